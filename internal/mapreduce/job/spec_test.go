@@ -1,0 +1,49 @@
+package job
+
+import (
+	"bytes"
+	"strings"
+	"testing"
+
+	"github.com/google/go-cmp/cmp"
+)
+
+func valid() Spec { return Spec{Bundle: "digest", Inputs: []string{"/in/a, b.txt"}, Output: "/out"} }
+
+func TestValidateNamesTheCause(t *testing.T) {
+	for want, spoil := range map[string]func(*Spec){
+		"--input":        func(s *Spec) { s.Inputs = nil },
+		"--output":       func(s *Spec) { s.Output = "" },
+		"absolute":       func(s *Spec) { s.Inputs = []string{"in"} },
+		"--reducers":     func(s *Spec) { s.Reducers = MaxReducers + 1 },
+		"--memory":       func(s *Spec) { s.Memory = MinMemory - 1 },
+		"--split-size":   func(s *Spec) { s.SplitSize = -1 },
+		"--task-timeout": func(s *Spec) { s.TaskTimeout = -1 },
+		"sort buffer":    func(s *Spec) { s.SortBuffer = DefaultMemory },
+		"--param":        func(s *Spec) { s.Params = map[string]string{"k": strings.Repeat("v", int(MaxParamBytes))} },
+	} {
+		s := valid()
+		spoil(&s)
+		if err := s.Validate(); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("got %v, want an error about %s", err, want)
+		}
+	}
+}
+
+func TestEncodingKeepsBytesAndRefusesNewerFormats(t *testing.T) {
+	want := valid()
+	want.Inputs = []string{"/caf\xe9"}
+	want.Params = map[string]string{"pattern": "\xff\x00"}
+	data, err := want.Encode()
+	if err != nil {
+		t.Fatal(err)
+	}
+	got, err := Decode(bytes.NewReader(data))
+	if diff := cmp.Diff(want.WithDefaults(), got); err != nil || diff != "" {
+		t.Errorf("error %v, difference %s", err, diff)
+	}
+	data[0]++
+	if _, err := Decode(bytes.NewReader(data)); err == nil || !strings.Contains(err.Error(), "format 2") {
+		t.Errorf("got %v, want a refusal of format 2", err)
+	}
+}
