@@ -1,0 +1,76 @@
+// Package abi is the contract between a MapReduce guest and its host: the
+// calls, the plan, the framing of records and the encoding of their fields.
+// Jobs do not need it. It is compiled into guests, so it uses little of the
+// standard library and nothing else.
+package abi
+
+import "encoding/binary"
+
+// Module is the wasm import module that holds the host's functions. Its suffix
+// is the version of everything in this package.
+const Module = ModulePrefix + "1"
+
+// ModulePrefix starts the name of every version's import module.
+const ModulePrefix = "bobbin_mr_v"
+
+// BatchSize is the size past which either side hands a batch over. A single
+// record may be larger.
+const BatchSize = 256 << 10
+
+// NoStage is the host's answer to a plan when the plan is all that it wants.
+const NoStage = -1
+
+// A Host serves one run of a guest. The guest calls Params and Plan, then Read
+// and Write as often as it needs, and ends with Done or Fail.
+type Host interface {
+	// Params returns the job's parameters as a batch of names and values.
+	Params() []byte
+	// Plan takes an encoded [Plan], and returns the stage to run or [NoStage].
+	Plan(plan []byte) int
+	// Read returns the next batch of input, which the guest may keep, or an
+	// empty one at the end.
+	Read() []byte
+	// Write takes a batch of output, and does not keep it.
+	Write(batch []byte)
+	// Done says that all input was read and all output written.
+	Done()
+	// Fail takes an encoded [Failure].
+	Fail(failure []byte)
+}
+
+// A batch is a sequence of records. A record is a header of two little-endian
+// 32-bit lengths, then a key and a value of those lengths.
+const (
+	HeaderSize = 8
+	// SameKey in place of a key's length says that the record belongs to the
+	// group of the one before it, which may be in an earlier batch. No key
+	// follows. Only shuffled input uses it.
+	SameKey = 1<<32 - 1
+)
+
+// AppendRecord adds a record to a batch.
+func AppendRecord(batch, key, value []byte) []byte {
+	batch = binary.LittleEndian.AppendUint64(batch, uint64(len(key))|uint64(len(value))<<32)
+	return append(append(batch, key...), value...)
+}
+
+// AppendValue adds a record with [SameKey] to a batch.
+func AppendValue(batch, value []byte) []byte {
+	batch = binary.LittleEndian.AppendUint64(batch, SameKey|uint64(len(value))<<32)
+	return append(batch, value...)
+}
+
+// CutRecord takes the first record off a batch that does not use [SameKey]. It
+// reports false if the batch ends before the record does.
+func CutRecord(batch []byte) (key, value, rest []byte, ok bool) {
+	if len(batch) < HeaderSize {
+		return nil, nil, nil, false
+	}
+	header := binary.LittleEndian.Uint64(batch)
+	keyEnd := HeaderSize + header&SameKey
+	end := keyEnd + header>>32
+	if end > uint64(len(batch)) {
+		return nil, nil, nil, false
+	}
+	return batch[HeaderSize:keyEnd], batch[keyEnd:end], batch[end:], true
+}

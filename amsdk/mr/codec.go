@@ -1,0 +1,193 @@
+package mr
+
+import (
+	"encoding/binary"
+	"math"
+	"reflect"
+	"unsafe"
+
+	"github.com/bobbin-run/bobbin/amsdk/mr/abi"
+)
+
+// A codec encodes one Go type. Reflection is slow in wasm, so it runs once, to
+// flatten the type into scalars that are then reached by their offsets.
+type codec struct {
+	schema abi.Schema
+	places []place // one for each field of the schema
+	isKey  bool
+}
+
+type place struct{ offset, size uintptr }
+
+type pairCodec[K, V any] struct{ key, value *codec }
+
+// newPairCodec fails the step if either type cannot be encoded.
+func newPairCodec[K, V any](s step) pairCodec[K, V] {
+	return pairCodec[K, V]{newCodec(s, "key", reflect.TypeFor[K]()), newCodec(s, "value", reflect.TypeFor[V]())}
+}
+
+func newCodec(s step, role string, t reflect.Type) *codec {
+	c := &codec{isKey: role == "key"}
+	if name, bad := c.flatten(t, "", 0); bad != nil {
+		message := "mr." + s.verb + " cannot encode the " + role + " type " + t.String()
+		if name != "" {
+			message += ", whose field " + name + " has type " + bad.String()
+		}
+		s.fail(message + ": use strings, []byte, booleans, numbers and structs of them")
+	}
+	return c
+}
+
+// flatten adds the scalars of t, or returns the first part that is not one.
+func (c *codec) flatten(t reflect.Type, name string, offset uintptr) (string, reflect.Type) {
+	switch kind := t.Kind(); {
+	case kind == reflect.String:
+		c.add(name, abi.String, offset, t.Size())
+	case kind == reflect.Slice && t.Elem().Kind() == reflect.Uint8:
+		c.add(name, abi.Bytes, offset, t.Size())
+	case kind == reflect.Bool:
+		c.add(name, abi.Bool, offset, t.Size())
+	case reflect.Int <= kind && kind <= reflect.Int64:
+		c.add(name, abi.Int, offset, t.Size())
+	case reflect.Uint <= kind && kind <= reflect.Uintptr:
+		c.add(name, abi.Uint, offset, t.Size())
+	case kind == reflect.Float32 || kind == reflect.Float64:
+		c.addFloat(name, offset, t.Size())
+	case kind == reflect.Complex64 || kind == reflect.Complex128:
+		half := t.Size() / 2
+		c.addFloat(fieldPath(name, "real"), offset, half)
+		c.addFloat(fieldPath(name, "imag"), offset+half, half)
+	case kind == reflect.Struct:
+		for i := range t.NumField() {
+			f := t.Field(i)
+			if f.Name == "_" {
+				continue
+			}
+			if name, bad := c.flatten(f.Type, fieldPath(name, f.Name), offset+f.Offset); bad != nil {
+				return name, bad
+			}
+		}
+	default:
+		return name, t
+	}
+	return "", nil
+}
+
+func fieldPath(parent, name string) string {
+	if parent == "" {
+		return name
+	}
+	return parent + "." + name
+}
+
+func (c *codec) add(name string, kind abi.Kind, offset, size uintptr) {
+	c.schema = append(c.schema, abi.Field{Name: name, Kind: kind})
+	c.places = append(c.places, place{offset, size})
+}
+
+func (c *codec) addFloat(name string, offset, size uintptr) {
+	if size == 4 {
+		c.add(name, abi.Float32, offset, size)
+	} else {
+		c.add(name, abi.Float64, offset, size)
+	}
+}
+
+// isScalar reports whether the type is a field of the given kind, outside any struct.
+func (c *codec) isScalar(kind abi.Kind) bool {
+	return len(c.schema) == 1 && c.schema[0] == abi.Field{Kind: kind}
+}
+
+// isWord reports whether the type is a 64-bit integer.
+func (c *codec) isWord() bool {
+	return (c.isScalar(abi.Int) || c.isScalar(abi.Uint)) && c.places[0].size == 8
+}
+
+// append encodes the value that v points to.
+func (c *codec) append(dst []byte, v unsafe.Pointer) []byte {
+	for i, at := range c.places {
+		p := unsafe.Add(v, at.offset)
+		switch kind := c.schema[i].Kind; kind {
+		case abi.String, abi.Bytes:
+			s := *(*string)(p) // a slice starts as a string does
+			if i == len(c.places)-1 {
+				dst = append(dst, s...)
+			} else {
+				dst = abi.AppendEscaped(dst, unsafe.Slice(unsafe.StringData(s), len(s)))
+			}
+		case abi.Bool:
+			dst = append(dst, *(*byte)(p))
+		case abi.Uint:
+			dst = binary.BigEndian.AppendUint64(dst, load(p, at.size))
+		case abi.Int:
+			spare := 64 - 8*at.size
+			dst = binary.BigEndian.AppendUint64(dst, uint64(int64(load(p, at.size)<<spare)>>spare)^abi.SignBit)
+		case abi.Float32:
+			dst = c.appendFloat(dst, float64(*(*float32)(p)))
+		case abi.Float64:
+			dst = c.appendFloat(dst, *(*float64)(p))
+		}
+	}
+	return dst
+}
+
+// appendFloat gives both zeros one key, as a Go map does, and all NaNs one encoding.
+func (c *codec) appendFloat(dst []byte, f float64) []byte {
+	if math.IsNaN(f) {
+		f = math.NaN()
+	} else if f == 0 && c.isKey {
+		f = 0
+	}
+	return binary.BigEndian.AppendUint64(dst, abi.FloatBits(f))
+}
+
+// decode sets the value that v points to. Its strings share data's memory.
+func (c *codec) decode(v unsafe.Pointer, data []byte) {
+	for i, at := range c.places {
+		kind := c.schema[i].Kind
+		text, bits, rest, ok := kind.Cut(data, i == len(c.places)-1)
+		if !ok {
+			panic("a shuffled record does not have the type that the plan gives it")
+		}
+		data = rest
+		switch p := unsafe.Add(v, at.offset); kind {
+		case abi.String:
+			*(*string)(p) = unsafe.String(unsafe.SliceData(text), len(text))
+		case abi.Bytes:
+			*(*[]byte)(p) = text[:len(text):len(text)]
+		case abi.Bool, abi.Uint:
+			store(p, at.size, bits)
+		case abi.Int:
+			store(p, at.size, bits^abi.SignBit)
+		case abi.Float32:
+			*(*float32)(p) = float32(abi.FloatFromBits(bits))
+		case abi.Float64:
+			*(*float64)(p) = abi.FloatFromBits(bits)
+		}
+	}
+}
+
+func load(p unsafe.Pointer, size uintptr) uint64 {
+	switch size {
+	case 1:
+		return uint64(*(*uint8)(p))
+	case 2:
+		return uint64(*(*uint16)(p))
+	case 4:
+		return uint64(*(*uint32)(p))
+	}
+	return *(*uint64)(p)
+}
+
+func store(p unsafe.Pointer, size uintptr, bits uint64) {
+	switch size {
+	case 1:
+		*(*uint8)(p) = uint8(bits)
+	case 2:
+		*(*uint16)(p) = uint16(bits)
+	case 4:
+		*(*uint32)(p) = uint32(bits)
+	default:
+		*(*uint64)(p) = bits
+	}
+}

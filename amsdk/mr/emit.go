@@ -1,0 +1,81 @@
+package mr
+
+import (
+	"encoding/binary"
+	"math/bits"
+	"runtime"
+	"unsafe"
+
+	"github.com/bobbin-run/bobbin/amsdk/mr/abi"
+)
+
+// An output gathers a stage's records into batches.
+type output struct {
+	host abi.Host
+	// batch[:size] is not handed over yet. Between records size is below
+	// abi.BatchSize, so a short record fits without a check.
+	size  int
+	batch [abi.BatchSize + 4<<10]byte
+}
+
+func newOutput(host abi.Host) *output { return &output{host: host} }
+
+func (o *output) flush() {
+	if o.size > 0 {
+		o.host.Write(o.batch[:o.size])
+		o.size = 0
+	}
+}
+
+// put adds a record of any types and any size.
+func (o *output) put(keys, values *codec, key, value unsafe.Pointer) {
+	start := o.size
+	batch := keys.append(o.batch[:start+abi.HeaderSize], key)
+	keyEnd := len(batch)
+	batch = values.append(batch, value)
+	binary.LittleEndian.PutUint64(batch[start:], uint64(keyEnd-start-abi.HeaderSize)|uint64(len(batch)-keyEnd)<<32)
+	o.size = len(batch)
+	if o.size >= abi.BatchSize { // also when append outgrew the array and made a copy
+		o.size = 0
+		o.host.Write(batch)
+	}
+}
+
+// newEmitter returns the function that a stage's last step emits with.
+func newEmitter[K, V any](o *output, c pairCodec[K, V]) func(K, V) {
+	if runtime.GOARCH == "wasm" && c.key.isScalar(abi.String) && c.value.isWord() {
+		emit := newCountEmitter(o, c.key, c.value)
+		return *(*func(K, V))(unsafe.Pointer(&emit)) // the two differ only in their types' names
+	}
+	return func(key K, value V) { o.put(c.key, c.value, unsafe.Pointer(&key), unsafe.Pointer(&value)) }
+}
+
+// newCountEmitter serves the commonest pair, a string and an integer. In Go's
+// wasm a call or a branch costs as much as dozens of plain instructions, so a
+// short key is copied as two whole words with neither. That reads past the
+// key's end, which is harmless within one page of linear memory.
+//
+//go:noinline
+func newCountEmitter(o *output, keys, values *codec) func(string, uint64) {
+	const shortKey, page = 16, 64 << 10
+	var flip uint64
+	if values.isScalar(abi.Int) {
+		flip = abi.SignBit
+	}
+	return func(key string, value uint64) {
+		n, from := uintptr(len(key)), unsafe.Pointer(unsafe.StringData(key))
+		if (n-1)/shortKey|(uintptr(from)%page+shortKey)/page != 0 {
+			key, value := key, value // only these copies need an address
+			o.put(keys, values, unsafe.Pointer(&key), unsafe.Pointer(&value))
+			return
+		}
+		words, to := (*[2]uint64)(from), unsafe.Add(unsafe.Pointer(&o.batch), o.size)
+		record := (*[3]uint64)(to)
+		record[0], record[1], record[2] = uint64(n)|8<<32, words[0], words[1]
+		*(*uint64)(unsafe.Add(to, abi.HeaderSize+n)) = bits.ReverseBytes64(value ^ flip)
+		o.size += abi.HeaderSize + int(n) + 8
+		if o.size >= abi.BatchSize {
+			o.flush()
+		}
+	}
+}

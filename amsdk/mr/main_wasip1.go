@@ -1,0 +1,46 @@
+package mr
+
+import "unsafe"
+
+// Main runs the job that build connects. Call it from the main function.
+func Main(build func(*Job)) { Serve(wasmHost{}, build) }
+
+type wasmHost struct{}
+
+func (wasmHost) Params() []byte       { return take(hostParams()) }
+func (wasmHost) Plan(plan []byte) int { return int(hostPlan(span(plan))) }
+func (wasmHost) Read() []byte         { return take(hostNext()) }
+func (wasmHost) Write(batch []byte)   { hostWrite(span(batch)) }
+func (wasmHost) Done()                { hostDone() }
+func (wasmHost) Fail(failure []byte)  { hostFail(span(failure)) }
+
+func take(size uint32) []byte {
+	batch := make([]byte, size)
+	hostTake(span(batch))
+	return batch
+}
+
+func span(b []byte) (unsafe.Pointer, uint32) {
+	return unsafe.Pointer(unsafe.SliceData(b)), uint32(len(b))
+}
+
+//go:wasmimport bobbin_mr_v1 params
+func hostParams() uint32
+
+//go:wasmimport bobbin_mr_v1 plan
+func hostPlan(plan unsafe.Pointer, size uint32) int32
+
+//go:wasmimport bobbin_mr_v1 next
+func hostNext() uint32
+
+//go:wasmimport bobbin_mr_v1 take
+func hostTake(batch unsafe.Pointer, size uint32)
+
+//go:wasmimport bobbin_mr_v1 write
+func hostWrite(batch unsafe.Pointer, size uint32)
+
+//go:wasmimport bobbin_mr_v1 done
+func hostDone()
+
+//go:wasmimport bobbin_mr_v1 fail
+func hostFail(failure unsafe.Pointer, size uint32)
