@@ -6,6 +6,8 @@ import (
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
+
+	bobbinv1 "github.com/bobbin-run/bobbin/proto/bobbin/v1"
 )
 
 func valid() Spec { return Spec{Bundle: "digest", Inputs: []string{"/in/a, b.txt"}, Output: "/out"} }
@@ -45,5 +47,32 @@ func TestEncodingKeepsBytesAndRefusesNewerFormats(t *testing.T) {
 	data[0]++
 	if _, err := Decode(bytes.NewReader(data)); err == nil || !strings.Contains(err.Error(), "format 2") {
 		t.Errorf("got %v, want a refusal of format 2", err)
+	}
+}
+
+func TestOnlyTheMasterMayWriteTheOutput(t *testing.T) {
+	submission, err := valid().Submission()
+	if err != nil {
+		t.Fatal(err)
+	}
+	s, err := Decode(bytes.NewReader(submission.Master.Input))
+	if err != nil || !strings.HasPrefix(s.Staging, "/.") {
+		t.Fatalf("staging folder %q, error %v; want a hidden sibling of /out", s.Staging, err)
+	}
+	worker, err := s.WorkerLaunch()
+	if err != nil {
+		t.Fatal(err)
+	}
+	writable := func(launch *bobbinv1.Launch) (paths []string) {
+		for _, grant := range launch.Paths {
+			if grant.Write {
+				paths = append(paths, grant.Path)
+			}
+		}
+		return paths
+	}
+	want := [][]string{{"/out", s.Staging}, {s.Staging}}
+	if diff := cmp.Diff(want, [][]string{writable(submission.Master), writable(worker)}); diff != "" {
+		t.Error(diff)
 	}
 }

@@ -1,0 +1,87 @@
+package job
+
+import (
+	"crypto/rand"
+	"fmt"
+	"path/filepath"
+	"unicode/utf8"
+
+	"github.com/bobbin-run/bobbin/internal/resource"
+	bobbinv1 "github.com/bobbin-run/bobbin/proto/bobbin/v1"
+)
+
+// The names under which a node runs the two halves of MapReduce.
+const (
+	MasterBuiltin = "mapreduce-master"
+	WorkerBuiltin = "mapreduce-worker"
+)
+
+// ModuleName is what a worker's launch calls the job's wasm module.
+const ModuleName = "JOB"
+
+const (
+	moduleMember = "modules/job.wasm"
+	masterMemory = 256 * resource.MiB
+	masterCPU    = resource.Core / 10
+)
+
+// Submission returns the application that runs s, without a name or a queue.
+// Each call chooses a new staging folder.
+func (s Spec) Submission() (*bobbinv1.Submission, error) {
+	s = s.WithDefaults()
+	if err := s.Validate(); err != nil {
+		return nil, err
+	}
+	s.Staging = filepath.Join(filepath.Dir(s.Output), ".bobbin-staging-"+rand.Text()[:12])
+	master, err := s.launch(MasterBuiltin)
+	if err != nil {
+		return nil, err
+	}
+	master.Paths = append(master.Paths, &bobbinv1.PathGrant{Path: s.Output, Write: true},
+		&bobbinv1.PathGrant{Path: s.Staging, Write: true, Temporary: true})
+	return &bobbinv1.Submission{
+		Type:           "mapreduce",
+		Master:         master,
+		MasterResource: &bobbinv1.Resource{MemoryBytes: int64(masterMemory), Millicores: int64(masterCPU)},
+		TaskResource:   s.WorkerResource(),
+		Blobs:          []string{s.Bundle},
+	}, nil
+}
+
+// WorkerResource is the size of a worker's container.
+func (s Spec) WorkerResource() *bobbinv1.Resource {
+	return &bobbinv1.Resource{MemoryBytes: int64(s.Memory), Millicores: int64(resource.Core)}
+}
+
+// WorkerLaunch describes a worker, which can write nowhere but in s.Staging.
+func (s Spec) WorkerLaunch() (*bobbinv1.Launch, error) {
+	worker, err := s.launch(WorkerBuiltin)
+	if err != nil {
+		return nil, err
+	}
+	worker.Modules = []*bobbinv1.Module{{Name: ModuleName, Digest: s.Bundle, Member: moduleMember}}
+	// Not temporary: the folder must outlive any one worker's node.
+	worker.Paths = append(worker.Paths, &bobbinv1.PathGrant{Path: s.Staging, Write: true})
+	return worker, nil
+}
+
+func (s Spec) launch(builtin string) (*bobbinv1.Launch, error) {
+	input, err := s.Encode()
+	if err != nil {
+		return nil, err
+	}
+	if !utf8.ValidString(s.Output) {
+		return nil, fmt.Errorf("the output %q has a name that is not UTF-8: choose another", s.Output)
+	}
+	launch := &bobbinv1.Launch{
+		Payload: &bobbinv1.Launch_Builtin{Builtin: &bobbinv1.BuiltinPayload{Name: builtin}},
+		Input:   input,
+	}
+	for _, path := range s.Inputs {
+		for !utf8.ValidString(path) { // a grant's path is text, so grant the folder above
+			path = filepath.Dir(path)
+		}
+		launch.Paths = append(launch.Paths, &bobbinv1.PathGrant{Path: path})
+	}
+	return launch, nil
+}
