@@ -1,0 +1,91 @@
+package sandbox
+
+import (
+	"errors"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"syscall"
+)
+
+// systemFolders is the allow-list. Of /etc it has what programs need in order
+// to start, since the rest holds the host's configuration and the agent's.
+func systemFolders() []string {
+	return existing(
+		"/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/nix/store",
+		"/etc/alternatives", "/etc/ld.so.cache", "/etc/ld-musl-*", "/etc/localtime", "/etc/os-release", "/etc/nsswitch.conf",
+		"/etc/protocols", "/etc/services", "/etc/mime.types", "/etc/fonts",
+		"/etc/ssl/certs", "/etc/ssl/cert.pem", "/etc/ssl/openssl.cnf", "/etc/ca-certificates",
+		"/etc/pki/ca-trust", "/etc/pki/tls/certs", "/etc/crypto-policies",
+		"/etc/java*", "/etc/python3*", "/etc/perl", "/etc/php", "/etc/R",
+	)
+}
+
+// existing expands patterns, and leaves out links that lead nowhere.
+func existing(patterns ...string) (paths []string) {
+	for _, pattern := range patterns {
+		matches, _ := filepath.Glob(pattern) // The patterns are well formed.
+		paths = append(paths, matches...)
+	}
+	return slices.DeleteFunc(paths, func(path string) bool {
+		_, err := os.Stat(path)
+		return err != nil
+	})
+}
+
+// handOver gives a tree to a user, but for files that have a name elsewhere too.
+func handOver(dir string, uid, gid int) error {
+	return filepath.WalkDir(dir, func(path string, entry fs.DirEntry, err error) error {
+		if err != nil {
+			return err
+		}
+		if entry.Type().IsRegular() {
+			if info, err := entry.Info(); err != nil || info.Sys().(*syscall.Stat_t).Nlink > 1 {
+				return err
+			}
+		}
+		return os.Lchown(path, uid, gid)
+	})
+}
+
+// reachable reports whether every user may pass through the folders above path.
+func reachable(path string) bool {
+	for path != "/" {
+		path = filepath.Dir(path)
+		if info, err := os.Stat(path); err != nil || info.Mode()&0o001 == 0 {
+			return false
+		}
+	}
+	return true
+}
+
+// removeAll also removes folders that the payload has made read-only, as Go's
+// module cache and many an archive do.
+func removeAll(dir string) error {
+	err := os.RemoveAll(dir)
+	if !errors.Is(err, fs.ErrPermission) {
+		return err
+	}
+	root, err := os.OpenRoot(dir)
+	if err != nil {
+		return err
+	}
+	defer root.Close()
+	unlock(root)
+	return os.RemoveAll(dir)
+}
+
+// unlock ignores errors: whatever stays locked fails its removal, by name.
+func unlock(root *os.Root) {
+	entries, _ := fs.ReadDir(root.FS(), ".")
+	for _, entry := range entries {
+		if !entry.IsDir() || root.Chmod(entry.Name(), 0o700) != nil {
+			continue
+		}
+		if below, err := root.OpenRoot(entry.Name()); err == nil {
+			unlock(below)
+			below.Close()
+		}
+	}
+}

@@ -1,0 +1,47 @@
+package sandbox
+
+import (
+	"os"
+	"slices"
+	"strconv"
+	"sync"
+
+	"github.com/bobbin-run/bobbin/sandbox/internal/pid1"
+)
+
+// A host is what this process may do to confine others.
+type host struct {
+	// namespaces is nil if init can have its own, and otherwise says why not.
+	namespaces error
+	// rootless means that they take a user namespace.
+	rootless          bool
+	landlock, seccomp bool
+	// ids are the user and group ids that a payload can be given.
+	ids []idRange
+
+	// self is the path by which a process of this binary executes it again.
+	self string
+	// copyOfSelf stands in for a binary that other users may not execute.
+	copyOfSelf *os.File
+}
+
+type idRange struct{ first, count uint64 }
+
+// inspectHost costs a process start, and its answer does not change.
+var inspectHost = sync.OnceValues(probeHost)
+
+func (h *host) canBecome(id uint32) bool {
+	return id != 0 && slices.ContainsFunc(h.ids, func(r idRange) bool {
+		return r.first <= uint64(id) && uint64(id) < r.first+r.count
+	})
+}
+
+func (h *host) startInit(argv []string, files []*os.File, namespaces, hostNetwork bool) (*os.Process, error) {
+	program := h.self
+	if h.copyOfSelf != nil {
+		program = "/proc/self/fd/" + strconv.Itoa(pid1.ExecutableFD)
+	}
+	// Init has little to do, but a few of its goroutines sit in system calls.
+	env := []string{"GOMAXPROCS=4"}
+	return os.StartProcess(program, argv, &os.ProcAttr{Dir: "/", Env: env, Files: files, Sys: h.initAttributes(namespaces, hostNetwork)})
+}

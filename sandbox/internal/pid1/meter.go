@@ -1,0 +1,173 @@
+package pid1
+
+import (
+	"os"
+	"sync"
+	"time"
+
+	"golang.org/x/sys/unix"
+)
+
+const (
+	// Memory is polled as often as it takes a process that allocates at
+	// fillRate to use up what is left, within these bounds.
+	fillRate         = 2 << 30 // bytes a second
+	minPoll, maxPoll = 10 * time.Millisecond, 250 * time.Millisecond
+	// restFactor keeps each poller below a twentieth of a core, up to maxRest.
+	restFactor = 20
+	maxRest    = 2 * time.Second
+)
+
+// A process is one member of the container's tree.
+type process struct {
+	pid, parent int
+	threads     int64
+	cpu         time.Duration // its own and that of the children it has reaped
+}
+
+// A meter measures the container, and ends it at the limits that no cgroup holds.
+type meter struct {
+	plan    *Plan
+	ends    chan<- ending
+	payload int
+	scratch []*os.File
+
+	mu    sync.Mutex
+	usage Usage
+}
+
+func (m *meter) openScratch() error {
+	for _, path := range m.plan.ScratchDirs {
+		dir, err := os.Open(path)
+		if err != nil {
+			return err
+		}
+		m.scratch = append(m.scratch, dir)
+	}
+	return nil
+}
+
+func (m *meter) start(payload int) {
+	m.payload = payload
+	if m.plan.PollMemory || m.plan.PollPids {
+		go m.poll(minPoll, m.checkTree)
+	}
+	if m.plan.Scratch > 0 {
+		go m.poll(maxPoll, m.checkScratch)
+	}
+}
+
+func (m *meter) poll(pause time.Duration, check func() (Cause, time.Duration)) {
+	for {
+		time.Sleep(pause)
+		began := time.Now()
+		cause, next := check()
+		if cause != "" {
+			m.ends <- ending{cause, 0}
+			return
+		}
+		pause = max(next, min(restFactor*time.Since(began), maxRest))
+	}
+}
+
+func (m *meter) checkTree() (Cause, time.Duration) {
+	usage := m.sample()
+	if m.overMemory(usage.Memory) {
+		// A child between vfork and exec counts its parent's memory once more.
+		usage = m.sample()
+	}
+	switch {
+	case m.overMemory(usage.Memory):
+		return OverMemory, 0
+	case m.plan.PollPids && usage.Pids > m.plan.Pids:
+		return OverPids, 0
+	case m.plan.PollMemory && m.plan.Memory > 0:
+		left := float64(m.plan.Memory-usage.Memory) / fillRate
+		return "", min(max(time.Duration(left*float64(time.Second)), minPoll), maxPoll)
+	}
+	return "", maxPoll
+}
+
+func (m *meter) overMemory(used int64) bool {
+	return m.plan.PollMemory && m.plan.Memory > 0 && used > m.plan.Memory
+}
+
+func (m *meter) sample() Usage {
+	cpu, _ := reaped()
+	tree := processTree(m.payload)
+	var threads int64
+	for _, p := range tree {
+		cpu += p.cpu
+		threads += p.threads
+	}
+	memory := residentMemory(tree, false)
+	if m.overMemory(memory) && len(tree) > 1 {
+		memory = residentMemory(tree, true)
+	}
+
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.usage.CPU = max(m.usage.CPU, cpu)
+	m.usage.Memory, m.usage.Pids = memory, threads
+	m.usage.PeakMemory = max(m.usage.PeakMemory, memory)
+	return m.usage
+}
+
+func (m *meter) checkScratch() (Cause, time.Duration) {
+	size := diskUsage(m.scratch, openFiles(m.payload))
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.usage.Scratch = max(m.usage.Scratch, size)
+	if size > m.plan.Scratch {
+		return OverDisk, 0
+	}
+	return "", maxPoll
+}
+
+func (m *meter) current() Usage {
+	if m.plan.PollMemory {
+		return m.sample()
+	}
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return m.usage
+}
+
+// final is the usage of a container whose processes have all been reaped.
+func (m *meter) final() Usage {
+	if m.plan.Scratch > 0 {
+		m.checkScratch()
+	}
+	cpu, peak := reaped()
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return Usage{CPU: max(cpu, m.usage.CPU), PeakMemory: max(peak, m.usage.PeakMemory), Scratch: m.usage.Scratch}
+}
+
+// reaped is the CPU time of the processes that init has waited for, and the
+// peak memory of the largest.
+func reaped() (cpu time.Duration, peak int64) {
+	var r unix.Rusage
+	if unix.Getrusage(unix.RUSAGE_CHILDREN, &r) != nil {
+		return 0, 0
+	}
+	return time.Duration(r.Utime.Nano() + r.Stime.Nano()), r.Maxrss * maxrssUnit
+}
+
+// descendants picks the processes below root out of all.
+func descendants(all []process, root int) []process {
+	children := make(map[int][]process)
+	for _, p := range all {
+		children[p.parent] = append(children[p.parent], p)
+	}
+	var tree []process
+	adopt := func(pid int) {
+		tree = append(tree, children[pid]...)
+		delete(children, pid) // Ids reused during the scan could form a cycle.
+	}
+	adopt(root)
+	for i := 0; i < len(tree); i++ {
+		adopt(tree[i].pid)
+	}
+	return tree
+}

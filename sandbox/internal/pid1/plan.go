@@ -1,0 +1,154 @@
+// Package pid1 is a container's init: the process that builds the walls,
+// starts the payload, enforces the bounds that no kernel setting does, reaps,
+// and records how it all ended. It is the agent's own binary, executed again,
+// and it outlives the agent.
+//
+// It takes the process over from a package initialiser. Go initialises
+// packages by import path as their imports allow, so every import added here
+// lets more of the binary's other packages run first, in every container.
+package pid1
+
+import (
+	"encoding/json"
+	"fmt"
+	"time"
+)
+
+// Names under which the binary, as argv[0], becomes an init or tries out the
+// namespaces that it was started in.
+const (
+	InitName  = "bobbin:init"
+	ProbeName = "bobbin:probe"
+)
+
+// Descriptors that init is started with. Its standard input is the payload's,
+// and its standard output and error are the log files.
+const (
+	DoorFD       = 3 + iota // the payload's end of the door
+	AgentDoorFD             // the agent's end, held for the agent's successor
+	ListenerFD              // the control socket
+	DirFD                   // the container's folder
+	CgroupFD                // the group that the payload is born in
+	ExecutableFD            // a copy of the binary, where the original will not do
+	FDCount
+)
+
+// ReportFD is where a payload that is Bobbin's own code writes a Report.
+const ReportFD = 4
+
+// Files in the container's folder.
+const (
+	PlanFile    = "plan.json"
+	ExitFile    = "exit.json"
+	ControlFile = "control"
+)
+
+// Requests on the control socket, one byte each. Init closes the connection
+// once the exit file is written.
+const (
+	AskStop  = 's' // SIGTERM, the grace period, SIGKILL
+	AskKill  = 'k' // SIGKILL
+	AskUsage = 'u' // answered by a Usage, as a line of JSON
+	AskDoor  = 'd' // answered by one byte that carries AgentDoorFD, if there is one
+)
+
+// Version is the format of the plan, the exit file and the control socket.
+const Version = 1
+
+// A Plan is all that init has to do. The agent has fitted it to the host, so
+// init fails the container if any part of it fails.
+type Plan struct {
+	Version int
+
+	// Args and Env are bytes because JSON would replace what is not UTF-8.
+	Args, Env [][]byte
+	// Program, if set, is executed in place of Args[0].
+	Program string
+	Reports bool // whether the payload gets ReportFD
+	Door    bool
+	Cwd     string
+
+	// UID and GID are the payload's. Zero keeps init's own.
+	UID, GID uint32
+	// Namespaces says that init was started in its own. It then builds a root
+	// of Mounts. Otherwise Landlock, if set, confines the payload to them.
+	Namespaces  bool
+	Landlock    bool
+	Mounts      []Mount
+	Hostname    string
+	HostNetwork bool
+	Seccomp     bool
+
+	// Cgroup is the path of the group at CgroupFD, if any.
+	Cgroup string
+	// Memory and Pids are the container's limits; zero is none. Init enforces
+	// those that the cgroup does not.
+	Memory, Pids         int64
+	PollMemory, PollPids bool
+	// UserProcesses is the payload's RLIMIT_NPROC, unless it is zero.
+	UserProcesses uint64
+
+	Timeout, Grace time.Duration
+	LogLimit       int64
+	Scratch        int64
+	ScratchDirs    []string
+
+	// Layers is kept for an agent that adopts the container.
+	Layers []string
+}
+
+// A Mount shows the payload a file or folder of the host.
+type Mount struct {
+	Source, Target string
+	Writable       bool
+}
+
+// A Cause is why a container was ended, if its payload did not just finish.
+type Cause string
+
+// The causes.
+const (
+	Stopped    Cause = "stopped"
+	OverTime   Cause = "time"
+	OverMemory Cause = "memory"
+	OverPids   Cause = "pids"
+	OverDisk   Cause = "disk"
+)
+
+// A Report is what a payload knows about its failure and an exit code cannot say.
+type Report struct {
+	OutOfMemory bool
+	Message     string
+}
+
+// Usage is what init has measured.
+type Usage struct {
+	CPU                time.Duration
+	Memory, PeakMemory int64
+	Pids               int64
+	Scratch            int64
+}
+
+// Exit is the content of the exit file.
+type Exit struct {
+	Version int
+	Code    int
+	Signal  int
+	Cause   Cause
+	Message string
+	LogsCut bool
+	Wall    time.Duration
+	Usage   Usage
+}
+
+// Decode reads a plan or an exit file, and refuses another version's.
+func Decode(data []byte, into any) error {
+	var header struct{ Version int }
+	if err := json.Unmarshal(data, &header); err != nil {
+		return err
+	}
+	if header.Version != Version {
+		return fmt.Errorf("it has format %d, and this release reads format %d: use the release that wrote it", header.Version, Version)
+	}
+	return json.Unmarshal(data, into)
+}

@@ -1,0 +1,190 @@
+package pid1
+
+import (
+	"cmp"
+	"fmt"
+	"os"
+	"strings"
+
+	"golang.org/x/sys/unix"
+)
+
+var devices = []string{"/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom"}
+
+// isolate furnishes the namespaces that init was started in.
+func isolate(plan *Plan) error {
+	if err := unix.Prctl(unix.PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0); err != nil {
+		return fmt.Errorf("adopt orphans: %w", err)
+	}
+	if !plan.Namespaces {
+		return nil
+	}
+	if os.Getpid() != 1 {
+		return fmt.Errorf("%s is for the agent to start, in new namespaces", os.Args[0])
+	}
+	if err := changeRoot(plan); err != nil {
+		return err
+	}
+	if err := unix.Sethostname([]byte(plan.Hostname)); err != nil {
+		return fmt.Errorf("set the host name: %w", err)
+	}
+	if !plan.HostNetwork {
+		if err := raiseLoopback(); err != nil {
+			return fmt.Errorf("bring up the loopback interface: %w", err)
+		}
+	}
+	return nil
+}
+
+// A graft is a copy of one of the host's mounts, not yet attached anywhere.
+type graft struct {
+	fd     int
+	target string
+}
+
+// changeRoot replaces the host's file tree with a read-only tmpfs that holds
+// the plan's mounts and little else.
+func changeRoot(plan *Plan) error {
+	if err := mount("", "/", unix.MS_REC|unix.MS_PRIVATE, ""); err != nil {
+		return err
+	}
+	grafts, err := takeGrafts(plan.Mounts)
+	if err != nil {
+		return err
+	}
+	// Any folder will do as the stage, now that the grafts are taken. The root
+	// is one level below it, since the kernel refuses new user namespaces to a
+	// process in a chroot. Seccomp cannot: clone3 keeps its flags in memory.
+	const stage, root = "/dev", "/dev/root"
+	const inert = unix.MS_NOSUID | unix.MS_NODEV
+	if err := mount("tmpfs", stage, inert, "mode=755,size=1m"); err != nil {
+		return err
+	}
+	if err := furnish(root, plan); err != nil {
+		return err
+	}
+	if err := mount("proc", root+"/proc", inert|unix.MS_NOEXEC, ""); err != nil {
+		return err
+	}
+	if err := mount("tmpfs", root+"/dev/shm", inert, fmt.Sprint("mode=1777,size=", cmp.Or(plan.Memory, 64<<20))); err != nil {
+		return err
+	}
+	for _, g := range grafts {
+		if err := g.attach(root); err != nil {
+			return fmt.Errorf("mount %s: %w", g.target, err)
+		}
+	}
+	if err := mount("", stage, unix.MS_REMOUNT|unix.MS_BIND|unix.MS_RDONLY|inert, ""); err != nil {
+		return err
+	}
+	if err := os.Chdir(stage); err != nil {
+		return err
+	}
+	if err := unix.PivotRoot(".", "."); err != nil {
+		return fmt.Errorf("pivot_root: %w", err)
+	}
+	if err := unix.Unmount(".", unix.MNT_DETACH); err != nil {
+		return fmt.Errorf("detach the host's root: %w", err)
+	}
+	if err := unix.Chroot(root[len(stage):]); err != nil {
+		return fmt.Errorf("chroot: %w", err)
+	}
+	return os.Chdir("/")
+}
+
+func mount(kind, target string, flags uintptr, options string) error {
+	if err := unix.Mount(kind, target, kind, flags, options); err != nil {
+		return fmt.Errorf("mount %s: %w", strings.TrimSpace(kind+" "+target), err)
+	}
+	return nil
+}
+
+func takeGrafts(mounts []Mount) ([]graft, error) {
+	var grafts []graft
+	take := func(source, target string, attributes uint64) error {
+		fd, err := unix.OpenTree(unix.AT_FDCWD, source, unix.OPEN_TREE_CLONE|unix.OPEN_TREE_CLOEXEC|unix.AT_RECURSIVE)
+		if err == nil {
+			err = unix.MountSetattr(fd, "", unix.AT_EMPTY_PATH|unix.AT_RECURSIVE, &unix.MountAttr{Attr_set: attributes | unix.MOUNT_ATTR_NOSUID})
+		}
+		if err != nil {
+			return fmt.Errorf("bind %s: %w", source, err)
+		}
+		grafts = append(grafts, graft{fd, target})
+		return nil
+	}
+	for _, device := range devices {
+		if err := take(device, device, unix.MOUNT_ATTR_RDONLY); err != nil {
+			return nil, err
+		}
+	}
+	for _, m := range mounts {
+		attributes := uint64(unix.MOUNT_ATTR_NODEV)
+		if !m.Writable {
+			attributes |= unix.MOUNT_ATTR_RDONLY
+		}
+		if err := take(m.Source, m.Target, attributes); err != nil {
+			return nil, err
+		}
+	}
+	return grafts, nil
+}
+
+func (g graft) attach(root string) error {
+	defer unix.Close(g.fd)
+	var st unix.Stat_t
+	if err := unix.Fstat(g.fd, &st); err != nil {
+		return err
+	}
+	target := root + g.target
+	dir := target
+	if st.Mode&unix.S_IFMT != unix.S_IFDIR {
+		dir = target[:strings.LastIndexByte(target, '/')]
+	}
+	if err := os.MkdirAll(dir, 0o755); err != nil {
+		return err
+	}
+	if dir != target {
+		_ = unix.Mknod(target, unix.S_IFREG|0o644, 0) // If it is neither made nor there, the move fails.
+	}
+	return unix.MoveMount(g.fd, "", unix.AT_FDCWD, target, unix.MOVE_MOUNT_F_EMPTY_PATH)
+}
+
+// furnish writes what programs expect of any system. The account and host
+// files are made up, since the host's do not know the container.
+func furnish(root string, plan *Plan) error {
+	for _, dir := range []string{"", "/proc", "/etc", "/dev", "/dev/shm"} {
+		if err := os.Mkdir(root+dir, 0o755); err != nil {
+			return err
+		}
+	}
+	for name, target := range map[string]string{"fd": "", "stdin": "/0", "stdout": "/1", "stderr": "/2"} {
+		if err := os.Symlink("/proc/self/fd"+target, root+"/dev/"+name); err != nil {
+			return err
+		}
+	}
+	uid, gid := cmp.Or(int(plan.UID), os.Getuid()), cmp.Or(int(plan.GID), os.Getgid())
+	for name, text := range map[string]string{
+		"passwd": fmt.Sprintf("root:x:0:0::/:/bin/sh\nbobbin:x:%d:%d::%s:/bin/sh\n", uid, gid, plan.Cwd),
+		"group":  fmt.Sprintf("root:x:0:\nbobbin:x:%d:\n", gid),
+		"hosts":  fmt.Sprintf("127.0.0.1 localhost %s\n::1 localhost\n", plan.Hostname),
+	} {
+		if err := os.WriteFile(root+"/etc/"+name, []byte(text), 0o644); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func raiseLoopback() error {
+	fd, err := unix.Socket(unix.AF_INET, unix.SOCK_DGRAM|unix.SOCK_CLOEXEC, 0)
+	if err != nil {
+		return err
+	}
+	defer unix.Close(fd)
+	request, err := unix.NewIfreq("lo")
+	if err != nil {
+		return err
+	}
+	request.SetUint16(unix.IFF_UP | unix.IFF_LOOPBACK | unix.IFF_RUNNING)
+	return unix.IoctlIfreq(fd, unix.SIOCSIFFLAGS, request)
+}

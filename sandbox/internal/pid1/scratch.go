@@ -1,0 +1,89 @@
+package pid1
+
+import (
+	"math"
+	"os"
+
+	"golang.org/x/sys/unix"
+)
+
+const (
+	// minFileCost makes the scratch limit a bound on inodes too.
+	minFileCost = 512
+	// maxDepth bounds the descriptors that a walk holds. A deeper tree counts
+	// as over any limit, or it would be a place to hide files.
+	maxDepth = 512
+)
+
+// A diskWalk adds up allocated blocks. It follows no link, since the payload
+// changes the tree while init, with more privilege, walks it.
+type diskWalk struct {
+	total   int64
+	tooDeep bool
+	seen    map[fileID]bool // files with several names, or none
+}
+
+type fileID struct{ device, inode uint64 }
+
+func identify(st *unix.Stat_t) fileID {
+	return fileID{uint64(st.Dev), st.Ino} //nolint:unconvert // Dev is narrower on macOS.
+}
+
+// diskUsage measures the folders, and those of the open files that have been
+// deleted from their file systems.
+func diskUsage(dirs []*os.File, open []unix.Stat_t) int64 {
+	w := diskWalk{seen: map[fileID]bool{}}
+	devices := map[uint64]bool{}
+	for _, dir := range dirs {
+		var st unix.Stat_t
+		if unix.Fstat(int(dir.Fd()), &st) == nil {
+			devices[identify(&st).device] = true
+		}
+		w.walk(int(dir.Fd()), ".", 0)
+	}
+	for i := range open {
+		if st := &open[i]; st.Nlink == 0 && st.Mode&unix.S_IFMT == unix.S_IFREG && devices[identify(st).device] {
+			w.add(st)
+		}
+	}
+	if w.tooDeep {
+		return math.MaxInt64
+	}
+	return w.total
+}
+
+func (w *diskWalk) add(st *unix.Stat_t) {
+	if st.Nlink != 1 && st.Mode&unix.S_IFMT != unix.S_IFDIR {
+		id := identify(st)
+		if w.seen[id] {
+			return
+		}
+		w.seen[id] = true
+	}
+	w.total += max(st.Blocks*512, minFileCost)
+}
+
+func (w *diskWalk) walk(parent int, name string, depth int) {
+	if depth > maxDepth {
+		w.tooDeep = true
+		return
+	}
+	dir, err := openAt(parent, name, unix.O_RDONLY|unix.O_DIRECTORY|unix.O_NOFOLLOW)
+	if err != nil {
+		return
+	}
+	defer dir.Close()
+	for fd := int(dir.Fd()); err == nil; {
+		var names []string
+		names, err = dir.Readdirnames(256)
+		for _, name := range names {
+			var st unix.Stat_t
+			if unix.Fstatat(fd, name, &st, unix.AT_SYMLINK_NOFOLLOW) != nil {
+				continue
+			}
+			if w.add(&st); st.Mode&unix.S_IFMT == unix.S_IFDIR {
+				w.walk(fd, name, depth+1)
+			}
+		}
+	}
+}

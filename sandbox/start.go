@@ -1,0 +1,245 @@
+package sandbox
+
+import (
+	"cmp"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net"
+	"os"
+	"path/filepath"
+	"time"
+
+	"github.com/opencontainers/runtime-spec/specs-go"
+	"golang.org/x/sys/unix"
+
+	"github.com/bobbin-run/bobbin/internal/resource"
+	"github.com/bobbin-run/bobbin/sandbox/internal/pid1"
+)
+
+// Options are the parts of a container that an OCI spec has no words for.
+type Options struct {
+	// Stdin is all of the payload's standard input.
+	Stdin []byte
+	// Door becomes the payload's descriptor 3. AgentDoor is its peer, which init
+	// holds open for Adopt. Give both or neither; Start keeps its own copies.
+	Door, AgentDoor *os.File
+
+	// LogDir gets the files "stdout" and "stderr". It is the container's own
+	// folder if empty; any other outlives Remove.
+	LogDir string
+	// LogLimit caps each of the two, at 64 MiB if zero. A log that is cut says
+	// so, and ends with the last 64 KiB of the stream.
+	LogLimit resource.Bytes
+
+	// Timeout bounds the run time, unless it is zero.
+	Timeout time.Duration
+	// Grace is the time from SIGTERM to SIGKILL, 5 seconds if zero.
+	Grace time.Duration
+
+	// Scratch bounds, unless it is zero, the disk space of the working directory,
+	// /tmp and ScratchDirs together. Start creates ScratchDirs if need be.
+	Scratch     resource.Bytes
+	ScratchDirs []string
+}
+
+const (
+	defaultLogLimit = 64 * resource.MiB
+	defaultGrace    = 5 * time.Second
+)
+
+// Start starts a container in dir, a folder that is the container's alone. It
+// returns once init runs: a payload that cannot be started, such as a program
+// that does not exist, shows in the Exit. After an error, dir is the caller's
+// to remove.
+func (r *Runtime) Start(dir string, spec *specs.Spec, options Options) (*Container, error) {
+	if (options.Door == nil) != (options.AgentDoor == nil) {
+		return nil, errors.New("start a container: give both ends of the door, or neither")
+	}
+	if options.LogLimit < 0 || options.Grace < 0 {
+		return nil, errors.New("start a container: the log limit and the grace period cannot be negative")
+	}
+	dir, err := filepath.Abs(dir)
+	if err != nil {
+		return nil, err
+	}
+	if _, err := os.Lstat(filepath.Join(dir, pid1.PlanFile)); err == nil {
+		return nil, fmt.Errorf("%s already holds a container: adopt or remove it first", dir)
+	}
+	plan, err := r.plan(spec, options)
+	if err != nil {
+		return nil, err
+	}
+	options.LogDir = cmp.Or(options.LogDir, dir)
+	if err := makeFolders(dir, plan, options.LogDir); err != nil {
+		return nil, err
+	}
+	res := cmp.Or(spec.Linux.Resources, &specs.LinuxResources{})
+	r.planUser(plan, spec.Process.User)
+	r.planLimits(plan, res)
+	plan.Layers = r.layers(plan, res)
+	if err := r.checkConfined(plan); err != nil {
+		return nil, err
+	}
+	for _, m := range plan.Mounts {
+		if m.Writable && plan.UID != 0 {
+			if err := handOver(m.Source, int(plan.UID), int(plan.GID)); err != nil {
+				return nil, err
+			}
+		}
+	}
+	if r.cgroups != nil {
+		if plan.Cgroup, err = r.cgroups.create(dir, res); err != nil {
+			return nil, fmt.Errorf("create the container's cgroup: %w", err)
+		}
+	}
+	c := newContainer(dir, plan)
+	if err = r.launch(c, options); err == nil {
+		if err = r.watch(c); err != nil {
+			c.abandon()
+		}
+	}
+	if err != nil {
+		if plan.Cgroup != "" {
+			_, releaseErr := releaseCgroup(plan.Cgroup)
+			err = errors.Join(err, releaseErr)
+		}
+		return nil, fmt.Errorf("start the container's init: %w", err)
+	}
+	return c, nil
+}
+
+func makeFolders(dir string, plan *pid1.Plan, logDir string) error {
+	if err := os.MkdirAll(dir, 0o711); err != nil {
+		return err
+	}
+	mode := os.FileMode(0o700)
+	if !plan.Namespaces {
+		mode = 0o711 // The payload's way to its working directory.
+	}
+	if err := os.Chmod(dir, mode); err != nil {
+		return err
+	}
+	for _, folder := range append([]string{WorkDir(dir), tempDir(dir), logDir}, plan.ScratchDirs...) {
+		if err := os.MkdirAll(folder, 0o700); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// launch starts c's init, with c connected to it.
+func (r *Runtime) launch(c *Container, options Options) (err error) {
+	files := make([]*os.File, pid1.FDCount)
+	defer func() {
+		for _, f := range files {
+			if f != nil {
+				f.Close()
+			}
+		}
+	}()
+	open := func(fd int, how func() (*os.File, error)) {
+		if err == nil {
+			files[fd], err = how()
+		}
+	}
+	open(0, func() (*os.File, error) { return stdinFile(c.dir, options.Stdin) })
+	for i, name := range []string{"stdout", "stderr"} {
+		open(1+i, func() (*os.File, error) {
+			return os.OpenFile(filepath.Join(options.LogDir, name), os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o600)
+		})
+	}
+	open(pid1.DoorFD, func() (*os.File, error) { return duplicate(options.Door) })
+	open(pid1.AgentDoorFD, func() (*os.File, error) { return duplicate(options.AgentDoor) })
+	open(pid1.ExecutableFD, func() (*os.File, error) { return duplicate(r.host.copyOfSelf) })
+	open(pid1.DirFD, func() (*os.File, error) { return os.Open(c.dir) })
+	if c.plan.Cgroup != "" {
+		open(pid1.CgroupFD, func() (*os.File, error) { return os.Open(c.plan.Cgroup) })
+	}
+	open(pid1.ListenerFD, func() (*os.File, error) { return listen(c.dir) })
+	if err != nil {
+		return err
+	}
+	data, err := json.Marshal(c.plan)
+	if err != nil {
+		return err
+	}
+	if err := os.WriteFile(filepath.Join(c.dir, pid1.PlanFile), data, 0o600); err != nil {
+		return err
+	}
+	if c.conn, err = dial(c.dir); err != nil {
+		return err
+	}
+	// The second argument is for people who list processes.
+	c.init, err = r.host.startInit([]string{pid1.InitName, filepath.Base(c.dir)}, files, c.plan.Namespaces, c.plan.HostNetwork)
+	if err != nil {
+		c.conn.Close()
+	}
+	return err
+}
+
+// stdinFile is a file with no name, so that it needs no writer to outlive the agent.
+func stdinFile(dir string, content []byte) (*os.File, error) {
+	if len(content) == 0 {
+		return os.Open(os.DevNull)
+	}
+	path := filepath.Join(dir, "stdin")
+	if err := os.WriteFile(path, content, 0o600); err != nil {
+		return nil, err
+	}
+	f, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	// Any uid may open it again as /dev/stdin.
+	if err := errors.Join(os.Remove(path), f.Chmod(0o444)); err != nil {
+		f.Close()
+		return nil, err
+	}
+	return f, nil
+}
+
+// duplicate avoids File.Fd, which would put the caller's file in blocking mode.
+func duplicate(f *os.File) (*os.File, error) {
+	if f == nil {
+		return nil, nil
+	}
+	raw, err := f.SyscallConn()
+	if err != nil {
+		return nil, err
+	}
+	var fd int
+	var dupErr error
+	err = raw.Control(func(old uintptr) { fd, dupErr = unix.FcntlInt(old, unix.F_DUPFD_CLOEXEC, 0) })
+	if err = errors.Join(err, dupErr); err != nil {
+		return nil, err
+	}
+	return os.NewFile(uintptr(fd), f.Name()), nil
+}
+
+// listen makes init's control socket, so that it can be dialled before init runs.
+func listen(dir string) (file *os.File, err error) {
+	err = withShortPath(dir, func(short string) error {
+		path := filepath.Join(short, pid1.ControlFile)
+		listener, err := net.ListenUnix("unix", &net.UnixAddr{Name: path})
+		if err != nil {
+			return err
+		}
+		listener.SetUnlinkOnClose(false)
+		defer listener.Close()
+		if err := os.Chmod(path, 0o600); err != nil {
+			return err
+		}
+		file, err = listener.File()
+		return err
+	})
+	return file, err
+}
+
+func dial(dir string) (conn *net.UnixConn, err error) {
+	err = withShortPath(dir, func(short string) error {
+		conn, err = net.DialUnix("unix", nil, &net.UnixAddr{Name: filepath.Join(short, pid1.ControlFile)})
+		return err
+	})
+	return conn, err
+}

@@ -1,0 +1,256 @@
+package sandbox
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"maps"
+	"path/filepath"
+	"runtime"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/opencontainers/runtime-spec/specs-go"
+
+	"github.com/bobbin-run/bobbin/internal/resource"
+)
+
+// A Payload is what a container runs.
+type Payload struct {
+	kind   string
+	args   []string
+	module string // a host folder
+}
+
+// The kinds of payload, as the annotation kindKey of a spec names them. For all
+// but kindNative, the program is this binary.
+const (
+	kindKey     = "run.bobbin.payload"
+	kindNative  = ""
+	kindSelf    = "self"
+	kindWasm    = "wasm"
+	kindCompile = "compile"
+)
+
+// Native is a program in the container's working directory or on its PATH.
+func Native(argv ...string) Payload { return Payload{kind: kindNative, args: argv} }
+
+// Wasm is the WASI command in a folder that Runtime.Compile has prepared. The
+// guest's argv starts with its name. It sees the working directory as "/", and
+// of the environment only Task.Env.
+func Wasm(moduleDir string, argv ...string) Payload {
+	return Payload{kind: kindWasm, args: argv, module: moduleDir}
+}
+
+// Self is the running binary, with args after its name. On Linux that holds
+// wherever its file is, and even if the file has been replaced or deleted.
+func Self(args ...string) Payload { return Payload{kind: kindSelf, args: args} }
+
+// A Task is a container in the terms that Spec takes. A zero limit is none.
+type Task struct {
+	Payload Payload
+	// Env holds KEY=VALUE entries; the last of a key counts. Programs also get
+	// PATH, HOME, TMPDIR and LANG, and nothing of the agent's.
+	Env []string
+	// Folders maps the name of an environment variable to a folder of the host.
+	// The container sees the folder read-only, at the path in that variable. Its
+	// files must be readable by every user.
+	Folders map[string]string
+
+	Memory resource.Bytes
+	CPU    resource.CPU
+	// Burst lets this container use idle CPU beyond its share.
+	Burst bool
+	// Pids bounds processes and threads together.
+	Pids int64
+
+	// UID is the payload's user and group id if the agent is root. Give each
+	// tenant its own. Zero means the shared account "nobody".
+	UID         uint32
+	HostNetwork bool
+}
+
+const (
+	nobody    = 65534
+	cpuPeriod = 100_000 // microseconds
+	// sharesPerCore is the unit of an OCI spec's CPU shares.
+	sharesPerCore = 1024
+	// maxArgument is the kernel's bound on one argument or variable, less room
+	// for the prefix of a guest's variables.
+	maxArgument = 127 * resource.KiB
+	// minOwnPids leaves room for the Go runtime's threads, which a tenant whose
+	// payload is this binary has no say in.
+	minOwnPids = 64
+)
+
+// WorkDir is the working directory of the container in dir. The caller may
+// create and fill it before Start, which hands its files to the payload's user.
+// A file with a second hard link keeps its owner.
+func WorkDir(dir string) string { return filepath.Join(dir, "work") }
+
+func tempDir(dir string) string { return filepath.Join(dir, "tmp") }
+
+// Spec describes a container in dir that runs task, with every wall that this
+// host can build.
+func (r *Runtime) Spec(dir string, task Task) (*specs.Spec, error) {
+	if err := task.check(); err != nil {
+		return nil, err
+	}
+	uid := cmp.Or(task.UID, nobody)
+	spec := &specs.Spec{
+		Version:     specs.Version,
+		Hostname:    "bobbin",
+		Annotations: map[string]string{kindKey: task.Payload.kind},
+		Process:     &specs.Process{User: specs.User{UID: uid, GID: uid}, NoNewPrivileges: true},
+		Linux:       &specs.Linux{},
+	}
+	var err error
+	if spec.Linux.Resources, err = r.resources(dir, task); err != nil {
+		return nil, err
+	}
+	for _, kind := range []specs.LinuxNamespaceType{specs.PIDNamespace, specs.MountNamespace, specs.IPCNamespace, specs.UTSNamespace} {
+		spec.Linux.Namespaces = append(spec.Linux.Namespaces, specs.LinuxNamespace{Type: kind})
+	}
+	if !task.HostNetwork {
+		spec.Linux.Namespaces = append(spec.Linux.Namespaces, specs.LinuxNamespace{Type: specs.NetworkNamespace})
+	}
+
+	// bind returns the path at which the payload finds source.
+	bind := func(source, target, access string) string {
+		source, absErr := filepath.Abs(source)
+		err = errors.Join(err, absErr)
+		if r.host.namespaces != nil {
+			target = source
+		}
+		spec.Mounts = append(spec.Mounts, specs.Mount{Type: "bind", Source: source, Destination: target, Options: []string{"rbind", access}})
+		return target
+	}
+	work := WorkDir(dir)
+	if task.Payload.kind == kindCompile {
+		work = task.Payload.module
+	}
+	spec.Process.Cwd = bind(work, "/work", "rw")
+	env := []string{"PATH=" + defaultPath, "HOME=" + spec.Process.Cwd, "TMPDIR=" + bind(tempDir(dir), "/tmp", "rw"), "LANG=C.UTF-8"}
+	for _, folder := range r.folders {
+		bind(folder, folder, "ro")
+	}
+	if task.HostNetwork {
+		for _, file := range existing("/etc/resolv.conf", "/etc/hosts") {
+			bind(file, file, "ro")
+		}
+	}
+	if task.Payload.kind != kindNative && task.CPU > 0 {
+		// Go sizes itself by the cgroup's files, which a container cannot see.
+		cores := int((task.CPU + resource.Core - 1) / resource.Core)
+		env = append(env, "GOMAXPROCS="+strconv.Itoa(min(max(cores, 2), runtime.NumCPU())))
+	}
+
+	switch payload := task.Payload; payload.kind {
+	case kindNative:
+		spec.Process.Args = payload.args
+		env = append(env, task.Env...)
+	case kindSelf:
+		spec.Process.Args = append([]string{"bobbin"}, payload.args...)
+		env = append(env, slices.DeleteFunc(slices.Clone(task.Env), steersLoader)...)
+	case kindWasm:
+		module := bind(payload.module, "/bobbin/module", "ro")
+		spec.Process.Args = append([]string{wasmName, module, strconv.FormatInt(int64(task.Memory), 10)}, payload.args...)
+		for _, entry := range lastOfEachKey(task.Env) {
+			env = append(env, guestPrefix+entry)
+		}
+	case kindCompile:
+		spec.Process.Args = []string{compileName}
+	}
+	for i, name := range slices.Sorted(maps.Keys(task.Folders)) {
+		env = append(env, name+"="+bind(task.Folders[name], "/bobbin/"+strconv.Itoa(i), "ro"))
+	}
+	spec.Process.Env = lastOfEachKey(env)
+	return spec, err
+}
+
+func (t *Task) check() error {
+	if t.Payload.kind == kindNative && (len(t.Payload.args) == 0 || t.Payload.args[0] == "") {
+		return errors.New("the container has no program to run")
+	}
+	if t.Memory < 0 || t.CPU < 0 || t.Pids < 0 {
+		return errors.New("a container's memory, CPU and pids cannot be negative")
+	}
+	for _, text := range slices.Concat(t.Payload.args, t.Env) {
+		if strings.ContainsRune(text, 0) {
+			return fmt.Errorf("the argument or variable %.40q holds a NUL byte", text)
+		}
+		if size := resource.Bytes(len(text)); size > maxArgument {
+			return fmt.Errorf("the argument or variable %.40q... is %v, and the limit is %v: pass it as a file", text, size, maxArgument)
+		}
+	}
+	for _, entry := range t.Env {
+		if strings.IndexByte(entry, '=') < 1 {
+			return fmt.Errorf("the variable %.40q is not of the form KEY=VALUE", entry)
+		}
+	}
+	return nil
+}
+
+// steersLoader picks the variables with which a tenant could make a dynamically
+// linked build of this binary load native code from the working directory.
+func steersLoader(entry string) bool {
+	return slices.ContainsFunc([]string{"LD_", "DYLD_", "GLIBC_", "GCONV_"}, func(prefix string) bool {
+		return strings.HasPrefix(entry, prefix)
+	})
+}
+
+func lastOfEachKey(env []string) []string {
+	var out []string
+	index := map[string]int{}
+	for _, entry := range env {
+		key, _, _ := strings.Cut(entry, "=")
+		if i, ok := index[key]; ok {
+			out[i] = entry
+			continue
+		}
+		index[key] = len(out)
+		out = append(out, entry)
+	}
+	return out
+}
+
+func (r *Runtime) resources(dir string, task Task) (*specs.LinuxResources, error) {
+	res := &specs.LinuxResources{}
+	if task.Memory > 0 {
+		// OCI's swap limit includes memory, so the same figure means no swap.
+		res.Memory = &specs.LinuxMemory{Limit: new(int64(task.Memory)), Swap: new(int64(task.Memory))}
+	}
+	if task.CPU > 0 {
+		res.CPU = &specs.LinuxCPU{Shares: new(uint64(task.CPU * sharesPerCore / resource.Core))}
+		if !task.Burst && !r.config.Burst {
+			const minQuota = 1000 // the kernel's
+			res.CPU.Quota = new(max(int64(task.CPU*cpuPeriod/resource.Core), minQuota))
+			res.CPU.Period = new(uint64(cpuPeriod))
+		}
+	}
+	if task.Pids > 0 {
+		if task.Payload.kind != kindNative {
+			task.Pids = max(task.Pids, minOwnPids)
+		}
+		res.Pids = &specs.LinuxPids{Limit: &task.Pids}
+	}
+	if r.cgroups == nil || r.config.IO == (IOLimits{}) {
+		return res, nil
+	}
+	disk, err := diskOf(dir)
+	if err != nil {
+		return nil, fmt.Errorf("I/O limits: %w", err)
+	}
+	rate := func(n uint64) []specs.LinuxThrottleDevice {
+		if n == 0 {
+			return nil
+		}
+		return []specs.LinuxThrottleDevice{{LinuxBlockIODevice: disk, Rate: n}}
+	}
+	res.BlockIO = &specs.LinuxBlockIO{
+		ThrottleReadBpsDevice: rate(uint64(r.config.IO.Read)), ThrottleWriteBpsDevice: rate(uint64(r.config.IO.Write)),
+		ThrottleReadIOPSDevice: rate(r.config.IO.ReadOps), ThrottleWriteIOPSDevice: rate(r.config.IO.WriteOps),
+	}
+	return res, nil
+}

@@ -1,0 +1,124 @@
+package sandbox
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"runtime"
+	"runtime/debug"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/bobbin-run/bobbin/internal/resource"
+	"github.com/bobbin-run/bobbin/sandbox/internal/pid1"
+	"github.com/bobbin-run/bobbin/sandbox/wasm"
+)
+
+// Names under which the binary, as argv[0], becomes a container's payload.
+const (
+	wasmName    = "bobbin:wasm"    // MODULE-FOLDER MEMORY GUEST-ARG...
+	compileName = "bobbin:compile" // the working directory holds the module
+)
+
+// guestPrefix marks the guest's variables, so that they cannot steer its host.
+const guestPrefix = "GUEST_"
+
+func init() {
+	switch {
+	case len(os.Args) >= 3 && os.Args[0] == wasmName:
+		exitWith(runGuest(os.Args[1], os.Args[2], os.Args[3:]))
+	case len(os.Args) == 1 && os.Args[0] == compileName:
+		exitWith(0, wasm.Compile(context.Background(), "."))
+	}
+}
+
+// runGuest installs no signal handler, so SIGTERM ends even a guest that never yields.
+func runGuest(moduleDir, memory string, args []string) (int, error) {
+	limit, err := strconv.ParseInt(memory, 10, 64)
+	if err != nil {
+		return 1, err
+	}
+	ctx := context.Background()
+	module, err := wasm.Load(ctx, moduleDir)
+	if err != nil {
+		return 1, err
+	}
+	if limit > 0 {
+		// What the host holds counts against the guest's limit.
+		debug.SetMemoryLimit(limit / 2)
+	}
+	var env []string
+	for _, entry := range os.Environ() {
+		if entry, ok := strings.CutPrefix(entry, guestPrefix); ok {
+			env = append(env, entry)
+		}
+	}
+	return module.Run(ctx, wasm.Command{
+		Args: args, Env: env, Dir: ".", Memory: resource.Bytes(limit),
+		Stdin: os.Stdin, Stdout: os.Stdout, Stderr: os.Stderr,
+	})
+}
+
+func exitWith(status int, err error) {
+	if err != nil {
+		fmt.Fprintln(os.Stderr, err)
+		report := pid1.Report{OutOfMemory: errors.Is(err, wasm.ErrOutOfMemory), Message: fmt.Sprintf("%.4000s", err)}
+		_ = json.NewEncoder(os.NewFile(pid1.ReportFD, "report")).Encode(report) // The log has it too.
+	}
+	if status&0xff == 0 && (status != 0 || err != nil) {
+		status = 1 // A process's status has eight bits, and failure must not read as success.
+	}
+	os.Exit(status)
+}
+
+// CompileLimits bound the container in which a module is compiled.
+type CompileLimits struct {
+	// Memory is 2 GiB if zero.
+	Memory resource.Bytes
+	// Timeout is 5 minutes if zero.
+	Timeout time.Duration
+	// UID is as in Task. No tenant's container should have it.
+	UID uint32
+}
+
+// Compile prepares moduleDir, which holds wasm.ModuleFile, for Wasm and for
+// wasm.Load. The compiler runs in a container in dir, which is removed again.
+// After an error, discard moduleDir.
+func (r *Runtime) Compile(ctx context.Context, dir, moduleDir string, limits CompileLimits) (err error) {
+	if err := errors.Join(os.Chmod(moduleDir, 0o755), os.Chmod(filepath.Join(moduleDir, wasm.ModuleFile), 0o644)); err != nil {
+		return err
+	}
+	const maxWorkers = 4
+	spec, err := r.Spec(dir, Task{
+		Payload: Payload{kind: kindCompile, module: moduleDir},
+		Memory:  cmp.Or(limits.Memory, 2*resource.GiB),
+		CPU:     resource.CPU(min(runtime.NumCPU(), maxWorkers)) * resource.Core,
+		Pids:    minOwnPids,
+		UID:     limits.UID,
+	})
+	if err != nil {
+		return err
+	}
+	c, err := r.Start(dir, spec, Options{Timeout: cmp.Or(limits.Timeout, 5*time.Minute), LogLimit: resource.MiB})
+	if err != nil {
+		return errors.Join(err, removeAll(dir))
+	}
+	exit, err := c.Wait(ctx)
+	if err = errors.Join(err, c.Remove()); err != nil {
+		return err
+	}
+	switch {
+	case exit.Limit != "":
+		return fmt.Errorf("the wasm module is too costly to compile: %s", exit.Message)
+	case exit.Reason != Completed:
+		return fmt.Errorf("compile: %s", exit.Message)
+	case c.plan.UID != 0:
+		return handOver(moduleDir, os.Geteuid(), os.Getegid())
+	}
+	return nil
+}

@@ -1,0 +1,79 @@
+package sandbox
+
+import (
+	"fmt"
+	"os"
+	"slices"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/bobbin-run/bobbin/internal/resource"
+	"github.com/bobbin-run/bobbin/sandbox/internal/wasmtest"
+)
+
+func TestWasmExit(t *testing.T) {
+	for _, test := range []struct {
+		name    string
+		command wasmtest.Command
+		reason  Reason
+		code    int
+		message string
+	}{
+		{"return", wasmtest.Command{}, Completed, 0, ""},
+		{"status", wasmtest.Command{Body: wasmtest.Exit(7)}, Failed, 7, "status 7"},
+		{"a status with no low bits", wasmtest.Command{Body: wasmtest.Exit(256)}, Failed, 1, "status 1"},
+		{"trap", wasmtest.Command{Body: wasmtest.Trap}, Failed, 1, "unreachable"},
+		{"missing import", wasmtest.Command{Import: [2]string{"env", "absent"}}, Failed, 1, `"env.absent"`},
+		{"refused memory", wasmtest.Command{Body: wasmtest.Hog(false)}, OutOfMemory, 1, "the limit is 128MiB"},
+		{"too large to start", wasmtest.Command{Pages: 4096}, OutOfMemory, 1, "starts with 256MiB"},
+	} {
+		t.Run(test.name, func(t *testing.T) {
+			r := monitored(t)
+			exit := r.expect(r.start(Task{Payload: r.compile(test.command), Memory: 128 * resource.MiB}, Options{}), test.reason)
+			if exit.Code != test.code {
+				t.Errorf("got %+v, want code %d", exit, test.code)
+			}
+			mustContain(t, exit.Message, test.message)
+		})
+	}
+}
+
+func TestGuestThatNeverYieldsDiesOfSIGTERM(t *testing.T) {
+	r := monitored(t)
+	guest := r.compile(wasmtest.Command{Data: "ready", Body: slices.Concat(wasmtest.Write(1, 5), wasmtest.Spin)})
+	c := r.start(Task{Payload: guest}, Options{Grace: time.Hour})
+	r.awaitOutput(c, "ready")
+	c.Stop()
+	if exit := r.expect(c, Killed); exit.Signal != syscall.SIGTERM {
+		t.Errorf("got %+v", exit)
+	}
+}
+
+func TestGuestVariablesDoNotSteerTheHost(t *testing.T) {
+	r := monitored(t)
+	if out := r.succeed(Task{Payload: r.compile(wasmtest.Command{}), Env: []string{"GODEBUG=inittrace=1"}}); out != "" {
+		t.Errorf("the host obeyed: %.200s", out)
+	}
+}
+
+func TestCompileFailures(t *testing.T) {
+	r := monitored(t)
+	large := wasmtest.Command{Body: slices.Repeat(wasmtest.Write(1, 1), 100_000)}.Bytes()
+	for _, test := range []struct {
+		module []byte
+		limits CompileLimits
+		want   string
+	}{
+		{[]byte("#!/bin/sh\n"), CompileLimits{}, "not a wasm module"},
+		{large, CompileLimits{Timeout: time.Millisecond}, "too costly to compile: stopped at its time limit"},
+		{large, CompileLimits{Memory: 24 * resource.MiB}, "too costly to compile: out of memory"},
+	} {
+		dir := t.TempDir()
+		err := r.Compile(t.Context(), dir, wasmtest.Folder(t, test.module), test.limits)
+		mustContain(t, fmt.Sprint(err), test.want)
+		if _, err := os.Stat(dir); err == nil {
+			t.Error("the helper's folder is left")
+		}
+	}
+}
