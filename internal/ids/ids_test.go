@@ -1,0 +1,37 @@
+package ids
+
+import (
+	"strings"
+	"testing"
+)
+
+func TestContainerIDs(t *testing.T) {
+	app := Application{1798185600000, 7}
+	for text, want := range map[string]Container{
+		"container_1798185600000_0007_01_000001":      {0, app, 1, 1},
+		"container_e03_1798185600000_0007_02_1234567": {3, app, 2, 1234567},
+	} {
+		if got, err := ParseContainer(text); err != nil || got != want {
+			t.Errorf("ParseContainer(%q) = %+v, %v", text, got, err)
+		}
+	}
+	for _, text := range []string{"", "container_1_1_1_1", "container_e00_1_0001_01_000001", "container_1_0001_01_000001/..", app.String()} {
+		if _, err := ParseContainer(text); err == nil {
+			t.Errorf("ParseContainer accepted %q", text)
+		}
+	}
+	if got, err := ParseApplication("application_1798185600000_0007"); err != nil || got != app {
+		t.Errorf("ParseApplication = %+v, %v", got, err)
+	}
+}
+
+func TestNamesAreSafeAsPaths(t *testing.T) {
+	for _, name := range []string{"", "..", "a/b", "a b", "-rf", "a\x1b[2Jb", strings.Repeat("a", 201)} {
+		if CheckName("user", name) == nil || CheckNode(name) == nil || CheckDigest(name) == nil {
+			t.Errorf("%q was accepted", name)
+		}
+	}
+	if CheckName("user", "Ana.B_2") != nil || CheckNode("rack-1.example.org") != nil || CheckDigest(strings.Repeat("0f", 32)) != nil {
+		t.Error("a good name was refused")
+	}
+}

@@ -1,0 +1,166 @@
+package rpc
+
+import (
+	"context"
+	"crypto/tls"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"math/rand/v2"
+	"net"
+	"net/http"
+	"net/url"
+	"sync/atomic"
+	"time"
+
+	"connectrpc.com/connect"
+
+	"github.com/bobbin-run/bobbin/internal/auth"
+)
+
+// NewTransport reaches the daemon called server, and no other, at any address.
+// It ignores proxy variables.
+func NewTransport(id *auth.Identity, server string) *http.Transport {
+	return &http.Transport{
+		DialContext:         (&net.Dialer{Timeout: 3 * time.Second}).DialContext,
+		TLSClientConfig:     id.ClientTLS(server),
+		TLSHandshakeTimeout: 5 * time.Second,
+		ForceAttemptHTTP2:   true,
+		DisableCompression:  true,
+		IdleConnTimeout:     90 * time.Second,
+		HTTP2:               pings(),
+	}
+}
+
+// ManagerURL is the base URL for clients that use a [Manager].
+const ManagerURL = "https://" + auth.ManagerName
+
+// A Manager sends requests to the cluster's ResourceManager, whatever host they
+// name. When an address fails, or is that of a standby, the request fails and
+// the next one goes to the next address; so callers use [Retry].
+type Manager struct {
+	hosts     []string
+	token     string
+	transport *http.Transport
+	current   atomic.Uint32
+}
+
+// NewManager returns the way to the ResourceManager at addresses. A token that
+// is not empty is sent with every request.
+func NewManager(addresses []string, id *auth.Identity, token string) (*Manager, error) {
+	if len(addresses) == 0 {
+		return nil, errors.New("list at least one ResourceManager, like https://rm.example.org:8032")
+	}
+	m := &Manager{token: token, transport: NewTransport(id, auth.ManagerName)}
+	for _, address := range addresses {
+		host, err := ParseAddress(address)
+		if err != nil {
+			return nil, err
+		}
+		m.hosts = append(m.hosts, host)
+	}
+	return m, nil
+}
+
+// ParseAddress returns the host and port of a daemon's address.
+func ParseAddress(address string) (string, error) {
+	u, err := url.Parse(address)
+	if err != nil || u.Scheme != "https" || u.Hostname() == "" || len(address) > 300 || (address != "https://"+u.Host && address != "https://"+u.Host+"/") {
+		return "", fmt.Errorf("address %.80q must be like https://host:port", address)
+	}
+	return u.Host, nil
+}
+
+// StandbyHeader marks the answer of a ResourceManager that is not the active one.
+const StandbyHeader = "Bobbin-Standby"
+
+// RoundTrip implements [http.RoundTripper].
+func (m *Manager) RoundTrip(r *http.Request) (*http.Response, error) {
+	turn := m.current.Load()
+	r = r.Clone(r.Context())
+	r.URL.Scheme, r.URL.Host, r.Host = "https", m.hosts[int(turn)%len(m.hosts)], ""
+	if m.token != "" {
+		auth.SetBearer(r.Header, m.token)
+	}
+	response, err := m.transport.RoundTrip(r)
+	if err != nil && !errors.Is(r.Context().Err(), context.Canceled) || err == nil && response.Header.Get(StandbyHeader) != "" {
+		m.current.CompareAndSwap(turn, turn+1)
+	}
+	if _, ok := errors.AsType[*tls.CertificateVerificationError](err); ok {
+		return nil, Errorf(connect.CodeUnauthenticated, "%s is not this cluster's ResourceManager: %w", r.URL.Host, err)
+	}
+	if err != nil && r.Context().Err() == nil {
+		return nil, Errorf(connect.CodeUnavailable, "cannot reach the ResourceManager at %s: %w", r.URL.Host, err)
+	}
+	return response, err
+}
+
+// Do implements [connect.HTTPClient].
+func (m *Manager) Do(r *http.Request) (*http.Response, error) { return m.RoundTrip(r) }
+
+// Close closes the connections that are idle.
+func (m *Manager) Close() { m.transport.CloseIdleConnections() }
+
+// ResponseError returns what [WriteError] wrote on a plain route, or nil for a success.
+func ResponseError(response *http.Response) error {
+	if response.StatusCode/100 == 2 {
+		return nil
+	}
+	var wire struct {
+		Code    connect.Code
+		Message string
+	}
+	if json.NewDecoder(io.LimitReader(response.Body, 64<<10)).Decode(&wire) == nil && wire.Message != "" {
+		return Errorf(wire.Code, "%s", wire.Message)
+	}
+	code := connect.CodeUnknown
+	switch response.StatusCode { // the answer to a HEAD has no body
+	case http.StatusNotFound:
+		code = connect.CodeNotFound
+	case http.StatusUnauthorized:
+		code = connect.CodeUnauthenticated
+	case http.StatusForbidden:
+		code = connect.CodePermissionDenied
+	case http.StatusTooManyRequests, http.StatusBadGateway, http.StatusServiceUnavailable:
+		code = connect.CodeUnavailable
+	}
+	return Errorf(code, "%s", response.Status)
+}
+
+// RetryHeader marks a RESOURCE_EXHAUSTED answer that is about the rate of calls,
+// and not about a size or a quota.
+const RetryHeader = "Retry-After"
+
+// Transient reports whether the same call may succeed later.
+func Transient(err error) bool {
+	e, ok := errors.AsType[*connect.Error](err)
+	if !ok {
+		return false
+	}
+	switch e.Code() {
+	case connect.CodeUnavailable, connect.CodeDeadlineExceeded:
+		return true
+	case connect.CodeResourceExhausted:
+		return e.Meta().Get(RetryHeader) != ""
+	}
+	// A connection that breaks during the answer gets whichever code fits the moment.
+	_, network := errors.AsType[net.Error](err)
+	return !connect.IsWireError(err) && (network || errors.Is(err, io.ErrUnexpectedEOF))
+}
+
+// Retry calls f until its error is not [Transient] or ctx ends, and returns f's
+// last result. The pauses grow from 10 ms to a second.
+func Retry[T any](ctx context.Context, f func() (T, error)) (T, error) {
+	for pause := 10 * time.Millisecond; ; pause = min(2*pause, time.Second) {
+		result, err := f()
+		if !Transient(err) {
+			return result, err
+		}
+		select {
+		case <-ctx.Done():
+			return result, err
+		case <-time.After(pause/2 + rand.N(pause/2)):
+		}
+	}
+}

@@ -1,0 +1,174 @@
+package rpc
+
+import (
+	"errors"
+	"fmt"
+	"path"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"google.golang.org/protobuf/proto"
+
+	"github.com/bobbin-run/bobbin/internal/ids"
+	"github.com/bobbin-run/bobbin/internal/resource"
+	pb "github.com/bobbin-run/bobbin/proto/bobbin/v1"
+)
+
+// Bounds on one launch.
+const (
+	MaxLaunch      = 4 * resource.MiB // as a whole, its standard input included
+	MaxCommandLine = resource.MiB     // arguments and environment together
+	MaxArgument    = 128*resource.KiB - 1
+	MaxFiles       = 1000
+	MaxModules     = 64
+	MaxPathGrants  = 20_000
+	MaxPath        = 4096
+	MaxName        = 256
+)
+
+// CheckLaunch says what is wrong with a launch in itself, if anything.
+func CheckLaunch(l *pb.Launch) error {
+	switch {
+	case resource.Bytes(proto.Size(l)) > MaxLaunch:
+		return fmt.Errorf("the launch is larger than the limit of %v", MaxLaunch)
+	case len(l.GetFiles()) > MaxFiles, len(l.GetModules()) > MaxModules, len(l.GetPaths()) > MaxPathGrants:
+		return fmt.Errorf("a launch may have at most %d files, %d modules and %d paths", MaxFiles, MaxModules, MaxPathGrants)
+	case len(l.GetName()) > MaxName:
+		return fmt.Errorf("the container's name is longer than %d bytes", MaxName)
+	case l.GetPids() < 0, l.GetTimeout().AsDuration() < 0:
+		return errors.New("pids and timeout must not be negative")
+	}
+	for _, check := range []func(*pb.Launch) error{checkPayload, checkCommandLine, checkFiles, checkModules} {
+		if err := check(l); err != nil {
+			return err
+		}
+	}
+	for _, grant := range l.GetPaths() {
+		if err := CheckPath(grant.GetPath()); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func checkPayload(l *pb.Launch) error {
+	switch p := l.GetPayload().(type) {
+	case *pb.Launch_Native:
+		if argv := p.Native.GetArgv(); len(argv) == 0 || argv[0] == "" {
+			return errors.New("the launch names no program")
+		}
+	case *pb.Launch_Wasm:
+		if !slices.ContainsFunc(l.GetModules(), func(m *pb.Module) bool { return m.GetName() == p.Wasm.GetModule() }) {
+			return fmt.Errorf("the launch has no module called %.80q", p.Wasm.GetModule())
+		}
+		if l.GetHostNetwork() {
+			return errors.New("a wasm guest cannot have a network")
+		}
+	case *pb.Launch_Builtin:
+		return ids.CheckName("built-in", p.Builtin.GetName())
+	default:
+		return errors.New("the launch has no payload")
+	}
+	return nil
+}
+
+func checkCommandLine(l *pb.Launch) error {
+	words := slices.Concat(l.GetNative().GetArgv(), l.GetWasm().GetArgv(), l.GetBuiltin().GetArgs())
+	for key, value := range l.GetEnv() {
+		if key == "" || strings.Contains(key, "=") {
+			return fmt.Errorf("%.80q is not the name of a variable", key)
+		}
+		words = append(words, key+"="+value)
+	}
+	var total resource.Bytes
+	for _, word := range words {
+		total += resource.Bytes(len(word) + 1)
+		if strings.ContainsRune(word, 0) {
+			return errors.New("an argument or variable holds a NUL byte")
+		}
+		if resource.Bytes(len(word)) > MaxArgument || total > MaxCommandLine {
+			return fmt.Errorf("arguments and variables are limited to %v each and %v together", MaxArgument, MaxCommandLine)
+		}
+	}
+	return nil
+}
+
+func checkFiles(l *pb.Launch) error {
+	for _, file := range l.GetFiles() {
+		name := file.GetPath()
+		if !filepath.IsLocal(name) || len(name) > MaxPath || strings.ContainsRune(name, 0) || path.Clean(name) == "." && !file.GetArchive() {
+			return fmt.Errorf("%.200q is not a place inside the working directory", name)
+		}
+		if err := ids.CheckDigest(file.GetDigest()); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func checkModules(l *pb.Launch) error {
+	seen := map[string]bool{}
+	for _, module := range l.GetModules() {
+		name := strings.ToUpper(module.GetName())
+		if ids.CheckName("module", name) != nil || strings.ContainsAny(name, ".-") || seen[name] {
+			return fmt.Errorf("module name %.80q must be unique, and 1 to 64 letters, digits or underscores", module.GetName())
+		}
+		seen[name] = true
+		if err := ids.CheckDigest(module.GetDigest()); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// CheckPath checks a path on a node.
+func CheckPath(p string) error {
+	if !path.IsAbs(p) || path.Clean(p) != p || len(p) > MaxPath || strings.ContainsRune(p, 0) {
+		return fmt.Errorf("path %.200q must be absolute, without . or .. or a final slash, and at most %d bytes", p, MaxPath)
+	}
+	return nil
+}
+
+// Within reports whether the clean, absolute path p is root or lies below it.
+func Within(p, root string) bool {
+	rest, ok := strings.CutPrefix(p, root)
+	return ok && (rest == "" || rest[0] == '/' || root == "/")
+}
+
+// Blobs lists the digests that a launch uses.
+func Blobs(l *pb.Launch) (digests []string) {
+	for _, file := range l.GetFiles() {
+		digests = append(digests, file.GetDigest())
+	}
+	for _, module := range l.GetModules() {
+		digests = append(digests, module.GetDigest())
+	}
+	return digests
+}
+
+// Permit says why a policy forbids a launch, if it does. The ResourceManager
+// asks at submission, for a quick refusal; the node asks again at every start.
+func Permit(policy *pb.Policy, l *pb.Launch) error {
+	if policy.GetWasmOnly() && l.GetNative() != nil {
+		return errors.New("the queue runs only wasm and built-in masters (payloads: wasm), and this is a native program")
+	}
+	if l.GetHostNetwork() && !policy.GetHostNetwork() {
+		return errors.New("the queue does not allow the host's network (host_network)")
+	}
+	for _, digest := range Blobs(l) {
+		if !slices.Contains(policy.GetBlobs(), digest) {
+			return fmt.Errorf("blob %s is not among those that the application was submitted with", digest)
+		}
+	}
+	for _, grant := range l.GetPaths() {
+		roots, verb := policy.GetData().GetWrite(), "write"
+		if !grant.GetWrite() && !grant.GetTemporary() {
+			roots, verb = slices.Concat(roots, policy.GetData().GetRead()), "read"
+		}
+		if !slices.ContainsFunc(roots, func(root string) bool { return Within(grant.GetPath(), root) }) {
+			return fmt.Errorf("neither the user nor the queue may %s %q; an administrator allows it with: bobbin admin data grant", verb, grant.GetPath())
+		}
+	}
+	return nil
+}
