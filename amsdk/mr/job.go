@@ -18,6 +18,7 @@
 package mr
 
 import (
+	"bytes"
 	"runtime"
 	"strconv"
 
@@ -92,7 +93,14 @@ func sourceLine(path string, line int) string {
 
 // Serve runs a job once for a host. Jobs call [Main], which serves the
 // WebAssembly host; Serve is for harnesses that run a job natively.
-func Serve(host abi.Host, build func(*Job)) {
+func Serve(host abi.Host, build func(*Job)) { serve(copyingHost{host}, build) }
+
+type copyingHost struct{ abi.Host }
+
+func (h copyingHost) Read() []byte { return bytes.Clone(h.Host.Read()) }
+
+// serve needs a host whose batches stay as they are, since jobs keep parts of them.
+func serve(host abi.Host, build func(*Job)) {
 	t := &task{host: host}
 	defer t.reportPanic()
 

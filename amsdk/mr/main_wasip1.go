@@ -3,7 +3,7 @@ package mr
 import "unsafe"
 
 // Main runs the job that build connects. Call it from the main function.
-func Main(build func(*Job)) { Serve(wasmHost{}, build) }
+func Main(build func(*Job)) { serve(wasmHost{}, build) }
 
 type wasmHost struct{}
 

@@ -27,8 +27,8 @@ type Host interface {
 	Params() []byte
 	// Plan takes an encoded [Plan], and returns the stage to run or [NoStage].
 	Plan(plan []byte) int
-	// Read returns the next batch of input, which the guest may keep, or an
-	// empty one at the end.
+	// Read returns the next batch of input, or an empty one at the end. It is
+	// valid until the next call.
 	Read() []byte
 	// Write takes a batch of output, and does not keep it.
 	Write(batch []byte)

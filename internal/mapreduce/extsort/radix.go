@@ -1,0 +1,142 @@
+package extsort
+
+import (
+	"bytes"
+	"cmp"
+	"encoding/binary"
+	"math/bits"
+	"slices"
+)
+
+// An entry stands for a record while it is sorted. Most of the work is done on
+// prefixes, without following the offset into memory that is not cached.
+type entry struct {
+	prefix    uint64 // the bytes that are being sorted on
+	offset    uint32
+	partition uint32
+}
+
+const (
+	entrySize = 16
+	fewSorted = 48  // up to this many entries, insertion beats a radix pass
+	maxDepth  = 256 // bytes of a key or value that are sorted by prefixes
+)
+
+// prefixOf returns eight bytes from depth on, padded with zeros. Unequal
+// prefixes order as their data does; equal ones decide nothing.
+func prefixOf(data []byte, depth int) uint64 {
+	if len(data) >= depth+8 {
+		return binary.BigEndian.Uint64(data[depth:])
+	}
+	var padded [8]byte
+	copy(padded[:], data[min(depth, len(data)):])
+	return binary.BigEndian.Uint64(padded[:])
+}
+
+// sort returns the buffer's records in order of partition, key and value.
+func (b *buffer) sort(partitions int) []entry {
+	// The first prefix is the partition, and as much of the key as fits after it.
+	shift := (bits.Len(uint(partitions-1)) + 7) &^ 7
+	entries := top[entry](b.memory, b.count)[:0]
+	for offset, key := range b.all {
+		p := partitionOf(key, partitions)
+		entries = append(entries, entry{uint64(p)<<(64-shift) | prefixOf(key, 0)>>shift, offset, p})
+	}
+	b.refine(entries, false, 8-shift/8)
+	return entries
+}
+
+// refine sorts entries whose prefixes hold the bytes just before depth, of
+// their keys or, when the keys are all equal, of their values.
+func (b *buffer) refine(entries []entry, byValue bool, depth int) {
+	sortPrefixes(entries)
+	for len(entries) > 1 {
+		n := 1
+		for n < len(entries) && entries[n].prefix == entries[0].prefix {
+			n++
+		}
+		if n > 1 {
+			b.breakTie(entries[:n], byValue, depth)
+		}
+		entries = entries[n:]
+	}
+}
+
+// breakTie sorts entries that are equal up to depth, but for padding.
+func (b *buffer) breakTie(tied []entry, byValue bool, depth int) {
+	shortest, longest := len(b.memory), 0
+	for i := range tied {
+		data, value := b.record(tied[i].offset)
+		if byValue {
+			data = value
+		}
+		shortest, longest = min(shortest, len(data)), max(longest, len(data))
+		tied[i].prefix = prefixOf(data, depth)
+	}
+	switch {
+	case longest > depth && depth < maxDepth:
+		b.refine(tied, byValue, depth+8)
+	case longest > depth || shortest < longest:
+		slices.SortFunc(tied, b.compare)
+	case !byValue:
+		b.breakTie(tied, true, 0)
+	}
+}
+
+func (b *buffer) compare(x, y entry) int {
+	xKey, xValue := b.record(x.offset)
+	yKey, yValue := b.record(y.offset)
+	return cmp.Or(bytes.Compare(xKey, yKey), bytes.Compare(xValue, yValue))
+}
+
+// sortPrefixes is a radix sort in place, from the first byte that differs.
+func sortPrefixes(entries []entry) {
+	if len(entries) <= fewSorted {
+		insertionSort(entries)
+		return
+	}
+	var differing uint64
+	for i := range entries {
+		differing |= entries[i].prefix ^ entries[0].prefix
+	}
+	if differing == 0 {
+		return
+	}
+	shift := uint(max(bits.Len64(differing)-8, 0))
+	var next, end [256]int32
+	for i := range entries {
+		end[byte(entries[i].prefix>>shift)]++
+	}
+	for digit := 1; digit < len(end); digit++ {
+		next[digit] = end[digit-1]
+		end[digit] += end[digit-1]
+	}
+	for digit := range next {
+		for next[digit] < end[digit] {
+			// Each swap puts one entry in its bucket for good. Sweeping, in
+			// place of following one cycle, keeps the swaps independent.
+			for i := next[digit]; i < end[digit]; i++ {
+				home := &next[byte(entries[i].prefix>>shift)]
+				entries[i], entries[*home] = entries[*home], entries[i]
+				*home++
+			}
+		}
+	}
+	start := int32(0)
+	for _, stop := range &end {
+		if stop-start > 1 {
+			sortPrefixes(entries[start:stop])
+		}
+		start = stop
+	}
+}
+
+func insertionSort(entries []entry) {
+	for i := 1; i < len(entries); i++ {
+		e, j := entries[i], i
+		for ; j > 0 && entries[j-1].prefix > e.prefix; j-- {
+			entries[j] = entries[j-1]
+		}
+		entries[j] = e
+	}
+}

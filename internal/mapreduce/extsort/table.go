@@ -1,0 +1,204 @@
+package extsort
+
+import (
+	"bytes"
+	"encoding/binary"
+	"hash/maphash"
+	"math/bits"
+	"math/rand/v2"
+
+	"github.com/bobbin-run/bobbin/amsdk/mr/abi"
+)
+
+const (
+	shortKey   = 16 // the longest key that is handled as two words
+	lookahead  = 64 // records whose cache misses are overlapped
+	firstSlots = 64
+	slotSize   = 8
+)
+
+// A table keeps one record for each key in a buffer, and combines later values
+// into it. It is open-addressed with linear probing, and at most half full, so
+// its slots take at least the room that the sort's entries will need.
+type table struct {
+	buffer  *buffer
+	combine abi.Combiner
+	slots   []slot
+	// The seeds are random, so that no input makes all keys collide.
+	seed  maphash.Seed
+	seeds [3]uint64
+
+	touched uint64 // keeps the compiler from dropping loads that only warm the cache
+}
+
+// A slot holds a key's hash, which is never zero, and its record's offset.
+type slot struct{ hash, offset uint32 }
+
+func newTable(b *buffer, combine abi.Combiner) *table {
+	t := &table{buffer: b, combine: combine, seed: maphash.MakeSeed(), seeds: [3]uint64{rand.Uint64(), rand.Uint64(), rand.Uint64() | 1}}
+	t.rebuild(firstSlots)
+	return t
+}
+
+// rebuild indexes the buffer anew. It needs nothing from the old slots, so the
+// new ones can lie over them.
+func (t *table) rebuild(size int) {
+	t.slots = top[slot](t.buffer.memory, size)
+	clear(t.slots)
+	mask := uint32(size - 1)
+	for offset, key := range t.buffer.all {
+		hash := t.hash(key)
+		i := hash & mask
+		for t.slots[i].hash != 0 {
+			i = (i + 1) & mask
+		}
+		t.slots[i] = slot{hash, offset}
+	}
+}
+
+const occupied = 1 << 31
+
+func (t *table) hash(key []byte) uint32 {
+	if len(key) > shortKey {
+		return uint32(maphash.Bytes(t.seed, key)) | occupied
+	}
+	var padded [shortKey]byte
+	copy(padded[:], key)
+	return t.hashShort(binary.LittleEndian.Uint64(padded[:]), binary.LittleEndian.Uint64(padded[8:]), uint64(len(key)))
+}
+
+func (t *table) hashShort(low, high, size uint64) uint32 {
+	a, b := bits.Mul64(low^t.seeds[0], high^t.seeds[1])
+	a, b = bits.Mul64(a^b^size, t.seeds[2])
+	return uint32(a^b) | occupied
+}
+
+// add takes any record with a value of eight bytes, and reports false if the
+// arena is full.
+func (t *table) add(key, value []byte) bool {
+	return t.addHashed(t.hash(key), key, value)
+}
+
+func (t *table) addHashed(hash uint32, key, value []byte) bool {
+	b, mask := t.buffer, uint32(len(t.slots)-1)
+	i := hash & mask
+	for ; t.slots[i].hash != 0; i = (i + 1) & mask {
+		if t.slots[i].hash != hash {
+			continue
+		}
+		if held, total := b.record(t.slots[i].offset); bytes.Equal(held, key) {
+			t.fold(total, binary.BigEndian.Uint64(value))
+			return true
+		}
+	}
+	size, offset := len(t.slots), b.used
+	if 2*(b.count+1) > size {
+		size *= 2
+	}
+	if !b.add(key, value, size*slotSize) {
+		return false
+	}
+	if size > len(t.slots) {
+		t.rebuild(size)
+	} else {
+		t.slots[i] = slot{hash, uint32(offset)}
+	}
+	return true
+}
+
+func (t *table) fold(total []byte, value uint64) {
+	binary.BigEndian.PutUint64(total, t.combine.Combine(binary.BigEndian.Uint64(total), value))
+}
+
+// A probe is a record with a short key, taken apart.
+type probe struct {
+	low, high uint64 // the key, padded with zeros
+	value     uint64
+	hash      uint32
+	size      uint32
+}
+
+// keyMasks keeps the first n bytes of two words.
+var keyMasks = func() (masks [shortKey + 1][2]uint64) {
+	for n := range masks {
+		masks[n] = [2]uint64{1<<(8*n) - 1, 1<<(8*max(n-8, 0)) - 1}
+	}
+	return masks
+}()
+
+// shortRecord is the most that is read of a record with a short key.
+type shortRecord = [abi.HeaderSize + shortKey + 8]byte
+
+// addShort is the fast way in. It takes records off batch until it meets one
+// that it leaves to add: a long key, the batch's very end, or a full arena.
+//
+// A large table misses the cache twice for a record, on its slot and on the key
+// that the slot points to. So each group of records is passed over three times,
+// and the first two passes start those loads without waiting for them.
+func (t *table) addShort(batch []byte) (rest []byte, added int) {
+	var probes [lookahead]probe
+	for {
+		group := probes[:t.parse(batch, &probes)]
+		if len(group) == 0 {
+			return batch, added
+		}
+		t.warm(group)
+		for i := range group {
+			p := &group[i]
+			keyEnd := abi.HeaderSize + p.size
+			if !t.foldAtHome(p) && !t.addHashed(p.hash, batch[abi.HeaderSize:keyEnd], batch[keyEnd:keyEnd+8]) {
+				return batch, added + i
+			}
+			batch = batch[keyEnd+8:]
+		}
+		added += len(group)
+	}
+}
+
+// parse fills probes from the start of batch, and returns how many.
+func (t *table) parse(batch []byte, probes *[lookahead]probe) int {
+	for n := range probes {
+		if len(batch) < len(shortRecord{}) {
+			return n
+		}
+		record := (*shortRecord)(batch)
+		size := binary.LittleEndian.Uint64(record[:]) - 8<<32 // huge unless the value has 8 bytes
+		if size > shortKey {
+			return n
+		}
+		low := binary.LittleEndian.Uint64(record[abi.HeaderSize:]) & keyMasks[size][0]
+		high := binary.LittleEndian.Uint64(record[abi.HeaderSize+8:]) & keyMasks[size][1]
+		probes[n] = probe{low, high, binary.BigEndian.Uint64(record[abi.HeaderSize+size:]), t.hashShort(low, high, size), uint32(size)}
+		batch = batch[abi.HeaderSize+size+8:]
+	}
+	return lookahead
+}
+
+func (t *table) warm(group []probe) {
+	var touched uint64
+	slots, memory, mask := t.slots, t.buffer.memory, uint32(len(t.slots)-1)
+	for i := range group {
+		touched += uint64(slots[group[i].hash&mask].offset)
+	}
+	for i := range group {
+		touched += uint64(memory[slots[group[i].hash&mask].offset+abi.HeaderSize])
+	}
+	t.touched = touched
+}
+
+// foldAtHome handles the usual case, a key that is in the first slot tried.
+func (t *table) foldAtHome(p *probe) bool {
+	s := t.slots[p.hash&uint32(len(t.slots)-1)]
+	if s.hash != p.hash {
+		return false
+	}
+	record := (*shortRecord)(t.buffer.memory[s.offset:]) // the slots follow the last record
+	mask := &keyMasks[p.size]
+	if uint64(binary.LittleEndian.Uint32(record[:])^p.size)|
+		(binary.LittleEndian.Uint64(record[abi.HeaderSize:])&mask[0]^p.low)|
+		(binary.LittleEndian.Uint64(record[abi.HeaderSize+8:])&mask[1]^p.high) != 0 {
+		return false
+	}
+	t.fold(record[abi.HeaderSize+p.size:], p.value)
+	return true
+}

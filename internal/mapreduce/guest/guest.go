@@ -1,0 +1,98 @@
+// Package guest runs a job's wasm module against an [abi.Host].
+package guest
+
+import (
+	"context"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"io"
+	"math/rand/v2"
+	"strconv"
+	"strings"
+
+	"github.com/tetratelabs/wazero"
+
+	"github.com/bobbin-run/bobbin/amsdk/mr/abi"
+	"github.com/bobbin-run/bobbin/internal/resource"
+	"github.com/bobbin-run/bobbin/sandbox/wasm"
+)
+
+// Config says what a job's instances are given.
+type Config struct {
+	Memory         resource.Bytes // for the guest
+	Container      resource.Bytes // the --memory that Memory is a part of
+	Stdout, Stderr io.Writer
+}
+
+// A Job is a loaded module.
+type Job struct {
+	module *wasm.Module
+	config Config
+}
+
+// Load reads a folder that [wasm.Compile] has prepared.
+func Load(ctx context.Context, dir string, config Config) (*Job, error) {
+	module, err := wasm.Load(ctx, dir)
+	if err != nil {
+		return nil, err
+	}
+	if err := exportHost(ctx, module.Runtime); err != nil {
+		return nil, errors.Join(err, module.Close(ctx))
+	}
+	return &Job{module, config}, nil
+}
+
+// Close frees the module.
+func (j *Job) Close(ctx context.Context) error { return j.module.Close(ctx) }
+
+// Run runs the program in a fresh instance. The error says why it crashed.
+func (j *Job) Run(ctx context.Context, host abi.Host, seed uint64) error {
+	if err := j.checkVersion(); err != nil {
+		return err
+	}
+	var key [32]byte
+	binary.LittleEndian.PutUint64(key[:], seed)
+	var crash crashLog
+	config := wazero.NewModuleConfig().WithArgs("job").
+		WithStdout(j.config.Stdout).WithStderr(io.MultiWriter(&crash, j.config.Stderr)).
+		WithSysWalltime().WithSysNanotime().WithSysNanosleep().WithRandSource(rand.NewChaCha8(key)).
+		// A Go guest collects seldom while it has room, and hard as it nears its limit.
+		WithEnv("GOGC", "200").WithEnv("GOMEMLIMIT", strconv.FormatInt(int64(j.config.Memory*3/4), 10))
+
+	ctx = context.WithValue(ctx, callsKey{}, &calls{host: host})
+	instance, err := j.module.Instantiate(ctx, config, j.config.Memory)
+	if errors.Is(err, wasm.ErrOutOfMemory) {
+		return fmt.Errorf("%w: raise --memory", err)
+	} else if err != nil {
+		return err
+	}
+	defer instance.Close(ctx)
+
+	status, err := instance.Start(ctx)
+	switch {
+	case errors.Is(err, wasm.ErrOutOfMemory):
+		return crash.at(fmt.Sprintf("the job ran out of memory: it peaked at %v and asked for more than its limit of %v, which is its part of a %v container: raise --memory",
+			instance.MemorySize(), j.config.Memory, j.config.Container))
+	case crash.cause != "" && (err != nil || status != 0):
+		return crash.at(crash.cause)
+	case err != nil:
+		trap, _, _ := strings.Cut(err.Error(), "\n")
+		return fmt.Errorf("the job crashed: %s%s", trap, innermostMain(err.Error()))
+	case status != 0 && crash.last != "":
+		return fmt.Errorf("the job exited with status %d after printing: %s", status, crash.last)
+	case status != 0:
+		return fmt.Errorf("the job exited with status %d", status)
+	}
+	return nil
+}
+
+func (j *Job) checkVersion() error {
+	for _, f := range j.module.Compiled.ImportedFunctions() {
+		module, _, _ := f.Import()
+		if module != abi.Module && strings.HasPrefix(module, abi.ModulePrefix) {
+			return fmt.Errorf("the job was built for guest ABI %.40q and this cluster runs %q: build it with the cluster's version of bobbin", module, abi.Module)
+		}
+	}
+	return nil
+}

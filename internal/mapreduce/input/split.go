@@ -1,0 +1,100 @@
+package input
+
+import (
+	"fmt"
+	"strings"
+
+	"github.com/bobbin-run/bobbin/internal/resource"
+)
+
+// MaxSplits bounds the map tasks of a job.
+const MaxSplits = 100_000
+
+const (
+	// openCost is what opening a file is worth in bytes read. It keeps one
+	// task from getting all of a great many tiny files.
+	openCost = 16 << 10
+	// Below minAutoSize a second worker costs more than it saves. Above
+	// maxAutoSize a retry, or another job's wait for its share, takes long.
+	minAutoSize = 4 << 20
+	maxAutoSize = 128 << 20
+)
+
+// A Piece stands for the records of a file that start in [Start, End).
+type Piece struct {
+	File
+	Start, End int64
+}
+
+// A Split is the input of one map task.
+type Split []Piece
+
+// Size is how many bytes s covers.
+func (s Split) Size() (size int64) {
+	for _, p := range s {
+		size += p.End - p.Start
+	}
+	return size
+}
+
+// String describes s for a message.
+func (s Split) String() string {
+	const shown = 3
+	if len(s) == 0 {
+		return "an empty input"
+	}
+	var names []string
+	for _, p := range s[:min(len(s), shown)] {
+		if p.End-p.Start == p.Size {
+			names = append(names, p.Path)
+		} else {
+			names = append(names, fmt.Sprintf("%s (bytes %d to %d)", p.Path, p.Start, p.End))
+		}
+	}
+	if len(s) > shown {
+		names = append(names, fmt.Sprintf("and %d more", len(s)-shown))
+	}
+	return strings.Join(names, ", ")
+}
+
+// AutoSize returns a split size that keeps the given number of workers busy in
+// whole waves, with as few tasks as will do: the larger a task, the more its
+// combiner saves.
+func AutoSize(files []File, workers int) int64 {
+	var total int64
+	for _, f := range files {
+		if f.Size > 0 {
+			total += f.Size + openCost
+		}
+	}
+	wave := int64(max(workers, 1))
+	tasks := min(wave*ceilDiv(total, wave*maxAutoSize), total/minAutoSize, MaxSplits)
+	return max(ceilDiv(total, max(tasks, 1)), minAutoSize)
+}
+
+func ceilDiv(a, b int64) int64 { return (a + b - 1) / b }
+
+// Divide cuts large files and packs small ones into splits of the given size.
+// It returns at least one split.
+func Divide(files []File, size int64) ([]Split, error) {
+	splits := []Split{nil}
+	room := size
+	for _, f := range files {
+		for start := int64(0); start < f.Size; {
+			if room <= 0 {
+				if len(splits) == MaxSplits {
+					return nil, fmt.Errorf("splits of %v would make more than %d map tasks: raise --split-size", resource.Bytes(size), MaxSplits)
+				}
+				splits, room = append(splits, nil), size
+			}
+			length := min(f.Size-start, room)
+			last := &splits[len(splits)-1]
+			*last = append(*last, Piece{f, start, start + length})
+			start, room = start+length, room-length
+		}
+		if f.Size > 0 {
+			room -= openCost
+		}
+	}
+	return splits, nil
+}

@@ -1,0 +1,147 @@
+package task
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"net/http"
+	"net/http/httptest"
+	"os"
+	"path/filepath"
+	"testing"
+
+	"github.com/bobbin-run/bobbin/amsdk/mr"
+	"github.com/bobbin-run/bobbin/amsdk/mr/abi"
+	"github.com/bobbin-run/bobbin/internal/mapreduce/input"
+	"github.com/bobbin-run/bobbin/internal/mapreduce/shuffle"
+	"github.com/bobbin-run/bobbin/internal/mapreduce/storage/storagetest"
+	"github.com/bobbin-run/bobbin/internal/resource"
+	mapreducev1 "github.com/bobbin-run/bobbin/proto/bobbin/mapreduce/v1"
+)
+
+// failer is what testing.T and rapid.T share.
+type failer interface {
+	Helper()
+	Fatal(...any)
+}
+
+func must[T any](value T, err error) T {
+	if err != nil {
+		panic(err)
+	}
+	return value
+}
+
+// A harness runs every task of a job in turn, with a real shuffle service.
+type harness struct {
+	Runner
+	dir       string
+	inputs    []string
+	splitSize int64
+	reducers  int
+	afterTask func(*mapreducev1.Task)
+
+	attempts uint64
+	spills   int64
+}
+
+func newHarness(tb testing.TB) *harness {
+	h := &harness{dir: tb.TempDir(), splitSize: 1 << 30, reducers: 1, afterTask: func(*mapreducev1.Task) {}}
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		shuffle.Service(w, r, func(name string) (*os.File, error) { return os.Open(filepath.Join(h.dir, name)) })
+	}))
+	tb.Cleanup(server.Close)
+	server.Client().Transport.(*http.Transport).MaxIdleConnsPerHost = 64
+	h.Runner = Runner{
+		Files:   storagetest.Local{},
+		Keep:    func(name string) (io.WriteCloser, error) { return os.Create(filepath.Join(h.dir, name)) },
+		Fetch:   shuffle.Client{HTTP: server.Client(), URL: func(string) string { return server.URL }}.Fetch,
+		Scratch: tb.TempDir(),
+		Budget:  NewBudget(256*resource.MiB, 0),
+	}
+	tb.Cleanup(func() { _ = h.Close() })
+	return h
+}
+
+// native runs a job in this process, through the real encodings.
+func (h *harness) native(build func(*mr.Job)) *harness {
+	h.Guest = func(_ context.Context, host abi.Host, _ uint64) error {
+		mr.Serve(host, build)
+		return nil
+	}
+	return h
+}
+
+func (h *harness) setSortBuffer(size int) {
+	_ = h.Close()
+	h.arena, h.Budget.Sort = nil, resource.Bytes(size)
+}
+
+func (h *harness) write(texts ...string) *harness {
+	h.inputs = nil
+	for i, text := range texts {
+		path := filepath.Join(h.dir, fmt.Sprintf("in%d.txt", i))
+		if err := os.WriteFile(path, []byte(text), 0o644); err != nil {
+			panic(err)
+		}
+		h.inputs = append(h.inputs, path)
+	}
+	return h
+}
+
+func (h *harness) runTask(t *mapreducev1.Task) *mapreducev1.Result {
+	result := h.Run(context.Background(), t, &Progress{})
+	h.spills += result.Counters.Spills
+	h.afterTask(t)
+	return result
+}
+
+// run returns the job's parts, or the first failure.
+func (h *harness) run() (parts []string, _ *mapreducev1.Failure) {
+	planned := h.runTask(&mapreducev1.Task{})
+	if planned.Failure != nil {
+		return nil, planned.Failure
+	}
+	var tasks []*mapreducev1.Task
+	for _, split := range must(input.Divide(must(input.List(h.Files, h.inputs)), h.splitSize)) {
+		tasks = append(tasks, &mapreducev1.Task{Pieces: Pieces(split)})
+	}
+	stages := must(abi.ParsePlan(planned.Plan)).Stages
+	for stage := range stages {
+		var outputs []*mapreducev1.MapOutput
+		for i, t := range tasks {
+			h.attempts++
+			t.Plan, t.Stage, t.Index, t.Partitions = planned.Plan, int32(stage), int32(i), int32(h.reducers)
+			t.Destination = fmt.Sprint("attempt-", h.attempts)
+			last := stage == len(stages)-1
+			if last {
+				t.Destination = filepath.Join(h.dir, t.Destination)
+			}
+			result := h.runTask(t)
+			if result.Failure != nil {
+				return nil, result.Failure
+			}
+			if last {
+				parts = append(parts, string(must(os.ReadFile(t.Destination))))
+			}
+			outputs = append(outputs, &mapreducev1.MapOutput{Node: "node", Name: t.Destination, WidestBytes: result.WidestBytes})
+		}
+		tasks = nil
+		for range h.reducers {
+			tasks = append(tasks, &mapreducev1.Task{MapOutputs: outputs})
+		}
+	}
+	return parts, nil
+}
+
+func (h *harness) mustRun(t failer) []string {
+	t.Helper()
+	parts, failure := h.run()
+	if failure != nil {
+		t.Fatal(failure.Message)
+	}
+	if left := must(os.ReadDir(h.Scratch)); len(left) > 0 {
+		t.Fatal("left on scratch disk: ", left)
+	}
+	return parts
+}
