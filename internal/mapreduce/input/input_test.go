@@ -1,0 +1,145 @@
+package input
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+
+	"pgregory.net/rapid"
+
+	"github.com/bobbin-run/bobbin/amsdk/mr/abi"
+	"github.com/bobbin-run/bobbin/internal/mapreduce/storage/storagetest"
+)
+
+var local storagetest.Local
+
+func write(path, text string) File {
+	if err := errors.Join(os.MkdirAll(filepath.Dir(path), 0o755), os.WriteFile(path, []byte(text), 0o644)); err != nil {
+		panic(err)
+	}
+	return File{path, int64(len(text))}
+}
+
+func readAll(files []File, splitSize int64, readSize, maxLine int) (lines []string, _ error) {
+	splits, err := Divide(files, splitSize)
+	if err != nil {
+		return nil, err
+	}
+	for _, split := range splits {
+		l := NewLines(local, split, maxLine)
+		defer l.Close()
+		l.readSize = readSize
+		for {
+			batch, n, err := l.Fill(nil, 20)
+			if err != nil {
+				return nil, err
+			} else if n == 0 {
+				break
+			}
+			for range n {
+				var line []byte
+				_, line, batch, _ = abi.CutRecord(batch)
+				lines = append(lines, string(line))
+			}
+		}
+	}
+	return lines, nil
+}
+
+func TestEveryLineArrivesOnceWhereverSplitsFall(t *testing.T) {
+	dir := t.TempDir()
+	piece := rapid.SampledFrom([]string{"a", "\x80", "\n", "\r\n", "\r", byteOrderMark, "a line longer than most splits"})
+	rapid.Check(t, func(t *rapid.T) {
+		var files []File
+		var want []string
+		longest := 0
+		for i, pieces := range rapid.SliceOfN(rapid.SliceOfN(piece, 0, 12), 1, 3).Draw(t, "files") {
+			text := strings.Join(pieces, "")
+			files = append(files, write(filepath.Join(dir, fmt.Sprint(i)), text))
+			for line := range strings.Lines(strings.TrimPrefix(text, byteOrderMark)) {
+				line = strings.TrimSuffix(strings.TrimSuffix(line, "\n"), "\r")
+				want, longest = append(want, line), max(longest, len(line))
+			}
+		}
+		for _, splitSize := range []int64{1, 2, 3, 4, 7, 31, 1 << 20} {
+			got, err := readAll(files, splitSize, rapid.IntRange(1, 40).Draw(t, "read size"), longest)
+			if err != nil || !slices.Equal(got, want) {
+				t.Fatalf("splits of %d: got %q, %v; want %q", splitSize, got, err, want)
+			}
+		}
+	})
+}
+
+func TestBadFilesAreNamed(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "in")
+	for text, want := range map[string]string{
+		"ok\n" + strings.Repeat("x", 1025) + "\n": "in:2 (byte 3): the line is longer than 1KiB",
+		"ok\n" + strings.Repeat("x", 9999):        "in:2 (byte 3): the line is longer than 1KiB",
+		"\x1f\x8b\x08 and so on":                  "in: the file is compressed with gzip",
+		"\xff\xfea\x00":                           "in: the file is UTF-16",
+	} {
+		_, err := readAll([]File{write(path, text)}, 100, 64, 1024)
+		if _, ok := errors.AsType[*DataError](err); !ok || !strings.Contains(err.Error(), want) {
+			t.Errorf("got %v, want %s", err, want)
+		}
+	}
+}
+
+func TestAFileIsReadAsFarAsItWasListed(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "in")
+	listed := []File{write(path, "a\nb\n")}
+	write(path, "a\nb\nc\n")
+	if got, err := readAll(listed, 100, 64, 64); !slices.Equal(got, []string{"a", "b"}) {
+		t.Errorf("a file that grew gave %q, %v", got, err)
+	}
+	write(path, "a\n")
+	if _, err := readAll(listed, 100, 64, 64); err == nil || !strings.Contains(err.Error(), "now has fewer") {
+		t.Errorf("a file that shrank gave %v", err)
+	}
+}
+
+func TestListPassesOverHiddenNamesUnlessTheyAreNamed(t *testing.T) {
+	dir := t.TempDir()
+	in := func(name string) string { return filepath.Join(dir, name) }
+	write(in(".crc"), "x")
+	write(in("_logs/part"), "x")
+	want := []File{write(in("a, b.txt"), "1"), {in("link"), 1}, write(in("sub/empty"), ""), write(in("_SUCCESS"), "")}
+	if err := os.Symlink("a, b.txt", in("link")); err != nil {
+		t.Fatal(err)
+	}
+	if got, err := List(local, []string{dir, in("_SUCCESS")}); !slices.Equal(got, want) {
+		t.Errorf("got %v, %v; want %v", got, err, want)
+	}
+	if err := os.Symlink("..", in("sub/up")); err != nil {
+		t.Fatal(err)
+	}
+	for path, want := range map[string]string{dir: "link that loops", in("gone"): "gone does not exist", os.DevNull: "not a regular file"} {
+		if _, err := List(local, []string{path}); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("got %v, want %s", err, want)
+		}
+	}
+}
+
+func TestAutoSizeFillsWholeWaves(t *testing.T) {
+	for _, c := range []struct {
+		files   int
+		size    int64
+		workers int
+		want    int
+	}{
+		{0, 0, 2, 1}, {1, 20_000, 64, 1}, {1, 240e6, 2, 2}, {6, 40e6, 3, 3}, {1, 240e6, 1000, 57},
+		{1, 1e9, 3, 9}, {10_000, 100, 4, 4}, {1, 1e15, 4, MaxSplits},
+	} {
+		files := slices.Repeat([]File{{"f", c.size}}, c.files)
+		if splits, err := Divide(files, AutoSize(files, c.workers)); len(splits) != c.want {
+			t.Errorf("%+v: got %d splits, %v", c, len(splits), err)
+		}
+	}
+	if _, err := Divide([]File{{"f", 1e12}}, 1); err == nil || !strings.Contains(err.Error(), "--split-size") {
+		t.Errorf("got %v for too many splits", err)
+	}
+}

@@ -1,0 +1,78 @@
+package segment
+
+import (
+	"bytes"
+	"errors"
+	"strings"
+	"testing"
+)
+
+// twoPartitions has two blocks in its first segment and one in its second.
+func twoPartitions(tb testing.TB) []byte {
+	var file bytes.Buffer
+	w := NewWriter(&file, 0)
+	err := errors.Join(w.Add([]byte("a"), make([]byte, blockSize)), w.Add([]byte("b"), nil))
+	w.EndSegment()
+	err = errors.Join(err, w.Add([]byte("c"), nil))
+	w.EndSegment()
+	if _, finishErr := w.Finish(); err != nil || finishErr != nil {
+		tb.Fatal(err, finishErr)
+	}
+	return file.Bytes()
+}
+
+func keys(data []byte, partition int) (all string, _ error) {
+	r := NewReader(bytes.NewReader(data), partition, 2*blockSize)
+	for {
+		if ok, err := r.Next(); !ok {
+			return all, err
+		}
+		all += string(r.Key)
+	}
+}
+
+func find(file []byte, partition int) ([]byte, error) {
+	start, end, err := Find(bytes.NewReader(file), int64(len(file)), partition)
+	return file[start:end], err
+}
+
+func TestAReaderNoticesWhatSingleChecksumsWouldMiss(t *testing.T) {
+	file := twoPartitions(t)
+	first, _ := find(file, 0)
+	second, _ := find(file, 1)
+	if got, err := keys(first, 0); got != "ab" || err != nil {
+		t.Fatalf("got %q, %v", got, err)
+	}
+	firstBlock := len(first) - 2*headerSize - len("\x01\x00b")
+	for name, data := range map[string][]byte{
+		"another partition": second,
+		"a missing block":   first[firstBlock:],
+		"a missing end":     first[:len(first)-headerSize],
+		"zeros":             make([]byte, 64),
+	} {
+		if _, err := keys(data, 0); !errors.Is(err, ErrCorrupt) {
+			t.Errorf("%s gave %v", name, err)
+		}
+	}
+}
+
+func TestANewerFormatIsRefused(t *testing.T) {
+	file := twoPartitions(t)
+	file[len(file)-4]++
+	if _, err := find(file, 0); err == nil || !strings.Contains(err.Error(), "format 2") {
+		t.Errorf("got %v", err)
+	}
+}
+
+func FuzzFile(f *testing.F) {
+	file := twoPartitions(f)
+	f.Add(file, 1)
+	f.Add(file[blockSize:], 0)
+	f.Fuzz(func(t *testing.T, file []byte, partition int) {
+		if data, err := find(file, partition); err == nil {
+			if _, err := keys(data, partition); err != nil && !errors.Is(err, ErrCorrupt) {
+				t.Errorf("got %v, which does not say that the data is damaged", err)
+			}
+		}
+	})
+}
