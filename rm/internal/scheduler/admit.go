@@ -1,0 +1,107 @@
+package scheduler
+
+import (
+	"fmt"
+	"slices"
+)
+
+// A runningLimit is a limit on running applications that has been reached.
+type runningLimit struct {
+	queue          *queue
+	user           string // empty if the limit is the queue's own
+	setting        string
+	running, limit int
+}
+
+func (l *runningLimit) String() string {
+	who := "queue " + l.queue.path + " already runs " + plural(l.running, "application")
+	if l.user != "" {
+		who = fmt.Sprintf("user %s already runs %s in %s", l.user, plural(l.running, "application"), l.queue.path)
+	}
+	return fmt.Sprintf("%s, and %s is %d", who, l.setting, l.limit)
+}
+
+// runningLimit returns what keeps one more application of user from running in
+// q, if anything. The application may already be running in the queue from.
+func (s *Scheduler) runningLimit(user string, q, from *queue) *runningLimit {
+	for ; q != nil && !q.contains(from); q = q.parent {
+		if limit := q.config.MaxRunningApps; limit != nil && q.running >= *limit {
+			return &runningLimit{q, "", "its max_running_apps", q.running, *limit}
+		}
+		limit, setting := q.config.MaxRunningAppsPerUser, "max_running_apps_per_user"
+		if own := s.users[user].MaxRunningApps; own != nil && q.parent == nil {
+			limit, setting = own, "that user's max_running_apps"
+		}
+		if limit != nil && q.runningBy[user] >= *limit {
+			return &runningLimit{q, user, setting, q.runningBy[user], *limit}
+		}
+	}
+	return nil
+}
+
+func (s *Scheduler) hold(a *app) {
+	i, _ := slices.BinarySearchFunc(s.held, a, compareApps)
+	s.held = slices.Insert(s.held, i, a)
+}
+
+func (s *Scheduler) unhold(a *app) {
+	i, _ := slices.BinarySearchFunc(s.held, a, compareApps)
+	s.held = slices.Delete(s.held, i, i+1)
+}
+
+// start makes an application's asks count.
+func (s *Scheduler) start(a *app) {
+	a.running = true
+	a.countRunning(+1)
+	for _, k := range a.sortedAsks() {
+		s.submit(k)
+	}
+}
+
+func (s *Scheduler) startHeldApps() {
+	if !s.recheck {
+		return
+	}
+	s.recheck = false
+	s.held = slices.DeleteFunc(s.held, func(a *app) bool {
+		if s.runningLimit(a.User, a.queue, nil) == nil {
+			s.start(a)
+		}
+		return a.running
+	})
+}
+
+// reconsiderMasters has the next call of Schedule look at a leaf's waiting masters.
+func (s *Scheduler) reconsiderMasters(leaf *account) {
+	if !leaf.listed && leaf.unadmitted.top() != nil {
+		leaf.listed = true
+		s.admitting = append(s.admitting, leaf)
+	}
+}
+
+// admitMasters lets masters compete for nodes, in order, while they stay within
+// their part of the queue. The first in a queue is always let in.
+func (s *Scheduler) admitMasters() {
+	for _, leaf := range s.admitting {
+		leaf.listed = false
+		limit := leaf.masterLimit()
+		for k := leaf.unadmitted.top(); k != nil; k = leaf.unadmitted.top() {
+			held := leaf.masters.plus(&leaf.admitted, 1)
+			if room := limit.plus(&held, -1); held != (vec{}) && !room.covers(&k.size) {
+				break
+			}
+			leaf.unadmitted.remove(k)
+			s.activate(k)
+		}
+	}
+	s.admitting = emptied(s.admitting)
+}
+
+func (a *account) masterLimit() (limit vec) {
+	for d := range limit {
+		limit[d] = portion(a.quota[d], a.queue.masterPercent()/100, d)
+	}
+	return limit
+}
+
+func (q *queue) masterPercent() float64 { return or(q.config.MaxMasterPercent, defaultMasterPercent) }

@@ -1,0 +1,339 @@
+package scheduler
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/bobbin-run/bobbin/internal/resource"
+)
+
+// MaxPriority bounds an application's priority, above and below zero.
+const MaxPriority = 1000
+
+// App describes an application.
+type App struct {
+	ID     string
+	User   string
+	Groups []string
+	// Queue is a path from [Scheduler.Place].
+	Queue string
+	// Priority puts an application ahead of those with a lower one where a
+	// queue serves in order of arrival, and is a weight where it shares.
+	Priority  int
+	Submitted time.Time
+
+	// Master and Task are the sizes that the application will ask for on nodes
+	// with Label, as far as they are known, and Gang is how many tasks it needs
+	// at once if more than one. An application is refused if these could never
+	// fit together, and its master is only placed where they still can.
+	Master, Task resource.Resource
+	Gang         int
+	Label        string
+
+	// Recovering is for an application that was admitted before a restart. It
+	// is not refused, and its queue is created if it is gone.
+	Recovering bool
+}
+
+type app struct {
+	submitted int64
+	seq       uint64
+	seats     []*seat
+	asks      map[uint64]*ask
+	blacklist map[string]bool
+	queue     *queue
+	running   bool // within the limits on running applications
+	removed   bool
+	reshared  bool // in Scheduler.reshared
+	holding   int  // containers
+	App
+	task vec
+}
+
+// compareApps orders by priority, then by submission.
+func compareApps(a, b *app) int {
+	return cmp.Or(cmp.Compare(b.Priority, a.Priority), cmp.Compare(a.submitted, b.submitted), cmp.Compare(a.seq, b.seq))
+}
+
+func (a *app) weight() float64 {
+	if a.Priority < 0 {
+		return 1 / float64(1-a.Priority)
+	}
+	return float64(1 + a.Priority)
+}
+
+func (a *app) sortedAsks() []*ask {
+	return slices.SortedFunc(maps.Values(a.asks), compareAsks)
+}
+
+func (s *Scheduler) app(id string) (*app, error) {
+	if a := s.apps[id]; a != nil && !a.removed {
+		return a, nil
+	}
+	return nil, notFound("the scheduler has no application " + id)
+}
+
+// CheckApp returns the error that [Scheduler.AddApp] would, and changes nothing.
+func (s *Scheduler) CheckApp(spec App) error {
+	q, err := s.queueFor(spec)
+	if err != nil {
+		return err
+	}
+	defer s.prune(q)
+	return s.checkApp(spec, q)
+}
+
+// AddApp admits an application, or says why not.
+func (s *Scheduler) AddApp(spec App) error {
+	q, err := s.queueFor(spec)
+	if err != nil {
+		return err
+	}
+	if err := s.checkApp(spec, q); err != nil {
+		s.prune(q)
+		return err
+	}
+	s.seq++
+	a := &app{App: spec, submitted: spec.Submitted.UnixMicro(), seq: s.seq, asks: map[uint64]*ask{}}
+	// Only a recovering application, or one that is ahead of every node, can
+	// name a resource that is unknown. It does without the guarantee.
+	if task, err := s.vec(spec.Task); err == nil {
+		a.task = task
+	}
+	s.apps[a.ID] = a
+	s.attach(a, q, nil)
+	if !s.recheck && !spec.Recovering && s.runningLimit(a.User, q, nil) == nil {
+		s.start(a)
+	} else {
+		s.hold(a)
+		s.recheck = s.recheck || spec.Recovering
+	}
+	return nil
+}
+
+// queueFor finds or creates the application's queue.
+func (s *Scheduler) queueFor(spec App) (*queue, error) {
+	path := fullPath(spec.Queue)
+	if spec.Recovering && s.creatable(path) || s.mayCreate(spec.User, spec.Groups, path) {
+		return s.create(s.queues, path), nil
+	}
+	return s.lookUpLeaf(spec.Queue)
+}
+
+func (s *Scheduler) checkApp(spec App, q *queue) error {
+	if s.apps[spec.ID] != nil {
+		return fmt.Errorf("the scheduler already has an application %s", spec.ID)
+	}
+	if err := checkPriority(spec.Priority); err != nil || spec.Recovering {
+		return err
+	}
+	if err := q.checkOpen(nil); err != nil {
+		return err
+	}
+	return s.checkSizes(spec, q)
+}
+
+func checkPriority(priority int) error {
+	if priority < -MaxPriority || priority > MaxPriority {
+		return fmt.Errorf("priority %d is not between %d and %d", priority, -MaxPriority, MaxPriority)
+	}
+	return nil
+}
+
+// checkOpen says why q takes no further application, which may come from
+// another queue.
+func (q *queue) checkOpen(from *queue) error {
+	if stopped := q.stopper(); stopped != nil {
+		return fmt.Errorf("queue %s is stopped and takes no new applications", stopped.path)
+	}
+	for ; q != nil && !q.contains(from); q = q.parent {
+		limit := q.config.MaxApps
+		if limit == nil && q.parent == nil {
+			limit = new(defaultMaxApps)
+		}
+		if limit != nil && q.apps >= *limit {
+			return fmt.Errorf("queue %s already has %s, and its max_apps is %d; submit again once one ends",
+				q.path, plural(q.apps, "application"), *limit)
+		}
+	}
+	return nil
+}
+
+// RemoveApp ends an application and its asks. Its containers stay on the books
+// until they are released.
+func (s *Scheduler) RemoveApp(id string) {
+	a, err := s.app(id)
+	if err != nil {
+		return
+	}
+	s.CancelAll(id)
+	if a.running {
+		a.countRunning(-1)
+		s.recheck = len(s.held) > 0
+	} else {
+		s.unhold(a)
+	}
+	a.running, a.removed = false, true
+	s.forgetIfDone(a)
+}
+
+func (s *Scheduler) forgetIfDone(a *app) {
+	if a.removed && a.holding == 0 {
+		s.detach(a)
+		s.prune(a.queue)
+		delete(s.apps, a.ID)
+	}
+}
+
+// MoveApp moves an application and its containers to another leaf queue, if
+// that breaks none of the queue's limits.
+func (s *Scheduler) MoveApp(id, to string) error {
+	a, err := s.app(id)
+	if err != nil {
+		return err
+	}
+	from := a.queue
+	q, err := s.queueFor(App{User: a.User, Groups: a.Groups, Queue: to})
+	if err != nil || q == from {
+		return err
+	}
+	if err := s.checkMove(a, q); err != nil {
+		s.prune(q)
+		return fmt.Errorf("cannot move %s: %w", id, err)
+	}
+	s.attach(a, q, s.detach(a))
+	s.prune(from)
+	s.recheck = len(s.held) > 0
+	return nil
+}
+
+func (s *Scheduler) checkMove(a *app, to *queue) error {
+	if err := to.checkOpen(a.queue); err != nil {
+		return err
+	}
+	if limit := s.runningLimit(a.User, to, a.queue); a.running && limit != nil {
+		return fmt.Errorf("%v", limit)
+	}
+	for _, k := range a.sortedAsks() {
+		if err := s.checkQueueHolds(to, k.label, k.need(), "it asks for"); err != nil {
+			return err
+		}
+	}
+	for _, t := range a.seats {
+		p := t.partition
+		for q := to; !q.contains(a.queue); q = q.parent {
+			room := q.ceiling(p.label, &p.scale)
+			if books := p.accounts[q]; books != nil {
+				room.add(&books.used, -1)
+			}
+			if !room.covers(&t.used) {
+				return fmt.Errorf("it holds %v, more than queue %s has left under its maximum", s.resource(t.used), q.path)
+			}
+		}
+	}
+	return nil
+}
+
+// SetPriority changes an application's priority.
+func (s *Scheduler) SetPriority(id string, priority int) error {
+	a, err := s.app(id)
+	if err != nil {
+		return err
+	}
+	if err := checkPriority(priority); err != nil {
+		return err
+	}
+	if !a.running {
+		s.unhold(a)
+		defer s.hold(a)
+	}
+	running := s.detach(a)
+	a.Priority = priority
+	s.attach(a, a.queue, running)
+	return nil
+}
+
+// SetBlacklist replaces the nodes on which the application wants no containers.
+func (s *Scheduler) SetBlacklist(id string, nodes []string) error {
+	a, err := s.app(id)
+	if err != nil {
+		return err
+	}
+	if len(nodes) > maxBlacklist {
+		return fmt.Errorf("a blacklist of %d nodes is above the limit of %d", len(nodes), maxBlacklist)
+	}
+	list := map[string]bool{}
+	for _, name := range nodes {
+		list[name] = true
+	}
+	if maps.Equal(list, a.blacklist) {
+		return nil
+	}
+	a.blacklist, s.changed = list, true
+	for _, k := range a.sortedAsks() {
+		for _, r := range slices.Clone(k.reservations) {
+			if slices.ContainsFunc(r.spots, func(at spot) bool { return list[at.node.name] }) {
+				s.unreserve(r)
+			}
+		}
+		k.unpark()
+	}
+	return nil
+}
+
+// detach takes an application out of its queue and returns its containers,
+// which are off the books until attach.
+func (s *Scheduler) detach(a *app) []*Allocation {
+	for _, k := range a.sortedAsks() {
+		s.withdraw(k)
+	}
+	var running []*Allocation
+	for _, t := range a.seats {
+		for t.newest != nil {
+			c := t.newest
+			running = append(running, c)
+			s.spare(c)
+			s.uncharge(c)
+		}
+		s.setTarget(t, false, vec{})
+		t.close()
+	}
+	slices.SortFunc(running, oldestFirst)
+	a.seats, s.changed = nil, true
+	a.countIn(-1)
+	return running
+}
+
+func (s *Scheduler) attach(a *app, q *queue, running []*Allocation) {
+	a.queue = q
+	a.countIn(+1)
+	for _, c := range running {
+		s.charge(c)
+	}
+	if a.running {
+		for _, k := range a.sortedAsks() {
+			s.submit(k)
+		}
+	}
+}
+
+func (a *app) countIn(by int) {
+	for q := a.queue; q != nil; q = q.parent {
+		q.apps += by
+	}
+	if a.running {
+		a.countRunning(by)
+	}
+}
+
+func (a *app) countRunning(by int) {
+	for q := a.queue; q != nil; q = q.parent {
+		q.running += by
+		if q.runningBy[a.User] += by; q.runningBy[a.User] == 0 {
+			delete(q.runningBy, a.User)
+		}
+	}
+}

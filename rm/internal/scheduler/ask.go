@@ -1,0 +1,342 @@
+package scheduler
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/bobbin-run/bobbin/internal/resource"
+)
+
+// Limits on what one application may ask.
+const (
+	MaxCount       = 10_000_000 // containers in one ask
+	maxAsks        = 1_000_000  // outstanding
+	maxPreferences = 1000       // nodes and racks in one ask
+	maxBlacklist   = 100_000
+)
+
+// Ask is a request for Count containers of one size.
+type Ask struct {
+	// ID is not shared with another outstanding ask of the application.
+	ID       uint64
+	Count    int
+	Resource resource.Resource
+	// Priority orders an application's own asks, highest first.
+	Priority int
+	Master   bool
+	// Nodes and Racks are preferences, given up after a bounded wait.
+	Nodes, Racks []string
+	Label        string
+	// Gang grants all of the containers together or none.
+	Gang bool
+	// Patient makes an ask that no known node could hold wait for one. It is
+	// for the time after a restart, when nodes are still registering.
+	Patient bool
+}
+
+type ask struct {
+	size     vec
+	id, seq  uint64
+	app      *app
+	seat     *seat // nil while dormant
+	count    int   // still to be granted
+	priority int
+	class    int
+	position [heapRoles]int32
+	parkedAt int32 // in partition.parked
+	state    askState
+	wait     wait
+	master   bool
+	gang     bool
+	// overtaken is set once a later ask of the same application is served first.
+	overtaken bool
+	since     instant // when its wait for a reservation began
+	resource  resource.Resource
+	label     string
+
+	*preference
+	reservations []*reservation
+	lapsed       []*node // where its reservations ran out, once for each time
+}
+
+type askState uint8
+
+const (
+	dormant    askState = iota // its application is held, or the ask is over
+	unadmitted                 // a master, over its queue's limit for masters
+	active
+)
+
+// wait is why an active ask is parked: kept out of the search until something
+// happens that may help it. An ask whose class fits nowhere needs no parking.
+type wait uint8
+
+const (
+	notParked   wait = iota
+	forRoom          // the nodes with room are blacklisted, or too few for the gang
+	forLimit         // a maximum leaves room for its class, but not for it
+	forMasters       // placing this master would leave no room for its tasks
+	forLocality      // its preferred nodes are full
+)
+
+func compareAsks(a, b *ask) int {
+	return cmp.Or(cmp.Compare(b.priority, a.priority), cmp.Compare(a.seq, b.seq))
+}
+
+func (k *ask) before(o *ask) bool { return compareAsks(k, o) < 0 }
+
+// batch is how many containers the next grant is for, and need their sum.
+func (k *ask) batch() int {
+	if k.gang {
+		return k.count
+	}
+	return 1
+}
+
+func (k *ask) need() vec { return vec{}.plus(&k.size, k.batch()) }
+
+func (k *ask) classBit() classSet { return 1 << k.class }
+
+// Ask adds a request, or refuses one that no node or queue could ever hold.
+// While there are no nodes at all, it waits.
+func (s *Scheduler) Ask(id string, spec Ask) error {
+	a, err := s.app(id)
+	if err != nil {
+		return err
+	}
+	if err := a.checkForm(spec); err != nil {
+		return err
+	}
+	patient := spec.Patient || len(s.nodes) == 0
+	if patient {
+		if err := s.learn(namesIn(spec.Resource)); err != nil {
+			return err
+		}
+	}
+	size, err := s.vec(spec.Resource)
+	if err != nil {
+		return err
+	}
+	s.seq++
+	k := &ask{
+		size: size, id: spec.ID, seq: s.seq, app: a, count: spec.Count, priority: spec.Priority,
+		master: spec.Master, gang: spec.Gang && spec.Count > 1, resource: spec.Resource, label: spec.Label,
+	}
+	if err := s.checkAsk(k, patient); err != nil {
+		return err
+	}
+	if len(spec.Nodes)+len(spec.Racks) > 0 {
+		k.preference = &preference{nodes: slices.Clone(spec.Nodes), racks: slices.Clone(spec.Racks)}
+	}
+	if a.asks[k.id] = k; a.running {
+		s.submit(k)
+	}
+	return nil
+}
+
+func (a *app) checkForm(spec Ask) error {
+	switch {
+	case spec.Count < 1 || spec.Count > MaxCount:
+		return fmt.Errorf("an ask is for 1 to %d containers, not %d", MaxCount, spec.Count)
+	case spec.Master && spec.Count > 1:
+		return errors.New("an ask for a master is for one container")
+	case len(spec.Nodes)+len(spec.Racks) > maxPreferences:
+		return fmt.Errorf("an ask prefers at most %d nodes and racks", maxPreferences)
+	case len(a.asks) >= maxAsks:
+		return fmt.Errorf("an application has at most %d asks outstanding; ask for several containers in each", maxAsks)
+	case a.asks[spec.ID] != nil:
+		return fmt.Errorf("ask %d is still outstanding; give each ask its own id", spec.ID)
+	}
+	return nil
+}
+
+// Cancel lowers an ask's count, or ends it if count is not positive. An ask that
+// is over already is left alone, since a cancellation can cross a grant.
+func (s *Scheduler) Cancel(id string, askID uint64, count int) {
+	a := s.apps[id]
+	if a == nil || a.asks[askID] == nil {
+		return
+	}
+	k := a.asks[askID]
+	if count <= 0 || count > k.count {
+		count = k.count
+	}
+	for k.gang && len(k.reservations) > 0 {
+		s.unreserve(k.reservations[0])
+	}
+	if s.reduce(k, count); k.state == active {
+		k.unpark()
+	}
+}
+
+// CancelAll ends every ask of an application.
+func (s *Scheduler) CancelAll(id string) {
+	if a := s.apps[id]; a != nil {
+		for _, k := range a.sortedAsks() {
+			s.reduce(k, k.count)
+		}
+	}
+}
+
+// reduce takes count containers off an ask.
+func (s *Scheduler) reduce(k *ask, count int) {
+	s.changed = true
+	if count == k.count {
+		s.withdraw(k)
+		k.count = 0
+		delete(k.app.asks, k.id)
+		return
+	}
+	if k.count -= count; k.state == active {
+		k.seat.countPending(k, -count)
+	}
+	for len(k.reservations) > k.count {
+		s.unreserve(k.reservations[len(k.reservations)-1])
+	}
+}
+
+// submit brings a dormant ask into its application's queue.
+func (s *Scheduler) submit(k *ask) {
+	k.seat, s.changed = k.app.seat(s.partition(k.label)), true
+	if !k.master {
+		s.activate(k)
+		return
+	}
+	k.state = unadmitted
+	leaf := k.seat.leaf()
+	leaf.unadmitted.push(k)
+	s.reconsiderMasters(leaf)
+}
+
+func (s *Scheduler) activate(k *ask) {
+	t, p := k.seat, k.seat.partition
+	k.state, k.wait, k.class = active, notParked, p.classify(&k.size)
+	p.classes[k.class].asks++
+	t.asks.push(k)
+	t.countPending(k, k.count)
+	t.offer(k)
+	s.notePreferences(k)
+	s.fresh, s.changed = append(s.fresh, k), true
+}
+
+// withdraw makes an ask dormant.
+func (s *Scheduler) withdraw(k *ask) {
+	t := k.seat
+	switch k.state {
+	case dormant:
+		return
+	case unadmitted:
+		t.leaf().unadmitted.remove(k)
+	case active:
+		for len(k.reservations) > 0 {
+			s.unreserve(k.reservations[0])
+		}
+		k.unpark()
+		t.retract(k)
+		t.asks.remove(k)
+		t.countPending(k, -k.count)
+		t.partition.classes[k.class].asks--
+		if t.waiting == 0 {
+			t.byNode = nil
+		}
+	}
+	if k.master {
+		s.reconsiderMasters(t.leaf())
+	}
+	k.state, k.seat = dormant, nil
+}
+
+func (t *seat) countPending(k *ask, by int) {
+	was := t.waiting > 0
+	t.waiting += by
+	t.pending.add(&k.size, by)
+	if k.master {
+		t.leaf().admitted.add(&k.size, by)
+	}
+	if user := t.parent; user.isUser && was != (t.waiting > 0) {
+		step, wasAsking := cmp.Compare(by, 0), user.asking > 0
+		if user.asking += step; wasAsking != (user.asking > 0) {
+			user.parent.asking += step
+			user.parent.limitUsers()
+		}
+	}
+}
+
+// offer puts an ask where the search will find it, and retract takes it out.
+func (t *seat) offer(k *ask) {
+	i := t.bucket(k.class)
+	if i < 0 {
+		// An empty bucket is used again, to keep its memory.
+		if i = slices.IndexFunc(t.ready, func(b bucket) bool { return b.asks.top() == nil }); i < 0 {
+			i, t.ready = len(t.ready), append(t.ready, bucket{asks: askHeap{role: ofClass}})
+		}
+		t.ready[i].class = k.class
+	}
+	t.ready[i].asks.push(k)
+	if t.wants&k.classBit() == 0 {
+		t.wants |= k.classBit()
+		t.refresh()
+	}
+}
+
+func (t *seat) retract(k *ask) {
+	asks := &t.ready[t.bucket(k.class)].asks
+	if asks.remove(k); asks.top() == nil {
+		t.wants &^= k.classBit()
+		t.refresh()
+	}
+}
+
+func (t *seat) bucket(class int) int {
+	for i := range t.ready {
+		if t.ready[i].class == class {
+			return i
+		}
+	}
+	return -1
+}
+
+// first returns the seat's first unparked ask among the classes.
+func (t *seat) first(classes classSet) *ask {
+	var best *ask
+	for i := range t.ready {
+		if k := t.ready[i].asks.top(); k != nil && classes&k.classBit() != 0 && (best == nil || k.before(best)) {
+			best = k
+		}
+	}
+	return best
+}
+
+func (k *ask) park(why wait) {
+	k.seat.retract(k)
+	if k.wait = why; why != forLocality {
+		p := k.seat.partition
+		k.parkedAt, p.parked = int32(len(p.parked)), append(p.parked, k)
+	}
+}
+
+func (k *ask) unpark() {
+	if k.wait == notParked {
+		return
+	}
+	if p := k.seat.partition; k.wait != forLocality {
+		end := len(p.parked) - 1
+		last := p.parked[end]
+		p.parked[k.parkedAt], last.parkedAt = last, k.parkedAt
+		p.parked[end], p.parked = nil, p.parked[:end]
+	}
+	k.wait = notParked
+	k.seat.offer(k)
+}
+
+func (p *partition) unparkIf(helped func(*ask) bool) {
+	for i := len(p.parked) - 1; i >= 0; i-- {
+		if k := p.parked[i]; helped(k) {
+			k.unpark()
+		}
+	}
+}
+
+func (p *partition) unparkAll() { p.unparkIf(func(*ask) bool { return true }) }

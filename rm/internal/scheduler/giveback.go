@@ -1,0 +1,178 @@
+package scheduler
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"github.com/bobbin-run/bobbin/internal/resource"
+)
+
+// keepFor is how long an application is left alone after room above its share
+// came to it because nobody else could use it.
+const keepFor = 10 * time.Second
+
+// Share returns the most that an application should hold now, its master
+// included. It is below what the application holds only while others, short of
+// their own shares, wait for that room; a master then gives the excess back
+// between tasks. Otherwise it is the whole cluster.
+func (s *Scheduler) Share(id string) resource.Resource {
+	a := s.apps[id]
+	if a == nil {
+		return resource.Resource{}
+	}
+	var share vec
+	if slices.ContainsFunc(a.seats, func(t *seat) bool { return t.giving }) {
+		for _, t := range a.seats {
+			if t.giving {
+				share.add(&t.target, 1)
+			} else {
+				share.add(&t.used, 1)
+			}
+		}
+		return s.resource(share)
+	}
+	var held vec
+	for _, t := range a.seats {
+		held.add(&t.used, 1)
+	}
+	for _, p := range s.partitions {
+		share.add(&p.known, 1)
+	}
+	for d := range share {
+		share[d] = max(share[d], held[d])
+	}
+	return s.resource(share)
+}
+
+func (s *Scheduler) setTarget(t *seat, giving bool, target vec) {
+	if t.giving == giving && (!giving || t.target == target) {
+		return
+	}
+	t.giving, t.target = giving, target
+	if a := t.app; !a.reshared {
+		a.reshared = true
+		s.reshared = append(s.reshared, a)
+	}
+}
+
+// noteGrant is the guard against churn. Shares are an estimate, and serving
+// order has the last word: room that goes to an application above its share
+// while others wait is room that they could not use.
+func (s *Scheduler) noteGrant(t *seat, k *ask) {
+	p := t.partition
+	if p.contended && !k.master && t.owed(&k.size, &t.used) < -sliver {
+		t.keepUntil, t.keepEra = s.now+keepFor, p.era
+		s.setTarget(t, false, vec{})
+	}
+}
+
+// A shortfall is what the applications below their shares are waiting for, in
+// the resources that they lack.
+type shortfall struct {
+	firm amount // fits within their shares
+	// first is one container each for those whose share is less than that, and
+	// who have none. It never costs another application its last one.
+	first amount
+}
+
+// giver is an application above its share, part way through giving.
+type giver struct {
+	seat    *seat
+	next    *Allocation
+	holding vec
+	tasks   int
+	excess  float64
+}
+
+// reclaim sets a target for just enough of the applications above their shares
+// to make up what the others are short of.
+func (s *Scheduler) reclaim(p *partition) {
+	var short shortfall
+	for _, t := range p.seats {
+		short.add(t)
+	}
+	p.contended = short != shortfall{}
+	var givers []giver
+	for _, t := range p.seats {
+		if p.contended && t.tasks > 0 && !t.app.removed {
+			if excess := -t.owed(&t.newest.size, &t.used); excess > sliver {
+				if s.now >= t.keepUntil || t.keepEra != p.era {
+					givers = append(givers, giver{t, t.newest, t.used, t.tasks, excess})
+					continue
+				}
+				s.reviewAt(t.keepUntil)
+			}
+		}
+		s.setTarget(t, false, vec{})
+	}
+	slices.SortFunc(givers, func(a, b giver) int {
+		return cmp.Or(cmp.Compare(b.excess, a.excess), compareApps(b.seat.app, a.seat.app))
+	})
+	// First whole containers above a share, then those that straddle it.
+	for _, least := range []float64{1 - sliver, sliver} {
+		for i := range givers {
+			givers[i].give(&short, least)
+		}
+	}
+	for _, g := range givers {
+		s.setTarget(g.seat, g.holding != g.seat.used, g.holding)
+	}
+}
+
+func (short *shortfall) add(t *seat) {
+	k := t.asks.top()
+	if k == nil || k.wait == forLocality || k.wait == forMasters {
+		return
+	}
+	owed := t.owed(&k.size, &t.used)
+	count, pool := min(int(min(owed+sliver, MaxCount)), t.waiting), &short.firm
+	if count < k.batch() {
+		if k.gang || t.tasks > 0 || owed <= sliver {
+			return
+		}
+		count, pool = 1, &short.first
+	}
+	if limiter := k.limiter(); limiter != nil && limiter.isUser || !k.placeable() {
+		return
+	}
+	need := k.size.amount().times(float64(count))
+	var lacking amount
+	for d := range need {
+		if need[d] > float64(t.partition.free[d]) {
+			lacking[d] = need[d]
+		}
+	}
+	if lacking == (amount{}) { // the room is there, but in pieces or beyond a maximum
+		lacking = need
+	}
+	pool.add(&lacking, 1)
+}
+
+// give hands over containers, newest first, while at least the given part of
+// one is above the share.
+func (g *giver) give(short *shortfall, least float64) {
+	for ; g.next != nil && *short != (shortfall{}); g.next = g.next.older {
+		c := g.next
+		if c.Master || !c.node.usable() {
+			continue
+		}
+		if -g.seat.owed(&c.size, &g.holding) < least {
+			return
+		}
+		if draw(&short.firm, &c.size) || g.tasks > 1 && draw(&short.first, &c.size) {
+			g.holding.add(&c.size, -1)
+			g.tasks--
+		}
+	}
+}
+
+// draw takes size off pool, and reports whether that was of any use.
+func draw(pool *amount, size *vec) (useful bool) {
+	for d := range pool {
+		if pool[d] > 0 && size[d] > 0 {
+			pool[d], useful = max(0, pool[d]-float64(size[d])), true
+		}
+	}
+	return useful
+}

@@ -1,0 +1,152 @@
+package scheduler
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/bobbin-run/bobbin/internal/resource"
+)
+
+// Node describes a machine.
+type Node struct {
+	Name, Rack, Label string
+	Capacity          resource.Resource
+	// Unavailable, if set, says why the node takes no new containers, such as
+	// "unhealthy", "decommissioning" or "lost". Its size is still known, so an
+	// ask that only it could hold waits rather than being refused.
+	Unavailable string
+}
+
+type node struct {
+	// open is what any ask may take: free, less what is reserved.
+	open, free vec
+	fits       classSet // the classes that fit in open
+	slot       [2]int   // by scope
+	partition  *partition
+	rack       *rack
+
+	name, rackName, unavailable string
+
+	allocations  []*Allocation
+	reservations []*reservation // one ordinary one, or any number that preempt
+
+	capacity vec
+	masters  vec // held by masters
+	doomed   vec // held by containers that are warned or killed
+}
+
+func (n *node) usable() bool { return n.unavailable == "" }
+
+// SetNode adds a node, or updates it. Its containers stay, even if they no
+// longer fit.
+func (s *Scheduler) SetNode(spec Node) error {
+	if spec.Name == "" {
+		return errors.New("a node needs a name")
+	}
+	err := s.learn(namesIn(spec.Capacity))
+	capacity, invalid := s.vec(spec.Capacity)
+	if err == nil {
+		err = invalid
+	}
+	if err != nil {
+		return fmt.Errorf("node %s: %w", spec.Name, err)
+	}
+	p, n := s.partition(spec.Label), s.nodes[spec.Name]
+	if limit, known := noLimit(), p.known.plus(&capacity, 2); !limit.covers(&known) {
+		return fmt.Errorf("node %s takes the cluster past the limit of 2^61 of one resource", spec.Name)
+	}
+	var running []*Allocation
+	switch {
+	case n == nil:
+		n = &node{name: spec.Name}
+		s.nodes[n.name] = n
+	case n.partition == p && n.rackName == spec.Rack && n.capacity == capacity && n.unavailable == spec.Unavailable:
+		return nil
+	default:
+		running = s.unlink(n)
+	}
+	n.partition, n.rackName, n.unavailable = p, spec.Rack, spec.Unavailable
+	n.capacity, n.free, n.open = capacity, capacity, capacity
+	if p.racks[n.rackName] == nil {
+		p.racks[n.rackName] = &rack{nodes: nodeIndex{scope: inRack}}
+	}
+	n.rack = p.racks[n.rackName]
+	p.nodes.add(n)
+	n.rack.nodes.add(n)
+	n.count(+1)
+	n.reindex()
+	for _, c := range running {
+		s.charge(c)
+	}
+	p.unparkAll()
+	s.wakeLocal(n)
+	s.changed = true
+	return nil
+}
+
+// RemoveNode forgets a node and releases its containers.
+func (s *Scheduler) RemoveNode(name string) {
+	n := s.nodes[name]
+	if n == nil {
+		return
+	}
+	for len(n.allocations) > 0 {
+		s.Release(n.allocations[0])
+	}
+	s.unlink(n)
+	delete(s.nodes, name)
+	s.changed = true
+}
+
+// unlink takes a node out of its partition, and returns its containers, which
+// are off the books.
+func (s *Scheduler) unlink(n *node) []*Allocation {
+	for len(n.reservations) > 0 {
+		s.unreserve(n.reservations[0])
+	}
+	running := slices.SortedFunc(slices.Values(n.allocations), oldestFirst)
+	for _, c := range running {
+		s.spare(c)
+		s.uncharge(c)
+	}
+	n.count(-1)
+	n.partition.nodes.remove(n)
+	if n.rack.nodes.remove(n); len(n.rack.nodes.nodes) == 0 {
+		delete(n.partition.racks, n.rackName)
+	}
+	return running
+}
+
+// count adds an empty node to its partition's totals, or takes it out.
+func (n *node) count(by int) {
+	p := n.partition
+	p.countModel(&n.capacity, by)
+	if n.usable() {
+		p.total.add(&n.capacity, by)
+		p.free.add(&n.capacity, by)
+	}
+}
+
+// reindex follows a change to the node's open room.
+func (n *node) reindex() {
+	var fits classSet
+	if p := n.partition; n.usable() {
+		fits = p.within(&n.open, 1<<len(p.classes)-1)
+	}
+	n.setFits(fits)
+}
+
+func (n *node) setFits(fits classSet) {
+	if fits != n.fits {
+		n.fits = fits
+		n.partition.nodes.set(n.slot[inPartition], fits)
+		n.rack.nodes.set(n.slot[inRack], fits)
+	}
+}
+
+// besideMasters is the room that the node would have once its tasks ended.
+func (n *node) besideMasters() *vec {
+	room := n.capacity.plus(&n.masters, -1)
+	return &room
+}

@@ -1,0 +1,298 @@
+package scheduler
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"github.com/bobbin-run/bobbin/rm/queues"
+)
+
+const (
+	// Each round of preemption warns at most roundPart of a partition, beyond
+	// which it starts on no further ask.
+	roundInterval = time.Second
+	roundPart     = 0.1
+	// A Fair queue starves below this part of its share.
+	fairThreshold = 0.5
+	// A Capacity queue this close above its guarantee is left alone.
+	deadZone = 0.1
+	// killPatience is how long a killed container may take to be released
+	// before the room stops being held for the ask that it was killed for.
+	killPatience = time.Minute
+)
+
+// preempt kills the containers whose grace has run out, and warns more on
+// behalf of the queues that have starved for long enough.
+//
+// It cannot oscillate: a queue takes only up to its share, and loses only what
+// leaves it at or above its share, where it does not starve.
+func (s *Scheduler) preempt(p *partition) {
+	s.killOverdue(p)
+	if !s.preemption {
+		return
+	}
+	starved := s.starvedLeaves(p)
+	if len(starved) == 0 {
+		return
+	}
+	if s.now < p.nextRound {
+		s.reviewAt(p.nextRound)
+		return
+	}
+	p.nextRound = s.now + roundInterval
+	h := newHunt(s, p)
+	for _, leaf := range starved {
+		if h.spent() {
+			break
+		}
+		h.feed(leaf)
+	}
+	if h.taken != (vec{}) {
+		s.reviewAt(p.nextRound)
+	}
+}
+
+// starvedLeaves keeps each leaf's clock, and returns those whose time is up,
+// the neediest first.
+func (s *Scheduler) starvedLeaves(p *partition) []*account {
+	var starved []*account
+	var walk func(*account)
+	walk = func(a *account) {
+		if a.leafBooks == nil {
+			for _, child := range a.children.accounts {
+				walk(child)
+			}
+			return
+		}
+		switch {
+		case a.taking && a.satisfaction() < 1-epsilon:
+		case !a.starving():
+			a.starvedSince, a.taking = never, false
+		default:
+			a.starvedSince = min(a.starvedSince, s.now)
+			if a.taking = s.now >= a.starvedSince+s.starvation; !a.taking {
+				s.reviewAt(a.starvedSince + s.starvation)
+			}
+		}
+		if a.taking {
+			starved = append(starved, a)
+		}
+	}
+	walk(p.root)
+	slices.SortFunc(starved, func(a, b *account) int {
+		return cmp.Or(cmp.Compare(a.satisfaction(), b.satisfaction()), cmp.Compare(a.queue.path, b.queue.path))
+	})
+	return starved
+}
+
+// satisfaction is the part of its share that the account holds.
+func (a *account) satisfaction() float64 {
+	p := a.partition
+	if share := p.dominant(a.share); share > 0 {
+		return p.dominant(a.used.amount()) / share
+	}
+	return 1
+}
+
+// starving reports whether a leaf is short of its share, and it or an ancestor
+// is also short of what it was promised.
+func (a *account) starving() bool {
+	p := a.partition
+	for ; a.parent != nil && a.satisfaction() < 1-epsilon; a = a.parent {
+		q := a.queue
+		if q.kind == queues.Capacity && p.dominant(a.used.amount()) < q.guaranteed()*(1-epsilon) ||
+			q.kind == queues.Fair && (a.satisfaction() < fairThreshold || q.hasMin && q.partOfMin(&a.used) < 1) {
+			return true
+		}
+	}
+	return false
+}
+
+// staying is what the account will hold once its doomed containers are gone.
+func (a *account) staying() vec { return a.used.plus(&a.doomed, -1) }
+
+// keepsShare reports whether the account, left with rest by the loss of a
+// container of the given size, still has its share.
+func (a *account) keepsShare(rest vec, size *vec) bool {
+	p, lost := a.partition, size.amount()
+	d := p.scarcest(&lost)
+	return float64(rest[d]) >= a.share[d]*(1-epsilon) && p.dominant(rest.amount()) >= p.dominant(a.share)*(1-epsilon)
+}
+
+func (s *Scheduler) killOverdue(p *partition) {
+	for _, c := range slices.Clone(p.warned) {
+		if c.fate != warned {
+			continue
+		}
+		if c.killAt > s.now {
+			s.reviewAt(c.killAt)
+		} else if s.stillWanted(c) {
+			s.setFate(c, killed)
+		} else {
+			s.dropClaims(c.node)
+			s.spare(c)
+		}
+	}
+}
+
+// stillWanted reports whether the reason for a warning has lasted. The victim's
+// queue may have given other containers back since.
+func (s *Scheduler) stillWanted(c *Allocation) bool {
+	if len(c.node.reservations) == 0 || c.node.reservations[0].kind != preempting {
+		return c.node.partition.stuckSince != never
+	}
+	leaf := c.seat.leaf()
+	return leaf.keepsShare(leaf.used.plus(&leaf.dying, -1).plus(&c.size, -1), &c.size)
+}
+
+func (s *Scheduler) dropClaims(n *node) {
+	for len(n.reservations) > 0 {
+		s.unreserve(n.reservations[0])
+	}
+}
+
+func (s *Scheduler) warn(c *Allocation) {
+	c.killAt = s.now + s.grace
+	s.setFate(c, warned)
+	s.reviewAt(c.killAt)
+}
+
+// spare withdraws a container's warning, if it has one.
+func (s *Scheduler) spare(c *Allocation) {
+	if c.fate == warned {
+		s.setFate(c, safe)
+	}
+}
+
+// spareSurplus withdraws the warnings on n that its reservations can do without.
+func (s *Scheduler) spareSurplus(n *node) {
+	if n.doomed == (vec{}) || slices.ContainsFunc(n.reservations, func(r *reservation) bool { return r.forHeadroom }) {
+		return
+	}
+	claimed := len(n.reservations) > 0 && n.reservations[0].kind == preempting
+	for _, c := range slices.SortedFunc(slices.Values(n.allocations), oldestFirst) {
+		if !claimed && c.Master && n.partition.stuckSince != never {
+			continue // warned to break a deadlock
+		}
+		if surplus := n.open.plus(&n.doomed, 1); !claimed || surplus.covers(&c.size) {
+			s.spare(c)
+		}
+	}
+}
+
+func (s *Scheduler) setFate(c *Allocation, to fate) {
+	p := c.node.partition
+	if c.fate == warned {
+		p.warned = without(p.warned, c)
+	}
+	c.countDoomed(-1)
+	c.fate = to
+	c.countDoomed(+1)
+	if to == warned {
+		p.warned = append(p.warned, c)
+	}
+	s.noticed = append(s.noticed, c)
+}
+
+// countDoomed enters a container that is warned or killed in the sums of those.
+func (c *Allocation) countDoomed(by int) {
+	if c.fate == safe {
+		return
+	}
+	c.node.doomed.add(&c.size, by)
+	for a := &c.seat.account; a != nil; a = a.parent {
+		a.doomed.add(&c.size, by)
+	}
+	if c.fate == killed {
+		c.seat.leaf().dying.add(&c.size, by)
+	}
+}
+
+// announce adds to d what the caller has not yet heard about c.
+func (s *Scheduler) announce(c *Allocation, d *Decisions) {
+	deadline := s.epoch.Add(c.killAt)
+	switch {
+	case c.fate == warned && (c.told != warned || !c.Deadline.Equal(deadline)):
+		c.Deadline, d.Warned = deadline, append(d.Warned, c)
+	case c.fate == safe && c.told == warned:
+		c.Deadline, d.Spared = time.Time{}, append(d.Spared, c)
+	case c.fate == killed && c.told != killed:
+		d.Killed = append(d.Killed, c)
+	}
+	c.told = c.fate
+}
+
+// breakDeadlock deals with masters that did not declare their tasks' size, and
+// now block each other: no task runs, and each waits for room that the others
+// hold. The newest is preempted, even with preemption off, and what it asked
+// for counts as declared when it comes back.
+func (s *Scheduler) breakDeadlock(p *partition) {
+	victim := p.deadlockVictim()
+	if victim == nil {
+		if p.stuckSince != never {
+			p.stuckSince = never
+			for _, c := range slices.Clone(p.warned) {
+				s.spareSurplus(c.node)
+			}
+		}
+		return
+	}
+	p.stuckSince = min(p.stuckSince, s.now)
+	if at := p.stuckSince + s.starvation; at > s.now {
+		s.reviewAt(at)
+	} else if p.root.doomed == (vec{}) {
+		k := victim.seat.asks.top()
+		k.app.task, k.app.Gang, k.app.Label = k.size, k.batch(), k.label
+		s.warn(victim)
+	}
+}
+
+func (p *partition) deadlockVictim() *Allocation {
+	if p.root.tasks > 0 {
+		return nil
+	}
+	var newest *Allocation
+	masters := 0
+	for _, t := range p.seats {
+		if t.newest == nil {
+			continue
+		}
+		if k := t.asks.top(); k == nil || !k.crowdedOut() {
+			return nil
+		}
+		if masters++; newest == nil || t.newest.seq > newest.seq {
+			newest = t.newest
+		}
+	}
+	if masters < 2 {
+		return nil
+	}
+	return newest
+}
+
+// crowdedOut reports whether the masters of other applications are all that
+// keeps k from ever fitting.
+func (k *ask) crowdedOut() bool {
+	t, need, blocked := k.seat, k.need(), !k.placeable()
+	for a := t.leaf(); a != nil; a = a.parent {
+		if alone := a.max.plus(&t.masters, -1); !alone.covers(&need) {
+			return false
+		}
+		room := a.max.plus(&a.masters, -1)
+		blocked = blocked || !room.covers(&need)
+	}
+	if !blocked {
+		return false
+	}
+	slots := 0
+	for _, n := range t.partition.nodes.nodes {
+		if room := n.capacity; k.app.mayUse(n) {
+			if t.newest != nil && t.newest.node == n {
+				room.add(&t.masters, -1)
+			}
+			slots += room.holds(&k.size)
+		}
+	}
+	return slots >= k.batch()
+}
