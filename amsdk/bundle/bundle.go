@@ -1,0 +1,84 @@
+// Package bundle builds, packs and reads job bundles.
+//
+// A bundle is a zip archive:
+//
+//	manifest.json       the format version, and the framework that runs the job
+//	modules/job.wasm    the job
+//	files/...           data that travels with it
+//
+// The same contents always pack into the same bytes, so a bundle's digest names
+// the job in every cache between the client and the nodes.
+package bundle
+
+import (
+	"archive/zip"
+	"bytes"
+	"compress/flate"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"slices"
+)
+
+// Format is the newest version of the bundle format that this package reads,
+// and the one that it writes.
+const Format = 1
+
+// Limits on a bundle.
+const (
+	MaxSize         = 512 << 20 // the archive
+	MaxUnpackedSize = 1 << 30   // all members together
+	MaxModuleSize   = 256 << 20
+	MaxMembers      = 10_000
+
+	maxManifestSize = 64 << 10
+	maxNameLength   = 1024
+)
+
+const (
+	manifestMember = "manifest.json"
+	moduleMember   = "modules/job.wasm"
+	filesPrefix    = "files/"
+
+	mapReduce = "mapreduce"
+	wasmMagic = "\x00asm"
+)
+
+// A Manifest says what a bundle is.
+type Manifest struct {
+	Format    int    `json:"format"`
+	Framework string `json:"framework"`
+}
+
+// Pack returns the bundle of a MapReduce job. Files are named by relative paths
+// with slashes.
+func Pack(module []byte, files map[string][]byte) ([]byte, error) {
+	manifest, err := json.Marshal(Manifest{Format: Format, Framework: mapReduce})
+	if err != nil {
+		return nil, err
+	}
+	var packed bytes.Buffer
+	archive := zip.NewWriter(&packed)
+	// Packing is part of every run from source, so it favours time over size.
+	archive.RegisterCompressor(zip.Deflate, func(w io.Writer) (io.WriteCloser, error) { return flate.NewWriter(w, flate.BestSpeed) })
+	add := func(name string, data []byte) {
+		w, createErr := archive.Create(name) // with no time or owner
+		if err = errors.Join(err, createErr); err == nil {
+			_, err = w.Write(data)
+		}
+	}
+	add(manifestMember, manifest)
+	add(moduleMember, module)
+	for _, name := range slices.Sorted(maps.Keys(files)) {
+		add(filesPrefix+name, files[name])
+	}
+	if err = errors.Join(err, archive.Close()); err == nil {
+		_, err = Read(bytes.NewReader(packed.Bytes()), int64(packed.Len()))
+	}
+	if err != nil {
+		return nil, fmt.Errorf("pack the bundle: %w", err)
+	}
+	return packed.Bytes(), nil
+}

@@ -1,0 +1,86 @@
+package client
+
+import (
+	"context"
+	"crypto/sha256"
+	"encoding/hex"
+	"fmt"
+	"io"
+	"net/http"
+
+	"connectrpc.com/connect"
+
+	"github.com/bobbin-run/bobbin/internal/ids"
+	"github.com/bobbin-run/bobbin/internal/rpc"
+)
+
+// Digest returns the name that a cluster gives to the bytes of r.
+func Digest(r io.Reader) (string, error) {
+	hash := sha256.New()
+	_, err := io.Copy(hash, r)
+	return hex.EncodeToString(hash.Sum(nil)), err
+}
+
+// Upload stores a blob on the cluster, unless the caller has it there already,
+// and returns its digest.
+func (c *Client) Upload(ctx context.Context, r io.ReaderAt, size int64) (string, error) {
+	digest, err := Digest(io.NewSectionReader(r, 0, size))
+	if err != nil {
+		return "", err
+	}
+	ignore := func(io.Reader) error { return nil }
+	// Any refusal is left to the PUT, whose answer has room for the reason.
+	err = c.persist(ctx, func() error {
+		if err := c.transfer(ctx, http.MethodHead, digest, nil, ignore); err == nil || rpc.Transient(err) {
+			return err
+		}
+		return c.transfer(ctx, http.MethodPut, digest, io.NewSectionReader(r, 0, size), ignore)
+	})
+	return digest, err
+}
+
+// Download returns a blob that the caller may read, of at most limit bytes.
+func (c *Client) Download(ctx context.Context, digest string, limit int64) (data []byte, err error) {
+	if err := ids.CheckDigest(digest); err != nil {
+		return nil, err
+	}
+	err = c.persist(ctx, func() error {
+		return c.transfer(ctx, http.MethodGet, digest, nil, func(body io.Reader) (err error) {
+			if data, err = io.ReadAll(io.LimitReader(body, limit+1)); err != nil {
+				return connect.NewError(connect.CodeUnavailable, err)
+			}
+			return nil
+		})
+	})
+	switch sum := sha256.Sum256(data); {
+	case err != nil:
+		return nil, err
+	case int64(len(data)) > limit:
+		return nil, fmt.Errorf("blob %s is larger than %d bytes", digest, limit)
+	case hex.EncodeToString(sum[:]) != digest:
+		return nil, fmt.Errorf("blob %s arrived damaged: it does not match its digest", digest)
+	}
+	return data, nil
+}
+
+func (c *Client) transfer(ctx context.Context, method, digest string, body *io.SectionReader, receive func(io.Reader) error) error {
+	request, err := http.NewRequestWithContext(ctx, method, rpc.ManagerURL+"/blobs/"+digest, nil)
+	if err != nil {
+		return err
+	}
+	if body != nil && body.Size() > 0 {
+		request.Body, request.ContentLength = io.NopCloser(body), body.Size()
+	}
+	response, err := c.manager.Do(request)
+	if err != nil {
+		return err
+	}
+	defer response.Body.Close()
+	if err := rpc.ResponseError(response); err != nil {
+		if response.Header.Get(rpc.RetryHeader) != "" {
+			return rpc.Errorf(connect.CodeUnavailable, "%s", rpc.Message(err))
+		}
+		return err
+	}
+	return receive(response.Body)
+}
