@@ -1,0 +1,37 @@
+// Package door is the one way out of a container, from both sides. It knows
+// nothing of tokens, grants or the cluster: the agent decides what a caller may do.
+//
+// A container inherits one end of a unix datagram socket pair. It knocks by
+// sending a byte that names a kind of connection. The agent answers with the same
+// byte and one end of a new stream socket pair, or with the byte alone when the
+// container has too many connections. Descriptors only ever travel inward.
+//
+// The datagram pair outlives the agent, since the container's init holds the
+// agent's end too. After a restart the container simply knocks again.
+package door
+
+const (
+	// Env is the variable that holds the door's descriptor number.
+	Env = "BOBBIN_DOOR"
+	// CallerHeader carries the calling container's id to a master. The agent sets it.
+	CallerHeader = "Bobbin-Caller"
+
+	// ManagerHost and MasterHost name the ResourceManager and the application's
+	// master on a gateway connection. A node is its name followed by NodeSuffix.
+	ManagerHost = "rm"
+	MasterHost  = "master"
+	NodeSuffix  = ".node"
+
+	// MaxConnections bounds the connections that one container has knocked for and keeps open.
+	MaxConnections = 256
+)
+
+// The kinds of connection.
+const (
+	// kindGateway carries HTTP/1.1 from the container to the agent.
+	kindGateway = 'g'
+	// kindListen carries connections inward, each as one byte with a descriptor.
+	kindListen = 'l'
+	// kindFiles carries the requests and answers of wire.go.
+	kindFiles = 'f'
+)
