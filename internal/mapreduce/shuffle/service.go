@@ -4,7 +4,7 @@
 // A request names a map output and a partition, and optionally how many bytes
 // of it the client already has:
 //
-//	GET /NAME?partition=3&skip=65536
+//	GET /CONTAINER/NAME?partition=3&skip=65536
 //
 // The answer is that partition's segment, which carries its own checksums.
 package shuffle
@@ -15,8 +15,8 @@ import (
 	"io/fs"
 	"net/http"
 	"os"
-	"path"
 	"strconv"
+	"strings"
 
 	"github.com/bobbin-run/bobbin/internal/mapreduce/segment"
 )
@@ -24,9 +24,9 @@ import (
 // Name is what a node calls the service.
 const Name = "shuffle"
 
-// Service answers one request. The node gives it open, which finds the files
-// that the caller's application has kept there, and no others.
-func Service(w http.ResponseWriter, r *http.Request, open func(name string) (*os.File, error)) {
+// Service answers one request. The node gives it the store that holds the
+// files of the caller's application, and no others.
+func Service(w http.ResponseWriter, r *http.Request, store *os.Root) {
 	query := r.URL.Query()
 	partition, err := strconv.Atoi(query.Get("partition"))
 	var skip int64
@@ -34,10 +34,10 @@ func Service(w http.ResponseWriter, r *http.Request, open func(name string) (*os
 		skip, err = strconv.ParseInt(query.Get("skip"), 10, 64)
 	}
 	if err != nil || r.Method != http.MethodGet {
-		http.Error(w, "want GET NAME?partition=NUMBER&skip=BYTES", http.StatusBadRequest)
+		http.Error(w, "want GET CONTAINER/NAME?partition=NUMBER&skip=BYTES", http.StatusBadRequest)
 		return
 	}
-	file, err := open(path.Base(r.URL.Path))
+	file, err := store.Open(strings.TrimPrefix(r.URL.Path, "/"))
 	if errors.Is(err, fs.ErrNotExist) {
 		http.Error(w, "the node has no such map output", http.StatusNotFound)
 		return

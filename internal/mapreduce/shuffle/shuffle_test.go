@@ -6,7 +6,6 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"os"
-	"path/filepath"
 	"strings"
 	"testing"
 	"testing/iotest"
@@ -22,8 +21,12 @@ func (t transport) RoundTrip(r *http.Request) (*http.Response, error) { return t
 
 // newClient serves a map output named "m", and passes each answer through network.
 func newClient(t *testing.T, network func(*http.Response) error) Client {
-	dir := t.TempDir()
-	file, err := os.Create(filepath.Join(dir, "m"))
+	store, err := os.OpenRoot(t.TempDir())
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() { _ = store.Close() })
+	file, err := store.Create("m")
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -37,7 +40,7 @@ func newClient(t *testing.T, network func(*http.Response) error) Client {
 	}
 	return Client{URL: func(node string) string { return "http://" + node }, HTTP: &http.Client{Transport: transport(func(r *http.Request) (*http.Response, error) {
 		w := httptest.NewRecorder()
-		Service(w, r, func(name string) (*os.File, error) { return os.Open(filepath.Join(dir, name)) })
+		Service(w, r, store)
 		response := w.Result()
 		if err := network(response); err != nil {
 			return nil, err

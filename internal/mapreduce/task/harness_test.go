@@ -47,9 +47,9 @@ type harness struct {
 
 func newHarness(tb testing.TB) *harness {
 	h := &harness{dir: tb.TempDir(), splitSize: 1 << 30, reducers: 1, afterTask: func(*mapreducev1.Task) {}}
-	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		shuffle.Service(w, r, func(name string) (*os.File, error) { return os.Open(filepath.Join(h.dir, name)) })
-	}))
+	store := must(os.OpenRoot(h.dir))
+	tb.Cleanup(func() { _ = store.Close() })
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { shuffle.Service(w, r, store) }))
 	tb.Cleanup(server.Close)
 	server.Client().Transport.(*http.Transport).MaxIdleConnsPerHost = 64
 	h.Runner = Runner{

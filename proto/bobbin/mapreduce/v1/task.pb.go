@@ -121,11 +121,10 @@ func (x *NextTaskRequest) GetResult() *Result {
 	return nil
 }
 
-// With neither field set, the worker calls again.
 type NextTaskResponse struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Task          *Task                  `protobuf:"bytes,1,opt,name=task,proto3" json:"task,omitempty"`
-	Exit          bool                   `protobuf:"varint,2,opt,name=exit,proto3" json:"exit,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Unset, the worker exits.
+	Task          *Task `protobuf:"bytes,1,opt,name=task,proto3" json:"task,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -165,13 +164,6 @@ func (x *NextTaskResponse) GetTask() *Task {
 		return x.Task
 	}
 	return nil
-}
-
-func (x *NextTaskResponse) GetExit() bool {
-	if x != nil {
-		return x.Exit
-	}
-	return false
 }
 
 type ReportProgressRequest struct {
@@ -752,10 +744,9 @@ const file_bobbin_mapreduce_v1_task_proto_rawDesc = "" +
 	"\n" +
 	"\x1ebobbin/mapreduce/v1/task.proto\x12\x13bobbin.mapreduce.v1\"F\n" +
 	"\x0fNextTaskRequest\x123\n" +
-	"\x06result\x18\x01 \x01(\v2\x1b.bobbin.mapreduce.v1.ResultR\x06result\"U\n" +
+	"\x06result\x18\x01 \x01(\v2\x1b.bobbin.mapreduce.v1.ResultR\x06result\"A\n" +
 	"\x10NextTaskResponse\x12-\n" +
-	"\x04task\x18\x01 \x01(\v2\x19.bobbin.mapreduce.v1.TaskR\x04task\x12\x12\n" +
-	"\x04exit\x18\x02 \x01(\bR\x04exit\"c\n" +
+	"\x04task\x18\x01 \x01(\v2\x19.bobbin.mapreduce.v1.TaskR\x04task\"c\n" +
 	"\x15ReportProgressRequest\x12\x18\n" +
 	"\aattempt\x18\x01 \x01(\x04R\aattempt\x12\x1a\n" +
 	"\bfraction\x18\x02 \x01(\x01R\bfraction\x12\x14\n" +

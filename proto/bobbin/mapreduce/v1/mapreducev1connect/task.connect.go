@@ -43,7 +43,7 @@ const (
 // TaskServiceClient is a client for the bobbin.mapreduce.v1.TaskService service.
 type TaskServiceClient interface {
 	// NextTask reports the task before, and answers as soon as there is another
-	// or the worker should exit, or after a while. Repeating a call changes nothing.
+	// or the worker should exit. Repeating a call changes nothing.
 	NextTask(context.Context, *v1.NextTaskRequest) (*v1.NextTaskResponse, error)
 	// ReportProgress restarts a task's timeout.
 	ReportProgress(context.Context, *v1.ReportProgressRequest) (*v1.ReportProgressResponse, error)
@@ -102,7 +102,7 @@ func (c *taskServiceClient) ReportProgress(ctx context.Context, req *v1.ReportPr
 // TaskServiceHandler is an implementation of the bobbin.mapreduce.v1.TaskService service.
 type TaskServiceHandler interface {
 	// NextTask reports the task before, and answers as soon as there is another
-	// or the worker should exit, or after a while. Repeating a call changes nothing.
+	// or the worker should exit. Repeating a call changes nothing.
 	NextTask(context.Context, *v1.NextTaskRequest) (*v1.NextTaskResponse, error)
 	// ReportProgress restarts a task's timeout.
 	ReportProgress(context.Context, *v1.ReportProgressRequest) (*v1.ReportProgressResponse, error)
