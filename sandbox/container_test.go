@@ -233,6 +233,18 @@ func testAdopt(t *testing.T, config Config) {
 	must(t, c.Remove())
 }
 
+func TestTetheredContainersDieWithTheirAgent(t *testing.T) {
+	r := newRig(t, Config{Isolation: Monitor, Tethered: true})
+	orphan, other := r.start(Task{Payload: act("stubborn")}, Options{}), r.start(Task{Payload: act("stubborn")}, Options{})
+	orphan.detach() // As the agent's death would.
+	eventually(t, "the exit file", func() bool {
+		_, err := os.Stat(filepath.Join(orphan.dir, pid1.ExitFile))
+		return err == nil
+	})
+	must(t, r.Close())
+	r.expect(other, Killed)
+}
+
 func TestAdoptRefusals(t *testing.T) {
 	r, dir := monitored(t), t.TempDir()
 	if _, _, err := r.Adopt(dir); !errors.Is(err, fs.ErrNotExist) {

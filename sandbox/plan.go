@@ -37,6 +37,7 @@ func (r *Runtime) plan(spec *specs.Spec, options Options) (*pid1.Plan, error) {
 		HostNetwork: !slices.ContainsFunc(spec.Linux.Namespaces, func(ns specs.LinuxNamespace) bool {
 			return ns.Type == specs.NetworkNamespace
 		}),
+		Tethered: r.config.Tethered,
 		Timeout:  options.Timeout,
 		Grace:    cmp.Or(options.Grace, defaultGrace),
 		LogLimit: int64(cmp.Or(options.LogLimit, defaultLogLimit)),

@@ -55,6 +55,9 @@ type Config struct {
 	IO IOLimits
 	// SystemFolders are shown to containers, read-only, beside the usual ones.
 	SystemFolders []string
+	// Tethered kills the containers when this process closes the runtime or
+	// dies. It is for an agent that no other will succeed.
+	Tethered bool
 }
 
 // IOLimits are rates per second. Zero is no limit.
@@ -121,7 +124,8 @@ func (r *Runtime) Isolation() Isolation {
 }
 
 // Close lets go of the containers that still run, for a later Adopt; their Wait
-// returns ErrDetached. If none does, no cgroup is left behind.
+// returns ErrDetached. If none does, or if they are Tethered and so killed, no
+// cgroup is left behind.
 func (r *Runtime) Close() error {
 	r.mu.Lock()
 	containers := r.containers
@@ -131,7 +135,11 @@ func (r *Runtime) Close() error {
 		return nil
 	}
 	for c := range containers {
-		c.detach()
+		if r.config.Tethered {
+			c.Kill()
+		} else {
+			c.detach()
+		}
 	}
 	r.watchers.Wait()
 	if r.cgroups == nil {

@@ -50,8 +50,8 @@ const (
 
 // Start starts a container in dir, a folder that is the container's alone. It
 // returns once init runs: a payload that cannot be started, such as a program
-// that does not exist, shows in the Exit. After an error, dir is the caller's
-// to remove.
+// that does not exist, shows in the Exit. The spec's writable mounts are handed
+// to the payload's user. After an error, dir is the caller's to remove.
 func (r *Runtime) Start(dir string, spec *specs.Spec, options Options) (*Container, error) {
 	if (options.Door == nil) != (options.AgentDoor == nil) {
 		return nil, errors.New("start a container: give both ends of the door, or neither")

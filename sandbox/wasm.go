@@ -48,10 +48,7 @@ func runGuest(moduleDir, memory string, args []string) (int, error) {
 	if err != nil {
 		return 1, err
 	}
-	if limit > 0 {
-		// What the host holds counts against the guest's limit.
-		debug.SetMemoryLimit(limit / 2)
-	}
+	settleHeap()
 	var env []string
 	for _, entry := range os.Environ() {
 		if entry, ok := strings.CutPrefix(entry, guestPrefix); ok {
@@ -62,6 +59,20 @@ func runGuest(moduleDir, memory string, args []string) (int, error) {
 		Args: args, Env: env, Dir: ".", Memory: resource.Bytes(limit),
 		Stdin: os.Stdin, Stdout: os.Stdout, Stderr: os.Stderr,
 	})
+}
+
+// settleHeap gives back the garbage of loading, which counts against the guest's
+// limit. It also turns off periodic collections: one cannot stop a guest that
+// makes no host call, and would spend the container's CPU on trying.
+func settleHeap() {
+	const slack = 16 * resource.MiB
+	var stats runtime.MemStats
+	if runtime.ReadMemStats(&stats); stats.NumGC > 0 {
+		debug.FreeOSMemory()
+		runtime.ReadMemStats(&stats)
+	}
+	debug.SetGCPercent(-1)
+	debug.SetMemoryLimit(int64(stats.Sys-stats.HeapReleased) + int64(slack))
 }
 
 func exitWith(status int, err error) {

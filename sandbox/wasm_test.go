@@ -39,7 +39,13 @@ func TestWasmExit(t *testing.T) {
 	}
 }
 
-func TestGuestThatNeverYieldsDiesOfSIGTERM(t *testing.T) {
+func TestEndlessRecursionIsATrap(t *testing.T) {
+	r := monitored(t)
+	c := r.start(Task{Payload: r.compile(wasmtest.Command{Body: wasmtest.Recurse}), Memory: 256 * resource.MiB}, Options{})
+	mustContain(t, r.expect(c, Failed).Message, "stack overflow")
+}
+
+func TestWasmThatNeverYieldsDiesOfSIGTERM(t *testing.T) {
 	r := monitored(t)
 	guest := r.compile(wasmtest.Command{Data: "ready", Body: slices.Concat(wasmtest.Write(1, 5), wasmtest.Spin)})
 	c := r.start(Task{Payload: guest}, Options{Grace: time.Hour})
@@ -50,7 +56,7 @@ func TestGuestThatNeverYieldsDiesOfSIGTERM(t *testing.T) {
 	}
 }
 
-func TestGuestVariablesDoNotSteerTheHost(t *testing.T) {
+func TestWasmVariablesDoNotSteerTheHost(t *testing.T) {
 	r := monitored(t)
 	if out := r.succeed(Task{Payload: r.compile(wasmtest.Command{}), Env: []string{"GODEBUG=inittrace=1"}}); out != "" {
 		t.Errorf("the host obeyed: %.200s", out)

@@ -41,6 +41,9 @@ func (c *control) answer(fd int) {
 	defer conn.Close()
 	c.conns.Store(fd, nil)
 	defer c.conns.Delete(fd)
+	if c.plan.Tethered {
+		defer func() { c.ends <- ending{Stopped, 0} }()
+	}
 	for request := make([]byte, 1); ; {
 		if _, err := conn.Read(request); err != nil {
 			return

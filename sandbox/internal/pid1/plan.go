@@ -88,6 +88,9 @@ type Plan struct {
 	// UserProcesses is the payload's RLIMIT_NPROC, unless it is zero.
 	UserProcesses uint64
 
+	// Tethered ends the container when the agent hangs up.
+	Tethered bool
+
 	Timeout, Grace time.Duration
 	LogLimit       int64
 	Scratch        int64

@@ -1,0 +1,107 @@
+//go:build linux
+
+package main
+
+import (
+	"context"
+	"encoding/json"
+	"go/ast"
+	"go/parser"
+	"go/token"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+)
+
+// A suite is one package's guest tests.
+type suite struct {
+	importPath, dir string
+	tests           []string
+	prepare         [][]string
+}
+
+// guestGo is the go command, set to build static programs for the guest.
+func guestGo(args ...string) []string {
+	return append([]string{"env", "GOOS=linux", "GOARCH=amd64", "CGO_ENABLED=0", "go"}, args...)
+}
+
+type listing struct {
+	ImportPath, Dir           string
+	TestGoFiles, XTestGoFiles []string
+}
+
+func (l listing) testFiles() (paths []string) {
+	for _, name := range slices.Concat(l.TestGoFiles, l.XTestGoFiles) {
+		paths = append(paths, filepath.Join(l.Dir, name))
+	}
+	return paths
+}
+
+func list(ctx context.Context, dir, tags string, packages []string) (listings []listing, err error) {
+	out, err := command(ctx, dir, append(guestGo("list", "-e", "-tags="+tags, "-json=ImportPath,Dir,TestGoFiles,XTestGoFiles"), packages...)...)
+	for decoder := json.NewDecoder(strings.NewReader(out)); err == nil && decoder.More(); {
+		var l listing
+		err = decoder.Decode(&l)
+		listings = append(listings, l)
+	}
+	return listings, err
+}
+
+// findSuites reads the test files that only the guest tag brings in.
+func findSuites(ctx context.Context, module string, packages []string, filter *regexp.Regexp) ([]suite, error) {
+	dir := ""
+	if len(packages) == 0 {
+		dir, packages = module, []string{"./..."}
+	}
+	plain, err := list(ctx, dir, "", packages)
+	if err != nil {
+		return nil, err
+	}
+	var ordinary []string
+	for _, l := range plain {
+		ordinary = append(ordinary, l.testFiles()...)
+	}
+	tagged, err := list(ctx, dir, "guest", packages)
+	if err != nil {
+		return nil, err
+	}
+	var suites []suite
+	for _, l := range tagged {
+		s := suite{importPath: l.ImportPath, dir: l.Dir}
+		for _, path := range l.testFiles() {
+			if slices.Contains(ordinary, path) {
+				continue
+			}
+			if err := s.read(path, filter); err != nil {
+				return nil, err
+			}
+		}
+		if len(s.tests) > 0 {
+			suites = append(suites, s)
+		}
+	}
+	return suites, nil
+}
+
+func (s *suite) read(path string, filter *regexp.Regexp) error {
+	file, err := parser.ParseFile(token.NewFileSet(), path, nil, parser.ParseComments)
+	if err != nil {
+		return err
+	}
+	for _, decl := range file.Decls {
+		if f, ok := decl.(*ast.FuncDecl); ok && f.Recv == nil {
+			if name := f.Name.Name; strings.HasPrefix(name, "Test") && name != "TestMain" && filter.MatchString(name) {
+				s.tests = append(s.tests, name)
+			}
+		}
+	}
+	for _, group := range file.Comments {
+		for _, comment := range group.List {
+			if line, ok := strings.CutPrefix(comment.Text, "//guest:prepare "); ok {
+				s.prepare = append(s.prepare, strings.Fields(line))
+			}
+		}
+	}
+	return nil
+}
