@@ -1,0 +1,120 @@
+package amsdk
+
+import (
+	"fmt"
+	"math"
+	"slices"
+	"strings"
+
+	"google.golang.org/protobuf/proto"
+
+	"github.com/bobbin-run/bobbin/internal/ids"
+	"github.com/bobbin-run/bobbin/internal/rpc"
+	pb "github.com/bobbin-run/bobbin/proto/bobbin/v1"
+)
+
+// An AskID names an ask within one attempt. It is never zero.
+type AskID uint64
+
+// An Ask requests containers of one size.
+type Ask struct {
+	Count    int
+	Resource Resource
+	// Priority orders the application's asks: higher goes first.
+	Priority int32
+	Placement
+	// Gang grants all the containers together, or none.
+	Gang bool
+}
+
+// Placement says where containers should run.
+type Placement struct {
+	// Nodes and Racks are preferences, given up after a bounded wait.
+	Nodes, Racks []string
+	// Label is required of the node. Empty means the application's own label.
+	Label string
+}
+
+func (a Ask) check() error {
+	if a.Count < 1 || a.Count > math.MaxInt32 {
+		return fmt.Errorf("the count must be from 1 to %d, not %d", math.MaxInt32, a.Count)
+	}
+	if a.Label != "" {
+		if err := ids.CheckName("label", a.Label); err != nil {
+			return err
+		}
+	}
+	return rpc.CheckResource(rpc.ToProto(a.Resource))
+}
+
+// Ask requests containers. Each arrives as a [Granted] event, unless one
+// [Refused] event ends the ask.
+func (m *Master) Ask(ask Ask) AskID {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.lastAsk++
+	id := m.lastAsk
+	if err := ask.check(); err != nil {
+		m.emit(Refused{id, err.Error()})
+		return id
+	}
+	message := &pb.Ask{
+		Id: uint64(id), Count: int32(ask.Count), Resource: rpc.ToProto(ask.Resource), Priority: ask.Priority,
+		Nodes: ask.Nodes, Racks: ask.Racks, Label: ask.Label, Gang: ask.Gang,
+	}
+	m.asks[id] = proto.CloneOf(message)
+	m.unsent.asks = append(m.unsent.asks, proto.CloneOf(message))
+	m.changed.wake()
+	return id
+}
+
+// Cancel lowers what an ask still waits for by count, or withdraws it if count is
+// zero. Grants that are already among the events still arrive.
+func (m *Master) Cancel(id AskID, count int) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	ask := m.asks[id]
+	if ask == nil || count < 0 {
+		return
+	}
+	if count == 0 || count >= int(ask.GetCount()) {
+		count = 0
+		delete(m.asks, id)
+	}
+	ask.Count -= int32(count)
+	m.unsent.cancels = append(m.unsent.cancels, &pb.Cancel{AskId: uint64(id), Count: int32(count)})
+	m.changed.wake()
+}
+
+// SetBlacklist replaces the list of nodes on which the application wants no containers.
+func (m *Master) SetBlacklist(nodes ...string) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.blacklist = &pb.Blacklist{Nodes: slices.Clone(nodes)}
+	m.unsent.blacklist = m.blacklist
+	m.changed.wake()
+}
+
+// SetProgress replaces what watchers see, with a copy of progress. It is cheap to
+// call often: only the latest is sent, a few times a second and with the verdict.
+func (m *Master) SetProgress(progress *Progress) {
+	progress = proto.CloneOf(progress)
+	if progress == nil {
+		progress = &Progress{}
+	}
+	// A message takes only UTF-8, and names often come from users' data.
+	texts := []*string{&progress.Status}
+	for _, stage := range progress.GetStages() {
+		texts = append(texts, &stage.Name)
+	}
+	for _, counter := range progress.GetCounters() {
+		texts = append(texts, &counter.Group, &counter.Name)
+	}
+	for _, text := range texts {
+		*text = strings.ToValidUTF8(*text, "\uFFFD")
+	}
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.progress, m.unsent.progress = progress, progress
+	m.progressed.wake()
+}

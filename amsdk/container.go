@@ -1,0 +1,143 @@
+package amsdk
+
+import (
+	"context"
+	"fmt"
+	"io/fs"
+	"net"
+	"net/http"
+	"os"
+	"strconv"
+	"strings"
+	"sync"
+
+	"github.com/bobbin-run/bobbin/internal/door"
+)
+
+// MasterURL is where a container's [Container.Client] finds the application's master.
+const MasterURL = "http://" + door.MasterHost
+
+// ServiceURL is where a container's [Container.Client] finds an auxiliary
+// service of a node. It has no final slash.
+func ServiceURL(node, service string) string { return nodeURL(node) + "/aux/" + service }
+
+func nodeURL(node string) string { return "http://" + node + door.NodeSuffix }
+
+// A Container is the one that this process runs in. It needs no network and no
+// credential: its node makes every call on its behalf.
+type Container struct {
+	ID          string
+	Application string
+	Node        string
+	Memory      Bytes
+	CPU         CPU
+
+	// Client reaches [MasterURL] and any [ServiceURL], and nothing else.
+	Client *http.Client
+	// Files reaches the paths that the container's launch grants.
+	Files Files
+
+	door *door.Door
+}
+
+// Self returns this process's container. From the first call on, child processes
+// cannot reach the cluster.
+func Self() (*Container, error) { return self() }
+
+var self = sync.OnceValues(func() (*Container, error) {
+	d, err := door.Inherited()
+	if err != nil {
+		return nil, err
+	}
+	return newContainer(d)
+})
+
+func newContainer(d *door.Door) (*Container, error) {
+	memory, err := envNumber("BOBBIN_MEMORY")
+	if err != nil {
+		return nil, err
+	}
+	millicores, err := envNumber("BOBBIN_MILLICORES")
+	if err != nil {
+		return nil, err
+	}
+	return &Container{
+		ID: os.Getenv("BOBBIN_CONTAINER_ID"), Application: os.Getenv("BOBBIN_APPLICATION_ID"), Node: os.Getenv("BOBBIN_NODE"),
+		Memory: Bytes(memory), CPU: CPU(millicores),
+		Client: &http.Client{Transport: d.Transport()}, Files: Files{d}, door: d,
+	}, nil
+}
+
+func envNumber(name string) (int64, error) {
+	n, err := strconv.ParseInt(os.Getenv(name), 10, 64)
+	if err != nil {
+		return 0, fmt.Errorf("read %s, which the node sets: %w", name, err)
+	}
+	return n, nil
+}
+
+// ModuleDir returns the folder that holds one of the launch's modules, compiled.
+func (c *Container) ModuleDir(name string) (string, error) {
+	dir := os.Getenv("BOBBIN_MODULE_" + strings.ToUpper(name))
+	if dir == "" {
+		return "", fmt.Errorf("the launch of %s has no module called %q", c.ID, name)
+	}
+	return dir, nil
+}
+
+// Listen returns the listener on which a master serves HTTP/1.1 at [MasterURL].
+// Only the application's own containers reach it. Call it once.
+func (c *Container) Listen(ctx context.Context) (net.Listener, error) { return c.door.Listen(ctx) }
+
+// Caller returns the id of the container that sent a request to a master's
+// listener. The node sets it, so a task cannot pose as another.
+func Caller(request http.Header) string { return request.Get(door.CallerHeader) }
+
+// Files are those on the container's node, named by absolute, clean paths. Errors
+// match [fs.ErrNotExist], [fs.ErrExist] and [fs.ErrPermission] as usual.
+type Files struct{ door *door.Door }
+
+// ErrInterrupted means that the node's agent restarted during a Create, Keep or
+// Rename, which may or may not have happened. Other calls are simply repeated.
+var ErrInterrupted = door.ErrInterrupted
+
+// Open opens a regular file for reading.
+func (f Files) Open(ctx context.Context, path string) (*os.File, error) {
+	return f.door.Open(ctx, path)
+}
+
+// Create creates a file that must not exist yet.
+func (f Files) Create(ctx context.Context, path string) (*os.File, error) {
+	return f.door.Create(ctx, path)
+}
+
+// Keep creates a file in the application's store on this node. The file counts
+// against the container's scratch disk, lasts until the application ends, and is
+// offered to the application by the node's auxiliary services.
+func (f Files) Keep(ctx context.Context, name string) (*os.File, error) {
+	return f.door.Keep(ctx, name)
+}
+
+// Stat describes a file or folder.
+func (f Files) Stat(ctx context.Context, path string) (fs.FileInfo, error) {
+	return f.door.Stat(ctx, path)
+}
+
+// ReadDir lists a folder of at most a million entries, sorted by name.
+func (f Files) ReadDir(ctx context.Context, path string) ([]fs.FileInfo, error) {
+	return f.door.ReadDir(ctx, path)
+}
+
+// MkdirAll creates a folder and its missing parents.
+func (f Files) MkdirAll(ctx context.Context, path string) error { return f.door.MkdirAll(ctx, path) }
+
+// Rename moves a file or folder to a path where nothing is.
+func (f Files) Rename(ctx context.Context, from, to string) error {
+	return f.door.Rename(ctx, from, to)
+}
+
+// RemoveAll removes path and all below it. A missing path is no error.
+func (f Files) RemoveAll(ctx context.Context, path string) error { return f.door.RemoveAll(ctx, path) }
+
+// SyncDir makes a folder's entries durable.
+func (f Files) SyncDir(ctx context.Context, path string) error { return f.door.SyncDir(ctx, path) }
