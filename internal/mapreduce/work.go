@@ -1,0 +1,231 @@
+package mapreduce
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"strconv"
+	"time"
+
+	"github.com/bobbin-run/bobbin/amsdk/mr/abi"
+	"github.com/bobbin-run/bobbin/internal/mapreduce/input"
+	"github.com/bobbin-run/bobbin/internal/mapreduce/job"
+	"github.com/bobbin-run/bobbin/internal/mapreduce/output"
+	"github.com/bobbin-run/bobbin/internal/mapreduce/task"
+	"github.com/bobbin-run/bobbin/internal/mapreduce/tracker"
+	mapreducev1 "github.com/bobbin-run/bobbin/proto/bobbin/mapreduce/v1"
+)
+
+// The tracker's first stage is the one task that gets the plan, so that no
+// guest runs in the master. The plan's stages follow it.
+const (
+	planning   = 0
+	firstStage = 1
+)
+
+// work is a job's tasks: what each one is given, and what came of it. Like the
+// tracker below it, it has no I/O and knows no containers.
+type work struct {
+	spec      job.Spec
+	committer output.Committer
+	master    int // this master's attempt, which keeps its names apart from an earlier one's
+	files     int
+	splits    []input.Split
+	reducers  int
+
+	tracker *tracker.Tracker
+	plan    []byte
+	stages  []stage // by the tracker's numbers
+	err     error   // why the job cannot finish
+}
+
+type stage struct {
+	name string
+	// results holds each task's latest success, also when its output was lost.
+	results []outcome
+	totals  counters // over results
+}
+
+type outcome struct {
+	*mapreducev1.Result
+	container string // that kept the output
+}
+
+// An assignment is an attempt that a worker has been given.
+type assignment struct {
+	tracker.Attempt
+	container string
+	task      *mapreducev1.Task
+	sources   []tracker.Attempt // that made each of the task's map outputs
+	place     string            // in its input, when it last reported
+}
+
+// newWork divides the input for a cluster that can run the given number of workers.
+func newWork(spec job.Spec, committer output.Committer, master int, files []input.File, workers int) (*work, error) {
+	w := &work{spec: spec, committer: committer, master: master, files: len(files), tracker: tracker.New(spec.MaxAttempts, spec.TaskTimeout)}
+	var err error
+	if w.splits, err = input.Divide(files, input.AutoSize(files, workers)); err != nil {
+		return nil, err
+	}
+	// A reducer for each split of a good size gets about as much to do, or less.
+	w.reducers = cmp.Or(spec.Reducers, min(len(w.splits), job.MaxReducers))
+	if spec.SplitSize != 0 {
+		if w.splits, err = input.Divide(files, int64(spec.SplitSize)); err != nil {
+			return nil, err
+		}
+	}
+	w.addStage("planning", 1, true)
+	return w, nil
+}
+
+func (w *work) addStage(name string, tasks int, durable bool) {
+	w.tracker.AddStage(tasks, durable)
+	w.stages = append(w.stages, stage{name: name, results: make([]outcome, tasks)})
+}
+
+func (w *work) planned() bool { return len(w.stages) > firstStage }
+
+func (w *work) finished() bool { return w.err != nil || w.tracker.Done() }
+
+// demand is how many workers could be busy now, beyond those that are. During
+// planning it counts the first stage, so that its workers start meanwhile.
+func (w *work) demand() int {
+	if !w.planned() {
+		return len(w.splits) - 1 + w.tracker.Runnable()
+	}
+	return w.tracker.Runnable()
+}
+
+// fileName is what an attempt's output is called.
+func (w *work) fileName(a tracker.Attempt) string {
+	return fmt.Sprintf("attempt-%d-%d", w.master, a.ID)
+}
+
+// assign starts a task in a container, or returns nil if none can start.
+func (w *work) assign(container, node string, now time.Time) *assignment {
+	attempt, ok := w.tracker.Start(node, now)
+	if !ok {
+		return nil
+	}
+	t := &mapreducev1.Task{Attempt: attempt.ID}
+	a := &assignment{Attempt: attempt, container: container, task: t}
+	if a.Stage == planning {
+		return a
+	}
+	t.Plan, t.Stage, t.Index, t.Partitions = w.plan, int32(a.Stage-firstStage), int32(a.Index), int32(w.reducers)
+	if t.Destination = w.fileName(attempt); a.Stage == len(w.stages)-1 {
+		t.Destination = w.committer.AttemptPath(t.Destination)
+	}
+	if a.Stage == firstStage {
+		t.Pieces, t.InputBytes = task.Pieces(w.splits[a.Index]), w.splits[a.Index].Size()
+		return a
+	}
+	before := w.stages[a.Stage-1]
+	t.InputBytes = before.totals.bytesWritten / int64(w.reducers)
+	for i, result := range before.results {
+		source := w.tracker.Winner(a.Stage-1, i)
+		a.sources = append(a.sources, source)
+		t.MapOutputs = append(t.MapOutputs, &mapreducev1.MapOutput{Node: source.Node, Name: result.container + "/" + w.fileName(source), WidestBytes: result.WidestBytes})
+	}
+	return a
+}
+
+// report takes a worker's result.
+func (w *work) report(a *assignment, result *mapreducev1.Result) {
+	failure := result.Failure
+	switch {
+	case failure == nil:
+		w.succeed(a, result)
+	case failure.Kind == mapreducev1.FailureKind_FAILURE_KIND_JOB:
+		w.fail(a, tracker.Doomed, failure.Message)
+	case failure.Kind != mapreducev1.FailureKind_FAILURE_KIND_UNSPECIFIED && uint(failure.MapOutput) < uint(len(a.sources)):
+		w.tracker.Fail(a.ID, tracker.Interrupted)
+		w.loseOutput(a.sources[failure.MapOutput], failure)
+	default:
+		w.fail(a, tracker.Failed, failure.Message)
+	}
+}
+
+func (w *work) succeed(a *assignment, result *mapreducev1.Result) {
+	if !w.tracker.Succeed(a.ID) {
+		return
+	}
+	s := &w.stages[a.Stage]
+	s.totals.add(s.results[a.Index].GetCounters(), -1)
+	s.totals.add(result.Counters, 1)
+	s.results[a.Index] = outcome{result, a.container}
+	if a.Stage != planning {
+		return
+	}
+	plan, err := abi.ParsePlan(result.Plan)
+	if err != nil {
+		w.giveUp(err)
+		return
+	}
+	w.plan = result.Plan
+	tasks := len(w.splits)
+	for _, planned := range plan.Stages {
+		w.addStage(planned.Name, tasks, planned.Sink != abi.Shuffle)
+		tasks = w.reducers
+	}
+}
+
+// loseOutput blames the map that a reducer could not read. If its node is out
+// of reach, all maps there rerun together rather than one complaint at a time.
+func (w *work) loseOutput(source tracker.Attempt, failure *mapreducev1.Failure) {
+	failures, giveUp := w.tracker.LoseOutput(source)
+	if giveUp {
+		w.giveUp(w.explain(source, failures, failure.Message))
+	} else if failures > 0 && failure.Kind == mapreducev1.FailureKind_FAILURE_KIND_UNREACHABLE_NODE {
+		w.tracker.LoseNode(source.Node)
+	}
+}
+
+// fail ends an attempt, and the job if that was the task's last.
+func (w *work) fail(a *assignment, cause tracker.Cause, message string) {
+	if failures, giveUp := w.tracker.Fail(a.ID, cause); giveUp {
+		w.giveUp(w.explain(a.Attempt, failures, message))
+	}
+}
+
+func (w *work) giveUp(err error) { w.err = cmp.Or(w.err, err) }
+
+func (w *work) explain(a tracker.Attempt, failures int, message string) error {
+	s := w.stages[a.Stage]
+	what := s.name
+	if a.Stage != planning {
+		what = fmt.Sprintf("task %d of %d in stage %s", a.Index+1, len(s.results), s.name)
+	}
+	what += " failed"
+	if failures > 1 {
+		what += " " + strconv.Itoa(failures) + " times"
+	}
+	return errors.New(what + ": " + message)
+}
+
+// whereabouts says what a task was reading, for when it cannot say so itself.
+func (w *work) whereabouts(a *assignment) string {
+	var text string
+	switch a.Stage {
+	case planning:
+		return ""
+	case firstStage:
+		text = "\n  input: " + w.splits[a.Index].String()
+	default:
+		text = fmt.Sprintf("\n  input: partition %d of stage %s", a.Index+1, w.stages[a.Stage-1].name)
+	}
+	if a.place != "" {
+		text += "\n  last seen at: " + a.place
+	}
+	return text
+}
+
+// commit publishes the winners of the last stage.
+func (w *work) commit() error {
+	last := len(w.stages) - 1
+	var names []string
+	for i := range w.stages[last].results {
+		names = append(names, w.fileName(w.tracker.Winner(last, i)))
+	}
+	return w.committer.Commit(names)
+}
