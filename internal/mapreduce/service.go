@@ -3,11 +3,17 @@ package mapreduce
 import (
 	"context"
 	"errors"
+	"net"
+	"net/http"
+	"sync"
 	"time"
 
 	"connectrpc.com/connect"
 
+	"github.com/bobbin-run/bobbin/amsdk"
+	"github.com/bobbin-run/bobbin/internal/rpc"
 	mapreducev1 "github.com/bobbin-run/bobbin/proto/bobbin/mapreduce/v1"
+	"github.com/bobbin-run/bobbin/proto/bobbin/mapreduce/v1/mapreducev1connect"
 )
 
 // maxTaskBytes holds a task with the most map outputs, or with a split of many
@@ -21,9 +27,25 @@ const (
 type event func(p *pool, now time.Time)
 
 // taskService turns workers' calls into events.
-type taskService struct {
-	events chan<- event
-	caller func(context.Context) string // the calling container, as its node vouches
+type taskService struct{ events chan<- event }
+
+// serveTasks answers workers until stop is called.
+func serveTasks(listener net.Listener) (events <-chan event, stop func()) {
+	calls := make(chan event)
+	_, handler := mapreducev1connect.NewTaskServiceHandler(taskService{calls}, rpc.HandlerOptions(), connect.WithReadMaxBytes(maxResultBytes))
+	server := &http.Server{Handler: handler}
+	var serving sync.WaitGroup
+	serving.Go(func() { _ = server.Serve(listener) }) // if it fails, workers time out
+	return calls, func() {
+		_ = server.Close()
+		serving.Wait()
+	}
+}
+
+// caller is the container that a call came from, as its node vouches.
+func caller(ctx context.Context) string {
+	call, _ := connect.CallInfoForHandlerContext(ctx)
+	return amsdk.Caller(call.RequestHeader())
 }
 
 func (s taskService) post(ctx context.Context, e event) error {
@@ -38,8 +60,8 @@ func (s taskService) post(ctx context.Context, e event) error {
 var errGone = connect.NewError(connect.CodeUnavailable, errors.New("the master is ending"))
 
 func (s taskService) NextTask(ctx context.Context, request *mapreducev1.NextTaskRequest) (*mapreducev1.NextTaskResponse, error) {
-	answer := make(chan *mapreducev1.NextTaskResponse, 1)
-	if err := s.post(ctx, func(p *pool, now time.Time) { p.called(s.caller(ctx), request.Result, answer, now) }); err != nil {
+	id, answer := caller(ctx), make(chan *mapreducev1.NextTaskResponse, 1)
+	if err := s.post(ctx, func(p *pool, now time.Time) { p.called(id, request.Result, answer, now) }); err != nil {
 		return nil, err
 	}
 	select {
@@ -51,5 +73,6 @@ func (s taskService) NextTask(ctx context.Context, request *mapreducev1.NextTask
 }
 
 func (s taskService) ReportProgress(ctx context.Context, request *mapreducev1.ReportProgressRequest) (*mapreducev1.ReportProgressResponse, error) {
-	return &mapreducev1.ReportProgressResponse{}, s.post(ctx, func(p *pool, now time.Time) { p.advanced(s.caller(ctx), request, now) })
+	id := caller(ctx)
+	return &mapreducev1.ReportProgressResponse{}, s.post(ctx, func(p *pool, now time.Time) { p.advanced(id, request, now) })
 }

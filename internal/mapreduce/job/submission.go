@@ -7,6 +7,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/bobbin-run/bobbin/internal/resource"
+	"github.com/bobbin-run/bobbin/internal/rpc"
 	bobbinv1 "github.com/bobbin-run/bobbin/proto/bobbin/v1"
 )
 
@@ -42,15 +43,15 @@ func (s Spec) Submission() (*bobbinv1.Submission, error) {
 	return &bobbinv1.Submission{
 		Type:           "mapreduce",
 		Master:         master,
-		MasterResource: &bobbinv1.Resource{MemoryBytes: int64(masterMemory), Millicores: int64(masterCPU)},
-		TaskResource:   s.WorkerResource(),
+		MasterResource: rpc.ToProto(resource.Resource{Memory: masterMemory, CPU: masterCPU}),
+		TaskResource:   rpc.ToProto(s.WorkerSize()),
 		Blobs:          []string{s.Bundle},
 	}, nil
 }
 
-// WorkerResource is the size of a worker's container.
-func (s Spec) WorkerResource() *bobbinv1.Resource {
-	return &bobbinv1.Resource{MemoryBytes: int64(s.Memory), Millicores: int64(resource.Core)}
+// WorkerSize is the size of a worker's container.
+func (s Spec) WorkerSize() resource.Resource {
+	return resource.Resource{Memory: s.Memory, CPU: resource.Core}
 }
 
 // WorkerLaunch describes a worker, which can write nowhere but in s.Staging.

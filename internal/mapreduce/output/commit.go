@@ -12,6 +12,7 @@ import (
 // A Committer makes a job's output appear all at once, or not at all. Only the
 // master has one. Workers write files that it names, in a staging folder:
 //
+//	OWNER               empty, and named for the master that the folder belongs to
 //	ATTEMPT             what one attempt of a task wrote
 //	parts/part-00000    the attempt that the master chose for a task
 //	committing          parts is complete, and may have become the output
@@ -19,9 +20,11 @@ type Committer struct {
 	FS      storage.FS
 	Staging string
 	Output  string
+	Owner   string // this master
 }
 
 func (c Committer) parts() string  { return path.Join(c.Staging, "parts") }
+func (c Committer) claim() string  { return path.Join(c.Staging, c.Owner) }
 func (c Committer) marker() string { return path.Join(c.Staging, "committing") }
 
 // Begin prepares an empty staging folder. If an earlier master got as far as
@@ -44,6 +47,9 @@ func (c Committer) Begin() (done bool, err error) {
 	if err == nil {
 		err = c.FS.Mkdir(c.parts())
 	}
+	if err == nil {
+		err = c.touch(c.claim())
+	}
 	if err != nil {
 		return false, fmt.Errorf("prepare to write %s: %w", c.Output, err)
 	}
@@ -53,7 +59,7 @@ func (c Committer) Begin() (done bool, err error) {
 func (c Committer) exists(p string) (bool, error) {
 	_, err := c.FS.Stat(p)
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
-		return false, fmt.Errorf("prepare to write %s: %w", c.Output, err)
+		return false, fmt.Errorf("look for the job's output: %w", err)
 	}
 	return err == nil, nil
 }
@@ -113,5 +119,17 @@ func (c Committer) publish() error {
 	return nil
 }
 
-// Clean removes the staging folder, whether the job committed or not.
+// Abort is for a master that is stopped before its job has a verdict. It removes
+// the staging folder, unless a later master owns that or will need it.
+func (c Committer) Abort() error {
+	if owned, err := c.exists(c.claim()); err != nil || !owned {
+		return err
+	}
+	if committing, err := c.exists(c.marker()); err != nil || committing {
+		return err
+	}
+	return c.Clean()
+}
+
+// Clean removes the staging folder, once the job has its verdict.
 func (c Committer) Clean() error { return c.FS.RemoveAll(c.Staging) }

@@ -40,7 +40,7 @@ func (m mortal) Create(path string) (storage.Writer, error) {
 
 func newCommitter(t *testing.T) Committer {
 	dir := t.TempDir()
-	return Committer{FS: storagetest.Local{}, Staging: filepath.Join(dir, ".staging"), Output: filepath.Join(dir, "out")}
+	return Committer{FS: storagetest.Local{}, Staging: filepath.Join(dir, ".staging"), Output: filepath.Join(dir, "out"), Owner: "master-2"}
 }
 
 // runJob has two tasks, and an attempt that lost.
@@ -69,7 +69,7 @@ func TestOutputIsAllOrNothingWhereverAMasterDies(t *testing.T) {
 	want := []string{"_SUCCESS:", "part-00000:first", "part-00001:second"}
 	for steps, crashed := 0, true; crashed; steps++ {
 		c, left := newCommitter(t), steps
-		crashed = errors.Is(runJob(Committer{mortal{left: &left}, c.Staging, c.Output}), errCrash)
+		crashed = errors.Is(runJob(Committer{mortal{left: &left}, c.Staging, c.Output, "master-1"}), errCrash)
 		if got := contents(c.Output); got != nil && !slices.Equal(got, want) {
 			t.Errorf("a crash after %d steps left %v", steps, got)
 		}
@@ -90,6 +90,26 @@ func TestAnotherJobsOutputIsLeftAlone(t *testing.T) {
 	for _, err := range []error{c.Commit(nil), runJob(c), errors.Join(c.Clean(), runJob(c))} {
 		if err == nil || !strings.Contains(err.Error(), "already exists") || contents(c.Output) != nil {
 			t.Errorf("got %v, and the folder holds %v", err, contents(c.Output))
+		}
+	}
+}
+
+func TestAStoppedMasterRemovesOnlyWhatNoOtherNeeds(t *testing.T) {
+	current := newCommitter(t)
+	deposed := current
+	deposed.Owner = "master-1"
+	begin := func(c Committer) func() error {
+		return func() error { _, err := c.Begin(); return err }
+	}
+	for i, step := range []struct {
+		do    func() error
+		stays bool
+	}{
+		{begin(deposed), true}, {begin(current), true}, {deposed.Abort, true}, {current.Abort, false},
+		{func() error { return runJob(current) }, true}, {current.Abort, true},
+	} {
+		if err := step.do(); err != nil || (contents(current.Staging) != nil) != step.stays {
+			t.Fatalf("step %d: error %v, and the staging folder holds %v", i, err, contents(current.Staging))
 		}
 	}
 }

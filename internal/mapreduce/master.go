@@ -1,0 +1,128 @@
+// Package mapreduce is the master and the worker that run a MapReduce job. They
+// reach the cluster only through package amsdk, as any other framework would.
+// What a task does with its records is in the packages below.
+package mapreduce
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"os"
+	"time"
+
+	"github.com/bobbin-run/bobbin/amsdk"
+	"github.com/bobbin-run/bobbin/internal/mapreduce/input"
+	"github.com/bobbin-run/bobbin/internal/mapreduce/job"
+	"github.com/bobbin-run/bobbin/internal/mapreduce/output"
+)
+
+const (
+	// farewell is how long workers get to exit by themselves, so that the
+	// report shows them as completed and not as killed.
+	farewell     = 2 * time.Second
+	cleanTimeout = 10 * time.Second
+)
+
+// RunMaster is the main function of a job's master, whose standard input is a
+// [job.Spec]. Ending ctx aborts the job. The job's own failure is not an error
+// here: it goes to the ResourceManager as the verdict.
+func RunMaster(ctx context.Context) error {
+	spec, err := job.Decode(os.Stdin)
+	if err != nil {
+		return err
+	}
+	self, err := amsdk.Self()
+	if err != nil {
+		return err
+	}
+	committer := output.Committer{FS: files{ctx, self.Files}, Staging: spec.Staging, Output: spec.Output, Owner: self.ID}
+	err = amsdk.Run(ctx, amsdk.Options{}, func(ctx context.Context, link *amsdk.Master) error {
+		return runJob(ctx, link, self, spec, committer)
+	})
+
+	// Only now, since until the verdict is in another master may need to learn that this one committed.
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), cleanTimeout)
+	defer cancel()
+	committer.FS = files{ctx, self.Files}
+	clean := committer.Clean
+	if err != nil {
+		clean = committer.Abort
+	}
+	if err := clean(); err != nil {
+		slog.Warn("the staging folder is left for the node to remove", "error", err)
+	}
+	return err
+}
+
+func runJob(ctx context.Context, link *amsdk.Master, self *amsdk.Container, spec job.Spec, committer output.Committer) error {
+	if done, err := committer.Begin(); done || err != nil {
+		return err
+	}
+	inputs, err := input.List(committer.FS, spec.Inputs)
+	if err != nil {
+		return err
+	}
+	cluster, err := newCluster(link, spec)
+	if err != nil {
+		return err
+	}
+	attempt := link.Attempt()
+	work, err := newWork(spec, committer, attempt.Number, inputs, cluster.workersIn(&attempt.Capacity))
+	if err != nil {
+		return err
+	}
+	listener, err := self.Listen(ctx)
+	if err != nil {
+		return fmt.Errorf("listen for workers: %w", err)
+	}
+	calls, stop := serveTasks(listener)
+	defer stop()
+
+	m := master{link, cluster, newPool(work, cluster, cluster.workersIn(nil)), calls}
+	if err := m.runUntil(ctx, work.finished); err != nil {
+		return err
+	}
+	verdict := work.err
+	if verdict == nil {
+		verdict = work.commit()
+	}
+	ctx, cancel := context.WithTimeout(ctx, farewell)
+	defer cancel()
+	_ = m.runUntil(ctx, func() bool { return len(m.pool.leaving) == 0 }) // the cluster stops those that are late
+	return verdict
+}
+
+// A master is the one goroutine that owns a job's pool.
+type master struct {
+	link    *amsdk.Master
+	cluster *cluster
+	pool    *pool
+	calls   <-chan event
+}
+
+func (m master) runUntil(ctx context.Context, done func() bool) error {
+	for {
+		now := time.Now()
+		var alarm <-chan time.Time
+		if wake := m.pool.balance(now); !wake.IsZero() {
+			alarm = time.After(wake.Sub(now))
+		}
+		m.link.SetProgress(m.pool.work.progress())
+		if done() {
+			return nil
+		}
+		select {
+		case e, ok := <-m.link.Events():
+			if !ok {
+				return errors.Join(errors.New("the master's attempt is over"), m.link.Err())
+			}
+			m.cluster.apply(e, m.pool, time.Now())
+		case call := <-m.calls:
+			call(m.pool, time.Now())
+		case <-alarm:
+		case <-ctx.Done():
+			return context.Cause(ctx)
+		}
+	}
+}
