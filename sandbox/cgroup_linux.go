@@ -33,7 +33,7 @@ func (t *cgroupTree) create(dir string, spec *specs.LinuxResources) (string, err
 		// The library's conversion is not linear, and shares must keep their ratio.
 		const weightPerCore, maxWeight = 100, 10000
 		weight := (*spec.CPU.Shares*weightPerCore + sharesPerCore/2) / sharesPerCore
-		res.CPU.Weight = new(uint64(min(max(weight, 1), maxWeight)))
+		res.CPU.Weight = new(min(max(weight, 1), maxWeight))
 	}
 	if !t.has(LayerCPU) {
 		res.CPU = nil

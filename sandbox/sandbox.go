@@ -17,6 +17,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"sync"
 
 	"github.com/bobbin-run/bobbin/internal/resource"
@@ -93,7 +94,9 @@ func Open(config Config) (*Runtime, error) {
 		if _, err := os.Stat(folder); err != nil {
 			return nil, fmt.Errorf("system folder: %w", err)
 		}
-		r.folders = append(r.folders, folder)
+		if !slices.Contains(r.folders, folder) {
+			r.folders = append(r.folders, folder)
+		}
 	}
 	var err error
 	if r.host, err = inspectHost(); err != nil {

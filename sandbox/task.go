@@ -161,6 +161,7 @@ func (r *Runtime) Spec(dir string, task Task) (*specs.Spec, error) {
 		}
 	case kindCompile:
 		spec.Process.Args = []string{compileName}
+		env = append(env, fmt.Sprint("GOMEMLIMIT=", int64(task.Memory/4*3)))
 	}
 	for i, name := range slices.Sorted(maps.Keys(task.Folders)) {
 		env = append(env, name+"="+bind(task.Folders[name], "/bobbin/"+strconv.Itoa(i), "ro"))

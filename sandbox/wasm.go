@@ -104,7 +104,7 @@ func (r *Runtime) Compile(ctx context.Context, dir, moduleDir string, limits Com
 	if err := errors.Join(os.Chmod(moduleDir, 0o755), os.Chmod(filepath.Join(moduleDir, wasm.ModuleFile), 0o644)); err != nil {
 		return err
 	}
-	const maxWorkers = 4
+	const maxWorkers, codeGoCrash = 4, 2
 	spec, err := r.Spec(dir, Task{
 		Payload: Payload{kind: kindCompile, module: moduleDir},
 		Memory:  cmp.Or(limits.Memory, 2*resource.GiB),
@@ -120,12 +120,16 @@ func (r *Runtime) Compile(ctx context.Context, dir, moduleDir string, limits Com
 		return errors.Join(err, removeAll(dir))
 	}
 	exit, err := c.Wait(ctx)
+	log, _ := os.ReadFile(filepath.Join(dir, "stderr")) // Only a crash needs it.
 	if err = errors.Join(err, c.Remove()); err != nil {
 		return err
 	}
 	switch {
 	case exit.Limit != "":
 		return fmt.Errorf("the wasm module is too costly to compile: %s", exit.Message)
+	case exit.Code == codeGoCrash:
+		cause, _, _ := strings.Cut(string(log), "\n")
+		return fmt.Errorf("the wasm module is damaged, and crashed the compiler: %.200s", cause)
 	case exit.Reason != Completed:
 		return fmt.Errorf("compile: %s", exit.Message)
 	case c.plan.UID != 0:

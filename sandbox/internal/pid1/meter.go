@@ -161,13 +161,15 @@ func descendants(all []process, root int) []process {
 		children[p.parent] = append(children[p.parent], p)
 	}
 	var tree []process
-	adopt := func(pid int) {
-		tree = append(tree, children[pid]...)
+	var visit func(pid int)
+	visit = func(pid int) {
+		below := children[pid]
 		delete(children, pid) // Ids reused during the scan could form a cycle.
+		tree = append(tree, below...)
+		for _, p := range below {
+			visit(p.pid)
+		}
 	}
-	adopt(root)
-	for i := 0; i < len(tree); i++ {
-		adopt(tree[i].pid)
-	}
+	visit(root)
 	return tree
 }

@@ -36,10 +36,12 @@ func isolate(plan *Plan) error {
 	return nil
 }
 
-// A graft is a copy of one of the host's mounts, not yet attached anywhere.
+// A graft is a copy of one of the host's mounts, not yet attached anywhere, or
+// the text of a link.
 type graft struct {
-	fd     int
 	target string
+	fd     int
+	link   string
 }
 
 // changeRoot replaces the host's file tree with a read-only tmpfs that holds
@@ -109,7 +111,7 @@ func takeGrafts(mounts []Mount) ([]graft, error) {
 		if err != nil {
 			return fmt.Errorf("bind %s: %w", source, err)
 		}
-		grafts = append(grafts, graft{fd, target})
+		grafts = append(grafts, graft{target: target, fd: fd})
 		return nil
 	}
 	for _, device := range devices {
@@ -118,6 +120,11 @@ func takeGrafts(mounts []Mount) ([]graft, error) {
 		}
 	}
 	for _, m := range mounts {
+		// Where /bin is a link to usr/bin, its programs look for ../share in /usr.
+		if link, _ := os.Readlink(m.Source); link != "" && strings.TrimPrefix(link, "/") == "usr"+m.Target {
+			grafts = append(grafts, graft{target: m.Target, link: link})
+			continue
+		}
 		attributes := uint64(unix.MOUNT_ATTR_NODEV)
 		if !m.Writable {
 			attributes |= unix.MOUNT_ATTR_RDONLY
@@ -130,6 +137,9 @@ func takeGrafts(mounts []Mount) ([]graft, error) {
 }
 
 func (g graft) attach(root string) error {
+	if g.link != "" {
+		return os.Symlink(g.link, root+g.target)
+	}
 	defer unix.Close(g.fd)
 	var st unix.Stat_t
 	if err := unix.Fstat(g.fd, &st); err != nil {
