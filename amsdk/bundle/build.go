@@ -12,11 +12,9 @@ import (
 	"strings"
 	"syscall"
 	"time"
-)
 
-// jobImports is how the names of the wasm imports of package mr begin. The linker
-// keeps them only in a program that calls mr.Main.
-const jobImports = "bobbin_mr_v"
+	"github.com/bobbin-run/bobbin/amsdk/mr/abi"
+)
 
 // A CompileError is the Go toolchain's refusal of a job.
 type CompileError struct {
@@ -45,7 +43,7 @@ func Build(ctx context.Context, dir string) ([]byte, error) {
 		return nil, err
 	case !bytes.HasPrefix(module, []byte(wasmMagic)):
 		return nil, fmt.Errorf("%s is a library: a job is a `package main` whose main function calls mr.Main", dir)
-	case !bytes.Contains(module, []byte(jobImports)):
+	case !bytes.Contains(module, []byte(abi.ModulePrefix)): // the linker keeps mr's imports only if Main is called
 		return nil, fmt.Errorf("%s is a program but not a job: it never calls mr.Main. Run other programs with `bobbin exec`", dir)
 	}
 	return Pack(module, nil)

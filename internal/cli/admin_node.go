@@ -1,0 +1,107 @@
+package cli
+
+import (
+	"context"
+	"time"
+
+	"github.com/spf13/cobra"
+	"google.golang.org/protobuf/types/known/durationpb"
+
+	"github.com/bobbin-run/bobbin/amsdk/client"
+	pb "github.com/bobbin-run/bobbin/proto/bobbin/v1"
+)
+
+func newAdminNodeCommand(inv *invocation) *cobra.Command {
+	return group("node", "Add, label and remove nodes", "  bobbin admin node token worker-7 > node.yaml",
+		newNodeListCommand(inv, "include", "Show or edit the only nodes that may take part; empty lets all in",
+			func(edit *pb.ListEdit) *pb.EditNodeListsRequest { return &pb.EditNodeListsRequest{Include: edit} }),
+		newNodeListCommand(inv, "exclude", "Show or edit the nodes that may not take part",
+			func(edit *pb.ListEdit) *pb.EditNodeListsRequest { return &pb.EditNodeListsRequest{Exclude: edit} }),
+		newNodeLabelCommand(inv),
+		newDecommissionCommand(inv),
+	)
+}
+
+func newNodeListCommand(inv *invocation, list, short string, request func(*pb.ListEdit) *pb.EditNodeListsRequest) *cobra.Command {
+	var remove bool
+	cmd := &cobra.Command{
+		Use:     list + " [NODE]...",
+		Short:   short,
+		Example: "  bobbin admin node " + list + " node-2 node-3\n  bobbin admin node " + list + " --remove node-2",
+		RunE: inv.connected(func(ctx context.Context, c *client.Client, nodes []string) error {
+			edit := &pb.ListEdit{Add: nodes}
+			if remove {
+				edit = &pb.ListEdit{Remove: nodes}
+			}
+			lists, err := c.Admin.EditNodeLists(ctx, request(edit))
+			if err != nil {
+				return err
+			}
+			return inv.result(object(lists), func() error {
+				t := newTable(inv.stdout)
+				t.row("Include:", lists.Include)
+				t.row("Exclude:", lists.Exclude)
+				return t.flush()
+			})
+		}),
+	}
+	cmd.Flags().BoolVar(&remove, "remove", false, "take the nodes off the list")
+	return cmd
+}
+
+func newNodeLabelCommand(inv *invocation) *cobra.Command {
+	var remove bool
+	cmd := &cobra.Command{
+		Use:     "label NODE LABEL|--remove",
+		Short:   "Keep a node for the work that asks for a label",
+		Example: "  bobbin admin node label node-2 gpu\n  bobbin admin node label node-2 --remove",
+		Args:    arity(1, 2),
+		RunE: inv.connected(func(ctx context.Context, c *client.Client, args []string) error {
+			if remove == (len(args) == 2) {
+				return usagef("give either a label or --remove")
+			}
+			request := &pb.SetNodeLabelRequest{Node: args[0]}
+			if !remove {
+				request.Label = args[1]
+			}
+			if _, err := c.Admin.SetNodeLabel(ctx, request); err != nil {
+				return err
+			}
+			if request.Label == "" {
+				return inv.done(object(request), "Node %s has no label.", request.Node)
+			}
+			return inv.done(object(request), "Node %s has the label %s.", request.Node, request.Label)
+		}),
+	}
+	cmd.Flags().BoolVar(&remove, "remove", false, "take the node's label away")
+	return cmd
+}
+
+func newDecommissionCommand(inv *invocation) *cobra.Command {
+	var grace time.Duration
+	var now bool
+	cmd := &cobra.Command{
+		Use:   "decommission NODE",
+		Short: "Take a node out of the cluster",
+		Long: `Take a node out of the cluster. It gets no new containers, and goes once its work
+is done or the grace period ends. "bobbin admin node exclude --remove NODE" lets it back.`,
+		Example: "  bobbin admin node decommission node-2 --grace 10m",
+		Args:    arity(1, 1),
+	}
+	cmd.Flags().DurationVar(&grace, "grace", time.Hour, "how long its containers, and the applications whose data it holds, may take")
+	cmd.Flags().BoolVar(&now, "now", false, "stop its containers at once")
+	cmd.RunE = inv.connected(func(ctx context.Context, c *client.Client, args []string) error {
+		switch {
+		case grace < 0 || now && cmd.Flags().Changed("grace"):
+			return usagef("give either --now or a --grace that is not negative")
+		case now:
+			grace = 0
+		}
+		response, err := c.Admin.DecommissionNode(ctx, &pb.DecommissionNodeRequest{Node: args[0], Grace: durationpb.New(grace)})
+		if err != nil {
+			return err
+		}
+		return inv.done(object(response.Node), "Node %s is %s.", args[0], enumName(response.GetNode().GetState()))
+	})
+	return cmd
+}

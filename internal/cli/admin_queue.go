@@ -1,0 +1,75 @@
+package cli
+
+import (
+	"context"
+
+	"github.com/spf13/cobra"
+
+	"github.com/bobbin-run/bobbin/amsdk/client"
+	pb "github.com/bobbin-run/bobbin/proto/bobbin/v1"
+)
+
+func newAdminQueueCommand(inv *invocation) *cobra.Command {
+	setState := func(verb, short string, stopped bool) *cobra.Command {
+		return &cobra.Command{
+			Use: verb + " QUEUE", Short: short, Example: "  bobbin admin queue " + verb + " etl", Args: arity(1, 1),
+			RunE: inv.connected(func(ctx context.Context, c *client.Client, args []string) error {
+				response, err := c.Admin.SetQueueState(ctx, &pb.SetQueueStateRequest{Queue: args[0], Stopped: stopped})
+				if err != nil {
+					return err
+				}
+				return inv.done(object(response), "Queue %s is %s.", args[0], enumName(response.State))
+			}),
+		}
+	}
+	return group("queue", "Reload, start and stop queues, and edit their ACLs", "  bobbin admin queue reload",
+		&cobra.Command{
+			Use:     "reload",
+			Short:   "Read the scheduler block of the ResourceManager's config again",
+			Long:    "Read the scheduler block of the ResourceManager's config again.\nAn invalid one is refused whole, and the old one stays.",
+			Example: "  bobbin admin queue reload",
+			Args:    arity(0, 0),
+			RunE: inv.connected(func(ctx context.Context, c *client.Client, _ []string) error {
+				response, err := c.Admin.ReloadQueues(ctx, &pb.ReloadQueuesRequest{})
+				if err != nil {
+					return err
+				}
+				return inv.done(object(response), "Reloaded the queues.")
+			}),
+		},
+		setState("start", "Let a queue take applications again", false),
+		setState("stop", "Refuse new applications in a queue, and let the others finish", true),
+		newQueueACLCommand(inv),
+	)
+}
+
+func newQueueACLCommand(inv *invocation) *cobra.Command {
+	request := &pb.EditQueueACLRequest{Submit: &pb.ListEdit{}, Administer: &pb.ListEdit{}}
+	cmd := &cobra.Command{
+		Use:     "acl QUEUE",
+		Short:   "Show or edit who may submit to a queue and administer it",
+		Long:    "Show or edit who may submit to a queue and administer it. An entry is a user,\n@group or *. Edits outlive a restart, and replace what the config file says.",
+		Example: "  bobbin admin queue acl etl --add-submit @data --remove-submit '*'",
+		Args:    arity(1, 1),
+		RunE: inv.connected(func(ctx context.Context, c *client.Client, args []string) error {
+			request.Queue = args[0]
+			acl, err := c.Admin.EditQueueACL(ctx, request)
+			if err != nil {
+				return err
+			}
+			return inv.result(object(acl), func() error {
+				t := newTable(inv.stdout)
+				t.row("Submit:", acl.Submit)
+				t.row("Administer:", acl.Administer)
+				return t.flush()
+			})
+		}),
+	}
+	flags := cmd.Flags()
+	flags.StringSliceVar(&request.Submit.Add, "add-submit", nil, "`entry` that may submit")
+	flags.StringSliceVar(&request.Submit.Remove, "remove-submit", nil, "`entry` that may no longer submit")
+	flags.StringSliceVar(&request.Administer.Add, "add-administer", nil, "`entry` that may see, kill and move the queue's applications")
+	flags.StringSliceVar(&request.Administer.Remove, "remove-administer", nil, "`entry` that may no longer")
+	flags.BoolVar(&request.Restore, "restore", false, "first go back to what the config file says")
+	return cmd
+}

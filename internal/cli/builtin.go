@@ -1,0 +1,35 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"os/signal"
+	"syscall"
+)
+
+// builtins are the masters and workers that a node runs in containers, as
+// "bobbin builtin NAME". The command is not for people, and help leaves it out.
+var builtins = map[string]func(context.Context) error{}
+
+// graceful has SIGTERM end a built-in's context. Without it the signal ends the
+// process, as it must where a guest that cannot be preempted may be running.
+func graceful(run func(context.Context) error) func(context.Context) error {
+	return func(ctx context.Context) error {
+		ctx, stop := signal.NotifyContext(ctx, syscall.SIGTERM)
+		defer stop()
+		return run(ctx)
+	}
+}
+
+func runBuiltin(args []string) int {
+	if len(args) != 1 || builtins[args[0]] == nil {
+		fmt.Fprintf(os.Stderr, "bobbin: this version has no built-in %q\n", args)
+		return 2
+	}
+	if err := builtins[args[0]](context.Background()); err != nil {
+		fmt.Fprintf(os.Stderr, "%s: %v\n", args[0], err)
+		return 1
+	}
+	return 0
+}

@@ -1,0 +1,159 @@
+package cli
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"fmt"
+
+	"github.com/spf13/cobra"
+
+	"github.com/bobbin-run/bobbin/amsdk/bundle"
+	"github.com/bobbin-run/bobbin/amsdk/client"
+	"github.com/bobbin-run/bobbin/internal/ids"
+	"github.com/bobbin-run/bobbin/internal/resource"
+	pb "github.com/bobbin-run/bobbin/proto/bobbin/v1"
+)
+
+func newBundleCommand(inv *invocation) *cobra.Command {
+	return group("bundle", "Keep jobs on the cluster, to run by name", "  bobbin bundle push wordcount.bobbin --group research\n  bobbin run wordcount --input /data/books --output /data/counts",
+		newBundlePushCommand(inv),
+		&cobra.Command{
+			Use: "list", Short: "List your bundles and those shared with you", Example: "  bobbin bundle list", Args: arity(0, 0),
+			RunE: inv.connected(inv.listBundles),
+		},
+		&cobra.Command{
+			Use: "inspect FILE|[OWNER/]NAME[@VERSION]", Short: "Check a bundle and show what it holds",
+			Example: "  bobbin bundle inspect wordcount.bobbin\n  bobbin bundle inspect ana/wordcount@2", Args: arity(1, 1),
+			RunE: func(cmd *cobra.Command, args []string) error {
+				if inv.isPushed(args[0]) {
+					return inv.connected(inv.inspectPushed)(cmd, args)
+				}
+				data, err := readBundle(args[0])
+				if err != nil {
+					return err
+				}
+				return inv.inspectBundle(args[0], data, nil)
+			},
+		},
+		&cobra.Command{
+			Use: "rm [OWNER/]NAME[@VERSION]", Short: "Remove one version of a bundle, or all of them",
+			Example: "  bobbin bundle rm wordcount@1", Args: arity(1, 1),
+			RunE: inv.connected(func(ctx context.Context, c *client.Client, args []string) error {
+				response, err := c.Service.RemoveBundle(ctx, &pb.RemoveBundleRequest{Reference: args[0]})
+				if err != nil {
+					return err
+				}
+				return inv.done(objects(response.Removed), "Removed %s of %s.", count(len(response.Removed), "version"), args[0])
+			}),
+		},
+	)
+}
+
+func newBundlePushCommand(inv *invocation) *cobra.Command {
+	var name string
+	var groups []string
+	cmd := &cobra.Command{
+		Use:     "push BUNDLE|DIR",
+		Short:   "Upload a job as the next version of a name",
+		Long:    "Upload a job as the next version of a name, and print NAME@VERSION.\nPushing the latest version again only sets its groups.",
+		Example: "  bobbin bundle push ./wordcount --name wc --group research",
+		Args:    arity(1, 1),
+		RunE: inv.connected(func(ctx context.Context, c *client.Client, args []string) error {
+			name := cmp.Or(name, jobName(args[0]))
+			if err := ids.CheckName("bundle", name); err != nil {
+				return usagef("%w: choose one with --name", err)
+			}
+			data, err := inv.loadJob(ctx, args[0])
+			if err != nil {
+				return err
+			}
+			if _, err := verifyBundle(args[0], data); err != nil {
+				return err
+			}
+			pushed, err := c.PushBundle(ctx, name, groups, bytes.NewReader(data), int64(len(data)))
+			if err != nil {
+				return err
+			}
+			return inv.result(object(pushed), func() error {
+				_, err := fmt.Fprintf(inv.stdout, "%s@%d\n", name, pushed.Version)
+				return err
+			})
+		}),
+	}
+	cmd.Flags().StringVar(&name, "name", "", "name to keep it under (default: that of the file or folder)")
+	cmd.Flags().StringSliceVar(&groups, "group", nil, "`group` that may read and run it; may be repeated")
+	return cmd
+}
+
+func (inv *invocation) listBundles(ctx context.Context, c *client.Client, _ []string) error {
+	response, err := c.Service.ListBundles(ctx, &pb.ListBundlesRequest{})
+	if err != nil {
+		return err
+	}
+	return inv.result(objects(response.Bundles), func() error {
+		t := newTable(inv.stdout, "NAME", "VERSION", "OWNER", "GROUPS", "SIZE", "PUSHED", "DIGEST")
+		for _, b := range response.Bundles {
+			t.row(b.Name, b.Version, b.Owner, b.Groups, resource.Bytes(b.SizeBytes), b.Pushed, fmt.Sprintf("%.12s", b.Digest))
+		}
+		return t.flush()
+	})
+}
+
+func verifyBundle(name string, data []byte) (*bundle.Bundle, error) {
+	b, err := bundle.Read(bytes.NewReader(data), int64(len(data)))
+	if err == nil {
+		err = b.Verify()
+	}
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", name, err)
+	}
+	return b, nil
+}
+
+func (inv *invocation) inspectPushed(ctx context.Context, c *client.Client, args []string) error {
+	pushed, err := findPushed(ctx, c, args[0])
+	if err != nil {
+		return err
+	}
+	data, err := c.Download(ctx, pushed.Digest, bundle.MaxSize)
+	if err != nil {
+		return err
+	}
+	return inv.inspectBundle(args[0], data, pushed)
+}
+
+// inspectBundle describes the bundle in data. pushed is nil for a local file.
+func (inv *invocation) inspectBundle(name string, data []byte, pushed *pb.Bundle) error {
+	b, err := verifyBundle(name, data)
+	if err != nil {
+		return err
+	}
+	digest, err := client.Digest(bytes.NewReader(data))
+	if err != nil {
+		return err
+	}
+	document := map[string]any{"digest": digest, "size_bytes": len(data)}
+	if pushed != nil {
+		document = object(pushed)
+	}
+	document["format"], document["framework"], document["members"] = b.Manifest.Format, b.Manifest.Framework, b.Members()
+	return inv.result(document, func() error {
+		t := newTable(inv.stdout)
+		if pushed != nil {
+			t.field("Bundle", fmt.Sprint(pushed.Owner, "/", pushed.Name, "@", pushed.Version))
+			t.field("Groups", pushed.Groups)
+			t.field("Pushed", pushed.Pushed)
+		}
+		t.field("Digest", digest)
+		t.field("Size", resource.Bytes(len(data)))
+		t.field("Format", b.Manifest.Format)
+		t.field("Framework", b.Manifest.Framework)
+		t.row()
+		t.row("MEMBER", "SIZE")
+		for _, member := range b.Members() {
+			t.row(member.Name, resource.Bytes(member.Size))
+		}
+		return t.flush()
+	})
+}

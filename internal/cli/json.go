@@ -1,0 +1,108 @@
+package cli
+
+import (
+	"encoding/json"
+	"strings"
+
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/reflect/protoreflect"
+	"google.golang.org/protobuf/types/known/timestamppb"
+)
+
+// printJSON writes the command's one JSON document.
+func (inv *invocation) printJSON(document any) error {
+	inv.wroteJSON = true
+	encoder := json.NewEncoder(inv.stdout)
+	encoder.SetIndent("", "  ")
+	encoder.SetEscapeHTML(false)
+	return encoder.Encode(document)
+}
+
+// result prints document under --json, and otherwise calls text.
+func (inv *invocation) result(document any, text func() error) error {
+	if inv.json {
+		return inv.printJSON(document)
+	}
+	return text()
+}
+
+// done reports a change that has no result to show but under --json.
+func (inv *invocation) done(document any, format string, args ...any) error {
+	return inv.result(document, func() error {
+		inv.console.note(format, args...)
+		return nil
+	})
+}
+
+// object returns a message as scripts want it, which protojson does not: with
+// every field present, integers as numbers, and states in YARN's short spelling.
+func object(m proto.Message) map[string]any {
+	message, fields := m.ProtoReflect(), map[string]any{}
+	for i, all := 0, message.Descriptor().Fields(); i < all.Len(); i++ {
+		field := all.Get(i)
+		fields[string(field.Name())] = fieldValue(field, message.Get(field))
+	}
+	return fields
+}
+
+// objects is [object] for a list. It is never nil, so that an empty list prints as [].
+func objects[M proto.Message](messages []M) []any {
+	list := make([]any, len(messages))
+	for i, m := range messages {
+		list[i] = object(m)
+	}
+	return list
+}
+
+func fieldValue(field protoreflect.FieldDescriptor, value protoreflect.Value) any {
+	switch {
+	case field.IsList():
+		list := make([]any, value.List().Len())
+		for i := range list {
+			list[i] = singleValue(field, value.List().Get(i))
+		}
+		return list
+	case field.IsMap():
+		entries := map[string]any{}
+		for key, v := range value.Map().Range {
+			entries[key.String()] = singleValue(field.MapValue(), v)
+		}
+		return entries
+	}
+	return singleValue(field, value)
+}
+
+func singleValue(field protoreflect.FieldDescriptor, value protoreflect.Value) any {
+	switch field.Kind() {
+	case protoreflect.EnumKind:
+		return shortName(field.Enum(), value.Enum())
+	case protoreflect.MessageKind:
+		switch m := value.Message().Interface().(type) {
+		case *timestamppb.Timestamp:
+			if m == nil {
+				return nil
+			}
+			return m.AsTime()
+		default:
+			return object(m)
+		}
+	}
+	return value.Interface()
+}
+
+type enum = protoreflect.Enum
+
+// enumName returns RUNNING for NODE_STATE_RUNNING, and nothing for an unspecified value.
+func enumName(e enum) string { return shortName(e.Descriptor(), e.Number()) }
+
+func shortName(e protoreflect.EnumDescriptor, number protoreflect.EnumNumber) string {
+	value := e.Values().ByNumber(number)
+	switch {
+	case number == 0:
+		return ""
+	case value == nil: // from a newer cluster
+		return "UNKNOWN"
+	}
+	prefix := strings.TrimSuffix(string(e.Values().ByNumber(0).Name()), "UNSPECIFIED")
+	return strings.TrimPrefix(string(value.Name()), prefix)
+}
