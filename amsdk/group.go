@@ -1,0 +1,199 @@
+package amsdk
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"strconv"
+	"strings"
+	"time"
+
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/types/known/durationpb"
+
+	"github.com/bobbin-run/bobbin/internal/rpc"
+	pb "github.com/bobbin-run/bobbin/proto/bobbin/v1"
+)
+
+const (
+	defaultMemory = 256 * MiB
+	// maxLosses ends a task that seems to take its nodes down with it.
+	maxLosses = 10
+)
+
+// GroupConfig is what the tasks of a group have in common.
+type GroupConfig struct {
+	// Name is shown in the progress, and begins the name of each container.
+	Name string
+	// Launch is what every task runs, after the task's own additions.
+	Launch *Launch
+	// Resource defaults to 256 MiB and one core.
+	Resource Resource
+	// Priority orders the application's groups: higher goes first.
+	Priority int32
+	Placement
+
+	// Retries is how often a task that fails is run again. A task that is
+	// preempted, or lost with its node, runs again without using one.
+	Retries int
+	// Timeout bounds each try. Zero leaves the launch's own.
+	Timeout time.Duration
+	// Parallelism bounds the tasks that run at once, unless they are a gang. Zero is no bound.
+	Parallelism int
+	// Gang runs the tasks that were added together all at once or not at all. If
+	// one does not complete, the others are stopped, and a retry reruns them all.
+	Gang bool
+}
+
+// A Task is one piece of a group's work. Its program finds the variables
+// BOBBIN_TASK (its ID), BOBBIN_INDEX (its place in the group, from 0) and
+// BOBBIN_TRY (from 1).
+type Task struct {
+	// ID is unique in the group, and the same for every try. It defaults to the index.
+	ID string
+	// Args follow those of the group's launch, and Env adds to its variables.
+	Args []string
+	Env  map[string]string
+	// Input, if it is not nil, is the program's standard input.
+	Input []byte
+}
+
+// A Result is the end of a task, after any retries.
+type Result struct {
+	Group *Group
+	Task  Task
+	// Status is that of the last try. It is nil for a member of a gang that never ran.
+	Status *ContainerStatus
+	Tries  int
+	// Err is nil if the task completed, and else names the task and the cause.
+	Err error
+}
+
+// A Group is a set of like tasks in a [Runner].
+type Group struct {
+	config  GroupConfig
+	ids     map[string]bool // of every task that was ever added
+	waiting []*task
+	// gang holds the members of the try that is under way. The last asked of them
+	// have no container yet. The breaker is the first that did not complete.
+	gang    []*task
+	breaker *task
+
+	asked, running, done, failures int
+}
+
+// Name returns the name in the group's config.
+func (g *Group) Name() string { return g.config.Name }
+
+// Add adds tasks, which start in order. It passes over one whose ID the group has
+// seen before, so a search may propose the same task twice.
+func (g *Group) Add(tasks ...Task) {
+	for _, t := range tasks {
+		index := len(g.ids)
+		for n := index; t.ID == ""; n++ {
+			if id := strconv.Itoa(n); !g.ids[id] {
+				t.ID = id
+			}
+		}
+		if !g.ids[t.ID] {
+			g.ids[t.ID] = true
+			g.waiting = append(g.waiting, &task{Task: t, group: g, index: index})
+		}
+	}
+}
+
+// next returns the task that takes a container that was just granted.
+func (g *Group) next() (t *task) {
+	if g.config.Gang {
+		t = g.gang[len(g.gang)-g.asked]
+	} else {
+		t, g.waiting = g.waiting[0], g.waiting[1:]
+	}
+	g.asked--
+	g.running++
+	t.tries++
+	return t
+}
+
+type task struct {
+	Task
+	group                   *Group
+	index                   int
+	tries, failures, losses int
+	status                  *ContainerStatus // of the last try that ended
+}
+
+func (t *task) name() string {
+	name := t.group.config.Name + " " + t.ID
+	return strings.ToValidUTF8(name[:min(len(name), rpc.MaxName)], "")
+}
+
+func (t *task) launch() *Launch {
+	config := t.group.config
+	launch := &Launch{}
+	proto.Merge(launch, config.Launch)
+	launch.Name = t.name()
+	switch payload := launch.GetPayload().(type) {
+	case *pb.Launch_Native:
+		payload.Native.Argv = append(payload.Native.Argv, t.Args...)
+	case *pb.Launch_Wasm:
+		payload.Wasm.Argv = append(payload.Wasm.Argv, t.Args...)
+	case *pb.Launch_Builtin:
+		payload.Builtin.Args = append(payload.Builtin.Args, t.Args...)
+	}
+	launch.Env = map[string]string{"BOBBIN_TASK": t.ID, "BOBBIN_INDEX": strconv.Itoa(t.index), "BOBBIN_TRY": strconv.Itoa(t.tries)}
+	maps.Copy(launch.Env, config.Launch.GetEnv())
+	maps.Copy(launch.Env, t.Env)
+	if t.Input != nil {
+		launch.Input = t.Input
+	}
+	if config.Timeout != 0 {
+		launch.Timeout = durationpb.New(config.Timeout)
+	}
+	return launch
+}
+
+// retry counts the try that just ended, and reports whether another follows.
+func (t *task) retry() bool {
+	switch reason := t.status.GetReason(); {
+	case reason == Completed:
+		return false
+	case reason == Preempted:
+		return true
+	case reason == Lost, reason == Killed && t.status.GetStarted() == nil: // the second was taken back unused
+		t.losses++
+		return t.losses < maxLosses
+	}
+	t.failures++
+	t.group.failures++
+	return t.failures <= t.group.config.Retries
+}
+
+// outcomes words the reasons for which a task ends without completing.
+var outcomes = map[ExitReason]string{
+	OutOfMemory: "ran out of memory",
+	TimedOut:    "timed out",
+	Lost:        "was lost with its node",
+	Killed:      "was killed",
+}
+
+func (t *task) err() error {
+	status := t.status
+	if status.GetReason() == Completed {
+		return nil
+	}
+	outcome, known := outcomes[status.GetReason()]
+	if !known {
+		outcome = "failed"
+	}
+	text := fmt.Sprintf("%s %s on %s", t.name(), outcome, status.GetNode())
+	if t.tries > 1 {
+		text += fmt.Sprintf(" after %d tries", t.tries)
+	}
+	if status.GetDiagnostics() != "" {
+		text += ": " + status.GetDiagnostics()
+	} else if !known {
+		text += fmt.Sprintf(": exit status %d", status.GetExitCode())
+	}
+	return errors.New(text)
+}

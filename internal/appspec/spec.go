@@ -1,0 +1,158 @@
+// Package appspec runs applications that are described and not programmed:
+// groups of identical tasks, some after others. The client turns a [Spec] into a
+// submission, and [RunMaster] carries it out, through package amsdk alone.
+package appspec
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+	"unicode/utf8"
+
+	"github.com/bobbin-run/bobbin/amsdk"
+	"github.com/bobbin-run/bobbin/internal/ids"
+	"github.com/bobbin-run/bobbin/internal/resource"
+	"github.com/bobbin-run/bobbin/internal/rpc"
+)
+
+// Bounds on a spec.
+const (
+	maxGroups    = 100
+	maxInstances = 100_000 // in all groups together
+	maxRetries   = 1000
+	// MaxStdin bounds a group's standard input.
+	MaxStdin = 2 * resource.MiB
+)
+
+// A Spec describes an application.
+type Spec struct {
+	Name   string
+	Groups []Group
+}
+
+// A Group is a number of containers that run the same program.
+type Group struct {
+	Name string
+	// Command is a program and its arguments. A program whose name ends in ".wasm"
+	// is a WASI command among Files or on the client's machine. Any other is native.
+	Command []string
+	Env     map[string]string
+	Stdin   []byte
+	Files   []File
+
+	Instances int
+	// Resource defaults to 256 MiB and one core.
+	Resource    resource.Resource
+	Pids        int64
+	Timeout     time.Duration
+	HostNetwork bool
+
+	Retries int
+	Gang    bool
+	Label   string
+	// After names the groups that must succeed before this one starts.
+	After []string
+}
+
+func (g Group) isWasm() bool { return strings.HasSuffix(g.Command[0], ".wasm") }
+
+func (g Group) size() resource.Resource {
+	size := g.Resource
+	size.Memory, size.CPU = cmp.Or(size.Memory, 256*amsdk.MiB), cmp.Or(size.CPU, amsdk.Core)
+	return size
+}
+
+// Validate says what is wrong with s in itself. It reads no file.
+func (s Spec) Validate() error {
+	if len(s.Groups) == 0 || len(s.Groups) > maxGroups {
+		return fmt.Errorf("an application must have 1 to %d groups", maxGroups)
+	}
+	instances := 0
+	for _, g := range s.Groups {
+		if err := g.validate(); err != nil {
+			return s.about(g, err)
+		}
+		if instances += g.Instances; instances > maxInstances {
+			return fmt.Errorf("an application may have at most %d tasks", maxInstances)
+		}
+	}
+	return s.checkOrder()
+}
+
+// about names the group that err concerns, if there is a choice.
+func (s Spec) about(g Group, err error) error {
+	if len(s.Groups) == 1 {
+		return err
+	}
+	return fmt.Errorf("group %.80q: %w", g.Name, err)
+}
+
+func (g Group) validate() error {
+	switch {
+	case len(g.Command) == 0 || g.Command[0] == "":
+		return errors.New("name a program to run")
+	case g.Instances < 1 || g.Instances > maxInstances:
+		return fmt.Errorf("the number of containers must be from 1 to %d, not %d", maxInstances, g.Instances)
+	case g.Retries < 0 || g.Retries > maxRetries:
+		return fmt.Errorf("retries must be from 0 to %d, not %d", maxRetries, g.Retries)
+	case g.Pids < 0 || g.Timeout < 0:
+		return errors.New("pids and timeout must not be negative")
+	case g.HostNetwork && g.isWasm():
+		return errors.New("a wasm guest cannot have a network")
+	case len(g.Files) > rpc.MaxFiles:
+		return fmt.Errorf("a task may bring at most %d files; put them in a folder and bring that", rpc.MaxFiles)
+	case resource.Bytes(len(g.Stdin)) > MaxStdin:
+		return fmt.Errorf("standard input is limited to %v; bring more as a file", MaxStdin)
+	}
+	for _, word := range slices.Concat(g.Command, slices.Collect(maps.Keys(g.Env)), slices.Collect(maps.Values(g.Env))) {
+		if !utf8.ValidString(word) {
+			return fmt.Errorf("the argument or variable %.80q is not UTF-8; pass such bytes in a file", word)
+		}
+	}
+	for _, file := range g.Files {
+		if err := file.validate(); err != nil {
+			return err
+		}
+	}
+	if g.Label != "" {
+		if err := ids.CheckName("label", g.Label); err != nil {
+			return err
+		}
+	}
+	return cmp.Or(ids.CheckName("group", g.Name), rpc.CheckResource(rpc.ToProto(g.size())))
+}
+
+// checkOrder checks that every group can start, if those before it succeed.
+func (s Spec) checkOrder() error {
+	reached := map[string]bool{}
+	for _, g := range s.Groups {
+		if _, twice := reached[g.Name]; twice {
+			return fmt.Errorf("two groups are called %s", g.Name)
+		}
+		reached[g.Name] = false
+	}
+	for range s.Groups { // Each pass reaches one more, unless the rest wait in a cycle.
+		for _, g := range s.Groups {
+			reached[g.Name] = !slices.ContainsFunc(g.After, func(name string) bool { return !reached[name] })
+		}
+	}
+	var stuck []string
+	for _, g := range s.Groups {
+		for _, name := range g.After {
+			if _, known := reached[name]; !known {
+				return fmt.Errorf("group %s is to run after %.80q, and there is no such group", g.Name, name)
+			}
+		}
+		if !reached[g.Name] {
+			stuck = append(stuck, g.Name)
+		}
+	}
+	if stuck != nil {
+		return fmt.Errorf("a cycle of groups that wait for each other keeps these from starting: %s", strings.Join(stuck, ", "))
+	}
+	return nil
+}

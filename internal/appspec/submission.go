@@ -1,0 +1,97 @@
+package appspec
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"maps"
+	"path/filepath"
+	"slices"
+	"strconv"
+
+	"google.golang.org/protobuf/proto"
+
+	"github.com/bobbin-run/bobbin/amsdk"
+	"github.com/bobbin-run/bobbin/internal/rpc"
+	pb "github.com/bobbin-run/bobbin/proto/bobbin/v1"
+)
+
+// MasterBuiltin is the name under which a node runs [RunMaster].
+const MasterBuiltin = "appspec-master"
+
+var masterSize = amsdk.Resource{Memory: 128 * amsdk.MiB, CPU: amsdk.Core / 10}
+
+// Submission uploads the files that s names, and returns the application that
+// runs it, without a queue.
+func (s Spec) Submission(ctx context.Context, to Uploader) (*pb.Submission, error) {
+	if err := s.Validate(); err != nil {
+		return nil, err
+	}
+	submission := &pb.Submission{
+		Name: s.Name, Type: "appspec", MasterResource: rpc.ToProto(masterSize),
+		// A second master would not know which tasks have run, and would run them again.
+		MaxAttempts: 1,
+	}
+	p := plan{Version: planVersion}
+	for _, g := range s.Groups {
+		launch, err := g.launch(ctx, to)
+		if err != nil {
+			return nil, s.about(g, err)
+		}
+		encoded, err := proto.Marshal(launch)
+		if err != nil {
+			return nil, s.about(g, err)
+		}
+		p.Groups = append(p.Groups, step{
+			Name: g.Name, Launch: encoded, Instances: g.Instances, Resource: g.size(), Timeout: g.Timeout,
+			Retries: g.Retries, Gang: g.Gang, Label: g.Label, After: g.After,
+		})
+		submission.Blobs = append(submission.Blobs, rpc.Blobs(launch)...)
+		submission.NativeTasks = submission.GetNativeTasks() || !g.isWasm()
+		submission.HostNetwork = submission.GetHostNetwork() || g.HostNetwork
+		if g.Label == "" && int64(g.size().Memory) > submission.GetTaskResource().GetMemoryBytes() {
+			submission.TaskResource = rpc.ToProto(g.size())
+		}
+	}
+	slices.Sort(submission.GetBlobs())
+	submission.Blobs = slices.Compact(submission.GetBlobs())
+	input, err := json.Marshal(p)
+	if err != nil {
+		return nil, err
+	}
+	submission.Master = &pb.Launch{Payload: &pb.Launch_Builtin{Builtin: &pb.BuiltinPayload{Name: MasterBuiltin}}, Input: input}
+	return submission, rpc.CheckLaunch(submission.GetMaster())
+}
+
+func (g Group) launch(ctx context.Context, to Uploader) (*pb.Launch, error) {
+	program, args := g.Command[0], g.Command[1:]
+	launch := amsdk.Command(program, args...)
+	if g.isWasm() {
+		digest, err := uploadFile(ctx, to, findModule(program, g.Files))
+		if err != nil {
+			return nil, fileError("cannot run", program, err)
+		}
+		launch = amsdk.Wasm(digest, append([]string{filepath.Base(program)}, args...)...)
+	}
+	for _, f := range g.Files {
+		file, err := f.upload(ctx, to)
+		if err != nil {
+			return nil, fileError("cannot bring", f.Source, err)
+		}
+		launch.Files = append(launch.Files, file)
+	}
+	launch.Env = map[string]string{"BOBBIN_COUNT": strconv.Itoa(g.Instances)}
+	maps.Copy(launch.Env, g.Env)
+	launch.Input, launch.Pids, launch.HostNetwork = g.Stdin, g.Pids, g.HostNetwork
+	return launch, rpc.CheckLaunch(launch)
+}
+
+// fileError names the file once.
+func fileError(doing, name string, err error) error {
+	if failed, ok := errors.AsType[*fs.PathError](err); ok && failed.Path == name {
+		err = failed.Err
+	}
+	return fmt.Errorf("%s %.300q: %w", doing, name, err)
+}
