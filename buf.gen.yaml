@@ -1,8 +1,8 @@
 version: v2
 plugins:
   - local: [go, tool, protoc-gen-go]
-    out: proto
-    opt: paths=source_relative
+    out: .
+    opt: module=github.com/bobbin-run/bobbin
   - local: [go, tool, protoc-gen-connect-go]
-    out: proto
-    opt: [paths=source_relative, simple]
+    out: .
+    opt: [module=github.com/bobbin-run/bobbin, simple]

@@ -1,0 +1,193 @@
+package rm
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"maps"
+	"net"
+	"path/filepath"
+	"slices"
+	"time"
+
+	"github.com/bobbin-run/bobbin/internal/auth"
+	"github.com/bobbin-run/bobbin/internal/config"
+	"github.com/bobbin-run/bobbin/internal/ids"
+	"github.com/bobbin-run/bobbin/internal/resource"
+	"github.com/bobbin-run/bobbin/internal/rpc"
+	"github.com/bobbin-run/bobbin/rm/queues"
+)
+
+// Config is a ResourceManager's config file. A zero value stands for the default.
+type Config struct {
+	// Listen is the host and port to serve on.
+	Listen string `yaml:"listen"`
+	// Hosts are the names and addresses to put in the certificate, for browsers and curl.
+	Hosts []string `yaml:"hosts,omitempty"`
+	// DataDir holds the state, the blobs and the audit log.
+	DataDir string `yaml:"data_dir"`
+	// Authority is the file with the cluster's CA certificate and its key.
+	Authority string `yaml:"authority"`
+	Admin     Admin  `yaml:"admin"`
+	// Users adds to what `bobbin admin` has granted. It is reloaded with the queues.
+	Users     map[string]Grants `yaml:"users,omitempty"`
+	Scheduler queues.Config     `yaml:"scheduler,omitempty"`
+	Timeouts  Timeouts          `yaml:"timeouts,omitempty"`
+	Limits    Limits            `yaml:"limits,omitempty"`
+
+	file string // where Load found it
+}
+
+// Admin is the first administrator. Changing the hash replaces a lost credential.
+type Admin struct {
+	Name string `yaml:"name,omitempty"`
+	// TokenHash is the SHA-256 of the credential, in hexadecimal.
+	TokenHash string `yaml:"token_hash"`
+}
+
+// Grants is what one user's jobs may reach on the nodes.
+type Grants struct {
+	// Account is the Unix account that they open files as.
+	Account string      `yaml:"account,omitempty"`
+	Data    queues.Data `yaml:"data,omitempty"`
+}
+
+// Timeouts says how long things last.
+type Timeouts struct {
+	// Node and Master are the silences after which each is given up.
+	Node   time.Duration `yaml:"node,omitempty"`
+	Master time.Duration `yaml:"master,omitempty"`
+	// Grant is how long a container may stay granted and not started.
+	Grant time.Duration `yaml:"grant,omitempty"`
+	// Token and Certificate are lifetimes. Both are renewed well before they end.
+	Token       time.Duration `yaml:"token,omitempty"`
+	Certificate time.Duration `yaml:"certificate,omitempty"`
+	// SigningKey is how long one key signs tokens.
+	SigningKey time.Duration `yaml:"signing_key,omitempty"`
+	// UnusedBlob is how long a blob is kept that no bundle or application uses.
+	UnusedBlob time.Duration `yaml:"unused_blob,omitempty"`
+}
+
+// Limits bounds what users can take of the ResourceManager itself.
+type Limits struct {
+	Blob              resource.Bytes `yaml:"blob,omitempty"`
+	StoragePerUser    resource.Bytes `yaml:"storage_per_user,omitempty"`
+	RequestsPerSecond int            `yaml:"requests_per_second,omitempty"`
+	// MasterAttempts is the most that a submission may ask for.
+	MasterAttempts int `yaml:"master_attempts,omitempty"`
+	// EndedApplications is how many reports of ended applications are kept.
+	EndedApplications int `yaml:"ended_applications,omitempty"`
+}
+
+// Load reads and validates a config file. Relative paths in it start at its folder.
+func Load(file string) (Config, error) {
+	var c Config
+	err := config.Load(file, &c)
+	if err == nil {
+		c.file, err = filepath.Abs(file)
+	}
+	for _, path := range []*string{&c.DataDir, &c.Authority} {
+		if !filepath.IsAbs(*path) {
+			*path = filepath.Join(filepath.Dir(c.file), *path)
+		}
+	}
+	return c, err
+}
+
+func (c *Config) withDefaults() Config {
+	full := *c
+	t, l := &full.Timeouts, &full.Limits
+	full.Admin.Name = cmp.Or(c.Admin.Name, "admin")
+	t.Node = cmp.Or(t.Node, 15*time.Second)
+	t.Master = cmp.Or(t.Master, time.Minute)
+	t.Grant = cmp.Or(t.Grant, time.Minute)
+	t.Token = cmp.Or(t.Token, time.Hour)
+	t.Certificate = cmp.Or(t.Certificate, auth.DefaultCertificateLifetime)
+	t.SigningKey = cmp.Or(t.SigningKey, max(24*time.Hour, t.Token))
+	t.UnusedBlob = cmp.Or(t.UnusedBlob, 24*time.Hour)
+	l.Blob = cmp.Or(l.Blob, 4*resource.GiB)
+	l.StoragePerUser = cmp.Or(l.StoragePerUser, 20*resource.GiB)
+	l.RequestsPerSecond = cmp.Or(l.RequestsPerSecond, 500)
+	l.MasterAttempts = cmp.Or(l.MasterAttempts, 10)
+	l.EndedApplications = cmp.Or(l.EndedApplications, 10_000)
+	return full
+}
+
+// Validate returns the first fault in c.
+func (c *Config) Validate() error {
+	full := c.withDefaults()
+	if _, _, err := net.SplitHostPort(c.Listen); err != nil {
+		return config.At(errors.New("want a host and a port, like 0.0.0.0:8032"), "listen")
+	}
+	if ids.CheckDigest(c.Admin.TokenHash) != nil {
+		return config.At(errors.New("want the SHA-256 of the credential, as 64 hexadecimal digits"), "admin", "token_hash")
+	}
+	for _, name := range slices.Sorted(maps.Keys(c.Users)) {
+		if err := cmp.Or(ids.CheckName("user", name), c.Users[name].validate()); err != nil {
+			return config.At(err, "users", name)
+		}
+	}
+	return cmp.Or(
+		required(c.DataDir, "data_dir"),
+		required(c.Authority, "authority"),
+		config.At(ids.CheckName("user", full.Admin.Name), "admin", "name"),
+		config.At(c.Scheduler.Validate(), "scheduler"),
+		config.At(full.Timeouts.validate(), "timeouts"),
+		config.At(full.Limits.validate(), "limits"),
+	)
+}
+
+func (g Grants) validate() error {
+	if g.Account != "" {
+		if err := ids.CheckName("account", g.Account); err != nil {
+			return config.At(err, "account")
+		}
+	}
+	return cmp.Or(checkPaths(g.Data.Read, "read"), checkPaths(g.Data.Write, "write"))
+}
+
+func checkPaths(paths []string, key string) error {
+	for i, path := range paths {
+		if err := rpc.CheckPath(path); err != nil {
+			return config.At(err, "data", key, i)
+		}
+	}
+	return nil
+}
+
+func (t Timeouts) validate() error {
+	return cmp.Or(
+		atLeast(t.Node, time.Second, "node"),
+		atLeast(t.Master, time.Second, "master"),
+		atLeast(t.Grant, time.Second, "grant"),
+		atLeast(t.Token, 3*time.Second, "token"),
+		atLeast(t.Certificate, 3*time.Second, "certificate"),
+		// A token must not outlive the key that signed it, which is kept for one more turn.
+		atLeast(t.SigningKey, t.Token, "signing_key"),
+		atLeast(t.UnusedBlob, time.Second, "unused_blob"),
+	)
+}
+
+func (l Limits) validate() error {
+	return cmp.Or(
+		atLeast(l.Blob, 1, "blob"),
+		atLeast(l.StoragePerUser, 1, "storage_per_user"),
+		atLeast(l.RequestsPerSecond, 1, "requests_per_second"),
+		atLeast(l.MasterAttempts, 1, "master_attempts"),
+		atLeast(l.EndedApplications, 1, "ended_applications"),
+	)
+}
+
+func required(value, key string) error {
+	if value == "" {
+		return config.At(errors.New("must be set"), key)
+	}
+	return nil
+}
+
+func atLeast[T cmp.Ordered](value, least T, key string) error {
+	if value < least {
+		return config.At(fmt.Errorf("must be at least %v", least), key)
+	}
+	return nil
+}

@@ -1,0 +1,257 @@
+package core
+
+import (
+	"bytes"
+	"cmp"
+	"errors"
+	"slices"
+	"time"
+
+	"connectrpc.com/connect"
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	"github.com/bobbin-run/bobbin/internal/ids"
+	"github.com/bobbin-run/bobbin/internal/rpc"
+	pb "github.com/bobbin-run/bobbin/proto/bobbin/v1"
+	"github.com/bobbin-run/bobbin/rm/internal/scheduler"
+	"github.com/bobbin-run/bobbin/rm/internal/state"
+)
+
+// A phase is a step in an application's life. Nothing that a restart would have
+// to take back is done or shown until the record that says so is stored.
+//
+//	admitting -> active -> stopping -> closing -> ended
+type phase int
+
+const (
+	admitting phase = iota // its record is being stored
+	active                 // its attempts run, one after another
+	stopping               // it has a verdict, and containers that still live
+	closing                // its final report is being stored
+	ended
+)
+
+type application struct {
+	id     ids.Application
+	name   string // the id, spelled out
+	phase  phase
+	record *state.Application // the core's own copy, changed in place
+	dirty  bool               // the record is newer than the store
+
+	recovered bool // from the store; an earlier core may have granted it containers
+
+	attempt attempt
+	session *session // of the current master, once it has registered
+
+	live    map[string]*container
+	past    pastContainers
+	granted int64            // containers so far, in this epoch
+	nodes   map[string]*node // those that hold something of it
+	// lostNodes went while no master was registered to hear of it.
+	lostNodes []string
+}
+
+type request struct{ user, id string }
+
+// A Submission is an application that has passed the checks that need no state.
+type Submission struct {
+	*pb.Submission
+	RequestID   string
+	Fingerprint []byte
+	User        string
+	Groups      []string
+}
+
+// Submit admits an application and returns its id. Once it is placed in a
+// queue, permit may still refuse it. The caller must not acknowledge it before
+// the next Writes are stored.
+func (c *Core) Submit(s Submission, permit func(queue string) error) (string, error) {
+	if app := c.requests[request{s.User, s.RequestID}]; app != nil {
+		if !bytes.Equal(app.record.Fingerprint, s.Fingerprint) {
+			return "", rpc.Errorf(connect.CodeAlreadyExists, "request id %q already made a different application, %s", s.RequestID, app.name)
+		}
+		c.dependOn(app)
+		return app.name, nil
+	}
+	queue, err := c.scheduler.Place(s.User, s.Groups, s.Queue)
+	if err != nil {
+		return "", refusal(err)
+	}
+	if err := permit(queue); err != nil {
+		return "", err
+	}
+	id := ids.Application{Cluster: c.cluster.Id, Number: c.cluster.LastApplication + 1}
+	app := newApplication(id, &state.Application{
+		Report: &pb.ApplicationReport{
+			Id: id.String(), Name: s.Name, Type: s.Type, User: s.User, Queue: queue, Priority: s.Priority,
+			Submitted: timestamppb.New(c.now), Attempt: 1,
+		},
+		Submission: s.Submission, RequestId: s.RequestID, Fingerprint: s.Fingerprint, Groups: s.Groups,
+	})
+	if err := c.scheduler.AddApp(app.forScheduler(false)); err != nil {
+		return "", refusal(err)
+	}
+	c.cluster.LastApplication++
+	c.unsaved.cluster = true
+	c.remember(app)
+	c.save(app)
+	return app.name, nil
+}
+
+func newApplication(id ids.Application, record *state.Application) *application {
+	return &application{id: id, name: id.String(), record: record, live: map[string]*container{}, nodes: map[string]*node{}}
+}
+
+func (app *application) forScheduler(recovering bool) scheduler.App {
+	report, submission := app.record.Report, app.record.Submission
+	return scheduler.App{
+		ID: app.name, User: report.User, Groups: app.record.Groups, Queue: report.Queue,
+		Priority: int(report.Priority), Submitted: report.Submitted.AsTime(), Label: submission.Label,
+		Master: rpc.FromProto(submission.MasterResource), Task: rpc.FromProto(submission.TaskResource),
+		Recovering: recovering,
+	}
+}
+
+func (c *Core) remember(app *application) {
+	c.apps[app.name] = app
+	c.byAge = append(c.byAge, app)
+	c.requests[request{app.record.Report.User, app.record.RequestId}] = app
+}
+
+func (c *Core) forget(app *application) {
+	delete(c.apps, app.name)
+	delete(c.requests, request{app.record.Report.User, app.record.RequestId})
+	if i, found := c.position(app.id); found {
+		c.byAge = slices.Delete(c.byAge, i, i+1)
+	}
+	c.changed(Report, app.name)
+}
+
+// position searches byAge.
+func (c *Core) position(id ids.Application) (int, bool) {
+	return slices.BinarySearchFunc(c.byAge, id.Number, func(app *application, number int64) int {
+		return cmp.Compare(app.id.Number, number)
+	})
+}
+
+// Kill ends an application, unless it already has a verdict.
+func (c *Core) Kill(id, diagnostics string) error {
+	app, err := c.find(id)
+	if err != nil {
+		return err
+	}
+	c.decide(app, pb.ApplicationState_APPLICATION_STATE_KILLED, pb.FinalStatus_FINAL_STATUS_KILLED, diagnostics)
+	c.dependOn(app)
+	return nil
+}
+
+// Update moves an application to the leaf queue and the priority that are given.
+func (c *Core) Update(id string, queue *string, priority *int32) error {
+	app, err := c.find(id)
+	if err != nil {
+		return err
+	}
+	if app.phase != active {
+		return rpc.Errorf(connect.CodeFailedPrecondition, "%s has ended", id)
+	}
+	if queue != nil {
+		if err := c.scheduler.MoveApp(id, *queue); err != nil {
+			return refusal(err)
+		}
+		app.record.Report.Queue = *queue
+	}
+	if priority != nil {
+		if err := c.scheduler.SetPriority(id, int(*priority)); err != nil {
+			return refusal(err)
+		}
+		app.record.Report.Priority = *priority
+	}
+	c.save(app)
+	return nil
+}
+
+// decide gives the verdict, if there is none yet. Containers are stopped once it is stored.
+func (c *Core) decide(app *application, to pb.ApplicationState, status pb.FinalStatus, diagnostics string) {
+	if app.record.Verdict != nil {
+		return
+	}
+	app.record.Verdict = &state.Verdict{State: to, Status: status, Diagnostics: diagnostics}
+	if app.phase == active {
+		app.phase = stopping
+	}
+	c.scheduler.CancelAll(app.name)
+	c.save(app)
+	c.proceed(app)
+}
+
+// finishGrace is how long a master has to exit after giving its verdict.
+const finishGrace = 10 * time.Second
+
+// proceed takes the next step in an application's life, if it is ready for one.
+func (c *Core) proceed(app *application) {
+	if app.phase == stopping && len(app.live) == 0 && c.expected == 0 {
+		app.phase = closing
+		app.record.Report.Finished = timestamppb.New(c.now)
+		c.save(app)
+	}
+	if app.dirty {
+		return
+	}
+	switch app.phase {
+	case admitting:
+		app.phase = active
+		if app.record.Verdict != nil {
+			app.phase = stopping
+		}
+		c.proceed(app)
+	case active:
+		c.askForMaster(app)
+	case stopping:
+		if !app.attempt.leaving {
+			c.stopAll(app, "the application has ended")
+		}
+	case closing:
+		c.close(app)
+	}
+}
+
+// close shrinks an application whose final report is stored, and lets its nodes clean up.
+func (c *Core) close(app *application) {
+	c.scheduler.RemoveApp(app.name)
+	c.endSession(app)
+	app.record = app.endedRecord()
+	app.phase, app.past, app.lostNodes = ended, pastContainers{}, nil
+	for _, node := range inOrder(app.nodes) {
+		c.reorder(node)
+	}
+	c.changed(Report, app.name)
+	c.ended = append(c.ended, app)
+	for len(c.ended) > c.config.KeepEnded {
+		c.forget(c.ended[0])
+		c.unsaved.removals = append(c.unsaved.removals, state.ApplicationKey(c.ended[0].name), state.ReportKey(c.ended[0].name))
+		c.ended = c.ended[1:]
+	}
+}
+
+func (c *Core) find(id string) (*application, error) {
+	if app := c.apps[id]; app != nil {
+		return app, nil
+	}
+	return nil, NoSuchApplication(id)
+}
+
+// NoSuchApplication is also the answer to those who may not know of one.
+func NoSuchApplication(id string) error {
+	return rpc.Errorf(connect.CodeNotFound, "there is no application %.80q that you may view", id)
+}
+
+// refusal words an error of the scheduler for a caller.
+func refusal(err error) error {
+	switch {
+	case err == nil:
+		return nil
+	case errors.Is(err, scheduler.ErrNotFound):
+		return connect.NewError(connect.CodeNotFound, err)
+	}
+	return connect.NewError(connect.CodeFailedPrecondition, err)
+}

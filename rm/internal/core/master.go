@@ -1,0 +1,164 @@
+package core
+
+import (
+	"cmp"
+
+	"connectrpc.com/connect"
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	"github.com/bobbin-run/bobbin/internal/ids"
+	"github.com/bobbin-run/bobbin/internal/rpc"
+	pb "github.com/bobbin-run/bobbin/proto/bobbin/v1"
+	"github.com/bobbin-run/bobbin/rm/internal/scheduler"
+)
+
+// master finds the application whose current master runs in the container id.
+func (c *Core) master(id ids.Container) (*application, error) {
+	app := c.apps[id.Application.String()]
+	if app != nil && app.attempt.inherited && id.Attempt == app.record.Report.Attempt {
+		return nil, rpc.Errorf(connect.CodeUnavailable, "the ResourceManager has restarted, and waits for this master's node")
+	}
+	if app == nil || app.attempt.master == nil || app.attempt.master.id != id || app.attempt.master.stopOrder != nil {
+		return nil, rpc.Errorf(connect.CodePermissionDenied, "attempt %d of %v is over", id.Attempt, id.Application)
+	}
+	c.monitorMaster(app.attempt.master)
+	app.attempt.heard = c.now
+	return app, nil
+}
+
+// inSession is master, for calls that belong to a session.
+func (c *Core) inSession(id ids.Container, session uint64) (*application, error) {
+	app, err := c.master(id)
+	if err == nil && (app.session == nil || app.session.id != session) {
+		return nil, errRegisterAgain()
+	}
+	return app, err
+}
+
+func errRegisterAgain() error {
+	return rpc.Errorf(connect.CodeAborted, "the session is over; register again")
+}
+
+// RegisterMaster starts a session for the master in the container id.
+func (c *Core) RegisterMaster(id ids.Container, request *pb.RegisterMasterRequest) (*pb.RegisterMasterResponse, error) {
+	app, err := c.master(id)
+	if err != nil {
+		return nil, err
+	}
+	c.endSession(app)
+	c.scheduler.CancelAll(app.name)
+	if err := c.scheduler.SetBlacklist(app.name, nil); err != nil {
+		return nil, refusal(err)
+	}
+	app.session = &session{id: c.newSession(), awaited: map[string]bool{}}
+	report := app.record.Report
+	report.TrackingUrl = request.TrackingUrl
+	if report.Started == nil {
+		report.Started = timestamppb.New(c.now)
+	}
+	c.touch(app)
+	return &pb.RegisterMasterResponse{
+		Session: app.session.id, ApplicationId: app.name, Attempt: report.Attempt, User: report.User, Queue: report.Queue,
+		LastAttempt: app.record.Failures+1 >= app.record.Submission.MaxAttempts,
+		Running:     c.reconcile(app, request.Holding),
+		Nodes:       c.usable.nodes, Capacity: rpc.ToProto(c.usable.capacity.resource()),
+	}, nil
+}
+
+// Allocate applies a master's asks, cancellations and releases, each exactly once.
+func (c *Core) Allocate(id ids.Container, request *pb.AllocateRequest) (*pb.AllocateResponse, error) {
+	app, err := c.inSession(id, request.Session)
+	if err != nil {
+		return nil, err
+	}
+	s := app.session
+	switch {
+	case request.Sequence == s.sequence && s.answer != nil:
+		return s.answer, nil
+	case request.Sequence != s.sequence+1:
+		return nil, rpc.Errorf(connect.CodeInvalidArgument, "sequence number %d does not follow %d", request.Sequence, s.sequence)
+	}
+	if request.Blacklist != nil {
+		if err := c.scheduler.SetBlacklist(app.name, request.Blacklist.Nodes); err != nil {
+			return nil, refusal(err)
+		}
+	}
+	s.sequence, s.answer = request.Sequence, &pb.AllocateResponse{}
+	for _, ask := range request.Asks {
+		if err := c.ask(app, ask); err != nil {
+			s.answer.Refusals = append(s.answer.Refusals, &pb.Refusal{AskId: ask.Id, Reason: rpc.Message(err)})
+		}
+	}
+	for _, cancel := range request.Cancels {
+		c.scheduler.Cancel(app.name, cancel.AskId, int(cancel.Count))
+	}
+	for _, name := range request.Releases {
+		if k := app.live[name]; k != nil && !k.allocation.Master {
+			c.stop(k, pb.ExitReason_EXIT_REASON_KILLED, "its master gave it back")
+		}
+	}
+	c.setProgress(app, request.Progress)
+	s.answer.Share = c.taskShare(app)
+	return s.answer, nil
+}
+
+func (c *Core) ask(app *application, ask *pb.Ask) error {
+	if app.phase != active {
+		return rpc.Errorf(connect.CodeFailedPrecondition, "the application has ended")
+	}
+	if err := rpc.CheckResource(ask.Resource); err != nil {
+		return err
+	}
+	return c.scheduler.Ask(app.name, scheduler.Ask{
+		ID: ask.Id, Count: int(ask.Count), Resource: rpc.FromProto(ask.Resource),
+		Priority: int(ask.Priority), Nodes: ask.Nodes, Racks: ask.Racks, Gang: ask.Gang,
+		Label: cmp.Or(ask.Label, app.record.Submission.Label), Patient: c.expected > 0,
+	})
+}
+
+func (c *Core) setProgress(app *application, progress *pb.Progress) {
+	if progress != nil && app.phase == active {
+		app.record.Report.Progress = progress
+		c.touch(app)
+	}
+}
+
+// taskShare is what an application's tasks should hold now.
+func (c *Core) taskShare(app *application) *pb.Resource {
+	var share tally
+	share.add(c.scheduler.Share(app.name), 1)
+	share.add(app.attempt.master.allocation.Resource, -1)
+	return rpc.ToProto(share.resource())
+}
+
+// Finish takes a master's verdict. The caller must not acknowledge it before
+// the next Writes are stored.
+func (c *Core) Finish(id ids.Container, request *pb.FinishApplicationRequest) error {
+	app, err := c.master(id)
+	if err != nil {
+		return err
+	}
+	if app.phase == active {
+		c.setProgress(app, request.Progress)
+		master := app.attempt.master.name
+		app.attempt.leaving = true
+		c.timers.add(c.now.Add(finishGrace), func() {
+			if k := c.container(master); k != nil {
+				c.stop(k, pb.ExitReason_EXIT_REASON_KILLED, "it did not exit after giving its final status")
+			}
+		})
+	}
+	c.decide(app, stateAfter(request.Status), request.Status, request.Diagnostics)
+	c.dependOn(app)
+	return nil
+}
+
+func stateAfter(status pb.FinalStatus) pb.ApplicationState {
+	switch status {
+	case pb.FinalStatus_FINAL_STATUS_FAILED:
+		return pb.ApplicationState_APPLICATION_STATE_FAILED
+	case pb.FinalStatus_FINAL_STATUS_KILLED:
+		return pb.ApplicationState_APPLICATION_STATE_KILLED
+	}
+	return pb.ApplicationState_APPLICATION_STATE_FINISHED
+}

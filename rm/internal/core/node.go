@@ -1,0 +1,301 @@
+package core
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"time"
+
+	"connectrpc.com/connect"
+	"google.golang.org/protobuf/types/known/durationpb"
+
+	"github.com/bobbin-run/bobbin/internal/rpc"
+	pb "github.com/bobbin-run/bobbin/proto/bobbin/v1"
+	"github.com/bobbin-run/bobbin/rm/internal/scheduler"
+)
+
+// A node is present from its registration until it is lost, shuts down or is
+// decommissioned. It stays on the list after that, and may register again.
+//
+//	RUNNING <-> UNHEALTHY, either -> DECOMMISSIONING -> DECOMMISSIONED
+//	any of the first three -> LOST or SHUTDOWN
+type node struct {
+	name     string
+	report   *pb.NodeReport // the core's own copy; its label is the one in the node's config
+	dirty    bool           // the report is newer than the store
+	session  uint64         // zero unless the node has registered with this core and is present
+	sequence uint64
+	expected bool      // it was present when the last ResourceManager ended
+	heard    time.Time // zero unless it is present
+	problem  string    // from its health checks
+	usable   bool      // it takes new work, and counts in Core.usable
+	watched  bool      // a monitor is running
+
+	containers map[string]*container
+	apps       []string // those that it says it holds, sorted
+	strays     []string // containers that it runs and should not
+
+	orders     *pb.Orders
+	reordering bool
+}
+
+// usable sums the nodes that take new work.
+type usable struct {
+	nodes    int32
+	capacity tally
+}
+
+func (n *node) present() bool { return !n.heard.IsZero() }
+
+func (c *Core) addNode(report *pb.NodeReport) *node {
+	n := &node{name: report.Name, report: report, containers: map[string]*container{}, orders: &pb.Orders{}}
+	c.nodes[n.name] = n
+	return n
+}
+
+// RegisterNode starts a node's session, and takes in what the node holds.
+func (c *Core) RegisterNode(name string, request *pb.RegisterNodeRequest) (*pb.RegisterNodeResponse, error) {
+	if err := c.CheckNode(name); err != nil {
+		return nil, err
+	}
+	report := &pb.NodeReport{
+		Name: name, Address: request.Address, Rack: request.Rack, Label: request.Label,
+		Isolation: request.Isolation, Capacity: request.Capacity,
+	}
+	if err := c.scheduler.SetNode(c.forScheduler(report, "registering")); err != nil {
+		return nil, refusal(err)
+	}
+	n := c.nodes[name]
+	if n == nil {
+		n = c.addNode(report)
+	}
+	c.setUsable(n, false)
+	n.report, n.session, n.sequence = report, c.newSession(), 0
+	c.heardFrom(n)
+	c.changed(Orders, name) // for a poll of the session before
+
+	// A node that has restarted may have lost some of what it had.
+	reported := map[string]bool{}
+	for _, status := range request.Status.GetContainers() {
+		reported[status.Id] = true
+	}
+	for _, k := range inOrder(n.containers) {
+		if k.started() && !reported[k.name] {
+			c.lose(k, fmt.Sprintf("node %s restarted without it", name))
+		}
+	}
+	for _, id := range n.apps {
+		if app := c.apps[id]; app != nil && !slices.Contains(request.Status.GetApplications(), id) {
+			c.tellNodeLost(app, name)
+		}
+	}
+	c.takeStatus(n, request.Status)
+	c.accountFor(n)
+	c.refreshOrders()
+	return &pb.RegisterNodeResponse{
+		Session: n.session, Orders: n.orders, HeartbeatInterval: durationpb.New(min(time.Second, c.config.NodeTimeout/5)),
+	}, nil
+}
+
+func (c *Core) heardFrom(n *node) {
+	n.heard = c.now
+	if n.watched {
+		return
+	}
+	n.watched = true
+	c.monitor(c.config.NodeTimeout, func() time.Time {
+		n.watched = n.present()
+		return n.heard
+	}, func() {
+		n.watched = false
+		c.removeNode(n, pb.NodeState_NODE_STATE_LOST, fmt.Sprintf("was silent for %v (timeouts.node)", c.config.NodeTimeout))
+	})
+}
+
+func (c *Core) nodeInSession(name string, session uint64) (*node, error) {
+	if err := c.CheckNode(name); err != nil {
+		return nil, err
+	}
+	if n := c.nodes[name]; n != nil && n.session != 0 && n.session == session {
+		return n, nil
+	}
+	return nil, errRegisterAgain()
+}
+
+// Heartbeat takes in a node's status, once.
+func (c *Core) Heartbeat(name string, request *pb.HeartbeatRequest) error {
+	n, err := c.nodeInSession(name, request.Session)
+	if err != nil {
+		return err
+	}
+	switch request.Sequence {
+	case n.sequence:
+		c.heardFrom(n)
+	case n.sequence + 1:
+		n.sequence++
+		c.heardFrom(n)
+		c.takeStatus(n, request.Status)
+	default:
+		return errRegisterAgain()
+	}
+	return nil
+}
+
+// UnregisterNode takes a node's last status.
+func (c *Core) UnregisterNode(name string, request *pb.UnregisterNodeRequest) error {
+	n, err := c.nodeInSession(name, request.Session)
+	if err != nil {
+		return err
+	}
+	c.takeStatus(n, request.Status)
+	if n.present() {
+		c.removeNode(n, pb.NodeState_NODE_STATE_SHUTDOWN, "was shut down")
+	}
+	return nil
+}
+
+func (c *Core) takeStatus(n *node, status *pb.NodeStatus) {
+	c.setApps(n, slices.Sorted(slices.Values(status.GetApplications())))
+	n.problem, n.strays = status.GetProblem(), nil
+	for _, reported := range status.GetContainers() {
+		k := n.containers[reported.Id]
+		if k == nil {
+			k = c.adopt(n, reported)
+		}
+		if k != nil {
+			c.observe(k, reported)
+		} else if reported.State != pb.ContainerState_CONTAINER_STATE_ENDED {
+			n.strays = append(n.strays, reported.Id)
+		}
+	}
+	c.reorder(n)
+	c.review(n)
+}
+
+func (c *Core) setApps(n *node, apps []string) {
+	for _, id := range n.apps {
+		if app := c.apps[id]; app != nil {
+			delete(app.nodes, n.name)
+		}
+	}
+	n.apps = apps
+	for _, id := range n.apps {
+		if app := c.apps[id]; app != nil {
+			app.nodes[n.name] = n
+		}
+	}
+}
+
+// review works out the state of a present node from its health and the rules.
+func (c *Core) review(n *node) {
+	state, why := pb.NodeState_NODE_STATE_RUNNING, ""
+	switch barred, until := c.barred(n.name); {
+	case barred != "" && (!c.now.Before(until) || !n.expected && len(n.containers)+len(n.apps) == 0):
+		c.removeNode(n, pb.NodeState_NODE_STATE_DECOMMISSIONED, "was decommissioned: "+barred)
+		return
+	case barred != "":
+		state = pb.NodeState_NODE_STATE_DECOMMISSIONING
+		why = "waits for its containers and their applications until " + until.UTC().Format(time.RFC3339)
+	case n.session == 0:
+		why = "has not reported since the ResourceManager started"
+	case n.problem != "":
+		state, why = pb.NodeState_NODE_STATE_UNHEALTHY, n.problem
+	}
+	if state != n.report.State || why != n.report.Diagnostics {
+		c.setState(n, state, why)
+	}
+}
+
+// unavailable is why a node in each state gets no new work, in the scheduler's words.
+var unavailable = map[pb.NodeState]string{
+	pb.NodeState_NODE_STATE_UNHEALTHY:       "unhealthy",
+	pb.NodeState_NODE_STATE_DECOMMISSIONING: "decommissioning",
+	pb.NodeState_NODE_STATE_LOST:            "lost",
+	pb.NodeState_NODE_STATE_SHUTDOWN:        "shut down",
+}
+
+func (c *Core) setState(n *node, state pb.NodeState, why string) {
+	n.report.State, n.report.Diagnostics = state, why
+	c.saveNode(n)
+	c.offer(n)
+}
+
+// offer tells the scheduler what a node can do now.
+func (c *Core) offer(n *node) {
+	away := unavailable[n.report.State]
+	if n.session == 0 {
+		away = cmp.Or(away, "yet to report")
+	}
+	if n.report.State == pb.NodeState_NODE_STATE_DECOMMISSIONED {
+		c.scheduler.RemoveNode(n.name)
+	} else if err := c.scheduler.SetNode(c.forScheduler(n.report, away)); err != nil {
+		away, n.report.Diagnostics = "refused", err.Error()
+	}
+	c.setUsable(n, away == "")
+}
+
+func (c *Core) forScheduler(report *pb.NodeReport, unavailable string) scheduler.Node {
+	return scheduler.Node{
+		Name: report.Name, Rack: report.Rack, Label: c.label(report),
+		Capacity: rpc.FromProto(report.Capacity), Unavailable: unavailable,
+	}
+}
+
+func (c *Core) setUsable(n *node, usable bool) {
+	if n.usable == usable {
+		return
+	}
+	sign := int32(-1)
+	if n.usable = usable; usable {
+		sign = 1
+	}
+	c.usable.nodes += sign
+	c.usable.capacity.add(rpc.FromProto(n.report.Capacity), int64(sign))
+}
+
+// removeNode gives up all that was on a node. what completes "node N ...".
+func (c *Core) removeNode(n *node, state pb.NodeState, what string) {
+	affected := map[string]*application{}
+	if n.expected { // nobody knows what it held
+		affected = c.unended()
+	}
+	for _, id := range n.apps {
+		if app := c.apps[id]; app != nil {
+			affected[id] = app
+		}
+	}
+	for _, k := range inOrder(n.containers) {
+		affected[k.app.name] = k.app
+		c.lose(k, fmt.Sprintf("node %s %s", n.name, what))
+	}
+	for _, app := range inOrder(affected) {
+		c.tellNodeLost(app, n.name)
+	}
+	c.setApps(n, nil)
+	n.session, n.heard, n.strays = 0, time.Time{}, nil
+	c.setState(n, state, what)
+	c.changed(Orders, n.name)
+	c.accountFor(n)
+}
+
+// Address returns where a present node listens.
+func (c *Core) Address(name string) (string, error) {
+	if n := c.nodes[name]; n != nil && n.present() {
+		return n.report.Address, nil
+	}
+	return "", rpc.Errorf(connect.CodeNotFound, "node %.80q is not in the cluster now", name)
+}
+
+// MasterNode returns the name of the node that runs an application's master.
+func (c *Core) MasterNode(id string) (string, error) {
+	app, err := c.find(id)
+	switch {
+	case err != nil:
+		return "", err
+	case app.attempt.master != nil:
+		return app.attempt.master.node.name, nil
+	case app.phase > active:
+		return "", rpc.Errorf(connect.CodeNotFound, "%s has ended", id)
+	}
+	return "", rpc.Errorf(connect.CodeUnavailable, "%s has no master at the moment", id)
+}

@@ -1,0 +1,131 @@
+package core
+
+import (
+	"time"
+
+	"google.golang.org/protobuf/proto"
+
+	pb "github.com/bobbin-run/bobbin/proto/bobbin/v1"
+	"github.com/bobbin-run/bobbin/rm/internal/state"
+)
+
+// unsaved is what differs from the store.
+type unsaved struct {
+	cluster  bool
+	apps     []*application
+	nodes    []*node
+	removals []string
+
+	// promises counts the calls whose answers are true only once the above is stored.
+	promises uint64
+	// retryAt holds back a store that has just failed, unless a caller is waiting.
+	retryAt time.Time
+}
+
+const storeRetry = time.Second
+
+// Promises grows with every call that must not be acknowledged unless the next
+// Writes are stored.
+func (c *Core) Promises() uint64 { return c.unsaved.promises }
+
+func (c *Core) save(app *application) {
+	if !app.dirty {
+		app.dirty = true
+		c.unsaved.apps = append(c.unsaved.apps, app)
+	}
+	c.dependOn(app)
+	c.touch(app)
+}
+
+// dependOn makes the current call's answer depend on an application's record.
+func (c *Core) dependOn(app *application) {
+	if app.dirty {
+		c.unsaved.promises++
+		c.unsaved.retryAt = time.Time{}
+	}
+}
+
+func (c *Core) saveNode(n *node) {
+	if !n.dirty {
+		n.dirty = true
+		c.unsaved.nodes = append(c.unsaved.nodes, n)
+	}
+}
+
+// touch notes that an application's report has changed.
+func (c *Core) touch(app *application) {
+	app.record.Report.Version++
+	c.changed(Report, app.name)
+}
+
+func (c *Core) writes() (writes []state.Write) {
+	u := &c.unsaved
+	if c.now.Before(u.retryAt) {
+		return nil
+	}
+	if u.cluster {
+		writes = append(writes, state.Write{Key: state.ClusterKey, Value: proto.CloneOf(c.cluster)})
+	}
+	for _, app := range u.apps {
+		record := proto.CloneOf(app.record)
+		if app.phase == closing {
+			record = app.endedRecord()
+			writes = append(writes, state.Write{Key: state.ReportKey(app.name), Value: app.finalReport()})
+		}
+		writes = append(writes, state.Write{Key: state.ApplicationKey(app.name), Value: record})
+	}
+	for _, n := range u.nodes {
+		writes = append(writes, state.Write{Key: state.NodeKey(n.name), Value: &state.Node{Report: proto.CloneOf(n.report)}})
+	}
+	for _, key := range u.removals {
+		writes = append(writes, state.Write{Key: key})
+	}
+	return writes
+}
+
+// Saved gives the outcome of the last Writes. After a failure, submissions are
+// taken back, and everything else is written again later.
+func (c *Core) Saved(ok bool) {
+	u := c.unsaved
+	if !ok {
+		c.unsaved.apps, c.unsaved.retryAt = nil, c.now.Add(storeRetry)
+		c.timers.add(c.unsaved.retryAt, func() {})
+		for _, app := range u.apps {
+			if app.phase != admitting {
+				c.unsaved.apps = append(c.unsaved.apps, app)
+				continue
+			}
+			c.scheduler.RemoveApp(app.name)
+			c.forget(app)
+			// A store that reports a failure may have written all the same.
+			c.unsaved.removals = append(c.unsaved.removals, state.ApplicationKey(app.name))
+		}
+		return
+	}
+	c.unsaved = unsaved{promises: u.promises}
+	for _, n := range u.nodes {
+		n.dirty = false
+	}
+	for _, app := range u.apps {
+		app.dirty = false
+		c.touch(app)
+		c.proceed(app)
+	}
+}
+
+// endedRecord is what stays in memory of an application that has ended: enough
+// to list it and to say who may read the rest.
+func (app *application) endedRecord() *state.Application {
+	submission := app.record.Submission
+	return &state.Application{
+		Report: brief(app.withVerdict(app.report())), RequestId: app.record.RequestId, Fingerprint: app.record.Fingerprint,
+		Submission: &pb.Submission{Blobs: submission.Blobs, ViewAcl: submission.ViewAcl, ModifyAcl: submission.ModifyAcl},
+		Verdict:    &state.Verdict{State: app.record.Verdict.State, Status: app.record.Verdict.Status},
+	}
+}
+
+func (app *application) finalReport() *pb.ApplicationReport {
+	report := app.withVerdict(app.report())
+	report.Containers = app.containers()
+	return report
+}

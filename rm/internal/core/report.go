@@ -1,0 +1,249 @@
+package core
+
+import (
+	"fmt"
+	"iter"
+	"slices"
+	"strings"
+
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	"github.com/bobbin-run/bobbin/internal/ids"
+	"github.com/bobbin-run/bobbin/internal/resource"
+	"github.com/bobbin-run/bobbin/internal/rpc"
+	pb "github.com/bobbin-run/bobbin/proto/bobbin/v1"
+	"github.com/bobbin-run/bobbin/rm/internal/scheduler"
+)
+
+// An Application is a view of one. It is valid until the next call that changes the core.
+type Application struct {
+	core *Core
+	app  *application
+}
+
+// Application finds an application, live or ended.
+func (c *Core) Application(id string) (Application, error) {
+	app, err := c.find(id)
+	return Application{c, app}, err
+}
+
+// Applications yields those older than before, or all if that is zero, newest first.
+func (c *Core) Applications(before ids.Application) iter.Seq[Application] {
+	return func(yield func(Application) bool) {
+		end := len(c.byAge)
+		if before.Number > 0 {
+			end, _ = c.position(before)
+		}
+		for _, app := range slices.Backward(c.byAge[:end]) {
+			if !yield(Application{c, app}) {
+				return
+			}
+		}
+	}
+}
+
+func (a Application) ID() string                 { return a.app.name }
+func (a Application) User() string               { return a.app.record.Report.User }
+func (a Application) Queue() string              { return a.app.record.Report.Queue }
+func (a Application) Version() uint64            { return a.app.record.Report.Version }
+func (a Application) Submission() *pb.Submission { return a.app.record.Submission }
+
+// Ended means that the full report is in the store, and only the brief one here.
+func (a Application) Ended() bool { return a.app.phase == ended }
+
+// State is the state that its report shows.
+func (a Application) State() pb.ApplicationState { return a.app.state() }
+
+// Report returns the report of an application that has not ended, without its containers.
+func (a Application) Report() *pb.ApplicationReport { return a.app.report() }
+
+// Brief returns the report for a list.
+func (a Application) Brief() *pb.ApplicationReport {
+	if a.Ended() {
+		return proto.CloneOf(a.app.record.Report)
+	}
+	return brief(a.app.report())
+}
+
+// Containers lists the containers of an application that has not ended.
+func (a Application) Containers() []*pb.ContainerStatus { return a.app.containers() }
+
+// Container returns one of those, or nil.
+func (a Application) Container(id string) *pb.ContainerStatus {
+	if k := a.app.live[id]; k != nil {
+		return k.status
+	}
+	return a.app.past.byID[id]
+}
+
+// Over reports whether a container of the application has lost its rights: it
+// has ended, is being stopped, or belongs to an attempt that was superseded.
+func (a Application) Over(id ids.Container) bool {
+	if k := a.app.live[id.String()]; k != nil {
+		return k.stopOrder != nil
+	}
+	// One that an earlier core granted may be starting, and not yet reported.
+	return a.app.phase != active || id.Epoch >= a.core.cluster.Epoch || id.Attempt != a.app.record.Report.Attempt ||
+		a.app.past.byID[id.String()] != nil
+}
+
+// RunsOn reports whether a node has, or may have, one of the application's containers.
+func (a Application) RunsOn(node string) bool {
+	n := a.core.nodes[node]
+	if n == nil || a.Ended() {
+		return false
+	}
+	for _, k := range n.containers {
+		if k.app == a.app {
+			return true
+		}
+	}
+	// A container of the last ResourceManager may start before this one hears of it.
+	return a.app.recovered || a.app.nodes[node] != nil
+}
+
+func (app *application) state() pb.ApplicationState {
+	switch {
+	case app.phase == ended:
+		return app.record.Verdict.State
+	case app.phase == admitting:
+		return pb.ApplicationState_APPLICATION_STATE_SUBMITTED
+	case app.session != nil, app.record.Report.Started != nil && (app.phase > active || app.attempt.inherited):
+		return pb.ApplicationState_APPLICATION_STATE_RUNNING
+	}
+	return pb.ApplicationState_APPLICATION_STATE_ACCEPTED
+}
+
+func (app *application) report() *pb.ApplicationReport {
+	own := app.record.Report
+	return &pb.ApplicationReport{
+		Id: own.Id, Name: own.Name, Type: own.Type, User: own.User, Queue: own.Queue, Priority: own.Priority,
+		State: app.state(), Diagnostics: own.Diagnostics, Submitted: own.Submitted, Started: own.Started,
+		Progress: own.Progress, TrackingUrl: own.TrackingUrl, Attempt: own.Attempt, Version: own.Version,
+		Allocated: allocated(app.live), ContainersOmitted: app.past.omitted,
+	}
+}
+
+func (app *application) withVerdict(report *pb.ApplicationReport) *pb.ApplicationReport {
+	verdict := app.record.Verdict
+	report.State, report.FinalStatus, report.Diagnostics = verdict.State, verdict.Status, verdict.Diagnostics
+	report.Finished = app.record.Report.Finished
+	return report
+}
+
+// brief cuts a report of the caller's own down to what a list shows.
+func brief(report *pb.ApplicationReport) *pb.ApplicationReport {
+	line, _, _ := strings.Cut(report.Diagnostics, "\n")
+	report.Diagnostics = fmt.Sprintf("%.300s", line)
+	report.Progress = &pb.Progress{Fraction: report.Progress.GetFraction()}
+	return report
+}
+
+// Why says what holds an application back.
+func (a Application) Why() []string {
+	c, app := a.core, a.app
+	master := app.attempt.master
+	switch {
+	case app.phase == ended:
+		return nil
+	case app.dirty && !c.unsaved.retryAt.IsZero():
+		return []string{"The ResourceManager cannot write its state; its log says why."}
+	case c.expected > 0 && (app.attempt.inherited || app.phase == stopping):
+		return []string{fmt.Sprintf("The ResourceManager has restarted, and waits up to %v for %d nodes to report (timeouts.node).", c.config.NodeTimeout, c.expected)}
+	case app.phase > active:
+		return []string{fmt.Sprintf("It has ended, and waits for %d containers to stop.", len(app.live))}
+	case master != nil && master.status.State < pb.ContainerState_CONTAINER_STATE_RUNNING:
+		return []string{fmt.Sprintf("Node %s is fetching its master's files and starting it.", master.node.name)}
+	case master != nil && app.session == nil:
+		return []string{fmt.Sprintf("Its master runs on node %s and has %v to register (timeouts.master).", master.node.name, c.config.MasterTimeout)}
+	}
+	reasons := c.scheduler.Why(app.name, c.now)
+	localizing := 0
+	for _, k := range app.live {
+		if k.status.State == pb.ContainerState_CONTAINER_STATE_LOCALIZING {
+			localizing++
+		}
+	}
+	if localizing > 0 {
+		reasons = append(reasons, fmt.Sprintf("Nodes are fetching files and compiling modules for %d of its containers.", localizing))
+	}
+	return reasons
+}
+
+// Nodes reports on every node that has ever registered, by name.
+func (c *Core) Nodes() (reports []*pb.NodeReport) {
+	for _, n := range inOrder(c.nodes) {
+		reports = append(reports, c.Node(n.name))
+	}
+	return reports
+}
+
+// Node reports on one node, or returns nil.
+func (c *Core) Node(name string) *pb.NodeReport {
+	n := c.nodes[name]
+	if n == nil {
+		return nil
+	}
+	report := proto.CloneOf(n.report)
+	report.Label, report.Allocated, report.Containers = c.label(report), allocated(n.containers), int32(len(n.containers))
+	if n.session != 0 {
+		report.LastHeartbeat = timestamppb.New(n.heard)
+	}
+	return report
+}
+
+// Queues reports on the tree, each parent before its children.
+func (c *Core) Queues() (reports []*pb.QueueReport) {
+	var walk func(q scheduler.QueueStatus)
+	walk = func(q scheduler.QueueStatus) {
+		chain := c.scheduler.Chain(q.Path)
+		reports = append(reports, &pb.QueueReport{
+			Name: q.Path, State: pb.QueueState(pb.QueueState_value["QUEUE_STATE_"+strings.ToUpper(q.State)]),
+			Leaf:      len(q.Children) == 0 && len(chain) > 1 && !chain[len(chain)-1].Parent,
+			Guarantee: rpc.ToProto(q.Guarantee), Maximum: rpc.ToProto(q.Max), Share: rpc.ToProto(q.Share),
+			Allocated: rpc.ToProto(q.Allocated), Demand: rpc.ToProto(q.Demand),
+			RunningApplications: int32(q.RunningApps), WaitingApplications: int32(q.WaitingApps),
+		})
+		for _, child := range q.Children {
+			walk(child)
+		}
+	}
+	walk(c.scheduler.Queues())
+	return reports
+}
+
+func allocated(containers map[string]*container) *pb.Resource {
+	var sum tally
+	for _, k := range containers {
+		sum.add(k.allocation.Resource, 1)
+	}
+	return rpc.ToProto(sum.resource())
+}
+
+// A tally sums resources.
+type tally resource.Resource
+
+func (t *tally) add(r resource.Resource, times int64) {
+	t.Memory += r.Memory * resource.Bytes(times)
+	t.CPU += r.CPU * resource.CPU(times)
+	t.Disk += r.Disk * resource.Bytes(times)
+	for name, count := range r.Named {
+		if t.Named == nil {
+			t.Named = map[string]int64{}
+		}
+		t.Named[name] += count * times
+	}
+}
+
+// resource returns a copy of the sum, with nothing below zero.
+func (t *tally) resource() resource.Resource {
+	r := resource.Resource{Memory: max(t.Memory, 0), CPU: max(t.CPU, 0), Disk: max(t.Disk, 0)}
+	for name, count := range t.Named {
+		if r.Named == nil {
+			r.Named = map[string]int64{}
+		}
+		r.Named[name] = max(count, 0)
+	}
+	return r
+}

@@ -1,0 +1,80 @@
+package core
+
+import (
+	"slices"
+	"time"
+
+	"connectrpc.com/connect"
+
+	"github.com/bobbin-run/bobbin/internal/rpc"
+	pb "github.com/bobbin-run/bobbin/proto/bobbin/v1"
+	"github.com/bobbin-run/bobbin/rm/internal/state"
+	"github.com/bobbin-run/bobbin/rm/queues"
+)
+
+// SetNodeRules applies what administrators have said about nodes. Its lists are sorted.
+func (c *Core) SetNodeRules(rules *state.NodeRules) {
+	c.nodeRules = rules
+	for _, n := range inOrder(c.nodes) {
+		if !n.present() {
+			if barred, _ := c.barred(n.name); barred != "" && n.report.State != pb.NodeState_NODE_STATE_DECOMMISSIONED {
+				c.setState(n, pb.NodeState_NODE_STATE_DECOMMISSIONED, "was decommissioned: "+barred)
+			}
+			continue
+		}
+		c.review(n)
+		c.offer(n)
+		if _, until := c.barred(n.name); until.After(c.now) {
+			c.timers.add(until, func() {
+				if n.present() {
+					c.review(n)
+				}
+			})
+		}
+	}
+}
+
+// barred says why a node may not take part, if so, and until when it may finish its work.
+func (c *Core) barred(name string) (why string, until time.Time) {
+	_, excluded := slices.BinarySearch(c.nodeRules.GetExclude(), name)
+	_, included := slices.BinarySearch(c.nodeRules.GetInclude(), name)
+	switch {
+	case excluded:
+		return "it is on the exclude list", c.nodeRules.DrainUntil[name].AsTime()
+	case !included && len(c.nodeRules.GetInclude()) > 0:
+		return "it is not on the include list", time.Time{}
+	}
+	return "", time.Time{}
+}
+
+// CheckNode refuses a node that is barred and has no work left to finish.
+func (c *Core) CheckNode(name string) error {
+	if barred, _ := c.barred(name); barred != "" && (c.nodes[name] == nil || !c.nodes[name].present()) {
+		return rpc.Errorf(connect.CodePermissionDenied, "node %s may not take part: %s", name, barred)
+	}
+	return nil
+}
+
+func (c *Core) label(report *pb.NodeReport) string {
+	if label, set := c.nodeRules.GetLabels()[report.Name]; set {
+		return label
+	}
+	return report.Label
+}
+
+// Reconfigure replaces the queues, or changes nothing.
+func (c *Core) Reconfigure(config queues.Config) error { return c.scheduler.Reconfigure(config) }
+
+// SetQueueState stops or starts a queue.
+func (c *Core) SetQueueState(path string, stopped bool) error {
+	return refusal(c.scheduler.SetQueueState(path, stopped))
+}
+
+// Place returns the leaf queue that a user's application would go to.
+func (c *Core) Place(user string, groups []string, requested string) (string, error) {
+	path, err := c.scheduler.Place(user, groups, requested)
+	return path, refusal(err)
+}
+
+// Chain returns the configs from root down to a queue.
+func (c *Core) Chain(path string) []queues.Queue { return c.scheduler.Chain(path) }

@@ -1,0 +1,158 @@
+package core
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/bobbin-run/bobbin/internal/ids"
+	pb "github.com/bobbin-run/bobbin/proto/bobbin/v1"
+)
+
+// A session is one registration of a master. It keeps each event until the
+// master shows that it has it, so a lost answer loses nothing.
+type session struct {
+	id       uint64
+	sequence uint64
+	answer   *pb.AllocateResponse // to the call with that sequence number
+
+	cursor uint64 // counts events and changes of share
+	unread []notice
+	// awaited names the containers that the master holds and no node has reported yet.
+	awaited map[string]bool
+}
+
+type notice struct {
+	cursor uint64
+	event  *pb.Event
+}
+
+const (
+	maxEventsPerAnswer = 1000
+	maxUnread          = 1_000_000
+)
+
+func (c *Core) endSession(app *application) {
+	app.session = nil
+	c.changed(Events, app.name)
+}
+
+// tell queues an event for an application's master.
+func (c *Core) tell(app *application, event *pb.Event) {
+	s := app.session
+	if len(s.unread) >= maxUnread {
+		c.stop(app.attempt.master, pb.ExitReason_EXIT_REASON_FAILED, fmt.Sprintf("it left %d events unread", maxUnread))
+		return
+	}
+	s.cursor++
+	s.unread = append(s.unread, notice{s.cursor, event})
+	c.changed(Events, app.name)
+}
+
+// tellAbout tells the master, if it knows of the container.
+func (c *Core) tellAbout(k *container, event *pb.Event) {
+	if k.told != nil && k.told == k.app.session {
+		c.tell(k.app, event)
+	}
+}
+
+func (c *Core) tellNodeLost(app *application, node string) {
+	if app.session != nil {
+		c.tell(app, &pb.Event{Kind: &pb.Event_NodeLost{NodeLost: node}})
+	} else if app.phase == active && !slices.Contains(app.lostNodes, node) {
+		app.lostNodes = append(app.lostNodes, node)
+	}
+}
+
+// Events returns what a master has not seen. If that is nothing, the answer's
+// cursor is the request's.
+func (c *Core) Events(id ids.Container, request *pb.AwaitEventsRequest) (*pb.AwaitEventsResponse, error) {
+	app, err := c.inSession(id, request.Session)
+	if err != nil {
+		return nil, err
+	}
+	s := app.session
+	for len(s.unread) > 0 && s.unread[0].cursor <= request.Cursor {
+		s.unread = s.unread[1:]
+	}
+	response := &pb.AwaitEventsResponse{Cursor: s.cursor, Share: c.taskShare(app), Nodes: c.usable.nodes}
+	unread := s.unread
+	if len(unread) > maxEventsPerAnswer {
+		unread = unread[:maxEventsPerAnswer]
+		response.Cursor = unread[len(unread)-1].cursor
+	}
+	for _, n := range unread {
+		response.Events = append(response.Events, n.event)
+	}
+	return response, nil
+}
+
+// reconcile squares what a master that has just registered holds with what the
+// core knows, and returns the tasks that it may count on.
+func (c *Core) reconcile(app *application, holding []string) (running []*pb.ContainerStatus) {
+	s := app.session
+	for _, name := range holding {
+		s.awaited[name] = true
+	}
+	for _, k := range inOrder(app.live) {
+		if c.introduce(k) && k.started() {
+			running = append(running, k.status)
+		}
+	}
+	for _, name := range slices.Sorted(maps.Keys(s.awaited)) {
+		if status := app.past.byID[name]; status != nil {
+			c.tellExited(app, status)
+		}
+	}
+	for _, node := range app.lostNodes {
+		c.tellNodeLost(app, node)
+	}
+	app.lostNodes = nil
+	if c.expected == 0 {
+		c.settleAwaited(app)
+	}
+	return running
+}
+
+// introduce decides whether the registered master is to look after a task. It
+// does if it holds it, or inherits it from an earlier attempt. A grant that it
+// never received would be of use to nobody.
+func (c *Core) introduce(k *container) bool {
+	s := k.app.session
+	switch inherits := k.id.Attempt < k.app.record.Report.Attempt; {
+	case k.allocation.Master:
+		return false
+	case s.awaited[k.name], inherits && k.stopOrder == nil:
+		delete(s.awaited, k.name)
+		k.told = s
+		return true
+	}
+	c.stop(k, pb.ExitReason_EXIT_REASON_KILLED, "its master does not know of it")
+	return false
+}
+
+func (c *Core) tellExited(app *application, status *pb.ContainerStatus) {
+	delete(app.session.awaited, status.Id)
+	c.tell(app, &pb.Event{Kind: &pb.Event_Exited{Exited: status}})
+}
+
+// settleAwaited deals with the containers that a master holds and no node has
+// reported, though all have spoken. Each is either gone or about to start, since
+// its grant may be older than this core; so it gets a moment more.
+func (c *Core) settleAwaited(app *application) {
+	s := app.session
+	if s == nil || len(s.awaited) == 0 {
+		return
+	}
+	c.timers.add(c.now.Add(c.config.NodeTimeout/5), func() {
+		if app.session != s {
+			return
+		}
+		for _, name := range slices.Sorted(maps.Keys(s.awaited)) {
+			status := c.lost(&pb.ContainerStatus{Id: name, Role: pb.ContainerRole_CONTAINER_ROLE_TASK},
+				"no node reported it after the ResourceManager restarted")
+			app.past.add(status)
+			c.tellExited(app, status)
+		}
+	})
+}

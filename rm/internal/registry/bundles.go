@@ -1,0 +1,154 @@
+package registry
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"connectrpc.com/connect"
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	"github.com/bobbin-run/bobbin/internal/ids"
+	"github.com/bobbin-run/bobbin/internal/rpc"
+	pb "github.com/bobbin-run/bobbin/proto/bobbin/v1"
+)
+
+const (
+	maxBundlesPerUser = 10_000 // versions, under all names
+	maxVersions       = 1000   // of one name
+	maxSharedGroups   = 32
+)
+
+// PushBundle gives a name and the next version to a blob that the user has uploaded.
+func (r *Registry) PushBundle(user *pb.User, request *pb.PushBundleRequest, now time.Time) (*pb.Bundle, error) {
+	bundle := &pb.Bundle{Owner: user.Name, Name: request.Name, Digest: request.Digest, Pushed: timestamppb.New(now)}
+	err := cmp.Or(
+		invalid(ids.CheckName("bundle", bundle.Name)),
+		edit(&bundle.Groups, &pb.ListEdit{Add: request.Groups}, maxSharedGroups, checkGroup))
+	if err != nil {
+		return nil, err
+	}
+	for _, group := range bundle.Groups {
+		// Otherwise anyone could plant a bundle under a name that others run.
+		if !user.Admin && !slices.Contains(user.Groups, group) {
+			return nil, rpc.Errorf(connect.CodePermissionDenied, "you may share only with your own groups, and %s is not one", group)
+		}
+	}
+	r.writing.Lock()
+	defer r.writing.Unlock()
+	upload := r.uploads.get(user.Name + "/" + bundle.Digest)
+	if upload == nil {
+		return nil, rpc.Errorf(connect.CodeNotFound, "you have not uploaded blob %.64q", bundle.Digest)
+	}
+	bundle.SizeBytes = upload.SizeBytes
+	key := user.Name + "/" + bundle.Name
+	history := r.bundles.draft(key)
+	if last := len(history.Versions) - 1; last >= 0 && history.Versions[last].Digest == bundle.Digest {
+		history.Versions[last].Groups = bundle.Groups
+		return history.Versions[last], r.bundles.put(key, history)
+	}
+	if own := r.find(user, reference{owner: user.Name}); len(own) >= maxBundlesPerUser || len(history.Versions) >= maxVersions {
+		return nil, rpc.Errorf(connect.CodeResourceExhausted,
+			"a user may keep %d bundles, and %d versions of one; remove some with: bobbin bundle rm", maxBundlesPerUser, maxVersions)
+	}
+	history.LastVersion++
+	bundle.Version = history.LastVersion
+	history.Versions = append(history.Versions, bundle)
+	return bundle, r.bundles.put(key, history)
+}
+
+// Bundles lists those that a user may run, by owner, name and version.
+func (r *Registry) Bundles(user *pb.User) (bundles []*pb.Bundle) {
+	all := r.bundles.all()
+	for _, key := range slices.Sorted(maps.Keys(all)) {
+		for _, bundle := range all[key].Versions {
+			if user.Admin || sharedWith(bundle, user) {
+				bundles = append(bundles, bundle)
+			}
+		}
+	}
+	return bundles
+}
+
+func sharedWith(bundle *pb.Bundle, user *pb.User) bool {
+	return bundle.Owner == user.Name || slices.ContainsFunc(bundle.Groups, func(g string) bool { return slices.Contains(user.Groups, g) })
+}
+
+// Bundle returns the latest version that a reference stands for.
+func (r *Registry) Bundle(user *pb.User, text string) (*pb.Bundle, error) {
+	versions, err := r.resolve(user, text)
+	if err != nil {
+		return nil, err
+	}
+	return versions[len(versions)-1], nil
+}
+
+// RemoveBundle removes all the versions that a reference stands for.
+func (r *Registry) RemoveBundle(user *pb.User, text string) ([]*pb.Bundle, error) {
+	r.writing.Lock()
+	defer r.writing.Unlock()
+	versions, err := r.resolve(user, text)
+	if err != nil {
+		return nil, err
+	}
+	key := versions[0].Owner + "/" + versions[0].Name
+	if versions[0].Owner != user.Name && !user.Admin {
+		return nil, rpc.Errorf(connect.CodePermissionDenied, "only its owner may remove %s", key)
+	}
+	history := r.bundles.draft(key)
+	history.Versions = slices.DeleteFunc(history.Versions, func(kept *pb.Bundle) bool {
+		return slices.ContainsFunc(versions, func(gone *pb.Bundle) bool { return gone.Version == kept.Version })
+	})
+	if len(history.Versions) == 0 {
+		return versions, r.bundles.remove(key)
+	}
+	return versions, r.bundles.put(key, history)
+}
+
+// A reference is [OWNER/]NAME[@VERSION]. What is left out matches anything.
+type reference struct {
+	owner, name string
+	version     int32
+}
+
+func parseReference(text string) (ref reference, err error) {
+	rest, version, hasVersion := strings.Cut(text, "@")
+	if ref.name = rest; strings.Contains(rest, "/") {
+		ref.owner, ref.name, _ = strings.Cut(rest, "/")
+	}
+	n, _ := strconv.ParseInt(version, 10, 32)
+	if ref.version = int32(n); hasVersion && n <= 0 || ids.CheckName("bundle", ref.name) != nil {
+		return ref, rpc.Errorf(connect.CodeInvalidArgument, "%.200q is not a bundle's name, like wordcount, wordcount@2 or ana/wordcount", text)
+	}
+	return ref, nil
+}
+
+func (r *Registry) find(user *pb.User, ref reference) []*pb.Bundle {
+	return slices.DeleteFunc(r.Bundles(user), func(b *pb.Bundle) bool {
+		// An administrator sees every bundle, but runs a stranger's only by naming the owner.
+		return cmp.Or(ref.owner, b.Owner) != b.Owner || ref.owner == "" && !sharedWith(b, user) ||
+			cmp.Or(ref.name, b.Name) != b.Name || cmp.Or(ref.version, b.Version) != b.Version
+	})
+}
+
+// resolve returns one or more versions of a single bundle, oldest first.
+func (r *Registry) resolve(user *pb.User, text string) ([]*pb.Bundle, error) {
+	ref, err := parseReference(text)
+	if err != nil {
+		return nil, err
+	}
+	if ref.owner == "" && r.bundles.get(user.Name+"/"+ref.name) != nil {
+		ref.owner = user.Name
+	}
+	found := r.find(user, ref)
+	if len(found) == 0 {
+		return nil, rpc.Errorf(connect.CodeNotFound, "there is no bundle %s that you may use", text)
+	}
+	if first, last := found[0].Owner, found[len(found)-1].Owner; first != last {
+		return nil, rpc.Errorf(connect.CodeFailedPrecondition, "both %s and %s share a bundle called %s; name one, like %[1]s/%[3]s", first, last, ref.name)
+	}
+	return found, nil
+}

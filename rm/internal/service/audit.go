@@ -1,0 +1,79 @@
+package service
+
+import (
+	"context"
+	"fmt"
+	"path"
+	"strings"
+	"time"
+
+	"connectrpc.com/connect"
+	"google.golang.org/protobuf/encoding/prototext"
+	"google.golang.org/protobuf/proto"
+
+	"github.com/bobbin-run/bobbin/internal/rpc"
+	pb "github.com/bobbin-run/bobbin/proto/bobbin/v1"
+	v1 "github.com/bobbin-run/bobbin/proto/bobbin/v1/bobbinv1connect"
+	"github.com/bobbin-run/bobbin/rm/internal/audit"
+)
+
+// recorded reports whether a procedure changes something that operators want traced.
+func recorded(procedure string) bool {
+	switch procedure {
+	case v1.ClientServiceSubmitApplicationProcedure, v1.ClientServiceKillApplicationProcedure,
+		v1.ClientServiceUpdateApplicationProcedure, v1.ClientServicePushBundleProcedure,
+		v1.ClientServiceRemoveBundleProcedure, v1.TrackerServiceJoinClusterProcedure:
+		return true
+	case v1.AdminServiceReadAuditProcedure, v1.AdminServiceListUsersProcedure:
+		return false
+	}
+	return path.Dir(procedure) == "/"+v1.AdminServiceName
+}
+
+// audited records changes, and refusals of any call for want of a right.
+func (s *Service) audited(next connect.UnaryFunc) connect.UnaryFunc {
+	return func(ctx context.Context, request connect.AnyRequest) (connect.AnyResponse, error) {
+		response, err := next(ctx, request)
+		who, code := callerOf(ctx), connect.CodeOf(err)
+		// Users are not told an application that they may not view from one that does not exist.
+		denied := code == connect.CodePermissionDenied || code == connect.CodeNotFound && who.user != nil
+		if procedure := request.Spec().Procedure; recorded(procedure) || denied {
+			var answer any
+			if err == nil {
+				answer = response.Any()
+			}
+			s.record(who, path.Base(procedure), detail(request.Any(), answer), err)
+		}
+		return response, err
+	}
+}
+
+// detail says what a call was about. It leaves out launches, which may hold users' secrets.
+func detail(request, response any) string {
+	switch request := request.(type) {
+	case *pb.SubmitApplicationRequest:
+		if response, ok := response.(*pb.SubmitApplicationResponse); ok {
+			return fmt.Sprintf("%s %q in %s", response.Report.Id, response.Report.Name, response.Report.Queue)
+		}
+		return fmt.Sprintf("%.200q for queue %.200q", request.Submission.GetName(), request.Submission.GetQueue())
+	case *pb.JoinClusterRequest:
+		return request.Node
+	case proto.Message:
+		if proto.Size(request) < 4096 {
+			return strings.Join(strings.Fields(prototext.MarshalOptions{}.Format(request)), " ")
+		}
+	}
+	return "(a long request)"
+}
+
+func (s *Service) record(who *caller, action, detail string, refusal error) {
+	entry := audit.Entry{Time: time.Now().UTC(), Caller: who.name, Remote: who.remote, Action: action, Detail: detail}
+	if refusal != nil {
+		if entry.Refusal = rpc.Message(refusal); !s.limits.noteworthy(who.name) {
+			return
+		}
+	}
+	if err := s.config.Audit.Record(entry); err != nil {
+		s.config.Log.Error("cannot write the audit log", "caller", who.name, "action", action, "error", err)
+	}
+}

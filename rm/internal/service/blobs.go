@@ -1,0 +1,188 @@
+package service
+
+import (
+	"context"
+	"errors"
+	"net/http"
+	"slices"
+	"sync"
+	"time"
+
+	"connectrpc.com/connect"
+
+	"github.com/bobbin-run/bobbin/internal/ids"
+	"github.com/bobbin-run/bobbin/internal/resource"
+	"github.com/bobbin-run/bobbin/internal/rpc"
+	"github.com/bobbin-run/bobbin/rm/internal/blob"
+	"github.com/bobbin-run/bobbin/rm/internal/core"
+	"github.com/bobbin-run/bobbin/rm/internal/registry"
+)
+
+// uploads keeps track of blobs on their way in.
+type uploads struct {
+	// collecting is held for writing while unused blobs are removed, and for
+	// reading while a blob that exists is being put to use.
+	collecting sync.RWMutex
+
+	mu       sync.Mutex
+	reserved map[string]int64 // bytes, by user
+	arriving map[string]int   // uploads, by digest
+}
+
+func errNoSuchBlob(digest string) error {
+	return rpc.Errorf(connect.CodeNotFound, "there is no blob %.64q that you may read; upload it first", digest)
+}
+
+// putBlob always reads the bytes, even of a blob that is there: sending them is
+// what shows the right to it, and a short cut would tell what others have stored.
+func (s *Service) putBlob(w http.ResponseWriter, r *http.Request) error {
+	user, digest := callerOf(r.Context()).user, r.PathValue("digest")
+	switch {
+	case user == nil:
+		return rpc.Errorf(connect.CodePermissionDenied, "only users may upload blobs")
+	case r.ContentLength < 0:
+		return invalid(errors.New("an upload needs a Content-Length"))
+	case resource.Bytes(r.ContentLength) > s.config.MaxBlob:
+		return rpc.Errorf(connect.CodeResourceExhausted, "the blob is %v, and the limit is %v (limits.blob)", resource.Bytes(r.ContentLength), s.config.MaxBlob)
+	}
+	if err := ids.CheckDigest(digest); err != nil {
+		return invalid(err)
+	}
+	done, err := s.reserve(user.Name, digest, r.ContentLength)
+	if err != nil && s.collect(r.Context(), user.Name, freshUpload) == nil {
+		done, err = s.reserve(user.Name, digest, r.ContentLength)
+	}
+	if err != nil {
+		return err
+	}
+	defer done()
+	switch err := s.config.Blobs.Put(digest, r.Body); {
+	case errors.Is(err, blob.ErrMismatch):
+		return invalid(err)
+	case connect.CodeOf(err) != connect.CodeUnknown:
+		return err
+	case err != nil:
+		return rpc.Errorf(connect.CodeInternal, "the ResourceManager could not store the blob: %w", err)
+	}
+	if err := s.registry.AddUpload(user.Name, digest, r.ContentLength, time.Now()); err != nil {
+		return err
+	}
+	w.WriteHeader(http.StatusCreated)
+	return nil
+}
+
+// reserve counts an upload against its user's quota while it arrives.
+func (s *Service) reserve(user, digest string, size int64) (done func(), err error) {
+	u, charge := &s.uploads, registry.Charge(size)
+	u.collecting.RLock()
+	defer u.collecting.RUnlock()
+	u.mu.Lock()
+	defer u.mu.Unlock()
+	stored := resource.Bytes(s.registry.StoredBytes(user) + u.reserved[user])
+	if s.registry.Uploaded(user, digest) {
+		stored -= resource.Bytes(charge)
+	}
+	if stored+resource.Bytes(charge) > s.config.StoragePerUser {
+		return nil, rpc.Errorf(connect.CodeResourceExhausted,
+			"%s stores %v, and %v more would pass the quota of %v (limits.storage_per_user); free some with: bobbin bundle rm",
+			user, stored, resource.Bytes(charge), s.config.StoragePerUser)
+	}
+	if u.reserved == nil {
+		u.reserved, u.arriving = map[string]int64{}, map[string]int{}
+	}
+	u.reserved[user] += charge
+	u.arriving[digest]++
+	return func() {
+		u.collecting.RLock()
+		defer u.collecting.RUnlock()
+		u.mu.Lock()
+		defer u.mu.Unlock()
+		u.reserved[user] -= charge
+		if u.arriving[digest]--; u.arriving[digest] == 0 {
+			delete(u.arriving, digest)
+		}
+	}, nil
+}
+
+// getBlob also answers HEAD, which clients ask before they upload.
+func (s *Service) getBlob(w http.ResponseWriter, r *http.Request) error {
+	digest := r.PathValue("digest")
+	if ok, err := s.mayRead(r.Context(), digest, r.URL.Query().Get("application")); err != nil {
+		return err
+	} else if !ok {
+		return errNoSuchBlob(digest)
+	}
+	if s.config.Blobs.Touch(digest, time.Now()) != nil {
+		return errNoSuchBlob(digest)
+	}
+	f, err := s.config.Blobs.Get(digest)
+	if err != nil {
+		return rpc.Errorf(connect.CodeInternal, "the ResourceManager could not read the blob: %w", err)
+	}
+	defer f.Close()
+	w.Header().Set("Content-Type", "application/octet-stream")
+	w.Header().Set("X-Content-Type-Options", "nosniff")
+	http.ServeContent(w, r, "", time.Time{}, f)
+	return nil
+}
+
+// mayRead lets a container read its application's blobs, and a user their own
+// or those of an application that they name and may view.
+func (s *Service) mayRead(ctx context.Context, digest, application string) (bool, error) {
+	who := callerOf(ctx)
+	if who.user != nil && application == "" {
+		return s.registry.MayRead(who.user, digest), nil
+	}
+	return ask(ctx, s.loop, func(c *core.Core) (bool, error) {
+		if who.user != nil {
+			app, err := s.viewable(c, who.user, application)
+			return err == nil && slices.Contains(app.Submission().Blobs, digest), err
+		}
+		app, err := c.Application(who.token.Container.Application.String())
+		return err == nil && !app.Over(who.token.Container) && slices.Contains(app.Submission().Blobs, digest), nil
+	})
+}
+
+// freshUpload is how long a blob is safe from making room for another of its
+// owner's, since a submission that needs both may be on its way.
+const freshUpload = time.Minute
+
+func (s *Service) collectBlobs(ctx context.Context) {
+	for sleep(ctx, min(s.config.UnusedBlob/2, time.Hour)) {
+		if err := s.collect(ctx, "", s.config.UnusedBlob); err != nil && ctx.Err() == nil {
+			s.config.Log.Warn("could not remove unused blobs", "error", err)
+		}
+	}
+}
+
+// collect removes the blobs of a user, or of all, that are no bundle, belong to
+// no live application, and have not been used for the given time.
+func (s *Service) collect(ctx context.Context, owner string, idle time.Duration) error {
+	s.uploads.collecting.Lock()
+	defer s.uploads.collecting.Unlock()
+	needed := map[string]bool{}
+	for digest := range s.uploads.arriving {
+		needed[digest] = true
+	}
+	err := s.loop.do(ctx, func(c *core.Core) error {
+		for app := range c.Applications(ids.Application{}) {
+			if !app.Ended() {
+				for _, digest := range app.Submission().Blobs {
+					needed[digest] = true
+				}
+			}
+		}
+		return nil
+	})
+	if err != nil {
+		return err
+	}
+	now := time.Now()
+	owned, err := s.registry.DropUploads(func(user, digest string) bool {
+		return (owner == "" || owner == user) && !needed[digest] && now.Sub(s.config.Blobs.LastUse(digest)) > idle
+	})
+	if err != nil {
+		return err
+	}
+	return s.config.Blobs.Sweep(now, func(digest string) bool { return owned[digest] || needed[digest] })
+}

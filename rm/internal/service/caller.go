@@ -1,0 +1,88 @@
+package service
+
+import (
+	"context"
+	"net/http"
+	"strings"
+	"time"
+
+	"connectrpc.com/connect"
+
+	"github.com/bobbin-run/bobbin/internal/auth"
+	"github.com/bobbin-run/bobbin/internal/rpc"
+	pb "github.com/bobbin-run/bobbin/proto/bobbin/v1"
+)
+
+// A role is what a credential makes its bearer. Rules combine them as a set.
+type role int
+
+const (
+	roleUser role = 1 << iota
+	roleAdmin
+	roleMaster
+	roleTask
+	roleNode
+	roleJoiner
+)
+
+// A caller is who made a request. The zero value is the ResourceManager itself.
+type caller struct {
+	role   role
+	name   string // as the audit log has it
+	remote string
+
+	user   *pb.User   // of a user or an administrator
+	token  auth.Token // of a master or a task
+	node   string     // of a node or a joiner
+	secret string     // of a joiner
+
+	// urgent calls are those of nodes, and those of the admin service.
+	urgent bool
+}
+
+type callerKey struct{}
+
+func callerOf(ctx context.Context) *caller {
+	if c, ok := ctx.Value(callerKey{}).(*caller); ok {
+		return c
+	}
+	return &caller{urgent: true}
+}
+
+func (c *caller) isTenant() bool { return !c.urgent }
+
+// identify returns the caller, also when it fails. A bearer token wins over a
+// certificate, so that a call that a node relays never gets the node's rights.
+func (s *Service) identify(r *http.Request) (*caller, error) {
+	c := &caller{name: "nobody", remote: r.RemoteAddr}
+	secret := auth.Bearer(r.Header)
+	switch {
+	case strings.HasPrefix(secret, auth.JoinSecret):
+		if c.node = s.registry.Joiner(secret, time.Now()); c.node == "" {
+			return c, rpc.Errorf(connect.CodeUnauthenticated, "the join token is unknown or has expired; get another with: bobbin admin node token")
+		}
+		c.role, c.name, c.secret = roleJoiner, "joining node "+c.node, secret
+	case strings.Count(secret, ".") == 2:
+		var err error
+		if c.token, err = s.verifier.Verify(secret, time.Now()); err != nil {
+			return c, connect.NewError(connect.CodeUnauthenticated, err)
+		}
+		if c.role, c.name = roleTask, c.token.Container.String(); c.token.Master {
+			c.role = roleMaster
+		}
+	case secret != "":
+		if c.user = s.registry.Authenticate(secret); c.user == nil {
+			return c, rpc.Errorf(connect.CodeUnauthenticated, "the cluster does not know this credential; it may have been revoked or rotated")
+		}
+		if c.role, c.name = roleUser, c.user.Name; c.user.Admin {
+			c.role |= roleAdmin
+		}
+	default:
+		peer, _ := auth.PeerOf(r.TLS)
+		if peer.Node == "" {
+			return c, rpc.Errorf(connect.CodeUnauthenticated, "a credential is needed: send the token of a client file as a bearer token")
+		}
+		c.role, c.name, c.node = roleNode, peer.String(), peer.Node
+	}
+	return c, nil
+}

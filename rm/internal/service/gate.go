@@ -1,0 +1,88 @@
+package service
+
+import (
+	"context"
+	"net/http"
+	"path"
+	"strings"
+	"time"
+
+	"connectrpc.com/connect"
+
+	"github.com/bobbin-run/bobbin/internal/rpc"
+	v1 "github.com/bobbin-run/bobbin/proto/bobbin/v1/bobbinv1connect"
+)
+
+// rules says who may enter each service, procedure or route; the most specific
+// entry holds, and what has none is closed. Rights to a particular application,
+// queue or blob are checked by the handlers.
+var rules = map[string]struct {
+	roles role
+	who   string
+}{
+	"/" + v1.ClientServiceName:            {roleUser, "users"},
+	"/" + v1.AdminServiceName:             {roleAdmin, "administrators"},
+	"/" + v1.MasterServiceName:            {roleMaster, "masters"},
+	"/" + v1.TrackerServiceName:           {roleNode, "nodes"},
+	v1.TrackerServiceJoinClusterProcedure: {roleJoiner, "nodes with a join token"},
+	"/blobs":                              {roleUser | roleMaster | roleTask, "users and containers"},
+}
+
+// refusalDelay slows down a caller who tries again at once, at no cost in CPU.
+const refusalDelay = 50 * time.Millisecond
+
+// ServeHTTP is the gate: nothing reads a request's body before its caller is
+// known, allowed in and within their limits.
+func (s *Service) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	who, err := s.identify(r)
+	if err == nil {
+		err = permitted(who, r.URL.Path)
+	}
+	var leave func()
+	if err == nil {
+		who.urgent = who.role == roleNode || strings.HasPrefix(r.URL.Path, "/"+v1.AdminServiceName+"/")
+		leave, err = s.limits.enter(w, r, who, s.config.RequestsPerSecond)
+	}
+	if err != nil {
+		s.record(who, action(r), "", err)
+		sleep(r.Context(), refusalDelay)
+		rpc.WriteError(w, r, err)
+		return
+	}
+	defer leave()
+	s.routes.ServeHTTP(w, r.WithContext(context.WithValue(r.Context(), callerKey{}, who)))
+}
+
+func permitted(who *caller, route string) error {
+	rule, ok := rules[route]
+	if !ok {
+		rule, ok = rules[path.Dir(route)]
+	}
+	if !ok || route != path.Clean(route) {
+		return rpc.Errorf(connect.CodeNotFound, "there is no route %.100q", route)
+	}
+	if who.role&rule.roles == 0 {
+		return rpc.Errorf(connect.CodePermissionDenied, "this is for %s only, and you are %s", rule.who, who.name)
+	}
+	return nil
+}
+
+// action names a request for the audit log.
+func action(r *http.Request) string {
+	if strings.HasPrefix(r.URL.Path, "/bobbin.") {
+		return path.Base(r.URL.Path)
+	}
+	return r.Method + " " + r.URL.Path
+}
+
+// plain adapts a route that is no RPC.
+func (s *Service) plain(handle func(http.ResponseWriter, *http.Request) error) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if err := handle(w, r); err != nil {
+			if r.Method != http.MethodHead { // clients ask before each upload
+				s.record(callerOf(r.Context()), action(r), "", err)
+			}
+			rpc.WriteError(w, r, err)
+		}
+	})
+}

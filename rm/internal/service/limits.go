@@ -1,0 +1,162 @@
+package service
+
+import (
+	"errors"
+	"io"
+	"net/http"
+	"os"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"connectrpc.com/connect"
+	"golang.org/x/time/rate"
+
+	"github.com/bobbin-run/bobbin/internal/resource"
+	"github.com/bobbin-run/bobbin/internal/rpc"
+)
+
+// Each user, application and node has an allowance of its own, and each
+// administrator a second one for the admin service. Whoever floods the
+// ResourceManager uses up only theirs.
+const (
+	maxInFlight     = 2000
+	maxHeldBytes    = 8 * rpc.MaxRequest
+	maxRateWait     = time.Second
+	maxAllowances   = 50_000 // before idle ones are dropped
+	burstInSeconds  = 2
+	containerFactor = 10 // an application calls for all of its containers
+)
+
+type allowance struct {
+	rate     *rate.Limiter
+	inFlight int          // guarded by limits.mu
+	held     atomic.Int64 // bytes of the requests in flight
+}
+
+type limits struct {
+	mu         sync.Mutex
+	allowances map[allowanceKey]*allowance
+}
+
+type allowanceKey struct {
+	name    string
+	purpose string
+}
+
+func (l *limits) get(key allowanceKey, perSecond rate.Limit, burst int) *allowance {
+	a := l.allowances[key]
+	if a != nil {
+		return a
+	}
+	if len(l.allowances) >= maxAllowances || l.allowances == nil {
+		busy := map[allowanceKey]*allowance{}
+		for key, a := range l.allowances {
+			if a.inFlight > 0 {
+				busy[key] = a
+			}
+		}
+		l.allowances = busy
+	}
+	a = &allowance{rate: rate.NewLimiter(perSecond, burst)}
+	l.allowances[key] = a
+	return a
+}
+
+// enter admits a request, after a short wait if its caller is too quick, and
+// puts a meter on its body.
+func (l *limits) enter(w http.ResponseWriter, r *http.Request, who *caller, perSecond int) (leave func(), err error) {
+	upload := r.Method == http.MethodPut // which goes to disk as it comes
+	if !upload && r.ContentLength > rpc.MaxRequest {
+		return nil, errTooLarge()
+	}
+	key, setting := allowanceKey{name: who.name}, " (limits.requests_per_second)"
+	switch {
+	case who.urgent:
+		key.purpose, perSecond, setting = "urgent", 10_000, ""
+	case who.role&(roleMaster|roleTask) != 0:
+		key.name, perSecond = who.token.Container.Application.String(), max(1000, perSecond*containerFactor)
+	}
+	l.mu.Lock()
+	a := l.get(key, rate.Limit(perSecond), perSecond*burstInSeconds)
+	a.inFlight++
+	crowded := a.inFlight > maxInFlight
+	l.mu.Unlock()
+
+	body := &meter{ReadCloser: r.Body, control: http.NewResponseController(w)}
+	if !upload {
+		body.allowance = a
+	}
+	leave = func() {
+		a.held.Add(-body.read)
+		l.mu.Lock()
+		defer l.mu.Unlock()
+		a.inFlight--
+	}
+	if crowded {
+		leave()
+		return nil, tryLater("%s has %d requests in progress, which is the limit", key.name, maxInFlight)
+	}
+	turn := a.rate.Reserve()
+	if wait := turn.Delay(); wait > maxRateWait || wait > 0 && !sleep(r.Context(), wait) {
+		turn.Cancel()
+		leave()
+		return nil, tryLater("%s is making more than %d requests a second%s", key.name, perSecond, setting)
+	}
+	r.Body = body
+	return leave, nil
+}
+
+// noteworthy reports whether a refusal should go into the audit log. Beyond a
+// few a second from one caller they do not, lest a flood push out the rest.
+func (l *limits) noteworthy(name string) bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.get(allowanceKey{name, "audit"}, 2, 200).rate.Allow()
+}
+
+func tryLater(format string, args ...any) error {
+	err := rpc.Errorf(connect.CodeResourceExhausted, format, args...)
+	if e, ok := errors.AsType[*connect.Error](err); ok {
+		e.Meta().Set(rpc.RetryHeader, "1")
+	}
+	return err
+}
+
+func errTooLarge() error {
+	return rpc.Errorf(connect.CodeResourceExhausted, "the request is larger than the limit of %v", resource.Bytes(rpc.MaxRequest))
+}
+
+// A meter ends a body that stalls, and one that would hold more memory than is allowed.
+type meter struct {
+	io.ReadCloser
+	control   *http.ResponseController
+	allowance *allowance // nil if the body is not held in memory
+	read      int64
+	err       error
+}
+
+func (m *meter) Read(p []byte) (n int, err error) {
+	if m.err != nil {
+		return 0, m.err
+	}
+	if m.err = m.control.SetReadDeadline(time.Now().Add(rpc.StallTimeout)); m.err != nil {
+		return 0, m.err
+	}
+	n, m.err = m.ReadCloser.Read(p)
+	switch {
+	case errors.Is(m.err, os.ErrDeadlineExceeded):
+		m.err = rpc.Errorf(connect.CodeDeadlineExceeded, "the request stalled: nothing came for %v", rpc.StallTimeout)
+	case errors.Is(m.err, io.EOF): // the answer may be a long poll
+		_ = m.control.SetReadDeadline(time.Time{})
+	}
+	if m.allowance != nil {
+		m.read += int64(n)
+		if held := m.allowance.held.Add(int64(n)); m.read > rpc.MaxRequest {
+			m.err = errTooLarge()
+		} else if held > maxHeldBytes {
+			m.err = tryLater("your requests in progress hold %v, which is the limit", resource.Bytes(maxHeldBytes))
+		}
+	}
+	return n, m.err
+}

@@ -1,0 +1,191 @@
+package service
+
+import (
+	"context"
+	"log/slog"
+	"time"
+
+	"connectrpc.com/connect"
+
+	"github.com/bobbin-run/bobbin/internal/rpc"
+	"github.com/bobbin-run/bobbin/rm/internal/core"
+	"github.com/bobbin-run/bobbin/rm/internal/state"
+)
+
+// A loop owns the core. It takes calls in batches, stores what a batch changed
+// in one commit, and only then answers. So commits are grouped under load, and
+// no caller learns of something that a crash could undo.
+type loop struct {
+	core   *core.Core
+	store  *state.Store
+	launch func(core.Launch)
+	log    *slog.Logger
+
+	// Calls of nodes and administrators are urgent: they never queue behind tenants'.
+	urgent, normal chan *call
+	stopped        chan struct{}
+	waiters        map[core.Topic]chan struct{} // closed when the topic changes
+}
+
+type call struct {
+	run      func(*core.Core) error
+	err      error
+	promised bool // the answer holds only if the batch is stored
+	done     chan struct{}
+}
+
+const (
+	maxBatch  = 1024
+	batchTime = 10 * time.Millisecond // after which a batch takes no more tenants' calls
+)
+
+func newLoop(c *core.Core, store *state.Store, launch func(core.Launch), log *slog.Logger) *loop {
+	return &loop{
+		core: c, store: store, launch: launch, log: log,
+		urgent: make(chan *call), normal: make(chan *call),
+		stopped: make(chan struct{}), waiters: map[core.Topic]chan struct{}{},
+	}
+}
+
+func (l *loop) run(ctx context.Context) {
+	defer close(l.stopped)
+	alarm := time.NewTimer(0)
+	defer alarm.Stop()
+	for {
+		var first *call
+		select {
+		case <-ctx.Done():
+			return
+		case <-alarm.C:
+		case first = <-l.urgent:
+		case first = <-l.normal:
+		}
+		batch := l.runBatch(first)
+		next, err := l.settle()
+		for _, c := range batch {
+			if err != nil && c.promised {
+				c.err = state.WriteError(err)
+			}
+			close(c.done)
+		}
+		if alarm.Stop(); !next.IsZero() {
+			alarm.Reset(time.Until(next))
+		}
+	}
+}
+
+// runBatch runs c, unless it is nil, and the calls that wait behind it.
+func (l *loop) runBatch(c *call) (batch []*call) {
+	start := time.Now()
+	l.core.SetTime(start)
+	for ; c != nil; c = l.waiting(len(batch), start) {
+		promises := l.core.Promises()
+		c.err = c.run(l.core)
+		c.promised = l.core.Promises() != promises
+		batch = append(batch, c)
+	}
+	return batch
+}
+
+func (l *loop) waiting(taken int, start time.Time) *call {
+	for _, lane := range []chan *call{l.urgent, l.normal} {
+		if taken >= maxBatch || lane == l.normal && time.Since(start) > batchTime {
+			break
+		}
+		select {
+		case c := <-lane:
+			return c
+		default:
+		}
+	}
+	return nil
+}
+
+// settle carries out the core's effects until it has no more, and returns when
+// it next wants to advance. An error is that of the commit of the batch's own changes.
+func (l *loop) settle() (next time.Time, err error) {
+	for first := true; ; first = false {
+		effects := l.core.Advance()
+		for _, launch := range effects.Launches {
+			l.launch(launch)
+		}
+		for _, topic := range effects.Changed {
+			if waiters := l.waiters[topic]; waiters != nil {
+				close(waiters)
+				delete(l.waiters, topic)
+			}
+		}
+		if len(effects.Writes) == 0 {
+			return effects.Next, err
+		}
+		failure := l.store.Commit(effects.Writes...)
+		if failure != nil {
+			l.log.Error("cannot store the cluster's state; new applications are refused until it works", "error", failure)
+		}
+		if first {
+			err = failure
+		}
+		l.core.Saved(failure == nil)
+	}
+}
+
+// do runs f on the core, and returns once its effects are carried out.
+func (l *loop) do(ctx context.Context, f func(*core.Core) error) error {
+	c, lane := &call{run: f, done: make(chan struct{})}, l.urgent
+	if callerOf(ctx).isTenant() {
+		lane = l.normal
+	}
+	select {
+	case lane <- c:
+		<-c.done
+		return c.err
+	case <-ctx.Done():
+		return ctx.Err()
+	case <-l.stopped:
+		return errStopping()
+	}
+}
+
+func errStopping() error {
+	return rpc.Errorf(connect.CodeUnavailable, "the ResourceManager is stopping")
+}
+
+// ask is [loop.do] for a function with a result.
+func ask[T any](ctx context.Context, l *loop, f func(*core.Core) (T, error)) (T, error) {
+	var result T
+	err := l.do(ctx, func(c *core.Core) (err error) {
+		result, err = f(c)
+		return err
+	})
+	return result, err
+}
+
+// await runs look at once, and again whenever the topic changes, until it
+// reports news, fails or patience runs out.
+func (l *loop) await(ctx context.Context, topic core.Topic, patience time.Duration, look func(*core.Core) (news bool, err error)) error {
+	enough := time.NewTimer(patience)
+	defer enough.Stop()
+	for {
+		changed, err := ask(ctx, l, func(c *core.Core) (chan struct{}, error) {
+			if news, err := look(c); news || err != nil {
+				return nil, err
+			}
+			if l.waiters[topic] == nil {
+				l.waiters[topic] = make(chan struct{})
+			}
+			return l.waiters[topic], nil
+		})
+		if changed == nil {
+			return err
+		}
+		select {
+		case <-changed:
+		case <-enough.C:
+			return nil
+		case <-ctx.Done():
+			return ctx.Err()
+		case <-l.stopped:
+			return errStopping()
+		}
+	}
+}

@@ -1,0 +1,189 @@
+package service
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"slices"
+	"strings"
+	"sync"
+
+	"connectrpc.com/connect"
+	"google.golang.org/protobuf/proto"
+
+	"github.com/bobbin-run/bobbin/internal/ids"
+	"github.com/bobbin-run/bobbin/internal/rpc"
+	pb "github.com/bobbin-run/bobbin/proto/bobbin/v1"
+	"github.com/bobbin-run/bobbin/rm/internal/core"
+	"github.com/bobbin-run/bobbin/rm/internal/state"
+)
+
+const maxPage = 1000
+
+func pageSize(limit int32) int {
+	if limit <= 0 || limit > maxPage {
+		return maxPage
+	}
+	return int(limit)
+}
+
+// report returns the report of an application that the caller may view.
+func (s *Service) report(ctx context.Context, id string, containers bool) (*pb.ApplicationReport, error) {
+	report, err := ask(ctx, s.loop, func(c *core.Core) (*pb.ApplicationReport, error) {
+		app, err := s.viewable(c, callerOf(ctx).user, id)
+		if err != nil || app.Ended() {
+			return nil, err
+		}
+		report := app.Report()
+		if containers {
+			report.Containers = app.Containers()
+		}
+		return report, nil
+	})
+	if report != nil || err != nil {
+		return report, err
+	}
+	final, err := s.reports.get(s.config.Store, id)
+	if err != nil {
+		return nil, err
+	}
+	if containers {
+		return final.whole, nil
+	}
+	return final.summary, nil
+}
+
+func (s clientService) GetApplication(ctx context.Context, request *pb.GetApplicationRequest) (*pb.GetApplicationResponse, error) {
+	report, err := s.report(ctx, request.ApplicationId, true)
+	return &pb.GetApplicationResponse{Report: report}, err
+}
+
+func (s clientService) WatchApplication(ctx context.Context, request *pb.WatchApplicationRequest) (*pb.WatchApplicationResponse, error) {
+	id := request.ApplicationId
+	err := s.loop.await(ctx, core.Topic{Kind: core.Report, Name: id}, rpc.LongPoll, func(c *core.Core) (bool, error) {
+		app, err := s.viewable(c, callerOf(ctx).user, id)
+		return err == nil && (app.Ended() || app.Version() != request.Version), err
+	})
+	if err != nil {
+		return nil, err
+	}
+	report, err := s.report(ctx, id, false)
+	return &pb.WatchApplicationResponse{Report: report}, err
+}
+
+func (s clientService) ListApplications(ctx context.Context, request *pb.ListApplicationsRequest) (*pb.ListApplicationsResponse, error) {
+	before, err := ids.ParseApplication(request.Before)
+	if request.Before != "" && err != nil {
+		return nil, invalid(err)
+	}
+	if len(request.States) > len(pb.ApplicationState_name) {
+		return nil, invalid(errors.New("more states are listed than there are"))
+	}
+	user, limit := callerOf(ctx).user, pageSize(request.Limit)
+	queue := "root." + strings.TrimPrefix(strings.TrimPrefix(request.Queue+".", "root."), ".")
+	return ask(ctx, s.loop, func(c *core.Core) (*pb.ListApplicationsResponse, error) {
+		response, rights := &pb.ListApplicationsResponse{}, s.rightsOf(c, user)
+		for app := range c.Applications(before) {
+			if cmp.Or(request.User, app.User()) != app.User() || !strings.HasPrefix(app.Queue()+".", queue) ||
+				len(request.States) > 0 && !slices.Contains(request.States, app.State()) || !rights.view(app) {
+				continue
+			}
+			if response.More = len(response.Reports) == limit; response.More {
+				break
+			}
+			response.Reports = append(response.Reports, app.Brief())
+		}
+		return response, nil
+	})
+}
+
+func (s clientService) ExplainApplication(ctx context.Context, request *pb.ExplainApplicationRequest) (*pb.ExplainApplicationResponse, error) {
+	return ask(ctx, s.loop, func(c *core.Core) (*pb.ExplainApplicationResponse, error) {
+		app, err := s.viewable(c, callerOf(ctx).user, request.ApplicationId)
+		if err != nil {
+			return nil, err
+		}
+		return &pb.ExplainApplicationResponse{Reasons: app.Why()}, nil
+	})
+}
+
+// ReadLog fetches a page from the node that ran the container.
+func (s clientService) ReadLog(ctx context.Context, request *pb.ReadLogRequest) (*pb.ReadLogResponse, error) {
+	node, err := s.nodeOf(ctx, request.Range.GetContainerId())
+	if err != nil {
+		return nil, err
+	}
+	address, err := ask(ctx, s.loop, func(c *core.Core) (string, error) { return c.Address(node) })
+	if err != nil {
+		return nil, rpc.Errorf(connect.CodeFailedPrecondition, "the log cannot be read: %s", rpc.Message(err))
+	}
+	response, err := s.nodes.containers(node, address).ReadContainerLog(ctx, &pb.ReadContainerLogRequest{Range: request.Range})
+	if err != nil {
+		return nil, rpc.Errorf(connect.CodeOf(err), "node %s: %s", node, rpc.Message(err))
+	}
+	return &pb.ReadLogResponse{Page: response.Page}, nil
+}
+
+// nodeOf returns the node of a container that the caller may view.
+func (s *Service) nodeOf(ctx context.Context, container string) (string, error) {
+	id, err := ids.ParseContainer(container)
+	if err != nil {
+		return "", invalid(err)
+	}
+	var node string
+	ended, err := ask(ctx, s.loop, func(c *core.Core) (bool, error) {
+		app, err := s.viewable(c, callerOf(ctx).user, id.Application.String())
+		if err != nil {
+			return false, err
+		}
+		node = app.Container(container).GetNode()
+		return app.Ended(), nil
+	})
+	if ended {
+		var final *finalReport
+		if final, err = s.reports.get(s.config.Store, id.Application.String()); err == nil {
+			node = final.nodes[container]
+		}
+	}
+	if err == nil && node == "" {
+		err = rpc.Errorf(connect.CodeNotFound, "the report of %v does not list %s", id.Application, container)
+	}
+	return node, err
+}
+
+// A reportCache holds the last few final reports that were read from the store,
+// since reading an application's logs asks for the same one once per page.
+type reportCache struct {
+	mu     sync.Mutex
+	recent []*finalReport
+}
+
+type finalReport struct {
+	whole, summary *pb.ApplicationReport // with and without containers
+	nodes          map[string]string     // by container
+}
+
+const cachedReports = 16
+
+func (r *reportCache) get(store *state.Store, id string) (*finalReport, error) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if i := slices.IndexFunc(r.recent, func(f *finalReport) bool { return f.whole.Id == id }); i >= 0 {
+		return r.recent[i], nil
+	}
+	final := &finalReport{summary: &pb.ApplicationReport{}, nodes: map[string]string{}}
+	if err := store.Get(state.ReportKey(id), final.summary); errors.Is(err, state.ErrNotFound) {
+		return nil, core.NoSuchApplication(id)
+	} else if err != nil {
+		return nil, rpc.Errorf(connect.CodeInternal, "read the report of %s: %w", id, err)
+	}
+	containers := final.summary.Containers
+	final.summary.Containers = nil
+	final.whole = proto.CloneOf(final.summary)
+	final.whole.Containers = containers
+	for _, status := range containers {
+		final.nodes[status.Id] = status.Node
+	}
+	r.recent = append(r.recent[max(0, len(r.recent)-cachedReports+1):], final)
+	return final, nil
+}

@@ -1,0 +1,77 @@
+package service
+
+import (
+	"strings"
+
+	"connectrpc.com/connect"
+
+	"github.com/bobbin-run/bobbin/internal/rpc"
+	pb "github.com/bobbin-run/bobbin/proto/bobbin/v1"
+	"github.com/bobbin-run/bobbin/rm/internal/core"
+	"github.com/bobbin-run/bobbin/rm/internal/registry"
+)
+
+// rights says what one user may do to applications, within one call on the loop.
+type rights struct {
+	core        *core.Core
+	registry    *registry.Registry
+	user        *pb.User
+	administers map[string]bool // by queue, since a list asks again and again
+}
+
+func (s *Service) rightsOf(c *core.Core, user *pb.User) rights {
+	return rights{c, s.registry, user, map[string]bool{}}
+}
+
+func (r rights) view(app core.Application) bool {
+	return registry.Lists(app.Submission().ViewAcl, r.user) || r.modify(app)
+}
+
+func (r rights) modify(app core.Application) bool {
+	return r.user.Name == app.User() || registry.Lists(app.Submission().ModifyAcl, r.user) || r.administer(app.Queue())
+}
+
+// administer goes by the nearest ancestor if the queue has been removed.
+func (r rights) administer(path string) bool {
+	may, known := r.administers[path]
+	if known {
+		return may
+	}
+	if chain, dot := r.core.Chain(path), strings.LastIndexByte(path, '.'); len(chain) > 0 || dot < 0 {
+		may = r.registry.Queue(chain).Administers(r.user)
+	} else {
+		may = r.administer(path[:dot])
+	}
+	r.administers[path] = may
+	return may
+}
+
+// viewable finds an application that a user may view. Others do not learn that it exists.
+func (s *Service) viewable(c *core.Core, user *pb.User, id string) (core.Application, error) {
+	app, err := c.Application(id)
+	if err == nil && !s.rightsOf(c, user).view(app) {
+		return app, core.NoSuchApplication(id)
+	}
+	return app, err
+}
+
+func (s *Service) modifiable(c *core.Core, user *pb.User, id string) (core.Application, error) {
+	app, err := s.viewable(c, user, id)
+	if err == nil && !s.rightsOf(c, user).modify(app) {
+		return app, rpc.Errorf(connect.CodePermissionDenied, "%s may view %s, but not change it", user.Name, id)
+	}
+	return app, err
+}
+
+// queue finds a queue by a name that a person gave.
+func (s *Service) queue(c *core.Core, name string) (registry.Queue, error) {
+	chain := c.Chain(name)
+	if len(chain) == 0 {
+		return nil, errNoSuchQueue(name)
+	}
+	return s.registry.Queue(chain), nil
+}
+
+func errNoSuchQueue(name string) error {
+	return rpc.Errorf(connect.CodeNotFound, "there is no queue %.200q; `bobbin queue list` shows them", name)
+}

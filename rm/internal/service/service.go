@@ -1,0 +1,193 @@
+// Package service puts the core on the network. It finds out who is calling,
+// checks their rights and their messages, turns calls into events for the one
+// loop that owns the core, and carries out what the core decides.
+package service
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"maps"
+	"net/http"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"connectrpc.com/connect"
+
+	"github.com/bobbin-run/bobbin/internal/auth"
+	"github.com/bobbin-run/bobbin/internal/resource"
+	"github.com/bobbin-run/bobbin/internal/rpc"
+	pb "github.com/bobbin-run/bobbin/proto/bobbin/v1"
+	"github.com/bobbin-run/bobbin/proto/bobbin/v1/bobbinv1connect"
+	"github.com/bobbin-run/bobbin/rm/internal/audit"
+	"github.com/bobbin-run/bobbin/rm/internal/blob"
+	"github.com/bobbin-run/bobbin/rm/internal/core"
+	"github.com/bobbin-run/bobbin/rm/internal/registry"
+	"github.com/bobbin-run/bobbin/rm/internal/state"
+	"github.com/bobbin-run/bobbin/rm/queues"
+)
+
+// Config is what a Service is made from.
+type Config struct {
+	Core      core.Config
+	Settings  Settings
+	Authority *auth.Authority
+	Identity  *auth.Identity
+	Store     *state.Store
+	Blobs     *blob.Store
+	Audit     *audit.Log
+	Log       *slog.Logger
+	// Reload reads the config file and hands its settings to apply.
+	Reload func(apply func(Settings) error) error
+
+	AdminName, AdminHash string
+
+	TokenLifetime, CertificateLifetime, KeyPeriod, UnusedBlob time.Duration
+	MaxBlob, StoragePerUser                                   resource.Bytes
+	RequestsPerSecond, MaxAttempts                            int
+}
+
+// Settings are the part of the config file that can change while the cluster runs.
+type Settings struct {
+	Queues queues.Config
+	Users  map[string]*pb.User
+}
+
+// A Service is an active ResourceManager.
+type Service struct {
+	config   Config
+	loop     *loop
+	registry *registry.Registry
+	keys     atomic.Pointer[registry.Keys]
+	verifier auth.Verifier
+	nodes    nodeClients
+	reports  reportCache
+	uploads  uploads
+	limits   limits
+	routes   *http.ServeMux
+
+	// administering makes a change to the registry and its effect on the core one step.
+	administering sync.Mutex
+
+	stop    context.CancelFunc
+	workers sync.WaitGroup
+}
+
+// Start takes over the cluster whose state is in the store.
+func Start(config Config) (*Service, error) {
+	s := &Service{config: config, nodes: nodeClients{identity: config.Identity}}
+	c, err := s.recover()
+	if err != nil {
+		return nil, err
+	}
+	ctx, stop := context.WithCancel(context.Background())
+	s.stop = stop
+	s.loop = newLoop(c, config.Store, func(l core.Launch) { s.workers.Go(func() { s.launch(ctx, l) }) }, config.Log)
+	if _, err := s.loop.settle(); err != nil {
+		return nil, errors.Join(state.WriteError(err), s.Close())
+	}
+	s.route()
+	s.workers.Go(func() { s.loop.run(ctx) })
+	s.workers.Go(func() { s.rollKeys(ctx) })
+	s.workers.Go(func() { s.collectBlobs(ctx) })
+	return s, nil
+}
+
+// recover builds the registry and the core from the store.
+func (s *Service) recover() (c *core.Core, err error) {
+	config, now := s.config, time.Now()
+	stored, err := readStored(config.Store)
+	if err != nil {
+		return nil, err
+	}
+	if c, err = core.New(config.Core, config.Settings.Queues, stored, now); err != nil {
+		return nil, err
+	}
+	if s.registry, err = registry.Open(config.Store); err != nil {
+		return nil, err
+	}
+	if err := s.registry.Seed(config.AdminName, config.AdminHash, now); err != nil {
+		return nil, err
+	}
+	keys, err := s.registry.Keys(now, config.KeyPeriod)
+	if err != nil {
+		return nil, err
+	}
+	s.useKeys(c, keys)
+	s.registry.Configure(config.Settings.Users)
+	c.SetNodeRules(s.registry.NodeRules())
+	s.restoreQueueStates(c)
+	return c, nil
+}
+
+func readStored(store *state.Store) (core.Stored, error) {
+	stored := core.Stored{Cluster: &state.Cluster{}}
+	if err := store.Get(state.ClusterKey, stored.Cluster); errors.Is(err, state.ErrNotFound) {
+		return core.Stored{}, nil
+	} else if err != nil {
+		return stored, err
+	}
+	apps, err := state.Load[state.Application](store, state.ApplicationPrefix)
+	if err != nil {
+		return stored, err
+	}
+	nodes, err := state.Load[state.Node](store, state.NodePrefix)
+	stored.Applications, stored.Nodes = slices.Collect(maps.Values(apps)), slices.Collect(maps.Values(nodes))
+	return stored, err
+}
+
+// restoreQueueStates stops and starts queues as administrators last did.
+func (s *Service) restoreQueueStates(c *core.Core) {
+	states := s.registry.QueueStates()
+	for _, path := range slices.Sorted(maps.Keys(states)) {
+		// The queue may have left the config file since, or its parent be stopped.
+		_ = c.SetQueueState(path, states[path])
+	}
+}
+
+// Reload applies the config file's settings, all or none.
+func (s *Service) Reload(ctx context.Context) error {
+	s.administering.Lock()
+	defer s.administering.Unlock()
+	return s.config.Reload(func(settings Settings) error {
+		return s.loop.do(ctx, func(c *core.Core) error {
+			if err := c.Reconfigure(settings.Queues); err != nil {
+				return err
+			}
+			s.restoreQueueStates(c)
+			s.registry.Configure(settings.Users)
+			return nil
+		})
+	})
+}
+
+func (s *Service) route() {
+	options := connect.WithHandlerOptions(rpc.HandlerOptions(), connect.WithInterceptors(connect.UnaryInterceptorFunc(s.audited)))
+	s.routes = http.NewServeMux()
+	s.routes.Handle(bobbinv1connect.NewClientServiceHandler(clientService{s}, options))
+	s.routes.Handle(bobbinv1connect.NewAdminServiceHandler(adminService{s}, options))
+	s.routes.Handle(bobbinv1connect.NewMasterServiceHandler(masterService{s}, options))
+	s.routes.Handle(bobbinv1connect.NewTrackerServiceHandler(trackerService{s}, options))
+	s.routes.Handle("PUT /blobs/{digest}", s.plain(s.putBlob))
+	s.routes.Handle("GET /blobs/{digest}", s.plain(s.getBlob))
+}
+
+// Close stops the service, but none of the cluster's work. Calls then fail as unavailable.
+func (s *Service) Close() error {
+	s.stop()
+	s.workers.Wait()
+	s.nodes.close()
+	return nil
+}
+
+// sleep reports whether d passed before ctx ended.
+func sleep(ctx context.Context, d time.Duration) bool {
+	select {
+	case <-ctx.Done():
+		return false
+	case <-time.After(d):
+		return true
+	}
+}

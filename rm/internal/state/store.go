@@ -1,0 +1,64 @@
+// Package state is what the ResourceManager keeps across restarts: the records,
+// their keys, and the store that holds them.
+package state
+
+import (
+	"errors"
+	"fmt"
+
+	"connectrpc.com/connect"
+	"google.golang.org/protobuf/proto"
+
+	"github.com/bobbin-run/bobbin/internal/rpc"
+)
+
+// Format is the version of the keys and records. A change that an older
+// ResourceManager would misread raises it, and comes with a migration.
+const Format = 1
+
+// The keys of the core's records. The registry names its own tables.
+const (
+	ClusterKey        = "cluster"
+	ApplicationPrefix = "application/"
+	NodePrefix        = "node/"
+)
+
+// ApplicationKey is that of an [Application].
+func ApplicationKey(id string) string { return ApplicationPrefix + id }
+
+// ReportKey is that of an ended application's full report, which is read only on demand.
+func ReportKey(id string) string { return "report/" + id }
+
+// NodeKey is that of a [Node].
+func NodeKey(name string) string { return NodePrefix + name }
+
+// A Write sets a key, or removes it if Value is nil.
+type Write struct {
+	Key   string
+	Value proto.Message
+}
+
+// ErrNotFound is the error for a key that a store does not hold.
+var ErrNotFound = errors.New("no such record")
+
+// Load reads all the records under a prefix, by the rest of their keys.
+func Load[T any, M interface {
+	*T
+	proto.Message
+}](store *Store, prefix string) (map[string]M, error) {
+	records := map[string]M{}
+	err := store.Scan(prefix, func(key string, value []byte) error {
+		record := M(new(T))
+		if err := proto.Unmarshal(value, record); err != nil {
+			return fmt.Errorf("the record %q is damaged: %w", key, err)
+		}
+		records[key[len(prefix):]] = record
+		return nil
+	})
+	return records, err
+}
+
+// WriteError words a failed commit for the caller whose change it was.
+func WriteError(err error) error {
+	return rpc.Errorf(connect.CodeInternal, "the ResourceManager could not store the change: %w", err)
+}

@@ -1,0 +1,205 @@
+// Package rm is the ResourceManager: it admits applications, starts and restarts
+// their masters, and shares the cluster's nodes among them. It knows nothing of
+// what applications do, and runs none of their code.
+package rm
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"net/http"
+	"os"
+	"path/filepath"
+	"sync"
+
+	"github.com/bobbin-run/bobbin/internal/auth"
+	"github.com/bobbin-run/bobbin/internal/config"
+	"github.com/bobbin-run/bobbin/internal/rpc"
+	pb "github.com/bobbin-run/bobbin/proto/bobbin/v1"
+	"github.com/bobbin-run/bobbin/rm/internal/audit"
+	"github.com/bobbin-run/bobbin/rm/internal/blob"
+	"github.com/bobbin-run/bobbin/rm/internal/core"
+	"github.com/bobbin-run/bobbin/rm/internal/service"
+	"github.com/bobbin-run/bobbin/rm/internal/state"
+)
+
+// Options are what a program, and not a config file, decides.
+type Options struct {
+	// Logger defaults to [slog.Default].
+	Logger *slog.Logger
+	// Ephemeral skips waiting for the disk, for a cluster that ends with its process.
+	Ephemeral bool
+}
+
+// A Server is a running ResourceManager.
+type Server struct {
+	address string
+	service *service.Service
+	done    chan struct{}
+	failure error // of the listener; set before done is closed
+
+	closers []func() error // run last to first
+	close   func() error
+}
+
+const auditFileSize = 64 << 20
+
+// Start returns once the ResourceManager has read its state and serves. ctx
+// bounds only the start.
+func Start(ctx context.Context, c Config, options Options) (*Server, error) {
+	if err := c.Validate(); err != nil {
+		return nil, err
+	}
+	s := &Server{done: make(chan struct{})}
+	s.close = sync.OnceValue(func() (err error) {
+		for i := len(s.closers) - 1; i >= 0; i-- {
+			err = errors.Join(err, s.closers[i]())
+		}
+		return err
+	})
+	options.Logger = cmp.Or(options.Logger, slog.Default())
+	if err := s.start(ctx, c.withDefaults(), options); err != nil {
+		return nil, errors.Join(err, s.close())
+	}
+	return s, nil
+}
+
+func (s *Server) start(ctx context.Context, c Config, options Options) (err error) {
+	parts := c.forService(options.Logger)
+	if err := s.certify(&parts, c); err != nil {
+		return err
+	}
+	if err := s.openData(&parts, c.DataDir, !options.Ephemeral); err != nil {
+		return err
+	}
+	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", c.Listen)
+	if err != nil {
+		return err
+	}
+	if s.service, err = service.Start(parts); err != nil {
+		return errors.Join(err, listener.Close())
+	}
+	s.address = "https://" + listener.Addr().String()
+	server := rpc.NewServer(parts.Identity, s.service, options.Logger)
+	go func() {
+		defer close(s.done)
+		if err := server.ServeTLS(listener, "", ""); !errors.Is(err, http.ErrServerClosed) {
+			s.failure = err
+		}
+	}()
+	s.closers = append(s.closers, s.service.Close, func() error {
+		err := server.Close()
+		<-s.done
+		return errors.Join(s.failure, err)
+	})
+	return nil
+}
+
+// certify loads the authority and keeps the ResourceManager's own certificate fresh.
+func (s *Server) certify(parts *service.Config, c Config) error {
+	secret, err := config.Read(c.Authority)
+	if err != nil {
+		return fmt.Errorf("read the cluster's authority: %w", err)
+	}
+	authority, err := auth.ParseAuthority(secret)
+	if err != nil {
+		return fmt.Errorf("%s: %w", c.Authority, err)
+	}
+	identity, err := auth.Trust(authority.PEM())
+	if err != nil {
+		return err
+	}
+	renew := func(context.Context) error {
+		pair, err := authority.IssueManager(c.Hosts, c.Timeouts.Certificate)
+		if err != nil {
+			return err
+		}
+		return identity.Use(pair, auth.ManagerName)
+	}
+	if err := renew(context.Background()); err != nil {
+		return fmt.Errorf("make a certificate: %w", err)
+	}
+	ctx, stop := context.WithCancel(context.Background())
+	var renewing sync.WaitGroup
+	renewing.Go(func() { identity.KeepFresh(ctx, parts.Log, renew) })
+	s.closers = append(s.closers, func() error {
+		stop()
+		renewing.Wait()
+		return nil
+	})
+	parts.Authority, parts.Identity = authority, identity
+	return nil
+}
+
+func (s *Server) openData(parts *service.Config, dir string, durable bool) (err error) {
+	if err := os.MkdirAll(dir, 0o700); err != nil {
+		return err
+	}
+	if parts.Store, err = state.Open(filepath.Join(dir, "state.db"), durable); err != nil {
+		return err
+	}
+	s.closers = append(s.closers, parts.Store.Close)
+	if parts.Audit, err = audit.Open(filepath.Join(dir, "audit.log"), auditFileSize); err != nil {
+		return err
+	}
+	s.closers = append(s.closers, parts.Audit.Close)
+	parts.Blobs, err = blob.Open(filepath.Join(dir, "blobs"), durable)
+	return err
+}
+
+func (c *Config) forService(log *slog.Logger) service.Config {
+	t, l := c.Timeouts, c.Limits
+	return service.Config{
+		Core:     core.Config{NodeTimeout: t.Node, MasterTimeout: t.Master, GrantTimeout: t.Grant, KeepEnded: l.EndedApplications},
+		Settings: c.settings(), Reload: c.reload, Log: log,
+
+		AdminName: c.Admin.Name, AdminHash: c.Admin.TokenHash,
+		TokenLifetime: t.Token, CertificateLifetime: t.Certificate, KeyPeriod: t.SigningKey, UnusedBlob: t.UnusedBlob,
+		MaxBlob: l.Blob, StoragePerUser: l.StoragePerUser, RequestsPerSecond: l.RequestsPerSecond, MaxAttempts: l.MasterAttempts,
+	}
+}
+
+func (c *Config) settings() service.Settings {
+	users := map[string]*pb.User{}
+	for name, grants := range c.Users {
+		users[name] = &pb.User{Account: grants.Account, Data: &pb.DataAccess{Read: grants.Data.Read, Write: grants.Data.Write}}
+	}
+	return service.Settings{Queues: c.Scheduler, Users: users}
+}
+
+func (c *Config) reload(apply func(service.Settings) error) error {
+	if c.file == "" {
+		return errors.New("this ResourceManager was started without a config file")
+	}
+	return config.Load(c.file, &reloaded{apply: apply})
+}
+
+// reloaded applies a config as the last step of validating it, so that what the
+// running cluster refuses is placed on its line like any other fault.
+type reloaded struct {
+	Config `yaml:",inline"`
+	apply  func(service.Settings) error
+}
+
+func (r *reloaded) Validate() error {
+	if err := r.Config.Validate(); err != nil {
+		return err
+	}
+	return config.At(r.apply(r.settings()), "scheduler")
+}
+
+// Address is the URL that the server listens on.
+func (s *Server) Address() string { return s.address }
+
+// Reload reads the scheduler and users blocks again, from the file that [Load]
+// read. If they are refused, those in force stay.
+func (s *Server) Reload(ctx context.Context) error { return s.service.Reload(ctx) }
+
+// Done is closed when the server has stopped serving. Close then says why.
+func (s *Server) Done() <-chan struct{} { return s.done }
+
+// Close stops the ResourceManager. Containers run on, and the next one takes them over.
+func (s *Server) Close() error { return s.close() }
