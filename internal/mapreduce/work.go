@@ -44,6 +44,14 @@ type stage struct {
 	// results holds each task's latest success, also when its output was lost.
 	results []outcome
 	totals  counters // over results
+	outputs *outputs // nil until it is needed, and again whenever results change
+}
+
+// outputs lists what a complete stage kept. All of the next stage's tasks share
+// one, which may be long.
+type outputs struct {
+	attempts []tracker.Attempt
+	files    []*mapreducev1.MapOutput
 }
 
 type outcome struct {
@@ -120,14 +128,23 @@ func (w *work) assign(container, node string, now time.Time) *assignment {
 		t.Pieces, t.InputBytes = task.Pieces(w.splits[a.Index]), w.splits[a.Index].Size()
 		return a
 	}
-	before := w.stages[a.Stage-1]
-	t.InputBytes = before.totals.bytesWritten / int64(w.reducers)
-	for i, result := range before.results {
-		source := w.tracker.Winner(a.Stage-1, i)
-		a.sources = append(a.sources, source)
-		t.MapOutputs = append(t.MapOutputs, &mapreducev1.MapOutput{Node: source.Node, Name: result.container + "/" + w.fileName(source), WidestBytes: result.WidestBytes})
-	}
+	before := w.outputsOf(a.Stage - 1)
+	a.sources, t.MapOutputs = before.attempts, before.files
+	t.InputBytes = w.stages[a.Stage-1].totals.bytesWritten / int64(w.reducers)
 	return a
+}
+
+func (w *work) outputsOf(stage int) *outputs {
+	s := &w.stages[stage]
+	if s.outputs == nil {
+		s.outputs = &outputs{}
+		for i, result := range s.results {
+			winner := w.tracker.Winner(stage, i)
+			file := &mapreducev1.MapOutput{Node: winner.Node, Name: result.container + "/" + w.fileName(winner), WidestBytes: result.WidestBytes}
+			s.outputs.attempts, s.outputs.files = append(s.outputs.attempts, winner), append(s.outputs.files, file)
+		}
+	}
+	return s.outputs
 }
 
 // report takes a worker's result.
@@ -153,7 +170,7 @@ func (w *work) succeed(a *assignment, result *mapreducev1.Result) {
 	s := &w.stages[a.Stage]
 	s.totals.add(s.results[a.Index].GetCounters(), -1)
 	s.totals.add(result.Counters, 1)
-	s.results[a.Index] = outcome{result, a.container}
+	s.results[a.Index], s.outputs = outcome{result, a.container}, nil
 	if a.Stage != planning {
 		return
 	}

@@ -18,6 +18,8 @@ const (
 	// maxAutoSize a retry, or another job's wait for its share, takes long.
 	minAutoSize = 4 << 20
 	maxAutoSize = 128 << 20
+	// maxPieces bounds the message that describes a task.
+	maxPieces = maxAutoSize / openCost
 )
 
 // A Piece stands for the records of a file that start in [Start, End).
@@ -81,7 +83,7 @@ func Divide(files []File, size int64) ([]Split, error) {
 	room := size
 	for _, f := range files {
 		for start := int64(0); start < f.Size; {
-			if room <= 0 {
+			if room <= 0 || len(splits[len(splits)-1]) == maxPieces {
 				if len(splits) == MaxSplits {
 					return nil, fmt.Errorf("splits of %v would make more than %d map tasks: raise --split-size", resource.Bytes(size), MaxSplits)
 				}

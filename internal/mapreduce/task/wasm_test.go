@@ -86,11 +86,16 @@ func TestARealGuest(t *testing.T) {
 	}
 }
 
-// BenchmarkWordCount runs the tasks of examples/wordcount on one core, over
-// generated text or the file that BOBBIN_CORPUS names.
-func BenchmarkWordCount(b *testing.B) {
+func BenchmarkWordCount(b *testing.B) { benchmark(b, "../../../examples/wordcount") }
+
+// BenchmarkReduce counts with no combiner, so every word is sorted and shuffled.
+func BenchmarkReduce(b *testing.B) { benchmark(b, "./testdata/reduce") }
+
+// benchmark runs a job's tasks on one core, over generated text or the file that
+// BOBBIN_CORPUS names.
+func benchmark(b *testing.B, pkg string) {
 	h := newHarness(b)
-	h.wasm(b, "../../../examples/wordcount", h.Budget.Guest, os.Stderr)
+	h.wasm(b, pkg, h.Budget.Guest, os.Stderr)
 	if h.inputs = []string{os.Getenv("BOBBIN_CORPUS")}; h.inputs[0] == "" {
 		h.write(prose(32 << 20))
 	}
