@@ -103,6 +103,14 @@ func (c *codec) isWord() bool {
 	return (c.isScalar(abi.Int) || c.isScalar(abi.Uint)) && c.places[0].size == 8
 }
 
+// signFlip is what the encoding of a word flips.
+func (c *codec) signFlip() uint64 {
+	if c.isScalar(abi.Int) {
+		return abi.SignBit
+	}
+	return 0
+}
+
 // append encodes the value that v points to.
 func (c *codec) append(dst []byte, v unsafe.Pointer) []byte {
 	for i, at := range c.places {

@@ -58,10 +58,7 @@ func newEmitter[K, V any](o *output, c pairCodec[K, V]) func(K, V) {
 //go:noinline
 func newCountEmitter(o *output, keys, values *codec) func(string, uint64) {
 	const shortKey, page = 16, 64 << 10
-	var flip uint64
-	if values.isScalar(abi.Int) {
-		flip = abi.SignBit
-	}
+	flip := values.signFlip()
 	return func(key string, value uint64) {
 		n, from := uintptr(len(key)), unsafe.Pointer(unsafe.StringData(key))
 		if (n-1)/shortKey|(uintptr(from)%page+shortKey)/page != 0 {

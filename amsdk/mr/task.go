@@ -3,59 +3,70 @@ package mr
 import (
 	"encoding/binary"
 	"iter"
+	"math/bits"
 	"unsafe"
 
 	"github.com/bobbin-run/bobbin/amsdk/mr/abi"
 )
 
 // A task is one run of the job's program, with its place in its input.
+//
+// The loops in this file run once for every record. In Go's wasm a call or the
+// store of a pointer costs as much as dozens of plain instructions, so they keep
+// offsets in place of slices, and call as little as they can.
 type task struct {
 	host    abi.Host
 	started bool // the plan was handed over, and a stage is running
 
-	// batch is what remains of the latest batch. No batch is ever written to
-	// or used again, which is why a job may keep the strings that point into it.
-	batch  []byte
-	ended  bool
-	record int    // records taken from the latest batch
-	key    []byte // of the current group
+	// No batch is ever written to or used again, which is why a job may keep
+	// the strings that point into it.
+	batch      []byte
+	start, end int // of the current record's value; the next record follows it
+	ended      bool
+	record     int    // records taken from batch
+	key        []byte // of the current group
 }
-
-// more reports whether a record is left, and makes it the first of t.batch.
-func (t *task) more() bool { return len(t.batch) > 0 || t.refill() }
 
 func (t *task) refill() bool {
 	if !t.ended {
-		t.batch, t.record = t.host.Read(), 0
+		t.batch, t.end, t.record = t.host.Read(), 0, 0
 		t.ended = len(t.batch) == 0
 	}
 	return !t.ended
 }
 
-// inGroup reports whether a record is left that has the current key.
-func (t *task) inGroup() bool {
-	return t.more() && binary.LittleEndian.Uint32(t.batch) == abi.SameKey
+// nextValue moves to the next record, if that has no key of its own.
+func (t *task) nextValue() bool {
+	if t.end == len(t.batch) && !t.refill() {
+		return false
+	}
+	header := binary.LittleEndian.Uint64(t.batch[t.end:])
+	if uint32(header) != abi.SameKey {
+		return false
+	}
+	t.start = t.end + abi.HeaderSize
+	t.end = t.start + int(header>>32)
+	t.record++
+	return true
 }
 
-// takeKey takes a record that starts a group.
-func (t *task) takeKey() (key, value []byte) {
-	t.key, value, t.batch, _ = abi.CutRecord(t.batch)
+// nextGroup moves to the next record that has a key.
+func (t *task) nextGroup() bool {
+	for t.nextValue() {
+		continue // the job did not ask for these
+	}
+	if t.ended {
+		return false
+	}
+	header := binary.LittleEndian.Uint64(t.batch[t.end:])
+	t.start = t.end + abi.HeaderSize + int(uint32(header))
+	t.key, t.end = t.batch[t.end+abi.HeaderSize:t.start], t.start+int(header>>32)
 	t.record++
-	return t.key, value
-}
-
-// takeValue takes a record that has no key of its own.
-func (t *task) takeValue() []byte {
-	end := abi.HeaderSize + int(binary.LittleEndian.Uint32(t.batch[4:]))
-	value := t.batch[abi.HeaderSize:end]
-	t.batch = t.batch[end:]
-	t.record++
-	return value
+	return true
 }
 
 func (t *task) eachLine(yield func(string)) {
 	for t.refill() {
-		// Offsets in place of slices spare the loop its write barriers.
 		batch := t.batch
 		text := unsafe.String(unsafe.SliceData(batch), len(batch))
 		for end := 0; end < len(text); {
@@ -69,43 +80,42 @@ func (t *task) eachLine(yield func(string)) {
 
 // eachPair reads a combined shuffle, in which every key has one value.
 func eachPair[K, V any](t *task, c pairCodec[K, V], yield func(K, V)) {
-	for t.more() {
+	for t.nextGroup() {
 		var pair Pair[K, V]
-		key, value := t.takeKey()
-		c.key.decode(unsafe.Pointer(&pair.Key), key)
-		c.value.decode(unsafe.Pointer(&pair.Value), value)
+		c.key.decode(unsafe.Pointer(&pair.Key), t.key)
+		c.value.decode(unsafe.Pointer(&pair.Value), t.batch[t.start:t.end])
 		yield(pair.Key, pair.Value)
 	}
 }
 
 // eachGroup reads a shuffle, and passes every key to yield with its values.
 func eachGroup[K, V any](t *task, c pairCodec[K, V], yield func(K, iter.Seq[V])) {
-	var (
-		first []byte // the group's first value
-		read  bool   // the group's values were asked for
-	)
+	isWord, isString, flip := c.value.isWord(), c.value.isScalar(abi.String), c.value.signFlip()
+	read := false // the group's values were asked for
 	values := func(yield func(V) bool) {
 		if read {
 			panic("a key's values can be read only once: keep what you need, or collect them with slices.Collect")
 		}
 		read = true
-		for data := first; ; data = t.takeValue() {
+		for {
 			var value V
-			c.value.decode(unsafe.Pointer(&value), data)
-			if !yield(value) || !t.inGroup() {
+			switch p, data := unsafe.Pointer(&value), t.batch[t.start:t.end]; {
+			case isWord:
+				*(*uint64)(p) = bits.ReverseBytes64(binary.LittleEndian.Uint64(data)) ^ flip
+			case isString:
+				*(*string)(p) = unsafe.String(unsafe.SliceData(data), len(data))
+			default:
+				c.value.decode(p, data)
+			}
+			if !yield(value) || !t.nextValue() {
 				return
 			}
 		}
 	}
-	for t.more() {
+	for t.nextGroup() {
 		var key K
-		var data []byte
-		data, first = t.takeKey()
-		c.key.decode(unsafe.Pointer(&key), data)
+		c.key.decode(unsafe.Pointer(&key), t.key)
 		read = false
 		yield(key, values)
-		for t.inGroup() {
-			t.takeValue()
-		}
 	}
 }

@@ -38,6 +38,8 @@ type buffer struct {
 	memory []byte
 	used   int
 	count  int
+
+	touched uint64 // keeps the compiler from dropping loads that only warm the cache
 }
 
 // add reports false if the record would not leave room for an index of the given size.
@@ -57,6 +59,15 @@ func (b *buffer) record(offset uint32) (key, value []byte) {
 	header := binary.LittleEndian.Uint64(data)
 	keyEnd := abi.HeaderSize + uint64(uint32(header))
 	return data[abi.HeaderSize:keyEnd], data[keyEnd : keyEnd+header>>32]
+}
+
+// warm starts to load the entries' records, so that their cache misses overlap.
+func (b *buffer) warm(entries []entry) {
+	var touched uint64
+	for i := range entries {
+		touched += uint64(b.memory[entries[i].offset])
+	}
+	b.touched = touched
 }
 
 // all yields every record's offset and key.

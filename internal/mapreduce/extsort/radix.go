@@ -66,6 +66,9 @@ func (b *buffer) refine(entries []entry, byValue bool, depth int) {
 func (b *buffer) breakTie(tied []entry, byValue bool, depth int) {
 	shortest, longest := len(b.memory), 0
 	for i := range tied {
+		if i%lookahead == 0 {
+			b.warm(tied[i:min(i+lookahead, len(tied))])
+		}
 		data, value := b.record(tied[i].offset)
 		if byValue {
 			data = value

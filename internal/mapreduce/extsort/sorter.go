@@ -119,6 +119,9 @@ func (s *Sorter) writeBuffer(w *segment.Writer) error {
 	entries := s.buffer.sort(s.partitions)
 	for p := range uint32(s.partitions) {
 		for ; len(entries) > 0 && entries[0].partition == p; entries = entries[1:] {
+			if len(entries)%lookahead == 0 {
+				s.buffer.warm(entries[:lookahead])
+			}
 			if err := w.Add(s.buffer.record(entries[0].offset)); err != nil {
 				return err
 			}

@@ -27,8 +27,6 @@ type table struct {
 	// The seeds are random, so that no input makes all keys collide.
 	seed  maphash.Seed
 	seeds [3]uint64
-
-	touched uint64 // keeps the compiler from dropping loads that only warm the cache
 }
 
 // A slot holds a key's hash, which is never zero, and its record's offset.
@@ -183,7 +181,7 @@ func (t *table) warm(group []probe) {
 	for i := range group {
 		touched += uint64(memory[slots[group[i].hash&mask].offset+abi.HeaderSize])
 	}
-	t.touched = touched
+	t.buffer.touched = touched
 }
 
 // foldAtHome handles the usual case, a key that is in the first slot tried.
