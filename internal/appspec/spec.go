@@ -13,7 +13,6 @@ import (
 	"time"
 	"unicode/utf8"
 
-	"github.com/bobbin-run/bobbin/amsdk"
 	"github.com/bobbin-run/bobbin/internal/ids"
 	"github.com/bobbin-run/bobbin/internal/resource"
 	"github.com/bobbin-run/bobbin/internal/rpc"
@@ -45,7 +44,7 @@ type Group struct {
 	Files   []File
 
 	Instances int
-	// Resource defaults to 256 MiB and one core.
+	// Resource takes what it leaves at zero from [DefaultSize].
 	Resource    resource.Resource
 	Pids        int64
 	Timeout     time.Duration
@@ -60,9 +59,14 @@ type Group struct {
 
 func (g Group) isWasm() bool { return strings.HasSuffix(g.Command[0], ".wasm") }
 
+// DefaultSize is that of a task whose group names none.
+func DefaultSize() resource.Resource {
+	return resource.Resource{Memory: 256 * resource.MiB, CPU: resource.Core}
+}
+
 func (g Group) size() resource.Resource {
 	size := g.Resource
-	size.Memory, size.CPU = cmp.Or(size.Memory, 256*amsdk.MiB), cmp.Or(size.CPU, amsdk.Core)
+	size.Memory, size.CPU = cmp.Or(size.Memory, DefaultSize().Memory), cmp.Or(size.CPU, DefaultSize().CPU)
 	return size
 }
 

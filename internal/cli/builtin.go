@@ -6,11 +6,15 @@ import (
 	"os"
 	"os/signal"
 	"syscall"
+
+	"github.com/bobbin-run/bobbin/internal/appspec"
 )
 
 // builtins are the masters and workers that a node runs in containers, as
 // "bobbin builtin NAME". The command is not for people, and help leaves it out.
-var builtins = map[string]func(context.Context) error{}
+var builtins = map[string]func(context.Context) error{
+	appspec.MasterBuiltin: graceful(appspec.RunMaster),
+}
 
 // graceful has SIGTERM end a built-in's context. Without it the signal ends the
 // process, as it must where a guest that cannot be preempted may be running.

@@ -53,6 +53,7 @@ func newRoot(inv *invocation) *cobra.Command {
 		newNewCommand,
 		newBuildCommand,
 		newRunCommand,
+		newExecCommand,
 		newBundleCommand,
 	)
 	section("Looking at a cluster",

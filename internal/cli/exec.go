@@ -1,0 +1,183 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/bobbin-run/bobbin/amsdk/client"
+	"github.com/bobbin-run/bobbin/internal/appspec"
+	pb "github.com/bobbin-run/bobbin/proto/bobbin/v1"
+)
+
+// execGroup begins the name of each of exec's containers, and its index ends it.
+const execGroup = "task"
+
+// execFlags are the flags of exec that need more work to become part of a group.
+type execFlags struct {
+	env, files, resources []string
+	network, stdin        string
+}
+
+func newExecCommand(inv *invocation) *cobra.Command {
+	var (
+		submit submitFlags
+		extra  execFlags
+		tasks  = appspec.Group{Name: execGroup, Resource: appspec.DefaultSize()}
+	)
+	cmd := &cobra.Command{
+		Use:   "exec [flags] -- PROGRAM [ARG]...",
+		Short: "Run a program in one container or many",
+		Long: `Run a program in containers. A PROGRAM whose name ends in .wasm is a WASI command on
+this machine. Any other is native: it is found on the node, or brought with --file.
+
+With one container, the program's output and exit status become those of this command.
+With several, each line of output begins with the container's index, BOBBIN_INDEX.`,
+		Example: `  bobbin exec -- uname -a
+  bobbin exec --file book.txt -- count.wasm book.txt
+  bobbin exec -n 8 --memory 1GiB --file scripts:. -- ./shard.sh`,
+		Args: arity(1, -1),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			tasks.Command = args
+			if err := extra.apply(&tasks); err != nil {
+				return usageError{err}
+			}
+			spec := appspec.Spec{Name: fmt.Sprintf("%.60s", filepath.Base(args[0])), Groups: []appspec.Group{tasks}}
+			if err := spec.Validate(); err != nil {
+				return usageError{err}
+			}
+			return inv.exec(cmd.Context(), spec, extra.stdin, submit)
+		},
+	}
+	flags := cmd.Flags()
+	flags.SortFlags = false
+	flags.SetInterspersed(false) // the program's own flags are not ours
+	flags.IntVarP(&tasks.Instances, "instances", "n", 1, "number of containers")
+	flags.Var(&tasks.Resource.Memory, "memory", "memory of each container")
+	flags.Var(&tasks.Resource.CPU, "cpu", "CPU of each container")
+	flags.Var(&tasks.Resource.Disk, "disk", "scratch disk of each container (default: the node's bound)")
+	flags.StringArrayVar(&extra.resources, "resource", nil, "`NAME=N` of a named resource, such as gpu=1; may be repeated")
+	flags.Int64Var(&tasks.Pids, "pids", 0, "most processes and threads in each container (default: the node's bound)")
+	flags.DurationVar(&tasks.Timeout, "timeout", 0, "how long each container may run (default: the node's bound)")
+	flags.StringArrayVar(&extra.env, "env", nil, "`NAME=VALUE` for the program's environment; may be repeated")
+	flags.StringArrayVar(&extra.files, "file", nil, "copy a file or a folder into the working directory, as `SRC[:DEST]`; may be repeated")
+	flags.StringVar(&extra.stdin, "stdin", "", "`file` to give each container as standard input; - is this command's own")
+	flags.StringVar(&extra.network, "network", "none", "`kind` of network: none, or host if the queue allows it")
+	flags.IntVar(&tasks.Retries, "retries", 0, "how often to run a task again if it fails")
+	flags.BoolVar(&tasks.Gang, "gang", false, "start all containers together, and stop all if one fails")
+	flags.Lookup("disk").DefValue = "" // the help would show 0B
+	submit.register(cmd)
+	return cmd
+}
+
+func (f execFlags) apply(g *appspec.Group) error {
+	if g.Resource.Memory == 0 || g.Resource.CPU == 0 {
+		return errors.New("--memory and --cpu must be above zero")
+	}
+	if f.network != "none" && f.network != "host" {
+		return fmt.Errorf("--network is %q: choose none or host", f.network)
+	}
+	g.HostNetwork, g.Env, g.Resource.Named = f.network == "host", map[string]string{}, map[string]int64{}
+	for _, entry := range f.env {
+		name, value, ok := strings.Cut(entry, "=")
+		if !ok || name == "" {
+			return fmt.Errorf("--env %.80q must be NAME=VALUE", entry)
+		}
+		g.Env[name] = value
+	}
+	for _, entry := range f.resources {
+		name, value, _ := strings.Cut(entry, "=")
+		n, err := strconv.ParseInt(value, 10, 64)
+		if err != nil {
+			return fmt.Errorf("--resource %.80q must be NAME=N, with a whole number", entry)
+		}
+		g.Resource.Named[name] = n
+	}
+	for _, entry := range f.files {
+		g.Files = append(g.Files, parseFile(entry))
+	}
+	return nil
+}
+
+// parseFile reads SRC[:DEST]. A name that exists with its colon is not split.
+func parseFile(entry string) appspec.File {
+	colon := strings.LastIndex(entry, ":")
+	if _, err := os.Lstat(entry); err == nil || colon < 0 {
+		return appspec.File{Source: entry}
+	}
+	return appspec.File{Source: entry[:colon], Dest: entry[colon+1:]}
+}
+
+func (inv *invocation) exec(ctx context.Context, spec appspec.Spec, stdin string, flags submitFlags) (err error) {
+	if err := flags.check(inv); err != nil {
+		return err
+	}
+	tasks := &spec.Groups[0]
+	if stdin != "" {
+		if tasks.Stdin, err = readStdin(ctx, stdin); err != nil {
+			return fmt.Errorf("--stdin: %w", err)
+		}
+	}
+	output := &taskOutput{stdout: inv.stdout, console: inv.console, alone: tasks.Instances == 1}
+	if inv.json {
+		output.stdout = inv.console
+	}
+	w := work{
+		prepare: func(ctx context.Context, c *client.Client) (*pb.Submission, error) { return spec.Submission(ctx, c) },
+		follow:  output.follow,
+		quiet:   output.alone,
+	}
+	if output.alone && !inv.json {
+		w.outcome = inv.passOnStatus
+	}
+	return inv.submit(ctx, flags, w)
+}
+
+// readStdin reads one byte past the limit at most, which is enough for the spec to be refused.
+func readStdin(ctx context.Context, name string) ([]byte, error) {
+	var data []byte
+	read := make(chan error, 1)
+	go func() { // Nothing can interrupt a read from a terminal, so this may be left to end with the process.
+		file, err := os.Stdin, error(nil)
+		if name != "-" {
+			if file, err = os.Open(name); err != nil {
+				read <- err
+				return
+			}
+			defer file.Close()
+		}
+		data, err = io.ReadAll(io.LimitReader(file, int64(appspec.MaxStdin)+1))
+		read <- err
+	}()
+	select {
+	case err := <-read:
+		return data, err
+	case <-ctx.Done():
+		return nil, context.Cause(ctx)
+	}
+}
+
+// passOnStatus ends the command as its one program ended.
+func (inv *invocation) passOnStatus(_ context.Context, _ *client.Client, report *pb.ApplicationReport) error {
+	tries := slices.DeleteFunc(slices.Clone(report.GetContainers()), func(c *pb.ContainerStatus) bool { return !isTask(c) })
+	if succeeded(report) || len(tries) == 0 || report.GetState() != pb.ApplicationState_APPLICATION_STATE_FINISHED {
+		return verdict(report)
+	}
+	last := tries[len(tries)-1]
+	// A program that chose its status has said what it had to say.
+	if last.GetDiagnostics() != fmt.Sprint("exited with status ", last.GetExitCode()) {
+		inv.console.note("bobbin: %s", report.GetDiagnostics())
+	}
+	return exitStatus(cmp.Or(max(last.GetExitCode(), 0), 1))
+}
+
+func isTask(c *pb.ContainerStatus) bool { return c.GetRole() == pb.ContainerRole_CONTAINER_ROLE_TASK }
