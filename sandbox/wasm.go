@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"path/filepath"
 	"runtime"
@@ -55,10 +56,15 @@ func runGuest(moduleDir, memory string, args []string) (int, error) {
 			env = append(env, entry)
 		}
 	}
-	return module.Run(ctx, wasm.Command{
-		Args: args, Env: env, Dir: ".", Memory: resource.Bytes(limit),
-		Stdin: os.Stdin, Stdout: os.Stdout, Stderr: os.Stderr,
-	})
+	// Given the files themselves, a guest could make the pipes non-blocking, as
+	// Go's runtime does, but wazero gives it no way to wait for room in one.
+	type blocking struct{ io.Writer }
+	cmd := wasm.Command{Args: args, Env: env, Dir: ".", Memory: resource.Bytes(limit), Stdout: blocking{os.Stdout}, Stderr: blocking{os.Stderr}}
+	// WASI's C library would take /dev/null, a character device, for a terminal.
+	if info, err := os.Stdin.Stat(); err == nil && info.Mode().IsRegular() {
+		cmd.Stdin = os.Stdin
+	}
+	return module.Run(ctx, cmd)
 }
 
 // settleHeap gives back the garbage of loading, which counts against the guest's

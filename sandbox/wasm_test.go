@@ -3,6 +3,8 @@ package sandbox
 import (
 	"fmt"
 	"os"
+	"os/exec"
+	"path/filepath"
 	"slices"
 	"syscall"
 	"testing"
@@ -10,6 +12,7 @@ import (
 
 	"github.com/bobbin-run/bobbin/internal/resource"
 	"github.com/bobbin-run/bobbin/sandbox/internal/wasmtest"
+	"github.com/bobbin-run/bobbin/sandbox/wasm"
 )
 
 func TestWasmExit(t *testing.T) {
@@ -36,6 +39,25 @@ func TestWasmExit(t *testing.T) {
 			}
 			mustContain(t, exit.Message, test.message)
 		})
+	}
+}
+
+func TestGoGuestFillsItsPipe(t *testing.T) {
+	r, module := monitored(t), t.TempDir()
+	build := exec.Command("go", "build", "-ldflags=-s -w", "-o", filepath.Join(module, wasm.ModuleFile), "./wasm/testdata/files")
+	build.Env = append(os.Environ(), "GOOS=wasip1", "GOARCH=wasm")
+	if out, err := build.CombinedOutput(); err != nil {
+		t.Fatalf("%v: %s", err, out)
+	}
+	must(t, r.Compile(t.Context(), t.TempDir(), module, CompileLimits{}))
+	var input []byte
+	for i := range 500_000 {
+		input = fmt.Appendln(input, i)
+	}
+	// Standard input is no part of the scratch disk.
+	c := r.start(Task{Payload: Wasm(module, "files", "cat")}, Options{Stdin: input, Scratch: resource.MiB})
+	if r.expect(c, Completed); output(c) != string(input) {
+		t.Errorf("%d bytes became %d others", len(input), len(output(c)))
 	}
 }
 

@@ -33,6 +33,10 @@ func identify(st *unix.Stat_t) fileID {
 // deleted from their file systems.
 func diskUsage(dirs []*os.File, open []unix.Stat_t) int64 {
 	w := diskWalk{seen: map[fileID]bool{}}
+	// Standard input is a deleted file too, but the agent's.
+	if st := new(unix.Stat_t); unix.Fstat(0, st) == nil {
+		w.seen[identify(st)] = true
+	}
 	devices := map[uint64]bool{}
 	for _, dir := range dirs {
 		var st unix.Stat_t

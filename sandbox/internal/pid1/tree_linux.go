@@ -90,7 +90,7 @@ func openFiles(payload int) (files []unix.Stat_t) {
 		dir := "/proc/" + strconv.Itoa(p.pid) + "/fd/"
 		for _, fd := range list(dir) {
 			var st unix.Stat_t
-			if fd != "0" && unix.Stat(dir+fd, &st) == nil { // Standard input is the agent's file.
+			if unix.Stat(dir+fd, &st) == nil {
 				files = append(files, st)
 			}
 		}

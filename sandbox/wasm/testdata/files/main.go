@@ -52,6 +52,11 @@ func main() {
 		links()
 	case "escape":
 		escape()
+	case "cat":
+		input, _ := io.ReadAll(os.Stdin)
+		if _, err := os.Stdout.Write(input); err != nil {
+			panic(err)
+		}
 	case "process":
 		began := time.Now()
 		time.Sleep(20 * time.Millisecond)
