@@ -63,7 +63,7 @@ func TestGoGuestFillsItsPipe(t *testing.T) {
 
 func TestEndlessRecursionIsATrap(t *testing.T) {
 	r := monitored(t)
-	c := r.start(Task{Payload: r.compile(wasmtest.Command{Body: wasmtest.Recurse}), Memory: 256 * resource.MiB}, Options{})
+	c := r.start(Task{Payload: r.compile(wasmtest.Command{Body: wasmtest.Recurse}), Memory: resource.GiB}, Options{})
 	mustContain(t, r.expect(c, Failed).Message, "stack overflow")
 }
 

@@ -62,6 +62,7 @@ func newRoot(inv *invocation) *cobra.Command {
 		newWhoamiCommand,
 	)
 	section("Running a cluster",
+		newDoctorCommand,
 		newAdminCommand,
 	)
 	return root
