@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"path/filepath"
 	"runtime/debug"
 	"strings"
 	"sync"
@@ -13,7 +14,6 @@ import (
 	"connectrpc.com/connect"
 
 	"github.com/bobbin-run/bobbin/amsdk"
-	"github.com/bobbin-run/bobbin/amsdk/mr/abi"
 	"github.com/bobbin-run/bobbin/internal/mapreduce/guest"
 	"github.com/bobbin-run/bobbin/internal/mapreduce/job"
 	"github.com/bobbin-run/bobbin/internal/mapreduce/shuffle"
@@ -21,6 +21,7 @@ import (
 	"github.com/bobbin-run/bobbin/internal/rpc"
 	mapreducev1 "github.com/bobbin-run/bobbin/proto/bobbin/mapreduce/v1"
 	"github.com/bobbin-run/bobbin/proto/bobbin/mapreduce/v1/mapreducev1connect"
+	"github.com/bobbin-run/bobbin/sandbox/wasm"
 )
 
 const reportEvery = 500 * time.Millisecond
@@ -38,11 +39,7 @@ func RunWorker(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	runner, err := newRunner(ctx, self, spec)
-	if err != nil {
-		return err
-	}
-	defer runner.Close()
+	runner, loadErr := newRunner(ctx, self, spec) // lives as long as the process
 	master := mapreducev1connect.NewTaskServiceClient(self.Client, amsdk.MasterURL, rpc.ClientOptions(), connect.WithReadMaxBytes(maxTaskBytes))
 
 	for request := (&mapreducev1.NextTaskRequest{}); ; {
@@ -52,6 +49,10 @@ func RunWorker(ctx context.Context) error {
 		}
 		if next.Task == nil {
 			return nil
+		}
+		if loadErr != nil { // the job's fault, which only a task's result can tell the master
+			request.Result = &mapreducev1.Result{Attempt: next.Task.Attempt, Failure: task.Blame(loadErr)}
+			continue
 		}
 		var progress task.Progress
 		stop := reportProgress(ctx, master, next.Task.Attempt, &progress, min(reportEvery, spec.TaskTimeout/4))
@@ -68,17 +69,21 @@ func newRunner(ctx context.Context, self *amsdk.Container, spec job.Spec) (*task
 	if err != nil {
 		return nil, err
 	}
-	budget := task.NewBudget(spec.Memory, spec.SortBuffer)
+	info, err := os.Stat(filepath.Join(dir, wasm.ModuleFile))
+	if err != nil {
+		return nil, err
+	}
+	budget, err := task.NewBudget(spec.Memory, amsdk.Bytes(info.Size()), spec.SortBuffer)
+	if err != nil {
+		return nil, err
+	}
 	debug.SetMemoryLimit(int64(budget.Heap))
-	// The module lives as long as the process. A failure to load it is the job's, so the first task reports it.
-	module, loadErr := guest.Load(ctx, dir, guest.Config{Memory: budget.Guest, Container: spec.Memory, Stdout: os.Stdout, Stderr: os.Stderr})
+	module, err := guest.Load(ctx, dir, guest.Config{Memory: budget.Guest, Container: spec.Memory, Stdout: os.Stdout, Stderr: os.Stderr})
+	if err != nil {
+		return nil, err
+	}
 	return &task.Runner{
-		Guest: func(ctx context.Context, host abi.Host, seed uint64) error {
-			if loadErr != nil {
-				return loadErr
-			}
-			return module.Run(ctx, host, seed)
-		},
+		Guest:   module.Run,
 		Files:   files{ctx, self.Files},
 		Keep:    func(name string) (io.WriteCloser, error) { return self.Files.Keep(ctx, name) },
 		Fetch:   shuffle.Client{HTTP: self.Client, URL: func(node string) string { return amsdk.ServiceURL(node, shuffle.Name) }}.Fetch,

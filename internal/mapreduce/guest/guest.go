@@ -55,7 +55,7 @@ func (j *Job) Run(ctx context.Context, host abi.Host, seed uint64) error {
 	binary.LittleEndian.PutUint64(key[:], seed)
 	var crash crashLog
 	config := wazero.NewModuleConfig().WithArgs("job").
-		WithStdout(j.config.Stdout).WithStderr(io.MultiWriter(&crash, j.config.Stderr)).
+		WithStdout(notAFile{j.config.Stdout}).WithStderr(io.MultiWriter(&crash, j.config.Stderr)).
 		WithSysWalltime().WithSysNanotime().WithSysNanosleep().WithRandSource(rand.NewChaCha8(key)).
 		// A Go guest collects seldom while it has room, and hard as it nears its limit.
 		WithEnv("GOGC", "200").WithEnv("GOMEMLIMIT", strconv.FormatInt(int64(j.config.Memory*3/4), 10))
@@ -86,6 +86,9 @@ func (j *Job) Run(ctx context.Context, host abi.Host, seed uint64) error {
 	}
 	return nil
 }
+
+// notAFile keeps the runtime from letting a guest change the descriptor's flags.
+type notAFile struct{ io.Writer }
 
 func (j *Job) checkVersion() error {
 	for _, f := range j.module.Compiled.ImportedFunctions() {

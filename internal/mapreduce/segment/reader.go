@@ -81,7 +81,7 @@ func (r *Reader) readBlock() error {
 
 func (r *Reader) readFull(p []byte) error {
 	_, err := io.ReadFull(r.r, p)
-	if err == io.EOF || err == io.ErrUnexpectedEOF { //nolint:errorlint // a wrapped one is the source's failure, not the data's end
+	if err == io.EOF || err == io.ErrUnexpectedEOF { // a wrapped one is the source's failure, not the data's end
 		return fmt.Errorf("%w: it is cut short", ErrCorrupt)
 	}
 	return err

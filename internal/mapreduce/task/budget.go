@@ -2,6 +2,7 @@ package task
 
 import (
 	"cmp"
+	"fmt"
 
 	"github.com/bobbin-run/bobbin/internal/resource"
 )
@@ -18,23 +19,37 @@ type Budget struct {
 	Heap   resource.Bytes // what the host's garbage collector should stay under
 }
 
-// fixedCost is the worker's program, its Go runtime and a typical compiled module.
-const fixedCost = 36 * resource.MiB
+const (
+	hostCost = 18 * resource.MiB // the worker's own program and its Go runtime
+	// A loaded module takes several times the size of its file, mostly as machine code.
+	moduleFactor, moduleHeapFactor = 6, 2
+	// Modules up to this size all get the same shares.
+	usualModule = 3 * resource.MiB
+	leastFree   = 20 * resource.MiB
+)
 
-// NewBudget divides a container. A sortBuffer of zero takes the usual share.
-func NewBudget(container, sortBuffer resource.Bytes) Budget {
-	free := container - fixedCost
+// NewBudget divides a container that runs a wasm module of the given size. A
+// sortBuffer of zero takes the usual share.
+func NewBudget(container, module, sortBuffer resource.Bytes) (Budget, error) {
+	module = max(module, usualModule)
+	free := container - hostCost - moduleFactor*module
+	if free < leastFree {
+		return Budget{}, fmt.Errorf("the job's module of %v needs a worker of at least %v: raise --memory",
+			module, wholeMiB(container-free+leastFree)+resource.MiB)
+	}
 	buffers := min(free/4, 512*resource.MiB)
 	b := Budget{
 		Sort:   cmp.Or(sortBuffer, min(free*5/16, 1*resource.GiB)),
 		Merge:  buffers / 8,
 		Record: floorPowerOfTwo(buffers / 6),
-		Heap:   fixedCost/2 + buffers,
+		Heap:   hostCost*2/3 + moduleHeapFactor*module + buffers,
 	}
 	b.Sort = min(b.Sort, free/2)
-	b.Guest = min(free-buffers-b.Sort, 4*resource.GiB) / resource.MiB * resource.MiB
-	return b
+	b.Guest = wholeMiB(min(free-buffers-b.Sort, 4*resource.GiB))
+	return b, nil
 }
+
+func wholeMiB(n resource.Bytes) resource.Bytes { return n / resource.MiB * resource.MiB }
 
 func floorPowerOfTwo(n resource.Bytes) resource.Bytes {
 	for n&(n-1) != 0 {

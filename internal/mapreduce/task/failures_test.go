@@ -65,7 +65,7 @@ func TestAJobsFaultsAreExplained(t *testing.T) {
 		}),
 		`values can be read only once`: reducing(func(_ string, values iter.Seq[int64], _ func(string, string)) error {
 			for range 2 {
-				for range values { //nolint:revive // reading is the point
+				for range values {
 				}
 			}
 			return nil

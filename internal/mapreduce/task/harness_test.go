@@ -57,7 +57,7 @@ func newHarness(tb testing.TB) *harness {
 		Keep:    func(name string) (io.WriteCloser, error) { return os.Create(filepath.Join(h.dir, name)) },
 		Fetch:   shuffle.Client{HTTP: server.Client(), URL: func(string) string { return server.URL }}.Fetch,
 		Scratch: tb.TempDir(),
-		Budget:  NewBudget(256*resource.MiB, 0),
+		Budget:  must(NewBudget(256*resource.MiB, 0, 0)),
 	}
 	tb.Cleanup(func() { _ = h.Close() })
 	return h

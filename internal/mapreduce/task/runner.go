@@ -109,6 +109,9 @@ type fetchError struct {
 
 func (e fetchError) Unwrap() error { return e.error }
 
+// Blame returns the failure of a task that the job's module kept from starting.
+func Blame(err error) *mapreducev1.Failure { return failureOf(jobError{err}) }
+
 func failureOf(err error) *mapreducev1.Failure {
 	f := &mapreducev1.Failure{Message: strings.ToValidUTF8(err.Error(), "\uFFFD")}
 	if fetch, ok := errors.AsType[fetchError](err); ok {
