@@ -8,7 +8,6 @@ import (
 	"io"
 	"os"
 	"path/filepath"
-	"slices"
 	"strconv"
 	"strings"
 
@@ -168,11 +167,18 @@ func readStdin(ctx context.Context, name string) ([]byte, error) {
 
 // passOnStatus ends the command as its one program ended.
 func (inv *invocation) passOnStatus(_ context.Context, _ *client.Client, report *pb.ApplicationReport) error {
-	tries := slices.DeleteFunc(slices.Clone(report.GetContainers()), func(c *pb.ContainerStatus) bool { return !isTask(c) })
-	if succeeded(report) || len(tries) == 0 || report.GetState() != pb.ApplicationState_APPLICATION_STATE_FINISHED {
+	var master, last *pb.ContainerStatus
+	for _, c := range report.GetContainers() {
+		if isTask(c) {
+			last = c
+		} else {
+			master = c
+		}
+	}
+	// Anything else, such as a kill or a master that died, is not the program's doing.
+	if standing(report) != "FAILED" || last == nil || master.GetReason() != pb.ExitReason_EXIT_REASON_COMPLETED {
 		return verdict(report)
 	}
-	last := tries[len(tries)-1]
 	// A program that chose its status has said what it had to say.
 	if last.GetDiagnostics() != fmt.Sprint("exited with status ", last.GetExitCode()) {
 		inv.console.note("bobbin: %s", report.GetDiagnostics())
