@@ -50,6 +50,8 @@ type Config struct {
 	Burst         bool              `yaml:"burst,omitempty"`
 	IO            sandbox.IOLimits  `yaml:"io,omitempty"`
 	SystemFolders []string          `yaml:"system_folders,omitempty"`
+	// Tethered containers die with the agent, even one that is killed or detaches.
+	Tethered bool `yaml:"-"`
 
 	UIDs      UIDRange  `yaml:"uids,omitempty"`
 	Limits    Limits    `yaml:"limits,omitempty"`

@@ -1,0 +1,212 @@
+package nodeagent
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"net/http"
+	"os"
+	"sync"
+	"time"
+
+	"github.com/bobbin-run/bobbin/internal/rpc"
+	"github.com/bobbin-run/bobbin/nodeagent/internal/cache"
+	"github.com/bobbin-run/bobbin/nodeagent/internal/containers"
+	"github.com/bobbin-run/bobbin/nodeagent/internal/health"
+	"github.com/bobbin-run/bobbin/nodeagent/internal/logs"
+	"github.com/bobbin-run/bobbin/nodeagent/internal/tracker"
+	"github.com/bobbin-run/bobbin/sandbox"
+)
+
+// tidyInterval is how often logs and the cache are held to their bounds, at least.
+const tidyInterval = 10 * time.Minute
+
+// An Agent is a running NodeManager. End it with Close, Leave or Detach; only the
+// first of those calls does anything.
+type Agent struct {
+	config  Config
+	options Options
+	log     *slog.Logger
+	address string
+
+	runtime    *sandbox.Runtime
+	member     *rpc.Member
+	cache      *cache.Cache
+	logs       logs.Store
+	health     *health.Checker
+	containers *containers.Manager
+	tracker    *tracker.Tracker
+	listener   net.Listener
+	handler    http.Handler
+	// closers undo the set-up, when called last to first.
+	closers []func() error
+
+	running context.Context // its cause is why the agent cannot go on
+	halt    context.CancelCauseFunc
+	loops   sync.WaitGroup
+	ending  sync.Once
+}
+
+var errEnded = errors.New("the agent was ended")
+
+// Start adopts what an earlier agent left in the data folder, and returns once
+// the node is registered. It waits for a ResourceManager that is away until ctx
+// ends; after that ctx has no effect.
+func Start(ctx context.Context, config Config, options Options) (*Agent, error) {
+	if err := config.Validate(); err != nil {
+		return nil, err
+	}
+	a := &Agent{config: config.withDefaults(), options: options, log: cmp.Or(options.Log, slog.New(slog.DiscardHandler))}
+	a.log = a.log.With("node", config.Name)
+	a.running, a.halt = context.WithCancelCause(context.Background())
+	for _, step := range []func(context.Context) error{a.openFolders, a.openRuntime, a.listen, a.enrol, a.assemble, a.register} {
+		if err := step(ctx); err != nil {
+			if errors.Is(err, tracker.ErrDismissed) {
+				a.containers.Evacuate(false)
+			}
+			return nil, errors.Join(err, a.Detach())
+		}
+	}
+	a.log.Info("registered", "address", a.address, "offers", a.config.Resources.String(), "isolation", a.Isolation())
+	a.loops.Go(a.report)
+	a.loops.Go(a.watchHealth)
+	a.loops.Go(a.tidy)
+	a.loops.Go(func() { a.member.KeepFresh(a.running, a.log) })
+	return a, nil
+}
+
+// Isolation is what the node got: [sandbox.Cgroup] or [sandbox.Monitor].
+func (a *Agent) Isolation() sandbox.Isolation { return a.runtime.Isolation() }
+
+// Address is the URL at which the cluster reaches the node.
+func (a *Agent) Address() string { return a.address }
+
+// Wait returns nil when ctx ends or the agent is ended. It returns an error when
+// the agent cannot go on: its listener has failed, or the ResourceManager has
+// dismissed the node, whose containers have then been stopped.
+func (a *Agent) Wait(ctx context.Context) error {
+	select {
+	case <-ctx.Done():
+	case <-a.running.Done():
+		if err := context.Cause(a.running); !errors.Is(err, errEnded) {
+			return err
+		}
+	}
+	return nil
+}
+
+// Close is for a cluster that ends as a whole. It stops every container, removes
+// the applications' files and temporary paths, and unregisters the node.
+func (a *Agent) Close() error { return a.end(func() { a.evacuate(true) }) }
+
+// Leave is Close for a node whose applications go on elsewhere, and so still need
+// their temporary paths.
+func (a *Agent) Leave() error { return a.end(func() { a.evacuate(false) }) }
+
+// Detach leaves the containers running, for the next agent on the same data folder.
+func (a *Agent) Detach() error { return a.end(func() {}) }
+
+func (a *Agent) evacuate(applicationsEnd bool) {
+	a.containers.SetProblem("it is shutting down")
+	a.containers.Evacuate(applicationsEnd)
+	a.stopLoops()
+	// A ResourceManager that is not told finds out by the node's silence.
+	if err := a.tracker.Unregister(); err != nil {
+		a.log.Info("could not unregister", "error", rpc.Message(err))
+	}
+}
+
+func (a *Agent) end(first func()) (err error) {
+	a.ending.Do(func() {
+		first()
+		a.stopLoops()
+		for i := len(a.closers) - 1; i >= 0; i-- {
+			err = errors.Join(err, a.closers[i]())
+		}
+	})
+	return err
+}
+
+func (a *Agent) stopLoops() {
+	a.halt(errEnded)
+	a.loops.Wait()
+}
+
+func (a *Agent) report() {
+	if err := a.tracker.Run(a.running); err != nil {
+		a.containers.Evacuate(false)
+		a.halt(err)
+	}
+}
+
+func (a *Agent) watchHealth() {
+	ticker := time.NewTicker(a.config.Health.Interval)
+	defer ticker.Stop()
+	for {
+		select {
+		case <-a.running.Done():
+			return
+		case <-ticker.C:
+			a.checkHealth(a.running, true)
+		}
+	}
+}
+
+func (a *Agent) checkHealth(ctx context.Context, sync bool) {
+	switch problem := a.health.Check(ctx, sync); {
+	case ctx.Err() != nil || !a.containers.SetProblem(problem):
+	case problem != "":
+		a.log.Warn("unhealthy, so it gets no new work", "problem", problem)
+	default:
+		a.log.Info("healthy again")
+	}
+}
+
+func (a *Agent) tidy() {
+	for {
+		select {
+		case <-a.running.Done():
+			return
+		case <-a.containers.Finished():
+		case <-time.After(min(tidyInterval, max(a.logs.MaxAge, time.Second))):
+			a.cache.Trim()
+		}
+		started := time.Now()
+		if err := a.logs.Expire(started, a.containers.Holds); err != nil {
+			a.log.Warn("could not remove old logs", "error", err)
+		}
+		// With many logs and short applications, keep the walks to a small share of the time.
+		select {
+		case <-a.running.Done():
+		case <-time.After(50 * time.Since(started)):
+		}
+	}
+}
+
+// Purge kills the containers that a dead agent left in its data folder, and
+// removes their applications' files and temporary paths. It needs no
+// ResourceManager, and fails if an agent is using the folder.
+func Purge(dataDir string) error {
+	if _, err := os.Stat(dataDir); errors.Is(err, os.ErrNotExist) {
+		return nil
+	}
+	a := &Agent{config: Config{DataDir: dataDir, Isolation: sandbox.Auto}.withDefaults(), log: slog.New(slog.DiscardHandler)}
+	a.running, a.halt = context.WithCancelCause(context.Background())
+	for _, step := range []func(context.Context) error{a.openFolders, a.openRuntime, a.evacuateLeftovers} {
+		if err := step(a.running); err != nil {
+			return fmt.Errorf("purge %s: %w", dataDir, errors.Join(err, a.Detach()))
+		}
+	}
+	return a.Detach()
+}
+
+func (a *Agent) evacuateLeftovers(context.Context) error {
+	err := a.openContainers(containers.Config{})
+	if err == nil {
+		a.containers.Evacuate(true)
+	}
+	return err
+}

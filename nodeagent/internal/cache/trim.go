@@ -1,0 +1,60 @@
+package cache
+
+import (
+	"os"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/bobbin-run/bobbin/internal/resource"
+	"github.com/bobbin-run/bobbin/nodeagent/internal/disk"
+)
+
+// settle covers the moment between making a temporary folder and locking it.
+const settle = time.Minute
+
+// Trim evicts the least recently used entries that nobody uses, until the cache
+// is within its limit, and removes what dead processes have left. Whatever it
+// cannot remove is left for the next time.
+func (c *Cache) Trim() {
+	type candidate struct {
+		name string
+		used time.Time
+		size resource.Bytes
+	}
+	var entries []candidate
+	var total resource.Bytes
+	listing, _ := os.ReadDir(c.dir)
+	for _, item := range listing {
+		info, err := item.Info()
+		switch name := item.Name(); {
+		case err != nil:
+		case strings.HasPrefix(name, tempPrefix), strings.HasSuffix(name, lockSuffix):
+			if time.Since(info.ModTime()) > settle {
+				c.evict(name)
+			}
+		default:
+			m, err := readManifest(c.path(name))
+			if err == nil || !c.evict(name) {
+				entries = append(entries, candidate{name, info.ModTime(), m.size()})
+				total += m.size()
+			}
+		}
+	}
+	slices.SortFunc(entries, func(a, b candidate) int { return a.used.Compare(b.used) })
+	for _, entry := range entries {
+		if total > c.limit && c.evict(entry.name) {
+			total -= entry.size
+		}
+	}
+}
+
+func (c *Cache) evict(name string) bool {
+	lock, err := lockPath(c.path(name), os.O_RDONLY, true)
+	if err != nil {
+		return false
+	}
+	defer disk.Unlock(lock)
+	doomed := c.tempPath()
+	return os.Rename(c.path(name), doomed) == nil && disk.RemoveAll(doomed) == nil
+}

@@ -1,0 +1,245 @@
+package containers
+
+import (
+	"context"
+	"errors"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"time"
+
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	"github.com/bobbin-run/bobbin/internal/ids"
+	"github.com/bobbin-run/bobbin/internal/resource"
+	"github.com/bobbin-run/bobbin/internal/rpc"
+	"github.com/bobbin-run/bobbin/nodeagent/internal/cache"
+	"github.com/bobbin-run/bobbin/nodeagent/internal/disk"
+	pb "github.com/bobbin-run/bobbin/proto/bobbin/v1"
+	"github.com/bobbin-run/bobbin/sandbox"
+)
+
+// sampleInterval is how often a running container's usage is measured.
+const sampleInterval = time.Second
+
+// A Container is one container, from its acceptance until its application is finished.
+type Container struct {
+	m    *Manager
+	app  *application
+	id   ids.Container
+	name string
+	size resource.Resource
+
+	// wanted ends when the container is to stop, or the agent detaches.
+	wanted   context.Context
+	unwanted context.CancelFunc
+	// These are closed in this order, though opened may never be.
+	recorded chan struct{} // its token is spent
+	opened   chan struct{} // entrance is set
+	ended    chan struct{} // its processes are gone
+	done     chan struct{} // its goroutine has returned
+
+	// These belong to its goroutine.
+	launch   *pb.Launch
+	modules  []*cache.Entry // in the launch's order
+	sandbox  *sandbox.Container
+	entrance *entrance
+	detached bool
+
+	// The manager's lock guards the rest.
+	status           *pb.ContainerStatus // replaced and never changed, so that it can be shared
+	stop             *stop
+	counted          bool // in the manager's ledger
+	token            string
+	expires, renewAt time.Time
+}
+
+// add enters a container in the books. Unless it has ended, the caller starts its goroutine.
+func (m *Manager) add(app *application, id ids.Container, status *pb.ContainerStatus) *Container {
+	c := &Container{
+		m: m, app: app, id: id, name: id.String(), size: rpc.FromProto(status.GetResource()), status: status,
+		recorded: make(chan struct{}), opened: make(chan struct{}), ended: make(chan struct{}), done: make(chan struct{}),
+	}
+	app.containers[id] = c
+	if status.GetState() == pb.ContainerState_CONTAINER_STATE_ENDED {
+		close(c.ended)
+		close(c.done)
+		return c
+	}
+	if status.GetState() == pb.ContainerState_CONTAINER_STATE_UNSPECIFIED {
+		status.Id, status.Node, status.Isolation = c.name, m.config.Node, string(m.config.Runtime.Isolation())
+		status.State = pb.ContainerState_CONTAINER_STATE_LOCALIZING
+	}
+	if status.GetRole() == pb.ContainerRole_CONTAINER_ROLE_MASTER && id.Attempt >= app.attempt {
+		app.master = c
+	}
+	c.wanted, c.unwanted = context.WithCancel(m.attached)
+	m.live[id] = c
+	return c
+}
+
+// ID names the container.
+func (c *Container) ID() ids.Container { return c.id }
+
+// Status must not be changed.
+func (c *Container) Status() *pb.ContainerStatus {
+	c.m.mu.Lock()
+	defer c.m.mu.Unlock()
+	return c.status
+}
+
+// Ended is closed once its processes are gone and its logs are complete.
+func (c *Container) Ended() <-chan struct{} { return c.ended }
+
+// HasLocalMaster reports whether its application's master is on this node.
+func (c *Container) HasLocalMaster() bool { return c.m.Master(c.id.Application) != nil }
+
+// Stop begins to stop the container. The first reason that is given counts.
+func (c *Container) Stop(reason pb.ExitReason, diagnostics string) {
+	c.m.mu.Lock()
+	defer c.m.mu.Unlock()
+	c.requestStop(newStop(reason, diagnostics))
+}
+
+func (c *Container) requestStop(why *stop) {
+	if c.stop == nil && c.m.live[c.id] != nil {
+		c.stop = why
+		c.unwanted()
+	}
+}
+
+func (c *Container) stopRequest() *stop {
+	c.m.mu.Lock()
+	defer c.m.mu.Unlock()
+	return c.stop
+}
+
+func (c *Container) update(change func(*pb.ContainerStatus)) {
+	c.m.mu.Lock()
+	defer c.m.mu.Unlock()
+	c.status = proto.CloneOf(c.status)
+	change(c.status)
+}
+
+func (c *Container) dir() string      { return filepath.Join(c.app.dir, c.name) }
+func (c *Container) storeDir() string { return filepath.Join(c.app.storeDir(), c.name) }
+
+// live is the container's goroutine. It takes the steps that are left, watches
+// the payload and cleans up; or it returns early, when the agent detaches.
+func (c *Container) live(steps []step) {
+	defer close(c.done)
+	defer c.letGo()
+	err := c.record()
+	close(c.recorded)
+	for _, step := range steps {
+		if err == nil && c.wanted.Err() == nil {
+			err = step(c, c.wanted)
+		}
+	}
+	var outcome outcome
+	switch why := c.stopRequest(); {
+	case c.sandbox != nil:
+		outcome, c.detached = c.watch(err)
+	case why != nil:
+		outcome = why.outcome()
+	case c.m.attached.Err() != nil:
+		c.detached = true
+	default:
+		outcome = setUpFailure(err)
+	}
+	if !c.detached {
+		c.end(outcome)
+	}
+}
+
+// watch returns how the payload ended, or that the agent has detached. A failure
+// to open its door stops it.
+func (c *Container) watch(failure error) (_ outcome, detached bool) {
+	if failure != nil {
+		c.Stop(pb.ExitReason_EXIT_REASON_FAILED, failure.Error())
+	}
+	sample := time.NewTicker(sampleInterval)
+	defer sample.Stop()
+	for unwanted := c.wanted.Done(); ; {
+		select {
+		case <-c.sandbox.Done():
+			exit, err := c.sandbox.Wait(context.Background())
+			if err != nil {
+				return outcome{}, true
+			}
+			return c.judge(exit), false
+		case <-sample.C:
+			usage := usageOf(c.sandbox.Usage())
+			c.update(func(s *pb.ContainerStatus) { s.Usage = usage })
+		case <-unwanted:
+			if unwanted = nil; c.stopRequest() != nil {
+				c.saveOrWarn(c.Status()) // so that the next agent knows why
+				c.sandbox.Stop()
+			}
+		case <-c.m.attached.Done():
+			c.saveOrWarn(c.Status())
+			return outcome{}, true
+		}
+	}
+}
+
+// end records the outcome before it is reported, and reports it before the slow
+// removal of the working directory.
+func (c *Container) end(o outcome) {
+	c.closeEntrance()
+	status := proto.CloneOf(c.Status())
+	status.State, status.Ended = pb.ContainerState_CONTAINER_STATE_ENDED, timestamppb.Now()
+	status.Reason, status.ExitCode, status.Diagnostics = o.reason, o.code, o.diagnostics
+	if o.usage != nil {
+		status.Usage = o.usage
+	}
+	if status.Started != nil && o.wall > 0 { // It may have ended while no agent watched.
+		status.Ended = timestamppb.New(status.Started.AsTime().Add(o.wall))
+	}
+	c.saveOrWarn(status)
+	if o.reason == pb.ExitReason_EXIT_REASON_FAILED {
+		for _, module := range c.modules {
+			c.m.config.Cache.Audit(module) // before the task is tried again
+		}
+	}
+
+	c.m.mu.Lock()
+	c.status, c.token = status, ""
+	delete(c.m.live, c.id)
+	if c.counted {
+		c.m.room.give(c.size)
+	}
+	c.m.report(status)
+	c.m.mu.Unlock()
+	close(c.ended)
+	c.m.config.Log.Debug("container ended", "container", c.name, "reason", o.reason, "code", o.code)
+
+	if err := c.removeFiles(); err != nil {
+		c.m.config.Log.Warn("could not remove all of a container's files", "container", c.name, "error", err)
+	}
+}
+
+// removeFiles may be repeated. The launch goes first, which works on a full disk
+// too: without it, no later agent can start the container a second time.
+func (c *Container) removeFiles() error {
+	err := os.Remove(c.dir() + launchSuffix)
+	if errors.Is(err, fs.ErrNotExist) {
+		err = nil
+	}
+	_ = os.Remove(c.storeDir()) // It stays if anything was kept.
+	if c.sandbox != nil {
+		return errors.Join(err, c.sandbox.Remove())
+	}
+	return errors.Join(err, disk.RemoveAll(c.dir()))
+}
+
+// letGo frees what the agent's own process holds for the container.
+func (c *Container) letGo() {
+	c.unwanted()
+	c.closeEntrance()
+	for _, module := range c.modules {
+		module.Release()
+	}
+	c.launch, c.modules, c.sandbox = nil, nil, nil
+}

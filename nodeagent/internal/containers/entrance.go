@@ -1,0 +1,88 @@
+package containers
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"net/http"
+	"os"
+	"time"
+
+	"github.com/bobbin-run/bobbin/internal/door"
+	"github.com/bobbin-run/bobbin/nodeagent/internal/files"
+)
+
+const (
+	// listenWait is how long a call waits for a master that is not listening yet.
+	listenWait = 5 * time.Second
+	// maxInbound bounds the calls that are under way to one master.
+	maxInbound = 8192
+)
+
+// An entrance is the agent's side of a container's door.
+type entrance struct {
+	door    *door.Server
+	gateway *http.Server
+	inbound *http.Transport
+	served  chan struct{}
+}
+
+// openEntrance does nothing for a container that has no door.
+func (c *Container) openEntrance(agentEnd *os.File) error {
+	if agentEnd == nil || c.m.config.Gateway == nil {
+		return nil
+	}
+	server, err := door.Serve(agentEnd, files.NewView(c.launch.GetPaths(), c.app.currentPolicy, c.m.config.Private, c.storeDir()))
+	if err != nil {
+		return fmt.Errorf("serve the container's door: %w", err)
+	}
+	e := &entrance{door: server, served: make(chan struct{})}
+	e.gateway = &http.Server{
+		Handler: c.m.config.Gateway.Handler(c), MaxHeaderBytes: 16 << 10,
+		ErrorLog: slog.NewLogLogger(c.m.config.Log.Handler(), slog.LevelDebug),
+	}
+	e.inbound = &http.Transport{
+		DialContext: func(ctx context.Context, _, _ string) (net.Conn, error) {
+			ctx, cancel := context.WithTimeout(ctx, listenWait)
+			defer cancel()
+			return server.Dial(ctx)
+		},
+		DisableCompression: true, MaxResponseHeaderBytes: 16 << 10,
+		MaxConnsPerHost: maxInbound, MaxIdleConnsPerHost: 256, IdleConnTimeout: time.Minute,
+	}
+	go func() {
+		defer close(e.served)
+		_ = e.gateway.Serve(server) // It returns only when closed.
+	}()
+	c.entrance = e
+	close(c.opened)
+	return nil
+}
+
+// closeEntrance may be repeated. It waits for file operations that are under way.
+func (c *Container) closeEntrance() {
+	if e := c.entrance; e != nil {
+		_, _ = e.gateway.Close(), e.door.Close() // Nothing is buffered in either.
+		e.inbound.CloseIdleConnections()
+		<-e.served
+	}
+}
+
+// RoundTrip delivers a call to the listener inside the container.
+func (c *Container) RoundTrip(r *http.Request) (*http.Response, error) {
+	ctx, cancel := context.WithTimeout(r.Context(), listenWait)
+	defer cancel()
+	select {
+	case <-c.opened:
+		response, err := c.entrance.inbound.RoundTrip(r)
+		if err != nil {
+			return nil, fmt.Errorf("call the master: %w", err)
+		}
+		return response, nil
+	case <-c.ended:
+	case <-ctx.Done():
+	}
+	return nil, errors.New("the master is not running")
+}

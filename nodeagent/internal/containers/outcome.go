@@ -1,0 +1,117 @@
+package containers
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/bobbin-run/bobbin/nodeagent/internal/logs"
+	pb "github.com/bobbin-run/bobbin/proto/bobbin/v1"
+	"github.com/bobbin-run/bobbin/sandbox"
+)
+
+const (
+	// neverRan is the exit code of a container whose payload was not started.
+	neverRan = -1
+	// maxDiagnostics is in characters.
+	maxDiagnostics = 8000
+)
+
+// An outcome is how a container ended, in a report's terms.
+type outcome struct {
+	reason      pb.ExitReason
+	code        int32
+	diagnostics string
+	usage       *pb.Usage
+	wall        time.Duration
+}
+
+// A stop is why a container was told to end.
+type stop struct {
+	Reason      pb.ExitReason
+	Diagnostics string
+}
+
+func newStop(reason pb.ExitReason, diagnostics string) *stop {
+	return &stop{cmp.Or(reason, pb.ExitReason_EXIT_REASON_KILLED), cmp.Or(plain(diagnostics), "stopped on request")}
+}
+
+func (s *stop) outcome() outcome {
+	return outcome{reason: s.Reason, code: neverRan, diagnostics: s.Diagnostics}
+}
+
+func setUpFailure(err error) outcome {
+	return outcome{reason: pb.ExitReason_EXIT_REASON_FAILED, code: neverRan, diagnostics: plain("could not start: " + err.Error())}
+}
+
+// plain makes text that tenants had a hand in fit for a message and a terminal.
+func plain(text string) string { return logs.Printable(fmt.Sprintf("%.*s", maxDiagnostics, text)) }
+
+var reasons = map[sandbox.Reason]pb.ExitReason{
+	sandbox.Completed:   pb.ExitReason_EXIT_REASON_COMPLETED,
+	sandbox.Failed:      pb.ExitReason_EXIT_REASON_FAILED,
+	sandbox.OutOfMemory: pb.ExitReason_EXIT_REASON_OUT_OF_MEMORY,
+	sandbox.Timeout:     pb.ExitReason_EXIT_REASON_TIMEOUT,
+	sandbox.Killed:      pb.ExitReason_EXIT_REASON_KILLED,
+}
+
+// judge gives a stop's reason only to a payload that the stop really ended.
+func (c *Container) judge(exit sandbox.Exit) outcome {
+	o := outcome{reason: reasons[exit.Reason], code: int32(exit.Code), diagnostics: exit.Message, usage: usageOf(exit.Usage), wall: exit.Wall}
+	switch why := c.stopRequest(); {
+	case exit.Reason == sandbox.Killed && why != nil:
+		o.reason, o.diagnostics = why.Reason, why.Diagnostics
+	case exit.Limit != "":
+		o.diagnostics += "; " + c.remedy(exit.Limit)
+	case exit.Reason == sandbox.Failed && exit.Wall == 0 && exit.Signal != 0:
+		// Not even init saw the end, which the payload is not to blame for.
+		o.reason = pb.ExitReason_EXIT_REASON_NODE_LOST
+	case exit.Reason == sandbox.Failed:
+		// A wasm trap, or a program that is not found, is in both places already.
+		if last := c.m.config.Logs.LastWords(c.id); !strings.Contains(plain(exit.Message), last) {
+			o.diagnostics += "; its standard error ends:\n" + last
+		}
+	}
+	o.diagnostics = plain(o.diagnostics)
+	return o
+}
+
+// remedy names what raises a limit.
+func (c *Container) remedy(limit sandbox.Limit) string {
+	switch {
+	case limit == sandbox.LimitTime && c.timeout() == c.m.config.Limits.RunTime:
+		return "the node's operator sets that with limits.run_time"
+	case limit == sandbox.LimitDisk && c.size.Disk == 0:
+		return "ask for more with --disk, or have the node's limits.disk raised"
+	case c.Status().GetRole() == pb.ContainerRole_CONTAINER_ROLE_MASTER:
+		return "submit the application with a larger master"
+	case limit == sandbox.LimitTime:
+		return "raise it with --timeout"
+	}
+	return "raise it with --" + string(limit)
+}
+
+func usageOf(u sandbox.Usage) *pb.Usage {
+	return &pb.Usage{
+		CpuSeconds: u.CPU.Seconds(), ThrottledSeconds: u.Throttled.Seconds(),
+		MemoryBytes: int64(u.Memory), PeakMemoryBytes: int64(u.PeakMemory), OomKills: u.OOMKills,
+		DiskBytes: int64(u.PeakScratch), Pids: u.Pids,
+		CpuPressureSeconds: u.Pressure.CPU.Seconds(), MemoryPressureSeconds: u.Pressure.Memory.Seconds(), IoPressureSeconds: u.Pressure.IO.Seconds(),
+	}
+}
+
+// missingLayers leaves out I/O limits, which few nodes ask for.
+func missingLayers(checks []sandbox.Check, has []sandbox.Layer) (missing []string) {
+	for _, check := range checks {
+		switch {
+		case slices.Contains(has, check.Layer), check.Layer == sandbox.LayerIO:
+		case !check.Available:
+			missing = append(missing, fmt.Sprintf("%s: %s", check.Layer, check.Detail))
+		case check.Layer == sandbox.LayerUID:
+			missing = append(missing, "uid: other users cannot pass through the folders above the node's data")
+		}
+	}
+	return missing
+}

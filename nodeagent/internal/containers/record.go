@@ -1,0 +1,117 @@
+package containers
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+
+	"google.golang.org/protobuf/encoding/protojson"
+	"google.golang.org/protobuf/proto"
+
+	pb "github.com/bobbin-run/bobbin/proto/bobbin/v1"
+)
+
+const (
+	// formatVersion covers both records, the launch file and the folder's layout.
+	formatVersion = 1
+
+	applicationFile = "application.json"
+	recordSuffix    = ".json"
+	launchSuffix    = ".launch"
+)
+
+type applicationRecord struct {
+	Version   int
+	UID       uint32
+	Policy    stored[*pb.Policy]
+	Temporary []string
+}
+
+type containerRecord struct {
+	Version int
+	Status  stored[*pb.ContainerStatus]
+	Stop    *stop
+	// Modules are the cache entries that it uses.
+	Modules []string
+}
+
+// stored is a message inside a JSON record.
+type stored[M proto.Message] struct{ Message M }
+
+func (s stored[M]) MarshalJSON() ([]byte, error) { return protojson.Marshal(s.Message) }
+
+func (s *stored[M]) UnmarshalJSON(data []byte) error {
+	s.Message = s.Message.ProtoReflect().New().Interface().(M)
+	return protojson.UnmarshalOptions{DiscardUnknown: true}.Unmarshal(data, s.Message)
+}
+
+// writeRecord does not sync. A record has to outlive the agent's process, but not
+// the machine's memory: the containers that it describes would go with that.
+func writeRecord(path string, record any) error {
+	data, err := json.Marshal(record)
+	if err != nil {
+		return err
+	}
+	if err := os.WriteFile(path+".new", data, 0o600); err != nil {
+		return err
+	}
+	return os.Rename(path+".new", path)
+}
+
+// readRecord reports false for a record that is missing, or that a power cut has left blank.
+func readRecord(path string, record any) (found bool, err error) {
+	data, err := os.ReadFile(path)
+	if errors.Is(err, fs.ErrNotExist) || err == nil && len(bytes.Trim(data, "\x00")) == 0 {
+		return false, nil
+	} else if err != nil {
+		return false, err
+	}
+	var header struct{ Version int }
+	switch err = json.Unmarshal(data, &header); {
+	case header.Version > formatVersion:
+		return false, fmt.Errorf("%s has format %d, and this bobbin knows up to %d: run the newer bobbin that wrote it", path, header.Version, formatVersion)
+	case err == nil && header.Version < 1:
+		err = errors.New("it has no format version")
+	case err == nil:
+		err = json.Unmarshal(data, record)
+	}
+	if err != nil {
+		return false, fmt.Errorf("%s is damaged (%w); remove it to give up what it describes", path, err)
+	}
+	return true, nil
+}
+
+// record writes all that the next agent would need to start the container.
+func (c *Container) record() error {
+	if c.sandbox != nil {
+		return nil // adopted
+	}
+	if err := c.app.save(); err != nil || c.launch == nil {
+		return err
+	}
+	launch, err := proto.Marshal(c.launch)
+	if err != nil {
+		return err
+	}
+	if err := os.WriteFile(c.dir()+launchSuffix, launch, 0o600); err != nil {
+		return err
+	}
+	return c.save(c.Status())
+}
+
+func (c *Container) save(status *pb.ContainerStatus) error {
+	record := containerRecord{Version: formatVersion, Status: stored[*pb.ContainerStatus]{status}, Stop: c.stopRequest()}
+	for _, module := range c.modules {
+		record.Modules = append(record.Modules, module.Name)
+	}
+	return writeRecord(c.dir()+recordSuffix, record)
+}
+
+func (c *Container) saveOrWarn(status *pb.ContainerStatus) {
+	if err := c.save(status); err != nil {
+		c.m.config.Log.Warn("could not record a container's status", "container", c.name, "error", err)
+	}
+}

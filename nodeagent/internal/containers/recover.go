@@ -1,0 +1,207 @@
+package containers
+
+import (
+	"encoding/json"
+	"errors"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	"github.com/bobbin-run/bobbin/internal/ids"
+	"github.com/bobbin-run/bobbin/internal/rpc"
+	"github.com/bobbin-run/bobbin/nodeagent/internal/disk"
+	pb "github.com/bobbin-run/bobbin/proto/bobbin/v1"
+	"github.com/bobbin-run/bobbin/sandbox"
+)
+
+// A legacy is what an earlier agent left of one application.
+type legacy struct {
+	id         ids.Application
+	dir        string
+	record     *applicationRecord // nil if there is none; all else is then an orphan
+	containers map[ids.Container]*containerRecord
+	orphans    []string
+}
+
+// recover reads every record before it acts on any, so that a folder which it
+// cannot understand is left as it was.
+func (m *Manager) recover() error {
+	if err := disk.MakePassage(m.config.Dir); err != nil {
+		return err
+	}
+	listing, err := os.ReadDir(m.config.Dir)
+	if err != nil {
+		return err
+	}
+	var legacies []legacy
+	for _, item := range listing {
+		if id, err := ids.ParseApplication(item.Name()); err == nil {
+			l, err := readLegacy(id, filepath.Join(m.config.Dir, item.Name()))
+			if err != nil {
+				return err
+			}
+			legacies = append(legacies, l)
+		}
+	}
+	for _, l := range legacies {
+		if err := m.inherit(l); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func readLegacy(id ids.Application, dir string) (legacy, error) {
+	l := legacy{id: id, dir: dir, containers: map[ids.Container]*containerRecord{}}
+	record := new(applicationRecord)
+	found, err := readRecord(filepath.Join(dir, applicationFile), record)
+	if err != nil {
+		return l, err
+	} else if found {
+		l.record = record
+	}
+	listing, err := os.ReadDir(dir)
+	if err != nil {
+		return l, err
+	}
+	known := map[string]bool{}
+	for _, item := range listing {
+		name, isRecord := strings.CutSuffix(item.Name(), recordSuffix)
+		if id, err := ids.ParseContainer(name); err == nil && isRecord && l.record != nil {
+			record := new(containerRecord)
+			if known[name], err = readRecord(filepath.Join(dir, item.Name()), record); err != nil {
+				return l, err
+			} else if known[name] {
+				l.containers[id] = record
+			}
+		}
+	}
+	for _, item := range listing {
+		if name, _, _ := strings.Cut(item.Name(), "."); strings.HasPrefix(name, "container_") && !known[name] {
+			l.orphans = append(l.orphans, filepath.Join(dir, item.Name()))
+		}
+	}
+	return l, nil
+}
+
+func (m *Manager) inherit(l legacy) error {
+	if l.record == nil {
+		l.orphans = append(l.orphans, l.dir)
+	}
+	for _, path := range l.orphans {
+		m.removeOrWarn(path)
+	}
+	if l.record == nil {
+		return nil
+	}
+	m.mu.Lock()
+	app := m.application(l.id)
+	app.saved, app.uid, app.policy = l.record, l.record.UID, policy{Policy: l.record.Policy.Message}
+	for _, path := range l.record.Temporary {
+		app.temporary[path] = true
+	}
+	for id := range l.containers {
+		app.attempt = max(app.attempt, id.Attempt)
+	}
+	m.mu.Unlock()
+	for id, record := range l.containers {
+		if err := m.adopt(app, id, record); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// adopt carries on from wherever the container had got to.
+func (m *Manager) adopt(app *application, id ids.Container, record *containerRecord) error {
+	status := record.Status.Message
+	if status == nil {
+		status = &pb.ContainerStatus{}
+	}
+	m.mu.Lock()
+	c := m.add(app, id, status)
+	if record.Stop != nil {
+		c.requestStop(record.Stop)
+	}
+	m.mu.Unlock()
+	if status.GetState() == pb.ContainerState_CONTAINER_STATE_ENDED {
+		m.removeOrWarn(c.dir() + launchSuffix)
+		m.removeOrWarn(c.dir())
+		return nil
+	}
+
+	running, agentDoor, err := m.config.Runtime.Adopt(c.dir())
+	if _, torn := errors.AsType[*json.SyntaxError](err); err != nil && !torn && !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	if agentDoor != nil {
+		defer agentDoor.Close()
+	}
+	c.sandbox, c.launch = running, readLaunch(c.dir()+launchSuffix)
+	unstarted := errors.Is(err, fs.ErrNotExist) && status.GetState() == pb.ContainerState_CONTAINER_STATE_LOCALIZING
+	var remaining []step
+	switch {
+	case c.launch != nil && unstarted:
+		remaining = steps
+	case c.launch == nil, running == nil:
+		c.Stop(pb.ExitReason_EXIT_REASON_NODE_LOST, "its node restarted, and could not find it again")
+	}
+	if running != nil {
+		c.resume(record, agentDoor)
+	}
+	m.workers.Go(func() { c.live(remaining) })
+	return nil
+}
+
+// resume takes back what the agent's process held for a container that has started.
+func (c *Container) resume(record *containerRecord, agentDoor *os.File) {
+	c.m.mu.Lock()
+	c.count()
+	c.m.mu.Unlock()
+	if c.Status().GetState() != pb.ContainerState_CONTAINER_STATE_RUNNING {
+		c.markRunning(timestamppb.Now())
+	}
+	for _, name := range record.Modules {
+		if cache := c.m.config.Cache; cache != nil {
+			// One that went while no agent held it matters only if it has not been loaded yet.
+			if module, err := cache.Pin(name); err == nil {
+				c.modules = append(c.modules, module)
+			}
+		}
+	}
+	if err := c.openEntrance(agentDoor); err != nil {
+		c.Stop(pb.ExitReason_EXIT_REASON_NODE_LOST, err.Error())
+	}
+}
+
+// readLaunch returns nil unless the file holds a whole launch.
+func readLaunch(path string) *pb.Launch {
+	launch := new(pb.Launch)
+	data, err := os.ReadFile(path)
+	if err != nil || proto.Unmarshal(data, launch) != nil || rpc.CheckLaunch(launch) != nil {
+		return nil
+	}
+	return launch
+}
+
+func (m *Manager) removeOrWarn(path string) {
+	if err := RemoveOrphan(m.config.Runtime, path); err != nil {
+		m.config.Log.Warn("could not remove what an earlier agent left", "path", path, "error", err)
+	}
+}
+
+// RemoveOrphan removes path, and first kills the container whose folder it is, if any.
+func RemoveOrphan(runtime *sandbox.Runtime, path string) error {
+	c, agentDoor, err := runtime.Adopt(path)
+	if err != nil {
+		return disk.RemoveAll(path)
+	}
+	if agentDoor != nil {
+		agentDoor.Close()
+	}
+	return c.Remove()
+}

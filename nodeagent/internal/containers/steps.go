@@ -1,0 +1,204 @@
+package containers
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"os"
+	"slices"
+	"strings"
+	"time"
+
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	"github.com/bobbin-run/bobbin/internal/door"
+	"github.com/bobbin-run/bobbin/internal/resource"
+	"github.com/bobbin-run/bobbin/nodeagent/internal/disk"
+	pb "github.com/bobbin-run/bobbin/proto/bobbin/v1"
+	"github.com/bobbin-run/bobbin/sandbox"
+)
+
+// A step is part of a container's set-up. All but the last can be repeated, so
+// an agent that finds a container not yet started simply takes them again.
+type step func(*Container, context.Context) error
+
+var steps = []step{
+	(*Container).awaitOrders,
+	(*Container).takeRoom,
+	(*Container).placeFiles,
+	(*Container).compileModules,
+	(*Container).start,
+}
+
+const (
+	// roomWait is how long a container waits, beyond the grace period, for others to end.
+	roomWait = time.Minute
+	// fetchTimeout bounds the fetching of a launch's files, and that of each module.
+	fetchTimeout = 30 * time.Minute
+	modulePrefix = "BOBBIN_MODULE_"
+)
+
+var errSlowFetch = fmt.Errorf("it took longer than the limit of %v", fetchTimeout)
+
+func (c *Container) awaitOrders(ctx context.Context) error {
+	select {
+	case <-c.m.ordered:
+	case <-ctx.Done():
+	}
+	return ctx.Err()
+}
+
+// takeRoom waits rather than fails: the ResourceManager hands out again what it
+// has given up, such as the containers of a node that was lost and is back.
+func (c *Container) takeRoom(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, c.m.config.Limits.Grace+roomWait)
+	defer cancel()
+	for {
+		c.m.mu.Lock()
+		fits, freed := within(c.size, c.m.room.free), c.m.room.freed
+		if fits {
+			c.count()
+		}
+		c.m.mu.Unlock()
+		if fits {
+			return nil
+		}
+		select {
+		case <-freed:
+		case <-ctx.Done():
+			return fmt.Errorf("node %s had no room for %v", c.m.config.Node, c.size)
+		}
+	}
+}
+
+func (c *Container) count() {
+	c.m.room.take(c.size)
+	c.counted = true
+}
+
+func (c *Container) openBlob(ctx context.Context, digest string) (io.ReadCloser, error) {
+	return c.m.config.Gateway.OpenBlob(ctx, c, digest)
+}
+
+func (c *Container) scratch() resource.Bytes { return cmp.Or(c.size.Disk, c.m.config.Limits.Disk) }
+
+func (c *Container) placeFiles(ctx context.Context) error {
+	if err := disk.RemoveAll(c.dir()); err != nil || len(c.launch.GetFiles()) == 0 {
+		return err
+	}
+	work := sandbox.WorkDir(c.dir())
+	if err := os.MkdirAll(work, 0o700); err != nil {
+		return err
+	}
+	ctx, cancel := context.WithTimeoutCause(ctx, fetchTimeout, errSlowFetch)
+	defer cancel()
+	return c.m.config.Localizer.Files(ctx, c.openBlob, c.launch.GetFiles(), work, min(c.scratch(), c.m.config.Limits.Files))
+}
+
+func (c *Container) compileModules(ctx context.Context) error {
+	for _, module := range c.launch.GetModules() {
+		ctx, cancel := context.WithTimeoutCause(ctx, fetchTimeout, errSlowFetch)
+		entry, err := c.m.config.Localizer.Module(ctx, c.openBlob, module)
+		cancel()
+		if err != nil {
+			return fmt.Errorf("module %s: %w", module.GetName(), err)
+		}
+		c.modules = append(c.modules, entry)
+	}
+	return nil
+}
+
+func (c *Container) start(context.Context) error {
+	runtime, limits := c.m.config.Runtime, c.m.config.Limits
+	spec, err := runtime.Spec(c.dir(), c.task())
+	if err != nil {
+		return err
+	}
+	options := sandbox.Options{
+		Stdin: c.launch.GetInput(), LogDir: c.m.config.Logs.Dir(c.id), LogLimit: limits.Log,
+		Timeout: c.timeout(), Grace: limits.Grace, Scratch: c.scratch(),
+	}
+	if c.hasDoor() {
+		if options.Door, options.AgentDoor, err = door.Pair(); err != nil {
+			return err
+		}
+		defer options.Door.Close()
+		defer options.AgentDoor.Close()
+		options.ScratchDirs = []string{c.storeDir()}
+	}
+	started := timestamppb.Now()
+	if c.sandbox, err = runtime.Start(c.dir(), spec, options); err != nil {
+		return err
+	}
+	c.markRunning(started)
+	signal(c.m.changed)
+	return errors.Join(c.openEntrance(options.AgentDoor), c.save(c.Status()))
+}
+
+func (c *Container) markRunning(started *timestamppb.Timestamp) {
+	missing := missingLayers(c.m.config.Runtime.Checks(), c.sandbox.Layers())
+	c.update(func(s *pb.ContainerStatus) {
+		s.State, s.Started = pb.ContainerState_CONTAINER_STATE_RUNNING, started
+		s.Isolation, s.MissingLayers = string(c.sandbox.Isolation()), missing
+	})
+}
+
+// hasDoor is false for a wasm guest, which could not use a socket.
+func (c *Container) hasDoor() bool { return c.launch.GetWasm() == nil }
+
+// timeout is the shorter of the launch's and the node's, where zero is none.
+func (c *Container) timeout() time.Duration {
+	asked, allowed := c.launch.GetTimeout().AsDuration(), c.m.config.Limits.RunTime
+	return cmp.Or(min(asked, allowed), asked, allowed)
+}
+
+func (c *Container) task() sandbox.Task {
+	c.m.mu.Lock()
+	uid, role := c.app.uid, c.status.GetRole()
+	c.m.mu.Unlock()
+	task := sandbox.Task{
+		Env: c.environment(), Folders: map[string]string{}, UID: uid, HostNetwork: c.launch.GetHostNetwork(),
+		Memory: c.size.Memory, CPU: c.size.CPU, Pids: cmp.Or(c.launch.GetPids(), c.m.config.Limits.Pids),
+	}
+	for i, module := range c.launch.GetModules() {
+		if guest := c.launch.GetWasm(); guest == nil {
+			task.Folders[modulePrefix+strings.ToUpper(module.GetName())] = c.modules[i].Dir
+		} else if guest.GetModule() == module.GetName() {
+			task.Payload = sandbox.Wasm(c.modules[i].Dir, guest.GetArgv()...)
+		}
+	}
+	switch payload := c.launch.GetPayload().(type) {
+	case *pb.Launch_Native:
+		task.Payload = sandbox.Native(payload.Native.GetArgv()...)
+	case *pb.Launch_Builtin:
+		task.Payload = sandbox.Self(append([]string{"builtin", payload.Builtin.GetName()}, payload.Builtin.GetArgs()...)...)
+		// A built-in master asks for a sliver of a core, and a hard quota that small would stall it.
+		task.Burst = role == pb.ContainerRole_CONTAINER_ROLE_MASTER
+	}
+	return task
+}
+
+// environment puts the node's variables last, where they win. A launch cannot name
+// a module's folder: it could pass off machine code of its own as compiled wasm.
+func (c *Container) environment() (env []string) {
+	given := c.launch.GetEnv()
+	for _, key := range slices.Sorted(maps.Keys(given)) {
+		if !strings.HasPrefix(key, modulePrefix) {
+			env = append(env, key+"="+given[key])
+		}
+	}
+	env = append(env,
+		"BOBBIN_CONTAINER_ID="+c.name,
+		"BOBBIN_APPLICATION_ID="+c.id.Application.String(),
+		"BOBBIN_NODE="+c.m.config.Node,
+		fmt.Sprintf("BOBBIN_MEMORY=%d", int64(c.size.Memory)),
+		fmt.Sprintf("BOBBIN_MILLICORES=%d", int64(c.size.CPU)),
+	)
+	if c.hasDoor() {
+		env = append(env, door.Env+"=3")
+	}
+	return env
+}

@@ -1,0 +1,85 @@
+// Package disk holds the file system operations that several parts of the agent
+// need and package os lacks.
+package disk
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/bobbin-run/bobbin/internal/resource"
+)
+
+// Free returns the space and the number of inodes that are left to an
+// unprivileged user. A file system that does not count inodes has -1.
+func Free(dir string) (space resource.Bytes, inodes int64, err error) {
+	var st unix.Statfs_t
+	if err := unix.Statfs(dir, &st); err != nil {
+		return 0, 0, &fs.PathError{Op: "statfs", Path: dir, Err: err}
+	}
+	if inodes = int64(st.Ffree); st.Files == 0 {
+		inodes = -1
+	}
+	return min(resource.Bytes(st.Bavail)*resource.Bytes(st.Bsize), resource.MaxBytes), inodes, nil
+}
+
+// MakePassage creates a folder, with those above it, that containers' users may
+// pass through and not list, whatever the umask. One that exists is left as it is.
+func MakePassage(dir string) error {
+	if _, err := os.Stat(dir); err == nil {
+		return nil
+	}
+	if err := os.MkdirAll(dir, 0o711); err != nil {
+		return err
+	}
+	return os.Chmod(dir, 0o711)
+}
+
+// ErrLocked means that another descriptor holds a lock that is in the way.
+var ErrLocked = errors.New("in use by another process")
+
+// TryLock takes an advisory lock, which lasts until f is closed, without waiting.
+func TryLock(f *os.File, exclusive bool) error {
+	how := unix.LOCK_SH
+	if exclusive {
+		how = unix.LOCK_EX
+	}
+	switch err := unix.Flock(int(f.Fd()), how|unix.LOCK_NB); {
+	case errors.Is(err, unix.EWOULDBLOCK):
+		return ErrLocked
+	case err != nil:
+		return fmt.Errorf("lock %s: %w", f.Name(), err)
+	}
+	return nil
+}
+
+// Unlock releases f's lock and closes it. Closing alone would leave the lock
+// with any child that is just then between fork and exec.
+func Unlock(f *os.File) {
+	_ = unix.Flock(int(f.Fd()), unix.LOCK_UN) // Close does as much, a moment later.
+	f.Close()
+}
+
+// RemoveAll is [os.RemoveAll] for a tree whose folders a payload may have made read-only.
+func RemoveAll(dir string) error {
+	err := os.RemoveAll(dir)
+	if !errors.Is(err, fs.ErrPermission) {
+		return err
+	}
+	root, err := os.OpenRoot(dir)
+	if err != nil {
+		return err
+	}
+	defer root.Close()
+	// Whatever stays locked fails its removal below, by name.
+	_ = fs.WalkDir(root.FS(), ".", func(path string, entry fs.DirEntry, err error) error {
+		if err == nil && entry.IsDir() {
+			_ = root.Chmod(path, 0o700)
+		}
+		return nil
+	})
+	return os.RemoveAll(dir)
+}

@@ -1,0 +1,76 @@
+package files
+
+import (
+	"fmt"
+	"os"
+	"os/user"
+	"runtime"
+	"strconv"
+	"sync"
+	"time"
+)
+
+// An account is a Unix user, as the kernel knows it.
+type account struct {
+	uid, gid int
+	groups   []int
+	found    time.Time
+}
+
+// accounts spares each open a reading of the user database.
+var accounts sync.Map
+
+const accountLife = 10 * time.Second
+
+// CheckAccount says why files cannot be opened as the named account, if they cannot.
+func CheckAccount(name string) error { return as(name, func() error { return nil }) }
+
+// as calls f with the named account's rights over files, or not at all. The
+// empty name is the agent's own user.
+func as(name string, f func() error) error {
+	if name == "" {
+		return f()
+	}
+	a, err := lookUp(name)
+	if err != nil {
+		return refusal(fmt.Sprintf("the user is mapped to the Unix account %q, which this node cannot find: %v", name, err))
+	}
+	if a.uid == os.Geteuid() {
+		return f()
+	}
+	result := make(chan error)
+	go func() {
+		runtime.LockOSThread() // Never unlocked, so the thread ends with the goroutine.
+		if err := a.assume(); err != nil {
+			result <- refusal(fmt.Sprintf("this node's agent cannot act as the Unix account %q (%v); it must run as root, on Linux", name, err))
+			return
+		}
+		result <- f()
+	}()
+	return <-result
+}
+
+func lookUp(name string) (account, error) {
+	if known, ok := accounts.Load(name); ok && time.Since(known.(account).found) < accountLife {
+		return known.(account), nil
+	}
+	u, err := user.Lookup(name)
+	if err != nil {
+		return account{}, err
+	}
+	groups, err := u.GroupIds()
+	if err != nil {
+		return account{}, err
+	}
+	var numbers []int
+	for _, id := range append([]string{u.Uid, u.Gid}, groups...) {
+		n, err := strconv.Atoi(id)
+		if err != nil {
+			return account{}, err
+		}
+		numbers = append(numbers, n)
+	}
+	a := account{uid: numbers[0], gid: numbers[1], groups: numbers[2:], found: time.Now()}
+	accounts.Store(name, a)
+	return a, nil
+}

@@ -1,0 +1,33 @@
+package files
+
+import (
+	"os"
+	"strconv"
+
+	"golang.org/x/sys/unix"
+)
+
+// assume changes the calling thread alone. Giving up fsuid 0 also drops the
+// capabilities that override file permissions.
+func (a account) assume() error {
+	if err := unix.Setgroups(a.groups); err != nil {
+		return err
+	}
+	// These calls never fail, and return the id from before: a second one tells.
+	_, _ = unix.Setfsgid(a.gid), unix.Setfsuid(a.uid)
+	gid, _ := unix.SetfsgidRetGid(a.gid)
+	uid, _ := unix.SetfsuidRetUid(a.uid)
+	if uid != a.uid || gid != a.gid {
+		return unix.EPERM
+	}
+	return nil
+}
+
+// pathOf returns where an open file is, without links.
+func pathOf(f *os.File) (string, error) {
+	return os.Readlink("/proc/self/fd/" + strconv.Itoa(int(f.Fd())))
+}
+
+func renameExclusive(fromDir int, from string, toDir int, to string) error {
+	return unix.Renameat2(fromDir, from, toDir, to, unix.RENAME_NOREPLACE)
+}

@@ -1,0 +1,239 @@
+// Package files opens the host's files on a container's behalf. A path must pass
+// four checks: a grant of the launch covers it; it falls under an entry of the
+// operator's policy, and no link leads out of that entry; it is not the agent's
+// own; and the policy's Unix account may use it.
+package files
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"iter"
+	"os"
+	"path"
+	"path/filepath"
+	"slices"
+	"strings"
+	"syscall"
+
+	"github.com/bobbin-run/bobbin/internal/rpc"
+	pb "github.com/bobbin-run/bobbin/proto/bobbin/v1"
+)
+
+// A View is what one container sees of the host's files. It implements door.Files.
+type View struct {
+	policy  func() *pb.Policy
+	private Private
+	store   string
+	grants  map[string]bool // whether each may be written
+	// parents hold a path that may be written; its rename lasts once they are synced.
+	parents map[string]bool
+}
+
+// NewView asks policy at each call, so that a change reaches running containers.
+// store is the folder for kept files.
+func NewView(grants []*pb.PathGrant, policy func() *pb.Policy, private Private, store string) *View {
+	v := &View{policy: policy, private: private, store: store, grants: map[string]bool{}, parents: map[string]bool{}}
+	for _, grant := range grants {
+		write := grant.GetWrite() || grant.GetTemporary()
+		v.grants[grant.GetPath()] = write || v.grants[grant.GetPath()]
+		if write {
+			v.parents[path.Dir(grant.GetPath())] = true
+		}
+	}
+	return v
+}
+
+// A refusal is a permission error with its own words.
+type refusal string
+
+func (r refusal) Error() string      { return string(r) }
+func (refusal) Is(target error) bool { return target == fs.ErrPermission }
+
+type access bool
+
+const (
+	read  access = false
+	write access = true
+)
+
+func (a access) String() string { return map[access]string{read: "read", write: "write"}[a] }
+
+func (v *View) granted(p string, how access) error {
+	if err := rpc.CheckPath(p); err != nil {
+		return err
+	}
+	for ; ; p = path.Dir(p) {
+		if writable, ok := v.grants[p]; ok && (writable || how == read) {
+			return nil
+		}
+		if p == "/" {
+			return refusal(fmt.Sprintf("the container was launched with no grant to %v this path", how))
+		}
+	}
+}
+
+// locate picks the outermost entry that covers p: the tenant may be able to
+// replace an inner one with a link.
+func (v *View) locate(policy *pb.Policy, p string, how access) (place, error) {
+	entries := policy.GetData().GetWrite()
+	if how == read {
+		entries = slices.Concat(entries, policy.GetData().GetRead())
+	}
+	at := place{path: p, private: v.private}
+	for _, entry := range entries {
+		if rpc.Within(p, entry) && (at.entry == "" || len(entry) < len(at.entry)) {
+			at.entry = entry
+		}
+	}
+	if at.entry == "" {
+		return at, refusal(fmt.Sprintf("neither the user nor the queue may %v this path; an administrator allows it with: bobbin admin data grant", how))
+	}
+	return at, v.private.check(p)
+}
+
+// at calls f, as the policy's account, if the container may use p.
+func (v *View) at(p string, how access, f func(place) error) error {
+	if err := v.granted(p, how); err != nil {
+		return err
+	}
+	return v.atAllowed(p, how, f)
+}
+
+func (v *View) atAllowed(p string, how access, f func(place) error) error {
+	policy := v.policy()
+	at, err := v.locate(policy, p, how)
+	if err != nil {
+		return err
+	}
+	return as(policy.GetAccount(), func() error { return f(at) })
+}
+
+// Open opens a regular file for reading.
+func (v *View) Open(p string) (f *os.File, err error) {
+	err = v.at(p, read, func(at place) (err error) {
+		f, err = at.openRegular()
+		return err
+	})
+	return f, err
+}
+
+// Create creates a file that does not exist.
+func (v *View) Create(p string) (f *os.File, err error) {
+	err = v.at(p, write, func(at place) error {
+		return at.inParent(func(dir folder, name string) (err error) {
+			f, err = dir.OpenFile(name, os.O_RDWR|os.O_CREATE|os.O_EXCL, 0o666)
+			return err
+		})
+	})
+	return f, err
+}
+
+// Keep creates a file in the container's part of its application's store.
+func (v *View) Keep(name string) (*os.File, error) {
+	if !filepath.IsLocal(name) || name == "." || len(name) > 255 || strings.ContainsAny(name, "/\x00") {
+		return nil, errors.New("a kept file's name is 1 to 255 bytes, without a slash")
+	}
+	return os.OpenFile(filepath.Join(v.store, name), os.O_RDWR|os.O_CREATE|os.O_EXCL, 0o600)
+}
+
+// Stat follows links.
+func (v *View) Stat(p string) (info fs.FileInfo, err error) {
+	err = v.at(p, read, func(at place) (err error) {
+		info, err = at.stat()
+		return err
+	})
+	return info, err
+}
+
+// ReadDir describes a link by what it leads to, if the container may follow it.
+func (v *View) ReadDir(p string) iter.Seq2[fs.FileInfo, error] {
+	return func(yield func(fs.FileInfo, error) bool) {
+		var dir *os.File
+		err := v.at(p, read, func(at place) (err error) {
+			dir, err = at.open(syscall.O_DIRECTORY)
+			return err
+		})
+		if err == nil {
+			defer dir.Close()
+		}
+		for err == nil {
+			var batch []fs.FileInfo
+			err = v.at(p, read, func(place) (err error) {
+				batch, err = dir.Readdir(1024)
+				return err
+			})
+			for _, info := range batch {
+				if info.Mode().Type() == fs.ModeSymlink {
+					if target, err := v.Stat(path.Join(p, info.Name())); err == nil {
+						info = renamed{target, info.Name()}
+					}
+				}
+				if !yield(info, nil) {
+					return
+				}
+			}
+		}
+		if !errors.Is(err, io.EOF) {
+			yield(nil, err)
+		}
+	}
+}
+
+type renamed struct {
+	fs.FileInfo
+	name string
+}
+
+func (r renamed) Name() string { return r.name }
+
+// MkdirAll creates a folder and its parents, up to the policy's entry.
+func (v *View) MkdirAll(p string) error { return v.at(p, write, place.mkdirAll) }
+
+// Rename fails if to exists.
+func (v *View) Rename(from, to string) error {
+	if err := v.granted(to, write); err != nil {
+		return err
+	}
+	target, err := v.locate(v.policy(), to, write)
+	if err != nil {
+		return err
+	}
+	return v.at(from, write, func(source place) error {
+		return source.unlinking(func(fromDir folder, fromName string) error {
+			return target.unlinking(func(toDir folder, toName string) error {
+				return rename(int(fromDir.handle.Fd()), fromName, int(toDir.handle.Fd()), toName)
+			})
+		})
+	})
+}
+
+// RemoveAll removes a link, and not what it leads to.
+func (v *View) RemoveAll(p string) error {
+	err := v.at(p, write, func(at place) error {
+		return at.unlinking(func(dir folder, name string) error { return dir.RemoveAll(name) })
+	})
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil
+	}
+	return err
+}
+
+// SyncDir also takes the folder that holds a granted path.
+func (v *View) SyncDir(p string) error {
+	if err := v.granted(p, write); err != nil && !v.parents[p] {
+		return err
+	}
+	return v.atAllowed(p, write, func(at place) error {
+		dir, err := at.open(syscall.O_DIRECTORY)
+		if err != nil {
+			return err
+		}
+		defer dir.Close()
+		if err := dir.Sync(); !errors.Is(err, syscall.EINVAL) { // Some file systems have nothing to sync.
+			return err
+		}
+		return nil
+	})
+}

@@ -1,0 +1,189 @@
+// Package logs reads and expires the output that containers' inits have written,
+// at DIR/APPLICATION/CONTAINER/stdout and stderr.
+package logs
+
+import (
+	"context"
+	"errors"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+	"unicode"
+
+	"connectrpc.com/connect"
+
+	"github.com/bobbin-run/bobbin/internal/ids"
+	"github.com/bobbin-run/bobbin/internal/resource"
+	"github.com/bobbin-run/bobbin/internal/rpc"
+	pb "github.com/bobbin-run/bobbin/proto/bobbin/v1"
+)
+
+const maxPage = 1 << 20
+
+// A Store is a node's log folder.
+type Store struct {
+	Root    string
+	MaxAge  time.Duration
+	MaxSize resource.Bytes
+}
+
+// Dir is the folder of one container's logs.
+func (s Store) Dir(id ids.Container) string {
+	return filepath.Join(s.Root, id.Application.String(), id.String())
+}
+
+// Read returns a page. ended is closed once the container's logs are complete,
+// and nil if the node no longer knows the container.
+func (s Store) Read(ctx context.Context, id ids.Container, r *pb.LogRange, ended <-chan struct{}) (*pb.LogPage, error) {
+	name, ok := map[pb.LogStream]string{pb.LogStream_LOG_STREAM_STDOUT: "stdout", pb.LogStream_LOG_STREAM_STDERR: "stderr"}[r.GetStream()]
+	if !ok || r.GetLimit() < 0 {
+		return nil, rpc.Errorf(connect.CodeInvalidArgument, "name a stream, stdout or stderr, and a limit that is not negative")
+	}
+	limit := r.GetLimit()
+	if limit == 0 || limit > maxPage {
+		limit = maxPage
+	}
+	if ended == nil {
+		if _, err := os.Stat(s.Dir(id)); err != nil {
+			return nil, rpc.Errorf(connect.CodeNotFound, "the node has no logs of %v: it never ran here, or they have expired", id)
+		}
+	}
+	ctx, cancel := rpc.Poll(ctx)
+	defer cancel()
+	// The writer is another process, and a watch for each reader would use up the
+	// host's inotify instances. So growth is polled, and only the end is pushed.
+	for pause := 2 * time.Millisecond; ; pause = min(2*pause, 100*time.Millisecond) {
+		final := ended == nil || isClosed(ended) // Asked before the read, or the last bytes could be missed.
+		page, err := readPage(filepath.Join(s.Dir(id), name), r.GetOffset(), limit)
+		if err != nil {
+			return nil, rpc.Errorf(connect.CodeInternal, "read the %s of %v: %w", name, id, err)
+		}
+		page.Complete = page.Complete && final
+		if final || len(page.Data) > 0 || !r.GetWait() {
+			return page, nil
+		}
+		select {
+		case <-ctx.Done():
+			return page, nil
+		case <-ended:
+		case <-time.After(pause):
+		}
+	}
+}
+
+func isClosed(c <-chan struct{}) bool {
+	select {
+	case <-c:
+		return true
+	default:
+		return false
+	}
+}
+
+// readPage takes a missing file for an empty one: the payload has not started.
+func readPage(path string, offset, limit int64) (*pb.LogPage, error) {
+	f, err := os.Open(path)
+	if errors.Is(err, fs.ErrNotExist) {
+		return &pb.LogPage{NextOffset: max(offset, 0), Complete: true}, nil
+	} else if err != nil {
+		return nil, err
+	}
+	defer f.Close()
+	size, err := f.Seek(0, io.SeekEnd)
+	if err != nil {
+		return nil, err
+	}
+	if offset < 0 {
+		offset = max(size+offset, 0)
+	}
+	data := make([]byte, min(limit, max(size-offset, 0)))
+	if _, err := f.ReadAt(data, offset); err != nil {
+		return nil, err
+	}
+	next := offset + int64(len(data))
+	return &pb.LogPage{Data: data, NextOffset: next, Complete: next >= size}, nil
+}
+
+// LastWords returns the end of a container's standard error, as text that is
+// safe to print.
+func (s Store) LastWords(id ids.Container) string {
+	const size = 2 << 10
+	page, err := readPage(filepath.Join(s.Dir(id), "stderr"), -size, size)
+	if err != nil {
+		return ""
+	}
+	text := strings.TrimSpace(string(page.Data))
+	if _, rest, ok := strings.Cut(text, "\n"); ok && page.NextOffset > size {
+		text = rest // The first line was cut.
+	}
+	return Printable(text)
+}
+
+// Printable makes valid UTF-8 of text, with no control characters but line feeds and tabs.
+func Printable(text string) string {
+	return strings.Map(func(r rune) rune {
+		switch {
+		case r == '\r':
+			return -1
+		case r != '\n' && r != '\t' && !unicode.IsGraphic(r):
+			return unicode.ReplacementChar
+		}
+		return r
+	}, text)
+}
+
+// Expire removes the logs of applications that are not held: those past MaxAge,
+// and then the oldest until the store is within MaxSize.
+func (s Store) Expire(now time.Time, held func(ids.Application) bool) error {
+	listing, err := os.ReadDir(s.Root)
+	if err != nil {
+		return err
+	}
+	var apps []usage
+	var total resource.Bytes
+	for _, item := range listing {
+		// The folder may hold files that are not the agent's.
+		if id, err := ids.ParseApplication(item.Name()); err == nil {
+			u := measure(filepath.Join(s.Root, item.Name()))
+			if total += u.size; !held(id) {
+				apps = append(apps, u)
+			}
+		}
+	}
+	slices.SortFunc(apps, func(a, b usage) int { return a.written.Compare(b.written) })
+	for _, app := range apps {
+		if total > s.MaxSize || now.Sub(app.written) > s.MaxAge {
+			err = errors.Join(err, os.RemoveAll(app.dir))
+			total -= app.size
+		}
+	}
+	return err
+}
+
+type usage struct {
+	dir     string
+	size    resource.Bytes
+	written time.Time
+}
+
+// measure passes over what it cannot read.
+func measure(dir string) usage {
+	u := usage{dir: dir}
+	_ = filepath.WalkDir(dir, func(_ string, entry fs.DirEntry, err error) error {
+		if err != nil {
+			return nil
+		}
+		if info, err := entry.Info(); err == nil {
+			u.size += resource.Bytes(info.Size())
+			if info.ModTime().After(u.written) {
+				u.written = info.ModTime()
+			}
+		}
+		return nil
+	})
+	return u
+}

@@ -1,0 +1,180 @@
+// Package tracker keeps a node registered with its ResourceManager: it sends the
+// node's status and hands on the orders. It knows nothing of how either comes about.
+package tracker
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"sync"
+	"time"
+
+	"connectrpc.com/connect"
+	"google.golang.org/protobuf/proto"
+
+	"github.com/bobbin-run/bobbin/internal/rpc"
+	pb "github.com/bobbin-run/bobbin/proto/bobbin/v1"
+	"github.com/bobbin-run/bobbin/proto/bobbin/v1/bobbinv1connect"
+)
+
+const (
+	// callTimeout gives up on a ResourceManager that has stopped without hanging up.
+	callTimeout = 10 * time.Second
+	// farewellTimeout is all that a shutdown waits for one that is away.
+	farewellTimeout = 3 * time.Second
+	// refusalPause follows an error that trying again at once would not mend.
+	refusalPause = time.Second
+)
+
+// A Node is what a Tracker speaks for.
+type Node interface {
+	// Status is what the node holds; everything adds the containers whose end has been delivered.
+	Status(everything bool) *pb.NodeStatus
+	// Delivered says that the ResourceManager has answered a call that carried status.
+	Delivered(status *pb.NodeStatus)
+	// Changed receives when there is news that should not wait for the next heartbeat.
+	Changed() <-chan struct{}
+	// Obey must not block.
+	Obey(*pb.Orders)
+}
+
+// A Tracker is one node's line to the ResourceManager. Its methods are called in
+// turn: Register, Run, and perhaps Unregister.
+type Tracker struct {
+	Client bobbinv1connect.TrackerServiceClient
+	// Description is the node's registration, less its status.
+	Description *pb.RegisterNodeRequest
+	Node        Node
+	Log         *slog.Logger
+
+	session *pb.RegisterNodeResponse
+}
+
+// ErrDismissed means that the node is decommissioned or excluded.
+var ErrDismissed = errors.New("the ResourceManager has dismissed this node")
+
+// Register opens a session. It waits for a ResourceManager that is away until ctx ends.
+func (t *Tracker) Register(ctx context.Context) error {
+	request := proto.CloneOf(t.Description)
+	session, err := persist(ctx, t.Log, func(ctx context.Context) (*pb.RegisterNodeResponse, error) {
+		request.Status = t.Node.Status(true)
+		return t.Client.RegisterNode(ctx, request)
+	})
+	if connect.CodeOf(err) == connect.CodePermissionDenied {
+		return fmt.Errorf("%w: %s", ErrDismissed, rpc.Message(err))
+	} else if err != nil {
+		return fmt.Errorf("register with the ResourceManager: %s", rpc.Message(err))
+	}
+	t.session = session
+	t.Node.Delivered(request.Status)
+	t.Node.Obey(session.GetOrders())
+	return nil
+}
+
+// Run reports and takes orders, registering again whenever a session ends. It
+// returns nil when ctx ends, or [ErrDismissed].
+func (t *Tracker) Run(ctx context.Context) error {
+	for {
+		started := time.Now()
+		err := t.serve(ctx)
+		if ctx.Err() != nil {
+			return nil
+		}
+		if connect.CodeOf(err) == connect.CodePermissionDenied {
+			return fmt.Errorf("%w: %s", ErrDismissed, rpc.Message(err))
+		}
+		t.Log.Info("registering again", "cause", rpc.Message(err))
+		// Two agents with one name end each other's sessions; let them do it slowly.
+		sleep(ctx, refusalPause/10-time.Since(started))
+		for err = t.Register(ctx); err != nil; err = t.Register(ctx) {
+			if ctx.Err() != nil {
+				return nil
+			} else if errors.Is(err, ErrDismissed) {
+				return err
+			}
+			t.Log.Error("will try again", "error", err)
+			sleep(ctx, refusalPause)
+		}
+	}
+}
+
+// Unregister delivers the node's last status.
+func (t *Tracker) Unregister() error {
+	ctx, cancel := context.WithTimeout(context.Background(), farewellTimeout)
+	defer cancel()
+	_, err := t.Client.UnregisterNode(ctx, &pb.UnregisterNodeRequest{Session: t.session.GetSession(), Status: t.Node.Status(false)})
+	return err
+}
+
+// serve returns why the session ended.
+func (t *Tracker) serve(ctx context.Context) error {
+	ctx, end := context.WithCancelCause(ctx)
+	var loops sync.WaitGroup
+	loops.Go(func() { end(t.beat(ctx)) })
+	loops.Go(func() { end(t.awaitOrders(ctx)) })
+	loops.Wait()
+	return context.Cause(ctx)
+}
+
+func (t *Tracker) beat(ctx context.Context) error {
+	interval := max(t.session.GetHeartbeatInterval().AsDuration(), 10*time.Millisecond)
+	for sequence := uint64(1); ; sequence++ {
+		select {
+		case <-ctx.Done():
+			return nil
+		case <-t.Node.Changed():
+		case <-time.After(interval):
+		}
+		// A retry repeats the very same status, since the first try may have counted.
+		request := &pb.HeartbeatRequest{Session: t.session.GetSession(), Sequence: sequence, Status: t.Node.Status(false)}
+		_, err := persist(ctx, t.Log, func(ctx context.Context) (*pb.HeartbeatResponse, error) {
+			return t.Client.Heartbeat(ctx, request)
+		})
+		if err != nil {
+			return err
+		}
+		t.Node.Delivered(request.Status)
+	}
+}
+
+func (t *Tracker) awaitOrders(ctx context.Context) error {
+	for version := t.session.GetOrders().GetVersion(); ; {
+		response, err := rpc.Retry(ctx, func() (*pb.AwaitOrdersResponse, error) {
+			ctx, cancel := context.WithTimeout(ctx, rpc.LongPoll+callTimeout)
+			defer cancel()
+			return t.Client.AwaitOrders(ctx, &pb.AwaitOrdersRequest{Session: t.session.GetSession(), Version: version})
+		})
+		if err != nil {
+			return err
+		}
+		if orders := response.GetOrders(); orders != nil {
+			version = orders.GetVersion()
+			t.Node.Obey(orders)
+		}
+	}
+}
+
+// persist repeats a call while the ResourceManager is away, and says so once.
+func persist[T any](ctx context.Context, log *slog.Logger, call func(context.Context) (T, error)) (T, error) {
+	away := false
+	return rpc.Retry(ctx, func() (T, error) {
+		bounded, cancel := context.WithTimeout(ctx, callTimeout)
+		defer cancel()
+		result, err := call(bounded)
+		if !away && rpc.Transient(err) && ctx.Err() == nil {
+			away = true
+			log.Warn("waiting for the ResourceManager", "error", rpc.Message(err))
+		} else if away && err == nil {
+			log.Info("the ResourceManager answers again")
+		}
+		return result, err
+	})
+}
+
+func sleep(ctx context.Context, d time.Duration) {
+	select {
+	case <-ctx.Done():
+	case <-time.After(d):
+	}
+}
