@@ -78,7 +78,7 @@ func (s Spec) Validate() error {
 	instances := 0
 	for _, g := range s.Groups {
 		if err := g.validate(); err != nil {
-			return s.about(g, err)
+			return groupError{g.Name, err}
 		}
 		if instances += g.Instances; instances > maxInstances {
 			return fmt.Errorf("an application may have at most %d tasks", maxInstances)
@@ -87,13 +87,14 @@ func (s Spec) Validate() error {
 	return s.checkOrder()
 }
 
-// about names the group that err concerns, if there is a choice.
-func (s Spec) about(g Group, err error) error {
-	if len(s.Groups) == 1 {
-		return err
-	}
-	return fmt.Errorf("group %.80q: %w", g.Name, err)
+// A groupError is a fault in one group. Its text leaves the group out: exec has
+// only one, and a file's errors give the place.
+type groupError struct {
+	group string
+	err   error
 }
+
+func (e groupError) Error() string { return e.err.Error() }
 
 func (g Group) validate() error {
 	switch {
@@ -132,31 +133,39 @@ func (g Group) validate() error {
 
 // checkOrder checks that every group can start, if those before it succeed.
 func (s Spec) checkOrder() error {
-	reached := map[string]bool{}
+	known := map[string]bool{}
 	for _, g := range s.Groups {
-		if _, twice := reached[g.Name]; twice {
+		if known[g.Name] {
 			return fmt.Errorf("two groups are called %s", g.Name)
 		}
-		reached[g.Name] = false
+		known[g.Name] = true
 	}
-	for range s.Groups { // Each pass reaches one more, unless the rest wait in a cycle.
-		for _, g := range s.Groups {
-			reached[g.Name] = !slices.ContainsFunc(g.After, func(name string) bool { return !reached[name] })
+	for _, g := range s.Groups {
+		if i := slices.IndexFunc(g.After, func(name string) bool { return !known[name] }); i >= 0 {
+			return groupError{g.Name, fmt.Errorf("it is to run after %.80q, and there is no such group", g.After[i])}
 		}
 	}
-	var stuck []string
-	for _, g := range s.Groups {
-		for _, name := range g.After {
-			if _, known := reached[name]; !known {
-				return fmt.Errorf("group %s is to run after %.80q, and there is no such group", g.Name, name)
+	if _, stuck := s.inOrder(); stuck != nil {
+		return groupError{stuck[0], fmt.Errorf("a cycle in after keeps these groups from starting: %s", strings.Join(stuck, ", "))}
+	}
+	return nil
+}
+
+// inOrder lists the groups so that each follows those that it runs after, and
+// names those for which that is impossible.
+func (s Spec) inOrder() (groups []Group, stuck []string) {
+	placed := map[string]bool{}
+	for range s.Groups { // Each pass places one more at least, unless the rest are stuck.
+		for _, g := range s.Groups {
+			if !placed[g.Name] && !slices.ContainsFunc(g.After, func(name string) bool { return !placed[name] }) {
+				placed[g.Name], groups = true, append(groups, g)
 			}
 		}
-		if !reached[g.Name] {
+	}
+	for _, g := range s.Groups {
+		if !placed[g.Name] {
 			stuck = append(stuck, g.Name)
 		}
 	}
-	if stuck != nil {
-		return fmt.Errorf("a cycle of groups that wait for each other keeps these from starting: %s", strings.Join(stuck, ", "))
-	}
-	return nil
+	return groups, stuck
 }

@@ -28,7 +28,7 @@ func TestValidateOrder(t *testing.T) {
 		`after "z", and there is no such`: {group("a", "z")},
 		"from starting: a":                {group("a", "a")},
 		"from starting: b, c":             {group("a"), group("b", "c"), group("c", "a", "b")},
-		`group "b": name a program`:       {group("a"), {Name: "b"}},
+		"name a program":                  {group("a"), {Name: "b"}},
 	} {
 		if got := fmt.Sprint(Spec{Groups: groups}.Validate()); !strings.Contains(got, want) {
 			t.Errorf("got %s, want %s", got, want)

@@ -38,11 +38,11 @@ func (s Spec) Submission(ctx context.Context, to Uploader) (*pb.Submission, erro
 	for _, g := range s.Groups {
 		launch, err := g.launch(ctx, to)
 		if err != nil {
-			return nil, s.about(g, err)
+			return nil, err
 		}
 		encoded, err := proto.Marshal(launch)
 		if err != nil {
-			return nil, s.about(g, err)
+			return nil, err
 		}
 		p.Groups = append(p.Groups, step{
 			Name: g.Name, Launch: encoded, Instances: g.Instances, Resource: g.size(), Timeout: g.Timeout,

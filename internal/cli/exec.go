@@ -18,9 +18,6 @@ import (
 	pb "github.com/bobbin-run/bobbin/proto/bobbin/v1"
 )
 
-// execGroup begins the name of each of exec's containers, and its index ends it.
-const execGroup = "task"
-
 // execFlags are the flags of exec that need more work to become part of a group.
 type execFlags struct {
 	env, files, resources []string
@@ -31,7 +28,7 @@ func newExecCommand(inv *invocation) *cobra.Command {
 	var (
 		submit submitFlags
 		extra  execFlags
-		tasks  = appspec.Group{Name: execGroup, Resource: appspec.DefaultSize()}
+		tasks  = appspec.Group{Name: "task", Resource: appspec.DefaultSize()}
 	)
 	cmd := &cobra.Command{
 		Use:   "exec [flags] -- PROGRAM [ARG]...",
@@ -78,14 +75,14 @@ With several, each line of output begins with the container's index, BOBBIN_INDE
 	return cmd
 }
 
-func (f execFlags) apply(g *appspec.Group) error {
+func (f execFlags) apply(g *appspec.Group) (err error) {
 	if g.Resource.Memory == 0 || g.Resource.CPU == 0 {
 		return errors.New("--memory and --cpu must be above zero")
 	}
-	if f.network != "none" && f.network != "host" {
-		return fmt.Errorf("--network is %q: choose none or host", f.network)
+	if g.HostNetwork, err = appspec.ParseNetwork(f.network); err != nil {
+		return err
 	}
-	g.HostNetwork, g.Env, g.Resource.Named = f.network == "host", map[string]string{}, map[string]int64{}
+	g.Env, g.Resource.Named = map[string]string{}, map[string]int64{}
 	for _, entry := range f.env {
 		name, value, ok := strings.Cut(entry, "=")
 		if !ok || name == "" {
@@ -102,18 +99,9 @@ func (f execFlags) apply(g *appspec.Group) error {
 		g.Resource.Named[name] = n
 	}
 	for _, entry := range f.files {
-		g.Files = append(g.Files, parseFile(entry))
+		g.Files = append(g.Files, appspec.ParseFile("", entry))
 	}
 	return nil
-}
-
-// parseFile reads SRC[:DEST]. A name that exists with its colon is not split.
-func parseFile(entry string) appspec.File {
-	colon := strings.LastIndex(entry, ":")
-	if _, err := os.Lstat(entry); err == nil || colon < 0 {
-		return appspec.File{Source: entry}
-	}
-	return appspec.File{Source: entry[:colon], Dest: entry[colon+1:]}
 }
 
 func (inv *invocation) exec(ctx context.Context, spec appspec.Spec, stdin string, flags submitFlags) (err error) {
@@ -126,15 +114,9 @@ func (inv *invocation) exec(ctx context.Context, spec appspec.Spec, stdin string
 			return fmt.Errorf("--stdin: %w", err)
 		}
 	}
-	output := &taskOutput{stdout: inv.stdout, console: inv.console, alone: tasks.Instances == 1}
-	if inv.json {
-		output.stdout = inv.console
-	}
-	w := work{
-		prepare: func(ctx context.Context, c *client.Client) (*pb.Submission, error) { return spec.Submission(ctx, c) },
-		follow:  output.follow,
-		quiet:   output.alone,
-	}
+	output := inv.newTaskOutput()
+	output.alone, output.implied = tasks.Instances == 1, tasks.Name+" "
+	w := specWork(spec, output)
 	if output.alone && !inv.json {
 		w.outcome = inv.passOnStatus
 	}

@@ -54,6 +54,7 @@ func newRoot(inv *invocation) *cobra.Command {
 		newBuildCommand,
 		newRunCommand,
 		newExecCommand,
+		newSubmitCommand,
 		newBundleCommand,
 	)
 	section("Looking at a cluster",

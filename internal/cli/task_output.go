@@ -32,10 +32,19 @@ type taskOutput struct {
 	// alone means one task, whose tries are passed on in turn and untouched.
 	// Otherwise each line is labelled with its task.
 	alone bool
+	// implied is left off the start of a container's name, in its label.
+	implied string
 
 	mu sync.Mutex // held for a write, and guards missing
 	// missing is why some output could not be read.
 	missing error
+}
+
+func (inv *invocation) newTaskOutput() *taskOutput {
+	if inv.json {
+		return &taskOutput{stdout: inv.console, console: inv.console}
+	}
+	return &taskOutput{stdout: inv.stdout, console: inv.console}
 }
 
 // follow returns when the application has ended and all its output is passed on.
@@ -125,7 +134,7 @@ func (o *taskOutput) copyContainer(ctx context.Context, c *client.Client, contai
 		streams.Go(func() error {
 			w := &labelledWriter{to: to, mu: &o.mu}
 			if !o.alone {
-				w.label = "[" + oneLine(strings.TrimPrefix(container.GetName(), execGroup+" ")) + "] "
+				w.label = "[" + oneLine(strings.TrimPrefix(container.GetName(), o.implied)) + "] "
 			}
 			err := c.CopyLog(ctx, w, client.Log{Container: container.GetId(), Stream: stream, Follow: true})
 			if w.flush(); w.err != nil {
