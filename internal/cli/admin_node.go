@@ -8,11 +8,13 @@ import (
 	"google.golang.org/protobuf/types/known/durationpb"
 
 	"github.com/bobbin-run/bobbin/amsdk/client"
+	"github.com/bobbin-run/bobbin/internal/cluster"
 	pb "github.com/bobbin-run/bobbin/proto/bobbin/v1"
 )
 
 func newAdminNodeCommand(inv *invocation) *cobra.Command {
 	return group("node", "Add, label and remove nodes", "  bobbin admin node token worker-7 > node.yaml",
+		newJoinTokenCommand(inv),
 		newNodeListCommand(inv, "include", "Show or edit the only nodes that may take part; empty lets all in",
 			func(edit *pb.ListEdit) *pb.EditNodeListsRequest { return &pb.EditNodeListsRequest{Include: edit} }),
 		newNodeListCommand(inv, "exclude", "Show or edit the nodes that may not take part",
@@ -20,6 +22,38 @@ func newAdminNodeCommand(inv *invocation) *cobra.Command {
 		newNodeLabelCommand(inv),
 		newDecommissionCommand(inv),
 	)
+}
+
+func newJoinTokenCommand(inv *invocation) *cobra.Command {
+	var lifetime time.Duration
+	cmd := &cobra.Command{
+		Use:     "token NODE",
+		Short:   "Print the config of a new node, with a token that lets it join once",
+		Example: "  bobbin admin node token worker-7 > node.yaml\n  bobbin nodemanager --config node.yaml",
+		Args:    arity(1, 1),
+		RunE: inv.connected(func(ctx context.Context, c *client.Client, args []string) error {
+			if lifetime <= 0 {
+				return usagef("--lifetime must be above zero")
+			}
+			file, err := inv.clientFile()
+			if err != nil {
+				return err
+			}
+			join, err := c.Admin.CreateJoinToken(ctx, &pb.CreateJoinTokenRequest{Node: args[0], Lifetime: durationpb.New(lifetime)})
+			if err != nil {
+				return err
+			}
+			text, err := cluster.JoinConfig(args[0], join.Token, file)
+			if err != nil {
+				return err
+			}
+			document := object(join)
+			document["config"] = string(text)
+			return inv.printSecret(document, text)
+		}),
+	}
+	cmd.Flags().DurationVar(&lifetime, "lifetime", 24*time.Hour, "how long the token stays good")
+	return cmd
 }
 
 func newNodeListCommand(inv *invocation, list, short string, request func(*pb.ListEdit) *pb.EditNodeListsRequest) *cobra.Command {

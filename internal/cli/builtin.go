@@ -8,11 +8,15 @@ import (
 	"syscall"
 
 	"github.com/bobbin-run/bobbin/internal/appspec"
+	"github.com/bobbin-run/bobbin/internal/mapreduce"
+	"github.com/bobbin-run/bobbin/internal/mapreduce/job"
 )
 
 // builtins are the masters and workers that a node runs in containers, as
 // "bobbin builtin NAME". The command is not for people, and help leaves it out.
 var builtins = map[string]func(context.Context) error{
+	job.MasterBuiltin:     graceful(mapreduce.RunMaster),
+	job.WorkerBuiltin:     mapreduce.RunWorker,
 	appspec.MasterBuiltin: graceful(appspec.RunMaster),
 }
 

@@ -1,8 +1,109 @@
 package cli
 
-import "context"
+import (
+	"cmp"
+	"context"
+	"errors"
+	"log/slog"
+	"maps"
+	"os"
+	"slices"
 
-func (inv *invocation) submitEmbedded(context.Context, submitFlags, work) error {
-	_, err := inv.clientFile()
-	return err
+	"github.com/bobbin-run/bobbin/amsdk/client"
+	"github.com/bobbin-run/bobbin/internal/cluster"
+	"github.com/bobbin-run/bobbin/internal/history"
+	"github.com/bobbin-run/bobbin/internal/mapreduce/shuffle"
+	"github.com/bobbin-run/bobbin/nodeagent"
+	pb "github.com/bobbin-run/bobbin/proto/bobbin/v1"
+	"github.com/bobbin-run/bobbin/sandbox"
+)
+
+// nodeOptions plugs this binary's frameworks into a node.
+func nodeOptions(log *slog.Logger) nodeagent.Options {
+	return nodeagent.Options{
+		Builtins: slices.Sorted(maps.Keys(builtins)),
+		Services: []nodeagent.Service{{Name: shuffle.Name, Serve: shuffle.Service}},
+		Log:      log,
+	}
+}
+
+// logger writes a daemon's log to standard error, from the level that BOBBIN_LOG
+// names or else from the given one.
+func (inv *invocation) logger(level slog.Level) (*slog.Logger, error) {
+	if name := os.Getenv("BOBBIN_LOG"); name != "" && level.UnmarshalText([]byte(name)) != nil {
+		return nil, usagef("BOBBIN_LOG is %q: give debug, info, warn or error", name)
+	}
+	return slog.New(slog.NewTextHandler(inv.console, &slog.HandlerOptions{Level: level})), nil
+}
+
+// startEmbedded starts a cluster in this process, and says what isolation it got.
+func (inv *invocation) startEmbedded(ctx context.Context, nodes int, level slog.Level) (*cluster.Embedded, error) {
+	log, err := inv.logger(level)
+	if err != nil {
+		return nil, err
+	}
+	e, err := cluster.Start(ctx, nodes, nodeOptions(log))
+	if err != nil {
+		return nil, err
+	}
+	meaning := ""
+	if e.Isolation() == sandbox.Monitor {
+		meaning = " (memory is polled, CPU is not capped; see `bobbin doctor`)"
+	}
+	inv.console.note("Embedded cluster: %s, isolation %s%s.", count(nodes, "node"), e.Isolation(), meaning)
+	return e, nil
+}
+
+func (inv *invocation) submitEmbedded(ctx context.Context, flags submitFlags, w work) error {
+	e, err := inv.startEmbedded(ctx, cmp.Or(flags.nodes, 1), slog.LevelError)
+	if err != nil {
+		return err
+	}
+	// The application's outcome stands, whatever becomes of its cluster afterwards.
+	defer func() {
+		if err := e.Close(); err != nil {
+			inv.console.note("The embedded cluster did not end cleanly: %v", err)
+		}
+	}()
+	c, err := dial(e.ClientFile())
+	if err != nil {
+		return err
+	}
+	defer c.Close()
+
+	report, err := inv.start(ctx, c, flags, w)
+	if err != nil {
+		return err
+	}
+	_ = remember(e, report) // if this fails, so will the next, which says so
+	if report, err = inv.attend(ctx, c, report.Id, w); err != nil {
+		return err
+	}
+	if err := remember(e, report); err != nil && !errors.Is(err, history.ErrNoHome) {
+		inv.console.note("The report and logs were not kept for `bobbin app`: %v", err)
+	}
+	return inv.conclude(ctx, c, report, w)
+}
+
+// remember records an application: where to find it while it runs, and its logs once it has ended.
+func remember(e *cluster.Embedded, report *pb.ApplicationReport) error {
+	h, err := history.Open()
+	if err != nil {
+		return err
+	}
+	if !client.Ended(report) {
+		return h.Put(history.Record{Report: report, Cluster: e.ClientFile()})
+	}
+	return cmp.Or(
+		h.KeepLogs(report, func(c *pb.ContainerStatus, stream string) string { return e.LogFile(c.Node, report.Id, c.Id, stream) }),
+		h.Put(history.Record{Report: report}),
+	)
+}
+
+func dial(clientFile string) (*client.Client, error) {
+	config, err := client.Load(clientFile)
+	if err != nil {
+		return nil, err
+	}
+	return client.New(config)
 }

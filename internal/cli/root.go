@@ -58,11 +58,17 @@ func newRoot(inv *invocation) *cobra.Command {
 		newBundleCommand,
 	)
 	section("Looking at a cluster",
+		newAppCommand,
 		newNodeCommand,
 		newQueueCommand,
 		newWhoamiCommand,
 	)
 	section("Running a cluster",
+		newDevCommand,
+		newClusterCommand,
+		newConfigCommand,
+		newResourceManagerCommand,
+		newNodeManagerCommand,
 		newDoctorCommand,
 		newAdminCommand,
 	)
@@ -115,6 +121,16 @@ func interruptible() (context.Context, context.CancelFunc) {
 	signalled, stop := signal.NotifyContext(ctx, os.Interrupt, syscall.SIGTERM)
 	context.AfterFunc(signalled, func() { cancel(errInterrupted) })
 	return ctx, stop
+}
+
+// outliveTerminal is for commands with something to clean up. A closed pipe only
+// fails their writes, and a closed terminal ends the returned context.
+func outliveTerminal(ctx context.Context) (context.Context, context.CancelFunc) {
+	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
+	if signal.Ignored(syscall.SIGHUP) { // as it is under nohup
+		return context.WithCancel(ctx)
+	}
+	return signal.NotifyContext(ctx, syscall.SIGHUP)
 }
 
 // A usageError is a command line that could never work. It exits with status 2.

@@ -47,12 +47,22 @@ The output is a new folder of part-* files and _SUCCESS. It appears only if the 
 			if err := completeSpec(&spec, params); err != nil {
 				return usageError{err}
 			}
-			if !remote {
-				if err := checkJobPaths(spec, inv.cluster == ""); err != nil {
-					return err
-				}
+			if remote {
+				return inv.runJob(cmd.Context(), args[0], spec, submit)
 			}
-			return inv.runJob(cmd.Context(), args[0], spec, submit)
+			if err := checkJobPaths(spec, inv.cluster == ""); err != nil {
+				return err
+			}
+			undo, err := makeParents(spec.Output)
+			if err != nil {
+				err = fmt.Errorf("output %s: %w", spec.Output, err)
+			} else {
+				err = inv.runJob(cmd.Context(), args[0], spec, submit)
+			}
+			if err != nil {
+				undo()
+			}
+			return err
 		},
 	}
 	flags := cmd.Flags()
@@ -126,20 +136,36 @@ func checkJobPaths(spec job.Spec, local bool) error {
 			return fmt.Errorf("input %s is a pipe or a device: tasks read their parts at once, so save it to a file first", input)
 		}
 	}
-	parent := filepath.Dir(spec.Output)
 	switch _, err := os.Lstat(spec.Output); {
 	case err == nil:
 		return fmt.Errorf("output %s already exists: remove it, or name a new folder", spec.Output)
 	case !errors.Is(err, fs.ErrNotExist) && matters(err):
 		return fmt.Errorf("output %s: %w", spec.Output, cause(err))
 	}
-	switch err := unix.Access(parent, unix.W_OK); {
-	case errors.Is(err, fs.ErrNotExist):
-		return fmt.Errorf("output %s cannot be created: the folder %s does not exist%s", spec.Output, parent, advice)
-	case err != nil && local:
+	parent := filepath.Dir(spec.Output)
+	if err := unix.Access(parent, unix.W_OK); local && err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return fmt.Errorf("output %s cannot be created in %s: %w", spec.Output, parent, err)
 	}
 	return nil
+}
+
+// makeParents creates the folders above path. undo removes those of them that are still empty.
+func makeParents(path string) (undo func(), err error) {
+	var missing []string
+	for dir := filepath.Dir(path); ; dir = filepath.Dir(dir) {
+		if _, err := os.Lstat(dir); !errors.Is(err, fs.ErrNotExist) {
+			break
+		}
+		missing = append(missing, dir)
+	}
+	if missing != nil {
+		err = os.MkdirAll(missing[0], 0o777)
+	}
+	return func() {
+		for _, dir := range missing {
+			_ = os.Remove(dir) // it may hold another job's output by now
+		}
+	}, err
 }
 
 func (inv *invocation) runJob(ctx context.Context, source string, spec job.Spec, flags submitFlags) error {

@@ -84,15 +84,8 @@ func (inv *invocation) submit(ctx context.Context, flags submitFlags, w work) er
 	if err := flags.check(inv); err != nil {
 		return err
 	}
-	// Neither a closed pipe nor a closed terminal may leave the application running.
-	broken := make(chan os.Signal, 1)
-	signal.Notify(broken, syscall.SIGPIPE)
-	defer signal.Stop(broken)
-	if !signal.Ignored(syscall.SIGHUP) { // as it is under nohup
-		var stop context.CancelFunc
-		ctx, stop = signal.NotifyContext(ctx, syscall.SIGHUP)
-		defer stop()
-	}
+	ctx, stop := outliveTerminal(ctx)
+	defer stop()
 	if inv.cluster == "" {
 		return inv.submitEmbedded(ctx, flags, w)
 	}

@@ -1,0 +1,147 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/bobbin-run/bobbin/amsdk/client"
+	pb "github.com/bobbin-run/bobbin/proto/bobbin/v1"
+)
+
+func newAppCommand(inv *invocation) *cobra.Command {
+	const exampleID = "application_1798185600000_0001"
+	cmd := group("app", "List, follow and stop applications", "  bobbin app list\n  bobbin app logs "+exampleID,
+		newAppListCommand(inv),
+		&cobra.Command{
+			Use: "status [ID]", Short: "Show an application's report", Example: "  bobbin app status " + exampleID + " --json", Args: arity(0, 1),
+			RunE: inv.onApplication(func(_ context.Context, app application) error { return inv.printReport(app.report) }),
+		},
+		newAppLogsCommand(inv),
+		newAppWaitCommand(inv),
+		&cobra.Command{
+			Use: "why [ID]", Short: "Say what holds an application back", Example: "  bobbin app why " + exampleID, Args: arity(0, 1),
+			RunE: inv.onApplication(inv.why),
+		},
+		newAppKillCommand(inv),
+		newAppMoveCommand(inv),
+	)
+	cmd.Long = `List, follow and stop applications: those of the named cluster, or else your recent
+runs on embedded clusters. Where ID may be left out, it is your latest application.`
+	return cmd
+}
+
+func (inv *invocation) printReport(report *pb.ApplicationReport) error {
+	return inv.result(reportJSON(report), func() error { return printReport(inv.stdout, report) })
+}
+
+func newAppWaitCommand(inv *invocation) *cobra.Command {
+	var timeout time.Duration
+	cmd := &cobra.Command{
+		Use:     "wait [ID]",
+		Short:   "Wait for an application to end, and fail unless it succeeded",
+		Long:    "Wait for an application to end, and fail unless it succeeded.\nCtrl-C stops the waiting, and leaves the application running.",
+		Example: `  bobbin app wait "$(bobbin run wordcount --input books --output counts --detach)"`,
+		Args:    arity(0, 1),
+		RunE: inv.onApplication(func(ctx context.Context, app application) (err error) {
+			if timeout > 0 {
+				var cancel context.CancelFunc
+				ctx, cancel = context.WithTimeoutCause(ctx, timeout, fmt.Errorf("%s has not ended after %v, and runs on", app.report.Id, timeout))
+				defer cancel()
+			}
+			if !client.Ended(app.report) {
+				if app.report, err = inv.watch(ctx, app.cluster, app.report.Id, false); err != nil {
+					return err
+				}
+			}
+			return inv.conclude(ctx, app.cluster, app.report, work{})
+		}),
+	}
+	cmd.Flags().DurationVar(&timeout, "timeout", 0, "give up after this long (default: never)")
+	return cmd
+}
+
+func (inv *invocation) why(ctx context.Context, app application) (err error) {
+	reasons := []string{}
+	text := fmt.Sprintf("Nothing holds %s back: it is %s.", app.report.Id, standing(app.report))
+	if client.Ended(app.report) {
+		text = strings.TrimSpace(fmt.Sprintf("%s has ended: %s.\n%s", app.report.Id, standing(app.report), app.report.Diagnostics))
+	} else {
+		found, err := app.cluster.Explain(ctx, app.report.Id)
+		if err != nil {
+			return err
+		}
+		if len(found) > 0 {
+			reasons, text = found, strings.Join(found, "\n")
+		}
+	}
+	return inv.result(map[string]any{"id": app.report.Id, "state": enumName(app.report.State), "reasons": reasons}, func() error {
+		_, err := fmt.Fprintln(inv.stdout, safe(text))
+		return err
+	})
+}
+
+func newAppKillCommand(inv *invocation) *cobra.Command {
+	var reason string
+	cmd := &cobra.Command{
+		Use:     "kill ID",
+		Short:   "Kill an application, and wait until its containers are gone",
+		Example: `  bobbin app kill application_1798185600000_0001 --reason "wrong input"`,
+		Args:    arity(1, 1),
+		RunE: inv.onApplication(func(ctx context.Context, app application) error {
+			id := app.report.Id
+			if client.Ended(app.report) {
+				return inv.done(reportJSON(app.report), "%s had already ended: %s.", id, standing(app.report))
+			}
+			if err := app.cluster.Kill(ctx, id, strings.ToValidUTF8(reason, "?")); err != nil {
+				return err
+			}
+			report, err := app.cluster.Wait(ctx, id)
+			if err != nil {
+				return fmt.Errorf("%s is being killed: %w", id, err)
+			}
+			return inv.done(reportJSON(report), "%s has ended: %s.", id, standing(report))
+		}),
+	}
+	cmd.Flags().StringVar(&reason, "reason", "", "why, for the report and the audit log")
+	return cmd
+}
+
+func newAppMoveCommand(inv *invocation) *cobra.Command {
+	request := &pb.UpdateApplicationRequest{}
+	cmd := &cobra.Command{
+		Use:     "move ID [--queue QUEUE] [--priority N]",
+		Short:   "Change a running application's queue or priority",
+		Example: "  bobbin app move application_1798185600000_0001 --queue etl --priority 5",
+		Args:    arity(1, 1),
+	}
+	queue, priority := cmd.Flags().String("queue", "", "the new queue"), cmd.Flags().Int32("priority", 0, "the new priority")
+	cmd.PreRunE = func(cmd *cobra.Command, _ []string) error {
+		if cmd.Flags().Changed("queue") {
+			request.Queue = queue
+		}
+		if cmd.Flags().Changed("priority") {
+			request.Priority = priority
+		}
+		if request.Queue == nil && request.Priority == nil {
+			return usageError{errors.New("give a new --queue or --priority")}
+		}
+		return nil
+	}
+	cmd.RunE = inv.onApplication(func(ctx context.Context, app application) error {
+		if request.ApplicationId = app.report.Id; client.Ended(app.report) {
+			return fmt.Errorf("%s cannot be moved: it has ended", app.report.Id)
+		}
+		response, err := app.cluster.Service.UpdateApplication(ctx, request)
+		if err != nil {
+			return err
+		}
+		report := response.GetReport()
+		return inv.done(reportJSON(report), "%s is in %s, with priority %d.", report.Id, report.Queue, report.Priority)
+	})
+	return cmd
+}

@@ -1,0 +1,180 @@
+package cli
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/spf13/cobra"
+	"golang.org/x/term"
+
+	"github.com/bobbin-run/bobbin/amsdk/client"
+	"github.com/bobbin-run/bobbin/internal/resource"
+	pb "github.com/bobbin-run/bobbin/proto/bobbin/v1"
+)
+
+// A logReader prints some of the logs of one application.
+type logReader struct {
+	inv            *invocation
+	container      string // empty for all
+	stdout, stderr bool
+	tail           resource.Bytes
+	follow         bool
+
+	mu     sync.Mutex
+	source string // the heading of what was printed last
+	open   bool   // its last line is not complete
+}
+
+func newAppLogsCommand(inv *invocation) *cobra.Command {
+	r := &logReader{inv: inv}
+	cmd := &cobra.Command{
+		Use:   "logs [APPLICATION|CONTAINER]",
+		Short: "Print what an application's containers wrote",
+		Long: `Print what an application's containers wrote, each stream under a heading.
+One stream of one container has no heading, and in a pipe its bytes are unchanged.`,
+		Example: "  bobbin app logs --follow\n  bobbin app logs container_1798185600000_0001_01_000002 --stdout > result",
+		Args:    arity(0, 1),
+		PreRunE: func(_ *cobra.Command, args []string) error {
+			if len(args) > 0 && strings.HasPrefix(args[0], "container_") {
+				r.container = args[0]
+			}
+			if inv.json && r.follow {
+				return usagef("--json prints one document, so it cannot --follow")
+			}
+			return nil
+		},
+		RunE: inv.onApplication(r.read),
+	}
+	flags := cmd.Flags()
+	flags.BoolVar(&r.stdout, "stdout", false, "only standard output")
+	flags.BoolVar(&r.stderr, "stderr", false, "only standard error")
+	flags.Var(&r.tail, "tail", "only this much of the end of each stream")
+	flags.Lookup("tail").DefValue = ""
+	flags.BoolVarP(&r.follow, "follow", "f", false, "go on until the application has ended")
+	return cmd
+}
+
+// wanted lists the logs to read, of the containers that have started.
+func (r *logReader) wanted(report *pb.ApplicationReport) (logs []client.Log) {
+	for _, c := range report.Containers {
+		if c.Started == nil || r.container != "" && c.Id != r.container {
+			continue
+		}
+		log := client.Log{Container: c.Id, Offset: -int64(r.tail), Follow: r.follow}
+		if log.Stream = pb.LogStream_LOG_STREAM_STDOUT; r.stdout || !r.stderr {
+			logs = append(logs, log)
+		}
+		if log.Stream = pb.LogStream_LOG_STREAM_STDERR; r.stderr || !r.stdout {
+			logs = append(logs, log)
+		}
+	}
+	return logs
+}
+
+func (r *logReader) read(ctx context.Context, app application) (err error) {
+	if r.container != "" && !slices.ContainsFunc(app.report.Containers, func(c *pb.ContainerStatus) bool { return c.Id == r.container }) {
+		return fmt.Errorf("%s has no container %s: `bobbin app status` lists them", app.report.Id, r.container)
+	}
+	switch {
+	case r.inv.json:
+		return r.printJSON(ctx, app)
+	case r.follow && !client.Ended(app.report):
+		return r.followAll(ctx, app)
+	}
+	// One lost node should not hide the logs on the others.
+	for _, log := range r.wanted(app.report) {
+		if err = errors.Join(err, r.copy(ctx, app, log)); ctx.Err() != nil {
+			return context.Cause(ctx)
+		}
+	}
+	if err == nil && r.source == "" {
+		r.inv.console.note("There is no output from %s.", app.report.Id)
+	}
+	return err
+}
+
+func (r *logReader) printJSON(ctx context.Context, app application) error {
+	documents := []any{}
+	for _, log := range r.wanted(app.report) {
+		var text strings.Builder
+		if err := app.logs.CopyLog(ctx, &text, log); err != nil {
+			return err
+		}
+		documents = append(documents, map[string]string{"container": log.Container, "stream": lower(log.Stream), "text": text.String()})
+	}
+	return r.inv.printJSON(documents)
+}
+
+// lookEvery is how often followAll looks for new containers. A watch would not do:
+// it leaves them out.
+const lookEvery = 500 * time.Millisecond
+
+func (r *logReader) followAll(ctx context.Context, app application) (err error) {
+	ctx, cancel := context.WithCancel(ctx)
+	var readers sync.WaitGroup
+	defer readers.Wait()
+	defer cancel()
+	begun := map[client.Log]bool{}
+	for report := app.report; ; {
+		for _, log := range r.wanted(report) {
+			if !begun[log] {
+				begun[log] = true
+				readers.Go(func() {
+					if err := r.copy(ctx, app, log); err != nil && ctx.Err() == nil {
+						r.inv.console.note("%v", err)
+					}
+				})
+			}
+		}
+		if client.Ended(report) || r.container != "" && len(begun) > 0 {
+			readers.Wait()
+			return context.Cause(ctx)
+		}
+		select {
+		case <-ctx.Done():
+		case <-time.After(lookEvery):
+		}
+		if report, err = app.cluster.Report(ctx, report.Id); err != nil {
+			return err
+		}
+	}
+}
+
+type writerFunc func([]byte) (int, error)
+
+func (f writerFunc) Write(p []byte) (int, error) { return f(p) }
+
+func (r *logReader) copy(ctx context.Context, app application, log client.Log) error {
+	source := log.Container + " " + lower(log.Stream)
+	err := app.logs.CopyLog(ctx, writerFunc(func(p []byte) (int, error) { return len(p), r.print(source, p) }), log)
+	if err != nil {
+		return fmt.Errorf("read %s: %w", source, err)
+	}
+	return nil
+}
+
+func (r *logReader) print(source string, p []byte) error {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	text := string(p)
+	if f, ok := r.inv.stdout.(*os.File); ok && term.IsTerminal(int(f.Fd())) {
+		text = safe(strings.ReplaceAll(text, "\r\n", "\n"))
+	}
+	if single := r.container != "" && r.stdout != r.stderr; source != r.source && !single {
+		text = "==> " + source + " <==\n" + text
+		if r.open {
+			text = "\n" + text
+		}
+	}
+	r.source, r.open = source, !bytes.HasSuffix(p, []byte("\n"))
+	_, err := io.WriteString(r.inv.stdout, text)
+	return err
+}

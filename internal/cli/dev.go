@@ -1,0 +1,46 @@
+package cli
+
+import (
+	"errors"
+	"fmt"
+	"log/slog"
+
+	"github.com/spf13/cobra"
+)
+
+func newDevCommand(inv *invocation) *cobra.Command {
+	var nodes int
+	cmd := &cobra.Command{
+		Use:   "dev",
+		Short: "Run a local cluster in the foreground",
+		Long: `Run a local cluster in the foreground, and print the BOBBIN_CLUSTER to set in
+another shell. Ctrl-C stops its applications and removes all that it stored.`,
+		Example: "  bobbin dev --nodes 3",
+		Args:    arity(0, 0),
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			if err := checkNodeCount(nodes); err != nil {
+				return err
+			}
+			ctx, stop := outliveTerminal(cmd.Context())
+			defer stop()
+			e, err := inv.startEmbedded(ctx, nodes, slog.LevelWarn)
+			if err != nil {
+				return err
+			}
+			err = inv.result(map[string]any{"cluster": e.ClientFile(), "config": e.ManagerConfig(), "isolation": e.Isolation()}, func() error {
+				inv.console.note("To change its queues, edit %s and run `bobbin admin queue reload`.\nCtrl-C stops it. In another shell:", e.ManagerConfig())
+				_, err := fmt.Fprintf(inv.stdout, "export BOBBIN_CLUSTER=%s\n", shellWord(e.ClientFile()))
+				return err
+			})
+			if err == nil {
+				select {
+				case <-ctx.Done():
+				case <-e.Done():
+				}
+			}
+			return errors.Join(err, e.Close())
+		},
+	}
+	cmd.Flags().IntVar(&nodes, "nodes", 1, "number of nodes")
+	return cmd
+}

@@ -1,0 +1,141 @@
+package cluster
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"os"
+	"path/filepath"
+	"slices"
+	"sync"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/bobbin-run/bobbin/internal/resource"
+	"github.com/bobbin-run/bobbin/nodeagent"
+	"github.com/bobbin-run/bobbin/rm"
+	"github.com/bobbin-run/bobbin/sandbox"
+)
+
+// cacheSize bounds the blobs and compiled modules that embedded clusters keep for one another.
+const cacheSize = 2 * resource.GiB
+
+// An Embedded cluster is a ResourceManager and its nodes inside this process.
+// They talk over loopback as any others do, and their containers are real.
+type Embedded struct {
+	folder  *folder
+	manager *rm.Server
+	agents  []*nodeagent.Agent
+}
+
+// Start starts a cluster whose nodes have the given options, and returns once
+// they have registered. If the process dies, so do the containers, and the next
+// Start removes their files.
+func Start(ctx context.Context, nodes int, options nodeagent.Options) (*Embedded, error) {
+	sweep()
+	folder, err := newFolder()
+	if err != nil {
+		return nil, err
+	}
+	e := &Embedded{folder: folder}
+	options.Log = cmp.Or(options.Log, slog.New(slog.DiscardHandler))
+	if err := e.start(ctx, nodes, options); err != nil {
+		return nil, errors.Join(fmt.Errorf("start the embedded cluster: %w", cmp.Or(context.Cause(ctx), err)), e.Close())
+	}
+	return e, nil
+}
+
+func (e *Embedded) start(ctx context.Context, nodes int, options nodeagent.Options) error {
+	s, err := newSeed(true)
+	if err != nil {
+		return err
+	}
+	s.embedded = true
+	anyPort := endpoint{host: loopback}
+	files := map[string][]byte{}
+	if err := cmp.Or(s.addManager(files, anyPort), create(e.folder.path, files), os.Mkdir(e.path("data"), 0o711)); err != nil {
+		return err
+	}
+	config, err := rm.Load(e.path(ManagerFile))
+	if err != nil {
+		return err
+	}
+	if e.manager, err = rm.Start(ctx, config, rm.Options{Logger: options.Log, Ephemeral: true}); err != nil {
+		return err
+	}
+
+	clear(files)
+	if err := cmp.Or(s.addMembers(files, e.manager.Address(), slices.Repeat([]endpoint{anyPort}, nodes)), create(e.folder.path, files)); err != nil {
+		return err
+	}
+	options.Private = append(options.Private, e.folder.path)
+	cache := cmp.Or(userCache(), e.path("cache"))
+	for number := 1; number <= nodes; number++ {
+		config, err := LoadNode(e.path(NodeName(number) + ".yaml"))
+		if err != nil {
+			return err
+		}
+		config.Tethered = true
+		config.CacheDir, config.Retention.CacheSize = cache, cacheSize
+		config.LogDir = e.path("data", config.Name+"-logs")
+		agent, err := nodeagent.Start(ctx, config, options)
+		if err != nil {
+			return err
+		}
+		e.agents = append(e.agents, agent)
+	}
+	return nil
+}
+
+// userCache returns the cache that outlives the cluster, or "" if the user has no place for one.
+func userCache() string {
+	base, err := os.UserCacheDir()
+	dir := filepath.Join(base, "bobbin")
+	if err != nil || os.MkdirAll(dir, 0o711) != nil {
+		return ""
+	}
+	// The cache holds machine code, so under sudo root must not take it from its caller's home.
+	var stat unix.Stat_t
+	if unix.Stat(dir, &stat) != nil || int(stat.Uid) != os.Geteuid() || unix.Access(dir, unix.W_OK) != nil {
+		return ""
+	}
+	return dir
+}
+
+func (e *Embedded) path(elements ...string) string {
+	return filepath.Join(e.folder.path, filepath.Join(elements...))
+}
+
+// ClientFile is the path of the owner's client file.
+func (e *Embedded) ClientFile() string { return e.path(AdminFile) }
+
+// ManagerConfig is the path of the ResourceManager's config.
+func (e *Embedded) ManagerConfig() string { return e.path(ManagerFile) }
+
+// Isolation is what the nodes got from the host.
+func (e *Embedded) Isolation() sandbox.Isolation { return e.agents[0].Isolation() }
+
+// LogFile is where a node keeps a stream of a container, "stdout" or "stderr", until Close.
+func (e *Embedded) LogFile(node, application, container, stream string) string {
+	return e.path("data", node+"-logs", application, container, stream)
+}
+
+// Done is closed if the ResourceManager stops by itself. Close then says why.
+func (e *Embedded) Done() <-chan struct{} { return e.manager.Done() }
+
+// Close stops every container and daemon, and removes the cluster's files.
+func (e *Embedded) Close() error {
+	e.folder.awaitGuests()
+	errs := make([]error, len(e.agents))
+	var closing sync.WaitGroup
+	for i, agent := range e.agents {
+		closing.Go(func() { errs[i] = agent.Close() })
+	}
+	closing.Wait()
+	if e.manager != nil {
+		errs = append(errs, e.manager.Close())
+	}
+	return errors.Join(append(errs, e.folder.remove())...)
+}
