@@ -30,7 +30,7 @@ func TestExitSaysWhatThePayloadDid(t *testing.T) {
 		{"a signal", shell("kill -KILL $$"), Failed, 137, "signal 9"},
 		{"no such program", Native("no-such-program"), Failed, 127, `"no-such-program" not found`},
 		{"no such path", Native("./a/b"), Failed, 127, "not found"},
-		{"not executable", Native("./data"), Failed, 126, "chmod +x"},
+		{"not executable", Native("./data"), Failed, 126, "chmod a+rx"},
 		{"no #! line", Native("./bare"), Failed, 126, "#!"},
 		{"no interpreter", Native("./orphan"), Failed, 126, "interpreter"},
 		{"brought along", Native("brought"), Failed, 9, "status 9"},

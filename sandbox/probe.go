@@ -82,13 +82,15 @@ func (r *Runtime) Checks() []Check {
 	add(LayerCPU, "weight and quota", controller(LayerCPU))
 	add(LayerPids, "limit on processes and threads", controller(LayerPids))
 	add(LayerIO, "disk rate limits, if configured", controller(LayerIO))
-	add(LayerUID, "an unprivileged uid for each application", unless(r.host.canBecome(nobody),
-		&obstacle{"containers run as the agent's own user", "run the agent as root, on Linux"}))
 
+	uid := "an unprivileged uid for each application"
 	files, network := "a private root that holds only the allowed folders", "a network namespace with only loopback"
 	if r.host.namespaces != nil {
 		files, network = "Landlock allows only the listed folders", "seccomp refuses network sockets"
+		uid += ", if every user may pass through the folders above the node's data"
 	}
+	add(LayerUID, uid, unless(r.host.canBecome(nobody),
+		&obstacle{"containers run as the agent's own user", "run the agent as root, on Linux"}))
 	add(LayerNamespaces, "own pid, mount, ipc and uts namespaces", r.host.namespaces)
 	add(LayerFiles, files, unless(r.host.landlock, r.host.namespaces))
 	add(LayerNetwork, network, unless(r.host.seccomp, r.host.namespaces))

@@ -233,11 +233,28 @@ func TestWallsWithoutNamespaces(t *testing.T) {
 	}
 }
 
+func TestUIDWithoutNamespacesNeedsAWayIn(t *testing.T) {
+	r := monitored(t)
+	r.need(LayerUID)
+	r.host.namespaces = errors.New("none in this test")
+	for _, mode := range []os.FileMode{0o700, 0o711} {
+		dir := t.TempDir()
+		must(t, os.Chmod(filepath.Dir(dir), mode))
+		open := reachable(dir) && r.host.canBecome(uidA)
+		c := r.startIn(dir, Task{Payload: shell("touch $HOME/a $TMPDIR/b && id -u"), UID: uidA}, Options{})
+		r.expect(c, Completed)
+		if got := output(c) == fmt.Sprintln(uidA); got != open || slices.Contains(c.Layers(), LayerUID) != open {
+			t.Errorf("below a folder of mode %v: uid %s with %v", mode, output(c), c.Layers())
+		}
+	}
+}
+
 func TestOperatorsFolders(t *testing.T) {
 	tools := t.TempDir()
-	must(t, errors.Join(os.Chmod(tools, 0o755), os.WriteFile(filepath.Join(tools, "tool"), []byte("#!/bin/sh\necho found"), 0o755)))
+	tool := filepath.Join(tools, "tool")
+	must(t, errors.Join(os.WriteFile(tool, []byte("#!/bin/sh\necho found"), 0o600), os.Chmod(tool, 0o755), os.Chmod(tools, 0o755)))
 	r := newRig(t, Config{Isolation: Monitor, SystemFolders: []string{tools}})
-	mustContain(t, r.succeed(Task{Payload: Native(filepath.Join(tools, "tool"))}), "found")
+	mustContain(t, r.succeed(Task{Payload: Native(tool)}), "found")
 
 	for _, folder := range []string{"/", "relative", filepath.Join(tools, "missing")} {
 		_, err := Open(Config{Isolation: Monitor, SystemFolders: []string{folder}})

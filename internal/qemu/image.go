@@ -46,6 +46,7 @@ chmod 1777 /tmp
 mkdir $HOME
 dmesg -n 1
 set +e
+echo # The firmware leaves its last line open.
 `
 
 func findBusybox() (string, error) {

@@ -218,7 +218,7 @@ func explainExec(name string, err error) error {
 	case errors.Is(err, unix.ENOEXEC):
 		why = "it is not a program for this machine (a script needs a #! line)"
 	case errors.Is(err, unix.EACCES):
-		why = "it is not an executable file (chmod +x)"
+		why = "it is not a file that the container's user may execute (chmod a+rx)"
 	}
 	return &startError{codeCannotRun, fmt.Sprintf("cannot run %q: %s", name, why)}
 }
