@@ -1,0 +1,65 @@
+package core
+
+import (
+	"fmt"
+
+	pb "github.com/bobbin-run/bobbin/proto/bobbin/v1"
+)
+
+// Check audits the books, and returns the first thing that does not add up.
+// It looks at everything, so it is for tests.
+func (c *Core) Check() error {
+	if err := c.scheduler.Check(); err != nil {
+		return err
+	}
+	inApps, onNodes, expected, usable := 0, 0, 0, int32(0)
+	for _, app := range c.byAge {
+		inApps += len(app.live)
+		if err := c.checkApplication(app); err != nil {
+			return fmt.Errorf("%s: %w", app.name, err)
+		}
+	}
+	for _, n := range c.nodes {
+		onNodes += len(n.containers)
+		if n.expected {
+			expected++
+		}
+		if n.usable {
+			usable++
+		}
+		if n.session == 0 && (len(n.containers) > 0 || n.usable) {
+			return fmt.Errorf("node %s has no session, yet has containers or takes work", n.name)
+		}
+	}
+	switch {
+	case inApps != len(c.allocations) || onNodes != len(c.allocations):
+		return fmt.Errorf("%d allocations, but %d containers in applications and %d on nodes", len(c.allocations), inApps, onNodes)
+	case expected != c.expected || usable != c.usable.nodes:
+		return fmt.Errorf("%d nodes are expected and %d usable, but the counts say %d and %d", expected, usable, c.expected, c.usable.nodes)
+	case len(c.byAge) != len(c.apps) || len(c.requests) != len(c.apps):
+		return fmt.Errorf("%d applications, but %d by age and %d by request", len(c.apps), len(c.byAge), len(c.requests))
+	}
+	return nil
+}
+
+func (c *Core) checkApplication(app *application) error {
+	switch master := app.attempt.master; {
+	case (app.phase == admitting || app.phase > stopping) && len(app.live) > 0:
+		return fmt.Errorf("it has %d containers in phase %d", len(app.live), app.phase)
+	case app.phase > active && app.record.Verdict == nil:
+		return fmt.Errorf("it has no verdict in phase %d", app.phase)
+	case app.session != nil && master == nil:
+		return fmt.Errorf("it has session %d and no master", app.session.id)
+	case master != nil && app.live[master.name] != master:
+		return fmt.Errorf("its master %s is not live", master.name)
+	}
+	for _, k := range app.live {
+		if k.node.containers[k.name] != k || c.allocations[k.allocation] != k || k.status.State == pb.ContainerState_CONTAINER_STATE_ENDED {
+			return fmt.Errorf("%s is live, but its node, its allocation or its status says otherwise", k.name)
+		}
+		if k.allocation.Master && k != app.attempt.master {
+			return fmt.Errorf("%s is a second master", k.name)
+		}
+	}
+	return nil
+}
