@@ -26,6 +26,12 @@ type Config struct {
 	Hosts []string `yaml:"hosts,omitempty"`
 	// DataDir holds the state, the blobs and the audit log.
 	DataDir string `yaml:"data_dir"`
+	// BlobDir keeps the blobs elsewhere. With Etcd it must be a folder that all ResourceManagers share.
+	BlobDir string `yaml:"blob_dir,omitempty"`
+	// Etcd keeps the state in etcd instead, and elects one active ResourceManager among several.
+	Etcd *Etcd `yaml:"etcd,omitempty"`
+	// Advertise is the URL that standbys send browsers to. It defaults to Listen's.
+	Advertise string `yaml:"advertise,omitempty"`
 	// Authority is the file with the cluster's CA certificate and its key.
 	Authority string `yaml:"authority"`
 	Admin     Admin  `yaml:"admin"`
@@ -86,8 +92,12 @@ func Load(file string) (Config, error) {
 	if err == nil {
 		c.file, err = filepath.Abs(file)
 	}
-	for _, path := range []*string{&c.DataDir, &c.Authority} {
-		if !filepath.IsAbs(*path) {
+	paths := []*string{&c.DataDir, &c.BlobDir, &c.Authority}
+	if c.Etcd != nil {
+		paths = append(paths, &c.Etcd.CA, &c.Etcd.Certificate, &c.Etcd.Key)
+	}
+	for _, path := range paths {
+		if *path != "" && !filepath.IsAbs(*path) {
 			*path = filepath.Join(filepath.Dir(c.file), *path)
 		}
 	}
@@ -98,6 +108,7 @@ func (c *Config) withDefaults() Config {
 	full := *c
 	t, l := &full.Timeouts, &full.Limits
 	full.Admin.Name = cmp.Or(c.Admin.Name, "admin")
+	full.BlobDir = cmp.Or(c.BlobDir, filepath.Join(c.DataDir, "blobs"))
 	t.Node = cmp.Or(t.Node, 15*time.Second)
 	t.Master = cmp.Or(t.Master, time.Minute)
 	t.Grant = cmp.Or(t.Grant, time.Minute)
@@ -121,6 +132,17 @@ func (c *Config) Validate() error {
 	}
 	if ids.CheckDigest(c.Admin.TokenHash) != nil {
 		return config.At(errors.New("want the SHA-256 of the credential, as 64 hexadecimal digits"), "admin", "token_hash")
+	}
+	if _, err := rpc.ParseAddress(c.Advertise); c.Advertise != "" && err != nil {
+		return config.At(err, "advertise")
+	}
+	if c.Etcd != nil {
+		if c.BlobDir == "" {
+			return config.At(errors.New("set blob_dir to a folder that all ResourceManagers share, or bundles are lost with the active one"), "etcd")
+		}
+		if err := c.Etcd.validate(); err != nil {
+			return config.At(err, "etcd")
+		}
 	}
 	for _, name := range slices.Sorted(maps.Keys(c.Users)) {
 		if err := cmp.Or(ids.CheckName("user", name), c.Users[name].validate()); err != nil {

@@ -13,7 +13,9 @@ import (
 	"net/http"
 	"os"
 	"path/filepath"
+	"slices"
 	"sync"
+	"sync/atomic"
 
 	"github.com/bobbin-run/bobbin/internal/auth"
 	"github.com/bobbin-run/bobbin/internal/config"
@@ -22,6 +24,7 @@ import (
 	"github.com/bobbin-run/bobbin/rm/internal/audit"
 	"github.com/bobbin-run/bobbin/rm/internal/blob"
 	"github.com/bobbin-run/bobbin/rm/internal/core"
+	"github.com/bobbin-run/bobbin/rm/internal/etcd"
 	"github.com/bobbin-run/bobbin/rm/internal/service"
 	"github.com/bobbin-run/bobbin/rm/internal/state"
 )
@@ -36,30 +39,29 @@ type Options struct {
 
 // A Server is a running ResourceManager.
 type Server struct {
-	address string
-	service *service.Service
-	done    chan struct{}
-	failure error // of the listener; set before done is closed
+	address  string
+	active   atomic.Pointer[service.Service] // nil on a standby
+	election *etcd.Election                  // nil without etcd
+	reload   func(apply func(service.Settings) error) error
 
-	closers []func() error // run last to first
-	close   func() error
+	background context.Context // ends when the server stops, with the cause
+	stop       context.CancelCauseFunc
+	workers    sync.WaitGroup
+	closers    []func() error // run after the workers have ended
+	close      func() error
 }
 
 const auditFileSize = 64 << 20
 
-// Start returns once the ResourceManager has read its state and serves. ctx
-// bounds only the start.
+// Start returns once the ResourceManager serves: as the active one or, with
+// etcd, as a standby that may become it. ctx bounds only the start.
 func Start(ctx context.Context, c Config, options Options) (*Server, error) {
 	if err := c.Validate(); err != nil {
 		return nil, err
 	}
-	s := &Server{done: make(chan struct{})}
-	s.close = sync.OnceValue(func() (err error) {
-		for i := len(s.closers) - 1; i >= 0; i-- {
-			err = errors.Join(err, s.closers[i]())
-		}
-		return err
-	})
+	s := &Server{reload: c.reload}
+	s.background, s.stop = context.WithCancelCause(context.Background())
+	s.close = sync.OnceValue(s.shutDown)
 	options.Logger = cmp.Or(options.Logger, slog.Default())
 	if err := s.start(ctx, c.withDefaults(), options); err != nil {
 		return nil, errors.Join(err, s.close())
@@ -72,30 +74,59 @@ func (s *Server) start(ctx context.Context, c Config, options Options) (err erro
 	if err := s.certify(&parts, c); err != nil {
 		return err
 	}
-	if err := s.openData(&parts, c.DataDir, !options.Ephemeral); err != nil {
+	if err := s.openData(&parts, c, !options.Ephemeral); err != nil {
 		return err
 	}
 	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", c.Listen)
 	if err != nil {
 		return err
 	}
-	if s.service, err = service.Start(parts); err != nil {
+	s.address = "https://" + listener.Addr().String()
+	if c.Etcd == nil {
+		err = s.leadAlone(parts)
+	} else {
+		err = s.standForElection(parts, c)
+	}
+	if err != nil {
 		return errors.Join(err, listener.Close())
 	}
-	s.address = "https://" + listener.Addr().String()
-	server := rpc.NewServer(parts.Identity, s.service, options.Logger)
-	go func() {
-		defer close(s.done)
-		if err := server.ServeTLS(listener, "", ""); !errors.Is(err, http.ErrServerClosed) {
-			s.failure = err
-		}
-	}()
-	s.closers = append(s.closers, s.service.Close, func() error {
-		err := server.Close()
-		<-s.done
-		return errors.Join(s.failure, err)
+	server := rpc.NewServer(parts.Identity, http.HandlerFunc(s.serve), options.Logger)
+	s.workers.Go(func() { s.stop(server.ServeTLS(listener, "", "")) })
+	s.workers.Go(func() {
+		<-s.background.Done()
+		server.Close()
 	})
 	return nil
+}
+
+func (s *Server) leadAlone(parts service.Config) error {
+	parts.Leading = func() bool { return true }
+	active, err := service.Start(parts)
+	if err == nil {
+		s.active.Store(active)
+		s.closers = append(s.closers, active.Close)
+	}
+	return err
+}
+
+func (s *Server) serve(w http.ResponseWriter, r *http.Request) {
+	if active := s.active.Load(); active != nil && active.Leading() {
+		active.ServeHTTP(w, r)
+	} else {
+		s.serveAsStandby(w, r)
+	}
+}
+
+func (s *Server) shutDown() (err error) {
+	s.stop(nil)
+	s.workers.Wait()
+	if cause := context.Cause(s.background); !errors.Is(cause, context.Canceled) {
+		err = cause
+	}
+	for _, closer := range slices.Backward(s.closers) {
+		err = errors.Join(err, closer())
+	}
+	return err
 }
 
 // certify loads the authority and keeps the ResourceManager's own certificate fresh.
@@ -122,39 +153,36 @@ func (s *Server) certify(parts *service.Config, c Config) error {
 	if err := renew(context.Background()); err != nil {
 		return fmt.Errorf("make a certificate: %w", err)
 	}
-	ctx, stop := context.WithCancel(context.Background())
-	var renewing sync.WaitGroup
-	renewing.Go(func() { identity.KeepFresh(ctx, parts.Log, renew) })
-	s.closers = append(s.closers, func() error {
-		stop()
-		renewing.Wait()
-		return nil
-	})
+	s.workers.Go(func() { identity.KeepFresh(s.background, parts.Log, renew) })
 	parts.Authority, parts.Identity = authority, identity
 	return nil
 }
 
-func (s *Server) openData(parts *service.Config, dir string, durable bool) (err error) {
-	if err := os.MkdirAll(dir, 0o700); err != nil {
+func (s *Server) openData(parts *service.Config, c Config, durable bool) (err error) {
+	if err := os.MkdirAll(c.DataDir, 0o700); err != nil {
 		return err
 	}
-	if parts.Store, err = state.Open(filepath.Join(dir, "state.db"), durable); err != nil {
-		return err
+	if c.Etcd == nil {
+		if parts.Store, err = state.OpenFile(c.stateFile(), durable); err != nil {
+			return err
+		}
+		s.closers = append(s.closers, parts.Store.Close)
 	}
-	s.closers = append(s.closers, parts.Store.Close)
-	if parts.Audit, err = audit.Open(filepath.Join(dir, "audit.log"), auditFileSize); err != nil {
+	if parts.Audit, err = audit.Open(filepath.Join(c.DataDir, "audit.log"), auditFileSize); err != nil {
 		return err
 	}
 	s.closers = append(s.closers, parts.Audit.Close)
-	parts.Blobs, err = blob.Open(filepath.Join(dir, "blobs"), durable)
+	parts.Blobs, err = blob.Open(c.BlobDir, durable)
 	return err
 }
+
+func (c *Config) stateFile() string { return filepath.Join(c.DataDir, "state.db") }
 
 func (c *Config) forService(log *slog.Logger) service.Config {
 	t, l := c.Timeouts, c.Limits
 	return service.Config{
 		Core:     core.Config{NodeTimeout: t.Node, MasterTimeout: t.Master, GrantTimeout: t.Grant, KeepEnded: l.EndedApplications},
-		Settings: c.settings(), Reload: c.reload, Log: log,
+		Settings: c.settings(), Reload: c.reload, Log: log, TempDir: c.DataDir,
 
 		AdminName: c.Admin.Name, AdminHash: c.Admin.TokenHash,
 		TokenLifetime: t.Token, CertificateLifetime: t.Certificate, KeyPeriod: t.SigningKey, UnusedBlob: t.UnusedBlob,
@@ -196,10 +224,16 @@ func (s *Server) Address() string { return s.address }
 
 // Reload reads the scheduler and users blocks again, from the file that [Load]
 // read. If they are refused, those in force stay.
-func (s *Server) Reload(ctx context.Context) error { return s.service.Reload(ctx) }
+// A standby only checks them, and reads them again when it takes over.
+func (s *Server) Reload(ctx context.Context) error {
+	if active := s.active.Load(); active != nil {
+		return active.Reload(ctx)
+	}
+	return s.reload(func(service.Settings) error { return nil })
+}
 
 // Done is closed when the server has stopped serving. Close then says why.
-func (s *Server) Done() <-chan struct{} { return s.done }
+func (s *Server) Done() <-chan struct{} { return s.background.Done() }
 
 // Close stops the ResourceManager. Containers run on, and the next one takes them over.
 func (s *Server) Close() error { return s.close() }

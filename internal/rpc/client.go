@@ -44,6 +44,7 @@ type Manager struct {
 	token     string
 	transport *http.Transport
 	current   atomic.Uint32
+	latest    atomic.Pointer[string] // the greatest term seen
 }
 
 // NewManager returns the way to the ResourceManager at addresses. A token that
@@ -75,6 +76,26 @@ func ParseAddress(address string) (string, error) {
 // StandbyHeader marks the answer of a ResourceManager that is not the active one.
 const StandbyHeader = "Bobbin-Standby"
 
+// TermHeader carries the term of the ResourceManager that answers. Each one
+// that takes over has a greater term, so an answer with a lesser is a deposed one's.
+const TermHeader = "Bobbin-Term"
+
+// FormatTerm spells a term so that later ones sort after earlier ones.
+func FormatTerm(cluster, epoch int64) string { return fmt.Sprintf("%016d.%012d", cluster, epoch) }
+
+// deposed notes an answer's term, and reports whether a greater one has been seen.
+func (m *Manager) deposed(term string) bool {
+	for {
+		latest := m.latest.Load()
+		if term == "" || latest != nil && term <= *latest {
+			return term != "" && term < *latest
+		}
+		if m.latest.CompareAndSwap(latest, &term) {
+			return false
+		}
+	}
+}
+
 // RoundTrip implements [http.RoundTripper].
 func (m *Manager) RoundTrip(r *http.Request) (*http.Response, error) {
 	turn := m.current.Load()
@@ -84,6 +105,10 @@ func (m *Manager) RoundTrip(r *http.Request) (*http.Response, error) {
 		auth.SetBearer(r.Header, m.token)
 	}
 	response, err := m.transport.RoundTrip(r)
+	if err == nil && m.deposed(response.Header.Get(TermHeader)) {
+		response.Body.Close()
+		response, err = nil, errors.New("another has taken its place")
+	}
 	if err != nil && !errors.Is(r.Context().Err(), context.Canceled) || err == nil && response.Header.Get(StandbyHeader) != "" {
 		m.current.CompareAndSwap(turn, turn+1)
 	}

@@ -87,6 +87,17 @@ func (s *Store) LastUse(digest string) time.Time {
 	return info.ModTime()
 }
 
+// List returns the digests of all blobs.
+func (s *Store) List() (digests []string, err error) {
+	entries, err := os.ReadDir(s.dir)
+	for _, entry := range entries {
+		if ids.CheckDigest(entry.Name()) == nil {
+			digests = append(digests, entry.Name())
+		}
+	}
+	return digests, err
+}
+
 // abandoned is the age at which an unfinished upload must be that of a process that died.
 const abandoned = time.Hour
 

@@ -63,7 +63,7 @@ type Core struct {
 
 // Effects is what the core's owner must do.
 type Effects struct {
-	// Writes must be stored, all or none, and the outcome given to [Core.Saved]
+	// Writes must be stored, in order, and the outcome given to [Core.Saved]
 	// before any other call.
 	Writes []state.Write
 	// Launches are masters to start. Failures go to [Core.LaunchFailed].
@@ -131,6 +131,9 @@ func New(config Config, queues queues.Config, stored Stored, now time.Time) (*Co
 	}
 	return c, nil
 }
+
+// Term identifies this core. A later core of the same cluster has a greater epoch.
+func (c *Core) Term() (cluster, epoch int64) { return c.cluster.Id, c.cluster.Epoch }
 
 // SetTime tells the core the time of the calls that follow.
 func (c *Core) SetTime(now time.Time) { c.now = now }

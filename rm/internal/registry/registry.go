@@ -43,7 +43,7 @@ type Registry struct {
 const only = "current"
 
 // Open reads the registry from the store.
-func Open(store *state.Store) (*Registry, error) {
+func Open(store state.Store) (*Registry, error) {
 	r := &Registry{}
 	r.Configure(nil)
 	err := cmp.Or(
@@ -63,7 +63,7 @@ func Open(store *state.Store) (*Registry, error) {
 
 // A table is the records under one prefix of the store, kept in memory.
 type table[M proto.Message] struct {
-	store  *state.Store
+	store  state.Store
 	prefix string
 	mu     sync.RWMutex
 	rows   map[string]M
@@ -72,7 +72,7 @@ type table[M proto.Message] struct {
 func load[T any, M interface {
 	*T
 	proto.Message
-}](t *table[M], store *state.Store, prefix string) (err error) {
+}](t *table[M], store state.Store, prefix string) (err error) {
 	t.store, t.prefix = store, prefix
 	t.rows, err = state.Load[T, M](store, prefix)
 	return err

@@ -25,6 +25,7 @@ var rules = map[string]struct {
 	"/" + v1.MasterServiceName:            {roleMaster, "masters"},
 	"/" + v1.TrackerServiceName:           {roleNode, "nodes"},
 	v1.TrackerServiceJoinClusterProcedure: {roleJoiner, "nodes with a join token"},
+	"/admin":                              {roleAdmin, "administrators"},
 	"/blobs":                              {roleUser | roleMaster | roleTask, "users and containers"},
 }
 
@@ -34,6 +35,7 @@ const refusalDelay = 50 * time.Millisecond
 // ServeHTTP is the gate: nothing reads a request's body before its caller is
 // known, allowed in and within their limits.
 func (s *Service) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	w.Header().Set(rpc.TermHeader, s.term)
 	who, err := s.identify(r)
 	if err == nil {
 		err = permitted(who, r.URL.Path)

@@ -17,9 +17,11 @@ import (
 // no caller learns of something that a crash could undo.
 type loop struct {
 	core   *core.Core
-	store  *state.Store
+	store  state.Store
 	launch func(core.Launch)
 	log    *slog.Logger
+	// leading is false once another ResourceManager may have taken over.
+	leading func() bool
 
 	// Calls of nodes and administrators are urgent: they never queue behind tenants'.
 	urgent, normal chan *call
@@ -39,9 +41,9 @@ const (
 	batchTime = 10 * time.Millisecond // after which a batch takes no more tenants' calls
 )
 
-func newLoop(c *core.Core, store *state.Store, launch func(core.Launch), log *slog.Logger) *loop {
+func newLoop(c *core.Core, config Config, launch func(core.Launch)) *loop {
 	return &loop{
-		core: c, store: store, launch: launch, log: log,
+		core: c, store: config.Store, launch: launch, log: config.Log, leading: config.Leading,
 		urgent: make(chan *call), normal: make(chan *call),
 		stopped: make(chan struct{}), waiters: map[core.Topic]chan struct{}{},
 	}
@@ -59,6 +61,13 @@ func (l *loop) run(ctx context.Context) {
 		case <-alarm.C:
 		case first = <-l.urgent:
 		case first = <-l.normal:
+		}
+		if !l.leading() { // the process may have been paused for any length of time
+			if first != nil {
+				first.err = errStopping()
+				close(first.done)
+			}
+			return
 		}
 		batch := l.runBatch(first)
 		next, err := l.settle()

@@ -165,7 +165,7 @@ type finalReport struct {
 
 const cachedReports = 16
 
-func (r *reportCache) get(store *state.Store, id string) (*finalReport, error) {
+func (r *reportCache) get(store state.Store, id string) (*finalReport, error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if i := slices.IndexFunc(r.recent, func(f *finalReport) bool { return f.whole.Id == id }); i >= 0 {
@@ -174,6 +174,8 @@ func (r *reportCache) get(store *state.Store, id string) (*finalReport, error) {
 	final := &finalReport{summary: &pb.ApplicationReport{}, nodes: map[string]string{}}
 	if err := store.Get(state.ReportKey(id), final.summary); errors.Is(err, state.ErrNotFound) {
 		return nil, core.NoSuchApplication(id)
+	} else if errors.Is(err, state.ErrDeposed) {
+		return nil, connect.NewError(connect.CodeUnavailable, err)
 	} else if err != nil {
 		return nil, rpc.Errorf(connect.CodeInternal, "read the report of %s: %w", id, err)
 	}

@@ -22,6 +22,7 @@ import (
 	pb "github.com/bobbin-run/bobbin/proto/bobbin/v1"
 	"github.com/bobbin-run/bobbin/proto/bobbin/v1/bobbinv1connect"
 	"github.com/bobbin-run/bobbin/rm/internal/audit"
+	"github.com/bobbin-run/bobbin/rm/internal/backup"
 	"github.com/bobbin-run/bobbin/rm/internal/blob"
 	"github.com/bobbin-run/bobbin/rm/internal/core"
 	"github.com/bobbin-run/bobbin/rm/internal/registry"
@@ -35,10 +36,14 @@ type Config struct {
 	Settings  Settings
 	Authority *auth.Authority
 	Identity  *auth.Identity
-	Store     *state.Store
+	Store     state.Store
 	Blobs     *blob.Store
 	Audit     *audit.Log
 	Log       *slog.Logger
+	// Leading reports whether this is still the active ResourceManager.
+	Leading func() bool
+	// TempDir is a private folder for files that are about to be sent.
+	TempDir string
 	// Reload reads the config file and hands its settings to apply.
 	Reload func(apply func(Settings) error) error
 
@@ -67,6 +72,7 @@ type Service struct {
 	uploads  uploads
 	limits   limits
 	routes   *http.ServeMux
+	term     string
 
 	// administering makes a change to the registry and its effect on the core one step.
 	administering sync.Mutex
@@ -84,7 +90,8 @@ func Start(config Config) (*Service, error) {
 	}
 	ctx, stop := context.WithCancel(context.Background())
 	s.stop = stop
-	s.loop = newLoop(c, config.Store, func(l core.Launch) { s.workers.Go(func() { s.launch(ctx, l) }) }, config.Log)
+	s.loop = newLoop(c, config, func(l core.Launch) { s.workers.Go(func() { s.launch(ctx, l) }) })
+	s.term = rpc.FormatTerm(c.Term())
 	if _, err := s.loop.settle(); err != nil {
 		return nil, errors.Join(state.WriteError(err), s.Close())
 	}
@@ -122,7 +129,10 @@ func (s *Service) recover() (c *core.Core, err error) {
 	return c, nil
 }
 
-func readStored(store *state.Store) (core.Stored, error) {
+func readStored(store state.Store) (core.Stored, error) {
+	if err := backup.CheckFinished(store); err != nil {
+		return core.Stored{}, err
+	}
 	stored := core.Stored{Cluster: &state.Cluster{}}
 	if err := store.Get(state.ClusterKey, stored.Cluster); errors.Is(err, state.ErrNotFound) {
 		return core.Stored{}, nil
@@ -171,8 +181,12 @@ func (s *Service) route() {
 	s.routes.Handle(bobbinv1connect.NewMasterServiceHandler(masterService{s}, options))
 	s.routes.Handle(bobbinv1connect.NewTrackerServiceHandler(trackerService{s}, options))
 	s.routes.Handle("PUT /blobs/{digest}", s.plain(s.putBlob))
+	s.routes.Handle("GET /admin/backup", s.plain(s.backup))
 	s.routes.Handle("GET /blobs/{digest}", s.plain(s.getBlob))
 }
+
+// Leading reports whether this is still the active ResourceManager.
+func (s *Service) Leading() bool { return s.config.Leading() }
 
 // Close stops the service, but none of the cluster's work. Calls then fail as unavailable.
 func (s *Service) Close() error {

@@ -19,19 +19,19 @@ import (
 	"github.com/bobbin-run/bobbin/internal/atomicfile"
 )
 
-// A Store is a bbolt file of records. Each carries a checksum, because bbolt
-// checks only its own first pages. It is safe for concurrent use.
-type Store struct{ db *bolt.DB }
+// A File is a [Store] in a bbolt file. Each record carries a checksum, because
+// bbolt checks only its own first pages.
+type File struct{ db *bolt.DB }
 
 var (
 	metaBucket, recordBucket = []byte("meta"), []byte("records")
 	formatKey                = []byte("format")
 )
 
-// Open opens or creates the file at path. One that is damaged, or is from a
+// OpenFile opens or creates the file at path. One that is damaged, or is from a
 // newer version, is refused and left as it is. Unless durable is set, commits
 // do not wait for the disk.
-func Open(path string, durable bool) (*Store, error) {
+func OpenFile(path string, durable bool) (*File, error) {
 	if _, err := os.Stat(path); err == nil {
 		if err := verify(path); err != nil {
 			return nil, explain(path, err)
@@ -43,7 +43,7 @@ func Open(path string, durable bool) (*Store, error) {
 	if err != nil {
 		return nil, explain(path, err)
 	}
-	return &Store{db}, nil
+	return &File{db}, nil
 }
 
 const lockTimeout = 2 * time.Second
@@ -111,11 +111,11 @@ func verify(path string) (err error) {
 		format, err = strconv.Atoi(string(tx.Bucket(metaBucket).Get(formatKey)))
 		return err
 	})
-	if format > Format {
-		return fmt.Errorf("it has format %d, and this version of Bobbin reads up to %d; run the newer version", format, Format)
+	if err := CheckFormat(format); err != nil {
+		return err
 	}
 	if err == nil {
-		err = (&Store{db}).Scan("", func(string, []byte) error { return nil })
+		err = (&File{db}).Scan("", func(string, []byte) error { return nil })
 	}
 	if err != nil {
 		return damaged(err)
@@ -124,7 +124,7 @@ func verify(path string) (err error) {
 }
 
 // Commit makes all the writes, or none.
-func (s *Store) Commit(writes ...Write) error {
+func (s *File) Commit(writes ...Write) error {
 	return s.db.Update(func(tx *bolt.Tx) error {
 		records := tx.Bucket(recordBucket)
 		for _, w := range writes {
@@ -147,8 +147,7 @@ func (s *Store) Commit(writes ...Write) error {
 	})
 }
 
-// Get reads one record into message.
-func (s *Store) Get(key string, message proto.Message) error {
+func (s *File) Get(key string, message proto.Message) error {
 	return s.db.View(func(tx *bolt.Tx) error {
 		stored := tx.Bucket(recordBucket).Get([]byte(key))
 		if stored == nil {
@@ -162,8 +161,7 @@ func (s *Store) Get(key string, message proto.Message) error {
 	})
 }
 
-// Scan visits the records under a prefix, in key order. A value is valid only during its visit.
-func (s *Store) Scan(prefix string, visit func(key string, value []byte) error) error {
+func (s *File) Scan(prefix string, visit func(key string, value []byte) error) error {
 	return s.db.View(func(tx *bolt.Tx) error {
 		cursor := tx.Bucket(recordBucket).Cursor()
 		for key, stored := cursor.Seek([]byte(prefix)); key != nil && bytes.HasPrefix(key, []byte(prefix)); key, stored = cursor.Next() {
@@ -180,7 +178,7 @@ func (s *Store) Scan(prefix string, visit func(key string, value []byte) error) 
 }
 
 // Close releases the file.
-func (s *Store) Close() error { return s.db.Close() }
+func (s *File) Close() error { return s.db.Close() }
 
 func checksum(key, value []byte) uint32 {
 	return crc32.Update(crc32.ChecksumIEEE(key), crc32.IEEETable, value)

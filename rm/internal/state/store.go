@@ -38,14 +38,37 @@ type Write struct {
 	Value proto.Message
 }
 
+// A Store holds records. It is safe for concurrent use.
+type Store interface {
+	// Commit makes the writes durable, in order. After an error, some of the first may have been made.
+	Commit(writes ...Write) error
+	// Get reads one record into message.
+	Get(key string, message proto.Message) error
+	// Scan visits the records under a prefix as they were at one moment, in key
+	// order. A value is valid only during its visit, which must be quick.
+	Scan(prefix string, visit func(key string, value []byte) error) error
+	Close() error
+}
+
+// CheckFormat refuses what a newer version stored.
+func CheckFormat(format int) error {
+	if format > Format {
+		return fmt.Errorf("it has format %d, and this version of Bobbin reads up to %d; run the newer version", format, Format)
+	}
+	return nil
+}
+
 // ErrNotFound is the error for a key that a store does not hold.
 var ErrNotFound = errors.New("no such record")
+
+// ErrDeposed is the error of a store that another ResourceManager may now be writing to.
+var ErrDeposed = errors.New("this ResourceManager is no longer the active one")
 
 // Load reads all the records under a prefix, by the rest of their keys.
 func Load[T any, M interface {
 	*T
 	proto.Message
-}](store *Store, prefix string) (map[string]M, error) {
+}](store Store, prefix string) (map[string]M, error) {
 	records := map[string]M{}
 	err := store.Scan(prefix, func(key string, value []byte) error {
 		record := M(new(T))
@@ -60,5 +83,8 @@ func Load[T any, M interface {
 
 // WriteError words a failed commit for the caller whose change it was.
 func WriteError(err error) error {
+	if errors.Is(err, ErrDeposed) {
+		return connect.NewError(connect.CodeUnavailable, err)
+	}
 	return rpc.Errorf(connect.CodeInternal, "the ResourceManager could not store the change: %w", err)
 }

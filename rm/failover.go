@@ -1,0 +1,143 @@
+package rm
+
+import (
+	"cmp"
+	"crypto/tls"
+	"crypto/x509"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net/http"
+	"net/netip"
+	"net/url"
+	"os"
+	"strings"
+	"time"
+
+	"connectrpc.com/connect"
+
+	"github.com/bobbin-run/bobbin/internal/auth"
+	"github.com/bobbin-run/bobbin/internal/config"
+	"github.com/bobbin-run/bobbin/internal/rpc"
+	"github.com/bobbin-run/bobbin/rm/internal/etcd"
+	"github.com/bobbin-run/bobbin/rm/internal/service"
+	"github.com/bobbin-run/bobbin/rm/internal/state"
+)
+
+// Etcd is the etcd cluster that several ResourceManagers share.
+type Etcd struct {
+	// Endpoints are URLs. Plain http is accepted only on loopback, since the state holds signing keys.
+	Endpoints []string `yaml:"endpoints"`
+	// Prefix is put before every key. It defaults to "bobbin".
+	Prefix string `yaml:"prefix,omitempty"`
+	// Lease is how long after the active ResourceManager's death a standby takes over.
+	Lease time.Duration `yaml:"lease,omitempty"`
+	// CA, Certificate and Key are PEM files: etcd's authority, and what to show etcd.
+	CA          string `yaml:"ca,omitempty"`
+	Certificate string `yaml:"certificate,omitempty"`
+	Key         string `yaml:"key,omitempty"`
+}
+
+const defaultLease = 5 * time.Second
+
+func (e *Etcd) validate() error {
+	if len(e.Endpoints) == 0 {
+		return config.At(errors.New("list at least one, like https://etcd.example.org:2379"), "endpoints")
+	}
+	for i, endpoint := range e.Endpoints {
+		u, err := url.Parse(endpoint)
+		if err != nil || u.Host == "" || u.Scheme != "https" && (u.Scheme != "http" || !isLoopback(u.Hostname())) {
+			return config.At(errors.New("want https://host:port; plain http is accepted only on loopback"), "endpoints", i)
+		}
+	}
+	if (e.Certificate == "") != (e.Key == "") {
+		return errors.New("set both certificate and key, or neither")
+	}
+	return atLeast(cmp.Or(e.Lease, defaultLease), 2*time.Second, "lease")
+}
+
+func isLoopback(host string) bool {
+	ip, _ := netip.ParseAddr(host)
+	return host == "localhost" || ip.IsLoopback()
+}
+
+func (e *Etcd) dial(address string, log *slog.Logger) (*etcd.Election, error) {
+	secure := &tls.Config{MinVersion: tls.VersionTLS12}
+	if e.CA != "" {
+		pem, err := os.ReadFile(e.CA)
+		if secure.RootCAs = x509.NewCertPool(); !secure.RootCAs.AppendCertsFromPEM(pem) {
+			return nil, cmp.Or(err, fmt.Errorf("%s holds no certificate", e.CA))
+		}
+	}
+	if e.Certificate != "" {
+		// Read at each connection, so that the files can be renewed.
+		secure.GetClientCertificate = func(*tls.CertificateRequestInfo) (*tls.Certificate, error) {
+			pair, err := tls.LoadX509KeyPair(e.Certificate, e.Key)
+			return &pair, err
+		}
+		if _, err := secure.GetClientCertificate(nil); err != nil {
+			return nil, fmt.Errorf("the certificate for etcd: %w", err)
+		}
+	}
+	return etcd.Dial(etcd.Config{
+		Endpoints: e.Endpoints, TLS: secure, Prefix: cmp.Or(e.Prefix, "bobbin"), Lease: cmp.Or(e.Lease, defaultLease), Address: address, Log: log,
+	})
+}
+
+// standForElection makes the server a standby that leads whenever it is elected.
+func (s *Server) standForElection(parts service.Config, c Config) (err error) {
+	if s.election, err = c.Etcd.dial(cmp.Or(c.Advertise, s.address), parts.Log); err != nil {
+		return err
+	}
+	s.closers = append(s.closers, s.election.Close)
+	s.workers.Go(func() {
+		for s.background.Err() == nil {
+			term, err := s.election.Win(s.background)
+			if err == nil {
+				err = errors.Join(s.lead(term, parts, c), term.Close())
+			}
+			if err != nil && !errors.Is(err, state.ErrDeposed) {
+				s.stop(err)
+			}
+		}
+	})
+	return nil
+}
+
+// lead serves as the active ResourceManager for one term.
+func (s *Server) lead(term *etcd.Term, parts service.Config, c Config) error {
+	parts.Store, parts.Leading = term, term.Valid
+	if c.file != "" {
+		err := c.reload(func(settings service.Settings) error {
+			parts.Settings = settings
+			return nil
+		})
+		if err != nil {
+			parts.Log.Error("the config file has become invalid; using the queues from the start", "error", err)
+		}
+	}
+	active, err := service.Start(parts)
+	if err != nil {
+		return err
+	}
+	parts.Log.Info("this ResourceManager is now the active one")
+	s.active.Store(active)
+	select {
+	case <-s.background.Done():
+	case <-term.Done():
+		parts.Log.Warn("this ResourceManager is now a standby", "cause", term.Err())
+	}
+	s.active.Store(nil)
+	return active.Close()
+}
+
+// serveAsStandby sends callers on. Bobbin's own know all the addresses and try
+// the next; browsers and other tools are redirected.
+func (s *Server) serveAsStandby(w http.ResponseWriter, r *http.Request) {
+	w.Header().Set(rpc.StandbyHeader, "true")
+	if leader := s.election.Leader(); leader != "" && r.TLS.ServerName != auth.ManagerName && !strings.HasPrefix(r.URL.Path, "/bobbin.") {
+		http.Redirect(w, r, strings.TrimSuffix(leader, "/")+r.URL.RequestURI(), http.StatusTemporaryRedirect)
+		return
+	}
+	rpc.WriteError(w, r, rpc.Errorf(connect.CodeUnavailable, "the ResourceManager at %s is a standby", s.address))
+}

@@ -1,0 +1,181 @@
+// Package backup writes a cluster's state and blobs as one zip, and puts them back.
+//
+// The zip holds "format", the version of the state as text; "records/KEY" for
+// each record; and "blobs/DIGEST" for each blob.
+package backup
+
+import (
+	"archive/zip"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"strconv"
+	"strings"
+
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/types/known/emptypb"
+
+	"github.com/bobbin-run/bobbin/rm/internal/blob"
+	"github.com/bobbin-run/bobbin/rm/internal/state"
+)
+
+// Write writes the state as it is at one moment. The records go through a file
+// in tempDir, since a slow w must not hold up the store.
+func Write(w io.Writer, store state.Store, blobs *blob.Store, tempDir string) error {
+	spool, err := os.CreateTemp(tempDir, "backup-")
+	if err != nil {
+		return err
+	}
+	defer spool.Close()
+	if err := os.Remove(spool.Name()); err != nil {
+		return err
+	}
+	out := &redirect{spool}
+	archive := zip.NewWriter(out)
+	add := func(name string, r io.Reader) error {
+		entry, err := archive.CreateHeader(&zip.FileHeader{Name: name})
+		if err == nil {
+			_, err = io.Copy(entry, r)
+		}
+		return err
+	}
+	if err := add("format", strings.NewReader(strconv.Itoa(state.Format))); err != nil {
+		return err
+	}
+	if err := store.Scan("", func(key string, value []byte) error { return add("records/"+key, strings.NewReader(string(value))) }); err != nil {
+		return err
+	}
+	if _, err := io.Copy(w, io.NewSectionReader(spool, 0, 1<<62)); err != nil {
+		return err
+	}
+	out.Writer = w
+	digests, err := blobs.List()
+	if err != nil {
+		return err
+	}
+	for _, digest := range digests {
+		f, err := blobs.Get(digest)
+		if err == nil {
+			err = errors.Join(add("blobs/"+digest, f), f.Close())
+		}
+		if err != nil && !errors.Is(err, fs.ErrNotExist) { // an unused blob may be collected at any time
+			return err
+		}
+	}
+	return archive.Close()
+}
+
+type redirect struct{ io.Writer }
+
+// unfinishedKey is in the store while a restore is under way.
+const unfinishedKey = "restoring"
+
+// CheckFinished refuses a store whose restore was cut short.
+func CheckFinished(store state.Store) error {
+	err := store.Get(unfinishedKey, &emptypb.Empty{})
+	if errors.Is(err, state.ErrNotFound) {
+		return nil
+	}
+	if err == nil {
+		return errors.New("a restore of the state was cut short; run it again")
+	}
+	return err
+}
+
+// The cluster went on after its backup, and nodes and clients remember what it
+// handed out. A restored one starts well past all that.
+const (
+	epochGap       = 1000
+	applicationGap = 1_000_000
+	maxRecord      = 256 << 20
+	batchSize      = 100
+)
+
+// Restore fills a store that holds no cluster.
+func Restore(archive *zip.Reader, store state.Store, blobs *blob.Store) error {
+	cluster, err := verify(archive)
+	if err != nil {
+		return err
+	}
+	if err := store.Get(state.ClusterKey, &state.Cluster{}); err == nil {
+		return errors.New("the ResourceManager already has a cluster's state; move it away first")
+	} else if !errors.Is(err, state.ErrNotFound) {
+		return err
+	}
+	batch := []state.Write{{Key: unfinishedKey, Value: &emptypb.Empty{}}}
+	for _, file := range archive.File {
+		switch kind, name, _ := strings.Cut(file.Name, "/"); {
+		case kind == "blobs":
+			err = with(file, func(r io.Reader) error { return blobs.Put(name, r) })
+		case kind == "records" && name != state.ClusterKey:
+			record := &emptypb.Empty{} // which keeps fields that it does not know
+			err = readRecord(file, record)
+			batch = append(batch, state.Write{Key: name, Value: record})
+		}
+		if err == nil && len(batch) >= batchSize {
+			err, batch = store.Commit(batch...), nil
+		}
+		if err != nil {
+			return fmt.Errorf("restore %s: %w", file.Name, err)
+		}
+	}
+	cluster.Epoch += epochGap
+	cluster.LastApplication += applicationGap
+	return store.Commit(append(batch, state.Write{Key: state.ClusterKey, Value: cluster}, state.Write{Key: unfinishedKey})...)
+}
+
+// verify reads the whole backup, so that a bad one changes nothing.
+func verify(archive *zip.Reader) (cluster *state.Cluster, err error) {
+	format := 0
+	for _, file := range archive.File {
+		switch file.Name {
+		case "format":
+			err = with(file, func(r io.Reader) error {
+				_, err := fmt.Fscan(io.LimitReader(r, 20), &format)
+				return err
+			})
+		case "records/" + state.ClusterKey:
+			cluster = &state.Cluster{}
+			err = readRecord(file, cluster)
+		default:
+			err = with(file, func(r io.Reader) error {
+				_, err := io.Copy(io.Discard, r)
+				return err
+			})
+		}
+		if err != nil {
+			return nil, fmt.Errorf("it is damaged: %.100q: %w", file.Name, err)
+		}
+	}
+	if err := state.CheckFormat(format); err != nil {
+		return nil, err
+	}
+	if format == 0 || cluster == nil {
+		return nil, errors.New("it is not a backup of a ResourceManager")
+	}
+	return cluster, nil
+}
+
+func readRecord(file *zip.File, record proto.Message) error {
+	if file.UncompressedSize64 > maxRecord {
+		return fmt.Errorf("the record is larger than %d bytes", maxRecord)
+	}
+	return with(file, func(r io.Reader) error {
+		value, err := io.ReadAll(r)
+		if err != nil {
+			return err
+		}
+		return proto.Unmarshal(value, record)
+	})
+}
+
+func with(file *zip.File, use func(io.Reader) error) error {
+	r, err := file.Open()
+	if err != nil {
+		return err
+	}
+	defer r.Close()
+	return use(r)
+}
