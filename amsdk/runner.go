@@ -52,8 +52,9 @@ func (r *Runner) SetStatus(line string) { r.status = line }
 // tasks and groups. A failed task does not stop the others, unless report returns
 // an error; with a nil report, the first failure does.
 //
-// Run also fails if a group can never get its containers. After an error it has
-// given every container back, and the runner is of no further use.
+// Run may be called again with new tasks. It also fails if a group can never get
+// its containers. After an error it has given every container back, and the
+// runner is of no further use.
 func (r *Runner) Run(ctx context.Context, report func(Result) error) error {
 	if report == nil {
 		report = func(result Result) error { return result.Err }

@@ -14,6 +14,8 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/bobbin-run/bobbin/amsdk"
+	"github.com/bobbin-run/bobbin/internal/rpc"
+	pb "github.com/bobbin-run/bobbin/proto/bobbin/v1"
 )
 
 const planVersion = 1
@@ -26,15 +28,15 @@ type plan struct {
 
 // A step is one group of a plan.
 type step struct {
-	Name      string         `json:"name"`
-	Launch    []byte         `json:"launch"` // an encoded amsdk.Launch
-	Instances int            `json:"instances"`
-	Resource  amsdk.Resource `json:"resource"`
-	Timeout   time.Duration  `json:"timeout,omitempty"`
-	Retries   int            `json:"retries,omitempty"`
-	Gang      bool           `json:"gang,omitempty"`
-	Label     string         `json:"label,omitempty"`
-	After     []string       `json:"after,omitempty"`
+	Name      string        `json:"name"`
+	Launch    []byte        `json:"launch"` // an encoded amsdk.Launch
+	Instances int           `json:"instances"`
+	Resource  *pb.Resource  `json:"resource"`
+	Timeout   time.Duration `json:"timeout,omitempty"`
+	Retries   int           `json:"retries,omitempty"`
+	Gang      bool          `json:"gang,omitempty"`
+	Label     string        `json:"label,omitempty"`
+	After     []string      `json:"after,omitempty"`
 }
 
 // RunMaster is the built-in master. It reads its plan from standard input.
@@ -65,7 +67,7 @@ func runPlan(ctx context.Context, m *amsdk.Master, input io.Reader) error {
 		}
 		app.unfinished[s.Name] = s.Instances
 		app.waiting = append(app.waiting, waitingGroup{s, runner.Group(amsdk.GroupConfig{
-			Name: s.Name, Launch: launch, Resource: s.Resource, Placement: amsdk.Placement{Label: s.Label},
+			Name: s.Name, Launch: launch, Resource: rpc.FromProto(s.Resource), Placement: amsdk.Placement{Label: s.Label},
 			Retries: s.Retries, Timeout: s.Timeout, Gang: s.Gang,
 		})})
 	}

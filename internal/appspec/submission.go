@@ -45,7 +45,7 @@ func (s Spec) Submission(ctx context.Context, to Uploader) (*pb.Submission, erro
 			return nil, err
 		}
 		p.Groups = append(p.Groups, step{
-			Name: g.Name, Launch: encoded, Instances: g.Instances, Resource: g.size(), Timeout: g.Timeout,
+			Name: g.Name, Launch: encoded, Instances: g.Instances, Resource: rpc.ToProto(g.size()), Timeout: g.Timeout,
 			Retries: g.Retries, Gang: g.Gang, Label: g.Label, After: g.After,
 		})
 		submission.Blobs = append(submission.Blobs, rpc.Blobs(launch)...)
