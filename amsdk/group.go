@@ -191,7 +191,7 @@ func (t *task) err() error {
 		text += fmt.Sprintf(" after %d tries", t.tries)
 	}
 	if status.GetDiagnostics() != "" {
-		text += ": " + status.GetDiagnostics()
+		text += ": " + strings.TrimPrefix(status.GetDiagnostics(), "out of memory: ")
 	} else if !known {
 		text += fmt.Sprintf(": exit status %d", status.GetExitCode())
 	}

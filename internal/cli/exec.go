@@ -118,7 +118,9 @@ func (inv *invocation) exec(ctx context.Context, spec appspec.Spec, stdin string
 	output.alone, output.implied = tasks.Instances == 1, tasks.Name+" "
 	w := specWork(spec, output)
 	if output.alone && !inv.json {
-		w.outcome = inv.passOnStatus
+		w.outcome = func(_ context.Context, _ *client.Client, report *pb.ApplicationReport) error {
+			return inv.passOnStatus(report, tasks.Command[0])
+		}
 	}
 	return inv.submit(ctx, flags, w)
 }
@@ -148,7 +150,7 @@ func readStdin(ctx context.Context, name string) ([]byte, error) {
 }
 
 // passOnStatus ends the command as its one program ended.
-func (inv *invocation) passOnStatus(_ context.Context, _ *client.Client, report *pb.ApplicationReport) error {
+func (inv *invocation) passOnStatus(report *pb.ApplicationReport, program string) error {
 	var master, last *pb.ContainerStatus
 	for _, c := range report.GetContainers() {
 		if isTask(c) {
@@ -161,11 +163,29 @@ func (inv *invocation) passOnStatus(_ context.Context, _ *client.Client, report 
 	if standing(report) != "FAILED" || last == nil || master.GetReason() != pb.ExitReason_EXIT_REASON_COMPLETED {
 		return verdict(report)
 	}
-	// A program that chose its status has said what it had to say.
-	if last.GetDiagnostics() != fmt.Sprint("exited with status ", last.GetExitCode()) {
-		inv.console.note("bobbin: %s", report.GetDiagnostics())
+	// The program's last words were passed on already, and one that chose its
+	// status has said all that there is to say.
+	const lastWords = "; its standard error ends:"
+	if cause, _, _ := strings.Cut(last.GetDiagnostics(), lastWords); cause != fmt.Sprint("exited with status ", last.GetExitCode()) {
+		message, _, _ := strings.Cut(report.GetDiagnostics(), lastWords)
+		inv.console.note("bobbin: %s", message)
+		if last.GetExitCode() == statusNotFound {
+			inv.adviseOnMissing(program)
+		}
 	}
 	return exitStatus(cmp.Or(max(last.GetExitCode(), 0), 1))
+}
+
+// statusNotFound is a container's status, as it is a shell's, for a missing program.
+const statusNotFound = 127
+
+// adviseOnMissing knows the two usual reasons why a node does not find a program.
+func (inv *invocation) adviseOnMissing(program string) {
+	if info, err := os.Stat(program); err == nil && info.Mode().IsRegular() {
+		inv.console.note("It is on this machine. Bring it along: --file %s -- ./%s", program, filepath.Base(program))
+	} else if strings.ContainsAny(program, " |;") {
+		inv.console.note("To run a command line, name a shell: -- sh -c '...'")
+	}
 }
 
 func isTask(c *pb.ContainerStatus) bool { return c.GetRole() == pb.ContainerRole_CONTAINER_ROLE_TASK }
