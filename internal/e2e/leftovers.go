@@ -1,0 +1,39 @@
+package e2e
+
+import (
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+)
+
+// Leftovers lists what commands that ran in [Env] of home should have removed:
+// temporary files, staging folders, and the processes of containers.
+func Leftovers(home string) []string {
+	left, _ := filepath.Glob(filepath.Join(home, ".tmp", "*"))
+	_ = filepath.WalkDir(home, func(path string, entry fs.DirEntry, err error) error {
+		if err == nil && strings.HasPrefix(entry.Name(), ".bobbin-") {
+			left = append(left, path)
+		}
+		return nil
+	})
+	return append(left, Processes(filepath.Join(home, ".tmp"))...)
+}
+
+// Processes describes those that work below dir, or have a part of it mounted,
+// as a container does. It finds none on a system without /proc.
+func Processes(dir string) (found []string) {
+	// A mount is named from the root of its file system, which may lie anywhere above.
+	mark := filepath.Join(filepath.Base(filepath.Dir(dir)), filepath.Base(dir)) + "/"
+	all, _ := filepath.Glob("/proc/[0-9]*")
+	for _, process := range all {
+		cwd, _ := os.Readlink(process + "/cwd")
+		mounts, _ := os.ReadFile(process + "/mountinfo")
+		if strings.Contains(cwd, mark) || strings.Contains(string(mounts), mark) {
+			command, _ := os.ReadFile(process + "/cmdline")
+			found = append(found, fmt.Sprintf("%s %q", process, command))
+		}
+	}
+	return found
+}
