@@ -1,6 +1,6 @@
 version: "2"
 run:
-  build-tags: [guest, clang, bench]
+  build-tags: [guest, clang, bench, etcd, faults, s3, hadoop, browser, packaging]
 linters:
   default: standard
   enable:

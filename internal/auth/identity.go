@@ -95,7 +95,6 @@ func (id *Identity) Anonymous() *Identity { return &Identity{roots: id.roots} }
 type Peer struct {
 	Manager bool
 	Node    string
-	Issued  time.Time // of its certificate
 }
 
 // PeerOf says which daemon showed its certificate on a connection, if any did.
@@ -104,7 +103,7 @@ func PeerOf(state *tls.ConnectionState) (Peer, bool) {
 		return Peer{}, false
 	}
 	leaf := state.VerifiedChains[0][0]
-	peer := Peer{Manager: leaf.Subject.CommonName == ManagerName, Issued: leaf.NotBefore.Add(clockSkew)}
+	peer := Peer{Manager: leaf.Subject.CommonName == ManagerName}
 	if node, ok := strings.CutSuffix(leaf.Subject.CommonName, nodeSuffix); ok {
 		peer.Node = node
 	}
