@@ -22,9 +22,10 @@ type account struct {
 	order     order
 	isUser    bool
 	bounded   bool // max binds something
+	hasMin    bool
+	used      vec
 	children  ladder
 
-	used vec
 	// max is the bound in force: ceiling, or for a user what the other users
 	// leave of it.
 	max      vec
@@ -60,31 +61,6 @@ type leafBooks struct {
 	taking       bool // starved for the whole timeout, and not yet made whole
 }
 
-// A seat is an application's account.
-type seat struct {
-	account
-	app     *app
-	pending vec // what its asks amount to
-	waiting int // and their number of containers
-	asks    askHeap
-	ready   []bucket // the unparked asks
-	wants   classSet // their classes
-	// byNode may hold asks that are over.
-	byNode map[*node][]*ask
-	newest *Allocation
-
-	giving bool // it should come down to target
-	target vec
-	// Until keepUntil, and within the partition's era keepEra, it gives nothing.
-	keepUntil instant
-	keepEra   int
-}
-
-type bucket struct {
-	class int
-	asks  askHeap
-}
-
 // order is how an account ranks its children.
 type order uint8
 
@@ -98,9 +74,9 @@ func (p *partition) account(q *queue) *account {
 	if a := p.accounts[q]; a != nil {
 		return a
 	}
-	a := &account{partition: p, queue: q, weight: q.weight, order: q.order}
+	a := &account{partition: p, queue: q, weight: q.weight, order: q.order, hasMin: q.hasMin}
 	if q.leaf {
-		a.leafBooks = &leafBooks{unadmitted: askHeap{role: ofMasters}, starvedSince: never}
+		a.leafBooks = &leafBooks{starvedSince: never}
 	}
 	if a.setCeiling(); q.parent != nil {
 		p.account(q.parent).adopt(a)
@@ -112,26 +88,6 @@ func (p *partition) account(q *queue) *account {
 func (a *account) adopt(child *account) {
 	child.parent = a
 	a.children.add(child)
-}
-
-// seat returns the application's account in p, opening it if need be.
-func (a *app) seat(p *partition) *seat {
-	for _, t := range a.seats {
-		if t.partition == p {
-			return t
-		}
-	}
-	parent := p.account(a.queue)
-	if a.queue.limitsUsers() {
-		parent = parent.userAccount(a.User)
-	}
-	t := &seat{account: account{partition: p, queue: a.queue, weight: a.weight()}, app: a}
-	t.seat = t
-	t.setCeiling()
-	parent.adopt(&t.account)
-	a.seats = append(a.seats, t)
-	p.era++
-	return t
 }
 
 func (a *account) userAccount(name string) *account {
@@ -160,13 +116,6 @@ func (a *account) close() {
 	a.refresh()
 }
 
-func (t *seat) leaf() *account {
-	if t.parent.isUser {
-		return t.parent.parent
-	}
-	return t.parent
-}
-
 func (a *account) setCeiling() {
 	switch p := a.partition; {
 	case a.seat != nil:
@@ -190,7 +139,7 @@ func (a *account) refresh() {
 func (a *account) rung() rung {
 	var r rung
 	if t := a.seat; t != nil {
-		r = rung{wants: t.wants, rank: -float64(t.app.Priority), submitted: t.app.submitted, seq: t.app.seq}
+		r = rung{wants: t.wants, rank: -float64(t.priority), submitted: t.submitted, seq: t.seq}
 	} else {
 		r = a.children.top()
 	}
@@ -203,7 +152,7 @@ func (a *account) rung() rung {
 	}
 	r.account = a
 	if a.parent.order != byArrival {
-		if r.rank = a.load(); a.seat == nil {
+		if r.rank = a.load(&a.used); a.seat == nil {
 			r.seq = 0 // queues that tie go by name
 		}
 	}
@@ -212,16 +161,16 @@ func (a *account) rung() rung {
 
 // load ranks an account by what it holds: first those below their minimum,
 // then the rest by use over weight, and last those with no weight.
-func (a *account) load() float64 {
+func (a *account) load(used *vec) float64 {
 	const weightless = 1e6 // above any use over weight
-	if a.seat == nil && a.queue.hasMin {
-		if f := a.queue.partOfMin(&a.used); f < 1 {
+	if a.hasMin {
+		if f := a.queue.partOfMin(used); f < 1 {
 			return f - 1
 		}
 	}
-	use := float64(a.used[memory]) * a.partition.unit[memory]
+	use := float64(used[memory]) * a.partition.unit[memory]
 	if a.parent.order == byDominant {
-		use = a.partition.dominant(a.used.amount())
+		use = a.partition.dominant(used.amount())
 	}
 	if a.weight == 0 {
 		return weightless + use

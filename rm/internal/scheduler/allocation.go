@@ -9,24 +9,25 @@ import (
 
 // Allocation is one container's claim on a node. Callers only read it.
 type Allocation struct {
-	App      string
-	Ask      uint64
-	Node     string
-	Resource resource.Resource
+	*shape
+	app        *app
+	seat       *seat
+	node       *node
+	slot       int32 // in the seat
+	fate, told fate  // told is what the caller last heard
+
 	Master   bool
 	Locality Locality
+	App      string
+	Resource resource.Resource
+	Ask      uint64
+	Node     string
 	// Deadline is when a warned container will be killed.
 	Deadline time.Time
 
-	fate, told   fate // told is what the caller last heard
-	slot         int32
-	app          *app
-	seat         *seat
-	node         *node
-	older, newer *Allocation // in the seat
-	seq          uint64
-	killAt       instant
-	size         vec
+	seq      uint64
+	killAt   instant
+	listedIn *partition // whose list of the warned has it
 }
 
 type fate uint8
@@ -54,7 +55,7 @@ func (s *Scheduler) Recover(id, nodeName string, r resource.Resource, master boo
 	if err := s.learn(namesIn(r)); err != nil {
 		return nil, err
 	}
-	size, err := s.vec(r)
+	shape, err := s.shape(r, n.partition.label)
 	if err != nil {
 		return nil, err
 	}
@@ -63,7 +64,7 @@ func (s *Scheduler) Recover(id, nodeName string, r resource.Resource, master boo
 		s.start(a)
 	}
 	s.seq++
-	c := &Allocation{App: id, Node: nodeName, Resource: r, Master: master, app: a, node: n, seq: s.seq, size: size}
+	c := &Allocation{App: id, Node: nodeName, Resource: r, Master: master, app: a, node: n, seq: s.seq, shape: shape}
 	s.charge(c)
 	return c, nil
 }
@@ -76,7 +77,9 @@ func (s *Scheduler) Release(c *Allocation) {
 	s.spare(c)
 	s.uncharge(c)
 	c.fate = released
-	s.spareSurplus(c.node)
+	if len(c.node.reservations) > 0 {
+		s.spareSurplus(c.node)
+	}
 	s.forgetIfDone(c.app)
 }
 
@@ -85,7 +88,7 @@ func (s *Scheduler) grant(k *ask, n *node) {
 	s.seq++
 	c := &Allocation{
 		App: k.app.ID, Ask: k.id, Node: n.name, Resource: k.resource, Master: k.master, Locality: s.locality(k, n),
-		app: k.app, node: n, seq: s.seq, size: k.size,
+		app: k.app, node: n, seq: s.seq, shape: k.shape,
 	}
 	s.charge(c)
 	s.granted = append(s.granted, c)
@@ -94,30 +97,16 @@ func (s *Scheduler) grant(k *ask, n *node) {
 }
 
 func (s *Scheduler) charge(c *Allocation) {
-	t, n := c.app.seat(c.node.partition), c.node
-	c.seat, c.older, c.newer = t, t.newest, nil
-	if t.newest = c; c.older != nil {
-		c.older.newer = c
-	}
-	c.slot, n.allocations = int32(len(n.allocations)), append(n.allocations, c)
+	n := c.node
+	c.app.seat(n.partition).hold(c)
+	n.allocations = append(n.allocations, c)
 	s.book(c, +1)
 }
 
 func (s *Scheduler) uncharge(c *Allocation) {
 	t, n := c.seat, c.node
-	if c.older != nil {
-		c.older.newer = c.newer
-	}
-	if c.newer != nil {
-		c.newer.older = c.older
-	} else {
-		t.newest = c.older
-	}
-	c.older, c.newer = nil, nil
-	end := len(n.allocations) - 1
-	last := n.allocations[end]
-	n.allocations[c.slot], last.slot = last, c.slot
-	n.allocations[end], n.allocations = nil, n.allocations[:end]
+	t.drop(c)
+	n.allocations = without(n.allocations, c)
 	s.book(c, -1)
 
 	if c.Master {
@@ -125,10 +114,11 @@ func (s *Scheduler) uncharge(c *Allocation) {
 		n.partition.unparkIf(func(k *ask) bool { return k.wait == forMasters })
 	}
 	for _, r := range n.reservations {
-		s.progress(r)
+		r.progressed = true
+		s.retry(r)
 	}
 	for a := t.parent; a != nil; a = a.parent {
-		if a.bounded {
+		if a.bounded && a.reserved != (vec{}) {
 			for _, r := range a.reservations {
 				s.retry(r)
 			}
@@ -160,6 +150,5 @@ func (s *Scheduler) book(c *Allocation, by int) {
 		c.countDoomed(by)
 	}
 	c.seat.refresh()
-	c.app.holding += by
 	s.changed = true
 }

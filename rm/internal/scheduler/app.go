@@ -39,18 +39,26 @@ type App struct {
 }
 
 type app struct {
-	submitted int64
-	seq       uint64
 	seats     []*seat
+	inline    [1]*seat // backs seats, for the usual one partition
 	asks      map[uint64]*ask
 	blacklist map[string]bool
 	queue     *queue
 	running   bool // within the limits on running applications
 	removed   bool
 	reshared  bool // in Scheduler.reshared
-	holding   int  // containers
 	App
-	task vec
+	submitted int64
+	seq       uint64
+	task      vec
+}
+
+// holding is how many containers the application has.
+func (a *app) holding() (n int) {
+	for _, t := range a.seats {
+		n += t.holding
+	}
+	return n
 }
 
 // compareApps orders by priority, then by submission.
@@ -181,7 +189,7 @@ func (s *Scheduler) RemoveApp(id string) {
 }
 
 func (s *Scheduler) forgetIfDone(a *app) {
-	if a.removed && a.holding == 0 {
+	if a.removed && a.holding() == 0 {
 		s.detach(a)
 		s.prune(a.queue)
 		delete(s.apps, a.ID)
@@ -292,8 +300,7 @@ func (s *Scheduler) detach(a *app) []*Allocation {
 	}
 	var running []*Allocation
 	for _, t := range a.seats {
-		for t.newest != nil {
-			c := t.newest
+		for c := t.newest(); c != nil; c = t.newest() {
 			running = append(running, c)
 			s.spare(c)
 			s.uncharge(c)

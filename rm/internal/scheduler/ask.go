@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 
 	"github.com/bobbin-run/bobbin/internal/resource"
@@ -37,15 +38,15 @@ type Ask struct {
 }
 
 type ask struct {
-	size     vec
-	id, seq  uint64
+	*shape
 	app      *app
 	seat     *seat // nil while dormant
 	count    int   // still to be granted
+	id, seq  uint64
 	priority int
-	class    int
-	position [heapRoles]int32
+	position int32 // in its heap
 	parkedAt int32 // in partition.parked
+	class    uint8
 	state    askState
 	wait     wait
 	master   bool
@@ -53,12 +54,35 @@ type ask struct {
 	// overtaken is set once a later ask of the same application is served first.
 	overtaken bool
 	since     instant // when its wait for a reservation began
-	resource  resource.Resource
-	label     string
 
 	*preference
 	reservations []*reservation
 	lapsed       []*node // where its reservations ran out, once for each time
+}
+
+// A shape is a size of container, on nodes with a label. It never changes, and
+// asks and containers share recent ones, which keeps them small.
+type shape struct {
+	size     vec
+	resource resource.Resource
+	label    string
+}
+
+func (s *Scheduler) shape(r resource.Resource, label string) (*shape, error) {
+	size, err := s.vec(r)
+	if err != nil {
+		return nil, err
+	}
+	if len(r.Named) > 0 { // a name's dimension may be given to another
+		r.Named = maps.Clone(r.Named)
+		return &shape{size, r, label}, nil
+	}
+	const mix = 0x9e3779b97f4a7c15
+	recent := &s.scratch.shapes[(uint64(r.Memory)*mix+uint64(r.CPU))*mix>>56]
+	if *recent == nil || (*recent).size != size || (*recent).label != label {
+		*recent = &shape{size, r, label}
+	}
+	return *recent, nil
 }
 
 type askState uint8
@@ -115,14 +139,14 @@ func (s *Scheduler) Ask(id string, spec Ask) error {
 			return err
 		}
 	}
-	size, err := s.vec(spec.Resource)
+	shape, err := s.shape(spec.Resource, spec.Label)
 	if err != nil {
 		return err
 	}
 	s.seq++
 	k := &ask{
-		size: size, id: spec.ID, seq: s.seq, app: a, count: spec.Count, priority: spec.Priority,
-		master: spec.Master, gang: spec.Gang && spec.Count > 1, resource: spec.Resource, label: spec.Label,
+		shape: shape, id: spec.ID, seq: s.seq, app: a, count: spec.Count, priority: spec.Priority,
+		master: spec.Master, gang: spec.Gang && spec.Count > 1,
 	}
 	if err := s.checkAsk(k, patient); err != nil {
 		return err
@@ -206,15 +230,14 @@ func (s *Scheduler) submit(k *ask) {
 	}
 	k.state = unadmitted
 	leaf := k.seat.leaf()
-	leaf.unadmitted.push(k)
+	leaf.unadmitted.push(entry{k.app.Priority, k.app.seq, k})
 	s.reconsiderMasters(leaf)
 }
 
 func (s *Scheduler) activate(k *ask) {
 	t, p := k.seat, k.seat.partition
-	k.state, k.wait, k.class = active, notParked, p.classify(&k.size)
+	k.state, k.wait, k.class = active, notParked, uint8(p.classify(&k.size))
 	p.classes[k.class].asks++
-	t.asks.push(k)
 	t.countPending(k, k.count)
 	t.offer(k)
 	s.notePreferences(k)
@@ -235,10 +258,9 @@ func (s *Scheduler) withdraw(k *ask) {
 		}
 		k.unpark()
 		t.retract(k)
-		t.asks.remove(k)
 		t.countPending(k, -k.count)
 		t.partition.classes[k.class].asks--
-		if t.waiting == 0 {
+		if t.waiting == 0 && k.preference != nil {
 			t.byNode = nil
 		}
 	}
@@ -247,96 +269,3 @@ func (s *Scheduler) withdraw(k *ask) {
 	}
 	k.state, k.seat = dormant, nil
 }
-
-func (t *seat) countPending(k *ask, by int) {
-	was := t.waiting > 0
-	t.waiting += by
-	t.pending.add(&k.size, by)
-	if k.master {
-		t.leaf().admitted.add(&k.size, by)
-	}
-	if user := t.parent; user.isUser && was != (t.waiting > 0) {
-		step, wasAsking := cmp.Compare(by, 0), user.asking > 0
-		if user.asking += step; wasAsking != (user.asking > 0) {
-			user.parent.asking += step
-			user.parent.limitUsers()
-		}
-	}
-}
-
-// offer puts an ask where the search will find it, and retract takes it out.
-func (t *seat) offer(k *ask) {
-	i := t.bucket(k.class)
-	if i < 0 {
-		// An empty bucket is used again, to keep its memory.
-		if i = slices.IndexFunc(t.ready, func(b bucket) bool { return b.asks.top() == nil }); i < 0 {
-			i, t.ready = len(t.ready), append(t.ready, bucket{asks: askHeap{role: ofClass}})
-		}
-		t.ready[i].class = k.class
-	}
-	t.ready[i].asks.push(k)
-	if t.wants&k.classBit() == 0 {
-		t.wants |= k.classBit()
-		t.refresh()
-	}
-}
-
-func (t *seat) retract(k *ask) {
-	asks := &t.ready[t.bucket(k.class)].asks
-	if asks.remove(k); asks.top() == nil {
-		t.wants &^= k.classBit()
-		t.refresh()
-	}
-}
-
-func (t *seat) bucket(class int) int {
-	for i := range t.ready {
-		if t.ready[i].class == class {
-			return i
-		}
-	}
-	return -1
-}
-
-// first returns the seat's first unparked ask among the classes.
-func (t *seat) first(classes classSet) *ask {
-	var best *ask
-	for i := range t.ready {
-		if k := t.ready[i].asks.top(); k != nil && classes&k.classBit() != 0 && (best == nil || k.before(best)) {
-			best = k
-		}
-	}
-	return best
-}
-
-func (k *ask) park(why wait) {
-	k.seat.retract(k)
-	if k.wait = why; why != forLocality {
-		p := k.seat.partition
-		k.parkedAt, p.parked = int32(len(p.parked)), append(p.parked, k)
-	}
-}
-
-func (k *ask) unpark() {
-	if k.wait == notParked {
-		return
-	}
-	if p := k.seat.partition; k.wait != forLocality {
-		end := len(p.parked) - 1
-		last := p.parked[end]
-		p.parked[k.parkedAt], last.parkedAt = last, k.parkedAt
-		p.parked[end], p.parked = nil, p.parked[:end]
-	}
-	k.wait = notParked
-	k.seat.offer(k)
-}
-
-func (p *partition) unparkIf(helped func(*ask) bool) {
-	for i := len(p.parked) - 1; i >= 0; i-- {
-		if k := p.parked[i]; helped(k) {
-			k.unpark()
-		}
-	}
-}
-
-func (p *partition) unparkAll() { p.unparkIf(func(*ask) bool { return true }) }

@@ -66,17 +66,14 @@ func (m *sums) count(c *Allocation) {
 func (au *audit) nodes(s *Scheduler, p *partition) {
 	var known, total, free vec
 	var fits classSet
-	warnings := 0
 	for i, n := range p.nodes.nodes {
 		var m sums
 		for _, c := range n.allocations {
-			au.expect(c.node == n && c.fate != released && s.apps[c.App] == c.app && slices.Contains(c.app.seats, c.seat),
+			au.expect(c.node == n && c.fate != released && s.apps[c.App] == c.app && slices.Contains(c.app.seats, c.seat) && c.seat.held[c.slot] == c,
 				"node %s holds an orphaned container of %s", n.name, c.App)
 			m.count(c)
 			au.post(c.seat, func(m *sums) { m.count(c) })
-			if c.fate == warned {
-				warnings++
-			}
+			au.expect(c.fate != warned || c.listedIn == p, "a warning to %s has no deadline", c.App)
 		}
 		for _, r := range n.reservations {
 			k := r.ask
@@ -98,7 +95,7 @@ func (au *audit) nodes(s *Scheduler, p *partition) {
 			n.rack.nodes.tree[len(n.rack.nodes.tree)/2+n.slot[inRack]] == want, "the index of node %s is stale", n.name)
 		fits |= want
 	}
-	au.expect(known == p.known && total == p.total && free == p.free && fits == p.nodes.fits() && warnings == len(p.warned),
+	au.expect(known == p.known && total == p.total && free == p.free && fits == p.nodes.fits(),
 		"the totals of partition %q do not match its nodes", p.label)
 }
 
@@ -106,10 +103,9 @@ func (au *audit) nodes(s *Scheduler, p *partition) {
 func (au *audit) account(a *account) (asks int) {
 	name := a.queue.path
 	if t := a.seat; t != nil {
-		name, asks = t.app.ID, len(t.asks.asks)
-		au.seat(t)
+		name, asks = t.app.ID, au.seat(t)
 	} else if a.leafBooks != nil {
-		asks = len(a.unadmitted.asks)
+		asks = len(a.unadmitted)
 	}
 	au.expect(sums{a.used, a.masters, a.doomed, a.reserved, a.tasks} == or(au.books[a], sums{}), "the sums of %s do not match its containers", name)
 	var top rung
@@ -127,11 +123,12 @@ func (au *audit) account(a *account) (asks int) {
 	return asks
 }
 
-func (au *audit) seat(t *seat) {
+func (au *audit) seat(t *seat) (asks int) {
 	var pending vec
 	var wants classSet
 	waiting := 0
-	for _, k := range t.asks.asks {
+	for k := range t.asks() {
+		asks++
 		au.expect(k.seat == t && k.count > 0 && t.app.asks[k.id] == k && len(k.reservations) <= k.count, "%s has an orphaned ask", t.app.ID)
 		pending.add(&k.size, k.count)
 		if waiting += k.count; k.wait == notParked {
@@ -139,6 +136,7 @@ func (au *audit) seat(t *seat) {
 		}
 	}
 	au.expect(pending == t.pending && waiting == t.waiting && wants == t.wants, "the demand of %s does not match its asks", t.app.ID)
+	return asks
 }
 
 func (au *audit) apps(s *Scheduler, queued int) {

@@ -48,7 +48,7 @@ func (s *Scheduler) checkAsk(k *ask, patient bool) error {
 		if limit, sum := noLimit(), t.pending.plus(&k.size, k.count); !limit.covers(&sum) {
 			return errors.New("the application's asks add up to more than any cluster holds")
 		}
-		if t.partition.label == k.label && !k.master {
+		if t.partition.label == k.label && !k.master && t.holding > t.tasks {
 			master = t.masters
 		}
 	}
@@ -69,7 +69,7 @@ func (s *Scheduler) checkFits(q *queue, label string, size *vec, count int, mast
 		return fmt.Errorf("no node has the label %.100q", label)
 	}
 	p := s.partitions[i]
-	alone, beside := p.emptySlots(size, count, master)
+	alone, beside := emptySlots(p.models, size, count, master)
 	switch {
 	case alone == 0:
 		return fmt.Errorf("no node%s could hold a container of %v; the nearest has %v",
@@ -96,7 +96,7 @@ func (s *Scheduler) checkQueueHolds(q *queue, label string, need vec, what strin
 	if i, ok := s.findPartition(label); ok && len(s.partitions[i].models) > 0 {
 		total = s.partitions[i].known
 	}
-	for ; q != nil; q = q.parent {
+	for ; q != nil && q.limited; q = q.parent {
 		if limit := q.ceiling(label, &total); !limit.covers(&need) {
 			return fmt.Errorf("%s %v, and queue %s may never hold more than %s (%s)",
 				what, s.resource(need), q.path, s.lacking(&limit, &limit, &need), q.maxSetting())
@@ -105,12 +105,12 @@ func (s *Scheduler) checkQueueHolds(q *queue, label string, need vec, what strin
 	return nil
 }
 
-// emptySlots counts the containers of a size that the empty partition holds,
+// emptySlots counts the containers of a size that empty nodes hold,
 // alone and with a master in the best place. It stops once there are enough.
-func (p *partition) emptySlots(size *vec, enough int, master *vec) (alone, beside int) {
+func emptySlots(models []model, size *vec, enough int, master *vec) (alone, beside int) {
 	displaced := -1
-	for i := range p.models {
-		m := &p.models[i]
+	for i := range models {
+		m := &models[i]
 		each := m.capacity.holds(size)
 		alone += each * m.count
 		if m.capacity.covers(master) {

@@ -8,9 +8,14 @@ import (
 	"github.com/bobbin-run/bobbin/internal/resource"
 )
 
-// keepFor is how long an application is left alone after room above its share
-// came to it because nobody else could use it.
-const keepFor = 10 * time.Second
+const (
+	// keepFor is how long an application is left alone after room above its
+	// share came to it because nobody else could use it. It doubles each time,
+	// up to keepDoublings times, until a new application or reservation appears.
+	keepFor       = 10 * time.Second
+	keepDoublings = 6
+	fewRivals     = 8
+)
 
 // Share returns the most that an application should hold now, its master
 // included. It is below what the application holds only while others, short of
@@ -62,7 +67,12 @@ func (s *Scheduler) setTarget(t *seat, giving bool, target vec) {
 func (s *Scheduler) noteGrant(t *seat, k *ask) {
 	p := t.partition
 	if p.contended && !k.master && t.owed(&k.size, &t.used) < -sliver {
-		t.keepUntil, t.keepEra = s.now+keepFor, p.era
+		if t.keepEra != p.era {
+			t.keepEra, t.kept = p.era, 0
+		} else if s.now >= t.keepUntil {
+			t.kept = min(t.kept+1, keepDoublings)
+		}
+		t.keepUntil = s.now + keepFor<<t.kept
 		s.setTarget(t, false, vec{})
 	}
 }
@@ -74,12 +84,19 @@ type shortfall struct {
 	// first is one container each for those whose share is less than that, and
 	// who have none. It never costs another application its last one.
 	first amount
+	seats []*seat // whose shortfall it is
 }
+
+func (short *shortfall) met() bool { return short.firm == amount{} && short.first == amount{} }
+
+// shortfalls holds each shortfall at the account within which it must be made
+// up: the queue whose maximum is in the way, or else root.
+type shortfalls map[*account]*shortfall
 
 // giver is an application above its share, part way through giving.
 type giver struct {
 	seat    *seat
-	next    *Allocation
+	left    []*Allocation // not yet considered
 	holding vec
 	tasks   int
 	excess  float64
@@ -88,17 +105,17 @@ type giver struct {
 // reclaim sets a target for just enough of the applications above their shares
 // to make up what the others are short of.
 func (s *Scheduler) reclaim(p *partition) {
-	var short shortfall
+	short := shortfalls{}
 	for _, t := range p.seats {
 		short.add(t)
 	}
-	p.contended = short != shortfall{}
+	p.contended = len(short) > 0
 	var givers []giver
 	for _, t := range p.seats {
 		if p.contended && t.tasks > 0 && !t.app.removed {
-			if excess := -t.owed(&t.newest.size, &t.used); excess > sliver {
+			if excess := -t.owed(&t.newest().size, &t.used); excess > sliver {
 				if s.now >= t.keepUntil || t.keepEra != p.era {
-					givers = append(givers, giver{t, t.newest, t.used, t.tasks, excess})
+					givers = append(givers, giver{t, t.held, t.used, t.tasks, excess})
 					continue
 				}
 				s.reviewAt(t.keepUntil)
@@ -112,7 +129,11 @@ func (s *Scheduler) reclaim(p *partition) {
 	// First whole containers above a share, then those that straddle it.
 	for _, least := range []float64{1 - sliver, sliver} {
 		for i := range givers {
-			givers[i].give(&short, least)
+			for a := givers[i].seat.parent; a != nil; a = a.parent {
+				if lack := short[a]; lack != nil {
+					givers[i].give(lack, least)
+				}
+			}
 		}
 	}
 	for _, g := range givers {
@@ -120,21 +141,28 @@ func (s *Scheduler) reclaim(p *partition) {
 	}
 }
 
-func (short *shortfall) add(t *seat) {
-	k := t.asks.top()
+func (all shortfalls) add(t *seat) {
+	k := t.head()
 	if k == nil || k.wait == forLocality || k.wait == forMasters {
 		return
 	}
 	owed := t.owed(&k.size, &t.used)
-	count, pool := min(int(min(owed+sliver, MaxCount)), t.waiting), &short.firm
-	if count < k.batch() {
-		if k.gang || t.tasks > 0 || owed <= sliver {
-			return
-		}
-		count, pool = 1, &short.first
-	}
-	if limiter := k.limiter(); limiter != nil && limiter.isUser || !k.placeable() {
+	count := min(int(min(owed+sliver, MaxCount)), t.waiting)
+	firm := count >= k.batch()
+	if !firm && (k.gang || t.tasks > 0 || owed <= sliver) {
 		return
+	}
+	scope := cmp.Or(k.limiter(), t.partition.root)
+	if scope.isUser || !k.placeable() {
+		return
+	}
+	if all[scope] == nil {
+		all[scope] = &shortfall{}
+	}
+	short := all[scope]
+	pool := &short.firm
+	if !firm {
+		count, pool = 1, &short.first
 	}
 	need := k.size.amount().times(float64(count))
 	var lacking amount
@@ -147,17 +175,25 @@ func (short *shortfall) add(t *seat) {
 		lacking = need
 	}
 	pool.add(&lacking, 1)
+	short.seats = append(short.seats, t)
 }
 
 // give hands over containers, newest first, while at least the given part of
 // one is above the share.
 func (g *giver) give(short *shortfall, least float64) {
-	for ; g.next != nil && *short != (shortfall{}); g.next = g.next.older {
-		c := g.next
-		if c.Master || !c.node.usable() {
+	for ; len(g.left) > 0 && !short.met(); g.left = g.left[:len(g.left)-1] {
+		c := g.left[len(g.left)-1]
+		if c == nil || c.Master || !c.node.usable() {
 			continue
 		}
-		if -g.seat.owed(&c.size, &g.holding) < least {
+		above := -g.seat.owed(&c.size, &g.holding)
+		if above < least {
+			return
+		}
+		// Among many rivals, one is sure to win a container wholly above the share.
+		rivals := short.seats[:min(len(short.seats), fewRivals)]
+		sure := len(rivals) == fewRivals && above >= 1-sliver
+		if !sure && !slices.ContainsFunc(rivals, func(rival *seat) bool { return g.wouldLose(c, rival) }) {
 			return
 		}
 		if draw(&short.firm, &c.size) || g.tasks > 1 && draw(&short.first, &c.size) {
@@ -165,6 +201,28 @@ func (g *giver) give(short *shortfall, least float64) {
 			g.tasks--
 		}
 	}
+}
+
+// wouldLose reports whether the giver, without c, would come after rival in the
+// serving order. If not, c would only come back.
+func (g *giver) wouldLose(c *Allocation, rival *seat) bool {
+	given := g.seat.used.plus(&g.holding, -1).plus(&c.size, 1)
+	for own := &g.seat.account; own.parent != nil; own = own.parent {
+		if room := own.headroom().plus(&given, 1); own.isUser && own.tasks > 1 && !room.covers(&c.size) {
+			return true
+		}
+		for other := &rival.account; other != nil; other = other.parent {
+			if other.parent != own.parent {
+				continue
+			}
+			if own.parent.order == byArrival {
+				return compareApps(rival.app, g.seat.app) < 0
+			}
+			rest := own.used.plus(&given, -1)
+			return other.load(&other.used) < own.load(&rest)
+		}
+	}
+	return false
 }
 
 // draw takes size off pool, and reports whether that was of any use.

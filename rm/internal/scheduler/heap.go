@@ -1,66 +1,63 @@
 package scheduler
 
-// askHeap is a binary heap of asks. An ask can be in two at once, so each heap
-// is told which of the ask's positions is its own.
-type askHeap struct {
-	asks []*ask
-	role heapRole
+// askHeap is a binary heap of asks, highest priority first and then oldest. An
+// ask is in one heap at a time.
+type askHeap []entry
+
+// An entry carries its own key, so that ordering touches no ask.
+type entry struct {
+	priority int
+	seq      uint64
+	ask      *ask
 }
 
-type heapRole uint8
+func (e *entry) before(o *entry) bool {
+	return e.priority > o.priority || e.priority == o.priority && e.seq < o.seq
+}
 
-const (
-	ofSeat    heapRole = iota // a seat's asks, by their priority
-	ofClass                   // a seat's unparked asks of one class, likewise
-	ofMasters                 // a leaf's masters awaiting admission, by application
-	heapRoles
-)
+func (k *ask) entry() entry { return entry{k.priority, k.seq, k} }
 
-func (h *askHeap) top() *ask {
-	if len(h.asks) == 0 {
+func (h askHeap) top() *ask {
+	if len(h) == 0 {
 		return nil
 	}
-	return h.asks[0]
+	return h[0].ask
 }
 
-func (h *askHeap) push(k *ask) {
-	h.asks = append(h.asks, k)
-	h.settle(k, len(h.asks)-1)
+// leads reports whether h's top comes before that of o, which may be empty.
+func (h askHeap) leads(o askHeap) bool { return len(h) > 0 && (len(o) == 0 || h[0].before(&o[0])) }
+
+func (h *askHeap) push(e entry) {
+	*h = append(*h, e)
+	h.settle(e, len(*h)-1)
 }
 
 func (h *askHeap) remove(k *ask) {
-	end := len(h.asks) - 1
-	last := h.asks[end]
-	h.asks[end], h.asks = nil, h.asks[:end]
-	if last != k {
-		h.settle(last, int(k.position[h.role]))
+	end := len(*h) - 1
+	last := (*h)[end]
+	(*h)[end], *h = entry{}, (*h)[:end]
+	if last.ask != k {
+		h.settle(last, int(k.position))
 	}
 }
 
-// settle puts k in its place, starting from the hole at i.
-func (h *askHeap) settle(k *ask, i int) {
-	for i > 0 && h.before(k, h.asks[(i-1)/2]) {
-		h.put(h.asks[(i-1)/2], i)
+// settle puts e in its place, starting from the hole at i.
+func (h askHeap) settle(e entry, i int) {
+	for i > 0 && e.before(&h[(i-1)/2]) {
+		h.put(h[(i-1)/2], i)
 		i = (i - 1) / 2
 	}
-	for child := 2*i + 1; child < len(h.asks); child = 2*i + 1 {
-		if child+1 < len(h.asks) && h.before(h.asks[child+1], h.asks[child]) {
+	for child := 2*i + 1; child < len(h); child = 2*i + 1 {
+		if child+1 < len(h) && h[child+1].before(&h[child]) {
 			child++
 		}
-		if !h.before(h.asks[child], k) {
+		if !h[child].before(&e) {
 			break
 		}
-		h.put(h.asks[child], i)
+		h.put(h[child], i)
 		i = child
 	}
-	h.put(k, i)
+	h.put(e, i)
 }
 
-func (h *askHeap) put(k *ask, i int) { h.asks[i], k.position[h.role] = k, int32(i) }
-
-func (h *askHeap) before(a, b *ask) bool {
-	if h.role == ofMasters && a.app != b.app {
-		return compareApps(a.app, b.app) < 0
-	}
-	return a.before(b)
-}
+func (h askHeap) put(e entry, i int) { h[i], e.ask.position = e, int32(i) }

@@ -19,21 +19,20 @@ type Node struct {
 }
 
 type node struct {
+	partition         *partition
+	rack              *rack
+	fits              classSet // the classes that fit in open
+	slot              [2]int   // by scope
+	allocations       []*Allocation
+	reservations      []*reservation // one ordinary one, or any number that preempt
+	name, unavailable string
 	// open is what any ask may take: free, less what is reserved.
 	open, free vec
-	fits       classSet // the classes that fit in open
-	slot       [2]int   // by scope
-	partition  *partition
-	rack       *rack
-
-	name, rackName, unavailable string
-
-	allocations  []*Allocation
-	reservations []*reservation // one ordinary one, or any number that preempt
 
 	capacity vec
 	masters  vec // held by masters
 	doomed   vec // held by containers that are warned or killed
+	rackName string
 }
 
 func (n *node) usable() bool { return n.unavailable == "" }
@@ -92,7 +91,7 @@ func (s *Scheduler) RemoveNode(name string) {
 		return
 	}
 	for len(n.allocations) > 0 {
-		s.Release(n.allocations[0])
+		s.Release(n.allocations[len(n.allocations)-1])
 	}
 	s.unlink(n)
 	delete(s.nodes, name)

@@ -29,10 +29,10 @@ type partition struct {
 	parked  []*ask
 
 	reservations []*reservation
-	warned       []*Allocation
-	nextRound    instant // of preemption
-	stuckSince   instant // when masters began to block each other, or never
-	reserveFrom  int     // where the search for a node to reserve resumes
+	warned       []*Allocation // may hold some that no longer are
+	nextRound    instant       // of preemption
+	stuckSince   instant       // when masters began to block each other, or never
+	reserveFrom  int           // where the search for a node to reserve resumes
 
 	seats     []*seat // as of the last review
 	contended bool    // the last review found an application short of its share
@@ -55,8 +55,9 @@ type rack struct {
 // has bits, a class also takes in sizes near its own: its bit then says "may
 // fit", and an ask that does not is parked.
 type class struct {
-	size vec // the least of its asks, in every dimension
-	asks int
+	size    vec // the least of its asks, in every dimension
+	asks    int
+	granted instant // when one of them last was
 	// placeable caches, for one review, whether any node could hold the size.
 	placeable, checked bool
 }
@@ -103,16 +104,17 @@ func (p *partition) rescale() {
 			p.unit[d] = 1 / float64(n)
 		}
 	}
-	var walk func(*account)
-	walk = func(a *account) {
-		for _, child := range a.children.accounts {
-			walk(child)
-			child.setCeiling()
-			a.children.set(child.slot, child.rung())
-		}
-	}
-	walk(p.root)
+	p.root.rerank((*account).setCeiling)
 	p.unparkAll()
+}
+
+// rerank ranks everything below a afresh, after applying update to it.
+func (a *account) rerank(update func(*account)) {
+	for _, child := range a.children.accounts {
+		child.rerank(update)
+		update(child)
+		a.children.set(child.slot, child.rung())
+	}
 }
 
 // dominant is the largest fraction of any resource that a amounts to.
@@ -162,6 +164,9 @@ func (p *partition) classify(size *vec) int {
 				fits |= 1 << i
 			}
 			n.setFits(fits)
+		}
+		if c.asks > 0 { // the class may now fit under a maximum
+			p.root.rerank(func(*account) {})
 		}
 	}
 	return i

@@ -66,7 +66,7 @@ func (s *Scheduler) try(k *ask) wait {
 // serve grants k the spots. That uses up one of its reservations: r if given.
 func (s *Scheduler) serve(k *ask, spots []spot, r *reservation) {
 	t, count := k.seat, k.batch()
-	if head := t.asks.top(); head != k && head.size != k.size {
+	if head := t.head(); head != k && head.size != k.size {
 		head.overtaken = true
 	}
 	for _, at := range spots {
@@ -81,6 +81,7 @@ func (s *Scheduler) serve(k *ask, spots []spot, r *reservation) {
 		s.unreserve(r)
 	}
 	k.overtaken, k.lapsed = false, nil
+	t.partition.classes[k.class].granted = s.now
 	s.noteGrant(t, k)
 	s.reduce(k, count)
 }
@@ -167,12 +168,7 @@ func (s *Scheduler) wake(n *node) {
 			return false
 		}
 		need := k.need()
-		return !k.gang || p.mayHaveFree(&need)
+		return !k.gang || p.free.covers(&need)
 	})
 	s.wakeLocal(n)
-}
-
-// mayHaveFree reports whether the free room of all nodes together covers need.
-func (p *partition) mayHaveFree(need *vec) bool {
-	return p.free.covers(need)
 }

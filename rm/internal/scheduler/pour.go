@@ -63,7 +63,7 @@ func (s *Scheduler) divideByWeight(a *account) amount {
 		}
 	} else {
 		stage(func(child *account, j *jar) {
-			if child.seat == nil && child.queue.hasMin {
+			if child.hasMin {
 				j.limit = child.partToMeetMin()
 				j.from, j.rate = 0, j.limit
 			}

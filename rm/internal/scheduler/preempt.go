@@ -121,7 +121,13 @@ func (a *account) keepsShare(rest vec, size *vec) bool {
 }
 
 func (s *Scheduler) killOverdue(p *partition) {
-	for _, c := range slices.Clone(p.warned) {
+	p.warned = slices.DeleteFunc(p.warned, func(c *Allocation) bool {
+		if c.fate != warned && c.listedIn == p {
+			c.listedIn = nil
+		}
+		return c.listedIn != p
+	})
+	for _, c := range p.warned {
 		if c.fate != warned {
 			continue
 		}
@@ -182,15 +188,9 @@ func (s *Scheduler) spareSurplus(n *node) {
 }
 
 func (s *Scheduler) setFate(c *Allocation, to fate) {
-	p := c.node.partition
-	if c.fate == warned {
-		p.warned = without(p.warned, c)
-	}
-	c.countDoomed(-1)
-	c.fate = to
-	c.countDoomed(+1)
-	if to == warned {
-		p.warned = append(p.warned, c)
+	c.pretend(to)
+	if p := c.node.partition; to == warned && c.listedIn != p {
+		c.listedIn, p.warned = p, append(p.warned, c)
 	}
 	s.noticed = append(s.noticed, c)
 }
@@ -221,78 +221,4 @@ func (s *Scheduler) announce(c *Allocation, d *Decisions) {
 		d.Killed = append(d.Killed, c)
 	}
 	c.told = c.fate
-}
-
-// breakDeadlock deals with masters that did not declare their tasks' size, and
-// now block each other: no task runs, and each waits for room that the others
-// hold. The newest is preempted, even with preemption off, and what it asked
-// for counts as declared when it comes back.
-func (s *Scheduler) breakDeadlock(p *partition) {
-	victim := p.deadlockVictim()
-	if victim == nil {
-		if p.stuckSince != never {
-			p.stuckSince = never
-			for _, c := range slices.Clone(p.warned) {
-				s.spareSurplus(c.node)
-			}
-		}
-		return
-	}
-	p.stuckSince = min(p.stuckSince, s.now)
-	if at := p.stuckSince + s.starvation; at > s.now {
-		s.reviewAt(at)
-	} else if p.root.doomed == (vec{}) {
-		k := victim.seat.asks.top()
-		k.app.task, k.app.Gang, k.app.Label = k.size, k.batch(), k.label
-		s.warn(victim)
-	}
-}
-
-func (p *partition) deadlockVictim() *Allocation {
-	if p.root.tasks > 0 {
-		return nil
-	}
-	var newest *Allocation
-	masters := 0
-	for _, t := range p.seats {
-		if t.newest == nil {
-			continue
-		}
-		if k := t.asks.top(); k == nil || !k.crowdedOut() {
-			return nil
-		}
-		if masters++; newest == nil || t.newest.seq > newest.seq {
-			newest = t.newest
-		}
-	}
-	if masters < 2 {
-		return nil
-	}
-	return newest
-}
-
-// crowdedOut reports whether the masters of other applications are all that
-// keeps k from ever fitting.
-func (k *ask) crowdedOut() bool {
-	t, need, blocked := k.seat, k.need(), !k.placeable()
-	for a := t.leaf(); a != nil; a = a.parent {
-		if alone := a.max.plus(&t.masters, -1); !alone.covers(&need) {
-			return false
-		}
-		room := a.max.plus(&a.masters, -1)
-		blocked = blocked || !room.covers(&need)
-	}
-	if !blocked {
-		return false
-	}
-	slots := 0
-	for _, n := range t.partition.nodes.nodes {
-		if room := n.capacity; k.app.mayUse(n) {
-			if t.newest != nil && t.newest.node == n {
-				room.add(&t.masters, -1)
-			}
-			slots += room.holds(&k.size)
-		}
-	}
-	return slots >= k.batch()
 }

@@ -32,6 +32,8 @@ type settings struct {
 }
 
 type queue struct {
+	// limited is set if it or an ancestor has a maximum.
+	limited  bool
 	path     string
 	parent   *queue
 	children []*queue
@@ -114,7 +116,7 @@ func (s *Scheduler) Reconfigure(config queues.Config) error {
 	for i, a := range apps {
 		s.attach(a, tree[a.queue.path], running[i])
 	}
-	s.changed, s.recheck, s.notBefore = true, true, s.now
+	s.changed, s.recheck, s.notBefore = true, len(s.held) > 0, s.now
 	return nil
 }
 
@@ -149,6 +151,7 @@ func (s *Scheduler) build(tree map[string]*queue, parent *queue, config queues.Q
 		q.order = byDominant
 	}
 	q.config, tree[q.path] = config, q
+	q.limited = q.mayBind() || parent != nil && parent.limited
 
 	rest, unstated := 100.0, 0
 	for _, child := range children {
@@ -281,8 +284,7 @@ func (q *queue) contains(other *queue) bool {
 }
 
 func (q *queue) mayUse(label string) bool {
-	open := q.config.Labels
-	return label == "" || open == nil || slices.Contains(open, label) || slices.Contains(open, "*")
+	return label == "" || q.config.Labels == nil || slices.Contains(q.config.Labels, label) || slices.Contains(q.config.Labels, "*")
 }
 
 // guaranteed is the part of the cluster that a Capacity queue can count on.

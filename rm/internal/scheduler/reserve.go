@@ -28,6 +28,8 @@ type reservation struct {
 	slot    int  // in partition.reservations
 	due     bool // in Scheduler.due
 	over    bool
+	// progressed is set when a container on one of its nodes has just ended.
+	progressed bool
 	// forHeadroom is set if its victims also make way under a maximum.
 	forHeadroom bool
 }
@@ -57,7 +59,7 @@ func (s *Scheduler) reserve(p *partition) {
 	}
 	var waiting []*ask
 	for _, t := range p.seats {
-		k := t.asks.top()
+		k := t.head()
 		if budget <= 0 || k == nil || !k.mayReserve() {
 			continue
 		}
@@ -77,6 +79,8 @@ func (s *Scheduler) reserve(p *partition) {
 			kind := gathering
 			if !k.placeable() {
 				kind = barring
+			} else if !k.undercut() {
+				return true
 			}
 			spots := p.chooseSpots(k, kind)
 			if spots != nil {
@@ -110,6 +114,15 @@ func (k *ask) mayReserve() bool {
 		}
 	}
 	return true
+}
+
+// undercut reports whether smaller asks have been competing with k. Among equals,
+// the serving order is enough, and a reservation would only jump it.
+func (k *ask) undercut() bool {
+	need := k.need()
+	return slices.ContainsFunc(k.seat.partition.classes, func(c class) bool {
+		return (c.asks > 0 || c.granted >= k.since) && !c.size.covers(&need)
+	})
 }
 
 // within reports whether holding v would keep the account within its share.
@@ -228,14 +241,6 @@ func (r *reservation) book(by int) {
 	k.seat.refresh()
 }
 
-// progress notes that a container ended on one of r's nodes.
-func (s *Scheduler) progress(r *reservation) {
-	if r.kind == gathering {
-		r.expires = s.now + r.ask.patience()
-	}
-	s.retry(r)
-}
-
 func (s *Scheduler) retry(r *reservation) {
 	if !r.due {
 		r.due = true
@@ -249,6 +254,9 @@ func (s *Scheduler) redeem(r *reservation) {
 		return
 	}
 	k := r.ask
+	if r.progressed && r.kind == gathering {
+		r.progressed, r.expires = false, s.now+k.patience()
+	}
 	if r.kind == barring {
 		if !slices.ContainsFunc(r.spots, func(at spot) bool { return at.node.besideMasters().holds(&k.size) < at.count }) {
 			s.unreserve(r)

@@ -154,7 +154,7 @@ func (s *Scheduler) lookUp(name string) (*queue, error) {
 func (s *Scheduler) lookUpLeaf(name string) (*queue, error) {
 	q, err := s.lookUp(name)
 	if err == nil && !q.leaf {
-		return nil, fmt.Errorf("queue %s is a parent, and applications run only in leaves (%s)", q.path, q.someLeaves())
+		return nil, notFound(fmt.Sprintf("queue %s is a parent, and applications run only in leaves (%s)", q.path, q.someLeaves()))
 	}
 	return q, err
 }

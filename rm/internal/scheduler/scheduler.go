@@ -23,7 +23,8 @@ import (
 	"github.com/bobbin-run/bobbin/rm/queues"
 )
 
-// ErrNotFound matches the error for an unknown application, queue or node.
+// ErrNotFound matches the error for an unknown application, queue or node, and
+// for a parent queue where a leaf is needed.
 var ErrNotFound = errors.New("not found")
 
 // An instant is the time since the first call of Schedule.

@@ -7,10 +7,11 @@ const epsilon = 1e-9
 
 // scratch is memory that is used again from one call to the next.
 type scratch struct {
-	racks []*rack
-	jars  []jar
-	marks []mark
-	seats []*seat
+	shapes [256]*shape
+	racks  []*rack
+	jars   []jar
+	marks  []mark
+	seats  []*seat
 }
 
 // setQuotas divides the partition among the queues that are in use, whatever
@@ -55,8 +56,8 @@ func (p *partition) measure(a *account) {
 	if t := a.seat; t != nil {
 		p.seats = append(p.seats, t)
 		base, all := t.masters, t.used.plus(&t.pending, 1)
-		if k := t.asks.top(); k != nil && k.master {
-			base.add(&k.size, 1)
+		if base == (vec{}) && t.waiting > 0 && t.head().master {
+			base = t.head().size
 		}
 		all.add(&base, -1)
 		a.base, a.extra = base.amount(), all.amount()

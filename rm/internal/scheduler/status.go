@@ -54,11 +54,11 @@ func (s *Scheduler) Queues() QueueStatus {
 		for _, k := range a.asks {
 			asked.add(&k.size, k.count)
 		}
-		demand := asked.amount()
+		demand, holding := asked.amount(), a.holding()
 		for q := a.queue; q != nil; q = q.parent {
 			t := tallies[q]
 			t.demand.add(&demand, 1)
-			if t.containers += a.holding; a.holding > 0 {
+			if t.containers += holding; holding > 0 {
 				t.running++
 			} else {
 				t.waiting++

@@ -17,12 +17,21 @@ type hunt struct {
 	prey map[*account]bool
 	// nodes holds those where room is coming free already, then those of the
 	// prey's containers, in the order in which these would be taken.
-	nodes []*node
-	taken vec
+	nodes  []*node
+	listed map[*node]bool
+	// searched is how many of the nodes have been found to be of no use.
+	searched map[trail]int
+	taken    vec
+}
+
+// A trail stands for the asks to which the same victims are of the same use.
+type trail struct {
+	size   vec
+	parent *account // of the starved leaf
 }
 
 func newHunt(s *Scheduler, p *partition) *hunt {
-	h := &hunt{s: s, p: p, prey: map[*account]bool{}}
+	h := &hunt{s: s, p: p, prey: map[*account]bool{}, listed: map[*node]bool{}, searched: map[trail]int{}}
 	var containers []*Allocation
 	for _, t := range p.seats {
 		leaf := t.leaf()
@@ -30,16 +39,14 @@ func newHunt(s *Scheduler, p *partition) *hunt {
 			h.prey[leaf] = leaf.exposed()
 		}
 		if h.prey[leaf] || t.doomed != (vec{}) {
-			for c := t.newest; c != nil; c = c.older {
-				containers = append(containers, c)
-			}
+			containers = append(containers, t.held...)
 		}
 	}
+	containers = slices.DeleteFunc(containers, func(c *Allocation) bool { return c == nil })
 	slices.SortFunc(containers, victimOrder)
-	seen := map[*node]bool{}
 	for _, c := range containers {
-		if !seen[c.node] {
-			seen[c.node], h.nodes = true, append(h.nodes, c.node)
+		if !h.listed[c.node] {
+			h.listed[c.node], h.nodes = true, append(h.nodes, c.node)
 		}
 	}
 	return h
@@ -87,7 +94,7 @@ func (h *hunt) feed(leaf *account) {
 // feedSeat makes room for the seat's first ask that lacks it.
 func (h *hunt) feedSeat(t *seat) bool {
 	var k *ask
-	for _, other := range t.asks.asks {
+	for other := range t.asks() {
 		covered := len(other.reservations)*other.batch() >= other.count && other.reservations[0].kind == preempting
 		if !covered && (k == nil || other.before(k)) {
 			k = other
@@ -150,37 +157,34 @@ func (h *hunt) plan(k *ask) *plan {
 		}
 	}
 	pl, guard := &plan{ask: k}, newMasterGuard(k)
-	for _, n := range h.nodes {
-		if !guard.allows(n) || !n.capacity.covers(&k.size) {
-			continue
-		}
+	// use plans for as many as it can on n, and reports whether that completes the plan.
+	use := func(n *node) bool {
 		at := spot{node: n}
-		for pl.placed < k.batch() && h.clear(pl, at) {
+		for pl.placed < k.batch() && guard.allows(n) && n.capacity.covers(&k.size) && h.clear(pl, at) {
 			at.count++
 			pl.placed++
 		}
 		if at.count > 0 {
 			pl.spots = append(pl.spots, at)
 		}
-		if pl.placed == k.batch() {
+		return pl.placed == k.batch()
+	}
+	// A gang first counts on the room that is free already.
+	for n := range h.p.nodes.withRoom(k.classBit()) {
+		if !k.gang || !h.listed[n] && len(n.reservations) == 0 && use(n) {
 			break
 		}
 	}
-	// A gang also counts on room that is free already.
-	for n := range h.p.nodes.withRoom(k.classBit()) {
-		if !k.gang || pl.placed == k.batch() {
-			break
-		}
-		if len(n.reservations) == 0 && guard.allows(n) && !slices.Contains(h.nodes, n) {
-			at := spot{node: n}
-			for pl.placed < k.batch() && h.clear(pl, at) {
-				at.count++
-				pl.placed++
-			}
-			if at.count > 0 {
-				pl.spots = append(pl.spots, at)
-			}
-		}
+	key, i := trail{k.size, leaf.parent}, 0
+	typical := !k.gang && !guard.on && len(k.app.blacklist) == 0
+	if typical {
+		i = h.searched[key]
+	}
+	for i < len(h.nodes) && !use(h.nodes[i]) {
+		i++
+	}
+	if typical {
+		h.searched[key] = i
 	}
 	for _, c := range pl.victims {
 		c.pretend(safe)

@@ -131,8 +131,8 @@ func (e *explainer) cause(k *ask) (cause string, competing bool) {
 	case k.gang:
 		cause = fmt.Sprintf("the nodes%s have room for only %d of them, and a gang starts all at once", labelled(k.label), c.open)
 	default:
-		n := c.nearest
-		cause = fmt.Sprintf("no node%s has that much free; the nearest, %s, has %s free", labelled(k.label), n.name, s.lacking(&n.open, &n.open, &k.size))
+		room := c.nearest.openTo(k)
+		cause = fmt.Sprintf("no node%s has that much free; the nearest, %s, has %s free", labelled(k.label), c.nearest.name, s.lacking(&room, &room, &k.size))
 	}
 	if excluded := c.exclusions(); excluded != "" {
 		cause += " (passed over: " + excluded + ")"
@@ -150,8 +150,8 @@ func (e *explainer) masterLimit(k *ask) string {
 	cause := fmt.Sprintf("the masters in queue %s have %s, and one more would take them past %s (max_master_percent is %v, of the queue's share)",
 		leaf.queue.path, s.lacking(&held, &room, &next.size), s.lacking(&limit, &room, &next.size), leaf.queue.masterPercent())
 	ahead := 0
-	for _, other := range leaf.unadmitted.asks {
-		if leaf.unadmitted.before(other, k) {
+	for _, other := range leaf.unadmitted {
+		if other.before(&leaf.unadmitted[k.position]) {
 			ahead++
 		}
 	}
@@ -206,9 +206,14 @@ func (e *explainer) remedy(k *ask, competing bool) {
 	s, leaf := e.s, k.seat.leaf()
 	if len(k.reservations) > 0 {
 		r := k.reservations[0]
-		where := r.spots[0].node.name
-		if more := len(k.reservations)*len(r.spots) - 1; more > 0 {
-			where += fmt.Sprintf(" and in %s", plural(more, "other place"))
+		where, nodes := r.spots[0].node.name, map[*node]bool{}
+		for _, r := range k.reservations {
+			for _, at := range r.spots {
+				nodes[at.node] = true
+			}
+		}
+		if len(nodes) > 1 {
+			where += " and " + plural(len(nodes)-1, "other node")
 		}
 		switch r.kind {
 		case gathering:
@@ -222,7 +227,7 @@ func (e *explainer) remedy(k *ask, competing bool) {
 		}
 	}
 	switch {
-	case !competing || !leaf.starving():
+	case !competing || !leaf.starving() || leaf.used == leaf.partition.root.used:
 	case !s.preemption:
 		e.say("Preemption is off, so the queue gets its share as other containers end or are given back.")
 	case leaf.starvedSince != never && !leaf.taking:
@@ -253,17 +258,26 @@ func takeCensus(k *ask) census {
 		default:
 			c.usable += n.capacity.holds(&k.size)
 			c.besideMasters += n.besideMasters().holds(&k.size)
-			c.open += n.open.holds(&k.size)
-			if n.free.holds(&k.size) > n.open.holds(&k.size) && n.reservations[0].ask != k {
+			room := n.openTo(k)
+			c.open += room.holds(&k.size)
+			if n.free.holds(&k.size) > room.holds(&k.size) {
 				c.excluded["reserved for another ask"]++
 			}
-			open := n.open.amount()
+			open := room.amount()
 			if f := open.fraction(&want); f > best {
 				c.nearest, best = n, f
 			}
 		}
 	}
 	return c
+}
+
+// openTo is the room on n that k may use, its own reservations included.
+func (n *node) openTo(k *ask) vec {
+	if slices.ContainsFunc(n.reservations, func(r *reservation) bool { return r.ask == k && r.kind != barring }) {
+		return n.free
+	}
+	return n.open
 }
 
 func (c *census) exclusions() string {
