@@ -17,6 +17,7 @@ func newAdminCommand(inv *invocation) *cobra.Command {
 		newAdminDataCommand(inv),
 		newAdminNodeCommand(inv),
 		newAdminAuditCommand(inv),
+		newImportYARNCommand(inv),
 	)
 }
 

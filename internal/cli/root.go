@@ -71,6 +71,7 @@ func newRoot(inv *invocation) *cobra.Command {
 		newNodeManagerCommand,
 		newDoctorCommand,
 		newAdminCommand,
+		newSimulateCommand,
 	)
 	return root
 }

@@ -1,0 +1,125 @@
+package yarnimport
+
+import (
+	"flag"
+	"fmt"
+	"os"
+	"strings"
+	"testing"
+
+	"github.com/google/go-cmp/cmp"
+	"golang.org/x/text/encoding/unicode"
+
+	"github.com/bobbin-run/bobbin/internal/config"
+	"github.com/bobbin-run/bobbin/rm/queues"
+)
+
+var update = flag.Bool("update", false, "rewrite the expected output in testdata")
+
+var samples = []string{"testdata/capacity-scheduler", "testdata/fair-scheduler"}
+
+func read(tb testing.TB, path string) string {
+	data, err := os.ReadFile(path)
+	if err != nil {
+		tb.Fatal(err)
+	}
+	return string(data)
+}
+
+// render returns the YAML with the notes as comments, having checked that it loads.
+func render(t *testing.T, r *Result) string {
+	text, err := r.YAML()
+	if err != nil {
+		t.Fatal(err)
+	}
+	var back struct{ Scheduler queues.Config }
+	if err := config.Decode("output", text, &back); err != nil {
+		t.Fatalf("%v\n%s", err, text)
+	}
+	if err := back.Scheduler.Validate(); err != nil {
+		t.Fatalf("%v\n%s", err, text)
+	}
+	for _, n := range r.Notes {
+		text = fmt.Appendf(text, "# %d: %s=%s: %s\n", n.Line, strings.TrimPrefix(n.Setting, prefix), n.Value, n.Reason)
+	}
+	return string(text)
+}
+
+func TestSamples(t *testing.T) {
+	for _, sample := range samples {
+		text := read(t, sample+".xml")
+		utf16, _ := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(strings.Replace(text, "?>", ` encoding="UTF-16"?>`, 1))
+		for form, data := range map[string]string{
+			"plain":   text,
+			"Windows": "\ufeff" + strings.ReplaceAll(text, "\n", "\r\n"),
+			"UTF-16":  utf16,
+			"Latin-1": strings.Replace(text, "?>", " encoding=\"ISO-8859-1\"?><!-- caf\xe9 -->", 1),
+		} {
+			r, err := Import(sample, []byte(data))
+			if err != nil {
+				t.Fatalf("%s: %v", form, err)
+			}
+			got := render(t, r)
+			if *update {
+				if err := os.WriteFile(sample+".yaml", []byte(got), 0o644); err != nil {
+					t.Fatal(err)
+				}
+			}
+			if diff := cmp.Diff(read(t, sample+".yaml"), got); diff != "" {
+				t.Errorf("%s, %s (-want +got):\n%s", sample, form, diff)
+			}
+		}
+	}
+}
+
+func properties(pairs ...string) string {
+	text := "<configuration>"
+	for _, pair := range pairs {
+		name, value, _ := strings.Cut(pair, "=")
+		text += fmt.Sprintf("<property><name>%s%s</name><value>%s</value></property>", prefix, name, value)
+	}
+	return text + "</configuration>"
+}
+
+func TestCases(t *testing.T) {
+	for text, want := range map[string]string{
+		properties("root.queues=a,b", "root.a.capacity=[memory=3Gi,vcores=1]", "root.b.capacity=[memory=1024]"): "became 75 percent",
+		properties("root.queues=a", "root.a.capacity=100", "root.a.maximum-capacity=50"):                        "not carried over: max_capacity is below",
+		properties("root.queues=a", "queue-mappings=g:x:a", "queue-mappings-override.enable=true"):              "override: true",
+		properties("root.queues=a", "root.a.acl_administer_queue=*"):                                            "any user can kill",
+		properties("root.queues=a b"): "not a queue name",
+		properties("other=1"):         "not a capacity-scheduler.xml",
+
+		"<allocations/>": "queue: '{user}'",
+		"<allocations><queueMaxAppsDefault>7</queueMaxAppsDefault></allocations>":                     "template:\n    max_running_apps: 7",
+		`<allocations><queuePlacementPolicy><rule name="user"/></queuePlacementPolicy></allocations>`: "override: true",
+		`<allocations><queue name="eng" type="parent"/><queuePlacementPolicy><rule name="nestedUserQueue">
+			<rule name="secondaryGroupExistingQueue"/></rule></queuePlacementPolicy></allocations>`: "group: eng\n      queue: eng.{user}",
+
+		"":                             "not an XML document",
+		"<html/>":                      "starts with <html>",
+		"<allocations>\n<queue></a>":   "line 2",
+		strings.Repeat("<queue>", 100): "nest more than 64",
+	} {
+		r, err := Import("file.xml", []byte(text))
+		got := fmt.Sprint(err)
+		if err == nil {
+			got = render(t, r)
+		}
+		if !strings.Contains(got, want) {
+			t.Errorf("%s\ngot %s\nwant %q", text, got, want)
+		}
+	}
+}
+
+// Whatever is imported must load.
+func FuzzImport(f *testing.F) {
+	for _, sample := range samples {
+		f.Add(read(f, sample+".xml"))
+	}
+	f.Fuzz(func(t *testing.T, text string) {
+		if r, err := Import("file.xml", []byte(text)); err == nil {
+			render(t, r)
+		}
+	})
+}
