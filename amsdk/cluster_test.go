@@ -96,7 +96,7 @@ func (c *cluster) RoundTrip(r *http.Request) (*http.Response, error) {
 	c.with(func() {
 		happens := func() bool { return c.random.Float64() < c.faults }
 		loseRequest, repeat, loseAnswer = happens(), happens(), happens()
-		if happens() && happens() {
+		if c.random.Float64() < c.faults*c.faults {
 			c.restart()
 		}
 	})

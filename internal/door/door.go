@@ -15,15 +15,15 @@ const (
 	Env = "BOBBIN_DOOR"
 	// CallerHeader carries the calling container's id to a master. The agent sets it.
 	CallerHeader = "Bobbin-Caller"
-
-	// ManagerHost and MasterHost name the ResourceManager and the application's
-	// master on a gateway connection. A node is its name followed by NodeSuffix.
-	ManagerHost = "rm"
-	MasterHost  = "master"
-	NodeSuffix  = ".node"
-
 	// MaxConnections bounds the connections that one container has knocked for and keeps open.
 	MaxConnections = 256
+)
+
+// The hosts that a gateway connection reaches.
+const (
+	ManagerHost = "rm"
+	MasterHost  = "master" // of the container's own application
+	NodeSuffix  = ".node"  // after a node's name
 )
 
 // The kinds of connection.

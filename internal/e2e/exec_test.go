@@ -1,0 +1,66 @@
+package e2e
+
+import (
+	"fmt"
+	"os/exec"
+	"slices"
+	"strings"
+	"syscall"
+	"testing"
+)
+
+func TestPrimesExample(t *testing.T) {
+	t.Parallel()
+	out := NewShell(t).Must("exec", "-n", "3", "--file", goProgram(t, "primes", "examples/primes"), "--", "./primes", "10000")
+	total := 0
+	for line := range strings.Lines(out) {
+		var index, primes int
+		if _, err := fmt.Sscanf(line, "[%d] %d primes", &index, &primes); err != nil {
+			t.Fatalf("%q: %v", line, err)
+		}
+		total += primes
+	}
+	if total != 1229 {
+		t.Errorf("%d primes below 10000:\n%s", total, out)
+	}
+}
+
+func TestSweepExample(t *testing.T) {
+	t.Parallel()
+	sweep := exec.CommandContext(t.Context(), goProgram(t, "sweep", "examples/sweep"))
+	sweep.Env = NewShell(t).StartCluster(2).Admin.env
+	if out, err := sweep.CombinedOutput(); err != nil || string(out) != "the lowest cost is 0.6922, at 0.367\n" {
+		t.Errorf("%v: %s", err, out)
+	}
+}
+
+func TestExecRunsEachTaskOnceThroughRestarts(t *testing.T) {
+	t.Parallel()
+	const tasks = 6
+	cluster := NewShell(t).StartCluster(1)
+	job := cluster.Admin.Start("exec", "-n", fmt.Sprint(tasks), "sh", "-c", "echo begun; sleep 0.5; echo try $BOBBIN_TRY")
+	job.Await("[0] begun")
+	cluster.Manager.Restart(syscall.SIGKILL)
+	job.Await("[3] begun")
+	cluster.Nodes[0].Restart(syscall.SIGKILL)
+	result := job.Wait()
+
+	var want []string
+	for i := range tasks {
+		want = append(want, fmt.Sprintf("[%d] begun\n", i))
+	}
+	// A grant that was on its way may be lost, and count as a try, but no program runs twice.
+	got := slices.DeleteFunc(slices.Sorted(strings.Lines(result.Stdout)), func(line string) bool { return strings.Contains(line, "try") })
+	if result.Status != 0 || !slices.Equal(got, want) || strings.Count(result.Stdout, "try") != tasks {
+		t.Errorf("status %d:\n%s%s", result.Status, result.Stdout, result.Stderr)
+	}
+}
+
+func TestInterruptedExecLeavesNothing(t *testing.T) {
+	t.Parallel()
+	sh := NewShell(t)
+	job := sh.Start("exec", "sh", "-c", "echo begun; sleep 600")
+	job.Await("begun")
+	job.Stop(syscall.SIGINT).expect(t, 1, `^begun\n$`, "was killed")
+	sh.CheckClean()
+}
