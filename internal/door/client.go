@@ -21,8 +21,9 @@ const (
 
 // A Door is the container's end. Its calls wait for an agent that is restarting.
 type Door struct {
-	conn *net.UnixConn
-	turn chan struct{} // held from a knock to its answer
+	conn   *net.UnixConn
+	turn   chan struct{} // held from a knock to its answer
+	serial byte          // of the last knock, above its kind
 	// idle holds files connections between requests.
 	idle chan *net.UnixConn
 }
@@ -105,8 +106,9 @@ func (d *Door) knock(ctx context.Context, kind byte) (*net.UnixConn, error) {
 	case <-ctx.Done():
 		return nil, context.Cause(ctx)
 	}
+	d.serial += kindMask + 1
 	for ctx.Err() == nil {
-		file, err := d.knockOnce(ctx, kind)
+		file, err := d.knockOnce(ctx, d.serial|kind)
 		switch {
 		case errors.Is(err, os.ErrDeadlineExceeded):
 		case err != nil:
@@ -122,20 +124,20 @@ func (d *Door) knock(ctx context.Context, kind byte) (*net.UnixConn, error) {
 }
 
 // knockOnce returns no file if the agent refuses.
-func (d *Door) knockOnce(ctx context.Context, kind byte) (*os.File, error) {
+func (d *Door) knockOnce(ctx context.Context, knock byte) (*os.File, error) {
 	if err := d.conn.SetDeadline(time.Now().Add(knockAgain)); err != nil {
 		return nil, err
 	}
 	defer interruptOn(ctx, d.conn)()
-	if _, err := d.conn.Write([]byte{kind}); err != nil {
+	if _, err := d.conn.Write([]byte{knock}); err != nil {
 		return nil, err
 	}
 	for {
 		answered, file, err := receive(d.conn, "door")
-		if err != nil || answered == kind {
+		if err != nil || answered == knock {
 			return file, err
 		}
-		if file != nil { // the answer to a knock that was given up
+		if file != nil { // the answer to a knock that was repeated or given up
 			file.Close()
 		}
 	}
@@ -149,13 +151,21 @@ func interruptOn(ctx context.Context, conn net.Conn) (stop func() bool) {
 // Listen returns the connections that the agent makes with [Server.Dial]. A
 // container has one listener at a time.
 func (d *Door) Listen(ctx context.Context) (net.Listener, error) {
-	line, err := d.knock(ctx, kindListen)
+	line, err := d.openLine(ctx)
 	if err != nil {
 		return nil, err
 	}
 	l := &listener{door: d, line: line}
 	l.open, l.close = context.WithCancel(context.WithoutCancel(ctx))
 	return l, nil
+}
+
+func (d *Door) openLine(ctx context.Context) (*net.UnixConn, error) {
+	line, err := d.knock(ctx, kindListen)
+	if err == nil {
+		_, _ = line.Write([]byte{kindListen}) // If the agent has gone, Accept finds out.
+	}
+	return line, err
 }
 
 type listener struct {
@@ -179,7 +189,7 @@ func (l *listener) Accept() (net.Conn, error) {
 			return net.FileConn(file)
 		}
 		l.line.Close()
-		line, err := l.door.knock(l.open, kindListen)
+		line, err := l.door.openLine(l.open)
 		if err == nil {
 			l.line = line
 		} else if l.open.Err() == nil {

@@ -26,12 +26,16 @@ const (
 	NodeSuffix  = ".node"  // after a node's name
 )
 
-// The kinds of connection.
+// The low bits of a knock name the kind of connection. The rest are the
+// container's own: it counts in them, to tell an answer from a late one to an earlier knock.
 const (
 	// kindGateway carries HTTP/1.1 from the container to the agent.
-	kindGateway = 'g'
-	// kindListen carries connections inward, each as one byte with a descriptor.
-	kindListen = 'l'
+	kindGateway = iota + 1
+	// kindListen carries connections inward, each as one byte with a descriptor,
+	// once the container has sent a byte to show that it listens.
+	kindListen
 	// kindFiles carries the requests and answers of wire.go.
-	kindFiles = 'f'
+	kindFiles
+
+	kindMask = 0b11
 )

@@ -134,6 +134,23 @@ func TestKnockIsRepeatedWhenItsAgentDied(t *testing.T) {
 	connected(t, <-dialed, must(f.server.Accept()))
 }
 
+// During a long outage knocks pile up, and the next agent answers them all.
+func TestSpareAnswersAreNeverUsed(t *testing.T) {
+	f, ctx := setUp(t), t.Context()
+	for range 3 {
+		must(f.conn.Write([]byte{f.serial | kindGateway}))
+		must(f.server.Accept()).Close() // as an agent closes an idle connection
+	}
+	connected(t, must(f.Dial(ctx)), must(f.server.Accept()))
+
+	listener := must(f.Listen(ctx))
+	defer listener.Close()
+	must(f.conn.Write([]byte{f.serial | kindListen}))
+	must(f.conn.Write([]byte{kindGateway}))
+	must(f.server.Accept()).Close() // Both knocks have been answered by now.
+	connected(t, must(f.server.Dial(ctx)), must(listener.Accept()))
+}
+
 func TestFiles(t *testing.T) {
 	f, ctx := setUp(t), t.Context()
 	check(t, f.MkdirAll(ctx, "a/b"))

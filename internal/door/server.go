@@ -32,8 +32,6 @@ type Server struct {
 	open    context.Context
 	close   context.CancelFunc
 	workers sync.WaitGroup
-	// lineTurn is held by the one listen connection that is in use.
-	lineTurn sync.Mutex
 
 	mu    sync.Mutex
 	conns map[*knocked]struct{}
@@ -65,22 +63,27 @@ func (s *Server) answerKnocks() {
 	limiter := rate.NewLimiter(knockRate, MaxConnections)
 	for limiter.Wait(s.open) == nil {
 		// A plain read makes the kernel discard any descriptor that came along.
-		var kind [1]byte
-		if n, _ := s.door.Read(kind[:]); n == 1 {
-			s.answer(kind[0])
+		var knock [1]byte
+		n, err := s.door.Read(knock[:])
+		if err != nil {
+			return
+		}
+		if n == 1 {
+			s.answer(knock[0])
 		}
 	}
 }
 
 // answer reports no failure, since a container that gets no connection knocks again.
-func (s *Server) answer(kind byte) {
+func (s *Server) answer(knock byte) {
+	kind := knock & kindMask
 	conn, far := s.admit(kind)
 	if conn == nil {
-		_ = sendWithin(s.door, kind, nil)
+		_ = sendWithin(s.door, knock, nil)
 		return
 	}
 	defer far.Close()
-	if sendWithin(s.door, kind, far) != nil {
+	if sendWithin(s.door, knock, far) != nil {
 		conn.Close()
 		return
 	}
@@ -97,19 +100,18 @@ func (s *Server) answer(kind byte) {
 	}
 }
 
-func sendWithin(conn *net.UnixConn, kind byte, file *os.File) error {
+func sendWithin(conn *net.UnixConn, b byte, file *os.File) error {
 	if err := conn.SetWriteDeadline(time.Now().Add(sendTimeout)); err != nil {
 		return err
 	}
-	return send(conn, []byte{kind}, file)
+	return send(conn, []byte{b}, file)
 }
 
 // admit makes a connection, or returns nil if the container may not have it.
 func (s *Server) admit(kind byte) (*knocked, *os.File) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	known := kind == kindGateway || kind == kindListen || kind == kindFiles
-	if !known || len(s.conns) >= MaxConnections || s.open.Err() != nil {
+	if kind == 0 || len(s.conns) >= MaxConnections || s.open.Err() != nil {
 		return nil, nil
 	}
 	near, far, err := streamPair()
@@ -137,23 +139,27 @@ func (c *knocked) Close() error {
 	return c.UnixConn.Close()
 }
 
-// holdLine makes conn the way to the container's listener, for as long as it is
-// open. A second line waits its turn: it may answer a knock that was repeated,
-// and then nobody listens on it.
+// holdLine makes conn the way to the container's listener, from the container's
+// first byte until it is closed. A line that answers a repeated knock never gets that byte.
 func (s *Server) holdLine(conn *knocked) {
 	defer conn.Close()
-	s.lineTurn.Lock()
-	defer s.lineTurn.Unlock()
+	if _, err := io.CopyN(io.Discard, conn, 1); err != nil {
+		return
+	}
 	s.mu.Lock()
+	if s.line == nil {
+		close(s.listening)
+	}
 	s.line = conn
-	close(s.listening)
 	s.mu.Unlock()
 
-	_, _ = io.CopyN(io.Discard, conn, 1) // The container only ever closes it.
+	_, _ = io.CopyN(io.Discard, conn, 1) // All that is left for the container to do is close it.
 
 	s.mu.Lock()
-	s.line, s.listening = nil, make(chan struct{})
-	s.mu.Unlock()
+	defer s.mu.Unlock()
+	if s.line == conn {
+		s.line, s.listening = nil, make(chan struct{})
+	}
 }
 
 // Dial connects to the container's listener. It waits until there is one.
