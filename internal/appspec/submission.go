@@ -31,7 +31,7 @@ func (s Spec) Submission(ctx context.Context, to Uploader) (*pb.Submission, erro
 	}
 	submission := &pb.Submission{
 		Name: s.Name, Type: "appspec", MasterResource: rpc.ToProto(masterSize),
-		// A second master would not know which tasks have run, and would run them again.
+		// A second master runs every task again, so let only the loss of the first cause one.
 		MaxAttempts: 1,
 	}
 	p := plan{Version: planVersion}
