@@ -40,6 +40,7 @@ type Config struct {
 	Scheduler queues.Config     `yaml:"scheduler,omitempty"`
 	Timeouts  Timeouts          `yaml:"timeouts,omitempty"`
 	Limits    Limits            `yaml:"limits,omitempty"`
+	History   History           `yaml:"history,omitempty"`
 
 	file string // where Load found it
 }
@@ -109,6 +110,7 @@ func (c *Config) withDefaults() Config {
 	t, l := &full.Timeouts, &full.Limits
 	full.Admin.Name = cmp.Or(c.Admin.Name, "admin")
 	full.BlobDir = cmp.Or(c.BlobDir, filepath.Join(c.DataDir, "blobs"))
+	full.History = c.History.withDefaults()
 	t.Node = cmp.Or(t.Node, 15*time.Second)
 	t.Master = cmp.Or(t.Master, time.Minute)
 	t.Grant = cmp.Or(t.Grant, time.Minute)
@@ -156,6 +158,7 @@ func (c *Config) Validate() error {
 		config.At(c.Scheduler.Validate(), "scheduler"),
 		config.At(full.Timeouts.validate(), "timeouts"),
 		config.At(full.Limits.validate(), "limits"),
+		config.At(full.History.validate(), "history"),
 	)
 }
 

@@ -172,6 +172,7 @@ func (s *Server) openData(parts *service.Config, c Config, durable bool) (err er
 		return err
 	}
 	s.closers = append(s.closers, parts.Audit.Close)
+	parts.History = c.history(durable)
 	parts.Blobs, err = blob.Open(c.BlobDir, durable)
 	return err
 }

@@ -105,7 +105,7 @@ func readPage(path string, offset, limit int64) (*pb.LogPage, error) {
 		return nil, err
 	}
 	next := offset + int64(len(data))
-	return &pb.LogPage{Data: data, NextOffset: next, Complete: next >= size}, nil
+	return &pb.LogPage{Data: data, NextOffset: next, Complete: next >= size, Size: size}, nil
 }
 
 // LastWords returns the end of a container's standard error, as text that is

@@ -9,6 +9,8 @@ package bobbinv1
 import (
 	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
 	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
+	durationpb "google.golang.org/protobuf/types/known/durationpb"
+	timestamppb "google.golang.org/protobuf/types/known/timestamppb"
 	reflect "reflect"
 	sync "sync"
 	unsafe "unsafe"
@@ -20,6 +22,56 @@ const (
 	// Verify that runtime/protoimpl is sufficiently up-to-date.
 	_ = protoimpl.EnforceVersion(protoimpl.MaxVersion - 20)
 )
+
+type TaskOrder int32
+
+const (
+	// As they were first reported.
+	TaskOrder_TASK_ORDER_UNSPECIFIED  TaskOrder = 0
+	TaskOrder_TASK_ORDER_LONGEST      TaskOrder = 1
+	TaskOrder_TASK_ORDER_MOST_RECORDS TaskOrder = 2
+)
+
+// Enum value maps for TaskOrder.
+var (
+	TaskOrder_name = map[int32]string{
+		0: "TASK_ORDER_UNSPECIFIED",
+		1: "TASK_ORDER_LONGEST",
+		2: "TASK_ORDER_MOST_RECORDS",
+	}
+	TaskOrder_value = map[string]int32{
+		"TASK_ORDER_UNSPECIFIED":  0,
+		"TASK_ORDER_LONGEST":      1,
+		"TASK_ORDER_MOST_RECORDS": 2,
+	}
+)
+
+func (x TaskOrder) Enum() *TaskOrder {
+	p := new(TaskOrder)
+	*p = x
+	return p
+}
+
+func (x TaskOrder) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (TaskOrder) Descriptor() protoreflect.EnumDescriptor {
+	return file_bobbin_v1_client_proto_enumTypes[0].Descriptor()
+}
+
+func (TaskOrder) Type() protoreflect.EnumType {
+	return &file_bobbin_v1_client_proto_enumTypes[0]
+}
+
+func (x TaskOrder) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use TaskOrder.Descriptor instead.
+func (TaskOrder) EnumDescriptor() ([]byte, []int) {
+	return file_bobbin_v1_client_proto_rawDescGZIP(), []int{0}
+}
 
 type WhoamiRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -653,7 +705,9 @@ type ListApplicationsRequest struct {
 	// Zero, or more than 1,000, means 1,000.
 	Limit int32 `protobuf:"varint,4,opt,name=limit,proto3" json:"limit,omitempty"`
 	// List those older than this application: the last one of the page before.
-	Before        string `protobuf:"bytes,5,opt,name=before,proto3" json:"before,omitempty"`
+	Before string `protobuf:"bytes,5,opt,name=before,proto3" json:"before,omitempty"`
+	// Words that must each occur in the id, name, type, user or queue, in any case.
+	Search        string `protobuf:"bytes,6,opt,name=search,proto3" json:"search,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -719,6 +773,13 @@ func (x *ListApplicationsRequest) GetLimit() int32 {
 func (x *ListApplicationsRequest) GetBefore() string {
 	if x != nil {
 		return x.Before
+	}
+	return ""
+}
+
+func (x *ListApplicationsRequest) GetSearch() string {
+	if x != nil {
+		return x.Search
 	}
 	return ""
 }
@@ -1668,11 +1729,569 @@ func (x *RemoveBundleResponse) GetRemoved() []*Bundle {
 	return nil
 }
 
+type ListTasksRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	ApplicationId string                 `protobuf:"bytes,1,opt,name=application_id,json=applicationId,proto3" json:"application_id,omitempty"`
+	// Each filter that is set must match.
+	Stage   string      `protobuf:"bytes,2,opt,name=stage,proto3" json:"stage,omitempty"`
+	Node    string      `protobuf:"bytes,3,opt,name=node,proto3" json:"node,omitempty"`
+	Outcome TaskOutcome `protobuf:"varint,4,opt,name=outcome,proto3,enum=bobbin.v1.TaskOutcome" json:"outcome,omitempty"`
+	Order   TaskOrder   `protobuf:"varint,5,opt,name=order,proto3,enum=bobbin.v1.TaskOrder" json:"order,omitempty"`
+	Offset  int32       `protobuf:"varint,6,opt,name=offset,proto3" json:"offset,omitempty"`
+	// Zero, or more than 1,000, means 1,000.
+	Limit         int32 `protobuf:"varint,7,opt,name=limit,proto3" json:"limit,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ListTasksRequest) Reset() {
+	*x = ListTasksRequest{}
+	mi := &file_bobbin_v1_client_proto_msgTypes[32]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ListTasksRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ListTasksRequest) ProtoMessage() {}
+
+func (x *ListTasksRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_bobbin_v1_client_proto_msgTypes[32]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ListTasksRequest.ProtoReflect.Descriptor instead.
+func (*ListTasksRequest) Descriptor() ([]byte, []int) {
+	return file_bobbin_v1_client_proto_rawDescGZIP(), []int{32}
+}
+
+func (x *ListTasksRequest) GetApplicationId() string {
+	if x != nil {
+		return x.ApplicationId
+	}
+	return ""
+}
+
+func (x *ListTasksRequest) GetStage() string {
+	if x != nil {
+		return x.Stage
+	}
+	return ""
+}
+
+func (x *ListTasksRequest) GetNode() string {
+	if x != nil {
+		return x.Node
+	}
+	return ""
+}
+
+func (x *ListTasksRequest) GetOutcome() TaskOutcome {
+	if x != nil {
+		return x.Outcome
+	}
+	return TaskOutcome_TASK_OUTCOME_UNSPECIFIED
+}
+
+func (x *ListTasksRequest) GetOrder() TaskOrder {
+	if x != nil {
+		return x.Order
+	}
+	return TaskOrder_TASK_ORDER_UNSPECIFIED
+}
+
+func (x *ListTasksRequest) GetOffset() int32 {
+	if x != nil {
+		return x.Offset
+	}
+	return 0
+}
+
+func (x *ListTasksRequest) GetLimit() int32 {
+	if x != nil {
+		return x.Limit
+	}
+	return 0
+}
+
+type ListTasksResponse struct {
+	state    protoimpl.MessageState `protogen:"open.v1"`
+	Attempts []*TaskAttempt         `protobuf:"bytes,1,rep,name=attempts,proto3" json:"attempts,omitempty"`
+	// How many match, on all pages.
+	Total int32 `protobuf:"varint,2,opt,name=total,proto3" json:"total,omitempty"`
+	// How many of the application's attempts were not kept, to bound them.
+	Omitted       int64 `protobuf:"varint,3,opt,name=omitted,proto3" json:"omitted,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ListTasksResponse) Reset() {
+	*x = ListTasksResponse{}
+	mi := &file_bobbin_v1_client_proto_msgTypes[33]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ListTasksResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ListTasksResponse) ProtoMessage() {}
+
+func (x *ListTasksResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_bobbin_v1_client_proto_msgTypes[33]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ListTasksResponse.ProtoReflect.Descriptor instead.
+func (*ListTasksResponse) Descriptor() ([]byte, []int) {
+	return file_bobbin_v1_client_proto_rawDescGZIP(), []int{33}
+}
+
+func (x *ListTasksResponse) GetAttempts() []*TaskAttempt {
+	if x != nil {
+		return x.Attempts
+	}
+	return nil
+}
+
+func (x *ListTasksResponse) GetTotal() int32 {
+	if x != nil {
+		return x.Total
+	}
+	return 0
+}
+
+func (x *ListTasksResponse) GetOmitted() int64 {
+	if x != nil {
+		return x.Omitted
+	}
+	return 0
+}
+
+type SummarizeTasksRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	ApplicationId string                 `protobuf:"bytes,1,opt,name=application_id,json=applicationId,proto3" json:"application_id,omitempty"`
+	// Narrows the timeline to one node.
+	Node          string `protobuf:"bytes,2,opt,name=node,proto3" json:"node,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *SummarizeTasksRequest) Reset() {
+	*x = SummarizeTasksRequest{}
+	mi := &file_bobbin_v1_client_proto_msgTypes[34]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *SummarizeTasksRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*SummarizeTasksRequest) ProtoMessage() {}
+
+func (x *SummarizeTasksRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_bobbin_v1_client_proto_msgTypes[34]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use SummarizeTasksRequest.ProtoReflect.Descriptor instead.
+func (*SummarizeTasksRequest) Descriptor() ([]byte, []int) {
+	return file_bobbin_v1_client_proto_rawDescGZIP(), []int{34}
+}
+
+func (x *SummarizeTasksRequest) GetApplicationId() string {
+	if x != nil {
+		return x.ApplicationId
+	}
+	return ""
+}
+
+func (x *SummarizeTasksRequest) GetNode() string {
+	if x != nil {
+		return x.Node
+	}
+	return ""
+}
+
+type SummarizeTasksResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// In the order in which they began.
+	Stages   []*StageSummary `protobuf:"bytes,1,rep,name=stages,proto3" json:"stages,omitempty"`
+	Timeline *Timeline       `protobuf:"bytes,2,opt,name=timeline,proto3" json:"timeline,omitempty"`
+	// As in ListTasksResponse.
+	Omitted       int64 `protobuf:"varint,3,opt,name=omitted,proto3" json:"omitted,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *SummarizeTasksResponse) Reset() {
+	*x = SummarizeTasksResponse{}
+	mi := &file_bobbin_v1_client_proto_msgTypes[35]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *SummarizeTasksResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*SummarizeTasksResponse) ProtoMessage() {}
+
+func (x *SummarizeTasksResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_bobbin_v1_client_proto_msgTypes[35]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use SummarizeTasksResponse.ProtoReflect.Descriptor instead.
+func (*SummarizeTasksResponse) Descriptor() ([]byte, []int) {
+	return file_bobbin_v1_client_proto_rawDescGZIP(), []int{35}
+}
+
+func (x *SummarizeTasksResponse) GetStages() []*StageSummary {
+	if x != nil {
+		return x.Stages
+	}
+	return nil
+}
+
+func (x *SummarizeTasksResponse) GetTimeline() *Timeline {
+	if x != nil {
+		return x.Timeline
+	}
+	return nil
+}
+
+func (x *SummarizeTasksResponse) GetOmitted() int64 {
+	if x != nil {
+		return x.Omitted
+	}
+	return 0
+}
+
+type GetClusterRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// How far back the samples go, up to a day. Unset asks for none.
+	Window        *durationpb.Duration `protobuf:"bytes,1,opt,name=window,proto3" json:"window,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *GetClusterRequest) Reset() {
+	*x = GetClusterRequest{}
+	mi := &file_bobbin_v1_client_proto_msgTypes[36]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *GetClusterRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*GetClusterRequest) ProtoMessage() {}
+
+func (x *GetClusterRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_bobbin_v1_client_proto_msgTypes[36]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use GetClusterRequest.ProtoReflect.Descriptor instead.
+func (*GetClusterRequest) Descriptor() ([]byte, []int) {
+	return file_bobbin_v1_client_proto_rawDescGZIP(), []int{36}
+}
+
+func (x *GetClusterRequest) GetWindow() *durationpb.Duration {
+	if x != nil {
+		return x.Window
+	}
+	return nil
+}
+
+type GetClusterResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Now   *ClusterSample         `protobuf:"bytes,1,opt,name=now,proto3" json:"now,omitempty"`
+	// Oldest first and at most 720. They begin when this ResourceManager became the active one.
+	Samples     []*ClusterSample       `protobuf:"bytes,2,rep,name=samples,proto3" json:"samples,omitempty"`
+	ActiveSince *timestamppb.Timestamp `protobuf:"bytes,3,opt,name=active_since,json=activeSince,proto3" json:"active_since,omitempty"`
+	// Of the ResourceManager's program.
+	Version       string `protobuf:"bytes,4,opt,name=version,proto3" json:"version,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *GetClusterResponse) Reset() {
+	*x = GetClusterResponse{}
+	mi := &file_bobbin_v1_client_proto_msgTypes[37]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *GetClusterResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*GetClusterResponse) ProtoMessage() {}
+
+func (x *GetClusterResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_bobbin_v1_client_proto_msgTypes[37]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use GetClusterResponse.ProtoReflect.Descriptor instead.
+func (*GetClusterResponse) Descriptor() ([]byte, []int) {
+	return file_bobbin_v1_client_proto_rawDescGZIP(), []int{37}
+}
+
+func (x *GetClusterResponse) GetNow() *ClusterSample {
+	if x != nil {
+		return x.Now
+	}
+	return nil
+}
+
+func (x *GetClusterResponse) GetSamples() []*ClusterSample {
+	if x != nil {
+		return x.Samples
+	}
+	return nil
+}
+
+func (x *GetClusterResponse) GetActiveSince() *timestamppb.Timestamp {
+	if x != nil {
+		return x.ActiveSince
+	}
+	return nil
+}
+
+func (x *GetClusterResponse) GetVersion() string {
+	if x != nil {
+		return x.Version
+	}
+	return ""
+}
+
+type GetNodeRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Name          string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *GetNodeRequest) Reset() {
+	*x = GetNodeRequest{}
+	mi := &file_bobbin_v1_client_proto_msgTypes[38]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *GetNodeRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*GetNodeRequest) ProtoMessage() {}
+
+func (x *GetNodeRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_bobbin_v1_client_proto_msgTypes[38]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use GetNodeRequest.ProtoReflect.Descriptor instead.
+func (*GetNodeRequest) Descriptor() ([]byte, []int) {
+	return file_bobbin_v1_client_proto_rawDescGZIP(), []int{38}
+}
+
+func (x *GetNodeRequest) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+type GetNodeResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Node          *NodeReport            `protobuf:"bytes,1,opt,name=node,proto3" json:"node,omitempty"`
+	Containers    []*NodeContainer       `protobuf:"bytes,2,rep,name=containers,proto3" json:"containers,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *GetNodeResponse) Reset() {
+	*x = GetNodeResponse{}
+	mi := &file_bobbin_v1_client_proto_msgTypes[39]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *GetNodeResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*GetNodeResponse) ProtoMessage() {}
+
+func (x *GetNodeResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_bobbin_v1_client_proto_msgTypes[39]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use GetNodeResponse.ProtoReflect.Descriptor instead.
+func (*GetNodeResponse) Descriptor() ([]byte, []int) {
+	return file_bobbin_v1_client_proto_rawDescGZIP(), []int{39}
+}
+
+func (x *GetNodeResponse) GetNode() *NodeReport {
+	if x != nil {
+		return x.Node
+	}
+	return nil
+}
+
+func (x *GetNodeResponse) GetContainers() []*NodeContainer {
+	if x != nil {
+		return x.Containers
+	}
+	return nil
+}
+
+type NodeContainer struct {
+	state           protoimpl.MessageState `protogen:"open.v1"`
+	ApplicationId   string                 `protobuf:"bytes,1,opt,name=application_id,json=applicationId,proto3" json:"application_id,omitempty"`
+	ApplicationName string                 `protobuf:"bytes,2,opt,name=application_name,json=applicationName,proto3" json:"application_name,omitempty"`
+	User            string                 `protobuf:"bytes,3,opt,name=user,proto3" json:"user,omitempty"`
+	Status          *ContainerStatus       `protobuf:"bytes,4,opt,name=status,proto3" json:"status,omitempty"`
+	Used            *Use                   `protobuf:"bytes,5,opt,name=used,proto3" json:"used,omitempty"`
+	unknownFields   protoimpl.UnknownFields
+	sizeCache       protoimpl.SizeCache
+}
+
+func (x *NodeContainer) Reset() {
+	*x = NodeContainer{}
+	mi := &file_bobbin_v1_client_proto_msgTypes[40]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *NodeContainer) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*NodeContainer) ProtoMessage() {}
+
+func (x *NodeContainer) ProtoReflect() protoreflect.Message {
+	mi := &file_bobbin_v1_client_proto_msgTypes[40]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use NodeContainer.ProtoReflect.Descriptor instead.
+func (*NodeContainer) Descriptor() ([]byte, []int) {
+	return file_bobbin_v1_client_proto_rawDescGZIP(), []int{40}
+}
+
+func (x *NodeContainer) GetApplicationId() string {
+	if x != nil {
+		return x.ApplicationId
+	}
+	return ""
+}
+
+func (x *NodeContainer) GetApplicationName() string {
+	if x != nil {
+		return x.ApplicationName
+	}
+	return ""
+}
+
+func (x *NodeContainer) GetUser() string {
+	if x != nil {
+		return x.User
+	}
+	return ""
+}
+
+func (x *NodeContainer) GetStatus() *ContainerStatus {
+	if x != nil {
+		return x.Status
+	}
+	return nil
+}
+
+func (x *NodeContainer) GetUsed() *Use {
+	if x != nil {
+		return x.Used
+	}
+	return nil
+}
+
 var File_bobbin_v1_client_proto protoreflect.FileDescriptor
 
 const file_bobbin_v1_client_proto_rawDesc = "" +
 	"\n" +
-	"\x16bobbin/v1/client.proto\x12\tbobbin.v1\x1a\x16bobbin/v1/launch.proto\x1a\x13bobbin/v1/log.proto\x1a\x16bobbin/v1/report.proto\x1a\x18bobbin/v1/resource.proto\"\x0f\n" +
+	"\x16bobbin/v1/client.proto\x12\tbobbin.v1\x1a\x16bobbin/v1/launch.proto\x1a\x13bobbin/v1/log.proto\x1a\x16bobbin/v1/report.proto\x1a\x18bobbin/v1/resource.proto\x1a\x16bobbin/v1/status.proto\x1a\x14bobbin/v1/task.proto\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\x0f\n" +
 	"\rWhoamiRequest\"\xb8\x01\n" +
 	"\x0eWhoamiResponse\x12#\n" +
 	"\x04user\x18\x01 \x01(\v2\x0f.bobbin.v1.UserR\x04user\x12.\n" +
@@ -1719,13 +2338,14 @@ const file_bobbin_v1_client_proto_rawDesc = "" +
 	"\x0eapplication_id\x18\x01 \x01(\tR\rapplicationId\x12\x18\n" +
 	"\aversion\x18\x02 \x01(\x04R\aversion\"P\n" +
 	"\x18WatchApplicationResponse\x124\n" +
-	"\x06report\x18\x01 \x01(\v2\x1c.bobbin.v1.ApplicationReportR\x06report\"\xa6\x01\n" +
+	"\x06report\x18\x01 \x01(\v2\x1c.bobbin.v1.ApplicationReportR\x06report\"\xbe\x01\n" +
 	"\x17ListApplicationsRequest\x123\n" +
 	"\x06states\x18\x01 \x03(\x0e2\x1b.bobbin.v1.ApplicationStateR\x06states\x12\x12\n" +
 	"\x04user\x18\x02 \x01(\tR\x04user\x12\x14\n" +
 	"\x05queue\x18\x03 \x01(\tR\x05queue\x12\x14\n" +
 	"\x05limit\x18\x04 \x01(\x05R\x05limit\x12\x16\n" +
-	"\x06before\x18\x05 \x01(\tR\x06before\"f\n" +
+	"\x06before\x18\x05 \x01(\tR\x06before\x12\x16\n" +
+	"\x06search\x18\x06 \x01(\tR\x06search\"f\n" +
 	"\x18ListApplicationsResponse\x126\n" +
 	"\areports\x18\x01 \x03(\v2\x1c.bobbin.v1.ApplicationReportR\areports\x12\x12\n" +
 	"\x04more\x18\x02 \x01(\bR\x04more\"B\n" +
@@ -1771,7 +2391,50 @@ const file_bobbin_v1_client_proto_rawDesc = "" +
 	"\x13RemoveBundleRequest\x12\x1c\n" +
 	"\treference\x18\x01 \x01(\tR\treference\"C\n" +
 	"\x14RemoveBundleResponse\x12+\n" +
-	"\aremoved\x18\x01 \x03(\v2\x11.bobbin.v1.BundleR\aremoved2\xe3\t\n" +
+	"\aremoved\x18\x01 \x03(\v2\x11.bobbin.v1.BundleR\aremoved\"\xef\x01\n" +
+	"\x10ListTasksRequest\x12%\n" +
+	"\x0eapplication_id\x18\x01 \x01(\tR\rapplicationId\x12\x14\n" +
+	"\x05stage\x18\x02 \x01(\tR\x05stage\x12\x12\n" +
+	"\x04node\x18\x03 \x01(\tR\x04node\x120\n" +
+	"\aoutcome\x18\x04 \x01(\x0e2\x16.bobbin.v1.TaskOutcomeR\aoutcome\x12*\n" +
+	"\x05order\x18\x05 \x01(\x0e2\x14.bobbin.v1.TaskOrderR\x05order\x12\x16\n" +
+	"\x06offset\x18\x06 \x01(\x05R\x06offset\x12\x14\n" +
+	"\x05limit\x18\a \x01(\x05R\x05limit\"w\n" +
+	"\x11ListTasksResponse\x122\n" +
+	"\battempts\x18\x01 \x03(\v2\x16.bobbin.v1.TaskAttemptR\battempts\x12\x14\n" +
+	"\x05total\x18\x02 \x01(\x05R\x05total\x12\x18\n" +
+	"\aomitted\x18\x03 \x01(\x03R\aomitted\"R\n" +
+	"\x15SummarizeTasksRequest\x12%\n" +
+	"\x0eapplication_id\x18\x01 \x01(\tR\rapplicationId\x12\x12\n" +
+	"\x04node\x18\x02 \x01(\tR\x04node\"\x94\x01\n" +
+	"\x16SummarizeTasksResponse\x12/\n" +
+	"\x06stages\x18\x01 \x03(\v2\x17.bobbin.v1.StageSummaryR\x06stages\x12/\n" +
+	"\btimeline\x18\x02 \x01(\v2\x13.bobbin.v1.TimelineR\btimeline\x12\x18\n" +
+	"\aomitted\x18\x03 \x01(\x03R\aomitted\"F\n" +
+	"\x11GetClusterRequest\x121\n" +
+	"\x06window\x18\x01 \x01(\v2\x19.google.protobuf.DurationR\x06window\"\xcd\x01\n" +
+	"\x12GetClusterResponse\x12*\n" +
+	"\x03now\x18\x01 \x01(\v2\x18.bobbin.v1.ClusterSampleR\x03now\x122\n" +
+	"\asamples\x18\x02 \x03(\v2\x18.bobbin.v1.ClusterSampleR\asamples\x12=\n" +
+	"\factive_since\x18\x03 \x01(\v2\x1a.google.protobuf.TimestampR\vactiveSince\x12\x18\n" +
+	"\aversion\x18\x04 \x01(\tR\aversion\"$\n" +
+	"\x0eGetNodeRequest\x12\x12\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\"v\n" +
+	"\x0fGetNodeResponse\x12)\n" +
+	"\x04node\x18\x01 \x01(\v2\x15.bobbin.v1.NodeReportR\x04node\x128\n" +
+	"\n" +
+	"containers\x18\x02 \x03(\v2\x18.bobbin.v1.NodeContainerR\n" +
+	"containers\"\xcd\x01\n" +
+	"\rNodeContainer\x12%\n" +
+	"\x0eapplication_id\x18\x01 \x01(\tR\rapplicationId\x12)\n" +
+	"\x10application_name\x18\x02 \x01(\tR\x0fapplicationName\x12\x12\n" +
+	"\x04user\x18\x03 \x01(\tR\x04user\x122\n" +
+	"\x06status\x18\x04 \x01(\v2\x1a.bobbin.v1.ContainerStatusR\x06status\x12\"\n" +
+	"\x04used\x18\x05 \x01(\v2\x0e.bobbin.v1.UseR\x04used*\\\n" +
+	"\tTaskOrder\x12\x1a\n" +
+	"\x16TASK_ORDER_UNSPECIFIED\x10\x00\x12\x16\n" +
+	"\x12TASK_ORDER_LONGEST\x10\x01\x12\x1b\n" +
+	"\x17TASK_ORDER_MOST_RECORDS\x10\x022\x8f\f\n" +
 	"\rClientService\x12=\n" +
 	"\x06Whoami\x12\x18.bobbin.v1.WhoamiRequest\x1a\x19.bobbin.v1.WhoamiResponse\x12^\n" +
 	"\x11SubmitApplication\x12#.bobbin.v1.SubmitApplicationRequest\x1a$.bobbin.v1.SubmitApplicationResponse\x12U\n" +
@@ -1782,7 +2445,12 @@ const file_bobbin_v1_client_proto_rawDesc = "" +
 	"\x0fKillApplication\x12!.bobbin.v1.KillApplicationRequest\x1a\".bobbin.v1.KillApplicationResponse\x12^\n" +
 	"\x11UpdateApplication\x12#.bobbin.v1.UpdateApplicationRequest\x1a$.bobbin.v1.UpdateApplicationResponse\x12@\n" +
 	"\aReadLog\x12\x19.bobbin.v1.ReadLogRequest\x1a\x1a.bobbin.v1.ReadLogResponse\x12F\n" +
-	"\tListNodes\x12\x1b.bobbin.v1.ListNodesRequest\x1a\x1c.bobbin.v1.ListNodesResponse\x12I\n" +
+	"\tListTasks\x12\x1b.bobbin.v1.ListTasksRequest\x1a\x1c.bobbin.v1.ListTasksResponse\x12U\n" +
+	"\x0eSummarizeTasks\x12 .bobbin.v1.SummarizeTasksRequest\x1a!.bobbin.v1.SummarizeTasksResponse\x12I\n" +
+	"\n" +
+	"GetCluster\x12\x1c.bobbin.v1.GetClusterRequest\x1a\x1d.bobbin.v1.GetClusterResponse\x12F\n" +
+	"\tListNodes\x12\x1b.bobbin.v1.ListNodesRequest\x1a\x1c.bobbin.v1.ListNodesResponse\x12@\n" +
+	"\aGetNode\x12\x19.bobbin.v1.GetNodeRequest\x1a\x1a.bobbin.v1.GetNodeResponse\x12I\n" +
 	"\n" +
 	"ListQueues\x12\x1c.bobbin.v1.ListQueuesRequest\x1a\x1d.bobbin.v1.ListQueuesResponse\x12I\n" +
 	"\n" +
@@ -1803,109 +2471,150 @@ func file_bobbin_v1_client_proto_rawDescGZIP() []byte {
 	return file_bobbin_v1_client_proto_rawDescData
 }
 
-var file_bobbin_v1_client_proto_msgTypes = make([]protoimpl.MessageInfo, 32)
+var file_bobbin_v1_client_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
+var file_bobbin_v1_client_proto_msgTypes = make([]protoimpl.MessageInfo, 41)
 var file_bobbin_v1_client_proto_goTypes = []any{
-	(*WhoamiRequest)(nil),              // 0: bobbin.v1.WhoamiRequest
-	(*WhoamiResponse)(nil),             // 1: bobbin.v1.WhoamiResponse
-	(*QueueAccess)(nil),                // 2: bobbin.v1.QueueAccess
-	(*Submission)(nil),                 // 3: bobbin.v1.Submission
-	(*SubmitApplicationRequest)(nil),   // 4: bobbin.v1.SubmitApplicationRequest
-	(*SubmitApplicationResponse)(nil),  // 5: bobbin.v1.SubmitApplicationResponse
-	(*GetApplicationRequest)(nil),      // 6: bobbin.v1.GetApplicationRequest
-	(*GetApplicationResponse)(nil),     // 7: bobbin.v1.GetApplicationResponse
-	(*WatchApplicationRequest)(nil),    // 8: bobbin.v1.WatchApplicationRequest
-	(*WatchApplicationResponse)(nil),   // 9: bobbin.v1.WatchApplicationResponse
-	(*ListApplicationsRequest)(nil),    // 10: bobbin.v1.ListApplicationsRequest
-	(*ListApplicationsResponse)(nil),   // 11: bobbin.v1.ListApplicationsResponse
-	(*ExplainApplicationRequest)(nil),  // 12: bobbin.v1.ExplainApplicationRequest
-	(*ExplainApplicationResponse)(nil), // 13: bobbin.v1.ExplainApplicationResponse
-	(*KillApplicationRequest)(nil),     // 14: bobbin.v1.KillApplicationRequest
-	(*KillApplicationResponse)(nil),    // 15: bobbin.v1.KillApplicationResponse
-	(*UpdateApplicationRequest)(nil),   // 16: bobbin.v1.UpdateApplicationRequest
-	(*UpdateApplicationResponse)(nil),  // 17: bobbin.v1.UpdateApplicationResponse
-	(*ReadLogRequest)(nil),             // 18: bobbin.v1.ReadLogRequest
-	(*ReadLogResponse)(nil),            // 19: bobbin.v1.ReadLogResponse
-	(*ListNodesRequest)(nil),           // 20: bobbin.v1.ListNodesRequest
-	(*ListNodesResponse)(nil),          // 21: bobbin.v1.ListNodesResponse
-	(*ListQueuesRequest)(nil),          // 22: bobbin.v1.ListQueuesRequest
-	(*ListQueuesResponse)(nil),         // 23: bobbin.v1.ListQueuesResponse
-	(*PushBundleRequest)(nil),          // 24: bobbin.v1.PushBundleRequest
-	(*PushBundleResponse)(nil),         // 25: bobbin.v1.PushBundleResponse
-	(*GetBundleRequest)(nil),           // 26: bobbin.v1.GetBundleRequest
-	(*GetBundleResponse)(nil),          // 27: bobbin.v1.GetBundleResponse
-	(*ListBundlesRequest)(nil),         // 28: bobbin.v1.ListBundlesRequest
-	(*ListBundlesResponse)(nil),        // 29: bobbin.v1.ListBundlesResponse
-	(*RemoveBundleRequest)(nil),        // 30: bobbin.v1.RemoveBundleRequest
-	(*RemoveBundleResponse)(nil),       // 31: bobbin.v1.RemoveBundleResponse
-	(*User)(nil),                       // 32: bobbin.v1.User
-	(*DataAccess)(nil),                 // 33: bobbin.v1.DataAccess
-	(*Launch)(nil),                     // 34: bobbin.v1.Launch
-	(*Resource)(nil),                   // 35: bobbin.v1.Resource
-	(*ApplicationReport)(nil),          // 36: bobbin.v1.ApplicationReport
-	(ApplicationState)(0),              // 37: bobbin.v1.ApplicationState
-	(*LogRange)(nil),                   // 38: bobbin.v1.LogRange
-	(*LogPage)(nil),                    // 39: bobbin.v1.LogPage
-	(*NodeReport)(nil),                 // 40: bobbin.v1.NodeReport
-	(*QueueReport)(nil),                // 41: bobbin.v1.QueueReport
-	(*Bundle)(nil),                     // 42: bobbin.v1.Bundle
+	(TaskOrder)(0),                     // 0: bobbin.v1.TaskOrder
+	(*WhoamiRequest)(nil),              // 1: bobbin.v1.WhoamiRequest
+	(*WhoamiResponse)(nil),             // 2: bobbin.v1.WhoamiResponse
+	(*QueueAccess)(nil),                // 3: bobbin.v1.QueueAccess
+	(*Submission)(nil),                 // 4: bobbin.v1.Submission
+	(*SubmitApplicationRequest)(nil),   // 5: bobbin.v1.SubmitApplicationRequest
+	(*SubmitApplicationResponse)(nil),  // 6: bobbin.v1.SubmitApplicationResponse
+	(*GetApplicationRequest)(nil),      // 7: bobbin.v1.GetApplicationRequest
+	(*GetApplicationResponse)(nil),     // 8: bobbin.v1.GetApplicationResponse
+	(*WatchApplicationRequest)(nil),    // 9: bobbin.v1.WatchApplicationRequest
+	(*WatchApplicationResponse)(nil),   // 10: bobbin.v1.WatchApplicationResponse
+	(*ListApplicationsRequest)(nil),    // 11: bobbin.v1.ListApplicationsRequest
+	(*ListApplicationsResponse)(nil),   // 12: bobbin.v1.ListApplicationsResponse
+	(*ExplainApplicationRequest)(nil),  // 13: bobbin.v1.ExplainApplicationRequest
+	(*ExplainApplicationResponse)(nil), // 14: bobbin.v1.ExplainApplicationResponse
+	(*KillApplicationRequest)(nil),     // 15: bobbin.v1.KillApplicationRequest
+	(*KillApplicationResponse)(nil),    // 16: bobbin.v1.KillApplicationResponse
+	(*UpdateApplicationRequest)(nil),   // 17: bobbin.v1.UpdateApplicationRequest
+	(*UpdateApplicationResponse)(nil),  // 18: bobbin.v1.UpdateApplicationResponse
+	(*ReadLogRequest)(nil),             // 19: bobbin.v1.ReadLogRequest
+	(*ReadLogResponse)(nil),            // 20: bobbin.v1.ReadLogResponse
+	(*ListNodesRequest)(nil),           // 21: bobbin.v1.ListNodesRequest
+	(*ListNodesResponse)(nil),          // 22: bobbin.v1.ListNodesResponse
+	(*ListQueuesRequest)(nil),          // 23: bobbin.v1.ListQueuesRequest
+	(*ListQueuesResponse)(nil),         // 24: bobbin.v1.ListQueuesResponse
+	(*PushBundleRequest)(nil),          // 25: bobbin.v1.PushBundleRequest
+	(*PushBundleResponse)(nil),         // 26: bobbin.v1.PushBundleResponse
+	(*GetBundleRequest)(nil),           // 27: bobbin.v1.GetBundleRequest
+	(*GetBundleResponse)(nil),          // 28: bobbin.v1.GetBundleResponse
+	(*ListBundlesRequest)(nil),         // 29: bobbin.v1.ListBundlesRequest
+	(*ListBundlesResponse)(nil),        // 30: bobbin.v1.ListBundlesResponse
+	(*RemoveBundleRequest)(nil),        // 31: bobbin.v1.RemoveBundleRequest
+	(*RemoveBundleResponse)(nil),       // 32: bobbin.v1.RemoveBundleResponse
+	(*ListTasksRequest)(nil),           // 33: bobbin.v1.ListTasksRequest
+	(*ListTasksResponse)(nil),          // 34: bobbin.v1.ListTasksResponse
+	(*SummarizeTasksRequest)(nil),      // 35: bobbin.v1.SummarizeTasksRequest
+	(*SummarizeTasksResponse)(nil),     // 36: bobbin.v1.SummarizeTasksResponse
+	(*GetClusterRequest)(nil),          // 37: bobbin.v1.GetClusterRequest
+	(*GetClusterResponse)(nil),         // 38: bobbin.v1.GetClusterResponse
+	(*GetNodeRequest)(nil),             // 39: bobbin.v1.GetNodeRequest
+	(*GetNodeResponse)(nil),            // 40: bobbin.v1.GetNodeResponse
+	(*NodeContainer)(nil),              // 41: bobbin.v1.NodeContainer
+	(*User)(nil),                       // 42: bobbin.v1.User
+	(*DataAccess)(nil),                 // 43: bobbin.v1.DataAccess
+	(*Launch)(nil),                     // 44: bobbin.v1.Launch
+	(*Resource)(nil),                   // 45: bobbin.v1.Resource
+	(*ApplicationReport)(nil),          // 46: bobbin.v1.ApplicationReport
+	(ApplicationState)(0),              // 47: bobbin.v1.ApplicationState
+	(*LogRange)(nil),                   // 48: bobbin.v1.LogRange
+	(*LogPage)(nil),                    // 49: bobbin.v1.LogPage
+	(*NodeReport)(nil),                 // 50: bobbin.v1.NodeReport
+	(*QueueReport)(nil),                // 51: bobbin.v1.QueueReport
+	(*Bundle)(nil),                     // 52: bobbin.v1.Bundle
+	(TaskOutcome)(0),                   // 53: bobbin.v1.TaskOutcome
+	(*TaskAttempt)(nil),                // 54: bobbin.v1.TaskAttempt
+	(*StageSummary)(nil),               // 55: bobbin.v1.StageSummary
+	(*Timeline)(nil),                   // 56: bobbin.v1.Timeline
+	(*durationpb.Duration)(nil),        // 57: google.protobuf.Duration
+	(*ClusterSample)(nil),              // 58: bobbin.v1.ClusterSample
+	(*timestamppb.Timestamp)(nil),      // 59: google.protobuf.Timestamp
+	(*ContainerStatus)(nil),            // 60: bobbin.v1.ContainerStatus
+	(*Use)(nil),                        // 61: bobbin.v1.Use
 }
 var file_bobbin_v1_client_proto_depIdxs = []int32{
-	32, // 0: bobbin.v1.WhoamiResponse.user:type_name -> bobbin.v1.User
-	2,  // 1: bobbin.v1.WhoamiResponse.queues:type_name -> bobbin.v1.QueueAccess
-	33, // 2: bobbin.v1.QueueAccess.data:type_name -> bobbin.v1.DataAccess
-	34, // 3: bobbin.v1.Submission.master:type_name -> bobbin.v1.Launch
-	35, // 4: bobbin.v1.Submission.master_resource:type_name -> bobbin.v1.Resource
-	35, // 5: bobbin.v1.Submission.task_resource:type_name -> bobbin.v1.Resource
-	3,  // 6: bobbin.v1.SubmitApplicationRequest.submission:type_name -> bobbin.v1.Submission
-	36, // 7: bobbin.v1.SubmitApplicationResponse.report:type_name -> bobbin.v1.ApplicationReport
-	36, // 8: bobbin.v1.GetApplicationResponse.report:type_name -> bobbin.v1.ApplicationReport
-	36, // 9: bobbin.v1.WatchApplicationResponse.report:type_name -> bobbin.v1.ApplicationReport
-	37, // 10: bobbin.v1.ListApplicationsRequest.states:type_name -> bobbin.v1.ApplicationState
-	36, // 11: bobbin.v1.ListApplicationsResponse.reports:type_name -> bobbin.v1.ApplicationReport
-	36, // 12: bobbin.v1.UpdateApplicationResponse.report:type_name -> bobbin.v1.ApplicationReport
-	38, // 13: bobbin.v1.ReadLogRequest.range:type_name -> bobbin.v1.LogRange
-	39, // 14: bobbin.v1.ReadLogResponse.page:type_name -> bobbin.v1.LogPage
-	40, // 15: bobbin.v1.ListNodesResponse.nodes:type_name -> bobbin.v1.NodeReport
-	41, // 16: bobbin.v1.ListQueuesResponse.queues:type_name -> bobbin.v1.QueueReport
-	42, // 17: bobbin.v1.PushBundleResponse.bundle:type_name -> bobbin.v1.Bundle
-	42, // 18: bobbin.v1.GetBundleResponse.bundle:type_name -> bobbin.v1.Bundle
-	42, // 19: bobbin.v1.ListBundlesResponse.bundles:type_name -> bobbin.v1.Bundle
-	42, // 20: bobbin.v1.RemoveBundleResponse.removed:type_name -> bobbin.v1.Bundle
-	0,  // 21: bobbin.v1.ClientService.Whoami:input_type -> bobbin.v1.WhoamiRequest
-	4,  // 22: bobbin.v1.ClientService.SubmitApplication:input_type -> bobbin.v1.SubmitApplicationRequest
-	6,  // 23: bobbin.v1.ClientService.GetApplication:input_type -> bobbin.v1.GetApplicationRequest
-	8,  // 24: bobbin.v1.ClientService.WatchApplication:input_type -> bobbin.v1.WatchApplicationRequest
-	10, // 25: bobbin.v1.ClientService.ListApplications:input_type -> bobbin.v1.ListApplicationsRequest
-	12, // 26: bobbin.v1.ClientService.ExplainApplication:input_type -> bobbin.v1.ExplainApplicationRequest
-	14, // 27: bobbin.v1.ClientService.KillApplication:input_type -> bobbin.v1.KillApplicationRequest
-	16, // 28: bobbin.v1.ClientService.UpdateApplication:input_type -> bobbin.v1.UpdateApplicationRequest
-	18, // 29: bobbin.v1.ClientService.ReadLog:input_type -> bobbin.v1.ReadLogRequest
-	20, // 30: bobbin.v1.ClientService.ListNodes:input_type -> bobbin.v1.ListNodesRequest
-	22, // 31: bobbin.v1.ClientService.ListQueues:input_type -> bobbin.v1.ListQueuesRequest
-	24, // 32: bobbin.v1.ClientService.PushBundle:input_type -> bobbin.v1.PushBundleRequest
-	26, // 33: bobbin.v1.ClientService.GetBundle:input_type -> bobbin.v1.GetBundleRequest
-	28, // 34: bobbin.v1.ClientService.ListBundles:input_type -> bobbin.v1.ListBundlesRequest
-	30, // 35: bobbin.v1.ClientService.RemoveBundle:input_type -> bobbin.v1.RemoveBundleRequest
-	1,  // 36: bobbin.v1.ClientService.Whoami:output_type -> bobbin.v1.WhoamiResponse
-	5,  // 37: bobbin.v1.ClientService.SubmitApplication:output_type -> bobbin.v1.SubmitApplicationResponse
-	7,  // 38: bobbin.v1.ClientService.GetApplication:output_type -> bobbin.v1.GetApplicationResponse
-	9,  // 39: bobbin.v1.ClientService.WatchApplication:output_type -> bobbin.v1.WatchApplicationResponse
-	11, // 40: bobbin.v1.ClientService.ListApplications:output_type -> bobbin.v1.ListApplicationsResponse
-	13, // 41: bobbin.v1.ClientService.ExplainApplication:output_type -> bobbin.v1.ExplainApplicationResponse
-	15, // 42: bobbin.v1.ClientService.KillApplication:output_type -> bobbin.v1.KillApplicationResponse
-	17, // 43: bobbin.v1.ClientService.UpdateApplication:output_type -> bobbin.v1.UpdateApplicationResponse
-	19, // 44: bobbin.v1.ClientService.ReadLog:output_type -> bobbin.v1.ReadLogResponse
-	21, // 45: bobbin.v1.ClientService.ListNodes:output_type -> bobbin.v1.ListNodesResponse
-	23, // 46: bobbin.v1.ClientService.ListQueues:output_type -> bobbin.v1.ListQueuesResponse
-	25, // 47: bobbin.v1.ClientService.PushBundle:output_type -> bobbin.v1.PushBundleResponse
-	27, // 48: bobbin.v1.ClientService.GetBundle:output_type -> bobbin.v1.GetBundleResponse
-	29, // 49: bobbin.v1.ClientService.ListBundles:output_type -> bobbin.v1.ListBundlesResponse
-	31, // 50: bobbin.v1.ClientService.RemoveBundle:output_type -> bobbin.v1.RemoveBundleResponse
-	36, // [36:51] is the sub-list for method output_type
-	21, // [21:36] is the sub-list for method input_type
-	21, // [21:21] is the sub-list for extension type_name
-	21, // [21:21] is the sub-list for extension extendee
-	0,  // [0:21] is the sub-list for field type_name
+	42, // 0: bobbin.v1.WhoamiResponse.user:type_name -> bobbin.v1.User
+	3,  // 1: bobbin.v1.WhoamiResponse.queues:type_name -> bobbin.v1.QueueAccess
+	43, // 2: bobbin.v1.QueueAccess.data:type_name -> bobbin.v1.DataAccess
+	44, // 3: bobbin.v1.Submission.master:type_name -> bobbin.v1.Launch
+	45, // 4: bobbin.v1.Submission.master_resource:type_name -> bobbin.v1.Resource
+	45, // 5: bobbin.v1.Submission.task_resource:type_name -> bobbin.v1.Resource
+	4,  // 6: bobbin.v1.SubmitApplicationRequest.submission:type_name -> bobbin.v1.Submission
+	46, // 7: bobbin.v1.SubmitApplicationResponse.report:type_name -> bobbin.v1.ApplicationReport
+	46, // 8: bobbin.v1.GetApplicationResponse.report:type_name -> bobbin.v1.ApplicationReport
+	46, // 9: bobbin.v1.WatchApplicationResponse.report:type_name -> bobbin.v1.ApplicationReport
+	47, // 10: bobbin.v1.ListApplicationsRequest.states:type_name -> bobbin.v1.ApplicationState
+	46, // 11: bobbin.v1.ListApplicationsResponse.reports:type_name -> bobbin.v1.ApplicationReport
+	46, // 12: bobbin.v1.UpdateApplicationResponse.report:type_name -> bobbin.v1.ApplicationReport
+	48, // 13: bobbin.v1.ReadLogRequest.range:type_name -> bobbin.v1.LogRange
+	49, // 14: bobbin.v1.ReadLogResponse.page:type_name -> bobbin.v1.LogPage
+	50, // 15: bobbin.v1.ListNodesResponse.nodes:type_name -> bobbin.v1.NodeReport
+	51, // 16: bobbin.v1.ListQueuesResponse.queues:type_name -> bobbin.v1.QueueReport
+	52, // 17: bobbin.v1.PushBundleResponse.bundle:type_name -> bobbin.v1.Bundle
+	52, // 18: bobbin.v1.GetBundleResponse.bundle:type_name -> bobbin.v1.Bundle
+	52, // 19: bobbin.v1.ListBundlesResponse.bundles:type_name -> bobbin.v1.Bundle
+	52, // 20: bobbin.v1.RemoveBundleResponse.removed:type_name -> bobbin.v1.Bundle
+	53, // 21: bobbin.v1.ListTasksRequest.outcome:type_name -> bobbin.v1.TaskOutcome
+	0,  // 22: bobbin.v1.ListTasksRequest.order:type_name -> bobbin.v1.TaskOrder
+	54, // 23: bobbin.v1.ListTasksResponse.attempts:type_name -> bobbin.v1.TaskAttempt
+	55, // 24: bobbin.v1.SummarizeTasksResponse.stages:type_name -> bobbin.v1.StageSummary
+	56, // 25: bobbin.v1.SummarizeTasksResponse.timeline:type_name -> bobbin.v1.Timeline
+	57, // 26: bobbin.v1.GetClusterRequest.window:type_name -> google.protobuf.Duration
+	58, // 27: bobbin.v1.GetClusterResponse.now:type_name -> bobbin.v1.ClusterSample
+	58, // 28: bobbin.v1.GetClusterResponse.samples:type_name -> bobbin.v1.ClusterSample
+	59, // 29: bobbin.v1.GetClusterResponse.active_since:type_name -> google.protobuf.Timestamp
+	50, // 30: bobbin.v1.GetNodeResponse.node:type_name -> bobbin.v1.NodeReport
+	41, // 31: bobbin.v1.GetNodeResponse.containers:type_name -> bobbin.v1.NodeContainer
+	60, // 32: bobbin.v1.NodeContainer.status:type_name -> bobbin.v1.ContainerStatus
+	61, // 33: bobbin.v1.NodeContainer.used:type_name -> bobbin.v1.Use
+	1,  // 34: bobbin.v1.ClientService.Whoami:input_type -> bobbin.v1.WhoamiRequest
+	5,  // 35: bobbin.v1.ClientService.SubmitApplication:input_type -> bobbin.v1.SubmitApplicationRequest
+	7,  // 36: bobbin.v1.ClientService.GetApplication:input_type -> bobbin.v1.GetApplicationRequest
+	9,  // 37: bobbin.v1.ClientService.WatchApplication:input_type -> bobbin.v1.WatchApplicationRequest
+	11, // 38: bobbin.v1.ClientService.ListApplications:input_type -> bobbin.v1.ListApplicationsRequest
+	13, // 39: bobbin.v1.ClientService.ExplainApplication:input_type -> bobbin.v1.ExplainApplicationRequest
+	15, // 40: bobbin.v1.ClientService.KillApplication:input_type -> bobbin.v1.KillApplicationRequest
+	17, // 41: bobbin.v1.ClientService.UpdateApplication:input_type -> bobbin.v1.UpdateApplicationRequest
+	19, // 42: bobbin.v1.ClientService.ReadLog:input_type -> bobbin.v1.ReadLogRequest
+	33, // 43: bobbin.v1.ClientService.ListTasks:input_type -> bobbin.v1.ListTasksRequest
+	35, // 44: bobbin.v1.ClientService.SummarizeTasks:input_type -> bobbin.v1.SummarizeTasksRequest
+	37, // 45: bobbin.v1.ClientService.GetCluster:input_type -> bobbin.v1.GetClusterRequest
+	21, // 46: bobbin.v1.ClientService.ListNodes:input_type -> bobbin.v1.ListNodesRequest
+	39, // 47: bobbin.v1.ClientService.GetNode:input_type -> bobbin.v1.GetNodeRequest
+	23, // 48: bobbin.v1.ClientService.ListQueues:input_type -> bobbin.v1.ListQueuesRequest
+	25, // 49: bobbin.v1.ClientService.PushBundle:input_type -> bobbin.v1.PushBundleRequest
+	27, // 50: bobbin.v1.ClientService.GetBundle:input_type -> bobbin.v1.GetBundleRequest
+	29, // 51: bobbin.v1.ClientService.ListBundles:input_type -> bobbin.v1.ListBundlesRequest
+	31, // 52: bobbin.v1.ClientService.RemoveBundle:input_type -> bobbin.v1.RemoveBundleRequest
+	2,  // 53: bobbin.v1.ClientService.Whoami:output_type -> bobbin.v1.WhoamiResponse
+	6,  // 54: bobbin.v1.ClientService.SubmitApplication:output_type -> bobbin.v1.SubmitApplicationResponse
+	8,  // 55: bobbin.v1.ClientService.GetApplication:output_type -> bobbin.v1.GetApplicationResponse
+	10, // 56: bobbin.v1.ClientService.WatchApplication:output_type -> bobbin.v1.WatchApplicationResponse
+	12, // 57: bobbin.v1.ClientService.ListApplications:output_type -> bobbin.v1.ListApplicationsResponse
+	14, // 58: bobbin.v1.ClientService.ExplainApplication:output_type -> bobbin.v1.ExplainApplicationResponse
+	16, // 59: bobbin.v1.ClientService.KillApplication:output_type -> bobbin.v1.KillApplicationResponse
+	18, // 60: bobbin.v1.ClientService.UpdateApplication:output_type -> bobbin.v1.UpdateApplicationResponse
+	20, // 61: bobbin.v1.ClientService.ReadLog:output_type -> bobbin.v1.ReadLogResponse
+	34, // 62: bobbin.v1.ClientService.ListTasks:output_type -> bobbin.v1.ListTasksResponse
+	36, // 63: bobbin.v1.ClientService.SummarizeTasks:output_type -> bobbin.v1.SummarizeTasksResponse
+	38, // 64: bobbin.v1.ClientService.GetCluster:output_type -> bobbin.v1.GetClusterResponse
+	22, // 65: bobbin.v1.ClientService.ListNodes:output_type -> bobbin.v1.ListNodesResponse
+	40, // 66: bobbin.v1.ClientService.GetNode:output_type -> bobbin.v1.GetNodeResponse
+	24, // 67: bobbin.v1.ClientService.ListQueues:output_type -> bobbin.v1.ListQueuesResponse
+	26, // 68: bobbin.v1.ClientService.PushBundle:output_type -> bobbin.v1.PushBundleResponse
+	28, // 69: bobbin.v1.ClientService.GetBundle:output_type -> bobbin.v1.GetBundleResponse
+	30, // 70: bobbin.v1.ClientService.ListBundles:output_type -> bobbin.v1.ListBundlesResponse
+	32, // 71: bobbin.v1.ClientService.RemoveBundle:output_type -> bobbin.v1.RemoveBundleResponse
+	53, // [53:72] is the sub-list for method output_type
+	34, // [34:53] is the sub-list for method input_type
+	34, // [34:34] is the sub-list for extension type_name
+	34, // [34:34] is the sub-list for extension extendee
+	0,  // [0:34] is the sub-list for field type_name
 }
 
 func init() { file_bobbin_v1_client_proto_init() }
@@ -1917,19 +2626,22 @@ func file_bobbin_v1_client_proto_init() {
 	file_bobbin_v1_log_proto_init()
 	file_bobbin_v1_report_proto_init()
 	file_bobbin_v1_resource_proto_init()
+	file_bobbin_v1_status_proto_init()
+	file_bobbin_v1_task_proto_init()
 	file_bobbin_v1_client_proto_msgTypes[16].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_bobbin_v1_client_proto_rawDesc), len(file_bobbin_v1_client_proto_rawDesc)),
-			NumEnums:      0,
-			NumMessages:   32,
+			NumEnums:      1,
+			NumMessages:   41,
 			NumExtensions: 0,
 			NumServices:   1,
 		},
 		GoTypes:           file_bobbin_v1_client_proto_goTypes,
 		DependencyIndexes: file_bobbin_v1_client_proto_depIdxs,
+		EnumInfos:         file_bobbin_v1_client_proto_enumTypes,
 		MessageInfos:      file_bobbin_v1_client_proto_msgTypes,
 	}.Build()
 	File_bobbin_v1_client_proto = out.File

@@ -155,7 +155,9 @@ type LogPage struct {
 	Data       []byte                 `protobuf:"bytes,1,opt,name=data,proto3" json:"data,omitempty"`
 	NextOffset int64                  `protobuf:"varint,2,opt,name=next_offset,json=nextOffset,proto3" json:"next_offset,omitempty"`
 	// The container has ended, and nothing follows this page.
-	Complete      bool `protobuf:"varint,3,opt,name=complete,proto3" json:"complete,omitempty"`
+	Complete bool `protobuf:"varint,3,opt,name=complete,proto3" json:"complete,omitempty"`
+	// The offset of the log's end.
+	Size          int64 `protobuf:"varint,4,opt,name=size,proto3" json:"size,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -211,6 +213,13 @@ func (x *LogPage) GetComplete() bool {
 	return false
 }
 
+func (x *LogPage) GetSize() int64 {
+	if x != nil {
+		return x.Size
+	}
+	return 0
+}
+
 var File_bobbin_v1_log_proto protoreflect.FileDescriptor
 
 const file_bobbin_v1_log_proto_rawDesc = "" +
@@ -221,12 +230,13 @@ const file_bobbin_v1_log_proto_rawDesc = "" +
 	"\x06stream\x18\x02 \x01(\x0e2\x14.bobbin.v1.LogStreamR\x06stream\x12\x16\n" +
 	"\x06offset\x18\x03 \x01(\x03R\x06offset\x12\x14\n" +
 	"\x05limit\x18\x04 \x01(\x03R\x05limit\x12\x12\n" +
-	"\x04wait\x18\x05 \x01(\bR\x04wait\"Z\n" +
+	"\x04wait\x18\x05 \x01(\bR\x04wait\"n\n" +
 	"\aLogPage\x12\x12\n" +
 	"\x04data\x18\x01 \x01(\fR\x04data\x12\x1f\n" +
 	"\vnext_offset\x18\x02 \x01(\x03R\n" +
 	"nextOffset\x12\x1a\n" +
-	"\bcomplete\x18\x03 \x01(\bR\bcomplete*U\n" +
+	"\bcomplete\x18\x03 \x01(\bR\bcomplete\x12\x12\n" +
+	"\x04size\x18\x04 \x01(\x03R\x04size*U\n" +
 	"\tLogStream\x12\x1a\n" +
 	"\x16LOG_STREAM_UNSPECIFIED\x10\x00\x12\x15\n" +
 	"\x11LOG_STREAM_STDOUT\x10\x01\x12\x15\n" +

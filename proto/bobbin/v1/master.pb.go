@@ -402,8 +402,10 @@ type AllocateRequest struct {
 	// Containers to give back, started or not. An Exited event follows for each.
 	Releases []string `protobuf:"bytes,5,rep,name=releases,proto3" json:"releases,omitempty"`
 	// When set, each replaces the one before.
-	Blacklist     *Blacklist `protobuf:"bytes,6,opt,name=blacklist,proto3" json:"blacklist,omitempty"`
-	Progress      *Progress  `protobuf:"bytes,7,opt,name=progress,proto3" json:"progress,omitempty"`
+	Blacklist *Blacklist `protobuf:"bytes,6,opt,name=blacklist,proto3" json:"blacklist,omitempty"`
+	Progress  *Progress  `protobuf:"bytes,7,opt,name=progress,proto3" json:"progress,omitempty"`
+	// Attempts that have begun or ended, up to 1,000, for people to look at.
+	Tasks         []*TaskAttempt `protobuf:"bytes,8,rep,name=tasks,proto3" json:"tasks,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -483,6 +485,13 @@ func (x *AllocateRequest) GetBlacklist() *Blacklist {
 func (x *AllocateRequest) GetProgress() *Progress {
 	if x != nil {
 		return x.Progress
+	}
+	return nil
+}
+
+func (x *AllocateRequest) GetTasks() []*TaskAttempt {
+	if x != nil {
+		return x.Tasks
 	}
 	return nil
 }
@@ -995,10 +1004,12 @@ func (x *PreemptionWarning) GetDeadline() *timestamppb.Timestamp {
 }
 
 type FinishApplicationRequest struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Status        FinalStatus            `protobuf:"varint,1,opt,name=status,proto3,enum=bobbin.v1.FinalStatus" json:"status,omitempty"`
-	Diagnostics   string                 `protobuf:"bytes,2,opt,name=diagnostics,proto3" json:"diagnostics,omitempty"`
-	Progress      *Progress              `protobuf:"bytes,3,opt,name=progress,proto3" json:"progress,omitempty"`
+	state       protoimpl.MessageState `protogen:"open.v1"`
+	Status      FinalStatus            `protobuf:"varint,1,opt,name=status,proto3,enum=bobbin.v1.FinalStatus" json:"status,omitempty"`
+	Diagnostics string                 `protobuf:"bytes,2,opt,name=diagnostics,proto3" json:"diagnostics,omitempty"`
+	Progress    *Progress              `protobuf:"bytes,3,opt,name=progress,proto3" json:"progress,omitempty"`
+	// As in AllocateRequest.
+	Tasks         []*TaskAttempt `protobuf:"bytes,4,rep,name=tasks,proto3" json:"tasks,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1054,6 +1065,13 @@ func (x *FinishApplicationRequest) GetProgress() *Progress {
 	return nil
 }
 
+func (x *FinishApplicationRequest) GetTasks() []*TaskAttempt {
+	if x != nil {
+		return x.Tasks
+	}
+	return nil
+}
+
 type FinishApplicationResponse struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	unknownFields protoimpl.UnknownFields
@@ -1094,7 +1112,7 @@ var File_bobbin_v1_master_proto protoreflect.FileDescriptor
 
 const file_bobbin_v1_master_proto_rawDesc = "" +
 	"\n" +
-	"\x16bobbin/v1/master.proto\x12\tbobbin.v1\x1a\x18bobbin/v1/resource.proto\x1a\x16bobbin/v1/status.proto\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"T\n" +
+	"\x16bobbin/v1/master.proto\x12\tbobbin.v1\x1a\x18bobbin/v1/resource.proto\x1a\x16bobbin/v1/status.proto\x1a\x14bobbin/v1/task.proto\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"T\n" +
 	"\x15RegisterMasterRequest\x12!\n" +
 	"\ftracking_url\x18\x01 \x01(\tR\vtrackingUrl\x12\x18\n" +
 	"\aholding\x18\x02 \x03(\tR\aholding\"\xbd\x02\n" +
@@ -1121,7 +1139,7 @@ const file_bobbin_v1_master_proto_rawDesc = "" +
 	"\x06ask_id\x18\x01 \x01(\x04R\x05askId\x12\x14\n" +
 	"\x05count\x18\x02 \x01(\x05R\x05count\"!\n" +
 	"\tBlacklist\x12\x14\n" +
-	"\x05nodes\x18\x01 \x03(\tR\x05nodes\"\x99\x02\n" +
+	"\x05nodes\x18\x01 \x03(\tR\x05nodes\"\xc7\x02\n" +
 	"\x0fAllocateRequest\x12\x18\n" +
 	"\asession\x18\x01 \x01(\x04R\asession\x12\x1a\n" +
 	"\bsequence\x18\x02 \x01(\x04R\bsequence\x12\"\n" +
@@ -1129,7 +1147,8 @@ const file_bobbin_v1_master_proto_rawDesc = "" +
 	"\acancels\x18\x04 \x03(\v2\x11.bobbin.v1.CancelR\acancels\x12\x1a\n" +
 	"\breleases\x18\x05 \x03(\tR\breleases\x122\n" +
 	"\tblacklist\x18\x06 \x01(\v2\x14.bobbin.v1.BlacklistR\tblacklist\x12/\n" +
-	"\bprogress\x18\a \x01(\v2\x13.bobbin.v1.ProgressR\bprogress\"m\n" +
+	"\bprogress\x18\a \x01(\v2\x13.bobbin.v1.ProgressR\bprogress\x12,\n" +
+	"\x05tasks\x18\b \x03(\v2\x16.bobbin.v1.TaskAttemptR\x05tasks\"m\n" +
 	"\x10AllocateResponse\x12.\n" +
 	"\brefusals\x18\x01 \x03(\v2\x12.bobbin.v1.RefusalR\brefusals\x12)\n" +
 	"\x05share\x18\x02 \x01(\v2\x13.bobbin.v1.ResourceR\x05share\"8\n" +
@@ -1163,11 +1182,12 @@ const file_bobbin_v1_master_proto_rawDesc = "" +
 	"\fstart_within\x18\a \x01(\v2\x19.google.protobuf.DurationR\vstartWithin\"n\n" +
 	"\x11PreemptionWarning\x12!\n" +
 	"\fcontainer_id\x18\x01 \x01(\tR\vcontainerId\x126\n" +
-	"\bdeadline\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\bdeadline\"\x9d\x01\n" +
+	"\bdeadline\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\bdeadline\"\xcb\x01\n" +
 	"\x18FinishApplicationRequest\x12.\n" +
 	"\x06status\x18\x01 \x01(\x0e2\x16.bobbin.v1.FinalStatusR\x06status\x12 \n" +
 	"\vdiagnostics\x18\x02 \x01(\tR\vdiagnostics\x12/\n" +
-	"\bprogress\x18\x03 \x01(\v2\x13.bobbin.v1.ProgressR\bprogress\"\x1b\n" +
+	"\bprogress\x18\x03 \x01(\v2\x13.bobbin.v1.ProgressR\bprogress\x12,\n" +
+	"\x05tasks\x18\x04 \x03(\v2\x16.bobbin.v1.TaskAttemptR\x05tasks\"\x1b\n" +
 	"\x19FinishApplicationResponse2\xd9\x02\n" +
 	"\rMasterService\x12U\n" +
 	"\x0eRegisterMaster\x12 .bobbin.v1.RegisterMasterRequest\x1a!.bobbin.v1.RegisterMasterResponse\x12C\n" +
@@ -1207,9 +1227,10 @@ var file_bobbin_v1_master_proto_goTypes = []any{
 	(*ContainerStatus)(nil),           // 15: bobbin.v1.ContainerStatus
 	(*Resource)(nil),                  // 16: bobbin.v1.Resource
 	(*Progress)(nil),                  // 17: bobbin.v1.Progress
-	(*durationpb.Duration)(nil),       // 18: google.protobuf.Duration
-	(*timestamppb.Timestamp)(nil),     // 19: google.protobuf.Timestamp
-	(FinalStatus)(0),                  // 20: bobbin.v1.FinalStatus
+	(*TaskAttempt)(nil),               // 18: bobbin.v1.TaskAttempt
+	(*durationpb.Duration)(nil),       // 19: google.protobuf.Duration
+	(*timestamppb.Timestamp)(nil),     // 20: google.protobuf.Timestamp
+	(FinalStatus)(0),                  // 21: bobbin.v1.FinalStatus
 }
 var file_bobbin_v1_master_proto_depIdxs = []int32{
 	15, // 0: bobbin.v1.RegisterMasterResponse.running:type_name -> bobbin.v1.ContainerStatus
@@ -1219,32 +1240,34 @@ var file_bobbin_v1_master_proto_depIdxs = []int32{
 	3,  // 4: bobbin.v1.AllocateRequest.cancels:type_name -> bobbin.v1.Cancel
 	4,  // 5: bobbin.v1.AllocateRequest.blacklist:type_name -> bobbin.v1.Blacklist
 	17, // 6: bobbin.v1.AllocateRequest.progress:type_name -> bobbin.v1.Progress
-	7,  // 7: bobbin.v1.AllocateResponse.refusals:type_name -> bobbin.v1.Refusal
-	16, // 8: bobbin.v1.AllocateResponse.share:type_name -> bobbin.v1.Resource
-	10, // 9: bobbin.v1.AwaitEventsResponse.events:type_name -> bobbin.v1.Event
-	16, // 10: bobbin.v1.AwaitEventsResponse.share:type_name -> bobbin.v1.Resource
-	11, // 11: bobbin.v1.Event.granted:type_name -> bobbin.v1.Grant
-	15, // 12: bobbin.v1.Event.started:type_name -> bobbin.v1.ContainerStatus
-	15, // 13: bobbin.v1.Event.exited:type_name -> bobbin.v1.ContainerStatus
-	12, // 14: bobbin.v1.Event.preemption:type_name -> bobbin.v1.PreemptionWarning
-	16, // 15: bobbin.v1.Grant.resource:type_name -> bobbin.v1.Resource
-	18, // 16: bobbin.v1.Grant.start_within:type_name -> google.protobuf.Duration
-	19, // 17: bobbin.v1.PreemptionWarning.deadline:type_name -> google.protobuf.Timestamp
-	20, // 18: bobbin.v1.FinishApplicationRequest.status:type_name -> bobbin.v1.FinalStatus
-	17, // 19: bobbin.v1.FinishApplicationRequest.progress:type_name -> bobbin.v1.Progress
-	0,  // 20: bobbin.v1.MasterService.RegisterMaster:input_type -> bobbin.v1.RegisterMasterRequest
-	5,  // 21: bobbin.v1.MasterService.Allocate:input_type -> bobbin.v1.AllocateRequest
-	8,  // 22: bobbin.v1.MasterService.AwaitEvents:input_type -> bobbin.v1.AwaitEventsRequest
-	13, // 23: bobbin.v1.MasterService.FinishApplication:input_type -> bobbin.v1.FinishApplicationRequest
-	1,  // 24: bobbin.v1.MasterService.RegisterMaster:output_type -> bobbin.v1.RegisterMasterResponse
-	6,  // 25: bobbin.v1.MasterService.Allocate:output_type -> bobbin.v1.AllocateResponse
-	9,  // 26: bobbin.v1.MasterService.AwaitEvents:output_type -> bobbin.v1.AwaitEventsResponse
-	14, // 27: bobbin.v1.MasterService.FinishApplication:output_type -> bobbin.v1.FinishApplicationResponse
-	24, // [24:28] is the sub-list for method output_type
-	20, // [20:24] is the sub-list for method input_type
-	20, // [20:20] is the sub-list for extension type_name
-	20, // [20:20] is the sub-list for extension extendee
-	0,  // [0:20] is the sub-list for field type_name
+	18, // 7: bobbin.v1.AllocateRequest.tasks:type_name -> bobbin.v1.TaskAttempt
+	7,  // 8: bobbin.v1.AllocateResponse.refusals:type_name -> bobbin.v1.Refusal
+	16, // 9: bobbin.v1.AllocateResponse.share:type_name -> bobbin.v1.Resource
+	10, // 10: bobbin.v1.AwaitEventsResponse.events:type_name -> bobbin.v1.Event
+	16, // 11: bobbin.v1.AwaitEventsResponse.share:type_name -> bobbin.v1.Resource
+	11, // 12: bobbin.v1.Event.granted:type_name -> bobbin.v1.Grant
+	15, // 13: bobbin.v1.Event.started:type_name -> bobbin.v1.ContainerStatus
+	15, // 14: bobbin.v1.Event.exited:type_name -> bobbin.v1.ContainerStatus
+	12, // 15: bobbin.v1.Event.preemption:type_name -> bobbin.v1.PreemptionWarning
+	16, // 16: bobbin.v1.Grant.resource:type_name -> bobbin.v1.Resource
+	19, // 17: bobbin.v1.Grant.start_within:type_name -> google.protobuf.Duration
+	20, // 18: bobbin.v1.PreemptionWarning.deadline:type_name -> google.protobuf.Timestamp
+	21, // 19: bobbin.v1.FinishApplicationRequest.status:type_name -> bobbin.v1.FinalStatus
+	17, // 20: bobbin.v1.FinishApplicationRequest.progress:type_name -> bobbin.v1.Progress
+	18, // 21: bobbin.v1.FinishApplicationRequest.tasks:type_name -> bobbin.v1.TaskAttempt
+	0,  // 22: bobbin.v1.MasterService.RegisterMaster:input_type -> bobbin.v1.RegisterMasterRequest
+	5,  // 23: bobbin.v1.MasterService.Allocate:input_type -> bobbin.v1.AllocateRequest
+	8,  // 24: bobbin.v1.MasterService.AwaitEvents:input_type -> bobbin.v1.AwaitEventsRequest
+	13, // 25: bobbin.v1.MasterService.FinishApplication:input_type -> bobbin.v1.FinishApplicationRequest
+	1,  // 26: bobbin.v1.MasterService.RegisterMaster:output_type -> bobbin.v1.RegisterMasterResponse
+	6,  // 27: bobbin.v1.MasterService.Allocate:output_type -> bobbin.v1.AllocateResponse
+	9,  // 28: bobbin.v1.MasterService.AwaitEvents:output_type -> bobbin.v1.AwaitEventsResponse
+	14, // 29: bobbin.v1.MasterService.FinishApplication:output_type -> bobbin.v1.FinishApplicationResponse
+	26, // [26:30] is the sub-list for method output_type
+	22, // [22:26] is the sub-list for method input_type
+	22, // [22:22] is the sub-list for extension type_name
+	22, // [22:22] is the sub-list for extension extendee
+	0,  // [0:22] is the sub-list for field type_name
 }
 
 func init() { file_bobbin_v1_master_proto_init() }
@@ -1254,6 +1277,7 @@ func file_bobbin_v1_master_proto_init() {
 	}
 	file_bobbin_v1_resource_proto_init()
 	file_bobbin_v1_status_proto_init()
+	file_bobbin_v1_task_proto_init()
 	file_bobbin_v1_master_proto_msgTypes[10].OneofWrappers = []any{
 		(*Event_Granted)(nil),
 		(*Event_Started)(nil),

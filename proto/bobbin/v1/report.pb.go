@@ -226,7 +226,11 @@ type ApplicationReport struct {
 	// How many ended containers were dropped from the list, to bound it.
 	ContainersOmitted int64 `protobuf:"varint,18,opt,name=containers_omitted,json=containersOmitted,proto3" json:"containers_omitted,omitempty"`
 	// Changes whenever the report does, usage apart.
-	Version       uint64 `protobuf:"varint,19,opt,name=version,proto3" json:"version,omitempty"`
+	Version uint64 `protobuf:"varint,19,opt,name=version,proto3" json:"version,omitempty"`
+	// Oldest first. Lists leave it out.
+	Attempts      []*ApplicationAttempt `protobuf:"bytes,20,rep,name=attempts,proto3" json:"attempts,omitempty"`
+	Used          *Use                  `protobuf:"bytes,21,opt,name=used,proto3" json:"used,omitempty"`
+	Consumed      *Consumption          `protobuf:"bytes,22,opt,name=consumed,proto3" json:"consumed,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -394,6 +398,339 @@ func (x *ApplicationReport) GetVersion() uint64 {
 	return 0
 }
 
+func (x *ApplicationReport) GetAttempts() []*ApplicationAttempt {
+	if x != nil {
+		return x.Attempts
+	}
+	return nil
+}
+
+func (x *ApplicationReport) GetUsed() *Use {
+	if x != nil {
+		return x.Used
+	}
+	return nil
+}
+
+func (x *ApplicationReport) GetConsumed() *Consumption {
+	if x != nil {
+		return x.Consumed
+	}
+	return nil
+}
+
+// ApplicationAttempt is one try at running an application's master.
+type ApplicationAttempt struct {
+	state       protoimpl.MessageState `protogen:"open.v1"`
+	Number      int32                  `protobuf:"varint,1,opt,name=number,proto3" json:"number,omitempty"`
+	ContainerId string                 `protobuf:"bytes,2,opt,name=container_id,json=containerId,proto3" json:"container_id,omitempty"`
+	Node        string                 `protobuf:"bytes,3,opt,name=node,proto3" json:"node,omitempty"`
+	// When the master's container was granted.
+	Started *timestamppb.Timestamp `protobuf:"bytes,4,opt,name=started,proto3" json:"started,omitempty"`
+	Ended   *timestamppb.Timestamp `protobuf:"bytes,5,opt,name=ended,proto3" json:"ended,omitempty"`
+	// Why it ended, unless it ended with its application.
+	Diagnostics   string `protobuf:"bytes,6,opt,name=diagnostics,proto3" json:"diagnostics,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ApplicationAttempt) Reset() {
+	*x = ApplicationAttempt{}
+	mi := &file_bobbin_v1_report_proto_msgTypes[1]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ApplicationAttempt) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ApplicationAttempt) ProtoMessage() {}
+
+func (x *ApplicationAttempt) ProtoReflect() protoreflect.Message {
+	mi := &file_bobbin_v1_report_proto_msgTypes[1]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ApplicationAttempt.ProtoReflect.Descriptor instead.
+func (*ApplicationAttempt) Descriptor() ([]byte, []int) {
+	return file_bobbin_v1_report_proto_rawDescGZIP(), []int{1}
+}
+
+func (x *ApplicationAttempt) GetNumber() int32 {
+	if x != nil {
+		return x.Number
+	}
+	return 0
+}
+
+func (x *ApplicationAttempt) GetContainerId() string {
+	if x != nil {
+		return x.ContainerId
+	}
+	return ""
+}
+
+func (x *ApplicationAttempt) GetNode() string {
+	if x != nil {
+		return x.Node
+	}
+	return ""
+}
+
+func (x *ApplicationAttempt) GetStarted() *timestamppb.Timestamp {
+	if x != nil {
+		return x.Started
+	}
+	return nil
+}
+
+func (x *ApplicationAttempt) GetEnded() *timestamppb.Timestamp {
+	if x != nil {
+		return x.Ended
+	}
+	return nil
+}
+
+func (x *ApplicationAttempt) GetDiagnostics() string {
+	if x != nil {
+		return x.Diagnostics
+	}
+	return ""
+}
+
+// Use is what containers really use now, as their nodes measure it.
+type Use struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	MemoryBytes   int64                  `protobuf:"varint,1,opt,name=memory_bytes,json=memoryBytes,proto3" json:"memory_bytes,omitempty"`
+	Millicores    int64                  `protobuf:"varint,2,opt,name=millicores,proto3" json:"millicores,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Use) Reset() {
+	*x = Use{}
+	mi := &file_bobbin_v1_report_proto_msgTypes[2]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Use) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Use) ProtoMessage() {}
+
+func (x *Use) ProtoReflect() protoreflect.Message {
+	mi := &file_bobbin_v1_report_proto_msgTypes[2]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Use.ProtoReflect.Descriptor instead.
+func (*Use) Descriptor() ([]byte, []int) {
+	return file_bobbin_v1_report_proto_rawDescGZIP(), []int{2}
+}
+
+func (x *Use) GetMemoryBytes() int64 {
+	if x != nil {
+		return x.MemoryBytes
+	}
+	return 0
+}
+
+func (x *Use) GetMillicores() int64 {
+	if x != nil {
+		return x.Millicores
+	}
+	return 0
+}
+
+// Consumption sums containers over the time that they ran.
+type Consumption struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// What they were allocated, times for how long.
+	MemoryByteSeconds float64 `protobuf:"fixed64,1,opt,name=memory_byte_seconds,json=memoryByteSeconds,proto3" json:"memory_byte_seconds,omitempty"`
+	CoreSeconds       float64 `protobuf:"fixed64,2,opt,name=core_seconds,json=coreSeconds,proto3" json:"core_seconds,omitempty"`
+	// The CPU time that they really used.
+	CpuSeconds    float64 `protobuf:"fixed64,3,opt,name=cpu_seconds,json=cpuSeconds,proto3" json:"cpu_seconds,omitempty"`
+	Containers    int64   `protobuf:"varint,4,opt,name=containers,proto3" json:"containers,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Consumption) Reset() {
+	*x = Consumption{}
+	mi := &file_bobbin_v1_report_proto_msgTypes[3]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Consumption) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Consumption) ProtoMessage() {}
+
+func (x *Consumption) ProtoReflect() protoreflect.Message {
+	mi := &file_bobbin_v1_report_proto_msgTypes[3]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Consumption.ProtoReflect.Descriptor instead.
+func (*Consumption) Descriptor() ([]byte, []int) {
+	return file_bobbin_v1_report_proto_rawDescGZIP(), []int{3}
+}
+
+func (x *Consumption) GetMemoryByteSeconds() float64 {
+	if x != nil {
+		return x.MemoryByteSeconds
+	}
+	return 0
+}
+
+func (x *Consumption) GetCoreSeconds() float64 {
+	if x != nil {
+		return x.CoreSeconds
+	}
+	return 0
+}
+
+func (x *Consumption) GetCpuSeconds() float64 {
+	if x != nil {
+		return x.CpuSeconds
+	}
+	return 0
+}
+
+func (x *Consumption) GetContainers() int64 {
+	if x != nil {
+		return x.Containers
+	}
+	return 0
+}
+
+// ClusterSample is the state of the nodes that are in the cluster, at one time.
+type ClusterSample struct {
+	state               protoimpl.MessageState `protogen:"open.v1"`
+	Time                *timestamppb.Timestamp `protobuf:"bytes,1,opt,name=time,proto3" json:"time,omitempty"`
+	Capacity            *Resource              `protobuf:"bytes,2,opt,name=capacity,proto3" json:"capacity,omitempty"`
+	Allocated           *Resource              `protobuf:"bytes,3,opt,name=allocated,proto3" json:"allocated,omitempty"`
+	Used                *Use                   `protobuf:"bytes,4,opt,name=used,proto3" json:"used,omitempty"`
+	Nodes               int32                  `protobuf:"varint,5,opt,name=nodes,proto3" json:"nodes,omitempty"`
+	Containers          int32                  `protobuf:"varint,6,opt,name=containers,proto3" json:"containers,omitempty"`
+	RunningApplications int32                  `protobuf:"varint,7,opt,name=running_applications,json=runningApplications,proto3" json:"running_applications,omitempty"`
+	WaitingApplications int32                  `protobuf:"varint,8,opt,name=waiting_applications,json=waitingApplications,proto3" json:"waiting_applications,omitempty"`
+	unknownFields       protoimpl.UnknownFields
+	sizeCache           protoimpl.SizeCache
+}
+
+func (x *ClusterSample) Reset() {
+	*x = ClusterSample{}
+	mi := &file_bobbin_v1_report_proto_msgTypes[4]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ClusterSample) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ClusterSample) ProtoMessage() {}
+
+func (x *ClusterSample) ProtoReflect() protoreflect.Message {
+	mi := &file_bobbin_v1_report_proto_msgTypes[4]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ClusterSample.ProtoReflect.Descriptor instead.
+func (*ClusterSample) Descriptor() ([]byte, []int) {
+	return file_bobbin_v1_report_proto_rawDescGZIP(), []int{4}
+}
+
+func (x *ClusterSample) GetTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.Time
+	}
+	return nil
+}
+
+func (x *ClusterSample) GetCapacity() *Resource {
+	if x != nil {
+		return x.Capacity
+	}
+	return nil
+}
+
+func (x *ClusterSample) GetAllocated() *Resource {
+	if x != nil {
+		return x.Allocated
+	}
+	return nil
+}
+
+func (x *ClusterSample) GetUsed() *Use {
+	if x != nil {
+		return x.Used
+	}
+	return nil
+}
+
+func (x *ClusterSample) GetNodes() int32 {
+	if x != nil {
+		return x.Nodes
+	}
+	return 0
+}
+
+func (x *ClusterSample) GetContainers() int32 {
+	if x != nil {
+		return x.Containers
+	}
+	return 0
+}
+
+func (x *ClusterSample) GetRunningApplications() int32 {
+	if x != nil {
+		return x.RunningApplications
+	}
+	return 0
+}
+
+func (x *ClusterSample) GetWaitingApplications() int32 {
+	if x != nil {
+		return x.WaitingApplications
+	}
+	return 0
+}
+
 type NodeReport struct {
 	state   protoimpl.MessageState `protogen:"open.v1"`
 	Name    string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
@@ -408,13 +745,14 @@ type NodeReport struct {
 	Allocated     *Resource              `protobuf:"bytes,9,opt,name=allocated,proto3" json:"allocated,omitempty"`
 	Containers    int32                  `protobuf:"varint,10,opt,name=containers,proto3" json:"containers,omitempty"`
 	LastHeartbeat *timestamppb.Timestamp `protobuf:"bytes,11,opt,name=last_heartbeat,json=lastHeartbeat,proto3" json:"last_heartbeat,omitempty"`
+	Used          *Use                   `protobuf:"bytes,12,opt,name=used,proto3" json:"used,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *NodeReport) Reset() {
 	*x = NodeReport{}
-	mi := &file_bobbin_v1_report_proto_msgTypes[1]
+	mi := &file_bobbin_v1_report_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -426,7 +764,7 @@ func (x *NodeReport) String() string {
 func (*NodeReport) ProtoMessage() {}
 
 func (x *NodeReport) ProtoReflect() protoreflect.Message {
-	mi := &file_bobbin_v1_report_proto_msgTypes[1]
+	mi := &file_bobbin_v1_report_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -439,7 +777,7 @@ func (x *NodeReport) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NodeReport.ProtoReflect.Descriptor instead.
 func (*NodeReport) Descriptor() ([]byte, []int) {
-	return file_bobbin_v1_report_proto_rawDescGZIP(), []int{1}
+	return file_bobbin_v1_report_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *NodeReport) GetName() string {
@@ -519,6 +857,13 @@ func (x *NodeReport) GetLastHeartbeat() *timestamppb.Timestamp {
 	return nil
 }
 
+func (x *NodeReport) GetUsed() *Use {
+	if x != nil {
+		return x.Used
+	}
+	return nil
+}
+
 type QueueReport struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The full path, such as "root.research.vision".
@@ -533,13 +878,14 @@ type QueueReport struct {
 	Demand              *Resource `protobuf:"bytes,8,opt,name=demand,proto3" json:"demand,omitempty"`
 	RunningApplications int32     `protobuf:"varint,9,opt,name=running_applications,json=runningApplications,proto3" json:"running_applications,omitempty"`
 	WaitingApplications int32     `protobuf:"varint,10,opt,name=waiting_applications,json=waitingApplications,proto3" json:"waiting_applications,omitempty"`
+	Used                *Use      `protobuf:"bytes,11,opt,name=used,proto3" json:"used,omitempty"`
 	unknownFields       protoimpl.UnknownFields
 	sizeCache           protoimpl.SizeCache
 }
 
 func (x *QueueReport) Reset() {
 	*x = QueueReport{}
-	mi := &file_bobbin_v1_report_proto_msgTypes[2]
+	mi := &file_bobbin_v1_report_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -551,7 +897,7 @@ func (x *QueueReport) String() string {
 func (*QueueReport) ProtoMessage() {}
 
 func (x *QueueReport) ProtoReflect() protoreflect.Message {
-	mi := &file_bobbin_v1_report_proto_msgTypes[2]
+	mi := &file_bobbin_v1_report_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -564,7 +910,7 @@ func (x *QueueReport) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use QueueReport.ProtoReflect.Descriptor instead.
 func (*QueueReport) Descriptor() ([]byte, []int) {
-	return file_bobbin_v1_report_proto_rawDescGZIP(), []int{2}
+	return file_bobbin_v1_report_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *QueueReport) GetName() string {
@@ -637,6 +983,13 @@ func (x *QueueReport) GetWaitingApplications() int32 {
 	return 0
 }
 
+func (x *QueueReport) GetUsed() *Use {
+	if x != nil {
+		return x.Used
+	}
+	return nil
+}
+
 // DataAccess lists the files and folders that jobs may use. Write implies read.
 type DataAccess struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -648,7 +1001,7 @@ type DataAccess struct {
 
 func (x *DataAccess) Reset() {
 	*x = DataAccess{}
-	mi := &file_bobbin_v1_report_proto_msgTypes[3]
+	mi := &file_bobbin_v1_report_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -660,7 +1013,7 @@ func (x *DataAccess) String() string {
 func (*DataAccess) ProtoMessage() {}
 
 func (x *DataAccess) ProtoReflect() protoreflect.Message {
-	mi := &file_bobbin_v1_report_proto_msgTypes[3]
+	mi := &file_bobbin_v1_report_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -673,7 +1026,7 @@ func (x *DataAccess) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DataAccess.ProtoReflect.Descriptor instead.
 func (*DataAccess) Descriptor() ([]byte, []int) {
-	return file_bobbin_v1_report_proto_rawDescGZIP(), []int{3}
+	return file_bobbin_v1_report_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *DataAccess) GetRead() []string {
@@ -706,7 +1059,7 @@ type User struct {
 
 func (x *User) Reset() {
 	*x = User{}
-	mi := &file_bobbin_v1_report_proto_msgTypes[4]
+	mi := &file_bobbin_v1_report_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -718,7 +1071,7 @@ func (x *User) String() string {
 func (*User) ProtoMessage() {}
 
 func (x *User) ProtoReflect() protoreflect.Message {
-	mi := &file_bobbin_v1_report_proto_msgTypes[4]
+	mi := &file_bobbin_v1_report_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -731,7 +1084,7 @@ func (x *User) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use User.ProtoReflect.Descriptor instead.
 func (*User) Descriptor() ([]byte, []int) {
-	return file_bobbin_v1_report_proto_rawDescGZIP(), []int{4}
+	return file_bobbin_v1_report_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *User) GetName() string {
@@ -801,7 +1154,7 @@ type Bundle struct {
 
 func (x *Bundle) Reset() {
 	*x = Bundle{}
-	mi := &file_bobbin_v1_report_proto_msgTypes[5]
+	mi := &file_bobbin_v1_report_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -813,7 +1166,7 @@ func (x *Bundle) String() string {
 func (*Bundle) ProtoMessage() {}
 
 func (x *Bundle) ProtoReflect() protoreflect.Message {
-	mi := &file_bobbin_v1_report_proto_msgTypes[5]
+	mi := &file_bobbin_v1_report_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -826,7 +1179,7 @@ func (x *Bundle) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Bundle.ProtoReflect.Descriptor instead.
 func (*Bundle) Descriptor() ([]byte, []int) {
-	return file_bobbin_v1_report_proto_rawDescGZIP(), []int{5}
+	return file_bobbin_v1_report_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *Bundle) GetOwner() string {
@@ -882,7 +1235,7 @@ var File_bobbin_v1_report_proto protoreflect.FileDescriptor
 
 const file_bobbin_v1_report_proto_rawDesc = "" +
 	"\n" +
-	"\x16bobbin/v1/report.proto\x12\tbobbin.v1\x1a\x18bobbin/v1/resource.proto\x1a\x16bobbin/v1/status.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xef\x05\n" +
+	"\x16bobbin/v1/report.proto\x12\tbobbin.v1\x1a\x18bobbin/v1/resource.proto\x1a\x16bobbin/v1/status.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\x82\a\n" +
 	"\x11ApplicationReport\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12\x12\n" +
@@ -905,7 +1258,41 @@ const file_bobbin_v1_report_proto_rawDesc = "" +
 	"containers\x18\x11 \x03(\v2\x1a.bobbin.v1.ContainerStatusR\n" +
 	"containers\x12-\n" +
 	"\x12containers_omitted\x18\x12 \x01(\x03R\x11containersOmitted\x12\x18\n" +
-	"\aversion\x18\x13 \x01(\x04R\aversion\"\x97\x03\n" +
+	"\aversion\x18\x13 \x01(\x04R\aversion\x129\n" +
+	"\battempts\x18\x14 \x03(\v2\x1d.bobbin.v1.ApplicationAttemptR\battempts\x12\"\n" +
+	"\x04used\x18\x15 \x01(\v2\x0e.bobbin.v1.UseR\x04used\x122\n" +
+	"\bconsumed\x18\x16 \x01(\v2\x16.bobbin.v1.ConsumptionR\bconsumed\"\xed\x01\n" +
+	"\x12ApplicationAttempt\x12\x16\n" +
+	"\x06number\x18\x01 \x01(\x05R\x06number\x12!\n" +
+	"\fcontainer_id\x18\x02 \x01(\tR\vcontainerId\x12\x12\n" +
+	"\x04node\x18\x03 \x01(\tR\x04node\x124\n" +
+	"\astarted\x18\x04 \x01(\v2\x1a.google.protobuf.TimestampR\astarted\x120\n" +
+	"\x05ended\x18\x05 \x01(\v2\x1a.google.protobuf.TimestampR\x05ended\x12 \n" +
+	"\vdiagnostics\x18\x06 \x01(\tR\vdiagnostics\"H\n" +
+	"\x03Use\x12!\n" +
+	"\fmemory_bytes\x18\x01 \x01(\x03R\vmemoryBytes\x12\x1e\n" +
+	"\n" +
+	"millicores\x18\x02 \x01(\x03R\n" +
+	"millicores\"\xa1\x01\n" +
+	"\vConsumption\x12.\n" +
+	"\x13memory_byte_seconds\x18\x01 \x01(\x01R\x11memoryByteSeconds\x12!\n" +
+	"\fcore_seconds\x18\x02 \x01(\x01R\vcoreSeconds\x12\x1f\n" +
+	"\vcpu_seconds\x18\x03 \x01(\x01R\n" +
+	"cpuSeconds\x12\x1e\n" +
+	"\n" +
+	"containers\x18\x04 \x01(\x03R\n" +
+	"containers\"\xe3\x02\n" +
+	"\rClusterSample\x12.\n" +
+	"\x04time\x18\x01 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\x12/\n" +
+	"\bcapacity\x18\x02 \x01(\v2\x13.bobbin.v1.ResourceR\bcapacity\x121\n" +
+	"\tallocated\x18\x03 \x01(\v2\x13.bobbin.v1.ResourceR\tallocated\x12\"\n" +
+	"\x04used\x18\x04 \x01(\v2\x0e.bobbin.v1.UseR\x04used\x12\x14\n" +
+	"\x05nodes\x18\x05 \x01(\x05R\x05nodes\x12\x1e\n" +
+	"\n" +
+	"containers\x18\x06 \x01(\x05R\n" +
+	"containers\x121\n" +
+	"\x14running_applications\x18\a \x01(\x05R\x13runningApplications\x121\n" +
+	"\x14waiting_applications\x18\b \x01(\x05R\x13waitingApplications\"\xbb\x03\n" +
 	"\n" +
 	"NodeReport\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x18\n" +
@@ -921,7 +1308,8 @@ const file_bobbin_v1_report_proto_rawDesc = "" +
 	"containers\x18\n" +
 	" \x01(\x05R\n" +
 	"containers\x12A\n" +
-	"\x0elast_heartbeat\x18\v \x01(\v2\x1a.google.protobuf.TimestampR\rlastHeartbeat\"\xb5\x03\n" +
+	"\x0elast_heartbeat\x18\v \x01(\v2\x1a.google.protobuf.TimestampR\rlastHeartbeat\x12\"\n" +
+	"\x04used\x18\f \x01(\v2\x0e.bobbin.v1.UseR\x04used\"\xd9\x03\n" +
 	"\vQueueReport\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12+\n" +
 	"\x05state\x18\x02 \x01(\x0e2\x15.bobbin.v1.QueueStateR\x05state\x12\x12\n" +
@@ -933,7 +1321,8 @@ const file_bobbin_v1_report_proto_rawDesc = "" +
 	"\x06demand\x18\b \x01(\v2\x13.bobbin.v1.ResourceR\x06demand\x121\n" +
 	"\x14running_applications\x18\t \x01(\x05R\x13runningApplications\x121\n" +
 	"\x14waiting_applications\x18\n" +
-	" \x01(\x05R\x13waitingApplications\"6\n" +
+	" \x01(\x05R\x13waitingApplications\x12\"\n" +
+	"\x04used\x18\v \x01(\v2\x0e.bobbin.v1.UseR\x04used\"6\n" +
 	"\n" +
 	"DataAccess\x12\x12\n" +
 	"\x04read\x18\x01 \x03(\tR\x04read\x12\x14\n" +
@@ -992,50 +1381,65 @@ func file_bobbin_v1_report_proto_rawDescGZIP() []byte {
 }
 
 var file_bobbin_v1_report_proto_enumTypes = make([]protoimpl.EnumInfo, 3)
-var file_bobbin_v1_report_proto_msgTypes = make([]protoimpl.MessageInfo, 6)
+var file_bobbin_v1_report_proto_msgTypes = make([]protoimpl.MessageInfo, 10)
 var file_bobbin_v1_report_proto_goTypes = []any{
 	(ApplicationState)(0),         // 0: bobbin.v1.ApplicationState
 	(NodeState)(0),                // 1: bobbin.v1.NodeState
 	(QueueState)(0),               // 2: bobbin.v1.QueueState
 	(*ApplicationReport)(nil),     // 3: bobbin.v1.ApplicationReport
-	(*NodeReport)(nil),            // 4: bobbin.v1.NodeReport
-	(*QueueReport)(nil),           // 5: bobbin.v1.QueueReport
-	(*DataAccess)(nil),            // 6: bobbin.v1.DataAccess
-	(*User)(nil),                  // 7: bobbin.v1.User
-	(*Bundle)(nil),                // 8: bobbin.v1.Bundle
-	(FinalStatus)(0),              // 9: bobbin.v1.FinalStatus
-	(*timestamppb.Timestamp)(nil), // 10: google.protobuf.Timestamp
-	(*Progress)(nil),              // 11: bobbin.v1.Progress
-	(*Resource)(nil),              // 12: bobbin.v1.Resource
-	(*ContainerStatus)(nil),       // 13: bobbin.v1.ContainerStatus
+	(*ApplicationAttempt)(nil),    // 4: bobbin.v1.ApplicationAttempt
+	(*Use)(nil),                   // 5: bobbin.v1.Use
+	(*Consumption)(nil),           // 6: bobbin.v1.Consumption
+	(*ClusterSample)(nil),         // 7: bobbin.v1.ClusterSample
+	(*NodeReport)(nil),            // 8: bobbin.v1.NodeReport
+	(*QueueReport)(nil),           // 9: bobbin.v1.QueueReport
+	(*DataAccess)(nil),            // 10: bobbin.v1.DataAccess
+	(*User)(nil),                  // 11: bobbin.v1.User
+	(*Bundle)(nil),                // 12: bobbin.v1.Bundle
+	(FinalStatus)(0),              // 13: bobbin.v1.FinalStatus
+	(*timestamppb.Timestamp)(nil), // 14: google.protobuf.Timestamp
+	(*Progress)(nil),              // 15: bobbin.v1.Progress
+	(*Resource)(nil),              // 16: bobbin.v1.Resource
+	(*ContainerStatus)(nil),       // 17: bobbin.v1.ContainerStatus
 }
 var file_bobbin_v1_report_proto_depIdxs = []int32{
 	0,  // 0: bobbin.v1.ApplicationReport.state:type_name -> bobbin.v1.ApplicationState
-	9,  // 1: bobbin.v1.ApplicationReport.final_status:type_name -> bobbin.v1.FinalStatus
-	10, // 2: bobbin.v1.ApplicationReport.submitted:type_name -> google.protobuf.Timestamp
-	10, // 3: bobbin.v1.ApplicationReport.started:type_name -> google.protobuf.Timestamp
-	10, // 4: bobbin.v1.ApplicationReport.finished:type_name -> google.protobuf.Timestamp
-	11, // 5: bobbin.v1.ApplicationReport.progress:type_name -> bobbin.v1.Progress
-	12, // 6: bobbin.v1.ApplicationReport.allocated:type_name -> bobbin.v1.Resource
-	13, // 7: bobbin.v1.ApplicationReport.containers:type_name -> bobbin.v1.ContainerStatus
-	1,  // 8: bobbin.v1.NodeReport.state:type_name -> bobbin.v1.NodeState
-	12, // 9: bobbin.v1.NodeReport.capacity:type_name -> bobbin.v1.Resource
-	12, // 10: bobbin.v1.NodeReport.allocated:type_name -> bobbin.v1.Resource
-	10, // 11: bobbin.v1.NodeReport.last_heartbeat:type_name -> google.protobuf.Timestamp
-	2,  // 12: bobbin.v1.QueueReport.state:type_name -> bobbin.v1.QueueState
-	12, // 13: bobbin.v1.QueueReport.guarantee:type_name -> bobbin.v1.Resource
-	12, // 14: bobbin.v1.QueueReport.maximum:type_name -> bobbin.v1.Resource
-	12, // 15: bobbin.v1.QueueReport.share:type_name -> bobbin.v1.Resource
-	12, // 16: bobbin.v1.QueueReport.allocated:type_name -> bobbin.v1.Resource
-	12, // 17: bobbin.v1.QueueReport.demand:type_name -> bobbin.v1.Resource
-	6,  // 18: bobbin.v1.User.data:type_name -> bobbin.v1.DataAccess
-	10, // 19: bobbin.v1.User.created:type_name -> google.protobuf.Timestamp
-	10, // 20: bobbin.v1.Bundle.pushed:type_name -> google.protobuf.Timestamp
-	21, // [21:21] is the sub-list for method output_type
-	21, // [21:21] is the sub-list for method input_type
-	21, // [21:21] is the sub-list for extension type_name
-	21, // [21:21] is the sub-list for extension extendee
-	0,  // [0:21] is the sub-list for field type_name
+	13, // 1: bobbin.v1.ApplicationReport.final_status:type_name -> bobbin.v1.FinalStatus
+	14, // 2: bobbin.v1.ApplicationReport.submitted:type_name -> google.protobuf.Timestamp
+	14, // 3: bobbin.v1.ApplicationReport.started:type_name -> google.protobuf.Timestamp
+	14, // 4: bobbin.v1.ApplicationReport.finished:type_name -> google.protobuf.Timestamp
+	15, // 5: bobbin.v1.ApplicationReport.progress:type_name -> bobbin.v1.Progress
+	16, // 6: bobbin.v1.ApplicationReport.allocated:type_name -> bobbin.v1.Resource
+	17, // 7: bobbin.v1.ApplicationReport.containers:type_name -> bobbin.v1.ContainerStatus
+	4,  // 8: bobbin.v1.ApplicationReport.attempts:type_name -> bobbin.v1.ApplicationAttempt
+	5,  // 9: bobbin.v1.ApplicationReport.used:type_name -> bobbin.v1.Use
+	6,  // 10: bobbin.v1.ApplicationReport.consumed:type_name -> bobbin.v1.Consumption
+	14, // 11: bobbin.v1.ApplicationAttempt.started:type_name -> google.protobuf.Timestamp
+	14, // 12: bobbin.v1.ApplicationAttempt.ended:type_name -> google.protobuf.Timestamp
+	14, // 13: bobbin.v1.ClusterSample.time:type_name -> google.protobuf.Timestamp
+	16, // 14: bobbin.v1.ClusterSample.capacity:type_name -> bobbin.v1.Resource
+	16, // 15: bobbin.v1.ClusterSample.allocated:type_name -> bobbin.v1.Resource
+	5,  // 16: bobbin.v1.ClusterSample.used:type_name -> bobbin.v1.Use
+	1,  // 17: bobbin.v1.NodeReport.state:type_name -> bobbin.v1.NodeState
+	16, // 18: bobbin.v1.NodeReport.capacity:type_name -> bobbin.v1.Resource
+	16, // 19: bobbin.v1.NodeReport.allocated:type_name -> bobbin.v1.Resource
+	14, // 20: bobbin.v1.NodeReport.last_heartbeat:type_name -> google.protobuf.Timestamp
+	5,  // 21: bobbin.v1.NodeReport.used:type_name -> bobbin.v1.Use
+	2,  // 22: bobbin.v1.QueueReport.state:type_name -> bobbin.v1.QueueState
+	16, // 23: bobbin.v1.QueueReport.guarantee:type_name -> bobbin.v1.Resource
+	16, // 24: bobbin.v1.QueueReport.maximum:type_name -> bobbin.v1.Resource
+	16, // 25: bobbin.v1.QueueReport.share:type_name -> bobbin.v1.Resource
+	16, // 26: bobbin.v1.QueueReport.allocated:type_name -> bobbin.v1.Resource
+	16, // 27: bobbin.v1.QueueReport.demand:type_name -> bobbin.v1.Resource
+	5,  // 28: bobbin.v1.QueueReport.used:type_name -> bobbin.v1.Use
+	10, // 29: bobbin.v1.User.data:type_name -> bobbin.v1.DataAccess
+	14, // 30: bobbin.v1.User.created:type_name -> google.protobuf.Timestamp
+	14, // 31: bobbin.v1.Bundle.pushed:type_name -> google.protobuf.Timestamp
+	32, // [32:32] is the sub-list for method output_type
+	32, // [32:32] is the sub-list for method input_type
+	32, // [32:32] is the sub-list for extension type_name
+	32, // [32:32] is the sub-list for extension extendee
+	0,  // [0:32] is the sub-list for field type_name
 }
 
 func init() { file_bobbin_v1_report_proto_init() }
@@ -1051,7 +1455,7 @@ func file_bobbin_v1_report_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_bobbin_v1_report_proto_rawDesc), len(file_bobbin_v1_report_proto_rawDesc)),
 			NumEnums:      3,
-			NumMessages:   6,
+			NumMessages:   10,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

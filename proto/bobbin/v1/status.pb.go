@@ -263,13 +263,16 @@ type ContainerStatus struct {
 	MissingLayers []string   `protobuf:"bytes,8,rep,name=missing_layers,json=missingLayers,proto3" json:"missing_layers,omitempty"`
 	Reason        ExitReason `protobuf:"varint,9,opt,name=reason,proto3,enum=bobbin.v1.ExitReason" json:"reason,omitempty"`
 	// 128 plus the signal when one ended the payload; -1 when it never ran.
-	ExitCode      int32                  `protobuf:"varint,10,opt,name=exit_code,json=exitCode,proto3" json:"exit_code,omitempty"`
-	Diagnostics   string                 `protobuf:"bytes,11,opt,name=diagnostics,proto3" json:"diagnostics,omitempty"`
-	Usage         *Usage                 `protobuf:"bytes,12,opt,name=usage,proto3" json:"usage,omitempty"`
-	Started       *timestamppb.Timestamp `protobuf:"bytes,13,opt,name=started,proto3" json:"started,omitempty"`
-	Ended         *timestamppb.Timestamp `protobuf:"bytes,14,opt,name=ended,proto3" json:"ended,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	ExitCode    int32                  `protobuf:"varint,10,opt,name=exit_code,json=exitCode,proto3" json:"exit_code,omitempty"`
+	Diagnostics string                 `protobuf:"bytes,11,opt,name=diagnostics,proto3" json:"diagnostics,omitempty"`
+	Usage       *Usage                 `protobuf:"bytes,12,opt,name=usage,proto3" json:"usage,omitempty"`
+	Started     *timestamppb.Timestamp `protobuf:"bytes,13,opt,name=started,proto3" json:"started,omitempty"`
+	Ended       *timestamppb.Timestamp `protobuf:"bytes,14,opt,name=ended,proto3" json:"ended,omitempty"`
+	// How long the node took, before the start, to fetch files and to compile modules.
+	FetchSeconds   float64 `protobuf:"fixed64,15,opt,name=fetch_seconds,json=fetchSeconds,proto3" json:"fetch_seconds,omitempty"`
+	CompileSeconds float64 `protobuf:"fixed64,16,opt,name=compile_seconds,json=compileSeconds,proto3" json:"compile_seconds,omitempty"`
+	unknownFields  protoimpl.UnknownFields
+	sizeCache      protoimpl.SizeCache
 }
 
 func (x *ContainerStatus) Reset() {
@@ -398,6 +401,20 @@ func (x *ContainerStatus) GetEnded() *timestamppb.Timestamp {
 		return x.Ended
 	}
 	return nil
+}
+
+func (x *ContainerStatus) GetFetchSeconds() float64 {
+	if x != nil {
+		return x.FetchSeconds
+	}
+	return 0
+}
+
+func (x *ContainerStatus) GetCompileSeconds() float64 {
+	if x != nil {
+		return x.CompileSeconds
+	}
+	return 0
 }
 
 // Usage is what a container has used so far.
@@ -596,7 +613,9 @@ type StageProgress struct {
 	Running int64                  `protobuf:"varint,3,opt,name=running,proto3" json:"running,omitempty"`
 	Done    int64                  `protobuf:"varint,4,opt,name=done,proto3" json:"done,omitempty"`
 	// Failed attempts, retried or not.
-	Failed        int64 `protobuf:"varint,5,opt,name=failed,proto3" json:"failed,omitempty"`
+	Failed int64 `protobuf:"varint,5,opt,name=failed,proto3" json:"failed,omitempty"`
+	// The names of the stages that it waits for.
+	After         []string `protobuf:"bytes,6,rep,name=after,proto3" json:"after,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -666,6 +685,13 @@ func (x *StageProgress) GetFailed() int64 {
 	return 0
 }
 
+func (x *StageProgress) GetAfter() []string {
+	if x != nil {
+		return x.After
+	}
+	return nil
+}
+
 type Counter struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Group         string                 `protobuf:"bytes,1,opt,name=group,proto3" json:"group,omitempty"`
@@ -730,7 +756,7 @@ var File_bobbin_v1_status_proto protoreflect.FileDescriptor
 
 const file_bobbin_v1_status_proto_rawDesc = "" +
 	"\n" +
-	"\x16bobbin/v1/status.proto\x12\tbobbin.v1\x1a\x18bobbin/v1/resource.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\x9c\x04\n" +
+	"\x16bobbin/v1/status.proto\x12\tbobbin.v1\x1a\x18bobbin/v1/resource.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xea\x04\n" +
 	"\x0fContainerStatus\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x12\n" +
 	"\x04node\x18\x02 \x01(\tR\x04node\x12,\n" +
@@ -746,7 +772,9 @@ const file_bobbin_v1_status_proto_rawDesc = "" +
 	"\vdiagnostics\x18\v \x01(\tR\vdiagnostics\x12&\n" +
 	"\x05usage\x18\f \x01(\v2\x10.bobbin.v1.UsageR\x05usage\x124\n" +
 	"\astarted\x18\r \x01(\v2\x1a.google.protobuf.TimestampR\astarted\x120\n" +
-	"\x05ended\x18\x0e \x01(\v2\x1a.google.protobuf.TimestampR\x05ended\"\x8e\x03\n" +
+	"\x05ended\x18\x0e \x01(\v2\x1a.google.protobuf.TimestampR\x05ended\x12#\n" +
+	"\rfetch_seconds\x18\x0f \x01(\x01R\ffetchSeconds\x12'\n" +
+	"\x0fcompile_seconds\x18\x10 \x01(\x01R\x0ecompileSeconds\"\x8e\x03\n" +
 	"\x05Usage\x12\x1f\n" +
 	"\vcpu_seconds\x18\x01 \x01(\x01R\n" +
 	"cpuSeconds\x12+\n" +
@@ -765,13 +793,14 @@ const file_bobbin_v1_status_proto_rawDesc = "" +
 	"\bfraction\x18\x01 \x01(\x01R\bfraction\x12\x16\n" +
 	"\x06status\x18\x02 \x01(\tR\x06status\x120\n" +
 	"\x06stages\x18\x03 \x03(\v2\x18.bobbin.v1.StageProgressR\x06stages\x12.\n" +
-	"\bcounters\x18\x04 \x03(\v2\x12.bobbin.v1.CounterR\bcounters\"\x7f\n" +
+	"\bcounters\x18\x04 \x03(\v2\x12.bobbin.v1.CounterR\bcounters\"\x95\x01\n" +
 	"\rStageProgress\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x14\n" +
 	"\x05total\x18\x02 \x01(\x03R\x05total\x12\x18\n" +
 	"\arunning\x18\x03 \x01(\x03R\arunning\x12\x12\n" +
 	"\x04done\x18\x04 \x01(\x03R\x04done\x12\x16\n" +
-	"\x06failed\x18\x05 \x01(\x03R\x06failed\"I\n" +
+	"\x06failed\x18\x05 \x01(\x03R\x06failed\x12\x14\n" +
+	"\x05after\x18\x06 \x03(\tR\x05after\"I\n" +
 	"\aCounter\x12\x14\n" +
 	"\x05group\x18\x01 \x01(\tR\x05group\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12\x14\n" +

@@ -226,10 +226,15 @@ func (c *Core) close(app *application) {
 	}
 	c.changed(Report, app.name)
 	c.ended = append(c.ended, app)
-	for len(c.ended) > c.config.KeepEnded {
+	c.ForgetEndedBefore(time.Time{})
+}
+
+// ForgetEndedBefore forgets the applications that ended before a time, and those beyond KeepEnded.
+func (c *Core) ForgetEndedBefore(t time.Time) {
+	for len(c.ended) > c.config.KeepEnded || len(c.ended) > 0 && c.ended[0].record.Report.Finished.AsTime().Before(t) {
 		c.forget(c.ended[0])
 		c.unsaved.removals = append(c.unsaved.removals, state.ApplicationKey(c.ended[0].name), state.ReportKey(c.ended[0].name))
-		c.ended = c.ended[1:]
+		c.ended[0], c.ended = nil, c.ended[1:]
 	}
 }
 

@@ -97,6 +97,7 @@ func (c *Core) masterEnded(app *application, status *pb.ContainerStatus) {
 // endAttempt starts the next attempt, or fails the application if there is none.
 func (c *Core) endAttempt(app *application, cause string, blamed bool) {
 	app.attempt = attempt{}
+	c.noteAttemptEnd(app, cause)
 	c.endSession(app)
 	if app.phase != active {
 		return

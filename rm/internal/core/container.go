@@ -29,6 +29,7 @@ type container struct {
 	allocation *scheduler.Allocation
 	status     *pb.ContainerStatus // replaced, never changed
 	stopOrder  *pb.StopOrder
+	cpu        cpuMeter
 	// told is the session whose master knows of the container, and so hears of its end.
 	told *session
 }
@@ -76,6 +77,7 @@ func (c *Core) track(id ids.Container, app *application, allocation *scheduler.A
 	if allocation.Master {
 		k.status.Role = pb.ContainerRole_CONTAINER_ROLE_MASTER
 		app.attempt = attempt{asked: true, master: k}
+		c.noteMaster(k)
 	}
 	app.live[k.name], k.node.containers[k.name], c.allocations[allocation] = k, k, k
 	c.touch(app)
@@ -139,6 +141,7 @@ func (c *Core) observe(k *container, reported *pb.ContainerStatus) {
 	k.status = proto.CloneOf(reported)
 	k.status.Node, k.status.Role, k.status.Resource = before.Node, before.Role, before.Resource
 	k.status.Isolation = cmp.Or(reported.Isolation, before.Isolation)
+	k.cpu.read(c.now, reported)
 	if reported.State == before.State {
 		return
 	}
@@ -191,6 +194,7 @@ type pastContainers struct {
 	byID              map[string]*pb.ContainerStatus
 	routine, relevant []string // oldest first
 	omitted           int64
+	consumed          consumption // by the omitted ones too
 }
 
 func (p *pastContainers) add(status *pb.ContainerStatus) {
@@ -198,6 +202,7 @@ func (p *pastContainers) add(status *pb.ContainerStatus) {
 		p.byID = map[string]*pb.ContainerStatus{}
 	}
 	p.byID[status.Id] = status
+	p.consumed.add(status, status.Ended.AsTime())
 	if status.Reason == pb.ExitReason_EXIT_REASON_COMPLETED && status.Role == pb.ContainerRole_CONTAINER_ROLE_TASK {
 		p.routine = append(p.routine, status.Id)
 	} else {

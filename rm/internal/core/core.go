@@ -135,6 +135,9 @@ func New(config Config, queues queues.Config, stored Stored, now time.Time) (*Co
 // Term identifies this core. A later core of the same cluster has a greater epoch.
 func (c *Core) Term() (cluster, epoch int64) { return c.cluster.Id, c.cluster.Epoch }
 
+// LastApplication is the number of the latest application.
+func (c *Core) LastApplication() int64 { return c.cluster.LastApplication }
+
 // SetTime tells the core the time of the calls that follow.
 func (c *Core) SetTime(now time.Time) { c.now = now }
 

@@ -5,6 +5,7 @@ import (
 	"iter"
 	"slices"
 	"strings"
+	"time"
 
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/timestamppb"
@@ -44,6 +45,8 @@ func (c *Core) Applications(before ids.Application) iter.Seq[Application] {
 }
 
 func (a Application) ID() string                 { return a.app.name }
+func (a Application) Name() string               { return a.app.record.Report.Name }
+func (a Application) Type() string               { return a.app.record.Report.Type }
 func (a Application) User() string               { return a.app.record.Report.User }
 func (a Application) Queue() string              { return a.app.record.Report.Queue }
 func (a Application) Version() uint64            { return a.app.record.Report.Version }
@@ -51,6 +54,14 @@ func (a Application) Submission() *pb.Submission { return a.app.record.Submissio
 
 // Ended means that the full report is in the store, and only the brief one here.
 func (a Application) Ended() bool { return a.app.phase == ended }
+
+// Finished is when it ended, or zero.
+func (a Application) Finished() time.Time {
+	if !a.Ended() {
+		return time.Time{}
+	}
+	return a.app.record.Report.Finished.AsTime()
+}
 
 // State is the state that its report shows.
 func (a Application) State() pb.ApplicationState { return a.app.state() }
@@ -122,6 +133,7 @@ func (app *application) report() *pb.ApplicationReport {
 		State: app.state(), Diagnostics: own.Diagnostics, Submitted: own.Submitted, Started: own.Started,
 		Progress: own.Progress, TrackingUrl: own.TrackingUrl, Attempt: own.Attempt, Version: own.Version,
 		Allocated: allocated(app.live), ContainersOmitted: app.past.omitted,
+		Attempts: own.Attempts, Used: used(app.live), Consumed: app.consumed(),
 	}
 }
 
@@ -136,7 +148,7 @@ func (app *application) withVerdict(report *pb.ApplicationReport) *pb.Applicatio
 func brief(report *pb.ApplicationReport) *pb.ApplicationReport {
 	line, _, _ := strings.Cut(report.Diagnostics, "\n")
 	report.Diagnostics = fmt.Sprintf("%.300s", line)
-	report.Progress = &pb.Progress{Fraction: report.Progress.GetFraction()}
+	report.Progress, report.Attempts = &pb.Progress{Fraction: report.Progress.GetFraction()}, nil
 	return report
 }
 
@@ -187,6 +199,7 @@ func (c *Core) Node(name string) *pb.NodeReport {
 	}
 	report := proto.CloneOf(n.report)
 	report.Label, report.Allocated, report.Containers = c.label(report), allocated(n.containers), int32(len(n.containers))
+	report.Used = used(n.containers)
 	if n.session != 0 {
 		report.LastHeartbeat = timestamppb.New(n.heard)
 	}
@@ -210,6 +223,7 @@ func (c *Core) Queues() (reports []*pb.QueueReport) {
 		}
 	}
 	walk(c.scheduler.Queues())
+	c.addQueueUse(reports)
 	return reports
 }
 

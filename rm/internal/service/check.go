@@ -113,7 +113,7 @@ func checkAllocate(request *pb.AllocateRequest) error {
 	if slices.ContainsFunc(request.Asks, func(a *pb.Ask) bool { return a.Id == 0 }) {
 		return errors.New("an ask needs an id above zero")
 	}
-	return checkProgress(request.Progress)
+	return cmp.Or(checkProgress(request.Progress), checkTasks(request.Tasks))
 }
 
 func checkProgress(progress *pb.Progress) error {

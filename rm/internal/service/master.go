@@ -32,9 +32,13 @@ func (s masterService) Allocate(ctx context.Context, request *pb.AllocateRequest
 	if err := checkAllocate(request); err != nil {
 		return nil, invalid(err)
 	}
-	return ask(ctx, s.loop, func(c *core.Core) (*pb.AllocateResponse, error) {
+	response, err := ask(ctx, s.loop, func(c *core.Core) (*pb.AllocateResponse, error) {
 		return c.Allocate(callerOf(ctx).token.Container, request)
 	})
+	if err == nil {
+		s.keepTasks(ctx, request.Tasks)
+	}
+	return response, err
 }
 
 func (s masterService) AwaitEvents(ctx context.Context, request *pb.AwaitEventsRequest) (*pb.AwaitEventsResponse, error) {
@@ -66,11 +70,13 @@ func (s masterService) FinishApplication(ctx context.Context, request *pb.Finish
 	if request.Status == pb.FinalStatus_FINAL_STATUS_UNSPECIFIED || pb.FinalStatus_name[int32(request.Status)] == "" {
 		return nil, invalid(errors.New("the final status must be succeeded, failed or killed"))
 	}
-	if err := checkProgress(request.Progress); err != nil {
+	if err := cmp.Or(checkProgress(request.Progress), checkTasks(request.Tasks)); err != nil {
 		return nil, invalid(err)
 	}
 	request.Diagnostics = clip(request.Diagnostics, maxDiagnostics)
-	return &pb.FinishApplicationResponse{}, s.loop.do(ctx, func(c *core.Core) error {
-		return c.Finish(callerOf(ctx).token.Container, request)
-	})
+	err := s.loop.do(ctx, func(c *core.Core) error { return c.Finish(callerOf(ctx).token.Container, request) })
+	if err == nil {
+		s.keepTasks(ctx, request.Tasks)
+	}
+	return &pb.FinishApplicationResponse{}, err
 }

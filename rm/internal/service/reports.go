@@ -79,13 +79,20 @@ func (s clientService) ListApplications(ctx context.Context, request *pb.ListApp
 	if len(request.States) > len(pb.ApplicationState_name) {
 		return nil, invalid(errors.New("more states are listed than there are"))
 	}
+	if err := checkText("search", request.Search); err != nil {
+		return nil, invalid(err)
+	}
+	words := slices.Compact(slices.Sorted(strings.FieldsSeq(strings.ToLower(request.Search))))
+	if len(words) > maxSearchWords {
+		return nil, rpc.Errorf(connect.CodeInvalidArgument, "a search may have %d words", maxSearchWords)
+	}
 	user, limit := callerOf(ctx).user, pageSize(request.Limit)
 	queue := "root." + strings.TrimPrefix(strings.TrimPrefix(request.Queue+".", "root."), ".")
 	return ask(ctx, s.loop, func(c *core.Core) (*pb.ListApplicationsResponse, error) {
 		response, rights := &pb.ListApplicationsResponse{}, s.rightsOf(c, user)
 		for app := range c.Applications(before) {
 			if cmp.Or(request.User, app.User()) != app.User() || !strings.HasPrefix(app.Queue()+".", queue) ||
-				len(request.States) > 0 && !slices.Contains(request.States, app.State()) || !rights.view(app) {
+				len(request.States) > 0 && !slices.Contains(request.States, app.State()) || !rights.view(app) || !mentions(app, words) {
 				continue
 			}
 			if response.More = len(response.Reports) == limit; response.More {
@@ -95,6 +102,17 @@ func (s clientService) ListApplications(ctx context.Context, request *pb.ListApp
 		}
 		return response, nil
 	})
+}
+
+const maxSearchWords = 16
+
+// mentions reports whether each of some words in lower case is part of what a list shows of an application.
+func mentions(app core.Application, words []string) bool {
+	if len(words) == 0 {
+		return true
+	}
+	text := strings.ToLower(app.ID() + " " + app.Name() + " " + app.Type() + " " + app.User() + " " + app.Queue())
+	return !slices.ContainsFunc(words, func(word string) bool { return !strings.Contains(text, word) })
 }
 
 func (s clientService) ExplainApplication(ctx context.Context, request *pb.ExplainApplicationRequest) (*pb.ExplainApplicationResponse, error) {

@@ -21,6 +21,7 @@ import (
 	"github.com/bobbin-run/bobbin/internal/rpc"
 	pb "github.com/bobbin-run/bobbin/proto/bobbin/v1"
 	"github.com/bobbin-run/bobbin/proto/bobbin/v1/bobbinv1connect"
+	"github.com/bobbin-run/bobbin/rm/internal/archive"
 	"github.com/bobbin-run/bobbin/rm/internal/audit"
 	"github.com/bobbin-run/bobbin/rm/internal/backup"
 	"github.com/bobbin-run/bobbin/rm/internal/blob"
@@ -38,6 +39,7 @@ type Config struct {
 	Identity  *auth.Identity
 	Store     state.Store
 	Blobs     *blob.Store
+	History   History
 	Audit     *audit.Log
 	Log       *slog.Logger
 	// Leading reports whether this is still the active ResourceManager.
@@ -73,6 +75,11 @@ type Service struct {
 	limits   limits
 	routes   *http.ServeMux
 	term     string
+	began    time.Time
+	load     loadSeries
+	archive  *archive.Archive
+	// inherited is the number of the last application that an earlier ResourceManager admitted.
+	inherited int64
 
 	// administering makes a change to the registry and its effect on the core one step.
 	administering sync.Mutex
@@ -83,7 +90,7 @@ type Service struct {
 
 // Start takes over the cluster whose state is in the store.
 func Start(config Config) (*Service, error) {
-	s := &Service{config: config, nodes: nodeClients{identity: config.Identity}}
+	s := &Service{config: config, began: time.Now(), nodes: nodeClients{identity: config.Identity}}
 	c, err := s.recover()
 	if err != nil {
 		return nil, err
@@ -91,6 +98,7 @@ func Start(config Config) (*Service, error) {
 	ctx, stop := context.WithCancel(context.Background())
 	s.stop = stop
 	s.loop = newLoop(c, config, func(l core.Launch) { s.workers.Go(func() { s.launch(ctx, l) }) })
+	s.archive, s.inherited = archive.New(config.History.Objects, config.History.Limits), c.LastApplication()
 	s.term = rpc.FormatTerm(c.Term())
 	if _, err := s.loop.settle(); err != nil {
 		return nil, errors.Join(state.WriteError(err), s.Close())
@@ -98,6 +106,8 @@ func Start(config Config) (*Service, error) {
 	s.route()
 	s.workers.Go(func() { s.loop.run(ctx) })
 	s.workers.Go(func() { s.rollKeys(ctx) })
+	s.workers.Go(func() { s.keepHistory(ctx) })
+	s.workers.Go(func() { s.sampleLoad(ctx) })
 	s.workers.Go(func() { s.collectBlobs(ctx) })
 	return s, nil
 }

@@ -58,8 +58,18 @@ const (
 	ClientServiceUpdateApplicationProcedure = "/bobbin.v1.ClientService/UpdateApplication"
 	// ClientServiceReadLogProcedure is the fully-qualified name of the ClientService's ReadLog RPC.
 	ClientServiceReadLogProcedure = "/bobbin.v1.ClientService/ReadLog"
+	// ClientServiceListTasksProcedure is the fully-qualified name of the ClientService's ListTasks RPC.
+	ClientServiceListTasksProcedure = "/bobbin.v1.ClientService/ListTasks"
+	// ClientServiceSummarizeTasksProcedure is the fully-qualified name of the ClientService's
+	// SummarizeTasks RPC.
+	ClientServiceSummarizeTasksProcedure = "/bobbin.v1.ClientService/SummarizeTasks"
+	// ClientServiceGetClusterProcedure is the fully-qualified name of the ClientService's GetCluster
+	// RPC.
+	ClientServiceGetClusterProcedure = "/bobbin.v1.ClientService/GetCluster"
 	// ClientServiceListNodesProcedure is the fully-qualified name of the ClientService's ListNodes RPC.
 	ClientServiceListNodesProcedure = "/bobbin.v1.ClientService/ListNodes"
+	// ClientServiceGetNodeProcedure is the fully-qualified name of the ClientService's GetNode RPC.
+	ClientServiceGetNodeProcedure = "/bobbin.v1.ClientService/GetNode"
 	// ClientServiceListQueuesProcedure is the fully-qualified name of the ClientService's ListQueues
 	// RPC.
 	ClientServiceListQueuesProcedure = "/bobbin.v1.ClientService/ListQueues"
@@ -91,7 +101,15 @@ type ClientServiceClient interface {
 	KillApplication(context.Context, *v1.KillApplicationRequest) (*v1.KillApplicationResponse, error)
 	UpdateApplication(context.Context, *v1.UpdateApplicationRequest) (*v1.UpdateApplicationResponse, error)
 	ReadLog(context.Context, *v1.ReadLogRequest) (*v1.ReadLogResponse, error)
+	// ListTasks pages through the task attempts that an application's masters have reported.
+	ListTasks(context.Context, *v1.ListTasksRequest) (*v1.ListTasksResponse, error)
+	// SummarizeTasks gives figures for each stage, and a timeline, both of bounded size.
+	SummarizeTasks(context.Context, *v1.SummarizeTasksRequest) (*v1.SummarizeTasksResponse, error)
+	// GetCluster gives the cluster's load, now and over time.
+	GetCluster(context.Context, *v1.GetClusterRequest) (*v1.GetClusterResponse, error)
 	ListNodes(context.Context, *v1.ListNodesRequest) (*v1.ListNodesResponse, error)
+	// GetNode adds those of a node's containers that the caller may view.
+	GetNode(context.Context, *v1.GetNodeRequest) (*v1.GetNodeResponse, error)
 	// ListQueues lists the tree, each parent before its children.
 	ListQueues(context.Context, *v1.ListQueuesRequest) (*v1.ListQueuesResponse, error)
 	// PushBundle names an uploaded blob. Pushing the latest version again only sets its groups.
@@ -166,10 +184,34 @@ func NewClientServiceClient(httpClient connect.HTTPClient, baseURL string, opts 
 			connect.WithSchema(clientServiceMethods.ByName("ReadLog")),
 			connect.WithClientOptions(opts...),
 		),
+		listTasks: connect.NewClient[v1.ListTasksRequest, v1.ListTasksResponse](
+			httpClient,
+			baseURL+ClientServiceListTasksProcedure,
+			connect.WithSchema(clientServiceMethods.ByName("ListTasks")),
+			connect.WithClientOptions(opts...),
+		),
+		summarizeTasks: connect.NewClient[v1.SummarizeTasksRequest, v1.SummarizeTasksResponse](
+			httpClient,
+			baseURL+ClientServiceSummarizeTasksProcedure,
+			connect.WithSchema(clientServiceMethods.ByName("SummarizeTasks")),
+			connect.WithClientOptions(opts...),
+		),
+		getCluster: connect.NewClient[v1.GetClusterRequest, v1.GetClusterResponse](
+			httpClient,
+			baseURL+ClientServiceGetClusterProcedure,
+			connect.WithSchema(clientServiceMethods.ByName("GetCluster")),
+			connect.WithClientOptions(opts...),
+		),
 		listNodes: connect.NewClient[v1.ListNodesRequest, v1.ListNodesResponse](
 			httpClient,
 			baseURL+ClientServiceListNodesProcedure,
 			connect.WithSchema(clientServiceMethods.ByName("ListNodes")),
+			connect.WithClientOptions(opts...),
+		),
+		getNode: connect.NewClient[v1.GetNodeRequest, v1.GetNodeResponse](
+			httpClient,
+			baseURL+ClientServiceGetNodeProcedure,
+			connect.WithSchema(clientServiceMethods.ByName("GetNode")),
 			connect.WithClientOptions(opts...),
 		),
 		listQueues: connect.NewClient[v1.ListQueuesRequest, v1.ListQueuesResponse](
@@ -216,7 +258,11 @@ type clientServiceClient struct {
 	killApplication    *connect.Client[v1.KillApplicationRequest, v1.KillApplicationResponse]
 	updateApplication  *connect.Client[v1.UpdateApplicationRequest, v1.UpdateApplicationResponse]
 	readLog            *connect.Client[v1.ReadLogRequest, v1.ReadLogResponse]
+	listTasks          *connect.Client[v1.ListTasksRequest, v1.ListTasksResponse]
+	summarizeTasks     *connect.Client[v1.SummarizeTasksRequest, v1.SummarizeTasksResponse]
+	getCluster         *connect.Client[v1.GetClusterRequest, v1.GetClusterResponse]
 	listNodes          *connect.Client[v1.ListNodesRequest, v1.ListNodesResponse]
+	getNode            *connect.Client[v1.GetNodeRequest, v1.GetNodeResponse]
 	listQueues         *connect.Client[v1.ListQueuesRequest, v1.ListQueuesResponse]
 	pushBundle         *connect.Client[v1.PushBundleRequest, v1.PushBundleResponse]
 	getBundle          *connect.Client[v1.GetBundleRequest, v1.GetBundleResponse]
@@ -305,9 +351,45 @@ func (c *clientServiceClient) ReadLog(ctx context.Context, req *v1.ReadLogReques
 	return nil, err
 }
 
+// ListTasks calls bobbin.v1.ClientService.ListTasks.
+func (c *clientServiceClient) ListTasks(ctx context.Context, req *v1.ListTasksRequest) (*v1.ListTasksResponse, error) {
+	response, err := c.listTasks.CallUnary(ctx, connect.NewRequest(req))
+	if response != nil {
+		return response.Msg, err
+	}
+	return nil, err
+}
+
+// SummarizeTasks calls bobbin.v1.ClientService.SummarizeTasks.
+func (c *clientServiceClient) SummarizeTasks(ctx context.Context, req *v1.SummarizeTasksRequest) (*v1.SummarizeTasksResponse, error) {
+	response, err := c.summarizeTasks.CallUnary(ctx, connect.NewRequest(req))
+	if response != nil {
+		return response.Msg, err
+	}
+	return nil, err
+}
+
+// GetCluster calls bobbin.v1.ClientService.GetCluster.
+func (c *clientServiceClient) GetCluster(ctx context.Context, req *v1.GetClusterRequest) (*v1.GetClusterResponse, error) {
+	response, err := c.getCluster.CallUnary(ctx, connect.NewRequest(req))
+	if response != nil {
+		return response.Msg, err
+	}
+	return nil, err
+}
+
 // ListNodes calls bobbin.v1.ClientService.ListNodes.
 func (c *clientServiceClient) ListNodes(ctx context.Context, req *v1.ListNodesRequest) (*v1.ListNodesResponse, error) {
 	response, err := c.listNodes.CallUnary(ctx, connect.NewRequest(req))
+	if response != nil {
+		return response.Msg, err
+	}
+	return nil, err
+}
+
+// GetNode calls bobbin.v1.ClientService.GetNode.
+func (c *clientServiceClient) GetNode(ctx context.Context, req *v1.GetNodeRequest) (*v1.GetNodeResponse, error) {
+	response, err := c.getNode.CallUnary(ctx, connect.NewRequest(req))
 	if response != nil {
 		return response.Msg, err
 	}
@@ -374,7 +456,15 @@ type ClientServiceHandler interface {
 	KillApplication(context.Context, *v1.KillApplicationRequest) (*v1.KillApplicationResponse, error)
 	UpdateApplication(context.Context, *v1.UpdateApplicationRequest) (*v1.UpdateApplicationResponse, error)
 	ReadLog(context.Context, *v1.ReadLogRequest) (*v1.ReadLogResponse, error)
+	// ListTasks pages through the task attempts that an application's masters have reported.
+	ListTasks(context.Context, *v1.ListTasksRequest) (*v1.ListTasksResponse, error)
+	// SummarizeTasks gives figures for each stage, and a timeline, both of bounded size.
+	SummarizeTasks(context.Context, *v1.SummarizeTasksRequest) (*v1.SummarizeTasksResponse, error)
+	// GetCluster gives the cluster's load, now and over time.
+	GetCluster(context.Context, *v1.GetClusterRequest) (*v1.GetClusterResponse, error)
 	ListNodes(context.Context, *v1.ListNodesRequest) (*v1.ListNodesResponse, error)
+	// GetNode adds those of a node's containers that the caller may view.
+	GetNode(context.Context, *v1.GetNodeRequest) (*v1.GetNodeResponse, error)
 	// ListQueues lists the tree, each parent before its children.
 	ListQueues(context.Context, *v1.ListQueuesRequest) (*v1.ListQueuesResponse, error)
 	// PushBundle names an uploaded blob. Pushing the latest version again only sets its groups.
@@ -445,10 +535,34 @@ func NewClientServiceHandler(svc ClientServiceHandler, opts ...connect.HandlerOp
 		connect.WithSchema(clientServiceMethods.ByName("ReadLog")),
 		connect.WithHandlerOptions(opts...),
 	)
+	clientServiceListTasksHandler := connect.NewUnaryHandlerSimple(
+		ClientServiceListTasksProcedure,
+		svc.ListTasks,
+		connect.WithSchema(clientServiceMethods.ByName("ListTasks")),
+		connect.WithHandlerOptions(opts...),
+	)
+	clientServiceSummarizeTasksHandler := connect.NewUnaryHandlerSimple(
+		ClientServiceSummarizeTasksProcedure,
+		svc.SummarizeTasks,
+		connect.WithSchema(clientServiceMethods.ByName("SummarizeTasks")),
+		connect.WithHandlerOptions(opts...),
+	)
+	clientServiceGetClusterHandler := connect.NewUnaryHandlerSimple(
+		ClientServiceGetClusterProcedure,
+		svc.GetCluster,
+		connect.WithSchema(clientServiceMethods.ByName("GetCluster")),
+		connect.WithHandlerOptions(opts...),
+	)
 	clientServiceListNodesHandler := connect.NewUnaryHandlerSimple(
 		ClientServiceListNodesProcedure,
 		svc.ListNodes,
 		connect.WithSchema(clientServiceMethods.ByName("ListNodes")),
+		connect.WithHandlerOptions(opts...),
+	)
+	clientServiceGetNodeHandler := connect.NewUnaryHandlerSimple(
+		ClientServiceGetNodeProcedure,
+		svc.GetNode,
+		connect.WithSchema(clientServiceMethods.ByName("GetNode")),
 		connect.WithHandlerOptions(opts...),
 	)
 	clientServiceListQueuesHandler := connect.NewUnaryHandlerSimple(
@@ -501,8 +615,16 @@ func NewClientServiceHandler(svc ClientServiceHandler, opts ...connect.HandlerOp
 			clientServiceUpdateApplicationHandler.ServeHTTP(w, r)
 		case ClientServiceReadLogProcedure:
 			clientServiceReadLogHandler.ServeHTTP(w, r)
+		case ClientServiceListTasksProcedure:
+			clientServiceListTasksHandler.ServeHTTP(w, r)
+		case ClientServiceSummarizeTasksProcedure:
+			clientServiceSummarizeTasksHandler.ServeHTTP(w, r)
+		case ClientServiceGetClusterProcedure:
+			clientServiceGetClusterHandler.ServeHTTP(w, r)
 		case ClientServiceListNodesProcedure:
 			clientServiceListNodesHandler.ServeHTTP(w, r)
+		case ClientServiceGetNodeProcedure:
+			clientServiceGetNodeHandler.ServeHTTP(w, r)
 		case ClientServiceListQueuesProcedure:
 			clientServiceListQueuesHandler.ServeHTTP(w, r)
 		case ClientServicePushBundleProcedure:
@@ -558,8 +680,24 @@ func (UnimplementedClientServiceHandler) ReadLog(context.Context, *v1.ReadLogReq
 	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("bobbin.v1.ClientService.ReadLog is not implemented"))
 }
 
+func (UnimplementedClientServiceHandler) ListTasks(context.Context, *v1.ListTasksRequest) (*v1.ListTasksResponse, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("bobbin.v1.ClientService.ListTasks is not implemented"))
+}
+
+func (UnimplementedClientServiceHandler) SummarizeTasks(context.Context, *v1.SummarizeTasksRequest) (*v1.SummarizeTasksResponse, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("bobbin.v1.ClientService.SummarizeTasks is not implemented"))
+}
+
+func (UnimplementedClientServiceHandler) GetCluster(context.Context, *v1.GetClusterRequest) (*v1.GetClusterResponse, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("bobbin.v1.ClientService.GetCluster is not implemented"))
+}
+
 func (UnimplementedClientServiceHandler) ListNodes(context.Context, *v1.ListNodesRequest) (*v1.ListNodesResponse, error) {
 	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("bobbin.v1.ClientService.ListNodes is not implemented"))
+}
+
+func (UnimplementedClientServiceHandler) GetNode(context.Context, *v1.GetNodeRequest) (*v1.GetNodeResponse, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("bobbin.v1.ClientService.GetNode is not implemented"))
 }
 
 func (UnimplementedClientServiceHandler) ListQueues(context.Context, *v1.ListQueuesRequest) (*v1.ListQueuesResponse, error) {

@@ -1,0 +1,131 @@
+// Package archive keeps what is too bulky for the ResourceManager's state, and
+// that nothing is decided by: the task attempts and the logs of applications.
+// It does not know who may read them.
+//
+//	APPLICATION/tasks
+//	APPLICATION/CONTAINER.log
+package archive
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"maps"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/bobbin-run/bobbin/internal/ids"
+	"github.com/bobbin-run/bobbin/internal/resource"
+)
+
+// Limits bounds an archive.
+type Limits struct {
+	Total, LogsPerApplication resource.Bytes
+}
+
+// An Archive is safe for concurrent use. One process at a time may write to its objects.
+type Archive struct {
+	objects Objects
+	limits  Limits
+	tasks   taskTables
+
+	measuring sync.Mutex // held by the one caller that lists the objects
+	mu        sync.Mutex
+	sizes     map[ids.Application]int64 // nil until measured
+	total     int64
+}
+
+// New does no I/O, so that an archive that is slow or away holds nothing up.
+func New(objects Objects, limits Limits) *Archive {
+	return &Archive{objects: objects, limits: limits, tasks: taskTables{open: map[ids.Application]*taskTable{}}}
+}
+
+// charge is what an object counts for: small ones cost a file system more than their bytes.
+func charge(size int64) int64 { return size + 4<<10 }
+
+// measure learns, once, what earlier ResourceManagers have stored.
+func (a *Archive) measure(ctx context.Context) error {
+	a.measuring.Lock()
+	defer a.measuring.Unlock()
+	if a.sizes != nil {
+		return nil
+	}
+	sizes, total := map[ids.Application]int64{}, int64(0)
+	err := a.objects.List(ctx, "", func(name string, size int64) error {
+		folder, _, _ := strings.Cut(name, "/")
+		if id, err := ids.ParseApplication(folder); err == nil { // anything else is not ours
+			sizes[id] += charge(size)
+			total += charge(size)
+		}
+		return nil
+	})
+	if err == nil {
+		a.mu.Lock()
+		defer a.mu.Unlock()
+		a.sizes, a.total = sizes, total
+	}
+	return err
+}
+
+func (a *Archive) account(id ids.Application, change int64) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	a.sizes[id] += change
+	a.total += change
+}
+
+// Size is what the archive holds, as far as is known.
+func (a *Archive) Size() resource.Bytes {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	return resource.Bytes(a.total)
+}
+
+// A Standing is what has become of an application.
+type Standing int
+
+// What can have become of an application.
+const (
+	Forgotten Standing = iota
+	Ended
+	Live
+)
+
+// Sweep removes all of forgotten applications, and then of the oldest ended ones
+// until a tenth of the total is free for what comes before the next sweep.
+func (a *Archive) Sweep(ctx context.Context, standings func([]ids.Application) ([]Standing, error)) error {
+	if err := a.measure(ctx); err != nil {
+		return err
+	}
+	a.mu.Lock()
+	apps := slices.Collect(maps.Keys(a.sizes))
+	a.mu.Unlock()
+	slices.SortFunc(apps, func(a, b ids.Application) int {
+		return cmp.Or(cmp.Compare(a.Cluster, b.Cluster), cmp.Compare(a.Number, b.Number))
+	})
+	standing, err := standings(apps)
+	if err != nil {
+		return err
+	}
+	for _, removed := range []Standing{Forgotten, Ended} {
+		for i, id := range apps {
+			if standing[i] == removed && (removed == Forgotten || a.Size() > a.limits.Total-a.limits.Total/10) {
+				err = errors.Join(err, a.remove(ctx, id))
+			}
+		}
+	}
+	return err
+}
+
+func (a *Archive) remove(ctx context.Context, id ids.Application) error {
+	a.tasks.drop(id)
+	err := a.objects.List(ctx, id.String(), func(name string, _ int64) error { return a.objects.Delete(ctx, name) })
+	if err == nil {
+		a.mu.Lock()
+		defer a.mu.Unlock()
+		a.total -= a.sizes[id]
+		delete(a.sizes, id)
+	}
+	return err
+}

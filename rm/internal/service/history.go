@@ -1,0 +1,95 @@
+package service
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/bobbin-run/bobbin/internal/ids"
+	"github.com/bobbin-run/bobbin/internal/resource"
+	"github.com/bobbin-run/bobbin/rm/internal/archive"
+	"github.com/bobbin-run/bobbin/rm/internal/core"
+)
+
+// History says where the tasks and logs of applications are kept, and how much of them.
+type History struct {
+	Objects archive.Objects
+	Limits  archive.Limits
+	MaxAge  time.Duration
+	// Log bounds each stream of a container. With zero, logs stay on their nodes.
+	Log resource.Bytes
+}
+
+const (
+	// The tasks of an application are stored within historyPeriod of its end, and
+	// every checkpointPeriod before it.
+	historyPeriod    = time.Second
+	checkpointPeriod = 15 * time.Second
+	lastSaveTimeout  = 5 * time.Second
+)
+
+func (s *Service) standings(ctx context.Context, apps []ids.Application) ([]archive.Standing, error) {
+	return ask(ctx, s.loop, func(c *core.Core) ([]archive.Standing, error) {
+		standings := make([]archive.Standing, len(apps))
+		for i, id := range apps {
+			if app, err := c.Application(id.String()); err == nil && app.Ended() {
+				standings[i] = archive.Ended
+			} else if err == nil {
+				standings[i] = archive.Live
+			}
+		}
+		return standings, nil
+	})
+}
+
+// keepHistory stores task tables and holds the history to its bounds. No application waits for it.
+func (s *Service) keepHistory(ctx context.Context) {
+	var checkpoint time.Time
+	for sleep(ctx, historyPeriod) {
+		due := time.Since(checkpoint) >= min(checkpointPeriod, s.config.History.MaxAge)
+		err := s.saveTasks(ctx, due)
+		if total := s.config.History.Limits.Total; due || s.archive.Size() > total-total/20 {
+			checkpoint = time.Now()
+			err = errors.Join(err, s.sweepHistory(ctx))
+		}
+		if err != nil && due && ctx.Err() == nil {
+			s.config.Log.Warn("cannot keep the history", "error", err)
+		}
+	}
+	if s.Leading() {
+		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), lastSaveTimeout)
+		defer cancel()
+		for _, id := range s.archive.Growing() {
+			if err := s.archive.SaveTasks(ctx, id, true); err != nil {
+				s.config.Log.Warn("could not store task attempts", "application", id, "error", err)
+			}
+		}
+	}
+}
+
+func (s *Service) saveTasks(ctx context.Context, liveToo bool) error {
+	apps := s.archive.Growing()
+	if len(apps) == 0 {
+		return nil
+	}
+	standings, err := s.standings(ctx, apps)
+	for i, standing := range standings {
+		if ended := standing != archive.Live; ended || liveToo {
+			if err = s.archive.SaveTasks(ctx, apps[i], ended); err != nil {
+				break
+			}
+		}
+	}
+	return err
+}
+
+func (s *Service) sweepHistory(ctx context.Context) error {
+	err := s.loop.do(ctx, func(c *core.Core) error {
+		c.ForgetEndedBefore(time.Now().Add(-s.config.History.MaxAge))
+		return nil
+	})
+	if err != nil {
+		return err
+	}
+	return s.archive.Sweep(ctx, func(apps []ids.Application) ([]archive.Standing, error) { return s.standings(ctx, apps) })
+}
