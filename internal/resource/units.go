@@ -100,6 +100,9 @@ func (b Bytes) MarshalText() ([]byte, error) {
 	return strconv.AppendInt(nil, int64(b), 10), nil
 }
 
+// MarshalText implements [encoding.TextMarshaler].
+func (c CPU) MarshalText() ([]byte, error) { return []byte(c.String()), nil }
+
 // MarshalYAML writes cores as a number.
 func (c CPU) MarshalYAML() (any, error) { return float64(c) / float64(Core), nil }
 

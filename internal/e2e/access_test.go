@@ -1,0 +1,159 @@
+package e2e
+
+import (
+	"strings"
+	"testing"
+
+	"connectrpc.com/connect"
+	"google.golang.org/protobuf/reflect/protoreflect"
+	"google.golang.org/protobuf/reflect/protoregistry"
+)
+
+// An access rule says what each caller gets for one request. Those that it does
+// not name are refused, and no refusal may give away the owner's data.
+type access struct {
+	// body is JSON. Words that start with $ stand for the fixtures of [stage].
+	body string
+	// allowed callers get then, where zero is success. Destructive calls carry a
+	// fault that shows only once the caller is past all checks of their rights.
+	allowed string
+	then    connect.Code
+	// hidden callers are told that there is no such thing.
+	hidden string
+}
+
+const (
+	users   = "owner tenant admin"
+	owners  = "owner admin"
+	masters = "master foreign-master"
+	itsApp  = `{"applicationId": "$APP"}`
+	itsLog  = `{"range": {"containerId": "$TASK", "stream": "LOG_STREAM_STDOUT"}}`
+)
+
+// rpcAccess has a rule for every RPC, by service and method.
+var rpcAccess = map[string]access{
+	"ClientService.Whoami":             {allowed: users},
+	"ClientService.SubmitApplication":  {allowed: users, then: connect.CodeInvalidArgument},
+	"ClientService.GetApplication":     {body: itsApp, allowed: owners, hidden: "tenant"},
+	"ClientService.WatchApplication":   {body: itsApp, allowed: owners, hidden: "tenant"},
+	"ClientService.ExplainApplication": {body: itsApp, allowed: owners, hidden: "tenant"},
+	"ClientService.UpdateApplication":  {body: itsApp, allowed: owners, hidden: "tenant"},
+	"ClientService.KillApplication":    {body: `{"applicationId": "$SPARE"}`, allowed: owners, hidden: "tenant"},
+	"ClientService.ListApplications":   {allowed: users},
+	"ClientService.ReadLog":            {body: itsLog, allowed: owners, hidden: "tenant"},
+	"ClientService.ListNodes":          {allowed: users},
+	"ClientService.ListQueues":         {allowed: users},
+	"ClientService.PushBundle":         {body: `{"name": "again", "digest": "$BLOB"}`, allowed: "owner", hidden: "tenant admin"},
+	"ClientService.GetBundle":          {body: `{"reference": "owner/kept"}`, allowed: owners, hidden: "tenant"},
+	"ClientService.ListBundles":        {allowed: users},
+	"ClientService.RemoveBundle":       {body: `{"reference": "owner/spare-$CALLER"}`, allowed: owners, hidden: "tenant"},
+
+	"AdminService.ReloadQueues":     {allowed: "admin"},
+	"AdminService.SetQueueState":    {body: `{"queue": "default"}`, allowed: "admin"},
+	"AdminService.EditQueueACL":     {body: `{"queue": "default"}`, allowed: "admin"},
+	"AdminService.EditDataAccess":   {body: `{"user": "owner"}`, allowed: "admin"},
+	"AdminService.AddUser":          {body: `{"name": "new"}`, allowed: "admin"},
+	"AdminService.UpdateUser":       {body: `{"name": "owner"}`, allowed: "admin"},
+	"AdminService.ListUsers":        {allowed: "admin"},
+	"AdminService.RevokeUser":       {body: `{"name": "none"}`, allowed: "admin", then: connect.CodeNotFound},
+	"AdminService.RotateUser":       {body: `{"name": "none"}`, allowed: "admin", then: connect.CodeNotFound},
+	"AdminService.CreateJoinToken":  {body: `{"node": "new"}`, allowed: "admin"},
+	"AdminService.EditNodeLists":    {allowed: "admin"},
+	"AdminService.SetNodeLabel":     {body: `{"node": "node-1", "label": "real"}`, allowed: "admin"},
+	"AdminService.DecommissionNode": {body: `{"node": "none"}`, allowed: "admin", then: connect.CodeNotFound},
+	"AdminService.ReadAudit":        {allowed: "admin"},
+
+	"MasterService.RegisterMaster":    {body: `{"trackingUrl": "javascript:"}`, allowed: masters, then: connect.CodeInvalidArgument},
+	"MasterService.Allocate":          {allowed: masters, then: connect.CodeAborted},
+	"MasterService.AwaitEvents":       {allowed: masters, then: connect.CodeAborted},
+	"MasterService.FinishApplication": {allowed: masters, then: connect.CodeInvalidArgument},
+
+	"TrackerService.JoinCluster":      {body: `{"node": "joiner"}`, allowed: "joiner", then: connect.CodeInvalidArgument},
+	"TrackerService.RenewCertificate": {allowed: "node", then: connect.CodeInvalidArgument},
+	"TrackerService.RegisterNode":     {allowed: "node", then: connect.CodeInvalidArgument},
+	"TrackerService.Heartbeat":        {allowed: "node", then: connect.CodeAborted},
+	"TrackerService.AwaitOrders":      {allowed: "node", then: connect.CodeAborted},
+	"TrackerService.UnregisterNode":   {allowed: "node", then: connect.CodeAborted},
+	"TrackerService.GetPolicy":        {body: itsApp, allowed: "node"},
+	"TrackerService.Locate":           {body: `{"masterOf": "$APP"}`, allowed: "node"},
+	"TrackerService.RenewTokens":      {allowed: "node"},
+
+	"ContainerService.StartContainer":   {body: `{"token": "$USED", "launch": {"native": {"argv": ["true"]}}}`, allowed: "master", then: connect.CodeAlreadyExists},
+	"ContainerService.StopContainer":    {body: `{"containerId": "$ENDED"}`, allowed: "master"},
+	"ContainerService.GetContainer":     {body: `{"containerId": "$TASK"}`, allowed: "master"},
+	"ContainerService.ReadContainerLog": {body: itsLog, allowed: "master"},
+}
+
+// managerRoutes and nodeRoutes have a rule for every route that is no RPC.
+var managerRoutes = map[string]access{
+	"GET /blobs/$BLOB":                  {allowed: "owner admin master task", hidden: "tenant foreign-master"},
+	"GET /blobs/$BLOB?application=$APP": {allowed: "owner admin master task", hidden: "tenant foreign-master"},
+	"PUT /blobs/$BLOB":                  {body: "other bytes", allowed: users, then: connect.CodeInvalidArgument},
+	"GET /admin/backup":                 {allowed: "admin"},
+}
+
+var nodeRoutes = map[string]access{
+	// Both go by the token alone, so there is no way to name another application.
+	"GET /aux/none/": {hidden: "master task foreign-master"},
+	"GET /master/":   {allowed: "master task foreign-master", then: connect.CodeUnavailable},
+}
+
+func TestEveryCallerAgainstEveryRoute(t *testing.T) {
+	s := newStage(t)
+	ruled := 0
+	protoregistry.GlobalFiles.RangeFilesByPackage("bobbin.v1", func(file protoreflect.FileDescriptor) bool {
+		for i := range file.Services().Len() {
+			service := file.Services().Get(i)
+			for j := range service.Methods().Len() {
+				method := service.Methods().Get(j).Name()
+				rule, ok := rpcAccess[string(service.Name()+"."+method)]
+				if !ok {
+					t.Errorf("%s.%s has no rule in rpcAccess", service.Name(), method)
+					continue
+				}
+				if ruled++; rule.body == "" {
+					rule.body = "{}"
+				}
+				s.check(service.Name() == "ContainerService", "POST /"+string(service.FullName())+"/"+string(method), rule)
+			}
+		}
+		return true
+	})
+	if ruled != len(rpcAccess) {
+		t.Errorf("%d RPCs have a rule, but there are %d rules", ruled, len(rpcAccess))
+	}
+	for route, rule := range managerRoutes {
+		s.check(false, route, rule)
+	}
+	for route, rule := range nodeRoutes {
+		s.check(true, route, rule)
+	}
+}
+
+func among(names, name string) bool { return strings.Contains(" "+names+" ", " "+name+" ") }
+
+func (s *stage) check(onNode bool, route string, rule access) {
+	s.each(func(who *actor) {
+		want := connect.CodePermissionDenied
+		switch {
+		case among(rule.allowed, who.name):
+			want = rule.then
+		case among(rule.hidden, who.name):
+			want = connect.CodeNotFound
+		case who.name == "nobody", onNode && !who.container: // a node knows only containers' tokens
+			want = connect.CodeUnauthenticated
+		}
+		method, path, _ := strings.Cut(route, " ")
+		var got connect.Code
+		answer, err := s.request(who, onNode, method, path, rule.body)
+		if err != nil {
+			got, answer = connect.CodeOf(err), err.Error()
+		}
+		if got != want {
+			s.t.Errorf("%s as %s: got %.200s, want code %d (%[4]v)", route, who.name, answer, want)
+		}
+		if entitled := among("owner admin master task", who.name); !entitled && strings.Contains(answer, private) {
+			s.t.Errorf("%s shows %s the owner's data: %.200s", route, who.name, answer)
+		}
+	})
+}
