@@ -14,6 +14,8 @@ import (
 	"github.com/bobbin-run/bobbin/internal/rpc"
 )
 
+const blobRoute = "/blobs/"
+
 // Digest returns the name that a cluster gives to the bytes of r.
 func Digest(r io.Reader) (string, error) {
 	hash := sha256.New()
@@ -31,10 +33,10 @@ func (c *Client) Upload(ctx context.Context, r io.ReaderAt, size int64) (string,
 	ignore := func(io.Reader) error { return nil }
 	// Any refusal is left to the PUT, whose answer has room for the reason.
 	err = c.persist(ctx, func() error {
-		if err := c.transfer(ctx, http.MethodHead, digest, nil, ignore); err == nil || rpc.Transient(err) {
+		if err := c.transfer(ctx, http.MethodHead, blobRoute+digest, nil, ignore); err == nil || rpc.Transient(err) {
 			return err
 		}
-		return c.transfer(ctx, http.MethodPut, digest, io.NewSectionReader(r, 0, size), ignore)
+		return c.transfer(ctx, http.MethodPut, blobRoute+digest, io.NewSectionReader(r, 0, size), ignore)
 	})
 	return digest, err
 }
@@ -45,7 +47,7 @@ func (c *Client) Download(ctx context.Context, digest string, limit int64) (data
 		return nil, err
 	}
 	err = c.persist(ctx, func() error {
-		return c.transfer(ctx, http.MethodGet, digest, nil, func(body io.Reader) (err error) {
+		return c.transfer(ctx, http.MethodGet, blobRoute+digest, nil, func(body io.Reader) (err error) {
 			if data, err = io.ReadAll(io.LimitReader(body, limit+1)); err != nil {
 				return connect.NewError(connect.CodeUnavailable, err)
 			}
@@ -63,8 +65,18 @@ func (c *Client) Download(ctx context.Context, digest string, limit int64) (data
 	return data, nil
 }
 
-func (c *Client) transfer(ctx context.Context, method, digest string, body *io.SectionReader, receive func(io.Reader) error) error {
-	request, err := http.NewRequestWithContext(ctx, method, rpc.ManagerURL+"/blobs/"+digest, nil)
+// Backup writes an archive of the cluster's state and blobs to w. It is for administrators.
+func (c *Client) Backup(ctx context.Context, w io.Writer) error {
+	return c.persist(ctx, func() error {
+		return c.transfer(ctx, http.MethodGet, "/admin/backup", nil, func(body io.Reader) error {
+			_, err := io.Copy(w, body) // its errors are not transient, so w never gets a second start
+			return err
+		})
+	})
+}
+
+func (c *Client) transfer(ctx context.Context, method, route string, body *io.SectionReader, receive func(io.Reader) error) error {
+	request, err := http.NewRequestWithContext(ctx, method, rpc.ManagerURL+route, nil)
 	if err != nil {
 		return err
 	}

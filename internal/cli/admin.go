@@ -18,6 +18,7 @@ func newAdminCommand(inv *invocation) *cobra.Command {
 		newAdminNodeCommand(inv),
 		newAdminAuditCommand(inv),
 		newImportYARNCommand(inv),
+		newAdminBackupCommand(inv),
 	)
 }
 

@@ -2,7 +2,6 @@ package cli
 
 import (
 	"context"
-	"fmt"
 
 	"github.com/spf13/cobra"
 
@@ -54,7 +53,7 @@ func newDataCommand(inv *invocation, verb, short, example string, edit func(path
 		}
 		response, err := c.Admin.EditDataAccess(ctx, request)
 		if err != nil {
-			return fmt.Errorf("%s data access: %w", verb, err)
+			return err
 		}
 		return inv.printDataAccess(response.GetData())
 	})

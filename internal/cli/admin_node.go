@@ -47,9 +47,9 @@ func newJoinTokenCommand(inv *invocation) *cobra.Command {
 			if err != nil {
 				return err
 			}
-			document := object(join)
-			document["config"] = string(text)
-			return inv.printSecret(document, text)
+			fields := object(join)
+			fields["config"] = string(text)
+			return inv.printSecret(fields, text)
 		}),
 	}
 	cmd.Flags().DurationVar(&lifetime, "lifetime", 24*time.Hour, "how long the token stays good")

@@ -2,7 +2,6 @@ package cli
 
 import (
 	"context"
-	"fmt"
 	"os"
 
 	"github.com/spf13/cobra"
@@ -84,7 +83,7 @@ func (inv *invocation) printClientFile(issue func() (string, error)) error {
 
 // printSecret prints a result that holds a credential. If standard output is a
 // file that the shell has just made, it first closes that to other users.
-func (inv *invocation) printSecret(document any, text []byte) error {
+func (inv *invocation) printSecret(fields any, text []byte) error {
 	if f, ok := inv.stdout.(*os.File); ok {
 		if info, err := f.Stat(); err == nil && info.Mode().IsRegular() && info.Size() == 0 {
 			if err := f.Chmod(0o600); err != nil {
@@ -92,7 +91,7 @@ func (inv *invocation) printSecret(document any, text []byte) error {
 			}
 		}
 	}
-	return inv.result(document, func() error {
+	return inv.result(fields, func() error {
 		_, err := inv.stdout.Write(text)
 		return err
 	})
@@ -138,7 +137,7 @@ func newUserUpdateCommand(inv *invocation) *cobra.Command {
 func (inv *invocation) listUsers(ctx context.Context, c *client.Client, _ []string) error {
 	response, err := c.Admin.ListUsers(ctx, &pb.ListUsersRequest{})
 	if err != nil {
-		return fmt.Errorf("list the users: %w", err)
+		return err
 	}
 	return inv.result(objects(response.Users), func() error { return inv.printUsers(response.Users...) })
 }

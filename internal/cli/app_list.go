@@ -107,11 +107,11 @@ func (inv *invocation) listLocal(ctx context.Context, filter *pb.ListApplication
 func (inv *invocation) printApplications(reports []*pb.ApplicationReport) error {
 	documents := make([]any, len(reports))
 	for i, r := range reports {
-		document := reportJSON(r)
+		fields := reportJSON(r)
 		for _, key := range []string{"containers", "containers_omitted", "counters", "stages"} {
-			delete(document, key) // a cluster leaves them out of a list
+			delete(fields, key) // a cluster leaves them out of a list
 		}
-		documents[i] = document
+		documents[i] = fields
 	}
 	return inv.result(documents, func() error {
 		t := newTable(inv.stdout, "ID", "NAME", "USER", "QUEUE", "STATE", "PROGRESS", "SUBMITTED", "TIME")

@@ -39,7 +39,11 @@ func newBuildCommand(inv *invocation) *cobra.Command {
 			if err != nil {
 				return err
 			}
-			if err := replaceFile(output, data); err != nil {
+			err = replaceFile(output, 0o644, func(f *os.File) error {
+				_, err := f.Write(data)
+				return err
+			})
+			if err != nil {
 				return fmt.Errorf("write %s: %w", output, cause(err))
 			}
 			digest, err := client.Digest(bytes.NewReader(data))
@@ -86,14 +90,13 @@ func checkBundleTarget(path string) error {
 	return nil
 }
 
-// replaceFile never leaves half a file at path.
-func replaceFile(path string, data []byte) error {
+// replaceFile puts a file at path once fill has succeeded, and never half of one.
+func replaceFile(path string, mode fs.FileMode, fill func(*os.File) error) error {
 	f, err := os.CreateTemp(filepath.Dir(path), ".bobbin-*")
 	if err != nil {
 		return err
 	}
-	_, err = f.Write(data)
-	if err = errors.Join(err, f.Chmod(0o644), f.Close()); err == nil {
+	if err = errors.Join(fill(f), f.Chmod(mode), f.Close()); err == nil {
 		err = os.Rename(f.Name(), path)
 	}
 	if err != nil {

@@ -133,12 +133,12 @@ func (inv *invocation) inspectBundle(name string, data []byte, pushed *pb.Bundle
 	if err != nil {
 		return err
 	}
-	document := map[string]any{"digest": digest, "size_bytes": len(data)}
+	fields := document{"digest": digest, "size_bytes": len(data)}
 	if pushed != nil {
-		document = object(pushed)
+		fields = object(pushed)
 	}
-	document["format"], document["framework"], document["members"] = b.Manifest.Format, b.Manifest.Framework, b.Members()
-	return inv.result(document, func() error {
+	fields["format"], fields["framework"], fields["members"] = b.Manifest.Format, b.Manifest.Framework, b.Members()
+	return inv.result(fields, func() error {
 		t := newTable(inv.stdout)
 		if pushed != nil {
 			t.field("Bundle", fmt.Sprint(pushed.Owner, "/", pushed.Name, "@", pushed.Version))

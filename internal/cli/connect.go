@@ -2,7 +2,9 @@ package cli
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"io/fs"
 
 	"github.com/spf13/cobra"
 
@@ -15,10 +17,10 @@ func (inv *invocation) clientFile() (client.Config, error) {
 		return client.Config{}, usagef("name a cluster's client file with --cluster or BOBBIN_CLUSTER; `bobbin dev` starts a local cluster")
 	}
 	config, err := client.Load(inv.cluster)
-	if err != nil {
-		return config, fmt.Errorf("read the client file: %w", err)
+	if _, unreadable := errors.AsType[*fs.PathError](err); unreadable {
+		return config, fmt.Errorf("the client file %s, from --cluster or BOBBIN_CLUSTER: %w", inv.cluster, cause(err))
 	}
-	return config, nil
+	return config, err
 }
 
 // connect returns a client of the named cluster.

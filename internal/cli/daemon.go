@@ -6,7 +6,6 @@ import (
 	"log/slog"
 	"os"
 	"os/signal"
-	"path/filepath"
 	"syscall"
 
 	"github.com/spf13/cobra"
@@ -41,19 +40,30 @@ func (inv *invocation) asDaemon(cmd *cobra.Command, serve daemon) *cobra.Command
 }
 
 func newResourceManagerCommand(inv *invocation) *cobra.Command {
-	return inv.asDaemon(&cobra.Command{
+	var backup string
+	cmd := inv.asDaemon(&cobra.Command{
 		Use:     "resourcemanager --config FILE",
 		Short:   "Run a cluster's ResourceManager",
 		Long:    "Run a cluster's ResourceManager. SIGHUP reloads its queues, and SIGTERM stops it.",
 		Example: "  bobbin resourcemanager --config cluster/resourcemanager.yaml",
-	}, serveManager)
+	}, func(ctx context.Context, file string, log *slog.Logger, hangups <-chan os.Signal) error {
+		config, err := rm.Load(file)
+		if err != nil {
+			return err
+		}
+		if backup == "" {
+			return serveManager(ctx, config, log, hangups)
+		}
+		if err := rm.Restore(ctx, config, backup); err != nil {
+			return err
+		}
+		return inv.done(document{"restored": backup}, "Restored %s. Start the ResourceManager without --restore.", backup)
+	})
+	cmd.Flags().StringVar(&backup, "restore", "", "put a `file` from \"bobbin admin backup\" in place of missing state, and exit")
+	return cmd
 }
 
-func serveManager(ctx context.Context, file string, log *slog.Logger, hangups <-chan os.Signal) error {
-	config, err := rm.Load(file)
-	if err != nil {
-		return err
-	}
+func serveManager(ctx context.Context, config rm.Config, log *slog.Logger, hangups <-chan os.Signal) error {
 	server, err := rm.Start(ctx, config, rm.Options{Logger: log})
 	if err != nil {
 		return err
@@ -92,11 +102,10 @@ func serveNode(ctx context.Context, file string, log *slog.Logger, stopContainer
 	if err != nil {
 		return err
 	}
-	if file, err = filepath.Abs(file); err != nil {
+	options := nodeOptions(log)
+	if options.Private, err = cluster.Private(file); err != nil {
 		return err
 	}
-	options := nodeOptions(log)
-	options.Private = []string{file}
 	agent, err := nodeagent.Start(ctx, config, options)
 	if err != nil {
 		if ctx.Err() != nil {

@@ -1,7 +1,12 @@
 package cli
 
 import (
+	"bytes"
+	"cmp"
 	"encoding/json"
+	"fmt"
+	"maps"
+	"slices"
 	"strings"
 
 	"google.golang.org/protobuf/proto"
@@ -10,34 +15,58 @@ import (
 )
 
 // printJSON writes the command's one JSON document.
-func (inv *invocation) printJSON(document any) error {
+func (inv *invocation) printJSON(value any) error {
 	inv.wroteJSON = true
 	encoder := json.NewEncoder(inv.stdout)
 	encoder.SetIndent("", "  ")
 	encoder.SetEscapeHTML(false)
-	return encoder.Encode(document)
+	return encoder.Encode(value)
 }
 
-// result prints document under --json, and otherwise calls text.
-func (inv *invocation) result(document any, text func() error) error {
+// result prints value under --json, and otherwise calls text.
+func (inv *invocation) result(value any, text func() error) error {
 	if inv.json {
-		return inv.printJSON(document)
+		return inv.printJSON(value)
 	}
 	return text()
 }
 
 // done reports a change that has no result to show but under --json.
-func (inv *invocation) done(document any, format string, args ...any) error {
-	return inv.result(document, func() error {
+func (inv *invocation) done(value any, format string, args ...any) error {
+	return inv.result(value, func() error {
 		inv.console.note(format, args...)
 		return nil
 	})
 }
 
+// A document is a JSON object that is also read by people: its keys are sorted,
+// but for those that say what the thing is and how it stands, which come first.
+type document map[string]any
+
+var leadingKeys = []string{"id", "name", "role", "node", "user", "queue", "state", "final_status", "reason", "exit_code", "diagnostics"}
+
+func (d document) MarshalJSON() ([]byte, error) {
+	rank := func(key string) uint { return uint(slices.Index(leadingKeys, key)) } // -1 becomes the largest
+	keys := slices.SortedFunc(maps.Keys(d), func(a, b string) int { return cmp.Or(cmp.Compare(rank(a), rank(b)), cmp.Compare(a, b)) })
+	out := bytes.NewBufferString("{")
+	encoder := json.NewEncoder(out)
+	encoder.SetEscapeHTML(false)
+	for i, key := range keys {
+		if i > 0 {
+			out.WriteByte(',')
+		}
+		fmt.Fprintf(out, "%q:", key) // keys are identifiers
+		if err := encoder.Encode(d[key]); err != nil {
+			return nil, err
+		}
+	}
+	return append(out.Bytes(), '}'), nil
+}
+
 // object returns a message as scripts want it, which protojson does not: with
 // every field present, integers as numbers, and states in YARN's short spelling.
-func object(m proto.Message) map[string]any {
-	message, fields := m.ProtoReflect(), map[string]any{}
+func object(m proto.Message) document {
+	message, fields := m.ProtoReflect(), document{}
 	for i, all := 0, message.Descriptor().Fields(); i < all.Len(); i++ {
 		field := all.Get(i)
 		fields[string(field.Name())] = fieldValue(field, message.Get(field))

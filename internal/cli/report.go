@@ -14,7 +14,7 @@ import (
 )
 
 // reportJSON is the application report that scripts rely on; docs/cli.md lists its keys.
-func reportJSON(r *pb.ApplicationReport) map[string]any {
+func reportJSON(r *pb.ApplicationReport) document {
 	counters := map[string]map[string]int64{}
 	for _, c := range r.GetProgress().GetCounters() {
 		if counters[c.Group] == nil {
@@ -40,7 +40,7 @@ func reportJSON(r *pb.ApplicationReport) map[string]any {
 	return report
 }
 
-func containerJSON(c *pb.ContainerStatus) map[string]any {
+func containerJSON(c *pb.ContainerStatus) document {
 	container := object(c)
 	maps.Copy(container, map[string]any{
 		"role":              lower(c.Role),

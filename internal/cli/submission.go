@@ -38,14 +38,17 @@ func (f *submitFlags) register(cmd *cobra.Command) {
 	flags.IntVar(&f.nodes, "nodes", 0, "number of nodes in the embedded cluster (default 1)")
 }
 
-// check refuses flags that do not go together. A command that has slow work to
-// do before [invocation.submit] calls it first.
+// check refuses flags that do not go together, and a bad client file. A command
+// that has slow work to do before [invocation.submit] calls it first.
 func (f *submitFlags) check(inv *invocation) error {
 	switch {
 	case f.detach && inv.cluster == "":
 		return usagef("--detach needs a cluster that outlives this command: name one with --cluster, or start one with `bobbin dev`")
 	case f.nodes != 0 && inv.cluster != "":
 		return usagef("--nodes sizes the embedded cluster, but the cluster %s is named", inv.cluster)
+	case inv.cluster != "":
+		_, err := inv.clientFile()
+		return err
 	}
 	return checkNodeCount(cmp.Or(f.nodes, 1))
 }

@@ -27,10 +27,10 @@ func (inv *invocation) whoami(ctx context.Context, c *client.Client, _ []string)
 		return err
 	}
 	user := me.GetUser()
-	document := object(user)
-	document["user"], document["queues"] = user.GetName(), objects(me.Queues)
-	document["stored_bytes"], document["storage_quota_bytes"] = me.StoredBytes, me.StorageQuotaBytes
-	return inv.result(document, func() error {
+	fields := object(user)
+	fields["user"], fields["queues"] = user.GetName(), objects(me.Queues)
+	fields["stored_bytes"], fields["storage_quota_bytes"] = me.StoredBytes, me.StorageQuotaBytes
+	return inv.result(fields, func() error {
 		t := newTable(inv.stdout)
 		t.row("User:", user.GetName())
 		t.row("Role:", role(user))

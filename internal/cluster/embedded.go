@@ -10,6 +10,7 @@ import (
 	"path/filepath"
 	"slices"
 	"sync"
+	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -62,7 +63,10 @@ func (e *Embedded) start(ctx context.Context, nodes int, options nodeagent.Optio
 	if err != nil {
 		return err
 	}
-	if e.manager, err = rm.Start(ctx, config, rm.Options{Logger: options.Log, Ephemeral: true}); err != nil {
+	cache := userCache()
+	done := takeTurn(cache)
+	e.manager, err = rm.Start(ctx, config, rm.Options{Logger: options.Log, Ephemeral: true})
+	if done(); err != nil {
 		return err
 	}
 
@@ -71,14 +75,13 @@ func (e *Embedded) start(ctx context.Context, nodes int, options nodeagent.Optio
 		return err
 	}
 	options.Private = append(options.Private, e.folder.path)
-	cache := cmp.Or(userCache(), e.path("cache"))
 	for number := 1; number <= nodes; number++ {
 		config, err := LoadNode(e.path(NodeName(number) + ".yaml"))
 		if err != nil {
 			return err
 		}
 		config.Tethered = true
-		config.CacheDir, config.Retention.CacheSize = cache, cacheSize
+		config.CacheDir, config.Retention.CacheSize = cmp.Or(cache, e.path("cache")), cacheSize
 		config.LogDir = e.path("data", config.Name+"-logs")
 		agent, err := nodeagent.Start(ctx, config, options)
 		if err != nil {
@@ -87,6 +90,23 @@ func (e *Embedded) start(ctx context.Context, nodes int, options nodeagent.Optio
 		e.agents = append(e.agents, agent)
 	}
 	return nil
+}
+
+// takeTurn keeps a user's clusters from starting in the same millisecond, which
+// would give their applications the same ids. No command waits long for its turn:
+// the one before it may have been suspended.
+func takeTurn(cache string) (done func()) {
+	if cache == "" {
+		return func() {}
+	}
+	lock, err := os.OpenFile(filepath.Join(cache, "start.lock"), os.O_RDONLY|os.O_CREATE, 0o600)
+	if err != nil {
+		return func() {}
+	}
+	for tries := 1000; tries > 0 && errors.Is(unix.Flock(int(lock.Fd()), unix.LOCK_EX|unix.LOCK_NB), unix.EWOULDBLOCK); tries-- {
+		time.Sleep(time.Millisecond)
+	}
+	return func() { time.AfterFunc(time.Millisecond, func() { _ = lock.Close() }) }
 }
 
 // userCache returns the cache that outlives the cluster, or "" if the user has no place for one.

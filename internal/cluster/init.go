@@ -144,6 +144,32 @@ func LoadNode(file string) (nodeagent.Config, error) {
 	return c, err
 }
 
+// Private lists what no container on a node may reach, whatever it is granted: the
+// node's config, and all that [Init] has put beside it. A grant of a folder above
+// must not be a grant of the cluster's keys.
+func Private(nodeConfig string) ([]string, error) {
+	nodeConfig, err := filepath.Abs(nodeConfig)
+	if err != nil {
+		return nil, err
+	}
+	dir := filepath.Dir(nodeConfig)
+	names := []string{filepath.Base(nodeConfig)}
+	if _, err := os.Stat(filepath.Join(dir, AuthorityFile)); err == nil {
+		names = append(names, AuthorityFile, AdminFile, ManagerFile, "data/resourcemanager")
+		for number := 1; ; number++ {
+			node := NodeName(number)
+			if _, err := os.Stat(filepath.Join(dir, node+".yaml")); err != nil {
+				break
+			}
+			names = append(names, node+".yaml", node+".pem", "data/"+node)
+		}
+	}
+	for i, name := range names {
+		names[i] = filepath.Join(dir, name)
+	}
+	return names, nil
+}
+
 var (
 	//go:embed resourcemanager.tmpl
 	managerTemplate string

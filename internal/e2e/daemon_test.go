@@ -46,3 +46,17 @@ func TestNodeJoinsWithThePrintedConfig(t *testing.T) {
 		t.Errorf("a log holds a secret:\n%s", log)
 	}
 }
+
+func TestRunSaysWhyItWaits(t *testing.T) {
+	sh := NewShell(t)
+	cluster := sh.InitCluster(1)
+	cluster.Manager.Replace("payloads: any", "max_running_apps: 1")
+	cluster.Start()
+	first, _ := startStuckJob(t, cluster.Admin)
+	second := cluster.Admin.Start("run", Bundle(t, Faulty), "--input", "text", "--output", "second")
+	second.Await("max_running_apps")
+	first.Stop(syscall.SIGINT)
+	if result := second.Wait(); result.Status != 0 {
+		t.Errorf("%+v", result)
+	}
+}

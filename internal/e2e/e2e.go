@@ -58,9 +58,11 @@ func setUp() (err error) {
 	return err
 }
 
+const tempPrefix = "bobbin-e2e-"
+
 // openTempDir makes a folder that containers, which have their own user ids, can pass through.
 func openTempDir() (string, error) {
-	dir, err := os.MkdirTemp("", "bobbin-e2e-")
+	dir, err := os.MkdirTemp("", tempPrefix)
 	if err != nil {
 		return "", err
 	}

@@ -3,6 +3,7 @@ package e2e
 import (
 	"encoding/json"
 	"os"
+	"path/filepath"
 	"regexp"
 	"runtime"
 	"strconv"
@@ -114,6 +115,20 @@ func TestDevServesUntilInterrupted(t *testing.T) {
 	id := strings.TrimSpace(user.Must("run", Bundle(t, Faulty), "--input", sh.Write("text", "boom"), "--output", "out", "--param", "fault=sleep", "--detach"))
 	Eventually(t, "a task runs", func() bool { return user.Report(id).Running() > 0 })
 	if result := dev.Stop(syscall.SIGINT); result.Status != 0 {
+		t.Errorf("%+v", result)
+	}
+	sh.CheckClean()
+}
+
+func TestInterruptDuringTheBuild(t *testing.T) {
+	sh := NewShell(t)
+	// With an empty cache, the build lasts long enough to be caught at it.
+	run := sh.With("GOCACHE="+sh.Path("gocache")).Start("run", Repo(WordCount), "--input", sh.Write("text", "a"), "--output", "out")
+	Eventually(t, "the compiler runs", func() bool {
+		work, _ := filepath.Glob(sh.Path(".tmp/*/go-build*/*"))
+		return work != nil
+	})
+	if result := run.Stop(syscall.SIGINT); result.Status != 1 || !strings.Contains(result.Stderr, "interrupted") {
 		t.Errorf("%+v", result)
 	}
 	sh.CheckClean()

@@ -25,7 +25,7 @@ func Leftovers(home string) []string {
 // as a container does. It finds none on a system without /proc.
 func Processes(dir string) (found []string) {
 	// A mount is named from the root of its file system, which may lie anywhere above.
-	mark := filepath.Join(filepath.Base(filepath.Dir(dir)), filepath.Base(dir)) + "/"
+	mark := dir[max(0, strings.LastIndex(dir, tempPrefix)):] + "/"
 	all, _ := filepath.Glob("/proc/[0-9]*")
 	for _, process := range all {
 		cwd, _ := os.Readlink(process + "/cwd")
