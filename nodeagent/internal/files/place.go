@@ -65,8 +65,10 @@ func (host) OpenFile(name string, flag int, perm fs.FileMode) (*os.File, error) 
 	return os.OpenFile(name, flag, perm)
 }
 
-// OpenRoot goes by way of ".", which fails at once where a FIFO would block.
-func (host) OpenRoot(name string) (*os.Root, error) { return os.OpenRoot(name + "/.") }
+func (host) OpenRoot(name string) (*os.Root, error) { return os.OpenRoot(name) }
+
+// openFolder goes by way of ".", which fails at once where OpenRoot would block on a FIFO.
+func openFolder(t tree, name string) (*os.Root, error) { return t.OpenRoot(name + "/.") }
 
 // resolve calls f with the place's name in its tree. The entry itself is the
 // operator's word, so links on the way to it are followed.
@@ -74,7 +76,7 @@ func (p place) resolve(f func(t tree, name string) error) error {
 	if p.entry == "/" || p.entry == p.path {
 		return f(host{}, p.path)
 	}
-	root, err := host{}.OpenRoot(p.entry)
+	root, err := openFolder(host{}, p.entry)
 	if err != nil {
 		return err
 	}
@@ -170,7 +172,7 @@ type folder struct {
 func (p place) inParent(f func(dir folder, name string) error) error {
 	var dir folder
 	err := p.resolve(func(t tree, name string) (err error) {
-		dir.Root, err = t.OpenRoot(path.Dir(name))
+		dir.Root, err = openFolder(t, path.Dir(name))
 		return err
 	})
 	if err != nil {

@@ -1,0 +1,230 @@
+package files
+
+import (
+	"errors"
+	"io"
+	"io/fs"
+	"maps"
+	"os"
+	"os/user"
+	"path/filepath"
+	"runtime"
+	"strconv"
+	"strings"
+	"syscall"
+	"testing"
+
+	pb "github.com/bobbin-run/bobbin/proto/bobbin/v1"
+)
+
+func check(t *testing.T, errs ...error) {
+	t.Helper()
+	if err := errors.Join(errs...); err != nil {
+		t.Fatal(err)
+	}
+}
+
+// A fixture's policy lets it write data/, beside which lies outside/secret. The
+// agent's folder is inside data/.
+type fixture struct {
+	*View
+	top, data string
+	policy    *pb.Policy
+}
+
+func setUp(t *testing.T, grants ...string) *fixture {
+	top := t.TempDir()
+	f := &fixture{top: top, data: top + "/data", policy: &pb.Policy{Data: &pb.DataAccess{Write: []string{top + "/data"}}}}
+	for _, file := range []string{"outside/secret", "data/in/text", "data/var/agent/key"} {
+		check(t, os.MkdirAll(filepath.Dir(top+"/"+file), 0o755), os.WriteFile(top+"/"+file, []byte(file), 0o644))
+	}
+	private, err := NewPrivate(f.data + "/var/agent")
+	check(t, err)
+	var paths []*pb.PathGrant
+	for _, grant := range grants {
+		name, writable := strings.CutSuffix(grant, ":w")
+		paths = append(paths, &pb.PathGrant{Path: filepath.Join(top, name), Write: writable})
+	}
+	f.View = NewView(paths, func() *pb.Policy { return f.policy }, private, t.TempDir())
+	return f
+}
+
+func closing(f *os.File, err error) error {
+	if err == nil {
+		f.Close()
+	}
+	return err
+}
+
+func (f *fixture) list(path string) (map[string]fs.FileMode, error) {
+	types := map[string]fs.FileMode{}
+	for info, err := range f.ReadDir(path) {
+		if err != nil {
+			return nil, err
+		}
+		types[info.Name()] = info.Mode().Type()
+	}
+	return types, nil
+}
+
+// wantSealed tries every operation on a folder and the file in it.
+func (f *fixture) wantSealed(t *testing.T, dir, file, want string) {
+	t.Helper()
+	_, statErr := f.Stat(dir + "/" + file)
+	_, listErr := f.list(dir)
+	for operation, err := range map[string]error{
+		"open": closing(f.Open(dir + "/" + file)), "create": closing(f.Create(dir + "/new")), "stat": statErr, "list": listErr,
+		"mkdir": f.MkdirAll(dir + "/a/b"), "remove": f.RemoveAll(dir + "/" + file), "sync": f.SyncDir(dir),
+		"rename from": f.Rename(dir+"/"+file, f.data+"/taken"), "rename to": f.Rename(f.data+"/in/text", dir+"/planted"),
+	} {
+		if !errors.Is(err, fs.ErrPermission) || !strings.Contains(err.Error(), want) {
+			t.Errorf("%s in %s: got %v, want %q", operation, dir, err, want)
+		}
+	}
+	if listing, _ := os.ReadDir(dir); len(listing) != 1 {
+		t.Errorf("%s now holds %v", dir, listing)
+	}
+}
+
+func TestCommitByRename(t *testing.T) {
+	f := setUp(t, "data/in", "data/.staging:w", "data/out:w")
+	staging, out := f.data+"/.staging", f.data+"/out"
+	check(t, f.MkdirAll(staging+"/a/b"), f.MkdirAll(staging+"/a"), closing(f.Create(staging+"/a/part")))
+	if err := closing(f.Create(staging + "/a/part")); !errors.Is(err, fs.ErrExist) {
+		t.Errorf("creating a file twice: %v", err)
+	}
+	if err := f.MkdirAll(staging + "/a/part"); !errors.Is(err, fs.ErrExist) {
+		t.Errorf("making a folder where a file is: %v", err)
+	}
+	check(t, os.Mkdir(out, 0o755))
+	if err := f.Rename(staging+"/a", out); !errors.Is(err, fs.ErrExist) {
+		t.Errorf("renaming over an empty folder: %v", err)
+	}
+	check(t, f.RemoveAll(out), f.Rename(staging+"/a", out), f.SyncDir(f.data), f.RemoveAll(staging), f.RemoveAll(staging+"/gone/too"))
+	if got, err := f.list(out); !maps.Equal(got, map[string]fs.FileMode{"b": fs.ModeDir, "part": 0}) {
+		t.Errorf("the output holds %v: %v", got, err)
+	}
+}
+
+func TestGrantsBoundPaths(t *testing.T) {
+	f := setUp(t, "data/in", "data/out:w", "outside:w")
+	check(t, closing(f.Open(f.data+"/in/text")))
+	for want, err := range map[string]error{
+		"no grant to write":    f.RemoveAll(f.data + "/in/text"),
+		"no grant to read":     closing(f.Open(f.data + "/input")),
+		"with no grant to":     f.MkdirAll(f.data + "/outer"),
+		"without . or ..":      closing(f.Open(f.data + "/in/../../outside/secret")),
+		"must be absolute":     closing(f.Open("in/text")),
+		"neither the user nor": closing(f.Open(f.top + "/outside/secret")),
+	} {
+		if err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("got %v, want %q", err, want)
+		}
+	}
+}
+
+func TestLinksLeadNowhereOutside(t *testing.T) {
+	f := setUp(t, "data:w")
+	check(t, os.Symlink("../outside", f.data+"/relative"), os.Symlink(f.top+"/outside", f.data+"/absolute"),
+		os.Symlink("in/../relative", f.data+"/chain"), os.Symlink("../outside/secret", f.data+"/file"),
+		os.Symlink("../outside/new", f.data+"/dangling"), os.Symlink("in", f.data+"/inner"))
+	f.policy.Data.Write = append(f.policy.Data.Write, f.data+"/relative") // An inner entry gains nothing.
+	for _, link := range []string{"relative", "absolute", "chain"} {
+		f.wantSealed(t, f.data+"/"+link, "secret", "leads out of")
+	}
+	if closing(f.Open(f.data+"/file")) == nil || closing(f.Create(f.data+"/dangling")) == nil || f.MkdirAll(f.data+"/dangling") == nil {
+		t.Error("a final link was followed out")
+	}
+	check(t, closing(f.Open(f.data+"/inner/text")))
+	if got, err := f.list(f.data); got["inner"] != fs.ModeDir || got["file"] != fs.ModeSymlink {
+		t.Errorf("the listing is %v: %v", got, err)
+	}
+	check(t, f.RemoveAll(f.data+"/relative"))
+	if listing, _ := os.ReadDir(f.top + "/outside"); len(listing) != 1 {
+		t.Errorf("outside now holds %v", listing)
+	}
+}
+
+func TestEntryCannotBecomeALink(t *testing.T) {
+	f := setUp(t, ".:w")
+	f.policy.Data.Write = append(f.policy.Data.Write, f.top+"/future")
+	check(t, os.Symlink(f.top+"/outside", f.data+"/link"))
+	for _, err := range []error{f.Rename(f.data+"/link", f.top+"/future"), f.RemoveAll(f.data)} {
+		if !errors.Is(err, fs.ErrPermission) {
+			t.Errorf("got %v", err)
+		}
+	}
+	check(t, f.MkdirAll(f.top+"/future/a"))
+}
+
+func TestAgentsFilesAreNeverGranted(t *testing.T) {
+	for _, entry := range []string{"", "/"} {
+		f := setUp(t, "data:w")
+		if entry != "" {
+			f.policy.Data.Write = []string{entry}
+		}
+		check(t, os.Symlink("var/agent", f.data+"/link"))
+		f.wantSealed(t, f.data+"/var/agent", "key", "node's agent")
+		f.wantSealed(t, f.data+"/link", "key", "node's agent")
+		if f.RemoveAll(f.data+"/var") == nil || f.Rename(f.data+"/var", f.data+"/moved") == nil {
+			t.Error("a folder above the agent's was taken away")
+		}
+	}
+}
+
+func TestWholeHostFollowsAbsoluteLinks(t *testing.T) {
+	f := setUp(t, "data")
+	f.policy.Data.Read = []string{"/"}
+	check(t, os.Symlink(f.top+"/outside/secret", f.data+"/link"))
+	file, err := f.Open(f.data + "/link")
+	check(t, err)
+	defer file.Close()
+	if got, err := io.ReadAll(file); string(got) != "outside/secret" {
+		t.Errorf("read %q: %v", got, err)
+	}
+}
+
+func TestNothingBlocksOnAFIFO(t *testing.T) {
+	f := setUp(t, "data:w")
+	pipe := f.data + "/pipe"
+	check(t, syscall.Mkfifo(pipe, 0o666))
+	for _, entry := range []string{f.data, pipe, "/"} {
+		f.policy.Data.Write = []string{entry}
+		_, listErr := f.list(pipe)
+		for i, err := range []error{
+			closing(f.Open(pipe)), closing(f.Open(pipe + "/x")), closing(f.Create(pipe)), closing(f.Create(pipe + "/x")),
+			listErr, f.SyncDir(pipe), f.MkdirAll(pipe + "/x"), closing(f.Open(f.data)),
+		} {
+			if err == nil {
+				t.Errorf("under %s, operation %d succeeded", entry, i)
+			}
+		}
+	}
+}
+
+func TestActsAsTheAccountOrNotAtAll(t *testing.T) {
+	f := setUp(t, "data:w")
+	nobody, err := user.Lookup("nobody")
+	if err != nil || nobody.Uid == strconv.Itoa(os.Geteuid()) {
+		nobody = &user.User{Username: "root"}
+	}
+	f.policy.Account = nobody.Username
+	if os.Geteuid() != 0 || runtime.GOOS != "linux" {
+		if err := closing(f.Open(f.data + "/in/text")); !errors.Is(err, fs.ErrPermission) || !strings.Contains(err.Error(), "must run as root") {
+			t.Errorf("got %v", err)
+		}
+		return
+	}
+	check(t, os.Chmod(filepath.Dir(f.top), 0o755), os.Chmod(f.top, 0o755), os.Chmod(f.data, 0o777), os.Chmod(f.data+"/in/text", 0o640))
+	if err := closing(f.Open(f.data + "/in/text")); !errors.Is(err, syscall.EACCES) {
+		t.Errorf("opening a file of root's and its group's: %v", err)
+	}
+	check(t, f.MkdirAll(f.data+"/out"), closing(f.Create(f.data+"/out/part")))
+	info, err := os.Stat(f.data + "/out/part")
+	check(t, err)
+	if owner := info.Sys().(*syscall.Stat_t); strconv.Itoa(int(owner.Uid)) != nobody.Uid || strconv.Itoa(int(owner.Gid)) != nobody.Gid {
+		t.Errorf("the file belongs to %d:%d", owner.Uid, owner.Gid)
+	}
+	f.policy.Account = ""
+	check(t, closing(f.Open(f.data+"/in/text"))) // The agent's own threads are unchanged.
+}

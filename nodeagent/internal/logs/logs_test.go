@@ -1,0 +1,93 @@
+package logs
+
+import (
+	"errors"
+	"math"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/bobbin-run/bobbin/internal/ids"
+	"github.com/bobbin-run/bobbin/internal/resource"
+	pb "github.com/bobbin-run/bobbin/proto/bobbin/v1"
+)
+
+func container(application int64) ids.Container {
+	return ids.Container{Application: ids.Application{Number: application}}
+}
+
+func write(t *testing.T, s Store, id ids.Container, text string) string {
+	path := filepath.Join(s.Dir(id), "stdout")
+	if err := errors.Join(os.MkdirAll(s.Dir(id), 0o700), os.WriteFile(path, []byte(text), 0o600)); err != nil {
+		t.Fatal(err)
+	}
+	return path
+}
+
+func TestPages(t *testing.T) {
+	s := Store{Root: t.TempDir()}
+	write(t, s, container(1), "0123456789")
+	for _, test := range []struct {
+		offset, limit int64
+		data          string
+		next          int64
+		complete      bool
+	}{
+		{0, 0, "0123456789", 10, true},
+		{2, 3, "234", 5, false},
+		{-3, 0, "789", 10, true},
+		{math.MinInt64, 1, "0", 1, false},
+		{50, math.MaxInt64, "", 50, true},
+	} {
+		page, err := s.Read(t.Context(), container(1), &pb.LogRange{Stream: pb.LogStream_LOG_STREAM_STDOUT, Offset: test.offset, Limit: test.limit, Wait: true}, nil)
+		if err != nil || string(page.Data) != test.data || page.NextOffset != test.next || page.Complete != test.complete {
+			t.Errorf("%+v: got %v, %v", test, page, err)
+		}
+	}
+}
+
+func TestFollow(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s, ended := Store{Root: t.TempDir()}, make(chan struct{})
+		follow := func(offset int64, meanwhile func(), data string, complete bool) {
+			t.Helper()
+			time.AfterFunc(time.Second, meanwhile)
+			page, err := s.Read(t.Context(), container(1), &pb.LogRange{Stream: pb.LogStream_LOG_STREAM_STDOUT, Offset: offset, Wait: true}, ended)
+			if err != nil || string(page.Data) != data || page.Complete != complete {
+				t.Errorf("got %v, %v", page, err)
+			}
+		}
+		follow(0, func() {}, "", false)
+		follow(0, func() { write(t, s, container(1), "first") }, "first", false)
+		follow(5, func() { close(ended) }, "", true)
+	})
+}
+
+func TestExpire(t *testing.T) {
+	s, now := Store{Root: t.TempDir(), MaxAge: 10 * time.Hour, MaxSize: resource.GiB}, time.Now()
+	for application, age := range map[int64]time.Duration{1: 20, 2: 20, 3: 5, 4: 1} {
+		for path := write(t, s, container(application), strings.Repeat("x", 1<<20)); path != s.Root; path = filepath.Dir(path) {
+			if err := os.Chtimes(path, now, now.Add(-age*time.Hour)); err != nil {
+				t.Fatal(err)
+			}
+		}
+	}
+	expire := func(want string) {
+		t.Helper()
+		err := s.Expire(now, func(id ids.Application) bool { return id.Number == 1 })
+		listing, _ := os.ReadDir(s.Root)
+		got := ""
+		for _, item := range listing {
+			got += strings.TrimPrefix(item.Name(), "application_0_000")
+		}
+		if err != nil || got != want {
+			t.Errorf("applications %s are left, want %s: %v", got, want, err)
+		}
+	}
+	expire("134")
+	s.MaxSize = 5 * resource.MiB / 2
+	expire("14")
+}
