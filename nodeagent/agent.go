@@ -110,7 +110,6 @@ func (a *Agent) Leave() error { return a.end(func() { a.evacuate(false) }) }
 func (a *Agent) Detach() error { return a.end(func() {}) }
 
 func (a *Agent) evacuate(applicationsEnd bool) {
-	a.containers.SetProblem("it is shutting down")
 	a.containers.Evacuate(applicationsEnd)
 	a.stopLoops()
 	// A ResourceManager that is not told finds out by the node's silence.
@@ -170,15 +169,15 @@ func (a *Agent) tidy() {
 		select {
 		case <-a.running.Done():
 			return
-		case <-a.containers.Finished():
+		case <-a.containers.Ends():
 		case <-time.After(min(tidyInterval, max(a.logs.MaxAge, time.Second))):
 			a.cache.Trim()
 		}
 		started := time.Now()
-		if err := a.logs.Expire(started, a.containers.Holds); err != nil {
+		if err := a.logs.Expire(started, a.containers.Lives); err != nil {
 			a.log.Warn("could not remove old logs", "error", err)
 		}
-		// With many logs and short applications, keep the walks to a small share of the time.
+		// With many logs and short containers, keep the walks to a small share of the time.
 		select {
 		case <-a.running.Done():
 		case <-time.After(50 * time.Since(started)):

@@ -183,7 +183,6 @@ func TestLogsExpire(t *testing.T) {
 	c := newCluster(t)
 	g := c.node("a", func(c *Config) { c.Retention.LogSize = 1 }).grant(1)
 	g.run(shell("echo hello"))
-	c.order(&pb.Orders{FinishedApplications: []string{g.application()}})
 	eventually(t, "the log is gone", func() bool {
 		_, err := g.log(&pb.LogRange{Stream: pb.LogStream_LOG_STREAM_STDOUT})
 		return connect.CodeOf(err) == connect.CodeNotFound

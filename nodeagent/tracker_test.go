@@ -56,6 +56,10 @@ type registration struct {
 
 func newCluster(t *testing.T) *cluster {
 	t.Parallel()
+	return newLoneCluster(t)
+}
+
+func newLoneCluster(t *testing.T) *cluster {
 	c := &cluster{
 		t: t, authority: must(auth.NewAuthority()), signer: auth.NewSigningKey().Signer(), address: "127.0.0.1:0",
 		reordered: make(chan struct{}), policy: &pb.Policy{}, lifetime: time.Hour,

@@ -25,6 +25,9 @@ const (
 	// policyLife is how long an operator's change may take to reach a node.
 	policyLife    = 2 * time.Second
 	policyTimeout = 3 * time.Second
+	// policyPause follows a failure, so that a ResourceManager that hangs does not
+	// hold up every file that is opened.
+	policyPause = 15 * time.Second
 )
 
 // An application is held from its first container here until it is ordered finished.
@@ -37,6 +40,7 @@ type application struct {
 	saved  *applicationRecord // guarded by saving
 	// refreshing is held by the one caller that asks for a newer policy.
 	refreshing sync.Mutex
+	failed     time.Time // of the last refresh that did; guarded by refreshing
 
 	// The manager's lock guards the rest.
 	containers map[ids.Container]*Container
@@ -153,20 +157,21 @@ func (a *application) currentPolicy() *pb.Policy {
 	a.m.mu.Lock()
 	p := a.policy
 	a.m.mu.Unlock()
-	if !p.stale() {
+	if !p.stale() || time.Since(a.failed) < policyPause {
 		return p.Policy
 	}
-	if fresh, err := a.m.fetchPolicy(a.m.attached, a.id); err == nil {
-		p = fresh
+	fresh, err := a.m.fetchPolicy(a.m.attached, a.id)
+	if err != nil {
+		a.failed = time.Now()
+		return p.Policy
 	}
-	p.asked = time.Now()
 	a.m.mu.Lock()
-	a.policy = p
+	a.policy = fresh
 	a.m.mu.Unlock()
 	if err := a.save(); err != nil {
 		a.m.config.Log.Warn("could not record a policy", "application", a.id, "error", err)
 	}
-	return p.Policy
+	return fresh.Policy
 }
 
 // save writes the application's record, if that has changed.
@@ -216,7 +221,6 @@ func (m *Manager) finish(app *application, why *stop, withTemporary bool) {
 		m.mu.Lock()
 		defer m.mu.Unlock()
 		delete(m.apps, app.id)
-		signal(m.finished)
 	})
 }
 

@@ -45,7 +45,8 @@ type Container struct {
 	modules  []*cache.Entry // in the launch's order
 	sandbox  *sandbox.Container
 	entrance *entrance
-	detached bool
+	// adopted was started by an earlier agent, and detached is left to a later one.
+	adopted, detached bool
 
 	// The manager's lock guards the rest.
 	status           *pb.ContainerStatus // replaced and never changed, so that it can be shared
@@ -194,7 +195,7 @@ func (c *Container) end(o outcome) {
 	if o.usage != nil {
 		status.Usage = o.usage
 	}
-	if status.Started != nil && o.wall > 0 { // It may have ended while no agent watched.
+	if c.adopted && o.wall > 0 { // It may have ended while no agent watched.
 		status.Ended = timestamppb.New(status.Started.AsTime().Add(o.wall))
 	}
 	c.saveOrWarn(status)
@@ -213,6 +214,7 @@ func (c *Container) end(o outcome) {
 	c.m.report(status)
 	c.m.mu.Unlock()
 	close(c.ended)
+	signal(c.m.ends)
 	c.m.config.Log.Debug("container ended", "container", c.name, "reason", o.reason, "code", o.code)
 
 	if err := c.removeFiles(); err != nil {

@@ -84,7 +84,7 @@ type Manager struct {
 	// nothing starts that an earlier agent had accepted: it may have been given up.
 	ordered chan struct{}
 	// Each of these holds at most one signal.
-	changed, renewal, finished chan struct{}
+	changed, renewal, ends chan struct{}
 
 	mu      sync.Mutex
 	apps    map[ids.Application]*application
@@ -99,7 +99,7 @@ type Manager struct {
 func Open(config Config) (*Manager, error) {
 	m := &Manager{
 		config: config, ordered: make(chan struct{}), room: newLedger(config.Capacity),
-		changed: make(chan struct{}, 1), renewal: make(chan struct{}, 1), finished: make(chan struct{}, 1),
+		changed: make(chan struct{}, 1), renewal: make(chan struct{}, 1), ends: make(chan struct{}, 1),
 		apps: map[ids.Application]*application{}, live: map[ids.Container]*Container{}, outbox: map[string]*pb.ContainerStatus{},
 	}
 	m.attached, m.detach = context.WithCancel(context.Background())
@@ -139,62 +139,6 @@ func signal(c chan<- struct{}) {
 	select {
 	case c <- struct{}{}:
 	default:
-	}
-}
-
-// Changed receives after a change that the ResourceManager should hear of at once.
-func (m *Manager) Changed() <-chan struct{} { return m.changed }
-
-// Finished receives after an application's files have been removed.
-func (m *Manager) Finished() <-chan struct{} { return m.finished }
-
-// SetProblem says why the node should get no new work, or with "" that it may.
-// It reports whether that is news.
-func (m *Manager) SetProblem(problem string) bool {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	if m.problem == problem {
-		return false
-	}
-	m.problem = problem
-	signal(m.changed)
-	return true
-}
-
-// Status returns what the node holds; everything adds the ends that were delivered before.
-func (m *Manager) Status(everything bool) *pb.NodeStatus {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	statuses := maps.Clone(m.outbox)
-	for _, c := range m.live {
-		statuses[c.name] = c.status
-	}
-	status := &pb.NodeStatus{Problem: m.problem}
-	for _, app := range m.apps {
-		if app.gone != nil {
-			continue
-		}
-		status.Applications = append(status.Applications, app.id.String())
-		if everything {
-			for _, c := range app.containers {
-				statuses[c.name] = c.status
-			}
-		}
-	}
-	for _, name := range slices.Sorted(maps.Keys(statuses)) {
-		status.Containers = append(status.Containers, statuses[name])
-	}
-	return status
-}
-
-// Delivered says that the ResourceManager has taken in status.
-func (m *Manager) Delivered(status *pb.NodeStatus) {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	for _, c := range status.GetContainers() {
-		if c.GetState() == pb.ContainerState_CONTAINER_STATE_ENDED {
-			delete(m.outbox, c.GetId())
-		}
 	}
 }
 
@@ -256,11 +200,6 @@ func (m *Manager) orderStop(id ids.Container, why *stop) {
 	}
 }
 
-func (m *Manager) report(ended *pb.ContainerStatus) {
-	m.outbox[ended.GetId()] = ended
-	signal(m.changed)
-}
-
 // Find returns a container of an application that the node holds.
 func (m *Manager) Find(id ids.Container) (*Container, error) {
 	m.mu.Lock()
@@ -271,12 +210,15 @@ func (m *Manager) Find(id ids.Container) (*Container, error) {
 	return nil, rpc.Errorf(connect.CodeNotFound, "node %s holds no container %v", m.config.Node, id)
 }
 
-// Holds reports whether the node holds an application.
-func (m *Manager) Holds(id ids.Application) bool {
+// Lives reports whether a container has been accepted and has not ended.
+func (m *Manager) Lives(id ids.Container) bool {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	return m.apps[id] != nil
+	return m.live[id] != nil
 }
+
+// Ends receives after containers have ended.
+func (m *Manager) Ends() <-chan struct{} { return m.ends }
 
 // Master returns an application's current master, if it is on this node.
 func (m *Manager) Master(id ids.Application) *Container {

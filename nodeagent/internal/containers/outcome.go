@@ -65,8 +65,8 @@ func (c *Container) judge(exit sandbox.Exit) outcome {
 		o.reason, o.diagnostics = why.Reason, why.Diagnostics
 	case exit.Limit != "":
 		o.diagnostics += "; " + c.remedy(exit.Limit)
-	case exit.Reason == sandbox.Failed && exit.Wall == 0 && exit.Signal != 0:
-		// Not even init saw the end, which the payload is not to blame for.
+	case c.adopted && exit.Reason == sandbox.Failed && exit.Wall == 0:
+		// Neither its init nor an agent saw the end: the machine went down.
 		o.reason = pb.ExitReason_EXIT_REASON_NODE_LOST
 	case exit.Reason == sandbox.Failed:
 		// A wasm trap, or a program that is not found, is in both places already.

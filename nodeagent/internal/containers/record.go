@@ -86,8 +86,8 @@ func readRecord(path string, record any) (found bool, err error) {
 
 // record writes all that the next agent would need to start the container.
 func (c *Container) record() error {
-	if c.sandbox != nil {
-		return nil // adopted
+	if c.adopted {
+		return nil
 	}
 	if err := c.app.save(); err != nil || c.launch == nil {
 		return err

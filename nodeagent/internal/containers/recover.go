@@ -159,6 +159,7 @@ func (m *Manager) adopt(app *application, id ids.Container, record *containerRec
 
 // resume takes back what the agent's process held for a container that has started.
 func (c *Container) resume(record *containerRecord, agentDoor *os.File) {
+	c.adopted = true
 	c.m.mu.Lock()
 	c.count()
 	c.m.mu.Unlock()

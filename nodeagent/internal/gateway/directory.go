@@ -16,7 +16,11 @@ import (
 	"github.com/bobbin-run/bobbin/proto/bobbin/v1/bobbinv1connect"
 )
 
-const locateTimeout = 5 * time.Second
+const (
+	locateTimeout = 5 * time.Second
+	// streamWindow is what the agent holds of an answer that its container does not read.
+	streamWindow = 1 << 20
+)
 
 // A directory remembers where other nodes are.
 type directory struct {
@@ -89,7 +93,9 @@ func (d *directory) locate(ctx context.Context, request *pb.LocateRequest) (stri
 		if old != nil {
 			old.transport.CloseIdleConnections()
 		}
-		d.peers[name] = &peer{name: name, host: host, transport: rpc.NewTransport(d.id, auth.NodeName(name))}
+		transport := rpc.NewTransport(d.id, auth.NodeName(name))
+		transport.HTTP2.MaxReceiveBufferPerStream = streamWindow
+		d.peers[name] = &peer{name: name, host: host, transport: transport}
 	}
 	return name, nil
 }

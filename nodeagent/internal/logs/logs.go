@@ -37,7 +37,7 @@ func (s Store) Dir(id ids.Container) string {
 }
 
 // Read returns a page. ended is closed once the container's logs are complete,
-// and nil if the node no longer knows the container.
+// and nil if they are already; it is then an error that there are none.
 func (s Store) Read(ctx context.Context, id ids.Container, r *pb.LogRange, ended <-chan struct{}) (*pb.LogPage, error) {
 	name, ok := map[pb.LogStream]string{pb.LogStream_LOG_STREAM_STDOUT: "stdout", pb.LogStream_LOG_STREAM_STDERR: "stderr"}[r.GetStream()]
 	if !ok || r.GetLimit() < 0 {
@@ -136,29 +136,33 @@ func Printable(text string) string {
 	}, text)
 }
 
-// Expire removes the logs of applications that are not held: those past MaxAge,
+// Expire removes the logs of containers that no longer live: those past MaxAge,
 // and then the oldest until the store is within MaxSize.
-func (s Store) Expire(now time.Time, held func(ids.Application) bool) error {
-	listing, err := os.ReadDir(s.Root)
-	if err != nil {
-		return err
-	}
-	var apps []usage
+func (s Store) Expire(now time.Time, lives func(ids.Container) bool) error {
+	names, err := fs.Glob(os.DirFS(s.Root), "application_*/container_*")
+	var ended []usage
 	var total resource.Bytes
-	for _, item := range listing {
-		// The folder may hold files that are not the agent's.
-		if id, err := ids.ParseApplication(item.Name()); err == nil {
-			u := measure(filepath.Join(s.Root, item.Name()))
-			if total += u.size; !held(id) {
-				apps = append(apps, u)
+	for _, name := range names {
+		if id, err := ids.ParseContainer(filepath.Base(name)); err == nil {
+			u := measure(s.Dir(id))
+			if total += u.size; !lives(id) {
+				ended = append(ended, u)
 			}
 		}
 	}
-	slices.SortFunc(apps, func(a, b usage) int { return a.written.Compare(b.written) })
-	for _, app := range apps {
-		if total > s.MaxSize || now.Sub(app.written) > s.MaxAge {
-			err = errors.Join(err, os.RemoveAll(app.dir))
-			total -= app.size
+	slices.SortFunc(ended, func(a, b usage) int { return a.written.Compare(b.written) })
+	for _, u := range ended {
+		if total > s.MaxSize || now.Sub(u.written) > s.MaxAge {
+			err = errors.Join(err, os.RemoveAll(u.dir))
+			total -= u.size
+		}
+	}
+	// Making a container's folder touches its application's, so an old and empty one is not about to be used.
+	names, _ = fs.Glob(os.DirFS(s.Root), "application_*")
+	for _, name := range names {
+		dir := filepath.Join(s.Root, name)
+		if info, err := os.Stat(dir); err == nil && info.IsDir() && now.Sub(info.ModTime()) > time.Hour {
+			_ = os.Remove(dir) // It stays unless it is empty.
 		}
 	}
 	return err

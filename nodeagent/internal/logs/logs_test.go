@@ -77,11 +77,11 @@ func TestExpire(t *testing.T) {
 	}
 	expire := func(want string) {
 		t.Helper()
-		err := s.Expire(now, func(id ids.Application) bool { return id.Number == 1 })
-		listing, _ := os.ReadDir(s.Root)
+		err := s.Expire(now, func(id ids.Container) bool { return id == container(1) })
+		listing, _ := filepath.Glob(filepath.Join(s.Root, "*", "*"))
 		got := ""
-		for _, item := range listing {
-			got += strings.TrimPrefix(item.Name(), "application_0_000")
+		for _, dir := range listing {
+			got += strings.TrimPrefix(filepath.Base(filepath.Dir(dir)), "application_0_000")
 		}
 		if err != nil || got != want {
 			t.Errorf("applications %s are left, want %s: %v", got, want, err)
@@ -90,4 +90,9 @@ func TestExpire(t *testing.T) {
 	expire("134")
 	s.MaxSize = 5 * resource.MiB / 2
 	expire("14")
+	now = now.Add(2 * time.Hour)
+	expire("14")
+	if listing, _ := os.ReadDir(s.Root); len(listing) != 2 {
+		t.Errorf("empty folders are left: %v", listing)
+	}
 }

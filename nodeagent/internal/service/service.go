@@ -163,9 +163,13 @@ func (s *service) ReadContainerLog(ctx context.Context, r *pb.ReadContainerLogRe
 	if err != nil {
 		return nil, err
 	}
+	// Logs outlive the node's books, and may also expire first. Only a container
+	// that has not started has a reason to have none.
 	var ended <-chan struct{}
-	if c, err := s.containers.Find(id); err == nil { // Logs outlive the node's books.
-		ended = c.Ended()
+	if c, err := s.containers.Find(id); err == nil {
+		if status := c.Status(); status.GetEnded() == nil || status.GetStarted() == nil {
+			ended = c.Ended()
+		}
 	}
 	page, err := s.logs.Read(ctx, id, r.GetRange(), ended)
 	return &pb.ReadContainerLogResponse{Page: page}, err

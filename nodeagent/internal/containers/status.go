@@ -1,0 +1,88 @@
+package containers
+
+import (
+	"maps"
+	"slices"
+
+	"google.golang.org/protobuf/proto"
+
+	"github.com/bobbin-run/bobbin/internal/rpc"
+	pb "github.com/bobbin-run/bobbin/proto/bobbin/v1"
+)
+
+// endsBudget bounds the bytes that ended containers take in one status. A long
+// application leaves any number of them, and a message has a limit.
+const endsBudget = rpc.MaxRequest / 2
+
+// Changed receives after a change that the ResourceManager should hear of at once.
+func (m *Manager) Changed() <-chan struct{} { return m.changed }
+
+// SetProblem says why the node should get no new work, or with "" that it may.
+// It reports whether that is news.
+func (m *Manager) SetProblem(problem string) bool {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if m.problem == problem {
+		return false
+	}
+	m.problem = problem
+	signal(m.changed)
+	return true
+}
+
+// Status returns what the node holds; everything adds the ends that were delivered
+// before, the latest first, as far as they fit.
+func (m *Manager) Status(everything bool) *pb.NodeStatus {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	status := &pb.NodeStatus{Problem: m.problem}
+	if m.closing {
+		status.Problem = "it is shutting down"
+	}
+	var earlier []*pb.ContainerStatus
+	for _, app := range m.apps {
+		if app.gone != nil {
+			continue
+		}
+		status.Applications = append(status.Applications, app.id.String())
+		if !everything {
+			continue
+		}
+		for _, c := range app.containers {
+			if m.live[c.id] == nil && m.outbox[c.name] == nil {
+				earlier = append(earlier, c.status)
+			}
+		}
+	}
+	slices.SortFunc(earlier, func(a, b *pb.ContainerStatus) int { return b.GetEnded().AsTime().Compare(a.GetEnded().AsTime()) })
+	budget := endsBudget
+	for _, ended := range slices.Concat(slices.Collect(maps.Values(m.outbox)), earlier) {
+		if budget -= proto.Size(ended); budget < 0 {
+			break
+		}
+		status.Containers = append(status.Containers, ended)
+	}
+	for _, c := range m.live {
+		status.Containers = append(status.Containers, c.status)
+	}
+	return status
+}
+
+// Delivered says that the ResourceManager has taken in status.
+func (m *Manager) Delivered(status *pb.NodeStatus) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	for _, c := range status.GetContainers() {
+		if c.GetState() == pb.ContainerState_CONTAINER_STATE_ENDED {
+			delete(m.outbox, c.GetId())
+		}
+	}
+	if len(m.outbox) > 0 {
+		signal(m.changed)
+	}
+}
+
+func (m *Manager) report(ended *pb.ContainerStatus) {
+	m.outbox[ended.GetId()] = ended
+	signal(m.changed)
+}
