@@ -1,0 +1,193 @@
+package s3
+
+import (
+	"context"
+	"crypto/rand"
+	"encoding/xml"
+	"errors"
+	"fmt"
+	"io/fs"
+	"net/http"
+	"net/url"
+	"strconv"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/bobbin-run/bobbin/internal/storage"
+	"github.com/bobbin-run/bobbin/internal/storage/remote"
+)
+
+const (
+	// PartSize is the least that S3 takes, and all that a writer holds in memory.
+	// After each partsPerSize parts, they grow by as much again.
+	PartSize     = 5 << 20
+	partsPerSize = 1000
+	maxParts     = 10_000
+
+	// MarkHeader tells the object that an upload made from any other at its key.
+	MarkHeader = "X-Amz-Meta-Bobbin-Upload"
+)
+
+// An upload is a multipart upload. It shows nowhere until it is completed.
+type upload struct {
+	Format int // of the record
+	ID     string
+	Mark   string
+	Parts  []part
+	Whole  bool // it has all its parts
+
+	path string
+}
+
+type part struct {
+	PartNumber int
+	ETag       string
+}
+
+func (f FS) begin(path string) (*upload, error) {
+	var answer struct {
+		ID string `xml:"UploadId"`
+	}
+	mark := rand.Text()
+	_, err := f.do(call{method: http.MethodPost, path: path, query: url.Values{"uploads": {""}}, header: map[string]string{MarkHeader: mark}}, &answer)
+	if err != nil {
+		return nil, err
+	}
+	return &upload{Format: recordFormat, ID: answer.ID, Mark: mark, path: path}, nil
+}
+
+func (f FS) addPart(u *upload, data []byte) error {
+	number := len(u.Parts) + 1
+	if number > maxParts {
+		return fmt.Errorf("the file needs more than S3's %d parts: write more files", maxParts)
+	}
+	header, err := f.do(call{method: http.MethodPut, path: u.path, query: url.Values{"uploadId": {u.ID}, "partNumber": {strconv.Itoa(number)}}, body: data}, nil)
+	if err == nil {
+		u.Parts = append(u.Parts, part{number, header.Get("Etag")})
+	}
+	return err
+}
+
+// complete makes u an object, also if it was completed before. Unless replace
+// is set, another object at its key is [fs.ErrExist] on servers that can tell.
+func (f FS) complete(u *upload, replace bool) error {
+	body, err := xml.Marshal(struct {
+		XMLName xml.Name `xml:"http://s3.amazonaws.com/doc/2006-03-01/ CompleteMultipartUpload"`
+		Part    []part
+	}{Part: u.Parts})
+	if err != nil {
+		return err
+	}
+	c := call{method: http.MethodPost, path: u.path, query: url.Values{"uploadId": {u.ID}}, body: body}
+	if !replace {
+		c.header = map[string]string{"If-None-Match": "*"}
+	}
+	_, err = f.do(c, &struct{}{})
+	switch status := remote.Status(err); {
+	case err == nil:
+		return nil
+	case status == http.StatusNotImplemented && !replace:
+		return f.complete(u, true)
+	case f.completed(u):
+		return nil
+	case status == http.StatusPreconditionFailed:
+		return fs.ErrExist
+	}
+	return err
+}
+
+func (f FS) completed(u *upload) bool {
+	_, header, err := f.head(u.path)
+	return err == nil && header.Get(MarkHeader) == u.Mark
+}
+
+func (f FS) abort(u *upload) error {
+	if _, err := f.do(call{method: http.MethodDelete, path: u.path, query: url.Values{"uploadId": {u.ID}}}, nil); !errors.Is(err, fs.ErrNotExist) {
+		return remote.Fail("abort the upload of", u.path, err)
+	}
+	return nil
+}
+
+// Create returns a file that appears, whole, at its Sync.
+func (f FS) Create(path string) (storage.Writer, error) {
+	return &writer{fs: f, path: path, finish: func(u *upload) error { return f.complete(u, true) }}, nil
+}
+
+type writer struct {
+	fs     FS
+	path   string
+	finish func(*upload) error
+	upload *upload // nil while one PUT may do
+	buffer []byte
+	err    error // why it takes no more
+	kept   bool
+}
+
+func (w *writer) room() int {
+	if w.upload == nil {
+		return PartSize
+	}
+	return PartSize * (1 + len(w.upload.Parts)/partsPerSize)
+}
+
+func (w *writer) Write(p []byte) (written int, err error) {
+	for len(p) > 0 && w.err == nil {
+		size := w.room()
+		if len(w.buffer) == size {
+			w.err = w.flush()
+			continue
+		}
+		n := min(len(p), size-len(w.buffer))
+		if need := len(w.buffer) + n; need > cap(w.buffer) {
+			w.buffer = append(make([]byte, 0, min(4*need, size)), w.buffer...)
+		}
+		w.buffer, p, written = append(w.buffer, p[:n]...), p[n:], written+n
+	}
+	return written, remote.Fail("write", w.path, w.err)
+}
+
+func (w *writer) flush() (err error) {
+	if w.upload == nil {
+		if w.upload, err = w.fs.begin(w.path); err != nil {
+			return err
+		}
+	}
+	err = w.fs.addPart(w.upload, w.buffer)
+	w.buffer = w.buffer[:0]
+	return err
+}
+
+func (w *writer) Sync() error {
+	err := w.err
+	if err == nil && w.upload == nil {
+		_, err = w.fs.do(call{method: http.MethodPut, path: w.path, body: w.buffer}, nil)
+	} else if err == nil {
+		if err = w.flush(); err == nil {
+			w.upload.Whole = true
+			err = w.finish(w.upload)
+		}
+	}
+	w.kept, w.buffer, w.err = w.kept || err == nil, nil, fs.ErrClosed
+	return remote.Fail("write", w.path, err)
+}
+
+func (w *writer) Close() error {
+	u := w.upload
+	w.upload, w.buffer, w.err = nil, nil, fs.ErrClosed
+	if u == nil || w.kept {
+		return nil
+	}
+	return w.fs.abort(u)
+}
+
+// each calls do for all items, several at a time, and starts no more after an error.
+func each[T any](items []T, do func(T) error) error {
+	group, failed := errgroup.WithContext(context.Background())
+	group.SetLimit(16)
+	for _, item := range items {
+		if failed.Err() == nil {
+			group.Go(func() error { return do(item) })
+		}
+	}
+	return group.Wait()
+}
