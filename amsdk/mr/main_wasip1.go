@@ -1,6 +1,9 @@
 package mr
 
-import "unsafe"
+import (
+	"runtime"
+	"unsafe"
+)
 
 // Main runs the job that build connects. Call it from the main function.
 func Main(build func(*Job)) { serve(wasmHost{}, build) }
@@ -17,6 +20,9 @@ func (wasmHost) Fail(failure []byte)  { hostFail(span(failure)) }
 func take(size uint32) []byte {
 	batch := make([]byte, size)
 	hostTake(span(batch))
+	// Nothing preempts a goroutine in wasm. Without its turn, a collection that
+	// this batch has started would drag on, with write barriers on all the while.
+	runtime.Gosched()
 	return batch
 }
 

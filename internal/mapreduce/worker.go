@@ -6,6 +6,7 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"runtime"
 	"runtime/debug"
 	"strings"
 	"sync"
@@ -39,6 +40,8 @@ func RunWorker(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	// A guest cannot be preempted, so reports and fetches need a thread beside it.
+	runtime.GOMAXPROCS(max(runtime.GOMAXPROCS(0), 2))
 	runner, loadErr := newRunner(ctx, self, spec) // lives as long as the process
 	master := mapreducev1connect.NewTaskServiceClient(self.Client, amsdk.MasterURL, rpc.ClientOptions(), connect.WithReadMaxBytes(maxTaskBytes))
 

@@ -18,6 +18,8 @@ import (
 	"github.com/bobbin-run/bobbin/sandbox/wasm"
 )
 
+const pageSize = 64 * resource.KiB
+
 // Config says what a job's instances are given.
 type Config struct {
 	Memory         resource.Bytes // for the guest
@@ -58,7 +60,7 @@ func (j *Job) Run(ctx context.Context, host abi.Host, seed uint64) error {
 		WithStdout(notAFile{j.config.Stdout}).WithStderr(io.MultiWriter(&crash, j.config.Stderr)).
 		WithSysWalltime().WithSysNanotime().WithSysNanosleep().WithRandSource(rand.NewChaCha8(key)).
 		// A Go guest collects seldom while it has room, and hard as it nears its limit.
-		WithEnv("GOGC", "200").WithEnv("GOMEMLIMIT", strconv.FormatInt(int64(j.config.Memory*3/4), 10))
+		WithEnv("GOGC", "200").WithEnv("GOMEMLIMIT", strconv.FormatInt(int64(j.softLimit()), 10))
 
 	ctx = context.WithValue(ctx, callsKey{}, &calls{host: host})
 	instance, err := j.module.Instantiate(ctx, config, j.config.Memory)
@@ -85,6 +87,16 @@ func (j *Job) Run(ctx context.Context, host abi.Host, seed uint64) error {
 		return fmt.Errorf("the job exited with status %d", status)
 	}
 	return nil
+}
+
+// softLimit leaves room for what the collector does not count or cannot avoid:
+// the module's own data, and gaps in a heap that never shrinks.
+func (j *Job) softLimit() resource.Bytes {
+	room := j.config.Memory
+	for _, memory := range j.module.Compiled.ExportedMemories() {
+		room -= resource.Bytes(memory.Min()) * pageSize
+	}
+	return max(room*2/3, 0)
 }
 
 // notAFile keeps the runtime from letting a guest change the descriptor's flags.

@@ -12,6 +12,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"github.com/bobbin-run/bobbin/internal/mapreduce/guest"
+	"github.com/bobbin-run/bobbin/internal/mapreduce/job"
 	"github.com/bobbin-run/bobbin/internal/resource"
 	"github.com/bobbin-run/bobbin/sandbox/wasm"
 )
@@ -23,9 +24,9 @@ func (h *harness) wasm(tb testing.TB, pkg string, memory resource.Bytes, log io.
 	if out, err := build.CombinedOutput(); err != nil {
 		tb.Fatalf("%v: %s", err, out)
 	}
-	job := must(guest.Load(tb.Context(), dir, guest.Config{Memory: memory, Container: 2 * memory, Stdout: log, Stderr: log}))
-	tb.Cleanup(func() { _ = job.Close(tb.Context()) })
-	h.Guest = job.Run
+	module := must(guest.Load(tb.Context(), dir, guest.Config{Memory: memory, Container: 2 * memory, Stdout: log, Stderr: log}))
+	tb.Cleanup(func() { _ = module.Close(tb.Context()) })
+	h.Guest = module.Run
 	return h
 }
 
@@ -47,7 +48,7 @@ func prose(size int) string {
 
 func TestARealGuest(t *testing.T) {
 	var log strings.Builder
-	h := newHarness(t).wasm(t, "./testdata/faulty", 32*resource.MiB, &log)
+	h := newHarness(t).wasm(t, "./testdata/faulty", must(NewBudget(job.MinMemory, 0, 0)).Guest, &log)
 
 	t.Run("counts as plain Go does", func(t *testing.T) {
 		text := prose(2<<20) + strings.Repeat("y", 300<<10)
@@ -72,7 +73,7 @@ func TestARealGuest(t *testing.T) {
 	})
 	for line, pattern := range map[string]string{
 		"!panic":     `^panic: strings: negative Repeat count\n  at strings.go:\d+, called from main.go:21\n  input: .*in0.txt:2 \(byte 3\)$`,
-		"!hog":       `^the job ran out of memory: it peaked at .*MiB .* limit of 32MiB.*--memory\n  at main.go:24\n  input: .*in0.txt:2 `,
+		"!hog":       `^the job ran out of memory: it peaked at .*MiB .* limit of 12MiB.*--memory\n  at main.go:24\n  input: .*in0.txt:2 `,
 		"!goroutine": `^panic: elsewhere\n  at main.go:27\n  input: .*in0.txt:2 `,
 		"!exit":      `^the job exited before the end of its input\n  input: .*in0.txt:2 `,
 		"!fatal":     `^the job exited with status 3 after printing: cannot go on\n`,
