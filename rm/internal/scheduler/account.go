@@ -139,7 +139,7 @@ func (a *account) refresh() {
 func (a *account) rung() rung {
 	var r rung
 	if t := a.seat; t != nil {
-		r = rung{wants: t.wants, rank: -float64(t.priority), submitted: t.submitted, seq: t.seq}
+		r = rung{wants: t.wants, rank: -float64(t.priority), submitted: t.submitted, seq: uint32(t.seq)}
 	} else {
 		r = a.children.top()
 	}
@@ -150,7 +150,7 @@ func (a *account) rung() rung {
 	if r.wants == 0 {
 		return rung{}
 	}
-	r.account = a
+	r.slot = int32(a.slot)
 	if a.parent.order != byArrival {
 		if r.rank = a.load(&a.used); a.seat == nil {
 			r.seq = 0 // queues that tie go by name

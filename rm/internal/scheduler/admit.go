@@ -53,7 +53,7 @@ func (s *Scheduler) unhold(a *app) {
 func (s *Scheduler) start(a *app) {
 	a.running = true
 	a.countRunning(+1)
-	for _, k := range a.sortedAsks() {
+	for _, k := range a.asks.sorted() {
 		s.submit(k)
 	}
 }

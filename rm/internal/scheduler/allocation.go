@@ -76,7 +76,7 @@ func (s *Scheduler) Release(c *Allocation) {
 	}
 	s.spare(c)
 	s.uncharge(c)
-	c.fate = released
+	c.fate, s.recent = released, c.app
 	if len(c.node.reservations) > 0 {
 		s.spareSurplus(c.node)
 	}

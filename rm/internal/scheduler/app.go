@@ -41,7 +41,7 @@ type App struct {
 type app struct {
 	seats     []*seat
 	inline    [1]*seat // backs seats, for the usual one partition
-	asks      map[uint64]*ask
+	asks      askTable
 	blacklist map[string]bool
 	queue     *queue
 	running   bool // within the limits on running applications
@@ -73,12 +73,13 @@ func (a *app) weight() float64 {
 	return float64(1 + a.Priority)
 }
 
-func (a *app) sortedAsks() []*ask {
-	return slices.SortedFunc(maps.Values(a.asks), compareAsks)
-}
-
 func (s *Scheduler) app(id string) (*app, error) {
+	// A master's call brings its releases, cancellations and asks in a row.
+	if a := s.recent; a != nil && !a.removed && a.ID == id {
+		return a, nil
+	}
 	if a := s.apps[id]; a != nil && !a.removed {
+		s.recent = a
 		return a, nil
 	}
 	return nil, notFound("the scheduler has no application " + id)
@@ -105,7 +106,7 @@ func (s *Scheduler) AddApp(spec App) error {
 		return err
 	}
 	s.seq++
-	a := &app{App: spec, submitted: spec.Submitted.UnixMicro(), seq: s.seq, asks: map[uint64]*ask{}}
+	a := &app{App: spec, submitted: spec.Submitted.UnixMicro(), seq: s.seq}
 	// Only a recovering application, or one that is ahead of every node, can
 	// name a resource that is unknown. It does without the guarantee.
 	if task, err := s.vec(spec.Task); err == nil {
@@ -225,7 +226,7 @@ func (s *Scheduler) checkMove(a *app, to *queue) error {
 	if limit := s.runningLimit(a.User, to, a.queue); a.running && limit != nil {
 		return fmt.Errorf("%v", limit)
 	}
-	for _, k := range a.sortedAsks() {
+	for _, k := range a.asks.sorted() {
 		if err := s.checkQueueHolds(to, k.label, k.need(), "it asks for"); err != nil {
 			return err
 		}
@@ -281,7 +282,7 @@ func (s *Scheduler) SetBlacklist(id string, nodes []string) error {
 		return nil
 	}
 	a.blacklist, s.changed = list, true
-	for _, k := range a.sortedAsks() {
+	for _, k := range a.asks.sorted() {
 		for _, r := range slices.Clone(k.reservations) {
 			if slices.ContainsFunc(r.spots, func(at spot) bool { return list[at.node.name] }) {
 				s.unreserve(r)
@@ -295,7 +296,7 @@ func (s *Scheduler) SetBlacklist(id string, nodes []string) error {
 // detach takes an application out of its queue and returns its containers,
 // which are off the books until attach.
 func (s *Scheduler) detach(a *app) []*Allocation {
-	for _, k := range a.sortedAsks() {
+	for _, k := range a.asks.sorted() {
 		s.withdraw(k)
 	}
 	var running []*Allocation
@@ -321,7 +322,7 @@ func (s *Scheduler) attach(a *app, q *queue, running []*Allocation) {
 		s.charge(c)
 	}
 	if a.running {
-		for _, k := range a.sortedAsks() {
+		for _, k := range a.asks.sorted() {
 			s.submit(k)
 		}
 	}

@@ -18,6 +18,8 @@ const (
 	maxBlacklist   = 100_000
 )
 
+const maxSpareAsks = 1024
+
 // Ask is a request for Count containers of one size.
 type Ask struct {
 	// ID is not shared with another outstanding ask of the application.
@@ -46,6 +48,7 @@ type ask struct {
 	priority int
 	position int32 // in its heap
 	parkedAt int32 // in partition.parked
+	listedAt int32 // in app.asks
 	class    uint8
 	state    askState
 	wait     wait
@@ -144,7 +147,8 @@ func (s *Scheduler) Ask(id string, spec Ask) error {
 		return err
 	}
 	s.seq++
-	k := &ask{
+	k := s.newAsk()
+	*k = ask{
 		shape: shape, id: spec.ID, seq: s.seq, app: a, count: spec.Count, priority: spec.Priority,
 		master: spec.Master, gang: spec.Gang && spec.Count > 1,
 	}
@@ -154,10 +158,21 @@ func (s *Scheduler) Ask(id string, spec Ask) error {
 	if len(spec.Nodes)+len(spec.Racks) > 0 {
 		k.preference = &preference{nodes: slices.Clone(spec.Nodes), racks: slices.Clone(spec.Racks)}
 	}
-	if a.asks[k.id] = k; a.running {
+	if a.asks.add(k); a.running {
 		s.submit(k)
 	}
 	return nil
+}
+
+// newAsk returns an ask to overwrite. One that has just ended is still in the
+// cache, and makes no garbage.
+func (s *Scheduler) newAsk() *ask {
+	spare := s.scratch.asks
+	if len(spare) == 0 {
+		return new(ask)
+	}
+	s.scratch.asks = spare[:len(spare)-1]
+	return spare[len(spare)-1]
 }
 
 func (a *app) checkForm(spec Ask) error {
@@ -168,9 +183,9 @@ func (a *app) checkForm(spec Ask) error {
 		return errors.New("an ask for a master is for one container")
 	case len(spec.Nodes)+len(spec.Racks) > maxPreferences:
 		return fmt.Errorf("an ask prefers at most %d nodes and racks", maxPreferences)
-	case len(a.asks) >= maxAsks:
+	case len(a.asks.list) >= maxAsks:
 		return fmt.Errorf("an application has at most %d asks outstanding; ask for several containers in each", maxAsks)
-	case a.asks[spec.ID] != nil:
+	case a.asks.find(spec.ID) != nil:
 		return fmt.Errorf("ask %d is still outstanding; give each ask its own id", spec.ID)
 	}
 	return nil
@@ -180,10 +195,13 @@ func (a *app) checkForm(spec Ask) error {
 // is over already is left alone, since a cancellation can cross a grant.
 func (s *Scheduler) Cancel(id string, askID uint64, count int) {
 	a := s.apps[id]
-	if a == nil || a.asks[askID] == nil {
+	if a == nil {
 		return
 	}
-	k := a.asks[askID]
+	k := a.asks.find(askID)
+	if k == nil {
+		return
+	}
 	if count <= 0 || count > k.count {
 		count = k.count
 	}
@@ -198,7 +216,7 @@ func (s *Scheduler) Cancel(id string, askID uint64, count int) {
 // CancelAll ends every ask of an application.
 func (s *Scheduler) CancelAll(id string) {
 	if a := s.apps[id]; a != nil {
-		for _, k := range a.sortedAsks() {
+		for _, k := range a.asks.sorted() {
 			s.reduce(k, k.count)
 		}
 	}
@@ -210,7 +228,11 @@ func (s *Scheduler) reduce(k *ask, count int) {
 	if count == k.count {
 		s.withdraw(k)
 		k.count = 0
-		delete(k.app.asks, k.id)
+		k.app.asks.remove(k)
+		// Lists that are pruned lazily may still hold an ask with preferences.
+		if k.preference == nil && len(s.scratch.asks) < maxSpareAsks {
+			s.scratch.asks = append(s.scratch.asks, k)
+		}
 		return
 	}
 	if k.count -= count; k.state == active {

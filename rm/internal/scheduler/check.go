@@ -92,7 +92,7 @@ func (au *audit) nodes(s *Scheduler, p *partition) {
 			want = p.within(&n.open, 1<<len(p.classes)-1)
 		}
 		au.expect(s.nodes[n.name] == n && n.fits == want && p.nodes.tree[len(p.nodes.tree)/2+i] == want &&
-			n.rack.nodes.tree[len(n.rack.nodes.tree)/2+n.slot[inRack]] == want, "the index of node %s is stale", n.name)
+			(!n.rack.searched || n.rack.nodes.tree[len(n.rack.nodes.tree)/2+n.slot[inRack]] == want), "the index of node %s is stale", n.name)
 		fits |= want
 	}
 	au.expect(known == p.known && total == p.total && free == p.free && fits == p.nodes.fits(),
@@ -114,7 +114,7 @@ func (au *audit) account(a *account) (asks int) {
 		asks += au.account(child)
 		r := child.rung()
 		au.expect(child.parent == a && child.slot == i && a.children.rungs[len(a.children.rungs)/2+i] == r, "a rank in %s is stale", name)
-		if wants |= r.wants; r.wants != 0 && r.before(&top) {
+		if wants |= r.wants; r.wants != 0 && a.children.before(&r, &top) {
 			top = r
 		}
 	}
@@ -129,7 +129,7 @@ func (au *audit) seat(t *seat) (asks int) {
 	waiting := 0
 	for k := range t.asks() {
 		asks++
-		au.expect(k.seat == t && k.count > 0 && t.app.asks[k.id] == k && len(k.reservations) <= k.count, "%s has an orphaned ask", t.app.ID)
+		au.expect(k.seat == t && k.count > 0 && t.app.asks.list[k.listedAt] == k && len(k.reservations) <= k.count, "%s has an orphaned ask", t.app.ID)
 		pending.add(&k.size, k.count)
 		if waiting += k.count; k.wait == notParked {
 			wants |= k.classBit()
@@ -150,7 +150,7 @@ func (au *audit) apps(s *Scheduler, queued int) {
 			}
 		}
 		if a.running {
-			queued -= len(a.asks)
+			queued -= len(a.asks.list)
 		} else if !a.removed {
 			held++
 		}

@@ -43,19 +43,37 @@ func (s *Scheduler) checkAsk(k *ask, patient bool) error {
 			return fmt.Errorf("%d containers of %v are more than any cluster holds", k.count, k.resource)
 		}
 	}
-	var master vec
+	var own *seat
 	for _, t := range k.app.seats {
 		if limit, sum := noLimit(), t.pending.plus(&k.size, k.count); !limit.covers(&sum) {
 			return errors.New("the application's asks add up to more than any cluster holds")
 		}
-		if t.partition.label == k.label && !k.master && t.holding > t.tasks {
-			master = t.masters
+		if t.partition.label == k.label && !k.master {
+			own = t
 		}
 	}
 	if patient {
 		return nil
 	}
-	return s.checkFits(k.app.queue, k.label, &k.size, k.batch(), &master)
+	if own == nil {
+		return s.checkFits(k.app.queue, k.label, &k.size, k.batch(), &vec{})
+	}
+	// An application asks for the same size again and again.
+	this := verdict{k.shape, k.batch(), own.holding - own.tasks, s.layout}
+	if own.feasible == this {
+		return nil
+	}
+	err := s.checkFits(k.app.queue, k.label, &k.size, k.batch(), &own.masters)
+	if err == nil {
+		own.feasible = this
+	}
+	return err
+}
+
+// A verdict is what a check of an ask depended on, beside the application's queue.
+type verdict struct {
+	shape                  *shape
+	batch, masters, layout int
 }
 
 // checkFits says why count containers of a size could never run at once in q,

@@ -8,15 +8,17 @@ type ladder struct {
 	rungs    []rung // 1 is the top; account i is at len(rungs)/2 + i
 }
 
+// A rung holds no pointer, so the collector passes over it, and two siblings
+// share a cache line.
 type rung struct {
 	wants     classSet
 	rank      float64 // lowest first; the rest break ties
 	submitted int64
-	seq       uint64
-	account   *account
+	seq       uint32 // of arrival; it may wrap, as it only orders ties
+	slot      int32  // of the account
 }
 
-func (r *rung) before(o *rung) bool {
+func (l *ladder) before(r, o *rung) bool {
 	switch {
 	case r.wants == 0 || o.wants == 0:
 		return o.wants == 0
@@ -27,7 +29,7 @@ func (r *rung) before(o *rung) bool {
 	case r.seq != o.seq:
 		return r.seq < o.seq
 	}
-	return r.account.queue.path < o.account.queue.path
+	return l.accounts[r.slot].queue.path < l.accounts[o.slot].queue.path
 }
 
 func (l *ladder) top() rung {
@@ -51,22 +53,32 @@ func (l *ladder) add(a *account) {
 
 func (l *ladder) remove(a *account) {
 	end := len(l.accounts) - 1
-	last := l.accounts[end]
-	l.accounts[a.slot], last.slot = last, a.slot
-	l.set(a.slot, l.rungs[len(l.rungs)/2+end])
+	last, moved := l.accounts[end], l.rungs[len(l.rungs)/2+end]
+	l.set(a.slot, rung{})
 	l.set(end, rung{})
-	l.accounts[end], l.accounts = nil, l.accounts[:end]
+	l.accounts[a.slot], last.slot = last, a.slot
+	if l.accounts[end], l.accounts = nil, l.accounts[:end]; last != a {
+		l.set(last.slot, moved)
+	}
 }
 
+// set enters the standing of the account in slot.
 func (l *ladder) set(slot int, r rung) {
-	for i := len(l.rungs)/2 + slot; l.rungs[i] != r; i /= 2 {
-		l.rungs[i] = r
-		if i == 1 {
+	r.slot = int32(slot)
+	if r.wants == 0 {
+		r = rung{}
+	}
+	for i := len(l.rungs)/2 + slot; ; i /= 2 {
+		at := &l.rungs[i]
+		if at.rank == r.rank && at.wants == r.wants && at.slot == r.slot && at.submitted == r.submitted && at.seq == r.seq {
+			return
+		}
+		if *at = r; i == 1 {
 			return
 		}
 		sibling := &l.rungs[i^1]
 		wants := r.wants | sibling.wants
-		if !r.before(sibling) {
+		if !l.before(&r, sibling) {
 			r = *sibling
 		}
 		r.wants = wants
@@ -82,17 +94,17 @@ func (l *ladder) first(classes classSet) *rung {
 // search returns the better of best and the first match below rung i.
 func (l *ladder) search(i int, classes classSet, best *rung) *rung {
 	r := &l.rungs[i]
-	if r.wants&classes == 0 || best != nil && !r.before(best) {
+	if r.wants&classes == 0 || best != nil && !l.before(r, best) {
 		return best
 	}
 	if i >= len(l.rungs)/2 {
 		return r
 	}
 	if r.wants&^classes == 0 { // everyone below matches, so the winner does
-		return &l.rungs[len(l.rungs)/2+r.account.slot]
+		return &l.rungs[len(l.rungs)/2+int(r.slot)]
 	}
 	near := 2 * i
-	if l.rungs[near].account != r.account {
+	if l.rungs[near].slot != r.slot {
 		near++
 	}
 	return l.search(near^1, classes, l.search(near, classes, best))

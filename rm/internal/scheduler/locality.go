@@ -1,6 +1,9 @@
 package scheduler
 
-import "slices"
+import (
+	"iter"
+	"slices"
+)
 
 // Locality says how well a container's node matched its ask's preferences.
 type Locality uint8
@@ -61,6 +64,16 @@ func (s *Scheduler) preferredRacks(k *ask) []*rack {
 	return racks
 }
 
+func (r *rack) withRoom(class classSet) iter.Seq[*node] {
+	if !r.searched {
+		r.searched = true
+		for i, n := range r.nodes.nodes {
+			r.nodes.set(i, n.fits)
+		}
+	}
+	return r.nodes.withRoom(class)
+}
+
 // waitsForNode reports whether k still insists on its nodes. It does not wait
 // for nodes that could never take it.
 func (s *Scheduler) waitsForNode(k *ask) bool {
@@ -80,7 +93,7 @@ func (s *Scheduler) findPreferred(k *ask, accepts func(*node) bool) *node {
 		return nil
 	}
 	for _, r := range s.preferredRacks(k) {
-		for n := range r.nodes.withRoom(k.classBit()) {
+		for n := range r.withRoom(k.classBit()) {
 			if accepts(n) {
 				return n
 			}

@@ -101,6 +101,7 @@ func (s *Scheduler) RemoveNode(name string) {
 // unlink takes a node out of its partition, and returns its containers, which
 // are off the books.
 func (s *Scheduler) unlink(n *node) []*Allocation {
+	s.layout++
 	for len(n.reservations) > 0 {
 		s.unreserve(n.reservations[0])
 	}
@@ -140,7 +141,9 @@ func (n *node) setFits(fits classSet) {
 	if fits != n.fits {
 		n.fits = fits
 		n.partition.nodes.set(n.slot[inPartition], fits)
-		n.rack.nodes.set(n.slot[inRack], fits)
+		if r := n.rack; r.searched {
+			r.nodes.set(n.slot[inRack], fits)
+		}
 	}
 }
 

@@ -46,7 +46,9 @@ type model struct {
 }
 
 type rack struct {
-	nodes nodeIndex
+	// nodes is kept up to date only once an ask has searched it.
+	searched bool
+	nodes    nodeIndex
 	// waiting may hold asks that no longer wait for this rack.
 	waiting []*ask
 }

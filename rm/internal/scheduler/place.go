@@ -38,7 +38,7 @@ func (p *partition) next() *ask {
 	a := p.root
 	for a.seat == nil {
 		r := a.children.first(classes)
-		a, classes = r.account, classes&r.wants
+		a, classes = a.children.accounts[r.slot], classes&r.wants
 	}
 	return a.seat.first(classes)
 }
@@ -141,7 +141,7 @@ func (s *Scheduler) findGang(k *ask) []spot {
 			}
 		}
 		for _, r := range s.preferredRacks(k) {
-			for n := range r.nodes.withRoom(k.classBit()) {
+			for n := range r.withRoom(k.classBit()) {
 				if take(n, &n.open) {
 					return spots
 				}

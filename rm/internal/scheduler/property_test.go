@@ -169,10 +169,10 @@ func (w *world) schedule() Decisions {
 	}
 	for _, id := range w.apps {
 		why := strings.Join(w.s.Why(id, w.now), " ")
-		if a := w.s.apps[id]; (why == "") != (a.running && len(a.asks) == 0) || strings.Contains(why, "about to") || strings.Contains(why, "%!") {
-			w.t.Fatalf("%s has %d asks, and its reason is %q", id, len(a.asks), why)
+		if a := w.s.apps[id]; (why == "") != (a.running && len(a.asks.list) == 0) || strings.Contains(why, "about to") || strings.Contains(why, "%!") {
+			w.t.Fatalf("%s has %d asks, and its reason is %q", id, len(a.asks.list), why)
 		}
-		for _, k := range w.s.apps[id].asks {
+		for _, k := range w.s.apps[id].asks.list {
 			if k.wait != forLocality {
 				continue
 			}

@@ -36,7 +36,7 @@ const (
 	// With up to promptReview applications and queues, every change is
 	// reviewed at once. Beyond that, reviews are reviewSpacing apart for each.
 	promptReview  = 100
-	reviewSpacing = 50 * time.Microsecond
+	reviewSpacing = 100 * time.Microsecond
 )
 
 // Scheduler holds the queues, the nodes and the books. It is not safe for
@@ -46,9 +46,11 @@ type Scheduler struct {
 	root       *queue
 	queues     map[string]*queue // by full path
 	apps       map[string]*app
+	recent     *app // the last to be heard of
 	nodes      map[string]*node
 	partitions []*partition // sorted by label
 	names      [dims]string // of the named resources in a vec
+	layout     int          // counts the nodes that were changed or removed
 	seq        uint64       // orders applications, asks and allocations by arrival
 
 	started bool

@@ -22,10 +22,11 @@ type seat struct {
 	parked    askHeap
 	// held is its containers, oldest first. A released one leaves a nil, though
 	// never at the end.
-	held    []*Allocation
-	holding int // how many of held are not nil
-	waiting int // containers that its asks are for
-	pending vec // and what they amount to
+	held     []*Allocation
+	holding  int     // how many of held are not nil
+	waiting  int     // containers that its asks are for
+	pending  vec     // and what they amount to
+	feasible verdict // the last ask to pass its check
 	account
 
 	// byNode may hold asks that are over.

@@ -8,6 +8,7 @@ const epsilon = 1e-9
 // scratch is memory that is used again from one call to the next.
 type scratch struct {
 	shapes [256]*shape
+	asks   []*ask
 	racks  []*rack
 	jars   []jar
 	marks  []mark

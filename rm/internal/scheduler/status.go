@@ -51,7 +51,7 @@ func (s *Scheduler) Queues() QueueStatus {
 	}
 	for _, a := range s.apps {
 		var asked vec
-		for _, k := range a.asks {
+		for _, k := range a.asks.list {
 			asked.add(&k.size, k.count)
 		}
 		demand, holding := asked.amount(), a.holding()

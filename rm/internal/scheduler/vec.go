@@ -210,7 +210,7 @@ func (s *Scheduler) uses(d int) bool {
 		}
 	}
 	for _, a := range s.apps {
-		for _, k := range a.asks {
+		for _, k := range a.asks.list {
 			if k.size[d] > 0 {
 				return true
 			}

@@ -34,7 +34,7 @@ func (s *Scheduler) Why(id string, now time.Time) []string {
 	var firsts []*ask
 	var kinds []kind
 	counts := map[kind]int{}
-	for _, k := range a.sortedAsks() {
+	for _, k := range a.asks.sorted() {
 		key := kind{size: k.size, label: k.label, master: k.master}
 		if k.gang {
 			key.gang = k
