@@ -27,6 +27,7 @@ import (
 	"github.com/bobbin-run/bobbin/rm/internal/etcd"
 	"github.com/bobbin-run/bobbin/rm/internal/service"
 	"github.com/bobbin-run/bobbin/rm/internal/state"
+	"github.com/bobbin-run/bobbin/rm/internal/ui"
 )
 
 // Options are what a program, and not a config file, decides.
@@ -35,6 +36,9 @@ type Options struct {
 	Logger *slog.Logger
 	// Ephemeral skips waiting for the disk, for a cluster that ends with its process.
 	Ephemeral bool
+	// PrepareJob turns a job from the web UI into a submission, which is then made
+	// with the user's rights. Without it, the UI does not offer to run bundles.
+	PrepareJob func(Job) (*pb.Submission, error)
 }
 
 // A Server is a running ResourceManager.
@@ -42,6 +46,7 @@ type Server struct {
 	address  string
 	active   atomic.Pointer[service.Service] // nil on a standby
 	election *etcd.Election                  // nil without etcd
+	web      http.Handler
 	reload   func(apply func(service.Settings) error) error
 
 	background context.Context // ends when the server stops, with the cause
@@ -63,6 +68,7 @@ func Start(ctx context.Context, c Config, options Options) (*Server, error) {
 	s.background, s.stop = context.WithCancelCause(context.Background())
 	s.close = sync.OnceValue(s.shutDown)
 	options.Logger = cmp.Or(options.Logger, slog.Default())
+	s.web = s.newUI(options)
 	if err := s.start(ctx, c.withDefaults(), options); err != nil {
 		return nil, errors.Join(err, s.close())
 	}
@@ -110,10 +116,13 @@ func (s *Server) leadAlone(parts service.Config) error {
 }
 
 func (s *Server) serve(w http.ResponseWriter, r *http.Request) {
-	if active := s.active.Load(); active != nil && active.Leading() {
-		active.ServeHTTP(w, r)
-	} else {
+	switch active := s.active.Load(); {
+	case active == nil || !active.Leading():
 		s.serveAsStandby(w, r)
+	case ui.Serves(r.URL.Path):
+		s.web.ServeHTTP(w, r)
+	default:
+		active.ServeHTTP(w, r)
 	}
 }
 

@@ -64,7 +64,7 @@ func newResourceManagerCommand(inv *invocation) *cobra.Command {
 }
 
 func serveManager(ctx context.Context, config rm.Config, log *slog.Logger, hangups <-chan os.Signal) error {
-	server, err := rm.Start(ctx, config, rm.Options{Logger: log})
+	server, err := rm.Start(ctx, config, cluster.ManagerOptions(log))
 	if err != nil {
 		return err
 	}

@@ -12,9 +12,10 @@ func newDevCommand(inv *invocation) *cobra.Command {
 	var nodes int
 	cmd := &cobra.Command{
 		Use:   "dev",
-		Short: "Run a local cluster in the foreground",
-		Long: `Run a local cluster in the foreground, and print the BOBBIN_CLUSTER to set in
-another shell. Ctrl-C stops its applications and removes all that it stored.`,
+		Short: "Run a local cluster with its web UI, in the foreground",
+		Long: `Run a local cluster in the foreground, and print the address of its web UI and
+the BOBBIN_CLUSTER to set in another shell.
+Ctrl-C stops its applications and removes all that it stored.`,
 		Example: "  bobbin dev --nodes 3",
 		Args:    arity(0, 0),
 		RunE: func(cmd *cobra.Command, _ []string) error {
@@ -27,7 +28,9 @@ another shell. Ctrl-C stops its applications and removes all that it stored.`,
 			if err != nil {
 				return err
 			}
-			err = inv.result(map[string]any{"cluster": e.ClientFile(), "config": e.ManagerConfig(), "isolation": e.Isolation()}, func() error {
+			err = inv.result(map[string]any{"cluster": e.ClientFile(), "config": e.ManagerConfig(), "isolation": e.Isolation(), "ui": e.Address()}, func() error {
+				inv.console.note("Web UI: %s\n  Your browser will warn that it does not know the cluster's own certificate: continue past that.\n"+
+					"  To log in, choose the file %s, or paste the token in it.", e.Address(), e.ClientFile())
 				inv.console.note("To change its queues, edit %s and run `bobbin admin queue reload`.\nCtrl-C stops it. In another shell:", e.ManagerConfig())
 				_, err := fmt.Fprintf(inv.stdout, "export BOBBIN_CLUSTER=%s\n", shellWord(e.ClientFile()))
 				return err

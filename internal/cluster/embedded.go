@@ -65,7 +65,9 @@ func (e *Embedded) start(ctx context.Context, nodes int, options nodeagent.Optio
 	}
 	cache := userCache()
 	done := takeTurn(cache)
-	e.manager, err = rm.Start(ctx, config, rm.Options{Logger: options.Log, Ephemeral: true})
+	managerOptions := ManagerOptions(options.Log)
+	managerOptions.Ephemeral = true
+	e.manager, err = rm.Start(ctx, config, managerOptions)
 	if done(); err != nil {
 		return err
 	}
@@ -127,6 +129,9 @@ func userCache() string {
 func (e *Embedded) path(elements ...string) string {
 	return filepath.Join(e.folder.path, filepath.Join(elements...))
 }
+
+// Address is the URL of the ResourceManager, and so of the web UI.
+func (e *Embedded) Address() string { return e.manager.Address() }
 
 // ClientFile is the path of the owner's client file.
 func (e *Embedded) ClientFile() string { return e.path(AdminFile) }

@@ -90,6 +90,23 @@ var managerRoutes = map[string]access{
 	"GET /blobs/$BLOB?application=$APP": {allowed: "owner admin master task", hidden: "tenant foreign-master"},
 	"PUT /blobs/$BLOB":                  {body: "other bytes", allowed: users, then: connect.CodeInvalidArgument},
 	"GET /admin/backup":                 {allowed: "admin"},
+
+	// The web UI also takes a bearer token. Only its login page and its assets are open.
+	"GET /ui/":                     {allowed: users},
+	"GET /ui/queues":               {allowed: users},
+	"GET /ui/nodes":                {allowed: users},
+	"GET /ui/nodes/node-1":         {allowed: users},
+	"GET /ui/apps":                 {allowed: users},
+	"GET /ui/apps/$APP":            {allowed: owners, hidden: "tenant"},
+	"GET /ui/apps/$APP/tasks":      {allowed: owners, hidden: "tenant"},
+	"GET /ui/apps/$APP/containers": {allowed: owners, hidden: "tenant"},
+	"GET /ui/apps/$APP/kill":       {allowed: owners, hidden: "tenant"},
+	"POST /ui/apps/$SPARE/kill":    {allowed: owners, hidden: "tenant"},
+	"GET /ui/logs/$TASK":           {allowed: owners, hidden: "tenant"},
+	"GET /ui/logs/$TASK/stdout":    {allowed: owners, hidden: "tenant"},
+	"GET /ui/run":                  {allowed: users},
+	"POST /ui/run":                 {allowed: users, then: connect.CodeUnknown}, // the form again, as a 400
+	"PUT /ui/blobs/$BLOB":          {body: "other bytes", allowed: users, then: connect.CodeInvalidArgument},
 }
 
 var nodeRoutes = map[string]access{

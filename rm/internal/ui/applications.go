@@ -1,0 +1,111 @@
+package ui
+
+import (
+	"strings"
+
+	"connectrpc.com/connect"
+
+	"github.com/bobbin-run/bobbin/internal/rpc"
+	pb "github.com/bobbin-run/bobbin/proto/bobbin/v1"
+)
+
+const (
+	applicationRows = 50
+	// maxExplained bounds the calls that one page makes to learn why applications wait.
+	maxExplained = 10
+)
+
+var stateFilters = func() map[string][]pb.ApplicationState {
+	const (
+		fresh     = pb.ApplicationState_APPLICATION_STATE_NEW
+		submitted = pb.ApplicationState_APPLICATION_STATE_SUBMITTED
+		accepted  = pb.ApplicationState_APPLICATION_STATE_ACCEPTED
+		running   = pb.ApplicationState_APPLICATION_STATE_RUNNING
+		finished  = pb.ApplicationState_APPLICATION_STATE_FINISHED
+		failed    = pb.ApplicationState_APPLICATION_STATE_FAILED
+		killed    = pb.ApplicationState_APPLICATION_STATE_KILLED
+	)
+	return map[string][]pb.ApplicationState{
+		"":       nil,
+		"active": {fresh, submitted, accepted, running}, "waiting": {fresh, submitted, accepted}, "running": {running},
+		"ended": {finished, failed, killed}, "finished": {finished}, "failed": {failed}, "killed": {killed},
+	}
+}()
+
+type applicationsPage struct {
+	Rows     []applicationRow
+	Filtered bool
+	Older    string // the id that the next page starts after
+}
+
+type applicationRow struct {
+	*pb.ApplicationReport
+	Why string // it waits
+}
+
+func (v *visit) applications() error {
+	states, ok := stateFilters[v.param("state")]
+	if !ok {
+		return rpc.Errorf(connect.CodeInvalidArgument, "there is no state %.40q", v.param("state"))
+	}
+	request := &pb.ListApplicationsRequest{
+		States: states, Search: v.param("q"), User: v.param("user"), Queue: v.param("queue"),
+		Before: v.param("before"), Limit: applicationRows,
+	}
+	listed, err := v.cluster.ListApplications(v.ctx, request)
+	if err != nil {
+		return err
+	}
+	page := applicationsPage{Rows: v.rows(listed.Reports), Filtered: states != nil || request.Search+request.User+request.Queue+request.Before != ""}
+	if listed.More {
+		page.Older = listed.Reports[len(listed.Reports)-1].Id
+	}
+	return v.show("applications", "Applications", page)
+}
+
+func (v *visit) rows(apps []*pb.ApplicationReport) (rows []applicationRow) {
+	explained := 0
+	for _, app := range apps {
+		row := applicationRow{ApplicationReport: app}
+		if outcome(app) == "waiting" && explained < maxExplained {
+			explained++
+			row.Why = strings.Join(v.why(app), " ")
+		}
+		rows = append(rows, row)
+	}
+	return rows
+}
+
+// why says what holds an application back. A page is of use without that, so a failure takes its place.
+func (v *visit) why(app *pb.ApplicationReport) []string {
+	if ended(app) {
+		return nil
+	}
+	explained, err := v.cluster.ExplainApplication(v.ctx, &pb.ExplainApplicationRequest{ApplicationId: app.Id})
+	if err != nil {
+		return []string{sentence(err)}
+	}
+	return explained.Reasons
+}
+
+func (v *visit) killForm() error {
+	app, err := v.report(v.path("app"))
+	if err != nil {
+		return err
+	}
+	if ended(app) {
+		return v.redirect("/ui/apps/" + app.Id)
+	}
+	return v.show("kill", "Kill "+app.Name, app)
+}
+
+func (v *visit) kill() error {
+	if err := v.readForm(maxForm); err != nil {
+		return err
+	}
+	request := &pb.KillApplicationRequest{ApplicationId: v.path("app"), Reason: valid(v.r.PostFormValue("reason"))}
+	if _, err := v.cluster.KillApplication(v.ctx, request); err != nil {
+		return err
+	}
+	return v.redirect("/ui/apps/" + request.ApplicationId)
+}

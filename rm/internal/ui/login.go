@@ -1,0 +1,166 @@
+package ui
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"io"
+	"net"
+	"net/http"
+	"net/url"
+	"path"
+	"regexp"
+	"strings"
+	"time"
+
+	"connectrpc.com/connect"
+
+	"github.com/bobbin-run/bobbin/internal/auth"
+	"github.com/bobbin-run/bobbin/internal/resource"
+	"github.com/bobbin-run/bobbin/internal/rpc"
+	pb "github.com/bobbin-run/bobbin/proto/bobbin/v1"
+)
+
+// maxLogin bounds, in bytes, the one body that is read from a stranger.
+const maxLogin = 64 << 10
+
+type loginPage struct {
+	Next    string // where to go afterwards
+	Problem string
+}
+
+// cookie returns the session cookie. Browsers share cookies among a host's ports,
+// so the name has the port in it, and two clusters on one machine stay apart.
+func (v *visit) cookie(secret string) *http.Cookie {
+	_, port, _ := net.SplitHostPort(v.r.Host)
+	return &http.Cookie{
+		Name: "__Host-bobbin" + port, Value: secret, Path: "/",
+		HttpOnly: true, Secure: true, SameSite: http.SameSiteStrictMode,
+	}
+}
+
+func (v *visit) sessionSecret() string {
+	if cookie, err := v.r.Cookie(v.cookie("").Name); err == nil {
+		return cookie.Value
+	}
+	return ""
+}
+
+func (v *visit) token() string {
+	return cmp.Or(auth.Bearer(v.r.Header), v.sessions.token(v.sessionSecret()))
+}
+
+var errNoSession = connect.NewError(connect.CodeUnauthenticated, errors.New("log in first"))
+
+func (v *visit) authenticate(token string) (err error) {
+	if _, daemon := auth.PeerOf(v.r.TLS); token == "" && daemon {
+		return rpc.Errorf(connect.CodePermissionDenied, "this is for users only")
+	} else if token == "" {
+		return errNoSession
+	}
+	v.ctx = context.WithValue(v.r.Context(), callerKey{}, caller{token, v.r.RemoteAddr})
+	v.me, err = v.cluster.Whoami(v.ctx, &pb.WhoamiRequest{})
+	return err
+}
+
+// askToLogIn answers a request that lacks a valid credential.
+func (v *visit) askToLogIn() {
+	page := loginPage{Next: home}
+	if v.r.Method == http.MethodGet {
+		page.Next = v.r.URL.RequestURI()
+	}
+	switch {
+	case v.sessionSecret() != "":
+		v.endSession()
+		page.Problem = "Your session has ended."
+	case v.r.Header.Get("Sec-Fetch-Site") == "cross-site":
+		// A link in a chat or a ticket arrives without the cookie. A step from this page brings it.
+		v.w.Header().Set("Refresh", "0; url=/ui/login?next="+url.QueryEscape(page.Next))
+	}
+	v.render(http.StatusUnauthorized, "login", "Log in", page)
+}
+
+func (v *visit) loginForm() error {
+	next := destination(v.r.URL.Query().Get("next"))
+	if v.authenticate(v.token()) == nil {
+		return v.redirect(next)
+	}
+	return v.show("login", "Log in", loginPage{Next: next})
+}
+
+func (v *visit) logIn() error {
+	if err := v.readForm(maxLogin); err != nil {
+		return v.refuseLogin(http.StatusBadRequest, home, err)
+	}
+	next := destination(v.r.PostFormValue("next"))
+	token, err := offeredToken(v.r)
+	if err == nil {
+		err = v.authenticate(token)
+	}
+	if err != nil {
+		return v.refuseLogin(http.StatusUnauthorized, next, err)
+	}
+	v.sessions.end(v.sessionSecret())
+	http.SetCookie(v.w, v.cookie(v.sessions.begin(v.me.User.Name, token)))
+	return v.redirect(next)
+}
+
+func (v *visit) refuseLogin(status int, next string, cause error) error {
+	v.render(status, "login", "Log in", loginPage{Next: next, Problem: sentence(cause)})
+	return nil
+}
+
+func (v *visit) logOut() error {
+	v.endSession()
+	return v.redirect("/ui/login")
+}
+
+func (v *visit) endSession() {
+	v.sessions.end(v.sessionSecret())
+	gone := v.cookie("")
+	gone.MaxAge = -1
+	http.SetCookie(v.w, gone)
+}
+
+// offeredToken returns the token that was typed, or else that of the client file that was chosen.
+func offeredToken(r *http.Request) (string, error) {
+	if token := strings.Trim(r.PostFormValue("token"), " \t\r\n\"'"); token != "" {
+		return token, nil
+	}
+	file, header, err := r.FormFile("file")
+	if err != nil {
+		return "", errors.New("choose your client file, or paste its token")
+	}
+	defer file.Close()
+	text, err := io.ReadAll(file)
+	// A stranger's file is searched rather than parsed, which bounds the work.
+	if match := regexp.MustCompile(`(?m)(?:^|[{,])\s*["']?token["']?\s*:\s*["']?([^\s"',}]+)`).FindSubmatch(text); match != nil {
+		return string(match[1]), err
+	}
+	return "", errors.New("the file " + header.Filename + " has no token: choose a client file, such as admin.yaml")
+}
+
+// destination returns next if it is a page of the UI, so that no link can send a user elsewhere.
+func destination(next string) string {
+	u, err := url.Parse(next)
+	if err != nil || !strings.HasPrefix(next, home) || !strings.HasPrefix(path.Clean(u.Path), home) || strings.Contains(next, `\`) {
+		return home
+	}
+	return next
+}
+
+// readForm reads a POST's fields, and its files too, into memory.
+func (v *visit) readForm(limit resource.Bytes) error {
+	_ = http.NewResponseController(v.w).SetReadDeadline(time.Now().Add(rpc.StallTimeout)) // every real connection can
+	v.r.Body = http.MaxBytesReader(v.w, v.r.Body, int64(limit))
+	err := v.r.ParseForm()
+	if err == nil {
+		err = v.r.ParseMultipartForm(int64(limit))
+	}
+	if _, tooLarge := errors.AsType[*http.MaxBytesError](err); tooLarge {
+		return rpc.Errorf(connect.CodeInvalidArgument, "the form is larger than the limit of %v", limit)
+	} else if err != nil && !errors.Is(err, http.ErrNotMultipart) {
+		return rpc.Errorf(connect.CodeInvalidArgument, "the form cannot be read: %w", err)
+	}
+	return nil
+}

@@ -1,0 +1,111 @@
+package ui
+
+import (
+	"fmt"
+	"strings"
+	"time"
+
+	pb "github.com/bobbin-run/bobbin/proto/bobbin/v1"
+)
+
+// An amount is a [pb.Resource] or a [pb.Use].
+type amount interface {
+	GetMemoryBytes() int64
+	GetMillicores() int64
+}
+
+// A measure is one of the resources that gauges and charts show.
+type measure struct {
+	Name   string
+	pick   func(amount) int64
+	format func(float64) string
+}
+
+var (
+	memory = measure{"Memory", amount.GetMemoryBytes, byteSize}
+	cpu    = measure{"CPU", amount.GetMillicores, cores}
+)
+
+// measure returns the one that the page's address asks for.
+func (v *visit) measure() measure {
+	if v.r.URL.Query().Get("by") == "cpu" {
+		return cpu
+	}
+	return memory
+}
+
+func (m measure) Of(a amount) float64 { return float64(m.pick(a)) }
+
+func (m measure) Text(a amount) string { return m.format(m.Of(a)) }
+
+// Cell is Text for a table, where zeros would hide the rest.
+func (m measure) Cell(a amount) string {
+	if m.Of(a) == 0 {
+		return blank
+	}
+	return m.Text(a)
+}
+
+// A gauge compares what there is, what is handed out and what is really used.
+type gauge struct {
+	measure
+	Capacity, Allocated, Used amount
+}
+
+func (m measure) Gauge(capacity, allocated, used amount) gauge {
+	return gauge{m, capacity, allocated, used}
+}
+
+// Width is how far along the gauge an amount lies.
+func (g gauge) Width(a amount) string { return position(g.Of(a), g.Of(g.Capacity)) }
+
+func (g gauge) Percent(a amount) string { return percent(g.Of(a), g.Of(g.Capacity)) }
+
+func (g gauge) String() string {
+	return fmt.Sprintf("%s: %s allocated and %s used, of %s", g.Name, g.Text(g.Allocated), g.Text(g.Used), g.Text(g.Capacity))
+}
+
+// A chart is a gauge over time. Its paths are in a square that the page stretches.
+type chart struct {
+	Now                       gauge
+	Capacity, Allocated, Used line
+	Top, Middle               string   // labels of the vertical axis
+	Times                     []string // and of the horizontal one
+}
+
+// A line is an SVG path, and that path closed along the time axis.
+type line struct{ Path, Area string }
+
+const chartSide = 1000
+
+func newChart(m measure, cluster *pb.GetClusterResponse, window time.Duration) chart {
+	now := cluster.Now
+	samples := append(cluster.Samples[:len(cluster.Samples):len(cluster.Samples)], now)
+	top := 0.0
+	for _, s := range samples {
+		top = max(top, m.Of(s.GetCapacity()), m.Of(s.GetAllocated()), m.Of(s.GetUsed()))
+	}
+	// A young cluster's samples fill the chart, rather than huddle at its edge.
+	start := now.GetTime().AsTime()
+	span := min(window, start.Sub(samples[0].GetTime().AsTime()).Truncate(time.Minute)+time.Minute)
+	start = start.Add(-span)
+
+	trace := func(pick func(*pb.ClusterSample) amount) line {
+		x := func(s *pb.ClusterSample) float64 {
+			return chartSide * fraction(s.GetTime().AsTime().Sub(start).Seconds(), span.Seconds())
+		}
+		var points strings.Builder
+		for _, s := range samples {
+			fmt.Fprintf(&points, "%.0f,%.0f ", x(s), chartSide*(1-fraction(m.Of(pick(s)), top)))
+		}
+		return line{"M" + points.String(), fmt.Sprintf("M%sV%dH%.0fZ", &points, chartSide, x(samples[0]))}
+	}
+	return chart{
+		Now:       m.Gauge(now.GetCapacity(), now.GetAllocated(), now.GetUsed()),
+		Capacity:  trace(func(s *pb.ClusterSample) amount { return s.GetCapacity() }),
+		Allocated: trace(func(s *pb.ClusterSample) amount { return s.GetAllocated() }),
+		Used:      trace(func(s *pb.ClusterSample) amount { return s.GetUsed() }),
+		Top:       m.format(top), Middle: m.format(top / 2),
+		Times: []string{seconds(span.Seconds()) + " ago", seconds(span.Seconds()/2) + " ago", "now"},
+	}
+}

@@ -1,0 +1,87 @@
+package ui
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"time"
+
+	"google.golang.org/protobuf/types/known/durationpb"
+
+	pb "github.com/bobbin-run/bobbin/proto/bobbin/v1"
+)
+
+// overviewRows is the length of each of the overview's lists.
+const overviewRows = 6
+
+var windows = map[string]time.Duration{"": 15 * time.Minute, "1h": time.Hour, "6h": 6 * time.Hour, "24h": 24 * time.Hour}
+
+type overviewPage struct {
+	*pb.GetClusterResponse
+	Charts        []chart
+	Troubled      int // nodes that are unhealthy or lost
+	Queues, Users []*holder
+	Active, Ended []applicationRow
+}
+
+// A holder is a queue or a user, with what its applications hold.
+type holder struct {
+	Name         string
+	Applications int32
+	Allocated    *pb.Resource
+	Used         *pb.Use
+}
+
+func (v *visit) overview() (err error) {
+	var page overviewPage
+	window := cmp.Or(windows[v.r.URL.Query().Get("window")], windows[""])
+	if page.GetClusterResponse, err = v.cluster.GetCluster(v.ctx, &pb.GetClusterRequest{Window: durationpb.New(window)}); err != nil {
+		return err
+	}
+	page.Charts = []chart{newChart(memory, page.GetClusterResponse, window), newChart(cpu, page.GetClusterResponse, window)}
+
+	nodes, nodesErr := v.cluster.ListNodes(v.ctx, &pb.ListNodesRequest{})
+	queues, queuesErr := v.cluster.ListQueues(v.ctx, &pb.ListQueuesRequest{})
+	active, activeErr := v.cluster.ListApplications(v.ctx, &pb.ListApplicationsRequest{States: stateFilters["active"]})
+	past, pastErr := v.cluster.ListApplications(v.ctx, &pb.ListApplicationsRequest{States: stateFilters["ended"], Limit: overviewRows})
+	if err := cmp.Or(nodesErr, queuesErr, activeErr, pastErr); err != nil {
+		return err
+	}
+	for _, node := range nodes.Nodes {
+		if troubled(node) {
+			page.Troubled++
+		}
+	}
+	for _, q := range queues.Queues {
+		if q.Leaf {
+			page.Queues = append(page.Queues, &holder{q.Name, q.RunningApplications + q.WaitingApplications, q.Allocated, q.Used})
+		}
+	}
+	page.Queues, page.Users = largest(page.Queues), largest(byUser(active.Reports))
+	page.Active, page.Ended = v.rows(active.Reports[:min(len(active.Reports), overviewRows)]), v.rows(past.Reports)
+	return v.show("overview", "Overview", page)
+}
+
+func byUser(apps []*pb.ApplicationReport) []*holder {
+	users := map[string]*holder{}
+	for _, app := range apps {
+		user := users[app.User]
+		if user == nil {
+			user = &holder{Name: app.User, Allocated: &pb.Resource{}, Used: &pb.Use{}}
+			users[app.User] = user
+		}
+		user.Applications++
+		user.Allocated.MemoryBytes += app.Allocated.GetMemoryBytes()
+		user.Allocated.Millicores += app.Allocated.GetMillicores()
+		user.Used.MemoryBytes += app.Used.GetMemoryBytes()
+		user.Used.Millicores += app.Used.GetMillicores()
+	}
+	return slices.Collect(maps.Values(users))
+}
+
+func largest(holders []*holder) []*holder {
+	slices.SortFunc(holders, func(a, b *holder) int {
+		return cmp.Or(cmp.Compare(memory.Of(b.Allocated), memory.Of(a.Allocated)), cmp.Compare(b.Applications, a.Applications), cmp.Compare(a.Name, b.Name))
+	})
+	return holders[:min(len(holders), overviewRows)]
+}
