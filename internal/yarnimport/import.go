@@ -12,6 +12,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"unicode"
 
 	"go.yaml.in/yaml/v3"
 
@@ -164,9 +165,12 @@ func parseACL(value string) queues.List {
 	if strings.Contains(value, "\n") { // laid out on a line of its own
 		value = strings.TrimSpace(value)
 	}
-	users, groups, _ := strings.Cut(value, " ")
-	list := append(queues.List{}, splitList(users)...)
-	for _, group := range splitList(groups) {
+	// Any stray space separates names: an ACL that was dropped as invalid would
+	// leave its queue open.
+	separator := func(r rune) bool { return r == ',' || unicode.IsSpace(r) }
+	end := strings.IndexFunc(value+" ", unicode.IsSpace)
+	list := append(queues.List{}, strings.FieldsFunc(value[:end], separator)...)
+	for _, group := range strings.FieldsFunc(value[end:], separator) {
 		list = append(list, "@"+group)
 	}
 	return list

@@ -88,7 +88,8 @@ func TestCases(t *testing.T) {
 		properties("root.queues=a", "queue-mappings=g:x:a", "queue-mappings-override.enable=true"):              "override: true",
 		properties("root.queues=a", "root.a.acl_administer_queue=*"):                                            "any user can kill",
 		properties("root.queues=a b"): "not a queue name",
-		properties("other=1"):         "not a capacity-scheduler.xml",
+		properties("root.queues=a", "root.a.acl_submit_applications=ana\u00a0ops dev"): "submit: [ana, '@ops', '@dev']",
+		properties("other=1"): "not a capacity-scheduler.xml",
 
 		"<allocations/>": "queue: '{user}'",
 		"<allocations><queueMaxAppsDefault>7</queueMaxAppsDefault></allocations>":                     "template:\n    max_running_apps: 7",

@@ -14,10 +14,11 @@ func (s *Scheduler) place() {
 	s.fresh = emptied(s.fresh)
 	for again := true; again; again = len(s.due) > 0 || len(s.admitting) > 0 {
 		s.admitMasters()
-		for i := 0; i < len(s.due); i++ {
-			s.redeem(s.due[i])
+		due := s.due
+		s.due = nil // redeeming one may make another due
+		for _, r := range due {
+			s.redeem(r)
 		}
-		s.due = emptied(s.due)
 		for _, p := range s.partitions {
 			for k := p.next(); k != nil && len(s.due) == 0; k = p.next() {
 				if why := s.try(k); why != notParked {
