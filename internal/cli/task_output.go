@@ -2,7 +2,6 @@ package cli
 
 import (
 	"bytes"
-	"cmp"
 	"context"
 	"fmt"
 	"io"
@@ -35,16 +34,17 @@ type taskOutput struct {
 	// implied is left off the start of a container's name, in its label.
 	implied string
 
-	mu sync.Mutex // held for a write, and guards missing
-	// missing is why some output could not be read.
-	missing error
+	mu sync.Mutex // held for a write, and guards unread
+	// unread says, by container, why its output could not be read to the end.
+	unread map[string]error
 }
 
 func (inv *invocation) newTaskOutput() *taskOutput {
+	o := &taskOutput{stdout: inv.stdout, console: inv.console, unread: map[string]error{}}
 	if inv.json {
-		return &taskOutput{stdout: inv.console, console: inv.console}
+		o.stdout = inv.console
 	}
-	return &taskOutput{stdout: inv.stdout, console: inv.console}
+	return o
 }
 
 // follow returns when the application has ended and all its output is passed on.
@@ -61,8 +61,10 @@ func (o *taskOutput) follow(ctx context.Context, c *client.Client, id string) er
 		})
 		return err
 	})
-	group.Go(func() error {
-		seen, turns := map[string]bool{}, make(chan struct{}, maxFollowed)
+	var report *pb.ApplicationReport
+	seen := map[string]bool{}
+	group.Go(func() (err error) {
+		turns := make(chan struct{}, maxFollowed)
 		if o.alone {
 			turns = make(chan struct{}, 1)
 		}
@@ -71,8 +73,7 @@ func (o *taskOutput) follow(ctx context.Context, c *client.Client, id string) er
 			case <-changed:
 			case <-ended:
 			}
-			report, err := c.Report(ctx, id)
-			if err != nil {
+			if report, err = c.Report(ctx, id); err != nil {
 				return err
 			}
 			for _, container := range report.GetContainers() {
@@ -90,7 +91,6 @@ func (o *taskOutput) follow(ctx context.Context, c *client.Client, id string) er
 				})
 			}
 			if client.Ended(report) {
-				o.checkNoneMissed(report, len(seen))
 				return nil
 			}
 			select {
@@ -102,28 +102,29 @@ func (o *taskOutput) follow(ctx context.Context, c *client.Client, id string) er
 	if err := group.Wait(); err != nil {
 		return err
 	}
-	return o.missing
+	return o.missing(report, len(seen))
 }
 
 func hasOutput(c *pb.ContainerStatus) bool {
 	return isTask(c) && (c.GetState() == pb.ContainerState_CONTAINER_STATE_RUNNING || c.GetStarted() != nil)
 }
 
-// checkNoneMissed notices tasks that left the report's bounded list before they were seen.
-func (o *taskOutput) checkNoneMissed(report *pb.ApplicationReport, seen int) {
+// missing says what was not passed on of the tasks that completed. The output of
+// a try that was lost with its node is not missed: another try took its place.
+func (o *taskOutput) missing(final *pb.ApplicationReport, seen int) error {
+	for _, c := range final.GetContainers() {
+		if err := o.unread[c.GetId()]; err != nil && c.GetReason() == pb.ExitReason_EXIT_REASON_COMPLETED {
+			return fmt.Errorf("read the output of %s: %w", c.GetName(), err)
+		}
+	}
 	var done int
-	for _, stage := range report.GetProgress().GetStages() {
+	for _, stage := range final.GetProgress().GetStages() {
 		done += int(stage.GetDone())
 	}
-	if seen < done {
-		o.miss(fmt.Errorf("%s ended faster than their output could be read", count(done-seen, "task")))
+	if seen < done { // They left the report's bounded list before they were seen.
+		return fmt.Errorf("%s ended faster than their output could be read", count(done-seen, "task"))
 	}
-}
-
-func (o *taskOutput) miss(err error) {
-	o.mu.Lock()
-	defer o.mu.Unlock()
-	o.missing = cmp.Or(o.missing, err)
+	return nil
 }
 
 // copyContainer fails only if the output cannot be written. A log that cannot be
@@ -141,7 +142,9 @@ func (o *taskOutput) copyContainer(ctx context.Context, c *client.Client, contai
 				return w.err
 			}
 			if err != nil {
-				o.miss(fmt.Errorf("read the output of %s: %w", container.GetId(), err))
+				o.mu.Lock()
+				defer o.mu.Unlock()
+				o.unread[container.GetId()] = err
 			}
 			return nil
 		})

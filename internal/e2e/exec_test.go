@@ -3,6 +3,7 @@ package e2e
 import (
 	"fmt"
 	"os/exec"
+	"regexp"
 	"slices"
 	"strings"
 	"syscall"
@@ -63,4 +64,26 @@ func TestInterruptedExecLeavesNothing(t *testing.T) {
 	job.Await("begun")
 	job.Stop(syscall.SIGINT).expect(t, 1, `^begun\n$`, "was killed")
 	sh.CheckClean()
+}
+
+func TestExecRerunsWhatALostNodeRan(t *testing.T) {
+	t.Parallel()
+	cluster := NewShell(t).InitCluster(2)
+	cluster.Manager.Append("timeouts: {node: 3s}")
+	cluster.Start()
+	var nodes []struct{ Capacity struct{ Millicores float64 } }
+	cluster.Admin.JSON(&nodes, "node", "list")
+	overHalf := fmt.Sprintf("%.1f", nodes[0].Capacity.Millicores/1000*0.6) // so that each node gets one task
+	job := cluster.Admin.Start("exec", "-n", "2", "--cpu", overHalf, "sh", "-c", `echo on $BOBBIN_NODE; sleep 2; echo finished`)
+	job.Await("on node-1")
+	job.Await("on node-2")
+	id := regexp.MustCompile(`application_\w+`).FindString(job.Output())
+	victim := cluster.Nodes[0]
+	if cluster.Admin.Report(id).Containers[0].Node == "node-1" { // spare the master
+		victim = cluster.Nodes[1]
+	}
+	victim.Stop(syscall.SIGKILL)
+	job.Wait().expect(t, 0, `(?s)\[0\] finished.*\[1\] finished|\[1\] finished.*\[0\] finished`, "succeeded")
+	victim.Start() // to clear away what it left
+	cluster.AwaitNodes(2)
 }
