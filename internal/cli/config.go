@@ -3,6 +3,7 @@ package cli
 import (
 	"fmt"
 	"regexp"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -51,8 +52,11 @@ var configKinds = []struct {
 	{"resourcemanager", keyPattern("listen|data_dir|authority|admin|hosts|scheduler|users|timeouts"), func(file string) error { _, err := rm.Load(file); return err }},
 }
 
+// plainLines lets the keys be found in all that YAML allows: UTF-16, byte order marks, and lines that end in CR.
+var plainLines = strings.NewReplacer("\x00", "", "\xff\xfe", "", "\xfe\xff", "", "\ufeff", "", "\r", "\n")
+
 func keyPattern(keys string) *regexp.Regexp {
-	return regexp.MustCompile(`(?m)(^\x{feff}?|")(` + keys + `)"?\s*:`)
+	return regexp.MustCompile(`(?m)(^|")(` + keys + `)"?\s*:`)
 }
 
 func checkConfig(file string) (kind string, err error) {
@@ -60,9 +64,10 @@ func checkConfig(file string) (kind string, err error) {
 	if err != nil {
 		return "", err
 	}
+	text := plainLines.Replace(string(data))
 	best, most := configKinds[0], 0
 	for _, candidate := range configKinds {
-		if n := len(candidate.keys.FindAllIndex(data, 100)); n > most {
+		if n := len(candidate.keys.FindAllStringIndex(text, 100)); n > most {
 			best, most = candidate, n
 		}
 	}

@@ -68,7 +68,7 @@ func (p *progress) update(report *pb.ApplicationReport) {
 		p.console.note("The application's master failed; starting attempt %d.", report.Attempt)
 	}
 	p.report = report
-	stages := report.GetProgress().GetStages()
+	stages := stagesOf(report)
 	if slices.ContainsFunc(stages, func(s *pb.StageProgress) bool { return s.Running > 0 }) {
 		p.idle = time.Time{}
 	} else if p.idle.IsZero() {
@@ -128,7 +128,7 @@ func (p *progress) statusLine() string {
 
 func (p *progress) bars() (lines []string) {
 	report, _ := p.latest()
-	stages := report.GetProgress().GetStages()
+	stages := stagesOf(report)
 	columns, _ := p.console.size()
 	nameWidth := 0
 	for _, s := range stages {

@@ -8,6 +8,8 @@ import (
 	"strings"
 	"time"
 
+	"google.golang.org/protobuf/proto"
+
 	"github.com/bobbin-run/bobbin/amsdk/client"
 	"github.com/bobbin-run/bobbin/internal/resource"
 	pb "github.com/bobbin-run/bobbin/proto/bobbin/v1"
@@ -33,7 +35,7 @@ func reportJSON(r *pb.ApplicationReport) document {
 		"wall_seconds": elapsed(r.Submitted, r.Finished).Seconds(),
 		"progress":     r.GetProgress().GetFraction(),
 		"status":       r.GetProgress().GetStatus(),
-		"stages":       objects(r.GetProgress().GetStages()),
+		"stages":       objects(stagesOf(r)),
 		"counters":     counters,
 		"containers":   containers,
 	})
@@ -50,6 +52,20 @@ func containerJSON(c *pb.ContainerStatus) document {
 		"wall_seconds":      elapsed(c.Started, c.Ended).Seconds(),
 	})
 	return container
+}
+
+// stagesOf corrects the last word of a master that was killed: nothing runs any more.
+func stagesOf(r *pb.ApplicationReport) []*pb.StageProgress {
+	if !client.Ended(r) {
+		return r.GetProgress().GetStages()
+	}
+	var stages []*pb.StageProgress
+	for _, s := range r.GetProgress().GetStages() {
+		s = proto.CloneOf(s)
+		s.Running = 0
+		stages = append(stages, s)
+	}
+	return stages
 }
 
 func lower(e enum) string { return strings.ToLower(enumName(e)) }
@@ -144,7 +160,7 @@ func stageTable(r *pb.ApplicationReport) string {
 	}
 	var b strings.Builder
 	t := newTable(&b, "STAGE", "TASKS", "DONE", "RUNNING", "FAILED")
-	for _, s := range r.Progress.Stages {
+	for _, s := range stagesOf(r) {
 		t.row(s.Name, s.Total, s.Done, s.Running, s.Failed)
 	}
 	_ = t.flush() // a Builder never fails

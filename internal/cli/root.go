@@ -13,12 +13,15 @@ import (
 	"io"
 	"os"
 	"os/signal"
+	"regexp"
 	"runtime/debug"
 	"slices"
 	"strings"
 	"syscall"
 
 	"github.com/spf13/cobra"
+
+	"github.com/bobbin-run/bobbin/internal/auth"
 )
 
 // An invocation is one run of the command, and the flags that all commands share.
@@ -103,9 +106,10 @@ func Main(args []string) int {
 	if status, ok := errors.AsType[exitStatus](err); ok {
 		return int(status)
 	}
-	inv.console.note("bobbin: %v", err)
+	message := credential.ReplaceAllString(err.Error(), "[credential]")
+	inv.console.note("bobbin: %s", message)
 	if (inv.json || !started && slices.Contains(args, "--json")) && !inv.wroteJSON {
-		_ = inv.printJSON(map[string]string{"error": err.Error()}) // it is on standard error in any case
+		_ = inv.printJSON(map[string]string{"error": message}) // it is on standard error in any case
 	}
 	if _, wrong := errors.AsType[usageError](err); wrong || !started {
 		inv.console.note("See '%s --help'.", cmd.CommandPath())
@@ -113,6 +117,10 @@ func Main(args []string) int {
 	}
 	return 1
 }
+
+// credential finds a secret that an error quotes because it stood in the wrong
+// place, such as in a client file's key.
+var credential = regexp.MustCompile(`(` + auth.UserSecret + `|` + auth.JoinSecret + `)[A-Z0-9]+`)
 
 var errInterrupted = errors.New("interrupted")
 

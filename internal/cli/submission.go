@@ -155,11 +155,12 @@ func (inv *invocation) attend(ctx context.Context, c *client.Client, id string, 
 	report, err := inv.watch(waiting, c, id, w.quiet)
 	if err != nil {
 		giveUp(err)
-		<-followed
-		return nil, fmt.Errorf("%s may still be running: %w", id, err)
 	}
-	if err := <-followed; err != nil && succeeded(report) {
-		return nil, fmt.Errorf("%s succeeded, but its output is incomplete here: %w", id, err)
+	switch lost := <-followed; {
+	case err != nil:
+		return nil, fmt.Errorf("%s may still be running: %w", id, err)
+	case lost != nil && succeeded(report):
+		return nil, fmt.Errorf("%s succeeded, but its output is incomplete here: %w", id, lost)
 	}
 	return report, nil
 }

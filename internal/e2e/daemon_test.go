@@ -27,10 +27,10 @@ func TestRunOutlastsARestartOfEachDaemon(t *testing.T) {
 
 func TestHangupReloadsQueues(t *testing.T) {
 	cluster := NewShell(t).StartCluster(1)
-	cluster.Manager.Replace("# - name: etl", "- nmae: etl")
+	cluster.Manager.Replace("# - name: etl", "- title: etl")
 	cluster.Manager.Signal(syscall.SIGHUP)
-	cluster.Manager.Await("nmae")
-	cluster.Manager.Replace("nmae", "name")
+	cluster.Manager.Await("title")
+	cluster.Manager.Replace("title: etl", "name: etl")
 	cluster.Manager.Signal(syscall.SIGHUP)
 	Eventually(t, "the queue exists", func() bool { return cluster.Admin.Run("queue", "status", "etl").Status == 0 })
 }
