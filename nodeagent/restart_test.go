@@ -54,6 +54,34 @@ func TestRestartAdoptsContainers(t *testing.T) {
 	eventually(t, "its files are gone", func() bool { return !exists(staging) && !exists(filepath.Dir(master.dir())) })
 }
 
+func TestRestartAfterAStartWasCutShort(t *testing.T) {
+	c := newCluster(t)
+	n := c.node("a")
+	digest := c.store([]byte("arrived"))
+	c.with(func() { delete(c.blobs, digest) })
+	launch := shell("cat late")
+	launch.Files = []*pb.File{{Digest: digest, Path: "late"}}
+	planned, torn, rebooted := n.grant(1), n.grant(1), n.grant(1)
+	for _, g := range []*grant{planned, torn, rebooted} {
+		check(t, g.start(launch))
+	}
+	plan := must(os.ReadFile(filepath.Join(n.grant(1).puppet(puppetLaunch()).dir(), "plan.json")))
+	check(t, n.Detach())
+
+	// An agent dies between a sandbox's plan and its init, or within the plan.
+	for g, content := range map[*grant][]byte{planned: plan, torn: nil} {
+		check(t, os.MkdirAll(g.dir(), 0o700))
+		check(t, os.WriteFile(filepath.Join(g.dir(), "plan.json"), content, 0o600))
+	}
+	record := strings.Replace(string(must(os.ReadFile(rebooted.dir()+".json"))), `"Boot":"`, `"Boot":"earlier`, 1)
+	check(t, os.WriteFile(rebooted.dir()+".json", []byte(record), 0o600))
+	c.store([]byte("arrived"))
+	check(t, n.start())
+	planned.wantEnd(completed)
+	torn.wantEnd(completed)
+	rebooted.wantEnd(nodeLost) // It may have run, and must not run twice.
+}
+
 // dead reports whether nobody reads the puppet's commands any more.
 func (p *puppet) dead() bool {
 	_, err := p.commands.WriteString("uid\n")

@@ -41,12 +41,13 @@ type Container struct {
 	done     chan struct{} // its goroutine has returned
 
 	// These belong to its goroutine.
-	launch   *pb.Launch
-	modules  []*cache.Entry // in the launch's order
-	sandbox  *sandbox.Container
-	entrance *entrance
-	// adopted was started by an earlier agent, and detached is left to a later one.
-	adopted, detached bool
+	launch    *pb.Launch
+	modules   []*cache.Entry // in the launch's order
+	sandbox   *sandbox.Container
+	entrance  *entrance
+	inherited bool // an earlier agent recorded it
+	adopted   bool // and started it
+	detached  bool // it is left to a later agent
 
 	// The manager's lock guards the rest.
 	status           *pb.ContainerStatus // replaced and never changed, so that it can be shared
@@ -131,7 +132,10 @@ func (c *Container) storeDir() string { return filepath.Join(c.app.storeDir(), c
 func (c *Container) live(steps []step) {
 	defer close(c.done)
 	defer c.letGo()
-	err := c.record()
+	var err error
+	if !c.inherited {
+		err = c.record()
+	}
 	close(c.recorded)
 	for _, step := range steps {
 		if err == nil && c.wanted.Err() == nil {

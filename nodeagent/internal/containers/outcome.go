@@ -65,9 +65,9 @@ func (c *Container) judge(exit sandbox.Exit) outcome {
 		o.reason, o.diagnostics = why.Reason, why.Diagnostics
 	case exit.Limit != "":
 		o.diagnostics += "; " + c.remedy(exit.Limit)
-	case c.adopted && exit.Reason == sandbox.Failed && exit.Wall == 0:
+	case c.adopted && unwitnessed(exit):
 		// Neither its init nor an agent saw the end: the machine went down.
-		o.reason = pb.ExitReason_EXIT_REASON_NODE_LOST
+		o.reason, o.diagnostics = pb.ExitReason_EXIT_REASON_NODE_LOST, "it was gone when its node came back"
 	case exit.Reason == sandbox.Failed:
 		// A wasm trap, or a program that is not found, is in both places already.
 		if last := c.m.config.Logs.LastWords(c.id); !strings.Contains(plain(exit.Message), last) {
@@ -77,6 +77,9 @@ func (c *Container) judge(exit sandbox.Exit) outcome {
 	o.diagnostics = plain(o.diagnostics)
 	return o
 }
+
+// unwitnessed reports whether a container's init left no record of its end.
+func unwitnessed(exit sandbox.Exit) bool { return exit.Reason == sandbox.Failed && exit.Wall == 0 }
 
 // remedy names what raises a limit.
 func (c *Container) remedy(limit sandbox.Limit) string {

@@ -7,6 +7,8 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
+	"strings"
+	"sync"
 
 	"google.golang.org/protobuf/encoding/protojson"
 	"google.golang.org/protobuf/proto"
@@ -36,7 +38,15 @@ type containerRecord struct {
 	Stop    *stop
 	// Modules are the cache entries that it uses.
 	Modules []string
+	// Boot tells whether the record is the latest: one from before a reboot may not be.
+	Boot string
 }
+
+// bootID is empty on a system that does not say, where no reboot is noticed.
+var bootID = sync.OnceValue(func() string {
+	id, _ := readBootID()
+	return strings.TrimSpace(id)
+})
 
 // stored is a message inside a JSON record.
 type stored[M proto.Message] struct{ Message M }
@@ -86,9 +96,6 @@ func readRecord(path string, record any) (found bool, err error) {
 
 // record writes all that the next agent would need to start the container.
 func (c *Container) record() error {
-	if c.adopted {
-		return nil
-	}
 	if err := c.app.save(); err != nil || c.launch == nil {
 		return err
 	}
@@ -103,7 +110,7 @@ func (c *Container) record() error {
 }
 
 func (c *Container) save(status *pb.ContainerStatus) error {
-	record := containerRecord{Version: formatVersion, Status: stored[*pb.ContainerStatus]{status}, Stop: c.stopRequest()}
+	record := containerRecord{Version: formatVersion, Status: stored[*pb.ContainerStatus]{status}, Stop: c.stopRequest(), Boot: bootID()}
 	for _, module := range c.modules {
 		record.Modules = append(record.Modules, module.Name)
 	}

@@ -1,6 +1,7 @@
 package containers
 
 import (
+	"context"
 	"encoding/json"
 	"errors"
 	"io/fs"
@@ -124,6 +125,7 @@ func (m *Manager) adopt(app *application, id ids.Container, record *containerRec
 	}
 	m.mu.Lock()
 	c := m.add(app, id, status)
+	c.inherited = true
 	if record.Stop != nil {
 		c.requestStop(record.Stop)
 	}
@@ -142,19 +144,36 @@ func (m *Manager) adopt(app *application, id ids.Container, record *containerRec
 		defer agentDoor.Close()
 	}
 	c.sandbox, c.launch = running, readLaunch(c.dir()+launchSuffix)
-	unstarted := errors.Is(err, fs.ErrNotExist) && status.GetState() == pb.ContainerState_CONTAINER_STATE_LOCALIZING
+	preparing := status.GetState() == pb.ContainerState_CONTAINER_STATE_LOCALIZING && record.Boot == bootID()
+	if preparing && running != nil && neverBegan(running) {
+		m.removeOrWarn(c.dir())
+		c.sandbox = nil
+	}
 	var remaining []step
 	switch {
-	case c.launch != nil && unstarted:
+	case c.launch != nil && c.sandbox == nil && preparing:
 		remaining = steps
-	case c.launch == nil, running == nil:
+	case c.launch == nil, c.sandbox == nil:
 		c.Stop(pb.ExitReason_EXIT_REASON_NODE_LOST, "its node restarted, and could not find it again")
 	}
-	if running != nil {
+	if c.sandbox != nil {
 		c.resume(record, agentDoor)
 	}
 	m.workers.Go(func() { c.live(remaining) })
 	return nil
+}
+
+// neverBegan reports whether an agent died after it had made the sandbox, and
+// before it had started its init.
+func neverBegan(c *sandbox.Container) bool {
+	c.Usage() // It returns once init has answered, or is known to be gone.
+	select {
+	case <-c.Done():
+		exit, _ := c.Wait(context.Background())
+		return unwitnessed(exit)
+	default:
+		return false
+	}
 }
 
 // resume takes back what the agent's process held for a container that has started.

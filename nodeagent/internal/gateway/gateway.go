@@ -6,6 +6,7 @@ package gateway
 
 import (
 	"context"
+	"errors"
 	"io"
 	"net/http"
 	"strings"
@@ -83,7 +84,7 @@ type download struct{ io.ReadCloser }
 
 func (d download) Read(p []byte) (int, error) {
 	n, err := d.ReadCloser.Read(p)
-	if err != nil && err != io.EOF {
+	if err != nil && !errors.Is(err, io.EOF) {
 		err = rpc.Errorf(connect.CodeUnavailable, "the download broke off: %w", err)
 	}
 	return n, err
