@@ -106,6 +106,9 @@ func (m *Master) SetProgress(progress *Progress) {
 	texts := []*string{&progress.Status}
 	for _, stage := range progress.GetStages() {
 		texts = append(texts, &stage.Name)
+		for i := range stage.GetAfter() {
+			texts = append(texts, &stage.After[i])
+		}
 	}
 	for _, counter := range progress.GetCounters() {
 		texts = append(texts, &counter.Group, &counter.Name)

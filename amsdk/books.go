@@ -24,7 +24,8 @@ type books struct {
 	nodes     int32
 
 	unsent changes
-	queue  []Event // not delivered yet
+	tasks  []*TaskAttempt // not answered for yet, in any session
+	queue  []Event        // not delivered yet
 }
 
 // changes are what the current session has not been told.
@@ -40,8 +41,8 @@ type changes struct {
 const maxBatch = 1000
 
 // take moves changes into a request, and returns nil if there are none.
-func (c *changes) take() *pb.AllocateRequest {
-	request := &pb.AllocateRequest{Asks: takeBatch(&c.asks), Releases: takeBatch(&c.releases), Blacklist: c.blacklist}
+func (c *changes) take(tasks []*TaskAttempt) *pb.AllocateRequest {
+	request := &pb.AllocateRequest{Tasks: tasks, Asks: takeBatch(&c.asks), Releases: takeBatch(&c.releases), Blacklist: c.blacklist}
 	if len(c.asks) == 0 { // a cancel must not overtake its ask
 		request.Cancels = takeBatch(&c.cancels)
 	}

@@ -25,6 +25,8 @@ const (
 type GroupConfig struct {
 	// Name is shown in the progress, and begins the name of each container.
 	Name string
+	// After names the groups that it follows, for the stage graph. It holds nothing back.
+	After []string
 	// Launch is what every task runs, after the task's own additions.
 	Launch *Launch
 	// Resource defaults to 256 MiB and one core.
@@ -97,7 +99,7 @@ func (g *Group) Add(tasks ...Task) {
 		}
 		if !g.ids[t.ID] {
 			g.ids[t.ID] = true
-			g.waiting = append(g.waiting, &task{Task: t, group: g, index: index})
+			g.waiting = append(g.waiting, &task{Task: t, group: g, index: index, ready: time.Now()})
 		}
 	}
 }
@@ -112,6 +114,7 @@ func (g *Group) next() (t *task) {
 	g.asked--
 	g.running++
 	t.tries++
+	t.granted = time.Now()
 	return t
 }
 
@@ -121,6 +124,7 @@ type task struct {
 	index                   int
 	tries, failures, losses int
 	status                  *ContainerStatus // of the last try that ended
+	ready, granted          time.Time        // of the current try
 }
 
 func (t *task) name() string {

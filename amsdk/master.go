@@ -57,6 +57,7 @@ type Master struct {
 	events    chan Event
 	// These wake the goroutines that send requests and deliver events.
 	changed, progressed, queued wakeup
+	answered                    wakeup // after each call of Allocate
 
 	mu sync.Mutex
 	books
@@ -121,7 +122,7 @@ func Register(ctx context.Context, options Options) (*Master, error) {
 		rm:          bobbinv1connect.NewMasterServiceClient(client, "http://"+door.ManagerHost, rpc.ClientOptions()),
 		nodeCalls:   make(chan struct{}, maxNodeCalls),
 		events:      make(chan Event),
-		changed:     make(wakeup, 1), progressed: make(wakeup, 1), queued: make(wakeup, 1),
+		changed:     make(wakeup, 1), progressed: make(wakeup, 1), queued: make(wakeup, 1), answered: make(wakeup, 1),
 		books: books{asks: map[AskID]*pb.Ask{}, held: map[string]*holding{}},
 	}
 	first, err := m.register(ctx)
@@ -199,6 +200,7 @@ func (m *Master) Finish(ctx context.Context, verdict error) error {
 	if verdict != nil {
 		request.Status, request.Diagnostics = pb.FinalStatus_FINAL_STATUS_FAILED, diagnostics(verdict.Error())
 	}
+	request.Tasks = m.lastTasks(ctx)
 	m.mu.Lock()
 	request.Progress = m.progress
 	m.mu.Unlock()

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"time"
 )
 
 // A Runner runs groups of tasks, each try of each task in a container of its own.
@@ -157,12 +158,15 @@ func (r *Runner) granted(grant Granted) {
 	t := ask.group.next()
 	r.running[grant.Container] = t
 	r.master.Launch(grant.Container, t.launch())
+	r.master.ReportTask(t.attempt(&ContainerStatus{Id: grant.Container, Node: grant.Node}))
 }
 
 func (r *Runner) exited(t *task, status *ContainerStatus) {
 	g := t.group
 	g.running--
 	t.status = status
+	r.master.ReportTask(t.attempt(status))
+	t.ready = time.Now()
 	if g.config.Gang {
 		r.memberExited(t)
 	} else if t.retry() {
@@ -242,7 +246,7 @@ func (r *Runner) publish() {
 	var done, total int
 	for _, g := range r.groups {
 		progress.Stages = append(progress.Stages, &StageProgress{
-			Name: g.config.Name, Total: int64(len(g.ids)), Running: int64(g.running), Done: int64(g.done), Failed: int64(g.failures),
+			Name: g.config.Name, After: g.config.After, Total: int64(len(g.ids)), Running: int64(g.running), Done: int64(g.done), Failed: int64(g.failures),
 		})
 		done, total = done+g.done, total+len(g.ids)
 	}

@@ -96,7 +96,7 @@ func (m *Master) sendChanges(ctx context.Context, session uint64) error {
 			return ctx.Err()
 		}
 		m.mu.Lock()
-		request := m.unsent.take()
+		request := m.unsent.take(m.nextTasks())
 		if m.unsent.urgent() {
 			m.changed.wake()
 		}
@@ -110,7 +110,7 @@ func (m *Master) sendChanges(ctx context.Context, session uint64) error {
 		if err != nil {
 			return err
 		}
-		if request.GetProgress() != nil {
+		if request.GetProgress() != nil || len(request.GetTasks()) > 0 {
 			quiet = time.After(progressInterval)
 		}
 		// The share in this answer is left aside: it could overtake a newer one in awaitEvents.
@@ -118,6 +118,9 @@ func (m *Master) sendChanges(ctx context.Context, session uint64) error {
 		for _, refusal := range answer.GetRefusals() {
 			m.refused(refusal)
 		}
+		m.tasks = slices.Delete(m.tasks, 0, len(request.GetTasks()))
+		m.hurryTasks()
+		m.answered.wake()
 		m.mu.Unlock()
 	}
 }

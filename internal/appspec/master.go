@@ -67,7 +67,7 @@ func runPlan(ctx context.Context, m *amsdk.Master, input io.Reader) error {
 		}
 		app.unfinished[s.Name] = s.Instances
 		app.waiting = append(app.waiting, waitingGroup{s, runner.Group(amsdk.GroupConfig{
-			Name: s.Name, Launch: launch, Resource: rpc.FromProto(s.Resource), Placement: amsdk.Placement{Label: s.Label},
+			Name: s.Name, After: s.After, Launch: launch, Resource: rpc.FromProto(s.Resource), Placement: amsdk.Placement{Label: s.Label},
 			Retries: s.Retries, Timeout: s.Timeout, Gang: s.Gang,
 		})})
 	}
