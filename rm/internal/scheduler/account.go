@@ -12,19 +12,20 @@ import (
 // them, then applications. An account other than root exists only while there
 // is an application below it.
 type account struct {
-	parent    *account
-	slot      int // in the parent's ladder
-	partition *partition
-	queue     *queue // for a user or an application, its leaf
-	seat      *seat  // set for an application
-	weight    float64
-	tasks     int // containers that are not masters
-	order     order
-	isUser    bool
-	bounded   bool // max binds something
-	hasMin    bool
-	used      vec
-	children  ladder
+	parent      *account
+	slot        int // in the parent's ladder
+	partition   *partition
+	queue       *queue // for a user or an application, its leaf
+	seat        *seat  // set for an application
+	weight      float64
+	tasks       int // containers that are not masters
+	order       order
+	isUser      bool
+	bounded     bool // max binds something
+	hasMin      bool
+	masterCount int32
+	used        vec
+	children    ladder
 
 	// max is the bound in force: ceiling, or for a user what the other users
 	// leave of it.
@@ -172,6 +173,8 @@ func (a *account) load(used *vec) float64 {
 	if a.parent.order == byDominant {
 		use = a.partition.dominant(used.amount())
 	}
+	// Of two that hold the same, the one with more masters has fewer tasks to show for it.
+	use *= 1 - epsilon*float64(a.masterCount)
 	if a.weight == 0 {
 		return weightless + use
 	}

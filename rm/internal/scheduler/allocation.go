@@ -142,6 +142,7 @@ func (s *Scheduler) book(c *Allocation, by int) {
 	for a := &c.seat.account; a != nil; a = a.parent {
 		if a.used.add(&c.size, by); c.Master {
 			a.masters.add(&c.size, by)
+			a.masterCount += int32(by)
 		} else {
 			a.tasks += by
 		}

@@ -1,6 +1,7 @@
 package scheduler
 
 import (
+	"flag"
 	"fmt"
 	"slices"
 	"strings"
@@ -12,6 +13,15 @@ import (
 	"github.com/bobbin-run/bobbin/internal/resource"
 	"github.com/bobbin-run/bobbin/rm/queues"
 )
+
+// The properties run from a fixed seed. To explore, pass -rapid.seed=0 for a
+// random one, and a large -rapid.checks.
+func TestMain(m *testing.M) {
+	if err := flag.Set("rapid.seed", "1"); err != nil {
+		panic(err)
+	}
+	m.Run()
+}
 
 var leaves = []string{"root.a", "root.p.b", "root.p.c", "root.d"}
 

@@ -49,6 +49,8 @@ func misbehave(fault string) error {
 		}
 	case "sleep":
 		time.Sleep(time.Hour)
+	case "dawdle":
+		time.Sleep(200 * time.Millisecond)
 	case "memory":
 		for {
 			hoard = append(hoard, make([]byte, 1<<20))
