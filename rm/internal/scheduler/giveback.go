@@ -84,10 +84,16 @@ type shortfall struct {
 	// first is one container each for those whose share is less than that, and
 	// who have none. It never costs another application its last one.
 	first amount
-	seats []*seat // whose shortfall it is
+	// part is one container each for the others that are owed less than one,
+	// and mostOwed the most that any of them is. It moves only to narrow a gap.
+	part     amount
+	mostOwed float64
+	seats    []*seat // whose shortfall it is
 }
 
-func (short *shortfall) met() bool { return short.firm == amount{} && short.first == amount{} }
+func (short *shortfall) met() bool {
+	return short.firm == amount{} && short.first == amount{} && short.part == amount{}
+}
 
 // shortfalls holds each shortfall at the account within which it must be made
 // up: the queue whose maximum is in the way, or else root.
@@ -149,7 +155,7 @@ func (all shortfalls) add(t *seat) {
 	owed := t.owed(&k.size, &t.used)
 	count := min(int(min(owed+sliver, MaxCount)), t.waiting)
 	firm := count >= k.batch()
-	if !firm && (k.gang || t.tasks > 0 || owed <= sliver) {
+	if !firm && (k.gang || owed <= sliver) {
 		return
 	}
 	scope := cmp.Or(k.limiter(), t.partition.root)
@@ -161,8 +167,10 @@ func (all shortfalls) add(t *seat) {
 	}
 	short := all[scope]
 	pool := &short.firm
-	if !firm {
+	if !firm && t.tasks == 0 {
 		count, pool = 1, &short.first
+	} else if !firm {
+		count, pool, short.mostOwed = 1, &short.part, max(short.mostOwed, owed)
 	}
 	need := k.size.amount().times(float64(count))
 	var lacking amount
@@ -196,7 +204,8 @@ func (g *giver) give(short *shortfall, least float64) {
 		if !sure && !slices.ContainsFunc(rivals, func(rival *seat) bool { return g.wouldLose(c, rival) }) {
 			return
 		}
-		if draw(&short.firm, &c.size) || g.tasks > 1 && draw(&short.first, &c.size) {
+		narrows := above+short.mostOwed > 1+sliver
+		if draw(&short.firm, &c.size) || g.tasks > 1 && (draw(&short.first, &c.size) || narrows && draw(&short.part, &c.size)) {
 			g.holding.add(&c.size, -1)
 			g.tasks--
 		}

@@ -437,5 +437,17 @@ func TestGivingBackSettles(t *testing.T) {
 		if given := round() + round(); given > 0 {
 			t.Fatalf("%d containers were still being given back after five minutes", given)
 		}
+		for _, x := range w.apps {
+			for _, y := range w.apps {
+				q := w.s.apps[x].queue
+				if q.order == byArrival || q != w.s.apps[y].queue || !w.s.apps[y].running {
+					continue
+				}
+				// Where containers divide the nodes badly, shares are overestimated.
+				if more, fewer := w.heldBy(x), w.heldBy(y); len(more) > len(fewer)+1 && !w.s.apps[x].seats[0].within(more[0].seat.used) {
+					t.Fatalf("in %s, %s is above its share with %d containers, and %s has %d", q.path, x, len(more), y, len(fewer))
+				}
+			}
+		}
 	})
 }
