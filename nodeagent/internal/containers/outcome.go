@@ -86,6 +86,8 @@ func (c *Container) remedy(limit sandbox.Limit) string {
 	switch {
 	case limit == sandbox.LimitTime && c.timeout() == c.m.config.Limits.RunTime:
 		return "the node's operator sets that with limits.run_time"
+	case limit == sandbox.LimitDisk && c.size.Disk == 0 && c.launch.GetBuiltin() != nil:
+		return "the node's operator sets that with limits.disk"
 	case limit == sandbox.LimitDisk && c.size.Disk == 0:
 		return "ask for more with --disk, or have the node's limits.disk raised"
 	case c.Status().GetRole() == pb.ContainerRole_CONTAINER_ROLE_MASTER:
