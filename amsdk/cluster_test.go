@@ -28,6 +28,7 @@ import (
 // can lose and repeat messages. It runs on synctest's clock.
 type cluster struct {
 	bobbinv1connect.UnimplementedContainerServiceHandler
+	bobbinv1connect.UnimplementedMasterServiceHandler
 	t   *testing.T
 	mux http.ServeMux
 

@@ -70,6 +70,8 @@ var rpcAccess = map[string]access{
 	"MasterService.RegisterMaster":    {body: `{"trackingUrl": "javascript:"}`, allowed: masters, then: connect.CodeInvalidArgument},
 	"MasterService.Allocate":          {allowed: masters, then: connect.CodeAborted},
 	"MasterService.AwaitEvents":       {allowed: masters, then: connect.CodeAborted},
+	"MasterService.SaveCheckpoint":    {body: `{"entries": [{"key": "k", "value": "dg=="}]}`, allowed: masters},
+	"MasterService.LoadCheckpoint":    {allowed: masters},
 	"MasterService.FinishApplication": {allowed: masters, then: connect.CodeInvalidArgument},
 
 	"TrackerService.JoinCluster":      {body: `{"node": "joiner"}`, allowed: "joiner", then: connect.CodeInvalidArgument},

@@ -1108,6 +1108,241 @@ func (*FinishApplicationResponse) Descriptor() ([]byte, []int) {
 	return file_bobbin_v1_master_proto_rawDescGZIP(), []int{14}
 }
 
+// CheckpointEntry is one value that a master has stored. An application may
+// have 4,096 of them, of 16 MiB together.
+type CheckpointEntry struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Up to 128 ASCII letters, digits and "._-/".
+	Key string `protobuf:"bytes,1,opt,name=key,proto3" json:"key,omitempty"`
+	// Up to 256 KiB. Saving an empty value removes the key.
+	Value         []byte `protobuf:"bytes,2,opt,name=value,proto3" json:"value,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *CheckpointEntry) Reset() {
+	*x = CheckpointEntry{}
+	mi := &file_bobbin_v1_master_proto_msgTypes[15]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *CheckpointEntry) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*CheckpointEntry) ProtoMessage() {}
+
+func (x *CheckpointEntry) ProtoReflect() protoreflect.Message {
+	mi := &file_bobbin_v1_master_proto_msgTypes[15]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use CheckpointEntry.ProtoReflect.Descriptor instead.
+func (*CheckpointEntry) Descriptor() ([]byte, []int) {
+	return file_bobbin_v1_master_proto_rawDescGZIP(), []int{15}
+}
+
+func (x *CheckpointEntry) GetKey() string {
+	if x != nil {
+		return x.Key
+	}
+	return ""
+}
+
+func (x *CheckpointEntry) GetValue() []byte {
+	if x != nil {
+		return x.Value
+	}
+	return nil
+}
+
+type SaveCheckpointRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Up to 1,000, with distinct keys. Each is stored whole; a call that fails may have stored some.
+	Entries       []*CheckpointEntry `protobuf:"bytes,1,rep,name=entries,proto3" json:"entries,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *SaveCheckpointRequest) Reset() {
+	*x = SaveCheckpointRequest{}
+	mi := &file_bobbin_v1_master_proto_msgTypes[16]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *SaveCheckpointRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*SaveCheckpointRequest) ProtoMessage() {}
+
+func (x *SaveCheckpointRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_bobbin_v1_master_proto_msgTypes[16]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use SaveCheckpointRequest.ProtoReflect.Descriptor instead.
+func (*SaveCheckpointRequest) Descriptor() ([]byte, []int) {
+	return file_bobbin_v1_master_proto_rawDescGZIP(), []int{16}
+}
+
+func (x *SaveCheckpointRequest) GetEntries() []*CheckpointEntry {
+	if x != nil {
+		return x.Entries
+	}
+	return nil
+}
+
+type SaveCheckpointResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *SaveCheckpointResponse) Reset() {
+	*x = SaveCheckpointResponse{}
+	mi := &file_bobbin_v1_master_proto_msgTypes[17]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *SaveCheckpointResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*SaveCheckpointResponse) ProtoMessage() {}
+
+func (x *SaveCheckpointResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_bobbin_v1_master_proto_msgTypes[17]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use SaveCheckpointResponse.ProtoReflect.Descriptor instead.
+func (*SaveCheckpointResponse) Descriptor() ([]byte, []int) {
+	return file_bobbin_v1_master_proto_rawDescGZIP(), []int{17}
+}
+
+type LoadCheckpointRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The last key of the page before.
+	After         string `protobuf:"bytes,1,opt,name=after,proto3" json:"after,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *LoadCheckpointRequest) Reset() {
+	*x = LoadCheckpointRequest{}
+	mi := &file_bobbin_v1_master_proto_msgTypes[18]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *LoadCheckpointRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*LoadCheckpointRequest) ProtoMessage() {}
+
+func (x *LoadCheckpointRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_bobbin_v1_master_proto_msgTypes[18]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use LoadCheckpointRequest.ProtoReflect.Descriptor instead.
+func (*LoadCheckpointRequest) Descriptor() ([]byte, []int) {
+	return file_bobbin_v1_master_proto_rawDescGZIP(), []int{18}
+}
+
+func (x *LoadCheckpointRequest) GetAfter() string {
+	if x != nil {
+		return x.After
+	}
+	return ""
+}
+
+type LoadCheckpointResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// In key order.
+	Entries       []*CheckpointEntry `protobuf:"bytes,1,rep,name=entries,proto3" json:"entries,omitempty"`
+	More          bool               `protobuf:"varint,2,opt,name=more,proto3" json:"more,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *LoadCheckpointResponse) Reset() {
+	*x = LoadCheckpointResponse{}
+	mi := &file_bobbin_v1_master_proto_msgTypes[19]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *LoadCheckpointResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*LoadCheckpointResponse) ProtoMessage() {}
+
+func (x *LoadCheckpointResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_bobbin_v1_master_proto_msgTypes[19]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use LoadCheckpointResponse.ProtoReflect.Descriptor instead.
+func (*LoadCheckpointResponse) Descriptor() ([]byte, []int) {
+	return file_bobbin_v1_master_proto_rawDescGZIP(), []int{19}
+}
+
+func (x *LoadCheckpointResponse) GetEntries() []*CheckpointEntry {
+	if x != nil {
+		return x.Entries
+	}
+	return nil
+}
+
+func (x *LoadCheckpointResponse) GetMore() bool {
+	if x != nil {
+		return x.More
+	}
+	return false
+}
+
 var File_bobbin_v1_master_proto protoreflect.FileDescriptor
 
 const file_bobbin_v1_master_proto_rawDesc = "" +
@@ -1188,12 +1423,25 @@ const file_bobbin_v1_master_proto_rawDesc = "" +
 	"\vdiagnostics\x18\x02 \x01(\tR\vdiagnostics\x12/\n" +
 	"\bprogress\x18\x03 \x01(\v2\x13.bobbin.v1.ProgressR\bprogress\x12,\n" +
 	"\x05tasks\x18\x04 \x03(\v2\x16.bobbin.v1.TaskAttemptR\x05tasks\"\x1b\n" +
-	"\x19FinishApplicationResponse2\xd9\x02\n" +
+	"\x19FinishApplicationResponse\"9\n" +
+	"\x0fCheckpointEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\fR\x05value\"M\n" +
+	"\x15SaveCheckpointRequest\x124\n" +
+	"\aentries\x18\x01 \x03(\v2\x1a.bobbin.v1.CheckpointEntryR\aentries\"\x18\n" +
+	"\x16SaveCheckpointResponse\"-\n" +
+	"\x15LoadCheckpointRequest\x12\x14\n" +
+	"\x05after\x18\x01 \x01(\tR\x05after\"b\n" +
+	"\x16LoadCheckpointResponse\x124\n" +
+	"\aentries\x18\x01 \x03(\v2\x1a.bobbin.v1.CheckpointEntryR\aentries\x12\x12\n" +
+	"\x04more\x18\x02 \x01(\bR\x04more2\x87\x04\n" +
 	"\rMasterService\x12U\n" +
 	"\x0eRegisterMaster\x12 .bobbin.v1.RegisterMasterRequest\x1a!.bobbin.v1.RegisterMasterResponse\x12C\n" +
 	"\bAllocate\x12\x1a.bobbin.v1.AllocateRequest\x1a\x1b.bobbin.v1.AllocateResponse\x12L\n" +
 	"\vAwaitEvents\x12\x1d.bobbin.v1.AwaitEventsRequest\x1a\x1e.bobbin.v1.AwaitEventsResponse\x12^\n" +
-	"\x11FinishApplication\x12#.bobbin.v1.FinishApplicationRequest\x1a$.bobbin.v1.FinishApplicationResponseB7Z5github.com/bobbin-run/bobbin/proto/bobbin/v1;bobbinv1b\x06proto3"
+	"\x11FinishApplication\x12#.bobbin.v1.FinishApplicationRequest\x1a$.bobbin.v1.FinishApplicationResponse\x12U\n" +
+	"\x0eSaveCheckpoint\x12 .bobbin.v1.SaveCheckpointRequest\x1a!.bobbin.v1.SaveCheckpointResponse\x12U\n" +
+	"\x0eLoadCheckpoint\x12 .bobbin.v1.LoadCheckpointRequest\x1a!.bobbin.v1.LoadCheckpointResponseB7Z5github.com/bobbin-run/bobbin/proto/bobbin/v1;bobbinv1b\x06proto3"
 
 var (
 	file_bobbin_v1_master_proto_rawDescOnce sync.Once
@@ -1207,7 +1455,7 @@ func file_bobbin_v1_master_proto_rawDescGZIP() []byte {
 	return file_bobbin_v1_master_proto_rawDescData
 }
 
-var file_bobbin_v1_master_proto_msgTypes = make([]protoimpl.MessageInfo, 15)
+var file_bobbin_v1_master_proto_msgTypes = make([]protoimpl.MessageInfo, 20)
 var file_bobbin_v1_master_proto_goTypes = []any{
 	(*RegisterMasterRequest)(nil),     // 0: bobbin.v1.RegisterMasterRequest
 	(*RegisterMasterResponse)(nil),    // 1: bobbin.v1.RegisterMasterResponse
@@ -1224,50 +1472,61 @@ var file_bobbin_v1_master_proto_goTypes = []any{
 	(*PreemptionWarning)(nil),         // 12: bobbin.v1.PreemptionWarning
 	(*FinishApplicationRequest)(nil),  // 13: bobbin.v1.FinishApplicationRequest
 	(*FinishApplicationResponse)(nil), // 14: bobbin.v1.FinishApplicationResponse
-	(*ContainerStatus)(nil),           // 15: bobbin.v1.ContainerStatus
-	(*Resource)(nil),                  // 16: bobbin.v1.Resource
-	(*Progress)(nil),                  // 17: bobbin.v1.Progress
-	(*TaskAttempt)(nil),               // 18: bobbin.v1.TaskAttempt
-	(*durationpb.Duration)(nil),       // 19: google.protobuf.Duration
-	(*timestamppb.Timestamp)(nil),     // 20: google.protobuf.Timestamp
-	(FinalStatus)(0),                  // 21: bobbin.v1.FinalStatus
+	(*CheckpointEntry)(nil),           // 15: bobbin.v1.CheckpointEntry
+	(*SaveCheckpointRequest)(nil),     // 16: bobbin.v1.SaveCheckpointRequest
+	(*SaveCheckpointResponse)(nil),    // 17: bobbin.v1.SaveCheckpointResponse
+	(*LoadCheckpointRequest)(nil),     // 18: bobbin.v1.LoadCheckpointRequest
+	(*LoadCheckpointResponse)(nil),    // 19: bobbin.v1.LoadCheckpointResponse
+	(*ContainerStatus)(nil),           // 20: bobbin.v1.ContainerStatus
+	(*Resource)(nil),                  // 21: bobbin.v1.Resource
+	(*Progress)(nil),                  // 22: bobbin.v1.Progress
+	(*TaskAttempt)(nil),               // 23: bobbin.v1.TaskAttempt
+	(*durationpb.Duration)(nil),       // 24: google.protobuf.Duration
+	(*timestamppb.Timestamp)(nil),     // 25: google.protobuf.Timestamp
+	(FinalStatus)(0),                  // 26: bobbin.v1.FinalStatus
 }
 var file_bobbin_v1_master_proto_depIdxs = []int32{
-	15, // 0: bobbin.v1.RegisterMasterResponse.running:type_name -> bobbin.v1.ContainerStatus
-	16, // 1: bobbin.v1.RegisterMasterResponse.capacity:type_name -> bobbin.v1.Resource
-	16, // 2: bobbin.v1.Ask.resource:type_name -> bobbin.v1.Resource
+	20, // 0: bobbin.v1.RegisterMasterResponse.running:type_name -> bobbin.v1.ContainerStatus
+	21, // 1: bobbin.v1.RegisterMasterResponse.capacity:type_name -> bobbin.v1.Resource
+	21, // 2: bobbin.v1.Ask.resource:type_name -> bobbin.v1.Resource
 	2,  // 3: bobbin.v1.AllocateRequest.asks:type_name -> bobbin.v1.Ask
 	3,  // 4: bobbin.v1.AllocateRequest.cancels:type_name -> bobbin.v1.Cancel
 	4,  // 5: bobbin.v1.AllocateRequest.blacklist:type_name -> bobbin.v1.Blacklist
-	17, // 6: bobbin.v1.AllocateRequest.progress:type_name -> bobbin.v1.Progress
-	18, // 7: bobbin.v1.AllocateRequest.tasks:type_name -> bobbin.v1.TaskAttempt
+	22, // 6: bobbin.v1.AllocateRequest.progress:type_name -> bobbin.v1.Progress
+	23, // 7: bobbin.v1.AllocateRequest.tasks:type_name -> bobbin.v1.TaskAttempt
 	7,  // 8: bobbin.v1.AllocateResponse.refusals:type_name -> bobbin.v1.Refusal
-	16, // 9: bobbin.v1.AllocateResponse.share:type_name -> bobbin.v1.Resource
+	21, // 9: bobbin.v1.AllocateResponse.share:type_name -> bobbin.v1.Resource
 	10, // 10: bobbin.v1.AwaitEventsResponse.events:type_name -> bobbin.v1.Event
-	16, // 11: bobbin.v1.AwaitEventsResponse.share:type_name -> bobbin.v1.Resource
+	21, // 11: bobbin.v1.AwaitEventsResponse.share:type_name -> bobbin.v1.Resource
 	11, // 12: bobbin.v1.Event.granted:type_name -> bobbin.v1.Grant
-	15, // 13: bobbin.v1.Event.started:type_name -> bobbin.v1.ContainerStatus
-	15, // 14: bobbin.v1.Event.exited:type_name -> bobbin.v1.ContainerStatus
+	20, // 13: bobbin.v1.Event.started:type_name -> bobbin.v1.ContainerStatus
+	20, // 14: bobbin.v1.Event.exited:type_name -> bobbin.v1.ContainerStatus
 	12, // 15: bobbin.v1.Event.preemption:type_name -> bobbin.v1.PreemptionWarning
-	16, // 16: bobbin.v1.Grant.resource:type_name -> bobbin.v1.Resource
-	19, // 17: bobbin.v1.Grant.start_within:type_name -> google.protobuf.Duration
-	20, // 18: bobbin.v1.PreemptionWarning.deadline:type_name -> google.protobuf.Timestamp
-	21, // 19: bobbin.v1.FinishApplicationRequest.status:type_name -> bobbin.v1.FinalStatus
-	17, // 20: bobbin.v1.FinishApplicationRequest.progress:type_name -> bobbin.v1.Progress
-	18, // 21: bobbin.v1.FinishApplicationRequest.tasks:type_name -> bobbin.v1.TaskAttempt
-	0,  // 22: bobbin.v1.MasterService.RegisterMaster:input_type -> bobbin.v1.RegisterMasterRequest
-	5,  // 23: bobbin.v1.MasterService.Allocate:input_type -> bobbin.v1.AllocateRequest
-	8,  // 24: bobbin.v1.MasterService.AwaitEvents:input_type -> bobbin.v1.AwaitEventsRequest
-	13, // 25: bobbin.v1.MasterService.FinishApplication:input_type -> bobbin.v1.FinishApplicationRequest
-	1,  // 26: bobbin.v1.MasterService.RegisterMaster:output_type -> bobbin.v1.RegisterMasterResponse
-	6,  // 27: bobbin.v1.MasterService.Allocate:output_type -> bobbin.v1.AllocateResponse
-	9,  // 28: bobbin.v1.MasterService.AwaitEvents:output_type -> bobbin.v1.AwaitEventsResponse
-	14, // 29: bobbin.v1.MasterService.FinishApplication:output_type -> bobbin.v1.FinishApplicationResponse
-	26, // [26:30] is the sub-list for method output_type
-	22, // [22:26] is the sub-list for method input_type
-	22, // [22:22] is the sub-list for extension type_name
-	22, // [22:22] is the sub-list for extension extendee
-	0,  // [0:22] is the sub-list for field type_name
+	21, // 16: bobbin.v1.Grant.resource:type_name -> bobbin.v1.Resource
+	24, // 17: bobbin.v1.Grant.start_within:type_name -> google.protobuf.Duration
+	25, // 18: bobbin.v1.PreemptionWarning.deadline:type_name -> google.protobuf.Timestamp
+	26, // 19: bobbin.v1.FinishApplicationRequest.status:type_name -> bobbin.v1.FinalStatus
+	22, // 20: bobbin.v1.FinishApplicationRequest.progress:type_name -> bobbin.v1.Progress
+	23, // 21: bobbin.v1.FinishApplicationRequest.tasks:type_name -> bobbin.v1.TaskAttempt
+	15, // 22: bobbin.v1.SaveCheckpointRequest.entries:type_name -> bobbin.v1.CheckpointEntry
+	15, // 23: bobbin.v1.LoadCheckpointResponse.entries:type_name -> bobbin.v1.CheckpointEntry
+	0,  // 24: bobbin.v1.MasterService.RegisterMaster:input_type -> bobbin.v1.RegisterMasterRequest
+	5,  // 25: bobbin.v1.MasterService.Allocate:input_type -> bobbin.v1.AllocateRequest
+	8,  // 26: bobbin.v1.MasterService.AwaitEvents:input_type -> bobbin.v1.AwaitEventsRequest
+	13, // 27: bobbin.v1.MasterService.FinishApplication:input_type -> bobbin.v1.FinishApplicationRequest
+	16, // 28: bobbin.v1.MasterService.SaveCheckpoint:input_type -> bobbin.v1.SaveCheckpointRequest
+	18, // 29: bobbin.v1.MasterService.LoadCheckpoint:input_type -> bobbin.v1.LoadCheckpointRequest
+	1,  // 30: bobbin.v1.MasterService.RegisterMaster:output_type -> bobbin.v1.RegisterMasterResponse
+	6,  // 31: bobbin.v1.MasterService.Allocate:output_type -> bobbin.v1.AllocateResponse
+	9,  // 32: bobbin.v1.MasterService.AwaitEvents:output_type -> bobbin.v1.AwaitEventsResponse
+	14, // 33: bobbin.v1.MasterService.FinishApplication:output_type -> bobbin.v1.FinishApplicationResponse
+	17, // 34: bobbin.v1.MasterService.SaveCheckpoint:output_type -> bobbin.v1.SaveCheckpointResponse
+	19, // 35: bobbin.v1.MasterService.LoadCheckpoint:output_type -> bobbin.v1.LoadCheckpointResponse
+	30, // [30:36] is the sub-list for method output_type
+	24, // [24:30] is the sub-list for method input_type
+	24, // [24:24] is the sub-list for extension type_name
+	24, // [24:24] is the sub-list for extension extendee
+	0,  // [0:24] is the sub-list for field type_name
 }
 
 func init() { file_bobbin_v1_master_proto_init() }
@@ -1291,7 +1550,7 @@ func file_bobbin_v1_master_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_bobbin_v1_master_proto_rawDesc), len(file_bobbin_v1_master_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   15,
+			NumMessages:   20,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

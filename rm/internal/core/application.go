@@ -43,6 +43,8 @@ type application struct {
 	attempt attempt
 	session *session // of the current master, once it has registered
 
+	checkpoint checkpoint
+
 	live    map[string]*container
 	past    pastContainers
 	granted int64            // containers so far, in this epoch
@@ -191,6 +193,7 @@ const finishGrace = 10 * time.Second
 func (c *Core) proceed(app *application) {
 	if app.phase == stopping && len(app.live) == 0 && c.expected == 0 {
 		app.phase = closing
+		c.dropCheckpoint(app)
 		app.record.Report.Finished = timestamppb.New(c.now)
 		c.save(app)
 	}

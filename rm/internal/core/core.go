@@ -103,6 +103,8 @@ type Stored struct {
 	Cluster      *state.Cluster
 	Applications []*state.Application
 	Nodes        []*state.Node
+	// Checkpoints are by what follows the prefix in their keys.
+	Checkpoints map[string]*state.Checkpoint
 }
 
 // New takes over a cluster. Its first Writes claim a new epoch, and must be

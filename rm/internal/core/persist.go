@@ -15,6 +15,8 @@ type unsaved struct {
 	apps     []*application
 	nodes    []*node
 	removals []string
+	// checkpoints are by their keys in the store.
+	checkpoints map[string]state.Write
 
 	// promises counts the calls whose answers are true only once the above is stored.
 	promises uint64
@@ -40,9 +42,14 @@ func (c *Core) save(app *application) {
 // dependOn makes the current call's answer depend on an application's record.
 func (c *Core) dependOn(app *application) {
 	if app.dirty {
-		c.unsaved.promises++
-		c.unsaved.retryAt = time.Time{}
+		c.promise()
 	}
+}
+
+// promise makes the current call's answer depend on the next Writes.
+func (c *Core) promise() {
+	c.unsaved.promises++
+	c.unsaved.retryAt = time.Time{}
 }
 
 func (c *Core) saveNode(n *node) {
@@ -77,6 +84,7 @@ func (c *Core) writes() (writes []state.Write) {
 	for _, n := range u.nodes {
 		writes = append(writes, state.Write{Key: state.NodeKey(n.name), Value: &state.Node{Report: proto.CloneOf(n.report)}})
 	}
+	writes = append(writes, inOrder(u.checkpoints)...)
 	for _, key := range u.removals {
 		writes = append(writes, state.Write{Key: key})
 	}

@@ -36,6 +36,7 @@ func (c *Core) recover(stored Stored) error {
 			return err
 		}
 	}
+	c.recoverCheckpoints(stored.Checkpoints)
 	slices.SortStableFunc(c.ended, func(a, b *application) int {
 		return a.record.Report.Finished.AsTime().Compare(b.record.Report.Finished.AsTime())
 	})

@@ -153,6 +153,9 @@ func readStored(store state.Store) (core.Stored, error) {
 	if err != nil {
 		return stored, err
 	}
+	if stored.Checkpoints, err = state.Load[state.Checkpoint](store, state.CheckpointPrefix); err != nil {
+		return stored, err
+	}
 	nodes, err := state.Load[state.Node](store, state.NodePrefix)
 	stored.Applications, stored.Nodes = slices.Collect(maps.Values(apps)), slices.Collect(maps.Values(nodes))
 	return stored, err

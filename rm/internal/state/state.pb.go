@@ -757,6 +757,51 @@ func (x *BundleHistory) GetLastVersion() int32 {
 	return 0
 }
 
+// Checkpoint is one value that an application's master has stored.
+type Checkpoint struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Value         []byte                 `protobuf:"bytes,1,opt,name=value,proto3" json:"value,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Checkpoint) Reset() {
+	*x = Checkpoint{}
+	mi := &file_bobbin_state_v1_state_proto_msgTypes[12]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Checkpoint) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Checkpoint) ProtoMessage() {}
+
+func (x *Checkpoint) ProtoReflect() protoreflect.Message {
+	mi := &file_bobbin_state_v1_state_proto_msgTypes[12]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Checkpoint.ProtoReflect.Descriptor instead.
+func (*Checkpoint) Descriptor() ([]byte, []int) {
+	return file_bobbin_state_v1_state_proto_rawDescGZIP(), []int{12}
+}
+
+func (x *Checkpoint) GetValue() []byte {
+	if x != nil {
+		return x.Value
+	}
+	return nil
+}
+
 var File_bobbin_state_v1_state_proto protoreflect.FileDescriptor
 
 const file_bobbin_state_v1_state_proto_rawDesc = "" +
@@ -826,7 +871,10 @@ const file_bobbin_state_v1_state_proto_rawDesc = "" +
 	"\buploaded\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\buploaded\"a\n" +
 	"\rBundleHistory\x12-\n" +
 	"\bversions\x18\x01 \x03(\v2\x11.bobbin.v1.BundleR\bversions\x12!\n" +
-	"\flast_version\x18\x02 \x01(\x05R\vlastVersionB0Z.github.com/bobbin-run/bobbin/rm/internal/stateb\x06proto3"
+	"\flast_version\x18\x02 \x01(\x05R\vlastVersion\"\"\n" +
+	"\n" +
+	"Checkpoint\x12\x14\n" +
+	"\x05value\x18\x01 \x01(\fR\x05valueB0Z.github.com/bobbin-run/bobbin/rm/internal/stateb\x06proto3"
 
 var (
 	file_bobbin_state_v1_state_proto_rawDescOnce sync.Once
@@ -840,7 +888,7 @@ func file_bobbin_state_v1_state_proto_rawDescGZIP() []byte {
 	return file_bobbin_state_v1_state_proto_rawDescData
 }
 
-var file_bobbin_state_v1_state_proto_msgTypes = make([]protoimpl.MessageInfo, 14)
+var file_bobbin_state_v1_state_proto_msgTypes = make([]protoimpl.MessageInfo, 15)
 var file_bobbin_state_v1_state_proto_goTypes = []any{
 	(*Cluster)(nil),               // 0: bobbin.state.v1.Cluster
 	(*Application)(nil),           // 1: bobbin.state.v1.Application
@@ -854,36 +902,37 @@ var file_bobbin_state_v1_state_proto_goTypes = []any{
 	(*SigningKeys)(nil),           // 9: bobbin.state.v1.SigningKeys
 	(*Upload)(nil),                // 10: bobbin.state.v1.Upload
 	(*BundleHistory)(nil),         // 11: bobbin.state.v1.BundleHistory
-	nil,                           // 12: bobbin.state.v1.NodeRules.LabelsEntry
-	nil,                           // 13: bobbin.state.v1.NodeRules.DrainUntilEntry
-	(*v1.ApplicationReport)(nil),  // 14: bobbin.v1.ApplicationReport
-	(*v1.Submission)(nil),         // 15: bobbin.v1.Submission
-	(v1.ApplicationState)(0),      // 16: bobbin.v1.ApplicationState
-	(v1.FinalStatus)(0),           // 17: bobbin.v1.FinalStatus
-	(*v1.NodeReport)(nil),         // 18: bobbin.v1.NodeReport
-	(*v1.DataAccess)(nil),         // 19: bobbin.v1.DataAccess
-	(*v1.User)(nil),               // 20: bobbin.v1.User
-	(*timestamppb.Timestamp)(nil), // 21: google.protobuf.Timestamp
-	(*v1.Bundle)(nil),             // 22: bobbin.v1.Bundle
+	(*Checkpoint)(nil),            // 12: bobbin.state.v1.Checkpoint
+	nil,                           // 13: bobbin.state.v1.NodeRules.LabelsEntry
+	nil,                           // 14: bobbin.state.v1.NodeRules.DrainUntilEntry
+	(*v1.ApplicationReport)(nil),  // 15: bobbin.v1.ApplicationReport
+	(*v1.Submission)(nil),         // 16: bobbin.v1.Submission
+	(v1.ApplicationState)(0),      // 17: bobbin.v1.ApplicationState
+	(v1.FinalStatus)(0),           // 18: bobbin.v1.FinalStatus
+	(*v1.NodeReport)(nil),         // 19: bobbin.v1.NodeReport
+	(*v1.DataAccess)(nil),         // 20: bobbin.v1.DataAccess
+	(*v1.User)(nil),               // 21: bobbin.v1.User
+	(*timestamppb.Timestamp)(nil), // 22: google.protobuf.Timestamp
+	(*v1.Bundle)(nil),             // 23: bobbin.v1.Bundle
 }
 var file_bobbin_state_v1_state_proto_depIdxs = []int32{
-	14, // 0: bobbin.state.v1.Application.report:type_name -> bobbin.v1.ApplicationReport
-	15, // 1: bobbin.state.v1.Application.submission:type_name -> bobbin.v1.Submission
+	15, // 0: bobbin.state.v1.Application.report:type_name -> bobbin.v1.ApplicationReport
+	16, // 1: bobbin.state.v1.Application.submission:type_name -> bobbin.v1.Submission
 	2,  // 2: bobbin.state.v1.Application.verdict:type_name -> bobbin.state.v1.Verdict
-	16, // 3: bobbin.state.v1.Verdict.state:type_name -> bobbin.v1.ApplicationState
-	17, // 4: bobbin.state.v1.Verdict.status:type_name -> bobbin.v1.FinalStatus
-	18, // 5: bobbin.state.v1.Node.report:type_name -> bobbin.v1.NodeReport
-	12, // 6: bobbin.state.v1.NodeRules.labels:type_name -> bobbin.state.v1.NodeRules.LabelsEntry
-	13, // 7: bobbin.state.v1.NodeRules.drain_until:type_name -> bobbin.state.v1.NodeRules.DrainUntilEntry
+	17, // 3: bobbin.state.v1.Verdict.state:type_name -> bobbin.v1.ApplicationState
+	18, // 4: bobbin.state.v1.Verdict.status:type_name -> bobbin.v1.FinalStatus
+	19, // 5: bobbin.state.v1.Node.report:type_name -> bobbin.v1.NodeReport
+	13, // 6: bobbin.state.v1.NodeRules.labels:type_name -> bobbin.state.v1.NodeRules.LabelsEntry
+	14, // 7: bobbin.state.v1.NodeRules.drain_until:type_name -> bobbin.state.v1.NodeRules.DrainUntilEntry
 	6,  // 8: bobbin.state.v1.QueueRules.submit:type_name -> bobbin.state.v1.ACL
 	6,  // 9: bobbin.state.v1.QueueRules.administer:type_name -> bobbin.state.v1.ACL
-	19, // 10: bobbin.state.v1.QueueRules.data:type_name -> bobbin.v1.DataAccess
-	20, // 11: bobbin.state.v1.User.user:type_name -> bobbin.v1.User
-	21, // 12: bobbin.state.v1.JoinToken.expires:type_name -> google.protobuf.Timestamp
-	21, // 13: bobbin.state.v1.SigningKeys.rolled:type_name -> google.protobuf.Timestamp
-	21, // 14: bobbin.state.v1.Upload.uploaded:type_name -> google.protobuf.Timestamp
-	22, // 15: bobbin.state.v1.BundleHistory.versions:type_name -> bobbin.v1.Bundle
-	21, // 16: bobbin.state.v1.NodeRules.DrainUntilEntry.value:type_name -> google.protobuf.Timestamp
+	20, // 10: bobbin.state.v1.QueueRules.data:type_name -> bobbin.v1.DataAccess
+	21, // 11: bobbin.state.v1.User.user:type_name -> bobbin.v1.User
+	22, // 12: bobbin.state.v1.JoinToken.expires:type_name -> google.protobuf.Timestamp
+	22, // 13: bobbin.state.v1.SigningKeys.rolled:type_name -> google.protobuf.Timestamp
+	22, // 14: bobbin.state.v1.Upload.uploaded:type_name -> google.protobuf.Timestamp
+	23, // 15: bobbin.state.v1.BundleHistory.versions:type_name -> bobbin.v1.Bundle
+	22, // 16: bobbin.state.v1.NodeRules.DrainUntilEntry.value:type_name -> google.protobuf.Timestamp
 	17, // [17:17] is the sub-list for method output_type
 	17, // [17:17] is the sub-list for method input_type
 	17, // [17:17] is the sub-list for extension type_name
@@ -903,7 +952,7 @@ func file_bobbin_state_v1_state_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_bobbin_state_v1_state_proto_rawDesc), len(file_bobbin_state_v1_state_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   14,
+			NumMessages:   15,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

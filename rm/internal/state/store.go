@@ -20,6 +20,7 @@ const Format = 1
 const (
 	ClusterKey        = "cluster"
 	ApplicationPrefix = "application/"
+	CheckpointPrefix  = "checkpoint/"
 	NodePrefix        = "node/"
 )
 
@@ -28,6 +29,9 @@ func ApplicationKey(id string) string { return ApplicationPrefix + id }
 
 // ReportKey is that of an ended application's full report, which is read only on demand.
 func ReportKey(id string) string { return "report/" + id }
+
+// CheckpointKey is that of a [Checkpoint].
+func CheckpointKey(application, key string) string { return CheckpointPrefix + application + "/" + key }
 
 // NodeKey is that of a [Node].
 func NodeKey(name string) string { return NodePrefix + name }

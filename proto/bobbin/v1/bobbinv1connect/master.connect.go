@@ -44,6 +44,12 @@ const (
 	// MasterServiceFinishApplicationProcedure is the fully-qualified name of the MasterService's
 	// FinishApplication RPC.
 	MasterServiceFinishApplicationProcedure = "/bobbin.v1.MasterService/FinishApplication"
+	// MasterServiceSaveCheckpointProcedure is the fully-qualified name of the MasterService's
+	// SaveCheckpoint RPC.
+	MasterServiceSaveCheckpointProcedure = "/bobbin.v1.MasterService/SaveCheckpoint"
+	// MasterServiceLoadCheckpointProcedure is the fully-qualified name of the MasterService's
+	// LoadCheckpoint RPC.
+	MasterServiceLoadCheckpointProcedure = "/bobbin.v1.MasterService/LoadCheckpoint"
 )
 
 // MasterServiceClient is a client for the bobbin.v1.MasterService service.
@@ -57,6 +63,11 @@ type MasterServiceClient interface {
 	AwaitEvents(context.Context, *v1.AwaitEventsRequest) (*v1.AwaitEventsResponse, error)
 	// FinishApplication gives the verdict. The master then exits, and whatever else still runs is stopped.
 	FinishApplication(context.Context, *v1.FinishApplicationRequest) (*v1.FinishApplicationResponse, error)
+	// SaveCheckpoint stores entries for the attempts that follow, and answers once
+	// they are durable. It needs no session. They go when the application ends.
+	SaveCheckpoint(context.Context, *v1.SaveCheckpointRequest) (*v1.SaveCheckpointResponse, error)
+	// LoadCheckpoint returns what this attempt and those before it have stored.
+	LoadCheckpoint(context.Context, *v1.LoadCheckpointRequest) (*v1.LoadCheckpointResponse, error)
 }
 
 // NewMasterServiceClient constructs a client for the bobbin.v1.MasterService service. By default,
@@ -94,6 +105,18 @@ func NewMasterServiceClient(httpClient connect.HTTPClient, baseURL string, opts 
 			connect.WithSchema(masterServiceMethods.ByName("FinishApplication")),
 			connect.WithClientOptions(opts...),
 		),
+		saveCheckpoint: connect.NewClient[v1.SaveCheckpointRequest, v1.SaveCheckpointResponse](
+			httpClient,
+			baseURL+MasterServiceSaveCheckpointProcedure,
+			connect.WithSchema(masterServiceMethods.ByName("SaveCheckpoint")),
+			connect.WithClientOptions(opts...),
+		),
+		loadCheckpoint: connect.NewClient[v1.LoadCheckpointRequest, v1.LoadCheckpointResponse](
+			httpClient,
+			baseURL+MasterServiceLoadCheckpointProcedure,
+			connect.WithSchema(masterServiceMethods.ByName("LoadCheckpoint")),
+			connect.WithClientOptions(opts...),
+		),
 	}
 }
 
@@ -103,6 +126,8 @@ type masterServiceClient struct {
 	allocate          *connect.Client[v1.AllocateRequest, v1.AllocateResponse]
 	awaitEvents       *connect.Client[v1.AwaitEventsRequest, v1.AwaitEventsResponse]
 	finishApplication *connect.Client[v1.FinishApplicationRequest, v1.FinishApplicationResponse]
+	saveCheckpoint    *connect.Client[v1.SaveCheckpointRequest, v1.SaveCheckpointResponse]
+	loadCheckpoint    *connect.Client[v1.LoadCheckpointRequest, v1.LoadCheckpointResponse]
 }
 
 // RegisterMaster calls bobbin.v1.MasterService.RegisterMaster.
@@ -141,6 +166,24 @@ func (c *masterServiceClient) FinishApplication(ctx context.Context, req *v1.Fin
 	return nil, err
 }
 
+// SaveCheckpoint calls bobbin.v1.MasterService.SaveCheckpoint.
+func (c *masterServiceClient) SaveCheckpoint(ctx context.Context, req *v1.SaveCheckpointRequest) (*v1.SaveCheckpointResponse, error) {
+	response, err := c.saveCheckpoint.CallUnary(ctx, connect.NewRequest(req))
+	if response != nil {
+		return response.Msg, err
+	}
+	return nil, err
+}
+
+// LoadCheckpoint calls bobbin.v1.MasterService.LoadCheckpoint.
+func (c *masterServiceClient) LoadCheckpoint(ctx context.Context, req *v1.LoadCheckpointRequest) (*v1.LoadCheckpointResponse, error) {
+	response, err := c.loadCheckpoint.CallUnary(ctx, connect.NewRequest(req))
+	if response != nil {
+		return response.Msg, err
+	}
+	return nil, err
+}
+
 // MasterServiceHandler is an implementation of the bobbin.v1.MasterService service.
 type MasterServiceHandler interface {
 	// RegisterMaster starts a session. It drops the asks of any session before.
@@ -152,6 +195,11 @@ type MasterServiceHandler interface {
 	AwaitEvents(context.Context, *v1.AwaitEventsRequest) (*v1.AwaitEventsResponse, error)
 	// FinishApplication gives the verdict. The master then exits, and whatever else still runs is stopped.
 	FinishApplication(context.Context, *v1.FinishApplicationRequest) (*v1.FinishApplicationResponse, error)
+	// SaveCheckpoint stores entries for the attempts that follow, and answers once
+	// they are durable. It needs no session. They go when the application ends.
+	SaveCheckpoint(context.Context, *v1.SaveCheckpointRequest) (*v1.SaveCheckpointResponse, error)
+	// LoadCheckpoint returns what this attempt and those before it have stored.
+	LoadCheckpoint(context.Context, *v1.LoadCheckpointRequest) (*v1.LoadCheckpointResponse, error)
 }
 
 // NewMasterServiceHandler builds an HTTP handler from the service implementation. It returns the
@@ -185,6 +233,18 @@ func NewMasterServiceHandler(svc MasterServiceHandler, opts ...connect.HandlerOp
 		connect.WithSchema(masterServiceMethods.ByName("FinishApplication")),
 		connect.WithHandlerOptions(opts...),
 	)
+	masterServiceSaveCheckpointHandler := connect.NewUnaryHandlerSimple(
+		MasterServiceSaveCheckpointProcedure,
+		svc.SaveCheckpoint,
+		connect.WithSchema(masterServiceMethods.ByName("SaveCheckpoint")),
+		connect.WithHandlerOptions(opts...),
+	)
+	masterServiceLoadCheckpointHandler := connect.NewUnaryHandlerSimple(
+		MasterServiceLoadCheckpointProcedure,
+		svc.LoadCheckpoint,
+		connect.WithSchema(masterServiceMethods.ByName("LoadCheckpoint")),
+		connect.WithHandlerOptions(opts...),
+	)
 	return "/bobbin.v1.MasterService/", http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		switch r.URL.Path {
 		case MasterServiceRegisterMasterProcedure:
@@ -195,6 +255,10 @@ func NewMasterServiceHandler(svc MasterServiceHandler, opts ...connect.HandlerOp
 			masterServiceAwaitEventsHandler.ServeHTTP(w, r)
 		case MasterServiceFinishApplicationProcedure:
 			masterServiceFinishApplicationHandler.ServeHTTP(w, r)
+		case MasterServiceSaveCheckpointProcedure:
+			masterServiceSaveCheckpointHandler.ServeHTTP(w, r)
+		case MasterServiceLoadCheckpointProcedure:
+			masterServiceLoadCheckpointHandler.ServeHTTP(w, r)
 		default:
 			http.NotFound(w, r)
 		}
@@ -218,4 +282,12 @@ func (UnimplementedMasterServiceHandler) AwaitEvents(context.Context, *v1.AwaitE
 
 func (UnimplementedMasterServiceHandler) FinishApplication(context.Context, *v1.FinishApplicationRequest) (*v1.FinishApplicationResponse, error) {
 	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("bobbin.v1.MasterService.FinishApplication is not implemented"))
+}
+
+func (UnimplementedMasterServiceHandler) SaveCheckpoint(context.Context, *v1.SaveCheckpointRequest) (*v1.SaveCheckpointResponse, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("bobbin.v1.MasterService.SaveCheckpoint is not implemented"))
+}
+
+func (UnimplementedMasterServiceHandler) LoadCheckpoint(context.Context, *v1.LoadCheckpointRequest) (*v1.LoadCheckpointResponse, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("bobbin.v1.MasterService.LoadCheckpoint is not implemented"))
 }
