@@ -13,6 +13,7 @@ import (
 	"github.com/bobbin-run/bobbin/internal/auth"
 	"github.com/bobbin-run/bobbin/internal/config"
 	"github.com/bobbin-run/bobbin/internal/ids"
+	"github.com/bobbin-run/bobbin/internal/observe"
 	"github.com/bobbin-run/bobbin/internal/resource"
 	"github.com/bobbin-run/bobbin/internal/rpc"
 	"github.com/bobbin-run/bobbin/rm/queues"
@@ -35,6 +36,8 @@ type Config struct {
 	// Authority is the file with the cluster's CA certificate and its key.
 	Authority string `yaml:"authority"`
 	Admin     Admin  `yaml:"admin"`
+	// MetricsTokenHash is the SHA-256 of a credential that opens the metrics and nothing else.
+	MetricsTokenHash string `yaml:"metrics_token_hash,omitempty"`
 	// Users adds to what `bobbin admin` has granted. It is reloaded with the queues.
 	Users     map[string]Grants `yaml:"users,omitempty"`
 	Scheduler queues.Config     `yaml:"scheduler,omitempty"`
@@ -153,6 +156,7 @@ func (c *Config) Validate() error {
 	}
 	return cmp.Or(
 		required(c.DataDir, "data_dir"),
+		config.At(observe.CheckTokenHash(c.MetricsTokenHash), "metrics_token_hash"),
 		required(c.Authority, "authority"),
 		config.At(ids.CheckName("user", full.Admin.Name), "admin", "name"),
 		config.At(c.Scheduler.Validate(), "scheduler"),

@@ -39,15 +39,10 @@ func (h History) validate() error {
 	)
 }
 
-// history leaves the logs of a cluster that is not durable on its nodes, which last as long as it does.
 func (c *Config) history(durable bool) service.History {
-	h := service.History{
+	return service.History{
 		Objects: archive.Folder{Path: filepath.Join(c.BlobDir, "history"), Durable: durable},
 		Limits:  archive.Limits{Total: c.History.MaxSize, LogsPerApplication: c.History.LogsPerApplication},
 		MaxAge:  c.History.MaxAge,
 	}
-	if durable {
-		h.Log = c.History.Log
-	}
-	return h
 }

@@ -47,6 +47,7 @@ type Server struct {
 	active   atomic.Pointer[service.Service] // nil on a standby
 	election *etcd.Election                  // nil without etcd
 	web      http.Handler
+	standby  http.Handler // nil without etcd
 	reload   func(apply func(service.Settings) error) error
 
 	background context.Context // ends when the server stops, with the cause
@@ -118,7 +119,7 @@ func (s *Server) leadAlone(parts service.Config) error {
 func (s *Server) serve(w http.ResponseWriter, r *http.Request) {
 	switch active := s.active.Load(); {
 	case active == nil || !active.Leading():
-		s.serveAsStandby(w, r)
+		s.standby.ServeHTTP(w, r)
 	case ui.Serves(r.URL.Path):
 		s.web.ServeHTTP(w, r)
 	default:
@@ -182,6 +183,9 @@ func (s *Server) openData(parts *service.Config, c Config, durable bool) (err er
 	}
 	s.closers = append(s.closers, parts.Audit.Close)
 	parts.History = c.history(durable)
+	if durable { // otherwise the nodes last as long as the cluster does, and logs can stay there
+		parts.Core.KeptLog = int64(c.History.Log)
+	}
 	parts.Blobs, err = blob.Open(c.BlobDir, durable)
 	return err
 }
@@ -194,7 +198,7 @@ func (c *Config) forService(log *slog.Logger) service.Config {
 		Core:     core.Config{NodeTimeout: t.Node, MasterTimeout: t.Master, GrantTimeout: t.Grant, KeepEnded: l.EndedApplications},
 		Settings: c.settings(), Reload: c.reload, Log: log, TempDir: c.DataDir,
 
-		AdminName: c.Admin.Name, AdminHash: c.Admin.TokenHash,
+		AdminName: c.Admin.Name, AdminHash: c.Admin.TokenHash, MetricsHash: c.MetricsTokenHash,
 		TokenLifetime: t.Token, CertificateLifetime: t.Certificate, KeyPeriod: t.SigningKey, UnusedBlob: t.UnusedBlob,
 		MaxBlob: l.Blob, StoragePerUser: l.StoragePerUser, RequestsPerSecond: l.RequestsPerSecond, MaxAttempts: l.MasterAttempts,
 	}

@@ -10,8 +10,9 @@ import (
 
 // Secrets start with their kind, which also lets scanners find leaked ones.
 const (
-	UserSecret = "bobbin_user_"
-	JoinSecret = "bobbin_join_"
+	UserSecret    = "bobbin_user_"
+	JoinSecret    = "bobbin_join_"
+	MetricsSecret = "bobbin_metrics_"
 )
 
 // NewSecret makes a credential of the given kind, with 130 random bits.

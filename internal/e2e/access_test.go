@@ -23,11 +23,12 @@ type access struct {
 }
 
 const (
-	users   = "owner tenant admin"
-	owners  = "owner admin"
-	masters = "master foreign-master"
-	itsApp  = `{"applicationId": "$APP"}`
-	itsLog  = `{"range": {"containerId": "$TASK", "stream": "LOG_STREAM_STDOUT"}}`
+	users    = "owner tenant admin"
+	owners   = "owner admin"
+	masters  = "master foreign-master"
+	everyone = users + " " + masters + " task node joiner nobody"
+	itsApp   = `{"applicationId": "$APP"}`
+	itsLog   = `{"range": {"containerId": "$TASK", "stream": "LOG_STREAM_STDOUT"}}`
 )
 
 // rpcAccess has a rule for every RPC, by service and method.
@@ -65,6 +66,7 @@ var rpcAccess = map[string]access{
 	"AdminService.EditNodeLists":    {allowed: "admin"},
 	"AdminService.SetNodeLabel":     {body: `{"node": "node-1", "label": "real"}`, allowed: "admin"},
 	"AdminService.DecommissionNode": {body: `{"node": "none"}`, allowed: "admin", then: connect.CodeNotFound},
+	"AdminService.GetUsage":         {allowed: "admin"},
 	"AdminService.ReadAudit":        {allowed: "admin"},
 
 	"MasterService.RegisterMaster":    {body: `{"trackingUrl": "javascript:"}`, allowed: masters, then: connect.CodeInvalidArgument},
@@ -92,10 +94,24 @@ var rpcAccess = map[string]access{
 
 // managerRoutes and nodeRoutes have a rule for every route that is no RPC.
 var managerRoutes = map[string]access{
-	"GET /blobs/$BLOB":                  {allowed: "owner admin master task", hidden: "tenant foreign-master"},
-	"GET /blobs/$BLOB?application=$APP": {allowed: "owner admin master task", hidden: "tenant foreign-master"},
-	"PUT /blobs/$BLOB":                  {body: "other bytes", allowed: users, then: connect.CodeInvalidArgument},
-	"GET /admin/backup":                 {allowed: "admin"},
+	"GET /blobs/$BLOB":                     {allowed: "owner admin master task", hidden: "tenant foreign-master"},
+	"GET /blobs/$BLOB?application=$APP":    {allowed: "owner admin master task", hidden: "tenant foreign-master"},
+	"PUT /blobs/$BLOB":                     {body: "other bytes", allowed: users, then: connect.CodeInvalidArgument},
+	"PUT /logs/$TASK":                      {allowed: "node", then: connect.CodeInvalidArgument},
+	"PUT /logs/$TASK?stdout=0":             {}, // the task ran on another node
+	"GET /livez":                           {allowed: everyone},
+	"GET /readyz":                          {allowed: everyone},
+	"POST /grpc.health.v1.Health/Check":    {body: "{}", allowed: everyone},
+	"GET /metrics":                         {allowed: "admin"},
+	"GET /metrics/nodes/node-1":            {allowed: "admin"},
+	"GET /debug/pprof/heap":                {allowed: "admin"},
+	"GET /debug/nodes/node-1/pprof/heap":   {allowed: "admin"},
+	"GET /ws/v1/cluster/metrics":           {allowed: users},
+	"GET /ws/v1/cluster/apps":              {allowed: users},
+	"GET /ws/v1/cluster/apps/$APP":         {allowed: owners, hidden: "tenant"},
+	"GET /ws/v1/cluster/apps/$APP/state":   {allowed: owners, hidden: "tenant"},
+	"PUT /ws/v1/cluster/apps/$SPARE/state": {body: `{"state": "KILLED"}`, allowed: owners, hidden: "tenant"},
+	"GET /admin/backup":                    {allowed: "admin"},
 
 	// The web UI also takes a bearer token. Only its login page and its assets are open.
 	"GET /ui/":                     {allowed: users},

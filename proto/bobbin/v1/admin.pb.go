@@ -1554,6 +1554,172 @@ func (x *AuditEntry) GetRefusal() string {
 	return ""
 }
 
+type GetUsageRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The first and the last day, in UTC, like 2026-12-25. Either may be empty.
+	Since         string `protobuf:"bytes,1,opt,name=since,proto3" json:"since,omitempty"`
+	Until         string `protobuf:"bytes,2,opt,name=until,proto3" json:"until,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *GetUsageRequest) Reset() {
+	*x = GetUsageRequest{}
+	mi := &file_bobbin_v1_admin_proto_msgTypes[30]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *GetUsageRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*GetUsageRequest) ProtoMessage() {}
+
+func (x *GetUsageRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_bobbin_v1_admin_proto_msgTypes[30]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use GetUsageRequest.ProtoReflect.Descriptor instead.
+func (*GetUsageRequest) Descriptor() ([]byte, []int) {
+	return file_bobbin_v1_admin_proto_rawDescGZIP(), []int{30}
+}
+
+func (x *GetUsageRequest) GetSince() string {
+	if x != nil {
+		return x.Since
+	}
+	return ""
+}
+
+func (x *GetUsageRequest) GetUntil() string {
+	if x != nil {
+		return x.Until
+	}
+	return ""
+}
+
+type GetUsageResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Accounts      []*UsageByAccount      `protobuf:"bytes,1,rep,name=accounts,proto3" json:"accounts,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *GetUsageResponse) Reset() {
+	*x = GetUsageResponse{}
+	mi := &file_bobbin_v1_admin_proto_msgTypes[31]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *GetUsageResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*GetUsageResponse) ProtoMessage() {}
+
+func (x *GetUsageResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_bobbin_v1_admin_proto_msgTypes[31]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use GetUsageResponse.ProtoReflect.Descriptor instead.
+func (*GetUsageResponse) Descriptor() ([]byte, []int) {
+	return file_bobbin_v1_admin_proto_rawDescGZIP(), []int{31}
+}
+
+func (x *GetUsageResponse) GetAccounts() []*UsageByAccount {
+	if x != nil {
+		return x.Accounts
+	}
+	return nil
+}
+
+// UsageByAccount is what one user's applications in one queue have consumed.
+type UsageByAccount struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	User          string                 `protobuf:"bytes,1,opt,name=user,proto3" json:"user,omitempty"`
+	Queue         string                 `protobuf:"bytes,2,opt,name=queue,proto3" json:"queue,omitempty"`
+	Applications  int64                  `protobuf:"varint,3,opt,name=applications,proto3" json:"applications,omitempty"`
+	Consumed      *Consumption           `protobuf:"bytes,4,opt,name=consumed,proto3" json:"consumed,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *UsageByAccount) Reset() {
+	*x = UsageByAccount{}
+	mi := &file_bobbin_v1_admin_proto_msgTypes[32]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *UsageByAccount) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*UsageByAccount) ProtoMessage() {}
+
+func (x *UsageByAccount) ProtoReflect() protoreflect.Message {
+	mi := &file_bobbin_v1_admin_proto_msgTypes[32]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use UsageByAccount.ProtoReflect.Descriptor instead.
+func (*UsageByAccount) Descriptor() ([]byte, []int) {
+	return file_bobbin_v1_admin_proto_rawDescGZIP(), []int{32}
+}
+
+func (x *UsageByAccount) GetUser() string {
+	if x != nil {
+		return x.User
+	}
+	return ""
+}
+
+func (x *UsageByAccount) GetQueue() string {
+	if x != nil {
+		return x.Queue
+	}
+	return ""
+}
+
+func (x *UsageByAccount) GetApplications() int64 {
+	if x != nil {
+		return x.Applications
+	}
+	return 0
+}
+
+func (x *UsageByAccount) GetConsumed() *Consumption {
+	if x != nil {
+		return x.Consumed
+	}
+	return nil
+}
+
 var File_bobbin_v1_admin_proto protoreflect.FileDescriptor
 
 const file_bobbin_v1_admin_proto_rawDesc = "" +
@@ -1648,7 +1814,17 @@ const file_bobbin_v1_admin_proto_rawDesc = "" +
 	"\x06remote\x18\x03 \x01(\tR\x06remote\x12\x16\n" +
 	"\x06action\x18\x04 \x01(\tR\x06action\x12\x16\n" +
 	"\x06detail\x18\x05 \x01(\tR\x06detail\x12\x18\n" +
-	"\arefusal\x18\x06 \x01(\tR\arefusal2\xea\b\n" +
+	"\arefusal\x18\x06 \x01(\tR\arefusal\"=\n" +
+	"\x0fGetUsageRequest\x12\x14\n" +
+	"\x05since\x18\x01 \x01(\tR\x05since\x12\x14\n" +
+	"\x05until\x18\x02 \x01(\tR\x05until\"I\n" +
+	"\x10GetUsageResponse\x125\n" +
+	"\baccounts\x18\x01 \x03(\v2\x19.bobbin.v1.UsageByAccountR\baccounts\"\x92\x01\n" +
+	"\x0eUsageByAccount\x12\x12\n" +
+	"\x04user\x18\x01 \x01(\tR\x04user\x12\x14\n" +
+	"\x05queue\x18\x02 \x01(\tR\x05queue\x12\"\n" +
+	"\fapplications\x18\x03 \x01(\x03R\fapplications\x122\n" +
+	"\bconsumed\x18\x04 \x01(\v2\x16.bobbin.v1.ConsumptionR\bconsumed2\xaf\t\n" +
 	"\fAdminService\x12O\n" +
 	"\fReloadQueues\x12\x1e.bobbin.v1.ReloadQueuesRequest\x1a\x1f.bobbin.v1.ReloadQueuesResponse\x12R\n" +
 	"\rSetQueueState\x12\x1f.bobbin.v1.SetQueueStateRequest\x1a .bobbin.v1.SetQueueStateResponse\x12O\n" +
@@ -1666,7 +1842,8 @@ const file_bobbin_v1_admin_proto_rawDesc = "" +
 	"\rEditNodeLists\x12\x1f.bobbin.v1.EditNodeListsRequest\x1a .bobbin.v1.EditNodeListsResponse\x12O\n" +
 	"\fSetNodeLabel\x12\x1e.bobbin.v1.SetNodeLabelRequest\x1a\x1f.bobbin.v1.SetNodeLabelResponse\x12[\n" +
 	"\x10DecommissionNode\x12\".bobbin.v1.DecommissionNodeRequest\x1a#.bobbin.v1.DecommissionNodeResponse\x12F\n" +
-	"\tReadAudit\x12\x1b.bobbin.v1.ReadAuditRequest\x1a\x1c.bobbin.v1.ReadAuditResponseB7Z5github.com/bobbin-run/bobbin/proto/bobbin/v1;bobbinv1b\x06proto3"
+	"\tReadAudit\x12\x1b.bobbin.v1.ReadAuditRequest\x1a\x1c.bobbin.v1.ReadAuditResponse\x12C\n" +
+	"\bGetUsage\x12\x1a.bobbin.v1.GetUsageRequest\x1a\x1b.bobbin.v1.GetUsageResponseB7Z5github.com/bobbin-run/bobbin/proto/bobbin/v1;bobbinv1b\x06proto3"
 
 var (
 	file_bobbin_v1_admin_proto_rawDescOnce sync.Once
@@ -1680,7 +1857,7 @@ func file_bobbin_v1_admin_proto_rawDescGZIP() []byte {
 	return file_bobbin_v1_admin_proto_rawDescData
 }
 
-var file_bobbin_v1_admin_proto_msgTypes = make([]protoimpl.MessageInfo, 30)
+var file_bobbin_v1_admin_proto_msgTypes = make([]protoimpl.MessageInfo, 33)
 var file_bobbin_v1_admin_proto_goTypes = []any{
 	(*ReloadQueuesRequest)(nil),      // 0: bobbin.v1.ReloadQueuesRequest
 	(*ReloadQueuesResponse)(nil),     // 1: bobbin.v1.ReloadQueuesResponse
@@ -1712,64 +1889,72 @@ var file_bobbin_v1_admin_proto_goTypes = []any{
 	(*ReadAuditRequest)(nil),         // 27: bobbin.v1.ReadAuditRequest
 	(*ReadAuditResponse)(nil),        // 28: bobbin.v1.ReadAuditResponse
 	(*AuditEntry)(nil),               // 29: bobbin.v1.AuditEntry
-	(QueueState)(0),                  // 30: bobbin.v1.QueueState
-	(*DataAccess)(nil),               // 31: bobbin.v1.DataAccess
-	(*User)(nil),                     // 32: bobbin.v1.User
-	(*durationpb.Duration)(nil),      // 33: google.protobuf.Duration
-	(*timestamppb.Timestamp)(nil),    // 34: google.protobuf.Timestamp
-	(*NodeReport)(nil),               // 35: bobbin.v1.NodeReport
+	(*GetUsageRequest)(nil),          // 30: bobbin.v1.GetUsageRequest
+	(*GetUsageResponse)(nil),         // 31: bobbin.v1.GetUsageResponse
+	(*UsageByAccount)(nil),           // 32: bobbin.v1.UsageByAccount
+	(QueueState)(0),                  // 33: bobbin.v1.QueueState
+	(*DataAccess)(nil),               // 34: bobbin.v1.DataAccess
+	(*User)(nil),                     // 35: bobbin.v1.User
+	(*durationpb.Duration)(nil),      // 36: google.protobuf.Duration
+	(*timestamppb.Timestamp)(nil),    // 37: google.protobuf.Timestamp
+	(*NodeReport)(nil),               // 38: bobbin.v1.NodeReport
+	(*Consumption)(nil),              // 39: bobbin.v1.Consumption
 }
 var file_bobbin_v1_admin_proto_depIdxs = []int32{
-	30, // 0: bobbin.v1.SetQueueStateResponse.state:type_name -> bobbin.v1.QueueState
+	33, // 0: bobbin.v1.SetQueueStateResponse.state:type_name -> bobbin.v1.QueueState
 	4,  // 1: bobbin.v1.EditQueueACLRequest.submit:type_name -> bobbin.v1.ListEdit
 	4,  // 2: bobbin.v1.EditQueueACLRequest.administer:type_name -> bobbin.v1.ListEdit
 	4,  // 3: bobbin.v1.EditDataAccessRequest.read:type_name -> bobbin.v1.ListEdit
 	4,  // 4: bobbin.v1.EditDataAccessRequest.write:type_name -> bobbin.v1.ListEdit
-	31, // 5: bobbin.v1.EditDataAccessResponse.data:type_name -> bobbin.v1.DataAccess
+	34, // 5: bobbin.v1.EditDataAccessResponse.data:type_name -> bobbin.v1.DataAccess
 	4,  // 6: bobbin.v1.UpdateUserRequest.groups:type_name -> bobbin.v1.ListEdit
-	32, // 7: bobbin.v1.UpdateUserResponse.user:type_name -> bobbin.v1.User
-	32, // 8: bobbin.v1.ListUsersResponse.users:type_name -> bobbin.v1.User
-	33, // 9: bobbin.v1.CreateJoinTokenRequest.lifetime:type_name -> google.protobuf.Duration
-	34, // 10: bobbin.v1.CreateJoinTokenResponse.expires:type_name -> google.protobuf.Timestamp
+	35, // 7: bobbin.v1.UpdateUserResponse.user:type_name -> bobbin.v1.User
+	35, // 8: bobbin.v1.ListUsersResponse.users:type_name -> bobbin.v1.User
+	36, // 9: bobbin.v1.CreateJoinTokenRequest.lifetime:type_name -> google.protobuf.Duration
+	37, // 10: bobbin.v1.CreateJoinTokenResponse.expires:type_name -> google.protobuf.Timestamp
 	4,  // 11: bobbin.v1.EditNodeListsRequest.include:type_name -> bobbin.v1.ListEdit
 	4,  // 12: bobbin.v1.EditNodeListsRequest.exclude:type_name -> bobbin.v1.ListEdit
-	33, // 13: bobbin.v1.DecommissionNodeRequest.grace:type_name -> google.protobuf.Duration
-	35, // 14: bobbin.v1.DecommissionNodeResponse.node:type_name -> bobbin.v1.NodeReport
+	36, // 13: bobbin.v1.DecommissionNodeRequest.grace:type_name -> google.protobuf.Duration
+	38, // 14: bobbin.v1.DecommissionNodeResponse.node:type_name -> bobbin.v1.NodeReport
 	29, // 15: bobbin.v1.ReadAuditResponse.entries:type_name -> bobbin.v1.AuditEntry
-	34, // 16: bobbin.v1.AuditEntry.time:type_name -> google.protobuf.Timestamp
-	0,  // 17: bobbin.v1.AdminService.ReloadQueues:input_type -> bobbin.v1.ReloadQueuesRequest
-	2,  // 18: bobbin.v1.AdminService.SetQueueState:input_type -> bobbin.v1.SetQueueStateRequest
-	5,  // 19: bobbin.v1.AdminService.EditQueueACL:input_type -> bobbin.v1.EditQueueACLRequest
-	7,  // 20: bobbin.v1.AdminService.EditDataAccess:input_type -> bobbin.v1.EditDataAccessRequest
-	9,  // 21: bobbin.v1.AdminService.AddUser:input_type -> bobbin.v1.AddUserRequest
-	11, // 22: bobbin.v1.AdminService.UpdateUser:input_type -> bobbin.v1.UpdateUserRequest
-	13, // 23: bobbin.v1.AdminService.ListUsers:input_type -> bobbin.v1.ListUsersRequest
-	15, // 24: bobbin.v1.AdminService.RevokeUser:input_type -> bobbin.v1.RevokeUserRequest
-	17, // 25: bobbin.v1.AdminService.RotateUser:input_type -> bobbin.v1.RotateUserRequest
-	19, // 26: bobbin.v1.AdminService.CreateJoinToken:input_type -> bobbin.v1.CreateJoinTokenRequest
-	21, // 27: bobbin.v1.AdminService.EditNodeLists:input_type -> bobbin.v1.EditNodeListsRequest
-	23, // 28: bobbin.v1.AdminService.SetNodeLabel:input_type -> bobbin.v1.SetNodeLabelRequest
-	25, // 29: bobbin.v1.AdminService.DecommissionNode:input_type -> bobbin.v1.DecommissionNodeRequest
-	27, // 30: bobbin.v1.AdminService.ReadAudit:input_type -> bobbin.v1.ReadAuditRequest
-	1,  // 31: bobbin.v1.AdminService.ReloadQueues:output_type -> bobbin.v1.ReloadQueuesResponse
-	3,  // 32: bobbin.v1.AdminService.SetQueueState:output_type -> bobbin.v1.SetQueueStateResponse
-	6,  // 33: bobbin.v1.AdminService.EditQueueACL:output_type -> bobbin.v1.EditQueueACLResponse
-	8,  // 34: bobbin.v1.AdminService.EditDataAccess:output_type -> bobbin.v1.EditDataAccessResponse
-	10, // 35: bobbin.v1.AdminService.AddUser:output_type -> bobbin.v1.AddUserResponse
-	12, // 36: bobbin.v1.AdminService.UpdateUser:output_type -> bobbin.v1.UpdateUserResponse
-	14, // 37: bobbin.v1.AdminService.ListUsers:output_type -> bobbin.v1.ListUsersResponse
-	16, // 38: bobbin.v1.AdminService.RevokeUser:output_type -> bobbin.v1.RevokeUserResponse
-	18, // 39: bobbin.v1.AdminService.RotateUser:output_type -> bobbin.v1.RotateUserResponse
-	20, // 40: bobbin.v1.AdminService.CreateJoinToken:output_type -> bobbin.v1.CreateJoinTokenResponse
-	22, // 41: bobbin.v1.AdminService.EditNodeLists:output_type -> bobbin.v1.EditNodeListsResponse
-	24, // 42: bobbin.v1.AdminService.SetNodeLabel:output_type -> bobbin.v1.SetNodeLabelResponse
-	26, // 43: bobbin.v1.AdminService.DecommissionNode:output_type -> bobbin.v1.DecommissionNodeResponse
-	28, // 44: bobbin.v1.AdminService.ReadAudit:output_type -> bobbin.v1.ReadAuditResponse
-	31, // [31:45] is the sub-list for method output_type
-	17, // [17:31] is the sub-list for method input_type
-	17, // [17:17] is the sub-list for extension type_name
-	17, // [17:17] is the sub-list for extension extendee
-	0,  // [0:17] is the sub-list for field type_name
+	37, // 16: bobbin.v1.AuditEntry.time:type_name -> google.protobuf.Timestamp
+	32, // 17: bobbin.v1.GetUsageResponse.accounts:type_name -> bobbin.v1.UsageByAccount
+	39, // 18: bobbin.v1.UsageByAccount.consumed:type_name -> bobbin.v1.Consumption
+	0,  // 19: bobbin.v1.AdminService.ReloadQueues:input_type -> bobbin.v1.ReloadQueuesRequest
+	2,  // 20: bobbin.v1.AdminService.SetQueueState:input_type -> bobbin.v1.SetQueueStateRequest
+	5,  // 21: bobbin.v1.AdminService.EditQueueACL:input_type -> bobbin.v1.EditQueueACLRequest
+	7,  // 22: bobbin.v1.AdminService.EditDataAccess:input_type -> bobbin.v1.EditDataAccessRequest
+	9,  // 23: bobbin.v1.AdminService.AddUser:input_type -> bobbin.v1.AddUserRequest
+	11, // 24: bobbin.v1.AdminService.UpdateUser:input_type -> bobbin.v1.UpdateUserRequest
+	13, // 25: bobbin.v1.AdminService.ListUsers:input_type -> bobbin.v1.ListUsersRequest
+	15, // 26: bobbin.v1.AdminService.RevokeUser:input_type -> bobbin.v1.RevokeUserRequest
+	17, // 27: bobbin.v1.AdminService.RotateUser:input_type -> bobbin.v1.RotateUserRequest
+	19, // 28: bobbin.v1.AdminService.CreateJoinToken:input_type -> bobbin.v1.CreateJoinTokenRequest
+	21, // 29: bobbin.v1.AdminService.EditNodeLists:input_type -> bobbin.v1.EditNodeListsRequest
+	23, // 30: bobbin.v1.AdminService.SetNodeLabel:input_type -> bobbin.v1.SetNodeLabelRequest
+	25, // 31: bobbin.v1.AdminService.DecommissionNode:input_type -> bobbin.v1.DecommissionNodeRequest
+	27, // 32: bobbin.v1.AdminService.ReadAudit:input_type -> bobbin.v1.ReadAuditRequest
+	30, // 33: bobbin.v1.AdminService.GetUsage:input_type -> bobbin.v1.GetUsageRequest
+	1,  // 34: bobbin.v1.AdminService.ReloadQueues:output_type -> bobbin.v1.ReloadQueuesResponse
+	3,  // 35: bobbin.v1.AdminService.SetQueueState:output_type -> bobbin.v1.SetQueueStateResponse
+	6,  // 36: bobbin.v1.AdminService.EditQueueACL:output_type -> bobbin.v1.EditQueueACLResponse
+	8,  // 37: bobbin.v1.AdminService.EditDataAccess:output_type -> bobbin.v1.EditDataAccessResponse
+	10, // 38: bobbin.v1.AdminService.AddUser:output_type -> bobbin.v1.AddUserResponse
+	12, // 39: bobbin.v1.AdminService.UpdateUser:output_type -> bobbin.v1.UpdateUserResponse
+	14, // 40: bobbin.v1.AdminService.ListUsers:output_type -> bobbin.v1.ListUsersResponse
+	16, // 41: bobbin.v1.AdminService.RevokeUser:output_type -> bobbin.v1.RevokeUserResponse
+	18, // 42: bobbin.v1.AdminService.RotateUser:output_type -> bobbin.v1.RotateUserResponse
+	20, // 43: bobbin.v1.AdminService.CreateJoinToken:output_type -> bobbin.v1.CreateJoinTokenResponse
+	22, // 44: bobbin.v1.AdminService.EditNodeLists:output_type -> bobbin.v1.EditNodeListsResponse
+	24, // 45: bobbin.v1.AdminService.SetNodeLabel:output_type -> bobbin.v1.SetNodeLabelResponse
+	26, // 46: bobbin.v1.AdminService.DecommissionNode:output_type -> bobbin.v1.DecommissionNodeResponse
+	28, // 47: bobbin.v1.AdminService.ReadAudit:output_type -> bobbin.v1.ReadAuditResponse
+	31, // 48: bobbin.v1.AdminService.GetUsage:output_type -> bobbin.v1.GetUsageResponse
+	34, // [34:49] is the sub-list for method output_type
+	19, // [19:34] is the sub-list for method input_type
+	19, // [19:19] is the sub-list for extension type_name
+	19, // [19:19] is the sub-list for extension extendee
+	0,  // [0:19] is the sub-list for field type_name
 }
 
 func init() { file_bobbin_v1_admin_proto_init() }
@@ -1789,7 +1974,7 @@ func file_bobbin_v1_admin_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_bobbin_v1_admin_proto_rawDesc), len(file_bobbin_v1_admin_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   30,
+			NumMessages:   33,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

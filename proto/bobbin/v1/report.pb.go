@@ -228,11 +228,13 @@ type ApplicationReport struct {
 	// Changes whenever the report does, usage apart.
 	Version uint64 `protobuf:"varint,19,opt,name=version,proto3" json:"version,omitempty"`
 	// Oldest first. Lists leave it out.
-	Attempts      []*ApplicationAttempt `protobuf:"bytes,20,rep,name=attempts,proto3" json:"attempts,omitempty"`
-	Used          *Use                  `protobuf:"bytes,21,opt,name=used,proto3" json:"used,omitempty"`
-	Consumed      *Consumption          `protobuf:"bytes,22,opt,name=consumed,proto3" json:"consumed,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	Attempts []*ApplicationAttempt `protobuf:"bytes,20,rep,name=attempts,proto3" json:"attempts,omitempty"`
+	Used     *Use                  `protobuf:"bytes,21,opt,name=used,proto3" json:"used,omitempty"`
+	Consumed *Consumption          `protobuf:"bytes,22,opt,name=consumed,proto3" json:"consumed,omitempty"`
+	// Those that are granted or run.
+	LiveContainers int32 `protobuf:"varint,23,opt,name=live_containers,json=liveContainers,proto3" json:"live_containers,omitempty"`
+	unknownFields  protoimpl.UnknownFields
+	sizeCache      protoimpl.SizeCache
 }
 
 func (x *ApplicationReport) Reset() {
@@ -417,6 +419,13 @@ func (x *ApplicationReport) GetConsumed() *Consumption {
 		return x.Consumed
 	}
 	return nil
+}
+
+func (x *ApplicationReport) GetLiveContainers() int32 {
+	if x != nil {
+		return x.LiveContainers
+	}
+	return 0
 }
 
 // ApplicationAttempt is one try at running an application's master.
@@ -879,8 +888,13 @@ type QueueReport struct {
 	RunningApplications int32     `protobuf:"varint,9,opt,name=running_applications,json=runningApplications,proto3" json:"running_applications,omitempty"`
 	WaitingApplications int32     `protobuf:"varint,10,opt,name=waiting_applications,json=waitingApplications,proto3" json:"waiting_applications,omitempty"`
 	Used                *Use      `protobuf:"bytes,11,opt,name=used,proto3" json:"used,omitempty"`
-	unknownFields       protoimpl.UnknownFields
-	sizeCache           protoimpl.SizeCache
+	// Its share if every queue wanted everything.
+	SteadyShare *Resource `protobuf:"bytes,12,opt,name=steady_share,json=steadyShare,proto3" json:"steady_share,omitempty"`
+	Containers  int32     `protobuf:"varint,13,opt,name=containers,proto3" json:"containers,omitempty"`
+	// Asked for, and not yet granted.
+	PendingContainers int64 `protobuf:"varint,14,opt,name=pending_containers,json=pendingContainers,proto3" json:"pending_containers,omitempty"`
+	unknownFields     protoimpl.UnknownFields
+	sizeCache         protoimpl.SizeCache
 }
 
 func (x *QueueReport) Reset() {
@@ -988,6 +1002,27 @@ func (x *QueueReport) GetUsed() *Use {
 		return x.Used
 	}
 	return nil
+}
+
+func (x *QueueReport) GetSteadyShare() *Resource {
+	if x != nil {
+		return x.SteadyShare
+	}
+	return nil
+}
+
+func (x *QueueReport) GetContainers() int32 {
+	if x != nil {
+		return x.Containers
+	}
+	return 0
+}
+
+func (x *QueueReport) GetPendingContainers() int64 {
+	if x != nil {
+		return x.PendingContainers
+	}
+	return 0
 }
 
 // DataAccess lists the files and folders that jobs may use. Write implies read.
@@ -1235,7 +1270,7 @@ var File_bobbin_v1_report_proto protoreflect.FileDescriptor
 
 const file_bobbin_v1_report_proto_rawDesc = "" +
 	"\n" +
-	"\x16bobbin/v1/report.proto\x12\tbobbin.v1\x1a\x18bobbin/v1/resource.proto\x1a\x16bobbin/v1/status.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\x82\a\n" +
+	"\x16bobbin/v1/report.proto\x12\tbobbin.v1\x1a\x18bobbin/v1/resource.proto\x1a\x16bobbin/v1/status.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xab\a\n" +
 	"\x11ApplicationReport\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12\x12\n" +
@@ -1261,7 +1296,8 @@ const file_bobbin_v1_report_proto_rawDesc = "" +
 	"\aversion\x18\x13 \x01(\x04R\aversion\x129\n" +
 	"\battempts\x18\x14 \x03(\v2\x1d.bobbin.v1.ApplicationAttemptR\battempts\x12\"\n" +
 	"\x04used\x18\x15 \x01(\v2\x0e.bobbin.v1.UseR\x04used\x122\n" +
-	"\bconsumed\x18\x16 \x01(\v2\x16.bobbin.v1.ConsumptionR\bconsumed\"\xed\x01\n" +
+	"\bconsumed\x18\x16 \x01(\v2\x16.bobbin.v1.ConsumptionR\bconsumed\x12'\n" +
+	"\x0flive_containers\x18\x17 \x01(\x05R\x0eliveContainers\"\xed\x01\n" +
 	"\x12ApplicationAttempt\x12\x16\n" +
 	"\x06number\x18\x01 \x01(\x05R\x06number\x12!\n" +
 	"\fcontainer_id\x18\x02 \x01(\tR\vcontainerId\x12\x12\n" +
@@ -1309,7 +1345,7 @@ const file_bobbin_v1_report_proto_rawDesc = "" +
 	" \x01(\x05R\n" +
 	"containers\x12A\n" +
 	"\x0elast_heartbeat\x18\v \x01(\v2\x1a.google.protobuf.TimestampR\rlastHeartbeat\x12\"\n" +
-	"\x04used\x18\f \x01(\v2\x0e.bobbin.v1.UseR\x04used\"\xd9\x03\n" +
+	"\x04used\x18\f \x01(\v2\x0e.bobbin.v1.UseR\x04used\"\xe0\x04\n" +
 	"\vQueueReport\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12+\n" +
 	"\x05state\x18\x02 \x01(\x0e2\x15.bobbin.v1.QueueStateR\x05state\x12\x12\n" +
@@ -1322,7 +1358,12 @@ const file_bobbin_v1_report_proto_rawDesc = "" +
 	"\x14running_applications\x18\t \x01(\x05R\x13runningApplications\x121\n" +
 	"\x14waiting_applications\x18\n" +
 	" \x01(\x05R\x13waitingApplications\x12\"\n" +
-	"\x04used\x18\v \x01(\v2\x0e.bobbin.v1.UseR\x04used\"6\n" +
+	"\x04used\x18\v \x01(\v2\x0e.bobbin.v1.UseR\x04used\x126\n" +
+	"\fsteady_share\x18\f \x01(\v2\x13.bobbin.v1.ResourceR\vsteadyShare\x12\x1e\n" +
+	"\n" +
+	"containers\x18\r \x01(\x05R\n" +
+	"containers\x12-\n" +
+	"\x12pending_containers\x18\x0e \x01(\x03R\x11pendingContainers\"6\n" +
 	"\n" +
 	"DataAccess\x12\x12\n" +
 	"\x04read\x18\x01 \x03(\tR\x04read\x12\x14\n" +
@@ -1432,14 +1473,15 @@ var file_bobbin_v1_report_proto_depIdxs = []int32{
 	16, // 26: bobbin.v1.QueueReport.allocated:type_name -> bobbin.v1.Resource
 	16, // 27: bobbin.v1.QueueReport.demand:type_name -> bobbin.v1.Resource
 	5,  // 28: bobbin.v1.QueueReport.used:type_name -> bobbin.v1.Use
-	10, // 29: bobbin.v1.User.data:type_name -> bobbin.v1.DataAccess
-	14, // 30: bobbin.v1.User.created:type_name -> google.protobuf.Timestamp
-	14, // 31: bobbin.v1.Bundle.pushed:type_name -> google.protobuf.Timestamp
-	32, // [32:32] is the sub-list for method output_type
-	32, // [32:32] is the sub-list for method input_type
-	32, // [32:32] is the sub-list for extension type_name
-	32, // [32:32] is the sub-list for extension extendee
-	0,  // [0:32] is the sub-list for field type_name
+	16, // 29: bobbin.v1.QueueReport.steady_share:type_name -> bobbin.v1.Resource
+	10, // 30: bobbin.v1.User.data:type_name -> bobbin.v1.DataAccess
+	14, // 31: bobbin.v1.User.created:type_name -> google.protobuf.Timestamp
+	14, // 32: bobbin.v1.Bundle.pushed:type_name -> google.protobuf.Timestamp
+	33, // [33:33] is the sub-list for method output_type
+	33, // [33:33] is the sub-list for method input_type
+	33, // [33:33] is the sub-list for extension type_name
+	33, // [33:33] is the sub-list for extension extendee
+	0,  // [0:33] is the sub-list for field type_name
 }
 
 func init() { file_bobbin_v1_report_proto_init() }

@@ -529,7 +529,9 @@ type Orders struct {
 	// The current attempt of each application that is past its first. Earlier masters are refused.
 	Attempts map[string]int32 `protobuf:"bytes,4,rep,name=attempts,proto3" json:"attempts,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"varint,2,opt,name=value"`
 	// The Ed25519 public keys that sign tokens, by key id.
-	Keys          map[string][]byte `protobuf:"bytes,5,rep,name=keys,proto3" json:"keys,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	Keys map[string][]byte `protobuf:"bytes,5,rep,name=keys,proto3" json:"keys,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	// How much of each stream of an ended container the history wants. Zero is none.
+	KeptLogBytes  int64 `protobuf:"varint,6,opt,name=kept_log_bytes,json=keptLogBytes,proto3" json:"kept_log_bytes,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -597,6 +599,13 @@ func (x *Orders) GetKeys() map[string][]byte {
 		return x.Keys
 	}
 	return nil
+}
+
+func (x *Orders) GetKeptLogBytes() int64 {
+	if x != nil {
+		return x.KeptLogBytes
+	}
+	return 0
 }
 
 type StopOrder struct {
@@ -1271,13 +1280,14 @@ const file_bobbin_v1_tracker_proto_rawDesc = "" +
 	"\asession\x18\x01 \x01(\x04R\asession\x12\x1a\n" +
 	"\bsequence\x18\x02 \x01(\x04R\bsequence\x12-\n" +
 	"\x06status\x18\x03 \x01(\v2\x15.bobbin.v1.NodeStatusR\x06status\"\x13\n" +
-	"\x11HeartbeatResponse\"\xe7\x02\n" +
+	"\x11HeartbeatResponse\"\x8d\x03\n" +
 	"\x06Orders\x12\x18\n" +
 	"\aversion\x18\x01 \x01(\x04R\aversion\x12*\n" +
 	"\x05stops\x18\x02 \x03(\v2\x14.bobbin.v1.StopOrderR\x05stops\x123\n" +
 	"\x15finished_applications\x18\x03 \x03(\tR\x14finishedApplications\x12;\n" +
 	"\battempts\x18\x04 \x03(\v2\x1f.bobbin.v1.Orders.AttemptsEntryR\battempts\x12/\n" +
-	"\x04keys\x18\x05 \x03(\v2\x1b.bobbin.v1.Orders.KeysEntryR\x04keys\x1a;\n" +
+	"\x04keys\x18\x05 \x03(\v2\x1b.bobbin.v1.Orders.KeysEntryR\x04keys\x12$\n" +
+	"\x0ekept_log_bytes\x18\x06 \x01(\x03R\fkeptLogBytes\x1a;\n" +
 	"\rAttemptsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\x05R\x05value:\x028\x01\x1a7\n" +

@@ -192,6 +192,7 @@ const finishGrace = 10 * time.Second
 // proceed takes the next step in an application's life, if it is ready for one.
 func (c *Core) proceed(app *application) {
 	if app.phase == stopping && len(app.live) == 0 && c.expected == 0 {
+		c.charge(app)
 		app.phase = closing
 		c.dropCheckpoint(app)
 		app.record.Report.Finished = timestamppb.New(c.now)
@@ -203,6 +204,7 @@ func (c *Core) proceed(app *application) {
 	switch app.phase {
 	case admitting:
 		app.phase = active
+		c.counts.Submitted++
 		if app.record.Verdict != nil {
 			app.phase = stopping
 		}

@@ -88,6 +88,7 @@ func (c *Core) track(id ids.Container, app *application, allocation *scheduler.A
 func (c *Core) grant(allocation *scheduler.Allocation) {
 	app := c.apps[allocation.App]
 	app.granted++
+	c.counts.Granted++
 	k := c.track(ids.Container{Epoch: c.cluster.Epoch, Application: app.id, Attempt: app.record.Report.Attempt, Number: app.granted}, app, allocation)
 	c.expireUnlessStarted(k.name)
 	if allocation.Master {
@@ -175,6 +176,7 @@ func (c *Core) release(k *container) {
 	delete(k.node.containers, k.name)
 	delete(app.live, k.name)
 	app.past.add(k.status)
+	c.counts.Exited[k.status.Reason]++
 	c.reorder(k.node)
 	c.tellAbout(k, &pb.Event{Kind: &pb.Event_Exited{Exited: k.status}})
 	if app.attempt.master == k {

@@ -30,6 +30,8 @@ type Config struct {
 	NodeTimeout, MasterTimeout, GrantTimeout time.Duration
 	// KeepEnded is how many ended applications are remembered.
 	KeepEnded int
+	// KeptLog is how many bytes of each log nodes are to hand over.
+	KeptLog int64
 }
 
 // Core is the state of one cluster.
@@ -55,6 +57,9 @@ type Core struct {
 	expected int
 
 	allocations map[*scheduler.Allocation]*container
+
+	ledger ledger
+	counts Counts
 
 	effects  Effects
 	unsaved  unsaved
@@ -116,6 +121,7 @@ func New(config Config, queues queues.Config, stored Stored, now time.Time) (*Co
 	}
 	c := &Core{
 		config: config, now: now, scheduler: sched,
+		counts:      Counts{Ended: map[pb.ApplicationState]int64{}, Exited: map[pb.ExitReason]int64{}},
 		cluster:     &state.Cluster{Id: now.UnixMilli()},
 		apps:        map[string]*application{},
 		requests:    map[request]*application{},
@@ -139,6 +145,9 @@ func (c *Core) Term() (cluster, epoch int64) { return c.cluster.Id, c.cluster.Ep
 
 // LastApplication is the number of the latest application.
 func (c *Core) LastApplication() int64 { return c.cluster.LastApplication }
+
+// Kind is that of the scheduler.
+func (c *Core) Kind() queues.Kind { return c.scheduler.Kind() }
 
 // SetTime tells the core the time of the calls that follow.
 func (c *Core) SetTime(now time.Time) { c.now = now }

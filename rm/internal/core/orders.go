@@ -44,7 +44,7 @@ func (c *Core) refreshOrders() {
 }
 
 func (c *Core) ordersFor(n *node) *pb.Orders {
-	orders := &pb.Orders{Version: n.orders.Version, Keys: c.keys}
+	orders := &pb.Orders{Version: n.orders.Version, Keys: c.keys, KeptLogBytes: c.config.KeptLog}
 	for _, k := range inOrder(n.containers) {
 		if k.stopOrder != nil {
 			orders.Stops = append(orders.Stops, k.stopOrder)

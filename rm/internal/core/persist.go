@@ -81,6 +81,7 @@ func (c *Core) writes() (writes []state.Write) {
 		}
 		writes = append(writes, state.Write{Key: state.ApplicationKey(app.name), Value: record})
 	}
+	writes = append(writes, c.ledger.writes()...)
 	for _, n := range u.nodes {
 		writes = append(writes, state.Write{Key: state.NodeKey(n.name), Value: &state.Node{Report: proto.CloneOf(n.report)}})
 	}
@@ -110,7 +111,7 @@ func (c *Core) Saved(ok bool) {
 		}
 		return
 	}
-	c.unsaved = unsaved{promises: u.promises}
+	c.unsaved, c.ledger.unsaved = unsaved{promises: u.promises}, nil
 	for _, n := range u.nodes {
 		n.dirty = false
 	}

@@ -109,6 +109,9 @@ func (c *Core) adopt(n *node, reported *pb.ContainerStatus) *container {
 	return k
 }
 
+// Recovering reports whether containers of the last ResourceManager may yet turn up.
+func (c *Core) Recovering() bool { return c.expected > 0 }
+
 // accountFor notes that a node has returned or been given up.
 func (c *Core) accountFor(n *node) {
 	if !n.expected {

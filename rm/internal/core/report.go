@@ -133,7 +133,7 @@ func (app *application) report() *pb.ApplicationReport {
 		State: app.state(), Diagnostics: own.Diagnostics, Submitted: own.Submitted, Started: own.Started,
 		Progress: own.Progress, TrackingUrl: own.TrackingUrl, Attempt: own.Attempt, Version: own.Version,
 		Allocated: allocated(app.live), ContainersOmitted: app.past.omitted,
-		Attempts: own.Attempts, Used: used(app.live), Consumed: app.consumed(),
+		Attempts: own.Attempts, Used: used(app.live), Consumed: app.consumed(), LiveContainers: int32(len(app.live)),
 	}
 }
 
@@ -217,6 +217,7 @@ func (c *Core) Queues() (reports []*pb.QueueReport) {
 			Guarantee: rpc.ToProto(q.Guarantee), Maximum: rpc.ToProto(q.Max), Share: rpc.ToProto(q.Share),
 			Allocated: rpc.ToProto(q.Allocated), Demand: rpc.ToProto(q.Demand),
 			RunningApplications: int32(q.RunningApps), WaitingApplications: int32(q.WaitingApps),
+			SteadyShare: rpc.ToProto(q.Steady), Containers: int32(q.Containers), PendingContainers: q.Pending,
 		})
 		for _, child := range q.Children {
 			walk(child)

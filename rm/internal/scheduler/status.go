@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/bobbin-run/bobbin/internal/resource"
+	"github.com/bobbin-run/bobbin/rm/queues"
 )
 
 // The states of a queue.
@@ -31,13 +32,16 @@ type QueueStatus struct {
 	// WaitingApps hold no container yet, and RunningApps are the rest.
 	RunningApps, WaitingApps int
 	Containers               int
-	Children                 []QueueStatus
+	// Pending counts the containers that are asked for.
+	Pending  int64
+	Children []QueueStatus
 }
 
 // tally is a QueueStatus being summed.
 type tally struct {
 	guarantee, max, steady, share, allocated, demand amount
 	running, waiting, containers                     int
+	pending                                          int64
 }
 
 // Queues returns the status of root and every queue below it, children by name.
@@ -51,13 +55,16 @@ func (s *Scheduler) Queues() QueueStatus {
 	}
 	for _, a := range s.apps {
 		var asked vec
+		var pending int64
 		for _, k := range a.asks.list {
+			pending += int64(k.count)
 			asked.add(&k.size, k.count)
 		}
 		demand, holding := asked.amount(), a.holding()
 		for q := a.queue; q != nil; q = q.parent {
 			t := tallies[q]
 			t.demand.add(&demand, 1)
+			t.pending += pending
 			if t.containers += holding; holding > 0 {
 				t.running++
 			} else {
@@ -99,7 +106,7 @@ func (s *Scheduler) status(q *queue, tallies map[*queue]*tally) QueueStatus {
 		Guarantee: s.resource(t.guarantee.vec()), Max: s.resource(t.max.vec()),
 		Steady: s.resource(t.steady.vec()), Share: s.resource(t.share.vec()),
 		Allocated: s.resource(t.allocated.vec()), Demand: s.resource(t.demand.vec()),
-		RunningApps: t.running, WaitingApps: t.waiting, Containers: t.containers,
+		RunningApps: t.running, WaitingApps: t.waiting, Containers: t.containers, Pending: t.pending,
 	}
 	if q.stopper() != nil {
 		if status.State = QueueStopped; q.apps > 0 {
@@ -112,3 +119,6 @@ func (s *Scheduler) status(q *queue, tallies map[*queue]*tally) QueueStatus {
 	slices.SortFunc(status.Children, func(a, b QueueStatus) int { return cmp.Compare(a.Path, b.Path) })
 	return status
 }
+
+// Kind says which scheduler this is.
+func (s *Scheduler) Kind() queues.Kind { return s.root.kind }

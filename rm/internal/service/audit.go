@@ -24,7 +24,7 @@ func recorded(procedure string) bool {
 		v1.ClientServiceUpdateApplicationProcedure, v1.ClientServicePushBundleProcedure,
 		v1.ClientServiceRemoveBundleProcedure, v1.TrackerServiceJoinClusterProcedure:
 		return true
-	case v1.AdminServiceReadAuditProcedure, v1.AdminServiceListUsersProcedure:
+	case v1.AdminServiceReadAuditProcedure, v1.AdminServiceListUsersProcedure, v1.AdminServiceGetUsageProcedure:
 		return false
 	}
 	return path.Dir(procedure) == "/"+v1.AdminServiceName

@@ -2,6 +2,7 @@ package service
 
 import (
 	"context"
+	"net"
 	"net/http"
 	"strings"
 	"time"
@@ -23,6 +24,10 @@ const (
 	roleTask
 	roleNode
 	roleJoiner
+	roleScraper
+
+	// anyone is the rule of a route that needs no credential.
+	anyone role = -1
 )
 
 // A caller is who made a request. The zero value is the ResourceManager itself.
@@ -57,6 +62,11 @@ func (s *Service) identify(r *http.Request) (*caller, error) {
 	c := &caller{name: "nobody", remote: r.RemoteAddr}
 	secret := auth.Bearer(r.Header)
 	switch {
+	case rules[ruleFor(r.URL.Path)].roles == anyone: // each host has an allowance of its own
+		host, _, _ := net.SplitHostPort(r.RemoteAddr)
+		c.name = "a probe from " + host
+	case secret != "" && auth.Hash(secret) == s.config.MetricsHash:
+		c.role, c.name = roleScraper, "the reader of metrics"
 	case strings.HasPrefix(secret, auth.JoinSecret):
 		if c.node = s.registry.Joiner(secret, time.Now()); c.node == "" {
 			return c, rpc.Errorf(connect.CodeUnauthenticated, "the join token is unknown or has expired; get another with: bobbin admin node token")

@@ -9,8 +9,10 @@ import (
 
 	"connectrpc.com/connect"
 
+	"github.com/bobbin-run/bobbin/internal/observe"
 	"github.com/bobbin-run/bobbin/internal/rpc"
 	v1 "github.com/bobbin-run/bobbin/proto/bobbin/v1/bobbinv1connect"
+	"github.com/bobbin-run/bobbin/rm/internal/yarnrest"
 )
 
 // rules says who may enter each service, procedure or route; the most specific
@@ -27,6 +29,16 @@ var rules = map[string]struct {
 	v1.TrackerServiceJoinClusterProcedure: {roleJoiner, "nodes with a join token"},
 	"/admin":                              {roleAdmin, "administrators"},
 	"/blobs":                              {roleUser | roleMaster | roleTask, "users and containers"},
+	"/logs":                               {roleNode, "nodes"},
+	yarnrest.Root:                         {roleUser, "users"},
+
+	observe.Live:            {anyone, "anyone"},
+	observe.Ready:           {anyone, "anyone"},
+	observe.Health:          {anyone, "anyone"},
+	observe.Reflection:      {roleUser, "users"},
+	observe.ReflectionAlpha: {roleUser, "users"},
+	observe.Metrics:         {roleScraper | roleAdmin, "administrators and the credential for metrics"},
+	"/debug":                {roleAdmin, "administrators"},
 }
 
 // refusalDelay slows down a caller who tries again at once, at no cost in CPU.
@@ -55,15 +67,23 @@ func (s *Service) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	s.routes.ServeHTTP(w, r.WithContext(context.WithValue(r.Context(), callerKey{}, who)))
 }
 
-func permitted(who *caller, route string) error {
-	rule, ok := rules[route]
-	if !ok {
-		rule, ok = rules[path.Dir(route)]
+// ruleFor returns the key of a route's rule, or one that there is no rule for.
+func ruleFor(route string) string {
+	if route = strings.TrimSuffix(route, "/"); route != path.Clean(route) {
+		return ""
 	}
-	if !ok || route != path.Clean(route) {
+	for route != "" && rules[route].roles == 0 {
+		route = route[:max(0, strings.LastIndexByte(route, '/'))]
+	}
+	return route
+}
+
+func permitted(who *caller, route string) error {
+	rule, ok := rules[ruleFor(route)]
+	if !ok {
 		return rpc.Errorf(connect.CodeNotFound, "there is no route %.100q", route)
 	}
-	if who.role&rule.roles == 0 {
+	if who.role&rule.roles == 0 && rule.roles != anyone {
 		return rpc.Errorf(connect.CodePermissionDenied, "this is for %s only, and you are %s", rule.who, who.name)
 	}
 	return nil

@@ -6,7 +6,6 @@ import (
 	"time"
 
 	"github.com/bobbin-run/bobbin/internal/ids"
-	"github.com/bobbin-run/bobbin/internal/resource"
 	"github.com/bobbin-run/bobbin/rm/internal/archive"
 	"github.com/bobbin-run/bobbin/rm/internal/core"
 )
@@ -16,8 +15,6 @@ type History struct {
 	Objects archive.Objects
 	Limits  archive.Limits
 	MaxAge  time.Duration
-	// Log bounds each stream of a container. With zero, logs stay on their nodes.
-	Log resource.Bytes
 }
 
 const (

@@ -46,12 +46,16 @@ type nodeClients struct {
 	transports sync.Map // node's name -> *http.Transport
 }
 
-func (n *nodeClients) containers(node, address string) bobbinv1connect.ContainerServiceClient {
+func (n *nodeClients) transport(node string) *http.Transport {
 	transport, ok := n.transports.Load(node)
 	if !ok {
 		transport, _ = n.transports.LoadOrStore(node, rpc.NewTransport(n.identity, auth.NodeName(node)))
 	}
-	return bobbinv1connect.NewContainerServiceClient(&http.Client{Transport: transport.(*http.Transport)}, address, rpc.ClientOptions())
+	return transport.(*http.Transport)
+}
+
+func (n *nodeClients) containers(node, address string) bobbinv1connect.ContainerServiceClient {
+	return bobbinv1connect.NewContainerServiceClient(&http.Client{Transport: n.transport(node)}, address, rpc.ClientOptions())
 }
 
 func (n *nodeClients) close() {

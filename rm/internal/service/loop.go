@@ -7,6 +7,7 @@ import (
 
 	"connectrpc.com/connect"
 
+	"github.com/bobbin-run/bobbin/internal/observe"
 	"github.com/bobbin-run/bobbin/internal/rpc"
 	"github.com/bobbin-run/bobbin/rm/internal/core"
 	"github.com/bobbin-run/bobbin/rm/internal/state"
@@ -16,10 +17,11 @@ import (
 // in one commit, and only then answers. So commits are grouped under load, and
 // no caller learns of something that a crash could undo.
 type loop struct {
-	core   *core.Core
-	store  state.Store
-	launch func(core.Launch)
-	log    *slog.Logger
+	core    *core.Core
+	store   state.Store
+	launch  func(core.Launch)
+	log     *slog.Logger
+	commits *observe.Timer
 	// leading is false once another ResourceManager may have taken over.
 	leading func() bool
 
@@ -44,7 +46,8 @@ const (
 func newLoop(c *core.Core, config Config, launch func(core.Launch)) *loop {
 	return &loop{
 		core: c, store: config.Store, launch: launch, log: config.Log, leading: config.Leading,
-		urgent: make(chan *call), normal: make(chan *call),
+		commits: observe.NewTimer("state_commit", "How long it took to store changes of the state."),
+		urgent:  make(chan *call), normal: make(chan *call),
 		stopped: make(chan struct{}), waiters: map[core.Topic]chan struct{}{},
 	}
 }
@@ -127,7 +130,9 @@ func (l *loop) settle() (next time.Time, err error) {
 		if len(effects.Writes) == 0 {
 			return effects.Next, err
 		}
+		start := time.Now()
 		failure := l.store.Commit(effects.Writes...)
+		l.commits.Since(start)
 		if failure != nil {
 			l.log.Error("cannot store the cluster's state; new applications are refused until it works", "error", failure)
 		}

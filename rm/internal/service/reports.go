@@ -125,50 +125,6 @@ func (s clientService) ExplainApplication(ctx context.Context, request *pb.Expla
 	})
 }
 
-// ReadLog fetches a page from the node that ran the container.
-func (s clientService) ReadLog(ctx context.Context, request *pb.ReadLogRequest) (*pb.ReadLogResponse, error) {
-	node, err := s.nodeOf(ctx, request.Range.GetContainerId())
-	if err != nil {
-		return nil, err
-	}
-	address, err := ask(ctx, s.loop, func(c *core.Core) (string, error) { return c.Address(node) })
-	if err != nil {
-		return nil, rpc.Errorf(connect.CodeFailedPrecondition, "the log cannot be read: %s", rpc.Message(err))
-	}
-	response, err := s.nodes.containers(node, address).ReadContainerLog(ctx, &pb.ReadContainerLogRequest{Range: request.Range})
-	if err != nil {
-		return nil, rpc.Errorf(connect.CodeOf(err), "node %s: %s", node, rpc.Message(err))
-	}
-	return &pb.ReadLogResponse{Page: response.Page}, nil
-}
-
-// nodeOf returns the node of a container that the caller may view.
-func (s *Service) nodeOf(ctx context.Context, container string) (string, error) {
-	id, err := ids.ParseContainer(container)
-	if err != nil {
-		return "", invalid(err)
-	}
-	var node string
-	ended, err := ask(ctx, s.loop, func(c *core.Core) (bool, error) {
-		app, err := s.viewable(c, callerOf(ctx).user, id.Application.String())
-		if err != nil {
-			return false, err
-		}
-		node = app.Container(container).GetNode()
-		return app.Ended(), nil
-	})
-	if ended {
-		var final *finalReport
-		if final, err = s.reports.get(s.config.Store, id.Application.String()); err == nil {
-			node = final.nodes[container]
-		}
-	}
-	if err == nil && node == "" {
-		err = rpc.Errorf(connect.CodeNotFound, "the report of %v does not list %s", id.Application, container)
-	}
-	return node, err
-}
-
 // A reportCache holds the last few final reports that were read from the store,
 // since reading an application's logs asks for the same one once per page.
 type reportCache struct {
@@ -178,7 +134,7 @@ type reportCache struct {
 
 type finalReport struct {
 	whole, summary *pb.ApplicationReport // with and without containers
-	nodes          map[string]string     // by container
+	containers     map[string]*pb.ContainerStatus
 }
 
 const cachedReports = 16
@@ -189,7 +145,7 @@ func (r *reportCache) get(store state.Store, id string) (*finalReport, error) {
 	if i := slices.IndexFunc(r.recent, func(f *finalReport) bool { return f.whole.Id == id }); i >= 0 {
 		return r.recent[i], nil
 	}
-	final := &finalReport{summary: &pb.ApplicationReport{}, nodes: map[string]string{}}
+	final := &finalReport{summary: &pb.ApplicationReport{}, containers: map[string]*pb.ContainerStatus{}}
 	if err := store.Get(state.ReportKey(id), final.summary); errors.Is(err, state.ErrNotFound) {
 		return nil, core.NoSuchApplication(id)
 	} else if errors.Is(err, state.ErrDeposed) {
@@ -202,7 +158,7 @@ func (r *reportCache) get(store state.Store, id string) (*finalReport, error) {
 	final.whole = proto.CloneOf(final.summary)
 	final.whole.Containers = containers
 	for _, status := range containers {
-		final.nodes[status.Id] = status.Node
+		final.containers[status.Id] = status
 	}
 	r.recent = append(r.recent[max(0, len(r.recent)-cachedReports+1):], final)
 	return final, nil

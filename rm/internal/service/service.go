@@ -17,6 +17,7 @@ import (
 	"connectrpc.com/connect"
 
 	"github.com/bobbin-run/bobbin/internal/auth"
+	"github.com/bobbin-run/bobbin/internal/observe"
 	"github.com/bobbin-run/bobbin/internal/resource"
 	"github.com/bobbin-run/bobbin/internal/rpc"
 	pb "github.com/bobbin-run/bobbin/proto/bobbin/v1"
@@ -28,6 +29,7 @@ import (
 	"github.com/bobbin-run/bobbin/rm/internal/core"
 	"github.com/bobbin-run/bobbin/rm/internal/registry"
 	"github.com/bobbin-run/bobbin/rm/internal/state"
+	"github.com/bobbin-run/bobbin/rm/internal/yarnrest"
 	"github.com/bobbin-run/bobbin/rm/queues"
 )
 
@@ -50,6 +52,8 @@ type Config struct {
 	Reload func(apply func(Settings) error) error
 
 	AdminName, AdminHash string
+	// MetricsHash is that of the credential that opens only the metrics.
+	MetricsHash string
 
 	TokenLifetime, CertificateLifetime, KeyPeriod, UnusedBlob time.Duration
 	MaxBlob, StoragePerUser                                   resource.Bytes
@@ -75,6 +79,7 @@ type Service struct {
 	limits   limits
 	routes   *http.ServeMux
 	term     string
+	calls    *observe.Timer
 	began    time.Time
 	load     loadSeries
 	archive  *archive.Archive
@@ -106,6 +111,7 @@ func Start(config Config) (*Service, error) {
 	s.route()
 	s.workers.Go(func() { s.loop.run(ctx) })
 	s.workers.Go(func() { s.rollKeys(ctx) })
+	s.workers.Go(func() { s.expireUsage(ctx) })
 	s.workers.Go(func() { s.keepHistory(ctx) })
 	s.workers.Go(func() { s.sampleLoad(ctx) })
 	s.workers.Go(func() { s.collectBlobs(ctx) })
@@ -187,7 +193,8 @@ func (s *Service) Reload(ctx context.Context) error {
 }
 
 func (s *Service) route() {
-	options := connect.WithHandlerOptions(rpc.HandlerOptions(), connect.WithInterceptors(connect.UnaryInterceptorFunc(s.audited)))
+	s.calls = observe.NewTimer("rpc", "How long calls took. Those that watch or await are long polls.", "method", "code")
+	options := connect.WithHandlerOptions(rpc.HandlerOptions(), connect.WithInterceptors(connect.UnaryInterceptorFunc(s.timed), connect.UnaryInterceptorFunc(s.audited)))
 	s.routes = http.NewServeMux()
 	s.routes.Handle(bobbinv1connect.NewClientServiceHandler(clientService{s}, options))
 	s.routes.Handle(bobbinv1connect.NewAdminServiceHandler(adminService{s}, options))
@@ -196,6 +203,9 @@ func (s *Service) route() {
 	s.routes.Handle("PUT /blobs/{digest}", s.plain(s.putBlob))
 	s.routes.Handle("GET /admin/backup", s.plain(s.backup))
 	s.routes.Handle("GET /blobs/{digest}", s.plain(s.getBlob))
+	s.routes.Handle("PUT /logs/{container}", s.plain(s.putLogs))
+	s.routeObservers()
+	yarnrest.Mount(s.routes, yarnCluster{clientService{s}})
 }
 
 // Leading reports whether this is still the active ResourceManager.

@@ -5,6 +5,8 @@ package state
 import (
 	"errors"
 	"fmt"
+	"strings"
+	"time"
 
 	"connectrpc.com/connect"
 	"google.golang.org/protobuf/proto"
@@ -22,6 +24,7 @@ const (
 	ApplicationPrefix = "application/"
 	CheckpointPrefix  = "checkpoint/"
 	NodePrefix        = "node/"
+	UsagePrefix       = "usage/"
 )
 
 // ApplicationKey is that of an [Application].
@@ -35,6 +38,20 @@ func CheckpointKey(application, key string) string { return CheckpointPrefix + a
 
 // NodeKey is that of a [Node].
 func NodeKey(name string) string { return NodePrefix + name }
+
+// Day spells the day of t, so that later ones sort after earlier ones.
+func Day(t time.Time) string { return t.UTC().Format(time.DateOnly) }
+
+// UsageKey is that of what one ResourceManager saw a user consume in a queue on a day.
+func UsageKey(day string, epoch int64, user, queue string) string {
+	return fmt.Sprintf("%s%s/%d/%s/%s", UsagePrefix, day, epoch, user, queue)
+}
+
+// DayOfUsage returns the day in a [UsageKey].
+func DayOfUsage(key string) string {
+	day, _, _ := strings.Cut(strings.TrimPrefix(key, UsagePrefix), "/")
+	return day
+}
 
 // A Write sets a key, or removes it if Value is nil.
 type Write struct {

@@ -69,6 +69,8 @@ const (
 	AdminServiceDecommissionNodeProcedure = "/bobbin.v1.AdminService/DecommissionNode"
 	// AdminServiceReadAuditProcedure is the fully-qualified name of the AdminService's ReadAudit RPC.
 	AdminServiceReadAuditProcedure = "/bobbin.v1.AdminService/ReadAudit"
+	// AdminServiceGetUsageProcedure is the fully-qualified name of the AdminService's GetUsage RPC.
+	AdminServiceGetUsageProcedure = "/bobbin.v1.AdminService/GetUsage"
 )
 
 // AdminServiceClient is a client for the bobbin.v1.AdminService service.
@@ -94,6 +96,9 @@ type AdminServiceClient interface {
 	// DecommissionNode puts a node on the exclude list. Taking it off lets it back.
 	DecommissionNode(context.Context, *v1.DecommissionNodeRequest) (*v1.DecommissionNodeResponse, error)
 	ReadAudit(context.Context, *v1.ReadAuditRequest) (*v1.ReadAuditResponse, error)
+	// GetUsage sums what applications have consumed, by user and queue. An
+	// application counts on the day that it ends, or today if it has not.
+	GetUsage(context.Context, *v1.GetUsageRequest) (*v1.GetUsageResponse, error)
 }
 
 // NewAdminServiceClient constructs a client for the bobbin.v1.AdminService service. By default, it
@@ -191,6 +196,12 @@ func NewAdminServiceClient(httpClient connect.HTTPClient, baseURL string, opts .
 			connect.WithSchema(adminServiceMethods.ByName("ReadAudit")),
 			connect.WithClientOptions(opts...),
 		),
+		getUsage: connect.NewClient[v1.GetUsageRequest, v1.GetUsageResponse](
+			httpClient,
+			baseURL+AdminServiceGetUsageProcedure,
+			connect.WithSchema(adminServiceMethods.ByName("GetUsage")),
+			connect.WithClientOptions(opts...),
+		),
 	}
 }
 
@@ -210,6 +221,7 @@ type adminServiceClient struct {
 	setNodeLabel     *connect.Client[v1.SetNodeLabelRequest, v1.SetNodeLabelResponse]
 	decommissionNode *connect.Client[v1.DecommissionNodeRequest, v1.DecommissionNodeResponse]
 	readAudit        *connect.Client[v1.ReadAuditRequest, v1.ReadAuditResponse]
+	getUsage         *connect.Client[v1.GetUsageRequest, v1.GetUsageResponse]
 }
 
 // ReloadQueues calls bobbin.v1.AdminService.ReloadQueues.
@@ -338,6 +350,15 @@ func (c *adminServiceClient) ReadAudit(ctx context.Context, req *v1.ReadAuditReq
 	return nil, err
 }
 
+// GetUsage calls bobbin.v1.AdminService.GetUsage.
+func (c *adminServiceClient) GetUsage(ctx context.Context, req *v1.GetUsageRequest) (*v1.GetUsageResponse, error) {
+	response, err := c.getUsage.CallUnary(ctx, connect.NewRequest(req))
+	if response != nil {
+		return response.Msg, err
+	}
+	return nil, err
+}
+
 // AdminServiceHandler is an implementation of the bobbin.v1.AdminService service.
 type AdminServiceHandler interface {
 	// ReloadQueues reads the scheduler block of the ResourceManager's config file again.
@@ -361,6 +382,9 @@ type AdminServiceHandler interface {
 	// DecommissionNode puts a node on the exclude list. Taking it off lets it back.
 	DecommissionNode(context.Context, *v1.DecommissionNodeRequest) (*v1.DecommissionNodeResponse, error)
 	ReadAudit(context.Context, *v1.ReadAuditRequest) (*v1.ReadAuditResponse, error)
+	// GetUsage sums what applications have consumed, by user and queue. An
+	// application counts on the day that it ends, or today if it has not.
+	GetUsage(context.Context, *v1.GetUsageRequest) (*v1.GetUsageResponse, error)
 }
 
 // NewAdminServiceHandler builds an HTTP handler from the service implementation. It returns the
@@ -454,6 +478,12 @@ func NewAdminServiceHandler(svc AdminServiceHandler, opts ...connect.HandlerOpti
 		connect.WithSchema(adminServiceMethods.ByName("ReadAudit")),
 		connect.WithHandlerOptions(opts...),
 	)
+	adminServiceGetUsageHandler := connect.NewUnaryHandlerSimple(
+		AdminServiceGetUsageProcedure,
+		svc.GetUsage,
+		connect.WithSchema(adminServiceMethods.ByName("GetUsage")),
+		connect.WithHandlerOptions(opts...),
+	)
 	return "/bobbin.v1.AdminService/", http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		switch r.URL.Path {
 		case AdminServiceReloadQueuesProcedure:
@@ -484,6 +514,8 @@ func NewAdminServiceHandler(svc AdminServiceHandler, opts ...connect.HandlerOpti
 			adminServiceDecommissionNodeHandler.ServeHTTP(w, r)
 		case AdminServiceReadAuditProcedure:
 			adminServiceReadAuditHandler.ServeHTTP(w, r)
+		case AdminServiceGetUsageProcedure:
+			adminServiceGetUsageHandler.ServeHTTP(w, r)
 		default:
 			http.NotFound(w, r)
 		}
@@ -547,4 +579,8 @@ func (UnimplementedAdminServiceHandler) DecommissionNode(context.Context, *v1.De
 
 func (UnimplementedAdminServiceHandler) ReadAudit(context.Context, *v1.ReadAuditRequest) (*v1.ReadAuditResponse, error) {
 	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("bobbin.v1.AdminService.ReadAudit is not implemented"))
+}
+
+func (UnimplementedAdminServiceHandler) GetUsage(context.Context, *v1.GetUsageRequest) (*v1.GetUsageResponse, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("bobbin.v1.AdminService.GetUsage is not implemented"))
 }

@@ -1,0 +1,124 @@
+package service
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"net/http"
+	"strconv"
+
+	"connectrpc.com/connect"
+
+	"github.com/bobbin-run/bobbin/internal/ids"
+	"github.com/bobbin-run/bobbin/internal/rpc"
+	pb "github.com/bobbin-run/bobbin/proto/bobbin/v1"
+	"github.com/bobbin-run/bobbin/rm/internal/archive"
+	"github.com/bobbin-run/bobbin/rm/internal/core"
+)
+
+// ReadLog asks the container's node first, which has the log while it grows and
+// without the history's cut.
+func (s clientService) ReadLog(ctx context.Context, request *pb.ReadLogRequest) (*pb.ReadLogResponse, error) {
+	at := request.Range
+	id, err := ids.ParseContainer(at.GetContainerId())
+	if err != nil {
+		return nil, invalid(err)
+	}
+	status, err := s.statusOf(ctx, id, func(c *core.Core) (core.Application, error) {
+		return s.viewable(c, callerOf(ctx).user, id.Application.String())
+	})
+	if err != nil {
+		return nil, err
+	}
+	if at.Stream != pb.LogStream_LOG_STREAM_STDOUT && at.Stream != pb.LogStream_LOG_STREAM_STDERR || at.Limit < 0 {
+		return nil, invalid(errors.New("name a stream, stdout or stderr, and a limit that is not negative"))
+	}
+	page, away := s.readFromNode(ctx, status.Node, at)
+	if away == nil || status.State != pb.ContainerState_CONTAINER_STATE_ENDED {
+		return &pb.ReadLogResponse{Page: page}, away
+	}
+	if page, err = s.archive.ReadLog(ctx, id, at); errors.Is(err, fs.ErrNotExist) {
+		return nil, rpc.Errorf(connect.CodeOf(away), "%s; nor is the log in the history", rpc.Message(away))
+	} else if err != nil {
+		return nil, rpc.Errorf(connect.CodeInternal, "read the history: %w", err)
+	}
+	return &pb.ReadLogResponse{Page: page}, nil
+}
+
+func (s *Service) readFromNode(ctx context.Context, node string, at *pb.LogRange) (*pb.LogPage, error) {
+	address, err := ask(ctx, s.loop, func(c *core.Core) (string, error) { return c.Address(node) })
+	if err != nil {
+		return nil, rpc.Errorf(connect.CodeFailedPrecondition, "the log cannot be read: %s", rpc.Message(err))
+	}
+	response, err := s.nodes.containers(node, address).ReadContainerLog(ctx, &pb.ReadContainerLogRequest{Range: at})
+	if err != nil {
+		return nil, rpc.Errorf(connect.CodeOf(err), "node %s: %s", node, rpc.Message(err))
+	}
+	return response.Page, nil
+}
+
+// statusOf returns a container of the application that find gives.
+func (s *Service) statusOf(ctx context.Context, id ids.Container, find func(*core.Core) (core.Application, error)) (status *pb.ContainerStatus, err error) {
+	ended, err := ask(ctx, s.loop, func(c *core.Core) (bool, error) {
+		app, err := find(c)
+		if err != nil {
+			return false, err
+		}
+		if status = app.Container(id.String()); status == nil && !app.Ended() && c.Recovering() {
+			return false, rpc.Errorf(connect.CodeUnavailable, "the ResourceManager has restarted, and waits for the node of %v", id)
+		}
+		return app.Ended(), nil
+	})
+	if ended {
+		var final *finalReport
+		if final, err = s.reports.get(s.config.Store, id.Application.String()); err == nil {
+			status = final.containers[id.String()]
+		}
+	}
+	if err == nil && status == nil {
+		err = rpc.Errorf(connect.CodeNotFound, "the report of %v does not list %v", id.Application, id)
+	}
+	return status, err
+}
+
+// putLogs takes an ended container's output from the node that ran it.
+func (s *Service) putLogs(w http.ResponseWriter, r *http.Request) error {
+	ctx, node, limit := r.Context(), callerOf(r.Context()).node, s.config.Core.KeptLog
+	id, err := ids.ParseContainer(r.PathValue("container"))
+	if err != nil {
+		return invalid(err)
+	}
+	stdout, err := strconv.ParseInt(r.URL.Query().Get("stdout"), 10, 64)
+	if stderr := r.ContentLength - stdout; err != nil || min(stdout, stderr) < 0 || max(stdout, stderr) > limit {
+		return invalid(fmt.Errorf("give the length of the body and of its standard output; a stream may have %d bytes (history.log)", limit))
+	}
+	status, err := s.statusOf(ctx, id, func(c *core.Core) (core.Application, error) {
+		if err := c.CheckNode(node); err != nil {
+			return core.Application{}, err
+		}
+		return c.Application(id.Application.String())
+	})
+	if err == nil && status.Node != node {
+		return rpc.Errorf(connect.CodePermissionDenied, "%v did not run on node %s", id, node)
+	}
+	if err == nil {
+		routine := status.Role == pb.ContainerRole_CONTAINER_ROLE_TASK && status.Reason == pb.ExitReason_EXIT_REASON_COMPLETED
+		err = s.keepLogs(ctx, archive.Logs{Container: id, Stdout: stdout, Stderr: r.ContentLength - stdout, Body: r.Body, Routine: routine})
+	}
+	if err != nil { // in the course of things, and nothing for the audit log
+		rpc.WriteError(w, r, err)
+	}
+	return nil
+}
+
+func (s *Service) keepLogs(ctx context.Context, logs archive.Logs) error {
+	switch err := s.archive.PutLogs(ctx, logs); {
+	case err == nil:
+		return nil
+	case errors.Is(err, archive.ErrOverLimit):
+		return connect.NewError(connect.CodeResourceExhausted, err)
+	default:
+		return rpc.Errorf(connect.CodeUnavailable, "store the logs of %v: %w", logs.Container, err)
+	}
+}

@@ -1,0 +1,161 @@
+package service
+
+import (
+	"context"
+	"errors"
+	"net/http"
+	"net/http/httputil"
+	"net/url"
+	"path"
+	"strings"
+	"time"
+
+	"connectrpc.com/connect"
+
+	"github.com/bobbin-run/bobbin/internal/auth"
+	"github.com/bobbin-run/bobbin/internal/observe"
+	"github.com/bobbin-run/bobbin/internal/rpc"
+	pb "github.com/bobbin-run/bobbin/proto/bobbin/v1"
+	v1 "github.com/bobbin-run/bobbin/proto/bobbin/v1/bobbinv1connect"
+	"github.com/bobbin-run/bobbin/rm/internal/core"
+)
+
+var serviceNames = []string{v1.ClientServiceName, v1.AdminServiceName, v1.MasterServiceName, v1.TrackerServiceName}
+
+// routeObservers adds what operators watch the daemons by.
+func (s *Service) routeObservers() {
+	observe.Daemon{Services: serviceNames, Ready: s.ready, Measure: s.measure, Timers: []*observe.Timer{s.calls, s.loop.commits}}.Mount(s.routes)
+	s.routes.Handle("GET /metrics/nodes/{node}", s.plain(func(w http.ResponseWriter, r *http.Request) error {
+		return s.relayToNode(w, r, observe.Metrics)
+	}))
+	s.routes.Handle("GET /debug/nodes/{node}/pprof/{profile...}", s.plain(func(w http.ResponseWriter, r *http.Request) error {
+		return s.relayToNode(w, r, observe.Profiles+"/"+path.Base("/"+r.PathValue("profile")))
+	}))
+}
+
+func (s *Service) ready(ctx context.Context) error {
+	return s.loop.do(ctx, func(c *core.Core) error {
+		if !c.Storing() {
+			return errors.New("it cannot write its state")
+		}
+		return nil
+	})
+}
+
+// relayToNode fetches one of a node's own routes, since a node knows no users.
+func (s *Service) relayToNode(w http.ResponseWriter, r *http.Request, route string) error {
+	node := r.PathValue("node")
+	address, err := ask(r.Context(), s.loop, func(c *core.Core) (string, error) { return c.Address(node) })
+	if err != nil {
+		return err
+	}
+	host, err := rpc.ParseAddress(address)
+	if err != nil {
+		return err
+	}
+	(&httputil.ReverseProxy{
+		Transport: s.nodes.transport(node),
+		Rewrite: func(p *httputil.ProxyRequest) {
+			p.Out.URL, p.Out.Host = &url.URL{Scheme: "https", Host: host, Path: path.Clean(route), RawQuery: r.URL.RawQuery}, ""
+			p.Out.Header = http.Header{"Accept": r.Header["Accept"]} // and no credential
+		},
+		ModifyResponse: func(response *http.Response) error {
+			// A node must not act in the name of this origin, which is the web UI's.
+			response.Header = http.Header{"Content-Type": response.Header["Content-Type"], "Content-Security-Policy": {"sandbox"}}
+			return nil
+		},
+		ErrorHandler: func(w http.ResponseWriter, _ *http.Request, err error) {
+			rpc.WriteError(w, r, rpc.Errorf(connect.CodeUnavailable, "node %s: %w", node, err))
+		},
+	}).ServeHTTP(w, r)
+	return nil
+}
+
+func (s *Service) timed(next connect.UnaryFunc) connect.UnaryFunc {
+	return func(ctx context.Context, request connect.AnyRequest) (connect.AnyResponse, error) {
+		start, code := time.Now(), "ok"
+		response, err := next(ctx, request)
+		if err != nil {
+			code = connect.CodeOf(err).String()
+		}
+		s.calls.Since(start, path.Base(request.Spec().Procedure), code)
+		return response, err
+	}
+}
+
+const activeHelp = "1 on the active ResourceManager, and 0 on a standby."
+
+func (s *Service) measure(ctx context.Context, m *observe.Scrape) error {
+	var (
+		load   *pb.ClusterSample
+		nodes  []*pb.NodeReport
+		queues []*pb.QueueReport
+		counts core.Counts
+	)
+	err := s.loop.do(ctx, func(c *core.Core) error {
+		load, nodes, queues, counts = c.Sample(), c.Nodes(), c.Queues(), c.Counts()
+		return nil
+	})
+	if err != nil {
+		return err
+	}
+	m.Gauge("rm_active", activeHelp, 1)
+	m.Gauge("history_bytes", "Tasks and logs in the history.", float64(s.archive.Size()))
+	m.Amount("cluster_capacity", "of the nodes that are in the cluster.", load.Capacity)
+	m.Amount("cluster_allocated", "allocated to containers.", load.Allocated)
+	m.Amount("cluster_used", "that containers really use.", load.Used)
+	m.Gauge("containers", "Containers that are granted or run.", float64(load.Containers))
+	m.Counter("containers_granted", "Containers that were granted.", float64(counts.Granted))
+	m.Exits("containers_ended", counts.Exited)
+	m.Counter("applications_submitted", "Applications that were admitted.", float64(counts.Submitted))
+	for state := pb.ApplicationState_APPLICATION_STATE_FINISHED; state <= pb.ApplicationState_APPLICATION_STATE_KILLED; state++ {
+		m.Counter("applications_ended", "Applications that have ended.", float64(counts.Ended[state]), "state", label(state.String(), "APPLICATION_STATE_"))
+	}
+	byState := map[pb.NodeState]float64{}
+	for _, node := range nodes {
+		byState[node.State]++
+	}
+	for state := pb.NodeState_NODE_STATE_RUNNING; state <= pb.NodeState_NODE_STATE_SHUTDOWN; state++ {
+		m.Gauge("nodes", "Nodes that have registered at some time.", byState[state], "state", label(state.String(), "NODE_STATE_"))
+	}
+	for _, q := range queues {
+		m.Amount("queue_guarantee", "guaranteed to a queue.", q.Guarantee, "queue", q.Name)
+		m.Amount("queue_share", "that a queue should hold now.", q.Share, "queue", q.Name)
+		m.Amount("queue_allocated", "allocated in a queue.", q.Allocated, "queue", q.Name)
+		m.Amount("queue_demand", "allocated or asked for in a queue.", q.Demand, "queue", q.Name)
+		m.Amount("queue_used", "that a queue's containers really use.", q.Used, "queue", q.Name)
+		const help = "Applications in a queue. Those that wait hold no container."
+		m.Gauge("queue_applications", help, float64(q.RunningApplications), "queue", q.Name, "state", "running")
+		m.Gauge("queue_applications", help, float64(q.WaitingApplications), "queue", q.Name, "state", "waiting")
+	}
+	return nil
+}
+
+func label(enum, prefix string) string { return strings.ToLower(strings.TrimPrefix(enum, prefix)) }
+
+// Standby returns the handler of a ResourceManager that is not the active one.
+// It answers probes, and scrapes with the credential from the config file, by
+// the gate's rules. It knows no other caller, and leaves the rest to elsewhere.
+func Standby(metricsHash string, elsewhere http.Handler) http.Handler {
+	routes := http.NewServeMux()
+	observe.Daemon{
+		Services: serviceNames,
+		Ready:    func(context.Context) error { return errors.New("it is a standby") },
+		Measure: func(_ context.Context, m *observe.Scrape) error {
+			m.Gauge("rm_active", activeHelp, 0)
+			return nil
+		},
+	}.Mount(routes)
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		who := &caller{}
+		if auth.Hash(auth.Bearer(r.Header)) == metricsHash {
+			who.role = roleScraper
+		}
+		if _, known := routes.Handler(r); known == "" || permitted(who, r.URL.Path) != nil {
+			elsewhere.ServeHTTP(w, r)
+			return
+		}
+		_ = http.NewResponseController(w).SetReadDeadline(time.Now().Add(rpc.StallTimeout))
+		routes.ServeHTTP(w, r)
+	})
+}

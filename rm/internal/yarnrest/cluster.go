@@ -1,0 +1,95 @@
+package yarnrest
+
+import (
+	"cmp"
+	"net/http"
+	"slices"
+	"strings"
+
+	"connectrpc.com/connect"
+
+	"github.com/bobbin-run/bobbin/internal/rpc"
+	"github.com/bobbin-run/bobbin/internal/version"
+	pb "github.com/bobbin-run/bobbin/proto/bobbin/v1"
+)
+
+func info(o Overview) object {
+	build := version.Read()
+	return object{"clusterInfo": object{
+		"id": o.ID, "startedOn": o.Since.UnixMilli(), "state": "STARTED", "haState": "ACTIVE",
+		"resourceManagerVersion": build.Version, "resourceManagerVersionBuiltOn": build.Time,
+		"resourceManagerBuildVersion": strings.TrimSpace("Bobbin " + build.Version + " " + build.Commit),
+	}}
+}
+
+func metrics(o Overview) object {
+	nodes := map[string]int{}
+	for _, n := range o.Nodes {
+		nodes[nodeState(n)]++
+	}
+	total, allocated := o.Load.Capacity, o.Load.Allocated
+	return object{"clusterMetrics": object{
+		"appsSubmitted": o.Submitted, "appsPending": o.Load.WaitingApplications, "appsRunning": o.Load.RunningApplications,
+		"appsCompleted": o.Ended[pb.ApplicationState_APPLICATION_STATE_FINISHED],
+		"appsFailed":    o.Ended[pb.ApplicationState_APPLICATION_STATE_FAILED],
+		"appsKilled":    o.Ended[pb.ApplicationState_APPLICATION_STATE_KILLED],
+
+		"totalMB": megabytes(total), "allocatedMB": megabytes(allocated), "availableMB": max(0, megabytes(total)-megabytes(allocated)),
+		"totalVirtualCores": cores(total), "allocatedVirtualCores": cores(allocated), "availableVirtualCores": max(0, cores(total)-cores(allocated)),
+		"pendingMB": megabytes(pending(o.Queues[0])), "pendingVirtualCores": cores(pending(o.Queues[0])),
+		"containersAllocated": o.Load.Containers, "containersPending": o.Queues[0].PendingContainers,
+
+		"totalNodes": len(o.Nodes), "activeNodes": nodes["RUNNING"], "unhealthyNodes": nodes["UNHEALTHY"], "lostNodes": nodes["LOST"],
+		"decommissioningNodes": nodes["DECOMMISSIONING"], "decommissionedNodes": nodes["DECOMMISSIONED"],
+		"shutdownNodes": nodes["SHUTDOWN"], "rebootedNodes": nodes["REBOOTED"],
+	}}
+}
+
+func nodeState(n *pb.NodeReport) string { return strings.TrimPrefix(n.State.String(), "NODE_STATE_") }
+
+func node(n *pb.NodeReport) object {
+	address, _ := rpc.ParseAddress(n.Address)
+	available := &pb.Resource{}
+	if n.State == pb.NodeState_NODE_STATE_RUNNING {
+		available.MemoryBytes = max(0, megabytes(n.Capacity)-megabytes(n.Allocated)) << 20
+		available.Millicores = max(0, cores(n.Capacity)-cores(n.Allocated)) * 1000
+	}
+	return object{
+		"id": n.Name, "nodeHostName": n.Name, "nodeHTTPAddress": address, "nodeLabels": strings.Fields(n.Label),
+		"rack": "/" + cmp.Or(strings.TrimPrefix(n.Rack, "/"), "default-rack"), "state": nodeState(n),
+		"healthReport": n.Diagnostics, "lastHealthUpdate": millis(n.LastHeartbeat), "numContainers": n.Containers,
+		"usedMemoryMB": megabytes(n.Allocated), "availMemoryMB": megabytes(available),
+		"usedVirtualCores": cores(n.Allocated), "availableVirtualCores": cores(available),
+		"totalResource": amount(n.Capacity), "usedResource": amount(n.Allocated), "availableResource": amount(available),
+		"resourceUtilization": object{
+			"aggregatedContainersPhysicalMemoryMB": n.Used.GetMemoryBytes() >> 20, "containersCPUUsage": float64(n.Used.GetMillicores()) / 1000,
+		},
+	}
+}
+
+func (s routes) nodes(r *http.Request) (any, error) {
+	states := words(r, "states")
+	for _, name := range states {
+		if pb.NodeState_value["NODE_STATE_"+name] == 0 && name != "NEW" && name != "REBOOTED" {
+			return nil, badRequest("%.40q is not one of RUNNING, UNHEALTHY, DECOMMISSIONING, DECOMMISSIONED, LOST and SHUTDOWN", name)
+		}
+	}
+	o, err := s.Overview(r.Context())
+	list := []object{}
+	for _, n := range o.Nodes {
+		if len(states) == 0 || slices.Contains(states, nodeState(n)) {
+			list = append(list, node(n))
+		}
+	}
+	return object{"nodes": object{"node": list}}, err
+}
+
+func (s routes) node(r *http.Request) (any, error) {
+	o, err := s.Overview(r.Context())
+	for _, n := range o.Nodes {
+		if n.Name == r.PathValue("id") {
+			return object{"node": node(n)}, nil
+		}
+	}
+	return nil, cmp.Or(err, rpc.Errorf(connect.CodeNotFound, "there is no node %.80q", r.PathValue("id")))
+}

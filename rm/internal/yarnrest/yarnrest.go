@@ -1,0 +1,134 @@
+// Package yarnrest serves the routes of YARN's ResourceManager that dashboards
+// and workflow tools call, as JSON with Hadoop's field names. It checks no
+// rights: the [Cluster] does, by each request's context.
+package yarnrest
+
+import (
+	"context"
+	"encoding/json"
+	"net/http"
+	"strings"
+	"time"
+
+	"connectrpc.com/connect"
+
+	"github.com/bobbin-run/bobbin/internal/rpc"
+	pb "github.com/bobbin-run/bobbin/proto/bobbin/v1"
+	"github.com/bobbin-run/bobbin/rm/queues"
+)
+
+// Root is the path that all the routes start with.
+const Root = "/ws/v1/cluster"
+
+// A Cluster is what the routes show.
+type Cluster interface {
+	Overview(context.Context) (Overview, error)
+	ListApplications(context.Context, *pb.ListApplicationsRequest) (*pb.ListApplicationsResponse, error)
+	Report(ctx context.Context, id string) (*pb.ApplicationReport, error)
+	Kill(ctx context.Context, id, reason string) error
+}
+
+// An Overview is the cluster at one moment.
+type Overview struct {
+	ID        int64
+	Since     time.Time // when this ResourceManager became the active one
+	Scheduler queues.Kind
+	Load      *pb.ClusterSample
+	Nodes     []*pb.NodeReport
+	Queues    []*pb.QueueReport // each parent before its children
+	// Submitted and Ended count applications since then.
+	Submitted int64
+	Ended     map[pb.ApplicationState]int64
+}
+
+// An object is one of JSON.
+type object = map[string]any
+
+// accepted is an answer with status 202.
+type accepted object
+
+type routes struct{ Cluster }
+
+// Mount adds the routes to mux.
+func Mount(mux *http.ServeMux, cluster Cluster) {
+	s := routes{cluster}
+	for pattern, answer := range map[string]func(*http.Request) (any, error){
+		"GET ":                 s.overview(info),
+		"GET /info":            s.overview(info),
+		"GET /metrics":         s.overview(metrics),
+		"GET /scheduler":       s.overview(scheduler),
+		"GET /nodes":           s.nodes,
+		"GET /nodes/{id}":      s.node,
+		"GET /apps":            s.apps,
+		"GET /apps/{id}":       s.app,
+		"GET /apps/{id}/state": s.state,
+		"PUT /apps/{id}/state": s.kill,
+	} {
+		pattern = strings.Replace(pattern, " ", " "+Root, 1)
+		mux.Handle(pattern, serve(answer))
+		mux.Handle(pattern+"/{$}", serve(answer))
+	}
+}
+
+func serve(answer func(*http.Request) (any, error)) http.HandlerFunc {
+	return func(w http.ResponseWriter, r *http.Request) {
+		body, err := answer(r)
+		status := http.StatusOK
+		if _, ok := body.(accepted); ok {
+			status = http.StatusAccepted
+			w.Header().Set("Location", r.URL.Path)
+		}
+		if err != nil {
+			status, body = exception(err)
+		}
+		w.Header().Set("Content-Type", "application/json")
+		w.WriteHeader(status)
+		_ = json.NewEncoder(w).Encode(body) // the caller has gone if this fails
+	}
+}
+
+// exception words an error as Hadoop does, and beside that as Bobbin's other routes do.
+func exception(err error) (int, object) {
+	status, name := http.StatusInternalServerError, "YarnRuntimeException"
+	switch connect.CodeOf(err) {
+	case connect.CodeInvalidArgument:
+		status, name = http.StatusBadRequest, "BadRequestException"
+	case connect.CodeNotFound:
+		status, name = http.StatusNotFound, "NotFoundException"
+	case connect.CodePermissionDenied:
+		status, name = http.StatusForbidden, "ForbiddenException"
+	case connect.CodeUnavailable:
+		status = http.StatusServiceUnavailable
+	}
+	message := rpc.Message(err)
+	return status, object{"RemoteException": object{"exception": name, "message": message}, "code": connect.CodeOf(err), "message": message}
+}
+
+func (s routes) overview(show func(Overview) object) func(*http.Request) (any, error) {
+	return func(r *http.Request) (any, error) {
+		o, err := s.Overview(r.Context())
+		if err != nil {
+			return nil, err
+		}
+		return show(o), nil
+	}
+}
+
+// words reads a parameter that may be repeated, or hold a list with commas, in upper case.
+func words(r *http.Request, names ...string) (all []string) {
+	for _, name := range names {
+		list := strings.ToUpper(strings.Join(r.URL.Query()[name], ","))
+		all = append(all, strings.FieldsFunc(list, func(c rune) bool { return c == ',' || c == ' ' })...)
+	}
+	return all
+}
+
+func badRequest(format string, args ...any) error {
+	return rpc.Errorf(connect.CodeInvalidArgument, format, args...)
+}
+
+// Hadoop counts in whole megabytes and cores. Both are rounded up, so that nothing shows as none.
+func megabytes(r *pb.Resource) int64 { return (r.GetMemoryBytes() + 1<<20 - 1) >> 20 }
+func cores(r *pb.Resource) int64     { return (r.GetMillicores() + 999) / 1000 }
+
+func amount(r *pb.Resource) object { return object{"memory": megabytes(r), "vCores": cores(r)} }
