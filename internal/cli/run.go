@@ -41,8 +41,11 @@ The output is a new folder of part-* files and _SUCCESS. It appears only if the 
 			if err := submit.check(inv); err != nil {
 				return err
 			}
-			if cmd.Flags().Changed("reducers") && spec.Reducers == 0 {
-				return usagef("--reducers is 0: give 1 to %d, or leave it out", job.MaxReducers)
+			// In a spec, zero stands for the default, which is not what someone who types it means.
+			for _, name := range []string{"reducers", "split-size", "memory", "sort-buffer", "task-timeout", "max-attempts"} {
+				if flag := cmd.Flag(name); flag.Changed && strings.TrimRight(flag.Value.String(), "Bs") == "0" {
+					return usagef("--%s must be above zero; leave it out for the default", name)
+				}
 			}
 			if err := completeSpec(&spec, params); err != nil {
 				return usageError{err}

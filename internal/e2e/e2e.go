@@ -33,13 +33,20 @@ var suite struct {
 	results sync.Map // of once
 }
 
-// Main runs a package's tests, and removes what they have shared.
+// Main runs a package's tests, and then ends and removes all that they have left,
+// also if they time out or are killed.
 func Main(m *testing.M) {
+	beJanitorIfAsked()
 	if err := setUp(); err != nil {
 		fmt.Fprintln(os.Stderr, "e2e:", err)
 		os.Exit(1)
 	}
-	defer os.RemoveAll(suite.dir)
+	dismiss, err := startJanitor(suite.dir)
+	if err != nil {
+		fmt.Fprintln(os.Stderr, "e2e:", err)
+		os.Exit(1)
+	}
+	defer dismiss()
 	m.Run()
 }
 
@@ -61,8 +68,9 @@ func setUp() (err error) {
 const tempPrefix = "bobbin-e2e-"
 
 // openTempDir makes a folder that containers, which have their own user ids, can pass through.
+// The first is the suite's, and the others lie inside it.
 func openTempDir() (string, error) {
-	dir, err := os.MkdirTemp("", tempPrefix)
+	dir, err := os.MkdirTemp(suite.dir, tempPrefix)
 	if err != nil {
 		return "", err
 	}

@@ -5,6 +5,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"strconv"
 	"strings"
 )
 
@@ -21,19 +22,27 @@ func Leftovers(home string) []string {
 	return append(left, Processes(filepath.Join(home, ".tmp"))...)
 }
 
-// Processes describes those that work below dir, or have a part of it mounted,
-// as a container does. It finds none on a system without /proc.
+// Processes describes those that work in or below dir, or have a part of it
+// mounted, as a container does. It finds none on a system without /proc.
 func Processes(dir string) (found []string) {
+	for _, pid := range processesIn(dir) {
+		command, _ := os.ReadFile(fmt.Sprintf("/proc/%d/cmdline", pid))
+		found = append(found, fmt.Sprintf("process %d %q", pid, command))
+	}
+	return found
+}
+
+func processesIn(dir string) (pids []int) {
 	// A mount is named from the root of its file system, which may lie anywhere above.
 	mark := dir[max(0, strings.LastIndex(dir, tempPrefix)):] + "/"
 	all, _ := filepath.Glob("/proc/[0-9]*")
 	for _, process := range all {
 		cwd, _ := os.Readlink(process + "/cwd")
 		mounts, _ := os.ReadFile(process + "/mountinfo")
-		if strings.Contains(cwd, mark) || strings.Contains(string(mounts), mark) {
-			command, _ := os.ReadFile(process + "/cmdline")
-			found = append(found, fmt.Sprintf("%s %q", process, command))
+		pid, err := strconv.Atoi(filepath.Base(process))
+		if err == nil && pid != os.Getpid() && (strings.Contains(cwd+"/", mark) || strings.Contains(string(mounts), mark)) {
+			pids = append(pids, pid)
 		}
 	}
-	return found
+	return pids
 }
