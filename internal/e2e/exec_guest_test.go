@@ -98,6 +98,7 @@ func TestCostlyCompilationIsStopped(t *testing.T) {
 	t.Parallel()
 	cluster := NewShell(t).InitCluster(1)
 	cluster.Nodes[0].Append("limits: {compile_memory: 16MiB}")
+	cluster.Nodes[0].Replace("cache_dir:", "# cache_dir:") // the shared cache may hold the module already
 	cluster.Start()
 	cluster.Admin.Run("exec", wasiProbe(t), "args").expect(t, 1, `^$`, `too costly to compile`)
 	cluster.Admin.Must("exec", "true")
