@@ -57,7 +57,8 @@ func TestBadMessages(t *testing.T) {
 }
 
 func TestAFloodStarvesOnlyItsSource(t *testing.T) {
-	c := newCluster(t, "timeouts: {node: 4s}\nlimits: {requests_per_second: 100}")
+	t.Parallel()
+	c := newCluster(t, "timeouts: {node: 6s}\nlimits: {requests_per_second: 100}")
 	n, flooder, bystander := c.node("n1"), c.user("flooder"), c.user("bystander")
 	var flood sync.WaitGroup
 	defer flood.Wait()
@@ -84,6 +85,6 @@ func TestAFloodStarvesOnlyItsSource(t *testing.T) {
 		must(c.admin.ListUsers(ctx, &pb.ListUsersRequest{}))
 		must(c.admin.SetNodeLabel(ctx, &pb.SetNodeLabelRequest{Node: "n1"}))
 		must(bystander.ListQueues(ctx, &pb.ListQueuesRequest{}))
-		return time.Since(start) > 5*time.Second && turnedAway.Load() > 1000
+		return time.Since(start) > 7*time.Second && turnedAway.Load() > 1000
 	})
 }

@@ -122,7 +122,7 @@ func (s *stage) join(sh *Shell, token string) {
 	done := make(chan error)
 	go func() { done <- server.ServeTLS(listener, "", "") }()
 	s.t.Cleanup(func() {
-		server.Close()
+		_ = server.Close()
 		<-done
 	})
 	must(v1.NewTrackerServiceClient(s.cast("node", "", id).manager, s.config.Addresses[0]).RegisterNode(s.t.Context(), &pb.RegisterNodeRequest{

@@ -42,7 +42,12 @@ var rules = map[string]struct {
 }
 
 // refusalDelay slows down a caller who tries again at once, at no cost in CPU.
-const refusalDelay = 50 * time.Millisecond
+func refusalDelay(err error) time.Duration {
+	if rpc.Transient(err) { // they are over their rate already
+		return time.Second
+	}
+	return 50 * time.Millisecond
+}
 
 // ServeHTTP is the gate: nothing reads a request's body before its caller is
 // known, allowed in and within their limits.
@@ -59,7 +64,7 @@ func (s *Service) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	}
 	if err != nil {
 		s.record(who, action(r), "", err)
-		sleep(r.Context(), refusalDelay)
+		sleep(r.Context(), refusalDelay(err))
 		rpc.WriteError(w, r, err)
 		return
 	}
