@@ -3,41 +3,30 @@ package cli
 import (
 	"fmt"
 	"io"
-	"strconv"
 	"strings"
 	"text/tabwriter"
 	"time"
-	"unicode"
-	"unicode/utf8"
 
 	"google.golang.org/protobuf/types/known/timestamppb"
 
+	"github.com/bobbin-run/bobbin/internal/human"
 	"github.com/bobbin-run/bobbin/internal/rpc"
 	pb "github.com/bobbin-run/bobbin/proto/bobbin/v1"
 )
 
+// Short names for what nearly every command prints.
+var (
+	rounded = human.Rounded
+	elapsed = human.Elapsed
+	grouped = human.Grouped
+	count   = human.Count
+)
+
 // safe spells out whatever in s a terminal would act on, but for tabs and line breaks.
-func safe(s string) string { return escape(s, "\n\t") }
+func safe(s string) string { return human.Escape(s, "\n\t") }
 
 // oneLine is [safe] for text that must stay in its line or cell.
-func oneLine(s string) string { return escape(s, "") }
-
-func escape(s, keep string) string {
-	var b strings.Builder
-	for len(s) > 0 {
-		r, size := utf8.DecodeRuneInString(s)
-		switch {
-		case r == utf8.RuneError && size == 1:
-			fmt.Fprintf(&b, `\x%02x`, s[0])
-		case unicode.In(r, unicode.Cc, unicode.Bidi_Control, unicode.Zl, unicode.Zp) && !strings.ContainsRune(keep, r):
-			b.WriteString(strings.Trim(strconv.QuoteRuneToASCII(r), "'"))
-		default:
-			b.WriteString(s[:size])
-		}
-		s = s[size:]
-	}
-	return b.String()
-}
+func oneLine(s string) string { return human.Escape(s, "") }
 
 // A table aligns rows of cells.
 type table struct{ w *tabwriter.Writer }
@@ -96,43 +85,4 @@ func cell(value any) string {
 		return blank
 	}
 	return oneLine(s)
-}
-
-// rounded keeps about three digits of a duration.
-func rounded(d time.Duration) time.Duration {
-	switch {
-	case d < time.Second:
-		return d.Round(time.Millisecond)
-	case d < time.Minute:
-		return d.Round(100 * time.Millisecond)
-	}
-	return d.Round(time.Second)
-}
-
-// elapsed is the time from start to end, or to now if there is no end yet.
-func elapsed(start, end *timestamppb.Timestamp) time.Duration {
-	switch {
-	case start == nil:
-		return 0
-	case end == nil:
-		return max(0, time.Since(start.AsTime()))
-	}
-	return end.AsTime().Sub(start.AsTime())
-}
-
-// grouped writes 1234567 as 1,234,567.
-func grouped(n int64) string {
-	s := strconv.FormatInt(n, 10)
-	for i := len(s) - 3; i > 0 && s[i-1] != '-'; i -= 3 {
-		s = s[:i] + "," + s[i:]
-	}
-	return s
-}
-
-// count writes "1 node" or "3 nodes".
-func count(n int, noun string) string {
-	if n == 1 {
-		return "1 " + noun
-	}
-	return grouped(int64(n)) + " " + noun + "s"
 }

@@ -1,8 +1,6 @@
 package ui
 
 import (
-	"strings"
-
 	"connectrpc.com/connect"
 
 	"github.com/bobbin-run/bobbin/internal/rpc"
@@ -40,7 +38,7 @@ type applicationsPage struct {
 
 type applicationRow struct {
 	*pb.ApplicationReport
-	Why string // it waits
+	Why string // the first reason that it waits
 }
 
 func (v *visit) applications() error {
@@ -69,7 +67,9 @@ func (v *visit) rows(apps []*pb.ApplicationReport) (rows []applicationRow) {
 		row := applicationRow{ApplicationReport: app}
 		if outcome(app) == "waiting" && explained < maxExplained {
 			explained++
-			row.Why = strings.Join(v.why(app), " ")
+			if reasons := v.why(app); len(reasons) > 0 {
+				row.Why = reasons[0]
+			}
 		}
 		rows = append(rows, row)
 	}

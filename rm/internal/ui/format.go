@@ -45,6 +45,7 @@ func formats() template.FuncMap {
 		"outcome":  outcome,
 		"ended":    ended,
 		"standing": standing,
+		"health":   health,
 		"short":    shortID,
 		"memory":   func() measure { return memory },
 		"cpu":      func() measure { return cpu },
@@ -99,8 +100,10 @@ func seconds(s float64) string {
 
 func ago(t *timestamppb.Timestamp) string {
 	switch since := time.Since(t.AsTime()); {
+	case since < 5*time.Second:
+		return "just now"
 	case since < time.Minute:
-		return seconds(max(0, since.Truncate(time.Second).Seconds())) + " ago"
+		return seconds(since.Truncate(time.Second).Seconds()) + " ago"
 	case since < 24*time.Hour:
 		return seconds(since.Truncate(time.Minute).Seconds()) + " ago"
 	}
@@ -153,6 +156,14 @@ func standing(c *pb.ContainerStatus) string {
 		return word(c.Reason)
 	}
 	return word(c.State)
+}
+
+// health is a node's state, in a word that does not suggest that it is busy.
+func health(node *pb.NodeReport) string {
+	if node.State == pb.NodeState_NODE_STATE_RUNNING {
+		return "healthy"
+	}
+	return word(node.State)
 }
 
 // shortID leaves out what an id shares with the ids around it on a page.

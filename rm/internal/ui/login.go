@@ -71,7 +71,7 @@ func (v *visit) askToLogIn() {
 	}
 	switch {
 	case v.sessionSecret() != "":
-		v.endSession()
+		v.sessions.end(v.sessionSecret())
 		page.Problem = "Your session has ended."
 	case v.r.Header.Get("Sec-Fetch-Site") == "cross-site":
 		// A link in a chat or a ticket arrives without the cookie. A step from this page brings it.
@@ -111,15 +111,11 @@ func (v *visit) refuseLogin(status int, next string, cause error) error {
 }
 
 func (v *visit) logOut() error {
-	v.endSession()
-	return v.redirect("/ui/login")
-}
-
-func (v *visit) endSession() {
 	v.sessions.end(v.sessionSecret())
 	gone := v.cookie("")
 	gone.MaxAge = -1
 	http.SetCookie(v.w, gone)
+	return v.redirect("/ui/login")
 }
 
 // offeredToken returns the token that was typed, or else that of the client file that was chosen.

@@ -69,7 +69,8 @@ func (g gauge) String() string {
 type chart struct {
 	Now                       gauge
 	Capacity, Allocated, Used line
-	Top, Middle               string   // labels of the vertical axis
+	Top, Middle               string // labels of the vertical axis
+	Empty                     bool
 	Times                     []string // and of the horizontal one
 }
 
@@ -105,7 +106,7 @@ func newChart(m measure, cluster *pb.GetClusterResponse, window time.Duration) c
 		Capacity:  trace(func(s *pb.ClusterSample) amount { return s.GetCapacity() }),
 		Allocated: trace(func(s *pb.ClusterSample) amount { return s.GetAllocated() }),
 		Used:      trace(func(s *pb.ClusterSample) amount { return s.GetUsed() }),
-		Top:       m.format(top), Middle: m.format(top / 2),
+		Top:       m.format(top), Middle: m.format(top / 2), Empty: top == 0,
 		Times: []string{seconds(span.Seconds()) + " ago", seconds(span.Seconds()/2) + " ago", "now"},
 	}
 }

@@ -42,6 +42,27 @@ func troubled(node *pb.NodeReport) bool {
 	return node.State == pb.NodeState_NODE_STATE_UNHEALTHY || node.State == pb.NodeState_NODE_STATE_LOST
 }
 
+// compareNames puts node-2 before node-10.
+func compareNames(a, b string) int {
+	for a != "" && b != "" {
+		x, y := leadingPart(a), leadingPart(b)
+		if isDigit(x[0]) && isDigit(y[0]) && len(x) != len(y) {
+			return cmp.Compare(len(x), len(y))
+		} else if x != y {
+			return cmp.Compare(x, y)
+		}
+		a, b = a[len(x):], b[len(y):]
+	}
+	return cmp.Compare(a, b)
+}
+
+// leadingPart is the number that a name starts with, or else its first byte.
+func leadingPart(name string) string {
+	return name[:max(1, len(name)-len(strings.TrimLeft(name, "0123456789")))]
+}
+
+func isDigit(c byte) bool { return '0' <= c && c <= '9' }
+
 func newTile(node *pb.NodeReport, by measure, used bool) tile {
 	switch {
 	case troubled(node):
@@ -64,10 +85,10 @@ func (v *visit) nodes() error {
 	query := v.r.URL.Query()
 	terms := strings.Fields(strings.ToLower(query.Get("q")))
 	nodes := slices.DeleteFunc(listed.Nodes, func(n *pb.NodeReport) bool {
-		text := strings.ToLower(strings.Join([]string{n.Name, n.Rack, n.Label, n.Isolation, word(n.State)}, " "))
-		return slices.ContainsFunc(terms, func(term string) bool { return !strings.Contains(text, term) })
+		text := strings.ToLower(strings.Join([]string{n.Name, n.Rack, n.Label, n.Isolation}, " "))
+		return slices.ContainsFunc(terms, func(term string) bool { return !strings.Contains(text, term) && term != health(n) })
 	})
-	slices.SortStableFunc(nodes, func(a, b *pb.NodeReport) int { return cmp.Compare(len(a.Name), len(b.Name)) }) // node-2 before node-10
+	slices.SortFunc(nodes, func(a, b *pb.NodeReport) int { return compareNames(a.Name, b.Name) })
 
 	page := nodesPage{Labelled: len(nodes) <= maxLabelledTiles, Unmapped: max(0, len(nodes)-maxTiles)}
 	racks, by := map[string][]tile{}, v.measure()
@@ -82,7 +103,7 @@ func (v *visit) nodes() error {
 			rest = append(rest, node)
 		}
 	}
-	for _, name := range slices.Sorted(maps.Keys(racks)) {
+	for _, name := range slices.SortedFunc(maps.Keys(racks), compareNames) {
 		page.Racks = append(page.Racks, rack{name, racks[name]})
 	}
 	if page.Nodes, err = paged(v, append(first, rest...), &page.Pager); err != nil {

@@ -3,6 +3,7 @@ package ui
 import (
 	"fmt"
 	"math"
+	"slices"
 
 	pb "github.com/bobbin-run/bobbin/proto/bobbin/v1"
 )
@@ -72,6 +73,7 @@ func newTimeline(source *pb.Timeline) (t timeline) {
 		}
 		l.Height += pitch
 	}
+	slices.SortFunc(t.Lanes, func(a, b lane) int { return compareNames(a.Node, b.Node) })
 	return t
 }
 
