@@ -24,6 +24,9 @@ import (
 // tidyInterval is how often logs and the cache are held to their bounds, at least.
 const tidyInterval = 10 * time.Minute
 
+// lastLogsTimeout is how long a node that leaves spends on handing over logs.
+const lastLogsTimeout = 10 * time.Second
+
 // An Agent is a running NodeManager. End it with Close, Leave or Detach; only the
 // first of those calls does anything.
 type Agent struct {
@@ -36,6 +39,7 @@ type Agent struct {
 	member     *rpc.Member
 	cache      *cache.Cache
 	logs       logs.Store
+	courier    *logs.Courier
 	health     *health.Checker
 	containers *containers.Manager
 	tracker    *tracker.Tracker
@@ -74,6 +78,7 @@ func Start(ctx context.Context, config Config, options Options) (*Agent, error) 
 	a.loops.Go(a.report)
 	a.loops.Go(a.watchHealth)
 	a.loops.Go(a.tidy)
+	a.loops.Go(func() { a.courier.Run(a.running, a.member.Manager, a.containers.Live) })
 	a.loops.Go(func() { a.member.KeepFresh(a.running, a.log) })
 	return a, nil
 }
@@ -112,6 +117,11 @@ func (a *Agent) Detach() error { return a.end(func() {}) }
 func (a *Agent) evacuate(applicationsEnd bool) {
 	a.containers.Evacuate(applicationsEnd)
 	a.stopLoops()
+	ctx, cancel := context.WithTimeout(context.Background(), lastLogsTimeout)
+	defer cancel()
+	if err := a.courier.Flush(ctx, a.member.Manager); err != nil {
+		a.log.Info("some logs are not in the history", "error", rpc.Message(err))
+	}
 	// A ResourceManager that is not told finds out by the node's silence.
 	if err := a.tracker.Unregister(); err != nil {
 		a.log.Info("could not unregister", "error", rpc.Message(err))

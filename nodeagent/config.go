@@ -15,6 +15,7 @@ import (
 
 	"github.com/bobbin-run/bobbin/internal/config"
 	"github.com/bobbin-run/bobbin/internal/ids"
+	"github.com/bobbin-run/bobbin/internal/observe"
 	"github.com/bobbin-run/bobbin/internal/resource"
 	"github.com/bobbin-run/bobbin/internal/rpc"
 	"github.com/bobbin-run/bobbin/sandbox"
@@ -38,6 +39,9 @@ type Config struct {
 	CacheDir string `yaml:"cache_dir,omitempty"`
 
 	rpc.Enrolment `yaml:",inline"`
+
+	// MetricsTokenHash is the SHA-256 of a credential that opens the metrics and nothing else.
+	MetricsTokenHash string `yaml:"metrics_token_hash,omitempty"`
 
 	// Resources is what the node offers. What it leaves out is the host's.
 	Resources resource.Resource `yaml:"resources,omitempty"`
@@ -149,6 +153,7 @@ func (c *Config) Validate() error {
 		config.At(require(c.DataDir != "", "name a folder for the node's data"), "data_dir"),
 		config.At(require(filepath.Clean(full.LogDir) != filepath.Clean(c.DataDir), "logs need a folder of their own"), "log_dir"),
 		c.Enrolment.Validate(),
+		config.At(observe.CheckTokenHash(c.MetricsTokenHash), "metrics_token_hash"),
 		config.At(require(c.Certificate != "", "name a file for the node's certificate"), "certificate"),
 		config.At(rpc.CheckResource(rpc.ToProto(size)), "resources"),
 		config.At(checkIsolation(full.Isolation), "isolation"),

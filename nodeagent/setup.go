@@ -166,6 +166,8 @@ func (a *Agent) openContainers(config containers.Config) (err error) {
 	if config.Private, err = files.NewPrivate(private...); err != nil {
 		return err
 	}
+	a.courier = logs.NewCourier(a.logs, a.log)
+	config.Courier = a.courier
 	config.Dir, config.Runtime, config.Logs, config.Log = filepath.Join(c.DataDir, applicationsDir), a.runtime, a.logs, a.log
 	if a.containers, err = containers.Open(config); err == nil {
 		a.atEnd(a.containers.Detach)
@@ -181,7 +183,7 @@ func (a *Agent) compile(ctx context.Context, moduleDir string) error {
 
 // register serves first, since the ResourceManager may call before its answer arrives.
 func (a *Agent) register(ctx context.Context) error {
-	server := rpc.NewServer(a.member.Identity, a.handler, a.log)
+	server := rpc.NewServer(a.member.Identity, service.Watched(a.handler, a.containers, a.config.MetricsTokenHash), a.log)
 	served := make(chan struct{})
 	go func() {
 		defer close(served)

@@ -133,8 +133,12 @@ var managerRoutes = map[string]access{
 
 var nodeRoutes = map[string]access{
 	// Both go by the token alone, so there is no way to name another application.
-	"GET /aux/none/": {hidden: "master task foreign-master"},
-	"GET /master/":   {allowed: "master task foreign-master", then: connect.CodeUnavailable},
+	"GET /aux/none/":        {hidden: "master task foreign-master"},
+	"GET /livez":            {allowed: everyone},
+	"GET /readyz":           {allowed: everyone},
+	"GET /metrics":          {},
+	"GET /debug/pprof/heap": {},
+	"GET /master/":          {allowed: "master task foreign-master", then: connect.CodeUnavailable},
 }
 
 func TestEveryCallerAgainstEveryRoute(t *testing.T) {

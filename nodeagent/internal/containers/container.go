@@ -48,6 +48,8 @@ type Container struct {
 	inherited bool // an earlier agent recorded it
 	adopted   bool // and started it
 	detached  bool // it is left to a later agent
+	// fetching and compiling are how long its set-up spent on each.
+	fetching, compiling time.Duration
 
 	// The manager's lock guards the rest.
 	status           *pb.ContainerStatus // replaced and never changed, so that it can be shared
@@ -215,6 +217,9 @@ func (c *Container) end(o outcome) {
 	if c.counted {
 		c.m.room.give(c.size)
 	}
+	c.m.exits[status.Reason]++
+	c.m.endedCPU += status.Usage.GetCpuSeconds()
+	c.m.config.Courier.Add(c.id)
 	c.m.report(status)
 	c.m.mu.Unlock()
 	close(c.ended)

@@ -38,11 +38,12 @@ import (
 )
 
 // Config is what a Manager works with. One that only removes what an earlier
-// agent left needs no more than Dir, Runtime, Logs and Log.
+// agent left needs no more than Dir, Runtime, Logs, Courier and Log.
 type Config struct {
 	Dir     string
 	Runtime *sandbox.Runtime
 	Logs    logs.Store
+	Courier *logs.Courier
 	Log     *slog.Logger
 
 	Node     string
@@ -93,12 +94,17 @@ type Manager struct {
 	room    ledger
 	problem string
 	closing bool
+
+	// These are for probes and metrics.
+	delivered time.Time // when the ResourceManager last took a status
+	exits     map[pb.ExitReason]int64
+	endedCPU  float64
 }
 
 // Open takes over what an earlier agent left in the folder. End with Detach.
 func Open(config Config) (*Manager, error) {
 	m := &Manager{
-		config: config, ordered: make(chan struct{}), room: newLedger(config.Capacity),
+		config: config, ordered: make(chan struct{}), room: newLedger(config.Capacity), exits: map[pb.ExitReason]int64{},
 		changed: make(chan struct{}, 1), renewal: make(chan struct{}, 1), ends: make(chan struct{}, 1),
 		apps: map[ids.Application]*application{}, live: map[ids.Container]*Container{}, outbox: map[string]*pb.ContainerStatus{},
 	}
@@ -145,6 +151,7 @@ func signal(c chan<- struct{}) {
 // Obey starts to carry out orders. Repeating one is harmless.
 func (m *Manager) Obey(orders *pb.Orders) {
 	m.verifier.SetKeys(orders.GetKeys())
+	m.config.Courier.SetLimit(orders.GetKeptLogBytes())
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	if m.closing {

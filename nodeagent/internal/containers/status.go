@@ -3,6 +3,7 @@ package containers
 import (
 	"maps"
 	"slices"
+	"time"
 
 	"google.golang.org/protobuf/proto"
 
@@ -54,6 +55,10 @@ func (m *Manager) Status(everything bool) *pb.NodeStatus {
 			}
 		}
 	}
+	// A node that is being decommissioned stays for as long as it holds an application.
+	if _, unsent := m.config.Courier.Waiting(); len(unsent) > 0 {
+		status.Applications = slices.Compact(slices.Sorted(slices.Values(append(status.Applications, unsent...))))
+	}
 	slices.SortFunc(earlier, func(a, b *pb.ContainerStatus) int { return b.GetEnded().AsTime().Compare(a.GetEnded().AsTime()) })
 	budget := endsBudget
 	for _, ended := range slices.Concat(slices.Collect(maps.Values(m.outbox)), earlier) {
@@ -72,6 +77,7 @@ func (m *Manager) Status(everything bool) *pb.NodeStatus {
 func (m *Manager) Delivered(status *pb.NodeStatus) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
+	m.delivered = time.Now()
 	for _, c := range status.GetContainers() {
 		if c.GetState() == pb.ContainerState_CONTAINER_STATE_ENDED {
 			delete(m.outbox, c.GetId())

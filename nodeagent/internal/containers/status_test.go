@@ -10,11 +10,12 @@ import (
 
 	"github.com/bobbin-run/bobbin/internal/ids"
 	"github.com/bobbin-run/bobbin/internal/rpc"
+	"github.com/bobbin-run/bobbin/nodeagent/internal/logs"
 	pb "github.com/bobbin-run/bobbin/proto/bobbin/v1"
 )
 
 func TestAnyNumberOfEndsFitsInMessages(t *testing.T) {
-	m, err := Open(Config{Dir: t.TempDir()})
+	m, err := Open(Config{Dir: t.TempDir(), Courier: logs.NewCourier(logs.Store{}, nil)})
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -83,12 +83,39 @@ func (c *Container) openBlob(ctx context.Context, digest string) (io.ReadCloser,
 	return c.m.config.Gateway.OpenBlob(ctx, c, digest)
 }
 
+// A timedBlob is one whose Close is noted.
+type timedBlob struct {
+	io.ReadCloser
+	closed func()
+}
+
+func (b timedBlob) Close() error {
+	b.closed()
+	return b.ReadCloser.Close()
+}
+
+// openModule tells the time that a module takes to arrive from the time that it takes to compile.
+func (c *Container) openModule(ctx context.Context, digest string) (io.ReadCloser, error) {
+	start := time.Now()
+	blob, err := c.openBlob(ctx, digest)
+	if err != nil {
+		return nil, err
+	}
+	return timedBlob{blob, func() {
+		took := time.Since(start)
+		c.fetching, c.compiling = c.fetching+took, c.compiling-took
+	}}, nil
+}
+
+func addTime(sum *time.Duration, since time.Time) { *sum += time.Since(since) }
+
 func (c *Container) scratch() resource.Bytes { return cmp.Or(c.size.Disk, c.m.config.Limits.Disk) }
 
 func (c *Container) placeFiles(ctx context.Context) error {
 	if err := disk.RemoveAll(c.dir()); err != nil || len(c.launch.GetFiles()) == 0 {
 		return err
 	}
+	defer addTime(&c.fetching, time.Now())
 	work := sandbox.WorkDir(c.dir())
 	if err := os.MkdirAll(work, 0o700); err != nil {
 		return err
@@ -101,7 +128,9 @@ func (c *Container) placeFiles(ctx context.Context) error {
 func (c *Container) compileModules(ctx context.Context) error {
 	for _, module := range c.launch.GetModules() {
 		ctx, cancel := context.WithTimeoutCause(ctx, fetchTimeout, errSlowFetch)
-		entry, err := c.m.config.Localizer.Module(ctx, c.openBlob, module)
+		start := time.Now()
+		entry, err := c.m.config.Localizer.Module(ctx, c.openModule, module)
+		addTime(&c.compiling, start)
 		cancel()
 		if err != nil {
 			return fmt.Errorf("module %s: %w", module.GetName(), err)
@@ -143,6 +172,7 @@ func (c *Container) markRunning(started *timestamppb.Timestamp) {
 	c.update(func(s *pb.ContainerStatus) {
 		s.State, s.Started = pb.ContainerState_CONTAINER_STATE_RUNNING, started
 		s.Isolation, s.MissingLayers = string(c.sandbox.Isolation()), missing
+		s.FetchSeconds, s.CompileSeconds = c.fetching.Seconds(), c.compiling.Seconds()
 	})
 }
 
