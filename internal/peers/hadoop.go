@@ -50,6 +50,12 @@ func InstallHadoop(ctx context.Context, conf string) (Hadoop, error) {
 	if err != nil {
 		return Hadoop{}, err
 	}
+	// The jars on Maven Central lack these pages, and the servers refuse to start without their folders.
+	for _, app := range []string{"hdfs", "datanode"} {
+		if err := writeFile(filepath.Join(conf, "webapps", app, "WEB-INF", "web.xml"), "<web-app/>"); err != nil {
+			return Hadoop{}, err
+		}
+	}
 	const logging = `log4j.rootLogger=WARN,console
 log4j.appender.console=org.apache.log4j.ConsoleAppender
 log4j.appender.console.target=System.err

@@ -4,6 +4,7 @@
 package storage
 
 import (
+	"bytes"
 	"io"
 	"io/fs"
 )
@@ -81,11 +82,16 @@ type Replica struct {
 
 // WriteFile creates a small file, safely.
 func WriteFile(fsys FS, path string, data []byte) error {
+	return Copy(fsys, path, bytes.NewReader(data))
+}
+
+// Copy creates a file from all of r, safely.
+func Copy(fsys FS, path string, r io.Reader) error {
 	file, err := fsys.Create(path)
 	if err != nil {
 		return err
 	}
-	if _, err = file.Write(data); err == nil {
+	if _, err = io.Copy(file, r); err == nil {
 		err = file.Sync()
 	}
 	if closeErr := file.Close(); err == nil {

@@ -99,7 +99,7 @@ func (f FS) List(path string) (entries []storage.Entry, err error) {
 				RemainingEntries int
 			}
 		}
-		if err := f.do(&answer, "LISTSTATUS_BATCH", path, "startAfter", after); err != nil {
+		if err := f.do(&answer, "LISTSTATUS_BATCH", path, "startafter", after); err != nil {
 			return nil, remote.Fail("list", path, err)
 		}
 		page := answer.DirectoryListing.PartialListing.FileStatuses.FileStatus

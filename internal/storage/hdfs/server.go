@@ -26,7 +26,7 @@ type operation struct {
 var operations = map[string]operation{
 	"GETFILESTATUS":         {http.MethodGet, remote.Read, nil, false},
 	"GETFILEBLOCKLOCATIONS": {http.MethodGet, remote.Read, nil, false},
-	"LISTSTATUS_BATCH":      {http.MethodGet, remote.Read, []string{"startAfter"}, false},
+	"LISTSTATUS_BATCH":      {http.MethodGet, remote.Read, []string{"startafter"}, false},
 	"OPEN":                  {http.MethodGet, remote.Read, []string{"offset", "length"}, true},
 	"CREATE":                {http.MethodPut, remote.Write, []string{"overwrite"}, true},
 	"MKDIRS":                {http.MethodPut, remote.Write, nil, false},

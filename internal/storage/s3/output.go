@@ -192,7 +192,7 @@ func (o output) removeOld(files []storage.Staged) error {
 	if err != nil {
 		return err
 	}
-	return each(objects, func(object Object) error {
+	return each(objects, func(object storage.Entry) error {
 		var u upload
 		if file, found := staged[object.Name]; found {
 			if err := o.load(file.Path, &u); err != nil || u.Whole {

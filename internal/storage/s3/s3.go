@@ -15,6 +15,7 @@ import (
 	"io/fs"
 	"net/http"
 	"net/url"
+	"slices"
 	"strings"
 
 	"github.com/bobbin-run/bobbin/internal/storage"
@@ -150,9 +151,8 @@ type listing struct {
 	IsTruncated           bool
 	NextContinuationToken string
 	Contents              []struct {
-		Key          string
-		Size         int64
-		LastModified string
+		Key  string
+		Size int64
 	}
 	CommonPrefixes []struct{ Prefix string }
 }
@@ -173,28 +173,22 @@ func (f FS) page(dir string, query url.Values) (page listing, err error) {
 	return page, err
 }
 
-// An Object is a key below a folder, or with a delimiter a subfolder.
-type Object struct {
-	storage.Entry        // named by the rest of its key
-	Modified      string // as in RFC 3339
-}
+// Walk returns every object below a folder, however deep, named by the rest of its key.
+func (f FS) Walk(dir string) ([]storage.Entry, error) { return f.list(dir, url.Values{}) }
 
-// Walk returns every object below a folder, however deep.
-func (f FS) Walk(dir string) ([]Object, error) { return f.list(dir, url.Values{}) }
-
-func (f FS) list(dir string, query url.Values) (all []Object, err error) {
+func (f FS) list(dir string, query url.Values) (all []storage.Entry, err error) {
 	_, prefix := split(dir)
 	for {
 		page, err := f.page(dir, query)
 		if err != nil {
 			return nil, remote.Fail("list", dir, err)
 		}
-		var found []Object
+		var found []storage.Entry
 		for _, object := range page.Contents {
-			found = append(found, Object{storage.Entry{Name: object.Key, Size: object.Size}, object.LastModified})
+			found = append(found, storage.Entry{Name: object.Key, Size: object.Size})
 		}
 		for _, folder := range page.CommonPrefixes {
-			found = append(found, Object{Entry: storage.Entry{Name: folder.Prefix, Mode: fs.ModeDir}})
+			found = append(found, storage.Entry{Name: folder.Prefix, Mode: fs.ModeDir})
 		}
 		for _, object := range found {
 			key := object.Name
@@ -228,13 +222,7 @@ func (f FS) List(path string) ([]storage.Entry, error) {
 	if err == nil && len(objects) == 0 && !isBucket(path) {
 		return nil, remote.Fail("list", path, fs.ErrNotExist)
 	}
-	var entries []storage.Entry
-	for _, object := range objects {
-		if object.Entry != (storage.Entry{}) {
-			entries = append(entries, object.Entry)
-		}
-	}
-	return entries, err
+	return slices.DeleteFunc(objects, func(e storage.Entry) bool { return e == storage.Entry{} }), err
 }
 
 // RemoveAll removes the object at path and all below it. It refuses a whole bucket.
@@ -244,7 +232,7 @@ func (f FS) RemoveAll(path string) error {
 	}
 	objects, err := f.Walk(path)
 	if err == nil {
-		err = each(objects, func(o Object) error { return f.Remove(storage.Join(path, o.Name)) })
+		err = each(objects, func(o storage.Entry) error { return f.Remove(storage.Join(path, o.Name)) })
 	}
 	if err != nil {
 		return err

@@ -1,0 +1,35 @@
+package endpoint
+
+import (
+	"cmp"
+
+	pb "github.com/bobbin-run/bobbin/proto/bobbin/v1"
+)
+
+// Proto returns c as it travels.
+func (c Credential) Proto() *pb.StorageCredential {
+	return &pb.StorageCredential{KeyId: c.KeyID, Secret: c.Secret, Token: c.Token}
+}
+
+// CredentialOf reverses [Credential.Proto]. Nil is no credential.
+func CredentialOf(c *pb.StorageCredential) Credential {
+	return Credential{KeyID: c.GetKeyId(), Secret: c.GetSecret(), Token: c.GetToken()}
+}
+
+// Proto returns as much of l as a node needs.
+func (l Login) Proto() *pb.StorageLogin {
+	e := l.Endpoint
+	return &pb.StorageLogin{
+		Name: l.Name, Kind: e.Kind, Url: e.URL, Ca: e.CA, Region: e.Region, VirtualHosts: e.VirtualHosts,
+		Standby: e.Standby, Datanodes: e.DataNodes, User: cmp.Or(e.User, l.User), Credential: l.Credential.Proto(),
+	}
+}
+
+// LoginOf reverses [Login.Proto].
+func LoginOf(l *pb.StorageLogin) Login {
+	e := Endpoint{
+		Kind: l.GetKind(), URL: l.GetUrl(), CA: l.GetCa(), Region: l.GetRegion(), VirtualHosts: l.GetVirtualHosts(),
+		Standby: l.GetStandby(), DataNodes: l.GetDatanodes(),
+	}
+	return Login{Name: l.GetName(), Endpoint: e, User: l.GetUser(), Credential: CredentialOf(l.GetCredential())}
+}
