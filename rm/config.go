@@ -16,6 +16,7 @@ import (
 	"github.com/bobbin-run/bobbin/internal/observe"
 	"github.com/bobbin-run/bobbin/internal/resource"
 	"github.com/bobbin-run/bobbin/internal/rpc"
+	"github.com/bobbin-run/bobbin/internal/storage"
 	"github.com/bobbin-run/bobbin/rm/queues"
 )
 
@@ -27,8 +28,13 @@ type Config struct {
 	Hosts []string `yaml:"hosts,omitempty"`
 	// DataDir holds the state, the blobs and the audit log.
 	DataDir string `yaml:"data_dir"`
-	// BlobDir keeps the blobs elsewhere. With Etcd it must be a folder that all ResourceManagers share.
+	// BlobDir keeps the blobs and the history elsewhere: in a folder, or at an s3://
+	// URL on one of Endpoints. With Etcd, all ResourceManagers must share it.
 	BlobDir string `yaml:"blob_dir,omitempty"`
+	// BlobKey is the file with the access key for a BlobDir on S3.
+	BlobKey string `yaml:"blob_key,omitempty"`
+	// Endpoints are the only S3 and HDFS servers that jobs can reach. They are reloaded with the queues.
+	Endpoints Endpoints `yaml:"endpoints,omitempty"`
 	// Etcd keeps the state in etcd instead, and elects one active ResourceManager among several.
 	Etcd *Etcd `yaml:"etcd,omitempty"`
 	// Advertise is the URL that standbys send browsers to. It defaults to Listen's.
@@ -96,12 +102,12 @@ func Load(file string) (Config, error) {
 	if err == nil {
 		c.file, err = filepath.Abs(file)
 	}
-	paths := []*string{&c.DataDir, &c.BlobDir, &c.Authority}
+	paths := []*string{&c.DataDir, &c.BlobDir, &c.BlobKey, &c.Authority}
 	if c.Etcd != nil {
 		paths = append(paths, &c.Etcd.CA, &c.Etcd.Certificate, &c.Etcd.Key)
 	}
 	for _, path := range paths {
-		if *path != "" && !filepath.IsAbs(*path) {
+		if *path != "" && !filepath.IsAbs(*path) && !storage.IsURL(*path) {
 			*path = filepath.Join(filepath.Dir(c.file), *path)
 		}
 	}
@@ -143,7 +149,7 @@ func (c *Config) Validate() error {
 	}
 	if c.Etcd != nil {
 		if c.BlobDir == "" {
-			return config.At(errors.New("set blob_dir to a folder that all ResourceManagers share, or bundles are lost with the active one"), "etcd")
+			return config.At(errors.New("set blob_dir to a bucket, or a folder that all ResourceManagers share, or bundles are lost with the active one"), "etcd")
 		}
 		if err := c.Etcd.validate(); err != nil {
 			return config.At(err, "etcd")
@@ -160,6 +166,8 @@ func (c *Config) Validate() error {
 		required(c.Authority, "authority"),
 		config.At(ids.CheckName("user", full.Admin.Name), "admin", "name"),
 		config.At(c.Scheduler.Validate(), "scheduler"),
+		config.At(c.Endpoints.Validate(), "endpoints"),
+		c.validateBucket(),
 		config.At(full.Timeouts.validate(), "timeouts"),
 		config.At(full.Limits.validate(), "limits"),
 		config.At(full.History.validate(), "history"),

@@ -2,7 +2,6 @@ package rm
 
 import (
 	"cmp"
-	"path/filepath"
 	"time"
 
 	"github.com/bobbin-run/bobbin/internal/resource"
@@ -39,10 +38,9 @@ func (h History) validate() error {
 	)
 }
 
-func (c *Config) history(durable bool) service.History {
+func (c *Config) history() service.History {
 	return service.History{
-		Objects: archive.Folder{Path: filepath.Join(c.BlobDir, "history"), Durable: durable},
-		Limits:  archive.Limits{Total: c.History.MaxSize, LogsPerApplication: c.History.LogsPerApplication},
-		MaxAge:  c.History.MaxAge,
+		Limits: archive.Limits{Total: c.History.MaxSize, LogsPerApplication: c.History.LogsPerApplication},
+		MaxAge: c.History.MaxAge,
 	}
 }

@@ -9,7 +9,6 @@ import (
 	"os"
 
 	"github.com/bobbin-run/bobbin/rm/internal/backup"
-	"github.com/bobbin-run/bobbin/rm/internal/blob"
 	"github.com/bobbin-run/bobbin/rm/internal/state"
 )
 
@@ -28,7 +27,7 @@ func Restore(ctx context.Context, c Config, file string) error {
 	}
 	defer archive.Close()
 	c = c.withDefaults()
-	blobs, err := blob.Open(c.BlobDir, true)
+	blobs, _, err := c.openBlobDir(ctx, true)
 	if err != nil {
 		return err
 	}

@@ -22,7 +22,6 @@ import (
 	"github.com/bobbin-run/bobbin/internal/rpc"
 	pb "github.com/bobbin-run/bobbin/proto/bobbin/v1"
 	"github.com/bobbin-run/bobbin/rm/internal/audit"
-	"github.com/bobbin-run/bobbin/rm/internal/blob"
 	"github.com/bobbin-run/bobbin/rm/internal/core"
 	"github.com/bobbin-run/bobbin/rm/internal/etcd"
 	"github.com/bobbin-run/bobbin/rm/internal/service"
@@ -182,11 +181,14 @@ func (s *Server) openData(parts *service.Config, c Config, durable bool) (err er
 		return err
 	}
 	s.closers = append(s.closers, parts.Audit.Close)
-	parts.History = c.history(durable)
+	if parts.Sealer, err = newSealer(parts.Authority, durable); err != nil {
+		return err
+	}
+	parts.History = c.history()
 	if durable { // otherwise the nodes last as long as the cluster does, and logs can stay there
 		parts.Core.KeptLog = int64(c.History.Log)
 	}
-	parts.Blobs, err = blob.Open(c.BlobDir, durable)
+	parts.Blobs, parts.History.Objects, err = c.openBlobDir(s.background, durable)
 	return err
 }
 
@@ -209,7 +211,7 @@ func (c *Config) settings() service.Settings {
 	for name, grants := range c.Users {
 		users[name] = &pb.User{Account: grants.Account, Data: &pb.DataAccess{Read: grants.Data.Read, Write: grants.Data.Write}}
 	}
-	return service.Settings{Queues: c.Scheduler, Users: users}
+	return service.Settings{Queues: c.Scheduler, Users: users, Endpoints: c.Endpoints}
 }
 
 func (c *Config) reload(apply func(service.Settings) error) error {
@@ -236,7 +238,7 @@ func (r *reloaded) Validate() error {
 // Address is the URL that the server listens on.
 func (s *Server) Address() string { return s.address }
 
-// Reload reads the scheduler and users blocks again, from the file that [Load]
+// Reload reads the scheduler, users and endpoints blocks again, from the file that [Load]
 // read. If they are refused, those in force stay.
 // A standby only checks them, and reads them again when it takes over.
 func (s *Server) Reload(ctx context.Context) error {

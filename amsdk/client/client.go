@@ -29,9 +29,10 @@ const (
 
 // A Client is one user's way to one cluster. Its methods may be called concurrently.
 type Client struct {
-	// Service and Admin make single calls, with the client's retries and errors.
+	// Service, Admin and Storage make single calls, with the client's retries and errors.
 	Service bobbinv1connect.ClientServiceClient
 	Admin   bobbinv1connect.AdminServiceClient
+	Storage bobbinv1connect.StorageServiceClient
 
 	// OnOutage, if set before the first call, is told when the cluster has been
 	// out of reach for a moment, and told nil when it is back.
@@ -51,6 +52,7 @@ func New(config Config) (*Client, error) {
 	options := connect.WithClientOptions(rpc.ClientOptions(), connect.WithInterceptors(connect.UnaryInterceptorFunc(c.intercept)))
 	c.Service = bobbinv1connect.NewClientServiceClient(manager, rpc.ManagerURL, options)
 	c.Admin = bobbinv1connect.NewAdminServiceClient(manager, rpc.ManagerURL, options)
+	c.Storage = bobbinv1connect.NewStorageServiceClient(manager, rpc.ManagerURL, options)
 	return c, nil
 }
 

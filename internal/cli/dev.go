@@ -24,7 +24,7 @@ Ctrl-C stops its applications and removes all that it stored.`,
 			}
 			ctx, stop := outliveTerminal(cmd.Context())
 			defer stop()
-			e, err := inv.startEmbedded(ctx, nodes, slog.LevelWarn)
+			e, err := inv.startEmbedded(ctx, nodes, slog.LevelWarn, nil)
 			if err != nil {
 				return err
 			}

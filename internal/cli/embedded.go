@@ -15,6 +15,7 @@ import (
 	"github.com/bobbin-run/bobbin/internal/mapreduce/shuffle"
 	"github.com/bobbin-run/bobbin/nodeagent"
 	pb "github.com/bobbin-run/bobbin/proto/bobbin/v1"
+	"github.com/bobbin-run/bobbin/rm"
 	"github.com/bobbin-run/bobbin/sandbox"
 )
 
@@ -37,12 +38,12 @@ func (inv *invocation) logger(level slog.Level) (*slog.Logger, error) {
 }
 
 // startEmbedded starts a cluster in this process, and says what isolation it got.
-func (inv *invocation) startEmbedded(ctx context.Context, nodes int, level slog.Level) (*cluster.Embedded, error) {
+func (inv *invocation) startEmbedded(ctx context.Context, nodes int, level slog.Level, endpoints rm.Endpoints) (*cluster.Embedded, error) {
 	log, err := inv.logger(level)
 	if err != nil {
 		return nil, err
 	}
-	e, err := cluster.Start(ctx, nodes, nodeOptions(log))
+	e, err := cluster.Start(ctx, nodes, nodeOptions(log), endpoints)
 	if err != nil {
 		return nil, err
 	}
@@ -55,7 +56,11 @@ func (inv *invocation) startEmbedded(ctx context.Context, nodes int, level slog.
 }
 
 func (inv *invocation) submitEmbedded(ctx context.Context, flags submitFlags, w work) error {
-	e, err := inv.startEmbedded(ctx, cmp.Or(flags.nodes, 1), slog.LevelError)
+	endpoints, err := ownersEndpoints(w.paths)
+	if err != nil {
+		return err
+	}
+	e, err := inv.startEmbedded(ctx, cmp.Or(flags.nodes, 1), slog.LevelError, endpoints)
 	if err != nil {
 		return err
 	}
@@ -70,6 +75,9 @@ func (inv *invocation) submitEmbedded(ctx context.Context, flags submitFlags, w 
 		return err
 	}
 	defer c.Close()
+	if err := loginAsOwner(ctx, c, endpoints); err != nil {
+		return err
+	}
 
 	report, err := inv.start(ctx, c, flags, w)
 	if err != nil {

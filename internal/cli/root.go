@@ -64,6 +64,7 @@ func newRoot(inv *invocation) *cobra.Command {
 		newAppCommand,
 		newNodeCommand,
 		newQueueCommand,
+		newStorageCommand,
 		newWhoamiCommand,
 	)
 	section("Running a cluster",

@@ -16,6 +16,7 @@ import (
 
 	"github.com/bobbin-run/bobbin/amsdk/client"
 	"github.com/bobbin-run/bobbin/internal/mapreduce/job"
+	"github.com/bobbin-run/bobbin/internal/storage"
 	pb "github.com/bobbin-run/bobbin/proto/bobbin/v1"
 )
 
@@ -70,8 +71,8 @@ The output is a new folder of part-* files and _SUCCESS. It appears only if the 
 	}
 	flags := cmd.Flags()
 	flags.SortFlags = false
-	flags.StringArrayVar(&spec.Inputs, "input", nil, "`path` of a file or a folder to read; may be repeated")
-	flags.StringVar(&spec.Output, "output", "", "`folder` to create")
+	flags.StringArrayVar(&spec.Inputs, "input", nil, "`path` of a file or a folder to read, or an s3:// or hdfs:// URL; may be repeated")
+	flags.StringVar(&spec.Output, "output", "", "`folder` to create, or its URL")
 	flags.StringArrayVar(&params, "param", nil, "`NAME=VALUE` for the job to read; may be repeated")
 	flags.IntVar(&spec.Reducers, "reducers", 0, "number of reduce tasks, and so of output files (default: by the input's size)")
 	flags.Var(&spec.SplitSize, "split-size", "input for one map task (default: by the input's size)")
@@ -96,12 +97,12 @@ func completeSpec(spec *job.Spec, params []string) (err error) {
 		spec.Params[name] = value
 	}
 	for i, input := range spec.Inputs {
-		if spec.Inputs[i], err = absolute("--input", input); err != nil {
+		if spec.Inputs[i], err = dataPath("--input", input); err != nil {
 			return err
 		}
 	}
 	if spec.Output != "" {
-		if spec.Output, err = absolute("--output", spec.Output); err != nil {
+		if spec.Output, err = dataPath("--output", spec.Output); err != nil {
 			return err
 		}
 	}
@@ -127,6 +128,9 @@ func checkJobPaths(spec job.Spec, local bool) error {
 		advice = " (if only the cluster's nodes have it, add --remote-paths)"
 	}
 	for _, input := range spec.Inputs {
+		if storage.IsURL(input) { // The master looks, with the user's credential.
+			continue
+		}
 		info, err := os.Stat(input)
 		switch {
 		case errors.Is(err, fs.ErrNotExist) && strings.ContainsAny(input, "*?["):
@@ -138,6 +142,9 @@ func checkJobPaths(spec job.Spec, local bool) error {
 		case err == nil && !info.IsDir() && !info.Mode().IsRegular():
 			return fmt.Errorf("input %s is a pipe or a device: tasks read their parts at once, so save it to a file first", input)
 		}
+	}
+	if storage.IsURL(spec.Output) {
+		return nil
 	}
 	switch _, err := os.Lstat(spec.Output); {
 	case err == nil:
@@ -155,7 +162,7 @@ func checkJobPaths(spec job.Spec, local bool) error {
 // makeParents creates the folders above path. undo removes those of them that are still empty.
 func makeParents(path string) (undo func(), err error) {
 	var missing []string
-	for dir := filepath.Dir(path); ; dir = filepath.Dir(dir) {
+	for dir := filepath.Dir(path); !storage.IsURL(path); dir = filepath.Dir(dir) {
 		if _, err := os.Lstat(dir); !errors.Is(err, fs.ErrNotExist) {
 			break
 		}
@@ -180,7 +187,7 @@ func (inv *invocation) runJob(ctx context.Context, source string, spec job.Spec,
 			return err
 		}
 	}
-	return inv.submit(ctx, flags, work{prepare: func(ctx context.Context, c *client.Client) (_ *pb.Submission, err error) {
+	return inv.submit(ctx, flags, work{paths: append([]string{spec.Output}, spec.Inputs...), prepare: func(ctx context.Context, c *client.Client) (_ *pb.Submission, err error) {
 		name := jobName(source)
 		if pushed {
 			var found *pb.Bundle

@@ -72,6 +72,8 @@ func (f *submitFlags) apply(s *pb.Submission) {
 type work struct {
 	// prepare uploads what the application needs, and describes it.
 	prepare func(context.Context, *client.Client) (*pb.Submission, error)
+	// paths are the data that it uses. An embedded cluster gets an endpoint for each URL among them.
+	paths []string
 	// follow, if set, runs beside the application, to pass on its output. It must
 	// return once the application has ended. If it fails, the application is killed.
 	follow func(ctx context.Context, c *client.Client, id string) error

@@ -34,7 +34,7 @@ type Embedded struct {
 // Start starts a cluster whose nodes have the given options, and returns once
 // they have registered. If the process dies, so do the containers, and the next
 // Start removes their files.
-func Start(ctx context.Context, nodes int, options nodeagent.Options) (*Embedded, error) {
+func Start(ctx context.Context, nodes int, options nodeagent.Options, stores rm.Endpoints) (*Embedded, error) {
 	sweep()
 	folder, err := newFolder()
 	if err != nil {
@@ -42,13 +42,13 @@ func Start(ctx context.Context, nodes int, options nodeagent.Options) (*Embedded
 	}
 	e := &Embedded{folder: folder}
 	options.Log = cmp.Or(options.Log, slog.New(slog.DiscardHandler))
-	if err := e.start(ctx, nodes, options); err != nil {
+	if err := e.start(ctx, nodes, options, stores); err != nil {
 		return nil, errors.Join(fmt.Errorf("start the embedded cluster: %w", cmp.Or(context.Cause(ctx), err)), e.Close())
 	}
 	return e, nil
 }
 
-func (e *Embedded) start(ctx context.Context, nodes int, options nodeagent.Options) error {
+func (e *Embedded) start(ctx context.Context, nodes int, options nodeagent.Options, stores rm.Endpoints) error {
 	s, err := newSeed(true)
 	if err != nil {
 		return err
@@ -63,6 +63,7 @@ func (e *Embedded) start(ctx context.Context, nodes int, options nodeagent.Optio
 	if err != nil {
 		return err
 	}
+	config.Endpoints = stores
 	cache := userCache()
 	done := takeTurn(cache)
 	managerOptions := ManagerOptions(options.Log)

@@ -53,6 +53,9 @@ var rpcAccess = map[string]access{
 	"ClientService.ListBundles":        {allowed: users},
 	"ClientService.RemoveBundle":       {body: `{"reference": "owner/spare-$CALLER"}`, allowed: owners, hidden: "tenant"},
 
+	"StorageService.ListEndpoints": {allowed: users},
+	"StorageService.SetCredential": {body: `{"endpoint": "none"}`, allowed: users, then: connect.CodeNotFound},
+
 	"AdminService.ReloadQueues":     {allowed: "admin"},
 	"AdminService.SetQueueState":    {body: `{"queue": "default"}`, allowed: "admin"},
 	"AdminService.EditQueueACL":     {body: `{"queue": "default"}`, allowed: "admin"},
@@ -71,6 +74,7 @@ var rpcAccess = map[string]access{
 
 	"MasterService.RegisterMaster":    {body: `{"trackingUrl": "javascript:"}`, allowed: masters, then: connect.CodeInvalidArgument},
 	"MasterService.Allocate":          {allowed: masters, then: connect.CodeAborted},
+	"MasterService.ListPlaces":        {allowed: masters},
 	"MasterService.AwaitEvents":       {allowed: masters, then: connect.CodeAborted},
 	"MasterService.SaveCheckpoint":    {body: `{"entries": [{"key": "k", "value": "dg=="}]}`, allowed: masters},
 	"MasterService.LoadCheckpoint":    {allowed: masters},
@@ -83,6 +87,7 @@ var rpcAccess = map[string]access{
 	"TrackerService.AwaitOrders":      {allowed: "node", then: connect.CodeAborted},
 	"TrackerService.UnregisterNode":   {allowed: "node", then: connect.CodeAborted},
 	"TrackerService.GetPolicy":        {body: itsApp, allowed: "node"},
+	"TrackerService.GetStorageLogin":  {body: itsApp, allowed: "node", then: connect.CodeInvalidArgument},
 	"TrackerService.Locate":           {body: `{"masterOf": "$APP"}`, allowed: "node"},
 	"TrackerService.RenewTokens":      {allowed: "node"},
 

@@ -20,6 +20,8 @@ type cluster struct {
 	template *amsdk.Launch
 	asks     []ask // outstanding, oldest first
 	launched int
+	// placement is called for each worker that is asked for.
+	placement func() amsdk.Placement
 }
 
 type ask struct {
@@ -50,9 +52,23 @@ func (c *cluster) want(n int) {
 		n -= a.count
 	}
 	c.asks = slices.DeleteFunc(c.asks, func(a ask) bool { return a.count == 0 })
-	if n > 0 {
-		c.asks = append(c.asks, ask{c.link.Ask(amsdk.Ask{Count: n, Resource: c.size}), n})
+	// Beyond maxPlacedAsks, a worker is as useful anywhere: it picks the tasks nearest to it.
+	for ; n > 0 && len(c.asks) < maxPlacedAsks; n-- {
+		near := c.placement()
+		if len(near.Nodes)+len(near.Racks) == 0 {
+			break
+		}
+		c.ask(1, near)
 	}
+	if n > 0 {
+		c.ask(n, amsdk.Placement{})
+	}
+}
+
+const maxPlacedAsks = 2000
+
+func (c *cluster) ask(n int, near amsdk.Placement) {
+	c.asks = append(c.asks, ask{c.link.Ask(amsdk.Ask{Count: n, Resource: c.size, Placement: near}), n})
 }
 
 func (c *cluster) launch(id string) {

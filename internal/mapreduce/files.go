@@ -2,13 +2,18 @@ package mapreduce
 
 import (
 	"context"
-	"io/fs"
 
 	"github.com/bobbin-run/bobbin/amsdk"
-	"github.com/bobbin-run/bobbin/internal/mapreduce/storage"
+	"github.com/bobbin-run/bobbin/internal/storage"
+	"github.com/bobbin-run/bobbin/internal/storage/relay"
 )
 
-// files is the [storage.FS] of local and shared paths, which a container
+// newFiles returns the way to a job's data, wherever it is, until ctx ends.
+func newFiles(ctx context.Context, self *amsdk.Container) relay.Client {
+	return relay.NewClient(ctx, files{ctx, self.Files}, self.Client.Transport)
+}
+
+// files is the [storage.Tree] of local and shared paths, which a container
 // reaches through its node.
 type files struct {
 	ctx  context.Context
@@ -27,18 +32,14 @@ func (f files) Stat(path string) (storage.Entry, error) {
 	if err != nil {
 		return storage.Entry{}, err
 	}
-	return entryOf(info), nil
+	return storage.EntryOf(info), nil
 }
 
 func (f files) List(path string) ([]storage.Entry, error) {
 	infos, err := f.node.ReadDir(f.ctx, path)
 	entries := make([]storage.Entry, len(infos))
 	for i, info := range infos {
-		entries[i] = entryOf(info)
+		entries[i] = storage.EntryOf(info)
 	}
 	return entries, err
-}
-
-func entryOf(info fs.FileInfo) storage.Entry {
-	return storage.Entry{Name: info.Name(), Size: info.Size(), Mode: info.Mode()}
 }

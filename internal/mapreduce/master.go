@@ -14,7 +14,7 @@ import (
 	"github.com/bobbin-run/bobbin/amsdk"
 	"github.com/bobbin-run/bobbin/internal/mapreduce/input"
 	"github.com/bobbin-run/bobbin/internal/mapreduce/job"
-	"github.com/bobbin-run/bobbin/internal/mapreduce/output"
+	"github.com/bobbin-run/bobbin/internal/storage"
 )
 
 const (
@@ -36,30 +36,32 @@ func RunMaster(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	committer := output.Committer{FS: files{ctx, self.Files}, Staging: spec.Staging, Output: spec.Output, Owner: self.ID}
+	// The output outlasts ctx a little, to finish a commit that is under way and to clean up.
+	patient, cancel := context.WithCancel(context.WithoutCancel(ctx))
+	defer cancel()
+	defer context.AfterFunc(ctx, func() { time.AfterFunc(cleanTimeout, cancel) })()
+	out := newFiles(patient, self).Output(spec.Target(self.ID))
 	err = amsdk.Run(ctx, amsdk.Options{}, func(ctx context.Context, link *amsdk.Master) error {
-		return runJob(ctx, link, self, spec, committer)
+		return runJob(ctx, link, self, spec, out)
 	})
 
 	// Only now, since until the verdict is in another master may need to learn that this one committed.
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), cleanTimeout)
-	defer cancel()
-	committer.FS = files{ctx, self.Files}
-	clean := committer.Clean
+	clean := out.Clean
 	if err != nil {
-		clean = committer.Abort
+		clean = out.Abort
 	}
 	if err := clean(); err != nil {
-		slog.Warn("the staging folder is left for the node to remove", "error", err)
+		slog.Warn("the staging folder could not be removed", "folder", spec.Staging, "error", err)
 	}
 	return err
 }
 
-func runJob(ctx context.Context, link *amsdk.Master, self *amsdk.Container, spec job.Spec, committer output.Committer) error {
-	if done, err := committer.Begin(); done || err != nil {
+func runJob(ctx context.Context, link *amsdk.Master, self *amsdk.Container, spec job.Spec, out storage.Output) error {
+	if done, err := out.Begin(); done || err != nil {
 		return err
 	}
-	inputs, err := input.List(committer.FS, spec.Inputs)
+	fsys := newFiles(ctx, self)
+	inputs, err := input.List(fsys, spec.Inputs)
 	if err != nil {
 		return err
 	}
@@ -68,10 +70,13 @@ func runJob(ctx context.Context, link *amsdk.Master, self *amsdk.Container, spec
 		return err
 	}
 	attempt := link.Attempt()
-	work, err := newWork(spec, committer, attempt.Number, inputs, cluster.workersIn(&attempt.Capacity))
+	work, err := newWork(spec, attempt.Number, inputs, cluster.workersIn(&attempt.Capacity))
 	if err != nil {
 		return err
 	}
+	work.nearby = findNearby(ctx, link, fsys, inputs)
+	work.placeSplits()
+	cluster.placement = work.placement
 	listener, err := self.Listen(ctx)
 	if err != nil {
 		return fmt.Errorf("listen for workers: %w", err)
@@ -85,7 +90,7 @@ func runJob(ctx context.Context, link *amsdk.Master, self *amsdk.Container, spec
 	}
 	verdict := work.err
 	if verdict == nil {
-		verdict = work.commit()
+		verdict = out.Commit(work.winners())
 	}
 	ctx, cancel := context.WithTimeout(ctx, farewell)
 	defer cancel()

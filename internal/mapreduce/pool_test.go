@@ -9,7 +9,6 @@ import (
 	"github.com/bobbin-run/bobbin/amsdk/mr/abi"
 	"github.com/bobbin-run/bobbin/internal/mapreduce/input"
 	"github.com/bobbin-run/bobbin/internal/mapreduce/job"
-	"github.com/bobbin-run/bobbin/internal/mapreduce/output"
 	"github.com/bobbin-run/bobbin/internal/mapreduce/tracker"
 	mapreducev1 "github.com/bobbin-run/bobbin/proto/bobbin/mapreduce/v1"
 )
@@ -36,7 +35,7 @@ func (s *scene) timeOut(id, _ string) { s.timedOut = append(s.timedOut, id) }
 
 func newScene(t *testing.T, maps, reducers int) *scene {
 	spec := job.Spec{SplitSize: 100, Reducers: reducers}.WithDefaults()
-	w, err := newWork(spec, output.Committer{Staging: "/staging"}, 1, []input.File{{Path: "/in", Size: int64(100 * maps)}}, 8)
+	w, err := newWork(spec, 1, []input.File{{Path: "/in", Size: int64(100 * maps)}}, 8)
 	if err != nil {
 		t.Fatal(err)
 	}

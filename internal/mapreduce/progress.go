@@ -67,5 +67,6 @@ func (w *work) progress() *bobbinv1.Progress {
 	count("output", "bytes", last.bytesWritten)
 	count("tasks", "succeeded", succeeded)
 	count("tasks", "failed", failed)
+	p.Counters = append(p.Counters, w.nearby.counters()...)
 	return p
 }

@@ -10,7 +10,6 @@ import (
 	"github.com/bobbin-run/bobbin/amsdk/mr/abi"
 	"github.com/bobbin-run/bobbin/internal/mapreduce/input"
 	"github.com/bobbin-run/bobbin/internal/mapreduce/job"
-	"github.com/bobbin-run/bobbin/internal/mapreduce/output"
 	"github.com/bobbin-run/bobbin/internal/mapreduce/task"
 	"github.com/bobbin-run/bobbin/internal/mapreduce/tracker"
 	mapreducev1 "github.com/bobbin-run/bobbin/proto/bobbin/mapreduce/v1"
@@ -26,12 +25,12 @@ const (
 // work is a job's tasks: what each one is given, and what came of it. Like the
 // tracker below it, it has no I/O and knows no containers.
 type work struct {
-	spec      job.Spec
-	committer output.Committer
-	master    int // this master's attempt, which keeps its names apart from an earlier one's
-	files     int
-	splits    []input.Split
-	reducers  int
+	spec     job.Spec
+	master   int // this master's attempt, which keeps its names apart from an earlier one's
+	files    int
+	splits   []input.Split
+	reducers int
+	nearby   nearby
 
 	tracker *tracker.Tracker
 	plan    []byte
@@ -69,8 +68,8 @@ type assignment struct {
 }
 
 // newWork divides the input for a cluster that can run the given number of workers.
-func newWork(spec job.Spec, committer output.Committer, master int, files []input.File, workers int) (*work, error) {
-	w := &work{spec: spec, committer: committer, master: master, files: len(files), tracker: tracker.New(spec.MaxAttempts, spec.TaskTimeout)}
+func newWork(spec job.Spec, master int, files []input.File, workers int) (*work, error) {
+	w := &work{spec: spec, master: master, files: len(files), tracker: tracker.New(spec.MaxAttempts, spec.TaskTimeout)}
 	var err error
 	if w.splits, err = input.Divide(files, input.AutoSize(files, workers)); err != nil {
 		return nil, err
@@ -121,9 +120,8 @@ func (w *work) assign(container, node string, now time.Time) *assignment {
 		return a
 	}
 	t.Plan, t.Stage, t.Index, t.Partitions = w.plan, int32(a.Stage-firstStage), int32(a.Index), int32(w.reducers)
-	if t.Destination = w.fileName(attempt); a.Stage == len(w.stages)-1 {
-		t.Destination = w.committer.AttemptPath(t.Destination)
-	}
+	t.Destination = w.fileName(attempt)
+	w.nearby.started(attempt)
 	if a.Stage == firstStage {
 		t.Pieces, t.InputBytes = task.Pieces(w.splits[a.Index]), w.splits[a.Index].Size()
 		return a
@@ -237,12 +235,12 @@ func (w *work) whereabouts(a *assignment) string {
 	return text
 }
 
-// commit publishes the winners of the last stage.
-func (w *work) commit() error {
+// winners names the attempts whose files make the output.
+func (w *work) winners() []string {
 	last := len(w.stages) - 1
 	var names []string
 	for i := range w.stages[last].results {
 		names = append(names, w.fileName(w.tracker.Winner(last, i)))
 	}
-	return w.committer.Commit(names)
+	return names
 }

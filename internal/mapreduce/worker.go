@@ -85,9 +85,11 @@ func newRunner(ctx context.Context, self *amsdk.Container, spec job.Spec) (*task
 	if err != nil {
 		return nil, err
 	}
+	fsys := newFiles(ctx, self)
 	return &task.Runner{
 		Guest:   module.Run,
-		Files:   files{ctx, self.Files},
+		Files:   fsys,
+		Output:  fsys.Output(spec.Target("")),
 		Keep:    func(name string) (io.WriteCloser, error) { return self.Files.Keep(ctx, name) },
 		Fetch:   shuffle.Client{HTTP: self.Client, URL: func(node string) string { return amsdk.ServiceURL(node, shuffle.Name) }}.Fetch,
 		Scratch: ".",

@@ -39,7 +39,7 @@ func CheckLaunch(l *pb.Launch) error {
 	case l.GetPids() < 0, l.GetTimeout().AsDuration() < 0:
 		return errors.New("pids and timeout must not be negative")
 	}
-	for _, check := range []func(*pb.Launch) error{checkPayload, checkCommandLine, checkFiles, checkModules} {
+	for _, check := range []func(*pb.Launch) error{checkPayload, checkCommandLine, checkFiles, checkModules, checkStorage} {
 		if err := check(l); err != nil {
 			return err
 		}

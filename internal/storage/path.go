@@ -37,13 +37,14 @@ func ParseURL(text string) (URL, error) {
 	host, _, _ := strings.Cut(rest, "/")
 	u := URL{scheme, host, rest[len(host):]}
 	switch {
-	case strings.Contains(host, "@"): // first, so that no message repeats a password
+	// First, so that no message repeats a secret, which may hold a slash.
+	case strings.Contains(host, "@"), u.Kind() == S3 && strings.Contains(host, ":") && strings.Contains(rest, "@"):
 		return URL{}, fmt.Errorf("a %.20s:// URL cannot hold credentials: store them with `bobbin storage login`", scheme)
 	case u.Kind() == "":
 		return URL{}, fmt.Errorf("%.200q is not a URL that Bobbin reads: use s3://, hdfs://, webhdfs:// or a plain path", text)
 	case len(text) > MaxURL || !utf8.ValidString(text) || strings.ContainsRune(text, 0):
 		return URL{}, fmt.Errorf("the URL %.200q must be UTF-8 text of at most %d bytes", text, MaxURL)
-	case !validHost(host) && u.Kind() == S3:
+	case u.Kind() == S3 && (!validHost(host) || strings.ContainsAny(host, ":[]")):
 		return URL{}, fmt.Errorf("%.200q names no bucket: write it as s3://BUCKET/KEY", text)
 	case !validHost(host):
 		return URL{}, fmt.Errorf("%.200q names no NameNode: write it as hdfs://NAMENODE/PATH", text)

@@ -12,10 +12,10 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/bobbin-run/bobbin/amsdk/mr/abi"
-	"github.com/bobbin-run/bobbin/internal/mapreduce/storage/storagetest"
+	"github.com/bobbin-run/bobbin/internal/storage"
 )
 
-var local storagetest.Local
+var local storage.Local
 
 func write(path, text string) File {
 	if err := errors.Join(os.MkdirAll(filepath.Dir(path), 0o755), os.WriteFile(path, []byte(text), 0o644)); err != nil {

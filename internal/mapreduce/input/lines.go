@@ -7,8 +7,8 @@ import (
 	"io"
 
 	"github.com/bobbin-run/bobbin/amsdk/mr/abi"
-	"github.com/bobbin-run/bobbin/internal/mapreduce/storage"
 	"github.com/bobbin-run/bobbin/internal/resource"
+	"github.com/bobbin-run/bobbin/internal/storage"
 )
 
 const readSize = 256 << 10

@@ -6,11 +6,10 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"path"
 	"slices"
 	"strings"
 
-	"github.com/bobbin-run/bobbin/internal/mapreduce/storage"
+	"github.com/bobbin-run/bobbin/internal/storage"
 )
 
 // Limits of a listing.
@@ -76,9 +75,9 @@ func (l *lister) add(p string, entry storage.Entry, depth int) error {
 		switch {
 		case strings.HasPrefix(child.Name, "_"), strings.HasPrefix(child.Name, "."):
 		case child.Mode&fs.ModeSymlink != 0:
-			err = l.follow(path.Join(p, child.Name), depth+1)
+			err = l.follow(storage.Join(p, child.Name), depth+1)
 		default:
-			err = l.add(path.Join(p, child.Name), child, depth+1)
+			err = l.add(storage.Join(p, child.Name), child, depth+1)
 		}
 		if err != nil {
 			return err

@@ -9,11 +9,10 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"path/filepath"
-	"strings"
 	"time"
 
 	"github.com/bobbin-run/bobbin/internal/resource"
+	"github.com/bobbin-run/bobbin/internal/storage"
 )
 
 // Defaults for the fields of a [Spec] that are left zero.
@@ -37,9 +36,11 @@ const (
 // A Spec is one run of a job.
 type Spec struct {
 	Bundle string   // digest of the bundle in the cluster's blob store
-	Inputs []string // absolute paths of files and folders
-	Output string   // absolute path of a folder that does not exist yet
+	Inputs []string // absolute paths or URLs of files and folders
+	Output string   // absolute path or URL of a folder that does not exist yet
 	Params map[string]string
+	// Overwrite lets Output exist. It is replaced when the job commits, and not before.
+	Overwrite bool
 
 	Reducers    int            // partitions of every shuffle; zero lets the master choose
 	SplitSize   resource.Bytes // input for one map task; zero lets the master choose
@@ -100,12 +101,12 @@ func (s Spec) validatePaths() error {
 		return fmt.Errorf("the job names %d inputs and the limit is %d: name the folders that hold them", len(s.Inputs), MaxInputs)
 	case s.Output == "":
 		return errors.New("the job has no output: name a new folder with --output")
-	case s.Output == "/":
-		return errors.New("the output cannot be /: name a new folder with --output")
+	case storage.Dir(s.Output) == s.Output:
+		return fmt.Errorf("the output cannot be %s: name a new folder with --output", s.Output)
 	}
 	for _, path := range append([]string{s.Output}, s.Inputs...) {
-		if !filepath.IsAbs(path) || filepath.Clean(path) != path || strings.ContainsRune(path, 0) {
-			return fmt.Errorf("%q is not a clean, absolute path", path)
+		if err := checkPath(path); err != nil {
+			return err
 		}
 	}
 	return nil

@@ -3,11 +3,11 @@ package job
 import (
 	"crypto/rand"
 	"fmt"
-	"path/filepath"
 	"unicode/utf8"
 
 	"github.com/bobbin-run/bobbin/internal/resource"
 	"github.com/bobbin-run/bobbin/internal/rpc"
+	"github.com/bobbin-run/bobbin/internal/storage"
 	bobbinv1 "github.com/bobbin-run/bobbin/proto/bobbin/v1"
 )
 
@@ -33,13 +33,12 @@ func (s Spec) Submission() (*bobbinv1.Submission, error) {
 	if err := s.Validate(); err != nil {
 		return nil, err
 	}
-	s.Staging = filepath.Join(filepath.Dir(s.Output), ".bobbin-staging-"+rand.Text()[:12])
+	s.Staging = storage.Join(storage.Dir(s.Output), ".bobbin-staging-"+rand.Text()[:12])
 	master, err := s.launch(MasterBuiltin)
 	if err != nil {
 		return nil, err
 	}
-	master.Paths = append(master.Paths, &bobbinv1.PathGrant{Path: s.Output, Write: true},
-		&bobbinv1.PathGrant{Path: s.Staging, Write: true, Temporary: true})
+	s.grantCommit(master)
 	return &bobbinv1.Submission{
 		Type:           "mapreduce",
 		Master:         master,
@@ -54,15 +53,14 @@ func (s Spec) WorkerSize() resource.Resource {
 	return resource.Resource{Memory: s.Memory, CPU: resource.Core}
 }
 
-// WorkerLaunch describes a worker, which can write nowhere but in s.Staging.
+// WorkerLaunch describes a worker, which can make nothing appear but in s.Staging.
 func (s Spec) WorkerLaunch() (*bobbinv1.Launch, error) {
 	worker, err := s.launch(WorkerBuiltin)
 	if err != nil {
 		return nil, err
 	}
 	worker.Modules = []*bobbinv1.Module{{Name: ModuleName, Digest: s.Bundle, Member: moduleMember}}
-	// Not temporary: the folder must outlive any one worker's node.
-	worker.Paths = append(worker.Paths, &bobbinv1.PathGrant{Path: s.Staging, Write: true})
+	s.grantAttempts(worker)
 	return worker, nil
 }
 
@@ -79,10 +77,7 @@ func (s Spec) launch(builtin string) (*bobbinv1.Launch, error) {
 		Input:   input,
 	}
 	for _, path := range s.Inputs {
-		for !utf8.ValidString(path) { // a grant's path is text, so grant the folder above
-			path = filepath.Dir(path)
-		}
-		launch.Paths = append(launch.Paths, &bobbinv1.PathGrant{Path: path})
+		grant(launch, path, read)
 	}
 	return launch, nil
 }

@@ -13,8 +13,8 @@ import (
 	"time"
 
 	"github.com/bobbin-run/bobbin/amsdk/mr"
-	"github.com/bobbin-run/bobbin/internal/mapreduce/storage"
 	"github.com/bobbin-run/bobbin/internal/resource"
+	"github.com/bobbin-run/bobbin/internal/storage"
 	mapreducev1 "github.com/bobbin-run/bobbin/proto/bobbin/mapreduce/v1"
 )
 
@@ -130,12 +130,12 @@ func TestDamageToAMapOutputIsBlamedOnIt(t *testing.T) {
 
 // fullDisk fails one kind of call.
 type fullDisk struct {
-	storage.FS
+	storage.Local
 	failing string
 }
 
 func (d fullDisk) Create(path string) (storage.Writer, error) {
-	file, err := d.FS.Create(path)
+	file, err := d.Local.Create(path)
 	return fullFile{file, d.failing}, err
 }
 
@@ -158,10 +158,10 @@ func (f fullFile) Close() error                { return errors.Join(f.Writer.Clo
 func TestAFullDiskFailsTheAttempt(t *testing.T) {
 	for _, call := range []string{"write", "sync", "close"} {
 		h := newHarness(t).write("a b").native(wordCount)
-		disk := fullDisk{FS: h.Files, failing: call}
-		h.Files = disk
+		disk := fullDisk{failing: call}
+		h.Output = storage.TreeOutput(disk, h.target)
 		h.mustFail(t, hostFault, "write the output: no space left")
-		if _, err := os.Stat(filepath.Join(h.dir, "attempt-2")); err == nil {
+		if len(must(h.target.Staged(disk))) > 0 {
 			t.Errorf("after a failed %s, the attempt's file remains", call)
 		}
 		if call != "sync" {

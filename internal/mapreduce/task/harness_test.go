@@ -14,8 +14,8 @@ import (
 	"github.com/bobbin-run/bobbin/amsdk/mr/abi"
 	"github.com/bobbin-run/bobbin/internal/mapreduce/input"
 	"github.com/bobbin-run/bobbin/internal/mapreduce/shuffle"
-	"github.com/bobbin-run/bobbin/internal/mapreduce/storage/storagetest"
 	"github.com/bobbin-run/bobbin/internal/resource"
+	"github.com/bobbin-run/bobbin/internal/storage"
 	mapreducev1 "github.com/bobbin-run/bobbin/proto/bobbin/mapreduce/v1"
 )
 
@@ -36,6 +36,7 @@ func must[T any](value T, err error) T {
 type harness struct {
 	Runner
 	dir       string
+	target    storage.Target
 	inputs    []string
 	splitSize int64
 	reducers  int
@@ -52,13 +53,16 @@ func newHarness(tb testing.TB) *harness {
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { shuffle.Service(w, r, store) }))
 	tb.Cleanup(server.Close)
 	server.Client().Transport.(*http.Transport).MaxIdleConnsPerHost = 64
+	h.target = storage.Target{Path: filepath.Join(h.dir, "out"), Staging: filepath.Join(h.dir, "staging"), Owner: "master"}
 	h.Runner = Runner{
-		Files:   storagetest.Local{},
+		Output:  storage.TreeOutput(storage.Local{}, h.target),
+		Files:   storage.Local{},
 		Keep:    func(name string) (io.WriteCloser, error) { return os.Create(filepath.Join(h.dir, name)) },
 		Fetch:   shuffle.Client{HTTP: server.Client(), URL: func(string) string { return server.URL }}.Fetch,
 		Scratch: tb.TempDir(),
 		Budget:  must(NewBudget(256*resource.MiB, 0, 0)),
 	}
+	must(h.Output.Begin())
 	tb.Cleanup(func() { _ = h.Close() })
 	return h
 }
@@ -114,15 +118,12 @@ func (h *harness) run() (parts []string, _ *mapreducev1.Failure) {
 			t.Plan, t.Stage, t.Index, t.Partitions = planned.Plan, int32(stage), int32(i), int32(h.reducers)
 			t.Destination = fmt.Sprint("attempt-", h.attempts)
 			last := stage == len(stages)-1
-			if last {
-				t.Destination = filepath.Join(h.dir, t.Destination)
-			}
 			result := h.runTask(t)
 			if result.Failure != nil {
 				return nil, result.Failure
 			}
 			if last {
-				parts = append(parts, string(must(os.ReadFile(t.Destination))))
+				parts = append(parts, string(must(os.ReadFile(must(h.target.StagedPath(t.Destination, fmt.Sprintf("part-%05d", i)))))))
 			}
 			outputs = append(outputs, &mapreducev1.MapOutput{Node: "node", Name: t.Destination, WidestBytes: result.WidestBytes})
 		}

@@ -16,7 +16,7 @@ import (
 	"github.com/bobbin-run/bobbin/internal/mapreduce/input"
 	"github.com/bobbin-run/bobbin/internal/mapreduce/output"
 	"github.com/bobbin-run/bobbin/internal/mapreduce/shuffle"
-	"github.com/bobbin-run/bobbin/internal/mapreduce/storage"
+	"github.com/bobbin-run/bobbin/internal/storage"
 	mapreducev1 "github.com/bobbin-run/bobbin/proto/bobbin/mapreduce/v1"
 )
 
@@ -25,8 +25,9 @@ type Runner struct {
 	// Guest runs the job's program once, with the same random numbers for the
 	// same seed. It must survive a panic from the host's methods, which is how
 	// they stop it. Its error is the job's own fault.
-	Guest func(ctx context.Context, host abi.Host, seed uint64) error
-	Files storage.FS
+	Guest  func(ctx context.Context, host abi.Host, seed uint64) error
+	Files  storage.FS
+	Output storage.Output
 	// Keep creates a map output on this node.
 	Keep func(name string) (io.WriteCloser, error)
 	// Fetch opens one partition of a map output.

@@ -7,7 +7,7 @@ import (
 	"github.com/bobbin-run/bobbin/amsdk/mr/abi"
 	"github.com/bobbin-run/bobbin/internal/mapreduce/extsort"
 	"github.com/bobbin-run/bobbin/internal/mapreduce/output"
-	"github.com/bobbin-run/bobbin/internal/mapreduce/storage"
+	"github.com/bobbin-run/bobbin/internal/storage"
 	mapreducev1 "github.com/bobbin-run/bobbin/proto/bobbin/mapreduce/v1"
 )
 
@@ -23,11 +23,11 @@ type sink interface {
 func (s *session) openSink(stage abi.Stage) (sink, error) {
 	r, destination := s.runner, s.task.Destination
 	if stage.Sink == abi.TSV {
-		file, err := r.Files.Create(destination)
+		file, err := r.Output.Create(destination, fmt.Sprintf("part-%05d", s.task.Index))
 		if err != nil {
 			return nil, fmt.Errorf("create the output: %w", err)
 		}
-		return &fileSink{TSV: output.NewTSV(file, stage.Key, stage.Value), files: r.Files, path: destination, file: file}, nil
+		return &fileSink{TSV: output.NewTSV(file, stage.Key, stage.Value), file: file}, nil
 	}
 	if r.arena == nil {
 		var err error
@@ -66,8 +66,6 @@ func (shuffleSink) abandon() {}
 
 type fileSink struct {
 	*output.TSV
-	files    storage.FS
-	path     string
 	file     storage.Writer
 	finished bool
 }
@@ -90,6 +88,5 @@ func (f *fileSink) finish(result *mapreducev1.Result) error {
 func (f *fileSink) abandon() {
 	if !f.finished {
 		_ = f.file.Close()
-		_ = f.files.RemoveAll(f.path)
 	}
 }

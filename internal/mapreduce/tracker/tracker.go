@@ -42,6 +42,7 @@ type Tracker struct {
 	stages      []*stage
 	running     map[uint64]*running
 	lastID      uint64
+	distances   map[int]func(index int, node string) int // by stage
 }
 
 // Each task of a stage is in exactly one of three states: listed in waiting,
@@ -111,6 +112,7 @@ func (t *Tracker) Start(node string, now time.Time) (Attempt, bool) {
 	if i < 0 {
 		return Attempt{}, false
 	}
+	t.bringNearest(i, node)
 	s := t.stages[i]
 	last := len(s.waiting) - 1
 	t.lastID++

@@ -63,7 +63,7 @@ func (e Endpoint) Validate() error {
 	_, urlErr := parseAddress(e.URL)
 	_, caErr := e.roots()
 	isHost := func(host string) bool {
-		u, err := storage.ParseURL("s3://" + host)
+		u, err := storage.ParseURL(e.Kind + "://" + host)
 		return err == nil && u.Path == ""
 	}
 	return cmp.Or(config.At(urlErr, "url"), config.At(caErr, "ca"),

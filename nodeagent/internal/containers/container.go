@@ -99,6 +99,9 @@ func (c *Container) Ended() <-chan struct{} { return c.ended }
 // HasLocalMaster reports whether its application's master is on this node.
 func (c *Container) HasLocalMaster() bool { return c.m.Master(c.id.Application) != nil }
 
+// StorageGrants are those of the container's launch.
+func (c *Container) StorageGrants() []*pb.StorageGrant { return c.launch.GetStorage() }
+
 // Stop begins to stop the container. The first reason that is given counts.
 func (c *Container) Stop(reason pb.ExitReason, diagnostics string) {
 	c.m.mu.Lock()

@@ -1,7 +1,7 @@
 // Package gateway forwards containers' HTTP calls to the rest of the cluster, each
-// with its container's token. It reaches the ResourceManager and the nodes that
-// the ResourceManager knows, and nothing else. Those who answer decide what the
-// token allows.
+// with its container's token. It reaches the ResourceManager, and the nodes and
+// storage endpoints that the ResourceManager knows, and nothing else. Those who
+// answer decide what the token, or the user's storage credential, allows.
 package gateway
 
 import (
@@ -18,6 +18,7 @@ import (
 	"github.com/bobbin-run/bobbin/internal/door"
 	"github.com/bobbin-run/bobbin/internal/ids"
 	"github.com/bobbin-run/bobbin/internal/rpc"
+	"github.com/bobbin-run/bobbin/internal/storage/remote"
 	pb "github.com/bobbin-run/bobbin/proto/bobbin/v1"
 	"github.com/bobbin-run/bobbin/proto/bobbin/v1/bobbinv1connect"
 )
@@ -31,6 +32,8 @@ type Caller interface {
 	Token() (string, error)
 	// HasLocalMaster reports whether its application's master is on the same node.
 	HasLocalMaster() bool
+	// StorageGrants are those of its launch.
+	StorageGrants() []*pb.StorageGrant
 }
 
 // A Gateway serves all the containers of a node.
@@ -41,6 +44,7 @@ type Gateway struct {
 	node    string
 	manager *rpc.Manager
 	nodes   *directory
+	logins  *logins
 }
 
 // New returns the gateway of the named node. Its calls never show the node's
@@ -48,13 +52,14 @@ type Gateway struct {
 func New(node string, managers []string, id *auth.Identity, tracker bobbinv1connect.TrackerServiceClient) (*Gateway, error) {
 	manager, err := rpc.NewManager(managers, id.Anonymous(), "")
 	nodes := &directory{id: id.Anonymous(), tracker: tracker, peers: map[string]*peer{}}
-	return &Gateway{node: node, manager: manager, nodes: nodes}, err
+	return &Gateway{node: node, manager: manager, nodes: nodes, logins: &logins{tracker: tracker}}, err
 }
 
 // Close closes the connections that are idle.
 func (g *Gateway) Close() {
 	g.manager.Close()
 	g.nodes.close()
+	g.logins.close()
 }
 
 // OpenBlob fetches a blob with the caller's rights.
@@ -91,12 +96,15 @@ func (d download) Read(p []byte) (int, error) {
 }
 
 // Handler serves one container's gateway connections.
-func (g *Gateway) Handler(caller Caller) http.Handler { return &route{Gateway: g, caller: caller} }
+func (g *Gateway) Handler(caller Caller) http.Handler {
+	return &route{Gateway: g, caller: caller, storage: g.logins.handler(caller)}
+}
 
 type route struct {
 	*Gateway
-	caller Caller
-	master atomic.Pointer[string] // the node on which the master was last found
+	caller  Caller
+	storage http.Handler
+	master  atomic.Pointer[string] // the node on which the master was last found
 }
 
 func (h *route) ServeHTTP(w http.ResponseWriter, r *http.Request) {
@@ -108,6 +116,10 @@ func (h *route) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 func (h *route) forward(w http.ResponseWriter, r *http.Request) error {
 	if r.Method == http.MethodConnect || r.Header.Get("Upgrade") != "" || !strings.HasPrefix(r.URL.Path, "/") {
 		return rpc.Errorf(connect.CodeInvalidArgument, "the gateway forwards plain requests, and opens no tunnels")
+	}
+	if r.Host == remote.Host {
+		h.storage.ServeHTTP(w, r)
+		return nil
 	}
 	token, err := h.caller.Token()
 	if err != nil {

@@ -22,6 +22,58 @@ const (
 	_ = protoimpl.EnforceVersion(protoimpl.MaxVersion - 20)
 )
 
+// StorageAccess is a level, which includes those before it.
+type StorageAccess int32
+
+const (
+	// Reading.
+	StorageAccess_STORAGE_ACCESS_UNSPECIFIED StorageAccess = 0
+	// Sending data to S3 that only a container that may write can make visible.
+	StorageAccess_STORAGE_ACCESS_UPLOAD StorageAccess = 1
+	StorageAccess_STORAGE_ACCESS_WRITE  StorageAccess = 2
+)
+
+// Enum value maps for StorageAccess.
+var (
+	StorageAccess_name = map[int32]string{
+		0: "STORAGE_ACCESS_UNSPECIFIED",
+		1: "STORAGE_ACCESS_UPLOAD",
+		2: "STORAGE_ACCESS_WRITE",
+	}
+	StorageAccess_value = map[string]int32{
+		"STORAGE_ACCESS_UNSPECIFIED": 0,
+		"STORAGE_ACCESS_UPLOAD":      1,
+		"STORAGE_ACCESS_WRITE":       2,
+	}
+)
+
+func (x StorageAccess) Enum() *StorageAccess {
+	p := new(StorageAccess)
+	*p = x
+	return p
+}
+
+func (x StorageAccess) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (StorageAccess) Descriptor() protoreflect.EnumDescriptor {
+	return file_bobbin_v1_launch_proto_enumTypes[0].Descriptor()
+}
+
+func (StorageAccess) Type() protoreflect.EnumType {
+	return &file_bobbin_v1_launch_proto_enumTypes[0]
+}
+
+func (x StorageAccess) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use StorageAccess.Descriptor instead.
+func (StorageAccess) EnumDescriptor() ([]byte, []int) {
+	return file_bobbin_v1_launch_proto_rawDescGZIP(), []int{0}
+}
+
 // Launch says what runs in a container. Its size comes from the grant.
 type Launch struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -44,7 +96,9 @@ type Launch struct {
 	// Share the host's network. The queue must allow it; wasm guests never have one.
 	HostNetwork bool `protobuf:"varint,11,opt,name=host_network,json=hostNetwork,proto3" json:"host_network,omitempty"`
 	// What reports call the container, such as "worker 3".
-	Name          string `protobuf:"bytes,12,opt,name=name,proto3" json:"name,omitempty"`
+	Name string `protobuf:"bytes,12,opt,name=name,proto3" json:"name,omitempty"`
+	// Only for built-in payloads.
+	Storage       []*StorageGrant `protobuf:"bytes,20,rep,name=storage,proto3" json:"storage,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -174,6 +228,13 @@ func (x *Launch) GetName() string {
 		return x.Name
 	}
 	return ""
+}
+
+func (x *Launch) GetStorage() []*StorageGrant {
+	if x != nil {
+		return x.Storage
+	}
+	return nil
 }
 
 type isLaunch_Payload interface {
@@ -551,11 +612,65 @@ func (x *PathGrant) GetTemporary() bool {
 	return false
 }
 
+// StorageGrant lets a container's gateway reach an S3 or HDFS URL, and all below
+// it, with the user's own credential. It holds only on the operator's endpoints.
+type StorageGrant struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Url           string                 `protobuf:"bytes,1,opt,name=url,proto3" json:"url,omitempty"`
+	Access        StorageAccess          `protobuf:"varint,2,opt,name=access,proto3,enum=bobbin.v1.StorageAccess" json:"access,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *StorageGrant) Reset() {
+	*x = StorageGrant{}
+	mi := &file_bobbin_v1_launch_proto_msgTypes[7]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *StorageGrant) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*StorageGrant) ProtoMessage() {}
+
+func (x *StorageGrant) ProtoReflect() protoreflect.Message {
+	mi := &file_bobbin_v1_launch_proto_msgTypes[7]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use StorageGrant.ProtoReflect.Descriptor instead.
+func (*StorageGrant) Descriptor() ([]byte, []int) {
+	return file_bobbin_v1_launch_proto_rawDescGZIP(), []int{7}
+}
+
+func (x *StorageGrant) GetUrl() string {
+	if x != nil {
+		return x.Url
+	}
+	return ""
+}
+
+func (x *StorageGrant) GetAccess() StorageAccess {
+	if x != nil {
+		return x.Access
+	}
+	return StorageAccess_STORAGE_ACCESS_UNSPECIFIED
+}
+
 var File_bobbin_v1_launch_proto protoreflect.FileDescriptor
 
 const file_bobbin_v1_launch_proto_rawDesc = "" +
 	"\n" +
-	"\x16bobbin/v1/launch.proto\x12\tbobbin.v1\x1a\x1egoogle/protobuf/duration.proto\"\xa8\x04\n" +
+	"\x16bobbin/v1/launch.proto\x12\tbobbin.v1\x1a\x1egoogle/protobuf/duration.proto\"\xdb\x04\n" +
 	"\x06Launch\x122\n" +
 	"\x06native\x18\x01 \x01(\v2\x18.bobbin.v1.NativePayloadH\x00R\x06native\x12,\n" +
 	"\x04wasm\x18\x02 \x01(\v2\x16.bobbin.v1.WasmPayloadH\x00R\x04wasm\x125\n" +
@@ -569,7 +684,8 @@ const file_bobbin_v1_launch_proto_rawDesc = "" +
 	"\x04pids\x18\n" +
 	" \x01(\x03R\x04pids\x12!\n" +
 	"\fhost_network\x18\v \x01(\bR\vhostNetwork\x12\x12\n" +
-	"\x04name\x18\f \x01(\tR\x04name\x1a6\n" +
+	"\x04name\x18\f \x01(\tR\x04name\x121\n" +
+	"\astorage\x18\x14 \x03(\v2\x17.bobbin.v1.StorageGrantR\astorage\x1a6\n" +
 	"\bEnvEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01B\t\n" +
@@ -596,7 +712,14 @@ const file_bobbin_v1_launch_proto_rawDesc = "" +
 	"\tPathGrant\x12\x12\n" +
 	"\x04path\x18\x01 \x01(\tR\x04path\x12\x14\n" +
 	"\x05write\x18\x02 \x01(\bR\x05write\x12\x1c\n" +
-	"\ttemporary\x18\x03 \x01(\bR\ttemporaryB7Z5github.com/bobbin-run/bobbin/proto/bobbin/v1;bobbinv1b\x06proto3"
+	"\ttemporary\x18\x03 \x01(\bR\ttemporary\"R\n" +
+	"\fStorageGrant\x12\x10\n" +
+	"\x03url\x18\x01 \x01(\tR\x03url\x120\n" +
+	"\x06access\x18\x02 \x01(\x0e2\x18.bobbin.v1.StorageAccessR\x06access*d\n" +
+	"\rStorageAccess\x12\x1e\n" +
+	"\x1aSTORAGE_ACCESS_UNSPECIFIED\x10\x00\x12\x19\n" +
+	"\x15STORAGE_ACCESS_UPLOAD\x10\x01\x12\x18\n" +
+	"\x14STORAGE_ACCESS_WRITE\x10\x02B7Z5github.com/bobbin-run/bobbin/proto/bobbin/v1;bobbinv1b\x06proto3"
 
 var (
 	file_bobbin_v1_launch_proto_rawDescOnce sync.Once
@@ -610,32 +733,37 @@ func file_bobbin_v1_launch_proto_rawDescGZIP() []byte {
 	return file_bobbin_v1_launch_proto_rawDescData
 }
 
-var file_bobbin_v1_launch_proto_msgTypes = make([]protoimpl.MessageInfo, 8)
+var file_bobbin_v1_launch_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
+var file_bobbin_v1_launch_proto_msgTypes = make([]protoimpl.MessageInfo, 9)
 var file_bobbin_v1_launch_proto_goTypes = []any{
-	(*Launch)(nil),              // 0: bobbin.v1.Launch
-	(*NativePayload)(nil),       // 1: bobbin.v1.NativePayload
-	(*WasmPayload)(nil),         // 2: bobbin.v1.WasmPayload
-	(*BuiltinPayload)(nil),      // 3: bobbin.v1.BuiltinPayload
-	(*File)(nil),                // 4: bobbin.v1.File
-	(*Module)(nil),              // 5: bobbin.v1.Module
-	(*PathGrant)(nil),           // 6: bobbin.v1.PathGrant
-	nil,                         // 7: bobbin.v1.Launch.EnvEntry
-	(*durationpb.Duration)(nil), // 8: google.protobuf.Duration
+	(StorageAccess)(0),          // 0: bobbin.v1.StorageAccess
+	(*Launch)(nil),              // 1: bobbin.v1.Launch
+	(*NativePayload)(nil),       // 2: bobbin.v1.NativePayload
+	(*WasmPayload)(nil),         // 3: bobbin.v1.WasmPayload
+	(*BuiltinPayload)(nil),      // 4: bobbin.v1.BuiltinPayload
+	(*File)(nil),                // 5: bobbin.v1.File
+	(*Module)(nil),              // 6: bobbin.v1.Module
+	(*PathGrant)(nil),           // 7: bobbin.v1.PathGrant
+	(*StorageGrant)(nil),        // 8: bobbin.v1.StorageGrant
+	nil,                         // 9: bobbin.v1.Launch.EnvEntry
+	(*durationpb.Duration)(nil), // 10: google.protobuf.Duration
 }
 var file_bobbin_v1_launch_proto_depIdxs = []int32{
-	1, // 0: bobbin.v1.Launch.native:type_name -> bobbin.v1.NativePayload
-	2, // 1: bobbin.v1.Launch.wasm:type_name -> bobbin.v1.WasmPayload
-	3, // 2: bobbin.v1.Launch.builtin:type_name -> bobbin.v1.BuiltinPayload
-	7, // 3: bobbin.v1.Launch.env:type_name -> bobbin.v1.Launch.EnvEntry
-	4, // 4: bobbin.v1.Launch.files:type_name -> bobbin.v1.File
-	5, // 5: bobbin.v1.Launch.modules:type_name -> bobbin.v1.Module
-	6, // 6: bobbin.v1.Launch.paths:type_name -> bobbin.v1.PathGrant
-	8, // 7: bobbin.v1.Launch.timeout:type_name -> google.protobuf.Duration
-	8, // [8:8] is the sub-list for method output_type
-	8, // [8:8] is the sub-list for method input_type
-	8, // [8:8] is the sub-list for extension type_name
-	8, // [8:8] is the sub-list for extension extendee
-	0, // [0:8] is the sub-list for field type_name
+	2,  // 0: bobbin.v1.Launch.native:type_name -> bobbin.v1.NativePayload
+	3,  // 1: bobbin.v1.Launch.wasm:type_name -> bobbin.v1.WasmPayload
+	4,  // 2: bobbin.v1.Launch.builtin:type_name -> bobbin.v1.BuiltinPayload
+	9,  // 3: bobbin.v1.Launch.env:type_name -> bobbin.v1.Launch.EnvEntry
+	5,  // 4: bobbin.v1.Launch.files:type_name -> bobbin.v1.File
+	6,  // 5: bobbin.v1.Launch.modules:type_name -> bobbin.v1.Module
+	7,  // 6: bobbin.v1.Launch.paths:type_name -> bobbin.v1.PathGrant
+	10, // 7: bobbin.v1.Launch.timeout:type_name -> google.protobuf.Duration
+	8,  // 8: bobbin.v1.Launch.storage:type_name -> bobbin.v1.StorageGrant
+	0,  // 9: bobbin.v1.StorageGrant.access:type_name -> bobbin.v1.StorageAccess
+	10, // [10:10] is the sub-list for method output_type
+	10, // [10:10] is the sub-list for method input_type
+	10, // [10:10] is the sub-list for extension type_name
+	10, // [10:10] is the sub-list for extension extendee
+	0,  // [0:10] is the sub-list for field type_name
 }
 
 func init() { file_bobbin_v1_launch_proto_init() }
@@ -653,13 +781,14 @@ func file_bobbin_v1_launch_proto_init() {
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_bobbin_v1_launch_proto_rawDesc), len(file_bobbin_v1_launch_proto_rawDesc)),
-			NumEnums:      0,
-			NumMessages:   8,
+			NumEnums:      1,
+			NumMessages:   9,
 			NumExtensions: 0,
 			NumServices:   0,
 		},
 		GoTypes:           file_bobbin_v1_launch_proto_goTypes,
 		DependencyIndexes: file_bobbin_v1_launch_proto_depIdxs,
+		EnumInfos:         file_bobbin_v1_launch_proto_enumTypes,
 		MessageInfos:      file_bobbin_v1_launch_proto_msgTypes,
 	}.Build()
 	File_bobbin_v1_launch_proto = out.File

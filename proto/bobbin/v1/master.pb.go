@@ -1343,6 +1343,147 @@ func (x *LoadCheckpointResponse) GetMore() bool {
 	return false
 }
 
+type ListPlacesRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ListPlacesRequest) Reset() {
+	*x = ListPlacesRequest{}
+	mi := &file_bobbin_v1_master_proto_msgTypes[20]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ListPlacesRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ListPlacesRequest) ProtoMessage() {}
+
+func (x *ListPlacesRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_bobbin_v1_master_proto_msgTypes[20]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ListPlacesRequest.ProtoReflect.Descriptor instead.
+func (*ListPlacesRequest) Descriptor() ([]byte, []int) {
+	return file_bobbin_v1_master_proto_rawDescGZIP(), []int{20}
+}
+
+type ListPlacesResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Places        []*Place               `protobuf:"bytes,1,rep,name=places,proto3" json:"places,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ListPlacesResponse) Reset() {
+	*x = ListPlacesResponse{}
+	mi := &file_bobbin_v1_master_proto_msgTypes[21]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ListPlacesResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ListPlacesResponse) ProtoMessage() {}
+
+func (x *ListPlacesResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_bobbin_v1_master_proto_msgTypes[21]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ListPlacesResponse.ProtoReflect.Descriptor instead.
+func (*ListPlacesResponse) Descriptor() ([]byte, []int) {
+	return file_bobbin_v1_master_proto_rawDescGZIP(), []int{21}
+}
+
+func (x *ListPlacesResponse) GetPlaces() []*Place {
+	if x != nil {
+		return x.Places
+	}
+	return nil
+}
+
+type Place struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Node  string                 `protobuf:"bytes,1,opt,name=node,proto3" json:"node,omitempty"`
+	Rack  string                 `protobuf:"bytes,2,opt,name=rack,proto3" json:"rack,omitempty"`
+	// Of the node's address.
+	Host          string `protobuf:"bytes,3,opt,name=host,proto3" json:"host,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Place) Reset() {
+	*x = Place{}
+	mi := &file_bobbin_v1_master_proto_msgTypes[22]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Place) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Place) ProtoMessage() {}
+
+func (x *Place) ProtoReflect() protoreflect.Message {
+	mi := &file_bobbin_v1_master_proto_msgTypes[22]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Place.ProtoReflect.Descriptor instead.
+func (*Place) Descriptor() ([]byte, []int) {
+	return file_bobbin_v1_master_proto_rawDescGZIP(), []int{22}
+}
+
+func (x *Place) GetNode() string {
+	if x != nil {
+		return x.Node
+	}
+	return ""
+}
+
+func (x *Place) GetRack() string {
+	if x != nil {
+		return x.Rack
+	}
+	return ""
+}
+
+func (x *Place) GetHost() string {
+	if x != nil {
+		return x.Host
+	}
+	return ""
+}
+
 var File_bobbin_v1_master_proto protoreflect.FileDescriptor
 
 const file_bobbin_v1_master_proto_rawDesc = "" +
@@ -1434,11 +1575,20 @@ const file_bobbin_v1_master_proto_rawDesc = "" +
 	"\x05after\x18\x01 \x01(\tR\x05after\"b\n" +
 	"\x16LoadCheckpointResponse\x124\n" +
 	"\aentries\x18\x01 \x03(\v2\x1a.bobbin.v1.CheckpointEntryR\aentries\x12\x12\n" +
-	"\x04more\x18\x02 \x01(\bR\x04more2\x87\x04\n" +
+	"\x04more\x18\x02 \x01(\bR\x04more\"\x13\n" +
+	"\x11ListPlacesRequest\">\n" +
+	"\x12ListPlacesResponse\x12(\n" +
+	"\x06places\x18\x01 \x03(\v2\x10.bobbin.v1.PlaceR\x06places\"C\n" +
+	"\x05Place\x12\x12\n" +
+	"\x04node\x18\x01 \x01(\tR\x04node\x12\x12\n" +
+	"\x04rack\x18\x02 \x01(\tR\x04rack\x12\x12\n" +
+	"\x04host\x18\x03 \x01(\tR\x04host2\xd2\x04\n" +
 	"\rMasterService\x12U\n" +
 	"\x0eRegisterMaster\x12 .bobbin.v1.RegisterMasterRequest\x1a!.bobbin.v1.RegisterMasterResponse\x12C\n" +
 	"\bAllocate\x12\x1a.bobbin.v1.AllocateRequest\x1a\x1b.bobbin.v1.AllocateResponse\x12L\n" +
-	"\vAwaitEvents\x12\x1d.bobbin.v1.AwaitEventsRequest\x1a\x1e.bobbin.v1.AwaitEventsResponse\x12^\n" +
+	"\vAwaitEvents\x12\x1d.bobbin.v1.AwaitEventsRequest\x1a\x1e.bobbin.v1.AwaitEventsResponse\x12I\n" +
+	"\n" +
+	"ListPlaces\x12\x1c.bobbin.v1.ListPlacesRequest\x1a\x1d.bobbin.v1.ListPlacesResponse\x12^\n" +
 	"\x11FinishApplication\x12#.bobbin.v1.FinishApplicationRequest\x1a$.bobbin.v1.FinishApplicationResponse\x12U\n" +
 	"\x0eSaveCheckpoint\x12 .bobbin.v1.SaveCheckpointRequest\x1a!.bobbin.v1.SaveCheckpointResponse\x12U\n" +
 	"\x0eLoadCheckpoint\x12 .bobbin.v1.LoadCheckpointRequest\x1a!.bobbin.v1.LoadCheckpointResponseB7Z5github.com/bobbin-run/bobbin/proto/bobbin/v1;bobbinv1b\x06proto3"
@@ -1455,7 +1605,7 @@ func file_bobbin_v1_master_proto_rawDescGZIP() []byte {
 	return file_bobbin_v1_master_proto_rawDescData
 }
 
-var file_bobbin_v1_master_proto_msgTypes = make([]protoimpl.MessageInfo, 20)
+var file_bobbin_v1_master_proto_msgTypes = make([]protoimpl.MessageInfo, 23)
 var file_bobbin_v1_master_proto_goTypes = []any{
 	(*RegisterMasterRequest)(nil),     // 0: bobbin.v1.RegisterMasterRequest
 	(*RegisterMasterResponse)(nil),    // 1: bobbin.v1.RegisterMasterResponse
@@ -1477,56 +1627,62 @@ var file_bobbin_v1_master_proto_goTypes = []any{
 	(*SaveCheckpointResponse)(nil),    // 17: bobbin.v1.SaveCheckpointResponse
 	(*LoadCheckpointRequest)(nil),     // 18: bobbin.v1.LoadCheckpointRequest
 	(*LoadCheckpointResponse)(nil),    // 19: bobbin.v1.LoadCheckpointResponse
-	(*ContainerStatus)(nil),           // 20: bobbin.v1.ContainerStatus
-	(*Resource)(nil),                  // 21: bobbin.v1.Resource
-	(*Progress)(nil),                  // 22: bobbin.v1.Progress
-	(*TaskAttempt)(nil),               // 23: bobbin.v1.TaskAttempt
-	(*durationpb.Duration)(nil),       // 24: google.protobuf.Duration
-	(*timestamppb.Timestamp)(nil),     // 25: google.protobuf.Timestamp
-	(FinalStatus)(0),                  // 26: bobbin.v1.FinalStatus
+	(*ListPlacesRequest)(nil),         // 20: bobbin.v1.ListPlacesRequest
+	(*ListPlacesResponse)(nil),        // 21: bobbin.v1.ListPlacesResponse
+	(*Place)(nil),                     // 22: bobbin.v1.Place
+	(*ContainerStatus)(nil),           // 23: bobbin.v1.ContainerStatus
+	(*Resource)(nil),                  // 24: bobbin.v1.Resource
+	(*Progress)(nil),                  // 25: bobbin.v1.Progress
+	(*TaskAttempt)(nil),               // 26: bobbin.v1.TaskAttempt
+	(*durationpb.Duration)(nil),       // 27: google.protobuf.Duration
+	(*timestamppb.Timestamp)(nil),     // 28: google.protobuf.Timestamp
+	(FinalStatus)(0),                  // 29: bobbin.v1.FinalStatus
 }
 var file_bobbin_v1_master_proto_depIdxs = []int32{
-	20, // 0: bobbin.v1.RegisterMasterResponse.running:type_name -> bobbin.v1.ContainerStatus
-	21, // 1: bobbin.v1.RegisterMasterResponse.capacity:type_name -> bobbin.v1.Resource
-	21, // 2: bobbin.v1.Ask.resource:type_name -> bobbin.v1.Resource
+	23, // 0: bobbin.v1.RegisterMasterResponse.running:type_name -> bobbin.v1.ContainerStatus
+	24, // 1: bobbin.v1.RegisterMasterResponse.capacity:type_name -> bobbin.v1.Resource
+	24, // 2: bobbin.v1.Ask.resource:type_name -> bobbin.v1.Resource
 	2,  // 3: bobbin.v1.AllocateRequest.asks:type_name -> bobbin.v1.Ask
 	3,  // 4: bobbin.v1.AllocateRequest.cancels:type_name -> bobbin.v1.Cancel
 	4,  // 5: bobbin.v1.AllocateRequest.blacklist:type_name -> bobbin.v1.Blacklist
-	22, // 6: bobbin.v1.AllocateRequest.progress:type_name -> bobbin.v1.Progress
-	23, // 7: bobbin.v1.AllocateRequest.tasks:type_name -> bobbin.v1.TaskAttempt
+	25, // 6: bobbin.v1.AllocateRequest.progress:type_name -> bobbin.v1.Progress
+	26, // 7: bobbin.v1.AllocateRequest.tasks:type_name -> bobbin.v1.TaskAttempt
 	7,  // 8: bobbin.v1.AllocateResponse.refusals:type_name -> bobbin.v1.Refusal
-	21, // 9: bobbin.v1.AllocateResponse.share:type_name -> bobbin.v1.Resource
+	24, // 9: bobbin.v1.AllocateResponse.share:type_name -> bobbin.v1.Resource
 	10, // 10: bobbin.v1.AwaitEventsResponse.events:type_name -> bobbin.v1.Event
-	21, // 11: bobbin.v1.AwaitEventsResponse.share:type_name -> bobbin.v1.Resource
+	24, // 11: bobbin.v1.AwaitEventsResponse.share:type_name -> bobbin.v1.Resource
 	11, // 12: bobbin.v1.Event.granted:type_name -> bobbin.v1.Grant
-	20, // 13: bobbin.v1.Event.started:type_name -> bobbin.v1.ContainerStatus
-	20, // 14: bobbin.v1.Event.exited:type_name -> bobbin.v1.ContainerStatus
+	23, // 13: bobbin.v1.Event.started:type_name -> bobbin.v1.ContainerStatus
+	23, // 14: bobbin.v1.Event.exited:type_name -> bobbin.v1.ContainerStatus
 	12, // 15: bobbin.v1.Event.preemption:type_name -> bobbin.v1.PreemptionWarning
-	21, // 16: bobbin.v1.Grant.resource:type_name -> bobbin.v1.Resource
-	24, // 17: bobbin.v1.Grant.start_within:type_name -> google.protobuf.Duration
-	25, // 18: bobbin.v1.PreemptionWarning.deadline:type_name -> google.protobuf.Timestamp
-	26, // 19: bobbin.v1.FinishApplicationRequest.status:type_name -> bobbin.v1.FinalStatus
-	22, // 20: bobbin.v1.FinishApplicationRequest.progress:type_name -> bobbin.v1.Progress
-	23, // 21: bobbin.v1.FinishApplicationRequest.tasks:type_name -> bobbin.v1.TaskAttempt
+	24, // 16: bobbin.v1.Grant.resource:type_name -> bobbin.v1.Resource
+	27, // 17: bobbin.v1.Grant.start_within:type_name -> google.protobuf.Duration
+	28, // 18: bobbin.v1.PreemptionWarning.deadline:type_name -> google.protobuf.Timestamp
+	29, // 19: bobbin.v1.FinishApplicationRequest.status:type_name -> bobbin.v1.FinalStatus
+	25, // 20: bobbin.v1.FinishApplicationRequest.progress:type_name -> bobbin.v1.Progress
+	26, // 21: bobbin.v1.FinishApplicationRequest.tasks:type_name -> bobbin.v1.TaskAttempt
 	15, // 22: bobbin.v1.SaveCheckpointRequest.entries:type_name -> bobbin.v1.CheckpointEntry
 	15, // 23: bobbin.v1.LoadCheckpointResponse.entries:type_name -> bobbin.v1.CheckpointEntry
-	0,  // 24: bobbin.v1.MasterService.RegisterMaster:input_type -> bobbin.v1.RegisterMasterRequest
-	5,  // 25: bobbin.v1.MasterService.Allocate:input_type -> bobbin.v1.AllocateRequest
-	8,  // 26: bobbin.v1.MasterService.AwaitEvents:input_type -> bobbin.v1.AwaitEventsRequest
-	13, // 27: bobbin.v1.MasterService.FinishApplication:input_type -> bobbin.v1.FinishApplicationRequest
-	16, // 28: bobbin.v1.MasterService.SaveCheckpoint:input_type -> bobbin.v1.SaveCheckpointRequest
-	18, // 29: bobbin.v1.MasterService.LoadCheckpoint:input_type -> bobbin.v1.LoadCheckpointRequest
-	1,  // 30: bobbin.v1.MasterService.RegisterMaster:output_type -> bobbin.v1.RegisterMasterResponse
-	6,  // 31: bobbin.v1.MasterService.Allocate:output_type -> bobbin.v1.AllocateResponse
-	9,  // 32: bobbin.v1.MasterService.AwaitEvents:output_type -> bobbin.v1.AwaitEventsResponse
-	14, // 33: bobbin.v1.MasterService.FinishApplication:output_type -> bobbin.v1.FinishApplicationResponse
-	17, // 34: bobbin.v1.MasterService.SaveCheckpoint:output_type -> bobbin.v1.SaveCheckpointResponse
-	19, // 35: bobbin.v1.MasterService.LoadCheckpoint:output_type -> bobbin.v1.LoadCheckpointResponse
-	30, // [30:36] is the sub-list for method output_type
-	24, // [24:30] is the sub-list for method input_type
-	24, // [24:24] is the sub-list for extension type_name
-	24, // [24:24] is the sub-list for extension extendee
-	0,  // [0:24] is the sub-list for field type_name
+	22, // 24: bobbin.v1.ListPlacesResponse.places:type_name -> bobbin.v1.Place
+	0,  // 25: bobbin.v1.MasterService.RegisterMaster:input_type -> bobbin.v1.RegisterMasterRequest
+	5,  // 26: bobbin.v1.MasterService.Allocate:input_type -> bobbin.v1.AllocateRequest
+	8,  // 27: bobbin.v1.MasterService.AwaitEvents:input_type -> bobbin.v1.AwaitEventsRequest
+	20, // 28: bobbin.v1.MasterService.ListPlaces:input_type -> bobbin.v1.ListPlacesRequest
+	13, // 29: bobbin.v1.MasterService.FinishApplication:input_type -> bobbin.v1.FinishApplicationRequest
+	16, // 30: bobbin.v1.MasterService.SaveCheckpoint:input_type -> bobbin.v1.SaveCheckpointRequest
+	18, // 31: bobbin.v1.MasterService.LoadCheckpoint:input_type -> bobbin.v1.LoadCheckpointRequest
+	1,  // 32: bobbin.v1.MasterService.RegisterMaster:output_type -> bobbin.v1.RegisterMasterResponse
+	6,  // 33: bobbin.v1.MasterService.Allocate:output_type -> bobbin.v1.AllocateResponse
+	9,  // 34: bobbin.v1.MasterService.AwaitEvents:output_type -> bobbin.v1.AwaitEventsResponse
+	21, // 35: bobbin.v1.MasterService.ListPlaces:output_type -> bobbin.v1.ListPlacesResponse
+	14, // 36: bobbin.v1.MasterService.FinishApplication:output_type -> bobbin.v1.FinishApplicationResponse
+	17, // 37: bobbin.v1.MasterService.SaveCheckpoint:output_type -> bobbin.v1.SaveCheckpointResponse
+	19, // 38: bobbin.v1.MasterService.LoadCheckpoint:output_type -> bobbin.v1.LoadCheckpointResponse
+	32, // [32:39] is the sub-list for method output_type
+	25, // [25:32] is the sub-list for method input_type
+	25, // [25:25] is the sub-list for extension type_name
+	25, // [25:25] is the sub-list for extension extendee
+	0,  // [0:25] is the sub-list for field type_name
 }
 
 func init() { file_bobbin_v1_master_proto_init() }
@@ -1550,7 +1706,7 @@ func file_bobbin_v1_master_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_bobbin_v1_master_proto_rawDesc), len(file_bobbin_v1_master_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   20,
+			NumMessages:   23,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -1020,6 +1020,102 @@ func (x *Policy) GetHostNetwork() bool {
 	return false
 }
 
+type GetStorageLoginRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	ApplicationId string                 `protobuf:"bytes,1,opt,name=application_id,json=applicationId,proto3" json:"application_id,omitempty"`
+	Url           string                 `protobuf:"bytes,2,opt,name=url,proto3" json:"url,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *GetStorageLoginRequest) Reset() {
+	*x = GetStorageLoginRequest{}
+	mi := &file_bobbin_v1_tracker_proto_msgTypes[18]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *GetStorageLoginRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*GetStorageLoginRequest) ProtoMessage() {}
+
+func (x *GetStorageLoginRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_bobbin_v1_tracker_proto_msgTypes[18]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use GetStorageLoginRequest.ProtoReflect.Descriptor instead.
+func (*GetStorageLoginRequest) Descriptor() ([]byte, []int) {
+	return file_bobbin_v1_tracker_proto_rawDescGZIP(), []int{18}
+}
+
+func (x *GetStorageLoginRequest) GetApplicationId() string {
+	if x != nil {
+		return x.ApplicationId
+	}
+	return ""
+}
+
+func (x *GetStorageLoginRequest) GetUrl() string {
+	if x != nil {
+		return x.Url
+	}
+	return ""
+}
+
+type GetStorageLoginResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Login         *StorageLogin          `protobuf:"bytes,1,opt,name=login,proto3" json:"login,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *GetStorageLoginResponse) Reset() {
+	*x = GetStorageLoginResponse{}
+	mi := &file_bobbin_v1_tracker_proto_msgTypes[19]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *GetStorageLoginResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*GetStorageLoginResponse) ProtoMessage() {}
+
+func (x *GetStorageLoginResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_bobbin_v1_tracker_proto_msgTypes[19]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use GetStorageLoginResponse.ProtoReflect.Descriptor instead.
+func (*GetStorageLoginResponse) Descriptor() ([]byte, []int) {
+	return file_bobbin_v1_tracker_proto_rawDescGZIP(), []int{19}
+}
+
+func (x *GetStorageLoginResponse) GetLogin() *StorageLogin {
+	if x != nil {
+		return x.Login
+	}
+	return nil
+}
+
 type LocateRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Types that are valid to be assigned to Target:
@@ -1033,7 +1129,7 @@ type LocateRequest struct {
 
 func (x *LocateRequest) Reset() {
 	*x = LocateRequest{}
-	mi := &file_bobbin_v1_tracker_proto_msgTypes[18]
+	mi := &file_bobbin_v1_tracker_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1045,7 +1141,7 @@ func (x *LocateRequest) String() string {
 func (*LocateRequest) ProtoMessage() {}
 
 func (x *LocateRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_bobbin_v1_tracker_proto_msgTypes[18]
+	mi := &file_bobbin_v1_tracker_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1058,7 +1154,7 @@ func (x *LocateRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LocateRequest.ProtoReflect.Descriptor instead.
 func (*LocateRequest) Descriptor() ([]byte, []int) {
-	return file_bobbin_v1_tracker_proto_rawDescGZIP(), []int{18}
+	return file_bobbin_v1_tracker_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *LocateRequest) GetTarget() isLocateRequest_Target {
@@ -1113,7 +1209,7 @@ type LocateResponse struct {
 
 func (x *LocateResponse) Reset() {
 	*x = LocateResponse{}
-	mi := &file_bobbin_v1_tracker_proto_msgTypes[19]
+	mi := &file_bobbin_v1_tracker_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1125,7 +1221,7 @@ func (x *LocateResponse) String() string {
 func (*LocateResponse) ProtoMessage() {}
 
 func (x *LocateResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_bobbin_v1_tracker_proto_msgTypes[19]
+	mi := &file_bobbin_v1_tracker_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1138,7 +1234,7 @@ func (x *LocateResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LocateResponse.ProtoReflect.Descriptor instead.
 func (*LocateResponse) Descriptor() ([]byte, []int) {
-	return file_bobbin_v1_tracker_proto_rawDescGZIP(), []int{19}
+	return file_bobbin_v1_tracker_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *LocateResponse) GetNode() string {
@@ -1164,7 +1260,7 @@ type RenewTokensRequest struct {
 
 func (x *RenewTokensRequest) Reset() {
 	*x = RenewTokensRequest{}
-	mi := &file_bobbin_v1_tracker_proto_msgTypes[20]
+	mi := &file_bobbin_v1_tracker_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1176,7 +1272,7 @@ func (x *RenewTokensRequest) String() string {
 func (*RenewTokensRequest) ProtoMessage() {}
 
 func (x *RenewTokensRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_bobbin_v1_tracker_proto_msgTypes[20]
+	mi := &file_bobbin_v1_tracker_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1189,7 +1285,7 @@ func (x *RenewTokensRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RenewTokensRequest.ProtoReflect.Descriptor instead.
 func (*RenewTokensRequest) Descriptor() ([]byte, []int) {
-	return file_bobbin_v1_tracker_proto_rawDescGZIP(), []int{20}
+	return file_bobbin_v1_tracker_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *RenewTokensRequest) GetContainerIds() []string {
@@ -1209,7 +1305,7 @@ type RenewTokensResponse struct {
 
 func (x *RenewTokensResponse) Reset() {
 	*x = RenewTokensResponse{}
-	mi := &file_bobbin_v1_tracker_proto_msgTypes[21]
+	mi := &file_bobbin_v1_tracker_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1221,7 +1317,7 @@ func (x *RenewTokensResponse) String() string {
 func (*RenewTokensResponse) ProtoMessage() {}
 
 func (x *RenewTokensResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_bobbin_v1_tracker_proto_msgTypes[21]
+	mi := &file_bobbin_v1_tracker_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1234,7 +1330,7 @@ func (x *RenewTokensResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RenewTokensResponse.ProtoReflect.Descriptor instead.
 func (*RenewTokensResponse) Descriptor() ([]byte, []int) {
-	return file_bobbin_v1_tracker_proto_rawDescGZIP(), []int{21}
+	return file_bobbin_v1_tracker_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *RenewTokensResponse) GetTokens() map[string]string {
@@ -1248,7 +1344,7 @@ var File_bobbin_v1_tracker_proto protoreflect.FileDescriptor
 
 const file_bobbin_v1_tracker_proto_rawDesc = "" +
 	"\n" +
-	"\x17bobbin/v1/tracker.proto\x12\tbobbin.v1\x1a\x16bobbin/v1/report.proto\x1a\x18bobbin/v1/resource.proto\x1a\x16bobbin/v1/status.proto\x1a\x1egoogle/protobuf/duration.proto\"Y\n" +
+	"\x17bobbin/v1/tracker.proto\x12\tbobbin.v1\x1a\x16bobbin/v1/report.proto\x1a\x18bobbin/v1/resource.proto\x1a\x16bobbin/v1/status.proto\x1a\x17bobbin/v1/storage.proto\x1a\x1egoogle/protobuf/duration.proto\"Y\n" +
 	"\x12JoinClusterRequest\x12\x12\n" +
 	"\x04node\x18\x01 \x01(\tR\x04node\x12/\n" +
 	"\x13certificate_request\x18\x02 \x01(\fR\x12certificateRequest\"7\n" +
@@ -1316,7 +1412,12 @@ const file_bobbin_v1_tracker_proto_rawDesc = "" +
 	"\x04data\x18\x02 \x01(\v2\x15.bobbin.v1.DataAccessR\x04data\x12\x14\n" +
 	"\x05blobs\x18\x03 \x03(\tR\x05blobs\x12\x1b\n" +
 	"\twasm_only\x18\x04 \x01(\bR\bwasmOnly\x12!\n" +
-	"\fhost_network\x18\x05 \x01(\bR\vhostNetwork\"N\n" +
+	"\fhost_network\x18\x05 \x01(\bR\vhostNetwork\"Q\n" +
+	"\x16GetStorageLoginRequest\x12%\n" +
+	"\x0eapplication_id\x18\x01 \x01(\tR\rapplicationId\x12\x10\n" +
+	"\x03url\x18\x02 \x01(\tR\x03url\"H\n" +
+	"\x17GetStorageLoginResponse\x12-\n" +
+	"\x05login\x18\x01 \x01(\v2\x17.bobbin.v1.StorageLoginR\x05login\"N\n" +
 	"\rLocateRequest\x12\x14\n" +
 	"\x04node\x18\x01 \x01(\tH\x00R\x04node\x12\x1d\n" +
 	"\tmaster_of\x18\x02 \x01(\tH\x00R\bmasterOfB\b\n" +
@@ -1330,7 +1431,7 @@ const file_bobbin_v1_tracker_proto_rawDesc = "" +
 	"\x06tokens\x18\x01 \x03(\v2*.bobbin.v1.RenewTokensResponse.TokensEntryR\x06tokens\x1a9\n" +
 	"\vTokensEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x012\xce\x05\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x012\xa8\x06\n" +
 	"\x0eTrackerService\x12L\n" +
 	"\vJoinCluster\x12\x1d.bobbin.v1.JoinClusterRequest\x1a\x1e.bobbin.v1.JoinClusterResponse\x12[\n" +
 	"\x10RenewCertificate\x12\".bobbin.v1.RenewCertificateRequest\x1a#.bobbin.v1.RenewCertificateResponse\x12O\n" +
@@ -1338,7 +1439,8 @@ const file_bobbin_v1_tracker_proto_rawDesc = "" +
 	"\tHeartbeat\x12\x1b.bobbin.v1.HeartbeatRequest\x1a\x1c.bobbin.v1.HeartbeatResponse\x12L\n" +
 	"\vAwaitOrders\x12\x1d.bobbin.v1.AwaitOrdersRequest\x1a\x1e.bobbin.v1.AwaitOrdersResponse\x12U\n" +
 	"\x0eUnregisterNode\x12 .bobbin.v1.UnregisterNodeRequest\x1a!.bobbin.v1.UnregisterNodeResponse\x12F\n" +
-	"\tGetPolicy\x12\x1b.bobbin.v1.GetPolicyRequest\x1a\x1c.bobbin.v1.GetPolicyResponse\x12=\n" +
+	"\tGetPolicy\x12\x1b.bobbin.v1.GetPolicyRequest\x1a\x1c.bobbin.v1.GetPolicyResponse\x12X\n" +
+	"\x0fGetStorageLogin\x12!.bobbin.v1.GetStorageLoginRequest\x1a\".bobbin.v1.GetStorageLoginResponse\x12=\n" +
 	"\x06Locate\x12\x18.bobbin.v1.LocateRequest\x1a\x19.bobbin.v1.LocateResponse\x12L\n" +
 	"\vRenewTokens\x12\x1d.bobbin.v1.RenewTokensRequest\x1a\x1e.bobbin.v1.RenewTokensResponseB7Z5github.com/bobbin-run/bobbin/proto/bobbin/v1;bobbinv1b\x06proto3"
 
@@ -1354,7 +1456,7 @@ func file_bobbin_v1_tracker_proto_rawDescGZIP() []byte {
 	return file_bobbin_v1_tracker_proto_rawDescData
 }
 
-var file_bobbin_v1_tracker_proto_msgTypes = make([]protoimpl.MessageInfo, 25)
+var file_bobbin_v1_tracker_proto_msgTypes = make([]protoimpl.MessageInfo, 27)
 var file_bobbin_v1_tracker_proto_goTypes = []any{
 	(*JoinClusterRequest)(nil),       // 0: bobbin.v1.JoinClusterRequest
 	(*JoinClusterResponse)(nil),      // 1: bobbin.v1.JoinClusterResponse
@@ -1374,58 +1476,64 @@ var file_bobbin_v1_tracker_proto_goTypes = []any{
 	(*GetPolicyRequest)(nil),         // 15: bobbin.v1.GetPolicyRequest
 	(*GetPolicyResponse)(nil),        // 16: bobbin.v1.GetPolicyResponse
 	(*Policy)(nil),                   // 17: bobbin.v1.Policy
-	(*LocateRequest)(nil),            // 18: bobbin.v1.LocateRequest
-	(*LocateResponse)(nil),           // 19: bobbin.v1.LocateResponse
-	(*RenewTokensRequest)(nil),       // 20: bobbin.v1.RenewTokensRequest
-	(*RenewTokensResponse)(nil),      // 21: bobbin.v1.RenewTokensResponse
-	nil,                              // 22: bobbin.v1.Orders.AttemptsEntry
-	nil,                              // 23: bobbin.v1.Orders.KeysEntry
-	nil,                              // 24: bobbin.v1.RenewTokensResponse.TokensEntry
-	(*ContainerStatus)(nil),          // 25: bobbin.v1.ContainerStatus
-	(*Resource)(nil),                 // 26: bobbin.v1.Resource
-	(*durationpb.Duration)(nil),      // 27: google.protobuf.Duration
-	(ExitReason)(0),                  // 28: bobbin.v1.ExitReason
-	(*DataAccess)(nil),               // 29: bobbin.v1.DataAccess
+	(*GetStorageLoginRequest)(nil),   // 18: bobbin.v1.GetStorageLoginRequest
+	(*GetStorageLoginResponse)(nil),  // 19: bobbin.v1.GetStorageLoginResponse
+	(*LocateRequest)(nil),            // 20: bobbin.v1.LocateRequest
+	(*LocateResponse)(nil),           // 21: bobbin.v1.LocateResponse
+	(*RenewTokensRequest)(nil),       // 22: bobbin.v1.RenewTokensRequest
+	(*RenewTokensResponse)(nil),      // 23: bobbin.v1.RenewTokensResponse
+	nil,                              // 24: bobbin.v1.Orders.AttemptsEntry
+	nil,                              // 25: bobbin.v1.Orders.KeysEntry
+	nil,                              // 26: bobbin.v1.RenewTokensResponse.TokensEntry
+	(*ContainerStatus)(nil),          // 27: bobbin.v1.ContainerStatus
+	(*Resource)(nil),                 // 28: bobbin.v1.Resource
+	(*durationpb.Duration)(nil),      // 29: google.protobuf.Duration
+	(ExitReason)(0),                  // 30: bobbin.v1.ExitReason
+	(*DataAccess)(nil),               // 31: bobbin.v1.DataAccess
+	(*StorageLogin)(nil),             // 32: bobbin.v1.StorageLogin
 }
 var file_bobbin_v1_tracker_proto_depIdxs = []int32{
-	25, // 0: bobbin.v1.NodeStatus.containers:type_name -> bobbin.v1.ContainerStatus
-	26, // 1: bobbin.v1.RegisterNodeRequest.capacity:type_name -> bobbin.v1.Resource
+	27, // 0: bobbin.v1.NodeStatus.containers:type_name -> bobbin.v1.ContainerStatus
+	28, // 1: bobbin.v1.RegisterNodeRequest.capacity:type_name -> bobbin.v1.Resource
 	4,  // 2: bobbin.v1.RegisterNodeRequest.status:type_name -> bobbin.v1.NodeStatus
-	27, // 3: bobbin.v1.RegisterNodeResponse.heartbeat_interval:type_name -> google.protobuf.Duration
+	29, // 3: bobbin.v1.RegisterNodeResponse.heartbeat_interval:type_name -> google.protobuf.Duration
 	9,  // 4: bobbin.v1.RegisterNodeResponse.orders:type_name -> bobbin.v1.Orders
 	4,  // 5: bobbin.v1.HeartbeatRequest.status:type_name -> bobbin.v1.NodeStatus
 	10, // 6: bobbin.v1.Orders.stops:type_name -> bobbin.v1.StopOrder
-	22, // 7: bobbin.v1.Orders.attempts:type_name -> bobbin.v1.Orders.AttemptsEntry
-	23, // 8: bobbin.v1.Orders.keys:type_name -> bobbin.v1.Orders.KeysEntry
-	28, // 9: bobbin.v1.StopOrder.reason:type_name -> bobbin.v1.ExitReason
+	24, // 7: bobbin.v1.Orders.attempts:type_name -> bobbin.v1.Orders.AttemptsEntry
+	25, // 8: bobbin.v1.Orders.keys:type_name -> bobbin.v1.Orders.KeysEntry
+	30, // 9: bobbin.v1.StopOrder.reason:type_name -> bobbin.v1.ExitReason
 	9,  // 10: bobbin.v1.AwaitOrdersResponse.orders:type_name -> bobbin.v1.Orders
 	4,  // 11: bobbin.v1.UnregisterNodeRequest.status:type_name -> bobbin.v1.NodeStatus
 	17, // 12: bobbin.v1.GetPolicyResponse.policy:type_name -> bobbin.v1.Policy
-	29, // 13: bobbin.v1.Policy.data:type_name -> bobbin.v1.DataAccess
-	24, // 14: bobbin.v1.RenewTokensResponse.tokens:type_name -> bobbin.v1.RenewTokensResponse.TokensEntry
-	0,  // 15: bobbin.v1.TrackerService.JoinCluster:input_type -> bobbin.v1.JoinClusterRequest
-	2,  // 16: bobbin.v1.TrackerService.RenewCertificate:input_type -> bobbin.v1.RenewCertificateRequest
-	5,  // 17: bobbin.v1.TrackerService.RegisterNode:input_type -> bobbin.v1.RegisterNodeRequest
-	7,  // 18: bobbin.v1.TrackerService.Heartbeat:input_type -> bobbin.v1.HeartbeatRequest
-	11, // 19: bobbin.v1.TrackerService.AwaitOrders:input_type -> bobbin.v1.AwaitOrdersRequest
-	13, // 20: bobbin.v1.TrackerService.UnregisterNode:input_type -> bobbin.v1.UnregisterNodeRequest
-	15, // 21: bobbin.v1.TrackerService.GetPolicy:input_type -> bobbin.v1.GetPolicyRequest
-	18, // 22: bobbin.v1.TrackerService.Locate:input_type -> bobbin.v1.LocateRequest
-	20, // 23: bobbin.v1.TrackerService.RenewTokens:input_type -> bobbin.v1.RenewTokensRequest
-	1,  // 24: bobbin.v1.TrackerService.JoinCluster:output_type -> bobbin.v1.JoinClusterResponse
-	3,  // 25: bobbin.v1.TrackerService.RenewCertificate:output_type -> bobbin.v1.RenewCertificateResponse
-	6,  // 26: bobbin.v1.TrackerService.RegisterNode:output_type -> bobbin.v1.RegisterNodeResponse
-	8,  // 27: bobbin.v1.TrackerService.Heartbeat:output_type -> bobbin.v1.HeartbeatResponse
-	12, // 28: bobbin.v1.TrackerService.AwaitOrders:output_type -> bobbin.v1.AwaitOrdersResponse
-	14, // 29: bobbin.v1.TrackerService.UnregisterNode:output_type -> bobbin.v1.UnregisterNodeResponse
-	16, // 30: bobbin.v1.TrackerService.GetPolicy:output_type -> bobbin.v1.GetPolicyResponse
-	19, // 31: bobbin.v1.TrackerService.Locate:output_type -> bobbin.v1.LocateResponse
-	21, // 32: bobbin.v1.TrackerService.RenewTokens:output_type -> bobbin.v1.RenewTokensResponse
-	24, // [24:33] is the sub-list for method output_type
-	15, // [15:24] is the sub-list for method input_type
-	15, // [15:15] is the sub-list for extension type_name
-	15, // [15:15] is the sub-list for extension extendee
-	0,  // [0:15] is the sub-list for field type_name
+	31, // 13: bobbin.v1.Policy.data:type_name -> bobbin.v1.DataAccess
+	32, // 14: bobbin.v1.GetStorageLoginResponse.login:type_name -> bobbin.v1.StorageLogin
+	26, // 15: bobbin.v1.RenewTokensResponse.tokens:type_name -> bobbin.v1.RenewTokensResponse.TokensEntry
+	0,  // 16: bobbin.v1.TrackerService.JoinCluster:input_type -> bobbin.v1.JoinClusterRequest
+	2,  // 17: bobbin.v1.TrackerService.RenewCertificate:input_type -> bobbin.v1.RenewCertificateRequest
+	5,  // 18: bobbin.v1.TrackerService.RegisterNode:input_type -> bobbin.v1.RegisterNodeRequest
+	7,  // 19: bobbin.v1.TrackerService.Heartbeat:input_type -> bobbin.v1.HeartbeatRequest
+	11, // 20: bobbin.v1.TrackerService.AwaitOrders:input_type -> bobbin.v1.AwaitOrdersRequest
+	13, // 21: bobbin.v1.TrackerService.UnregisterNode:input_type -> bobbin.v1.UnregisterNodeRequest
+	15, // 22: bobbin.v1.TrackerService.GetPolicy:input_type -> bobbin.v1.GetPolicyRequest
+	18, // 23: bobbin.v1.TrackerService.GetStorageLogin:input_type -> bobbin.v1.GetStorageLoginRequest
+	20, // 24: bobbin.v1.TrackerService.Locate:input_type -> bobbin.v1.LocateRequest
+	22, // 25: bobbin.v1.TrackerService.RenewTokens:input_type -> bobbin.v1.RenewTokensRequest
+	1,  // 26: bobbin.v1.TrackerService.JoinCluster:output_type -> bobbin.v1.JoinClusterResponse
+	3,  // 27: bobbin.v1.TrackerService.RenewCertificate:output_type -> bobbin.v1.RenewCertificateResponse
+	6,  // 28: bobbin.v1.TrackerService.RegisterNode:output_type -> bobbin.v1.RegisterNodeResponse
+	8,  // 29: bobbin.v1.TrackerService.Heartbeat:output_type -> bobbin.v1.HeartbeatResponse
+	12, // 30: bobbin.v1.TrackerService.AwaitOrders:output_type -> bobbin.v1.AwaitOrdersResponse
+	14, // 31: bobbin.v1.TrackerService.UnregisterNode:output_type -> bobbin.v1.UnregisterNodeResponse
+	16, // 32: bobbin.v1.TrackerService.GetPolicy:output_type -> bobbin.v1.GetPolicyResponse
+	19, // 33: bobbin.v1.TrackerService.GetStorageLogin:output_type -> bobbin.v1.GetStorageLoginResponse
+	21, // 34: bobbin.v1.TrackerService.Locate:output_type -> bobbin.v1.LocateResponse
+	23, // 35: bobbin.v1.TrackerService.RenewTokens:output_type -> bobbin.v1.RenewTokensResponse
+	26, // [26:36] is the sub-list for method output_type
+	16, // [16:26] is the sub-list for method input_type
+	16, // [16:16] is the sub-list for extension type_name
+	16, // [16:16] is the sub-list for extension extendee
+	0,  // [0:16] is the sub-list for field type_name
 }
 
 func init() { file_bobbin_v1_tracker_proto_init() }
@@ -1436,7 +1544,8 @@ func file_bobbin_v1_tracker_proto_init() {
 	file_bobbin_v1_report_proto_init()
 	file_bobbin_v1_resource_proto_init()
 	file_bobbin_v1_status_proto_init()
-	file_bobbin_v1_tracker_proto_msgTypes[18].OneofWrappers = []any{
+	file_bobbin_v1_storage_proto_init()
+	file_bobbin_v1_tracker_proto_msgTypes[20].OneofWrappers = []any{
 		(*LocateRequest_Node)(nil),
 		(*LocateRequest_MasterOf)(nil),
 	}
@@ -1446,7 +1555,7 @@ func file_bobbin_v1_tracker_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_bobbin_v1_tracker_proto_rawDesc), len(file_bobbin_v1_tracker_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   25,
+			NumMessages:   27,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

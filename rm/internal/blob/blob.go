@@ -1,4 +1,4 @@
-// Package blob keeps files in a folder, each named by its SHA-256. It does not
+// Package blob keeps files in a folder or a bucket, each named by its SHA-256. It does not
 // know who may read them.
 package blob
 
@@ -17,23 +17,37 @@ import (
 	"github.com/bobbin-run/bobbin/internal/ids"
 )
 
-// A Store is safe for concurrent use, also by several processes.
-type Store struct {
+// A Store is a [Folder] or a [Bucket], and is safe for concurrent use.
+type Store interface {
+	// Put stores all of r. Nothing is kept unless it matches the digest.
+	Put(digest string, r io.Reader) error
+	Get(digest string) (*os.File, error)
+	// Touch marks a blob as used now. It fails if the blob is missing.
+	Touch(digest string, now time.Time) error
+	// LastUse is when a blob was last stored or touched.
+	LastUse(digest string) time.Time
+	// List returns the digests of all blobs.
+	List() ([]string, error)
+	// Sweep removes the blobs that keep does not want.
+	Sweep(now time.Time, keep func(digest string) bool) error
+}
+
+// A Folder may be shared by several processes.
+type Folder struct {
 	dir     string
 	durable bool
 }
 
 // Open uses the folder dir. Unless durable is set, writes do not wait for the disk.
-func Open(dir string, durable bool) (*Store, error) {
+func Open(dir string, durable bool) (*Folder, error) {
 	dir = filepath.Join(dir, "sha256")
-	return &Store{dir, durable}, os.MkdirAll(dir, 0o700)
+	return &Folder{dir, durable}, os.MkdirAll(dir, 0o700)
 }
 
 // ErrMismatch means that the bytes are not those that the digest names.
 var ErrMismatch = errors.New("the bytes do not match the digest")
 
-// Put stores all of r. Nothing is kept unless it matches the digest.
-func (s *Store) Put(digest string, r io.Reader) error {
+func (s *Folder) Put(digest string, r io.Reader) error {
 	if err := ids.CheckDigest(digest); err != nil {
 		return err
 	}
@@ -62,16 +76,14 @@ func (s *Store) Put(digest string, r io.Reader) error {
 	return atomicfile.SyncDir(s.dir)
 }
 
-// Get opens a blob.
-func (s *Store) Get(digest string) (*os.File, error) {
+func (s *Folder) Get(digest string) (*os.File, error) {
 	if ids.CheckDigest(digest) != nil {
 		return nil, fs.ErrNotExist
 	}
 	return os.Open(filepath.Join(s.dir, digest))
 }
 
-// Touch marks a blob as used now. It fails if the blob is missing.
-func (s *Store) Touch(digest string, now time.Time) error {
+func (s *Folder) Touch(digest string, now time.Time) error {
 	if ids.CheckDigest(digest) != nil {
 		return fs.ErrNotExist
 	}
@@ -79,7 +91,7 @@ func (s *Store) Touch(digest string, now time.Time) error {
 }
 
 // LastUse is when a blob was last stored or touched, or zero if it is missing.
-func (s *Store) LastUse(digest string) time.Time {
+func (s *Folder) LastUse(digest string) time.Time {
 	info, err := os.Stat(filepath.Join(s.dir, digest))
 	if err != nil {
 		return time.Time{}
@@ -87,8 +99,7 @@ func (s *Store) LastUse(digest string) time.Time {
 	return info.ModTime()
 }
 
-// List returns the digests of all blobs.
-func (s *Store) List() (digests []string, err error) {
+func (s *Folder) List() (digests []string, err error) {
 	entries, err := os.ReadDir(s.dir)
 	for _, entry := range entries {
 		if ids.CheckDigest(entry.Name()) == nil {
@@ -101,8 +112,7 @@ func (s *Store) List() (digests []string, err error) {
 // abandoned is the age at which an unfinished upload must be that of a process that died.
 const abandoned = time.Hour
 
-// Sweep removes the blobs that keep does not want.
-func (s *Store) Sweep(now time.Time, keep func(digest string) bool) error {
+func (s *Folder) Sweep(now time.Time, keep func(digest string) bool) error {
 	entries, err := os.ReadDir(s.dir)
 	for _, entry := range entries {
 		name := entry.Name()

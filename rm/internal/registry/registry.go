@@ -27,13 +27,14 @@ type Registry struct {
 	// writing is held from reading a record until its replacement is in place.
 	writing sync.Mutex
 
-	users      table[*state.User]
-	queues     table[*state.QueueRules]
-	nodes      table[*state.NodeRules]
-	joinTokens table[*state.JoinToken] // by hash
-	keys       table[*state.SigningKeys]
-	uploads    table[*state.Upload]        // by "user/digest"
-	bundles    table[*state.BundleHistory] // by "owner/name"
+	users       table[*state.User]
+	queues      table[*state.QueueRules]
+	nodes       table[*state.NodeRules]
+	joinTokens  table[*state.JoinToken] // by hash
+	keys        table[*state.SigningKeys]
+	uploads     table[*state.Upload]        // by "user/digest"
+	bundles     table[*state.BundleHistory] // by "owner/name"
+	credentials table[*state.Credential]    // by "user/endpoint"
 
 	byHash     sync.Map // credential's hash -> user's name; it may hold stale ones
 	configured atomic.Pointer[map[string]*pb.User]
@@ -54,6 +55,7 @@ func Open(store state.Store) (*Registry, error) {
 		load(&r.keys, store, "keys/"),
 		load(&r.uploads, store, "upload/"),
 		load(&r.bundles, store, "bundle/"),
+		load(&r.credentials, store, "credential/"),
 	)
 	for name, user := range r.users.all() {
 		r.byHash.Store(user.TokenHash, name)

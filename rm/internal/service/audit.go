@@ -22,7 +22,7 @@ func recorded(procedure string) bool {
 	switch procedure {
 	case v1.ClientServiceSubmitApplicationProcedure, v1.ClientServiceKillApplicationProcedure,
 		v1.ClientServiceUpdateApplicationProcedure, v1.ClientServicePushBundleProcedure,
-		v1.ClientServiceRemoveBundleProcedure, v1.TrackerServiceJoinClusterProcedure:
+		v1.ClientServiceRemoveBundleProcedure, v1.TrackerServiceJoinClusterProcedure, v1.StorageServiceSetCredentialProcedure:
 		return true
 	case v1.AdminServiceReadAuditProcedure, v1.AdminServiceListUsersProcedure, v1.AdminServiceGetUsageProcedure:
 		return false
@@ -56,6 +56,11 @@ func detail(request, response any) string {
 			return fmt.Sprintf("%s %q in %s", response.Report.Id, response.Report.Name, response.Report.Queue)
 		}
 		return fmt.Sprintf("%.200q for queue %.200q", request.Submission.GetName(), request.Submission.GetQueue())
+	case *pb.SetCredentialRequest:
+		if request.Credential == nil {
+			return fmt.Sprintf("none for endpoint %.200q", request.Endpoint)
+		}
+		return fmt.Sprintf("for endpoint %.200q", request.Endpoint)
 	case *pb.JoinClusterRequest:
 		return request.Node
 	case proto.Message:

@@ -48,7 +48,7 @@ func (s clientService) SubmitApplication(ctx context.Context, request *pb.Submit
 			Submission: submission, RequestID: request.RequestId, Fingerprint: fingerprint[:], User: user.Name, Groups: user.Groups,
 		}, func(queue string) error {
 			// The user may have been revoked since the gate, and their applications killed.
-			return permit(s.registry.Queue(c.Chain(queue)), s.registry.User(user.Name), submission)
+			return cmp.Or(permit(s.registry.Queue(c.Chain(queue)), s.registry.User(user.Name), submission), s.checkEndpoints(submission.Master))
 		})
 	})
 	if err != nil {

@@ -23,6 +23,7 @@ var rules = map[string]struct {
 	who   string
 }{
 	"/" + v1.ClientServiceName:            {roleUser, "users"},
+	"/" + v1.StorageServiceName:           {roleUser, "users"},
 	"/" + v1.AdminServiceName:             {roleAdmin, "administrators"},
 	"/" + v1.MasterServiceName:            {roleMaster, "masters"},
 	"/" + v1.TrackerServiceName:           {roleNode, "nodes"},

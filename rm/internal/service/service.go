@@ -5,6 +5,7 @@ package service
 
 import (
 	"context"
+	"crypto/cipher"
 	"errors"
 	"log/slog"
 	"maps"
@@ -20,6 +21,7 @@ import (
 	"github.com/bobbin-run/bobbin/internal/observe"
 	"github.com/bobbin-run/bobbin/internal/resource"
 	"github.com/bobbin-run/bobbin/internal/rpc"
+	"github.com/bobbin-run/bobbin/internal/storage/endpoint"
 	pb "github.com/bobbin-run/bobbin/proto/bobbin/v1"
 	"github.com/bobbin-run/bobbin/proto/bobbin/v1/bobbinv1connect"
 	"github.com/bobbin-run/bobbin/rm/internal/archive"
@@ -40,10 +42,12 @@ type Config struct {
 	Authority *auth.Authority
 	Identity  *auth.Identity
 	Store     state.Store
-	Blobs     *blob.Store
+	Blobs     blob.Store
 	History   History
 	Audit     *audit.Log
 	Log       *slog.Logger
+	// Sealer encrypts the storage credentials that the store keeps.
+	Sealer cipher.AEAD
 	// Leading reports whether this is still the active ResourceManager.
 	Leading func() bool
 	// TempDir is a private folder for files that are about to be sent.
@@ -62,8 +66,9 @@ type Config struct {
 
 // Settings are the part of the config file that can change while the cluster runs.
 type Settings struct {
-	Queues queues.Config
-	Users  map[string]*pb.User
+	Queues    queues.Config
+	Users     map[string]*pb.User
+	Endpoints endpoint.Set
 }
 
 // A Service is an active ResourceManager.
@@ -83,6 +88,8 @@ type Service struct {
 	began    time.Time
 	load     loadSeries
 	archive  *archive.Archive
+	// endpoints are replaced at a reload, never changed.
+	endpoints atomic.Pointer[endpoint.Set]
 	// inherited is the number of the last application that an earlier ResourceManager admitted.
 	inherited int64
 
@@ -140,6 +147,7 @@ func (s *Service) recover() (c *core.Core, err error) {
 	}
 	s.useKeys(c, keys)
 	s.registry.Configure(config.Settings.Users)
+	s.endpoints.Store(&config.Settings.Endpoints)
 	c.SetNodeRules(s.registry.NodeRules())
 	s.restoreQueueStates(c)
 	return c, nil
@@ -187,6 +195,7 @@ func (s *Service) Reload(ctx context.Context) error {
 			}
 			s.restoreQueueStates(c)
 			s.registry.Configure(settings.Users)
+			s.endpoints.Store(&settings.Endpoints)
 			return nil
 		})
 	})
@@ -200,6 +209,7 @@ func (s *Service) route() {
 	s.routes.Handle(bobbinv1connect.NewAdminServiceHandler(adminService{s}, options))
 	s.routes.Handle(bobbinv1connect.NewMasterServiceHandler(masterService{s}, options))
 	s.routes.Handle(bobbinv1connect.NewTrackerServiceHandler(trackerService{s}, options))
+	s.routes.Handle(bobbinv1connect.NewStorageServiceHandler(storageService{s}, options))
 	s.routes.Handle("PUT /blobs/{digest}", s.plain(s.putBlob))
 	s.routes.Handle("GET /admin/backup", s.plain(s.backup))
 	s.routes.Handle("GET /blobs/{digest}", s.plain(s.getBlob))

@@ -802,6 +802,52 @@ func (x *Checkpoint) GetValue() []byte {
 	return nil
 }
 
+// Credential is a user's bobbin.v1.StorageCredential for one endpoint, encrypted
+// with a key that the state does not hold.
+type Credential struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Sealed        []byte                 `protobuf:"bytes,1,opt,name=sealed,proto3" json:"sealed,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Credential) Reset() {
+	*x = Credential{}
+	mi := &file_bobbin_state_v1_state_proto_msgTypes[13]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Credential) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Credential) ProtoMessage() {}
+
+func (x *Credential) ProtoReflect() protoreflect.Message {
+	mi := &file_bobbin_state_v1_state_proto_msgTypes[13]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Credential.ProtoReflect.Descriptor instead.
+func (*Credential) Descriptor() ([]byte, []int) {
+	return file_bobbin_state_v1_state_proto_rawDescGZIP(), []int{13}
+}
+
+func (x *Credential) GetSealed() []byte {
+	if x != nil {
+		return x.Sealed
+	}
+	return nil
+}
+
 var File_bobbin_state_v1_state_proto protoreflect.FileDescriptor
 
 const file_bobbin_state_v1_state_proto_rawDesc = "" +
@@ -874,7 +920,10 @@ const file_bobbin_state_v1_state_proto_rawDesc = "" +
 	"\flast_version\x18\x02 \x01(\x05R\vlastVersion\"\"\n" +
 	"\n" +
 	"Checkpoint\x12\x14\n" +
-	"\x05value\x18\x01 \x01(\fR\x05valueB0Z.github.com/bobbin-run/bobbin/rm/internal/stateb\x06proto3"
+	"\x05value\x18\x01 \x01(\fR\x05value\"$\n" +
+	"\n" +
+	"Credential\x12\x16\n" +
+	"\x06sealed\x18\x01 \x01(\fR\x06sealedB0Z.github.com/bobbin-run/bobbin/rm/internal/stateb\x06proto3"
 
 var (
 	file_bobbin_state_v1_state_proto_rawDescOnce sync.Once
@@ -888,7 +937,7 @@ func file_bobbin_state_v1_state_proto_rawDescGZIP() []byte {
 	return file_bobbin_state_v1_state_proto_rawDescData
 }
 
-var file_bobbin_state_v1_state_proto_msgTypes = make([]protoimpl.MessageInfo, 15)
+var file_bobbin_state_v1_state_proto_msgTypes = make([]protoimpl.MessageInfo, 16)
 var file_bobbin_state_v1_state_proto_goTypes = []any{
 	(*Cluster)(nil),               // 0: bobbin.state.v1.Cluster
 	(*Application)(nil),           // 1: bobbin.state.v1.Application
@@ -903,36 +952,37 @@ var file_bobbin_state_v1_state_proto_goTypes = []any{
 	(*Upload)(nil),                // 10: bobbin.state.v1.Upload
 	(*BundleHistory)(nil),         // 11: bobbin.state.v1.BundleHistory
 	(*Checkpoint)(nil),            // 12: bobbin.state.v1.Checkpoint
-	nil,                           // 13: bobbin.state.v1.NodeRules.LabelsEntry
-	nil,                           // 14: bobbin.state.v1.NodeRules.DrainUntilEntry
-	(*v1.ApplicationReport)(nil),  // 15: bobbin.v1.ApplicationReport
-	(*v1.Submission)(nil),         // 16: bobbin.v1.Submission
-	(v1.ApplicationState)(0),      // 17: bobbin.v1.ApplicationState
-	(v1.FinalStatus)(0),           // 18: bobbin.v1.FinalStatus
-	(*v1.NodeReport)(nil),         // 19: bobbin.v1.NodeReport
-	(*v1.DataAccess)(nil),         // 20: bobbin.v1.DataAccess
-	(*v1.User)(nil),               // 21: bobbin.v1.User
-	(*timestamppb.Timestamp)(nil), // 22: google.protobuf.Timestamp
-	(*v1.Bundle)(nil),             // 23: bobbin.v1.Bundle
+	(*Credential)(nil),            // 13: bobbin.state.v1.Credential
+	nil,                           // 14: bobbin.state.v1.NodeRules.LabelsEntry
+	nil,                           // 15: bobbin.state.v1.NodeRules.DrainUntilEntry
+	(*v1.ApplicationReport)(nil),  // 16: bobbin.v1.ApplicationReport
+	(*v1.Submission)(nil),         // 17: bobbin.v1.Submission
+	(v1.ApplicationState)(0),      // 18: bobbin.v1.ApplicationState
+	(v1.FinalStatus)(0),           // 19: bobbin.v1.FinalStatus
+	(*v1.NodeReport)(nil),         // 20: bobbin.v1.NodeReport
+	(*v1.DataAccess)(nil),         // 21: bobbin.v1.DataAccess
+	(*v1.User)(nil),               // 22: bobbin.v1.User
+	(*timestamppb.Timestamp)(nil), // 23: google.protobuf.Timestamp
+	(*v1.Bundle)(nil),             // 24: bobbin.v1.Bundle
 }
 var file_bobbin_state_v1_state_proto_depIdxs = []int32{
-	15, // 0: bobbin.state.v1.Application.report:type_name -> bobbin.v1.ApplicationReport
-	16, // 1: bobbin.state.v1.Application.submission:type_name -> bobbin.v1.Submission
+	16, // 0: bobbin.state.v1.Application.report:type_name -> bobbin.v1.ApplicationReport
+	17, // 1: bobbin.state.v1.Application.submission:type_name -> bobbin.v1.Submission
 	2,  // 2: bobbin.state.v1.Application.verdict:type_name -> bobbin.state.v1.Verdict
-	17, // 3: bobbin.state.v1.Verdict.state:type_name -> bobbin.v1.ApplicationState
-	18, // 4: bobbin.state.v1.Verdict.status:type_name -> bobbin.v1.FinalStatus
-	19, // 5: bobbin.state.v1.Node.report:type_name -> bobbin.v1.NodeReport
-	13, // 6: bobbin.state.v1.NodeRules.labels:type_name -> bobbin.state.v1.NodeRules.LabelsEntry
-	14, // 7: bobbin.state.v1.NodeRules.drain_until:type_name -> bobbin.state.v1.NodeRules.DrainUntilEntry
+	18, // 3: bobbin.state.v1.Verdict.state:type_name -> bobbin.v1.ApplicationState
+	19, // 4: bobbin.state.v1.Verdict.status:type_name -> bobbin.v1.FinalStatus
+	20, // 5: bobbin.state.v1.Node.report:type_name -> bobbin.v1.NodeReport
+	14, // 6: bobbin.state.v1.NodeRules.labels:type_name -> bobbin.state.v1.NodeRules.LabelsEntry
+	15, // 7: bobbin.state.v1.NodeRules.drain_until:type_name -> bobbin.state.v1.NodeRules.DrainUntilEntry
 	6,  // 8: bobbin.state.v1.QueueRules.submit:type_name -> bobbin.state.v1.ACL
 	6,  // 9: bobbin.state.v1.QueueRules.administer:type_name -> bobbin.state.v1.ACL
-	20, // 10: bobbin.state.v1.QueueRules.data:type_name -> bobbin.v1.DataAccess
-	21, // 11: bobbin.state.v1.User.user:type_name -> bobbin.v1.User
-	22, // 12: bobbin.state.v1.JoinToken.expires:type_name -> google.protobuf.Timestamp
-	22, // 13: bobbin.state.v1.SigningKeys.rolled:type_name -> google.protobuf.Timestamp
-	22, // 14: bobbin.state.v1.Upload.uploaded:type_name -> google.protobuf.Timestamp
-	23, // 15: bobbin.state.v1.BundleHistory.versions:type_name -> bobbin.v1.Bundle
-	22, // 16: bobbin.state.v1.NodeRules.DrainUntilEntry.value:type_name -> google.protobuf.Timestamp
+	21, // 10: bobbin.state.v1.QueueRules.data:type_name -> bobbin.v1.DataAccess
+	22, // 11: bobbin.state.v1.User.user:type_name -> bobbin.v1.User
+	23, // 12: bobbin.state.v1.JoinToken.expires:type_name -> google.protobuf.Timestamp
+	23, // 13: bobbin.state.v1.SigningKeys.rolled:type_name -> google.protobuf.Timestamp
+	23, // 14: bobbin.state.v1.Upload.uploaded:type_name -> google.protobuf.Timestamp
+	24, // 15: bobbin.state.v1.BundleHistory.versions:type_name -> bobbin.v1.Bundle
+	23, // 16: bobbin.state.v1.NodeRules.DrainUntilEntry.value:type_name -> google.protobuf.Timestamp
 	17, // [17:17] is the sub-list for method output_type
 	17, // [17:17] is the sub-list for method input_type
 	17, // [17:17] is the sub-list for extension type_name
@@ -952,7 +1002,7 @@ func file_bobbin_state_v1_state_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_bobbin_state_v1_state_proto_rawDesc), len(file_bobbin_state_v1_state_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   15,
+			NumMessages:   16,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

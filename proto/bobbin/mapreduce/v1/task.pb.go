@@ -282,7 +282,7 @@ type Task struct {
 	InputBytes int64 `protobuf:"varint,7,opt,name=input_bytes,json=inputBytes,proto3" json:"input_bytes,omitempty"`
 	// How many partitions the stage's shuffle has.
 	Partitions int32 `protobuf:"varint,8,opt,name=partitions,proto3" json:"partitions,omitempty"`
-	// The name of the map output to keep, or in the last stage the path of the file to write.
+	// The name of the map output to keep, or in the last stage the attempt's name in the job's output.
 	Destination   string `protobuf:"bytes,9,opt,name=destination,proto3" json:"destination,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache

@@ -41,6 +41,9 @@ const (
 	// MasterServiceAwaitEventsProcedure is the fully-qualified name of the MasterService's AwaitEvents
 	// RPC.
 	MasterServiceAwaitEventsProcedure = "/bobbin.v1.MasterService/AwaitEvents"
+	// MasterServiceListPlacesProcedure is the fully-qualified name of the MasterService's ListPlaces
+	// RPC.
+	MasterServiceListPlacesProcedure = "/bobbin.v1.MasterService/ListPlaces"
 	// MasterServiceFinishApplicationProcedure is the fully-qualified name of the MasterService's
 	// FinishApplication RPC.
 	MasterServiceFinishApplicationProcedure = "/bobbin.v1.MasterService/FinishApplication"
@@ -61,6 +64,8 @@ type MasterServiceClient interface {
 	// AwaitEvents answers as soon as there is an event or a new share, or after a
 	// while. It proves that the master lives, so one call is always outstanding.
 	AwaitEvents(context.Context, *v1.AwaitEventsRequest) (*v1.AwaitEventsResponse, error)
+	// ListPlaces says where the nodes that take work are.
+	ListPlaces(context.Context, *v1.ListPlacesRequest) (*v1.ListPlacesResponse, error)
 	// FinishApplication gives the verdict. The master then exits, and whatever else still runs is stopped.
 	FinishApplication(context.Context, *v1.FinishApplicationRequest) (*v1.FinishApplicationResponse, error)
 	// SaveCheckpoint stores entries for the attempts that follow, and answers once
@@ -99,6 +104,12 @@ func NewMasterServiceClient(httpClient connect.HTTPClient, baseURL string, opts 
 			connect.WithSchema(masterServiceMethods.ByName("AwaitEvents")),
 			connect.WithClientOptions(opts...),
 		),
+		listPlaces: connect.NewClient[v1.ListPlacesRequest, v1.ListPlacesResponse](
+			httpClient,
+			baseURL+MasterServiceListPlacesProcedure,
+			connect.WithSchema(masterServiceMethods.ByName("ListPlaces")),
+			connect.WithClientOptions(opts...),
+		),
 		finishApplication: connect.NewClient[v1.FinishApplicationRequest, v1.FinishApplicationResponse](
 			httpClient,
 			baseURL+MasterServiceFinishApplicationProcedure,
@@ -125,6 +136,7 @@ type masterServiceClient struct {
 	registerMaster    *connect.Client[v1.RegisterMasterRequest, v1.RegisterMasterResponse]
 	allocate          *connect.Client[v1.AllocateRequest, v1.AllocateResponse]
 	awaitEvents       *connect.Client[v1.AwaitEventsRequest, v1.AwaitEventsResponse]
+	listPlaces        *connect.Client[v1.ListPlacesRequest, v1.ListPlacesResponse]
 	finishApplication *connect.Client[v1.FinishApplicationRequest, v1.FinishApplicationResponse]
 	saveCheckpoint    *connect.Client[v1.SaveCheckpointRequest, v1.SaveCheckpointResponse]
 	loadCheckpoint    *connect.Client[v1.LoadCheckpointRequest, v1.LoadCheckpointResponse]
@@ -151,6 +163,15 @@ func (c *masterServiceClient) Allocate(ctx context.Context, req *v1.AllocateRequ
 // AwaitEvents calls bobbin.v1.MasterService.AwaitEvents.
 func (c *masterServiceClient) AwaitEvents(ctx context.Context, req *v1.AwaitEventsRequest) (*v1.AwaitEventsResponse, error) {
 	response, err := c.awaitEvents.CallUnary(ctx, connect.NewRequest(req))
+	if response != nil {
+		return response.Msg, err
+	}
+	return nil, err
+}
+
+// ListPlaces calls bobbin.v1.MasterService.ListPlaces.
+func (c *masterServiceClient) ListPlaces(ctx context.Context, req *v1.ListPlacesRequest) (*v1.ListPlacesResponse, error) {
+	response, err := c.listPlaces.CallUnary(ctx, connect.NewRequest(req))
 	if response != nil {
 		return response.Msg, err
 	}
@@ -193,6 +214,8 @@ type MasterServiceHandler interface {
 	// AwaitEvents answers as soon as there is an event or a new share, or after a
 	// while. It proves that the master lives, so one call is always outstanding.
 	AwaitEvents(context.Context, *v1.AwaitEventsRequest) (*v1.AwaitEventsResponse, error)
+	// ListPlaces says where the nodes that take work are.
+	ListPlaces(context.Context, *v1.ListPlacesRequest) (*v1.ListPlacesResponse, error)
 	// FinishApplication gives the verdict. The master then exits, and whatever else still runs is stopped.
 	FinishApplication(context.Context, *v1.FinishApplicationRequest) (*v1.FinishApplicationResponse, error)
 	// SaveCheckpoint stores entries for the attempts that follow, and answers once
@@ -227,6 +250,12 @@ func NewMasterServiceHandler(svc MasterServiceHandler, opts ...connect.HandlerOp
 		connect.WithSchema(masterServiceMethods.ByName("AwaitEvents")),
 		connect.WithHandlerOptions(opts...),
 	)
+	masterServiceListPlacesHandler := connect.NewUnaryHandlerSimple(
+		MasterServiceListPlacesProcedure,
+		svc.ListPlaces,
+		connect.WithSchema(masterServiceMethods.ByName("ListPlaces")),
+		connect.WithHandlerOptions(opts...),
+	)
 	masterServiceFinishApplicationHandler := connect.NewUnaryHandlerSimple(
 		MasterServiceFinishApplicationProcedure,
 		svc.FinishApplication,
@@ -253,6 +282,8 @@ func NewMasterServiceHandler(svc MasterServiceHandler, opts ...connect.HandlerOp
 			masterServiceAllocateHandler.ServeHTTP(w, r)
 		case MasterServiceAwaitEventsProcedure:
 			masterServiceAwaitEventsHandler.ServeHTTP(w, r)
+		case MasterServiceListPlacesProcedure:
+			masterServiceListPlacesHandler.ServeHTTP(w, r)
 		case MasterServiceFinishApplicationProcedure:
 			masterServiceFinishApplicationHandler.ServeHTTP(w, r)
 		case MasterServiceSaveCheckpointProcedure:
@@ -278,6 +309,10 @@ func (UnimplementedMasterServiceHandler) Allocate(context.Context, *v1.AllocateR
 
 func (UnimplementedMasterServiceHandler) AwaitEvents(context.Context, *v1.AwaitEventsRequest) (*v1.AwaitEventsResponse, error) {
 	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("bobbin.v1.MasterService.AwaitEvents is not implemented"))
+}
+
+func (UnimplementedMasterServiceHandler) ListPlaces(context.Context, *v1.ListPlacesRequest) (*v1.ListPlacesResponse, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("bobbin.v1.MasterService.ListPlaces is not implemented"))
 }
 
 func (UnimplementedMasterServiceHandler) FinishApplication(context.Context, *v1.FinishApplicationRequest) (*v1.FinishApplicationResponse, error) {

@@ -54,6 +54,9 @@ const (
 	// TrackerServiceGetPolicyProcedure is the fully-qualified name of the TrackerService's GetPolicy
 	// RPC.
 	TrackerServiceGetPolicyProcedure = "/bobbin.v1.TrackerService/GetPolicy"
+	// TrackerServiceGetStorageLoginProcedure is the fully-qualified name of the TrackerService's
+	// GetStorageLogin RPC.
+	TrackerServiceGetStorageLoginProcedure = "/bobbin.v1.TrackerService/GetStorageLogin"
 	// TrackerServiceLocateProcedure is the fully-qualified name of the TrackerService's Locate RPC.
 	TrackerServiceLocateProcedure = "/bobbin.v1.TrackerService/Locate"
 	// TrackerServiceRenewTokensProcedure is the fully-qualified name of the TrackerService's
@@ -75,6 +78,8 @@ type TrackerServiceClient interface {
 	UnregisterNode(context.Context, *v1.UnregisterNodeRequest) (*v1.UnregisterNodeResponse, error)
 	// GetPolicy says what an application that has a container on the node may do.
 	GetPolicy(context.Context, *v1.GetPolicyRequest) (*v1.GetPolicyResponse, error)
+	// GetStorageLogin says how an application that has a container on the node reaches a URL.
+	GetStorageLogin(context.Context, *v1.GetStorageLoginRequest) (*v1.GetStorageLoginResponse, error)
 	// Locate finds another node, for the gateway.
 	Locate(context.Context, *v1.LocateRequest) (*v1.LocateResponse, error)
 	// RenewTokens gives fresh tokens for the node's live containers.
@@ -134,6 +139,12 @@ func NewTrackerServiceClient(httpClient connect.HTTPClient, baseURL string, opts
 			connect.WithSchema(trackerServiceMethods.ByName("GetPolicy")),
 			connect.WithClientOptions(opts...),
 		),
+		getStorageLogin: connect.NewClient[v1.GetStorageLoginRequest, v1.GetStorageLoginResponse](
+			httpClient,
+			baseURL+TrackerServiceGetStorageLoginProcedure,
+			connect.WithSchema(trackerServiceMethods.ByName("GetStorageLogin")),
+			connect.WithClientOptions(opts...),
+		),
 		locate: connect.NewClient[v1.LocateRequest, v1.LocateResponse](
 			httpClient,
 			baseURL+TrackerServiceLocateProcedure,
@@ -158,6 +169,7 @@ type trackerServiceClient struct {
 	awaitOrders      *connect.Client[v1.AwaitOrdersRequest, v1.AwaitOrdersResponse]
 	unregisterNode   *connect.Client[v1.UnregisterNodeRequest, v1.UnregisterNodeResponse]
 	getPolicy        *connect.Client[v1.GetPolicyRequest, v1.GetPolicyResponse]
+	getStorageLogin  *connect.Client[v1.GetStorageLoginRequest, v1.GetStorageLoginResponse]
 	locate           *connect.Client[v1.LocateRequest, v1.LocateResponse]
 	renewTokens      *connect.Client[v1.RenewTokensRequest, v1.RenewTokensResponse]
 }
@@ -225,6 +237,15 @@ func (c *trackerServiceClient) GetPolicy(ctx context.Context, req *v1.GetPolicyR
 	return nil, err
 }
 
+// GetStorageLogin calls bobbin.v1.TrackerService.GetStorageLogin.
+func (c *trackerServiceClient) GetStorageLogin(ctx context.Context, req *v1.GetStorageLoginRequest) (*v1.GetStorageLoginResponse, error) {
+	response, err := c.getStorageLogin.CallUnary(ctx, connect.NewRequest(req))
+	if response != nil {
+		return response.Msg, err
+	}
+	return nil, err
+}
+
 // Locate calls bobbin.v1.TrackerService.Locate.
 func (c *trackerServiceClient) Locate(ctx context.Context, req *v1.LocateRequest) (*v1.LocateResponse, error) {
 	response, err := c.locate.CallUnary(ctx, connect.NewRequest(req))
@@ -257,6 +278,8 @@ type TrackerServiceHandler interface {
 	UnregisterNode(context.Context, *v1.UnregisterNodeRequest) (*v1.UnregisterNodeResponse, error)
 	// GetPolicy says what an application that has a container on the node may do.
 	GetPolicy(context.Context, *v1.GetPolicyRequest) (*v1.GetPolicyResponse, error)
+	// GetStorageLogin says how an application that has a container on the node reaches a URL.
+	GetStorageLogin(context.Context, *v1.GetStorageLoginRequest) (*v1.GetStorageLoginResponse, error)
 	// Locate finds another node, for the gateway.
 	Locate(context.Context, *v1.LocateRequest) (*v1.LocateResponse, error)
 	// RenewTokens gives fresh tokens for the node's live containers.
@@ -312,6 +335,12 @@ func NewTrackerServiceHandler(svc TrackerServiceHandler, opts ...connect.Handler
 		connect.WithSchema(trackerServiceMethods.ByName("GetPolicy")),
 		connect.WithHandlerOptions(opts...),
 	)
+	trackerServiceGetStorageLoginHandler := connect.NewUnaryHandlerSimple(
+		TrackerServiceGetStorageLoginProcedure,
+		svc.GetStorageLogin,
+		connect.WithSchema(trackerServiceMethods.ByName("GetStorageLogin")),
+		connect.WithHandlerOptions(opts...),
+	)
 	trackerServiceLocateHandler := connect.NewUnaryHandlerSimple(
 		TrackerServiceLocateProcedure,
 		svc.Locate,
@@ -340,6 +369,8 @@ func NewTrackerServiceHandler(svc TrackerServiceHandler, opts ...connect.Handler
 			trackerServiceUnregisterNodeHandler.ServeHTTP(w, r)
 		case TrackerServiceGetPolicyProcedure:
 			trackerServiceGetPolicyHandler.ServeHTTP(w, r)
+		case TrackerServiceGetStorageLoginProcedure:
+			trackerServiceGetStorageLoginHandler.ServeHTTP(w, r)
 		case TrackerServiceLocateProcedure:
 			trackerServiceLocateHandler.ServeHTTP(w, r)
 		case TrackerServiceRenewTokensProcedure:
@@ -379,6 +410,10 @@ func (UnimplementedTrackerServiceHandler) UnregisterNode(context.Context, *v1.Un
 
 func (UnimplementedTrackerServiceHandler) GetPolicy(context.Context, *v1.GetPolicyRequest) (*v1.GetPolicyResponse, error) {
 	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("bobbin.v1.TrackerService.GetPolicy is not implemented"))
+}
+
+func (UnimplementedTrackerServiceHandler) GetStorageLogin(context.Context, *v1.GetStorageLoginRequest) (*v1.GetStorageLoginResponse, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("bobbin.v1.TrackerService.GetStorageLogin is not implemented"))
 }
 
 func (UnimplementedTrackerServiceHandler) Locate(context.Context, *v1.LocateRequest) (*v1.LocateResponse, error) {

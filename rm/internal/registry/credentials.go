@@ -1,0 +1,18 @@
+package registry
+
+import "github.com/bobbin-run/bobbin/rm/internal/state"
+
+// SetCredential keeps a user's sealed credential for an endpoint, or removes it if sealed is nil.
+func (r *Registry) SetCredential(user, endpoint string, sealed []byte) error {
+	r.writing.Lock()
+	defer r.writing.Unlock()
+	if sealed == nil {
+		return r.credentials.remove(user + "/" + endpoint)
+	}
+	return r.credentials.put(user+"/"+endpoint, &state.Credential{Sealed: sealed})
+}
+
+// Credential returns what [Registry.SetCredential] was given, or nil.
+func (r *Registry) Credential(user, endpoint string) []byte {
+	return r.credentials.get(user + "/" + endpoint).GetSealed()
+}

@@ -1,0 +1,107 @@
+package service
+
+import (
+	"cmp"
+	"context"
+	"maps"
+	"slices"
+
+	"connectrpc.com/connect"
+	"google.golang.org/protobuf/proto"
+
+	"github.com/bobbin-run/bobbin/internal/rpc"
+	"github.com/bobbin-run/bobbin/internal/storage"
+	"github.com/bobbin-run/bobbin/internal/storage/endpoint"
+	pb "github.com/bobbin-run/bobbin/proto/bobbin/v1"
+	"github.com/bobbin-run/bobbin/rm/internal/core"
+)
+
+// storageService keeps users' credentials for the operator's endpoints. Only the
+// nodes that run a user's containers get them back.
+type storageService struct{ *Service }
+
+func (s storageService) ListEndpoints(ctx context.Context, _ *pb.ListEndpointsRequest) (*pb.ListEndpointsResponse, error) {
+	user, endpoints, response := callerOf(ctx).user.Name, *s.endpoints.Load(), &pb.ListEndpointsResponse{}
+	for _, name := range slices.Sorted(maps.Keys(endpoints)) {
+		e := endpoints[name]
+		response.Endpoints = append(response.Endpoints, &pb.EndpointStatus{
+			Name: name, Kind: e.Kind, Url: e.URL, Hosts: e.Hosts(name), HasCredential: s.registry.Credential(user, name) != nil,
+		})
+	}
+	return response, nil
+}
+
+func (s storageService) SetCredential(ctx context.Context, request *pb.SetCredentialRequest) (*pb.SetCredentialResponse, error) {
+	user, name := callerOf(ctx).user.Name, request.Endpoint
+	e, listed := (*s.endpoints.Load())[name]
+	switch {
+	case request.Credential == nil && (listed || s.registry.Credential(user, name) != nil): // The operator may have dropped the endpoint.
+		return &pb.SetCredentialResponse{}, s.registry.SetCredential(user, name, nil)
+	case !listed:
+		return nil, rpc.Errorf(connect.CodeNotFound, "there is no endpoint %.80q; `bobbin storage list` shows them", name)
+	}
+	credential := endpoint.CredentialOf(request.Credential)
+	if err := credential.Check(e.Kind); err != nil {
+		return nil, invalid(err)
+	}
+	plain, err := proto.Marshal(credential.Proto())
+	if err != nil {
+		return nil, err
+	}
+	return &pb.SetCredentialResponse{}, s.registry.SetCredential(user, name, s.config.Sealer.Seal(nil, nil, plain, owner(user, name)))
+}
+
+// owner binds a sealed credential to its place, so that it cannot be moved to another's.
+func owner(user, endpoint string) []byte { return []byte(user + "/" + endpoint) }
+
+func (s trackerService) GetStorageLogin(ctx context.Context, request *pb.GetStorageLoginRequest) (*pb.GetStorageLoginResponse, error) {
+	user, err := asNode(ctx, s, func(c *core.Core, node string) (*pb.User, error) {
+		app, err := c.Application(request.ApplicationId)
+		if err != nil || !app.RunsOn(node) {
+			return nil, rpc.Errorf(connect.CodeNotFound, "%.80q has no container on node %s", request.ApplicationId, node)
+		}
+		return s.registry.User(app.User()), nil
+	})
+	if err != nil {
+		return nil, err
+	}
+	login := endpoint.Login{User: cmp.Or(user.GetAccount(), user.GetName())}
+	if login.Name, login.Endpoint, err = s.endpointOf(request.Url); err != nil {
+		return nil, err
+	}
+	if sealed := s.registry.Credential(user.GetName(), login.Name); sealed != nil {
+		var stored pb.StorageCredential
+		plain, err := s.config.Sealer.Open(nil, nil, sealed, owner(user.GetName(), login.Name))
+		if err == nil {
+			err = proto.Unmarshal(plain, &stored)
+		}
+		if login.Credential = endpoint.CredentialOf(&stored); cmp.Or(err, login.Credential.Check(login.Endpoint.Kind)) != nil {
+			return nil, rpc.Errorf(connect.CodeFailedPrecondition,
+				"the cluster's authority or the endpoint's kind has changed since the credential was stored: run `bobbin storage login %s` again", login.Name)
+		}
+	}
+	return &pb.GetStorageLoginResponse{Login: login.Proto()}, nil
+}
+
+func (s *Service) endpointOf(url string) (string, endpoint.Endpoint, error) {
+	u, err := storage.ParseURL(url)
+	if err != nil {
+		return "", endpoint.Endpoint{}, invalid(err)
+	}
+	endpoints := *s.endpoints.Load()
+	name, err := endpoints.Find(u)
+	if err != nil {
+		return "", endpoint.Endpoint{}, connect.NewError(connect.CodePermissionDenied, err)
+	}
+	return name, endpoints[name], nil
+}
+
+// checkEndpoints refuses at submission what the nodes would be refused later.
+func (s *Service) checkEndpoints(launch *pb.Launch) error {
+	for _, grant := range launch.GetStorage() {
+		if _, _, err := s.endpointOf(grant.GetUrl()); err != nil {
+			return err
+		}
+	}
+	return nil
+}

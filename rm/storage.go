@@ -1,0 +1,114 @@
+package rm
+
+import (
+	"context"
+	"crypto/aes"
+	"crypto/cipher"
+	"crypto/hkdf"
+	"crypto/rand"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"path/filepath"
+	"strings"
+
+	"github.com/bobbin-run/bobbin/internal/auth"
+	"github.com/bobbin-run/bobbin/internal/config"
+	"github.com/bobbin-run/bobbin/internal/storage"
+	"github.com/bobbin-run/bobbin/internal/storage/endpoint"
+	"github.com/bobbin-run/bobbin/internal/storage/s3"
+	"github.com/bobbin-run/bobbin/rm/internal/archive"
+	"github.com/bobbin-run/bobbin/rm/internal/blob"
+)
+
+// Endpoints are S3 and HDFS servers, by name.
+type Endpoints = endpoint.Set
+
+// newSealer returns what encrypts users' storage credentials. Its key comes from
+// the authority, which neither etcd nor a backup holds. A cluster that ends with
+// its process keeps the key in memory, so what it leaves behind cannot be read.
+func newSealer(authority *auth.Authority, durable bool) (cipher.AEAD, error) {
+	secret, err := authority.Secret()
+	if err != nil {
+		return nil, err
+	}
+	if !durable {
+		secret = []byte(rand.Text())
+	}
+	key, err := hkdf.Key(sha256.New, secret, nil, "bobbin storage credentials 1", 32)
+	if err != nil {
+		return nil, err
+	}
+	block, err := aes.NewCipher(key)
+	if err != nil {
+		return nil, err
+	}
+	return cipher.NewGCMWithRandomNonce(block)
+}
+
+func (c *Config) validateBucket() error {
+	switch inBucket := storage.IsURL(c.BlobDir); {
+	case !inBucket && c.BlobKey != "":
+		return config.At(errors.New("is for a blob_dir that starts with s3://"), "blob_key")
+	case !inBucket:
+		return nil
+	case c.BlobKey == "":
+		return config.At(errors.New("set blob_key to a file with the access_key_id and secret_access_key for this bucket"), "blob_dir")
+	}
+	_, err := c.bucketEndpoint()
+	return config.At(err, "blob_dir")
+}
+
+func (c *Config) bucketEndpoint() (name string, err error) {
+	u, err := storage.ParseURL(c.BlobDir)
+	if err != nil {
+		return "", err
+	}
+	if name, err = c.Endpoints.Find(u); err != nil || u.Kind() != storage.S3 {
+		return "", errors.New("want a folder, or an s3:// URL whose bucket one of the endpoints serves")
+	}
+	return name, nil
+}
+
+// keyFile is what [Config.BlobKey] names.
+type keyFile struct {
+	ID     string `yaml:"access_key_id"`
+	Secret string `yaml:"secret_access_key"`
+}
+
+func (k *keyFile) credential() endpoint.Credential {
+	return endpoint.Credential{KeyID: k.ID, Secret: k.Secret}
+}
+
+func (k *keyFile) Validate() error { return k.credential().Check(storage.S3) }
+
+// openBlobDir returns the stores of blobs and of history. Those in a bucket work until ctx ends.
+func (c *Config) openBlobDir(ctx context.Context, durable bool) (blob.Store, archive.Objects, error) {
+	if !storage.IsURL(c.BlobDir) {
+		blobs, err := blob.Open(c.BlobDir, durable)
+		return blobs, archive.Folder{Path: filepath.Join(c.BlobDir, "history"), Durable: durable}, err
+	}
+	var key keyFile
+	if err := config.Load(c.BlobKey, &key); err != nil {
+		return nil, nil, fmt.Errorf("read blob_key: %w", err)
+	}
+	name, err := c.bucketEndpoint()
+	if err != nil {
+		return nil, nil, err
+	}
+	connections, err := c.Endpoints[name].Connections()
+	if err != nil {
+		return nil, nil, err
+	}
+	context.AfterFunc(ctx, connections.CloseIdleConnections)
+	transport, err := endpoint.Login{Name: name, Endpoint: c.Endpoints[name], Credential: key.credential()}.Transport(connections)
+	if err != nil {
+		return nil, nil, err
+	}
+	root := strings.TrimRight(c.BlobDir, "/")
+	blobs, err := blob.OpenBucket(s3.New(ctx, transport), root, filepath.Join(c.DataDir, "blob-cache"))
+	if err != nil {
+		return nil, nil, fmt.Errorf("blob_dir: %w", err)
+	}
+	return blobs, archive.Bucket{Transport: transport, URL: storage.Join(root, "history")}, nil
+}
