@@ -40,7 +40,9 @@ type page struct {
 }
 
 func (c *cluster) browser() *browser {
-	client := &http.Client{Jar: must(cookiejar.New(nil)), Transport: rpc.NewTransport(must(auth.Trust(c.authority.PEM())), auth.ManagerName)}
+	transport := rpc.NewTransport(must(auth.Trust(c.authority.PEM())), auth.ManagerName)
+	transport.DisableCompression = false
+	client := &http.Client{Jar: must(cookiejar.New(nil)), Transport: transport}
 	c.t.Cleanup(client.CloseIdleConnections)
 	return &browser{c.t, client, c.server.Address()}
 }
@@ -127,6 +129,7 @@ func TestWebLoginWithAClientFile(t *testing.T) {
 	for file, status := range map[string]int{
 		"addresses: [x]\r\n# token: old\r\ntoken: \"" + c.secret + "\"\r\n": http.StatusOK,
 		`{"ca": "x", "token": "` + c.secret + `"}`:                          http.StatusOK,
+		"\ufefftoken: " + c.secret:                                          http.StatusOK,
 		"join_token: " + c.secret:                                           http.StatusUnauthorized,
 	} {
 		var body bytes.Buffer

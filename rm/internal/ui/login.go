@@ -130,7 +130,7 @@ func offeredToken(r *http.Request) (string, error) {
 	defer file.Close()
 	text, err := io.ReadAll(file)
 	// A stranger's file is searched rather than parsed, which bounds the work.
-	if match := regexp.MustCompile(`(?m)(?:^|[{,])\s*["']?token["']?\s*:\s*["']?([^\s"',}]+)`).FindSubmatch(text); match != nil {
+	if match := regexp.MustCompile(`(?m)(?:^|[{,\r\x{feff}])\s*["']?token["']?\s*:\s*["']?([^\s"',}]+)`).FindSubmatch(text); match != nil {
 		return string(match[1]), err
 	}
 	return "", errors.New("the file " + header.Filename + " has no token: choose a client file, such as admin.yaml")

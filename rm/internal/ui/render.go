@@ -2,6 +2,7 @@ package ui
 
 import (
 	"bytes"
+	"compress/gzip"
 	"crypto/sha256"
 	"embed"
 	"encoding/hex"
@@ -94,11 +95,25 @@ func (v *visit) render(status int, name, title string, page any) {
 		http.Error(v.w, "This page cannot be shown. The ResourceManager's log says why.", http.StatusInternalServerError)
 		return
 	}
-	v.w.Header().Set("Content-Type", "text/html; charset=utf-8")
-	v.w.WriteHeader(status)
 	// The template has escaped markup. Spelling out control characters here, and
 	// not field by field, leaves no field to forget.
-	_, _ = io.WriteString(v.w, human.Escape(strings.ReplaceAll(html.String(), "\r\n", "\n"), "\n\t"))
+	v.send(status, human.Escape(strings.ReplaceAll(html.String(), "\r\n", "\n"), "\n\t"))
+}
+
+// compressFrom is the size, in bytes, from which a page that is fetched again and again is worth compressing.
+const compressFrom = 32 << 10
+
+func (v *visit) send(status int, html string) {
+	var body io.Writer = v.w
+	if len(html) >= compressFrom && strings.Contains(v.r.Header.Get("Accept-Encoding"), "gzip") {
+		v.w.Header().Set("Content-Encoding", "gzip")
+		compressed, _ := gzip.NewWriterLevel(v.w, gzip.BestSpeed) // the level is valid
+		defer compressed.Close()
+		body = compressed
+	}
+	v.w.Header().Set("Content-Type", "text/html; charset=utf-8")
+	v.w.WriteHeader(status)
+	_, _ = io.WriteString(body, html) // the browser has gone if this fails
 }
 
 func (v *visit) fail(err error) {

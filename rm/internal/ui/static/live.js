@@ -77,8 +77,9 @@ function keepingTail(change) {
 
 /** @param {HTMLElement} main */
 async function refresh(main) {
-  const response = await fetch(location.href, { signal: AbortSignal.timeout(patience) });
-  if (response.status === 401 || response.status === 404) return location.reload();
+  const response = await fetch(location.href, { redirect: "manual", signal: AbortSignal.timeout(patience) });
+  // The session has ended, the thing is gone, or another ResourceManager has taken over.
+  if ([401, 404].includes(response.status) || response.type === "opaqueredirect") return location.reload();
   if (!response.ok) throw new Error(response.statusText);
   const page = new DOMParser().parseFromString(await response.text(), "text/html");
   const fresh = page.querySelector("main");
