@@ -150,7 +150,7 @@ func (s *Server) refusal(status int, body []byte) error {
 		RemoteException struct{ Exception, Message string }
 	}
 	if json.Unmarshal(body, &answer) != nil && status == http.StatusUnauthorized {
-		return remote.Refusef("HDFS wants Kerberos: get a delegation token with `hdfs fetchdt`, and give it to `bobbin storage login`")
+		return remote.Refusef("HDFS wants Kerberos: get a delegation token (op=GETDELEGATIONTOKEN), and give it to `bobbin storage login`")
 	}
 	code := answer.RemoteException.Exception
 	message, _, _ := strings.Cut(answer.RemoteException.Message, "\n") // A stack trace follows.
