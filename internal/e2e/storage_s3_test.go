@@ -39,8 +39,14 @@ func TestJobsOnS3(t *testing.T) {
 		checkRemoteCount(t, sh, bucket("ana"), "s3://ana/embedded +%", first+second)
 		refused(t, sh, "s3://ana/in", "s3://ana/embedded +%/out", "already exists")
 		refused(t, sh, "s3://ana/i", "s3://ana/failed/out", "the input s3://ana/i does not exist")
-		if result := sh.Run("run", Bundle(t, Faulty), "--param", "fault=panic", "--input", "s3://ana/in", "--output", "s3://ana/failed/out"); result.Status != 1 {
+		faulty := []string{"run", Bundle(t, Faulty), "--input", sh.Write("text", "boom\n"), "--output", "s3://ana/failed/out", "--param"}
+		if result := sh.Run(append(faulty, "fault=panic")...); result.Status != 1 {
 			t.Errorf("%+v", result)
+		}
+		stuck := sh.Start(append(faulty, "fault=sleep")...)
+		stuck.Await("1 running")
+		if len(storagetest.Contents(t, bucket("ana"), "s3://ana/failed")) == 0 || stuck.Stop(syscall.SIGINT).Status != 1 {
+			t.Errorf("want a staging folder, and a job that Ctrl-C kills: %s", stuck.Output())
 		}
 		storagetest.Expect(t, bucket("ana"), "s3://ana/failed", map[string]string{})
 		sh.CheckClean()
@@ -59,7 +65,7 @@ func TestJobsOnS3(t *testing.T) {
 		withKey(ben, "ben").Must("storage", "login", "lake", "--from-env")
 		ana.Must("bundle", "push", Bundle(t, WordCount), "--name", "count")
 		cluster.Manager.Stop(syscall.SIGKILL)
-		storagetest.Must(t, os.RemoveAll(sh.Path("cluster/data/resourcemanager/blob-cache/sha256")))
+		storagetest.Must(t, os.Rename(sh.Path("cluster/data/resourcemanager/blob-cache"), sh.Path("lost-cache")))
 		cluster.Manager.Start()
 
 		var report Report

@@ -13,6 +13,7 @@ import (
 	"net/http"
 	"net/url"
 	"path"
+	"slices"
 	"strconv"
 
 	"github.com/bobbin-run/bobbin/internal/storage"
@@ -109,10 +110,10 @@ func (f FS) List(path string) (entries []storage.Entry, err error) {
 		switch remaining := answer.DirectoryListing.RemainingEntries; {
 		case len(entries)+remaining > storage.MaxEntries:
 			return nil, remote.Fail("list", path, fmt.Errorf("the folder has more than the limit of %d entries", storage.MaxEntries))
+		case len(page) == 0 && remaining > 0, after != "" && slices.ContainsFunc(page, func(s fileStatus) bool { return s.PathSuffix == after }):
+			return nil, remote.Fail("list", path, errors.New("the server cut the listing short and did not go on from there"))
 		case remaining == 0:
 			return entries, nil
-		case len(page) == 0 || page[len(page)-1].PathSuffix == after:
-			return nil, remote.Fail("list", path, errors.New("the server cut the listing short and gave no way to go on"))
 		}
 	}
 }

@@ -82,6 +82,9 @@ func Contents(t testing.TB, fsys storage.FS, dir string) map[string]string {
 			}
 			continue
 		}
+		if _, twice := files[entry.Name]; twice {
+			t.Errorf("%s is listed twice", path)
+		}
 		data, err := read(fsys, path)
 		Must(t, err)
 		if files[entry.Name] = string(data); int64(len(data)) != entry.Size {

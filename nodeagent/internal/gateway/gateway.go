@@ -141,7 +141,7 @@ func (h *route) forward(w http.ResponseWriter, r *http.Request) error {
 		}
 		r.URL.Path, r.URL.RawPath = MasterPrefix+r.URL.Path, MasterPrefix+r.URL.EscapedPath()
 	case !isNode || ids.CheckNode(node) != nil:
-		return rpc.Errorf(connect.CodeNotFound, "a container can reach the hosts rm, master and NAME.node, and %.80q is none of them", r.Host)
+		return rpc.Errorf(connect.CodeNotFound, "a container can reach the hosts rm, master, storage and NAME.node, and %.80q is none of them", r.Host)
 	}
 	if node == h.node {
 		h.Local.ServeHTTP(w, r)

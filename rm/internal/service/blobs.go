@@ -3,6 +3,7 @@ package service
 import (
 	"context"
 	"errors"
+	"io/fs"
 	"net/http"
 	"slices"
 	"sync"
@@ -31,6 +32,17 @@ type uploads struct {
 
 func errNoSuchBlob(digest string) error {
 	return rpc.Errorf(connect.CodeNotFound, "there is no blob %.64q that you may read; upload it first", digest)
+}
+
+// touchBlob tells a blob that is missing from a store that does not answer.
+func (s *Service) touchBlob(digest string) error {
+	switch err := s.config.Blobs.Touch(digest, time.Now()); {
+	case errors.Is(err, fs.ErrNotExist):
+		return errNoSuchBlob(digest)
+	case err != nil:
+		return rpc.Errorf(connect.CodeInternal, "the ResourceManager could not reach the blob: %w", err)
+	}
+	return nil
 }
 
 // putBlob always reads the bytes, even of a blob that is there: sending them is
@@ -112,8 +124,8 @@ func (s *Service) getBlob(w http.ResponseWriter, r *http.Request) error {
 	} else if !ok {
 		return errNoSuchBlob(digest)
 	}
-	if s.config.Blobs.Touch(digest, time.Now()) != nil {
-		return errNoSuchBlob(digest)
+	if err := s.touchBlob(digest); err != nil {
+		return err
 	}
 	f, err := s.config.Blobs.Get(digest)
 	if err != nil {

@@ -5,7 +5,6 @@ import (
 	"context"
 	"crypto/sha256"
 	"slices"
-	"time"
 
 	"connectrpc.com/connect"
 	"google.golang.org/protobuf/proto"
@@ -39,8 +38,11 @@ func (s clientService) SubmitApplication(ctx context.Context, request *pb.Submit
 	s.uploads.collecting.RLock()
 	defer s.uploads.collecting.RUnlock()
 	for _, digest := range submission.Blobs {
-		if !s.registry.MayRead(user, digest) || s.config.Blobs.Touch(digest, time.Now()) != nil {
+		if !s.registry.MayRead(user, digest) {
 			return nil, errNoSuchBlob(digest)
+		}
+		if err := s.touchBlob(digest); err != nil {
+			return nil, err
 		}
 	}
 	id, err := ask(ctx, s.loop, func(c *core.Core) (string, error) {
