@@ -126,7 +126,7 @@ func (inv *invocation) readCredential(ctx context.Context, kind string) (endpoin
 		for i := 0; i < len(fields) && err == nil; i++ {
 			var line []byte
 			line, err = next(prompts[i])
-			*fields[i] = strings.TrimSpace(string(line))
+			*fields[i] = strings.TrimSpace(strings.TrimPrefix(string(line), "\uFEFF"))
 		}
 		done <- err
 	}()
