@@ -142,10 +142,12 @@ func TestGuestRootlessWithoutUserNamespaces(t *testing.T) {
 	}
 	strict, dir := enforced(t, Config{}), t.TempDir()
 	checkEnforces(t, strict)
-	spec, err := strict.Spec(dir, Task{Payload: Native("true")})
-	must(t, err)
-	if _, err := strict.Start(dir, spec, Options{}); !errors.Is(err, ErrUnconfined) {
-		t.Errorf("a native program under isolation cgroup: %v", err)
+	for _, payload := range []Payload{Native("true"), Parent()} {
+		spec, err := strict.Spec(dir, Task{Payload: payload})
+		must(t, err)
+		if _, err := strict.Start(dir, spec, Options{}); !errors.Is(err, ErrUnconfined) {
+			t.Errorf("payload %v under isolation cgroup: %v", payload, err)
+		}
 	}
 
 	lenient := newRig(t, Config{Isolation: Auto})

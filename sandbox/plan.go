@@ -125,8 +125,8 @@ func (r *Runtime) layers(plan *pid1.Plan, res *specs.LinuxResources) (layers []s
 // on a host that cannot build the walls around it.
 var ErrUnconfined = errors.New("this node cannot confine a native program")
 
-func (r *Runtime) checkConfined(plan *pid1.Plan) error {
-	if r.config.Isolation != Cgroup || plan.Program != "" {
+func (r *Runtime) checkConfined(plan *pid1.Plan, kind string) error {
+	if r.config.Isolation != Cgroup || kind != kindNative && kind != kindParent {
 		return nil
 	}
 	var missing []string

@@ -78,7 +78,7 @@ func (r *Runtime) Start(dir string, spec *specs.Spec, options Options) (*Contain
 	r.planUser(plan, spec.Process.User)
 	r.planLimits(plan, res)
 	plan.Layers = r.layers(plan, res)
-	if err := r.checkConfined(plan); err != nil {
+	if err := r.checkConfined(plan, spec.Annotations[kindKey]); err != nil {
 		return nil, err
 	}
 	for _, m := range plan.Mounts {

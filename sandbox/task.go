@@ -29,6 +29,7 @@ const (
 	kindKey     = "run.bobbin.payload"
 	kindNative  = ""
 	kindSelf    = "self"
+	kindParent  = "parent"
 	kindWasm    = "wasm"
 	kindCompile = "compile"
 )
@@ -46,6 +47,10 @@ func Wasm(moduleDir string, argv ...string) Payload {
 // Self is the running binary, with args after its name. On Linux that holds
 // wherever its file is, and even if the file has been replaced or deleted.
 func Self(args ...string) Payload { return Payload{kind: kindSelf, args: args} }
+
+// Parent is [Self] for a run of this binary that starts a tenant's native
+// programs. It is refused wherever those would be.
+func Parent(args ...string) Payload { return Payload{kind: kindParent, args: args} }
 
 // A Task is a container in the terms that Spec takes. A zero limit is none.
 type Task struct {
@@ -150,7 +155,7 @@ func (r *Runtime) Spec(dir string, task Task) (*specs.Spec, error) {
 	case kindNative:
 		spec.Process.Args = payload.args
 		env = append(env, task.Env...)
-	case kindSelf:
+	case kindSelf, kindParent:
 		spec.Process.Args = append([]string{"bobbin"}, payload.args...)
 		env = append(env, slices.DeleteFunc(slices.Clone(task.Env), steersLoader)...)
 	case kindWasm:

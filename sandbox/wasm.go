@@ -23,6 +23,7 @@ import (
 // Names under which the binary, as argv[0], becomes a container's payload.
 const (
 	wasmName    = "bobbin:wasm"    // MODULE-FOLDER MEMORY GUEST-ARG...
+	childName   = "bobbin:child"   // the same, started by a payload and not by init
 	compileName = "bobbin:compile" // the working directory holds the module
 )
 
@@ -33,6 +34,8 @@ func init() {
 	switch {
 	case len(os.Args) >= 3 && os.Args[0] == wasmName:
 		exitWith(runGuest(os.Args[1], os.Args[2], os.Args[3:]))
+	case len(os.Args) >= 3 && os.Args[0] == childName:
+		exitChild(runGuest(os.Args[1], os.Args[2], os.Args[3:]))
 	case len(os.Args) == 1 && os.Args[0] == compileName:
 		exitWith(0, wasm.Compile(context.Background(), "."))
 	}
@@ -63,6 +66,8 @@ func runGuest(moduleDir, memory string, args []string) (int, error) {
 	// WASI's C library would take /dev/null, a character device, for a terminal.
 	if info, err := os.Stdin.Stat(); err == nil && info.Mode().IsRegular() {
 		cmd.Stdin = os.Stdin
+	} else if err == nil && info.Mode().Type() == os.ModeNamedPipe {
+		cmd.Stdin = struct{ io.Reader }{os.Stdin} // blocking, as above
 	}
 	return module.Run(ctx, cmd)
 }
@@ -83,9 +88,15 @@ func settleHeap() {
 
 func exitWith(status int, err error) {
 	if err != nil {
-		fmt.Fprintln(os.Stderr, err)
 		report := pid1.Report{OutOfMemory: errors.Is(err, wasm.ErrOutOfMemory), Message: fmt.Sprintf("%.4000s", err)}
 		_ = json.NewEncoder(os.NewFile(pid1.ReportFD, "report")).Encode(report) // The log has it too.
+	}
+	exitChild(status, err)
+}
+
+func exitChild(status int, err error) {
+	if err != nil {
+		fmt.Fprintln(os.Stderr, err)
 	}
 	if status&0xff == 0 && (status != 0 || err != nil) {
 		status = 1 // A process's status has eight bits, and failure must not read as success.

@@ -147,10 +147,19 @@ func Blobs(l *pb.Launch) (digests []string) {
 	return digests
 }
 
+// NativeSuffix ends the name of every built-in that may start a tenant's native
+// programs. The name alone picks what a built-in does, so no input can get round it.
+const NativeSuffix = "-native"
+
+// RunsNative reports whether a launch can execute a tenant's machine code.
+func RunsNative(l *pb.Launch) bool {
+	return l.GetNative() != nil || strings.HasSuffix(l.GetBuiltin().GetName(), NativeSuffix)
+}
+
 // Permit says why a policy forbids a launch, if it does. The ResourceManager
 // asks at submission, for a quick refusal; the node asks again at every start.
 func Permit(policy *pb.Policy, l *pb.Launch) error {
-	if policy.GetWasmOnly() && l.GetNative() != nil {
+	if policy.GetWasmOnly() && RunsNative(l) {
 		return errors.New("the queue runs only wasm and built-in masters (payloads: wasm), and this is a native program")
 	}
 	if l.GetHostNetwork() && !policy.GetHostNetwork() {

@@ -16,6 +16,7 @@ import (
 
 	"github.com/bobbin-run/bobbin/internal/door"
 	"github.com/bobbin-run/bobbin/internal/resource"
+	"github.com/bobbin-run/bobbin/internal/rpc"
 	"github.com/bobbin-run/bobbin/nodeagent/internal/disk"
 	pb "github.com/bobbin-run/bobbin/proto/bobbin/v1"
 	"github.com/bobbin-run/bobbin/sandbox"
@@ -204,7 +205,11 @@ func (c *Container) task() sandbox.Task {
 	case *pb.Launch_Native:
 		task.Payload = sandbox.Native(payload.Native.GetArgv()...)
 	case *pb.Launch_Builtin:
-		task.Payload = sandbox.Self(append([]string{"builtin", payload.Builtin.GetName()}, payload.Builtin.GetArgs()...)...)
+		self := sandbox.Self
+		if rpc.RunsNative(c.launch) {
+			self = sandbox.Parent
+		}
+		task.Payload = self(append([]string{"builtin", payload.Builtin.GetName()}, payload.Builtin.GetArgs()...)...)
 		// A built-in master asks for a sliver of a core, and a hard quota that small would stall it.
 		task.Burst = role == pb.ContainerRole_CONTAINER_ROLE_MASTER
 	}
