@@ -92,6 +92,7 @@ func (c *cluster) apply(e amsdk.Event, p *pool, now time.Time) {
 		p.work.giveUp(fmt.Errorf("the cluster cannot run a worker of %v: %s", c.size, e.Reason))
 	case amsdk.Started:
 		p.started(e.GetId(), now)
+		p.work.timeline.workerStarted(e.ContainerStatus)
 	case amsdk.Exited:
 		cause, message := c.explain(e.ContainerStatus)
 		p.ended(e.GetId(), cause, message)

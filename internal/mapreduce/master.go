@@ -77,6 +77,7 @@ func runJob(ctx context.Context, link *amsdk.Master, self *amsdk.Container, spec
 	work.nearby = findNearby(ctx, link, fsys, inputs)
 	work.placeSplits()
 	cluster.placement = work.placement
+	work.timeline = newTimeline(link.ReportTask)
 	listener, err := self.Listen(ctx)
 	if err != nil {
 		return fmt.Errorf("listen for workers: %w", err)

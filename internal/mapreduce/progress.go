@@ -36,6 +36,9 @@ func (w *work) progress() *bobbinv1.Progress {
 		p.Stages = append(p.Stages, &bobbinv1.StageProgress{
 			Name: stages[i].name, Total: int64(status.Total), Running: int64(status.Running), Done: int64(status.Done), Failed: int64(status.Failed),
 		})
+		if i > 0 {
+			p.Stages[i].After = []string{stages[i-1].name}
+		}
 		p.Fraction += status.Fraction / float64(len(stages))
 		if status.Running > 0 {
 			p.Status = fmt.Sprintf("stage %d of %d", i+1, len(stages))

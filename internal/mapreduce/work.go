@@ -32,10 +32,11 @@ type work struct {
 	reducers int
 	nearby   nearby
 
-	tracker *tracker.Tracker
-	plan    []byte
-	stages  []stage // by the tracker's numbers
-	err     error   // why the job cannot finish
+	tracker  *tracker.Tracker
+	timeline *timeline
+	plan     []byte
+	stages   []stage // by the tracker's numbers
+	err      error   // why the job cannot finish
 }
 
 type stage struct {
@@ -116,6 +117,7 @@ func (w *work) assign(container, node string, now time.Time) *assignment {
 	}
 	t := &mapreducev1.Task{Attempt: attempt.ID}
 	a := &assignment{Attempt: attempt, container: container, task: t}
+	w.timeline.begin(w, a)
 	if a.Stage == planning {
 		return a
 	}
@@ -154,7 +156,7 @@ func (w *work) report(a *assignment, result *mapreducev1.Result) {
 	case failure.Kind == mapreducev1.FailureKind_FAILURE_KIND_JOB:
 		w.fail(a, tracker.Doomed, failure.Message)
 	case failure.Kind != mapreducev1.FailureKind_FAILURE_KIND_UNSPECIFIED && uint(failure.MapOutput) < uint(len(a.sources)):
-		w.tracker.Fail(a.ID, tracker.Interrupted)
+		w.fail(a, tracker.Interrupted, failure.Message)
 		w.loseOutput(a.sources[failure.MapOutput], failure)
 	default:
 		w.fail(a, tracker.Failed, failure.Message)
@@ -162,6 +164,7 @@ func (w *work) report(a *assignment, result *mapreducev1.Result) {
 }
 
 func (w *work) succeed(a *assignment, result *mapreducev1.Result) {
+	w.timeline.succeeded(a, result)
 	if !w.tracker.Succeed(a.ID) {
 		return
 	}
@@ -198,6 +201,7 @@ func (w *work) loseOutput(source tracker.Attempt, failure *mapreducev1.Failure) 
 
 // fail ends an attempt, and the job if that was the task's last.
 func (w *work) fail(a *assignment, cause tracker.Cause, message string) {
+	w.timeline.failed(a, cause == tracker.Interrupted, message)
 	if failures, giveUp := w.tracker.Fail(a.ID, cause); giveUp {
 		w.giveUp(w.explain(a.Attempt, failures, message))
 	}

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"fmt"
 	"io"
+	"time"
 
 	"github.com/bobbin-run/bobbin/amsdk/mr/abi"
 	"github.com/bobbin-run/bobbin/internal/mapreduce/extsort"
@@ -71,8 +72,9 @@ func (s *session) openShuffle(from abi.Stage, grouped bool) (source, error) {
 			Widest: int(m.WidestBytes),
 			Open: func() (io.ReadCloser, error) {
 				s.progress.step()
+				defer addTime(&s.result.ShuffleSeconds, time.Now())
 				body, err := s.runner.Fetch(s.ctx, m.Node, m.Name, partition)
-				return counted{body, &source.fetched}, err
+				return counted{body, &source.fetched, &s.result.ShuffleSeconds}, err
 			},
 			Blame: func(err error) error {
 				return fetchError{fmt.Errorf("fetch map output %s from node %s: %w", m.Name, m.Node, err), i}
@@ -114,10 +116,14 @@ func (s *shuffleSource) describe(key []byte) string { return "key " + output.Des
 
 type counted struct {
 	io.ReadCloser
-	total *int64
+	total   *int64
+	seconds *float64
 }
 
+func addTime(seconds *float64, since time.Time) { *seconds += time.Since(since).Seconds() }
+
 func (c counted) Read(p []byte) (int, error) {
+	defer addTime(c.seconds, time.Now())
 	n, err := c.ReadCloser.Read(p)
 	*c.total += int64(n)
 	return n, err

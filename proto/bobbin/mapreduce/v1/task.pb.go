@@ -521,9 +521,11 @@ type Result struct {
 	Plan     []byte    `protobuf:"bytes,3,opt,name=plan,proto3" json:"plan,omitempty"`
 	Counters *Counters `protobuf:"bytes,4,opt,name=counters,proto3" json:"counters,omitempty"`
 	// From a task that kept a map output.
-	WidestBytes   int64 `protobuf:"varint,5,opt,name=widest_bytes,json=widestBytes,proto3" json:"widest_bytes,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	WidestBytes int64 `protobuf:"varint,5,opt,name=widest_bytes,json=widestBytes,proto3" json:"widest_bytes,omitempty"`
+	// How long it waited for map outputs to arrive.
+	ShuffleSeconds float64 `protobuf:"fixed64,6,opt,name=shuffle_seconds,json=shuffleSeconds,proto3" json:"shuffle_seconds,omitempty"`
+	unknownFields  protoimpl.UnknownFields
+	sizeCache      protoimpl.SizeCache
 }
 
 func (x *Result) Reset() {
@@ -587,6 +589,13 @@ func (x *Result) GetCounters() *Counters {
 func (x *Result) GetWidestBytes() int64 {
 	if x != nil {
 		return x.WidestBytes
+	}
+	return 0
+}
+
+func (x *Result) GetShuffleSeconds() float64 {
+	if x != nil {
+		return x.ShuffleSeconds
 	}
 	return 0
 }
@@ -774,13 +783,14 @@ const file_bobbin_mapreduce_v1_task_proto_rawDesc = "" +
 	"\tMapOutput\x12\x12\n" +
 	"\x04node\x18\x01 \x01(\tR\x04node\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12!\n" +
-	"\fwidest_bytes\x18\x03 \x01(\x03R\vwidestBytes\"\xcc\x01\n" +
+	"\fwidest_bytes\x18\x03 \x01(\x03R\vwidestBytes\"\xf5\x01\n" +
 	"\x06Result\x12\x18\n" +
 	"\aattempt\x18\x01 \x01(\x04R\aattempt\x126\n" +
 	"\afailure\x18\x02 \x01(\v2\x1c.bobbin.mapreduce.v1.FailureR\afailure\x12\x12\n" +
 	"\x04plan\x18\x03 \x01(\fR\x04plan\x129\n" +
 	"\bcounters\x18\x04 \x01(\v2\x1d.bobbin.mapreduce.v1.CountersR\bcounters\x12!\n" +
-	"\fwidest_bytes\x18\x05 \x01(\x03R\vwidestBytes\"\xdb\x01\n" +
+	"\fwidest_bytes\x18\x05 \x01(\x03R\vwidestBytes\x12'\n" +
+	"\x0fshuffle_seconds\x18\x06 \x01(\x01R\x0eshuffleSeconds\"\xdb\x01\n" +
 	"\bCounters\x12!\n" +
 	"\frecords_read\x18\x01 \x01(\x03R\vrecordsRead\x12\x1d\n" +
 	"\n" +

@@ -1,0 +1,104 @@
+package mapreduce
+
+import (
+	"fmt"
+	"time"
+
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	"github.com/bobbin-run/bobbin/amsdk"
+	mapreducev1 "github.com/bobbin-run/bobbin/proto/bobbin/mapreduce/v1"
+)
+
+// A timeline tells those who watch a job of each attempt. Nothing is decided by
+// it, so it may read the clock. A nil one does nothing.
+type timeline struct {
+	report  func(*amsdk.TaskAttempt)
+	running map[uint64]*amsdk.TaskAttempt
+	tries   map[[2]int]int32 // by stage and index
+	// ready is when a stage's tasks could start, and retried when one task could again.
+	ready   map[int]time.Time
+	retried map[[2]int]time.Time
+	// unused holds the workers whose set-up no attempt has been charged with yet.
+	unused map[string]*amsdk.ContainerStatus
+}
+
+func newTimeline(report func(*amsdk.TaskAttempt)) *timeline {
+	return &timeline{
+		report: report, running: map[uint64]*amsdk.TaskAttempt{}, tries: map[[2]int]int32{},
+		ready: map[int]time.Time{planning: time.Now()}, retried: map[[2]int]time.Time{}, unused: map[string]*amsdk.ContainerStatus{},
+	}
+}
+
+func (t *timeline) workerStarted(status *amsdk.ContainerStatus) {
+	if t != nil {
+		t.unused[status.GetId()] = status
+	}
+}
+
+func (t *timeline) begin(w *work, a *assignment) {
+	if t == nil {
+		return
+	}
+	now, key := time.Now(), [2]int{a.Stage, a.Index}
+	ready, retried := t.retried[key]
+	if !retried {
+		ready = t.ready[a.Stage]
+	}
+	delete(t.retried, key)
+	t.tries[key]++
+	attempt := &amsdk.TaskAttempt{
+		Stage: w.stages[a.Stage].name, Task: int64(a.Index), Attempt: t.tries[key], Node: a.Node, ContainerId: a.container,
+		Started: timestamppb.New(now), Phases: &amsdk.TaskPhases{WaitSeconds: now.Sub(ready).Seconds()},
+	}
+	if a.Stage == firstStage {
+		attempt.Input = w.splits[a.Index].String()
+	} else if a.Stage > firstStage {
+		attempt.Input = fmt.Sprint("partition ", a.Index+1)
+	}
+	t.running[a.ID] = attempt
+	t.report(attempt)
+}
+
+// succeeded is followed by the next stage, if this was the last of its own.
+func (t *timeline) succeeded(a *assignment, result *mapreducev1.Result) {
+	if t != nil {
+		t.ready[a.Stage+1] = time.Now()
+		t.end(a, result, func(attempt *amsdk.TaskAttempt) { attempt.Outcome = amsdk.TaskSucceeded })
+	}
+}
+
+func (t *timeline) failed(a *assignment, blameless bool, why string) {
+	if t == nil {
+		return
+	}
+	t.retried[[2]int{a.Stage, a.Index}] = time.Now()
+	t.end(a, nil, func(attempt *amsdk.TaskAttempt) {
+		if attempt.Outcome, attempt.Diagnostics = amsdk.TaskFailed, why; blameless {
+			attempt.Outcome = amsdk.TaskKilled
+		}
+	})
+}
+
+func (t *timeline) end(a *assignment, result *mapreducev1.Result, judge func(*amsdk.TaskAttempt)) {
+	attempt := t.running[a.ID]
+	if attempt == nil {
+		return
+	}
+	delete(t.running, a.ID)
+	judge(attempt)
+	counters, phases, began := result.GetCounters(), attempt.Phases, attempt.Started.AsTime()
+	attempt.InputBytes, attempt.InputRecords, attempt.OutputRecords = counters.GetBytesRead(), counters.GetRecordsRead(), counters.GetRecordsWritten()
+	phases.ShuffleSeconds = result.GetShuffleSeconds()
+	phases.RunSeconds = time.Since(began).Seconds() - phases.ShuffleSeconds
+
+	// Of a new worker's set-up, the attempt counts as much as it really waited for.
+	worker := t.unused[a.container]
+	delete(t.unused, a.container)
+	phases.CompileSeconds = min(phases.WaitSeconds, worker.GetCompileSeconds())
+	phases.FetchSeconds = min(phases.WaitSeconds-phases.CompileSeconds, worker.GetFetchSeconds())
+	setUp := phases.CompileSeconds + phases.FetchSeconds
+	phases.WaitSeconds -= setUp
+	attempt.Started = timestamppb.New(began.Add(-time.Duration(setUp * float64(time.Second))))
+	t.report(attempt)
+}
