@@ -1,0 +1,57 @@
+package keyfield
+
+import (
+	"bytes"
+	"math/big"
+	"slices"
+	"strings"
+	"testing"
+
+	"pgregory.net/rapid"
+)
+
+func TestOrder(t *testing.T) {
+	for _, c := range []struct{ options, separator, sorted string }{
+		{"", ".", "a a.b b"},
+		{"-r", ".", "b ab a"},
+		{"-n", ":", "-10 -9.5 -.25 x 0.5 2 010 99999999999999999999999"},
+		{"-k2,2nr", ".", "11.14.2.3 11.12.1.2 11.11.4.1 7"},
+		{"-k 1,1 -k2,2n", "::", "a::9 a::10 ab::1 b"},
+		{"-nr -k2,2 -k1,1r", ".", "b.10 a.10 c.9"},
+		{"-k1.2,1.3", ".", "z zab9 aac1 aba"},
+		{"-k2", ".", "z z.a z.a.b a.b"},
+	} {
+		spec, err := Parse(c.options, c.separator)
+		if err != nil {
+			t.Fatal(err)
+		}
+		keys := strings.Fields(c.sorted)
+		slices.Reverse(keys)
+		slices.SortStableFunc(keys, func(a, b string) int {
+			return bytes.Compare(spec.AppendOrder(nil, []byte(a)), spec.AppendOrder(nil, []byte(b)))
+		})
+		if got := strings.Join(keys, " "); got != c.sorted {
+			t.Errorf("%q sorts as %s, want %s", c.options, got, c.sorted)
+		}
+	}
+}
+
+func TestNumbersSortByValue(t *testing.T) {
+	number := rapid.StringMatching(`-?[0-2]{1,4}(\.[0-2]{1,3})?`)
+	rapid.Check(t, func(t *rapid.T) {
+		a, b := number.Draw(t, "a"), number.Draw(t, "b")
+		x, _ := new(big.Rat).SetString(a + "e0") // which keeps a leading zero from meaning octal
+		y, _ := new(big.Rat).SetString(b + "e0")
+		if got := bytes.Compare(appendNumber(nil, []byte(a)), appendNumber(nil, []byte(b))); got != x.Cmp(y) {
+			t.Fatalf("%s compares to %s as %d", a, b, got)
+		}
+	})
+}
+
+func TestBadOptions(t *testing.T) {
+	for _, options := range []string{"-k", "-k0", "-k1.0", "-k1,2f", "k1", "-u", "-", "-k99999999999", strings.Repeat("-k1 ", MaxParts+1)} {
+		if _, err := Parse(options, "\t"); err == nil {
+			t.Errorf("%q was accepted", options)
+		}
+	}
+}
