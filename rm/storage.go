@@ -90,7 +90,7 @@ func (c *Config) openBlobDir(ctx context.Context, durable bool) (blob.Store, arc
 	}
 	var key keyFile
 	if err := config.Load(c.BlobKey, &key); err != nil {
-		return nil, nil, fmt.Errorf("read blob_key: %w", err)
+		return nil, nil, fmt.Errorf("read blob_key, which is YAML with access_key_id and secret_access_key: %w", err)
 	}
 	name, err := c.bucketEndpoint()
 	if err != nil {

@@ -181,8 +181,7 @@ func (h *HDFS) Root() string { return "webhdfs" + strings.TrimPrefix(h.Endpoint.
 
 // Chmod sets the permissions of a path, in octal.
 func (h *HDFS) Chmod(ctx context.Context, path, mode string) error {
-	_, err := call(ctx, http.DefaultTransport, http.MethodPut, h.Endpoint.URL+"/webhdfs/v1"+path+"?op=SETPERMISSION&permission="+mode+"&user.name="+SuperUser)
-	return err
+	return put(ctx, http.DefaultTransport, h.Endpoint.URL+"/webhdfs/v1"+path+"?op=SETPERMISSION&permission="+mode+"&user.name="+SuperUser)
 }
 
 func (h *HDFS) probe(ctx context.Context) error {

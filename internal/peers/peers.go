@@ -138,20 +138,20 @@ func (p *Process) Stop() {
 	}
 }
 
-// call makes a request without a body, and returns that of a successful answer.
-func call(ctx context.Context, transport http.RoundTripper, method, url string) ([]byte, error) {
-	r, err := http.NewRequestWithContext(ctx, method, url, nil)
+// put makes a request without a body.
+func put(ctx context.Context, transport http.RoundTripper, url string) error {
+	r, err := http.NewRequestWithContext(ctx, http.MethodPut, url, nil)
 	if err != nil {
-		return nil, err
+		return err
 	}
 	response, err := transport.RoundTrip(r)
 	if err != nil {
-		return nil, err
+		return err
 	}
 	defer response.Body.Close()
 	body, err := io.ReadAll(response.Body)
 	if err == nil && response.StatusCode >= http.StatusMultipleChoices {
-		err = fmt.Errorf("%s %s: %s: %s", method, url, response.Status, tail(body))
+		err = fmt.Errorf("PUT %s: %s: %s", url, response.Status, tail(body))
 	}
-	return body, err
+	return err
 }

@@ -96,7 +96,7 @@ func (s *SeaweedFS) makeBucket(ctx context.Context, tenant string) error {
 		return err
 	}
 	files, probe := s3.New(ctx, transport), "s3://"+tenant+"/probe"
-	if _, err := call(ctx, transport, http.MethodPut, "http://storage/s3/"+tenant); err != nil && !strings.Contains(err.Error(), "BucketAlready") {
+	if err := put(ctx, transport, "http://storage/s3/"+tenant); err != nil && !strings.Contains(err.Error(), "BucketAlready") {
 		return err
 	}
 	if err := storage.WriteFile(files, probe, make([]byte, 4096)); err != nil {

@@ -3,6 +3,7 @@
 package hdfs
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -60,8 +61,9 @@ func (f FS) try(result any, op, path string, parameters ...string) error {
 	if err != nil {
 		return err
 	}
+	defer body.Close()
 	data, err := remote.ReadAnswer(body)
-	if err != nil || result == nil {
+	if err != nil || result == nil || len(data) == 0 && op == "RENAME" { // A NameNode has nothing to say of a rename that worked.
 		return err
 	}
 	if err := json.Unmarshal(data, result); err != nil {
@@ -143,17 +145,25 @@ func (f FS) RemoveAll(path string) error {
 // Sync has nothing to do: a NameNode logs a change before it answers.
 func (FS) Sync(string) error { return nil }
 
+// Rename looks first, for the sake of gateways such as HttpFS. They ignore the
+// option that keeps HDFS from moving a file into a folder that is in the way.
 func (f FS) Rename(from, to string) error {
 	target, err := storage.ParseURL(to)
 	if err != nil {
 		return err
 	}
-	tries := 0
+	if taken, err := storage.Exists(f, to); taken || err != nil {
+		return cmp.Or(err, remote.Fail("rename", to, fs.ErrExist))
+	}
+	tries, answer := 0, struct{ Boolean bool }{true}
 	err = remote.Retry(f.ctx, func() error {
 		tries++
-		// Without options, HDFS would move the file into a folder that is in the way.
-		return f.try(nil, "RENAME", from, "destination", target.Path, "renameoptions", "NONE")
+		return f.try(&answer, "RENAME", from, "destination", target.Path, "renameoptions", "NONE")
 	})
+	if err == nil && !answer.Boolean {
+		_, err = f.Stat(from)
+		err = cmp.Or(err, errors.New("HDFS refused, and gave no reason"))
+	}
 	if tries > 1 && errors.Is(err, fs.ErrNotExist) { // The try whose answer was lost may have done it.
 		if moved, _ := storage.Exists(f, to); moved {
 			return nil

@@ -115,24 +115,38 @@ func TestAWriteThatDoesNotArriveFails(t *testing.T) {
 	}
 }
 
-func TestARenameWhoseAnswerIsLostSucceeds(t *testing.T) {
-	for _, lost := range []bool{true, false} {
+func TestRenameSucceedsOnlyIfTheFileMoved(t *testing.T) {
+	for _, c := range []struct {
+		name         string
+		at           string // where the file is
+		moves, loses bool   // the first request, and its answer
+		want         bool
+	}{
+		{"a lost answer", "/file", true, true, true},
+		{"a gateway that answers false", "/file", false, false, false},
+		{"a missing file", "/none", false, true, false},
+		{"a name that is taken", "/new", true, false, false},
+	} {
 		synctest.Test(t, func(t *testing.T) {
-			first := lost
 			s := server(storagetest.Direct(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+				there := r.URL.Path == "/webhdfs/v1"+c.at
+				if r.Method == http.MethodPut && c.moves {
+					c.at = "/new"
+				}
 				switch {
-				case r.Method == http.MethodGet:
-					(&mock{}).ServeHTTP(w, r)
-				case first:
-					first = false
+				case r.Method == http.MethodPut && c.loses:
+					c.loses = false
 					w.WriteHeader(http.StatusBadGateway)
-				default:
+				case !there:
 					exception(w, "FileNotFoundException")
+				default:
+					fmt.Fprintf(w, `{"boolean": %v}`, c.moves)
 				}
 			})))
 			s.NameNodes = s.NameNodes[1:]
-			if err := hdfs.New(t.Context(), s).Rename(file, file+"2"); (err == nil) != lost || !lost && !errors.Is(err, fs.ErrNotExist) {
-				t.Errorf("answer lost: %v; got %v", lost, err)
+			err := hdfs.New(t.Context(), s).Rename(file, "hdfs://warehouse/new")
+			if (err == nil) != c.want || errors.Is(err, fs.ErrNotExist) != (c.at == "/none") {
+				t.Errorf("%s: got %v", c.name, err)
 			}
 		})
 	}

@@ -130,6 +130,7 @@ func (s *Server) send(in *http.Request, target *url.URL, withBody bool) (*http.R
 	if err != nil || response.StatusCode < http.StatusBadRequest {
 		return response, err
 	}
+	defer response.Body.Close()
 	data, _ := remote.ReadAnswer(response.Body) // The status will do without it.
 	return nil, s.refusal(response.StatusCode, data)
 }

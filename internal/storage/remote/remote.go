@@ -125,9 +125,8 @@ func Retry(ctx context.Context, try func() error) error {
 	}
 }
 
-// ReadAnswer reads and closes a body that is no file's contents.
-func ReadAnswer(body io.ReadCloser) ([]byte, error) {
-	defer body.Close()
+// ReadAnswer reads a body that is no file's contents.
+func ReadAnswer(body io.Reader) ([]byte, error) {
 	data, err := io.ReadAll(io.LimitReader(body, maxAnswer+1))
 	if len(data) > maxAnswer {
 		return nil, Refusef("the server's answer is longer than the limit of %d bytes", maxAnswer)

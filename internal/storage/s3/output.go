@@ -63,9 +63,11 @@ func (o output) load(path string, record any) error {
 	var data []byte
 	err := remote.Retry(o.fs.ctx, func() error {
 		response, err := o.fs.send(call{method: http.MethodGet, path: path})
-		if err == nil {
-			data, err = remote.ReadAnswer(response.Body)
+		if err != nil {
+			return err
 		}
+		defer response.Body.Close()
+		data, err = remote.ReadAnswer(response.Body)
 		return err
 	})
 	var version struct{ Format int }

@@ -62,6 +62,7 @@ func (f FS) do(c call, result any) (header http.Header, err error) {
 		if err != nil {
 			return err
 		}
+		defer response.Body.Close()
 		header = response.Header
 		data, err := remote.ReadAnswer(response.Body)
 		if err != nil || result == nil {

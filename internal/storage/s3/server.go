@@ -63,6 +63,7 @@ func (s Server) RoundTrip(in *http.Request) (*http.Response, error) {
 	if err != nil || response.StatusCode < http.StatusMultipleChoices {
 		return response, err
 	}
+	defer response.Body.Close()
 	return nil, s.refusal(response)
 }
 

@@ -137,7 +137,7 @@ func checkRanges(t *testing.T, s Store) {
 		for _, r := range [][2]int{{size + 9, 5}, {size / 2, 300_000}, {size / 3, 7}, {0, size + 1}, {max(size-1, 0), 2}, {size, 1}, {1, 100}} {
 			got, want := make([]byte, r[1]), data[min(r[0], size):min(r[0]+r[1], size)]
 			n, err := reader.ReadAt(got, int64(r[0]))
-			if !bytes.Equal(got[:n], want) || (err == io.EOF) != (n < len(got)) || err != nil && err != io.EOF {
+			if !bytes.Equal(got[:n], want) || n < len(got) && !errors.Is(err, io.EOF) || n == len(got) && err != nil {
 				t.Errorf("%d bytes at %d of %d: got %d and %v, want the right %d", r[1], r[0], size, n, err, len(want))
 			}
 		}
