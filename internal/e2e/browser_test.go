@@ -134,13 +134,13 @@ func TestBrowser(t *testing.T) {
 	b.follow(click("#submit"))
 	b.sees(".heading .state", "succeeded")
 	b.sees("#counters", "records")
+	b.sees("#timeline", "node-1")
 	CheckWordCount(t, input, sh.Path("counts"))
 
 	t.Log("open a failed task's log")
 	b.run(bundle, fill("inputs", input), fill("output", sh.Path("none")), fill("params", "fault=panic"))
 	b.sees(".heading .state", "failed")
-	b.follow(click("[href$=containers]"))
-	b.follow(click("tbody tr:nth-child(2) .name"))
+	b.follow(click("#failures .action"))
 	b.sees("#log", "the word was too loud")
 
 	t.Log("updates leave typing and focus alone")
