@@ -35,7 +35,8 @@ func TestAStandbyTakesOver(t *testing.T) {
 	browser := rpc.NewTransport(must(auth.Trust(c.authority.PEM())), "127.0.0.1")
 	defer browser.CloseIdleConnections()
 	eventually(t, "the standby redirects a browser", func() bool {
-		response := must(browser.RoundTrip(must(http.NewRequestWithContext(ctx, http.MethodGet, c.server.Address()+"/ws/v1/cluster/apps?user=a", nil))))
+		response, err := browser.RoundTrip(must(http.NewRequestWithContext(ctx, http.MethodGet, c.server.Address()+"/ws/v1/cluster/apps?user=a", nil)))
+		check(t, err)
 		defer response.Body.Close()
 		return response.Header.Get("Location") == first.Address()+"/ws/v1/cluster/apps?user=a"
 	})

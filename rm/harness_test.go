@@ -189,8 +189,11 @@ func (c *cluster) node(name string) *node {
 	n.party = c.through(n.member.Manager, "")
 	_, handler := v1.NewContainerServiceHandler(n)
 	listener, server := must(net.Listen("tcp", "127.0.0.1:0")), rpc.NewServer(n.member.Identity, handler, slog.New(slog.DiscardHandler))
-	done := make(chan error)
-	go func() { done <- server.ServeTLS(listener, "", "") }()
+	done := make(chan struct{})
+	go func() {
+		defer close(done)
+		_ = server.ServeTLS(listener, "", "") // it ends with an error when it is closed
+	}()
 	c.t.Cleanup(func() {
 		server.Close()
 		<-done

@@ -119,10 +119,13 @@ func (s *stage) join(sh *Shell, token string) {
 	id := must(enrolment.Enrol(s.t.Context(), "stage")).Identity
 	_, handler := v1.NewContainerServiceHandler(s)
 	listener, server := must(net.Listen("tcp", "127.0.0.1:0")), rpc.NewServer(id, handler, slog.New(slog.DiscardHandler))
-	done := make(chan error)
-	go func() { done <- server.ServeTLS(listener, "", "") }()
+	done := make(chan struct{})
+	go func() {
+		defer close(done)
+		_ = server.ServeTLS(listener, "", "") // it ends with an error when it is closed
+	}()
 	s.t.Cleanup(func() {
-		_ = server.Close()
+		server.Close()
 		<-done
 	})
 	must(v1.NewTrackerServiceClient(s.cast("node", "", id).manager, s.config.Addresses[0]).RegisterNode(s.t.Context(), &pb.RegisterNodeRequest{

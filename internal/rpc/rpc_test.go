@@ -27,8 +27,11 @@ func serve(t *testing.T, authority *auth.Authority, handler http.HandlerFunc) (a
 		t.Fatal(err)
 	}
 	listener, server := must(net.Listen("tcp", "127.0.0.1:0")), NewServer(id, handler, slog.New(slog.DiscardHandler))
-	done := make(chan error)
-	go func() { done <- server.ServeTLS(listener, "", "") }()
+	done := make(chan struct{})
+	go func() {
+		defer close(done)
+		_ = server.ServeTLS(listener, "", "") // it ends with an error when it is closed
+	}()
 	t.Cleanup(func() {
 		server.Close()
 		<-done
