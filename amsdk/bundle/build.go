@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/bobbin-run/bobbin/amsdk/mr/abi"
+	"github.com/bobbin-run/bobbin/internal/tempdir"
 )
 
 // A CompileError is the Go toolchain's refusal of a job.
@@ -54,14 +55,16 @@ func compile(ctx context.Context, dir string) ([]byte, error) {
 	if err != nil {
 		return nil, fmt.Errorf("building %s needs the go command, which is not on PATH: install Go from https://go.dev/dl, or run a bundle that was built elsewhere", dir)
 	}
-	scratch, err := os.MkdirTemp("", "bobbin-build-")
-	if err == nil {
-		scratch, err = filepath.Abs(scratch)
+	const prefix = "bobbin-build-"
+	for left := range tempdir.Abandoned(prefix) {
+		_ = left.Remove() // A killed build's, and no fault of this one.
 	}
+	temp, err := tempdir.New(prefix)
 	if err != nil {
 		return nil, err
 	}
-	defer os.RemoveAll(scratch)
+	defer temp.Remove() //nolint:errcheck // The next build tries again.
+	scratch := temp.Path
 	module := filepath.Join(scratch, "job.wasm")
 
 	// Paths, build ids and version control would make equal sources differ.

@@ -11,6 +11,8 @@ import (
 	"slices"
 	"strings"
 	"testing"
+
+	"github.com/bobbin-run/bobbin/internal/tempdir"
 )
 
 const (
@@ -158,6 +160,23 @@ func TestSameSourceGivesSameBundle(t *testing.T) {
 	}
 	if !bytes.Equal(bundles[0], bundles[1]) {
 		t.Error("the bundles of two copies of a job differ")
+	}
+}
+
+func TestBuildSweepsWhatKilledBuildsLeft(t *testing.T) {
+	job, temp := t.TempDir(), t.TempDir()
+	t.Setenv("TMPDIR", temp)
+	running, err := tempdir.New("bobbin-build-")
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer running.Release()
+	if err := errors.Join(os.MkdirAll(temp+"/bobbin-build-1/go-build2", 0o700), os.WriteFile(job+"/main.go", nil, 0o600)); err != nil {
+		t.Fatal(err)
+	}
+	_, err = Build(t.Context(), job)
+	if left, _ := filepath.Glob(temp + "/*"); !slices.Equal(left, []string{running.Path}) {
+		t.Errorf("left %q (%v)", left, err)
 	}
 }
 

@@ -56,7 +56,7 @@ func (e *Embedded) start(ctx context.Context, nodes int, options nodeagent.Optio
 	s.embedded = true
 	anyPort := endpoint{host: loopback}
 	files := map[string][]byte{}
-	if err := cmp.Or(s.addManager(files, anyPort), create(e.folder.path, files), os.Mkdir(e.path("data"), 0o711)); err != nil {
+	if err := cmp.Or(s.addManager(files, anyPort), create(e.folder.Path, files), os.Mkdir(e.path("data"), 0o711)); err != nil {
 		return err
 	}
 	config, err := rm.Load(e.path(ManagerFile))
@@ -74,10 +74,10 @@ func (e *Embedded) start(ctx context.Context, nodes int, options nodeagent.Optio
 	}
 
 	clear(files)
-	if err := cmp.Or(s.addMembers(files, e.manager.Address(), slices.Repeat([]endpoint{anyPort}, nodes)), create(e.folder.path, files)); err != nil {
+	if err := cmp.Or(s.addMembers(files, e.manager.Address(), slices.Repeat([]endpoint{anyPort}, nodes)), create(e.folder.Path, files)); err != nil {
 		return err
 	}
-	options.Private = append(options.Private, e.folder.path)
+	options.Private = append(options.Private, e.folder.Path)
 	for number := 1; number <= nodes; number++ {
 		config, err := LoadNode(e.path(NodeName(number) + ".yaml"))
 		if err != nil {
@@ -128,7 +128,7 @@ func userCache() string {
 }
 
 func (e *Embedded) path(elements ...string) string {
-	return filepath.Join(e.folder.path, filepath.Join(elements...))
+	return filepath.Join(e.folder.Path, filepath.Join(elements...))
 }
 
 // Address is the URL of the ResourceManager, and so of the web UI.
@@ -163,5 +163,5 @@ func (e *Embedded) Close() error {
 	if e.manager != nil {
 		errs = append(errs, e.manager.Close())
 	}
-	return errors.Join(append(errs, e.folder.remove())...)
+	return errors.Join(append(errs, e.folder.Remove())...)
 }
