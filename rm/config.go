@@ -176,7 +176,7 @@ func (c *Config) Validate() error {
 
 func (g Grants) validate() error {
 	if g.Account != "" {
-		if err := ids.CheckName("account", g.Account); err != nil {
+		if err := ids.CheckAccount(g.Account); err != nil {
 			return config.At(err, "account")
 		}
 	}

@@ -41,7 +41,7 @@ func newAdminUserCommand(inv *invocation) *cobra.Command {
 	)
 }
 
-const accountUsage = "Unix `account` that the user's jobs read and write files as"
+const accountUsage = "Unix `account` that the user's jobs read and write files as: a name, UID or UID:GID"
 
 func newUserAddCommand(inv *invocation) *cobra.Command {
 	request := &pb.AddUserRequest{}

@@ -8,6 +8,8 @@ import (
 	"strconv"
 	"sync"
 	"time"
+
+	"github.com/bobbin-run/bobbin/internal/ids"
 )
 
 // An account is a Unix user, as the kernel knows it.
@@ -33,7 +35,7 @@ func as(name string, f func() error) error {
 	}
 	a, err := lookUp(name)
 	if err != nil {
-		return refusal(fmt.Sprintf("the user is mapped to the Unix account %q, which this node cannot find: %v", name, err))
+		return refusal(fmt.Sprintf("the user is mapped to the Unix account %q, which this node cannot find (%v); for one that is not in /etc/passwd, give UID:GID", name, err))
 	}
 	if a.uid == os.Geteuid() {
 		return f()
@@ -53,6 +55,9 @@ func as(name string, f func() error) error {
 func lookUp(name string) (account, error) {
 	if known, ok := accounts.Load(name); ok && time.Since(known.(account).found) < accountLife {
 		return known.(account), nil
+	}
+	if uid, gid, ok := ids.NumericAccount(name); ok {
+		return account{uid: int(uid), gid: int(gid)}, nil
 	}
 	u, err := user.Lookup(name)
 	if err != nil {

@@ -50,11 +50,27 @@ type place struct {
 	private     Private
 }
 
+// entries are the paths that the operator has granted for one kind of access.
+type entries []string
+
+// place picks the outermost entry that covers p, if any does: the tenant may be
+// able to replace an inner one with a link.
+func (e entries) place(p string, private Private) place {
+	at := place{path: p, private: private}
+	for _, entry := range e {
+		if rpc.Within(p, entry) && (at.entry == "" || len(entry) < len(at.entry)) {
+			at.entry = entry
+		}
+	}
+	return at
+}
+
 // A tree resolves names: an *os.Root within itself, and the host without bound.
 type tree interface {
 	Stat(name string) (fs.FileInfo, error)
 	OpenFile(name string, flag int, perm fs.FileMode) (*os.File, error)
 	OpenRoot(name string) (*os.Root, error)
+	Readlink(name string) (string, error)
 }
 
 type host struct{}
@@ -66,6 +82,8 @@ func (host) OpenFile(name string, flag int, perm fs.FileMode) (*os.File, error) 
 }
 
 func (host) OpenRoot(name string) (*os.Root, error) { return os.OpenRoot(name) }
+
+func (host) Readlink(name string) (string, error) { return os.Readlink(name) }
 
 // openFolder goes by way of ".", which fails at once where OpenRoot would block on a FIFO.
 func openFolder(t tree, name string) (*os.Root, error) { return t.OpenRoot(name + "/.") }
@@ -85,7 +103,7 @@ func (p place) resolve(f func(t tree, name string) error) error {
 	if failed, ok := errors.AsType[*fs.PathError](err); ok {
 		// An escape is the only failure of an os.Root that the kernel did not report.
 		if _, fromKernel := errors.AsType[syscall.Errno](failed); !fromKernel {
-			return refusal(fmt.Sprintf("a link on this path is absolute or leads out of %q", p.entry))
+			return refusal(fmt.Sprintf("a link on this path leads out of %q", p.entry))
 		}
 	}
 	return err

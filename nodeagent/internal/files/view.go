@@ -1,10 +1,11 @@
 // Package files opens the host's files on a container's behalf. A path must pass
 // four checks: a grant of the launch covers it; it falls under an entry of the
-// operator's policy, and no link leads out of that entry; it is not the agent's
+// operator's policy, and so does wherever its links lead; it is not the agent's
 // own; and the policy's Unix account may use it.
 package files
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -74,45 +75,43 @@ func (v *View) granted(p string, how access) error {
 	}
 }
 
-// locate picks the outermost entry that covers p: the tenant may be able to
-// replace an inner one with a link.
-func (v *View) locate(policy *pb.Policy, p string, how access) (place, error) {
-	entries := policy.GetData().GetWrite()
+// locate returns where the policy lets p lead. Call it as the policy's account.
+func (v *View) locate(policy *pb.Policy, p string, how access, last lastLink) (place, error) {
+	allowed := entries(policy.GetData().GetWrite())
 	if how == read {
-		entries = slices.Concat(entries, policy.GetData().GetRead())
+		allowed = slices.Concat(allowed, policy.GetData().GetRead())
 	}
-	at := place{path: p, private: v.private}
-	for _, entry := range entries {
-		if rpc.Within(p, entry) && (at.entry == "" || len(entry) < len(at.entry)) {
-			at.entry = entry
-		}
-	}
+	at := allowed.place(p, v.private)
 	if at.entry == "" {
 		return at, refusal(fmt.Sprintf("neither the user nor the queue may %v this path; an administrator allows it with: bobbin admin data grant", how))
 	}
-	return at, v.private.check(p)
+	if err := v.private.check(p); err != nil {
+		return at, err
+	}
+	return at.direct(allowed, last)
 }
 
 // at calls f, as the policy's account, if the container may use p.
-func (v *View) at(p string, how access, f func(place) error) error {
+func (v *View) at(p string, how access, last lastLink, f func(place) error) error {
 	if err := v.granted(p, how); err != nil {
 		return err
 	}
-	return v.atAllowed(p, how, f)
+	return v.atAllowed(v.policy(), p, how, last, f)
 }
 
-func (v *View) atAllowed(p string, how access, f func(place) error) error {
-	policy := v.policy()
-	at, err := v.locate(policy, p, how)
-	if err != nil {
-		return err
-	}
-	return as(policy.GetAccount(), func() error { return f(at) })
+func (v *View) atAllowed(policy *pb.Policy, p string, how access, last lastLink, f func(place) error) error {
+	return as(policy.GetAccount(), func() error {
+		at, err := v.locate(policy, p, how, last)
+		if err != nil {
+			return err
+		}
+		return f(at)
+	})
 }
 
 // Open opens a regular file for reading.
 func (v *View) Open(p string) (f *os.File, err error) {
-	err = v.at(p, read, func(at place) (err error) {
+	err = v.at(p, read, follow, func(at place) (err error) {
 		f, err = at.openRegular()
 		return err
 	})
@@ -121,7 +120,7 @@ func (v *View) Open(p string) (f *os.File, err error) {
 
 // Create creates a file that does not exist.
 func (v *View) Create(p string) (f *os.File, err error) {
-	err = v.at(p, write, func(at place) error {
+	err = v.at(p, write, keep, func(at place) error {
 		return at.inParent(func(dir folder, name string) (err error) {
 			f, err = dir.OpenFile(name, os.O_RDWR|os.O_CREATE|os.O_EXCL, 0o666)
 			return err
@@ -140,7 +139,7 @@ func (v *View) Keep(name string) (*os.File, error) {
 
 // Stat follows links.
 func (v *View) Stat(p string) (info fs.FileInfo, err error) {
-	err = v.at(p, read, func(at place) (err error) {
+	err = v.at(p, read, follow, func(at place) (err error) {
 		info, err = at.stat()
 		return err
 	})
@@ -151,7 +150,7 @@ func (v *View) Stat(p string) (info fs.FileInfo, err error) {
 func (v *View) ReadDir(p string) iter.Seq2[fs.FileInfo, error] {
 	return func(yield func(fs.FileInfo, error) bool) {
 		var dir *os.File
-		err := v.at(p, read, func(at place) (err error) {
+		err := v.at(p, read, follow, func(at place) (err error) {
 			dir, err = at.open(syscall.O_DIRECTORY)
 			return err
 		})
@@ -160,7 +159,7 @@ func (v *View) ReadDir(p string) iter.Seq2[fs.FileInfo, error] {
 		}
 		for err == nil {
 			var batch []fs.FileInfo
-			err = v.at(p, read, func(place) (err error) {
+			err = v.at(p, read, follow, func(place) (err error) {
 				batch, err = dir.Readdir(1024)
 				return err
 			})
@@ -189,18 +188,19 @@ type renamed struct {
 func (r renamed) Name() string { return r.name }
 
 // MkdirAll creates a folder and its parents, up to the policy's entry.
-func (v *View) MkdirAll(p string) error { return v.at(p, write, place.mkdirAll) }
+func (v *View) MkdirAll(p string) error { return v.at(p, write, follow, place.mkdirAll) }
 
 // Rename fails if to exists.
 func (v *View) Rename(from, to string) error {
-	if err := v.granted(to, write); err != nil {
+	if err := cmp.Or(v.granted(to, write), v.granted(from, write)); err != nil {
 		return err
 	}
-	target, err := v.locate(v.policy(), to, write)
-	if err != nil {
-		return err
-	}
-	return v.at(from, write, func(source place) error {
+	policy := v.policy()
+	return v.atAllowed(policy, from, write, keep, func(source place) error {
+		target, err := v.locate(policy, to, write, keep)
+		if err != nil {
+			return err
+		}
 		return source.unlinking(func(fromDir folder, fromName string) error {
 			return target.unlinking(func(toDir folder, toName string) error {
 				return rename(int(fromDir.handle.Fd()), fromName, int(toDir.handle.Fd()), toName)
@@ -211,7 +211,7 @@ func (v *View) Rename(from, to string) error {
 
 // RemoveAll removes a link, and not what it leads to.
 func (v *View) RemoveAll(p string) error {
-	err := v.at(p, write, func(at place) error {
+	err := v.at(p, write, keep, func(at place) error {
 		return at.unlinking(func(dir folder, name string) error { return dir.RemoveAll(name) })
 	})
 	if errors.Is(err, fs.ErrNotExist) {
@@ -225,7 +225,7 @@ func (v *View) SyncDir(p string) error {
 	if err := v.granted(p, write); err != nil && !v.parents[p] {
 		return err
 	}
-	return v.atAllowed(p, write, func(at place) error {
+	return v.atAllowed(v.policy(), p, write, follow, func(at place) error {
 		dir, err := at.open(syscall.O_DIRECTORY)
 		if err != nil {
 			return err

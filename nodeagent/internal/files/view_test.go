@@ -145,6 +145,35 @@ func TestLinksLeadNowhereOutside(t *testing.T) {
 	}
 }
 
+func TestAbsoluteLinksWorkWithinThePolicy(t *testing.T) {
+	f := setUp(t, "data:w")
+	f.policy.Data.Read = []string{f.top + "/outside"}
+	for link, target := range map[string]string{
+		"own": f.data + "/in/", "shared": f.top + "/outside", "chain": "own/text", "loop": f.data + "/loop",
+		"above": f.top, "agent": f.data + "/var/agent", "up": f.data + "/in/../../outside",
+	} {
+		check(t, os.Symlink(target, f.data+"/"+link))
+	}
+	check(t, closing(f.Open(f.data+"/chain")), closing(f.Open(f.data+"/shared/secret")), f.MkdirAll(f.data+"/own/a/b"),
+		closing(f.Create(f.data+"/own/a/new")), f.Rename(f.data+"/own/a", f.data+"/own/c"), closing(os.Open(f.data+"/in/c/new")))
+	if got, err := f.list(f.data); got["shared"] != fs.ModeDir || got["chain"] != 0 || got["above"] != fs.ModeSymlink {
+		t.Errorf("the listing is %v: %v", got, err)
+	}
+	f.wantSealed(t, f.data+"/agent", "key", "node's agent")
+	for i, err := range []error{
+		closing(f.Create(f.data + "/shared/new")), f.RemoveAll(f.data + "/shared/secret"), // only granted for reading
+		f.RemoveAll(f.data + "/above/data"), closing(f.Open(f.data + "/above/absent")), closing(f.Open(f.data + "/up/secret")),
+	} {
+		if !errors.Is(err, fs.ErrPermission) {
+			t.Errorf("operation %d: %v", i, err)
+		}
+	}
+	if err := closing(f.Open(f.data + "/loop")); !errors.Is(err, syscall.ELOOP) {
+		t.Errorf("a loop: %v", err)
+	}
+	check(t, f.RemoveAll(f.data+"/own"), closing(f.Open(f.data+"/in/text")))
+}
+
 func TestEntryCannotBecomeALink(t *testing.T) {
 	f := setUp(t, ".:w")
 	f.policy.Data.Write = append(f.policy.Data.Write, f.top+"/future")
@@ -224,6 +253,14 @@ func TestActsAsTheAccountOrNotAtAll(t *testing.T) {
 	check(t, err)
 	if owner := info.Sys().(*syscall.Stat_t); strconv.Itoa(int(owner.Uid)) != nobody.Uid || strconv.Itoa(int(owner.Gid)) != nobody.Gid {
 		t.Errorf("the file belongs to %d:%d", owner.Uid, owner.Gid)
+	}
+	for account, want := range map[string][2]uint32{"1501:1502": {1501, 1502}, "1503": {1503, 65534}} {
+		f.policy.Account = account
+		var st syscall.Stat_t
+		check(t, closing(f.Create(f.data+"/"+account)), syscall.Stat(f.data+"/"+account, &st))
+		if got := [2]uint32{st.Uid, st.Gid}; got != want {
+			t.Errorf("the file of %s belongs to %v", account, got)
+		}
 	}
 	f.policy.Account = ""
 	check(t, closing(f.Open(f.data+"/in/text"))) // The agent's own threads are unchanged.

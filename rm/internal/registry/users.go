@@ -175,7 +175,7 @@ func checkAccount(name string) error {
 	if name == "" {
 		return nil
 	}
-	return invalid(ids.CheckName("account", name))
+	return invalid(ids.CheckAccount(name))
 }
 
 func editData(data **pb.DataAccess, read, write *pb.ListEdit) error {

@@ -9,6 +9,7 @@ import (
 	"connectrpc.com/connect"
 	"google.golang.org/protobuf/proto"
 
+	"github.com/bobbin-run/bobbin/internal/ids"
 	"github.com/bobbin-run/bobbin/internal/rpc"
 	"github.com/bobbin-run/bobbin/internal/storage"
 	"github.com/bobbin-run/bobbin/internal/storage/endpoint"
@@ -66,6 +67,9 @@ func (s trackerService) GetStorageLogin(ctx context.Context, request *pb.GetStor
 		return nil, err
 	}
 	login := endpoint.Login{User: cmp.Or(user.GetAccount(), user.GetName())}
+	if _, _, numeric := ids.NumericAccount(login.User); numeric {
+		login.User = user.GetName() // HDFS knows only names.
+	}
 	if login.Name, login.Endpoint, err = s.endpointOf(request.Url); err != nil {
 		return nil, err
 	}
