@@ -58,6 +58,21 @@ func TestContainersReachTheirOwnMaster(t *testing.T) {
 	far.insist("get http://master/again", "200 /again")
 }
 
+func TestStalledMasterHoldsUpNoOtherTenant(t *testing.T) {
+	c := newCluster(t)
+	a, b := c.node("a"), c.node("b")
+	deaf, attentive := a.grant(1, asMaster).puppet(puppetLaunch()), a.grant(2, asMaster).puppet(puppetLaunch())
+	stuck, neighbour := b.grant(1).puppet(puppetLaunch()), b.grant(2).puppet(puppetLaunch())
+	deaf.ask("listen")
+	attentive.ask("listen")
+
+	stuck.tell("post http://master/stall 8")
+	deaf.hear()
+	for range 3 {
+		neighbour.expect("post http://master/ 8", "200")
+	}
+}
+
 func TestKeptFilesOutliveTheirContainer(t *testing.T) {
 	c := newCluster(t)
 	a, b := c.node("a"), c.node("b")

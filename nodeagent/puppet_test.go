@@ -2,6 +2,7 @@ package nodeagent
 
 import (
 	"bufio"
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -69,8 +70,19 @@ func obey(d *door.Door, client *http.Client, words []string) (string, error) {
 		defer response.Body.Close()
 		body, err := io.ReadAll(response.Body)
 		return fmt.Sprintf("%d %s", response.StatusCode, body), err
+	case "post": // URL MIB
+		response, err := client.Post(words[1], "", bytes.NewReader(make([]byte, must(strconv.Atoi(words[2]))<<20)))
+		if err != nil {
+			return "", err
+		}
+		return response.Status, response.Body.Close()
 	case "listen":
 		go http.Serve(must(d.Listen(ctx)), http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { //nolint:errcheck // It serves until the process ends.
+			if r.URL.Path == "/stall" {
+				fmt.Println(`"stalled"`)
+				time.Sleep(time.Hour)
+			}
+			must(io.Copy(io.Discard, r.Body))
 			fmt.Fprintf(w, "%s from %s, credential %q", r.URL.RequestURI(), r.Header.Values(door.CallerHeader), r.Header.Get("Authorization"))
 		}))
 	case "read":

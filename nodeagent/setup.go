@@ -184,6 +184,7 @@ func (a *Agent) compile(ctx context.Context, moduleDir string) error {
 // register serves first, since the ResourceManager may call before its answer arrives.
 func (a *Agent) register(ctx context.Context) error {
 	server := rpc.NewServer(a.member.Identity, service.Watched(a.handler, a.containers, a.config.MetricsTokenHash), a.log)
+	gateway.KeepCallsApart(server.HTTP2)
 	served := make(chan struct{})
 	go func() {
 		defer close(served)

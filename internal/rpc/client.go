@@ -121,6 +121,10 @@ func (m *Manager) RoundTrip(r *http.Request) (*http.Response, error) {
 	return response, err
 }
 
+// LimitWindow bounds what is buffered of each answer that is not read. Call it
+// before the first request.
+func (m *Manager) LimitWindow(bytes int) { m.transport.HTTP2.MaxReceiveBufferPerStream = bytes }
+
 // Do implements [connect.HTTPClient].
 func (m *Manager) Do(r *http.Request) (*http.Response, error) { return m.RoundTrip(r) }
 

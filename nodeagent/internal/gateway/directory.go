@@ -16,11 +16,7 @@ import (
 	"github.com/bobbin-run/bobbin/proto/bobbin/v1/bobbinv1connect"
 )
 
-const (
-	locateTimeout = 5 * time.Second
-	// streamWindow is what the agent holds of an answer that its container does not read.
-	streamWindow = 1 << 20
-)
+const locateTimeout = 5 * time.Second
 
 // A directory remembers where other nodes are.
 type directory struct {
@@ -94,7 +90,7 @@ func (d *directory) locate(ctx context.Context, request *pb.LocateRequest) (stri
 			old.transport.CloseIdleConnections()
 		}
 		transport := rpc.NewTransport(d.id, auth.NodeName(name))
-		transport.HTTP2.MaxReceiveBufferPerStream = streamWindow
+		transport.HTTP2.MaxReceiveBufferPerStream = answerWindow
 		d.peers[name] = &peer{name: name, host: host, transport: transport}
 	}
 	return name, nil

@@ -51,8 +51,12 @@ type Gateway struct {
 // certificate, or a container would have the node's rights.
 func New(node string, managers []string, id *auth.Identity, tracker bobbinv1connect.TrackerServiceClient) (*Gateway, error) {
 	manager, err := rpc.NewManager(managers, id.Anonymous(), "")
+	if err != nil {
+		return nil, err
+	}
+	manager.LimitWindow(answerWindow)
 	nodes := &directory{id: id.Anonymous(), tracker: tracker, peers: map[string]*peer{}}
-	return &Gateway{node: node, manager: manager, nodes: nodes, logins: &logins{tracker: tracker}}, err
+	return &Gateway{node: node, manager: manager, nodes: nodes, logins: &logins{tracker: tracker}}, nil
 }
 
 // Close closes the connections that are idle.
@@ -97,7 +101,7 @@ func (d download) Read(p []byte) (int, error) {
 
 // Handler serves one container's gateway connections.
 func (g *Gateway) Handler(caller Caller) http.Handler {
-	return &route{Gateway: g, caller: caller, storage: g.logins.handler(caller)}
+	return withinAllowance(&route{Gateway: g, caller: caller, storage: g.logins.handler(caller)})
 }
 
 type route struct {

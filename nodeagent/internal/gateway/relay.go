@@ -65,8 +65,6 @@ func (b *spentBody) Read(p []byte) (int, error) {
 	return n, err
 }
 
-const bufferSize = 128 << 10
-
 type bufferPool struct{ pool sync.Pool }
 
 var buffers = bufferPool{sync.Pool{New: func() any { return new([bufferSize]byte) }}}
