@@ -171,6 +171,26 @@ func TestMonitorKillsATreeOverItsMemory(t *testing.T) {
 	}
 }
 
+func TestOwnCodeCanReportThatItsGuestRanOut(t *testing.T) {
+	r := monitored(t)
+	exit := r.expect(r.start(Task{Payload: act("exhausted"), Memory: resource.GiB}, Options{}), OutOfMemory)
+	mustContain(t, exit.Message, "the limit is 1GiB", "the wasm guest ran out")
+}
+
+func TestMonitorPeakLeavesOutMappedFiles(t *testing.T) {
+	r := monitored(t)
+	peakOf := func(payload Payload) resource.Bytes {
+		return r.expect(r.start(Task{Payload: payload, Memory: resource.GiB}, Options{}), Completed).Usage.PeakMemory
+	}
+	if peak := peakOf(Native("true")); peak == 0 || peak > 2*resource.MiB {
+		t.Errorf("true peaked at %v", peak)
+	}
+	// This one is over between two polls.
+	if peak := peakOf(Native("dd", "if=/dev/zero", "of=/dev/null", "bs=41943040", "count=1")); peak < 39*resource.MiB || peak > 44*resource.MiB {
+		t.Errorf("a buffer of 40MiB peaked at %v", peak)
+	}
+}
+
 func TestMonitorKillsATreeOverItsPids(t *testing.T) {
 	r := monitored(t)
 	c := r.start(Task{Payload: shell("for i in 1 2 3 4 5 6 7 8 9; do sleep 1000 & done; wait"), Pids: 5}, Options{})

@@ -18,7 +18,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/bobbin-run/bobbin/internal/resource"
-	"github.com/bobbin-run/bobbin/sandbox/internal/wasmtest"
+	"github.com/bobbin-run/bobbin/internal/wasmtest"
 )
 
 func requireGuest(t *testing.T) {
@@ -51,6 +51,15 @@ func TestGuestWalls(t *testing.T) {
 	if r.expect(c, Completed); !slices.Equal(c.Layers(), want) || c.Isolation() != Cgroup {
 		t.Errorf("got %s with %v", c.Isolation(), c.Layers())
 	}
+}
+
+func TestGuestRootPayloadCannotChangeKernelSettings(t *testing.T) {
+	requireGuest(t)
+	r := monitored(t)
+	r.host.ids = nil // as without CAP_SETUID
+	c := r.start(Task{Payload: shell("id -u; echo core > /proc/sys/kernel/core_pattern")}, Options{})
+	r.expect(c, Failed)
+	mustContain(t, output(c), "0\n", "Read-only")
 }
 
 func TestGuestHogIsKilledAndItsNeighbourFinishes(t *testing.T) {

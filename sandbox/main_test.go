@@ -17,7 +17,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/bobbin-run/bobbin/sandbox/internal/wasmtest"
+	"github.com/bobbin-run/bobbin/internal/wasmtest"
+	"github.com/bobbin-run/bobbin/sandbox/wasm"
 )
 
 // actors are what the test binary does as the payload Self("act", NAME, ARG...).
@@ -63,6 +64,14 @@ var actors = map[string]func(args []string) error{
 	"dial": func(args []string) error {
 		_, err := net.Dial("tcp", args[0])
 		return err
+	},
+	// exhausted fails as a worker does whose guest was refused memory.
+	"exhausted": func([]string) error {
+		if exec.Command("sh", "-c", "true >&4").Run() == nil {
+			return errors.New("a child can write reports")
+		}
+		ReportOutOfMemory(wasm.ErrOutOfMemory)
+		return wasm.ErrOutOfMemory
 	},
 	"env": func([]string) error {
 		_, err := fmt.Println(strings.Join(os.Environ(), "\n"))

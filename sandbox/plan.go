@@ -27,7 +27,7 @@ func (r *Runtime) plan(spec *specs.Spec, options Options) (*pid1.Plan, error) {
 		Version:    pid1.Version,
 		Args:       rawBytes(spec.Process.Args),
 		Env:        rawBytes(spec.Process.Env),
-		Reports:    kind == kindWasm || kind == kindCompile,
+		Reports:    kind != kindNative,
 		Door:       options.Door != nil,
 		Cwd:        spec.Process.Cwd,
 		Namespaces: r.host.namespaces == nil,

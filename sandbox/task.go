@@ -158,6 +158,7 @@ func (r *Runtime) Spec(dir string, task Task) (*specs.Spec, error) {
 	case kindSelf, kindParent:
 		spec.Process.Args = append([]string{"bobbin"}, payload.args...)
 		env = append(env, slices.DeleteFunc(slices.Clone(task.Env), steersLoader)...)
+		env = append(env, reportsVariable+"=1")
 	case kindWasm:
 		module := bind(payload.module, "/bobbin/module", "ro")
 		spec.Process.Args = append([]string{wasmName, module, strconv.FormatInt(int64(task.Memory), 10)}, payload.args...)

@@ -3,7 +3,6 @@ package sandbox
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -16,7 +15,6 @@ import (
 	"time"
 
 	"github.com/bobbin-run/bobbin/internal/resource"
-	"github.com/bobbin-run/bobbin/sandbox/internal/pid1"
 	"github.com/bobbin-run/bobbin/sandbox/wasm"
 )
 
@@ -88,8 +86,7 @@ func settleHeap() {
 
 func exitWith(status int, err error) {
 	if err != nil {
-		report := pid1.Report{OutOfMemory: errors.Is(err, wasm.ErrOutOfMemory), Message: fmt.Sprintf("%.4000s", err)}
-		_ = json.NewEncoder(os.NewFile(pid1.ReportFD, "report")).Encode(report) // The log has it too.
+		report(err)
 	}
 	exitChild(status, err)
 }

@@ -11,7 +11,7 @@ import (
 	"time"
 
 	"github.com/bobbin-run/bobbin/internal/resource"
-	"github.com/bobbin-run/bobbin/sandbox/internal/wasmtest"
+	"github.com/bobbin-run/bobbin/internal/wasmtest"
 	"github.com/bobbin-run/bobbin/sandbox/wasm"
 )
 

@@ -10,6 +10,7 @@ import (
 	"github.com/bobbin-run/bobbin/internal/appspec"
 	"github.com/bobbin-run/bobbin/internal/mapreduce"
 	"github.com/bobbin-run/bobbin/internal/mapreduce/job"
+	"github.com/bobbin-run/bobbin/sandbox"
 )
 
 // builtins are the masters and workers that a node runs in containers, as
@@ -37,6 +38,7 @@ func runBuiltin(args []string) int {
 	}
 	if err := builtins[args[0]](context.Background()); err != nil {
 		fmt.Fprintf(os.Stderr, "%s: %v\n", args[0], err)
+		sandbox.ReportOutOfMemory(err)
 		return 1
 	}
 	return 0

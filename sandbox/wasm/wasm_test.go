@@ -15,7 +15,7 @@ import (
 	"github.com/tetratelabs/wazero"
 
 	"github.com/bobbin-run/bobbin/internal/resource"
-	"github.com/bobbin-run/bobbin/sandbox/internal/wasmtest"
+	"github.com/bobbin-run/bobbin/internal/wasmtest"
 	"github.com/bobbin-run/bobbin/sandbox/wasm"
 )
 

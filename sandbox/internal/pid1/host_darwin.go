@@ -63,9 +63,9 @@ func processTree(payload int) []process {
 	return tree
 }
 
-func residentMemory(tree []process, _ bool) (total int64) {
+func residentMemory(tree []process, _ bool) (total footprint) {
 	for _, p := range tree {
-		total += int64(readTask(p.pid).resident)
+		total.own += int64(readTask(p.pid).resident)
 	}
 	return total
 }

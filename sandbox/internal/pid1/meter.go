@@ -1,6 +1,7 @@
 package pid1
 
 import (
+	"cmp"
 	"os"
 	"sync"
 	"time"
@@ -23,6 +24,15 @@ type process struct {
 	pid, parent int
 	threads     int64
 	cpu         time.Duration // its own and that of the children it has reaped
+	headless    bool          // its first thread has ended
+}
+
+// A footprint is resident memory.
+type footprint struct {
+	// own is what the limit is measured against: anonymous, shared and swapped pages.
+	own int64
+	// mapped is the most that one process holds of files, which the kernel can drop.
+	mapped int64
 }
 
 // A meter measures the container, and ends it at the limits that no cgroup holds.
@@ -32,8 +42,13 @@ type meter struct {
 	payload int
 	scratch []*os.File
 
-	mu    sync.Mutex
-	usage Usage
+	// initPeak is init's own size when it started the payload, which the kernel
+	// counts as the payload's until its exec.
+	initPeak int64
+
+	mu     sync.Mutex
+	usage  Usage
+	mapped int64 // the largest of any sample
 }
 
 func (m *meter) openScratch() error {
@@ -48,7 +63,7 @@ func (m *meter) openScratch() error {
 }
 
 func (m *meter) start(payload int) {
-	m.payload = payload
+	m.payload, m.initPeak = payload, rusage(unix.RUSAGE_SELF).peak
 	if m.plan.PollMemory || m.plan.PollPids {
 		go m.poll(minPoll, m.checkTree)
 	}
@@ -93,7 +108,7 @@ func (m *meter) overMemory(used int64) bool {
 }
 
 func (m *meter) sample() Usage {
-	cpu, _ := reaped()
+	cpu := rusage(unix.RUSAGE_CHILDREN).cpu
 	tree := processTree(m.payload)
 	var threads int64
 	for _, p := range tree {
@@ -101,15 +116,16 @@ func (m *meter) sample() Usage {
 		threads += p.threads
 	}
 	memory := residentMemory(tree, false)
-	if m.overMemory(memory) && len(tree) > 1 {
+	if m.overMemory(memory.own) && len(tree) > 1 {
 		memory = residentMemory(tree, true)
 	}
 
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	m.usage.CPU = max(m.usage.CPU, cpu)
-	m.usage.Memory, m.usage.Pids = memory, threads
-	m.usage.PeakMemory = max(m.usage.PeakMemory, memory)
+	m.usage.Memory, m.usage.Pids = memory.own, threads
+	m.usage.PeakMemory = max(m.usage.PeakMemory, memory.own)
+	m.mapped = max(m.mapped, memory.mapped)
 	return m.usage
 }
 
@@ -138,20 +154,36 @@ func (m *meter) final() Usage {
 	if m.plan.Scratch > 0 {
 		m.checkScratch()
 	}
-	cpu, peak := reaped()
+	reaped := rusage(unix.RUSAGE_CHILDREN)
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	return Usage{CPU: max(cpu, m.usage.CPU), PeakMemory: max(peak, m.usage.PeakMemory), Scratch: m.usage.Scratch}
+	peak := max(m.usage.PeakMemory, m.unseenPeak(reaped))
+	return Usage{CPU: max(reaped.cpu, m.usage.CPU), PeakMemory: peak, Scratch: m.usage.Scratch}
 }
 
-// reaped is the CPU time of the processes that init has waited for, and the
-// peak memory of the largest.
-func reaped() (cpu time.Duration, peak int64) {
-	var r unix.Rusage
-	if unix.Getrusage(unix.RUSAGE_CHILDREN, &r) != nil {
-		return 0, 0
+// unseenPeak estimates what came and went between samples. The kernel's figures
+// include mapped files, so the estimate is no proof that the limit was passed.
+func (m *meter) unseenPeak(reaped tally) (peak int64) {
+	switch {
+	case reaped.peak > m.initPeak:
+		peak = reaped.peak - m.mapped
+	case m.usage.PeakMemory == 0:
+		peak = min(reaped.touched, reaped.peak)
 	}
-	return time.Duration(r.Utime.Nano() + r.Stime.Nano()), r.Maxrss * maxrssUnit
+	return min(peak, cmp.Or(m.plan.Memory, peak))
+}
+
+// A tally is the kernel's account of init, or of the processes that it has reaped.
+type tally struct {
+	cpu     time.Duration
+	peak    int64 // the resident size of the largest
+	touched int64 // a page for each fault
+}
+
+func rusage(who int) tally {
+	var r unix.Rusage
+	_ = unix.Getrusage(who, &r) // Fails only for a bad argument.
+	return tally{time.Duration(r.Utime.Nano() + r.Stime.Nano()), r.Maxrss * maxrssUnit, r.Minflt * int64(os.Getpagesize())}
 }
 
 // descendants picks the processes below root out of all.

@@ -20,6 +20,9 @@ func restrictThread(plan *Plan, attr *syscall.SysProcAttr) error {
 	if err := unix.Prctl(unix.PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0); err != nil {
 		return fmt.Errorf("set no_new_privs: %w", err)
 	}
+	if plan.UID != 0 {
+		limitProcesses(plan, 0) // Before the payload can fork. Root's own are not counted.
+	}
 	if plan.Landlock {
 		if err := applyLandlock(plan); err != nil {
 			return fmt.Errorf("apply Landlock: %w", err)
@@ -55,11 +58,18 @@ func dropCapabilities(changingUID bool) error {
 	return unix.Capset(&header, &sets[0])
 }
 
+// limitProcesses fails only if the limit is lower already, or the process has ended.
+func limitProcesses(plan *Plan, pid int) {
+	if plan.UserProcesses != 0 {
+		_ = unix.Prlimit(pid, unix.RLIMIT_NPROC, &unix.Rlimit{Cur: plan.UserProcesses, Max: plan.UserProcesses}, nil)
+	}
+}
+
 // afterSpawn sets what would harm init if the payload got it by inheritance.
 // Neither is a wall, and the payload may have ended, so errors do not count.
 func afterSpawn(plan *Plan, pid int) {
-	if plan.UserProcesses != 0 {
-		_ = unix.Prlimit(pid, unix.RLIMIT_NPROC, &unix.Rlimit{Cur: plan.UserProcesses, Max: plan.UserProcesses}, nil)
+	if plan.UID == 0 {
+		limitProcesses(plan, pid)
 	}
 	// When the whole machine runs out, the kernel should pick a payload, not the agent.
 	_ = os.WriteFile("/proc/"+strconv.Itoa(pid)+"/oom_score_adj", []byte("500"), 0)

@@ -65,7 +65,11 @@ func changeRoot(plan *Plan) error {
 	if err := furnish(root, plan); err != nil {
 		return err
 	}
-	if err := mount("proc", root+"/proc", inert|unix.MS_NOEXEC, ""); err != nil {
+	procFlags := uintptr(inert | unix.MS_NOEXEC)
+	if plan.UID == 0 && os.Geteuid() == 0 {
+		procFlags |= unix.MS_RDONLY // Root owns the kernel's settings, capabilities or not.
+	}
+	if err := mount("proc", root+"/proc", procFlags, ""); err != nil {
 		return err
 	}
 	if err := mount("tmpfs", root+"/dev/shm", inert, fmt.Sprint("mode=1777,size=", cmp.Or(plan.Memory, 64<<20))); err != nil {

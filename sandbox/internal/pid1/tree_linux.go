@@ -2,6 +2,7 @@ package pid1
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"os"
 	"strconv"
@@ -35,7 +36,7 @@ func number(text []byte) int64 {
 // processTree lists all below init. No process can leave: init adopts orphans.
 func processTree(int) []process {
 	// Fields of /proc/PID/stat, counted from the one after the name.
-	const parent, firstTime, lastTime, threads = 1, 11, 14, 17
+	const state, parent, firstTime, lastTime, threads = 0, 1, 11, 14, 17
 	var all []process
 	buf := make([]byte, 1024)
 	for _, name := range list("/proc") {
@@ -48,7 +49,7 @@ func processTree(int) []process {
 		if len(fields) <= threads {
 			continue
 		}
-		p := process{pid: pid, parent: int(number(fields[parent])), threads: number(fields[threads])}
+		p := process{pid: pid, parent: int(number(fields[parent])), threads: number(fields[threads]), headless: fields[state][0] == 'Z'}
 		for _, ticks := range fields[firstTime : lastTime+1] {
 			p.cpu += time.Duration(number(ticks)) * clockTick
 		}
@@ -57,22 +58,34 @@ func processTree(int) []process {
 	return descendants(all, os.Getpid())
 }
 
-// residentMemory leaves out mapped files, which the kernel can drop. Pages that
-// a fork left shared count once if exact is set, which costs a walk of the page
-// tables, and otherwise once for each process.
-func residentMemory(tree []process, exact bool) (total int64) {
+// residentMemory counts the pages that a fork left shared once if exact is set,
+// which costs a walk of the page tables, and otherwise once for each process.
+func residentMemory(tree []process, exact bool) (total footprint) {
 	buf := make([]byte, 8192)
 	for _, p := range tree {
-		var size int64
+		thread := p.liveThread()
+		status := readProc(thread, "status", buf)
+		own := sumKiB(status, "RssAnon:", "RssShmem:", "VmSwap:")
+		total.mapped = max(total.mapped, sumKiB(status, "RssFile:"))
 		if exact {
-			size = sumKiB(readProc(p.pid, "smaps_rollup", buf), "Pss_Anon:", "Pss_Shmem:", "SwapPss:")
+			own = cmp.Or(sumKiB(readProc(thread, "smaps_rollup", buf), "Pss_Anon:", "Pss_Shmem:", "SwapPss:"), own)
 		}
-		if size == 0 {
-			size = sumKiB(readProc(p.pid, "status", buf), "RssAnon:", "RssShmem:", "VmSwap:")
-		}
-		total += size
+		total.own += own
 	}
 	return total
+}
+
+// liveThread is the id under which /proc shows the process's memory and files.
+// Its own shows none once its first thread has ended, though others run on.
+func (p process) liveThread() int {
+	if p.headless {
+		for _, name := range list("/proc/" + strconv.Itoa(p.pid) + "/task") {
+			if thread, _ := strconv.Atoi(name); thread != p.pid {
+				return thread
+			}
+		}
+	}
+	return p.pid
 }
 
 func sumKiB(text []byte, keys ...string) (total int64) {
@@ -87,7 +100,7 @@ func sumKiB(text []byte, keys ...string) (total int64) {
 
 func openFiles(payload int) (files []unix.Stat_t) {
 	for _, p := range processTree(payload) {
-		dir := "/proc/" + strconv.Itoa(p.pid) + "/fd/"
+		dir := "/proc/" + strconv.Itoa(p.liveThread()) + "/fd/"
 		for _, fd := range list(dir) {
 			var st unix.Stat_t
 			if unix.Stat(dir+fd, &st) == nil {
