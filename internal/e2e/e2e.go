@@ -50,7 +50,14 @@ func Main(m *testing.M) {
 	m.Run()
 }
 
+// inGuest is true in the emulated machine of internal/qemu, which has no Go.
+func inGuest() bool { return os.Getenv("BOBBIN_GUEST") == "1" }
+
 func setUp() (err error) {
+	if inGuest() {
+		suite.dir, err = openTempDir()
+		return err
+	}
 	names := []string{"GOMOD", "GOCACHE", "GOMODCACHE", "GOENV"}
 	out, err := exec.Command("go", append([]string{"env"}, names...)...).Output()
 	if err != nil {
@@ -98,6 +105,9 @@ func once(t testing.TB, name string, command func(path string) *exec.Cmd) string
 // Binary returns the path of the bobbin command.
 func Binary(t testing.TB) string {
 	t.Helper()
+	if inGuest() {
+		return "/bin/bobbin"
+	}
 	return once(t, "bin/bobbin", func(path string) *exec.Cmd {
 		touchSources()
 		return exec.Command("go", "build", "-buildvcs=false", "-ldflags=-w", "-o", path, "./cmd/bobbin")

@@ -104,8 +104,10 @@ type Report struct {
 	Counters                            map[string]map[string]int64
 	Containers                          []struct {
 		ID, Role, Node, State, Isolation, Reason string
-		ExitCode                                 int   `json:"exit_code"`
-		PeakMemory                               int64 `json:"peak_memory_bytes"`
+		ExitCode                                 int     `json:"exit_code"`
+		PeakMemory                               int64   `json:"peak_memory_bytes"`
+		CPUSeconds                               float64 `json:"cpu_seconds"`
+		WallSeconds                              float64 `json:"wall_seconds"`
 	}
 }
 
