@@ -1,6 +1,7 @@
 package mr
 
 import (
+	"bytes"
 	"encoding/binary"
 	"math"
 	"reflect"
@@ -15,20 +16,22 @@ type codec struct {
 	schema abi.Schema
 	places []place // one for each field of the schema
 	isKey  bool
+	tag    string // the struct tag that names fields, if the codec is for files
+	skips  bool   // a tag leaves a field out
 }
 
 type place struct{ offset, size uintptr }
 
-type pairCodec[K, V any] struct{ key, value *codec }
+type pairCodec struct{ key, value *codec }
 
 // newPairCodec fails the step if either type cannot be encoded.
-func newPairCodec[K, V any](s step) pairCodec[K, V] {
-	return pairCodec[K, V]{newCodec(s, "key", reflect.TypeFor[K]()), newCodec(s, "value", reflect.TypeFor[V]())}
+func newPairCodec[K, V any](s step) pairCodec {
+	return pairCodec{newCodec(s, "key", reflect.TypeFor[K](), ""), newCodec(s, "value", reflect.TypeFor[V](), "")}
 }
 
-func newCodec(s step, role string, t reflect.Type) *codec {
-	c := &codec{isKey: role == "key"}
-	if name, bad := c.flatten(t, "", 0); bad != nil {
+func newCodec(s step, role string, t reflect.Type, tag string) *codec {
+	c := &codec{isKey: role == "key", tag: tag}
+	if name, bad := c.flatten(t, abi.Field{}, 0); bad != nil {
 		message := "mr." + s.verb + " cannot encode the " + role + " type " + t.String()
 		if name != "" {
 			message += ", whose field " + name + " has type " + bad.String()
@@ -39,63 +42,62 @@ func newCodec(s step, role string, t reflect.Type) *codec {
 }
 
 // flatten adds the scalars of t, or returns the first part that is not one.
-func (c *codec) flatten(t reflect.Type, name string, offset uintptr) (string, reflect.Type) {
+func (c *codec) flatten(t reflect.Type, field abi.Field, offset uintptr) (string, reflect.Type) {
 	switch kind := t.Kind(); {
 	case kind == reflect.String:
-		c.add(name, abi.String, offset, t.Size())
+		field.Kind = abi.String
 	case kind == reflect.Slice && t.Elem().Kind() == reflect.Uint8:
-		c.add(name, abi.Bytes, offset, t.Size())
+		field.Kind = abi.Bytes
 	case kind == reflect.Bool:
-		c.add(name, abi.Bool, offset, t.Size())
+		field.Kind = abi.Bool
 	case reflect.Int <= kind && kind <= reflect.Int64:
-		c.add(name, abi.Int, offset, t.Size())
+		field.Kind, field.Bits = abi.Int, int(8*t.Size())
 	case reflect.Uint <= kind && kind <= reflect.Uintptr:
-		c.add(name, abi.Uint, offset, t.Size())
-	case kind == reflect.Float32 || kind == reflect.Float64:
-		c.addFloat(name, offset, t.Size())
-	case kind == reflect.Complex64 || kind == reflect.Complex128:
-		half := t.Size() / 2
-		c.addFloat(fieldPath(name, "real"), offset, half)
-		c.addFloat(fieldPath(name, "imag"), offset+half, half)
+		field.Kind, field.Bits = abi.Uint, int(8*t.Size())
+	case kind == reflect.Float32:
+		field.Kind = abi.Float32
+	case kind == reflect.Float64:
+		field.Kind = abi.Float64
+	case kind == reflect.Complex64:
+		return c.flatten(reflect.TypeFor[struct{ real, imag float32 }](), field, offset)
+	case kind == reflect.Complex128:
+		return c.flatten(reflect.TypeFor[struct{ real, imag float64 }](), field, offset)
 	case kind == reflect.Struct:
-		for i := range t.NumField() {
-			f := t.Field(i)
-			if f.Name == "_" {
-				continue
-			}
-			if name, bad := c.flatten(f.Type, fieldPath(name, f.Name), offset+f.Offset); bad != nil {
-				return name, bad
-			}
-		}
+		return c.flattenStruct(t, field, offset)
 	default:
-		return name, t
+		return field.Name, t
+	}
+	c.schema, c.places = append(c.schema, field), append(c.places, place{offset, t.Size()})
+	return "", nil
+}
+
+func (c *codec) flattenStruct(t reflect.Type, parent abi.Field, offset uintptr) (string, reflect.Type) {
+	for i := range t.NumField() {
+		f, field := t.Field(i), parent
+		tag := []byte(f.Tag.Get(c.tag))
+		if f.Name == "_" || string(tag) == "-" {
+			c.skips = c.skips || f.Name != "_"
+			continue
+		}
+		name, options, _ := bytes.Cut(tag, []byte{','})
+		if len(name) == 0 && (!f.Anonymous || f.Type.Kind() != reflect.Struct) {
+			name = []byte(f.Name)
+		}
+		if field.Name != "" && len(name) > 0 {
+			field.Name += "."
+		}
+		field.Name += string(name)
+		field.Optional = field.Optional || string(options) == "optional"
+		if name, bad := c.flatten(f.Type, field, offset+f.Offset); bad != nil {
+			return name, bad
+		}
 	}
 	return "", nil
 }
 
-func fieldPath(parent, name string) string {
-	if parent == "" {
-		return name
-	}
-	return parent + "." + name
-}
-
-func (c *codec) add(name string, kind abi.Kind, offset, size uintptr) {
-	c.schema = append(c.schema, abi.Field{Name: name, Kind: kind})
-	c.places = append(c.places, place{offset, size})
-}
-
-func (c *codec) addFloat(name string, offset, size uintptr) {
-	if size == 4 {
-		c.add(name, abi.Float32, offset, size)
-	} else {
-		c.add(name, abi.Float64, offset, size)
-	}
-}
-
 // isScalar reports whether the type is a field of the given kind, outside any struct.
 func (c *codec) isScalar(kind abi.Kind) bool {
-	return len(c.schema) == 1 && c.schema[0] == abi.Field{Kind: kind}
+	return len(c.schema) == 1 && c.schema[0].Kind == kind && c.schema[0].Name == ""
 }
 
 // isWord reports whether the type is a 64-bit integer.
@@ -155,7 +157,7 @@ func (c *codec) decode(v unsafe.Pointer, data []byte) {
 		kind := c.schema[i].Kind
 		text, bits, rest, ok := kind.Cut(data, i == len(c.places)-1)
 		if !ok {
-			panic("a shuffled record does not have the type that the plan gives it")
+			panic("a record does not have the type that the plan gives it")
 		}
 		data = rest
 		switch p := unsafe.Add(v, at.offset); kind {

@@ -1,22 +1,23 @@
 package mr
 
-import (
-	"iter"
-	"slices"
-
-	"github.com/bobbin-run/bobbin/amsdk/mr/abi"
-)
-
 // A Dataset is a collection of records, spread over a job's tasks.
+//
+// One that is used twice is computed twice, from the files or the shuffle
+// before it. Counters count it once.
 type Dataset[T any] struct {
-	job    *Job
-	before []stage   // the stages that are complete
-	open   abi.Stage // the stage that makes these records, still without a sink
+	job      *Job
+	branches []branch[T] // more than one after a Union
+	// partition takes the place of newEmitter, if PartitionBy came just before.
+	partition any
+}
 
-	// each runs the open stage, and passes every record to yield.
+// A branch is a chain of steps that makes some of a dataset's records.
+type branch[T any] struct {
+	*node
+	// each runs the chain, and passes every record to yield.
 	each func(yield func(T))
-	// pairs is set when T is a Pair[K, V]. It is a func(emit func(K, V)) that
-	// does as each does, so that a job's emit can be the encoder itself.
+	// pairs may be set when T is a Pair[K, V]. It is a func(emit func(K, V))
+	// that does as each does, so that a job's emit can be the encoder itself.
 	pairs any
 }
 
@@ -26,123 +27,95 @@ type Pair[K, V any] struct {
 	Value V
 }
 
-// Number is the set of types that [Sum] adds.
-type Number interface {
-	~int | ~int8 | ~int16 | ~int32 | ~int64 |
-		~uint | ~uint8 | ~uint16 | ~uint32 | ~uint64 | ~uintptr |
-		~float32 | ~float64 | ~complex64 | ~complex128
-}
+func (Pair[K, V]) isPair() {}
 
-// ReadLines returns the lines of text files, without their LF or CRLF.
-func ReadLines(in Input) Dataset[string] {
-	s := newStep(in.job, "ReadLines")
-	return Dataset[string]{job: s.job, open: abi.Stage{Source: abi.Lines}, each: s.job.task.eachLine}
-}
-
-// Map calls fn for every record, and returns the pairs that it emits. An error
-// from fn fails the job.
+// Map calls fn for every record, and returns the pairs that it emits.
 func Map[T, K, V any](in Dataset[T], fn func(record T, emit func(K, V)) error) Dataset[Pair[K, V]] {
-	s := newStep(in.job, "Map")
-	open := in.open
-	open.Copies = false
-	if open.Name == "" {
-		open.Name = s.name()
+	return mapPairs(newStep(in.job, "Map"), in, fn)
+}
+
+func mapPairs[T, K, V any](s step, in Dataset[T], fn func(T, func(K, V)) error) Dataset[Pair[K, V]] {
+	out := Dataset[Pair[K, V]]{job: s.job}
+	for _, b := range in.branches {
+		n := b.then(s)
+		out.branches = append(out.branches, pairBranch(n, func(emit func(K, V)) {
+			b.feed(s.job.task, n, func(record T) {
+				if err := fn(record, emit); err != nil {
+					s.fail(err.Error())
+				}
+			})
+		}))
 	}
-	return pairsOf(s, in.before, open, func(emit func(K, V)) {
-		in.each(func(record T) {
-			if err := fn(record, emit); err != nil {
-				s.fail(err.Error())
-			}
-		})
+	return out
+}
+
+// Transform calls fn for every record, and returns the records that it emits,
+// which need no key.
+func Transform[T, U any](in Dataset[T], fn func(record T, emit func(U)) error) Dataset[U] {
+	return transform(newStep(in.job, "Transform"), in, fn)
+}
+
+func transform[T, U any](s step, in Dataset[T], fn func(T, func(U)) error) Dataset[U] {
+	out := Dataset[U]{job: s.job}
+	for _, b := range in.branches {
+		n := b.then(s)
+		out.branches = append(out.branches, branch[U]{node: n, each: func(emit func(U)) {
+			b.feed(s.job.task, n, func(record T) { s.check(fn(record, emit)) })
+		}})
+	}
+	return out
+}
+
+// Filter returns the records for which keep is true.
+func Filter[T any](in Dataset[T], keep func(record T) bool) Dataset[T] {
+	return transform(newStep(in.job, "Filter"), in, func(record T, emit func(T)) error {
+		if keep(record) {
+			emit(record)
+		}
+		return nil
 	})
 }
 
-// Reduce calls fn once for every key, and returns the pairs that it emits. An
-// error from fn fails the job.
-//
-// A key's values arrive in ascending order. They are streamed, so there may be
-// more than fit in memory, but they can be read only once and only until fn
-// returns.
-func Reduce[K, V, K2, V2 any](in Dataset[Pair[K, V]], fn func(key K, values iter.Seq[V], emit func(K2, V2)) error) Dataset[Pair[K2, V2]] {
-	return reduce(newStep(in.job, "Reduce"), in, fn)
+// Union returns the records of all the datasets, duplicates included.
+func Union[T any](first Dataset[T], others ...Dataset[T]) Dataset[T] {
+	return union(newStep(first.job, "Union"), append([]Dataset[T]{first}, others...)...)
 }
 
-func reduce[K, V, K2, V2 any](s step, in Dataset[Pair[K, V]], fn func(K, iter.Seq[V], func(K2, V2)) error) Dataset[Pair[K2, V2]] {
-	c := newPairCodec[K, V](s)
-	before := closeStage(in, c, abi.Shuffle, abi.NoCombiner)
-	return pairsOf(s, before, abi.Stage{Name: s.name()}, func(emit func(K2, V2)) {
-		eachGroup(s.job.task, c, func(key K, values iter.Seq[V]) {
-			if err := fn(key, values, emit); err != nil {
-				s.fail(err.Error())
-			}
-		})
+func union[T any](s step, all ...Dataset[T]) Dataset[T] {
+	out := Dataset[T]{job: s.job}
+	for _, in := range all {
+		if in.job != s.job {
+			s.fail("mr." + s.verb + " was given a zero Dataset")
+		}
+		out.branches = append(out.branches, in.branches...)
+	}
+	return out
+}
+
+// feed runs b for the step that follows it at n.
+func (b branch[T]) feed(t *task, n *node, step func(T)) {
+	if !n.startsCounting(t) {
+		b.each(step)
+		return
+	}
+	b.each(func(record T) {
+		t.repeating = false
+		step(record)
+		t.repeating = true
 	})
 }
 
-// Sum returns one pair for every key, with the sum of its values.
-//
-// Integers are added before they are shuffled, which is much faster than
-// [Reduce], and overflow as they do in Go. Floats are added in ascending order,
-// so that rounding is the same in every run.
-func Sum[K any, V Number](in Dataset[Pair[K, V]]) Dataset[Pair[K, V]] {
-	s := newStep(in.job, "Sum")
-	c := newPairCodec[K, V](s)
-	var combiner abi.Combiner
-	switch c.value.schema[0].Kind {
-	case abi.Int:
-		combiner = abi.SumInt
-	case abi.Uint:
-		combiner = abi.SumUint
-	default:
-		return reduce(s, in, sumInOrder[K, V])
-	}
-	// The host's totals have 64 bits. Narrower ones wrap as the guest decodes them.
-	open := abi.Stage{Name: s.name(), Copies: c.value.isWord()}
-	return pairsOf(s, closeStage(in, c, abi.Shuffle, combiner), open, func(emit func(K, V)) {
-		eachPair(s.job.task, c, emit)
-	})
+func pairBranch[K, V any](n *node, run func(emit func(K, V))) branch[Pair[K, V]] {
+	return branch[Pair[K, V]]{n, func(yield func(Pair[K, V])) {
+		run(func(k K, v V) { yield(Pair[K, V]{k, v}) })
+	}, run}
 }
 
-func sumInOrder[K any, V Number](key K, values iter.Seq[V], emit func(K, V)) error {
-	var sum V
-	for v := range values {
-		sum += v
+// emitPairs runs b, and passes every pair to emit.
+func emitPairs[K, V any](b branch[Pair[K, V]], emit func(K, V)) {
+	if run, ok := b.pairs.(func(func(K, V))); ok {
+		run(emit)
+	} else {
+		b.each(func(p Pair[K, V]) { emit(p.Key, p.Value) })
 	}
-	emit(key, sum)
-	return nil
-}
-
-// WriteTSV writes one line for every pair: the key's fields and then the
-// value's, with tabs between. Bytes are written as they are, so the job fails
-// on a line break, and on a tab anywhere but in the value's last field.
-func WriteTSV[K, V any](in Dataset[Pair[K, V]], out Output) {
-	s := newStep(out.job, "WriteTSV")
-	if in.job != out.job {
-		s.fail("mr.WriteTSV was given a zero Dataset")
-	}
-	if len(s.job.stages) > 0 {
-		s.fail("the job writes its output twice: a job has one output")
-	}
-	s.job.stages = closeStage(in, newPairCodec[K, V](s), abi.TSV, abi.NoCombiner)
-}
-
-func pairsOf[K, V any](s step, before []stage, open abi.Stage, run func(emit func(K, V))) Dataset[Pair[K, V]] {
-	return Dataset[Pair[K, V]]{
-		job: s.job, before: before, open: open, pairs: run,
-		each: func(yield func(Pair[K, V])) {
-			run(func(k K, v V) { yield(Pair[K, V]{k, v}) })
-		},
-	}
-}
-
-// closeStage gives in's open stage its sink, and returns all stages up to it.
-func closeStage[K, V any](in Dataset[Pair[K, V]], c pairCodec[K, V], sink abi.Format, combiner abi.Combiner) []stage {
-	last := stage{Stage: in.open}
-	last.Sink, last.Combine, last.Key, last.Value = sink, combiner, c.key.schema, c.value.schema
-	last.run = func() {
-		out := newOutput(in.job.task.host)
-		in.pairs.(func(func(K, V)))(newEmitter(out, c))
-		out.flush()
-	}
-	return append(slices.Clip(in.before), last)
 }

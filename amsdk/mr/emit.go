@@ -34,6 +34,11 @@ func (o *output) put(keys, values *codec, key, value unsafe.Pointer) {
 	keyEnd := len(batch)
 	batch = values.append(batch, value)
 	binary.LittleEndian.PutUint64(batch[start:], uint64(keyEnd-start-abi.HeaderSize)|uint64(len(batch)-keyEnd)<<32)
+	o.commit(batch)
+}
+
+// commit takes the result of appending to o.batch.
+func (o *output) commit(batch []byte) {
 	o.size = len(batch)
 	if o.size >= abi.BatchSize { // also when append outgrew the array and made a copy
 		o.size = 0
@@ -42,7 +47,7 @@ func (o *output) put(keys, values *codec, key, value unsafe.Pointer) {
 }
 
 // newEmitter returns the function that a stage's last step emits with.
-func newEmitter[K, V any](o *output, c pairCodec[K, V]) func(K, V) {
+func newEmitter[K, V any](o *output, c pairCodec) func(K, V) {
 	if runtime.GOARCH == "wasm" && c.key.isScalar(abi.String) && c.value.isWord() {
 		emit := newCountEmitter(o, c.key, c.value)
 		return *(*func(K, V))(unsafe.Pointer(&emit)) // the two differ only in their types' names

@@ -1,10 +1,20 @@
 // Package mr is the API for MapReduce jobs on Bobbin.
 //
 // A job is a Go program whose main function calls [Main] with a function that
-// connects steps, from [ReadLines] to [WriteTSV]. Bobbin compiles the program to
+// connects steps, from those that read to those that write. Bobbin compiles the program to
 // WebAssembly, runs it once to learn those steps, and then once for every task.
 // So the function must connect the same steps each time, and tasks share no
 // variables.
+//
+// # Steps
+//
+//   - Reading: [ReadLines], [ReadCSV], [ReadTSV], [ReadJSONLines], [ReadRecords], [ReadFiles], [Range].
+//   - Record by record: [Map], [Transform], [Filter], [Union].
+//   - Key by key: [Reduce], [Sum], [Count], [Min], [Max], [Combine], [Join], [Sort], [PartitionBy].
+//   - Writing: [WriteTSV], [WriteCSV], [WriteJSONLines], [WriteRaw].
+//
+// An error from any of a job's functions fails the job. Package mrtest runs a
+// job inside go test.
 //
 // # Keys and values
 //
@@ -27,22 +37,12 @@ import (
 
 // A Job is the graph of steps that is being connected.
 type Job struct {
-	params map[string]string
-	task   *task
-	stages []stage // from the input to the output; empty until a step writes
+	params   map[string]string
+	task     *task
+	outputs  []string // the names of those that are written
+	writers  []*stage // the stages that write them
+	counters []*Counter
 }
-
-// An Input is a set of files for a job to read.
-type Input struct{ job *Job }
-
-// An Output is a folder for a job to write.
-type Output struct{ job *Job }
-
-// Input returns the files that were named with --input.
-func (j *Job) Input() Input { return Input{j} }
-
-// Output returns the folder that was named with --output.
-func (j *Job) Output() Output { return Output{j} }
 
 // Param returns the value given with --param name=value, or fallback if there
 // was none.
@@ -51,12 +51,6 @@ func (j *Job) Param(name, fallback string) string {
 		return value
 	}
 	return fallback
-}
-
-// A stage is an entry of the plan, with the code that runs it.
-type stage struct {
-	abi.Stage
-	run func()
 }
 
 // A step is one call that adds to the graph.
@@ -72,7 +66,7 @@ func newStep(job *Job, verb string) step {
 		panic("mr." + verb + " was given a zero Dataset, Input or Output")
 	}
 	_, file, line, _ := runtime.Caller(2)
-	if job.task.started {
+	if job.task.stage != nil {
 		panic("mr." + verb + " was called by a running task: connect all steps in the function given to mr.Main")
 	}
 	return step{job, verb, sourceLine(file, line)}
@@ -82,6 +76,12 @@ func (s step) name() string { return s.verb + " " + s.where }
 
 // fail ends the run, and blames the step. It does not return.
 func (s step) fail(message string) { s.job.task.fail(message, s.where) }
+
+func (s step) check(err error) {
+	if err != nil {
+		s.fail(err.Error())
+	}
+}
 
 func sourceLine(path string, line int) string {
 	start := len(path)
@@ -97,7 +97,8 @@ func Serve(host abi.Host, build func(*Job)) { serve(copyingHost{host}, build) }
 
 type copyingHost struct{ abi.Host }
 
-func (h copyingHost) Read() []byte { return bytes.Clone(h.Host.Read()) }
+func (h copyingHost) Read() []byte                { return bytes.Clone(h.Host.Read()) }
+func (h copyingHost) SideFile(name []byte) []byte { return bytes.Clone(h.Host.SideFile(name)) }
 
 // serve needs a host whose batches stay as they are, since jobs keep parts of them.
 func serve(host abi.Host, build func(*Job)) {
@@ -111,17 +112,18 @@ func serve(host abi.Host, build func(*Job)) {
 		job.params[string(name)] = string(value)
 	}
 	build(job)
-	if len(job.stages) == 0 {
+	if len(job.writers) == 0 {
 		t.fail("the job writes nothing: end it with mr.WriteTSV(results, job.Output())", "")
 	}
 
-	var plan abi.Plan
-	for _, s := range job.stages {
-		plan.Stages = append(plan.Stages, s.Stage)
-	}
-	if i := host.Plan(plan.Encode()); i != abi.NoStage {
-		t.started = true
-		job.stages[i].run()
+	var p planner
+	p.add(job.writers)
+	if i := host.Plan(p.plan.Encode()); i != abi.NoStage {
+		t.stage, t.repeating = p.stages[i], p.plan.Stages[i].Repeats
+		out := newOutput(host)
+		t.stage.run(out)
+		out.flush()
+		job.reportCounters()
 	}
 	host.Done()
 }

@@ -10,12 +10,15 @@ func Main(build func(*Job)) { serve(wasmHost{}, build) }
 
 type wasmHost struct{}
 
-func (wasmHost) Params() []byte       { return take(hostParams()) }
-func (wasmHost) Plan(plan []byte) int { return int(hostPlan(span(plan))) }
-func (wasmHost) Read() []byte         { return take(hostNext()) }
-func (wasmHost) Write(batch []byte)   { hostWrite(span(batch)) }
-func (wasmHost) Done()                { hostDone() }
-func (wasmHost) Fail(failure []byte)  { hostFail(span(failure)) }
+func (wasmHost) Params() []byte              { return take(hostParams()) }
+func (wasmHost) Plan(plan []byte) int        { return int(hostPlan(span(plan))) }
+func (wasmHost) Read() []byte                { return take(hostNext()) }
+func (wasmHost) Write(batch []byte)          { hostWrite(span(batch)) }
+func (wasmHost) File() []byte                { return take(hostFile()) }
+func (wasmHost) SideFile(name []byte) []byte { return take(hostSideFile(span(name))) }
+func (wasmHost) Count(batch []byte)          { hostCount(span(batch)) }
+func (wasmHost) Done()                       { hostDone() }
+func (wasmHost) Fail(failure []byte)         { hostFail(span(failure)) }
 
 func take(size uint32) []byte {
 	batch := make([]byte, size)
@@ -44,6 +47,15 @@ func hostTake(batch unsafe.Pointer, size uint32)
 
 //go:wasmimport bobbin_mr_v1 write
 func hostWrite(batch unsafe.Pointer, size uint32)
+
+//go:wasmimport bobbin_mr_v1 file
+func hostFile() uint32
+
+//go:wasmimport bobbin_mr_v1 side_file
+func hostSideFile(name unsafe.Pointer, size uint32) uint32
+
+//go:wasmimport bobbin_mr_v1 count
+func hostCount(batch unsafe.Pointer, size uint32)
 
 //go:wasmimport bobbin_mr_v1 done
 func hostDone()

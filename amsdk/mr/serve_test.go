@@ -14,15 +14,17 @@ import (
 
 type host struct {
 	testing.TB
-	stage   int
-	input   []byte
-	plan    []byte
-	written int
+	abi.Host // for the calls that no test makes
+	stage    int
+	input    []byte
+	plan     []byte
+	written  int
 }
 
 func (h *host) Params() []byte       { return abi.AppendRecord(nil, []byte("set"), nil) }
 func (h *host) Plan(plan []byte) int { h.plan = plan; return h.stage }
 func (h *host) Write(batch []byte)   { h.written += len(batch) }
+func (h *host) Count([]byte)         {}
 func (h *host) Done()                {}
 func (h *host) Fail(failure []byte)  { h.Errorf("the job failed: %q", failure) }
 
@@ -62,10 +64,10 @@ func TestStepsFuseIntoStagesNamedByLine(t *testing.T) {
 	for _, stage := range plan.Stages {
 		names = append(names, stage.Name)
 	}
-	if want := []string{"Map serve_test.go:40", "Reduce serve_test.go:49", "Sum serve_test.go:54"}; !slices.Equal(names, want) {
+	if want := []string{"Map serve_test.go:42", "Reduce serve_test.go:51", "Sum serve_test.go:56"}; !slices.Equal(names, want) {
 		t.Fatalf("got %q, %v; want %q", names, err, want)
 	}
-	if plan.Stages[1].Combine != abi.SumInt || !plan.Stages[2].Copies {
+	if plan.Stages[1].Sink.Combine != abi.SumInt || !plan.Stages[2].Copies {
 		t.Errorf("the host is not left to do the sum: %+v", plan)
 	}
 }

@@ -15,14 +15,18 @@ import (
 // store of a pointer costs as much as dozens of plain instructions, so they keep
 // offsets in place of slices, and call as little as they can.
 type task struct {
-	host    abi.Host
-	started bool // the plan was handed over, and a stage is running
+	host  abi.Host
+	stage *stage // the one that runs; nil until the plan is handed over
+	// repeating is set while the job's code does what another stage does too.
+	repeating bool
 
 	// No batch is ever written to or used again, which is why a job may keep
 	// the strings that point into it.
 	batch      []byte
 	start, end int // of the current record's value; the next record follows it
 	ended      bool
+	taken      int    // bytes in all batches so far
+	file       string // that the batch came from, once the job has asked
 	record     int    // records taken from batch
 	key        []byte // of the current group
 }
@@ -30,7 +34,7 @@ type task struct {
 func (t *task) refill() bool {
 	if !t.ended {
 		t.batch, t.end, t.record = t.host.Read(), 0, 0
-		t.ended = len(t.batch) == 0
+		t.ended, t.taken, t.file = len(t.batch) == 0, t.taken+len(t.batch), ""
 	}
 	return !t.ended
 }
@@ -78,9 +82,18 @@ func (t *task) eachLine(yield func(string)) {
 	}
 }
 
-// eachPair reads a combined shuffle, in which every key has one value.
-func eachPair[K, V any](t *task, c pairCodec[K, V], yield func(K, V)) {
+// eachRecord reads a source whose values are encoded records.
+func eachRecord[T any](t *task, c *codec, yield func(T)) {
 	for t.nextGroup() {
+		var record T
+		c.decode(unsafe.Pointer(&record), t.batch[t.start:t.end])
+		yield(record)
+	}
+}
+
+// eachPair reads a shuffle, one record at a time.
+func eachPair[K, V any](t *task, c pairCodec, yield func(K, V)) {
+	for t.nextValue() || t.nextGroup() {
 		var pair Pair[K, V]
 		c.key.decode(unsafe.Pointer(&pair.Key), t.key)
 		c.value.decode(unsafe.Pointer(&pair.Value), t.batch[t.start:t.end])
@@ -89,14 +102,11 @@ func eachPair[K, V any](t *task, c pairCodec[K, V], yield func(K, V)) {
 }
 
 // eachGroup reads a shuffle, and passes every key to yield with its values.
-func eachGroup[K, V any](t *task, c pairCodec[K, V], yield func(K, iter.Seq[V])) {
+func eachGroup[K, V any](t *task, c pairCodec, yield func(K, iter.Seq[V])) {
 	isWord, isString, flip := c.value.isWord(), c.value.isScalar(abi.String), c.value.signFlip()
 	read := false // the group's values were asked for
 	values := func(yield func(V) bool) {
-		if read {
-			panic("a key's values can be read only once: keep what you need, or collect them with slices.Collect")
-		}
-		read = true
+		readOnce(&read)
 		for {
 			var value V
 			switch p, data := unsafe.Pointer(&value), t.batch[t.start:t.end]; {
@@ -118,4 +128,11 @@ func eachGroup[K, V any](t *task, c pairCodec[K, V], yield func(K, iter.Seq[V]))
 		read = false
 		yield(key, values)
 	}
+}
+
+func readOnce(read *bool) {
+	if *read {
+		panic("a key's values can be read only once: keep what you need, or collect them with slices.Collect")
+	}
+	*read = true
 }

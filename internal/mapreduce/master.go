@@ -14,7 +14,6 @@ import (
 	"github.com/bobbin-run/bobbin/amsdk"
 	"github.com/bobbin-run/bobbin/internal/mapreduce/input"
 	"github.com/bobbin-run/bobbin/internal/mapreduce/job"
-	"github.com/bobbin-run/bobbin/internal/storage"
 )
 
 const (
@@ -40,9 +39,17 @@ func RunMaster(ctx context.Context) error {
 	patient, cancel := context.WithCancel(context.WithoutCancel(ctx))
 	defer cancel()
 	defer context.AfterFunc(ctx, func() { time.AfterFunc(cleanTimeout, cancel) })()
+	if spec.Explain {
+		return amsdk.Run(ctx, amsdk.Options{}, func(ctx context.Context, link *amsdk.Master) error {
+			return runJob(ctx, link, self, spec, func(w *work) error { return w.describe(os.Stdout) })
+		})
+	}
 	out := newFiles(patient, self).Output(spec.Target(self.ID))
 	err = amsdk.Run(ctx, amsdk.Options{}, func(ctx context.Context, link *amsdk.Master) error {
-		return runJob(ctx, link, self, spec, out)
+		if done, err := out.Begin(); done || err != nil {
+			return err
+		}
+		return runJob(ctx, link, self, spec, func(w *work) error { return out.Commit(w.winners()) })
 	})
 
 	// Only now, since until the verdict is in another master may need to learn that this one committed.
@@ -56,12 +63,10 @@ func RunMaster(ctx context.Context) error {
 	return err
 }
 
-func runJob(ctx context.Context, link *amsdk.Master, self *amsdk.Container, spec job.Spec, out storage.Output) error {
-	if done, err := out.Begin(); done || err != nil {
-		return err
-	}
+// runJob calls conclude once the work has gone well.
+func runJob(ctx context.Context, link *amsdk.Master, self *amsdk.Container, spec job.Spec, conclude func(*work) error) error {
 	fsys := newFiles(ctx, self)
-	inputs, err := input.List(fsys, spec.Inputs)
+	inputs, err := input.List(fsys, spec.Selected())
 	if err != nil {
 		return err
 	}
@@ -91,7 +96,7 @@ func runJob(ctx context.Context, link *amsdk.Master, self *amsdk.Container, spec
 	}
 	verdict := work.err
 	if verdict == nil {
-		verdict = out.Commit(work.winners())
+		verdict = conclude(work)
 	}
 	ctx, cancel := context.WithTimeout(ctx, farewell)
 	defer cancel()

@@ -7,7 +7,6 @@ import (
 	"github.com/bobbin-run/bobbin/amsdk"
 	"github.com/bobbin-run/bobbin/internal/mapreduce/input"
 	"github.com/bobbin-run/bobbin/internal/mapreduce/locality"
-	"github.com/bobbin-run/bobbin/internal/mapreduce/tracker"
 	"github.com/bobbin-run/bobbin/internal/storage/relay"
 	bobbinv1 "github.com/bobbin-run/bobbin/proto/bobbin/v1"
 )
@@ -40,7 +39,13 @@ func (w *work) placeSplits() {
 	if n := &w.nearby; len(n.blocks) > 0 {
 		n.blocks.Align(w.splits)
 		n.homes = locality.NewMap(n.blocks, w.splits, n.places)
-		w.tracker.Prefer(firstStage, func(split int, node string) int { return int(n.homes.Distance(split, node)) })
+	}
+}
+
+// preferNearby has nodes start the tasks of a stage of files that are nearest to them.
+func (w *work) preferNearby(stage int) {
+	if homes, first := w.nearby.homes, w.stages[stage].firstSplit; homes != nil {
+		w.tracker.Prefer(stage, func(index int, node string) int { return int(homes.Distance(first+index, node)) })
 	}
 }
 
@@ -53,17 +58,15 @@ func (w *work) placement() amsdk.Placement {
 	if !w.planned() {
 		return w.nearby.homes.Placement((w.nearby.asked - 1) % len(w.splits))
 	}
-	if split, ok := w.tracker.Waiting(firstStage, w.nearby.asked-1); ok {
-		return w.nearby.homes.Placement(split)
+	for i, s := range w.stages {
+		if index, ok := w.tracker.Waiting(i, w.nearby.asked-1); ok && s.Source.Format.IsFiles() {
+			return w.nearby.homes.Placement(s.firstSplit + index)
+		}
 	}
 	return amsdk.Placement{}
 }
 
-func (n *nearby) started(a tracker.Attempt) {
-	if a.Stage == firstStage {
-		n.ran[n.homes.Distance(a.Index, a.Node)]++
-	}
-}
+func (n *nearby) started(split int, node string) { n.ran[n.homes.Distance(split, node)]++ }
 
 // counters say how many attempts at maps ran how far from their input.
 func (n *nearby) counters() (all []*bobbinv1.Counter) {

@@ -13,7 +13,10 @@ import (
 	mapreducev1 "github.com/bobbin-run/bobbin/proto/bobbin/mapreduce/v1"
 )
 
-var twoStages = abi.Plan{Stages: []abi.Stage{{Name: "Map main.go:1", Source: abi.Lines}, {Name: "Reduce main.go:2", Sink: abi.TSV}}}.Encode()
+var twoStages = abi.Plan{Stages: []abi.Stage{
+	{Name: "Map main.go:1", Source: abi.Source{Format: abi.Lines}},
+	{Name: "Reduce main.go:2", Source: abi.Source{From: []int{0}}, Sink: abi.Sink{Format: abi.TSV}},
+}}.Encode()
 
 // A scene plays the cluster and the workers around a pool. Each worker is on a
 // node of its own name.
@@ -34,7 +37,7 @@ func (s *scene) release(id string)    { s.released = append(s.released, id) }
 func (s *scene) timeOut(id, _ string) { s.timedOut = append(s.timedOut, id) }
 
 func newScene(t *testing.T, maps, reducers int) *scene {
-	spec := job.Spec{SplitSize: 100, Reducers: reducers}.WithDefaults()
+	spec := job.Spec{Inputs: []string{"/in"}, SplitSize: 100, Reducers: reducers}.WithDefaults()
 	w, err := newWork(spec, 1, []input.File{{Path: "/in", Size: int64(100 * maps)}}, 8)
 	if err != nil {
 		t.Fatal(err)

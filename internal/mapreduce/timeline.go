@@ -1,7 +1,6 @@
 package mapreduce
 
 import (
-	"fmt"
 	"time"
 
 	"google.golang.org/protobuf/types/known/timestamppb"
@@ -16,9 +15,10 @@ type timeline struct {
 	report  func(*amsdk.TaskAttempt)
 	running map[uint64]*amsdk.TaskAttempt
 	tries   map[[2]int]int32 // by stage and index
-	// ready is when a stage's tasks could start, and retried when one task could again.
-	ready   map[int]time.Time
-	retried map[[2]int]time.Time
+	began   time.Time
+	// advanced is when a stage's latest task succeeded, and retried when one task could start again.
+	advanced map[int]time.Time
+	retried  map[[2]int]time.Time
 	// unused holds the workers whose set-up no attempt has been charged with yet.
 	unused map[string]*amsdk.ContainerStatus
 }
@@ -26,7 +26,7 @@ type timeline struct {
 func newTimeline(report func(*amsdk.TaskAttempt)) *timeline {
 	return &timeline{
 		report: report, running: map[uint64]*amsdk.TaskAttempt{}, tries: map[[2]int]int32{},
-		ready: map[int]time.Time{planning: time.Now()}, retried: map[[2]int]time.Time{}, unused: map[string]*amsdk.ContainerStatus{},
+		began: time.Now(), advanced: map[int]time.Time{}, retried: map[[2]int]time.Time{}, unused: map[string]*amsdk.ContainerStatus{},
 	}
 }
 
@@ -43,7 +43,12 @@ func (t *timeline) begin(w *work, a *assignment) {
 	now, key := time.Now(), [2]int{a.Stage, a.Index}
 	ready, retried := t.retried[key]
 	if !retried {
-		ready = t.ready[a.Stage]
+		ready = t.began
+		for _, parent := range w.stages[a.Stage].parents {
+			if t.advanced[parent].After(ready) {
+				ready = t.advanced[parent]
+			}
+		}
 	}
 	delete(t.retried, key)
 	t.tries[key]++
@@ -51,19 +56,16 @@ func (t *timeline) begin(w *work, a *assignment) {
 		Stage: w.stages[a.Stage].name, Task: int64(a.Index), Attempt: t.tries[key], Node: a.Node, ContainerId: a.container,
 		Started: timestamppb.New(now), Phases: &amsdk.TaskPhases{WaitSeconds: now.Sub(ready).Seconds()},
 	}
-	if a.Stage == firstStage {
-		attempt.Input = w.splits[a.Index].String()
-	} else if a.Stage > firstStage {
-		attempt.Input = fmt.Sprint("partition ", a.Index+1)
+	if a.Stage != planning {
+		attempt.Input = w.inputOf(a.Attempt)
 	}
 	t.running[a.ID] = attempt
 	t.report(attempt)
 }
 
-// succeeded is followed by the next stage, if this was the last of its own.
 func (t *timeline) succeeded(a *assignment, result *mapreducev1.Result) {
 	if t != nil {
-		t.ready[a.Stage+1] = time.Now()
+		t.advanced[a.Stage] = time.Now()
 		t.end(a, result, func(attempt *amsdk.TaskAttempt) { attempt.Outcome = amsdk.TaskSucceeded })
 	}
 }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"slices"
 	"strconv"
 	"time"
 
@@ -28,7 +29,9 @@ type work struct {
 	spec     job.Spec
 	master   int // this master's attempt, which keeps its names apart from an earlier one's
 	files    int
-	splits   []input.Split
+	splits   []input.Split   // of one input after another
+	inputs   map[string]span // in splits, by name
+	workers  int             // that the cluster could hold
 	reducers int
 	nearby   nearby
 
@@ -40,7 +43,13 @@ type work struct {
 }
 
 type stage struct {
-	name string
+	abi.Stage                // zero for planning
+	name       string        // unique in the job
+	parents    []int         // by the tracker's numbers
+	splits     []input.Split // unless it reads a shuffle
+	firstSplit int           // in the work's splits, if it reads files
+	firstPart  int           // in its output
+	bounds     [][]byte      // of its ranges, once they are chosen
 	// results holds each task's latest success, also when its output was lost.
 	results []outcome
 	totals  counters // over results
@@ -57,6 +66,7 @@ type outputs struct {
 type outcome struct {
 	*mapreducev1.Result
 	container string // that kept the output
+	file      string // what the output is called
 }
 
 // An assignment is an attempt that a worker has been given.
@@ -68,38 +78,17 @@ type assignment struct {
 	place     string            // in its input, when it last reported
 }
 
-// newWork divides the input for a cluster that can run the given number of workers.
-func newWork(spec job.Spec, master int, files []input.File, workers int) (*work, error) {
-	w := &work{spec: spec, master: master, files: len(files), tracker: tracker.New(spec.MaxAttempts, spec.TaskTimeout)}
-	var err error
-	if w.splits, err = input.Divide(files, input.AutoSize(files, workers)); err != nil {
-		return nil, err
-	}
-	// A reducer for each split of a good size gets about as much to do, or less.
-	w.reducers = cmp.Or(spec.Reducers, min(len(w.splits), job.MaxReducers))
-	if spec.SplitSize != 0 {
-		if w.splits, err = input.Divide(files, int64(spec.SplitSize)); err != nil {
-			return nil, err
-		}
-	}
-	w.addStage("planning", 1, true)
-	return w, nil
-}
-
-func (w *work) addStage(name string, tasks int, durable bool) {
-	w.tracker.AddStage(tasks, durable)
-	w.stages = append(w.stages, stage{name: name, results: make([]outcome, tasks)})
-}
-
 func (w *work) planned() bool { return len(w.stages) > firstStage }
 
-func (w *work) finished() bool { return w.err != nil || w.tracker.Done() }
+func (w *work) finished() bool {
+	return w.err != nil || w.tracker.Done() || w.spec.Explain && w.planned()
+}
 
 // demand is how many workers could be busy now, beyond those that are. During
 // planning it counts the first stage, so that its workers start meanwhile.
 func (w *work) demand() int {
-	if !w.planned() {
-		return len(w.splits) - 1 + w.tracker.Runnable()
+	if !w.planned() && !w.spec.Explain {
+		return max(len(w.splits)-1, 0) + w.tracker.Runnable()
 	}
 	return w.tracker.Runnable()
 }
@@ -123,15 +112,28 @@ func (w *work) assign(container, node string, now time.Time) *assignment {
 	}
 	t.Plan, t.Stage, t.Index, t.Partitions = w.plan, int32(a.Stage-firstStage), int32(a.Index), int32(w.reducers)
 	t.Destination = w.fileName(attempt)
-	w.nearby.started(attempt)
-	if a.Stage == firstStage {
-		t.Pieces, t.InputBytes = task.Pieces(w.splits[a.Index]), w.splits[a.Index].Size()
-		return a
+	s := &w.stages[a.Stage]
+	t.Part, t.SampleSize, t.Bounds = int32(s.firstPart+a.Index), int32(w.sampleSize(s)), w.boundsOf(s)
+	if s.Source.Format.IsFiles() {
+		w.nearby.started(s.firstSplit+a.Index, node)
 	}
-	before := w.outputsOf(a.Stage - 1)
-	a.sources, t.MapOutputs = before.attempts, before.files
-	t.InputBytes = w.stages[a.Stage-1].totals.bytesWritten / int64(w.reducers)
+	if s.splits != nil {
+		t.Pieces, t.InputBytes = task.Pieces(s.splits[a.Index]), s.splits[a.Index].Size()
+	}
+	for _, from := range s.Source.From {
+		before := w.outputsOf(firstStage + from)
+		a.sources, t.MapOutputs = extend(a.sources, before.attempts), extend(t.MapOutputs, before.files)
+		t.InputBytes += w.stages[firstStage+from].totals.bytesWritten / int64(w.reducers)
+	}
 	return a
+}
+
+// extend makes no copy of a list that is the only one.
+func extend[T any](list, more []T) []T {
+	if list == nil {
+		return slices.Clip(more)
+	}
+	return append(list, more...)
 }
 
 func (w *work) outputsOf(stage int) *outputs {
@@ -140,7 +142,7 @@ func (w *work) outputsOf(stage int) *outputs {
 		s.outputs = &outputs{}
 		for i, result := range s.results {
 			winner := w.tracker.Winner(stage, i)
-			file := &mapreducev1.MapOutput{Node: winner.Node, Name: result.container + "/" + w.fileName(winner), WidestBytes: result.WidestBytes}
+			file := &mapreducev1.MapOutput{Node: winner.Node, Name: result.container + "/" + result.file, WidestBytes: result.WidestBytes}
 			s.outputs.attempts, s.outputs.files = append(s.outputs.attempts, winner), append(s.outputs.files, file)
 		}
 	}
@@ -171,20 +173,11 @@ func (w *work) succeed(a *assignment, result *mapreducev1.Result) {
 	s := &w.stages[a.Stage]
 	s.totals.add(s.results[a.Index].GetCounters(), -1)
 	s.totals.add(result.Counters, 1)
-	s.results[a.Index], s.outputs = outcome{result, a.container}, nil
-	if a.Stage != planning {
-		return
-	}
-	plan, err := abi.ParsePlan(result.Plan)
-	if err != nil {
-		w.giveUp(err)
-		return
-	}
-	w.plan = result.Plan
-	tasks := len(w.splits)
-	for _, planned := range plan.Stages {
-		w.addStage(planned.Name, tasks, planned.Sink != abi.Shuffle)
-		tasks = w.reducers
+	s.results[a.Index], s.outputs = outcome{result, a.container, w.fileName(a.Attempt)}, nil
+	if a.Stage == planning {
+		w.giveUp(w.adopt(result.Plan))
+	} else {
+		w.giveUp(w.checkTotals(s))
 	}
 }
 
@@ -224,15 +217,10 @@ func (w *work) explain(a tracker.Attempt, failures int, message string) error {
 
 // whereabouts says what a task was reading, for when it cannot say so itself.
 func (w *work) whereabouts(a *assignment) string {
-	var text string
-	switch a.Stage {
-	case planning:
+	if a.Stage == planning {
 		return ""
-	case firstStage:
-		text = "\n  input: " + w.splits[a.Index].String()
-	default:
-		text = fmt.Sprintf("\n  input: partition %d of stage %s", a.Index+1, w.stages[a.Stage-1].name)
 	}
+	text := "\n  input: " + w.inputOf(a.Attempt)
 	if a.place != "" {
 		text += "\n  last seen at: " + a.place
 	}
@@ -240,11 +228,13 @@ func (w *work) whereabouts(a *assignment) string {
 }
 
 // winners names the attempts whose files make the output.
-func (w *work) winners() []string {
-	last := len(w.stages) - 1
-	var names []string
-	for i := range w.stages[last].results {
-		names = append(names, w.fileName(w.tracker.Winner(last, i)))
+func (w *work) winners() (names []string) {
+	for _, s := range w.stages[firstStage:] {
+		for _, result := range s.results {
+			if s.Sink.Format.IsFiles() || result.GetCounters().GetBadRecords() > 0 {
+				names = append(names, result.file)
+			}
+		}
 	}
 	return names
 }

@@ -87,14 +87,17 @@ func newRunner(ctx context.Context, self *amsdk.Container, spec job.Spec) (*task
 	}
 	fsys := newFiles(ctx, self)
 	return &task.Runner{
-		Guest:   module.Run,
-		Files:   fsys,
-		Output:  fsys.Output(spec.Target("")),
-		Keep:    func(name string) (io.WriteCloser, error) { return self.Files.Keep(ctx, name) },
-		Fetch:   shuffle.Client{HTTP: self.Client, URL: func(node string) string { return amsdk.ServiceURL(node, shuffle.Name) }}.Fetch,
-		Scratch: ".",
-		Params:  spec.Params,
-		Budget:  budget,
+		Guest:         module.Run,
+		Files:         fsys,
+		Output:        fsys.Output(spec.Target("")),
+		Keep:          func(name string) (io.WriteCloser, error) { return self.Files.Keep(ctx, name) },
+		Fetch:         shuffle.Client{HTTP: self.Client, URL: func(node string) string { return amsdk.ServiceURL(node, shuffle.Name) }}.Fetch,
+		Scratch:       ".",
+		SideFiles:     ".",
+		Params:        spec.Params,
+		Compression:   spec.Compression,
+		MaxBadRecords: spec.SkipBadRecords,
+		Budget:        budget,
 	}, nil
 }
 

@@ -20,6 +20,12 @@ const BatchSize = 256 << 10
 // NoStage is the host's answer to a plan when the plan is all that it wants.
 const NoStage = -1
 
+// Limits of a job's counters.
+const (
+	MaxCounters         = 500
+	MaxCounterNameBytes = 128
+)
+
 // A Host serves one run of a guest. The guest calls Params and Plan, then Read
 // and Write as often as it needs, and ends with Done or Fail.
 type Host interface {
@@ -30,6 +36,13 @@ type Host interface {
 	// Read returns the next batch of input, or an empty one at the end. It is
 	// valid until the next call.
 	Read() []byte
+	// File returns the path of the file that the latest batch came from, if any.
+	File() []byte
+	// SideFile returns the contents of a file that came with the job. They are
+	// valid until the next call.
+	SideFile(name []byte) []byte
+	// Count takes a batch of counters' names, each with a little-endian int64 to add.
+	Count(batch []byte)
 	// Write takes a batch of output, and does not keep it.
 	Write(batch []byte)
 	// Done says that all input was read and all output written.

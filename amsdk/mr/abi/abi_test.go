@@ -10,21 +10,27 @@ import (
 func wordCount() Plan {
 	key, value := Schema{{Kind: String}}, Schema{{Kind: Int}}
 	return Plan{[]Stage{
-		{Name: "Map main.go:15", Source: Lines, Combine: SumInt, Key: key, Value: value},
-		{Name: "Sum main.go:21", Sink: TSV, Copies: true, Key: key, Value: value},
+		{Name: "Map main.go:15", Source: Source{Format: Lines}, Sink: Sink{Combine: SumInt}, Key: key, Value: value},
+		{Name: "Sum main.go:21", Source: Source{From: []int{0}}, Sink: Sink{Format: TSV}, Copies: true, Key: key, Value: value},
 	}}
 }
 
 func TestPlansThatAHostCouldNotRunAreRefused(t *testing.T) {
 	for want, spoil := range map[string]func(*Plan){
-		"no stages":             func(p *Plan) { p.Stages = nil },
-		"stages is past":        func(p *Plan) { p.Stages = make([]Stage, MaxStages+1) },
-		"1 has the wrong sink":  func(p *Plan) { p.Stages = p.Stages[:1] },
-		"2 has the wrong sourc": func(p *Plan) { p.Stages[1].Source = Lines },
-		"no stage is before":    func(p *Plan) { p.Stages[0].Copies = true },
-		"does not take":         func(p *Plan) { p.Stages[0].Value = nil },
-		"writes no shuffle":     func(p *Plan) { p.Stages[1].Combine = SumInt },
-		"no kind":               func(p *Plan) { p.Stages[1].Key = Schema{{}} },
+		"no stages":           func(p *Plan) { p.Stages = nil },
+		"stages is past":      func(p *Plan) { p.Stages = make([]Stage, MaxStages+1) },
+		"what no stage reads": func(p *Plan) { p.Stages = p.Stages[:1] },
+		"not before it":       func(p *Plan) { p.Stages[1].Source.From = []int{0, 1} },
+		"stages of a shuffle": func(p *Plan) { p.Stages[1].Source.Format = Lines },
+		"one kind of shuffle": func(p *Plan) { p.Stages[0].Sink = Sink{Format: CSV} },
+		"code of its own":     func(p *Plan) { p.Stages[0].Copies = true },
+		"does not take":       func(p *Plan) { p.Stages[0].Value = nil },
+		"writes no shuffle":   func(p *Plan) { p.Stages[1].Sink.Combine = SumInt },
+		"name the samples":    func(p *Plan) { p.Stages[0].Sink.Partition = ByRange },
+		"can only be read":    func(p *Plan) { p.Stages[1].Sink.Format = Range },
+		`the output "../up"`:  func(p *Plan) { p.Stages[1].Sink.Output = "../up" },
+		"out of range":        func(p *Plan) { p.Stages[0].Source.Format = Raw },
+		"no kind":             func(p *Plan) { p.Stages[1].Key = Schema{{}} },
 	} {
 		plan := wordCount()
 		spoil(&plan)

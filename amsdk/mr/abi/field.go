@@ -14,6 +14,9 @@ type Schema []Field
 type Field struct {
 	Name string // its path in a struct, such as "From.City"; empty outside one
 	Kind Kind
+	// The rest is for a source's columns.
+	Bits     int  // of an integer; zero is 64
+	Optional bool // a file may lack it, or leave it empty
 }
 
 // A Kind says how a field is encoded.

@@ -13,39 +13,97 @@ const (
 	MaxPlanBytes = 1 << 20
 )
 
-// A Plan is a job's stages, in the order that they run. The first reads the
-// job's input, each later one reads the shuffled output of the one before it,
-// and the last writes the job's output.
+// A Plan is a job's stages. They form a graph, in which a stage refers only to
+// earlier ones.
 type Plan struct {
 	Stages []Stage
 }
 
-// A Stage is all the steps between two shuffles, fused into one loop.
+// A Stage is all the steps between a source and a sink, fused into one loop.
 type Stage struct {
 	Name   string // its first step and that step's place in the source
-	Source Format
-	Sink   Format
+	Source Source
+	Sink   Sink
 	// Copies says that the stage has no code of its own, so the host passes
 	// its input on without starting a guest.
 	Copies bool
-	// Combine merges the values of equal keys in a Sink of [Shuffle].
-	Combine Combiner
+	// Repeats says that another stage reads the same source, and accounts for it.
+	Repeats bool
 	// Key and Value describe the records that the stage writes.
 	Key, Value Schema
 }
 
-// A Format is what a stage reads or writes.
+// A Source is what a stage reads.
+type Source struct {
+	Format Format
+	From   []int  // for Shuffle, the stages whose records are merged
+	Input  string // for files, the input's name; empty for the main one
+	Size   int64  // for Raw, of a record; for Range, how many numbers there are
+	// Columns are the fields to find in a row of TSV or CSV, or in a JSON object.
+	Columns Schema
+	Dialect Dialect
+}
+
+// A Dialect is how a file of TSV or CSV departs from the usual.
+type Dialect struct {
+	Separator    byte // zero leaves it to the header
+	NoHeader     bool // columns are taken in order
+	NoQuotes     bool // a quotation mark is data
+	DecimalComma bool
+}
+
+// A Sink is what a stage writes.
+type Sink struct {
+	Format Format
+
+	Output string // for files, the folder below the job's output; empty for that itself
+	Header bool   // TSV and CSV start with the fields' names
+
+	// The rest is for Shuffle.
+	Combine   Combiner
+	Partition Partitioner
+	Samples   []int // for ByRange, the stages whose keys choose the ranges
+}
+
+// A Format is a kind of source or sink.
 type Format uint32
 
 // The formats.
 const (
-	Shuffle Format = iota // records between stages, sorted by key and then by value
-	Lines                 // text files: each record has an empty key and a line as its value
-	TSV                   // tab-separated text files
+	Shuffle    Format = iota // records between stages, sorted by key and then by value
+	Lines                    // a source of text files, by line
+	TSV                      // tab-separated text files
+	CSV                      // comma-separated text files
+	JSONLines                // text files with a JSON value on each line
+	Raw                      // files of records with nothing between them
+	WholeFiles               // a source with a record for each file
+	Range                    // a source of the numbers from zero up
+	Sample                   // a sink that keeps a few keys, to choose ranges by
 )
 
+func (f Format) String() string {
+	return [...]string{"a shuffle", "lines", "TSV", "CSV", "JSON Lines", "raw records", "whole files", "a range", "a sample"}[f]
+}
+
+// IsFiles reports whether f is a format of a job's input or output.
+func (f Format) IsFiles() bool { return Lines <= f && f <= WholeFiles }
+
+// A Partitioner is how a shuffle shares keys among its readers.
+type Partitioner uint32
+
+// The partitioners.
+const (
+	ByHash  Partitioner = iota
+	ByRange             // every key of a partition sorts before those of the next
+	ByGuest             // a number of [PartitionSize] bytes comes before each key that is written
+)
+
+// PartitionSize is the length of the big-endian number that [ByGuest] takes,
+// modulo the count of partitions.
+const PartitionSize = 4
+
 // A Combiner is an aggregate that the host computes, over values that are one
-// integer each.
+// number each.
 type Combiner uint32
 
 // The combiners.
@@ -53,35 +111,66 @@ const (
 	NoCombiner Combiner = iota
 	SumInt
 	SumUint
+	Min
+	Max
 )
 
 // Combine merges two encoded values.
 func (c Combiner) Combine(a, b uint64) uint64 {
-	if c == SumInt {
+	switch c {
+	case SumInt:
 		return (a + b) ^ SignBit
+	case Min:
+		return min(a, b)
+	case Max:
+		return max(a, b)
 	}
 	return a + b
+}
+
+// Needs returns the stages that must be complete before s can start.
+func (s Stage) Needs() []int {
+	return append(append([]int(nil), s.Source.From...), s.Sink.Samples...)
 }
 
 // Encode returns p in the form that [ParsePlan] reads.
 func (p Plan) Encode() []byte {
 	var e encoder
 	e.number(len(p.Stages))
-	for _, s := range p.Stages {
+	for i := range p.Stages {
+		s := &p.Stages[i]
 		e.text(s.Name)
-		e.number(int(s.Source))
-		e.number(int(s.Sink))
-		e.flag(s.Copies)
-		e.number(int(s.Combine))
-		for _, schema := range []Schema{s.Key, s.Value} {
-			e.number(len(schema))
-			for _, f := range schema {
-				e.text(f.Name)
-				e.number(int(f.Kind))
-			}
-		}
+		e.flags(s.Copies, s.Repeats)
+		e.schema(s.Key)
+		e.schema(s.Value)
+
+		source, dialect := &s.Source, s.Source.Dialect
+		e.number(int(source.Format))
+		e.numbers(source.From)
+		e.text(source.Input)
+		e.size(source.Size)
+		e.schema(source.Columns)
+		e.number(int(dialect.Separator))
+		e.flags(dialect.NoHeader, dialect.NoQuotes, dialect.DecimalComma)
+
+		e.number(int(s.Sink.Format))
+		e.text(s.Sink.Output)
+		e.flags(s.Sink.Header)
+		e.number(int(s.Sink.Combine))
+		e.number(int(s.Sink.Partition))
+		e.numbers(s.Sink.Samples)
 	}
 	return e
+}
+
+func (e *encoder) schema(schema Schema) {
+	e.number(len(schema))
+	for _, f := range schema {
+		e.text(f.Name)
+		e.number(int(f.Kind))
+		e.number(f.Bits)
+		e.flags(f.Optional)
+	}
 }
 
 // ParsePlan reads and checks a plan, which may come from anyone.
@@ -92,15 +181,10 @@ func ParsePlan(data []byte) (Plan, error) {
 	d := decoder{data: data}
 	p := Plan{Stages: make([]Stage, d.number("the count of stages", MaxStages))}
 	for i := range p.Stages {
-		p.Stages[i] = Stage{
-			Name:    d.text("a stage's name", MaxNameBytes),
-			Source:  Format(d.number("a source", int(Lines))),
-			Sink:    Format(d.number("a sink", int(TSV))),
-			Copies:  d.number("a flag", 1) == 1,
-			Combine: Combiner(d.number("a combiner", int(SumUint))),
-			Key:     d.schema(),
-			Value:   d.schema(),
-		}
+		s := &p.Stages[i]
+		s.Name = d.text("a stage's name", MaxNameBytes)
+		d.flags(&s.Copies, &s.Repeats)
+		s.Key, s.Value, s.Source, s.Sink = d.schema(), d.schema(), d.source(), d.sink()
 	}
 	if err := d.end(); err != nil {
 		return Plan{}, errors.New("the plan is not valid: " + err.Error())
@@ -108,39 +192,44 @@ func ParsePlan(data []byte) (Plan, error) {
 	if len(p.Stages) == 0 {
 		return Plan{}, errors.New("the plan has no stages")
 	}
-	for i, s := range p.Stages {
-		if problem := s.problem(i == 0, i == len(p.Stages)-1); problem != "" {
+	for i := range p.Stages {
+		if problem := p.problem(i); problem != "" {
 			return Plan{}, errors.New("the plan is not valid: stage " + strconv.Itoa(i+1) + " " + problem)
 		}
 	}
 	return p, nil
 }
 
+func (d *decoder) source() (s Source) {
+	s.Format = Format(d.number("a source", int(Range)))
+	s.From = d.numbers("a stage to read", MaxStages)
+	s.Input = d.text("an input's name", MaxNameBytes)
+	s.Size = d.size()
+	s.Columns = d.schema()
+	s.Dialect.Separator = byte(d.number("a separator", '~'))
+	d.flags(&s.Dialect.NoHeader, &s.Dialect.NoQuotes, &s.Dialect.DecimalComma)
+	return s
+}
+
+func (d *decoder) sink() (s Sink) {
+	s.Format = Format(d.number("a sink", int(Sample)))
+	s.Output = d.text("an output's name", MaxNameBytes)
+	d.flags(&s.Header)
+	s.Combine = Combiner(d.number("a combiner", int(Max)))
+	s.Partition = Partitioner(d.number("a partitioner", int(ByGuest)))
+	s.Samples = d.numbers("a sampling stage", MaxStages)
+	return s
+}
+
 func (d *decoder) schema() Schema {
 	schema := make(Schema, d.number("a count of fields", MaxFields))
 	for i := range schema {
-		schema[i] = Field{d.text("a field's name", MaxNameBytes), Kind(d.number("a kind", int(Float32)))}
-		if schema[i].Kind == 0 {
+		f := &schema[i]
+		f.Name, f.Kind, f.Bits = d.text("a field's name", MaxNameBytes), Kind(d.number("a kind", int(Float32))), d.number("a field's bits", 64)
+		d.flags(&f.Optional)
+		if f.Kind == 0 {
 			d.fail("a field has no kind")
 		}
 	}
 	return schema
-}
-
-func (s Stage) problem(first, last bool) string {
-	switch {
-	case first != (s.Source != Shuffle):
-		return "has the wrong source: the first stage reads files, and the others a shuffle"
-	case s.Sink == Lines || last != (s.Sink != Shuffle):
-		return "has the wrong sink: the last stage writes TSV, and the others a shuffle"
-	case first && s.Copies:
-		return "copies, but no stage is before it"
-	case s.Combine == NoCombiner:
-		return ""
-	case last:
-		return "combines, but writes no shuffle"
-	case len(s.Value) != 1 || s.Value[0].Kind != [...]Kind{SumInt: Int, SumUint: Uint}[s.Combine]:
-		return "has values that its combiner does not take"
-	}
-	return ""
 }

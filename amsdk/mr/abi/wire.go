@@ -17,12 +17,24 @@ func (e *encoder) text(s string) {
 	*e = append(*e, s...)
 }
 
-func (e *encoder) flag(set bool) {
-	if set {
-		e.number(1)
-	} else {
-		e.number(0)
+func (e *encoder) size(n int64) { *e = binary.LittleEndian.AppendUint64(*e, uint64(n)) }
+
+func (e *encoder) numbers(all []int) {
+	e.number(len(all))
+	for _, n := range all {
+		e.number(n)
 	}
+}
+
+// flags writes one number, with the first flag as its lowest bit.
+func (e *encoder) flags(all ...bool) {
+	n := 0
+	for i, set := range all {
+		if set {
+			n |= 1 << i
+		}
+	}
+	e.number(n)
 }
 
 // A decoder reads a message. It keeps its first error, and yields zeros after.
@@ -60,6 +72,30 @@ func (d *decoder) text(what string, limit int) string {
 	s := string(d.data[:n])
 	d.data = d.data[n:]
 	return s
+}
+
+func (d *decoder) size() int64 {
+	if len(d.data) < 8 {
+		d.fail("it ends before a size")
+		return 0
+	}
+	n := binary.LittleEndian.Uint64(d.data)
+	d.data = d.data[8:]
+	return int64(n)
+}
+
+func (d *decoder) numbers(what string, limit int) (all []int) {
+	for range d.number("the length of a list", limit) {
+		all = append(all, d.number(what, limit))
+	}
+	return all
+}
+
+func (d *decoder) flags(all ...*bool) {
+	n := d.number("a set of flags", 1<<len(all)-1)
+	for i, flag := range all {
+		*flag = n>>i&1 == 1
+	}
 }
 
 func (d *decoder) end() error {

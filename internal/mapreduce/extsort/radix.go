@@ -34,12 +34,12 @@ func prefixOf(data []byte, depth int) uint64 {
 }
 
 // sort returns the buffer's records in order of partition, key and value.
-func (b *buffer) sort(partitions int) []entry {
+func (b *buffer) sort(partitions int, partition func(key []byte) uint32) []entry {
 	// The first prefix is the partition, and as much of the key as fits after it.
 	shift := (bits.Len(uint(partitions-1)) + 7) &^ 7
 	entries := top[entry](b.memory, b.count)[:0]
 	for offset, key := range b.all {
-		p := partitionOf(key, partitions)
+		p := partition(key)
 		entries = append(entries, entry{uint64(p)<<(64-shift) | prefixOf(key, 0)>>shift, offset, p})
 	}
 	b.refine(entries, false, 8-shift/8)

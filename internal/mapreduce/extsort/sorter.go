@@ -29,13 +29,16 @@ type Sorter struct {
 	table      *table // indexes the buffer when there is a combiner
 	runs       []Run
 
-	Records int64 // added so far
+	// Partition returns a key's partition. It may be replaced before the first Add.
+	Partition func(key []byte) uint32
+	Records   int64 // added so far
 }
 
 // NewSorter returns a sorter that works in arena, spills into the merger's
 // folder, combines as the merger does, and refuses records above maxRecord.
 func NewSorter(arena *Arena, merger *Merger, partitions, maxRecord int) *Sorter {
 	s := &Sorter{merger: merger, partitions: partitions, maxRecord: maxRecord, buffer: buffer{memory: arena.memory}}
+	s.Partition = func(key []byte) uint32 { return partitionOf(key, partitions) }
 	if merger.Combine != abi.NoCombiner {
 		s.table = newTable(&s.buffer, merger.Combine)
 	}
@@ -76,7 +79,7 @@ func (s *Sorter) add(key, value []byte) error {
 		return err
 	}
 	return s.addRun(func(w *segment.Writer) error { // the record is larger than the arena
-		home := partitionOf(key, s.partitions)
+		home := s.Partition(key)
 		for p := range uint32(s.partitions) {
 			if p == home {
 				if err := w.Add(key, value); err != nil {
@@ -116,7 +119,7 @@ func (s *Sorter) addRun(write func(*segment.Writer) error) error {
 }
 
 func (s *Sorter) writeBuffer(w *segment.Writer) error {
-	entries := s.buffer.sort(s.partitions)
+	entries := s.buffer.sort(s.partitions, s.Partition)
 	for p := range uint32(s.partitions) {
 		for ; len(entries) > 0 && entries[0].partition == p; entries = entries[1:] {
 			if len(entries)%lookahead == 0 {

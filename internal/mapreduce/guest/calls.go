@@ -64,6 +64,12 @@ func exportHost(ctx context.Context, runtime wazero.Runtime) error {
 		c.host.Write(batch)
 		return 0
 	})
+	export("file", nil, number, func(c *calls, _ []byte) int { return c.offer(c.host.File()) })
+	export("side_file", span, number, func(c *calls, name []byte) int { return c.offer(c.host.SideFile(name)) })
+	export("count", span, nil, func(c *calls, batch []byte) int {
+		c.host.Count(batch)
+		return 0
+	})
 	export("done", nil, nil, func(c *calls, _ []byte) int {
 		c.host.Done()
 		return 0

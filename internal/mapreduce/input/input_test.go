@@ -12,8 +12,11 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/bobbin-run/bobbin/amsdk/mr/abi"
+	"github.com/bobbin-run/bobbin/internal/format"
 	"github.com/bobbin-run/bobbin/internal/storage"
 )
+
+const byteOrderMark = "\ufeff"
 
 var local storage.Local
 
@@ -21,7 +24,7 @@ func write(path, text string) File {
 	if err := errors.Join(os.MkdirAll(filepath.Dir(path), 0o755), os.WriteFile(path, []byte(text), 0o644)); err != nil {
 		panic(err)
 	}
-	return File{path, int64(len(text))}
+	return File{Path: path, Size: int64(len(text))}
 }
 
 func readAll(files []File, splitSize int64, readSize, maxLine int) (lines []string, _ error) {
@@ -30,9 +33,9 @@ func readAll(files []File, splitSize int64, readSize, maxLine int) (lines []stri
 		return nil, err
 	}
 	for _, split := range splits {
-		l := NewLines(local, split, maxLine)
+		l := NewReader(local, split, abi.Source{Format: abi.Lines}, maxLine)
 		defer l.Close()
-		l.readSize = readSize
+		l.ReadSize = readSize
 		for {
 			batch, n, err := l.Fill(nil, 20)
 			if err != nil {
@@ -79,11 +82,11 @@ func TestBadFilesAreNamed(t *testing.T) {
 	for text, want := range map[string]string{
 		"ok\n" + strings.Repeat("x", 1025) + "\n": "in:2 (byte 3): the line is longer than 1KiB",
 		"ok\n" + strings.Repeat("x", 9999):        "in:2 (byte 3): the line is longer than 1KiB",
-		"\x1f\x8b\x08 and so on":                  "in: the file is compressed with gzip",
-		"\xff\xfea\x00":                           "in: the file is UTF-16",
+		"\xfd7zXZ\x00 and so on":                  "in: the file is compressed with xz",
+		"PK\x03\x04":                              "in: the file is a zip archive",
 	} {
 		_, err := readAll([]File{write(path, text)}, 100, 64, 1024)
-		if _, ok := errors.AsType[*DataError](err); !ok || !strings.Contains(err.Error(), want) {
+		if _, ok := errors.AsType[*format.DataError](err); !ok || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want %s", err, want)
 		}
 	}
@@ -107,18 +110,18 @@ func TestListPassesOverHiddenNamesUnlessTheyAreNamed(t *testing.T) {
 	in := func(name string) string { return filepath.Join(dir, name) }
 	write(in(".crc"), "x")
 	write(in("_logs/part"), "x")
-	want := []File{write(in("a, b.txt"), "1"), {in("link"), 1}, write(in("sub/empty"), ""), write(in("_SUCCESS"), "")}
+	want := []File{write(in("a, b.txt"), "1"), {Path: in("link"), Size: 1}, write(in("sub/empty"), ""), write(in("_SUCCESS"), "")}
 	if err := os.Symlink("a, b.txt", in("link")); err != nil {
 		t.Fatal(err)
 	}
-	if got, err := List(local, []string{dir, in("_SUCCESS")}); !slices.Equal(got, want) {
+	if got, err := List(local, []Selection{{Path: dir}, {Path: in("_SUCCESS")}}); !slices.Equal(got, want) {
 		t.Errorf("got %v, %v; want %v", got, err, want)
 	}
 	if err := os.Symlink("..", in("sub/up")); err != nil {
 		t.Fatal(err)
 	}
 	for path, want := range map[string]string{dir: "link that loops", in("gone"): "gone does not exist", os.DevNull: "not a regular file"} {
-		if _, err := List(local, []string{path}); err == nil || !strings.Contains(err.Error(), want) {
+		if _, err := List(local, []Selection{{Path: path}}); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want %s", err, want)
 		}
 	}
@@ -134,12 +137,12 @@ func TestAutoSizeFillsWholeWaves(t *testing.T) {
 		{0, 0, 2, 1}, {1, 20_000, 64, 1}, {1, 240e6, 2, 2}, {6, 40e6, 3, 3}, {1, 240e6, 1000, 57},
 		{1, 1e9, 3, 9}, {10_000, 100, 4, 4}, {1, 1e15, 4, MaxSplits},
 	} {
-		files := slices.Repeat([]File{{"f", c.size}}, c.files)
+		files := slices.Repeat([]File{{Path: "f", Size: c.size}}, c.files)
 		if splits, err := Divide(files, AutoSize(files, c.workers)); len(splits) != c.want {
 			t.Errorf("%+v: got %d splits, %v", c, len(splits), err)
 		}
 	}
-	if _, err := Divide([]File{{"f", 1e12}}, 1); err == nil || !strings.Contains(err.Error(), "--split-size") {
+	if _, err := Divide([]File{{Path: "f", Size: 1e12}}, 1); err == nil || !strings.Contains(err.Error(), "--split-size") {
 		t.Errorf("got %v for too many splits", err)
 	}
 }

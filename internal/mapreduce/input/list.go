@@ -20,17 +20,30 @@ const (
 
 // A File is an input file, with the size that it had when it was listed.
 type File struct {
-	Path string
-	Size int64
+	Path  string
+	Size  int64
+	Input string // the name of the input that it is a part of
 }
 
-// List returns the files at or below paths, each folder's by name. Within
+// A Selection is a path that was given as input.
+type Selection struct {
+	Name, Path string
+	Pattern    string // if set, only what this glob matches below Path is read
+}
+
+// List returns the files at or below the selected paths, each folder's by name. Within
 // folders it passes over names that start with "_" or ".", so that one job's
 // output can be the next one's input.
-func List(fsys storage.FS, paths []string) ([]File, error) {
+func List(fsys storage.FS, selections []Selection) ([]File, error) {
 	l := lister{fsys: fsys}
-	for _, p := range paths {
-		if err := l.follow(p, 0); err != nil {
+	for _, s := range selections {
+		var err error
+		if l.input = s.Name; s.Pattern == "" {
+			err = l.follow(s.Path, 0)
+		} else {
+			err = l.glob(s.Path, s.Pattern)
+		}
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -39,8 +52,25 @@ func List(fsys storage.FS, paths []string) ([]File, error) {
 
 type lister struct {
 	fsys    storage.FS
+	input   string
 	files   []File
 	entries int
+}
+
+var errTooMany = fmt.Errorf("the input has more than %d files and folders: join small files, or run several jobs", MaxEntries)
+
+func hidden(name string) bool { return strings.HasPrefix(name, "_") || strings.HasPrefix(name, ".") }
+
+func (l *lister) children(p string, depth int) ([]storage.Entry, error) {
+	if depth > MaxDepth {
+		return nil, fmt.Errorf("the input %s is more than %d folders deep: look for a symbolic link that loops", p, MaxDepth)
+	}
+	children, err := l.fsys.List(p)
+	if err != nil {
+		return nil, fmt.Errorf("list the input: %w", err)
+	}
+	slices.SortFunc(children, func(a, b storage.Entry) int { return strings.Compare(a.Name, b.Name) })
+	return children, nil
 }
 
 func (l *lister) follow(p string, depth int) error {
@@ -57,23 +87,20 @@ func (l *lister) add(p string, entry storage.Entry, depth int) error {
 	l.entries++
 	switch {
 	case l.entries > MaxEntries:
-		return fmt.Errorf("the input has more than %d files and folders: join small files, or run several jobs", MaxEntries)
+		return errTooMany
 	case entry.Mode.IsRegular():
-		l.files = append(l.files, File{p, entry.Size})
+		l.files = append(l.files, File{p, entry.Size, l.input})
 		return nil
 	case !entry.Mode.IsDir():
 		return fmt.Errorf("the input %s is not a regular file or a folder: save its data to a file", p)
-	case depth > MaxDepth:
-		return fmt.Errorf("the input %s is more than %d folders deep: look for a symbolic link that loops", p, MaxDepth)
 	}
-	children, err := l.fsys.List(p)
+	children, err := l.children(p, depth)
 	if err != nil {
-		return fmt.Errorf("list the input: %w", err)
+		return err
 	}
-	slices.SortFunc(children, func(a, b storage.Entry) int { return strings.Compare(a.Name, b.Name) })
 	for _, child := range children {
 		switch {
-		case strings.HasPrefix(child.Name, "_"), strings.HasPrefix(child.Name, "."):
+		case hidden(child.Name):
 		case child.Mode&fs.ModeSymlink != 0:
 			err = l.follow(storage.Join(p, child.Name), depth+1)
 		default:

@@ -9,8 +9,11 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"strings"
 	"time"
 
+	"github.com/bobbin-run/bobbin/internal/mapreduce/input"
+	"github.com/bobbin-run/bobbin/internal/mapreduce/output"
 	"github.com/bobbin-run/bobbin/internal/resource"
 	"github.com/bobbin-run/bobbin/internal/storage"
 )
@@ -41,6 +44,14 @@ type Spec struct {
 	Params map[string]string
 	// Overwrite lets Output exist. It is replaced when the job commits, and not before.
 	Overwrite bool
+	// Selections, as far as there are any, narrow or name the Inputs at the same index.
+	Selections     []Selection
+	NoInput        bool   // the job makes its own data
+	Files          []File // for the workers' working directories
+	Compression    output.Compression
+	SkipBadRecords int64 // how many malformed records may be set aside
+	// Explain has the master print the plan, and run none of it. Output is not used.
+	Explain bool
 
 	Reducers    int            // partitions of every shuffle; zero lets the master choose
 	SplitSize   resource.Bytes // input for one map task; zero lets the master choose
@@ -52,6 +63,29 @@ type Spec struct {
 	// Staging is the hidden sibling of Output that tasks write into, and that
 	// the commit renames. [Spec.Submission] chooses it.
 	Staging string
+}
+
+// A Selection says more of one of a job's inputs.
+type Selection struct {
+	Name    string // what the job calls it; empty for its main input
+	Pattern string // a glob for the files below it; empty for all
+}
+
+// A File is a blob that workers find under a name.
+type File struct {
+	Digest, Path        string
+	Archive, Executable bool
+}
+
+// Selected returns the inputs with their names and patterns.
+func (s Spec) Selected() []input.Selection {
+	all := make([]input.Selection, len(s.Inputs))
+	for i, path := range s.Inputs {
+		if all[i].Path = path; i < len(s.Selections) {
+			all[i].Name, all[i].Pattern = s.Selections[i].Name, s.Selections[i].Pattern
+		}
+	}
+	return all
 }
 
 // WithDefaults returns s with its defaults filled in.
@@ -87,6 +121,8 @@ func (s Spec) Validate() error {
 		return fmt.Errorf("--task-timeout is %v: give at least %v", s.TaskTimeout, MinTaskTimeout)
 	case s.MaxAttempts < 1 || s.MaxAttempts > MaxAttempts:
 		return fmt.Errorf("a task is given %d attempts: give 1 to %d", s.MaxAttempts, MaxAttempts)
+	case s.SkipBadRecords < 0:
+		return errors.New("--skip-bad-records is negative")
 	case paramBytes > MaxParamBytes:
 		return fmt.Errorf("the --param values take %v: the limit is %v", paramBytes, MaxParamBytes)
 	}
@@ -95,16 +131,29 @@ func (s Spec) Validate() error {
 
 func (s Spec) validatePaths() error {
 	switch {
-	case len(s.Inputs) == 0:
+	case len(s.Inputs) == 0 && !s.NoInput:
 		return errors.New("the job has no input: name a file or a folder with --input")
+	case len(s.Inputs) > 0 && s.NoInput:
+		return errors.New("--input and --no-input do not go together")
 	case len(s.Inputs) > MaxInputs:
 		return fmt.Errorf("the job names %d inputs and the limit is %d: name the folders that hold them", len(s.Inputs), MaxInputs)
+	case s.Explain:
+		return checkPaths(s.Inputs)
 	case s.Output == "":
 		return errors.New("the job has no output: name a new folder with --output")
 	case storage.Dir(s.Output) == s.Output:
 		return fmt.Errorf("the output cannot be %s: name a new folder with --output", s.Output)
 	}
-	for _, path := range append([]string{s.Output}, s.Inputs...) {
+	for _, path := range s.Inputs {
+		if s.Overwrite && strings.HasPrefix(path+"/", s.Output+"/") {
+			return fmt.Errorf("--overwrite would remove the input %s: name an output that does not hold it", path)
+		}
+	}
+	return checkPaths(append([]string{s.Output}, s.Inputs...))
+}
+
+func checkPaths(paths []string) error {
+	for _, path := range paths {
 		if err := checkPath(path); err != nil {
 			return err
 		}

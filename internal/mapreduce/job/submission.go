@@ -33,18 +33,26 @@ func (s Spec) Submission() (*bobbinv1.Submission, error) {
 	if err := s.Validate(); err != nil {
 		return nil, err
 	}
-	s.Staging = storage.Join(storage.Dir(s.Output), ".bobbin-staging-"+rand.Text()[:12])
+	if !s.Explain {
+		s.Staging = storage.Join(storage.Dir(s.Output), ".bobbin-staging-"+rand.Text()[:12])
+	}
 	master, err := s.launch(MasterBuiltin)
 	if err != nil {
 		return nil, err
 	}
-	s.grantCommit(master)
+	if !s.Explain {
+		s.grantCommit(master)
+	}
+	blobs := []string{s.Bundle}
+	for _, f := range s.Files {
+		blobs = append(blobs, f.Digest)
+	}
 	return &bobbinv1.Submission{
 		Type:           "mapreduce",
 		Master:         master,
 		MasterResource: rpc.ToProto(resource.Resource{Memory: masterMemory, CPU: masterCPU}),
 		TaskResource:   rpc.ToProto(s.WorkerSize()),
-		Blobs:          []string{s.Bundle},
+		Blobs:          blobs,
 	}, nil
 }
 
@@ -60,7 +68,12 @@ func (s Spec) WorkerLaunch() (*bobbinv1.Launch, error) {
 		return nil, err
 	}
 	worker.Modules = []*bobbinv1.Module{{Name: ModuleName, Digest: s.Bundle, Member: moduleMember}}
-	s.grantAttempts(worker)
+	for _, f := range s.Files {
+		worker.Files = append(worker.Files, &bobbinv1.File{Digest: f.Digest, Path: f.Path, Archive: f.Archive, Executable: f.Executable})
+	}
+	if !s.Explain {
+		s.grantAttempts(worker)
+	}
 	return worker, nil
 }
 

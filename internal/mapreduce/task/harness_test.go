@@ -12,7 +12,9 @@ import (
 
 	"github.com/bobbin-run/bobbin/amsdk/mr"
 	"github.com/bobbin-run/bobbin/amsdk/mr/abi"
+	"github.com/bobbin-run/bobbin/internal/mapreduce/extsort"
 	"github.com/bobbin-run/bobbin/internal/mapreduce/input"
+	"github.com/bobbin-run/bobbin/internal/mapreduce/job"
 	"github.com/bobbin-run/bobbin/internal/mapreduce/shuffle"
 	"github.com/bobbin-run/bobbin/internal/resource"
 	"github.com/bobbin-run/bobbin/internal/storage"
@@ -106,33 +108,45 @@ func (h *harness) run() (parts []string, _ *mapreducev1.Failure) {
 	if planned.Failure != nil {
 		return nil, planned.Failure
 	}
-	var tasks []*mapreducev1.Task
-	for _, split := range must(input.Divide(must(input.List(h.Files, h.inputs)), h.splitSize)) {
-		tasks = append(tasks, &mapreducev1.Task{Pieces: Pieces(split)})
-	}
+	splits := must(input.Divide(must(input.List(h.Files, job.Spec{Inputs: h.inputs}.Selected())), h.splitSize))
 	stages := must(abi.ParsePlan(planned.Plan)).Stages
-	for stage := range stages {
-		var outputs []*mapreducev1.MapOutput
+	outputs, samples := make([][]*mapreducev1.MapOutput, len(stages)), make([][]extsort.Sample, len(stages))
+	for number, stage := range stages {
+		var tasks []*mapreducev1.Task
+		if stage.Source.Format == abi.Shuffle {
+			for range h.reducers {
+				tasks = append(tasks, &mapreducev1.Task{MapOutputs: gather(outputs, stage.Source.From)})
+			}
+		} else {
+			for _, split := range splits {
+				tasks = append(tasks, &mapreducev1.Task{Pieces: Pieces(split), InputBytes: split.Size()})
+			}
+		}
 		for i, t := range tasks {
 			h.attempts++
-			t.Plan, t.Stage, t.Index, t.Partitions = planned.Plan, int32(stage), int32(i), int32(h.reducers)
+			t.Plan, t.Stage, t.Index, t.Part, t.Partitions = planned.Plan, int32(number), int32(i), int32(i), int32(h.reducers)
+			t.SampleSize, t.Bounds = 500, extsort.Bounds(gather(samples, stage.Sink.Samples), h.reducers)
 			t.Destination = fmt.Sprint("attempt-", h.attempts)
-			last := stage == len(stages)-1
 			result := h.runTask(t)
 			if result.Failure != nil {
 				return nil, result.Failure
 			}
-			if last {
-				parts = append(parts, string(must(os.ReadFile(must(h.target.StagedPath(t.Destination, fmt.Sprintf("part-%05d", i)))))))
+			if stage.Sink.Format.IsFiles() {
+				name := filepath.Join(stage.Sink.Output, fmt.Sprintf("part-%05d", i))
+				parts = append(parts, string(must(os.ReadFile(must(h.target.StagedPath(t.Destination, name))))))
 			}
-			outputs = append(outputs, &mapreducev1.MapOutput{Node: "node", Name: t.Destination, WidestBytes: result.WidestBytes})
-		}
-		tasks = nil
-		for range h.reducers {
-			tasks = append(tasks, &mapreducev1.Task{MapOutputs: outputs})
+			outputs[number] = append(outputs[number], &mapreducev1.MapOutput{Node: "node", Name: t.Destination, WidestBytes: result.WidestBytes})
+			samples[number] = append(samples[number], extsort.Sample{Keys: result.Sample.GetKeys(), Weight: result.Sample.GetWeight()})
 		}
 	}
 	return parts, nil
+}
+
+func gather[T any](byStage [][]T, stages []int) (all []T) {
+	for _, stage := range stages {
+		all = append(all, byStage[stage]...)
+	}
+	return all
 }
 
 func (h *harness) mustRun(t failer) []string {

@@ -12,8 +12,8 @@ import (
 	"strings"
 
 	"github.com/bobbin-run/bobbin/amsdk/mr/abi"
+	"github.com/bobbin-run/bobbin/internal/format"
 	"github.com/bobbin-run/bobbin/internal/mapreduce/extsort"
-	"github.com/bobbin-run/bobbin/internal/mapreduce/input"
 	"github.com/bobbin-run/bobbin/internal/mapreduce/output"
 	"github.com/bobbin-run/bobbin/internal/mapreduce/shuffle"
 	"github.com/bobbin-run/bobbin/internal/storage"
@@ -31,10 +31,13 @@ type Runner struct {
 	// Keep creates a map output on this node.
 	Keep func(name string) (io.WriteCloser, error)
 	// Fetch opens one partition of a map output.
-	Fetch   func(ctx context.Context, node, name string, partition int) (io.ReadCloser, error)
-	Scratch string // a folder for spills
-	Params  map[string]string
-	Budget  Budget
+	Fetch         func(ctx context.Context, node, name string, partition int) (io.ReadCloser, error)
+	Scratch       string // a folder for spills
+	SideFiles     string // the folder that holds them
+	Compression   output.Compression
+	MaxBadRecords int64 // that one task may set aside
+	Params        map[string]string
+	Budget        Budget
 
 	arena *extsort.Arena
 	batch []byte
@@ -52,6 +55,7 @@ func (r *Runner) Close() error {
 func (r *Runner) Run(ctx context.Context, t *mapreducev1.Task, progress *Progress) *mapreducev1.Result {
 	result := &mapreducev1.Result{Attempt: t.Attempt, Counters: &mapreducev1.Counters{}}
 	s := &session{ctx: ctx, runner: r, task: t, result: result, progress: progress}
+	defer s.dropSideFile()
 	var err error
 	if len(t.Plan) == 0 {
 		err = s.runGuest()
@@ -75,6 +79,8 @@ func (r *Runner) runStage(s *session) (err error) {
 	defer func() { err = errors.Join(err, os.RemoveAll(s.scratch)) }()
 
 	stage := plan.Stages[s.task.Stage]
+	s.stage = stage
+	defer s.bad.abandon()
 	if s.source, err = s.openSource(plan); err != nil {
 		return err
 	}
@@ -92,6 +98,10 @@ func (r *Runner) runStage(s *session) (err error) {
 		return err
 	}
 	s.result.Counters.BytesRead = s.source.BytesRead()
+	if err := s.bad.finish(); err != nil {
+		return err
+	}
+	s.source.count(s.result.Counters)
 	err = s.sink.finish(s.result)
 	for _, m := range s.mergers {
 		s.result.Counters.Spills += m.Spills
@@ -120,7 +130,7 @@ func failureOf(err error) *mapreducev1.Failure {
 		if errors.Is(err, shuffle.ErrUnreachable) {
 			f.Kind = mapreducev1.FailureKind_FAILURE_KIND_UNREACHABLE_NODE
 		}
-	} else if is[jobError](err) || is[*input.DataError](err) || is[extsort.RecordError](err) || is[output.RecordError](err) {
+	} else if is[jobError](err) || is[*format.DataError](err) || is[extsort.RecordError](err) || is[format.RecordError](err) {
 		f.Kind = mapreducev1.FailureKind_FAILURE_KIND_JOB
 	}
 	return f

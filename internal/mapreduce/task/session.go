@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"hash/crc32"
 	"maps"
 	"slices"
 
@@ -23,10 +24,14 @@ type session struct {
 	progress *Progress
 
 	// These are unset in the task that only gets the plan.
+	stage   abi.Stage
 	scratch string
 	source  source
 	sink    sink
 	mergers []*extsort.Merger
+	bad     badRecords
+
+	sideFile []byte // mapped for the guest to take
 
 	planned bool  // the guest has given its plan
 	fed     int   // bytes of batches so far
@@ -49,9 +54,7 @@ func (s *session) check(err error) {
 }
 
 func (s *session) runGuest() error {
-	// A rerun must repeat its first run, since some reducers may have read that.
-	seed := uint64(s.task.Stage)<<32 | uint64(s.task.Index)
-	err := s.runner.Guest(s.ctx, s, seed)
+	err := s.runner.Guest(s.ctx, s, s.seed())
 	switch {
 	case s.err != nil:
 		return s.err
@@ -63,6 +66,13 @@ func (s *session) runGuest() error {
 		return nil
 	}
 	return withPlace(jobError{err}, s.batchPlace())
+}
+
+// seed is the same in a rerun, since some reducers may have read the first run,
+// and in every stage that reads the same source.
+func (s *session) seed() uint64 {
+	source := crc32.ChecksumIEEE(fmt.Append(nil, s.stage.Source.Format, s.stage.Source.From, s.stage.Source.Input, s.stage.Source.Size))
+	return uint64(source)<<32 | uint64(s.task.Index)
 }
 
 func (s *session) copyAll() error {
@@ -136,7 +146,7 @@ func (s *session) checkRunning() {
 // progress, and batches are the same in every attempt.
 func (s *session) Read() []byte {
 	s.checkRunning()
-	if s.drained {
+	if s.dropSideFile(); s.drained {
 		return nil
 	}
 	batch, err := s.nextBatch(min(s.fed/16+1, abi.BatchSize))

@@ -1,13 +1,15 @@
 package task
 
 import (
+	"encoding/binary"
 	"errors"
 	"fmt"
+	"path"
 
 	"github.com/bobbin-run/bobbin/amsdk/mr/abi"
+	"github.com/bobbin-run/bobbin/internal/format"
 	"github.com/bobbin-run/bobbin/internal/mapreduce/extsort"
 	"github.com/bobbin-run/bobbin/internal/mapreduce/output"
-	"github.com/bobbin-run/bobbin/internal/storage"
 	mapreducev1 "github.com/bobbin-run/bobbin/proto/bobbin/mapreduce/v1"
 )
 
@@ -22,12 +24,12 @@ type sink interface {
 
 func (s *session) openSink(stage abi.Stage) (sink, error) {
 	r, destination := s.runner, s.task.Destination
-	if stage.Sink == abi.TSV {
-		file, err := r.Output.Create(destination, fmt.Sprintf("part-%05d", s.task.Index))
-		if err != nil {
-			return nil, fmt.Errorf("create the output: %w", err)
-		}
-		return &fileSink{TSV: output.NewTSV(file, stage.Key, stage.Value), file: file}, nil
+	switch stage.Sink.Format {
+	case abi.Sample:
+		return s.newSampleSink(), nil
+	case abi.Shuffle:
+	default:
+		return s.openFile()
 	}
 	if r.arena == nil {
 		var err error
@@ -35,8 +37,34 @@ func (s *session) openSink(stage abi.Stage) (sink, error) {
 			return nil, err
 		}
 	}
-	sorter := extsort.NewSorter(r.arena, s.newMerger(stage.Combine), int(s.task.Partitions), int(r.Budget.Record))
-	return shuffleSink{sorter, r, destination}, nil
+	sorter := extsort.NewSorter(r.arena, s.newMerger(stage.Sink.Combine), int(s.task.Partitions), int(r.Budget.Record))
+	out := shuffleSink{sorter, r, destination}
+	switch stage.Sink.Partition {
+	case abi.ByRange:
+		sorter.Partition = extsort.ByRange(s.task.Bounds)
+	case abi.ByGuest:
+		sorter.Partition = binary.BigEndian.Uint32
+		return partitionedSink{out, uint32(s.task.Partitions)}, nil
+	}
+	return out, nil
+}
+
+// A partitionedSink is a shuffle whose guest puts a number before each key.
+type partitionedSink struct {
+	shuffleSink
+	partitions uint32
+}
+
+// Add makes each number a partition's, so that a partition's keys sort as if they had none.
+func (p partitionedSink) Add(batch []byte) error {
+	for rest := batch; len(rest) > 0; {
+		var key []byte
+		if key, _, rest, _ = abi.CutRecord(rest); len(key) < abi.PartitionSize {
+			return jobError{errors.New("the job wrote a key without the partition that its plan promises")}
+		}
+		binary.BigEndian.PutUint32(key, binary.BigEndian.Uint32(key)%p.partitions)
+	}
+	return p.shuffleSink.Add(batch)
 }
 
 type shuffleSink struct {
@@ -65,28 +93,54 @@ func (s shuffleSink) finish(result *mapreducev1.Result) error {
 func (shuffleSink) abandon() {}
 
 type fileSink struct {
-	*output.TSV
-	file     storage.Writer
-	finished bool
+	*format.Writer
+	file *output.File
 }
 
-func (f *fileSink) finish(result *mapreducev1.Result) error {
+func (s *session) openFile() (sink, error) {
+	name := path.Join(s.stage.Sink.Output, fmt.Sprintf("part-%05d", s.task.Part))
+	file, err := output.Create(s.runner.Output, s.task.Destination, name, s.runner.Compression)
+	if err != nil {
+		return nil, err
+	}
+	writer, err := format.NewWriter(file, s.stage)
+	if err != nil {
+		file.Abandon()
+		return nil, err
+	}
+	return fileSink{writer, file}, nil
+}
+
+func (f fileSink) finish(result *mapreducev1.Result) error {
 	if err := f.Flush(); err != nil {
 		return err
 	}
-	if err := errors.Join(f.file.Sync(), f.file.Close()); err != nil {
-		return fmt.Errorf("write the output: %w", err)
-	}
-	f.finished = true
+	err := f.file.Keep()
 	c := result.Counters
-	c.RecordsEmitted, c.RecordsWritten, c.BytesWritten = f.Records, f.Records, f.Bytes
+	c.RecordsEmitted, c.RecordsWritten, c.BytesWritten = f.Records, f.Records, f.file.Size()
+	return err
+}
+
+func (f fileSink) abandon() { f.file.Abandon() }
+
+// A sampleSink keeps some of the keys that a stage emits, for its master.
+type sampleSink struct {
+	*extsort.Sampler
+	scale float64 // the task's input, over the part of it that is read
+}
+
+func (s *session) newSampleSink() sink {
+	sampler := sampleSink{extsort.NewSampler(int(s.task.SampleSize), s.seed()), 1}
+	if read := s.split().Size(); read > 0 {
+		sampler.scale = float64(s.task.InputBytes) / float64(read)
+	}
+	return sampler
+}
+
+func (s sampleSink) finish(result *mapreducev1.Result) error {
+	sample := s.Sample()
+	result.Sample = &mapreducev1.Sample{Keys: sample.Keys, Weight: sample.Weight * s.scale}
 	return nil
 }
 
-// abandon frees the disk for the next attempt. The file goes with the staging
-// folder in any case, so errors do not matter.
-func (f *fileSink) abandon() {
-	if !f.finished {
-		_ = f.file.Close()
-	}
-}
+func (sampleSink) abandon() {}

@@ -34,8 +34,7 @@ const (
 
 const maxExhausted = 2
 
-// A Tracker follows a chain of stages, each of which reads all that the one
-// before it wrote.
+// A Tracker follows a graph of stages, each of which reads all that its parents wrote.
 type Tracker struct {
 	maxAttempts int
 	timeout     time.Duration
@@ -49,6 +48,7 @@ type Tracker struct {
 // in the tracker's running, or with a winner.
 type stage struct {
 	tasks   []task
+	parents []int
 	durable bool  // its outputs outlive their nodes
 	waiting []int // the next to start is last
 	done    int
@@ -72,10 +72,10 @@ func New(maxAttempts int, timeout time.Duration) *Tracker {
 	return &Tracker{maxAttempts: maxAttempts, timeout: timeout, running: map[uint64]*running{}}
 }
 
-// AddStage appends a stage. Unless it is durable, a task's output stays on the
-// node that ran it, and can be lost.
-func (t *Tracker) AddStage(tasks int, durable bool) {
-	s := &stage{tasks: make([]task, tasks), durable: durable}
+// AddStage appends a stage that waits for the given earlier ones. Unless it is
+// durable, a task's output stays on the node that ran it, and can be lost.
+func (t *Tracker) AddStage(tasks int, durable bool, parents ...int) {
+	s := &stage{tasks: make([]task, tasks), parents: parents, durable: durable}
 	for i := tasks - 1; i >= 0; i-- {
 		s.waiting = append(s.waiting, i)
 	}
@@ -84,34 +84,45 @@ func (t *Tracker) AddStage(tasks int, durable bool) {
 
 func (s *stage) complete() bool { return s.done == len(s.tasks) }
 
-// Done reports whether every task of the last stage has a winner.
-func (t *Tracker) Done() bool { return t.stages[len(t.stages)-1].complete() }
+// Done reports whether every task of every durable stage has a winner.
+func (t *Tracker) Done() bool {
+	return !slices.ContainsFunc(t.stages, func(s *stage) bool { return s.durable && !s.complete() })
+}
 
-// ready returns the stage whose waiting tasks should start, or -1. It looks
-// from the end, so a lost output is made again only when a waiting task needs it.
-func (t *Tracker) ready() int {
-	for i := len(t.stages) - 1; i >= 0 && len(t.stages[i].waiting) > 0; i-- {
-		if i == 0 || t.stages[i-1].complete() {
-			return i
+// ready returns the stages whose waiting tasks should start, latest first. It
+// looks from the end, so a lost output is made again only when a waiting task needs it.
+func (t *Tracker) ready() (stages []int) {
+	needed := make([]bool, len(t.stages))
+	for i, s := range slices.Backward(t.stages) {
+		if len(s.waiting) == 0 || !s.durable && !needed[i] {
+			continue
+		}
+		blocked := false
+		for _, parent := range s.parents {
+			needed[parent], blocked = true, blocked || !t.stages[parent].complete()
+		}
+		if !blocked {
+			stages = append(stages, i)
 		}
 	}
-	return -1
+	return stages
 }
 
 // Runnable is how many tasks could start now.
-func (t *Tracker) Runnable() int {
-	if i := t.ready(); i >= 0 {
-		return len(t.stages[i].waiting)
+func (t *Tracker) Runnable() (tasks int) {
+	for _, i := range t.ready() {
+		tasks += len(t.stages[i].waiting)
 	}
-	return 0
+	return tasks
 }
 
 // Start begins an attempt on a node, if any task can start.
 func (t *Tracker) Start(node string, now time.Time) (Attempt, bool) {
-	i := t.ready()
-	if i < 0 {
+	ready := t.ready()
+	if len(ready) == 0 {
 		return Attempt{}, false
 	}
+	i := ready[len(ready)-1]
 	t.bringNearest(i, node)
 	s := t.stages[i]
 	last := len(s.waiting) - 1

@@ -14,7 +14,7 @@ var epoch = time.Unix(0, 0)
 func newJob(tasks ...int) *Tracker {
 	t := New(4, time.Minute)
 	for i, n := range tasks {
-		t.AddStage(n, i == len(tasks)-1)
+		t.AddStage(n, i == len(tasks)-1, []int{i - 1}[:min(i, 1)]...)
 	}
 	return t
 }
@@ -58,6 +58,24 @@ func TestALostNodesMapsRerunTogetherAndOnlyIfNeeded(t *testing.T) {
 	job.Succeed(mustStart(t, job, "kept", 1, 1).ID)
 	if status := job.Status(); !job.Done() || status[0].Failed+status[1].Failed != 0 {
 		t.Errorf("got %+v, want a finished job with nobody blamed", status)
+	}
+}
+
+func TestAStageWaitsForAllItsParentsAndNoOthers(t *testing.T) {
+	job := New(4, time.Minute)
+	job.AddStage(1, false)
+	job.AddStage(1, false)
+	job.AddStage(1, true, 0, 1)
+	job.AddStage(1, true, 0)
+	left, right := mustStart(t, job, "n", 0, 0), mustStart(t, job, "n", 1, 0)
+	job.Succeed(left.ID)
+	job.Succeed(mustStart(t, job, "n", 3, 0).ID)
+	if job.Done() || job.Runnable() != 0 {
+		t.Error("the join did not wait for its second parent")
+	}
+	job.Succeed(right.ID)
+	if job.Succeed(mustStart(t, job, "n", 2, 0).ID); !job.Done() {
+		t.Error("both outputs are written, and the job is not done")
 	}
 }
 

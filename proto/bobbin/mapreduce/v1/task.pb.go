@@ -274,16 +274,22 @@ type Task struct {
 	Stage int32  `protobuf:"varint,3,opt,name=stage,proto3" json:"stage,omitempty"`
 	// The task's number in its stage, which is also the partition that it reads.
 	Index int32 `protobuf:"varint,4,opt,name=index,proto3" json:"index,omitempty"`
-	// What the first stage reads.
+	// What a stage of files reads. For a range there is one, of numbers and without a path.
 	Pieces []*Piece `protobuf:"bytes,5,rep,name=pieces,proto3" json:"pieces,omitempty"`
-	// What later stages read.
+	// What a stage after a shuffle reads.
 	MapOutputs []*MapOutput `protobuf:"bytes,6,rep,name=map_outputs,json=mapOutputs,proto3" json:"map_outputs,omitempty"`
 	// An estimate, for progress.
 	InputBytes int64 `protobuf:"varint,7,opt,name=input_bytes,json=inputBytes,proto3" json:"input_bytes,omitempty"`
 	// How many partitions the stage's shuffle has.
 	Partitions int32 `protobuf:"varint,8,opt,name=partitions,proto3" json:"partitions,omitempty"`
-	// The name of the map output to keep, or in the last stage the attempt's name in the job's output.
-	Destination   string `protobuf:"bytes,9,opt,name=destination,proto3" json:"destination,omitempty"`
+	// The name of the map output to keep, and the attempt's name in the job's output.
+	Destination string `protobuf:"bytes,9,opt,name=destination,proto3" json:"destination,omitempty"`
+	// The number of the part to write. Several stages may write one output.
+	Part int32 `protobuf:"varint,10,opt,name=part,proto3" json:"part,omitempty"`
+	// In a stage that samples, how many keys to keep.
+	SampleSize int32 `protobuf:"varint,11,opt,name=sample_size,json=sampleSize,proto3" json:"sample_size,omitempty"`
+	// In a stage that partitions by range, the least key of each partition but the first.
+	Bounds        [][]byte `protobuf:"bytes,12,rep,name=bounds,proto3" json:"bounds,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -379,6 +385,27 @@ func (x *Task) GetDestination() string {
 		return x.Destination
 	}
 	return ""
+}
+
+func (x *Task) GetPart() int32 {
+	if x != nil {
+		return x.Part
+	}
+	return 0
+}
+
+func (x *Task) GetSampleSize() int32 {
+	if x != nil {
+		return x.SampleSize
+	}
+	return 0
+}
+
+func (x *Task) GetBounds() [][]byte {
+	if x != nil {
+		return x.Bounds
+	}
+	return nil
 }
 
 // Piece is a range of an input file.
@@ -522,6 +549,8 @@ type Result struct {
 	Counters *Counters `protobuf:"bytes,4,opt,name=counters,proto3" json:"counters,omitempty"`
 	// From a task that kept a map output.
 	WidestBytes int64 `protobuf:"varint,5,opt,name=widest_bytes,json=widestBytes,proto3" json:"widest_bytes,omitempty"`
+	// From a task that samples.
+	Sample *Sample `protobuf:"bytes,10,opt,name=sample,proto3" json:"sample,omitempty"`
 	// How long it waited for map outputs to arrive.
 	ShuffleSeconds float64 `protobuf:"fixed64,6,opt,name=shuffle_seconds,json=shuffleSeconds,proto3" json:"shuffle_seconds,omitempty"`
 	unknownFields  protoimpl.UnknownFields
@@ -593,9 +622,129 @@ func (x *Result) GetWidestBytes() int64 {
 	return 0
 }
 
+func (x *Result) GetSample() *Sample {
+	if x != nil {
+		return x.Sample
+	}
+	return nil
+}
+
 func (x *Result) GetShuffleSeconds() float64 {
 	if x != nil {
 		return x.ShuffleSeconds
+	}
+	return 0
+}
+
+type Sample struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Keys  [][]byte               `protobuf:"bytes,1,rep,name=keys,proto3" json:"keys,omitempty"`
+	// How many records each key stands for.
+	Weight        float64 `protobuf:"fixed64,2,opt,name=weight,proto3" json:"weight,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Sample) Reset() {
+	*x = Sample{}
+	mi := &file_bobbin_mapreduce_v1_task_proto_msgTypes[8]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Sample) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Sample) ProtoMessage() {}
+
+func (x *Sample) ProtoReflect() protoreflect.Message {
+	mi := &file_bobbin_mapreduce_v1_task_proto_msgTypes[8]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Sample.ProtoReflect.Descriptor instead.
+func (*Sample) Descriptor() ([]byte, []int) {
+	return file_bobbin_mapreduce_v1_task_proto_rawDescGZIP(), []int{8}
+}
+
+func (x *Sample) GetKeys() [][]byte {
+	if x != nil {
+		return x.Keys
+	}
+	return nil
+}
+
+func (x *Sample) GetWeight() float64 {
+	if x != nil {
+		return x.Weight
+	}
+	return 0
+}
+
+type Counter struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Group         string                 `protobuf:"bytes,1,opt,name=group,proto3" json:"group,omitempty"`
+	Name          string                 `protobuf:"bytes,2,opt,name=name,proto3" json:"name,omitempty"`
+	Value         int64                  `protobuf:"varint,3,opt,name=value,proto3" json:"value,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Counter) Reset() {
+	*x = Counter{}
+	mi := &file_bobbin_mapreduce_v1_task_proto_msgTypes[9]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Counter) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Counter) ProtoMessage() {}
+
+func (x *Counter) ProtoReflect() protoreflect.Message {
+	mi := &file_bobbin_mapreduce_v1_task_proto_msgTypes[9]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Counter.ProtoReflect.Descriptor instead.
+func (*Counter) Descriptor() ([]byte, []int) {
+	return file_bobbin_mapreduce_v1_task_proto_rawDescGZIP(), []int{9}
+}
+
+func (x *Counter) GetGroup() string {
+	if x != nil {
+		return x.Group
+	}
+	return ""
+}
+
+func (x *Counter) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *Counter) GetValue() int64 {
+	if x != nil {
+		return x.Value
 	}
 	return 0
 }
@@ -609,14 +758,18 @@ type Counters struct {
 	RecordsWritten int64 `protobuf:"varint,4,opt,name=records_written,json=recordsWritten,proto3" json:"records_written,omitempty"`
 	BytesWritten   int64 `protobuf:"varint,5,opt,name=bytes_written,json=bytesWritten,proto3" json:"bytes_written,omitempty"`
 	// Sorted runs that went to scratch disk.
-	Spills        int64 `protobuf:"varint,6,opt,name=spills,proto3" json:"spills,omitempty"`
+	Spills int64 `protobuf:"varint,6,opt,name=spills,proto3" json:"spills,omitempty"`
+	// Malformed records that were set aside.
+	BadRecords int64 `protobuf:"varint,7,opt,name=bad_records,json=badRecords,proto3" json:"bad_records,omitempty"`
+	// The job's own, and those that only some formats have.
+	Named         []*Counter `protobuf:"bytes,8,rep,name=named,proto3" json:"named,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Counters) Reset() {
 	*x = Counters{}
-	mi := &file_bobbin_mapreduce_v1_task_proto_msgTypes[8]
+	mi := &file_bobbin_mapreduce_v1_task_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -628,7 +781,7 @@ func (x *Counters) String() string {
 func (*Counters) ProtoMessage() {}
 
 func (x *Counters) ProtoReflect() protoreflect.Message {
-	mi := &file_bobbin_mapreduce_v1_task_proto_msgTypes[8]
+	mi := &file_bobbin_mapreduce_v1_task_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -641,7 +794,7 @@ func (x *Counters) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Counters.ProtoReflect.Descriptor instead.
 func (*Counters) Descriptor() ([]byte, []int) {
-	return file_bobbin_mapreduce_v1_task_proto_rawDescGZIP(), []int{8}
+	return file_bobbin_mapreduce_v1_task_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *Counters) GetRecordsRead() int64 {
@@ -686,6 +839,20 @@ func (x *Counters) GetSpills() int64 {
 	return 0
 }
 
+func (x *Counters) GetBadRecords() int64 {
+	if x != nil {
+		return x.BadRecords
+	}
+	return 0
+}
+
+func (x *Counters) GetNamed() []*Counter {
+	if x != nil {
+		return x.Named
+	}
+	return nil
+}
+
 type Failure struct {
 	state   protoimpl.MessageState `protogen:"open.v1"`
 	Kind    FailureKind            `protobuf:"varint,1,opt,name=kind,proto3,enum=bobbin.mapreduce.v1.FailureKind" json:"kind,omitempty"`
@@ -698,7 +865,7 @@ type Failure struct {
 
 func (x *Failure) Reset() {
 	*x = Failure{}
-	mi := &file_bobbin_mapreduce_v1_task_proto_msgTypes[9]
+	mi := &file_bobbin_mapreduce_v1_task_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -710,7 +877,7 @@ func (x *Failure) String() string {
 func (*Failure) ProtoMessage() {}
 
 func (x *Failure) ProtoReflect() protoreflect.Message {
-	mi := &file_bobbin_mapreduce_v1_task_proto_msgTypes[9]
+	mi := &file_bobbin_mapreduce_v1_task_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -723,7 +890,7 @@ func (x *Failure) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Failure.ProtoReflect.Descriptor instead.
 func (*Failure) Descriptor() ([]byte, []int) {
-	return file_bobbin_mapreduce_v1_task_proto_rawDescGZIP(), []int{9}
+	return file_bobbin_mapreduce_v1_task_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *Failure) GetKind() FailureKind {
@@ -760,7 +927,7 @@ const file_bobbin_mapreduce_v1_task_proto_rawDesc = "" +
 	"\aattempt\x18\x01 \x01(\x04R\aattempt\x12\x1a\n" +
 	"\bfraction\x18\x02 \x01(\x01R\bfraction\x12\x14\n" +
 	"\x05place\x18\x03 \x01(\tR\x05place\"\x18\n" +
-	"\x16ReportProgressResponse\"\xb8\x02\n" +
+	"\x16ReportProgressResponse\"\x85\x03\n" +
 	"\x04Task\x12\x18\n" +
 	"\aattempt\x18\x01 \x01(\x04R\aattempt\x12\x12\n" +
 	"\x04plan\x18\x02 \x01(\fR\x04plan\x12\x14\n" +
@@ -774,7 +941,12 @@ const file_bobbin_mapreduce_v1_task_proto_rawDesc = "" +
 	"\n" +
 	"partitions\x18\b \x01(\x05R\n" +
 	"partitions\x12 \n" +
-	"\vdestination\x18\t \x01(\tR\vdestination\"`\n" +
+	"\vdestination\x18\t \x01(\tR\vdestination\x12\x12\n" +
+	"\x04part\x18\n" +
+	" \x01(\x05R\x04part\x12\x1f\n" +
+	"\vsample_size\x18\v \x01(\x05R\n" +
+	"sampleSize\x12\x16\n" +
+	"\x06bounds\x18\f \x03(\fR\x06bounds\"`\n" +
 	"\x05Piece\x12\x12\n" +
 	"\x04path\x18\x01 \x01(\fR\x04path\x12\x14\n" +
 	"\x05start\x18\x02 \x01(\x03R\x05start\x12\x10\n" +
@@ -783,14 +955,23 @@ const file_bobbin_mapreduce_v1_task_proto_rawDesc = "" +
 	"\tMapOutput\x12\x12\n" +
 	"\x04node\x18\x01 \x01(\tR\x04node\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12!\n" +
-	"\fwidest_bytes\x18\x03 \x01(\x03R\vwidestBytes\"\xf5\x01\n" +
+	"\fwidest_bytes\x18\x03 \x01(\x03R\vwidestBytes\"\xaa\x02\n" +
 	"\x06Result\x12\x18\n" +
 	"\aattempt\x18\x01 \x01(\x04R\aattempt\x126\n" +
 	"\afailure\x18\x02 \x01(\v2\x1c.bobbin.mapreduce.v1.FailureR\afailure\x12\x12\n" +
 	"\x04plan\x18\x03 \x01(\fR\x04plan\x129\n" +
 	"\bcounters\x18\x04 \x01(\v2\x1d.bobbin.mapreduce.v1.CountersR\bcounters\x12!\n" +
-	"\fwidest_bytes\x18\x05 \x01(\x03R\vwidestBytes\x12'\n" +
-	"\x0fshuffle_seconds\x18\x06 \x01(\x01R\x0eshuffleSeconds\"\xdb\x01\n" +
+	"\fwidest_bytes\x18\x05 \x01(\x03R\vwidestBytes\x123\n" +
+	"\x06sample\x18\n" +
+	" \x01(\v2\x1b.bobbin.mapreduce.v1.SampleR\x06sample\x12'\n" +
+	"\x0fshuffle_seconds\x18\x06 \x01(\x01R\x0eshuffleSeconds\"4\n" +
+	"\x06Sample\x12\x12\n" +
+	"\x04keys\x18\x01 \x03(\fR\x04keys\x12\x16\n" +
+	"\x06weight\x18\x02 \x01(\x01R\x06weight\"I\n" +
+	"\aCounter\x12\x14\n" +
+	"\x05group\x18\x01 \x01(\tR\x05group\x12\x12\n" +
+	"\x04name\x18\x02 \x01(\tR\x04name\x12\x14\n" +
+	"\x05value\x18\x03 \x01(\x03R\x05value\"\xb0\x02\n" +
 	"\bCounters\x12!\n" +
 	"\frecords_read\x18\x01 \x01(\x03R\vrecordsRead\x12\x1d\n" +
 	"\n" +
@@ -798,7 +979,10 @@ const file_bobbin_mapreduce_v1_task_proto_rawDesc = "" +
 	"\x0frecords_emitted\x18\x03 \x01(\x03R\x0erecordsEmitted\x12'\n" +
 	"\x0frecords_written\x18\x04 \x01(\x03R\x0erecordsWritten\x12#\n" +
 	"\rbytes_written\x18\x05 \x01(\x03R\fbytesWritten\x12\x16\n" +
-	"\x06spills\x18\x06 \x01(\x03R\x06spills\"x\n" +
+	"\x06spills\x18\x06 \x01(\x03R\x06spills\x12\x1f\n" +
+	"\vbad_records\x18\a \x01(\x03R\n" +
+	"badRecords\x122\n" +
+	"\x05named\x18\b \x03(\v2\x1c.bobbin.mapreduce.v1.CounterR\x05named\"x\n" +
 	"\aFailure\x124\n" +
 	"\x04kind\x18\x01 \x01(\x0e2 .bobbin.mapreduce.v1.FailureKindR\x04kind\x12\x18\n" +
 	"\amessage\x18\x02 \x01(\tR\amessage\x12\x1d\n" +
@@ -826,7 +1010,7 @@ func file_bobbin_mapreduce_v1_task_proto_rawDescGZIP() []byte {
 }
 
 var file_bobbin_mapreduce_v1_task_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_bobbin_mapreduce_v1_task_proto_msgTypes = make([]protoimpl.MessageInfo, 10)
+var file_bobbin_mapreduce_v1_task_proto_msgTypes = make([]protoimpl.MessageInfo, 12)
 var file_bobbin_mapreduce_v1_task_proto_goTypes = []any{
 	(FailureKind)(0),               // 0: bobbin.mapreduce.v1.FailureKind
 	(*NextTaskRequest)(nil),        // 1: bobbin.mapreduce.v1.NextTaskRequest
@@ -837,26 +1021,30 @@ var file_bobbin_mapreduce_v1_task_proto_goTypes = []any{
 	(*Piece)(nil),                  // 6: bobbin.mapreduce.v1.Piece
 	(*MapOutput)(nil),              // 7: bobbin.mapreduce.v1.MapOutput
 	(*Result)(nil),                 // 8: bobbin.mapreduce.v1.Result
-	(*Counters)(nil),               // 9: bobbin.mapreduce.v1.Counters
-	(*Failure)(nil),                // 10: bobbin.mapreduce.v1.Failure
+	(*Sample)(nil),                 // 9: bobbin.mapreduce.v1.Sample
+	(*Counter)(nil),                // 10: bobbin.mapreduce.v1.Counter
+	(*Counters)(nil),               // 11: bobbin.mapreduce.v1.Counters
+	(*Failure)(nil),                // 12: bobbin.mapreduce.v1.Failure
 }
 var file_bobbin_mapreduce_v1_task_proto_depIdxs = []int32{
 	8,  // 0: bobbin.mapreduce.v1.NextTaskRequest.result:type_name -> bobbin.mapreduce.v1.Result
 	5,  // 1: bobbin.mapreduce.v1.NextTaskResponse.task:type_name -> bobbin.mapreduce.v1.Task
 	6,  // 2: bobbin.mapreduce.v1.Task.pieces:type_name -> bobbin.mapreduce.v1.Piece
 	7,  // 3: bobbin.mapreduce.v1.Task.map_outputs:type_name -> bobbin.mapreduce.v1.MapOutput
-	10, // 4: bobbin.mapreduce.v1.Result.failure:type_name -> bobbin.mapreduce.v1.Failure
-	9,  // 5: bobbin.mapreduce.v1.Result.counters:type_name -> bobbin.mapreduce.v1.Counters
-	0,  // 6: bobbin.mapreduce.v1.Failure.kind:type_name -> bobbin.mapreduce.v1.FailureKind
-	1,  // 7: bobbin.mapreduce.v1.TaskService.NextTask:input_type -> bobbin.mapreduce.v1.NextTaskRequest
-	3,  // 8: bobbin.mapreduce.v1.TaskService.ReportProgress:input_type -> bobbin.mapreduce.v1.ReportProgressRequest
-	2,  // 9: bobbin.mapreduce.v1.TaskService.NextTask:output_type -> bobbin.mapreduce.v1.NextTaskResponse
-	4,  // 10: bobbin.mapreduce.v1.TaskService.ReportProgress:output_type -> bobbin.mapreduce.v1.ReportProgressResponse
-	9,  // [9:11] is the sub-list for method output_type
-	7,  // [7:9] is the sub-list for method input_type
-	7,  // [7:7] is the sub-list for extension type_name
-	7,  // [7:7] is the sub-list for extension extendee
-	0,  // [0:7] is the sub-list for field type_name
+	12, // 4: bobbin.mapreduce.v1.Result.failure:type_name -> bobbin.mapreduce.v1.Failure
+	11, // 5: bobbin.mapreduce.v1.Result.counters:type_name -> bobbin.mapreduce.v1.Counters
+	9,  // 6: bobbin.mapreduce.v1.Result.sample:type_name -> bobbin.mapreduce.v1.Sample
+	10, // 7: bobbin.mapreduce.v1.Counters.named:type_name -> bobbin.mapreduce.v1.Counter
+	0,  // 8: bobbin.mapreduce.v1.Failure.kind:type_name -> bobbin.mapreduce.v1.FailureKind
+	1,  // 9: bobbin.mapreduce.v1.TaskService.NextTask:input_type -> bobbin.mapreduce.v1.NextTaskRequest
+	3,  // 10: bobbin.mapreduce.v1.TaskService.ReportProgress:input_type -> bobbin.mapreduce.v1.ReportProgressRequest
+	2,  // 11: bobbin.mapreduce.v1.TaskService.NextTask:output_type -> bobbin.mapreduce.v1.NextTaskResponse
+	4,  // 12: bobbin.mapreduce.v1.TaskService.ReportProgress:output_type -> bobbin.mapreduce.v1.ReportProgressResponse
+	11, // [11:13] is the sub-list for method output_type
+	9,  // [9:11] is the sub-list for method input_type
+	9,  // [9:9] is the sub-list for extension type_name
+	9,  // [9:9] is the sub-list for extension extendee
+	0,  // [0:9] is the sub-list for field type_name
 }
 
 func init() { file_bobbin_mapreduce_v1_task_proto_init() }
@@ -870,7 +1058,7 @@ func file_bobbin_mapreduce_v1_task_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_bobbin_mapreduce_v1_task_proto_rawDesc), len(file_bobbin_mapreduce_v1_task_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   10,
+			NumMessages:   12,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -1,4 +1,4 @@
-package output
+package format
 
 import (
 	"bytes"
@@ -14,7 +14,7 @@ func FuzzTSV(f *testing.F) {
 	f.Add(abi.AppendRecord(nil, []byte("a\x00"), nil))
 	f.Fuzz(func(t *testing.T, batch []byte) {
 		var text bytes.Buffer
-		w := NewTSV(&text, abi.Schema{{Kind: abi.String}, {Kind: abi.Bool}}, abi.Schema{{Kind: abi.Float32}, {Kind: abi.Bytes}})
+		w, _ := NewWriter(&text, abi.Stage{Sink: abi.Sink{Format: abi.TSV}, Key: abi.Schema{{Kind: abi.String}, {Kind: abi.Bool}}, Value: abi.Schema{{Kind: abi.Float32}, {Kind: abi.Bytes}}})
 		if err := errors.Join(w.Add(batch), w.Flush()); err != nil {
 			if _, ok := errors.AsType[RecordError](err); !ok {
 				t.Errorf("got %v, which does not blame the record", err)

@@ -1,0 +1,68 @@
+package mr
+
+import (
+	"encoding/binary"
+
+	"github.com/bobbin-run/bobbin/amsdk/mr/abi"
+)
+
+// A Counter is a total over all of a job's tasks, which its report shows in the
+// group "job". A task that runs twice counts once.
+type Counter struct {
+	task  *task
+	name  string
+	total int64
+}
+
+// Counter returns the counter of the given name. It may be called at any time.
+func (j *Job) Counter(name string) *Counter {
+	for _, c := range j.counters {
+		if c.name == name {
+			return c
+		}
+	}
+	c := &Counter{task: j.task, name: name}
+	j.counters = append(j.counters, c)
+	if len(j.counters) > abi.MaxCounters {
+		j.reportCounters() // for the host to refuse
+	}
+	return c
+}
+
+// Add adds to the counter. It does nothing while the job's steps are being connected.
+func (c *Counter) Add(n int64) {
+	if c.task.stage != nil && !c.task.repeating {
+		c.total += n
+	}
+}
+
+func (j *Job) reportCounters() {
+	var batch []byte
+	for _, c := range j.counters {
+		batch = abi.AppendRecord(batch, []byte(c.name), binary.LittleEndian.AppendUint64(nil, uint64(c.total)))
+	}
+	j.task.host.Count(batch)
+}
+
+// SideFile returns the contents of a file that was sent to every node with
+// --file, and fails the job if there is none of that name. Each call makes a
+// copy in the job's memory, so call it in [Setup].
+func (j *Job) SideFile(name string) []byte { return j.task.host.SideFile([]byte(name)) }
+
+// Setup prepares something that a step needs for every record, such as a table
+// from a side file. The function that it returns calls prepare on its first use
+// in each task, and always gives that result.
+func Setup[T any](job *Job, prepare func() (T, error)) func() T {
+	s := newStep(job, "Setup")
+	var value T
+	ready := false
+	return func() T {
+		if !ready {
+			var err error
+			value, err = prepare()
+			s.check(err)
+			ready = true
+		}
+		return value
+	}
+}

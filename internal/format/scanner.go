@@ -1,0 +1,85 @@
+package format
+
+import (
+	"bytes"
+	"cmp"
+	"errors"
+	"io"
+)
+
+const defaultReadSize = 256 << 10
+
+var errTooLong = errors.New("too long")
+
+// A scanner is a window on a file, which grows to hold one record.
+type scanner struct {
+	from     io.Reader
+	limit    int
+	readSize int
+
+	buffer []byte
+	unread []byte // a part of buffer, valid until more is read
+	offset int64  // of unread, in the file
+	eof    bool   // nothing follows unread
+}
+
+func (s *scanner) atEnd() bool { return s.eof && len(s.unread) == 0 }
+
+func (s *scanner) skip(n int) { s.unread, s.offset = s.unread[n:], s.offset+int64(n) }
+
+// skipLine passes a line of the given length, and its line break if it has one.
+func (s *scanner) skipLine(end int) { s.skip(min(end+1, len(s.unread))) }
+
+// need reads until n bytes are unread, or the file ends.
+func (s *scanner) need(n int) error {
+	for len(s.unread) < n && !s.eof {
+		if err := s.readMore(); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// lineEnd returns the index in s.unread of the first line break at or after
+// from, or else of the end of the file.
+func (s *scanner) lineEnd(from int) (int, error) {
+	for {
+		end := len(s.unread)
+		i := bytes.IndexByte(s.unread[from:], '\n')
+		if i >= 0 {
+			end = from + i
+		}
+		if len(withoutCR(s.unread[:end])) > s.limit {
+			return 0, errTooLong
+		} else if i >= 0 || s.eof {
+			return end, nil
+		}
+		if err := s.readMore(); err != nil {
+			return 0, err
+		}
+		from = end
+	}
+}
+
+func (s *scanner) readMore() error {
+	have, want := len(s.unread), cmp.Or(s.readSize, defaultReadSize)
+	if have+want > len(s.buffer) {
+		s.buffer = make([]byte, max(min(2*have, s.limit+len("\r")), have)+want)
+	}
+	if have > 0 && &s.buffer[0] != &s.unread[0] {
+		copy(s.buffer, s.unread)
+	}
+	n, err := s.from.Read(s.buffer[have : have+want])
+	s.unread = s.buffer[:have+n]
+	if s.eof = errors.Is(err, io.EOF); s.eof {
+		return nil
+	}
+	return err
+}
+
+func withoutCR(line []byte) []byte {
+	if n := len(line) - 1; n >= 0 && line[n] == '\r' {
+		return line[:n]
+	}
+	return line
+}

@@ -1,0 +1,92 @@
+package extsort
+
+import (
+	"bytes"
+	"math/rand/v2"
+	"slices"
+	"sort"
+
+	"github.com/bobbin-run/bobbin/amsdk/mr/abi"
+)
+
+// maxSampledKey is how much of a key can bound a range. Keys that differ only
+// after it share a partition.
+const maxSampledKey = 256
+
+// A Sample is some of the keys that a task emits.
+type Sample struct {
+	Keys   [][]byte
+	Weight float64 // how many records each stands for
+}
+
+// A Sampler keeps a fixed number of keys, each record's with the same chance.
+type Sampler struct {
+	size   int
+	random *rand.Rand
+	keys   [][]byte
+	seen   int64
+}
+
+// NewSampler returns a sampler that keeps the same keys for the same seed.
+func NewSampler(size int, seed uint64) *Sampler {
+	return &Sampler{size: size, random: rand.New(rand.NewPCG(seed, 0))}
+}
+
+// Add takes a batch of records, which may come from anyone.
+func (s *Sampler) Add(batch []byte) error {
+	for len(batch) > 0 {
+		key, _, rest, ok := abi.CutRecord(batch)
+		if !ok {
+			return errMalformed
+		}
+		key, batch = key[:min(len(key), maxSampledKey)], rest
+		if s.seen++; len(s.keys) < s.size {
+			s.keys = append(s.keys, bytes.Clone(key))
+		} else if i := s.random.Int64N(s.seen); i < int64(s.size) {
+			s.keys[i] = append(s.keys[i][:0], key...)
+		}
+	}
+	return nil
+}
+
+// Sample returns the keys that were kept.
+func (s *Sampler) Sample() Sample {
+	return Sample{s.keys, float64(s.seen) / float64(max(len(s.keys), 1))}
+}
+
+// Bounds returns the least key of each partition but the first, such that all
+// get about as many records. A key with more than its share has a partition to
+// itself, and the last ones may go unused.
+func Bounds(samples []Sample, partitions int) [][]byte {
+	type point struct {
+		key    []byte
+		weight float64
+	}
+	var points []point
+	var left float64
+	for _, sample := range samples {
+		for _, key := range sample.Keys {
+			points, left = append(points, point{key, sample.Weight}), left+sample.Weight
+		}
+	}
+	slices.SortStableFunc(points, func(a, b point) int { return bytes.Compare(a.key, b.key) })
+	bounds := [][]byte{}
+	for held := 0.0; len(points) > 0 && len(bounds) < partitions-1; {
+		key, weight := points[0].key, 0.0
+		for ; len(points) > 0 && bytes.Equal(points[0].key, key); points = points[1:] {
+			weight += points[0].weight
+		}
+		if held > 0 && held+weight/2 > left/float64(partitions-len(bounds)) {
+			bounds, left, held = append(bounds, key), left-held, 0
+		}
+		held += weight
+	}
+	return bounds
+}
+
+// ByRange returns a [Sorter.Partition] for the result of [Bounds].
+func ByRange(bounds [][]byte) func(key []byte) uint32 {
+	return func(key []byte) uint32 {
+		return uint32(sort.Search(len(bounds), func(i int) bool { return bytes.Compare(key, bounds[i]) < 0 }))
+	}
+}

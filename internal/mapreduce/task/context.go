@@ -1,0 +1,83 @@
+package task
+
+import (
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"slices"
+	"strings"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/bobbin-run/bobbin/amsdk/mr/abi"
+	"github.com/bobbin-run/bobbin/internal/resource"
+	mapreducev1 "github.com/bobbin-run/bobbin/proto/bobbin/mapreduce/v1"
+)
+
+// MaxCounters bounds the named counters of a job: its own, and its sources'.
+const MaxCounters = abi.MaxCounters + 3
+
+// ErrTooManyCounters ends a job that names a counter for each of its records.
+var ErrTooManyCounters = fmt.Errorf("the job has more than %d counters: count what comes from its data with mr.Count", abi.MaxCounters)
+
+func (s *session) File() []byte {
+	s.checkRunning()
+	return []byte(s.source.File())
+}
+
+// Count takes names that are "group\x00name", or else in the group "job".
+func (s *session) Count(batch []byte) {
+	named := &s.result.Counters.Named
+	for len(batch) > 0 {
+		var key, value []byte
+		if key, value, batch, _ = abi.CutRecord(batch); len(value) != 8 || len(key) == 0 || len(key) > abi.MaxCounterNameBytes {
+			s.check(jobError{fmt.Errorf("the counter %.40q needs a name of 1 to %d bytes, and a value", key, abi.MaxCounterNameBytes)})
+		}
+		group, name, grouped := strings.Cut(strings.ToValidUTF8(string(key), "\uFFFD"), "\x00")
+		if !grouped {
+			group, name = "job", group
+		}
+		i := slices.IndexFunc(*named, func(c *mapreducev1.Counter) bool { return c.Name == name && c.Group == group })
+		if i < 0 {
+			if i = len(*named); i == abi.MaxCounters {
+				s.check(jobError{ErrTooManyCounters})
+			}
+			*named = append(*named, &mapreducev1.Counter{Group: group, Name: name})
+		}
+		(*named)[i].Value += int64(binary.LittleEndian.Uint64(value))
+	}
+}
+
+// SideFile maps the file, so that only the guest's copy counts as memory in use.
+func (s *session) SideFile(name []byte) []byte {
+	s.dropSideFile()
+	file, err := os.OpenInRoot(s.runner.SideFiles, string(name))
+	if errors.Is(err, fs.ErrNotExist) || !fs.ValidPath(string(name)) {
+		err = jobError{fmt.Errorf("the job reads the side file %.200q, and was given none of that name: send it with --file SRC[:NAME]", name)}
+	}
+	if file != nil {
+		defer file.Close()
+	}
+	s.check(err)
+	info, err := file.Stat()
+	s.check(err)
+	switch size := resource.Bytes(info.Size()); {
+	case !info.Mode().IsRegular():
+		s.check(jobError{fmt.Errorf("the side file %q is a folder: name a file in it", name)})
+	case size > s.runner.Budget.Guest:
+		s.check(jobError{fmt.Errorf("the side file %q has %v, and the job's code has %v of memory: raise --memory, or use mr.Join", name, size, s.runner.Budget.Guest)})
+	case size > 0:
+		s.sideFile, err = unix.Mmap(int(file.Fd()), 0, int(size), unix.PROT_READ, unix.MAP_PRIVATE)
+		s.check(err)
+	}
+	return s.sideFile
+}
+
+func (s *session) dropSideFile() {
+	if s.sideFile != nil {
+		_ = unix.Munmap(s.sideFile) // fails only for what is not mapped
+		s.sideFile = nil
+	}
+}
