@@ -182,7 +182,7 @@ type node struct {
 	masters           chan string
 }
 
-func (c *cluster) node(name string) *node {
+func (c *cluster) node(name string, holding ...*pb.ContainerStatus) *node {
 	ctx := c.t.Context()
 	token := must(c.admin.CreateJoinToken(ctx, &pb.CreateJoinTokenRequest{Node: name})).Token
 	n := &node{member: must(c.enrolment(token).Enrol(ctx, name)), masters: make(chan string, 100)}
@@ -199,7 +199,7 @@ func (c *cluster) node(name string) *node {
 		<-done
 	})
 	n.address = "https://" + listener.Addr().String()
-	check(c.t, n.register(nil))
+	check(c.t, n.register(&pb.NodeStatus{Containers: holding}))
 	return n
 }
 

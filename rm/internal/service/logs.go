@@ -53,7 +53,11 @@ func (s *Service) readFromNode(ctx context.Context, node string, at *pb.LogRange
 	}
 	response, err := s.nodes.containers(node, address).ReadContainerLog(ctx, &pb.ReadContainerLogRequest{Range: at})
 	if err != nil {
-		return nil, rpc.Errorf(connect.CodeOf(err), "node %s: %s", node, rpc.Message(err))
+		code := connect.CodeOf(err)
+		if rpc.Transient(err) || code == connect.CodeCanceled && ctx.Err() == nil { // as when its agent dies in a long poll
+			code = connect.CodeUnavailable
+		}
+		return nil, rpc.Errorf(code, "node %s: %s", node, rpc.Message(err))
 	}
 	return response.Page, nil
 }

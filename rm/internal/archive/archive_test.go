@@ -1,0 +1,106 @@
+package archive
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"math"
+	"strings"
+	"testing"
+
+	"github.com/bobbin-run/bobbin/internal/ids"
+	pb "github.com/bobbin-run/bobbin/proto/bobbin/v1"
+)
+
+func container(app, number int64) ids.Container {
+	return ids.Container{Application: ids.Application{Cluster: 1, Number: app}, Attempt: 1, Number: number}
+}
+
+func logs(id ids.Container, stdout, stderr string) Logs {
+	return Logs{Container: id, Stdout: int64(len(stdout)), Stderr: int64(len(stderr)), Body: strings.NewReader(stdout + stderr)}
+}
+
+func want(t *testing.T, got, want error) {
+	t.Helper()
+	if !errors.Is(got, want) {
+		t.Fatalf("got %v, want %v", got, want)
+	}
+}
+
+func testObjects(t *testing.T) Objects { return Folder{Path: t.TempDir()} }
+
+func TestLogsArePaged(t *testing.T) {
+	a, id, ctx := New(testObjects(t), Limits{1 << 20, 1 << 20}), container(1, 1), t.Context()
+	cut := logs(id, "output", "errors")
+	cut.Stderr++
+	if err := a.PutLogs(ctx, cut); err == nil || a.Size() != 0 {
+		t.Fatalf("an upload that was cut short gives %v, and takes %v", err, a.Size())
+	}
+	want(t, a.PutLogs(ctx, logs(id, "output", "errors")), nil)
+	want(t, a.PutLogs(ctx, logs(id, "second", "thoughts")), nil)
+	for at, want := range map[*pb.LogRange]string{
+		{}:                      `"output" 6 true`,
+		{Offset: 1, Limit: 2}:   `"ut" 3 false`,
+		{Offset: math.MinInt64}: `"output" 6 true`,
+		{Offset: 100}:           `"" 100 true`,
+		{Offset: -3, Stream: pb.LogStream_LOG_STREAM_STDERR}: `"ors" 6 true`,
+	} {
+		page, err := a.ReadLog(ctx, id, at)
+		if got := fmt.Sprintf("%q %d %v", page.GetData(), page.GetNextOffset(), page.GetComplete()); got != want || err != nil {
+			t.Errorf("%v: got %s (%v), want %s", at, got, err, want)
+		}
+	}
+}
+
+func TestANewerFormatIsRefused(t *testing.T) {
+	objects, id := testObjects(t), container(1, 1)
+	want(t, objects.Put(t.Context(), logName(id), strings.NewReader("\x00\x00\x00\x02"+strings.Repeat("\x00", 16)), logHeaderSize), nil)
+	if _, err := New(objects, Limits{}).ReadLog(t.Context(), id, &pb.LogRange{}); !strings.Contains(fmt.Sprint(err), "newer version") {
+		t.Errorf("got %v", err)
+	}
+}
+
+func TestBoundsHoldAcrossRestarts(t *testing.T) {
+	const each = 10_000 // what one container's logs count for
+	objects, limits, ctx := testObjects(t), Limits{Total: 10 * each, LogsPerApplication: 4 * each}, t.Context()
+	a := New(objects, limits)
+	put := func(app, number int64, routine bool) error {
+		l := logs(container(app, number), strings.Repeat("x", int(each-charge(logHeaderSize))), "")
+		l.Routine = routine
+		return a.PutLogs(ctx, l)
+	}
+	for number := range int64(3) {
+		want(t, put(1, number, true), nil)
+	}
+	a = New(objects, limits)
+	want(t, put(1, 3, true), ErrOverLimit)
+	want(t, put(1, 3, false), nil)
+	want(t, put(1, 4, false), ErrOverLimit)
+	for app := range int64(6) {
+		want(t, put(2+app, 1, true), nil)
+	}
+	want(t, put(8, 1, false), ErrFull)
+
+	sweep := func(forgotten int64) {
+		want(t, a.Sweep(ctx, func(apps []ids.Application) (all []Standing, _ error) {
+			for _, id := range apps {
+				switch id.Number {
+				case 1:
+					all = append(all, Live)
+				case forgotten:
+					all = append(all, Forgotten)
+				default:
+					all = append(all, Ended)
+				}
+			}
+			return all, nil
+		}), nil)
+	}
+	sweep(0)
+	sweep(6)
+	for app, err := range map[int64]error{1: nil, 2: fs.ErrNotExist, 3: nil, 6: fs.ErrNotExist, 7: nil} {
+		_, got := a.ReadLog(ctx, container(app, 1), &pb.LogRange{})
+		want(t, got, err)
+	}
+	want(t, put(8, 1, false), nil)
+}
