@@ -17,6 +17,8 @@ func newAdminCommand(inv *invocation) *cobra.Command {
 		newAdminDataCommand(inv),
 		newAdminNodeCommand(inv),
 		newAdminAuditCommand(inv),
+		newAdminUsageCommand(inv),
+		newAdminMetricsTokenCommand(inv),
 		newImportYARNCommand(inv),
 		newAdminBackupCommand(inv),
 	)

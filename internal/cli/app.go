@@ -22,6 +22,7 @@ func newAppCommand(inv *invocation) *cobra.Command {
 			RunE: inv.onApplication(func(_ context.Context, app application) error { return inv.printReport(app.report) }),
 		},
 		newAppLogsCommand(inv),
+		newAppTasksCommand(inv),
 		newAppWaitCommand(inv),
 		&cobra.Command{
 			Use: "why [ID]", Short: "Say what holds an application back", Example: "  bobbin app why " + exampleID, Args: arity(0, 1),
@@ -31,7 +32,8 @@ func newAppCommand(inv *invocation) *cobra.Command {
 		newAppMoveCommand(inv),
 	)
 	cmd.Long = `List, follow and stop applications: those of the named cluster, or else your recent
-runs on embedded clusters. Where ID may be left out, it is your latest application.`
+runs on embedded clusters. Where ID may be left out, it is your latest application.
+An ID may be cut to its number, like 7, or to any end that only one has, like 600000_0007.`
 	return cmd
 }
 

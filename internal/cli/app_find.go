@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -40,7 +41,7 @@ func (inv *invocation) onApplication(use applicationFunc) func(*cobra.Command, [
 			if container, err := ids.ParseContainer(id); err == nil && cmd.Name() == "logs" {
 				id = container.Application.String()
 			}
-			if _, err := ids.ParseApplication(id); err != nil {
+			if _, err := ids.ParseApplication(id); err != nil && !shortID.MatchString(id) {
 				return usageError{err}
 			}
 		}
@@ -49,9 +50,12 @@ func (inv *invocation) onApplication(use applicationFunc) func(*cobra.Command, [
 		}
 		return inv.connected(func(ctx context.Context, c *client.Client, _ []string) (err error) {
 			if id == "" {
-				if id, err = latestOnCluster(ctx, c); err != nil {
-					return err
-				}
+				id, err = latestOnCluster(ctx, c)
+			} else if shortID.MatchString(id) {
+				id, err = expandOnCluster(ctx, c, id)
+			}
+			if err != nil {
+				return err
 			}
 			report, err := c.Report(ctx, id)
 			if err != nil {
@@ -90,6 +94,11 @@ func useLocal(ctx context.Context, id string, use applicationFunc) error {
 			return errors.Join(err, errors.New("you have no recent local run; "+advice))
 		}
 		id = all[0]
+	} else if shortID.MatchString(id) {
+		all, err := h.IDs()
+		if id, err = expandAmong(id, all, cmp.Or(err, fmt.Errorf("%s is not among your recent local runs; %s", id, advice))); err != nil {
+			return err
+		}
 	}
 	record, err := h.Get(id)
 	if errors.Is(err, fs.ErrNotExist) {

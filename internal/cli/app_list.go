@@ -104,16 +104,20 @@ func (inv *invocation) listLocal(ctx context.Context, filter *pb.ListApplication
 	return reports, err
 }
 
-func (inv *invocation) printApplications(reports []*pb.ApplicationReport) error {
+func briefJSON(reports []*pb.ApplicationReport) []any {
 	documents := make([]any, len(reports))
 	for i, r := range reports {
 		fields := reportJSON(r)
-		for _, key := range []string{"containers", "containers_omitted", "counters", "stages"} {
+		for _, key := range []string{"containers", "containers_omitted", "counters", "stages", "attempts"} {
 			delete(fields, key) // a cluster leaves them out of a list
 		}
 		documents[i] = fields
 	}
-	return inv.result(documents, func() error {
+	return documents
+}
+
+func (inv *invocation) printApplications(reports []*pb.ApplicationReport) error {
+	return inv.result(briefJSON(reports), func() error {
 		t := newTable(inv.stdout, "ID", "NAME", "USER", "QUEUE", "STATE", "PROGRESS", "SUBMITTED", "TIME")
 		for _, r := range reports {
 			t.row(r.Id, r.Name, r.User, r.Queue, standing(r), percent(r), r.Submitted, elapsed(r.Submitted, r.Finished))

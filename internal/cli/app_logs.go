@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -26,7 +25,10 @@ type logReader struct {
 	container      string // empty for all
 	stdout, stderr bool
 	tail           resource.Bytes
-	follow         bool
+	lines          int
+	follow, failed bool
+
+	hosted map[string]bool // the containers in which a task has failed
 
 	mu     sync.Mutex
 	source string // the heading of what was printed last
@@ -40,11 +42,14 @@ func newAppLogsCommand(inv *invocation) *cobra.Command {
 		Short: "Print what an application's containers wrote",
 		Long: `Print what an application's containers wrote, each stream under a heading.
 One stream of one container has no heading, and in a pipe its bytes are unchanged.`,
-		Example: "  bobbin app logs --follow\n  bobbin app logs container_1798185600000_0001_01_000002 --stdout > result",
+		Example: "  bobbin app logs --follow\n  bobbin app logs 7 --failed --lines 20\n  bobbin app logs container_1798185600000_0001_01_000002 --stdout > result",
 		Args:    arity(0, 1),
 		PreRunE: func(_ *cobra.Command, args []string) error {
 			if len(args) > 0 && strings.HasPrefix(args[0], "container_") {
 				r.container = args[0]
+			}
+			if r.lines < 0 || r.lines > 0 && r.tail > 0 {
+				return usagef("give either a --tail, or a number of --lines above zero")
 			}
 			if inv.json && r.follow {
 				return usagef("--json prints one document, so it cannot --follow")
@@ -58,6 +63,9 @@ One stream of one container has no heading, and in a pipe its bytes are unchange
 	flags.BoolVar(&r.stderr, "stderr", false, "only standard error")
 	flags.Var(&r.tail, "tail", "only this much of the end of each stream")
 	flags.Lookup("tail").DefValue = ""
+	flags.IntVarP(&r.lines, "lines", "n", 0, "only so many lines at the end of each stream")
+	flags.StringVar(&r.container, "container", "", "only this one: its `id`, its number or its name")
+	flags.BoolVar(&r.failed, "failed", false, "only containers that failed, or in which a task did")
 	flags.BoolVarP(&r.follow, "follow", "f", false, "go on until the application has ended")
 	return cmd
 }
@@ -65,7 +73,7 @@ One stream of one container has no heading, and in a pipe its bytes are unchange
 // wanted lists the logs to read, of the containers that have started.
 func (r *logReader) wanted(report *pb.ApplicationReport) (logs []client.Log) {
 	for _, c := range report.Containers {
-		if c.Started == nil || r.container != "" && c.Id != r.container {
+		if c.Started == nil || r.container != "" && c.Id != r.container || r.failed && !hasFailed(c) && !r.hosted[c.Id] {
 			continue
 		}
 		log := client.Log{Container: c.Id, Offset: -int64(r.tail), Follow: r.follow}
@@ -79,9 +87,36 @@ func (r *logReader) wanted(report *pb.ApplicationReport) (logs []client.Log) {
 	return logs
 }
 
+func hasFailed(c *pb.ContainerStatus) bool {
+	switch c.Reason {
+	case pb.ExitReason_EXIT_REASON_FAILED, pb.ExitReason_EXIT_REASON_OUT_OF_MEMORY, pb.ExitReason_EXIT_REASON_TIMEOUT:
+		return true
+	}
+	return false
+}
+
+// findFailedTasks is needed because a worker outlives a task that fails in it.
+// Of a local run no tasks are kept, but its verdict names the cause.
+func (r *logReader) findFailedTasks(ctx context.Context, app application) error {
+	if !r.failed || app.cluster == nil {
+		return nil
+	}
+	page, err := app.cluster.Service.ListTasks(ctx, &pb.ListTasksRequest{ApplicationId: app.report.Id, Outcome: pb.TaskOutcome_TASK_OUTCOME_FAILED})
+	r.hosted = map[string]bool{}
+	for _, attempt := range page.GetAttempts() {
+		r.hosted[attempt.ContainerId] = true
+	}
+	return err
+}
+
 func (r *logReader) read(ctx context.Context, app application) (err error) {
-	if r.container != "" && !slices.ContainsFunc(app.report.Containers, func(c *pb.ContainerStatus) bool { return c.Id == r.container }) {
-		return fmt.Errorf("%s has no container %s: `bobbin app status` lists them", app.report.Id, r.container)
+	if r.container != "" {
+		if r.container, err = findContainer(app.report, r.container); err != nil {
+			return err
+		}
+	}
+	if err := r.findFailedTasks(ctx, app); err != nil {
+		return err
 	}
 	switch {
 	case r.inv.json:
@@ -95,17 +130,48 @@ func (r *logReader) read(ctx context.Context, app application) (err error) {
 			return context.Cause(ctx)
 		}
 	}
-	if err == nil && r.source == "" {
+	if err == nil && r.source == "" && r.failed {
+		r.inv.console.note("No container of %s has failed with any output; `bobbin app why` may say more.", app.report.Id)
+	} else if err == nil && r.source == "" {
 		r.inv.console.note("There is no output from %s.", app.report.Id)
 	}
 	return err
 }
 
+const (
+	maxJSONLogs = 64 * resource.MiB
+	// maxLines is how far back --lines looks.
+	maxLines = 4 * resource.MiB
+)
+
+// copyEnd copies a log, or with --lines its last ones.
+func (r *logReader) copyEnd(ctx context.Context, app application, log client.Log, w io.Writer) error {
+	if r.lines > 0 {
+		var end bytes.Buffer
+		if err := app.logs.CopyLog(ctx, &end, client.Log{Container: log.Container, Stream: log.Stream, Offset: -int64(maxLines)}); err != nil {
+			return err
+		}
+		before := bytes.TrimSuffix(end.Bytes(), []byte("\n"))
+		cut := len(before)
+		for n := 0; n < r.lines && cut >= 0; n++ {
+			cut = bytes.LastIndexByte(before[:cut], '\n')
+		}
+		log.Offset = int64(cut + 1 - end.Len())
+	}
+	return app.logs.CopyLog(ctx, w, log)
+}
+
 func (r *logReader) printJSON(ctx context.Context, app application) error {
-	documents := []any{}
+	documents, room := []any{}, maxJSONLogs
 	for _, log := range r.wanted(app.report) {
 		var text strings.Builder
-		if err := app.logs.CopyLog(ctx, &text, log); err != nil {
+		err := r.copyEnd(ctx, app, log, writerFunc(func(p []byte) (int, error) {
+			if room -= resource.Bytes(len(p)); room < 0 {
+				return 0, fmt.Errorf("the logs are larger than %v, the limit of --json: leave it out, or use --tail", maxJSONLogs)
+			}
+			return text.Write(p)
+		}))
+		if err != nil {
 			return err
 		}
 		documents = append(documents, map[string]string{"container": log.Container, "stream": lower(log.Stream), "text": text.String()})
@@ -145,6 +211,9 @@ func (r *logReader) followAll(ctx context.Context, app application) (err error) 
 		if report, err = app.cluster.Report(ctx, report.Id); err != nil {
 			return err
 		}
+		if err := r.findFailedTasks(ctx, app); err != nil {
+			return err
+		}
 	}
 }
 
@@ -154,7 +223,7 @@ func (f writerFunc) Write(p []byte) (int, error) { return f(p) }
 
 func (r *logReader) copy(ctx context.Context, app application, log client.Log) error {
 	source := log.Container + " " + lower(log.Stream)
-	err := app.logs.CopyLog(ctx, writerFunc(func(p []byte) (int, error) { return len(p), r.print(source, p) }), log)
+	err := r.copyEnd(ctx, app, log, writerFunc(func(p []byte) (int, error) { return len(p), r.print(source, p) }))
 	if err != nil {
 		return fmt.Errorf("read %s: %w", source, err)
 	}

@@ -29,12 +29,19 @@ func nodeOptions(log *slog.Logger) nodeagent.Options {
 }
 
 // logger writes a daemon's log to standard error, from the level that BOBBIN_LOG
-// names or else from the given one.
+// names or else from the given one, in the form that BOBBIN_LOG_FORMAT names.
 func (inv *invocation) logger(level slog.Level) (*slog.Logger, error) {
 	if name := os.Getenv("BOBBIN_LOG"); name != "" && level.UnmarshalText([]byte(name)) != nil {
 		return nil, usagef("BOBBIN_LOG is %q: give debug, info, warn or error", name)
 	}
-	return slog.New(slog.NewTextHandler(inv.console, &slog.HandlerOptions{Level: level})), nil
+	switch options, format := (&slog.HandlerOptions{Level: level}), os.Getenv("BOBBIN_LOG_FORMAT"); format {
+	case "", "text":
+		return slog.New(slog.NewTextHandler(inv.console, options)), nil
+	case "json":
+		return slog.New(slog.NewJSONHandler(inv.console, options)), nil
+	default:
+		return nil, usagef("BOBBIN_LOG_FORMAT is %q: give text or json", format)
+	}
 }
 
 // startEmbedded starts a cluster in this process, and says what isolation it got.

@@ -14,7 +14,6 @@ import (
 	"os"
 	"os/signal"
 	"regexp"
-	"runtime/debug"
 	"slices"
 	"strings"
 	"syscall"
@@ -22,6 +21,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/bobbin-run/bobbin/internal/auth"
+	"github.com/bobbin-run/bobbin/internal/version"
 )
 
 // An invocation is one run of the command, and the flags that all commands share.
@@ -38,7 +38,7 @@ type invocation struct {
 func newRoot(inv *invocation) *cobra.Command {
 	root := group("bobbin", "Run WebAssembly and native jobs on a shared cluster", `  bobbin new wordcount
   bobbin run wordcount --input books --output counts`)
-	root.Version = version()
+	root.Version = version.Read().Version
 	root.SilenceErrors, root.SilenceUsage = true, true
 	root.SetOut(inv.stdout)
 	root.PersistentFlags().StringVar(&inv.cluster, "cluster", "", "client `file` of the cluster to use (default $BOBBIN_CLUSTER)")
@@ -65,6 +65,7 @@ func newRoot(inv *invocation) *cobra.Command {
 		newNodeCommand,
 		newQueueCommand,
 		newStorageCommand,
+		newTopCommand,
 		newWhoamiCommand,
 	)
 	section("Running a cluster",
@@ -77,6 +78,8 @@ func newRoot(inv *invocation) *cobra.Command {
 		newAdminCommand,
 		newSimulateCommand,
 	)
+	root.AddCommand(newVersionCommand(inv))
+	inv.addCompletion(root)
 	return root
 }
 
@@ -121,7 +124,7 @@ func Main(args []string) int {
 
 // credential finds a secret that an error quotes because it stood in the wrong
 // place, such as in a client file's key.
-var credential = regexp.MustCompile(`(` + auth.UserSecret + `|` + auth.JoinSecret + `)[A-Z0-9]+`)
+var credential = regexp.MustCompile(`(` + auth.UserSecret + `|` + auth.JoinSecret + `|` + auth.MetricsSecret + `)[A-Z0-9]+`)
 
 var errInterrupted = errors.New("interrupted")
 
@@ -185,11 +188,4 @@ func arity(least, most int) cobra.PositionalArgs {
 		}
 		return nil
 	}
-}
-
-func version() string {
-	if info, ok := debug.ReadBuildInfo(); ok {
-		return info.Main.Version
-	}
-	return "unknown"
 }
