@@ -57,6 +57,7 @@ type cluster struct {
 	peak, peakAsked int
 	blacklist       []string
 	progress        *Progress
+	tasks           []*TaskAttempt
 	verdict         *pb.FinishApplicationRequest
 }
 
@@ -175,6 +176,7 @@ func (c *cluster) Allocate(_ context.Context, r *pb.AllocateRequest) (*pb.Alloca
 		c.t.Errorf("sequence %d came where %d was due", r.GetSequence(), c.sequence)
 	}
 	c.allocates++
+	c.tasks = append(c.tasks, r.GetTasks()...)
 	c.lastAnswer = &pb.AllocateResponse{}
 	for _, ask := range r.GetAsks() {
 		if ask.GetResource().GetMemoryBytes() > int64(GiB) {

@@ -34,9 +34,12 @@ func (s clientService) ReadLog(ctx context.Context, request *pb.ReadLogRequest) 
 	if at.Stream != pb.LogStream_LOG_STREAM_STDOUT && at.Stream != pb.LogStream_LOG_STREAM_STDERR || at.Limit < 0 {
 		return nil, invalid(errors.New("name a stream, stdout or stderr, and a limit that is not negative"))
 	}
-	page, away := s.readFromNode(ctx, status.Node, at)
-	if away == nil || status.State != pb.ContainerState_CONTAINER_STATE_ENDED {
-		return &pb.ReadLogResponse{Page: page}, away
+	var page *pb.LogPage
+	away := errNotListed(id) // a report is bounded, and a task may name a container that it has dropped
+	if status != nil {
+		if page, away = s.readFromNode(ctx, status.Node, at); away == nil || status.State != pb.ContainerState_CONTAINER_STATE_ENDED {
+			return &pb.ReadLogResponse{Page: page}, away
+		}
 	}
 	if page, err = s.archive.ReadLog(ctx, id, at); errors.Is(err, fs.ErrNotExist) {
 		return nil, rpc.Errorf(connect.CodeOf(away), "%s; nor is the log in the history", rpc.Message(away))
@@ -62,7 +65,7 @@ func (s *Service) readFromNode(ctx context.Context, node string, at *pb.LogRange
 	return response.Page, nil
 }
 
-// statusOf returns a container of the application that find gives.
+// statusOf returns a container of the application that find gives, or nil if its report lacks it.
 func (s *Service) statusOf(ctx context.Context, id ids.Container, find func(*core.Core) (core.Application, error)) (status *pb.ContainerStatus, err error) {
 	ended, err := ask(ctx, s.loop, func(c *core.Core) (bool, error) {
 		app, err := find(c)
@@ -80,10 +83,11 @@ func (s *Service) statusOf(ctx context.Context, id ids.Container, find func(*cor
 			status = final.containers[id.String()]
 		}
 	}
-	if err == nil && status == nil {
-		err = rpc.Errorf(connect.CodeNotFound, "the report of %v does not list %v", id.Application, id)
-	}
 	return status, err
+}
+
+func errNotListed(id ids.Container) error {
+	return rpc.Errorf(connect.CodeNotFound, "the report of %v does not list %v", id.Application, id)
 }
 
 // putLogs takes an ended container's output from the node that ran it.
@@ -103,6 +107,9 @@ func (s *Service) putLogs(w http.ResponseWriter, r *http.Request) error {
 		}
 		return c.Application(id.Application.String())
 	})
+	if err == nil && status == nil {
+		err = errNotListed(id)
+	}
 	if err == nil && status.Node != node {
 		return rpc.Errorf(connect.CodePermissionDenied, "%v did not run on node %s", id, node)
 	}
