@@ -1,0 +1,178 @@
+// Release builds Bobbin's static archives and Debian packages. Run it at the root
+// of the repository:
+//
+//	go run ./internal/release -version 1.2.0
+//
+// The same commit and Go version give the same bytes.
+package main
+
+import (
+	"bytes"
+	"crypto/sha256"
+	"errors"
+	"flag"
+	"fmt"
+	"log"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+)
+
+var (
+	targets     = []string{"linux/amd64", "linux/arm64", "darwin/amd64", "darwin/arm64"}
+	versionForm = regexp.MustCompile(`^\d+\.\d+\.\d+(-[0-9A-Za-z.]+)?$`)
+)
+
+func main() {
+	log.SetFlags(0)
+	var r release
+	flag.StringVar(&r.version, "version", "", "like 1.2.0 or 1.2.0-rc.1 (default: 0.0.0 with the commit's time and hash)")
+	flag.StringVar(&r.out, "out", "dist", "the `folder` to write to")
+	flag.StringVar(&r.maintainer, "maintainer", "Bobbin <bobbin@localhost>", "who answers for the Debian package")
+	chosen := flag.String("targets", strings.Join(targets, ","), "the platforms to build for")
+	flag.Parse()
+	if flag.NArg() > 0 {
+		flag.Usage()
+		os.Exit(2)
+	}
+	if err := r.run(strings.Split(*chosen, ",")); err != nil {
+		log.Fatal("release: ", err)
+	}
+}
+
+type release struct {
+	version, out, maintainer string
+	time                     time.Time // of the commit
+	sums                     bytes.Buffer
+}
+
+func (r *release) run(chosen []string) error {
+	for _, target := range chosen {
+		if !slices.Contains(targets, target) {
+			return fmt.Errorf("target %q is not one of %s", target, strings.Join(targets, ", "))
+		}
+	}
+	if _, err := os.Stat("cmd/bobbin"); err != nil {
+		return errors.New("run this at the root of the repository")
+	}
+	if err := r.stamp(); err != nil {
+		return err
+	}
+	if err := os.MkdirAll(r.out, 0o755); err != nil {
+		return err
+	}
+	for _, target := range chosen {
+		system, arch, _ := strings.Cut(target, "/")
+		if err := r.build(system, arch); err != nil {
+			return fmt.Errorf("%s: %w", target, err)
+		}
+	}
+	return r.write("SHA256SUMS", r.sums.Bytes())
+}
+
+// stamp settles the version and the time that every file gets.
+func (r *release) stamp() error {
+	commit, err := output(nil, "git", "log", "-1", "--format=%ct %h")
+	if err != nil {
+		return err
+	}
+	when, hash, _ := strings.Cut(strings.TrimSpace(commit), " ")
+	seconds, err := strconv.ParseInt(when, 10, 64)
+	if err != nil {
+		return err
+	}
+	r.time = time.Unix(seconds, 0).UTC()
+	if r.version = strings.TrimPrefix(r.version, "v"); r.version == "" {
+		r.version = "0.0.0-" + r.time.Format("20060102150405") + ".g" + hash
+	}
+	if !versionForm.MatchString(r.version) {
+		return fmt.Errorf("version %q is not like 1.2.0 or 1.2.0-rc.1", r.version)
+	}
+	if strings.ContainsAny(r.maintainer, "\r\n") {
+		return errors.New("the maintainer must be on one line")
+	}
+	return nil
+}
+
+func output(env []string, program string, args ...string) (string, error) {
+	cmd := exec.Command(program, args...)
+	cmd.Env, cmd.Stderr = append(os.Environ(), env...), os.Stderr
+	out, err := cmd.Output()
+	if err != nil {
+		return "", fmt.Errorf("%s %s: %w", program, args[0], err)
+	}
+	return string(out), nil
+}
+
+func (r *release) build(system, arch string) error {
+	scratch, err := os.MkdirTemp("", "bobbin-release-")
+	if err != nil {
+		return err
+	}
+	defer os.RemoveAll(scratch)
+	env, binary := []string{"CGO_ENABLED=0", "GOOS=" + system, "GOARCH=" + arch}, filepath.Join(scratch, "bobbin")
+	flags := "-ldflags=-s -w -X github.com/bobbin-run/bobbin/internal/version.release=v" + r.version
+	if _, err := output(env, "go", "build", "-trimpath", flags, "-o", binary, "./cmd/bobbin"); err != nil {
+		return err
+	}
+	notices, err := licences(env)
+	if err != nil {
+		return err
+	}
+	name := fmt.Sprintf("bobbin-%s-%s-%s", r.version, system, arch)
+	var content tree
+	content.copy(name+"/bobbin", binary, 0o755)
+	content.addDocuments(name, notices)
+	if system == "linux" {
+		content.copyAll(name+"/systemd", "deploy/systemd/*.service", 0o644)
+	}
+	archive, err := content.pack(r.time)
+	if err != nil {
+		return err
+	}
+	if err := r.write(name+".tar.gz", archive); err != nil || system != "linux" {
+		return err
+	}
+	return r.buildDeb(arch, binary, notices)
+}
+
+// licences gathers those of Go and of the modules that the binary is made from.
+func licences(env []string) ([]byte, error) {
+	const format = "{{if .Standard}}Go\t{{.Root}}{{else if not .Module.Main}}{{.Module.Path}}\t{{.Module.Dir}}{{end}}"
+	list, err := output(env, "go", "list", "-deps", "-f", format, "./cmd/bobbin")
+	if err != nil {
+		return nil, err
+	}
+	var all bytes.Buffer
+	for _, line := range slices.Compact(slices.Sorted(strings.Lines(list))) {
+		module, dir, _ := strings.Cut(strings.TrimSpace(line), "\t")
+		entries, _ := os.ReadDir(dir) // a blank line names none
+		for _, entry := range entries {
+			if name := entry.Name(); !entry.IsDir() && licenceFile.MatchString(name) {
+				text, err := os.ReadFile(filepath.Join(dir, name))
+				if err != nil {
+					return nil, err
+				}
+				fmt.Fprintf(&all, "==> %s: %s <==\n\n%s\n", module, name, text)
+			}
+		}
+	}
+	return all.Bytes(), nil
+}
+
+var licenceFile = regexp.MustCompile(`(?i)^(licen[cs]e|copying|notice)(\.md|\.txt|-\w+)?$`)
+
+func (r *release) write(name string, data []byte) error {
+	path := filepath.Join(r.out, name)
+	if err := os.WriteFile(path, data, 0o644); err != nil {
+		return err
+	}
+	fmt.Fprintf(&r.sums, "%x  %s\n", sha256.Sum256(data), name)
+	fmt.Println(path)
+	return nil
+}
