@@ -151,7 +151,7 @@ func (c *Config) Validate() error {
 		if c.BlobDir == "" {
 			return config.At(errors.New("set blob_dir to a bucket, or a folder that all ResourceManagers share, or bundles are lost with the active one"), "etcd")
 		}
-		if err := c.Etcd.validate(); err != nil {
+		if err := c.Etcd.Validate(); err != nil {
 			return config.At(err, "etcd")
 		}
 	}

@@ -40,7 +40,8 @@ type Etcd struct {
 
 const defaultLease = 5 * time.Second
 
-func (e *Etcd) validate() error {
+// Validate returns the first fault in e.
+func (e *Etcd) Validate() error {
 	if len(e.Endpoints) == 0 {
 		return config.At(errors.New("list at least one, like https://etcd.example.org:2379"), "endpoints")
 	}

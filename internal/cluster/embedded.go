@@ -56,7 +56,7 @@ func (e *Embedded) start(ctx context.Context, nodes int, options nodeagent.Optio
 	s.embedded = true
 	anyPort := endpoint{host: loopback}
 	files := map[string][]byte{}
-	if err := cmp.Or(s.addManager(files, anyPort), create(e.folder.Path, files), os.Mkdir(e.path("data"), 0o711)); err != nil {
+	if err := cmp.Or(s.addManagers(files, Layout{managers: []endpoint{anyPort}}), create(e.folder.Path, files), os.Mkdir(e.path("data"), 0o711)); err != nil {
 		return err
 	}
 	config, err := rm.Load(e.path(ManagerFile))
@@ -74,7 +74,7 @@ func (e *Embedded) start(ctx context.Context, nodes int, options nodeagent.Optio
 	}
 
 	clear(files)
-	if err := cmp.Or(s.addMembers(files, e.manager.Address(), slices.Repeat([]endpoint{anyPort}, nodes)), create(e.folder.Path, files)); err != nil {
+	if err := cmp.Or(s.addMembers(files, []string{e.manager.Address()}, slices.Repeat([]endpoint{anyPort}, nodes)), create(e.folder.Path, files)); err != nil {
 		return err
 	}
 	options.Private = append(options.Private, e.folder.Path)

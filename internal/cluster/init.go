@@ -30,6 +30,17 @@ const (
 	AuthorityFile = "authority.pem"
 )
 
+// ManagerName is the name of a new cluster's ResourceManager, counted from 1. Its config is NAME.yaml.
+func ManagerName(number int) string {
+	if number == 1 {
+		return "resourcemanager"
+	}
+	return fmt.Sprint("resourcemanager-", number)
+}
+
+// localBlobDir is what the ResourceManagers of a local cluster share.
+const localBlobDir = "data/blobs"
+
 // NodeName is the name of a new cluster's node, counted from 1. Its files are NAME.yaml and NAME.pem.
 func NodeName(number int) string { return fmt.Sprint("node-", number) }
 
@@ -41,7 +52,11 @@ func Init(dir string, layout Layout) ([]string, error) {
 		return nil, err
 	}
 	files := map[string][]byte{}
-	if err := errors.Join(s.addManager(files, layout.manager), s.addMembers(files, layout.manager.url(), layout.nodes)); err != nil {
+	var addresses []string
+	for _, at := range layout.managers {
+		addresses = append(addresses, at.url())
+	}
+	if err := errors.Join(s.addManagers(files, layout), s.addMembers(files, addresses, layout.nodes)); err != nil {
 		return nil, err
 	}
 	if err := os.MkdirAll(dir, 0o755); err != nil {
@@ -63,24 +78,33 @@ func newSeed(local bool) (*seed, error) {
 	return &seed{authority: authority, token: auth.NewSecret(auth.UserSecret), local: local}, err
 }
 
-func (s *seed) addManager(files map[string][]byte, at endpoint) (err error) {
+func (s *seed) addManagers(files map[string][]byte, layout Layout) (err error) {
 	if files[AuthorityFile], err = s.authority.Secret(); err != nil {
 		return err
 	}
-	files[ManagerFile], err = render(managerTemplate, map[string]any{
-		"Listen": at.listen(), "Host": at.host, "Authority": AuthorityFile, "TokenHash": auth.Hash(s.token),
-		"Local": s.local, "Embedded": s.embedded,
-	})
-	return err
+	if layout.BlobDir == "" && len(layout.Etcd) > 0 {
+		layout.BlobDir = localBlobDir
+	}
+	for i, at := range layout.managers {
+		name := ManagerName(i + 1)
+		files[name+".yaml"], err = render(managerTemplate, map[string]any{
+			"Name": name, "Listen": at.listen(), "Host": at.host, "Advertise": at.url(), "Etcd": layout.Etcd, "BlobDir": layout.BlobDir,
+			"Authority": AuthorityFile, "TokenHash": auth.Hash(s.token), "Local": s.local, "Embedded": s.embedded,
+		})
+		if err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // masterRoom is the CPU that a local node offers beyond the host's, so that
 // masters do not displace workers. It is too little for one more worker.
 const masterRoom = resource.Core * 9 / 10
 
-// addMembers adds the files of those who call the ResourceManager at address.
-func (s *seed) addMembers(files map[string][]byte, address string, nodes []endpoint) (err error) {
-	admin := client.Config{Addresses: []string{address}, CA: s.authority.PEM(), Token: s.token}
+// addMembers adds the files of those who call the ResourceManagers at addresses.
+func (s *seed) addMembers(files map[string][]byte, addresses []string, nodes []endpoint) (err error) {
+	admin := client.Config{Addresses: addresses, CA: s.authority.PEM(), Token: s.token}
 	if files[AdminFile], err = admin.Marshal(); err != nil {
 		return err
 	}
@@ -155,13 +179,15 @@ func Private(nodeConfig string) ([]string, error) {
 	dir := filepath.Dir(nodeConfig)
 	names := []string{filepath.Base(nodeConfig)}
 	if _, err := os.Stat(filepath.Join(dir, AuthorityFile)); err == nil {
-		names = append(names, AuthorityFile, AdminFile, ManagerFile, "data/resourcemanager")
-		for number := 1; ; number++ {
-			node := NodeName(number)
-			if _, err := os.Stat(filepath.Join(dir, node+".yaml")); err != nil {
-				break
+		names = append(names, AuthorityFile, AdminFile, localBlobDir)
+		for _, nameOf := range []func(int) string{ManagerName, NodeName} {
+			for number := 1; ; number++ {
+				daemon := nameOf(number)
+				names = append(names, daemon+".yaml", daemon+".pem", "data/"+daemon)
+				if _, err := os.Stat(filepath.Join(dir, nameOf(number+1)+".yaml")); err != nil {
+					break
+				}
 			}
-			names = append(names, node+".yaml", node+".pem", "data/"+node)
 		}
 	}
 	for i, name := range names {

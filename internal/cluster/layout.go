@@ -21,36 +21,42 @@ const (
 
 // A Layout says where a cluster's daemons listen.
 type Layout struct {
-	manager endpoint
-	nodes   []endpoint
-	local   bool
+	// Etcd lists the endpoints of the etcd that several ResourceManagers need.
+	Etcd []string
+	// BlobDir is the folder that they share. A local cluster has a default.
+	BlobDir string
+
+	managers, nodes []endpoint
+	local           bool
 }
 
 // Local lays a cluster out on free loopback ports.
-func Local(nodes int) (Layout, error) {
-	all, err := freeEndpoints(1 + nodes)
+func Local(managers, nodes int) (Layout, error) {
+	all, err := freeEndpoints(managers + nodes)
 	if err != nil {
 		return Layout{}, err
 	}
-	return Layout{manager: all[0], nodes: all[1:], local: true}, nil
+	return Layout{managers: all[:managers], nodes: all[managers:], local: true}, nil
 }
 
 // OnHosts lays a cluster out on machines, each given as HOST or HOST:PORT.
-func OnHosts(manager string, nodes []string) (layout Layout, err error) {
-	if layout.manager, err = parseEndpoint(manager, defaultManagerPort); err != nil {
-		return Layout{}, err
-	}
-	for _, node := range nodes {
-		at, err := parseEndpoint(node, defaultNodePort)
+func OnHosts(managers, nodes []string) (Layout, error) {
+	var all []endpoint
+	for i, host := range slices.Concat(managers, nodes) {
+		port := defaultNodePort
+		if i < len(managers) {
+			port = defaultManagerPort
+		}
+		at, err := parseEndpoint(host, port)
 		if err != nil {
 			return Layout{}, err
 		}
-		if at == layout.manager || slices.Contains(layout.nodes, at) {
+		if slices.Contains(all, at) {
 			return Layout{}, fmt.Errorf("two daemons would listen at %s: give one another port, as HOST:PORT", at)
 		}
-		layout.nodes = append(layout.nodes, at)
+		all = append(all, at)
 	}
-	return layout, nil
+	return Layout{managers: all[:len(managers)], nodes: all[len(managers):]}, nil
 }
 
 type endpoint struct {

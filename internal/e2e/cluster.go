@@ -17,7 +17,9 @@ type Cluster struct {
 	// Admin runs commands as the first administrator.
 	Admin   *Shell
 	Manager *Daemon
-	Nodes   []*Daemon
+	// Standbys are the other ResourceManagers. Any of them may be the active one.
+	Standbys []*Daemon
+	Nodes    []*Daemon
 }
 
 // A Daemon can be stopped, through its Process, and started again.
@@ -39,12 +41,16 @@ func (sh *Shell) StartCluster(nodes int) *Cluster {
 }
 
 // InitCluster writes a cluster's files into the folder "cluster", and starts nothing.
-func (sh *Shell) InitCluster(nodes int) *Cluster {
+func (sh *Shell) InitCluster(nodes int, flags ...string) *Cluster {
 	sh.t.Helper()
-	sh.Must("cluster", "init", "cluster", "--nodes", strconv.Itoa(nodes))
+	sh.Must(append([]string{"cluster", "init", "cluster", "--nodes", strconv.Itoa(nodes)}, flags...)...)
 	c := &Cluster{
 		Admin:   sh.With("BOBBIN_CLUSTER=" + sh.Path("cluster/"+cluster.AdminFile)),
 		Manager: &Daemon{Config: "cluster/" + cluster.ManagerFile, sh: sh, command: "resourcemanager"},
+	}
+	standbys, _ := filepath.Glob(sh.Path("cluster/resourcemanager-*.yaml"))
+	for _, file := range standbys {
+		c.Standbys = append(c.Standbys, &Daemon{Config: "cluster/" + filepath.Base(file), sh: sh, command: "resourcemanager"})
 	}
 	for number := 1; number <= nodes; number++ {
 		c.AddNode("cluster/" + cluster.NodeName(number) + ".yaml")
@@ -76,8 +82,8 @@ func (c *Cluster) AddNode(config string) *Daemon {
 func (c *Cluster) Start() {
 	c.Admin.t.Helper()
 	c.Manager.Start()
-	for _, node := range c.Nodes {
-		node.Start()
+	for _, d := range slices.Concat(c.Standbys, c.Nodes) {
+		d.Start()
 	}
 	c.AwaitNodes(len(c.Nodes))
 }
