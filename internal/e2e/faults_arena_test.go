@@ -15,7 +15,6 @@ import (
 	"time"
 
 	"github.com/bobbin-run/bobbin/internal/etcdtest"
-	"github.com/bobbin-run/bobbin/nodeagent"
 )
 
 const (
@@ -135,9 +134,8 @@ const (
 // destroy kills a node's agent and containers, and takes its disk.
 func (a *arena) destroy(node *Daemon) {
 	node.Stop(syscall.SIGKILL)
-	a.signalAll(node, "", syscall.SIGKILL)
-	Eventually(a.t, "the disk of "+nameOf(node)+" is gone", func() bool {
-		return nodeagent.Purge(a.dataDir(node)) == nil && os.RemoveAll(a.dataDir(node)) == nil
+	Eventually(a.t, nameOf(node)+" is gone", func() bool {
+		return !a.signalAll(node, "", syscall.SIGKILL) && os.RemoveAll(a.dataDir(node)) == nil
 	})
 }
 

@@ -2,6 +2,8 @@ package mapreduce
 
 import (
 	"context"
+	"errors"
+	"os"
 
 	"github.com/bobbin-run/bobbin/amsdk"
 	"github.com/bobbin-run/bobbin/internal/storage"
@@ -20,12 +22,48 @@ type files struct {
 	node amsdk.Files
 }
 
-func (f files) Open(path string) (storage.Reader, error)   { return f.node.Open(f.ctx, path) }
-func (f files) Create(path string) (storage.Writer, error) { return f.node.Create(f.ctx, path) }
-func (f files) Mkdir(path string) error                    { return f.node.MkdirAll(f.ctx, path) }
-func (f files) Rename(from, to string) error               { return f.node.Rename(f.ctx, from, to) }
-func (f files) RemoveAll(path string) error                { return f.node.RemoveAll(f.ctx, path) }
-func (f files) Sync(path string) error                     { return f.node.SyncDir(f.ctx, path) }
+func (f files) Open(path string) (storage.Reader, error) { return f.node.Open(f.ctx, path) }
+func (f files) Mkdir(path string) error                  { return f.node.MkdirAll(f.ctx, path) }
+func (f files) RemoveAll(path string) error              { return f.node.RemoveAll(f.ctx, path) }
+func (f files) Sync(path string) error                   { return f.node.SyncDir(f.ctx, path) }
+
+// Create outlasts a restart of the node's agent. A job's files have names that
+// nobody else uses, so whatever is at path is from the try before.
+func (f files) Create(path string) (storage.Writer, error) {
+	for {
+		file, err := f.node.Create(f.ctx, path)
+		if !errors.Is(err, amsdk.ErrInterrupted) {
+			return file, err
+		}
+		if err := f.RemoveAll(path); err != nil {
+			return nil, err
+		}
+	}
+}
+
+// Rename outlasts a restart of the node's agent.
+func (f files) Rename(from, to string) error {
+	for {
+		if err := f.node.Rename(f.ctx, from, to); !errors.Is(err, amsdk.ErrInterrupted) {
+			return err
+		}
+		if left, err := storage.Exists(f, from); err != nil {
+			return err
+		} else if !left {
+			_, err = f.Stat(to)
+			return err
+		}
+	}
+}
+
+// keep creates a map output. If the agent died after creating it, the attempt fails.
+func (f files) keep(name string) (*os.File, error) {
+	for {
+		if file, err := f.node.Keep(f.ctx, name); !errors.Is(err, amsdk.ErrInterrupted) {
+			return file, err
+		}
+	}
+}
 
 func (f files) Stat(path string) (storage.Entry, error) {
 	info, err := f.node.Stat(f.ctx, path)

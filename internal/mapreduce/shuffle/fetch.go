@@ -11,13 +11,14 @@ import (
 	"time"
 )
 
-// ErrUnreachable is matched by the error for a node that kept failing to
-// answer. Any other error is about one map output alone.
-var ErrUnreachable = errors.New("the node does not answer")
+// ErrUnreachable is matched by the error for a node that kept failing to answer,
+// or has lost what it kept. Any other error is about one map output alone.
+var ErrUnreachable = errors.New("the node's map outputs are out of reach")
 
 const (
-	// patience outlasts the restart of a NodeManager.
-	patience   = 10 * time.Second
+	// patience outlasts the restart of a NodeManager. It costs nothing when a
+	// node has died, since the master hears of that and stops the reader.
+	patience   = 30 * time.Second
 	firstPause = 20 * time.Millisecond
 	// silence is how long one request or read may go without an answer.
 	silence = 30 * time.Second
@@ -111,6 +112,9 @@ func (f *fetch) request() error {
 	defer response.Body.Close()
 	text, _ := io.ReadAll(io.LimitReader(response.Body, 512))
 	err = fmt.Errorf("%s: %s", response.Status, strings.TrimSpace(string(text)))
+	if response.StatusCode == http.StatusNotFound {
+		err = fmt.Errorf("%w: %w", ErrUnreachable, err)
+	}
 	if response.StatusCode < http.StatusInternalServerError && response.StatusCode != http.StatusTooManyRequests {
 		return refusal{err}
 	}

@@ -71,13 +71,13 @@ func TestAFetchResumesWhereItBroke(t *testing.T) {
 	})
 }
 
-func TestAMissingOutputDiffersFromAMissingNode(t *testing.T) {
+func TestOnlyASilentNodeIsWaitedFor(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		c := newClient(t, func(*http.Response) error { return nil })
 		start := time.Now()
 		for name, want := range map[string]string{"gone": "no such map output", "m": "no partition 2"} {
 			_, err := c.Fetch(t.Context(), "node", name, 2)
-			if err == nil || !strings.Contains(err.Error(), want) || errors.Is(err, ErrUnreachable) || time.Since(start) > 0 {
+			if err == nil || !strings.Contains(err.Error(), want) || errors.Is(err, ErrUnreachable) != (name == "gone") || time.Since(start) > 0 {
 				t.Errorf("got %v after %v, want %s at once", err, time.Since(start), want)
 			}
 		}
