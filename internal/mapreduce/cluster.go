@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"math"
 	"slices"
-	"time"
 
 	"google.golang.org/protobuf/proto"
 
@@ -20,6 +19,7 @@ type cluster struct {
 	template *amsdk.Launch
 	asks     []ask // outstanding, oldest first
 	launched int
+	avoided  []string
 	// placement is called for each worker that is asked for.
 	placement func() amsdk.Placement
 }
@@ -71,6 +71,13 @@ func (c *cluster) ask(n int, near amsdk.Placement) {
 	c.asks = append(c.asks, ask{c.link.Ask(amsdk.Ask{Count: n, Resource: c.size, Placement: near}), n})
 }
 
+func (c *cluster) avoid(nodes []string) {
+	if !slices.Equal(nodes, c.avoided) {
+		c.avoided = nodes
+		c.link.SetBlacklist(nodes...)
+	}
+}
+
 func (c *cluster) launch(id string) {
 	c.launched++
 	launch := proto.CloneOf(c.template)
@@ -81,17 +88,17 @@ func (c *cluster) launch(id string) {
 func (c *cluster) release(id string)      { c.link.Release(id) }
 func (c *cluster) timeOut(id, why string) { c.link.Stop(id, amsdk.TimedOut, why) }
 
-func (c *cluster) apply(e amsdk.Event, p *pool, now time.Time) {
+func (c *cluster) apply(e amsdk.Event, p *pool) {
 	switch e := e.(type) {
 	case amsdk.Granted:
 		if i := slices.IndexFunc(c.asks, func(a ask) bool { return a.id == e.Ask }); i >= 0 {
 			c.asks[i].count--
 		}
-		p.granted(e.Container, e.Node, now)
+		p.granted(e.Container, e.Node)
 	case amsdk.Refused:
 		p.work.giveUp(fmt.Errorf("the cluster cannot run a worker of %v: %s", c.size, e.Reason))
 	case amsdk.Started:
-		p.started(e.GetId(), now)
+		p.started(e.GetId())
 		p.work.timeline.workerStarted(e.ContainerStatus)
 	case amsdk.Exited:
 		cause, message := c.explain(e.ContainerStatus)
@@ -102,6 +109,7 @@ func (c *cluster) apply(e amsdk.Event, p *pool, now time.Time) {
 		p.work.tracker.LoseNode(e.Node)
 	case amsdk.ShareChanged:
 		p.share = c.workersIn(e.Share)
+		p.work.tracker.SetNodes(e.Nodes)
 	}
 }
 

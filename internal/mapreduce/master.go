@@ -41,15 +41,16 @@ func RunMaster(ctx context.Context) error {
 	defer context.AfterFunc(ctx, func() { time.AfterFunc(cleanTimeout, cancel) })()
 	if spec.Explain {
 		return amsdk.Run(ctx, amsdk.Options{}, func(ctx context.Context, link *amsdk.Master) error {
-			return runJob(ctx, link, self, spec, func(w *work) error { return w.describe(os.Stdout) })
+			return runJob(ctx, link, self, spec, inheritance{}, func(w *work) error { return w.describe(os.Stdout) })
 		})
 	}
 	out := newFiles(patient, self).Output(spec.Target(self.ID))
 	err = amsdk.Run(ctx, amsdk.Options{}, func(ctx context.Context, link *amsdk.Master) error {
-		if done, err := out.Begin(); done || err != nil {
+		past, done, err := inherit(ctx, link, newFiles(ctx, self), spec.Target(self.ID), out)
+		if done || err != nil {
 			return err
 		}
-		return runJob(ctx, link, self, spec, func(w *work) error { return out.Commit(w.winners()) })
+		return runJob(ctx, link, self, spec, past, func(w *work) error { return out.Commit(w.winners()) })
 	})
 
 	// Only now, since until the verdict is in another master may need to learn that this one committed.
@@ -64,7 +65,7 @@ func RunMaster(ctx context.Context) error {
 }
 
 // runJob calls conclude once the work has gone well.
-func runJob(ctx context.Context, link *amsdk.Master, self *amsdk.Container, spec job.Spec, conclude func(*work) error) error {
+func runJob(ctx context.Context, link *amsdk.Master, self *amsdk.Container, spec job.Spec, past inheritance, conclude func(*work) error) error {
 	fsys := newFiles(ctx, self)
 	inputs, err := input.List(fsys, spec.Selected())
 	if err != nil {
@@ -75,12 +76,19 @@ func runJob(ctx context.Context, link *amsdk.Master, self *amsdk.Container, spec
 		return err
 	}
 	attempt := link.Attempt()
-	work, err := newWork(spec, attempt.Number, inputs, cluster.workersIn(&attempt.Capacity))
+	nearby := findNearby(ctx, link, fsys, inputs)
+	work, journal, err := past.resume(ctx, link.Save, cluster.workersIn(&attempt.Capacity), func(workers int) (*work, error) {
+		w, err := newWork(spec, attempt.Number, inputs, workers)
+		if err == nil {
+			w.nearby = nearby
+			w.placeSplits()
+		}
+		return w, err
+	})
 	if err != nil {
 		return err
 	}
-	work.nearby = findNearby(ctx, link, fsys, inputs)
-	work.placeSplits()
+	work.tracker.SetNodes(attempt.Nodes)
 	cluster.placement = work.placement
 	work.timeline = newTimeline(link.ReportTask)
 	listener, err := self.Listen(ctx)
@@ -89,12 +97,17 @@ func runJob(ctx context.Context, link *amsdk.Master, self *amsdk.Container, spec
 	}
 	calls, stop := serveTasks(listener)
 	defer stop()
+	stopJournal := journal.start(ctx)
+	defer stopJournal()
 
 	m := master{link, cluster, newPool(work, cluster, cluster.workersIn(nil)), calls}
 	if err := m.runUntil(ctx, work.finished); err != nil {
 		return err
 	}
 	verdict := work.err
+	if stopJournal(); verdict == nil {
+		verdict = journal.beginCommit(ctx)
+	}
 	if verdict == nil {
 		verdict = conclude(work)
 	}
@@ -113,11 +126,11 @@ type master struct {
 }
 
 func (m master) runUntil(ctx context.Context, done func() bool) error {
+	m.pool.setTime(time.Now())
 	for {
-		now := time.Now()
 		var alarm <-chan time.Time
-		if wake := m.pool.balance(now); !wake.IsZero() {
-			alarm = time.After(wake.Sub(now))
+		if wake := m.pool.balance(); !wake.IsZero() {
+			alarm = time.After(time.Until(wake))
 		}
 		m.link.SetProgress(m.pool.work.progress())
 		if done() {
@@ -128,10 +141,13 @@ func (m master) runUntil(ctx context.Context, done func() bool) error {
 			if !ok {
 				return errors.Join(errors.New("the master's attempt is over"), m.link.Err())
 			}
-			m.cluster.apply(e, m.pool, time.Now())
+			m.pool.setTime(time.Now())
+			m.cluster.apply(e, m.pool)
 		case call := <-m.calls:
-			call(m.pool, time.Now())
+			m.pool.setTime(time.Now())
+			call(m.pool)
 		case <-alarm:
+			m.pool.setTime(time.Now())
 		case <-ctx.Done():
 			return context.Cause(ctx)
 		}

@@ -23,8 +23,8 @@ type span struct{ start, end int }
 // newWork divides the inputs for a cluster that can run the given number of workers.
 func newWork(spec job.Spec, master int, files []input.File, workers int) (*work, error) {
 	w := &work{
-		spec: spec, master: master, files: len(files), inputs: map[string]span{}, workers: min(max(workers, 1), job.MaxReducers),
-		tracker: tracker.New(spec.MaxAttempts, spec.TaskTimeout),
+		spec: spec, files: len(files), inputs: map[string]span{}, workers: min(max(workers, 1), job.MaxReducers),
+		tracker: tracker.New(spec.MaxAttempts, spec.TaskTimeout, uint64(master-1)<<masterShift),
 	}
 	// A reducer for each split of a good size gets about as much to do, or less.
 	if w.reducers = cmp.Or(spec.Reducers, min(input.AutoCount(files, workers), job.MaxReducers)); spec.NoInput {

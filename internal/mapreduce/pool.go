@@ -22,6 +22,8 @@ const (
 type containers interface {
 	// want sets how many more workers are asked for.
 	want(n int)
+	// avoid names the nodes on which no more workers are wanted.
+	avoid(nodes []string)
 	launch(id string)
 	release(id string)
 	// timeOut stops a container from outside, since a guest that spins stalls its worker.
@@ -33,6 +35,7 @@ type containers interface {
 type pool struct {
 	work       *work
 	containers containers
+	now        time.Time
 	share      int // workers that the job should hold
 
 	workers       []*worker // oldest first, without those that were let go
@@ -59,28 +62,34 @@ func (p *pool) shortfall() int {
 	if p.work.finished() {
 		return 0
 	}
-	n := p.work.demand()
+	n, unwanted := p.work.demand(), p.work.tracker.Unwanted()
 	for _, w := range p.workers {
-		if w.doing == nil {
+		if w.doing == nil && !slices.Contains(unwanted, w.node) {
 			n--
 		}
 	}
 	return max(n, 0)
 }
 
-func (p *pool) granted(id, node string, now time.Time) {
+// setTime gives the time of the events that follow.
+func (p *pool) setTime(now time.Time) {
+	p.now = now
+	p.work.tracker.SetTime(now)
+}
+
+func (p *pool) granted(id, node string) {
 	if p.shortfall() == 0 {
 		p.containers.release(id)
 		return
 	}
-	w := &worker{id: id, node: node, due: now.Add(launchTimeout)}
+	w := &worker{id: id, node: node, due: p.now.Add(launchTimeout)}
 	p.workers, p.byID[id] = append(p.workers, w), w
 	p.containers.launch(id)
 }
 
-func (p *pool) started(id string, now time.Time) {
+func (p *pool) started(id string) {
 	if w := p.byID[id]; w != nil && w.call == nil && w.doing == nil {
-		w.due = now.Add(callTimeout)
+		w.due = p.now.Add(callTimeout)
 	}
 }
 
@@ -102,6 +111,7 @@ func (p *pool) ended(id string, cause tracker.Cause, message string) {
 	if w.doing != nil {
 		p.work.fail(w.doing, cause, message+p.work.whereabouts(w.doing))
 	} else if w.call == nil && cause != tracker.Interrupted {
+		p.work.tracker.Strike(w.node)
 		if p.startFailures++; p.startFailures >= p.work.spec.MaxAttempts {
 			p.work.giveUp(fmt.Errorf("no worker could start, in %d tries: %s", p.startFailures, message))
 		}
@@ -114,7 +124,7 @@ func (p *pool) remove(w *worker) {
 }
 
 // called takes a worker's result, and its wish for another task.
-func (p *pool) called(id string, result *mapreducev1.Result, answer chan<- *mapreducev1.NextTaskResponse, now time.Time) {
+func (p *pool) called(id string, result *mapreducev1.Result, answer chan<- *mapreducev1.NextTaskResponse) {
 	w := p.byID[id]
 	switch {
 	case w == nil:
@@ -128,43 +138,48 @@ func (p *pool) called(id string, result *mapreducev1.Result, answer chan<- *mapr
 		answer <- &mapreducev1.NextTaskResponse{Task: w.doing.task}
 		return
 	}
-	w.doing, w.call, w.due = nil, answer, now.Add(linger)
+	w.doing, w.call, w.due = nil, answer, p.now.Add(linger)
 }
 
-func (p *pool) advanced(id string, report *mapreducev1.ReportProgressRequest, now time.Time) {
+func (p *pool) advanced(id string, report *mapreducev1.ReportProgressRequest) {
 	if w := p.byID[id]; w != nil && w.doing != nil && w.doing.ID == report.Attempt {
 		w.doing.place = report.Place
-		p.work.tracker.Advance(report.Attempt, report.Fraction, now)
+		p.work.tracker.Advance(report.Attempt, report.Fraction)
 	}
 }
 
-// balance stops the workers that are stuck, gives tasks to idle ones or lets
+// balance stops the workers that are stuck or of no use, gives tasks to idle ones or lets
 // them go, and asks for what is missing. It returns when it needs to run again
 // even if nothing happens, or zero.
-func (p *pool) balance(now time.Time) time.Time {
-	p.stopStuck(now)
+func (p *pool) balance() time.Time {
+	p.stopStuck()
 	for _, w := range slices.Clone(p.workers) {
 		if w.call != nil {
-			p.employ(w, now)
+			p.employ(w)
 		}
 	}
+	p.containers.avoid(p.work.tracker.Unwanted())
 	p.containers.want(p.shortfall())
 
-	_, wake := p.work.tracker.Overdue(now)
+	wake := p.work.tracker.NextReview()
 	for _, w := range p.workers {
-		if w.doing == nil && w.due.After(now) && (wake.IsZero() || w.due.Before(wake)) {
+		if w.doing == nil && w.due.After(p.now) && (wake.IsZero() || w.due.Before(wake)) {
 			wake = w.due
 		}
 	}
 	return wake
 }
 
-func (p *pool) stopStuck(now time.Time) {
-	overdue, _ := p.work.tracker.Overdue(now)
+func (p *pool) stopStuck() {
+	overdue := p.work.tracker.Review()
 	for _, w := range slices.Clone(p.workers) {
-		if w.doing != nil && slices.Contains(overdue, w.doing.Attempt) {
+		if w.doing != nil && !p.work.tracker.Running(w.doing.ID) {
+			// A guest cannot be interrupted, so its worker goes with it.
+			p.containers.release(w.id)
+			p.ended(w.id, tracker.Interrupted, "another attempt won, or its input was lost")
+		} else if w.doing != nil && slices.Contains(overdue, w.doing.Attempt) {
 			p.timeOut(w, tracker.Exhausted, fmt.Sprintf("the task timed out after %v without progress: look for an endless loop, or raise --task-timeout", p.work.spec.TaskTimeout))
-		} else if w.doing == nil && w.call == nil && !w.due.After(now) {
+		} else if w.doing == nil && w.call == nil && !w.due.After(p.now) {
 			p.timeOut(w, tracker.Failed, "the worker on node "+w.node+" never called its master")
 		}
 	}
@@ -177,15 +192,15 @@ func (p *pool) timeOut(w *worker, cause tracker.Cause, why string) {
 }
 
 // employ answers an idle worker, unless it is worth keeping without a task.
-func (p *pool) employ(w *worker, now time.Time) {
+func (p *pool) employ(w *worker) {
 	// A share smaller than one worker would be given back and granted without end.
-	if !p.work.finished() && !w.preempted && len(p.workers) <= max(p.share, 1) {
-		if w.doing = p.work.assign(w.id, w.node, now); w.doing != nil {
+	if !p.work.finished() && !w.preempted && !p.work.tracker.Blacklisted(w.node) && len(p.workers) <= max(p.share, 1) {
+		if w.doing = p.work.assign(w.id, w.node); w.doing != nil {
 			w.call <- &mapreducev1.NextTaskResponse{Task: w.doing.task}
 			w.call = nil
 			return
 		}
-		if !p.work.planned() || w.due.After(now) {
+		if !p.work.planned() || w.due.After(p.now) {
 			return
 		}
 	}

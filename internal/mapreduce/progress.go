@@ -74,7 +74,7 @@ func (w *work) progress() *bobbinv1.Progress {
 	}
 	p := &bobbinv1.Progress{}
 	stages := w.stages[firstStage:]
-	var succeeded, failed int64
+	var succeeded, failed, copies int64
 	for i, status := range w.tracker.Status()[firstStage:] {
 		p.Stages = append(p.Stages, &bobbinv1.StageProgress{
 			Name: stages[i].name, Total: int64(status.Total), Running: int64(status.Running), Done: int64(status.Done), Failed: int64(status.Failed),
@@ -86,7 +86,7 @@ func (w *work) progress() *bobbinv1.Progress {
 		if status.Running > 0 {
 			p.Status = fmt.Sprintf("stage %d of %d", i+1, len(stages))
 		}
-		succeeded, failed = succeeded+int64(status.Done), failed+int64(status.Failed)
+		succeeded, failed, copies = succeeded+int64(status.Done), failed+int64(status.Failed), copies+int64(status.Copies)
 	}
 
 	count := func(group, name string, value int64) {
@@ -131,6 +131,12 @@ func (w *work) progress() *bobbinv1.Progress {
 	}
 	count("tasks", "succeeded", succeeded)
 	count("tasks", "failed", failed)
+	if copies > 0 {
+		count("tasks", "speculated", copies)
+	}
+	if w.recovered > 0 {
+		count("tasks", "recovered", int64(w.recovered))
+	}
 	p.Counters = append(p.Counters, w.nearby.counters()...)
 	return p
 }

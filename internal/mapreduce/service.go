@@ -6,7 +6,6 @@ import (
 	"net"
 	"net/http"
 	"sync"
-	"time"
 
 	"connectrpc.com/connect"
 
@@ -24,7 +23,7 @@ const (
 )
 
 // An event changes a pool, in the goroutine that owns it.
-type event func(p *pool, now time.Time)
+type event func(p *pool)
 
 // taskService turns workers' calls into events.
 type taskService struct{ events chan<- event }
@@ -61,7 +60,7 @@ var errGone = connect.NewError(connect.CodeUnavailable, errors.New("the master i
 
 func (s taskService) NextTask(ctx context.Context, request *mapreducev1.NextTaskRequest) (*mapreducev1.NextTaskResponse, error) {
 	id, answer := caller(ctx), make(chan *mapreducev1.NextTaskResponse, 1)
-	if err := s.post(ctx, func(p *pool, now time.Time) { p.called(id, request.Result, answer, now) }); err != nil {
+	if err := s.post(ctx, func(p *pool) { p.called(id, request.Result, answer) }); err != nil {
 		return nil, err
 	}
 	select {
@@ -74,5 +73,5 @@ func (s taskService) NextTask(ctx context.Context, request *mapreducev1.NextTask
 
 func (s taskService) ReportProgress(ctx context.Context, request *mapreducev1.ReportProgressRequest) (*mapreducev1.ReportProgressResponse, error) {
 	id := caller(ctx)
-	return &mapreducev1.ReportProgressResponse{}, s.post(ctx, func(p *pool, now time.Time) { p.advanced(id, request, now) })
+	return &mapreducev1.ReportProgressResponse{}, s.post(ctx, func(p *pool) { p.advanced(id, request) })
 }

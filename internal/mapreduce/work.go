@@ -6,7 +6,8 @@ import (
 	"fmt"
 	"slices"
 	"strconv"
-	"time"
+
+	"google.golang.org/protobuf/proto"
 
 	"github.com/bobbin-run/bobbin/amsdk/mr/abi"
 	"github.com/bobbin-run/bobbin/internal/mapreduce/input"
@@ -23,11 +24,13 @@ const (
 	firstStage = 1
 )
 
+// The upper half of an attempt's id keeps it apart from those of other masters.
+const masterShift = 32
+
 // work is a job's tasks: what each one is given, and what came of it. Like the
 // tracker below it, it has no I/O and knows no containers.
 type work struct {
 	spec     job.Spec
-	master   int // this master's attempt, which keeps its names apart from an earlier one's
 	files    int
 	splits   []input.Split   // of one input after another
 	inputs   map[string]span // in splits, by name
@@ -35,11 +38,13 @@ type work struct {
 	reducers int
 	nearby   nearby
 
-	tracker  *tracker.Tracker
-	timeline *timeline
-	plan     []byte
-	stages   []stage // by the tracker's numbers
-	err      error   // why the job cannot finish
+	tracker   *tracker.Tracker
+	timeline  *timeline
+	record    func(*mapreducev1.Record) // for later masters
+	recovered int                       // tasks that earlier masters finished
+	plan      []byte
+	stages    []stage // by the tracker's numbers
+	err       error   // why the job cannot finish
 }
 
 type stage struct {
@@ -95,12 +100,12 @@ func (w *work) demand() int {
 
 // fileName is what an attempt's output is called.
 func (w *work) fileName(a tracker.Attempt) string {
-	return fmt.Sprintf("attempt-%d-%d", w.master, a.ID)
+	return fmt.Sprintf("attempt-%d-%d", a.ID>>masterShift+1, uint32(a.ID))
 }
 
 // assign starts a task in a container, or returns nil if none can start.
-func (w *work) assign(container, node string, now time.Time) *assignment {
-	attempt, ok := w.tracker.Start(node, now)
+func (w *work) assign(container, node string) *assignment {
+	attempt, ok := w.tracker.Start(node)
 	if !ok {
 		return nil
 	}
@@ -170,10 +175,19 @@ func (w *work) succeed(a *assignment, result *mapreducev1.Result) {
 	if !w.tracker.Succeed(a.ID) {
 		return
 	}
+	w.accept(a.Attempt, a.container, result)
+	w.recordWin(a, result)
+}
+
+// accept takes the result of a task's new winner.
+func (w *work) accept(a tracker.Attempt, container string, result *mapreducev1.Result) {
 	s := &w.stages[a.Stage]
+	if old := s.results[a.Index].Result; old != nil && (old.Digest != result.Digest || !proto.Equal(old.Sample, result.Sample)) {
+		w.rollBack(a.Stage)
+	}
 	s.totals.add(s.results[a.Index].GetCounters(), -1)
 	s.totals.add(result.Counters, 1)
-	s.results[a.Index], s.outputs = outcome{result, a.container, w.fileName(a.Attempt)}, nil
+	s.results[a.Index], s.outputs = outcome{result, container, w.fileName(a)}, nil
 	if a.Stage == planning {
 		w.giveUp(w.adopt(result.Plan))
 	} else {
@@ -181,14 +195,20 @@ func (w *work) succeed(a *assignment, result *mapreducev1.Result) {
 	}
 }
 
-// loseOutput blames the map that a reducer could not read. If its node is out
-// of reach, all maps there rerun together rather than one complaint at a time.
+func (w *work) rollBack(stage int) {
+	for _, reader := range w.tracker.RollBack(stage) {
+		w.stages[reader].bounds = nil
+	}
+}
+
+// loseOutput makes a map run again that a reader could not read.
 func (w *work) loseOutput(source tracker.Attempt, failure *mapreducev1.Failure) {
-	failures, giveUp := w.tracker.LoseOutput(source)
-	if giveUp {
-		w.giveUp(w.explain(source, failures, failure.Message))
-	} else if failures > 0 && failure.Kind == mapreducev1.FailureKind_FAILURE_KIND_UNREACHABLE_NODE {
-		w.tracker.LoseNode(source.Node)
+	lose := w.tracker.LoseOutput
+	if failure.Kind == mapreducev1.FailureKind_FAILURE_KIND_UNREACHABLE_NODE {
+		lose = w.tracker.Strand
+	}
+	if times, giveUp := lose(source); giveUp {
+		w.giveUp(w.explain(source, times, failure.Message))
 	}
 }
 

@@ -42,7 +42,8 @@ func RunWorker(ctx context.Context) error {
 	}
 	// A guest cannot be preempted, so reports and fetches need a thread beside it.
 	runtime.GOMAXPROCS(max(runtime.GOMAXPROCS(0), 2))
-	runner, loadErr := newRunner(ctx, self, spec) // lives as long as the process
+	written := &meter{Output: newFiles(ctx, self).Output(spec.Target(""))}
+	runner, loadErr := newRunner(ctx, self, spec, written) // lives as long as the process
 	master := mapreducev1connect.NewTaskServiceClient(self.Client, amsdk.MasterURL, rpc.ClientOptions(), connect.WithReadMaxBytes(maxTaskBytes))
 
 	for request := (&mapreducev1.NextTaskRequest{}); ; {
@@ -61,13 +62,14 @@ func RunWorker(ctx context.Context) error {
 		stop := reportProgress(ctx, master, next.Task.Attempt, &progress, min(reportEvery, spec.TaskTimeout/4))
 		request.Result = runner.Run(ctx, next.Task, &progress)
 		stop()
+		written.read(request.Result)
 		if failure := request.Result.Failure; failure != nil {
 			fmt.Fprintln(os.Stderr, "bobbin: the task failed:", failure.Message)
 		}
 	}
 }
 
-func newRunner(ctx context.Context, self *amsdk.Container, spec job.Spec) (*task.Runner, error) {
+func newRunner(ctx context.Context, self *amsdk.Container, spec job.Spec, written *meter) (*task.Runner, error) {
 	dir, err := self.ModuleDir(job.ModuleName)
 	if err != nil {
 		return nil, err
@@ -85,12 +87,15 @@ func newRunner(ctx context.Context, self *amsdk.Container, spec job.Spec) (*task
 	if err != nil {
 		return nil, err
 	}
-	fsys := newFiles(ctx, self)
+	keep := func(name string) (io.WriteCloser, error) {
+		file, err := files{ctx, self.Files}.keep(name)
+		return &digester{WriteCloser: file, meter: written}, err
+	}
 	return &task.Runner{
 		Guest:         module.Run,
-		Files:         fsys,
-		Output:        fsys.Output(spec.Target("")),
-		Keep:          func(name string) (io.WriteCloser, error) { return self.Files.Keep(ctx, name) },
+		Files:         newFiles(ctx, self),
+		Output:        written,
+		Keep:          keep,
 		Fetch:         shuffle.Client{HTTP: self.Client, URL: func(node string) string { return amsdk.ServiceURL(node, shuffle.Name) }}.Fetch,
 		Scratch:       ".",
 		SideFiles:     ".",

@@ -56,6 +56,8 @@ type fetch struct {
 // A refusal is an answer that asking again would not change.
 type refusal struct{ error }
 
+func (r refusal) Unwrap() error { return r.error }
+
 func (f *fetch) Read(p []byte) (int, error) {
 	start := time.Now()
 	for pause := firstPause; ; pause = min(2*pause, time.Second) {

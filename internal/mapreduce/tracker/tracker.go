@@ -4,7 +4,6 @@
 package tracker
 
 import (
-	"cmp"
 	"slices"
 	"time"
 )
@@ -41,11 +40,15 @@ type Tracker struct {
 	stages      []*stage
 	running     map[uint64]*running
 	lastID      uint64
+	now         time.Time
+	nodes       int
+	strikes     map[string]int // by node
+	retries     map[*task]retry
 	distances   map[int]func(index int, node string) int // by stage
 }
 
 // Each task of a stage is in exactly one of three states: listed in waiting,
-// in the tracker's running, or with a winner.
+// in the tracker's running (twice, with a speculative copy), or with a winner.
 type stage struct {
 	tasks   []task
 	parents []int
@@ -53,23 +56,34 @@ type stage struct {
 	waiting []int // the next to start is last
 	done    int
 	failed  int
+	copies  int
+	// spent is the time that a number of winners, timed, took together.
+	spent time.Duration
+	timed int
 }
 
 type task struct {
-	winner              Attempt
-	failures, exhausted int
+	winner                        Attempt
+	failures, exhausted, stranded int
+	failedOn                      []string
+	copied                        bool // it has had its one speculative copy
 }
 
 type running struct {
 	Attempt
-	deadline time.Time
-	fraction float64
+	started, advanced time.Time
+	inputLost         time.Time // zero while all that it reads is still there
+	speculative       bool
+	fraction          float64
 }
 
-// New returns a tracker without stages. An attempt is overdue after timeout
-// without progress.
-func New(maxAttempts int, timeout time.Duration) *Tracker {
-	return &Tracker{maxAttempts: maxAttempts, timeout: timeout, running: map[uint64]*running{}}
+// New returns a tracker without stages, whose attempts have ids above lastID. An
+// attempt is overdue after timeout without progress.
+func New(maxAttempts int, timeout time.Duration, lastID uint64) *Tracker {
+	return &Tracker{
+		maxAttempts: maxAttempts, timeout: timeout, lastID: lastID,
+		running: map[uint64]*running{}, strikes: map[string]int{}, retries: map[*task]retry{},
+	}
 }
 
 // AddStage appends a stage that waits for the given earlier ones. Unless it is
@@ -108,35 +122,58 @@ func (t *Tracker) ready() (stages []int) {
 	return stages
 }
 
-// Runnable is how many tasks could start now.
-func (t *Tracker) Runnable() (tasks int) {
+func (t *Tracker) reads(stage, parent int) bool {
+	return slices.Contains(t.stages[stage].parents, parent)
+}
+
+// waiting is how many tasks wait for nothing but a worker.
+func (t *Tracker) waiting() (tasks int) {
 	for _, i := range t.ready() {
 		tasks += len(t.stages[i].waiting)
 	}
 	return tasks
 }
 
-// Start begins an attempt on a node, if any task can start.
-func (t *Tracker) Start(node string, now time.Time) (Attempt, bool) {
-	ready := t.ready()
-	if len(ready) == 0 {
-		return Attempt{}, false
-	}
-	i := ready[len(ready)-1]
-	t.bringNearest(i, node)
-	s := t.stages[i]
-	last := len(s.waiting) - 1
-	t.lastID++
-	a := Attempt{ID: t.lastID, Stage: i, Index: s.waiting[last], Node: node}
-	s.waiting = s.waiting[:last]
-	t.running[a.ID] = &running{Attempt: a, deadline: now.Add(t.timeout)}
-	return a, true
+// fed reports whether all that a stage reads is there.
+func (t *Tracker) fed(stage int) bool {
+	return !slices.ContainsFunc(t.stages[stage].parents, func(parent int) bool { return !t.stages[parent].complete() })
 }
 
+// Runnable is how many attempts could start now.
+func (t *Tracker) Runnable() int { return t.waiting() + len(t.stragglers()) }
+
+// Start begins an attempt on a node, if any can start there: at the first task
+// in line that has nothing against the node, or else a speculative copy.
+func (t *Tracker) Start(node string) (Attempt, bool) {
+	for _, number := range slices.Backward(t.ready()) {
+		t.bringNearest(number, node)
+		s := t.stages[number]
+		for i, index := range slices.Backward(s.waiting) {
+			if task := &s.tasks[index]; !t.avoids(task, node) {
+				delete(t.retries, task)
+				s.waiting = slices.Delete(s.waiting, i, i+1)
+				return t.run(number, index, node).Attempt, true
+			}
+		}
+	}
+	return t.speculate(node)
+}
+
+func (t *Tracker) run(stage, index int, node string) *running {
+	t.lastID++
+	r := &running{Attempt: Attempt{ID: t.lastID, Stage: stage, Index: index, Node: node}, started: t.now, advanced: t.now}
+	t.running[r.ID] = r
+	return r
+}
+
+// Running reports whether an attempt is still wanted. One may be called off when
+// another has won, when its input is lost, or when that is rolled back.
+func (t *Tracker) Running(id uint64) bool { return t.running[id] != nil }
+
 // Advance notes that a running attempt has got further.
-func (t *Tracker) Advance(id uint64, fraction float64, now time.Time) {
+func (t *Tracker) Advance(id uint64, fraction float64) {
 	if r := t.running[id]; r != nil {
-		r.deadline = now.Add(t.timeout)
+		r.advanced = t.now
 		if fraction >= 0 && fraction <= 1 {
 			r.fraction = fraction
 		}
@@ -151,26 +188,33 @@ func (t *Tracker) Succeed(id uint64) bool {
 		return false
 	}
 	delete(t.running, id)
+	if loser := t.twin(r.Attempt); loser != nil {
+		delete(t.running, loser.ID)
+	}
 	s := t.stages[r.Stage]
 	s.tasks[r.Index].winner = r.Attempt
 	s.done++
+	s.spent, s.timed = s.spent+t.now.Sub(r.started), s.timed+1
 	return true
 }
 
-// Fail ends a running attempt, and puts its task first in line. It returns how
-// often the task has failed, and whether that ends the job.
+// Fail ends a running attempt, and puts its task first in line unless another
+// attempt runs. It returns how often the task has failed, and whether that ends the job.
 func (t *Tracker) Fail(id uint64, cause Cause) (failures int, giveUp bool) {
 	r := t.running[id]
 	if r == nil {
 		return 0, false
 	}
 	delete(t.running, id)
-	return t.retry(t.stages[r.Stage], r.Index, cause)
+	if s := t.stages[r.Stage]; t.twin(r.Attempt) == nil {
+		s.waiting = append(s.waiting, r.Index)
+	}
+	return t.blame(r.Attempt, cause)
 }
 
-func (t *Tracker) retry(s *stage, index int, cause Cause) (failures int, giveUp bool) {
-	s.waiting = append(s.waiting, index)
-	task := &s.tasks[index]
+func (t *Tracker) blame(a Attempt, cause Cause) (failures int, giveUp bool) {
+	s := t.stages[a.Stage]
+	task := &s.tasks[a.Index]
 	if cause == Interrupted {
 		return task.failures, false
 	}
@@ -179,6 +223,10 @@ func (t *Tracker) retry(s *stage, index int, cause Cause) (failures int, giveUp 
 	if cause == Exhausted {
 		task.exhausted++
 	}
+	t.Strike(a.Node)
+	if t.twin(a) == nil {
+		t.retryElsewhere(task, a.Node)
+	}
 	return task.failures, cause == Doomed || task.failures >= t.maxAttempts || task.exhausted >= maxExhausted
 }
 
@@ -186,53 +234,11 @@ func (t *Tracker) retry(s *stage, index int, cause Cause) (failures int, giveUp 
 // zero if there is none.
 func (t *Tracker) Winner(stage, index int) Attempt { return t.stages[stage].tasks[index].winner }
 
-// LoseOutput takes back a task's win, as a failure of that task, and returns as
-// Fail does. It ignores an attempt that is not the winner, since many readers
-// may complain of one output.
-func (t *Tracker) LoseOutput(a Attempt) (failures int, giveUp bool) {
-	s := t.stages[a.Stage]
-	if a.ID == 0 || s.durable || s.tasks[a.Index].winner != a {
-		return 0, false
-	}
-	return t.dethrone(s, a.Index, Failed)
-}
-
-// LoseNode takes back the wins of all outputs on a node, through no fault of theirs.
-func (t *Tracker) LoseNode(node string) {
-	for _, s := range t.stages {
-		for i, task := range s.tasks {
-			if !s.durable && task.winner.ID != 0 && task.winner.Node == node {
-				t.dethrone(s, i, Interrupted)
-			}
-		}
-	}
-}
-
-func (t *Tracker) dethrone(s *stage, index int, cause Cause) (failures int, giveUp bool) {
-	s.tasks[index].winner = Attempt{}
-	s.done--
-	return t.retry(s, index, cause)
-}
-
-// Overdue returns the attempts that have made no progress for too long, oldest
-// first, and the earliest time at which another could be. That is zero if no
-// other runs.
-func (t *Tracker) Overdue(now time.Time) (overdue []Attempt, next time.Time) {
-	for _, r := range t.running {
-		if !r.deadline.After(now) {
-			overdue = append(overdue, r.Attempt)
-		} else if next.IsZero() || r.deadline.Before(next) {
-			next = r.deadline
-		}
-	}
-	slices.SortFunc(overdue, func(a, b Attempt) int { return cmp.Compare(a.ID, b.ID) })
-	return overdue, next
-}
-
 // Status counts a stage's tasks.
 type Status struct {
 	Total, Running, Done int
 	Failed               int     // attempts, retried or not
+	Copies               int     // speculative ones, ever
 	Fraction             float64 // of its work, with that of running tasks
 }
 
@@ -240,9 +246,12 @@ type Status struct {
 func (t *Tracker) Status() []Status {
 	all := make([]Status, len(t.stages))
 	for i, s := range t.stages {
-		all[i] = Status{Total: len(s.tasks), Done: s.done, Failed: s.failed, Fraction: float64(s.done) / float64(len(s.tasks))}
+		all[i] = Status{Total: len(s.tasks), Done: s.done, Failed: s.failed, Copies: s.copies, Fraction: float64(s.done) / float64(len(s.tasks))}
 	}
 	for _, r := range t.running {
+		if r.speculative && t.twin(r.Attempt) != nil {
+			continue
+		}
 		status := &all[r.Stage]
 		status.Running++
 		status.Fraction += r.fraction / float64(status.Total)

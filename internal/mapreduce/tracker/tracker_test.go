@@ -12,7 +12,8 @@ import (
 var epoch = time.Unix(0, 0)
 
 func newJob(tasks ...int) *Tracker {
-	t := New(4, time.Minute)
+	t := New(4, time.Minute, 0)
+	t.SetTime(epoch)
 	for i, n := range tasks {
 		t.AddStage(n, i == len(tasks)-1, []int{i - 1}[:min(i, 1)]...)
 	}
@@ -21,7 +22,7 @@ func newJob(tasks ...int) *Tracker {
 
 func mustStart(t *testing.T, job *Tracker, node string, stage, index int) Attempt {
 	t.Helper()
-	a, ok := job.Start(node, epoch)
+	a, ok := job.Start(node)
 	if !ok || a.Stage != stage || a.Index != index {
 		t.Fatalf("started %+v (%v), want task %d of stage %d", a, ok, index, stage)
 	}
@@ -62,7 +63,7 @@ func TestALostNodesMapsRerunTogetherAndOnlyIfNeeded(t *testing.T) {
 }
 
 func TestAStageWaitsForAllItsParentsAndNoOthers(t *testing.T) {
-	job := New(4, time.Minute)
+	job := New(4, time.Minute, 0)
 	job.AddStage(1, false)
 	job.AddStage(1, false)
 	job.AddStage(1, true, 0, 1)
@@ -94,8 +95,10 @@ func TestManyComplaintsOfOneOutputCountOnce(t *testing.T) {
 func TestProgressPutsOffTheTimeout(t *testing.T) {
 	job := newJob(2)
 	stuck, busy := mustStart(t, job, "n", 0, 0), mustStart(t, job, "n", 0, 1)
-	job.Advance(busy.ID, 0.5, epoch.Add(time.Second))
-	overdue, next := job.Overdue(epoch.Add(time.Minute))
+	job.SetTime(epoch.Add(time.Second))
+	job.Advance(busy.ID, 0.5)
+	job.SetTime(epoch.Add(time.Minute))
+	overdue, next := job.Review(), job.NextReview()
 	if !slices.Equal(overdue, []Attempt{stuck}) || next.Sub(epoch) != time.Minute+time.Second || job.Status()[0].Fraction != 0.25 {
 		t.Errorf("overdue %v, next at %v, status %+v", overdue, next.Sub(epoch), job.Status())
 	}
@@ -108,7 +111,7 @@ func TestBooksBalanceUnderFaultsAndTheJobEndsWithout(t *testing.T) {
 		all := []Attempt{{}}
 		pick := func(t *rapid.T) Attempt { return all[max(len(all)-1-rapid.IntRange(0, 4).Draw(t, "age"), 0)] }
 		start := func(node string) bool {
-			a, ok := job.Start(node, epoch)
+			a, ok := job.Start(node)
 			if ok && a.Stage > 0 && !job.stages[a.Stage-1].complete() {
 				t.Fatalf("%+v started without its input", a)
 			} else if ok {
@@ -122,6 +125,7 @@ func TestBooksBalanceUnderFaultsAndTheJobEndsWithout(t *testing.T) {
 			"fail":        func(t *rapid.T) { job.Fail(pick(t).ID, Failed) },
 			"lose output": func(t *rapid.T) { job.LoseOutput(pick(t)) },
 			"lose node":   func(t *rapid.T) { job.LoseNode(node.Draw(t, "node")) },
+			"roll back":   func(t *rapid.T) { job.RollBack(pick(t).Stage) },
 			"":            func(t *rapid.T) { checkBooks(t, job) },
 		})
 		for !job.Done() {

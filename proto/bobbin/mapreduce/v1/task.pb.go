@@ -28,9 +28,9 @@ const (
 	FailureKind_FAILURE_KIND_UNSPECIFIED FailureKind = 0
 	// The job's code or its data, which every attempt would meet.
 	FailureKind_FAILURE_KIND_JOB FailureKind = 1
-	// A map output is missing or damaged.
+	// A map output is damaged.
 	FailureKind_FAILURE_KIND_BAD_MAP_OUTPUT FailureKind = 2
-	// The node that holds a map output does not answer.
+	// The node that holds a map output does not answer, or no longer has it.
 	FailureKind_FAILURE_KIND_UNREACHABLE_NODE FailureKind = 3
 )
 
@@ -267,7 +267,7 @@ func (*ReportProgressResponse) Descriptor() ([]byte, []int) {
 // Task is one attempt at one part of a stage.
 type Task struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// Above zero, and unique for one master.
+	// Above zero, and unique in its job.
 	Attempt uint64 `protobuf:"varint,1,opt,name=attempt,proto3" json:"attempt,omitempty"`
 	// The job's plan. When empty, the task is to get it and nothing else is set.
 	Plan  []byte `protobuf:"bytes,2,opt,name=plan,proto3" json:"plan,omitempty"`
@@ -553,8 +553,12 @@ type Result struct {
 	Sample *Sample `protobuf:"bytes,10,opt,name=sample,proto3" json:"sample,omitempty"`
 	// How long it waited for map outputs to arrive.
 	ShuffleSeconds float64 `protobuf:"fixed64,6,opt,name=shuffle_seconds,json=shuffleSeconds,proto3" json:"shuffle_seconds,omitempty"`
-	unknownFields  protoimpl.UnknownFields
-	sizeCache      protoimpl.SizeCache
+	// Of the map output that it kept.
+	Digest uint64 `protobuf:"fixed64,14,opt,name=digest,proto3" json:"digest,omitempty"`
+	// How many files it wrote for the job's output.
+	Files         int32 `protobuf:"varint,15,opt,name=files,proto3" json:"files,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Result) Reset() {
@@ -632,6 +636,20 @@ func (x *Result) GetSample() *Sample {
 func (x *Result) GetShuffleSeconds() float64 {
 	if x != nil {
 		return x.ShuffleSeconds
+	}
+	return 0
+}
+
+func (x *Result) GetDigest() uint64 {
+	if x != nil {
+		return x.Digest
+	}
+	return 0
+}
+
+func (x *Result) GetFiles() int32 {
+	if x != nil {
+		return x.Files
 	}
 	return 0
 }
@@ -955,7 +973,7 @@ const file_bobbin_mapreduce_v1_task_proto_rawDesc = "" +
 	"\tMapOutput\x12\x12\n" +
 	"\x04node\x18\x01 \x01(\tR\x04node\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12!\n" +
-	"\fwidest_bytes\x18\x03 \x01(\x03R\vwidestBytes\"\xaa\x02\n" +
+	"\fwidest_bytes\x18\x03 \x01(\x03R\vwidestBytes\"\xd8\x02\n" +
 	"\x06Result\x12\x18\n" +
 	"\aattempt\x18\x01 \x01(\x04R\aattempt\x126\n" +
 	"\afailure\x18\x02 \x01(\v2\x1c.bobbin.mapreduce.v1.FailureR\afailure\x12\x12\n" +
@@ -964,7 +982,9 @@ const file_bobbin_mapreduce_v1_task_proto_rawDesc = "" +
 	"\fwidest_bytes\x18\x05 \x01(\x03R\vwidestBytes\x123\n" +
 	"\x06sample\x18\n" +
 	" \x01(\v2\x1b.bobbin.mapreduce.v1.SampleR\x06sample\x12'\n" +
-	"\x0fshuffle_seconds\x18\x06 \x01(\x01R\x0eshuffleSeconds\"4\n" +
+	"\x0fshuffle_seconds\x18\x06 \x01(\x01R\x0eshuffleSeconds\x12\x16\n" +
+	"\x06digest\x18\x0e \x01(\x06R\x06digest\x12\x14\n" +
+	"\x05files\x18\x0f \x01(\x05R\x05files\"4\n" +
 	"\x06Sample\x12\x12\n" +
 	"\x04keys\x18\x01 \x03(\fR\x04keys\x12\x16\n" +
 	"\x06weight\x18\x02 \x01(\x01R\x06weight\"I\n" +

@@ -1,0 +1,73 @@
+package tracker
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"time"
+)
+
+const (
+	// yieldAfter is how long a reader whose input is lost may stand still. It
+	// may have all that it needs; if not, it holds the room that its input needs.
+	yieldAfter = 3 * time.Second
+	// reviewEvery paces the looks at an attempt that is slow, but not yet too slow.
+	reviewEvery = time.Second
+)
+
+// SetTime gives the time of the calls that follow.
+func (t *Tracker) SetTime(now time.Time) { t.now = now }
+
+// Review does what the passing of time calls for. It returns the attempts that
+// have made no progress for too long, oldest first, for the caller to fail.
+func (t *Tracker) Review() (overdue []Attempt) {
+	maps.DeleteFunc(t.retries, func(_ *task, r retry) bool { return !r.until.After(t.now) })
+	var starved []uint64
+	for _, r := range t.running {
+		if at := r.yieldAt(); !at.IsZero() && !at.After(t.now) {
+			starved = append(starved, r.ID)
+		} else if !r.advanced.Add(t.timeout).After(t.now) {
+			overdue = append(overdue, r.Attempt)
+		}
+	}
+	slices.Sort(starved)
+	for _, id := range starved {
+		t.Fail(id, Interrupted)
+	}
+	slices.SortFunc(overdue, func(a, b Attempt) int { return cmp.Compare(a.ID, b.ID) })
+	return overdue
+}
+
+func (r *running) yieldAt() time.Time {
+	if r.inputLost.IsZero() {
+		return time.Time{}
+	}
+	return later(r.inputLost, r.advanced).Add(yieldAfter)
+}
+
+func later(a, b time.Time) time.Time {
+	if a.After(b) {
+		return a
+	}
+	return b
+}
+
+// NextReview is when something may change though nothing happens, or zero.
+func (t *Tracker) NextReview() (next time.Time) {
+	consider := func(at time.Time) {
+		if at.After(t.now) && (next.IsZero() || at.Before(next)) {
+			next = at
+		}
+	}
+	for _, r := range t.retries {
+		consider(r.until)
+	}
+	for _, r := range t.running {
+		consider(r.advanced.Add(t.timeout))
+		consider(r.yieldAt())
+		if from := t.suspectFrom(r); !from.IsZero() {
+			consider(later(from, t.now.Add(reviewEvery)))
+		}
+	}
+	return next
+}
