@@ -28,6 +28,8 @@ func TestJobsOnHDFS(t *testing.T) {
 		sh.Must("run", Bundle(t, WordCount), "--input", home+"/in", "--output", home+"/embedded/out", "--reducers", "2")
 		checkRemoteCount(t, sh, files, home+"/embedded", text)
 		refused(t, sh, home+"/in", home+"/embedded/out", "already exists")
+		sh.Must("run", Bundle(t, WordCount), "--input", sh.Write("local", "new text"), "--output", home+"/embedded/out", "--overwrite")
+		checkRemoteCount(t, NewShell(t), files, home+"/embedded", "new text")
 		refused(t, sh, home+"/none", "out", "does not exist")
 		sh.CheckClean()
 	})

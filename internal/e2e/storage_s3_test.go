@@ -38,6 +38,8 @@ func TestJobsOnS3(t *testing.T) {
 		sh.Must(append(job, "s3://ana/embedded +%/out")...)
 		checkRemoteCount(t, sh, bucket("ana"), "s3://ana/embedded +%", first+second)
 		refused(t, sh, "s3://ana/in", "s3://ana/embedded +%/out", "already exists")
+		sh.Must("run", Bundle(t, WordCount), "--input", "s3://ana/in/*/*.txt", "--output", "s3://ana/embedded +%/out", "--overwrite")
+		checkRemoteCount(t, NewShell(t), bucket("ana"), "s3://ana/embedded +%", second)
 		refused(t, sh, "s3://ana/i", "s3://ana/failed/out", "the input s3://ana/i does not exist")
 		faulty := []string{"run", Bundle(t, Faulty), "--input", sh.Write("text", "boom\n"), "--output", "s3://ana/failed/out", "--param"}
 		if result := sh.Run(append(faulty, "fault=panic")...); result.Status != 1 {

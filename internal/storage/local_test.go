@@ -54,7 +54,7 @@ func TestNextMasterFinishesACommit(t *testing.T) {
 }
 
 func TestFailedOverwritePutsTheOldOutputBack(t *testing.T) {
-	root, old := t.TempDir(), map[string]string{"out/part-0": "old"}
+	root, old := t.TempDir(), map[string]string{"out/part-0": "old", "out/_SUCCESS": ""}
 	whole := storagetest.Tree(storage.Local{}, root)
 	storagetest.Put(t, whole.FS, root, old)
 	storagetest.Begin(t, whole.Job("master", true))

@@ -116,7 +116,8 @@ func (t Target) Chosen(fsys FS, attempts []string) ([]Staged, error) {
 	return chosen, nil
 }
 
-// CheckFree fails if something is at Path that may not be replaced.
+// CheckFree fails if something is at Path that may not be replaced. So that a
+// slip costs no other data, even Overwrite takes only an output or an empty folder.
 func (t Target) CheckFree(fsys FS) error {
 	entry, err := fsys.Stat(t.Path)
 	switch {
@@ -129,7 +130,13 @@ func (t Target) CheckFree(fsys FS) error {
 	case !entry.Mode.IsDir():
 		return fmt.Errorf("the output %s is a file, and only a folder is overwritten: remove it or name another", t.Path)
 	}
-	return nil
+	if marked, err := Exists(fsys, Join(t.Path, SuccessMarker)); marked || err != nil {
+		return err
+	}
+	if entries, err := fsys.List(t.Path); len(entries) == 0 {
+		return err
+	}
+	return fmt.Errorf("the output %s has no %s, and only a job's output is overwritten: remove it yourself, or name another", t.Path, SuccessMarker)
 }
 
 // Taken is the error for an output that is there already.

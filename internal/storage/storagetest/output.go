@@ -70,8 +70,13 @@ func checkTaken(t *testing.T, s Store) {
 }
 
 func checkOverwrite(t *testing.T, s Store) {
-	old := map[string]string{"part-0": "old", "part-1": "old too", "side/x": "old", "_SUCCESS": ""}
+	old := map[string]string{"part-0": "old", "part-1": "old too", "side/x": "old"}
 	Put(t, s.FS, storage.Join(s.Root, "out"), old)
+	if _, err := s.Job("careless", true).Begin(); err == nil || !strings.Contains(err.Error(), "has no _SUCCESS") {
+		t.Errorf("overwriting a folder that no job made: got %v", err)
+	}
+	old["_SUCCESS"] = ""
+	Put(t, s.FS, s.Root, map[string]string{"out/_SUCCESS": ""})
 	failing := s.Job("failing", true)
 	Begin(t, failing)
 	Stage(t, failing, "a", "part-0", "never committed")
