@@ -63,9 +63,9 @@ linters:
             - {pkg: github.com/bobbin-run/bobbin/nodeagent, desc: the sandbox knows no cluster}
             - {pkg: github.com/bobbin-run/bobbin/amsdk, desc: the sandbox knows no cluster}
         guests:
-          files: ["${base-path}/amsdk/mr/**", "!$test"]
+          files: ["${base-path}/amsdk/mr/**", "${base-path}/internal/format/**", "!$test"]
           list-mode: strict
-          allow: [$gostd, github.com/bobbin-run/bobbin/amsdk/mr]
+          allow: [$gostd, github.com/bobbin-run/bobbin/amsdk/mr, github.com/bobbin-run/bobbin/internal/format]
         pure-core:
           files: ["${base-path}/rm/internal/core/**", "${base-path}/rm/internal/scheduler/**", "!$test"]
           deny:

@@ -8,10 +8,11 @@ import (
 )
 
 // An Input is a set of files for a job to read. Its methods return a copy with
-// other settings for [ReadCSV] and [ReadTSV].
+// other settings, most of them for [ReadCSV] and [ReadTSV].
 type Input struct {
 	job     *Job
 	name    string
+	unsplit bool
 	dialect abi.Dialect
 }
 
@@ -20,6 +21,13 @@ func (j *Job) Input() Input { return Input{job: j} }
 
 // NamedInput returns the files that were given as --input NAME=PATH.
 func (j *Job) NamedInput(name string) Input { return Input{job: j, name: name} }
+
+// WithoutSplitting has each file read from its start to its end by one task, for
+// a job that carries something from one record to the next.
+func (in Input) WithoutSplitting() Input {
+	in.unsplit = true
+	return in
+}
 
 // WithSeparator sets the ASCII character between columns. A header shows a
 // comma, a semicolon, a tab or a bar by itself.
@@ -49,7 +57,7 @@ func (in Input) WithDecimalComma() Input {
 // ReadLines returns the lines of text files, without their LF or CRLF.
 func ReadLines(in Input) Dataset[string] {
 	s := newStep(in.job, "ReadLines")
-	return read(s, abi.Source{Format: abi.Lines, Input: in.name}, s.job.task.eachLine)
+	return read(s, abi.Source{Format: abi.Lines, Input: in.name, Unsplit: in.unsplit}, s.job.task.eachLine)
 }
 
 // ReadCSV returns the rows of CSV files as structs.
@@ -84,7 +92,7 @@ func readColumns[T any](s step, in Input, format abi.Format) Dataset[T] {
 	if len(c.schema) == 0 || c.schema[0].Name == "" {
 		s.fail("mr." + s.verb + " needs a struct with a field for each column to read, not " + reflect.TypeFor[T]().String())
 	}
-	return read(s, abi.Source{Format: format, Input: in.name, Columns: c.schema, Dialect: in.dialect}, func(yield func(T)) {
+	return read(s, abi.Source{Format: format, Input: in.name, Unsplit: in.unsplit, Columns: c.schema, Dialect: in.dialect}, func(yield func(T)) {
 		eachRecord(s.job.task, c, yield)
 	})
 }
@@ -103,7 +111,7 @@ func ReadRecords(in Input, size int) Dataset[[]byte] {
 		s.fail("mr.ReadRecords needs a size of at least one byte")
 	}
 	t := s.job.task
-	return read(s, abi.Source{Format: abi.Raw, Input: in.name, Size: int64(size)}, func(yield func([]byte)) {
+	return read(s, abi.Source{Format: abi.Raw, Input: in.name, Unsplit: in.unsplit, Size: int64(size)}, func(yield func([]byte)) {
 		t.eachLine(func(record string) { yield(unsafe.Slice(unsafe.StringData(record), len(record))) })
 	})
 }

@@ -35,10 +35,11 @@ type Stage struct {
 
 // A Source is what a stage reads.
 type Source struct {
-	Format Format
-	From   []int  // for Shuffle, the stages whose records are merged
-	Input  string // for files, the input's name; empty for the main one
-	Size   int64  // for Raw, of a record; for Range, how many numbers there are
+	Format  Format
+	From    []int  // for Shuffle, the stages whose records are merged
+	Input   string // for files, the input's name; empty for the main one
+	Size    int64  // for Raw, of a record; for Range, how many numbers there are
+	Unsplit bool   // each file is read by one task
 	// Columns are the fields to find in a row of TSV or CSV, or in a JSON object.
 	Columns Schema
 	Dialect Dialect
@@ -151,7 +152,7 @@ func (p Plan) Encode() []byte {
 		e.size(source.Size)
 		e.schema(source.Columns)
 		e.number(int(dialect.Separator))
-		e.flags(dialect.NoHeader, dialect.NoQuotes, dialect.DecimalComma)
+		e.flags(dialect.NoHeader, dialect.NoQuotes, dialect.DecimalComma, source.Unsplit)
 
 		e.number(int(s.Sink.Format))
 		e.text(s.Sink.Output)
@@ -207,7 +208,7 @@ func (d *decoder) source() (s Source) {
 	s.Size = d.size()
 	s.Columns = d.schema()
 	s.Dialect.Separator = byte(d.number("a separator", '~'))
-	d.flags(&s.Dialect.NoHeader, &s.Dialect.NoQuotes, &s.Dialect.DecimalComma)
+	d.flags(&s.Dialect.NoHeader, &s.Dialect.NoQuotes, &s.Dialect.DecimalComma, &s.Unsplit)
 	return s
 }
 

@@ -49,8 +49,11 @@ func (r *Reader) openNext() (_ bool, err error) {
 	r.done += r.piece.End - r.piece.Start
 	r.piece, r.pieces, r.stream = r.pieces[0], r.pieces[1:], nil
 	p, kind := r.piece, r.Source.Format
-	if p.Size == 0 && kind != abi.WholeFiles {
+	switch {
+	case p.Size == 0 && kind != abi.WholeFiles, p.Start > 0 && r.Source.Unsplit:
 		return false, nil
+	case r.Source.Unsplit:
+		p.End = p.Size
 	}
 	if r.file, err = r.fsys.Open(p.Path); err != nil {
 		r.file = nil

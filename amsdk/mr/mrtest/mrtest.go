@@ -1,0 +1,115 @@
+// Package mrtest runs a job natively, inside go test, where a debugger and
+// coverage work.
+//
+// Files are parsed and written by the code that a cluster uses, and records
+// pass through their real encodings. Each stage is one task that holds all its
+// records in memory, so the output is that of a run with --reducers 1.
+package mrtest
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/bobbin-run/bobbin/amsdk/mr"
+	"github.com/bobbin-run/bobbin/amsdk/mr/abi"
+)
+
+// Files holds the contents of files, not compressed, by their names.
+type Files map[string]string
+
+// Text is an input of one file.
+func Text(contents string) Files { return Files{"input": contents} }
+
+// A Case is what "bobbin run" would be given.
+type Case struct {
+	Input          Files             // --input PATH
+	NamedInputs    map[string]Files  // --input NAME=PATH
+	SideFiles      Files             // --file
+	Params         map[string]string // --param
+	SkipBadRecords int               // --skip-bad-records
+}
+
+// A Result is what a job has written.
+type Result struct {
+	Output       string
+	NamedOutputs map[string]string
+	Counters     map[string]int64 // the job's own
+	BadRecords   []string         // the text of those that were skipped
+}
+
+// Run runs the job that build connects, which is the function that its program
+// gives to [mr.Main]. The error is the one that a cluster would report.
+func Run(build func(*mr.Job), c Case) (Result, error) {
+	r := &run{Case: c, build: build, outputs: map[string]*strings.Builder{}}
+	r.result.Counters, r.result.NamedOutputs = map[string]int64{}, map[string]string{}
+	if err := r.all(); err != nil {
+		return Result{}, err
+	}
+	for name, text := range r.outputs {
+		if name == "" {
+			r.result.Output = text.String()
+		} else {
+			r.result.NamedOutputs[name] = text.String()
+		}
+	}
+	return r.result, nil
+}
+
+type run struct {
+	Case
+	build    func(*mr.Job)
+	encoded  []byte // the plan
+	plan     abi.Plan
+	shuffles [][]record // by stage
+	outputs  map[string]*strings.Builder
+	result   Result
+}
+
+func (r *run) all() (err error) {
+	planning := &task{run: r, number: abi.NoStage}
+	if err := planning.serve(); err != nil {
+		return err
+	}
+	if r.plan, err = abi.ParsePlan(r.encoded); err != nil {
+		return err
+	}
+	r.shuffles = make([][]record, len(r.plan.Stages))
+	for i, stage := range r.plan.Stages {
+		if stage.Sink.Format == abi.Sample {
+			continue // one partition needs no ranges
+		}
+		if err := r.stage(i, stage); err != nil {
+			return fmt.Errorf("stage %s failed: %w", stage.Name, err)
+		}
+	}
+	return nil
+}
+
+func (r *run) stage(number int, stage abi.Stage) error {
+	t := &task{run: r, number: number}
+	var finish func() error
+	var sourceErr, sinkErr error
+	t.source, sourceErr = r.openSource(stage)
+	t.write, finish, sinkErr = r.openSink(number, stage)
+	if err := cmp.Or(sourceErr, sinkErr); err != nil {
+		return err
+	}
+	if err := t.serve(); err != nil {
+		return err
+	}
+	return finish()
+}
+
+func (r *run) input(name string) (Files, error) {
+	switch {
+	case name == "" && r.Input == nil:
+		return nil, errors.New("the job reads its input, and the case has no Input")
+	case name == "":
+		return r.Input, nil
+	case r.NamedInputs[name] == nil:
+		return nil, fmt.Errorf("the job reads the input %q, and the case's NamedInputs lack it", name)
+	}
+	return r.NamedInputs[name], nil
+}

@@ -1,0 +1,149 @@
+package mrtest
+
+import (
+	"bytes"
+	"cmp"
+	"encoding/binary"
+	"fmt"
+	"io"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/bobbin-run/bobbin/amsdk/mr/abi"
+	"github.com/bobbin-run/bobbin/internal/format"
+)
+
+// maxRecord is that of a worker of the default size.
+const maxRecord = 8 << 20
+
+type record struct{ key, value []byte }
+
+// A source gives a task its batches, and then an empty one.
+type source interface {
+	next() ([]byte, error)
+	file() string
+	blame(abi.Failure) string
+}
+
+func (r *run) openSource(stage abi.Stage) (source, error) {
+	switch stage.Source.Format {
+	case abi.Shuffle:
+		return r.merge(stage.Source.From), nil
+	case abi.Range:
+		return &numbers{end: stage.Source.Size}, nil
+	}
+	contents, err := r.input(stage.Source.Input)
+	skip := func(bad format.BadRecord) (bool, error) {
+		if !stage.Repeats {
+			r.result.BadRecords = append(r.result.BadRecords, string(bad.Text))
+		}
+		return r.SkipBadRecords > 0 && len(r.result.BadRecords) <= r.SkipBadRecords, nil
+	}
+	reader := format.Reader{Source: stage.Source, MaxRecord: maxRecord, Skip: skip}
+	return &files{Reader: reader, contents: contents, names: slices.Sorted(maps.Keys(contents))}, err
+}
+
+type files struct {
+	format.Reader
+	contents Files
+	names    []string // the first is being read, or is next
+	started  bool
+}
+
+func (f *files) next() ([]byte, error) {
+	for ; len(f.names) > 0; f.names, f.started = f.names[1:], false {
+		if text := f.contents[f.names[0]]; !f.started {
+			open := func(offset int64) io.Reader { return strings.NewReader(text[offset:]) }
+			if err := f.Start(format.Section{Path: f.names[0], End: int64(len(text)), Open: open}); err != nil {
+				return nil, err
+			}
+			f.started = true
+		}
+		if batch, records, err := f.Fill(nil, abi.BatchSize); records > 0 || err != nil {
+			return batch, err
+		}
+	}
+	return nil, nil
+}
+
+func (f *files) file() string {
+	if len(f.names) == 0 {
+		return ""
+	}
+	return f.names[0]
+}
+
+func (f *files) blame(failure abi.Failure) string { return f.Locate(failure.Record - 1) }
+
+type numbers struct{ first, at, end int64 }
+
+func (n *numbers) next() (batch []byte, _ error) {
+	for n.first = n.at; n.at < n.end && len(batch) < abi.BatchSize; n.at++ {
+		batch = abi.AppendRecord(batch, nil, binary.BigEndian.AppendUint64(nil, uint64(n.at)^abi.SignBit))
+	}
+	return batch, nil
+}
+
+func (*numbers) file() string { return "" }
+func (n *numbers) blame(f abi.Failure) string {
+	return fmt.Sprint("number ", n.first+int64(f.Record)-1)
+}
+
+// A shuffle is one batch.
+type shuffle struct {
+	keys  abi.Schema
+	batch []byte
+}
+
+func (r *run) merge(from []int) *shuffle {
+	var records []record
+	for _, stage := range from {
+		records = append(records, r.shuffles[stage]...)
+	}
+	slices.SortFunc(records, func(a, b record) int { return cmp.Or(bytes.Compare(a.key, b.key), bytes.Compare(a.value, b.value)) })
+	writer := r.plan.Stages[from[0]]
+	s := &shuffle{keys: writer.Key}
+	for i, rec := range records {
+		switch combiner := writer.Sink.Combine; {
+		case i == 0 || !bytes.Equal(rec.key, records[i-1].key):
+			s.batch = abi.AppendRecord(s.batch, rec.key, rec.value)
+		case combiner == abi.NoCombiner:
+			s.batch = abi.AppendValue(s.batch, rec.value)
+		default:
+			total := s.batch[len(s.batch)-len(rec.value):]
+			binary.BigEndian.PutUint64(total, combiner.Combine(binary.BigEndian.Uint64(total), binary.BigEndian.Uint64(rec.value)))
+		}
+	}
+	return s
+}
+
+func (s *shuffle) next() (batch []byte, _ error) {
+	batch, s.batch = s.batch, nil
+	return batch, nil
+}
+
+func (*shuffle) file() string                 { return "" }
+func (s *shuffle) blame(f abi.Failure) string { return "key " + format.Describe(s.keys, []byte(f.Key)) }
+
+func (r *run) openSink(number int, stage abi.Stage) (write func([]byte) error, finish func() error, _ error) {
+	if stage.Sink.Format == abi.Shuffle {
+		return func(batch []byte) error {
+			for batch = bytes.Clone(batch); len(batch) > 0; {
+				var rec record
+				if rec.key, rec.value, batch, _ = abi.CutRecord(batch); stage.Sink.Partition == abi.ByGuest {
+					rec.key = rec.key[abi.PartitionSize:]
+				}
+				r.shuffles[number] = append(r.shuffles[number], rec)
+			}
+			return nil
+		}, func() error { return nil }, nil
+	}
+	if r.outputs[stage.Sink.Output] == nil {
+		r.outputs[stage.Sink.Output] = &strings.Builder{}
+	} else {
+		stage.Sink.Header = false // the parts are shown as one
+	}
+	w, err := format.NewWriter(r.outputs[stage.Sink.Output], stage)
+	return w.Add, w.Flush, err
+}

@@ -1,0 +1,92 @@
+package mrtest
+
+import (
+	"bytes"
+	"encoding/binary"
+	"errors"
+	"fmt"
+
+	"github.com/bobbin-run/bobbin/amsdk/mr"
+	"github.com/bobbin-run/bobbin/amsdk/mr/abi"
+)
+
+// A task is the [abi.Host] of one run of the job's function.
+type task struct {
+	run    *run
+	number int // of its stage
+	source source
+	write  func(batch []byte) error
+	err    error
+}
+
+func (t *task) serve() error {
+	mr.Serve(t, t.run.build)
+	return t.err
+}
+
+// check stops the job with a panic, which mr.Serve recovers from.
+func (t *task) check(err error) {
+	if err != nil {
+		t.err = err
+		panic(err)
+	}
+}
+
+func (t *task) Params() (batch []byte) {
+	for name, value := range t.run.Params {
+		batch = abi.AppendRecord(batch, []byte(name), []byte(value))
+	}
+	return batch
+}
+
+func (t *task) Plan(plan []byte) int {
+	if t.number == abi.NoStage {
+		t.run.encoded = bytes.Clone(plan)
+	} else if !bytes.Equal(plan, t.run.encoded) {
+		t.check(errors.New("the job connected other steps than when it was planned"))
+	}
+	return t.number
+}
+
+func (t *task) Read() []byte {
+	batch, err := t.source.next()
+	t.check(err)
+	return batch
+}
+
+func (t *task) SideFile(name []byte) []byte {
+	contents, ok := t.run.SideFiles[string(name)]
+	if !ok {
+		t.check(fmt.Errorf("the job reads the side file %q, and the case's SideFiles lack it", name))
+	}
+	return []byte(contents)
+}
+
+func (t *task) Count(batch []byte) {
+	for len(batch) > 0 {
+		var name, value []byte
+		name, value, batch, _ = abi.CutRecord(batch)
+		t.run.result.Counters[string(name)] += int64(binary.LittleEndian.Uint64(value))
+		if len(name) == 0 || len(name) > abi.MaxCounterNameBytes || len(t.run.result.Counters) > abi.MaxCounters {
+			t.check(fmt.Errorf("the counter %q is past the limit of %d, with names of 1 to %d bytes", name, abi.MaxCounters, abi.MaxCounterNameBytes))
+		}
+	}
+}
+
+func (t *task) File() []byte       { return []byte(t.source.file()) }
+func (t *task) Write(batch []byte) { t.check(t.write(batch)) }
+func (t *task) Done()              {}
+
+func (t *task) Fail(data []byte) {
+	if t.err != nil {
+		return
+	}
+	f, _ := abi.ParseFailure(data) // package mr encoded it
+	if f.Where != "" {
+		f.Message += "\n  at " + f.Where
+	}
+	if t.source != nil && f.Record > 0 {
+		f.Message += "\n  input: " + t.source.blame(f)
+	}
+	t.err = errors.New(f.Message)
+}
