@@ -62,11 +62,11 @@ func (inv *invocation) printTasks(stages []*pb.StageSummary, page *pb.ListTasksR
 			duration(p.GetWaitSeconds()), duration(p.GetFetchSeconds()), duration(p.GetCompileSeconds()), duration(p.GetShuffleSeconds()), duration(p.GetRunSeconds()))
 	}
 	t.row()
-	t.row("STAGE", "TASK", "ATTEMPT", "OUTCOME", "TIME", "RECORDS", "NODE", "CONTAINER", "INPUT")
+	t.row("STAGE", "TASK", "ATTEMPT", "OUTCOME", "TIME", "RECORDS", "NODE", "CONTAINER", "INPUT AND CAUSE")
 	for _, a := range page.Attempts {
 		about := a.Input
 		if cause, _, _ := strings.Cut(a.Diagnostics, "\n"); cause != "" {
-			about += ": " + cause
+			about = strings.TrimPrefix(about+": "+cause, ": ")
 		}
 		t.row(a.Stage, a.Task, a.Attempt, lower(a.Outcome), elapsed(a.Started, a.Ended), grouped(a.InputRecords), a.Node, a.ContainerId, about)
 	}

@@ -111,6 +111,7 @@ var managerRoutes = map[string]access{
 	"GET /metrics/nodes/node-1":            {allowed: "admin"},
 	"GET /debug/pprof/heap":                {allowed: "admin"},
 	"GET /debug/nodes/node-1/pprof/heap":   {allowed: "admin"},
+	"GET /debug/nodes/node-1/pprof/":       {allowed: "admin"},
 	"GET /ws/v1/cluster/metrics":           {allowed: users},
 	"GET /ws/v1/cluster/apps":              {allowed: users},
 	"GET /ws/v1/cluster/apps/$APP":         {allowed: owners, hidden: "tenant"},

@@ -29,7 +29,7 @@ func (s *Service) routeObservers() {
 		return s.relayToNode(w, r, observe.Metrics)
 	}))
 	s.routes.Handle("GET /debug/nodes/{node}/pprof/{profile...}", s.plain(func(w http.ResponseWriter, r *http.Request) error {
-		return s.relayToNode(w, r, observe.Profiles+"/"+path.Base("/"+r.PathValue("profile")))
+		return s.relayToNode(w, r, observe.Profiles+path.Clean("/"+r.PathValue("profile"))) // which cannot climb out
 	}))
 }
 
@@ -56,7 +56,7 @@ func (s *Service) relayToNode(w http.ResponseWriter, r *http.Request, route stri
 	(&httputil.ReverseProxy{
 		Transport: s.nodes.transport(node),
 		Rewrite: func(p *httputil.ProxyRequest) {
-			p.Out.URL, p.Out.Host = &url.URL{Scheme: "https", Host: host, Path: path.Clean(route), RawQuery: r.URL.RawQuery}, ""
+			p.Out.URL, p.Out.Host = &url.URL{Scheme: "https", Host: host, Path: route, RawQuery: r.URL.RawQuery}, ""
 			p.Out.Header = http.Header{"Accept": r.Header["Accept"]} // and no credential
 		},
 		ModifyResponse: func(response *http.Response) error {
