@@ -73,7 +73,8 @@ func TestYARNToolsWatchAndKill(t *testing.T) {
 
 	put := func(p *party, body string, want int) {
 		t.Helper()
-		response := must(p.manager.Do(must(http.NewRequest(http.MethodPut, rpc.ManagerURL+"/ws/v1/cluster/apps/"+id+"/state", strings.NewReader(body)))))
+		response, err := p.manager.Do(must(http.NewRequest(http.MethodPut, rpc.ManagerURL+"/ws/v1/cluster/apps/"+id+"/state", strings.NewReader(body))))
+		check(t, err)
 		if response.Body.Close(); response.StatusCode != want {
 			t.Errorf("%.30s: got %s, want %d", body, response.Status, want)
 		}

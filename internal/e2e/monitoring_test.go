@@ -81,7 +81,10 @@ func TestNodesAreScrapedDirectlyOrThroughTheManager(t *testing.T) {
 		auth.ManagerName:        config.Addresses[0] + "/metrics/nodes/node-1",
 	} {
 		scraper := http.Client{Transport: bearing{credential.Token, rpc.NewTransport(must(auth.Trust(config.CA)), server)}}
-		response := must(scraper.Get(url))
+		response, err := scraper.Get(url)
+		if err != nil {
+			t.Fatal(err)
+		}
 		text := string(must(io.ReadAll(response.Body)))
 		response.Body.Close()
 		scraper.CloseIdleConnections()
