@@ -106,9 +106,8 @@ func nameOf(d *Daemon) string { return strings.TrimSuffix(filepath.Base(d.Config
 
 // processes finds those of a node's containers whose command holds text.
 func (a *arena) processes(node *Daemon, text string) (pids []int) {
-	for _, process := range Processes(a.dataDir(node)) {
-		var pid int
-		if _, err := fmt.Sscanf(process, "/proc/%d", &pid); err == nil && strings.Contains(process, text) {
+	for _, pid := range processesIn(a.dataDir(node)) {
+		if command, err := os.ReadFile(fmt.Sprintf("/proc/%d/cmdline", pid)); err == nil && strings.Contains(string(command), text) {
 			pids = append(pids, pid)
 		}
 	}
@@ -127,8 +126,8 @@ func (a *arena) signalAll(node *Daemon, text string, signal syscall.Signal) bool
 }
 
 const (
-	aMaster = `builtin\x00mapreduce-master`
-	aWorker = `builtin\x00mapreduce-worker`
+	aMaster = "builtin\x00mapreduce-master"
+	aWorker = "builtin\x00mapreduce-worker"
 )
 
 // destroy kills a node's agent and containers, and takes its disk.

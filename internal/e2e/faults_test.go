@@ -56,6 +56,9 @@ func TestMasterKilledAtTheCommit(t *testing.T) {
 		for _, node := range a.Nodes {
 			masters = append(masters, a.processes(node, aMaster)...)
 		}
+		if len(masters) != 1 {
+			t.Fatalf("found the masters %v", masters)
+		}
 		if job.staged(moment) {
 			signalEach(masters, syscall.SIGKILL)
 		}
