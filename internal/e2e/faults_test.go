@@ -78,7 +78,9 @@ func TestFrozenWorkerIsOvertakenByACopy(t *testing.T) {
 
 func TestNodeDiesAfterSomeReducersHaveFetched(t *testing.T) {
 	t.Parallel()
-	a := newArena(t).hurry().open()
+	a := newArena(t).hurry()
+	a.Start()
+	a.submit(0, "--reducers", "12").finish()
 	job := a.submit(slow, "--reducers", "12", "--max-attempts", "1")
 	a.destroy(job.otherNode(job.reach(scatterMaps + 2)))
 	if report := job.finish(); report.Counters["tasks"]["failed"] > 0 {

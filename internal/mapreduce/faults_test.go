@@ -57,6 +57,17 @@ func TestABadNodeIsBlacklistedUnlessItIsAThirdOfTheCluster(t *testing.T) {
 	}
 }
 
+func TestABlacklistThatStopsAllWorkIsDropped(t *testing.T) {
+	s := planned(t, 10, 9, 1, "only")
+	for range 3 {
+		s.failWith("only", hostFault)
+	}
+	s.pass(30 * time.Second)
+	s.expect(slices.Equal(s.avoided, []string{"only"}), "a blacklist")
+	s.pass(s.wake.Sub(s.now))
+	s.expect(len(s.avoided) == 0 && s.now.Unix() == 60, "a pardon after a minute")
+}
+
 func TestAStragglerGetsOneCopyAndOneOfThemCommits(t *testing.T) {
 	for winner, loser := range map[string]string{"slow": "copy", "copy": "slow"} {
 		s := planned(t, 3, 2, 2, "quick", "slow")

@@ -3,6 +3,7 @@ package mapreduce
 import (
 	"bytes"
 	"context"
+	"errors"
 	"fmt"
 	"log/slog"
 	"sync"
@@ -15,6 +16,8 @@ import (
 
 const (
 	pageSize = 16 << 10
+	// maxPages leaves room for commitKey in what an application may save.
+	maxPages = 1000
 	// saveDelay gathers records into one write, and spares a short job any.
 	saveDelay = 500 * time.Millisecond
 	// commitKey is saved before a commit begins.
@@ -64,10 +67,13 @@ func openJournal(ctx context.Context, save func(context.Context, string, []byte)
 	return j, nil
 }
 
-// add does not wait.
+// add does not wait. A journal that is full takes no more.
 func (j *journal) add(record *mapreducev1.Record) {
 	j.mu.Lock()
 	defer j.mu.Unlock()
+	if j.page >= maxPages {
+		return
+	}
 	_, _ = protodelim.MarshalTo(&j.tail, record) // its text came in messages, and a buffer takes all
 	select {
 	case j.news <- struct{}{}:
@@ -107,7 +113,7 @@ func (j *journal) keep(ctx context.Context) {
 }
 
 func (j *journal) flush(ctx context.Context) error {
-	for {
+	for j.page < maxPages {
 		j.mu.Lock()
 		j.used = true
 		page := bytes.Clone(j.tail.Bytes()[:min(j.tail.Len(), pageSize)])
@@ -120,14 +126,24 @@ func (j *journal) flush(ctx context.Context) error {
 		j.tail.Next(pageSize)
 		j.mu.Unlock()
 	}
+	return errors.New("its journal is full")
 }
 
 // beginCommit comes after the saving has stopped. A later master builds on the staged
 // files that the journal names, so this one may move them only if it can say so
 // first, which the ResourceManager allows only the current master.
 func (j *journal) beginCommit(ctx context.Context) error {
-	if !j.used {
-		return nil
+	for j.used {
+		err := j.save(ctx, commitKey, []byte{1})
+		if err == nil {
+			break
+		}
+		slog.Warn("the commit waits for the ResourceManager", "error", err)
+		select {
+		case <-time.After(time.Second): // its disk may be full
+		case <-ctx.Done():
+			return err
+		}
 	}
-	return j.save(ctx, commitKey, []byte{1})
+	return nil
 }

@@ -243,7 +243,20 @@ func TestOnlyAMasterThatHasSavedAnnouncesItsCommit(t *testing.T) {
 		t.Errorf("a short job saved %d keys (%v)", len(w.saved), err)
 	}
 	w.flush(0)
-	if err := w.journal.beginCommit(t.Context()); err == nil {
+	over, cancel := context.WithCancel(t.Context())
+	cancel()
+	if err := w.journal.beginCommit(over); err == nil {
 		t.Error("a master that the ResourceManager refuses may commit")
+	}
+}
+
+func TestAFullJournalLeavesRoomForTheCommit(t *testing.T) {
+	w := newWorld(t)
+	for range 20 {
+		w.journal.add(&mapreducev1.Record{Kind: &mapreducev1.Record_Win{Win: &mapreducev1.Win{Division: make([]byte, 1<<20)}}})
+		w.flush(100)
+	}
+	if records, _ := readJournal(w.saved); len(w.saved) != maxPages || len(records) != 1+15 {
+		t.Errorf("%d pages hold %d records", len(w.saved), len(records))
 	}
 }

@@ -34,6 +34,7 @@ func (t *Tracker) Review() (overdue []Attempt) {
 	for _, id := range starved {
 		t.Fail(id, Interrupted)
 	}
+	t.reviewBlacklist()
 	slices.SortFunc(overdue, func(a, b Attempt) int { return cmp.Compare(a.ID, b.ID) })
 	return overdue
 }
@@ -59,6 +60,7 @@ func (t *Tracker) NextReview() (next time.Time) {
 			next = at
 		}
 	}
+	consider(t.pardon)
 	for _, r := range t.retries {
 		consider(r.until)
 	}

@@ -9,6 +9,9 @@ import (
 const (
 	// maxStrikes is how many failures put a node on the blacklist.
 	maxStrikes = 3
+	// pardonAfter is how long a job may run nothing before its blacklist is dropped.
+	// The nodes on it may be the only ones that have its label, or room for a worker.
+	pardonAfter = time.Minute
 	// patience is how long a task that failed waits for a node that it has not failed on.
 	patience = 5 * time.Second
 )
@@ -30,6 +33,17 @@ func (t *Tracker) blacklist() (nodes []string) {
 		return nil
 	}
 	return nodes
+}
+
+func (t *Tracker) reviewBlacklist() {
+	switch {
+	case len(t.running) > 0 || t.blacklist() == nil:
+		t.pardon = time.Time{}
+	case t.pardon.IsZero():
+		t.pardon = t.now.Add(pardonAfter)
+	case !t.pardon.After(t.now):
+		clear(t.strikes)
+	}
 }
 
 // Blacklisted reports whether a node is to run nothing more of this job.

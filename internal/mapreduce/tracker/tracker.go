@@ -43,6 +43,7 @@ type Tracker struct {
 	now         time.Time
 	nodes       int
 	strikes     map[string]int // by node
+	pardon      time.Time      // when the strikes are forgotten, or zero
 	retries     map[*task]retry
 	distances   map[int]func(index int, node string) int // by stage
 }
@@ -162,7 +163,7 @@ func (t *Tracker) Start(node string) (Attempt, bool) {
 func (t *Tracker) run(stage, index int, node string) *running {
 	t.lastID++
 	r := &running{Attempt: Attempt{ID: t.lastID, Stage: stage, Index: index, Node: node}, started: t.now, advanced: t.now}
-	t.running[r.ID] = r
+	t.running[r.ID], t.pardon = r, time.Time{}
 	return r
 }
 
