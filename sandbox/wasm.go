@@ -14,6 +14,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/bobbin-run/bobbin/internal/door"
+	"github.com/bobbin-run/bobbin/internal/door/bridge"
 	"github.com/bobbin-run/bobbin/internal/resource"
 	"github.com/bobbin-run/bobbin/sandbox/wasm"
 )
@@ -66,6 +68,12 @@ func runGuest(moduleDir, memory string, args []string) (int, error) {
 		cmd.Stdin = os.Stdin
 	} else if err == nil && info.Mode().Type() == os.ModeNamedPipe {
 		cmd.Stdin = struct{ io.Reader }{os.Stdin} // blocking, as above
+	}
+	// The agent sets this for a guest that it gave a door, and drops a tenant's own.
+	if fd := os.Getenv(guestPrefix + door.Env); fd != "" {
+		if err := bridge.Install(ctx, module.Runtime, fd); err != nil {
+			return 1, err
+		}
 	}
 	return module.Run(ctx, cmd)
 }

@@ -33,17 +33,26 @@ type Door struct {
 func Inherited() (*Door, error) { return inherited() }
 
 var inherited = sync.OnceValues(func() (*Door, error) {
-	fd, err := strconv.ParseUint(os.Getenv(Env), 10, 16)
-	if err != nil {
-		return nil, fmt.Errorf("this program must run in a Bobbin container: %s names no descriptor", Env)
-	}
-	file := os.NewFile(uintptr(fd), "door")
-	defer file.Close() // New keeps a copy that closes on exec.
+	descriptor := os.Getenv(Env)
 	if err := os.Unsetenv(Env); err != nil {
 		return nil, err
 	}
-	return New(file)
+	return Adopt(descriptor)
 })
+
+// Adopt takes over the door whose descriptor is given, as the value of [Env].
+func Adopt(descriptor string) (*Door, error) {
+	fd, err := strconv.ParseUint(descriptor, 10, 16)
+	if err != nil {
+		return nil, fmt.Errorf("this program must run in a Bobbin container: %s names no descriptor", Env)
+	}
+	if inGuest {
+		return &Door{}, nil
+	}
+	file := os.NewFile(uintptr(fd), "door")
+	defer file.Close() // New keeps a copy that closes on exec.
+	return New(file)
+}
 
 // New returns the door whose container end is file. The caller still closes file.
 func New(file *os.File) (*Door, error) {
@@ -81,6 +90,9 @@ func (d *Door) Close() error {
 
 // Dial returns a new gateway connection.
 func (d *Door) Dial(ctx context.Context) (net.Conn, error) {
+	if inGuest {
+		return dialHost(ctx, OpDial)
+	}
 	conn, err := d.knock(ctx, kindGateway)
 	if err != nil {
 		return nil, err
@@ -100,6 +112,9 @@ func (d *Door) Transport() *http.Transport {
 }
 
 func (d *Door) knock(ctx context.Context, kind byte) (*net.UnixConn, error) {
+	if inGuest {
+		return nil, fmt.Errorf("a wasm guest has only the files of its working directory: %w", errors.ErrUnsupported)
+	}
 	select {
 	case d.turn <- struct{}{}:
 		defer func() { <-d.turn }()
@@ -151,6 +166,9 @@ func interruptOn(ctx context.Context, conn net.Conn) (stop func() bool) {
 // Listen returns the connections that the agent makes with [Server.Dial]. A
 // container has one listener at a time.
 func (d *Door) Listen(ctx context.Context) (net.Listener, error) {
+	if inGuest {
+		return listenOnHost(ctx), nil
+	}
 	line, err := d.openLine(ctx)
 	if err != nil {
 		return nil, err

@@ -41,6 +41,8 @@ var rpcAccess = map[string]access{
 	"ClientService.UpdateApplication":  {body: itsApp, allowed: owners, hidden: "tenant"},
 	"ClientService.KillApplication":    {body: `{"applicationId": "$SPARE"}`, allowed: owners, hidden: "tenant"},
 	"ClientService.ListApplications":   {allowed: users},
+	"ClientService.CallMaster":         {body: `{"applicationId": "$APP", "call": {"method": "POST"}}`, allowed: owners, then: connect.CodeInvalidArgument, hidden: "tenant"},
+	"ClientService.AttachMaster":       {body: itsApp, allowed: "owner", then: connect.CodeFailedPrecondition, hidden: "tenant"},
 	"ClientService.ReadLog":            {body: itsLog, allowed: owners, hidden: "tenant"},
 	"ClientService.ListTasks":          {body: itsApp, allowed: owners, hidden: "tenant"},
 	"ClientService.SummarizeTasks":     {body: itsApp, allowed: owners, hidden: "tenant"},
@@ -70,6 +72,7 @@ var rpcAccess = map[string]access{
 	"AdminService.SetNodeLabel":     {body: `{"node": "node-1", "label": "real"}`, allowed: "admin"},
 	"AdminService.DecommissionNode": {body: `{"node": "none"}`, allowed: "admin", then: connect.CodeNotFound},
 	"AdminService.GetUsage":         {allowed: "admin"},
+	"AdminService.PreemptContainer": {body: `{"containerId": "$ENDED-not"}`, allowed: "admin", then: connect.CodeNotFound},
 	"AdminService.ReadAudit":        {allowed: "admin"},
 
 	"MasterService.RegisterMaster":    {body: `{"trackingUrl": "javascript:"}`, allowed: masters, then: connect.CodeInvalidArgument},
@@ -78,6 +81,8 @@ var rpcAccess = map[string]access{
 	"MasterService.AwaitEvents":       {allowed: masters, then: connect.CodeAborted},
 	"MasterService.SaveCheckpoint":    {body: `{"entries": [{"key": "k", "value": "dg=="}]}`, allowed: masters},
 	"MasterService.LoadCheckpoint":    {allowed: masters},
+	"MasterService.AwaitCall":         {body: `{"wait": "0s"}`, allowed: masters},
+	"MasterService.AnswerCall":        {allowed: masters, then: connect.CodeInvalidArgument},
 	"MasterService.FinishApplication": {allowed: masters, then: connect.CodeInvalidArgument},
 
 	"TrackerService.JoinCluster":      {body: `{"node": "joiner"}`, allowed: "joiner", then: connect.CodeInvalidArgument},
@@ -101,7 +106,7 @@ var rpcAccess = map[string]access{
 var managerRoutes = map[string]access{
 	"GET /blobs/$BLOB":                     {allowed: "owner admin master task", hidden: "tenant foreign-master"},
 	"GET /blobs/$BLOB?application=$APP":    {allowed: "owner admin master task", hidden: "tenant foreign-master"},
-	"PUT /blobs/$BLOB":                     {body: "other bytes", allowed: users, then: connect.CodeInvalidArgument},
+	"PUT /blobs/$BLOB":                     {body: "other bytes", allowed: users + " task " + masters, then: connect.CodeInvalidArgument},
 	"PUT /logs/$TASK":                      {allowed: "node", then: connect.CodeInvalidArgument},
 	"PUT /logs/$TASK?stdout=0":             {}, // the task ran on another node
 	"GET /livez":                           {allowed: everyone},

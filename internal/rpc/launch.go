@@ -21,6 +21,8 @@ const (
 	MaxCommandLine = resource.MiB     // arguments and environment together
 	MaxArgument    = 128*resource.KiB - 1
 	MaxFiles       = 1000
+	MaxOutputs     = 1000
+	MaxPorts       = 16
 	MaxModules     = 64
 	MaxPathGrants  = 20_000
 	MaxPath        = 4096
@@ -39,7 +41,7 @@ func CheckLaunch(l *pb.Launch) error {
 	case l.GetPids() < 0, l.GetTimeout().AsDuration() < 0:
 		return errors.New("pids and timeout must not be negative")
 	}
-	for _, check := range []func(*pb.Launch) error{checkPayload, checkCommandLine, checkFiles, checkModules, checkStorage} {
+	for _, check := range []func(*pb.Launch) error{checkPayload, checkCommandLine, checkFiles, checkOutputs, checkPorts, checkModules, checkStorage} {
 		if err := check(l); err != nil {
 			return err
 		}
@@ -107,19 +109,50 @@ func checkFiles(l *pb.Launch) error {
 	return nil
 }
 
-func checkModules(l *pb.Launch) error {
+func checkOutputs(l *pb.Launch) error {
+	if len(l.GetOutputs()) > MaxOutputs {
+		return fmt.Errorf("a launch may have at most %d outputs; put them in a folder and name that", MaxOutputs)
+	}
+	for _, name := range l.GetOutputs() {
+		if !filepath.IsLocal(name) || len(name) > MaxPath || strings.ContainsRune(name, 0) {
+			return fmt.Errorf("the output %.200q is not a place inside the working directory", name)
+		}
+	}
+	return nil
+}
+
+func checkPorts(l *pb.Launch) error {
+	switch ports := l.GetPorts(); {
+	case len(ports) > MaxPorts:
+		return fmt.Errorf("a launch may have at most %d ports", MaxPorts)
+	case len(ports) > 0 && !l.GetHostNetwork():
+		return errors.New("ports need the host's network")
+	}
+	return checkVariableNames("port", l.GetPorts())
+}
+
+// checkVariableNames checks names that become part of a variable's, in upper case.
+func checkVariableNames(what string, names []string) error {
 	seen := map[string]bool{}
-	for _, module := range l.GetModules() {
-		name := strings.ToUpper(module.GetName())
-		if ids.CheckName("module", name) != nil || strings.ContainsAny(name, ".-") || seen[name] {
-			return fmt.Errorf("module name %.80q must be unique, and 1 to 64 letters, digits or underscores", module.GetName())
+	for _, given := range names {
+		name := strings.ToUpper(given)
+		if ids.CheckName(what, given) != nil || strings.ContainsAny(name, ".-") || seen[name] {
+			return fmt.Errorf("%s name %.80q must be unique, and 1 to 64 letters, digits or underscores", what, given)
 		}
 		seen[name] = true
+	}
+	return nil
+}
+
+func checkModules(l *pb.Launch) error {
+	var names []string
+	for _, module := range l.GetModules() {
+		names = append(names, module.GetName())
 		if err := ids.CheckDigest(module.GetDigest()); err != nil {
 			return err
 		}
 	}
-	return nil
+	return checkVariableNames("module", names)
 }
 
 // CheckPath checks a path on a node.

@@ -178,7 +178,7 @@ func (c *Container) watch(failure error) (_ outcome, detached bool) {
 			if err != nil {
 				return outcome{}, true
 			}
-			return c.judge(exit), false
+			return c.deliverOutputs(c.judge(exit))
 		case <-sample.C:
 			usage := usageOf(c.sandbox.Usage())
 			c.update(func(s *pb.ContainerStatus) { s.Usage = usage })
@@ -201,6 +201,7 @@ func (c *Container) end(o outcome) {
 	status := proto.CloneOf(c.Status())
 	status.State, status.Ended = pb.ContainerState_CONTAINER_STATE_ENDED, timestamppb.Now()
 	status.Reason, status.ExitCode, status.Diagnostics = o.reason, o.code, o.diagnostics
+	status.Output = o.output
 	if o.usage != nil {
 		status.Usage = o.usage
 	}

@@ -69,6 +69,7 @@ type Limits struct {
 
 // A Gateway is containers' way to the cluster.
 type Gateway interface {
+	PutBlob(ctx context.Context, caller gateway.Caller, digest string, content *io.SectionReader) error
 	Handler(gateway.Caller) http.Handler
 	OpenBlob(ctx context.Context, caller gateway.Caller, digest string) (io.ReadCloser, error)
 }

@@ -24,6 +24,7 @@ type outcome struct {
 	reason      pb.ExitReason
 	code        int32
 	diagnostics string
+	output      string // a digest
 	usage       *pb.Usage
 	wall        time.Duration
 }

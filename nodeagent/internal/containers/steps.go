@@ -31,6 +31,7 @@ var steps = []step{
 	(*Container).takeRoom,
 	(*Container).placeFiles,
 	(*Container).compileModules,
+	(*Container).assignPorts,
 	(*Container).start,
 }
 
@@ -177,8 +178,8 @@ func (c *Container) markRunning(started *timestamppb.Timestamp) {
 	})
 }
 
-// hasDoor is false for a wasm guest, which could not use a socket.
-func (c *Container) hasDoor() bool { return c.launch.GetWasm() == nil }
+// hasDoor is false for a wasm guest, unless its launch asks for one.
+func (c *Container) hasDoor() bool { return c.launch.GetWasm() == nil || c.launch.GetWasm().GetDoor() }
 
 // timeout is the shorter of the launch's and the node's, where zero is none.
 func (c *Container) timeout() time.Duration {
@@ -221,7 +222,7 @@ func (c *Container) task() sandbox.Task {
 func (c *Container) environment() (env []string) {
 	given := c.launch.GetEnv()
 	for _, key := range slices.Sorted(maps.Keys(given)) {
-		if !strings.HasPrefix(key, modulePrefix) {
+		if !strings.HasPrefix(key, modulePrefix) && key != door.Env {
 			env = append(env, key+"="+given[key])
 		}
 	}
@@ -232,6 +233,9 @@ func (c *Container) environment() (env []string) {
 		fmt.Sprintf("BOBBIN_MEMORY=%d", int64(c.size.Memory)),
 		fmt.Sprintf("BOBBIN_MILLICORES=%d", int64(c.size.CPU)),
 	)
+	for _, name := range c.launch.GetPorts() {
+		env = append(env, fmt.Sprintf("BOBBIN_PORT_%s=%d", strings.ToUpper(name), c.Status().GetPorts()[name]))
+	}
 	if c.hasDoor() {
 		env = append(env, door.Env+"=3")
 	}

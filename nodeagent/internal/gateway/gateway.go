@@ -88,6 +88,29 @@ func (g *Gateway) OpenBlob(ctx context.Context, caller Caller, digest string) (i
 	return download{response.Body}, nil
 }
 
+// PutBlob stores a blob for the caller's application.
+func (g *Gateway) PutBlob(ctx context.Context, caller Caller, digest string, content *io.SectionReader) error {
+	token, err := caller.Token()
+	if err != nil {
+		return err
+	}
+	r, err := http.NewRequestWithContext(ctx, http.MethodPut, rpc.ManagerURL+"/blobs/"+digest, content)
+	if err != nil {
+		return err
+	}
+	r.ContentLength = content.Size()
+	auth.SetBearer(r.Header, token)
+	response, err := g.manager.RoundTrip(r)
+	if err != nil {
+		return err
+	}
+	defer response.Body.Close()
+	if err = rpc.ResponseError(response); err != nil && response.Header.Get(rpc.RetryHeader) != "" {
+		return rpc.Errorf(connect.CodeUnavailable, "%s", rpc.Message(err))
+	}
+	return err
+}
+
 // A download that breaks off is worth another try.
 type download struct{ io.ReadCloser }
 

@@ -1720,6 +1720,86 @@ func (x *UsageByAccount) GetConsumed() *Consumption {
 	return nil
 }
 
+type PreemptContainerRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	ContainerId   string                 `protobuf:"bytes,1,opt,name=container_id,json=containerId,proto3" json:"container_id,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *PreemptContainerRequest) Reset() {
+	*x = PreemptContainerRequest{}
+	mi := &file_bobbin_v1_admin_proto_msgTypes[33]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *PreemptContainerRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*PreemptContainerRequest) ProtoMessage() {}
+
+func (x *PreemptContainerRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_bobbin_v1_admin_proto_msgTypes[33]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use PreemptContainerRequest.ProtoReflect.Descriptor instead.
+func (*PreemptContainerRequest) Descriptor() ([]byte, []int) {
+	return file_bobbin_v1_admin_proto_rawDescGZIP(), []int{33}
+}
+
+func (x *PreemptContainerRequest) GetContainerId() string {
+	if x != nil {
+		return x.ContainerId
+	}
+	return ""
+}
+
+type PreemptContainerResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *PreemptContainerResponse) Reset() {
+	*x = PreemptContainerResponse{}
+	mi := &file_bobbin_v1_admin_proto_msgTypes[34]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *PreemptContainerResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*PreemptContainerResponse) ProtoMessage() {}
+
+func (x *PreemptContainerResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_bobbin_v1_admin_proto_msgTypes[34]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use PreemptContainerResponse.ProtoReflect.Descriptor instead.
+func (*PreemptContainerResponse) Descriptor() ([]byte, []int) {
+	return file_bobbin_v1_admin_proto_rawDescGZIP(), []int{34}
+}
+
 var File_bobbin_v1_admin_proto protoreflect.FileDescriptor
 
 const file_bobbin_v1_admin_proto_rawDesc = "" +
@@ -1824,7 +1904,11 @@ const file_bobbin_v1_admin_proto_rawDesc = "" +
 	"\x04user\x18\x01 \x01(\tR\x04user\x12\x14\n" +
 	"\x05queue\x18\x02 \x01(\tR\x05queue\x12\"\n" +
 	"\fapplications\x18\x03 \x01(\x03R\fapplications\x122\n" +
-	"\bconsumed\x18\x04 \x01(\v2\x16.bobbin.v1.ConsumptionR\bconsumed2\xaf\t\n" +
+	"\bconsumed\x18\x04 \x01(\v2\x16.bobbin.v1.ConsumptionR\bconsumed\"<\n" +
+	"\x17PreemptContainerRequest\x12!\n" +
+	"\fcontainer_id\x18\x01 \x01(\tR\vcontainerId\"\x1a\n" +
+	"\x18PreemptContainerResponse2\x8c\n" +
+	"\n" +
 	"\fAdminService\x12O\n" +
 	"\fReloadQueues\x12\x1e.bobbin.v1.ReloadQueuesRequest\x1a\x1f.bobbin.v1.ReloadQueuesResponse\x12R\n" +
 	"\rSetQueueState\x12\x1f.bobbin.v1.SetQueueStateRequest\x1a .bobbin.v1.SetQueueStateResponse\x12O\n" +
@@ -1841,7 +1925,8 @@ const file_bobbin_v1_admin_proto_rawDesc = "" +
 	"\x0fCreateJoinToken\x12!.bobbin.v1.CreateJoinTokenRequest\x1a\".bobbin.v1.CreateJoinTokenResponse\x12R\n" +
 	"\rEditNodeLists\x12\x1f.bobbin.v1.EditNodeListsRequest\x1a .bobbin.v1.EditNodeListsResponse\x12O\n" +
 	"\fSetNodeLabel\x12\x1e.bobbin.v1.SetNodeLabelRequest\x1a\x1f.bobbin.v1.SetNodeLabelResponse\x12[\n" +
-	"\x10DecommissionNode\x12\".bobbin.v1.DecommissionNodeRequest\x1a#.bobbin.v1.DecommissionNodeResponse\x12F\n" +
+	"\x10DecommissionNode\x12\".bobbin.v1.DecommissionNodeRequest\x1a#.bobbin.v1.DecommissionNodeResponse\x12[\n" +
+	"\x10PreemptContainer\x12\".bobbin.v1.PreemptContainerRequest\x1a#.bobbin.v1.PreemptContainerResponse\x12F\n" +
 	"\tReadAudit\x12\x1b.bobbin.v1.ReadAuditRequest\x1a\x1c.bobbin.v1.ReadAuditResponse\x12C\n" +
 	"\bGetUsage\x12\x1a.bobbin.v1.GetUsageRequest\x1a\x1b.bobbin.v1.GetUsageResponseB7Z5github.com/bobbin-run/bobbin/proto/bobbin/v1;bobbinv1b\x06proto3"
 
@@ -1857,7 +1942,7 @@ func file_bobbin_v1_admin_proto_rawDescGZIP() []byte {
 	return file_bobbin_v1_admin_proto_rawDescData
 }
 
-var file_bobbin_v1_admin_proto_msgTypes = make([]protoimpl.MessageInfo, 33)
+var file_bobbin_v1_admin_proto_msgTypes = make([]protoimpl.MessageInfo, 35)
 var file_bobbin_v1_admin_proto_goTypes = []any{
 	(*ReloadQueuesRequest)(nil),      // 0: bobbin.v1.ReloadQueuesRequest
 	(*ReloadQueuesResponse)(nil),     // 1: bobbin.v1.ReloadQueuesResponse
@@ -1892,34 +1977,36 @@ var file_bobbin_v1_admin_proto_goTypes = []any{
 	(*GetUsageRequest)(nil),          // 30: bobbin.v1.GetUsageRequest
 	(*GetUsageResponse)(nil),         // 31: bobbin.v1.GetUsageResponse
 	(*UsageByAccount)(nil),           // 32: bobbin.v1.UsageByAccount
-	(QueueState)(0),                  // 33: bobbin.v1.QueueState
-	(*DataAccess)(nil),               // 34: bobbin.v1.DataAccess
-	(*User)(nil),                     // 35: bobbin.v1.User
-	(*durationpb.Duration)(nil),      // 36: google.protobuf.Duration
-	(*timestamppb.Timestamp)(nil),    // 37: google.protobuf.Timestamp
-	(*NodeReport)(nil),               // 38: bobbin.v1.NodeReport
-	(*Consumption)(nil),              // 39: bobbin.v1.Consumption
+	(*PreemptContainerRequest)(nil),  // 33: bobbin.v1.PreemptContainerRequest
+	(*PreemptContainerResponse)(nil), // 34: bobbin.v1.PreemptContainerResponse
+	(QueueState)(0),                  // 35: bobbin.v1.QueueState
+	(*DataAccess)(nil),               // 36: bobbin.v1.DataAccess
+	(*User)(nil),                     // 37: bobbin.v1.User
+	(*durationpb.Duration)(nil),      // 38: google.protobuf.Duration
+	(*timestamppb.Timestamp)(nil),    // 39: google.protobuf.Timestamp
+	(*NodeReport)(nil),               // 40: bobbin.v1.NodeReport
+	(*Consumption)(nil),              // 41: bobbin.v1.Consumption
 }
 var file_bobbin_v1_admin_proto_depIdxs = []int32{
-	33, // 0: bobbin.v1.SetQueueStateResponse.state:type_name -> bobbin.v1.QueueState
+	35, // 0: bobbin.v1.SetQueueStateResponse.state:type_name -> bobbin.v1.QueueState
 	4,  // 1: bobbin.v1.EditQueueACLRequest.submit:type_name -> bobbin.v1.ListEdit
 	4,  // 2: bobbin.v1.EditQueueACLRequest.administer:type_name -> bobbin.v1.ListEdit
 	4,  // 3: bobbin.v1.EditDataAccessRequest.read:type_name -> bobbin.v1.ListEdit
 	4,  // 4: bobbin.v1.EditDataAccessRequest.write:type_name -> bobbin.v1.ListEdit
-	34, // 5: bobbin.v1.EditDataAccessResponse.data:type_name -> bobbin.v1.DataAccess
+	36, // 5: bobbin.v1.EditDataAccessResponse.data:type_name -> bobbin.v1.DataAccess
 	4,  // 6: bobbin.v1.UpdateUserRequest.groups:type_name -> bobbin.v1.ListEdit
-	35, // 7: bobbin.v1.UpdateUserResponse.user:type_name -> bobbin.v1.User
-	35, // 8: bobbin.v1.ListUsersResponse.users:type_name -> bobbin.v1.User
-	36, // 9: bobbin.v1.CreateJoinTokenRequest.lifetime:type_name -> google.protobuf.Duration
-	37, // 10: bobbin.v1.CreateJoinTokenResponse.expires:type_name -> google.protobuf.Timestamp
+	37, // 7: bobbin.v1.UpdateUserResponse.user:type_name -> bobbin.v1.User
+	37, // 8: bobbin.v1.ListUsersResponse.users:type_name -> bobbin.v1.User
+	38, // 9: bobbin.v1.CreateJoinTokenRequest.lifetime:type_name -> google.protobuf.Duration
+	39, // 10: bobbin.v1.CreateJoinTokenResponse.expires:type_name -> google.protobuf.Timestamp
 	4,  // 11: bobbin.v1.EditNodeListsRequest.include:type_name -> bobbin.v1.ListEdit
 	4,  // 12: bobbin.v1.EditNodeListsRequest.exclude:type_name -> bobbin.v1.ListEdit
-	36, // 13: bobbin.v1.DecommissionNodeRequest.grace:type_name -> google.protobuf.Duration
-	38, // 14: bobbin.v1.DecommissionNodeResponse.node:type_name -> bobbin.v1.NodeReport
+	38, // 13: bobbin.v1.DecommissionNodeRequest.grace:type_name -> google.protobuf.Duration
+	40, // 14: bobbin.v1.DecommissionNodeResponse.node:type_name -> bobbin.v1.NodeReport
 	29, // 15: bobbin.v1.ReadAuditResponse.entries:type_name -> bobbin.v1.AuditEntry
-	37, // 16: bobbin.v1.AuditEntry.time:type_name -> google.protobuf.Timestamp
+	39, // 16: bobbin.v1.AuditEntry.time:type_name -> google.protobuf.Timestamp
 	32, // 17: bobbin.v1.GetUsageResponse.accounts:type_name -> bobbin.v1.UsageByAccount
-	39, // 18: bobbin.v1.UsageByAccount.consumed:type_name -> bobbin.v1.Consumption
+	41, // 18: bobbin.v1.UsageByAccount.consumed:type_name -> bobbin.v1.Consumption
 	0,  // 19: bobbin.v1.AdminService.ReloadQueues:input_type -> bobbin.v1.ReloadQueuesRequest
 	2,  // 20: bobbin.v1.AdminService.SetQueueState:input_type -> bobbin.v1.SetQueueStateRequest
 	5,  // 21: bobbin.v1.AdminService.EditQueueACL:input_type -> bobbin.v1.EditQueueACLRequest
@@ -1933,25 +2020,27 @@ var file_bobbin_v1_admin_proto_depIdxs = []int32{
 	21, // 29: bobbin.v1.AdminService.EditNodeLists:input_type -> bobbin.v1.EditNodeListsRequest
 	23, // 30: bobbin.v1.AdminService.SetNodeLabel:input_type -> bobbin.v1.SetNodeLabelRequest
 	25, // 31: bobbin.v1.AdminService.DecommissionNode:input_type -> bobbin.v1.DecommissionNodeRequest
-	27, // 32: bobbin.v1.AdminService.ReadAudit:input_type -> bobbin.v1.ReadAuditRequest
-	30, // 33: bobbin.v1.AdminService.GetUsage:input_type -> bobbin.v1.GetUsageRequest
-	1,  // 34: bobbin.v1.AdminService.ReloadQueues:output_type -> bobbin.v1.ReloadQueuesResponse
-	3,  // 35: bobbin.v1.AdminService.SetQueueState:output_type -> bobbin.v1.SetQueueStateResponse
-	6,  // 36: bobbin.v1.AdminService.EditQueueACL:output_type -> bobbin.v1.EditQueueACLResponse
-	8,  // 37: bobbin.v1.AdminService.EditDataAccess:output_type -> bobbin.v1.EditDataAccessResponse
-	10, // 38: bobbin.v1.AdminService.AddUser:output_type -> bobbin.v1.AddUserResponse
-	12, // 39: bobbin.v1.AdminService.UpdateUser:output_type -> bobbin.v1.UpdateUserResponse
-	14, // 40: bobbin.v1.AdminService.ListUsers:output_type -> bobbin.v1.ListUsersResponse
-	16, // 41: bobbin.v1.AdminService.RevokeUser:output_type -> bobbin.v1.RevokeUserResponse
-	18, // 42: bobbin.v1.AdminService.RotateUser:output_type -> bobbin.v1.RotateUserResponse
-	20, // 43: bobbin.v1.AdminService.CreateJoinToken:output_type -> bobbin.v1.CreateJoinTokenResponse
-	22, // 44: bobbin.v1.AdminService.EditNodeLists:output_type -> bobbin.v1.EditNodeListsResponse
-	24, // 45: bobbin.v1.AdminService.SetNodeLabel:output_type -> bobbin.v1.SetNodeLabelResponse
-	26, // 46: bobbin.v1.AdminService.DecommissionNode:output_type -> bobbin.v1.DecommissionNodeResponse
-	28, // 47: bobbin.v1.AdminService.ReadAudit:output_type -> bobbin.v1.ReadAuditResponse
-	31, // 48: bobbin.v1.AdminService.GetUsage:output_type -> bobbin.v1.GetUsageResponse
-	34, // [34:49] is the sub-list for method output_type
-	19, // [19:34] is the sub-list for method input_type
+	33, // 32: bobbin.v1.AdminService.PreemptContainer:input_type -> bobbin.v1.PreemptContainerRequest
+	27, // 33: bobbin.v1.AdminService.ReadAudit:input_type -> bobbin.v1.ReadAuditRequest
+	30, // 34: bobbin.v1.AdminService.GetUsage:input_type -> bobbin.v1.GetUsageRequest
+	1,  // 35: bobbin.v1.AdminService.ReloadQueues:output_type -> bobbin.v1.ReloadQueuesResponse
+	3,  // 36: bobbin.v1.AdminService.SetQueueState:output_type -> bobbin.v1.SetQueueStateResponse
+	6,  // 37: bobbin.v1.AdminService.EditQueueACL:output_type -> bobbin.v1.EditQueueACLResponse
+	8,  // 38: bobbin.v1.AdminService.EditDataAccess:output_type -> bobbin.v1.EditDataAccessResponse
+	10, // 39: bobbin.v1.AdminService.AddUser:output_type -> bobbin.v1.AddUserResponse
+	12, // 40: bobbin.v1.AdminService.UpdateUser:output_type -> bobbin.v1.UpdateUserResponse
+	14, // 41: bobbin.v1.AdminService.ListUsers:output_type -> bobbin.v1.ListUsersResponse
+	16, // 42: bobbin.v1.AdminService.RevokeUser:output_type -> bobbin.v1.RevokeUserResponse
+	18, // 43: bobbin.v1.AdminService.RotateUser:output_type -> bobbin.v1.RotateUserResponse
+	20, // 44: bobbin.v1.AdminService.CreateJoinToken:output_type -> bobbin.v1.CreateJoinTokenResponse
+	22, // 45: bobbin.v1.AdminService.EditNodeLists:output_type -> bobbin.v1.EditNodeListsResponse
+	24, // 46: bobbin.v1.AdminService.SetNodeLabel:output_type -> bobbin.v1.SetNodeLabelResponse
+	26, // 47: bobbin.v1.AdminService.DecommissionNode:output_type -> bobbin.v1.DecommissionNodeResponse
+	34, // 48: bobbin.v1.AdminService.PreemptContainer:output_type -> bobbin.v1.PreemptContainerResponse
+	28, // 49: bobbin.v1.AdminService.ReadAudit:output_type -> bobbin.v1.ReadAuditResponse
+	31, // 50: bobbin.v1.AdminService.GetUsage:output_type -> bobbin.v1.GetUsageResponse
+	35, // [35:51] is the sub-list for method output_type
+	19, // [19:35] is the sub-list for method input_type
 	19, // [19:19] is the sub-list for extension type_name
 	19, // [19:19] is the sub-list for extension extendee
 	0,  // [0:19] is the sub-list for field type_name
@@ -1974,7 +2063,7 @@ func file_bobbin_v1_admin_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_bobbin_v1_admin_proto_rawDesc), len(file_bobbin_v1_admin_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   33,
+			NumMessages:   35,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -273,8 +273,12 @@ type Submission struct {
 	// The node label that its containers run on unless an ask names one.
 	Label string `protobuf:"bytes,13,opt,name=label,proto3" json:"label,omitempty"`
 	// What its tasks need of the queue, so that it is refused at once if that is not allowed.
-	NativeTasks   bool `protobuf:"varint,14,opt,name=native_tasks,json=nativeTasks,proto3" json:"native_tasks,omitempty"`
-	HostNetwork   bool `protobuf:"varint,15,opt,name=host_network,json=hostNetwork,proto3" json:"host_network,omitempty"`
+	NativeTasks bool `protobuf:"varint,14,opt,name=native_tasks,json=nativeTasks,proto3" json:"native_tasks,omitempty"`
+	HostNetwork bool `protobuf:"varint,15,opt,name=host_network,json=hostNetwork,proto3" json:"host_network,omitempty"`
+	// Launches that the master is told by name when it registers, to start its tasks from.
+	Programs map[string]*Launch `protobuf:"bytes,16,rep,name=programs,proto3" json:"programs,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	// The master runs outside the cluster, and calls AttachMaster. It has one attempt, and no launch or size.
+	Unmanaged     bool `protobuf:"varint,17,opt,name=unmanaged,proto3" json:"unmanaged,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -410,6 +414,20 @@ func (x *Submission) GetNativeTasks() bool {
 func (x *Submission) GetHostNetwork() bool {
 	if x != nil {
 		return x.HostNetwork
+	}
+	return false
+}
+
+func (x *Submission) GetPrograms() map[string]*Launch {
+	if x != nil {
+		return x.Programs
+	}
+	return nil
+}
+
+func (x *Submission) GetUnmanaged() bool {
+	if x != nil {
+		return x.Unmanaged
 	}
 	return false
 }
@@ -2287,11 +2305,204 @@ func (x *NodeContainer) GetUsed() *Use {
 	return nil
 }
 
+type CallMasterRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	ApplicationId string                 `protobuf:"bytes,1,opt,name=application_id,json=applicationId,proto3" json:"application_id,omitempty"`
+	Call          *Call                  `protobuf:"bytes,2,opt,name=call,proto3" json:"call,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *CallMasterRequest) Reset() {
+	*x = CallMasterRequest{}
+	mi := &file_bobbin_v1_client_proto_msgTypes[41]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *CallMasterRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*CallMasterRequest) ProtoMessage() {}
+
+func (x *CallMasterRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_bobbin_v1_client_proto_msgTypes[41]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use CallMasterRequest.ProtoReflect.Descriptor instead.
+func (*CallMasterRequest) Descriptor() ([]byte, []int) {
+	return file_bobbin_v1_client_proto_rawDescGZIP(), []int{41}
+}
+
+func (x *CallMasterRequest) GetApplicationId() string {
+	if x != nil {
+		return x.ApplicationId
+	}
+	return ""
+}
+
+func (x *CallMasterRequest) GetCall() *Call {
+	if x != nil {
+		return x.Call
+	}
+	return nil
+}
+
+type CallMasterResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Reply         *Reply                 `protobuf:"bytes,1,opt,name=reply,proto3" json:"reply,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *CallMasterResponse) Reset() {
+	*x = CallMasterResponse{}
+	mi := &file_bobbin_v1_client_proto_msgTypes[42]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *CallMasterResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*CallMasterResponse) ProtoMessage() {}
+
+func (x *CallMasterResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_bobbin_v1_client_proto_msgTypes[42]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use CallMasterResponse.ProtoReflect.Descriptor instead.
+func (*CallMasterResponse) Descriptor() ([]byte, []int) {
+	return file_bobbin_v1_client_proto_rawDescGZIP(), []int{42}
+}
+
+func (x *CallMasterResponse) GetReply() *Reply {
+	if x != nil {
+		return x.Reply
+	}
+	return nil
+}
+
+type AttachMasterRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	ApplicationId string                 `protobuf:"bytes,1,opt,name=application_id,json=applicationId,proto3" json:"application_id,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *AttachMasterRequest) Reset() {
+	*x = AttachMasterRequest{}
+	mi := &file_bobbin_v1_client_proto_msgTypes[43]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *AttachMasterRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*AttachMasterRequest) ProtoMessage() {}
+
+func (x *AttachMasterRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_bobbin_v1_client_proto_msgTypes[43]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use AttachMasterRequest.ProtoReflect.Descriptor instead.
+func (*AttachMasterRequest) Descriptor() ([]byte, []int) {
+	return file_bobbin_v1_client_proto_rawDescGZIP(), []int{43}
+}
+
+func (x *AttachMasterRequest) GetApplicationId() string {
+	if x != nil {
+		return x.ApplicationId
+	}
+	return ""
+}
+
+type AttachMasterResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// A bearer token for MasterService, and for ContainerService on the nodes.
+	Token         string               `protobuf:"bytes,1,opt,name=token,proto3" json:"token,omitempty"`
+	Lifetime      *durationpb.Duration `protobuf:"bytes,2,opt,name=lifetime,proto3" json:"lifetime,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *AttachMasterResponse) Reset() {
+	*x = AttachMasterResponse{}
+	mi := &file_bobbin_v1_client_proto_msgTypes[44]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *AttachMasterResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*AttachMasterResponse) ProtoMessage() {}
+
+func (x *AttachMasterResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_bobbin_v1_client_proto_msgTypes[44]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use AttachMasterResponse.ProtoReflect.Descriptor instead.
+func (*AttachMasterResponse) Descriptor() ([]byte, []int) {
+	return file_bobbin_v1_client_proto_rawDescGZIP(), []int{44}
+}
+
+func (x *AttachMasterResponse) GetToken() string {
+	if x != nil {
+		return x.Token
+	}
+	return ""
+}
+
+func (x *AttachMasterResponse) GetLifetime() *durationpb.Duration {
+	if x != nil {
+		return x.Lifetime
+	}
+	return nil
+}
+
 var File_bobbin_v1_client_proto protoreflect.FileDescriptor
 
 const file_bobbin_v1_client_proto_rawDesc = "" +
 	"\n" +
-	"\x16bobbin/v1/client.proto\x12\tbobbin.v1\x1a\x16bobbin/v1/launch.proto\x1a\x13bobbin/v1/log.proto\x1a\x16bobbin/v1/report.proto\x1a\x18bobbin/v1/resource.proto\x1a\x16bobbin/v1/status.proto\x1a\x14bobbin/v1/task.proto\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\x0f\n" +
+	"\x16bobbin/v1/client.proto\x12\tbobbin.v1\x1a\x14bobbin/v1/call.proto\x1a\x16bobbin/v1/launch.proto\x1a\x13bobbin/v1/log.proto\x1a\x16bobbin/v1/report.proto\x1a\x18bobbin/v1/resource.proto\x1a\x16bobbin/v1/status.proto\x1a\x14bobbin/v1/task.proto\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\x0f\n" +
 	"\rWhoamiRequest\"\xb8\x01\n" +
 	"\x0eWhoamiResponse\x12#\n" +
 	"\x04user\x18\x01 \x01(\v2\x0f.bobbin.v1.UserR\x04user\x12.\n" +
@@ -2302,7 +2513,7 @@ const file_bobbin_v1_client_proto_rawDesc = "" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12)\n" +
 	"\x04data\x18\x02 \x01(\v2\x15.bobbin.v1.DataAccessR\x04data\x12\x1b\n" +
 	"\twasm_only\x18\x03 \x01(\bR\bwasmOnly\x12!\n" +
-	"\fhost_network\x18\x04 \x01(\bR\vhostNetwork\"\x81\x04\n" +
+	"\fhost_network\x18\x04 \x01(\bR\vhostNetwork\"\xb0\x05\n" +
 	"\n" +
 	"Submission\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x12\n" +
@@ -2321,7 +2532,12 @@ const file_bobbin_v1_client_proto_rawDesc = "" +
 	"modify_acl\x18\f \x03(\tR\tmodifyAcl\x12\x14\n" +
 	"\x05label\x18\r \x01(\tR\x05label\x12!\n" +
 	"\fnative_tasks\x18\x0e \x01(\bR\vnativeTasks\x12!\n" +
-	"\fhost_network\x18\x0f \x01(\bR\vhostNetwork\"p\n" +
+	"\fhost_network\x18\x0f \x01(\bR\vhostNetwork\x12?\n" +
+	"\bprograms\x18\x10 \x03(\v2#.bobbin.v1.Submission.ProgramsEntryR\bprograms\x12\x1c\n" +
+	"\tunmanaged\x18\x11 \x01(\bR\tunmanaged\x1aN\n" +
+	"\rProgramsEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12'\n" +
+	"\x05value\x18\x02 \x01(\v2\x11.bobbin.v1.LaunchR\x05value:\x028\x01\"p\n" +
 	"\x18SubmitApplicationRequest\x12\x1d\n" +
 	"\n" +
 	"request_id\x18\x01 \x01(\tR\trequestId\x125\n" +
@@ -2430,11 +2646,21 @@ const file_bobbin_v1_client_proto_rawDesc = "" +
 	"\x10application_name\x18\x02 \x01(\tR\x0fapplicationName\x12\x12\n" +
 	"\x04user\x18\x03 \x01(\tR\x04user\x122\n" +
 	"\x06status\x18\x04 \x01(\v2\x1a.bobbin.v1.ContainerStatusR\x06status\x12\"\n" +
-	"\x04used\x18\x05 \x01(\v2\x0e.bobbin.v1.UseR\x04used*\\\n" +
+	"\x04used\x18\x05 \x01(\v2\x0e.bobbin.v1.UseR\x04used\"_\n" +
+	"\x11CallMasterRequest\x12%\n" +
+	"\x0eapplication_id\x18\x01 \x01(\tR\rapplicationId\x12#\n" +
+	"\x04call\x18\x02 \x01(\v2\x0f.bobbin.v1.CallR\x04call\"<\n" +
+	"\x12CallMasterResponse\x12&\n" +
+	"\x05reply\x18\x01 \x01(\v2\x10.bobbin.v1.ReplyR\x05reply\"<\n" +
+	"\x13AttachMasterRequest\x12%\n" +
+	"\x0eapplication_id\x18\x01 \x01(\tR\rapplicationId\"c\n" +
+	"\x14AttachMasterResponse\x12\x14\n" +
+	"\x05token\x18\x01 \x01(\tR\x05token\x125\n" +
+	"\blifetime\x18\x02 \x01(\v2\x19.google.protobuf.DurationR\blifetime*\\\n" +
 	"\tTaskOrder\x12\x1a\n" +
 	"\x16TASK_ORDER_UNSPECIFIED\x10\x00\x12\x16\n" +
 	"\x12TASK_ORDER_LONGEST\x10\x01\x12\x1b\n" +
-	"\x17TASK_ORDER_MOST_RECORDS\x10\x022\x8f\f\n" +
+	"\x17TASK_ORDER_MOST_RECORDS\x10\x022\xab\r\n" +
 	"\rClientService\x12=\n" +
 	"\x06Whoami\x12\x18.bobbin.v1.WhoamiRequest\x1a\x19.bobbin.v1.WhoamiResponse\x12^\n" +
 	"\x11SubmitApplication\x12#.bobbin.v1.SubmitApplicationRequest\x1a$.bobbin.v1.SubmitApplicationResponse\x12U\n" +
@@ -2443,7 +2669,10 @@ const file_bobbin_v1_client_proto_rawDesc = "" +
 	"\x10ListApplications\x12\".bobbin.v1.ListApplicationsRequest\x1a#.bobbin.v1.ListApplicationsResponse\x12a\n" +
 	"\x12ExplainApplication\x12$.bobbin.v1.ExplainApplicationRequest\x1a%.bobbin.v1.ExplainApplicationResponse\x12X\n" +
 	"\x0fKillApplication\x12!.bobbin.v1.KillApplicationRequest\x1a\".bobbin.v1.KillApplicationResponse\x12^\n" +
-	"\x11UpdateApplication\x12#.bobbin.v1.UpdateApplicationRequest\x1a$.bobbin.v1.UpdateApplicationResponse\x12@\n" +
+	"\x11UpdateApplication\x12#.bobbin.v1.UpdateApplicationRequest\x1a$.bobbin.v1.UpdateApplicationResponse\x12I\n" +
+	"\n" +
+	"CallMaster\x12\x1c.bobbin.v1.CallMasterRequest\x1a\x1d.bobbin.v1.CallMasterResponse\x12O\n" +
+	"\fAttachMaster\x12\x1e.bobbin.v1.AttachMasterRequest\x1a\x1f.bobbin.v1.AttachMasterResponse\x12@\n" +
 	"\aReadLog\x12\x19.bobbin.v1.ReadLogRequest\x1a\x1a.bobbin.v1.ReadLogResponse\x12F\n" +
 	"\tListTasks\x12\x1b.bobbin.v1.ListTasksRequest\x1a\x1c.bobbin.v1.ListTasksResponse\x12U\n" +
 	"\x0eSummarizeTasks\x12 .bobbin.v1.SummarizeTasksRequest\x1a!.bobbin.v1.SummarizeTasksResponse\x12I\n" +
@@ -2472,7 +2701,7 @@ func file_bobbin_v1_client_proto_rawDescGZIP() []byte {
 }
 
 var file_bobbin_v1_client_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_bobbin_v1_client_proto_msgTypes = make([]protoimpl.MessageInfo, 41)
+var file_bobbin_v1_client_proto_msgTypes = make([]protoimpl.MessageInfo, 46)
 var file_bobbin_v1_client_proto_goTypes = []any{
 	(TaskOrder)(0),                     // 0: bobbin.v1.TaskOrder
 	(*WhoamiRequest)(nil),              // 1: bobbin.v1.WhoamiRequest
@@ -2516,105 +2745,121 @@ var file_bobbin_v1_client_proto_goTypes = []any{
 	(*GetNodeRequest)(nil),             // 39: bobbin.v1.GetNodeRequest
 	(*GetNodeResponse)(nil),            // 40: bobbin.v1.GetNodeResponse
 	(*NodeContainer)(nil),              // 41: bobbin.v1.NodeContainer
-	(*User)(nil),                       // 42: bobbin.v1.User
-	(*DataAccess)(nil),                 // 43: bobbin.v1.DataAccess
-	(*Launch)(nil),                     // 44: bobbin.v1.Launch
-	(*Resource)(nil),                   // 45: bobbin.v1.Resource
-	(*ApplicationReport)(nil),          // 46: bobbin.v1.ApplicationReport
-	(ApplicationState)(0),              // 47: bobbin.v1.ApplicationState
-	(*LogRange)(nil),                   // 48: bobbin.v1.LogRange
-	(*LogPage)(nil),                    // 49: bobbin.v1.LogPage
-	(*NodeReport)(nil),                 // 50: bobbin.v1.NodeReport
-	(*QueueReport)(nil),                // 51: bobbin.v1.QueueReport
-	(*Bundle)(nil),                     // 52: bobbin.v1.Bundle
-	(TaskOutcome)(0),                   // 53: bobbin.v1.TaskOutcome
-	(*TaskAttempt)(nil),                // 54: bobbin.v1.TaskAttempt
-	(*StageSummary)(nil),               // 55: bobbin.v1.StageSummary
-	(*Timeline)(nil),                   // 56: bobbin.v1.Timeline
-	(*durationpb.Duration)(nil),        // 57: google.protobuf.Duration
-	(*ClusterSample)(nil),              // 58: bobbin.v1.ClusterSample
-	(*timestamppb.Timestamp)(nil),      // 59: google.protobuf.Timestamp
-	(*ContainerStatus)(nil),            // 60: bobbin.v1.ContainerStatus
-	(*Use)(nil),                        // 61: bobbin.v1.Use
+	(*CallMasterRequest)(nil),          // 42: bobbin.v1.CallMasterRequest
+	(*CallMasterResponse)(nil),         // 43: bobbin.v1.CallMasterResponse
+	(*AttachMasterRequest)(nil),        // 44: bobbin.v1.AttachMasterRequest
+	(*AttachMasterResponse)(nil),       // 45: bobbin.v1.AttachMasterResponse
+	nil,                                // 46: bobbin.v1.Submission.ProgramsEntry
+	(*User)(nil),                       // 47: bobbin.v1.User
+	(*DataAccess)(nil),                 // 48: bobbin.v1.DataAccess
+	(*Launch)(nil),                     // 49: bobbin.v1.Launch
+	(*Resource)(nil),                   // 50: bobbin.v1.Resource
+	(*ApplicationReport)(nil),          // 51: bobbin.v1.ApplicationReport
+	(ApplicationState)(0),              // 52: bobbin.v1.ApplicationState
+	(*LogRange)(nil),                   // 53: bobbin.v1.LogRange
+	(*LogPage)(nil),                    // 54: bobbin.v1.LogPage
+	(*NodeReport)(nil),                 // 55: bobbin.v1.NodeReport
+	(*QueueReport)(nil),                // 56: bobbin.v1.QueueReport
+	(*Bundle)(nil),                     // 57: bobbin.v1.Bundle
+	(TaskOutcome)(0),                   // 58: bobbin.v1.TaskOutcome
+	(*TaskAttempt)(nil),                // 59: bobbin.v1.TaskAttempt
+	(*StageSummary)(nil),               // 60: bobbin.v1.StageSummary
+	(*Timeline)(nil),                   // 61: bobbin.v1.Timeline
+	(*durationpb.Duration)(nil),        // 62: google.protobuf.Duration
+	(*ClusterSample)(nil),              // 63: bobbin.v1.ClusterSample
+	(*timestamppb.Timestamp)(nil),      // 64: google.protobuf.Timestamp
+	(*ContainerStatus)(nil),            // 65: bobbin.v1.ContainerStatus
+	(*Use)(nil),                        // 66: bobbin.v1.Use
+	(*Call)(nil),                       // 67: bobbin.v1.Call
+	(*Reply)(nil),                      // 68: bobbin.v1.Reply
 }
 var file_bobbin_v1_client_proto_depIdxs = []int32{
-	42, // 0: bobbin.v1.WhoamiResponse.user:type_name -> bobbin.v1.User
+	47, // 0: bobbin.v1.WhoamiResponse.user:type_name -> bobbin.v1.User
 	3,  // 1: bobbin.v1.WhoamiResponse.queues:type_name -> bobbin.v1.QueueAccess
-	43, // 2: bobbin.v1.QueueAccess.data:type_name -> bobbin.v1.DataAccess
-	44, // 3: bobbin.v1.Submission.master:type_name -> bobbin.v1.Launch
-	45, // 4: bobbin.v1.Submission.master_resource:type_name -> bobbin.v1.Resource
-	45, // 5: bobbin.v1.Submission.task_resource:type_name -> bobbin.v1.Resource
-	4,  // 6: bobbin.v1.SubmitApplicationRequest.submission:type_name -> bobbin.v1.Submission
-	46, // 7: bobbin.v1.SubmitApplicationResponse.report:type_name -> bobbin.v1.ApplicationReport
-	46, // 8: bobbin.v1.GetApplicationResponse.report:type_name -> bobbin.v1.ApplicationReport
-	46, // 9: bobbin.v1.WatchApplicationResponse.report:type_name -> bobbin.v1.ApplicationReport
-	47, // 10: bobbin.v1.ListApplicationsRequest.states:type_name -> bobbin.v1.ApplicationState
-	46, // 11: bobbin.v1.ListApplicationsResponse.reports:type_name -> bobbin.v1.ApplicationReport
-	46, // 12: bobbin.v1.UpdateApplicationResponse.report:type_name -> bobbin.v1.ApplicationReport
-	48, // 13: bobbin.v1.ReadLogRequest.range:type_name -> bobbin.v1.LogRange
-	49, // 14: bobbin.v1.ReadLogResponse.page:type_name -> bobbin.v1.LogPage
-	50, // 15: bobbin.v1.ListNodesResponse.nodes:type_name -> bobbin.v1.NodeReport
-	51, // 16: bobbin.v1.ListQueuesResponse.queues:type_name -> bobbin.v1.QueueReport
-	52, // 17: bobbin.v1.PushBundleResponse.bundle:type_name -> bobbin.v1.Bundle
-	52, // 18: bobbin.v1.GetBundleResponse.bundle:type_name -> bobbin.v1.Bundle
-	52, // 19: bobbin.v1.ListBundlesResponse.bundles:type_name -> bobbin.v1.Bundle
-	52, // 20: bobbin.v1.RemoveBundleResponse.removed:type_name -> bobbin.v1.Bundle
-	53, // 21: bobbin.v1.ListTasksRequest.outcome:type_name -> bobbin.v1.TaskOutcome
-	0,  // 22: bobbin.v1.ListTasksRequest.order:type_name -> bobbin.v1.TaskOrder
-	54, // 23: bobbin.v1.ListTasksResponse.attempts:type_name -> bobbin.v1.TaskAttempt
-	55, // 24: bobbin.v1.SummarizeTasksResponse.stages:type_name -> bobbin.v1.StageSummary
-	56, // 25: bobbin.v1.SummarizeTasksResponse.timeline:type_name -> bobbin.v1.Timeline
-	57, // 26: bobbin.v1.GetClusterRequest.window:type_name -> google.protobuf.Duration
-	58, // 27: bobbin.v1.GetClusterResponse.now:type_name -> bobbin.v1.ClusterSample
-	58, // 28: bobbin.v1.GetClusterResponse.samples:type_name -> bobbin.v1.ClusterSample
-	59, // 29: bobbin.v1.GetClusterResponse.active_since:type_name -> google.protobuf.Timestamp
-	50, // 30: bobbin.v1.GetNodeResponse.node:type_name -> bobbin.v1.NodeReport
-	41, // 31: bobbin.v1.GetNodeResponse.containers:type_name -> bobbin.v1.NodeContainer
-	60, // 32: bobbin.v1.NodeContainer.status:type_name -> bobbin.v1.ContainerStatus
-	61, // 33: bobbin.v1.NodeContainer.used:type_name -> bobbin.v1.Use
-	1,  // 34: bobbin.v1.ClientService.Whoami:input_type -> bobbin.v1.WhoamiRequest
-	5,  // 35: bobbin.v1.ClientService.SubmitApplication:input_type -> bobbin.v1.SubmitApplicationRequest
-	7,  // 36: bobbin.v1.ClientService.GetApplication:input_type -> bobbin.v1.GetApplicationRequest
-	9,  // 37: bobbin.v1.ClientService.WatchApplication:input_type -> bobbin.v1.WatchApplicationRequest
-	11, // 38: bobbin.v1.ClientService.ListApplications:input_type -> bobbin.v1.ListApplicationsRequest
-	13, // 39: bobbin.v1.ClientService.ExplainApplication:input_type -> bobbin.v1.ExplainApplicationRequest
-	15, // 40: bobbin.v1.ClientService.KillApplication:input_type -> bobbin.v1.KillApplicationRequest
-	17, // 41: bobbin.v1.ClientService.UpdateApplication:input_type -> bobbin.v1.UpdateApplicationRequest
-	19, // 42: bobbin.v1.ClientService.ReadLog:input_type -> bobbin.v1.ReadLogRequest
-	33, // 43: bobbin.v1.ClientService.ListTasks:input_type -> bobbin.v1.ListTasksRequest
-	35, // 44: bobbin.v1.ClientService.SummarizeTasks:input_type -> bobbin.v1.SummarizeTasksRequest
-	37, // 45: bobbin.v1.ClientService.GetCluster:input_type -> bobbin.v1.GetClusterRequest
-	21, // 46: bobbin.v1.ClientService.ListNodes:input_type -> bobbin.v1.ListNodesRequest
-	39, // 47: bobbin.v1.ClientService.GetNode:input_type -> bobbin.v1.GetNodeRequest
-	23, // 48: bobbin.v1.ClientService.ListQueues:input_type -> bobbin.v1.ListQueuesRequest
-	25, // 49: bobbin.v1.ClientService.PushBundle:input_type -> bobbin.v1.PushBundleRequest
-	27, // 50: bobbin.v1.ClientService.GetBundle:input_type -> bobbin.v1.GetBundleRequest
-	29, // 51: bobbin.v1.ClientService.ListBundles:input_type -> bobbin.v1.ListBundlesRequest
-	31, // 52: bobbin.v1.ClientService.RemoveBundle:input_type -> bobbin.v1.RemoveBundleRequest
-	2,  // 53: bobbin.v1.ClientService.Whoami:output_type -> bobbin.v1.WhoamiResponse
-	6,  // 54: bobbin.v1.ClientService.SubmitApplication:output_type -> bobbin.v1.SubmitApplicationResponse
-	8,  // 55: bobbin.v1.ClientService.GetApplication:output_type -> bobbin.v1.GetApplicationResponse
-	10, // 56: bobbin.v1.ClientService.WatchApplication:output_type -> bobbin.v1.WatchApplicationResponse
-	12, // 57: bobbin.v1.ClientService.ListApplications:output_type -> bobbin.v1.ListApplicationsResponse
-	14, // 58: bobbin.v1.ClientService.ExplainApplication:output_type -> bobbin.v1.ExplainApplicationResponse
-	16, // 59: bobbin.v1.ClientService.KillApplication:output_type -> bobbin.v1.KillApplicationResponse
-	18, // 60: bobbin.v1.ClientService.UpdateApplication:output_type -> bobbin.v1.UpdateApplicationResponse
-	20, // 61: bobbin.v1.ClientService.ReadLog:output_type -> bobbin.v1.ReadLogResponse
-	34, // 62: bobbin.v1.ClientService.ListTasks:output_type -> bobbin.v1.ListTasksResponse
-	36, // 63: bobbin.v1.ClientService.SummarizeTasks:output_type -> bobbin.v1.SummarizeTasksResponse
-	38, // 64: bobbin.v1.ClientService.GetCluster:output_type -> bobbin.v1.GetClusterResponse
-	22, // 65: bobbin.v1.ClientService.ListNodes:output_type -> bobbin.v1.ListNodesResponse
-	40, // 66: bobbin.v1.ClientService.GetNode:output_type -> bobbin.v1.GetNodeResponse
-	24, // 67: bobbin.v1.ClientService.ListQueues:output_type -> bobbin.v1.ListQueuesResponse
-	26, // 68: bobbin.v1.ClientService.PushBundle:output_type -> bobbin.v1.PushBundleResponse
-	28, // 69: bobbin.v1.ClientService.GetBundle:output_type -> bobbin.v1.GetBundleResponse
-	30, // 70: bobbin.v1.ClientService.ListBundles:output_type -> bobbin.v1.ListBundlesResponse
-	32, // 71: bobbin.v1.ClientService.RemoveBundle:output_type -> bobbin.v1.RemoveBundleResponse
-	53, // [53:72] is the sub-list for method output_type
-	34, // [34:53] is the sub-list for method input_type
-	34, // [34:34] is the sub-list for extension type_name
-	34, // [34:34] is the sub-list for extension extendee
-	0,  // [0:34] is the sub-list for field type_name
+	48, // 2: bobbin.v1.QueueAccess.data:type_name -> bobbin.v1.DataAccess
+	49, // 3: bobbin.v1.Submission.master:type_name -> bobbin.v1.Launch
+	50, // 4: bobbin.v1.Submission.master_resource:type_name -> bobbin.v1.Resource
+	50, // 5: bobbin.v1.Submission.task_resource:type_name -> bobbin.v1.Resource
+	46, // 6: bobbin.v1.Submission.programs:type_name -> bobbin.v1.Submission.ProgramsEntry
+	4,  // 7: bobbin.v1.SubmitApplicationRequest.submission:type_name -> bobbin.v1.Submission
+	51, // 8: bobbin.v1.SubmitApplicationResponse.report:type_name -> bobbin.v1.ApplicationReport
+	51, // 9: bobbin.v1.GetApplicationResponse.report:type_name -> bobbin.v1.ApplicationReport
+	51, // 10: bobbin.v1.WatchApplicationResponse.report:type_name -> bobbin.v1.ApplicationReport
+	52, // 11: bobbin.v1.ListApplicationsRequest.states:type_name -> bobbin.v1.ApplicationState
+	51, // 12: bobbin.v1.ListApplicationsResponse.reports:type_name -> bobbin.v1.ApplicationReport
+	51, // 13: bobbin.v1.UpdateApplicationResponse.report:type_name -> bobbin.v1.ApplicationReport
+	53, // 14: bobbin.v1.ReadLogRequest.range:type_name -> bobbin.v1.LogRange
+	54, // 15: bobbin.v1.ReadLogResponse.page:type_name -> bobbin.v1.LogPage
+	55, // 16: bobbin.v1.ListNodesResponse.nodes:type_name -> bobbin.v1.NodeReport
+	56, // 17: bobbin.v1.ListQueuesResponse.queues:type_name -> bobbin.v1.QueueReport
+	57, // 18: bobbin.v1.PushBundleResponse.bundle:type_name -> bobbin.v1.Bundle
+	57, // 19: bobbin.v1.GetBundleResponse.bundle:type_name -> bobbin.v1.Bundle
+	57, // 20: bobbin.v1.ListBundlesResponse.bundles:type_name -> bobbin.v1.Bundle
+	57, // 21: bobbin.v1.RemoveBundleResponse.removed:type_name -> bobbin.v1.Bundle
+	58, // 22: bobbin.v1.ListTasksRequest.outcome:type_name -> bobbin.v1.TaskOutcome
+	0,  // 23: bobbin.v1.ListTasksRequest.order:type_name -> bobbin.v1.TaskOrder
+	59, // 24: bobbin.v1.ListTasksResponse.attempts:type_name -> bobbin.v1.TaskAttempt
+	60, // 25: bobbin.v1.SummarizeTasksResponse.stages:type_name -> bobbin.v1.StageSummary
+	61, // 26: bobbin.v1.SummarizeTasksResponse.timeline:type_name -> bobbin.v1.Timeline
+	62, // 27: bobbin.v1.GetClusterRequest.window:type_name -> google.protobuf.Duration
+	63, // 28: bobbin.v1.GetClusterResponse.now:type_name -> bobbin.v1.ClusterSample
+	63, // 29: bobbin.v1.GetClusterResponse.samples:type_name -> bobbin.v1.ClusterSample
+	64, // 30: bobbin.v1.GetClusterResponse.active_since:type_name -> google.protobuf.Timestamp
+	55, // 31: bobbin.v1.GetNodeResponse.node:type_name -> bobbin.v1.NodeReport
+	41, // 32: bobbin.v1.GetNodeResponse.containers:type_name -> bobbin.v1.NodeContainer
+	65, // 33: bobbin.v1.NodeContainer.status:type_name -> bobbin.v1.ContainerStatus
+	66, // 34: bobbin.v1.NodeContainer.used:type_name -> bobbin.v1.Use
+	67, // 35: bobbin.v1.CallMasterRequest.call:type_name -> bobbin.v1.Call
+	68, // 36: bobbin.v1.CallMasterResponse.reply:type_name -> bobbin.v1.Reply
+	62, // 37: bobbin.v1.AttachMasterResponse.lifetime:type_name -> google.protobuf.Duration
+	49, // 38: bobbin.v1.Submission.ProgramsEntry.value:type_name -> bobbin.v1.Launch
+	1,  // 39: bobbin.v1.ClientService.Whoami:input_type -> bobbin.v1.WhoamiRequest
+	5,  // 40: bobbin.v1.ClientService.SubmitApplication:input_type -> bobbin.v1.SubmitApplicationRequest
+	7,  // 41: bobbin.v1.ClientService.GetApplication:input_type -> bobbin.v1.GetApplicationRequest
+	9,  // 42: bobbin.v1.ClientService.WatchApplication:input_type -> bobbin.v1.WatchApplicationRequest
+	11, // 43: bobbin.v1.ClientService.ListApplications:input_type -> bobbin.v1.ListApplicationsRequest
+	13, // 44: bobbin.v1.ClientService.ExplainApplication:input_type -> bobbin.v1.ExplainApplicationRequest
+	15, // 45: bobbin.v1.ClientService.KillApplication:input_type -> bobbin.v1.KillApplicationRequest
+	17, // 46: bobbin.v1.ClientService.UpdateApplication:input_type -> bobbin.v1.UpdateApplicationRequest
+	42, // 47: bobbin.v1.ClientService.CallMaster:input_type -> bobbin.v1.CallMasterRequest
+	44, // 48: bobbin.v1.ClientService.AttachMaster:input_type -> bobbin.v1.AttachMasterRequest
+	19, // 49: bobbin.v1.ClientService.ReadLog:input_type -> bobbin.v1.ReadLogRequest
+	33, // 50: bobbin.v1.ClientService.ListTasks:input_type -> bobbin.v1.ListTasksRequest
+	35, // 51: bobbin.v1.ClientService.SummarizeTasks:input_type -> bobbin.v1.SummarizeTasksRequest
+	37, // 52: bobbin.v1.ClientService.GetCluster:input_type -> bobbin.v1.GetClusterRequest
+	21, // 53: bobbin.v1.ClientService.ListNodes:input_type -> bobbin.v1.ListNodesRequest
+	39, // 54: bobbin.v1.ClientService.GetNode:input_type -> bobbin.v1.GetNodeRequest
+	23, // 55: bobbin.v1.ClientService.ListQueues:input_type -> bobbin.v1.ListQueuesRequest
+	25, // 56: bobbin.v1.ClientService.PushBundle:input_type -> bobbin.v1.PushBundleRequest
+	27, // 57: bobbin.v1.ClientService.GetBundle:input_type -> bobbin.v1.GetBundleRequest
+	29, // 58: bobbin.v1.ClientService.ListBundles:input_type -> bobbin.v1.ListBundlesRequest
+	31, // 59: bobbin.v1.ClientService.RemoveBundle:input_type -> bobbin.v1.RemoveBundleRequest
+	2,  // 60: bobbin.v1.ClientService.Whoami:output_type -> bobbin.v1.WhoamiResponse
+	6,  // 61: bobbin.v1.ClientService.SubmitApplication:output_type -> bobbin.v1.SubmitApplicationResponse
+	8,  // 62: bobbin.v1.ClientService.GetApplication:output_type -> bobbin.v1.GetApplicationResponse
+	10, // 63: bobbin.v1.ClientService.WatchApplication:output_type -> bobbin.v1.WatchApplicationResponse
+	12, // 64: bobbin.v1.ClientService.ListApplications:output_type -> bobbin.v1.ListApplicationsResponse
+	14, // 65: bobbin.v1.ClientService.ExplainApplication:output_type -> bobbin.v1.ExplainApplicationResponse
+	16, // 66: bobbin.v1.ClientService.KillApplication:output_type -> bobbin.v1.KillApplicationResponse
+	18, // 67: bobbin.v1.ClientService.UpdateApplication:output_type -> bobbin.v1.UpdateApplicationResponse
+	43, // 68: bobbin.v1.ClientService.CallMaster:output_type -> bobbin.v1.CallMasterResponse
+	45, // 69: bobbin.v1.ClientService.AttachMaster:output_type -> bobbin.v1.AttachMasterResponse
+	20, // 70: bobbin.v1.ClientService.ReadLog:output_type -> bobbin.v1.ReadLogResponse
+	34, // 71: bobbin.v1.ClientService.ListTasks:output_type -> bobbin.v1.ListTasksResponse
+	36, // 72: bobbin.v1.ClientService.SummarizeTasks:output_type -> bobbin.v1.SummarizeTasksResponse
+	38, // 73: bobbin.v1.ClientService.GetCluster:output_type -> bobbin.v1.GetClusterResponse
+	22, // 74: bobbin.v1.ClientService.ListNodes:output_type -> bobbin.v1.ListNodesResponse
+	40, // 75: bobbin.v1.ClientService.GetNode:output_type -> bobbin.v1.GetNodeResponse
+	24, // 76: bobbin.v1.ClientService.ListQueues:output_type -> bobbin.v1.ListQueuesResponse
+	26, // 77: bobbin.v1.ClientService.PushBundle:output_type -> bobbin.v1.PushBundleResponse
+	28, // 78: bobbin.v1.ClientService.GetBundle:output_type -> bobbin.v1.GetBundleResponse
+	30, // 79: bobbin.v1.ClientService.ListBundles:output_type -> bobbin.v1.ListBundlesResponse
+	32, // 80: bobbin.v1.ClientService.RemoveBundle:output_type -> bobbin.v1.RemoveBundleResponse
+	60, // [60:81] is the sub-list for method output_type
+	39, // [39:60] is the sub-list for method input_type
+	39, // [39:39] is the sub-list for extension type_name
+	39, // [39:39] is the sub-list for extension extendee
+	0,  // [0:39] is the sub-list for field type_name
 }
 
 func init() { file_bobbin_v1_client_proto_init() }
@@ -2622,6 +2867,7 @@ func file_bobbin_v1_client_proto_init() {
 	if File_bobbin_v1_client_proto != nil {
 		return
 	}
+	file_bobbin_v1_call_proto_init()
 	file_bobbin_v1_launch_proto_init()
 	file_bobbin_v1_log_proto_init()
 	file_bobbin_v1_report_proto_init()
@@ -2635,7 +2881,7 @@ func file_bobbin_v1_client_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_bobbin_v1_client_proto_rawDesc), len(file_bobbin_v1_client_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   41,
+			NumMessages:   46,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

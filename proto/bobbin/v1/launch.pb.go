@@ -98,7 +98,12 @@ type Launch struct {
 	// What reports call the container, such as "worker 3".
 	Name string `protobuf:"bytes,12,opt,name=name,proto3" json:"name,omitempty"`
 	// Only for built-in payloads.
-	Storage       []*StorageGrant `protobuf:"bytes,20,rep,name=storage,proto3" json:"storage,omitempty"`
+	Storage []*StorageGrant `protobuf:"bytes,20,rep,name=storage,proto3" json:"storage,omitempty"`
+	// Files and folders in the working directory. Once the payload has completed, the
+	// node packs them as a zip, which becomes a blob of the application.
+	Outputs []string `protobuf:"bytes,13,rep,name=outputs,proto3" json:"outputs,omitempty"`
+	// Names for TCP ports that the node picks, and passes as BOBBIN_PORT_<NAME>. They need host_network.
+	Ports         []string `protobuf:"bytes,14,rep,name=ports,proto3" json:"ports,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -237,6 +242,20 @@ func (x *Launch) GetStorage() []*StorageGrant {
 	return nil
 }
 
+func (x *Launch) GetOutputs() []string {
+	if x != nil {
+		return x.Outputs
+	}
+	return nil
+}
+
+func (x *Launch) GetPorts() []string {
+	if x != nil {
+		return x.Ports
+	}
+	return nil
+}
+
 type isLaunch_Payload interface {
 	isLaunch_Payload()
 }
@@ -310,7 +329,9 @@ type WasmPayload struct {
 	// The name of one of the launch's modules.
 	Module string `protobuf:"bytes,1,opt,name=module,proto3" json:"module,omitempty"`
 	// Including the program's name.
-	Argv          []string `protobuf:"bytes,2,rep,name=argv,proto3" json:"argv,omitempty"`
+	Argv []string `protobuf:"bytes,2,rep,name=argv,proto3" json:"argv,omitempty"`
+	// Let the guest reach its node through the host module "bobbin_door_1", as a master must.
+	Door          bool `protobuf:"varint,3,opt,name=door,proto3" json:"door,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -357,6 +378,13 @@ func (x *WasmPayload) GetArgv() []string {
 		return x.Argv
 	}
 	return nil
+}
+
+func (x *WasmPayload) GetDoor() bool {
+	if x != nil {
+		return x.Door
+	}
+	return false
 }
 
 // BuiltinPayload is a master or worker that is part of the node's own binary.
@@ -670,7 +698,7 @@ var File_bobbin_v1_launch_proto protoreflect.FileDescriptor
 
 const file_bobbin_v1_launch_proto_rawDesc = "" +
 	"\n" +
-	"\x16bobbin/v1/launch.proto\x12\tbobbin.v1\x1a\x1egoogle/protobuf/duration.proto\"\xdb\x04\n" +
+	"\x16bobbin/v1/launch.proto\x12\tbobbin.v1\x1a\x1egoogle/protobuf/duration.proto\"\x8b\x05\n" +
 	"\x06Launch\x122\n" +
 	"\x06native\x18\x01 \x01(\v2\x18.bobbin.v1.NativePayloadH\x00R\x06native\x12,\n" +
 	"\x04wasm\x18\x02 \x01(\v2\x16.bobbin.v1.WasmPayloadH\x00R\x04wasm\x125\n" +
@@ -685,16 +713,19 @@ const file_bobbin_v1_launch_proto_rawDesc = "" +
 	" \x01(\x03R\x04pids\x12!\n" +
 	"\fhost_network\x18\v \x01(\bR\vhostNetwork\x12\x12\n" +
 	"\x04name\x18\f \x01(\tR\x04name\x121\n" +
-	"\astorage\x18\x14 \x03(\v2\x17.bobbin.v1.StorageGrantR\astorage\x1a6\n" +
+	"\astorage\x18\x14 \x03(\v2\x17.bobbin.v1.StorageGrantR\astorage\x12\x18\n" +
+	"\aoutputs\x18\r \x03(\tR\aoutputs\x12\x14\n" +
+	"\x05ports\x18\x0e \x03(\tR\x05ports\x1a6\n" +
 	"\bEnvEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01B\t\n" +
 	"\apayload\"#\n" +
 	"\rNativePayload\x12\x12\n" +
-	"\x04argv\x18\x01 \x03(\tR\x04argv\"9\n" +
+	"\x04argv\x18\x01 \x03(\tR\x04argv\"M\n" +
 	"\vWasmPayload\x12\x16\n" +
 	"\x06module\x18\x01 \x01(\tR\x06module\x12\x12\n" +
-	"\x04argv\x18\x02 \x03(\tR\x04argv\"8\n" +
+	"\x04argv\x18\x02 \x03(\tR\x04argv\x12\x12\n" +
+	"\x04door\x18\x03 \x01(\bR\x04door\"8\n" +
 	"\x0eBuiltinPayload\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x12\n" +
 	"\x04args\x18\x02 \x03(\tR\x04args\"l\n" +

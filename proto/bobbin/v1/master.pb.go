@@ -88,8 +88,12 @@ type RegisterMasterResponse struct {
 	// The tasks that still run, from earlier attempts and sessions.
 	Running []*ContainerStatus `protobuf:"bytes,7,rep,name=running,proto3" json:"running,omitempty"`
 	// The nodes that take work now, and what they hold together.
-	Nodes         int32     `protobuf:"varint,8,opt,name=nodes,proto3" json:"nodes,omitempty"`
-	Capacity      *Resource `protobuf:"bytes,9,opt,name=capacity,proto3" json:"capacity,omitempty"`
+	Nodes    int32     `protobuf:"varint,8,opt,name=nodes,proto3" json:"nodes,omitempty"`
+	Capacity *Resource `protobuf:"bytes,9,opt,name=capacity,proto3" json:"capacity,omitempty"`
+	// Those of the submission.
+	Programs map[string]*Launch `protobuf:"bytes,10,rep,name=programs,proto3" json:"programs,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	// Tasks of earlier attempts that completed, as far as they are remembered, if the submission keeps containers.
+	Completed     []*ContainerStatus `protobuf:"bytes,11,rep,name=completed,proto3" json:"completed,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -183,6 +187,20 @@ func (x *RegisterMasterResponse) GetNodes() int32 {
 func (x *RegisterMasterResponse) GetCapacity() *Resource {
 	if x != nil {
 		return x.Capacity
+	}
+	return nil
+}
+
+func (x *RegisterMasterResponse) GetPrograms() map[string]*Launch {
+	if x != nil {
+		return x.Programs
+	}
+	return nil
+}
+
+func (x *RegisterMasterResponse) GetCompleted() []*ContainerStatus {
+	if x != nil {
+		return x.Completed
 	}
 	return nil
 }
@@ -405,7 +423,9 @@ type AllocateRequest struct {
 	Blacklist *Blacklist `protobuf:"bytes,6,opt,name=blacklist,proto3" json:"blacklist,omitempty"`
 	Progress  *Progress  `protobuf:"bytes,7,opt,name=progress,proto3" json:"progress,omitempty"`
 	// Attempts that have begun or ended, up to 1,000, for people to look at.
-	Tasks         []*TaskAttempt `protobuf:"bytes,8,rep,name=tasks,proto3" json:"tasks,omitempty"`
+	Tasks []*TaskAttempt `protobuf:"bytes,8,rep,name=tasks,proto3" json:"tasks,omitempty"`
+	// When set, it replaces the one before.
+	TrackingUrl   *string `protobuf:"bytes,9,opt,name=tracking_url,json=trackingUrl,proto3,oneof" json:"tracking_url,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -494,6 +514,13 @@ func (x *AllocateRequest) GetTasks() []*TaskAttempt {
 		return x.Tasks
 	}
 	return nil
+}
+
+func (x *AllocateRequest) GetTrackingUrl() string {
+	if x != nil && x.TrackingUrl != nil {
+		return *x.TrackingUrl
+	}
+	return ""
 }
 
 type AllocateResponse struct {
@@ -1484,14 +1511,208 @@ func (x *Place) GetHost() string {
 	return ""
 }
 
+type AwaitCallRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Shortens the wait.
+	Wait          *durationpb.Duration `protobuf:"bytes,1,opt,name=wait,proto3" json:"wait,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *AwaitCallRequest) Reset() {
+	*x = AwaitCallRequest{}
+	mi := &file_bobbin_v1_master_proto_msgTypes[23]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *AwaitCallRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*AwaitCallRequest) ProtoMessage() {}
+
+func (x *AwaitCallRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_bobbin_v1_master_proto_msgTypes[23]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use AwaitCallRequest.ProtoReflect.Descriptor instead.
+func (*AwaitCallRequest) Descriptor() ([]byte, []int) {
+	return file_bobbin_v1_master_proto_rawDescGZIP(), []int{23}
+}
+
+func (x *AwaitCallRequest) GetWait() *durationpb.Duration {
+	if x != nil {
+		return x.Wait
+	}
+	return nil
+}
+
+type AwaitCallResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Unset if nobody called.
+	Call          *Call  `protobuf:"bytes,1,opt,name=call,proto3" json:"call,omitempty"`
+	Id            string `protobuf:"bytes,2,opt,name=id,proto3" json:"id,omitempty"`
+	User          string `protobuf:"bytes,3,opt,name=user,proto3" json:"user,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *AwaitCallResponse) Reset() {
+	*x = AwaitCallResponse{}
+	mi := &file_bobbin_v1_master_proto_msgTypes[24]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *AwaitCallResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*AwaitCallResponse) ProtoMessage() {}
+
+func (x *AwaitCallResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_bobbin_v1_master_proto_msgTypes[24]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use AwaitCallResponse.ProtoReflect.Descriptor instead.
+func (*AwaitCallResponse) Descriptor() ([]byte, []int) {
+	return file_bobbin_v1_master_proto_rawDescGZIP(), []int{24}
+}
+
+func (x *AwaitCallResponse) GetCall() *Call {
+	if x != nil {
+		return x.Call
+	}
+	return nil
+}
+
+func (x *AwaitCallResponse) GetId() string {
+	if x != nil {
+		return x.Id
+	}
+	return ""
+}
+
+func (x *AwaitCallResponse) GetUser() string {
+	if x != nil {
+		return x.User
+	}
+	return ""
+}
+
+type AnswerCallRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Id            string                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
+	Reply         *Reply                 `protobuf:"bytes,2,opt,name=reply,proto3" json:"reply,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *AnswerCallRequest) Reset() {
+	*x = AnswerCallRequest{}
+	mi := &file_bobbin_v1_master_proto_msgTypes[25]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *AnswerCallRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*AnswerCallRequest) ProtoMessage() {}
+
+func (x *AnswerCallRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_bobbin_v1_master_proto_msgTypes[25]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use AnswerCallRequest.ProtoReflect.Descriptor instead.
+func (*AnswerCallRequest) Descriptor() ([]byte, []int) {
+	return file_bobbin_v1_master_proto_rawDescGZIP(), []int{25}
+}
+
+func (x *AnswerCallRequest) GetId() string {
+	if x != nil {
+		return x.Id
+	}
+	return ""
+}
+
+func (x *AnswerCallRequest) GetReply() *Reply {
+	if x != nil {
+		return x.Reply
+	}
+	return nil
+}
+
+type AnswerCallResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *AnswerCallResponse) Reset() {
+	*x = AnswerCallResponse{}
+	mi := &file_bobbin_v1_master_proto_msgTypes[26]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *AnswerCallResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*AnswerCallResponse) ProtoMessage() {}
+
+func (x *AnswerCallResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_bobbin_v1_master_proto_msgTypes[26]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use AnswerCallResponse.ProtoReflect.Descriptor instead.
+func (*AnswerCallResponse) Descriptor() ([]byte, []int) {
+	return file_bobbin_v1_master_proto_rawDescGZIP(), []int{26}
+}
+
 var File_bobbin_v1_master_proto protoreflect.FileDescriptor
 
 const file_bobbin_v1_master_proto_rawDesc = "" +
 	"\n" +
-	"\x16bobbin/v1/master.proto\x12\tbobbin.v1\x1a\x18bobbin/v1/resource.proto\x1a\x16bobbin/v1/status.proto\x1a\x14bobbin/v1/task.proto\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"T\n" +
+	"\x16bobbin/v1/master.proto\x12\tbobbin.v1\x1a\x14bobbin/v1/call.proto\x1a\x16bobbin/v1/launch.proto\x1a\x18bobbin/v1/resource.proto\x1a\x16bobbin/v1/status.proto\x1a\x14bobbin/v1/task.proto\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"T\n" +
 	"\x15RegisterMasterRequest\x12!\n" +
 	"\ftracking_url\x18\x01 \x01(\tR\vtrackingUrl\x12\x18\n" +
-	"\aholding\x18\x02 \x03(\tR\aholding\"\xbd\x02\n" +
+	"\aholding\x18\x02 \x03(\tR\aholding\"\x94\x04\n" +
 	"\x16RegisterMasterResponse\x12\x18\n" +
 	"\asession\x18\x01 \x01(\x04R\asession\x12%\n" +
 	"\x0eapplication_id\x18\x02 \x01(\tR\rapplicationId\x12\x18\n" +
@@ -1501,7 +1722,13 @@ const file_bobbin_v1_master_proto_rawDesc = "" +
 	"\x05queue\x18\x06 \x01(\tR\x05queue\x124\n" +
 	"\arunning\x18\a \x03(\v2\x1a.bobbin.v1.ContainerStatusR\arunning\x12\x14\n" +
 	"\x05nodes\x18\b \x01(\x05R\x05nodes\x12/\n" +
-	"\bcapacity\x18\t \x01(\v2\x13.bobbin.v1.ResourceR\bcapacity\"\xce\x01\n" +
+	"\bcapacity\x18\t \x01(\v2\x13.bobbin.v1.ResourceR\bcapacity\x12K\n" +
+	"\bprograms\x18\n" +
+	" \x03(\v2/.bobbin.v1.RegisterMasterResponse.ProgramsEntryR\bprograms\x128\n" +
+	"\tcompleted\x18\v \x03(\v2\x1a.bobbin.v1.ContainerStatusR\tcompleted\x1aN\n" +
+	"\rProgramsEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12'\n" +
+	"\x05value\x18\x02 \x01(\v2\x11.bobbin.v1.LaunchR\x05value:\x028\x01\"\xce\x01\n" +
 	"\x03Ask\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x04R\x02id\x12\x14\n" +
 	"\x05count\x18\x02 \x01(\x05R\x05count\x12/\n" +
@@ -1515,7 +1742,7 @@ const file_bobbin_v1_master_proto_rawDesc = "" +
 	"\x06ask_id\x18\x01 \x01(\x04R\x05askId\x12\x14\n" +
 	"\x05count\x18\x02 \x01(\x05R\x05count\"!\n" +
 	"\tBlacklist\x12\x14\n" +
-	"\x05nodes\x18\x01 \x03(\tR\x05nodes\"\xc7\x02\n" +
+	"\x05nodes\x18\x01 \x03(\tR\x05nodes\"\x80\x03\n" +
 	"\x0fAllocateRequest\x12\x18\n" +
 	"\asession\x18\x01 \x01(\x04R\asession\x12\x1a\n" +
 	"\bsequence\x18\x02 \x01(\x04R\bsequence\x12\"\n" +
@@ -1524,7 +1751,9 @@ const file_bobbin_v1_master_proto_rawDesc = "" +
 	"\breleases\x18\x05 \x03(\tR\breleases\x122\n" +
 	"\tblacklist\x18\x06 \x01(\v2\x14.bobbin.v1.BlacklistR\tblacklist\x12/\n" +
 	"\bprogress\x18\a \x01(\v2\x13.bobbin.v1.ProgressR\bprogress\x12,\n" +
-	"\x05tasks\x18\b \x03(\v2\x16.bobbin.v1.TaskAttemptR\x05tasks\"m\n" +
+	"\x05tasks\x18\b \x03(\v2\x16.bobbin.v1.TaskAttemptR\x05tasks\x12&\n" +
+	"\ftracking_url\x18\t \x01(\tH\x00R\vtrackingUrl\x88\x01\x01B\x0f\n" +
+	"\r_tracking_url\"m\n" +
 	"\x10AllocateResponse\x12.\n" +
 	"\brefusals\x18\x01 \x03(\v2\x12.bobbin.v1.RefusalR\brefusals\x12)\n" +
 	"\x05share\x18\x02 \x01(\v2\x13.bobbin.v1.ResourceR\x05share\"8\n" +
@@ -1582,7 +1811,17 @@ const file_bobbin_v1_master_proto_rawDesc = "" +
 	"\x05Place\x12\x12\n" +
 	"\x04node\x18\x01 \x01(\tR\x04node\x12\x12\n" +
 	"\x04rack\x18\x02 \x01(\tR\x04rack\x12\x12\n" +
-	"\x04host\x18\x03 \x01(\tR\x04host2\xd2\x04\n" +
+	"\x04host\x18\x03 \x01(\tR\x04host\"A\n" +
+	"\x10AwaitCallRequest\x12-\n" +
+	"\x04wait\x18\x01 \x01(\v2\x19.google.protobuf.DurationR\x04wait\"\\\n" +
+	"\x11AwaitCallResponse\x12#\n" +
+	"\x04call\x18\x01 \x01(\v2\x0f.bobbin.v1.CallR\x04call\x12\x0e\n" +
+	"\x02id\x18\x02 \x01(\tR\x02id\x12\x12\n" +
+	"\x04user\x18\x03 \x01(\tR\x04user\"K\n" +
+	"\x11AnswerCallRequest\x12\x0e\n" +
+	"\x02id\x18\x01 \x01(\tR\x02id\x12&\n" +
+	"\x05reply\x18\x02 \x01(\v2\x10.bobbin.v1.ReplyR\x05reply\"\x14\n" +
+	"\x12AnswerCallResponse2\xe5\x05\n" +
 	"\rMasterService\x12U\n" +
 	"\x0eRegisterMaster\x12 .bobbin.v1.RegisterMasterRequest\x1a!.bobbin.v1.RegisterMasterResponse\x12C\n" +
 	"\bAllocate\x12\x1a.bobbin.v1.AllocateRequest\x1a\x1b.bobbin.v1.AllocateResponse\x12L\n" +
@@ -1591,7 +1830,10 @@ const file_bobbin_v1_master_proto_rawDesc = "" +
 	"ListPlaces\x12\x1c.bobbin.v1.ListPlacesRequest\x1a\x1d.bobbin.v1.ListPlacesResponse\x12^\n" +
 	"\x11FinishApplication\x12#.bobbin.v1.FinishApplicationRequest\x1a$.bobbin.v1.FinishApplicationResponse\x12U\n" +
 	"\x0eSaveCheckpoint\x12 .bobbin.v1.SaveCheckpointRequest\x1a!.bobbin.v1.SaveCheckpointResponse\x12U\n" +
-	"\x0eLoadCheckpoint\x12 .bobbin.v1.LoadCheckpointRequest\x1a!.bobbin.v1.LoadCheckpointResponseB7Z5github.com/bobbin-run/bobbin/proto/bobbin/v1;bobbinv1b\x06proto3"
+	"\x0eLoadCheckpoint\x12 .bobbin.v1.LoadCheckpointRequest\x1a!.bobbin.v1.LoadCheckpointResponse\x12F\n" +
+	"\tAwaitCall\x12\x1b.bobbin.v1.AwaitCallRequest\x1a\x1c.bobbin.v1.AwaitCallResponse\x12I\n" +
+	"\n" +
+	"AnswerCall\x12\x1c.bobbin.v1.AnswerCallRequest\x1a\x1d.bobbin.v1.AnswerCallResponseB7Z5github.com/bobbin-run/bobbin/proto/bobbin/v1;bobbinv1b\x06proto3"
 
 var (
 	file_bobbin_v1_master_proto_rawDescOnce sync.Once
@@ -1605,7 +1847,7 @@ func file_bobbin_v1_master_proto_rawDescGZIP() []byte {
 	return file_bobbin_v1_master_proto_rawDescData
 }
 
-var file_bobbin_v1_master_proto_msgTypes = make([]protoimpl.MessageInfo, 23)
+var file_bobbin_v1_master_proto_msgTypes = make([]protoimpl.MessageInfo, 28)
 var file_bobbin_v1_master_proto_goTypes = []any{
 	(*RegisterMasterRequest)(nil),     // 0: bobbin.v1.RegisterMasterRequest
 	(*RegisterMasterResponse)(nil),    // 1: bobbin.v1.RegisterMasterResponse
@@ -1630,59 +1872,77 @@ var file_bobbin_v1_master_proto_goTypes = []any{
 	(*ListPlacesRequest)(nil),         // 20: bobbin.v1.ListPlacesRequest
 	(*ListPlacesResponse)(nil),        // 21: bobbin.v1.ListPlacesResponse
 	(*Place)(nil),                     // 22: bobbin.v1.Place
-	(*ContainerStatus)(nil),           // 23: bobbin.v1.ContainerStatus
-	(*Resource)(nil),                  // 24: bobbin.v1.Resource
-	(*Progress)(nil),                  // 25: bobbin.v1.Progress
-	(*TaskAttempt)(nil),               // 26: bobbin.v1.TaskAttempt
-	(*durationpb.Duration)(nil),       // 27: google.protobuf.Duration
-	(*timestamppb.Timestamp)(nil),     // 28: google.protobuf.Timestamp
-	(FinalStatus)(0),                  // 29: bobbin.v1.FinalStatus
+	(*AwaitCallRequest)(nil),          // 23: bobbin.v1.AwaitCallRequest
+	(*AwaitCallResponse)(nil),         // 24: bobbin.v1.AwaitCallResponse
+	(*AnswerCallRequest)(nil),         // 25: bobbin.v1.AnswerCallRequest
+	(*AnswerCallResponse)(nil),        // 26: bobbin.v1.AnswerCallResponse
+	nil,                               // 27: bobbin.v1.RegisterMasterResponse.ProgramsEntry
+	(*ContainerStatus)(nil),           // 28: bobbin.v1.ContainerStatus
+	(*Resource)(nil),                  // 29: bobbin.v1.Resource
+	(*Progress)(nil),                  // 30: bobbin.v1.Progress
+	(*TaskAttempt)(nil),               // 31: bobbin.v1.TaskAttempt
+	(*durationpb.Duration)(nil),       // 32: google.protobuf.Duration
+	(*timestamppb.Timestamp)(nil),     // 33: google.protobuf.Timestamp
+	(FinalStatus)(0),                  // 34: bobbin.v1.FinalStatus
+	(*Call)(nil),                      // 35: bobbin.v1.Call
+	(*Reply)(nil),                     // 36: bobbin.v1.Reply
+	(*Launch)(nil),                    // 37: bobbin.v1.Launch
 }
 var file_bobbin_v1_master_proto_depIdxs = []int32{
-	23, // 0: bobbin.v1.RegisterMasterResponse.running:type_name -> bobbin.v1.ContainerStatus
-	24, // 1: bobbin.v1.RegisterMasterResponse.capacity:type_name -> bobbin.v1.Resource
-	24, // 2: bobbin.v1.Ask.resource:type_name -> bobbin.v1.Resource
-	2,  // 3: bobbin.v1.AllocateRequest.asks:type_name -> bobbin.v1.Ask
-	3,  // 4: bobbin.v1.AllocateRequest.cancels:type_name -> bobbin.v1.Cancel
-	4,  // 5: bobbin.v1.AllocateRequest.blacklist:type_name -> bobbin.v1.Blacklist
-	25, // 6: bobbin.v1.AllocateRequest.progress:type_name -> bobbin.v1.Progress
-	26, // 7: bobbin.v1.AllocateRequest.tasks:type_name -> bobbin.v1.TaskAttempt
-	7,  // 8: bobbin.v1.AllocateResponse.refusals:type_name -> bobbin.v1.Refusal
-	24, // 9: bobbin.v1.AllocateResponse.share:type_name -> bobbin.v1.Resource
-	10, // 10: bobbin.v1.AwaitEventsResponse.events:type_name -> bobbin.v1.Event
-	24, // 11: bobbin.v1.AwaitEventsResponse.share:type_name -> bobbin.v1.Resource
-	11, // 12: bobbin.v1.Event.granted:type_name -> bobbin.v1.Grant
-	23, // 13: bobbin.v1.Event.started:type_name -> bobbin.v1.ContainerStatus
-	23, // 14: bobbin.v1.Event.exited:type_name -> bobbin.v1.ContainerStatus
-	12, // 15: bobbin.v1.Event.preemption:type_name -> bobbin.v1.PreemptionWarning
-	24, // 16: bobbin.v1.Grant.resource:type_name -> bobbin.v1.Resource
-	27, // 17: bobbin.v1.Grant.start_within:type_name -> google.protobuf.Duration
-	28, // 18: bobbin.v1.PreemptionWarning.deadline:type_name -> google.protobuf.Timestamp
-	29, // 19: bobbin.v1.FinishApplicationRequest.status:type_name -> bobbin.v1.FinalStatus
-	25, // 20: bobbin.v1.FinishApplicationRequest.progress:type_name -> bobbin.v1.Progress
-	26, // 21: bobbin.v1.FinishApplicationRequest.tasks:type_name -> bobbin.v1.TaskAttempt
-	15, // 22: bobbin.v1.SaveCheckpointRequest.entries:type_name -> bobbin.v1.CheckpointEntry
-	15, // 23: bobbin.v1.LoadCheckpointResponse.entries:type_name -> bobbin.v1.CheckpointEntry
-	22, // 24: bobbin.v1.ListPlacesResponse.places:type_name -> bobbin.v1.Place
-	0,  // 25: bobbin.v1.MasterService.RegisterMaster:input_type -> bobbin.v1.RegisterMasterRequest
-	5,  // 26: bobbin.v1.MasterService.Allocate:input_type -> bobbin.v1.AllocateRequest
-	8,  // 27: bobbin.v1.MasterService.AwaitEvents:input_type -> bobbin.v1.AwaitEventsRequest
-	20, // 28: bobbin.v1.MasterService.ListPlaces:input_type -> bobbin.v1.ListPlacesRequest
-	13, // 29: bobbin.v1.MasterService.FinishApplication:input_type -> bobbin.v1.FinishApplicationRequest
-	16, // 30: bobbin.v1.MasterService.SaveCheckpoint:input_type -> bobbin.v1.SaveCheckpointRequest
-	18, // 31: bobbin.v1.MasterService.LoadCheckpoint:input_type -> bobbin.v1.LoadCheckpointRequest
-	1,  // 32: bobbin.v1.MasterService.RegisterMaster:output_type -> bobbin.v1.RegisterMasterResponse
-	6,  // 33: bobbin.v1.MasterService.Allocate:output_type -> bobbin.v1.AllocateResponse
-	9,  // 34: bobbin.v1.MasterService.AwaitEvents:output_type -> bobbin.v1.AwaitEventsResponse
-	21, // 35: bobbin.v1.MasterService.ListPlaces:output_type -> bobbin.v1.ListPlacesResponse
-	14, // 36: bobbin.v1.MasterService.FinishApplication:output_type -> bobbin.v1.FinishApplicationResponse
-	17, // 37: bobbin.v1.MasterService.SaveCheckpoint:output_type -> bobbin.v1.SaveCheckpointResponse
-	19, // 38: bobbin.v1.MasterService.LoadCheckpoint:output_type -> bobbin.v1.LoadCheckpointResponse
-	32, // [32:39] is the sub-list for method output_type
-	25, // [25:32] is the sub-list for method input_type
-	25, // [25:25] is the sub-list for extension type_name
-	25, // [25:25] is the sub-list for extension extendee
-	0,  // [0:25] is the sub-list for field type_name
+	28, // 0: bobbin.v1.RegisterMasterResponse.running:type_name -> bobbin.v1.ContainerStatus
+	29, // 1: bobbin.v1.RegisterMasterResponse.capacity:type_name -> bobbin.v1.Resource
+	27, // 2: bobbin.v1.RegisterMasterResponse.programs:type_name -> bobbin.v1.RegisterMasterResponse.ProgramsEntry
+	28, // 3: bobbin.v1.RegisterMasterResponse.completed:type_name -> bobbin.v1.ContainerStatus
+	29, // 4: bobbin.v1.Ask.resource:type_name -> bobbin.v1.Resource
+	2,  // 5: bobbin.v1.AllocateRequest.asks:type_name -> bobbin.v1.Ask
+	3,  // 6: bobbin.v1.AllocateRequest.cancels:type_name -> bobbin.v1.Cancel
+	4,  // 7: bobbin.v1.AllocateRequest.blacklist:type_name -> bobbin.v1.Blacklist
+	30, // 8: bobbin.v1.AllocateRequest.progress:type_name -> bobbin.v1.Progress
+	31, // 9: bobbin.v1.AllocateRequest.tasks:type_name -> bobbin.v1.TaskAttempt
+	7,  // 10: bobbin.v1.AllocateResponse.refusals:type_name -> bobbin.v1.Refusal
+	29, // 11: bobbin.v1.AllocateResponse.share:type_name -> bobbin.v1.Resource
+	10, // 12: bobbin.v1.AwaitEventsResponse.events:type_name -> bobbin.v1.Event
+	29, // 13: bobbin.v1.AwaitEventsResponse.share:type_name -> bobbin.v1.Resource
+	11, // 14: bobbin.v1.Event.granted:type_name -> bobbin.v1.Grant
+	28, // 15: bobbin.v1.Event.started:type_name -> bobbin.v1.ContainerStatus
+	28, // 16: bobbin.v1.Event.exited:type_name -> bobbin.v1.ContainerStatus
+	12, // 17: bobbin.v1.Event.preemption:type_name -> bobbin.v1.PreemptionWarning
+	29, // 18: bobbin.v1.Grant.resource:type_name -> bobbin.v1.Resource
+	32, // 19: bobbin.v1.Grant.start_within:type_name -> google.protobuf.Duration
+	33, // 20: bobbin.v1.PreemptionWarning.deadline:type_name -> google.protobuf.Timestamp
+	34, // 21: bobbin.v1.FinishApplicationRequest.status:type_name -> bobbin.v1.FinalStatus
+	30, // 22: bobbin.v1.FinishApplicationRequest.progress:type_name -> bobbin.v1.Progress
+	31, // 23: bobbin.v1.FinishApplicationRequest.tasks:type_name -> bobbin.v1.TaskAttempt
+	15, // 24: bobbin.v1.SaveCheckpointRequest.entries:type_name -> bobbin.v1.CheckpointEntry
+	15, // 25: bobbin.v1.LoadCheckpointResponse.entries:type_name -> bobbin.v1.CheckpointEntry
+	22, // 26: bobbin.v1.ListPlacesResponse.places:type_name -> bobbin.v1.Place
+	32, // 27: bobbin.v1.AwaitCallRequest.wait:type_name -> google.protobuf.Duration
+	35, // 28: bobbin.v1.AwaitCallResponse.call:type_name -> bobbin.v1.Call
+	36, // 29: bobbin.v1.AnswerCallRequest.reply:type_name -> bobbin.v1.Reply
+	37, // 30: bobbin.v1.RegisterMasterResponse.ProgramsEntry.value:type_name -> bobbin.v1.Launch
+	0,  // 31: bobbin.v1.MasterService.RegisterMaster:input_type -> bobbin.v1.RegisterMasterRequest
+	5,  // 32: bobbin.v1.MasterService.Allocate:input_type -> bobbin.v1.AllocateRequest
+	8,  // 33: bobbin.v1.MasterService.AwaitEvents:input_type -> bobbin.v1.AwaitEventsRequest
+	20, // 34: bobbin.v1.MasterService.ListPlaces:input_type -> bobbin.v1.ListPlacesRequest
+	13, // 35: bobbin.v1.MasterService.FinishApplication:input_type -> bobbin.v1.FinishApplicationRequest
+	16, // 36: bobbin.v1.MasterService.SaveCheckpoint:input_type -> bobbin.v1.SaveCheckpointRequest
+	18, // 37: bobbin.v1.MasterService.LoadCheckpoint:input_type -> bobbin.v1.LoadCheckpointRequest
+	23, // 38: bobbin.v1.MasterService.AwaitCall:input_type -> bobbin.v1.AwaitCallRequest
+	25, // 39: bobbin.v1.MasterService.AnswerCall:input_type -> bobbin.v1.AnswerCallRequest
+	1,  // 40: bobbin.v1.MasterService.RegisterMaster:output_type -> bobbin.v1.RegisterMasterResponse
+	6,  // 41: bobbin.v1.MasterService.Allocate:output_type -> bobbin.v1.AllocateResponse
+	9,  // 42: bobbin.v1.MasterService.AwaitEvents:output_type -> bobbin.v1.AwaitEventsResponse
+	21, // 43: bobbin.v1.MasterService.ListPlaces:output_type -> bobbin.v1.ListPlacesResponse
+	14, // 44: bobbin.v1.MasterService.FinishApplication:output_type -> bobbin.v1.FinishApplicationResponse
+	17, // 45: bobbin.v1.MasterService.SaveCheckpoint:output_type -> bobbin.v1.SaveCheckpointResponse
+	19, // 46: bobbin.v1.MasterService.LoadCheckpoint:output_type -> bobbin.v1.LoadCheckpointResponse
+	24, // 47: bobbin.v1.MasterService.AwaitCall:output_type -> bobbin.v1.AwaitCallResponse
+	26, // 48: bobbin.v1.MasterService.AnswerCall:output_type -> bobbin.v1.AnswerCallResponse
+	40, // [40:49] is the sub-list for method output_type
+	31, // [31:40] is the sub-list for method input_type
+	31, // [31:31] is the sub-list for extension type_name
+	31, // [31:31] is the sub-list for extension extendee
+	0,  // [0:31] is the sub-list for field type_name
 }
 
 func init() { file_bobbin_v1_master_proto_init() }
@@ -1690,9 +1950,12 @@ func file_bobbin_v1_master_proto_init() {
 	if File_bobbin_v1_master_proto != nil {
 		return
 	}
+	file_bobbin_v1_call_proto_init()
+	file_bobbin_v1_launch_proto_init()
 	file_bobbin_v1_resource_proto_init()
 	file_bobbin_v1_status_proto_init()
 	file_bobbin_v1_task_proto_init()
+	file_bobbin_v1_master_proto_msgTypes[5].OneofWrappers = []any{}
 	file_bobbin_v1_master_proto_msgTypes[10].OneofWrappers = []any{
 		(*Event_Granted)(nil),
 		(*Event_Started)(nil),
@@ -1706,7 +1969,7 @@ func file_bobbin_v1_master_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_bobbin_v1_master_proto_rawDesc), len(file_bobbin_v1_master_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   23,
+			NumMessages:   28,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -271,8 +271,13 @@ type ContainerStatus struct {
 	// How long the node took, before the start, to fetch files and to compile modules.
 	FetchSeconds   float64 `protobuf:"fixed64,15,opt,name=fetch_seconds,json=fetchSeconds,proto3" json:"fetch_seconds,omitempty"`
 	CompileSeconds float64 `protobuf:"fixed64,16,opt,name=compile_seconds,json=compileSeconds,proto3" json:"compile_seconds,omitempty"`
-	unknownFields  protoimpl.UnknownFields
-	sizeCache      protoimpl.SizeCache
+	// The digest of the zip of its launch's outputs, once it has completed.
+	Output string `protobuf:"bytes,17,opt,name=output,proto3" json:"output,omitempty"`
+	// The ports that its launch asked for, by name, and the host that they are on.
+	Ports         map[string]int32 `protobuf:"bytes,18,rep,name=ports,proto3" json:"ports,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"varint,2,opt,name=value"`
+	Host          string           `protobuf:"bytes,19,opt,name=host,proto3" json:"host,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *ContainerStatus) Reset() {
@@ -415,6 +420,27 @@ func (x *ContainerStatus) GetCompileSeconds() float64 {
 		return x.CompileSeconds
 	}
 	return 0
+}
+
+func (x *ContainerStatus) GetOutput() string {
+	if x != nil {
+		return x.Output
+	}
+	return ""
+}
+
+func (x *ContainerStatus) GetPorts() map[string]int32 {
+	if x != nil {
+		return x.Ports
+	}
+	return nil
+}
+
+func (x *ContainerStatus) GetHost() string {
+	if x != nil {
+		return x.Host
+	}
+	return ""
 }
 
 // Usage is what a container has used so far.
@@ -756,7 +782,7 @@ var File_bobbin_v1_status_proto protoreflect.FileDescriptor
 
 const file_bobbin_v1_status_proto_rawDesc = "" +
 	"\n" +
-	"\x16bobbin/v1/status.proto\x12\tbobbin.v1\x1a\x18bobbin/v1/resource.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xea\x04\n" +
+	"\x16bobbin/v1/status.proto\x12\tbobbin.v1\x1a\x18bobbin/v1/resource.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\x8d\x06\n" +
 	"\x0fContainerStatus\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x12\n" +
 	"\x04node\x18\x02 \x01(\tR\x04node\x12,\n" +
@@ -774,7 +800,14 @@ const file_bobbin_v1_status_proto_rawDesc = "" +
 	"\astarted\x18\r \x01(\v2\x1a.google.protobuf.TimestampR\astarted\x120\n" +
 	"\x05ended\x18\x0e \x01(\v2\x1a.google.protobuf.TimestampR\x05ended\x12#\n" +
 	"\rfetch_seconds\x18\x0f \x01(\x01R\ffetchSeconds\x12'\n" +
-	"\x0fcompile_seconds\x18\x10 \x01(\x01R\x0ecompileSeconds\"\x8e\x03\n" +
+	"\x0fcompile_seconds\x18\x10 \x01(\x01R\x0ecompileSeconds\x12\x16\n" +
+	"\x06output\x18\x11 \x01(\tR\x06output\x12;\n" +
+	"\x05ports\x18\x12 \x03(\v2%.bobbin.v1.ContainerStatus.PortsEntryR\x05ports\x12\x12\n" +
+	"\x04host\x18\x13 \x01(\tR\x04host\x1a8\n" +
+	"\n" +
+	"PortsEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\x05R\x05value:\x028\x01\"\x8e\x03\n" +
 	"\x05Usage\x12\x1f\n" +
 	"\vcpu_seconds\x18\x01 \x01(\x01R\n" +
 	"cpuSeconds\x12+\n" +
@@ -844,7 +877,7 @@ func file_bobbin_v1_status_proto_rawDescGZIP() []byte {
 }
 
 var file_bobbin_v1_status_proto_enumTypes = make([]protoimpl.EnumInfo, 4)
-var file_bobbin_v1_status_proto_msgTypes = make([]protoimpl.MessageInfo, 5)
+var file_bobbin_v1_status_proto_msgTypes = make([]protoimpl.MessageInfo, 6)
 var file_bobbin_v1_status_proto_goTypes = []any{
 	(ContainerState)(0),           // 0: bobbin.v1.ContainerState
 	(ContainerRole)(0),            // 1: bobbin.v1.ContainerRole
@@ -855,24 +888,26 @@ var file_bobbin_v1_status_proto_goTypes = []any{
 	(*Progress)(nil),              // 6: bobbin.v1.Progress
 	(*StageProgress)(nil),         // 7: bobbin.v1.StageProgress
 	(*Counter)(nil),               // 8: bobbin.v1.Counter
-	(*Resource)(nil),              // 9: bobbin.v1.Resource
-	(*timestamppb.Timestamp)(nil), // 10: google.protobuf.Timestamp
+	nil,                           // 9: bobbin.v1.ContainerStatus.PortsEntry
+	(*Resource)(nil),              // 10: bobbin.v1.Resource
+	(*timestamppb.Timestamp)(nil), // 11: google.protobuf.Timestamp
 }
 var file_bobbin_v1_status_proto_depIdxs = []int32{
 	1,  // 0: bobbin.v1.ContainerStatus.role:type_name -> bobbin.v1.ContainerRole
-	9,  // 1: bobbin.v1.ContainerStatus.resource:type_name -> bobbin.v1.Resource
+	10, // 1: bobbin.v1.ContainerStatus.resource:type_name -> bobbin.v1.Resource
 	0,  // 2: bobbin.v1.ContainerStatus.state:type_name -> bobbin.v1.ContainerState
 	2,  // 3: bobbin.v1.ContainerStatus.reason:type_name -> bobbin.v1.ExitReason
 	5,  // 4: bobbin.v1.ContainerStatus.usage:type_name -> bobbin.v1.Usage
-	10, // 5: bobbin.v1.ContainerStatus.started:type_name -> google.protobuf.Timestamp
-	10, // 6: bobbin.v1.ContainerStatus.ended:type_name -> google.protobuf.Timestamp
-	7,  // 7: bobbin.v1.Progress.stages:type_name -> bobbin.v1.StageProgress
-	8,  // 8: bobbin.v1.Progress.counters:type_name -> bobbin.v1.Counter
-	9,  // [9:9] is the sub-list for method output_type
-	9,  // [9:9] is the sub-list for method input_type
-	9,  // [9:9] is the sub-list for extension type_name
-	9,  // [9:9] is the sub-list for extension extendee
-	0,  // [0:9] is the sub-list for field type_name
+	11, // 5: bobbin.v1.ContainerStatus.started:type_name -> google.protobuf.Timestamp
+	11, // 6: bobbin.v1.ContainerStatus.ended:type_name -> google.protobuf.Timestamp
+	9,  // 7: bobbin.v1.ContainerStatus.ports:type_name -> bobbin.v1.ContainerStatus.PortsEntry
+	7,  // 8: bobbin.v1.Progress.stages:type_name -> bobbin.v1.StageProgress
+	8,  // 9: bobbin.v1.Progress.counters:type_name -> bobbin.v1.Counter
+	10, // [10:10] is the sub-list for method output_type
+	10, // [10:10] is the sub-list for method input_type
+	10, // [10:10] is the sub-list for extension type_name
+	10, // [10:10] is the sub-list for extension extendee
+	0,  // [0:10] is the sub-list for field type_name
 }
 
 func init() { file_bobbin_v1_status_proto_init() }
@@ -887,7 +922,7 @@ func file_bobbin_v1_status_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_bobbin_v1_status_proto_rawDesc), len(file_bobbin_v1_status_proto_rawDesc)),
 			NumEnums:      4,
-			NumMessages:   5,
+			NumMessages:   6,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

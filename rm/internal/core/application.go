@@ -101,7 +101,11 @@ func (c *Core) Submit(s Submission, permit func(queue string) error) (string, er
 }
 
 func newApplication(id ids.Application, record *state.Application) *application {
-	return &application{id: id, name: id.String(), record: record, live: map[string]*container{}, nodes: map[string]*node{}}
+	app := &application{id: id, name: id.String(), record: record, live: map[string]*container{}, nodes: map[string]*node{}}
+	if app.unmanaged() {
+		app.granted = unmanagedNumber
+	}
+	return app
 }
 
 func (app *application) forScheduler(recovering bool) scheduler.App {

@@ -33,6 +33,10 @@ func (c *Core) askForMaster(app *application) {
 		return
 	}
 	app.attempt.asked = true
+	if app.unmanaged() {
+		c.monitorUnmanaged(app)
+		return
+	}
 	err := c.scheduler.Ask(app.name, scheduler.Ask{
 		ID: masterAsk, Count: 1, Master: true, Patient: true,
 		Resource: rpc.FromProto(app.record.Submission.MasterResource), Label: app.record.Submission.Label,

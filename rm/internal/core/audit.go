@@ -48,7 +48,7 @@ func (c *Core) checkApplication(app *application) error {
 		return fmt.Errorf("it has %d containers in phase %d", len(app.live), app.phase)
 	case app.phase > active && app.record.Verdict == nil:
 		return fmt.Errorf("it has no verdict in phase %d", app.phase)
-	case app.session != nil && master == nil:
+	case app.session != nil && master == nil && !app.unmanaged():
 		return fmt.Errorf("it has session %d and no master", app.session.id)
 	case master != nil && app.live[master.name] != master:
 		return fmt.Errorf("its master %s is not live", master.name)

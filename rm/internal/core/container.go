@@ -4,8 +4,10 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
+	"connectrpc.com/connect"
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/durationpb"
 	"google.golang.org/protobuf/types/known/timestamppb"
@@ -142,6 +144,9 @@ func (c *Core) observe(k *container, reported *pb.ContainerStatus) {
 	k.status = proto.CloneOf(reported)
 	k.status.Node, k.status.Role, k.status.Resource = before.Node, before.Role, before.Resource
 	k.status.Isolation = cmp.Or(reported.Isolation, before.Isolation)
+	if len(reported.Ports) > 0 {
+		k.status.Host = hostOf(k.node.report.Address)
+	}
 	k.cpu.read(c.now, reported)
 	if reported.State == before.State {
 		return
@@ -154,6 +159,25 @@ func (c *Core) observe(k *container, reported *pb.ContainerStatus) {
 	case pb.ContainerState_CONTAINER_STATE_ENDED:
 		c.release(k)
 	}
+}
+
+// hostOf returns the host in a node's address, https://host:port.
+func hostOf(address string) string {
+	host := strings.TrimSuffix(strings.TrimPrefix(address, "https://"), "/")
+	if colon := strings.LastIndexByte(host, ':'); colon > strings.LastIndexByte(host, ']') {
+		host = host[:colon]
+	}
+	return strings.Trim(host, "[]")
+}
+
+// Preempt takes a container back without warning.
+func (c *Core) Preempt(name, diagnostics string) error {
+	k := c.container(name)
+	if k == nil {
+		return rpc.Errorf(connect.CodeNotFound, "there is no live container %.80q", name)
+	}
+	c.stop(k, pb.ExitReason_EXIT_REASON_PREEMPTED, diagnostics)
+	return nil
 }
 
 // lose ends a container whose node can no longer speak for it.

@@ -18,12 +18,22 @@ func (c *Core) master(id ids.Container) (*application, error) {
 	if app != nil && app.attempt.inherited && id.Attempt == app.record.Report.Attempt {
 		return nil, rpc.Errorf(connect.CodeUnavailable, "the ResourceManager has restarted, and waits for this master's node")
 	}
+	if app != nil && app.isUnmanagedMaster(id) && app.phase <= stopping {
+		app.attempt.heard = c.now
+		return app, nil
+	}
 	if app == nil || app.attempt.master == nil || app.attempt.master.id != id || app.attempt.master.stopOrder != nil {
 		return nil, rpc.Errorf(connect.CodePermissionDenied, "attempt %d of %v is over", id.Attempt, id.Application)
 	}
 	c.monitorMaster(app.attempt.master)
 	app.attempt.heard = c.now
 	return app, nil
+}
+
+// CheckMaster says why the container id is not its application's current master, if it is not.
+func (c *Core) CheckMaster(id ids.Container) error {
+	_, err := c.master(id)
+	return err
 }
 
 // inSession is master, for calls that belong to a session.
@@ -61,7 +71,8 @@ func (c *Core) RegisterMaster(id ids.Container, request *pb.RegisterMasterReques
 		Session: app.session.id, ApplicationId: app.name, Attempt: report.Attempt, User: report.User, Queue: report.Queue,
 		LastAttempt: app.record.Failures+1 >= app.record.Submission.MaxAttempts,
 		Running:     c.reconcile(app, request.Holding),
-		Nodes:       c.usable.nodes, Capacity: rpc.ToProto(c.usable.capacity.resource()),
+		Programs:    app.record.Submission.Programs, Completed: app.completedEarlier(),
+		Nodes: c.usable.nodes, Capacity: rpc.ToProto(c.usable.capacity.resource()),
 	}, nil
 }
 
@@ -97,6 +108,10 @@ func (c *Core) Allocate(id ids.Container, request *pb.AllocateRequest) (*pb.Allo
 			c.stop(k, pb.ExitReason_EXIT_REASON_KILLED, "its master gave it back")
 		}
 	}
+	if request.TrackingUrl != nil {
+		app.record.Report.TrackingUrl = *request.TrackingUrl
+		c.touch(app)
+	}
 	c.setProgress(app, request.Progress)
 	s.answer.Share = c.taskShare(app)
 	return s.answer, nil
@@ -127,7 +142,9 @@ func (c *Core) setProgress(app *application, progress *pb.Progress) {
 func (c *Core) taskShare(app *application) *pb.Resource {
 	var share tally
 	share.add(c.scheduler.Share(app.name), 1)
-	share.add(app.attempt.master.allocation.Resource, -1)
+	if master := app.attempt.master; master != nil {
+		share.add(master.allocation.Resource, -1)
+	}
 	return rpc.ToProto(share.resource())
 }
 
@@ -138,8 +155,8 @@ func (c *Core) Finish(id ids.Container, request *pb.FinishApplicationRequest) er
 	if err != nil {
 		return err
 	}
-	if app.phase == active {
-		c.setProgress(app, request.Progress)
+	c.setProgress(app, request.Progress)
+	if app.phase == active && !app.unmanaged() {
 		master := app.attempt.master.name
 		app.attempt.leaving = true
 		c.timers.add(c.now.Add(finishGrace), func() {

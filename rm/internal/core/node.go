@@ -296,6 +296,8 @@ func (c *Core) MasterNode(id string) (string, error) {
 		return app.attempt.master.node.name, nil
 	case app.phase > active:
 		return "", rpc.Errorf(connect.CodeNotFound, "%s has ended", id)
+	case app.unmanaged():
+		return "", rpc.Errorf(connect.CodeNotFound, "the master of %s is unmanaged, and out of its tasks' reach", id)
 	}
 	return "", rpc.Errorf(connect.CodeUnavailable, "%s has no master at the moment", id)
 }

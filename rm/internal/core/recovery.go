@@ -62,7 +62,7 @@ func (c *Core) recoverApplication(record *state.Application) error {
 	case record.Verdict != nil:
 		app.phase = stopping
 	default:
-		app.phase, app.attempt.inherited = active, true
+		app.phase, app.attempt.inherited = active, !app.unmanaged()
 	}
 	// A watcher must not mistake a report of this core for one that it has seen.
 	record.Report.Version = uint64(c.cluster.Epoch) << 40

@@ -94,6 +94,9 @@ func (a Application) Over(id ids.Container) bool {
 	if k := a.app.live[id.String()]; k != nil {
 		return k.stopOrder != nil
 	}
+	if a.app.isUnmanagedMaster(id) {
+		return a.app.phase != active
+	}
 	// One that an earlier core granted may be starting, and not yet reported.
 	return a.app.phase != active || id.Epoch >= a.core.cluster.Epoch || id.Attempt != a.app.record.Report.Attempt ||
 		a.app.past.byID[id.String()] != nil
@@ -165,6 +168,8 @@ func (a Application) Why() []string {
 		return []string{fmt.Sprintf("The ResourceManager has restarted, and waits up to %v for %d nodes to report (timeouts.node).", c.config.NodeTimeout, c.expected)}
 	case app.phase > active:
 		return []string{fmt.Sprintf("It has ended, and waits for %d containers to stop.", len(app.live))}
+	case app.unmanaged() && app.session == nil:
+		return []string{"Its master is unmanaged, and has not registered. Start it with BOBBIN_ATTACH=" + app.name + "."}
 	case master != nil && master.status.State < pb.ContainerState_CONTAINER_STATE_RUNNING:
 		return []string{fmt.Sprintf("Node %s is fetching its master's files and starting it.", master.node.name)}
 	case master != nil && app.session == nil:

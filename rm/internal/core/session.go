@@ -41,7 +41,11 @@ func (c *Core) endSession(app *application) {
 func (c *Core) tell(app *application, event *pb.Event) {
 	s := app.session
 	if len(s.unread) >= maxUnread {
-		c.stop(app.attempt.master, pb.ExitReason_EXIT_REASON_FAILED, fmt.Sprintf("it left %d events unread", maxUnread))
+		if why := fmt.Sprintf("left %d events unread", maxUnread); app.unmanaged() {
+			c.fail(app, "its unmanaged master "+why)
+		} else {
+			c.stop(app.attempt.master, pb.ExitReason_EXIT_REASON_FAILED, "it "+why)
+		}
 		return
 	}
 	s.cursor++
@@ -112,6 +116,20 @@ func (c *Core) reconcile(app *application, holding []string) (running []*pb.Cont
 		c.settleAwaited(app)
 	}
 	return running
+}
+
+// completedEarlier lists the tasks that the current master need not run again,
+// though the one before may never have heard of their end.
+func (app *application) completedEarlier() (completed []*pb.ContainerStatus) {
+	if app.record.Report.Attempt == 1 || !app.record.Submission.KeepContainers {
+		return nil
+	}
+	for _, name := range app.past.routine {
+		if id, _ := ids.ParseContainer(name); id.Attempt < app.record.Report.Attempt {
+			completed = append(completed, app.past.byID[name])
+		}
+	}
+	return completed
 }
 
 // introduce decides whether the registered master is to look after a task. It

@@ -48,10 +48,11 @@ func (s *Service) touchBlob(digest string) error {
 // putBlob always reads the bytes, even of a blob that is there: sending them is
 // what shows the right to it, and a short cut would tell what others have stored.
 func (s *Service) putBlob(w http.ResponseWriter, r *http.Request) error {
-	user, digest := callerOf(r.Context()).user, r.PathValue("digest")
+	who, digest := callerOf(r.Context()), r.PathValue("digest")
+	user, err := s.payer(r.Context(), who)
 	switch {
-	case user == nil:
-		return rpc.Errorf(connect.CodePermissionDenied, "only users may upload blobs")
+	case err != nil:
+		return err
 	case r.ContentLength < 0:
 		return invalid(errors.New("an upload needs a Content-Length"))
 	case resource.Bytes(r.ContentLength) > s.config.MaxBlob:
@@ -60,9 +61,9 @@ func (s *Service) putBlob(w http.ResponseWriter, r *http.Request) error {
 	if err := ids.CheckDigest(digest); err != nil {
 		return invalid(err)
 	}
-	done, err := s.reserve(user.Name, digest, r.ContentLength)
-	if err != nil && s.collect(r.Context(), user.Name, freshUpload) == nil {
-		done, err = s.reserve(user.Name, digest, r.ContentLength)
+	done, err := s.reserve(user, digest, r.ContentLength)
+	if err != nil && s.collect(r.Context(), user, freshUpload) == nil {
+		done, err = s.reserve(user, digest, r.ContentLength)
 	}
 	if err != nil {
 		return err
@@ -76,11 +77,25 @@ func (s *Service) putBlob(w http.ResponseWriter, r *http.Request) error {
 	case err != nil:
 		return rpc.Errorf(connect.CodeInternal, "the ResourceManager could not store the blob: %w", err)
 	}
-	if err := s.registry.AddUpload(user.Name, digest, r.ContentLength, time.Now()); err != nil {
+	if err := s.registry.AddUpload(user, digest, r.ContentLength, time.Now()); err != nil {
 		return err
+	}
+	if who.user == nil {
+		if err := s.loop.do(r.Context(), func(c *core.Core) error { return c.AddBlob(who.token.Container, digest) }); err != nil {
+			return err
+		}
 	}
 	w.WriteHeader(http.StatusCreated)
 	return nil
+}
+
+// payer names the user against whose quota an upload counts. For a container,
+// that is the owner of its application.
+func (s *Service) payer(ctx context.Context, who *caller) (string, error) {
+	if who.user != nil {
+		return who.user.Name, nil
+	}
+	return who.token.User, s.loop.do(ctx, func(c *core.Core) error { return c.MayAddBlob(who.token.Container) })
 }
 
 // reserve counts an upload against its user's quota while it arrives.

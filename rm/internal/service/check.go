@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"maps"
 	"math"
 	"net/url"
 	"slices"
@@ -23,6 +24,7 @@ import (
 const (
 	maxText        = 1024 // a name, a type, a queue, a URL, a reason for a kill
 	maxDiagnostics = 64 << 10
+	maxPrograms    = 64
 	maxBlobs       = 2000
 	maxProgress    = 512 * resource.KiB
 	maxChanges     = 20_000 // asks, cancels or releases in one call
@@ -85,13 +87,35 @@ func checkSubmission(request *pb.SubmitApplicationRequest, maxAttempts int) erro
 	return cmp.Or(
 		checkText("request id", request.RequestId), checkText("name", s.Name), checkText("type", s.Type), checkText("queue", s.Queue),
 		checkLabel(s.Label),
-		labelled("the master", rpc.CheckLaunch(s.Master)),
-		labelled("the master's size", rpc.CheckResource(s.MasterResource)),
+		checkMaster(s), checkPrograms(s.Programs),
 		labelled("the tasks' size", task),
 		checkEach("blobs", s.Blobs, maxBlobs, ids.CheckDigest),
 		checkEach("view_acl", s.ViewAcl, registry.MaxACL, registry.CheckACLEntry),
 		checkEach("modify_acl", s.ModifyAcl, registry.MaxACL, registry.CheckACLEntry),
 	)
+}
+
+func checkMaster(s *pb.Submission) error {
+	if !s.Unmanaged {
+		return cmp.Or(labelled("the master", rpc.CheckLaunch(s.Master)), labelled("the master's size", rpc.CheckResource(s.MasterResource)))
+	}
+	if s.Master != nil || s.MasterResource != nil {
+		return errors.New("an unmanaged master has no launch and no size")
+	}
+	return nil
+}
+
+func checkPrograms(programs map[string]*pb.Launch) error {
+	size := 0
+	for _, launch := range programs {
+		size += proto.Size(launch)
+	}
+	if resource.Bytes(size) > rpc.MaxLaunch {
+		return fmt.Errorf("the programs' launches are together larger than the limit of %v", rpc.MaxLaunch)
+	}
+	return checkEach("programs", slices.Sorted(maps.Keys(programs)), maxPrograms, func(name string) error {
+		return cmp.Or(ids.CheckName("program", name), labelled(name, rpc.CheckLaunch(programs[name])))
+	})
 }
 
 func checkTrackingURL(text string) error {
@@ -113,7 +137,7 @@ func checkAllocate(request *pb.AllocateRequest) error {
 	if slices.ContainsFunc(request.Asks, func(a *pb.Ask) bool { return a.Id == 0 }) {
 		return errors.New("an ask needs an id above zero")
 	}
-	return cmp.Or(checkProgress(request.Progress), checkTasks(request.Tasks))
+	return cmp.Or(checkProgress(request.Progress), checkTrackingURL(request.GetTrackingUrl()), checkTasks(request.Tasks))
 }
 
 func checkProgress(progress *pb.Progress) error {

@@ -33,6 +33,9 @@ func (s clientService) SubmitApplication(ctx context.Context, request *pb.Submit
 	}
 	fingerprint := sha256.Sum256(encoded)
 	submission.MaxAttempts = cmp.Or(submission.MaxAttempts, int32(min(defaultAttempts, s.config.MaxAttempts)))
+	for _, program := range submission.Programs {
+		submission.Blobs = append(submission.Blobs, rpc.Blobs(program)...)
+	}
 	submission.Blobs = slices.Compact(slices.Sorted(slices.Values(append(submission.Blobs, rpc.Blobs(submission.Master)...))))
 
 	s.uploads.collecting.RLock()

@@ -73,21 +73,22 @@ type Settings struct {
 
 // A Service is an active ResourceManager.
 type Service struct {
-	config   Config
-	loop     *loop
-	registry *registry.Registry
-	keys     atomic.Pointer[registry.Keys]
-	verifier auth.Verifier
-	nodes    nodeClients
-	reports  reportCache
-	uploads  uploads
-	limits   limits
-	routes   *http.ServeMux
-	term     string
-	calls    *observe.Timer
-	began    time.Time
-	load     loadSeries
-	archive  *archive.Archive
+	config      Config
+	loop        *loop
+	registry    *registry.Registry
+	keys        atomic.Pointer[registry.Keys]
+	verifier    auth.Verifier
+	nodes       nodeClients
+	reports     reportCache
+	uploads     uploads
+	switchboard switchboard
+	limits      limits
+	routes      *http.ServeMux
+	term        string
+	calls       *observe.Timer
+	began       time.Time
+	load        loadSeries
+	archive     *archive.Archive
 	// endpoints are replaced at a reload, never changed.
 	endpoints atomic.Pointer[endpoint.Set]
 	// inherited is the number of the last application that an earlier ResourceManager admitted.

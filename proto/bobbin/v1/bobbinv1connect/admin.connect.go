@@ -67,6 +67,9 @@ const (
 	// AdminServiceDecommissionNodeProcedure is the fully-qualified name of the AdminService's
 	// DecommissionNode RPC.
 	AdminServiceDecommissionNodeProcedure = "/bobbin.v1.AdminService/DecommissionNode"
+	// AdminServicePreemptContainerProcedure is the fully-qualified name of the AdminService's
+	// PreemptContainer RPC.
+	AdminServicePreemptContainerProcedure = "/bobbin.v1.AdminService/PreemptContainer"
 	// AdminServiceReadAuditProcedure is the fully-qualified name of the AdminService's ReadAudit RPC.
 	AdminServiceReadAuditProcedure = "/bobbin.v1.AdminService/ReadAudit"
 	// AdminServiceGetUsageProcedure is the fully-qualified name of the AdminService's GetUsage RPC.
@@ -95,6 +98,8 @@ type AdminServiceClient interface {
 	SetNodeLabel(context.Context, *v1.SetNodeLabelRequest) (*v1.SetNodeLabelResponse, error)
 	// DecommissionNode puts a node on the exclude list. Taking it off lets it back.
 	DecommissionNode(context.Context, *v1.DecommissionNodeRequest) (*v1.DecommissionNodeResponse, error)
+	// PreemptContainer takes a container back at once, be it a master's. Its application is not blamed.
+	PreemptContainer(context.Context, *v1.PreemptContainerRequest) (*v1.PreemptContainerResponse, error)
 	ReadAudit(context.Context, *v1.ReadAuditRequest) (*v1.ReadAuditResponse, error)
 	// GetUsage sums what applications have consumed, by user and queue. An
 	// application counts on the day that it ends, or today if it has not.
@@ -190,6 +195,12 @@ func NewAdminServiceClient(httpClient connect.HTTPClient, baseURL string, opts .
 			connect.WithSchema(adminServiceMethods.ByName("DecommissionNode")),
 			connect.WithClientOptions(opts...),
 		),
+		preemptContainer: connect.NewClient[v1.PreemptContainerRequest, v1.PreemptContainerResponse](
+			httpClient,
+			baseURL+AdminServicePreemptContainerProcedure,
+			connect.WithSchema(adminServiceMethods.ByName("PreemptContainer")),
+			connect.WithClientOptions(opts...),
+		),
 		readAudit: connect.NewClient[v1.ReadAuditRequest, v1.ReadAuditResponse](
 			httpClient,
 			baseURL+AdminServiceReadAuditProcedure,
@@ -220,6 +231,7 @@ type adminServiceClient struct {
 	editNodeLists    *connect.Client[v1.EditNodeListsRequest, v1.EditNodeListsResponse]
 	setNodeLabel     *connect.Client[v1.SetNodeLabelRequest, v1.SetNodeLabelResponse]
 	decommissionNode *connect.Client[v1.DecommissionNodeRequest, v1.DecommissionNodeResponse]
+	preemptContainer *connect.Client[v1.PreemptContainerRequest, v1.PreemptContainerResponse]
 	readAudit        *connect.Client[v1.ReadAuditRequest, v1.ReadAuditResponse]
 	getUsage         *connect.Client[v1.GetUsageRequest, v1.GetUsageResponse]
 }
@@ -341,6 +353,15 @@ func (c *adminServiceClient) DecommissionNode(ctx context.Context, req *v1.Decom
 	return nil, err
 }
 
+// PreemptContainer calls bobbin.v1.AdminService.PreemptContainer.
+func (c *adminServiceClient) PreemptContainer(ctx context.Context, req *v1.PreemptContainerRequest) (*v1.PreemptContainerResponse, error) {
+	response, err := c.preemptContainer.CallUnary(ctx, connect.NewRequest(req))
+	if response != nil {
+		return response.Msg, err
+	}
+	return nil, err
+}
+
 // ReadAudit calls bobbin.v1.AdminService.ReadAudit.
 func (c *adminServiceClient) ReadAudit(ctx context.Context, req *v1.ReadAuditRequest) (*v1.ReadAuditResponse, error) {
 	response, err := c.readAudit.CallUnary(ctx, connect.NewRequest(req))
@@ -381,6 +402,8 @@ type AdminServiceHandler interface {
 	SetNodeLabel(context.Context, *v1.SetNodeLabelRequest) (*v1.SetNodeLabelResponse, error)
 	// DecommissionNode puts a node on the exclude list. Taking it off lets it back.
 	DecommissionNode(context.Context, *v1.DecommissionNodeRequest) (*v1.DecommissionNodeResponse, error)
+	// PreemptContainer takes a container back at once, be it a master's. Its application is not blamed.
+	PreemptContainer(context.Context, *v1.PreemptContainerRequest) (*v1.PreemptContainerResponse, error)
 	ReadAudit(context.Context, *v1.ReadAuditRequest) (*v1.ReadAuditResponse, error)
 	// GetUsage sums what applications have consumed, by user and queue. An
 	// application counts on the day that it ends, or today if it has not.
@@ -472,6 +495,12 @@ func NewAdminServiceHandler(svc AdminServiceHandler, opts ...connect.HandlerOpti
 		connect.WithSchema(adminServiceMethods.ByName("DecommissionNode")),
 		connect.WithHandlerOptions(opts...),
 	)
+	adminServicePreemptContainerHandler := connect.NewUnaryHandlerSimple(
+		AdminServicePreemptContainerProcedure,
+		svc.PreemptContainer,
+		connect.WithSchema(adminServiceMethods.ByName("PreemptContainer")),
+		connect.WithHandlerOptions(opts...),
+	)
 	adminServiceReadAuditHandler := connect.NewUnaryHandlerSimple(
 		AdminServiceReadAuditProcedure,
 		svc.ReadAudit,
@@ -512,6 +541,8 @@ func NewAdminServiceHandler(svc AdminServiceHandler, opts ...connect.HandlerOpti
 			adminServiceSetNodeLabelHandler.ServeHTTP(w, r)
 		case AdminServiceDecommissionNodeProcedure:
 			adminServiceDecommissionNodeHandler.ServeHTTP(w, r)
+		case AdminServicePreemptContainerProcedure:
+			adminServicePreemptContainerHandler.ServeHTTP(w, r)
 		case AdminServiceReadAuditProcedure:
 			adminServiceReadAuditHandler.ServeHTTP(w, r)
 		case AdminServiceGetUsageProcedure:
@@ -575,6 +606,10 @@ func (UnimplementedAdminServiceHandler) SetNodeLabel(context.Context, *v1.SetNod
 
 func (UnimplementedAdminServiceHandler) DecommissionNode(context.Context, *v1.DecommissionNodeRequest) (*v1.DecommissionNodeResponse, error) {
 	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("bobbin.v1.AdminService.DecommissionNode is not implemented"))
+}
+
+func (UnimplementedAdminServiceHandler) PreemptContainer(context.Context, *v1.PreemptContainerRequest) (*v1.PreemptContainerResponse, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("bobbin.v1.AdminService.PreemptContainer is not implemented"))
 }
 
 func (UnimplementedAdminServiceHandler) ReadAudit(context.Context, *v1.ReadAuditRequest) (*v1.ReadAuditResponse, error) {

@@ -56,6 +56,12 @@ const (
 	// ClientServiceUpdateApplicationProcedure is the fully-qualified name of the ClientService's
 	// UpdateApplication RPC.
 	ClientServiceUpdateApplicationProcedure = "/bobbin.v1.ClientService/UpdateApplication"
+	// ClientServiceCallMasterProcedure is the fully-qualified name of the ClientService's CallMaster
+	// RPC.
+	ClientServiceCallMasterProcedure = "/bobbin.v1.ClientService/CallMaster"
+	// ClientServiceAttachMasterProcedure is the fully-qualified name of the ClientService's
+	// AttachMaster RPC.
+	ClientServiceAttachMasterProcedure = "/bobbin.v1.ClientService/AttachMaster"
 	// ClientServiceReadLogProcedure is the fully-qualified name of the ClientService's ReadLog RPC.
 	ClientServiceReadLogProcedure = "/bobbin.v1.ClientService/ReadLog"
 	// ClientServiceListTasksProcedure is the fully-qualified name of the ClientService's ListTasks RPC.
@@ -100,6 +106,10 @@ type ClientServiceClient interface {
 	// KillApplication returns once the kill is under way. On an ended application it does nothing.
 	KillApplication(context.Context, *v1.KillApplicationRequest) (*v1.KillApplicationResponse, error)
 	UpdateApplication(context.Context, *v1.UpdateApplicationRequest) (*v1.UpdateApplicationResponse, error)
+	// CallMaster passes a request to the application's master, and waits for its reply.
+	CallMaster(context.Context, *v1.CallMasterRequest) (*v1.CallMasterResponse, error)
+	// AttachMaster gives the owner of an unmanaged application its master's token. Call it again for a fresh one.
+	AttachMaster(context.Context, *v1.AttachMasterRequest) (*v1.AttachMasterResponse, error)
 	ReadLog(context.Context, *v1.ReadLogRequest) (*v1.ReadLogResponse, error)
 	// ListTasks pages through the task attempts that an application's masters have reported.
 	ListTasks(context.Context, *v1.ListTasksRequest) (*v1.ListTasksResponse, error)
@@ -176,6 +186,18 @@ func NewClientServiceClient(httpClient connect.HTTPClient, baseURL string, opts 
 			httpClient,
 			baseURL+ClientServiceUpdateApplicationProcedure,
 			connect.WithSchema(clientServiceMethods.ByName("UpdateApplication")),
+			connect.WithClientOptions(opts...),
+		),
+		callMaster: connect.NewClient[v1.CallMasterRequest, v1.CallMasterResponse](
+			httpClient,
+			baseURL+ClientServiceCallMasterProcedure,
+			connect.WithSchema(clientServiceMethods.ByName("CallMaster")),
+			connect.WithClientOptions(opts...),
+		),
+		attachMaster: connect.NewClient[v1.AttachMasterRequest, v1.AttachMasterResponse](
+			httpClient,
+			baseURL+ClientServiceAttachMasterProcedure,
+			connect.WithSchema(clientServiceMethods.ByName("AttachMaster")),
 			connect.WithClientOptions(opts...),
 		),
 		readLog: connect.NewClient[v1.ReadLogRequest, v1.ReadLogResponse](
@@ -257,6 +279,8 @@ type clientServiceClient struct {
 	explainApplication *connect.Client[v1.ExplainApplicationRequest, v1.ExplainApplicationResponse]
 	killApplication    *connect.Client[v1.KillApplicationRequest, v1.KillApplicationResponse]
 	updateApplication  *connect.Client[v1.UpdateApplicationRequest, v1.UpdateApplicationResponse]
+	callMaster         *connect.Client[v1.CallMasterRequest, v1.CallMasterResponse]
+	attachMaster       *connect.Client[v1.AttachMasterRequest, v1.AttachMasterResponse]
 	readLog            *connect.Client[v1.ReadLogRequest, v1.ReadLogResponse]
 	listTasks          *connect.Client[v1.ListTasksRequest, v1.ListTasksResponse]
 	summarizeTasks     *connect.Client[v1.SummarizeTasksRequest, v1.SummarizeTasksResponse]
@@ -336,6 +360,24 @@ func (c *clientServiceClient) KillApplication(ctx context.Context, req *v1.KillA
 // UpdateApplication calls bobbin.v1.ClientService.UpdateApplication.
 func (c *clientServiceClient) UpdateApplication(ctx context.Context, req *v1.UpdateApplicationRequest) (*v1.UpdateApplicationResponse, error) {
 	response, err := c.updateApplication.CallUnary(ctx, connect.NewRequest(req))
+	if response != nil {
+		return response.Msg, err
+	}
+	return nil, err
+}
+
+// CallMaster calls bobbin.v1.ClientService.CallMaster.
+func (c *clientServiceClient) CallMaster(ctx context.Context, req *v1.CallMasterRequest) (*v1.CallMasterResponse, error) {
+	response, err := c.callMaster.CallUnary(ctx, connect.NewRequest(req))
+	if response != nil {
+		return response.Msg, err
+	}
+	return nil, err
+}
+
+// AttachMaster calls bobbin.v1.ClientService.AttachMaster.
+func (c *clientServiceClient) AttachMaster(ctx context.Context, req *v1.AttachMasterRequest) (*v1.AttachMasterResponse, error) {
+	response, err := c.attachMaster.CallUnary(ctx, connect.NewRequest(req))
 	if response != nil {
 		return response.Msg, err
 	}
@@ -455,6 +497,10 @@ type ClientServiceHandler interface {
 	// KillApplication returns once the kill is under way. On an ended application it does nothing.
 	KillApplication(context.Context, *v1.KillApplicationRequest) (*v1.KillApplicationResponse, error)
 	UpdateApplication(context.Context, *v1.UpdateApplicationRequest) (*v1.UpdateApplicationResponse, error)
+	// CallMaster passes a request to the application's master, and waits for its reply.
+	CallMaster(context.Context, *v1.CallMasterRequest) (*v1.CallMasterResponse, error)
+	// AttachMaster gives the owner of an unmanaged application its master's token. Call it again for a fresh one.
+	AttachMaster(context.Context, *v1.AttachMasterRequest) (*v1.AttachMasterResponse, error)
 	ReadLog(context.Context, *v1.ReadLogRequest) (*v1.ReadLogResponse, error)
 	// ListTasks pages through the task attempts that an application's masters have reported.
 	ListTasks(context.Context, *v1.ListTasksRequest) (*v1.ListTasksResponse, error)
@@ -527,6 +573,18 @@ func NewClientServiceHandler(svc ClientServiceHandler, opts ...connect.HandlerOp
 		ClientServiceUpdateApplicationProcedure,
 		svc.UpdateApplication,
 		connect.WithSchema(clientServiceMethods.ByName("UpdateApplication")),
+		connect.WithHandlerOptions(opts...),
+	)
+	clientServiceCallMasterHandler := connect.NewUnaryHandlerSimple(
+		ClientServiceCallMasterProcedure,
+		svc.CallMaster,
+		connect.WithSchema(clientServiceMethods.ByName("CallMaster")),
+		connect.WithHandlerOptions(opts...),
+	)
+	clientServiceAttachMasterHandler := connect.NewUnaryHandlerSimple(
+		ClientServiceAttachMasterProcedure,
+		svc.AttachMaster,
+		connect.WithSchema(clientServiceMethods.ByName("AttachMaster")),
 		connect.WithHandlerOptions(opts...),
 	)
 	clientServiceReadLogHandler := connect.NewUnaryHandlerSimple(
@@ -613,6 +671,10 @@ func NewClientServiceHandler(svc ClientServiceHandler, opts ...connect.HandlerOp
 			clientServiceKillApplicationHandler.ServeHTTP(w, r)
 		case ClientServiceUpdateApplicationProcedure:
 			clientServiceUpdateApplicationHandler.ServeHTTP(w, r)
+		case ClientServiceCallMasterProcedure:
+			clientServiceCallMasterHandler.ServeHTTP(w, r)
+		case ClientServiceAttachMasterProcedure:
+			clientServiceAttachMasterHandler.ServeHTTP(w, r)
 		case ClientServiceReadLogProcedure:
 			clientServiceReadLogHandler.ServeHTTP(w, r)
 		case ClientServiceListTasksProcedure:
@@ -674,6 +736,14 @@ func (UnimplementedClientServiceHandler) KillApplication(context.Context, *v1.Ki
 
 func (UnimplementedClientServiceHandler) UpdateApplication(context.Context, *v1.UpdateApplicationRequest) (*v1.UpdateApplicationResponse, error) {
 	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("bobbin.v1.ClientService.UpdateApplication is not implemented"))
+}
+
+func (UnimplementedClientServiceHandler) CallMaster(context.Context, *v1.CallMasterRequest) (*v1.CallMasterResponse, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("bobbin.v1.ClientService.CallMaster is not implemented"))
+}
+
+func (UnimplementedClientServiceHandler) AttachMaster(context.Context, *v1.AttachMasterRequest) (*v1.AttachMasterResponse, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("bobbin.v1.ClientService.AttachMaster is not implemented"))
 }
 
 func (UnimplementedClientServiceHandler) ReadLog(context.Context, *v1.ReadLogRequest) (*v1.ReadLogResponse, error) {

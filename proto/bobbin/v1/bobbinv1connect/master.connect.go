@@ -53,6 +53,11 @@ const (
 	// MasterServiceLoadCheckpointProcedure is the fully-qualified name of the MasterService's
 	// LoadCheckpoint RPC.
 	MasterServiceLoadCheckpointProcedure = "/bobbin.v1.MasterService/LoadCheckpoint"
+	// MasterServiceAwaitCallProcedure is the fully-qualified name of the MasterService's AwaitCall RPC.
+	MasterServiceAwaitCallProcedure = "/bobbin.v1.MasterService/AwaitCall"
+	// MasterServiceAnswerCallProcedure is the fully-qualified name of the MasterService's AnswerCall
+	// RPC.
+	MasterServiceAnswerCallProcedure = "/bobbin.v1.MasterService/AnswerCall"
 )
 
 // MasterServiceClient is a client for the bobbin.v1.MasterService service.
@@ -73,6 +78,10 @@ type MasterServiceClient interface {
 	SaveCheckpoint(context.Context, *v1.SaveCheckpointRequest) (*v1.SaveCheckpointResponse, error)
 	// LoadCheckpoint returns what this attempt and those before it have stored.
 	LoadCheckpoint(context.Context, *v1.LoadCheckpointRequest) (*v1.LoadCheckpointResponse, error)
+	// AwaitCall answers as soon as a user calls the master, or after a while. It needs no session.
+	AwaitCall(context.Context, *v1.AwaitCallRequest) (*v1.AwaitCallResponse, error)
+	// AnswerCall passes the reply on, if the user still waits for it.
+	AnswerCall(context.Context, *v1.AnswerCallRequest) (*v1.AnswerCallResponse, error)
 }
 
 // NewMasterServiceClient constructs a client for the bobbin.v1.MasterService service. By default,
@@ -128,6 +137,18 @@ func NewMasterServiceClient(httpClient connect.HTTPClient, baseURL string, opts 
 			connect.WithSchema(masterServiceMethods.ByName("LoadCheckpoint")),
 			connect.WithClientOptions(opts...),
 		),
+		awaitCall: connect.NewClient[v1.AwaitCallRequest, v1.AwaitCallResponse](
+			httpClient,
+			baseURL+MasterServiceAwaitCallProcedure,
+			connect.WithSchema(masterServiceMethods.ByName("AwaitCall")),
+			connect.WithClientOptions(opts...),
+		),
+		answerCall: connect.NewClient[v1.AnswerCallRequest, v1.AnswerCallResponse](
+			httpClient,
+			baseURL+MasterServiceAnswerCallProcedure,
+			connect.WithSchema(masterServiceMethods.ByName("AnswerCall")),
+			connect.WithClientOptions(opts...),
+		),
 	}
 }
 
@@ -140,6 +161,8 @@ type masterServiceClient struct {
 	finishApplication *connect.Client[v1.FinishApplicationRequest, v1.FinishApplicationResponse]
 	saveCheckpoint    *connect.Client[v1.SaveCheckpointRequest, v1.SaveCheckpointResponse]
 	loadCheckpoint    *connect.Client[v1.LoadCheckpointRequest, v1.LoadCheckpointResponse]
+	awaitCall         *connect.Client[v1.AwaitCallRequest, v1.AwaitCallResponse]
+	answerCall        *connect.Client[v1.AnswerCallRequest, v1.AnswerCallResponse]
 }
 
 // RegisterMaster calls bobbin.v1.MasterService.RegisterMaster.
@@ -205,6 +228,24 @@ func (c *masterServiceClient) LoadCheckpoint(ctx context.Context, req *v1.LoadCh
 	return nil, err
 }
 
+// AwaitCall calls bobbin.v1.MasterService.AwaitCall.
+func (c *masterServiceClient) AwaitCall(ctx context.Context, req *v1.AwaitCallRequest) (*v1.AwaitCallResponse, error) {
+	response, err := c.awaitCall.CallUnary(ctx, connect.NewRequest(req))
+	if response != nil {
+		return response.Msg, err
+	}
+	return nil, err
+}
+
+// AnswerCall calls bobbin.v1.MasterService.AnswerCall.
+func (c *masterServiceClient) AnswerCall(ctx context.Context, req *v1.AnswerCallRequest) (*v1.AnswerCallResponse, error) {
+	response, err := c.answerCall.CallUnary(ctx, connect.NewRequest(req))
+	if response != nil {
+		return response.Msg, err
+	}
+	return nil, err
+}
+
 // MasterServiceHandler is an implementation of the bobbin.v1.MasterService service.
 type MasterServiceHandler interface {
 	// RegisterMaster starts a session. It drops the asks of any session before.
@@ -223,6 +264,10 @@ type MasterServiceHandler interface {
 	SaveCheckpoint(context.Context, *v1.SaveCheckpointRequest) (*v1.SaveCheckpointResponse, error)
 	// LoadCheckpoint returns what this attempt and those before it have stored.
 	LoadCheckpoint(context.Context, *v1.LoadCheckpointRequest) (*v1.LoadCheckpointResponse, error)
+	// AwaitCall answers as soon as a user calls the master, or after a while. It needs no session.
+	AwaitCall(context.Context, *v1.AwaitCallRequest) (*v1.AwaitCallResponse, error)
+	// AnswerCall passes the reply on, if the user still waits for it.
+	AnswerCall(context.Context, *v1.AnswerCallRequest) (*v1.AnswerCallResponse, error)
 }
 
 // NewMasterServiceHandler builds an HTTP handler from the service implementation. It returns the
@@ -274,6 +319,18 @@ func NewMasterServiceHandler(svc MasterServiceHandler, opts ...connect.HandlerOp
 		connect.WithSchema(masterServiceMethods.ByName("LoadCheckpoint")),
 		connect.WithHandlerOptions(opts...),
 	)
+	masterServiceAwaitCallHandler := connect.NewUnaryHandlerSimple(
+		MasterServiceAwaitCallProcedure,
+		svc.AwaitCall,
+		connect.WithSchema(masterServiceMethods.ByName("AwaitCall")),
+		connect.WithHandlerOptions(opts...),
+	)
+	masterServiceAnswerCallHandler := connect.NewUnaryHandlerSimple(
+		MasterServiceAnswerCallProcedure,
+		svc.AnswerCall,
+		connect.WithSchema(masterServiceMethods.ByName("AnswerCall")),
+		connect.WithHandlerOptions(opts...),
+	)
 	return "/bobbin.v1.MasterService/", http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		switch r.URL.Path {
 		case MasterServiceRegisterMasterProcedure:
@@ -290,6 +347,10 @@ func NewMasterServiceHandler(svc MasterServiceHandler, opts ...connect.HandlerOp
 			masterServiceSaveCheckpointHandler.ServeHTTP(w, r)
 		case MasterServiceLoadCheckpointProcedure:
 			masterServiceLoadCheckpointHandler.ServeHTTP(w, r)
+		case MasterServiceAwaitCallProcedure:
+			masterServiceAwaitCallHandler.ServeHTTP(w, r)
+		case MasterServiceAnswerCallProcedure:
+			masterServiceAnswerCallHandler.ServeHTTP(w, r)
 		default:
 			http.NotFound(w, r)
 		}
@@ -325,4 +386,12 @@ func (UnimplementedMasterServiceHandler) SaveCheckpoint(context.Context, *v1.Sav
 
 func (UnimplementedMasterServiceHandler) LoadCheckpoint(context.Context, *v1.LoadCheckpointRequest) (*v1.LoadCheckpointResponse, error) {
 	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("bobbin.v1.MasterService.LoadCheckpoint is not implemented"))
+}
+
+func (UnimplementedMasterServiceHandler) AwaitCall(context.Context, *v1.AwaitCallRequest) (*v1.AwaitCallResponse, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("bobbin.v1.MasterService.AwaitCall is not implemented"))
+}
+
+func (UnimplementedMasterServiceHandler) AnswerCall(context.Context, *v1.AnswerCallRequest) (*v1.AnswerCallResponse, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("bobbin.v1.MasterService.AnswerCall is not implemented"))
 }
