@@ -7,5 +7,22 @@ import "embed"
 
 // Source holds the job API, the starter job and the licence, at their paths in the repository.
 //
-//go:embed amsdk/mr examples/wordcount/main.go LICENSE
+//go:embed amsdk/mr internal/format examples/wordcount/main.go LICENSE
 var Source embed.FS
+
+// MasterSource holds the SDK for masters with all that it imports from this
+// module, the starter master and the licence.
+//
+//go:embed amsdk/*.go amsdk/client amsdk/amtest examples/sweep/main.go LICENSE
+//go:embed internal/atomicfile internal/auth internal/config internal/door/*.go internal/gobuild
+//go:embed internal/ids internal/resource internal/rpc internal/tempdir internal/upload
+//go:embed proto/bobbin/v1/*.go proto/bobbin/v1/bobbinv1connect
+var MasterSource embed.FS
+
+// GoMod and GoSum give the versions and the checksums of the SDK's dependencies.
+var (
+	//go:embed go.mod
+	GoMod string
+	//go:embed go.sum
+	GoSum string
+)

@@ -5,7 +5,8 @@
 // [Runner] takes groups of tasks and looks after their containers and retries.
 // Below it, a [Master] asks for containers, launches programs in them and reads
 // one stream of events. Both hide lost messages and restarts of the
-// ResourceManager.
+// ResourceManager. The same source builds as a native program and, with
+// GOOS=wasip1, as wasm.
 //
 // Any program in a container, master or task, finds its files and its peers
 // through [Self].
@@ -26,6 +27,8 @@ type (
 
 	// Launch says what runs in a container.
 	Launch = pb.Launch
+	// File is a blob that a [Launch] brings into the working directory.
+	File = pb.File
 	// ContainerStatus is all that is known of one container.
 	ContainerStatus = pb.ContainerStatus
 	// ExitReason is why a container ended.

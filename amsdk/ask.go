@@ -3,8 +3,10 @@ package amsdk
 import (
 	"fmt"
 	"math"
+	"net/url"
 	"slices"
 	"strings"
+	"unicode/utf8"
 
 	"google.golang.org/protobuf/proto"
 
@@ -121,3 +123,17 @@ func (m *Master) SetProgress(progress *Progress) {
 	m.progress, m.unsent.progress = progress, progress
 	m.progressed.wake()
 }
+
+// SetTrackingURL puts the address of the framework's own page in the application's report.
+func (m *Master) SetTrackingURL(address string) error {
+	if u, err := url.Parse(address); err != nil || u.Scheme != "http" && u.Scheme != "https" || len(address) > maxURL || !utf8.ValidString(address) {
+		return fmt.Errorf("the tracking URL %.80q must start with http:// or https://, and have at most %d bytes", address, maxURL)
+	}
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.trackingURL, m.unsent.trackingURL = address, &address
+	m.changed.wake()
+	return nil
+}
+
+const maxURL = 1024

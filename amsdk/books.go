@@ -17,11 +17,12 @@ type books struct {
 	// asks holds those that wait, each with the count that it still waits for.
 	asks map[AskID]*pb.Ask
 	// held holds each container until the ResourceManager reports its end.
-	held      map[string]*holding
-	blacklist *pb.Blacklist
-	progress  *Progress
-	share     *pb.Resource
-	nodes     int32
+	held        map[string]*holding
+	blacklist   *pb.Blacklist
+	progress    *Progress
+	trackingURL string
+	share       *pb.Resource
+	nodes       int32
 
 	unsent changes
 	tasks  []*TaskAttempt // not answered for yet, in any session
@@ -30,11 +31,12 @@ type books struct {
 
 // changes are what the current session has not been told.
 type changes struct {
-	asks      []*pb.Ask
-	cancels   []*pb.Cancel
-	releases  []string
-	blacklist *pb.Blacklist
-	progress  *Progress
+	asks        []*pb.Ask
+	cancels     []*pb.Cancel
+	releases    []string
+	blacklist   *pb.Blacklist
+	progress    *Progress
+	trackingURL *string
 }
 
 // maxBatch bounds each list in one request.
@@ -47,6 +49,7 @@ func (c *changes) take(tasks []*TaskAttempt) *pb.AllocateRequest {
 		request.Cancels = takeBatch(&c.cancels)
 	}
 	request.Progress, c.progress, c.blacklist = c.progress, nil, nil
+	request.TrackingUrl, c.trackingURL = c.trackingURL, nil
 	if proto.Size(request) == 0 {
 		return nil
 	}
@@ -65,7 +68,7 @@ func takeBatch[T any](list *[]T) []T {
 // resync starts a new session's changes from the books, and catches up with
 // what happened between the sessions.
 func (m *Master) resync(running []*ContainerStatus) {
-	m.unsent = changes{blacklist: m.blacklist, progress: m.progress}
+	m.unsent = changes{blacklist: m.blacklist, progress: m.progress, trackingURL: m.unsent.trackingURL}
 	for _, id := range slices.Sorted(maps.Keys(m.asks)) {
 		m.unsent.asks = append(m.unsent.asks, proto.CloneOf(m.asks[id]))
 	}

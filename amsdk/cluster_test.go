@@ -50,6 +50,8 @@ type cluster struct {
 	news              chan struct{}
 	containers        map[string]*ContainerStatus
 	live              int
+	attempt           int32
+	saved             map[string][]byte
 
 	// What the tests look at.
 	launches        []*Launch
@@ -65,7 +67,7 @@ type cluster struct {
 func simulate(t *testing.T, test func(*testing.T, *cluster)) {
 	synctest.Test(t, func(t *testing.T) {
 		c := &cluster{
-			t: t, slots: 4, random: rand.New(rand.NewPCG(0, 0)), news: make(chan struct{}), containers: map[string]*ContainerStatus{},
+			t: t, slots: 4, attempt: 1, saved: map[string][]byte{}, random: rand.New(rand.NewPCG(0, 0)), news: make(chan struct{}), containers: map[string]*ContainerStatus{},
 			behave: func(*Launch) (time.Duration, ExitReason) { return time.Second, Completed },
 		}
 		c.mux.Handle(bobbinv1connect.NewMasterServiceHandler(c, rpc.HandlerOptions()))
@@ -152,13 +154,15 @@ func (c *cluster) RegisterMaster(_ context.Context, r *pb.RegisterMasterRequest)
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.restart()
-	answer := &pb.RegisterMasterResponse{Session: c.session, Attempt: 1}
+	answer := &pb.RegisterMasterResponse{Session: c.session, Attempt: c.attempt}
 	for id, status := range c.containers {
 		switch held := slices.Contains(r.GetHolding(), id); {
 		case status.GetState() == pb.ContainerState_CONTAINER_STATE_RUNNING:
 			answer.Running = append(answer.Running, proto.CloneOf(status))
 		case status.GetState() == pb.ContainerState_CONTAINER_STATE_ENDED && held:
 			c.post(&pb.Event{Kind: &pb.Event_Exited{Exited: status}})
+		case status.GetReason() == Completed:
+			answer.Completed = append(answer.Completed, proto.CloneOf(status))
 		case !held:
 			c.end(id, Killed)
 		}
@@ -285,4 +289,30 @@ func (c *cluster) GetContainer(_ context.Context, r *pb.GetContainerRequest) (*p
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	return &pb.GetContainerResponse{Status: proto.CloneOf(c.containers[r.GetContainerId()])}, nil
+}
+
+// ReadContainerLog has every program print its container's name.
+func (c *cluster) ReadContainerLog(_ context.Context, r *pb.ReadContainerLogRequest) (*pb.ReadContainerLogResponse, error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return &pb.ReadContainerLogResponse{Page: &pb.LogPage{Data: []byte(c.containers[r.GetRange().GetContainerId()].GetName())}}, nil
+}
+
+func (c *cluster) SaveCheckpoint(_ context.Context, r *pb.SaveCheckpointRequest) (*pb.SaveCheckpointResponse, error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for _, entry := range r.GetEntries() {
+		c.saved[entry.GetKey()] = entry.GetValue()
+	}
+	return &pb.SaveCheckpointResponse{}, nil
+}
+
+func (c *cluster) LoadCheckpoint(context.Context, *pb.LoadCheckpointRequest) (*pb.LoadCheckpointResponse, error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	page := &pb.LoadCheckpointResponse{}
+	for key, value := range c.saved {
+		page.Entries = append(page.Entries, &pb.CheckpointEntry{Key: key, Value: value})
+	}
+	return page, nil
 }

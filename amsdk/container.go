@@ -94,7 +94,8 @@ func (c *Container) Listen(ctx context.Context) (net.Listener, error) { return c
 func Caller(request http.Header) string { return request.Get(door.CallerHeader) }
 
 // Files are those on the container's node, named by absolute, clean paths. Errors
-// match [fs.ErrNotExist], [fs.ErrExist] and [fs.ErrPermission] as usual.
+// match [fs.ErrNotExist], [fs.ErrExist] and [fs.ErrPermission] as usual. A
+// wasm guest has none of them.
 type Files struct{ door *door.Door }
 
 // ErrInterrupted means that the node's agent restarted during a Create, Keep or

@@ -1,18 +1,19 @@
 package amsdk
 
 import (
+	"crypto/sha256"
 	"errors"
 	"fmt"
 	"maps"
 	"strconv"
 	"strings"
 	"time"
+	"unicode/utf8"
 
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/durationpb"
 
 	"github.com/bobbin-run/bobbin/internal/rpc"
-	pb "github.com/bobbin-run/bobbin/proto/bobbin/v1"
 )
 
 const (
@@ -23,12 +24,20 @@ const (
 
 // GroupConfig is what the tasks of a group have in common.
 type GroupConfig struct {
-	// Name is shown in the progress, and begins the name of each container.
+	// Name is shown in the progress, and begins the name of each container. Spaces
+	// become dashes, and a name that the runner has seen before gets a number.
 	Name string
 	// After names the groups that it follows, for the stage graph. It holds nothing back.
 	After []string
 	// Launch is what every task runs, after the task's own additions.
 	Launch *Launch
+	// Prepare, if set, may change the launch of each try.
+	Prepare func(Task, *Launch)
+	// Started, if set, is told when a try is found running. A short one may skip it.
+	Started func(Task, *ContainerStatus)
+	// Capture returns each task's standard output in its [Result]. A task that
+	// writes more than [MaxCapture] fails. For more, use the launch's Outputs.
+	Capture bool
 	// Resource defaults to 256 MiB and one core.
 	Resource Resource
 	// Priority orders the application's groups: higher goes first.
@@ -45,13 +54,18 @@ type GroupConfig struct {
 	// Gang runs the tasks that were added together all at once or not at all. If
 	// one does not complete, the others are stopped, and a retry reruns them all.
 	Gang bool
+	// Service keeps the tasks running: they have no results, and one that ends
+	// starts again after a pause, which grows from a second to a minute while it
+	// keeps ending. It overrides Gang.
+	Service bool
 }
 
 // A Task is one piece of a group's work. Its program finds the variables
 // BOBBIN_TASK (its ID), BOBBIN_INDEX (its place in the group, from 0) and
 // BOBBIN_TRY (from 1).
 type Task struct {
-	// ID is unique in the group, and the same for every try. It defaults to the index.
+	// ID is unique in the group, and defaults to the index. A master that is
+	// restarted knows a task by it, so the same ID must mean the same work.
 	ID string
 	// Args follow those of the group's launch, and Env adds to its variables.
 	Args []string
@@ -64,8 +78,11 @@ type Task struct {
 type Result struct {
 	Group *Group
 	Task  Task
-	// Status is that of the last try. It is nil for a member of a gang that never ran.
+	// Status is that of the last try. It is nil for a member of a gang that never
+	// ran. From an earlier attempt, it has only its id, node, reason, exit code and output.
 	Status *ContainerStatus
+	// Stdout is what the last try wrote, if it completed and the group captures it.
+	Stdout []byte
 	Tries  int
 	// Err is nil if the task completed, and else names the task and the cause.
 	Err error
@@ -73,9 +90,11 @@ type Result struct {
 
 // A Group is a set of like tasks in a [Runner].
 type Group struct {
+	runner  *Runner
 	config  GroupConfig
-	ids     map[string]bool // of every task that was ever added
+	ids     map[string]bool // of every task that was added, and not removed
 	waiting []*task
+	resting []*task // of a service, until they are ready
 	// gang holds the members of the try that is under way. The last asked of them
 	// have no container yet. The breaker is the first that did not complete.
 	gang    []*task
@@ -97,9 +116,12 @@ func (g *Group) Add(tasks ...Task) {
 				t.ID = id
 			}
 		}
-		if !g.ids[t.ID] {
-			g.ids[t.ID] = true
-			g.waiting = append(g.waiting, &task{Task: t, group: g, index: index, ready: time.Now()})
+		if g.ids[t.ID] {
+			continue
+		}
+		g.ids[t.ID] = true
+		if added := (&task{Task: t, group: g, index: index, ready: time.Now()}); !g.runner.journal.recall(added) {
+			g.waiting = append(g.waiting, added)
 		}
 	}
 }
@@ -112,9 +134,6 @@ func (g *Group) next() (t *task) {
 		t, g.waiting = g.waiting[0], g.waiting[1:]
 	}
 	g.asked--
-	g.running++
-	t.tries++
-	t.granted = time.Now()
 	return t
 }
 
@@ -125,26 +144,27 @@ type task struct {
 	tries, failures, losses int
 	status                  *ContainerStatus // of the last try that ended
 	ready, granted          time.Time        // of the current try
+	live                    *ContainerStatus // of the current try, once it has started
+	stdout                  []byte
+	pause                   time.Duration // the last that a service's task had
+	removed                 bool
 }
 
+// name is unique in the application, and fit for a container.
 func (t *task) name() string {
 	name := t.group.config.Name + " " + t.ID
-	return strings.ToValidUTF8(name[:min(len(name), rpc.MaxName)], "")
+	if len(name) <= rpc.MaxName && utf8.ValidString(name) {
+		return name
+	}
+	sum := sha256.Sum256([]byte(name))
+	return fmt.Sprintf("%s~%x", strings.ToValidUTF8(name[:min(len(name), rpc.MaxName/2)], ""), sum[:16])
 }
 
 func (t *task) launch() *Launch {
 	config := t.group.config
 	launch := &Launch{}
 	proto.Merge(launch, config.Launch)
-	launch.Name = t.name()
-	switch payload := launch.GetPayload().(type) {
-	case *pb.Launch_Native:
-		payload.Native.Argv = append(payload.Native.Argv, t.Args...)
-	case *pb.Launch_Wasm:
-		payload.Wasm.Argv = append(payload.Wasm.Argv, t.Args...)
-	case *pb.Launch_Builtin:
-		payload.Builtin.Args = append(payload.Builtin.Args, t.Args...)
-	}
+	addArgs(launch, t.Args)
 	launch.Env = map[string]string{"BOBBIN_TASK": t.ID, "BOBBIN_INDEX": strconv.Itoa(t.index), "BOBBIN_TRY": strconv.Itoa(t.tries)}
 	maps.Copy(launch.Env, config.Launch.GetEnv())
 	maps.Copy(launch.Env, t.Env)
@@ -154,6 +174,10 @@ func (t *task) launch() *Launch {
 	if config.Timeout != 0 {
 		launch.Timeout = durationpb.New(config.Timeout)
 	}
+	if config.Prepare != nil {
+		config.Prepare(t.Task, launch)
+	}
+	launch.Name = t.name()
 	return launch
 }
 

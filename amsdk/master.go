@@ -22,10 +22,9 @@ import (
 // Options are the choices of a master. The zero value suits one in a container.
 type Options struct {
 	// Transport carries requests for the hosts "rm" and "NODE.node", and adds the
-	// credential. The default goes through the container's node.
+	// credential. The default goes through the container's node, or, if the variable
+	// BOBBIN_ATTACH names an unmanaged application, to the cluster in BOBBIN_CLUSTER.
 	Transport http.RoundTripper
-	// TrackingURL is shown in the application's report.
-	TrackingURL string
 }
 
 // Attempt describes the application as its master found it.
@@ -36,6 +35,9 @@ type Attempt struct {
 	Last   bool
 	// Running lists the containers that earlier attempts left. The master holds them.
 	Running []*ContainerStatus
+	// Completed lists their tasks that have completed, up to a few thousand. Both
+	// lists are empty unless the submission keeps containers.
+	Completed []*ContainerStatus
 	// Nodes counts those that take work, and Capacity is what they hold together.
 	Nodes    int
 	Capacity Resource
@@ -45,10 +47,10 @@ type Attempt struct {
 // Methods without a context do not block: they take effect in the background, in
 // batches, and what comes of them shows in [Master.Events].
 type Master struct {
-	attempt     Attempt
-	trackingURL string
-	client      *http.Client
-	rm          bobbinv1connect.MasterServiceClient
+	attempt  Attempt
+	programs map[string]*Launch
+	client   *http.Client
+	rm       bobbinv1connect.MasterServiceClient
 
 	alive     context.Context
 	end       context.CancelCauseFunc
@@ -110,19 +112,17 @@ func Run(ctx context.Context, options Options, run func(context.Context, *Master
 func Register(ctx context.Context, options Options) (*Master, error) {
 	client := &http.Client{Transport: options.Transport}
 	if options.Transport == nil {
-		container, err := Self()
-		if err != nil {
+		var err error
+		if client, err = defaultClient(); err != nil {
 			return nil, err
 		}
-		client = container.Client
 	}
 	m := &Master{
-		trackingURL: options.TrackingURL,
-		client:      client,
-		rm:          bobbinv1connect.NewMasterServiceClient(client, "http://"+door.ManagerHost, rpc.ClientOptions()),
-		nodeCalls:   make(chan struct{}, maxNodeCalls),
-		events:      make(chan Event),
-		changed:     make(wakeup, 1), progressed: make(wakeup, 1), queued: make(wakeup, 1), answered: make(wakeup, 1),
+		client:    client,
+		rm:        bobbinv1connect.NewMasterServiceClient(client, "http://"+door.ManagerHost, rpc.ClientOptions()),
+		nodeCalls: make(chan struct{}, maxNodeCalls),
+		events:    make(chan Event),
+		changed:   make(wakeup, 1), progressed: make(wakeup, 1), queued: make(wakeup, 1), answered: make(wakeup, 1),
 		books: books{asks: map[AskID]*pb.Ask{}, held: map[string]*holding{}},
 	}
 	first, err := m.register(ctx)
@@ -131,10 +131,10 @@ func Register(ctx context.Context, options Options) (*Master, error) {
 	}
 	m.attempt = Attempt{
 		Application: first.GetApplicationId(), User: first.GetUser(), Queue: first.GetQueue(),
-		Number: int(first.GetAttempt()), Last: first.GetLastAttempt(), Running: first.GetRunning(),
+		Number: int(first.GetAttempt()), Last: first.GetLastAttempt(), Running: first.GetRunning(), Completed: first.GetCompleted(),
 		Nodes: int(first.GetNodes()), Capacity: rpc.FromProto(first.GetCapacity()),
 	}
-	m.nodes = first.GetNodes()
+	m.nodes, m.programs = first.GetNodes(), first.GetPrograms()
 	m.alive, m.end = context.WithCancelCause(ctx)
 	for _, status := range first.GetRunning() {
 		m.adopt(status)
@@ -142,6 +142,14 @@ func Register(ctx context.Context, options Options) (*Master, error) {
 	m.workers.Go(func() { m.end(m.keepSession(first.GetSession())) })
 	m.workers.Go(m.deliver)
 	return m, nil
+}
+
+func containerClient() (*http.Client, error) {
+	container, err := Self()
+	if err != nil {
+		return nil, err
+	}
+	return container.Client, nil
 }
 
 // Attempt returns what the ResourceManager said when the master registered.

@@ -4,19 +4,36 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strings"
+	"sync"
 	"time"
 )
 
 // A Runner runs groups of tasks, each try of each task in a container of its own.
-// It reads all the master's events and sets its progress. It is not safe for
-// concurrent use: add tasks before [Runner.Run] or from its callback.
+// It reads all the master's events and sets its progress, so a master has one.
+//
+// It records each result in the master's checkpoint before it reports it. After a
+// restart, the master's code simply runs again from the top: it gets the recorded
+// results at once and in the same order, and tasks that still run are taken over.
+//
+// Only [Runner.Do] is safe for concurrent use. Call the rest, and the methods of
+// its groups, before [Runner.Run] or from its callbacks.
 type Runner struct {
 	master  *Master
 	groups  []*Group
+	names   map[string]bool // of the groups
 	asks    map[AskID]*pendingAsk
 	running map[string]*task // by container
-	results []Result         // not reported yet
-	status  string
+	results []Result         // not recorded yet
+	journal journal
+	// inherited holds, by name, what earlier attempts left and no task has claimed.
+	inherited map[string]*ContainerStatus
+
+	actions chan func() // for the goroutine of Run
+	readers sync.WaitGroup
+
+	status   string
+	counters []*Counter
 }
 
 type pendingAsk struct {
@@ -24,18 +41,32 @@ type pendingAsk struct {
 	count int
 }
 
-// NewRunner returns a runner without groups. It starts afresh, and releases the
-// containers that earlier attempts left.
+// NewRunner returns a runner without groups.
 func NewRunner(m *Master) *Runner {
-	for _, status := range m.Attempt().Running {
-		m.Release(status.GetId())
+	r := &Runner{
+		master: m, names: map[string]bool{}, asks: map[AskID]*pendingAsk{}, running: map[string]*task{},
+		inherited: map[string]*ContainerStatus{}, actions: make(chan func()),
 	}
-	return &Runner{master: m, asks: map[AskID]*pendingAsk{}, running: map[string]*task{}}
+	r.journal.load(m)
+	for _, status := range slices.Concat(m.Attempt().Completed, m.Attempt().Running) {
+		if other := r.inherited[status.GetName()]; other != nil {
+			m.Release(other.GetId())
+		}
+		r.inherited[status.GetName()] = status
+	}
+	return r
 }
 
 // Group adds a group without tasks.
 func (r *Runner) Group(config GroupConfig) *Group {
-	g := &Group{config: config, ids: map[string]bool{}}
+	g := &Group{runner: r, config: config, ids: map[string]bool{}}
+	name := strings.ReplaceAll(config.Name, " ", "-")
+	g.config.Name = name
+	for n := 2; r.names[g.config.Name]; n++ {
+		g.config.Name = fmt.Sprintf("%s-%d", name, n)
+	}
+	r.names[g.config.Name] = true
+	g.config.Gang = config.Gang && !config.Service
 	if g.config.Resource.Memory == 0 {
 		g.config.Resource.Memory = defaultMemory
 	}
@@ -47,51 +78,115 @@ func (r *Runner) Group(config GroupConfig) *Group {
 }
 
 // SetStatus sets the line that watchers see beside the progress.
-func (r *Runner) SetStatus(line string) { r.status = line }
+func (r *Runner) SetStatus(line string) {
+	r.status = line
+	r.publish()
+}
 
-// Run calls report with each task's result, until no task is left. Report may add
-// tasks and groups. A failed task does not stop the others, unless report returns
-// an error; with a nil report, the first failure does.
+// Count adds to a counter in the application's report.
+func (r *Runner) Count(group, name string, delta int64) {
+	i := slices.IndexFunc(r.counters, func(c *Counter) bool { return c.GetGroup() == group && c.GetName() == name })
+	if i < 0 {
+		i, r.counters = len(r.counters), append(r.counters, &Counter{Group: group, Name: name})
+	}
+	r.counters[i].Value += delta
+	r.publish()
+}
+
+// Do has [Runner.Run] call f between two events, and waits for that. It is how
+// another goroutine, such as an HTTP handler, uses the runner and its groups.
+func (r *Runner) Do(ctx context.Context, f func()) error {
+	done := make(chan struct{})
+	select {
+	case r.actions <- func() { f(); close(done) }:
+		<-done
+		return nil
+	case <-ctx.Done():
+		return context.Cause(ctx)
+	}
+}
+
+// Run calls report with each task's result, until no task is left and no group is
+// a service. Report may add tasks and groups. A failed task does not stop the
+// others, unless report returns an error; with a nil report, the first failure does.
 //
 // Run may be called again with new tasks. It also fails if a group can never get
-// its containers. After an error it has given every container back, and the
-// runner is of no further use.
+// its containers. After an error it has given every container back, unless ctx
+// has ended, and the runner is of no further use.
 func (r *Runner) Run(ctx context.Context, report func(Result) error) error {
 	if report == nil {
 		report = func(result Result) error { return result.Err }
 	}
-	defer r.releaseAll()
+	defer r.readers.Wait()
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
 	defer r.publish()
 	for {
-		for _, g := range r.groups {
-			r.askFor(g)
+		done, err := r.step(ctx, report)
+		if err != nil && ctx.Err() == nil { // A master that is told to stop leaves its tasks to the next.
+			r.releaseAll()
 		}
-		if len(r.asks)+len(r.running) == 0 {
-			return nil
-		}
-		r.publish()
-		if err := r.awaitEvents(ctx); err != nil {
+		if done || err != nil {
 			return err
 		}
-		for _, result := range r.results {
-			if err := report(result); err != nil {
-				return err
-			}
-		}
-		r.results = nil
 	}
 }
 
+// step reports results if there are any, and else waits for something to happen.
+func (r *Runner) step(ctx context.Context, report func(Result) error) (done bool, err error) {
+	if r.journal.err != nil {
+		return false, r.journal.err
+	}
+	if result, ok := r.journal.replay(); ok {
+		return false, report(result)
+	}
+	if r.inherit(ctx) {
+		return false, nil
+	}
+	if results := r.results; len(results) > 0 {
+		r.results = nil
+		err := r.journal.record(ctx, r.master, results)
+		for i := 0; err == nil && i < len(results); i++ {
+			err = report(results[i])
+		}
+		return false, err
+	}
+	var wake time.Time
+	busy := false
+	for _, g := range r.groups {
+		wake = g.rouse(wake)
+		r.askFor(g)
+		busy = busy || g.asked+g.running > 0 || g.config.Service
+	}
+	if !busy {
+		return true, nil
+	}
+	// The master has caught up with the one before it, so what is unclaimed stays so.
+	for _, status := range r.inherited {
+		r.master.Release(status.GetId())
+	}
+	r.inherited = nil
+	r.publish()
+	return false, r.awaitEvents(ctx, wake)
+}
+
 // awaitEvents handles the next event, and those that are ready behind it.
-func (r *Runner) awaitEvents(ctx context.Context) error {
+func (r *Runner) awaitEvents(ctx context.Context, wake time.Time) error {
+	var alarm <-chan time.Time
+	if !wake.IsZero() {
+		alarm = time.After(time.Until(wake))
+	}
 	var event Event
 	select {
 	case event = <-r.master.Events():
+	case action := <-r.actions:
+		action()
+	case <-alarm:
 	case <-ctx.Done():
 		return context.Cause(ctx)
 	}
 	for event != nil {
-		if err := r.handle(event); err != nil {
+		if err := r.handle(ctx, event); err != nil {
 			return err
 		}
 		select {
@@ -103,7 +198,7 @@ func (r *Runner) awaitEvents(ctx context.Context) error {
 	return r.master.Err()
 }
 
-func (r *Runner) handle(event Event) error {
+func (r *Runner) handle(ctx context.Context, event Event) error {
 	switch event := event.(type) {
 	case Granted:
 		r.granted(event)
@@ -111,10 +206,13 @@ func (r *Runner) handle(event Event) error {
 		if ask := r.asks[event.Ask]; ask != nil {
 			return fmt.Errorf("%s cannot get its containers: %s", ask.group.config.Name, event.Reason)
 		}
+	case Started:
+		if t := r.running[event.GetId()]; t != nil {
+			t.started(event.ContainerStatus)
+		}
 	case Exited:
 		if t := r.running[event.GetId()]; t != nil {
-			delete(r.running, event.GetId())
-			r.exited(t, event.ContainerStatus)
+			r.collect(ctx, t, event.ContainerStatus)
 		}
 	}
 	return nil
@@ -156,9 +254,15 @@ func (r *Runner) granted(grant Granted) {
 		delete(r.asks, grant.Ask)
 	}
 	t := ask.group.next()
-	r.running[grant.Container] = t
+	r.begin(t, grant.Container)
 	r.master.Launch(grant.Container, t.launch())
 	r.master.ReportTask(t.attempt(&ContainerStatus{Id: grant.Container, Node: grant.Node}))
+}
+
+func (r *Runner) begin(t *task, container string) {
+	t.group.running++
+	t.tries++
+	t.granted, t.stdout, r.running[container] = time.Now(), nil, t
 }
 
 func (r *Runner) exited(t *task, status *ContainerStatus) {
@@ -167,11 +271,15 @@ func (r *Runner) exited(t *task, status *ContainerStatus) {
 	t.status = status
 	r.master.ReportTask(t.attempt(status))
 	t.ready = time.Now()
-	if g.config.Gang {
+	switch {
+	case t.removed:
+	case g.config.Service:
+		g.rest(t)
+	case g.config.Gang:
 		r.memberExited(t)
-	} else if t.retry() {
+	case t.retry():
 		g.waiting = append(g.waiting, t)
-	} else {
+	default:
 		r.finish(t, t.err())
 	}
 }
@@ -219,7 +327,7 @@ func (r *Runner) finish(t *task, err error) {
 	if err == nil {
 		t.group.done++
 	}
-	r.results = append(r.results, Result{Group: t.group, Task: t.Task, Status: t.status, Tries: t.tries, Err: err})
+	r.results = append(r.results, Result{Group: t.group, Task: t.Task, Status: t.status, Stdout: t.stdout, Tries: t.tries, Err: err})
 }
 
 func (r *Runner) cancel(g *Group) {
@@ -242,7 +350,7 @@ func (r *Runner) releaseAll() {
 }
 
 func (r *Runner) publish() {
-	progress := &Progress{Status: r.status}
+	progress := &Progress{Status: r.status, Counters: r.counters}
 	var done, total int
 	for _, g := range r.groups {
 		progress.Stages = append(progress.Stages, &StageProgress{

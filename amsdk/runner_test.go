@@ -1,6 +1,8 @@
 package amsdk
 
 import (
+	"context"
+	"errors"
 	"fmt"
 	"math/rand/v2"
 	"slices"
@@ -145,4 +147,71 @@ func TestRunnerGivesEverythingBackAfterAnError(t *testing.T) {
 			})
 		})
 	}
+}
+
+// Each result decides the next tasks, whose ids are their places: a master that
+// got the results in another order would mix them up.
+func TestRestartedMastersRepeatNothing(t *testing.T) {
+	simulate(t, func(t *testing.T, c *cluster) {
+		const tasks = 300
+		c.behave = func(*Launch) (time.Duration, ExitReason) {
+			return time.Duration(1+c.random.IntN(5000)) * time.Millisecond, Completed
+		}
+		var before []string
+		for done := false; !done; {
+			m := c.register()
+			ctx, stop := context.WithTimeout(t.Context(), 40*time.Second)
+			r := NewRunner(m)
+			g := r.Group(GroupConfig{Name: "g", Launch: Command("true"), Capture: true})
+			g.Add(make([]Task, 4)...)
+			var got []string
+			err := r.Run(ctx, func(result Result) error {
+				if got = append(got, string(result.Stdout)); len(got) <= tasks-4 {
+					g.Add(Task{})
+				}
+				return result.Err
+			})
+			stop()
+			m.Close()
+			if len(got) < len(before) || !slices.Equal(got[:len(before)], before) {
+				t.Fatalf("after the results %q, the next master got %q", before, got)
+			}
+			before, done = got, err == nil
+			time.Sleep(2 * time.Second) // Some tasks end unseen.
+			c.with(func() { c.attempt++ })
+		}
+		slices.Sort(before)
+		if len(slices.Compact(before)) != tasks || len(c.launches) != tasks || c.attempt < 4 || len(c.saved) < 2 {
+			t.Errorf("%d results from %d launches, in %d attempts and %d pages", len(before), len(c.launches), c.attempt-1, len(c.saved))
+		}
+	})
+}
+
+func TestServiceBacksOffAndShrinks(t *testing.T) {
+	simulate(t, func(t *testing.T, c *cluster) {
+		began, starts := time.Now(), []int{}
+		c.behave = func(l *Launch) (time.Duration, ExitReason) {
+			if l.GetName() == "s steady" {
+				return 24 * time.Hour, Completed
+			}
+			starts = append(starts, int(time.Since(began).Seconds()))
+			return time.Millisecond, Failed
+		}
+		r := NewRunner(c.register())
+		g := r.Group(GroupConfig{Name: "s", Launch: Command("true"), Service: true})
+		g.Add(Task{ID: "steady"}, Task{ID: "crashing"})
+		ctx, stop := context.WithTimeout(t.Context(), time.Hour)
+		defer stop()
+		time.AfterFunc(200*time.Second, func() {
+			if err := r.Do(ctx, func() { g.Remove("steady", "crashing") }); err != nil {
+				t.Error(err)
+			}
+		})
+		if err := r.Run(ctx, nil); !errors.Is(err, context.DeadlineExceeded) {
+			t.Error(err)
+		}
+		if want := []int{0, 1, 3, 7, 15, 31, 63, 123, 183}; !slices.Equal(starts, want) || c.live != 0 {
+			t.Errorf("it started at %v, want %v; %d containers are left", starts, want, c.live)
+		}
+	})
 }

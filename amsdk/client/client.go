@@ -1,4 +1,4 @@
-// Package client submits applications to a cluster and follows them.
+// Package client builds and uploads applications, submits them to a cluster and follows them.
 //
 // Every call waits out a ResourceManager that is restarting or asks callers to
 // slow down. Errors are plain sentences, and [connect.CodeOf] still gives their code.
@@ -12,6 +12,7 @@ import (
 
 	"connectrpc.com/connect"
 
+	"github.com/bobbin-run/bobbin/internal/auth"
 	"github.com/bobbin-run/bobbin/internal/rpc"
 	"github.com/bobbin-run/bobbin/proto/bobbin/v1/bobbinv1connect"
 )
@@ -38,7 +39,9 @@ type Client struct {
 	// out of reach for a moment, and told nil when it is back.
 	OnOutage func(cause error)
 
+	identity      *auth.Identity
 	manager       *rpc.Manager
+	tokenless     *rpc.Manager // for calls that bring their own credential
 	reached, down atomic.Bool
 }
 
@@ -49,6 +52,12 @@ func New(config Config) (*Client, error) {
 		return nil, err
 	}
 	c := &Client{manager: manager}
+	if c.identity, err = auth.Trust(config.CA); err != nil {
+		return nil, err
+	}
+	if c.tokenless, err = rpc.NewManager(config.Addresses, c.identity, ""); err != nil {
+		return nil, err
+	}
 	options := connect.WithClientOptions(rpc.ClientOptions(), connect.WithInterceptors(connect.UnaryInterceptorFunc(c.intercept)))
 	c.Service = bobbinv1connect.NewClientServiceClient(manager, rpc.ManagerURL, options)
 	c.Admin = bobbinv1connect.NewAdminServiceClient(manager, rpc.ManagerURL, options)
@@ -57,7 +66,10 @@ func New(config Config) (*Client, error) {
 }
 
 // Close releases the client's connections.
-func (c *Client) Close() { c.manager.Close() }
+func (c *Client) Close() {
+	c.manager.Close()
+	c.tokenless.Close()
+}
 
 func (c *Client) intercept(next connect.UnaryFunc) connect.UnaryFunc {
 	return func(ctx context.Context, request connect.AnyRequest) (response connect.AnyResponse, err error) {

@@ -13,6 +13,7 @@ import (
 
 	"github.com/bobbin-run/bobbin/internal/config"
 	"github.com/bobbin-run/bobbin/internal/resource"
+	"github.com/bobbin-run/bobbin/internal/upload"
 )
 
 // Load reads a spec from a YAML file, whose paths are relative to its own folder.
@@ -54,7 +55,12 @@ type groupDocument struct {
 	Retries int      `yaml:"retries"`
 	Gang    bool     `yaml:"gang"`
 	Label   string   `yaml:"label"`
+	Labels  []string `yaml:"labels"`
 	After   []string `yaml:"after"`
+
+	Outputs []string `yaml:"outputs"`
+	Service bool     `yaml:"service"`
+	Ports   []string `yaml:"ports"`
 }
 
 // Validate makes the spec, so that config can place each fault on its line.
@@ -80,6 +86,7 @@ func (d groupDocument) group(name, dir string) (g Group, err error) {
 	g = Group{
 		Name: name, Command: slices.Concat(d.Command, d.Args), Env: d.Env, Instances: 1, Resource: d.Resource,
 		Pids: d.Pids, Timeout: d.Timeout, Retries: d.Retries, Gang: d.Gang, Label: d.Label, After: d.After,
+		Outputs: d.Outputs, Service: d.Service, Ports: d.Ports,
 	}
 	if d.Instances != nil {
 		g.Instances = *d.Instances
@@ -92,20 +99,29 @@ func (d groupDocument) group(name, dir string) (g Group, err error) {
 	case d.Wasm != "":
 		g.Command = append([]string{d.Wasm}, d.Args...)
 	}
-	if g.HostNetwork, err = ParseNetwork(cmp.Or(d.Network, "none")); err != nil {
+	if len(d.Labels) > 1 || len(d.Labels) == 1 && d.Label != "" {
+		return g, config.At(errors.New("a node has one label, so a group can name only one"), "labels")
+	} else if len(d.Labels) == 1 {
+		g.Label = d.Labels[0]
+	}
+	network := "none"
+	if len(d.Ports) > 0 {
+		network = "host"
+	}
+	if g.HostNetwork, err = ParseNetwork(cmp.Or(d.Network, network)); err != nil {
 		return g, config.At(err, "network")
 	}
 	for i, entry := range d.Files {
 		file := ParseFile(dir, entry)
 		if _, err := os.Stat(file.Source); err != nil && file.Source != "" {
-			return g, config.At(fileError("cannot bring", file.Source, err), "files", i)
+			return g, config.At(upload.Error("cannot bring", file.Source, err), "files", i)
 		}
 		g.Files = append(g.Files, file)
 	}
 	if g.isWasm() {
-		g.Command[0] = resolve(dir, findModule(g.Command[0], g.Files))
+		g.Command[0] = resolve(dir, upload.FindModule(g.Command[0], g.Files))
 		if _, err := os.Stat(g.Command[0]); err != nil {
-			return g, config.At(fileError("cannot run", g.Command[0], err), "wasm")
+			return g, config.At(upload.Error("cannot run", g.Command[0], err), "wasm")
 		}
 	}
 	return g, nil
@@ -121,12 +137,12 @@ func ParseNetwork(kind string) (host bool, err error) {
 
 // ParseFile reads SRC[:DEST], where SRC is relative to dir unless dir is empty.
 // A name that exists with its colon is not split.
-func ParseFile(dir, entry string) File {
+func ParseFile(dir, entry string) upload.File {
 	colon := strings.LastIndex(entry, ":")
 	if _, err := os.Lstat(resolve(dir, entry)); err == nil || colon < 0 {
-		return File{Source: resolve(dir, entry)}
+		return upload.File{Source: resolve(dir, entry)}
 	}
-	return File{Source: resolve(dir, entry[:colon]), Dest: entry[colon+1:]}
+	return upload.File{Source: resolve(dir, entry[:colon]), Dest: entry[colon+1:]}
 }
 
 func resolve(dir, path string) string {

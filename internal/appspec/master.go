@@ -7,7 +7,9 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"path"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -18,7 +20,7 @@ import (
 	pb "github.com/bobbin-run/bobbin/proto/bobbin/v1"
 )
 
-const planVersion = 1
+const planVersion = 2
 
 // A plan is a spec whose files are uploaded. It is the master's standard input.
 type plan struct {
@@ -37,6 +39,7 @@ type step struct {
 	Gang      bool          `json:"gang,omitempty"`
 	Label     string        `json:"label,omitempty"`
 	After     []string      `json:"after,omitempty"`
+	Service   bool          `json:"service,omitempty"`
 }
 
 // RunMaster is the built-in master. It reads its plan from standard input.
@@ -55,24 +58,23 @@ func runPlan(ctx context.Context, m *amsdk.Master, input io.Reader) error {
 	if err != nil {
 		return fmt.Errorf("read the application's plan: %w", err)
 	}
-	runner := amsdk.NewRunner(m)
-	app := application{unfinished: map[string]int{}}
+	app := &application{master: m, runner: amsdk.NewRunner(m), groups: map[string]*stage{}}
 	for _, s := range p.Groups {
-		if app.tasks += s.Instances; s.Instances < 1 || s.Instances > maxInstances || app.tasks > maxInstances {
-			return fmt.Errorf("a group must have a task, and an application at most %d", maxInstances)
+		if err := app.add(s); err != nil {
+			return err
 		}
-		launch := &amsdk.Launch{}
-		if err := proto.Unmarshal(s.Launch, launch); err != nil {
-			return fmt.Errorf("read the launch of group %s: %w", s.Name, err)
+	}
+	if slices.ContainsFunc(p.Groups, func(s step) bool { return s.Service }) {
+		stop, err := app.serve(ctx)
+		if err != nil {
+			return err
 		}
-		app.unfinished[s.Name] = s.Instances
-		app.waiting = append(app.waiting, waitingGroup{s, runner.Group(amsdk.GroupConfig{
-			Name: s.Name, After: s.After, Launch: launch, Resource: rpc.FromProto(s.Resource), Placement: amsdk.Placement{Label: s.Label},
-			Retries: s.Retries, Timeout: s.Timeout, Gang: s.Gang,
-		})})
+		defer stop()
 	}
 	app.startReady()
-	err = runner.Run(ctx, app.record)
+	if err = app.runner.Run(ctx, app.record); errors.Is(err, errStuck) {
+		err = nil
+	}
 	return errors.Join(app.verdict(), err)
 }
 
@@ -82,34 +84,101 @@ const failuresShown = 5
 // An application follows a plan's groups to their end. A failed task stops no
 // other, but keeps the groups after its own from starting.
 type application struct {
-	waiting []waitingGroup
-	// unfinished counts each group's tasks that have not completed.
-	unfinished    map[string]int
-	tasks, failed int
-	failures      []string // the first few
+	master  *amsdk.Master
+	runner  *amsdk.Runner
+	groups  map[string]*stage
+	waiting []*stage
+	// Of the tasks, those under way have been added to the runner and will have a result.
+	tasks, underWay, failed int
+	failures                []string // the first few
 }
 
-type waitingGroup struct {
+// A stage is a step as it runs.
+type stage struct {
 	step
-	tasks *amsdk.Group
+	tasks     *amsdk.Group
+	ports     []string
+	completed int
+	outputs   []*amsdk.File // of its tasks, as the groups after it bring them
 }
+
+// ready reports whether the groups after this one may start.
+func (s *stage) ready() bool {
+	if s.Service {
+		return s.Instances > 0 && len(s.tasks.Running()) >= s.Instances
+	}
+	return s.completed == s.Instances
+}
+
+func (a *application) add(s step) error {
+	if a.tasks += s.Instances; s.Instances < 1 || s.Instances > maxInstances || a.tasks > maxInstances {
+		return fmt.Errorf("a group must have a task, and an application at most %d", maxInstances)
+	}
+	if slices.ContainsFunc(s.After, func(name string) bool { return a.groups[name] == nil }) {
+		return fmt.Errorf("the plan must list group %s after those that it follows", s.Name)
+	}
+	launch := &amsdk.Launch{}
+	if err := proto.Unmarshal(s.Launch, launch); err != nil {
+		return fmt.Errorf("read the launch of group %s: %w", s.Name, err)
+	}
+	g := &stage{step: s, ports: launch.GetPorts()}
+	config := amsdk.GroupConfig{
+		Name: s.Name, After: s.After, Launch: launch, Resource: rpc.FromProto(s.Resource), Placement: amsdk.Placement{Label: s.Label},
+		Retries: s.Retries, Timeout: s.Timeout, Gang: s.Gang, Service: s.Service,
+		Prepare: func(_ amsdk.Task, launch *amsdk.Launch) { a.prepare(g, launch) },
+	}
+	if s.Service {
+		config.Started = func(amsdk.Task, *amsdk.ContainerStatus) { a.startReady() }
+	}
+	g.tasks = a.runner.Group(config)
+	a.groups[s.Name], a.waiting = g, append(a.waiting, g)
+	return nil
+}
+
+// prepare gives a try what the groups before its own have to offer.
+func (a *application) prepare(g *stage, launch *amsdk.Launch) {
+	if g.Service {
+		launch.Env["BOBBIN_COUNT"] = strconv.Itoa(g.Instances)
+	}
+	for _, name := range slices.Compact(slices.Sorted(slices.Values(g.After))) {
+		before := a.groups[name]
+		launch.Files = append(launch.Files, before.outputs...)
+		for port, addresses := range before.addresses() {
+			launch.Env[variableName.Replace(strings.ToUpper("BOBBIN_SERVICE_"+name+"_"+port))] = strings.Join(addresses, " ")
+		}
+	}
+}
+
+var variableName = strings.NewReplacer("-", "_", ".", "_")
 
 func (a *application) startReady() {
-	a.waiting = slices.DeleteFunc(a.waiting, func(g waitingGroup) bool {
-		if slices.ContainsFunc(g.After, func(name string) bool { return a.unfinished[name] > 0 }) {
+	a.waiting = slices.DeleteFunc(a.waiting, func(g *stage) bool {
+		if slices.ContainsFunc(g.After, func(name string) bool { return !a.groups[name].ready() }) {
 			return false
 		}
 		g.tasks.Add(make([]amsdk.Task, g.Instances)...)
+		if !g.Service {
+			a.underWay += g.Instances
+		}
 		return true
 	})
 }
 
+// errStuck ends a run that has failed, and that only its services keep going.
+var errStuck = errors.New("no task is left that could finish")
+
 func (a *application) record(result amsdk.Result) error {
-	if result.Err == nil {
-		a.unfinished[result.Group.Name()]--
+	if g := a.groups[result.Group.Name()]; result.Err == nil {
+		g.completed++
+		if digest := result.Status.GetOutput(); digest != "" {
+			g.outputs = append(g.outputs, &amsdk.File{Digest: digest, Path: path.Join("inputs", g.Name, result.Task.ID), Archive: true})
+		}
 		a.startReady()
 	} else if a.failed++; a.failed <= failuresShown {
 		a.failures = append(a.failures, result.Err.Error())
+	}
+	if a.underWay--; a.underWay == 0 && a.failed > 0 {
+		return errStuck
 	}
 	return nil
 }

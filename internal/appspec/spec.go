@@ -13,16 +13,19 @@ import (
 	"time"
 	"unicode/utf8"
 
+	"github.com/bobbin-run/bobbin/amsdk"
 	"github.com/bobbin-run/bobbin/internal/ids"
 	"github.com/bobbin-run/bobbin/internal/resource"
 	"github.com/bobbin-run/bobbin/internal/rpc"
+	"github.com/bobbin-run/bobbin/internal/upload"
 )
 
 // Bounds on a spec.
 const (
-	maxGroups    = 100
-	maxInstances = 100_000 // in all groups together
-	maxRetries   = 1000
+	maxGroups      = 100
+	maxInstances   = 100_000 // in all groups together
+	maxWithOutputs = 5000
+	maxRetries     = 1000
 	// MaxStdin bounds a group's standard input.
 	MaxStdin = 2 * resource.MiB
 )
@@ -41,7 +44,7 @@ type Group struct {
 	Command []string
 	Env     map[string]string
 	Stdin   []byte
-	Files   []File
+	Files   []upload.File
 
 	Instances int
 	// Resource takes what it leaves at zero from [DefaultSize].
@@ -53,8 +56,15 @@ type Group struct {
 	Retries int
 	Gang    bool
 	Label   string
-	// After names the groups that must succeed before this one starts.
+	// After names the groups that must succeed, or be running if they are
+	// services, before this one starts.
 	After []string
+
+	// Outputs are files and folders that each task leaves for the groups right after this one.
+	Outputs []string
+	// Service restarts the tasks whenever they end. Ports names those that each is given.
+	Service bool
+	Ports   []string
 }
 
 func (g Group) isWasm() bool { return strings.HasSuffix(g.Command[0], ".wasm") }
@@ -84,7 +94,29 @@ func (s Spec) Validate() error {
 			return fmt.Errorf("an application may have at most %d tasks", maxInstances)
 		}
 	}
-	return s.checkOrder()
+	return cmp.Or(s.checkOrder(), s.checkInputs())
+}
+
+// checkInputs checks that a launch has room for the outputs of the groups before it.
+func (s Spec) checkInputs() error {
+	outputs := 0
+	for _, g := range s.Groups {
+		files := len(g.Files)
+		for _, before := range s.Groups {
+			if len(before.Outputs) > 0 && slices.Contains(g.After, before.Name) {
+				files += before.Instances
+			}
+		}
+		if files > rpc.MaxFiles {
+			return groupError{g.Name, fmt.Errorf("its files and the tasks whose outputs it reads are %d, and a task may bring at most %d", files, rpc.MaxFiles)}
+		}
+		if len(g.Outputs) > 0 {
+			if outputs += g.Instances; outputs > maxWithOutputs {
+				return groupError{g.Name, fmt.Errorf("at most %d of an application's tasks may have outputs", maxWithOutputs)}
+			}
+		}
+	}
+	return nil
 }
 
 // A groupError is a fault in one group. Its text leaves the group out: exec has
@@ -108,6 +140,8 @@ func (g Group) validate() error {
 		return errors.New("pids and timeout must not be negative")
 	case g.HostNetwork && g.isWasm():
 		return errors.New("a wasm guest cannot have a network")
+	case g.Service && (g.Gang || g.Retries > 0 || len(g.Outputs) > 0):
+		return errors.New("a service never finishes, so it has no gang, retries or outputs")
 	case len(g.Files) > rpc.MaxFiles:
 		return fmt.Errorf("a task may bring at most %d files; put them in a folder and bring that", rpc.MaxFiles)
 	case resource.Bytes(len(g.Stdin)) > MaxStdin:
@@ -119,7 +153,7 @@ func (g Group) validate() error {
 		}
 	}
 	for _, file := range g.Files {
-		if err := file.validate(); err != nil {
+		if err := file.Validate(); err != nil {
 			return err
 		}
 	}
@@ -128,7 +162,9 @@ func (g Group) validate() error {
 			return err
 		}
 	}
-	return cmp.Or(ids.CheckName("group", g.Name), rpc.CheckResource(rpc.ToProto(g.size())))
+	launch := amsdk.Command("any")
+	launch.Outputs, launch.Ports, launch.HostNetwork = g.Outputs, g.Ports, g.HostNetwork
+	return cmp.Or(ids.CheckName("group", g.Name), rpc.CheckLaunch(launch), rpc.CheckResource(rpc.ToProto(g.size())))
 }
 
 // checkOrder checks that every group can start, if those before it succeed.

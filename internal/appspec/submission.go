@@ -3,9 +3,6 @@ package appspec
 import (
 	"context"
 	"encoding/json"
-	"errors"
-	"fmt"
-	"io/fs"
 	"maps"
 	"path/filepath"
 	"slices"
@@ -15,6 +12,7 @@ import (
 
 	"github.com/bobbin-run/bobbin/amsdk"
 	"github.com/bobbin-run/bobbin/internal/rpc"
+	"github.com/bobbin-run/bobbin/internal/upload"
 	pb "github.com/bobbin-run/bobbin/proto/bobbin/v1"
 )
 
@@ -25,17 +23,17 @@ var masterSize = amsdk.Resource{Memory: 128 * amsdk.MiB, CPU: amsdk.Core / 10}
 
 // Submission uploads the files that s names, and returns the application that
 // runs it, without a queue.
-func (s Spec) Submission(ctx context.Context, to Uploader) (*pb.Submission, error) {
+func (s Spec) Submission(ctx context.Context, to upload.Uploader) (*pb.Submission, error) {
 	if err := s.Validate(); err != nil {
 		return nil, err
 	}
 	submission := &pb.Submission{
 		Name: s.Name, Type: "appspec", MasterResource: rpc.ToProto(masterSize),
-		// A second master runs every task again, so let only the loss of the first cause one.
-		MaxAttempts: 1,
+		KeepContainers: true,
 	}
 	p := plan{Version: planVersion}
-	for _, g := range s.Groups {
+	groups, _ := s.inOrder()
+	for _, g := range groups {
 		launch, err := g.launch(ctx, to)
 		if err != nil {
 			return nil, err
@@ -46,7 +44,7 @@ func (s Spec) Submission(ctx context.Context, to Uploader) (*pb.Submission, erro
 		}
 		p.Groups = append(p.Groups, step{
 			Name: g.Name, Launch: encoded, Instances: g.Instances, Resource: rpc.ToProto(g.size()), Timeout: g.Timeout,
-			Retries: g.Retries, Gang: g.Gang, Label: g.Label, After: g.After,
+			Retries: g.Retries, Gang: g.Gang, Label: g.Label, After: g.After, Service: g.Service,
 		})
 		submission.Blobs = append(submission.Blobs, rpc.Blobs(launch)...)
 		submission.NativeTasks = submission.GetNativeTasks() || !g.isWasm()
@@ -65,33 +63,26 @@ func (s Spec) Submission(ctx context.Context, to Uploader) (*pb.Submission, erro
 	return submission, rpc.CheckLaunch(submission.GetMaster())
 }
 
-func (g Group) launch(ctx context.Context, to Uploader) (*pb.Launch, error) {
+func (g Group) launch(ctx context.Context, to upload.Uploader) (*pb.Launch, error) {
 	program, args := g.Command[0], g.Command[1:]
 	launch := amsdk.Command(program, args...)
 	if g.isWasm() {
-		digest, err := uploadFile(ctx, to, findModule(program, g.Files))
+		digest, err := upload.Regular(ctx, to, upload.FindModule(program, g.Files))
 		if err != nil {
-			return nil, fileError("cannot run", program, err)
+			return nil, upload.Error("cannot run", program, err)
 		}
 		launch = amsdk.Wasm(digest, append([]string{filepath.Base(program)}, args...)...)
 	}
 	for _, f := range g.Files {
-		file, err := f.upload(ctx, to)
+		file, err := f.Upload(ctx, to)
 		if err != nil {
-			return nil, fileError("cannot bring", f.Source, err)
+			return nil, upload.Error("cannot bring", f.Source, err)
 		}
 		launch.Files = append(launch.Files, file)
 	}
 	launch.Env = map[string]string{"BOBBIN_COUNT": strconv.Itoa(g.Instances)}
 	maps.Copy(launch.Env, g.Env)
 	launch.Input, launch.Pids, launch.HostNetwork = g.Stdin, g.Pids, g.HostNetwork
+	launch.Outputs, launch.Ports = g.Outputs, g.Ports
 	return launch, rpc.CheckLaunch(launch)
-}
-
-// fileError names the file once.
-func fileError(doing, name string, err error) error {
-	if failed, ok := errors.AsType[*fs.PathError](err); ok && failed.Path == name {
-		err = failed.Err
-	}
-	return fmt.Errorf("%s %.300q: %w", doing, name, err)
 }

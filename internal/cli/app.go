@@ -30,6 +30,8 @@ func newAppCommand(inv *invocation) *cobra.Command {
 		},
 		newAppKillCommand(inv),
 		newAppMoveCommand(inv),
+		newAppScaleCommand(inv),
+		newAppPortsCommand(inv),
 	)
 	cmd.Long = `List, follow and stop applications: those of the named cluster, or else your recent
 runs on embedded clusters. Where ID may be left out, it is your latest application.

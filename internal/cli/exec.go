@@ -82,14 +82,10 @@ func (f execFlags) apply(g *appspec.Group) (err error) {
 	if g.HostNetwork, err = appspec.ParseNetwork(f.network); err != nil {
 		return err
 	}
-	g.Env, g.Resource.Named = map[string]string{}, map[string]int64{}
-	for _, entry := range f.env {
-		name, value, ok := strings.Cut(entry, "=")
-		if !ok || name == "" {
-			return fmt.Errorf("--env %.80q must be NAME=VALUE", entry)
-		}
-		g.Env[name] = value
+	if g.Env, err = namedValues("--env", "VALUE", f.env); err != nil {
+		return err
 	}
+	g.Resource.Named = map[string]int64{}
 	for _, entry := range f.resources {
 		name, value, _ := strings.Cut(entry, "=")
 		n, err := strconv.ParseInt(value, 10, 64)

@@ -1,4 +1,5 @@
-package appspec
+// Package upload turns a user's files and folders into the blobs of a launch.
+package upload
 
 import (
 	"archive/zip"
@@ -33,7 +34,8 @@ type File struct {
 	Dest string
 }
 
-func (f File) validate() error {
+// Validate reads no file.
+func (f File) Validate() error {
 	switch {
 	case f.Source == "":
 		return errors.New("a file to bring has no name")
@@ -61,7 +63,8 @@ type Uploader interface {
 	Upload(ctx context.Context, r io.ReaderAt, size int64) (string, error)
 }
 
-func (f File) upload(ctx context.Context, to Uploader) (*pb.File, error) {
+// Upload stores f, and returns how a launch brings it.
+func (f File) Upload(ctx context.Context, to Uploader) (*pb.File, error) {
 	info, err := os.Stat(f.Source)
 	if err != nil {
 		return nil, err
@@ -73,12 +76,13 @@ func (f File) upload(ctx context.Context, to Uploader) (*pb.File, error) {
 	case info.IsDir():
 		file.Digest, err = uploadFolder(ctx, to, f.Source, info)
 	default:
-		file.Digest, err = uploadFile(ctx, to, f.Source)
+		file.Digest, err = Regular(ctx, to, f.Source)
 	}
 	return file, err
 }
 
-func uploadFile(ctx context.Context, to Uploader, name string) (string, error) {
+// Regular stores one regular file, and returns its digest.
+func Regular(ctx context.Context, to Uploader, name string) (string, error) {
 	info, err := os.Stat(name) // before the open, which would block on a pipe
 	if err != nil {
 		return "", err
@@ -188,9 +192,9 @@ func (p *packer) file(source, name string, info fs.FileInfo) error {
 	return err
 }
 
-// findModule returns the client's file that is meant by program: one that files
+// FindModule returns the client's file that is meant by program: one that files
 // put at that place in the working directory, or else the local one of that name.
-func findModule(program string, files []File) string {
+func FindModule(program string, files []File) string {
 	want := path.Clean(program)
 	for _, f := range files {
 		info, err := os.Stat(f.Source)
@@ -207,4 +211,12 @@ func findModule(program string, files []File) string {
 		}
 	}
 	return program
+}
+
+// Error names the file once.
+func Error(doing, name string, err error) error {
+	if failed, ok := errors.AsType[*fs.PathError](err); ok && failed.Path == name {
+		err = failed.Err
+	}
+	return fmt.Errorf("%s %.300q: %w", doing, name, err)
 }
