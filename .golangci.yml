@@ -55,6 +55,12 @@ linters:
             - {pkg: github.com/bobbin-run/bobbin/nodeagent, desc: imports point one way}
             - {pkg: github.com/bobbin-run/bobbin/internal/mapreduce, desc: imports point one way}
             - {pkg: github.com/bobbin-run/bobbin/internal/cli, desc: imports point one way}
+        built-in-masters:
+          files: ["${base-path}/internal/mapreduce/**", "${base-path}/internal/appspec/**", "${base-path}/examples/**", "!$test"]
+          deny:
+            - {pkg: github.com/bobbin-run/bobbin/internal/door, desc: a master reaches the cluster through amsdk alone}
+            - {pkg: github.com/bobbin-run/bobbin/internal/auth, desc: a master reaches the cluster through amsdk alone}
+            - {pkg: github.com/bobbin-run/bobbin/proto/bobbin/v1/bobbinv1connect, desc: a master reaches the cluster through amsdk alone}
         sandbox:
           files: ["${base-path}/sandbox/**"]
           deny:

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"log"
 	"net/http"
 
@@ -89,4 +90,43 @@ func ExampleSelf() {
 	defer response.Body.Close()
 	work, err := io.ReadAll(response.Body)
 	fmt.Println(string(work), err)
+}
+
+// Each task leaves a file, and the master reads it.
+func ExampleMaster_Outputs() {
+	amsdk.Main(func(ctx context.Context, m *amsdk.Master) error {
+		launch := amsdk.Command("sh", "-c", "uname -a > host.txt")
+		launch.Outputs = []string{"host.txt"}
+		runner := amsdk.NewRunner(m)
+		runner.Group(amsdk.GroupConfig{Name: "ask", Launch: launch}).Add(make([]amsdk.Task, 3)...)
+		return runner.Run(ctx, func(result amsdk.Result) error {
+			if result.Err != nil {
+				return result.Err
+			}
+			outputs, err := m.Outputs(ctx, result.Status)
+			if err != nil {
+				return err
+			}
+			text, err := fs.ReadFile(outputs, "host.txt")
+			fmt.Printf("%s", text)
+			return err
+		})
+	})
+}
+
+// A service to which users add instances, with a POST through client.Master.
+func ExampleMaster_ServeClients() {
+	amsdk.Main(func(ctx context.Context, m *amsdk.Master) error {
+		runner := amsdk.NewRunner(m)
+		workers := runner.Group(amsdk.GroupConfig{Name: "worker", Launch: amsdk.Command("sleep", "1000"), Service: true})
+		routes := http.NewServeMux()
+		routes.HandleFunc("POST /workers", func(w http.ResponseWriter, r *http.Request) {
+			log.Println(amsdk.User(r.Context()), "adds a worker")
+			if err := runner.Do(r.Context(), func() { workers.Add(amsdk.Task{}) }); err != nil {
+				http.Error(w, err.Error(), http.StatusServiceUnavailable)
+			}
+		})
+		go func() { log.Println(m.ServeClients(ctx, routes)) }()
+		return runner.Run(ctx, nil)
+	})
 }

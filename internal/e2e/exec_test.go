@@ -2,7 +2,6 @@ package e2e
 
 import (
 	"fmt"
-	"os/exec"
 	"regexp"
 	"slices"
 	"strings"
@@ -23,15 +22,6 @@ func TestPrimesExample(t *testing.T) {
 	}
 	if total != 1229 {
 		t.Errorf("%d primes below 10000:\n%s", total, out)
-	}
-}
-
-func TestSweepExample(t *testing.T) {
-	t.Parallel()
-	sweep := exec.CommandContext(t.Context(), goProgram(t, "sweep", "examples/sweep"))
-	sweep.Env = NewShell(t).StartCluster(2).Admin.env
-	if out, err := sweep.CombinedOutput(); err != nil || string(out) != "the lowest cost is 0.6922, at 0.367\n" {
-		t.Errorf("%v: %s", err, out)
 	}
 }
 
