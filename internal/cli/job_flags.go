@@ -19,6 +19,7 @@ import (
 	"github.com/bobbin-run/bobbin/internal/mapreduce/input"
 	"github.com/bobbin-run/bobbin/internal/mapreduce/job"
 	"github.com/bobbin-run/bobbin/internal/storage"
+	"github.com/bobbin-run/bobbin/internal/upload"
 )
 
 // jobFlags are the flags of the commands that run a MapReduce job.
@@ -147,7 +148,7 @@ func (f *jobFlags) upload(ctx context.Context, c *client.Client) error {
 	return nil
 }
 
-func uploadSideFile(ctx context.Context, c *client.Client, f appspec.File) (job.File, error) {
+func uploadSideFile(ctx context.Context, c *client.Client, f upload.File) (job.File, error) {
 	info, err := os.Stat(f.Source) // before the open, which would block on a pipe
 	if err != nil {
 		return job.File{}, err

@@ -85,7 +85,7 @@ func starterFiles(name string) (map[string][]byte, error) {
 // sdkModules are those that the packages in [bobbin.MasterSource] import.
 var sdkModules = []string{
 	"connectrpc.com/connect", "github.com/golang-jwt/jwt/v5", "go.yaml.in/yaml/v3",
-	"golang.org/x/sync", "golang.org/x/time", "google.golang.org/protobuf",
+	"golang.org/x/sync", "golang.org/x/sys", "golang.org/x/time", "google.golang.org/protobuf",
 }
 
 // starterMaster pins the SDK's modules to the versions that this binary was built with.
