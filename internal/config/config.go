@@ -85,14 +85,23 @@ func parse(data []byte) (*yaml.Node, error) {
 	}
 }
 
-var (
-	parserLine = regexp.MustCompile(`(?s)^yaml: (?:unmarshal errors:\s*)?line (\d+): (.*)`)
-	tabIndent  = regexp.MustCompile(`(?m)^ *\t\s*[^\s#]`)
-)
+var parserLine = regexp.MustCompile(`(?s)^yaml: (?:unmarshal errors:\s*)?line (\d+): (.*)`)
+
+// slips are mistakes that are hard to see, and that the parser's errors do not name.
+var slips = []struct {
+	pattern *regexp.Regexp
+	advice  string
+}{
+	{regexp.MustCompile(`(?m)^ *\t\s*[^\s#]`), "the line is indented with a tab; YAML needs spaces"},
+	{regexp.MustCompile(`(?m)^[ -]*(\w+:)?\x{a0}`), "the line has a no-break space, as text from a web page may; type a plain one"},
+	{regexp.MustCompile("(?m)^```"), "the line is a Markdown fence; remove it"},
+}
 
 func explainSyntax(data []byte, err error) error {
-	if at := tabIndent.FindIndex(data); at != nil {
-		return &lineError{1 + bytes.Count(data[:at[0]], []byte("\n")), errors.New("the line is indented with a tab; YAML needs spaces")}
+	for _, slip := range slips {
+		if at := slip.pattern.FindIndex(data); at != nil {
+			return &lineError{1 + bytes.Count(data[:at[0]], []byte("\n")), errors.New(slip.advice)}
+		}
 	}
 	return err
 }

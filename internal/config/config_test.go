@@ -88,6 +88,17 @@ func TestOversizedFile(t *testing.T) {
 	}
 }
 
+func TestSlipsFromPasting(t *testing.T) {
+	for text, want := range map[string]string{
+		"```yaml\nname: a\n```\n":    "f:1: the line is a Markdown fence",
+		"a: 1\nname:\u00a0a\nb: 2\n": "f:2: the line has a no-break space",
+	} {
+		if err := Decode("f", []byte(text), &team{}); err == nil || !strings.HasPrefix(err.Error(), want) {
+			t.Errorf("%q: got %v, want %s", text, err, want)
+		}
+	}
+}
+
 func FuzzDecode(f *testing.F) {
 	for text := range faults {
 		f.Add([]byte(text))

@@ -92,10 +92,13 @@ func (b Bytes) String() string {
 
 func (c CPU) String() string { return strconv.FormatFloat(float64(c)/float64(Core), 'f', -1, 64) }
 
-// MarshalText is String where that is exact, and a number of bytes otherwise.
+// MarshalText is String where that is exact, and otherwise whole mebibytes or bytes.
 func (b Bytes) MarshalText() ([]byte, error) {
 	if back, err := ParseBytes(b.String()); err == nil && back == b {
 		return []byte(b.String()), nil
+	}
+	if b%MiB == 0 {
+		return append(strconv.AppendInt(nil, int64(b/MiB), 10), "MiB"...), nil
 	}
 	return strconv.AppendInt(nil, int64(b), 10), nil
 }

@@ -51,3 +51,11 @@ func TestResourceString(t *testing.T) {
 		t.Errorf("got %q, want %q", got, want)
 	}
 }
+
+func TestSizesAreWrittenExactlyAndReadably(t *testing.T) {
+	for size, want := range map[Bytes]string{4 * GiB: "4GiB", 10_000 * MiB: "10000MiB", GiB + 1: "1073741825"} {
+		if text, err := size.MarshalText(); err != nil || string(text) != want {
+			t.Errorf("got %s, %v, want %s", text, err, want)
+		}
+	}
+}

@@ -22,7 +22,7 @@ scheduler:
         submit: [cron, '@ops']
     - name: research
       policy: fair
-      max: {memory: "94371840000"}
+      max: {memory: 90000MiB}
       template:
         policy: drf
       queues:
