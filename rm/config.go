@@ -91,6 +91,8 @@ type Limits struct {
 	RequestsPerSecond int            `yaml:"requests_per_second,omitempty"`
 	// MasterAttempts is the most that a submission may ask for.
 	MasterAttempts int `yaml:"master_attempts,omitempty"`
+	// ApplicationsPerUser is how many may wait or run at once.
+	ApplicationsPerUser int `yaml:"applications_per_user,omitempty"`
 	// EndedApplications is how many reports of ended applications are kept.
 	EndedApplications int `yaml:"ended_applications,omitempty"`
 }
@@ -131,6 +133,7 @@ func (c *Config) withDefaults() Config {
 	l.StoragePerUser = cmp.Or(l.StoragePerUser, 20*resource.GiB)
 	l.RequestsPerSecond = cmp.Or(l.RequestsPerSecond, 500)
 	l.MasterAttempts = cmp.Or(l.MasterAttempts, 10)
+	l.ApplicationsPerUser = cmp.Or(l.ApplicationsPerUser, 10_000)
 	l.EndedApplications = cmp.Or(l.EndedApplications, 10_000)
 	return full
 }
@@ -211,6 +214,7 @@ func (l Limits) validate() error {
 		atLeast(l.StoragePerUser, 1, "storage_per_user"),
 		atLeast(l.RequestsPerSecond, 1, "requests_per_second"),
 		atLeast(l.MasterAttempts, 1, "master_attempts"),
+		atLeast(l.ApplicationsPerUser, 1, "applications_per_user"),
 		atLeast(l.EndedApplications, 1, "ended_applications"),
 	)
 }

@@ -197,7 +197,7 @@ func (c *Config) stateFile() string { return filepath.Join(c.DataDir, "state.db"
 func (c *Config) forService(log *slog.Logger) service.Config {
 	t, l := c.Timeouts, c.Limits
 	return service.Config{
-		Core:     core.Config{NodeTimeout: t.Node, MasterTimeout: t.Master, GrantTimeout: t.Grant, KeepEnded: l.EndedApplications},
+		Core:     core.Config{NodeTimeout: t.Node, MasterTimeout: t.Master, GrantTimeout: t.Grant, KeepEnded: l.EndedApplications, AppsPerUser: l.ApplicationsPerUser},
 		Settings: c.settings(), Reload: c.reload, Log: log, TempDir: c.DataDir,
 
 		AdminName: c.Admin.Name, AdminHash: c.Admin.TokenHash, MetricsHash: c.MetricsTokenHash,

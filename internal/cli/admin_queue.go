@@ -61,6 +61,9 @@ func newQueueACLCommand(inv *invocation) *cobra.Command {
 				t := newTable(inv.stdout)
 				t.row("Submit:", acl.Submit)
 				t.row("Administer:", acl.Administer)
+				if acl.Open {
+					t.row("Open to:", "every user")
+				}
 				return t.flush()
 			})
 		}),

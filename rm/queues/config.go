@@ -94,6 +94,8 @@ type Queue struct {
 	MaxApps               *int `yaml:"max_apps,omitempty"`
 	MaxRunningApps        *int `yaml:"max_running_apps,omitempty"`
 	MaxRunningAppsPerUser *int `yaml:"max_running_apps_per_user,omitempty"`
+	// MaxPriority is the highest priority that an application may be given. Inherited.
+	MaxPriority *int `yaml:"max_priority,omitempty"`
 	// Preemptable, if false, shields the queue's containers. Inherited.
 	Preemptable *bool `yaml:"preemptable,omitempty"`
 	// Labels lists the node labels open to the queue, or "*". Nodes without a

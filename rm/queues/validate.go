@@ -147,11 +147,15 @@ func (v *validator) settings(q *Queue) error {
 		count("max_apps", q.MaxApps),
 		count("max_running_apps", q.MaxRunningApps),
 		count("max_running_apps_per_user", q.MaxRunningAppsPerUser),
+		refuse(q.MaxPriority != nil && (*q.MaxPriority < 0 || *q.MaxPriority > MaxPriority), "max_priority", fmt.Sprintf("max_priority must be from 0 to %d", MaxPriority)),
 		q.Min.check("min"),
 		q.Max.check("max"),
 		refuse(q.Min.exceeds(q.Max), "min", "min is above the queue's max"),
 	)
 }
+
+// MaxPriority bounds an application's priority, above and below zero.
+const MaxPriority = 1000
 
 // checkCapacities requires the children's capacities to sum to 100, unless
 // some leave theirs out and so split the rest.

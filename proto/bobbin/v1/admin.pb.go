@@ -314,9 +314,11 @@ func (x *EditQueueACLRequest) GetRestore() bool {
 }
 
 type EditQueueACLResponse struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Submit        []string               `protobuf:"bytes,1,rep,name=submit,proto3" json:"submit,omitempty"`
-	Administer    []string               `protobuf:"bytes,2,rep,name=administer,proto3" json:"administer,omitempty"`
+	state      protoimpl.MessageState `protogen:"open.v1"`
+	Submit     []string               `protobuf:"bytes,1,rep,name=submit,proto3" json:"submit,omitempty"`
+	Administer []string               `protobuf:"bytes,2,rep,name=administer,proto3" json:"administer,omitempty"`
+	// Every user may submit, by these lists and those of the queue's ancestors.
+	Open          bool `protobuf:"varint,3,opt,name=open,proto3" json:"open,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -363,6 +365,13 @@ func (x *EditQueueACLResponse) GetAdminister() []string {
 		return x.Administer
 	}
 	return nil
+}
+
+func (x *EditQueueACLResponse) GetOpen() bool {
+	if x != nil {
+		return x.Open
+	}
+	return false
 }
 
 type EditDataAccessRequest struct {
@@ -1821,12 +1830,13 @@ const file_bobbin_v1_admin_proto_rawDesc = "" +
 	"\n" +
 	"administer\x18\x03 \x01(\v2\x13.bobbin.v1.ListEditR\n" +
 	"administer\x12\x18\n" +
-	"\arestore\x18\x04 \x01(\bR\arestore\"N\n" +
+	"\arestore\x18\x04 \x01(\bR\arestore\"b\n" +
 	"\x14EditQueueACLResponse\x12\x16\n" +
 	"\x06submit\x18\x01 \x03(\tR\x06submit\x12\x1e\n" +
 	"\n" +
 	"administer\x18\x02 \x03(\tR\n" +
-	"administer\"\xa4\x01\n" +
+	"administer\x12\x12\n" +
+	"\x04open\x18\x03 \x01(\bR\x04open\"\xa4\x01\n" +
 	"\x15EditDataAccessRequest\x12\x14\n" +
 	"\x04user\x18\x01 \x01(\tH\x00R\x04user\x12\x16\n" +
 	"\x05queue\x18\x02 \x01(\tH\x00R\x05queue\x12'\n" +

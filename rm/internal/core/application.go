@@ -8,9 +8,11 @@ import (
 	"time"
 
 	"connectrpc.com/connect"
+	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/bobbin-run/bobbin/internal/ids"
+	"github.com/bobbin-run/bobbin/internal/resource"
 	"github.com/bobbin-run/bobbin/internal/rpc"
 	pb "github.com/bobbin-run/bobbin/proto/bobbin/v1"
 	"github.com/bobbin-run/bobbin/rm/internal/scheduler"
@@ -37,6 +39,8 @@ type application struct {
 	phase  phase
 	record *state.Application // the core's own copy, changed in place
 	dirty  bool               // the record is newer than the store
+
+	size resource.Bytes // of its submission
 
 	recovered bool // from the store; an earlier core may have granted it containers
 
@@ -90,6 +94,9 @@ func (c *Core) Submit(s Submission, permit func(queue string) error) (string, er
 		},
 		Submission: s.Submission, RequestId: s.RequestID, Fingerprint: s.Fingerprint, Groups: s.Groups,
 	})
+	if err := c.checkRoom(s.User, app.size); err != nil {
+		return "", err
+	}
 	if err := c.scheduler.AddApp(app.forScheduler(false)); err != nil {
 		return "", refusal(err)
 	}
@@ -102,6 +109,7 @@ func (c *Core) Submit(s Submission, permit func(queue string) error) (string, er
 
 func newApplication(id ids.Application, record *state.Application) *application {
 	app := &application{id: id, name: id.String(), record: record, live: map[string]*container{}, nodes: map[string]*node{}}
+	app.size = resource.Bytes(proto.Size(record.Submission))
 	if app.unmanaged() {
 		app.granted = unmanagedNumber
 	}
@@ -120,12 +128,14 @@ func (app *application) forScheduler(recovering bool) scheduler.App {
 
 func (c *Core) remember(app *application) {
 	c.apps[app.name] = app
+	c.count(app, +1)
 	c.byAge = append(c.byAge, app)
 	c.requests[request{app.record.Report.User, app.record.RequestId}] = app
 }
 
 func (c *Core) forget(app *application) {
 	delete(c.apps, app.name)
+	c.count(app, -1)
 	delete(c.requests, request{app.record.Report.User, app.record.RequestId})
 	if i, found := c.position(app.id); found {
 		c.byAge = slices.Delete(c.byAge, i, i+1)
@@ -160,18 +170,12 @@ func (c *Core) Update(id string, queue *string, priority *int32) error {
 	if app.phase != active {
 		return rpc.Errorf(connect.CodeFailedPrecondition, "%s has ended", id)
 	}
-	if queue != nil {
-		if err := c.scheduler.MoveApp(id, *queue); err != nil {
-			return refusal(err)
-		}
-		app.record.Report.Queue = *queue
+	report := app.record.Report
+	queue, priority = cmp.Or(queue, &report.Queue), cmp.Or(priority, &report.Priority)
+	if err := c.scheduler.UpdateApp(id, *queue, int(*priority)); err != nil {
+		return refusal(err)
 	}
-	if priority != nil {
-		if err := c.scheduler.SetPriority(id, int(*priority)); err != nil {
-			return refusal(err)
-		}
-		app.record.Report.Priority = *priority
-	}
+	report.Queue, report.Priority = *queue, *priority
 	c.save(app)
 	return nil
 }
@@ -229,22 +233,13 @@ func (c *Core) close(app *application) {
 	c.scheduler.RemoveApp(app.name)
 	c.endSession(app)
 	app.record = app.endedRecord()
-	app.phase, app.past, app.lostNodes = ended, pastContainers{}, nil
+	app.past, app.lostNodes = pastContainers{}, nil
+	c.retire(app)
 	for _, node := range inOrder(app.nodes) {
 		c.reorder(node)
 	}
 	c.changed(Report, app.name)
-	c.ended = append(c.ended, app)
 	c.ForgetEndedBefore(time.Time{})
-}
-
-// ForgetEndedBefore forgets the applications that ended before a time, and those beyond KeepEnded.
-func (c *Core) ForgetEndedBefore(t time.Time) {
-	for len(c.ended) > c.config.KeepEnded || len(c.ended) > 0 && c.ended[0].record.Report.Finished.AsTime().Before(t) {
-		c.forget(c.ended[0])
-		c.unsaved.removals = append(c.unsaved.removals, state.ApplicationKey(c.ended[0].name), state.ReportKey(c.ended[0].name))
-		c.ended[0], c.ended = nil, c.ended[1:]
-	}
 }
 
 func (c *Core) find(id string) (*application, error) {

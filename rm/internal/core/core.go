@@ -30,6 +30,8 @@ type Config struct {
 	NodeTimeout, MasterTimeout, GrantTimeout time.Duration
 	// KeepEnded is how many ended applications are remembered.
 	KeepEnded int
+	// AppsPerUser is how many unended applications a user may have. Zero is no limit.
+	AppsPerUser int
 	// KeptLog is how many bytes of each log nodes are to hand over.
 	KeptLog int64
 }
@@ -47,6 +49,7 @@ type Core struct {
 	byAge    []*application // oldest first
 	ended    []*application // in the order in which they ended
 	requests map[request]*application
+	tenants  map[string]tenant // by user
 
 	nodes     map[string]*node
 	nodeRules *state.NodeRules
@@ -125,6 +128,7 @@ func New(config Config, queues queues.Config, stored Stored, now time.Time) (*Co
 		cluster:     &state.Cluster{Id: now.UnixMilli()},
 		apps:        map[string]*application{},
 		requests:    map[request]*application{},
+		tenants:     map[string]tenant{},
 		nodes:       map[string]*node{},
 		allocations: map[*scheduler.Allocation]*container{},
 	}

@@ -124,6 +124,11 @@ func (c *Core) ask(app *application, ask *pb.Ask) error {
 	if err := rpc.CheckResource(ask.Resource); err != nil {
 		return err
 	}
+	if ask.Label != "" {
+		if err := ids.CheckName("label", ask.Label); err != nil {
+			return err
+		}
+	}
 	return c.scheduler.Ask(app.name, scheduler.Ask{
 		ID: ask.Id, Count: int(ask.Count), Resource: rpc.FromProto(ask.Resource),
 		Priority: int(ask.Priority), Nodes: ask.Nodes, Racks: ask.Racks, Gang: ask.Gang,

@@ -56,8 +56,7 @@ func (c *Core) recoverApplication(record *state.Application) error {
 	c.remember(app)
 	switch {
 	case record.Report.Finished != nil:
-		app.phase = ended
-		c.ended = append(c.ended, app)
+		c.retire(app)
 		return nil
 	case record.Verdict != nil:
 		app.phase = stopping

@@ -76,5 +76,11 @@ func (c *Core) Place(user string, groups []string, requested string) (string, er
 	return path, refusal(err)
 }
 
+// Resolve returns the path of the queue that a person means by a name.
+func (c *Core) Resolve(name string) (string, error) {
+	path, err := c.scheduler.Resolve(name)
+	return path, refusal(err)
+}
+
 // Chain returns the configs from root down to a queue.
 func (c *Core) Chain(path string) []queues.Queue { return c.scheduler.Chain(path) }

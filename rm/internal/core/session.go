@@ -158,12 +158,13 @@ func (c *Core) tellExited(app *application, status *pb.ContainerStatus) {
 // reported, though all have spoken. Each is either gone or about to start, since
 // its grant may be older than this core; so it gets a moment more.
 func (c *Core) settleAwaited(app *application) {
-	s := app.session
-	if s == nil || len(s.awaited) == 0 {
+	if app.session == nil || len(app.session.awaited) == 0 {
 		return
 	}
+	id := app.session.id // and not the session, which the timer would keep in memory
 	c.timers.add(c.now.Add(c.config.NodeTimeout/5), func() {
-		if app.session != s {
+		s := app.session
+		if s == nil || s.id != id {
 			return
 		}
 		for _, name := range slices.Sorted(maps.Keys(s.awaited)) {

@@ -180,7 +180,11 @@ func checkAccount(name string) error {
 
 func editData(data **pb.DataAccess, read, write *pb.ListEdit) error {
 	*data = union(*data)
-	return cmp.Or(edit(&(*data).Read, read, maxPaths, rpc.CheckPath), edit(&(*data).Write, write, maxPaths, rpc.CheckPath))
+	err := cmp.Or(edit(&(*data).Read, read, maxPaths, rpc.CheckPath), edit(&(*data).Write, write, maxPaths, rpc.CheckPath))
+	if connect.CodeOf(err) == connect.CodeNotFound {
+		return rpc.Errorf(connect.CodeNotFound, "%s of what was granted by command; a grant in the config file is taken back there", rpc.Message(err))
+	}
+	return err
 }
 
 func union(parts ...*pb.DataAccess) *pb.DataAccess {

@@ -8,10 +8,11 @@ import (
 	"time"
 
 	"github.com/bobbin-run/bobbin/internal/resource"
+	"github.com/bobbin-run/bobbin/rm/queues"
 )
 
 // MaxPriority bounds an application's priority, above and below zero.
-const MaxPriority = 1000
+const MaxPriority = queues.MaxPriority
 
 // App describes an application.
 type App struct {
@@ -139,7 +140,7 @@ func (s *Scheduler) checkApp(spec App, q *queue) error {
 	if err := checkPriority(spec.Priority); err != nil || spec.Recovering {
 		return err
 	}
-	if err := q.checkOpen(nil); err != nil {
+	if err := cmp.Or(q.checkOpen(nil), q.checkPriority(spec.Priority)); err != nil {
 		return err
 	}
 	return s.checkSizes(spec, q)
@@ -148,6 +149,13 @@ func (s *Scheduler) checkApp(spec App, q *queue) error {
 func checkPriority(priority int) error {
 	if priority < -MaxPriority || priority > MaxPriority {
 		return fmt.Errorf("priority %d is not between %d and %d", priority, -MaxPriority, MaxPriority)
+	}
+	return nil
+}
+
+func (q *queue) checkPriority(priority int) error {
+	if limit := or(q.config.MaxPriority, MaxPriority); priority > limit {
+		return fmt.Errorf("priority %d is above the max_priority of queue %s, which is %d", priority, q.path, limit)
 	}
 	return nil
 }
@@ -197,23 +205,40 @@ func (s *Scheduler) forgetIfDone(a *app) {
 	}
 }
 
-// MoveApp moves an application and its containers to another leaf queue, if
-// that breaks none of the queue's limits.
-func (s *Scheduler) MoveApp(id, to string) error {
+// UpdateApp gives an application a leaf queue and a priority, both or neither.
+// Its containers move with it, if that breaks none of the queue's limits.
+func (s *Scheduler) UpdateApp(id, to string, priority int) error {
 	a, err := s.app(id)
 	if err != nil {
 		return err
 	}
-	from := a.queue
-	q, err := s.queueFor(App{User: a.User, Groups: a.Groups, Queue: to})
-	if err != nil || q == from {
+	from, q := a.queue, a.queue
+	if to != from.path {
+		if q, err = s.queueFor(App{User: a.User, Groups: a.Groups, Queue: to}); err != nil {
+			return err
+		}
+	}
+	if q == from && priority == a.Priority {
+		return nil
+	}
+	defer s.prune(q)
+	if err := cmp.Or(checkPriority(priority), q.checkPriority(priority)); err != nil {
 		return err
 	}
-	if err := s.checkMove(a, q); err != nil {
-		s.prune(q)
-		return fmt.Errorf("cannot move %s: %w", id, err)
+	if q != from {
+		if err := s.checkMove(a, q); err != nil {
+			return fmt.Errorf("cannot move %s: %w", id, err)
+		}
 	}
-	s.attach(a, q, s.detach(a))
+	if !a.running {
+		s.unhold(a)
+	}
+	running := s.detach(a)
+	a.Priority = priority
+	s.attach(a, q, running)
+	if !a.running {
+		s.hold(a)
+	}
 	s.prune(from)
 	s.recheck = len(s.held) > 0
 	return nil
@@ -243,25 +268,6 @@ func (s *Scheduler) checkMove(a *app, to *queue) error {
 			}
 		}
 	}
-	return nil
-}
-
-// SetPriority changes an application's priority.
-func (s *Scheduler) SetPriority(id string, priority int) error {
-	a, err := s.app(id)
-	if err != nil {
-		return err
-	}
-	if err := checkPriority(priority); err != nil {
-		return err
-	}
-	if !a.running {
-		s.unhold(a)
-		defer s.hold(a)
-	}
-	running := s.detach(a)
-	a.Priority = priority
-	s.attach(a, a.queue, running)
 	return nil
 }
 

@@ -12,9 +12,10 @@ import (
 
 // Limits on what one application may ask.
 const (
-	MaxCount       = 10_000_000 // containers in one ask
-	maxAsks        = 1_000_000  // outstanding
-	maxPreferences = 1000       // nodes and racks in one ask
+	MaxCount       = 10_000_000        // containers in one ask
+	maxAsks        = 100_000           // outstanding
+	maxPreferences = 1000              // nodes and racks in one ask
+	maxPreferred   = 16 * resource.MiB // the names of those, in all outstanding asks
 	maxBlacklist   = 100_000
 )
 
@@ -183,6 +184,8 @@ func (a *app) checkForm(spec Ask) error {
 		return errors.New("an ask for a master is for one container")
 	case len(spec.Nodes)+len(spec.Racks) > maxPreferences:
 		return fmt.Errorf("an ask prefers at most %d nodes and racks", maxPreferences)
+	case a.asks.preferred+footprint(spec.Nodes, spec.Racks) > maxPreferred:
+		return fmt.Errorf("the nodes and racks that an application's outstanding asks prefer are limited to %v; ask for several containers in each", maxPreferred)
 	case len(a.asks.list) >= maxAsks:
 		return fmt.Errorf("an application has at most %d asks outstanding; ask for several containers in each", maxAsks)
 	case a.asks.find(spec.ID) != nil:

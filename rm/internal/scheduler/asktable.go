@@ -1,6 +1,10 @@
 package scheduler
 
-import "slices"
+import (
+	"slices"
+
+	"github.com/bobbin-run/bobbin/internal/resource"
+)
 
 // An askTable is an application's outstanding asks. Most masters count their ids
 // up and never look one up, so the index by id is built only when first needed.
@@ -8,6 +12,19 @@ type askTable struct {
 	list    []*ask // in no order
 	highest uint64 // of all ids so far
 	byID    map[uint64]*ask
+	// preferred is the footprint of the asks' preferences.
+	preferred resource.Bytes
+}
+
+// footprint is the memory that an ask's preferences take.
+func footprint(nodes, racks []string) (size resource.Bytes) {
+	const header = 16
+	for _, names := range [...][]string{nodes, racks} {
+		for _, name := range names {
+			size += resource.Bytes(header + len(name))
+		}
+	}
+	return size
 }
 
 func (t *askTable) find(id uint64) *ask {
@@ -24,6 +41,9 @@ func (t *askTable) find(id uint64) *ask {
 }
 
 func (t *askTable) add(k *ask) {
+	if k.preference != nil {
+		t.preferred += footprint(k.nodes, k.racks)
+	}
 	k.listedAt, t.list, t.highest = int32(len(t.list)), append(t.list, k), max(t.highest, k.id)
 	if t.byID != nil {
 		t.byID[k.id] = k
@@ -31,6 +51,9 @@ func (t *askTable) add(k *ask) {
 }
 
 func (t *askTable) remove(k *ask) {
+	if k.preference != nil {
+		t.preferred -= footprint(k.nodes, k.racks)
+	}
 	end := len(t.list) - 1
 	last := t.list[end]
 	t.list[k.listedAt], last.listedAt = last, k.listedAt

@@ -26,7 +26,7 @@ const (
 // behalf of the queues that have starved for long enough.
 //
 // It cannot oscillate: a queue takes only up to its share, and loses only what
-// leaves it at or above its share, where it does not starve.
+// leaves it where it does not starve.
 func (s *Scheduler) preempt(p *partition) {
 	s.killOverdue(p)
 	if !s.preemption {
@@ -114,10 +114,19 @@ func (a *account) staying() vec { return a.used.plus(&a.doomed, -1) }
 
 // keepsShare reports whether the account, left with rest by the loss of a
 // container of the given size, still has its share.
-func (a *account) keepsShare(rest vec, size *vec) bool {
-	p, lost := a.partition, size.amount()
+//
+// A share includes what other queues have no demand for. That part is no reason
+// to keep a queue from its first task, so against such an ask the account keeps
+// only its quota, and enough not to starve in its turn.
+func (a *account) keepsShare(rest vec, size *vec, forFirst bool) bool {
+	p, lost, floor := a.partition, size.amount(), a.share
+	if forFirst {
+		for d, share := range a.share {
+			floor[d] = min(share, max(a.quota[d], share*fairThreshold))
+		}
+	}
 	d := p.scarcest(&lost)
-	return float64(rest[d]) >= a.share[d]*(1-epsilon) && p.dominant(rest.amount()) >= p.dominant(a.share)*(1-epsilon)
+	return float64(rest[d]) >= floor[d]*(1-epsilon) && p.dominant(rest.amount()) >= p.dominant(floor)*(1-epsilon)
 }
 
 func (s *Scheduler) killOverdue(p *partition) {
@@ -149,7 +158,8 @@ func (s *Scheduler) stillWanted(c *Allocation) bool {
 		return c.node.partition.stuckSince != never
 	}
 	leaf := c.seat.leaf()
-	return leaf.keepsShare(leaf.used.plus(&leaf.dying, -1).plus(&c.size, -1), &c.size)
+	forFirst := slices.ContainsFunc(c.node.reservations, func(r *reservation) bool { return r.ask.seat.leaf().tasks == 0 })
+	return leaf.keepsShare(leaf.used.plus(&leaf.dying, -1).plus(&c.size, -1), &c.size, forFirst)
 }
 
 func (s *Scheduler) dropClaims(n *node) {

@@ -294,9 +294,9 @@ func TestAnyHistoryIsSafe(t *testing.T) {
 				case "end":
 					w.end(id)
 				case "move":
-					w.both(func(s *Scheduler) error { return s.MoveApp(id, queue) })
+					w.both(func(s *Scheduler) error { return s.UpdateApp(id, queue, s.apps[id].Priority) })
 				case "priority":
-					w.both(func(s *Scheduler) error { return s.SetPriority(id, int(askID%3)-1) })
+					w.both(func(s *Scheduler) error { return s.UpdateApp(id, s.apps[id].queue.path, int(askID%3)-1) })
 				case "blacklist":
 					w.both(func(s *Scheduler) error { return s.SetBlacklist(id, []string{node}) })
 				case "cancel":

@@ -170,6 +170,7 @@ func inherit(q, parent *queues.Queue) {
 	q.MinUserLimitPercent = cmp.Or(q.MinUserLimitPercent, parent.MinUserLimitPercent)
 	q.UserLimitFactor = cmp.Or(q.UserLimitFactor, parent.UserLimitFactor)
 	q.MaxMasterPercent = cmp.Or(q.MaxMasterPercent, parent.MaxMasterPercent)
+	q.MaxPriority = cmp.Or(q.MaxPriority, parent.MaxPriority)
 	q.Preemptable = cmp.Or(q.Preemptable, parent.Preemptable)
 	q.Payloads = cmp.Or(q.Payloads, parent.Payloads)
 	q.HostNetwork = cmp.Or(q.HostNetwork, parent.HostNetwork)

@@ -81,6 +81,28 @@ func (s *Scheduler) mayCreate(user string, groups []string, path string) bool {
 	})
 }
 
+// Resolve returns the path of the queue that a person means by a name: one that
+// exists, or else one that a placement rule would create for some user.
+func (s *Scheduler) Resolve(name string) (string, error) {
+	q, err := s.lookUp(name)
+	if err == nil {
+		return q.path, nil
+	}
+	path := fullPath(name)
+	if s.creatable(path) && slices.ContainsFunc(s.rules, func(rule queues.Rule) bool { return rule.Create && leadsThrough(rule, path) }) {
+		return path, nil
+	}
+	return "", err
+}
+
+// leadsThrough reports whether a rule's queue may be path, or lie below it.
+func leadsThrough(rule queues.Rule, path string) bool {
+	pattern, parts := strings.Split(fullPath(rule.Queue), "."), strings.Split(path, ".")
+	return len(parts) <= len(pattern) && slices.EqualFunc(pattern[:len(parts)], parts, func(want, part string) bool {
+		return want == part || strings.Contains(want, "{")
+	})
+}
+
 // expand returns the paths that a rule's queue stands for.
 func expand(rule queues.Rule, user string, groups []string) []string {
 	path := strings.ReplaceAll(fullPath(rule.Queue), queues.UserPlaceholder, queueName(user))

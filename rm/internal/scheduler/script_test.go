@@ -152,9 +152,9 @@ func (d *driver) do(command string) error {
 		}
 		d.apps = without(d.apps, name)
 	case "move":
-		return d.s.MoveApp(name, a.Queue)
+		return d.s.UpdateApp(name, a.Queue, cmp.Or(a.Priority, d.s.apps[name].Priority))
 	case "priority":
-		return d.s.SetPriority(name, a.Priority)
+		return d.s.UpdateApp(name, d.s.apps[name].queue.path, a.Priority)
 	case "blacklist":
 		return d.s.SetBlacklist(name, a.Nodes)
 	case "state":

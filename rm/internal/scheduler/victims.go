@@ -143,6 +143,8 @@ type plan struct {
 	victims     []*Allocation
 	placed      int
 	forHeadroom bool
+	// first is set if the ask's queue has no task, and none on the way.
+	first bool
 }
 
 func (h *hunt) plan(k *ask) *plan {
@@ -156,7 +158,7 @@ func (h *hunt) plan(k *ask) *plan {
 			return nil // no other queue's container is in the way
 		}
 	}
-	pl, guard := &plan{ask: k}, newMasterGuard(k)
+	pl, guard := &plan{ask: k, first: first}, newMasterGuard(k)
 	// use plans for as many as it can on n, and reports whether that completes the plan.
 	use := func(n *node) bool {
 		at := spot{node: n}
@@ -207,7 +209,7 @@ func (c *Allocation) pretend(to fate) {
 func (h *hunt) clear(pl *plan, at spot) bool {
 	var chosen []*Allocation
 	for _, c := range slices.SortedFunc(slices.Values(at.node.allocations), victimOrder) {
-		if c.fate == safe && h.mayTake(c, pl.ask) && pl.helpedBy(c, at) {
+		if c.fate == safe && h.mayTake(c, pl) && pl.helpedBy(c, at) {
 			c.pretend(warned)
 			chosen = append(chosen, c)
 		}
@@ -256,10 +258,10 @@ func (pl *plan) helpedBy(c *Allocation, at spot) bool {
 	return false
 }
 
-// mayTake reports whether c may be preempted for k: every queue that would lose
+// mayTake reports whether c may be preempted for a plan: every queue that would lose
 // it, up to the one that holds both, keeps its share.
-func (h *hunt) mayTake(c *Allocation, k *ask) bool {
-	t, leaf := c.seat, c.seat.leaf()
+func (h *hunt) mayTake(c *Allocation, pl *plan) bool {
+	k, t, leaf := pl.ask, c.seat, c.seat.leaf()
 	if !h.prey[leaf] || leaf.queue == k.seat.queue {
 		return false
 	}
@@ -267,7 +269,7 @@ func (h *hunt) mayTake(c *Allocation, k *ask) bool {
 		return false
 	}
 	for a := leaf; !a.queue.contains(k.seat.queue); a = a.parent {
-		if !a.keepsShare(a.staying().plus(&c.size, -1), &c.size) {
+		if !a.keepsShare(a.staying().plus(&c.size, -1), &c.size, pl.first) {
 			return false
 		}
 	}

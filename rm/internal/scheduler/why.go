@@ -122,6 +122,9 @@ func (e *explainer) cause(k *ask) (cause string, competing bool) {
 		if guard := newMasterGuard(k); !guard.on {
 			return "the nodes with room are being cleared of masters, for another application's large container", false
 		}
+		if tasks := takeCensus(&ask{shape: &shape{size: k.app.task}, app: k.app, seat: k.seat}); tasks.usable < max(k.app.Gang, 1) && len(tasks.excluded) > 0 {
+			return fmt.Sprintf("the nodes that could hold its tasks of %v are out of reach (%s)", s.resource(k.app.task), tasks.exclusions()), false
+		}
 		return fmt.Sprintf("beside it and the masters that run now (%v) there would be no room for its tasks of %v, so it starts when another application ends",
 			s.resource(p.root.masters), s.resource(k.app.task)), false
 	case c.besideMasters < k.batch():
@@ -234,7 +237,28 @@ func (e *explainer) remedy(k *ask, competing bool) {
 		e.say("Preemption may act for the queue in %v (preemption_timeout is %v).", e.until(leaf.starvedSince+s.starvation), s.starvation)
 	default:
 		e.say("Preemption has found nothing more to take that would make room and leave other queues their shares.")
+		e.spared(leaf)
 	}
+}
+
+// spared names the queue that is furthest above its share, and says why it keeps what it has.
+func (e *explainer) spared(starved *account) {
+	var most *account
+	for _, t := range starved.partition.root.appendSeats(nil) {
+		if leaf := t.leaf(); leaf != starved && !leaf.within(leaf.used) && (most == nil || leaf.satisfaction() > most.satisfaction()) {
+			most = leaf
+		}
+	}
+	if most == nil {
+		return
+	}
+	why := "the containers that would make room are more than the difference"
+	if !or(most.queue.config.Preemptable, true) {
+		why = "its preemptable setting is false"
+	} else if !most.exposed() && most.doomed == (vec{}) {
+		why = "it is within 10% of its guarantee"
+	}
+	e.say("Queue %s holds %v and its share is %v, but %s.", most.queue.path, e.s.resource(most.used), e.s.resource(most.share.vec()), why)
 }
 
 // A census counts how many of an ask's containers the nodes could take, and why

@@ -29,12 +29,7 @@ func (s adminService) ReloadQueues(ctx context.Context, _ *pb.ReloadQueuesReques
 
 // configured returns a queue as the config file has it.
 func (s adminService) configured(ctx context.Context, name string) (registry.Queue, error) {
-	return ask(ctx, s.loop, func(c *core.Core) (registry.Queue, error) {
-		if chain := c.Chain(name); len(chain) > 0 {
-			return chain, nil
-		}
-		return nil, errNoSuchQueue(name)
-	})
+	return ask(ctx, s.loop, func(c *core.Core) (registry.Queue, error) { return chain(c, name) })
 }
 
 func (s adminService) SetQueueState(ctx context.Context, request *pb.SetQueueStateRequest) (*pb.SetQueueStateResponse, error) {
@@ -70,8 +65,9 @@ func (s adminService) EditQueueACL(ctx context.Context, request *pb.EditQueueACL
 		return nil, err
 	}
 	err = s.registry.EditQueueACL(queue, request)
-	acl := s.registry.Queue(queue).Own().ACL
-	return &pb.EditQueueACLResponse{Submit: acl.Submit, Administer: acl.Administer}, err
+	queue = s.registry.Queue(queue)
+	acl := queue.Own().ACL
+	return &pb.EditQueueACLResponse{Submit: acl.Submit, Administer: acl.Administer, Open: queue.Admits(&pb.User{})}, err
 }
 
 func (s adminService) EditDataAccess(ctx context.Context, request *pb.EditDataAccessRequest) (*pb.EditDataAccessResponse, error) {

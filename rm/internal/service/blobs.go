@@ -62,7 +62,7 @@ func (s *Service) putBlob(w http.ResponseWriter, r *http.Request) error {
 		return invalid(err)
 	}
 	done, err := s.reserve(user, digest, r.ContentLength)
-	if err != nil && s.collect(r.Context(), user, freshUpload) == nil {
+	if err != nil && s.limits.mayCollect(user) && s.collect(r.Context(), user, freshUpload) == nil {
 		done, err = s.reserve(user, digest, r.ContentLength)
 	}
 	if err != nil {

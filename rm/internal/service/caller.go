@@ -43,6 +43,8 @@ type caller struct {
 
 	// urgent calls are those of nodes, and those of the admin service.
 	urgent bool
+	// line is their allowance's places in the line for the core.
+	line chan struct{}
 }
 
 type callerKey struct{}

@@ -125,9 +125,15 @@ func checkTrackingURL(text string) error {
 	return checkText("tracking URL", text)
 }
 
-func checkContainerID(id string) error {
-	_, err := ids.ParseContainer(id)
-	return err
+// containerOf returns a check that accepts the ids of one application's containers.
+func containerOf(app ids.Application) func(string) error {
+	return func(name string) error {
+		id, err := ids.ParseContainer(name)
+		if err == nil && id.Application != app {
+			return fmt.Errorf("%v is not a container of %v", id, app)
+		}
+		return err
+	}
 }
 
 func checkAllocate(request *pb.AllocateRequest) error {

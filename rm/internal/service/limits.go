@@ -21,6 +21,7 @@ import (
 // ResourceManager uses up only theirs.
 const (
 	maxInFlight     = 2000
+	maxInLine       = 4 // calls waiting for the core, so that callers take turns however costly their calls are
 	maxHeldBytes    = 8 * rpc.MaxRequest
 	maxRateWait     = time.Second
 	maxAllowances   = 50_000 // before idle ones are dropped
@@ -30,6 +31,7 @@ const (
 
 type allowance struct {
 	rate     *rate.Limiter
+	line     chan struct{}
 	inFlight int          // guarded by limits.mu
 	held     atomic.Int64 // bytes of the requests in flight
 }
@@ -58,7 +60,7 @@ func (l *limits) get(key allowanceKey, perSecond rate.Limit, burst int) *allowan
 		}
 		l.allowances = busy
 	}
-	a = &allowance{rate: rate.NewLimiter(perSecond, burst)}
+	a = &allowance{rate: rate.NewLimiter(perSecond, burst), line: make(chan struct{}, maxInLine)}
 	l.allowances[key] = a
 	return a
 }
@@ -103,7 +105,7 @@ func (l *limits) enter(w http.ResponseWriter, r *http.Request, who *caller, perS
 		leave()
 		return nil, tryLater("%s is making more than %d requests a second%s", key.name, perSecond, setting)
 	}
-	r.Body = body
+	r.Body, who.line = body, a.line
 	return leave, nil
 }
 
@@ -113,6 +115,14 @@ func (l *limits) noteworthy(name string) bool {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	return l.get(allowanceKey{name, "audit"}, 2, 200).rate.Allow()
+}
+
+// mayCollect reports whether an upload may first have its user's unused blobs
+// removed. That holds up everyone's uploads and submissions, so it is rationed.
+func (l *limits) mayCollect(user string) bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.get(allowanceKey{user, "collect"}, rate.Every(10*time.Second), 10).rate.Allow()
 }
 
 func tryLater(format string, args ...any) error {

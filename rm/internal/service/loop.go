@@ -145,14 +145,29 @@ func (l *loop) settle() (next time.Time, err error) {
 
 // do runs f on the core, and returns once its effects are carried out.
 func (l *loop) do(ctx context.Context, f func(*core.Core) error) error {
-	c, lane := &call{run: f, done: make(chan struct{})}, l.urgent
-	if callerOf(ctx).isTenant() {
+	c := &call{run: f, done: make(chan struct{})}
+	if err := l.hand(ctx, c); err != nil {
+		return err
+	}
+	<-c.done
+	return c.err
+}
+
+// hand waits until the loop takes a call.
+func (l *loop) hand(ctx context.Context, c *call) error {
+	lane := l.urgent
+	if who := callerOf(ctx); who.isTenant() {
 		lane = l.normal
+		select {
+		case who.line <- struct{}{}:
+			defer func() { <-who.line }()
+		case <-ctx.Done():
+			return ctx.Err()
+		}
 	}
 	select {
 	case lane <- c:
-		<-c.done
-		return c.err
+		return nil
 	case <-ctx.Done():
 		return ctx.Err()
 	case <-l.stopped:

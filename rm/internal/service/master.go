@@ -20,7 +20,8 @@ type masterService struct{ *Service }
 const maxHolding = 100_000
 
 func (s masterService) RegisterMaster(ctx context.Context, request *pb.RegisterMasterRequest) (*pb.RegisterMasterResponse, error) {
-	if err := cmp.Or(checkTrackingURL(request.TrackingUrl), checkEach("holding", request.Holding, maxHolding, checkContainerID)); err != nil {
+	own := containerOf(callerOf(ctx).token.Container.Application)
+	if err := cmp.Or(checkTrackingURL(request.TrackingUrl), checkEach("holding", request.Holding, maxHolding, own)); err != nil {
 		return nil, invalid(err)
 	}
 	return ask(ctx, s.loop, func(c *core.Core) (*pb.RegisterMasterResponse, error) {

@@ -63,15 +63,17 @@ func (s *Service) modifiable(c *core.Core, user *pb.User, id string) (core.Appli
 	return app, err
 }
 
-// queue finds a queue by a name that a person gave.
-func (s *Service) queue(c *core.Core, name string) (registry.Queue, error) {
-	chain := c.Chain(name)
-	if len(chain) == 0 {
-		return nil, errNoSuchQueue(name)
+// chain finds a queue, as the config file has it, by a name that a person gave.
+func chain(c *core.Core, name string) (registry.Queue, error) {
+	path, err := c.Resolve(name)
+	if err != nil {
+		return nil, err
 	}
-	return s.registry.Queue(chain), nil
+	return c.Chain(path), nil
 }
 
-func errNoSuchQueue(name string) error {
-	return rpc.Errorf(connect.CodeNotFound, "there is no queue %.200q; `bobbin queue list` shows them", name)
+// queue is chain with administrators' changes laid over it.
+func (s *Service) queue(c *core.Core, name string) (registry.Queue, error) {
+	configured, err := chain(c, name)
+	return s.registry.Queue(configured), err
 }

@@ -1,0 +1,79 @@
+package core
+
+import (
+	"slices"
+	"time"
+
+	"connectrpc.com/connect"
+
+	"github.com/bobbin-run/bobbin/internal/resource"
+	"github.com/bobbin-run/bobbin/internal/rpc"
+	"github.com/bobbin-run/bobbin/rm/internal/state"
+)
+
+// maxSubmittedPerUser bounds the submissions of one user's unended applications,
+// which the core keeps whole.
+const maxSubmittedPerUser = 256 * resource.MiB
+
+// A tenant is what one user takes up of the core itself.
+type tenant struct {
+	unended, ended int
+	submitted      resource.Bytes // by the unended ones
+}
+
+// checkRoom refuses a submission that would take its user past a limit.
+func (c *Core) checkRoom(user string, size resource.Bytes) error {
+	switch t := c.tenants[user]; {
+	case c.config.AppsPerUser > 0 && t.unended >= c.config.AppsPerUser:
+		return rpc.Errorf(connect.CodeResourceExhausted,
+			"%s has %d applications that have not ended, which is the limit (limits.applications_per_user); submit again once one ends", user, t.unended)
+	case t.submitted+size > maxSubmittedPerUser:
+		return rpc.Errorf(connect.CodeResourceExhausted,
+			"the submissions of %s that have not ended would pass the limit of %v; submit again once one ends, or send large inputs as files", user, maxSubmittedPerUser)
+	}
+	return nil
+}
+
+// count enters an application in its user's sums as it is now, or takes it out.
+func (c *Core) count(app *application, by int) {
+	user := app.record.Report.User
+	t := c.tenants[user]
+	if app.phase == ended {
+		t.ended += by
+	} else {
+		t.unended += by
+		t.submitted += app.size * resource.Bytes(by)
+	}
+	c.tenants[user] = t
+}
+
+// retire moves an application to the ended ones.
+func (c *Core) retire(app *application) {
+	c.count(app, -1)
+	app.phase = ended
+	c.count(app, +1)
+	c.ended = append(c.ended, app)
+}
+
+// ForgetEndedBefore forgets the applications that ended before a time, and those
+// beyond KeepEnded. The latter are the oldest of whoever has the most, so that
+// nobody can push out the reports of others.
+func (c *Core) ForgetEndedBefore(t time.Time) {
+	for len(c.ended) > 0 && c.ended[0].record.Report.Finished.AsTime().Before(t) {
+		c.forgetEnded(0)
+	}
+	for len(c.ended) > c.config.KeepEnded {
+		most := 0
+		for _, t := range c.tenants {
+			most = max(most, t.ended)
+		}
+		c.forgetEnded(slices.IndexFunc(c.ended, func(app *application) bool { return c.tenants[app.record.Report.User].ended == most }))
+	}
+}
+
+func (c *Core) forgetEnded(i int) {
+	app := c.ended[i]
+	c.forget(app)
+	c.unsaved.removals = append(c.unsaved.removals, state.ApplicationKey(app.name), state.ReportKey(app.name))
+	c.ended = slices.Delete(c.ended, i, i+1)
+}
