@@ -37,8 +37,7 @@ func (r *Registry) PushBundle(user *pb.User, request *pb.PushBundleRequest, now 
 			return nil, rpc.Errorf(connect.CodePermissionDenied, "you may share only with your own groups, and %s is not one", group)
 		}
 	}
-	r.writing.Lock()
-	defer r.writing.Unlock()
+	defer r.writeForTenant()()
 	upload := r.uploads.get(user.Name + "/" + bundle.Digest)
 	if upload == nil {
 		return nil, rpc.Errorf(connect.CodeNotFound, "you have not uploaded blob %.64q", bundle.Digest)
@@ -88,8 +87,7 @@ func (r *Registry) Bundle(user *pb.User, text string) (*pb.Bundle, error) {
 
 // RemoveBundle removes all the versions that a reference stands for.
 func (r *Registry) RemoveBundle(user *pb.User, text string) ([]*pb.Bundle, error) {
-	r.writing.Lock()
-	defer r.writing.Unlock()
+	defer r.writeForTenant()()
 	versions, err := r.resolve(user, text)
 	if err != nil {
 		return nil, err

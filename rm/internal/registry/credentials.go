@@ -4,8 +4,7 @@ import "github.com/bobbin-run/bobbin/rm/internal/state"
 
 // SetCredential keeps a user's sealed credential for an endpoint, or removes it if sealed is nil.
 func (r *Registry) SetCredential(user, endpoint string, sealed []byte) error {
-	r.writing.Lock()
-	defer r.writing.Unlock()
+	defer r.writeForTenant()()
 	if sealed == nil {
 		return r.credentials.remove(user + "/" + endpoint)
 	}

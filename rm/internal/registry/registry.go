@@ -26,6 +26,9 @@ import (
 type Registry struct {
 	// writing is held from reading a record until its replacement is in place.
 	writing sync.Mutex
+	// tenants is taken first for users' changes, so that however many of those
+	// wait for the disk, an administrator's waits behind one.
+	tenants sync.Mutex
 
 	users       table[*state.User]
 	queues      table[*state.QueueRules]
@@ -38,6 +41,15 @@ type Registry struct {
 
 	byHash     sync.Map // credential's hash -> user's name; it may hold stale ones
 	configured atomic.Pointer[map[string]*pb.User]
+}
+
+func (r *Registry) writeForTenant() (done func()) {
+	r.tenants.Lock()
+	r.writing.Lock()
+	return func() {
+		r.writing.Unlock()
+		r.tenants.Unlock()
+	}
 }
 
 // only is the key in a table of one row.

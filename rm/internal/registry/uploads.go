@@ -19,8 +19,7 @@ func Charge(size int64) int64 { return max(size, minCharge) }
 
 // AddUpload notes that a user has sent a blob's bytes.
 func (r *Registry) AddUpload(user, digest string, size int64, now time.Time) error {
-	r.writing.Lock()
-	defer r.writing.Unlock()
+	defer r.writeForTenant()()
 	return r.uploads.put(user+"/"+digest, &state.Upload{SizeBytes: size, Uploaded: timestamppb.New(now)})
 }
 
@@ -55,8 +54,7 @@ func (r *Registry) StoredBytes(user string) (total int64) {
 // DropUploads forgets each upload that is not one of its owner's bundles and
 // that unused agrees to. It returns the digests that still have an owner.
 func (r *Registry) DropUploads(unused func(user, digest string) bool) (map[string]bool, error) {
-	r.writing.Lock()
-	defer r.writing.Unlock()
+	defer r.writeForTenant()()
 	named := map[string]bool{}
 	for _, history := range r.bundles.all() {
 		for _, bundle := range history.Versions {
