@@ -53,6 +53,11 @@ func TestGuestWalls(t *testing.T) {
 	}
 }
 
+func TestGuestUIDWithoutNamespaces(t *testing.T) {
+	requireGuest(t)
+	TestUIDWithoutNamespacesNeedsAWayIn(t) // Skipped wherever the tests do not run as root.
+}
+
 func TestGuestRootPayloadCannotChangeKernelSettings(t *testing.T) {
 	requireGuest(t)
 	r := monitored(t)
@@ -83,6 +88,16 @@ func TestGuestHogIsKilledAndItsNeighbourFinishes(t *testing.T) {
 
 	must(t, os.WriteFile(filepath.Join(WorkDir(neighbour.dir), "go"), nil, 0o644))
 	r.expect(neighbour, Completed)
+}
+
+func TestGuestLimitsTooSmallToStartIn(t *testing.T) {
+	r := enforced(t, Config{})
+	for _, limit := range []resource.Bytes{1, 16 * resource.KiB, 64 * resource.KiB} {
+		for _, payload := range []Payload{shell("sleep 1000"), act("hold", "1")} {
+			r.expect(r.start(Task{Payload: payload, Memory: limit, UID: uidA}, Options{}), OutOfMemory)
+		}
+	}
+	r.succeed(Task{Payload: Native("true"), Pids: 1, CPU: resource.Core, UID: uidA})
 }
 
 func TestGuestContainersLeaveTheReserve(t *testing.T) {
