@@ -23,7 +23,7 @@ import (
 )
 
 // Patience bounds every wait. It is generous because the machine may be loaded.
-const Patience = 3 * time.Minute
+var Patience = 3 * time.Minute
 
 // suite is what the tests of one package share.
 var suite struct {
@@ -55,6 +55,7 @@ func inGuest() bool { return os.Getenv("BOBBIN_GUEST") == "1" }
 
 func setUp() (err error) {
 	if inGuest() {
+		Patience *= 4 // Emulation is slow.
 		suite.dir, err = openTempDir()
 		return err
 	}
