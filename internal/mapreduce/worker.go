@@ -2,6 +2,7 @@ package mapreduce
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -15,6 +16,7 @@ import (
 	"connectrpc.com/connect"
 
 	"github.com/bobbin-run/bobbin/amsdk"
+	"github.com/bobbin-run/bobbin/amsdk/mr/abi"
 	"github.com/bobbin-run/bobbin/internal/mapreduce/guest"
 	"github.com/bobbin-run/bobbin/internal/mapreduce/job"
 	"github.com/bobbin-run/bobbin/internal/mapreduce/shuffle"
@@ -44,6 +46,18 @@ func RunWorker(ctx context.Context) error {
 	runtime.GOMAXPROCS(max(runtime.GOMAXPROCS(0), 2))
 	written := &meter{Output: newFiles(ctx, self).Output(spec.Target(""))}
 	runner, loadErr := newRunner(ctx, self, spec, written) // lives as long as the process
+	// A guest that ran out of memory dooms the job, and is why its container ends.
+	var exhausted error
+	if loadErr == nil {
+		run := runner.Guest
+		runner.Guest = func(ctx context.Context, host abi.Host, seed uint64) error {
+			err := run(ctx, host, seed)
+			if errors.Is(err, wasm.ErrOutOfMemory) {
+				exhausted = wasm.ErrOutOfMemory
+			}
+			return err
+		}
+	}
 	master := mapreducev1connect.NewTaskServiceClient(self.Client, amsdk.MasterURL, rpc.ClientOptions(), connect.WithReadMaxBytes(maxTaskBytes))
 
 	for request := (&mapreducev1.NextTaskRequest{}); ; {
@@ -52,7 +66,7 @@ func RunWorker(ctx context.Context) error {
 			return fmt.Errorf("ask the master for a task: %w", err)
 		}
 		if next.Task == nil {
-			return nil
+			return exhausted
 		}
 		if loadErr != nil { // the job's fault, which only a task's result can tell the master
 			request.Result = &mapreducev1.Result{Attempt: next.Task.Attempt, Failure: task.Blame(loadErr)}

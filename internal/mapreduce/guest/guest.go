@@ -48,6 +48,11 @@ func Load(ctx context.Context, dir string, config Config) (*Job, error) {
 // Close frees the module.
 func (j *Job) Close(ctx context.Context) error { return j.module.Close(ctx) }
 
+// exhausted is [wasm.ErrOutOfMemory] in the job's terms.
+type exhausted struct{ error }
+
+func (exhausted) Is(target error) bool { return target == wasm.ErrOutOfMemory }
+
 // Run runs the program in a fresh instance. The error says why it crashed.
 func (j *Job) Run(ctx context.Context, host abi.Host, seed uint64) error {
 	if err := j.checkVersion(); err != nil {
@@ -74,8 +79,8 @@ func (j *Job) Run(ctx context.Context, host abi.Host, seed uint64) error {
 	status, err := instance.Start(ctx)
 	switch {
 	case errors.Is(err, wasm.ErrOutOfMemory):
-		return crash.at(fmt.Sprintf("the job ran out of memory: it peaked at %v and asked for more than its limit of %v, which is its part of a %v container: raise --memory",
-			instance.MemorySize(), j.config.Memory, j.config.Container))
+		return exhausted{crash.at(fmt.Sprintf("the job ran out of memory: it peaked at %v and asked for more than its limit of %v, which is its part of a %v container: raise --memory",
+			instance.MemorySize(), j.config.Memory, j.config.Container))}
 	case crash.cause != "" && (err != nil || status != 0):
 		return crash.at(crash.cause)
 	case err != nil:
