@@ -25,13 +25,19 @@ func (e *CompileError) Error() string {
 }
 
 // Build compiles the Go job in dir with the go command on PATH, and returns its
-// bundle. The job may import any package that builds for wasip1.
+// bundle. The job may import any package that builds for wasip1. A folder with
+// no Go files is a streaming job if it holds mapper.wasm or reducer.wasm.
 func Build(ctx context.Context, dir string) ([]byte, error) {
 	entries, err := os.ReadDir(dir)
 	if err != nil {
 		return nil, fmt.Errorf("read the job's folder: %w", err)
 	}
 	if !slices.ContainsFunc(entries, func(e os.DirEntry) bool { return strings.HasSuffix(e.Name(), ".go") }) {
+		if programs, err := findPrograms(dir); err != nil {
+			return nil, err
+		} else if len(programs) > 0 {
+			return PackStreaming(programs)
+		}
 		return nil, fmt.Errorf("%s is not a Go job: it holds no .go files. Start one with `bobbin new DIR`", dir)
 	}
 	module, err := gobuild.Build(ctx, dir, true)

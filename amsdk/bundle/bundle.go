@@ -3,7 +3,7 @@
 // A bundle is a zip archive:
 //
 //	manifest.json       the format version, and the framework that runs the job
-//	modules/job.wasm    the job
+//	modules/job.wasm    the job, or for a streaming job modules/mapper.wasm and so on
 //	files/...           data that travels with it
 //
 // The same contents always pack into the same bytes, so a bundle's digest names
@@ -39,10 +39,12 @@ const (
 
 const (
 	manifestMember = "manifest.json"
-	moduleMember   = "modules/job.wasm"
+	modulesPrefix  = "modules/"
+	moduleMember   = modulesPrefix + "job.wasm"
 	filesPrefix    = "files/"
 
 	mapReduce = "mapreduce"
+	streaming = "streaming"
 	wasmMagic = "\x00asm"
 )
 
@@ -50,12 +52,18 @@ const (
 type Manifest struct {
 	Format    int    `json:"format"`
 	Framework string `json:"framework"`
+	// Programs holds the arguments of each of a streaming job's modules, by its role.
+	Programs map[string][]string `json:"programs,omitempty"`
 }
 
 // Pack returns the bundle of a MapReduce job. Files are named by relative paths
 // with slashes.
 func Pack(module []byte, files map[string][]byte) ([]byte, error) {
-	manifest, err := json.Marshal(Manifest{Format: Format, Framework: mapReduce})
+	return pack(Manifest{Format: Format, Framework: mapReduce}, map[string][]byte{moduleMember: module}, files)
+}
+
+func pack(m Manifest, modules, files map[string][]byte) ([]byte, error) {
+	manifest, err := json.Marshal(m)
 	if err != nil {
 		return nil, err
 	}
@@ -70,7 +78,9 @@ func Pack(module []byte, files map[string][]byte) ([]byte, error) {
 		}
 	}
 	add(manifestMember, manifest)
-	add(moduleMember, module)
+	for _, name := range slices.Sorted(maps.Keys(modules)) {
+		add(name, modules[name])
+	}
 	for _, name := range slices.Sorted(maps.Keys(files)) {
 		add(filesPrefix+name, files[name])
 	}

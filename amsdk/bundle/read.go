@@ -51,12 +51,14 @@ func Read(r io.ReaderAt, size int64) (*Bundle, error) {
 	if err := b.checkMembers(); err != nil {
 		return nil, err
 	}
-	magic, err := b.head(moduleMember, int64(len(wasmMagic)))
-	if err == nil && string(magic) != wasmMagic {
-		err = fmt.Errorf("its %s is not a WebAssembly module", moduleMember)
-	}
-	if err != nil {
-		return nil, err
+	for _, member := range b.Manifest.modules() {
+		magic, err := b.head(member, int64(len(wasmMagic)))
+		if err == nil && string(magic) != wasmMagic {
+			err = fmt.Errorf("its %s is not a WebAssembly module", member)
+		}
+		if err != nil {
+			return nil, err
+		}
 	}
 	return b, nil
 }
@@ -98,10 +100,10 @@ func (b *Bundle) readManifest() error {
 	if b.Manifest.Format > Format {
 		return fmt.Errorf("it has bundle format %d, and this version of Bobbin reads up to %d: upgrade, or build it again", b.Manifest.Format, Format)
 	}
-	if b.Manifest.Framework != mapReduce {
-		return fmt.Errorf("it is for the framework %.40q, and this version of Bobbin knows only %q", b.Manifest.Framework, mapReduce)
+	if b.Manifest.Framework != mapReduce && b.Manifest.Framework != streaming {
+		return fmt.Errorf("it is for the framework %.40q, and this version of Bobbin knows only %q and %q", b.Manifest.Framework, mapReduce, streaming)
 	}
-	return nil
+	return b.Manifest.checkPrograms()
 }
 
 // checkMembers may trust the declared sizes: the zip package fails a member that exceeds its own.
@@ -117,7 +119,7 @@ func (b *Bundle) checkMembers() error {
 			return fmt.Errorf("its member %q is a link or a device, and a bundle holds only files", name)
 		case seen[name]:
 			return fmt.Errorf("it has two members called %q", name)
-		case name == moduleMember && size > MaxModuleSize:
+		case strings.HasPrefix(name, modulesPrefix) && size > MaxModuleSize:
 			return fmt.Errorf("its module is above the limit of %v", resource.Bytes(MaxModuleSize))
 		case size > room:
 			return fmt.Errorf("it unpacks to more than the limit of %v", resource.Bytes(MaxUnpackedSize))

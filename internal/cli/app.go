@@ -24,6 +24,7 @@ func newAppCommand(inv *invocation) *cobra.Command {
 		newAppLogsCommand(inv),
 		newAppTasksCommand(inv),
 		newAppWaitCommand(inv),
+		newAppFetchCommand(inv),
 		&cobra.Command{
 			Use: "why [ID]", Short: "Say what holds an application back", Example: "  bobbin app why " + exampleID, Args: arity(0, 1),
 			RunE: inv.onApplication(inv.why),

@@ -22,20 +22,34 @@ const bundleSuffix = ".bobbin"
 
 func newBuildCommand(inv *invocation) *cobra.Command {
 	var output string
+	programs := programFlags{}
 	cmd := &cobra.Command{
-		Use:     "build DIR",
-		Short:   "Compile a Go job to WebAssembly and pack it as a bundle",
-		Long:    "Compile a Go job to WebAssembly and pack it as a bundle, which runs without Go.\nThe same source and Go version always give the same bytes.",
-		Example: "  bobbin build wordcount -o wordcount.bobbin",
-		Args:    arity(1, 1),
+		Use:   "build DIR",
+		Short: "Compile a Go job to WebAssembly and pack it as a bundle",
+		Long: `Compile a Go job to WebAssembly and pack it as a bundle, which runs without Go.
+The same source and Go version always give the same bytes.
+
+A streaming job's WASI modules are packed too: name them with --mapper, --combiner and
+--reducer in place of DIR, or put mapper.wasm, combiner.wasm and reducer.wasm in DIR.`,
+		Example: "  bobbin build wordcount -o wordcount.bobbin\n  bobbin build --mapper words.wasm --reducer sum.wasm -o wordcount.bobbin",
+		Args:    arity(0, 1),
 		RunE: func(cmd *cobra.Command, args []string) error {
+			build := func() ([]byte, error) { return inv.build(cmd.Context(), args[0]) }
+			switch given := programs.any(); {
+			case given && (len(args) > 0 || output == ""):
+				return usagef("with --mapper, --combiner or --reducer, give no DIR, and name the bundle with -o")
+			case given:
+				build = programs.pack
+			case len(args) == 0:
+				return usageError{arity(1, 1)(cmd, args)}
+			}
 			if output == "" {
 				output = jobName(args[0]) + bundleSuffix
 			}
 			if err := checkBundleTarget(output); err != nil {
 				return err
 			}
-			data, err := inv.build(cmd.Context(), args[0])
+			data, err := build()
 			if err != nil {
 				return err
 			}
@@ -55,6 +69,7 @@ func newBuildCommand(inv *invocation) *cobra.Command {
 		},
 	}
 	cmd.Flags().StringVarP(&output, "output", "o", "", "`file` to write (default: the folder's name and "+bundleSuffix+")")
+	programs.register(cmd, "`module` and arguments of a streaming job's %s")
 	return cmd
 }
 

@@ -16,9 +16,10 @@ import (
 // builtins are the masters and workers that a node runs in containers, as
 // "bobbin builtin NAME". The command is not for people, and help leaves it out.
 var builtins = map[string]func(context.Context) error{
-	job.MasterBuiltin:     graceful(mapreduce.RunMaster),
-	job.WorkerBuiltin:     mapreduce.RunWorker,
-	appspec.MasterBuiltin: graceful(appspec.RunMaster),
+	job.MasterBuiltin:       graceful(mapreduce.RunMaster),
+	job.WorkerBuiltin:       mapreduce.RunWorker,
+	job.NativeWorkerBuiltin: mapreduce.RunNativeWorker,
+	appspec.MasterBuiltin:   graceful(appspec.RunMaster),
 }
 
 // graceful has SIGTERM end a built-in's context. Without it the signal ends the

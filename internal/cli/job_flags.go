@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -19,14 +18,14 @@ import (
 	"github.com/bobbin-run/bobbin/internal/mapreduce/input"
 	"github.com/bobbin-run/bobbin/internal/mapreduce/job"
 	"github.com/bobbin-run/bobbin/internal/storage"
-	"github.com/bobbin-run/bobbin/internal/upload"
+	pb "github.com/bobbin-run/bobbin/proto/bobbin/v1"
 )
 
 // jobFlags are the flags of the commands that run a MapReduce job.
 type jobFlags struct {
 	spec          job.Spec
 	params, files []string
-	remote        bool
+	transfer      transferFlags
 }
 
 func (f *jobFlags) register(cmd *cobra.Command) {
@@ -44,7 +43,7 @@ func (f *jobFlags) register(cmd *cobra.Command) {
 	flags.Var(&spec.SortBuffer, "sort-buffer", "records that a task holds before it spills to disk (default: by --memory)")
 	flags.DurationVar(&spec.TaskTimeout, "task-timeout", spec.TaskTimeout, "how long a task may go without progress")
 	flags.IntVar(&spec.MaxAttempts, "max-attempts", spec.MaxAttempts, "how often a task may fail before the job does")
-	flags.BoolVar(&f.remote, "remote-paths", false, "the paths exist on the cluster's nodes only: do not look for them here")
+	f.transfer.register(cmd)
 	flags.Lookup("split-size").DefValue, flags.Lookup("sort-buffer").DefValue = "", "" // the help would show 0B
 }
 
@@ -115,13 +114,11 @@ func (f *jobFlags) withPaths(inv *invocation, run func() error) error {
 			return fmt.Errorf("--file %s: %w", entry, cause(err))
 		}
 	}
-	if f.remote {
-		return run()
-	}
-	if err := checkJobPaths(f.spec, inv.cluster == ""); err != nil {
+	here := f.transfer.here(f.spec)
+	if err := checkJobPaths(here, inv.cluster == ""); err != nil {
 		return err
 	}
-	if f.spec.Explain {
+	if here.Explain || here.Output == "" {
 		return run()
 	}
 	undo, err := makeParents(f.spec.Output)
@@ -136,32 +133,40 @@ func (f *jobFlags) withPaths(inv *invocation, run func() error) error {
 	return err
 }
 
+// work is the job as [invocation.submit] takes it. code uploads what the job runs, and names it.
+func (f *jobFlags) work(inv *invocation, submit submitFlags, code func(context.Context, *client.Client) (name string, _ error)) work {
+	t := &transfer{inv: inv, flags: f.transfer, queue: submit.queue}
+	return work{
+		paths: append([]string{f.spec.Output}, f.spec.Inputs...),
+		prepare: func(ctx context.Context, c *client.Client) (*pb.Submission, error) {
+			f.spec.Files = nil // of an earlier submission
+			name, err := code(ctx, c)
+			if err == nil {
+				err = f.upload(ctx, c)
+			}
+			if err != nil {
+				return nil, err
+			}
+			submission, err := t.submission(ctx, c, f.spec)
+			if err == nil {
+				submission.Name = name
+			}
+			return submission, err
+		},
+		settle: t.settle,
+	}
+}
+
 // upload stores the side files on the cluster, and adds them to the spec.
 func (f *jobFlags) upload(ctx context.Context, c *client.Client) error {
 	for _, entry := range f.files {
-		file, err := uploadSideFile(ctx, c, appspec.ParseFile("", entry))
+		file, err := appspec.ParseFile("", entry).Upload(ctx, c)
 		if err != nil {
 			return fmt.Errorf("--file %s: %w", entry, err)
 		}
-		f.spec.Files = append(f.spec.Files, file)
+		f.spec.Files = append(f.spec.Files, job.File{Digest: file.Digest, Path: file.Path, Archive: file.Archive, Executable: file.Executable})
 	}
 	return nil
-}
-
-func uploadSideFile(ctx context.Context, c *client.Client, f upload.File) (job.File, error) {
-	info, err := os.Stat(f.Source) // before the open, which would block on a pipe
-	if err != nil {
-		return job.File{}, err
-	} else if !info.Mode().IsRegular() {
-		return job.File{}, errors.New("it is not a regular file")
-	}
-	data, err := os.Open(f.Source)
-	if err != nil {
-		return job.File{}, err
-	}
-	defer data.Close()
-	digest, err := c.Upload(ctx, data, info.Size())
-	return job.File{Digest: digest, Path: cmp.Or(f.Dest, info.Name()), Executable: info.Mode()&0o111 != 0}, err
 }
 
 // isJobOutput reports whether dir can be replaced without the loss of anything but a job's results.
@@ -212,7 +217,7 @@ func checkJobPaths(spec job.Spec, local bool) error {
 			}
 		}
 	}
-	if storage.IsURL(spec.Output) || spec.Explain {
+	if storage.IsURL(spec.Output) || spec.Explain || spec.Output == "" {
 		return nil
 	}
 	switch _, err := os.Lstat(spec.Output); {

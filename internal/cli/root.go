@@ -56,6 +56,7 @@ func newRoot(inv *invocation) *cobra.Command {
 		newNewCommand,
 		newBuildCommand,
 		newRunCommand,
+		newStreamCommand,
 		newExecCommand,
 		newSubmitCommand,
 		newBundleCommand,
@@ -94,7 +95,7 @@ func Main(args []string) int {
 
 	inv := &invocation{stdout: os.Stdout, console: newConsole(os.Stderr)}
 	root := newRoot(inv)
-	root.SetArgs(args)
+	root.SetArgs(respell(root, args))
 	// Whatever fails before a command starts is a fault in the command line.
 	started := false
 	root.PersistentPreRun = func(cmd *cobra.Command, _ []string) {

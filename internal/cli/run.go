@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"os"
 	"strings"
@@ -12,6 +13,7 @@ import (
 	"connectrpc.com/connect"
 	"github.com/spf13/cobra"
 
+	"github.com/bobbin-run/bobbin/amsdk/bundle"
 	"github.com/bobbin-run/bobbin/amsdk/client"
 	pb "github.com/bobbin-run/bobbin/proto/bobbin/v1"
 )
@@ -65,27 +67,27 @@ func (inv *invocation) runJob(ctx context.Context, source string, flags *jobFlag
 			return err
 		}
 	}
-	w := work{paths: append([]string{spec.Output}, spec.Inputs...), prepare: func(ctx context.Context, c *client.Client) (_ *pb.Submission, err error) {
-		name := jobName(source)
-		if pushed {
+	w := flags.work(inv, submit, func(ctx context.Context, c *client.Client) (name string, err error) {
+		var digest string
+		packed := io.NewSectionReader(bytes.NewReader(data), 0, int64(len(data)))
+		if name = jobName(source); pushed {
 			var found *pb.Bundle
 			found, err = findPushed(ctx, c, source)
-			spec.Bundle, name = found.GetDigest(), fmt.Sprint(found.GetName(), "@", found.GetVersion())
+			digest, name = found.GetDigest(), fmt.Sprint(found.GetName(), "@", found.GetVersion())
+			packed = io.NewSectionReader(remoteBlob{ctx, c, digest}, 0, found.GetSizeBytes())
 		} else {
-			spec.Bundle, err = c.Upload(ctx, bytes.NewReader(data), int64(len(data)))
+			digest, err = c.Upload(ctx, packed, packed.Size())
 		}
 		if err != nil {
-			return nil, err
+			return "", err
 		}
-		if err := flags.upload(ctx, c); err != nil {
-			return nil, err
+		b, err := bundle.Read(packed, packed.Size())
+		if err != nil {
+			return "", fmt.Errorf("%s: %w", source, err)
 		}
-		submission, err := spec.Submission()
-		if err == nil {
-			submission.Name = name
-		}
-		return submission, err
-	}}
+		spec.SetBundle(digest, b.Manifest)
+		return name, nil
+	})
 	if spec.Explain {
 		w.quiet, w.outcome = true, inv.printPlan
 	}
@@ -124,4 +126,20 @@ func findPushed(ctx context.Context, c *client.Client, reference string) (*pb.Bu
 		return nil, fmt.Errorf("%s is no file or folder here, and on the cluster: %w", reference, err)
 	}
 	return found, err
+}
+
+// A remoteBlob makes a request for each read, which suits the few that a bundle's manifest takes.
+type remoteBlob struct {
+	ctx    context.Context
+	client *client.Client
+	digest string
+}
+
+func (b remoteBlob) ReadAt(p []byte, offset int64) (int, error) {
+	body, err := b.client.OpenBlob(b.ctx, "", b.digest, offset)
+	if err != nil {
+		return 0, err
+	}
+	defer body.Close()
+	return io.ReadFull(body, p)
 }

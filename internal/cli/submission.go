@@ -79,6 +79,9 @@ type work struct {
 	follow func(ctx context.Context, c *client.Client, id string) error
 	// quiet leaves out the progress and the summary, but not why the application waits.
 	quiet bool
+	// settle, if set, runs on a named cluster once the application has ended or is detached,
+	// or with nil if it was not submitted. It may return [errAgain].
+	settle func(context.Context, *client.Client, *pb.ApplicationReport) error
 	// outcome, if set, replaces [verdict]. It may return an [exitStatus].
 	outcome func(context.Context, *client.Client, *pb.ApplicationReport) error
 }
@@ -99,7 +102,10 @@ func (inv *invocation) submit(ctx context.Context, flags submitFlags, w work) er
 		return err
 	}
 	defer c.Close()
-	report, err := inv.start(ctx, c, flags, w)
+	report, err := inv.carryOut(ctx, c, flags, w)
+	if errors.Is(err, errAgain) {
+		report, err = inv.carryOut(ctx, c, flags, w)
+	}
 	if err != nil {
 		return err
 	}
@@ -109,10 +115,20 @@ func (inv *invocation) submit(ctx context.Context, flags submitFlags, w work) er
 			return err
 		})
 	}
-	if report, err = inv.attend(ctx, c, report.Id, w); err != nil {
-		return err
-	}
 	return inv.conclude(ctx, c, report, w)
+}
+
+func (inv *invocation) carryOut(ctx context.Context, c *client.Client, flags submitFlags, w work) (*pb.ApplicationReport, error) {
+	report, err := inv.start(ctx, c, flags, w)
+	if err == nil && !flags.detach {
+		if report, err = inv.attend(ctx, c, report.Id, w); err != nil {
+			return nil, err
+		}
+	}
+	if w.settle != nil {
+		err = cmp.Or(err, w.settle(ctx, c, report))
+	}
+	return report, err
 }
 
 // submitGrace is how long a submission that is on its way may still take after

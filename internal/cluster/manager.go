@@ -18,13 +18,15 @@ func ManagerOptions(log *slog.Logger) rm.Options {
 }
 
 func prepareJob(j rm.Job) (*pb.Submission, error) {
-	if _, err := bundle.Read(j.Bundle, j.Bundle.Size()); err != nil {
+	b, err := bundle.Read(j.Bundle, j.Bundle.Size())
+	if err != nil {
 		return nil, fmt.Errorf("the file cannot be run: %w", err)
 	}
 	spec := job.Spec{
-		Bundle: j.Digest, Output: tidy(j.Output), Params: j.Params,
+		Output: tidy(j.Output), Params: j.Params,
 		Reducers: j.Reducers, Memory: j.Memory, SplitSize: j.SplitSize,
 	}
+	spec.SetBundle(j.Digest, b.Manifest)
 	for _, input := range j.Inputs {
 		spec.Inputs = append(spec.Inputs, tidy(input))
 	}

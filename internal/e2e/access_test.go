@@ -52,6 +52,7 @@ var rpcAccess = map[string]access{
 	"ClientService.ListQueues":         {allowed: users},
 	"ClientService.PushBundle":         {body: `{"name": "again", "digest": "$BLOB"}`, allowed: "owner", hidden: "tenant admin"},
 	"ClientService.GetBundle":          {body: `{"reference": "owner/kept"}`, allowed: owners, hidden: "tenant"},
+	"ClientService.ReleaseBlobs":       {body: itsApp, allowed: owners, hidden: "tenant", then: connect.CodeFailedPrecondition},
 	"ClientService.ListBundles":        {allowed: users},
 	"ClientService.RemoveBundle":       {body: `{"reference": "owner/spare-$CALLER"}`, allowed: owners, hidden: "tenant"},
 
@@ -139,7 +140,7 @@ var managerRoutes = map[string]access{
 	"GET /ui/logs/$TASK/stdout":    {allowed: owners, hidden: "tenant"},
 	"GET /ui/run":                  {allowed: users},
 	"POST /ui/run":                 {allowed: users, then: connect.CodeUnknown}, // the form again, as a 400
-	"PUT /ui/blobs/$BLOB":          {body: "other bytes", allowed: users, then: connect.CodeInvalidArgument},
+	"PUT /ui/blobs/$BLOB":          {body: "other bytes", allowed: users + " task " + masters, then: connect.CodeInvalidArgument},
 }
 
 var nodeRoutes = map[string]access{

@@ -44,13 +44,13 @@ func RunMaster(ctx context.Context) error {
 			return runJob(ctx, link, self, spec, inheritance{}, func(w *work) error { return w.describe(os.Stdout) })
 		})
 	}
-	out := newFiles(patient, self).Output(spec.Target(self.ID))
+	out := newOutput(patient, self, spec, self.ID)
 	err = amsdk.Run(ctx, amsdk.Options{}, func(ctx context.Context, link *amsdk.Master) error {
 		past, done, err := inherit(ctx, link, newFiles(ctx, self), spec.Target(self.ID), out)
 		if done || err != nil {
 			return err
 		}
-		return runJob(ctx, link, self, spec, past, func(w *work) error { return out.Commit(w.winners()) })
+		return runJob(ctx, link, self, spec, past, func(w *work) error { return w.commit(out) })
 	})
 
 	// Only now, since until the verdict is in another master may need to learn that this one committed.
@@ -66,7 +66,10 @@ func RunMaster(ctx context.Context) error {
 
 // runJob calls conclude once the work has gone well.
 func runJob(ctx context.Context, link *amsdk.Master, self *amsdk.Container, spec job.Spec, past inheritance, conclude func(*work) error) error {
-	fsys := newFiles(ctx, self)
+	fsys, err := newInputs(ctx, self, spec)
+	if err != nil {
+		return err
+	}
 	inputs, err := input.List(fsys, spec.Selected())
 	if err != nil {
 		return err

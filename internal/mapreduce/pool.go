@@ -143,7 +143,10 @@ func (p *pool) called(id string, result *mapreducev1.Result, answer chan<- *mapr
 
 func (p *pool) advanced(id string, report *mapreducev1.ReportProgressRequest) {
 	if w := p.byID[id]; w != nil && w.doing != nil && w.doing.ID == report.Attempt {
-		w.doing.place = report.Place
+		if w.doing.place = report.Place; report.Status != "" {
+			w.doing.place += " (" + report.Status + ")"
+			p.work.status = report.Status
+		}
 		p.work.tracker.Advance(report.Attempt, report.Fraction)
 	}
 }

@@ -72,7 +72,7 @@ func (w *work) progress() *bobbinv1.Progress {
 	if !w.planned() {
 		return &bobbinv1.Progress{Status: "planning"}
 	}
-	p := &bobbinv1.Progress{}
+	p := &bobbinv1.Progress{Result: w.result}
 	stages := w.stages[firstStage:]
 	var succeeded, failed, copies int64
 	for i, status := range w.tracker.Status()[firstStage:] {
@@ -87,6 +87,9 @@ func (w *work) progress() *bobbinv1.Progress {
 			p.Status = fmt.Sprintf("stage %d of %d", i+1, len(stages))
 		}
 		succeeded, failed, copies = succeeded+int64(status.Done), failed+int64(status.Failed), copies+int64(status.Copies)
+	}
+	if p.Status != "" && w.status != "" {
+		p.Status += ": " + w.status
 	}
 
 	count := func(group, name string, value int64) {

@@ -35,7 +35,7 @@ func inherit(ctx context.Context, link *amsdk.Master, fsys storage.FS, target st
 		if format := past.opening().GetFormat(); format > journalFormat {
 			return past, false, fmt.Errorf("the job's journal has format %d and this node reads format %d: run one version of bobbin on all nodes", format, journalFormat)
 		}
-		if past.saved[commitKey] == nil {
+		if past.saved[commitKey] == nil && target.Staging != "" { // An output for download has none, and is written again.
 			if past.staged, err = target.TakeOver(fsys); past.staged != nil || err != nil {
 				return past, false, err
 			}

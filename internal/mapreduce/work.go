@@ -44,6 +44,8 @@ type work struct {
 	recovered int                       // tasks that earlier masters finished
 	plan      []byte
 	stages    []stage // by the tracker's numbers
+	status    string  // a task's latest own words
+	result    string  // the digest of the parcel that is the output, once it is committed
 	err       error   // why the job cannot finish
 }
 

@@ -6,9 +6,7 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"path/filepath"
 	"runtime"
-	"runtime/debug"
 	"strings"
 	"sync"
 	"time"
@@ -17,11 +15,11 @@ import (
 
 	"github.com/bobbin-run/bobbin/amsdk"
 	"github.com/bobbin-run/bobbin/amsdk/mr/abi"
-	"github.com/bobbin-run/bobbin/internal/mapreduce/guest"
 	"github.com/bobbin-run/bobbin/internal/mapreduce/job"
 	"github.com/bobbin-run/bobbin/internal/mapreduce/shuffle"
 	"github.com/bobbin-run/bobbin/internal/mapreduce/task"
 	"github.com/bobbin-run/bobbin/internal/rpc"
+	"github.com/bobbin-run/bobbin/internal/storage"
 	mapreducev1 "github.com/bobbin-run/bobbin/proto/bobbin/mapreduce/v1"
 	"github.com/bobbin-run/bobbin/proto/bobbin/mapreduce/v1/mapreducev1connect"
 	"github.com/bobbin-run/bobbin/sandbox/wasm"
@@ -33,7 +31,12 @@ const reportEvery = 500 * time.Millisecond
 // [job.Spec]. It runs tasks until its master has no more for it.
 //
 // The process should not catch SIGTERM: a guest that spins would keep it alive.
-func RunWorker(ctx context.Context) error {
+func RunWorker(ctx context.Context) error { return runWorker(ctx, false) }
+
+// RunNativeWorker is [RunWorker] for a streaming job with shell commands.
+func RunNativeWorker(ctx context.Context) error { return runWorker(ctx, true) }
+
+func runWorker(ctx context.Context, native bool) error {
 	spec, err := job.Decode(os.Stdin)
 	if err != nil {
 		return err
@@ -44,20 +47,15 @@ func RunWorker(ctx context.Context) error {
 	}
 	// A guest cannot be preempted, so reports and fetches need a thread beside it.
 	runtime.GOMAXPROCS(max(runtime.GOMAXPROCS(0), 2))
-	written := &meter{Output: newFiles(ctx, self).Output(spec.Target(""))}
-	runner, loadErr := newRunner(ctx, self, spec, written) // lives as long as the process
-	// A guest that ran out of memory dooms the job, and is why its container ends.
-	var exhausted error
-	if loadErr == nil {
-		run := runner.Guest
-		runner.Guest = func(ctx context.Context, host abi.Host, seed uint64) error {
-			err := run(ctx, host, seed)
-			if errors.Is(err, wasm.ErrOutOfMemory) {
-				exhausted = wasm.ErrOutOfMemory
-			}
-			return err
-		}
+	inputs, err := newInputs(ctx, self, spec)
+	if err != nil {
+		return err
 	}
+	out := newOutput(ctx, self, spec, "")
+	written := &meter{Output: out}
+	code, loadErr := loadProgram(ctx, self, spec, native) // lives as long as the process
+	runner := newRunner(ctx, self, spec, code, inputs, written)
+	var exhausted error // A guest that ran out of memory dooms the job, and is why its container ends.
 	master := mapreducev1connect.NewTaskServiceClient(self.Client, amsdk.MasterURL, rpc.ClientOptions(), connect.WithReadMaxBytes(maxTaskBytes))
 
 	for request := (&mapreducev1.NextTaskRequest{}); ; {
@@ -74,8 +72,16 @@ func RunWorker(ctx context.Context) error {
 		}
 		var progress task.Progress
 		stop := reportProgress(ctx, master, next.Task.Attempt, &progress, min(reportEvery, spec.TaskTimeout/4))
+		runner.Guest = func(ctx context.Context, host abi.Host, seed uint64) error {
+			err := code.guest(next.Task, &progress)(ctx, host, seed)
+			if errors.Is(err, wasm.ErrOutOfMemory) {
+				exhausted = wasm.ErrOutOfMemory
+			}
+			return err
+		}
 		request.Result = runner.Run(ctx, next.Task, &progress)
 		stop()
+		describeParcel(out, next.Task, request.Result)
 		written.read(request.Result)
 		if failure := request.Result.Failure; failure != nil {
 			fmt.Fprintln(os.Stderr, "bobbin: the task failed:", failure.Message)
@@ -83,41 +89,23 @@ func RunWorker(ctx context.Context) error {
 	}
 }
 
-func newRunner(ctx context.Context, self *amsdk.Container, spec job.Spec, written *meter) (*task.Runner, error) {
-	dir, err := self.ModuleDir(job.ModuleName)
-	if err != nil {
-		return nil, err
-	}
-	info, err := os.Stat(filepath.Join(dir, wasm.ModuleFile))
-	if err != nil {
-		return nil, err
-	}
-	budget, err := task.NewBudget(spec.Memory, amsdk.Bytes(info.Size()), spec.SortBuffer)
-	if err != nil {
-		return nil, err
-	}
-	debug.SetMemoryLimit(int64(budget.Heap))
-	module, err := guest.Load(ctx, dir, guest.Config{Memory: budget.Guest, Container: spec.Memory, Stdout: os.Stdout, Stderr: os.Stderr})
-	if err != nil {
-		return nil, err
-	}
+func newRunner(ctx context.Context, self *amsdk.Container, spec job.Spec, code program, inputs storage.FS, written *meter) *task.Runner {
 	keep := func(name string) (io.WriteCloser, error) {
 		file, err := files{ctx, self.Files}.keep(name)
 		return &digester{WriteCloser: file, meter: written}, err
 	}
 	return &task.Runner{
-		Guest:         module.Run,
-		Files:         newFiles(ctx, self),
+		Files:         inputs,
 		Output:        written,
 		Keep:          keep,
 		Fetch:         shuffle.Client{HTTP: self.Client, URL: func(node string) string { return amsdk.ServiceURL(node, shuffle.Name) }}.Fetch,
-		Scratch:       ".",
+		Scratch:       code.scratch,
 		SideFiles:     ".",
 		Params:        spec.Params,
 		Compression:   spec.Compression,
 		MaxBadRecords: spec.SkipBadRecords,
-		Budget:        budget,
-	}, nil
+		Budget:        code.budget,
+	}
 }
 
 // reportProgress tells the master whenever a task has got further, until stop is called.
@@ -136,7 +124,7 @@ func reportProgress(ctx context.Context, master mapreducev1connect.TaskServiceCl
 			if now.Steps == reported {
 				continue
 			}
-			report := &mapreducev1.ReportProgressRequest{Attempt: attempt, Fraction: now.Fraction, Place: strings.ToValidUTF8(now.Place, "\uFFFD")}
+			report := &mapreducev1.ReportProgressRequest{Attempt: attempt, Fraction: now.Fraction, Place: strings.ToValidUTF8(now.Place, "\uFFFD"), Status: now.Status}
 			if _, err := master.ReportProgress(ctx, report); err == nil { // else the next tick tries again
 				reported = now.Steps
 			}

@@ -52,6 +52,9 @@ type Spec struct {
 	SkipBadRecords int64 // how many malformed records may be set aside
 	// Explain has the master print the plan, and run none of it. Output is not used.
 	Explain bool
+	// Stream, if set, is the job in place of Bundle.
+	Stream   *Stream
+	Transfer Transfer
 
 	Reducers    int            // partitions of every shuffle; zero lets the master choose
 	SplitSize   resource.Bytes // input for one map task; zero lets the master choose
@@ -126,7 +129,7 @@ func (s Spec) Validate() error {
 	case paramBytes > MaxParamBytes:
 		return fmt.Errorf("the --param values take %v: the limit is %v", paramBytes, MaxParamBytes)
 	}
-	return s.validatePaths()
+	return cmp.Or(s.Stream.validate(s.Params), s.validatePaths())
 }
 
 func (s Spec) validatePaths() error {

@@ -33,28 +33,32 @@ func (s Spec) Submission() (*bobbinv1.Submission, error) {
 	if err := s.Validate(); err != nil {
 		return nil, err
 	}
-	if !s.Explain {
+	if s.stages() {
 		s.Staging = storage.Join(storage.Dir(s.Output), ".bobbin-staging-"+rand.Text()[:12])
 	}
 	master, err := s.launch(MasterBuiltin)
 	if err != nil {
 		return nil, err
 	}
-	if !s.Explain {
+	if s.stages() {
 		s.grantCommit(master)
 	}
-	blobs := []string{s.Bundle}
-	for _, f := range s.Files {
-		blobs = append(blobs, f.Digest)
+	worker, err := s.WorkerLaunch()
+	if err != nil {
+		return nil, err
 	}
 	return &bobbinv1.Submission{
 		Type:           "mapreduce",
 		Master:         master,
 		MasterResource: rpc.ToProto(resource.Resource{Memory: masterMemory, CPU: masterCPU}),
 		TaskResource:   rpc.ToProto(s.WorkerSize()),
-		Blobs:          blobs,
+		Blobs:          rpc.Blobs(worker),
+		NativeTasks:    rpc.RunsNative(worker),
 	}, nil
 }
+
+// stages reports whether the output is written on the nodes' side, through a staging folder.
+func (s Spec) stages() bool { return !s.Explain && !s.Transfer.Output }
 
 // WorkerSize is the size of a worker's container.
 func (s Spec) WorkerSize() resource.Resource {
@@ -63,15 +67,20 @@ func (s Spec) WorkerSize() resource.Resource {
 
 // WorkerLaunch describes a worker, which can make nothing appear but in s.Staging.
 func (s Spec) WorkerLaunch() (*bobbinv1.Launch, error) {
+	s.Transfer.Witnesses = nil // The master has checked them.
 	worker, err := s.launch(WorkerBuiltin)
 	if err != nil {
 		return nil, err
 	}
-	worker.Modules = []*bobbinv1.Module{{Name: ModuleName, Digest: s.Bundle, Member: moduleMember}}
-	for _, f := range s.Files {
-		worker.Files = append(worker.Files, &bobbinv1.File{Digest: f.Digest, Path: f.Path, Archive: f.Archive, Executable: f.Executable})
+	if s.Stream != nil {
+		s.Stream.equip(worker)
+	} else {
+		worker.Modules = []*bobbinv1.Module{{Name: ModuleName, Digest: s.Bundle, Member: moduleMember}}
 	}
-	if !s.Explain {
+	for _, f := range s.Files {
+		worker.Files = append(worker.Files, &bobbinv1.File{Digest: f.Digest, Path: f.Path, Archive: f.Archive, Executable: f.Executable || s.Stream != nil && !f.Archive})
+	}
+	if s.stages() {
 		s.grantAttempts(worker)
 	}
 	return worker, nil
@@ -90,7 +99,9 @@ func (s Spec) launch(builtin string) (*bobbinv1.Launch, error) {
 		Input:   input,
 	}
 	for _, path := range s.Inputs {
-		grant(launch, path, read)
+		if s.Transfer.Inputs == "" || storage.IsURL(path) {
+			grant(launch, path, read)
+		}
 	}
 	return launch, nil
 }

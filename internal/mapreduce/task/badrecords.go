@@ -24,7 +24,7 @@ type badRecords struct {
 // skip sets a malformed record aside, if the task may have another.
 func (s *session) skip(record format.BadRecord) (_ bool, err error) {
 	b, limit := &s.bad, s.runner.MaxBadRecords
-	s.progress.step()
+	s.progress.Step()
 	switch b.count++; {
 	case limit == 0:
 		return false, nil

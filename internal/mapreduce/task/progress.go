@@ -15,6 +15,7 @@ type Snapshot struct {
 	Steps    int64 // grows whenever the task gets further
 	Fraction float64
 	Place    string
+	Status   string
 }
 
 // Snapshot returns the progress so far.
@@ -24,7 +25,15 @@ func (p *Progress) Snapshot() Snapshot {
 	return p.state
 }
 
-func (p *Progress) step() {
+// SetStatus notes the task's own words on how it is doing, which count as a step.
+func (p *Progress) SetStatus(status string) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.state.Steps, p.state.Status = p.state.Steps+1, status
+}
+
+// Step notes that the task has got further.
+func (p *Progress) Step() {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.state.Steps++
@@ -33,5 +42,5 @@ func (p *Progress) step() {
 func (p *Progress) reach(fraction float64, place string) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.state = Snapshot{p.state.Steps + 1, fraction, place}
+	p.state = Snapshot{p.state.Steps + 1, fraction, place, p.state.Status}
 }

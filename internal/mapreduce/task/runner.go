@@ -24,7 +24,7 @@ import (
 type Runner struct {
 	// Guest runs the job's program once, with the same random numbers for the
 	// same seed. It must survive a panic from the host's methods, which is how
-	// they stop it. Its error is the job's own fault.
+	// they stop it. Its error is the job's own fault, unless [Retry] made it.
 	Guest  func(ctx context.Context, host abi.Host, seed uint64) error
 	Files  storage.FS
 	Output storage.Output
@@ -111,6 +111,12 @@ func (r *Runner) runStage(s *session) (err error) {
 
 // A jobError is a fault of the job's code.
 type jobError struct{ error }
+
+// A passingError is one of a guest's that another attempt may not meet.
+type passingError struct{ error }
+
+// Retry marks a guest's error as worth another attempt.
+func Retry(err error) error { return passingError{err} }
 
 // A fetchError is a fault of one of the task's map outputs.
 type fetchError struct {

@@ -58,6 +58,8 @@ func (s *session) runGuest() error {
 	switch {
 	case s.err != nil:
 		return s.err
+	case is[passingError](err):
+		return err
 	case err == nil && !s.planned:
 		err = errors.New("the program ended without a plan: its main function must call mr.Main")
 	case err == nil && (!s.done || s.source != nil && !s.drained):

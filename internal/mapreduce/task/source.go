@@ -104,7 +104,7 @@ func (*rangeSource) count(*mapreducev1.Counters)  {}
 func (*rangeSource) Close()                       {}
 
 func (s *session) newMerger(combine abi.Combiner) *extsort.Merger {
-	m := &extsort.Merger{Dir: s.scratch, Memory: int(s.runner.Budget.Merge), Combine: combine, Tick: s.progress.step}
+	m := &extsort.Merger{Dir: s.scratch, Memory: int(s.runner.Budget.Merge), Combine: combine, Tick: s.progress.Step}
 	s.mergers = append(s.mergers, m)
 	return m
 }
@@ -134,7 +134,7 @@ func (s *session) openShuffle(from abi.Stage, grouped bool) (source, error) {
 		runs[i] = extsort.Run{
 			Widest: int(m.WidestBytes),
 			Open: func() (io.ReadCloser, error) {
-				s.progress.step()
+				s.progress.Step()
 				defer addTime(&s.result.ShuffleSeconds, time.Now())
 				body, err := s.runner.Fetch(s.ctx, m.Node, m.Name, partition)
 				return counted{body, &source.fetched, &s.result.ShuffleSeconds}, err

@@ -9,7 +9,7 @@ import (
 	"github.com/bobbin-run/bobbin/internal/storage"
 )
 
-// An FS is the [storage.FS] of a parcel with absolute paths. It cannot be changed.
+// An FS is the [storage.Tree] of a parcel with absolute paths. It cannot be changed.
 type FS struct {
 	files   []File // by path
 	folders []string
@@ -95,12 +95,12 @@ func (f *FS) List(path string) (entries []storage.Entry, err error) {
 	return entries, nil
 }
 
-// Create always fails.
-func (f *FS) Create(path string) (storage.Writer, error) {
-	return nil, &fs.PathError{Op: "create", Path: path, Err: fs.ErrPermission}
+func readOnly(path string) error {
+	return &fs.PathError{Op: "write", Path: path, Err: fs.ErrPermission}
 }
 
-// RemoveAll always fails.
-func (f *FS) RemoveAll(path string) error {
-	return &fs.PathError{Op: "remove", Path: path, Err: fs.ErrPermission}
-}
+func (*FS) Create(path string) (storage.Writer, error) { return nil, readOnly(path) }
+func (*FS) RemoveAll(path string) error                { return readOnly(path) }
+func (*FS) Mkdir(path string) error                    { return readOnly(path) }
+func (*FS) Rename(from, _ string) error                { return readOnly(from) }
+func (*FS) Sync(path string) error                     { return readOnly(path) }

@@ -14,7 +14,7 @@ import (
 type Output struct {
 	Store Store
 	// Publish names the committed parcel to the client. Workers leave it nil.
-	Publish func(digest string, p *Parcel) error
+	Publish func(digest string)
 
 	mu       sync.Mutex
 	attempts map[string]*Parcel
@@ -91,13 +91,14 @@ func (o *Output) Commit(attempts []string) error {
 	if err != nil {
 		return fmt.Errorf("commit the output: %w", err)
 	}
-	return o.Publish(digest, whole)
+	o.Publish(digest)
+	return nil
 }
 
 // Begin has nothing to finish: a commit takes effect with the master's verdict.
 func (*Output) Begin() (done bool, err error) { return false, nil }
 
-// Abort leaves the blobs to the cluster, which drops those that were not published.
+// Abort leaves the blobs to the client, which releases them with its application.
 func (*Output) Abort() error { return nil }
 
 // Clean is as Abort.

@@ -144,11 +144,8 @@ func TestFolders(t *testing.T) {
 
 func TestOnlyChosenAttemptsAreUnpacked(t *testing.T) {
 	store := &memory{}
-	var published *Parcel
-	worker, master := &Output{Store: store}, &Output{Store: store, Publish: func(digest string, _ *Parcel) (err error) {
-		published, err = Load(store, digest)
-		return err
-	}}
+	var digest string
+	worker, master := &Output{Store: store}, &Output{Store: store, Publish: func(d string) { digest = d }}
 	for attempt, name := range map[string]string{"1": "part-0", "2": "part-0", "3": "more/part-1"} {
 		w, err := worker.Create(attempt, name)
 		must(t, err)
@@ -158,6 +155,8 @@ func TestOnlyChosenAttemptsAreUnpacked(t *testing.T) {
 		must(t, errors.Join(err, master.Add(attempt, taken)))
 	}
 	must(t, master.Commit([]string{"2", "3"}))
+	published, err := Load(store, digest)
+	must(t, err)
 
 	dir := t.TempDir()
 	unpack := func(name string) error {

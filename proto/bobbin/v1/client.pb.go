@@ -263,6 +263,8 @@ type Submission struct {
 	TaskResource *Resource `protobuf:"bytes,7,opt,name=task_resource,json=taskResource,proto3" json:"task_resource,omitempty"`
 	// The blobs that its containers use, beyond those in the master's launch.
 	Blobs []string `protobuf:"bytes,8,rep,name=blobs,proto3" json:"blobs,omitempty"`
+	// Those of them that no other application will want.
+	TemporaryBlobs []string `protobuf:"bytes,30,rep,name=temporary_blobs,json=temporaryBlobs,proto3" json:"temporary_blobs,omitempty"`
 	// Zero is the cluster's default.
 	MaxAttempts int32 `protobuf:"varint,9,opt,name=max_attempts,json=maxAttempts,proto3" json:"max_attempts,omitempty"`
 	// Leave tasks running when a master fails, for the next attempt.
@@ -365,6 +367,13 @@ func (x *Submission) GetTaskResource() *Resource {
 func (x *Submission) GetBlobs() []string {
 	if x != nil {
 		return x.Blobs
+	}
+	return nil
+}
+
+func (x *Submission) GetTemporaryBlobs() []string {
+	if x != nil {
+		return x.TemporaryBlobs
 	}
 	return nil
 }
@@ -1658,6 +1667,96 @@ func (x *ListBundlesResponse) GetBundles() []*Bundle {
 	return nil
 }
 
+type ReleaseBlobsRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Some of the caller's uploads.
+	Digests []string `protobuf:"bytes,1,rep,name=digests,proto3" json:"digests,omitempty"`
+	// In their place, an ended application's temporary blobs and those that its containers added.
+	ApplicationId string `protobuf:"bytes,2,opt,name=application_id,json=applicationId,proto3" json:"application_id,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ReleaseBlobsRequest) Reset() {
+	*x = ReleaseBlobsRequest{}
+	mi := &file_bobbin_v1_client_proto_msgTypes[30]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ReleaseBlobsRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ReleaseBlobsRequest) ProtoMessage() {}
+
+func (x *ReleaseBlobsRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_bobbin_v1_client_proto_msgTypes[30]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ReleaseBlobsRequest.ProtoReflect.Descriptor instead.
+func (*ReleaseBlobsRequest) Descriptor() ([]byte, []int) {
+	return file_bobbin_v1_client_proto_rawDescGZIP(), []int{30}
+}
+
+func (x *ReleaseBlobsRequest) GetDigests() []string {
+	if x != nil {
+		return x.Digests
+	}
+	return nil
+}
+
+func (x *ReleaseBlobsRequest) GetApplicationId() string {
+	if x != nil {
+		return x.ApplicationId
+	}
+	return ""
+}
+
+type ReleaseBlobsResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ReleaseBlobsResponse) Reset() {
+	*x = ReleaseBlobsResponse{}
+	mi := &file_bobbin_v1_client_proto_msgTypes[31]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ReleaseBlobsResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ReleaseBlobsResponse) ProtoMessage() {}
+
+func (x *ReleaseBlobsResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_bobbin_v1_client_proto_msgTypes[31]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ReleaseBlobsResponse.ProtoReflect.Descriptor instead.
+func (*ReleaseBlobsResponse) Descriptor() ([]byte, []int) {
+	return file_bobbin_v1_client_proto_rawDescGZIP(), []int{31}
+}
+
 type RemoveBundleRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// [OWNER/]NAME[@VERSION]. Without a version, all of them go.
@@ -1668,7 +1767,7 @@ type RemoveBundleRequest struct {
 
 func (x *RemoveBundleRequest) Reset() {
 	*x = RemoveBundleRequest{}
-	mi := &file_bobbin_v1_client_proto_msgTypes[30]
+	mi := &file_bobbin_v1_client_proto_msgTypes[32]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1680,7 +1779,7 @@ func (x *RemoveBundleRequest) String() string {
 func (*RemoveBundleRequest) ProtoMessage() {}
 
 func (x *RemoveBundleRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_bobbin_v1_client_proto_msgTypes[30]
+	mi := &file_bobbin_v1_client_proto_msgTypes[32]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1693,7 +1792,7 @@ func (x *RemoveBundleRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RemoveBundleRequest.ProtoReflect.Descriptor instead.
 func (*RemoveBundleRequest) Descriptor() ([]byte, []int) {
-	return file_bobbin_v1_client_proto_rawDescGZIP(), []int{30}
+	return file_bobbin_v1_client_proto_rawDescGZIP(), []int{32}
 }
 
 func (x *RemoveBundleRequest) GetReference() string {
@@ -1712,7 +1811,7 @@ type RemoveBundleResponse struct {
 
 func (x *RemoveBundleResponse) Reset() {
 	*x = RemoveBundleResponse{}
-	mi := &file_bobbin_v1_client_proto_msgTypes[31]
+	mi := &file_bobbin_v1_client_proto_msgTypes[33]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1724,7 +1823,7 @@ func (x *RemoveBundleResponse) String() string {
 func (*RemoveBundleResponse) ProtoMessage() {}
 
 func (x *RemoveBundleResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_bobbin_v1_client_proto_msgTypes[31]
+	mi := &file_bobbin_v1_client_proto_msgTypes[33]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1737,7 +1836,7 @@ func (x *RemoveBundleResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RemoveBundleResponse.ProtoReflect.Descriptor instead.
 func (*RemoveBundleResponse) Descriptor() ([]byte, []int) {
-	return file_bobbin_v1_client_proto_rawDescGZIP(), []int{31}
+	return file_bobbin_v1_client_proto_rawDescGZIP(), []int{33}
 }
 
 func (x *RemoveBundleResponse) GetRemoved() []*Bundle {
@@ -1764,7 +1863,7 @@ type ListTasksRequest struct {
 
 func (x *ListTasksRequest) Reset() {
 	*x = ListTasksRequest{}
-	mi := &file_bobbin_v1_client_proto_msgTypes[32]
+	mi := &file_bobbin_v1_client_proto_msgTypes[34]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1776,7 +1875,7 @@ func (x *ListTasksRequest) String() string {
 func (*ListTasksRequest) ProtoMessage() {}
 
 func (x *ListTasksRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_bobbin_v1_client_proto_msgTypes[32]
+	mi := &file_bobbin_v1_client_proto_msgTypes[34]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1789,7 +1888,7 @@ func (x *ListTasksRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListTasksRequest.ProtoReflect.Descriptor instead.
 func (*ListTasksRequest) Descriptor() ([]byte, []int) {
-	return file_bobbin_v1_client_proto_rawDescGZIP(), []int{32}
+	return file_bobbin_v1_client_proto_rawDescGZIP(), []int{34}
 }
 
 func (x *ListTasksRequest) GetApplicationId() string {
@@ -1854,7 +1953,7 @@ type ListTasksResponse struct {
 
 func (x *ListTasksResponse) Reset() {
 	*x = ListTasksResponse{}
-	mi := &file_bobbin_v1_client_proto_msgTypes[33]
+	mi := &file_bobbin_v1_client_proto_msgTypes[35]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1866,7 +1965,7 @@ func (x *ListTasksResponse) String() string {
 func (*ListTasksResponse) ProtoMessage() {}
 
 func (x *ListTasksResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_bobbin_v1_client_proto_msgTypes[33]
+	mi := &file_bobbin_v1_client_proto_msgTypes[35]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1879,7 +1978,7 @@ func (x *ListTasksResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListTasksResponse.ProtoReflect.Descriptor instead.
 func (*ListTasksResponse) Descriptor() ([]byte, []int) {
-	return file_bobbin_v1_client_proto_rawDescGZIP(), []int{33}
+	return file_bobbin_v1_client_proto_rawDescGZIP(), []int{35}
 }
 
 func (x *ListTasksResponse) GetAttempts() []*TaskAttempt {
@@ -1914,7 +2013,7 @@ type SummarizeTasksRequest struct {
 
 func (x *SummarizeTasksRequest) Reset() {
 	*x = SummarizeTasksRequest{}
-	mi := &file_bobbin_v1_client_proto_msgTypes[34]
+	mi := &file_bobbin_v1_client_proto_msgTypes[36]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1926,7 +2025,7 @@ func (x *SummarizeTasksRequest) String() string {
 func (*SummarizeTasksRequest) ProtoMessage() {}
 
 func (x *SummarizeTasksRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_bobbin_v1_client_proto_msgTypes[34]
+	mi := &file_bobbin_v1_client_proto_msgTypes[36]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1939,7 +2038,7 @@ func (x *SummarizeTasksRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SummarizeTasksRequest.ProtoReflect.Descriptor instead.
 func (*SummarizeTasksRequest) Descriptor() ([]byte, []int) {
-	return file_bobbin_v1_client_proto_rawDescGZIP(), []int{34}
+	return file_bobbin_v1_client_proto_rawDescGZIP(), []int{36}
 }
 
 func (x *SummarizeTasksRequest) GetApplicationId() string {
@@ -1969,7 +2068,7 @@ type SummarizeTasksResponse struct {
 
 func (x *SummarizeTasksResponse) Reset() {
 	*x = SummarizeTasksResponse{}
-	mi := &file_bobbin_v1_client_proto_msgTypes[35]
+	mi := &file_bobbin_v1_client_proto_msgTypes[37]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1981,7 +2080,7 @@ func (x *SummarizeTasksResponse) String() string {
 func (*SummarizeTasksResponse) ProtoMessage() {}
 
 func (x *SummarizeTasksResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_bobbin_v1_client_proto_msgTypes[35]
+	mi := &file_bobbin_v1_client_proto_msgTypes[37]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1994,7 +2093,7 @@ func (x *SummarizeTasksResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SummarizeTasksResponse.ProtoReflect.Descriptor instead.
 func (*SummarizeTasksResponse) Descriptor() ([]byte, []int) {
-	return file_bobbin_v1_client_proto_rawDescGZIP(), []int{35}
+	return file_bobbin_v1_client_proto_rawDescGZIP(), []int{37}
 }
 
 func (x *SummarizeTasksResponse) GetStages() []*StageSummary {
@@ -2028,7 +2127,7 @@ type GetClusterRequest struct {
 
 func (x *GetClusterRequest) Reset() {
 	*x = GetClusterRequest{}
-	mi := &file_bobbin_v1_client_proto_msgTypes[36]
+	mi := &file_bobbin_v1_client_proto_msgTypes[38]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2040,7 +2139,7 @@ func (x *GetClusterRequest) String() string {
 func (*GetClusterRequest) ProtoMessage() {}
 
 func (x *GetClusterRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_bobbin_v1_client_proto_msgTypes[36]
+	mi := &file_bobbin_v1_client_proto_msgTypes[38]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2053,7 +2152,7 @@ func (x *GetClusterRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetClusterRequest.ProtoReflect.Descriptor instead.
 func (*GetClusterRequest) Descriptor() ([]byte, []int) {
-	return file_bobbin_v1_client_proto_rawDescGZIP(), []int{36}
+	return file_bobbin_v1_client_proto_rawDescGZIP(), []int{38}
 }
 
 func (x *GetClusterRequest) GetWindow() *durationpb.Duration {
@@ -2077,7 +2176,7 @@ type GetClusterResponse struct {
 
 func (x *GetClusterResponse) Reset() {
 	*x = GetClusterResponse{}
-	mi := &file_bobbin_v1_client_proto_msgTypes[37]
+	mi := &file_bobbin_v1_client_proto_msgTypes[39]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2089,7 +2188,7 @@ func (x *GetClusterResponse) String() string {
 func (*GetClusterResponse) ProtoMessage() {}
 
 func (x *GetClusterResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_bobbin_v1_client_proto_msgTypes[37]
+	mi := &file_bobbin_v1_client_proto_msgTypes[39]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2102,7 +2201,7 @@ func (x *GetClusterResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetClusterResponse.ProtoReflect.Descriptor instead.
 func (*GetClusterResponse) Descriptor() ([]byte, []int) {
-	return file_bobbin_v1_client_proto_rawDescGZIP(), []int{37}
+	return file_bobbin_v1_client_proto_rawDescGZIP(), []int{39}
 }
 
 func (x *GetClusterResponse) GetNow() *ClusterSample {
@@ -2142,7 +2241,7 @@ type GetNodeRequest struct {
 
 func (x *GetNodeRequest) Reset() {
 	*x = GetNodeRequest{}
-	mi := &file_bobbin_v1_client_proto_msgTypes[38]
+	mi := &file_bobbin_v1_client_proto_msgTypes[40]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2154,7 +2253,7 @@ func (x *GetNodeRequest) String() string {
 func (*GetNodeRequest) ProtoMessage() {}
 
 func (x *GetNodeRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_bobbin_v1_client_proto_msgTypes[38]
+	mi := &file_bobbin_v1_client_proto_msgTypes[40]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2167,7 +2266,7 @@ func (x *GetNodeRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetNodeRequest.ProtoReflect.Descriptor instead.
 func (*GetNodeRequest) Descriptor() ([]byte, []int) {
-	return file_bobbin_v1_client_proto_rawDescGZIP(), []int{38}
+	return file_bobbin_v1_client_proto_rawDescGZIP(), []int{40}
 }
 
 func (x *GetNodeRequest) GetName() string {
@@ -2187,7 +2286,7 @@ type GetNodeResponse struct {
 
 func (x *GetNodeResponse) Reset() {
 	*x = GetNodeResponse{}
-	mi := &file_bobbin_v1_client_proto_msgTypes[39]
+	mi := &file_bobbin_v1_client_proto_msgTypes[41]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2199,7 +2298,7 @@ func (x *GetNodeResponse) String() string {
 func (*GetNodeResponse) ProtoMessage() {}
 
 func (x *GetNodeResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_bobbin_v1_client_proto_msgTypes[39]
+	mi := &file_bobbin_v1_client_proto_msgTypes[41]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2212,7 +2311,7 @@ func (x *GetNodeResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetNodeResponse.ProtoReflect.Descriptor instead.
 func (*GetNodeResponse) Descriptor() ([]byte, []int) {
-	return file_bobbin_v1_client_proto_rawDescGZIP(), []int{39}
+	return file_bobbin_v1_client_proto_rawDescGZIP(), []int{41}
 }
 
 func (x *GetNodeResponse) GetNode() *NodeReport {
@@ -2242,7 +2341,7 @@ type NodeContainer struct {
 
 func (x *NodeContainer) Reset() {
 	*x = NodeContainer{}
-	mi := &file_bobbin_v1_client_proto_msgTypes[40]
+	mi := &file_bobbin_v1_client_proto_msgTypes[42]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2254,7 +2353,7 @@ func (x *NodeContainer) String() string {
 func (*NodeContainer) ProtoMessage() {}
 
 func (x *NodeContainer) ProtoReflect() protoreflect.Message {
-	mi := &file_bobbin_v1_client_proto_msgTypes[40]
+	mi := &file_bobbin_v1_client_proto_msgTypes[42]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2267,7 +2366,7 @@ func (x *NodeContainer) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NodeContainer.ProtoReflect.Descriptor instead.
 func (*NodeContainer) Descriptor() ([]byte, []int) {
-	return file_bobbin_v1_client_proto_rawDescGZIP(), []int{40}
+	return file_bobbin_v1_client_proto_rawDescGZIP(), []int{42}
 }
 
 func (x *NodeContainer) GetApplicationId() string {
@@ -2315,7 +2414,7 @@ type CallMasterRequest struct {
 
 func (x *CallMasterRequest) Reset() {
 	*x = CallMasterRequest{}
-	mi := &file_bobbin_v1_client_proto_msgTypes[41]
+	mi := &file_bobbin_v1_client_proto_msgTypes[43]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2327,7 +2426,7 @@ func (x *CallMasterRequest) String() string {
 func (*CallMasterRequest) ProtoMessage() {}
 
 func (x *CallMasterRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_bobbin_v1_client_proto_msgTypes[41]
+	mi := &file_bobbin_v1_client_proto_msgTypes[43]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2340,7 +2439,7 @@ func (x *CallMasterRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CallMasterRequest.ProtoReflect.Descriptor instead.
 func (*CallMasterRequest) Descriptor() ([]byte, []int) {
-	return file_bobbin_v1_client_proto_rawDescGZIP(), []int{41}
+	return file_bobbin_v1_client_proto_rawDescGZIP(), []int{43}
 }
 
 func (x *CallMasterRequest) GetApplicationId() string {
@@ -2366,7 +2465,7 @@ type CallMasterResponse struct {
 
 func (x *CallMasterResponse) Reset() {
 	*x = CallMasterResponse{}
-	mi := &file_bobbin_v1_client_proto_msgTypes[42]
+	mi := &file_bobbin_v1_client_proto_msgTypes[44]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2378,7 +2477,7 @@ func (x *CallMasterResponse) String() string {
 func (*CallMasterResponse) ProtoMessage() {}
 
 func (x *CallMasterResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_bobbin_v1_client_proto_msgTypes[42]
+	mi := &file_bobbin_v1_client_proto_msgTypes[44]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2391,7 +2490,7 @@ func (x *CallMasterResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CallMasterResponse.ProtoReflect.Descriptor instead.
 func (*CallMasterResponse) Descriptor() ([]byte, []int) {
-	return file_bobbin_v1_client_proto_rawDescGZIP(), []int{42}
+	return file_bobbin_v1_client_proto_rawDescGZIP(), []int{44}
 }
 
 func (x *CallMasterResponse) GetReply() *Reply {
@@ -2410,7 +2509,7 @@ type AttachMasterRequest struct {
 
 func (x *AttachMasterRequest) Reset() {
 	*x = AttachMasterRequest{}
-	mi := &file_bobbin_v1_client_proto_msgTypes[43]
+	mi := &file_bobbin_v1_client_proto_msgTypes[45]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2422,7 +2521,7 @@ func (x *AttachMasterRequest) String() string {
 func (*AttachMasterRequest) ProtoMessage() {}
 
 func (x *AttachMasterRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_bobbin_v1_client_proto_msgTypes[43]
+	mi := &file_bobbin_v1_client_proto_msgTypes[45]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2435,7 +2534,7 @@ func (x *AttachMasterRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AttachMasterRequest.ProtoReflect.Descriptor instead.
 func (*AttachMasterRequest) Descriptor() ([]byte, []int) {
-	return file_bobbin_v1_client_proto_rawDescGZIP(), []int{43}
+	return file_bobbin_v1_client_proto_rawDescGZIP(), []int{45}
 }
 
 func (x *AttachMasterRequest) GetApplicationId() string {
@@ -2456,7 +2555,7 @@ type AttachMasterResponse struct {
 
 func (x *AttachMasterResponse) Reset() {
 	*x = AttachMasterResponse{}
-	mi := &file_bobbin_v1_client_proto_msgTypes[44]
+	mi := &file_bobbin_v1_client_proto_msgTypes[46]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2468,7 +2567,7 @@ func (x *AttachMasterResponse) String() string {
 func (*AttachMasterResponse) ProtoMessage() {}
 
 func (x *AttachMasterResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_bobbin_v1_client_proto_msgTypes[44]
+	mi := &file_bobbin_v1_client_proto_msgTypes[46]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2481,7 +2580,7 @@ func (x *AttachMasterResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AttachMasterResponse.ProtoReflect.Descriptor instead.
 func (*AttachMasterResponse) Descriptor() ([]byte, []int) {
-	return file_bobbin_v1_client_proto_rawDescGZIP(), []int{44}
+	return file_bobbin_v1_client_proto_rawDescGZIP(), []int{46}
 }
 
 func (x *AttachMasterResponse) GetToken() string {
@@ -2513,7 +2612,7 @@ const file_bobbin_v1_client_proto_rawDesc = "" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12)\n" +
 	"\x04data\x18\x02 \x01(\v2\x15.bobbin.v1.DataAccessR\x04data\x12\x1b\n" +
 	"\twasm_only\x18\x03 \x01(\bR\bwasmOnly\x12!\n" +
-	"\fhost_network\x18\x04 \x01(\bR\vhostNetwork\"\xb0\x05\n" +
+	"\fhost_network\x18\x04 \x01(\bR\vhostNetwork\"\xd9\x05\n" +
 	"\n" +
 	"Submission\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x12\n" +
@@ -2523,7 +2622,8 @@ const file_bobbin_v1_client_proto_rawDesc = "" +
 	"\x06master\x18\x05 \x01(\v2\x11.bobbin.v1.LaunchR\x06master\x12<\n" +
 	"\x0fmaster_resource\x18\x06 \x01(\v2\x13.bobbin.v1.ResourceR\x0emasterResource\x128\n" +
 	"\rtask_resource\x18\a \x01(\v2\x13.bobbin.v1.ResourceR\ftaskResource\x12\x14\n" +
-	"\x05blobs\x18\b \x03(\tR\x05blobs\x12!\n" +
+	"\x05blobs\x18\b \x03(\tR\x05blobs\x12'\n" +
+	"\x0ftemporary_blobs\x18\x1e \x03(\tR\x0etemporaryBlobs\x12!\n" +
 	"\fmax_attempts\x18\t \x01(\x05R\vmaxAttempts\x12'\n" +
 	"\x0fkeep_containers\x18\n" +
 	" \x01(\bR\x0ekeepContainers\x12\x19\n" +
@@ -2603,7 +2703,11 @@ const file_bobbin_v1_client_proto_rawDesc = "" +
 	"\x06bundle\x18\x01 \x01(\v2\x11.bobbin.v1.BundleR\x06bundle\"\x14\n" +
 	"\x12ListBundlesRequest\"B\n" +
 	"\x13ListBundlesResponse\x12+\n" +
-	"\abundles\x18\x01 \x03(\v2\x11.bobbin.v1.BundleR\abundles\"3\n" +
+	"\abundles\x18\x01 \x03(\v2\x11.bobbin.v1.BundleR\abundles\"V\n" +
+	"\x13ReleaseBlobsRequest\x12\x18\n" +
+	"\adigests\x18\x01 \x03(\tR\adigests\x12%\n" +
+	"\x0eapplication_id\x18\x02 \x01(\tR\rapplicationId\"\x16\n" +
+	"\x14ReleaseBlobsResponse\"3\n" +
 	"\x13RemoveBundleRequest\x12\x1c\n" +
 	"\treference\x18\x01 \x01(\tR\treference\"C\n" +
 	"\x14RemoveBundleResponse\x12+\n" +
@@ -2660,7 +2764,7 @@ const file_bobbin_v1_client_proto_rawDesc = "" +
 	"\tTaskOrder\x12\x1a\n" +
 	"\x16TASK_ORDER_UNSPECIFIED\x10\x00\x12\x16\n" +
 	"\x12TASK_ORDER_LONGEST\x10\x01\x12\x1b\n" +
-	"\x17TASK_ORDER_MOST_RECORDS\x10\x022\xab\r\n" +
+	"\x17TASK_ORDER_MOST_RECORDS\x10\x022\xfc\r\n" +
 	"\rClientService\x12=\n" +
 	"\x06Whoami\x12\x18.bobbin.v1.WhoamiRequest\x1a\x19.bobbin.v1.WhoamiResponse\x12^\n" +
 	"\x11SubmitApplication\x12#.bobbin.v1.SubmitApplicationRequest\x1a$.bobbin.v1.SubmitApplicationResponse\x12U\n" +
@@ -2686,7 +2790,8 @@ const file_bobbin_v1_client_proto_rawDesc = "" +
 	"PushBundle\x12\x1c.bobbin.v1.PushBundleRequest\x1a\x1d.bobbin.v1.PushBundleResponse\x12F\n" +
 	"\tGetBundle\x12\x1b.bobbin.v1.GetBundleRequest\x1a\x1c.bobbin.v1.GetBundleResponse\x12L\n" +
 	"\vListBundles\x12\x1d.bobbin.v1.ListBundlesRequest\x1a\x1e.bobbin.v1.ListBundlesResponse\x12O\n" +
-	"\fRemoveBundle\x12\x1e.bobbin.v1.RemoveBundleRequest\x1a\x1f.bobbin.v1.RemoveBundleResponseB7Z5github.com/bobbin-run/bobbin/proto/bobbin/v1;bobbinv1b\x06proto3"
+	"\fRemoveBundle\x12\x1e.bobbin.v1.RemoveBundleRequest\x1a\x1f.bobbin.v1.RemoveBundleResponse\x12O\n" +
+	"\fReleaseBlobs\x12\x1e.bobbin.v1.ReleaseBlobsRequest\x1a\x1f.bobbin.v1.ReleaseBlobsResponseB7Z5github.com/bobbin-run/bobbin/proto/bobbin/v1;bobbinv1b\x06proto3"
 
 var (
 	file_bobbin_v1_client_proto_rawDescOnce sync.Once
@@ -2701,7 +2806,7 @@ func file_bobbin_v1_client_proto_rawDescGZIP() []byte {
 }
 
 var file_bobbin_v1_client_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_bobbin_v1_client_proto_msgTypes = make([]protoimpl.MessageInfo, 46)
+var file_bobbin_v1_client_proto_msgTypes = make([]protoimpl.MessageInfo, 48)
 var file_bobbin_v1_client_proto_goTypes = []any{
 	(TaskOrder)(0),                     // 0: bobbin.v1.TaskOrder
 	(*WhoamiRequest)(nil),              // 1: bobbin.v1.WhoamiRequest
@@ -2734,85 +2839,87 @@ var file_bobbin_v1_client_proto_goTypes = []any{
 	(*GetBundleResponse)(nil),          // 28: bobbin.v1.GetBundleResponse
 	(*ListBundlesRequest)(nil),         // 29: bobbin.v1.ListBundlesRequest
 	(*ListBundlesResponse)(nil),        // 30: bobbin.v1.ListBundlesResponse
-	(*RemoveBundleRequest)(nil),        // 31: bobbin.v1.RemoveBundleRequest
-	(*RemoveBundleResponse)(nil),       // 32: bobbin.v1.RemoveBundleResponse
-	(*ListTasksRequest)(nil),           // 33: bobbin.v1.ListTasksRequest
-	(*ListTasksResponse)(nil),          // 34: bobbin.v1.ListTasksResponse
-	(*SummarizeTasksRequest)(nil),      // 35: bobbin.v1.SummarizeTasksRequest
-	(*SummarizeTasksResponse)(nil),     // 36: bobbin.v1.SummarizeTasksResponse
-	(*GetClusterRequest)(nil),          // 37: bobbin.v1.GetClusterRequest
-	(*GetClusterResponse)(nil),         // 38: bobbin.v1.GetClusterResponse
-	(*GetNodeRequest)(nil),             // 39: bobbin.v1.GetNodeRequest
-	(*GetNodeResponse)(nil),            // 40: bobbin.v1.GetNodeResponse
-	(*NodeContainer)(nil),              // 41: bobbin.v1.NodeContainer
-	(*CallMasterRequest)(nil),          // 42: bobbin.v1.CallMasterRequest
-	(*CallMasterResponse)(nil),         // 43: bobbin.v1.CallMasterResponse
-	(*AttachMasterRequest)(nil),        // 44: bobbin.v1.AttachMasterRequest
-	(*AttachMasterResponse)(nil),       // 45: bobbin.v1.AttachMasterResponse
-	nil,                                // 46: bobbin.v1.Submission.ProgramsEntry
-	(*User)(nil),                       // 47: bobbin.v1.User
-	(*DataAccess)(nil),                 // 48: bobbin.v1.DataAccess
-	(*Launch)(nil),                     // 49: bobbin.v1.Launch
-	(*Resource)(nil),                   // 50: bobbin.v1.Resource
-	(*ApplicationReport)(nil),          // 51: bobbin.v1.ApplicationReport
-	(ApplicationState)(0),              // 52: bobbin.v1.ApplicationState
-	(*LogRange)(nil),                   // 53: bobbin.v1.LogRange
-	(*LogPage)(nil),                    // 54: bobbin.v1.LogPage
-	(*NodeReport)(nil),                 // 55: bobbin.v1.NodeReport
-	(*QueueReport)(nil),                // 56: bobbin.v1.QueueReport
-	(*Bundle)(nil),                     // 57: bobbin.v1.Bundle
-	(TaskOutcome)(0),                   // 58: bobbin.v1.TaskOutcome
-	(*TaskAttempt)(nil),                // 59: bobbin.v1.TaskAttempt
-	(*StageSummary)(nil),               // 60: bobbin.v1.StageSummary
-	(*Timeline)(nil),                   // 61: bobbin.v1.Timeline
-	(*durationpb.Duration)(nil),        // 62: google.protobuf.Duration
-	(*ClusterSample)(nil),              // 63: bobbin.v1.ClusterSample
-	(*timestamppb.Timestamp)(nil),      // 64: google.protobuf.Timestamp
-	(*ContainerStatus)(nil),            // 65: bobbin.v1.ContainerStatus
-	(*Use)(nil),                        // 66: bobbin.v1.Use
-	(*Call)(nil),                       // 67: bobbin.v1.Call
-	(*Reply)(nil),                      // 68: bobbin.v1.Reply
+	(*ReleaseBlobsRequest)(nil),        // 31: bobbin.v1.ReleaseBlobsRequest
+	(*ReleaseBlobsResponse)(nil),       // 32: bobbin.v1.ReleaseBlobsResponse
+	(*RemoveBundleRequest)(nil),        // 33: bobbin.v1.RemoveBundleRequest
+	(*RemoveBundleResponse)(nil),       // 34: bobbin.v1.RemoveBundleResponse
+	(*ListTasksRequest)(nil),           // 35: bobbin.v1.ListTasksRequest
+	(*ListTasksResponse)(nil),          // 36: bobbin.v1.ListTasksResponse
+	(*SummarizeTasksRequest)(nil),      // 37: bobbin.v1.SummarizeTasksRequest
+	(*SummarizeTasksResponse)(nil),     // 38: bobbin.v1.SummarizeTasksResponse
+	(*GetClusterRequest)(nil),          // 39: bobbin.v1.GetClusterRequest
+	(*GetClusterResponse)(nil),         // 40: bobbin.v1.GetClusterResponse
+	(*GetNodeRequest)(nil),             // 41: bobbin.v1.GetNodeRequest
+	(*GetNodeResponse)(nil),            // 42: bobbin.v1.GetNodeResponse
+	(*NodeContainer)(nil),              // 43: bobbin.v1.NodeContainer
+	(*CallMasterRequest)(nil),          // 44: bobbin.v1.CallMasterRequest
+	(*CallMasterResponse)(nil),         // 45: bobbin.v1.CallMasterResponse
+	(*AttachMasterRequest)(nil),        // 46: bobbin.v1.AttachMasterRequest
+	(*AttachMasterResponse)(nil),       // 47: bobbin.v1.AttachMasterResponse
+	nil,                                // 48: bobbin.v1.Submission.ProgramsEntry
+	(*User)(nil),                       // 49: bobbin.v1.User
+	(*DataAccess)(nil),                 // 50: bobbin.v1.DataAccess
+	(*Launch)(nil),                     // 51: bobbin.v1.Launch
+	(*Resource)(nil),                   // 52: bobbin.v1.Resource
+	(*ApplicationReport)(nil),          // 53: bobbin.v1.ApplicationReport
+	(ApplicationState)(0),              // 54: bobbin.v1.ApplicationState
+	(*LogRange)(nil),                   // 55: bobbin.v1.LogRange
+	(*LogPage)(nil),                    // 56: bobbin.v1.LogPage
+	(*NodeReport)(nil),                 // 57: bobbin.v1.NodeReport
+	(*QueueReport)(nil),                // 58: bobbin.v1.QueueReport
+	(*Bundle)(nil),                     // 59: bobbin.v1.Bundle
+	(TaskOutcome)(0),                   // 60: bobbin.v1.TaskOutcome
+	(*TaskAttempt)(nil),                // 61: bobbin.v1.TaskAttempt
+	(*StageSummary)(nil),               // 62: bobbin.v1.StageSummary
+	(*Timeline)(nil),                   // 63: bobbin.v1.Timeline
+	(*durationpb.Duration)(nil),        // 64: google.protobuf.Duration
+	(*ClusterSample)(nil),              // 65: bobbin.v1.ClusterSample
+	(*timestamppb.Timestamp)(nil),      // 66: google.protobuf.Timestamp
+	(*ContainerStatus)(nil),            // 67: bobbin.v1.ContainerStatus
+	(*Use)(nil),                        // 68: bobbin.v1.Use
+	(*Call)(nil),                       // 69: bobbin.v1.Call
+	(*Reply)(nil),                      // 70: bobbin.v1.Reply
 }
 var file_bobbin_v1_client_proto_depIdxs = []int32{
-	47, // 0: bobbin.v1.WhoamiResponse.user:type_name -> bobbin.v1.User
+	49, // 0: bobbin.v1.WhoamiResponse.user:type_name -> bobbin.v1.User
 	3,  // 1: bobbin.v1.WhoamiResponse.queues:type_name -> bobbin.v1.QueueAccess
-	48, // 2: bobbin.v1.QueueAccess.data:type_name -> bobbin.v1.DataAccess
-	49, // 3: bobbin.v1.Submission.master:type_name -> bobbin.v1.Launch
-	50, // 4: bobbin.v1.Submission.master_resource:type_name -> bobbin.v1.Resource
-	50, // 5: bobbin.v1.Submission.task_resource:type_name -> bobbin.v1.Resource
-	46, // 6: bobbin.v1.Submission.programs:type_name -> bobbin.v1.Submission.ProgramsEntry
+	50, // 2: bobbin.v1.QueueAccess.data:type_name -> bobbin.v1.DataAccess
+	51, // 3: bobbin.v1.Submission.master:type_name -> bobbin.v1.Launch
+	52, // 4: bobbin.v1.Submission.master_resource:type_name -> bobbin.v1.Resource
+	52, // 5: bobbin.v1.Submission.task_resource:type_name -> bobbin.v1.Resource
+	48, // 6: bobbin.v1.Submission.programs:type_name -> bobbin.v1.Submission.ProgramsEntry
 	4,  // 7: bobbin.v1.SubmitApplicationRequest.submission:type_name -> bobbin.v1.Submission
-	51, // 8: bobbin.v1.SubmitApplicationResponse.report:type_name -> bobbin.v1.ApplicationReport
-	51, // 9: bobbin.v1.GetApplicationResponse.report:type_name -> bobbin.v1.ApplicationReport
-	51, // 10: bobbin.v1.WatchApplicationResponse.report:type_name -> bobbin.v1.ApplicationReport
-	52, // 11: bobbin.v1.ListApplicationsRequest.states:type_name -> bobbin.v1.ApplicationState
-	51, // 12: bobbin.v1.ListApplicationsResponse.reports:type_name -> bobbin.v1.ApplicationReport
-	51, // 13: bobbin.v1.UpdateApplicationResponse.report:type_name -> bobbin.v1.ApplicationReport
-	53, // 14: bobbin.v1.ReadLogRequest.range:type_name -> bobbin.v1.LogRange
-	54, // 15: bobbin.v1.ReadLogResponse.page:type_name -> bobbin.v1.LogPage
-	55, // 16: bobbin.v1.ListNodesResponse.nodes:type_name -> bobbin.v1.NodeReport
-	56, // 17: bobbin.v1.ListQueuesResponse.queues:type_name -> bobbin.v1.QueueReport
-	57, // 18: bobbin.v1.PushBundleResponse.bundle:type_name -> bobbin.v1.Bundle
-	57, // 19: bobbin.v1.GetBundleResponse.bundle:type_name -> bobbin.v1.Bundle
-	57, // 20: bobbin.v1.ListBundlesResponse.bundles:type_name -> bobbin.v1.Bundle
-	57, // 21: bobbin.v1.RemoveBundleResponse.removed:type_name -> bobbin.v1.Bundle
-	58, // 22: bobbin.v1.ListTasksRequest.outcome:type_name -> bobbin.v1.TaskOutcome
+	53, // 8: bobbin.v1.SubmitApplicationResponse.report:type_name -> bobbin.v1.ApplicationReport
+	53, // 9: bobbin.v1.GetApplicationResponse.report:type_name -> bobbin.v1.ApplicationReport
+	53, // 10: bobbin.v1.WatchApplicationResponse.report:type_name -> bobbin.v1.ApplicationReport
+	54, // 11: bobbin.v1.ListApplicationsRequest.states:type_name -> bobbin.v1.ApplicationState
+	53, // 12: bobbin.v1.ListApplicationsResponse.reports:type_name -> bobbin.v1.ApplicationReport
+	53, // 13: bobbin.v1.UpdateApplicationResponse.report:type_name -> bobbin.v1.ApplicationReport
+	55, // 14: bobbin.v1.ReadLogRequest.range:type_name -> bobbin.v1.LogRange
+	56, // 15: bobbin.v1.ReadLogResponse.page:type_name -> bobbin.v1.LogPage
+	57, // 16: bobbin.v1.ListNodesResponse.nodes:type_name -> bobbin.v1.NodeReport
+	58, // 17: bobbin.v1.ListQueuesResponse.queues:type_name -> bobbin.v1.QueueReport
+	59, // 18: bobbin.v1.PushBundleResponse.bundle:type_name -> bobbin.v1.Bundle
+	59, // 19: bobbin.v1.GetBundleResponse.bundle:type_name -> bobbin.v1.Bundle
+	59, // 20: bobbin.v1.ListBundlesResponse.bundles:type_name -> bobbin.v1.Bundle
+	59, // 21: bobbin.v1.RemoveBundleResponse.removed:type_name -> bobbin.v1.Bundle
+	60, // 22: bobbin.v1.ListTasksRequest.outcome:type_name -> bobbin.v1.TaskOutcome
 	0,  // 23: bobbin.v1.ListTasksRequest.order:type_name -> bobbin.v1.TaskOrder
-	59, // 24: bobbin.v1.ListTasksResponse.attempts:type_name -> bobbin.v1.TaskAttempt
-	60, // 25: bobbin.v1.SummarizeTasksResponse.stages:type_name -> bobbin.v1.StageSummary
-	61, // 26: bobbin.v1.SummarizeTasksResponse.timeline:type_name -> bobbin.v1.Timeline
-	62, // 27: bobbin.v1.GetClusterRequest.window:type_name -> google.protobuf.Duration
-	63, // 28: bobbin.v1.GetClusterResponse.now:type_name -> bobbin.v1.ClusterSample
-	63, // 29: bobbin.v1.GetClusterResponse.samples:type_name -> bobbin.v1.ClusterSample
-	64, // 30: bobbin.v1.GetClusterResponse.active_since:type_name -> google.protobuf.Timestamp
-	55, // 31: bobbin.v1.GetNodeResponse.node:type_name -> bobbin.v1.NodeReport
-	41, // 32: bobbin.v1.GetNodeResponse.containers:type_name -> bobbin.v1.NodeContainer
-	65, // 33: bobbin.v1.NodeContainer.status:type_name -> bobbin.v1.ContainerStatus
-	66, // 34: bobbin.v1.NodeContainer.used:type_name -> bobbin.v1.Use
-	67, // 35: bobbin.v1.CallMasterRequest.call:type_name -> bobbin.v1.Call
-	68, // 36: bobbin.v1.CallMasterResponse.reply:type_name -> bobbin.v1.Reply
-	62, // 37: bobbin.v1.AttachMasterResponse.lifetime:type_name -> google.protobuf.Duration
-	49, // 38: bobbin.v1.Submission.ProgramsEntry.value:type_name -> bobbin.v1.Launch
+	61, // 24: bobbin.v1.ListTasksResponse.attempts:type_name -> bobbin.v1.TaskAttempt
+	62, // 25: bobbin.v1.SummarizeTasksResponse.stages:type_name -> bobbin.v1.StageSummary
+	63, // 26: bobbin.v1.SummarizeTasksResponse.timeline:type_name -> bobbin.v1.Timeline
+	64, // 27: bobbin.v1.GetClusterRequest.window:type_name -> google.protobuf.Duration
+	65, // 28: bobbin.v1.GetClusterResponse.now:type_name -> bobbin.v1.ClusterSample
+	65, // 29: bobbin.v1.GetClusterResponse.samples:type_name -> bobbin.v1.ClusterSample
+	66, // 30: bobbin.v1.GetClusterResponse.active_since:type_name -> google.protobuf.Timestamp
+	57, // 31: bobbin.v1.GetNodeResponse.node:type_name -> bobbin.v1.NodeReport
+	43, // 32: bobbin.v1.GetNodeResponse.containers:type_name -> bobbin.v1.NodeContainer
+	67, // 33: bobbin.v1.NodeContainer.status:type_name -> bobbin.v1.ContainerStatus
+	68, // 34: bobbin.v1.NodeContainer.used:type_name -> bobbin.v1.Use
+	69, // 35: bobbin.v1.CallMasterRequest.call:type_name -> bobbin.v1.Call
+	70, // 36: bobbin.v1.CallMasterResponse.reply:type_name -> bobbin.v1.Reply
+	64, // 37: bobbin.v1.AttachMasterResponse.lifetime:type_name -> google.protobuf.Duration
+	51, // 38: bobbin.v1.Submission.ProgramsEntry.value:type_name -> bobbin.v1.Launch
 	1,  // 39: bobbin.v1.ClientService.Whoami:input_type -> bobbin.v1.WhoamiRequest
 	5,  // 40: bobbin.v1.ClientService.SubmitApplication:input_type -> bobbin.v1.SubmitApplicationRequest
 	7,  // 41: bobbin.v1.ClientService.GetApplication:input_type -> bobbin.v1.GetApplicationRequest
@@ -2821,42 +2928,44 @@ var file_bobbin_v1_client_proto_depIdxs = []int32{
 	13, // 44: bobbin.v1.ClientService.ExplainApplication:input_type -> bobbin.v1.ExplainApplicationRequest
 	15, // 45: bobbin.v1.ClientService.KillApplication:input_type -> bobbin.v1.KillApplicationRequest
 	17, // 46: bobbin.v1.ClientService.UpdateApplication:input_type -> bobbin.v1.UpdateApplicationRequest
-	42, // 47: bobbin.v1.ClientService.CallMaster:input_type -> bobbin.v1.CallMasterRequest
-	44, // 48: bobbin.v1.ClientService.AttachMaster:input_type -> bobbin.v1.AttachMasterRequest
+	44, // 47: bobbin.v1.ClientService.CallMaster:input_type -> bobbin.v1.CallMasterRequest
+	46, // 48: bobbin.v1.ClientService.AttachMaster:input_type -> bobbin.v1.AttachMasterRequest
 	19, // 49: bobbin.v1.ClientService.ReadLog:input_type -> bobbin.v1.ReadLogRequest
-	33, // 50: bobbin.v1.ClientService.ListTasks:input_type -> bobbin.v1.ListTasksRequest
-	35, // 51: bobbin.v1.ClientService.SummarizeTasks:input_type -> bobbin.v1.SummarizeTasksRequest
-	37, // 52: bobbin.v1.ClientService.GetCluster:input_type -> bobbin.v1.GetClusterRequest
+	35, // 50: bobbin.v1.ClientService.ListTasks:input_type -> bobbin.v1.ListTasksRequest
+	37, // 51: bobbin.v1.ClientService.SummarizeTasks:input_type -> bobbin.v1.SummarizeTasksRequest
+	39, // 52: bobbin.v1.ClientService.GetCluster:input_type -> bobbin.v1.GetClusterRequest
 	21, // 53: bobbin.v1.ClientService.ListNodes:input_type -> bobbin.v1.ListNodesRequest
-	39, // 54: bobbin.v1.ClientService.GetNode:input_type -> bobbin.v1.GetNodeRequest
+	41, // 54: bobbin.v1.ClientService.GetNode:input_type -> bobbin.v1.GetNodeRequest
 	23, // 55: bobbin.v1.ClientService.ListQueues:input_type -> bobbin.v1.ListQueuesRequest
 	25, // 56: bobbin.v1.ClientService.PushBundle:input_type -> bobbin.v1.PushBundleRequest
 	27, // 57: bobbin.v1.ClientService.GetBundle:input_type -> bobbin.v1.GetBundleRequest
 	29, // 58: bobbin.v1.ClientService.ListBundles:input_type -> bobbin.v1.ListBundlesRequest
-	31, // 59: bobbin.v1.ClientService.RemoveBundle:input_type -> bobbin.v1.RemoveBundleRequest
-	2,  // 60: bobbin.v1.ClientService.Whoami:output_type -> bobbin.v1.WhoamiResponse
-	6,  // 61: bobbin.v1.ClientService.SubmitApplication:output_type -> bobbin.v1.SubmitApplicationResponse
-	8,  // 62: bobbin.v1.ClientService.GetApplication:output_type -> bobbin.v1.GetApplicationResponse
-	10, // 63: bobbin.v1.ClientService.WatchApplication:output_type -> bobbin.v1.WatchApplicationResponse
-	12, // 64: bobbin.v1.ClientService.ListApplications:output_type -> bobbin.v1.ListApplicationsResponse
-	14, // 65: bobbin.v1.ClientService.ExplainApplication:output_type -> bobbin.v1.ExplainApplicationResponse
-	16, // 66: bobbin.v1.ClientService.KillApplication:output_type -> bobbin.v1.KillApplicationResponse
-	18, // 67: bobbin.v1.ClientService.UpdateApplication:output_type -> bobbin.v1.UpdateApplicationResponse
-	43, // 68: bobbin.v1.ClientService.CallMaster:output_type -> bobbin.v1.CallMasterResponse
-	45, // 69: bobbin.v1.ClientService.AttachMaster:output_type -> bobbin.v1.AttachMasterResponse
-	20, // 70: bobbin.v1.ClientService.ReadLog:output_type -> bobbin.v1.ReadLogResponse
-	34, // 71: bobbin.v1.ClientService.ListTasks:output_type -> bobbin.v1.ListTasksResponse
-	36, // 72: bobbin.v1.ClientService.SummarizeTasks:output_type -> bobbin.v1.SummarizeTasksResponse
-	38, // 73: bobbin.v1.ClientService.GetCluster:output_type -> bobbin.v1.GetClusterResponse
-	22, // 74: bobbin.v1.ClientService.ListNodes:output_type -> bobbin.v1.ListNodesResponse
-	40, // 75: bobbin.v1.ClientService.GetNode:output_type -> bobbin.v1.GetNodeResponse
-	24, // 76: bobbin.v1.ClientService.ListQueues:output_type -> bobbin.v1.ListQueuesResponse
-	26, // 77: bobbin.v1.ClientService.PushBundle:output_type -> bobbin.v1.PushBundleResponse
-	28, // 78: bobbin.v1.ClientService.GetBundle:output_type -> bobbin.v1.GetBundleResponse
-	30, // 79: bobbin.v1.ClientService.ListBundles:output_type -> bobbin.v1.ListBundlesResponse
-	32, // 80: bobbin.v1.ClientService.RemoveBundle:output_type -> bobbin.v1.RemoveBundleResponse
-	60, // [60:81] is the sub-list for method output_type
-	39, // [39:60] is the sub-list for method input_type
+	33, // 59: bobbin.v1.ClientService.RemoveBundle:input_type -> bobbin.v1.RemoveBundleRequest
+	31, // 60: bobbin.v1.ClientService.ReleaseBlobs:input_type -> bobbin.v1.ReleaseBlobsRequest
+	2,  // 61: bobbin.v1.ClientService.Whoami:output_type -> bobbin.v1.WhoamiResponse
+	6,  // 62: bobbin.v1.ClientService.SubmitApplication:output_type -> bobbin.v1.SubmitApplicationResponse
+	8,  // 63: bobbin.v1.ClientService.GetApplication:output_type -> bobbin.v1.GetApplicationResponse
+	10, // 64: bobbin.v1.ClientService.WatchApplication:output_type -> bobbin.v1.WatchApplicationResponse
+	12, // 65: bobbin.v1.ClientService.ListApplications:output_type -> bobbin.v1.ListApplicationsResponse
+	14, // 66: bobbin.v1.ClientService.ExplainApplication:output_type -> bobbin.v1.ExplainApplicationResponse
+	16, // 67: bobbin.v1.ClientService.KillApplication:output_type -> bobbin.v1.KillApplicationResponse
+	18, // 68: bobbin.v1.ClientService.UpdateApplication:output_type -> bobbin.v1.UpdateApplicationResponse
+	45, // 69: bobbin.v1.ClientService.CallMaster:output_type -> bobbin.v1.CallMasterResponse
+	47, // 70: bobbin.v1.ClientService.AttachMaster:output_type -> bobbin.v1.AttachMasterResponse
+	20, // 71: bobbin.v1.ClientService.ReadLog:output_type -> bobbin.v1.ReadLogResponse
+	36, // 72: bobbin.v1.ClientService.ListTasks:output_type -> bobbin.v1.ListTasksResponse
+	38, // 73: bobbin.v1.ClientService.SummarizeTasks:output_type -> bobbin.v1.SummarizeTasksResponse
+	40, // 74: bobbin.v1.ClientService.GetCluster:output_type -> bobbin.v1.GetClusterResponse
+	22, // 75: bobbin.v1.ClientService.ListNodes:output_type -> bobbin.v1.ListNodesResponse
+	42, // 76: bobbin.v1.ClientService.GetNode:output_type -> bobbin.v1.GetNodeResponse
+	24, // 77: bobbin.v1.ClientService.ListQueues:output_type -> bobbin.v1.ListQueuesResponse
+	26, // 78: bobbin.v1.ClientService.PushBundle:output_type -> bobbin.v1.PushBundleResponse
+	28, // 79: bobbin.v1.ClientService.GetBundle:output_type -> bobbin.v1.GetBundleResponse
+	30, // 80: bobbin.v1.ClientService.ListBundles:output_type -> bobbin.v1.ListBundlesResponse
+	34, // 81: bobbin.v1.ClientService.RemoveBundle:output_type -> bobbin.v1.RemoveBundleResponse
+	32, // 82: bobbin.v1.ClientService.ReleaseBlobs:output_type -> bobbin.v1.ReleaseBlobsResponse
+	61, // [61:83] is the sub-list for method output_type
+	39, // [39:61] is the sub-list for method input_type
 	39, // [39:39] is the sub-list for extension type_name
 	39, // [39:39] is the sub-list for extension extendee
 	0,  // [0:39] is the sub-list for field type_name
@@ -2881,7 +2990,7 @@ func file_bobbin_v1_client_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_bobbin_v1_client_proto_rawDesc), len(file_bobbin_v1_client_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   46,
+			NumMessages:   48,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -565,10 +565,13 @@ func (x *Usage) GetIoPressureSeconds() float64 {
 type Progress struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// From 0 to 1.
-	Fraction      float64          `protobuf:"fixed64,1,opt,name=fraction,proto3" json:"fraction,omitempty"`
-	Status        string           `protobuf:"bytes,2,opt,name=status,proto3" json:"status,omitempty"`
-	Stages        []*StageProgress `protobuf:"bytes,3,rep,name=stages,proto3" json:"stages,omitempty"`
-	Counters      []*Counter       `protobuf:"bytes,4,rep,name=counters,proto3" json:"counters,omitempty"`
+	Fraction float64          `protobuf:"fixed64,1,opt,name=fraction,proto3" json:"fraction,omitempty"`
+	Status   string           `protobuf:"bytes,2,opt,name=status,proto3" json:"status,omitempty"`
+	Stages   []*StageProgress `protobuf:"bytes,3,rep,name=stages,proto3" json:"stages,omitempty"`
+	Counters []*Counter       `protobuf:"bytes,4,rep,name=counters,proto3" json:"counters,omitempty"`
+	// The digest of a blob that describes the application's output. Once it has
+	// succeeded, the blobs that its containers added do not make way for others.
+	Result        string `protobuf:"bytes,20,opt,name=result,proto3" json:"result,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -629,6 +632,13 @@ func (x *Progress) GetCounters() []*Counter {
 		return x.Counters
 	}
 	return nil
+}
+
+func (x *Progress) GetResult() string {
+	if x != nil {
+		return x.Result
+	}
+	return ""
 }
 
 // StageProgress counts the tasks of one step of an application.
@@ -821,12 +831,13 @@ const file_bobbin_v1_status_proto_rawDesc = "" +
 	"\x14cpu_pressure_seconds\x18\b \x01(\x01R\x12cpuPressureSeconds\x126\n" +
 	"\x17memory_pressure_seconds\x18\t \x01(\x01R\x15memoryPressureSeconds\x12.\n" +
 	"\x13io_pressure_seconds\x18\n" +
-	" \x01(\x01R\x11ioPressureSeconds\"\xa0\x01\n" +
+	" \x01(\x01R\x11ioPressureSeconds\"\xb8\x01\n" +
 	"\bProgress\x12\x1a\n" +
 	"\bfraction\x18\x01 \x01(\x01R\bfraction\x12\x16\n" +
 	"\x06status\x18\x02 \x01(\tR\x06status\x120\n" +
 	"\x06stages\x18\x03 \x03(\v2\x18.bobbin.v1.StageProgressR\x06stages\x12.\n" +
-	"\bcounters\x18\x04 \x03(\v2\x12.bobbin.v1.CounterR\bcounters\"\x95\x01\n" +
+	"\bcounters\x18\x04 \x03(\v2\x12.bobbin.v1.CounterR\bcounters\x12\x16\n" +
+	"\x06result\x18\x14 \x01(\tR\x06result\"\x95\x01\n" +
 	"\rStageProgress\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x14\n" +
 	"\x05total\x18\x02 \x01(\x03R\x05total\x12\x18\n" +

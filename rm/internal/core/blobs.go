@@ -36,6 +36,7 @@ func (c *Core) AddBlob(id ids.Container, digest string) error {
 	if submission := app.record.Submission; !slices.Contains(submission.Blobs, digest) {
 		// A list that was handed out keeps its length, and so does not change.
 		submission.Blobs = append(submission.Blobs, digest)
+		app.record.AddedBlobs++
 		c.save(app)
 	}
 	c.dependOn(app)

@@ -128,7 +128,8 @@ func (app *application) endedRecord() *state.Application {
 	submission := app.record.Submission
 	return &state.Application{
 		Report: brief(app.withVerdict(app.report())), RequestId: app.record.RequestId, Fingerprint: app.record.Fingerprint,
-		Submission: &pb.Submission{Blobs: submission.Blobs, ViewAcl: submission.ViewAcl, ModifyAcl: submission.ModifyAcl},
+		Submission: &pb.Submission{Blobs: submission.Blobs, TemporaryBlobs: submission.TemporaryBlobs, ViewAcl: submission.ViewAcl, ModifyAcl: submission.ModifyAcl},
+		AddedBlobs: app.record.AddedBlobs,
 		Verdict:    &state.Verdict{State: app.record.Verdict.State, Status: app.record.Verdict.Status},
 	}
 }

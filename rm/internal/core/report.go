@@ -52,6 +52,17 @@ func (a Application) Queue() string              { return a.app.record.Report.Qu
 func (a Application) Version() uint64            { return a.app.record.Report.Version }
 func (a Application) Submission() *pb.Submission { return a.app.record.Submission }
 
+// AddedBlobs are those that the application's containers have stored.
+func (a Application) AddedBlobs() []string {
+	blobs := a.Submission().Blobs
+	return blobs[len(blobs)-int(a.app.record.AddedBlobs):]
+}
+
+// HasResult reports whether the application succeeded with an output among its blobs.
+func (a Application) HasResult() bool {
+	return a.app.record.Verdict.GetStatus() == pb.FinalStatus_FINAL_STATUS_SUCCEEDED && a.app.record.Report.Progress.GetResult() != ""
+}
+
 // Ended means that the full report is in the store, and only the brief one here.
 func (a Application) Ended() bool { return a.app.phase == ended }
 
@@ -151,7 +162,7 @@ func (app *application) withVerdict(report *pb.ApplicationReport) *pb.Applicatio
 func brief(report *pb.ApplicationReport) *pb.ApplicationReport {
 	line, _, _ := strings.Cut(report.Diagnostics, "\n")
 	report.Diagnostics = fmt.Sprintf("%.300s", line)
-	report.Progress, report.Attempts = &pb.Progress{Fraction: report.Progress.GetFraction()}, nil
+	report.Progress, report.Attempts = &pb.Progress{Fraction: report.Progress.GetFraction(), Result: report.Progress.GetResult()}, nil
 	return report
 }
 

@@ -185,6 +185,14 @@ func (s *Service) collectBlobs(ctx context.Context) {
 // collect removes the blobs of a user, or of all, that are no bundle, belong to
 // no live application, and have not been used for the given time.
 func (s *Service) collect(ctx context.Context, owner string, idle time.Duration) error {
+	return s.dropBlobs(ctx, owner != "", func(user, digest string) bool {
+		return (owner == "" || owner == user) && time.Since(s.config.Blobs.LastUse(digest)) > idle
+	})
+}
+
+// dropBlobs removes the chosen uploads, but for bundles and those of live
+// applications. With keepResults it also spares outputs that wait to be fetched.
+func (s *Service) dropBlobs(ctx context.Context, keepResults bool, chosen func(user, digest string) bool) error {
 	s.uploads.collecting.Lock()
 	defer s.uploads.collecting.Unlock()
 	needed := map[string]bool{}
@@ -193,10 +201,14 @@ func (s *Service) collect(ctx context.Context, owner string, idle time.Duration)
 	}
 	err := s.loop.do(ctx, func(c *core.Core) error {
 		for app := range c.Applications(ids.Application{}) {
+			var digests []string
 			if !app.Ended() {
-				for _, digest := range app.Submission().Blobs {
-					needed[digest] = true
-				}
+				digests = app.Submission().Blobs
+			} else if keepResults && app.HasResult() {
+				digests = app.AddedBlobs()
+			}
+			for _, digest := range digests {
+				needed[digest] = true
 			}
 		}
 		return nil
@@ -204,12 +216,9 @@ func (s *Service) collect(ctx context.Context, owner string, idle time.Duration)
 	if err != nil {
 		return err
 	}
-	now := time.Now()
-	owned, err := s.registry.DropUploads(func(user, digest string) bool {
-		return (owner == "" || owner == user) && !needed[digest] && now.Sub(s.config.Blobs.LastUse(digest)) > idle
-	})
+	owned, err := s.registry.DropUploads(func(user, digest string) bool { return !needed[digest] && chosen(user, digest) })
 	if err != nil {
 		return err
 	}
-	return s.config.Blobs.Sweep(now, func(digest string) bool { return owned[digest] || needed[digest] })
+	return s.config.Blobs.Sweep(time.Now(), func(digest string) bool { return owned[digest] || needed[digest] })
 }

@@ -90,6 +90,7 @@ func checkSubmission(request *pb.SubmitApplicationRequest, maxAttempts int) erro
 		checkMaster(s), checkPrograms(s.Programs),
 		labelled("the tasks' size", task),
 		checkEach("blobs", s.Blobs, maxBlobs, ids.CheckDigest),
+		checkEach("temporary_blobs", s.TemporaryBlobs, maxBlobs, ids.CheckDigest),
 		checkEach("view_acl", s.ViewAcl, registry.MaxACL, registry.CheckACLEntry),
 		checkEach("modify_acl", s.ModifyAcl, registry.MaxACL, registry.CheckACLEntry),
 	)
@@ -149,6 +150,9 @@ func checkAllocate(request *pb.AllocateRequest) error {
 func checkProgress(progress *pb.Progress) error {
 	if fraction := progress.GetFraction(); math.IsNaN(fraction) || fraction < 0 || fraction > 1 {
 		return fmt.Errorf("progress must be from 0 to 1, not %v", fraction)
+	}
+	if result := progress.GetResult(); result != "" && ids.CheckDigest(result) != nil {
+		return errors.New("the result must be the digest of a blob")
 	}
 	if resource.Bytes(proto.Size(progress)) > maxProgress {
 		return fmt.Errorf("the status, stages and counters are larger than the limit of %v", maxProgress)

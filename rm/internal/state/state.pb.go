@@ -101,8 +101,10 @@ type Application struct {
 	// The user's, at submission.
 	Groups []string `protobuf:"bytes,5,rep,name=groups,proto3" json:"groups,omitempty"`
 	// The attempts that count against the limit.
-	Failures      int32    `protobuf:"varint,6,opt,name=failures,proto3" json:"failures,omitempty"`
-	Verdict       *Verdict `protobuf:"bytes,7,opt,name=verdict,proto3" json:"verdict,omitempty"`
+	Failures int32    `protobuf:"varint,6,opt,name=failures,proto3" json:"failures,omitempty"`
+	Verdict  *Verdict `protobuf:"bytes,7,opt,name=verdict,proto3" json:"verdict,omitempty"`
+	// How many of the submission's blobs, the last ones, its containers added.
+	AddedBlobs    int32 `protobuf:"varint,20,opt,name=added_blobs,json=addedBlobs,proto3" json:"added_blobs,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -184,6 +186,13 @@ func (x *Application) GetVerdict() *Verdict {
 		return x.Verdict
 	}
 	return nil
+}
+
+func (x *Application) GetAddedBlobs() int32 {
+	if x != nil {
+		return x.AddedBlobs
+	}
+	return 0
 }
 
 // Verdict is how an application ends, once its containers are gone.
@@ -856,7 +865,7 @@ const file_bobbin_state_v1_state_proto_rawDesc = "" +
 	"\aCluster\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x03R\x02id\x12\x14\n" +
 	"\x05epoch\x18\x02 \x01(\x03R\x05epoch\x12)\n" +
-	"\x10last_application\x18\x03 \x01(\x03R\x0flastApplication\"\xa3\x02\n" +
+	"\x10last_application\x18\x03 \x01(\x03R\x0flastApplication\"\xc4\x02\n" +
 	"\vApplication\x124\n" +
 	"\x06report\x18\x01 \x01(\v2\x1c.bobbin.v1.ApplicationReportR\x06report\x125\n" +
 	"\n" +
@@ -867,7 +876,9 @@ const file_bobbin_state_v1_state_proto_rawDesc = "" +
 	"\vfingerprint\x18\x04 \x01(\fR\vfingerprint\x12\x16\n" +
 	"\x06groups\x18\x05 \x03(\tR\x06groups\x12\x1a\n" +
 	"\bfailures\x18\x06 \x01(\x05R\bfailures\x122\n" +
-	"\averdict\x18\a \x01(\v2\x18.bobbin.state.v1.VerdictR\averdict\"\x8e\x01\n" +
+	"\averdict\x18\a \x01(\v2\x18.bobbin.state.v1.VerdictR\averdict\x12\x1f\n" +
+	"\vadded_blobs\x18\x14 \x01(\x05R\n" +
+	"addedBlobs\"\x8e\x01\n" +
 	"\aVerdict\x121\n" +
 	"\x05state\x18\x01 \x01(\x0e2\x1b.bobbin.v1.ApplicationStateR\x05state\x12.\n" +
 	"\x06status\x18\x02 \x01(\x0e2\x16.bobbin.v1.FinalStatusR\x06status\x12 \n" +

@@ -111,24 +111,24 @@ func (s Spec) cut(key []byte, p part) ([]byte, bool) {
 	return key[from:max(from, to)], true
 }
 
+// signBit is dropped from a hash before it is taken modulo the partitions.
+const signBit = 1 << 31
+
 // Hash is the hash that KeyFieldBasedPartitioner gives a key.
-func (s Spec) Hash(key []byte) (hash int32) {
+func (s Spec) Hash(key []byte) (hash uint32) {
 	for _, p := range s.parts {
 		text, _ := s.cut(key, p)
 		hash = extend(hash, text)
 	}
-	return hash
+	return hash &^ signBit
 }
 
 // Hash is the hash that Hadoop's default partitioner gives a key.
-func Hash(key []byte) int32 { return extend(1, key) }
+func Hash(key []byte) uint32 { return extend(1, key) &^ signBit }
 
-func extend(hash int32, text []byte) int32 {
+func extend(hash uint32, text []byte) uint32 {
 	for _, b := range text {
-		hash = 31*hash + int32(int8(b)) // Java's bytes are signed
+		hash = 31*hash + uint32(int8(b)) // Java's bytes are signed
 	}
 	return hash
 }
-
-// Partition is where Hadoop sends a key with that hash.
-func Partition(hash int32, partitions int) int { return int(hash&(1<<31-1)) % partitions }

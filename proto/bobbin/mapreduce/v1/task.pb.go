@@ -172,7 +172,9 @@ type ReportProgressRequest struct {
 	// How much of its input the task has read, from 0 to 1.
 	Fraction float64 `protobuf:"fixed64,2,opt,name=fraction,proto3" json:"fraction,omitempty"`
 	// Where it is in that input, in words.
-	Place         string `protobuf:"bytes,3,opt,name=place,proto3" json:"place,omitempty"`
+	Place string `protobuf:"bytes,3,opt,name=place,proto3" json:"place,omitempty"`
+	// The task's own words on how it is doing, if any.
+	Status        string `protobuf:"bytes,20,opt,name=status,proto3" json:"status,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -224,6 +226,13 @@ func (x *ReportProgressRequest) GetFraction() float64 {
 func (x *ReportProgressRequest) GetPlace() string {
 	if x != nil {
 		return x.Place
+	}
+	return ""
+}
+
+func (x *ReportProgressRequest) GetStatus() string {
+	if x != nil {
+		return x.Status
 	}
 	return ""
 }
@@ -549,6 +558,8 @@ type Result struct {
 	Counters *Counters `protobuf:"bytes,4,opt,name=counters,proto3" json:"counters,omitempty"`
 	// From a task that kept a map output.
 	WidestBytes int64 `protobuf:"varint,5,opt,name=widest_bytes,json=widestBytes,proto3" json:"widest_bytes,omitempty"`
+	// Where its files are, if the job's output is to be downloaded.
+	Parcel []byte `protobuf:"bytes,20,opt,name=parcel,proto3" json:"parcel,omitempty"`
 	// From a task that samples.
 	Sample *Sample `protobuf:"bytes,10,opt,name=sample,proto3" json:"sample,omitempty"`
 	// How long it waited for map outputs to arrive.
@@ -624,6 +635,13 @@ func (x *Result) GetWidestBytes() int64 {
 		return x.WidestBytes
 	}
 	return 0
+}
+
+func (x *Result) GetParcel() []byte {
+	if x != nil {
+		return x.Parcel
+	}
+	return nil
 }
 
 func (x *Result) GetSample() *Sample {
@@ -940,11 +958,12 @@ const file_bobbin_mapreduce_v1_task_proto_rawDesc = "" +
 	"\x0fNextTaskRequest\x123\n" +
 	"\x06result\x18\x01 \x01(\v2\x1b.bobbin.mapreduce.v1.ResultR\x06result\"A\n" +
 	"\x10NextTaskResponse\x12-\n" +
-	"\x04task\x18\x01 \x01(\v2\x19.bobbin.mapreduce.v1.TaskR\x04task\"c\n" +
+	"\x04task\x18\x01 \x01(\v2\x19.bobbin.mapreduce.v1.TaskR\x04task\"{\n" +
 	"\x15ReportProgressRequest\x12\x18\n" +
 	"\aattempt\x18\x01 \x01(\x04R\aattempt\x12\x1a\n" +
 	"\bfraction\x18\x02 \x01(\x01R\bfraction\x12\x14\n" +
-	"\x05place\x18\x03 \x01(\tR\x05place\"\x18\n" +
+	"\x05place\x18\x03 \x01(\tR\x05place\x12\x16\n" +
+	"\x06status\x18\x14 \x01(\tR\x06status\"\x18\n" +
 	"\x16ReportProgressResponse\"\x85\x03\n" +
 	"\x04Task\x12\x18\n" +
 	"\aattempt\x18\x01 \x01(\x04R\aattempt\x12\x12\n" +
@@ -973,13 +992,14 @@ const file_bobbin_mapreduce_v1_task_proto_rawDesc = "" +
 	"\tMapOutput\x12\x12\n" +
 	"\x04node\x18\x01 \x01(\tR\x04node\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12!\n" +
-	"\fwidest_bytes\x18\x03 \x01(\x03R\vwidestBytes\"\xd8\x02\n" +
+	"\fwidest_bytes\x18\x03 \x01(\x03R\vwidestBytes\"\xf0\x02\n" +
 	"\x06Result\x12\x18\n" +
 	"\aattempt\x18\x01 \x01(\x04R\aattempt\x126\n" +
 	"\afailure\x18\x02 \x01(\v2\x1c.bobbin.mapreduce.v1.FailureR\afailure\x12\x12\n" +
 	"\x04plan\x18\x03 \x01(\fR\x04plan\x129\n" +
 	"\bcounters\x18\x04 \x01(\v2\x1d.bobbin.mapreduce.v1.CountersR\bcounters\x12!\n" +
-	"\fwidest_bytes\x18\x05 \x01(\x03R\vwidestBytes\x123\n" +
+	"\fwidest_bytes\x18\x05 \x01(\x03R\vwidestBytes\x12\x16\n" +
+	"\x06parcel\x18\x14 \x01(\fR\x06parcel\x123\n" +
 	"\x06sample\x18\n" +
 	" \x01(\v2\x1b.bobbin.mapreduce.v1.SampleR\x06sample\x12'\n" +
 	"\x0fshuffle_seconds\x18\x06 \x01(\x01R\x0eshuffleSeconds\x12\x16\n" +

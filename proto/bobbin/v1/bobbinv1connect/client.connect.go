@@ -90,6 +90,9 @@ const (
 	// ClientServiceRemoveBundleProcedure is the fully-qualified name of the ClientService's
 	// RemoveBundle RPC.
 	ClientServiceRemoveBundleProcedure = "/bobbin.v1.ClientService/RemoveBundle"
+	// ClientServiceReleaseBlobsProcedure is the fully-qualified name of the ClientService's
+	// ReleaseBlobs RPC.
+	ClientServiceReleaseBlobsProcedure = "/bobbin.v1.ClientService/ReleaseBlobs"
 )
 
 // ClientServiceClient is a client for the bobbin.v1.ClientService service.
@@ -127,6 +130,8 @@ type ClientServiceClient interface {
 	GetBundle(context.Context, *v1.GetBundleRequest) (*v1.GetBundleResponse, error)
 	ListBundles(context.Context, *v1.ListBundlesRequest) (*v1.ListBundlesResponse, error)
 	RemoveBundle(context.Context, *v1.RemoveBundleRequest) (*v1.RemoveBundleResponse, error)
+	// ReleaseBlobs removes blobs before they expire, but for bundles and those that a live application uses.
+	ReleaseBlobs(context.Context, *v1.ReleaseBlobsRequest) (*v1.ReleaseBlobsResponse, error)
 }
 
 // NewClientServiceClient constructs a client for the bobbin.v1.ClientService service. By default,
@@ -266,6 +271,12 @@ func NewClientServiceClient(httpClient connect.HTTPClient, baseURL string, opts 
 			connect.WithSchema(clientServiceMethods.ByName("RemoveBundle")),
 			connect.WithClientOptions(opts...),
 		),
+		releaseBlobs: connect.NewClient[v1.ReleaseBlobsRequest, v1.ReleaseBlobsResponse](
+			httpClient,
+			baseURL+ClientServiceReleaseBlobsProcedure,
+			connect.WithSchema(clientServiceMethods.ByName("ReleaseBlobs")),
+			connect.WithClientOptions(opts...),
+		),
 	}
 }
 
@@ -292,6 +303,7 @@ type clientServiceClient struct {
 	getBundle          *connect.Client[v1.GetBundleRequest, v1.GetBundleResponse]
 	listBundles        *connect.Client[v1.ListBundlesRequest, v1.ListBundlesResponse]
 	removeBundle       *connect.Client[v1.RemoveBundleRequest, v1.RemoveBundleResponse]
+	releaseBlobs       *connect.Client[v1.ReleaseBlobsRequest, v1.ReleaseBlobsResponse]
 }
 
 // Whoami calls bobbin.v1.ClientService.Whoami.
@@ -483,6 +495,15 @@ func (c *clientServiceClient) RemoveBundle(ctx context.Context, req *v1.RemoveBu
 	return nil, err
 }
 
+// ReleaseBlobs calls bobbin.v1.ClientService.ReleaseBlobs.
+func (c *clientServiceClient) ReleaseBlobs(ctx context.Context, req *v1.ReleaseBlobsRequest) (*v1.ReleaseBlobsResponse, error) {
+	response, err := c.releaseBlobs.CallUnary(ctx, connect.NewRequest(req))
+	if response != nil {
+		return response.Msg, err
+	}
+	return nil, err
+}
+
 // ClientServiceHandler is an implementation of the bobbin.v1.ClientService service.
 type ClientServiceHandler interface {
 	Whoami(context.Context, *v1.WhoamiRequest) (*v1.WhoamiResponse, error)
@@ -518,6 +539,8 @@ type ClientServiceHandler interface {
 	GetBundle(context.Context, *v1.GetBundleRequest) (*v1.GetBundleResponse, error)
 	ListBundles(context.Context, *v1.ListBundlesRequest) (*v1.ListBundlesResponse, error)
 	RemoveBundle(context.Context, *v1.RemoveBundleRequest) (*v1.RemoveBundleResponse, error)
+	// ReleaseBlobs removes blobs before they expire, but for bundles and those that a live application uses.
+	ReleaseBlobs(context.Context, *v1.ReleaseBlobsRequest) (*v1.ReleaseBlobsResponse, error)
 }
 
 // NewClientServiceHandler builds an HTTP handler from the service implementation. It returns the
@@ -653,6 +676,12 @@ func NewClientServiceHandler(svc ClientServiceHandler, opts ...connect.HandlerOp
 		connect.WithSchema(clientServiceMethods.ByName("RemoveBundle")),
 		connect.WithHandlerOptions(opts...),
 	)
+	clientServiceReleaseBlobsHandler := connect.NewUnaryHandlerSimple(
+		ClientServiceReleaseBlobsProcedure,
+		svc.ReleaseBlobs,
+		connect.WithSchema(clientServiceMethods.ByName("ReleaseBlobs")),
+		connect.WithHandlerOptions(opts...),
+	)
 	return "/bobbin.v1.ClientService/", http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		switch r.URL.Path {
 		case ClientServiceWhoamiProcedure:
@@ -697,6 +726,8 @@ func NewClientServiceHandler(svc ClientServiceHandler, opts ...connect.HandlerOp
 			clientServiceListBundlesHandler.ServeHTTP(w, r)
 		case ClientServiceRemoveBundleProcedure:
 			clientServiceRemoveBundleHandler.ServeHTTP(w, r)
+		case ClientServiceReleaseBlobsProcedure:
+			clientServiceReleaseBlobsHandler.ServeHTTP(w, r)
 		default:
 			http.NotFound(w, r)
 		}
@@ -788,4 +819,8 @@ func (UnimplementedClientServiceHandler) ListBundles(context.Context, *v1.ListBu
 
 func (UnimplementedClientServiceHandler) RemoveBundle(context.Context, *v1.RemoveBundleRequest) (*v1.RemoveBundleResponse, error) {
 	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("bobbin.v1.ClientService.RemoveBundle is not implemented"))
+}
+
+func (UnimplementedClientServiceHandler) ReleaseBlobs(context.Context, *v1.ReleaseBlobsRequest) (*v1.ReleaseBlobsResponse, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("bobbin.v1.ClientService.ReleaseBlobs is not implemented"))
 }

@@ -1,0 +1,35 @@
+package client
+
+import (
+	"context"
+	"io"
+	"net/http"
+	"net/url"
+
+	"github.com/bobbin-run/bobbin/internal/ids"
+	"github.com/bobbin-run/bobbin/internal/rpc"
+)
+
+// OpenBlob returns a blob from an offset on, unchecked. It is one of the
+// caller's, or if an application is named, one of that's.
+func (c *Client) OpenBlob(ctx context.Context, application, digest string, offset int64) (body io.ReadCloser, err error) {
+	if err := ids.CheckDigest(digest); err != nil {
+		return nil, err
+	}
+	address := rpc.ManagerURL + blobRoute + digest + "?application=" + url.QueryEscape(application)
+	err = c.persist(ctx, func() (err error) {
+		body, err = rpc.GetFrom(ctx, c.manager.Do, address, offset)
+		return err
+	})
+	return body, err
+}
+
+// TouchBlob marks one of the caller's blobs as used, so that it is kept for longer.
+func (c *Client) TouchBlob(ctx context.Context, digest string) error {
+	if err := ids.CheckDigest(digest); err != nil {
+		return err
+	}
+	return c.persist(ctx, func() error {
+		return c.transfer(ctx, http.MethodHead, blobRoute+digest, nil, func(io.Reader) error { return nil })
+	})
+}
