@@ -93,7 +93,8 @@ func readCgroup(path string) (*counters, error) {
 			OOMKills:   int64(m.GetMemoryEvents().GetOomKill()),
 			Pressure:   Pressure{CPU: stalled(m.GetCPU().GetPSI()), Memory: stalled(m.GetMemory().GetPSI()), IO: stalled(m.GetIo().GetPSI())},
 		},
-		ForksRefused: len(forks) > 0 && !bytes.HasPrefix(forks, []byte("max 0\n")),
+		MemoryRefused: m.GetMemoryEvents().GetOom() > 0,
+		ForksRefused:  len(forks) > 0 && !bytes.HasPrefix(forks, []byte("max 0\n")),
 	}, nil
 }
 

@@ -76,6 +76,9 @@ type Pressure struct {
 type counters struct {
 	Usage
 	ForksRefused bool
+	// MemoryRefused is set at the limit even if the kernel finds no process to
+	// kill, as when the payload is too small to get as far as its exec.
+	MemoryRefused bool
 }
 
 // countersFile keeps a cgroup's last counters for an agent that adopts the
@@ -140,7 +143,7 @@ func judge(plan *pid1.Plan, record pid1.Exit, counted counters) Exit {
 		LogsCut: record.LogsCut, Wall: record.Wall, Usage: counted.Usage,
 	}
 	switch cause := record.Cause; {
-	case cause == pid1.OverMemory, counted.OOMKills > 0:
+	case cause == pid1.OverMemory, counted.OOMKills > 0, cause == "" && counted.MemoryRefused && exit.Code != 0:
 		exit.Reason, exit.Limit = OutOfMemory, LimitMemory
 		exit.Message = fmt.Sprintf("out of memory: the limit is %v, and the peak was %v", resource.Bytes(plan.Memory), counted.PeakMemory)
 		if plan.Memory == 0 {
