@@ -2,6 +2,7 @@ package service
 
 import (
 	"context"
+	"net/http"
 	"net/http/httptest"
 	"testing"
 	"testing/synctest"
@@ -15,7 +16,7 @@ func TestTenantsTakeTurnsAtTheCore(t *testing.T) {
 		defer stop()
 		send := func(name string) *call {
 			who, c := &caller{name: name}, &call{}
-			if _, err := allowances.enter(httptest.NewRecorder(), httptest.NewRequest("POST", "/", nil), who, 500); err != nil {
+			if _, err := allowances.enter(httptest.NewRecorder(), httptest.NewRequest(http.MethodPost, "/", nil), who, 500); err != nil {
 				t.Fatal(err)
 			}
 			go func() { _ = l.hand(context.WithValue(ctx, callerKey{}, who), c) }()
