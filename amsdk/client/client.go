@@ -97,6 +97,9 @@ func (c *Client) persist(ctx context.Context, call func() error) error {
 			}
 			return struct{}{}, err
 		}
+		if c.manager.MetStandby() { // the cluster is there, and may be holding an election
+			c.reached.Store(true)
+		}
 		if since.IsZero() {
 			since = time.Now()
 		}

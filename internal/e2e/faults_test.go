@@ -107,6 +107,17 @@ func TestLeaderPausedPastItsLease(t *testing.T) {
 	second.finish()
 }
 
+func TestANewCommandWaitsOutAnElection(t *testing.T) {
+	t.Parallel()
+	a := newArena(t, withStandby(t)...)
+	for _, manager := range a.managers() {
+		manager.Replace("# lease: 5s", "lease: 10s") // longer than a silent cluster is waited for
+	}
+	a.Start()
+	a.leader().Stop(syscall.SIGKILL)
+	a.Admin.Must("whoami")
+}
+
 func TestRollingRestartLosesNoJob(t *testing.T) {
 	t.Parallel()
 	a := newArena(t, withStandby(t)...).open()

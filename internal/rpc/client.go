@@ -44,6 +44,7 @@ type Manager struct {
 	token     string
 	transport *http.Transport
 	current   atomic.Uint32
+	standby   atomic.Bool
 	latest    atomic.Pointer[string] // the greatest term seen
 }
 
@@ -109,7 +110,11 @@ func (m *Manager) RoundTrip(r *http.Request) (*http.Response, error) {
 		response.Body.Close()
 		response, err = nil, errors.New("another has taken its place")
 	}
-	if err != nil && !errors.Is(r.Context().Err(), context.Canceled) || err == nil && response.Header.Get(StandbyHeader) != "" {
+	standby := err == nil && response.Header.Get(StandbyHeader) != ""
+	if standby {
+		m.standby.Store(true)
+	}
+	if standby || err != nil && !errors.Is(r.Context().Err(), context.Canceled) {
 		m.current.CompareAndSwap(turn, turn+1)
 	}
 	if _, ok := errors.AsType[*tls.CertificateVerificationError](err); ok {
@@ -124,6 +129,9 @@ func (m *Manager) RoundTrip(r *http.Request) (*http.Response, error) {
 // LimitWindow bounds what is buffered of each answer that is not read. Call it
 // before the first request.
 func (m *Manager) LimitWindow(bytes int) { m.transport.HTTP2.MaxReceiveBufferPerStream = bytes }
+
+// MetStandby reports whether a standby has ever answered.
+func (m *Manager) MetStandby() bool { return m.standby.Load() }
 
 // Do implements [connect.HTTPClient].
 func (m *Manager) Do(r *http.Request) (*http.Response, error) { return m.RoundTrip(r) }
