@@ -87,7 +87,7 @@ func (c *codec) flattenStruct(t reflect.Type, parent abi.Field, offset uintptr) 
 			field.Name += "."
 		}
 		field.Name += string(name)
-		field.Optional = field.Optional || string(options) == "optional"
+		field.Optional = field.Optional || string(options) == "optional" || bytes.HasPrefix(options, []byte("omit"))
 		if name, bad := c.flatten(f.Type, field, offset+f.Offset); bad != nil {
 			return name, bad
 		}

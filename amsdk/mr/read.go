@@ -80,9 +80,10 @@ func ReadTSV[T any](in Input) Dataset[T] {
 // ReadJSONLines returns as structs the objects in files that have one on each line.
 //
 // Fields are matched by name or json tag, and nested structs with nested
-// objects. A member that is missing or null leaves its field zero. A field of
-// type []byte or json.RawMessage gets its member's JSON text, which is the way
-// to read an array.
+// objects. A member that is missing or null leaves its field zero, which for a
+// number needs the tag's option "optional" or "omitempty". A field of type
+// []byte or json.RawMessage gets its member's JSON text, which is the way to
+// read an array.
 func ReadJSONLines[T any](in Input) Dataset[T] {
 	return readColumns[T](newStep(in.job, "ReadJSONLines"), in, abi.JSONLines)
 }

@@ -9,6 +9,7 @@ import (
 	"math"
 	"strconv"
 	"strings"
+	"unicode/utf8"
 
 	"github.com/bobbin-run/bobbin/amsdk/mr/abi"
 )
@@ -27,7 +28,7 @@ func (t *table) appendCell(dst []byte, column abi.Field, cell []byte, last bool)
 		return dst, errors.New("is empty: to read that as zero, tag its field `csv:\",optional\"`")
 	case column.Kind == abi.Bool:
 		return appendBool(dst, cell)
-	case t.DecimalComma || bytes.IndexByte(cell, ',') >= 0:
+	case t.DecimalComma || bytes.ContainsFunc(cell, func(r rune) bool { return r == ',' || r == ' ' || r >= utf8.RuneSelf }):
 		number, err := plainNumber(string(cell), t.DecimalComma)
 		if err != nil {
 			return dst, fmt.Errorf("holds %s, %w", quote(cell), err)
@@ -39,7 +40,14 @@ func (t *table) appendCell(dst []byte, column abi.Field, cell []byte, last bool)
 
 // plainNumber drops the marks between thousands, and makes the decimal mark a point.
 func plainNumber(text string, decimalComma bool) (string, error) {
-	if !decimalComma {
+	text = strings.Replace(text, "\u2212", "-", 1)
+	for _, space := range []string{" ", "\u00a0", "\u202f"} {
+		if whole := text[:strings.IndexAny(text+".", ",.")]; strings.Contains(whole, space) && grouped(whole, space) {
+			decimalComma = decimalComma || strings.Contains(text, ",") // commas are not for thousands here
+			text = strings.ReplaceAll(whole, space, "") + text[len(whole):]
+		}
+	}
+	if !decimalComma && strings.Contains(text, ",") {
 		before, after, _ := strings.Cut(text, ",")
 		onlyMark := !strings.ContainsAny(after, ",.")
 		if onlyMark && grouped(text, ",") {

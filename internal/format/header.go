@@ -69,14 +69,12 @@ func (r *Reader) findHeader(separators []byte) error {
 	}
 	problem := fmt.Sprintf("no header names the column %s; the nearest is %s", strings.Join(best.missing, ", "), quote(best.row))
 	switch {
-	case bytes.IndexByte(best.row, '\r') >= 0:
-		problem = "its lines end with CR alone: convert it with tr '\\r' '\\n'"
 	case best.row == nil:
 		problem = "its first row has no end: look for a quotation mark that is not closed"
 	case best.found == 0:
-		problem += "\n  if the file has no header, read it WithoutHeader(); if it has another separator, WithSeparator(c)"
+		problem += ": read a file without one WithoutHeader(), or give it WithSeparator(c)"
 	default:
-		problem += "\n  a field takes another column with a tag such as `csv:\"its name\"`, and may be missing with `csv:\",optional\"`"
+		problem += ": tag the field with `csv:\"another name\"` or `csv:\",optional\"`"
 	}
 	return &DataError{r.section.Path, problem}
 }
@@ -126,7 +124,7 @@ func (r *Reader) scanForHeader(best *candidate) (found bool, _ error) {
 // match sets t.places as if row were the header. It fails if row is one, but
 // has two cells for a column.
 func (t *table) match(row []byte, columns abi.Schema) (c candidate, ambiguous error) {
-	if t.split(row) != nil || slices.ContainsFunc(t.cells, func(cell []byte) bool { return bytes.IndexByte(cell, '\r') >= 0 }) {
+	if t.split(row) != nil {
 		t.cells = nil
 	}
 	exact, loose := map[string][]int{}, map[string][]int{}

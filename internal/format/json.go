@@ -177,8 +177,10 @@ func unquoteJSON(text []byte) []byte {
 // appendJSON encodes a value as a column's kind. Numbers and booleans may be in
 // quotes, and may be read as strings.
 func appendJSON(dst []byte, column abi.Field, text []byte, last bool) ([]byte, error) {
-	switch {
-	case len(text) == 0 || text[0] == 'n':
+	switch absent := len(text) == 0 || text[0] == 'n'; {
+	case absent && column.Kind > abi.Bool && !column.Optional:
+		return dst, errors.New("is missing or null: to read that as zero, tag its field `json:\",optional\"`")
+	case absent:
 		return appendZero(dst, column.Kind, last), nil
 	case column.Kind == abi.Bytes:
 		return appendText(dst, text, last), nil

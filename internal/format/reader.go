@@ -78,24 +78,34 @@ func (r *Reader) Start(s Section) error {
 			r.end = 0
 		}
 	default:
-		if s.Start > 0 {
+		if err := r.seekText(); err != nil {
+			return err
+		} else if s.Start > 0 {
 			return r.seekLine(s.Start, s.End)
 		}
-		err := r.seekText()
 		r.end = max(r.end, r.offset+1) // the first line is this section's, even if that ends within the mark
-		return err
 	}
 	return nil
 }
 
 func (r *Reader) seek(offset int64) {
-	r.scanner = scanner{from: r.section.Open(offset), offset: offset, buffer: r.buffer, limit: r.MaxRecord, readSize: r.ReadSize}
+	r.scanner = scanner{from: r.section.Open(offset), offset: offset, buffer: r.buffer, limit: r.MaxRecord, readSize: r.ReadSize, crEndsLines: r.crEndsLines}
 }
 
-// seekText moves to the start of the file, and past a byte order mark.
-func (r *Reader) seekText() error {
+// seekText moves to the start of the file and past a byte order mark, and
+// learns how its lines end.
+func (r *Reader) seekText() (err error) {
+	const probe = 64 << 10
+	r.crEndsLines = false
 	r.seek(0)
-	err := r.need(len(byteOrderMark))
+	for err == nil && !r.eof && len(r.unread) <= probe && bytes.IndexByte(r.unread, '\n') < 0 {
+		err = r.readMore()
+	}
+	// The LF of a CRLF may be the one byte after the probe.
+	if head := r.unread; bytes.IndexByte(head[:min(len(head), probe+1)], '\n') < 0 && bytes.IndexByte(head[:min(len(head), probe)], '\r') >= 0 {
+		r.crEndsLines = true
+		crToLF(head)
+	}
 	if bytes.HasPrefix(r.unread, []byte(byteOrderMark)) {
 		r.skip(len(byteOrderMark))
 	}
@@ -207,7 +217,7 @@ func (r *Reader) reject(bad BadRecord) error {
 			return err
 		}
 	}
-	return &DataError{r.locate(bad.Offset), bad.Problem + "\n  --skip-bad-records N sets up to N such records aside"}
+	return &DataError{r.locate(bad.Offset), bad.Problem + " (--skip-bad-records N sets such records aside)"}
 }
 
 func (r *Reader) nextFixed() (text, value []byte, _ error) {
@@ -271,17 +281,23 @@ func (r *Reader) locate(offset int64) string {
 	case format == abi.WholeFiles:
 		return r.section.Path
 	case format != abi.Raw && offset <= countUpTo:
-		counter := lineCounter(1)
+		counter := lineCounter{end: '\n'}
+		if r.crEndsLines {
+			counter.end = '\r'
+		}
 		if _, err := io.CopyN(&counter, r.section.Open(0), offset); err == nil {
-			return fmt.Sprintf("%s:%d (byte %d)", r.section.Path, counter, offset)
+			return fmt.Sprintf("%s:%d (byte %d)", r.section.Path, counter.lines+1, offset)
 		}
 	}
 	return fmt.Sprintf("%s, byte %d", r.section.Path, offset)
 }
 
-type lineCounter int
+type lineCounter struct {
+	end   byte
+	lines int
+}
 
 func (c *lineCounter) Write(p []byte) (int, error) {
-	*c += lineCounter(bytes.Count(p, []byte{'\n'}))
+	c.lines += bytes.Count(p, []byte{c.end})
 	return len(p), nil
 }

@@ -64,6 +64,7 @@ func TestTablesAsPeopleHaveThemReadAsCleanOnes(t *testing.T) {
 		"\ufeffOrderID,Item,Price\r\n1,\"p\r\nq\",2.5\r\n2,r,3",
 		"\n\norder_id;ITEM;price\n;;\n1;\"p\nq\";2,5\n \n2;r;3\n\n",
 		"Sales, \"May\"\n\"as of\ntoday\"\n Order ID \tNote\tPrice\tItem\n1\t5\" nail\t2.5\t\"p\nq\"\n2.0\t\t 3 \tr\n",
+		"OrderID,Item,Price\r1,\"p\rq\",2.5\r2,r,3\r",
 		"sep=|\nOrderID|Item|Price||\n1|\"p\nq\"|2.5\n2|r|3|||\n",
 		"OrderID, Item, Price\n1, \"p\nq\" , 2.5\n2, r, 3\n",
 		"OrderID,Item,Price\n1,\"p\nq\",2.5\n\ufeffOrderID,Item,Price\n\"2\",\"r\",\"3\"\n",
@@ -79,6 +80,7 @@ func TestDialects(t *testing.T) {
 	checkEverySplit(t, reader(abi.CSV, sale[:2], abi.Dialect{NoHeader: true}), "1,\"p\nq\"\n2,r\n", `{1, "p\nq"}`, `{2, "r"}`)
 	checkEverySplit(t, reader(abi.TSV, sale[:2], abi.Dialect{NoHeader: true, NoQuotes: true}), "\ufeff1\t\"p\n2\tq\"\n", `{1, "\"p"}`, `{2, "q\""}`)
 	checkEverySplit(t, reader(abi.CSV, sale[2:], abi.Dialect{Separator: ':', DecimalComma: true}), "Price\n1,234\n1.000,5\n", "1.234", "1000.5")
+	checkEverySplit(t, reader(abi.CSV, sale[2:], abi.Dialect{Separator: ';'}), "Price\n\u22121\u00a0234,567\n1,234.5\n1,000,000\n0,125", "-1234.567", "1234.5", "1000000", "0.125")
 	optional := abi.Schema{sale[1], {Name: "Count", Kind: abi.Int, Optional: true}, {Name: "Paid", Kind: abi.Bool, Optional: true}}
 	checkEverySplit(t, reader(abi.CSV, optional, abi.Dialect{}), "Item,Paid\na,\nb,YES\n", `{"a", 0, false}`, `{"b", 0, true}`)
 }
@@ -106,7 +108,7 @@ func TestEveryRowArrivesOnceWhereverSplitsFall(t *testing.T) {
 }
 
 func TestJSONLines(t *testing.T) {
-	columns := abi.Schema{{Name: "id", Kind: abi.Uint}, {Name: "User.Name", Kind: abi.String}, {Name: "tags", Kind: abi.Bytes}}
+	columns := abi.Schema{{Name: "id", Kind: abi.Uint, Optional: true}, {Name: "User.Name", Kind: abi.String}, {Name: "tags", Kind: abi.Bytes}}
 	text := "\ufeff" + `{"ID": 9, "id": 1, "x": {"id": [2, "}\""]}, "user": {"name": "a\n\u00e9"}, "tags": [1, {}] }` + "\r\n\n" +
 		`{"user.name":7,"id":"2","tags":null}` + "\n" + `{"user": null}`
 	checkEverySplit(t, reader(abi.JSONLines, columns, abi.Dialect{}), text, `{1, "a\né", "[1, {}]"}`, `{2, "7", ""}`, `{0, "", ""}`)
@@ -136,13 +138,14 @@ func TestWhatIsWrongIsNamed(t *testing.T) {
 		{abi.CSV, header + "2,\"b" + strings.Repeat("\n", 300), "not closed before the row is longer than 256B"},
 		{abi.CSV, "OrderID,Item,Cost\n", `in: no header names the column "Price"; the nearest is "OrderID,Item,Cost"`},
 		{abi.CSV, "1,a,2\n", "WithoutHeader()"},
-		{abi.CSV, "OrderID,Item,Price\r1,a,2\r", "end with CR alone"},
+		{abi.CSV, "OrderID,Item,Price\r1,a,2\r1 2,b,3", `in:3 (byte 25): column "OrderID" holds "1 2"`},
 		{abi.CSV, "order id,Item,Price,ORDER_ID\n", `in:1 (byte 0): columns 1 and 4 of the header`},
-		{abi.JSONLines, "{}\n{\"Item\": \n", "in:2 (byte 3): the line is not JSON"},
+		{abi.JSONLines, "\n{\"Item\": \n", "in:2 (byte 1): the line is not JSON"},
+		{abi.JSONLines, `{"OrderID": null}`, `"OrderID" is missing or null`},
 		{abi.JSONLines, "[\n{}\n]\n", "may be JSON and not JSON Lines"},
 		{abi.JSONLines, "7\n", "not an object"},
-		{abi.JSONLines, `{"Item": [1]}`, "needs a field that is a struct or a json.RawMessage"},
-		{abi.JSONLines, `{"price": 1, "PRICE": 2}`, `"price" and "PRICE" could both be "Price"`},
+		{abi.JSONLines, `{"OrderID": 1, "Item": [1]}`, "needs a field that is a struct or a json.RawMessage"},
+		{abi.JSONLines, `{"OrderID": 1, "price": 1, "PRICE": 2}`, `"price" and "PRICE" could both be "Price"`},
 	} {
 		_, err := readAll(reader(c.format, sale, abi.Dialect{}), c.text, 1000)
 		if _, ok := errors.AsType[*DataError](err); !ok || !strings.Contains(err.Error(), c.want) {

@@ -16,6 +16,8 @@ type scanner struct {
 	from     io.Reader
 	limit    int
 	readSize int
+	// crEndsLines has each CR read as an LF, for the files of old Macs.
+	crEndsLines bool
 
 	buffer []byte
 	unread []byte // a part of buffer, valid until more is read
@@ -70,11 +72,21 @@ func (s *scanner) readMore() error {
 		copy(s.buffer, s.unread)
 	}
 	n, err := s.from.Read(s.buffer[have : have+want])
-	s.unread = s.buffer[:have+n]
+	if s.unread = s.buffer[:have+n]; s.crEndsLines {
+		crToLF(s.unread[have:])
+	}
 	if s.eof = errors.Is(err, io.EOF); s.eof {
 		return nil
 	}
 	return err
+}
+
+func crToLF(text []byte) {
+	for i, c := range text {
+		if c == '\r' {
+			text[i] = '\n'
+		}
+	}
 }
 
 func withoutCR(line []byte) []byte {

@@ -63,6 +63,9 @@ func TestEveryLineArrivesOnceWhereverSplitsFall(t *testing.T) {
 		for i, pieces := range rapid.SliceOfN(rapid.SliceOfN(piece, 0, 12), 1, 3).Draw(t, "files") {
 			text := strings.Join(pieces, "")
 			files = append(files, write(filepath.Join(dir, fmt.Sprint(i)), text))
+			if !strings.Contains(text, "\n") {
+				text = strings.ReplaceAll(text, "\r", "\n")
+			}
 			for line := range strings.Lines(strings.TrimPrefix(text, byteOrderMark)) {
 				line = strings.TrimSuffix(strings.TrimSuffix(line, "\n"), "\r")
 				want, longest = append(want, line), max(longest, len(line))
