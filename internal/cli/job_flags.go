@@ -36,7 +36,7 @@ func (f *jobFlags) register(cmd *cobra.Command) {
 	flags.StringVar(&spec.Output, "output", "", "`folder` to create, or its URL")
 	flags.BoolVar(&spec.Overwrite, "overwrite", false, "replace the output of an earlier job, once this one has succeeded")
 	flags.Var(&spec.Compression, "compress", "compress the output, with gzip or zstd")
-	flags.StringArrayVar(&f.files, "file", nil, "send a file to every task, as `SRC[:DEST]`; may be repeated")
+	flags.StringArrayVar(&f.files, "file", nil, "send a file or a folder to every task, as `SRC[:DEST]`; may be repeated")
 	flags.IntVar(&spec.Reducers, "reducers", 0, "number of reduce tasks, and so of output files (default: by the input's size)")
 	flags.Var(&spec.SplitSize, "split-size", "input for one map task (default: by the input's size)")
 	flags.Var(&spec.Memory, "memory", "size of each worker's container")
@@ -110,7 +110,11 @@ func matchesHere(pattern string) bool {
 // withPaths calls run if the job's paths look right, with the folders above its output in place.
 func (f *jobFlags) withPaths(inv *invocation, run func() error) error {
 	for _, entry := range f.files {
-		if _, err := os.Stat(appspec.ParseFile("", entry).Source); err != nil {
+		file := appspec.ParseFile("", entry)
+		if err := file.Validate(); err != nil {
+			return usagef("--file %s: %v", entry, err)
+		}
+		if _, err := os.Stat(file.Source); err != nil {
 			return fmt.Errorf("--file %s: %w", entry, cause(err))
 		}
 	}

@@ -99,12 +99,13 @@ func TestAJobOfManyStagesGivesOneResultOnAnyCluster(t *testing.T) {
 		}
 	}
 
+	sh.Write("documents/thesis", "the only copy")
 	for want, extra := range map[string]string{
-		"--skip-bad-records N sets":                   "",
-		"2 or more malformed records":                 "--skip-bad-records 1",
-		"--input extra=PATH, and does not read it":    "--input extra=euro.txt",
-		"--overwrite would remove the input":          "--input out/largest",
-		"--overwrite replaces only the output of a j": "--output year=2026",
+		"--skip-bad-records N sets":                "",
+		"2 or more malformed records":              "--skip-bad-records 1",
+		"--input extra=PATH, and does not read it": "--input extra=euro.txt",
+		"--overwrite would remove the input":       "--input out/largest",
+		"--overwrite replaces only":                "--output documents",
 	} {
 		if result := sh.Run(slices.Concat(run, strings.Fields(extra))...); result.Status == 0 || !strings.Contains(result.Stderr, want) {
 			t.Errorf("%s: got %+v, want %s", extra, result, want)
