@@ -55,3 +55,18 @@ func TestBadOptions(t *testing.T) {
 		}
 	}
 }
+
+// The figures are what the two partitioners of Hadoop 3.5.0 answer for 1,999 reducers.
+func TestPartitionsAreHadoops(t *testing.T) {
+	spec, err := Parse("-k1,2 -k3.2,3.3", ".")
+	if err != nil {
+		t.Fatal(err)
+	}
+	for key, want := range map[string][2]uint32{
+		"": {1, 0}, "a": {128, 97}, "11.12.1234.2": {921, 94}, "日本.é.xyz": {1501, 710}, "a long key with no separator in it": {767, 698},
+	} {
+		if got := [2]uint32{Hash([]byte(key)) % 1999, spec.Hash([]byte(key)) % 1999}; got != want {
+			t.Errorf("%q goes to %v, want %v", key, got, want)
+		}
+	}
+}
