@@ -140,7 +140,7 @@ var managerRoutes = map[string]access{
 	"GET /ui/logs/$TASK/stdout":    {allowed: owners, hidden: "tenant"},
 	"GET /ui/run":                  {allowed: users},
 	"POST /ui/run":                 {allowed: users, then: connect.CodeUnknown}, // the form again, as a 400
-	"PUT /ui/blobs/$BLOB":          {body: "other bytes", allowed: users + " task " + masters, then: connect.CodeInvalidArgument},
+	"PUT /ui/blobs/$BLOB":          {body: "other bytes", allowed: users, then: connect.CodeInvalidArgument},
 }
 
 var nodeRoutes = map[string]access{

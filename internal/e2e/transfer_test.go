@@ -80,7 +80,9 @@ func TestAnotherFileOfTheSameNameIsNotReadInSilence(t *testing.T) {
 	attended.Await("Submitted")
 	id := strings.TrimSpace(cluster.Admin.Must("stream", "--input", "in", "--output", "other", "--detach"))
 
-	sh.Write("in", "an other\n") // what the masters will find
+	// What the masters will find.
+	sh.Write("in", "an other\n")
+	sh.Write("other", "in the output's way")
 	cluster.Nodes[0].Start()
 	attended.Wait().expect(t, 0, "", "(?s)do not see this machine's files.*Uploading 1 file")
 	cluster.Admin.Run("app", "wait", id).expect(t, 1, "", "/in differs there. Add --upload")

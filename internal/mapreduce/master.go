@@ -41,11 +41,17 @@ func RunMaster(ctx context.Context) error {
 	defer context.AfterFunc(ctx, func() { time.AfterFunc(cleanTimeout, cancel) })()
 	if spec.Explain {
 		return amsdk.Run(ctx, amsdk.Options{}, func(ctx context.Context, link *amsdk.Master) error {
+			if err := checkSameDisk(ctx, self, spec); err != nil {
+				return err
+			}
 			return runJob(ctx, link, self, spec, inheritance{}, func(w *work) error { return w.describe(os.Stdout) })
 		})
 	}
 	out := newOutput(patient, self, spec, self.ID)
 	err = amsdk.Run(ctx, amsdk.Options{}, func(ctx context.Context, link *amsdk.Master) error {
+		if err := checkSameDisk(ctx, self, spec); err != nil {
+			return err
+		}
 		past, done, err := inherit(ctx, link, newFiles(ctx, self), spec.Target(self.ID), out)
 		if done || err != nil {
 			return err

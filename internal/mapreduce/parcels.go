@@ -22,7 +22,7 @@ import (
 // newInputs returns the way to a job's inputs. If they were uploaded, no path reaches the node.
 func newInputs(ctx context.Context, self *amsdk.Container, spec job.Spec) (relay.Client, error) {
 	if spec.Transfer.Inputs == "" {
-		return newFiles(ctx, self), spec.Transfer.CheckWitnesses(func(path string) (*os.File, error) { return self.Files.Open(ctx, path) })
+		return newFiles(ctx, self), nil
 	}
 	store := blobs{ctx, self.Client}
 	uploaded, err := parcel.Load(store, spec.Transfer.Inputs)
@@ -30,6 +30,11 @@ func newInputs(ctx context.Context, self *amsdk.Container, spec job.Spec) (relay
 		return relay.Client{}, fmt.Errorf("read the uploaded input: %w", err)
 	}
 	return relay.NewClient(ctx, uploaded.FS(store), self.Client.Transport), nil
+}
+
+// checkSameDisk goes before all else, since on another disk whatever failed first would hide the cause.
+func checkSameDisk(ctx context.Context, self *amsdk.Container, spec job.Spec) error {
+	return spec.Transfer.CheckWitnesses(func(path string) (*os.File, error) { return self.Files.Open(ctx, path) })
 }
 
 // newOutput returns a job's output as the given master sees it, or with "" a worker.
