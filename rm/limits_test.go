@@ -60,6 +60,9 @@ func TestAFloodStarvesOnlyItsSource(t *testing.T) {
 	t.Parallel()
 	c := newCluster(t, "timeouts: {node: 6s}\nlimits: {requests_per_second: 100}")
 	n, flooder, bystander := c.node("n1"), c.user("flooder"), c.user("bystander")
+	// With no connection yet, each caller below would start a handshake of its own,
+	// and both ends of all of them would compete with the node for this process.
+	must(flooder.ListQueues(t.Context(), &pb.ListQueuesRequest{}))
 	var flood sync.WaitGroup
 	defer flood.Wait()
 	ctx, stop := context.WithTimeout(t.Context(), 2*time.Minute)
