@@ -21,6 +21,9 @@ const MasterURL = "http://" + door.MasterHost
 // service of a node. It has no final slash.
 func ServiceURL(node, service string) string { return nodeURL(node) + "/aux/" + service }
 
+// BlobURL is where a container's [Container.Client] gets one of its application's blobs, or puts a new one.
+func BlobURL(digest string) string { return "http://" + door.ManagerHost + "/blobs/" + digest }
+
 func nodeURL(node string) string { return "http://" + node + door.NodeSuffix }
 
 // A Container is the one that this process runs in. It needs no network and no
@@ -32,7 +35,7 @@ type Container struct {
 	Memory      Bytes
 	CPU         CPU
 
-	// Client reaches [MasterURL] and any [ServiceURL], and nothing else.
+	// Client reaches [MasterURL] and any [ServiceURL] or [BlobURL], and nothing else.
 	Client *http.Client
 	// Files reaches the paths that the container's launch grants.
 	Files Files

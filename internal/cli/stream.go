@@ -75,7 +75,7 @@ Hadoop's spellings work too: -input, -output, -mapper, -reducer, -combiner, -fil
 // complete makes a valid spec of the flags, but for the digests of its modules.
 func (f *streamFlags) complete(inv *invocation, cmd *cobra.Command) error {
 	stream := job.NewStream()
-	variables, err := f.hadoopFlags.apply(inv, cmd.Flags(), stream)
+	variables, err := f.apply(inv, cmd.Flags(), stream)
 	if err != nil {
 		return usageError{err}
 	}

@@ -10,7 +10,6 @@ import (
 	"os"
 
 	"github.com/bobbin-run/bobbin/amsdk"
-	"github.com/bobbin-run/bobbin/internal/door"
 	"github.com/bobbin-run/bobbin/internal/mapreduce/job"
 	"github.com/bobbin-run/bobbin/internal/rpc"
 	"github.com/bobbin-run/bobbin/internal/storage"
@@ -78,10 +77,8 @@ type blobs struct {
 	gateway *http.Client
 }
 
-const blobsURL = "http://" + door.ManagerHost + "/blobs/"
-
 func (b blobs) Get(digest string, offset int64) (io.ReadCloser, error) {
-	return rpc.Retry(b.ctx, func() (io.ReadCloser, error) { return rpc.GetFrom(b.ctx, b.gateway.Do, blobsURL+digest, offset) })
+	return rpc.Retry(b.ctx, func() (io.ReadCloser, error) { return rpc.GetFrom(b.ctx, b.gateway.Do, amsdk.BlobURL(digest), offset) })
 }
 
 func (b blobs) Put(blob *io.SectionReader) (string, error) {
@@ -91,7 +88,7 @@ func (b blobs) Put(blob *io.SectionReader) (string, error) {
 	}
 	digest := hex.EncodeToString(hash.Sum(nil))
 	answer, err := rpc.Retry(b.ctx, func() (io.ReadCloser, error) {
-		request, err := http.NewRequestWithContext(b.ctx, http.MethodPut, blobsURL+digest, io.NewSectionReader(blob, 0, blob.Size()))
+		request, err := http.NewRequestWithContext(b.ctx, http.MethodPut, amsdk.BlobURL(digest), io.NewSectionReader(blob, 0, blob.Size()))
 		if err != nil {
 			return nil, err
 		}
