@@ -6,10 +6,8 @@ import (
 	"fmt"
 	"net/http"
 	"os"
-	"os/signal"
 	"strings"
 	"sync"
-	"syscall"
 
 	"connectrpc.com/connect"
 
@@ -79,7 +77,7 @@ var errClosed = errors.New("the master has finished")
 
 // Main is the whole main function of a master: it calls [Run] and exits.
 func Main(run func(context.Context, *Master) error) {
-	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM, os.Interrupt)
+	ctx, stop := untilSignalled()
 	err := Run(ctx, Options{}, run)
 	stop()
 	if err != nil {

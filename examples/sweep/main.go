@@ -16,12 +16,16 @@ import (
 	"math"
 	"os"
 	"strconv"
+	"time"
 
 	"github.com/bobbin-run/bobbin/amsdk"
 )
 
 // cost stands for an experiment that takes a while. It is lowest at x = 1/e.
-func cost(x float64) float64 { return math.Pow(x, x) }
+func cost(x float64) float64 {
+	time.Sleep(300 * time.Millisecond)
+	return math.Pow(x, x)
+}
 
 func main() {
 	if len(os.Args) != 3 || os.Args[1] != "try" {

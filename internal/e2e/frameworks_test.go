@@ -173,7 +173,9 @@ func TestUnmanagedMasterServesUsersAndOutlastsARestart(t *testing.T) {
 		t.Errorf("the tracking URL is %q", report.GetTrackingUrl())
 	}
 	m.Close()
-	<-served
+	if err := <-served; err == nil {
+		t.Error("ServeClients did not say why it ended")
+	}
 }
 
 func TestBadMastersHarmOnlyThemselves(t *testing.T) {
@@ -184,10 +186,12 @@ func TestBadMastersHarmOnlyThemselves(t *testing.T) {
 	c, flooder := attach(t, sh.Path("cluster/admin.yaml"))
 	silent := must(c.Submit(t.Context(), &pb.Submission{Master: shellLaunch("sleep 600"), MasterResource: stageSize, MaxAttempts: 1}))
 
-	// It asks for far more than it may, and gives back whatever it gets.
+	// It asks without end, and gives back whatever it gets. The refusal of its last
+	// ask shows that the ResourceManager has had them all.
 	for range 30_000 {
 		flooder.Ask(amsdk.Ask{Count: 1000, Resource: amsdk.Resource{Memory: 64 * amsdk.MiB, CPU: amsdk.Core}})
 	}
+	flooder.Ask(amsdk.Ask{Count: 1 << 30, Resource: amsdk.Resource{Memory: 64 * amsdk.MiB, CPU: amsdk.Core}})
 	refused, refuse := context.WithCancel(t.Context())
 	defer refuse()
 	go func() {

@@ -42,15 +42,19 @@ func Install(ctx context.Context, runtime wazero.Runtime, descriptor string) err
 	if err != nil {
 		return err
 	}
-	b := &bridge{
-		door: d, completed: make(chan []byte, maxPending), streams: map[int32]net.Conn{},
-		listen: sync.OnceValues(func() (net.Listener, error) { return d.Listen(ctx) }),
-	}
+	b := newBridge(ctx, d)
 	_, err = runtime.NewHostModuleBuilder(door.HostModule).
 		NewFunctionBuilder().WithFunc(b.submit).Export("submit").
 		NewFunctionBuilder().WithFunc(b.await).Export("await").
 		Instantiate(ctx)
 	return err
+}
+
+func newBridge(ctx context.Context, d *door.Door) *bridge {
+	return &bridge{
+		door: d, completed: make(chan []byte, maxPending), streams: map[int32]net.Conn{},
+		listen: sync.OnceValues(func() (net.Listener, error) { return d.Listen(ctx) }),
+	}
 }
 
 func view(guest api.Module, offset, size uint32) []byte {
@@ -80,11 +84,16 @@ func (b *bridge) await(_ context.Context, guest api.Module, offset, size, millis
 	if size < door.CompletionHeader+door.MaxTransfer {
 		panic(fmt.Errorf("the buffer for a completion must hold %d bytes", door.CompletionHeader+door.MaxTransfer))
 	}
+	buffer := view(guest, offset, size)
+	var timeout <-chan time.Time
+	if len(b.completed) == 0 { // What is there already must not lose to a wait of zero.
+		timeout = time.After(time.Duration(milliseconds) * time.Millisecond)
+	}
 	select {
 	case completion := <-b.completed:
 		b.pending--
-		return uint32(copy(view(guest, offset, size), completion))
-	case <-time.After(time.Duration(milliseconds) * time.Millisecond):
+		return uint32(copy(buffer, completion))
+	case <-timeout:
 		return 0
 	}
 }

@@ -3,12 +3,19 @@
 package amsdk
 
 import (
+	"context"
 	"fmt"
 	"net/http"
 	"os"
+	"os/signal"
+	"syscall"
 
 	"github.com/bobbin-run/bobbin/amsdk/client"
 )
+
+func untilSignalled() (context.Context, context.CancelFunc) {
+	return signal.NotifyContext(context.Background(), syscall.SIGTERM, os.Interrupt)
+}
 
 func defaultClient() (*http.Client, error) {
 	application := os.Getenv("BOBBIN_ATTACH")
