@@ -120,7 +120,10 @@ func (c *cluster) RoundTrip(r *http.Request) (*http.Response, error) {
 	if loseAnswer {
 		return nil, errors.New("answer lost")
 	}
-	return response, r.Context().Err()
+	if err := r.Context().Err(); err != nil {
+		return nil, err
+	}
+	return response, nil
 }
 
 // restart forgets the session, with its asks and the events that were not fetched.

@@ -344,8 +344,12 @@ func (r *Runner) releaseAll() {
 	for _, g := range r.groups {
 		r.cancel(g)
 	}
-	for container := range r.running {
-		r.master.Release(container)
+	// The master's books also have the grants that are still among the events.
+	m := r.master
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	for container := range m.held {
+		m.release(container)
 	}
 }
 
