@@ -13,7 +13,7 @@ func killBuiltin(t *testing.T, sh *Shell, name string) {
 	Eventually(t, "a "+name+" is killed", func() bool {
 		for _, process := range Processes(sh.Dir) {
 			var pid int
-			if _, err := fmt.Sscanf(process, "/proc/%d", &pid); err == nil && strings.Contains(process, `builtin\x00`+name) {
+			if _, err := fmt.Sscanf(process, "process %d", &pid); err == nil && strings.Contains(process, `builtin\x00`+name) {
 				return syscall.Kill(pid, syscall.SIGKILL) == nil
 			}
 		}
