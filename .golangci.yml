@@ -1,6 +1,6 @@
 version: "2"
 run:
-  build-tags: [guest, clang, bench, etcd, faults, s3, hadoop, browser, packaging, s3, hadoop]
+  build-tags: [guest, clang, bench, etcd, faults, s3, hadoop, browser, packaging, large]
 linters:
   default: standard
   enable:

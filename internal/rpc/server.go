@@ -17,8 +17,9 @@ import (
 )
 
 const (
-	// MaxRequest and MaxResponse bound one message, in bytes.
-	MaxRequest  = 8 << 20
+	// MaxRequest bounds one request, in bytes.
+	MaxRequest = 8 << 20
+	// MaxResponse bounds one answer, which may list thousands of containers.
 	MaxResponse = 128 << 20
 	// LongPoll is the longest that a call waits for something to happen.
 	LongPoll = 20 * time.Second
