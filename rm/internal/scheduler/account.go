@@ -140,7 +140,7 @@ func (a *account) refresh() {
 func (a *account) rung() rung {
 	var r rung
 	if t := a.seat; t != nil {
-		r = rung{wants: t.wants, rank: -float64(t.priority), submitted: t.submitted, seq: uint32(t.seq)}
+		r = rung{wants: t.wants, rank: -float64(t.priority), submitted: t.submitted, holder: holder{seq: uint32(t.seq)}}
 	} else {
 		r = a.children.top()
 	}

@@ -114,7 +114,7 @@ func (au *audit) account(a *account) (asks int) {
 		asks += au.account(child)
 		r := child.rung()
 		au.expect(child.parent == a && child.slot == i && a.children.rungs[len(a.children.rungs)/2+i] == r, "a rank in %s is stale", name)
-		if wants |= r.wants; r.wants != 0 && a.children.before(&r, &top) {
+		if wants |= r.wants; r.wants != 0 && a.children.before(r, top) {
 			top = r
 		}
 	}

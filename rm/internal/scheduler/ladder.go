@@ -9,16 +9,20 @@ type ladder struct {
 }
 
 // A rung holds no pointer, so the collector passes over it, and two siblings
-// share a cache line.
+// share a cache line. With four fields the compiler keeps it in registers.
 type rung struct {
 	wants     classSet
 	rank      float64 // lowest first; the rest break ties
 	submitted int64
-	seq       uint32 // of arrival; it may wrap, as it only orders ties
-	slot      int32  // of the account
+	holder
 }
 
-func (l *ladder) before(r, o *rung) bool {
+type holder struct {
+	seq  uint32 // of arrival; it may wrap, as it only orders ties
+	slot int32  // of the account
+}
+
+func (l *ladder) before(r, o rung) bool {
 	switch {
 	case r.wants == 0 || o.wants == 0:
 		return o.wants == 0
@@ -70,16 +74,16 @@ func (l *ladder) set(slot int, r rung) {
 	}
 	for i := len(l.rungs)/2 + slot; ; i /= 2 {
 		at := &l.rungs[i]
-		if at.rank == r.rank && at.wants == r.wants && at.slot == r.slot && at.submitted == r.submitted && at.seq == r.seq {
+		if at.rank == r.rank && at.wants == r.wants && at.holder == r.holder && at.submitted == r.submitted {
 			return
 		}
 		if *at = r; i == 1 {
 			return
 		}
-		sibling := &l.rungs[i^1]
+		sibling := l.rungs[i^1]
 		wants := r.wants | sibling.wants
-		if !l.before(&r, sibling) {
-			r = *sibling
+		if !l.before(r, sibling) {
+			r = sibling
 		}
 		r.wants = wants
 	}
@@ -94,7 +98,7 @@ func (l *ladder) first(classes classSet) *rung {
 // search returns the better of best and the first match below rung i.
 func (l *ladder) search(i int, classes classSet, best *rung) *rung {
 	r := &l.rungs[i]
-	if r.wants&classes == 0 || best != nil && !l.before(r, best) {
+	if r.wants&classes == 0 || best != nil && !l.before(*r, *best) {
 		return best
 	}
 	if i >= len(l.rungs)/2 {
