@@ -14,6 +14,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/bobbin-run/bobbin/internal/tempdir"
 	"github.com/bobbin-run/bobbin/sandbox/internal/pid1"
 )
 
@@ -279,7 +280,7 @@ func (c *Container) Remove() error {
 	if c.plan.Cgroup != "" {
 		_, err = releaseCgroup(c.plan.Cgroup)
 	}
-	err = errors.Join(err, removeAll(c.dir))
+	err = errors.Join(err, tempdir.RemoveAll(c.dir))
 	<-c.reaped
 	return err
 }

@@ -17,6 +17,7 @@ import (
 	"github.com/bobbin-run/bobbin/internal/door"
 	"github.com/bobbin-run/bobbin/internal/door/bridge"
 	"github.com/bobbin-run/bobbin/internal/resource"
+	"github.com/bobbin-run/bobbin/internal/tempdir"
 	"github.com/bobbin-run/bobbin/sandbox/wasm"
 )
 
@@ -139,7 +140,7 @@ func (r *Runtime) Compile(ctx context.Context, dir, moduleDir string, limits Com
 	}
 	c, err := r.Start(dir, spec, Options{Timeout: cmp.Or(limits.Timeout, 5*time.Minute), LogLimit: resource.MiB})
 	if err != nil {
-		return errors.Join(err, removeAll(dir))
+		return errors.Join(err, tempdir.RemoveAll(dir))
 	}
 	exit, err := c.Wait(ctx)
 	log, _ := os.ReadFile(filepath.Join(dir, "stderr")) // Only a crash needs it.

@@ -26,6 +26,7 @@ import (
 	"time"
 
 	"github.com/bobbin-run/bobbin/internal/resource"
+	"github.com/bobbin-run/bobbin/internal/tempdir"
 	"github.com/bobbin-run/bobbin/nodeagent/internal/disk"
 )
 
@@ -125,7 +126,7 @@ func (c *Cache) build(name string, build func(dir string) error) (entry *Entry, 
 	temp := c.tempPath()
 	defer func() {
 		if err != nil {
-			_ = disk.RemoveAll(temp) // Trim tries again.
+			_ = tempdir.RemoveAll(temp) // Trim tries again.
 		}
 	}()
 	if err := disk.MakePassage(temp); err != nil {

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/bobbin-run/bobbin/internal/resource"
+	"github.com/bobbin-run/bobbin/internal/tempdir"
 	"github.com/bobbin-run/bobbin/nodeagent/internal/disk"
 )
 
@@ -56,5 +57,5 @@ func (c *Cache) evict(name string) bool {
 	}
 	defer disk.Unlock(lock)
 	doomed := c.tempPath()
-	return os.Rename(c.path(name), doomed) == nil && disk.RemoveAll(doomed) == nil
+	return os.Rename(c.path(name), doomed) == nil && tempdir.RemoveAll(doomed) == nil
 }

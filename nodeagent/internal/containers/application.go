@@ -16,6 +16,7 @@ import (
 
 	"github.com/bobbin-run/bobbin/internal/ids"
 	"github.com/bobbin-run/bobbin/internal/rpc"
+	"github.com/bobbin-run/bobbin/internal/tempdir"
 	"github.com/bobbin-run/bobbin/nodeagent/internal/disk"
 	"github.com/bobbin-run/bobbin/nodeagent/internal/files"
 	pb "github.com/bobbin-run/bobbin/proto/bobbin/v1"
@@ -237,5 +238,5 @@ func (a *application) removeFiles(withTemporary bool) (err error) {
 			}
 		}
 	}
-	return errors.Join(err, disk.RemoveAll(a.dir))
+	return errors.Join(err, tempdir.RemoveAll(a.dir))
 }

@@ -14,8 +14,8 @@ import (
 	"github.com/bobbin-run/bobbin/internal/ids"
 	"github.com/bobbin-run/bobbin/internal/resource"
 	"github.com/bobbin-run/bobbin/internal/rpc"
+	"github.com/bobbin-run/bobbin/internal/tempdir"
 	"github.com/bobbin-run/bobbin/nodeagent/internal/cache"
-	"github.com/bobbin-run/bobbin/nodeagent/internal/disk"
 	pb "github.com/bobbin-run/bobbin/proto/bobbin/v1"
 	"github.com/bobbin-run/bobbin/sandbox"
 )
@@ -246,7 +246,7 @@ func (c *Container) removeFiles() error {
 	if c.sandbox != nil {
 		return errors.Join(err, c.sandbox.Remove())
 	}
-	return errors.Join(err, disk.RemoveAll(c.dir()))
+	return errors.Join(err, tempdir.RemoveAll(c.dir()))
 }
 
 // letGo frees what the agent's own process holds for the container.

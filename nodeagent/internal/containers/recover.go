@@ -14,6 +14,7 @@ import (
 
 	"github.com/bobbin-run/bobbin/internal/ids"
 	"github.com/bobbin-run/bobbin/internal/rpc"
+	"github.com/bobbin-run/bobbin/internal/tempdir"
 	"github.com/bobbin-run/bobbin/nodeagent/internal/disk"
 	pb "github.com/bobbin-run/bobbin/proto/bobbin/v1"
 	"github.com/bobbin-run/bobbin/sandbox"
@@ -218,7 +219,7 @@ func (m *Manager) removeOrWarn(path string) {
 func RemoveOrphan(runtime *sandbox.Runtime, path string) error {
 	c, agentDoor, err := runtime.Adopt(path)
 	if err != nil {
-		return disk.RemoveAll(path)
+		return tempdir.RemoveAll(path)
 	}
 	if agentDoor != nil {
 		agentDoor.Close()

@@ -17,7 +17,7 @@ import (
 	"github.com/bobbin-run/bobbin/internal/door"
 	"github.com/bobbin-run/bobbin/internal/resource"
 	"github.com/bobbin-run/bobbin/internal/rpc"
-	"github.com/bobbin-run/bobbin/nodeagent/internal/disk"
+	"github.com/bobbin-run/bobbin/internal/tempdir"
 	pb "github.com/bobbin-run/bobbin/proto/bobbin/v1"
 	"github.com/bobbin-run/bobbin/sandbox"
 )
@@ -114,7 +114,7 @@ func addTime(sum *time.Duration, since time.Time) { *sum += time.Since(since) }
 func (c *Container) scratch() resource.Bytes { return cmp.Or(c.size.Disk, c.m.config.Limits.Disk) }
 
 func (c *Container) placeFiles(ctx context.Context) error {
-	if err := disk.RemoveAll(c.dir()); err != nil || len(c.launch.GetFiles()) == 0 {
+	if err := tempdir.RemoveAll(c.dir()); err != nil || len(c.launch.GetFiles()) == 0 {
 		return err
 	}
 	defer addTime(&c.fetching, time.Now())
