@@ -1,0 +1,161 @@
+// Package scale measures Bobbin at sizes that no other test reaches: one
+// ResourceManager with thousands of nodes, and one cluster over thousands of
+// jobs. docs/scale.md has the commands and the results.
+//
+// The daemons are real. A [Crowd] plays nodes and masters, in so far as a
+// ResourceManager can tell: it makes the calls that they make, over connections
+// like theirs, and runs nothing.
+package scale
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"net/http"
+	"sync"
+	"sync/atomic"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/bobbin-run/bobbin/internal/auth"
+	"github.com/bobbin-run/bobbin/internal/rpc"
+	pb "github.com/bobbin-run/bobbin/proto/bobbin/v1"
+	v1 "github.com/bobbin-run/bobbin/proto/bobbin/v1/bobbinv1connect"
+)
+
+// A Crowd is the simulated nodes of one cluster, and the masters that they run.
+// It expects nothing to go wrong: a session that ends, as that of a lost node
+// does, or an order to stop a container, ends the whole crowd with that cause.
+type Crowd struct {
+	managers  []string
+	authority *auth.Authority
+	nodes     map[string]*node // by the name in their certificates
+	server    *http.Server
+	arrived   chan *master // those that have registered
+	masters   []*master
+
+	routineBeats atomic.Int64   // heartbeats that were sent because the interval had passed
+	unsentLogs   sync.WaitGroup // of containers that have ended
+
+	ctx     context.Context
+	end     context.CancelCauseFunc
+	workers sync.WaitGroup
+}
+
+// atOnce is how many nodes register, or applications are submitted, at a time.
+const atOnce = 32
+
+// Gather registers nodes with the ResourceManager at one of the addresses in managers.
+func Gather(ctx context.Context, managers []string, authority *auth.Authority, nodes int) (*Crowd, error) {
+	c := &Crowd{managers: managers, authority: authority, nodes: map[string]*node{}, arrived: make(chan *master)}
+	for number := range nodes {
+		n, err := newNode(c, number)
+		if err != nil {
+			return nil, err
+		}
+		c.nodes[auth.NodeName(n.name)] = n
+	}
+	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", "127.0.0.1:0")
+	if err != nil {
+		return nil, err
+	}
+	c.ctx, c.end = context.WithCancelCause(ctx)
+	c.serve(listener)
+	var registrations errgroup.Group
+	registrations.SetLimit(atOnce)
+	for _, n := range c.nodes {
+		registrations.Go(func() error { return n.register("https://" + listener.Addr().String()) })
+	}
+	if err := registrations.Wait(); err != nil {
+		return nil, errors.Join(err, c.Close())
+	}
+	return c, nil
+}
+
+// serve answers for every node on one port. The name that the ResourceManager
+// asks for in its handshake says which it means.
+func (c *Crowd) serve(listener net.Listener) {
+	c.server = &http.Server{
+		ErrorLog: slog.NewLogLogger(slog.DiscardHandler, slog.LevelDebug),
+		TLSConfig: &tls.Config{GetCertificate: func(hello *tls.ClientHelloInfo) (*tls.Certificate, error) {
+			if n := c.nodes[hello.ServerName]; n != nil {
+				return n.identity.ServerTLS().GetCertificate(hello)
+			}
+			return nil, fmt.Errorf("there is no node %q", hello.ServerName)
+		}},
+		Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			_, handler := v1.NewContainerServiceHandler(c.nodes[r.TLS.ServerName], rpc.HandlerOptions())
+			handler.ServeHTTP(w, r)
+		}),
+	}
+	c.spawn("the nodes' server", func() error { return c.server.ServeTLS(listener, "", "") })
+}
+
+// spawn runs f beside the caller. Its error ends the crowd.
+func (c *Crowd) spawn(who string, f func() error) {
+	c.workers.Go(func() {
+		if err := f(); err != nil {
+			c.end(fmt.Errorf("%s: %w", who, err))
+		}
+	})
+}
+
+// Submit has submit make so many applications, and returns once their masters have registered.
+func (c *Crowd) Submit(applications int, submit func(context.Context, int) error) error {
+	var submissions errgroup.Group
+	submissions.SetLimit(atOnce)
+	for number := range applications {
+		submissions.Go(func() error { return submit(c.ctx, number) })
+	}
+	if err := submissions.Wait(); err != nil {
+		return err
+	}
+	for range applications {
+		m, err := receive(c.ctx, c.arrived)
+		if err != nil {
+			return err
+		}
+		c.masters = append(c.masters, m)
+	}
+	return nil
+}
+
+// Close silences every node and master. It returns what went wrong before, if anything did.
+func (c *Crowd) Close() error {
+	failure := context.Cause(c.ctx)
+	c.end(nil)
+	c.server.Close()
+	c.workers.Wait()
+	for _, n := range c.nodes {
+		n.manager.Close()
+		n.gateway.Close()
+	}
+	return failure
+}
+
+// ContainerSize is that of every master and task.
+func ContainerSize() *pb.Resource { return &pb.Resource{MemoryBytes: 2 << 30, Millicores: 1000} }
+
+// call repeats a request as nodes and masters do, until it is answered or refused.
+func call[Request, Response any](ctx context.Context, method func(context.Context, Request) (Response, error), request Request) (Response, error) {
+	return rpc.Retry(ctx, func() (Response, error) { return method(ctx, request) })
+}
+
+func receive[T any](ctx context.Context, from <-chan T) (value T, err error) {
+	select {
+	case value = <-from:
+	case <-ctx.Done():
+		err = context.Cause(ctx)
+	}
+	return value, err
+}
+
+func signal(changed chan struct{}) {
+	select {
+	case changed <- struct{}{}:
+	default:
+	}
+}

@@ -1,0 +1,138 @@
+package scale
+
+import (
+	"context"
+	"flag"
+	"fmt"
+	"os"
+	"runtime/debug"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/bobbin-run/bobbin/amsdk/client"
+	"github.com/bobbin-run/bobbin/internal/auth"
+	"github.com/bobbin-run/bobbin/internal/e2e"
+	pb "github.com/bobbin-run/bobbin/proto/bobbin/v1"
+	"github.com/bobbin-run/bobbin/rm"
+)
+
+var nodes = flag.Int("nodes", 5000, "how many nodes BenchmarkManager simulates; the rest of its load is in proportion")
+
+const (
+	queues      = 10
+	nodesPerApp = 5
+	heldPerApp  = 10 // tasks that run throughout
+	// At saturation each master has underWay tasks at a time, and runs so many in all.
+	underWay, burstPerApp = 2, 30
+)
+
+// A trial is a ResourceManager with its default settings, and a crowd.
+type trial struct {
+	*operator
+	*Crowd
+	nodes, apps int
+}
+
+func newTrial(t testing.TB, nodes int) *trial {
+	sh := e2e.NewShell(t)
+	manager := sh.InitCluster(1).Manager
+	var more strings.Builder
+	for number := range queues {
+		fmt.Fprintf(&more, "- name: team-%d\n    ", number)
+	}
+	manager.Replace("- name: default", more.String()+"- name: default")
+	manager.Start()
+	config, err := rm.Load(sh.Path(manager.Config))
+	check(t, err)
+	secret, err := os.ReadFile(config.Authority)
+	check(t, err)
+	authority, err := auth.ParseAuthority(secret)
+	check(t, err)
+
+	r := &trial{operator: newOperator(t, sh), nodes: nodes, apps: nodes / nodesPerApp}
+	r.Crowd, err = Gather(context.WithoutCancel(t.Context()), r.config.Addresses, authority, nodes)
+	check(t, err)
+	t.Cleanup(func() { check(t, r.Close()) })
+	user, err := client.New(r.config)
+	check(t, err)
+	defer user.Close()
+	check(t, r.Submit(r.apps, func(ctx context.Context, number int) error {
+		_, err := user.Submit(ctx, &pb.Submission{
+			Name: "simulated", Queue: fmt.Sprint("team-", number%queues), MasterResource: ContainerSize(),
+			Master: &pb.Launch{Payload: &pb.Launch_Builtin{Builtin: &pb.BuiltinPayload{Name: "simulated"}}},
+		})
+		return err
+	}))
+	check(t, r.Hold(heldPerApp))
+	return r
+}
+
+// A cost is what one load took of the ResourceManager.
+type cost struct {
+	seconds, cpuSeconds, routineBeats, resident float64
+}
+
+// measure runs a load of so many tasks. The ResourceManager must count each as
+// granted and completed, and still have every node.
+func (r *trial) measure(tasks int, load func() error) cost {
+	r.t.Helper()
+	before, beats, start := r.scrape("/metrics"), r.RoutineBeats(), time.Now()
+	check(r.t, load())
+	seconds, beats, after := time.Since(start).Seconds(), r.RoutineBeats()-beats, r.scrape("/metrics")
+	growth := func(series string) float64 { return after(series) - before(series) }
+	granted, completed := growth("bobbin_containers_granted_total"), growth(`bobbin_containers_ended_total{reason="completed"}`)
+	if int(granted) != tasks || int(completed) != tasks {
+		r.t.Errorf("of %d tasks, %.0f were granted and %.0f completed", tasks, granted, completed)
+	}
+	if running := after(`bobbin_nodes{state="running"}`); int(running) != r.nodes {
+		r.t.Errorf("%.0f of %d nodes run, and %.0f are lost", running, r.nodes, after(`bobbin_nodes{state="lost"}`))
+	}
+	return cost{seconds, growth("process_cpu_seconds_total"), float64(beats), after("process_resident_memory_bytes")}
+}
+
+func TestManagerServesACrowd(t *testing.T) {
+	t.Parallel()
+	r := newTrial(t, 50)
+	r.measure(20, func() error {
+		_, err := r.Pace(20, 200, 0)
+		return err
+	})
+	r.measure(100, func() error { return r.Saturate(100, underWay) })
+}
+
+func BenchmarkManager(b *testing.B) {
+	// The crowd shares the ResourceManager's cores, so it spends memory to spare them.
+	defer debug.SetGCPercent(debug.SetGCPercent(400))
+	const period = 30 // seconds: twice the silence after which a node is lost
+	r := newTrial(b, *nodes)
+	for b.Loop() {
+		rest := r.measure(0, func() error { return r.Rest(period * time.Second) })
+		perBeat := rest.cpuSeconds / rest.routineBeats
+		perTask := func(c cost, tasks int) float64 { return (c.cpuSeconds - c.routineBeats*perBeat) / float64(tasks) }
+		b.Logf("at rest: %.0f heartbeats a second, each %.0f µs of CPU; %s", rest.routineBeats/rest.seconds, 1e6*perBeat, rest)
+
+		var waits []time.Duration
+		rate := r.apps / 5
+		paced := r.measure(rate*period, func() (err error) {
+			waits, err = r.Pace(rate*period, rate, time.Second)
+			return err
+		})
+		median, p99 := waits[len(waits)/2], waits[len(waits)*99/100]
+		b.Logf("at %d asks a second: ask to grant %v (median), %v (99%%), %v (longest); each %.0f µs of CPU; %s",
+			rate, median, p99, waits[len(waits)-1], 1e6*perTask(paced, len(waits)), paced)
+
+		tasks := r.apps * burstPerApp
+		full := r.measure(tasks, func() error { return r.Saturate(tasks, underWay) })
+		b.Logf("at saturation: %.0f allocations a second, each %.0f µs of CPU; %s", float64(tasks)/full.seconds, 1e6*perTask(full, tasks), full)
+
+		b.ReportMetric(0, "ns/op")
+		b.ReportMetric(float64(tasks)/full.seconds, "allocations/s")
+		b.ReportMetric(1e3*p99.Seconds(), "p99-ms")
+		b.ReportMetric(max(rest.resident, paced.resident, full.resident)/mib, "resident-MiB")
+	}
+}
+
+func (c cost) String() string {
+	return fmt.Sprintf("%.2f cores in all, %.0f MiB resident", c.cpuSeconds/c.seconds, c.resident/mib)
+}
