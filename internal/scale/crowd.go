@@ -141,7 +141,11 @@ func ContainerSize() *pb.Resource { return &pb.Resource{MemoryBytes: 2 << 30, Mi
 
 // call repeats a request as nodes and masters do, until it is answered or refused.
 func call[Request, Response any](ctx context.Context, method func(context.Context, Request) (Response, error), request Request) (Response, error) {
-	return rpc.Retry(ctx, func() (Response, error) { return method(ctx, request) })
+	return rpc.Retry(ctx, func() (Response, error) {
+		ctx, cancel := context.WithTimeout(ctx, 2*rpc.LongPoll)
+		defer cancel()
+		return method(ctx, request)
+	})
 }
 
 func receive[T any](ctx context.Context, from <-chan T) (value T, err error) {

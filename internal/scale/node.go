@@ -1,6 +1,7 @@
 package scale
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"maps"
@@ -84,18 +85,20 @@ func (n *node) register(address string) error {
 }
 
 func (n *node) beat(session *pb.RegisterNodeResponse) error {
-	ctx := n.crowd.ctx
+	ctx, interval := n.crowd.ctx, session.HeartbeatInterval
 	for sequence := uint64(1); ; sequence++ {
 		select {
 		case <-ctx.Done():
 			return nil
 		case <-n.changed:
-		case <-time.After(session.HeartbeatInterval.AsDuration()):
+		case <-time.After(interval.AsDuration()):
 			n.crowd.routineBeats.Add(1)
 		}
-		if _, err := call(ctx, n.tracker.Heartbeat, &pb.HeartbeatRequest{Session: session.Session, Sequence: sequence, Status: n.takeStatus()}); err != nil {
+		answer, err := call(ctx, n.tracker.Heartbeat, &pb.HeartbeatRequest{Session: session.Session, Sequence: sequence, Status: n.takeStatus()})
+		if err != nil {
 			return err
 		}
+		interval = cmp.Or(answer.HeartbeatInterval, interval)
 	}
 }
 

@@ -3,6 +3,7 @@
 package tracker
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -118,23 +119,24 @@ func (t *Tracker) serve(ctx context.Context) error {
 }
 
 func (t *Tracker) beat(ctx context.Context) error {
-	interval := max(t.session.GetHeartbeatInterval().AsDuration(), 10*time.Millisecond)
+	interval := t.session.GetHeartbeatInterval()
 	for sequence := uint64(1); ; sequence++ {
 		select {
 		case <-ctx.Done():
 			return nil
 		case <-t.Node.Changed():
-		case <-time.After(interval):
+		case <-time.After(max(interval.AsDuration(), 10*time.Millisecond)):
 		}
 		// A retry repeats the very same status, since the first try may have counted.
 		request := &pb.HeartbeatRequest{Session: t.session.GetSession(), Sequence: sequence, Status: t.Node.Status(false)}
-		_, err := persist(ctx, t.Log, func(ctx context.Context) (*pb.HeartbeatResponse, error) {
+		answer, err := persist(ctx, t.Log, func(ctx context.Context) (*pb.HeartbeatResponse, error) {
 			return t.Client.Heartbeat(ctx, request)
 		})
 		if err != nil {
 			return err
 		}
 		t.Node.Delivered(request.Status)
+		interval = cmp.Or(answer.GetHeartbeatInterval(), interval)
 	}
 }
 

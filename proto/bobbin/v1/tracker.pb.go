@@ -482,9 +482,11 @@ func (x *HeartbeatRequest) GetStatus() *NodeStatus {
 }
 
 type HeartbeatResponse struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// When set, it replaces the one before. It grows with the cluster.
+	HeartbeatInterval *durationpb.Duration `protobuf:"bytes,1,opt,name=heartbeat_interval,json=heartbeatInterval,proto3" json:"heartbeat_interval,omitempty"`
+	unknownFields     protoimpl.UnknownFields
+	sizeCache         protoimpl.SizeCache
 }
 
 func (x *HeartbeatResponse) Reset() {
@@ -515,6 +517,13 @@ func (x *HeartbeatResponse) ProtoReflect() protoreflect.Message {
 // Deprecated: Use HeartbeatResponse.ProtoReflect.Descriptor instead.
 func (*HeartbeatResponse) Descriptor() ([]byte, []int) {
 	return file_bobbin_v1_tracker_proto_rawDescGZIP(), []int{8}
+}
+
+func (x *HeartbeatResponse) GetHeartbeatInterval() *durationpb.Duration {
+	if x != nil {
+		return x.HeartbeatInterval
+	}
+	return nil
 }
 
 // Orders is what the ResourceManager wants of a node now. An order is repeated
@@ -1375,8 +1384,9 @@ const file_bobbin_v1_tracker_proto_rawDesc = "" +
 	"\x10HeartbeatRequest\x12\x18\n" +
 	"\asession\x18\x01 \x01(\x04R\asession\x12\x1a\n" +
 	"\bsequence\x18\x02 \x01(\x04R\bsequence\x12-\n" +
-	"\x06status\x18\x03 \x01(\v2\x15.bobbin.v1.NodeStatusR\x06status\"\x13\n" +
-	"\x11HeartbeatResponse\"\x8d\x03\n" +
+	"\x06status\x18\x03 \x01(\v2\x15.bobbin.v1.NodeStatusR\x06status\"]\n" +
+	"\x11HeartbeatResponse\x12H\n" +
+	"\x12heartbeat_interval\x18\x01 \x01(\v2\x19.google.protobuf.DurationR\x11heartbeatInterval\"\x8d\x03\n" +
 	"\x06Orders\x12\x18\n" +
 	"\aversion\x18\x01 \x01(\x04R\aversion\x12*\n" +
 	"\x05stops\x18\x02 \x03(\v2\x14.bobbin.v1.StopOrderR\x05stops\x123\n" +
@@ -1499,41 +1509,42 @@ var file_bobbin_v1_tracker_proto_depIdxs = []int32{
 	29, // 3: bobbin.v1.RegisterNodeResponse.heartbeat_interval:type_name -> google.protobuf.Duration
 	9,  // 4: bobbin.v1.RegisterNodeResponse.orders:type_name -> bobbin.v1.Orders
 	4,  // 5: bobbin.v1.HeartbeatRequest.status:type_name -> bobbin.v1.NodeStatus
-	10, // 6: bobbin.v1.Orders.stops:type_name -> bobbin.v1.StopOrder
-	24, // 7: bobbin.v1.Orders.attempts:type_name -> bobbin.v1.Orders.AttemptsEntry
-	25, // 8: bobbin.v1.Orders.keys:type_name -> bobbin.v1.Orders.KeysEntry
-	30, // 9: bobbin.v1.StopOrder.reason:type_name -> bobbin.v1.ExitReason
-	9,  // 10: bobbin.v1.AwaitOrdersResponse.orders:type_name -> bobbin.v1.Orders
-	4,  // 11: bobbin.v1.UnregisterNodeRequest.status:type_name -> bobbin.v1.NodeStatus
-	17, // 12: bobbin.v1.GetPolicyResponse.policy:type_name -> bobbin.v1.Policy
-	31, // 13: bobbin.v1.Policy.data:type_name -> bobbin.v1.DataAccess
-	32, // 14: bobbin.v1.GetStorageLoginResponse.login:type_name -> bobbin.v1.StorageLogin
-	26, // 15: bobbin.v1.RenewTokensResponse.tokens:type_name -> bobbin.v1.RenewTokensResponse.TokensEntry
-	0,  // 16: bobbin.v1.TrackerService.JoinCluster:input_type -> bobbin.v1.JoinClusterRequest
-	2,  // 17: bobbin.v1.TrackerService.RenewCertificate:input_type -> bobbin.v1.RenewCertificateRequest
-	5,  // 18: bobbin.v1.TrackerService.RegisterNode:input_type -> bobbin.v1.RegisterNodeRequest
-	7,  // 19: bobbin.v1.TrackerService.Heartbeat:input_type -> bobbin.v1.HeartbeatRequest
-	11, // 20: bobbin.v1.TrackerService.AwaitOrders:input_type -> bobbin.v1.AwaitOrdersRequest
-	13, // 21: bobbin.v1.TrackerService.UnregisterNode:input_type -> bobbin.v1.UnregisterNodeRequest
-	15, // 22: bobbin.v1.TrackerService.GetPolicy:input_type -> bobbin.v1.GetPolicyRequest
-	18, // 23: bobbin.v1.TrackerService.GetStorageLogin:input_type -> bobbin.v1.GetStorageLoginRequest
-	20, // 24: bobbin.v1.TrackerService.Locate:input_type -> bobbin.v1.LocateRequest
-	22, // 25: bobbin.v1.TrackerService.RenewTokens:input_type -> bobbin.v1.RenewTokensRequest
-	1,  // 26: bobbin.v1.TrackerService.JoinCluster:output_type -> bobbin.v1.JoinClusterResponse
-	3,  // 27: bobbin.v1.TrackerService.RenewCertificate:output_type -> bobbin.v1.RenewCertificateResponse
-	6,  // 28: bobbin.v1.TrackerService.RegisterNode:output_type -> bobbin.v1.RegisterNodeResponse
-	8,  // 29: bobbin.v1.TrackerService.Heartbeat:output_type -> bobbin.v1.HeartbeatResponse
-	12, // 30: bobbin.v1.TrackerService.AwaitOrders:output_type -> bobbin.v1.AwaitOrdersResponse
-	14, // 31: bobbin.v1.TrackerService.UnregisterNode:output_type -> bobbin.v1.UnregisterNodeResponse
-	16, // 32: bobbin.v1.TrackerService.GetPolicy:output_type -> bobbin.v1.GetPolicyResponse
-	19, // 33: bobbin.v1.TrackerService.GetStorageLogin:output_type -> bobbin.v1.GetStorageLoginResponse
-	21, // 34: bobbin.v1.TrackerService.Locate:output_type -> bobbin.v1.LocateResponse
-	23, // 35: bobbin.v1.TrackerService.RenewTokens:output_type -> bobbin.v1.RenewTokensResponse
-	26, // [26:36] is the sub-list for method output_type
-	16, // [16:26] is the sub-list for method input_type
-	16, // [16:16] is the sub-list for extension type_name
-	16, // [16:16] is the sub-list for extension extendee
-	0,  // [0:16] is the sub-list for field type_name
+	29, // 6: bobbin.v1.HeartbeatResponse.heartbeat_interval:type_name -> google.protobuf.Duration
+	10, // 7: bobbin.v1.Orders.stops:type_name -> bobbin.v1.StopOrder
+	24, // 8: bobbin.v1.Orders.attempts:type_name -> bobbin.v1.Orders.AttemptsEntry
+	25, // 9: bobbin.v1.Orders.keys:type_name -> bobbin.v1.Orders.KeysEntry
+	30, // 10: bobbin.v1.StopOrder.reason:type_name -> bobbin.v1.ExitReason
+	9,  // 11: bobbin.v1.AwaitOrdersResponse.orders:type_name -> bobbin.v1.Orders
+	4,  // 12: bobbin.v1.UnregisterNodeRequest.status:type_name -> bobbin.v1.NodeStatus
+	17, // 13: bobbin.v1.GetPolicyResponse.policy:type_name -> bobbin.v1.Policy
+	31, // 14: bobbin.v1.Policy.data:type_name -> bobbin.v1.DataAccess
+	32, // 15: bobbin.v1.GetStorageLoginResponse.login:type_name -> bobbin.v1.StorageLogin
+	26, // 16: bobbin.v1.RenewTokensResponse.tokens:type_name -> bobbin.v1.RenewTokensResponse.TokensEntry
+	0,  // 17: bobbin.v1.TrackerService.JoinCluster:input_type -> bobbin.v1.JoinClusterRequest
+	2,  // 18: bobbin.v1.TrackerService.RenewCertificate:input_type -> bobbin.v1.RenewCertificateRequest
+	5,  // 19: bobbin.v1.TrackerService.RegisterNode:input_type -> bobbin.v1.RegisterNodeRequest
+	7,  // 20: bobbin.v1.TrackerService.Heartbeat:input_type -> bobbin.v1.HeartbeatRequest
+	11, // 21: bobbin.v1.TrackerService.AwaitOrders:input_type -> bobbin.v1.AwaitOrdersRequest
+	13, // 22: bobbin.v1.TrackerService.UnregisterNode:input_type -> bobbin.v1.UnregisterNodeRequest
+	15, // 23: bobbin.v1.TrackerService.GetPolicy:input_type -> bobbin.v1.GetPolicyRequest
+	18, // 24: bobbin.v1.TrackerService.GetStorageLogin:input_type -> bobbin.v1.GetStorageLoginRequest
+	20, // 25: bobbin.v1.TrackerService.Locate:input_type -> bobbin.v1.LocateRequest
+	22, // 26: bobbin.v1.TrackerService.RenewTokens:input_type -> bobbin.v1.RenewTokensRequest
+	1,  // 27: bobbin.v1.TrackerService.JoinCluster:output_type -> bobbin.v1.JoinClusterResponse
+	3,  // 28: bobbin.v1.TrackerService.RenewCertificate:output_type -> bobbin.v1.RenewCertificateResponse
+	6,  // 29: bobbin.v1.TrackerService.RegisterNode:output_type -> bobbin.v1.RegisterNodeResponse
+	8,  // 30: bobbin.v1.TrackerService.Heartbeat:output_type -> bobbin.v1.HeartbeatResponse
+	12, // 31: bobbin.v1.TrackerService.AwaitOrders:output_type -> bobbin.v1.AwaitOrdersResponse
+	14, // 32: bobbin.v1.TrackerService.UnregisterNode:output_type -> bobbin.v1.UnregisterNodeResponse
+	16, // 33: bobbin.v1.TrackerService.GetPolicy:output_type -> bobbin.v1.GetPolicyResponse
+	19, // 34: bobbin.v1.TrackerService.GetStorageLogin:output_type -> bobbin.v1.GetStorageLoginResponse
+	21, // 35: bobbin.v1.TrackerService.Locate:output_type -> bobbin.v1.LocateResponse
+	23, // 36: bobbin.v1.TrackerService.RenewTokens:output_type -> bobbin.v1.RenewTokensResponse
+	27, // [27:37] is the sub-list for method output_type
+	17, // [17:27] is the sub-list for method input_type
+	17, // [17:17] is the sub-list for extension type_name
+	17, // [17:17] is the sub-list for extension extendee
+	0,  // [0:17] is the sub-list for field type_name
 }
 
 func init() { file_bobbin_v1_tracker_proto_init() }

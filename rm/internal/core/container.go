@@ -201,7 +201,9 @@ func (c *Core) release(k *container) {
 	delete(app.live, k.name)
 	app.past.add(k.status)
 	c.counts.Exited[k.status.Reason]++
-	c.reorder(k.node)
+	if k.stopOrder != nil {
+		c.reorder(k.node)
+	}
 	c.tellAbout(k, &pb.Event{Kind: &pb.Event_Exited{Exited: k.status}})
 	if app.attempt.master == k {
 		c.masterEnded(app, k.status)

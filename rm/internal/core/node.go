@@ -25,11 +25,12 @@ type node struct {
 	dirty    bool           // the report is newer than the store
 	session  uint64         // zero unless the node has registered with this core and is present
 	sequence uint64
-	expected bool      // it was present when the last ResourceManager ended
-	heard    time.Time // zero unless it is present
-	problem  string    // from its health checks
-	usable   bool      // it takes new work, and counts in Core.usable
-	watched  bool      // a monitor is running
+	interval time.Duration // between its heartbeats, as it was last told
+	expected bool          // it was present when the last ResourceManager ended
+	heard    time.Time     // zero unless it is present
+	problem  string        // from its health checks
+	usable   bool          // it takes new work, and counts in Core.usable
+	watched  bool          // a monitor is running
 
 	containers map[string]*container
 	apps       []string // those that it says it holds, sorted
@@ -91,10 +92,19 @@ func (c *Core) RegisterNode(name string, request *pb.RegisterNodeRequest) (*pb.R
 	}
 	c.takeStatus(n, request.Status)
 	c.accountFor(n)
+	c.reorder(n)
 	c.refreshOrders()
-	return &pb.RegisterNodeResponse{
-		Session: n.session, Orders: n.orders, HeartbeatInterval: durationpb.New(min(time.Second, c.config.NodeTimeout/5)),
-	}, nil
+	n.interval = c.heartbeatInterval()
+	return &pb.RegisterNodeResponse{Session: n.session, Orders: n.orders, HeartbeatInterval: durationpb.New(n.interval)}, nil
+}
+
+// heartbeatInterval is a second, and a millisecond for each two nodes once that
+// is more, since in a large cluster heartbeats are most of all calls. No news
+// waits for one. A node can always miss several before it is lost.
+func (c *Core) heartbeatInterval() time.Duration {
+	const step, longest = 100 * time.Millisecond, 3 * time.Second
+	spread := (time.Duration(c.usable.nodes) * time.Millisecond / 2).Truncate(step)
+	return min(max(time.Second, spread), longest, c.config.NodeTimeout/5)
 }
 
 func (c *Core) heardFrom(n *node) {
@@ -123,22 +133,27 @@ func (c *Core) nodeInSession(name string, session uint64) (*node, error) {
 }
 
 // Heartbeat takes in a node's status, once.
-func (c *Core) Heartbeat(name string, request *pb.HeartbeatRequest) error {
+func (c *Core) Heartbeat(name string, request *pb.HeartbeatRequest) (*pb.HeartbeatResponse, error) {
 	n, err := c.nodeInSession(name, request.Session)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	switch request.Sequence {
 	case n.sequence:
 		c.heardFrom(n)
+		n.interval = 0 // the last answer was lost
 	case n.sequence + 1:
 		n.sequence++
 		c.heardFrom(n)
 		c.takeStatus(n, request.Status)
 	default:
-		return errRegisterAgain()
+		return nil, errRegisterAgain()
 	}
-	return nil
+	response := &pb.HeartbeatResponse{} // an empty one takes one write to send, and not two
+	if interval := c.heartbeatInterval(); interval != n.interval {
+		n.interval, response.HeartbeatInterval = interval, durationpb.New(interval)
+	}
+	return response, nil
 }
 
 // UnregisterNode takes a node's last status.
@@ -155,7 +170,11 @@ func (c *Core) UnregisterNode(name string, request *pb.UnregisterNodeRequest) er
 }
 
 func (c *Core) takeStatus(n *node, status *pb.NodeStatus) {
-	c.setApps(n, slices.Sorted(slices.Values(status.GetApplications())))
+	apps, strays := slices.Clone(status.GetApplications()), n.strays
+	if slices.Sort(apps); !slices.Equal(apps, n.apps) {
+		c.setApps(n, apps)
+		c.reorder(n)
+	}
 	n.problem, n.strays = status.GetProblem(), nil
 	for _, reported := range status.GetContainers() {
 		k := n.containers[reported.Id]
@@ -168,7 +187,9 @@ func (c *Core) takeStatus(n *node, status *pb.NodeStatus) {
 			n.strays = append(n.strays, reported.Id)
 		}
 	}
-	c.reorder(n)
+	if !slices.Equal(strays, n.strays) {
+		c.reorder(n)
+	}
 	c.review(n)
 }
 

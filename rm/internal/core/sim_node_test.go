@@ -94,7 +94,7 @@ func (n *modelNode) tick(agent int) {
 		n.pending = &pb.HeartbeatRequest{Session: session, Sequence: n.sequence, Status: n.status()}
 	}
 	request := n.pending
-	call(w, n, func(c *Core) (bool, error) { return true, c.Heartbeat(n.name, request) }, func(_ bool, err error) {
+	call(w, n, func(c *Core) (*pb.HeartbeatResponse, error) { return c.Heartbeat(n.name, request) }, func(_ *pb.HeartbeatResponse, err error) {
 		if next(err) {
 			for _, k := range request.Status.Containers {
 				n.acknowledged[k.Id] = k.State == pb.ContainerState_CONTAINER_STATE_ENDED

@@ -82,7 +82,7 @@ func (s trackerService) RegisterNode(ctx context.Context, request *pb.RegisterNo
 func (s trackerService) Heartbeat(ctx context.Context, request *pb.HeartbeatRequest) (*pb.HeartbeatResponse, error) {
 	bound(request.Status)
 	return asNode(ctx, s, func(c *core.Core, node string) (*pb.HeartbeatResponse, error) {
-		return &pb.HeartbeatResponse{}, c.Heartbeat(node, request)
+		return c.Heartbeat(node, request)
 	})
 }
 
