@@ -88,6 +88,8 @@ var (
 const (
 	maxTokenSize   = 8 << 10
 	maxKnownTokens = 16 << 10
+	// knownFor keeps the tokens of containers that have ended from piling up.
+	knownFor = 15 * time.Second
 )
 
 // A Verifier checks tokens against the public keys that it was last given. The
@@ -96,6 +98,7 @@ type Verifier struct {
 	mu    sync.Mutex
 	keys  map[string][]byte
 	known map[string]verified // a container shows the same token on every call
+	since time.Time           // when known was last emptied
 }
 
 type verified struct {
@@ -121,7 +124,7 @@ func (v *Verifier) Verify(text string, now time.Time) (Token, error) {
 	v.mu.Unlock()
 	if !ok {
 		if t, ok = parse(text, keys); ok {
-			v.remember(text, t)
+			v.remember(text, t, now)
 		}
 	}
 	switch {
@@ -133,11 +136,11 @@ func (v *Verifier) Verify(text string, now time.Time) (Token, error) {
 	return t.Token, nil
 }
 
-func (v *Verifier) remember(text string, t verified) {
+func (v *Verifier) remember(text string, t verified, now time.Time) {
 	v.mu.Lock()
 	defer v.mu.Unlock()
-	if v.known == nil || len(v.known) >= maxKnownTokens {
-		v.known = map[string]verified{}
+	if v.known == nil || len(v.known) >= maxKnownTokens || now.Sub(v.since) > knownFor {
+		v.known, v.since = map[string]verified{}, now
 	}
 	v.known[text] = t
 }

@@ -54,6 +54,10 @@ func refusalDelay(err error) time.Duration {
 // known, allowed in and within their limits.
 func (s *Service) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	w.Header().Set(rpc.TermHeader, s.term)
+	if r.Method == http.MethodPost {
+		// Nothing caches the answer, and each new date would take a place in the connection's table of headers.
+		w.Header()["Date"] = nil
+	}
 	who, err := s.identify(r)
 	if err == nil {
 		err = permitted(who, r.URL.Path)

@@ -3,8 +3,8 @@ package service
 import (
 	"errors"
 	"io"
+	"maps"
 	"net/http"
-	"os"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -24,7 +24,7 @@ const (
 	maxInLine       = 4 // calls waiting for the core, so that callers take turns however costly their calls are
 	maxHeldBytes    = 8 * rpc.MaxRequest
 	maxRateWait     = time.Second
-	maxAllowances   = 50_000 // before idle ones are dropped
+	minAllowances   = 64 // before idle ones are dropped
 	burstInSeconds  = 2
 	containerFactor = 10 // an application calls for all of its containers
 )
@@ -36,9 +36,13 @@ type allowance struct {
 	held     atomic.Int64 // bytes of the requests in flight
 }
 
+// idle reports whether a new allowance would be no different.
+func (a *allowance) idle() bool { return a.inFlight == 0 && a.rate.Tokens() >= float64(a.rate.Burst()) }
+
 type limits struct {
 	mu         sync.Mutex
 	allowances map[allowanceKey]*allowance
+	kept       int // how many there were after idle ones were last dropped
 }
 
 type allowanceKey struct {
@@ -51,14 +55,12 @@ func (l *limits) get(key allowanceKey, perSecond rate.Limit, burst int) *allowan
 	if a != nil {
 		return a
 	}
-	if len(l.allowances) >= maxAllowances || l.allowances == nil {
-		busy := map[allowanceKey]*allowance{}
-		for key, a := range l.allowances {
-			if a.inFlight > 0 {
-				busy[key] = a
-			}
-		}
-		l.allowances = busy
+	if l.allowances == nil {
+		l.allowances = map[allowanceKey]*allowance{}
+	}
+	if len(l.allowances) >= max(minAllowances, 2*l.kept) {
+		maps.DeleteFunc(l.allowances, func(_ allowanceKey, a *allowance) bool { return a.idle() })
+		l.kept = len(l.allowances)
 	}
 	a = &allowance{rate: rate.NewLimiter(perSecond, burst), line: make(chan struct{}, maxInLine)}
 	l.allowances[key] = a
@@ -150,16 +152,7 @@ func (m *meter) Read(p []byte) (n int, err error) {
 	if m.err != nil {
 		return 0, m.err
 	}
-	if m.err = m.control.SetReadDeadline(time.Now().Add(rpc.StallTimeout)); m.err != nil {
-		return 0, m.err
-	}
-	n, m.err = m.ReadCloser.Read(p)
-	switch {
-	case errors.Is(m.err, os.ErrDeadlineExceeded):
-		m.err = rpc.Errorf(connect.CodeDeadlineExceeded, "the request stalled: nothing came for %v", rpc.StallTimeout)
-	case errors.Is(m.err, io.EOF): // the answer may be a long poll
-		_ = m.control.SetReadDeadline(time.Time{})
-	}
+	n, m.err = m.readUnlessStalled(p)
 	if m.allowance != nil {
 		m.read += int64(n)
 		if held := m.allowance.held.Add(int64(n)); m.read > rpc.MaxRequest {
@@ -169,4 +162,20 @@ func (m *meter) Read(p []byte) (n int, err error) {
 		}
 	}
 	return n, m.err
+}
+
+// readUnlessStalled sets a deadline only once it has passed. Setting one wakes
+// the connection's goroutine, which would cost more than the read.
+func (m *meter) readUnlessStalled(p []byte) (int, error) {
+	interrupted := make(chan struct{})
+	alarm := time.AfterFunc(rpc.StallTimeout, func() {
+		defer close(interrupted)
+		_ = m.control.SetReadDeadline(time.Unix(1, 0)) // only a body that is in memory has none
+	})
+	n, err := m.ReadCloser.Read(p)
+	if !alarm.Stop() {
+		<-interrupted // the control is of no use once the handler has returned
+		err = rpc.Errorf(connect.CodeDeadlineExceeded, "the request stalled: nothing came for %v", rpc.StallTimeout)
+	}
+	return n, err
 }

@@ -4,8 +4,10 @@ import (
 	"context"
 	"net/http"
 	"net/http/httptest"
+	"strconv"
 	"testing"
 	"testing/synctest"
+	"time"
 )
 
 func TestTenantsTakeTurnsAtTheCore(t *testing.T) {
@@ -32,6 +34,21 @@ func TestTenantsTakeTurnsAtTheCore(t *testing.T) {
 		}
 		if ahead > maxInLine {
 			t.Errorf("%d calls of one tenant went ahead of another's first", ahead)
+		}
+	})
+}
+
+func TestOnlyIdleAllowancesAreDropped(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var allowances limits
+		for allowances.mayCollect("ana") {
+		}
+		for caller := range 5000 {
+			allowances.noteworthy(strconv.Itoa(caller))
+			time.Sleep(time.Millisecond) // of the fake clock
+		}
+		if kept := len(allowances.allowances); kept > 1500 || allowances.mayCollect("ana") {
+			t.Errorf("%d allowances are kept, or ana's was made anew", kept)
 		}
 	})
 }
