@@ -184,7 +184,7 @@ func (a *Agent) tidy() {
 			a.cache.Trim()
 		}
 		started := time.Now()
-		if err := a.logs.Expire(started, a.containers.Lives); err != nil {
+		if err := a.logs.Expire(started, a.containers.Lives, a.containers.Holds); err != nil {
 			a.log.Warn("could not remove old logs", "error", err)
 		}
 		// With many logs and short containers, keep the walks to a small share of the time.

@@ -225,6 +225,13 @@ func (m *Manager) Lives(id ids.Container) bool {
 	return m.live[id] != nil
 }
 
+// Holds reports whether the node has accepted a container of an application, and has yet to clean up after it.
+func (m *Manager) Holds(id ids.Application) bool {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return m.apps[id] != nil
+}
+
 // Ends receives after containers have ended.
 func (m *Manager) Ends() <-chan struct{} { return m.ends }
 

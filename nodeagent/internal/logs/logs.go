@@ -137,8 +137,9 @@ func Printable(text string) string {
 }
 
 // Expire removes the logs of containers that no longer live: those past MaxAge,
-// and then the oldest until the store is within MaxSize.
-func (s Store) Expire(now time.Time, lives func(ids.Container) bool) error {
+// and then the oldest until the store is within MaxSize. An application's folder
+// goes once it is empty, unless the node holds the application and may need it.
+func (s Store) Expire(now time.Time, lives func(ids.Container) bool, holds func(ids.Application) bool) error {
 	names, err := fs.Glob(os.DirFS(s.Root), "application_*/container_*")
 	var ended []usage
 	var total resource.Bytes
@@ -157,12 +158,10 @@ func (s Store) Expire(now time.Time, lives func(ids.Container) bool) error {
 			total -= u.size
 		}
 	}
-	// Making a container's folder touches its application's, so an old and empty one is not about to be used.
 	names, _ = fs.Glob(os.DirFS(s.Root), "application_*")
 	for _, name := range names {
-		dir := filepath.Join(s.Root, name)
-		if info, err := os.Stat(dir); err == nil && info.IsDir() && now.Sub(info.ModTime()) > time.Hour {
-			_ = os.Remove(dir) // It stays unless it is empty.
+		if id, err := ids.ParseApplication(name); err == nil && !holds(id) {
+			_ = os.Remove(filepath.Join(s.Root, name)) // It stays unless it is empty.
 		}
 	}
 	return err

@@ -77,7 +77,7 @@ func TestExpire(t *testing.T) {
 	}
 	expire := func(want string) {
 		t.Helper()
-		err := s.Expire(now, func(id ids.Container) bool { return id == container(1) })
+		err := s.Expire(now, func(id ids.Container) bool { return id == container(1) }, func(id ids.Application) bool { return id.Number <= 2 })
 		listing, _ := filepath.Glob(filepath.Join(s.Root, "*", "*"))
 		got := ""
 		for _, dir := range listing {
@@ -90,9 +90,7 @@ func TestExpire(t *testing.T) {
 	expire("134")
 	s.MaxSize = 5 * resource.MiB / 2
 	expire("14")
-	now = now.Add(2 * time.Hour)
-	expire("14")
-	if listing, _ := os.ReadDir(s.Root); len(listing) != 2 {
-		t.Errorf("empty folders are left: %v", listing)
+	if listing, _ := os.ReadDir(s.Root); len(listing) != 3 {
+		t.Errorf("want the folders with logs, and the empty one that is held: %v", listing)
 	}
 }
