@@ -15,6 +15,8 @@ type unsaved struct {
 	apps     []*application
 	nodes    []*node
 	removals []string
+	// removeBy is how long removals may wait for other writes, and so spare a commit.
+	removeBy time.Time
 	// checkpoints are by their keys in the store.
 	checkpoints map[string]state.Write
 
@@ -24,7 +26,10 @@ type unsaved struct {
 	retryAt time.Time
 }
 
-const storeRetry = time.Second
+const (
+	storeRetry   = time.Second
+	removalDelay = time.Second
+)
 
 // Promises grows with every call that must not be acknowledged unless the next
 // Writes are stored.
@@ -59,6 +64,17 @@ func (c *Core) saveNode(n *node) {
 	}
 }
 
+// removeSoon removes records that do no harm if a restart finds them. A commit
+// of their own would hold up those who wait to hear of the last one.
+func (c *Core) removeSoon(keys ...string) {
+	u := &c.unsaved
+	if len(u.removals) == 0 {
+		u.removeBy = c.now.Add(removalDelay)
+		c.timers.add(u.removeBy, func() {})
+	}
+	u.removals = append(u.removals, keys...)
+}
+
 // touch notes that an application's report has changed.
 func (c *Core) touch(app *application) {
 	app.record.Report.Version++
@@ -86,6 +102,9 @@ func (c *Core) writes() (writes []state.Write) {
 		writes = append(writes, state.Write{Key: state.NodeKey(n.name), Value: &state.Node{Report: proto.CloneOf(n.report)}})
 	}
 	writes = append(writes, inOrder(u.checkpoints)...)
+	if len(writes) == 0 && c.now.Before(u.removeBy) {
+		return nil
+	}
 	for _, key := range u.removals {
 		writes = append(writes, state.Write{Key: key})
 	}

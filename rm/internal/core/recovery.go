@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"time"
 
 	"google.golang.org/protobuf/proto"
 
@@ -40,6 +41,7 @@ func (c *Core) recover(stored Stored) error {
 	slices.SortStableFunc(c.ended, func(a, b *application) int {
 		return a.record.Report.Finished.AsTime().Compare(b.record.Report.Finished.AsTime())
 	})
+	c.ForgetEndedBefore(time.Time{}) // the last core may not have removed all that it forgot
 	if c.expected == 0 {
 		c.finishRecovery()
 	}

@@ -74,6 +74,6 @@ func (c *Core) ForgetEndedBefore(t time.Time) {
 func (c *Core) forgetEnded(i int) {
 	app := c.ended[i]
 	c.forget(app)
-	c.unsaved.removals = append(c.unsaved.removals, state.ApplicationKey(app.name), state.ReportKey(app.name))
+	c.removeSoon(state.ApplicationKey(app.name), state.ReportKey(app.name))
 	c.ended = slices.Delete(c.ended, i, i+1)
 }
