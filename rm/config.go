@@ -95,6 +95,8 @@ type Limits struct {
 	ApplicationsPerUser int `yaml:"applications_per_user,omitempty"`
 	// EndedApplications is how many reports of ended applications are kept.
 	EndedApplications int `yaml:"ended_applications,omitempty"`
+	// AuditLog bounds the files of the audit log together.
+	AuditLog resource.Bytes `yaml:"audit_log,omitempty"`
 }
 
 // Load reads and validates a config file. Relative paths in it start at its folder.
@@ -135,6 +137,7 @@ func (c *Config) withDefaults() Config {
 	l.MasterAttempts = cmp.Or(l.MasterAttempts, 10)
 	l.ApplicationsPerUser = cmp.Or(l.ApplicationsPerUser, 10_000)
 	l.EndedApplications = cmp.Or(l.EndedApplications, 10_000)
+	l.AuditLog = cmp.Or(l.AuditLog, 512*resource.MiB)
 	return full
 }
 
@@ -216,6 +219,7 @@ func (l Limits) validate() error {
 		atLeast(l.MasterAttempts, 1, "master_attempts"),
 		atLeast(l.ApplicationsPerUser, 1, "applications_per_user"),
 		atLeast(l.EndedApplications, 1, "ended_applications"),
+		atLeast(l.AuditLog, 64*resource.KiB, "audit_log"),
 	)
 }
 

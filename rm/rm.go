@@ -56,8 +56,6 @@ type Server struct {
 	close      func() error
 }
 
-const auditFileSize = 64 << 20
-
 // Start returns once the ResourceManager serves: as the active one or, with
 // etcd, as a standby that may become it. ctx bounds only the start.
 func Start(ctx context.Context, c Config, options Options) (*Server, error) {
@@ -177,7 +175,7 @@ func (s *Server) openData(parts *service.Config, c Config, durable bool) (err er
 		}
 		s.closers = append(s.closers, parts.Store.Close)
 	}
-	if parts.Audit, err = audit.Open(filepath.Join(c.DataDir, "audit.log"), auditFileSize); err != nil {
+	if parts.Audit, err = audit.Open(filepath.Join(c.DataDir, "audit.log"), int64(c.Limits.AuditLog)/audit.KeptFiles); err != nil {
 		return err
 	}
 	s.closers = append(s.closers, parts.Audit.Close)

@@ -25,10 +25,10 @@ type Entry struct {
 	Refusal string    `json:"refusal,omitempty"`
 }
 
-const (
-	keptFiles = 8
-	tailBytes = 4 << 20 // how far back Latest looks in one file
-)
+// KeptFiles is how many files a log has at most.
+const KeptFiles = 8
+
+const tailBytes = 4 << 20 // how far back Latest looks in one file
 
 // A Log is safe for concurrent use.
 type Log struct {
@@ -84,7 +84,7 @@ func (l *Log) Record(e Entry) error {
 }
 
 func (l *Log) rotate() error {
-	for age := keptFiles - 1; age > 0; age-- {
+	for age := KeptFiles - 1; age > 0; age-- {
 		if err := os.Rename(l.name(age-1), l.name(age)); err != nil && !errors.Is(err, fs.ErrNotExist) {
 			return err
 		}
@@ -99,7 +99,7 @@ func (l *Log) Latest(n int) ([]Entry, error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	var entries []Entry
-	for age, whole := 0, true; age < keptFiles && len(entries) < n && whole; age++ {
+	for age, whole := 0, true; age < KeptFiles && len(entries) < n && whole; age++ {
 		var tail []byte
 		var err error
 		if tail, whole, err = readTail(l.name(age)); errors.Is(err, fs.ErrNotExist) {

@@ -27,7 +27,7 @@ func TestRotationKeepsTheLatest(t *testing.T) {
 			t.Errorf("entry %d is %q, want %q", i, e.Action, want)
 		}
 	}
-	if files, _ := filepath.Glob(filepath.Join(dir, "*")); len(files) != keptFiles {
-		t.Errorf("%d files are kept, want %d", len(files), keptFiles)
+	if files, _ := filepath.Glob(filepath.Join(dir, "*")); len(files) != KeptFiles {
+		t.Errorf("%d files are kept, want %d", len(files), KeptFiles)
 	}
 }
