@@ -22,7 +22,11 @@ import (
 )
 
 // tidyInterval is how often logs and the cache are held to their bounds, at least.
-const tidyInterval = 10 * time.Minute
+const (
+	tidyInterval = 10 * time.Minute
+	// pausePerLog is some fifty times what it takes to measure one container's logs.
+	pausePerLog = 3 * time.Millisecond
+)
 
 // lastLogsTimeout is how long a node that leaves spends on handing over logs.
 const lastLogsTimeout = 10 * time.Second
@@ -183,14 +187,15 @@ func (a *Agent) tidy() {
 		case <-time.After(min(tidyInterval, max(a.logs.MaxAge, time.Second))):
 			a.cache.Trim()
 		}
-		started := time.Now()
-		if err := a.logs.Expire(started, a.containers.Lives, a.containers.Holds); err != nil {
+		kept, err := a.logs.Expire(time.Now(), a.containers.Lives, a.containers.Holds)
+		if err != nil {
 			a.log.Warn("could not remove old logs", "error", err)
 		}
 		// With many logs and short containers, keep the walks to a small share of the time.
+		// Going by how long this one took would let a backlog lengthen the pause that makes the next.
 		select {
 		case <-a.running.Done():
-		case <-time.After(50 * time.Since(started)):
+		case <-time.After(time.Duration(kept) * pausePerLog):
 		}
 	}
 }

@@ -139,8 +139,10 @@ func Printable(text string) string {
 // Expire removes the logs of containers that no longer live: those past MaxAge,
 // and then the oldest until the store is within MaxSize. An application's folder
 // goes once it is empty, unless the node holds the application and may need it.
-func (s Store) Expire(now time.Time, lives func(ids.Container) bool, holds func(ids.Application) bool) error {
+// It returns how many containers' logs are left.
+func (s Store) Expire(now time.Time, lives func(ids.Container) bool, holds func(ids.Application) bool) (kept int, err error) {
 	names, err := fs.Glob(os.DirFS(s.Root), "application_*/container_*")
+	kept = len(names)
 	var ended []usage
 	var total resource.Bytes
 	for _, name := range names {
@@ -155,7 +157,7 @@ func (s Store) Expire(now time.Time, lives func(ids.Container) bool, holds func(
 	for _, u := range ended {
 		if total > s.MaxSize || now.Sub(u.written) > s.MaxAge {
 			err = errors.Join(err, os.RemoveAll(u.dir))
-			total -= u.size
+			total, kept = total-u.size, kept-1
 		}
 	}
 	names, _ = fs.Glob(os.DirFS(s.Root), "application_*")
@@ -164,7 +166,7 @@ func (s Store) Expire(now time.Time, lives func(ids.Container) bool, holds func(
 			_ = os.Remove(filepath.Join(s.Root, name)) // It stays unless it is empty.
 		}
 	}
-	return err
+	return kept, err
 }
 
 type usage struct {

@@ -77,14 +77,14 @@ func TestExpire(t *testing.T) {
 	}
 	expire := func(want string) {
 		t.Helper()
-		err := s.Expire(now, func(id ids.Container) bool { return id == container(1) }, func(id ids.Application) bool { return id.Number <= 2 })
+		kept, err := s.Expire(now, func(id ids.Container) bool { return id == container(1) }, func(id ids.Application) bool { return id.Number <= 2 })
 		listing, _ := filepath.Glob(filepath.Join(s.Root, "*", "*"))
 		got := ""
 		for _, dir := range listing {
 			got += strings.TrimPrefix(filepath.Base(filepath.Dir(dir)), "application_0_000")
 		}
-		if err != nil || got != want {
-			t.Errorf("applications %s are left, want %s: %v", got, want, err)
+		if err != nil || got != want || kept != len(want) {
+			t.Errorf("applications %s are left, counted as %d, want %s: %v", got, kept, want, err)
 		}
 	}
 	expire("134")
