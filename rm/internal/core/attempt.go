@@ -64,14 +64,15 @@ func (c *Core) monitorMaster(k *container) {
 		return
 	}
 	app.attempt.heard = c.now
+	name := k.name // and not the container, which would keep its application in memory
 	c.monitor(c.config.MasterTimeout, func() time.Time {
-		if app.attempt.master != k {
-			return time.Time{}
+		if k := c.container(name); k != nil && k.app.attempt.master == k {
+			return k.app.attempt.heard
 		}
-		return app.attempt.heard
+		return time.Time{}
 	}, func() {
-		silence := "was silent for"
-		if app.session == nil {
+		k, silence := c.container(name), "was silent for"
+		if k.app.session == nil {
 			silence = "did not register within"
 		}
 		c.stop(k, pb.ExitReason_EXIT_REASON_TIMEOUT, fmt.Sprintf("it %s %v (timeouts.master)", silence, c.config.MasterTimeout))
