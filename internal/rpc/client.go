@@ -11,6 +11,7 @@ import (
 	"net"
 	"net/http"
 	"net/url"
+	"strings"
 	"sync/atomic"
 	"time"
 
@@ -183,7 +184,8 @@ func Transient(err error) bool {
 	}
 	// A connection that breaks during the answer gets whichever code fits the moment.
 	_, network := errors.AsType[net.Error](err)
-	return !connect.IsWireError(err) && (network || errors.Is(err, io.ErrUnexpectedEOF))
+	unanswered := strings.HasSuffix(e.Message(), "http2: client connection lost") // a ping; net/http exports no such error
+	return !connect.IsWireError(err) && (network || unanswered || errors.Is(err, io.ErrUnexpectedEOF))
 }
 
 // Retry calls f until its error is not [Transient] or ctx ends, and returns f's

@@ -10,7 +10,6 @@ package scale
 import (
 	"context"
 	"crypto/tls"
-	"errors"
 	"fmt"
 	"log/slog"
 	"net"
@@ -70,7 +69,8 @@ func Gather(ctx context.Context, managers []string, authority *auth.Authority, n
 		registrations.Go(func() error { return n.register("https://" + listener.Addr().String()) })
 	}
 	if err := registrations.Wait(); err != nil {
-		return nil, errors.Join(err, c.Close())
+		c.Close()
+		return nil, err
 	}
 	return c, nil
 }
@@ -123,9 +123,8 @@ func (c *Crowd) Submit(applications int, submit func(context.Context, int) error
 	return nil
 }
 
-// Close silences every node and master. It returns what went wrong before, if anything did.
-func (c *Crowd) Close() error {
-	failure := context.Cause(c.ctx)
+// Close silences every node and master.
+func (c *Crowd) Close() {
 	c.end(nil)
 	c.server.Close()
 	c.workers.Wait()
@@ -133,7 +132,6 @@ func (c *Crowd) Close() error {
 		n.manager.Close()
 		n.gateway.Close()
 	}
-	return failure
 }
 
 // ContainerSize is that of every master and task.

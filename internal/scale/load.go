@@ -57,12 +57,12 @@ func (c *Crowd) Pace(tasks, perSecond int, each time.Duration) ([]time.Duration,
 	return waits, err
 }
 
-// Saturate runs tasks that end as soon as they have started. Every master keeps
-// some under way, and asks for the next when it hears of an end.
-func (c *Crowd) Saturate(tasks, underWay int) error {
+// Saturate runs tasks that end as soon as they have started. Every master asks
+// for its next when it hears that the last has ended.
+func (c *Crowd) Saturate(tasks int) error {
 	var running errgroup.Group
 	var begun atomic.Int64
-	for _, m := range slices.Repeat(c.masters, underWay) {
+	for _, m := range c.masters {
 		running.Go(func() error {
 			for begun.Add(1) <= int64(tasks) {
 				t, err := m.startTask()

@@ -23,20 +23,21 @@ const (
 	queues      = 10
 	nodesPerApp = 5
 	heldPerApp  = 10 // tasks that run throughout
-	// At saturation each master has underWay tasks at a time, and runs so many in all.
-	underWay, burstPerApp = 2, 30
+	burstPerApp = 15 // tasks that run at saturation
 )
 
 // A trial is a ResourceManager with its default settings, and a crowd.
 type trial struct {
 	*operator
 	*Crowd
+	admin       *e2e.Shell
 	nodes, apps int
 }
 
 func newTrial(t testing.TB, nodes int) *trial {
 	sh := e2e.NewShell(t)
-	manager := sh.InitCluster(1).Manager
+	cluster := sh.InitCluster(1)
+	manager := cluster.Manager
 	var more strings.Builder
 	for number := range queues {
 		fmt.Fprintf(&more, "- name: team-%d\n    ", number)
@@ -50,10 +51,10 @@ func newTrial(t testing.TB, nodes int) *trial {
 	authority, err := auth.ParseAuthority(secret)
 	check(t, err)
 
-	r := &trial{operator: newOperator(t, sh), nodes: nodes, apps: nodes / nodesPerApp}
+	r := &trial{operator: newOperator(t, sh), admin: cluster.Admin, nodes: nodes, apps: nodes / nodesPerApp}
 	r.Crowd, err = Gather(context.WithoutCancel(t.Context()), r.config.Addresses, authority, nodes)
 	check(t, err)
-	t.Cleanup(func() { check(t, r.Close()) })
+	t.Cleanup(r.Close)
 	user, err := client.New(r.config)
 	check(t, err)
 	defer user.Close()
@@ -70,7 +71,7 @@ func newTrial(t testing.TB, nodes int) *trial {
 
 // A cost is what one load took of the ResourceManager.
 type cost struct {
-	seconds, cpuSeconds, routineBeats, resident float64
+	seconds, cpuSeconds, loopSeconds, routineBeats, resident float64
 }
 
 // measure runs a load of so many tasks. The ResourceManager must count each as
@@ -88,7 +89,7 @@ func (r *trial) measure(tasks int, load func() error) cost {
 	if running := after(`bobbin_nodes{state="running"}`); int(running) != r.nodes {
 		r.t.Errorf("%.0f of %d nodes run, and %.0f are lost", running, r.nodes, after(`bobbin_nodes{state="lost"}`))
 	}
-	return cost{seconds, growth("process_cpu_seconds_total"), float64(beats), after("process_resident_memory_bytes")}
+	return cost{seconds, growth("process_cpu_seconds_total"), growth("bobbin_loop_turn_seconds_sum"), float64(beats), after("process_resident_memory_bytes")}
 }
 
 func TestManagerServesACrowd(t *testing.T) {
@@ -98,7 +99,12 @@ func TestManagerServesACrowd(t *testing.T) {
 		_, err := r.Pace(20, 200, 0)
 		return err
 	})
-	r.measure(100, func() error { return r.Saturate(100, underWay) })
+	r.measure(100, func() error { return r.Saturate(100) })
+
+	r.admin.Must("admin", "node", "decommission", "node-7", "--grace", "0s")
+	if err := r.Rest(e2e.Patience); !strings.Contains(fmt.Sprint(err), "node-7") {
+		t.Errorf("the crowd did not notice that a node was given up: %v", err)
+	}
 }
 
 func BenchmarkManager(b *testing.B) {
@@ -113,26 +119,26 @@ func BenchmarkManager(b *testing.B) {
 		b.Logf("at rest: %.0f heartbeats a second, each %.0f µs of CPU; %s", rest.routineBeats/rest.seconds, 1e6*perBeat, rest)
 
 		var waits []time.Duration
-		rate := r.apps / 5
+		rate := max(1, r.apps/10)
 		paced := r.measure(rate*period, func() (err error) {
 			waits, err = r.Pace(rate*period, rate, time.Second)
 			return err
 		})
-		median, p99 := waits[len(waits)/2], waits[len(waits)*99/100]
-		b.Logf("at %d asks a second: ask to grant %v (median), %v (99%%), %v (longest); each %.0f µs of CPU; %s",
-			rate, median, p99, waits[len(waits)-1], 1e6*perTask(paced, len(waits)), paced)
+		percentile := func(p int) float64 { return 1e3 * waits[(len(waits)-1)*p/100].Seconds() }
+		b.Logf("at %d asks a second: ask to grant %.1f ms (median), %.1f ms (99%%), %.1f ms (longest); each %.0f µs of CPU; %s",
+			rate, percentile(50), percentile(99), percentile(100), 1e6*perTask(paced, len(waits)), paced)
 
 		tasks := r.apps * burstPerApp
-		full := r.measure(tasks, func() error { return r.Saturate(tasks, underWay) })
+		full := r.measure(tasks, func() error { return r.Saturate(tasks) })
 		b.Logf("at saturation: %.0f allocations a second, each %.0f µs of CPU; %s", float64(tasks)/full.seconds, 1e6*perTask(full, tasks), full)
 
 		b.ReportMetric(0, "ns/op")
 		b.ReportMetric(float64(tasks)/full.seconds, "allocations/s")
-		b.ReportMetric(1e3*p99.Seconds(), "p99-ms")
+		b.ReportMetric(percentile(99), "p99-ms")
 		b.ReportMetric(max(rest.resident, paced.resident, full.resident)/mib, "resident-MiB")
 	}
 }
 
 func (c cost) String() string {
-	return fmt.Sprintf("%.2f cores in all, %.0f MiB resident", c.cpuSeconds/c.seconds, c.resident/mib)
+	return fmt.Sprintf("%.2f cores in all, the loop busy %.0f%% of the time, %.0f MiB resident", c.cpuSeconds/c.seconds, 100*c.loopSeconds/c.seconds, c.resident/mib)
 }

@@ -17,11 +17,12 @@ import (
 // in one commit, and only then answers. So commits are grouped under load, and
 // no caller learns of something that a crash could undo.
 type loop struct {
-	core    *core.Core
-	store   state.Store
-	launch  func(core.Launch)
-	log     *slog.Logger
-	commits *observe.Timer
+	core   *core.Core
+	store  state.Store
+	launch func(core.Launch)
+	log    *slog.Logger
+	// turns add up to the time that the loop is busy, commits included.
+	turns, commits *observe.Timer
 	// leading is false once another ResourceManager may have taken over.
 	leading func() bool
 
@@ -46,6 +47,7 @@ const (
 func newLoop(c *core.Core, config Config, launch func(core.Launch)) *loop {
 	return &loop{
 		core: c, store: config.Store, launch: launch, log: config.Log, leading: config.Leading,
+		turns:   observe.NewTimer("loop_turn", "How long the one loop took over a batch of calls, from the first to its commit."),
 		commits: observe.NewTimer("state_commit", "How long it took to store changes of the state."),
 		urgent:  make(chan *call), normal: make(chan *call),
 		stopped: make(chan struct{}), waiters: map[core.Topic]chan struct{}{},
@@ -72,8 +74,10 @@ func (l *loop) run(ctx context.Context) {
 			}
 			return
 		}
-		batch := l.runBatch(first)
+		start := time.Now()
+		batch := l.runBatch(first, start)
 		next, err := l.settle()
+		l.turns.Since(start)
 		for _, c := range batch {
 			if err != nil && c.promised {
 				c.err = state.WriteError(err)
@@ -87,8 +91,7 @@ func (l *loop) run(ctx context.Context) {
 }
 
 // runBatch runs c, unless it is nil, and the calls that wait behind it.
-func (l *loop) runBatch(c *call) (batch []*call) {
-	start := time.Now()
+func (l *loop) runBatch(c *call, start time.Time) (batch []*call) {
 	l.core.SetTime(start)
 	for ; c != nil; c = l.waiting(len(batch), start) {
 		promises := l.core.Promises()

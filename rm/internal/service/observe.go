@@ -24,7 +24,7 @@ var serviceNames = []string{v1.ClientServiceName, v1.AdminServiceName, v1.Master
 
 // routeObservers adds what operators watch the daemons by.
 func (s *Service) routeObservers() {
-	observe.Daemon{Services: serviceNames, Ready: s.ready, Measure: s.measure, Timers: []*observe.Timer{s.calls, s.loop.commits}}.Mount(s.routes)
+	observe.Daemon{Services: serviceNames, Ready: s.ready, Measure: s.measure, Timers: []*observe.Timer{s.calls, s.loop.turns, s.loop.commits}}.Mount(s.routes)
 	s.routes.Handle("GET /metrics/nodes/{node}", s.plain(func(w http.ResponseWriter, r *http.Request) error {
 		return s.relayToNode(w, r, observe.Metrics)
 	}))
