@@ -39,14 +39,14 @@ func beJanitorIfAsked() {
 		return
 	}
 	_, _ = io.Copy(io.Discard, os.Stdin) // however it ends, the tests have
-	if demolish(dir) != nil {
+	if Demolish(dir) != nil {
 		os.Exit(1)
 	}
 	os.Exit(0)
 }
 
-// demolish kills the processes in a folder of the harness's, and removes it.
-func demolish(dir string) error {
+// Demolish kills the processes that work in a folder, and removes it.
+func Demolish(dir string) error {
 	Poll(func() bool {
 		killed := false
 		for _, pid := range processesIn(dir) {

@@ -30,7 +30,7 @@ func NewShell(t testing.TB) *Shell {
 		t.Fatal(err)
 	}
 	t.Cleanup(func() {
-		if err := demolish(dir); err != nil {
+		if err := Demolish(dir); err != nil {
 			t.Error(err)
 		}
 	})

@@ -3,6 +3,7 @@ package e2e
 import (
 	"bufio"
 	"bytes"
+	"compress/gzip"
 	"fmt"
 	"io"
 	"maps"
@@ -34,6 +35,20 @@ func Text(seed uint64, size int) string {
 		text.WriteString(strconv.FormatUint(rank, 36) + suffixes[rank%uint64(len(suffixes))] + choices[random.IntN(len(choices))])
 	}
 	return text.String() + "end"
+}
+
+// Dictionary returns about 40 MB of English, with a few bytes that are not UTF-8.
+func Dictionary() ([]byte, error) {
+	f, err := os.Open("/usr/share/dictd/gcide.dict.dz")
+	if err != nil {
+		return nil, fmt.Errorf("%w: install Debian's dict-gcide", err)
+	}
+	defer f.Close()
+	unzipped, err := gzip.NewReader(f)
+	if err != nil {
+		return nil, err
+	}
+	return io.ReadAll(unzipped)
 }
 
 // CountWords is word count as anyone would write it in Go: the reference for

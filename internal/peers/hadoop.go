@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/xml"
 	"fmt"
+	"hash/crc32"
 	"maps"
 	"net/http"
 	"os"
@@ -22,7 +23,7 @@ const HadoopVersion = "3.5.0"
 
 var hadoopArtifacts = []string{
 	"hadoop-common", "hadoop-hdfs", "hadoop-hdfs-client",
-	"hadoop-yarn-client", "hadoop-yarn-server-resourcemanager", "hadoop-yarn-server-nodemanager",
+	"hadoop-yarn-client", "hadoop-yarn-server-resourcemanager", "hadoop-yarn-server-nodemanager", "hadoop-yarn-server-timelineservice",
 	"hadoop-mapreduce-client-app", "hadoop-mapreduce-client-jobclient", "hadoop-mapreduce-client-shuffle",
 }
 
@@ -36,7 +37,8 @@ type Hadoop struct {
 
 // InstallHadoop needs Maven and a JDK. The settings go in the folder conf.
 func InstallHadoop(ctx context.Context, conf string) (Hadoop, error) {
-	home, err := install("hadoop-"+HadoopVersion, func(home string) error {
+	name := fmt.Sprintf("hadoop-%s-%08x", HadoopVersion, crc32.ChecksumIEEE(fmt.Append(nil, hadoopArtifacts))) // Another list is another install.
+	home, err := install(name, func(home string) error {
 		pom := "<project><modelVersion>4.0.0</modelVersion><groupId>bobbin</groupId><artifactId>peers</artifactId><version>1</version><dependencies>\n"
 		for _, artifact := range hadoopArtifacts {
 			pom += fmt.Sprintf("<dependency><groupId>org.apache.hadoop</groupId><artifactId>%s</artifactId><version>%s</version></dependency>\n", artifact, HadoopVersion)
@@ -44,8 +46,7 @@ func InstallHadoop(ctx context.Context, conf string) (Hadoop, error) {
 		if err := writeFile(filepath.Join(home, "pom.xml"), pom+"</dependencies></project>\n"); err != nil {
 			return err
 		}
-		return run(exec.CommandContext(ctx, "mvn", "--batch-mode", "--quiet", "--file", filepath.Join(home, "pom.xml"),
-			"org.apache.maven.plugins:maven-dependency-plugin:3.6.1:copy-dependencies", "-DincludeScope=runtime", "-DoutputDirectory="+filepath.Join(home, "lib")))
+		return download(ctx, "copy-dependencies", filepath.Join(home, "lib"), "--file", filepath.Join(home, "pom.xml"), "-DincludeScope=runtime")
 	})
 	if err != nil {
 		return Hadoop{}, err
@@ -62,6 +63,29 @@ log4j.appender.console.target=System.err
 log4j.appender.console.layout=org.apache.log4j.SimpleLayout
 `
 	return Hadoop{filepath.Join(home, "lib", "*"), conf}, writeFile(filepath.Join(conf, "log4j.properties"), logging)
+}
+
+// ShellVersion is the release that [InstallShell] gets. It runs on a cluster of [HadoopVersion].
+const ShellVersion = "3.4.2"
+
+// InstallShell returns the jar of YARN's distributed shell, and a class path that
+// its client and its master need. It takes Maven.
+func InstallShell(ctx context.Context) (jar, classPath string, err error) {
+	const artifact = "hadoop-yarn-applications-distributedshell"
+	home, err := install("distributedshell-"+ShellVersion, func(home string) error {
+		// It names an exception of a Jersey that Hadoop has since left behind.
+		if err := download(ctx, "copy", home, "-Dartifact=com.sun.jersey:jersey-client:1.19.4"); err != nil {
+			return err
+		}
+		return download(ctx, "copy", home, "-Dartifact=org.apache.hadoop:"+artifact+":"+ShellVersion)
+	})
+	return filepath.Join(home, artifact+"-"+ShellVersion+".jar"), filepath.Join(home, "*"), err
+}
+
+// download runs a goal of Maven's dependency plugin, which puts jars in dir.
+func download(ctx context.Context, goal, dir string, args ...string) error {
+	args = append(args, "--batch-mode", "--quiet", "-DoutputDirectory="+dir, "org.apache.maven.plugins:maven-dependency-plugin:3.6.1:"+goal)
+	return Run(exec.CommandContext(ctx, "mvn", args...))
 }
 
 func writeFile(path, text string) error {
@@ -126,7 +150,7 @@ func StartHDFS(ctx context.Context, dir string, settings map[string]string) (_ *
 		cmd.Env = append(os.Environ(), "HADOOP_USER_NAME="+SuperUser)
 		return cmd
 	}
-	if err := run(server("namenode.NameNode", "-format", "-nonInteractive")); err != nil {
+	if err := Run(server("namenode.NameNode", "-format", "-nonInteractive")); err != nil {
 		return nil, err
 	}
 	if h.nameNode, err = Start(server("namenode.NameNode"), filepath.Join(dir, "namenode.log")); err == nil {

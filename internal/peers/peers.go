@@ -61,7 +61,8 @@ func install(name string, fill func(dir string) error) (string, error) {
 	return dir, os.WriteFile(done, nil, 0o644)
 }
 
-func run(cmd *exec.Cmd) error {
+// Run runs cmd to its end. An error holds the last of its output.
+func Run(cmd *exec.Cmd) error {
 	if output, err := cmd.CombinedOutput(); err != nil {
 		return fmt.Errorf("%s: %w\n%s", cmd.Args[0], err, tail(output))
 	}
@@ -129,6 +130,9 @@ func (p *Process) Await(ctx context.Context, ready func(context.Context) error) 
 		return fmt.Errorf("%s did not start: %w\n%s", filepath.Base(p.log), err, tail(output))
 	}
 }
+
+// Pid returns the id of the process.
+func (p *Process) Pid() int { return p.cmd.Process.Pid }
 
 // Stop kills the process and waits for it. A nil Process is stopped already.
 func (p *Process) Stop() {

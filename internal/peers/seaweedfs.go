@@ -28,7 +28,7 @@ type SeaweedFS struct {
 // StartSeaweedFS keeps its data in dir. Installing it takes micromamba.
 func StartSeaweedFS(ctx context.Context, dir string, tenants ...string) (*SeaweedFS, error) {
 	home, err := install("seaweedfs-"+seaweedVersion, func(home string) error {
-		return run(exec.CommandContext(ctx, "micromamba", "create", "--yes", "--quiet", "--prefix", home, "--channel", "conda-forge", "seaweedfs="+seaweedVersion))
+		return Run(exec.CommandContext(ctx, "micromamba", "create", "--yes", "--quiet", "--prefix", home, "--channel", "conda-forge", "seaweedfs="+seaweedVersion))
 	})
 	if err != nil {
 		return nil, err

@@ -1,0 +1,169 @@
+package main
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strconv"
+
+	"github.com/bobbin-run/bobbin/internal/cluster"
+	"github.com/bobbin-run/bobbin/internal/e2e"
+	"github.com/bobbin-run/bobbin/internal/peers"
+	"github.com/bobbin-run/bobbin/nodeagent"
+)
+
+// All else is as "bobbin cluster init" and the commands' defaults have it.
+var (
+	nodeResources = fmt.Sprintf("{cpu: %d.5, memory: %dMiB}", cores, totalMiB)
+	runFlags      = []string{"--memory", fmt.Sprint(taskMiB, "MiB")}
+	execFlags     = []string{"--memory", fmt.Sprint(noOpMiB, "MiB"), "--cpu", "1"}
+)
+
+// daemons are a ResourceManager and a NodeManager, Bobbin's or Hadoop's.
+type daemons struct{ manager, node *peers.Process }
+
+func (d daemons) stop() {
+	d.node.Stop()
+	d.manager.Stop()
+}
+
+type bobbinCluster struct {
+	daemons
+	binary, dir string
+	ran         map[string]bool // the jobs whose bundles it has seen
+	firstRuns   []series
+}
+
+const bobbinPrefix = "bobbin-cluster-"
+
+func (b *bench) startBobbin() (_ *bobbinCluster, err error) {
+	c := &bobbinCluster{binary: b.path("bobbin"), ran: map[string]bool{}}
+	if c.dir, err = os.MkdirTemp(b.dir, bobbinPrefix); err != nil {
+		return nil, err
+	}
+	if err := os.Chmod(c.dir, 0o755); err != nil {
+		return nil, err
+	}
+	if err := peers.Run(c.command("cluster", "init", ".")); err != nil {
+		return nil, err
+	}
+	if err := setResources(nodeFile(c.dir)); err != nil {
+		return nil, err
+	}
+	if c.manager, err = peers.Start(c.command("resourcemanager", "--config", cluster.ManagerFile), filepath.Join(c.dir, "resourcemanager.log")); err != nil {
+		return nil, err
+	}
+	if c.node, err = peers.Start(c.command("nodemanager", "--config", nodeFile(c.dir)), filepath.Join(c.dir, "nodemanager.log")); err != nil {
+		return nil, err
+	}
+	return c, c.node.Await(context.Background(), func(context.Context) error {
+		nodes, err := c.command("node", "list", "--json").Output()
+		if err == nil && !bytes.Contains(nodes, []byte(`"RUNNING"`)) {
+			err = errors.New("the node has not registered")
+		}
+		return err
+	})
+}
+
+func nodeFile(dir string) string { return filepath.Join(dir, cluster.NodeName(1)+".yaml") }
+
+func setResources(file string) error {
+	config, err := os.ReadFile(file)
+	if err != nil {
+		return err
+	}
+	block := regexp.MustCompile(`(?m)^resources:\n(  .*\n)+`)
+	if !block.Match(config) {
+		return fmt.Errorf("%s has no resources to replace", file)
+	}
+	return os.WriteFile(file, block.ReplaceAll(config, []byte("resources: "+nodeResources+"\n")), 0o600)
+}
+
+// command has a home of its own, so that nothing is cached from before.
+func (c *bobbinCluster) command(args ...string) *exec.Cmd {
+	cmd := exec.Command(c.binary, args...)
+	cmd.Dir = c.dir
+	cmd.Env = []string{"PATH=" + os.Getenv("PATH"), "HOME=" + c.dir, "TMPDIR=" + c.dir, "BOBBIN_CLUSTER=" + filepath.Join(c.dir, cluster.AdminFile)}
+	return cmd
+}
+
+func (c *bobbinCluster) stop() {
+	if c != nil {
+		c.daemons.stop()
+	}
+}
+
+// purgeNodes ends the containers, and undoes what the nodes have set up for them.
+func (b *bench) purgeNodes() (err error) {
+	files, _ := filepath.Glob(nodeFile(b.path(bobbinPrefix + "*")))
+	for _, file := range files {
+		node, failure := cluster.LoadNode(file)
+		if failure == nil {
+			failure = nodeagent.Purge(node.DataDir)
+		}
+		err = errors.Join(err, failure)
+	}
+	return err
+}
+
+func (b *bench) needBobbin() (err error) {
+	if b.bobbin == nil {
+		b.bobbin, err = b.startBobbin()
+	}
+	return err
+}
+
+func (b *bench) runOnBobbin(j job, output string) (float64, error) {
+	if err := b.needBobbin(); err != nil {
+		return 0, err
+	}
+	c := b.bobbin
+	seconds, err := timeCommand(c.command(append([]string{"run", b.path(j.name + ".bobbin"), "--input", j.input, "--output", output}, runFlags...)...))
+	if !c.ran[j.name] {
+		c.ran[j.name] = true
+		c.firstRuns = append(c.firstRuns, series{firstRunName, []float64{seconds}})
+	}
+	return seconds, err
+}
+
+// takeFirstRuns returns those since it was last called.
+func (c *bobbinCluster) takeFirstRuns() (runs []series) {
+	if c != nil {
+		runs, c.firstRuns = c.firstRuns, nil
+	}
+	return runs
+}
+
+func (b *bench) noOpsOnBobbin(n int) (float64, error) {
+	if err := b.needBobbin(); err != nil {
+		return 0, err
+	}
+	var stdout, stderr bytes.Buffer
+	cmd := b.bobbin.command(slices.Concat([]string{"exec", "--json", "-n", strconv.Itoa(n)}, execFlags, []string{"--", noOp})...)
+	cmd.Stdout, cmd.Stderr = &stdout, &stderr
+	seconds, err := timed(cmd.Run)
+	if err != nil {
+		return 0, fmt.Errorf("%w\n%s", err, &stderr)
+	}
+	var report e2e.Report
+	if err := json.Unmarshal(stdout.Bytes(), &report); err != nil {
+		return 0, err
+	}
+	succeeded := 0
+	for _, c := range report.Containers {
+		if c.Role == "task" && c.ExitCode == 0 {
+			succeeded++
+		}
+	}
+	if succeeded != n {
+		return 0, fmt.Errorf("%d containers succeeded", succeeded)
+	}
+	return seconds, nil
+}

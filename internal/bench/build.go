@@ -1,0 +1,111 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+
+	"github.com/bobbin-run/bobbin/internal/e2e"
+	"github.com/bobbin-run/bobbin/internal/peers"
+)
+
+// checkTools names all that is missing, before minutes go into the rest.
+func checkTools(o options) error {
+	var missing []error
+	if _, err := os.Stat(javaSources); err != nil {
+		missing = append(missing, fmt.Errorf("%w: run this from the root of the checkout", err))
+	}
+	const jdk = "a JDK of version 17, such as Debian's openjdk-17-jdk-headless"
+	for _, need := range []struct {
+		system, tool, source string
+	}{
+		{hadoopSystem, "java", jdk},
+		{hadoopSystem, "javac", jdk},
+		{hadoopSystem, "mvn", "Maven"},
+		{sparkSystem, "java", jdk},
+		{sparkSystem, "javac", jdk},
+		{sparkSystem, "micromamba", "it from https://mamba.readthedocs.io"},
+		{plainSystem, "sort", "GNU coreutils"},
+		{plainSystem, "xargs", "GNU findutils"},
+	} {
+		if _, err := exec.LookPath(need.tool); err != nil && o.has(need.system) {
+			missing = append(missing, fmt.Errorf("%s is not on PATH: install %s, or leave %s out of -systems", need.tool, need.source, need.system))
+		}
+	}
+	if slices.Contains(o.rows, "small") || slices.Contains(o.rows, "wordcount") {
+		_, err := e2e.Dictionary()
+		missing = append(missing, err)
+	}
+	return errors.Join(missing...)
+}
+
+const javaSources = "internal/bench/java"
+
+// build installs the chosen systems, and compiles their jobs into the bench's folder.
+func (b *bench) build(ctx context.Context) error {
+	for _, step := range []struct {
+		system string
+		build  func(context.Context) error
+	}{{bobbinSystem, b.buildBobbin}, {hadoopSystem, b.buildHadoop}, {sparkSystem, b.buildSpark}} {
+		if b.has(step.system) {
+			log.Print("preparing ", step.system)
+			if err := step.build(ctx); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+func (b *bench) buildBobbin(ctx context.Context) error {
+	commands := [][]string{
+		{"go", "build", "-trimpath", "-ldflags=-s -w", "-o", b.path("bobbin"), "./cmd/bobbin"}, // as internal/release does
+		{b.path("bobbin"), "build", "examples/wordcount", "-o", b.path("wordcount.bobbin")},
+		{b.path("bobbin"), "build", "examples/terasort", "-o", b.path("terasort.bobbin")},
+	}
+	for _, args := range commands {
+		cmd := exec.CommandContext(ctx, args[0], args[1:]...)
+		cmd.Env = append(os.Environ(), "CGO_ENABLED=0")
+		if err := peers.Run(cmd); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (b *bench) buildHadoop(ctx context.Context) error {
+	h, err := peers.InstallHadoop(ctx, b.path("hadoop-conf"))
+	if err != nil {
+		return err
+	}
+	if _, _, err := peers.InstallShell(ctx); err != nil {
+		return err
+	}
+	return b.buildJar(ctx, hadoopSystem, h.Jars)
+}
+
+func (b *bench) buildSpark(ctx context.Context) error {
+	home, err := peers.InstallSpark(ctx)
+	if err != nil {
+		return err
+	}
+	return b.buildJar(ctx, sparkSystem, filepath.Join(home, "jars", "*"))
+}
+
+// buildJar makes SYSTEM.jar of the sources for a system, and those that all share.
+func (b *bench) buildJar(ctx context.Context, system, classPath string) error {
+	shared, _ := filepath.Glob(filepath.Join(javaSources, "*.java"))
+	own, _ := filepath.Glob(filepath.Join(javaSources, system, "*.java"))
+	classes := b.path(system + "-classes")
+	// The two warnings that are left out are about the peers' own jars.
+	flags := []string{"-Xlint:all,-path,-classfile", "-Werror", "-proc:none", "-cp", classPath, "-d", classes}
+	if err := peers.Run(exec.CommandContext(ctx, "javac", slices.Concat(flags, shared, own)...)); err != nil {
+		return err
+	}
+	return peers.Run(exec.CommandContext(ctx, "jar", "--create", "--file", b.path(system+".jar"), "-C", classes, "."))
+}

@@ -1,0 +1,157 @@
+// Bench measures Bobbin beside Hadoop on YARN, Spark and plain programs, and
+// holds it to its targets. Run it from the root of a checkout, on an idle Linux machine:
+//
+//	go run ./internal/bench
+//	go run ./internal/bench -rows wordcount,terasort -systems bobbin,plain -runs 5
+//
+// It prints Markdown, and its progress on standard error. It fails if an output is
+// wrong or a target is missed. The peers are installed once, where package peers
+// keeps them. All else, up to 5 GB, is in TMPDIR and goes when the command ends.
+package main
+
+import (
+	"context"
+	"errors"
+	"flag"
+	"fmt"
+	"log"
+	"os"
+	"os/exec"
+	"os/signal"
+	"slices"
+	"strings"
+	"syscall"
+
+	"github.com/bobbin-run/bobbin/internal/e2e"
+)
+
+// The systems that -systems chooses from.
+const (
+	bobbinSystem = "bobbin"
+	hadoopSystem = "hadoop"
+	sparkSystem  = "spark"
+	plainSystem  = "plain"
+)
+
+var allSystems = []string{bobbinSystem, hadoopSystem, sparkSystem, plainSystem}
+
+type options struct {
+	rows, systems []string
+	runs          int // zero leaves it to each row
+	smoke         bool
+}
+
+// dirVariable tells the second stage where the first has left its work.
+const dirVariable = "BOBBIN_BENCH_DIR"
+
+// The command has two stages. The first installs and builds, which takes the
+// network, and clears up after the second, however that ends. The second measures,
+// in a network of its own that has only loopback: MapReduce's servers listen on every
+// interface, and no setting stops them.
+func main() {
+	log.SetFlags(log.Ltime)
+	o := parseFlags()
+	var err error
+	if dir := os.Getenv(dirVariable); dir != "" {
+		err = measureIn(dir, o)
+	} else {
+		err = supervise(o)
+	}
+	if err != nil {
+		log.Fatal(err)
+	}
+}
+
+func parseFlags() options {
+	o := options{systems: allSystems}
+	for _, r := range rows {
+		o.rows = append(o.rows, r.name)
+	}
+	subsetFlag("rows", &o.rows)
+	subsetFlag("systems", &o.systems)
+	flag.IntVar(&o.runs, "runs", 0, "timed runs of each system in each row (default: 3 or more, by the row)")
+	flag.BoolVar(&o.smoke, "smoke", false, "run everything once, small and cold, to check the outputs; judge no target")
+	flag.Parse()
+	if flag.NArg() > 0 || o.runs < 0 {
+		flag.Usage()
+		os.Exit(2)
+	}
+	return o
+}
+
+// subsetFlag defines a flag that narrows a list.
+func subsetFlag(name string, list *[]string) {
+	all := *list
+	flag.Func(name, "a `list` of some of "+strings.Join(all, ","), func(value string) error {
+		*list = strings.Split(value, ",")
+		for _, item := range *list {
+			if !slices.Contains(all, item) {
+				return fmt.Errorf("%q is not one of %s", item, strings.Join(all, ", "))
+			}
+		}
+		return nil
+	})
+}
+
+func (o options) has(system string) bool { return slices.Contains(o.systems, system) }
+
+func supervise(o options) (err error) {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
+	defer stop()
+	if err := checkTools(o); err != nil {
+		return err
+	}
+	dir, err := os.MkdirTemp("", "bobbin-bench-")
+	if err != nil {
+		return err
+	}
+	b := &bench{options: o, dir: dir}
+	defer func() { err = errors.Join(err, b.purgeNodes(), e2e.Demolish(dir)) }()
+	if err := os.Chmod(dir, 0o755); err != nil { // Containers have user ids of their own.
+		return err
+	}
+	if err := b.build(ctx); err != nil {
+		return err
+	}
+	self, err := os.Executable()
+	if err != nil {
+		return err
+	}
+	second := exec.CommandContext(ctx, self, os.Args[1:]...)
+	second.Dir, second.Env = dir, append(os.Environ(), dirVariable+"="+dir)
+	second.Stdout, second.Stderr = os.Stdout, os.Stderr
+	if err := startOffline(second); err != nil {
+		return err
+	}
+	if err := second.Wait(); err != nil {
+		return fmt.Errorf("the benchmark failed: %w", errors.Join(context.Cause(ctx), err))
+	}
+	return nil
+}
+
+func measureIn(dir string, o options) error {
+	if err := raiseLoopback(); err != nil {
+		return err
+	}
+	b := &bench{options: o, dir: dir}
+	defer b.stop()
+	var results []result
+	for _, r := range rows {
+		if !slices.Contains(o.rows, r.name) {
+			continue
+		}
+		result, err := b.measure(r)
+		if err != nil {
+			return fmt.Errorf("%s: %w", r.name, err)
+		}
+		results = append(results, result)
+	}
+	missed := printResults(os.Stdout, results, !o.smoke)
+	if err := b.printSetup(os.Stdout); err != nil {
+		return err
+	}
+	if missed > 0 {
+		return fmt.Errorf("targets missed: %d", missed)
+	}
+	return nil
+}

@@ -1,0 +1,14 @@
+//go:build !linux
+
+package main
+
+import (
+	"errors"
+	"os/exec"
+)
+
+var errNotLinux = errors.New("the benchmark runs only on Linux")
+
+func startOffline(*exec.Cmd) error { return errNotLinux }
+
+func raiseLoopback() error { return errNotLinux }

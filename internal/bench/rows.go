@@ -1,0 +1,129 @@
+package main
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/bobbin-run/bobbin/internal/e2e"
+)
+
+// A row is one kind of work, and what Bobbin has to achieve at it.
+type row struct {
+	name, title string
+	unit        unit
+	runs        int
+	warmUp      bool
+	entrants    func(*bench) ([]entrant, error)
+	targets     []target
+}
+
+type unit string
+
+const (
+	seconds   unit = "s"
+	perSecond unit = "a second"
+	mebibytes unit = "MiB"
+)
+
+// A target says how many times better than a rival Bobbin must be.
+type target struct {
+	rival string
+	times float64
+}
+
+// The entrants, as the tables name them.
+const (
+	bobbinName    = "Bobbin"
+	firstRunName  = "Bobbin's first run of the bundle, with upload and compilation"
+	hadoopName    = "Hadoop on YARN"
+	coldSparkName = "Spark with its start-up"
+	warmSparkName = "Spark in a running session"
+	countName     = "Plain Go on one thread"
+	sortName      = "sort"
+	shellName     = "YARN's distributed shell"
+	xargsName     = "xargs"
+)
+
+// Idle comes first, while no cluster holds YARN's ports.
+var rows = []row{
+	{
+		name: "idle", title: "Idle RM plus NM, resident", unit: mebibytes, runs: 3, entrants: (*bench).idle,
+		targets: []target{{hadoopName, 10}},
+	},
+	{
+		name: "small", title: "Word count, 20 kB", unit: seconds, runs: 5, warmUp: true, entrants: (*bench).smallJob,
+		targets: []target{{hadoopName, 50}},
+	},
+	{
+		name: "wordcount", title: "Word count, 240 MB", unit: seconds, runs: 3, warmUp: true, entrants: (*bench).wordCount,
+		targets: []target{{hadoopName, 6}, {coldSparkName, 5}, {countName, 1}},
+	},
+	{
+		name: "terasort", title: "Terasort, 1 GB", unit: seconds, runs: 3, warmUp: true, entrants: (*bench).terasort,
+		targets: []target{{hadoopName, 4}, {sortName, 1}},
+	},
+	{
+		name: "noop", title: "No-op containers", unit: perSecond, runs: 3, warmUp: true, entrants: (*bench).noOps,
+		targets: []target{{shellName, 50}, {xargsName, 1.0 / 15}},
+	},
+}
+
+// frameworks returns the entrants that every job has.
+func (b *bench) frameworks(j job) []entrant {
+	return []entrant{
+		j.entrant(bobbinSystem, bobbinName, b.runOnBobbin),
+		j.entrant(hadoopSystem, hadoopName, b.runOnHadoop),
+		j.entrant(sparkSystem, coldSparkName, b.runOnColdSpark),
+		j.entrant(sparkSystem, warmSparkName, b.warmSpark()),
+	}
+}
+
+func (b *bench) smallJob() ([]entrant, error) {
+	text, err := e2e.Dictionary()
+	if err != nil {
+		return nil, err
+	}
+	j, err := wordCountJob(b.path("small.txt"), text[:20_000])
+	return b.frameworks(j), err
+}
+
+func (b *bench) wordCount() ([]entrant, error) {
+	text, err := e2e.Dictionary()
+	if err != nil {
+		return nil, err
+	}
+	// The second half of the smoke test's text holds bytes that are not UTF-8.
+	j, err := wordCountJob(b.path("corpus.txt"), slices.Repeat(text[:b.size(len(text), 4_000_000)], b.size(6, 1)))
+	return append(b.frameworks(j), j.entrant(plainSystem, countName, countPlainly)), err
+}
+
+func (b *bench) terasort() ([]entrant, error) {
+	j, err := terasortJob(b.path("records.txt"), b.size(10_000_000, 50_000))
+	return append(b.frameworks(j), j.entrant(plainSystem, sortName, b.sortPlainly)), err
+}
+
+// noOp is the program that does nothing, and noOpMiB the size of its containers.
+const (
+	noOp    = "/bin/true"
+	noOpMiB = 256
+)
+
+func (b *bench) noOpCounts() (usual, shell int) { return b.size(1000, 20), b.size(200, 4) }
+
+func (b *bench) noOps() ([]entrant, error) {
+	rate := func(n int, start func(n int) (float64, error)) func() (float64, error) {
+		return func() (float64, error) {
+			seconds, err := start(n)
+			if err != nil {
+				return 0, fmt.Errorf("start %d times: %w", n, err)
+			}
+			return float64(n) / seconds, nil
+		}
+	}
+	usual, shell := b.noOpCounts()
+	return []entrant{
+		{bobbinSystem, bobbinName, rate(usual, b.noOpsOnBobbin)},
+		{hadoopSystem, shellName, rate(shell, b.noOpsOnYARN)},
+		{plainSystem, xargsName, rate(usual, noOpsByXargs)},
+	}, nil
+}
