@@ -12,6 +12,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/bobbin-run/bobbin/internal/gobuild/reloop"
 	"github.com/bobbin-run/bobbin/internal/tempdir"
 )
 
@@ -64,5 +65,9 @@ func Build(ctx context.Context, dir string, wasm bool) ([]byte, error) {
 	if err != nil {
 		return nil, fmt.Errorf("run %s: %w", tool, err)
 	}
-	return os.ReadFile(program)
+	built, err := os.ReadFile(program)
+	if err == nil && wasm {
+		built = reloop.Module(built)
+	}
+	return built, err
 }
