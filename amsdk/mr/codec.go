@@ -100,6 +100,8 @@ func (c *codec) isScalar(kind abi.Kind) bool {
 	return len(c.schema) == 1 && c.schema[0].Kind == kind && c.schema[0].Name == ""
 }
 
+func (c *codec) isText() bool { return c.isScalar(abi.String) || c.isScalar(abi.Bytes) }
+
 // isWord reports whether the type is a 64-bit integer.
 func (c *codec) isWord() bool {
 	return (c.isScalar(abi.Int) || c.isScalar(abi.Uint)) && c.places[0].size == 8

@@ -37,6 +37,12 @@ func (o *output) put(keys, values *codec, key, value unsafe.Pointer) {
 	o.commit(batch)
 }
 
+// putTexts is put for two types that need no encoding.
+func (o *output) putTexts(key, value string) {
+	batch := binary.LittleEndian.AppendUint64(o.batch[:o.size], uint64(len(key))|uint64(len(value))<<32)
+	o.commit(append(append(batch, key...), value...))
+}
+
 // commit takes the result of appending to o.batch.
 func (o *output) commit(batch []byte) {
 	o.size = len(batch)
@@ -51,6 +57,11 @@ func newEmitter[K, V any](o *output, c pairCodec) func(K, V) {
 	if runtime.GOARCH == "wasm" && c.key.isScalar(abi.String) && c.value.isWord() {
 		emit := newCountEmitter(o, c.key, c.value)
 		return *(*func(K, V))(unsafe.Pointer(&emit)) // the two differ only in their types' names
+	}
+	if c.key.isText() && c.value.isText() {
+		return func(key K, value V) { // a slice starts as a string does
+			o.putTexts(*(*string)(unsafe.Pointer(&key)), *(*string)(unsafe.Pointer(&value)))
+		}
 	}
 	return func(key K, value V) { o.put(c.key, c.value, unsafe.Pointer(&key), unsafe.Pointer(&value)) }
 }

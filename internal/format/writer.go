@@ -28,7 +28,9 @@ type Writer struct {
 	columns []column
 	keys    int    // how many of the columns are the key's
 	ending  string // follows each record
-	text    []byte
+	// verbatim means that a key and a value are written just as they are encoded.
+	verbatim bool
+	text     []byte
 
 	Records int64 // written so far
 }
@@ -63,6 +65,7 @@ func NewWriter(to io.Writer, stage abi.Stage) (*Writer, error) {
 	if w.format != abi.Raw {
 		w.ending = "\n"
 	}
+	w.verbatim = w.format == abi.Raw && !slices.ContainsFunc(w.columns, func(c column) bool { return !c.last || c.Kind > abi.Bytes })
 	if w.format == abi.JSONLines {
 		w.nest()
 	} else if stage.Sink.Header {
@@ -103,17 +106,11 @@ func (w *Writer) Add(batch []byte) error {
 		if !ok {
 			return errMalformed
 		}
-		start := len(w.text)
-		if err := w.appendFields(w.columns[:w.keys], key); err != nil {
+		if w.verbatim {
+			w.text = append(w.text, batch[abi.HeaderSize:len(batch)-len(rest)]...)
+		} else if err := w.appendRecord(key, value); err != nil {
 			return err
 		}
-		if err := w.appendFields(w.columns[w.keys:], value); err != nil {
-			return err
-		}
-		if w.format == abi.CSV && len(w.text)-start < len(w.columns) { // only commas, which would read as a blank row
-			w.text = append(w.text, `""`...)
-		}
-		w.text = append(w.text, w.ending...)
 		w.Records++
 		if batch = rest; len(w.text) >= abi.BatchSize {
 			if err := w.Flush(); err != nil {
@@ -121,6 +118,21 @@ func (w *Writer) Add(batch []byte) error {
 			}
 		}
 	}
+	return nil
+}
+
+func (w *Writer) appendRecord(key, value []byte) error {
+	start := len(w.text)
+	if err := w.appendFields(w.columns[:w.keys], key); err != nil {
+		return err
+	}
+	if err := w.appendFields(w.columns[w.keys:], value); err != nil {
+		return err
+	}
+	if w.format == abi.CSV && len(w.text)-start < len(w.columns) { // only commas, which would read as a blank row
+		w.text = append(w.text, `""`...)
+	}
+	w.text = append(w.text, w.ending...)
 	return nil
 }
 

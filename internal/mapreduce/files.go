@@ -32,13 +32,31 @@ func (f files) Sync(path string) error                   { return f.node.SyncDir
 func (f files) Create(path string) (storage.Writer, error) {
 	for {
 		file, err := f.node.Create(f.ctx, path)
-		if !errors.Is(err, amsdk.ErrInterrupted) {
-			return file, err
+		if err == nil {
+			return &writeBehind{File: file}, nil
+		} else if !errors.Is(err, amsdk.ErrInterrupted) {
+			return nil, err
 		}
 		if err := f.RemoveAll(path); err != nil {
 			return nil, err
 		}
 	}
+}
+
+// A writeBehind file goes to the disk while it is written, so that Sync has little left to wait for.
+type writeBehind struct {
+	*os.File
+	written, sent int64
+}
+
+func (w *writeBehind) Write(p []byte) (int, error) {
+	const step = 8 << 20
+	n, err := w.File.Write(p)
+	if w.written += int64(n); w.written-w.sent >= step {
+		startWriteback(w.File, w.sent, step)
+		w.sent += step
+	}
+	return n, err
 }
 
 // Rename outlasts a restart of the node's agent.

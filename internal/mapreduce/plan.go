@@ -89,8 +89,24 @@ func (w *work) adopt(encoded []byte) error {
 		if w.addStage(s, tasks, planned.Sink.Format != abi.Shuffle); planned.Source.Format.IsFiles() {
 			w.preferNearby(len(w.stages) - 1)
 		}
+		w.allowOverflows(planned.Source.From)
 	}
 	return nil
+}
+
+// allowOverflows shares out among the tasks that feed a shuffle the runs that its
+// readers can merge in one pass. Data that is kept as a run of its own is written
+// once, and data that is spilled twice. But where spills are combined, they shrink.
+func (w *work) allowOverflows(writers []int) {
+	tasks := 0
+	for _, i := range writers {
+		tasks += len(w.stages[firstStage+i].results)
+	}
+	for _, i := range writers {
+		if s := &w.stages[firstStage+i]; s.Sink.Combine == abi.NoCombiner {
+			s.maxOverflows = max(extsort.MaxFanIn/tasks-1, 0)
+		}
+	}
 }
 
 // checkInputs fails unless the job reads exactly the inputs that it was given.

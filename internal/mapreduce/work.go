@@ -57,6 +57,8 @@ type stage struct {
 	firstSplit int           // in the work's splits, if it reads files
 	firstPart  int           // in its output
 	bounds     [][]byte      // of its ranges, once they are chosen
+	// maxOverflows is for each of its tasks.
+	maxOverflows int
 	// results holds each task's latest success, also when its output was lost.
 	results []outcome
 	totals  counters // over results
@@ -121,6 +123,7 @@ func (w *work) assign(container, node string) *assignment {
 	t.Destination = w.fileName(attempt)
 	s := &w.stages[a.Stage]
 	t.Part, t.SampleSize, t.Bounds = int32(s.firstPart+a.Index), int32(w.sampleSize(s)), w.boundsOf(s)
+	t.MaxOverflows = int32(s.maxOverflows)
 	if s.Source.Format.IsFiles() {
 		w.nearby.started(s.firstSplit+a.Index, node)
 	}
@@ -149,8 +152,10 @@ func (w *work) outputsOf(stage int) *outputs {
 		s.outputs = &outputs{}
 		for i, result := range s.results {
 			winner := w.tracker.Winner(stage, i)
-			file := &mapreducev1.MapOutput{Node: winner.Node, Name: result.container + "/" + result.file, WidestBytes: result.WidestBytes}
-			s.outputs.attempts, s.outputs.files = append(s.outputs.attempts, winner), append(s.outputs.files, file)
+			for n := range 1 + min(max(int(result.Overflows), 0), s.maxOverflows) {
+				file := &mapreducev1.MapOutput{Node: winner.Node, Name: result.container + "/" + task.MapOutputName(result.file, n), WidestBytes: result.WidestBytes}
+				s.outputs.attempts, s.outputs.files = append(s.outputs.attempts, winner), append(s.outputs.files, file)
+			}
 		}
 	}
 	return s.outputs

@@ -82,22 +82,18 @@ func runWorker(ctx context.Context, native bool) error {
 		request.Result = runner.Run(ctx, next.Task, &progress)
 		stop()
 		describeParcel(out, next.Task, request.Result)
-		written.read(request.Result)
+		request.Result.Files = written.files.Swap(0)
 		if failure := request.Result.Failure; failure != nil {
 			fmt.Fprintln(os.Stderr, "bobbin: the task failed:", failure.Message)
 		}
 	}
 }
 
-func newRunner(ctx context.Context, self *amsdk.Container, spec job.Spec, code program, inputs storage.FS, written *meter) *task.Runner {
-	keep := func(name string) (io.WriteCloser, error) {
-		file, err := files{ctx, self.Files}.keep(name)
-		return &digester{WriteCloser: file, meter: written}, err
-	}
+func newRunner(ctx context.Context, self *amsdk.Container, spec job.Spec, code program, inputs storage.FS, written storage.Output) *task.Runner {
 	return &task.Runner{
 		Files:         inputs,
 		Output:        written,
-		Keep:          keep,
+		Keep:          func(name string) (io.WriteCloser, error) { return files{ctx, self.Files}.keep(name) },
 		Fetch:         shuffle.Client{HTTP: self.Client, URL: func(node string) string { return amsdk.ServiceURL(node, shuffle.Name) }}.Fetch,
 		Scratch:       code.scratch,
 		SideFiles:     ".",

@@ -11,8 +11,8 @@ import (
 	"github.com/bobbin-run/bobbin/internal/mapreduce/segment"
 )
 
-// maxFanIn bounds the files or connections that one merge holds open.
-const maxFanIn = 48
+// MaxFanIn bounds the files or connections that one merge holds open.
+const MaxFanIn = 48
 
 // A Run is a sequence of sorted segments, on this disk or on another node.
 type Run struct {
@@ -61,7 +61,7 @@ func (m *Merger) Open(runs []Run, first, count int) (*Stream, error) {
 func (m *Merger) fanIn(runs []Run) int {
 	memory := 0
 	for n, run := range runs {
-		if memory += run.Widest; n == maxFanIn || n >= 2 && memory > m.Memory {
+		if memory += run.Widest; n == MaxFanIn || n >= 2 && memory > m.Memory {
 			return n
 		}
 	}

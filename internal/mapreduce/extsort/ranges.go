@@ -2,6 +2,7 @@ package extsort
 
 import (
 	"bytes"
+	"math/bits"
 	"math/rand/v2"
 	"slices"
 	"sort"
@@ -86,7 +87,20 @@ func Bounds(samples []Sample, partitions int) [][]byte {
 
 // ByRange returns a [Sorter.Partition] for the result of [Bounds].
 func ByRange(bounds [][]byte) func(key []byte) uint32 {
+	prefixes := make([]uint64, len(bounds))
+	for i, bound := range bounds {
+		prefixes[i] = prefixOf(bound, 0)
+	}
 	return func(key []byte) uint32 {
-		return uint32(sort.Search(len(bounds), func(i int) bool { return bytes.Compare(key, bounds[i]) < 0 }))
+		// A binary search that has no branch to mispredict, since keys come in no order.
+		prefix, below := prefixOf(key, 0), 0
+		for n := len(prefixes); n > 0; n /= 2 {
+			_, less := bits.Sub64(prefixes[below+n/2], prefix, 0)
+			below += int(less) * (n - n/2)
+		}
+		if below == len(prefixes) || prefixes[below] != prefix {
+			return uint32(below)
+		}
+		return uint32(below + sort.Search(len(bounds)-below, func(i int) bool { return bytes.Compare(key, bounds[below+i]) < 0 }))
 	}
 }

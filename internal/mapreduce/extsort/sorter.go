@@ -92,6 +92,12 @@ func (s *Sorter) add(key, value []byte) error {
 	})
 }
 
+// Overflows reports whether the arena holds records, and may have no room for batch as well.
+func (s *Sorter) Overflows(batch []byte) bool {
+	most := s.buffer.count + len(batch)/abi.HeaderSize
+	return s.buffer.count > 0 && s.buffer.used+len(batch)+most*entrySize > len(s.buffer.memory)
+}
+
 // hold reports false if the arena is full.
 func (s *Sorter) hold(key, value []byte) bool {
 	if s.table != nil {
@@ -134,8 +140,10 @@ func (s *Sorter) writeBuffer(w *segment.Writer) error {
 	return nil
 }
 
-// Finish writes everything that was added, in the format of package segment.
+// Finish writes everything that was added, in the format of package segment. A
+// sorter without a combiner then starts afresh.
 func (s *Sorter) Finish(to io.Writer) (segment.Stats, error) {
+	defer func() { s.runs, s.buffer.used, s.buffer.count = nil, 0, 0 }()
 	write := s.writeBuffer
 	if len(s.runs) > 0 {
 		if err := s.spill(); err != nil {

@@ -10,6 +10,7 @@ import (
 	"github.com/bobbin-run/bobbin/internal/format"
 	"github.com/bobbin-run/bobbin/internal/mapreduce/extsort"
 	"github.com/bobbin-run/bobbin/internal/mapreduce/output"
+	"github.com/bobbin-run/bobbin/internal/mapreduce/segment"
 	mapreducev1 "github.com/bobbin-run/bobbin/proto/bobbin/mapreduce/v1"
 )
 
@@ -23,7 +24,7 @@ type sink interface {
 }
 
 func (s *session) openSink(stage abi.Stage) (sink, error) {
-	r, destination := s.runner, s.task.Destination
+	r := s.runner
 	switch stage.Sink.Format {
 	case abi.Sample:
 		return s.newSampleSink(), nil
@@ -38,7 +39,7 @@ func (s *session) openSink(stage abi.Stage) (sink, error) {
 		}
 	}
 	sorter := extsort.NewSorter(r.arena, s.newMerger(stage.Sink.Combine), int(s.task.Partitions), int(r.Budget.Record))
-	out := shuffleSink{sorter, r, destination}
+	out := &shuffleSink{sorter: sorter, runner: r, task: s.task}
 	switch stage.Sink.Partition {
 	case abi.ByRange:
 		sorter.Partition = extsort.ByRange(s.task.Bounds)
@@ -51,7 +52,7 @@ func (s *session) openSink(stage abi.Stage) (sink, error) {
 
 // A partitionedSink is a shuffle whose guest puts a number before each key.
 type partitionedSink struct {
-	shuffleSink
+	*shuffleSink
 	partitions uint32
 }
 
@@ -67,30 +68,63 @@ func (p partitionedSink) Add(batch []byte) error {
 	return p.shuffleSink.Add(batch)
 }
 
+// A shuffleSink keeps each full sort buffer as a map output of its own, as often
+// as the task may. The sorter spills the rest, and merges that into the last.
 type shuffleSink struct {
-	*extsort.Sorter
+	sorter *extsort.Sorter
 	runner *Runner
-	name   string
+	task   *mapreducev1.Task
+	kept   []segment.Stats
 }
 
-func (s shuffleSink) finish(result *mapreducev1.Result) error {
-	file, err := s.runner.Keep(s.name)
+// MapOutputName is what a task calls the nth map output that it keeps, from zero.
+func MapOutputName(destination string, n int) string {
+	if n == 0 {
+		return destination
+	}
+	return fmt.Sprint(destination, ".", n)
+}
+
+func (s *shuffleSink) Add(batch []byte) error {
+	if len(s.kept) < int(s.task.MaxOverflows) && s.sorter.Overflows(batch) {
+		if err := s.keep(); err != nil {
+			return err
+		}
+	}
+	return s.sorter.Add(batch)
+}
+
+func (s *shuffleSink) keep() error {
+	file, err := s.runner.Keep(MapOutputName(s.task.Destination, len(s.kept)))
 	if err != nil {
 		return fmt.Errorf("keep the map output: %w", err)
 	}
 	// No sync: a map output that a crash damages fails its checksums and is made again.
-	stats, err := s.Finish(file)
+	stats, err := s.sorter.Finish(file)
 	if err := errors.Join(err, file.Close()); err != nil {
 		return fmt.Errorf("write the map output: %w", err)
 	}
+	s.kept = append(s.kept, stats)
+	return nil
+}
+
+func (s *shuffleSink) finish(result *mapreducev1.Result) error {
+	if err := s.keep(); err != nil {
+		return err
+	}
 	c := result.Counters
-	c.RecordsEmitted, c.RecordsWritten, c.BytesWritten = s.Records, stats.Records, stats.Bytes
-	result.WidestBytes = int64(stats.Widest)
+	c.RecordsEmitted, result.Overflows = s.sorter.Records, int32(len(s.kept)-1)
+	for _, stats := range s.kept {
+		c.RecordsWritten += stats.Records
+		c.BytesWritten += stats.Bytes
+		result.Digest += stats.Digest
+		result.WidestBytes = max(result.WidestBytes, int64(stats.Widest))
+	}
 	return nil
 }
 
 // abandon has nothing to do: the runner removes spills, and the node map outputs.
-func (shuffleSink) abandon() {}
+func (*shuffleSink) abandon() {}
 
 type fileSink struct {
 	*format.Writer

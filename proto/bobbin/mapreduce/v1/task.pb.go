@@ -298,7 +298,9 @@ type Task struct {
 	// In a stage that samples, how many keys to keep.
 	SampleSize int32 `protobuf:"varint,11,opt,name=sample_size,json=sampleSize,proto3" json:"sample_size,omitempty"`
 	// In a stage that partitions by range, the least key of each partition but the first.
-	Bounds        [][]byte `protobuf:"bytes,12,rep,name=bounds,proto3" json:"bounds,omitempty"`
+	Bounds [][]byte `protobuf:"bytes,12,rep,name=bounds,proto3" json:"bounds,omitempty"`
+	// How many further map outputs it may keep, each a full sort buffer, before it has to spill.
+	MaxOverflows  int32 `protobuf:"varint,13,opt,name=max_overflows,json=maxOverflows,proto3" json:"max_overflows,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -415,6 +417,13 @@ func (x *Task) GetBounds() [][]byte {
 		return x.Bounds
 	}
 	return nil
+}
+
+func (x *Task) GetMaxOverflows() int32 {
+	if x != nil {
+		return x.MaxOverflows
+	}
+	return 0
 }
 
 // Piece is a range of an input file.
@@ -564,7 +573,9 @@ type Result struct {
 	Sample *Sample `protobuf:"bytes,10,opt,name=sample,proto3" json:"sample,omitempty"`
 	// How long it waited for map outputs to arrive.
 	ShuffleSeconds float64 `protobuf:"fixed64,6,opt,name=shuffle_seconds,json=shuffleSeconds,proto3" json:"shuffle_seconds,omitempty"`
-	// Of the map output that it kept.
+	// How many further map outputs it kept, called DESTINATION.1 and so on.
+	Overflows int32 `protobuf:"varint,7,opt,name=overflows,proto3" json:"overflows,omitempty"`
+	// Of the map outputs that it kept.
 	Digest uint64 `protobuf:"fixed64,14,opt,name=digest,proto3" json:"digest,omitempty"`
 	// How many files it wrote for the job's output.
 	Files         int32 `protobuf:"varint,15,opt,name=files,proto3" json:"files,omitempty"`
@@ -654,6 +665,13 @@ func (x *Result) GetSample() *Sample {
 func (x *Result) GetShuffleSeconds() float64 {
 	if x != nil {
 		return x.ShuffleSeconds
+	}
+	return 0
+}
+
+func (x *Result) GetOverflows() int32 {
+	if x != nil {
+		return x.Overflows
 	}
 	return 0
 }
@@ -964,7 +982,7 @@ const file_bobbin_mapreduce_v1_task_proto_rawDesc = "" +
 	"\bfraction\x18\x02 \x01(\x01R\bfraction\x12\x14\n" +
 	"\x05place\x18\x03 \x01(\tR\x05place\x12\x16\n" +
 	"\x06status\x18\x14 \x01(\tR\x06status\"\x18\n" +
-	"\x16ReportProgressResponse\"\x85\x03\n" +
+	"\x16ReportProgressResponse\"\xaa\x03\n" +
 	"\x04Task\x12\x18\n" +
 	"\aattempt\x18\x01 \x01(\x04R\aattempt\x12\x12\n" +
 	"\x04plan\x18\x02 \x01(\fR\x04plan\x12\x14\n" +
@@ -983,7 +1001,8 @@ const file_bobbin_mapreduce_v1_task_proto_rawDesc = "" +
 	" \x01(\x05R\x04part\x12\x1f\n" +
 	"\vsample_size\x18\v \x01(\x05R\n" +
 	"sampleSize\x12\x16\n" +
-	"\x06bounds\x18\f \x03(\fR\x06bounds\"`\n" +
+	"\x06bounds\x18\f \x03(\fR\x06bounds\x12#\n" +
+	"\rmax_overflows\x18\r \x01(\x05R\fmaxOverflows\"`\n" +
 	"\x05Piece\x12\x12\n" +
 	"\x04path\x18\x01 \x01(\fR\x04path\x12\x14\n" +
 	"\x05start\x18\x02 \x01(\x03R\x05start\x12\x10\n" +
@@ -992,7 +1011,7 @@ const file_bobbin_mapreduce_v1_task_proto_rawDesc = "" +
 	"\tMapOutput\x12\x12\n" +
 	"\x04node\x18\x01 \x01(\tR\x04node\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12!\n" +
-	"\fwidest_bytes\x18\x03 \x01(\x03R\vwidestBytes\"\xf0\x02\n" +
+	"\fwidest_bytes\x18\x03 \x01(\x03R\vwidestBytes\"\x8e\x03\n" +
 	"\x06Result\x12\x18\n" +
 	"\aattempt\x18\x01 \x01(\x04R\aattempt\x126\n" +
 	"\afailure\x18\x02 \x01(\v2\x1c.bobbin.mapreduce.v1.FailureR\afailure\x12\x12\n" +
@@ -1002,7 +1021,8 @@ const file_bobbin_mapreduce_v1_task_proto_rawDesc = "" +
 	"\x06parcel\x18\x14 \x01(\fR\x06parcel\x123\n" +
 	"\x06sample\x18\n" +
 	" \x01(\v2\x1b.bobbin.mapreduce.v1.SampleR\x06sample\x12'\n" +
-	"\x0fshuffle_seconds\x18\x06 \x01(\x01R\x0eshuffleSeconds\x12\x16\n" +
+	"\x0fshuffle_seconds\x18\x06 \x01(\x01R\x0eshuffleSeconds\x12\x1c\n" +
+	"\toverflows\x18\a \x01(\x05R\toverflows\x12\x16\n" +
 	"\x06digest\x18\x0e \x01(\x06R\x06digest\x12\x14\n" +
 	"\x05files\x18\x0f \x01(\x05R\x05files\"4\n" +
 	"\x06Sample\x12\x12\n" +

@@ -1,0 +1,42 @@
+package door
+
+import (
+	"cmp"
+	"errors"
+	"io"
+	"os"
+
+	"golang.org/x/sys/unix"
+)
+
+// ReadFrom passes a part of a file to the container without copying it, which
+// is how an HTTP server answers with one. Package net does so only for TCP.
+func (c *knocked) ReadFrom(r io.Reader) (sent int64, err error) {
+	var file *os.File
+	part, ok := r.(*io.LimitedReader)
+	if ok {
+		file, ok = part.R.(*os.File)
+	}
+	socket, err := c.SyscallConn()
+	if !ok || err != nil {
+		return io.Copy(c.UnixConn, r)
+	}
+	var failure error
+	err = socket.Write(func(fd uintptr) (done bool) {
+		for part.N > 0 {
+			n, err := unix.Sendfile(int(fd), int(file.Fd()), nil, int(min(part.N, 1<<30)))
+			switch {
+			case errors.Is(err, unix.EAGAIN):
+				return false
+			case errors.Is(err, unix.EINTR):
+				continue
+			case err != nil || n == 0:
+				failure = os.NewSyscallError("sendfile", err)
+				return true
+			}
+			sent, part.N = sent+int64(n), part.N-int64(n)
+		}
+		return true
+	})
+	return sent, cmp.Or(err, failure)
+}
