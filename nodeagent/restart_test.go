@@ -68,13 +68,15 @@ func TestRestartAfterAStartWasCutShort(t *testing.T) {
 	plan := must(os.ReadFile(filepath.Join(n.grant(1).puppet(puppetLaunch()).dir(), "plan.json")))
 	check(t, n.Detach())
 
-	// An agent dies between a sandbox's plan and its init, or within the plan.
+	// An agent dies between a sandbox's plan and its init, or within the plan and its record.
 	for g, content := range map[*grant][]byte{planned: plan, torn: nil} {
 		check(t, os.MkdirAll(g.dir(), 0o700))
 		check(t, os.WriteFile(filepath.Join(g.dir(), "plan.json"), content, 0o600))
 	}
 	record := strings.Replace(string(must(os.ReadFile(rebooted.dir()+".json"))), `"Boot":"`, `"Boot":"earlier`, 1)
 	check(t, os.WriteFile(rebooted.dir()+".json", []byte(record), 0o600))
+	cut := append(must(os.ReadFile(torn.dir()+".json")), "\n{\"Version\":1,\"Sta\x00\x00"...)
+	check(t, os.WriteFile(torn.dir()+".json", cut, 0o600))
 	c.store([]byte("arrived"))
 	check(t, n.start())
 	planned.wantEnd(completed)

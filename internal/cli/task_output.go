@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -63,7 +64,7 @@ func (o *taskOutput) follow(ctx context.Context, c *client.Client, id string) er
 	})
 	var report *pb.ApplicationReport
 	seen := map[string]bool{}
-	group.Go(func() (err error) {
+	group.Go(func() error {
 		turns := make(chan struct{}, maxFollowed)
 		if o.alone {
 			turns = make(chan struct{}, 1)
@@ -73,9 +74,11 @@ func (o *taskOutput) follow(ctx context.Context, c *client.Client, id string) er
 			case <-changed:
 			case <-ended:
 			}
-			if report, err = c.Report(ctx, id); err != nil {
+			news, err := c.Service.GetApplication(ctx, &pb.GetApplicationRequest{ApplicationId: id, SinceVersion: report.GetVersion()})
+			if err != nil {
 				return err
 			}
+			report = news.GetReport()
 			for _, container := range report.GetContainers() {
 				if seen[container.GetId()] || !hasOutput(container) {
 					continue
@@ -132,6 +135,9 @@ func (o *taskOutput) missing(final *pb.ApplicationReport, seen int) error {
 func (o *taskOutput) copyContainer(ctx context.Context, c *client.Client, container *pb.ContainerStatus) error {
 	streams, ctx := errgroup.WithContext(ctx)
 	for stream, to := range map[pb.LogStream]io.Writer{pb.LogStream_LOG_STREAM_STDOUT: o.stdout, pb.LogStream_LOG_STREAM_STDERR: o.console} {
+		if slices.Contains(container.GetEmptyLogs(), stream) {
+			continue
+		}
 		streams.Go(func() error {
 			w := &labelledWriter{to: to, mu: &o.mu}
 			if !o.alone {

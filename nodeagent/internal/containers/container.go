@@ -201,7 +201,7 @@ func (c *Container) end(o outcome) {
 	status := proto.CloneOf(c.Status())
 	status.State, status.Ended = pb.ContainerState_CONTAINER_STATE_ENDED, timestamppb.Now()
 	status.Reason, status.ExitCode, status.Diagnostics = o.reason, o.code, o.diagnostics
-	status.Output = o.output
+	status.Output, status.EmptyLogs = o.output, c.m.config.Logs.Empty(c.id)
 	if o.usage != nil {
 		status.Usage = o.usage
 	}

@@ -5,8 +5,10 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"os"
+	"slices"
 	"strings"
 	"sync"
 
@@ -71,6 +73,36 @@ func writeRecord(path string, record any) error {
 	return os.Rename(path+".new", path)
 }
 
+// appendRecord adds a later version of a record as a line of its own. That costs
+// a fraction of replacing the file, at which ext4 starts to write it to the disk.
+func appendRecord(path string, record any) error {
+	data, err := json.Marshal(record)
+	if err != nil {
+		return err
+	}
+	f, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o600)
+	if err != nil {
+		return err
+	}
+	n, err := f.Write(append([]byte{'\n'}, data...))
+	if err != nil {
+		if end, err := f.Seek(0, io.SeekEnd); err == nil {
+			_ = f.Truncate(end - int64(n)) // A part of a first line would read as damage.
+		}
+	}
+	return errors.Join(err, f.Close())
+}
+
+// latest returns the last line that was written whole, or else all of data.
+func latest(data []byte) []byte {
+	for _, line := range slices.Backward(bytes.FieldsFunc(data, func(r rune) bool { return r == '\n' || r == 0 })) {
+		if json.Valid(line) {
+			return line
+		}
+	}
+	return data
+}
+
 // readRecord reports false for a record that is missing, or that a power cut has left blank.
 func readRecord(path string, record any) (found bool, err error) {
 	data, err := os.ReadFile(path)
@@ -79,6 +111,7 @@ func readRecord(path string, record any) (found bool, err error) {
 	} else if err != nil {
 		return false, err
 	}
+	data = latest(data)
 	var header struct{ Version int }
 	switch err = json.Unmarshal(data, &header); {
 	case header.Version > formatVersion:
@@ -114,7 +147,7 @@ func (c *Container) save(status *pb.ContainerStatus) error {
 	for _, module := range c.modules {
 		record.Modules = append(record.Modules, module.Name)
 	}
-	return writeRecord(c.dir()+recordSuffix, record)
+	return appendRecord(c.dir()+recordSuffix, record)
 }
 
 func (c *Container) saveOrWarn(status *pb.ContainerStatus) {

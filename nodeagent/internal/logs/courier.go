@@ -51,9 +51,9 @@ func NewCourier(store Store, log *slog.Logger) *Courier {
 // SetLimit says how many bytes of each stream are wanted.
 func (c *Courier) SetLimit(bytes int64) { c.limit.Store(bytes) }
 
-// Add queues the logs of a container that has ended.
+// Add queues the logs of a container that has ended, unless they are empty: its status says so.
 func (c *Courier) Add(id ids.Container) {
-	if c.limit.Load() <= 0 {
+	if c.limit.Load() <= 0 || len(c.store.Empty(id)) == len(streams) {
 		return
 	}
 	c.mu.Lock()
@@ -141,10 +141,10 @@ func (c *Courier) Flush(ctx context.Context, manager connect.HTTPClient) error {
 }
 
 func (c *Courier) send(ctx context.Context, manager connect.HTTPClient, id ids.Container) error {
-	var streams [2]io.Reader
-	var sizes [2]int64
-	for i, name := range []string{"stdout", "stderr"} {
-		f, err := os.Open(filepath.Join(c.store.Dir(id), name))
+	var bodies [len(streams)]io.Reader
+	var sizes [len(streams)]int64
+	for i, stream := range streams {
+		f, err := os.Open(filepath.Join(c.store.Dir(id), fileOf[stream]))
 		if err != nil {
 			return err
 		}
@@ -153,12 +153,12 @@ func (c *Courier) send(ctx context.Context, manager connect.HTTPClient, id ids.C
 		if err != nil {
 			return err
 		}
-		streams[i], sizes[i] = abridge(f, size, c.limit.Load())
+		bodies[i], sizes[i] = abridge(f, size, c.limit.Load())
 	}
 	ctx, cancel := context.WithTimeout(ctx, sendTimeout)
 	defer cancel()
 	url := fmt.Sprintf("%s/logs/%v?stdout=%d", rpc.ManagerURL, id, sizes[0])
-	request, err := http.NewRequestWithContext(ctx, http.MethodPut, url, io.MultiReader(streams[:]...))
+	request, err := http.NewRequestWithContext(ctx, http.MethodPut, url, io.MultiReader(bodies[:]...))
 	if err != nil {
 		return err
 	}

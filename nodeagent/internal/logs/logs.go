@@ -24,6 +24,11 @@ import (
 
 const maxPage = 1 << 20
 
+var (
+	streams = [...]pb.LogStream{pb.LogStream_LOG_STREAM_STDOUT, pb.LogStream_LOG_STREAM_STDERR}
+	fileOf  = map[pb.LogStream]string{streams[0]: "stdout", streams[1]: "stderr"}
+)
+
 // A Store is a node's log folder.
 type Store struct {
 	Root    string
@@ -39,7 +44,7 @@ func (s Store) Dir(id ids.Container) string {
 // Read returns a page. ended is closed once the container's logs are complete,
 // and nil if they are already; it is then an error that there are none.
 func (s Store) Read(ctx context.Context, id ids.Container, r *pb.LogRange, ended <-chan struct{}) (*pb.LogPage, error) {
-	name, ok := map[pb.LogStream]string{pb.LogStream_LOG_STREAM_STDOUT: "stdout", pb.LogStream_LOG_STREAM_STDERR: "stderr"}[r.GetStream()]
+	name, ok := fileOf[r.GetStream()]
 	if !ok || r.GetLimit() < 0 {
 		return nil, rpc.Errorf(connect.CodeInvalidArgument, "name a stream, stdout or stderr, and a limit that is not negative")
 	}
@@ -106,6 +111,16 @@ func readPage(path string, offset, limit int64) (*pb.LogPage, error) {
 	}
 	next := offset + int64(len(data))
 	return &pb.LogPage{Data: data, NextOffset: next, Complete: next >= size, Size: size}, nil
+}
+
+// Empty returns the streams that a container has been started with, and has not written to.
+func (s Store) Empty(id ids.Container) (empty []pb.LogStream) {
+	for _, stream := range streams {
+		if info, err := os.Stat(filepath.Join(s.Dir(id), fileOf[stream])); err == nil && info.Size() == 0 {
+			empty = append(empty, stream)
+		}
+	}
+	return empty
 }
 
 // LastWords returns the end of a container's standard error, as text that is

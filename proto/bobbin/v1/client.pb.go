@@ -542,6 +542,9 @@ func (x *SubmitApplicationResponse) GetReport() *ApplicationReport {
 type GetApplicationRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	ApplicationId string                 `protobuf:"bytes,1,opt,name=application_id,json=applicationId,proto3" json:"application_id,omitempty"`
+	// The version of an earlier report. While the application runs, the containers
+	// that had ended in that one are left out.
+	SinceVersion  uint64 `protobuf:"varint,2,opt,name=since_version,json=sinceVersion,proto3" json:"since_version,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -581,6 +584,13 @@ func (x *GetApplicationRequest) GetApplicationId() string {
 		return x.ApplicationId
 	}
 	return ""
+}
+
+func (x *GetApplicationRequest) GetSinceVersion() uint64 {
+	if x != nil {
+		return x.SinceVersion
+	}
+	return 0
 }
 
 type GetApplicationResponse struct {
@@ -2645,9 +2655,10 @@ const file_bobbin_v1_client_proto_rawDesc = "" +
 	"submission\x18\x02 \x01(\v2\x15.bobbin.v1.SubmissionR\n" +
 	"submission\"Q\n" +
 	"\x19SubmitApplicationResponse\x124\n" +
-	"\x06report\x18\x01 \x01(\v2\x1c.bobbin.v1.ApplicationReportR\x06report\">\n" +
+	"\x06report\x18\x01 \x01(\v2\x1c.bobbin.v1.ApplicationReportR\x06report\"c\n" +
 	"\x15GetApplicationRequest\x12%\n" +
-	"\x0eapplication_id\x18\x01 \x01(\tR\rapplicationId\"N\n" +
+	"\x0eapplication_id\x18\x01 \x01(\tR\rapplicationId\x12#\n" +
+	"\rsince_version\x18\x02 \x01(\x04R\fsinceVersion\"N\n" +
 	"\x16GetApplicationResponse\x124\n" +
 	"\x06report\x18\x01 \x01(\v2\x1c.bobbin.v1.ApplicationReportR\x06report\"Z\n" +
 	"\x17WatchApplicationRequest\x12%\n" +

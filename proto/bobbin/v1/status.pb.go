@@ -274,8 +274,10 @@ type ContainerStatus struct {
 	// The digest of the zip of its launch's outputs, once it has completed.
 	Output string `protobuf:"bytes,17,opt,name=output,proto3" json:"output,omitempty"`
 	// The ports that its launch asked for, by name, and the host that they are on.
-	Ports         map[string]int32 `protobuf:"bytes,18,rep,name=ports,proto3" json:"ports,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"varint,2,opt,name=value"`
-	Host          string           `protobuf:"bytes,19,opt,name=host,proto3" json:"host,omitempty"`
+	Ports map[string]int32 `protobuf:"bytes,18,rep,name=ports,proto3" json:"ports,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"varint,2,opt,name=value"`
+	Host  string           `protobuf:"bytes,19,opt,name=host,proto3" json:"host,omitempty"`
+	// The streams that it is known to have ended without writing to.
+	EmptyLogs     []LogStream `protobuf:"varint,20,rep,packed,name=empty_logs,json=emptyLogs,proto3,enum=bobbin.v1.LogStream" json:"empty_logs,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -441,6 +443,13 @@ func (x *ContainerStatus) GetHost() string {
 		return x.Host
 	}
 	return ""
+}
+
+func (x *ContainerStatus) GetEmptyLogs() []LogStream {
+	if x != nil {
+		return x.EmptyLogs
+	}
+	return nil
 }
 
 // Usage is what a container has used so far.
@@ -792,7 +801,7 @@ var File_bobbin_v1_status_proto protoreflect.FileDescriptor
 
 const file_bobbin_v1_status_proto_rawDesc = "" +
 	"\n" +
-	"\x16bobbin/v1/status.proto\x12\tbobbin.v1\x1a\x18bobbin/v1/resource.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\x8d\x06\n" +
+	"\x16bobbin/v1/status.proto\x12\tbobbin.v1\x1a\x13bobbin/v1/log.proto\x1a\x18bobbin/v1/resource.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xc2\x06\n" +
 	"\x0fContainerStatus\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x12\n" +
 	"\x04node\x18\x02 \x01(\tR\x04node\x12,\n" +
@@ -813,7 +822,9 @@ const file_bobbin_v1_status_proto_rawDesc = "" +
 	"\x0fcompile_seconds\x18\x10 \x01(\x01R\x0ecompileSeconds\x12\x16\n" +
 	"\x06output\x18\x11 \x01(\tR\x06output\x12;\n" +
 	"\x05ports\x18\x12 \x03(\v2%.bobbin.v1.ContainerStatus.PortsEntryR\x05ports\x12\x12\n" +
-	"\x04host\x18\x13 \x01(\tR\x04host\x1a8\n" +
+	"\x04host\x18\x13 \x01(\tR\x04host\x123\n" +
+	"\n" +
+	"empty_logs\x18\x14 \x03(\x0e2\x14.bobbin.v1.LogStreamR\temptyLogs\x1a8\n" +
 	"\n" +
 	"PortsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
@@ -902,6 +913,7 @@ var file_bobbin_v1_status_proto_goTypes = []any{
 	nil,                           // 9: bobbin.v1.ContainerStatus.PortsEntry
 	(*Resource)(nil),              // 10: bobbin.v1.Resource
 	(*timestamppb.Timestamp)(nil), // 11: google.protobuf.Timestamp
+	(LogStream)(0),                // 12: bobbin.v1.LogStream
 }
 var file_bobbin_v1_status_proto_depIdxs = []int32{
 	1,  // 0: bobbin.v1.ContainerStatus.role:type_name -> bobbin.v1.ContainerRole
@@ -912,13 +924,14 @@ var file_bobbin_v1_status_proto_depIdxs = []int32{
 	11, // 5: bobbin.v1.ContainerStatus.started:type_name -> google.protobuf.Timestamp
 	11, // 6: bobbin.v1.ContainerStatus.ended:type_name -> google.protobuf.Timestamp
 	9,  // 7: bobbin.v1.ContainerStatus.ports:type_name -> bobbin.v1.ContainerStatus.PortsEntry
-	7,  // 8: bobbin.v1.Progress.stages:type_name -> bobbin.v1.StageProgress
-	8,  // 9: bobbin.v1.Progress.counters:type_name -> bobbin.v1.Counter
-	10, // [10:10] is the sub-list for method output_type
-	10, // [10:10] is the sub-list for method input_type
-	10, // [10:10] is the sub-list for extension type_name
-	10, // [10:10] is the sub-list for extension extendee
-	0,  // [0:10] is the sub-list for field type_name
+	12, // 8: bobbin.v1.ContainerStatus.empty_logs:type_name -> bobbin.v1.LogStream
+	7,  // 9: bobbin.v1.Progress.stages:type_name -> bobbin.v1.StageProgress
+	8,  // 10: bobbin.v1.Progress.counters:type_name -> bobbin.v1.Counter
+	11, // [11:11] is the sub-list for method output_type
+	11, // [11:11] is the sub-list for method input_type
+	11, // [11:11] is the sub-list for extension type_name
+	11, // [11:11] is the sub-list for extension extendee
+	0,  // [0:11] is the sub-list for field type_name
 }
 
 func init() { file_bobbin_v1_status_proto_init() }
@@ -926,6 +939,7 @@ func file_bobbin_v1_status_proto_init() {
 	if File_bobbin_v1_status_proto != nil {
 		return
 	}
+	file_bobbin_v1_log_proto_init()
 	file_bobbin_v1_resource_proto_init()
 	type x struct{}
 	out := protoimpl.TypeBuilder{

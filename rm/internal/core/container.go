@@ -199,7 +199,7 @@ func (c *Core) release(k *container) {
 	delete(c.allocations, k.allocation)
 	delete(k.node.containers, k.name)
 	delete(app.live, k.name)
-	app.past.add(k.status)
+	app.addPast(k.status)
 	c.counts.Exited[k.status.Reason]++
 	if k.stopOrder != nil {
 		c.reorder(k.node)
@@ -219,17 +219,23 @@ const maxPast = 5000
 // pastContainers remembers ended containers. When there are too many, the
 // oldest tasks that completed go first, since they explain the least.
 type pastContainers struct {
-	byID              map[string]*pb.ContainerStatus
+	byID              map[string]pastContainer
 	routine, relevant []string // oldest first
 	omitted           int64
 	consumed          consumption // by the omitted ones too
 }
 
-func (p *pastContainers) add(status *pb.ContainerStatus) {
+type pastContainer struct {
+	status  *pb.ContainerStatus
+	version uint64 // of the report when it was added; later ones are sure to have it
+}
+
+func (app *application) addPast(status *pb.ContainerStatus) {
+	p := &app.past
 	if p.byID == nil {
-		p.byID = map[string]*pb.ContainerStatus{}
+		p.byID = map[string]pastContainer{}
 	}
-	p.byID[status.Id] = status
+	p.byID[status.Id] = pastContainer{status, app.record.Report.Version}
 	p.consumed.add(status, status.Ended.AsTime())
 	if status.Reason == pb.ExitReason_EXIT_REASON_COMPLETED && status.Role == pb.ContainerRole_CONTAINER_ROLE_TASK {
 		p.routine = append(p.routine, status.Id)
@@ -247,19 +253,22 @@ func (p *pastContainers) add(status *pb.ContainerStatus) {
 	}
 }
 
-// containers lists an application's containers in the order of their grants.
-func (app *application) containers() []*pb.ContainerStatus {
+// containers lists an application's containers in the order of their grants,
+// less those that the report of the given version showed as ended.
+func (app *application) containers(since uint64) []*pb.ContainerStatus {
 	type entry struct {
 		id     ids.Container
 		status *pb.ContainerStatus
 	}
-	entries := make([]entry, 0, len(app.live)+len(app.past.byID))
+	var entries []entry
 	for _, k := range app.live {
 		entries = append(entries, entry{k.id, k.status})
 	}
-	for name, status := range app.past.byID {
-		id, _ := ids.ParseContainer(name)
-		entries = append(entries, entry{id, status})
+	for name, past := range app.past.byID {
+		if past.version >= since {
+			id, _ := ids.ParseContainer(name)
+			entries = append(entries, entry{id, past.status})
+		}
 	}
 	slices.SortFunc(entries, func(a, b entry) int {
 		return cmp.Or(cmp.Compare(a.id.Epoch, b.id.Epoch), cmp.Compare(a.id.Number, b.id.Number), cmp.Compare(a.id.Attempt, b.id.Attempt))

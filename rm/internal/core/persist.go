@@ -155,6 +155,6 @@ func (app *application) endedRecord() *state.Application {
 
 func (app *application) finalReport() *pb.ApplicationReport {
 	report := app.withVerdict(app.report())
-	report.Containers = app.containers()
+	report.Containers = app.containers(0)
 	return report
 }

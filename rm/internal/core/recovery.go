@@ -78,14 +78,14 @@ func (c *Core) adopt(n *node, reported *pb.ContainerStatus) *container {
 	id, err := ids.ParseContainer(reported.Id)
 	app := c.apps[id.Application.String()]
 	if err != nil || id.Epoch >= c.cluster.Epoch || app == nil || app.phase > stopping ||
-		app.past.byID[reported.Id] != nil || app.live[reported.Id] != nil {
+		app.past.byID[reported.Id].status != nil || app.live[reported.Id] != nil {
 		return nil
 	}
 	master := reported.Role == pb.ContainerRole_CONTAINER_ROLE_MASTER
 	current := id.Attempt == app.record.Report.Attempt
 	leads := master && current && app.attempt.inherited
 	if reported.State == pb.ContainerState_CONTAINER_STATE_ENDED && !leads {
-		app.past.add(reported)
+		app.addPast(reported)
 		if app.session != nil && app.session.awaited[reported.Id] {
 			c.tellExited(app, reported)
 		}

@@ -88,15 +88,16 @@ func (a Application) Brief() *pb.ApplicationReport {
 	return brief(a.app.report())
 }
 
-// Containers lists the containers of an application that has not ended.
-func (a Application) Containers() []*pb.ContainerStatus { return a.app.containers() }
+// Containers lists the containers of an application that has not ended. It may
+// leave out those that had ended by the given version.
+func (a Application) Containers(since uint64) []*pb.ContainerStatus { return a.app.containers(since) }
 
 // Container returns one of those, or nil.
 func (a Application) Container(id string) *pb.ContainerStatus {
 	if k := a.app.live[id]; k != nil {
 		return k.status
 	}
-	return a.app.past.byID[id]
+	return a.app.past.byID[id].status
 }
 
 // Over reports whether a container of the application has lost its rights: it
@@ -110,7 +111,7 @@ func (a Application) Over(id ids.Container) bool {
 	}
 	// One that an earlier core granted may be starting, and not yet reported.
 	return a.app.phase != active || id.Epoch >= a.core.cluster.Epoch || id.Attempt != a.app.record.Report.Attempt ||
-		a.app.past.byID[id.String()] != nil
+		a.app.past.byID[id.String()].status != nil
 }
 
 // RunsOn reports whether a node has, or may have, one of the application's containers.

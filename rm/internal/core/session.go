@@ -104,7 +104,7 @@ func (c *Core) reconcile(app *application, holding []string) (running []*pb.Cont
 		}
 	}
 	for _, name := range slices.Sorted(maps.Keys(s.awaited)) {
-		if status := app.past.byID[name]; status != nil {
+		if status := app.past.byID[name].status; status != nil {
 			c.tellExited(app, status)
 		}
 	}
@@ -126,7 +126,7 @@ func (app *application) completedEarlier() (completed []*pb.ContainerStatus) {
 	}
 	for _, name := range app.past.routine {
 		if id, _ := ids.ParseContainer(name); id.Attempt < app.record.Report.Attempt {
-			completed = append(completed, app.past.byID[name])
+			completed = append(completed, app.past.byID[name].status)
 		}
 	}
 	return completed
@@ -170,7 +170,7 @@ func (c *Core) settleAwaited(app *application) {
 		for _, name := range slices.Sorted(maps.Keys(s.awaited)) {
 			status := c.lost(&pb.ContainerStatus{Id: name, Role: pb.ContainerRole_CONTAINER_ROLE_TASK},
 				"no node reported it after the ResourceManager restarted")
-			app.past.add(status)
+			app.addPast(status)
 			c.tellExited(app, status)
 		}
 	})

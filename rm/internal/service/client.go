@@ -59,7 +59,7 @@ func (s clientService) SubmitApplication(ctx context.Context, request *pb.Submit
 	if err != nil {
 		return nil, err
 	}
-	report, err := s.report(ctx, id, false)
+	report, err := s.report(ctx, id, nil)
 	return &pb.SubmitApplicationResponse{Report: report}, err
 }
 
@@ -113,7 +113,7 @@ func (s clientService) UpdateApplication(ctx context.Context, request *pb.Update
 	if err != nil {
 		return nil, err
 	}
-	report, err := s.report(ctx, request.ApplicationId, false)
+	report, err := s.report(ctx, request.ApplicationId, nil)
 	return &pb.UpdateApplicationResponse{Report: report}, err
 }
 

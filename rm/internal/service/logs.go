@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io/fs"
 	"net/http"
+	"slices"
 	"strconv"
 
 	"connectrpc.com/connect"
@@ -33,6 +34,9 @@ func (s clientService) ReadLog(ctx context.Context, request *pb.ReadLogRequest) 
 	}
 	if at.Stream != pb.LogStream_LOG_STREAM_STDOUT && at.Stream != pb.LogStream_LOG_STREAM_STDERR || at.Limit < 0 {
 		return nil, invalid(errors.New("name a stream, stdout or stderr, and a limit that is not negative"))
+	}
+	if slices.Contains(status.GetEmptyLogs(), at.Stream) {
+		return &pb.ReadLogResponse{Page: &pb.LogPage{NextOffset: max(at.Offset, 0), Complete: true}}, nil
 	}
 	var page *pb.LogPage
 	away := errNotListed(id) // a report is bounded, and a task may name a container that it has dropped

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"time"
 
 	"connectrpc.com/connect"
 	"google.golang.org/protobuf/proto"
@@ -27,16 +28,17 @@ func pageSize(limit int32) int {
 	return int(limit)
 }
 
-// report returns the report of an application that the caller may view.
-func (s *Service) report(ctx context.Context, id string, containers bool) (*pb.ApplicationReport, error) {
+// report returns the report of an application that the caller may view. It lists
+// containers only if it is given the version that the caller has seen.
+func (s *Service) report(ctx context.Context, id string, since *uint64) (*pb.ApplicationReport, error) {
 	report, err := ask(ctx, s.loop, func(c *core.Core) (*pb.ApplicationReport, error) {
 		app, err := s.viewable(c, callerOf(ctx).user, id)
 		if err != nil || app.Ended() {
 			return nil, err
 		}
 		report := app.Report()
-		if containers {
-			report.Containers = app.Containers()
+		if since != nil {
+			report.Containers = app.Containers(*since)
 		}
 		return report, nil
 	})
@@ -47,27 +49,37 @@ func (s *Service) report(ctx context.Context, id string, containers bool) (*pb.A
 	if err != nil {
 		return nil, err
 	}
-	if containers {
+	if since != nil {
 		return final.whole, nil
 	}
 	return final.summary, nil
 }
 
 func (s clientService) GetApplication(ctx context.Context, request *pb.GetApplicationRequest) (*pb.GetApplicationResponse, error) {
-	report, err := s.report(ctx, request.ApplicationId, true)
+	report, err := s.report(ctx, request.ApplicationId, &request.SinceVersion)
 	return &pb.GetApplicationResponse{Report: report}, err
 }
 
+// watchGather keeps a watcher from costing a call for each of thousands of changes a second.
+const watchGather = 50 * time.Millisecond
+
 func (s clientService) WatchApplication(ctx context.Context, request *pb.WatchApplicationRequest) (*pb.WatchApplicationResponse, error) {
 	id := request.ApplicationId
-	err := s.loop.await(ctx, core.Topic{Kind: core.Report, Name: id}, rpc.LongPoll, func(c *core.Core) (bool, error) {
-		app, err := s.viewable(c, callerOf(ctx).user, id)
-		return err == nil && (app.Ended() || app.Version() != request.Version), err
-	})
-	if err != nil {
+	await := func(patience time.Duration, anyChange bool) error {
+		return s.loop.await(ctx, core.Topic{Kind: core.Report, Name: id}, patience, func(c *core.Core) (bool, error) {
+			app, err := s.viewable(c, callerOf(ctx).user, id)
+			return err == nil && (app.Ended() || anyChange && app.Version() != request.Version), err
+		})
+	}
+	if request.Version != 0 {
+		if err := await(watchGather, false); err != nil {
+			return nil, err
+		}
+	}
+	if err := await(rpc.LongPoll, true); err != nil {
 		return nil, err
 	}
-	report, err := s.report(ctx, id, false)
+	report, err := s.report(ctx, id, nil)
 	return &pb.WatchApplicationResponse{Report: report}, err
 }
 

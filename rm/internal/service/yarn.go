@@ -23,7 +23,7 @@ func (y yarnCluster) Overview(ctx context.Context) (yarnrest.Overview, error) {
 }
 
 func (y yarnCluster) Report(ctx context.Context, id string) (*pb.ApplicationReport, error) {
-	return y.report(ctx, id, false)
+	return y.report(ctx, id, nil)
 }
 
 // Kill is audited here, since it passes no interceptor.

@@ -100,7 +100,8 @@ type ClientServiceClient interface {
 	Whoami(context.Context, *v1.WhoamiRequest) (*v1.WhoamiResponse, error)
 	SubmitApplication(context.Context, *v1.SubmitApplicationRequest) (*v1.SubmitApplicationResponse, error)
 	GetApplication(context.Context, *v1.GetApplicationRequest) (*v1.GetApplicationResponse, error)
-	// WatchApplication answers as soon as the report's version differs, or after a while.
+	// WatchApplication answers when the report's version differs, or after a while. The
+	// application's end is told at once, and other changes are gathered for 50 ms.
 	WatchApplication(context.Context, *v1.WatchApplicationRequest) (*v1.WatchApplicationResponse, error)
 	// ListApplications lists those that the caller may view, newest first.
 	ListApplications(context.Context, *v1.ListApplicationsRequest) (*v1.ListApplicationsResponse, error)
@@ -509,7 +510,8 @@ type ClientServiceHandler interface {
 	Whoami(context.Context, *v1.WhoamiRequest) (*v1.WhoamiResponse, error)
 	SubmitApplication(context.Context, *v1.SubmitApplicationRequest) (*v1.SubmitApplicationResponse, error)
 	GetApplication(context.Context, *v1.GetApplicationRequest) (*v1.GetApplicationResponse, error)
-	// WatchApplication answers as soon as the report's version differs, or after a while.
+	// WatchApplication answers when the report's version differs, or after a while. The
+	// application's end is told at once, and other changes are gathered for 50 ms.
 	WatchApplication(context.Context, *v1.WatchApplicationRequest) (*v1.WatchApplicationResponse, error)
 	// ListApplications lists those that the caller may view, newest first.
 	ListApplications(context.Context, *v1.ListApplicationsRequest) (*v1.ListApplicationsResponse, error)
