@@ -180,3 +180,32 @@ func TestOnlyTheLatestEndedApplicationsAreKept(t *testing.T) {
 		t.Errorf("got %v, want %v", listed, want)
 	}
 }
+
+func TestAFollowerIsSparedWhatItKnows(t *testing.T) {
+	t.Parallel()
+	c, ctx := newCluster(t, ""), t.Context()
+	id, n := must(c.admin.submit()), c.node("n1")
+	m := c.nextMaster(n)
+	task := m.obtain().ContainerId
+	before := c.admin.report(id).Version
+	check(t, n.heartbeat(&pb.NodeStatus{Containers: []*pb.ContainerStatus{
+		{Id: task, State: over, Reason: pb.ExitReason_EXIT_REASON_COMPLETED, EmptyLogs: []pb.LogStream{pb.LogStream_LOG_STREAM_STDERR}},
+	}}))
+	m.obtain()
+	for since, want := range map[uint64]int{0: 3, before: 3, c.admin.report(id).Version: 2} {
+		if got := must(c.admin.GetApplication(ctx, &pb.GetApplicationRequest{ApplicationId: id, SinceVersion: since})).Report.Containers; len(got) != want {
+			t.Errorf("since version %d it lists %v, want %d containers", since, got, want)
+		}
+	}
+
+	// This node serves no logs, and has handed none to the history.
+	read := func(stream pb.LogStream) (*pb.ReadLogResponse, error) {
+		return c.admin.ReadLog(ctx, &pb.ReadLogRequest{Range: &pb.LogRange{ContainerId: task, Stream: stream}})
+	}
+	if page := must(read(pb.LogStream_LOG_STREAM_STDERR)).Page; !page.Complete || len(page.Data) > 0 {
+		t.Errorf("the empty log reads as %v", page)
+	}
+	if page, err := read(pb.LogStream_LOG_STREAM_STDOUT); err == nil {
+		t.Errorf("the other log reads as %v", page)
+	}
+}

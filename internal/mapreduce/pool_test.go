@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/bobbin-run/bobbin/amsdk/mr/abi"
+	"github.com/bobbin-run/bobbin/internal/mapreduce/extsort"
 	"github.com/bobbin-run/bobbin/internal/mapreduce/input"
 	"github.com/bobbin-run/bobbin/internal/mapreduce/job"
 	"github.com/bobbin-run/bobbin/internal/mapreduce/tracker"
@@ -217,4 +218,20 @@ func TestAFailedFetchRerunsMapsAndCountsTheirRowsOnce(t *testing.T) {
 		}
 		s.expect(s.tasks["a"].Stage == 1 && s.tasks["a"].MapOutputs[0].Name != lost, "the reducer, with the new output")
 	}
+}
+
+func TestReadersGetEveryMapOutputThatATaskKept(t *testing.T) {
+	s := newScene(t, 2, 1)
+	s.join("a", "b")
+	s.succeed("a")
+	first := s.tasks["a"]
+	s.expect(2*(first.MaxOverflows+1) == extsort.MaxFanIn, "half of a merge for each map")
+	s.call("a", &mapreducev1.Result{Attempt: first.Attempt, Overflows: 2})
+	s.succeed("b")
+	var names []string
+	for _, output := range s.tasks["a"].GetMapOutputs() {
+		names = append(names, output.Name)
+	}
+	kept := "a/" + first.Destination
+	s.expect(len(names) == 4 && slices.Equal(names[:3], []string{kept, kept + ".1", kept + ".2"}), "three outputs of one map and one of the other")
 }

@@ -45,7 +45,7 @@ const (
 // by another engine still loads, but is compiled again on every Load.
 func Engine() string {
 	h := sha256.New()
-	fmt.Fprint(h, runtime.GOOS, runtime.GOARCH, uint64(features), cpu.X86, cpu.ARM64)
+	fmt.Fprint(h, runtime.GOOS, runtime.GOARCH, uint64(features), outlineFile, cpu.X86, cpu.ARM64)
 	if info, ok := debug.ReadBuildInfo(); ok {
 		for _, dep := range info.Deps {
 			if dep.Path == "github.com/tetratelabs/wazero" {
@@ -76,9 +76,12 @@ func Compile(ctx context.Context, dir string) error {
 	if err := m.checkCommand(); err != nil {
 		return err
 	}
-	return filepath.WalkDir(cachePath, func(path string, entry fs.DirEntry, err error) error {
+	if err := storeOutline(ctx, dir, binary); err != nil && !errors.Is(err, errNoEntry) { // An interpreter leaves none.
+		return fmt.Errorf("store the compiled module: %w", err)
+	}
+	return filepath.WalkDir(dir, func(path string, entry fs.DirEntry, err error) error {
 		switch {
-		case err != nil:
+		case err != nil, path == dir, entry.Name() == ModuleFile:
 			return err
 		case entry.IsDir():
 			return os.Chmod(path, 0o755)
@@ -89,13 +92,13 @@ func Compile(ctx context.Context, dir string) error {
 
 // Load reads a folder that Compile has prepared, which may be read-only.
 func Load(ctx context.Context, dir string) (*Module, error) {
-	binary, err := readModule(dir)
-	if err != nil {
-		return nil, err
-	}
-	m, err := compile(ctx, binary, filepath.Join(dir, cacheDir))
+	m, err := loadOutline(ctx, dir)
 	if err != nil {
 		// A damaged or foreign cache costs time, but must not fail the task.
+		binary, err := readModule(dir)
+		if err != nil {
+			return nil, err
+		}
 		if m, err = compile(ctx, binary, ""); err != nil {
 			return nil, err
 		}

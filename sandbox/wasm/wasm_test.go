@@ -78,7 +78,10 @@ func TestLoadUsesTheCacheAndSurvivesItsDamage(t *testing.T) {
 	}
 	before, err := os.Stat(entries[0])
 	must(t, err)
+	module := filepath.Join(dir, wasm.ModuleFile)
+	must(t, os.Rename(module, module+".aside"))
 	load(t, dir)
+	must(t, os.Rename(module+".aside", module))
 	after, _ := os.Stat(entries[0])
 	if now, _ := filepath.Glob(filepath.Join(dir, "*", "*", "*")); len(now) != 1 || !os.SameFile(before, after) || before.Mode() != 0o644 {
 		t.Errorf("Load compiled again, or others cannot read the cache: %v, %v", now, before.Mode())
@@ -87,6 +90,15 @@ func TestLoadUsesTheCacheAndSurvivesItsDamage(t *testing.T) {
 	must(t, os.Truncate(entries[0], before.Size()/2))
 	if status, err := load(t, dir).Run(t.Context(), wasm.Command{}); status != 5 || err != nil {
 		t.Errorf("with a damaged cache: %d, %v", status, err)
+	}
+
+	// Another processor's entry has another name. Nor may the first Load mislead the second.
+	must(t, wasm.Compile(t.Context(), dir))
+	must(t, os.Rename(entries[0], entries[0]+"0"))
+	for range 2 {
+		if status, err := load(t, dir).Run(t.Context(), wasm.Command{}); status != 5 || err != nil {
+			t.Errorf("with a foreign cache: %d, %v", status, err)
+		}
 	}
 }
 

@@ -1,8 +1,9 @@
 package reloop
 
 import (
-	"encoding/binary"
 	"slices"
+
+	"github.com/bobbin-run/bobbin/internal/wasmfile"
 )
 
 // An assembler writes a function out again. Each loop, and the function as a
@@ -150,14 +151,7 @@ func (a *assembler) close() {
 
 // branch leaves the given number of a segment's own blocks on its way.
 func (a *assembler) branch(op byte, to label, depth int) {
-	a.code = binary.AppendUvarint(append(a.code, op), uint64(depth+len(a.labels)-1-slices.Index(a.labels, to)))
+	a.code = wasmfile.AppendNumber(append(a.code, op), depth+len(a.labels)-1-slices.Index(a.labels, to))
 }
 
-// constant writes a number that is not negative, as a signed LEB128.
-func (a *assembler) constant(n int) {
-	a.emit(opI32Const)
-	for ; n >= 0x40; n >>= 7 {
-		a.emit(byte(n) | 0x80)
-	}
-	a.emit(byte(n))
-}
+func (a *assembler) constant(n int) { a.code = wasmfile.AppendConstant(append(a.code, opI32Const), n) }

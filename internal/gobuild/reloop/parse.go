@@ -1,6 +1,10 @@
 package reloop
 
-import "bytes"
+import (
+	"bytes"
+
+	"github.com/bobbin-run/bobbin/internal/wasmfile"
+)
 
 // Every Go function has these two locals first.
 const (
@@ -54,54 +58,54 @@ func (f *function) resumes(i int) bool {
 
 // A parser reads one function.
 type parser struct {
-	reader
+	wasmfile.Reader
 	calls, loops bool  // whether it has the outer block, and the loop
 	table        []int // the segment of each pc
 }
 
 // parse reports false for a function that has no segments, or another layout.
 func parse(body []byte) (*function, bool) {
-	p := parser{reader: reader{data: body}}
-	for n := p.number(); n > 0 && !p.failed; n-- {
-		_, _ = p.number(), p.byte() // how many locals, and their type
+	p := parser{Reader: wasmfile.Reader{Data: body}}
+	for n := p.Number(); n > 0 && !p.Failed; n-- {
+		_, _ = p.Number(), p.Byte() // how many locals, and their type
 	}
-	if !p.accept(opGlobalGet, 0, opLocalSet, spLocal) {
+	if !p.Accept(opGlobalGet, 0, opLocalSet, spLocal) {
 		return nil, false
 	}
-	f := &function{prologue: body[:len(body)-len(p.data)], segments: p.dispatch()}
+	f := &function{prologue: body[:len(body)-len(p.Data)], segments: p.dispatch()}
 	for i := range f.segments {
 		p.segment(&f.segments[i], i, len(f.segments)-1-i)
 	}
-	return f, len(f.segments) > 1 && !p.failed && len(p.data) == 0
+	return f, len(f.segments) > 1 && !p.Failed && len(p.Data) == 0
 }
 
 // dispatch reads up to the first segment, and cuts off what follows the last but one end.
 func (p *parser) dispatch() (segments []segment) {
-	p.data, p.calls = bytes.CutSuffix(p.data, []byte{opUnreachable, opEnd, opI32Const, 1, opEnd})
-	if p.calls && !p.accept(opBlock, noResult) {
+	p.Data, p.calls = bytes.CutSuffix(p.Data, []byte{opUnreachable, opEnd, opI32Const, 1, opEnd})
+	if p.calls && !p.Accept(opBlock, noResult) {
 		return nil
 	} else if !p.calls {
-		p.data = bytes.TrimSuffix(p.data, []byte{opUnreachable, opEnd})
+		p.Data = bytes.TrimSuffix(p.Data, []byte{opUnreachable, opEnd})
 	}
-	if p.loops = p.accept(opLoop, noResult); !p.loops {
-		p.data = append(bytes.Clone(p.data), opEnd) // so that the last segment ends as the others do
+	if p.loops = p.Accept(opLoop, noResult); !p.loops {
+		p.Data = append(bytes.Clone(p.Data), opEnd) // so that the last segment ends as the others do
 	}
 	blocks := 0
-	for p.accept(opBlock, noResult) {
+	for p.Accept(opBlock, noResult) {
 		blocks++
 	}
-	if !p.accept(opLocalGet, pcLocal, opBrTable) {
+	if !p.Accept(opLocalGet, pcLocal, opBrTable) {
 		return nil
 	}
-	for pc, last := 0, p.number(); pc <= last && !p.failed; pc++ {
-		if p.table = append(p.table, p.number()); p.table[pc] == len(segments) {
+	for pc, last := 0, p.Number(); pc <= last && !p.Failed; pc++ {
+		if p.table = append(p.table, p.Number()); p.table[pc] == len(segments) {
 			segments = append(segments, segment{firstPC: pc})
 		} else if p.table[pc] != len(segments)-1 {
 			return nil
 		}
 		segments[len(segments)-1].lastPC = pc
 	}
-	if len(segments) != blocks || !p.accept(opEnd) {
+	if len(segments) != blocks || !p.Accept(opEnd) {
 		return nil
 	}
 	segments[blocks-1].lastPC = 1<<16 - 1 // The table's last entry is its default.
@@ -110,21 +114,21 @@ func (p *parser) dispatch() (segments []segment) {
 
 // segment reads up to its end. It lies within a block for each of the segments that follow.
 func (p *parser) segment(s *segment, index, following int) {
-	s.startsCall = bytes.HasPrefix(p.data, []byte{opLocalGet, spLocal, opI32Const, 8, opI32Sub})
+	s.startsCall = bytes.HasPrefix(p.Data, []byte{opLocalGet, spLocal, opI32Const, 8, opI32Sub})
 	s.fallsThrough = true
 	loop, outermost := following, following
 	if p.loops {
 		outermost++
 	}
-	start := p.data
-	for depth := 0; !p.failed; {
-		code := start[:len(start)-len(p.data)]
+	start := p.Data
+	for depth := 0; !p.Failed; {
+		code := start[:len(start)-len(p.Data)]
 		if branch, target, ok := p.jump(depth + loop); ok {
-			s.pieces, s.jumps, start = append(s.pieces, piece{code, branch, target, depth}), append(s.jumps, target), p.data
+			s.pieces, s.jumps, start = append(s.pieces, piece{code, branch, target, depth}), append(s.jumps, target), p.Data
 			s.fallsThrough, s.endsCall = depth > 0 || branch == opBrIf, false
 			continue
 		}
-		op, label := p.instruction()
+		op, label := instruction(&p.Reader)
 		if op == opEnd && depth == 0 {
 			s.pieces = append(s.pieces, piece{code: code})
 			break
@@ -136,10 +140,10 @@ func (p *parser) segment(s *segment, index, following int) {
 		case op == opEnd:
 			depth--
 		case op == opBrIf && p.calls && label == depth+outermost:
-			s.pieces, start = append(s.pieces, piece{code, opBrIf, unwind, depth}), p.data
+			s.pieces, start = append(s.pieces, piece{code, opBrIf, unwind, depth}), p.Data
 			s.endsCall = depth == 0
 		case (op == opBr || op == opBrIf) && label >= depth:
-			p.fail()
+			p.Fail()
 		}
 	}
 	if s.fallsThrough = s.fallsThrough && following > 0; s.fallsThrough {
@@ -149,17 +153,17 @@ func (p *parser) segment(s *segment, index, following int) {
 
 // jump reads "pc = N; continue" if that comes next, or the same within an if of its own.
 func (p *parser) jump(loop int) (branch byte, target int, ok bool) {
-	r := p.reader
-	if branch = opBr; r.accept(opIf, noResult) {
+	r := p.Reader
+	if branch = opBr; r.Accept(opIf, noResult) {
 		branch, loop = opBrIf, loop+1
 	}
-	if !p.loops || !r.accept(opI32Const) {
+	if !p.loops || !r.Accept(opI32Const) {
 		return 0, 0, false
 	}
-	pc := r.number()
-	if !r.accept(opLocalSet, pcLocal, opBr) || r.number() != loop || branch == opBrIf && !r.accept(opEnd) {
+	pc := r.Number()
+	if !r.Accept(opLocalSet, pcLocal, opBr) || r.Number() != loop || branch == opBrIf && !r.Accept(opEnd) {
 		return 0, 0, false
 	}
-	p.reader = r
+	p.Reader = r
 	return branch, p.table[min(pc, len(p.table)-1)], true
 }

@@ -16,56 +16,45 @@ package reloop
 
 import (
 	"bytes"
-	"encoding/binary"
+
+	"github.com/bobbin-run/bobbin/internal/wasmfile"
 )
 
 // toolchain is the series of Go releases whose ways to resume a function are
 // known here: see [function.resumes]. TestStandardLibrary vouches for another.
 const toolchain = "go1.26"
 
-const (
-	headerSize    = 8
-	customSection = 0
-	codeSection   = 10
-)
-
 // Module returns a module that does the same as the given one, faster. What it
 // does not recognise, be that a function or the whole module, it leaves as it is.
 func Module(module []byte) []byte {
-	r := reader{data: module}
-	out, known := bytes.Clone(r.bytes(headerSize)), false
-	for len(r.data) > 0 {
-		id, section := r.byte(), r.sized()
-		switch id {
-		case codeSection:
-			section = rewriteCode(section)
-		case customSection:
-			known = known || bytes.HasPrefix(section, []byte("\x09producers")) && bytes.Contains(section, []byte(toolchain))
+	known := false
+	rewritten, ok := wasmfile.Rewrite(module, func(id byte, content []byte) []byte {
+		if id == wasmfile.CodeSection {
+			return rewriteCode(content)
 		}
-		out = appendSized(append(out, id), section)
-	}
-	if r.failed || !known {
+		if id == wasmfile.CustomSection && bytes.HasPrefix(content, []byte("\x09producers")) {
+			known = bytes.Contains(content, []byte(toolchain))
+		}
+		return content
+	})
+	if !ok || !known {
 		return module
 	}
-	return out
+	return rewritten
 }
 
 func rewriteCode(section []byte) []byte {
-	r := reader{data: section}
-	out := binary.AppendUvarint(nil, uint64(r.number()))
-	for len(r.data) > 0 {
-		body := r.sized()
+	r := wasmfile.Reader{Data: section}
+	out := wasmfile.AppendNumber(nil, r.Number())
+	for len(r.Data) > 0 {
+		body := r.Sized()
 		if f, ok := parse(body); ok {
 			body = f.assemble()
 		}
-		out = appendSized(out, body)
+		out = wasmfile.AppendSized(out, body)
 	}
-	if r.failed {
+	if r.Failed {
 		return section
 	}
 	return out
-}
-
-func appendSized(out, content []byte) []byte {
-	return append(binary.AppendUvarint(out, uint64(len(content))), content...)
 }

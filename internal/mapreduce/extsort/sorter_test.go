@@ -128,3 +128,18 @@ func FuzzBatch(f *testing.F) {
 		}
 	})
 }
+
+func TestARangeHoldsTheKeysFromItsBoundToTheNext(outer *testing.T) {
+	rapid.Check(outer, func(t *rapid.T) {
+		key := rapid.SliceOfN(rapid.SampledFrom([]byte{0, 0, 0, 0, 1, 255}), 0, 10)
+		bounds := rapid.SliceOf(key).Draw(t, "bounds")
+		slices.SortFunc(bounds, bytes.Compare)
+		given, want := key.Draw(t, "key"), 0
+		for want < len(bounds) && bytes.Compare(bounds[want], given) <= 0 {
+			want++
+		}
+		if got := ByRange(bounds)(given); int(got) != want {
+			t.Fatalf("partition %d, want %d", got, want)
+		}
+	})
+}

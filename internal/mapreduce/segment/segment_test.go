@@ -76,3 +76,25 @@ func FuzzFile(f *testing.F) {
 		}
 	})
 }
+
+func TestADigestTellsFilesApart(t *testing.T) {
+	seen := map[uint64]string{}
+	for _, segments := range []string{"ab|", "ab|", "ba|", "a|b", "|ab", "ac|"} {
+		var file bytes.Buffer
+		w := NewWriter(&file, 0)
+		for segment := range strings.SplitSeq(segments, "|") {
+			for _, key := range segment {
+				_ = w.Add([]byte{byte(key)}, nil) // Finish has the error too.
+			}
+			w.EndSegment()
+		}
+		stats, err := w.Finish()
+		if err != nil || stats.Bytes != int64(file.Len()) {
+			t.Fatalf("%s: %d of %d bytes were counted: %v", segments, stats.Bytes, file.Len(), err)
+		}
+		seen[stats.Digest] = segments
+	}
+	if len(seen) != 5 {
+		t.Errorf("five different files have the digests %v", seen)
+	}
+}

@@ -44,8 +44,8 @@ type harness struct {
 	reducers  int
 	afterTask func(*mapreducev1.Task)
 
-	attempts uint64
-	spills   int64
+	attempts          uint64
+	spills, overflows int64
 }
 
 func newHarness(tb testing.TB) *harness {
@@ -98,6 +98,7 @@ func (h *harness) write(texts ...string) *harness {
 func (h *harness) runTask(t *mapreducev1.Task) *mapreducev1.Result {
 	result := h.Run(context.Background(), t, &Progress{})
 	h.spills += result.Counters.Spills
+	h.overflows += int64(result.Overflows)
 	h.afterTask(t)
 	return result
 }
@@ -127,6 +128,9 @@ func (h *harness) run() (parts []string, _ *mapreducev1.Failure) {
 			t.Plan, t.Stage, t.Index, t.Part, t.Partitions = planned.Plan, int32(number), int32(i), int32(i), int32(h.reducers)
 			t.SampleSize, t.Bounds = 500, extsort.Bounds(gather(samples, stage.Sink.Samples), h.reducers)
 			t.Destination = fmt.Sprint("attempt-", h.attempts)
+			if stage.Sink.Combine == abi.NoCombiner {
+				t.MaxOverflows = int32(i % 3)
+			}
 			result := h.runTask(t)
 			if result.Failure != nil {
 				return nil, result.Failure
@@ -135,7 +139,9 @@ func (h *harness) run() (parts []string, _ *mapreducev1.Failure) {
 				name := filepath.Join(stage.Sink.Output, fmt.Sprintf("part-%05d", i))
 				parts = append(parts, string(must(os.ReadFile(must(h.target.StagedPath(t.Destination, name))))))
 			}
-			outputs[number] = append(outputs[number], &mapreducev1.MapOutput{Node: "node", Name: t.Destination, WidestBytes: result.WidestBytes})
+			for n := range 1 + int(result.Overflows) {
+				outputs[number] = append(outputs[number], &mapreducev1.MapOutput{Node: "node", Name: MapOutputName(t.Destination, n), WidestBytes: result.WidestBytes})
+			}
 			samples[number] = append(samples[number], extsort.Sample{Keys: result.Sample.GetKeys(), Weight: result.Sample.GetWeight()})
 		}
 	}

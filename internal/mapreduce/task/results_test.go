@@ -94,8 +94,8 @@ func TestResultsDependOnNoSetting(t *testing.T) {
 			t.Fatal(diff)
 		}
 	})
-	if h.spills == 0 {
-		t.Error("no case spilled")
+	if h.spills == 0 || h.overflows == 0 {
+		t.Errorf("the cases had %d spills and %d overflows, and need both", h.spills, h.overflows)
 	}
 }
 

@@ -1,10 +1,6 @@
 package reloop
 
-import (
-	"bytes"
-	"encoding/binary"
-	"math"
-)
+import "github.com/bobbin-run/bobbin/internal/wasmfile"
 
 // The opcodes that have a name here. Go's block types are all noResult.
 const (
@@ -31,49 +27,8 @@ const (
 	noResult = 0x40
 )
 
-// A reader takes wasm apart. Once it has failed it is empty, and yields zeros.
-type reader struct {
-	data   []byte
-	failed bool
-}
-
-func (r *reader) fail() { r.data, r.failed = nil, true }
-
-func (r *reader) bytes(n int) (taken []byte) {
-	if n > len(r.data) {
-		r.fail()
-		return nil
-	}
-	taken, r.data = r.data[:n], r.data[n:]
-	return taken
-}
-
-func (r *reader) byte() byte {
-	if b := r.bytes(1); b != nil {
-		return b[0]
-	}
-	return 0
-}
-
-// number reads a LEB128. Only one that is a size or an index has its true value.
-func (r *reader) number() int {
-	n, _ := binary.Uvarint(r.data)
-	for r.byte() >= 0x80 {
-		continue
-	}
-	return int(min(n, math.MaxInt32))
-}
-
-func (r *reader) sized() []byte { return r.bytes(r.number()) }
-
-// accept passes over the given bytes if they come next.
-func (r *reader) accept(code ...byte) (ok bool) {
-	r.data, ok = bytes.CutPrefix(r.data, code)
-	return ok
-}
-
 // instruction reads one of those that Go emits, and returns its first operand if that is a number.
-func (r *reader) instruction() (op byte, operand int) {
+func instruction(r *wasmfile.Reader) (op byte, operand int) {
 	const (
 		drop, selectValue, globalSet                  = 0x1a, 0x1b, 0x24
 		firstAccess, lastAccess, memorySize, i64Const = 0x28, 0x3e, 0x3f, 0x42
@@ -81,20 +36,20 @@ func (r *reader) instruction() (op byte, operand int) {
 		lastTruncation, memoryCopy, memoryFill        = 7, 10, 11
 		nop, opElse                                   = 0x01, 0x05
 	)
-	switch op = r.byte(); {
+	switch op = r.Byte(); {
 	case op <= nop, op == opElse, op == opEnd, op == opReturn, op == drop, op == selectValue, opI32Eqz <= op && op <= lastNumeric:
 	case op <= opIf, op == opBr, op == opBrIf, op == opCall, opLocalGet <= op && op <= globalSet, memorySize <= op && op <= i64Const:
-		operand = r.number()
+		operand = r.Number()
 	case op == opCallIndirect, firstAccess <= op && op <= lastAccess:
-		operand, _ = r.number(), r.number()
+		operand, _ = r.Number(), r.Number()
 	case op == f32Const:
-		r.bytes(4)
+		r.Bytes(4)
 	case op == f64Const:
-		r.bytes(8)
-	case op == opExtended && r.accept(memoryCopy, 0, 0), op == opExtended && r.accept(memoryFill, 0):
-	case op == opExtended && r.byte() <= lastTruncation:
+		r.Bytes(8)
+	case op == opExtended && r.Accept(memoryCopy, 0, 0), op == opExtended && r.Accept(memoryFill, 0):
+	case op == opExtended && r.Byte() <= lastTruncation:
 	default:
-		r.fail()
+		r.Fail()
 	}
 	return op, operand
 }

@@ -1,0 +1,134 @@
+package wasm
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"io/fs"
+	"os"
+	"path/filepath"
+
+	"github.com/bobbin-run/bobbin/internal/wasmfile"
+)
+
+// outlineFile is a module without the bodies of its functions.
+//
+// Before wazero looks for a module's machine code in its cache, it decodes and
+// validates all of the module again, which is most of the time that a small job's
+// worker takes. So Compile, which has validated the module, files its machine
+// code under the outline, and Load reads only that.
+const outlineFile = "outline.wasm"
+
+// The instructions that an outline holds.
+const (
+	opUnreachable = 0x00
+	opEnd         = 0x0b
+	opI32Const    = 0x41
+)
+
+// storeOutline moves the machine code that the cache holds to the entry of the module's outline.
+func storeOutline(ctx context.Context, dir string, module []byte) error {
+	outline, compiled := outlineOf(module), filepath.Join(dir, "machine-code")
+	entry, _, err := cacheEntry(dir)
+	if err != nil {
+		return err
+	}
+	if err := os.Rename(entry, compiled); err != nil {
+		return err
+	}
+	// The name of the entry is wazero's secret, until it has made one.
+	m, err := compile(ctx, outline, filepath.Join(dir, cacheDir))
+	if err != nil {
+		return err
+	}
+	defer m.Close(ctx)
+	if entry, _, err = cacheEntry(dir); err != nil {
+		return err
+	}
+	return errors.Join(os.Rename(compiled, entry), os.WriteFile(filepath.Join(dir, outlineFile), outline, 0o644))
+}
+
+// loadOutline fails unless wazero takes the machine code that storeOutline left.
+func loadOutline(ctx context.Context, dir string) (*Module, error) {
+	outline, err := os.ReadFile(filepath.Join(dir, outlineFile))
+	if err != nil {
+		return nil, err
+	}
+	_, stored, err := cacheEntry(dir)
+	if err != nil {
+		return nil, err
+	}
+	m, err := compile(ctx, outline, filepath.Join(dir, cacheDir))
+	if err != nil {
+		return nil, err
+	}
+	if _, now, err := cacheEntry(dir); err != nil || !now.ModTime().Equal(stored.ModTime()) {
+		// It has compiled the outline itself, which the next Load must not find.
+		return nil, errors.Join(errNoEntry, m.Close(ctx), os.RemoveAll(filepath.Join(dir, cacheDir)))
+	}
+	return m, nil
+}
+
+var errNoEntry = errors.New("the folder does not hold the machine code of one module")
+
+func cacheEntry(dir string) (path string, info os.FileInfo, err error) {
+	found, _ := fs.Glob(os.DirFS(dir), cacheDir+"/*/*") // The pattern is well formed.
+	if len(found) != 1 {
+		return "", nil, errNoEntry
+	}
+	path = filepath.Join(dir, found[0])
+	info, err = os.Stat(path)
+	return path, info, err
+}
+
+// outlineOf takes a valid module.
+func outlineOf(module []byte) []byte {
+	numbered := false // Instructions may name data segments, which must then stay apart.
+	outline, _ := wasmfile.Rewrite(module, func(id byte, content []byte) []byte {
+		switch r := (wasmfile.Reader{Data: content}); {
+		case id == wasmfile.DataCountSection:
+			numbered = true
+		case id == wasmfile.CodeSection:
+			const size, locals = 3, 0
+			functions := r.Number()
+			return append(wasmfile.AppendNumber(nil, functions), bytes.Repeat([]byte{size, locals, opUnreachable, opEnd}, functions)...)
+		case id == wasmfile.DataSection && !numbered:
+			return joinData(content)
+		}
+		return content
+	})
+	return outline
+}
+
+// joinData fills in the small gaps between data segments. Go's linker leaves
+// tens of thousands, and each segment costs every instance far more than they do.
+func joinData(section []byte) []byte {
+	const maxGap, active = 128, 0
+	type segment struct {
+		start int
+		data  []byte
+	}
+	var joined []segment
+	r, end := wasmfile.Reader{Data: section}, 0
+	for range r.Number() {
+		if !r.Accept(active, opI32Const) {
+			return section
+		}
+		start := r.Constant()
+		if !r.Accept(opEnd) || start < end {
+			return section
+		}
+		if len(joined) == 0 || start-end > maxGap {
+			joined, end = append(joined, segment{start: start}), start
+		}
+		last := &joined[len(joined)-1]
+		last.data = append(append(last.data, make([]byte, start-end)...), r.Sized()...)
+		end = last.start + len(last.data)
+	}
+	out := wasmfile.AppendNumber(nil, len(joined))
+	for _, s := range joined {
+		out = wasmfile.AppendConstant(append(out, active, opI32Const), s.start)
+		out = wasmfile.AppendSized(append(out, opEnd), s.data)
+	}
+	return out
+}
