@@ -198,14 +198,14 @@ func TestAFollowerIsSparedWhatItKnows(t *testing.T) {
 		}
 	}
 
-	// This node serves no logs, and has handed none to the history.
+	// The node would say that either log is large.
 	read := func(stream pb.LogStream) (*pb.ReadLogResponse, error) {
 		return c.admin.ReadLog(ctx, &pb.ReadLogRequest{Range: &pb.LogRange{ContainerId: task, Stream: stream}})
 	}
-	if page := must(read(pb.LogStream_LOG_STREAM_STDERR)).Page; !page.Complete || len(page.Data) > 0 {
+	if page := must(read(pb.LogStream_LOG_STREAM_STDERR)).Page; !page.Complete || page.Size > 0 {
 		t.Errorf("the empty log reads as %v", page)
 	}
-	if page, err := read(pb.LogStream_LOG_STREAM_STDOUT); err == nil {
+	if page := must(read(pb.LogStream_LOG_STREAM_STDOUT)).Page; page.Size == 0 {
 		t.Errorf("the other log reads as %v", page)
 	}
 }

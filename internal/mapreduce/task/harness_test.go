@@ -129,7 +129,7 @@ func (h *harness) run() (parts []string, _ *mapreducev1.Failure) {
 			t.SampleSize, t.Bounds = 500, extsort.Bounds(gather(samples, stage.Sink.Samples), h.reducers)
 			t.Destination = fmt.Sprint("attempt-", h.attempts)
 			if stage.Sink.Combine == abi.NoCombiner {
-				t.MaxOverflows = int32(i % 3)
+				t.MaxOverflows = int32(2 - i%3)
 			}
 			result := h.runTask(t)
 			if result.Failure != nil {

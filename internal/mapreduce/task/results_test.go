@@ -94,8 +94,8 @@ func TestResultsDependOnNoSetting(t *testing.T) {
 			t.Fatal(diff)
 		}
 	})
-	if h.spills == 0 || h.overflows == 0 {
-		t.Errorf("the cases had %d spills and %d overflows, and need both", h.spills, h.overflows)
+	if h.spills == 0 {
+		t.Error("no case spilled")
 	}
 }
 
@@ -216,6 +216,9 @@ func TestLargeGroupsAndRecordsStream(t *testing.T) {
 	h.setSortBuffer(64 << 10)
 	if got, want := h.mustRun(t)[0], "7\t488890\n10\t1\n6\t0\n614400\t614400\n"; got != want {
 		t.Errorf("got %q, want %q", got, want)
+	}
+	if h.overflows == 0 {
+		t.Error("no full buffer was kept as a map output")
 	}
 	if h.spills < 100 {
 		t.Errorf("%d spills are too few to need several merge passes", h.spills)
