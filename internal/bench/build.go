@@ -24,10 +24,8 @@ func checkTools(o options) error {
 	for _, need := range []struct {
 		system, tool, source string
 	}{
-		{hadoopSystem, "java", jdk},
 		{hadoopSystem, "javac", jdk},
 		{hadoopSystem, "mvn", "Maven"},
-		{sparkSystem, "java", jdk},
 		{sparkSystem, "javac", jdk},
 		{sparkSystem, "micromamba", "it from https://mamba.readthedocs.io"},
 		{plainSystem, "sort", "GNU coreutils"},
@@ -67,6 +65,9 @@ func (b *bench) buildBobbin(ctx context.Context) error {
 		{"go", "build", "-trimpath", "-ldflags=-s -w", "-o", b.path("bobbin"), "./cmd/bobbin"}, // as internal/release does
 		{b.path("bobbin"), "build", "examples/wordcount", "-o", b.path("wordcount.bobbin")},
 		{b.path("bobbin"), "build", "examples/terasort", "-o", b.path("terasort.bobbin")},
+	}
+	if slices.Contains(b.rows, "scheduler") {
+		commands = append(commands, []string{"go", "test", "-c", "-trimpath", "-o", b.path("scheduler.test"), "./rm/internal/scheduler"})
 	}
 	for _, args := range commands {
 		cmd := exec.CommandContext(ctx, args[0], args[1:]...)

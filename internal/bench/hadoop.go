@@ -23,8 +23,8 @@ type yarnCluster struct {
 	env []string
 }
 
-// startYARN leaves the ports at their defaults, which are free in a network of one's own.
-func (b *bench) startYARN() (_ *yarnCluster, err error) {
+// newYARN makes a folder in which Hadoop's programs can run, with no settings yet.
+func (b *bench) newYARN() (_ *yarnCluster, err error) {
 	c := &yarnCluster{}
 	if c.dir, err = os.MkdirTemp(b.dir, "yarn-"); err != nil {
 		return nil, err
@@ -32,7 +32,14 @@ func (b *bench) startYARN() (_ *yarnCluster, err error) {
 	if c.Hadoop, err = peers.InstallHadoop(context.Background(), filepath.Join(c.dir, "conf")); err != nil {
 		return nil, err
 	}
-	if c.env, err = javaEnv(c.dir); err != nil {
+	c.env, err = javaEnv(c.dir)
+	return c, err
+}
+
+// startYARN leaves the ports at their defaults, which are free in a network of one's own.
+func (b *bench) startYARN() (*yarnCluster, error) {
+	c, err := b.newYARN()
+	if err != nil {
 		return nil, err
 	}
 	_, shell, err := peers.InstallShell(context.Background())

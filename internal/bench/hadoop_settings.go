@@ -68,3 +68,19 @@ var uberSettings = settings{
 }
 
 var shellFlags = []string{"-master_memory", fmt.Sprint(masterMiB), "-container_memory", fmt.Sprint(noOpMiB), "-container_vcores", "1", "-shell_command", noOp}
+
+var schedulerJVM = fmt.Sprintf("-Xms%[1]dm -Xmx%[1]dm -XX:+UseParallelGC", totalMiB)
+
+// The scheduler counts cores as well as memory, as Bobbin's does. A heartbeat stops
+// short of filling its node, which would cost a vain search and a reservation.
+var schedulerSettings = settings{
+	"yarn.scheduler.capacity.resource-calculator":                              "org.apache.hadoop.yarn.util.resource.DominantResourceCalculator",
+	"yarn.scheduler.capacity.schedule-asynchronously.enable":                   "false",
+	"yarn.scheduler.capacity.per-node-heartbeat.multiple-assignments-enabled":  "true",
+	"yarn.scheduler.capacity.per-node-heartbeat.maximum-container-assignments": "4",
+	"yarn.scheduler.capacity.per-node-heartbeat.maximum-offswitch-assignments": "4",
+	"yarn.scheduler.capacity.node-locality-delay":                              "-1",
+	"yarn.scheduler.capacity.maximum-applications":                             "10000000",
+	"yarn.scheduler.capacity.maximum-am-resource-percent":                      "1",
+	"yarn.scheduler.capacity.user-limit-factor":                                "-1",
+}

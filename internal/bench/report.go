@@ -5,7 +5,7 @@ import (
 	"io"
 	"math"
 	"slices"
-	"strconv"
+	"strings"
 
 	"github.com/bobbin-run/bobbin/internal/human"
 )
@@ -23,9 +23,9 @@ func printResults(w io.Writer, results []result, judge bool) (missed int) {
 			if lead, ok := r.lead(s); ok {
 				ratio = times(lead)
 				if i := slices.IndexFunc(r.targets, func(t target) bool { return t.rival == s.name }); i >= 0 && judge {
-					verdict = times(r.targets[i].times) + ": met"
+					verdict = r.targets[i].String() + ": met"
 					if lead < r.targets[i].times {
-						verdict = times(r.targets[i].times) + ": **missed**"
+						verdict = r.targets[i].String() + ": **missed**"
 						missed++
 					}
 				}
@@ -52,6 +52,13 @@ func (r result) lead(rival series) (float64, bool) {
 	}
 }
 
+func (t target) String() string {
+	if t.times < 1 {
+		return fmt.Sprintf("1/%.0f", 1/t.times)
+	}
+	return fmt.Sprintf("%.0f×", t.times)
+}
+
 func times(ratio float64) string {
 	if ratio < 1 {
 		return "1/" + number(1/ratio)
@@ -64,5 +71,5 @@ func number(x float64) string {
 	if x >= 100 {
 		return human.Grouped(int64(math.Round(x)))
 	}
-	return strconv.FormatFloat(x, 'g', 3, 64)
+	return strings.TrimSuffix(fmt.Sprintf("%#.3g", x), ".")
 }

@@ -41,6 +41,7 @@ const (
 	countName     = "Plain Go on one thread"
 	sortName      = "sort"
 	shellName     = "YARN's distributed shell"
+	capacityName  = "Hadoop's CapacityScheduler"
 	xargsName     = "xargs"
 )
 
@@ -65,6 +66,10 @@ var rows = []row{
 	{
 		name: "noop", title: "No-op containers", unit: perSecond, runs: 3, warmUp: true, entrants: (*bench).noOps,
 		targets: []target{{shellName, 50}, {xargsName, 1.0 / 15}},
+	},
+	{
+		name: "scheduler", title: "Scheduler core, 10,000 nodes: allocations", unit: perSecond, runs: 3, warmUp: true, entrants: (*bench).schedulers,
+		targets: []target{{capacityName, 10}},
 	},
 }
 
@@ -92,7 +97,7 @@ func (b *bench) wordCount() ([]entrant, error) {
 	if err != nil {
 		return nil, err
 	}
-	// The second half of the smoke test's text holds bytes that are not UTF-8.
+	// Even the smoke test's part of it holds a byte that is not UTF-8.
 	j, err := wordCountJob(b.path("corpus.txt"), slices.Repeat(text[:b.size(len(text), 4_000_000)], b.size(6, 1)))
 	return append(b.frameworks(j), j.entrant(plainSystem, countName, countPlainly)), err
 }

@@ -33,6 +33,8 @@ func (b *bench) printSetup(w io.Writer) (err error) {
 	fmt.Fprintln(w, "\n| Setup | |\n|---|---|")
 	line("Machine", "%s, Linux %s", hardware(), strings.TrimSpace(output("uname", "-r")))
 	line("Every job", "%d tasks at once in %d MiB, on the local file system", cores, totalMiB)
+	line("Every scheduler", "%d nodes, as many applications that ask for %d containers each, %d leaf queues; timed from the first ask to the last grant",
+		b.schedulerNodes(), containersPerApp, b.schedulerNodes()/nodesPerParent*leavesPerParent)
 	if b.has(bobbinSystem) {
 		doctor := output(b.path("bobbin"), "doctor")
 		line("Bobbin", "%s, built with %s; daemons with TLS and durable state", find(`Version: +(.*)`, output(b.path("bobbin"), "version")), runtime.Version())
@@ -47,6 +49,7 @@ func (b *bench) printSetup(w io.Writer) (err error) {
 		line("YARN", "%s", each(yarnSettings.with(queueSettings)))
 		line("MapReduce", "one split for each core, %s", each(mapReduceSettings))
 		line("MapReduce, 20 kB", "%s", each(uberSettings))
+		line("CapacityScheduler", "`%s`, logging off, %s", schedulerJVM, each(schedulerSettings))
 		line("Distributed shell", "%s, `-num_containers %d %s`", peers.ShellVersion, shellNoOps, words(shellFlags))
 	}
 	if b.has(sparkSystem) {

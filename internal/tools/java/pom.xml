@@ -1,0 +1,25 @@
+<!-- Pins the linter for the benchmark's Java, which the benchmark compiles itself. -->
+<project>
+  <modelVersion>4.0.0</modelVersion>
+  <groupId>bobbin</groupId>
+  <artifactId>lint</artifactId>
+  <version>1</version>
+  <properties>
+    <project.build.sourceEncoding>UTF-8</project.build.sourceEncoding>
+  </properties>
+  <build>
+    <directory>../../../out/checkstyle</directory>
+    <sourceDirectory>../../bench/java</sourceDirectory>
+    <plugins>
+      <plugin>
+        <artifactId>maven-checkstyle-plugin</artifactId>
+        <version>3.6.0</version>
+        <configuration>
+          <configLocation>google_checks.xml</configLocation>
+          <violationSeverity>warning</violationSeverity>
+          <consoleOutput>true</consoleOutput>
+        </configuration>
+      </plugin>
+    </plugins>
+  </build>
+</project>
