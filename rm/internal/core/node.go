@@ -98,12 +98,15 @@ func (c *Core) RegisterNode(name string, request *pb.RegisterNodeRequest) (*pb.R
 	return &pb.RegisterNodeResponse{Session: n.session, Orders: n.orders, HeartbeatInterval: durationpb.New(n.interval)}, nil
 }
 
-// heartbeatInterval is a second, and a millisecond for each two nodes once that
-// is more, since in a large cluster heartbeats are most of all calls. No news
-// waits for one. A node can always miss several before it is lost.
+// heartbeatInterval is a second, or a millisecond for each node once that is
+// more, since in a large cluster heartbeats are most of all calls. No news waits
+// for one. A node can always miss several before it is lost.
 func (c *Core) heartbeatInterval() time.Duration {
-	const step, longest = 100 * time.Millisecond, 3 * time.Second
-	spread := (time.Duration(c.usable.nodes) * time.Millisecond / 2).Truncate(step)
+	const (
+		step    = 100 * time.Millisecond
+		longest = 2800 * time.Millisecond // a connection that is silent for 3 s sends a ping instead
+	)
+	spread := (time.Duration(c.usable.nodes) * time.Millisecond).Truncate(step)
 	return min(max(time.Second, spread), longest, c.config.NodeTimeout/5)
 }
 
