@@ -9,6 +9,7 @@ package scale
 
 import (
 	"context"
+	"crypto/rand"
 	"crypto/tls"
 	"fmt"
 	"log/slog"
@@ -103,12 +104,18 @@ func (c *Crowd) spawn(who string, f func() error) {
 	})
 }
 
-// Submit has submit make so many applications, and returns once their masters have registered.
-func (c *Crowd) Submit(applications int, submit func(context.Context, int) error) error {
+// Submit spreads applications over queues, and returns once their masters have registered.
+func (c *Crowd) Submit(user v1.ClientServiceClient, applications int, queues []string) error {
 	var submissions errgroup.Group
 	submissions.SetLimit(atOnce)
 	for number := range applications {
-		submissions.Go(func() error { return submit(c.ctx, number) })
+		submissions.Go(func() error {
+			_, err := call(c.ctx, user.SubmitApplication, &pb.SubmitApplicationRequest{RequestId: rand.Text(), Submission: &pb.Submission{
+				Name: "simulated", Queue: queues[number%len(queues)], MasterResource: containerSize(),
+				Master: &pb.Launch{Payload: &pb.Launch_Builtin{Builtin: &pb.BuiltinPayload{Name: "simulated"}}},
+			}})
+			return err
+		})
 	}
 	if err := submissions.Wait(); err != nil {
 		return err
@@ -134,8 +141,8 @@ func (c *Crowd) Close() {
 	}
 }
 
-// ContainerSize is that of every master and task.
-func ContainerSize() *pb.Resource { return &pb.Resource{MemoryBytes: 2 << 30, Millicores: 1000} }
+// containerSize is that of every master and task.
+func containerSize() *pb.Resource { return &pb.Resource{MemoryBytes: 2 << 30, Millicores: 1000} }
 
 // call repeats a request as nodes and masters do, until it is answered or refused.
 func call[Request, Response any](ctx context.Context, method func(context.Context, Request) (Response, error), request Request) (Response, error) {

@@ -1,6 +1,7 @@
 package scale
 
 import (
+	"context"
 	"io"
 	"net/http"
 	"strconv"
@@ -45,9 +46,11 @@ func newOperator(t testing.TB, sh *e2e.Shell) *operator {
 
 func (o *operator) get(route string) string {
 	o.t.Helper()
-	request, err := http.NewRequestWithContext(o.t.Context(), http.MethodGet, rpc.ManagerURL+route, nil)
+	ctx, cancel := context.WithTimeout(o.t.Context(), e2e.Patience)
+	defer cancel()
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, rpc.ManagerURL+route, nil)
 	check(o.t, err)
-	response, err := o.manager.Do(request)
+	response, err := rpc.Retry(ctx, func() (*http.Response, error) { return o.manager.Do(request) }) //nolint:bodyclose // closed below
 	check(o.t, err)
 	defer response.Body.Close()
 	check(o.t, rpc.ResponseError(response))

@@ -1,7 +1,6 @@
 package scale
 
 import (
-	"context"
 	"flag"
 	"fmt"
 	"os"
@@ -10,17 +9,19 @@ import (
 	"testing"
 	"time"
 
-	"github.com/bobbin-run/bobbin/amsdk/client"
 	"github.com/bobbin-run/bobbin/internal/auth"
 	"github.com/bobbin-run/bobbin/internal/e2e"
-	pb "github.com/bobbin-run/bobbin/proto/bobbin/v1"
+	"github.com/bobbin-run/bobbin/internal/rpc"
+	v1 "github.com/bobbin-run/bobbin/proto/bobbin/v1/bobbinv1connect"
 	"github.com/bobbin-run/bobbin/rm"
 )
 
-var nodes = flag.Int("nodes", 5000, "how many nodes BenchmarkManager simulates; the rest of its load is in proportion")
+var (
+	nodes = flag.Int("nodes", 5000, "how many nodes BenchmarkManager simulates, with an application for each five")
+	asks  = flag.Int("asks", 50, "how many asks a second BenchmarkManager times")
+)
 
 const (
-	queues      = 10
 	nodesPerApp = 5
 	heldPerApp  = 10 // tasks that run throughout
 	burstPerApp = 15 // tasks that run at saturation
@@ -38,11 +39,11 @@ func newTrial(t testing.TB, nodes int) *trial {
 	sh := e2e.NewShell(t)
 	cluster := sh.InitCluster(1)
 	manager := cluster.Manager
-	var more strings.Builder
-	for number := range queues {
-		fmt.Fprintf(&more, "- name: team-%d\n    ", number)
+	queues := make([]string, 10)
+	for i := range queues {
+		queues[i] = fmt.Sprint("team-", i)
+		manager.Replace("- name: default", "- name: "+queues[i]+"\n    - name: default")
 	}
-	manager.Replace("- name: default", more.String()+"- name: default")
 	manager.Start()
 	config, err := rm.Load(sh.Path(manager.Config))
 	check(t, err)
@@ -52,19 +53,10 @@ func newTrial(t testing.TB, nodes int) *trial {
 	check(t, err)
 
 	r := &trial{operator: newOperator(t, sh), admin: cluster.Admin, nodes: nodes, apps: nodes / nodesPerApp}
-	r.Crowd, err = Gather(context.WithoutCancel(t.Context()), r.config.Addresses, authority, nodes)
+	r.Crowd, err = Gather(t.Context(), r.config.Addresses, authority, nodes)
 	check(t, err)
 	t.Cleanup(r.Close)
-	user, err := client.New(r.config)
-	check(t, err)
-	defer user.Close()
-	check(t, r.Submit(r.apps, func(ctx context.Context, number int) error {
-		_, err := user.Submit(ctx, &pb.Submission{
-			Name: "simulated", Queue: fmt.Sprint("team-", number%queues), MasterResource: ContainerSize(),
-			Master: &pb.Launch{Payload: &pb.Launch_Builtin{Builtin: &pb.BuiltinPayload{Name: "simulated"}}},
-		})
-		return err
-	}))
+	check(t, r.Submit(v1.NewClientServiceClient(r.manager, rpc.ManagerURL, rpc.ClientOptions()), r.apps, queues))
 	check(t, r.Hold(heldPerApp))
 	return r
 }
@@ -119,7 +111,7 @@ func BenchmarkManager(b *testing.B) {
 		b.Logf("at rest: %.0f heartbeats a second, each %.0f µs of CPU; %s", rest.routineBeats/rest.seconds, 1e6*perBeat, rest)
 
 		var waits []time.Duration
-		rate := max(1, r.apps/10)
+		rate := *asks
 		paced := r.measure(rate*period, func() (err error) {
 			waits, err = r.Pace(rate*period, rate, time.Second)
 			return err

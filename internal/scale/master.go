@@ -130,7 +130,7 @@ func (m *master) startTask() (*task, error) {
 	m.mu.Lock()
 	m.asked++
 	m.grants[m.asked] = granted
-	m.unsent = append(m.unsent, &pb.Ask{Id: m.asked, Count: 1, Resource: ContainerSize()})
+	m.unsent = append(m.unsent, &pb.Ask{Id: m.asked, Count: 1, Resource: containerSize()})
 	m.mu.Unlock()
 	signal(m.changed)
 	grant, err := receive(m.home.crowd.ctx, granted)

@@ -179,7 +179,7 @@ func usage() *pb.Usage {
 }
 
 func (n *node) report(id ids.Container, status *pb.ContainerStatus) {
-	status.Id, status.Node, status.Name, status.Isolation, status.Resource = id.String(), n.name, "task", "cgroup", ContainerSize()
+	status.Id, status.Node, status.Name, status.Isolation, status.Resource = id.String(), n.name, "task", "cgroup", containerSize()
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	n.containers[status.Id] = status
