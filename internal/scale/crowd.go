@@ -8,6 +8,7 @@
 package scale
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"crypto/tls"
@@ -69,7 +70,7 @@ func Gather(ctx context.Context, managers []string, authority *auth.Authority, n
 	for _, n := range c.nodes {
 		registrations.Go(func() error { return n.register("https://" + listener.Addr().String()) })
 	}
-	if err := registrations.Wait(); err != nil {
+	if err := c.wait(&registrations); err != nil {
 		c.Close()
 		return nil, err
 	}
@@ -104,6 +105,12 @@ func (c *Crowd) spawn(who string, f func() error) {
 	})
 }
 
+// wait returns a group's error, or rather why the crowd has ended, which fails every call.
+func (c *Crowd) wait(group *errgroup.Group) error {
+	err := group.Wait()
+	return cmp.Or(context.Cause(c.ctx), err)
+}
+
 // Submit spreads applications over queues, and returns once their masters have registered.
 func (c *Crowd) Submit(user v1.ClientServiceClient, applications int, queues []string) error {
 	var submissions errgroup.Group
@@ -117,7 +124,7 @@ func (c *Crowd) Submit(user v1.ClientServiceClient, applications int, queues []s
 			return err
 		})
 	}
-	if err := submissions.Wait(); err != nil {
+	if err := c.wait(&submissions); err != nil {
 		return err
 	}
 	for range applications {

@@ -20,7 +20,7 @@ func (c *Crowd) Hold(each int) error {
 			return err
 		})
 	}
-	return masters.Wait()
+	return c.wait(&masters)
 }
 
 // Rest lets time pass, in which the crowd only shows that it lives.
@@ -81,7 +81,7 @@ func (c *Crowd) Saturate(tasks int) error {
 
 // drain waits for tasks, and then for the history to have their logs.
 func (c *Crowd) drain(tasks *errgroup.Group) error {
-	err := tasks.Wait()
+	err := c.wait(tasks)
 	c.unsentLogs.Wait()
 	return cmp.Or(context.Cause(c.ctx), err)
 }

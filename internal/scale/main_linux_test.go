@@ -50,7 +50,7 @@ func (o *operator) get(route string) string {
 	defer cancel()
 	request, err := http.NewRequestWithContext(ctx, http.MethodGet, rpc.ManagerURL+route, nil)
 	check(o.t, err)
-	response, err := rpc.Retry(ctx, func() (*http.Response, error) { return o.manager.Do(request) }) //nolint:bodyclose // closed below
+	response, err := rpc.Retry(ctx, func() (*http.Response, error) { return o.manager.Do(request) })
 	check(o.t, err)
 	defer response.Body.Close()
 	check(o.t, rpc.ResponseError(response))
