@@ -120,7 +120,7 @@ func supervise(o options) (err error) {
 	second := exec.CommandContext(ctx, self, os.Args[1:]...)
 	second.Dir, second.Env = dir, append(os.Environ(), dirVariable+"="+dir)
 	second.Stdout, second.Stderr = os.Stdout, os.Stderr
-	if err := startOffline(second); err != nil {
+	if err := startConfined(second); err != nil {
 		return err
 	}
 	if err := second.Wait(); err != nil {

@@ -4,13 +4,18 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
+	"runtime"
 	"syscall"
 
 	"golang.org/x/sys/unix"
 )
 
-// startOffline starts cmd in a new network namespace, as the same user.
-func startOffline(cmd *exec.Cmd) error {
+// startConfined starts cmd on as many cores as a job gets, in a new network namespace, as the same user.
+func startConfined(cmd *exec.Cmd) error {
+	runtime.LockOSThread() // A child has the cores of the thread that starts it.
+	if err := keepCores(); err != nil {
+		return err
+	}
 	attr := &syscall.SysProcAttr{Cloneflags: unix.CLONE_NEWNET, Pdeathsig: unix.SIGKILL}
 	if uid, gid := os.Geteuid(), os.Getegid(); uid != 0 {
 		attr.Cloneflags |= unix.CLONE_NEWUSER
@@ -23,6 +28,23 @@ func startOffline(cmd *exec.Cmd) error {
 		return fmt.Errorf("make a network namespace: %w: run as root, or allow user namespaces", err)
 	}
 	return nil
+}
+
+func keepCores() error {
+	var allowed unix.CPUSet
+	if err := unix.SchedGetaffinity(0, &allowed); err != nil {
+		return os.NewSyscallError("sched_getaffinity", err)
+	}
+	if allowed.Count() < cores {
+		return fmt.Errorf("the benchmark needs %d cores, and may use only %d", cores, allowed.Count())
+	}
+	var kept unix.CPUSet
+	for cpu := 0; kept.Count() < cores; cpu++ {
+		if allowed.IsSet(cpu) {
+			kept.Set(cpu)
+		}
+	}
+	return os.NewSyscallError("sched_setaffinity", unix.SchedSetaffinity(0, &kept))
 }
 
 // raiseLoopback brings up the one interface of a new network namespace.

@@ -9,6 +9,6 @@ import (
 
 var errNotLinux = errors.New("the benchmark runs only on Linux")
 
-func startOffline(*exec.Cmd) error { return errNotLinux }
+func startConfined(*exec.Cmd) error { return errNotLinux }
 
 func raiseLoopback() error { return errNotLinux }
