@@ -24,7 +24,7 @@ import (
 // tidyInterval is how often logs and the cache are held to their bounds, at least.
 const (
 	tidyInterval = 10 * time.Minute
-	// pausePerLog is some fifty times what it takes to measure one container's logs.
+	// pausePerLog is far more than it takes to list and measure one container's logs.
 	pausePerLog = 3 * time.Millisecond
 )
 
@@ -179,6 +179,7 @@ func (a *Agent) checkHealth(ctx context.Context, sync bool) {
 }
 
 func (a *Agent) tidy() {
+	sweeper := logs.Sweeper{Store: a.logs}
 	for {
 		select {
 		case <-a.running.Done():
@@ -187,7 +188,7 @@ func (a *Agent) tidy() {
 		case <-time.After(min(tidyInterval, max(a.logs.MaxAge, time.Second))):
 			a.cache.Trim()
 		}
-		kept, err := a.logs.Expire(time.Now(), a.containers.Lives, a.containers.Holds)
+		kept, err := sweeper.Expire(time.Now(), a.containers.Lives, a.containers.Holds)
 		if err != nil {
 			a.log.Warn("could not remove old logs", "error", err)
 		}

@@ -9,7 +9,6 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"slices"
 	"strings"
 	"time"
 	"unicode"
@@ -149,61 +148,4 @@ func Printable(text string) string {
 		}
 		return r
 	}, text)
-}
-
-// Expire removes the logs of containers that no longer live: those past MaxAge,
-// and then the oldest until the store is within MaxSize. An application's folder
-// goes once it is empty, unless the node holds the application and may need it.
-// It returns how many containers' logs are left.
-func (s Store) Expire(now time.Time, lives func(ids.Container) bool, holds func(ids.Application) bool) (kept int, err error) {
-	names, err := fs.Glob(os.DirFS(s.Root), "application_*/container_*")
-	kept = len(names)
-	var ended []usage
-	var total resource.Bytes
-	for _, name := range names {
-		if id, err := ids.ParseContainer(filepath.Base(name)); err == nil {
-			u := measure(s.Dir(id))
-			if total += u.size; !lives(id) {
-				ended = append(ended, u)
-			}
-		}
-	}
-	slices.SortFunc(ended, func(a, b usage) int { return a.written.Compare(b.written) })
-	for _, u := range ended {
-		if total > s.MaxSize || now.Sub(u.written) > s.MaxAge {
-			err = errors.Join(err, os.RemoveAll(u.dir))
-			total, kept = total-u.size, kept-1
-		}
-	}
-	names, _ = fs.Glob(os.DirFS(s.Root), "application_*")
-	for _, name := range names {
-		if id, err := ids.ParseApplication(name); err == nil && !holds(id) {
-			_ = os.Remove(filepath.Join(s.Root, name)) // It stays unless it is empty.
-		}
-	}
-	return kept, err
-}
-
-type usage struct {
-	dir     string
-	size    resource.Bytes
-	written time.Time
-}
-
-// measure passes over what it cannot read.
-func measure(dir string) usage {
-	u := usage{dir: dir}
-	_ = filepath.WalkDir(dir, func(_ string, entry fs.DirEntry, err error) error {
-		if err != nil {
-			return nil
-		}
-		if info, err := entry.Info(); err == nil {
-			u.size += resource.Bytes(info.Size())
-			if info.ModTime().After(u.written) {
-				u.written = info.ModTime()
-			}
-		}
-		return nil
-	})
-	return u
 }

@@ -67,9 +67,9 @@ func TestFollow(t *testing.T) {
 }
 
 func TestExpire(t *testing.T) {
-	s, now := Store{Root: t.TempDir(), MaxAge: 10 * time.Hour, MaxSize: resource.GiB}, time.Now()
+	s, now := Sweeper{Store: Store{Root: t.TempDir(), MaxAge: 10 * time.Hour, MaxSize: resource.GiB}}, time.Now()
 	for application, age := range map[int64]time.Duration{1: 20, 2: 20, 3: 5, 4: 1} {
-		for path := write(t, s, container(application), strings.Repeat("x", 1<<20)); path != s.Root; path = filepath.Dir(path) {
+		for path := write(t, s.Store, container(application), strings.Repeat("x", 1<<20)); path != s.Root; path = filepath.Dir(path) {
 			if err := os.Chtimes(path, now, now.Add(-age*time.Hour)); err != nil {
 				t.Fatal(err)
 			}
