@@ -8,17 +8,23 @@ import (
 	"syscall"
 )
 
-// systemFolders is the allow-list. Of /etc it has what programs need in order
-// to start, since the rest holds the host's configuration and the agent's.
+// libraryFolders are what this binary needs if it is linked dynamically. Each
+// mount adds to the start of a container, so one that runs nothing else gets no more.
+func libraryFolders() []string {
+	return existing("/usr", "/lib", "/lib64", "/nix/store", "/etc/ld.so.cache", "/etc/ld-musl-*")
+}
+
+// systemFolders is the allow-list for native programs. Of /etc it has what they
+// need in order to start, since the rest holds the host's configuration and the agent's.
 func systemFolders() []string {
-	return existing(
-		"/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/nix/store",
-		"/etc/alternatives", "/etc/ld.so.cache", "/etc/ld-musl-*", "/etc/localtime", "/etc/os-release", "/etc/nsswitch.conf",
+	return append(libraryFolders(), existing(
+		"/bin", "/sbin", "/lib32",
+		"/etc/alternatives", "/etc/localtime", "/etc/os-release", "/etc/nsswitch.conf",
 		"/etc/protocols", "/etc/services", "/etc/mime.types", "/etc/fonts",
 		"/etc/ssl/certs", "/etc/ssl/cert.pem", "/etc/ssl/openssl.cnf", "/etc/ca-certificates",
 		"/etc/pki/ca-trust", "/etc/pki/tls/certs", "/etc/crypto-policies",
 		"/etc/java*", "/etc/python3*", "/etc/perl", "/etc/php", "/etc/R",
-	)
+	)...)
 }
 
 // existing expands patterns, and leaves out links that lead nowhere.

@@ -71,9 +71,10 @@ type IOLimits struct {
 
 // A Runtime starts containers. Its methods may be called concurrently.
 type Runtime struct {
-	config  Config
-	host    host
-	folders []string
+	config Config
+	host   host
+	// folders are for native programs, and libraries for this binary.
+	folders, libraries []string
 	// cgroups is nil under Monitor, and noCgroups then says why.
 	cgroups   *cgroupTree
 	noCgroups error
@@ -86,7 +87,7 @@ type Runtime struct {
 // Open finds out what the host allows, and prepares the containers' cgroup.
 // That may move the calling process into a leaf of its own cgroup.
 func Open(config Config) (*Runtime, error) {
-	r := &Runtime{config: config, folders: systemFolders(), containers: map[*Container]struct{}{}}
+	r := &Runtime{config: config, folders: systemFolders(), libraries: libraryFolders(), containers: map[*Container]struct{}{}}
 	for _, folder := range config.SystemFolders {
 		if folder = filepath.Clean(folder); !filepath.IsAbs(folder) || folder == "/" {
 			return nil, fmt.Errorf("system folder %q: give an absolute path other than /", folder)

@@ -137,7 +137,11 @@ func (r *Runtime) Spec(dir string, task Task) (*specs.Spec, error) {
 	}
 	spec.Process.Cwd = bind(work, "/work", "rw")
 	env := []string{"PATH=" + defaultPath, "HOME=" + spec.Process.Cwd, "TMPDIR=" + bind(tempDir(dir), "/tmp", "rw"), "LANG=C.UTF-8"}
-	for _, folder := range r.folders {
+	folders := r.libraries
+	if task.Payload.kind == kindNative || task.Payload.kind == kindParent {
+		folders = r.folders
+	}
+	for _, folder := range folders {
 		bind(folder, folder, "ro")
 	}
 	if task.HostNetwork {

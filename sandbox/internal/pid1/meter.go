@@ -130,14 +130,18 @@ func (m *meter) sample() Usage {
 }
 
 func (m *meter) checkScratch() (Cause, time.Duration) {
-	size := diskUsage(m.scratch, openFiles(m.payload))
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	m.usage.Scratch = max(m.usage.Scratch, size)
-	if size > m.plan.Scratch {
+	if m.measureScratch(openFiles(m.payload)) > m.plan.Scratch {
 		return OverDisk, 0
 	}
 	return "", maxPoll
+}
+
+func (m *meter) measureScratch(open []unix.Stat_t) int64 {
+	size := diskUsage(m.scratch, open)
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.usage.Scratch = max(m.usage.Scratch, size)
+	return size
 }
 
 func (m *meter) current() Usage {
@@ -152,7 +156,7 @@ func (m *meter) current() Usage {
 // final is the usage of a container whose processes have all been reaped.
 func (m *meter) final() Usage {
 	if m.plan.Scratch > 0 {
-		m.checkScratch()
+		m.measureScratch(nil)
 	}
 	reaped := rusage(unix.RUSAGE_CHILDREN)
 	m.mu.Lock()
