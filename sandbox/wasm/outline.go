@@ -7,6 +7,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 
 	"github.com/bobbin-run/bobbin/internal/wasmfile"
 )
@@ -108,22 +109,29 @@ func joinData(section []byte) []byte {
 		start int
 		data  []byte
 	}
-	var joined []segment
-	r, end := wasmfile.Reader{Data: section}, 0
-	for range r.Number() {
+	r := wasmfile.Reader{Data: section}
+	given := make([]segment, r.Number())
+	for i := range given {
 		if !r.Accept(active, opI32Const) {
 			return section
 		}
-		start := r.Constant()
-		if !r.Accept(opEnd) || start < end {
+		if given[i].start = r.Constant(); !r.Accept(opEnd) {
 			return section
 		}
-		if len(joined) == 0 || start-end > maxGap {
-			joined, end = append(joined, segment{start: start}), start
+		given[i].data = r.Sized()
+	}
+	slices.SortFunc(given, func(a, b segment) int { return a.start - b.start })
+	var joined []segment
+	end := 0
+	for _, s := range given {
+		if s.start < end { // Their order counts.
+			return section
+		} else if len(joined) == 0 || s.start-end > maxGap {
+			joined, end = append(joined, segment{start: s.start}), s.start
 		}
 		last := &joined[len(joined)-1]
-		last.data = append(append(last.data, make([]byte, start-end)...), r.Sized()...)
-		end = last.start + len(last.data)
+		last.data = append(append(last.data, make([]byte, s.start-end)...), s.data...)
+		end = s.start + len(s.data)
 	}
 	out := wasmfile.AppendNumber(nil, len(joined))
 	for _, s := range joined {

@@ -14,13 +14,12 @@ func TestOnlyDataThatLeavesMemoryTheSameIsJoined(t *testing.T) {
 	section := func(segments ...[]byte) []byte {
 		return append([]byte{byte(len(segments))}, bytes.Join(segments, nil)...)
 	}
-	got := joinData(section(at(64, "ab"), at(68, "c"), at(69, "d"), at(9000, "e")))
+	got := joinData(section(at(64, "ab"), at(69, "d"), at(9000, "e"), at(68, "c")))
 	if want := section(at(64, "ab\x00\x00cd"), at(9000, "e")); !bytes.Equal(got, want) {
 		t.Errorf("got %q, want %q", got, want)
 	}
 	for name, last := range map[string][]byte{
 		"overlapping":     at(65, "c"),
-		"earlier":         at(1, "c"),
 		"passive":         {1, 1, 'c'},
 		"at minus one":    {0, opI32Const, 0x7f, opEnd, 1, 'c'},
 		"at a sum":        {0, opI32Const, 50, opI32Const, 50, 0x6a, opEnd, 1, 'c'},
