@@ -68,6 +68,7 @@ func serveManager(ctx context.Context, config rm.Config, log *slog.Logger, hangu
 	if err != nil {
 		return err
 	}
+	shedStartUp()
 	for {
 		select {
 		case <-hangups:
@@ -113,6 +114,7 @@ func serveNode(ctx context.Context, file string, log *slog.Logger, stopContainer
 		}
 		return err
 	}
+	shedStartUp()
 	if err := agent.Wait(ctx); err != nil || stopContainers {
 		return errors.Join(err, agent.Leave())
 	}

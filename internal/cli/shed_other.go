@@ -1,0 +1,7 @@
+//go:build !linux
+
+package cli
+
+import "runtime/debug"
+
+func shedStartUp() { debug.FreeOSMemory() }
