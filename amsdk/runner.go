@@ -19,13 +19,14 @@ import (
 // Only [Runner.Do] is safe for concurrent use. Call the rest, and the methods of
 // its groups, before [Runner.Run] or from its callbacks.
 type Runner struct {
-	master  *Master
-	groups  []*Group
-	names   map[string]bool // of the groups
-	asks    map[AskID]*pendingAsk
-	running map[string]*task // by container
-	results []Result         // not recorded yet
-	journal journal
+	master   *Master
+	groups   []*Group
+	names    map[string]bool // of the groups
+	asks     map[AskID]*pendingAsk
+	running  map[string]*task // by container
+	results  []Result         // not recorded yet
+	recorded time.Time        // when results last were
+	journal  journal
 	// inherited holds, by name, what earlier attempts left and no task has claimed.
 	inherited map[string]*ContainerStatus
 
@@ -143,8 +144,8 @@ func (r *Runner) step(ctx context.Context, report func(Result) error) (done bool
 	if r.inherit(ctx) {
 		return false, nil
 	}
-	if results := r.results; len(results) > 0 {
-		r.results = nil
+	if results := r.results; len(results) > 0 && !r.gathering() {
+		r.results, r.recorded = nil, time.Now()
 		err := r.journal.record(ctx, r.master, results)
 		for i := 0; err == nil && i < len(results); i++ {
 			err = report(results[i])
@@ -152,7 +153,10 @@ func (r *Runner) step(ctx context.Context, report func(Result) error) (done bool
 		return false, err
 	}
 	var wake time.Time
-	busy := false
+	busy := len(r.results) > 0
+	if busy {
+		wake = r.recorded.Add(gatherTime)
+	}
 	for _, g := range r.groups {
 		wake = g.rouse(wake)
 		r.askFor(g)
@@ -168,6 +172,17 @@ func (r *Runner) step(ctx context.Context, report func(Result) error) (done bool
 	r.inherited = nil
 	r.publish()
 	return false, r.awaitEvents(ctx, wake)
+}
+
+// gatherTime is the least time between two saves of results, since each waits for a disk.
+const gatherTime = 50 * time.Millisecond
+
+// gathering reports whether results can wait for more. They do only while tasks
+// are queued, which keep the cluster busy meanwhile, and none has failed.
+func (r *Runner) gathering() bool {
+	return time.Since(r.recorded) < gatherTime &&
+		slices.ContainsFunc(r.groups, func(g *Group) bool { return len(g.waiting) > 0 }) &&
+		!slices.ContainsFunc(r.results, func(result Result) bool { return result.Err != nil })
 }
 
 // awaitEvents handles the next event, and those that are ready behind it.

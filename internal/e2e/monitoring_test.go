@@ -32,13 +32,14 @@ func TestHistoryOutlivesNodesAndRestarts(t *testing.T) {
 	// Whatever a killed agent has not yet handed over, the next one does.
 	node.Restart(syscall.SIGKILL)
 	Eventually(t, "the node has handed over its logs", func() bool {
-		return len(must(filepath.Glob(sh.Path("cluster/data/*/blobs/history/*/*.log")))) == 3
+		return len(must(filepath.Glob(sh.Path("cluster/data/*/blobs/history/*/*.log")))) == 2 // The master wrote nothing.
 	})
 	sh.prints(t, `^1\n2\n(?s:.*)\n500\n`, "app", "logs", "1", "--container", "task 0", "--stdout")
 	node.Stop(syscall.SIGKILL)
 	cluster.Manager.Restart(syscall.SIGTERM)
 
 	sh.prints(t, `^1\n2\n(?s:.*)left out of the history(?s:.*)\n1000\n$`, "app", "logs", "1", "--container", "task 0", "--stdout")
+	sh.prints(t, `^$`, "app", "logs", "1", "--container", "1", "--stdout")
 	sh.prints(t, `^==> \S+ stdout <==\n999\n1000\n==> \S+ stderr <==\ntask 1\n$`, "app", "logs", "0001", "--failed", "--lines", "2")
 	sh.prints(t, `(?m)^task +1 +1 (?s:.*)^task +1 +1 +failed .*node-1`, "app", "tasks", "1", "--failed")
 	sh.prints(t, `(?m)^admin +root.default +1 +3 `, "admin", "usage")

@@ -152,7 +152,6 @@ func (n *node) start(id ids.Container) error {
 			return err
 		}
 	}
-	n.report(id, &pb.ContainerStatus{State: pb.ContainerState_CONTAINER_STATE_LOCALIZING})
 	_, err := receive(ctx, time.After(startTime))
 	n.report(id, &pb.ContainerStatus{State: pb.ContainerState_CONTAINER_STATE_RUNNING, Started: timestamppb.Now(), Usage: usage()})
 	return err

@@ -167,8 +167,9 @@ func (m *Manager) admit(token auth.Token, text string, launch *pb.Launch, p poli
 	c := m.add(app, token.Container, &pb.ContainerStatus{Role: role, Name: launch.GetName(), Resource: rpc.ToProto(token.Resource)})
 	c.launch = launch
 	c.setToken(text, token.Expires)
+	c.announced = time.Now().Add(announceDelay)
+	time.AfterFunc(announceDelay, c.announce)
 	m.workers.Go(func() { c.live(steps) })
-	signal(m.changed)
 	signal(m.renewal)
 	return c, nil
 }

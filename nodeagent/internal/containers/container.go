@@ -48,6 +48,8 @@ type Container struct {
 	inherited bool // an earlier agent recorded it
 	adopted   bool // and started it
 	detached  bool // it is left to a later agent
+	// announced is when the ResourceManager first hears of it.
+	announced time.Time
 	// fetching and compiling are how long its set-up spent on each.
 	fetching, compiling time.Duration
 

@@ -15,6 +15,18 @@ import (
 // application leaves any number of them, and a message has a limit.
 const endsBudget = rpc.MaxRequest / 2
 
+// announceDelay lets one heartbeat say that a container was accepted and started,
+// and for a very short one that it ended too. An end is never held back.
+const announceDelay = 40 * time.Millisecond
+
+func (c *Container) announce() {
+	select {
+	case <-c.ended:
+	default:
+		signal(c.m.changed)
+	}
+}
+
 // Changed receives after a change that the ResourceManager should hear of at once.
 func (m *Manager) Changed() <-chan struct{} { return m.changed }
 

@@ -165,7 +165,9 @@ func (c *Container) start(context.Context) error {
 		return err
 	}
 	c.markRunning(started)
-	signal(c.m.changed)
+	if time.Now().After(c.announced) {
+		c.announce()
+	}
 	return errors.Join(c.openEntrance(options.AgentDoor), c.save(c.Status()))
 }
 
