@@ -67,9 +67,9 @@ func newEmitter[K, V any](o *output, c pairCodec) func(K, V) {
 }
 
 // newCountEmitter serves the commonest pair, a string and an integer. In Go's
-// wasm a call or a branch costs as much as dozens of plain instructions, so a
-// short key is copied as two whole words with neither. That reads past the
-// key's end, which is harmless within one page of linear memory.
+// wasm a call costs as much as dozens of plain instructions, so a short key is
+// copied as two whole words. That reads past the key's end, which is
+// harmless within one page of linear memory.
 //
 //go:noinline
 func newCountEmitter(o *output, keys, values *codec) func(string, uint64) {
