@@ -82,6 +82,9 @@ linters:
             - {pkg: crypto/rand, desc: the core is deterministic}
   exclusions:
     presets: [std-error-handling]
+    rules:
+      # A function literal in a table has the table's signature.
+      - {linters: [unparam], path: _test\.go, text: '\$\d+ - result'}
 formatters:
   enable: [gofmt, goimports]
   settings:
