@@ -92,10 +92,10 @@ func takeTurns(r row, entrants []entrant, warmUp bool, runs int) ([]series, erro
 		all[i].name, order[i] = e.name, i
 	}
 	for round := range runs + 1 {
-		if round == 0 && !warmUp {
-			continue
-		}
 		for _, i := range order {
+			if round == 0 && (!warmUp || slices.Contains(r.cold, entrants[i].name)) {
+				continue
+			}
 			figure, err := entrants[i].run()
 			if err != nil {
 				return nil, fmt.Errorf("%s: %w", entrants[i].name, err)
@@ -106,7 +106,9 @@ func takeTurns(r row, entrants []entrant, warmUp bool, runs int) ([]series, erro
 			}
 			log.Printf("%s, %s: %s: %s %s", r.name, label, entrants[i].name, number(figure), r.unit)
 		}
-		slices.Reverse(order)
+		if round > 0 || warmUp {
+			slices.Reverse(order)
+		}
 	}
 	return all, nil
 }

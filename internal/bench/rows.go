@@ -13,6 +13,7 @@ type row struct {
 	unit        unit
 	runs        int
 	warmUp      bool
+	cold        []string // entrants that go without the warm-up
 	entrants    func(*bench) ([]entrant, error)
 	targets     []target
 }
@@ -45,6 +46,9 @@ const (
 	xargsName     = "xargs"
 )
 
+// freshJVMs do a long job in processes that end with it, so a warm-up would only add minutes.
+var freshJVMs = []string{hadoopName, coldSparkName}
+
 // Idle comes first, while no cluster holds YARN's ports.
 var rows = []row{
 	{
@@ -56,11 +60,11 @@ var rows = []row{
 		targets: []target{{hadoopName, 50}},
 	},
 	{
-		name: "wordcount", title: "Word count, 240 MB", unit: seconds, runs: 3, warmUp: true, entrants: (*bench).wordCount,
+		name: "wordcount", title: "Word count, 240 MB", unit: seconds, runs: 3, warmUp: true, cold: freshJVMs, entrants: (*bench).wordCount,
 		targets: []target{{hadoopName, 6}, {coldSparkName, 5}, {countName, 1}},
 	},
 	{
-		name: "terasort", title: "Terasort, 1 GB", unit: seconds, runs: 3, warmUp: true, entrants: (*bench).terasort,
+		name: "terasort", title: "Terasort, 1 GB", unit: seconds, runs: 3, warmUp: true, cold: freshJVMs, entrants: (*bench).terasort,
 		targets: []target{{hadoopName, 4}, {sortName, 1}},
 	},
 	{
