@@ -39,11 +39,11 @@ func init() {
 	actors["calls"] = func([]string) error {
 		_, keyErr := unix.KeyctlGetKeyringID(unix.KEY_SPEC_THREAD_KEYRING, true)
 		_, socketErr := unix.Socket(unix.AF_ALG, unix.SOCK_SEQPACKET, 0)
-		child := exec.Command("true")
+		child := exec.Command("/proc/self/exe")
 		child.SysProcAttr = &syscall.SysProcAttr{Cloneflags: unix.CLONE_NEWUSER}
 		cloneErr := child.Run()
 		// This flag makes Go use clone3, whose flags seccomp cannot read.
-		child = exec.Command("true")
+		child = exec.Command("/proc/self/exe")
 		child.SysProcAttr = &syscall.SysProcAttr{Cloneflags: unix.CLONE_NEWUSER | unix.CLONE_NEWTIME}
 		fmt.Printf("keyctl: %v\nunshare: %v\nsocket: %v\nclone: %v\nclone3: %v\n",
 			keyErr, unix.Unshare(unix.CLONE_FILES), socketErr, errors.Unwrap(cloneErr), errors.Unwrap(child.Run()))
