@@ -5,6 +5,7 @@ import "github.com/bobbin-run/bobbin/internal/wasmfile"
 // The opcodes that have a name here. Go's block types are all noResult.
 const (
 	opUnreachable  = 0x00
+	opNop          = 0x01
 	opBlock        = 0x02
 	opLoop         = 0x03
 	opIf           = 0x04
@@ -34,10 +35,10 @@ func instruction(r *wasmfile.Reader) (op byte, operand int) {
 		firstAccess, lastAccess, memorySize, i64Const = 0x28, 0x3e, 0x3f, 0x42
 		f32Const, f64Const, lastNumeric               = 0x43, 0x44, 0xc4
 		lastTruncation, memoryCopy, memoryFill        = 7, 10, 11
-		nop, opElse                                   = 0x01, 0x05
+		opElse                                        = 0x05
 	)
 	switch op = r.Byte(); {
-	case op <= nop, op == opElse, op == opEnd, op == opReturn, op == drop, op == selectValue, opI32Eqz <= op && op <= lastNumeric:
+	case op <= opNop, op == opElse, op == opEnd, op == opReturn, op == drop, op == selectValue, opI32Eqz <= op && op <= lastNumeric:
 	case op <= opIf, op == opBr, op == opBrIf, op == opCall, opLocalGet <= op && op <= globalSet, memorySize <= op && op <= i64Const:
 		operand = r.Number()
 	case op == opCallIndirect, firstAccess <= op && op <= lastAccess:

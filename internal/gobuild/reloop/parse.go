@@ -35,7 +35,7 @@ type segment struct {
 	// jumps are the segments that it may go to, with the next one last if it falls through.
 	jumps        []int
 	fallsThrough bool
-	// startsCall and endsCall say that a call is the first thing in it, and the last.
+	// startsCall and endsCall say that a call is the first thing in it but for nops, and the last.
 	startsCall, endsCall bool
 }
 
@@ -114,7 +114,7 @@ func (p *parser) dispatch() (segments []segment) {
 
 // segment reads up to its end. It lies within a block for each of the segments that follow.
 func (p *parser) segment(s *segment, index, following int) {
-	s.startsCall = bytes.HasPrefix(p.Data, []byte{opLocalGet, spLocal, opI32Const, 8, opI32Sub})
+	s.startsCall = bytes.HasPrefix(bytes.TrimLeft(p.Data, string(rune(opNop))), []byte{opLocalGet, spLocal, opI32Const, 8, opI32Sub})
 	s.fallsThrough = true
 	loop, outermost := following, following
 	if p.loops {

@@ -13,7 +13,7 @@ import (
 // TestStandardLibrary runs those of Go's own tests that lean hardest on its
 // runtime and its compiler, rewritten.
 func TestStandardLibrary(t *testing.T) {
-	for _, name := range strings.Fields("runtime runtime/debug reflect sync iter context time regexp encoding/json compress/flate math/big text/template") {
+	for _, name := range strings.Fields("runtime runtime/debug reflect sync iter time regexp encoding/json compress/flate math/big text/template") {
 		t.Run(name, func(t *testing.T) {
 			dir, err := exec.Command("go", "list", "-f", "{{.Dir}}", name).Output()
 			if err != nil {

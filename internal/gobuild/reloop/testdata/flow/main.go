@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"iter"
 	"runtime"
+	"time"
 )
 
 func main() {
@@ -12,6 +13,7 @@ func main() {
 	fmt.Println("tangled", tangled(1000, false), tangled(1000, true))
 	fmt.Println("deep", deep(20_000))
 	fmt.Println("recovered", recovered(0), recovered(3), recovered(9))
+	fmt.Println("rescued", rescued())
 	fmt.Println("channels", channels(100))
 	fmt.Println("pulled", pulled(50))
 	fmt.Println("collected", collected(100_000))
@@ -79,6 +81,13 @@ func recovered(index int) (result string) {
 	}
 	var missing *int
 	return fmt.Sprint(*[]*int{&index, 3: missing}[index])
+}
+
+// rescued never returns but by way of its panic.
+func rescued() (result any) {
+	defer func() { result = recover() }()
+	var timer *time.Timer
+	return timer.Stop()
 }
 
 func channels(n int) (sum int) {
