@@ -62,7 +62,7 @@ linters:
             - {pkg: github.com/bobbin-run/bobbin/internal/auth, desc: a master reaches the cluster through amsdk alone}
             - {pkg: github.com/bobbin-run/bobbin/proto/bobbin/v1/bobbinv1connect, desc: a master reaches the cluster through amsdk alone}
         sandbox:
-          files: ["${base-path}/sandbox/**"]
+          files: ["${base-path}/sandbox/**", "${base-path}/internal/wasm/**"]
           deny:
             - {pkg: github.com/bobbin-run/bobbin/proto, desc: the sandbox knows no cluster}
             - {pkg: github.com/bobbin-run/bobbin/rm, desc: the sandbox knows no cluster}

@@ -16,6 +16,7 @@ import (
 	"github.com/bobbin-run/bobbin/internal/ids"
 	"github.com/bobbin-run/bobbin/internal/resource"
 	"github.com/bobbin-run/bobbin/internal/rpc"
+	"github.com/bobbin-run/bobbin/internal/wasm"
 	"github.com/bobbin-run/bobbin/nodeagent/internal/cache"
 	"github.com/bobbin-run/bobbin/nodeagent/internal/containers"
 	"github.com/bobbin-run/bobbin/nodeagent/internal/disk"
@@ -29,7 +30,6 @@ import (
 	pb "github.com/bobbin-run/bobbin/proto/bobbin/v1"
 	"github.com/bobbin-run/bobbin/proto/bobbin/v1/bobbinv1connect"
 	"github.com/bobbin-run/bobbin/sandbox"
-	"github.com/bobbin-run/bobbin/sandbox/wasm"
 )
 
 // What the data folder holds, beside the logs and the cache.

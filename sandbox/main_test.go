@@ -17,8 +17,9 @@ import (
 	"testing"
 	"time"
 
+	"github.com/bobbin-run/bobbin/internal/wasm"
 	"github.com/bobbin-run/bobbin/internal/wasmtest"
-	"github.com/bobbin-run/bobbin/sandbox/wasm"
+	"github.com/bobbin-run/bobbin/sandbox/internal/pid1"
 )
 
 // actors are what the test binary does as the payload Self("act", NAME, ARG...).
@@ -67,11 +68,21 @@ var actors = map[string]func(args []string) error{
 	},
 	// exhausted fails as a worker does whose guest was refused memory.
 	"exhausted": func([]string) error {
-		if exec.Command("sh", "-c", "true >&4").Run() == nil {
-			return errors.New("a child can write reports")
+		self, err := ownProgram()
+		if err != nil {
+			return err
+		}
+		if out, err := exec.Command(self, "act", "child").CombinedOutput(); err != nil {
+			return fmt.Errorf("%w: %s", err, out)
 		}
 		ReportOutOfMemory(wasm.ErrOutOfMemory)
 		return wasm.ErrOutOfMemory
+	},
+	"child": func([]string) error {
+		if info, err := os.NewFile(pid1.ReportFD, "report").Stat(); err == nil && info.Mode().Type() == os.ModeNamedPipe {
+			return errors.New("a child can write reports")
+		}
+		return nil
 	},
 	"env": func([]string) error {
 		_, err := fmt.Println(strings.Join(os.Environ(), "\n"))

@@ -8,8 +8,8 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/bobbin-run/bobbin/internal/wasm"
 	"github.com/bobbin-run/bobbin/sandbox/internal/pid1"
-	"github.com/bobbin-run/bobbin/sandbox/wasm"
 )
 
 // reportsVariable tells a Self payload that it holds pid1.ReportFD.
@@ -27,8 +27,8 @@ func takeReportDescriptor() bool {
 }
 
 // ReportOutOfMemory is for a Self payload that is about to exit because of err.
-// If that wraps wasm.ErrOutOfMemory, the container's reason becomes OutOfMemory:
-// a guest that is refused memory leaves no trace in the kernel's counters.
+// If that is a wasm guest's want of memory, which leaves no trace in the kernel's
+// counters, the container's reason becomes OutOfMemory.
 func ReportOutOfMemory(err error) {
 	if isSelfPayload && errors.Is(err, wasm.ErrOutOfMemory) {
 		report(err)

@@ -7,7 +7,7 @@
 // outlives the agent that started it, and the next agent can adopt it.
 //
 //	rt, err := sandbox.Open(sandbox.Config{Isolation: sandbox.Auto})
-//	spec, err := rt.Spec(dir, sandbox.Task{Payload: sandbox.Native("date"), Memory: 64 * resource.MiB})
+//	spec, err := rt.Spec(dir, sandbox.Task{Payload: sandbox.Native("date"), Memory: 64 << 20})
 //	c, err := rt.Start(dir, spec, sandbox.Options{Timeout: time.Minute})
 //	exit, err := c.Wait(ctx)
 //	err = c.Remove()

@@ -18,7 +18,7 @@ import (
 	"github.com/bobbin-run/bobbin/internal/door/bridge"
 	"github.com/bobbin-run/bobbin/internal/resource"
 	"github.com/bobbin-run/bobbin/internal/tempdir"
-	"github.com/bobbin-run/bobbin/sandbox/wasm"
+	"github.com/bobbin-run/bobbin/internal/wasm"
 )
 
 // Names under which the binary, as argv[0], becomes a container's payload.
@@ -120,9 +120,9 @@ type CompileLimits struct {
 	UID uint32
 }
 
-// Compile prepares moduleDir, which holds wasm.ModuleFile, for Wasm and for
-// wasm.Load. The compiler runs in a container in dir, which is removed again.
-// After an error, discard moduleDir.
+// Compile prepares moduleDir, which holds the file "module.wasm", for Wasm. The
+// compiler runs in a container in dir, which is removed again. After an error,
+// discard moduleDir.
 func (r *Runtime) Compile(ctx context.Context, dir, moduleDir string, limits CompileLimits) (err error) {
 	if err := errors.Join(os.Chmod(moduleDir, 0o755), os.Chmod(filepath.Join(moduleDir, wasm.ModuleFile), 0o644)); err != nil {
 		return err

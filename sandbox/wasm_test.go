@@ -11,8 +11,8 @@ import (
 	"time"
 
 	"github.com/bobbin-run/bobbin/internal/resource"
+	"github.com/bobbin-run/bobbin/internal/wasm"
 	"github.com/bobbin-run/bobbin/internal/wasmtest"
-	"github.com/bobbin-run/bobbin/sandbox/wasm"
 )
 
 func TestWasmExit(t *testing.T) {

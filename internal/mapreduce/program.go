@@ -12,8 +12,8 @@ import (
 	"github.com/bobbin-run/bobbin/internal/mapreduce/job"
 	"github.com/bobbin-run/bobbin/internal/mapreduce/streaming"
 	"github.com/bobbin-run/bobbin/internal/mapreduce/task"
+	"github.com/bobbin-run/bobbin/internal/wasm"
 	mapreducev1 "github.com/bobbin-run/bobbin/proto/bobbin/mapreduce/v1"
-	"github.com/bobbin-run/bobbin/sandbox/wasm"
 )
 
 // A program is a job's own code, ready for a worker to run.

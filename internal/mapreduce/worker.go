@@ -20,9 +20,9 @@ import (
 	"github.com/bobbin-run/bobbin/internal/mapreduce/task"
 	"github.com/bobbin-run/bobbin/internal/rpc"
 	"github.com/bobbin-run/bobbin/internal/storage"
+	"github.com/bobbin-run/bobbin/internal/wasm"
 	mapreducev1 "github.com/bobbin-run/bobbin/proto/bobbin/mapreduce/v1"
 	"github.com/bobbin-run/bobbin/proto/bobbin/mapreduce/v1/mapreducev1connect"
-	"github.com/bobbin-run/bobbin/sandbox/wasm"
 )
 
 const reportEvery = 500 * time.Millisecond

@@ -15,7 +15,7 @@ import (
 
 	"github.com/bobbin-run/bobbin/amsdk/mr/abi"
 	"github.com/bobbin-run/bobbin/internal/resource"
-	"github.com/bobbin-run/bobbin/sandbox/wasm"
+	"github.com/bobbin-run/bobbin/internal/wasm"
 )
 
 const pageSize = 64 * resource.KiB

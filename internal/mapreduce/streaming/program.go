@@ -13,8 +13,8 @@ import (
 
 	"github.com/bobbin-run/bobbin/internal/mapreduce/job"
 	"github.com/bobbin-run/bobbin/internal/mapreduce/task"
+	"github.com/bobbin-run/bobbin/internal/wasm"
 	"github.com/bobbin-run/bobbin/sandbox"
-	"github.com/bobbin-run/bobbin/sandbox/wasm"
 )
 
 // pipe passes lines through the program that has a role, if there is one. feed

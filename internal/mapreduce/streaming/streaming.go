@@ -18,9 +18,9 @@ import (
 	"github.com/bobbin-run/bobbin/internal/mapreduce/job"
 	"github.com/bobbin-run/bobbin/internal/mapreduce/task"
 	"github.com/bobbin-run/bobbin/internal/resource"
+	"github.com/bobbin-run/bobbin/internal/wasm"
 	mapreducev1 "github.com/bobbin-run/bobbin/proto/bobbin/mapreduce/v1"
 	"github.com/bobbin-run/bobbin/sandbox"
-	"github.com/bobbin-run/bobbin/sandbox/wasm"
 )
 
 // Config is what a worker knows before its first task.

@@ -14,7 +14,7 @@ import (
 	"github.com/bobbin-run/bobbin/internal/mapreduce/guest"
 	"github.com/bobbin-run/bobbin/internal/mapreduce/job"
 	"github.com/bobbin-run/bobbin/internal/resource"
-	"github.com/bobbin-run/bobbin/sandbox/wasm"
+	"github.com/bobbin-run/bobbin/internal/wasm"
 )
 
 func (h *harness) wasm(tb testing.TB, pkg string, memory resource.Bytes, log io.Writer) *harness {

@@ -14,9 +14,9 @@ import (
 
 	"github.com/bobbin-run/bobbin/internal/ids"
 	"github.com/bobbin-run/bobbin/internal/resource"
+	"github.com/bobbin-run/bobbin/internal/wasm"
 	"github.com/bobbin-run/bobbin/nodeagent/internal/cache"
 	pb "github.com/bobbin-run/bobbin/proto/bobbin/v1"
-	"github.com/bobbin-run/bobbin/sandbox/wasm"
 )
 
 // A failure is remembered for a while, so that a hundred containers do not each

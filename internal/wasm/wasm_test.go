@@ -15,8 +15,8 @@ import (
 	"github.com/tetratelabs/wazero"
 
 	"github.com/bobbin-run/bobbin/internal/resource"
+	"github.com/bobbin-run/bobbin/internal/wasm"
 	"github.com/bobbin-run/bobbin/internal/wasmtest"
-	"github.com/bobbin-run/bobbin/sandbox/wasm"
 )
 
 func must(t *testing.T, err error) {

@@ -8,7 +8,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/bobbin-run/bobbin/sandbox/wasm"
+	"github.com/bobbin-run/bobbin/internal/wasm"
 )
 
 func TestCGuest(t *testing.T) {
