@@ -57,6 +57,7 @@ type leafBooks struct {
 	unadmitted   askHeap // masters over the queue's limit for them
 	admitted     vec     // masters within it that have no container yet
 	dying        vec     // the part of doomed that is killed
+	spare        amount  // what it could hold beyond its room, at no other queue's cost
 	listed       bool    // in Scheduler.admitting
 	starvedSince instant
 	taking       bool // starved for the whole timeout, and not yet made whole
@@ -211,8 +212,8 @@ func (k *ask) limiter() *account {
 	return nil
 }
 
-// limitUsers sets the limits of a leaf's users: an equal split of the queue
-// among those with asks, but no less than the minimum percent.
+// limitUsers sets the limits of a leaf's users: an equal split of what the
+// queue could hold among those with asks, but no less than the minimum percent.
 func (a *account) limitUsers() {
 	p, q := a.partition, a.queue
 	ceiling := q.userCeiling(&p.scale)
@@ -220,7 +221,7 @@ func (a *account) limitUsers() {
 	if part := q.userPart(a.asking); part < 1 {
 		guarantee := q.guaranteed()
 		for d := range limit {
-			whole := max(a.room[d], guarantee*float64(p.scale[d]))
+			whole := max(a.room[d]+a.spare[d], guarantee*float64(p.scale[d]))
 			limit[d] = min(limit[d], portion(whole, part, d))
 		}
 	}

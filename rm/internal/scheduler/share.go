@@ -46,7 +46,7 @@ func (s *Scheduler) setShares(p *partition) {
 		p.classes[i].checked = false
 	}
 	p.measure(p.root)
-	s.divide(p.root, p.scale.amount())
+	s.divide(p.root, p.scale.amount(), amount{})
 }
 
 // measure sums demand from the bottom up. A master is all or nothing, so masters
@@ -91,14 +91,17 @@ func (p *partition) measure(a *account) {
 }
 
 // divide shares out room below a, and sets a's share to what was taken of it.
-func (s *Scheduler) divide(a *account, room amount) {
+// Spare is what lies beyond the room and is in nobody's share.
+func (s *Scheduler) divide(a *account, room, spare amount) {
 	for d := range room {
 		room[d] = min(room[d], float64(a.ceiling[d]))
+		spare[d] = min(spare[d], float64(a.ceiling[d])-room[d])
 	}
 	a.room, a.share = room, amount{}
 	if a.order == byArrival {
 		s.divideInOrder(a)
 		if a.leafBooks != nil && a.users != nil {
+			a.spare = spare
 			a.limitUsers()
 		}
 		return
@@ -115,11 +118,13 @@ func (s *Scheduler) divide(a *account, room amount) {
 	}
 	for _, child := range a.children.accounts {
 		if child.seat == nil {
-			room := child.share
+			room, spare := child.share, spare
 			if child.clipped {
 				room.add(&left, 1/hungry)
+			} else {
+				spare.add(&left, 1)
 			}
-			s.divide(child, room)
+			s.divide(child, room, spare)
 		}
 		a.share.add(&child.share, 1)
 	}
