@@ -102,6 +102,8 @@ func (m *Manager) checkUnspent(token auth.Token) error {
 		return nil
 	case app.containers[id] != nil:
 		return rpc.Errorf(connect.CodeAlreadyExists, "the token of %v has been used before, or the container was stopped", id)
+	case app.forgotten != serial{} && !serialOf(id).after(app.forgotten):
+		return rpc.Errorf(connect.CodeFailedPrecondition, "%v was granted so long ago that node %s no longer knows whether it has run", id, m.config.Node)
 	case app.gone != nil:
 		return rpc.Errorf(connect.CodeFailedPrecondition, "%v has ended", app.id)
 	default:

@@ -12,7 +12,6 @@ import (
 	"time"
 
 	"connectrpc.com/connect"
-	"google.golang.org/protobuf/proto"
 
 	"github.com/bobbin-run/bobbin/internal/ids"
 	"github.com/bobbin-run/bobbin/internal/rpc"
@@ -50,6 +49,8 @@ type application struct {
 	uid        uint32     // zero until a launch is accepted
 	policy     policy
 	temporary  map[string]bool
+	remembered int    // containers, when old ones were last looked for
+	forgotten  serial // the latest of those that were dropped
 	// gone is made when the removal of its files begins, and closed when that ends.
 	gone chan struct{}
 }
@@ -182,9 +183,10 @@ func (a *application) save() error {
 	a.m.mu.Lock()
 	record := &applicationRecord{
 		Version: formatVersion, UID: a.uid, Policy: stored[*pb.Policy]{a.policy.Policy}, Temporary: slices.Sorted(maps.Keys(a.temporary)),
+		Forgotten: a.forgotten,
 	}
 	a.m.mu.Unlock()
-	if old := a.saved; old != nil && old.UID == record.UID && slices.Equal(old.Temporary, record.Temporary) && proto.Equal(old.Policy.Message, record.Policy.Message) {
+	if a.saved != nil && a.saved.equal(record) {
 		return nil
 	}
 	if err := disk.MakePassage(a.dir); err != nil {

@@ -23,7 +23,7 @@ import (
 // sampleInterval is how often a running container's usage is measured.
 const sampleInterval = time.Second
 
-// A Container is one container, from its acceptance until its application is finished.
+// A Container is one container, from its acceptance until it is forgotten or its application is finished.
 type Container struct {
 	m    *Manager
 	app  *application
@@ -232,7 +232,7 @@ func (c *Container) end(o outcome) {
 	signal(c.m.ends)
 	c.m.config.Log.Debug("container ended", "container", c.name, "reason", o.reason, "code", o.code)
 
-	if err := c.removeFiles(); err != nil {
+	if err := errors.Join(c.removeFiles(), c.app.forgetOld()); err != nil {
 		c.m.config.Log.Warn("could not remove all of a container's files", "container", c.name, "error", err)
 	}
 }

@@ -32,6 +32,12 @@ type applicationRecord struct {
 	UID       uint32
 	Policy    stored[*pb.Policy]
 	Temporary []string
+	Forgotten serial `json:",omitzero"`
+}
+
+func (r *applicationRecord) equal(other *applicationRecord) bool {
+	return r.UID == other.UID && r.Forgotten == other.Forgotten &&
+		slices.Equal(r.Temporary, other.Temporary) && proto.Equal(r.Policy.Message, other.Policy.Message)
 }
 
 type containerRecord struct {

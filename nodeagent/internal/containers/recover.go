@@ -103,6 +103,7 @@ func (m *Manager) inherit(l legacy) error {
 	m.mu.Lock()
 	app := m.application(l.id)
 	app.saved, app.uid, app.policy = l.record, l.record.UID, policy{Policy: l.record.Policy.Message}
+	app.forgotten = l.record.Forgotten
 	for _, path := range l.record.Temporary {
 		app.temporary[path] = true
 	}

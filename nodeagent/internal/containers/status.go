@@ -52,7 +52,7 @@ func (m *Manager) Status(everything bool) *pb.NodeStatus {
 	if m.closing {
 		status.Problem = "it is shutting down"
 	}
-	var earlier []*pb.ContainerStatus
+	var earlier []*Container
 	for _, app := range m.apps {
 		if app.gone != nil {
 			continue
@@ -63,7 +63,7 @@ func (m *Manager) Status(everything bool) *pb.NodeStatus {
 		}
 		for _, c := range app.containers {
 			if m.live[c.id] == nil && m.outbox[c.name] == nil {
-				earlier = append(earlier, c.status)
+				earlier = append(earlier, c)
 			}
 		}
 	}
@@ -71,9 +71,13 @@ func (m *Manager) Status(everything bool) *pb.NodeStatus {
 	if _, unsent := m.config.Courier.Waiting(); len(unsent) > 0 {
 		status.Applications = slices.Compact(slices.Sorted(slices.Values(append(status.Applications, unsent...))))
 	}
-	slices.SortFunc(earlier, func(a, b *pb.ContainerStatus) int { return b.GetEnded().AsTime().Compare(a.GetEnded().AsTime()) })
+	ends := slices.Collect(maps.Values(m.outbox))
+	slices.SortFunc(earlier, latestFirst)
+	for _, c := range earlier {
+		ends = append(ends, c.status)
+	}
 	budget := endsBudget
-	for _, ended := range slices.Concat(slices.Collect(maps.Values(m.outbox)), earlier) {
+	for _, ended := range ends {
 		if budget -= proto.Size(ended); budget < 0 {
 			break
 		}
