@@ -44,7 +44,7 @@ func TestWasmExit(t *testing.T) {
 
 func TestGoGuestFillsItsPipe(t *testing.T) {
 	r, module := monitored(t), t.TempDir()
-	build := exec.Command("go", "build", "-ldflags=-s -w", "-o", filepath.Join(module, wasm.ModuleFile), "./wasm/testdata/files")
+	build := exec.Command("go", "build", "-ldflags=-s -w", "-o", filepath.Join(module, wasm.ModuleFile), "../internal/wasm/testdata/files")
 	build.Env = append(os.Environ(), "GOOS=wasip1", "GOARCH=wasm")
 	if out, err := build.CombinedOutput(); err != nil {
 		t.Fatalf("%v: %s", err, out)

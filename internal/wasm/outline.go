@@ -122,13 +122,14 @@ func joinData(section []byte) []byte {
 	}
 	slices.SortFunc(given, func(a, b segment) int { return a.start - b.start })
 	var joined []segment
-	end := 0
+	end, padding := 0, len(section)+1<<20 // what may be added, so that no module grows by much
 	for _, s := range given {
 		if s.start < end { // Their order counts.
 			return section
-		} else if len(joined) == 0 || s.start-end > maxGap {
+		} else if len(joined) == 0 || s.start-end > min(maxGap, padding) {
 			joined, end = append(joined, segment{start: s.start}), s.start
 		}
+		padding -= s.start - end
 		last := &joined[len(joined)-1]
 		last.data = append(append(last.data, make([]byte, s.start-end)...), s.data...)
 		end = s.start + len(s.data)

@@ -30,3 +30,14 @@ func TestOnlyDataThatLeavesMemoryTheSameIsJoined(t *testing.T) {
 		}
 	}
 }
+
+func TestJoiningDataCannotInflateAModule(t *testing.T) {
+	const segments = 100_000
+	section := wasmfile.AppendNumber(nil, segments)
+	for i := range segments {
+		section = wasmfile.AppendSized(append(wasmfile.AppendConstant(append(section, 0, opI32Const), 128*i), opEnd), nil)
+	}
+	if size := len(joinData(section)); size > 4*len(section) {
+		t.Errorf("%d bytes became %d", len(section), size)
+	}
+}

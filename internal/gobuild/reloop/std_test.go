@@ -3,6 +3,7 @@
 package reloop
 
 import (
+	"bytes"
 	"os/exec"
 	"strings"
 	"testing"
@@ -23,7 +24,12 @@ func TestStandardLibrary(t *testing.T) {
 			root := strings.TrimSuffix(source, "/src/"+name)
 			files := wazero.NewFSConfig().WithReadOnlyDirMount(root, root).WithDirMount(t.TempDir(), "/tmp")
 			config := wazero.NewModuleConfig().WithArgs(name, "-test.short").WithEnv("PWD", source).WithEnv("GOROOT", root).WithFSConfig(files)
-			if output := run(t, Module(build(t, "test", "-c", name)), config); !strings.HasSuffix(output, "PASS\n") {
+			original := build(t, "test", "-c", name)
+			rewritten := Module(original)
+			if bytes.Equal(rewritten, original) {
+				t.Fatal("the module was left as it was")
+			}
+			if output := run(t, rewritten, config); !strings.HasSuffix(output, "PASS\n") {
 				t.Errorf("it did not pass:\n%s", output)
 			}
 		})
