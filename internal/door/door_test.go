@@ -227,7 +227,9 @@ func TestConnectionsAreBounded(t *testing.T) {
 	if _, err := f.Dial(ctx); !errors.Is(err, context.DeadlineExceeded) {
 		t.Fatalf("one connection too many: %v", err)
 	}
-	must(f.server.Accept()).Close()
+	for range 2 { // The knock that was given up may yet be answered, and take one place.
+		must(f.server.Accept()).Close()
+	}
 	must(f.Dial(t.Context())).Close()
 }
 
