@@ -3,6 +3,7 @@ package observe
 import (
 	"errors"
 	"net/http"
+	"regexp"
 	"strings"
 	"time"
 
@@ -92,6 +93,9 @@ func (t *Timer) Since(start time.Time, labels ...string) {
 }
 
 // serveMetrics sets up nothing in advance, so a cluster that nobody scrapes pays nothing.
+// liveHeap adds what the last collection found in use, where the usual gauges count garbage too.
+var liveHeap = collectors.WithGoCollectorRuntimeMetrics(collectors.GoRuntimeMetricsRule{Matcher: regexp.MustCompile(`^/gc/heap/live:bytes$`)})
+
 func (d Daemon) serveMetrics(w http.ResponseWriter, r *http.Request) {
 	var scrape Scrape
 	build := version.Read()
@@ -101,7 +105,7 @@ func (d Daemon) serveMetrics(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	registry := prometheus.NewRegistry()
-	registry.MustRegister(scraped(scrape), collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	registry.MustRegister(scraped(scrape), collectors.NewGoCollector(liveHeap), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	for _, timer := range d.Timers {
 		registry.MustRegister(timer.histogram)
 	}

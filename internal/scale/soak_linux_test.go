@@ -99,7 +99,7 @@ func (s *soak) read(name string, daemon *e2e.Daemon, metrics, profiles, dataDir 
 	now := s.scrape(metrics)
 	return []reading{
 		{name + " resident MiB", resident / mib, 8},
-		{name + " live heap MiB", now("go_memstats_heap_alloc_bytes") / mib, 1},
+		{name + " live heap MiB", now("go_gc_heap_live_bytes") / mib, 1},
 		{name + " descriptors", now("process_open_fds"), 4},
 		{name + " goroutines", now("go_goroutines"), 8},
 		{name + " children", float64(s.children(daemon.PID())), 2},
