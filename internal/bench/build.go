@@ -35,7 +35,7 @@ func checkTools(o options) error {
 			missing = append(missing, fmt.Errorf("%s is not on PATH: install %s, or leave %s out of -systems", need.tool, need.source, need.system))
 		}
 	}
-	if slices.Contains(o.rows, "small") || slices.Contains(o.rows, "wordcount") {
+	if slices.Contains(o.rows, "rested") || slices.Contains(o.rows, "small") || slices.Contains(o.rows, "wordcount") {
 		_, err := e2e.Dictionary()
 		missing = append(missing, err)
 	}

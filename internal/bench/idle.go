@@ -9,7 +9,7 @@ import (
 	"time"
 )
 
-// settleTime passes between a node's registration and the reading of its memory.
+// settleTime passes between a cluster's last work and the reading of its memory.
 const settleTime = 3 * time.Second
 
 func (b *bench) idle() ([]entrant, error) {
@@ -29,6 +29,27 @@ func (b *bench) idle() ([]entrant, error) {
 			return c.weighAndStop()
 		}},
 	}, nil
+}
+
+// rested is idle for daemons that have run the small job.
+func (b *bench) rested() ([]entrant, error) {
+	j, err := b.smallWordCount()
+	return []entrant{
+		j.entrant(bobbinSystem, bobbinName, func(j job, output string) (float64, error) {
+			if _, err := b.runOnBobbin(j, output); err != nil {
+				return 0, err
+			}
+			defer func() { b.bobbin = nil }()
+			return b.bobbin.weighAndStop()
+		}),
+		j.entrant(hadoopSystem, hadoopName, func(j job, output string) (float64, error) {
+			if _, err := b.runOnHadoop(j, output); err != nil {
+				return 0, err
+			}
+			defer func() { b.yarn = nil }()
+			return b.yarn.weighAndStop()
+		}),
+	}, err
 }
 
 func (d daemons) weighAndStop() (mib float64, err error) {

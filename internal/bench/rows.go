@@ -49,12 +49,13 @@ const (
 // freshJVMs do a long job in processes that end with it, so a warm-up would only add minutes.
 var freshJVMs = []string{hadoopName, coldSparkName}
 
-// Idle comes first, while no cluster holds YARN's ports.
+// The rows that start clusters of their own come first, while none holds YARN's ports.
 var rows = []row{
 	{
 		name: "idle", title: "Idle RM plus NM, resident", unit: mebibytes, runs: 3, entrants: (*bench).idle,
 		targets: []target{{hadoopName, 10}},
 	},
+	{name: "rested", title: "The same after one small job", unit: mebibytes, runs: 3, entrants: (*bench).rested},
 	{
 		name: "small", title: "Word count, 20 kB", unit: seconds, runs: 5, warmUp: true, entrants: (*bench).smallJob,
 		targets: []target{{hadoopName, 50}},
@@ -87,12 +88,16 @@ func (b *bench) frameworks(j job) []entrant {
 	}
 }
 
-func (b *bench) smallJob() ([]entrant, error) {
+func (b *bench) smallWordCount() (job, error) {
 	text, err := e2e.Dictionary()
 	if err != nil {
-		return nil, err
+		return job{}, err
 	}
-	j, err := wordCountJob(b.path("small.txt"), text[:20_000])
+	return wordCountJob(b.path("small.txt"), text[:20_000])
+}
+
+func (b *bench) smallJob() ([]entrant, error) {
+	j, err := b.smallWordCount()
 	return b.frameworks(j), err
 }
 
