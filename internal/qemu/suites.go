@@ -8,6 +8,7 @@ import (
 	"go/ast"
 	"go/parser"
 	"go/token"
+	"os"
 	"path/filepath"
 	"regexp"
 	"slices"
@@ -22,8 +23,9 @@ type suite struct {
 }
 
 // guestGo is the go command, set to build static programs for the guest.
+// Its flags are a release's, so that the two share Go's cache.
 func guestGo(args ...string) []string {
-	return append([]string{"env", "GOOS=linux", "GOARCH=amd64", "CGO_ENABLED=0", "go"}, args...)
+	return append([]string{"env", "GOOS=linux", "GOARCH=amd64", "CGO_ENABLED=0", "GOFLAGS=-trimpath " + os.Getenv("GOFLAGS"), "go"}, args...)
 }
 
 type listing struct {
