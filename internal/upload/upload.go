@@ -25,6 +25,8 @@ const (
 	maxFolderBytes   = 16 * resource.GiB
 )
 
+var errTooManyEntries = fmt.Errorf("it holds more than the limit of %d files and folders", maxFolderEntries)
+
 // A File is a file or folder of the client's that is copied into a task's working directory.
 type File struct {
 	Source string
@@ -70,15 +72,21 @@ func (f File) Upload(ctx context.Context, to Uploader) (*pb.File, error) {
 		return nil, err
 	}
 	file := &pb.File{Path: f.place(info.IsDir()), Archive: info.IsDir(), Executable: !info.IsDir() && info.Mode()&0o111 != 0}
-	switch {
-	case !utf8.ValidString(file.GetPath()):
-		err = errors.New("its name is not UTF-8; give it another as SRC:DEST")
+	switch err = checkName(file.GetPath()); {
+	case err != nil:
 	case info.IsDir():
-		file.Digest, err = uploadFolder(ctx, to, f.Source, info)
+		file.Digest, err = uploadPacked(ctx, to, func(p *packer) error { return p.folder(ctx, f.Source, "", []fs.FileInfo{info}) })
 	default:
 		file.Digest, err = Regular(ctx, to, f.Source)
 	}
 	return file, err
+}
+
+func checkName(name string) error {
+	if !utf8.ValidString(name) {
+		return errors.New("its name is not UTF-8; give it another as SRC:DEST")
+	}
+	return nil
 }
 
 // Regular stores one regular file, and returns its digest.
@@ -98,7 +106,7 @@ func Regular(ctx context.Context, to Uploader, name string) (string, error) {
 	return to.Upload(ctx, file, info.Size())
 }
 
-func uploadFolder(ctx context.Context, to Uploader, dir string, info fs.FileInfo) (string, error) {
+func uploadPacked(ctx context.Context, to Uploader, fill func(*packer) error) (string, error) {
 	temp, err := os.CreateTemp("", "bobbin-folder-")
 	if err != nil {
 		return "", err
@@ -109,7 +117,7 @@ func uploadFolder(ctx context.Context, to Uploader, dir string, info fs.FileInfo
 		return "", err
 	}
 	p := packer{archive: zip.NewWriter(temp)}
-	if err := p.folder(ctx, dir, "", []fs.FileInfo{info}); err != nil {
+	if err := fill(&p); err != nil {
 		return "", err
 	}
 	if err := p.archive.Close(); err != nil {
@@ -126,6 +134,7 @@ func uploadFolder(ctx context.Context, to Uploader, dir string, info fs.FileInfo
 // so that an unchanged folder is uploaded once. It follows links.
 type packer struct {
 	archive *zip.Writer
+	method  uint16 // of compression
 	entries int
 	bytes   resource.Bytes
 }
@@ -143,7 +152,7 @@ func (p *packer) folder(ctx context.Context, dir, prefix string, ancestors []fs.
 		case ctx.Err() != nil:
 			err = context.Cause(ctx)
 		case p.entries > maxFolderEntries:
-			err = fmt.Errorf("it holds more than the limit of %d files and folders", maxFolderEntries)
+			err = errTooManyEntries
 		case errors.Is(err, fs.ErrNotExist) && entry.Type() == fs.ModeSymlink:
 			err = fmt.Errorf("%q is a link that leads nowhere", source)
 		case err != nil:
@@ -166,15 +175,25 @@ func (p *packer) folder(ctx context.Context, dir, prefix string, ancestors []fs.
 }
 
 func (p *packer) add(name string, mode fs.FileMode) (io.Writer, error) {
-	header := &zip.FileHeader{Name: name, Method: zip.Store}
+	header := &zip.FileHeader{Name: name, Method: p.method}
 	header.SetMode(mode)
 	return p.archive.CreateHeader(header)
 }
 
 func (p *packer) file(source, name string, info fs.FileInfo) error {
-	if p.bytes += resource.Bytes(info.Size()); p.bytes > maxFolderBytes {
+	file, err := os.Open(source)
+	if err != nil {
+		return err
+	}
+	defer file.Close()
+	return p.content(name, info, file)
+}
+
+func (p *packer) content(name string, info fs.FileInfo, from io.Reader) error {
+	if resource.Bytes(info.Size()) > maxFolderBytes-p.bytes {
 		return fmt.Errorf("it holds more than the limit of %v", maxFolderBytes)
 	}
+	p.bytes += resource.Bytes(info.Size())
 	mode := fs.FileMode(0o644)
 	if info.Mode()&0o111 != 0 {
 		mode = 0o755
@@ -183,12 +202,7 @@ func (p *packer) file(source, name string, info fs.FileInfo) error {
 	if err != nil {
 		return err
 	}
-	file, err := os.Open(source)
-	if err != nil {
-		return err
-	}
-	defer file.Close()
-	_, err = io.Copy(w, io.LimitReader(file, info.Size()))
+	_, err = io.Copy(w, io.LimitReader(from, info.Size()))
 	return err
 }
 
