@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"os"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -12,6 +13,7 @@ import (
 	"github.com/bobbin-run/bobbin/amsdk/client"
 	"github.com/bobbin-run/bobbin/internal/appspec"
 	"github.com/bobbin-run/bobbin/internal/mapreduce/job"
+	"github.com/bobbin-run/bobbin/internal/storage"
 	"github.com/bobbin-run/bobbin/internal/upload"
 )
 
@@ -36,6 +38,7 @@ sorted by key.
 A CMD whose first word ends in .wasm is a WASI module on this machine. Any other is a shell
 command line, whose programs are found on the nodes or brought with --file. Without --mapper
 or --reducer, lines pass unchanged. With --reducers 0 there is no sorting and no reducer.
+The reducer "aggregate" is Hadoop's: it totals keys such as LongValueSum:NAME.
 
 Hadoop's spellings work too: -input, -output, -mapper, -reducer, -combiner, -file, -files,
 -archives, -cmdenv, -numReduceTasks, -partitioner and -D.`,
@@ -65,7 +68,7 @@ Hadoop's spellings work too: -input, -output, -mapper, -reducer, -combiner, -fil
 	flags.programs.register(cmd, "`command` that is the %s")
 	flags.jobFlags.register(cmd)
 	cmd.Flag("reducers").Usage = "number of reduce tasks, and so of output files; 0 for none (default 1)"
-	cmd.Flags().StringArrayVar(&flags.archives, "archive", nil, "unpack a zip into every task's working directory, as `SRC[:DEST]`; may be repeated")
+	cmd.Flags().StringArrayVar(&flags.archives, "archive", nil, "unpack a zip, tar or tar.gz into every task's working directory, as `SRC[:DEST]`; may be repeated")
 	cmd.Flags().StringArrayVar(&flags.env, "env", nil, "`NAME=VALUE` for the programs' environment; may be repeated")
 	flags.hadoopFlags.register(cmd)
 	submit.register(cmd)
@@ -85,25 +88,47 @@ func (f *streamFlags) complete(inv *invocation, cmd *cobra.Command) error {
 		}
 	}
 	f.params = append(variables, f.env...)
+	if err := f.checkBrought(); err != nil {
+		return err
+	}
 
 	reducers := cmd.Flag("reducers")
 	stream.MapOnly = *f.programs[job.Reducer] == noReducer || reducers.Changed && f.spec.Reducers == 0
 	f.spec.Reducers, reducers.Changed = cmp.Or(f.spec.Reducers, job.DefaultStreamReducers), false
+	stream.Aggregate = isAggregate(*f.programs[job.Reducer]) && !stream.MapOnly
 	for _, role := range job.Roles {
 		line := *f.programs[role]
 		switch program, ok, err := parseProgram(line, f.files); {
+		case stream.MapOnly && role != job.Mapper && (ok || isAggregate(line)):
+			inv.console.note("The job has no reduce tasks, so its %s does not run.", role)
+		case stream.Aggregate && role == job.Combiner && line != "":
+			inv.console.note("The reducer aggregate also combines, so the job's combiner does not run.")
+		case stream.Aggregate && role == job.Reducer:
 		case err != nil:
 			return usagef("--%s: %w", role, err)
 		case line == "" && cmd.Flag(string(role)).Changed:
 			return usagef("--%s is empty: leave it out to pass lines on unchanged", role)
-		case ok && stream.MapOnly && role != job.Mapper:
-			inv.console.note("The job has no reduce tasks, so its %s does not run.", role)
 		case ok:
 			stream.Programs[role] = program
 		}
 	}
 	f.spec.Stream = stream
 	return f.jobFlags.complete(cmd)
+}
+
+// checkBrought refuses what --file and --archive cannot bring.
+func (f *streamFlags) checkBrought() error {
+	for _, entry := range slices.Concat(f.files, f.archives) {
+		if storage.IsURL(entry) {
+			return usagef("%.200s is a URL: --file and --archive take files on this machine, so fetch it first", entry)
+		}
+	}
+	for _, entry := range f.archives {
+		if err := appspec.ParseFile("", entry).Validate(); err != nil {
+			return usagef("--archive %s: %v", entry, err)
+		}
+	}
+	return nil
 }
 
 // findModules returns the path of each wasm program.
@@ -134,7 +159,7 @@ func (f *streamFlags) uploadPrograms(ctx context.Context, c *client.Client, modu
 		programs[role] = job.Program{Argv: programs[role].Argv, Digest: digest}
 	}
 	for _, entry := range f.archives {
-		archive, err := appspec.ParseFile("", entry).Upload(ctx, c)
+		archive, err := appspec.ParseFile("", entry).UploadArchive(ctx, c)
 		if err != nil {
 			return fmt.Errorf("--archive %s: %w", entry, cause(err))
 		}

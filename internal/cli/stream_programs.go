@@ -45,6 +45,12 @@ func (f programFlags) pack() ([]byte, error) {
 // noReducer is Hadoop's word for a job that only maps.
 const noReducer = "NONE"
 
+// isAggregate reports whether a CMD is Hadoop's word for its aggregating reducer, or that one's class.
+func isAggregate(line string) bool {
+	line = strings.TrimSpace(line)
+	return strings.EqualFold(line, "aggregate") || line == "org.apache.hadoop.mapred.lib.aggregate.ValueAggregatorReducer"
+}
+
 // parseProgram reads a CMD, and reports false if it stands for no program.
 func parseProgram(line string, files []string) (_ job.Program, ok bool, _ error) {
 	line = strings.TrimSpace(line)
@@ -52,7 +58,9 @@ func parseProgram(line string, files []string) (_ job.Program, ok bool, _ error)
 	switch {
 	case line == "", line == noReducer, class == "mapred.lib.IdentityMapper", class == "mapred.lib.IdentityReducer":
 		return job.Program{}, false, nil
-	case java, line == "aggregate":
+	case isAggregate(line):
+		return job.Program{}, false, errors.New("aggregate can only be the reducer of bobbin stream, where it also combines")
+	case java:
 		return job.Program{}, false, fmt.Errorf("%.200s is Java code of Hadoop's: give a command that does its work", line)
 	}
 	words, err := splitWords(line)

@@ -45,6 +45,8 @@ type Stream struct {
 	// Programs lacks the roles that pass their lines on unchanged.
 	Programs map[Role]Program
 	MapOnly  bool // there is no shuffle, and so no combiner or reducer
+	// Aggregate has the worker do the work of both, as Hadoop's -reducer aggregate does.
+	Aggregate bool
 
 	MapOutput, ReduceOutput KeyRule
 	// These go between a key and its value: for a reducer, and in the output.

@@ -33,10 +33,14 @@ func (a *attempt) run(stage int) {
 	checkNode(a.tidy())
 	mapOutput := ruleOf(a.stream.MapOutput)
 	switch {
+	case stage == reduceStage && a.stream.Aggregate:
+		a.reduceByAggregate()
 	case stage == reduceStage:
 		a.reduce()
 	case a.stream.MapOnly:
 		a.mapFiles(func(line []byte) { a.output(mapOutput.cut(line)) })
+	case a.stream.Aggregate:
+		a.mapAndAggregate()
 	case a.has(job.Combiner):
 		a.mapAndCombine()
 	default:
