@@ -96,7 +96,7 @@ func (f *hadoopFlags) register(cmd *cobra.Command) {
 	flags.StringVar(&f.inputFormat, "inputformat", "", "")
 	flags.StringVar(&f.outputFormat, "outputformat", "", "")
 	flags.Bool("verbose", false, "")
-	for _, name := range []string{"inputformat", "outputformat", "verbose"} { // accepted where they change nothing
+	for _, name := range []string{"inputformat", "outputformat", "verbose"} { // accepted for Hadoop's sake
 		flags.Lookup(name).Hidden = true
 	}
 }
@@ -156,10 +156,9 @@ func (f *hadoopFlags) apply(inv *invocation, flags *pflag.FlagSet, stream *job.S
 		s.values[name], variables = value, append(variables, variableName(name)+"="+value)
 	}
 	s.takeFlags(flags)
-	err := cmp.Or(s.takeKeys(stream, f.partitioner), s.takeCompression(flags), s.err)
-	_, input := javaClass("-inputformat", f.inputFormat, "TextInputFormat", "KeyValueTextInputFormat", "CombineTextInputFormat")
+	err := cmp.Or(s.takeInput(stream, f.inputFormat), s.takeKeys(stream, f.partitioner), s.takeCompression(flags))
 	_, output := javaClass("-outputformat", f.outputFormat, "TextOutputFormat")
-	if err := cmp.Or(err, input, output); err != nil {
+	if err := cmp.Or(err, s.err, output); err != nil {
 		return nil, err
 	}
 	for _, name := range slices.Sorted(maps.Keys(s.values)) {
@@ -220,6 +219,17 @@ func (s *settings) takeFlags(flags *pflag.FlagSet) {
 	}
 	larger(as("memory", "MiB"), int(job.MinMemory/resource.MiB), "mapreduce.map.memory.mb", "mapreduce.reduce.memory.mb")
 	larger(as("max-attempts", ""), 1, "mapreduce.map.maxattempts", "mapreduce.reduce.maxattempts", "mapred.map.max.attempts", "mapred.reduce.max.attempts")
+}
+
+func (s *settings) takeInput(stream *job.Stream, format string) error {
+	class, err := javaClass("-inputformat", format, "TextInputFormat", "KeyValueTextInputFormat", "CombineTextInputFormat")
+	if class == "KeyValueTextInputFormat" {
+		var separator string
+		s.take(setText(&separator), "mapreduce.input.keyvaluelinerecordreader.key.value.separator", "key.value.separator.in.input.line")
+		s.take(setText(&stream.MapInputSeparator), "stream.map.input.field.separator")
+		stream.InputKeySeparator = cmp.Or(separator, "\t")
+	}
+	return err
 }
 
 func (s *settings) takeKeys(stream *job.Stream, partitioner string) error {

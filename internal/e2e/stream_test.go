@@ -34,7 +34,7 @@ func TestStreamingProgramsKeepTheirOwnPace(t *testing.T) {
 			[]string{"--combiner", "tr A-Z a-z | " + sum, "--reducer", sum, "--split-size", "400KiB", "--sort-buffer", "256KiB"},
 			"apple\t80000\nbanana\t40000\npear\t40000\n",
 		},
-		"finds its folder empty": {[]string{"--mapper", "ls; touch left", "--reducer", "ls; cat", "--split-size", "100KiB"}, ""},
+		"finds its folder empty": {[]string{"--mapper", "ls; touch left; echo ran", "--reducer", "ls; uniq", "--split-size", "100KiB"}, "ran\t\n"},
 	} {
 		if got := sh.stream(name, append(c.args, "--input", "many")...); got != c.want {
 			t.Errorf("a program that %s: got %.200q, want %q", name, got, c.want)

@@ -48,6 +48,9 @@ type Stream struct {
 	// Aggregate has the worker do the work of both, as Hadoop's -reducer aggregate does.
 	Aggregate bool
 
+	// InputKeySeparator, if set, ends the key of an input line. A mapper gets MapInputSeparator in its place.
+	InputKeySeparator, MapInputSeparator string
+
 	MapOutput, ReduceOutput KeyRule
 	// These go between a key and its value: for a reducer, and in the output.
 	ReduceInputSeparator, OutputSeparator string
@@ -81,7 +84,7 @@ func NewStream() *Stream {
 	firstTab := KeyRule{"\t", 1}
 	return &Stream{
 		Programs: map[Role]Program{}, MapOutput: firstTab, ReduceOutput: firstTab,
-		ReduceInputSeparator: "\t", OutputSeparator: "\t", FieldSeparator: "\t",
+		MapInputSeparator: "\t", ReduceInputSeparator: "\t", OutputSeparator: "\t", FieldSeparator: "\t",
 	}
 }
 
@@ -123,7 +126,10 @@ func (s *Stream) validate(params map[string]string) error {
 			return fmt.Errorf("the variable %.40q must be at most %v, without NUL: put more in a file", name, MaxCommandBytes)
 		}
 	}
-	for _, separator := range []string{s.MapOutput.Separator, s.ReduceOutput.Separator, s.ReduceInputSeparator, s.FieldSeparator, cmp.Or(s.OutputSeparator, "\t")} {
+	for _, separator := range []string{
+		cmp.Or(s.InputKeySeparator, "\t"), s.MapInputSeparator, s.MapOutput.Separator, s.FieldSeparator,
+		s.ReduceInputSeparator, s.ReduceOutput.Separator, cmp.Or(s.OutputSeparator, "\t"),
+	} {
 		if separator == "" || len(separator) > MaxSeparator || strings.Contains(separator, "\n") {
 			return fmt.Errorf("the separator %.80q must be 1 to %d bytes, without a line break", separator, MaxSeparator)
 		}

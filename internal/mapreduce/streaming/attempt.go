@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/binary"
 	"errors"
+	"fmt"
 	"io"
 	"os"
 
@@ -70,13 +71,14 @@ func (a *attempt) shuffle(p pair) {
 
 // mapFiles starts the mapper anew for each file, which it learns from its environment.
 func (a *attempt) mapFiles(emit func(line []byte)) {
-	batch := a.host.Read()
+	batch, mapped, input := a.host.Read(), map[string]bool{}, keyRule{[]byte(a.stream.InputKeySeparator), 1}
 	for first := true; first || len(batch) > 0; first = false {
 		if len(batch) > 0 {
 			a.file = string(a.host.File())
 		} else if len(a.task.Pieces) > 0 {
 			a.file = string(a.task.Pieces[0].Path)
 		}
+		mapped[a.file] = true
 		a.pipe(job.Mapper, emit, func(lines []byte) []byte {
 			if len(batch) == 0 {
 				batch = a.host.Read()
@@ -87,10 +89,20 @@ func (a *attempt) mapFiles(emit func(line []byte)) {
 			for len(batch) > 0 {
 				var line []byte
 				_, line, batch, _ = abi.CutRecord(batch)
+				if len(input.separator) > 0 {
+					p := input.cut(line)
+					lines, line = append(append(lines, p.key...), a.stream.MapInputSeparator...), p.value
+				}
 				lines = append(append(lines, line...), '\n')
 			}
 			return lines
 		})
+	}
+	for _, piece := range a.task.Pieces {
+		if path := string(piece.Path); piece.Start == 0 && !mapped[path] { // it has no lines
+			a.file = path
+			a.pipe(job.Mapper, emit, func(lines []byte) []byte { return lines })
+		}
 	}
 }
 
@@ -124,7 +136,7 @@ func (a *attempt) mapAndCombine() {
 		rule = ruleOf(a.stream.ReduceOutput)
 	}
 	records, more := segment.NewReader(sorted, 0, stats.Widest), true
-	a.pipe(job.Combiner, func(line []byte) { a.shuffle(rule.cut(line)) }, func(lines []byte) []byte {
+	a.pipe(job.Combiner, func(line []byte) { a.shuffle(rule.cutCombined(line)) }, func(lines []byte) []byte {
 		a.reporter.progress.Step()
 		for more && len(lines) < pipeBuffer {
 			more, err = records.Next()
@@ -159,9 +171,14 @@ func (a *attempt) reduce() {
 		}
 		return
 	}
-	rule := ruleOf(a.stream.ReduceOutput)
-	a.pipe(job.Reducer, func(line []byte) { a.output(rule.cut(line)) }, func(lines []byte) []byte {
-		for len(lines) < pipeBuffer && records.next() {
+	rule, more := ruleOf(a.stream.ReduceOutput), records.next()
+	emit := func(line []byte) { a.output(rule.cut(line)) }
+	if !more {
+		// Hadoop keeps nothing of such a reducer, and many a script prints a last total of no key.
+		emit = func(line []byte) { fmt.Fprintf(a.config.Log, "not output, since the reducer had no input: %s\n", line) }
+	}
+	a.pipe(job.Reducer, emit, func(lines []byte) []byte {
+		for ; more && len(lines) < pipeBuffer; more = records.next() {
 			lines = a.appendInput(lines, records.key, records.value)
 		}
 		return lines

@@ -69,6 +69,19 @@ func (r keyRule) cut(line []byte) pair {
 	}
 }
 
+// cutCombined cuts a line with too few separators at its last. That is the one that
+// the combiner got after a short key, and the reducer is not to get a second.
+func (r keyRule) cutCombined(line []byte) pair {
+	p := r.cut(line)
+	if p.parted {
+		return p
+	}
+	if i := bytes.LastIndex(line, r.separator); i >= 0 {
+		return pair{line[:i], line[i+len(r.separator):], true}
+	}
+	return p
+}
+
 func (p pair) appendLine(dst []byte, separator string) []byte {
 	if dst = append(dst, p.key...); p.parted {
 		dst = append(append(dst, separator...), p.value...)
