@@ -5,6 +5,8 @@ import (
 	"archive/zip"
 	"bufio"
 	"bytes"
+	"compress/flate"
+	"compress/gzip"
 	"context"
 	"errors"
 	"fmt"
@@ -14,9 +16,6 @@ import (
 	"path"
 	"path/filepath"
 	"strings"
-
-	"github.com/klauspost/compress/flate"
-	"github.com/klauspost/compress/gzip"
 
 	"github.com/bobbin-run/bobbin/internal/resource"
 	pb "github.com/bobbin-run/bobbin/proto/bobbin/v1"
@@ -64,7 +63,6 @@ func (p *packer) tar(ctx context.Context, from io.Reader, gzipped bool) (err err
 			return damaged(err)
 		}
 		p.method = zip.Deflate
-		p.archive.RegisterCompressor(zip.Deflate, reusedDeflater())
 	}
 	metered := &tarStream{ctx: ctx, from: from, packer: p}
 	entries, names := tar.NewReader(metered), resource.Bytes(0)
@@ -115,15 +113,6 @@ func damaged(err error) error {
 		return fmt.Errorf("it is damaged, or holds no tar archive: %w", err)
 	}
 	return err
-}
-
-// reusedDeflater serves one entry after another, since a new one is costly.
-func reusedDeflater() zip.Compressor {
-	deflater, err := flate.NewWriter(nil, flate.BestSpeed)
-	return func(to io.Writer) (io.WriteCloser, error) {
-		deflater.Reset(to)
-		return deflater, err
-	}
 }
 
 // A tarStream fails when its context ends, or when it holds too much beside the packer's files.
