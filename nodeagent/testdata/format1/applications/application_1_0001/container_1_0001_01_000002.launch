@@ -1,0 +1,5 @@
+
+
+sh
+-c
+sleep 2; exit 3
