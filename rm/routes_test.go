@@ -108,6 +108,30 @@ func TestYARNsCapacityTree(t *testing.T) {
 		b+"maxCapacity=50", b+"queues.queue.0.capacity=50", b+"queues.queue.0.absoluteCapacity=12.5", b+"queues.queue.0.type=capacitySchedulerLeafQueueInfo")
 }
 
+func TestYARNsFairTree(t *testing.T) {
+	c := newCluster(t, "scheduler: {queues: [{name: default, min: {memory: 1GiB}, max: {memory: 2GiB}}, {name: people, parent: true}]}")
+	n := c.node("n1")
+	must(c.admin.submit())
+	c.nextMaster(n)
+	const root = "scheduler.schedulerInfo.rootQueue."
+	const leaf, parent = root + "childQueues.queue.0.", root + "childQueues.queue.1."
+	c.admin.yarn("/scheduler", root+"queueName=root", root+"clusterResources.vCores=4", leaf+"queueName=root.default", leaf+"type=fairSchedulerLeafQueueInfo",
+		leaf+"minResources.memory=1024", leaf+"maxResources.memory=2048", leaf+"demandResources.memory=64", leaf+"numActiveApps=1", leaf+"numPendingApps=0",
+		leaf+"allocatedContainers=1", parent+"queueName=root.people", parent+"type=<nil>", parent+"childQueues=<nil>")
+}
+
+func TestYARNsFIFOQueue(t *testing.T) {
+	c := newCluster(t, "scheduler: {kind: fifo}")
+	n := c.node("n1")
+	must(c.admin.submit())
+	c.nextMaster(n)
+	c.node("n2")
+	const info = "scheduler.schedulerInfo."
+	c.admin.yarn("/scheduler", info+"type=fifoScheduler", info+"capacity=1", info+"usedCapacity=0.0125", info+"qstate=RUNNING",
+		info+"minQueueMemoryCapacity=1", info+"maxQueueMemoryCapacity=4096", info+"numNodes=2", info+"numContainers=1",
+		info+"usedNodeCapacity=64", info+"availNodeCapacity=8128", info+"totalNodeCapacity=8192")
+}
+
 func TestTheMetricsCredentialOpensNothingElse(t *testing.T) {
 	secret := auth.NewSecret(auth.MetricsSecret)
 	c := newCluster(t, fmt.Sprintf("metrics_token_hash: %q", auth.Hash(secret)))

@@ -44,7 +44,6 @@ func application(report *pb.ApplicationReport) object {
 		"elapsedTime": cmp.Or(millis(report.Finished), time.Now().UnixMilli()) - millis(report.Submitted),
 		"allocatedMB": megabytes(report.Allocated), "allocatedVCores": cores(report.Allocated), "runningContainers": report.LiveContainers,
 		"memorySeconds": int64(report.Consumed.GetMemoryByteSeconds()) >> 20, "vcoreSeconds": int64(report.Consumed.GetCoreSeconds()),
-		"unmanagedApplication": false,
 	}
 	if report.Finished != nil { // as Hadoop has it
 		app["progress"], app["trackingUI"], app["allocatedMB"], app["allocatedVCores"], app["runningContainers"] = 100.0, "History", -1, -1, -1

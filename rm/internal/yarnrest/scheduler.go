@@ -26,11 +26,22 @@ func scheduler(o Overview) object {
 			"type": "fifoScheduler", "capacity": 1.0, "usedCapacity": percent(root.Allocated, t.total) / 100, "qstate": queueState(root),
 			"numNodes": o.Load.Nodes, "numContainers": o.Load.Containers, "totalNodeCapacity": megabytes(t.total),
 			"usedNodeCapacity": megabytes(root.Allocated), "availNodeCapacity": max(0, megabytes(t.total)-megabytes(root.Allocated)),
+			"minQueueMemoryCapacity": 1, "maxQueueMemoryCapacity": largestNode(o.Nodes), // the bounds of one container
 		}
 	default:
 		info = object{"type": "fairScheduler", "rootQueue": t.fair(root)}
 	}
 	return object{"scheduler": object{"schedulerInfo": info}}
+}
+
+// largestNode returns the megabytes of the largest node that takes work.
+func largestNode(nodes []*pb.NodeReport) (most int64) {
+	for _, n := range nodes {
+		if n.State == pb.NodeState_NODE_STATE_RUNNING {
+			most = max(most, megabytes(n.Capacity))
+		}
+	}
+	return most
 }
 
 type tree struct {
@@ -78,11 +89,13 @@ func (t tree) capacity(q *pb.QueueReport, parent, parentMaximum *pb.Resource) ob
 		})
 		return info
 	}
-	children := []object{}
+	var children []object
 	for _, child := range t.children[q.Name] {
 		children = append(children, t.capacity(child, guarantee, q.Maximum))
 	}
-	info["queues"] = object{"queue": children}
+	if children != nil {
+		info["queues"] = object{"queue": children}
+	}
 	return info
 }
 
@@ -96,10 +109,12 @@ func (t tree) fair(q *pb.QueueReport) object {
 		maps.Copy(info, object{"type": "fairSchedulerLeafQueueInfo", "numActiveApps": q.RunningApplications, "numPendingApps": q.WaitingApplications})
 		return info
 	}
-	children := []object{}
+	var children []object
 	for _, child := range t.children[q.Name] {
 		children = append(children, t.fair(child))
 	}
-	info["childQueues"] = object{"queue": children}
+	if children != nil {
+		info["childQueues"] = object{"queue": children}
+	}
 	return info
 }
