@@ -92,7 +92,8 @@ type Result struct {
 type Group struct {
 	runner  *Runner
 	config  GroupConfig
-	ids     map[string]bool // of every task that was added, and not removed
+	indexes map[string]int // by ID, of every task that was added, and not removed
+	vacant  []int          // the indexes of removed tasks, in order
 	waiting []*task
 	resting []*task // of a service, until they are ready
 	// gang holds the members of the try that is under way. The last asked of them
@@ -103,27 +104,35 @@ type Group struct {
 	asked, running, done, failures int
 }
 
-// Name returns the name in the group's config.
+// Name returns the group's name in the progress: that of its config, made unique and without spaces.
 func (g *Group) Name() string { return g.config.Name }
 
 // Add adds tasks, which start in order. It passes over one whose ID the group has
 // seen before, so a search may propose the same task twice.
 func (g *Group) Add(tasks ...Task) {
 	for _, t := range tasks {
-		index := len(g.ids)
+		if g.has(t.ID) {
+			continue
+		}
+		index := len(g.indexes)
+		if len(g.vacant) > 0 {
+			index, g.vacant = g.vacant[0], g.vacant[1:]
+		}
 		for n := index; t.ID == ""; n++ {
-			if id := strconv.Itoa(n); !g.ids[id] {
+			if id := strconv.Itoa(n); !g.has(id) {
 				t.ID = id
 			}
 		}
-		if g.ids[t.ID] {
-			continue
-		}
-		g.ids[t.ID] = true
+		g.indexes[t.ID] = index
 		if added := (&task{Task: t, group: g, index: index, ready: time.Now()}); !g.runner.journal.recall(added) {
 			g.waiting = append(g.waiting, added)
 		}
 	}
+}
+
+func (g *Group) has(id string) bool {
+	_, ok := g.indexes[id]
+	return ok
 }
 
 // next returns the task that takes a container that was just granted.

@@ -60,7 +60,7 @@ func NewRunner(m *Master) *Runner {
 
 // Group adds a group without tasks.
 func (r *Runner) Group(config GroupConfig) *Group {
-	g := &Group{runner: r, config: config, ids: map[string]bool{}}
+	g := &Group{runner: r, config: config, indexes: map[string]int{}}
 	name := strings.ReplaceAll(config.Name, " ", "-")
 	g.config.Name = name
 	for n := 2; r.names[g.config.Name]; n++ {
@@ -373,9 +373,9 @@ func (r *Runner) publish() {
 	var done, total int
 	for _, g := range r.groups {
 		progress.Stages = append(progress.Stages, &StageProgress{
-			Name: g.config.Name, After: g.config.After, Total: int64(len(g.ids)), Running: int64(g.running), Done: int64(g.done), Failed: int64(g.failures),
+			Name: g.config.Name, After: g.config.After, Total: int64(len(g.indexes)), Running: int64(g.running), Done: int64(g.done), Failed: int64(g.failures),
 		})
-		done, total = done+g.done, total+len(g.ids)
+		done, total = done+g.done, total+len(g.indexes)
 	}
 	progress.Fraction = float64(done) / float64(max(total, 1))
 	r.master.SetProgress(progress)

@@ -215,3 +215,26 @@ func TestServiceBacksOffAndShrinks(t *testing.T) {
 		}
 	})
 }
+
+func TestAServiceReusesOnlyVacantIndexes(t *testing.T) {
+	simulate(t, func(t *testing.T, c *cluster) {
+		c.behave = func(*Launch) (time.Duration, ExitReason) { return 24 * time.Hour, Completed }
+		r := NewRunner(c.register())
+		g := r.Group(GroupConfig{Name: "s", Launch: Command("true"), Service: true})
+		g.Add(Task{ID: "a"}, Task{ID: "b"}, Task{ID: "c"})
+		g.Remove("b", "a", "a", "unknown")
+		g.Add(Task{ID: "c"}, Task{ID: "d"}, Task{ID: "e"}, Task{ID: "f"})
+		ctx, stop := context.WithTimeout(t.Context(), time.Minute)
+		defer stop()
+		if err := r.Run(ctx, nil); !errors.Is(err, context.DeadlineExceeded) {
+			t.Error(err)
+		}
+		var got []string
+		for _, l := range c.launches {
+			got = append(got, l.GetEnv()["BOBBIN_TASK"]+l.GetEnv()["BOBBIN_INDEX"])
+		}
+		if slices.Sort(got); !slices.Equal(got, []string{"c2", "d0", "e1", "f3"}) {
+			t.Errorf("the tasks and their indexes are %q", got)
+		}
+	})
+}

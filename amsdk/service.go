@@ -28,15 +28,19 @@ func (g *Group) Running() []*ContainerStatus {
 }
 
 // Remove takes tasks out of a service, and stops those that run. Their IDs may be
-// added again. It does nothing to a group that is no service.
+// added again, and later tasks take their indexes. It does nothing to a group that is no service.
 func (g *Group) Remove(ids ...string) {
 	if !g.config.Service {
 		return
 	}
 	for _, id := range ids {
-		delete(g.ids, id)
+		if index, ok := g.indexes[id]; ok {
+			g.vacant = append(g.vacant, index)
+			delete(g.indexes, id)
+		}
 	}
-	gone := func(t *task) bool { return !g.ids[t.ID] }
+	slices.Sort(g.vacant)
+	gone := func(t *task) bool { return !g.has(t.ID) }
 	g.waiting, g.resting = slices.DeleteFunc(g.waiting, gone), slices.DeleteFunc(g.resting, gone)
 	if g.asked > len(g.waiting) {
 		g.runner.cancel(g) // and ask again for those that are left
