@@ -85,7 +85,7 @@ func (c *cluster) configure(settings string) {
 }
 
 func (c *cluster) start() {
-	server, err := Start(c.t.Context(), must(Load(c.file())), Options{Logger: slog.New(slog.DiscardHandler), Ephemeral: true})
+	server, err := Start(c.t.Context(), must(Load(c.file())), Options{Log: slog.New(slog.DiscardHandler), Ephemeral: true})
 	check(c.t, err)
 	c.t.Cleanup(func() { check(c.t, server.Close()) })
 	c.server, c.addresses = server, []string{server.Address()}

@@ -17,7 +17,8 @@ type History struct {
 	// MaxSize bounds all tasks and logs. Those of the oldest applications go first; their reports stay.
 	MaxSize resource.Bytes `yaml:"max_size,omitempty"`
 	// Log bounds each stream of a container: of a longer one, the start and the end are kept.
-	Log                resource.Bytes `yaml:"log,omitempty"`
+	Log resource.Bytes `yaml:"log,omitempty"`
+	// LogsPerApplication bounds an application's logs together. Further ones stay on their nodes only.
 	LogsPerApplication resource.Bytes `yaml:"logs_per_application,omitempty"`
 }
 

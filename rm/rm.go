@@ -31,9 +31,10 @@ import (
 
 // Options are what a program, and not a config file, decides.
 type Options struct {
-	// Logger defaults to [slog.Default].
-	Logger *slog.Logger
-	// Ephemeral skips waiting for the disk, for a cluster that ends with its process.
+	// Log defaults to [slog.Default].
+	Log *slog.Logger
+	// Ephemeral is for a cluster that ends with its process. It does not wait for the
+	// disk, leaves logs on their nodes, and seals storage credentials with a key in memory.
 	Ephemeral bool
 	// PrepareJob turns a job from the web UI into a submission, which is then made
 	// with the user's rights. Without it, the UI does not offer to run bundles.
@@ -65,7 +66,7 @@ func Start(ctx context.Context, c Config, options Options) (*Server, error) {
 	s := &Server{reload: c.reload}
 	s.background, s.stop = context.WithCancelCause(context.Background())
 	s.close = sync.OnceValue(s.shutDown)
-	options.Logger = cmp.Or(options.Logger, slog.Default())
+	options.Log = cmp.Or(options.Log, slog.Default())
 	s.web = s.newUI(options)
 	if err := s.start(ctx, c.withDefaults(), options); err != nil {
 		return nil, errors.Join(err, s.close())
@@ -74,7 +75,7 @@ func Start(ctx context.Context, c Config, options Options) (*Server, error) {
 }
 
 func (s *Server) start(ctx context.Context, c Config, options Options) (err error) {
-	parts := c.forService(options.Logger)
+	parts := c.forService(options.Log)
 	if err := s.certify(&parts, c); err != nil {
 		return err
 	}
@@ -94,7 +95,7 @@ func (s *Server) start(ctx context.Context, c Config, options Options) (err erro
 	if err != nil {
 		return errors.Join(err, listener.Close())
 	}
-	server := rpc.NewServer(parts.Identity, http.HandlerFunc(s.serve), options.Logger)
+	server := rpc.NewServer(parts.Identity, http.HandlerFunc(s.serve), options.Log)
 	s.workers.Go(func() { s.stop(server.ServeTLS(listener, "", "")) })
 	s.workers.Go(func() {
 		<-s.background.Done()

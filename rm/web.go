@@ -21,5 +21,5 @@ func (s *Server) newUI(options Options) http.Handler {
 			rpc.WriteError(w, r, rpc.Errorf(connect.CodeUnavailable, "this ResourceManager has become a standby; reload the page"))
 		}
 	}
-	return ui.New(ui.Config{Gate: http.HandlerFunc(gate), Prepare: options.PrepareJob, Log: options.Logger})
+	return ui.New(ui.Config{Gate: http.HandlerFunc(gate), Prepare: options.PrepareJob, Log: options.Log})
 }

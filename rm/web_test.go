@@ -288,7 +288,7 @@ func TestWebPagesThroughALog(t *testing.T) {
 func TestWebUploadsAndRuns(t *testing.T) {
 	c := newCluster(t, "limits: {storage_per_user: 4MiB}")
 	bundle := strings.Repeat("0123456789", 250_000)
-	c.server.web = c.server.newUI(Options{Logger: slog.Default(), PrepareJob: func(job Job) (*pb.Submission, error) {
+	c.server.web = c.server.newUI(Options{Log: slog.Default(), PrepareJob: func(job Job) (*pb.Submission, error) {
 		if data, err := io.ReadAll(job.Bundle); string(data) != bundle {
 			return nil, errors.Join(errors.New("not the bundle"), err)
 		}

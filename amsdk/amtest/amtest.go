@@ -72,8 +72,9 @@ func (c *Cluster) check(doing string, err error) {
 	}
 }
 
-// KillNode takes a node out of the cluster at once and for good. Its containers
-// end as lost, and what the applications kept on it is gone.
+// KillNode decommissions a node with no grace period. Masters hear what they would
+// of a crash: its containers end as lost, and what they kept on it is gone. Unlike
+// after a crash they hear it at once, and the node's state is DECOMMISSIONED, not LOST.
 func (c *Cluster) KillNode(name string) {
 	c.t.Helper()
 	_, err := c.Client.Admin.DecommissionNode(c.t.Context(), &pb.DecommissionNodeRequest{Node: name})

@@ -22,17 +22,17 @@ import (
 	"slices"
 )
 
-// Format is the newest version of the bundle format that this package reads,
+// format is the newest version of the bundle format that this package reads,
 // and the one that it writes.
-const Format = 1
+const format = 1
 
-// Limits on a bundle.
+// MaxSize bounds a bundle's archive, in bytes.
+const MaxSize = 512 << 20
+
 const (
-	MaxSize         = 512 << 20 // the archive
-	MaxUnpackedSize = 1 << 30   // all members together
-	MaxModuleSize   = 256 << 20
-	MaxMembers      = 10_000
-
+	maxUnpackedSize = 1 << 30 // all members together
+	maxModuleSize   = 256 << 20
+	maxMembers      = 10_000
 	maxManifestSize = 64 << 10
 	maxNameLength   = 1024
 )
@@ -50,7 +50,8 @@ const (
 
 // A Manifest says what a bundle is.
 type Manifest struct {
-	Format    int    `json:"format"`
+	Format int `json:"format"`
+	// Framework is "mapreduce" or "streaming".
 	Framework string `json:"framework"`
 	// Programs holds the arguments of each of a streaming job's modules, by its role.
 	Programs map[string][]string `json:"programs,omitempty"`
@@ -59,7 +60,7 @@ type Manifest struct {
 // Pack returns the bundle of a MapReduce job. Files are named by relative paths
 // with slashes.
 func Pack(module []byte, files map[string][]byte) ([]byte, error) {
-	return pack(Manifest{Format: Format, Framework: mapReduce}, map[string][]byte{moduleMember: module}, files)
+	return pack(Manifest{Format: format, Framework: mapReduce}, map[string][]byte{moduleMember: module}, files)
 }
 
 func pack(m Manifest, modules, files map[string][]byte) ([]byte, error) {

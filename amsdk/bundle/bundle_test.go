@@ -71,7 +71,7 @@ func TestPackedBundleReadsBack(t *testing.T) {
 func TestRefusals(t *testing.T) {
 	manifest, module := member{name: manifestMember, data: goodManifest}, member{name: moduleMember, data: emptyModule}
 	with := func(more ...member) []byte { return archiveOf(t, append([]member{manifest, module}, more...)...) }
-	many := make([]member, MaxMembers)
+	many := make([]member, maxMembers)
 	for i := range many {
 		many[i].name = fmt.Sprint("files/", i)
 	}
@@ -88,7 +88,7 @@ func TestRefusals(t *testing.T) {
 		{archiveOf(t, member{name: manifestMember, data: `{"format": 2}`}), "bundle format 2"},
 		{archiveOf(t, member{name: manifestMember, data: `{"format": 1, "framework": "x"}`}), `framework "x"`},
 		{archiveOf(t, manifest, member{name: moduleMember, data: "#!/bin/sh"}), "not a WebAssembly module"},
-		{archiveOf(t, manifest, member{name: moduleMember, claims: MaxModuleSize + 1}), "module is above the limit"},
+		{archiveOf(t, manifest, member{name: moduleMember, claims: maxModuleSize + 1}), "module is above the limit"},
 		{with(member{name: "files/../../x"}), "no plain, relative name"},
 		{with(member{name: "/x"}), "no plain, relative name"},
 		{with(member{name: "files/\x1b[2J"}), "no plain, relative name"},
@@ -123,7 +123,7 @@ func FuzzRead(f *testing.F) {
 		}
 		var total int64
 		for _, m := range b.Members() {
-			if total += m.Size; !filepath.IsLocal(m.Name) || m.Size < 0 || total > MaxUnpackedSize {
+			if total += m.Size; !filepath.IsLocal(m.Name) || m.Size < 0 || total > maxUnpackedSize {
 				t.Fatalf("accepted the member %+v", m)
 			}
 		}

@@ -35,11 +35,11 @@ func Read(r io.ReaderAt, size int64) (*Bundle, error) {
 		return nil, fmt.Errorf("it is %v, and a bundle may be at most %v", resource.Bytes(size), resource.Bytes(MaxSize))
 	}
 	// The zip package keeps the whole table of contents in memory, so bound what it may read.
-	metered := &meter{r, MaxMembers * (maxNameLength + 256)}
+	metered := &meter{r, maxMembers * (maxNameLength + 256)}
 	archive, err := zip.NewReader(metered, size)
 	switch {
-	case metered.left < 0, archive != nil && len(archive.File) > MaxMembers:
-		return nil, fmt.Errorf("it has more than the limit of %d members", MaxMembers)
+	case metered.left < 0, archive != nil && len(archive.File) > maxMembers:
+		return nil, fmt.Errorf("it has more than the limit of %d members", maxMembers)
 	case err != nil && !errors.Is(err, zip.ErrInsecurePath): // checkMembers names the member
 		return nil, explainNotZip(r)
 	}
@@ -97,8 +97,8 @@ func (b *Bundle) readManifest() error {
 	if err != nil || json.Unmarshal(data, &b.Manifest) != nil || b.Manifest.Format < 1 {
 		return fmt.Errorf("%w: it is a zip archive without a valid %s", ErrNotBundle, manifestMember)
 	}
-	if b.Manifest.Format > Format {
-		return fmt.Errorf("it has bundle format %d, and this version of Bobbin reads up to %d: upgrade, or build it again", b.Manifest.Format, Format)
+	if b.Manifest.Format > format {
+		return fmt.Errorf("it has bundle format %d, and this version of Bobbin reads up to %d: upgrade, or build it again", b.Manifest.Format, format)
 	}
 	if b.Manifest.Framework != mapReduce && b.Manifest.Framework != streaming {
 		return fmt.Errorf("it is for the framework %.40q, and this version of Bobbin knows only %q and %q", b.Manifest.Framework, mapReduce, streaming)
@@ -109,7 +109,7 @@ func (b *Bundle) readManifest() error {
 // checkMembers may trust the declared sizes: the zip package fails a member that exceeds its own.
 func (b *Bundle) checkMembers() error {
 	seen := make(map[string]bool, len(b.archive.File))
-	room := uint64(MaxUnpackedSize)
+	room := uint64(maxUnpackedSize)
 	for _, f := range b.archive.File {
 		name, size := strings.TrimSuffix(f.Name, "/"), f.UncompressedSize64
 		switch {
@@ -119,10 +119,10 @@ func (b *Bundle) checkMembers() error {
 			return fmt.Errorf("its member %q is a link or a device, and a bundle holds only files", name)
 		case seen[name]:
 			return fmt.Errorf("it has two members called %q", name)
-		case strings.HasPrefix(name, modulesPrefix) && size > MaxModuleSize:
-			return fmt.Errorf("its module is above the limit of %v", resource.Bytes(MaxModuleSize))
+		case strings.HasPrefix(name, modulesPrefix) && size > maxModuleSize:
+			return fmt.Errorf("its module is above the limit of %v", resource.Bytes(maxModuleSize))
 		case size > room:
-			return fmt.Errorf("it unpacks to more than the limit of %v", resource.Bytes(MaxUnpackedSize))
+			return fmt.Errorf("it unpacks to more than the limit of %v", resource.Bytes(maxUnpackedSize))
 		}
 		seen[name] = true
 		room -= size

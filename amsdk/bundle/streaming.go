@@ -25,7 +25,7 @@ func ProgramMember(role string) string { return modulesPrefix + role + ".wasm" }
 // PackStreaming returns the bundle of a streaming job. Its programs are keyed
 // by their roles: mapper, combiner and reducer.
 func PackStreaming(programs map[string]Program) ([]byte, error) {
-	manifest := Manifest{Format: Format, Framework: streaming, Programs: map[string][]string{}}
+	manifest := Manifest{Format: format, Framework: streaming, Programs: map[string][]string{}}
 	modules := map[string][]byte{}
 	for role, p := range programs {
 		module, err := readModule(p.Path)
@@ -43,8 +43,8 @@ func readModule(path string) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	if !info.Mode().IsRegular() || info.Size() > MaxModuleSize {
-		return nil, fmt.Errorf("%s is not a file of at most %v", path, resource.Bytes(MaxModuleSize))
+	if !info.Mode().IsRegular() || info.Size() > maxModuleSize {
+		return nil, fmt.Errorf("%s is not a file of at most %v", path, resource.Bytes(maxModuleSize))
 	}
 	return os.ReadFile(path)
 }

@@ -10,8 +10,8 @@ import (
 	"github.com/bobbin-run/bobbin/internal/rpc"
 )
 
-// OpenBlob returns a blob from an offset on, unchecked. It is one of the
-// caller's, or if an application is named, one of that's.
+// OpenBlob streams one of an application's blobs from an offset on, or one of the
+// caller's if application is empty. Unlike [Client.Download], it does not check the digest.
 func (c *Client) OpenBlob(ctx context.Context, application, digest string, offset int64) (body io.ReadCloser, err error) {
 	if err := ids.CheckDigest(digest); err != nil {
 		return nil, err

@@ -16,9 +16,9 @@ import (
 
 // Limits on a configuration.
 const (
-	MaxQueues     = 100_000
+	maxQueues     = 100_000
 	MaxDepth      = 16 // levels below root
-	MaxNameLength = 255
+	maxNameLength = 255
 	maxDuration   = 30 * 24 * time.Hour
 )
 
@@ -86,7 +86,7 @@ func (v *validator) queue(q *Queue, path string, depth int) error {
 		child := &q.Queues[i]
 		v.queues++
 		err := first(
-			refuse(v.queues > MaxQueues, "name", fmt.Sprintf("there are more than %d queues", MaxQueues)),
+			refuse(v.queues > maxQueues, "name", fmt.Sprintf("there are more than %d queues", maxQueues)),
 			checkName("name", child.Name),
 			refuse(seen[child.Name], "name", fmt.Sprintf("%s has two queues named %s", path, child.Name)),
 			v.queue(child, path+"."+child.Name, depth+1),
@@ -266,8 +266,8 @@ func checkName(key, name string) error {
 	switch {
 	case name == "":
 		return bad(key, "a queue needs a name")
-	case len(name) > MaxNameLength:
-		return bad(key, "a queue's name is limited to %d characters", MaxNameLength)
+	case len(name) > maxNameLength:
+		return bad(key, "a queue's name is limited to %d characters", maxNameLength)
 	case name == "root":
 		return bad(key, "only the top queue is named root; list its children directly under queues")
 	case !namePattern.MatchString(name):
