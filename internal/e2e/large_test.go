@@ -80,7 +80,7 @@ func TestLargeNumberOfFilesTakesFewContainers(t *testing.T) {
 }
 
 // BenchmarkLargeScaling sorts 200 MB and then 2 GB. The targets are at most 12
-// times the time, and the same memory.
+// times the time, and the same memory within a tenth.
 func BenchmarkLargeScaling(b *testing.B) {
 	sh := NewShell(b)
 	measure := func(rows int64) (seconds, peak float64) {
@@ -96,5 +96,8 @@ func BenchmarkLargeScaling(b *testing.B) {
 		b.ReportMetric(longTime, "s/sort")
 		b.ReportMetric(longTime/shortTime, "time-ratio")
 		b.ReportMetric(largePeak/smallPeak, "memory-ratio")
+		if longTime > 12*shortTime || largePeak > 1.1*smallPeak {
+			b.Errorf("from %.1f s and %.0f bytes to %.1f s and %.0f bytes", shortTime, smallPeak, longTime, largePeak)
+		}
 	}
 }
