@@ -32,7 +32,7 @@ type Container struct {
 	dir  string
 	plan *pid1.Plan
 	conn *net.UnixConn // nil if init had ended before Adopt
-	init *os.Process   // nil if adopted
+	init *initProcess  // nil if adopted
 
 	asking   sync.Mutex // held from a request for usage to its answer
 	answers  chan pid1.Usage
@@ -40,13 +40,13 @@ type Container struct {
 
 	detached, stopped atomic.Bool
 	done              chan struct{} // closed once exit and err are set
-	reaped            chan struct{} // closed once init is no child of this process
+	released          chan struct{} // closed once init is idle, or no child of this process
 	exit              Exit
 	err               error
 }
 
 func newContainer(dir string, plan *pid1.Plan) *Container {
-	c := &Container{dir: dir, plan: plan, answers: make(chan pid1.Usage, 1), done: make(chan struct{}), reaped: make(chan struct{})}
+	c := &Container{dir: dir, plan: plan, answers: make(chan pid1.Usage, 1), done: make(chan struct{}), released: make(chan struct{})}
 	c.measured.Store(&pid1.Usage{})
 	return c
 }
@@ -136,9 +136,9 @@ func (r *Runtime) watch(c *Container) error {
 	})
 	// This one lasts as long as init, which may be longer than the runtime.
 	go func() {
-		defer close(c.reaped)
+		defer close(c.released)
 		if c.init != nil {
-			_, _ = c.init.Wait() // The exit file says more than the status.
+			r.awaitRelease(c)
 		}
 	}()
 	return nil
@@ -177,7 +177,7 @@ func (c *Container) detach() {
 // abandon ends a container that nobody will watch.
 func (c *Container) abandon() {
 	c.ask(pid1.AskKill)
-	_, _ = c.init.Wait()
+	c.init.dismiss()
 	c.conn.Close()
 }
 
@@ -245,8 +245,12 @@ func (c *Container) end(request byte, grace time.Duration) {
 	}
 	// Where it has no namespaces and no uid of its own, a payload can stop its init.
 	time.AfterFunc(grace+answerTimeout, func() {
-		if !c.detached.Load() {
-			_ = c.init.Kill() // Safe once it has been reaped, as it nearly always has.
+		select {
+		case <-c.released: // It may be another container's by now.
+		default:
+			if !c.detached.Load() {
+				_ = c.init.Kill() // It fails only if init has ended.
+			}
 		}
 	})
 }
@@ -281,6 +285,6 @@ func (c *Container) Remove() error {
 		_, err = releaseCgroup(c.plan.Cgroup)
 	}
 	err = errors.Join(err, tempdir.RemoveAll(c.dir))
-	<-c.reaped
+	<-c.released
 	return err
 }

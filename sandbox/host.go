@@ -36,12 +36,14 @@ func (h *host) canBecome(id uint32) bool {
 	})
 }
 
-func (h *host) startInit(argv []string, files []*os.File, namespaces, hostNetwork bool) (*os.Process, error) {
+// startInit leaves standard input and output closed, which Go's runtime turns into /dev/null.
+func (h *host) startInit(name string, stderr, line *os.File, namespaces, hostNetwork bool) (*os.Process, error) {
 	program := h.self
 	if h.copyOfSelf != nil {
 		program = "/proc/self/fd/" + strconv.Itoa(pid1.ExecutableFD)
 	}
+	files := []*os.File{2: stderr, pid1.LineFD: line, pid1.ExecutableFD: h.copyOfSelf}
 	// Init has little to do, but a few of its goroutines sit in system calls.
 	env := []string{"GOMAXPROCS=4"}
-	return os.StartProcess(program, argv, &os.ProcAttr{Dir: "/", Env: env, Files: files, Sys: h.initAttributes(namespaces, hostNetwork)})
+	return os.StartProcess(program, []string{name}, &os.ProcAttr{Dir: "/", Env: env, Files: files, Sys: h.initAttributes(namespaces, hostNetwork)})
 }

@@ -96,9 +96,7 @@ func (h *host) tryNamespaces() error {
 		return err
 	}
 	defer r.Close()
-	files := make([]*os.File, pid1.FDCount)
-	files[2], files[pid1.ExecutableFD] = w, h.copyOfSelf
-	probe, err := h.startInit([]string{pid1.ProbeName}, files, true, false)
+	probe, err := h.startInit(pid1.ProbeName, w, nil, true, false)
 	w.Close()
 	if err != nil {
 		return cmp.Or(errors.Unwrap(err), err)

@@ -51,6 +51,7 @@ func (r *Runtime) plan(spec *specs.Spec, options Options) (*pid1.Plan, error) {
 			return nil, fmt.Errorf("mount %q: only bind mounts between absolute paths are supported", m.Destination)
 		}
 		mount := pid1.Mount{Source: m.Source, Target: filepath.Clean(m.Destination), Writable: slices.Contains(m.Options, "rw")}
+		mount.Own = mount.Writable || !slices.Contains(r.folders, m.Source)
 		plan.Mounts = append(plan.Mounts, mount)
 		if mount.Writable && plan.Scratch > 0 {
 			plan.ScratchDirs = append(plan.ScratchDirs, m.Source)

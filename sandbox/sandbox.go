@@ -19,6 +19,7 @@ import (
 	"path/filepath"
 	"slices"
 	"sync"
+	"time"
 
 	"github.com/bobbin-run/bobbin/internal/resource"
 )
@@ -78,16 +79,18 @@ type Runtime struct {
 	// cgroups is nil under Monitor, and noCgroups then says why.
 	cgroups   *cgroupTree
 	noCgroups error
+	idleTime  time.Duration
 
 	mu         sync.Mutex
 	containers map[*Container]struct{} // those being watched; nil once closed
+	idle       []*idleInit
 	watchers   sync.WaitGroup
 }
 
 // Open finds out what the host allows, and prepares the containers' cgroup.
 // That may move the calling process into a leaf of its own cgroup.
 func Open(config Config) (*Runtime, error) {
-	r := &Runtime{config: config, folders: systemFolders(), libraries: libraryFolders(), containers: map[*Container]struct{}{}}
+	r := &Runtime{config: config, idleTime: idleTime, folders: systemFolders(), libraries: libraryFolders(), containers: map[*Container]struct{}{}}
 	for _, folder := range config.SystemFolders {
 		if folder = filepath.Clean(folder); !filepath.IsAbs(folder) || folder == "/" {
 			return nil, fmt.Errorf("system folder %q: give an absolute path other than /", folder)
@@ -134,6 +137,9 @@ func (r *Runtime) Close() error {
 	r.mu.Lock()
 	containers := r.containers
 	r.containers = nil
+	for _, idle := range r.idle {
+		idle.wake()
+	}
 	r.mu.Unlock()
 	if containers == nil {
 		return nil

@@ -8,10 +8,10 @@ import (
 	"net"
 	"os"
 	"path/filepath"
+	"slices"
 	"time"
 
 	"github.com/opencontainers/runtime-spec/specs-go"
-	"golang.org/x/sys/unix"
 
 	"github.com/bobbin-run/bobbin/internal/resource"
 	"github.com/bobbin-run/bobbin/sandbox/internal/pid1"
@@ -22,7 +22,7 @@ type Options struct {
 	// Stdin is all of the payload's standard input.
 	Stdin []byte
 	// Door becomes the payload's descriptor 3. AgentDoor is its peer, which init
-	// holds open for Adopt. Give both or neither; Start keeps its own copies.
+	// holds open for Adopt. Give both or neither; the caller still closes them.
 	Door, AgentDoor *os.File
 
 	// LogDir gets the files "stdout" and "stderr". It is the container's own
@@ -78,6 +78,7 @@ func (r *Runtime) Start(dir string, spec *specs.Spec, options Options) (*Contain
 	r.planUser(plan, spec.Process.User)
 	r.planLimits(plan, res)
 	plan.Layers = r.layers(plan, res)
+	plan.Reusable = plan.Namespaces && slices.Contains(plan.Layers, string(LayerUID))
 	if err := r.checkConfined(plan, spec.Annotations[kindKey]); err != nil {
 		return nil, err
 	}
@@ -128,35 +129,36 @@ func makeFolders(dir string, plan *pid1.Plan, logDir string) error {
 	return nil
 }
 
-// launch starts c's init, with c connected to it.
+// launch hands c to an init, and connects to that.
 func (r *Runtime) launch(c *Container, options Options) (err error) {
-	files := make([]*os.File, pid1.FDCount)
+	files := make([]*os.File, pid1.FirstScratch+len(c.plan.ScratchDirs))
 	defer func() {
 		for _, f := range files {
-			if f != nil {
+			if f != options.Door && f != options.AgentDoor {
 				f.Close()
 			}
 		}
 	}()
-	open := func(fd int, how func() (*os.File, error)) {
+	open := func(at int, how func() (*os.File, error)) {
 		if err == nil {
-			files[fd], err = how()
+			files[at], err = how()
 		}
 	}
-	open(0, func() (*os.File, error) { return stdinFile(c.dir, options.Stdin) })
+	open(pid1.Stdin, func() (*os.File, error) { return stdinFile(c.dir, options.Stdin) })
 	for i, name := range []string{"stdout", "stderr"} {
-		open(1+i, func() (*os.File, error) {
+		open(pid1.Stdout+i, func() (*os.File, error) {
 			return os.OpenFile(filepath.Join(options.LogDir, name), os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o600)
 		})
 	}
-	open(pid1.DoorFD, func() (*os.File, error) { return duplicate(options.Door) })
-	open(pid1.AgentDoorFD, func() (*os.File, error) { return duplicate(options.AgentDoor) })
-	open(pid1.ExecutableFD, func() (*os.File, error) { return duplicate(r.host.copyOfSelf) })
-	open(pid1.DirFD, func() (*os.File, error) { return os.Open(c.dir) })
-	if c.plan.Cgroup != "" {
-		open(pid1.CgroupFD, func() (*os.File, error) { return os.Open(c.plan.Cgroup) })
+	files[pid1.Door], files[pid1.AgentDoor] = cmp.Or(options.Door, files[pid1.Stdin]), cmp.Or(options.AgentDoor, files[pid1.Stdin])
+	open(pid1.Listener, func() (*os.File, error) { return listen(c.dir) })
+	open(pid1.Dir, func() (*os.File, error) { return os.Open(c.dir) })
+	if files[pid1.Cgroup] = files[pid1.Stdin]; c.plan.Cgroup != "" {
+		open(pid1.Cgroup, func() (*os.File, error) { return os.Open(c.plan.Cgroup) })
 	}
-	open(pid1.ListenerFD, func() (*os.File, error) { return listen(c.dir) })
+	for i, dir := range c.plan.ScratchDirs {
+		open(pid1.FirstScratch+i, func() (*os.File, error) { return os.Open(dir) })
+	}
 	if err != nil {
 		return err
 	}
@@ -170,9 +172,7 @@ func (r *Runtime) launch(c *Container, options Options) (err error) {
 	if c.conn, err = dial(c.dir); err != nil {
 		return err
 	}
-	// The second argument is for people who list processes.
-	c.init, err = r.host.startInit([]string{pid1.InitName, filepath.Base(c.dir)}, files, c.plan.Namespaces, c.plan.HostNetwork)
-	if err != nil {
+	if c.init, err = r.assign(c.plan, files); err != nil {
 		c.conn.Close()
 	}
 	return err
@@ -197,24 +197,6 @@ func stdinFile(dir string, content []byte) (*os.File, error) {
 		return nil, err
 	}
 	return f, nil
-}
-
-// duplicate avoids File.Fd, which would put the caller's file in blocking mode.
-func duplicate(f *os.File) (*os.File, error) {
-	if f == nil {
-		return nil, nil
-	}
-	raw, err := f.SyscallConn()
-	if err != nil {
-		return nil, err
-	}
-	var fd int
-	var dupErr error
-	err = raw.Control(func(old uintptr) { fd, dupErr = unix.FcntlInt(old, unix.F_DUPFD_CLOEXEC, 0) })
-	if err = errors.Join(err, dupErr); err != nil {
-		return nil, err
-	}
-	return os.NewFile(uintptr(fd), f.Name()), nil
 }
 
 // listen makes init's control socket, so that it can be dialled before init runs.

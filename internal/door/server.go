@@ -114,7 +114,7 @@ func (s *Server) admit(kind byte) (*knocked, *os.File) {
 	if kind == 0 || len(s.conns) >= MaxConnections || s.open.Err() != nil {
 		return nil, nil
 	}
-	near, far, err := streamPair()
+	near, far, err := StreamPair()
 	if err != nil {
 		return nil, nil
 	}
@@ -182,7 +182,7 @@ func (s *Server) Dial(ctx context.Context) (net.Conn, error) {
 }
 
 func dialOver(line *knocked) (net.Conn, error) {
-	near, far, err := streamPair()
+	near, far, err := StreamPair()
 	if err != nil {
 		return nil, err
 	}

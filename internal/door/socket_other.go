@@ -10,7 +10,7 @@ import (
 
 // A system without unix sockets has no door. These let its importers compile.
 
-func streamPair() (*net.UnixConn, *os.File, error) { return nil, nil, errors.ErrUnsupported }
+func StreamPair() (*net.UnixConn, *os.File, error) { return nil, nil, errors.ErrUnsupported }
 
 func send(*net.UnixConn, []byte, *os.File) error { return errors.ErrUnsupported }
 

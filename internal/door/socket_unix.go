@@ -25,8 +25,8 @@ func socketPair(kind int) (a, b *os.File, err error) {
 	return os.NewFile(uintptr(fds[0]), "door"), os.NewFile(uintptr(fds[1]), "door"), nil
 }
 
-// streamPair makes a connection, and the far end that is to be sent away.
-func streamPair() (near *net.UnixConn, far *os.File, err error) {
+// StreamPair makes a connection, and the far end that is to be sent away.
+func StreamPair() (near *net.UnixConn, far *os.File, err error) {
 	file, far, err := socketPair(syscall.SOCK_STREAM)
 	if err != nil {
 		return nil, nil, err

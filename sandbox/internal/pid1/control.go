@@ -1,48 +1,43 @@
 package pid1
 
 import (
+	"context"
 	"encoding/json"
 	"errors"
 	"os"
-	"sync"
 	"time"
 
 	"golang.org/x/sys/unix"
 )
 
-// control serves the agent, and after a restart its successor. Being connected
-// is an agent's only proof that the container lives: no process id is stored.
-type control struct {
-	plan  *Plan
-	meter *meter
-	ends  chan<- ending
-
-	conns sync.Map // of descriptors
-}
-
-// serve must not run before the payload has started, which could otherwise
-// inherit a connection: not every system can accept one as close-on-exec.
-func (c *control) serve() {
-	_ = unix.SetNonblock(ListenerFD, false) // If it fails, the loop below polls.
-	for {
-		fd, _, err := unix.Accept(ListenerFD)
-		if err != nil {
-			if !errors.Is(err, unix.EINTR) {
-				time.Sleep(killInterval) // Out of descriptors or memory, for now.
-			}
-			continue
+// serveControl serves the agent, and after a restart its successor, until ctx
+// ends. Being connected is an agent's only proof that the container lives: no
+// process id is stored.
+//
+// It must not run before the payload has started, which could otherwise inherit
+// a connection: not every system can accept one as close-on-exec.
+func (s *supervisor) serveControl(ctx context.Context, listener *os.File) {
+	accept := func(listener uintptr) (tried bool) {
+		fd, _, err := unix.Accept(int(listener))
+		if err == nil {
+			s.workers.Go(func() { s.answer(ctx, fd) })
+		} else if !errors.Is(err, unix.EAGAIN) {
+			time.Sleep(killInterval) // Out of descriptors or memory, for now.
 		}
-		go c.answer(fd)
+		return !errors.Is(err, unix.EAGAIN)
+	}
+	for raw, err := listener.SyscallConn(); err == nil; {
+		err = raw.Read(accept)
 	}
 }
 
-func (c *control) answer(fd int) {
+func (s *supervisor) answer(ctx context.Context, fd int) {
+	_ = unix.SetNonblock(fd, true) // It fails only for a bad descriptor.
 	conn := os.NewFile(uintptr(fd), ControlFile)
 	defer conn.Close()
-	c.conns.Store(fd, nil)
-	defer c.conns.Delete(fd)
-	if c.plan.Tethered {
-		defer func() { c.ends <- ending{Stopped, 0} }()
+	defer context.AfterFunc(ctx, func() { conn.Close() })()
+	if s.plan.Tethered {
+		defer s.end(ctx, ending{Stopped, 0})
 	}
 	for request := make([]byte, 1); ; {
 		if _, err := conn.Read(request); err != nil {
@@ -51,17 +46,13 @@ func (c *control) answer(fd int) {
 		var err error
 		switch request[0] {
 		case AskStop:
-			c.ends <- ending{Stopped, c.plan.Grace}
+			s.end(ctx, ending{Stopped, s.plan.Grace})
 		case AskKill:
-			c.ends <- ending{Stopped, 0}
+			s.end(ctx, ending{Stopped, 0})
 		case AskUsage:
-			err = json.NewEncoder(conn).Encode(c.meter.current())
+			err = json.NewEncoder(conn).Encode(s.meter.current())
 		case AskDoor:
-			var rights []byte
-			if c.plan.Door {
-				rights = unix.UnixRights(AgentDoorFD)
-			}
-			err = unix.Sendmsg(fd, request, rights, nil, 0)
+			err = s.sendDoor(conn)
 		}
 		if err != nil {
 			return
@@ -69,9 +60,15 @@ func (c *control) answer(fd int) {
 	}
 }
 
-// hangUp tells every agent that the exit file is there.
-func (c *control) hangUp() {
-	for fd := range c.conns.Range {
-		_ = unix.Shutdown(fd.(int), unix.SHUT_RDWR) // Init's exit does the same, later.
+func (s *supervisor) sendDoor(conn *os.File) error {
+	var rights []byte
+	if s.plan.Door {
+		rights = unix.UnixRights(s.plan.fds[AgentDoor])
 	}
+	raw, err := conn.SyscallConn()
+	if err != nil {
+		return err
+	}
+	closed := raw.Control(func(fd uintptr) { err = unix.Sendmsg(int(fd), []byte{AskDoor}, rights, nil, 0) })
+	return errors.Join(closed, err)
 }

@@ -1,6 +1,7 @@
 package pid1
 
 import (
+	"errors"
 	"os"
 	"syscall"
 	"time"
@@ -20,6 +21,11 @@ func isolate(*Plan) error                              { return nil }
 func restrictThread(*Plan, *syscall.SysProcAttr) error { return nil }
 func afterSpawn(*Plan, int)                            {}
 func openFiles(int) []unix.Stat_t                      { return nil }
+func vacate(*Plan) bool                                { return false }
+func moveIn(*Plan, []int) error                        { return errors.ErrUnsupported }
+
+// Tree is for Linux.
+func Tree(Mount) (fd int, err error) { return -1, errors.ErrUnsupported }
 
 // taskInfo is the kernel's struct proc_taskinfo.
 type taskInfo struct {

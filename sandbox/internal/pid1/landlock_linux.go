@@ -3,6 +3,7 @@ package pid1
 import (
 	"errors"
 	"os"
+	"strconv"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
@@ -45,7 +46,7 @@ func applyLandlock(plan *Plan) error {
 	defer unix.Close(int(ruleset))
 
 	mounts := append([]Mount(nil), plan.Mounts...)
-	for _, path := range []string{"/proc", "/etc/passwd", "/etc/group", "/etc/hosts", "/proc/self/exe", "/proc/self/fd/0"} {
+	for _, path := range []string{"/proc", "/etc/passwd", "/etc/group", "/etc/hosts", "/proc/self/exe", descriptorDir + "/" + strconv.Itoa(plan.fds[Stdin])} {
 		mounts = append(mounts, Mount{Source: path})
 	}
 	for _, device := range devices {

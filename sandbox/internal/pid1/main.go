@@ -1,14 +1,14 @@
 package pid1
 
 import (
+	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
 	"os"
-	"runtime"
+	"os/signal"
 	"strconv"
-	"strings"
 	"syscall"
 
 	"golang.org/x/sys/unix"
@@ -34,48 +34,63 @@ func init() {
 	syscall.Exit(0)
 }
 
-// Exit codes of a payload that never ran, as in a shell.
-const (
-	codeSetupFailed = 125
-	codeCannotRun   = 126
-	codeNotFound    = 127
-)
-
-// A startError is a payload that could not be executed.
-type startError struct {
-	code    int
-	message string
-}
-
-func (e *startError) Error() string { return e.message }
-
+// run serves containers until the agent has no other, or one leaves traces.
 func run() error {
 	closeStrayDescriptors()
 	unix.Umask(0o022)
-	plan, err := readPlan()
-	if err != nil {
-		return fmt.Errorf("read the container's plan: %w", err)
+	signals := make(chan os.Signal, 1)
+	signal.Notify(signals, unix.SIGTERM, unix.SIGINT, unix.SIGHUP, unix.SIGQUIT)
+	for first := true; ; first = false {
+		fds, err := receive()
+		if errors.Is(err, io.EOF) {
+			return nil
+		} else if err != nil {
+			return err
+		}
+		if err := unix.Dup2(fds[Stderr], unix.Stderr); err != nil {
+			return err
+		}
+		plan, err := readPlan(fds)
+		if err != nil {
+			return fmt.Errorf("read the container's plan: %w", err)
+		}
+		if !first && len(signals) > 0 {
+			<-signals // It was meant for no container.
+		}
+		exit, err := contain(plan, signals, first)
+		if err != nil || !plan.Reusable || !exit.clean() || !vacate(plan) {
+			return err
+		}
+		if _, err := unix.Write(LineFD, []byte{0}); err != nil {
+			return nil // The agent has gone.
+		}
 	}
+}
+
+// contain sees one container through to its exit file, and then closes its descriptors.
+func contain(plan *Plan, signals <-chan os.Signal, first bool) (exit Exit, err error) {
+	ctx, hangUp := context.WithCancel(context.Background())
 	s := newSupervisor(plan)
-	var exit Exit
-	if err := s.start(); err == nil {
-		exit = s.supervise()
+	defer s.close()
+	defer hangUp()
+	if err := s.start(ctx, first); err == nil {
+		exit = s.supervise(signals)
 	} else if failure, ok := errors.AsType[*startError](err); ok {
 		exit = Exit{Code: failure.code, Message: failure.message}
 	} else {
 		exit = Exit{Code: codeSetupFailed, Message: "set up the container: " + err.Error()}
 	}
 	exit.Version = Version
-	err = writeExit(&exit)
-	// Namespaces take milliseconds to come down, which the agent need not wait for.
-	s.control.hangUp()
-	return err
+	return exit, writeExit(plan, &exit)
 }
+
+// clean reports whether the payload ran, and ended by itself.
+func (e *Exit) clean() bool { return e.Cause == "" && e.Message == "" }
 
 // closeStrayDescriptors keeps what the agent inherited from its own parent out
 // of the container, and init's descriptors from the payload.
 func closeStrayDescriptors() {
-	for fd := DoorFD; fd < FDCount; fd++ {
+	for fd := LineFD; fd < FDCount; fd++ {
 		unix.CloseOnExec(fd)
 	}
 	for _, name := range list(descriptorDir) {
@@ -105,8 +120,8 @@ func openAt(dir int, name string, flags int) (*os.File, error) {
 	return os.NewFile(uintptr(fd), name), nil
 }
 
-func readPlan() (*Plan, error) {
-	f, err := openAt(DirFD, PlanFile, unix.O_RDONLY)
+func readPlan(fds []int) (*Plan, error) {
+	f, err := openAt(fds[Dir], PlanFile, unix.O_RDONLY)
 	if err != nil {
 		return nil, err
 	}
@@ -115,110 +130,24 @@ func readPlan() (*Plan, error) {
 	if err != nil {
 		return nil, err
 	}
-	plan := new(Plan)
-	return plan, json.Unmarshal(data, plan)
+	plan := &Plan{fds: fds}
+	if err = json.Unmarshal(data, plan); err == nil && len(fds) < FirstScratch+len(plan.ScratchDirs) {
+		err = errIncomplete
+	}
+	return plan, err
 }
 
 // writeExit does not sync: a crash of the machine that loses the file reads as
 // a container that died with the machine.
-func writeExit(exit *Exit) error {
+func writeExit(plan *Plan, exit *Exit) error {
 	const partial = ExitFile + ".partial"
-	f, err := openAt(DirFD, partial, unix.O_WRONLY|unix.O_CREAT|unix.O_TRUNC)
+	dir := plan.fds[Dir]
+	f, err := openAt(dir, partial, unix.O_WRONLY|unix.O_CREAT|unix.O_TRUNC)
 	if err != nil {
 		return err
 	}
 	if err := errors.Join(json.NewEncoder(f).Encode(exit), f.Close()); err != nil {
 		return err
 	}
-	return unix.Renameat(DirFD, partial, DirFD, ExitFile)
-}
-
-// spawn starts the payload with the given descriptors.
-func spawn(plan *Plan, files []uintptr) (pid int, err error) {
-	args, env := texts(plan.Args), texts(plan.Env)
-	program := plan.Program
-	if program == "" {
-		if program, err = lookPath(args[0], plan.Cwd, env); err != nil {
-			return 0, err
-		}
-	}
-	attr := &syscall.ProcAttr{Dir: plan.Cwd, Env: env, Files: files, Sys: &syscall.SysProcAttr{Setpgid: true}}
-	if plan.UID != 0 {
-		attr.Sys.Credential = &syscall.Credential{Uid: plan.UID, Gid: plan.GID}
-	}
-	// Capabilities and filters belong to a thread and pass to its children, so
-	// one thread takes them on, which saves a second exec. It must run nothing
-	// else, and must not end: that is the parent's death that kills the payload.
-	started := make(chan error)
-	go func() {
-		runtime.LockOSThread()
-		err := restrictThread(plan, attr.Sys)
-		if err == nil {
-			if pid, err = syscall.ForkExec(program, args, attr); err != nil {
-				err = explainExec(args[0], err)
-			}
-		}
-		started <- err
-		select {}
-	}()
-	err = <-started
-	return pid, err
-}
-
-func texts(raw [][]byte) []string {
-	out := make([]string, len(raw))
-	for i, b := range raw {
-		out[i] = string(b)
-	}
-	return out
-}
-
-// lookPath prefers a program that was brought to the working directory.
-func lookPath(name, cwd string, env []string) (string, error) {
-	var path string
-	for _, entry := range env {
-		if value, ok := strings.CutPrefix(entry, "PATH="); ok {
-			path = value
-		}
-	}
-	dirs := append([]string{cwd}, strings.Split(path, ":")...)
-	if strings.Contains(name, "/") {
-		dirs = []string{cwd}
-	}
-	var notExecutable string
-	for _, dir := range dirs {
-		candidate := name
-		if !strings.HasPrefix(candidate, "/") {
-			candidate = dir + "/" + name
-		}
-		if !strings.HasPrefix(candidate, "/") {
-			candidate = cwd + "/" + candidate
-		}
-		info, err := os.Stat(candidate)
-		if err != nil {
-			continue
-		}
-		if info.Mode().IsRegular() && info.Mode()&0o111 != 0 {
-			return candidate, nil
-		}
-		notExecutable = candidate
-	}
-	if notExecutable != "" {
-		return "", explainExec(name, unix.EACCES)
-	}
-	return "", &startError{codeNotFound, fmt.Sprintf("program %q not found: a container sees only the node's system folders "+
-		"and its working directory, so install the program on the node or bring it as a file", name)}
-}
-
-func explainExec(name string, err error) error {
-	why := err.Error()
-	switch {
-	case errors.Is(err, unix.ENOENT):
-		why = "its interpreter (the #! line, or the dynamic loader) is not in the container"
-	case errors.Is(err, unix.ENOEXEC):
-		why = "it is not a program for this machine (a script needs a #! line)"
-	case errors.Is(err, unix.EACCES):
-		why = "it is not a file that the container's user may execute (chmod a+rx)"
-	}
-	return &startError{codeCannotRun, fmt.Sprintf("cannot run %q: %s", name, why)}
+	return unix.Renameat(dir, partial, dir, ExitFile)
 }

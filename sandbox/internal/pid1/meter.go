@@ -2,6 +2,7 @@ package pid1
 
 import (
 	"cmp"
+	"context"
 	"os"
 	"sync"
 	"time"
@@ -35,12 +36,11 @@ type footprint struct {
 	mapped int64
 }
 
-// A meter measures the container, and ends it at the limits that no cgroup holds.
+// A meter measures the container, and watches the limits that no cgroup holds.
 type meter struct {
 	plan    *Plan
-	ends    chan<- ending
 	payload int
-	scratch []*os.File
+	scratch []int // folders
 
 	// initPeak is init's own size when it started the payload, which the kernel
 	// counts as the payload's until its exec.
@@ -49,39 +49,43 @@ type meter struct {
 	mu     sync.Mutex
 	usage  Usage
 	mapped int64 // the largest of any sample
+	reaped tally
 }
 
-func (m *meter) openScratch() error {
-	for _, path := range m.plan.ScratchDirs {
-		dir, err := os.Open(path)
-		if err != nil {
-			return err
-		}
-		m.scratch = append(m.scratch, dir)
-	}
-	return nil
-}
-
-func (m *meter) start(payload int) {
-	m.payload, m.initPeak = payload, rusage(unix.RUSAGE_SELF).peak
+// start returns the polls that the plan calls for.
+func (m *meter) start(payload int) (polls []poll) {
+	var own unix.Rusage
+	_ = unix.Getrusage(unix.RUSAGE_SELF, &own) // Fails only for a bad argument.
+	m.payload, m.initPeak = payload, own.Maxrss*maxrssUnit
 	if m.plan.PollMemory || m.plan.PollPids {
-		go m.poll(minPoll, m.checkTree)
+		polls = append(polls, poll{minPoll, m.checkTree})
 	}
 	if m.plan.Scratch > 0 {
-		go m.poll(maxPoll, m.checkScratch)
+		polls = append(polls, poll{maxPoll, m.checkScratch})
 	}
+	return polls
 }
 
-func (m *meter) poll(pause time.Duration, check func() (Cause, time.Duration)) {
+// A poll is a check that says when it is next due.
+type poll struct {
+	pause time.Duration
+	check func() (Cause, time.Duration)
+}
+
+// run returns the first cause that the check finds, or none when ctx ends.
+func (p poll) run(ctx context.Context) Cause {
 	for {
-		time.Sleep(pause)
-		began := time.Now()
-		cause, next := check()
-		if cause != "" {
-			m.ends <- ending{cause, 0}
-			return
+		select {
+		case <-ctx.Done():
+			return ""
+		case <-time.After(p.pause):
 		}
-		pause = max(next, min(restFactor*time.Since(began), maxRest))
+		began := time.Now()
+		cause, next := p.check()
+		if cause != "" {
+			return cause
+		}
+		p.pause = max(next, min(restFactor*time.Since(began), maxRest))
 	}
 }
 
@@ -108,7 +112,9 @@ func (m *meter) overMemory(used int64) bool {
 }
 
 func (m *meter) sample() Usage {
-	cpu := rusage(unix.RUSAGE_CHILDREN).cpu
+	m.mu.Lock()
+	cpu := m.reaped.cpu // First, or a process that is reaped meanwhile would count twice.
+	m.mu.Unlock()
 	tree := processTree(m.payload)
 	var threads int64
 	for _, p := range tree {
@@ -137,7 +143,7 @@ func (m *meter) checkScratch() (Cause, time.Duration) {
 }
 
 func (m *meter) measureScratch(open []unix.Stat_t) int64 {
-	size := diskUsage(m.scratch, open)
+	size := diskUsage(m.scratch, m.plan.fds[Stdin], open)
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	m.usage.Scratch = max(m.usage.Scratch, size)
@@ -158,11 +164,10 @@ func (m *meter) final() Usage {
 	if m.plan.Scratch > 0 {
 		m.measureScratch(nil)
 	}
-	reaped := rusage(unix.RUSAGE_CHILDREN)
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	peak := max(m.usage.PeakMemory, m.unseenPeak(reaped))
-	return Usage{CPU: max(reaped.cpu, m.usage.CPU), PeakMemory: peak, Scratch: m.usage.Scratch}
+	peak := max(m.usage.PeakMemory, m.unseenPeak(m.reaped))
+	return Usage{CPU: max(m.reaped.cpu, m.usage.CPU), PeakMemory: peak, Scratch: m.usage.Scratch}
 }
 
 // unseenPeak estimates what came and went between samples. The kernel's figures
@@ -177,17 +182,19 @@ func (m *meter) unseenPeak(reaped tally) (peak int64) {
 	return min(peak, cmp.Or(m.plan.Memory, peak))
 }
 
-// A tally is the kernel's account of init, or of the processes that it has reaped.
+// A tally is the kernel's account of the processes that init has reaped.
 type tally struct {
 	cpu     time.Duration
 	peak    int64 // the resident size of the largest
 	touched int64 // a page for each fault
 }
 
-func rusage(who int) tally {
-	var r unix.Rusage
-	_ = unix.Getrusage(who, &r) // Fails only for a bad argument.
-	return tally{time.Duration(r.Utime.Nano() + r.Stime.Nano()), r.Maxrss * maxrssUnit, r.Minflt * int64(os.Getpagesize())}
+func (m *meter) countReaped(r *unix.Rusage) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.reaped.cpu += time.Duration(r.Utime.Nano() + r.Stime.Nano())
+	m.reaped.peak = max(m.reaped.peak, r.Maxrss*maxrssUnit)
+	m.reaped.touched += r.Minflt * int64(os.Getpagesize())
 }
 
 // descendants picks the processes below root out of all.

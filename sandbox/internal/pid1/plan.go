@@ -1,7 +1,7 @@
 // Package pid1 is a container's init: the process that builds the walls,
 // starts the payload, enforces the bounds that no kernel setting does, reaps,
 // and records how it all ended. It is the agent's own binary, executed again,
-// and it outlives the agent.
+// and it outlives the agent. It may then serve the same user's next container.
 //
 // It takes the process over from a package initialiser. Go initialises
 // packages by import path as their imports allow, so every import added here
@@ -21,20 +21,12 @@ const (
 	ProbeName = "bobbin:probe"
 )
 
-// Descriptors that init is started with. Its standard input is the payload's,
-// and its standard output and error are the log files.
+// Descriptors of the payload.
 const (
-	DoorFD       = 3 + iota // the payload's end of the door
-	AgentDoorFD             // the agent's end, held for the agent's successor
-	ListenerFD              // the control socket
-	DirFD                   // the container's folder
-	CgroupFD                // the group that the payload is born in
-	ExecutableFD            // a copy of the binary, where the original will not do
-	FDCount
+	DoorFD = 3
+	// ReportFD is where a payload that is Bobbin's own code writes a Report.
+	ReportFD = 4
 )
-
-// ReportFD is where a payload that is Bobbin's own code writes a Report.
-const ReportFD = 4
 
 // Files in the container's folder.
 const (
@@ -49,7 +41,7 @@ const (
 	AskStop  = 's' // SIGTERM, the grace period, SIGKILL
 	AskKill  = 'k' // SIGKILL
 	AskUsage = 'u' // answered by a Usage, as a line of JSON
-	AskDoor  = 'd' // answered by one byte that carries AgentDoorFD, if there is one
+	AskDoor  = 'd' // answered by one byte that carries the agent's end of the door, if there is one
 )
 
 // Version is the format of the plan, the exit file and the control socket.
@@ -78,8 +70,10 @@ type Plan struct {
 	Hostname    string
 	HostNetwork bool
 	Seccomp     bool
+	// Reusable lets init keep its namespaces for a plan that [Plan.Follows] this one.
+	Reusable bool
 
-	// Cgroup is the path of the group at CgroupFD, if any.
+	// Cgroup is the path of the payload's group, if any.
 	Cgroup string
 	// Memory and Pids are the container's limits; zero is none. Init enforces
 	// those that the cgroup does not.
@@ -98,12 +92,16 @@ type Plan struct {
 
 	// Layers is kept for an agent that adopts the container.
 	Layers []string
+
+	fds []int // as they came down the line
 }
 
 // A Mount shows the payload a file or folder of the host.
 type Mount struct {
 	Source, Target string
 	Writable       bool
+	// Own marks what is this container's, and not one of the system's folders.
+	Own bool
 }
 
 // A Cause is why a container was ended, if its payload did not just finish.

@@ -12,7 +12,12 @@ import (
 // restrictThread gives the calling thread the bounds that the payload inherits.
 func restrictThread(plan *Plan, attr *syscall.SysProcAttr) error {
 	attr.Pdeathsig = syscall.SIGKILL
-	attr.UseCgroupFD, attr.CgroupFD = plan.Cgroup != "", CgroupFD
+	attr.UseCgroupFD, attr.CgroupFD = plan.Cgroup != "", plan.fds[Cgroup]
+	if plan.Reusable { // What the payload leaves in this namespace goes with the thread.
+		if err := unix.Unshare(unix.CLONE_NEWIPC); err != nil {
+			return fmt.Errorf("make an IPC namespace: %w", err)
+		}
+	}
 	// A payload with init's uid must not trace it, or open its descriptors.
 	if err := unix.Prctl(unix.PR_SET_DUMPABLE, 0, 0, 0, 0); err != nil {
 		return fmt.Errorf("hide init from tracers: %w", err)

@@ -9,6 +9,11 @@ import (
 	"golang.org/x/sys/unix"
 )
 
+const (
+	inert        = unix.MS_NOSUID | unix.MS_NODEV
+	sharedMemory = "/dev/shm"
+)
+
 var devices = []string{"/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom"}
 
 // isolate furnishes the namespaces that init was started in.
@@ -58,7 +63,6 @@ func changeRoot(plan *Plan) error {
 	// is one level below it, since the kernel refuses new user namespaces to a
 	// process in a chroot. Seccomp cannot: clone3 keeps its flags in memory.
 	const stage, root = "/dev", "/dev/root"
-	const inert = unix.MS_NOSUID | unix.MS_NODEV
 	if err := mount("tmpfs", stage, inert, "mode=755,size=1m"); err != nil {
 		return err
 	}
@@ -72,7 +76,7 @@ func changeRoot(plan *Plan) error {
 	if err := mount("proc", root+"/proc", procFlags, ""); err != nil {
 		return err
 	}
-	if err := mount("tmpfs", root+"/dev/shm", inert, fmt.Sprint("mode=1777,size=", cmp.Or(plan.Memory, 64<<20))); err != nil {
+	if err := mountSharedMemory(root, plan); err != nil {
 		return err
 	}
 	for _, g := range grafts {
@@ -105,39 +109,49 @@ func mount(kind, target string, flags uintptr, options string) error {
 	return nil
 }
 
-func takeGrafts(mounts []Mount) ([]graft, error) {
-	var grafts []graft
-	take := func(source, target string, attributes uint64) error {
-		fd, err := unix.OpenTree(unix.AT_FDCWD, source, unix.OPEN_TREE_CLONE|unix.OPEN_TREE_CLOEXEC|unix.AT_RECURSIVE)
-		if err == nil {
-			err = unix.MountSetattr(fd, "", unix.AT_EMPTY_PATH|unix.AT_RECURSIVE, &unix.MountAttr{Attr_set: attributes | unix.MOUNT_ATTR_NOSUID})
-		}
-		if err != nil {
-			return fmt.Errorf("bind %s: %w", source, err)
-		}
-		grafts = append(grafts, graft{target: target, fd: fd})
-		return nil
-	}
+func mountSharedMemory(root string, plan *Plan) error {
+	return mount("tmpfs", root+sharedMemory, inert, fmt.Sprint("mode=1777,size=", cmp.Or(plan.Memory, 64<<20)))
+}
+
+func takeGrafts(mounts []Mount) (grafts []graft, err error) {
 	for _, device := range devices {
-		if err := take(device, device, unix.MOUNT_ATTR_RDONLY); err != nil {
+		g := graft{target: device}
+		if g.fd, err = copyTree(device, unix.MOUNT_ATTR_RDONLY); err != nil {
 			return nil, err
 		}
+		grafts = append(grafts, g)
 	}
 	for _, m := range mounts {
+		g := graft{target: m.Target}
 		// Where /bin is a link to usr/bin, its programs look for ../share in /usr.
 		if link, _ := os.Readlink(m.Source); link != "" && strings.TrimPrefix(link, "/") == "usr"+m.Target {
-			grafts = append(grafts, graft{target: m.Target, link: link})
-			continue
-		}
-		attributes := uint64(unix.MOUNT_ATTR_NODEV)
-		if !m.Writable {
-			attributes |= unix.MOUNT_ATTR_RDONLY
-		}
-		if err := take(m.Source, m.Target, attributes); err != nil {
+			g.link = link
+		} else if g.fd, err = Tree(m); err != nil {
 			return nil, err
 		}
+		grafts = append(grafts, g)
 	}
 	return grafts, nil
+}
+
+// Tree returns a copy of the mount's source that is attached nowhere.
+func Tree(m Mount) (fd int, err error) {
+	if m.Writable {
+		return copyTree(m.Source, unix.MOUNT_ATTR_NODEV)
+	}
+	return copyTree(m.Source, unix.MOUNT_ATTR_NODEV|unix.MOUNT_ATTR_RDONLY)
+}
+
+func copyTree(source string, attributes uint64) (fd int, err error) {
+	if fd, err = unix.OpenTree(unix.AT_FDCWD, source, unix.OPEN_TREE_CLONE|unix.OPEN_TREE_CLOEXEC|unix.AT_RECURSIVE); err != nil {
+		return -1, fmt.Errorf("bind %s: %w", source, err)
+	}
+	change := unix.MountAttr{Attr_set: attributes | unix.MOUNT_ATTR_NOSUID, Propagation: unix.MS_PRIVATE}
+	if err := unix.MountSetattr(fd, "", unix.AT_EMPTY_PATH|unix.AT_RECURSIVE, &change); err != nil {
+		unix.Close(fd)
+		return -1, fmt.Errorf("bind %s: %w", source, err)
+	}
+	return fd, nil
 }
 
 func (g graft) attach(root string) error {
@@ -166,7 +180,7 @@ func (g graft) attach(root string) error {
 // furnish writes what programs expect of any system. The account and host
 // files are made up, since the host's do not know the container.
 func furnish(root string, plan *Plan) error {
-	for _, dir := range []string{"", "/proc", "/etc", "/dev", "/dev/shm"} {
+	for _, dir := range []string{"", "/proc", "/etc", "/dev", sharedMemory} {
 		if err := os.Mkdir(root+dir, 0o755); err != nil {
 			return err
 		}

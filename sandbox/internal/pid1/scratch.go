@@ -2,7 +2,6 @@ package pid1
 
 import (
 	"math"
-	"os"
 
 	"golang.org/x/sys/unix"
 )
@@ -31,19 +30,19 @@ func identify(st *unix.Stat_t) fileID {
 
 // diskUsage measures the folders, and those of the open files that have been
 // deleted from their file systems.
-func diskUsage(dirs []*os.File, open []unix.Stat_t) int64 {
+func diskUsage(dirs []int, stdin int, open []unix.Stat_t) int64 {
 	w := diskWalk{seen: map[fileID]bool{}}
 	// Standard input is a deleted file too, but the agent's.
-	if st := new(unix.Stat_t); unix.Fstat(0, st) == nil {
+	if st := new(unix.Stat_t); unix.Fstat(stdin, st) == nil {
 		w.seen[identify(st)] = true
 	}
 	devices := map[uint64]bool{}
 	for _, dir := range dirs {
 		var st unix.Stat_t
-		if unix.Fstat(int(dir.Fd()), &st) == nil {
+		if unix.Fstat(dir, &st) == nil {
 			devices[identify(&st).device] = true
 		}
-		w.walk(int(dir.Fd()), ".", 0)
+		w.walk(dir, ".", 0)
 	}
 	for i := range open {
 		if st := &open[i]; st.Nlink == 0 && st.Mode&unix.S_IFMT == unix.S_IFREG && devices[identify(st).device] {

@@ -2,11 +2,11 @@ package pid1
 
 import (
 	"cmp"
+	"context"
 	"encoding/json"
 	"errors"
 	"io"
 	"os"
-	"os/signal"
 	"sync"
 	"time"
 
@@ -23,11 +23,13 @@ const (
 
 // A supervisor owns one payload from its start to its last descendant's death.
 type supervisor struct {
-	plan    *Plan
-	control *control
-	meter   *meter
+	plan  *Plan
+	meter *meter
 	// ends carries requests to end the container; the first names the cause.
 	ends chan ending
+	// files are the plan's descriptors, and workers use them until the exit is recorded.
+	files   []*os.File
+	workers sync.WaitGroup
 
 	pid     int
 	started time.Time
@@ -44,23 +46,38 @@ type ending struct {
 
 func newSupervisor(plan *Plan) *supervisor {
 	s := &supervisor{plan: plan, ends: make(chan ending)}
-	s.meter = &meter{plan: plan, ends: s.ends}
-	s.control = &control{plan: plan, meter: s.meter, ends: s.ends}
+	for _, fd := range plan.fds[:FirstScratch+len(plan.ScratchDirs)] {
+		s.files = append(s.files, os.NewFile(uintptr(fd), "handed"))
+	}
+	s.meter = &meter{plan: plan, scratch: plan.fds[FirstScratch:len(s.files)]}
 	return s
 }
 
-func (s *supervisor) start() error {
-	signals := make(chan os.Signal, 1)
-	signal.Notify(signals, unix.SIGTERM, unix.SIGINT, unix.SIGHUP, unix.SIGQUIT)
-	go func() {
-		<-signals
-		s.ends <- ending{Stopped, s.plan.Grace}
-	}()
-	// The scratch folders are out of reach once the root has changed.
-	if err := s.meter.openScratch(); err != nil {
-		return err
+// close tells every agent that the exit file is there, once start's context has ended.
+func (s *supervisor) close() {
+	s.files[Listener].Close()
+	s.workers.Wait()
+	for _, f := range append(s.files, s.pipes...) {
+		f.Close()
 	}
-	if err := isolate(s.plan); err != nil {
+}
+
+// end asks supervise to end the container, unless that has happened.
+func (s *supervisor) end(ctx context.Context, e ending) {
+	select {
+	case s.ends <- e:
+	case <-ctx.Done():
+	}
+}
+
+// start builds the walls, unless an earlier container has left them standing.
+func (s *supervisor) start(ctx context.Context, first bool) (err error) {
+	if first {
+		err = isolate(s.plan)
+	} else {
+		err = moveIn(s.plan, s.plan.fds[len(s.files):])
+	}
+	if err != nil {
 		return err
 	}
 	if err := unix.Setrlimit(unix.RLIMIT_CORE, &unix.Rlimit{}); err != nil {
@@ -68,12 +85,12 @@ func (s *supervisor) start() error {
 	}
 
 	const closed = ^uintptr(0)
-	files := []uintptr{0, closed, closed, closed, closed}
+	files := []uintptr{uintptr(s.plan.fds[Stdin]), closed, closed, closed, closed}
 	if s.plan.Door {
-		files[DoorFD] = DoorFD
+		files[DoorFD] = uintptr(s.plan.fds[Door])
 	}
 	readers := map[int]func(io.Reader){}
-	for i, file := range []*os.File{os.Stdout, os.Stderr} {
+	for i, file := range []*os.File{s.files[Stdout], s.files[Stderr]} {
 		s.logs[i] = cappedLog{file: file, limit: s.plan.LogLimit}
 		readers[1+i] = s.logs[i].copyFrom
 	}
@@ -97,19 +114,24 @@ func (s *supervisor) start() error {
 		s.readers.Go(func() { read(r) })
 	}
 
-	var err error
 	s.started = time.Now()
-	if s.pid, err = spawn(s.plan, files); err != nil {
+	if s.pid, err = spawn(ctx, s.plan, files); err != nil {
 		return err
 	}
 	afterSpawn(s.plan, s.pid)
-	s.meter.start(s.pid)
-	go s.control.serve()
+	for _, poll := range s.meter.start(s.pid) {
+		s.workers.Go(func() {
+			if cause := poll.run(ctx); cause != "" {
+				s.end(ctx, ending{cause, 0})
+			}
+		})
+	}
+	s.workers.Go(func() { s.serveControl(ctx, s.files[Listener]) })
 	return nil
 }
 
 // supervise returns when no process of the container is left.
-func (s *supervisor) supervise() Exit {
+func (s *supervisor) supervise(signals <-chan os.Signal) Exit {
 	var (
 		exit          Exit
 		exited, empty = s.reap()
@@ -133,6 +155,8 @@ func (s *supervisor) supervise() Exit {
 		select {
 		case e := <-s.ends:
 			end(e)
+		case <-signals:
+			end(ending{Stopped, s.plan.Grace})
 		case <-timeout:
 			end(ending{OverTime, s.plan.Grace})
 		case <-kill:
@@ -167,10 +191,12 @@ func (s *supervisor) reap() (exited chan unix.WaitStatus, empty chan struct{}) {
 		defer close(empty)
 		for {
 			var status unix.WaitStatus
-			pid, err := unix.Wait4(-1, &status, 0, nil)
+			var usage unix.Rusage
+			pid, err := unix.Wait4(-1, &status, 0, &usage)
 			if err != nil && !errors.Is(err, unix.EINTR) {
 				return
 			}
+			s.meter.countReaped(&usage)
 			if pid == s.pid {
 				exited <- status
 			}

@@ -121,7 +121,7 @@ func signalTree(plan *Plan, payload int, signal unix.Signal) {
 		return // The usual end, which needs no scan of the host's processes.
 	}
 	if plan.Cgroup != "" && signal == unix.SIGKILL {
-		if kill, err := openAt(CgroupFD, "cgroup.kill", unix.O_WRONLY); err == nil {
+		if kill, err := openAt(plan.fds[Cgroup], "cgroup.kill", unix.O_WRONLY); err == nil {
 			_, _ = kill.WriteString("1")
 			kill.Close()
 		}

@@ -1,0 +1,51 @@
+package pid1
+
+import (
+	"bytes"
+	"fmt"
+	"slices"
+	"strings"
+
+	"golang.org/x/sys/unix"
+)
+
+// vacate takes what was an ended container's out of init's namespaces, and
+// reports whether they are as good as new.
+func vacate(plan *Plan) bool {
+	if !plan.HostNetwork && !loopbackUnused() {
+		return false // Its closed connections hold their ports for a minute.
+	}
+	targets := []string{sharedMemory}
+	for _, m := range plan.OwnMounts() {
+		targets = append(targets, m.Target)
+	}
+	for _, target := range slices.Backward(targets) {
+		carries := slices.ContainsFunc(plan.Mounts, func(m Mount) bool { return !m.Own && strings.HasPrefix(m.Target+"/", target+"/") })
+		if carries || unix.Unmount(target, unix.MNT_DETACH|unix.UMOUNT_NOFOLLOW) != nil {
+			return false
+		}
+	}
+	return true
+}
+
+func loopbackUnused() bool {
+	_, counters, _ := bytes.Cut(readProc(1, "net/dev", make([]byte, 4096)), []byte(" lo:"))
+	return bytes.HasPrefix(bytes.TrimLeft(counters, " "), []byte("0 ")) // bytes received
+}
+
+// moveIn is isolate for namespaces that have been vacated.
+func moveIn(plan *Plan, trees []int) error {
+	own := plan.OwnMounts()
+	if len(trees) != len(own) {
+		return errIncomplete
+	}
+	if err := mountSharedMemory("", plan); err != nil {
+		return err
+	}
+	for i, m := range own {
+		if err := (graft{target: m.Target, fd: trees[i]}).attach(""); err != nil {
+			return fmt.Errorf("mount %s: %w", m.Target, err)
+		}
+	}
+	return nil
+}
