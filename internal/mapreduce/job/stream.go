@@ -127,7 +127,7 @@ func (s *Stream) validate(params map[string]string) error {
 		}
 	}
 	for _, separator := range []string{
-		cmp.Or(s.InputKeySeparator, "\t"), s.MapInputSeparator, s.MapOutput.Separator, s.FieldSeparator,
+		cmp.Or(s.InputKeySeparator, "\t"), cmp.Or(s.MapInputSeparator, "\t"), s.MapOutput.Separator, s.FieldSeparator,
 		s.ReduceInputSeparator, s.ReduceOutput.Separator, cmp.Or(s.OutputSeparator, "\t"),
 	} {
 		if separator == "" || len(separator) > MaxSeparator || strings.Contains(separator, "\n") {
