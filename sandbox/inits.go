@@ -2,6 +2,7 @@ package sandbox
 
 import (
 	"context"
+	"fmt"
 	"net"
 	"os"
 	"runtime"
@@ -14,14 +15,19 @@ import (
 	"github.com/bobbin-run/bobbin/sandbox/internal/pid1"
 )
 
-// idleTime is how long an init waits for another container of the same user.
-// Starting and ending an init and its namespaces is most of what a short one costs.
-const idleTime = 500 * time.Millisecond
+const (
+	// idleTime is how long an init waits for another container of the same user.
+	// Starting and ending an init and its namespaces is most of what a short one costs.
+	idleTime = 500 * time.Millisecond
+	// initLife bounds how long new containers go on seeing a system file that the host has replaced.
+	initLife = time.Minute
+)
 
 // An initProcess is an init that this process has started.
 type initProcess struct {
 	*os.Process
-	line *net.UnixConn
+	line    *net.UnixConn
+	started time.Time
 }
 
 // An idleInit has no container.
@@ -43,14 +49,16 @@ func (r *Runtime) assign(plan *pid1.Plan, files []*os.File) (*initProcess, error
 	if err != nil {
 		return nil, err
 	}
-	defer far.Close()
-	p := &initProcess{line: line}
-	if err = p.send(files); err == nil {
-		p.Process, err = r.host.startInit(pid1.InitName, files[pid1.Stderr], far, plan.Namespaces, plan.HostNetwork)
-	}
+	process, err := r.host.startInit(pid1.InitName, files[pid1.Stderr], far, plan.Namespaces, plan.HostNetwork)
+	far.Close()
 	if err != nil {
 		line.Close()
 		return nil, err
+	}
+	p := &initProcess{process, line, time.Now()}
+	if err := p.send(files); err != nil {
+		p.dismiss()
+		return nil, fmt.Errorf("it did not take the container: %w", err)
 	}
 	return p, nil
 }
@@ -69,7 +77,8 @@ func (p *initProcess) resume(plan *pid1.Plan, files []*os.File) error {
 	return p.send(files)
 }
 
-// send avoids File.Fd, which would put the files in blocking mode.
+// send returns once init has the files: macOS may shut a socket down that is closed
+// on its way. It avoids File.Fd, which would put them in blocking mode.
 func (p *initProcess) send(files []*os.File) error {
 	defer runtime.KeepAlive(files)
 	fds := make([]int, len(files))
@@ -82,7 +91,14 @@ func (p *initProcess) send(files []*os.File) error {
 			return err
 		}
 	}
-	_, _, err := p.line.WriteMsgUnix([]byte{0}, unix.UnixRights(fds...), nil)
+	if _, _, err := p.line.WriteMsgUnix([]byte{0}, unix.UnixRights(fds...), nil); err != nil {
+		return err
+	}
+	return p.hear()
+}
+
+func (p *initProcess) hear() error {
+	_, err := p.line.Read(make([]byte, 1))
 	return err
 }
 
@@ -94,7 +110,7 @@ func (p *initProcess) dismiss() {
 
 // awaitRelease returns once c's init is idle, or has ended.
 func (r *Runtime) awaitRelease(c *Container) {
-	if _, err := c.init.line.Read(make([]byte, 1)); err != nil || c.stopped.Load() || !r.keepIdle(c.init, c.plan) {
+	if c.init.hear() != nil || c.stopped.Load() || !r.keepIdle(c.init, c.plan) {
 		c.init.dismiss()
 	}
 }
@@ -102,7 +118,7 @@ func (r *Runtime) awaitRelease(c *Container) {
 func (r *Runtime) keepIdle(p *initProcess, last *pid1.Plan) bool {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if r.containers == nil || len(r.idle) >= 2*runtime.NumCPU() {
+	if r.containers == nil || len(r.idle) >= 2*runtime.NumCPU() || time.Since(p.started) > initLife {
 		return false
 	}
 	ctx, wake := context.WithTimeout(context.Background(), r.idleTime)

@@ -78,8 +78,10 @@ func (r *Runtime) Start(dir string, spec *specs.Spec, options Options) (*Contain
 	r.planUser(plan, spec.Process.User)
 	r.planLimits(plan, res)
 	plan.Layers = r.layers(plan, res)
-	plan.Reusable = plan.Namespaces && slices.Contains(plan.Layers, string(LayerUID))
-	if err := r.checkConfined(plan, spec.Annotations[kindKey]); err != nil {
+	kind := spec.Annotations[kindKey]
+	// Every tenant's modules are compiled under one uid.
+	plan.Reusable = plan.Namespaces && slices.Contains(plan.Layers, string(LayerUID)) && kind != kindCompile
+	if err := r.checkConfined(plan, kind); err != nil {
 		return nil, err
 	}
 	for _, m := range plan.Mounts {

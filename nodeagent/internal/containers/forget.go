@@ -10,8 +10,8 @@ import (
 	"github.com/bobbin-run/bobbin/internal/ids"
 )
 
-// An application may live for months, so the node forgets its ended containers
-// once they are neither among the latest maxPast nor younger than pastLife.
+// An application may live for months, so with every maxPast of its containers the node
+// forgets the ended ones that are neither among the latest maxPast nor younger than pastLife.
 const (
 	maxPast  = 5000
 	pastLife = 10 * time.Minute

@@ -32,10 +32,11 @@ func (s *supervisor) serveControl(ctx context.Context, listener *os.File) {
 }
 
 func (s *supervisor) answer(ctx context.Context, fd int) {
+	unix.CloseOnExec(fd)
 	_ = unix.SetNonblock(fd, true) // It fails only for a bad descriptor.
 	conn := os.NewFile(uintptr(fd), ControlFile)
 	defer conn.Close()
-	defer context.AfterFunc(ctx, func() { conn.Close() })()
+	defer context.AfterFunc(ctx, func() { _ = conn.SetDeadline(time.Now()) })() // It fails once conn is closed.
 	if s.plan.Tethered {
 		defer s.end(ctx, ending{Stopped, 0})
 	}

@@ -69,6 +69,8 @@ func processTree(payload int) []process {
 	return tree
 }
 
+func ownPeak() int64 { return int64(readTask(os.Getpid()).resident) }
+
 func residentMemory(tree []process, _ bool) (total footprint) {
 	for _, p := range tree {
 		total.own += int64(readTask(p.pid).resident)

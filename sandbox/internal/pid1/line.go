@@ -11,7 +11,8 @@ import (
 // Descriptors that init is started with.
 const (
 	// LineFD is a stream socket. The agent sends a container down it as one byte with
-	// descriptors, and init sends a byte back if it has ended and could take another.
+	// descriptors. Init sends a byte back when it has them, and another if the
+	// container has ended and it could take the next.
 	LineFD       = 3 + iota
 	ExecutableFD // a copy of the binary, where the original will not do
 	FDCount
@@ -55,8 +56,12 @@ func receive() ([]int, error) {
 	for _, fd := range fds {
 		unix.CloseOnExec(fd)
 	}
+	tellAgent()
 	return fds, nil
 }
+
+// tellAgent ignores errors: they mean that it has gone, which the next receive sees.
+func tellAgent() { _, _ = unix.Write(LineFD, []byte{0}) }
 
 var errIncomplete = errors.New("not all of the container's descriptors arrived")
 

@@ -61,9 +61,7 @@ func run() error {
 		if err != nil || !plan.Reusable || !exit.clean() || !vacate(plan) {
 			return err
 		}
-		if _, err := unix.Write(LineFD, []byte{0}); err != nil {
-			return nil // The agent has gone.
-		}
+		tellAgent()
 	}
 }
 

@@ -54,9 +54,7 @@ type meter struct {
 
 // start returns the polls that the plan calls for.
 func (m *meter) start(payload int) (polls []poll) {
-	var own unix.Rusage
-	_ = unix.Getrusage(unix.RUSAGE_SELF, &own) // Fails only for a bad argument.
-	m.payload, m.initPeak = payload, own.Maxrss*maxrssUnit
+	m.payload, m.initPeak = payload, ownPeak()
 	if m.plan.PollMemory || m.plan.PollPids {
 		polls = append(polls, poll{minPoll, m.checkTree})
 	}

@@ -75,6 +75,9 @@ func residentMemory(tree []process, exact bool) (total footprint) {
 	return total
 }
 
+// ownPeak is not from getrusage, whose figure starts at the agent's.
+func ownPeak() int64 { return sumKiB(readProc(os.Getpid(), "status", make([]byte, 2048)), "VmHWM:") }
+
 // liveThread is the id under which /proc shows the process's memory and files.
 // Its own shows none once its first thread has ended, though others run on.
 func (p process) liveThread() int {
