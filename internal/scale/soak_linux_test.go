@@ -74,14 +74,15 @@ func (s *soak) round(jobs int) []reading {
 	}
 	check(s.t, group.Wait())
 	s.done += jobs
-	e2e.Eventually(s.t, "the node holds no application, and has handed over its logs", func() bool {
+	e2e.Eventually(s.t, "the node holds no application, has no child process, and has handed over its logs", func() bool {
 		held, err := os.ReadDir(s.sh.Path("cluster/data/node-1/applications"))
 		check(s.t, err)
-		return len(held) == 0 && s.scrape("/metrics/nodes/node-1")("bobbin_node_logs_waiting") == 0
+		return len(held) == 0 && s.children(s.cluster.Nodes[0].PID()) == 0 &&
+			s.scrape("/metrics/nodes/node-1")("bobbin_node_logs_waiting") == 0
 	})
 	return slices.Concat(
-		s.read("RM", s.cluster.Manager, "/metrics", "/debug/pprof", "cluster/data/resourcemanager"),
-		s.read("NM", s.cluster.Nodes[0], "/metrics/nodes/node-1", "/debug/nodes/node-1/pprof", "cluster/data/node-1"),
+		s.read("RM", "/metrics", "/debug/pprof", "cluster/data/resourcemanager"),
+		s.read("NM", "/metrics/nodes/node-1", "/debug/nodes/node-1/pprof", "cluster/data/node-1"),
 	)
 }
 
@@ -91,7 +92,7 @@ type reading struct {
 	value, slack float64
 }
 
-func (s *soak) read(name string, daemon *e2e.Daemon, metrics, profiles, dataDir string) []reading {
+func (s *soak) read(name, metrics, profiles, dataDir string) []reading {
 	resident := s.scrape(metrics)("process_resident_memory_bytes")
 	for range 2 { // the second collection takes what pools held
 		s.get(profiles + "/heap?gc=1")
@@ -102,7 +103,6 @@ func (s *soak) read(name string, daemon *e2e.Daemon, metrics, profiles, dataDir 
 		{name + " live heap MiB", now("go_gc_heap_live_bytes") / mib, 1},
 		{name + " descriptors", now("process_open_fds"), 4},
 		{name + " goroutines", now("go_goroutines"), 8},
-		{name + " children", float64(s.children(daemon.PID())), 2},
 		{name + " disk MiB", float64(s.diskUse(dataDir)) / mib, 2},
 	}
 }
