@@ -43,18 +43,22 @@ func (f files) Create(path string) (storage.Writer, error) {
 	}
 }
 
-// A writeBehind file goes to the disk while it is written, so that Sync has little left to wait for.
+// A writeBehind file goes to the disk while it is written, so that Sync has little
+// left to wait for. Only its end stays in the page cache: the rest makes room for
+// its own next pages, rather than pushing out the shuffle data that is still to be read.
 type writeBehind struct {
 	*os.File
 	written, sent int64
 }
 
 func (w *writeBehind) Write(p []byte) (int, error) {
-	const step = 8 << 20
+	const step, cached = 8 << 20, 16 << 20
 	n, err := w.File.Write(p)
 	if w.written += int64(n); w.written-w.sent >= step {
 		startWriteback(w.File, w.sent, step)
-		w.sent += step
+		if w.sent += step; w.sent > cached {
+			dropCached(w.File, w.sent-cached)
+		}
 	}
 	return n, err
 }

@@ -5,3 +5,4 @@ package mapreduce
 import "os"
 
 func startWriteback(*os.File, int64, int64) {}
+func dropCached(*os.File, int64)            {}
