@@ -6,6 +6,7 @@ import (
 	"cmp"
 	"fmt"
 	"os"
+	"os/exec"
 	"slices"
 	"strconv"
 	"strings"
@@ -79,25 +80,43 @@ func TestLargeNumberOfFilesTakesFewContainers(t *testing.T) {
 	t.Logf("%d tasks in %d containers", tasks, len(report.Containers))
 }
 
-// BenchmarkLargeScaling sorts 200 MB and then 2 GB. The targets are at most 12
-// times the time, and the same memory within a tenth.
+// BenchmarkLargeScaling sorts 200 MB and 2 GB in turns, three times. The targets, for
+// the means, are at most 12 times the time, and the same memory within a tenth.
 func BenchmarkLargeScaling(b *testing.B) {
-	sh := NewShell(b)
-	measure := func(rows int64) (seconds, peak float64) {
-		sh.Must("run", Bundle(b, terasortJob), "--overwrite", "--param", "step=generate", "--param", fmt.Sprint("rows=", rows), "--no-input", "--output", "in")
-		var report Report
-		start := time.Now()
-		sh.JSON(&report, "run", Bundle(b, terasortJob), "--overwrite", "--input", "in", "--output", "out", "--memory", "128MiB")
-		return time.Since(start).Seconds(), float64(peakMemory(b, report))
+	const rounds = 3
+	for _, input := range []string{"cached", "uncached"} {
+		b.Run(input, func(b *testing.B) {
+			sh := NewShell(b)
+			for b.Loop() {
+				var seconds, peak [2]float64
+				for range rounds {
+					for i, rows := range []int64{twoGB / 10, twoGB} {
+						s, p := timeSort(b, sh, scaled(b, rows), input == "cached")
+						seconds[i], peak[i] = seconds[i]+s/rounds, peak[i]+p/rounds
+					}
+				}
+				b.Logf("from %.2f s and %.1f MiB to %.1f s and %.1f MiB", seconds[0], peak[0], seconds[1], peak[1])
+				b.ReportMetric(seconds[1]/seconds[0], "time-ratio")
+				if seconds[1] > 12*seconds[0] || peak[1] > 1.1*peak[0] {
+					b.Error("a target is missed")
+				}
+			}
+		})
 	}
-	for b.Loop() {
-		shortTime, smallPeak := measure(scaled(b, twoGB/10))
-		longTime, largePeak := measure(scaled(b, twoGB))
-		b.ReportMetric(longTime, "s/sort")
-		b.ReportMetric(longTime/shortTime, "time-ratio")
-		b.ReportMetric(largePeak/smallPeak, "memory-ratio")
-		if longTime > 12*shortTime || largePeak > 1.1*smallPeak {
-			b.Errorf("from %.1f s and %.0f bytes to %.1f s and %.0f bytes", shortTime, smallPeak, longTime, largePeak)
+}
+
+// timeSort sorts rows that another job has just made, and so left out of the page cache.
+func timeSort(b *testing.B, sh *Shell, rows int64, readFirst bool) (seconds, peakMiB float64) {
+	job, dir := Bundle(b, terasortJob), sh.Path(fmt.Sprint(rows))
+	sh.Must("run", job, "--param", "step=generate", "--param", fmt.Sprint("rows=", rows), "--no-input", "--output", dir+"/in")
+	defer os.RemoveAll(dir)
+	if readFirst {
+		if err := exec.Command("sh", "-c", `cat "$0"/in/part-* >/dev/null`, dir).Run(); err != nil {
+			b.Fatal(err)
 		}
 	}
+	var report Report
+	start := time.Now()
+	sh.JSON(&report, "run", job, "--input", dir+"/in", "--output", dir+"/out", "--memory", "128MiB")
+	return time.Since(start).Seconds(), float64(peakMemory(b, report)) / (1 << 20)
 }
