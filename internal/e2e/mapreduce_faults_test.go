@@ -61,3 +61,21 @@ func TestMapReduceCountsEveryWordOnceThroughFaults(t *testing.T) {
 	}
 	sh.CheckClean()
 }
+
+func TestMapReduceStopsUsingANodeThatFailsItsTasks(t *testing.T) {
+	t.Parallel()
+	const maps = 40
+	sh := NewShell(t)
+	sh.Write("lines", strings.Repeat("x", 1023)+strings.Repeat("\n"+strings.Repeat("x", 1023), maps-1))
+	var report Report
+	sh.JSON(&report, "stream", "--nodes", "4", "--input", "lines", "--output", "out", "--split-size", "1KiB", "--reducers", "1",
+		"--mapper", `[ "$NM_HOST" != node-2 ] && sleep 0.3 && cat`, "--reducer", "awk 'END { print NR }'")
+	if got, want := sh.Read("out/part-00000"), fmt.Sprintln(maps); got != want {
+		t.Errorf("the job counted %q, want %q", got, want)
+	}
+	// Failing takes no time, so without a blacklist the node would try nearly every map.
+	if failed := report.Counters["tasks"]["failed"]; failed < 3 || failed > maps/2 {
+		t.Errorf("%d attempts failed", failed)
+	}
+	sh.CheckClean()
+}

@@ -28,7 +28,7 @@ func loadProgram(ctx context.Context, self *amsdk.Container, spec job.Spec, nati
 		return loadModule(ctx, self, spec)
 	}
 	worker, err := streaming.NewWorker(streaming.Config{
-		Spec: spec, Application: self.Application, Native: native, ModuleDir: self.ModuleDir,
+		Spec: spec, Application: self.Application, Node: self.Node, Native: native, ModuleDir: self.ModuleDir,
 		Dir: ".", Scratch: os.TempDir(), Log: os.Stderr,
 	})
 	if err != nil {

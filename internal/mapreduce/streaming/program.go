@@ -129,6 +129,7 @@ func (a *attempt) variables(role job.Role) (env []string) {
 	set(role != job.Reducer, "mapreduce_task_ismap", "mapred_task_is_map")
 	set(reducers, "mapreduce_job_reduces", "mapred_reduce_tasks")
 	set(spec.Output, "mapreduce_output_fileoutputformat_outputdir", "mapred_output_dir")
+	set(a.config.Node, "NM_HOST")
 	for _, piece := range a.task.Pieces {
 		if role == job.Mapper && string(piece.Path) == a.file {
 			set(a.file, "mapreduce_map_input_file", "map_input_file")

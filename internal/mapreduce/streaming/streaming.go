@@ -27,6 +27,7 @@ import (
 type Config struct {
 	Spec        job.Spec
 	Application string
+	Node        string
 	Native      bool // the node has let this worker start native programs
 	// ModuleDir finds one of the launch's modules, compiled.
 	ModuleDir func(name string) (string, error)
