@@ -80,7 +80,7 @@ func TestStreamingOnAQueueForWasm(t *testing.T) {
 	if admin.stream("direct", "--input", "lines", "--mapper", probe+" streams", "--combiner", probe+" streams", "--reducer", probe+" 'streams'") != sorted {
 		t.Error("three modules that copy did not sort their input")
 	}
-	if got := admin.stream("env", "--input", "lines", "--mapper", probe+" env", "--env", "A=b", "--reducers", "0"); !strings.HasPrefix(got, "A=b\nmap_input_file=") || strings.Contains(got, "BOBBIN") {
+	if got := admin.stream("env", "--input", "lines", "--mapper", probe+" env", "--env", "A=b", "--reducers", "0"); !strings.HasPrefix(got, "A=b\nNM_HOST=node-1\nmap_input_file=") || strings.Contains(got, "BOBBIN") {
 		t.Errorf("a module's environment is %q", got)
 	}
 	admin.Run("stream", "--input", "lines", "--output", "out", "--mapper", probe+" hog").expect(t, 1, "", "out of memory.*raise --memory")
