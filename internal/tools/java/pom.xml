@@ -8,7 +8,6 @@
     <project.build.sourceEncoding>UTF-8</project.build.sourceEncoding>
   </properties>
   <build>
-    <directory>../../../out/checkstyle</directory>
     <sourceDirectory>../../bench/java</sourceDirectory>
     <plugins>
       <plugin>
