@@ -58,6 +58,16 @@ func TestGuestUIDWithoutNamespaces(t *testing.T) {
 	TestUIDWithoutNamespacesNeedsAWayIn(t) // Skipped wherever the tests do not run as root.
 }
 
+// The tests of init reuse are skipped wherever the tests do not run as root.
+func TestGuestInitReuse(t *testing.T) {
+	requireGuest(t)
+	t.Run("finds nothing", TestAnInitsNextContainerFindsNothingOfTheLast)
+	t.Run("keeps the walls", TestAReusedInitKeepsTheWallsAndItsOwnBooks)
+	t.Run("not reused", TestWhenAnInitIsNotReused)
+	t.Run("idle", TestIdleInitsEnd)
+	t.Run("adopted", TestAContainerOfAReusedInitIsAdopted)
+}
+
 func TestGuestRootPayloadCannotChangeKernelSettings(t *testing.T) {
 	requireGuest(t)
 	r := monitored(t)
