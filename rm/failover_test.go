@@ -11,9 +11,9 @@ import (
 	"connectrpc.com/connect"
 
 	"github.com/bobbin-run/bobbin/internal/auth"
-	"github.com/bobbin-run/bobbin/internal/etcdtest"
 	"github.com/bobbin-run/bobbin/internal/rpc"
 	pb "github.com/bobbin-run/bobbin/proto/bobbin/v1"
+	"github.com/bobbin-run/bobbin/test/etcdtest"
 )
 
 func onEtcd(t *testing.T) string {

@@ -24,7 +24,7 @@ import (
 	pb "github.com/bobbin-run/bobbin/proto/bobbin/v1"
 )
 
-// A browser keeps cookies and follows redirects. What needs a real one is in internal/e2e.
+// A browser keeps cookies and follows redirects. What needs a real one is in test/e2e.
 type browser struct {
 	t      testing.TB
 	client *http.Client

@@ -5,7 +5,7 @@ import (
 	"testing"
 
 	"github.com/bobbin-run/bobbin/internal/resource"
-	"github.com/bobbin-run/bobbin/internal/wasmtest"
+	"github.com/bobbin-run/bobbin/internal/wasm/wasmtest"
 )
 
 // BenchmarkContainer is the whole life of a container whose payload does

@@ -14,7 +14,7 @@ import (
 	"testing"
 
 	"github.com/bobbin-run/bobbin/internal/resource"
-	"github.com/bobbin-run/bobbin/internal/wasmtest"
+	"github.com/bobbin-run/bobbin/internal/wasm/wasmtest"
 )
 
 // A unit is a cgroup as systemd would set it up for a service or a session.

@@ -18,13 +18,13 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/bobbin-run/bobbin/internal/resource"
-	"github.com/bobbin-run/bobbin/internal/wasmtest"
+	"github.com/bobbin-run/bobbin/internal/wasm/wasmtest"
 )
 
 func requireGuest(t *testing.T) {
 	t.Helper()
 	if os.Getenv("BOBBIN_GUEST") != "1" {
-		t.Fatal("this test changes cgroups and runs fork bombs: use `go run ./internal/qemu`")
+		t.Fatal("this test changes cgroups and runs fork bombs: use `go run ./test/qemu`")
 	}
 }
 

@@ -18,7 +18,7 @@ import (
 	"time"
 
 	"github.com/bobbin-run/bobbin/internal/wasm"
-	"github.com/bobbin-run/bobbin/internal/wasmtest"
+	"github.com/bobbin-run/bobbin/internal/wasm/wasmtest"
 	"github.com/bobbin-run/bobbin/sandbox/internal/pid1"
 )
 

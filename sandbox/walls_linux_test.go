@@ -18,7 +18,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/bobbin-run/bobbin/internal/resource"
-	"github.com/bobbin-run/bobbin/internal/wasmtest"
+	"github.com/bobbin-run/bobbin/internal/wasm/wasmtest"
 )
 
 // Two tenants' uids.

@@ -12,7 +12,7 @@ import (
 
 	"github.com/bobbin-run/bobbin/internal/resource"
 	"github.com/bobbin-run/bobbin/internal/wasm"
-	"github.com/bobbin-run/bobbin/internal/wasmtest"
+	"github.com/bobbin-run/bobbin/internal/wasm/wasmtest"
 )
 
 func TestWasmExit(t *testing.T) {

@@ -12,7 +12,7 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"github.com/bobbin-run/bobbin/internal/manual"
+	"github.com/bobbin-run/bobbin/test/manual"
 )
 
 func pages(t *testing.T) map[string]string {

@@ -12,7 +12,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/bobbin-run/bobbin/internal/e2e"
+	"github.com/bobbin-run/bobbin/test/e2e"
 )
 
 // These tests need dpkg, git, sha256sum and tar, and change nothing outside their own folders.

@@ -15,7 +15,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/bobbin-run/bobbin/internal/e2e"
+	"github.com/bobbin-run/bobbin/test/e2e"
 )
 
 // TestEveryTargetTypeChecks finds what a build for another system would, in

@@ -9,10 +9,10 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
-	"github.com/bobbin-run/bobbin/internal/peers"
 	"github.com/bobbin-run/bobbin/internal/storage"
 	"github.com/bobbin-run/bobbin/internal/storage/hdfs"
 	"github.com/bobbin-run/bobbin/internal/storage/storagetest"
+	"github.com/bobbin-run/bobbin/test/peers"
 )
 
 func TestHadoop(t *testing.T) {

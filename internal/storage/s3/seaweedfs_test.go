@@ -10,10 +10,10 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/bobbin-run/bobbin/internal/peers"
 	"github.com/bobbin-run/bobbin/internal/storage"
 	"github.com/bobbin-run/bobbin/internal/storage/s3"
 	"github.com/bobbin-run/bobbin/internal/storage/storagetest"
+	"github.com/bobbin-run/bobbin/test/peers"
 )
 
 func TestSeaweedFS(t *testing.T) {

@@ -12,8 +12,8 @@ import (
 
 	clientv3 "go.etcd.io/etcd/client/v3"
 
-	"github.com/bobbin-run/bobbin/internal/etcdtest"
 	"github.com/bobbin-run/bobbin/rm/internal/state"
+	"github.com/bobbin-run/bobbin/test/etcdtest"
 )
 
 func check(t *testing.T, err error) {

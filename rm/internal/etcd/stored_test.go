@@ -5,8 +5,8 @@ package etcd
 import (
 	"testing"
 
-	"github.com/bobbin-run/bobbin/internal/etcdtest"
 	"github.com/bobbin-run/bobbin/rm/internal/state"
+	"github.com/bobbin-run/bobbin/test/etcdtest"
 )
 
 func TestKeysOfFormat1AreRead(t *testing.T) {

@@ -14,12 +14,12 @@ import (
 
 var workloadFile = flag.String("workload", "", "the `file` of queues, nodes and asks for BenchmarkWorkload")
 
-// BenchmarkWorkload is Bobbin's side of the scheduler row of internal/bench, which
+// BenchmarkWorkload is Bobbin's side of the scheduler row of test/bench, which
 // describes the workload and gives the same file to Hadoop's CapacityScheduler.
 // It times every application's ask until all are granted, and not the releases.
 func BenchmarkWorkload(b *testing.B) {
 	if *workloadFile == "" {
-		b.Skip("go run ./internal/bench runs this")
+		b.Skip("go run ./test/bench runs this")
 	}
 	w := loadWorkload(b, *workloadFile)
 	w.release(b, w.grant(b)) // Hadoop's side has a warm-up too.

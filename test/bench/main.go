@@ -1,8 +1,8 @@
 // Bench measures Bobbin beside Hadoop on YARN, Spark and plain programs, and
 // holds it to its targets. Run it from the root of a checkout, on an idle Linux machine:
 //
-//	go run ./internal/bench
-//	go run ./internal/bench -rows wordcount,terasort -systems bobbin,plain -runs 5
+//	go run ./test/bench
+//	go run ./test/bench -rows wordcount,terasort -systems bobbin,plain -runs 5
 //
 // It prints Markdown, and its progress on standard error. It fails if an output is
 // wrong or a target is missed. The peers are installed once, where package peers
@@ -22,7 +22,7 @@ import (
 	"strings"
 	"syscall"
 
-	"github.com/bobbin-run/bobbin/internal/e2e"
+	"github.com/bobbin-run/bobbin/test/e2e"
 )
 
 // The systems that -systems chooses from.

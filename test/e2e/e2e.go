@@ -50,7 +50,7 @@ func Main(m *testing.M) {
 	m.Run()
 }
 
-// inGuest is true in the emulated machine of internal/qemu, which has no Go.
+// inGuest is true in the emulated machine of test/qemu, which has no Go.
 func inGuest() bool { return os.Getenv("BOBBIN_GUEST") == "1" }
 
 func setUp() (err error) {
@@ -134,7 +134,7 @@ func Repo(path string) string { return filepath.Join(suite.repo, path) }
 const (
 	WordCount = "examples/wordcount"
 	// Faulty counts words too, and misbehaves as --param fault=KIND says.
-	Faulty = "internal/e2e/testdata/faulty"
+	Faulty = "test/e2e/testdata/faulty"
 )
 
 // Bundle returns the bundle of the job at a path in the repository.

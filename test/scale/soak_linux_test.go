@@ -14,7 +14,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/bobbin-run/bobbin/internal/e2e"
+	"github.com/bobbin-run/bobbin/test/e2e"
 )
 
 var jobs = flag.Int("jobs", 10_000, "how many jobs BenchmarkSoak runs")

@@ -15,7 +15,7 @@ import (
 )
 
 const (
-	salesJob    = "internal/e2e/testdata/sales"
+	salesJob    = "test/e2e/testdata/sales"
 	terasortJob = "examples/terasort"
 )
 

@@ -14,11 +14,11 @@ import (
 	"testing"
 	"time"
 
-	"github.com/bobbin-run/bobbin/internal/etcdtest"
+	"github.com/bobbin-run/bobbin/test/etcdtest"
 )
 
 const (
-	scatter      = "internal/e2e/testdata/scatter"
+	scatter      = "test/e2e/testdata/scatter"
 	scatterLines = 96
 	scatterMaps  = 12
 	lineBytes    = 128

@@ -18,7 +18,7 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
-	"github.com/bobbin-run/bobbin/internal/wasmtest"
+	"github.com/bobbin-run/bobbin/internal/wasm/wasmtest"
 )
 
 const cgroupMount = "/sys/fs/cgroup"
@@ -27,7 +27,7 @@ const cgroupMount = "/sys/fs/cgroup"
 func guestShell(t *testing.T) *Shell {
 	t.Helper()
 	if !inGuest() {
-		t.Fatal("this test changes cgroups and runs memory hogs: use `go run ./internal/qemu`")
+		t.Fatal("this test changes cgroups and runs memory hogs: use `go run ./test/qemu`")
 	}
 	sh, before := NewShell(t), cgroupsAndMounts(t)
 	t.Cleanup(func() {

@@ -11,8 +11,8 @@ import (
 	"github.com/bobbin-run/bobbin/amsdk/client"
 	"github.com/bobbin-run/bobbin/internal/auth"
 	"github.com/bobbin-run/bobbin/internal/cluster"
-	"github.com/bobbin-run/bobbin/internal/e2e"
 	"github.com/bobbin-run/bobbin/internal/rpc"
+	"github.com/bobbin-run/bobbin/test/e2e"
 )
 
 func TestMain(m *testing.M) { e2e.Main(m) }

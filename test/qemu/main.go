@@ -3,7 +3,7 @@
 // Command qemu runs the tests that need a kernel of their own: real cgroup v2
 // controllers, memory hogs, fork bombs.
 //
-//	go run ./internal/qemu [-run REGEXP] [-v] [PACKAGE...]
+//	go run ./test/qemu [-run REGEXP] [-v] [PACKAGE...]
 //
 // It runs the Test functions in files behind the build tag "guest", as root in
 // an emulated machine, and fails unless each of them passes; a skip is a

@@ -7,7 +7,7 @@ import (
 	"os/exec"
 	"path/filepath"
 
-	"github.com/bobbin-run/bobbin/internal/peers"
+	"github.com/bobbin-run/bobbin/test/peers"
 )
 
 // The heap alone gets all the memory that the others have.

@@ -10,8 +10,8 @@ import (
 	"path/filepath"
 	"slices"
 
-	"github.com/bobbin-run/bobbin/internal/e2e"
-	"github.com/bobbin-run/bobbin/internal/peers"
+	"github.com/bobbin-run/bobbin/test/e2e"
+	"github.com/bobbin-run/bobbin/test/peers"
 )
 
 // checkTools names all that is missing, before minutes go into the rest.
@@ -42,7 +42,7 @@ func checkTools(o options) error {
 	return errors.Join(missing...)
 }
 
-const javaSources = "internal/bench/java"
+const javaSources = "test/bench/java"
 
 // build installs the chosen systems, and compiles their jobs into the bench's folder.
 func (b *bench) build(ctx context.Context) error {

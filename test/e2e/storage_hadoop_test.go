@@ -6,9 +6,9 @@ import (
 	"fmt"
 	"testing"
 
-	"github.com/bobbin-run/bobbin/internal/peers"
 	"github.com/bobbin-run/bobbin/internal/storage/hdfs"
 	"github.com/bobbin-run/bobbin/internal/storage/storagetest"
+	"github.com/bobbin-run/bobbin/test/peers"
 )
 
 func TestJobsOnHDFS(t *testing.T) {

@@ -9,10 +9,10 @@ import (
 	"time"
 
 	"github.com/bobbin-run/bobbin/internal/auth"
-	"github.com/bobbin-run/bobbin/internal/e2e"
 	"github.com/bobbin-run/bobbin/internal/rpc"
 	v1 "github.com/bobbin-run/bobbin/proto/bobbin/v1/bobbinv1connect"
 	"github.com/bobbin-run/bobbin/rm"
+	"github.com/bobbin-run/bobbin/test/e2e"
 )
 
 var (

@@ -11,10 +11,10 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/bobbin-run/bobbin/internal/peers"
 	"github.com/bobbin-run/bobbin/internal/storage"
 	"github.com/bobbin-run/bobbin/internal/storage/s3"
 	"github.com/bobbin-run/bobbin/internal/storage/storagetest"
+	"github.com/bobbin-run/bobbin/test/peers"
 )
 
 func TestJobsOnS3(t *testing.T) {

@@ -13,7 +13,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/bobbin-run/bobbin/internal/peers"
+	"github.com/bobbin-run/bobbin/test/peers"
 )
 
 type yarnCluster struct {

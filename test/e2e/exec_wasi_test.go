@@ -22,7 +22,7 @@ func goProgram(t *testing.T, name, pkg string, env ...string) string {
 
 func wasiProbe(t *testing.T) string {
 	t.Helper()
-	return goProgram(t, "probe.wasm", "internal/e2e/testdata/wasiprobe", "GOOS=wasip1", "GOARCH=wasm")
+	return goProgram(t, "probe.wasm", "test/e2e/testdata/wasiprobe", "GOOS=wasip1", "GOARCH=wasm")
 }
 
 // expect checks a command's status, and matches its streams against regular expressions.

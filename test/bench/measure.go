@@ -11,7 +11,7 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/bobbin-run/bobbin/internal/peers"
+	"github.com/bobbin-run/bobbin/test/peers"
 )
 
 // What every system has for a job: two tasks at once, and a master.

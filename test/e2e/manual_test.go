@@ -6,7 +6,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/bobbin-run/bobbin/internal/manual"
+	"github.com/bobbin-run/bobbin/test/manual"
 )
 
 // follow runs the shell blocks of some sections of a page, as a reader would type them.

@@ -12,7 +12,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/bobbin-run/bobbin/internal/e2e"
+	"github.com/bobbin-run/bobbin/test/e2e"
 )
 
 // wordCountJob writes text to the file input. An output must hold the lines of the plain count, in any order.

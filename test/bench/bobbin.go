@@ -14,9 +14,9 @@ import (
 	"strconv"
 
 	"github.com/bobbin-run/bobbin/internal/cluster"
-	"github.com/bobbin-run/bobbin/internal/e2e"
-	"github.com/bobbin-run/bobbin/internal/peers"
 	"github.com/bobbin-run/bobbin/nodeagent"
+	"github.com/bobbin-run/bobbin/test/e2e"
+	"github.com/bobbin-run/bobbin/test/peers"
 )
 
 // All else is as "bobbin cluster init" and the commands' defaults have it.

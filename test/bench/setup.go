@@ -10,7 +10,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/bobbin-run/bobbin/internal/peers"
+	"github.com/bobbin-run/bobbin/test/peers"
 )
 
 // printSetup prints what a reader needs to judge the figures: the machine, and each system's version and settings.
