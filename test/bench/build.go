@@ -62,7 +62,7 @@ func (b *bench) build(ctx context.Context) error {
 
 func (b *bench) buildBobbin(ctx context.Context) error {
 	commands := [][]string{
-		{"go", "build", "-trimpath", "-ldflags=-s -w", "-o", b.path("bobbin"), "./cmd/bobbin"}, // as internal/release does
+		{"go", "build", "-trimpath", "-ldflags=-s -w", "-o", b.path("bobbin"), "./cmd/bobbin"}, // as tools/release does
 		{b.path("bobbin"), "build", "examples/wordcount", "-o", b.path("wordcount.bobbin")},
 		{b.path("bobbin"), "build", "examples/terasort", "-o", b.path("terasort.bobbin")},
 	}

@@ -12,7 +12,7 @@ import (
 )
 
 // Start returns the URL of an etcd that ends with the test. The server is the
-// tool that internal/tools/etcd pins, which Go builds on first use.
+// tool that tools/etcd pins, which Go builds on first use.
 func Start(t testing.TB) string {
 	t.Helper()
 	root := output(t, exec.Command("go", "list", "-m", "-f", "{{.Dir}}"))

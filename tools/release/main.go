@@ -1,7 +1,7 @@
 // Release builds Bobbin's static archives and Debian packages. Run it at the root
 // of the repository:
 //
-//	go run ./internal/release -version 1.2.0
+//	go run ./tools/release -version 1.2.0
 //
 // The same commit and Go version give the same bytes.
 package main

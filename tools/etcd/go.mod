@@ -1,4 +1,4 @@
-module github.com/bobbin-run/bobbin/internal/tools/etcd
+module github.com/bobbin-run/bobbin/tools/etcd
 
 go 1.26.0
 
