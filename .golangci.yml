@@ -38,15 +38,15 @@ linters:
           files: ["${base-path}/rm/**", "${base-path}/nodeagent/**"]
           deny:
             - {pkg: github.com/bobbin-run/bobbin/internal/mapreduce, desc: frameworks are plugged in from above}
-            - {pkg: github.com/bobbin-run/bobbin/internal/appspec, desc: frameworks are plugged in from above}
-            - {pkg: github.com/bobbin-run/bobbin/internal/cli, desc: imports point one way}
+            - {pkg: github.com/bobbin-run/bobbin/frameworks/appspec, desc: frameworks are plugged in from above}
+            - {pkg: github.com/bobbin-run/bobbin/cmd/bobbin/internal/cli, desc: imports point one way}
         rm:
           files: ["${base-path}/rm/**"]
           deny:
             - {pkg: github.com/bobbin-run/bobbin/nodeagent, desc: the daemons meet only over RPC}
             - {pkg: github.com/bobbin-run/bobbin/sandbox, desc: no guest runs in the ResourceManager}
         below-the-rm:
-          files: ["${base-path}/nodeagent/**", "${base-path}/amsdk/**", "${base-path}/internal/mapreduce/**", "${base-path}/internal/appspec/**"]
+          files: ["${base-path}/nodeagent/**", "${base-path}/amsdk/**", "${base-path}/internal/mapreduce/**", "${base-path}/frameworks/appspec/**"]
           deny:
             - {pkg: github.com/bobbin-run/bobbin/rm, desc: the ResourceManager is reached over RPC}
         sdk:
@@ -54,9 +54,9 @@ linters:
           deny:
             - {pkg: github.com/bobbin-run/bobbin/nodeagent, desc: imports point one way}
             - {pkg: github.com/bobbin-run/bobbin/internal/mapreduce, desc: imports point one way}
-            - {pkg: github.com/bobbin-run/bobbin/internal/cli, desc: imports point one way}
+            - {pkg: github.com/bobbin-run/bobbin/cmd/bobbin/internal/cli, desc: imports point one way}
         built-in-masters:
-          files: ["${base-path}/internal/mapreduce/**", "${base-path}/internal/appspec/**", "${base-path}/examples/**", "!$test"]
+          files: ["${base-path}/internal/mapreduce/**", "${base-path}/frameworks/appspec/**", "${base-path}/examples/**", "!$test"]
           deny:
             - {pkg: github.com/bobbin-run/bobbin/internal/door, desc: a master reaches the cluster through amsdk alone}
             - {pkg: github.com/bobbin-run/bobbin/internal/auth, desc: a master reaches the cluster through amsdk alone}
@@ -69,9 +69,9 @@ linters:
             - {pkg: github.com/bobbin-run/bobbin/nodeagent, desc: the sandbox knows no cluster}
             - {pkg: github.com/bobbin-run/bobbin/amsdk, desc: the sandbox knows no cluster}
         guests:
-          files: ["${base-path}/amsdk/mr/**", "${base-path}/internal/format/**", "!$test"]
+          files: ["${base-path}/amsdk/mr/**", "${base-path}/amsdk/mr/format/**", "!$test"]
           list-mode: strict
-          allow: [$gostd, github.com/bobbin-run/bobbin/amsdk/mr, github.com/bobbin-run/bobbin/internal/format]
+          allow: [$gostd, github.com/bobbin-run/bobbin/amsdk/mr, github.com/bobbin-run/bobbin/amsdk/mr/format]
         pure-core:
           files: ["${base-path}/rm/internal/core/**", "${base-path}/rm/internal/scheduler/**", "!$test"]
           deny:

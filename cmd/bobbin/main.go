@@ -5,7 +5,7 @@ package main
 import (
 	"os"
 
-	"github.com/bobbin-run/bobbin/internal/cli"
+	"github.com/bobbin-run/bobbin/cmd/bobbin/internal/cli"
 )
 
 func main() { os.Exit(cli.Main(os.Args[1:])) }

@@ -13,7 +13,7 @@ import (
 	"slices"
 	"strconv"
 
-	"github.com/bobbin-run/bobbin/internal/cluster"
+	"github.com/bobbin-run/bobbin/cluster"
 	"github.com/bobbin-run/bobbin/nodeagent"
 	"github.com/bobbin-run/bobbin/test/e2e"
 	"github.com/bobbin-run/bobbin/test/peers"

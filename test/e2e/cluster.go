@@ -8,7 +8,7 @@ import (
 	"strings"
 	"syscall"
 
-	"github.com/bobbin-run/bobbin/internal/cluster"
+	"github.com/bobbin-run/bobbin/cluster"
 	"github.com/bobbin-run/bobbin/nodeagent"
 )
 

@@ -9,8 +9,8 @@ import (
 	"testing"
 
 	"github.com/bobbin-run/bobbin/amsdk/client"
+	"github.com/bobbin-run/bobbin/cluster"
 	"github.com/bobbin-run/bobbin/internal/auth"
-	"github.com/bobbin-run/bobbin/internal/cluster"
 	"github.com/bobbin-run/bobbin/internal/rpc"
 	"github.com/bobbin-run/bobbin/test/e2e"
 )

@@ -11,7 +11,7 @@ import (
 	"strings"
 
 	"github.com/bobbin-run/bobbin/amsdk/mr/abi"
-	"github.com/bobbin-run/bobbin/internal/format"
+	"github.com/bobbin-run/bobbin/amsdk/mr/format"
 )
 
 // maxRecord is that of a worker of the default size.

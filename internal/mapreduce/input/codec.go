@@ -15,7 +15,7 @@ import (
 	"github.com/klauspost/compress/zstd"
 	"golang.org/x/text/encoding/unicode"
 
-	"github.com/bobbin-run/bobbin/internal/format"
+	"github.com/bobbin-run/bobbin/amsdk/mr/format"
 )
 
 // headSize is enough of a file to tell what it is.

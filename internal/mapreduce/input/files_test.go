@@ -11,7 +11,7 @@ import (
 
 	"github.com/klauspost/compress/zstd"
 
-	"github.com/bobbin-run/bobbin/internal/format"
+	"github.com/bobbin-run/bobbin/amsdk/mr/format"
 )
 
 func gzipped(text string) string {

@@ -6,7 +6,7 @@ import (
 	"fmt"
 	"unicode/utf8"
 
-	"github.com/bobbin-run/bobbin/internal/format"
+	"github.com/bobbin-run/bobbin/amsdk/mr/format"
 	"github.com/bobbin-run/bobbin/internal/mapreduce/output"
 )
 

@@ -7,7 +7,7 @@ import (
 	"path"
 
 	"github.com/bobbin-run/bobbin/amsdk/mr/abi"
-	"github.com/bobbin-run/bobbin/internal/format"
+	"github.com/bobbin-run/bobbin/amsdk/mr/format"
 	"github.com/bobbin-run/bobbin/internal/mapreduce/extsort"
 	"github.com/bobbin-run/bobbin/internal/mapreduce/output"
 	"github.com/bobbin-run/bobbin/internal/mapreduce/segment"

@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/bobbin-run/bobbin/amsdk/mr/abi"
-	"github.com/bobbin-run/bobbin/internal/format"
+	"github.com/bobbin-run/bobbin/amsdk/mr/format"
 	"github.com/bobbin-run/bobbin/internal/mapreduce/extsort"
 	"github.com/bobbin-run/bobbin/internal/mapreduce/input"
 	mapreducev1 "github.com/bobbin-run/bobbin/proto/bobbin/mapreduce/v1"

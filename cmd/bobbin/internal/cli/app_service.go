@@ -11,7 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/bobbin-run/bobbin/amsdk/client"
-	"github.com/bobbin-run/bobbin/internal/appspec"
+	"github.com/bobbin-run/bobbin/frameworks/appspec"
 	"github.com/bobbin-run/bobbin/internal/ids"
 	pb "github.com/bobbin-run/bobbin/proto/bobbin/v1"
 )

@@ -8,7 +8,7 @@ import (
 	"google.golang.org/protobuf/types/known/durationpb"
 
 	"github.com/bobbin-run/bobbin/amsdk/client"
-	"github.com/bobbin-run/bobbin/internal/cluster"
+	"github.com/bobbin-run/bobbin/cluster"
 	pb "github.com/bobbin-run/bobbin/proto/bobbin/v1"
 )
 

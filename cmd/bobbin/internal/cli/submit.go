@@ -10,7 +10,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/bobbin-run/bobbin/amsdk/client"
-	"github.com/bobbin-run/bobbin/internal/appspec"
+	"github.com/bobbin-run/bobbin/frameworks/appspec"
 	pb "github.com/bobbin-run/bobbin/proto/bobbin/v1"
 )
 

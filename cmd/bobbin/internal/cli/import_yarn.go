@@ -6,7 +6,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/bobbin-run/bobbin/internal/config"
-	"github.com/bobbin-run/bobbin/internal/yarnimport"
+	"github.com/bobbin-run/bobbin/rm/yarnimport"
 )
 
 func newImportYARNCommand(inv *invocation) *cobra.Command {

@@ -12,8 +12,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/bobbin-run/bobbin/amsdk/client"
-	"github.com/bobbin-run/bobbin/internal/cluster"
-	"github.com/bobbin-run/bobbin/internal/history"
+	"github.com/bobbin-run/bobbin/cluster"
+	"github.com/bobbin-run/bobbin/cmd/bobbin/internal/history"
 	"github.com/bobbin-run/bobbin/internal/ids"
 	pb "github.com/bobbin-run/bobbin/proto/bobbin/v1"
 )

@@ -10,7 +10,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/bobbin-run/bobbin/internal/cluster"
+	"github.com/bobbin-run/bobbin/cluster"
 	"github.com/bobbin-run/bobbin/nodeagent"
 	"github.com/bobbin-run/bobbin/rm"
 )

@@ -9,7 +9,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/bobbin-run/bobbin/internal/history"
+	"github.com/bobbin-run/bobbin/cmd/bobbin/internal/history"
 	pb "github.com/bobbin-run/bobbin/proto/bobbin/v1"
 )
 

@@ -7,7 +7,7 @@ import (
 	"os/signal"
 	"syscall"
 
-	"github.com/bobbin-run/bobbin/internal/appspec"
+	"github.com/bobbin-run/bobbin/frameworks/appspec"
 	"github.com/bobbin-run/bobbin/internal/mapreduce"
 	"github.com/bobbin-run/bobbin/internal/mapreduce/job"
 	"github.com/bobbin-run/bobbin/sandbox"

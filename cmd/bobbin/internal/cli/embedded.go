@@ -10,8 +10,8 @@ import (
 	"slices"
 
 	"github.com/bobbin-run/bobbin/amsdk/client"
-	"github.com/bobbin-run/bobbin/internal/cluster"
-	"github.com/bobbin-run/bobbin/internal/history"
+	"github.com/bobbin-run/bobbin/cluster"
+	"github.com/bobbin-run/bobbin/cmd/bobbin/internal/history"
 	"github.com/bobbin-run/bobbin/internal/mapreduce/shuffle"
 	"github.com/bobbin-run/bobbin/nodeagent"
 	pb "github.com/bobbin-run/bobbin/proto/bobbin/v1"
