@@ -37,7 +37,7 @@ linters:
         daemons-are-strangers:
           files: ["${base-path}/rm/**", "${base-path}/nodeagent/**"]
           deny:
-            - {pkg: github.com/bobbin-run/bobbin/internal/mapreduce, desc: frameworks are plugged in from above}
+            - {pkg: github.com/bobbin-run/bobbin/mapreduce/internal/master, desc: frameworks are plugged in from above}
             - {pkg: github.com/bobbin-run/bobbin/frameworks/appspec, desc: frameworks are plugged in from above}
             - {pkg: github.com/bobbin-run/bobbin/cmd/bobbin/internal/cli, desc: imports point one way}
         rm:
@@ -46,17 +46,17 @@ linters:
             - {pkg: github.com/bobbin-run/bobbin/nodeagent, desc: the daemons meet only over RPC}
             - {pkg: github.com/bobbin-run/bobbin/sandbox, desc: no guest runs in the ResourceManager}
         below-the-rm:
-          files: ["${base-path}/nodeagent/**", "${base-path}/amsdk/**", "${base-path}/internal/mapreduce/**", "${base-path}/frameworks/appspec/**"]
+          files: ["${base-path}/nodeagent/**", "${base-path}/amsdk/**", "${base-path}/mapreduce/internal/master/**", "${base-path}/frameworks/appspec/**"]
           deny:
             - {pkg: github.com/bobbin-run/bobbin/rm, desc: the ResourceManager is reached over RPC}
         sdk:
           files: ["${base-path}/amsdk/**"]
           deny:
             - {pkg: github.com/bobbin-run/bobbin/nodeagent, desc: imports point one way}
-            - {pkg: github.com/bobbin-run/bobbin/internal/mapreduce, desc: imports point one way}
+            - {pkg: github.com/bobbin-run/bobbin/mapreduce/internal/master, desc: imports point one way}
             - {pkg: github.com/bobbin-run/bobbin/cmd/bobbin/internal/cli, desc: imports point one way}
         built-in-masters:
-          files: ["${base-path}/internal/mapreduce/**", "${base-path}/frameworks/appspec/**", "${base-path}/examples/**", "!$test"]
+          files: ["${base-path}/mapreduce/internal/master/**", "${base-path}/frameworks/appspec/**", "${base-path}/examples/**", "!$test"]
           deny:
             - {pkg: github.com/bobbin-run/bobbin/internal/door, desc: a master reaches the cluster through amsdk alone}
             - {pkg: github.com/bobbin-run/bobbin/internal/auth, desc: a master reaches the cluster through amsdk alone}

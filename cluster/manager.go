@@ -7,7 +7,7 @@ import (
 	"strings"
 
 	"github.com/bobbin-run/bobbin/amsdk/bundle"
-	"github.com/bobbin-run/bobbin/internal/mapreduce/job"
+	"github.com/bobbin-run/bobbin/mapreduce/job"
 	pb "github.com/bobbin-run/bobbin/proto/bobbin/v1"
 	"github.com/bobbin-run/bobbin/rm"
 )

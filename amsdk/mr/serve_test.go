@@ -10,7 +10,7 @@ import (
 	"github.com/bobbin-run/bobbin/amsdk/mr/abi"
 )
 
-// What jobs compute is tested against the real host, in internal/mapreduce/task.
+// What jobs compute is tested against the real host, in mapreduce/internal/worker/task.
 
 type host struct {
 	testing.TB

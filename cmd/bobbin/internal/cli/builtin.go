@@ -8,8 +8,8 @@ import (
 	"syscall"
 
 	"github.com/bobbin-run/bobbin/frameworks/appspec"
-	"github.com/bobbin-run/bobbin/internal/mapreduce"
-	"github.com/bobbin-run/bobbin/internal/mapreduce/job"
+	"github.com/bobbin-run/bobbin/mapreduce/internal/master"
+	"github.com/bobbin-run/bobbin/mapreduce/job"
 	"github.com/bobbin-run/bobbin/sandbox"
 )
 

@@ -15,9 +15,9 @@ import (
 	"github.com/bobbin-run/bobbin/amsdk/client"
 	"github.com/bobbin-run/bobbin/amsdk/mr/abi"
 	"github.com/bobbin-run/bobbin/frameworks/appspec"
-	"github.com/bobbin-run/bobbin/internal/mapreduce/input"
-	"github.com/bobbin-run/bobbin/internal/mapreduce/job"
 	"github.com/bobbin-run/bobbin/internal/storage"
+	"github.com/bobbin-run/bobbin/mapreduce/internal/data/input"
+	"github.com/bobbin-run/bobbin/mapreduce/job"
 	pb "github.com/bobbin-run/bobbin/proto/bobbin/v1"
 )
 

@@ -12,9 +12,9 @@ import (
 
 	"github.com/bobbin-run/bobbin/amsdk/client"
 	"github.com/bobbin-run/bobbin/frameworks/appspec"
-	"github.com/bobbin-run/bobbin/internal/mapreduce/job"
 	"github.com/bobbin-run/bobbin/internal/storage"
 	"github.com/bobbin-run/bobbin/internal/upload"
+	"github.com/bobbin-run/bobbin/mapreduce/job"
 )
 
 // streamFlags are the flags of "bobbin stream".

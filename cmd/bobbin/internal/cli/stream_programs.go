@@ -12,7 +12,7 @@ import (
 
 	"github.com/bobbin-run/bobbin/amsdk/bundle"
 	"github.com/bobbin-run/bobbin/frameworks/appspec"
-	"github.com/bobbin-run/bobbin/internal/mapreduce/job"
+	"github.com/bobbin-run/bobbin/mapreduce/job"
 )
 
 // programFlags hold the command line that was given for each role.

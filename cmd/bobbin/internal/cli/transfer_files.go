@@ -13,10 +13,10 @@ import (
 	"connectrpc.com/connect"
 
 	"github.com/bobbin-run/bobbin/amsdk/client"
-	"github.com/bobbin-run/bobbin/internal/mapreduce/input"
 	"github.com/bobbin-run/bobbin/internal/resource"
 	"github.com/bobbin-run/bobbin/internal/storage"
 	"github.com/bobbin-run/bobbin/internal/storage/parcel"
+	"github.com/bobbin-run/bobbin/mapreduce/internal/data/input"
 	pb "github.com/bobbin-run/bobbin/proto/bobbin/v1"
 )
 

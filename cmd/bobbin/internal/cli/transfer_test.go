@@ -3,7 +3,7 @@ package cli
 import (
 	"testing"
 
-	"github.com/bobbin-run/bobbin/internal/mapreduce/input"
+	"github.com/bobbin-run/bobbin/mapreduce/internal/data/input"
 	pb "github.com/bobbin-run/bobbin/proto/bobbin/v1"
 )
 

@@ -1,0 +1,96 @@
+package extsort
+
+import (
+	"bytes"
+	"encoding/binary"
+
+	"github.com/bobbin-run/bobbin/amsdk/mr/abi"
+	"github.com/bobbin-run/bobbin/mapreduce/internal/data/segment"
+)
+
+// A Stream is the records of several runs, in order.
+type Stream struct {
+	// Key and Value are the current record, until the next call of Next.
+	Key, Value []byte
+
+	merger   *Merger
+	segments int
+	runs     tournament
+	started  bool // on the current segment
+	total    [8]byte
+}
+
+func (m *Merger) open(runs []Run, first, count int) (*Stream, error) {
+	s := &Stream{merger: m, segments: count}
+	for _, run := range runs {
+		source, err := run.Open()
+		if err != nil {
+			s.Close()
+			return nil, run.Blame(err)
+		}
+		s.runs.cursors = append(s.runs.cursors, &cursor{Reader: segment.NewReader(source, first, run.Widest), source: source, blame: run.Blame})
+	}
+	return s, nil
+}
+
+// Close closes the runs.
+func (s *Stream) Close() {
+	for _, c := range s.runs.cursors {
+		_ = c.source.Close() // they were only read
+	}
+}
+
+// Next moves to the next record. It reports false once at the end of each
+// segment, and then goes on to the next.
+func (s *Stream) Next() (bool, error) {
+	combine := s.merger.Combine
+	var err error
+	if !s.started {
+		err = s.runs.start()
+	} else if combine == abi.NoCombiner {
+		err = s.runs.advance()
+	}
+	least := s.runs.least()
+	if s.started = least != nil; err != nil || !s.started {
+		return false, err
+	}
+	if combine == abi.NoCombiner {
+		s.Key, s.Value = least.Key, least.Value
+		return true, nil
+	}
+
+	// Combining reads past the key's last record, so it needs its own copy.
+	s.Key = append(s.Key[:0], least.Key...)
+	for total := prefixOf(least.Value, 0); ; {
+		if err := s.runs.advance(); err != nil {
+			return false, err
+		}
+		if least = s.runs.least(); least == nil || !bytes.Equal(least.Key, s.Key) {
+			s.Value = binary.BigEndian.AppendUint64(s.total[:0], total)
+			return true, nil
+		}
+		total = combine.Combine(total, prefixOf(least.Value, 0))
+	}
+}
+
+// copyTo writes all of the stream's segments.
+func (s *Stream) copyTo(w *segment.Writer) error {
+	sinceTick := 0
+	for ended := 0; ended < s.segments; {
+		ok, err := s.Next()
+		if ok {
+			err = w.Add(s.Key, s.Value)
+		} else {
+			w.EndSegment()
+			ended++
+		}
+		if err != nil {
+			return err
+		}
+		if sinceTick += abi.HeaderSize + len(s.Key) + len(s.Value); sinceTick >= abi.BatchSize {
+			sinceTick = 0
+			s.merger.Tick()
+		}
+	}
+	return nil
+}

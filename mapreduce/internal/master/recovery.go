@@ -1,0 +1,129 @@
+package mapreduce
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"crypto/sha256"
+	"fmt"
+	"log/slog"
+
+	"github.com/bobbin-run/bobbin/amsdk"
+	"github.com/bobbin-run/bobbin/internal/storage"
+	"github.com/bobbin-run/bobbin/mapreduce/internal/master/tracker"
+	mapreducev1 "github.com/bobbin-run/bobbin/proto/bobbin/mapreduce/v1"
+)
+
+const journalFormat = 1
+
+// An inheritance is what earlier masters left. The first master's is empty.
+type inheritance struct {
+	saved   map[string][]byte
+	records []*mapreducev1.Record
+	stream  []byte         // that holds the records
+	staged  map[string]int // how many files each attempt has in the staging folder
+}
+
+// inherit makes the output this master's. It reports that the job is done if an
+// earlier one got far enough with the commit.
+func inherit(ctx context.Context, link *amsdk.Master, fsys storage.FS, target storage.Target, out storage.Output) (past inheritance, done bool, err error) {
+	if link.Attempt().Number > 1 {
+		if past.saved, err = link.Saved(ctx); err != nil {
+			return past, false, err
+		}
+		past.records, past.stream = readJournal(past.saved)
+		if format := past.opening().GetFormat(); format > journalFormat {
+			return past, false, fmt.Errorf("the job's journal has format %d and this node reads format %d: run one version of bobbin on all nodes", format, journalFormat)
+		}
+		if past.saved[commitKey] == nil && target.Staging != "" { // An output for download has none, and is written again.
+			if past.staged, err = target.TakeOver(fsys); past.staged != nil || err != nil {
+				return past, false, err
+			}
+		}
+	}
+	done, err = out.Begin()
+	return past, done, err
+}
+
+func (past inheritance) opening() *mapreducev1.Opening {
+	if len(past.records) == 0 {
+		return nil
+	}
+	return past.records[0].GetOpening()
+}
+
+// resume returns the job's work, as far on as earlier masters got, and the journal
+// that it writes to. The function divide makes new work for a number of workers.
+func (past inheritance) resume(ctx context.Context, save func(context.Context, string, []byte) error, workers int, divide func(workers int) (*work, error)) (*work, *journal, error) {
+	workers = cmp.Or(int(past.opening().GetWorkers()), workers)
+	w, err := divide(workers)
+	if err == nil && len(past.records) > 0 && !w.restore(past.records[1:], past.staged) {
+		slog.Warn("the job starts over, since its input has changed")
+		past.stream = nil
+		w, err = divide(workers)
+	}
+	if err != nil {
+		return nil, nil, err
+	}
+	j, err := openJournal(ctx, save, past.saved, past.stream)
+	if err != nil {
+		return nil, nil, err
+	}
+	if len(past.stream) == 0 {
+		j.add(&mapreducev1.Record{Kind: &mapreducev1.Record_Opening{Opening: &mapreducev1.Opening{Format: journalFormat, Workers: int64(workers)}}})
+	}
+	w.record = j.add
+	return w, j, nil
+}
+
+func (w *work) recordWin(a *assignment, result *mapreducev1.Result) {
+	win := &mapreducev1.Win{Stage: int32(a.Stage), Index: int32(a.Index), Node: a.Node, Container: a.container, Result: result}
+	if a.Stage == planning {
+		win.Division = w.division()
+	}
+	w.record(&mapreducev1.Record{Kind: &mapreducev1.Record_Win{Win: win}})
+}
+
+// restore goes through the wins of earlier masters as they did, and reports
+// whether these fit. Map outputs that have been lost since show when they are read.
+func (w *work) restore(records []*mapreducev1.Record, staged map[string]int) bool {
+	for _, record := range records {
+		win := record.GetWin()
+		a := tracker.Attempt{ID: win.GetResult().GetAttempt(), Stage: int(win.GetStage()), Index: int(win.GetIndex()), Node: win.GetNode()}
+		if !w.tracker.Restore(a) {
+			return false
+		}
+		if w.accept(a, win.Container, win.Result); a.Stage == planning && !bytes.Equal(win.Division, w.division()) {
+			return false
+		}
+	}
+	for number := firstStage; number < len(w.stages); number++ {
+		incomplete := false
+		for i, result := range w.stages[number].results {
+			if w.tracker.Winner(number, i).ID != 0 && int(result.Files) != staged[result.file] {
+				w.tracker.Dethrone(number, i)
+				incomplete = true
+			}
+		}
+		if incomplete { // a map that set records aside runs again only for a reader
+			w.rollBack(number)
+		}
+	}
+	for _, status := range w.tracker.Status()[firstStage:] {
+		w.recovered += status.Done
+	}
+	return true
+}
+
+// division is a digest of what each task reads.
+func (w *work) division() []byte {
+	digest := sha256.New()
+	fmt.Fprint(digest, w.reducers)
+	for _, split := range w.splits {
+		for _, piece := range split {
+			fmt.Fprintf(digest, " %q %d %d %d", piece.Path, piece.Size, piece.Start, piece.End)
+		}
+		fmt.Fprintln(digest)
+	}
+	return digest.Sum(nil)
+}

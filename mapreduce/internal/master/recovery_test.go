@@ -1,0 +1,262 @@
+package mapreduce
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"path"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"pgregory.net/rapid"
+
+	"github.com/bobbin-run/bobbin/amsdk/mr/abi"
+	"github.com/bobbin-run/bobbin/mapreduce/internal/data/input"
+	"github.com/bobbin-run/bobbin/mapreduce/internal/master/tracker"
+	"github.com/bobbin-run/bobbin/mapreduce/job"
+	mapreducev1 "github.com/bobbin-run/bobbin/proto/bobbin/mapreduce/v1"
+)
+
+// diamond reads one shuffle twice, and joins what comes of that.
+var diamond = abi.Plan{Stages: []abi.Stage{
+	{Name: "map", Source: abi.Source{Format: abi.Lines}},
+	{Name: "left", Source: abi.Source{From: []int{0}}},
+	{Name: "right", Source: abi.Source{From: []int{0}}, Sink: abi.Sink{Format: abi.TSV, Output: "right"}},
+	{Name: "join", Source: abi.Source{From: []int{0, 1}}, Sink: abi.Sink{Format: abi.TSV, Output: "join"}},
+}}.Encode()
+
+// A lineage says which attempt at each task something was made from.
+type lineage map[[2]int32]uint64
+
+// merge fails if the two hold different attempts at one task.
+func (l lineage) merge(other lineage) error {
+	for task, attempt := range other {
+		if l[task] != 0 && l[task] != attempt {
+			return fmt.Errorf("both attempt %d and attempt %d at task %v count", l[task], attempt, task)
+		}
+		l[task] = attempt
+	}
+	return nil
+}
+
+// A world is all that outlives a master. Its tasks never write the same twice.
+type world struct {
+	*scene
+	masters, containers int
+	inputSize           int64
+	journal             *journal
+	saved               map[string][]byte
+	savesLeft           int
+	made                map[string]lineage // by the file's name
+	kept                map[string]string  // the node of each map output that still exists
+	staged              map[string]int
+}
+
+func newWorld(t *testing.T) *world {
+	w := &world{scene: &scene{T: t}, inputSize: 300, saved: map[string][]byte{}, made: map[string]lineage{}, kept: map[string]string{}, staged: map[string]int{}}
+	w.nextMaster()
+	return w
+}
+
+func (w *world) save(_ context.Context, key string, value []byte) error {
+	if w.savesLeft--; w.savesLeft < 0 {
+		return errors.New("the master has died")
+	}
+	if w.saved[key] = value; len(value) == 0 {
+		delete(w.saved, key)
+	}
+	return nil
+}
+
+func (w *world) nextMaster() {
+	w.masters, w.savesLeft = w.masters+1, 1000
+	past := inheritance{saved: maps.Clone(w.saved), staged: w.staged}
+	past.records, past.stream = readJournal(past.saved)
+	spec := job.Spec{Inputs: []string{"/in"}, SplitSize: 100, Reducers: 2, MaxAttempts: job.MaxAttempts}.WithDefaults()
+	work, journal, err := past.resume(w.Context(), w.save, 8, func(workers int) (*work, error) {
+		return newWork(spec, w.masters, []input.File{{Path: "/in", Size: w.inputSize}}, workers)
+	})
+	if err != nil {
+		w.Fatal(err)
+	}
+	work.tracker.SetNodes(4)
+	w.journal, w.scene = journal, &scene{T: w.T, calls: map[string]chan *mapreducev1.NextTaskResponse{}, tasks: map[string]*mapreducev1.Task{}}
+	w.pool = newPool(work, w.scene, 8)
+	w.setTime(time.Unix(0, 0))
+	w.pass(0)
+}
+
+// flush lets some number of pages be saved.
+func (w *world) flush(pages int) {
+	w.savesLeft = pages
+	_ = w.journal.flush(w.Context()) // it fails when they run out
+}
+
+func (w *world) grant(node string) {
+	if w.wanted > 0 && !slices.Contains(w.avoided, node) {
+		w.containers++
+		id := fmt.Sprint(w.containers, strings.Repeat("-", pageSize/5)) // so that records straddle pages
+		w.granted(id, node)
+		w.call(id, nil)
+	}
+}
+
+// finish does a worker's task, if it has one and can fetch its input.
+func (w *world) finish(worker *worker) error {
+	if worker.doing == nil {
+		return nil
+	}
+	task := worker.doing.task
+	result := &mapreducev1.Result{Attempt: task.Attempt, Digest: task.Attempt}
+	from := lineage{{task.Stage, task.Index}: task.Attempt}
+	for i, output := range task.MapOutputs {
+		if w.kept[path.Base(output.Name)] != output.Node {
+			result.Failure = &mapreducev1.Failure{Kind: mapreducev1.FailureKind_FAILURE_KIND_UNREACHABLE_NODE, MapOutput: int32(i)}
+		}
+		if err := from.merge(w.made[path.Base(output.Name)]); err != nil {
+			return err
+		}
+	}
+	switch {
+	case task.Plan == nil:
+		result.Plan = diamond
+	case result.Failure != nil:
+	case task.Stage < 2:
+		w.made[task.Destination], w.kept[task.Destination] = from, worker.node
+	default:
+		w.made[task.Destination], w.staged[task.Destination], result.Files = from, 1, 1
+	}
+	w.call(worker.id, result)
+	return nil
+}
+
+// loseNode takes a node's disk, and may tell the master.
+func (w *world) loseNode(node string, tell bool) {
+	maps.DeleteFunc(w.kept, func(_, at string) bool { return at == node })
+	for _, worker := range slices.Clone(w.workers) {
+		if worker.node == node {
+			w.ended(worker.id, tracker.Interrupted, "")
+		}
+	}
+	if tell {
+		w.work.tracker.LoseNode(node)
+	}
+}
+
+var fourNodes = []string{"a", "b", "c", "d"}
+
+// complete runs the job without further faults, and checks what it would commit.
+func (w *world) complete() error {
+	for round := 0; !w.work.finished(); round++ {
+		if round == 200 {
+			return errors.New("the job does not end")
+		}
+		w.grant(fourNodes[round%len(fourNodes)])
+		for _, worker := range slices.Clone(w.workers) {
+			if err := w.finish(worker); err != nil {
+				return err
+			}
+		}
+		w.pass(time.Second)
+	}
+	all := lineage{}
+	for _, name := range w.work.winners() {
+		if w.staged[name] == 0 {
+			return errors.Join(w.work.err, fmt.Errorf("%q is committed, and has no file", name))
+		}
+		if err := all.merge(w.made[name]); err != nil {
+			return err
+		}
+	}
+	if want := int(w.inputSize/100) + 3*2; len(all) != want {
+		return fmt.Errorf("the output is made from %d tasks, want %d", len(all), want)
+	}
+	return w.work.err
+}
+
+func TestSeededFaultsLeaveAnOutputMadeFromOneAttemptAtEachTask(outer *testing.T) {
+	rapid.Check(outer, func(t *rapid.T) {
+		w, node := newWorld(outer), rapid.SampledFrom(fourNodes)
+		faults := []func(*worker){
+			func(victim *worker) { w.ended(victim.id, tracker.Failed, "") },
+			func(victim *worker) { w.warned(victim.id, true) },
+			func(victim *worker) { w.loseNode(victim.node, true) },
+			func(victim *worker) { w.loseNode(victim.node, false) },
+			func(*worker) { w.pass(3 * time.Second) },
+			func(*worker) { w.pass(6 * time.Second) },
+			func(*worker) { w.flush(rapid.IntRange(0, 5).Draw(t, "pages")) },
+			func(*worker) { w.flush(rapid.IntRange(0, 5).Draw(t, "pages")); w.nextMaster() },
+			func(*worker) { clear(w.staged); w.nextMaster() },
+		}
+		for range 60 {
+			w.grant(node.Draw(t, "node"))
+			if len(w.workers) == 0 {
+				continue
+			}
+			worker := w.workers[rapid.IntRange(0, len(w.workers)-1).Draw(t, "worker")]
+			if rapid.IntRange(0, 2).Draw(t, "luck") == 2 {
+				faults[rapid.IntRange(0, len(faults)-1).Draw(t, "fault")](worker)
+			} else if err := w.finish(worker); err != nil {
+				t.Fatal(err)
+			}
+			w.pass(0)
+		}
+		if err := w.complete(); err != nil {
+			t.Fatal(err)
+		}
+	})
+}
+
+func TestTheNextMasterKeepsWhatIsStillThere(t *testing.T) {
+	for name, c := range map[string]struct {
+		meanwhile func(*world)
+		recovered int
+	}{
+		"nothing changed":   {func(*world) {}, 9},
+		"output dropped":    {func(w *world) { clear(w.staged) }, 5},
+		"the input changed": {func(w *world) { w.inputSize += 100 }, 0},
+	} {
+		w := newWorld(t)
+		for master := range 3 {
+			if err := w.complete(); err != nil {
+				t.Fatalf("%s: %v", name, err)
+			}
+			w.flush(100)
+			want := len(w.work.splits) + 6
+			if master == 0 {
+				c.meanwhile(w)
+				want = c.recovered
+			}
+			if w.nextMaster(); w.work.recovered != want {
+				t.Errorf("%s: master %d recovered %d tasks, want %d", name, w.masters, w.work.recovered, want)
+			}
+		}
+	}
+}
+
+func TestOnlyAMasterThatHasSavedAnnouncesItsCommit(t *testing.T) {
+	w := newWorld(t)
+	if err := errors.Join(w.complete(), w.journal.beginCommit(t.Context())); err != nil || len(w.saved) > 0 {
+		t.Errorf("a short job saved %d keys (%v)", len(w.saved), err)
+	}
+	w.flush(0)
+	over, cancel := context.WithCancel(t.Context())
+	cancel()
+	if err := w.journal.beginCommit(over); err == nil {
+		t.Error("a master that the ResourceManager refuses may commit")
+	}
+}
+
+func TestAFullJournalLeavesRoomForTheCommit(t *testing.T) {
+	w := newWorld(t)
+	for range 20 {
+		w.journal.add(&mapreducev1.Record{Kind: &mapreducev1.Record_Win{Win: &mapreducev1.Win{Division: make([]byte, 1<<20)}}})
+		w.flush(100)
+	}
+	if records, _ := readJournal(w.saved); len(w.saved) != maxPages || len(records) != 1+15 {
+		t.Errorf("%d pages hold %d records", len(w.saved), len(records))
+	}
+}

@@ -1,0 +1,267 @@
+package mapreduce
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+	"strconv"
+
+	"google.golang.org/protobuf/proto"
+
+	"github.com/bobbin-run/bobbin/amsdk/mr/abi"
+	"github.com/bobbin-run/bobbin/mapreduce/internal/data/input"
+	"github.com/bobbin-run/bobbin/mapreduce/internal/master/tracker"
+	"github.com/bobbin-run/bobbin/mapreduce/internal/worker/task"
+	"github.com/bobbin-run/bobbin/mapreduce/job"
+	mapreducev1 "github.com/bobbin-run/bobbin/proto/bobbin/mapreduce/v1"
+)
+
+// The tracker's first stage is the one task that gets the plan, so that no
+// guest runs in the master. The plan's stages follow it.
+const (
+	planning   = 0
+	firstStage = 1
+)
+
+// The upper half of an attempt's id keeps it apart from those of other masters.
+const masterShift = 32
+
+// work is a job's tasks: what each one is given, and what came of it. Like the
+// tracker below it, it has no I/O and knows no containers.
+type work struct {
+	spec     job.Spec
+	files    int
+	splits   []input.Split   // of one input after another
+	inputs   map[string]span // in splits, by name
+	workers  int             // that the cluster could hold
+	reducers int
+	nearby   nearby
+
+	tracker   *tracker.Tracker
+	timeline  *timeline
+	record    func(*mapreducev1.Record) // for later masters
+	recovered int                       // tasks that earlier masters finished
+	plan      []byte
+	stages    []stage // by the tracker's numbers
+	status    string  // a task's latest own words
+	result    string  // the digest of the parcel that is the output, once it is committed
+	err       error   // why the job cannot finish
+}
+
+type stage struct {
+	abi.Stage                // zero for planning
+	name       string        // unique in the job
+	parents    []int         // by the tracker's numbers
+	splits     []input.Split // unless it reads a shuffle
+	firstSplit int           // in the work's splits, if it reads files
+	firstPart  int           // in its output
+	bounds     [][]byte      // of its ranges, once they are chosen
+	// maxOverflows is for each of its tasks.
+	maxOverflows int
+	// results holds each task's latest success, also when its output was lost.
+	results []outcome
+	totals  counters // over results
+	outputs *outputs // nil until it is needed, and again whenever results change
+}
+
+// outputs lists what a complete stage kept. All of the next stage's tasks share
+// one, which may be long.
+type outputs struct {
+	attempts []tracker.Attempt
+	files    []*mapreducev1.MapOutput
+}
+
+type outcome struct {
+	*mapreducev1.Result
+	container string // that kept the output
+	file      string // what the output is called
+}
+
+// An assignment is an attempt that a worker has been given.
+type assignment struct {
+	tracker.Attempt
+	container string
+	task      *mapreducev1.Task
+	sources   []tracker.Attempt // that made each of the task's map outputs
+	place     string            // in its input, when it last reported
+}
+
+func (w *work) planned() bool { return len(w.stages) > firstStage }
+
+func (w *work) finished() bool {
+	return w.err != nil || w.tracker.Done() || w.spec.Explain && w.planned()
+}
+
+// demand is how many workers could be busy now, beyond those that are. During
+// planning it counts the first stage, so that its workers start meanwhile.
+func (w *work) demand() int {
+	if !w.planned() && !w.spec.Explain {
+		return max(len(w.splits)-1, 0) + w.tracker.Runnable()
+	}
+	return w.tracker.Runnable()
+}
+
+// fileName is what an attempt's output is called.
+func (w *work) fileName(a tracker.Attempt) string {
+	return fmt.Sprintf("attempt-%d-%d", a.ID>>masterShift+1, uint32(a.ID))
+}
+
+// assign starts a task in a container, or returns nil if none can start.
+func (w *work) assign(container, node string) *assignment {
+	attempt, ok := w.tracker.Start(node)
+	if !ok {
+		return nil
+	}
+	t := &mapreducev1.Task{Attempt: attempt.ID}
+	a := &assignment{Attempt: attempt, container: container, task: t}
+	w.timeline.begin(w, a)
+	if a.Stage == planning {
+		return a
+	}
+	t.Plan, t.Stage, t.Index, t.Partitions = w.plan, int32(a.Stage-firstStage), int32(a.Index), int32(w.reducers)
+	t.Destination = w.fileName(attempt)
+	s := &w.stages[a.Stage]
+	t.Part, t.SampleSize, t.Bounds = int32(s.firstPart+a.Index), int32(w.sampleSize(s)), w.boundsOf(s)
+	t.MaxOverflows = int32(s.maxOverflows)
+	if s.Source.Format.IsFiles() {
+		w.nearby.started(s.firstSplit+a.Index, node)
+	}
+	if s.splits != nil {
+		t.Pieces, t.InputBytes = task.Pieces(s.splits[a.Index]), s.splits[a.Index].Size()
+	}
+	for _, from := range s.Source.From {
+		before := w.outputsOf(firstStage + from)
+		a.sources, t.MapOutputs = extend(a.sources, before.attempts), extend(t.MapOutputs, before.files)
+		t.InputBytes += w.stages[firstStage+from].totals.bytesWritten / int64(w.reducers)
+	}
+	return a
+}
+
+// extend makes no copy of a list that is the only one.
+func extend[T any](list, more []T) []T {
+	if list == nil {
+		return slices.Clip(more)
+	}
+	return append(list, more...)
+}
+
+func (w *work) outputsOf(stage int) *outputs {
+	s := &w.stages[stage]
+	if s.outputs == nil {
+		s.outputs = &outputs{}
+		for i, result := range s.results {
+			winner := w.tracker.Winner(stage, i)
+			for n := range 1 + min(max(int(result.Overflows), 0), s.maxOverflows) {
+				file := &mapreducev1.MapOutput{Node: winner.Node, Name: result.container + "/" + task.MapOutputName(result.file, n), WidestBytes: result.WidestBytes}
+				s.outputs.attempts, s.outputs.files = append(s.outputs.attempts, winner), append(s.outputs.files, file)
+			}
+		}
+	}
+	return s.outputs
+}
+
+// report takes a worker's result.
+func (w *work) report(a *assignment, result *mapreducev1.Result) {
+	failure := result.Failure
+	switch {
+	case failure == nil:
+		w.succeed(a, result)
+	case failure.Kind == mapreducev1.FailureKind_FAILURE_KIND_JOB:
+		w.fail(a, tracker.Doomed, failure.Message)
+	case failure.Kind != mapreducev1.FailureKind_FAILURE_KIND_UNSPECIFIED && uint(failure.MapOutput) < uint(len(a.sources)):
+		w.fail(a, tracker.Interrupted, failure.Message)
+		w.loseOutput(a.sources[failure.MapOutput], failure)
+	default:
+		w.fail(a, tracker.Failed, failure.Message)
+	}
+}
+
+func (w *work) succeed(a *assignment, result *mapreducev1.Result) {
+	w.timeline.succeeded(a, result)
+	if !w.tracker.Succeed(a.ID) {
+		return
+	}
+	w.accept(a.Attempt, a.container, result)
+	w.recordWin(a, result)
+}
+
+// accept takes the result of a task's new winner.
+func (w *work) accept(a tracker.Attempt, container string, result *mapreducev1.Result) {
+	s := &w.stages[a.Stage]
+	if old := s.results[a.Index].Result; old != nil && (old.Digest != result.Digest || !proto.Equal(old.Sample, result.Sample)) {
+		w.rollBack(a.Stage)
+	}
+	s.totals.add(s.results[a.Index].GetCounters(), -1)
+	s.totals.add(result.Counters, 1)
+	s.results[a.Index], s.outputs = outcome{result, container, w.fileName(a)}, nil
+	if a.Stage == planning {
+		w.giveUp(w.adopt(result.Plan))
+	} else {
+		w.giveUp(w.checkTotals(s))
+	}
+}
+
+func (w *work) rollBack(stage int) {
+	for _, reader := range w.tracker.RollBack(stage) {
+		w.stages[reader].bounds = nil
+	}
+}
+
+// loseOutput makes a map run again that a reader could not read.
+func (w *work) loseOutput(source tracker.Attempt, failure *mapreducev1.Failure) {
+	lose := w.tracker.LoseOutput
+	if failure.Kind == mapreducev1.FailureKind_FAILURE_KIND_UNREACHABLE_NODE {
+		lose = w.tracker.Strand
+	}
+	if times, giveUp := lose(source); giveUp {
+		w.giveUp(w.explain(source, times, failure.Message))
+	}
+}
+
+// fail ends an attempt, and the job if that was the task's last.
+func (w *work) fail(a *assignment, cause tracker.Cause, message string) {
+	w.timeline.failed(a, cause == tracker.Interrupted, message)
+	if failures, giveUp := w.tracker.Fail(a.ID, cause); giveUp {
+		w.giveUp(w.explain(a.Attempt, failures, message))
+	}
+}
+
+func (w *work) giveUp(err error) { w.err = cmp.Or(w.err, err) }
+
+func (w *work) explain(a tracker.Attempt, failures int, message string) error {
+	s := w.stages[a.Stage]
+	what := s.name
+	if a.Stage != planning {
+		what = fmt.Sprintf("task %d of %d in stage %s", a.Index+1, len(s.results), s.name)
+	}
+	what += " failed"
+	if failures > 1 {
+		what += " " + strconv.Itoa(failures) + " times"
+	}
+	return errors.New(what + ": " + message)
+}
+
+// whereabouts says what a task was reading, for when it cannot say so itself.
+func (w *work) whereabouts(a *assignment) string {
+	if a.Stage == planning {
+		return ""
+	}
+	text := "\n  input: " + w.inputOf(a.Attempt)
+	if a.place != "" {
+		text += "\n  last seen at: " + a.place
+	}
+	return text
+}
+
+// winners names the attempts whose files make the output.
+func (w *work) winners() (names []string) {
+	for _, s := range w.stages[firstStage:] {
+		for _, result := range s.results {
+			if s.Sink.Format.IsFiles() || result.GetCounters().GetBadRecords() > 0 {
+				names = append(names, result.file)
+			}
+		}
+	}
+	return names
+}

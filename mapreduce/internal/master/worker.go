@@ -1,0 +1,133 @@
+package mapreduce
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"runtime"
+	"strings"
+	"sync"
+	"time"
+
+	"connectrpc.com/connect"
+
+	"github.com/bobbin-run/bobbin/amsdk"
+	"github.com/bobbin-run/bobbin/amsdk/mr/abi"
+	"github.com/bobbin-run/bobbin/internal/rpc"
+	"github.com/bobbin-run/bobbin/internal/storage"
+	"github.com/bobbin-run/bobbin/internal/wasm"
+	"github.com/bobbin-run/bobbin/mapreduce/internal/data/shuffle"
+	"github.com/bobbin-run/bobbin/mapreduce/internal/worker/task"
+	"github.com/bobbin-run/bobbin/mapreduce/job"
+	mapreducev1 "github.com/bobbin-run/bobbin/proto/bobbin/mapreduce/v1"
+	"github.com/bobbin-run/bobbin/proto/bobbin/mapreduce/v1/mapreducev1connect"
+)
+
+const reportEvery = 500 * time.Millisecond
+
+// RunWorker is the main function of a worker, whose standard input is a
+// [job.Spec]. It runs tasks until its master has no more for it.
+//
+// The process should not catch SIGTERM: a guest that spins would keep it alive.
+func RunWorker(ctx context.Context) error { return runWorker(ctx, false) }
+
+// RunNativeWorker is [RunWorker] for a streaming job with shell commands.
+func RunNativeWorker(ctx context.Context) error { return runWorker(ctx, true) }
+
+func runWorker(ctx context.Context, native bool) error {
+	spec, err := job.Decode(os.Stdin)
+	if err != nil {
+		return err
+	}
+	self, err := amsdk.Self()
+	if err != nil {
+		return err
+	}
+	// A guest cannot be preempted, so reports and fetches need a thread beside it.
+	runtime.GOMAXPROCS(max(runtime.GOMAXPROCS(0), 2))
+	inputs, err := newInputs(ctx, self, spec)
+	if err != nil {
+		return err
+	}
+	out := newOutput(ctx, self, spec, "")
+	written := &meter{Output: out}
+	code, loadErr := loadProgram(ctx, self, spec, native) // lives as long as the process
+	runner := newRunner(ctx, self, spec, code, inputs, written)
+	var exhausted error // A guest that ran out of memory dooms the job, and is why its container ends.
+	master := mapreducev1connect.NewTaskServiceClient(self.Client, amsdk.MasterURL, rpc.ClientOptions(), connect.WithReadMaxBytes(maxTaskBytes))
+
+	for request := (&mapreducev1.NextTaskRequest{}); ; {
+		next, err := rpc.Retry(ctx, func() (*mapreducev1.NextTaskResponse, error) { return master.NextTask(ctx, request) })
+		if err != nil {
+			return fmt.Errorf("ask the master for a task: %w", err)
+		}
+		if next.Task == nil {
+			return exhausted
+		}
+		if loadErr != nil { // the job's fault, which only a task's result can tell the master
+			request.Result = &mapreducev1.Result{Attempt: next.Task.Attempt, Failure: task.Blame(loadErr)}
+			continue
+		}
+		var progress task.Progress
+		stop := reportProgress(ctx, master, next.Task.Attempt, &progress, min(reportEvery, spec.TaskTimeout/4))
+		runner.Guest = func(ctx context.Context, host abi.Host, seed uint64) error {
+			err := code.guest(next.Task, &progress)(ctx, host, seed)
+			if errors.Is(err, wasm.ErrOutOfMemory) {
+				exhausted = wasm.ErrOutOfMemory
+			}
+			return err
+		}
+		request.Result = runner.Run(ctx, next.Task, &progress)
+		stop()
+		describeParcel(out, next.Task, request.Result)
+		request.Result.Files = written.files.Swap(0)
+		if failure := request.Result.Failure; failure != nil {
+			fmt.Fprintln(os.Stderr, "bobbin: the task failed:", failure.Message)
+		}
+	}
+}
+
+func newRunner(ctx context.Context, self *amsdk.Container, spec job.Spec, code program, inputs storage.FS, written storage.Output) *task.Runner {
+	return &task.Runner{
+		Files:         inputs,
+		Output:        written,
+		Keep:          func(name string) (io.WriteCloser, error) { return files{ctx, self.Files}.keep(name) },
+		Fetch:         shuffle.Client{HTTP: self.Client, URL: func(node string) string { return amsdk.ServiceURL(node, shuffle.Name) }}.Fetch,
+		Scratch:       code.scratch,
+		SideFiles:     ".",
+		Params:        spec.Params,
+		Compression:   spec.Compression,
+		MaxBadRecords: spec.SkipBadRecords,
+		Budget:        code.budget,
+	}
+}
+
+// reportProgress tells the master whenever a task has got further, until stop is called.
+func reportProgress(ctx context.Context, master mapreducev1connect.TaskServiceClient, attempt uint64, progress *task.Progress, every time.Duration) (stop func()) {
+	ctx, cancel := context.WithCancel(ctx)
+	var reporter sync.WaitGroup
+	reporter.Go(func() {
+		var reported int64
+		for ticks := time.Tick(every); ; {
+			select {
+			case <-ticks:
+			case <-ctx.Done():
+				return
+			}
+			now := progress.Snapshot()
+			if now.Steps == reported {
+				continue
+			}
+			report := &mapreducev1.ReportProgressRequest{Attempt: attempt, Fraction: now.Fraction, Place: strings.ToValidUTF8(now.Place, "\uFFFD"), Status: now.Status}
+			if _, err := master.ReportProgress(ctx, report); err == nil { // else the next tick tries again
+				reported = now.Steps
+			}
+		}
+	})
+	return func() {
+		cancel()
+		reporter.Wait()
+	}
+}

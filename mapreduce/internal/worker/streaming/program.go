@@ -1,0 +1,142 @@
+package streaming
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"maps"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/bobbin-run/bobbin/internal/wasm"
+	"github.com/bobbin-run/bobbin/mapreduce/internal/worker/task"
+	"github.com/bobbin-run/bobbin/mapreduce/job"
+	"github.com/bobbin-run/bobbin/sandbox"
+)
+
+// pipe passes lines through the program that has a role, if there is one. feed
+// appends whole lines, and is called until it has no more.
+func (a *attempt) pipe(role job.Role, emit func(line []byte), feed func(lines []byte) []byte) {
+	program := a.stream.Programs[role]
+	name := fmt.Sprintf("the %s `%.200s`", role, program)
+	printed := splitter{line: emit, limit: int(a.Budget.Record), tooLong: func() {
+		check(fmt.Errorf("%s printed a line of more than %v, the limit at this --memory", name, a.Budget.Record))
+	}}
+	rest := printed.write
+	if a.has(role) {
+		cmd, err := a.command(role, program)
+		checkNode(err)
+		a.reporter.last = nil
+		check(a.explain(name, converse(a.ctx, cmd, conversation{feed: feed, take: printed.write, stderr: a.reporter.read, mayFail: a.stream.IgnoreStatus})))
+		printed.end()
+		rest = func([]byte) {} // The program has succeeded without it, as head does.
+	}
+	for lines := feed(nil); len(lines) > 0; lines = feed(lines[:0]) {
+		rest(lines)
+	}
+}
+
+// The statuses with which a shell says that it could not start a program.
+const (
+	statusCannotRun = 126
+	statusNotFound  = 127
+)
+
+// explain turns the end of a program into the attempt's failure, if it is one.
+func (a *attempt) explain(name string, err error) error {
+	exit, exited := errors.AsType[*exec.ExitError](err)
+	switch {
+	case err == nil:
+		return nil
+	case !exited:
+		return task.Retry(fmt.Errorf("run %s: %w", name, err))
+	case exit.ExitCode() == statusCannotRun || exit.ExitCode() == statusNotFound:
+		return fmt.Errorf("%s could not start (status %d): bring a script with --file, and have its interpreter on the nodes%s",
+			name, exit.ExitCode(), a.reporter.lastWords())
+	case bytes.Contains(a.reporter.last, []byte(wasm.ErrOutOfMemory.Error())): // as a wasm program's process says
+		return fmt.Errorf("%s: %w at %v, its part of the container: raise --memory", name, wasm.ErrOutOfMemory, a.Budget.Guest)
+	case exit.Exited() && a.stream.IgnoreStatus:
+		return nil
+	}
+	how := fmt.Sprint("exited with status ", exit.ExitCode())
+	if !exit.Exited() {
+		how = "was ended by " + exit.String()
+	}
+	if a.file != "" {
+		how += "\n  input: " + a.file
+	}
+	return task.Retry(fmt.Errorf("%s %s%s", name, how, a.reporter.lastWords()))
+}
+
+// command hands the program nothing of the worker's: the variables are chosen
+// here, and every other descriptor closes on exec.
+func (a *attempt) command(role job.Role, p job.Program) (cmd *exec.Cmd, err error) {
+	env := a.variables(role)
+	if p.Shell == "" {
+		if cmd, err = sandbox.WasmChild(a.modules[role], a.Budget.Guest, p.Argv, env); err != nil {
+			return nil, err
+		}
+	} else {
+		cmd = exec.CommandContext(a.ctx, "/bin/sh", "-c", a.localCommand(p.Shell))
+		for _, name := range []string{"HOME", "TMPDIR", "LANG"} {
+			cmd.Env = append(cmd.Env, name+"="+os.Getenv(name))
+		}
+		cmd.Env = append(append(cmd.Env, "PATH="+os.Getenv("PATH")+":"+a.config.Dir), env...)
+	}
+	cmd.Dir = a.config.Dir
+	return cmd, nil
+}
+
+// localCommand has a first word that names one of the job's files mean that
+// file, as in Hadoop, even if the system has a program of that name.
+func (a *attempt) localCommand(line string) string {
+	line = strings.TrimSpace(line)
+	word, _, _ := strings.Cut(line, " ")
+	path := filepath.Join(a.config.Dir, word)
+	if info, err := os.Stat(path); err != nil || !info.Mode().IsRegular() || !filepath.IsLocal(word) {
+		return line
+	}
+	_ = os.Chmod(path, 0o755) // if it is needed and fails, the shell says so
+	return "./" + line
+}
+
+// variables are the job's, and then the task's under Hadoop's new and old names.
+func (a *attempt) variables(role job.Role) (env []string) {
+	spec := a.config.Spec
+	for _, name := range slices.Sorted(maps.Keys(spec.Params)) {
+		env = append(env, name+"="+spec.Params[name])
+	}
+	set := func(value any, names ...string) {
+		for _, name := range names {
+			env = append(env, fmt.Sprint(name, "=", value))
+		}
+	}
+	number, kind, reducers := strings.TrimPrefix(a.config.Application, "application_"), "m", a.task.Partitions
+	if role == job.Reducer {
+		kind = "r"
+	}
+	if a.stream.MapOnly {
+		reducers = 0
+	}
+	id := fmt.Sprintf("%s_%s_%06d", number, kind, a.task.Index)
+	set("job_"+number, "mapreduce_job_id", "mapred_job_id")
+	set("task_"+id, "mapreduce_task_id", "mapred_tip_id")
+	set(fmt.Sprint("attempt_", id, "_", a.task.Attempt), "mapreduce_task_attempt_id", "mapred_task_id")
+	set(a.task.Index, "mapreduce_task_partition", "mapred_task_partition")
+	set(role != job.Reducer, "mapreduce_task_ismap", "mapred_task_is_map")
+	set(reducers, "mapreduce_job_reduces", "mapred_reduce_tasks")
+	set(spec.Output, "mapreduce_output_fileoutputformat_outputdir", "mapred_output_dir")
+	set(a.config.Node, "NM_HOST")
+	for _, piece := range a.task.Pieces {
+		if role == job.Mapper && string(piece.Path) == a.file {
+			set(a.file, "mapreduce_map_input_file", "map_input_file")
+			set(piece.Start, "mapreduce_map_input_start", "map_input_start")
+			set(piece.End-piece.Start, "mapreduce_map_input_length", "map_input_length")
+			break
+		}
+	}
+	return env
+}

@@ -1,0 +1,73 @@
+package task
+
+import (
+	"bufio"
+	"encoding/json"
+	"fmt"
+	"unicode/utf8"
+
+	"github.com/bobbin-run/bobbin/amsdk/mr/format"
+	"github.com/bobbin-run/bobbin/mapreduce/internal/data/output"
+)
+
+// BadRecordsFolder is where in a job's output its malformed records are kept.
+// The name keeps them out of the next job's input.
+const BadRecordsFolder = "_bad-records"
+
+// badRecords is the file of those that a task has set aside.
+type badRecords struct {
+	count  int64
+	file   *output.File // nil until there is one
+	buffer *bufio.Writer
+}
+
+// skip sets a malformed record aside, if the task may have another.
+func (s *session) skip(record format.BadRecord) (_ bool, err error) {
+	b, limit := &s.bad, s.runner.MaxBadRecords
+	s.progress.Step()
+	switch b.count++; {
+	case limit == 0:
+		return false, nil
+	case b.count > limit:
+		place := fmt.Sprintf("%s, byte %d", record.Path, record.Offset)
+		return false, &format.DataError{Place: place, Problem: fmt.Sprintf("%s\n  that is one more than --skip-bad-records %d allows", record.Problem, limit)}
+	case s.stage.Repeats:
+		return true, nil
+	case b.file == nil:
+		name := fmt.Sprintf("%s/stage-%d-part-%05d.jsonl", BadRecordsFolder, s.task.Stage+1, s.task.Index)
+		if b.file, err = output.Create(s.runner.Output, s.task.Destination, name, ""); err != nil {
+			return false, err
+		}
+		b.buffer = bufio.NewWriter(b.file)
+	}
+	line := struct {
+		format.BadRecord
+		Text   string `json:"record,omitempty"`
+		Binary []byte `json:"base64,omitempty"`
+	}{BadRecord: record}
+	if utf8.Valid(record.Text) {
+		line.Text = string(record.Text)
+	} else {
+		line.Binary = record.Text
+	}
+	s.result.Counters.BadRecords++
+	encoder := json.NewEncoder(b.buffer)
+	encoder.SetEscapeHTML(false)
+	return true, encoder.Encode(line)
+}
+
+func (b *badRecords) finish() error {
+	if b.file == nil {
+		return nil
+	}
+	if err := b.buffer.Flush(); err != nil {
+		return fmt.Errorf("keep the malformed records: %w", err)
+	}
+	return b.file.Keep()
+}
+
+func (b *badRecords) abandon() {
+	if b.file != nil {
+		b.file.Abandon()
+	}
+}

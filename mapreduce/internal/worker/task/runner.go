@@ -1,0 +1,156 @@
+// Package task runs one MapReduce task: it feeds a stage's code from files or a
+// shuffle, and takes what that emits to a sorter or to the output. It knows no
+// cluster, and reaches files, other nodes and the guest through what it is given.
+package task
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"strings"
+
+	"github.com/bobbin-run/bobbin/amsdk/mr/abi"
+	"github.com/bobbin-run/bobbin/amsdk/mr/format"
+	"github.com/bobbin-run/bobbin/internal/storage"
+	"github.com/bobbin-run/bobbin/mapreduce/internal/data/extsort"
+	"github.com/bobbin-run/bobbin/mapreduce/internal/data/output"
+	"github.com/bobbin-run/bobbin/mapreduce/internal/data/shuffle"
+	mapreducev1 "github.com/bobbin-run/bobbin/proto/bobbin/mapreduce/v1"
+)
+
+// A Runner runs tasks, one after another.
+type Runner struct {
+	// Guest runs the job's program once, with the same random numbers for the
+	// same seed. It must survive a panic from the host's methods, which is how
+	// they stop it. Its error is the job's own fault, unless [Retry] made it.
+	Guest  func(ctx context.Context, host abi.Host, seed uint64) error
+	Files  storage.FS
+	Output storage.Output
+	// Keep creates a map output on this node.
+	Keep func(name string) (io.WriteCloser, error)
+	// Fetch opens one partition of a map output.
+	Fetch         func(ctx context.Context, node, name string, partition int) (io.ReadCloser, error)
+	Scratch       string // a folder for spills
+	SideFiles     string // the folder that holds them
+	Compression   output.Compression
+	MaxBadRecords int64 // that one task may set aside
+	Params        map[string]string
+	Budget        Budget
+
+	arena *extsort.Arena
+	batch []byte
+}
+
+// Close frees the memory that r keeps between tasks.
+func (r *Runner) Close() error {
+	if r.arena == nil {
+		return nil
+	}
+	return r.arena.Close()
+}
+
+// Run runs t, and notes in progress how far it is.
+func (r *Runner) Run(ctx context.Context, t *mapreducev1.Task, progress *Progress) *mapreducev1.Result {
+	result := &mapreducev1.Result{Attempt: t.Attempt, Counters: &mapreducev1.Counters{}}
+	s := &session{ctx: ctx, runner: r, task: t, result: result, progress: progress}
+	defer s.dropSideFile()
+	var err error
+	if len(t.Plan) == 0 {
+		err = s.runGuest()
+	} else {
+		err = r.runStage(s)
+	}
+	if err != nil {
+		result.Failure = failureOf(err)
+	}
+	return result
+}
+
+func (r *Runner) runStage(s *session) (err error) {
+	plan, err := abi.ParsePlan(s.task.Plan)
+	if err != nil {
+		return err
+	}
+	if s.scratch, err = os.MkdirTemp(r.Scratch, "task-"); err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, os.RemoveAll(s.scratch)) }()
+
+	stage := plan.Stages[s.task.Stage]
+	s.stage = stage
+	defer s.bad.abandon()
+	if s.source, err = s.openSource(plan); err != nil {
+		return err
+	}
+	defer s.source.Close()
+	if s.sink, err = s.openSink(stage); err != nil {
+		return err
+	}
+	defer s.sink.abandon()
+	if stage.Copies {
+		err = s.copyAll()
+	} else {
+		err = s.runGuest()
+	}
+	if err != nil {
+		return err
+	}
+	s.result.Counters.BytesRead = s.source.BytesRead()
+	if err := s.bad.finish(); err != nil {
+		return err
+	}
+	s.source.count(s.result.Counters)
+	err = s.sink.finish(s.result)
+	for _, m := range s.mergers {
+		s.result.Counters.Spills += m.Spills
+	}
+	return err
+}
+
+// A jobError is a fault of the job's code.
+type jobError struct{ error }
+
+// A passingError is one of a guest's that another attempt may not meet.
+type passingError struct{ error }
+
+// Retry marks a guest's error as worth another attempt.
+func Retry(err error) error { return passingError{err} }
+
+// A fetchError is a fault of one of the task's map outputs.
+type fetchError struct {
+	error
+	mapOutput int
+}
+
+func (e fetchError) Unwrap() error { return e.error }
+
+// Blame returns the failure of a task that the job's module kept from starting.
+func Blame(err error) *mapreducev1.Failure { return failureOf(jobError{err}) }
+
+func failureOf(err error) *mapreducev1.Failure {
+	f := &mapreducev1.Failure{Message: strings.ToValidUTF8(err.Error(), "\uFFFD")}
+	if fetch, ok := errors.AsType[fetchError](err); ok {
+		f.Kind, f.MapOutput = mapreducev1.FailureKind_FAILURE_KIND_BAD_MAP_OUTPUT, int32(fetch.mapOutput)
+		if errors.Is(err, shuffle.ErrUnreachable) {
+			f.Kind = mapreducev1.FailureKind_FAILURE_KIND_UNREACHABLE_NODE
+		}
+	} else if is[jobError](err) || is[*format.DataError](err) || is[extsort.RecordError](err) || is[format.RecordError](err) {
+		f.Kind = mapreducev1.FailureKind_FAILURE_KIND_JOB
+	}
+	return f
+}
+
+func is[E error](err error) bool {
+	_, ok := errors.AsType[E](err)
+	return ok
+}
+
+// withPlace adds to an error where in the input it arose, if that is known.
+func withPlace(err error, place string) error {
+	if place == "" {
+		return err
+	}
+	return fmt.Errorf("%w\n  input: %s", err, place)
+}

@@ -1,0 +1,182 @@
+package task
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"hash/crc32"
+	"maps"
+	"slices"
+
+	"github.com/bobbin-run/bobbin/amsdk/mr/abi"
+	"github.com/bobbin-run/bobbin/mapreduce/internal/data/extsort"
+	mapreducev1 "github.com/bobbin-run/bobbin/proto/bobbin/mapreduce/v1"
+)
+
+// A session is one task in progress, and the [abi.Host] of its guest. It
+// believes nothing that the guest says.
+type session struct {
+	ctx      context.Context
+	runner   *Runner
+	task     *mapreducev1.Task
+	result   *mapreducev1.Result
+	progress *Progress
+
+	// These are unset in the task that only gets the plan.
+	stage   abi.Stage
+	scratch string
+	source  source
+	sink    sink
+	mergers []*extsort.Merger
+	bad     badRecords
+
+	sideFile []byte // mapped for the guest to take
+
+	planned bool  // the guest has given its plan
+	fed     int   // bytes of batches so far
+	records int   // in the latest batch
+	drained bool  // the source has ended
+	done    bool  // the guest has said so
+	err     error // the first reason to stop the guest
+}
+
+// errStop is the panic that unwinds a guest.
+var errStop = errors.New("the host stopped the guest")
+
+func (s *session) check(err error) {
+	if s.err == nil {
+		s.err = err
+	}
+	if s.err != nil {
+		panic(errStop)
+	}
+}
+
+func (s *session) runGuest() error {
+	err := s.runner.Guest(s.ctx, s, s.seed())
+	switch {
+	case s.err != nil:
+		return s.err
+	case is[passingError](err):
+		return err
+	case err == nil && !s.planned:
+		err = errors.New("the program ended without a plan: its main function must call mr.Main")
+	case err == nil && (!s.done || s.source != nil && !s.drained):
+		err = errors.New("the job exited before the end of its input")
+	case err == nil:
+		return nil
+	}
+	return withPlace(jobError{err}, s.batchPlace())
+}
+
+// seed is the same in a rerun, since some reducers may have read the first run,
+// and in every stage that reads the same source.
+func (s *session) seed() uint64 {
+	source := crc32.ChecksumIEEE(fmt.Append(nil, s.stage.Source.Format, s.stage.Source.From, s.stage.Source.Input, s.stage.Source.Size))
+	return uint64(source)<<32 | uint64(s.task.Index)
+}
+
+func (s *session) copyAll() error {
+	for {
+		batch, err := s.nextBatch(abi.BatchSize)
+		if err != nil || len(batch) == 0 {
+			return err
+		}
+		if err := s.sink.Add(batch); err != nil {
+			return err
+		}
+	}
+}
+
+func (s *session) nextBatch(size int) ([]byte, error) {
+	if err := context.Cause(s.ctx); err != nil {
+		return nil, err
+	}
+	batch, records, err := s.source.Fill(s.runner.batch[:0], size)
+	if err != nil {
+		return nil, err
+	}
+	s.runner.batch, s.records, s.drained = batch, records, records == 0
+	s.fed += len(batch)
+	s.result.Counters.RecordsRead += int64(records)
+	s.progress.reach(min(float64(s.source.BytesRead())/float64(max(s.task.InputBytes, 1)), 1), s.source.Place())
+	return batch, nil
+}
+
+// batchPlace is where the guest is, when it cannot say so itself.
+func (s *session) batchPlace() string {
+	switch s.records {
+	case 0:
+		return ""
+	case 1:
+		return s.source.Locate(0)
+	}
+	return fmt.Sprintf("%s, or one of the %d records after it", s.source.Locate(0), s.records-1)
+}
+
+func (s *session) Params() (batch []byte) {
+	for _, name := range slices.Sorted(maps.Keys(s.runner.Params)) {
+		batch = abi.AppendRecord(batch, []byte(name), []byte(s.runner.Params[name]))
+	}
+	return batch
+}
+
+func (s *session) Plan(plan []byte) int {
+	s.planned = true
+	if s.source == nil {
+		if _, err := abi.ParsePlan(plan); err != nil {
+			s.check(jobError{err})
+		}
+		s.result.Plan = bytes.Clone(plan)
+		return abi.NoStage
+	}
+	if !bytes.Equal(plan, s.task.Plan) {
+		s.check(jobError{errors.New("the job connected other steps than when it was planned: they may depend on its parameters, but not on time or chance")})
+	}
+	return int(s.task.Stage)
+}
+
+func (s *session) checkRunning() {
+	if !s.planned || s.source == nil {
+		s.check(jobError{errors.New("the job read or wrote records without being given a stage")})
+	}
+}
+
+// Read starts with single records, and lets a batch grow to a small part of
+// what was read before. So a job that takes long over each record still shows
+// progress, and batches are the same in every attempt.
+func (s *session) Read() []byte {
+	s.checkRunning()
+	if s.dropSideFile(); s.drained {
+		return nil
+	}
+	batch, err := s.nextBatch(min(s.fed/16+1, abi.BatchSize))
+	s.check(err)
+	return batch
+}
+
+func (s *session) Write(batch []byte) {
+	s.checkRunning()
+	s.check(s.sink.Add(batch))
+}
+
+func (s *session) Done() { s.done = true }
+
+func (s *session) Fail(data []byte) {
+	if s.err != nil {
+		return
+	}
+	f, err := abi.ParseFailure(data)
+	if err != nil {
+		s.err = jobError{fmt.Errorf("the job failed, and its report of why is not valid: %w", err)}
+		return
+	}
+	if f.Where != "" {
+		f.Message += "\n  at " + f.Where
+	}
+	s.err = jobError{errors.New(f.Message)}
+	if s.fed > 0 {
+		s.err = withPlace(s.err, s.source.blame(f))
+	}
+}

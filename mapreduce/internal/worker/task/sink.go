@@ -1,0 +1,180 @@
+package task
+
+import (
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"path"
+
+	"github.com/bobbin-run/bobbin/amsdk/mr/abi"
+	"github.com/bobbin-run/bobbin/amsdk/mr/format"
+	"github.com/bobbin-run/bobbin/mapreduce/internal/data/extsort"
+	"github.com/bobbin-run/bobbin/mapreduce/internal/data/output"
+	"github.com/bobbin-run/bobbin/mapreduce/internal/data/segment"
+	mapreducev1 "github.com/bobbin-run/bobbin/proto/bobbin/mapreduce/v1"
+)
+
+// A sink is a task's output: one implementation for each format.
+type sink interface {
+	Add(batch []byte) error
+	// finish makes the output complete and safe, and describes it in result.
+	finish(result *mapreducev1.Result) error
+	// abandon undoes what it can, unless finish has succeeded.
+	abandon()
+}
+
+func (s *session) openSink(stage abi.Stage) (sink, error) {
+	r := s.runner
+	switch stage.Sink.Format {
+	case abi.Sample:
+		return s.newSampleSink(), nil
+	case abi.Shuffle:
+	default:
+		return s.openFile()
+	}
+	if r.arena == nil {
+		var err error
+		if r.arena, err = extsort.NewArena(int(r.Budget.Sort)); err != nil {
+			return nil, err
+		}
+	}
+	sorter := extsort.NewSorter(r.arena, s.newMerger(stage.Sink.Combine), int(s.task.Partitions), int(r.Budget.Record))
+	out := &shuffleSink{sorter: sorter, runner: r, task: s.task}
+	switch stage.Sink.Partition {
+	case abi.ByRange:
+		sorter.Partition = extsort.ByRange(s.task.Bounds)
+	case abi.ByGuest:
+		sorter.Partition = binary.BigEndian.Uint32
+		return partitionedSink{out, uint32(s.task.Partitions)}, nil
+	}
+	return out, nil
+}
+
+// A partitionedSink is a shuffle whose guest puts a number before each key.
+type partitionedSink struct {
+	*shuffleSink
+	partitions uint32
+}
+
+// Add makes each number a partition's, so that a partition's keys sort as if they had none.
+func (p partitionedSink) Add(batch []byte) error {
+	for rest := batch; len(rest) > 0; {
+		var key []byte
+		if key, _, rest, _ = abi.CutRecord(rest); len(key) < abi.PartitionSize {
+			return jobError{errors.New("the job wrote a key without the partition that its plan promises")}
+		}
+		binary.BigEndian.PutUint32(key, binary.BigEndian.Uint32(key)%p.partitions)
+	}
+	return p.shuffleSink.Add(batch)
+}
+
+// A shuffleSink keeps each full sort buffer as a map output of its own, as often
+// as the task may. The sorter spills the rest, and merges that into the last.
+type shuffleSink struct {
+	sorter *extsort.Sorter
+	runner *Runner
+	task   *mapreducev1.Task
+	kept   []segment.Stats
+}
+
+// MapOutputName is what a task calls the nth map output that it keeps, from zero.
+func MapOutputName(destination string, n int) string {
+	if n == 0 {
+		return destination
+	}
+	return fmt.Sprint(destination, ".", n)
+}
+
+func (s *shuffleSink) Add(batch []byte) error {
+	if len(s.kept) < int(s.task.MaxOverflows) && s.sorter.Overflows(batch) {
+		if err := s.keep(); err != nil {
+			return err
+		}
+	}
+	return s.sorter.Add(batch)
+}
+
+func (s *shuffleSink) keep() error {
+	file, err := s.runner.Keep(MapOutputName(s.task.Destination, len(s.kept)))
+	if err != nil {
+		return fmt.Errorf("keep the map output: %w", err)
+	}
+	// No sync: a map output that a crash damages fails its checksums and is made again.
+	stats, err := s.sorter.Finish(file)
+	if err := errors.Join(err, file.Close()); err != nil {
+		return fmt.Errorf("write the map output: %w", err)
+	}
+	s.kept = append(s.kept, stats)
+	return nil
+}
+
+func (s *shuffleSink) finish(result *mapreducev1.Result) error {
+	if err := s.keep(); err != nil {
+		return err
+	}
+	c := result.Counters
+	c.RecordsEmitted, result.Overflows = s.sorter.Records, int32(len(s.kept)-1)
+	for _, stats := range s.kept {
+		c.RecordsWritten += stats.Records
+		c.BytesWritten += stats.Bytes
+		result.Digest += stats.Digest
+		result.WidestBytes = max(result.WidestBytes, int64(stats.Widest))
+	}
+	return nil
+}
+
+// abandon has nothing to do: the runner removes spills, and the node map outputs.
+func (*shuffleSink) abandon() {}
+
+type fileSink struct {
+	*format.Writer
+	file *output.File
+}
+
+func (s *session) openFile() (sink, error) {
+	name := path.Join(s.stage.Sink.Output, fmt.Sprintf("part-%05d", s.task.Part))
+	file, err := output.Create(s.runner.Output, s.task.Destination, name, s.runner.Compression)
+	if err != nil {
+		return nil, err
+	}
+	writer, err := format.NewWriter(file, s.stage)
+	if err != nil {
+		file.Abandon()
+		return nil, err
+	}
+	return fileSink{writer, file}, nil
+}
+
+func (f fileSink) finish(result *mapreducev1.Result) error {
+	if err := f.Flush(); err != nil {
+		return err
+	}
+	err := f.file.Keep()
+	c := result.Counters
+	c.RecordsEmitted, c.RecordsWritten, c.BytesWritten = f.Records, f.Records, f.file.Size()
+	return err
+}
+
+func (f fileSink) abandon() { f.file.Abandon() }
+
+// A sampleSink keeps some of the keys that a stage emits, for its master.
+type sampleSink struct {
+	*extsort.Sampler
+	scale float64 // the task's input, over the part of it that is read
+}
+
+func (s *session) newSampleSink() sink {
+	sampler := sampleSink{extsort.NewSampler(int(s.task.SampleSize), s.seed()), 1}
+	if read := s.split().Size(); read > 0 {
+		sampler.scale = float64(s.task.InputBytes) / float64(read)
+	}
+	return sampler
+}
+
+func (s sampleSink) finish(result *mapreducev1.Result) error {
+	sample := s.Sample()
+	result.Sample = &mapreducev1.Sample{Keys: sample.Keys, Weight: sample.Weight * s.scale}
+	return nil
+}
+
+func (sampleSink) abandon() {}
