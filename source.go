@@ -7,7 +7,7 @@ import "embed"
 
 // Source holds the job API, the starter job and the licence, at their paths in the repository.
 //
-//go:embed amsdk/mr amsdk/mr/format examples/wordcount/main.go LICENSE
+//go:embed amsdk/mr examples/wordcount/main.go LICENSE
 var Source embed.FS
 
 // MasterSource holds the SDK for masters with all that it imports from this

@@ -17,7 +17,7 @@ func Start(t testing.TB) string {
 	t.Helper()
 	root := output(t, exec.Command("go", "list", "-m", "-f", "{{.Dir}}"))
 	locate := exec.Command("go", "tool", "-n", "server")
-	locate.Dir = filepath.Join(root, "internal", "tools", "etcd")
+	locate.Dir = filepath.Join(root, "tools", "etcd")
 	clients, peers := freeURL(t), freeURL(t)
 	server := exec.Command(output(t, locate), "--data-dir", t.TempDir(), "--log-level", "fatal",
 		"--listen-client-urls", clients, "--advertise-client-urls", clients,

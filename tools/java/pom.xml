@@ -8,7 +8,7 @@
     <project.build.sourceEncoding>UTF-8</project.build.sourceEncoding>
   </properties>
   <build>
-    <sourceDirectory>../../bench/java</sourceDirectory>
+    <sourceDirectory>../../test/bench/java</sourceDirectory>
     <plugins>
       <plugin>
         <artifactId>maven-checkstyle-plugin</artifactId>

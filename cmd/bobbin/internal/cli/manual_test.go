@@ -16,9 +16,9 @@ import (
 )
 
 func pages(t *testing.T) map[string]string {
-	files, _ := filepath.Glob("../../docs/*.md")
+	files, _ := filepath.Glob("../../../../docs/*.md")
 	texts := map[string]string{}
-	for _, file := range append(files, "../../README.md") {
+	for _, file := range append(files, "../../../../README.md") {
 		text, err := os.ReadFile(file)
 		if err != nil {
 			t.Fatal(err)
@@ -103,7 +103,7 @@ func TestTheManualsLinksLeadSomewhere(t *testing.T) {
 				t.Errorf("%s links to %s#%s, which does not exist", file, m[1], m[2])
 			}
 		}
-		if page, ok := strings.CutPrefix(file, "../../docs/"); ok && !strings.Contains(texts["../../README.md"], "(docs/"+page+")") {
+		if page, ok := strings.CutPrefix(file, "../../../../docs/"); ok && !strings.Contains(texts["../../../../README.md"], "(docs/"+page+")") {
 			t.Errorf("the README does not list %s", page)
 		}
 	}

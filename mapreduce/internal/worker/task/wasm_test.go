@@ -87,7 +87,7 @@ func TestARealGuest(t *testing.T) {
 	}
 }
 
-func BenchmarkWordCount(b *testing.B) { benchmark(b, "../../../examples/wordcount") }
+func BenchmarkWordCount(b *testing.B) { benchmark(b, "../../../../examples/wordcount") }
 
 // BenchmarkReduce counts with no combiner, so every word is sorted and shuffled.
 func BenchmarkReduce(b *testing.B) { benchmark(b, "./testdata/reduce") }
