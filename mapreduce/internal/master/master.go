@@ -1,7 +1,7 @@
-// Package mapreduce is the master and the worker that run a MapReduce job. They
-// reach the cluster only through package amsdk, as any other framework would.
-// What a task does with its records is in the packages below.
-package mapreduce
+// Package master plans a MapReduce job, hands its tasks to workers and commits its
+// output. It reaches the cluster only through package amsdk, as any other framework
+// would, and runs none of the job's code.
+package master
 
 import (
 	"context"
@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/bobbin-run/bobbin/amsdk"
+	"github.com/bobbin-run/bobbin/mapreduce/internal/data/access"
 	"github.com/bobbin-run/bobbin/mapreduce/internal/data/input"
 	"github.com/bobbin-run/bobbin/mapreduce/job"
 )
@@ -23,10 +24,10 @@ const (
 	cleanTimeout = 10 * time.Second
 )
 
-// RunMaster is the main function of a job's master, whose standard input is a
+// Run is the main function of a job's master, whose standard input is a
 // [job.Spec]. Ending ctx aborts the job. The job's own failure is not an error
 // here: it goes to the ResourceManager as the verdict.
-func RunMaster(ctx context.Context) error {
+func Run(ctx context.Context) error {
 	spec, err := job.Decode(os.Stdin)
 	if err != nil {
 		return err
@@ -47,12 +48,12 @@ func RunMaster(ctx context.Context) error {
 			return runJob(ctx, link, self, spec, inheritance{}, func(w *work) error { return w.describe(os.Stdout) })
 		})
 	}
-	out := newOutput(patient, self, spec, self.ID)
+	out := access.Output(patient, self, spec, self.ID)
 	err = amsdk.Run(ctx, amsdk.Options{}, func(ctx context.Context, link *amsdk.Master) error {
 		if err := checkSameDisk(ctx, self, spec); err != nil {
 			return err
 		}
-		past, done, err := inherit(ctx, link, newFiles(ctx, self), spec.Target(self.ID), out)
+		past, done, err := inherit(ctx, link, access.Files(ctx, self), spec.Target(self.ID), out)
 		if done || err != nil {
 			return err
 		}
@@ -72,7 +73,7 @@ func RunMaster(ctx context.Context) error {
 
 // runJob calls conclude once the work has gone well.
 func runJob(ctx context.Context, link *amsdk.Master, self *amsdk.Container, spec job.Spec, past inheritance, conclude func(*work) error) error {
-	fsys, err := newInputs(ctx, self, spec)
+	fsys, err := access.Inputs(ctx, self, spec)
 	if err != nil {
 		return err
 	}
@@ -161,4 +162,9 @@ func (m master) runUntil(ctx context.Context, done func() bool) error {
 			return context.Cause(ctx)
 		}
 	}
+}
+
+// checkSameDisk goes before all else, since on another disk whatever failed first would hide the cause.
+func checkSameDisk(ctx context.Context, self *amsdk.Container, spec job.Spec) error {
+	return spec.Transfer.CheckWitnesses(func(path string) (*os.File, error) { return self.Files.Open(ctx, path) })
 }

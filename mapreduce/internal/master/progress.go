@@ -1,4 +1,4 @@
-package mapreduce
+package master
 
 import (
 	"cmp"
@@ -7,7 +7,7 @@ import (
 	"slices"
 
 	"github.com/bobbin-run/bobbin/amsdk/mr/abi"
-	"github.com/bobbin-run/bobbin/mapreduce/internal/worker/task"
+	"github.com/bobbin-run/bobbin/mapreduce/job"
 	mapreducev1 "github.com/bobbin-run/bobbin/proto/bobbin/mapreduce/v1"
 	bobbinv1 "github.com/bobbin-run/bobbin/proto/bobbin/v1"
 )
@@ -51,8 +51,8 @@ func (w *work) checkTotals(s *stage) error {
 	if bad > w.spec.SkipBadRecords {
 		return fmt.Errorf("the input has %d or more malformed records, and --skip-bad-records is %d: raise it, or run without it to see one", bad, w.spec.SkipBadRecords)
 	}
-	if len(w.namedCounters()) > task.MaxCounters {
-		return task.ErrTooManyCounters
+	if len(w.namedCounters()) > job.MaxCounters {
+		return job.ErrTooManyCounters
 	}
 	return nil
 }

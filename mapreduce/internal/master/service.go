@@ -1,4 +1,4 @@
-package mapreduce
+package master
 
 import (
 	"context"
@@ -15,12 +15,8 @@ import (
 	"github.com/bobbin-run/bobbin/proto/bobbin/mapreduce/v1/mapreducev1connect"
 )
 
-// maxTaskBytes holds a task with the most map outputs, or with a split of many
-// small files. maxResultBytes holds a result with the largest plan.
-const (
-	maxTaskBytes   = 64 << 20
-	maxResultBytes = 2 << 20
-)
+// maxResultBytes holds a result with the largest plan.
+const maxResultBytes = 2 << 20
 
 // An event changes a pool, in the goroutine that owns it.
 type event func(p *pool)

@@ -1,4 +1,4 @@
-package mapreduce
+package master
 
 import (
 	"cmp"
@@ -11,8 +11,8 @@ import (
 
 	"github.com/bobbin-run/bobbin/amsdk/mr/abi"
 	"github.com/bobbin-run/bobbin/mapreduce/internal/data/input"
+	"github.com/bobbin-run/bobbin/mapreduce/internal/data/shuffle"
 	"github.com/bobbin-run/bobbin/mapreduce/internal/master/tracker"
-	"github.com/bobbin-run/bobbin/mapreduce/internal/worker/task"
 	"github.com/bobbin-run/bobbin/mapreduce/job"
 	mapreducev1 "github.com/bobbin-run/bobbin/proto/bobbin/mapreduce/v1"
 )
@@ -128,7 +128,7 @@ func (w *work) assign(container, node string) *assignment {
 		w.nearby.started(s.firstSplit+a.Index, node)
 	}
 	if s.splits != nil {
-		t.Pieces, t.InputBytes = task.Pieces(s.splits[a.Index]), s.splits[a.Index].Size()
+		t.Pieces, t.InputBytes = s.splits[a.Index].Pieces(), s.splits[a.Index].Size()
 	}
 	for _, from := range s.Source.From {
 		before := w.outputsOf(firstStage + from)
@@ -153,7 +153,7 @@ func (w *work) outputsOf(stage int) *outputs {
 		for i, result := range s.results {
 			winner := w.tracker.Winner(stage, i)
 			for n := range 1 + min(max(int(result.Overflows), 0), s.maxOverflows) {
-				file := &mapreducev1.MapOutput{Node: winner.Node, Name: result.container + "/" + task.MapOutputName(result.file, n), WidestBytes: result.WidestBytes}
+				file := &mapreducev1.MapOutput{Node: winner.Node, Name: result.container + "/" + shuffle.MapOutputName(result.file, n), WidestBytes: result.WidestBytes}
 				s.outputs.attempts, s.outputs.files = append(s.outputs.attempts, winner), append(s.outputs.files, file)
 			}
 		}

@@ -103,7 +103,7 @@ func serveNode(ctx context.Context, file string, log *slog.Logger, stopContainer
 	if err != nil {
 		return err
 	}
-	options := nodeOptions(log)
+	options := cluster.NodeOptions(log)
 	if options.Private, err = cluster.Private(file); err != nil {
 		return err
 	}

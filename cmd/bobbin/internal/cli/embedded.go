@@ -5,28 +5,15 @@ import (
 	"context"
 	"errors"
 	"log/slog"
-	"maps"
 	"os"
-	"slices"
 
 	"github.com/bobbin-run/bobbin/amsdk/client"
 	"github.com/bobbin-run/bobbin/cluster"
 	"github.com/bobbin-run/bobbin/cmd/bobbin/internal/history"
-	"github.com/bobbin-run/bobbin/mapreduce/internal/data/shuffle"
-	"github.com/bobbin-run/bobbin/nodeagent"
 	pb "github.com/bobbin-run/bobbin/proto/bobbin/v1"
 	"github.com/bobbin-run/bobbin/rm"
 	"github.com/bobbin-run/bobbin/sandbox"
 )
-
-// nodeOptions plugs this binary's frameworks into a node.
-func nodeOptions(log *slog.Logger) nodeagent.Options {
-	return nodeagent.Options{
-		Builtins: slices.Sorted(maps.Keys(builtins)),
-		Services: []nodeagent.Service{{Name: shuffle.Name, Serve: shuffle.Service}},
-		Log:      log,
-	}
-}
 
 // logger writes a daemon's log to standard error, from the level that BOBBIN_LOG
 // names or else from the given one, in the form that BOBBIN_LOG_FORMAT names.
@@ -50,7 +37,7 @@ func (inv *invocation) startEmbedded(ctx context.Context, nodes int, level slog.
 	if err != nil {
 		return nil, err
 	}
-	e, err := cluster.Start(ctx, nodes, nodeOptions(log), endpoints)
+	e, err := cluster.Start(ctx, nodes, cluster.NodeOptions(log), endpoints)
 	if err != nil {
 		return nil, err
 	}

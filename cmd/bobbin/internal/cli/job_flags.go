@@ -16,7 +16,7 @@ import (
 	"github.com/bobbin-run/bobbin/amsdk/mr/abi"
 	"github.com/bobbin-run/bobbin/frameworks/appspec"
 	"github.com/bobbin-run/bobbin/internal/storage"
-	"github.com/bobbin-run/bobbin/mapreduce/internal/data/input"
+	"github.com/bobbin-run/bobbin/mapreduce"
 	"github.com/bobbin-run/bobbin/mapreduce/job"
 	pb "github.com/bobbin-run/bobbin/proto/bobbin/v1"
 )
@@ -92,12 +92,12 @@ func parseInput(entry string) (path string, s job.Selection) {
 	}
 	top, _, _ := strings.Cut(entry, "/")
 	if name, rest, ok := strings.Cut(entry, "="); ok && abi.ValidName(name) && !exists(top) {
-		if base, _ := input.SplitGlob(rest); base != "." || !matchesHere(top) {
+		if base, _ := mapreduce.SplitGlob(rest); base != "." || !matchesHere(top) {
 			s.Name, entry = name, rest
 		}
 	}
 	if !exists(entry) {
-		entry, s.Pattern = input.SplitGlob(entry)
+		entry, s.Pattern = mapreduce.SplitGlob(entry)
 	}
 	return entry, s
 }
@@ -216,7 +216,7 @@ func checkJobPaths(spec job.Spec, local bool) error {
 	}
 	for _, selection := range spec.Selected() {
 		if selection.Pattern != "" && local && !storage.IsURL(selection.Path) {
-			if _, err := input.List(storage.Local{}, []input.Selection{selection}); err != nil {
+			if _, err := mapreduce.ListInputs(storage.Local{}, []mapreduce.Input{selection}); err != nil {
 				return err
 			}
 		}

@@ -87,9 +87,6 @@ func newRoot(inv *invocation) *cobra.Command {
 // Main runs the command line args and returns the exit status: 0 for success,
 // 1 for failure and 2 for wrong usage.
 func Main(args []string) int {
-	if len(args) > 0 && args[0] == "builtin" {
-		return runBuiltin(args[1:])
-	}
 	ctx, stop := interruptible()
 	defer stop()
 

@@ -15,7 +15,7 @@ import (
 	"github.com/bobbin-run/bobbin/amsdk/client"
 	"github.com/bobbin-run/bobbin/internal/rpc"
 	"github.com/bobbin-run/bobbin/internal/storage"
-	"github.com/bobbin-run/bobbin/mapreduce/internal/data/input"
+	"github.com/bobbin-run/bobbin/mapreduce"
 	"github.com/bobbin-run/bobbin/mapreduce/job"
 	pb "github.com/bobbin-run/bobbin/proto/bobbin/v1"
 )
@@ -43,11 +43,11 @@ func (f transferFlags) here(spec job.Spec) job.Spec {
 }
 
 // choose says what travels, given the inputs that are no URLs. Grants decide only if they are given.
-func (f transferFlags) choose(inputs []input.Selection, output string, granted func(path string, write bool) bool) (up, down bool) {
+func (f transferFlags) choose(inputs []mapreduce.Input, output string, granted func(path string, write bool) bool) (up, down bool) {
 	if f.upload || f.remote || granted == nil {
 		return f.upload, f.download || f.upload && !f.remote
 	}
-	up = slices.ContainsFunc(inputs, func(s input.Selection) bool { return !granted(s.Path, false) })
+	up = slices.ContainsFunc(inputs, func(s mapreduce.Input) bool { return !granted(s.Path, false) })
 	// Without an input in place, nothing would show that the nodes write to this machine's disk.
 	return up, f.download || up || len(inputs) == 0 || !granted(storage.Dir(output), true)
 }
@@ -78,7 +78,7 @@ func (t *transfer) submission(ctx context.Context, c *client.Client, spec job.Sp
 }
 
 func (t *transfer) prepare(ctx context.Context, c *client.Client) (err error) {
-	inputs := slices.DeleteFunc(t.spec.Selected(), func(s input.Selection) bool { return storage.IsURL(s.Path) })
+	inputs := slices.DeleteFunc(t.spec.Selected(), func(s mapreduce.Input) bool { return storage.IsURL(s.Path) })
 	var granted func(path string, write bool) bool
 	if !t.inv.clusterIsHere() {
 		me, err := c.Service.Whoami(ctx, &pb.WhoamiRequest{})
@@ -126,7 +126,7 @@ func dataGrants(me *pb.WhoamiResponse, queue string) func(path string, write boo
 const maxWitnesses = 256
 
 // witnesses describes files from all over the inputs, as far as this process may read them.
-func witnesses(inputs []input.Selection) (all []job.Witness) {
+func witnesses(inputs []mapreduce.Input) (all []job.Witness) {
 	files, _, _ := listInputs(inputs) // the master says what is wrong with them
 	n := min(len(files), maxWitnesses)
 	for i := range n {

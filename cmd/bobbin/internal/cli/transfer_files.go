@@ -16,7 +16,7 @@ import (
 	"github.com/bobbin-run/bobbin/internal/resource"
 	"github.com/bobbin-run/bobbin/internal/storage"
 	"github.com/bobbin-run/bobbin/internal/storage/parcel"
-	"github.com/bobbin-run/bobbin/mapreduce/internal/data/input"
+	"github.com/bobbin-run/bobbin/mapreduce"
 	pb "github.com/bobbin-run/bobbin/proto/bobbin/v1"
 )
 
@@ -32,19 +32,19 @@ func (l *listedFolders) List(path string) ([]storage.Entry, error) {
 }
 
 // listInputs finds here just the files that a master would.
-func listInputs(inputs []input.Selection) (files []input.File, folders []string, err error) {
+func listInputs(inputs []mapreduce.Input) (files []mapreduce.InputFile, folders []string, err error) {
 	disk := &listedFolders{}
-	files, err = input.List(disk, inputs)
+	files, err = mapreduce.ListInputs(disk, inputs)
 	return files, disk.paths, err
 }
 
 // upload sends the inputs as a parcel, and returns its digest.
-func (t *transfer) upload(ctx context.Context, c *client.Client, inputs []input.Selection) (string, error) {
+func (t *transfer) upload(ctx context.Context, c *client.Client, inputs []mapreduce.Input) (string, error) {
 	files, folders, err := listInputs(inputs)
 	if err != nil {
 		return "", err
 	}
-	var unique []input.File
+	var unique []mapreduce.InputFile
 	var size int64
 	seen := map[string]bool{}
 	for _, file := range files {
@@ -94,7 +94,7 @@ func checkUpload(ctx context.Context, c *client.Client, files int, size int64) e
 }
 
 // copyFile leaves out what was added to the file after it was listed.
-func copyFile(to io.Writer, file input.File) error {
+func copyFile(to io.Writer, file mapreduce.InputFile) error {
 	from, err := os.Open(file.Path)
 	if err != nil {
 		return err

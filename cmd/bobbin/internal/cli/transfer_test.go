@@ -3,7 +3,7 @@ package cli
 import (
 	"testing"
 
-	"github.com/bobbin-run/bobbin/mapreduce/internal/data/input"
+	"github.com/bobbin-run/bobbin/mapreduce"
 	pb "github.com/bobbin-run/bobbin/proto/bobbin/v1"
 )
 
@@ -28,9 +28,9 @@ func TestWhatTravels(t *testing.T) {
 		{flags: transferFlags{remote: true, upload: true}, input: "/other", output: "/ana/out", up: true},
 		{flags: transferFlags{remote: true, download: true}, input: "/books", output: "/other", down: true},
 	} {
-		var inputs []input.Selection
+		var inputs []mapreduce.Input
 		if c.input != "" {
-			inputs = append(inputs, input.Selection{Path: c.input})
+			inputs = append(inputs, mapreduce.Input{Path: c.input})
 		}
 		if up, down := c.flags.choose(inputs, c.output, dataGrants(me, c.queue)); up != c.up || down != c.down {
 			t.Errorf("%+v: got up %v, down %v", c, up, down)

@@ -13,14 +13,9 @@ import (
 
 	"github.com/bobbin-run/bobbin/amsdk/mr/abi"
 	"github.com/bobbin-run/bobbin/internal/resource"
+	"github.com/bobbin-run/bobbin/mapreduce/job"
 	mapreducev1 "github.com/bobbin-run/bobbin/proto/bobbin/mapreduce/v1"
 )
-
-// MaxCounters bounds the named counters of a job: its own, and its sources'.
-const MaxCounters = abi.MaxCounters + 3
-
-// ErrTooManyCounters ends a job that names a counter for each of its records.
-var ErrTooManyCounters = fmt.Errorf("the job has more than %d counters: count what comes from its data with mr.Count", abi.MaxCounters)
 
 func (s *session) File() []byte {
 	s.checkRunning()
@@ -42,7 +37,7 @@ func (s *session) Count(batch []byte) {
 		i := slices.IndexFunc(*named, func(c *mapreducev1.Counter) bool { return c.Name == name && c.Group == group })
 		if i < 0 {
 			if i = len(*named); i == abi.MaxCounters {
-				s.check(jobError{ErrTooManyCounters})
+				s.check(jobError{job.ErrTooManyCounters})
 			}
 			*named = append(*named, &mapreducev1.Counter{Group: group, Name: name})
 		}

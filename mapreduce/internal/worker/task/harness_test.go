@@ -120,7 +120,7 @@ func (h *harness) run() (parts []string, _ *mapreducev1.Failure) {
 			}
 		} else {
 			for _, split := range splits {
-				tasks = append(tasks, &mapreducev1.Task{Pieces: Pieces(split), InputBytes: split.Size()})
+				tasks = append(tasks, &mapreducev1.Task{Pieces: split.Pieces(), InputBytes: split.Size()})
 			}
 		}
 		for i, t := range tasks {
@@ -140,7 +140,7 @@ func (h *harness) run() (parts []string, _ *mapreducev1.Failure) {
 				parts = append(parts, string(must(os.ReadFile(must(h.target.StagedPath(t.Destination, name))))))
 			}
 			for n := range 1 + int(result.Overflows) {
-				outputs[number] = append(outputs[number], &mapreducev1.MapOutput{Node: "node", Name: MapOutputName(t.Destination, n), WidestBytes: result.WidestBytes})
+				outputs[number] = append(outputs[number], &mapreducev1.MapOutput{Node: "node", Name: shuffle.MapOutputName(t.Destination, n), WidestBytes: result.WidestBytes})
 			}
 			samples[number] = append(samples[number], extsort.Sample{Keys: result.Sample.GetKeys(), Weight: result.Sample.GetWeight()})
 		}

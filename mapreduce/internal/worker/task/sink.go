@@ -11,6 +11,7 @@ import (
 	"github.com/bobbin-run/bobbin/mapreduce/internal/data/extsort"
 	"github.com/bobbin-run/bobbin/mapreduce/internal/data/output"
 	"github.com/bobbin-run/bobbin/mapreduce/internal/data/segment"
+	"github.com/bobbin-run/bobbin/mapreduce/internal/data/shuffle"
 	mapreducev1 "github.com/bobbin-run/bobbin/proto/bobbin/mapreduce/v1"
 )
 
@@ -77,14 +78,6 @@ type shuffleSink struct {
 	kept   []segment.Stats
 }
 
-// MapOutputName is what a task calls the nth map output that it keeps, from zero.
-func MapOutputName(destination string, n int) string {
-	if n == 0 {
-		return destination
-	}
-	return fmt.Sprint(destination, ".", n)
-}
-
 func (s *shuffleSink) Add(batch []byte) error {
 	if len(s.kept) < int(s.task.MaxOverflows) && s.sorter.Overflows(batch) {
 		if err := s.keep(); err != nil {
@@ -95,7 +88,7 @@ func (s *shuffleSink) Add(batch []byte) error {
 }
 
 func (s *shuffleSink) keep() error {
-	file, err := s.runner.Keep(MapOutputName(s.task.Destination, len(s.kept)))
+	file, err := s.runner.Keep(shuffle.MapOutputName(s.task.Destination, len(s.kept)))
 	if err != nil {
 		return fmt.Errorf("keep the map output: %w", err)
 	}

@@ -194,11 +194,3 @@ func (c counted) Read(p []byte) (int, error) {
 	*c.total += int64(n)
 	return n, err
 }
-
-// Pieces returns a split in the form that a task carries.
-func Pieces(split input.Split) (pieces []*mapreducev1.Piece) {
-	for _, p := range split {
-		pieces = append(pieces, &mapreducev1.Piece{Path: []byte(p.Path), Start: p.Start, End: p.End, FileSize: p.Size})
-	}
-	return pieces
-}

@@ -1,4 +1,4 @@
-package mapreduce
+package access
 
 import (
 	"os"

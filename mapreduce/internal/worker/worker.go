@@ -1,4 +1,6 @@
-package mapreduce
+// Package worker is the process that runs a job's tasks, one after another. It
+// knows its master only by the task service.
+package worker
 
 import (
 	"context"
@@ -17,7 +19,9 @@ import (
 	"github.com/bobbin-run/bobbin/amsdk/mr/abi"
 	"github.com/bobbin-run/bobbin/internal/rpc"
 	"github.com/bobbin-run/bobbin/internal/storage"
+	"github.com/bobbin-run/bobbin/internal/storage/parcel"
 	"github.com/bobbin-run/bobbin/internal/wasm"
+	"github.com/bobbin-run/bobbin/mapreduce/internal/data/access"
 	"github.com/bobbin-run/bobbin/mapreduce/internal/data/shuffle"
 	"github.com/bobbin-run/bobbin/mapreduce/internal/worker/task"
 	"github.com/bobbin-run/bobbin/mapreduce/job"
@@ -27,14 +31,14 @@ import (
 
 const reportEvery = 500 * time.Millisecond
 
-// RunWorker is the main function of a worker, whose standard input is a
+// Run is the main function of a worker, whose standard input is a
 // [job.Spec]. It runs tasks until its master has no more for it.
 //
 // The process should not catch SIGTERM: a guest that spins would keep it alive.
-func RunWorker(ctx context.Context) error { return runWorker(ctx, false) }
+func Run(ctx context.Context) error { return runWorker(ctx, false) }
 
-// RunNativeWorker is [RunWorker] for a streaming job with shell commands.
-func RunNativeWorker(ctx context.Context) error { return runWorker(ctx, true) }
+// RunNative is [Run] for a streaming job with shell commands.
+func RunNative(ctx context.Context) error { return runWorker(ctx, true) }
 
 func runWorker(ctx context.Context, native bool) error {
 	spec, err := job.Decode(os.Stdin)
@@ -47,16 +51,16 @@ func runWorker(ctx context.Context, native bool) error {
 	}
 	// A guest cannot be preempted, so reports and fetches need a thread beside it.
 	runtime.GOMAXPROCS(max(runtime.GOMAXPROCS(0), 2))
-	inputs, err := newInputs(ctx, self, spec)
+	inputs, err := access.Inputs(ctx, self, spec)
 	if err != nil {
 		return err
 	}
-	out := newOutput(ctx, self, spec, "")
+	out := access.Output(ctx, self, spec, "")
 	written := &meter{Output: out}
 	code, loadErr := loadProgram(ctx, self, spec, native) // lives as long as the process
 	runner := newRunner(ctx, self, spec, code, inputs, written)
 	var exhausted error // A guest that ran out of memory dooms the job, and is why its container ends.
-	master := mapreducev1connect.NewTaskServiceClient(self.Client, amsdk.MasterURL, rpc.ClientOptions(), connect.WithReadMaxBytes(maxTaskBytes))
+	master := mapreducev1connect.NewTaskServiceClient(self.Client, amsdk.MasterURL, rpc.ClientOptions(), connect.WithReadMaxBytes(job.MaxTaskBytes))
 
 	for request := (&mapreducev1.NextTaskRequest{}); ; {
 		next, err := rpc.Retry(ctx, func() (*mapreducev1.NextTaskResponse, error) { return master.NextTask(ctx, request) })
@@ -93,7 +97,7 @@ func newRunner(ctx context.Context, self *amsdk.Container, spec job.Spec, code p
 	return &task.Runner{
 		Files:         inputs,
 		Output:        written,
-		Keep:          func(name string) (io.WriteCloser, error) { return files{ctx, self.Files}.keep(name) },
+		Keep:          func(name string) (io.WriteCloser, error) { return access.Keep(ctx, self, name) },
 		Fetch:         shuffle.Client{HTTP: self.Client, URL: func(node string) string { return amsdk.ServiceURL(node, shuffle.Name) }}.Fetch,
 		Scratch:       code.scratch,
 		SideFiles:     ".",
@@ -129,5 +133,15 @@ func reportProgress(ctx context.Context, master mapreducev1connect.TaskServiceCl
 	return func() {
 		cancel()
 		reporter.Wait()
+	}
+}
+
+// describeParcel tells the master where an attempt's files are, if they are to be downloaded.
+func describeParcel(out storage.Output, t *mapreducev1.Task, result *mapreducev1.Result) {
+	if out, ok := out.(*parcel.Output); ok {
+		var err error
+		if result.Parcel, err = out.Take(t.Destination); err != nil && result.Failure == nil {
+			result.Failure = &mapreducev1.Failure{Message: err.Error()}
+		}
 	}
 }

@@ -1,6 +1,6 @@
 //go:build !linux
 
-package mapreduce
+package access
 
 import "os"
 

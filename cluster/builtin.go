@@ -1,15 +1,19 @@
-package cli
+package cluster
 
 import (
 	"context"
 	"fmt"
+	"log/slog"
+	"maps"
 	"os"
 	"os/signal"
+	"slices"
 	"syscall"
 
 	"github.com/bobbin-run/bobbin/frameworks/appspec"
-	"github.com/bobbin-run/bobbin/mapreduce/internal/master"
+	"github.com/bobbin-run/bobbin/mapreduce"
 	"github.com/bobbin-run/bobbin/mapreduce/job"
+	"github.com/bobbin-run/bobbin/nodeagent"
 	"github.com/bobbin-run/bobbin/sandbox"
 )
 
@@ -22,6 +26,15 @@ var builtins = map[string]func(context.Context) error{
 	appspec.MasterBuiltin:   graceful(appspec.RunMaster),
 }
 
+// NodeOptions plugs this binary's frameworks into a node.
+func NodeOptions(log *slog.Logger) nodeagent.Options {
+	return nodeagent.Options{
+		Builtins: slices.Sorted(maps.Keys(builtins)),
+		Services: []nodeagent.Service{{Name: mapreduce.ShuffleName, Serve: mapreduce.ShuffleService}},
+		Log:      log,
+	}
+}
+
 // graceful has SIGTERM end a built-in's context. Without it the signal ends the
 // process, as it must where a guest that cannot be preempted may be running.
 func graceful(run func(context.Context) error) func(context.Context) error {
@@ -32,7 +45,8 @@ func graceful(run func(context.Context) error) func(context.Context) error {
 	}
 }
 
-func runBuiltin(args []string) int {
+// RunBuiltin runs the built-in that args name, and returns the process's exit status.
+func RunBuiltin(args []string) int {
 	if len(args) != 1 || builtins[args[0]] == nil {
 		fmt.Fprintf(os.Stderr, "bobbin: this version has no built-in %q\n", args)
 		return 2

@@ -1,4 +1,4 @@
-package mapreduce
+package access
 
 import (
 	"context"
@@ -10,8 +10,8 @@ import (
 	"github.com/bobbin-run/bobbin/internal/storage/relay"
 )
 
-// newFiles returns the way to a job's data, wherever it is, until ctx ends.
-func newFiles(ctx context.Context, self *amsdk.Container) relay.Client {
+// Files returns the way to a job's data, wherever it is, until ctx ends.
+func Files(ctx context.Context, self *amsdk.Container) relay.Client {
 	return relay.NewClient(ctx, files{ctx, self.Files}, self.Client.Transport)
 }
 
@@ -78,10 +78,10 @@ func (f files) Rename(from, to string) error {
 	}
 }
 
-// keep creates a map output. If the agent died after creating it, the attempt fails.
-func (f files) keep(name string) (*os.File, error) {
+// Keep creates a map output. If the agent died after creating it, the attempt fails.
+func Keep(ctx context.Context, self *amsdk.Container, name string) (*os.File, error) {
 	for {
-		if file, err := f.node.Keep(f.ctx, name); !errors.Is(err, amsdk.ErrInterrupted) {
+		if file, err := self.Files.Keep(ctx, name); !errors.Is(err, amsdk.ErrInterrupted) {
 			return file, err
 		}
 	}
