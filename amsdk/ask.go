@@ -11,7 +11,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/bobbin-run/bobbin/internal/ids"
-	"github.com/bobbin-run/bobbin/internal/rpc"
+	"github.com/bobbin-run/bobbin/internal/protocol"
 	pb "github.com/bobbin-run/bobbin/proto/bobbin/v1"
 )
 
@@ -46,7 +46,7 @@ func (a Ask) check() error {
 			return err
 		}
 	}
-	return rpc.CheckResource(rpc.ToProto(a.Resource))
+	return protocol.CheckResource(protocol.ToProto(a.Resource))
 }
 
 // Ask requests containers. Each arrives as a [Granted] event, unless one
@@ -61,7 +61,7 @@ func (m *Master) Ask(ask Ask) AskID {
 		return id
 	}
 	message := &pb.Ask{
-		Id: uint64(id), Count: int32(ask.Count), Resource: rpc.ToProto(ask.Resource), Priority: ask.Priority,
+		Id: uint64(id), Count: int32(ask.Count), Resource: protocol.ToProto(ask.Resource), Priority: ask.Priority,
 		Nodes: ask.Nodes, Racks: ask.Racks, Label: ask.Label, Gang: ask.Gang,
 	}
 	m.asks[id] = proto.CloneOf(message)

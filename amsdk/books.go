@@ -6,7 +6,7 @@ import (
 
 	"google.golang.org/protobuf/proto"
 
-	"github.com/bobbin-run/bobbin/internal/rpc"
+	"github.com/bobbin-run/bobbin/internal/protocol"
 	pb "github.com/bobbin-run/bobbin/proto/bobbin/v1"
 )
 
@@ -94,7 +94,7 @@ func (m *Master) record(answer *pb.AwaitEventsResponse) {
 		m.share, m.nodes = answer.GetShare(), answer.GetNodes()
 		event := ShareChanged{Nodes: int(m.nodes)}
 		if m.share != nil {
-			event.Share = new(rpc.FromProto(m.share))
+			event.Share = new(protocol.FromProto(m.share))
 		}
 		m.emit(event)
 	}
@@ -129,7 +129,7 @@ func (m *Master) granted(grant *pb.Grant) {
 		delete(m.asks, askID)
 	}
 	m.hold(id, grant.GetNode()).grant = grant
-	m.emit(Granted{Container: id, Ask: askID, Node: grant.GetNode(), Rack: grant.GetRack(), Resource: rpc.FromProto(grant.GetResource())})
+	m.emit(Granted{Container: id, Ask: askID, Node: grant.GetNode(), Rack: grant.GetRack(), Resource: protocol.FromProto(grant.GetResource())})
 }
 
 func (m *Master) refused(refusal *pb.Refusal) {

@@ -13,7 +13,7 @@ import (
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/durationpb"
 
-	"github.com/bobbin-run/bobbin/internal/rpc"
+	"github.com/bobbin-run/bobbin/internal/protocol"
 )
 
 const (
@@ -162,11 +162,11 @@ type task struct {
 // name is unique in the application, and fit for a container.
 func (t *task) name() string {
 	name := t.group.config.Name + " " + t.ID
-	if len(name) <= rpc.MaxName && utf8.ValidString(name) {
+	if len(name) <= protocol.MaxName && utf8.ValidString(name) {
 		return name
 	}
 	sum := sha256.Sum256([]byte(name))
-	return fmt.Sprintf("%s~%x", strings.ToValidUTF8(name[:min(len(name), rpc.MaxName/2)], ""), sum[:16])
+	return fmt.Sprintf("%s~%x", strings.ToValidUTF8(name[:min(len(name), protocol.MaxName/2)], ""), sum[:16])
 }
 
 func (t *task) launch() *Launch {

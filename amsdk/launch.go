@@ -8,6 +8,7 @@ import (
 	"connectrpc.com/connect"
 	"google.golang.org/protobuf/proto"
 
+	"github.com/bobbin-run/bobbin/internal/protocol"
 	"github.com/bobbin-run/bobbin/internal/rpc"
 	pb "github.com/bobbin-run/bobbin/proto/bobbin/v1"
 	"github.com/bobbin-run/bobbin/proto/bobbin/v1/bobbinv1connect"
@@ -76,7 +77,7 @@ func (m *Master) Launch(container string, launch *Launch) {
 }
 
 func (m *Master) start(h *holding, launch *Launch) error {
-	if err := rpc.CheckLaunch(launch); err != nil {
+	if err := protocol.CheckLaunch(launch); err != nil {
 		return err
 	}
 	request := &pb.StartContainerRequest{Token: h.grant.GetToken(), Launch: launch}

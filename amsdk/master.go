@@ -12,6 +12,7 @@ import (
 	"connectrpc.com/connect"
 
 	"github.com/bobbin-run/bobbin/internal/door"
+	"github.com/bobbin-run/bobbin/internal/protocol"
 	"github.com/bobbin-run/bobbin/internal/rpc"
 	pb "github.com/bobbin-run/bobbin/proto/bobbin/v1"
 	"github.com/bobbin-run/bobbin/proto/bobbin/v1/bobbinv1connect"
@@ -130,7 +131,7 @@ func Register(ctx context.Context, options Options) (*Master, error) {
 	m.attempt = Attempt{
 		Application: first.GetApplicationId(), User: first.GetUser(), Queue: first.GetQueue(),
 		Number: int(first.GetAttempt()), Last: first.GetLastAttempt(), Running: first.GetRunning(), Completed: first.GetCompleted(),
-		Nodes: int(first.GetNodes()), Capacity: rpc.FromProto(first.GetCapacity()),
+		Nodes: int(first.GetNodes()), Capacity: protocol.FromProto(first.GetCapacity()),
 	}
 	m.nodes, m.programs = first.GetNodes(), first.GetPrograms()
 	m.alive, m.end = context.WithCancelCause(ctx)

@@ -16,6 +16,7 @@ import (
 	"github.com/bobbin-run/bobbin/internal/config"
 	"github.com/bobbin-run/bobbin/internal/ids"
 	"github.com/bobbin-run/bobbin/internal/observe"
+	"github.com/bobbin-run/bobbin/internal/protocol"
 	"github.com/bobbin-run/bobbin/internal/resource"
 	"github.com/bobbin-run/bobbin/internal/rpc"
 	"github.com/bobbin-run/bobbin/sandbox"
@@ -155,7 +156,7 @@ func (c *Config) Validate() error {
 		c.Enrolment.Validate(),
 		config.At(observe.CheckTokenHash(c.MetricsTokenHash), "metrics_token_hash"),
 		config.At(require(c.Certificate != "", "name a file for the node's certificate"), "certificate"),
-		config.At(rpc.CheckResource(rpc.ToProto(size)), "resources"),
+		config.At(protocol.CheckResource(protocol.ToProto(size)), "resources"),
 		config.At(checkIsolation(full.Isolation), "isolation"),
 		config.At(full.UIDs.check(), "uids"),
 		config.At(full.Limits.check(), "limits"),

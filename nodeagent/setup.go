@@ -14,6 +14,7 @@ import (
 	"strconv"
 
 	"github.com/bobbin-run/bobbin/internal/ids"
+	"github.com/bobbin-run/bobbin/internal/protocol"
 	"github.com/bobbin-run/bobbin/internal/resource"
 	"github.com/bobbin-run/bobbin/internal/rpc"
 	"github.com/bobbin-run/bobbin/internal/wasm"
@@ -155,7 +156,7 @@ func (a *Agent) assemble(context.Context) (err error) {
 	gate.Local = a.handler
 	a.health = &health.Checker{Folders: c.disks(), MinFree: c.Health.MinFree, Script: c.Health.Script, Timeout: c.Health.Timeout}
 	a.tracker = &tracker.Tracker{Client: client, Node: a.containers, Log: a.log, Description: &pb.RegisterNodeRequest{
-		Address: a.address, Rack: c.Rack, Label: c.Label, Isolation: string(a.Isolation()), Capacity: rpc.ToProto(c.Resources),
+		Address: a.address, Rack: c.Rack, Label: c.Label, Isolation: string(a.Isolation()), Capacity: protocol.ToProto(c.Resources),
 	}}
 	return nil
 }
@@ -220,7 +221,7 @@ func (c *Config) capacity() (resource.Resource, error) {
 func (c *Config) disks() []string {
 	dirs := []string{c.DataDir}
 	for _, dir := range []string{c.LogDir, c.CacheDir} {
-		if !rpc.Within(dir, c.DataDir) {
+		if !protocol.Within(dir, c.DataDir) {
 			dirs = append(dirs, dir)
 		}
 	}

@@ -14,6 +14,7 @@ import (
 	"github.com/bobbin-run/bobbin/internal/config"
 	"github.com/bobbin-run/bobbin/internal/ids"
 	"github.com/bobbin-run/bobbin/internal/observe"
+	"github.com/bobbin-run/bobbin/internal/protocol"
 	"github.com/bobbin-run/bobbin/internal/resource"
 	"github.com/bobbin-run/bobbin/internal/rpc"
 	"github.com/bobbin-run/bobbin/internal/storage"
@@ -191,7 +192,7 @@ func (g Grants) validate() error {
 
 func checkPaths(paths []string, key string) error {
 	for i, path := range paths {
-		if err := rpc.CheckPath(path); err != nil {
+		if err := protocol.CheckPath(path); err != nil {
 			return config.At(err, "data", key, i)
 		}
 	}

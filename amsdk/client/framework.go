@@ -16,8 +16,8 @@ import (
 
 	"github.com/bobbin-run/bobbin/internal/gobuild"
 	"github.com/bobbin-run/bobbin/internal/ids"
+	"github.com/bobbin-run/bobbin/internal/protocol"
 	"github.com/bobbin-run/bobbin/internal/resource"
-	"github.com/bobbin-run/bobbin/internal/rpc"
 	"github.com/bobbin-run/bobbin/internal/upload"
 	pb "github.com/bobbin-run/bobbin/proto/bobbin/v1"
 )
@@ -98,8 +98,8 @@ func (c *Client) Prepare(ctx context.Context, f Framework) (*pb.Submission, erro
 		s.Master.GetNative().Argv = append(s.Master.GetNative().Argv, f.Args...)
 	}
 	f.Size.Memory, f.Size.CPU = cmp.Or(f.Size.Memory, memory), cmp.Or(f.Size.CPU, resource.Core/2)
-	s.MasterResource = rpc.ToProto(f.Size)
-	return s, rpc.CheckLaunch(s.Master)
+	s.MasterResource = protocol.ToProto(f.Size)
+	return s, protocol.CheckLaunch(s.Master)
 }
 
 func (c *Client) program(ctx context.Context, name, path string, wasm bool) (*pb.Launch, error) {

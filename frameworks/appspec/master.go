@@ -16,7 +16,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/bobbin-run/bobbin/amsdk"
-	"github.com/bobbin-run/bobbin/internal/rpc"
+	"github.com/bobbin-run/bobbin/internal/protocol"
 	pb "github.com/bobbin-run/bobbin/proto/bobbin/v1"
 )
 
@@ -123,7 +123,7 @@ func (a *application) add(s step) error {
 	}
 	g := &stage{step: s, ports: launch.GetPorts()}
 	config := amsdk.GroupConfig{
-		Name: s.Name, After: s.After, Launch: launch, Resource: rpc.FromProto(s.Resource), Placement: amsdk.Placement{Label: s.Label},
+		Name: s.Name, After: s.After, Launch: launch, Resource: protocol.FromProto(s.Resource), Placement: amsdk.Placement{Label: s.Label},
 		Retries: s.Retries, Timeout: s.Timeout, Gang: s.Gang, Service: s.Service,
 		Prepare: func(_ amsdk.Task, launch *amsdk.Launch) { a.prepare(g, launch) },
 	}

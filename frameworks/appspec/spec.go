@@ -15,8 +15,8 @@ import (
 
 	"github.com/bobbin-run/bobbin/amsdk"
 	"github.com/bobbin-run/bobbin/internal/ids"
+	"github.com/bobbin-run/bobbin/internal/protocol"
 	"github.com/bobbin-run/bobbin/internal/resource"
-	"github.com/bobbin-run/bobbin/internal/rpc"
 	"github.com/bobbin-run/bobbin/internal/upload"
 )
 
@@ -107,8 +107,8 @@ func (s Spec) checkInputs() error {
 				files += before.Instances
 			}
 		}
-		if files > rpc.MaxFiles {
-			return groupError{g.Name, fmt.Errorf("its files and the tasks whose outputs it reads are %d, and a task may bring at most %d", files, rpc.MaxFiles)}
+		if files > protocol.MaxFiles {
+			return groupError{g.Name, fmt.Errorf("its files and the tasks whose outputs it reads are %d, and a task may bring at most %d", files, protocol.MaxFiles)}
 		}
 		if len(g.Outputs) > 0 {
 			if outputs += g.Instances; outputs > maxWithOutputs {
@@ -142,8 +142,8 @@ func (g Group) validate() error {
 		return errors.New("a wasm guest cannot have a network")
 	case g.Service && (g.Gang || g.Retries > 0 || len(g.Outputs) > 0):
 		return errors.New("a service never finishes, so it has no gang, retries or outputs")
-	case len(g.Files) > rpc.MaxFiles:
-		return fmt.Errorf("a task may bring at most %d files; put them in a folder and bring that", rpc.MaxFiles)
+	case len(g.Files) > protocol.MaxFiles:
+		return fmt.Errorf("a task may bring at most %d files; put them in a folder and bring that", protocol.MaxFiles)
 	case resource.Bytes(len(g.Stdin)) > MaxStdin:
 		return fmt.Errorf("standard input is limited to %v; bring more as a file", MaxStdin)
 	}
@@ -164,7 +164,7 @@ func (g Group) validate() error {
 	}
 	launch := amsdk.Command("any")
 	launch.Outputs, launch.Ports, launch.HostNetwork = g.Outputs, g.Ports, g.HostNetwork
-	return cmp.Or(ids.CheckName("group", g.Name), rpc.CheckLaunch(launch), rpc.CheckResource(rpc.ToProto(g.size())))
+	return cmp.Or(ids.CheckName("group", g.Name), protocol.CheckLaunch(launch), protocol.CheckResource(protocol.ToProto(g.size())))
 }
 
 // checkOrder checks that every group can start, if those before it succeed.

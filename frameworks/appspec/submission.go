@@ -11,7 +11,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/bobbin-run/bobbin/amsdk"
-	"github.com/bobbin-run/bobbin/internal/rpc"
+	"github.com/bobbin-run/bobbin/internal/protocol"
 	"github.com/bobbin-run/bobbin/internal/upload"
 	pb "github.com/bobbin-run/bobbin/proto/bobbin/v1"
 )
@@ -28,7 +28,7 @@ func (s Spec) Submission(ctx context.Context, to upload.Uploader) (*pb.Submissio
 		return nil, err
 	}
 	submission := &pb.Submission{
-		Name: s.Name, Type: "appspec", MasterResource: rpc.ToProto(masterSize),
+		Name: s.Name, Type: "appspec", MasterResource: protocol.ToProto(masterSize),
 		KeepContainers: true,
 	}
 	p := plan{Version: planVersion}
@@ -43,14 +43,14 @@ func (s Spec) Submission(ctx context.Context, to upload.Uploader) (*pb.Submissio
 			return nil, err
 		}
 		p.Groups = append(p.Groups, step{
-			Name: g.Name, Launch: encoded, Instances: g.Instances, Resource: rpc.ToProto(g.size()), Timeout: g.Timeout,
+			Name: g.Name, Launch: encoded, Instances: g.Instances, Resource: protocol.ToProto(g.size()), Timeout: g.Timeout,
 			Retries: g.Retries, Gang: g.Gang, Label: g.Label, After: g.After, Service: g.Service,
 		})
-		submission.Blobs = append(submission.Blobs, rpc.Blobs(launch)...)
+		submission.Blobs = append(submission.Blobs, protocol.Blobs(launch)...)
 		submission.NativeTasks = submission.GetNativeTasks() || !g.isWasm()
 		submission.HostNetwork = submission.GetHostNetwork() || g.HostNetwork
 		if g.Label == "" && int64(g.size().Memory) > submission.GetTaskResource().GetMemoryBytes() {
-			submission.TaskResource = rpc.ToProto(g.size())
+			submission.TaskResource = protocol.ToProto(g.size())
 		}
 	}
 	slices.Sort(submission.GetBlobs())
@@ -60,7 +60,7 @@ func (s Spec) Submission(ctx context.Context, to upload.Uploader) (*pb.Submissio
 		return nil, err
 	}
 	submission.Master = &pb.Launch{Payload: &pb.Launch_Builtin{Builtin: &pb.BuiltinPayload{Name: MasterBuiltin}}, Input: input}
-	return submission, rpc.CheckLaunch(submission.GetMaster())
+	return submission, protocol.CheckLaunch(submission.GetMaster())
 }
 
 func (g Group) launch(ctx context.Context, to upload.Uploader) (*pb.Launch, error) {
@@ -84,5 +84,5 @@ func (g Group) launch(ctx context.Context, to upload.Uploader) (*pb.Launch, erro
 	maps.Copy(launch.Env, g.Env)
 	launch.Input, launch.Pids, launch.HostNetwork = g.Stdin, g.Pids, g.HostNetwork
 	launch.Outputs, launch.Ports = g.Outputs, g.Ports
-	return launch, rpc.CheckLaunch(launch)
+	return launch, protocol.CheckLaunch(launch)
 }

@@ -11,7 +11,6 @@ import (
 	"connectrpc.com/connect"
 
 	"github.com/bobbin-run/bobbin/internal/auth"
-	pb "github.com/bobbin-run/bobbin/proto/bobbin/v1"
 )
 
 func must[T any](value T, err error) T {
@@ -79,37 +78,5 @@ func TestAnotherClustersManagerIsNotRetried(t *testing.T) {
 	m := must(NewManager([]string{address}, must(auth.Trust(must(auth.NewAuthority()).PEM())), "secret"))
 	if _, err := termOf(t, m); Transient(err) || !strings.Contains(Message(err), "not this cluster's") {
 		t.Errorf("got %v", err)
-	}
-}
-
-func TestLaunchChecks(t *testing.T) {
-	digest := strings.Repeat("a", 64)
-	policy := &pb.Policy{Blobs: []string{digest}, Data: &pb.DataAccess{Read: []string{"/data"}, Write: []string{"/out"}}}
-	for want, change := range map[string]func(*pb.Launch){
-		"": func(l *pb.Launch) {
-			l.Paths = []*pb.PathGrant{{Path: "/data/a"}, {Path: "/out"}, {Path: "/out/.x", Temporary: true}}
-		},
-		"no payload":          func(l *pb.Launch) { l.Payload = nil },
-		"NUL byte":            func(l *pb.Launch) { l.Env = map[string]string{"A": "\x00"} },
-		"name of a variable":  func(l *pb.Launch) { l.Env = map[string]string{"A=B": ""} },
-		"limited to 128KiB":   func(l *pb.Launch) { l.Env = map[string]string{"A": strings.Repeat("x", 1<<17)} },
-		"limit of 4MiB":       func(l *pb.Launch) { l.Input = make([]byte, MaxLaunch) },
-		"inside the working":  func(l *pb.Launch) { l.Files = []*pb.File{{Digest: digest, Path: "a/../../b"}} },
-		"must be unique":      func(l *pb.Launch) { l.Modules = []*pb.Module{{Name: "a", Digest: digest}, {Name: "A", Digest: digest}} },
-		"must be absolute":    func(l *pb.Launch) { l.Paths = []*pb.PathGrant{{Path: "/data/../etc"}} },
-		`may read "/data2"`:   func(l *pb.Launch) { l.Paths = []*pb.PathGrant{{Path: "/data2"}} },
-		`may write "/data/a"`: func(l *pb.Launch) { l.Paths = []*pb.PathGrant{{Path: "/data/a", Temporary: true}} },
-		"host's network":      func(l *pb.Launch) { l.HostNetwork = true },
-		"is not among":        func(l *pb.Launch) { l.Files = []*pb.File{{Digest: strings.Repeat("b", 64), Path: "a"}} },
-	} {
-		l := &pb.Launch{Payload: &pb.Launch_Native{Native: &pb.NativePayload{Argv: []string{"true"}}}}
-		change(l)
-		err := CheckLaunch(l)
-		if err == nil {
-			err = Permit(policy, l)
-		}
-		if (err == nil) != (want == "") || err != nil && !strings.Contains(err.Error(), want) {
-			t.Errorf("got %v, want %q", err, want)
-		}
 	}
 }

@@ -1,6 +1,5 @@
 // Package rpc is how Bobbin's parts talk: servers and clients with the cluster's
-// limits and time-outs, the way to a ResourceManager, and the checks on messages
-// that more than one part receives.
+// limits and time-outs, and the way to a ResourceManager.
 package rpc
 
 import (

@@ -7,15 +7,15 @@ import (
 	"strings"
 
 	"github.com/bobbin-run/bobbin/amsdk/bundle"
+	"github.com/bobbin-run/bobbin/internal/protocol"
 	"github.com/bobbin-run/bobbin/internal/resource"
-	"github.com/bobbin-run/bobbin/internal/rpc"
 	"github.com/bobbin-run/bobbin/mapreduce/internal/data/keyfield"
 	bobbinv1 "github.com/bobbin-run/bobbin/proto/bobbin/v1"
 )
 
 // NativeWorkerBuiltin is the only worker that runs native commands. Its name
 // tells the cluster so.
-const NativeWorkerBuiltin = WorkerBuiltin + rpc.NativeSuffix
+const NativeWorkerBuiltin = WorkerBuiltin + protocol.NativeSuffix
 
 // DefaultStreamReducers is Hadoop's number, since a script written for it may count on seeing every key.
 const DefaultStreamReducers = 1

@@ -5,8 +5,8 @@ import (
 	"fmt"
 	"unicode/utf8"
 
+	"github.com/bobbin-run/bobbin/internal/protocol"
 	"github.com/bobbin-run/bobbin/internal/resource"
-	"github.com/bobbin-run/bobbin/internal/rpc"
 	"github.com/bobbin-run/bobbin/internal/storage"
 	bobbinv1 "github.com/bobbin-run/bobbin/proto/bobbin/v1"
 )
@@ -50,10 +50,10 @@ func (s Spec) Submission() (*bobbinv1.Submission, error) {
 	return &bobbinv1.Submission{
 		Type:           "mapreduce",
 		Master:         master,
-		MasterResource: rpc.ToProto(resource.Resource{Memory: masterMemory, CPU: masterCPU}),
-		TaskResource:   rpc.ToProto(s.WorkerSize()),
-		Blobs:          rpc.Blobs(worker),
-		NativeTasks:    rpc.RunsNative(worker),
+		MasterResource: protocol.ToProto(resource.Resource{Memory: masterMemory, CPU: masterCPU}),
+		TaskResource:   protocol.ToProto(s.WorkerSize()),
+		Blobs:          protocol.Blobs(worker),
+		NativeTasks:    protocol.RunsNative(worker),
 	}, nil
 }
 

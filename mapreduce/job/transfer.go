@@ -11,9 +11,9 @@ import (
 )
 
 // A Transfer says which of a job's paths are the client's, and so travel as
-// parcels. It never covers URLs.
+// packfiles. It never covers URLs.
 type Transfer struct {
-	// Inputs is the digest of the parcel that holds every input. No node is asked for one then.
+	// Inputs is the digest of the packfile that holds every input. No node is asked for one then.
 	Inputs string
 	Output bool
 	// Witnesses are for inputs that do not travel, though the client means its own.

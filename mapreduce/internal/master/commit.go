@@ -2,12 +2,12 @@ package master
 
 import (
 	"github.com/bobbin-run/bobbin/internal/storage"
-	"github.com/bobbin-run/bobbin/internal/storage/parcel"
+	"github.com/bobbin-run/bobbin/internal/storage/packfile"
 )
 
 // commit publishes the winners' files.
 func (w *work) commit(out storage.Output) error {
-	download, ok := out.(*parcel.Output)
+	download, ok := out.(*packfile.Output)
 	if !ok {
 		return out.Commit(w.winners())
 	}

@@ -12,7 +12,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"github.com/bobbin-run/bobbin/internal/resource"
-	"github.com/bobbin-run/bobbin/internal/storage/parcel"
+	"github.com/bobbin-run/bobbin/internal/storage/packfile"
 	"github.com/bobbin-run/bobbin/mapreduce/internal/data/segment"
 	"github.com/bobbin-run/bobbin/mapreduce/job"
 )
@@ -92,7 +92,7 @@ func TestAMapOutputOfFormat1IsRead(t *testing.T) {
 
 // oneBlob is a store that can only be read.
 type oneBlob struct {
-	parcel.Store
+	packfile.Store
 	data []byte
 }
 
@@ -100,8 +100,8 @@ func (b oneBlob) Get(_ string, offset int64) (io.ReadCloser, error) {
 	return io.NopCloser(bytes.NewReader(b.data[offset:])), nil
 }
 
-func TestAParcelOfFormat1IsRead(t *testing.T) {
-	p, err := parcel.Decode(stored(t, "parcel"))
+func TestAPackfileOfFormat1IsRead(t *testing.T) {
+	p, err := packfile.Decode(stored(t, "parcel"))
 	if err != nil {
 		t.Fatal(err)
 	}

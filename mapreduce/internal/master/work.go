@@ -45,7 +45,7 @@ type work struct {
 	plan      []byte
 	stages    []stage // by the tracker's numbers
 	status    string  // a task's latest own words
-	result    string  // the digest of the parcel that is the output, once it is committed
+	result    string  // the digest of the packfile that is the output, once it is committed
 	err       error   // why the job cannot finish
 }
 

@@ -19,7 +19,7 @@ import (
 	"github.com/bobbin-run/bobbin/amsdk/mr/abi"
 	"github.com/bobbin-run/bobbin/internal/rpc"
 	"github.com/bobbin-run/bobbin/internal/storage"
-	"github.com/bobbin-run/bobbin/internal/storage/parcel"
+	"github.com/bobbin-run/bobbin/internal/storage/packfile"
 	"github.com/bobbin-run/bobbin/internal/wasm"
 	"github.com/bobbin-run/bobbin/mapreduce/internal/data/access"
 	"github.com/bobbin-run/bobbin/mapreduce/internal/data/shuffle"
@@ -85,7 +85,7 @@ func runWorker(ctx context.Context, native bool) error {
 		}
 		request.Result = runner.Run(ctx, next.Task, &progress)
 		stop()
-		describeParcel(out, next.Task, request.Result)
+		describePackfile(out, next.Task, request.Result)
 		request.Result.Files = written.files.Swap(0)
 		if failure := request.Result.Failure; failure != nil {
 			fmt.Fprintln(os.Stderr, "bobbin: the task failed:", failure.Message)
@@ -136,9 +136,9 @@ func reportProgress(ctx context.Context, master mapreducev1connect.TaskServiceCl
 	}
 }
 
-// describeParcel tells the master where an attempt's files are, if they are to be downloaded.
-func describeParcel(out storage.Output, t *mapreducev1.Task, result *mapreducev1.Result) {
-	if out, ok := out.(*parcel.Output); ok {
+// describePackfile tells the master where an attempt's files are, if they are to be downloaded.
+func describePackfile(out storage.Output, t *mapreducev1.Task, result *mapreducev1.Result) {
+	if out, ok := out.(*packfile.Output); ok {
 		var err error
 		if result.Parcel, err = out.Take(t.Destination); err != nil && result.Failure == nil {
 			result.Failure = &mapreducev1.Failure{Message: err.Error()}

@@ -8,6 +8,7 @@ import (
 	"connectrpc.com/connect"
 
 	"github.com/bobbin-run/bobbin/internal/auth"
+	"github.com/bobbin-run/bobbin/internal/protocol"
 	"github.com/bobbin-run/bobbin/internal/rpc"
 	"github.com/bobbin-run/bobbin/nodeagent/internal/files"
 	pb "github.com/bobbin-run/bobbin/proto/bobbin/v1"
@@ -112,7 +113,7 @@ func (m *Manager) checkUnspent(token auth.Token) error {
 }
 
 func (m *Manager) checkLaunch(token auth.Token, launch *pb.Launch) error {
-	if err := rpc.CheckLaunch(launch); err != nil {
+	if err := protocol.CheckLaunch(launch); err != nil {
 		return connect.NewError(connect.CodeInvalidArgument, err)
 	}
 	switch builtin := launch.GetBuiltin(); {
@@ -135,13 +136,13 @@ func (m *Manager) permit(ctx context.Context, token auth.Token, launch *pb.Launc
 		p = app.policy
 	}
 	m.mu.Unlock()
-	if p.stale() || rpc.Permit(p.Policy, launch) != nil {
+	if p.stale() || protocol.Permit(p.Policy, launch) != nil {
 		var err error
 		if p, err = m.fetchPolicy(ctx, token.Container.Application); err != nil {
 			return p, err
 		}
 	}
-	err := rpc.Permit(p.Policy, launch)
+	err := protocol.Permit(p.Policy, launch)
 	if err == nil && len(launch.GetPaths()) > 0 {
 		err = files.CheckAccount(p.GetAccount())
 	}
@@ -166,7 +167,7 @@ func (m *Manager) admit(token auth.Token, text string, launch *pb.Launch, p poli
 		role = pb.ContainerRole_CONTAINER_ROLE_MASTER
 	}
 	app.attempt = max(app.attempt, token.Container.Attempt)
-	c := m.add(app, token.Container, &pb.ContainerStatus{Role: role, Name: launch.GetName(), Resource: rpc.ToProto(token.Resource)})
+	c := m.add(app, token.Container, &pb.ContainerStatus{Role: role, Name: launch.GetName(), Resource: protocol.ToProto(token.Resource)})
 	c.launch = launch
 	c.setToken(text, token.Expires)
 	c.announced = time.Now().Add(announceDelay)

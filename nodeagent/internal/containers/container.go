@@ -12,8 +12,8 @@ import (
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/bobbin-run/bobbin/internal/ids"
+	"github.com/bobbin-run/bobbin/internal/protocol"
 	"github.com/bobbin-run/bobbin/internal/resource"
-	"github.com/bobbin-run/bobbin/internal/rpc"
 	"github.com/bobbin-run/bobbin/internal/tempdir"
 	"github.com/bobbin-run/bobbin/nodeagent/internal/cache"
 	pb "github.com/bobbin-run/bobbin/proto/bobbin/v1"
@@ -64,7 +64,7 @@ type Container struct {
 // add enters a container in the books. Unless it has ended, the caller starts its goroutine.
 func (m *Manager) add(app *application, id ids.Container, status *pb.ContainerStatus) *Container {
 	c := &Container{
-		m: m, app: app, id: id, name: id.String(), size: rpc.FromProto(status.GetResource()), status: status,
+		m: m, app: app, id: id, name: id.String(), size: protocol.FromProto(status.GetResource()), status: status,
 		recorded: make(chan struct{}), opened: make(chan struct{}), ended: make(chan struct{}), done: make(chan struct{}),
 	}
 	app.containers[id] = c

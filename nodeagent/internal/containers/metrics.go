@@ -7,7 +7,7 @@ import (
 
 	"github.com/bobbin-run/bobbin/internal/ids"
 	"github.com/bobbin-run/bobbin/internal/observe"
-	"github.com/bobbin-run/bobbin/internal/rpc"
+	"github.com/bobbin-run/bobbin/internal/protocol"
 	pb "github.com/bobbin-run/bobbin/proto/bobbin/v1"
 )
 
@@ -61,7 +61,7 @@ func (m *Manager) Measure(ctx context.Context, scrape *observe.Scrape) error {
 			localizing++
 		}
 	}
-	scrape.Amount("node_capacity", "that the node offers.", rpc.ToProto(m.config.Capacity))
+	scrape.Amount("node_capacity", "that the node offers.", protocol.ToProto(m.config.Capacity))
 	scrape.Amount("node_allocated", "allocated to its containers.", &allocated)
 	scrape.Gauge("node_used_memory_bytes", "Memory that its containers really use.", memory)
 	scrape.Counter("node_used_cpu_seconds", "CPU time that its containers have used.", cpu)

@@ -12,6 +12,7 @@ import (
 	"os"
 	"path"
 
+	"github.com/bobbin-run/bobbin/internal/protocol"
 	"github.com/bobbin-run/bobbin/internal/resource"
 	"github.com/bobbin-run/bobbin/internal/rpc"
 	pb "github.com/bobbin-run/bobbin/proto/bobbin/v1"
@@ -96,8 +97,8 @@ func (p *packer) pack(ctx context.Context, name string) error {
 		return fmt.Errorf("the program did not write %.200q", name)
 	case err != nil:
 		return err
-	case len(p.packed) >= maxOutputEntries || len(name) > rpc.MaxPath:
-		return fmt.Errorf("the limits are %d files and folders, and %d bytes in a path", maxOutputEntries, rpc.MaxPath)
+	case len(p.packed) >= maxOutputEntries || len(name) > protocol.MaxPath:
+		return fmt.Errorf("the limits are %d files and folders, and %d bytes in a path", maxOutputEntries, protocol.MaxPath)
 	}
 	p.packed[name] = true
 	switch {

@@ -13,7 +13,7 @@ import (
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/bobbin-run/bobbin/internal/ids"
-	"github.com/bobbin-run/bobbin/internal/rpc"
+	"github.com/bobbin-run/bobbin/internal/protocol"
 	"github.com/bobbin-run/bobbin/internal/tempdir"
 	"github.com/bobbin-run/bobbin/nodeagent/internal/disk"
 	pb "github.com/bobbin-run/bobbin/proto/bobbin/v1"
@@ -204,7 +204,7 @@ func (c *Container) resume(record *containerRecord, agentDoor *os.File) {
 func readLaunch(path string) *pb.Launch {
 	launch := new(pb.Launch)
 	data, err := os.ReadFile(path)
-	if err != nil || proto.Unmarshal(data, launch) != nil || rpc.CheckLaunch(launch) != nil {
+	if err != nil || proto.Unmarshal(data, launch) != nil || protocol.CheckLaunch(launch) != nil {
 		return nil
 	}
 	return launch

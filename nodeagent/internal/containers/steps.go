@@ -15,8 +15,8 @@ import (
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/bobbin-run/bobbin/internal/door"
+	"github.com/bobbin-run/bobbin/internal/protocol"
 	"github.com/bobbin-run/bobbin/internal/resource"
-	"github.com/bobbin-run/bobbin/internal/rpc"
 	"github.com/bobbin-run/bobbin/internal/tempdir"
 	pb "github.com/bobbin-run/bobbin/proto/bobbin/v1"
 	"github.com/bobbin-run/bobbin/sandbox"
@@ -209,7 +209,7 @@ func (c *Container) task() sandbox.Task {
 		task.Payload = sandbox.Native(payload.Native.GetArgv()...)
 	case *pb.Launch_Builtin:
 		self := sandbox.Self
-		if rpc.RunsNative(c.launch) {
+		if protocol.RunsNative(c.launch) {
 			self = sandbox.Parent
 		}
 		task.Payload = self(append([]string{"builtin", payload.Builtin.GetName()}, payload.Builtin.GetArgs()...)...)

@@ -12,7 +12,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/bobbin-run/bobbin/internal/rpc"
+	"github.com/bobbin-run/bobbin/internal/protocol"
 )
 
 // Private holds the paths that no container may reach.
@@ -38,7 +38,7 @@ func NewPrivate(paths ...string) (Private, error) {
 const errPrivate = refusal("the path belongs to the node's agent or to the kernel, and no grant covers that")
 
 func (private Private) check(p string) error {
-	if slices.ContainsFunc(private, func(root string) bool { return rpc.Within(p, root) }) {
+	if slices.ContainsFunc(private, func(root string) bool { return protocol.Within(p, root) }) {
 		return errPrivate
 	}
 	return nil
@@ -58,7 +58,7 @@ type entries []string
 func (e entries) place(p string, private Private) place {
 	at := place{path: p, private: private}
 	for _, entry := range e {
-		if rpc.Within(p, entry) && (at.entry == "" || len(entry) < len(at.entry)) {
+		if protocol.Within(p, entry) && (at.entry == "" || len(entry) < len(at.entry)) {
 			at.entry = entry
 		}
 	}
@@ -218,7 +218,7 @@ func (p place) unlinking(f func(dir folder, name string) error) error {
 	}
 	return p.inParent(func(dir folder, name string) error {
 		resolved := path.Join(dir.path, name)
-		if slices.ContainsFunc(p.private, func(below string) bool { return rpc.Within(below, resolved) }) {
+		if slices.ContainsFunc(p.private, func(below string) bool { return protocol.Within(below, resolved) }) {
 			return errPrivate
 		}
 		return f(dir, name)

@@ -18,7 +18,7 @@ import (
 	"strings"
 	"syscall"
 
-	"github.com/bobbin-run/bobbin/internal/rpc"
+	"github.com/bobbin-run/bobbin/internal/protocol"
 	pb "github.com/bobbin-run/bobbin/proto/bobbin/v1"
 )
 
@@ -62,7 +62,7 @@ const (
 func (a access) String() string { return map[access]string{read: "read", write: "write"}[a] }
 
 func (v *View) granted(p string, how access) error {
-	if err := rpc.CheckPath(p); err != nil {
+	if err := protocol.CheckPath(p); err != nil {
 		return err
 	}
 	for ; ; p = path.Dir(p) {

@@ -12,8 +12,8 @@ import (
 	"path/filepath"
 	"strings"
 
+	"github.com/bobbin-run/bobbin/internal/protocol"
 	"github.com/bobbin-run/bobbin/internal/resource"
-	"github.com/bobbin-run/bobbin/internal/rpc"
 	pb "github.com/bobbin-run/bobbin/proto/bobbin/v1"
 )
 
@@ -86,7 +86,7 @@ func (w *workDir) unpack(ctx context.Context, blob *os.File, into string) error 
 	}
 	for _, f := range archive.File {
 		switch {
-		case !filepath.IsLocal(f.Name) || len(f.Name) > rpc.MaxPath || strings.ContainsRune(f.Name, 0):
+		case !filepath.IsLocal(f.Name) || len(f.Name) > protocol.MaxPath || strings.ContainsRune(f.Name, 0):
 			err = fmt.Errorf("the archive's entry %.200q is not a place inside its folder", f.Name)
 		case isFolder(f):
 		case !f.Mode().IsRegular():

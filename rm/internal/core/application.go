@@ -12,6 +12,7 @@ import (
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/bobbin-run/bobbin/internal/ids"
+	"github.com/bobbin-run/bobbin/internal/protocol"
 	"github.com/bobbin-run/bobbin/internal/resource"
 	"github.com/bobbin-run/bobbin/internal/rpc"
 	pb "github.com/bobbin-run/bobbin/proto/bobbin/v1"
@@ -121,7 +122,7 @@ func (app *application) forScheduler(recovering bool) scheduler.App {
 	return scheduler.App{
 		ID: app.name, User: report.User, Groups: app.record.Groups, Queue: report.Queue,
 		Priority: int(report.Priority), Submitted: report.Submitted.AsTime(), Label: submission.Label,
-		Master: rpc.FromProto(submission.MasterResource), Task: rpc.FromProto(submission.TaskResource),
+		Master: protocol.FromProto(submission.MasterResource), Task: protocol.FromProto(submission.TaskResource),
 		Recovering: recovering,
 	}
 }

@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/bobbin-run/bobbin/internal/rpc"
+	"github.com/bobbin-run/bobbin/internal/protocol"
 	pb "github.com/bobbin-run/bobbin/proto/bobbin/v1"
 	"github.com/bobbin-run/bobbin/rm/internal/scheduler"
 )
@@ -39,7 +39,7 @@ func (c *Core) askForMaster(app *application) {
 	}
 	err := c.scheduler.Ask(app.name, scheduler.Ask{
 		ID: masterAsk, Count: 1, Master: true, Patient: true,
-		Resource: rpc.FromProto(app.record.Submission.MasterResource), Label: app.record.Submission.Label,
+		Resource: protocol.FromProto(app.record.Submission.MasterResource), Label: app.record.Submission.Label,
 	})
 	if err != nil {
 		c.fail(app, err.Error())

@@ -13,6 +13,7 @@ import (
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/bobbin-run/bobbin/internal/ids"
+	"github.com/bobbin-run/bobbin/internal/protocol"
 	"github.com/bobbin-run/bobbin/internal/rpc"
 	pb "github.com/bobbin-run/bobbin/proto/bobbin/v1"
 	"github.com/bobbin-run/bobbin/rm/internal/scheduler"
@@ -73,7 +74,7 @@ func (c *Core) Wanted(name string) (Container, bool) {
 func (c *Core) track(id ids.Container, app *application, allocation *scheduler.Allocation) *container {
 	k := &container{id: id, name: id.String(), app: app, node: c.nodes[allocation.Node], allocation: allocation}
 	k.status = &pb.ContainerStatus{
-		Id: k.name, Node: k.node.name, Role: pb.ContainerRole_CONTAINER_ROLE_TASK, Resource: rpc.ToProto(allocation.Resource),
+		Id: k.name, Node: k.node.name, Role: pb.ContainerRole_CONTAINER_ROLE_TASK, Resource: protocol.ToProto(allocation.Resource),
 		State: pb.ContainerState_CONTAINER_STATE_GRANTED, Isolation: k.node.report.Isolation,
 	}
 	if allocation.Master {

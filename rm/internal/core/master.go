@@ -7,6 +7,7 @@ import (
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/bobbin-run/bobbin/internal/ids"
+	"github.com/bobbin-run/bobbin/internal/protocol"
 	"github.com/bobbin-run/bobbin/internal/rpc"
 	pb "github.com/bobbin-run/bobbin/proto/bobbin/v1"
 	"github.com/bobbin-run/bobbin/rm/internal/scheduler"
@@ -72,7 +73,7 @@ func (c *Core) RegisterMaster(id ids.Container, request *pb.RegisterMasterReques
 		LastAttempt: app.record.Failures+1 >= app.record.Submission.MaxAttempts,
 		Running:     c.reconcile(app, request.Holding),
 		Programs:    app.record.Submission.Programs, Completed: app.completedEarlier(),
-		Nodes: c.usable.nodes, Capacity: rpc.ToProto(c.usable.capacity.resource()),
+		Nodes: c.usable.nodes, Capacity: protocol.ToProto(c.usable.capacity.resource()),
 	}, nil
 }
 
@@ -121,7 +122,7 @@ func (c *Core) ask(app *application, ask *pb.Ask) error {
 	if app.phase != active {
 		return rpc.Errorf(connect.CodeFailedPrecondition, "the application has ended")
 	}
-	if err := rpc.CheckResource(ask.Resource); err != nil {
+	if err := protocol.CheckResource(ask.Resource); err != nil {
 		return err
 	}
 	if ask.Label != "" {
@@ -130,7 +131,7 @@ func (c *Core) ask(app *application, ask *pb.Ask) error {
 		}
 	}
 	return c.scheduler.Ask(app.name, scheduler.Ask{
-		ID: ask.Id, Count: int(ask.Count), Resource: rpc.FromProto(ask.Resource),
+		ID: ask.Id, Count: int(ask.Count), Resource: protocol.FromProto(ask.Resource),
 		Priority: int(ask.Priority), Nodes: ask.Nodes, Racks: ask.Racks, Gang: ask.Gang,
 		Label: cmp.Or(ask.Label, app.record.Submission.Label), Patient: c.expected > 0,
 	})
@@ -150,7 +151,7 @@ func (c *Core) taskShare(app *application) *pb.Resource {
 	if master := app.attempt.master; master != nil {
 		share.add(master.allocation.Resource, -1)
 	}
-	return rpc.ToProto(share.resource())
+	return protocol.ToProto(share.resource())
 }
 
 // Finish takes a master's verdict. The caller must not acknowledge it before

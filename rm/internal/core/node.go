@@ -9,6 +9,7 @@ import (
 	"connectrpc.com/connect"
 	"google.golang.org/protobuf/types/known/durationpb"
 
+	"github.com/bobbin-run/bobbin/internal/protocol"
 	"github.com/bobbin-run/bobbin/internal/rpc"
 	pb "github.com/bobbin-run/bobbin/proto/bobbin/v1"
 	"github.com/bobbin-run/bobbin/rm/internal/scheduler"
@@ -261,7 +262,7 @@ func (c *Core) offer(n *node) {
 func (c *Core) forScheduler(report *pb.NodeReport, unavailable string) scheduler.Node {
 	return scheduler.Node{
 		Name: report.Name, Rack: report.Rack, Label: c.label(report),
-		Capacity: rpc.FromProto(report.Capacity), Unavailable: unavailable,
+		Capacity: protocol.FromProto(report.Capacity), Unavailable: unavailable,
 	}
 }
 
@@ -274,7 +275,7 @@ func (c *Core) setUsable(n *node, usable bool) {
 		sign = 1
 	}
 	c.usable.nodes += sign
-	c.usable.capacity.add(rpc.FromProto(n.report.Capacity), int64(sign))
+	c.usable.capacity.add(protocol.FromProto(n.report.Capacity), int64(sign))
 }
 
 // removeNode gives up all that was on a node. what completes "node N ...".

@@ -9,7 +9,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/bobbin-run/bobbin/internal/ids"
-	"github.com/bobbin-run/bobbin/internal/rpc"
+	"github.com/bobbin-run/bobbin/internal/protocol"
 	pb "github.com/bobbin-run/bobbin/proto/bobbin/v1"
 	"github.com/bobbin-run/bobbin/rm/internal/state"
 )
@@ -94,7 +94,7 @@ func (c *Core) adopt(n *node, reported *pb.ContainerStatus) *container {
 	if master && !leads && (app.phase == active || app.attempt.master != nil) {
 		return nil
 	}
-	allocation, err := c.scheduler.Recover(app.name, n.name, rpc.FromProto(reported.Resource), master)
+	allocation, err := c.scheduler.Recover(app.name, n.name, protocol.FromProto(reported.Resource), master)
 	if err != nil {
 		return nil
 	}

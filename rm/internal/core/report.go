@@ -11,8 +11,8 @@ import (
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/bobbin-run/bobbin/internal/ids"
+	"github.com/bobbin-run/bobbin/internal/protocol"
 	"github.com/bobbin-run/bobbin/internal/resource"
-	"github.com/bobbin-run/bobbin/internal/rpc"
 	pb "github.com/bobbin-run/bobbin/proto/bobbin/v1"
 	"github.com/bobbin-run/bobbin/rm/internal/scheduler"
 )
@@ -231,10 +231,10 @@ func (c *Core) Queues() (reports []*pb.QueueReport) {
 		reports = append(reports, &pb.QueueReport{
 			Name: q.Path, State: pb.QueueState(pb.QueueState_value["QUEUE_STATE_"+strings.ToUpper(q.State)]),
 			Leaf:      len(q.Children) == 0 && len(chain) > 1 && !chain[len(chain)-1].Parent,
-			Guarantee: rpc.ToProto(q.Guarantee), Maximum: rpc.ToProto(q.Max), Share: rpc.ToProto(q.Share),
-			Allocated: rpc.ToProto(q.Allocated), Demand: rpc.ToProto(q.Demand),
+			Guarantee: protocol.ToProto(q.Guarantee), Maximum: protocol.ToProto(q.Max), Share: protocol.ToProto(q.Share),
+			Allocated: protocol.ToProto(q.Allocated), Demand: protocol.ToProto(q.Demand),
 			RunningApplications: int32(q.RunningApps), WaitingApplications: int32(q.WaitingApps),
-			SteadyShare: rpc.ToProto(q.Steady), Containers: int32(q.Containers), PendingContainers: q.Pending,
+			SteadyShare: protocol.ToProto(q.Steady), Containers: int32(q.Containers), PendingContainers: q.Pending,
 		})
 		for _, child := range q.Children {
 			walk(child)
@@ -250,7 +250,7 @@ func allocated(containers map[string]*container) *pb.Resource {
 	for _, k := range containers {
 		sum.add(k.allocation.Resource, 1)
 	}
-	return rpc.ToProto(sum.resource())
+	return protocol.ToProto(sum.resource())
 }
 
 // A tally sums resources.

@@ -8,7 +8,7 @@ import (
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
-	"github.com/bobbin-run/bobbin/internal/rpc"
+	"github.com/bobbin-run/bobbin/internal/protocol"
 	pb "github.com/bobbin-run/bobbin/proto/bobbin/v1"
 )
 
@@ -66,20 +66,20 @@ func (c *Core) addQueueUse(reports []*pb.QueueReport) {
 func (c *Core) Sample() *pb.ClusterSample {
 	root := c.scheduler.Queues()
 	sample := &pb.ClusterSample{
-		Time: timestamppb.New(c.now), Allocated: rpc.ToProto(root.Allocated), Used: &pb.Use{}, Containers: int32(len(c.allocations)),
+		Time: timestamppb.New(c.now), Allocated: protocol.ToProto(root.Allocated), Used: &pb.Use{}, Containers: int32(len(c.allocations)),
 		RunningApplications: int32(root.RunningApps), WaitingApplications: int32(root.WaitingApps),
 	}
 	var capacity tally
 	for _, n := range c.nodes {
 		if n.present() {
 			sample.Nodes++
-			capacity.add(rpc.FromProto(n.report.Capacity), 1)
+			capacity.add(protocol.FromProto(n.report.Capacity), 1)
 		}
 	}
 	for _, k := range c.allocations {
 		k.addUse(sample.Used)
 	}
-	sample.Capacity = rpc.ToProto(capacity.resource())
+	sample.Capacity = protocol.ToProto(capacity.resource())
 	return sample
 }
 

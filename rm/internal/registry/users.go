@@ -12,6 +12,7 @@ import (
 
 	"github.com/bobbin-run/bobbin/internal/auth"
 	"github.com/bobbin-run/bobbin/internal/ids"
+	"github.com/bobbin-run/bobbin/internal/protocol"
 	"github.com/bobbin-run/bobbin/internal/rpc"
 	pb "github.com/bobbin-run/bobbin/proto/bobbin/v1"
 	"github.com/bobbin-run/bobbin/rm/internal/state"
@@ -180,7 +181,7 @@ func checkAccount(name string) error {
 
 func editData(data **pb.DataAccess, read, write *pb.ListEdit) error {
 	*data = union(*data)
-	err := cmp.Or(edit(&(*data).Read, read, maxPaths, rpc.CheckPath), edit(&(*data).Write, write, maxPaths, rpc.CheckPath))
+	err := cmp.Or(edit(&(*data).Read, read, maxPaths, protocol.CheckPath), edit(&(*data).Write, write, maxPaths, protocol.CheckPath))
 	if connect.CodeOf(err) == connect.CodeNotFound {
 		return rpc.Errorf(connect.CodeNotFound, "%s of what was granted by command; a grant in the config file is taken back there", rpc.Message(err))
 	}

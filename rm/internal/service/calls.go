@@ -12,6 +12,7 @@ import (
 
 	"connectrpc.com/connect"
 
+	"github.com/bobbin-run/bobbin/internal/protocol"
 	"github.com/bobbin-run/bobbin/internal/rpc"
 	pb "github.com/bobbin-run/bobbin/proto/bobbin/v1"
 	"github.com/bobbin-run/bobbin/rm/internal/core"
@@ -62,8 +63,8 @@ func checkCall(call *pb.Call) error {
 	switch {
 	case call.GetMethod() == "" || !strings.HasPrefix(call.GetPath(), "/"):
 		return errors.New("a call needs a method, and a path that starts with a slash")
-	case len(call.Method)+len(call.Path)+len(call.ContentType) > rpc.MaxPath:
-		return fmt.Errorf("a call's method, path and content type are limited to %d bytes", rpc.MaxPath)
+	case len(call.Method)+len(call.Path)+len(call.ContentType) > protocol.MaxPath:
+		return fmt.Errorf("a call's method, path and content type are limited to %d bytes", protocol.MaxPath)
 	case len(call.Body) > maxCallBody:
 		return fmt.Errorf("a call's body is limited to %d MiB", maxCallBody>>20)
 	}

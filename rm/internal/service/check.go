@@ -14,6 +14,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/bobbin-run/bobbin/internal/ids"
+	"github.com/bobbin-run/bobbin/internal/protocol"
 	"github.com/bobbin-run/bobbin/internal/resource"
 	"github.com/bobbin-run/bobbin/internal/rpc"
 	pb "github.com/bobbin-run/bobbin/proto/bobbin/v1"
@@ -82,7 +83,7 @@ func checkSubmission(request *pb.SubmitApplicationRequest, maxAttempts int) erro
 	}
 	var task error
 	if s.TaskResource != nil {
-		task = rpc.CheckResource(s.TaskResource)
+		task = protocol.CheckResource(s.TaskResource)
 	}
 	return cmp.Or(
 		checkText("request id", request.RequestId), checkText("name", s.Name), checkText("type", s.Type), checkText("queue", s.Queue),
@@ -98,7 +99,7 @@ func checkSubmission(request *pb.SubmitApplicationRequest, maxAttempts int) erro
 
 func checkMaster(s *pb.Submission) error {
 	if !s.Unmanaged {
-		return cmp.Or(labelled("the master", rpc.CheckLaunch(s.Master)), labelled("the master's size", rpc.CheckResource(s.MasterResource)))
+		return cmp.Or(labelled("the master", protocol.CheckLaunch(s.Master)), labelled("the master's size", protocol.CheckResource(s.MasterResource)))
 	}
 	if s.Master != nil || s.MasterResource != nil {
 		return errors.New("an unmanaged master has no launch and no size")
@@ -111,11 +112,11 @@ func checkPrograms(programs map[string]*pb.Launch) error {
 	for _, launch := range programs {
 		size += proto.Size(launch)
 	}
-	if resource.Bytes(size) > rpc.MaxLaunch {
-		return fmt.Errorf("the programs' launches are together larger than the limit of %v", rpc.MaxLaunch)
+	if resource.Bytes(size) > protocol.MaxLaunch {
+		return fmt.Errorf("the programs' launches are together larger than the limit of %v", protocol.MaxLaunch)
 	}
 	return checkEach("programs", slices.Sorted(maps.Keys(programs)), maxPrograms, func(name string) error {
-		return cmp.Or(ids.CheckName("program", name), labelled(name, rpc.CheckLaunch(programs[name])))
+		return cmp.Or(ids.CheckName("program", name), labelled(name, protocol.CheckLaunch(programs[name])))
 	})
 }
 
@@ -162,7 +163,7 @@ func checkProgress(progress *pb.Progress) error {
 
 func checkRegistration(request *pb.RegisterNodeRequest) error {
 	_, err := rpc.ParseAddress(request.Address)
-	return cmp.Or(err, labelled("capacity", rpc.CheckResource(request.Capacity)), checkLabel(request.Label),
+	return cmp.Or(err, labelled("capacity", protocol.CheckResource(request.Capacity)), checkLabel(request.Label),
 		checkText("rack", request.Rack), checkText("isolation", request.Isolation))
 }
 

@@ -9,6 +9,7 @@ import (
 	"connectrpc.com/connect"
 	"google.golang.org/protobuf/proto"
 
+	"github.com/bobbin-run/bobbin/internal/protocol"
 	"github.com/bobbin-run/bobbin/internal/rpc"
 	pb "github.com/bobbin-run/bobbin/proto/bobbin/v1"
 	"github.com/bobbin-run/bobbin/rm/internal/core"
@@ -34,9 +35,9 @@ func (s clientService) SubmitApplication(ctx context.Context, request *pb.Submit
 	fingerprint := sha256.Sum256(encoded)
 	submission.MaxAttempts = cmp.Or(submission.MaxAttempts, int32(min(defaultAttempts, s.config.MaxAttempts)))
 	for _, program := range submission.Programs {
-		submission.Blobs = append(submission.Blobs, rpc.Blobs(program)...)
+		submission.Blobs = append(submission.Blobs, protocol.Blobs(program)...)
 	}
-	submission.Blobs = slices.Compact(slices.Sorted(slices.Values(append(submission.Blobs, rpc.Blobs(submission.Master)...))))
+	submission.Blobs = slices.Compact(slices.Sorted(slices.Values(append(submission.Blobs, protocol.Blobs(submission.Master)...))))
 
 	s.uploads.collecting.RLock()
 	defer s.uploads.collecting.RUnlock()
@@ -74,7 +75,7 @@ func permit(queue registry.Queue, user *pb.User, submission *pb.Submission) erro
 	if submission.NativeTasks {
 		tasks.Payload = &pb.Launch_Native{Native: &pb.NativePayload{}}
 	}
-	if err := cmp.Or(rpc.Permit(policy, submission.Master), rpc.Permit(policy, tasks)); err != nil {
+	if err := cmp.Or(protocol.Permit(policy, submission.Master), protocol.Permit(policy, tasks)); err != nil {
 		return rpc.Errorf(connect.CodePermissionDenied, "user %s in queue %s: %w", user.Name, queue.Path(), err)
 	}
 	return nil

@@ -5,7 +5,7 @@ import (
 	"time"
 
 	"github.com/bobbin-run/bobbin/internal/auth"
-	"github.com/bobbin-run/bobbin/internal/rpc"
+	"github.com/bobbin-run/bobbin/internal/protocol"
 	"github.com/bobbin-run/bobbin/rm/internal/core"
 	"github.com/bobbin-run/bobbin/rm/internal/registry"
 )
@@ -13,7 +13,7 @@ import (
 // sign makes a container's token. It takes some microseconds, so it is done off the loop.
 func (s *Service) sign(k core.Container) (string, error) {
 	return s.keys.Load().Current.Sign(auth.Token{
-		Container: k.ID, Master: k.Master, User: k.User, Node: k.Node, Resource: rpc.FromProto(k.Resource),
+		Container: k.ID, Master: k.Master, User: k.User, Node: k.Node, Resource: protocol.FromProto(k.Resource),
 		Expires: time.Now().Add(s.config.TokenLifetime),
 	})
 }

@@ -5,6 +5,7 @@ import (
 
 	"connectrpc.com/connect"
 
+	"github.com/bobbin-run/bobbin/internal/protocol"
 	"github.com/bobbin-run/bobbin/internal/rpc"
 	pb "github.com/bobbin-run/bobbin/proto/bobbin/v1"
 	"github.com/bobbin-run/bobbin/rm/internal/core"
@@ -74,7 +75,7 @@ func (s trackerService) RegisterNode(ctx context.Context, request *pb.RegisterNo
 		return c.RegisterNode(node, request)
 	})
 	if err == nil {
-		s.config.Log.Info("node registered", "node", callerOf(ctx).node, "address", request.Address, "capacity", rpc.FromProto(request.Capacity).String())
+		s.config.Log.Info("node registered", "node", callerOf(ctx).node, "address", request.Address, "capacity", protocol.FromProto(request.Capacity).String())
 	}
 	return response, err
 }

@@ -8,7 +8,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/bobbin-run/bobbin/amsdk/client"
-	"github.com/bobbin-run/bobbin/internal/rpc"
+	"github.com/bobbin-run/bobbin/internal/protocol"
 	pb "github.com/bobbin-run/bobbin/proto/bobbin/v1"
 )
 
@@ -53,11 +53,11 @@ func (inv *invocation) showQueue(ctx context.Context, c *client.Client, args []s
 		t := newTable(inv.stdout)
 		t.field("Queue", q.Name)
 		t.field("State", q.State)
-		t.field("Guarantee", rpc.FromProto(q.Guarantee))
+		t.field("Guarantee", protocol.FromProto(q.Guarantee))
 		t.field("Maximum", q.Maximum)
-		t.field("Share", rpc.FromProto(q.Share))
-		t.field("Allocated", rpc.FromProto(q.Allocated))
-		t.field("Demand", rpc.FromProto(q.Demand))
+		t.field("Share", protocol.FromProto(q.Share))
+		t.field("Allocated", protocol.FromProto(q.Allocated))
+		t.field("Demand", protocol.FromProto(q.Demand))
 		t.field("Applications", fmt.Sprintf("%d running, %d waiting", q.RunningApplications, q.WaitingApplications))
 		return t.flush()
 	})

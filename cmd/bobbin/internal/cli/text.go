@@ -10,7 +10,7 @@ import (
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/bobbin-run/bobbin/internal/human"
-	"github.com/bobbin-run/bobbin/internal/rpc"
+	"github.com/bobbin-run/bobbin/internal/protocol"
 	pb "github.com/bobbin-run/bobbin/proto/bobbin/v1"
 )
 
@@ -68,7 +68,7 @@ func cell(value any) string {
 		s = strings.Join(v, ", ")
 	case *pb.Resource:
 		if v.GetMemoryBytes() != 0 || v.GetMillicores() != 0 {
-			s = rpc.FromProto(v).String()
+			s = protocol.FromProto(v).String()
 		}
 	case *timestamppb.Timestamp:
 		if v != nil {

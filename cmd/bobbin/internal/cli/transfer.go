@@ -13,7 +13,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/bobbin-run/bobbin/amsdk/client"
-	"github.com/bobbin-run/bobbin/internal/rpc"
+	"github.com/bobbin-run/bobbin/internal/protocol"
 	"github.com/bobbin-run/bobbin/internal/storage"
 	"github.com/bobbin-run/bobbin/mapreduce"
 	"github.com/bobbin-run/bobbin/mapreduce/job"
@@ -115,7 +115,7 @@ func dataGrants(me *pb.WhoamiResponse, queue string) func(path string, write boo
 	queues := slices.DeleteFunc(slices.Clone(me.Queues), func(q *pb.QueueAccess) bool { return queue != "" && !strings.HasSuffix("."+q.Name, "."+queue) })
 	return func(path string, write bool) bool {
 		covers := func(data *pb.DataAccess) bool {
-			within := func(root string) bool { return rpc.Within(path, root) }
+			within := func(root string) bool { return protocol.Within(path, root) }
 			return slices.ContainsFunc(data.GetWrite(), within) || !write && slices.ContainsFunc(data.GetRead(), within)
 		}
 		return covers(me.GetUser().GetData()) ||

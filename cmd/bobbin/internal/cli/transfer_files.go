@@ -15,7 +15,7 @@ import (
 	"github.com/bobbin-run/bobbin/amsdk/client"
 	"github.com/bobbin-run/bobbin/internal/resource"
 	"github.com/bobbin-run/bobbin/internal/storage"
-	"github.com/bobbin-run/bobbin/internal/storage/parcel"
+	"github.com/bobbin-run/bobbin/internal/storage/packfile"
 	"github.com/bobbin-run/bobbin/mapreduce"
 	pb "github.com/bobbin-run/bobbin/proto/bobbin/v1"
 )
@@ -38,7 +38,7 @@ func listInputs(inputs []mapreduce.Input) (files []mapreduce.InputFile, folders 
 	return files, disk.paths, err
 }
 
-// upload sends the inputs as a parcel, and returns its digest.
+// upload sends the inputs as a packfile, and returns its digest.
 func (t *transfer) upload(ctx context.Context, c *client.Client, inputs []mapreduce.Input) (string, error) {
 	files, folders, err := listInputs(inputs)
 	if err != nil {
@@ -58,7 +58,7 @@ func (t *transfer) upload(ctx context.Context, c *client.Client, inputs []mapred
 	meter := t.inv.startMeter("Uploading", len(unique), size)
 	defer meter.stop()
 	store := &outbox{blobs: blobs{ctx: ctx, client: c}, sent: &t.sent, renewed: time.Now()}
-	packer, err := parcel.NewPacker(store)
+	packer, err := packfile.NewPacker(store)
 	if err != nil {
 		return "", err
 	}
@@ -83,9 +83,9 @@ func checkUpload(ctx context.Context, c *client.Client, files int, size int64) e
 	switch {
 	case err != nil:
 		return err
-	case files > parcel.MaxFiles || size > parcel.MaxBytes:
+	case files > packfile.MaxFiles || size > packfile.MaxBytes:
 		return fmt.Errorf("the input is %v in %s, and an upload is limited to %v in %d: %s",
-			resource.Bytes(size), count(files, "file"), resource.Bytes(parcel.MaxBytes), parcel.MaxFiles, advice)
+			resource.Bytes(size), count(files, "file"), resource.Bytes(packfile.MaxBytes), packfile.MaxFiles, advice)
 	case size > me.StorageQuotaBytes:
 		return fmt.Errorf("the input is %v, and your quota on the cluster is %v (limits.storage_per_user): %s",
 			resource.Bytes(size), resource.Bytes(me.StorageQuotaBytes), advice)
@@ -110,7 +110,7 @@ func copyFile(to io.Writer, file mapreduce.InputFile) error {
 // download puts an application's output at target.Path, whole or not at all.
 func (inv *invocation) download(ctx context.Context, c *client.Client, report *pb.ApplicationReport, target storage.Target) error {
 	store := blobs{ctx: ctx, client: c, application: report.Id}
-	p, err := parcel.Load(store, report.GetProgress().GetResult())
+	p, err := packfile.Load(store, report.GetProgress().GetResult())
 	if connect.CodeOf(err) == connect.CodeNotFound {
 		return fmt.Errorf("the output of %s is gone: it was fetched before, or has expired (timeouts.unused_blob)", report.Id)
 	} else if err != nil {
@@ -143,7 +143,7 @@ func (inv *invocation) release(ctx context.Context, c *client.Client, request *p
 	}
 }
 
-// blobs is a cluster as a [parcel.Store].
+// blobs is a cluster as a [packfile.Store].
 type blobs struct {
 	ctx         context.Context
 	client      *client.Client

@@ -8,7 +8,7 @@ import (
 
 	"github.com/bobbin-run/bobbin/amsdk"
 	"github.com/bobbin-run/bobbin/internal/storage"
-	"github.com/bobbin-run/bobbin/internal/storage/parcel"
+	"github.com/bobbin-run/bobbin/internal/storage/packfile"
 	"github.com/bobbin-run/bobbin/internal/storage/relay"
 	"github.com/bobbin-run/bobbin/mapreduce/job"
 )
@@ -19,7 +19,7 @@ func Inputs(ctx context.Context, self *amsdk.Container, spec job.Spec) (relay.Cl
 		return Files(ctx, self), nil
 	}
 	store := blobs{ctx, self.Client}
-	uploaded, err := parcel.Load(store, spec.Transfer.Inputs)
+	uploaded, err := packfile.Load(store, spec.Transfer.Inputs)
 	if err != nil {
 		return relay.Client{}, fmt.Errorf("read the uploaded input: %w", err)
 	}
@@ -29,7 +29,7 @@ func Inputs(ctx context.Context, self *amsdk.Container, spec job.Spec) (relay.Cl
 // Output returns a job's output as the given master sees it, or with "" a worker.
 func Output(ctx context.Context, self *amsdk.Container, spec job.Spec, owner string) storage.Output {
 	if spec.Transfer.Output {
-		return &parcel.Output{Store: blobs{ctx, self.Client}}
+		return &packfile.Output{Store: blobs{ctx, self.Client}}
 	}
 	return Files(ctx, self).Output(spec.Target(owner))
 }

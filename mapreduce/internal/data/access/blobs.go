@@ -12,7 +12,7 @@ import (
 	"github.com/bobbin-run/bobbin/internal/rpc"
 )
 
-// blobs is the [parcel.Store] of a container's application.
+// blobs is the [packfile.Store] of a container's application.
 type blobs struct {
 	ctx     context.Context
 	gateway *http.Client

@@ -1,4 +1,4 @@
-package parcel
+package packfile
 
 import (
 	"encoding/binary"
@@ -12,17 +12,17 @@ import (
 // or have been idle for too long.
 const readTries = 4
 
-// A cursor reads a parcel's bytes. It keeps one blob open and one block in
+// A cursor reads a packfile's bytes. It keeps one blob open and one block in
 // memory, so reading on costs no request, even into the next file.
 type cursor struct {
 	store Store
 	blobs []Blob
-	ends  []int64 // of each blob, in the parcel
+	ends  []int64 // of each blob, in the packfile
 
 	mu    sync.Mutex
 	body  io.ReadCloser // at the end of block, or nil
 	block []byte
-	start int64 // of block, in the parcel
+	start int64 // of block, in the packfile
 }
 
 func newCursor(store Store, blobs []Blob) *cursor {
@@ -35,7 +35,7 @@ func newCursor(store Store, blobs []Blob) *cursor {
 	return c
 }
 
-// ReadAt must be given a range within the parcel.
+// ReadAt must be given a range within the packfile.
 func (c *cursor) ReadAt(p []byte, offset int64) (n int, err error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()

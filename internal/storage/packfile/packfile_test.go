@@ -1,4 +1,4 @@
-package parcel
+package packfile
 
 import (
 	"bytes"
@@ -56,8 +56,8 @@ func noise(size int) []byte {
 	return data
 }
 
-// pack returns a parcel of noise, with files called /in/0, /in/1 and so on.
-func pack(t *testing.T, store Store, sizes ...int) *Parcel {
+// pack returns a packfile of noise, with files called /in/0, /in/1 and so on.
+func pack(t *testing.T, store Store, sizes ...int) *Packfile {
 	t.Helper()
 	packer, err := NewPacker(store)
 	must(t, err)
@@ -129,7 +129,7 @@ func TestDamageIsFound(t *testing.T) {
 }
 
 func TestFolders(t *testing.T) {
-	p := &Parcel{Files: []File{{Path: "/a/x/1"}, {Path: "/a-b"}, {Path: "/a/\xff"}, {Path: "/a/x/2"}}, Folders: []string{"/a/empty", "/a", "/"}}
+	p := &Packfile{Files: []File{{Path: "/a/x/1"}, {Path: "/a-b"}, {Path: "/a/\xff"}, {Path: "/a/x/2"}}, Folders: []string{"/a/empty", "/a", "/"}}
 	files := p.FS(nil)
 	for folder, want := range map[string]string{"/": "[{a-b 0 ----------} {a 0 d---------}]", "/a/empty": "[]",
 		"/a": "[{x 0 d---------} {\xff 0 ----------} {empty 0 d---------}]"} {

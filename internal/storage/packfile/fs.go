@@ -1,4 +1,4 @@
-package parcel
+package packfile
 
 import (
 	"io"
@@ -9,7 +9,7 @@ import (
 	"github.com/bobbin-run/bobbin/internal/storage"
 )
 
-// An FS is the [storage.Tree] of a parcel with absolute paths. It cannot be changed.
+// An FS is the [storage.Tree] of a packfile with absolute paths. It cannot be changed.
 type FS struct {
 	files   []File // by path
 	folders []string
@@ -17,7 +17,7 @@ type FS struct {
 }
 
 // FS returns p's files. The caller closes it, and uses p's list of them no more.
-func (p *Parcel) FS(store Store) *FS {
+func (p *Packfile) FS(store Store) *FS {
 	slices.SortFunc(p.Files, func(a, b File) int { return strings.Compare(a.Path, b.Path) })
 	slices.Sort(p.Folders)
 	return &FS{p.Files, p.Folders, newCursor(store, p.Blobs)}

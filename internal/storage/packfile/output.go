@@ -1,4 +1,4 @@
-package parcel
+package packfile
 
 import (
 	"fmt"
@@ -8,16 +8,16 @@ import (
 	"github.com/bobbin-run/bobbin/internal/storage"
 )
 
-// An Output is a [storage.Output] that becomes a parcel. There is no staging
+// An Output is a [storage.Output] that becomes a packfile. There is no staging
 // folder, so an attempt's files reach the master's Output through [Output.Take]
 // and [Output.Add].
 type Output struct {
 	Store Store
-	// Publish names the committed parcel to the client. Workers leave it nil.
+	// Publish names the committed packfile to the client. Workers leave it nil.
 	Publish func(digest string)
 
 	mu       sync.Mutex
-	attempts map[string]*Parcel
+	attempts map[string]*Packfile
 }
 
 // Create starts a file of an attempt.
@@ -44,14 +44,14 @@ func (f *outputFile) Sync() error {
 	return err
 }
 
-func (o *Output) add(attempt string, p *Parcel) {
+func (o *Output) add(attempt string, p *Packfile) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	if o.attempts == nil {
-		o.attempts = map[string]*Parcel{}
+		o.attempts = map[string]*Packfile{}
 	}
 	if o.attempts[attempt] == nil {
-		o.attempts[attempt] = &Parcel{}
+		o.attempts[attempt] = &Packfile{}
 	}
 	o.attempts[attempt].Append(p)
 }
@@ -81,7 +81,7 @@ func (o *Output) Add(attempt string, taken []byte) error {
 
 // Commit publishes the files of the given attempts.
 func (o *Output) Commit(attempts []string) error {
-	whole := &Parcel{}
+	whole := &Packfile{}
 	for _, attempt := range attempts {
 		if p := o.attempts[attempt]; p != nil {
 			whole.Append(p)
@@ -104,8 +104,8 @@ func (*Output) Abort() error { return nil }
 // Clean is as Abort.
 func (*Output) Clean() error { return nil }
 
-// Unpack writes a parcel that an [Output] published to another output, and commits that.
-func (p *Parcel) Unpack(store Store, to storage.Output) (err error) {
+// Unpack writes a packfile that an [Output] published to another output, and commits that.
+func (p *Packfile) Unpack(store Store, to storage.Output) (err error) {
 	const attempt = "download"
 	c := newCursor(store, p.Blobs)
 	defer c.hangUp()

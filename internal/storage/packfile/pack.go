@@ -1,4 +1,4 @@
-package parcel
+package packfile
 
 import (
 	"crypto/rand"
@@ -9,12 +9,12 @@ import (
 	"os"
 )
 
-// A Packer writes files, one after another, into a parcel. It holds one block
+// A Packer writes files, one after another, into a packfile. It holds one block
 // in memory, and one blob in a temporary file.
 type Packer struct {
-	store  Store
-	parcel Parcel
-	total  int64 // bytes written
+	store    Store
+	packfile Packfile
+	total    int64 // bytes written
 
 	block   []byte
 	spool   *os.File
@@ -24,7 +24,7 @@ type Packer struct {
 
 // NewPacker returns a packer, which the caller closes.
 func NewPacker(store Store) (*Packer, error) {
-	spool, err := os.CreateTemp("", "bobbin-parcel-")
+	spool, err := os.CreateTemp("", "bobbin-packfile-")
 	if err != nil {
 		return nil, err
 	}
@@ -40,7 +40,7 @@ func (p *Packer) Close() error { return p.spool.Close() }
 
 // Begin ends a file, if there is one, and starts the next.
 func (p *Packer) Begin(path string) {
-	p.parcel.Files = append(p.parcel.Files, File{Path: path, Offset: p.total})
+	p.packfile.Files = append(p.packfile.Files, File{Path: path, Offset: p.total})
 }
 
 // Write adds to the latest file.
@@ -53,7 +53,7 @@ func (p *Packer) Write(data []byte) (written int, err error) {
 		}
 	}
 	p.total += int64(written)
-	p.parcel.Files[len(p.parcel.Files)-1].Size += int64(written)
+	p.packfile.Files[len(p.packfile.Files)-1].Size += int64(written)
 	return written, err
 }
 
@@ -84,18 +84,18 @@ func (p *Packer) endBlob() error {
 	if err != nil {
 		return err
 	}
-	p.parcel.Blobs = append(p.parcel.Blobs, Blob{digest, p.payload})
+	p.packfile.Blobs = append(p.packfile.Blobs, Blob{digest, p.payload})
 	p.spooled, p.payload = 0, 0
 	return nil
 }
 
 // Finish stores what is left.
-func (p *Packer) Finish() (_ *Parcel, err error) {
+func (p *Packer) Finish() (_ *Packfile, err error) {
 	if len(p.block) > 0 {
 		err = p.endBlock()
 	}
 	if err == nil && p.payload > 0 {
 		err = p.endBlob()
 	}
-	return &p.parcel, err
+	return &p.packfile, err
 }

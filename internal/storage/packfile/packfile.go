@@ -1,8 +1,8 @@
-// Package parcel carries files between a client and a cluster that share no
+// Package packfile carries files between a client and a cluster that share no
 // disk. The files' bytes are laid end to end and cut into blobs, so that neither
 // their number nor their size matters to the blob store. It knows nothing of
 // jobs, or of how blobs travel.
-package parcel
+package packfile
 
 import (
 	"bytes"
@@ -17,7 +17,7 @@ import (
 	"github.com/bobbin-run/bobbin/internal/ids"
 )
 
-// Limits of a parcel.
+// Limits of a packfile.
 const (
 	MaxFiles = 100_000
 	// MaxBytes keeps the blobs within those that one submission may name.
@@ -26,7 +26,7 @@ const (
 )
 
 // A blob is a salt and then blocks, each followed by its checksum, so that a
-// range can be checked without the rest. The salt makes the blob this parcel's
+// range can be checked without the rest. The salt makes the blob this packfile's
 // alone, and so safe to delete.
 const (
 	saltSize  = 16
@@ -45,28 +45,28 @@ type Store interface {
 	Get(digest string, offset int64) (io.ReadCloser, error)
 }
 
-// A Parcel says where its files are.
-type Parcel struct {
+// A Packfile says where its files are.
+type Packfile struct {
 	Blobs []Blob
 	Files []File
 	// Folders exist even if no file is below them.
 	Folders []string
 }
 
-// A Blob holds the next Size bytes of a parcel.
+// A Blob holds the next Size bytes of a packfile.
 type Blob struct {
 	Digest string
 	Size   int64
 }
 
-// A File is a range of a parcel's bytes.
+// A File is a range of a packfile's bytes.
 type File struct {
 	Path         string
 	Offset, Size int64
 }
 
 // Size is that of all files together.
-func (p *Parcel) Size() (size int64) {
+func (p *Packfile) Size() (size int64) {
 	for _, blob := range p.Blobs {
 		size += blob.Size
 	}
@@ -74,15 +74,15 @@ func (p *Parcel) Size() (size int64) {
 }
 
 // Digests lists the blobs.
-func (p *Parcel) Digests() (digests []string) {
+func (p *Packfile) Digests() (digests []string) {
 	for _, blob := range p.Blobs {
 		digests = append(digests, blob.Digest)
 	}
 	return digests
 }
 
-// Append adds the files of another parcel.
-func (p *Parcel) Append(other *Parcel) {
+// Append adds the files of another packfile.
+func (p *Packfile) Append(other *Packfile) {
 	shift := p.Size()
 	for _, file := range other.Files {
 		file.Offset += shift
@@ -95,7 +95,7 @@ func (p *Parcel) Append(other *Parcel) {
 const formatVersion = 1
 
 // Encode returns p in the form that [Decode] reads.
-func (p *Parcel) Encode() ([]byte, error) {
+func (p *Packfile) Encode() ([]byte, error) {
 	buf := bytes.NewBuffer([]byte{formatVersion})
 	err := gob.NewEncoder(buf).Encode(p)
 	if len(p.Files) > MaxFiles || buf.Len() > maxEncoding {
@@ -104,12 +104,12 @@ func (p *Parcel) Encode() ([]byte, error) {
 	return buf.Bytes(), err
 }
 
-// Decode reads and checks a parcel, which may come from anyone.
-func Decode(data []byte) (*Parcel, error) {
+// Decode reads and checks a packfile, which may come from anyone.
+func Decode(data []byte) (*Packfile, error) {
 	if len(data) == 0 || data[0] != formatVersion {
 		return nil, fmt.Errorf("the list of files is not in format %d: use the cluster's version of bobbin", formatVersion)
 	}
-	p := &Parcel{}
+	p := &Packfile{}
 	err := gob.NewDecoder(bytes.NewReader(data[1:])).Decode(p)
 	if err == nil {
 		err = p.check()
@@ -120,7 +120,7 @@ func Decode(data []byte) (*Parcel, error) {
 	return p, nil
 }
 
-func (p *Parcel) check() error {
+func (p *Packfile) check() error {
 	if len(p.Files) > MaxFiles {
 		return fmt.Errorf("it has more than %d", MaxFiles)
 	}
@@ -129,7 +129,7 @@ func (p *Parcel) check() error {
 			return errors.New("a blob has no valid size or digest")
 		}
 	}
-	// Files do not overlap, so a small parcel cannot unpack to a large one.
+	// Files do not overlap, so a small packfile cannot unpack to a large one.
 	end, size := int64(0), p.Size()
 	for _, file := range p.Files {
 		if file.Offset < end || file.Size < 0 || file.Size > size-file.Offset {
@@ -141,7 +141,7 @@ func (p *Parcel) check() error {
 }
 
 // Save stores p's own description as a blob, and returns the digest for [Load].
-func (p *Parcel) Save(store Store) (string, error) {
+func (p *Packfile) Save(store Store) (string, error) {
 	data, err := p.Encode()
 	if err != nil {
 		return "", err
@@ -149,8 +149,8 @@ func (p *Parcel) Save(store Store) (string, error) {
 	return store.Put(io.NewSectionReader(bytes.NewReader(data), 0, int64(len(data))))
 }
 
-// Load reads what [Parcel.Save] stored.
-func Load(store Store, digest string) (*Parcel, error) {
+// Load reads what [Packfile.Save] stored.
+func Load(store Store, digest string) (*Packfile, error) {
 	body, err := store.Get(digest, 0)
 	if err != nil {
 		return nil, err

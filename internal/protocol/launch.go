@@ -1,4 +1,6 @@
-package rpc
+// Package protocol holds the rules that the cluster's messages obey, for every part
+// that makes or receives one. It knows nothing of how they travel.
+package protocol
 
 import (
 	"errors"
