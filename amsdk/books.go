@@ -125,7 +125,8 @@ func (m *Master) granted(grant *pb.Grant) {
 		m.disown(id, grant.GetNode())
 		return
 	}
-	if ask.Count--; ask.GetCount() == 0 {
+	ask.Count--
+	if ask.GetCount() == 0 {
 		delete(m.asks, askID)
 	}
 	m.hold(id, grant.GetNode()).grant = grant

@@ -179,7 +179,8 @@ func (c *cluster) Allocate(_ context.Context, r *pb.AllocateRequest) (*pb.Alloca
 	if err := c.check(r.GetSession()); err != nil || r.GetSequence() == c.sequence {
 		return c.lastAnswer, err
 	}
-	if c.sequence++; r.GetSequence() != c.sequence {
+	c.sequence++
+	if r.GetSequence() != c.sequence {
 		c.t.Errorf("sequence %d came where %d was due", r.GetSequence(), c.sequence)
 	}
 	c.allocates++
@@ -195,7 +196,8 @@ func (c *cluster) Allocate(_ context.Context, r *pb.AllocateRequest) (*pb.Alloca
 	for _, cancel := range r.GetCancels() {
 		for _, ask := range c.asks {
 			if ask.GetId() == cancel.GetAskId() {
-				if ask.Count = max(0, ask.GetCount()-cancel.GetCount()); cancel.GetCount() == 0 {
+				ask.Count = max(0, ask.GetCount()-cancel.GetCount())
+				if cancel.GetCount() == 0 {
 					ask.Count = 0
 				}
 			}

@@ -53,7 +53,8 @@ func ExampleMaster() {
 				if event.GetReason() != amsdk.Completed {
 					return errors.New(event.GetDiagnostics())
 				}
-				if left--; left == 0 {
+				left--
+				if left == 0 {
 					return nil
 				}
 			}

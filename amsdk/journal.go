@@ -125,7 +125,8 @@ func (j *journal) record(ctx context.Context, m *Master, results []Result) error
 		if err != nil {
 			return err
 		}
-		if j.page = append(append(j.page, line...), '\n'); len(j.page) < fullPage && i < len(results)-1 {
+		j.page = append(append(j.page, line...), '\n')
+		if len(j.page) < fullPage && i < len(results)-1 {
 			continue
 		}
 		switch err := m.Save(ctx, fmt.Sprintf("%s%06d", journalPrefix, j.pages), j.page); {

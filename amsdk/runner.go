@@ -265,7 +265,8 @@ func (r *Runner) granted(grant Granted) {
 		r.master.Release(grant.Container)
 		return
 	}
-	if ask.count--; ask.count == 0 {
+	ask.count--
+	if ask.count == 0 {
 		delete(r.asks, grant.Ask)
 	}
 	t := ask.group.next()

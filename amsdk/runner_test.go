@@ -166,7 +166,8 @@ func TestRestartedMastersRepeatNothing(t *testing.T) {
 			g.Add(make([]Task, 4)...)
 			var got []string
 			err := r.Run(ctx, func(result Result) error {
-				if got = append(got, string(result.Stdout)); len(got) <= tasks-4 {
+				got = append(got, string(result.Stdout))
+				if len(got) <= tasks-4 {
 					g.Add(Task{})
 				}
 				return result.Err
@@ -233,7 +234,8 @@ func TestAServiceReusesOnlyVacantIndexes(t *testing.T) {
 		for _, l := range c.launches {
 			got = append(got, l.GetEnv()["BOBBIN_TASK"]+l.GetEnv()["BOBBIN_INDEX"])
 		}
-		if slices.Sort(got); !slices.Equal(got, []string{"c2", "d0", "e1", "f3"}) {
+		slices.Sort(got)
+		if !slices.Equal(got, []string{"c2", "d0", "e1", "f3"}) {
 			t.Errorf("the tasks and their indexes are %q", got)
 		}
 	})

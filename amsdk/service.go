@@ -54,7 +54,8 @@ func (g *Group) Remove(ids ...string) {
 }
 
 func (t *task) started(status *ContainerStatus) {
-	if t.live = status; t.group.config.Started != nil && !t.removed {
+	t.live = status
+	if t.group.config.Started != nil && !t.removed {
 		t.group.config.Started(t.Task, status)
 	}
 }

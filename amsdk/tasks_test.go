@@ -23,7 +23,8 @@ func TestEveryTaskReportArrivesBeforeTheVerdict(t *testing.T) {
 		m.Close()
 		seen := map[int64]bool{}
 		for _, a := range slices.Concat(c.tasks, c.verdict.Tasks) {
-			if seen[a.Task] = true; a.Started == nil || a.Ended == nil || a.Phases.RunSeconds != 0 {
+			seen[a.Task] = true
+			if a.Started == nil || a.Ended == nil || a.Phases.RunSeconds != 0 {
 				t.Fatalf("the ResourceManager would refuse %v", a)
 			}
 		}

@@ -69,7 +69,8 @@ func (e *Embedded) start(ctx context.Context, nodes int, options nodeagent.Optio
 	managerOptions := ManagerOptions(options.Log)
 	managerOptions.Ephemeral = true
 	e.manager, err = rm.Start(ctx, config, managerOptions)
-	if done(); err != nil {
+	done()
+	if err != nil {
 		return err
 	}
 

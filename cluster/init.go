@@ -139,7 +139,8 @@ type nodeFile struct {
 // token. A node of a cluster on loopback gets local settings, as in [Init].
 func JoinConfig(name, token string, cluster client.Config) ([]byte, error) {
 	node := nodeFile{Name: name, Listen: fmt.Sprint(":", defaultNodePort), JoinToken: token, Cluster: cluster}
-	if node.Local = onLoopback(cluster.Addresses[0]); node.Local {
+	node.Local = onLoopback(cluster.Addresses[0])
+	if node.Local {
 		host, err := nodeagent.HostResources(0)
 		if err != nil {
 			return nil, err

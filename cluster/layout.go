@@ -106,7 +106,8 @@ func freeEndpoints(n int) (found []endpoint, err error) {
 			continue
 		}
 		defer listener.Close() // held until all are found, so that none is found twice
-		if found = append(found, e); len(found) == n {
+		found = append(found, e)
+		if len(found) == n {
 			return found, nil
 		}
 	}

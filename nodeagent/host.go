@@ -15,7 +15,8 @@ func HostResources(reserve resource.Bytes) (resource.Resource, error) {
 	if err != nil {
 		return resource.Resource{}, fmt.Errorf("measure the host's memory: %w; set resources.memory", err)
 	}
-	if reserve = cmp.Or(reserve, min(memory/8, 4*resource.GiB)); reserve >= memory {
+	reserve = cmp.Or(reserve, min(memory/8, 4*resource.GiB))
+	if reserve >= memory {
 		return resource.Resource{}, fmt.Errorf("a reserve of %v leaves nothing of the host's %v", reserve, memory)
 	}
 	return resource.Resource{

@@ -42,7 +42,8 @@ func TestRestartAdoptsContainers(t *testing.T) {
 	if meanwhile, before := leaver.wantEnd(failed).ExitCode, earlier.wantEnd(failed).ExitCode; meanwhile != 3 || before != 5 {
 		t.Errorf("the exit codes are %d and %d", meanwhile, before)
 	}
-	if waiting.wantEnd(completed); waiting.stdout() != "arrived" {
+	waiting.wantEnd(completed)
+	if waiting.stdout() != "arrived" {
 		t.Errorf("the resumed container printed %q", waiting.stdout())
 	}
 	worker.insist("get http://rm/whoami", worker.id+", error <nil>")

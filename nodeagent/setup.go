@@ -98,7 +98,8 @@ func (a *Agent) listen(context.Context) (err error) {
 		return err
 	}
 	a.atEnd(func() { a.listener.Close() })
-	if a.address = a.config.Advertise; a.address != "" {
+	a.address = a.config.Advertise
+	if a.address != "" {
 		return nil
 	}
 	bound := a.listener.Addr().(*net.TCPAddr)

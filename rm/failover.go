@@ -66,7 +66,8 @@ func (e *Etcd) dial(address string, log *slog.Logger) (*etcd.Election, error) {
 	secure := &tls.Config{MinVersion: tls.VersionTLS12}
 	if e.CA != "" {
 		pem, err := os.ReadFile(e.CA)
-		if secure.RootCAs = x509.NewCertPool(); !secure.RootCAs.AppendCertsFromPEM(pem) {
+		secure.RootCAs = x509.NewCertPool()
+		if !secure.RootCAs.AppendCertsFromPEM(pem) {
 			return nil, cmp.Or(err, fmt.Errorf("%s holds no certificate", e.CA))
 		}
 	}

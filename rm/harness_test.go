@@ -264,7 +264,8 @@ func (m *master) allocate(request *pb.AllocateRequest) (*pb.AllocateResponse, er
 func (m *master) events() []*pb.Event {
 	for {
 		response := must(m.AwaitEvents(m.t.Context(), &pb.AwaitEventsRequest{Session: m.session, Cursor: m.cursor}))
-		if m.cursor = response.Cursor; len(response.Events) > 0 {
+		m.cursor = response.Cursor
+		if len(response.Events) > 0 {
 			return response.Events
 		}
 	}

@@ -49,7 +49,8 @@ func TestAnApplicationsLife(t *testing.T) {
 	if got := n.orders().FinishedApplications; !slices.Equal(got, []string{id}) {
 		t.Errorf("the node is told to clean up %v", got)
 	}
-	if c.restart(); !proto.Equal(c.admin.report(id), report) {
+	c.restart()
+	if !proto.Equal(c.admin.report(id), report) {
 		t.Errorf("after a restart the report is %v", c.admin.report(id))
 	}
 }

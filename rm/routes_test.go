@@ -75,7 +75,8 @@ func TestYARNToolsWatchAndKill(t *testing.T) {
 		t.Helper()
 		response, err := p.manager.Do(must(http.NewRequest(http.MethodPut, rpc.ManagerURL+"/ws/v1/cluster/apps/"+id+"/state", strings.NewReader(body))))
 		check(t, err)
-		if response.Body.Close(); response.StatusCode != want {
+		response.Body.Close()
+		if response.StatusCode != want {
 			t.Errorf("%.30s: got %s, want %d", body, response.Status, want)
 		}
 	}
@@ -93,7 +94,8 @@ func TestYARNToolsWatchAndKill(t *testing.T) {
 			kills = append(kills, fmt.Sprint(e.Caller, " refused: ", e.Refusal != ""))
 		}
 	}
-	if slices.Sort(kills); !slices.Equal(kills, []string{"ana refused: false", "ana refused: false", "bob refused: true"}) {
+	slices.Sort(kills)
+	if !slices.Equal(kills, []string{"ana refused: false", "ana refused: false", "bob refused: true"}) {
 		t.Errorf("the audit log has %q", kills)
 	}
 }
@@ -181,7 +183,8 @@ func TestAStandbyIsLiveAndNotReady(t *testing.T) {
 		r := httptest.NewRequest(words[0], words[1], strings.NewReader("{}"))
 		r.Header.Set("Content-Type", "application/json")
 		auth.SetBearer(r.Header, words[2])
-		if standby.ServeHTTP(w, r); !strings.Contains(fmt.Sprint(w.Code, " ", w.Body), want) {
+		standby.ServeHTTP(w, r)
+		if !strings.Contains(fmt.Sprint(w.Code, " ", w.Body), want) {
 			t.Errorf("%s: got %d %.200s, want %s", request, w.Code, w.Body, want)
 		}
 	}

@@ -48,7 +48,8 @@ func TestGuestWalls(t *testing.T) {
 	testWalls(t, r.Runtime)
 	c := r.start(Task{Payload: Native("true"), Memory: resource.GiB, CPU: resource.Core, Pids: 10, UID: uidA}, Options{})
 	want := []Layer{LayerMemory, LayerCPU, LayerPids, LayerUID, LayerNamespaces, LayerFiles, LayerNetwork, LayerPrivileges, LayerSeccomp}
-	if r.expect(c, Completed); !slices.Equal(c.Layers(), want) || c.Isolation() != Cgroup {
+	r.expect(c, Completed)
+	if !slices.Equal(c.Layers(), want) || c.Isolation() != Cgroup {
 		t.Errorf("got %s with %v", c.Isolation(), c.Layers())
 	}
 }

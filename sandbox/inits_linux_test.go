@@ -152,7 +152,8 @@ func TestIdleInitsEnd(t *testing.T) {
 	if !lives(inits[0]) {
 		t.Error("the other did not wait")
 	}
-	if must(t, r.Close()); slices.ContainsFunc(inits, lives) {
+	must(t, r.Close())
+	if slices.ContainsFunc(inits, lives) {
 		t.Error("an init has outlived the runtime")
 	}
 }
@@ -162,7 +163,8 @@ func TestAContainerOfAReusedInitIsAdopted(t *testing.T) {
 	_, init := r.through(Task{Payload: Native("true"), UID: uidA}, Options{}, Completed)
 	c := r.start(Task{Payload: shell("echo ready; exec sleep 1000"), UID: uidA}, Options{})
 	r.awaitOutput(c, "ready")
-	if must(t, r.Close()); c.init != init {
+	must(t, r.Close())
+	if c.init != init {
 		t.Fatal("the init was not reused")
 	}
 	next := monitored(t)

@@ -92,7 +92,8 @@ type Runtime struct {
 func Open(config Config) (*Runtime, error) {
 	r := &Runtime{config: config, idleTime: idleTime, folders: systemFolders(), libraries: libraryFolders(), containers: map[*Container]struct{}{}}
 	for _, folder := range config.SystemFolders {
-		if folder = filepath.Clean(folder); !filepath.IsAbs(folder) || folder == "/" {
+		folder = filepath.Clean(folder)
+		if !filepath.IsAbs(folder) || folder == "/" {
 			return nil, fmt.Errorf("system folder %q: give an absolute path other than /", folder)
 		}
 		if _, err := os.Stat(folder); err != nil {

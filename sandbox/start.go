@@ -155,7 +155,8 @@ func (r *Runtime) launch(c *Container, options Options) (err error) {
 	files[pid1.Door], files[pid1.AgentDoor] = cmp.Or(options.Door, files[pid1.Stdin]), cmp.Or(options.AgentDoor, files[pid1.Stdin])
 	open(pid1.Listener, func() (*os.File, error) { return listen(c.dir) })
 	open(pid1.Dir, func() (*os.File, error) { return os.Open(c.dir) })
-	if files[pid1.Cgroup] = files[pid1.Stdin]; c.plan.Cgroup != "" {
+	files[pid1.Cgroup] = files[pid1.Stdin]
+	if c.plan.Cgroup != "" {
 		open(pid1.Cgroup, func() (*os.File, error) { return os.Open(c.plan.Cgroup) })
 	}
 	for i, dir := range c.plan.ScratchDirs {

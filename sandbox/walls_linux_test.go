@@ -187,7 +187,8 @@ var walls = map[string]func(*testing.T, rig){
 		dial := act("dial", server.Addr().String())
 		r.expect(r.start(Task{Payload: dial}, Options{}), Failed)
 		c := r.start(Task{Payload: dial, HostNetwork: true}, Options{})
-		if r.expect(c, Completed); slices.Contains(c.Layers(), LayerNetwork) {
+		r.expect(c, Completed)
+		if slices.Contains(c.Layers(), LayerNetwork) {
 			t.Errorf("a container on the host's network claims %v", c.Layers())
 		}
 	},
@@ -228,7 +229,8 @@ func TestWallsWithoutNamespaces(t *testing.T) {
 	testWalls(t, r.Runtime, wallsWithoutNamespaces...)
 
 	c := r.start(Task{Payload: act("parent", "hold", "100"), Memory: 64 * resource.MiB}, Options{})
-	if r.expect(c, OutOfMemory); slices.Contains(c.Layers(), LayerNamespaces) {
+	r.expect(c, OutOfMemory)
+	if slices.Contains(c.Layers(), LayerNamespaces) {
 		t.Errorf("it claims %v", c.Layers())
 	}
 }

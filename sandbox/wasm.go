@@ -85,7 +85,8 @@ func runGuest(moduleDir, memory string, args []string) (int, error) {
 func settleHeap() {
 	const slack = 16 * resource.MiB
 	var stats runtime.MemStats
-	if runtime.ReadMemStats(&stats); stats.NumGC > 0 {
+	runtime.ReadMemStats(&stats)
+	if stats.NumGC > 0 {
 		debug.FreeOSMemory()
 		runtime.ReadMemStats(&stats)
 	}

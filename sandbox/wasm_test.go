@@ -56,7 +56,8 @@ func TestGoGuestFillsItsPipe(t *testing.T) {
 	}
 	// Standard input is no part of the scratch disk.
 	c := r.start(Task{Payload: Wasm(module, "files", "cat")}, Options{Stdin: input, Scratch: resource.MiB})
-	if r.expect(c, Completed); output(c) != string(input) {
+	r.expect(c, Completed)
+	if output(c) != string(input) {
 		t.Errorf("%d bytes became %d others", len(input), len(output(c)))
 	}
 }

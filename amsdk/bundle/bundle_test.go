@@ -123,7 +123,8 @@ func FuzzRead(f *testing.F) {
 		}
 		var total int64
 		for _, m := range b.Members() {
-			if total += m.Size; !filepath.IsLocal(m.Name) || m.Size < 0 || total > maxUnpackedSize {
+			total += m.Size
+			if !filepath.IsLocal(m.Name) || m.Size < 0 || total > maxUnpackedSize {
 				t.Fatalf("accepted the member %+v", m)
 			}
 		}

@@ -111,7 +111,8 @@ func (s *stage) ready() bool {
 }
 
 func (a *application) add(s step) error {
-	if a.tasks += s.Instances; s.Instances < 1 || s.Instances > maxInstances || a.tasks > maxInstances {
+	a.tasks += s.Instances
+	if s.Instances < 1 || s.Instances > maxInstances || a.tasks > maxInstances {
 		return fmt.Errorf("a group must have a task, and an application at most %d", maxInstances)
 	}
 	if slices.ContainsFunc(s.After, func(name string) bool { return a.groups[name] == nil }) {
@@ -177,7 +178,8 @@ func (a *application) record(result amsdk.Result) error {
 	} else if a.failed++; a.failed <= failuresShown {
 		a.failures = append(a.failures, result.Err.Error())
 	}
-	if a.underWay--; a.underWay == 0 && a.failed > 0 {
+	a.underWay--
+	if a.underWay == 0 && a.failed > 0 {
 		return errStuck
 	}
 	return nil

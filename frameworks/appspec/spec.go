@@ -90,7 +90,8 @@ func (s Spec) Validate() error {
 		if err := g.validate(); err != nil {
 			return groupError{g.Name, err}
 		}
-		if instances += g.Instances; instances > maxInstances {
+		instances += g.Instances
+		if instances > maxInstances {
 			return fmt.Errorf("an application may have at most %d tasks", maxInstances)
 		}
 	}
@@ -111,7 +112,8 @@ func (s Spec) checkInputs() error {
 			return groupError{g.Name, fmt.Errorf("its files and the tasks whose outputs it reads are %d, and a task may bring at most %d", files, protocol.MaxFiles)}
 		}
 		if len(g.Outputs) > 0 {
-			if outputs += g.Instances; outputs > maxWithOutputs {
+			outputs += g.Instances
+			if outputs > maxWithOutputs {
 				return groupError{g.Name, fmt.Errorf("at most %d of an application's tasks may have outputs", maxWithOutputs)}
 			}
 		}

@@ -37,7 +37,8 @@ func (c *checker) check(node *yaml.Node, t reflect.Type) error {
 	for t.Kind() == reflect.Pointer {
 		t = t.Elem()
 	}
-	switch node = resolve(node); {
+	node = resolve(node)
+	switch {
 	case node.ShortTag() == "!!null":
 		return nil
 	case decodesItself(t):

@@ -58,7 +58,8 @@ func collect() {
 	for {
 		runtime.Gosched()
 		var wait uint32
-		if metrics.Read(runnable); runnable[0].Value.Uint64() == 0 {
+		metrics.Read(runnable)
+		if runnable[0].Value.Uint64() == 0 {
 			wait = idleWait
 		}
 		size := hostAwait(unsafe.Pointer(&buffer[0]), uint32(len(buffer)), wait)

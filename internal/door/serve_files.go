@@ -103,7 +103,8 @@ func writePages(conn *net.UnixConn, entries iter.Seq2[fs.FileInfo, error]) error
 		if err != nil {
 			return writeOutcome(conn, err)
 		}
-		if page = append(page, newEntry(info)); len(page) == pageSize {
+		page = append(page, newEntry(info))
+		if len(page) == pageSize {
 			if err := writeMessage(conn, answer{Entries: page, More: true}, nil); err != nil {
 				return err
 			}

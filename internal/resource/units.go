@@ -42,7 +42,8 @@ func ParseBytes(s string) (Bytes, error) {
 	if !ok || !known {
 		return 0, fmt.Errorf("%q is not a size; write it like 512MiB, 2g or 2GB", s)
 	}
-	if n *= float64(unit); n > float64(MaxBytes) {
+	n *= float64(unit)
+	if n > float64(MaxBytes) {
 		return 0, fmt.Errorf("size %s is above the limit of %v", s, MaxBytes)
 	}
 	return Bytes(math.Round(n)), nil

@@ -18,7 +18,8 @@ type dying struct {
 }
 
 func (d dying) change(do func() error) error {
-	if *d.left--; *d.left > 0 {
+	*d.left--
+	if *d.left > 0 {
 		return do()
 	}
 	if d.late && *d.left == 0 {

@@ -74,7 +74,8 @@ func (p *packer) tar(ctx context.Context, from io.Reader, gzipped bool) (err err
 		} else if err != nil && !errors.Is(err, tar.ErrInsecurePath) { // Names are checked below, with better words.
 			return damaged(err)
 		}
-		if names += resource.Bytes(len(header.Name)); names > maxTarNames {
+		names += resource.Bytes(len(header.Name))
+		if names > maxTarNames {
 			return fmt.Errorf("its list of files is larger than the limit of %v", maxTarNames)
 		}
 		if err := p.tarEntry(header, entries); err != nil {
@@ -85,7 +86,8 @@ func (p *packer) tar(ctx context.Context, from io.Reader, gzipped bool) (err err
 
 func (p *packer) tarEntry(header *tar.Header, content io.Reader) error {
 	name := path.Clean(header.Name)
-	switch p.entries++; {
+	p.entries++
+	switch {
 	case p.entries > maxFolderEntries:
 		return errTooManyEntries
 	case header.Typeflag == tar.TypeXGlobalHeader: // as git archive writes

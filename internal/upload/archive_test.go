@@ -22,7 +22,8 @@ func tarOf(t *testing.T, headers ...tar.Header) []byte {
 	var data bytes.Buffer
 	w := tar.NewWriter(&data)
 	for _, header := range headers {
-		if check(t, w.WriteHeader(&header)); header.Size > 1<<20 {
+		check(t, w.WriteHeader(&header))
+		if header.Size > 1<<20 {
 			return data.Bytes()
 		}
 		_, err := w.Write(bytes.Repeat([]byte("x"), int(header.Size)))

@@ -148,7 +148,8 @@ func (p *packer) folder(ctx context.Context, dir, prefix string, ancestors []fs.
 	for _, entry := range entries {
 		source, name := dir+"/"+entry.Name(), prefix+entry.Name()
 		info, err := os.Stat(source)
-		switch p.entries++; {
+		p.entries++
+		switch {
 		case ctx.Err() != nil:
 			err = context.Cause(ctx)
 		case p.entries > maxFolderEntries:

@@ -58,7 +58,8 @@ func TestFolderIsPackedByContent(t *testing.T) {
 	first, err := File{Source: "d"}.Upload(t.Context(), store)
 	check(t, err, os.Chtimes("d/run", time.Time{}, time.Unix(1e9, 0)))
 	_, err = File{Source: "d/"}.Upload(t.Context(), store)
-	if check(t, err); len(store) != 1 {
+	check(t, err)
+	if len(store) != 1 {
 		t.Error("a new modification time made a new blob")
 	}
 	data := store[first.GetDigest()]

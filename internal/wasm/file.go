@@ -45,7 +45,8 @@ func (f *file) SetAppend(enable bool) wsys.Errno {
 	if err != nil {
 		return errno(err)
 	}
-	if flags &^= unix.O_APPEND; enable {
+	flags &^= unix.O_APPEND
+	if enable {
 		flags |= unix.O_APPEND
 	}
 	if _, err = unix.FcntlInt(uintptr(f.fd), unix.F_SETFL, flags); err == nil {

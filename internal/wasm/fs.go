@@ -20,7 +20,8 @@ type rootFS struct{ root *os.Root }
 
 // relative keeps a trailing slash, which demands a directory.
 func relative(name string) string {
-	if name = strings.TrimLeft(name, "/"); name == "" {
+	name = strings.TrimLeft(name, "/")
+	if name == "" {
 		return "."
 	}
 	return name

@@ -115,7 +115,8 @@ func joinData(section []byte) []byte {
 		if !r.Accept(active, opI32Const) {
 			return section
 		}
-		if given[i].start = r.Constant(); !r.Accept(opEnd) {
+		given[i].start = r.Constant()
+		if !r.Accept(opEnd) {
 			return section
 		}
 		given[i].data = r.Sized()

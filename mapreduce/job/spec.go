@@ -84,7 +84,8 @@ type File struct {
 func (s Spec) Selected() []input.Selection {
 	all := make([]input.Selection, len(s.Inputs))
 	for i, path := range s.Inputs {
-		if all[i].Path = path; i < len(s.Selections) {
+		all[i].Path = path
+		if i < len(s.Selections) {
 			all[i].Name, all[i].Pattern = s.Selections[i].Name, s.Selections[i].Pattern
 		}
 	}

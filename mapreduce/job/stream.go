@@ -90,7 +90,8 @@ func NewStream() *Stream {
 
 // SetBundle makes s run the bundle that has the given digest and manifest.
 func (s *Spec) SetBundle(digest string, manifest bundle.Manifest) {
-	if s.Bundle = digest; len(manifest.Programs) == 0 {
+	s.Bundle = digest
+	if len(manifest.Programs) == 0 {
 		return
 	}
 	s.Stream, s.Reducers = NewStream(), cmp.Or(s.Reducers, DefaultStreamReducers)

@@ -73,7 +73,8 @@ func (t Transfer) CheckWitnesses(open func(path string) (*os.File, error)) error
 		how := "is missing"
 		if err == nil {
 			matches := w.matches(file)
-			if _ = file.Close(); matches { // it was only read
+			_ = file.Close()
+			if matches { // it was only read
 				continue
 			}
 			how = "differs"

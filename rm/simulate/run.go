@@ -139,7 +139,8 @@ func (sim *simulation) step() {
 		sim.arrivals = sim.arrivals[1:]
 	}
 	d := sim.s.Schedule(epoch.Add(sim.now))
-	if sim.wake = never; !d.Next.IsZero() {
+	sim.wake = never
+	if !d.Next.IsZero() {
 		sim.wake = d.Next.Sub(epoch)
 	}
 	for _, c := range d.Granted {
@@ -249,7 +250,8 @@ func (sim *simulation) stop(c *scheduler.Allocation) *app {
 
 func (sim *simulation) finish(t *task) {
 	a := sim.stop(t.container)
-	if a.result.Finished++; a.result.Finished == orOne(a.spec.Tasks) {
+	a.result.Finished++
+	if a.result.Finished == orOne(a.spec.Tasks) {
 		a.result.State, a.result.FinishedAt = StateFinished, new(sim.now.Seconds())
 		sim.remove(a)
 	}
@@ -269,7 +271,8 @@ func (sim *simulation) kill(c *scheduler.Allocation) {
 		return
 	}
 	sim.stop(c)
-	if a.result.Pending++; a.master != nil || a.spec.Master == nil {
+	a.result.Pending++
+	if a.master != nil || a.spec.Master == nil {
 		sim.askTasks(a, 1)
 	}
 }
@@ -285,7 +288,8 @@ func (sim *simulation) conclude(end time.Duration) {
 		if a := sim.apps[r.Name]; !a.started {
 			r.Wait = (end - a.spec.At).Seconds()
 		}
-		if explained++; explained <= maxExplained {
+		explained++
+		if explained <= maxExplained {
 			r.Why = sim.s.Why(r.Name, epoch.Add(end))
 		}
 	}

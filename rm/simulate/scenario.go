@@ -105,7 +105,8 @@ func (sc *Scenario) cluster() (*scheduler.Scheduler, error) {
 		if err := app.check(s, i, names); err != nil {
 			return nil, config.At(err, "apps", i)
 		}
-		if tasks += orOne(app.Count) * orOne(app.Tasks); tasks > maxTasks {
+		tasks += orOne(app.Count) * orOne(app.Tasks)
+		if tasks > maxTasks {
 			return nil, config.At(fmt.Errorf("a scenario has at most %d tasks", maxTasks), "apps", i)
 		}
 	}

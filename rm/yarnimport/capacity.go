@@ -148,7 +148,8 @@ func (c *capacityImport) capacities(q *queues.Queue, path string) {
 }
 
 func parseCapacity(value string) (float64, error) {
-	if value = strings.TrimSpace(value); strings.HasPrefix(value, "[") {
+	value = strings.TrimSpace(value)
+	if strings.HasPrefix(value, "[") {
 		limit, err := parseResources(value)
 		if err != nil || limit.Memory == nil {
 			return 0, cmp.Or(err, errors.New("it names no memory"))

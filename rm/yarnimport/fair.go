@@ -78,7 +78,8 @@ func (r *Result) fairQueue(q *queues.Queue, path string, e *element) {
 			r.fairChild(q, path, child)
 		case "maxChildResources":
 			template := &queues.Queue{}
-			if r.fairSetting(template, s, "maxResources"); !template.Max.IsZero() {
+			r.fairSetting(template, s, "maxResources")
+			if !template.Max.IsZero() {
 				q.Template = template
 			}
 		default:
@@ -93,7 +94,8 @@ func (r *Result) fairSetting(q *queues.Queue, s setting, name string) {
 	r.apply(q, s, func(q *queues.Queue) (err error) {
 		switch name {
 		case "weight":
-			if err = setNumber(&q.Weight, s.value, 1, new(-1.0)); isRoot {
+			err = setNumber(&q.Weight, s.value, 1, new(-1.0))
+			if isRoot {
 				q.Weight = nil // it has no siblings, so nothing is lost
 			}
 		case "minResources":
@@ -175,7 +177,8 @@ func fillDefaults(q, defaults *queues.Queue, inherited queues.Policy, creates bo
 	}
 	if creates && !isLeaf(q) {
 		template := cmp.Or(q.Template, &queues.Queue{})
-		if fillDefaults(template, defaults, policy, false); template.Policy != "" || template.MaxRunningApps != nil || !template.Max.IsZero() {
+		fillDefaults(template, defaults, policy, false)
+		if template.Policy != "" || template.MaxRunningApps != nil || !template.Max.IsZero() {
 			q.Template = template
 		}
 	}
@@ -202,7 +205,8 @@ func (r *Result) fairPlacement(policy *element) {
 		var err error
 		switch name {
 		case "specified":
-			if override = false; rule.Create {
+			override = false
+			if rule.Create {
 				r.note(s, "a queue that a submission names must exist; it is not created")
 			}
 			continue

@@ -179,7 +179,8 @@ func parseACL(value string) queues.List {
 func splitList(value string) []string {
 	var items []string
 	for item := range strings.SplitSeq(value, ",") {
-		if item = strings.TrimSpace(item); item != "" {
+		item = strings.TrimSpace(item)
+		if item != "" {
 			items = append(items, item)
 		}
 	}
@@ -198,7 +199,8 @@ func parseNumber(value string) (float64, error) {
 // setNumber sets *to to value times scale. YARN's -1, for no limit, sets unlimited.
 func setNumber(to **float64, value string, scale float64, unlimited *float64) error {
 	n, err := parseNumber(value)
-	if *to = new(round(n * scale)); n == -1 {
+	*to = new(round(n * scale))
+	if n == -1 {
 		*to = unlimited
 	}
 	return err
@@ -212,7 +214,8 @@ func setCount(to **int, value string) error {
 	if err != nil {
 		return errors.New("it is not a whole number")
 	}
-	if *to = &n; n < 0 || n >= math.MaxInt32 {
+	*to = &n
+	if n < 0 || n >= math.MaxInt32 {
 		*to = nil
 	}
 	return nil

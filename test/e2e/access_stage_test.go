@@ -94,7 +94,8 @@ type bearing struct {
 }
 
 func (b bearing) RoundTrip(r *http.Request) (*http.Response, error) {
-	if r = r.Clone(r.Context()); b.token != "" {
+	r = r.Clone(r.Context())
+	if b.token != "" {
 		auth.SetBearer(r.Header, b.token)
 	}
 	return b.Transport.RoundTrip(r)

@@ -166,7 +166,8 @@ func TestEveryCallerAgainstEveryRoute(t *testing.T) {
 					t.Errorf("%s.%s has no rule in rpcAccess", service.Name(), method)
 					continue
 				}
-				if ruled++; rule.body == "" {
+				ruled++
+				if rule.body == "" {
 					rule.body = "{}"
 				}
 				s.check(service.Name() == "ContainerService", "POST /"+string(service.FullName())+"/"+string(method), rule)

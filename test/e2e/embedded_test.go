@@ -90,7 +90,8 @@ func TestConcurrentRunsOfOneUser(t *testing.T) {
 		CheckWordCount(t, input, sh.Path(strconv.Itoa(i)))
 	}
 	var reports []Report
-	if sh.JSON(&reports, "app", "list"); len(reports) != len(runs) {
+	sh.JSON(&reports, "app", "list")
+	if len(reports) != len(runs) {
 		t.Errorf("the history holds %+v", reports)
 	}
 	sh.CheckClean()
@@ -109,7 +110,8 @@ func TestDevServesUntilInterrupted(t *testing.T) {
 	dev := sh.Start("dev", "--nodes", "2")
 	user := sh.With(regexp.MustCompile(`BOBBIN_CLUSTER=\S+`).FindString(dev.Await("export BOBBIN_CLUSTER=")))
 	var nodes []struct{ Name, State string }
-	if user.JSON(&nodes, "node", "list"); len(nodes) != 2 || nodes[1].State != "RUNNING" {
+	user.JSON(&nodes, "node", "list")
+	if len(nodes) != 2 || nodes[1].State != "RUNNING" {
 		t.Errorf("%+v", nodes)
 	}
 	id := strings.TrimSpace(user.Must("run", Bundle(t, Faulty), "--input", sh.Write("text", "boom"), "--output", "out", "--param", "fault=sleep", "--detach"))

@@ -88,7 +88,8 @@ func (a *arena) killAtRandom(random *rand.Rand, kills int) {
 			}
 			a.t.Logf("%s: killed %s (%s), at the commit: %v", job.folder, victim.name, nameOf(node), committing)
 			made[victim.name]++
-			if kills--; committing {
+			kills--
+			if committing {
 				atCommit++
 			}
 		}

@@ -169,7 +169,8 @@ func TestUnmanagedMasterServesUsersAndOutlastsARestart(t *testing.T) {
 		t.Fatal(err)
 	}
 	report := must(owner.Wait(t.Context(), id))
-	if checkAnswer(t, report, ""); report.GetTrackingUrl() != "https://example.org/run" {
+	checkAnswer(t, report, "")
+	if report.GetTrackingUrl() != "https://example.org/run" {
 		t.Errorf("the tracking URL is %q", report.GetTrackingUrl())
 	}
 	m.Close()

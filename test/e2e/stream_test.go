@@ -86,7 +86,8 @@ func TestStreamingOnAQueueForWasm(t *testing.T) {
 	admin.Run("stream", "--input", "lines", "--output", "out", "--mapper", probe+" hog").expect(t, 1, "", "out of memory.*raise --memory")
 	admin.Must("build", "--mapper", probe+" streams", "-o", "sort.bobbin")
 	admin.Must("bundle", "push", "sort.bobbin", "--name", "pushed")
-	if admin.Must("run", "pushed", "--input", "lines", "--output", "bundled"); sh.Read("bundled/part-00000") != sorted {
+	admin.Must("run", "pushed", "--input", "lines", "--output", "bundled")
+	if sh.Read("bundled/part-00000") != sorted {
 		t.Error("the bundle did not sort its input")
 	}
 	admin.Run("stream", "--input", "lines", "--output", "out", "--mapper", "cat").expect(t, 1, "", "payloads: wasm")

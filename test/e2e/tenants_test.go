@@ -24,7 +24,8 @@ func TestTwoTenantsShareAClusterUnseen(t *testing.T) {
 		}
 		CheckWordCount(t, sh.Path("homes/"+name+"/in.txt"), sh.Path("homes/"+name+"/out"))
 		var listed []Report
-		if tenant.JSON(&listed, "app", "list"); len(listed) != 2 || listed[0].User != name || listed[1].User != name {
+		tenant.JSON(&listed, "app", "list")
+		if len(listed) != 2 || listed[0].User != name || listed[1].User != name {
 			t.Errorf("%s sees %+v", name, listed)
 		}
 		theirs := sh.Path("homes/" + other[name])

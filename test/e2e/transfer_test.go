@@ -59,7 +59,8 @@ func TestFilesTravelToAClusterAndBack(t *testing.T) {
 
 	id := strings.TrimSpace(ana.Must(job("unused", "--upload", "--detach")...))
 	bo.Run("app", "fetch", id, "failed").expect(t, 1, "", "no application")
-	if ana.Must("app", "fetch", id, "later"); sh.Read("later/part-00000") != "a\nb\nc\n" {
+	ana.Must("app", "fetch", id, "later")
+	if sh.Read("later/part-00000") != "a\nb\nc\n" {
 		t.Errorf("the fetched output is %q", sh.Read("later/part-00000"))
 	}
 	ana.Run("app", "fetch", id, "failed").expect(t, 1, "", "fetched before")

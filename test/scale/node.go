@@ -117,7 +117,8 @@ func (n *node) awaitOrders(session *pb.RegisterNodeResponse) error {
 		if err != nil {
 			return err
 		}
-		if orders = answer.Orders; len(orders.Stops) > 0 {
+		orders = answer.Orders
+		if len(orders.Stops) > 0 {
 			return fmt.Errorf("stop %s: %s", orders.Stops[0].ContainerId, orders.Stops[0].Diagnostics)
 		}
 	}

@@ -40,7 +40,8 @@ func (r *release) buildDeb(arch, binary string, notices []byte) error {
 	kibibytes := 0
 	for _, name := range slices.Sorted(maps.Keys(data.files)) {
 		content := data.files[name].data
-		if kibibytes += len(content)/1024 + 1; !strings.HasSuffix(name, "/") {
+		kibibytes += len(content)/1024 + 1
+		if !strings.HasSuffix(name, "/") {
 			fmt.Fprintf(&sums, "%x  %s\n", md5.Sum(content), strings.TrimPrefix(name, "./"))
 		}
 	}

@@ -87,7 +87,8 @@ func (r *release) stamp() error {
 		return err
 	}
 	r.time = time.Unix(seconds, 0).UTC()
-	if r.version = strings.TrimPrefix(r.version, "v"); r.version == "" {
+	r.version = strings.TrimPrefix(r.version, "v")
+	if r.version == "" {
 		r.version = "0.0.0-" + r.time.Format("20060102150405") + ".g" + hash
 	}
 	if !versionForm.MatchString(r.version) {

@@ -63,7 +63,8 @@ func plainNumber(text string, decimalComma bool) (string, error) {
 	if strings.Contains(whole, thousands) && !grouped(whole, thousands) || strings.ContainsAny(fraction, ",.") {
 		return "", errors.New("which is not a number")
 	}
-	if whole = strings.ReplaceAll(whole, thousands, ""); hasFraction {
+	whole = strings.ReplaceAll(whole, thousands, "")
+	if hasFraction {
 		return whole + "." + fraction, nil
 	}
 	return whole, nil
@@ -122,7 +123,8 @@ func appendNumber(dst []byte, column abi.Field, text []byte) (_ []byte, err erro
 	default:
 		var f float64
 		f, err = strconv.ParseFloat(string(text), 64)
-		if what, bits = "a number", abi.FloatBits(f); column.Kind == abi.Float32 && math.Abs(f) > math.MaxFloat32*(1+0x1p-25) && !math.IsInf(f, 0) {
+		what, bits = "a number", abi.FloatBits(f)
+		if column.Kind == abi.Float32 && math.Abs(f) > math.MaxFloat32*(1+0x1p-25) && !math.IsInf(f, 0) {
 			err = strconv.ErrRange
 		}
 	}

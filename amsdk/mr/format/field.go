@@ -42,7 +42,8 @@ func Describe(schema abi.Schema, data []byte) string {
 			fields = append(fields, "...")
 			break
 		}
-		if data = rest; field.Kind == abi.String || field.Kind == abi.Bytes {
+		data = rest
+		if field.Kind == abi.String || field.Kind == abi.Bytes {
 			fields = append(fields, quote(text))
 		} else {
 			fields = append(fields, string(appendField(nil, field.Kind, nil, bits)))

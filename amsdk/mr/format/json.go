@@ -66,7 +66,8 @@ func (m *member) find(key []byte) match {
 		return child
 	}
 	name := string(unquoteJSON(key))
-	if child.member, child.exact = m.exact[name]; !child.exact {
+	child.member, child.exact = m.exact[name]
+	if !child.exact {
 		child.member = m.loose[looseName(name)]
 	}
 	if len(m.known) < maxKnownKeys && len(key) <= abi.MaxNameBytes {

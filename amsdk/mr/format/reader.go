@@ -72,7 +72,8 @@ func (r *Reader) Start(s Section) error {
 		}
 		r.seek((s.Start + r.Source.Size - 1) / r.Source.Size * r.Source.Size)
 	case abi.WholeFiles:
-		if r.seek(0); s.Start == 0 {
+		r.seek(0)
+		if s.Start == 0 {
 			r.end = 1
 		} else {
 			r.end = 0
@@ -226,7 +227,8 @@ func (r *Reader) nextFixed() (text, value []byte, _ error) {
 		return nil, nil, err
 	}
 	text = r.unread[:min(size, len(r.unread))]
-	if r.skip(len(text)); len(text) < size {
+	r.skip(len(text))
+	if len(text) < size {
 		return text, nil, problemf("the file ends %d bytes into a record of %d", len(text), size)
 	}
 	return text, text, nil

@@ -38,7 +38,8 @@ func (t *table) endsQuoted(line []byte, quoted bool) bool {
 			break
 		}
 		quote += i
-		switch i = quote + 1; {
+		i = quote + 1
+		switch {
 		case !quoted:
 			for quote > 0 && t.isPadding(line[quote-1]) {
 				quote--
@@ -80,12 +81,14 @@ func (r *Reader) takeRow() ([]byte, error) {
 		} else if err != nil {
 			return nil, err
 		}
-		if quoted = r.table.endsQuoted(r.unread[from:end], quoted); !quoted {
+		quoted = r.table.endsQuoted(r.unread[from:end], quoted)
+		if !quoted {
 			row := withoutCR(r.unread[:end])
 			r.skipLine(end)
 			return row, nil
 		}
-		if from = end + 1; from > len(r.unread) {
+		from = end + 1
+		if from > len(r.unread) {
 			return nil, errOpenQuote
 		}
 	}
@@ -98,7 +101,8 @@ func (t *table) split(row []byte) error {
 		var cell []byte
 		if text := t.withoutPadding(row); len(text) > 0 && text[0] == '"' && !t.NoQuotes {
 			cell, row = t.unquote(text[1:])
-			if row = t.withoutPadding(row); len(row) > 0 && row[0] != t.Separator {
+			row = t.withoutPadding(row)
+			if len(row) > 0 && row[0] != t.Separator {
 				return problemf("column %d goes on after its closing quotation mark: double a mark inside a quoted cell, or read the file WithoutQuotes()", len(t.cells)+1)
 			}
 		} else {
@@ -106,11 +110,13 @@ func (t *table) split(row []byte) error {
 			if end < 0 {
 				end = len(row)
 			}
-			if cell, row = row[:end], row[end:]; t.padded && len(t.cells) > 0 {
+			cell, row = row[:end], row[end:]
+			if t.padded && len(t.cells) > 0 {
 				cell = bytes.TrimPrefix(cell, []byte{' '})
 			}
 		}
-		if t.cells = append(t.cells, cell); len(row) == 0 {
+		t.cells = append(t.cells, cell)
+		if len(row) == 0 {
 			return nil
 		}
 		row = row[1:]
@@ -125,7 +131,8 @@ func (t *table) unquote(text []byte) (cell, rest []byte) {
 		if bytes.IndexByte(part, '\r') >= 0 {
 			part = bytes.ReplaceAll(part, []byte("\r\n"), []byte("\n"))
 		}
-		if t.escaped = append(t.escaped, part...); len(after) == 0 || after[0] != '"' {
+		t.escaped = append(t.escaped, part...)
+		if len(after) == 0 || after[0] != '"' {
 			return t.escaped[start:], after
 		}
 		t.escaped, text = append(t.escaped, '"'), after[1:]
@@ -216,7 +223,8 @@ type reading struct {
 func (r *Reader) follow(readings []reading, line []byte) []reading {
 	for i := range readings {
 		at := &readings[i]
-		if at.quoted, at.length = r.table.endsQuoted(line, at.quoted), at.length+len(line)+1; !at.quoted {
+		at.quoted, at.length = r.table.endsQuoted(line, at.quoted), at.length+len(line)+1
+		if !at.quoted {
 			at.length = 0
 		}
 	}

@@ -72,10 +72,12 @@ func (s *scanner) readMore() error {
 		copy(s.buffer, s.unread)
 	}
 	n, err := s.from.Read(s.buffer[have : have+want])
-	if s.unread = s.buffer[:have+n]; s.crEndsLines {
+	s.unread = s.buffer[:have+n]
+	if s.crEndsLines {
 		crToLF(s.unread[have:])
 	}
-	if s.eof = errors.Is(err, io.EOF); s.eof {
+	s.eof = errors.Is(err, io.EOF)
+	if s.eof {
 		return nil
 	}
 	return err

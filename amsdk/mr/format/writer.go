@@ -94,7 +94,8 @@ func (w *Writer) nest() {
 		}
 		w.columns[i].before, open = string(before[:len(before)-1]), path[:len(path)-1]
 	}
-	if w.ending = strings.Repeat("}", len(open)+1) + "\n"; len(w.columns) == 0 {
+	w.ending = strings.Repeat("}", len(open)+1) + "\n"
+	if len(w.columns) == 0 {
 		w.ending = "{}\n"
 	}
 }
@@ -112,7 +113,8 @@ func (w *Writer) Add(batch []byte) error {
 			return err
 		}
 		w.Records++
-		if batch = rest; len(w.text) >= abi.BatchSize {
+		batch = rest
+		if len(w.text) >= abi.BatchSize {
 			if err := w.Flush(); err != nil {
 				return err
 			}
@@ -139,7 +141,8 @@ func (w *Writer) appendRecord(key, value []byte) error {
 // Flush writes what Add has buffered.
 func (w *Writer) Flush() error {
 	_, err := w.to.Write(w.text)
-	if w.text = w.text[:0]; err != nil {
+	w.text = w.text[:0]
+	if err != nil {
 		return fmt.Errorf("write the output: %w", err)
 	}
 	return nil

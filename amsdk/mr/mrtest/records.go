@@ -131,7 +131,8 @@ func (r *run) openSink(number int, stage abi.Stage) (write func([]byte) error, f
 		return func(batch []byte) error {
 			for batch = bytes.Clone(batch); len(batch) > 0; {
 				var rec record
-				if rec.key, rec.value, batch, _ = abi.CutRecord(batch); stage.Sink.Partition == abi.ByGuest {
+				rec.key, rec.value, batch, _ = abi.CutRecord(batch)
+				if stage.Sink.Partition == abi.ByGuest {
 					rec.key = rec.key[abi.PartitionSize:]
 				}
 				r.shuffles[number] = append(r.shuffles[number], rec)

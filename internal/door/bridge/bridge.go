@@ -66,7 +66,8 @@ func view(guest api.Module, offset, size uint32) []byte {
 }
 
 func (b *bridge) submit(ctx context.Context, guest api.Module, ticket, op uint32, stream int32, offset, size uint32) {
-	if b.pending++; b.pending > maxPending || size > door.MaxTransfer {
+	b.pending++
+	if b.pending > maxPending || size > door.MaxTransfer {
 		panic(fmt.Errorf("the door takes %d operations at once, of %d bytes each", maxPending, door.MaxTransfer))
 	}
 	data := slices.Clone(view(guest, offset, size))

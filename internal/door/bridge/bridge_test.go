@@ -53,7 +53,8 @@ func TestGuestAcceptsReadsAndWrites(t *testing.T) {
 	_, got := do(door.OpRead, stream, "")
 	do(door.OpWrite, stream, "pong")
 	do(door.OpClose, stream, "")
-	if got += " " + <-heard; got != "ping pong" {
+	got += " " + <-heard
+	if got != "ping pong" {
 		t.Errorf("the two ends heard %q", got)
 	}
 	if result, text := do(door.OpRead, stream, ""); result != -1 || !strings.Contains(text, "no stream") {

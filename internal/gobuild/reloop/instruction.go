@@ -37,7 +37,8 @@ func instruction(r *wasmfile.Reader) (op byte, operand int) {
 		lastTruncation, memoryCopy, memoryFill        = 7, 10, 11
 		opElse                                        = 0x05
 	)
-	switch op = r.Byte(); {
+	op = r.Byte()
+	switch {
 	case op <= opNop, op == opElse, op == opEnd, op == opReturn, op == drop, op == selectValue, opI32Eqz <= op && op <= lastNumeric:
 	case op <= opIf, op == opBr, op == opBrIf, op == opCall, opLocalGet <= op && op <= globalSet, memorySize <= op && op <= i64Const:
 		operand = r.Number()

@@ -84,7 +84,8 @@ func (n *nesting) search(i int, found *[]*node) int {
 	}
 	n.stack, n.visit[i] = n.stack[:bottom], placed
 	component := &node{segment: i}
-	if n.leaves[i] = component; isLoop {
+	n.leaves[i] = component
+	if isLoop {
 		component = &node{segment: i, children: []*node{component}}
 		n.fill(component, n.segments[i].jumps)
 	}

@@ -87,7 +87,8 @@ func (p *parser) dispatch() (segments []segment) {
 	} else if !p.calls {
 		p.Data = bytes.TrimSuffix(p.Data, []byte{opUnreachable, opEnd})
 	}
-	if p.loops = p.Accept(opLoop, noResult); !p.loops {
+	p.loops = p.Accept(opLoop, noResult)
+	if !p.loops {
 		p.Data = append(bytes.Clone(p.Data), opEnd) // so that the last segment ends as the others do
 	}
 	blocks := 0
@@ -98,7 +99,8 @@ func (p *parser) dispatch() (segments []segment) {
 		return nil
 	}
 	for pc, last := 0, p.Number(); pc <= last && !p.Failed; pc++ {
-		if p.table = append(p.table, p.Number()); p.table[pc] == len(segments) {
+		p.table = append(p.table, p.Number())
+		if p.table[pc] == len(segments) {
 			segments = append(segments, segment{firstPC: pc})
 		} else if p.table[pc] != len(segments)-1 {
 			return nil
@@ -146,7 +148,8 @@ func (p *parser) segment(s *segment, index, following int) {
 			p.Fail()
 		}
 	}
-	if s.fallsThrough = s.fallsThrough && following > 0; s.fallsThrough {
+	s.fallsThrough = s.fallsThrough && following > 0
+	if s.fallsThrough {
 		s.jumps = append(s.jumps, index+1)
 	}
 }
@@ -154,7 +157,8 @@ func (p *parser) segment(s *segment, index, following int) {
 // jump reads "pc = N; continue" if that comes next, or the same within an if of its own.
 func (p *parser) jump(loop int) (branch byte, target int, ok bool) {
 	r := p.Reader
-	if branch = opBr; r.Accept(opIf, noResult) {
+	branch = opBr
+	if r.Accept(opIf, noResult) {
 		branch, loop = opBrIf, loop+1
 	}
 	if !p.loops || !r.Accept(opI32Const) {

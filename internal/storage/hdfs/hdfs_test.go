@@ -49,7 +49,8 @@ func (m *mock) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		length, _ := strconv.Atoi(query.Get("length"))
 		w.Write(m.data[offset : offset+length]) //nolint:errcheck // a recorder takes all
 	default:
-		if m.data, _ = io.ReadAll(r.Body); m.keep > 0 {
+		m.data, _ = io.ReadAll(r.Body)
+		if m.keep > 0 {
 			m.data = m.data[:min(m.keep, len(m.data))]
 		}
 		w.WriteHeader(http.StatusCreated)

@@ -122,7 +122,8 @@ func (s *Server) send(in *http.Request, target *url.URL, withBody bool) (*http.R
 	out.Header.Set("X-Xsrf-Header", "bobbin") // for servers that guard against forged requests from browsers
 	if withBody {
 		out.Header.Set("Content-Type", "application/octet-stream")
-		if out.ContentLength = in.ContentLength; out.ContentLength != 0 {
+		out.ContentLength = in.ContentLength
+		if out.ContentLength != 0 {
 			out.Body = in.Body
 		}
 	}

@@ -70,7 +70,8 @@ func (s *stream) Write(p []byte) (int, error) {
 		}
 	}
 	n, err := s.pipe.Write(p)
-	if s.sent += int64(n); err != nil {
+	s.sent += int64(n)
+	if err != nil {
 		return n, s.end(err)
 	}
 	return n, nil
@@ -88,7 +89,8 @@ func (s *stream) start() error {
 		defer close(s.done)
 		defer body.Close()
 		response, err := s.fs.transport.RoundTrip(r)
-		if s.failed = err; err == nil {
+		s.failed = err
+		if err == nil {
 			response.Body.Close()
 		}
 	}()

@@ -61,7 +61,8 @@ func (o *Output) Take(attempt string) ([]byte, error) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	p := o.attempts[attempt]
-	if delete(o.attempts, attempt); p == nil {
+	delete(o.attempts, attempt)
+	if p == nil {
 		return nil, nil
 	}
 	return p.Encode()

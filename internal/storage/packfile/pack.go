@@ -48,7 +48,8 @@ func (p *Packer) Write(data []byte) (written int, err error) {
 	for written < len(data) && err == nil {
 		n := min(len(data)-written, blockSize-len(p.block))
 		p.block = append(p.block, data[written:written+n]...)
-		if written += n; len(p.block) == blockSize {
+		written += n
+		if len(p.block) == blockSize {
 			err = p.endBlock()
 		}
 	}
@@ -65,7 +66,8 @@ func (p *Packer) endBlock() error {
 	}
 	p.payload += int64(len(p.block))
 	err := p.spill(binary.LittleEndian.AppendUint32(p.block, checksum(p.block)))
-	if p.block = p.block[:0]; err != nil || p.payload < blobSize {
+	p.block = p.block[:0]
+	if err != nil || p.payload < blobSize {
 		return err
 	}
 	return p.endBlob()

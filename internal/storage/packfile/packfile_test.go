@@ -93,13 +93,15 @@ func TestFilesComeBack(t *testing.T) {
 		t.Helper()
 		for i, size := range sizes {
 			got, err := read(files, fmt.Sprint("/in/", i), min(from, size), size+1)
-			if must(t, err); !bytes.Equal(got, noise(size)[min(from, size):]) {
+			must(t, err)
+			if !bytes.Equal(got, noise(size)[min(from, size):]) {
 				t.Errorf("file %d differs from byte %d on", i, from)
 			}
 		}
 	}
 	store.gets = 0
-	if check(0); store.gets != 2 {
+	check(0)
+	if store.gets != 2 {
 		t.Errorf("reading two blobs in order took %d requests", store.gets)
 	}
 	store.cut = 3*blockSize + 5

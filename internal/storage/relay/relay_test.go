@@ -81,7 +81,8 @@ func TestOnlyGrantedRequestsLeaveTheNode(t *testing.T) {
 		no PUT /hdfs/nn/tmp/x?op=RENAME&destination=/tmp/../in/y`) {
 		words := strings.Fields(line)
 		passed = false
-		if h.ServeHTTP(httptest.NewRecorder(), httptest.NewRequest(words[1], words[2], nil)); passed != (words[0] == "yes") {
+		h.ServeHTTP(httptest.NewRecorder(), httptest.NewRequest(words[1], words[2], nil))
+		if passed != (words[0] == "yes") {
 			t.Errorf("%s: passed on: %v", words, passed)
 		}
 	}

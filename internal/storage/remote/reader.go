@@ -81,7 +81,8 @@ func (r *reader) read(p []byte, at int64) (n int, err error) {
 		}
 		var err error
 		n, err = io.ReadFull(r.body, p[:min(int64(len(p)), r.end-at)])
-		if r.next += int64(n); err != nil || r.next == r.end {
+		r.next += int64(n)
+		if err != nil || r.next == r.end {
 			r.hangUp()
 		}
 		if n > 0 {

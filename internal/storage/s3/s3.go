@@ -91,7 +91,8 @@ func (f FS) Open(path string) (storage.Reader, error) {
 			return nil, 0, err
 		}
 		size, err := sizeFrom(response, offset)
-		if version = cmp.Or(version, response.Header.Get("Etag")); version != response.Header.Get("Etag") {
+		version = cmp.Or(version, response.Header.Get("Etag"))
+		if version != response.Header.Get("Etag") {
 			err = remote.Refusef("the object was replaced while it was being read")
 		}
 		if err != nil {
@@ -200,7 +201,8 @@ func (f FS) list(dir string, query url.Values) (all []storage.Entry, err error) 
 			if err != nil || !below {
 				return nil, remote.Fail("list", dir, fmt.Errorf("the server listed %.200q, which is no key in this folder", object.Name))
 			}
-			if object.Name = name; object.Mode.IsDir() {
+			object.Name = name
+			if object.Mode.IsDir() {
 				object.Name = strings.TrimSuffix(name, "/")
 			}
 			all = append(all, object)

@@ -206,7 +206,8 @@ func TestOnlyAServersSilenceTimesOut(t *testing.T) {
 		must(t, err)
 		_, err = file.ReadAt(make([]byte, 1), 64<<10)
 		must(t, err)
-		if time.Sleep(10 * remote.Patience); latest.Err() != nil {
+		time.Sleep(10 * remote.Patience)
+		if latest.Err() != nil {
 			t.Error("a slow reader lost its connection")
 		}
 		must(t, file.Close())
@@ -227,7 +228,8 @@ func TestRequestsAreAddressedAndSignedAsTheEndpointSays(t *testing.T) {
 	t.Setenv("AWS_ACCESS_KEY_ID", "ambient")
 	t.Setenv("AWS_SECRET_ACCESS_KEY", "ambient")
 	s.Key = s3.Key{}
-	if must(t, storage.WriteFile(s3.New(t.Context(), s), "s3://bucket/x", nil)); sent.Header.Get("Authorization") != "" {
+	must(t, storage.WriteFile(s3.New(t.Context(), s), "s3://bucket/x", nil))
+	if sent.Header.Get("Authorization") != "" {
 		t.Errorf("without a key, sent %v", sent.Header)
 	}
 }

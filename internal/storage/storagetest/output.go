@@ -146,7 +146,8 @@ func Interrupt(t *testing.T, overwrite bool, fresh func() (whole Store, limited 
 
 		next := whole.Job("second", overwrite)
 		done, err := next.Begin()
-		if Must(t, err); !done {
+		Must(t, err)
+		if !done {
 			work(next)
 			Must(t, next.Commit([]string{"a", "b"}))
 		}

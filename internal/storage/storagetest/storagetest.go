@@ -87,7 +87,8 @@ func Contents(t testing.TB, fsys storage.FS, dir string) map[string]string {
 		}
 		data, err := read(fsys, path)
 		Must(t, err)
-		if files[entry.Name] = string(data); int64(len(data)) != entry.Size {
+		files[entry.Name] = string(data)
+		if int64(len(data)) != entry.Size {
 			t.Errorf("%s is listed with %d bytes and has %d", path, entry.Size, len(data))
 		}
 	}

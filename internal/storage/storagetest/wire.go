@@ -15,7 +15,8 @@ func (w Wire) RoundTrip(r *http.Request) (*http.Response, error) { return w(r) }
 // Direct hands requests to a handler without a network, so that it works on a fake clock.
 func Direct(handler http.Handler) Wire {
 	return func(r *http.Request) (*http.Response, error) {
-		if r = r.Clone(r.Context()); r.Body == nil {
+		r = r.Clone(r.Context())
+		if r.Body == nil {
 			r.Body = http.NoBody
 		}
 		recorder := httptest.NewRecorder()

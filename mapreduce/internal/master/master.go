@@ -115,7 +115,8 @@ func runJob(ctx context.Context, link *amsdk.Master, self *amsdk.Container, spec
 		return err
 	}
 	verdict := work.err
-	if stopJournal(); verdict == nil {
+	stopJournal()
+	if verdict == nil {
 		verdict = journal.beginCommit(ctx)
 	}
 	if verdict == nil {

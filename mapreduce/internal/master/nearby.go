@@ -24,7 +24,8 @@ type nearby struct {
 // findNearby cannot fail: a job is only slower without locality.
 func findNearby(ctx context.Context, link *amsdk.Master, fsys relay.Client, files []input.File) (n nearby) {
 	var err error
-	if n.blocks, err = locality.Find(files, fsys.Blocks); len(n.blocks) > 0 {
+	n.blocks, err = locality.Find(files, fsys.Blocks)
+	if len(n.blocks) > 0 {
 		n.places, err = link.Places(ctx)
 	}
 	if err != nil {

@@ -27,7 +27,8 @@ func newWork(spec job.Spec, master int, files []input.File, workers int) (*work,
 		tracker: tracker.New(spec.MaxAttempts, spec.TaskTimeout, uint64(master-1)<<masterShift),
 	}
 	// A reducer for each split of a good size gets about as much to do, or less.
-	if w.reducers = cmp.Or(spec.Reducers, min(input.AutoCount(files, workers), job.MaxReducers)); spec.NoInput {
+	w.reducers = cmp.Or(spec.Reducers, min(input.AutoCount(files, workers), job.MaxReducers))
+	if spec.NoInput {
 		w.reducers = cmp.Or(spec.Reducers, w.workers)
 	}
 	byInput := map[string][]input.File{}
@@ -79,14 +80,16 @@ func (w *work) adopt(encoded []byte) error {
 			s.splits, s.firstSplit = w.splits[at.start:at.end], at.start
 		}
 		tasks := cmp.Or(len(s.splits), w.reducers)
-		if total += tasks; total > maxTasks {
+		total += tasks
+		if total > maxTasks {
 			return fmt.Errorf("the job would have more than %d tasks: raise --split-size, or lower --reducers", maxTasks)
 		}
 		if planned.Sink.Format.IsFiles() {
 			s.firstPart = parts[planned.Sink.Output]
 			parts[planned.Sink.Output] += tasks
 		}
-		if w.addStage(s, tasks, planned.Sink.Format != abi.Shuffle); planned.Source.Format.IsFiles() {
+		w.addStage(s, tasks, planned.Sink.Format != abi.Shuffle)
+		if planned.Source.Format.IsFiles() {
 			w.preferNearby(len(w.stages) - 1)
 		}
 		w.allowOverflows(planned.Source.From)

@@ -112,7 +112,8 @@ func (p *pool) ended(id string, cause tracker.Cause, message string) {
 		p.work.fail(w.doing, cause, message+p.work.whereabouts(w.doing))
 	} else if w.call == nil && cause != tracker.Interrupted {
 		p.work.tracker.Strike(w.node)
-		if p.startFailures++; p.startFailures >= p.work.spec.MaxAttempts {
+		p.startFailures++
+		if p.startFailures >= p.work.spec.MaxAttempts {
 			p.work.giveUp(fmt.Errorf("no worker could start, in %d tries: %s", p.startFailures, message))
 		}
 	}
@@ -143,7 +144,8 @@ func (p *pool) called(id string, result *mapreducev1.Result, answer chan<- *mapr
 
 func (p *pool) advanced(id string, report *mapreducev1.ReportProgressRequest) {
 	if w := p.byID[id]; w != nil && w.doing != nil && w.doing.ID == report.Attempt {
-		if w.doing.place = report.Place; report.Status != "" {
+		w.doing.place = report.Place
+		if report.Status != "" {
 			w.doing.place += " (" + report.Status + ")"
 			p.work.status = report.Status
 		}
@@ -198,7 +200,8 @@ func (p *pool) timeOut(w *worker, cause tracker.Cause, why string) {
 func (p *pool) employ(w *worker) {
 	// A share smaller than one worker would be given back and granted without end.
 	if !p.work.finished() && !w.preempted && !p.work.tracker.Blacklisted(w.node) && len(p.workers) <= max(p.share, 1) {
-		if w.doing = p.work.assign(w.id, w.node); w.doing != nil {
+		w.doing = p.work.assign(w.id, w.node)
+		if w.doing != nil {
 			w.call <- &mapreducev1.NextTaskResponse{Task: w.doing.task}
 			w.call = nil
 			return

@@ -59,7 +59,8 @@ func (s *scene) pass(d time.Duration) {
 	s.wake = s.balance()
 	for id, call := range s.calls {
 		if len(call) > 0 {
-			if s.tasks[id] = (<-call).Task; s.tasks[id] == nil {
+			s.tasks[id] = (<-call).Task
+			if s.tasks[id] == nil {
 				s.exited = append(s.exited, id)
 			}
 		}

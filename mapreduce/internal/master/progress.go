@@ -104,7 +104,8 @@ func (w *work) progress() *bobbinv1.Progress {
 			read.recordsRead += s.totals.recordsRead
 			read.badRecords += s.totals.badRecords
 		}
-		if shuffle.spills += s.totals.spills; s.Sink.Format == abi.Shuffle {
+		shuffle.spills += s.totals.spills
+		if s.Sink.Format == abi.Shuffle {
 			shuffles = true
 			shuffle.recordsEmitted += s.totals.recordsEmitted
 			shuffle.recordsWritten += s.totals.recordsWritten

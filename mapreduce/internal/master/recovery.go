@@ -93,7 +93,8 @@ func (w *work) restore(records []*mapreducev1.Record, staged map[string]int) boo
 		if !w.tracker.Restore(a) {
 			return false
 		}
-		if w.accept(a, win.Container, win.Result); a.Stage == planning && !bytes.Equal(win.Division, w.division()) {
+		w.accept(a, win.Container, win.Result)
+		if a.Stage == planning && !bytes.Equal(win.Division, w.division()) {
 			return false
 		}
 	}

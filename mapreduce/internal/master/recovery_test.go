@@ -62,10 +62,12 @@ func newWorld(t *testing.T) *world {
 }
 
 func (w *world) save(_ context.Context, key string, value []byte) error {
-	if w.savesLeft--; w.savesLeft < 0 {
+	w.savesLeft--
+	if w.savesLeft < 0 {
 		return errors.New("the master has died")
 	}
-	if w.saved[key] = value; len(value) == 0 {
+	w.saved[key] = value
+	if len(value) == 0 {
 		delete(w.saved, key)
 	}
 	return nil
@@ -230,7 +232,8 @@ func TestTheNextMasterKeepsWhatIsStillThere(t *testing.T) {
 				c.meanwhile(w)
 				want = c.recovered
 			}
-			if w.nextMaster(); w.work.recovered != want {
+			w.nextMaster()
+			if w.work.recovered != want {
 				t.Errorf("%s: master %d recovered %d tasks, want %d", name, w.masters, w.work.recovered, want)
 			}
 		}

@@ -113,7 +113,8 @@ func TestAPackfileOfFormat1IsRead(t *testing.T) {
 			t.Fatal(err)
 		}
 		got, err := io.ReadAll(io.NewSectionReader(f, 0, 100))
-		if f.Close(); err != nil || string(got) != want {
+		f.Close()
+		if err != nil || string(got) != want {
 			t.Errorf("%s holds %q, %v", path, got, err)
 		}
 	}

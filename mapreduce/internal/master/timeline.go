@@ -76,7 +76,8 @@ func (t *timeline) failed(a *assignment, blameless bool, why string) {
 	}
 	t.retried[[2]int{a.Stage, a.Index}] = time.Now()
 	t.end(a, nil, func(attempt *amsdk.TaskAttempt) {
-		if attempt.Outcome, attempt.Diagnostics = amsdk.TaskFailed, why; blameless {
+		attempt.Outcome, attempt.Diagnostics = amsdk.TaskFailed, why
+		if blameless {
 			attempt.Outcome = amsdk.TaskKilled
 		}
 	})

@@ -185,7 +185,8 @@ func (c *Container) watch(failure error) (_ outcome, detached bool) {
 			usage := usageOf(c.sandbox.Usage())
 			c.update(func(s *pb.ContainerStatus) { s.Usage = usage })
 		case <-unwanted:
-			if unwanted = nil; c.stopRequest() != nil {
+			unwanted = nil
+			if c.stopRequest() != nil {
 				c.saveOrWarn(c.Status()) // so that the next agent knows why
 				c.sandbox.Stop()
 			}

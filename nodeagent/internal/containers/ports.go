@@ -34,7 +34,8 @@ func (c *Container) claimPort(name string, port int32) bool {
 			}
 		}
 	}
-	if c.status = proto.CloneOf(c.status); c.status.Ports == nil {
+	c.status = proto.CloneOf(c.status)
+	if c.status.Ports == nil {
 		c.status.Ports = map[string]int32{}
 	}
 	c.status.Ports[name] = port

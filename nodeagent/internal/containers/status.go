@@ -78,7 +78,8 @@ func (m *Manager) Status(everything bool) *pb.NodeStatus {
 	}
 	budget := endsBudget
 	for _, ended := range ends {
-		if budget -= proto.Size(ended); budget < 0 {
+		budget -= proto.Size(ended)
+		if budget < 0 {
 			break
 		}
 		status.Containers = append(status.Containers, ended)

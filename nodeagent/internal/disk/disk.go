@@ -20,7 +20,8 @@ func Free(dir string) (space resource.Bytes, inodes int64, err error) {
 	if err := unix.Statfs(dir, &st); err != nil {
 		return 0, 0, &fs.PathError{Op: "statfs", Path: dir, Err: err}
 	}
-	if inodes = int64(st.Ffree); st.Files == 0 {
+	inodes = int64(st.Ffree)
+	if st.Files == 0 {
 		inodes = -1
 	}
 	return min(resource.Bytes(st.Bavail)*resource.Bytes(st.Bsize), resource.MaxBytes), inodes, nil

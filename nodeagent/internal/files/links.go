@@ -42,7 +42,8 @@ func (p place) direct(entries entries, last lastLink) (place, error) {
 		if target == "" {
 			continue
 		}
-		if links++; links > maxLinks {
+		links++
+		if links > maxLinks {
 			return p, syscall.ELOOP
 		}
 		if path.IsAbs(target) {

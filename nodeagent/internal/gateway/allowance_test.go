@@ -35,11 +35,13 @@ func TestStalledCallsStayWithinTheAllowance(t *testing.T) {
 				r.ContentLength = call.length
 				go handler.ServeHTTP(httptest.NewRecorder(), r)
 			}
-			if synctest.Wait(); begun.Load() != call.want {
+			synctest.Wait()
+			if begun.Load() != call.want {
 				t.Errorf("%+v: %d calls are under way", call, begun.Load())
 			}
 			close(read)
-			if synctest.Wait(); begun.Load() != door.MaxConnections {
+			synctest.Wait()
+			if begun.Load() != door.MaxConnections {
 				t.Errorf("%+v: only %d calls were served in the end", call, begun.Load())
 			}
 		})

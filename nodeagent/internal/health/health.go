@@ -136,7 +136,8 @@ func errorLines(output io.Reader) (lines []string) {
 		if err != nil {
 			return lines
 		}
-		if line = bytes.TrimPrefix(line, []byte("\ufeff")); !continued && bytes.HasPrefix(line, []byte("ERROR")) && len(lines) < maxLines {
+		line = bytes.TrimPrefix(line, []byte("\ufeff"))
+		if !continued && bytes.HasPrefix(line, []byte("ERROR")) && len(lines) < maxLines {
 			lines = append(lines, "the health script says: "+string(line))
 		}
 		continued = more

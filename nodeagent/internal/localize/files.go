@@ -61,7 +61,8 @@ func (w *workDir) reserve(size uint64) error {
 		return fmt.Errorf("the launch's files take more than the limit of %v (the container's disk, and the node's limits.files)", w.limit)
 	}
 	w.bytes += resource.Bytes(size)
-	if w.files++; w.files+len(w.folders) > maxEntries {
+	w.files++
+	if w.files+len(w.folders) > maxEntries {
 		return errTooMany
 	}
 	return nil

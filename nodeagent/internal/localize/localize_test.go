@@ -154,7 +154,8 @@ func TestModuleIsCompiledOncePerDigestAndEngine(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		if entry.Release(); compiles != wantCompiles {
+		entry.Release()
+		if compiles != wantCompiles {
 			t.Errorf("%d compilations, want %d", compiles, wantCompiles)
 		}
 	}
@@ -178,7 +179,8 @@ func TestFailedCompilationIsNotRepeatedAtOnce(t *testing.T) {
 			}
 		})
 	}
-	if callers.Wait(); compiles.Load() != 1 {
+	callers.Wait()
+	if compiles.Load() != 1 {
 		t.Errorf("%d compilations", compiles.Load())
 	}
 }

@@ -25,7 +25,8 @@ type meteredReader struct {
 }
 
 func (r *meteredReader) ReadAt(p []byte, offset int64) (int, error) {
-	if r.allowance -= int64(len(p)); r.allowance < 0 {
+	r.allowance -= int64(len(p))
+	if r.allowance < 0 {
 		return 0, errLargeIndex
 	}
 	return r.ReaderAt.ReadAt(p, offset)

@@ -133,7 +133,8 @@ func (c *Courier) Flush(ctx context.Context, manager connect.HTTPClient) error {
 		_ = os.WriteFile(filepath.Join(c.store.Dir(id), handedFile), nil, 0o600) // without it they are only sent again
 		c.mu.Lock()
 		c.waiting = c.waiting[1:]
-		if c.byApp[id.Application]--; c.byApp[id.Application] == 0 {
+		c.byApp[id.Application]--
+		if c.byApp[id.Application] == 0 {
 			delete(c.byApp, id.Application)
 		}
 		c.mu.Unlock()
@@ -162,7 +163,8 @@ func (c *Courier) send(ctx context.Context, manager connect.HTTPClient, id ids.C
 	if err != nil {
 		return err
 	}
-	if request.ContentLength = sizes[0] + sizes[1]; request.ContentLength == 0 {
+	request.ContentLength = sizes[0] + sizes[1]
+	if request.ContentLength == 0 {
 		request.Body = http.NoBody
 	}
 	response, err := manager.Do(request)

@@ -39,7 +39,8 @@ func (s *Sweeper) Expire(now time.Time, lives func(ids.Container) bool, holds fu
 		if !known {
 			u = measure(s.Dir(id))
 		}
-		if total += u.size; !grows {
+		total += u.size
+		if !grows {
 			ended[id] = u
 		}
 	}

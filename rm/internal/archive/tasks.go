@@ -186,7 +186,8 @@ func (a *Archive) SaveTasks(ctx context.Context, id ids.Application, last bool) 
 		err = a.objects.Put(ctx, tasksName(id), bytes.NewReader(data), int64(len(data)))
 	}
 	open.mu.Lock()
-	if open.dirty = open.dirty || err != nil; err == nil && data != nil {
+	open.dirty = open.dirty || err != nil
+	if err == nil && data != nil {
 		a.account(id, charge(int64(len(data)))-open.stored)
 		open.stored = charge(int64(len(data)))
 	}

@@ -82,7 +82,8 @@ func (c *Core) LoadCheckpoint(id ids.Container, after string) (*pb.LoadCheckpoin
 		if key <= after {
 			continue
 		}
-		if page.More = size >= checkpointPage; page.More {
+		page.More = size >= checkpointPage
+		if page.More {
 			break
 		}
 		value := app.checkpoint.values[key]

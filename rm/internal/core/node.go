@@ -175,7 +175,8 @@ func (c *Core) UnregisterNode(name string, request *pb.UnregisterNodeRequest) er
 
 func (c *Core) takeStatus(n *node, status *pb.NodeStatus) {
 	apps, strays := slices.Clone(status.GetApplications()), n.strays
-	if slices.Sort(apps); !slices.Equal(apps, n.apps) {
+	slices.Sort(apps)
+	if !slices.Equal(apps, n.apps) {
 		c.setApps(n, apps)
 		c.reorder(n)
 	}
@@ -271,7 +272,8 @@ func (c *Core) setUsable(n *node, usable bool) {
 		return
 	}
 	sign := int32(-1)
-	if n.usable = usable; usable {
+	n.usable = usable
+	if usable {
 		sign = 1
 	}
 	c.usable.nodes += sign

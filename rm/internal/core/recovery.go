@@ -119,7 +119,8 @@ func (c *Core) accountFor(n *node) {
 		return
 	}
 	n.expected = false
-	if c.expected--; c.expected == 0 {
+	c.expected--
+	if c.expected == 0 {
 		c.finishRecovery()
 	}
 }

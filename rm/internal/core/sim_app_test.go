@@ -218,7 +218,8 @@ func (m *modelMaster) hear(r *pb.AwaitEventsResponse) {
 		switch kind := event.Kind.(type) {
 		case *pb.Event_Granted:
 			id := kind.Granted.ContainerId
-			if m.asked--; m.asked < 0 || m.w.started[id] {
+			m.asked--
+			if m.asked < 0 || m.w.started[id] {
 				m.w.failf("%v was granted %s, which it did not ask for or which is not new", m.id, id)
 			}
 			m.holding[id] = kind.Granted
@@ -230,7 +231,8 @@ func (m *modelMaster) hear(r *pb.AwaitEventsResponse) {
 				m.w.failf("%v heard twice of the end of %s", m.id, id)
 			}
 			m.exited[id] = true
-			if delete(m.holding, id); kind.Exited.Reason == pb.ExitReason_EXIT_REASON_COMPLETED {
+			delete(m.holding, id)
+			if kind.Exited.Reason == pb.ExitReason_EXIT_REASON_COMPLETED {
 				m.completed++
 			}
 		}

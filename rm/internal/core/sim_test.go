@@ -134,7 +134,8 @@ func (w *world) logf(format string, args ...any) {
 	line := fmt.Sprintf("%10.3f ", w.now.Sub(w.start).Seconds()) + fmt.Sprintf(format, args...)
 	hash := fnv.New64()
 	fmt.Fprint(hash, w.trace, line)
-	if w.trace = hash.Sum64(); *oneSeed != 0 {
+	w.trace = hash.Sum64()
+	if *oneSeed != 0 {
 		w.t.Log(line)
 	}
 }
@@ -191,7 +192,8 @@ func (w *world) startManager() {
 		w.failf("start: %v", err)
 	}
 	w.logf("rm starts")
-	if w.alarm = (time.Time{}); !w.settle() {
+	w.alarm = (time.Time{})
+	if !w.settle() {
 		w.crashManager(time.Second)
 	}
 }
@@ -215,7 +217,8 @@ func (w *world) settle() (stored bool) {
 		ok, crash := !w.faulty(w.storeFailure), w.faulty(0.01)
 		if ok && !crash || crash && w.chance(0.5) {
 			for _, write := range effects.Writes {
-				if w.disk[write.Key] = write.Value; write.Value == nil {
+				w.disk[write.Key] = write.Value
+				if write.Value == nil {
 					delete(w.disk, write.Key)
 				}
 			}

@@ -147,7 +147,8 @@ func (c *Core) noteAttemptEnd(app *application, cause string) {
 		return
 	}
 	closed := proto.CloneOf(report.Attempts[last])
-	if closed.Ended = timestamppb.New(c.now); app.phase == active {
+	closed.Ended = timestamppb.New(c.now)
+	if app.phase == active {
 		closed.Diagnostics = cause
 	}
 	report.Attempts = append(report.Attempts[:last:last], closed)

@@ -114,11 +114,13 @@ type reference struct {
 
 func parseReference(text string) (ref reference, err error) {
 	rest, version, hasVersion := strings.Cut(text, "@")
-	if ref.name = rest; strings.Contains(rest, "/") {
+	ref.name = rest
+	if strings.Contains(rest, "/") {
 		ref.owner, ref.name, _ = strings.Cut(rest, "/")
 	}
 	n, _ := strconv.ParseInt(version, 10, 32)
-	if ref.version = int32(n); hasVersion && n <= 0 || ids.CheckName("bundle", ref.name) != nil {
+	ref.version = int32(n)
+	if hasVersion && n <= 0 || ids.CheckName("bundle", ref.name) != nil {
 		return ref, rpc.Errorf(connect.CodeInvalidArgument, "%.200q is not a bundle's name, like wordcount, wordcount@2 or ana/wordcount", text)
 	}
 	return ref, nil

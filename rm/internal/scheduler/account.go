@@ -80,7 +80,8 @@ func (p *partition) account(q *queue) *account {
 	if q.leaf {
 		a.leafBooks = &leafBooks{starvedSince: never}
 	}
-	if a.setCeiling(); q.parent != nil {
+	a.setCeiling()
+	if q.parent != nil {
 		p.account(q.parent).adopt(a)
 	}
 	p.accounts[q] = a
@@ -154,7 +155,8 @@ func (a *account) rung() rung {
 	}
 	r.slot = int32(a.slot)
 	if a.parent.order != byArrival {
-		if r.rank = a.load(&a.used); a.seat == nil {
+		r.rank = a.load(&a.used)
+		if a.seat == nil {
 			r.seq = 0 // queues that tie go by name
 		}
 	}
@@ -227,7 +229,8 @@ func (a *account) limitUsers() {
 	}
 	changed := false
 	for _, u := range a.children.accounts {
-		if u.ceiling = ceiling; u.max != limit {
+		u.ceiling = ceiling
+		if u.max != limit {
 			u.max, changed = limit, true
 			a.children.set(u.slot, u.rung())
 		}

@@ -140,7 +140,8 @@ func (s *Scheduler) book(c *Allocation, by int) {
 	}
 	n.reindex()
 	for a := &c.seat.account; a != nil; a = a.parent {
-		if a.used.add(&c.size, by); c.Master {
+		a.used.add(&c.size, by)
+		if c.Master {
 			a.masters.add(&c.size, by)
 			a.masterCount += int32(by)
 		} else {

@@ -346,7 +346,8 @@ func (a *app) countIn(by int) {
 func (a *app) countRunning(by int) {
 	for q := a.queue; q != nil; q = q.parent {
 		q.running += by
-		if q.runningBy[a.User] += by; q.runningBy[a.User] == 0 {
+		q.runningBy[a.User] += by
+		if q.runningBy[a.User] == 0 {
 			delete(q.runningBy, a.User)
 		}
 	}

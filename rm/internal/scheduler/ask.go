@@ -159,7 +159,8 @@ func (s *Scheduler) Ask(id string, spec Ask) error {
 	if len(spec.Nodes)+len(spec.Racks) > 0 {
 		k.preference = &preference{nodes: slices.Clone(spec.Nodes), racks: slices.Clone(spec.Racks)}
 	}
-	if a.asks.add(k); a.running {
+	a.asks.add(k)
+	if a.running {
 		s.submit(k)
 	}
 	return nil
@@ -211,7 +212,8 @@ func (s *Scheduler) Cancel(id string, askID uint64, count int) {
 	for k.gang && len(k.reservations) > 0 {
 		s.unreserve(k.reservations[0])
 	}
-	if s.reduce(k, count); k.state == active {
+	s.reduce(k, count)
+	if k.state == active {
 		k.unpark()
 	}
 }
@@ -238,7 +240,8 @@ func (s *Scheduler) reduce(k *ask, count int) {
 		}
 		return
 	}
-	if k.count -= count; k.state == active {
+	k.count -= count
+	if k.state == active {
 		k.seat.countPending(k, -count)
 	}
 	for len(k.reservations) > k.count {

@@ -53,7 +53,8 @@ func (au *audit) post(t *seat, entry func(*sums)) {
 }
 
 func (m *sums) count(c *Allocation) {
-	if m.used.add(&c.size, 1); c.Master {
+	m.used.add(&c.size, 1)
+	if c.Master {
 		m.masters.add(&c.size, 1)
 	} else {
 		m.tasks++
@@ -86,7 +87,8 @@ func (au *audit) nodes(s *Scheduler, p *partition) {
 		au.expect(n.free == n.capacity.plus(&m.used, -1) && n.open == n.free.plus(&m.reserved, -1) && n.masters == m.masters && n.doomed == m.doomed,
 			"the sums of node %s do not match its containers", n.name)
 		var want classSet
-		if known.add(&n.capacity, 1); n.usable() {
+		known.add(&n.capacity, 1)
+		if n.usable() {
 			total.add(&n.capacity, 1)
 			free.add(&n.free, 1)
 			want = p.within(&n.open, 1<<len(p.classes)-1)
@@ -114,7 +116,8 @@ func (au *audit) account(a *account) (asks int) {
 		asks += au.account(child)
 		r := child.rung()
 		au.expect(child.parent == a && child.slot == i && a.children.rungs[len(a.children.rungs)/2+i] == r, "a rank in %s is stale", name)
-		if wants |= r.wants; r.wants != 0 && a.children.before(r, top) {
+		wants |= r.wants
+		if r.wants != 0 && a.children.before(r, top) {
 			top = r
 		}
 	}
@@ -131,7 +134,8 @@ func (au *audit) seat(t *seat) (asks int) {
 		asks++
 		au.expect(k.seat == t && k.count > 0 && t.app.asks.list[k.listedAt] == k && len(k.reservations) <= k.count, "%s has an orphaned ask", t.app.ID)
 		pending.add(&k.size, k.count)
-		if waiting += k.count; k.wait == notParked {
+		waiting += k.count
+		if k.wait == notParked {
 			wants |= k.classBit()
 		}
 	}
@@ -145,7 +149,8 @@ func (au *audit) apps(s *Scheduler, queued int) {
 	for _, a := range s.apps {
 		au.expect(s.queues[a.queue.path] == a.queue && a.queue.leaf, "%s is in no leaf queue", a.ID)
 		for q := a.queue; q != nil; q = q.parent {
-			if apps[q]++; a.running {
+			apps[q]++
+			if a.running {
 				running[q]++
 			}
 		}

@@ -162,7 +162,8 @@ func (p *partition) slotsBesideMasters(a *app, size *vec, enough int) int {
 	slots := 0
 	for _, n := range p.nodes.nodes {
 		if a.mayUse(n) {
-			if slots += n.besideMasters().holds(size); slots >= enough {
+			slots += n.besideMasters().holds(size)
+			if slots >= enough {
 				break
 			}
 		}

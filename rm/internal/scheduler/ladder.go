@@ -61,7 +61,8 @@ func (l *ladder) remove(a *account) {
 	l.set(a.slot, rung{})
 	l.set(end, rung{})
 	l.accounts[a.slot], last.slot = last, a.slot
-	if l.accounts[end], l.accounts = nil, l.accounts[:end]; last != a {
+	l.accounts[end], l.accounts = nil, l.accounts[:end]
+	if last != a {
 		l.set(last.slot, moved)
 	}
 }
@@ -77,7 +78,8 @@ func (l *ladder) set(slot int, r rung) {
 		if at.rank == r.rank && at.wants == r.wants && at.holder == r.holder && at.submitted == r.submitted {
 			return
 		}
-		if *at = r; i == 1 {
+		*at = r
+		if i == 1 {
 			return
 		}
 		sibling := l.rungs[i^1]

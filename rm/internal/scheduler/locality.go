@@ -128,7 +128,8 @@ func (s *Scheduler) holdsOut(k *ask) bool {
 func (k *ask) insists() bool { return k.count > 0 && k.accepts != OffRack }
 
 func (s *Scheduler) insist(k *ask, on Locality) {
-	if k.accepts = on; on != OffRack {
+	k.accepts = on
+	if on != OffRack {
 		k.relaxAt = s.now + s.localityWait
 		s.relaxing = append(s.relaxing, relaxation{k.relaxAt, k})
 	}

@@ -112,7 +112,8 @@ func (s *Scheduler) unlink(n *node) []*Allocation {
 	}
 	n.count(-1)
 	n.partition.nodes.remove(n)
-	if n.rack.nodes.remove(n); len(n.rack.nodes.nodes) == 0 {
+	n.rack.nodes.remove(n)
+	if len(n.rack.nodes.nodes) == 0 {
 		delete(n.partition.racks, n.rackName)
 	}
 	return running

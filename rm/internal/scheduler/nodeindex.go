@@ -72,7 +72,8 @@ func (x *nodeIndex) next(class classSet, from int) int {
 		i++
 	}
 	for i < width {
-		if i *= 2; x.tree[i]&class == 0 {
+		i *= 2
+		if x.tree[i]&class == 0 {
 			i++
 		}
 	}

@@ -206,7 +206,8 @@ func (p *partition) countModel(capacity *vec, by int) {
 	if i < 0 {
 		i, p.models = len(p.models), append(p.models, model{capacity: *capacity})
 	}
-	if p.models[i].count += by; p.models[i].count == 0 {
+	p.models[i].count += by
+	if p.models[i].count == 0 {
 		p.models = slices.Delete(p.models, i, i+1)
 	}
 }

@@ -104,7 +104,8 @@ func (s *Scheduler) pour(jars []jar, left *amount) {
 	marks := s.scratch.marks[:0]
 	for i := range jars {
 		j := &jars[i]
-		if j.open, j.shut = false, j.filled >= j.limit; !j.shut {
+		j.open, j.shut = false, j.filled >= j.limit
+		if !j.shut {
 			marks = append(marks, mark{j.from, int32(i), false}, mark{j.from + (j.limit-j.filled)/j.rate, int32(i), true})
 		}
 	}
@@ -121,7 +122,8 @@ func (s *Scheduler) pour(jars []jar, left *amount) {
 					rise, dry = max(left[d], 0)/flow[d], d
 				}
 			}
-			if left.add(&flow, -rise); dry < 0 {
+			left.add(&flow, -rise)
+			if dry < 0 {
 				level = m.level
 				break
 			}
@@ -148,7 +150,8 @@ func shutDry(jars []jar, dry int, level float64) (flow amount) {
 		switch j := &jars[i]; {
 		case j.shut:
 		case j.demand[dry] > 0:
-			if j.shut = true; j.open {
+			j.shut = true
+			if j.open {
 				j.filled = min(j.limit, j.filled+(level-j.from)*j.rate)
 			}
 		case j.open:
@@ -166,7 +169,8 @@ func apportion(whole *amount, among []*queue, label string, total *vec) []amount
 	weights, lightest := 0.0, 1.0
 	for i, q := range among {
 		ceilings[i] = q.ceiling(label, total)
-		if weights += q.weight; q.weight > 0 {
+		weights += q.weight
+		if q.weight > 0 {
 			lightest = min(lightest, q.weight)
 		}
 	}

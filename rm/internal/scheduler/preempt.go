@@ -71,7 +71,8 @@ func (s *Scheduler) starvedLeaves(p *partition) []*account {
 			a.starvedSince, a.taking = never, false
 		default:
 			a.starvedSince = min(a.starvedSince, s.now)
-			if a.taking = s.now >= a.starvedSince+s.starvation; !a.taking {
+			a.taking = s.now >= a.starvedSince+s.starvation
+			if !a.taking {
 				s.reviewAt(a.starvedSince + s.starvation)
 			}
 		}

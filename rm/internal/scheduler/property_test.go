@@ -373,12 +373,14 @@ func TestEverythingFeasibleFinishes(t *testing.T) {
 			for _, c := range slices.Clone(w.held) {
 				switch j := jobs[c.App]; {
 				case c.Master && !j.started:
-					if j.started = true; !w.ask(j.ID, Ask{Count: j.left, Gang: j.Gang > 0, Resource: j.Task}) {
+					j.started = true
+					if !w.ask(j.ID, Ask{Count: j.left, Gang: j.Gang > 0, Resource: j.Task}) {
 						t.Fatalf("%s was admitted, and its tasks were refused", j.ID)
 					}
 				case !c.Master:
 					w.release(c)
-					if j.left--; j.left == 0 {
+					j.left--
+					if j.left == 0 {
 						w.end(j.ID)
 						w.release(w.heldBy(j.ID)[0])
 					}
@@ -401,7 +403,8 @@ func TestPreemptionSettles(t *testing.T) {
 		}
 		w.advance(time.Hour, again)
 		before := w.kills
-		if w.advance(time.Hour, again); w.kills > before {
+		w.advance(time.Hour, again)
+		if w.kills > before {
 			t.Fatalf("%d containers were killed in the second hour", w.kills-before)
 		}
 	})

@@ -78,7 +78,8 @@ func (s *Scheduler) Reconfigure(config queues.Config) error {
 		return err
 	}
 	top := config.Root
-	if top.Name = "root"; len(top.Queues) == 0 {
+	top.Name = "root"
+	if len(top.Queues) == 0 {
 		top.Queues = []queues.Queue{{Name: "default"}}
 	}
 	tree := map[string]*queue{}
@@ -155,7 +156,8 @@ func (s *Scheduler) build(tree map[string]*queue, parent *queue, config queues.Q
 
 	rest, unstated := 100.0, 0
 	for _, child := range children {
-		if rest -= or(child.Capacity, 0); child.Capacity == nil {
+		rest -= or(child.Capacity, 0)
+		if child.Capacity == nil {
 			unstated++
 		}
 	}
@@ -256,7 +258,8 @@ func (s *Scheduler) SetQueueState(path string, stopped bool) error {
 func (s *Scheduler) Chain(path string) []queues.Queue {
 	q := s.queues[fullPath(path)]
 	if q == nil {
-		if q = s.create(s.queues, fullPath(path)); q == nil {
+		q = s.create(s.queues, fullPath(path))
+		if q == nil {
 			return nil
 		}
 		defer s.prune(q)

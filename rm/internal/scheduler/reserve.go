@@ -162,7 +162,8 @@ func (p *partition) chooseSpots(k *ask, kind reservationKind) []spot {
 			}
 		}
 		found = append(found, candidate{spot{n, count}, distance})
-		if slots += count; slots >= k.batch() && len(found) >= reserveSample {
+		slots += count
+		if slots >= k.batch() && len(found) >= reserveSample {
 			break
 		}
 	}
@@ -250,7 +251,8 @@ func (s *Scheduler) retry(r *reservation) {
 
 // redeem grants a reservation's ask if there is room now, there or anywhere.
 func (s *Scheduler) redeem(r *reservation) {
-	if r.due = false; r.over {
+	r.due = false
+	if r.over {
 		return
 	}
 	k := r.ask

@@ -164,7 +164,8 @@ func (s *Scheduler) lookUp(name string) (*queue, error) {
 			found = append(found, path)
 		}
 	}
-	switch slices.Sort(found); len(found) {
+	slices.Sort(found)
+	switch len(found) {
 	case 0:
 		return nil, notFound(fmt.Sprintf("there is no queue %.300q (%s)", name, s.root.someLeaves()))
 	case 1:
@@ -194,7 +195,8 @@ func (q *queue) someLeaves() string {
 			walk(q.children[i])
 		}
 	}
-	if walk(q); len(paths) == 0 {
+	walk(q)
+	if len(paths) == 0 {
 		return "its leaves are created by placement rules"
 	}
 	if len(paths) > few {

@@ -164,7 +164,8 @@ func (s *Scheduler) decisions() Decisions {
 		s.announce(c, &d)
 	}
 	for _, a := range s.reshared {
-		if a.reshared = false; !a.removed {
+		a.reshared = false
+		if !a.removed {
 			d.Shares = append(d.Shares, a.ID)
 		}
 	}

@@ -115,7 +115,8 @@ func (t *seat) countPending(k *ask, by int) {
 	}
 	if user := t.parent; user.isUser && was != (t.waiting > 0) {
 		step, wasAsking := cmp.Compare(by, 0), user.asking > 0
-		if user.asking += step; wasAsking != (user.asking > 0) {
+		user.asking += step
+		if wasAsking != (user.asking > 0) {
 			user.parent.asking += step
 			user.parent.limitUsers()
 		}
@@ -127,7 +128,8 @@ func (t *seat) offer(k *ask) {
 	i := t.bucket(k.class)
 	if i < 0 {
 		// An empty bucket is used again, to keep its memory.
-		if i = slices.IndexFunc(t.ready, func(b bucket) bool { return len(b.asks) == 0 }); i < 0 {
+		i = slices.IndexFunc(t.ready, func(b bucket) bool { return len(b.asks) == 0 })
+		if i < 0 {
 			i, t.ready = len(t.ready), append(t.ready, bucket{})
 		}
 		t.ready[i].class = int(k.class)
@@ -141,7 +143,8 @@ func (t *seat) offer(k *ask) {
 
 func (t *seat) retract(k *ask) {
 	asks := &t.ready[t.bucket(k.class)].asks
-	if asks.remove(k); len(*asks) == 0 {
+	asks.remove(k)
+	if len(*asks) == 0 {
 		t.wants &^= k.classBit()
 		t.refresh()
 	}
@@ -187,7 +190,8 @@ func (t *seat) asks() iter.Seq[*ask] {
 func (k *ask) park(why wait) {
 	k.seat.retract(k)
 	k.seat.parked.push(k.entry())
-	if k.wait = why; why != forLocality {
+	k.wait = why
+	if why != forLocality {
 		p := k.seat.partition
 		k.parkedAt, p.parked = int32(len(p.parked)), append(p.parked, k)
 	}

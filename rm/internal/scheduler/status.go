@@ -65,7 +65,8 @@ func (s *Scheduler) Queues() QueueStatus {
 			t := tallies[q]
 			t.demand.add(&demand, 1)
 			t.pending += pending
-			if t.containers += holding; holding > 0 {
+			t.containers += holding
+			if holding > 0 {
 				t.running++
 			} else {
 				t.waiting++
@@ -109,7 +110,8 @@ func (s *Scheduler) status(q *queue, tallies map[*queue]*tally) QueueStatus {
 		RunningApps: t.running, WaitingApps: t.waiting, Containers: t.containers, Pending: t.pending,
 	}
 	if q.stopper() != nil {
-		if status.State = QueueStopped; q.apps > 0 {
+		status.State = QueueStopped
+		if q.apps > 0 {
 			status.State = QueueDraining
 		}
 	}

@@ -140,7 +140,8 @@ func (s adminService) changeNodes(ctx context.Context, node *string, change func
 		if node == nil {
 			return nil
 		}
-		if report = c.Node(*node); report == nil {
+		report = c.Node(*node)
+		if report == nil {
 			return rpc.Errorf(connect.CodeNotFound, "there is no node %.200q; `bobbin node list` shows them", *node)
 		}
 		return nil

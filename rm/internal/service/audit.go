@@ -74,7 +74,8 @@ func detail(request, response any) string {
 func (s *Service) record(who *caller, action, detail string, refusal error) {
 	entry := audit.Entry{Time: time.Now().UTC(), Caller: who.name, Remote: who.remote, Action: action, Detail: detail}
 	if refusal != nil {
-		if entry.Refusal = rpc.Message(refusal); !s.limits.noteworthy(who.name) {
+		entry.Refusal = rpc.Message(refusal)
+		if !s.limits.noteworthy(who.name) {
 			return
 		}
 	}

@@ -125,7 +125,8 @@ func (s *Service) reserve(user, digest string, size int64) (done func(), err err
 		u.mu.Lock()
 		defer u.mu.Unlock()
 		u.reserved[user] -= charge
-		if u.arriving[digest]--; u.arriving[digest] == 0 {
+		u.arriving[digest]--
+		if u.arriving[digest] == 0 {
 			delete(u.arriving, digest)
 		}
 	}, nil

@@ -70,7 +70,8 @@ func (s *Service) identify(r *http.Request) (*caller, error) {
 	case secret != "" && auth.Hash(secret) == s.config.MetricsHash:
 		c.role, c.name = roleScraper, "the reader of metrics"
 	case strings.HasPrefix(secret, auth.JoinSecret):
-		if c.node = s.registry.Joiner(secret, time.Now()); c.node == "" {
+		c.node = s.registry.Joiner(secret, time.Now())
+		if c.node == "" {
 			return c, rpc.Errorf(connect.CodeUnauthenticated, "the join token is unknown or has expired; get another with: bobbin admin node token")
 		}
 		c.role, c.name, c.secret = roleJoiner, "joining node "+c.node, secret
@@ -79,14 +80,17 @@ func (s *Service) identify(r *http.Request) (*caller, error) {
 		if c.token, err = s.verifier.Verify(secret, time.Now()); err != nil {
 			return c, connect.NewError(connect.CodeUnauthenticated, err)
 		}
-		if c.role, c.name = roleTask, c.token.Container.String(); c.token.Master {
+		c.role, c.name = roleTask, c.token.Container.String()
+		if c.token.Master {
 			c.role = roleMaster
 		}
 	case secret != "":
-		if c.user = s.registry.Authenticate(secret); c.user == nil {
+		c.user = s.registry.Authenticate(secret)
+		if c.user == nil {
 			return c, rpc.Errorf(connect.CodeUnauthenticated, "the cluster does not know this credential; it may have been revoked or rotated")
 		}
-		if c.role, c.name = roleUser, c.user.Name; c.user.Admin {
+		c.role, c.name = roleUser, c.user.Name
+		if c.user.Admin {
 			c.role |= roleAdmin
 		}
 	default:

@@ -45,7 +45,8 @@ func (b *switchboard) open(application string) (l *line, done func()) {
 	if b.lines == nil {
 		b.lines = map[string]*line{}
 	}
-	if l = b.lines[application]; l == nil {
+	l = b.lines[application]
+	if l == nil {
 		l = &line{offers: make(chan *pb.AwaitCallResponse)}
 		b.lines[application] = l
 	}
@@ -53,7 +54,8 @@ func (b *switchboard) open(application string) (l *line, done func()) {
 	return l, func() {
 		b.mu.Lock()
 		defer b.mu.Unlock()
-		if l.users--; l.users == 0 {
+		l.users--
+		if l.users == 0 {
 			delete(b.lines, application)
 		}
 	}

@@ -79,7 +79,8 @@ func (s *Service) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 
 // ruleFor returns the key of a route's rule, or one that there is no rule for.
 func ruleFor(route string) string {
-	if route = strings.TrimSuffix(route, "/"); route != path.Clean(route) {
+	route = strings.TrimSuffix(route, "/")
+	if route != path.Clean(route) {
 		return ""
 	}
 	for route != "" && rules[route].roles == 0 {

@@ -41,7 +41,8 @@ func (s clientService) ReadLog(ctx context.Context, request *pb.ReadLogRequest) 
 	var page *pb.LogPage
 	away := errNotListed(id) // a report is bounded, and a task may name a container that it has dropped
 	if status != nil {
-		if page, away = s.readFromNode(ctx, status.Node, at); away == nil || status.State != pb.ContainerState_CONTAINER_STATE_ENDED {
+		page, away = s.readFromNode(ctx, status.Node, at)
+		if away == nil || status.State != pb.ContainerState_CONTAINER_STATE_ENDED {
 			return &pb.ReadLogResponse{Page: page}, away
 		}
 	}
@@ -76,7 +77,8 @@ func (s *Service) statusOf(ctx context.Context, id ids.Container, find func(*cor
 		if err != nil {
 			return false, err
 		}
-		if status = app.Container(id.String()); status == nil && !app.Ended() && c.Recovering() {
+		status = app.Container(id.String())
+		if status == nil && !app.Ended() && c.Recovering() {
 			return false, rpc.Errorf(connect.CodeUnavailable, "the ResourceManager has restarted, and waits for the node of %v", id)
 		}
 		return app.Ended(), nil

@@ -84,7 +84,8 @@ func (l *loop) run(ctx context.Context) {
 			}
 			close(c.done)
 		}
-		if alarm.Stop(); !next.IsZero() {
+		alarm.Stop()
+		if !next.IsZero() {
 			alarm.Reset(time.Until(next))
 		}
 	}

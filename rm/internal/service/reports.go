@@ -107,7 +107,8 @@ func (s clientService) ListApplications(ctx context.Context, request *pb.ListApp
 				len(request.States) > 0 && !slices.Contains(request.States, app.State()) || !rights.view(app) || !mentions(app, words) {
 				continue
 			}
-			if response.More = len(response.Reports) == limit; response.More {
+			response.More = len(response.Reports) == limit
+			if response.More {
 				break
 			}
 			response.Reports = append(response.Reports, app.Brief())

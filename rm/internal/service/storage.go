@@ -79,7 +79,8 @@ func (s trackerService) GetStorageLogin(ctx context.Context, request *pb.GetStor
 		if err == nil {
 			err = proto.Unmarshal(plain, &stored)
 		}
-		if login.Credential = endpoint.CredentialOf(&stored); cmp.Or(err, login.Credential.Check(login.Endpoint.Kind)) != nil {
+		login.Credential = endpoint.CredentialOf(&stored)
+		if cmp.Or(err, login.Credential.Check(login.Endpoint.Kind)) != nil {
 			return nil, rpc.Errorf(connect.CodeFailedPrecondition,
 				"the cluster's authority or the endpoint's kind has changed since the credential was stored: run `bobbin storage login %s` again", login.Name)
 		}

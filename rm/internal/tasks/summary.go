@@ -44,7 +44,8 @@ func summarize(stage []*attempt) *pb.StageSummary {
 		if a.outcome != succeeded {
 			continue
 		}
-		if good = append(good, a); slowest == nil || a.ended-a.started > slowest.ended-slowest.started {
+		good = append(good, a)
+		if slowest == nil || a.ended-a.started > slowest.ended-slowest.started {
 			slowest = a
 		}
 	}

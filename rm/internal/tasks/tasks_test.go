@@ -69,7 +69,8 @@ func TestATimelineIsBoundedAndLosesNothing(t *testing.T) {
 		var table Table
 		for task := range count {
 			a := report(task, succeeded, task*7919%span, length)
-			if a.Node = fmt.Sprint(task % nodes); task == count/2 {
+			a.Node = fmt.Sprint(task % nodes)
+			if task == count/2 {
 				a.Outcome = failed
 			}
 			table.Add(a, math.MaxInt64)
@@ -78,7 +79,8 @@ func TestATimelineIsBoundedAndLosesNothing(t *testing.T) {
 		bars, attempts, failures := 0, 0, 0
 		for _, row := range line.Rows {
 			for _, bar := range row.Bars {
-				if bars, attempts = bars+1, attempts+int(bar.Attempts); bar.Outcome == failed {
+				bars, attempts = bars+1, attempts+int(bar.Attempts)
+				if bar.Outcome == failed {
 					failures++
 				}
 				if bar.StartSeconds < 0 || bar.EndSeconds < bar.StartSeconds || bar.EndSeconds > line.Seconds {

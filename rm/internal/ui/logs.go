@@ -72,7 +72,8 @@ func (v *visit) fillLog(page *logPage) error {
 		}
 		page.Sizes[stream] = last.Size
 	}
-	if page.Stream = cmp.Or(query.Get("stream"), "stderr"); !query.Has("stream") && page.Size() == 0 {
+	page.Stream = cmp.Or(query.Get("stream"), "stderr")
+	if !query.Has("stream") && page.Size() == 0 {
 		page.Stream = "stdout"
 	}
 	from, err := v.number("from", 0)
@@ -84,7 +85,8 @@ func (v *visit) fillLog(page *logPage) error {
 		return err
 	}
 	forwards := query.Has("from")
-	if from, to = min(from, page.Size()), min(to, page.Size()); forwards {
+	from, to = min(from, page.Size()), min(to, page.Size())
+	if forwards {
 		to = min(to, from+logPageSize)
 	} else {
 		from = max(0, to-logPageSize)

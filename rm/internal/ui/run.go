@@ -156,7 +156,8 @@ func parseJob(form url.Values) (job Job, err error) {
 // lines returns those lines of a text that are not blank, trimmed.
 func lines(text string) (kept []string) {
 	for line := range strings.Lines(text) {
-		if line = strings.TrimSpace(line); line != "" {
+		line = strings.TrimSpace(line)
+		if line != "" {
 			kept = append(kept, line)
 		}
 	}

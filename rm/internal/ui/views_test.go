@@ -34,7 +34,8 @@ func TestNamesSortByTheirNumbers(t *testing.T) {
 	want := []string{"", "compute-9.east", "compute-10", "compute-10.east", "gpu-2", "gpu-a"}
 	got := slices.Clone(want)
 	slices.Reverse(got)
-	if slices.SortFunc(got, compareNames); !slices.Equal(got, want) {
+	slices.SortFunc(got, compareNames)
+	if !slices.Equal(got, want) {
 		t.Errorf("got %q", got)
 	}
 }
@@ -97,7 +98,8 @@ func TestSessionsExpireAndAreBounded(t *testing.T) {
 		if s.token(newest) != "" {
 			t.Error("a session outlived its time")
 		}
-		if s.begin("ana", "hers"); len(s.byHash) != 1 {
+		s.begin("ana", "hers")
+		if len(s.byHash) != 1 {
 			t.Errorf("%d sessions are kept, want 1", len(s.byHash))
 		}
 	})

@@ -64,7 +64,8 @@ func parseFilter(r *http.Request) (filter, error) {
 	for name := range f.numbers {
 		if text := r.URL.Query().Get(name); text != "" {
 			n, err := strconv.ParseInt(text, 10, 64)
-			if f.numbers[name] = n; err != nil || n < 0 || n == 0 && name == "limit" {
+			f.numbers[name] = n
+			if err != nil || n < 0 || n == 0 && name == "limit" {
 				return f, badRequest("%s cannot be %.40q", name, text)
 			}
 		}
@@ -108,7 +109,8 @@ func (s routes) apps(r *http.Request) (any, error) {
 			return nil, err
 		}
 		for _, report := range page.Reports {
-			if request.Before = report.Id; room > 0 && f.passes(report) {
+			request.Before = report.Id
+			if room > 0 && f.passes(report) {
 				encoded, err := json.Marshal(application(report))
 				if err != nil {
 					return nil, err

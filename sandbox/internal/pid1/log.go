@@ -32,7 +32,8 @@ func (l *cappedLog) copyFrom(r io.Reader) {
 			fmt.Fprintf(l.file, "\n[bobbin: log cut at its limit of %d bytes; its end follows when the container ends]\n", l.limit)
 		}
 		l.total += int64(n)
-		if l.tail = append(l.tail, buf[head:n]...); len(l.tail) > 4*keep {
+		l.tail = append(l.tail, buf[head:n]...)
+		if len(l.tail) > 4*keep {
 			l.tail = append(l.tail[:0], l.tail[len(l.tail)-keep:]...)
 		}
 		if err != nil {

@@ -84,7 +84,8 @@ func (w *diskWalk) walk(parent int, name string, depth int) {
 			if unix.Fstatat(fd, name, &st, unix.AT_SYMLINK_NOFOLLOW) != nil {
 				continue
 			}
-			if w.add(&st); st.Mode&unix.S_IFMT == unix.S_IFDIR {
+			w.add(&st)
+			if st.Mode&unix.S_IFMT == unix.S_IFDIR {
 				w.walk(fd, name, depth+1)
 			}
 		}

@@ -165,7 +165,8 @@ func (s *supervisor) supervise(signals <-chan os.Signal) Exit {
 		case status := <-exited:
 			exited = nil
 			exit.Wall = time.Since(s.started)
-			if exit.Code = status.ExitStatus(); status.Signaled() {
+			exit.Code = status.ExitStatus()
+			if status.Signaled() {
 				exit.Signal = int(status.Signal())
 				exit.Code = 128 + exit.Signal
 			}

@@ -138,7 +138,8 @@ func newAppMoveCommand(inv *invocation) *cobra.Command {
 		return nil
 	}
 	cmd.RunE = inv.onApplication(func(ctx context.Context, app application) error {
-		if request.ApplicationId = app.report.Id; client.Ended(app.report) {
+		request.ApplicationId = app.report.Id
+		if client.Ended(app.report) {
 			return fmt.Errorf("%s cannot be moved: it has ended", app.report.Id)
 		}
 		response, err := app.cluster.Service.UpdateApplication(ctx, request)

@@ -70,7 +70,8 @@ func (inv *invocation) listOnCluster(ctx context.Context, filter *pb.ListApplica
 		if err != nil {
 			return nil, err
 		}
-		if reports = append(reports, page.Reports...); !page.More || len(page.Reports) == 0 || len(reports) > limit {
+		reports = append(reports, page.Reports...)
+		if !page.More || len(page.Reports) == 0 || len(reports) > limit {
 			return reports, nil
 		}
 		filter.Before = reports[len(reports)-1].Id

@@ -77,10 +77,12 @@ func (r *logReader) wanted(report *pb.ApplicationReport) (logs []client.Log) {
 			continue
 		}
 		log := client.Log{Container: c.Id, Offset: -int64(r.tail), Follow: r.follow}
-		if log.Stream = pb.LogStream_LOG_STREAM_STDOUT; r.stdout || !r.stderr {
+		log.Stream = pb.LogStream_LOG_STREAM_STDOUT
+		if r.stdout || !r.stderr {
 			logs = append(logs, log)
 		}
-		if log.Stream = pb.LogStream_LOG_STREAM_STDERR; r.stderr || !r.stdout {
+		log.Stream = pb.LogStream_LOG_STREAM_STDERR
+		if r.stderr || !r.stdout {
 			logs = append(logs, log)
 		}
 	}
@@ -126,7 +128,8 @@ func (r *logReader) read(ctx context.Context, app application) (err error) {
 	}
 	// One lost node should not hide the logs on the others.
 	for _, log := range r.wanted(app.report) {
-		if err = errors.Join(err, r.copy(ctx, app, log)); ctx.Err() != nil {
+		err = errors.Join(err, r.copy(ctx, app, log))
+		if ctx.Err() != nil {
 			return context.Cause(ctx)
 		}
 	}
@@ -166,7 +169,8 @@ func (r *logReader) printJSON(ctx context.Context, app application) error {
 	for _, log := range r.wanted(app.report) {
 		var text strings.Builder
 		err := r.copyEnd(ctx, app, log, writerFunc(func(p []byte) (int, error) {
-			if room -= resource.Bytes(len(p)); room < 0 {
+			room -= resource.Bytes(len(p))
+			if room < 0 {
 				return 0, fmt.Errorf("the logs are larger than %v, the limit of --json: leave it out, or use --tail", maxJSONLogs)
 			}
 			return text.Write(p)

@@ -27,7 +27,8 @@ func newAppTasksCommand(inv *invocation) *cobra.Command {
 			if app.cluster == nil {
 				return errors.New("an embedded cluster takes its tasks' times with it; run the job on `bobbin dev` to keep them")
 			}
-			if request.ApplicationId = app.report.Id; failed {
+			request.ApplicationId = app.report.Id
+			if failed {
 				request.Outcome = pb.TaskOutcome_TASK_OUTCOME_FAILED
 			}
 			summary, err := app.cluster.Service.SummarizeTasks(ctx, &pb.SummarizeTasksRequest{ApplicationId: app.report.Id})

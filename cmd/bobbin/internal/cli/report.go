@@ -141,7 +141,8 @@ func printReport(w io.Writer, r *pb.ApplicationReport) error {
 		return err
 	}
 	for _, block := range []string{safe(r.Diagnostics), stageTable(r), counterLines(r.GetProgress().GetCounters()), containerTable(r)} {
-		if block = strings.TrimRight(block, "\n"); block != "" {
+		block = strings.TrimRight(block, "\n")
+		if block != "" {
 			if _, err := fmt.Fprintf(w, "\n%s\n", block); err != nil {
 				return err
 			}

@@ -70,7 +70,8 @@ func (inv *invocation) runJob(ctx context.Context, source string, flags *jobFlag
 	w := flags.work(inv, submit, func(ctx context.Context, c *client.Client) (name string, err error) {
 		var digest string
 		packed := io.NewSectionReader(bytes.NewReader(data), 0, int64(len(data)))
-		if name = jobName(source); pushed {
+		name = jobName(source)
+		if pushed {
 			var found *pb.Bundle
 			found, err = findPushed(ctx, c, source)
 			digest, name = found.GetDigest(), fmt.Sprint(found.GetName(), "@", found.GetVersion())

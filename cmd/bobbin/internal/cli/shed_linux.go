@@ -22,7 +22,8 @@ func shedStartUp() {
 		var from, to uintptr
 		var rights string
 		if _, err := fmt.Sscanf(line, "%x-%x %s", &from, &to, &rights); err == nil {
-			if start, end = 0, 0; !strings.Contains(rights, "w") && strings.HasSuffix(line, " "+binary+"\n") {
+			start, end = 0, 0
+			if !strings.Contains(rights, "w") && strings.HasSuffix(line, " "+binary+"\n") {
 				start, end = from, to
 			}
 		}

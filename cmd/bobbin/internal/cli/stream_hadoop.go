@@ -76,7 +76,8 @@ func hadoopValues(option, value string) []string {
 		if rest, ok := strings.CutPrefix(path, "file:/"); ok {
 			path = "/" + strings.TrimLeft(rest, "/")
 		}
-		if paths[i] = path; option == "-files" || option == "-archives" {
+		paths[i] = path
+		if option == "-files" || option == "-archives" {
 			paths[i] = strings.Replace(path, "#", ":", 1)
 		}
 	}
@@ -259,7 +260,8 @@ func (s *settings) takeKeys(stream *job.Stream, partitioner string) error {
 	if class == "KeyFieldBasedPartitioner" {
 		fields := 0
 		s.take(setText(&stream.Partition), "mapreduce.partition.keypartitioner.options", "mapred.text.key.partitioner.options")
-		if s.take(setNumber(&fields), "num.key.fields.for.partition"); fields > 0 || stream.Partition == "" {
+		s.take(setNumber(&fields), "num.key.fields.for.partition")
+		if fields > 0 || stream.Partition == "" {
 			stream.Partition = fmt.Sprint("-k1,", fields)
 		}
 	}
@@ -269,7 +271,8 @@ func (s *settings) takeKeys(stream *job.Stream, partitioner string) error {
 func (s *settings) takeCompression(flags *pflag.FlagSet) error {
 	var compress bool
 	var codec string
-	if s.take(setBool(&compress), "mapreduce.output.fileoutputformat.compress", "mapred.output.compress"); !compress || flags.Changed("compress") {
+	s.take(setBool(&compress), "mapreduce.output.fileoutputformat.compress", "mapred.output.compress")
+	if !compress || flags.Changed("compress") {
 		return nil
 	}
 	s.take(setText(&codec), "mapreduce.output.fileoutputformat.compress.codec", "mapred.output.compression.codec")

@@ -144,7 +144,8 @@ func (o *taskOutput) copyContainer(ctx context.Context, c *client.Client, contai
 				w.label = "[" + oneLine(strings.TrimPrefix(container.GetName(), o.implied)) + "] "
 			}
 			err := c.CopyLog(ctx, w, client.Log{Container: container.GetId(), Stream: stream, Follow: true})
-			if w.flush(); w.err != nil {
+			w.flush()
+			if w.err != nil {
 				return w.err
 			}
 			if err != nil {

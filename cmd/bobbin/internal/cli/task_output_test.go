@@ -17,7 +17,8 @@ func TestLabelledLinesDoNotDependOnPages(t *testing.T) {
 				t.Fatal(err)
 			}
 		}
-		if w.flush(); out.String() != "> one\n> \n> two\r\n> last\n" {
+		w.flush()
+		if out.String() != "> one\n> \n> two\r\n> last\n" {
 			t.Errorf("in pages of %d: %q", size, out.String())
 		}
 	}

@@ -136,7 +136,8 @@ func (s *Server) list(w http.ResponseWriter, bucket string, query url.Values) {
 	for _, name := range slices.Sorted(maps.Keys(s.objects)) {
 		rest, below := strings.CutPrefix(name, bucket+prefix)
 		first, _, deeper := strings.Cut(rest, "/")
-		if deeper = deeper && query.Has("delimiter"); deeper {
+		deeper = deeper && query.Has("delimiter")
+		if deeper {
 			rest = first + "/"
 		}
 		key := prefix + rest

@@ -54,9 +54,11 @@ type writeBehind struct {
 func (w *writeBehind) Write(p []byte) (int, error) {
 	const step, cached = 8 << 20, 16 << 20
 	n, err := w.File.Write(p)
-	if w.written += int64(n); w.written-w.sent >= step {
+	w.written += int64(n)
+	if w.written-w.sent >= step {
 		startWriteback(w.File, w.sent, step)
-		if w.sent += step; w.sent > cached {
+		w.sent += step
+		if w.sent > cached {
 			dropCached(w.File, w.sent-cached)
 		}
 	}

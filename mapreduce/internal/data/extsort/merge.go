@@ -61,7 +61,8 @@ func (m *Merger) Open(runs []Run, first, count int) (*Stream, error) {
 func (m *Merger) fanIn(runs []Run) int {
 	memory := 0
 	for n, run := range runs {
-		if memory += run.Widest; n == MaxFanIn || n >= 2 && memory > m.Memory {
+		memory += run.Widest
+		if n == MaxFanIn || n >= 2 && memory > m.Memory {
 			return n
 		}
 	}

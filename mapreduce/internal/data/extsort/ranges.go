@@ -41,7 +41,8 @@ func (s *Sampler) Add(batch []byte) error {
 			return errMalformed
 		}
 		key, batch = key[:min(len(key), maxSampledKey)], rest
-		if s.seen++; len(s.keys) < s.size {
+		s.seen++
+		if len(s.keys) < s.size {
 			s.keys = append(s.keys, bytes.Clone(key))
 		} else if i := s.random.Int64N(s.seen); i < int64(s.size) {
 			s.keys[i] = append(s.keys[i][:0], key...)

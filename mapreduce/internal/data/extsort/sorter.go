@@ -51,7 +51,8 @@ func (s *Sorter) Add(batch []byte) error {
 		if s.table != nil {
 			var added int
 			batch, added = s.table.addShort(batch)
-			if s.Records += int64(added); len(batch) == 0 {
+			s.Records += int64(added)
+			if len(batch) == 0 {
 				break
 			}
 		}

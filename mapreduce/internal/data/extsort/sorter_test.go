@@ -40,7 +40,8 @@ func sortBatch(dir string, batch []byte, arenaSize, partitions int, combine abi.
 	r := segment.NewReader(&file, 0, stats.Widest)
 	for p := 0; p < partitions && err == nil; {
 		var ok bool
-		if ok, err = r.Next(); ok {
+		ok, err = r.Next()
+		if ok {
 			records = append(records, record{p, string(r.Key), string(r.Value)})
 		} else {
 			p++

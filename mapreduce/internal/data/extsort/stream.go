@@ -51,7 +51,8 @@ func (s *Stream) Next() (bool, error) {
 		err = s.runs.advance()
 	}
 	least := s.runs.least()
-	if s.started = least != nil; err != nil || !s.started {
+	s.started = least != nil
+	if err != nil || !s.started {
 		return false, err
 	}
 	if combine == abi.NoCombiner {
@@ -65,7 +66,8 @@ func (s *Stream) Next() (bool, error) {
 		if err := s.runs.advance(); err != nil {
 			return false, err
 		}
-		if least = s.runs.least(); least == nil || !bytes.Equal(least.Key, s.Key) {
+		least = s.runs.least()
+		if least == nil || !bytes.Equal(least.Key, s.Key) {
 			s.Value = binary.BigEndian.AppendUint64(s.total[:0], total)
 			return true, nil
 		}
@@ -87,7 +89,8 @@ func (s *Stream) copyTo(w *segment.Writer) error {
 		if err != nil {
 			return err
 		}
-		if sinceTick += abi.HeaderSize + len(s.Key) + len(s.Value); sinceTick >= abi.BatchSize {
+		sinceTick += abi.HeaderSize + len(s.Key) + len(s.Value)
+		if sinceTick >= abi.BatchSize {
 			sinceTick = 0
 			s.merger.Tick()
 		}

@@ -77,7 +77,8 @@ func (t *tournament) advance() error {
 func (t *tournament) next(i uint64) (player, error) {
 	c := t.cursors[i]
 	ok, err := c.Next()
-	if c.ended = !ok; ok {
+	c.ended = !ok
+	if ok {
 		return player{prefixOf(c.Key, 0), i}, nil
 	} else if err != nil {
 		err = c.blame(err)

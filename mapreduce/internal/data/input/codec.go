@@ -153,7 +153,8 @@ func (s *stream) open() (err error) {
 	if problem := notText(head); problem != "" {
 		return s.fault("%s", problem)
 	}
-	if s.decoded = text; isUTF16(head) {
+	s.decoded = text
+	if isUTF16(head) {
 		s.decoded = unicode.UTF16(unicode.LittleEndian, unicode.ExpectBOM).NewDecoder().Reader(text)
 	}
 	return nil

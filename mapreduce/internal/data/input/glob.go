@@ -65,7 +65,8 @@ func (l *lister) match(dir string, patterns [][]string, depth int) (matched bool
 		return false, err
 	}
 	for _, child := range children {
-		if l.entries++; l.entries > MaxEntries {
+		l.entries++
+		if l.entries > MaxEntries {
 			return false, errTooMany
 		}
 		whole, below := advance(patterns, child.Name)
@@ -76,7 +77,8 @@ func (l *lister) match(dir string, patterns [][]string, depth int) (matched bool
 			}
 		}
 		found := whole
-		if err = nil; whole {
+		err = nil
+		if whole {
 			l.entries--
 			err = l.add(at, child, depth+1)
 		} else if below != nil && child.Mode.IsDir() {

@@ -38,7 +38,8 @@ func List(fsys storage.FS, selections []Selection) ([]File, error) {
 	l := lister{fsys: fsys}
 	for _, s := range selections {
 		var err error
-		if l.input = s.Name; s.Pattern == "" {
+		l.input = s.Name
+		if s.Pattern == "" {
 			err = l.follow(s.Path, 0)
 		} else {
 			err = l.glob(s.Path, s.Pattern)

@@ -99,7 +99,8 @@ func (c *contents) Read(p []byte) (int, error) {
 	}
 	p = p[:min(int64(len(p)), c.file.Size-c.offset)]
 	n, err := c.at.ReadAt(p, c.offset)
-	switch c.offset += int64(n); {
+	c.offset += int64(n)
+	switch {
 	case n == len(p):
 	case errors.Is(err, io.EOF):
 		c.err = &format.DataError{Place: c.file.Path, Problem: fmt.Sprintf("the file had %d bytes when the job started, and now has fewer", c.file.Size)}

@@ -85,7 +85,8 @@ func (p *part) setOrder(letters string) {
 func (s Spec) field(key []byte, n int) (start, end int, ok bool) {
 	for {
 		i := bytes.Index(key[start:], s.separator)
-		if n--; i < 0 {
+		n--
+		if i < 0 {
 			return start, len(key), n == 0
 		} else if n == 0 {
 			return start, start + i, true
@@ -97,7 +98,8 @@ func (s Spec) field(key []byte, n int) (start, end int, ok bool) {
 // cut reports false if the key ends before the part begins.
 func (s Spec) cut(key []byte, p part) ([]byte, bool) {
 	from, _, ok := s.field(key, p.start.field)
-	if from += p.start.char - 1; !ok || from >= len(key) {
+	from += p.start.char - 1
+	if !ok || from >= len(key) {
 		return nil, false
 	}
 	to := len(key)

@@ -45,7 +45,8 @@ func appendNumber(dst, field []byte) []byte {
 	if rest, ok := bytes.CutPrefix(field[len(whole):], []byte(".")); ok {
 		fraction = bytes.TrimRight(digits(rest), "0")
 	}
-	if whole = bytes.TrimLeft(whole, "0"); len(whole)+len(fraction) == 0 {
+	whole = bytes.TrimLeft(whole, "0")
+	if len(whole)+len(fraction) == 0 {
 		return append(dst, zero)
 	}
 	sign := len(dst)

@@ -37,7 +37,8 @@ func (c *Compression) Set(name string) error {
 			return nil
 		}
 	}
-	if *c = ""; name != "none" {
+	*c = ""
+	if name != "none" {
 		return errors.New("give gzip, zstd or none")
 	}
 	return nil
@@ -79,7 +80,8 @@ func Create(out storage.Output, attempt, name string, compression Compression) (
 	if err != nil {
 		return nil, errors.Join(err, stored.Close())
 	}
-	if f.Writer = &f.stored; f.compressor != nil {
+	f.Writer = &f.stored
+	if f.compressor != nil {
 		f.Writer = f.compressor
 	}
 	return f, nil

@@ -72,7 +72,8 @@ func (r *Reader) readBlock() error {
 	if err := r.readFull(block); err != nil {
 		return err
 	}
-	if r.sum = checksum(r.sum, block); r.sum != binary.LittleEndian.Uint32(r.header[4:]) {
+	r.sum = checksum(r.sum, block)
+	if r.sum != binary.LittleEndian.Uint32(r.header[4:]) {
 		return fmt.Errorf("%w: a block's checksum is wrong", ErrCorrupt)
 	}
 	r.unread = block

@@ -53,7 +53,8 @@ func TestAFetchResumesWhereItBroke(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		requests := 0
 		c := newClient(t, func(r *http.Response) error {
-			if requests++; requests%2 == 1 {
+			requests++
+			if requests%2 == 1 {
 				return io.EOF
 			}
 			r.Body = io.NopCloser(io.MultiReader(io.LimitReader(r.Body, 5), iotest.ErrReader(io.ErrUnexpectedEOF)))

@@ -59,7 +59,8 @@ func TestAlignedSplitsCoverTheFileAndKeepToBlocks(t *testing.T) {
 			if p.Start != at || p.End <= p.Start || p.End-p.Start > 2*step {
 				t.Fatalf("after byte %d comes %+v", at, p)
 			}
-			if at = p.End; step <= block && i < len(splits)-2 && p.Start/block != (p.End-1)/block {
+			at = p.End
+			if step <= block && i < len(splits)-2 && p.Start/block != (p.End-1)/block {
 				t.Fatalf("%+v reads two blocks", p)
 			}
 		}

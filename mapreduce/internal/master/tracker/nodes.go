@@ -79,7 +79,8 @@ func (t *Tracker) Unwanted() []string {
 		nodes = append(nodes, stragglers[0].Node)
 	}
 	slices.Sort(nodes)
-	if nodes = slices.Compact(nodes); len(nodes) >= t.nodes {
+	nodes = slices.Compact(nodes)
+	if len(nodes) >= t.nodes {
 		return nil
 	}
 	return nodes

@@ -75,7 +75,8 @@ func TestAStageWaitsForAllItsParentsAndNoOthers(t *testing.T) {
 		t.Error("the join did not wait for its second parent")
 	}
 	job.Succeed(right.ID)
-	if job.Succeed(mustStart(t, job, "n", 2, 0).ID); !job.Done() {
+	job.Succeed(mustStart(t, job, "n", 2, 0).ID)
+	if !job.Done() {
 		t.Error("both outputs are written, and the job is not done")
 	}
 }

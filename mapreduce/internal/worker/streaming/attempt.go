@@ -52,7 +52,8 @@ func (a *attempt) run(stage int) {
 }
 
 func (a *attempt) write(key, value []byte) {
-	if a.batch = abi.AppendRecord(a.batch, key, value); len(a.batch) >= abi.BatchSize {
+	a.batch = abi.AppendRecord(a.batch, key, value)
+	if len(a.batch) >= abi.BatchSize {
 		a.host.Write(a.batch)
 		a.batch = a.batch[:0]
 	}
@@ -140,7 +141,8 @@ func (a *attempt) mapAndCombine() {
 		a.reporter.progress.Step()
 		for more && len(lines) < pipeBuffer {
 			more, err = records.Next()
-			if checkNode(err); more {
+			checkNode(err)
+			if more {
 				lines = a.appendInput(lines, records.Key, records.Value)
 			}
 		}
@@ -193,7 +195,8 @@ type groups struct {
 
 func (g *groups) next() bool {
 	if len(g.batch) == 0 {
-		if g.batch = g.host.Read(); len(g.batch) == 0 {
+		g.batch = g.host.Read()
+		if len(g.batch) == 0 {
 			return false
 		}
 	}

@@ -62,7 +62,8 @@ func (r keyRule) cut(line []byte) pair {
 			return pair{key: line}
 		}
 		next := start + i + len(r.separator)
-		if left--; left == 0 {
+		left--
+		if left == 0 {
 			return pair{line[:start+i], line[next:], true}
 		}
 		start = next
@@ -83,7 +84,8 @@ func (r keyRule) cutCombined(line []byte) pair {
 }
 
 func (p pair) appendLine(dst []byte, separator string) []byte {
-	if dst = append(dst, p.key...); p.parted {
+	dst = append(dst, p.key...)
+	if p.parted {
 		dst = append(append(dst, separator...), p.value...)
 	}
 	return dst
@@ -117,7 +119,8 @@ func newCodec(s *job.Stream) (*codec, error) {
 
 // encode's results are valid until the next call.
 func (c *codec) encode(p pair) (key, value []byte) {
-	if key = p.key; c.order != nil {
+	key = p.key
+	if c.order != nil {
 		c.key = append(c.order.AppendOrder(c.key[:0], p.key), p.key...)
 		key = c.key
 	}

@@ -60,7 +60,8 @@ func converse(ctx context.Context, cmd *exec.Cmd, c conversation) error {
 	for inputDone, output, exited := p.inputDone, p.output, p.exited; output != nil || exited != nil; {
 		select {
 		case buffer := <-inputDone:
-			if buffer = c.feed(buffer[:0]); len(buffer) > 0 {
+			buffer = c.feed(buffer[:0])
+			if len(buffer) > 0 {
 				p.input <- buffer
 			} else {
 				p.input <- nil
@@ -74,7 +75,8 @@ func converse(ctx context.Context, cmd *exec.Cmd, c conversation) error {
 				return p.readErr
 			}
 		case status = <-exited:
-			if exited = nil; status != nil && !c.mayFail {
+			exited = nil
+			if status != nil && !c.mayFail {
 				return status
 			}
 		case <-ctx.Done():

@@ -37,11 +37,13 @@ func (r *reporter) read(stderr *bufio.Reader) {
 		long := errors.Is(err, bufio.ErrBufferFull)
 		if !starts || !r.obey(bytes.TrimRight(text, "\r\n")) {
 			_, _ = r.log.Write(text) // a task does not fail for its log
-			if r.last = append(r.last, text...); len(r.last) > 2*maxLastWords {
+			r.last = append(r.last, text...)
+			if len(r.last) > 2*maxLastWords {
 				r.last = slices.Delete(r.last, 0, len(r.last)-maxLastWords)
 			}
 		}
-		if starts = !long; err != nil && !long {
+		starts = !long
+		if err != nil && !long {
 			return
 		}
 	}

@@ -31,7 +31,8 @@ func TestLinesDoNotDependOnReads(t *testing.T) {
 			s.write([]byte(rest[:n]))
 			rest = rest[n:]
 		}
-		if s.end(); !slices.Equal(lines, []string{"a\tb", "", "c\rd", "", "last"}) {
+		s.end()
+		if !slices.Equal(lines, []string{"a\tb", "", "c\rd", "", "last"}) {
 			t.Fatalf("got %q", lines)
 		}
 	})

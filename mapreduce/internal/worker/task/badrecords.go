@@ -25,7 +25,8 @@ type badRecords struct {
 func (s *session) skip(record format.BadRecord) (_ bool, err error) {
 	b, limit := &s.bad, s.runner.MaxBadRecords
 	s.progress.Step()
-	switch b.count++; {
+	b.count++
+	switch {
 	case limit == 0:
 		return false, nil
 	case b.count > limit:

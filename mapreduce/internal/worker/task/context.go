@@ -27,7 +27,8 @@ func (s *session) Count(batch []byte) {
 	named := &s.result.Counters.Named
 	for len(batch) > 0 {
 		var key, value []byte
-		if key, value, batch, _ = abi.CutRecord(batch); len(value) != 8 || len(key) == 0 || len(key) > abi.MaxCounterNameBytes {
+		key, value, batch, _ = abi.CutRecord(batch)
+		if len(value) != 8 || len(key) == 0 || len(key) > abi.MaxCounterNameBytes {
 			s.check(jobError{fmt.Errorf("the counter %.40q needs a name of 1 to %d bytes, and a value", key, abi.MaxCounterNameBytes)})
 		}
 		group, name, grouped := strings.Cut(strings.ToValidUTF8(string(key), "\uFFFD"), "\x00")
@@ -36,7 +37,8 @@ func (s *session) Count(batch []byte) {
 		}
 		i := slices.IndexFunc(*named, func(c *mapreducev1.Counter) bool { return c.Name == name && c.Group == group })
 		if i < 0 {
-			if i = len(*named); i == abi.MaxCounters {
+			i = len(*named)
+			if i == abi.MaxCounters {
 				s.check(jobError{job.ErrTooManyCounters})
 			}
 			*named = append(*named, &mapreducev1.Counter{Group: group, Name: name})

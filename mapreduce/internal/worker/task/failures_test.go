@@ -78,7 +78,8 @@ func TestAJobsFaultsAreExplained(t *testing.T) {
 		`writes nothing`:                                                                         func(job *mr.Job) { words(job) },
 		`writes its output twice`:                                                                func(job *mr.Job) { wordCount(job); wordCount(job) },
 		`connected other steps`: func(job *mr.Job) {
-			if runs++; runs == 1 {
+			runs++
+			if runs == 1 {
 				wordCount(job)
 			} else {
 				wordsByCount(job)

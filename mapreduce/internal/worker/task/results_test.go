@@ -204,7 +204,8 @@ func TestLargeGroupsAndRecordsStream(t *testing.T) {
 			size := 0
 			if key != "unread" {
 				for v := range values {
-					if size += len(v); key == "first only" {
+					size += len(v)
+					if key == "first only" {
 						break
 					}
 				}

@@ -148,7 +148,8 @@ func (s *session) checkRunning() {
 // progress, and batches are the same in every attempt.
 func (s *session) Read() []byte {
 	s.checkRunning()
-	if s.dropSideFile(); s.drained {
+	s.dropSideFile()
+	if s.drained {
 		return nil
 	}
 	batch, err := s.nextBatch(min(s.fed/16+1, abi.BatchSize))

@@ -61,7 +61,8 @@ type partitionedSink struct {
 func (p partitionedSink) Add(batch []byte) error {
 	for rest := batch; len(rest) > 0; {
 		var key []byte
-		if key, _, rest, _ = abi.CutRecord(rest); len(key) < abi.PartitionSize {
+		key, _, rest, _ = abi.CutRecord(rest)
+		if len(key) < abi.PartitionSize {
 			return jobError{errors.New("the job wrote a key without the partition that its plan promises")}
 		}
 		binary.BigEndian.PutUint32(key, binary.BigEndian.Uint32(key)%p.partitions)

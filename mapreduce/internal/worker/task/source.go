@@ -153,7 +153,8 @@ func (s *shuffleSource) Fill(batch []byte, size int) ([]byte, int, error) {
 	records := 0
 	for ; len(batch) < size && !s.ended; records++ {
 		ok, err := s.Next()
-		if s.ended = !ok; s.ended {
+		s.ended = !ok
+		if s.ended {
 			return batch, records, err
 		}
 		key := s.Key[min(s.prefix, len(s.Key)):]

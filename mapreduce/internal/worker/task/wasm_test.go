@@ -97,7 +97,8 @@ func BenchmarkReduce(b *testing.B) { benchmark(b, "./testdata/reduce") }
 func benchmark(b *testing.B, pkg string) {
 	h := newHarness(b)
 	h.wasm(b, pkg, h.Budget.Guest, os.Stderr)
-	if h.inputs = []string{os.Getenv("BOBBIN_CORPUS")}; h.inputs[0] == "" {
+	h.inputs = []string{os.Getenv("BOBBIN_CORPUS")}
+	if h.inputs[0] == "" {
 		h.write(prose(32 << 20))
 	}
 	size := must(os.Stat(h.inputs[0])).Size()

@@ -64,7 +64,8 @@ func (c *Combiner) Add(key, value []byte) error {
 		c.numbers = map[string]*int64{}
 	}
 	c.numbers[string(c.scratch)] = new(n)
-	if c.used += entryCost + len(c.scratch); c.used > c.Memory {
+	c.used += entryCost + len(c.scratch)
+	if c.used > c.Memory {
 		c.Flush()
 	}
 	return nil
