@@ -7,7 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"math/rand/v2"
 	"net"
 	"net/http"
 	"net/url"
@@ -18,6 +17,7 @@ import (
 	"connectrpc.com/connect"
 
 	"github.com/bobbin-run/bobbin/internal/auth"
+	"github.com/bobbin-run/bobbin/internal/retry"
 )
 
 // NewTransport reaches the daemon called server, and no other, at any address.
@@ -188,18 +188,15 @@ func Transient(err error) bool {
 	return !connect.IsWireError(err) && (network || unanswered || errors.Is(err, io.ErrUnexpectedEOF))
 }
 
-// Retry calls f until its error is not [Transient] or ctx ends, and returns f's
-// last result. The pauses grow from 10 ms to a second.
-func Retry[T any](ctx context.Context, f func() (T, error)) (T, error) {
-	for pause := 10 * time.Millisecond; ; pause = min(2*pause, time.Second) {
-		result, err := f()
+var backoff = retry.Backoff{First: 10 * time.Millisecond, Longest: time.Second}
+
+// Retry calls f until its error is not [Transient] or ctx ends, and returns f's last result.
+func Retry[T any](ctx context.Context, f func() (T, error)) (result T, err error) {
+	for range backoff.Tries(ctx) {
+		result, err = f()
 		if !Transient(err) {
-			return result, err
-		}
-		select {
-		case <-ctx.Done():
-			return result, err
-		case <-time.After(pause/2 + rand.N(pause/2)):
+			break
 		}
 	}
+	return result, err
 }

@@ -13,12 +13,12 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
-	"math/rand/v2"
 	"net/http"
 	"net/url"
 	"strings"
 	"time"
 
+	"github.com/bobbin-run/bobbin/internal/retry"
 	"github.com/bobbin-run/bobbin/internal/storage"
 )
 
@@ -26,9 +26,7 @@ import (
 const Host = "storage"
 
 const (
-	maxTries   = 8
-	firstPause = 100 * time.Millisecond
-	maxPause   = 4 * time.Second
+	maxTries = 8
 	// Patience is how long a transfer may go without a byte.
 	Patience = 2 * time.Minute
 	// maxAnswer bounds an answer that is not a file's contents.
@@ -107,9 +105,11 @@ func Lasting(err error) bool {
 		(status < 500 || status == http.StatusNotImplemented || status == http.StatusInsufficientStorage)
 }
 
+var backoff = retry.Backoff{First: 130 * time.Millisecond, Longest: 5 * time.Second}
+
 // Retry calls try until it succeeds or fails in a lasting way, for about ten seconds of pauses.
 func Retry(ctx context.Context, try func() error) error {
-	for tries, pause := 1, firstPause; ; tries, pause = tries+1, min(2*pause, maxPause) {
+	for tries := range backoff.Tries(ctx) {
 		err := try()
 		switch {
 		case err == nil || Lasting(err):
@@ -117,12 +117,8 @@ func Retry(ctx context.Context, try func() error) error {
 		case tries == maxTries:
 			return fmt.Errorf("%w (tried %d times)", err, tries)
 		}
-		select {
-		case <-time.After(pause/2 + rand.N(pause)):
-		case <-ctx.Done():
-			return context.Cause(ctx)
-		}
 	}
+	return context.Cause(ctx)
 }
 
 // ReadAnswer reads a body that is no file's contents.

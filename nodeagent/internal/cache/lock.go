@@ -6,6 +6,7 @@ import (
 	"os"
 	"time"
 
+	"github.com/bobbin-run/bobbin/internal/retry"
 	"github.com/bobbin-run/bobbin/nodeagent/internal/disk"
 )
 
@@ -37,7 +38,7 @@ func (c *Cache) lockName(ctx context.Context, name string) (unlock func(), err e
 		return nil, err
 	}
 	path := c.path(name + lockSuffix)
-	for pause := time.Millisecond; ; pause = min(2*pause, 50*time.Millisecond) {
+	for range (retry.Backoff{First: time.Millisecond, Longest: 50 * time.Millisecond}).Tries(ctx) {
 		lock, err := lockPath(path, os.O_RDWR|os.O_CREATE, true)
 		if err == nil {
 			return func() {
@@ -46,17 +47,13 @@ func (c *Cache) lockName(ctx context.Context, name string) (unlock func(), err e
 				leave()
 			}, nil
 		}
-		if errors.Is(err, disk.ErrLocked) {
-			select {
-			case <-time.After(pause):
-				continue
-			case <-ctx.Done():
-				err = context.Cause(ctx)
-			}
+		if !errors.Is(err, disk.ErrLocked) {
+			leave()
+			return nil, err
 		}
-		leave()
-		return nil, err
 	}
+	leave()
+	return nil, context.Cause(ctx)
 }
 
 func (c *Cache) enter(ctx context.Context, name string) (leave func(), err error) {

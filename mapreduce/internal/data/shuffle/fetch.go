@@ -9,6 +9,8 @@ import (
 	"net/url"
 	"strings"
 	"time"
+
+	"github.com/bobbin-run/bobbin/internal/retry"
 )
 
 // ErrUnreachable is matched by the error for a node that kept failing to answer,
@@ -18,11 +20,12 @@ var ErrUnreachable = errors.New("the node's map outputs are out of reach")
 const (
 	// patience outlasts the restart of a NodeManager. It costs nothing when a
 	// node has died, since the master hears of that and stops the reader.
-	patience   = 30 * time.Second
-	firstPause = 20 * time.Millisecond
+	patience = 30 * time.Second
 	// silence is how long one request or read may go without an answer.
 	silence = 30 * time.Second
 )
+
+var backoff = retry.Backoff{First: 20 * time.Millisecond, Longest: time.Second}
 
 // A Client fetches map outputs.
 type Client struct {
@@ -60,7 +63,7 @@ func (r refusal) Unwrap() error { return r.error }
 
 func (f *fetch) Read(p []byte) (int, error) {
 	start := time.Now()
-	for pause := firstPause; ; pause = min(2*pause, time.Second) {
+	for range backoff.Tries(f.ctx) {
 		n, err := f.readOnce(p)
 		f.received += int64(n)
 		if err == nil || errors.Is(err, io.EOF) && f.body != nil {
@@ -75,12 +78,8 @@ func (f *fetch) Read(p []byte) (int, error) {
 		case time.Since(start) > patience:
 			return 0, fmt.Errorf("%w: %w", ErrUnreachable, err)
 		}
-		select {
-		case <-time.After(pause):
-		case <-f.ctx.Done():
-			return 0, context.Cause(f.ctx)
-		}
 	}
+	return 0, context.Cause(f.ctx)
 }
 
 func (f *fetch) readOnce(p []byte) (int, error) {
