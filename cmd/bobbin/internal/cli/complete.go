@@ -10,7 +10,10 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/bobbin-run/bobbin/amsdk/client"
+	"github.com/bobbin-run/bobbin/cmd/bobbin/internal/appstatus"
+	"github.com/bobbin-run/bobbin/cmd/bobbin/internal/command"
 	"github.com/bobbin-run/bobbin/cmd/bobbin/internal/history"
+	"github.com/bobbin-run/bobbin/cmd/bobbin/internal/render"
 	pb "github.com/bobbin-run/bobbin/proto/bobbin/v1"
 )
 
@@ -24,7 +27,7 @@ type completer func(ctx context.Context, c *client.Client) []string
 var completers = map[string]completer{"ID": applicationIDs, "APPLICATION": applicationIDs, "NODE": nodeNames, "QUEUE": queueNames}
 
 // addCompletion adds `bobbin completion`, and teaches every command to complete what it takes.
-func (inv *invocation) addCompletion(root *cobra.Command) {
+func addCompletion(inv *command.Invocation, root *cobra.Command) {
 	root.InitDefaultCompletionCmd()
 	var visit func(*cobra.Command)
 	visit = func(cmd *cobra.Command) {
@@ -34,10 +37,10 @@ func (inv *invocation) addCompletion(root *cobra.Command) {
 			cmd.Example = "  " + cmd.CommandPath() + " > bobbin." + cmd.Name()
 		}
 		if words := strings.FieldsFunc(cmd.Use, func(r rune) bool { return strings.ContainsRune(" []|.", r) }); len(words) > 1 && completers[words[1]] != nil {
-			cmd.ValidArgsFunction = inv.complete(completers[words[1]], true)
+			cmd.ValidArgsFunction = complete(inv, completers[words[1]], true)
 		}
 		if cmd.Flags().Lookup("queue") != nil {
-			_ = cmd.RegisterFlagCompletionFunc("queue", inv.complete(queueNames, false)) // which fails only for a second one
+			_ = cmd.RegisterFlagCompletionFunc("queue", complete(inv, queueNames, false)) // which fails only for a second one
 		}
 		for _, child := range cmd.Commands() {
 			visit(child)
@@ -46,7 +49,7 @@ func (inv *invocation) addCompletion(root *cobra.Command) {
 	visit(root)
 }
 
-func (inv *invocation) complete(list completer, firstOnly bool) cobra.CompletionFunc {
+func complete(inv *command.Invocation, list completer, firstOnly bool) cobra.CompletionFunc {
 	return func(cmd *cobra.Command, args []string, _ string) ([]string, cobra.ShellCompDirective) {
 		if firstOnly && len(args) > 0 {
 			return nil, cobra.ShellCompDirectiveNoFileComp
@@ -54,9 +57,9 @@ func (inv *invocation) complete(list completer, firstOnly bool) cobra.Completion
 		ctx, cancel := context.WithTimeout(cmd.Context(), completionTimeout)
 		defer cancel()
 		var c *client.Client
-		if file := cmp.Or(inv.cluster, os.Getenv("BOBBIN_CLUSTER")); file != "" {
+		if file := cmp.Or(inv.Cluster, os.Getenv("BOBBIN_CLUSTER")); file != "" {
 			var err error
-			if c, err = dial(file); err != nil {
+			if c, err = command.Dial(file); err != nil {
 				return nil, cobra.ShellCompDirectiveError
 			}
 			defer c.Close()
@@ -76,7 +79,7 @@ func applicationIDs(ctx context.Context, c *client.Client) (all []string) {
 	}
 	page, _ := c.Service.ListApplications(ctx, &pb.ListApplicationsRequest{Limit: 100})
 	for _, r := range page.GetReports() {
-		all = append(all, cobra.CompletionWithDesc(r.Id, standing(r)+" "+oneLine(r.Name)))
+		all = append(all, cobra.CompletionWithDesc(r.Id, appstatus.Standing(r)+" "+render.OneLine(r.Name)))
 	}
 	return all
 }

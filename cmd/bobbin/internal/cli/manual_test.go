@@ -12,6 +12,8 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
+	"github.com/bobbin-run/bobbin/cmd/bobbin/internal/command"
+	"github.com/bobbin-run/bobbin/cmd/bobbin/internal/runcmd"
 	"github.com/bobbin-run/bobbin/test/manual"
 )
 
@@ -29,7 +31,7 @@ func pages(t *testing.T) map[string]string {
 }
 
 func quietRoot() *cobra.Command {
-	root := newRoot(&invocation{stdout: io.Discard})
+	root := newRoot(&command.Invocation{Stdout: io.Discard})
 	root.InitDefaultCompletionCmd()
 	return root
 }
@@ -37,7 +39,7 @@ func quietRoot() *cobra.Command {
 // accepts says why a command line would be refused before it runs.
 func accepts(args []string) error {
 	root := quietRoot()
-	cmd, rest, err := root.Find(respell(root, args))
+	cmd, rest, err := root.Find(runcmd.Respell(root, args))
 	if err != nil {
 		return err
 	}
@@ -107,4 +109,17 @@ func TestTheManualsLinksLeadSomewhere(t *testing.T) {
 			t.Errorf("the README does not list %s", page)
 		}
 	}
+}
+
+func TestEveryCommandHasAnExample(t *testing.T) {
+	var visit func(*cobra.Command)
+	visit = func(cmd *cobra.Command) {
+		if cmd.Short == "" || !strings.Contains(cmd.Example, cmd.CommandPath()) {
+			t.Errorf("%s lacks a summary, or an example of itself", cmd.CommandPath())
+		}
+		for _, child := range cmd.Commands() {
+			visit(child)
+		}
+	}
+	visit(newRoot(&command.Invocation{Stdout: io.Discard}))
 }

@@ -1,7 +1,0 @@
-//go:build !linux
-
-package cli
-
-import "runtime/debug"
-
-func shedStartUp() { debug.FreeOSMemory() }

@@ -1,0 +1,44 @@
+package command
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+)
+
+// Absolute returns the absolute form of a local path that was given to flag.
+func Absolute(flag, path string) (string, error) {
+	switch {
+	case path == "":
+		return "", fmt.Errorf("%s is empty", flag)
+	case strings.Contains(path, "://"):
+		return "", fmt.Errorf("%s %s is a URL: give the path of a file or a folder", flag, path)
+	}
+	return filepath.Abs(path)
+}
+
+// ReplaceFile puts a file at path once fill has succeeded, and never half of one.
+func ReplaceFile(path string, mode fs.FileMode, fill func(*os.File) error) error {
+	f, err := os.CreateTemp(filepath.Dir(path), ".bobbin-*")
+	if err != nil {
+		return err
+	}
+	if err = errors.Join(fill(f), f.Chmod(mode), f.Close()); err == nil {
+		err = os.Rename(f.Name(), path)
+	}
+	if err != nil {
+		return errors.Join(err, os.Remove(f.Name()))
+	}
+	return nil
+}
+
+// Cause strips the name of the system call, and the path, from a file error.
+func Cause(err error) error {
+	if e, ok := errors.AsType[*fs.PathError](err); ok {
+		return e.Err
+	}
+	return err
+}

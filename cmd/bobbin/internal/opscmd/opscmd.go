@@ -1,0 +1,27 @@
+// Package opscmd holds the commands of operators: the daemons, and dev, cluster,
+// config, doctor, admin and simulate.
+package opscmd
+
+import (
+	"github.com/spf13/cobra"
+
+	"github.com/bobbin-run/bobbin/cmd/bobbin/internal/command"
+)
+
+// An invocation is the shared one, with this package's commands as further methods.
+type invocation struct{ *command.Invocation }
+
+// Commands returns the commands of this package.
+func Commands(shared *command.Invocation) []*cobra.Command {
+	inv := &invocation{shared}
+	return []*cobra.Command{
+		newDevCommand(inv),
+		newClusterCommand(inv),
+		newConfigCommand(inv),
+		newResourceManagerCommand(inv),
+		newNodeManagerCommand(inv),
+		newDoctorCommand(inv),
+		newAdminCommand(inv),
+		newSimulateCommand(inv),
+	}
+}

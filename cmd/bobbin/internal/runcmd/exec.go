@@ -1,0 +1,189 @@
+package runcmd
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"strconv"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/bobbin-run/bobbin/amsdk/client"
+	"github.com/bobbin-run/bobbin/cmd/bobbin/internal/appstatus"
+	"github.com/bobbin-run/bobbin/cmd/bobbin/internal/command"
+	"github.com/bobbin-run/bobbin/frameworks/appspec"
+	pb "github.com/bobbin-run/bobbin/proto/bobbin/v1"
+)
+
+// execFlags are the flags of exec that need more work to become part of a group.
+type execFlags struct {
+	env, files, resources []string
+	network, stdin        string
+}
+
+func newExecCommand(inv *invocation) *cobra.Command {
+	var (
+		submit submitFlags
+		extra  execFlags
+		tasks  = appspec.Group{Name: "task", Resource: appspec.DefaultSize()}
+	)
+	cmd := &cobra.Command{
+		Use:   "exec [flags] -- PROGRAM [ARG]...",
+		Short: "Run a program in one container or many",
+		Long: `Run a program in containers. A PROGRAM whose name ends in .wasm is a WASI command on
+this machine. Any other is native: it is found on the node, or brought with --file.
+
+With one container, the program's output and exit status become those of this command.
+With several, each line of output begins with the container's index, BOBBIN_INDEX.`,
+		Example: `  bobbin exec -- uname -a
+  bobbin exec --file book.txt -- count.wasm book.txt
+  bobbin exec -n 8 --memory 1GiB --file scripts:. -- ./shard.sh`,
+		Args: command.Arity(1, -1),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			tasks.Command = args
+			if err := extra.apply(&tasks); err != nil {
+				return command.UsageError{Err: err}
+			}
+			spec := appspec.Spec{Name: fmt.Sprintf("%.60s", filepath.Base(args[0])), Groups: []appspec.Group{tasks}}
+			if err := spec.Validate(); err != nil {
+				return command.UsageError{Err: err}
+			}
+			return inv.exec(cmd.Context(), spec, extra.stdin, submit)
+		},
+	}
+	flags := cmd.Flags()
+	flags.SortFlags = false
+	flags.SetInterspersed(false) // the program's own flags are not ours
+	flags.IntVarP(&tasks.Instances, "instances", "n", 1, "number of containers")
+	flags.Var(&tasks.Resource.Memory, "memory", "memory of each container")
+	flags.Var(&tasks.Resource.CPU, "cpu", "CPU of each container")
+	flags.Var(&tasks.Resource.Disk, "disk", "scratch disk of each container (default: the node's bound)")
+	flags.StringArrayVar(&extra.resources, "resource", nil, "`NAME=N` of a named resource, such as gpu=1; may be repeated")
+	flags.Int64Var(&tasks.Pids, "pids", 0, "most processes and threads in each container (default: the node's bound)")
+	flags.DurationVar(&tasks.Timeout, "timeout", 0, "how long each container may run (default: the node's bound)")
+	flags.StringArrayVar(&extra.env, "env", nil, "`NAME=VALUE` for the program's environment; may be repeated")
+	flags.StringArrayVar(&extra.files, "file", nil, "copy a file or a folder into the working directory, as `SRC[:DEST]`; may be repeated")
+	flags.StringVar(&extra.stdin, "stdin", "", "`file` to give each container as standard input; - is this command's own")
+	flags.StringVar(&extra.network, "network", "none", "`kind` of network: none, or host if the queue allows it")
+	flags.IntVar(&tasks.Retries, "retries", 0, "how often to run a task again if it fails")
+	flags.BoolVar(&tasks.Gang, "gang", false, "start all containers together, and stop all if one fails")
+	flags.Lookup("disk").DefValue = "" // the help would show 0B
+	submit.register(cmd)
+	return cmd
+}
+
+func (f execFlags) apply(g *appspec.Group) (err error) {
+	if g.Resource.Memory == 0 || g.Resource.CPU == 0 {
+		return errors.New("--memory and --cpu must be above zero")
+	}
+	if g.HostNetwork, err = appspec.ParseNetwork(f.network); err != nil {
+		return err
+	}
+	if g.Env, err = namedValues("--env", "VALUE", f.env); err != nil {
+		return err
+	}
+	g.Resource.Named = map[string]int64{}
+	for _, entry := range f.resources {
+		name, value, _ := strings.Cut(entry, "=")
+		n, err := strconv.ParseInt(value, 10, 64)
+		if err != nil {
+			return fmt.Errorf("--resource %.80q must be NAME=N, with a whole number", entry)
+		}
+		g.Resource.Named[name] = n
+	}
+	for _, entry := range f.files {
+		g.Files = append(g.Files, appspec.ParseFile("", entry))
+	}
+	return nil
+}
+
+func (inv *invocation) exec(ctx context.Context, spec appspec.Spec, stdin string, flags submitFlags) (err error) {
+	if err := flags.check(inv); err != nil {
+		return err
+	}
+	tasks := &spec.Groups[0]
+	if stdin != "" {
+		if tasks.Stdin, err = readStdin(ctx, stdin); err != nil {
+			return fmt.Errorf("--stdin: %w", err)
+		}
+	}
+	output := inv.newTaskOutput()
+	output.alone, output.implied = tasks.Instances == 1, tasks.Name+" "
+	w := specWork(spec, output)
+	if output.alone && !inv.JSON {
+		w.outcome = func(_ context.Context, _ *client.Client, report *pb.ApplicationReport) error {
+			return inv.passOnStatus(report, tasks.Command[0])
+		}
+	}
+	return inv.submit(ctx, flags, w)
+}
+
+// readStdin reads one byte past the limit at most, which is enough for the spec to be refused.
+func readStdin(ctx context.Context, name string) ([]byte, error) {
+	var data []byte
+	read := make(chan error, 1)
+	go func() { // Nothing can interrupt a read from a terminal, so this may be left to end with the process.
+		file, err := os.Stdin, error(nil)
+		if name != "-" {
+			if file, err = os.Open(name); err != nil {
+				read <- err
+				return
+			}
+			defer file.Close()
+		}
+		data, err = io.ReadAll(io.LimitReader(file, int64(appspec.MaxStdin)+1))
+		read <- err
+	}()
+	select {
+	case err := <-read:
+		return data, err
+	case <-ctx.Done():
+		return nil, context.Cause(ctx)
+	}
+}
+
+// passOnStatus ends the command as its one program ended.
+func (inv *invocation) passOnStatus(report *pb.ApplicationReport, program string) error {
+	var master, last *pb.ContainerStatus
+	for _, c := range report.GetContainers() {
+		if isTask(c) {
+			last = c
+		} else {
+			master = c
+		}
+	}
+	// Anything else, such as a kill or a master that died, is not the program's doing.
+	if appstatus.Standing(report) != "FAILED" || last == nil || master.GetReason() != pb.ExitReason_EXIT_REASON_COMPLETED {
+		return appstatus.Verdict(report)
+	}
+	// The program's last words were passed on already, and one that chose its
+	// status has said all that there is to say.
+	const lastWords = "; its standard error ends:"
+	if cause, _, _ := strings.Cut(last.GetDiagnostics(), lastWords); cause != fmt.Sprint("exited with status ", last.GetExitCode()) {
+		message, _, _ := strings.Cut(report.GetDiagnostics(), lastWords)
+		inv.Console.Note("bobbin: %s", message)
+		if last.GetExitCode() == statusNotFound {
+			inv.adviseOnMissing(program)
+		}
+	}
+	return command.ExitStatus(cmp.Or(max(last.GetExitCode(), 0), 1))
+}
+
+// statusNotFound is a container's status, as it is a shell's, for a missing program.
+const statusNotFound = 127
+
+// adviseOnMissing knows the two usual reasons why a node does not find a program.
+func (inv *invocation) adviseOnMissing(program string) {
+	if info, err := os.Stat(program); err == nil && info.Mode().IsRegular() {
+		inv.Console.Note("It is on this machine. Bring it along: --file %s -- ./%s", program, filepath.Base(program))
+	} else if strings.ContainsAny(program, " |;") {
+		inv.Console.Note("To run a command line, name a shell: -- sh -c '...'")
+	}
+}
+
+func isTask(c *pb.ContainerStatus) bool { return c.GetRole() == pb.ContainerRole_CONTAINER_ROLE_TASK }

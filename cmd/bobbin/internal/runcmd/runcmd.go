@@ -1,0 +1,31 @@
+// Package runcmd holds the commands of those who run work: new, build, run, stream,
+// exec, submit and bundle. It also moves a job's files to a cluster and back.
+package runcmd
+
+import (
+	"github.com/spf13/cobra"
+
+	"github.com/bobbin-run/bobbin/cmd/bobbin/internal/command"
+)
+
+// An invocation is the shared one, with this package's commands as further methods.
+type invocation struct{ *command.Invocation }
+
+// Commands returns the commands of this package.
+func Commands(shared *command.Invocation) []*cobra.Command {
+	inv := &invocation{shared}
+	return []*cobra.Command{
+		newNewCommand(inv),
+		newBuildCommand(inv),
+		newRunCommand(inv),
+		newStreamCommand(inv),
+		newExecCommand(inv),
+		newSubmitCommand(inv),
+		newBundleCommand(inv),
+	}
+}
+
+// FetchCommand returns "bobbin app fetch", which finishes a detached run by downloading its output.
+func FetchCommand(shared *command.Invocation) *cobra.Command {
+	return newAppFetchCommand(&invocation{shared})
+}

@@ -1,0 +1,62 @@
+package runcmd
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"os/user"
+	"strings"
+
+	"github.com/bobbin-run/bobbin/amsdk/client"
+	"github.com/bobbin-run/bobbin/cmd/bobbin/internal/command"
+	"github.com/bobbin-run/bobbin/internal/storage"
+	"github.com/bobbin-run/bobbin/internal/storage/endpoint"
+	pb "github.com/bobbin-run/bobbin/proto/bobbin/v1"
+)
+
+// dataPath returns a job's input or output as the cluster takes it.
+func dataPath(flag, path string) (string, error) {
+	if local, ok := strings.CutPrefix(path, "file:///"); ok {
+		return command.Absolute(flag, "/"+local)
+	}
+	if !storage.IsURL(path) {
+		return command.Absolute(flag, path)
+	}
+	u, err := storage.ParseURL(path)
+	if err != nil {
+		return "", fmt.Errorf("%s: %w", flag, err)
+	}
+	u.Path = strings.TrimRight(u.Path, "/")
+	return u.String(), nil
+}
+
+// ownersEndpoints returns the endpoints that an embedded cluster needs for the URLs among paths.
+func ownersEndpoints(paths []string) (endpoint.Set, error) {
+	var urls []storage.URL
+	for _, path := range paths {
+		if u, err := storage.ParseURL(path); err == nil {
+			urls = append(urls, u)
+		}
+	}
+	if len(urls) == 0 {
+		return nil, nil
+	}
+	name := os.Getenv("USER")
+	if account, err := user.Current(); err == nil {
+		name = account.Username
+	}
+	return endpoint.ForOwner(os.Getenv, name, urls)
+}
+
+// loginAsOwner gives an embedded cluster the credentials in its owner's environment.
+func loginAsOwner(ctx context.Context, c *client.Client, endpoints endpoint.Set) error {
+	for name, e := range endpoints {
+		if credential := endpoint.CredentialFrom(os.Getenv, e.Kind); credential != (endpoint.Credential{}) {
+			request := &pb.SetCredentialRequest{Endpoint: name, Credential: credential.Proto()}
+			if _, err := c.Storage.SetCredential(ctx, request); err != nil {
+				return fmt.Errorf("the %s credential in the environment: %w", e.Kind, err)
+			}
+		}
+	}
+	return nil
+}

@@ -1,0 +1,209 @@
+package runcmd
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/bobbin-run/bobbin/amsdk/client"
+	"github.com/bobbin-run/bobbin/cmd/bobbin/internal/render"
+	"github.com/bobbin-run/bobbin/internal/human"
+	pb "github.com/bobbin-run/bobbin/proto/bobbin/v1"
+)
+
+const (
+	// maxFollowed bounds the containers whose output is read at once. The rest wait their turn.
+	maxFollowed = 256
+	// maxLabelledLine is the length at which a line is broken, so that it can be shown.
+	maxLabelledLine = 1 << 20
+	// listingPause is the wait between two listings for each container that they hold.
+	listingPause = 100 * time.Microsecond
+)
+
+// A taskOutput passes on what an application's tasks write, as they write it.
+type taskOutput struct {
+	stdout  io.Writer
+	console *render.Console
+	// alone means one task, whose tries are passed on in turn and untouched.
+	// Otherwise each line is labelled with its task.
+	alone bool
+	// implied is left off the start of a container's name, in its label.
+	implied string
+
+	mu sync.Mutex // held for a write, and guards unread
+	// unread says, by container, why its output could not be read to the end.
+	unread map[string]error
+}
+
+func (inv *invocation) newTaskOutput() *taskOutput {
+	o := &taskOutput{stdout: inv.Stdout, console: inv.Console, unread: map[string]error{}}
+	if inv.JSON {
+		o.stdout = inv.Console
+	}
+	return o
+}
+
+// follow returns when the application has ended and all its output is passed on.
+func (o *taskOutput) follow(ctx context.Context, c *client.Client, id string) error {
+	group, ctx := errgroup.WithContext(ctx)
+	changed, ended := make(chan struct{}, 1), make(chan struct{})
+	group.Go(func() error {
+		defer close(ended)
+		_, err := c.Watch(ctx, id, func(*pb.ApplicationReport) {
+			select {
+			case changed <- struct{}{}:
+			default:
+			}
+		})
+		return err
+	})
+	var report *pb.ApplicationReport
+	seen := map[string]bool{}
+	group.Go(func() error {
+		turns := make(chan struct{}, maxFollowed)
+		if o.alone {
+			turns = make(chan struct{}, 1)
+		}
+		for {
+			select {
+			case <-changed:
+			case <-ended:
+			}
+			news, err := c.Service.GetApplication(ctx, &pb.GetApplicationRequest{ApplicationId: id, SinceVersion: report.GetVersion()})
+			if err != nil {
+				return err
+			}
+			report = news.GetReport()
+			for _, container := range report.GetContainers() {
+				if seen[container.GetId()] || !hasOutput(container) {
+					continue
+				}
+				turns <- struct{}{}
+				if o.alone && len(seen) > 0 {
+					o.console.Note("bobbin: running the program again, on %s", container.GetNode())
+				}
+				seen[container.GetId()] = true
+				group.Go(func() error {
+					defer func() { <-turns }()
+					return o.copyContainer(ctx, c, container)
+				})
+			}
+			if client.Ended(report) {
+				return nil
+			}
+			select {
+			case <-time.After(time.Duration(len(report.GetContainers())) * listingPause):
+			case <-ended:
+			}
+		}
+	})
+	if err := group.Wait(); err != nil {
+		return err
+	}
+	return o.missing(report, len(seen))
+}
+
+func hasOutput(c *pb.ContainerStatus) bool {
+	return isTask(c) && (c.GetState() == pb.ContainerState_CONTAINER_STATE_RUNNING || c.GetStarted() != nil)
+}
+
+// missing says what was not passed on of the tasks that completed. The output of
+// a try that was lost with its node is not missed: another try took its place.
+func (o *taskOutput) missing(final *pb.ApplicationReport, seen int) error {
+	for _, c := range final.GetContainers() {
+		if err := o.unread[c.GetId()]; err != nil && c.GetReason() == pb.ExitReason_EXIT_REASON_COMPLETED {
+			return fmt.Errorf("read the output of %s: %w", c.GetName(), err)
+		}
+	}
+	var done int
+	for _, stage := range final.GetProgress().GetStages() {
+		done += int(stage.GetDone())
+	}
+	if seen < done { // They left the report's bounded list before they were seen.
+		return fmt.Errorf("%s ended faster than their output could be read", human.Count(done-seen, "task"))
+	}
+	return nil
+}
+
+// copyContainer fails only if the output cannot be written. A log that cannot be
+// read is no reason to stop the other tasks.
+func (o *taskOutput) copyContainer(ctx context.Context, c *client.Client, container *pb.ContainerStatus) error {
+	streams, ctx := errgroup.WithContext(ctx)
+	for stream, to := range map[pb.LogStream]io.Writer{pb.LogStream_LOG_STREAM_STDOUT: o.stdout, pb.LogStream_LOG_STREAM_STDERR: o.console} {
+		if slices.Contains(container.GetEmptyLogs(), stream) {
+			continue
+		}
+		streams.Go(func() error {
+			w := &labelledWriter{to: to, mu: &o.mu}
+			if !o.alone {
+				w.label = "[" + render.OneLine(strings.TrimPrefix(container.GetName(), o.implied)) + "] "
+			}
+			err := c.CopyLog(ctx, w, client.Log{Container: container.GetId(), Stream: stream, Follow: true})
+			w.flush()
+			if w.err != nil {
+				return w.err
+			}
+			if err != nil {
+				o.mu.Lock()
+				defer o.mu.Unlock()
+				o.unread[container.GetId()] = err
+			}
+			return nil
+		})
+	}
+	return streams.Wait()
+}
+
+// A labelledWriter writes whole lines, each after its label. With no label it
+// writes bytes as they come.
+type labelledWriter struct {
+	to      io.Writer
+	mu      *sync.Mutex // shared by all who write to the same place
+	label   string
+	partial []byte
+	err     error // of the first write that failed
+}
+
+func (w *labelledWriter) Write(p []byte) (int, error) {
+	if w.label == "" {
+		w.emit(p)
+		return len(p), w.err
+	}
+	var out []byte
+	for piece := range bytes.Lines(p) {
+		w.partial = append(w.partial, piece...)
+		if piece[len(piece)-1] == '\n' || len(w.partial) >= maxLabelledLine {
+			out = w.appendLine(out)
+		}
+	}
+	w.emit(out)
+	return len(p), w.err
+}
+
+// flush writes a last line that has no line break.
+func (w *labelledWriter) flush() {
+	if len(w.partial) > 0 {
+		w.emit(w.appendLine(nil))
+	}
+}
+
+func (w *labelledWriter) appendLine(out []byte) []byte {
+	out = append(append(out, w.label...), bytes.TrimSuffix(w.partial, []byte("\n"))...)
+	w.partial = w.partial[:0]
+	return append(out, '\n')
+}
+
+func (w *labelledWriter) emit(p []byte) {
+	if len(p) > 0 && w.err == nil {
+		w.mu.Lock()
+		defer w.mu.Unlock()
+		_, w.err = w.to.Write(p)
+	}
+}

@@ -1,0 +1,148 @@
+package viewcmd
+
+import (
+	"bufio"
+	"cmp"
+	"context"
+	"fmt"
+	"io"
+	"os"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+	"golang.org/x/term"
+
+	"github.com/bobbin-run/bobbin/amsdk/client"
+	"github.com/bobbin-run/bobbin/cmd/bobbin/internal/command"
+	"github.com/bobbin-run/bobbin/cmd/bobbin/internal/render"
+	"github.com/bobbin-run/bobbin/internal/storage"
+	"github.com/bobbin-run/bobbin/internal/storage/endpoint"
+	pb "github.com/bobbin-run/bobbin/proto/bobbin/v1"
+)
+
+func newStorageCommand(inv *invocation) *cobra.Command {
+	list := &cobra.Command{
+		Use: "list", Short: "List the cluster's S3 and HDFS endpoints", Example: "  bobbin storage list",
+		Args: command.Arity(0, 0), RunE: inv.Connected(inv.listEndpoints),
+	}
+	logout := &cobra.Command{
+		Use: "logout ENDPOINT", Short: "Remove your credential for an endpoint", Example: "  bobbin storage logout lake",
+		Args: command.Arity(1, 1),
+		RunE: inv.Connected(func(ctx context.Context, c *client.Client, args []string) error {
+			return inv.setCredential(ctx, c, args[0], nil, "You have no credential for %s now.")
+		}),
+	}
+	return command.Group("storage", "Give your jobs access to S3 and HDFS", "  bobbin storage list\n  bobbin storage login lake",
+		list, newLoginCommand(inv), logout)
+}
+
+func (inv *invocation) listEndpoints(ctx context.Context, c *client.Client, _ []string) error {
+	response, err := c.Storage.ListEndpoints(ctx, &pb.ListEndpointsRequest{})
+	if err != nil {
+		return err
+	}
+	return inv.Result(render.Objects(response.Endpoints), func() error {
+		t := render.NewTable(inv.Stdout, "NAME", "ADDRESS", "SERVES", "YOUR CREDENTIAL")
+		for _, e := range response.Endpoints {
+			serves := e.Kind + "://" + cmp.Or(strings.Join(e.Hosts, ", "+e.Kind+"://"), "*")
+			t.Row(e.Name, e.Url, serves, map[bool]string{true: "stored", false: "none"}[e.HasCredential])
+		}
+		return t.Flush()
+	})
+}
+
+func newLoginCommand(inv *invocation) *cobra.Command {
+	var fromEnv bool
+	cmd := &cobra.Command{
+		Use:   "login ENDPOINT",
+		Short: "Store your credential for an endpoint",
+		Long: `Store your credential for an endpoint. Nodes use it for your jobs, which never see it,
+and no command shows it again.
+
+It is read from standard input, one value a line: for S3 the access key's id, its secret,
+and a session token if there is one; for HDFS a delegation token. HDFS without Kerberos needs none.`,
+		Example: "  bobbin storage login lake\n  bobbin storage login lake --from-env",
+		Args:    command.Arity(1, 1),
+	}
+	cmd.Flags().BoolVar(&fromEnv, "from-env", false,
+		"read AWS_ACCESS_KEY_ID, AWS_SECRET_ACCESS_KEY and AWS_SESSION_TOKEN, or BOBBIN_HDFS_TOKEN, instead")
+	cmd.RunE = inv.Connected(func(ctx context.Context, c *client.Client, args []string) error {
+		response, err := c.Storage.ListEndpoints(ctx, &pb.ListEndpointsRequest{})
+		if err != nil {
+			return err
+		}
+		i := slices.IndexFunc(response.Endpoints, func(e *pb.EndpointStatus) bool { return e.Name == args[0] })
+		if i < 0 {
+			return fmt.Errorf("there is no endpoint %.80q; `bobbin storage list` shows them", args[0])
+		}
+		kind := response.Endpoints[i].Kind
+		credential := endpoint.CredentialFrom(os.Getenv, kind)
+		if !fromEnv {
+			if credential, err = inv.readCredential(ctx, kind); err != nil {
+				return err
+			}
+		}
+		if err := credential.Check(kind); err != nil {
+			return fmt.Errorf("%w; see `bobbin storage login --help`", err)
+		}
+		return inv.setCredential(ctx, c, args[0], credential.Proto(), "Stored your credential for %s.")
+	})
+	return cmd
+}
+
+func (inv *invocation) setCredential(
+	ctx context.Context, c *client.Client, name string, credential *pb.StorageCredential, note string,
+) error {
+	if _, err := c.Storage.SetCredential(ctx, &pb.SetCredentialRequest{Endpoint: name, Credential: credential}); err != nil {
+		return err
+	}
+	return inv.Result(map[string]any{"name": name, "has_credential": credential != nil}, func() error {
+		inv.Console.Note(note, name)
+		return nil
+	})
+}
+
+// readCredential asks on a terminal, without echo, and otherwise reads lines.
+func (inv *invocation) readCredential(ctx context.Context, kind string) (endpoint.Credential, error) {
+	var c endpoint.Credential
+	prompts := []string{"Access key id", "Secret access key", "Session token (Enter for none)"}
+	fields := []*string{&c.KeyID, &c.Secret, &c.Token}
+	if kind == storage.HDFS {
+		prompts, fields = []string{"Delegation token"}, []*string{&c.Token}
+	}
+	lines := bufio.NewScanner(io.LimitReader(os.Stdin, 1<<20))
+	next := func(string) ([]byte, error) {
+		lines.Scan()
+		return lines.Bytes(), lines.Err()
+	}
+	if stdin := int(os.Stdin.Fd()); term.IsTerminal(stdin) {
+		if state, err := term.GetState(stdin); err == nil {
+			defer term.Restore(stdin, state) //nolint:errcheck // It brings the echo back after an interrupt, if anything can.
+		}
+		next = func(prompt string) ([]byte, error) {
+			fmt.Fprint(os.Stderr, prompt, ": ")
+			defer fmt.Fprintln(os.Stderr)
+			return term.ReadPassword(stdin)
+		}
+	}
+	done := make(chan error, 1)
+	go func() { // A read of standard input cannot be interrupted, so this may end only with the process.
+		var err error
+		for i := 0; i < len(fields) && err == nil; i++ {
+			var line []byte
+			line, err = next(prompts[i])
+			*fields[i] = strings.TrimSpace(strings.TrimPrefix(string(line), "\uFEFF"))
+		}
+		done <- err
+	}()
+	select {
+	case err := <-done:
+		if err != nil {
+			return endpoint.Credential{}, fmt.Errorf("read the credential: %w", err)
+		}
+		return c, nil
+	case <-ctx.Done():
+		return endpoint.Credential{}, context.Cause(ctx)
+	}
+}
