@@ -69,7 +69,8 @@ func NewManager(addresses []string, id *auth.Identity, token string) (*Manager, 
 // ParseAddress returns the host and port of a daemon's address.
 func ParseAddress(address string) (string, error) {
 	u, err := url.Parse(address)
-	if err != nil || u.Scheme != "https" || u.Hostname() == "" || len(address) > 300 || (address != "https://"+u.Host && address != "https://"+u.Host+"/") {
+	const maxAddress = 300
+	if err != nil || u.Hostname() == "" || len(address) > maxAddress || strings.TrimSuffix(address, "/") != "https://"+u.Host {
 		return "", fmt.Errorf("address %.80q must be like https://host:port", address)
 	}
 	return u.Host, nil

@@ -68,7 +68,8 @@ func (e *Enrolment) Enrol(ctx context.Context, node string) (*Member, error) {
 		return m, nil
 	}
 	if e.JoinToken == "" {
-		return nil, fmt.Errorf("the certificate in %s is of no use (%w); get a join_token with: bobbin admin node token %s", e.Certificate, err, node)
+		return nil, fmt.Errorf("the certificate in %s is of no use (%w); get a join_token with: bobbin admin node token %s",
+			e.Certificate, err, node)
 	}
 	if err := m.join(ctx, e); err != nil {
 		return nil, fmt.Errorf("join the cluster as %s: %s", node, Message(err))

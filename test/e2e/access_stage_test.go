@@ -129,7 +129,8 @@ func (s *stage) join(sh *Shell, token string) {
 		server.Close()
 		<-done
 	})
-	must(v1.NewTrackerServiceClient(s.cast("node", "", id).manager, s.config.Addresses[0]).RegisterNode(s.t.Context(), &pb.RegisterNodeRequest{
+	tracker := v1.NewTrackerServiceClient(s.cast("node", "", id).manager, s.config.Addresses[0])
+	must(tracker.RegisterNode(s.t.Context(), &pb.RegisterNodeRequest{
 		Address: "https://" + listener.Addr().String(), Label: "stage", Capacity: &pb.Resource{MemoryBytes: 8 << 30, Millicores: 8000},
 	}))
 }
@@ -152,14 +153,17 @@ func shellLaunch(script string) *pb.Launch {
 // startTasks has the owner's master start two tasks on the real node: one that stays, and one that ends.
 func (s *stage) startTasks(master *actor, anonymous *auth.Identity) {
 	ctx := s.t.Context()
-	manager, node := v1.NewMasterServiceClient(master.manager, s.config.Addresses[0]), v1.NewContainerServiceClient(master.node, s.nodeAddress)
+	manager := v1.NewMasterServiceClient(master.manager, s.config.Addresses[0])
+	node := v1.NewContainerServiceClient(master.node, s.nodeAddress)
 	session := must(manager.RegisterMaster(ctx, &pb.RegisterMasterRequest{})).Session
-	must(manager.Allocate(ctx, &pb.AllocateRequest{Session: session, Sequence: 1, Asks: []*pb.Ask{{Id: 1, Count: 2, Resource: stageSize, Label: "real"}}}))
+	asks := []*pb.Ask{{Id: 1, Count: 2, Resource: stageSize, Label: "real"}}
+	must(manager.Allocate(ctx, &pb.AllocateRequest{Session: session, Sequence: 1, Asks: asks}))
 	events := must(manager.AwaitEvents(ctx, &pb.AwaitEventsRequest{Session: session})).Events
 	stays, ends := events[0].GetGranted(), events[1].GetGranted()
 	must(node.StartContainer(ctx, &pb.StartContainerRequest{Token: stays.Token, Launch: shellLaunch("echo " + private + "; sleep 600")}))
 	must(node.StartContainer(ctx, &pb.StartContainerRequest{Token: ends.Token, Launch: shellLaunch("true")}))
-	must(node.ReadContainerLog(ctx, &pb.ReadContainerLogRequest{Range: &pb.LogRange{ContainerId: stays.ContainerId, Stream: pb.LogStream_LOG_STREAM_STDOUT, Wait: true}}))
+	firstOutput := &pb.LogRange{ContainerId: stays.ContainerId, Stream: pb.LogStream_LOG_STREAM_STDOUT, Wait: true}
+	must(node.ReadContainerLog(ctx, &pb.ReadContainerLogRequest{Range: firstOutput}))
 	s.fixtures["TASK"], s.fixtures["ENDED"], s.fixtures["USED"] = stays.ContainerId, ends.ContainerId, ends.Token
 	s.cast("task", stays.Token, anonymous)
 	s.t.Cleanup(func() {

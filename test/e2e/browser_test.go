@@ -28,8 +28,9 @@ func newBrowser(t *testing.T) browser {
 		t.Fatal(err)
 	}
 	options := append(chromedp.DefaultExecAllocatorOptions[:],
-		chromedp.ExecPath(path), chromedp.WSURLReadTimeout(Patience), chromedp.WindowSize(1280, 800), chromedp.IgnoreCertErrors, chromedp.DisableGPU,
-		chromedp.Flag("disable-quic", true), chromedp.Flag("disable-component-update", true), chromedp.Flag("no-sandbox", os.Geteuid() == 0))
+		chromedp.ExecPath(path), chromedp.WSURLReadTimeout(Patience), chromedp.WindowSize(1280, 800),
+		chromedp.IgnoreCertErrors, chromedp.DisableGPU, chromedp.Flag("disable-quic", true),
+		chromedp.Flag("disable-component-update", true), chromedp.Flag("no-sandbox", os.Geteuid() == 0))
 	ctx, closeBrowser := chromedp.NewExecAllocator(context.Background(), options...)
 	t.Cleanup(closeBrowser)
 	ctx, closeTab := chromedp.NewContext(ctx)
@@ -41,7 +42,8 @@ func newBrowser(t *testing.T) browser {
 	go func() {
 		defer close(done)
 		for message, err := range messages {
-			if text := fmt.Sprint(message); err == nil && message.Type != "debug" && !strings.Contains(text, "responded with a status of 40") {
+			text := fmt.Sprint(message)
+			if err == nil && message.Type != "debug" && !strings.Contains(text, "responded with a status of 40") {
 				t.Errorf("the browser says: %s", text)
 			}
 		}
@@ -114,7 +116,8 @@ func TestBrowser(t *testing.T) {
 	input := sh.Write("input.txt", Text(1, 50_000)+"\nboom\n")
 	dev := sh.Start("dev")
 	said := dev.Await("export BOBBIN_CLUSTER=")
-	address, clientFile := regexp.MustCompile(`https://\S+`).FindString(said), regexp.MustCompile(`BOBBIN_CLUSTER=(\S+)`).FindStringSubmatch(said)[1]
+	address := regexp.MustCompile(`https://\S+`).FindString(said)
+	clientFile := regexp.MustCompile(`BOBBIN_CLUSTER=(\S+)`).FindStringSubmatch(said)[1]
 	defer dev.Stop(syscall.SIGINT)
 	admin, b := sh.With("BOBBIN_CLUSTER="+clientFile), newBrowser(t)
 
@@ -164,9 +167,11 @@ func TestBrowser(t *testing.T) {
 
 	t.Log("the theme lasts, and no page is wider than a phone")
 	b.do(chromedp.KeyEvent("t"), chromedp.EmulateViewport(375, 700))
-	for _, path := range []string{b.eval("location.pathname"), "/ui/", "/ui/apps", "/ui/queues", "/ui/nodes", "/ui/nodes/node-1", "/ui/run"} {
+	for _, path := range []string{b.eval("location.pathname"), "/ui/", "/ui/apps", "/ui/queues", "/ui/nodes",
+		"/ui/nodes/node-1", "/ui/run"} {
 		b.follow(chromedp.Navigate(address + path))
-		if got := b.eval(`[document.documentElement.dataset.theme, document.documentElement.scrollWidth <= innerWidth]`); got != "dark,true" {
+		got := b.eval(`[document.documentElement.dataset.theme, document.documentElement.scrollWidth <= innerWidth]`)
+		if got != "dark,true" {
 			t.Errorf("%s: theme and fit are %s", path, got)
 		}
 	}

@@ -23,7 +23,8 @@ func TestDictionaryMatchesPlainGo(t *testing.T) {
 		t.Run(flags, func(t *testing.T) {
 			sh := NewShell(t)
 			var report Report
-			sh.JSON(&report, append([]string{"run", Bundle(t, WordCount), "--input", input, "--output", "out"}, strings.Fields(flags)...)...)
+			sh.JSON(&report, append([]string{"run", Bundle(t, WordCount), "--input", input, "--output", "out"},
+				strings.Fields(flags)...)...)
 			CheckWordCount(t, input, sh.Path("out"))
 			if strings.Contains(flags, "--sort-buffer") && report.Counters["shuffle"]["spills"] == 0 {
 				t.Error("nothing spilled")

@@ -17,7 +17,8 @@ var applicationID = regexp.MustCompile(`application_\d+_\d+`)
 // startStuckJob returns once a task of the job is asleep, with its staging folder made.
 func startStuckJob(t *testing.T, sh *Shell) (run *Process, id string) {
 	t.Helper()
-	run = sh.Start("run", Bundle(t, Faulty), "--input", sh.Write("text", "boom\n"), "--output", "new/out", "--param", "fault=sleep", "--json")
+	run = sh.Start("run", Bundle(t, Faulty), "--input", sh.Write("text", "boom\n"), "--output", "new/out",
+		"--param", "fault=sleep", "--json")
 	id = applicationID.FindString(run.Await("Submitted"))
 	Eventually(t, "the task is stuck", func() bool { return strings.Contains(sh.Run("app", "logs", id).Stdout, "met boom") })
 	return run, id
@@ -30,7 +31,8 @@ func TestSignalKillsTheApplication(t *testing.T) {
 			run, id := startStuckJob(t, sh)
 			result := run.Stop(signal)
 			var report Report
-			if err := json.Unmarshal([]byte(result.Stdout), &report); err != nil || result.Status != 1 || report.State != "KILLED" || report.Running() > 0 {
+			err := json.Unmarshal([]byte(result.Stdout), &report)
+			if err != nil || result.Status != 1 || report.State != "KILLED" || report.Running() > 0 {
 				t.Errorf("%v: %+v", err, result)
 			}
 			if _, err := os.Stat(sh.Path("new")); err == nil {
@@ -114,7 +116,8 @@ func TestDevServesUntilInterrupted(t *testing.T) {
 	if len(nodes) != 2 || nodes[1].State != "RUNNING" {
 		t.Errorf("%+v", nodes)
 	}
-	id := strings.TrimSpace(user.Must("run", Bundle(t, Faulty), "--input", sh.Write("text", "boom"), "--output", "out", "--param", "fault=sleep", "--detach"))
+	id := strings.TrimSpace(user.Must("run", Bundle(t, Faulty), "--input", sh.Write("text", "boom"), "--output", "out",
+		"--param", "fault=sleep", "--detach"))
 	Eventually(t, "a task runs", func() bool { return user.Report(id).Running() > 0 })
 	if result := dev.Stop(syscall.SIGINT); result.Status != 0 {
 		t.Errorf("%+v", result)

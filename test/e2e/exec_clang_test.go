@@ -10,7 +10,8 @@ import (
 func TestTallyExample(t *testing.T) {
 	t.Parallel()
 	tally := once(t, "tally.wasm", func(path string) *exec.Cmd {
-		return exec.Command("clang", "--target=wasm32-wasi", "-O2", "-std=c17", "-Wall", "-Wextra", "-Wpedantic", "-Wconversion", "-Werror",
+		return exec.Command("clang", "--target=wasm32-wasi", "-O2", "-std=c17",
+			"-Wall", "-Wextra", "-Wpedantic", "-Wconversion", "-Werror",
 			"-o", path, "examples/tally/tally.c")
 	})
 	sh := NewShell(t)

@@ -45,13 +45,15 @@ func TestExecGivesAGuestAllOfWASI(t *testing.T) {
 		expect(t, 0, `^\. in made made/copy made/here text$`, "")
 
 	binary := strings.Repeat("\x00\xff\r\n\x1b", 100_000)
-	if r := sh.Run("exec", "--stdin", sh.Write("input", binary), probe, "streams"); r.Stdout != binary || !strings.HasSuffix(r.Stderr, "copied 500000\n") {
+	r := sh.Run("exec", "--stdin", sh.Write("input", binary), probe, "streams")
+	if r.Stdout != binary || !strings.HasSuffix(r.Stderr, "copied 500000\n") {
 		t.Errorf("%d bytes came back, with errors %q", len(r.Stdout), r.Stderr)
 	}
 
 	var now, slept int64
 	began := time.Now().Unix()
-	if _, err := fmt.Sscan(sh.Must("exec", probe, "clock"), &now, &slept); err != nil || now < began || now > time.Now().Unix() || slept < 100 {
+	_, err := fmt.Sscan(sh.Must("exec", probe, "clock"), &now, &slept)
+	if err != nil || now < began || now > time.Now().Unix() || slept < 100 {
 		t.Errorf("at %d, the guest's clock said %d and it slept %d ms (%v)", began, now, slept, err)
 	}
 	if random := strings.Fields(sh.Must("exec", "-n", "2", probe, "random")); len(random) != 4 || random[1] == random[3] {
@@ -70,7 +72,8 @@ const (
 	wasmHeader = "\x00asm\x01\x00\x00\x00"
 	wasmTypes  = "\x01\x04\x01\x60\x00\x00"
 	wasmImport = "\x02\x0e\x01\x03env\x06absent\x00\x00"
-	wasmBody   = "\x03\x02\x01\x00" + "\x05\x03\x01\x00\x01" + "\x07\x13\x02\x06_start\x00\x00\x06memory\x02\x00" + "\x0a\x04\x01\x02\x00\x0b"
+	wasmBody   = "\x03\x02\x01\x00" + "\x05\x03\x01\x00\x01" +
+		"\x07\x13\x02\x06_start\x00\x00\x06memory\x02\x00" + "\x0a\x04\x01\x02\x00\x0b"
 	idleModule = wasmHeader + wasmTypes + wasmBody
 )
 

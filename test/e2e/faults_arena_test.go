@@ -154,7 +154,8 @@ func (a *arena) submit(pause time.Duration, flags ...string) *trial {
 		a.t.Fatal(err)
 	}
 	return &trial{a: a, folder: folder, Process: a.Admin.Start(append([]string{
-		"run", Bundle(a.t, scatter), "--json", "--name", folder, "--input", "text", "--output", folder + "/out", "--param", fmt.Sprint("pause=", pause),
+		"run", Bundle(a.t, scatter), "--json", "--name", folder, "--input", "text", "--output", folder + "/out",
+		"--param", fmt.Sprint("pause=", pause),
 		"--split-size", fmt.Sprint(scatterLines/scatterMaps*lineBytes, "B"), "--reducers", "4",
 	}, flags...)...)}
 }

@@ -297,7 +297,8 @@ func TestServiceIsFoundAndScaled(t *testing.T) {
 	if left := listening(1); left[0].Task != "web 0" {
 		t.Errorf("%v is left", left)
 	}
-	if result := sh.Run("app", "scale", report.ID, "visit", "2"); result.Status != 1 || !strings.Contains(result.Stderr, `no service "visit"`) {
+	result := sh.Run("app", "scale", report.ID, "visit", "2")
+	if result.Status != 1 || !strings.Contains(result.Stderr, `no service "visit"`) {
 		t.Errorf("scaling a batch group: %+v", result)
 	}
 	submit.Stop(syscall.SIGINT)

@@ -84,7 +84,8 @@ func TestGuestExecReportsHogs(t *testing.T) {
 	} {
 		report := failedExec(t, sh, "out_of_memory", append([]string{"--memory", "48MiB", "--"}, hog...)...)
 		task := report.Containers[1]
-		if task.ExitCode != 137 || task.PeakMemory < limit-slack || task.PeakMemory > limit+slack || !message.MatchString(report.Diagnostics) {
+		if task.ExitCode != 137 || task.PeakMemory < limit-slack || task.PeakMemory > limit+slack ||
+			!message.MatchString(report.Diagnostics) {
 			t.Errorf("%q: %+v", hog, report)
 		}
 	}
@@ -163,7 +164,8 @@ func TestGuestTenantsWorkBehindTheWalls(t *testing.T) {
 	sleeper := strings.TrimSpace(bo.Must("exec", "--detach", "--cpu", "0.1", "sleep", "86400"))
 	neighbour := confinementOf(t, "86400")
 	counting := strings.TrimSpace(ana.Must("run", job, "--detach", "--input", input, "--output", output))
-	compiler, master, worker := confinementOf(t, "bobbin:compile"), confinementOf(t, "mapreduce-master"), confinementOf(t, "mapreduce-worker")
+	compiler := confinementOf(t, "bobbin:compile")
+	master, worker := confinementOf(t, "mapreduce-master"), confinementOf(t, "mapreduce-worker")
 	if worker.uid != master.uid || worker.uid == neighbour.uid || compiler.uid == worker.uid || compiler.uid == neighbour.uid ||
 		worker.cgroup == master.cgroup || worker.memory != fmt.Sprint(256<<20) || neighbour.cpu != "10000 100000" {
 		t.Errorf("compiler %+v\nmaster %+v\nworker %+v\nneighbour %+v", compiler, master, worker, neighbour)

@@ -54,7 +54,8 @@ func TestLargeSortFitsSmallContainers(t *testing.T) {
 func TestLargeGroupFitsASmallContainer(t *testing.T) {
 	sh, records := NewShell(t), scaled(t, twoGB)
 	var report Report
-	sh.JSON(&report, "run", Bundle(t, salesJob), "--no-input", "--output", "out", "--param", fmt.Sprint("skew=", records), "--memory", "128MiB", "--reducers", "4")
+	sh.JSON(&report, "run", Bundle(t, salesJob), "--no-input", "--output", "out", "--param", fmt.Sprint("skew=", records),
+		"--memory", "128MiB", "--reducers", "4")
 	got := slices.Sorted(strings.Lines(readParts(t, sh.Path("out"))))
 	if want := []string{fmt.Sprintf("false\t%d\n", records/10), fmt.Sprintf("true\t%d\n", records/10*9)}; !slices.Equal(got, want) {
 		t.Errorf("got %q, want %q", got, want)

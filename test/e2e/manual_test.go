@@ -32,7 +32,8 @@ func follow(t *testing.T, sh *Shell, page string, sections ...string) string {
 func TestTheREADMEsTour(t *testing.T) {
 	sh := NewShell(t)
 	sh.Write("README.md", "one two two\n")
-	if out := follow(t, sh, "README.md", "Your own job", "Any program"); !strings.Contains(out, "two\t2") || !strings.Contains(out, "task 3 of 4") {
+	out := follow(t, sh, "README.md", "Your own job", "Any program")
+	if !strings.Contains(out, "two\t2") || !strings.Contains(out, "task 3 of 4") {
 		t.Errorf("the commands printed:\n%s", out)
 	}
 }

@@ -89,7 +89,8 @@ func TestNodesAreScrapedDirectlyOrThroughTheManager(t *testing.T) {
 		text := string(must(io.ReadAll(response.Body)))
 		response.Body.Close()
 		scraper.CloseIdleConnections()
-		if !strings.Contains(text, "\nbobbin_node_ready 1\n") || !strings.Contains(text, "\nbobbin_node_containers_ended_total{reason=\"completed\"} 2\n") {
+		if !strings.Contains(text, "\nbobbin_node_ready 1\n") ||
+			!strings.Contains(text, "\nbobbin_node_containers_ended_total{reason=\"completed\"} 2\n") {
 			t.Errorf("%s:\n%s", url, text)
 		}
 	}

@@ -29,18 +29,21 @@ func TestStreamingProgramsKeepTheirOwnPace(t *testing.T) {
 	}{
 		"stops reading":         {[]string{"--mapper", "head -n 2", "--reducer", "head -n 1"}, "Apple\t1\n"},
 		"prints before reading": {[]string{"--mapper", "yes | head -n 300000; cat", "--reducer", "awk 'END { print NR }'"}, "460000\n"},
-		"leaves a child":        {[]string{"--mapper", "sleep 600 >/dev/null & printf 'no line break'", "--reducers", "0"}, "no line break\n"},
+		"leaves a child": {[]string{"--mapper", "sleep 600 >/dev/null & printf 'no line break'", "--reducers", "0"},
+			"no line break\n"},
 		"combines to new keys": {
 			[]string{"--combiner", "tr A-Z a-z | " + sum, "--reducer", sum, "--split-size", "400KiB", "--sort-buffer", "256KiB"},
 			"apple\t80000\nbanana\t40000\npear\t40000\n",
 		},
-		"finds its folder empty": {[]string{"--mapper", "ls; touch left; echo ran", "--reducer", "ls; uniq", "--split-size", "100KiB"}, "ran\t\n"},
+		"finds its folder empty": {[]string{"--mapper", "ls; touch left; echo ran", "--reducer", "ls; uniq",
+			"--split-size", "100KiB"}, "ran\t\n"},
 	} {
 		if got := sh.stream(name, append(c.args, "--input", "many")...); got != c.want {
 			t.Errorf("a program that %s: got %.200q, want %q", name, got, c.want)
 		}
 	}
-	sh.Run("stream", "--input", "many", "--output", "long", "--mapper", "yes | tr -d '\\n'").expect(t, 1, "", "printed a line of more than 8MiB")
+	sh.Run("stream", "--input", "many", "--output", "long", "--mapper", "yes | tr -d '\\n'").expect(t, 1, "",
+		"printed a line of more than 8MiB")
 	sh.Run("stream", "--input", "many", "--output", "hog", "--memory", "64MiB", "--max-attempts", "1", "--mapper",
 		`awk 'BEGIN { s = "x"; for (i = 0; i < 27; i++) s = s s; while (1) n++ }'`).expect(t, 1, "", "out of memory")
 	sh.CheckClean()
@@ -77,10 +80,12 @@ func TestStreamingOnAQueueForWasm(t *testing.T) {
 	sh.Write("lines", strings.Repeat("b\t2\na\t1\n", 30_000))
 	sorted := strings.Repeat("a\t1\n", 30_000) + strings.Repeat("b\t2\n", 30_000)
 
-	if admin.stream("direct", "--input", "lines", "--mapper", probe+" streams", "--combiner", probe+" streams", "--reducer", probe+" 'streams'") != sorted {
+	if admin.stream("direct", "--input", "lines", "--mapper", probe+" streams", "--combiner", probe+" streams",
+		"--reducer", probe+" 'streams'") != sorted {
 		t.Error("three modules that copy did not sort their input")
 	}
-	if got := admin.stream("env", "--input", "lines", "--mapper", probe+" env", "--env", "A=b", "--reducers", "0"); !strings.HasPrefix(got, "A=b\nNM_HOST=node-1\nmap_input_file=") || strings.Contains(got, "BOBBIN") {
+	got := admin.stream("env", "--input", "lines", "--mapper", probe+" env", "--env", "A=b", "--reducers", "0")
+	if !strings.HasPrefix(got, "A=b\nNM_HOST=node-1\nmap_input_file=") || strings.Contains(got, "BOBBIN") {
 		t.Errorf("a module's environment is %q", got)
 	}
 	admin.Run("stream", "--input", "lines", "--output", "out", "--mapper", probe+" hog").expect(t, 1, "", "out of memory.*raise --memory")

@@ -15,8 +15,10 @@ func TestTwoTenantsShareAClusterUnseen(t *testing.T) {
 	for name, tenant := range tenants {
 		input := sh.Write("homes/"+name+"/in.txt", Text(uint64(len(name)), 300_000))
 		cluster.Admin.Must("admin", "data", "grant", "--user", name, "--write", sh.Path("homes/"+name))
-		waiting[name] = strings.TrimSpace(tenant.Must("exec", "--detach", "--cpu", "0.1", "--", "sh", "-c", "echo secret of "+name+"; sleep 600"))
-		runs[name] = tenant.Start("run", job, "--input", input, "--output", sh.Path("homes/"+name+"/out"), "--split-size", "50k", "--reducers", "2")
+		waiting[name] = strings.TrimSpace(tenant.Must("exec", "--detach", "--cpu", "0.1",
+			"--", "sh", "-c", "echo secret of "+name+"; sleep 600"))
+		runs[name] = tenant.Start("run", job, "--input", input, "--output", sh.Path("homes/"+name+"/out"),
+			"--split-size", "50k", "--reducers", "2")
 	}
 	for name, tenant := range tenants {
 		if result := runs[name].Wait(); result.Status != 0 {
@@ -67,7 +69,8 @@ func TestAQueuePerUserGivesAHalfAndTwoQuarters(t *testing.T) {
 	input, job := sh.Write("in.txt", strings.Repeat("boom\n", 10_000)), Bundle(t, Faulty)
 	var jobs []string
 	start := func(tenant *Shell, output string, want ...int) {
-		id := strings.TrimSpace(tenant.Must("run", job, "--detach", "--param", "fault=dawdle", "--input", input, "--output", sh.Path(output), "--split-size", "5", "--memory", "1GiB"))
+		id := strings.TrimSpace(tenant.Must("run", job, "--detach", "--param", "fault=dawdle", "--input", input,
+			"--output", sh.Path(output), "--split-size", "5", "--memory", "1GiB"))
 		t.Cleanup(func() { cluster.Admin.Run("app", "kill", id) })
 		jobs = append(jobs, id)
 		Eventually(t, "each job holds its share", func() bool {

@@ -44,7 +44,8 @@ func TestFilesTravelToAClusterAndBack(t *testing.T) {
 	}
 	checkNothingLeft("a success")
 
-	ana.Run(job("failed", "--upload", "--reducers", "2", "--max-attempts", "1", "--reducer", "cat; exit $mapreduce_task_partition")...).expect(t, 1, "", "status 1")
+	ana.Run(job("failed", "--upload", "--reducers", "2", "--max-attempts", "1",
+		"--reducer", "cat; exit $mapreduce_task_partition")...).expect(t, 1, "", "status 1")
 	checkNothingLeft("a failure")
 	slow := ana.Start(job("failed", "--upload", "--mapper", "sleep 600")...)
 	slow.Await("Submitted")

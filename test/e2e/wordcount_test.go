@@ -51,7 +51,8 @@ func TestWordCountMatchesPlainGo(t *testing.T) {
 func TestWordsByCount(t *testing.T) {
 	sh := NewShell(t)
 	text := Text(2, 100_000)
-	sh.Must("run", Repo("test/e2e/testdata/bycount"), "--input", sh.Write("text", text), "--output", "out", "--split-size", "30k", "--reducers", "1")
+	sh.Must("run", Repo("test/e2e/testdata/bycount"), "--input", sh.Write("text", text), "--output", "out",
+		"--split-size", "30k", "--reducers", "1")
 
 	counts, words := map[string]int{}, make([]int, len(text))
 	for word := range strings.FieldsSeq(text) {
