@@ -14,9 +14,20 @@ type Schema []Field
 type Field struct {
 	Name string // its path in a struct, such as "From.City"; empty outside one
 	Kind Kind
+	// Path has the parts of Name, for a field that is read from or written to
+	// files. If it is empty, they are what lies between the dots of Name.
+	Path []Member
 	// The rest is for a source's columns.
 	Bits     int  // of an integer; zero is 64
 	Optional bool // a file may lack it, or leave it empty
+}
+
+// A Member is one part of a field's path: the field itself, or a struct around it.
+type Member struct {
+	Name   string
+	Tagged bool // a struct tag gave the name
+	Omit   bool // in JSON, it is left out when it is zero, and may be missing
+	Quoted bool // in JSON, its value is written inside a string
 }
 
 // A Kind says how a field is encoded.

@@ -9,6 +9,7 @@ import (
 const (
 	MaxStages    = 256
 	MaxFields    = 256
+	MaxDepth     = 64 // of structs within structs
 	MaxNameBytes = 512
 	MaxPlanBytes = 1 << 20
 )
@@ -43,6 +44,8 @@ type Source struct {
 	// Columns are the fields to find in a row of TSV or CSV, or in a JSON object.
 	Columns Schema
 	Dialect Dialect
+	// ZeroBytes has text read even if it holds the zero bytes that mark binary data.
+	ZeroBytes bool
 }
 
 // A Dialect is how a file of TSV or CSV departs from the usual.
@@ -50,7 +53,12 @@ type Dialect struct {
 	Separator    byte // zero leaves it to the header
 	NoHeader     bool // columns are taken in order
 	NoQuotes     bool // a quotation mark is data
-	DecimalComma bool
+	DecimalComma bool // 1,234 is a little more than one
+	Quotes       bool // a quotation mark starts a quoted cell, even where it could be data
+	Backslashes  bool // in a quoted cell, a backslash escapes a quotation mark or a backslash
+	Verbatim     bool // as a sink writes TSV: every line is a row, and its last column may hold separators
+	OneHeader    bool // a row that repeats the header is data
+	ManyHeaders  bool // a row that repeats the header is passed over
 }
 
 // A Sink is what a stage writes.
@@ -145,14 +153,14 @@ func (p Plan) Encode() []byte {
 		e.schema(s.Key)
 		e.schema(s.Value)
 
-		source, dialect := &s.Source, s.Source.Dialect
+		source := &s.Source
 		e.number(int(source.Format))
 		e.numbers(source.From)
 		e.text(source.Input)
 		e.size(source.Size)
 		e.schema(source.Columns)
-		e.number(int(dialect.Separator))
-		e.flags(dialect.NoHeader, dialect.NoQuotes, dialect.DecimalComma, source.Unsplit)
+		e.number(int(source.Dialect.Separator))
+		e.flagsAt(source.flags())
 
 		e.number(int(s.Sink.Format))
 		e.text(s.Sink.Output)
@@ -164,13 +172,33 @@ func (p Plan) Encode() []byte {
 	return e
 }
 
+// flags lists a source's flags in the order of their bits.
+func (s *Source) flags() []*bool {
+	d := &s.Dialect
+	return []*bool{
+		&d.NoHeader, &d.NoQuotes, &d.DecimalComma, &s.Unsplit, &s.ZeroBytes,
+		&d.Quotes, &d.Backslashes, &d.Verbatim, &d.OneHeader, &d.ManyHeaders,
+	}
+}
+
 func (e *encoder) schema(schema Schema) {
 	e.number(len(schema))
 	for _, f := range schema {
 		e.text(f.Name)
 		e.number(int(f.Kind))
 		e.number(f.Bits)
-		e.flags(f.Optional)
+		e.flags(f.Optional, len(f.Path) > 0)
+		if len(f.Path) > 0 {
+			e.path(f.Path)
+		}
+	}
+}
+
+func (e *encoder) path(path []Member) {
+	e.number(len(path))
+	for _, m := range path {
+		e.text(m.Name)
+		e.flags(m.Tagged, m.Omit, m.Quoted)
 	}
 }
 
@@ -208,7 +236,7 @@ func (d *decoder) source() (s Source) {
 	s.Size = d.size()
 	s.Columns = d.schema()
 	s.Dialect.Separator = byte(d.number("a separator", '~'))
-	d.flags(&s.Dialect.NoHeader, &s.Dialect.NoQuotes, &s.Dialect.DecimalComma, &s.Unsplit)
+	d.flags(s.flags()...)
 	return s
 }
 
@@ -227,10 +255,24 @@ func (d *decoder) schema() Schema {
 	for i := range schema {
 		f := &schema[i]
 		f.Name, f.Kind, f.Bits = d.text("a field's name", MaxNameBytes), Kind(d.number("a kind", int(Float32))), d.number("a field's bits", 64)
-		d.flags(&f.Optional)
+		var hasPath bool
+		d.flags(&f.Optional, &hasPath)
+		if hasPath {
+			f.Path = d.path()
+		}
 		if f.Kind == 0 {
 			d.fail("a field has no kind")
 		}
 	}
 	return schema
+}
+
+func (d *decoder) path() []Member {
+	path := make([]Member, d.number("a field's depth", MaxDepth))
+	for i := range path {
+		m := &path[i]
+		m.Name = d.text("a member's name", MaxNameBytes)
+		d.flags(&m.Tagged, &m.Omit, &m.Quoted)
+	}
+	return path
 }

@@ -37,6 +37,15 @@ func (e *encoder) flags(all ...bool) {
 	e.number(n)
 }
 
+// flagsAt is flags for a list that a decoder shares.
+func (e *encoder) flagsAt(all []*bool) {
+	values := make([]bool, len(all))
+	for i, flag := range all {
+		values[i] = *flag
+	}
+	e.flags(values...)
+}
+
 // A decoder reads a message. It keeps its first error, and yields zeros after.
 type decoder struct {
 	data []byte
