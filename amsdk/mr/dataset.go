@@ -1,5 +1,7 @@
 package mr
 
+import "github.com/bobbin-run/bobbin/amsdk/mr/abi"
+
 // A Dataset is a collection of records, spread over a job's tasks.
 //
 // One that is used twice is computed twice, from the files or the shuffle
@@ -118,4 +120,23 @@ func emitPairs[K, V any](b branch[Pair[K, V]], emit func(K, V)) {
 	} else {
 		b.each(func(p Pair[K, V]) { emit(p.Key, p.Value) })
 	}
+}
+
+func read[T any](s step, from abi.Source, each func(yield func(T))) Dataset[T] {
+	n := &node{name: s.name(), source: &source{Source: from}}
+	return Dataset[T]{job: s.job, branches: []branch[T]{{node: n, each: each}}}
+}
+
+// writeFiles makes in one of the job's results.
+func writeFiles[T any](in Dataset[T], to sink, open func(*output) func(T)) {
+	for _, b := range in.branches {
+		run := func(o *output) { b.each(open(o)) }
+		in.job.writers = append(in.job.writers, &stage{last: b.node, sink: to.Sink, codec: to.codec, encodes: to.encodes, run: run})
+	}
+}
+
+type sink struct {
+	abi.Sink
+	codec   pairCodec
+	encodes bool
 }

@@ -145,11 +145,6 @@ func Range(job *Job, n int64) Dataset[int64] {
 	return read(s, abi.Source{Format: abi.Range, Size: n}, func(yield func(int64)) { eachRecord(job.task, c, yield) })
 }
 
-func read[T any](s step, from abi.Source, each func(yield func(T))) Dataset[T] {
-	n := &node{name: s.name(), source: &source{Source: from}}
-	return Dataset[T]{job: s.job, branches: []branch[T]{{node: n, each: each}}}
-}
-
 // CurrentFile returns the path of the file that the record in hand came from.
 // After a shuffle it is empty.
 func (j *Job) CurrentFile() string {

@@ -52,25 +52,23 @@ func WriteRaw[T any](in Dataset[T], out Output) {
 	}
 }
 
-func write[T any](s step, in Dataset[T], sink abi.Sink) pairCodec {
+func write[T any](s step, in Dataset[T], to abi.Sink) pairCodec {
 	if in.job != s.job {
 		s.fail("mr." + s.verb + " was given a zero Dataset")
 	}
-	if slices.Contains(s.job.outputs, sink.Output) {
+	if slices.Contains(s.job.outputs, to.Output) {
 		s.fail("the job writes its output twice: give one of them to job.NamedOutput, with a name of its own")
 	}
-	s.job.outputs = append(s.job.outputs, sink.Output)
+	s.job.outputs = append(s.job.outputs, to.Output)
 
 	var zero T
 	_, isPair := any(zero).(interface{ isPair() })
-	c, valueAt := recordCodec(s, reflect.TypeFor[T](), isPair, tagOf(sink.Format))
-	for _, b := range in.branches {
-		s.job.writers = append(s.job.writers, &stage{last: b.node, sink: sink, codec: c, encodes: c.key.skips || c.value.skips, run: func(o *output) {
-			b.each(func(record T) {
-				o.put(c.key, c.value, unsafe.Pointer(&record), unsafe.Add(unsafe.Pointer(&record), valueAt))
-			})
-		}})
-	}
+	c, valueAt := recordCodec(s, reflect.TypeFor[T](), isPair, tagOf(to.Format))
+	writeFiles(in, sink{Sink: to, codec: c, encodes: c.key.skips || c.value.skips}, func(o *output) func(T) {
+		return func(record T) {
+			o.put(c.key, c.value, unsafe.Pointer(&record), unsafe.Add(unsafe.Pointer(&record), valueAt))
+		}
+	})
 	return c
 }
 
