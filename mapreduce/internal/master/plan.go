@@ -2,6 +2,7 @@ package master
 
 import (
 	"cmp"
+	"crypto/rand"
 	"fmt"
 	"maps"
 	"slices"
@@ -26,7 +27,9 @@ func newWork(spec job.Spec, master int, files []input.File, workers int) (*work,
 		spec: spec, files: len(files), inputs: map[string]span{}, workers: min(max(workers, 1), job.MaxReducers),
 		tracker: tracker.New(spec.MaxAttempts, spec.TaskTimeout, uint64(master-1)<<masterShift),
 	}
-	// A reducer for each split of a good size gets about as much to do, or less.
+	w.secret = []byte(rand.Text())
+	// By default there are as many reducers as the input has splits of the automatic size.
+	// A shuffle is seldom larger than the input, so a reducer gets no more data than a map.
 	w.reducers = cmp.Or(spec.Reducers, min(input.AutoCount(files, workers), job.MaxReducers))
 	if spec.NoInput {
 		w.reducers = cmp.Or(spec.Reducers, w.workers)

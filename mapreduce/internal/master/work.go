@@ -37,6 +37,8 @@ type work struct {
 	workers  int             // that the cluster could hold
 	reducers int
 	nearby   nearby
+	// secret seeds the random numbers of all tasks. Only workers and later masters learn it.
+	secret []byte
 
 	tracker   *tracker.Tracker
 	timeline  *timeline
@@ -113,7 +115,7 @@ func (w *work) assign(container, node string) *assignment {
 	if !ok {
 		return nil
 	}
-	t := &mapreducev1.Task{Attempt: attempt.ID}
+	t := &mapreducev1.Task{Attempt: attempt.ID, Secret: w.secret}
 	a := &assignment{Attempt: attempt, container: container, task: t}
 	w.timeline.begin(w, a)
 	if a.Stage == planning {
@@ -182,6 +184,9 @@ func (w *work) succeed(a *assignment, result *mapreducev1.Result) {
 	if !w.tracker.Succeed(a.ID) {
 		return
 	}
+	if a.Stage == planning {
+		result.Secret = w.secret
+	}
 	w.accept(a.Attempt, a.container, result)
 	w.recordWin(a, result)
 }
@@ -191,6 +196,9 @@ func (w *work) accept(a tracker.Attempt, container string, result *mapreducev1.R
 	s := &w.stages[a.Stage]
 	if old := s.results[a.Index].Result; old != nil && (old.Digest != result.Digest || !proto.Equal(old.Sample, result.Sample)) {
 		w.rollBack(a.Stage)
+	}
+	if a.Stage == planning && len(result.Secret) > 0 {
+		w.secret = result.Secret // an earlier master's, if the result comes from its journal
 	}
 	s.totals.add(s.results[a.Index].GetCounters(), -1)
 	s.totals.add(result.Counters, 1)

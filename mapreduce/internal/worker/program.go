@@ -7,7 +7,6 @@ import (
 	"runtime/debug"
 
 	"github.com/bobbin-run/bobbin/amsdk"
-	"github.com/bobbin-run/bobbin/amsdk/mr/abi"
 	"github.com/bobbin-run/bobbin/internal/wasm"
 	"github.com/bobbin-run/bobbin/mapreduce/internal/worker/guest"
 	"github.com/bobbin-run/bobbin/mapreduce/internal/worker/streaming"
@@ -18,7 +17,7 @@ import (
 
 // A program is a job's own code, ready for a worker to run.
 type program struct {
-	guest   func(*mapreducev1.Task, *task.Progress) func(context.Context, abi.Host, uint64) error
+	guest   func(*mapreducev1.Task, *task.Progress) task.Guest
 	budget  task.Budget
 	scratch string
 }
@@ -53,7 +52,7 @@ func loadModule(ctx context.Context, self *amsdk.Container, spec job.Spec) (prog
 	}
 	debug.SetMemoryLimit(int64(budget.Heap))
 	module, err := guest.Load(ctx, dir, guest.Config{Memory: budget.Guest, Container: spec.Memory, Stdout: os.Stdout, Stderr: os.Stderr})
-	run := func(*mapreducev1.Task, *task.Progress) func(context.Context, abi.Host, uint64) error {
+	run := func(*mapreducev1.Task, *task.Progress) task.Guest {
 		return module.Run
 	}
 	return program{run, budget, "."}, err

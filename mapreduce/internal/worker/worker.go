@@ -76,7 +76,7 @@ func runWorker(ctx context.Context, native bool) error {
 		}
 		var progress task.Progress
 		stop := reportProgress(ctx, master, next.Task.Attempt, &progress, min(reportEvery, spec.TaskTimeout/4))
-		runner.Guest = func(ctx context.Context, host abi.Host, seed uint64) error {
+		runner.Guest = func(ctx context.Context, host abi.Host, seed [32]byte) error {
 			err := code.guest(next.Task, &progress)(ctx, host, seed)
 			if errors.Is(err, wasm.ErrOutOfMemory) {
 				exhausted = wasm.ErrOutOfMemory

@@ -3,7 +3,6 @@ package guest
 
 import (
 	"context"
-	"encoding/binary"
 	"errors"
 	"fmt"
 	"io"
@@ -54,16 +53,14 @@ type exhausted struct{ error }
 func (exhausted) Is(target error) bool { return target == wasm.ErrOutOfMemory }
 
 // Run runs the program in a fresh instance. The error says why it crashed.
-func (j *Job) Run(ctx context.Context, host abi.Host, seed uint64) error {
+func (j *Job) Run(ctx context.Context, host abi.Host, seed [32]byte) error {
 	if err := j.checkVersion(); err != nil {
 		return err
 	}
-	var key [32]byte
-	binary.LittleEndian.PutUint64(key[:], seed)
 	var crash crashLog
 	config := wazero.NewModuleConfig().WithArgs("job").
 		WithStdout(notAFile{j.config.Stdout}).WithStderr(io.MultiWriter(&crash, j.config.Stderr)).
-		WithSysWalltime().WithSysNanotime().WithSysNanosleep().WithRandSource(rand.NewChaCha8(key)).
+		WithSysWalltime().WithSysNanotime().WithSysNanosleep().WithRandSource(rand.NewChaCha8(seed)).
 		// A Go guest collects seldom while it has room, and hard as it nears its limit.
 		WithEnv("GOGC", "200").WithEnv("GOMEMLIMIT", strconv.FormatInt(int64(j.softLimit()), 10))
 

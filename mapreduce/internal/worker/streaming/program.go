@@ -52,7 +52,7 @@ func (a *attempt) explain(name string, err error) error {
 	case err == nil:
 		return nil
 	case !exited:
-		return task.Retry(fmt.Errorf("run %s: %w", name, err))
+		return task.Transient(fmt.Errorf("run %s: %w", name, err))
 	case exit.ExitCode() == statusCannotRun || exit.ExitCode() == statusNotFound:
 		return fmt.Errorf("%s could not start (status %d): bring a script with --file, and have its interpreter on the nodes%s",
 			name, exit.ExitCode(), a.reporter.lastWords())
@@ -68,7 +68,7 @@ func (a *attempt) explain(name string, err error) error {
 	if a.file != "" {
 		how += "\n  input: " + a.file
 	}
-	return task.Retry(fmt.Errorf("%s %s%s", name, how, a.reporter.lastWords()))
+	return task.Transient(fmt.Errorf("%s %s%s", name, how, a.reporter.lastWords()))
 }
 
 // command hands the program nothing of the worker's: the variables are chosen

@@ -123,9 +123,9 @@ func (w *Worker) plan() abi.Plan {
 	}}
 }
 
-// Guest returns the [task.Runner.Guest] for one task.
-func (w *Worker) Guest(t *mapreducev1.Task, progress *task.Progress) func(context.Context, abi.Host, uint64) error {
-	return func(ctx context.Context, host abi.Host, _ uint64) (err error) {
+// Guest returns the guest for one task.
+func (w *Worker) Guest(t *mapreducev1.Task, progress *task.Progress) task.Guest {
+	return func(ctx context.Context, host abi.Host, _ [32]byte) (err error) {
 		// The host stops a guest by panicking with an error, and so does check.
 		defer func() {
 			switch r := recover().(type) {
@@ -156,7 +156,7 @@ func check(err error) {
 // checkNode is for errors that are not the job's fault.
 func checkNode(err error) {
 	if _, final := errors.AsType[extsort.RecordError](err); err != nil && !final {
-		err = task.Retry(err)
+		err = task.Transient(err)
 	}
 	check(err)
 }

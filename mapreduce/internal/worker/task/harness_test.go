@@ -71,7 +71,7 @@ func newHarness(tb testing.TB) *harness {
 
 // native runs a job in this process, through the real encodings.
 func (h *harness) native(build func(*mr.Job)) *harness {
-	h.Guest = func(_ context.Context, host abi.Host, _ uint64) error {
+	h.Guest = func(_ context.Context, host abi.Host, _ [32]byte) error {
 		mr.Serve(host, build)
 		return nil
 	}

@@ -20,12 +20,14 @@ import (
 	mapreducev1 "github.com/bobbin-run/bobbin/proto/bobbin/mapreduce/v1"
 )
 
+// A Guest runs the job's program once, with the same random numbers for the
+// same seed. It must survive a panic from the host's methods, which is how they
+// stop it. Its error is the job's own fault, unless [Transient] made it.
+type Guest func(ctx context.Context, host abi.Host, seed [32]byte) error
+
 // A Runner runs tasks, one after another.
 type Runner struct {
-	// Guest runs the job's program once, with the same random numbers for the
-	// same seed. It must survive a panic from the host's methods, which is how
-	// they stop it. Its error is the job's own fault, unless [Retry] made it.
-	Guest  func(ctx context.Context, host abi.Host, seed uint64) error
+	Guest  Guest
 	Files  storage.FS
 	Output storage.Output
 	// Keep creates a map output on this node.
@@ -58,6 +60,7 @@ func (r *Runner) Run(ctx context.Context, t *mapreducev1.Task, progress *Progres
 	defer s.dropSideFile()
 	var err error
 	if len(t.Plan) == 0 {
+		s.seed = seedOf(t, abi.NoStage)
 		err = s.runGuest()
 	} else {
 		err = r.runStage(s)
@@ -79,7 +82,7 @@ func (r *Runner) runStage(s *session) (err error) {
 	defer func() { err = errors.Join(err, os.RemoveAll(s.scratch)) }()
 
 	stage := plan.Stages[s.task.Stage]
-	s.stage = stage
+	s.stage, s.seed = stage, seedOf(s.task, seedStage(plan, int(s.task.Stage)))
 	defer s.bad.abandon()
 	if s.source, err = s.openSource(plan); err != nil {
 		return err
@@ -112,11 +115,11 @@ func (r *Runner) runStage(s *session) (err error) {
 // A jobError is a fault of the job's code.
 type jobError struct{ error }
 
-// A passingError is one of a guest's that another attempt may not meet.
-type passingError struct{ error }
+// A transientError is a guest's error that another attempt may not meet.
+type transientError struct{ error }
 
-// Retry marks a guest's error as worth another attempt.
-func Retry(err error) error { return passingError{err} }
+// Transient marks a guest's error as worth another attempt.
+func Transient(err error) error { return transientError{err} }
 
 // A fetchError is a fault of one of the task's map outputs.
 type fetchError struct {

@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"hash/crc32"
 	"maps"
 	"slices"
 
@@ -22,6 +21,7 @@ type session struct {
 	task     *mapreducev1.Task
 	result   *mapreducev1.Result
 	progress *Progress
+	seed     [32]byte // of the guest's random numbers
 
 	// These are unset in the task that only gets the plan.
 	stage   abi.Stage
@@ -54,11 +54,11 @@ func (s *session) check(err error) {
 }
 
 func (s *session) runGuest() error {
-	err := s.runner.Guest(s.ctx, s, s.seed())
+	err := s.runner.Guest(s.ctx, s, s.seed)
 	switch {
 	case s.err != nil:
 		return s.err
-	case is[passingError](err):
+	case is[transientError](err):
 		return err
 	case err == nil && !s.planned:
 		err = errors.New("the program ended without a plan: its main function must call mr.Main")
@@ -68,13 +68,6 @@ func (s *session) runGuest() error {
 		return nil
 	}
 	return withPlace(jobError{err}, s.batchPlace())
-}
-
-// seed is the same in a rerun, since some reducers may have read the first run,
-// and in every stage that reads the same source.
-func (s *session) seed() uint64 {
-	source := crc32.ChecksumIEEE(fmt.Append(nil, s.stage.Source.Format, s.stage.Source.From, s.stage.Source.Input, s.stage.Source.Size))
-	return uint64(source)<<32 | uint64(s.task.Index)
 }
 
 func (s *session) copyAll() error {

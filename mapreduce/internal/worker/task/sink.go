@@ -158,7 +158,7 @@ type sampleSink struct {
 }
 
 func (s *session) newSampleSink() sink {
-	sampler := sampleSink{extsort.NewSampler(int(s.task.SampleSize), s.seed()), 1}
+	sampler := sampleSink{extsort.NewSampler(int(s.task.SampleSize), uint64(s.task.Index)), 1}
 	if read := s.split().Size(); read > 0 {
 		sampler.scale = float64(s.task.InputBytes) / float64(read)
 	}

@@ -278,7 +278,7 @@ type Task struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Above zero, and unique in its job.
 	Attempt uint64 `protobuf:"varint,1,opt,name=attempt,proto3" json:"attempt,omitempty"`
-	// The job's plan. When empty, the task is to get it and nothing else is set.
+	// The job's plan. When empty, the task is to get it and only the secret is set.
 	Plan  []byte `protobuf:"bytes,2,opt,name=plan,proto3" json:"plan,omitempty"`
 	Stage int32  `protobuf:"varint,3,opt,name=stage,proto3" json:"stage,omitempty"`
 	// The task's number in its stage, which is also the partition that it reads.
@@ -300,7 +300,11 @@ type Task struct {
 	// In a stage that partitions by range, the least key of each partition but the first.
 	Bounds [][]byte `protobuf:"bytes,12,rep,name=bounds,proto3" json:"bounds,omitempty"`
 	// How many further map outputs it may keep, each a full sort buffer, before it has to spill.
-	MaxOverflows  int32 `protobuf:"varint,13,opt,name=max_overflows,json=maxOverflows,proto3" json:"max_overflows,omitempty"`
+	MaxOverflows int32 `protobuf:"varint,13,opt,name=max_overflows,json=maxOverflows,proto3" json:"max_overflows,omitempty"`
+	// The application's secret, from which the task's random numbers are seeded.
+	Secret []byte `protobuf:"bytes,30,opt,name=secret,proto3" json:"secret,omitempty"`
+	// In a stage with several outputs, part and bounds are for the first, and these are for the rest.
+	MoreOutputs   []*TaskOutput `protobuf:"bytes,31,rep,name=more_outputs,json=moreOutputs,proto3" json:"more_outputs,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -426,6 +430,73 @@ func (x *Task) GetMaxOverflows() int32 {
 	return 0
 }
 
+func (x *Task) GetSecret() []byte {
+	if x != nil {
+		return x.Secret
+	}
+	return nil
+}
+
+func (x *Task) GetMoreOutputs() []*TaskOutput {
+	if x != nil {
+		return x.MoreOutputs
+	}
+	return nil
+}
+
+// TaskOutput has the fields of a Task that differ between its outputs.
+type TaskOutput struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Part          int32                  `protobuf:"varint,1,opt,name=part,proto3" json:"part,omitempty"`
+	Bounds        [][]byte               `protobuf:"bytes,2,rep,name=bounds,proto3" json:"bounds,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *TaskOutput) Reset() {
+	*x = TaskOutput{}
+	mi := &file_bobbin_mapreduce_v1_task_proto_msgTypes[5]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *TaskOutput) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*TaskOutput) ProtoMessage() {}
+
+func (x *TaskOutput) ProtoReflect() protoreflect.Message {
+	mi := &file_bobbin_mapreduce_v1_task_proto_msgTypes[5]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use TaskOutput.ProtoReflect.Descriptor instead.
+func (*TaskOutput) Descriptor() ([]byte, []int) {
+	return file_bobbin_mapreduce_v1_task_proto_rawDescGZIP(), []int{5}
+}
+
+func (x *TaskOutput) GetPart() int32 {
+	if x != nil {
+		return x.Part
+	}
+	return 0
+}
+
+func (x *TaskOutput) GetBounds() [][]byte {
+	if x != nil {
+		return x.Bounds
+	}
+	return nil
+}
+
 // Piece is a range of an input file.
 type Piece struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -439,7 +510,7 @@ type Piece struct {
 
 func (x *Piece) Reset() {
 	*x = Piece{}
-	mi := &file_bobbin_mapreduce_v1_task_proto_msgTypes[5]
+	mi := &file_bobbin_mapreduce_v1_task_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -451,7 +522,7 @@ func (x *Piece) String() string {
 func (*Piece) ProtoMessage() {}
 
 func (x *Piece) ProtoReflect() protoreflect.Message {
-	mi := &file_bobbin_mapreduce_v1_task_proto_msgTypes[5]
+	mi := &file_bobbin_mapreduce_v1_task_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -464,7 +535,7 @@ func (x *Piece) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Piece.ProtoReflect.Descriptor instead.
 func (*Piece) Descriptor() ([]byte, []int) {
-	return file_bobbin_mapreduce_v1_task_proto_rawDescGZIP(), []int{5}
+	return file_bobbin_mapreduce_v1_task_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *Piece) GetPath() []byte {
@@ -508,7 +579,7 @@ type MapOutput struct {
 
 func (x *MapOutput) Reset() {
 	*x = MapOutput{}
-	mi := &file_bobbin_mapreduce_v1_task_proto_msgTypes[6]
+	mi := &file_bobbin_mapreduce_v1_task_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -520,7 +591,7 @@ func (x *MapOutput) String() string {
 func (*MapOutput) ProtoMessage() {}
 
 func (x *MapOutput) ProtoReflect() protoreflect.Message {
-	mi := &file_bobbin_mapreduce_v1_task_proto_msgTypes[6]
+	mi := &file_bobbin_mapreduce_v1_task_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -533,7 +604,7 @@ func (x *MapOutput) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use MapOutput.ProtoReflect.Descriptor instead.
 func (*MapOutput) Descriptor() ([]byte, []int) {
-	return file_bobbin_mapreduce_v1_task_proto_rawDescGZIP(), []int{6}
+	return file_bobbin_mapreduce_v1_task_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *MapOutput) GetNode() string {
@@ -563,7 +634,9 @@ type Result struct {
 	// Unset on success.
 	Failure *Failure `protobuf:"bytes,2,opt,name=failure,proto3" json:"failure,omitempty"`
 	// From the planning task.
-	Plan     []byte    `protobuf:"bytes,3,opt,name=plan,proto3" json:"plan,omitempty"`
+	Plan []byte `protobuf:"bytes,3,opt,name=plan,proto3" json:"plan,omitempty"`
+	// The master adds the application's secret to the planning task's result, so that it is journaled with the plan.
+	Secret   []byte    `protobuf:"bytes,30,opt,name=secret,proto3" json:"secret,omitempty"`
 	Counters *Counters `protobuf:"bytes,4,opt,name=counters,proto3" json:"counters,omitempty"`
 	// From a task that kept a map output.
 	WidestBytes int64 `protobuf:"varint,5,opt,name=widest_bytes,json=widestBytes,proto3" json:"widest_bytes,omitempty"`
@@ -585,7 +658,7 @@ type Result struct {
 
 func (x *Result) Reset() {
 	*x = Result{}
-	mi := &file_bobbin_mapreduce_v1_task_proto_msgTypes[7]
+	mi := &file_bobbin_mapreduce_v1_task_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -597,7 +670,7 @@ func (x *Result) String() string {
 func (*Result) ProtoMessage() {}
 
 func (x *Result) ProtoReflect() protoreflect.Message {
-	mi := &file_bobbin_mapreduce_v1_task_proto_msgTypes[7]
+	mi := &file_bobbin_mapreduce_v1_task_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -610,7 +683,7 @@ func (x *Result) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Result.ProtoReflect.Descriptor instead.
 func (*Result) Descriptor() ([]byte, []int) {
-	return file_bobbin_mapreduce_v1_task_proto_rawDescGZIP(), []int{7}
+	return file_bobbin_mapreduce_v1_task_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *Result) GetAttempt() uint64 {
@@ -630,6 +703,13 @@ func (x *Result) GetFailure() *Failure {
 func (x *Result) GetPlan() []byte {
 	if x != nil {
 		return x.Plan
+	}
+	return nil
+}
+
+func (x *Result) GetSecret() []byte {
+	if x != nil {
+		return x.Secret
 	}
 	return nil
 }
@@ -701,7 +781,7 @@ type Sample struct {
 
 func (x *Sample) Reset() {
 	*x = Sample{}
-	mi := &file_bobbin_mapreduce_v1_task_proto_msgTypes[8]
+	mi := &file_bobbin_mapreduce_v1_task_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -713,7 +793,7 @@ func (x *Sample) String() string {
 func (*Sample) ProtoMessage() {}
 
 func (x *Sample) ProtoReflect() protoreflect.Message {
-	mi := &file_bobbin_mapreduce_v1_task_proto_msgTypes[8]
+	mi := &file_bobbin_mapreduce_v1_task_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -726,7 +806,7 @@ func (x *Sample) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Sample.ProtoReflect.Descriptor instead.
 func (*Sample) Descriptor() ([]byte, []int) {
-	return file_bobbin_mapreduce_v1_task_proto_rawDescGZIP(), []int{8}
+	return file_bobbin_mapreduce_v1_task_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *Sample) GetKeys() [][]byte {
@@ -744,17 +824,19 @@ func (x *Sample) GetWeight() float64 {
 }
 
 type Counter struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Group         string                 `protobuf:"bytes,1,opt,name=group,proto3" json:"group,omitempty"`
-	Name          string                 `protobuf:"bytes,2,opt,name=name,proto3" json:"name,omitempty"`
-	Value         int64                  `protobuf:"varint,3,opt,name=value,proto3" json:"value,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Group string                 `protobuf:"bytes,1,opt,name=group,proto3" json:"group,omitempty"`
+	Name  string                 `protobuf:"bytes,2,opt,name=name,proto3" json:"name,omitempty"`
+	Value int64                  `protobuf:"varint,3,opt,name=value,proto3" json:"value,omitempty"`
+	// The count is value + carry * 2^64. One task's may pass 64 bits, though the job's does not.
+	Carry         int64 `protobuf:"varint,4,opt,name=carry,proto3" json:"carry,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Counter) Reset() {
 	*x = Counter{}
-	mi := &file_bobbin_mapreduce_v1_task_proto_msgTypes[9]
+	mi := &file_bobbin_mapreduce_v1_task_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -766,7 +848,7 @@ func (x *Counter) String() string {
 func (*Counter) ProtoMessage() {}
 
 func (x *Counter) ProtoReflect() protoreflect.Message {
-	mi := &file_bobbin_mapreduce_v1_task_proto_msgTypes[9]
+	mi := &file_bobbin_mapreduce_v1_task_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -779,7 +861,7 @@ func (x *Counter) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Counter.ProtoReflect.Descriptor instead.
 func (*Counter) Descriptor() ([]byte, []int) {
-	return file_bobbin_mapreduce_v1_task_proto_rawDescGZIP(), []int{9}
+	return file_bobbin_mapreduce_v1_task_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *Counter) GetGroup() string {
@@ -803,6 +885,13 @@ func (x *Counter) GetValue() int64 {
 	return 0
 }
 
+func (x *Counter) GetCarry() int64 {
+	if x != nil {
+		return x.Carry
+	}
+	return 0
+}
+
 type Counters struct {
 	state       protoimpl.MessageState `protogen:"open.v1"`
 	RecordsRead int64                  `protobuf:"varint,1,opt,name=records_read,json=recordsRead,proto3" json:"records_read,omitempty"`
@@ -816,14 +905,16 @@ type Counters struct {
 	// Malformed records that were set aside.
 	BadRecords int64 `protobuf:"varint,7,opt,name=bad_records,json=badRecords,proto3" json:"bad_records,omitempty"`
 	// The job's own, and those that only some formats have.
-	Named         []*Counter `protobuf:"bytes,8,rep,name=named,proto3" json:"named,omitempty"`
+	Named []*Counter `protobuf:"bytes,8,rep,name=named,proto3" json:"named,omitempty"`
+	// Fields 3 to 5 are totals over the task's outputs. These are the shares of all outputs but the first.
+	MoreOutputs   []*OutputCounters `protobuf:"bytes,30,rep,name=more_outputs,json=moreOutputs,proto3" json:"more_outputs,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Counters) Reset() {
 	*x = Counters{}
-	mi := &file_bobbin_mapreduce_v1_task_proto_msgTypes[10]
+	mi := &file_bobbin_mapreduce_v1_task_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -835,7 +926,7 @@ func (x *Counters) String() string {
 func (*Counters) ProtoMessage() {}
 
 func (x *Counters) ProtoReflect() protoreflect.Message {
-	mi := &file_bobbin_mapreduce_v1_task_proto_msgTypes[10]
+	mi := &file_bobbin_mapreduce_v1_task_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -848,7 +939,7 @@ func (x *Counters) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Counters.ProtoReflect.Descriptor instead.
 func (*Counters) Descriptor() ([]byte, []int) {
-	return file_bobbin_mapreduce_v1_task_proto_rawDescGZIP(), []int{10}
+	return file_bobbin_mapreduce_v1_task_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *Counters) GetRecordsRead() int64 {
@@ -907,6 +998,73 @@ func (x *Counters) GetNamed() []*Counter {
 	return nil
 }
 
+func (x *Counters) GetMoreOutputs() []*OutputCounters {
+	if x != nil {
+		return x.MoreOutputs
+	}
+	return nil
+}
+
+type OutputCounters struct {
+	state          protoimpl.MessageState `protogen:"open.v1"`
+	RecordsEmitted int64                  `protobuf:"varint,1,opt,name=records_emitted,json=recordsEmitted,proto3" json:"records_emitted,omitempty"`
+	RecordsWritten int64                  `protobuf:"varint,2,opt,name=records_written,json=recordsWritten,proto3" json:"records_written,omitempty"`
+	BytesWritten   int64                  `protobuf:"varint,3,opt,name=bytes_written,json=bytesWritten,proto3" json:"bytes_written,omitempty"`
+	unknownFields  protoimpl.UnknownFields
+	sizeCache      protoimpl.SizeCache
+}
+
+func (x *OutputCounters) Reset() {
+	*x = OutputCounters{}
+	mi := &file_bobbin_mapreduce_v1_task_proto_msgTypes[12]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *OutputCounters) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*OutputCounters) ProtoMessage() {}
+
+func (x *OutputCounters) ProtoReflect() protoreflect.Message {
+	mi := &file_bobbin_mapreduce_v1_task_proto_msgTypes[12]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use OutputCounters.ProtoReflect.Descriptor instead.
+func (*OutputCounters) Descriptor() ([]byte, []int) {
+	return file_bobbin_mapreduce_v1_task_proto_rawDescGZIP(), []int{12}
+}
+
+func (x *OutputCounters) GetRecordsEmitted() int64 {
+	if x != nil {
+		return x.RecordsEmitted
+	}
+	return 0
+}
+
+func (x *OutputCounters) GetRecordsWritten() int64 {
+	if x != nil {
+		return x.RecordsWritten
+	}
+	return 0
+}
+
+func (x *OutputCounters) GetBytesWritten() int64 {
+	if x != nil {
+		return x.BytesWritten
+	}
+	return 0
+}
+
 type Failure struct {
 	state   protoimpl.MessageState `protogen:"open.v1"`
 	Kind    FailureKind            `protobuf:"varint,1,opt,name=kind,proto3,enum=bobbin.mapreduce.v1.FailureKind" json:"kind,omitempty"`
@@ -919,7 +1077,7 @@ type Failure struct {
 
 func (x *Failure) Reset() {
 	*x = Failure{}
-	mi := &file_bobbin_mapreduce_v1_task_proto_msgTypes[11]
+	mi := &file_bobbin_mapreduce_v1_task_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -931,7 +1089,7 @@ func (x *Failure) String() string {
 func (*Failure) ProtoMessage() {}
 
 func (x *Failure) ProtoReflect() protoreflect.Message {
-	mi := &file_bobbin_mapreduce_v1_task_proto_msgTypes[11]
+	mi := &file_bobbin_mapreduce_v1_task_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -944,7 +1102,7 @@ func (x *Failure) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Failure.ProtoReflect.Descriptor instead.
 func (*Failure) Descriptor() ([]byte, []int) {
-	return file_bobbin_mapreduce_v1_task_proto_rawDescGZIP(), []int{11}
+	return file_bobbin_mapreduce_v1_task_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *Failure) GetKind() FailureKind {
@@ -982,7 +1140,7 @@ const file_bobbin_mapreduce_v1_task_proto_rawDesc = "" +
 	"\bfraction\x18\x02 \x01(\x01R\bfraction\x12\x14\n" +
 	"\x05place\x18\x03 \x01(\tR\x05place\x12\x16\n" +
 	"\x06status\x18\x14 \x01(\tR\x06status\"\x18\n" +
-	"\x16ReportProgressResponse\"\xaa\x03\n" +
+	"\x16ReportProgressResponse\"\x86\x04\n" +
 	"\x04Task\x12\x18\n" +
 	"\aattempt\x18\x01 \x01(\x04R\aattempt\x12\x12\n" +
 	"\x04plan\x18\x02 \x01(\fR\x04plan\x12\x14\n" +
@@ -1002,7 +1160,13 @@ const file_bobbin_mapreduce_v1_task_proto_rawDesc = "" +
 	"\vsample_size\x18\v \x01(\x05R\n" +
 	"sampleSize\x12\x16\n" +
 	"\x06bounds\x18\f \x03(\fR\x06bounds\x12#\n" +
-	"\rmax_overflows\x18\r \x01(\x05R\fmaxOverflows\"`\n" +
+	"\rmax_overflows\x18\r \x01(\x05R\fmaxOverflows\x12\x16\n" +
+	"\x06secret\x18\x1e \x01(\fR\x06secret\x12B\n" +
+	"\fmore_outputs\x18\x1f \x03(\v2\x1f.bobbin.mapreduce.v1.TaskOutputR\vmoreOutputs\"8\n" +
+	"\n" +
+	"TaskOutput\x12\x12\n" +
+	"\x04part\x18\x01 \x01(\x05R\x04part\x12\x16\n" +
+	"\x06bounds\x18\x02 \x03(\fR\x06bounds\"`\n" +
 	"\x05Piece\x12\x12\n" +
 	"\x04path\x18\x01 \x01(\fR\x04path\x12\x14\n" +
 	"\x05start\x18\x02 \x01(\x03R\x05start\x12\x10\n" +
@@ -1011,11 +1175,12 @@ const file_bobbin_mapreduce_v1_task_proto_rawDesc = "" +
 	"\tMapOutput\x12\x12\n" +
 	"\x04node\x18\x01 \x01(\tR\x04node\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12!\n" +
-	"\fwidest_bytes\x18\x03 \x01(\x03R\vwidestBytes\"\x8e\x03\n" +
+	"\fwidest_bytes\x18\x03 \x01(\x03R\vwidestBytes\"\xa6\x03\n" +
 	"\x06Result\x12\x18\n" +
 	"\aattempt\x18\x01 \x01(\x04R\aattempt\x126\n" +
 	"\afailure\x18\x02 \x01(\v2\x1c.bobbin.mapreduce.v1.FailureR\afailure\x12\x12\n" +
-	"\x04plan\x18\x03 \x01(\fR\x04plan\x129\n" +
+	"\x04plan\x18\x03 \x01(\fR\x04plan\x12\x16\n" +
+	"\x06secret\x18\x1e \x01(\fR\x06secret\x129\n" +
 	"\bcounters\x18\x04 \x01(\v2\x1d.bobbin.mapreduce.v1.CountersR\bcounters\x12!\n" +
 	"\fwidest_bytes\x18\x05 \x01(\x03R\vwidestBytes\x12\x16\n" +
 	"\x06parcel\x18\x14 \x01(\fR\x06parcel\x123\n" +
@@ -1027,11 +1192,12 @@ const file_bobbin_mapreduce_v1_task_proto_rawDesc = "" +
 	"\x05files\x18\x0f \x01(\x05R\x05files\"4\n" +
 	"\x06Sample\x12\x12\n" +
 	"\x04keys\x18\x01 \x03(\fR\x04keys\x12\x16\n" +
-	"\x06weight\x18\x02 \x01(\x01R\x06weight\"I\n" +
+	"\x06weight\x18\x02 \x01(\x01R\x06weight\"_\n" +
 	"\aCounter\x12\x14\n" +
 	"\x05group\x18\x01 \x01(\tR\x05group\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12\x14\n" +
-	"\x05value\x18\x03 \x01(\x03R\x05value\"\xb0\x02\n" +
+	"\x05value\x18\x03 \x01(\x03R\x05value\x12\x14\n" +
+	"\x05carry\x18\x04 \x01(\x03R\x05carry\"\xf8\x02\n" +
 	"\bCounters\x12!\n" +
 	"\frecords_read\x18\x01 \x01(\x03R\vrecordsRead\x12\x1d\n" +
 	"\n" +
@@ -1042,7 +1208,12 @@ const file_bobbin_mapreduce_v1_task_proto_rawDesc = "" +
 	"\x06spills\x18\x06 \x01(\x03R\x06spills\x12\x1f\n" +
 	"\vbad_records\x18\a \x01(\x03R\n" +
 	"badRecords\x122\n" +
-	"\x05named\x18\b \x03(\v2\x1c.bobbin.mapreduce.v1.CounterR\x05named\"x\n" +
+	"\x05named\x18\b \x03(\v2\x1c.bobbin.mapreduce.v1.CounterR\x05named\x12F\n" +
+	"\fmore_outputs\x18\x1e \x03(\v2#.bobbin.mapreduce.v1.OutputCountersR\vmoreOutputs\"\x87\x01\n" +
+	"\x0eOutputCounters\x12'\n" +
+	"\x0frecords_emitted\x18\x01 \x01(\x03R\x0erecordsEmitted\x12'\n" +
+	"\x0frecords_written\x18\x02 \x01(\x03R\x0erecordsWritten\x12#\n" +
+	"\rbytes_written\x18\x03 \x01(\x03R\fbytesWritten\"x\n" +
 	"\aFailure\x124\n" +
 	"\x04kind\x18\x01 \x01(\x0e2 .bobbin.mapreduce.v1.FailureKindR\x04kind\x12\x18\n" +
 	"\amessage\x18\x02 \x01(\tR\amessage\x12\x1d\n" +
@@ -1070,7 +1241,7 @@ func file_bobbin_mapreduce_v1_task_proto_rawDescGZIP() []byte {
 }
 
 var file_bobbin_mapreduce_v1_task_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_bobbin_mapreduce_v1_task_proto_msgTypes = make([]protoimpl.MessageInfo, 12)
+var file_bobbin_mapreduce_v1_task_proto_msgTypes = make([]protoimpl.MessageInfo, 14)
 var file_bobbin_mapreduce_v1_task_proto_goTypes = []any{
 	(FailureKind)(0),               // 0: bobbin.mapreduce.v1.FailureKind
 	(*NextTaskRequest)(nil),        // 1: bobbin.mapreduce.v1.NextTaskRequest
@@ -1078,33 +1249,37 @@ var file_bobbin_mapreduce_v1_task_proto_goTypes = []any{
 	(*ReportProgressRequest)(nil),  // 3: bobbin.mapreduce.v1.ReportProgressRequest
 	(*ReportProgressResponse)(nil), // 4: bobbin.mapreduce.v1.ReportProgressResponse
 	(*Task)(nil),                   // 5: bobbin.mapreduce.v1.Task
-	(*Piece)(nil),                  // 6: bobbin.mapreduce.v1.Piece
-	(*MapOutput)(nil),              // 7: bobbin.mapreduce.v1.MapOutput
-	(*Result)(nil),                 // 8: bobbin.mapreduce.v1.Result
-	(*Sample)(nil),                 // 9: bobbin.mapreduce.v1.Sample
-	(*Counter)(nil),                // 10: bobbin.mapreduce.v1.Counter
-	(*Counters)(nil),               // 11: bobbin.mapreduce.v1.Counters
-	(*Failure)(nil),                // 12: bobbin.mapreduce.v1.Failure
+	(*TaskOutput)(nil),             // 6: bobbin.mapreduce.v1.TaskOutput
+	(*Piece)(nil),                  // 7: bobbin.mapreduce.v1.Piece
+	(*MapOutput)(nil),              // 8: bobbin.mapreduce.v1.MapOutput
+	(*Result)(nil),                 // 9: bobbin.mapreduce.v1.Result
+	(*Sample)(nil),                 // 10: bobbin.mapreduce.v1.Sample
+	(*Counter)(nil),                // 11: bobbin.mapreduce.v1.Counter
+	(*Counters)(nil),               // 12: bobbin.mapreduce.v1.Counters
+	(*OutputCounters)(nil),         // 13: bobbin.mapreduce.v1.OutputCounters
+	(*Failure)(nil),                // 14: bobbin.mapreduce.v1.Failure
 }
 var file_bobbin_mapreduce_v1_task_proto_depIdxs = []int32{
-	8,  // 0: bobbin.mapreduce.v1.NextTaskRequest.result:type_name -> bobbin.mapreduce.v1.Result
+	9,  // 0: bobbin.mapreduce.v1.NextTaskRequest.result:type_name -> bobbin.mapreduce.v1.Result
 	5,  // 1: bobbin.mapreduce.v1.NextTaskResponse.task:type_name -> bobbin.mapreduce.v1.Task
-	6,  // 2: bobbin.mapreduce.v1.Task.pieces:type_name -> bobbin.mapreduce.v1.Piece
-	7,  // 3: bobbin.mapreduce.v1.Task.map_outputs:type_name -> bobbin.mapreduce.v1.MapOutput
-	12, // 4: bobbin.mapreduce.v1.Result.failure:type_name -> bobbin.mapreduce.v1.Failure
-	11, // 5: bobbin.mapreduce.v1.Result.counters:type_name -> bobbin.mapreduce.v1.Counters
-	9,  // 6: bobbin.mapreduce.v1.Result.sample:type_name -> bobbin.mapreduce.v1.Sample
-	10, // 7: bobbin.mapreduce.v1.Counters.named:type_name -> bobbin.mapreduce.v1.Counter
-	0,  // 8: bobbin.mapreduce.v1.Failure.kind:type_name -> bobbin.mapreduce.v1.FailureKind
-	1,  // 9: bobbin.mapreduce.v1.TaskService.NextTask:input_type -> bobbin.mapreduce.v1.NextTaskRequest
-	3,  // 10: bobbin.mapreduce.v1.TaskService.ReportProgress:input_type -> bobbin.mapreduce.v1.ReportProgressRequest
-	2,  // 11: bobbin.mapreduce.v1.TaskService.NextTask:output_type -> bobbin.mapreduce.v1.NextTaskResponse
-	4,  // 12: bobbin.mapreduce.v1.TaskService.ReportProgress:output_type -> bobbin.mapreduce.v1.ReportProgressResponse
-	11, // [11:13] is the sub-list for method output_type
-	9,  // [9:11] is the sub-list for method input_type
-	9,  // [9:9] is the sub-list for extension type_name
-	9,  // [9:9] is the sub-list for extension extendee
-	0,  // [0:9] is the sub-list for field type_name
+	7,  // 2: bobbin.mapreduce.v1.Task.pieces:type_name -> bobbin.mapreduce.v1.Piece
+	8,  // 3: bobbin.mapreduce.v1.Task.map_outputs:type_name -> bobbin.mapreduce.v1.MapOutput
+	6,  // 4: bobbin.mapreduce.v1.Task.more_outputs:type_name -> bobbin.mapreduce.v1.TaskOutput
+	14, // 5: bobbin.mapreduce.v1.Result.failure:type_name -> bobbin.mapreduce.v1.Failure
+	12, // 6: bobbin.mapreduce.v1.Result.counters:type_name -> bobbin.mapreduce.v1.Counters
+	10, // 7: bobbin.mapreduce.v1.Result.sample:type_name -> bobbin.mapreduce.v1.Sample
+	11, // 8: bobbin.mapreduce.v1.Counters.named:type_name -> bobbin.mapreduce.v1.Counter
+	13, // 9: bobbin.mapreduce.v1.Counters.more_outputs:type_name -> bobbin.mapreduce.v1.OutputCounters
+	0,  // 10: bobbin.mapreduce.v1.Failure.kind:type_name -> bobbin.mapreduce.v1.FailureKind
+	1,  // 11: bobbin.mapreduce.v1.TaskService.NextTask:input_type -> bobbin.mapreduce.v1.NextTaskRequest
+	3,  // 12: bobbin.mapreduce.v1.TaskService.ReportProgress:input_type -> bobbin.mapreduce.v1.ReportProgressRequest
+	2,  // 13: bobbin.mapreduce.v1.TaskService.NextTask:output_type -> bobbin.mapreduce.v1.NextTaskResponse
+	4,  // 14: bobbin.mapreduce.v1.TaskService.ReportProgress:output_type -> bobbin.mapreduce.v1.ReportProgressResponse
+	13, // [13:15] is the sub-list for method output_type
+	11, // [11:13] is the sub-list for method input_type
+	11, // [11:11] is the sub-list for extension type_name
+	11, // [11:11] is the sub-list for extension extendee
+	0,  // [0:11] is the sub-list for field type_name
 }
 
 func init() { file_bobbin_mapreduce_v1_task_proto_init() }
@@ -1118,7 +1293,7 @@ func file_bobbin_mapreduce_v1_task_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_bobbin_mapreduce_v1_task_proto_rawDesc), len(file_bobbin_mapreduce_v1_task_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   12,
+			NumMessages:   14,
 			NumExtensions: 0,
 			NumServices:   1,
 		},
