@@ -4,7 +4,6 @@ import (
 	"crypto/rand"
 	"crypto/sha256"
 	"encoding/hex"
-	"net/http"
 	"strings"
 )
 
@@ -25,8 +24,15 @@ func Hash(secret string) string {
 	return hex.EncodeToString(sum[:])
 }
 
+// A Header is the header of an HTTP request. It is an interface so that this package, which the
+// ResourceManager's registry imports, does not depend on a transport.
+type Header interface {
+	Get(key string) string
+	Set(key, value string)
+}
+
 // Bearer returns the bearer token in a request's header, or "".
-func Bearer(h http.Header) string {
+func Bearer(h Header) string {
 	scheme, token, _ := strings.Cut(h.Get("Authorization"), " ")
 	if !strings.EqualFold(scheme, "Bearer") {
 		return ""
@@ -35,4 +41,4 @@ func Bearer(h http.Header) string {
 }
 
 // SetBearer puts a bearer token in a request's header.
-func SetBearer(h http.Header, token string) { h.Set("Authorization", "Bearer "+token) }
+func SetBearer(h Header, token string) { h.Set("Authorization", "Bearer "+token) }

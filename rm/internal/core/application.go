@@ -7,15 +7,14 @@ import (
 	"slices"
 	"time"
 
-	"connectrpc.com/connect"
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/bobbin-run/bobbin/internal/ids"
 	"github.com/bobbin-run/bobbin/internal/protocol"
 	"github.com/bobbin-run/bobbin/internal/resource"
-	"github.com/bobbin-run/bobbin/internal/rpc"
 	pb "github.com/bobbin-run/bobbin/proto/bobbin/v1"
+	"github.com/bobbin-run/bobbin/rm/internal/refusal"
 	"github.com/bobbin-run/bobbin/rm/internal/scheduler"
 	"github.com/bobbin-run/bobbin/rm/internal/state"
 )
@@ -75,14 +74,14 @@ type Submission struct {
 func (c *Core) Submit(s Submission, permit func(queue string) error) (string, error) {
 	if app := c.requests[request{s.User, s.RequestID}]; app != nil {
 		if !bytes.Equal(app.record.Fingerprint, s.Fingerprint) {
-			return "", rpc.Errorf(connect.CodeAlreadyExists, "request id %q already made a different application, %s", s.RequestID, app.name)
+			return "", refusal.Exists.Errorf("request id %q already made a different application, %s", s.RequestID, app.name)
 		}
 		c.dependOn(app)
 		return app.name, nil
 	}
 	queue, err := c.scheduler.Place(s.User, s.Groups, s.Queue)
 	if err != nil {
-		return "", refusal(err)
+		return "", schedulerRefusal(err)
 	}
 	if err := permit(queue); err != nil {
 		return "", err
@@ -99,7 +98,7 @@ func (c *Core) Submit(s Submission, permit func(queue string) error) (string, er
 		return "", err
 	}
 	if err := c.scheduler.AddApp(app.forScheduler(false)); err != nil {
-		return "", refusal(err)
+		return "", schedulerRefusal(err)
 	}
 	c.cluster.LastApplication++
 	c.unsaved.cluster = true
@@ -169,12 +168,12 @@ func (c *Core) Update(id string, queue *string, priority *int32) error {
 		return err
 	}
 	if app.phase != active {
-		return rpc.Errorf(connect.CodeFailedPrecondition, "%s has ended", id)
+		return refusal.WrongState.Errorf("%s has ended", id)
 	}
 	report := app.record.Report
 	queue, priority = cmp.Or(queue, &report.Queue), cmp.Or(priority, &report.Priority)
 	if err := c.scheduler.UpdateApp(id, *queue, int(*priority)); err != nil {
-		return refusal(err)
+		return schedulerRefusal(err)
 	}
 	report.Queue, report.Priority = *queue, *priority
 	c.save(app)
@@ -252,16 +251,13 @@ func (c *Core) find(id string) (*application, error) {
 
 // NoSuchApplication is also the answer to those who may not know of one.
 func NoSuchApplication(id string) error {
-	return rpc.Errorf(connect.CodeNotFound, "there is no application %.80q that you may view", id)
+	return refusal.NotFound.Errorf("there is no application %.80q that you may view", id)
 }
 
-// refusal words an error of the scheduler for a caller.
-func refusal(err error) error {
-	switch {
-	case err == nil:
-		return nil
-	case errors.Is(err, scheduler.ErrNotFound):
-		return connect.NewError(connect.CodeNotFound, err)
+// schedulerRefusal gives an error of the scheduler its kind. It returns nil for nil.
+func schedulerRefusal(err error) error {
+	if errors.Is(err, scheduler.ErrNotFound) {
+		return refusal.NotFound.Wrap(err)
 	}
-	return connect.NewError(connect.CodeFailedPrecondition, err)
+	return refusal.WrongState.Wrap(err)
 }

@@ -3,10 +3,8 @@ package core
 import (
 	"slices"
 
-	"connectrpc.com/connect"
-
 	"github.com/bobbin-run/bobbin/internal/ids"
-	"github.com/bobbin-run/bobbin/internal/rpc"
+	"github.com/bobbin-run/bobbin/rm/internal/refusal"
 )
 
 // maxBlobs bounds an application's blobs, those of its submission included.
@@ -17,11 +15,11 @@ func (c *Core) MayAddBlob(id ids.Container) error {
 	app, err := c.Application(id.Application.String())
 	switch {
 	case err == nil && c.Recovering() && app.Container(id.String()) == nil && app.Over(id):
-		return rpc.Errorf(connect.CodeUnavailable, "the ResourceManager has restarted, and waits for the node of %v", id)
+		return refusal.Unavailable.Errorf("the ResourceManager has restarted, and waits for the node of %v", id)
 	case err != nil || app.Over(id):
-		return rpc.Errorf(connect.CodePermissionDenied, "%v has ended, or is being stopped", id)
+		return refusal.Forbidden.Errorf("%v has ended, or is being stopped", id)
 	case len(app.Submission().Blobs) >= maxBlobs:
-		return rpc.Errorf(connect.CodeResourceExhausted, "an application may have at most %d blobs, its tasks' outputs included", maxBlobs)
+		return refusal.OverLimit.Errorf("an application may have at most %d blobs, its tasks' outputs included", maxBlobs)
 	}
 	return nil
 }

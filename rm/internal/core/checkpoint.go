@@ -5,11 +5,9 @@ import (
 	"slices"
 	"strings"
 
-	"connectrpc.com/connect"
-
 	"github.com/bobbin-run/bobbin/internal/ids"
-	"github.com/bobbin-run/bobbin/internal/rpc"
 	pb "github.com/bobbin-run/bobbin/proto/bobbin/v1"
+	"github.com/bobbin-run/bobbin/rm/internal/refusal"
 	"github.com/bobbin-run/bobbin/rm/internal/state"
 )
 
@@ -56,7 +54,7 @@ func (c *Core) SaveCheckpoint(id ids.Container, entries []*pb.CheckpointEntry) e
 		return err
 	}
 	if !app.checkpoint.holds(entries) {
-		return rpc.Errorf(connect.CodeFailedPrecondition, "an application's checkpoint may hold %d keys and %d MiB; remove some entries",
+		return refusal.WrongState.Errorf("an application's checkpoint may hold %d keys and %d MiB; remove some entries",
 			maxCheckpointKeys, maxCheckpointBytes>>20)
 	}
 	for _, entry := range entries {

@@ -7,15 +7,14 @@ import (
 	"strings"
 	"time"
 
-	"connectrpc.com/connect"
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/durationpb"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/bobbin-run/bobbin/internal/ids"
 	"github.com/bobbin-run/bobbin/internal/protocol"
-	"github.com/bobbin-run/bobbin/internal/rpc"
 	pb "github.com/bobbin-run/bobbin/proto/bobbin/v1"
+	"github.com/bobbin-run/bobbin/rm/internal/refusal"
 	"github.com/bobbin-run/bobbin/rm/internal/scheduler"
 )
 
@@ -175,7 +174,7 @@ func hostOf(address string) string {
 func (c *Core) Preempt(name, diagnostics string) error {
 	k := c.container(name)
 	if k == nil {
-		return rpc.Errorf(connect.CodeNotFound, "there is no live container %.80q", name)
+		return refusal.NotFound.Errorf("there is no live container %.80q", name)
 	}
 	c.stop(k, pb.ExitReason_EXIT_REASON_PREEMPTED, diagnostics)
 	return nil

@@ -3,13 +3,12 @@ package core
 import (
 	"cmp"
 
-	"connectrpc.com/connect"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/bobbin-run/bobbin/internal/ids"
 	"github.com/bobbin-run/bobbin/internal/protocol"
-	"github.com/bobbin-run/bobbin/internal/rpc"
 	pb "github.com/bobbin-run/bobbin/proto/bobbin/v1"
+	"github.com/bobbin-run/bobbin/rm/internal/refusal"
 	"github.com/bobbin-run/bobbin/rm/internal/scheduler"
 )
 
@@ -17,14 +16,14 @@ import (
 func (c *Core) master(id ids.Container) (*application, error) {
 	app := c.apps[id.Application.String()]
 	if app != nil && app.attempt.inherited && id.Attempt == app.record.Report.Attempt {
-		return nil, rpc.Errorf(connect.CodeUnavailable, "the ResourceManager has restarted, and waits for this master's node")
+		return nil, refusal.Unavailable.Errorf("the ResourceManager has restarted, and waits for this master's node")
 	}
 	if app != nil && app.isUnmanagedMaster(id) && app.phase <= stopping {
 		app.attempt.heard = c.now
 		return app, nil
 	}
 	if app == nil || app.attempt.master == nil || app.attempt.master.id != id || app.attempt.master.stopOrder != nil {
-		return nil, rpc.Errorf(connect.CodePermissionDenied, "attempt %d of %v is over", id.Attempt, id.Application)
+		return nil, refusal.Forbidden.Errorf("attempt %d of %v is over", id.Attempt, id.Application)
 	}
 	c.monitorMaster(app.attempt.master)
 	app.attempt.heard = c.now
@@ -47,7 +46,7 @@ func (c *Core) inSession(id ids.Container, session uint64) (*application, error)
 }
 
 func errRegisterAgain() error {
-	return rpc.Errorf(connect.CodeAborted, "the session is over; register again")
+	return refusal.SessionOver.Errorf("the session is over; register again")
 }
 
 // RegisterMaster starts a session for the master in the container id.
@@ -59,7 +58,7 @@ func (c *Core) RegisterMaster(id ids.Container, request *pb.RegisterMasterReques
 	c.endSession(app)
 	c.scheduler.CancelAll(app.name)
 	if err := c.scheduler.SetBlacklist(app.name, nil); err != nil {
-		return nil, refusal(err)
+		return nil, schedulerRefusal(err)
 	}
 	app.session = &session{id: c.newSession(), awaited: map[string]bool{}}
 	report := app.record.Report
@@ -88,17 +87,17 @@ func (c *Core) Allocate(id ids.Container, request *pb.AllocateRequest) (*pb.Allo
 	case request.Sequence == s.sequence && s.answer != nil:
 		return s.answer, nil
 	case request.Sequence != s.sequence+1:
-		return nil, rpc.Errorf(connect.CodeInvalidArgument, "sequence number %d does not follow %d", request.Sequence, s.sequence)
+		return nil, refusal.Invalid.Errorf("sequence number %d does not follow %d", request.Sequence, s.sequence)
 	}
 	if request.Blacklist != nil {
 		if err := c.scheduler.SetBlacklist(app.name, request.Blacklist.Nodes); err != nil {
-			return nil, refusal(err)
+			return nil, schedulerRefusal(err)
 		}
 	}
 	s.sequence, s.answer = request.Sequence, &pb.AllocateResponse{}
 	for _, ask := range request.Asks {
 		if err := c.ask(app, ask); err != nil {
-			s.answer.Refusals = append(s.answer.Refusals, &pb.Refusal{AskId: ask.Id, Reason: rpc.Message(err)})
+			s.answer.Refusals = append(s.answer.Refusals, &pb.Refusal{AskId: ask.Id, Reason: err.Error()})
 		}
 	}
 	for _, cancel := range request.Cancels {
@@ -120,7 +119,7 @@ func (c *Core) Allocate(id ids.Container, request *pb.AllocateRequest) (*pb.Allo
 
 func (c *Core) ask(app *application, ask *pb.Ask) error {
 	if app.phase != active {
-		return rpc.Errorf(connect.CodeFailedPrecondition, "the application has ended")
+		return refusal.WrongState.Errorf("the application has ended")
 	}
 	if err := protocol.CheckResource(ask.Resource); err != nil {
 		return err

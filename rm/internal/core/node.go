@@ -6,12 +6,11 @@ import (
 	"slices"
 	"time"
 
-	"connectrpc.com/connect"
 	"google.golang.org/protobuf/types/known/durationpb"
 
 	"github.com/bobbin-run/bobbin/internal/protocol"
-	"github.com/bobbin-run/bobbin/internal/rpc"
 	pb "github.com/bobbin-run/bobbin/proto/bobbin/v1"
+	"github.com/bobbin-run/bobbin/rm/internal/refusal"
 	"github.com/bobbin-run/bobbin/rm/internal/scheduler"
 )
 
@@ -65,7 +64,7 @@ func (c *Core) RegisterNode(name string, request *pb.RegisterNodeRequest) (*pb.R
 		Isolation: request.Isolation, Capacity: request.Capacity,
 	}
 	if err := c.scheduler.SetNode(c.forScheduler(report, "registering")); err != nil {
-		return nil, refusal(err)
+		return nil, schedulerRefusal(err)
 	}
 	n := c.nodes[name]
 	if n == nil {
@@ -310,7 +309,7 @@ func (c *Core) Address(name string) (string, error) {
 	if n := c.nodes[name]; n != nil && n.present() {
 		return n.report.Address, nil
 	}
-	return "", rpc.Errorf(connect.CodeNotFound, "node %.80q is not in the cluster now", name)
+	return "", refusal.NotFound.Errorf("node %.80q is not in the cluster now", name)
 }
 
 // MasterNode returns the name of the node that runs an application's master.
@@ -322,9 +321,9 @@ func (c *Core) MasterNode(id string) (string, error) {
 	case app.attempt.master != nil:
 		return app.attempt.master.node.name, nil
 	case app.phase > active:
-		return "", rpc.Errorf(connect.CodeNotFound, "%s has ended", id)
+		return "", refusal.NotFound.Errorf("%s has ended", id)
 	case app.unmanaged():
-		return "", rpc.Errorf(connect.CodeNotFound, "the master of %s is unmanaged, and out of its tasks' reach", id)
+		return "", refusal.NotFound.Errorf("the master of %s is unmanaged, and out of its tasks' reach", id)
 	}
-	return "", rpc.Errorf(connect.CodeUnavailable, "%s has no master at the moment", id)
+	return "", refusal.Unavailable.Errorf("%s has no master at the moment", id)
 }

@@ -4,10 +4,8 @@ import (
 	"slices"
 	"time"
 
-	"connectrpc.com/connect"
-
-	"github.com/bobbin-run/bobbin/internal/rpc"
 	pb "github.com/bobbin-run/bobbin/proto/bobbin/v1"
+	"github.com/bobbin-run/bobbin/rm/internal/refusal"
 	"github.com/bobbin-run/bobbin/rm/internal/state"
 	"github.com/bobbin-run/bobbin/rm/queues"
 )
@@ -50,7 +48,7 @@ func (c *Core) barred(name string) (why string, until time.Time) {
 // CheckNode refuses a node that is barred and has no work left to finish.
 func (c *Core) CheckNode(name string) error {
 	if barred, _ := c.barred(name); barred != "" && (c.nodes[name] == nil || !c.nodes[name].present()) {
-		return rpc.Errorf(connect.CodePermissionDenied, "node %s may not take part: %s", name, barred)
+		return refusal.Forbidden.Errorf("node %s may not take part: %s", name, barred)
 	}
 	return nil
 }
@@ -67,19 +65,19 @@ func (c *Core) Reconfigure(config queues.Config) error { return c.scheduler.Reco
 
 // SetQueueState stops or starts a queue.
 func (c *Core) SetQueueState(path string, stopped bool) error {
-	return refusal(c.scheduler.SetQueueState(path, stopped))
+	return schedulerRefusal(c.scheduler.SetQueueState(path, stopped))
 }
 
 // Place returns the leaf queue that a user's application would go to.
 func (c *Core) Place(user string, groups []string, requested string) (string, error) {
 	path, err := c.scheduler.Place(user, groups, requested)
-	return path, refusal(err)
+	return path, schedulerRefusal(err)
 }
 
 // Resolve returns the path of the queue that a person means by a name.
 func (c *Core) Resolve(name string) (string, error) {
 	path, err := c.scheduler.Resolve(name)
-	return path, refusal(err)
+	return path, schedulerRefusal(err)
 }
 
 // Chain returns the configs from root down to a queue.

@@ -7,10 +7,9 @@ import (
 	"strings"
 	"time"
 
-	"connectrpc.com/connect"
-
 	"github.com/bobbin-run/bobbin/internal/ids"
 	pb "github.com/bobbin-run/bobbin/proto/bobbin/v1"
+	"github.com/bobbin-run/bobbin/rm/internal/refusal"
 	"github.com/bobbin-run/bobbin/rm/internal/state"
 )
 
@@ -166,7 +165,7 @@ func ask[T any](m *modelMaster, f func(*Core) (T, error), ok func(T)) {
 			return
 		case err == nil:
 			ok(result)
-		case connect.CodeOf(err) == connect.CodeAborted:
+		case refusal.KindOf(err) == refusal.SessionOver:
 			m.session = 0
 		}
 		w.after(300*time.Millisecond, m.step)

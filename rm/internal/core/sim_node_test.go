@@ -5,11 +5,11 @@ import (
 	"slices"
 	"time"
 
-	"connectrpc.com/connect"
 	"google.golang.org/protobuf/proto"
 
 	"github.com/bobbin-run/bobbin/internal/ids"
 	pb "github.com/bobbin-run/bobbin/proto/bobbin/v1"
+	"github.com/bobbin-run/bobbin/rm/internal/refusal"
 )
 
 // A modelNode keeps a NodeManager's side of the tracker protocol.
@@ -74,7 +74,7 @@ func (n *modelNode) tick(agent int) {
 	w, session := n.w, n.session
 	next := func(err error) bool {
 		w.after(500*time.Millisecond, func() { n.tick(agent) })
-		if n.agent == agent && connect.CodeOf(err) == connect.CodeAborted {
+		if n.agent == agent && refusal.KindOf(err) == refusal.SessionOver {
 			n.session = 0
 		}
 		return n.agent == agent && err == nil

@@ -10,10 +10,9 @@ import (
 	"testing"
 	"time"
 
-	"connectrpc.com/connect"
 	"google.golang.org/protobuf/proto"
 
-	"github.com/bobbin-run/bobbin/internal/rpc"
+	"github.com/bobbin-run/bobbin/rm/internal/refusal"
 	"github.com/bobbin-run/bobbin/rm/internal/state"
 	"github.com/bobbin-run/bobbin/rm/queues"
 )
@@ -267,7 +266,7 @@ func (w *world) send(node *modelNode, deliver func()) {
 	}
 }
 
-var errTimeout = rpc.Errorf(connect.CodeUnavailable, "no answer")
+var errTimeout = refusal.Unavailable.Errorf("no answer")
 
 // call runs f on the core, any number of times, and then done exactly once.
 func call[T any](w *world, from *modelNode, f func(*Core) (T, error), done func(T, error)) {

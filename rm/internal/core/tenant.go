@@ -4,10 +4,8 @@ import (
 	"slices"
 	"time"
 
-	"connectrpc.com/connect"
-
 	"github.com/bobbin-run/bobbin/internal/resource"
-	"github.com/bobbin-run/bobbin/internal/rpc"
+	"github.com/bobbin-run/bobbin/rm/internal/refusal"
 	"github.com/bobbin-run/bobbin/rm/internal/state"
 )
 
@@ -25,10 +23,10 @@ type tenant struct {
 func (c *Core) checkRoom(user string, size resource.Bytes) error {
 	switch t := c.tenants[user]; {
 	case c.config.AppsPerUser > 0 && t.unended >= c.config.AppsPerUser:
-		return rpc.Errorf(connect.CodeResourceExhausted,
+		return refusal.OverLimit.Errorf(
 			"%s has %d applications that have not ended, which is the limit (limits.applications_per_user); submit again once one ends", user, t.unended)
 	case t.submitted+size > maxSubmittedPerUser:
-		return rpc.Errorf(connect.CodeResourceExhausted,
+		return refusal.OverLimit.Errorf(
 			"the submissions of %s that have not ended would pass the limit of %v; submit again once one ends, or send large inputs as files", user, maxSubmittedPerUser)
 	}
 	return nil

@@ -4,10 +4,8 @@ import (
 	"fmt"
 	"time"
 
-	"connectrpc.com/connect"
-
 	"github.com/bobbin-run/bobbin/internal/ids"
-	"github.com/bobbin-run/bobbin/internal/rpc"
+	"github.com/bobbin-run/bobbin/rm/internal/refusal"
 )
 
 // An unmanaged master runs outside the cluster, so its one attempt has no
@@ -31,9 +29,9 @@ func (a Application) Attach() (Container, error) {
 	app := a.app
 	switch {
 	case app.phase > stopping:
-		return Container{}, rpc.Errorf(connect.CodeFailedPrecondition, "%s has ended", app.name)
+		return Container{}, refusal.WrongState.Errorf("%s has ended", app.name)
 	case !app.unmanaged():
-		return Container{}, rpc.Errorf(connect.CodeFailedPrecondition, "the cluster runs the master of %s: it was not submitted as unmanaged", app.name)
+		return Container{}, refusal.WrongState.Errorf("the cluster runs the master of %s: it was not submitted as unmanaged", app.name)
 	}
 	id := ids.Container{Epoch: a.core.cluster.Epoch, Application: app.id, Attempt: app.record.Report.Attempt, Number: unmanagedNumber}
 	return Container{ID: id, Master: true, User: app.record.Report.User, Node: "unmanaged"}, nil

@@ -8,12 +8,11 @@ import (
 	"strings"
 	"time"
 
-	"connectrpc.com/connect"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/bobbin-run/bobbin/internal/ids"
-	"github.com/bobbin-run/bobbin/internal/rpc"
 	pb "github.com/bobbin-run/bobbin/proto/bobbin/v1"
+	"github.com/bobbin-run/bobbin/rm/internal/refusal"
 )
 
 const (
@@ -26,7 +25,7 @@ const (
 func (r *Registry) PushBundle(user *pb.User, request *pb.PushBundleRequest, now time.Time) (*pb.Bundle, error) {
 	bundle := &pb.Bundle{Owner: user.Name, Name: request.Name, Digest: request.Digest, Pushed: timestamppb.New(now)}
 	err := cmp.Or(
-		invalid(ids.CheckName("bundle", bundle.Name)),
+		refusal.Invalid.Wrap(ids.CheckName("bundle", bundle.Name)),
 		edit(&bundle.Groups, &pb.ListEdit{Add: request.Groups}, maxSharedGroups, checkGroup))
 	if err != nil {
 		return nil, err
@@ -34,13 +33,13 @@ func (r *Registry) PushBundle(user *pb.User, request *pb.PushBundleRequest, now 
 	for _, group := range bundle.Groups {
 		// Otherwise anyone could plant a bundle under a name that others run.
 		if !user.Admin && !slices.Contains(user.Groups, group) {
-			return nil, rpc.Errorf(connect.CodePermissionDenied, "you may share only with your own groups, and %s is not one", group)
+			return nil, refusal.Forbidden.Errorf("you may share only with your own groups, and %s is not one", group)
 		}
 	}
 	defer r.writeForTenant()()
 	upload := r.uploads.get(user.Name + "/" + bundle.Digest)
 	if upload == nil {
-		return nil, rpc.Errorf(connect.CodeNotFound, "you have not uploaded blob %.64q", bundle.Digest)
+		return nil, refusal.NotFound.Errorf("you have not uploaded blob %.64q", bundle.Digest)
 	}
 	bundle.SizeBytes = upload.SizeBytes
 	key := user.Name + "/" + bundle.Name
@@ -50,7 +49,7 @@ func (r *Registry) PushBundle(user *pb.User, request *pb.PushBundleRequest, now 
 		return history.Versions[last], r.bundles.put(key, history)
 	}
 	if own := r.find(user, reference{owner: user.Name}); len(own) >= maxBundlesPerUser || len(history.Versions) >= maxVersions {
-		return nil, rpc.Errorf(connect.CodeResourceExhausted,
+		return nil, refusal.OverLimit.Errorf(
 			"a user may keep %d bundles, and %d versions of one; remove some with: bobbin bundle rm", maxBundlesPerUser, maxVersions)
 	}
 	history.LastVersion++
@@ -94,7 +93,7 @@ func (r *Registry) RemoveBundle(user *pb.User, text string) ([]*pb.Bundle, error
 	}
 	key := versions[0].Owner + "/" + versions[0].Name
 	if versions[0].Owner != user.Name && !user.Admin {
-		return nil, rpc.Errorf(connect.CodePermissionDenied, "only its owner may remove %s", key)
+		return nil, refusal.Forbidden.Errorf("only its owner may remove %s", key)
 	}
 	history := r.bundles.draft(key)
 	history.Versions = slices.DeleteFunc(history.Versions, func(kept *pb.Bundle) bool {
@@ -121,7 +120,7 @@ func parseReference(text string) (ref reference, err error) {
 	n, _ := strconv.ParseInt(version, 10, 32)
 	ref.version = int32(n)
 	if hasVersion && n <= 0 || ids.CheckName("bundle", ref.name) != nil {
-		return ref, rpc.Errorf(connect.CodeInvalidArgument, "%.200q is not a bundle's name, like wordcount, wordcount@2 or ana/wordcount", text)
+		return ref, refusal.Invalid.Errorf("%.200q is not a bundle's name, like wordcount, wordcount@2 or ana/wordcount", text)
 	}
 	return ref, nil
 }
@@ -145,10 +144,10 @@ func (r *Registry) resolve(user *pb.User, text string) ([]*pb.Bundle, error) {
 	}
 	found := r.find(user, ref)
 	if len(found) == 0 {
-		return nil, rpc.Errorf(connect.CodeNotFound, "there is no bundle %s that you may use", text)
+		return nil, refusal.NotFound.Errorf("there is no bundle %s that you may use", text)
 	}
 	if first, last := found[0].Owner, found[len(found)-1].Owner; first != last {
-		return nil, rpc.Errorf(connect.CodeFailedPrecondition, "both %s and %s share a bundle called %s; name one, like %[1]s/%[3]s", first, last, ref.name)
+		return nil, refusal.WrongState.Errorf("both %s and %s share a bundle called %s; name one, like %[1]s/%[3]s", first, last, ref.name)
 	}
 	return found, nil
 }

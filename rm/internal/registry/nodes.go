@@ -8,13 +8,12 @@ import (
 	"slices"
 	"time"
 
-	"connectrpc.com/connect"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/bobbin-run/bobbin/internal/auth"
 	"github.com/bobbin-run/bobbin/internal/ids"
-	"github.com/bobbin-run/bobbin/internal/rpc"
 	pb "github.com/bobbin-run/bobbin/proto/bobbin/v1"
+	"github.com/bobbin-run/bobbin/rm/internal/refusal"
 	"github.com/bobbin-run/bobbin/rm/internal/state"
 )
 
@@ -42,7 +41,7 @@ func (r *Registry) Decommission(node string, until time.Time) error {
 func (r *Registry) SetNodeLabel(node, label string) error {
 	if label != "" {
 		if err := ids.CheckName("label", label); err != nil {
-			return invalid(err)
+			return refusal.Invalid.Wrap(err)
 		}
 	}
 	return r.changeNodes(func(rules *state.NodeRules) error {
@@ -73,7 +72,7 @@ func with[V any](m map[string]V, key string, value V) map[string]V {
 // CreateJoinToken returns a secret that one node can trade for a certificate, once.
 func (r *Registry) CreateJoinToken(node string, now, expires time.Time) (string, error) {
 	if err := ids.CheckNode(node); err != nil {
-		return "", invalid(err)
+		return "", refusal.Invalid.Wrap(err)
 	}
 	r.writing.Lock()
 	defer r.writing.Unlock()
@@ -105,7 +104,7 @@ func (r *Registry) SpendJoinToken(secret string, request []byte) error {
 	defer r.writing.Unlock()
 	token, sum := r.joinTokens.draft(auth.Hash(secret)), sha256.Sum256(request)
 	if token.Node == "" || token.SpentOn != nil && !bytes.Equal(token.SpentOn, sum[:]) {
-		return rpc.Errorf(connect.CodePermissionDenied, "the join token has been used; get another with: bobbin admin node token")
+		return refusal.Forbidden.Errorf("the join token has been used; get another with: bobbin admin node token")
 	}
 	token.SpentOn = sum[:]
 	return r.joinTokens.put(auth.Hash(secret), token)

@@ -14,11 +14,10 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"connectrpc.com/connect"
 	"google.golang.org/protobuf/proto"
 
-	"github.com/bobbin-run/bobbin/internal/rpc"
 	pb "github.com/bobbin-run/bobbin/proto/bobbin/v1"
+	"github.com/bobbin-run/bobbin/rm/internal/refusal"
 	"github.com/bobbin-run/bobbin/rm/internal/state"
 )
 
@@ -148,11 +147,11 @@ func (t *table[M]) remove(keys ...string) error {
 func edit(set *[]string, change *pb.ListEdit, limit int, check func(string) error) error {
 	result := slices.Clone(*set)
 	if len(result)+len(change.GetAdd()) > limit || len(change.GetRemove()) > limit {
-		return rpc.Errorf(connect.CodeInvalidArgument, "the list is limited to %d entries", limit)
+		return refusal.Invalid.Errorf("the list is limited to %d entries", limit)
 	}
 	for _, entry := range change.GetAdd() {
 		if err := check(entry); err != nil {
-			return invalid(err)
+			return refusal.Invalid.Wrap(err)
 		}
 		result = append(result, entry)
 	}
@@ -161,7 +160,7 @@ func edit(set *[]string, change *pb.ListEdit, limit int, check func(string) erro
 	for _, entry := range change.GetRemove() {
 		i, found := slices.BinarySearch(result, entry)
 		if !found {
-			return rpc.Errorf(connect.CodeNotFound, "%.200q is not on the list", entry)
+			return refusal.NotFound.Errorf("%.200q is not on the list", entry)
 		}
 		result = slices.Delete(result, i, i+1)
 	}
@@ -170,10 +169,3 @@ func edit(set *[]string, change *pb.ListEdit, limit int, check func(string) erro
 }
 
 func changes(change *pb.ListEdit) bool { return len(change.GetAdd())+len(change.GetRemove()) > 0 }
-
-func invalid(err error) error {
-	if err == nil {
-		return nil
-	}
-	return connect.NewError(connect.CodeInvalidArgument, err)
-}

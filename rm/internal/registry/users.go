@@ -6,15 +6,14 @@ import (
 	"slices"
 	"time"
 
-	"connectrpc.com/connect"
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/bobbin-run/bobbin/internal/auth"
 	"github.com/bobbin-run/bobbin/internal/ids"
 	"github.com/bobbin-run/bobbin/internal/protocol"
-	"github.com/bobbin-run/bobbin/internal/rpc"
 	pb "github.com/bobbin-run/bobbin/proto/bobbin/v1"
+	"github.com/bobbin-run/bobbin/rm/internal/refusal"
 	"github.com/bobbin-run/bobbin/rm/internal/state"
 )
 
@@ -72,14 +71,14 @@ func (r *Registry) Users() (users []*pb.User) {
 // AddUser makes a user and returns their credential.
 func (r *Registry) AddUser(request *pb.AddUserRequest, now time.Time) (string, error) {
 	user := &pb.User{Name: request.Name, Admin: request.Admin, Account: request.Account, Created: timestamppb.New(now)}
-	err := cmp.Or(invalid(ids.CheckName("user", user.Name)), checkAccount(user.Account), editGroups(user, &pb.ListEdit{Add: request.Groups}))
+	err := cmp.Or(refusal.Invalid.Wrap(ids.CheckName("user", user.Name)), checkAccount(user.Account), editGroups(user, &pb.ListEdit{Add: request.Groups}))
 	if err != nil {
 		return "", err
 	}
 	r.writing.Lock()
 	defer r.writing.Unlock()
 	if r.users.get(user.Name) != nil {
-		return "", rpc.Errorf(connect.CodeAlreadyExists, "user %s exists; for a new credential run: bobbin admin user rotate %[1]s", user.Name)
+		return "", refusal.Exists.Errorf("user %s exists; for a new credential run: bobbin admin user rotate %[1]s", user.Name)
 	}
 	secret := auth.NewSecret(auth.UserSecret)
 	return secret, r.putUser(&state.User{User: user, TokenHash: auth.Hash(secret)})
@@ -126,7 +125,7 @@ func (r *Registry) changeUser(name string, change func(*state.User) error) error
 	defer r.writing.Unlock()
 	record := r.users.draft(name)
 	if record.User == nil {
-		return rpc.Errorf(connect.CodeNotFound, "there is no user %.80q", name)
+		return refusal.NotFound.Errorf("there is no user %.80q", name)
 	}
 	if err := change(record); err != nil {
 		return err
@@ -139,7 +138,7 @@ func (r *Registry) changeUser(name string, change func(*state.User) error) error
 			return r.putUser(record)
 		}
 	}
-	return rpc.Errorf(connect.CodeFailedPrecondition, "%s is the last administrator; add another first", name)
+	return refusal.WrongState.Errorf("%s is the last administrator; add another first", name)
 }
 
 func (r *Registry) putUser(record *state.User) error {
@@ -176,14 +175,14 @@ func checkAccount(name string) error {
 	if name == "" {
 		return nil
 	}
-	return invalid(ids.CheckAccount(name))
+	return refusal.Invalid.Wrap(ids.CheckAccount(name))
 }
 
 func editData(data **pb.DataAccess, read, write *pb.ListEdit) error {
 	*data = union(*data)
 	err := cmp.Or(edit(&(*data).Read, read, maxPaths, protocol.CheckPath), edit(&(*data).Write, write, maxPaths, protocol.CheckPath))
-	if connect.CodeOf(err) == connect.CodeNotFound {
-		return rpc.Errorf(connect.CodeNotFound, "%s of what was granted by command; a grant in the config file is taken back there", rpc.Message(err))
+	if refusal.KindOf(err) == refusal.NotFound {
+		return refusal.NotFound.Errorf("%w of what was granted by command; a grant in the config file is taken back there", err)
 	}
 	return err
 }

@@ -111,7 +111,7 @@ func action(r *http.Request) string {
 // plain adapts a route that is no RPC.
 func (s *Service) plain(handle func(http.ResponseWriter, *http.Request) error) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if err := handle(w, r); err != nil {
+		if err := withCode(handle(w, r)); err != nil {
 			if r.Method != http.MethodHead { // clients ask before each upload
 				s.record(callerOf(r.Context()), action(r), "", err)
 			}

@@ -154,7 +154,7 @@ func (l *loop) do(ctx context.Context, f func(*core.Core) error) error {
 		return err
 	}
 	<-c.done
-	return c.err
+	return withCode(c.err)
 }
 
 // hand waits until the loop takes a call.

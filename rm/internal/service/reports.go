@@ -160,7 +160,7 @@ func (r *reportCache) get(store state.Store, id string) (*finalReport, error) {
 	}
 	final := &finalReport{summary: &pb.ApplicationReport{}, containers: map[string]*pb.ContainerStatus{}}
 	if err := store.Get(state.ReportKey(id), final.summary); errors.Is(err, state.ErrNotFound) {
-		return nil, core.NoSuchApplication(id)
+		return nil, withCode(core.NoSuchApplication(id))
 	} else if errors.Is(err, state.ErrDeposed) {
 		return nil, connect.NewError(connect.CodeUnavailable, err)
 	} else if err != nil {

@@ -204,7 +204,9 @@ func (s *Service) Reload(ctx context.Context) error {
 
 func (s *Service) route() {
 	s.calls = observe.NewTimer("rpc", "How long calls took. Those that watch or await are long polls.", "method", "code")
-	options := connect.WithHandlerOptions(rpc.HandlerOptions(), connect.WithInterceptors(connect.UnaryInterceptorFunc(s.timed), connect.UnaryInterceptorFunc(s.audited)))
+	options := connect.WithHandlerOptions(rpc.HandlerOptions(), connect.WithInterceptors( // the outermost first
+		connect.UnaryInterceptorFunc(s.timed), connect.UnaryInterceptorFunc(s.audited), connect.UnaryInterceptorFunc(coded),
+	))
 	s.routes = http.NewServeMux()
 	s.routes.Handle(bobbinv1connect.NewClientServiceHandler(clientService{s}, options))
 	s.routes.Handle(bobbinv1connect.NewAdminServiceHandler(adminService{s}, options))

@@ -8,10 +8,9 @@ import (
 	"strings"
 	"time"
 
-	"connectrpc.com/connect"
 	"google.golang.org/protobuf/proto"
 
-	"github.com/bobbin-run/bobbin/internal/rpc"
+	"github.com/bobbin-run/bobbin/rm/internal/refusal"
 )
 
 // Format is the version of the keys and records. A change that an older
@@ -105,7 +104,7 @@ func Load[T any, M interface {
 // WriteError words a failed commit for the caller whose change it was.
 func WriteError(err error) error {
 	if errors.Is(err, ErrDeposed) {
-		return connect.NewError(connect.CodeUnavailable, err)
+		return refusal.Unavailable.Wrap(err)
 	}
-	return rpc.Errorf(connect.CodeInternal, "the ResourceManager could not store the change: %w", err)
+	return refusal.Internal.Errorf("the ResourceManager could not store the change: %w", err)
 }
