@@ -9,6 +9,7 @@ import (
 	"crypto/sha256"
 	"errors"
 	"fmt"
+	"net/http"
 	"path/filepath"
 	"strings"
 
@@ -16,9 +17,8 @@ import (
 	"github.com/bobbin-run/bobbin/internal/config"
 	"github.com/bobbin-run/bobbin/internal/storage"
 	"github.com/bobbin-run/bobbin/internal/storage/endpoint"
-	"github.com/bobbin-run/bobbin/internal/storage/s3"
-	"github.com/bobbin-run/bobbin/rm/internal/archive"
 	"github.com/bobbin-run/bobbin/rm/internal/blob"
+	"github.com/bobbin-run/bobbin/rm/internal/objects"
 )
 
 // Endpoints are S3 and HDFS servers, by name.
@@ -82,33 +82,53 @@ func (k *keyFile) credential() endpoint.Credential {
 
 func (k *keyFile) Validate() error { return k.credential().Check(storage.S3) }
 
-// openBlobDir returns the stores of blobs and of history. Those in a bucket work until ctx ends.
-func (c *Config) openBlobDir(ctx context.Context, durable bool) (blob.Store, archive.Objects, error) {
+// The folders below [Config.BlobDir].
+const (
+	blobsFolder   = "sha256"
+	historyFolder = "history"
+)
+
+// openBlobDir returns the stores of blobs and of history. The former works until ctx ends.
+func (c *Config) openBlobDir(ctx context.Context, durable bool) (*blob.Store, objects.Store, error) {
 	if !storage.IsURL(c.BlobDir) {
-		blobs, err := blob.Open(c.BlobDir, durable)
-		return blobs, archive.Folder{Path: filepath.Join(c.BlobDir, "history"), Durable: durable}, err
+		folder := func(name string) objects.Folder {
+			return objects.Folder{Path: filepath.Join(c.BlobDir, name), Durable: durable}
+		}
+		blobs, err := blob.Open(ctx, folder(blobsFolder), nil)
+		return blobs, folder(historyFolder), err
 	}
-	var key keyFile
-	if err := config.Load(c.BlobKey, &key); err != nil {
-		return nil, nil, fmt.Errorf("read blob_key, which is YAML with access_key_id and secret_access_key: %w", err)
-	}
-	name, err := c.bucketEndpoint()
+	transport, err := c.bucketTransport(ctx)
 	if err != nil {
 		return nil, nil, err
 	}
-	connections, err := c.Endpoints[name].Connections()
-	if err != nil {
-		return nil, nil, err
+	bucket := func(name string) objects.Bucket {
+		return objects.Bucket{Transport: transport, URL: storage.Join(strings.TrimRight(c.BlobDir, "/"), name)}
 	}
-	context.AfterFunc(ctx, connections.CloseIdleConnections)
-	transport, err := endpoint.Login{Name: name, Endpoint: c.Endpoints[name], Credential: key.credential()}.Transport(connections)
-	if err != nil {
-		return nil, nil, err
+	cache := objects.Folder{Path: filepath.Join(c.DataDir, "blob-cache", blobsFolder), Durable: true}
+	blobs, err := blob.Open(ctx, cache, bucket(blobsFolder))
+	if err == nil {
+		err = bucket(blobsFolder).Check(ctx)
 	}
-	root := strings.TrimRight(c.BlobDir, "/")
-	blobs, err := blob.OpenBucket(s3.New(ctx, transport), root, filepath.Join(c.DataDir, "blob-cache"))
 	if err != nil {
 		return nil, nil, fmt.Errorf("blob_dir: %w", err)
 	}
-	return blobs, archive.Bucket{Transport: transport, URL: storage.Join(root, "history")}, nil
+	return blobs, bucket(historyFolder), nil
+}
+
+// bucketTransport signs requests to the bucket in [Config.BlobDir]. Its connections close when ctx ends.
+func (c *Config) bucketTransport(ctx context.Context) (http.RoundTripper, error) {
+	var key keyFile
+	if err := config.Load(c.BlobKey, &key); err != nil {
+		return nil, fmt.Errorf("read blob_key, which is YAML with access_key_id and secret_access_key: %w", err)
+	}
+	name, err := c.bucketEndpoint()
+	if err != nil {
+		return nil, err
+	}
+	connections, err := c.Endpoints[name].Connections()
+	if err != nil {
+		return nil, err
+	}
+	context.AfterFunc(ctx, connections.CloseIdleConnections)
+	return endpoint.Login{Name: name, Endpoint: c.Endpoints[name], Credential: key.credential()}.Transport(connections)
 }

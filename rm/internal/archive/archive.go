@@ -17,6 +17,7 @@ import (
 
 	"github.com/bobbin-run/bobbin/internal/ids"
 	"github.com/bobbin-run/bobbin/internal/resource"
+	"github.com/bobbin-run/bobbin/rm/internal/objects"
 )
 
 // Limits bounds an archive.
@@ -26,9 +27,9 @@ type Limits struct {
 
 // An Archive is safe for concurrent use. One process at a time may write to its objects.
 type Archive struct {
-	objects Objects
-	limits  Limits
-	tasks   taskTables
+	store  objects.Store
+	limits Limits
+	tasks  taskTables
 
 	measuring sync.Mutex // held by the one caller that lists the objects
 	mu        sync.Mutex
@@ -37,8 +38,8 @@ type Archive struct {
 }
 
 // New does no I/O, so that an archive that is slow or away holds nothing up.
-func New(objects Objects, limits Limits) *Archive {
-	return &Archive{objects: objects, limits: limits, tasks: taskTables{open: map[ids.Application]*taskTable{}}}
+func New(store objects.Store, limits Limits) *Archive {
+	return &Archive{store: store, limits: limits, tasks: taskTables{open: map[ids.Application]*taskTable{}}}
 }
 
 // charge is what an object counts for: small ones cost a file system more than their bytes.
@@ -52,7 +53,7 @@ func (a *Archive) measure(ctx context.Context) error {
 		return nil
 	}
 	sizes, total := map[ids.Application]int64{}, int64(0)
-	err := a.objects.List(ctx, "", func(name string, size int64) error {
+	err := a.store.List(ctx, "", func(name string, size int64) error {
 		folder, _, _ := strings.Cut(name, "/")
 		if id, err := ids.ParseApplication(folder); err == nil { // anything else is not ours
 			sizes[id] += charge(size)
@@ -120,7 +121,7 @@ func (a *Archive) Sweep(ctx context.Context, standings func([]ids.Application) (
 
 func (a *Archive) remove(ctx context.Context, id ids.Application) error {
 	a.tasks.drop(id)
-	err := a.objects.List(ctx, id.String(), func(name string, _ int64) error { return a.objects.Delete(ctx, name) })
+	err := a.store.List(ctx, id.String(), func(name string, _ int64) error { return a.store.Delete(ctx, name) })
 	if err == nil {
 		a.mu.Lock()
 		defer a.mu.Unlock()

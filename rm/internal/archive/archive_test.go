@@ -10,6 +10,7 @@ import (
 
 	"github.com/bobbin-run/bobbin/internal/ids"
 	pb "github.com/bobbin-run/bobbin/proto/bobbin/v1"
+	"github.com/bobbin-run/bobbin/rm/internal/objects"
 )
 
 func container(app, number int64) ids.Container {
@@ -27,7 +28,7 @@ func want(t *testing.T, got, want error) {
 	}
 }
 
-func testObjects(t *testing.T) Objects { return Folder{Path: t.TempDir()} }
+func testObjects(t *testing.T) objects.Store { return objects.Folder{Path: t.TempDir()} }
 
 func TestLogsArePaged(t *testing.T) {
 	a, id, ctx := New(testObjects(t), Limits{1 << 20, 1 << 20}), container(1, 1), t.Context()
@@ -53,17 +54,17 @@ func TestLogsArePaged(t *testing.T) {
 }
 
 func TestANewerFormatIsRefused(t *testing.T) {
-	objects, id := testObjects(t), container(1, 1)
-	want(t, objects.Put(t.Context(), logName(id), strings.NewReader("\x00\x00\x00\x02"+strings.Repeat("\x00", 16)), logHeaderSize), nil)
-	if _, err := New(objects, Limits{}).ReadLog(t.Context(), id, &pb.LogRange{}); !strings.Contains(fmt.Sprint(err), "newer version") {
+	store, id := testObjects(t), container(1, 1)
+	want(t, store.Put(t.Context(), logName(id), strings.NewReader("\x00\x00\x00\x02"+strings.Repeat("\x00", 16))), nil)
+	if _, err := New(store, Limits{}).ReadLog(t.Context(), id, &pb.LogRange{}); !strings.Contains(fmt.Sprint(err), "newer version") {
 		t.Errorf("got %v", err)
 	}
 }
 
 func TestBoundsHoldAcrossRestarts(t *testing.T) {
 	const each = 10_000 // what one container's logs count for
-	objects, limits, ctx := testObjects(t), Limits{Total: 10 * each, LogsPerApplication: 4 * each}, t.Context()
-	a := New(objects, limits)
+	store, limits, ctx := testObjects(t), Limits{Total: 10 * each, LogsPerApplication: 4 * each}, t.Context()
+	a := New(store, limits)
 	put := func(app, number int64, routine bool) error {
 		l := logs(container(app, number), strings.Repeat("x", int(each-charge(logHeaderSize))), "")
 		l.Routine = routine
@@ -72,7 +73,7 @@ func TestBoundsHoldAcrossRestarts(t *testing.T) {
 	for number := range int64(3) {
 		want(t, put(1, number, true), nil)
 	}
-	a = New(objects, limits)
+	a = New(store, limits)
 	want(t, put(1, 3, true), ErrOverLimit)
 	want(t, put(1, 3, false), nil)
 	want(t, put(1, 4, false), ErrOverLimit)

@@ -61,10 +61,29 @@ func (a *Archive) PutLogs(ctx context.Context, logs Logs) error {
 	if err := a.reserve(app, charge(size), logs.Routine); err != nil {
 		return err
 	}
-	if err = a.objects.Put(ctx, logName(logs.Container), io.MultiReader(bytes.NewReader(head), logs.Body), size); err != nil {
+	object := &exactReader{io.MultiReader(bytes.NewReader(head), logs.Body), size}
+	if err = a.store.Put(ctx, logName(logs.Container), object); err != nil {
 		a.account(app, -charge(size))
 	}
 	return err
+}
+
+// An exactReader reads a given number of bytes from r, and fails if r has fewer.
+type exactReader struct {
+	r    io.Reader
+	left int64
+}
+
+func (e *exactReader) Read(p []byte) (int, error) {
+	if e.left == 0 {
+		return 0, io.EOF
+	}
+	n, err := e.r.Read(p[:min(int64(len(p)), e.left)])
+	e.left -= int64(n)
+	if err == io.EOF && e.left > 0 {
+		err = io.ErrUnexpectedEOF
+	}
+	return n, err
 }
 
 func (a *Archive) reserve(id ids.Application, size int64, routine bool) error {
@@ -89,7 +108,7 @@ func (a *Archive) read(ctx context.Context, name string, offset, length int64) (
 	if length == 0 {
 		return nil, nil
 	}
-	r, err := a.objects.Get(ctx, name, offset, length)
+	r, err := a.store.Get(ctx, name, offset, length)
 	if err != nil {
 		return nil, err
 	}

@@ -16,6 +16,7 @@ import (
 
 	"github.com/bobbin-run/bobbin/internal/ids"
 	pb "github.com/bobbin-run/bobbin/proto/bobbin/v1"
+	"github.com/bobbin-run/bobbin/rm/internal/objects"
 	"github.com/bobbin-run/bobbin/rm/internal/tasks"
 )
 
@@ -109,7 +110,7 @@ func (a *Archive) load(ctx context.Context, id ids.Application, growing bool) (*
 		return open, nil
 	}
 	fresh := &taskTable{table: &tasks.Table{}}
-	r, err := a.objects.Get(ctx, tasksName(id), 0, -1)
+	r, err := a.store.Get(ctx, tasksName(id), 0, objects.ToEnd)
 	if err == nil {
 		defer r.Close()
 		var data []byte
@@ -183,7 +184,7 @@ func (a *Archive) SaveTasks(ctx context.Context, id ids.Application, last bool) 
 	}
 	data, err := open.encode()
 	if data != nil {
-		err = a.objects.Put(ctx, tasksName(id), bytes.NewReader(data), int64(len(data)))
+		err = a.store.Put(ctx, tasksName(id), bytes.NewReader(data))
 	}
 	open.mu.Lock()
 	open.dirty = open.dirty || err != nil

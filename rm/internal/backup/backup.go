@@ -23,7 +23,7 @@ import (
 
 // Write writes the state as it is at one moment. The records go through a file
 // in tempDir, since a slow w must not hold up the store.
-func Write(w io.Writer, store state.Store, blobs blob.Store, tempDir string) error {
+func Write(w io.Writer, store state.Store, blobs *blob.Store, tempDir string) error {
 	spool, err := os.CreateTemp(tempDir, "backup-")
 	if err != nil {
 		return err
@@ -94,7 +94,7 @@ const (
 )
 
 // Restore fills a store that holds no cluster.
-func Restore(archive *zip.Reader, store state.Store, blobs blob.Store) error {
+func Restore(archive *zip.Reader, store state.Store, blobs *blob.Store) error {
 	cluster, err := verify(archive)
 	if err != nil {
 		return err

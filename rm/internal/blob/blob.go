@@ -1,124 +1,206 @@
-// Package blob keeps files in a folder or a bucket, each named by its SHA-256. It does not
-// know who may read them.
+// Package blob keeps the files that users upload, each named by its SHA-256. It does not know who
+// may read them.
 package blob
 
 import (
+	"cmp"
+	"context"
 	"crypto/sha256"
 	"encoding/hex"
 	"errors"
 	"fmt"
+	"hash"
 	"io"
 	"io/fs"
 	"os"
-	"path/filepath"
+	"slices"
+	"sync"
 	"time"
 
-	"github.com/bobbin-run/bobbin/internal/atomicfile"
+	"golang.org/x/sync/singleflight"
+
 	"github.com/bobbin-run/bobbin/internal/ids"
+	"github.com/bobbin-run/bobbin/rm/internal/objects"
 )
 
-// A Store is a [Folder] or a [Bucket], and is safe for concurrent use.
-type Store interface {
-	// Put stores all of r. Nothing is kept unless it matches the digest.
-	Put(digest string, r io.Reader) error
-	Get(digest string) (*os.File, error)
-	// Touch marks a blob as used now. It fails if the blob is missing.
-	Touch(digest string, now time.Time) error
-	// LastUse is when a blob was last stored or touched.
-	LastUse(digest string) time.Time
-	// List returns the digests of all blobs.
-	List() ([]string, error)
-	// Sweep removes the blobs that keep does not want.
-	Sweep(now time.Time, keep func(digest string) bool) error
-}
-
-// A Folder may be shared by several processes.
-type Folder struct {
-	dir     string
-	durable bool
-}
-
-// Open uses the folder dir. Unless durable is set, writes do not wait for the disk.
-func Open(dir string, durable bool) (*Folder, error) {
-	dir = filepath.Join(dir, "sha256")
-	return &Folder{dir, durable}, os.MkdirAll(dir, 0o700)
-}
+const (
+	// cacheFor is how long the local copy of a remote blob stays after its last use.
+	cacheFor = 6 * time.Hour
+	// abandonedAfter is the age at which an unfinished upload must be that of a process that died.
+	abandonedAfter = time.Hour
+)
 
 // ErrMismatch means that the bytes are not those that the digest names.
 var ErrMismatch = errors.New("the bytes do not match the digest")
 
-func (s *Folder) Put(digest string, r io.Reader) error {
+// A Store keeps blobs in a local folder, where a file's modification time is the blob's last use.
+// With a remote store, the blobs live there and the folder is a cache. Every blob passes through the
+// folder, so its digest is checked on the way in and on the way out. It is safe for concurrent use.
+type Store struct {
+	ctx       context.Context
+	local     objects.Folder
+	remote    objects.Store // or nil
+	downloads singleflight.Group
+
+	// The time of a remote object cannot be set, so uses of remote blobs are remembered here.
+	// Before its first use, such a blob counts as used when the store was opened.
+	opened    time.Time
+	remoteUse sync.Map // digest -> time.Time
+}
+
+// Open returns a store that works until ctx ends. remote may be nil.
+func Open(ctx context.Context, local objects.Folder, remote objects.Store) (*Store, error) {
+	return &Store{ctx: ctx, local: local, remote: remote, opened: time.Now()}, os.MkdirAll(local.Path, 0o700)
+}
+
+// Put stores all of r. Nothing is kept unless it matches the digest.
+func (s *Store) Put(digest string, r io.Reader) error {
 	if err := ids.CheckDigest(digest); err != nil {
 		return err
 	}
-	f, err := os.CreateTemp(s.dir, "upload-")
+	if err := s.putLocal(digest, r); err != nil || s.remote == nil {
+		return err
+	}
+	checked, err := os.Open(s.local.File(digest))
 	if err != nil {
 		return err
 	}
-	defer os.Remove(f.Name())
-	defer f.Close()
-	hash := sha256.New()
-	if _, err := io.Copy(io.MultiWriter(f, hash), r); err != nil {
-		return err
-	}
-	if got := hex.EncodeToString(hash.Sum(nil)); got != digest {
-		return fmt.Errorf("%w: their SHA-256 is %s", ErrMismatch, got)
-	}
-	if s.durable {
-		err = f.Sync()
-	}
-	if err := errors.Join(err, f.Close()); err != nil {
-		return err
-	}
-	if err := os.Rename(f.Name(), filepath.Join(s.dir, digest)); err != nil || !s.durable {
-		return err
-	}
-	return atomicfile.SyncDir(s.dir)
+	defer checked.Close()
+	s.remoteUse.Store(digest, time.Now())
+	return s.remote.Put(s.ctx, digest, checked)
 }
 
-func (s *Folder) Get(digest string) (*os.File, error) {
+func (s *Store) putLocal(digest string, r io.Reader) error {
+	return s.local.Put(s.ctx, digest, &verifier{r, sha256.New(), digest})
+}
+
+// A verifier passes on what it reads, and fails at the end unless that matches the digest.
+type verifier struct {
+	r      io.Reader
+	hash   hash.Hash
+	digest string
+}
+
+func (v *verifier) Read(p []byte) (int, error) {
+	n, err := v.r.Read(p)
+	v.hash.Write(p[:n])
+	if err != io.EOF {
+		return n, err
+	}
+	if got := hex.EncodeToString(v.hash.Sum(nil)); got != v.digest {
+		return n, fmt.Errorf("%w: their SHA-256 is %s", ErrMismatch, got)
+	}
+	return n, io.EOF
+}
+
+// Get opens a blob, after downloading it if need be.
+func (s *Store) Get(digest string) (*os.File, error) {
 	if ids.CheckDigest(digest) != nil {
 		return nil, fs.ErrNotExist
 	}
-	return os.Open(filepath.Join(s.dir, digest))
+	file, err := os.Open(s.local.File(digest))
+	if s.remote == nil || !errors.Is(err, fs.ErrNotExist) {
+		return file, err
+	}
+	if _, err, _ := s.downloads.Do(digest, func() (any, error) { return nil, s.download(digest) }); err != nil {
+		return nil, err
+	}
+	return os.Open(s.local.File(digest))
 }
 
-func (s *Folder) Touch(digest string, now time.Time) error {
+func (s *Store) download(digest string) error {
+	object, err := s.remote.Get(s.ctx, digest, 0, objects.ToEnd)
+	if err != nil {
+		return err
+	}
+	defer object.Close()
+	return s.putLocal(digest, object)
+}
+
+// Touch marks a blob as used now. For a missing one it fails with [fs.ErrNotExist].
+func (s *Store) Touch(digest string, now time.Time) error {
 	if ids.CheckDigest(digest) != nil {
 		return fs.ErrNotExist
 	}
-	return os.Chtimes(filepath.Join(s.dir, digest), now, now)
+	err := os.Chtimes(s.local.File(digest), now, now)
+	if s.remote == nil {
+		return err
+	}
+	if err != nil { // there is no local copy
+		if exists, err := s.remote.Exists(s.ctx, digest); !exists {
+			return cmp.Or(err, fs.ErrNotExist)
+		}
+	}
+	s.remoteUse.Store(digest, now)
+	return nil
 }
 
-// LastUse is when a blob was last stored or touched, or zero if it is missing.
-func (s *Folder) LastUse(digest string) time.Time {
-	info, err := os.Stat(filepath.Join(s.dir, digest))
+// LastUse is when a blob was last stored or touched.
+func (s *Store) LastUse(digest string) time.Time {
+	if s.remote == nil {
+		return s.modified(digest)
+	}
+	if used, ok := s.remoteUse.Load(digest); ok {
+		return used.(time.Time)
+	}
+	return s.opened
+}
+
+// modified returns the time of a local file, or zero if it is missing.
+func (s *Store) modified(name string) time.Time {
+	info, err := os.Stat(s.local.File(name))
 	if err != nil {
 		return time.Time{}
 	}
 	return info.ModTime()
 }
 
-func (s *Folder) List() (digests []string, err error) {
-	entries, err := os.ReadDir(s.dir)
-	for _, entry := range entries {
-		if ids.CheckDigest(entry.Name()) == nil {
-			digests = append(digests, entry.Name())
-		}
+// List returns the digests of all blobs.
+func (s *Store) List() (digests []string, err error) {
+	var home objects.Store = s.local
+	if s.remote != nil {
+		home = s.remote
 	}
+	err = home.List(s.ctx, "", func(name string, _ int64) error {
+		if ids.CheckDigest(name) == nil {
+			digests = append(digests, name)
+		}
+		return nil
+	})
 	return digests, err
 }
 
-// abandoned is the age at which an unfinished upload must be that of a process that died.
-const abandoned = time.Hour
-
-func (s *Folder) Sweep(now time.Time, keep func(digest string) bool) error {
-	entries, err := os.ReadDir(s.dir)
-	for _, entry := range entries {
-		name := entry.Name()
-		if whole := ids.CheckDigest(name) == nil; whole && !keep(name) || !whole && now.Sub(s.LastUse(name)) > abandoned {
-			err = errors.Join(err, os.RemoveAll(filepath.Join(s.dir, name)))
+// Sweep removes the blobs that keep does not want, abandoned uploads, and idle copies of remote blobs.
+func (s *Store) Sweep(now time.Time, keep func(digest string) bool) error {
+	if err := s.sweepLocal(now, keep); err != nil || s.remote == nil {
+		return err
+	}
+	digests, err := s.List()
+	if err != nil {
+		return err
+	}
+	for _, digest := range slices.DeleteFunc(digests, keep) {
+		s.remoteUse.Delete(digest)
+		if err := s.remote.Delete(s.ctx, digest); err != nil {
+			return err
 		}
 	}
-	return err
+	return nil
+}
+
+func (s *Store) sweepLocal(now time.Time, keep func(digest string) bool) error {
+	stays := func(name string) bool {
+		if ids.CheckDigest(name) != nil { // an upload in progress, or what a crash left of one
+			return now.Sub(s.modified(name)) <= abandonedAfter
+		}
+		return keep(name) && (s.remote == nil || now.Sub(s.modified(name)) < cacheFor)
+	}
+	var failures []error
+	err := s.local.List(s.ctx, "", func(name string, _ int64) error {
+		if !stays(name) {
+			failures = append(failures, s.local.Delete(s.ctx, name))
+		}
+		return nil
+	})
+	return errors.Join(append(failures, err)...)
 }

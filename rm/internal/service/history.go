@@ -8,11 +8,12 @@ import (
 	"github.com/bobbin-run/bobbin/internal/ids"
 	"github.com/bobbin-run/bobbin/rm/internal/archive"
 	"github.com/bobbin-run/bobbin/rm/internal/core"
+	"github.com/bobbin-run/bobbin/rm/internal/objects"
 )
 
 // History says where the tasks and logs of applications are kept, and how much of them.
 type History struct {
-	Objects archive.Objects
+	Objects objects.Store
 	Limits  archive.Limits
 	MaxAge  time.Duration
 }

@@ -42,7 +42,7 @@ type Config struct {
 	Authority *auth.Authority
 	Identity  *auth.Identity
 	Store     state.Store
-	Blobs     blob.Store
+	Blobs     *blob.Store
 	History   History
 	Audit     *audit.Log
 	Log       *slog.Logger
