@@ -11,6 +11,8 @@ import (
 	"os"
 	"syscall"
 	"time"
+
+	"github.com/bobbin-run/bobbin/internal/storage"
 )
 
 // On a files connection, a message is a version byte, a 32-bit length and that
@@ -59,11 +61,18 @@ type entry struct {
 	Base     []byte      `json:"name"`
 	Length   int64       `json:"size"`
 	Bits     fs.FileMode `json:"mode"`
-	Modified int64       `json:"modified"` // in Unix nanoseconds
+	Modified int64       `json:"modified"`          // in Unix nanoseconds
+	Changed  int64       `json:"changed,omitempty"` // likewise
+	Device   uint64      `json:"device,omitempty"`
+	Inode    uint64      `json:"inode,omitempty"`
 }
 
 func newEntry(info fs.FileInfo) entry {
-	return entry{[]byte(info.Name()), info.Size(), info.Mode(), info.ModTime().UnixNano()}
+	e := storage.EntryOf(info)
+	return entry{
+		Base: []byte(info.Name()), Length: e.Size, Bits: e.Mode,
+		Modified: e.Version.Modified, Changed: e.Version.Changed, Device: e.Device, Inode: e.Version.ID,
+	}
 }
 
 func (e entry) Name() string       { return string(e.Base) }
@@ -71,7 +80,12 @@ func (e entry) Size() int64        { return e.Length }
 func (e entry) Mode() fs.FileMode  { return e.Bits }
 func (e entry) ModTime() time.Time { return time.Unix(0, e.Modified) }
 func (e entry) IsDir() bool        { return e.Bits.IsDir() }
-func (e entry) Sys() any           { return nil }
+
+// Sys returns a [storage.Entry].
+func (e entry) Sys() any {
+	version := storage.Version{ID: e.Inode, Size: e.Length, Modified: e.Modified, Changed: e.Changed}
+	return storage.Entry{Name: e.Name(), Size: e.Length, Mode: e.Bits, Version: version, Device: e.Device}
+}
 
 // A remoteError keeps an error's text, and its errno for [errors.Is].
 type remoteError struct {

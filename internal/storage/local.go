@@ -14,6 +14,14 @@ func (Local) Open(path string) (Reader, error) { return os.Open(path) }
 func (Local) Mkdir(path string) error          { return os.MkdirAll(path, 0o777) }
 func (Local) RemoveAll(path string) error      { return os.RemoveAll(path) }
 
+func (Local) OpenVersion(path string, version Version) (Reader, error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	return ReadVersion(file, version)
+}
+
 func (Local) Create(path string) (Writer, error) {
 	return os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o666)
 }

@@ -6,7 +6,6 @@ package storage
 import (
 	"bytes"
 	"io"
-	"io/fs"
 )
 
 // An FS holds files under paths that are absolute or URLs; see [Join]. Its
@@ -15,6 +14,9 @@ import (
 type FS interface {
 	// Open may leave it to the first read to find that the file is missing.
 	Open(path string) (Reader, error)
+	// OpenVersion reads only the given version of a file, without the data that was
+	// added after it. Where it cannot, it or a read fails with [ErrChanged].
+	OpenVersion(path string, version Version) (Reader, error)
 	// Create makes a file at a path that is free. If it is not, a [Tree] fails
 	// and an object store replaces what was there.
 	Create(path string) (Writer, error)
@@ -39,18 +41,6 @@ type Tree interface {
 
 // MaxEntries bounds the listing of one remote folder.
 const MaxEntries = 1_000_000
-
-// An Entry describes a file or a folder.
-type Entry struct {
-	Name string
-	Size int64
-	Mode fs.FileMode
-}
-
-// EntryOf describes a local file.
-func EntryOf(info fs.FileInfo) Entry {
-	return Entry{Name: info.Name(), Size: info.Size(), Mode: info.Mode()}
-}
 
 // A Reader is a file that is open for reading. It is fastest when each read
 // starts where the one before it ended.

@@ -16,6 +16,7 @@ import (
 	"path"
 	"slices"
 	"strconv"
+	"time"
 
 	"github.com/bobbin-run/bobbin/internal/storage"
 	"github.com/bobbin-run/bobbin/internal/storage/remote"
@@ -79,11 +80,14 @@ func (f FS) do(result any, op, path string, parameters ...string) error {
 type fileStatus struct {
 	PathSuffix, Type string
 	Length           int64
+	FileID           uint64
+	ModificationTime int64 // in Unix milliseconds
 }
 
 func (s fileStatus) entry(name string) storage.Entry {
 	modes := map[string]fs.FileMode{"DIRECTORY": fs.ModeDir, "SYMLINK": fs.ModeSymlink}
-	return storage.Entry{Name: name, Size: s.Length, Mode: modes[s.Type]}
+	version := storage.Version{ID: s.FileID, Size: s.Length, Modified: time.UnixMilli(s.ModificationTime).UnixNano()}
+	return storage.Entry{Name: name, Size: s.Length, Mode: modes[s.Type], Version: version}
 }
 
 func (f FS) Stat(path string) (storage.Entry, error) {
@@ -126,13 +130,27 @@ func (f FS) Open(path string) (storage.Reader, error) {
 	if err != nil {
 		return nil, err
 	}
+	return f.OpenVersion(path, entry.Version)
+}
+
+// OpenVersion looks at the file after each request for data, since such a request
+// names only a path, and its answer does not say which file was there.
+func (f FS) OpenVersion(path string, version storage.Version) (storage.Reader, error) {
 	return remote.NewReader(f.ctx, path, func(offset, length int64) (io.ReadCloser, int64, error) {
-		if offset >= entry.Size {
-			return nil, entry.Size, nil
+		if offset >= version.Size {
+			return nil, version.Size, nil
 		}
-		length = min(length, entry.Size-offset)
-		body, err := f.send("OPEN", path, "offset", strconv.FormatInt(offset, 10), "length", strconv.FormatInt(length, 10))
-		return body, entry.Size, err
+		length = min(length, version.Size-offset)
+		body, openErr := f.send("OPEN", path, "offset", strconv.FormatInt(offset, 10), "length", strconv.FormatInt(length, 10))
+		var now struct{ FileStatus fileStatus }
+		err := f.try(&now, "GETFILESTATUS", path)
+		if err == nil {
+			err = version.Check(now.FileStatus.entry("").Version)
+		}
+		if err != nil && openErr == nil {
+			body.Close()
+		}
+		return body, version.Size, cmp.Or(err, openErr)
 	}), nil
 }
 

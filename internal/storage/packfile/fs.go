@@ -1,6 +1,8 @@
 package packfile
 
 import (
+	"crypto/sha256"
+	"encoding/hex"
 	"io"
 	"io/fs"
 	"slices"
@@ -14,13 +16,15 @@ type FS struct {
 	files   []File // by path
 	folders []string
 	cursor  *cursor
+	tag     string // stands for all the packfile's bytes
 }
 
 // FS returns p's files. The caller closes it, and uses p's list of them no more.
 func (p *Packfile) FS(store Store) *FS {
 	slices.SortFunc(p.Files, func(a, b File) int { return strings.Compare(a.Path, b.Path) })
 	slices.Sort(p.Folders)
-	return &FS{p.Files, p.Folders, newCursor(store, p.Blobs)}
+	tag := sha256.Sum256([]byte(strings.Join(p.Digests(), " ")))
+	return &FS{p.Files, p.Folders, newCursor(store, p.Blobs), hex.EncodeToString(tag[:16])}
 }
 
 // Close ends the download that is under way, if any.
@@ -47,13 +51,25 @@ func (f *FS) Open(path string) (storage.Reader, error) {
 	return reader{io.NewSectionReader(f.cursor, f.files[i].Offset, f.files[i].Size)}, nil
 }
 
+// OpenVersion has nothing to check, since a packfile never changes.
+func (f *FS) OpenVersion(path string, _ storage.Version) (storage.Reader, error) { return f.Open(path) }
+
+// entry takes a file's place in the packfile for its id. An empty file has none.
+func (f *FS) entry(file File) storage.Entry {
+	entry := storage.Entry{Name: storage.Base(file.Path), Size: file.Size}
+	if file.Size > 0 {
+		entry.Version = storage.Version{ID: uint64(file.Offset) + 1, Size: file.Size, Tag: f.tag}
+	}
+	return entry
+}
+
 // Stat takes every path that has something below it for a folder.
 func (f *FS) Stat(path string) (storage.Entry, error) {
 	if i, ok := f.find(path); ok {
-		return storage.Entry{Name: storage.Base(path), Size: f.files[i].Size}, nil
+		return f.entry(f.files[i]), nil
 	}
 	_, found := slices.BinarySearch(f.folders, path)
-	f.below(path, func(string, int64) bool {
+	f.below(path, func(string, File) bool {
 		found = true
 		return false
 	})
@@ -63,16 +79,16 @@ func (f *FS) Stat(path string) (storage.Entry, error) {
 	return storage.Entry{Name: storage.Base(path), Mode: fs.ModeDir}, nil
 }
 
-// below yields the relative path and size of all that is in a folder. A folder's path ends in a slash.
-func (f *FS) below(folder string, yield func(rest string, size int64) bool) {
+// below yields the relative path of all that is in a folder. A folder's path ends in a slash, and it has no File.
+func (f *FS) below(folder string, yield func(rest string, file File) bool) {
 	prefix := storage.Join(folder, "")
 	for i, _ := f.find(prefix); i < len(f.files) && strings.HasPrefix(f.files[i].Path, prefix); i++ {
-		if !yield(f.files[i].Path[len(prefix):], f.files[i].Size) {
+		if !yield(f.files[i].Path[len(prefix):], f.files[i]) {
 			return
 		}
 	}
 	for i, _ := slices.BinarySearch(f.folders, prefix); i < len(f.folders) && strings.HasPrefix(f.folders[i], prefix); i++ {
-		if f.folders[i] != folder && !yield(f.folders[i][len(prefix):]+"/", 0) {
+		if f.folders[i] != folder && !yield(f.folders[i][len(prefix):]+"/", File{}) {
 			return
 		}
 	}
@@ -84,9 +100,9 @@ func (f *FS) List(path string) (entries []storage.Entry, err error) {
 		return nil, err
 	}
 	listed := map[string]bool{}
-	f.below(path, func(rest string, size int64) bool {
+	f.below(path, func(rest string, file File) bool {
 		if name, _, deeper := strings.Cut(rest, "/"); !deeper {
-			entries = append(entries, storage.Entry{Name: name, Size: size})
+			entries = append(entries, f.entry(file))
 		} else if !listed[name] {
 			entries, listed[name] = append(entries, storage.Entry{Name: name, Mode: fs.ModeDir}), true
 		}

@@ -43,6 +43,10 @@ func (c Client) Stat(path string) (storage.Entry, error)    { return c.holder(pa
 func (c Client) List(path string) ([]storage.Entry, error)  { return c.holder(path).List(path) }
 func (c Client) RemoveAll(path string) error                { return c.holder(path).RemoveAll(path) }
 
+func (c Client) OpenVersion(path string, version storage.Version) (storage.Reader, error) {
+	return c.holder(path).OpenVersion(path, version)
+}
+
 // Output returns the output that suits the place where target is.
 func (c Client) Output(target storage.Target) storage.Output {
 	if tree, ok := c.holder(target.Path).(storage.Tree); ok {

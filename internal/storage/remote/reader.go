@@ -1,6 +1,7 @@
 package remote
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io"
@@ -21,7 +22,8 @@ const (
 )
 
 // A Fetch asks once for up to length bytes of a file from an offset, and also
-// returns the file's size. At or past the end, the body is nil.
+// returns the file's size. At or past the end, the body is nil. An error that
+// matches [storage.ErrChanged] ends the read at once.
 type Fetch func(offset, length int64) (body io.ReadCloser, size int64, err error)
 
 // NewReader returns a reader that goes on where a broken transfer stopped.
@@ -73,9 +75,15 @@ func (r *reader) ReadAt(p []byte, offset int64) (n int, err error) {
 // read returns at least one byte, unless it fails or finds the end. A try that
 // brought bytes is no failure, so a long read survives any number of breaks.
 func (r *reader) read(p []byte, at int64) (n int, err error) {
+	var changed error
 	err = Retry(r.ctx, func() error {
 		if r.body == nil || r.next != at {
-			if err := r.request(at, int64(len(p))); err != nil || r.body == nil {
+			err := r.request(at, int64(len(p)))
+			if errors.Is(err, storage.ErrChanged) {
+				changed = err
+				return nil
+			}
+			if err != nil || r.body == nil {
 				return err
 			}
 		}
@@ -92,7 +100,7 @@ func (r *reader) read(p []byte, at int64) (n int, err error) {
 		}
 		return err
 	})
-	return n, err
+	return n, cmp.Or(changed, err)
 }
 
 func (r *reader) request(at, length int64) error {

@@ -81,19 +81,27 @@ func (f FS) do(c call, result any) (header http.Header, err error) {
 }
 
 // Open reads the version of the object that the first read finds, or fails.
-func (f FS) Open(path string) (storage.Reader, error) {
-	var version string
+func (f FS) Open(path string) (storage.Reader, error) { return f.OpenVersion(path, storage.Version{}) }
+
+// OpenVersion compares the ETag of every answer with the version's. Without one, it takes the first answer's.
+func (f FS) OpenVersion(path string, version storage.Version) (storage.Reader, error) {
 	return remote.NewReader(f.ctx, path, func(offset, length int64) (io.ReadCloser, int64, error) {
-		response, err := f.send(call{method: http.MethodGet, path: path, header: map[string]string{"Range": fmt.Sprintf("bytes=%d-%d", offset, offset+length-1)}})
-		if remote.Status(err) == http.StatusRequestedRangeNotSatisfiable {
+		header := map[string]string{"Range": fmt.Sprintf("bytes=%d-%d", offset, offset+length-1)}
+		response, err := f.send(call{method: http.MethodGet, path: path, header: header})
+		pastEnd := remote.Status(err) == http.StatusRequestedRangeNotSatisfiable
+		switch {
+		case pastEnd && offset < version.Size:
+			return nil, 0, storage.Changed("it was replaced")
+		case pastEnd:
 			return nil, offset, nil
-		} else if err != nil {
+		case err != nil:
 			return nil, 0, err
 		}
 		size, err := sizeFrom(response, offset)
-		version = cmp.Or(version, response.Header.Get("Etag"))
-		if version != response.Header.Get("Etag") {
-			err = remote.Refusef("the object was replaced while it was being read")
+		if err == nil {
+			found := versionOf(size, response.Header.Get("Etag"))
+			version.Tag = cmp.Or(version.Tag, found.Tag)
+			err = version.Check(found)
 		}
 		if err != nil {
 			response.Body.Close()
@@ -101,6 +109,11 @@ func (f FS) Open(path string) (storage.Reader, error) {
 		}
 		return response.Body, size, nil
 	}), nil
+}
+
+// versionOf drops an ETag's quotes, which some servers put in a header and not in a listing.
+func versionOf(size int64, etag string) storage.Version {
+	return storage.Version{Size: size, Tag: strings.Trim(strings.TrimPrefix(etag, "W/"), `"`)}
 }
 
 // sizeFrom returns an object's size, if the response starts at offset.
@@ -121,7 +134,10 @@ func (f FS) Stat(path string) (storage.Entry, error) {
 	entry := storage.Entry{Name: storage.Base(path)}
 	var headErr error
 	if !isBucket(path) {
-		if entry.Size, _, headErr = f.head(path); headErr == nil && entry.Size > 0 {
+		var header http.Header
+		entry.Size, header, headErr = f.head(path)
+		entry.Version = versionOf(entry.Size, header.Get("Etag"))
+		if headErr == nil && entry.Size > 0 {
 			return entry, nil
 		} else if headErr != nil && !errors.Is(headErr, fs.ErrNotExist) && !errors.Is(headErr, fs.ErrPermission) {
 			return entry, remote.Fail("stat", path, headErr)
@@ -153,8 +169,8 @@ type listing struct {
 	IsTruncated           bool
 	NextContinuationToken string
 	Contents              []struct {
-		Key  string
-		Size int64
+		Key, ETag string
+		Size      int64
 	}
 	CommonPrefixes []struct{ Prefix string }
 }
@@ -187,7 +203,7 @@ func (f FS) list(dir string, query url.Values) (all []storage.Entry, err error) 
 		}
 		var found []storage.Entry
 		for _, object := range page.Contents {
-			found = append(found, storage.Entry{Name: object.Key, Size: object.Size})
+			found = append(found, storage.Entry{Name: object.Key, Size: object.Size, Version: versionOf(object.Size, object.ETag)})
 		}
 		for _, folder := range page.CommonPrefixes {
 			found = append(found, storage.Entry{Name: folder.Prefix, Mode: fs.ModeDir})
@@ -225,7 +241,7 @@ func (f FS) List(path string) ([]storage.Entry, error) {
 	if err == nil && len(objects) == 0 && !isBucket(path) {
 		return nil, remote.Fail("list", path, fs.ErrNotExist)
 	}
-	return slices.DeleteFunc(objects, func(e storage.Entry) bool { return e == storage.Entry{} }), err
+	return slices.DeleteFunc(objects, func(e storage.Entry) bool { return e.Name == "" && e.Size == 0 && !e.Mode.IsDir() }), err
 }
 
 // RemoveAll removes the object at path and all below it. It refuses a whole bucket.

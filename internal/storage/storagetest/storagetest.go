@@ -35,7 +35,8 @@ func Tree(tree storage.Tree, root string) Store {
 func Run(t *testing.T, s Store) {
 	for name, check := range map[string]func(*testing.T, Store){
 		"ranges": checkRanges, "names": checkNames, "missing": checkMissing, "listing": checkListing, "rename": checkRename,
-		"commit": checkCommit, "taken": checkTaken, "overwrite": checkOverwrite, "abort": checkAbort, "succession": checkSuccession,
+		"versions": checkVersions,
+		"commit":   checkCommit, "taken": checkTaken, "overwrite": checkOverwrite, "abort": checkAbort, "succession": checkSuccession,
 	} {
 		t.Run(name, func(t *testing.T) {
 			s := s
@@ -103,8 +104,10 @@ func Expect(t testing.TB, fsys storage.FS, dir string, want map[string]string) {
 	}
 }
 
-func read(fsys storage.FS, path string) ([]byte, error) {
-	file, err := fsys.Open(path)
+func read(fsys storage.FS, path string) ([]byte, error) { return readAll(fsys.Open(path)) }
+
+// readAll takes the results of an Open.
+func readAll(file storage.Reader, err error) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
@@ -203,4 +206,31 @@ func checkRename(t *testing.T, s Store) {
 	}
 	Must(t, tree.Rename(at("a"), at("c +%&")))
 	Expect(t, tree, s.Root, map[string]string{"_": "", "c +%&/x": "1", "b/y": "2", "file": "3"})
+}
+
+func checkVersions(t *testing.T, s Store) {
+	const old = "the old text"
+	dir := storage.Join(s.Root, "dir")
+	path := storage.Join(dir, "file")
+	for _, replacement := range []string{"the new text", "short", "the new and longer text"} {
+		Must(t, s.FS.RemoveAll(dir))
+		Put(t, s.FS, dir, map[string]string{"file": old})
+		entry, err := s.FS.Stat(path)
+		Must(t, err)
+		if listed, err := s.FS.List(dir); err != nil || len(listed) != 1 || listed[0].Version != entry.Version {
+			t.Errorf("List = %+v, %v, and Stat = %+v", listed, err, entry)
+		}
+		if data, err := readAll(s.FS.OpenVersion(path, entry.Version)); err != nil || string(data) != old {
+			t.Errorf("read %q, %v from a file that has not changed", data, err)
+		}
+
+		if tree, ok := s.FS.(storage.Tree); ok {
+			Must(t, tree.Rename(path, path+".old"))
+		}
+		Put(t, s.FS, dir, map[string]string{"file": replacement})
+		data, err := readAll(s.FS.OpenVersion(path, entry.Version))
+		if len(data) > 0 || !errors.Is(err, storage.ErrChanged) || !strings.Contains(err.Error(), path) {
+			t.Errorf("read %q, %v, want that %s has changed", data, err, path)
+		}
+	}
 }

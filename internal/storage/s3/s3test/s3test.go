@@ -150,7 +150,8 @@ func (s *Server) list(w http.ResponseWriter, bucket string, query url.Values) {
 		case deeper:
 			fmt.Fprintf(w, "<CommonPrefixes><Prefix>%s</Prefix></CommonPrefixes>", url.QueryEscape(key))
 		default:
-			fmt.Fprintf(w, "<Contents><Key>%s</Key><Size>%d</Size></Contents>", url.QueryEscape(key), len(s.objects[name].data))
+			data := s.objects[name].data
+			fmt.Fprintf(w, "<Contents><Key>%s</Key><Size>%d</Size><ETag>%s</ETag></Contents>", url.QueryEscape(key), len(data), etag(data))
 		}
 		last, listed = key, listed+1
 	}

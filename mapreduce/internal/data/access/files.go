@@ -27,6 +27,14 @@ func (f files) Mkdir(path string) error                  { return f.node.MkdirAl
 func (f files) RemoveAll(path string) error              { return f.node.RemoveAll(f.ctx, path) }
 func (f files) Sync(path string) error                   { return f.node.SyncDir(f.ctx, path) }
 
+func (f files) OpenVersion(path string, version storage.Version) (storage.Reader, error) {
+	file, err := f.node.Open(f.ctx, path)
+	if err != nil {
+		return nil, err
+	}
+	return storage.ReadVersion(file, version)
+}
+
 // Create outlasts a restart of the node's agent. A job's files have names that
 // nobody else uses, so whatever is at path is from the try before.
 func (f files) Create(path string) (storage.Writer, error) {
