@@ -21,11 +21,22 @@ type FS struct {
 
 // FS returns p's files. The caller closes it, and uses p's list of them no more.
 func (p *Packfile) FS(store Store) *FS {
-	slices.SortFunc(p.Files, func(a, b File) int { return strings.Compare(a.Path, b.Path) })
-	slices.Sort(p.Folders)
 	tag := sha256.Sum256([]byte(strings.Join(p.Digests(), " ")))
-	return &FS{p.Files, p.Folders, newCursor(store, p.Blobs), hex.EncodeToString(tag[:16])}
+	f := &FS{p.Files, p.Folders, newCursor(store, p.Blobs), hex.EncodeToString(tag[:16])}
+	slices.Sort(f.folders)
+	slices.SortFunc(f.files, byPath)
+	var aliases []File
+	for alias, path := range p.Aliases {
+		if i, ok := f.find(path); ok {
+			aliases = append(aliases, File{Path: alias, Offset: f.files[i].Offset, Size: f.files[i].Size})
+		}
+	}
+	f.files = append(f.files, aliases...)
+	slices.SortFunc(f.files, byPath)
+	return f
 }
+
+func byPath(a, b File) int { return strings.Compare(a.Path, b.Path) }
 
 // Close ends the download that is under way, if any.
 func (f *FS) Close() {
@@ -35,7 +46,7 @@ func (f *FS) Close() {
 }
 
 func (f *FS) find(path string) (int, bool) {
-	return slices.BinarySearchFunc(f.files, path, func(file File, path string) int { return strings.Compare(file.Path, path) })
+	return slices.BinarySearchFunc(f.files, File{Path: path}, byPath)
 }
 
 type reader struct{ *io.SectionReader }

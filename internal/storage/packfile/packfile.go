@@ -51,6 +51,8 @@ type Packfile struct {
 	Files []File
 	// Folders exist even if no file is below them.
 	Folders []string
+	// Aliases maps further names of files to their paths in Files. Only [Packfile.FS] shows them.
+	Aliases map[string]string
 }
 
 // A Blob holds the next Size bytes of a packfile.

@@ -11,6 +11,7 @@ import (
 	"math/rand/v2"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -133,9 +134,12 @@ func TestDamageIsFound(t *testing.T) {
 func TestFolders(t *testing.T) {
 	p := &Packfile{Files: []File{{Path: "/a/x/1"}, {Path: "/a-b"}, {Path: "/a/\xff"}, {Path: "/a/x/2"}}, Folders: []string{"/a/empty", "/a", "/"}}
 	files := p.FS(nil)
-	for folder, want := range map[string]string{"/": "[{a-b 0 ----------} {a 0 d---------}]", "/a/empty": "[]",
-		"/a": "[{x 0 d---------} {\xff 0 ----------} {empty 0 d---------}]"} {
-		if entries, err := files.List(folder); err != nil || fmt.Sprint(entries) != want {
+	for folder, want := range map[string][]storage.Entry{
+		"/":        {{Name: "a-b"}, {Name: "a", Mode: fs.ModeDir}},
+		"/a":       {{Name: "x", Mode: fs.ModeDir}, {Name: "\xff"}, {Name: "empty", Mode: fs.ModeDir}},
+		"/a/empty": nil,
+	} {
+		if entries, err := files.List(folder); err != nil || !slices.Equal(entries, want) {
 			t.Errorf("%s holds %v, %v", folder, entries, err)
 		}
 	}

@@ -18,11 +18,20 @@ const (
 	MaxDepth   = 32      // folders below an input
 )
 
-// A File is an input file, with the size that it had when it was listed.
+// A File is an input file as it was when it was listed.
 type File struct {
-	Path  string
-	Size  int64
-	Input string // the name of the input that it is a part of
+	Path    string
+	Size    int64
+	Input   string // the name of the input that it is a part of
+	Version storage.Version
+}
+
+// Open reads the version that was listed or, if f has none, whatever is at its path.
+func (f File) Open(fsys storage.FS) (storage.Reader, error) {
+	if f.Version == (storage.Version{}) {
+		return fsys.Open(f.Path)
+	}
+	return fsys.OpenVersion(f.Path, f.Version)
 }
 
 // A Selection is a path that was given as input.
@@ -90,7 +99,7 @@ func (l *lister) add(p string, entry storage.Entry, depth int) error {
 	case l.entries > MaxEntries:
 		return errTooMany
 	case entry.Mode.IsRegular():
-		l.files = append(l.files, File{p, entry.Size, l.input})
+		l.files = append(l.files, File{Path: p, Size: entry.Size, Input: l.input})
 		return nil
 	case !entry.Mode.IsDir():
 		return fmt.Errorf("the input %s is not a regular file or a folder: save its data to a file", p)

@@ -55,7 +55,7 @@ func (r *Reader) openNext() (_ bool, err error) {
 	case r.Source.Unsplit:
 		p.End = p.Size
 	}
-	if r.file, err = r.fsys.Open(p.Path); err != nil {
+	if r.file, err = p.Open(r.fsys); err != nil {
 		r.file = nil
 		return false, fmt.Errorf("open the input: %w", err)
 	}
@@ -102,6 +102,8 @@ func (c *contents) Read(p []byte) (int, error) {
 	c.offset += int64(n)
 	switch {
 	case n == len(p):
+	case errors.Is(err, storage.ErrChanged):
+		c.err = err
 	case errors.Is(err, io.EOF):
 		c.err = &format.DataError{Place: c.file.Path, Problem: fmt.Sprintf("the file had %d bytes when the job started, and now has fewer", c.file.Size)}
 	default:

@@ -139,7 +139,8 @@ func failureOf(err error) *mapreducev1.Failure {
 		if errors.Is(err, shuffle.ErrUnreachable) {
 			f.Kind = mapreducev1.FailureKind_FAILURE_KIND_UNREACHABLE_NODE
 		}
-	} else if is[jobError](err) || is[*format.DataError](err) || is[extsort.RecordError](err) || is[format.RecordError](err) {
+	} else if is[jobError](err) || is[*format.DataError](err) || is[extsort.RecordError](err) || is[format.RecordError](err) ||
+		errors.Is(err, storage.ErrChanged) {
 		f.Kind = mapreducev1.FailureKind_FAILURE_KIND_JOB
 	}
 	return f

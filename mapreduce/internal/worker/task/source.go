@@ -48,10 +48,8 @@ func (s *session) openSource(plan abi.Plan) (source, error) {
 
 // split is what the task reads. For a sample that is a part of its pieces,
 // unless finding rows in the middle of a table would cost more than it saves.
-func (s *session) split() (split input.Split) {
-	for _, p := range s.task.Pieces {
-		split = append(split, input.Piece{File: input.File{Path: string(p.Path), Size: p.FileSize}, Start: p.Start, End: p.End})
-	}
+func (s *session) split() input.Split {
+	split := input.SplitOf(s.task.Pieces)
 	if from := s.stage.Source.Format; s.stage.Sink.Format == abi.Sample && from != abi.CSV && from != abi.TSV {
 		return split.Thin()
 	}

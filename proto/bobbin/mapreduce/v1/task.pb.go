@@ -504,6 +504,7 @@ type Piece struct {
 	Start         int64                  `protobuf:"varint,2,opt,name=start,proto3" json:"start,omitempty"`
 	End           int64                  `protobuf:"varint,3,opt,name=end,proto3" json:"end,omitempty"`
 	FileSize      int64                  `protobuf:"varint,4,opt,name=file_size,json=fileSize,proto3" json:"file_size,omitempty"`
+	Version       *FileVersion           `protobuf:"bytes,5,opt,name=version,proto3" json:"version,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -566,6 +567,102 @@ func (x *Piece) GetFileSize() int64 {
 	return 0
 }
 
+func (x *Piece) GetVersion() *FileVersion {
+	if x != nil {
+		return x.Version
+	}
+	return nil
+}
+
+// FileVersion is the state in which the master found a file, and in which every task must read it.
+type FileVersion struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// An inode's number, or HDFS's file id.
+	Id   uint64 `protobuf:"varint,1,opt,name=id,proto3" json:"id,omitempty"`
+	Size int64  `protobuf:"varint,2,opt,name=size,proto3" json:"size,omitempty"`
+	// When the data and the inode last changed, in Unix nanoseconds.
+	Modified int64 `protobuf:"varint,3,opt,name=modified,proto3" json:"modified,omitempty"`
+	Changed  int64 `protobuf:"varint,4,opt,name=changed,proto3" json:"changed,omitempty"`
+	// The store's name for the contents, such as an ETag.
+	Tag []byte `protobuf:"bytes,5,opt,name=tag,proto3" json:"tag,omitempty"`
+	// A checksum of a local file's first and last bytes.
+	Fingerprint   uint32 `protobuf:"fixed32,6,opt,name=fingerprint,proto3" json:"fingerprint,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *FileVersion) Reset() {
+	*x = FileVersion{}
+	mi := &file_bobbin_mapreduce_v1_task_proto_msgTypes[7]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *FileVersion) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*FileVersion) ProtoMessage() {}
+
+func (x *FileVersion) ProtoReflect() protoreflect.Message {
+	mi := &file_bobbin_mapreduce_v1_task_proto_msgTypes[7]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use FileVersion.ProtoReflect.Descriptor instead.
+func (*FileVersion) Descriptor() ([]byte, []int) {
+	return file_bobbin_mapreduce_v1_task_proto_rawDescGZIP(), []int{7}
+}
+
+func (x *FileVersion) GetId() uint64 {
+	if x != nil {
+		return x.Id
+	}
+	return 0
+}
+
+func (x *FileVersion) GetSize() int64 {
+	if x != nil {
+		return x.Size
+	}
+	return 0
+}
+
+func (x *FileVersion) GetModified() int64 {
+	if x != nil {
+		return x.Modified
+	}
+	return 0
+}
+
+func (x *FileVersion) GetChanged() int64 {
+	if x != nil {
+		return x.Changed
+	}
+	return 0
+}
+
+func (x *FileVersion) GetTag() []byte {
+	if x != nil {
+		return x.Tag
+	}
+	return nil
+}
+
+func (x *FileVersion) GetFingerprint() uint32 {
+	if x != nil {
+		return x.Fingerprint
+	}
+	return 0
+}
+
 // MapOutput is what a finished task left on its node.
 type MapOutput struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -579,7 +676,7 @@ type MapOutput struct {
 
 func (x *MapOutput) Reset() {
 	*x = MapOutput{}
-	mi := &file_bobbin_mapreduce_v1_task_proto_msgTypes[7]
+	mi := &file_bobbin_mapreduce_v1_task_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -591,7 +688,7 @@ func (x *MapOutput) String() string {
 func (*MapOutput) ProtoMessage() {}
 
 func (x *MapOutput) ProtoReflect() protoreflect.Message {
-	mi := &file_bobbin_mapreduce_v1_task_proto_msgTypes[7]
+	mi := &file_bobbin_mapreduce_v1_task_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -604,7 +701,7 @@ func (x *MapOutput) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use MapOutput.ProtoReflect.Descriptor instead.
 func (*MapOutput) Descriptor() ([]byte, []int) {
-	return file_bobbin_mapreduce_v1_task_proto_rawDescGZIP(), []int{7}
+	return file_bobbin_mapreduce_v1_task_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *MapOutput) GetNode() string {
@@ -658,7 +755,7 @@ type Result struct {
 
 func (x *Result) Reset() {
 	*x = Result{}
-	mi := &file_bobbin_mapreduce_v1_task_proto_msgTypes[8]
+	mi := &file_bobbin_mapreduce_v1_task_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -670,7 +767,7 @@ func (x *Result) String() string {
 func (*Result) ProtoMessage() {}
 
 func (x *Result) ProtoReflect() protoreflect.Message {
-	mi := &file_bobbin_mapreduce_v1_task_proto_msgTypes[8]
+	mi := &file_bobbin_mapreduce_v1_task_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -683,7 +780,7 @@ func (x *Result) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Result.ProtoReflect.Descriptor instead.
 func (*Result) Descriptor() ([]byte, []int) {
-	return file_bobbin_mapreduce_v1_task_proto_rawDescGZIP(), []int{8}
+	return file_bobbin_mapreduce_v1_task_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *Result) GetAttempt() uint64 {
@@ -781,7 +878,7 @@ type Sample struct {
 
 func (x *Sample) Reset() {
 	*x = Sample{}
-	mi := &file_bobbin_mapreduce_v1_task_proto_msgTypes[9]
+	mi := &file_bobbin_mapreduce_v1_task_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -793,7 +890,7 @@ func (x *Sample) String() string {
 func (*Sample) ProtoMessage() {}
 
 func (x *Sample) ProtoReflect() protoreflect.Message {
-	mi := &file_bobbin_mapreduce_v1_task_proto_msgTypes[9]
+	mi := &file_bobbin_mapreduce_v1_task_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -806,7 +903,7 @@ func (x *Sample) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Sample.ProtoReflect.Descriptor instead.
 func (*Sample) Descriptor() ([]byte, []int) {
-	return file_bobbin_mapreduce_v1_task_proto_rawDescGZIP(), []int{9}
+	return file_bobbin_mapreduce_v1_task_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *Sample) GetKeys() [][]byte {
@@ -836,7 +933,7 @@ type Counter struct {
 
 func (x *Counter) Reset() {
 	*x = Counter{}
-	mi := &file_bobbin_mapreduce_v1_task_proto_msgTypes[10]
+	mi := &file_bobbin_mapreduce_v1_task_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -848,7 +945,7 @@ func (x *Counter) String() string {
 func (*Counter) ProtoMessage() {}
 
 func (x *Counter) ProtoReflect() protoreflect.Message {
-	mi := &file_bobbin_mapreduce_v1_task_proto_msgTypes[10]
+	mi := &file_bobbin_mapreduce_v1_task_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -861,7 +958,7 @@ func (x *Counter) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Counter.ProtoReflect.Descriptor instead.
 func (*Counter) Descriptor() ([]byte, []int) {
-	return file_bobbin_mapreduce_v1_task_proto_rawDescGZIP(), []int{10}
+	return file_bobbin_mapreduce_v1_task_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *Counter) GetGroup() string {
@@ -914,7 +1011,7 @@ type Counters struct {
 
 func (x *Counters) Reset() {
 	*x = Counters{}
-	mi := &file_bobbin_mapreduce_v1_task_proto_msgTypes[11]
+	mi := &file_bobbin_mapreduce_v1_task_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -926,7 +1023,7 @@ func (x *Counters) String() string {
 func (*Counters) ProtoMessage() {}
 
 func (x *Counters) ProtoReflect() protoreflect.Message {
-	mi := &file_bobbin_mapreduce_v1_task_proto_msgTypes[11]
+	mi := &file_bobbin_mapreduce_v1_task_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -939,7 +1036,7 @@ func (x *Counters) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Counters.ProtoReflect.Descriptor instead.
 func (*Counters) Descriptor() ([]byte, []int) {
-	return file_bobbin_mapreduce_v1_task_proto_rawDescGZIP(), []int{11}
+	return file_bobbin_mapreduce_v1_task_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *Counters) GetRecordsRead() int64 {
@@ -1016,7 +1113,7 @@ type OutputCounters struct {
 
 func (x *OutputCounters) Reset() {
 	*x = OutputCounters{}
-	mi := &file_bobbin_mapreduce_v1_task_proto_msgTypes[12]
+	mi := &file_bobbin_mapreduce_v1_task_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1028,7 +1125,7 @@ func (x *OutputCounters) String() string {
 func (*OutputCounters) ProtoMessage() {}
 
 func (x *OutputCounters) ProtoReflect() protoreflect.Message {
-	mi := &file_bobbin_mapreduce_v1_task_proto_msgTypes[12]
+	mi := &file_bobbin_mapreduce_v1_task_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1041,7 +1138,7 @@ func (x *OutputCounters) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use OutputCounters.ProtoReflect.Descriptor instead.
 func (*OutputCounters) Descriptor() ([]byte, []int) {
-	return file_bobbin_mapreduce_v1_task_proto_rawDescGZIP(), []int{12}
+	return file_bobbin_mapreduce_v1_task_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *OutputCounters) GetRecordsEmitted() int64 {
@@ -1077,7 +1174,7 @@ type Failure struct {
 
 func (x *Failure) Reset() {
 	*x = Failure{}
-	mi := &file_bobbin_mapreduce_v1_task_proto_msgTypes[13]
+	mi := &file_bobbin_mapreduce_v1_task_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1089,7 +1186,7 @@ func (x *Failure) String() string {
 func (*Failure) ProtoMessage() {}
 
 func (x *Failure) ProtoReflect() protoreflect.Message {
-	mi := &file_bobbin_mapreduce_v1_task_proto_msgTypes[13]
+	mi := &file_bobbin_mapreduce_v1_task_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1102,7 +1199,7 @@ func (x *Failure) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Failure.ProtoReflect.Descriptor instead.
 func (*Failure) Descriptor() ([]byte, []int) {
-	return file_bobbin_mapreduce_v1_task_proto_rawDescGZIP(), []int{13}
+	return file_bobbin_mapreduce_v1_task_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *Failure) GetKind() FailureKind {
@@ -1166,12 +1263,20 @@ const file_bobbin_mapreduce_v1_task_proto_rawDesc = "" +
 	"\n" +
 	"TaskOutput\x12\x12\n" +
 	"\x04part\x18\x01 \x01(\x05R\x04part\x12\x16\n" +
-	"\x06bounds\x18\x02 \x03(\fR\x06bounds\"`\n" +
+	"\x06bounds\x18\x02 \x03(\fR\x06bounds\"\x9c\x01\n" +
 	"\x05Piece\x12\x12\n" +
 	"\x04path\x18\x01 \x01(\fR\x04path\x12\x14\n" +
 	"\x05start\x18\x02 \x01(\x03R\x05start\x12\x10\n" +
 	"\x03end\x18\x03 \x01(\x03R\x03end\x12\x1b\n" +
-	"\tfile_size\x18\x04 \x01(\x03R\bfileSize\"V\n" +
+	"\tfile_size\x18\x04 \x01(\x03R\bfileSize\x12:\n" +
+	"\aversion\x18\x05 \x01(\v2 .bobbin.mapreduce.v1.FileVersionR\aversion\"\x9b\x01\n" +
+	"\vFileVersion\x12\x0e\n" +
+	"\x02id\x18\x01 \x01(\x04R\x02id\x12\x12\n" +
+	"\x04size\x18\x02 \x01(\x03R\x04size\x12\x1a\n" +
+	"\bmodified\x18\x03 \x01(\x03R\bmodified\x12\x18\n" +
+	"\achanged\x18\x04 \x01(\x03R\achanged\x12\x10\n" +
+	"\x03tag\x18\x05 \x01(\fR\x03tag\x12 \n" +
+	"\vfingerprint\x18\x06 \x01(\aR\vfingerprint\"V\n" +
 	"\tMapOutput\x12\x12\n" +
 	"\x04node\x18\x01 \x01(\tR\x04node\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12!\n" +
@@ -1241,7 +1346,7 @@ func file_bobbin_mapreduce_v1_task_proto_rawDescGZIP() []byte {
 }
 
 var file_bobbin_mapreduce_v1_task_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_bobbin_mapreduce_v1_task_proto_msgTypes = make([]protoimpl.MessageInfo, 14)
+var file_bobbin_mapreduce_v1_task_proto_msgTypes = make([]protoimpl.MessageInfo, 15)
 var file_bobbin_mapreduce_v1_task_proto_goTypes = []any{
 	(FailureKind)(0),               // 0: bobbin.mapreduce.v1.FailureKind
 	(*NextTaskRequest)(nil),        // 1: bobbin.mapreduce.v1.NextTaskRequest
@@ -1251,35 +1356,37 @@ var file_bobbin_mapreduce_v1_task_proto_goTypes = []any{
 	(*Task)(nil),                   // 5: bobbin.mapreduce.v1.Task
 	(*TaskOutput)(nil),             // 6: bobbin.mapreduce.v1.TaskOutput
 	(*Piece)(nil),                  // 7: bobbin.mapreduce.v1.Piece
-	(*MapOutput)(nil),              // 8: bobbin.mapreduce.v1.MapOutput
-	(*Result)(nil),                 // 9: bobbin.mapreduce.v1.Result
-	(*Sample)(nil),                 // 10: bobbin.mapreduce.v1.Sample
-	(*Counter)(nil),                // 11: bobbin.mapreduce.v1.Counter
-	(*Counters)(nil),               // 12: bobbin.mapreduce.v1.Counters
-	(*OutputCounters)(nil),         // 13: bobbin.mapreduce.v1.OutputCounters
-	(*Failure)(nil),                // 14: bobbin.mapreduce.v1.Failure
+	(*FileVersion)(nil),            // 8: bobbin.mapreduce.v1.FileVersion
+	(*MapOutput)(nil),              // 9: bobbin.mapreduce.v1.MapOutput
+	(*Result)(nil),                 // 10: bobbin.mapreduce.v1.Result
+	(*Sample)(nil),                 // 11: bobbin.mapreduce.v1.Sample
+	(*Counter)(nil),                // 12: bobbin.mapreduce.v1.Counter
+	(*Counters)(nil),               // 13: bobbin.mapreduce.v1.Counters
+	(*OutputCounters)(nil),         // 14: bobbin.mapreduce.v1.OutputCounters
+	(*Failure)(nil),                // 15: bobbin.mapreduce.v1.Failure
 }
 var file_bobbin_mapreduce_v1_task_proto_depIdxs = []int32{
-	9,  // 0: bobbin.mapreduce.v1.NextTaskRequest.result:type_name -> bobbin.mapreduce.v1.Result
+	10, // 0: bobbin.mapreduce.v1.NextTaskRequest.result:type_name -> bobbin.mapreduce.v1.Result
 	5,  // 1: bobbin.mapreduce.v1.NextTaskResponse.task:type_name -> bobbin.mapreduce.v1.Task
 	7,  // 2: bobbin.mapreduce.v1.Task.pieces:type_name -> bobbin.mapreduce.v1.Piece
-	8,  // 3: bobbin.mapreduce.v1.Task.map_outputs:type_name -> bobbin.mapreduce.v1.MapOutput
+	9,  // 3: bobbin.mapreduce.v1.Task.map_outputs:type_name -> bobbin.mapreduce.v1.MapOutput
 	6,  // 4: bobbin.mapreduce.v1.Task.more_outputs:type_name -> bobbin.mapreduce.v1.TaskOutput
-	14, // 5: bobbin.mapreduce.v1.Result.failure:type_name -> bobbin.mapreduce.v1.Failure
-	12, // 6: bobbin.mapreduce.v1.Result.counters:type_name -> bobbin.mapreduce.v1.Counters
-	10, // 7: bobbin.mapreduce.v1.Result.sample:type_name -> bobbin.mapreduce.v1.Sample
-	11, // 8: bobbin.mapreduce.v1.Counters.named:type_name -> bobbin.mapreduce.v1.Counter
-	13, // 9: bobbin.mapreduce.v1.Counters.more_outputs:type_name -> bobbin.mapreduce.v1.OutputCounters
-	0,  // 10: bobbin.mapreduce.v1.Failure.kind:type_name -> bobbin.mapreduce.v1.FailureKind
-	1,  // 11: bobbin.mapreduce.v1.TaskService.NextTask:input_type -> bobbin.mapreduce.v1.NextTaskRequest
-	3,  // 12: bobbin.mapreduce.v1.TaskService.ReportProgress:input_type -> bobbin.mapreduce.v1.ReportProgressRequest
-	2,  // 13: bobbin.mapreduce.v1.TaskService.NextTask:output_type -> bobbin.mapreduce.v1.NextTaskResponse
-	4,  // 14: bobbin.mapreduce.v1.TaskService.ReportProgress:output_type -> bobbin.mapreduce.v1.ReportProgressResponse
-	13, // [13:15] is the sub-list for method output_type
-	11, // [11:13] is the sub-list for method input_type
-	11, // [11:11] is the sub-list for extension type_name
-	11, // [11:11] is the sub-list for extension extendee
-	0,  // [0:11] is the sub-list for field type_name
+	8,  // 5: bobbin.mapreduce.v1.Piece.version:type_name -> bobbin.mapreduce.v1.FileVersion
+	15, // 6: bobbin.mapreduce.v1.Result.failure:type_name -> bobbin.mapreduce.v1.Failure
+	13, // 7: bobbin.mapreduce.v1.Result.counters:type_name -> bobbin.mapreduce.v1.Counters
+	11, // 8: bobbin.mapreduce.v1.Result.sample:type_name -> bobbin.mapreduce.v1.Sample
+	12, // 9: bobbin.mapreduce.v1.Counters.named:type_name -> bobbin.mapreduce.v1.Counter
+	14, // 10: bobbin.mapreduce.v1.Counters.more_outputs:type_name -> bobbin.mapreduce.v1.OutputCounters
+	0,  // 11: bobbin.mapreduce.v1.Failure.kind:type_name -> bobbin.mapreduce.v1.FailureKind
+	1,  // 12: bobbin.mapreduce.v1.TaskService.NextTask:input_type -> bobbin.mapreduce.v1.NextTaskRequest
+	3,  // 13: bobbin.mapreduce.v1.TaskService.ReportProgress:input_type -> bobbin.mapreduce.v1.ReportProgressRequest
+	2,  // 14: bobbin.mapreduce.v1.TaskService.NextTask:output_type -> bobbin.mapreduce.v1.NextTaskResponse
+	4,  // 15: bobbin.mapreduce.v1.TaskService.ReportProgress:output_type -> bobbin.mapreduce.v1.ReportProgressResponse
+	14, // [14:16] is the sub-list for method output_type
+	12, // [12:14] is the sub-list for method input_type
+	12, // [12:12] is the sub-list for extension type_name
+	12, // [12:12] is the sub-list for extension extendee
+	0,  // [0:12] is the sub-list for field type_name
 }
 
 func init() { file_bobbin_mapreduce_v1_task_proto_init() }
@@ -1293,7 +1400,7 @@ func file_bobbin_mapreduce_v1_task_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_bobbin_mapreduce_v1_task_proto_rawDesc), len(file_bobbin_mapreduce_v1_task_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   14,
+			NumMessages:   15,
 			NumExtensions: 0,
 			NumServices:   1,
 		},
