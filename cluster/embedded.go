@@ -31,10 +31,10 @@ type Embedded struct {
 	agents  []*nodeagent.Agent
 }
 
-// Start starts a cluster whose nodes have the given options, and returns once
-// they have registered. If the process dies, so do the containers, and the next
-// Start removes their files.
-func Start(ctx context.Context, nodes int, options nodeagent.Options, stores rm.Endpoints) (*Embedded, error) {
+// Start starts a cluster whose nodes and ResourceManager have the given options, and
+// returns once the nodes have registered. If the process dies, so do the containers,
+// and the next Start removes their files.
+func Start(ctx context.Context, nodes int, options nodeagent.Options, manager rm.Options, stores rm.Endpoints) (*Embedded, error) {
 	sweep()
 	folder, err := newFolder()
 	if err != nil {
@@ -42,13 +42,13 @@ func Start(ctx context.Context, nodes int, options nodeagent.Options, stores rm.
 	}
 	e := &Embedded{folder: folder}
 	options.Log = cmp.Or(options.Log, slog.New(slog.DiscardHandler))
-	if err := e.start(ctx, nodes, options, stores); err != nil {
+	if err := e.start(ctx, nodes, options, manager, stores); err != nil {
 		return nil, errors.Join(fmt.Errorf("start the embedded cluster: %w", cmp.Or(context.Cause(ctx), err)), e.Close())
 	}
 	return e, nil
 }
 
-func (e *Embedded) start(ctx context.Context, nodes int, options nodeagent.Options, stores rm.Endpoints) error {
+func (e *Embedded) start(ctx context.Context, nodes int, options nodeagent.Options, manager rm.Options, stores rm.Endpoints) error {
 	s, err := newSeed(true)
 	if err != nil {
 		return err
@@ -66,9 +66,8 @@ func (e *Embedded) start(ctx context.Context, nodes int, options nodeagent.Optio
 	config.Endpoints = stores
 	cache := userCache()
 	done := takeTurn(cache)
-	managerOptions := ManagerOptions(options.Log)
-	managerOptions.Ephemeral = true
-	e.manager, err = rm.Start(ctx, config, managerOptions)
+	manager.Ephemeral = true
+	e.manager, err = rm.Start(ctx, config, manager)
 	done()
 	if err != nil {
 		return err

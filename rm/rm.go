@@ -39,6 +39,9 @@ type Options struct {
 	// PrepareJob turns a job from the web UI into a submission, which is then made
 	// with the user's rights. Without it, the UI does not offer to run bundles.
 	PrepareJob func(Job) (*pb.Submission, error)
+	// Foreign, if set, says whether an application of another cluster has ended.
+	// Masters ask before they remove the files that one has left.
+	Foreign func(application string) (ended, known bool)
 }
 
 // A Server is a running ResourceManager.
@@ -76,6 +79,7 @@ func Start(ctx context.Context, c Config, options Options) (*Server, error) {
 
 func (s *Server) start(ctx context.Context, c Config, options Options) (err error) {
 	parts := c.forService(options.Log)
+	parts.Foreign = options.Foreign
 	if err := s.certify(&parts, c); err != nil {
 		return err
 	}

@@ -82,6 +82,8 @@ var rpcAccess = map[string]access{
 	"MasterService.ListPlaces":        {allowed: masters},
 	"MasterService.AwaitEvents":       {allowed: masters, then: connect.CodeAborted},
 	"MasterService.SaveCheckpoint":    {body: `{"entries": [{"key": "k", "value": "dg=="}]}`, allowed: masters},
+	"MasterService.BeginCommit":       {allowed: masters},
+	"MasterService.GetLiveness":       {allowed: masters, then: connect.CodeInvalidArgument},
 	"MasterService.LoadCheckpoint":    {allowed: masters},
 	"MasterService.AwaitCall":         {body: `{"wait": "0s"}`, allowed: masters},
 	"MasterService.AnswerCall":        {allowed: masters, then: connect.CodeInvalidArgument},

@@ -1135,6 +1135,167 @@ func (*FinishApplicationResponse) Descriptor() ([]byte, []int) {
 	return file_bobbin_v1_master_proto_rawDescGZIP(), []int{14}
 }
 
+type BeginCommitRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *BeginCommitRequest) Reset() {
+	*x = BeginCommitRequest{}
+	mi := &file_bobbin_v1_master_proto_msgTypes[15]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *BeginCommitRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*BeginCommitRequest) ProtoMessage() {}
+
+func (x *BeginCommitRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_bobbin_v1_master_proto_msgTypes[15]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use BeginCommitRequest.ProtoReflect.Descriptor instead.
+func (*BeginCommitRequest) Descriptor() ([]byte, []int) {
+	return file_bobbin_v1_master_proto_rawDescGZIP(), []int{15}
+}
+
+type BeginCommitResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *BeginCommitResponse) Reset() {
+	*x = BeginCommitResponse{}
+	mi := &file_bobbin_v1_master_proto_msgTypes[16]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *BeginCommitResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*BeginCommitResponse) ProtoMessage() {}
+
+func (x *BeginCommitResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_bobbin_v1_master_proto_msgTypes[16]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use BeginCommitResponse.ProtoReflect.Descriptor instead.
+func (*BeginCommitResponse) Descriptor() ([]byte, []int) {
+	return file_bobbin_v1_master_proto_rawDescGZIP(), []int{16}
+}
+
+type GetLivenessRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	ApplicationId string                 `protobuf:"bytes,1,opt,name=application_id,json=applicationId,proto3" json:"application_id,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *GetLivenessRequest) Reset() {
+	*x = GetLivenessRequest{}
+	mi := &file_bobbin_v1_master_proto_msgTypes[17]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *GetLivenessRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*GetLivenessRequest) ProtoMessage() {}
+
+func (x *GetLivenessRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_bobbin_v1_master_proto_msgTypes[17]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use GetLivenessRequest.ProtoReflect.Descriptor instead.
+func (*GetLivenessRequest) Descriptor() ([]byte, []int) {
+	return file_bobbin_v1_master_proto_rawDescGZIP(), []int{17}
+}
+
+func (x *GetLivenessRequest) GetApplicationId() string {
+	if x != nil {
+		return x.ApplicationId
+	}
+	return ""
+}
+
+type GetLivenessResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Unset if the ResourceManager cannot tell, as for an application of another cluster.
+	Ended         *bool `protobuf:"varint,1,opt,name=ended,proto3,oneof" json:"ended,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *GetLivenessResponse) Reset() {
+	*x = GetLivenessResponse{}
+	mi := &file_bobbin_v1_master_proto_msgTypes[18]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *GetLivenessResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*GetLivenessResponse) ProtoMessage() {}
+
+func (x *GetLivenessResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_bobbin_v1_master_proto_msgTypes[18]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use GetLivenessResponse.ProtoReflect.Descriptor instead.
+func (*GetLivenessResponse) Descriptor() ([]byte, []int) {
+	return file_bobbin_v1_master_proto_rawDescGZIP(), []int{18}
+}
+
+func (x *GetLivenessResponse) GetEnded() bool {
+	if x != nil && x.Ended != nil {
+		return *x.Ended
+	}
+	return false
+}
+
 // CheckpointEntry is one value that a master has stored. An application may
 // have 4,096 of them, of 16 MiB together.
 type CheckpointEntry struct {
@@ -1149,7 +1310,7 @@ type CheckpointEntry struct {
 
 func (x *CheckpointEntry) Reset() {
 	*x = CheckpointEntry{}
-	mi := &file_bobbin_v1_master_proto_msgTypes[15]
+	mi := &file_bobbin_v1_master_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1161,7 +1322,7 @@ func (x *CheckpointEntry) String() string {
 func (*CheckpointEntry) ProtoMessage() {}
 
 func (x *CheckpointEntry) ProtoReflect() protoreflect.Message {
-	mi := &file_bobbin_v1_master_proto_msgTypes[15]
+	mi := &file_bobbin_v1_master_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1174,7 +1335,7 @@ func (x *CheckpointEntry) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CheckpointEntry.ProtoReflect.Descriptor instead.
 func (*CheckpointEntry) Descriptor() ([]byte, []int) {
-	return file_bobbin_v1_master_proto_rawDescGZIP(), []int{15}
+	return file_bobbin_v1_master_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *CheckpointEntry) GetKey() string {
@@ -1201,7 +1362,7 @@ type SaveCheckpointRequest struct {
 
 func (x *SaveCheckpointRequest) Reset() {
 	*x = SaveCheckpointRequest{}
-	mi := &file_bobbin_v1_master_proto_msgTypes[16]
+	mi := &file_bobbin_v1_master_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1213,7 +1374,7 @@ func (x *SaveCheckpointRequest) String() string {
 func (*SaveCheckpointRequest) ProtoMessage() {}
 
 func (x *SaveCheckpointRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_bobbin_v1_master_proto_msgTypes[16]
+	mi := &file_bobbin_v1_master_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1226,7 +1387,7 @@ func (x *SaveCheckpointRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SaveCheckpointRequest.ProtoReflect.Descriptor instead.
 func (*SaveCheckpointRequest) Descriptor() ([]byte, []int) {
-	return file_bobbin_v1_master_proto_rawDescGZIP(), []int{16}
+	return file_bobbin_v1_master_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *SaveCheckpointRequest) GetEntries() []*CheckpointEntry {
@@ -1244,7 +1405,7 @@ type SaveCheckpointResponse struct {
 
 func (x *SaveCheckpointResponse) Reset() {
 	*x = SaveCheckpointResponse{}
-	mi := &file_bobbin_v1_master_proto_msgTypes[17]
+	mi := &file_bobbin_v1_master_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1256,7 +1417,7 @@ func (x *SaveCheckpointResponse) String() string {
 func (*SaveCheckpointResponse) ProtoMessage() {}
 
 func (x *SaveCheckpointResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_bobbin_v1_master_proto_msgTypes[17]
+	mi := &file_bobbin_v1_master_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1269,7 +1430,7 @@ func (x *SaveCheckpointResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SaveCheckpointResponse.ProtoReflect.Descriptor instead.
 func (*SaveCheckpointResponse) Descriptor() ([]byte, []int) {
-	return file_bobbin_v1_master_proto_rawDescGZIP(), []int{17}
+	return file_bobbin_v1_master_proto_rawDescGZIP(), []int{21}
 }
 
 type LoadCheckpointRequest struct {
@@ -1282,7 +1443,7 @@ type LoadCheckpointRequest struct {
 
 func (x *LoadCheckpointRequest) Reset() {
 	*x = LoadCheckpointRequest{}
-	mi := &file_bobbin_v1_master_proto_msgTypes[18]
+	mi := &file_bobbin_v1_master_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1294,7 +1455,7 @@ func (x *LoadCheckpointRequest) String() string {
 func (*LoadCheckpointRequest) ProtoMessage() {}
 
 func (x *LoadCheckpointRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_bobbin_v1_master_proto_msgTypes[18]
+	mi := &file_bobbin_v1_master_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1307,7 +1468,7 @@ func (x *LoadCheckpointRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LoadCheckpointRequest.ProtoReflect.Descriptor instead.
 func (*LoadCheckpointRequest) Descriptor() ([]byte, []int) {
-	return file_bobbin_v1_master_proto_rawDescGZIP(), []int{18}
+	return file_bobbin_v1_master_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *LoadCheckpointRequest) GetAfter() string {
@@ -1328,7 +1489,7 @@ type LoadCheckpointResponse struct {
 
 func (x *LoadCheckpointResponse) Reset() {
 	*x = LoadCheckpointResponse{}
-	mi := &file_bobbin_v1_master_proto_msgTypes[19]
+	mi := &file_bobbin_v1_master_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1340,7 +1501,7 @@ func (x *LoadCheckpointResponse) String() string {
 func (*LoadCheckpointResponse) ProtoMessage() {}
 
 func (x *LoadCheckpointResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_bobbin_v1_master_proto_msgTypes[19]
+	mi := &file_bobbin_v1_master_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1353,7 +1514,7 @@ func (x *LoadCheckpointResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LoadCheckpointResponse.ProtoReflect.Descriptor instead.
 func (*LoadCheckpointResponse) Descriptor() ([]byte, []int) {
-	return file_bobbin_v1_master_proto_rawDescGZIP(), []int{19}
+	return file_bobbin_v1_master_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *LoadCheckpointResponse) GetEntries() []*CheckpointEntry {
@@ -1378,7 +1539,7 @@ type ListPlacesRequest struct {
 
 func (x *ListPlacesRequest) Reset() {
 	*x = ListPlacesRequest{}
-	mi := &file_bobbin_v1_master_proto_msgTypes[20]
+	mi := &file_bobbin_v1_master_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1390,7 +1551,7 @@ func (x *ListPlacesRequest) String() string {
 func (*ListPlacesRequest) ProtoMessage() {}
 
 func (x *ListPlacesRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_bobbin_v1_master_proto_msgTypes[20]
+	mi := &file_bobbin_v1_master_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1403,7 +1564,7 @@ func (x *ListPlacesRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListPlacesRequest.ProtoReflect.Descriptor instead.
 func (*ListPlacesRequest) Descriptor() ([]byte, []int) {
-	return file_bobbin_v1_master_proto_rawDescGZIP(), []int{20}
+	return file_bobbin_v1_master_proto_rawDescGZIP(), []int{24}
 }
 
 type ListPlacesResponse struct {
@@ -1415,7 +1576,7 @@ type ListPlacesResponse struct {
 
 func (x *ListPlacesResponse) Reset() {
 	*x = ListPlacesResponse{}
-	mi := &file_bobbin_v1_master_proto_msgTypes[21]
+	mi := &file_bobbin_v1_master_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1427,7 +1588,7 @@ func (x *ListPlacesResponse) String() string {
 func (*ListPlacesResponse) ProtoMessage() {}
 
 func (x *ListPlacesResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_bobbin_v1_master_proto_msgTypes[21]
+	mi := &file_bobbin_v1_master_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1440,7 +1601,7 @@ func (x *ListPlacesResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListPlacesResponse.ProtoReflect.Descriptor instead.
 func (*ListPlacesResponse) Descriptor() ([]byte, []int) {
-	return file_bobbin_v1_master_proto_rawDescGZIP(), []int{21}
+	return file_bobbin_v1_master_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *ListPlacesResponse) GetPlaces() []*Place {
@@ -1462,7 +1623,7 @@ type Place struct {
 
 func (x *Place) Reset() {
 	*x = Place{}
-	mi := &file_bobbin_v1_master_proto_msgTypes[22]
+	mi := &file_bobbin_v1_master_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1474,7 +1635,7 @@ func (x *Place) String() string {
 func (*Place) ProtoMessage() {}
 
 func (x *Place) ProtoReflect() protoreflect.Message {
-	mi := &file_bobbin_v1_master_proto_msgTypes[22]
+	mi := &file_bobbin_v1_master_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1487,7 +1648,7 @@ func (x *Place) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Place.ProtoReflect.Descriptor instead.
 func (*Place) Descriptor() ([]byte, []int) {
-	return file_bobbin_v1_master_proto_rawDescGZIP(), []int{22}
+	return file_bobbin_v1_master_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *Place) GetNode() string {
@@ -1521,7 +1682,7 @@ type AwaitCallRequest struct {
 
 func (x *AwaitCallRequest) Reset() {
 	*x = AwaitCallRequest{}
-	mi := &file_bobbin_v1_master_proto_msgTypes[23]
+	mi := &file_bobbin_v1_master_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1533,7 +1694,7 @@ func (x *AwaitCallRequest) String() string {
 func (*AwaitCallRequest) ProtoMessage() {}
 
 func (x *AwaitCallRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_bobbin_v1_master_proto_msgTypes[23]
+	mi := &file_bobbin_v1_master_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1546,7 +1707,7 @@ func (x *AwaitCallRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AwaitCallRequest.ProtoReflect.Descriptor instead.
 func (*AwaitCallRequest) Descriptor() ([]byte, []int) {
-	return file_bobbin_v1_master_proto_rawDescGZIP(), []int{23}
+	return file_bobbin_v1_master_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *AwaitCallRequest) GetWait() *durationpb.Duration {
@@ -1568,7 +1729,7 @@ type AwaitCallResponse struct {
 
 func (x *AwaitCallResponse) Reset() {
 	*x = AwaitCallResponse{}
-	mi := &file_bobbin_v1_master_proto_msgTypes[24]
+	mi := &file_bobbin_v1_master_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1580,7 +1741,7 @@ func (x *AwaitCallResponse) String() string {
 func (*AwaitCallResponse) ProtoMessage() {}
 
 func (x *AwaitCallResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_bobbin_v1_master_proto_msgTypes[24]
+	mi := &file_bobbin_v1_master_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1593,7 +1754,7 @@ func (x *AwaitCallResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AwaitCallResponse.ProtoReflect.Descriptor instead.
 func (*AwaitCallResponse) Descriptor() ([]byte, []int) {
-	return file_bobbin_v1_master_proto_rawDescGZIP(), []int{24}
+	return file_bobbin_v1_master_proto_rawDescGZIP(), []int{28}
 }
 
 func (x *AwaitCallResponse) GetCall() *Call {
@@ -1627,7 +1788,7 @@ type AnswerCallRequest struct {
 
 func (x *AnswerCallRequest) Reset() {
 	*x = AnswerCallRequest{}
-	mi := &file_bobbin_v1_master_proto_msgTypes[25]
+	mi := &file_bobbin_v1_master_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1639,7 +1800,7 @@ func (x *AnswerCallRequest) String() string {
 func (*AnswerCallRequest) ProtoMessage() {}
 
 func (x *AnswerCallRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_bobbin_v1_master_proto_msgTypes[25]
+	mi := &file_bobbin_v1_master_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1652,7 +1813,7 @@ func (x *AnswerCallRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AnswerCallRequest.ProtoReflect.Descriptor instead.
 func (*AnswerCallRequest) Descriptor() ([]byte, []int) {
-	return file_bobbin_v1_master_proto_rawDescGZIP(), []int{25}
+	return file_bobbin_v1_master_proto_rawDescGZIP(), []int{29}
 }
 
 func (x *AnswerCallRequest) GetId() string {
@@ -1677,7 +1838,7 @@ type AnswerCallResponse struct {
 
 func (x *AnswerCallResponse) Reset() {
 	*x = AnswerCallResponse{}
-	mi := &file_bobbin_v1_master_proto_msgTypes[26]
+	mi := &file_bobbin_v1_master_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1689,7 +1850,7 @@ func (x *AnswerCallResponse) String() string {
 func (*AnswerCallResponse) ProtoMessage() {}
 
 func (x *AnswerCallResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_bobbin_v1_master_proto_msgTypes[26]
+	mi := &file_bobbin_v1_master_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1702,7 +1863,7 @@ func (x *AnswerCallResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AnswerCallResponse.ProtoReflect.Descriptor instead.
 func (*AnswerCallResponse) Descriptor() ([]byte, []int) {
-	return file_bobbin_v1_master_proto_rawDescGZIP(), []int{26}
+	return file_bobbin_v1_master_proto_rawDescGZIP(), []int{30}
 }
 
 var File_bobbin_v1_master_proto protoreflect.FileDescriptor
@@ -1793,7 +1954,14 @@ const file_bobbin_v1_master_proto_rawDesc = "" +
 	"\vdiagnostics\x18\x02 \x01(\tR\vdiagnostics\x12/\n" +
 	"\bprogress\x18\x03 \x01(\v2\x13.bobbin.v1.ProgressR\bprogress\x12,\n" +
 	"\x05tasks\x18\x04 \x03(\v2\x16.bobbin.v1.TaskAttemptR\x05tasks\"\x1b\n" +
-	"\x19FinishApplicationResponse\"9\n" +
+	"\x19FinishApplicationResponse\"\x14\n" +
+	"\x12BeginCommitRequest\"\x15\n" +
+	"\x13BeginCommitResponse\";\n" +
+	"\x12GetLivenessRequest\x12%\n" +
+	"\x0eapplication_id\x18\x01 \x01(\tR\rapplicationId\":\n" +
+	"\x13GetLivenessResponse\x12\x19\n" +
+	"\x05ended\x18\x01 \x01(\bH\x00R\x05ended\x88\x01\x01B\b\n" +
+	"\x06_ended\"9\n" +
 	"\x0fCheckpointEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\fR\x05value\"M\n" +
@@ -1821,14 +1989,16 @@ const file_bobbin_v1_master_proto_rawDesc = "" +
 	"\x11AnswerCallRequest\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12&\n" +
 	"\x05reply\x18\x02 \x01(\v2\x10.bobbin.v1.ReplyR\x05reply\"\x14\n" +
-	"\x12AnswerCallResponse2\xe5\x05\n" +
+	"\x12AnswerCallResponse2\x81\a\n" +
 	"\rMasterService\x12U\n" +
 	"\x0eRegisterMaster\x12 .bobbin.v1.RegisterMasterRequest\x1a!.bobbin.v1.RegisterMasterResponse\x12C\n" +
 	"\bAllocate\x12\x1a.bobbin.v1.AllocateRequest\x1a\x1b.bobbin.v1.AllocateResponse\x12L\n" +
 	"\vAwaitEvents\x12\x1d.bobbin.v1.AwaitEventsRequest\x1a\x1e.bobbin.v1.AwaitEventsResponse\x12I\n" +
 	"\n" +
 	"ListPlaces\x12\x1c.bobbin.v1.ListPlacesRequest\x1a\x1d.bobbin.v1.ListPlacesResponse\x12^\n" +
-	"\x11FinishApplication\x12#.bobbin.v1.FinishApplicationRequest\x1a$.bobbin.v1.FinishApplicationResponse\x12U\n" +
+	"\x11FinishApplication\x12#.bobbin.v1.FinishApplicationRequest\x1a$.bobbin.v1.FinishApplicationResponse\x12L\n" +
+	"\vBeginCommit\x12\x1d.bobbin.v1.BeginCommitRequest\x1a\x1e.bobbin.v1.BeginCommitResponse\x12L\n" +
+	"\vGetLiveness\x12\x1d.bobbin.v1.GetLivenessRequest\x1a\x1e.bobbin.v1.GetLivenessResponse\x12U\n" +
 	"\x0eSaveCheckpoint\x12 .bobbin.v1.SaveCheckpointRequest\x1a!.bobbin.v1.SaveCheckpointResponse\x12U\n" +
 	"\x0eLoadCheckpoint\x12 .bobbin.v1.LoadCheckpointRequest\x1a!.bobbin.v1.LoadCheckpointResponse\x12F\n" +
 	"\tAwaitCall\x12\x1b.bobbin.v1.AwaitCallRequest\x1a\x1c.bobbin.v1.AwaitCallResponse\x12I\n" +
@@ -1847,7 +2017,7 @@ func file_bobbin_v1_master_proto_rawDescGZIP() []byte {
 	return file_bobbin_v1_master_proto_rawDescData
 }
 
-var file_bobbin_v1_master_proto_msgTypes = make([]protoimpl.MessageInfo, 28)
+var file_bobbin_v1_master_proto_msgTypes = make([]protoimpl.MessageInfo, 32)
 var file_bobbin_v1_master_proto_goTypes = []any{
 	(*RegisterMasterRequest)(nil),     // 0: bobbin.v1.RegisterMasterRequest
 	(*RegisterMasterResponse)(nil),    // 1: bobbin.v1.RegisterMasterResponse
@@ -1864,82 +2034,90 @@ var file_bobbin_v1_master_proto_goTypes = []any{
 	(*PreemptionWarning)(nil),         // 12: bobbin.v1.PreemptionWarning
 	(*FinishApplicationRequest)(nil),  // 13: bobbin.v1.FinishApplicationRequest
 	(*FinishApplicationResponse)(nil), // 14: bobbin.v1.FinishApplicationResponse
-	(*CheckpointEntry)(nil),           // 15: bobbin.v1.CheckpointEntry
-	(*SaveCheckpointRequest)(nil),     // 16: bobbin.v1.SaveCheckpointRequest
-	(*SaveCheckpointResponse)(nil),    // 17: bobbin.v1.SaveCheckpointResponse
-	(*LoadCheckpointRequest)(nil),     // 18: bobbin.v1.LoadCheckpointRequest
-	(*LoadCheckpointResponse)(nil),    // 19: bobbin.v1.LoadCheckpointResponse
-	(*ListPlacesRequest)(nil),         // 20: bobbin.v1.ListPlacesRequest
-	(*ListPlacesResponse)(nil),        // 21: bobbin.v1.ListPlacesResponse
-	(*Place)(nil),                     // 22: bobbin.v1.Place
-	(*AwaitCallRequest)(nil),          // 23: bobbin.v1.AwaitCallRequest
-	(*AwaitCallResponse)(nil),         // 24: bobbin.v1.AwaitCallResponse
-	(*AnswerCallRequest)(nil),         // 25: bobbin.v1.AnswerCallRequest
-	(*AnswerCallResponse)(nil),        // 26: bobbin.v1.AnswerCallResponse
-	nil,                               // 27: bobbin.v1.RegisterMasterResponse.ProgramsEntry
-	(*ContainerStatus)(nil),           // 28: bobbin.v1.ContainerStatus
-	(*Resource)(nil),                  // 29: bobbin.v1.Resource
-	(*Progress)(nil),                  // 30: bobbin.v1.Progress
-	(*TaskAttempt)(nil),               // 31: bobbin.v1.TaskAttempt
-	(*durationpb.Duration)(nil),       // 32: google.protobuf.Duration
-	(*timestamppb.Timestamp)(nil),     // 33: google.protobuf.Timestamp
-	(FinalStatus)(0),                  // 34: bobbin.v1.FinalStatus
-	(*Call)(nil),                      // 35: bobbin.v1.Call
-	(*Reply)(nil),                     // 36: bobbin.v1.Reply
-	(*Launch)(nil),                    // 37: bobbin.v1.Launch
+	(*BeginCommitRequest)(nil),        // 15: bobbin.v1.BeginCommitRequest
+	(*BeginCommitResponse)(nil),       // 16: bobbin.v1.BeginCommitResponse
+	(*GetLivenessRequest)(nil),        // 17: bobbin.v1.GetLivenessRequest
+	(*GetLivenessResponse)(nil),       // 18: bobbin.v1.GetLivenessResponse
+	(*CheckpointEntry)(nil),           // 19: bobbin.v1.CheckpointEntry
+	(*SaveCheckpointRequest)(nil),     // 20: bobbin.v1.SaveCheckpointRequest
+	(*SaveCheckpointResponse)(nil),    // 21: bobbin.v1.SaveCheckpointResponse
+	(*LoadCheckpointRequest)(nil),     // 22: bobbin.v1.LoadCheckpointRequest
+	(*LoadCheckpointResponse)(nil),    // 23: bobbin.v1.LoadCheckpointResponse
+	(*ListPlacesRequest)(nil),         // 24: bobbin.v1.ListPlacesRequest
+	(*ListPlacesResponse)(nil),        // 25: bobbin.v1.ListPlacesResponse
+	(*Place)(nil),                     // 26: bobbin.v1.Place
+	(*AwaitCallRequest)(nil),          // 27: bobbin.v1.AwaitCallRequest
+	(*AwaitCallResponse)(nil),         // 28: bobbin.v1.AwaitCallResponse
+	(*AnswerCallRequest)(nil),         // 29: bobbin.v1.AnswerCallRequest
+	(*AnswerCallResponse)(nil),        // 30: bobbin.v1.AnswerCallResponse
+	nil,                               // 31: bobbin.v1.RegisterMasterResponse.ProgramsEntry
+	(*ContainerStatus)(nil),           // 32: bobbin.v1.ContainerStatus
+	(*Resource)(nil),                  // 33: bobbin.v1.Resource
+	(*Progress)(nil),                  // 34: bobbin.v1.Progress
+	(*TaskAttempt)(nil),               // 35: bobbin.v1.TaskAttempt
+	(*durationpb.Duration)(nil),       // 36: google.protobuf.Duration
+	(*timestamppb.Timestamp)(nil),     // 37: google.protobuf.Timestamp
+	(FinalStatus)(0),                  // 38: bobbin.v1.FinalStatus
+	(*Call)(nil),                      // 39: bobbin.v1.Call
+	(*Reply)(nil),                     // 40: bobbin.v1.Reply
+	(*Launch)(nil),                    // 41: bobbin.v1.Launch
 }
 var file_bobbin_v1_master_proto_depIdxs = []int32{
-	28, // 0: bobbin.v1.RegisterMasterResponse.running:type_name -> bobbin.v1.ContainerStatus
-	29, // 1: bobbin.v1.RegisterMasterResponse.capacity:type_name -> bobbin.v1.Resource
-	27, // 2: bobbin.v1.RegisterMasterResponse.programs:type_name -> bobbin.v1.RegisterMasterResponse.ProgramsEntry
-	28, // 3: bobbin.v1.RegisterMasterResponse.completed:type_name -> bobbin.v1.ContainerStatus
-	29, // 4: bobbin.v1.Ask.resource:type_name -> bobbin.v1.Resource
+	32, // 0: bobbin.v1.RegisterMasterResponse.running:type_name -> bobbin.v1.ContainerStatus
+	33, // 1: bobbin.v1.RegisterMasterResponse.capacity:type_name -> bobbin.v1.Resource
+	31, // 2: bobbin.v1.RegisterMasterResponse.programs:type_name -> bobbin.v1.RegisterMasterResponse.ProgramsEntry
+	32, // 3: bobbin.v1.RegisterMasterResponse.completed:type_name -> bobbin.v1.ContainerStatus
+	33, // 4: bobbin.v1.Ask.resource:type_name -> bobbin.v1.Resource
 	2,  // 5: bobbin.v1.AllocateRequest.asks:type_name -> bobbin.v1.Ask
 	3,  // 6: bobbin.v1.AllocateRequest.cancels:type_name -> bobbin.v1.Cancel
 	4,  // 7: bobbin.v1.AllocateRequest.blacklist:type_name -> bobbin.v1.Blacklist
-	30, // 8: bobbin.v1.AllocateRequest.progress:type_name -> bobbin.v1.Progress
-	31, // 9: bobbin.v1.AllocateRequest.tasks:type_name -> bobbin.v1.TaskAttempt
+	34, // 8: bobbin.v1.AllocateRequest.progress:type_name -> bobbin.v1.Progress
+	35, // 9: bobbin.v1.AllocateRequest.tasks:type_name -> bobbin.v1.TaskAttempt
 	7,  // 10: bobbin.v1.AllocateResponse.refusals:type_name -> bobbin.v1.Refusal
-	29, // 11: bobbin.v1.AllocateResponse.share:type_name -> bobbin.v1.Resource
+	33, // 11: bobbin.v1.AllocateResponse.share:type_name -> bobbin.v1.Resource
 	10, // 12: bobbin.v1.AwaitEventsResponse.events:type_name -> bobbin.v1.Event
-	29, // 13: bobbin.v1.AwaitEventsResponse.share:type_name -> bobbin.v1.Resource
+	33, // 13: bobbin.v1.AwaitEventsResponse.share:type_name -> bobbin.v1.Resource
 	11, // 14: bobbin.v1.Event.granted:type_name -> bobbin.v1.Grant
-	28, // 15: bobbin.v1.Event.started:type_name -> bobbin.v1.ContainerStatus
-	28, // 16: bobbin.v1.Event.exited:type_name -> bobbin.v1.ContainerStatus
+	32, // 15: bobbin.v1.Event.started:type_name -> bobbin.v1.ContainerStatus
+	32, // 16: bobbin.v1.Event.exited:type_name -> bobbin.v1.ContainerStatus
 	12, // 17: bobbin.v1.Event.preemption:type_name -> bobbin.v1.PreemptionWarning
-	29, // 18: bobbin.v1.Grant.resource:type_name -> bobbin.v1.Resource
-	32, // 19: bobbin.v1.Grant.start_within:type_name -> google.protobuf.Duration
-	33, // 20: bobbin.v1.PreemptionWarning.deadline:type_name -> google.protobuf.Timestamp
-	34, // 21: bobbin.v1.FinishApplicationRequest.status:type_name -> bobbin.v1.FinalStatus
-	30, // 22: bobbin.v1.FinishApplicationRequest.progress:type_name -> bobbin.v1.Progress
-	31, // 23: bobbin.v1.FinishApplicationRequest.tasks:type_name -> bobbin.v1.TaskAttempt
-	15, // 24: bobbin.v1.SaveCheckpointRequest.entries:type_name -> bobbin.v1.CheckpointEntry
-	15, // 25: bobbin.v1.LoadCheckpointResponse.entries:type_name -> bobbin.v1.CheckpointEntry
-	22, // 26: bobbin.v1.ListPlacesResponse.places:type_name -> bobbin.v1.Place
-	32, // 27: bobbin.v1.AwaitCallRequest.wait:type_name -> google.protobuf.Duration
-	35, // 28: bobbin.v1.AwaitCallResponse.call:type_name -> bobbin.v1.Call
-	36, // 29: bobbin.v1.AnswerCallRequest.reply:type_name -> bobbin.v1.Reply
-	37, // 30: bobbin.v1.RegisterMasterResponse.ProgramsEntry.value:type_name -> bobbin.v1.Launch
+	33, // 18: bobbin.v1.Grant.resource:type_name -> bobbin.v1.Resource
+	36, // 19: bobbin.v1.Grant.start_within:type_name -> google.protobuf.Duration
+	37, // 20: bobbin.v1.PreemptionWarning.deadline:type_name -> google.protobuf.Timestamp
+	38, // 21: bobbin.v1.FinishApplicationRequest.status:type_name -> bobbin.v1.FinalStatus
+	34, // 22: bobbin.v1.FinishApplicationRequest.progress:type_name -> bobbin.v1.Progress
+	35, // 23: bobbin.v1.FinishApplicationRequest.tasks:type_name -> bobbin.v1.TaskAttempt
+	19, // 24: bobbin.v1.SaveCheckpointRequest.entries:type_name -> bobbin.v1.CheckpointEntry
+	19, // 25: bobbin.v1.LoadCheckpointResponse.entries:type_name -> bobbin.v1.CheckpointEntry
+	26, // 26: bobbin.v1.ListPlacesResponse.places:type_name -> bobbin.v1.Place
+	36, // 27: bobbin.v1.AwaitCallRequest.wait:type_name -> google.protobuf.Duration
+	39, // 28: bobbin.v1.AwaitCallResponse.call:type_name -> bobbin.v1.Call
+	40, // 29: bobbin.v1.AnswerCallRequest.reply:type_name -> bobbin.v1.Reply
+	41, // 30: bobbin.v1.RegisterMasterResponse.ProgramsEntry.value:type_name -> bobbin.v1.Launch
 	0,  // 31: bobbin.v1.MasterService.RegisterMaster:input_type -> bobbin.v1.RegisterMasterRequest
 	5,  // 32: bobbin.v1.MasterService.Allocate:input_type -> bobbin.v1.AllocateRequest
 	8,  // 33: bobbin.v1.MasterService.AwaitEvents:input_type -> bobbin.v1.AwaitEventsRequest
-	20, // 34: bobbin.v1.MasterService.ListPlaces:input_type -> bobbin.v1.ListPlacesRequest
+	24, // 34: bobbin.v1.MasterService.ListPlaces:input_type -> bobbin.v1.ListPlacesRequest
 	13, // 35: bobbin.v1.MasterService.FinishApplication:input_type -> bobbin.v1.FinishApplicationRequest
-	16, // 36: bobbin.v1.MasterService.SaveCheckpoint:input_type -> bobbin.v1.SaveCheckpointRequest
-	18, // 37: bobbin.v1.MasterService.LoadCheckpoint:input_type -> bobbin.v1.LoadCheckpointRequest
-	23, // 38: bobbin.v1.MasterService.AwaitCall:input_type -> bobbin.v1.AwaitCallRequest
-	25, // 39: bobbin.v1.MasterService.AnswerCall:input_type -> bobbin.v1.AnswerCallRequest
-	1,  // 40: bobbin.v1.MasterService.RegisterMaster:output_type -> bobbin.v1.RegisterMasterResponse
-	6,  // 41: bobbin.v1.MasterService.Allocate:output_type -> bobbin.v1.AllocateResponse
-	9,  // 42: bobbin.v1.MasterService.AwaitEvents:output_type -> bobbin.v1.AwaitEventsResponse
-	21, // 43: bobbin.v1.MasterService.ListPlaces:output_type -> bobbin.v1.ListPlacesResponse
-	14, // 44: bobbin.v1.MasterService.FinishApplication:output_type -> bobbin.v1.FinishApplicationResponse
-	17, // 45: bobbin.v1.MasterService.SaveCheckpoint:output_type -> bobbin.v1.SaveCheckpointResponse
-	19, // 46: bobbin.v1.MasterService.LoadCheckpoint:output_type -> bobbin.v1.LoadCheckpointResponse
-	24, // 47: bobbin.v1.MasterService.AwaitCall:output_type -> bobbin.v1.AwaitCallResponse
-	26, // 48: bobbin.v1.MasterService.AnswerCall:output_type -> bobbin.v1.AnswerCallResponse
-	40, // [40:49] is the sub-list for method output_type
-	31, // [31:40] is the sub-list for method input_type
+	15, // 36: bobbin.v1.MasterService.BeginCommit:input_type -> bobbin.v1.BeginCommitRequest
+	17, // 37: bobbin.v1.MasterService.GetLiveness:input_type -> bobbin.v1.GetLivenessRequest
+	20, // 38: bobbin.v1.MasterService.SaveCheckpoint:input_type -> bobbin.v1.SaveCheckpointRequest
+	22, // 39: bobbin.v1.MasterService.LoadCheckpoint:input_type -> bobbin.v1.LoadCheckpointRequest
+	27, // 40: bobbin.v1.MasterService.AwaitCall:input_type -> bobbin.v1.AwaitCallRequest
+	29, // 41: bobbin.v1.MasterService.AnswerCall:input_type -> bobbin.v1.AnswerCallRequest
+	1,  // 42: bobbin.v1.MasterService.RegisterMaster:output_type -> bobbin.v1.RegisterMasterResponse
+	6,  // 43: bobbin.v1.MasterService.Allocate:output_type -> bobbin.v1.AllocateResponse
+	9,  // 44: bobbin.v1.MasterService.AwaitEvents:output_type -> bobbin.v1.AwaitEventsResponse
+	25, // 45: bobbin.v1.MasterService.ListPlaces:output_type -> bobbin.v1.ListPlacesResponse
+	14, // 46: bobbin.v1.MasterService.FinishApplication:output_type -> bobbin.v1.FinishApplicationResponse
+	16, // 47: bobbin.v1.MasterService.BeginCommit:output_type -> bobbin.v1.BeginCommitResponse
+	18, // 48: bobbin.v1.MasterService.GetLiveness:output_type -> bobbin.v1.GetLivenessResponse
+	21, // 49: bobbin.v1.MasterService.SaveCheckpoint:output_type -> bobbin.v1.SaveCheckpointResponse
+	23, // 50: bobbin.v1.MasterService.LoadCheckpoint:output_type -> bobbin.v1.LoadCheckpointResponse
+	28, // 51: bobbin.v1.MasterService.AwaitCall:output_type -> bobbin.v1.AwaitCallResponse
+	30, // 52: bobbin.v1.MasterService.AnswerCall:output_type -> bobbin.v1.AnswerCallResponse
+	42, // [42:53] is the sub-list for method output_type
+	31, // [31:42] is the sub-list for method input_type
 	31, // [31:31] is the sub-list for extension type_name
 	31, // [31:31] is the sub-list for extension extendee
 	0,  // [0:31] is the sub-list for field type_name
@@ -1963,13 +2141,14 @@ func file_bobbin_v1_master_proto_init() {
 		(*Event_Preemption)(nil),
 		(*Event_NodeLost)(nil),
 	}
+	file_bobbin_v1_master_proto_msgTypes[18].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_bobbin_v1_master_proto_rawDesc), len(file_bobbin_v1_master_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   28,
+			NumMessages:   32,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -150,13 +150,17 @@ func (c *Core) position(id ids.Application) (int, bool) {
 	})
 }
 
-// Kill ends an application, unless it already has a verdict.
+// Kill ends an application, unless it already has a verdict. If its commit has begun, that goes first.
 func (c *Core) Kill(id, diagnostics string) error {
 	app, err := c.find(id)
 	if err != nil {
 		return err
 	}
-	c.decide(app, pb.ApplicationState_APPLICATION_STATE_KILLED, pb.FinalStatus_FINAL_STATUS_KILLED, diagnostics)
+	if app.record.Committing {
+		c.deferKill(app, diagnostics)
+	} else {
+		c.decide(app, pb.ApplicationState_APPLICATION_STATE_KILLED, pb.FinalStatus_FINAL_STATUS_KILLED, diagnostics)
+	}
 	c.dependOn(app)
 	return nil
 }

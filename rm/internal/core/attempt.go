@@ -111,7 +111,10 @@ func (c *Core) endAttempt(app *application, cause string, blamed bool) {
 	if blamed {
 		record.Failures++
 	}
-	if record.Failures >= record.Submission.MaxAttempts || record.Report.Attempt >= maxAttempts {
+	if record.Failures >= app.allowedFailures() || record.Report.Attempt >= maxAttempts {
+		if record.Committing {
+			cause += unfinishedCommit
+		}
 		c.fail(app, fmt.Sprintf("attempt %d was the last, and %s", record.Report.Attempt, cause))
 		return
 	}

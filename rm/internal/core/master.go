@@ -69,7 +69,7 @@ func (c *Core) RegisterMaster(id ids.Container, request *pb.RegisterMasterReques
 	c.touch(app)
 	return &pb.RegisterMasterResponse{
 		Session: app.session.id, ApplicationId: app.name, Attempt: report.Attempt, User: report.User, Queue: report.Queue,
-		LastAttempt: app.record.Failures+1 >= app.record.Submission.MaxAttempts,
+		LastAttempt: app.record.Failures+1 >= app.allowedFailures(),
 		Running:     c.reconcile(app, request.Holding),
 		Programs:    app.record.Submission.Programs, Completed: app.completedEarlier(),
 		Nodes: c.usable.nodes, Capacity: protocol.ToProto(c.usable.capacity.resource()),

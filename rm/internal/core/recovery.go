@@ -64,6 +64,7 @@ func (c *Core) recoverApplication(record *state.Application) error {
 		app.phase = stopping
 	default:
 		app.phase, app.attempt.inherited = active, !app.unmanaged()
+		c.scheduleDeferredKill(app)
 	}
 	// A watcher must not mistake a report of this core for one that it has seen.
 	record.Report.Version = uint64(c.cluster.Epoch) << 40

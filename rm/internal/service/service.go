@@ -50,6 +50,8 @@ type Config struct {
 	Sealer cipher.AEAD
 	// Leading reports whether this is still the active ResourceManager.
 	Leading func() bool
+	// Foreign, if set, says whether an application of another cluster has ended.
+	Foreign func(application string) (ended, known bool)
 	// TempDir is a private folder for files that are about to be sent.
 	TempDir string
 	// Reload reads the config file and hands its settings to apply.

@@ -104,7 +104,10 @@ type Application struct {
 	Failures int32    `protobuf:"varint,6,opt,name=failures,proto3" json:"failures,omitempty"`
 	Verdict  *Verdict `protobuf:"bytes,7,opt,name=verdict,proto3" json:"verdict,omitempty"`
 	// How many of the submission's blobs, the last ones, its containers added.
-	AddedBlobs    int32 `protobuf:"varint,20,opt,name=added_blobs,json=addedBlobs,proto3" json:"added_blobs,omitempty"`
+	AddedBlobs int32 `protobuf:"varint,20,opt,name=added_blobs,json=addedBlobs,proto3" json:"added_blobs,omitempty"`
+	// One of its masters has called BeginCommit.
+	Committing    bool          `protobuf:"varint,21,opt,name=committing,proto3" json:"committing,omitempty"`
+	DeferredKill  *DeferredKill `protobuf:"bytes,22,opt,name=deferred_kill,json=deferredKill,proto3" json:"deferred_kill,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -195,6 +198,73 @@ func (x *Application) GetAddedBlobs() int32 {
 	return 0
 }
 
+func (x *Application) GetCommitting() bool {
+	if x != nil {
+		return x.Committing
+	}
+	return false
+}
+
+func (x *Application) GetDeferredKill() *DeferredKill {
+	if x != nil {
+		return x.DeferredKill
+	}
+	return nil
+}
+
+// DeferredKill is a kill that waits for an application's commit.
+type DeferredKill struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Diagnostics   string                 `protobuf:"bytes,1,opt,name=diagnostics,proto3" json:"diagnostics,omitempty"`
+	Deadline      *timestamppb.Timestamp `protobuf:"bytes,2,opt,name=deadline,proto3" json:"deadline,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *DeferredKill) Reset() {
+	*x = DeferredKill{}
+	mi := &file_bobbin_state_v1_state_proto_msgTypes[2]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *DeferredKill) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*DeferredKill) ProtoMessage() {}
+
+func (x *DeferredKill) ProtoReflect() protoreflect.Message {
+	mi := &file_bobbin_state_v1_state_proto_msgTypes[2]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use DeferredKill.ProtoReflect.Descriptor instead.
+func (*DeferredKill) Descriptor() ([]byte, []int) {
+	return file_bobbin_state_v1_state_proto_rawDescGZIP(), []int{2}
+}
+
+func (x *DeferredKill) GetDiagnostics() string {
+	if x != nil {
+		return x.Diagnostics
+	}
+	return ""
+}
+
+func (x *DeferredKill) GetDeadline() *timestamppb.Timestamp {
+	if x != nil {
+		return x.Deadline
+	}
+	return nil
+}
+
 // Verdict is how an application ends, once its containers are gone.
 type Verdict struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -207,7 +277,7 @@ type Verdict struct {
 
 func (x *Verdict) Reset() {
 	*x = Verdict{}
-	mi := &file_bobbin_state_v1_state_proto_msgTypes[2]
+	mi := &file_bobbin_state_v1_state_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -219,7 +289,7 @@ func (x *Verdict) String() string {
 func (*Verdict) ProtoMessage() {}
 
 func (x *Verdict) ProtoReflect() protoreflect.Message {
-	mi := &file_bobbin_state_v1_state_proto_msgTypes[2]
+	mi := &file_bobbin_state_v1_state_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -232,7 +302,7 @@ func (x *Verdict) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Verdict.ProtoReflect.Descriptor instead.
 func (*Verdict) Descriptor() ([]byte, []int) {
-	return file_bobbin_state_v1_state_proto_rawDescGZIP(), []int{2}
+	return file_bobbin_state_v1_state_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *Verdict) GetState() v1.ApplicationState {
@@ -266,7 +336,7 @@ type Node struct {
 
 func (x *Node) Reset() {
 	*x = Node{}
-	mi := &file_bobbin_state_v1_state_proto_msgTypes[3]
+	mi := &file_bobbin_state_v1_state_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -278,7 +348,7 @@ func (x *Node) String() string {
 func (*Node) ProtoMessage() {}
 
 func (x *Node) ProtoReflect() protoreflect.Message {
-	mi := &file_bobbin_state_v1_state_proto_msgTypes[3]
+	mi := &file_bobbin_state_v1_state_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -291,7 +361,7 @@ func (x *Node) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Node.ProtoReflect.Descriptor instead.
 func (*Node) Descriptor() ([]byte, []int) {
-	return file_bobbin_state_v1_state_proto_rawDescGZIP(), []int{3}
+	return file_bobbin_state_v1_state_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *Node) GetReport() *v1.NodeReport {
@@ -315,7 +385,7 @@ type NodeRules struct {
 
 func (x *NodeRules) Reset() {
 	*x = NodeRules{}
-	mi := &file_bobbin_state_v1_state_proto_msgTypes[4]
+	mi := &file_bobbin_state_v1_state_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -327,7 +397,7 @@ func (x *NodeRules) String() string {
 func (*NodeRules) ProtoMessage() {}
 
 func (x *NodeRules) ProtoReflect() protoreflect.Message {
-	mi := &file_bobbin_state_v1_state_proto_msgTypes[4]
+	mi := &file_bobbin_state_v1_state_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -340,7 +410,7 @@ func (x *NodeRules) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NodeRules.ProtoReflect.Descriptor instead.
 func (*NodeRules) Descriptor() ([]byte, []int) {
-	return file_bobbin_state_v1_state_proto_rawDescGZIP(), []int{4}
+	return file_bobbin_state_v1_state_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *NodeRules) GetInclude() []string {
@@ -384,7 +454,7 @@ type QueueRules struct {
 
 func (x *QueueRules) Reset() {
 	*x = QueueRules{}
-	mi := &file_bobbin_state_v1_state_proto_msgTypes[5]
+	mi := &file_bobbin_state_v1_state_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -396,7 +466,7 @@ func (x *QueueRules) String() string {
 func (*QueueRules) ProtoMessage() {}
 
 func (x *QueueRules) ProtoReflect() protoreflect.Message {
-	mi := &file_bobbin_state_v1_state_proto_msgTypes[5]
+	mi := &file_bobbin_state_v1_state_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -409,7 +479,7 @@ func (x *QueueRules) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use QueueRules.ProtoReflect.Descriptor instead.
 func (*QueueRules) Descriptor() ([]byte, []int) {
-	return file_bobbin_state_v1_state_proto_rawDescGZIP(), []int{5}
+	return file_bobbin_state_v1_state_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *QueueRules) GetStopped() bool {
@@ -449,7 +519,7 @@ type ACL struct {
 
 func (x *ACL) Reset() {
 	*x = ACL{}
-	mi := &file_bobbin_state_v1_state_proto_msgTypes[6]
+	mi := &file_bobbin_state_v1_state_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -461,7 +531,7 @@ func (x *ACL) String() string {
 func (*ACL) ProtoMessage() {}
 
 func (x *ACL) ProtoReflect() protoreflect.Message {
-	mi := &file_bobbin_state_v1_state_proto_msgTypes[6]
+	mi := &file_bobbin_state_v1_state_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -474,7 +544,7 @@ func (x *ACL) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ACL.ProtoReflect.Descriptor instead.
 func (*ACL) Descriptor() ([]byte, []int) {
-	return file_bobbin_state_v1_state_proto_rawDescGZIP(), []int{6}
+	return file_bobbin_state_v1_state_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *ACL) GetEntries() []string {
@@ -496,7 +566,7 @@ type User struct {
 
 func (x *User) Reset() {
 	*x = User{}
-	mi := &file_bobbin_state_v1_state_proto_msgTypes[7]
+	mi := &file_bobbin_state_v1_state_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -508,7 +578,7 @@ func (x *User) String() string {
 func (*User) ProtoMessage() {}
 
 func (x *User) ProtoReflect() protoreflect.Message {
-	mi := &file_bobbin_state_v1_state_proto_msgTypes[7]
+	mi := &file_bobbin_state_v1_state_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -521,7 +591,7 @@ func (x *User) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use User.ProtoReflect.Descriptor instead.
 func (*User) Descriptor() ([]byte, []int) {
-	return file_bobbin_state_v1_state_proto_rawDescGZIP(), []int{7}
+	return file_bobbin_state_v1_state_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *User) GetUser() *v1.User {
@@ -557,7 +627,7 @@ type JoinToken struct {
 
 func (x *JoinToken) Reset() {
 	*x = JoinToken{}
-	mi := &file_bobbin_state_v1_state_proto_msgTypes[8]
+	mi := &file_bobbin_state_v1_state_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -569,7 +639,7 @@ func (x *JoinToken) String() string {
 func (*JoinToken) ProtoMessage() {}
 
 func (x *JoinToken) ProtoReflect() protoreflect.Message {
-	mi := &file_bobbin_state_v1_state_proto_msgTypes[8]
+	mi := &file_bobbin_state_v1_state_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -582,7 +652,7 @@ func (x *JoinToken) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use JoinToken.ProtoReflect.Descriptor instead.
 func (*JoinToken) Descriptor() ([]byte, []int) {
-	return file_bobbin_state_v1_state_proto_rawDescGZIP(), []int{8}
+	return file_bobbin_state_v1_state_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *JoinToken) GetNode() string {
@@ -617,7 +687,7 @@ type SigningKeys struct {
 
 func (x *SigningKeys) Reset() {
 	*x = SigningKeys{}
-	mi := &file_bobbin_state_v1_state_proto_msgTypes[9]
+	mi := &file_bobbin_state_v1_state_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -629,7 +699,7 @@ func (x *SigningKeys) String() string {
 func (*SigningKeys) ProtoMessage() {}
 
 func (x *SigningKeys) ProtoReflect() protoreflect.Message {
-	mi := &file_bobbin_state_v1_state_proto_msgTypes[9]
+	mi := &file_bobbin_state_v1_state_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -642,7 +712,7 @@ func (x *SigningKeys) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SigningKeys.ProtoReflect.Descriptor instead.
 func (*SigningKeys) Descriptor() ([]byte, []int) {
-	return file_bobbin_state_v1_state_proto_rawDescGZIP(), []int{9}
+	return file_bobbin_state_v1_state_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *SigningKeys) GetSeeds() [][]byte {
@@ -670,7 +740,7 @@ type Upload struct {
 
 func (x *Upload) Reset() {
 	*x = Upload{}
-	mi := &file_bobbin_state_v1_state_proto_msgTypes[10]
+	mi := &file_bobbin_state_v1_state_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -682,7 +752,7 @@ func (x *Upload) String() string {
 func (*Upload) ProtoMessage() {}
 
 func (x *Upload) ProtoReflect() protoreflect.Message {
-	mi := &file_bobbin_state_v1_state_proto_msgTypes[10]
+	mi := &file_bobbin_state_v1_state_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -695,7 +765,7 @@ func (x *Upload) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Upload.ProtoReflect.Descriptor instead.
 func (*Upload) Descriptor() ([]byte, []int) {
-	return file_bobbin_state_v1_state_proto_rawDescGZIP(), []int{10}
+	return file_bobbin_state_v1_state_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *Upload) GetSizeBytes() int64 {
@@ -724,7 +794,7 @@ type BundleHistory struct {
 
 func (x *BundleHistory) Reset() {
 	*x = BundleHistory{}
-	mi := &file_bobbin_state_v1_state_proto_msgTypes[11]
+	mi := &file_bobbin_state_v1_state_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -736,7 +806,7 @@ func (x *BundleHistory) String() string {
 func (*BundleHistory) ProtoMessage() {}
 
 func (x *BundleHistory) ProtoReflect() protoreflect.Message {
-	mi := &file_bobbin_state_v1_state_proto_msgTypes[11]
+	mi := &file_bobbin_state_v1_state_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -749,7 +819,7 @@ func (x *BundleHistory) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use BundleHistory.ProtoReflect.Descriptor instead.
 func (*BundleHistory) Descriptor() ([]byte, []int) {
-	return file_bobbin_state_v1_state_proto_rawDescGZIP(), []int{11}
+	return file_bobbin_state_v1_state_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *BundleHistory) GetVersions() []*v1.Bundle {
@@ -776,7 +846,7 @@ type Checkpoint struct {
 
 func (x *Checkpoint) Reset() {
 	*x = Checkpoint{}
-	mi := &file_bobbin_state_v1_state_proto_msgTypes[12]
+	mi := &file_bobbin_state_v1_state_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -788,7 +858,7 @@ func (x *Checkpoint) String() string {
 func (*Checkpoint) ProtoMessage() {}
 
 func (x *Checkpoint) ProtoReflect() protoreflect.Message {
-	mi := &file_bobbin_state_v1_state_proto_msgTypes[12]
+	mi := &file_bobbin_state_v1_state_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -801,7 +871,7 @@ func (x *Checkpoint) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Checkpoint.ProtoReflect.Descriptor instead.
 func (*Checkpoint) Descriptor() ([]byte, []int) {
-	return file_bobbin_state_v1_state_proto_rawDescGZIP(), []int{12}
+	return file_bobbin_state_v1_state_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *Checkpoint) GetValue() []byte {
@@ -822,7 +892,7 @@ type Credential struct {
 
 func (x *Credential) Reset() {
 	*x = Credential{}
-	mi := &file_bobbin_state_v1_state_proto_msgTypes[13]
+	mi := &file_bobbin_state_v1_state_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -834,7 +904,7 @@ func (x *Credential) String() string {
 func (*Credential) ProtoMessage() {}
 
 func (x *Credential) ProtoReflect() protoreflect.Message {
-	mi := &file_bobbin_state_v1_state_proto_msgTypes[13]
+	mi := &file_bobbin_state_v1_state_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -847,7 +917,7 @@ func (x *Credential) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Credential.ProtoReflect.Descriptor instead.
 func (*Credential) Descriptor() ([]byte, []int) {
-	return file_bobbin_state_v1_state_proto_rawDescGZIP(), []int{13}
+	return file_bobbin_state_v1_state_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *Credential) GetSealed() []byte {
@@ -865,7 +935,7 @@ const file_bobbin_state_v1_state_proto_rawDesc = "" +
 	"\aCluster\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x03R\x02id\x12\x14\n" +
 	"\x05epoch\x18\x02 \x01(\x03R\x05epoch\x12)\n" +
-	"\x10last_application\x18\x03 \x01(\x03R\x0flastApplication\"\xc4\x02\n" +
+	"\x10last_application\x18\x03 \x01(\x03R\x0flastApplication\"\xa8\x03\n" +
 	"\vApplication\x124\n" +
 	"\x06report\x18\x01 \x01(\v2\x1c.bobbin.v1.ApplicationReportR\x06report\x125\n" +
 	"\n" +
@@ -878,7 +948,14 @@ const file_bobbin_state_v1_state_proto_rawDesc = "" +
 	"\bfailures\x18\x06 \x01(\x05R\bfailures\x122\n" +
 	"\averdict\x18\a \x01(\v2\x18.bobbin.state.v1.VerdictR\averdict\x12\x1f\n" +
 	"\vadded_blobs\x18\x14 \x01(\x05R\n" +
-	"addedBlobs\"\x8e\x01\n" +
+	"addedBlobs\x12\x1e\n" +
+	"\n" +
+	"committing\x18\x15 \x01(\bR\n" +
+	"committing\x12B\n" +
+	"\rdeferred_kill\x18\x16 \x01(\v2\x1d.bobbin.state.v1.DeferredKillR\fdeferredKill\"h\n" +
+	"\fDeferredKill\x12 \n" +
+	"\vdiagnostics\x18\x01 \x01(\tR\vdiagnostics\x126\n" +
+	"\bdeadline\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\bdeadline\"\x8e\x01\n" +
 	"\aVerdict\x121\n" +
 	"\x05state\x18\x01 \x01(\x0e2\x1b.bobbin.v1.ApplicationStateR\x05state\x12.\n" +
 	"\x06status\x18\x02 \x01(\x0e2\x16.bobbin.v1.FinalStatusR\x06status\x12 \n" +
@@ -948,57 +1025,60 @@ func file_bobbin_state_v1_state_proto_rawDescGZIP() []byte {
 	return file_bobbin_state_v1_state_proto_rawDescData
 }
 
-var file_bobbin_state_v1_state_proto_msgTypes = make([]protoimpl.MessageInfo, 16)
+var file_bobbin_state_v1_state_proto_msgTypes = make([]protoimpl.MessageInfo, 17)
 var file_bobbin_state_v1_state_proto_goTypes = []any{
 	(*Cluster)(nil),               // 0: bobbin.state.v1.Cluster
 	(*Application)(nil),           // 1: bobbin.state.v1.Application
-	(*Verdict)(nil),               // 2: bobbin.state.v1.Verdict
-	(*Node)(nil),                  // 3: bobbin.state.v1.Node
-	(*NodeRules)(nil),             // 4: bobbin.state.v1.NodeRules
-	(*QueueRules)(nil),            // 5: bobbin.state.v1.QueueRules
-	(*ACL)(nil),                   // 6: bobbin.state.v1.ACL
-	(*User)(nil),                  // 7: bobbin.state.v1.User
-	(*JoinToken)(nil),             // 8: bobbin.state.v1.JoinToken
-	(*SigningKeys)(nil),           // 9: bobbin.state.v1.SigningKeys
-	(*Upload)(nil),                // 10: bobbin.state.v1.Upload
-	(*BundleHistory)(nil),         // 11: bobbin.state.v1.BundleHistory
-	(*Checkpoint)(nil),            // 12: bobbin.state.v1.Checkpoint
-	(*Credential)(nil),            // 13: bobbin.state.v1.Credential
-	nil,                           // 14: bobbin.state.v1.NodeRules.LabelsEntry
-	nil,                           // 15: bobbin.state.v1.NodeRules.DrainUntilEntry
-	(*v1.ApplicationReport)(nil),  // 16: bobbin.v1.ApplicationReport
-	(*v1.Submission)(nil),         // 17: bobbin.v1.Submission
-	(v1.ApplicationState)(0),      // 18: bobbin.v1.ApplicationState
-	(v1.FinalStatus)(0),           // 19: bobbin.v1.FinalStatus
-	(*v1.NodeReport)(nil),         // 20: bobbin.v1.NodeReport
-	(*v1.DataAccess)(nil),         // 21: bobbin.v1.DataAccess
-	(*v1.User)(nil),               // 22: bobbin.v1.User
-	(*timestamppb.Timestamp)(nil), // 23: google.protobuf.Timestamp
-	(*v1.Bundle)(nil),             // 24: bobbin.v1.Bundle
+	(*DeferredKill)(nil),          // 2: bobbin.state.v1.DeferredKill
+	(*Verdict)(nil),               // 3: bobbin.state.v1.Verdict
+	(*Node)(nil),                  // 4: bobbin.state.v1.Node
+	(*NodeRules)(nil),             // 5: bobbin.state.v1.NodeRules
+	(*QueueRules)(nil),            // 6: bobbin.state.v1.QueueRules
+	(*ACL)(nil),                   // 7: bobbin.state.v1.ACL
+	(*User)(nil),                  // 8: bobbin.state.v1.User
+	(*JoinToken)(nil),             // 9: bobbin.state.v1.JoinToken
+	(*SigningKeys)(nil),           // 10: bobbin.state.v1.SigningKeys
+	(*Upload)(nil),                // 11: bobbin.state.v1.Upload
+	(*BundleHistory)(nil),         // 12: bobbin.state.v1.BundleHistory
+	(*Checkpoint)(nil),            // 13: bobbin.state.v1.Checkpoint
+	(*Credential)(nil),            // 14: bobbin.state.v1.Credential
+	nil,                           // 15: bobbin.state.v1.NodeRules.LabelsEntry
+	nil,                           // 16: bobbin.state.v1.NodeRules.DrainUntilEntry
+	(*v1.ApplicationReport)(nil),  // 17: bobbin.v1.ApplicationReport
+	(*v1.Submission)(nil),         // 18: bobbin.v1.Submission
+	(*timestamppb.Timestamp)(nil), // 19: google.protobuf.Timestamp
+	(v1.ApplicationState)(0),      // 20: bobbin.v1.ApplicationState
+	(v1.FinalStatus)(0),           // 21: bobbin.v1.FinalStatus
+	(*v1.NodeReport)(nil),         // 22: bobbin.v1.NodeReport
+	(*v1.DataAccess)(nil),         // 23: bobbin.v1.DataAccess
+	(*v1.User)(nil),               // 24: bobbin.v1.User
+	(*v1.Bundle)(nil),             // 25: bobbin.v1.Bundle
 }
 var file_bobbin_state_v1_state_proto_depIdxs = []int32{
-	16, // 0: bobbin.state.v1.Application.report:type_name -> bobbin.v1.ApplicationReport
-	17, // 1: bobbin.state.v1.Application.submission:type_name -> bobbin.v1.Submission
-	2,  // 2: bobbin.state.v1.Application.verdict:type_name -> bobbin.state.v1.Verdict
-	18, // 3: bobbin.state.v1.Verdict.state:type_name -> bobbin.v1.ApplicationState
-	19, // 4: bobbin.state.v1.Verdict.status:type_name -> bobbin.v1.FinalStatus
-	20, // 5: bobbin.state.v1.Node.report:type_name -> bobbin.v1.NodeReport
-	14, // 6: bobbin.state.v1.NodeRules.labels:type_name -> bobbin.state.v1.NodeRules.LabelsEntry
-	15, // 7: bobbin.state.v1.NodeRules.drain_until:type_name -> bobbin.state.v1.NodeRules.DrainUntilEntry
-	6,  // 8: bobbin.state.v1.QueueRules.submit:type_name -> bobbin.state.v1.ACL
-	6,  // 9: bobbin.state.v1.QueueRules.administer:type_name -> bobbin.state.v1.ACL
-	21, // 10: bobbin.state.v1.QueueRules.data:type_name -> bobbin.v1.DataAccess
-	22, // 11: bobbin.state.v1.User.user:type_name -> bobbin.v1.User
-	23, // 12: bobbin.state.v1.JoinToken.expires:type_name -> google.protobuf.Timestamp
-	23, // 13: bobbin.state.v1.SigningKeys.rolled:type_name -> google.protobuf.Timestamp
-	23, // 14: bobbin.state.v1.Upload.uploaded:type_name -> google.protobuf.Timestamp
-	24, // 15: bobbin.state.v1.BundleHistory.versions:type_name -> bobbin.v1.Bundle
-	23, // 16: bobbin.state.v1.NodeRules.DrainUntilEntry.value:type_name -> google.protobuf.Timestamp
-	17, // [17:17] is the sub-list for method output_type
-	17, // [17:17] is the sub-list for method input_type
-	17, // [17:17] is the sub-list for extension type_name
-	17, // [17:17] is the sub-list for extension extendee
-	0,  // [0:17] is the sub-list for field type_name
+	17, // 0: bobbin.state.v1.Application.report:type_name -> bobbin.v1.ApplicationReport
+	18, // 1: bobbin.state.v1.Application.submission:type_name -> bobbin.v1.Submission
+	3,  // 2: bobbin.state.v1.Application.verdict:type_name -> bobbin.state.v1.Verdict
+	2,  // 3: bobbin.state.v1.Application.deferred_kill:type_name -> bobbin.state.v1.DeferredKill
+	19, // 4: bobbin.state.v1.DeferredKill.deadline:type_name -> google.protobuf.Timestamp
+	20, // 5: bobbin.state.v1.Verdict.state:type_name -> bobbin.v1.ApplicationState
+	21, // 6: bobbin.state.v1.Verdict.status:type_name -> bobbin.v1.FinalStatus
+	22, // 7: bobbin.state.v1.Node.report:type_name -> bobbin.v1.NodeReport
+	15, // 8: bobbin.state.v1.NodeRules.labels:type_name -> bobbin.state.v1.NodeRules.LabelsEntry
+	16, // 9: bobbin.state.v1.NodeRules.drain_until:type_name -> bobbin.state.v1.NodeRules.DrainUntilEntry
+	7,  // 10: bobbin.state.v1.QueueRules.submit:type_name -> bobbin.state.v1.ACL
+	7,  // 11: bobbin.state.v1.QueueRules.administer:type_name -> bobbin.state.v1.ACL
+	23, // 12: bobbin.state.v1.QueueRules.data:type_name -> bobbin.v1.DataAccess
+	24, // 13: bobbin.state.v1.User.user:type_name -> bobbin.v1.User
+	19, // 14: bobbin.state.v1.JoinToken.expires:type_name -> google.protobuf.Timestamp
+	19, // 15: bobbin.state.v1.SigningKeys.rolled:type_name -> google.protobuf.Timestamp
+	19, // 16: bobbin.state.v1.Upload.uploaded:type_name -> google.protobuf.Timestamp
+	25, // 17: bobbin.state.v1.BundleHistory.versions:type_name -> bobbin.v1.Bundle
+	19, // 18: bobbin.state.v1.NodeRules.DrainUntilEntry.value:type_name -> google.protobuf.Timestamp
+	19, // [19:19] is the sub-list for method output_type
+	19, // [19:19] is the sub-list for method input_type
+	19, // [19:19] is the sub-list for extension type_name
+	19, // [19:19] is the sub-list for extension extendee
+	0,  // [0:19] is the sub-list for field type_name
 }
 
 func init() { file_bobbin_state_v1_state_proto_init() }
@@ -1006,14 +1086,14 @@ func file_bobbin_state_v1_state_proto_init() {
 	if File_bobbin_state_v1_state_proto != nil {
 		return
 	}
-	file_bobbin_state_v1_state_proto_msgTypes[5].OneofWrappers = []any{}
+	file_bobbin_state_v1_state_proto_msgTypes[6].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_bobbin_state_v1_state_proto_rawDesc), len(file_bobbin_state_v1_state_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   16,
+			NumMessages:   17,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -2,9 +2,11 @@ package command
 
 import (
 	"context"
+	"errors"
 	"log/slog"
 
 	"github.com/bobbin-run/bobbin/cluster"
+	"github.com/bobbin-run/bobbin/cmd/bobbin/internal/history"
 	"github.com/bobbin-run/bobbin/internal/human"
 	"github.com/bobbin-run/bobbin/rm"
 	"github.com/bobbin-run/bobbin/sandbox"
@@ -26,7 +28,9 @@ func (inv *Invocation) StartEmbedded(ctx context.Context, nodes int, level slog.
 	if err != nil {
 		return nil, err
 	}
-	e, err := cluster.Start(ctx, nodes, cluster.NodeOptions(log), endpoints)
+	manager := cluster.ManagerOptions(log)
+	manager.Foreign = localRunEnded
+	e, err := cluster.Start(ctx, nodes, cluster.NodeOptions(log), manager, endpoints)
 	if err != nil {
 		return nil, err
 	}
@@ -36,4 +40,25 @@ func (inv *Invocation) StartEmbedded(ctx context.Context, nodes int, level slog.
 	}
 	inv.Console.Note("Embedded cluster: %s, isolation %s%s.", human.Count(nodes, "node"), e.Isolation(), meaning)
 	return e, nil
+}
+
+// localRunEnded looks for an application among those of this user's other embedded clusters.
+func localRunEnded(application string) (ended, known bool) {
+	h, err := history.Open()
+	if err != nil {
+		return false, false
+	}
+	record, err := h.Get(application)
+	if err != nil {
+		return false, false
+	}
+	if record.Cluster == "" {
+		return true, true
+	}
+	leave, err := cluster.Visit(record.Cluster)
+	if err != nil {
+		return true, errors.Is(err, cluster.ErrGone)
+	}
+	leave()
+	return false, true
 }

@@ -47,6 +47,12 @@ const (
 	// MasterServiceFinishApplicationProcedure is the fully-qualified name of the MasterService's
 	// FinishApplication RPC.
 	MasterServiceFinishApplicationProcedure = "/bobbin.v1.MasterService/FinishApplication"
+	// MasterServiceBeginCommitProcedure is the fully-qualified name of the MasterService's BeginCommit
+	// RPC.
+	MasterServiceBeginCommitProcedure = "/bobbin.v1.MasterService/BeginCommit"
+	// MasterServiceGetLivenessProcedure is the fully-qualified name of the MasterService's GetLiveness
+	// RPC.
+	MasterServiceGetLivenessProcedure = "/bobbin.v1.MasterService/GetLiveness"
 	// MasterServiceSaveCheckpointProcedure is the fully-qualified name of the MasterService's
 	// SaveCheckpoint RPC.
 	MasterServiceSaveCheckpointProcedure = "/bobbin.v1.MasterService/SaveCheckpoint"
@@ -73,6 +79,15 @@ type MasterServiceClient interface {
 	ListPlaces(context.Context, *v1.ListPlacesRequest) (*v1.ListPlacesResponse, error)
 	// FinishApplication gives the verdict. The master then exits, and whatever else still runs is stopped.
 	FinishApplication(context.Context, *v1.FinishApplicationRequest) (*v1.FinishApplicationResponse, error)
+	// BeginCommit says that the master is about to publish the application's result,
+	// and answers once that is durable. It is refused if the application has been
+	// killed. From then on a kill waits for the master's verdict, for ten seconds, or
+	// ten minutes if the master is built in; and three more attempts may fail. It
+	// needs no session.
+	BeginCommit(context.Context, *v1.BeginCommitRequest) (*v1.BeginCommitResponse, error)
+	// GetLiveness says whether another application has ended, for a master that
+	// finds its files. It needs no session.
+	GetLiveness(context.Context, *v1.GetLivenessRequest) (*v1.GetLivenessResponse, error)
 	// SaveCheckpoint stores entries for the attempts that follow, and answers once
 	// they are durable. It needs no session. They go when the application ends.
 	SaveCheckpoint(context.Context, *v1.SaveCheckpointRequest) (*v1.SaveCheckpointResponse, error)
@@ -125,6 +140,18 @@ func NewMasterServiceClient(httpClient connect.HTTPClient, baseURL string, opts 
 			connect.WithSchema(masterServiceMethods.ByName("FinishApplication")),
 			connect.WithClientOptions(opts...),
 		),
+		beginCommit: connect.NewClient[v1.BeginCommitRequest, v1.BeginCommitResponse](
+			httpClient,
+			baseURL+MasterServiceBeginCommitProcedure,
+			connect.WithSchema(masterServiceMethods.ByName("BeginCommit")),
+			connect.WithClientOptions(opts...),
+		),
+		getLiveness: connect.NewClient[v1.GetLivenessRequest, v1.GetLivenessResponse](
+			httpClient,
+			baseURL+MasterServiceGetLivenessProcedure,
+			connect.WithSchema(masterServiceMethods.ByName("GetLiveness")),
+			connect.WithClientOptions(opts...),
+		),
 		saveCheckpoint: connect.NewClient[v1.SaveCheckpointRequest, v1.SaveCheckpointResponse](
 			httpClient,
 			baseURL+MasterServiceSaveCheckpointProcedure,
@@ -159,6 +186,8 @@ type masterServiceClient struct {
 	awaitEvents       *connect.Client[v1.AwaitEventsRequest, v1.AwaitEventsResponse]
 	listPlaces        *connect.Client[v1.ListPlacesRequest, v1.ListPlacesResponse]
 	finishApplication *connect.Client[v1.FinishApplicationRequest, v1.FinishApplicationResponse]
+	beginCommit       *connect.Client[v1.BeginCommitRequest, v1.BeginCommitResponse]
+	getLiveness       *connect.Client[v1.GetLivenessRequest, v1.GetLivenessResponse]
 	saveCheckpoint    *connect.Client[v1.SaveCheckpointRequest, v1.SaveCheckpointResponse]
 	loadCheckpoint    *connect.Client[v1.LoadCheckpointRequest, v1.LoadCheckpointResponse]
 	awaitCall         *connect.Client[v1.AwaitCallRequest, v1.AwaitCallResponse]
@@ -204,6 +233,24 @@ func (c *masterServiceClient) ListPlaces(ctx context.Context, req *v1.ListPlaces
 // FinishApplication calls bobbin.v1.MasterService.FinishApplication.
 func (c *masterServiceClient) FinishApplication(ctx context.Context, req *v1.FinishApplicationRequest) (*v1.FinishApplicationResponse, error) {
 	response, err := c.finishApplication.CallUnary(ctx, connect.NewRequest(req))
+	if response != nil {
+		return response.Msg, err
+	}
+	return nil, err
+}
+
+// BeginCommit calls bobbin.v1.MasterService.BeginCommit.
+func (c *masterServiceClient) BeginCommit(ctx context.Context, req *v1.BeginCommitRequest) (*v1.BeginCommitResponse, error) {
+	response, err := c.beginCommit.CallUnary(ctx, connect.NewRequest(req))
+	if response != nil {
+		return response.Msg, err
+	}
+	return nil, err
+}
+
+// GetLiveness calls bobbin.v1.MasterService.GetLiveness.
+func (c *masterServiceClient) GetLiveness(ctx context.Context, req *v1.GetLivenessRequest) (*v1.GetLivenessResponse, error) {
+	response, err := c.getLiveness.CallUnary(ctx, connect.NewRequest(req))
 	if response != nil {
 		return response.Msg, err
 	}
@@ -259,6 +306,15 @@ type MasterServiceHandler interface {
 	ListPlaces(context.Context, *v1.ListPlacesRequest) (*v1.ListPlacesResponse, error)
 	// FinishApplication gives the verdict. The master then exits, and whatever else still runs is stopped.
 	FinishApplication(context.Context, *v1.FinishApplicationRequest) (*v1.FinishApplicationResponse, error)
+	// BeginCommit says that the master is about to publish the application's result,
+	// and answers once that is durable. It is refused if the application has been
+	// killed. From then on a kill waits for the master's verdict, for ten seconds, or
+	// ten minutes if the master is built in; and three more attempts may fail. It
+	// needs no session.
+	BeginCommit(context.Context, *v1.BeginCommitRequest) (*v1.BeginCommitResponse, error)
+	// GetLiveness says whether another application has ended, for a master that
+	// finds its files. It needs no session.
+	GetLiveness(context.Context, *v1.GetLivenessRequest) (*v1.GetLivenessResponse, error)
 	// SaveCheckpoint stores entries for the attempts that follow, and answers once
 	// they are durable. It needs no session. They go when the application ends.
 	SaveCheckpoint(context.Context, *v1.SaveCheckpointRequest) (*v1.SaveCheckpointResponse, error)
@@ -307,6 +363,18 @@ func NewMasterServiceHandler(svc MasterServiceHandler, opts ...connect.HandlerOp
 		connect.WithSchema(masterServiceMethods.ByName("FinishApplication")),
 		connect.WithHandlerOptions(opts...),
 	)
+	masterServiceBeginCommitHandler := connect.NewUnaryHandlerSimple(
+		MasterServiceBeginCommitProcedure,
+		svc.BeginCommit,
+		connect.WithSchema(masterServiceMethods.ByName("BeginCommit")),
+		connect.WithHandlerOptions(opts...),
+	)
+	masterServiceGetLivenessHandler := connect.NewUnaryHandlerSimple(
+		MasterServiceGetLivenessProcedure,
+		svc.GetLiveness,
+		connect.WithSchema(masterServiceMethods.ByName("GetLiveness")),
+		connect.WithHandlerOptions(opts...),
+	)
 	masterServiceSaveCheckpointHandler := connect.NewUnaryHandlerSimple(
 		MasterServiceSaveCheckpointProcedure,
 		svc.SaveCheckpoint,
@@ -343,6 +411,10 @@ func NewMasterServiceHandler(svc MasterServiceHandler, opts ...connect.HandlerOp
 			masterServiceListPlacesHandler.ServeHTTP(w, r)
 		case MasterServiceFinishApplicationProcedure:
 			masterServiceFinishApplicationHandler.ServeHTTP(w, r)
+		case MasterServiceBeginCommitProcedure:
+			masterServiceBeginCommitHandler.ServeHTTP(w, r)
+		case MasterServiceGetLivenessProcedure:
+			masterServiceGetLivenessHandler.ServeHTTP(w, r)
 		case MasterServiceSaveCheckpointProcedure:
 			masterServiceSaveCheckpointHandler.ServeHTTP(w, r)
 		case MasterServiceLoadCheckpointProcedure:
@@ -378,6 +450,14 @@ func (UnimplementedMasterServiceHandler) ListPlaces(context.Context, *v1.ListPla
 
 func (UnimplementedMasterServiceHandler) FinishApplication(context.Context, *v1.FinishApplicationRequest) (*v1.FinishApplicationResponse, error) {
 	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("bobbin.v1.MasterService.FinishApplication is not implemented"))
+}
+
+func (UnimplementedMasterServiceHandler) BeginCommit(context.Context, *v1.BeginCommitRequest) (*v1.BeginCommitResponse, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("bobbin.v1.MasterService.BeginCommit is not implemented"))
+}
+
+func (UnimplementedMasterServiceHandler) GetLiveness(context.Context, *v1.GetLivenessRequest) (*v1.GetLivenessResponse, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("bobbin.v1.MasterService.GetLiveness is not implemented"))
 }
 
 func (UnimplementedMasterServiceHandler) SaveCheckpoint(context.Context, *v1.SaveCheckpointRequest) (*v1.SaveCheckpointResponse, error) {
