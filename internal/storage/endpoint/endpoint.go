@@ -217,7 +217,7 @@ func (l Login) Transport(connections http.RoundTripper) (http.RoundTripper, erro
 		return s3.Server{
 			URL: addresses[0], Region: e.Region, VirtualHosts: e.VirtualHosts, Transport: connections,
 			Key:    s3.Key{ID: l.Credential.KeyID, Secret: l.Credential.Secret, SessionToken: l.Credential.Token},
-			Advice: "run `bobbin storage login " + l.Name + "`, or without a cluster set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY",
+			Advice: s3.Advice{Key: "run `bobbin storage login " + l.Name + "`, or without a cluster set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY"},
 		}, nil
 	}
 	return &hdfs.Server{

@@ -1,12 +1,21 @@
 // Package s3 keeps files in an S3-compatible object store. A folder is the keys
-// that share a prefix. The package signs with the key that it is given and
-// looks for no other, in the environment or on the network.
+// that share a prefix. The package signs with the key that it is given and looks
+// for no other; package awsprofile finds keys, with AWS's SDK.
+//
+// It signs with AWS's library but is not built on the SDK's S3 client, because the
+// client is cut in two: an [FS] in a container makes plain requests, and a [Server]
+// on the node signs those that [Needs] knows. That check admits an exact list of
+// parameters and headers, and refuses the SDK's requests, which carry more (x-id,
+// checksums) and gain others with its releases. Signing, retries and errors would
+// stay here in any case, so the client's 2 MB would replace little but the XML.
 package s3
 
 import (
 	"cmp"
 	"context"
+	"crypto/md5"
 	"crypto/sha256"
+	"encoding/base64"
 	"encoding/hex"
 	"encoding/xml"
 	"errors"
@@ -15,7 +24,7 @@ import (
 	"io/fs"
 	"net/http"
 	"net/url"
-	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/bobbin-run/bobbin/internal/storage"
@@ -49,6 +58,12 @@ func (f FS) send(c call) (*http.Response, error) {
 	r := remote.NewRequest(f.ctx, c.method, u, c.query, c.body)
 	sum := sha256.Sum256(c.body)
 	r.Header.Set(hashHeader, hex.EncodeToString(sum[:]))
+	if c.method == http.MethodPut {
+		// A bucket with Object Lock takes no data without a checksum, and the signed hash
+		// does not count. MD5 is the one that all servers take, for objects and parts alike.
+		checksum := md5.Sum(c.body)
+		r.Header.Set(md5Header, base64.StdEncoding.EncodeToString(checksum[:]))
+	}
 	for name, value := range c.header {
 		r.Header.Set(name, value)
 	}
@@ -73,7 +88,7 @@ func (f FS) do(c call, result any) (header http.Header, err error) {
 			return fault.asError(http.StatusInternalServerError)
 		}
 		if err := xml.Unmarshal(data, result); err != nil {
-			return remote.Refusef("the answer is not S3's (%v): check the endpoint's URL", err)
+			return notS3(err)
 		}
 		return nil
 	})
@@ -118,130 +133,60 @@ func versionOf(size int64, etag string) storage.Version {
 
 // sizeFrom returns an object's size, if the response starts at offset.
 func sizeFrom(response *http.Response, offset int64) (int64, error) {
-	if size := response.ContentLength; response.StatusCode == http.StatusOK && (size == 0 || size > 0 && offset == 0) {
-		return size, nil
+	length := response.ContentLength // -1 if it is not known
+	whole := response.StatusCode == http.StatusOK && length >= 0
+	if whole && (offset == 0 || length == 0) {
+		return length, nil
 	}
 	var first, last, size int64
-	if _, err := fmt.Sscanf(response.Header.Get("Content-Range"), "bytes %d-%d/%d", &first, &last, &size); err != nil || first != offset {
+	_, err := fmt.Sscanf(response.Header.Get("Content-Range"), "bytes %d-%d/%d", &first, &last, &size)
+	if err != nil || first != offset || last < first || size <= last {
 		return 0, remote.Refusef("the server did not send the range that starts at byte %d", offset)
 	}
 	return size, nil
 }
 
-// Stat prefers an object to a folder of the same name, unless it is empty: some
-// tools and servers show a folder so.
+// Stat prefers an object to a folder of the same name, unless the object is empty:
+// some tools and servers show a folder so.
 func (f FS) Stat(path string) (storage.Entry, error) {
-	entry := storage.Entry{Name: storage.Base(path)}
-	var headErr error
-	if !isBucket(path) {
-		var header http.Header
-		entry.Size, header, headErr = f.head(path)
-		entry.Version = versionOf(entry.Size, header.Get("Etag"))
-		if headErr == nil && entry.Size > 0 {
-			return entry, nil
-		} else if headErr != nil && !errors.Is(headErr, fs.ErrNotExist) && !errors.Is(headErr, fs.ErrPermission) {
-			return entry, remote.Fail("stat", path, headErr)
-		}
+	folder := storage.Entry{Name: storage.Base(path), Mode: fs.ModeDir}
+	if isBucket(path) {
+		_, err := f.hasEntries(path)
+		return folder, remote.Fail("stat", path, err)
 	}
-	// A HEAD's refusal has no body. This one says why, and whether the bucket exists.
-	first, err := f.page(path, url.Values{"max-keys": {"1"}, "delimiter": {"/"}})
+	size, header, headErr := f.head(path)
+	object := storage.Entry{Name: folder.Name, Size: size, Version: versionOf(size, header.Get("Etag"))}
+	mayBeFolder := errors.Is(headErr, fs.ErrNotExist) || errors.Is(headErr, fs.ErrPermission) || headErr == nil && size == 0
+	if !mayBeFolder {
+		return object, remote.Fail("stat", path, headErr)
+	}
+	isFolder, listErr := f.hasEntries(path)
 	switch {
-	case err == nil && (isBucket(path) || len(first.Contents)+len(first.CommonPrefixes) > 0):
-		entry.Mode = fs.ModeDir
-		return entry, nil
-	case headErr == nil && !isBucket(path) && (err == nil || errors.Is(err, fs.ErrPermission)):
-		return entry, nil
+	case isFolder:
+		return folder, nil
+	case headErr == nil && errors.Is(listErr, fs.ErrPermission): // A user may have the right to read and not to list.
+		return object, nil
 	}
-	return entry, remote.Fail("stat", path, cmp.Or(err, headErr))
+	// The listing's error comes first, since it tells a missing bucket from a missing key.
+	return object, remote.Fail("stat", path, cmp.Or(listErr, headErr))
 }
 
 func isBucket(path string) bool { return storage.Dir(path) == path }
 
 func (f FS) head(path string) (size int64, header http.Header, err error) {
-	if header, err = f.do(call{method: http.MethodHead, path: path}, nil); err == nil {
-		_, err = fmt.Sscan(header.Get("Content-Length"), &size)
+	header, err = f.do(call{method: http.MethodHead, path: path}, nil)
+	if err != nil {
+		return 0, nil, err
 	}
-	return size, header, err
-}
-
-type listing struct {
-	EncodingType          string
-	IsTruncated           bool
-	NextContinuationToken string
-	Contents              []struct {
-		Key, ETag string
-		Size      int64
+	length, err := strconv.ParseUint(header.Get("Content-Length"), 10, 63)
+	if err != nil {
+		return 0, nil, notS3(errors.New("it has no Content-Length"))
 	}
-	CommonPrefixes []struct{ Prefix string }
+	return int64(length), header, nil
 }
 
-// split returns the URL of a folder's bucket, and the prefix of its keys.
-func split(dir string) (bucket, prefix string) {
-	scheme, rest, _ := strings.Cut(dir, "://")
-	host, prefix, _ := strings.Cut(rest+"/", "/")
-	return scheme + "://" + host, prefix
-}
-
-func (f FS) page(dir string, query url.Values) (page listing, err error) {
-	bucket, prefix := split(dir)
-	query.Set("list-type", "2")
-	query.Set("prefix", prefix)
-	query.Set("encoding-type", "url") // XML cannot hold every character of a key
-	_, err = f.do(call{method: http.MethodGet, path: bucket, query: query}, &page)
-	return page, err
-}
-
-// Walk returns every object below a folder, however deep, named by the rest of its key.
-func (f FS) Walk(dir string) ([]storage.Entry, error) { return f.list(dir, url.Values{}) }
-
-func (f FS) list(dir string, query url.Values) (all []storage.Entry, err error) {
-	_, prefix := split(dir)
-	for {
-		page, err := f.page(dir, query)
-		if err != nil {
-			return nil, remote.Fail("list", dir, err)
-		}
-		var found []storage.Entry
-		for _, object := range page.Contents {
-			found = append(found, storage.Entry{Name: object.Key, Size: object.Size, Version: versionOf(object.Size, object.ETag)})
-		}
-		for _, folder := range page.CommonPrefixes {
-			found = append(found, storage.Entry{Name: folder.Prefix, Mode: fs.ModeDir})
-		}
-		for _, object := range found {
-			key := object.Name
-			if page.EncodingType == "url" {
-				key, err = url.QueryUnescape(key)
-			}
-			name, below := strings.CutPrefix(key, prefix)
-			if err != nil || !below {
-				return nil, remote.Fail("list", dir, fmt.Errorf("the server listed %.200q, which is no key in this folder", object.Name))
-			}
-			object.Name = name
-			if object.Mode.IsDir() {
-				object.Name = strings.TrimSuffix(name, "/")
-			}
-			all = append(all, object)
-		}
-		switch token := page.NextContinuationToken; {
-		case len(all) > storage.MaxEntries:
-			return nil, remote.Fail("list", dir, fmt.Errorf("the folder has more than the limit of %d entries", storage.MaxEntries))
-		case !page.IsTruncated:
-			return all, nil
-		case token == "" || token == query.Get("continuation-token"):
-			return nil, remote.Fail("list", dir, errors.New("the server cut the listing short and gave no way to go on"))
-		}
-		query.Set("continuation-token", page.NextContinuationToken)
-	}
-}
-
-// List passes over the empty object that some tools make to show a folder.
-func (f FS) List(path string) ([]storage.Entry, error) {
-	objects, err := f.list(path, url.Values{"delimiter": {"/"}})
-	if err == nil && len(objects) == 0 && !isBucket(path) {
-		return nil, remote.Fail("list", path, fs.ErrNotExist)
-	}
-	return slices.DeleteFunc(objects, func(e storage.Entry) bool { return e.Name == "" && e.Size == 0 && !e.Mode.IsDir() }), err
+func notS3(cause error) error {
+	return remote.Refusef("the answer is not S3's (%.200v): check the endpoint's URL", cause)
 }
 
 // RemoveAll removes the object at path and all below it. It refuses a whole bucket.

@@ -3,21 +3,29 @@ package s3
 import (
 	"cmp"
 	"encoding/hex"
-	"encoding/xml"
-	"maps"
 	"net/http"
 	"net/url"
-	"slices"
 	"strings"
 
 	"github.com/aws/smithy-go/aws-http-auth/credentials"
 	"github.com/aws/smithy-go/aws-http-auth/sigv4"
 	v4 "github.com/aws/smithy-go/aws-http-auth/v4"
 
+	"github.com/bobbin-run/bobbin/internal/storage"
 	"github.com/bobbin-run/bobbin/internal/storage/remote"
 )
 
-const hashHeader = "X-Amz-Content-Sha256"
+// DefaultRegion is the region of a [Server] that names none.
+const DefaultRegion = "us-east-1"
+
+const (
+	hashHeader = "X-Amz-Content-Sha256"
+	md5Header  = "Content-Md5"
+)
+
+// passedOn are the headers that an [FS] sets. Any other could change what a
+// request means, as X-Amz-Copy-Source does.
+var passedOn = []string{"Range", "If-None-Match", md5Header, MarkHeader}
 
 // A Key is a credential. With the zero Key, requests go unsigned.
 type Key struct{ ID, Secret, SessionToken string }
@@ -28,33 +36,37 @@ type Server struct {
 	URL          *url.URL
 	Region       string
 	VirtualHosts bool // the bucket goes in the host's name, not in the path
-	Key          Key
-	// Advice says how to give a key, for when access is denied without one.
-	Advice    string
+	// Encryption is how S3 is asked to encrypt new objects, such as AES256 or
+	// aws:kms, and KMSKey the key for the latter. Unset, the bucket decides.
+	Encryption, KMSKey string
+	// RequesterPays accepts the charges of buckets whose owners pass them on.
+	RequesterPays bool
+
+	Key       Key
+	Advice    Advice
 	Transport http.RoundTripper
 }
 
-// RoundTrip passes on only the headers that an FS sets.
+// RoundTrip makes one request, and a second if that is the only way to learn why the first was refused.
 func (s Server) RoundTrip(in *http.Request) (*http.Response, error) {
+	response, err := s.send(in)
+	if in.Method == http.MethodHead && unexplained(err) {
+		return nil, s.explainHead(in, err)
+	}
+	return response, err
+}
+
+func (s Server) send(in *http.Request) (*http.Response, error) {
 	subject, err := remote.Subject(in)
 	if err != nil {
 		return nil, remote.Refusef("%v", err)
 	}
-	target := *s.URL
-	if s.VirtualHosts {
-		target.Host, target.Path = subject.Host+"."+target.Host, cmp.Or(subject.Path, "/")
-	} else {
-		target.Path = strings.TrimSuffix(target.Path, "/") + "/" + subject.Host + subject.Path
+	out := &http.Request{
+		Method: in.Method, URL: s.address(subject, in.URL.Query()), Header: s.header(in), ContentLength: in.ContentLength,
 	}
-	target.RawPath, target.RawQuery = remote.Escape(target.Path), strings.ReplaceAll(in.URL.Query().Encode(), "+", "%20")
-	out := (&http.Request{Method: in.Method, URL: &target, Header: http.Header{}, ContentLength: in.ContentLength}).WithContext(in.Context())
+	out = out.WithContext(in.Context())
 	if in.ContentLength != 0 {
 		out.Body = in.Body
-	}
-	for _, name := range []string{"Range", "If-None-Match", MarkHeader} {
-		if value := in.Header.Get(name); value != "" {
-			out.Header.Set(name, value)
-		}
 	}
 	if err := s.sign(out, in.Header.Get(hashHeader)); err != nil {
 		return nil, remote.Refusef("sign the request: %v", err)
@@ -64,7 +76,48 @@ func (s Server) RoundTrip(in *http.Request) (*http.Response, error) {
 		return response, err
 	}
 	defer response.Body.Close()
-	return nil, s.refusal(response)
+	return nil, s.refusal(in, response)
+}
+
+func (s Server) region() string { return cmp.Or(s.Region, DefaultRegion) }
+
+// address returns the URL on the endpoint, escaped in the one form that the signature takes.
+func (s Server) address(subject storage.URL, query url.Values) *url.URL {
+	target := *s.URL
+	if s.VirtualHosts {
+		target.Host, target.Path = subject.Host+"."+target.Host, cmp.Or(subject.Path, "/")
+	} else {
+		target.Path = strings.TrimSuffix(target.Path, "/") + "/" + subject.Host + subject.Path
+	}
+	target.RawPath = remote.Escape(target.Path)
+	target.RawQuery = strings.ReplaceAll(query.Encode(), "+", "%20")
+	return &target
+}
+
+func (s Server) header(in *http.Request) http.Header {
+	header := http.Header{}
+	set := func(name, value string) {
+		if value != "" {
+			header.Set(name, value)
+		}
+	}
+	for _, name := range passedOn {
+		set(name, in.Header.Get(name))
+	}
+	if s.RequesterPays {
+		set("X-Amz-Request-Payer", "requester")
+	}
+	if startsObject(in) { // S3 refuses these headers on reads and on parts.
+		set("X-Amz-Server-Side-Encryption", s.Encryption)
+		set("X-Amz-Server-Side-Encryption-Aws-Kms-Key-Id", s.KMSKey)
+	}
+	return header
+}
+
+// startsObject reports whether r is a PutObject or a CreateMultipartUpload.
+func startsObject(r *http.Request) bool {
+	query := r.URL.Query()
+	return r.Method == http.MethodPut && len(query) == 0 || r.Method == http.MethodPost && query.Has("uploads")
 }
 
 // sign covers the body's hash too, so the server rejects a body that was damaged on the way.
@@ -73,80 +126,9 @@ func (s Server) sign(r *http.Request, bodyHash string) error {
 	if err != nil || s.Key == (Key{}) {
 		return err
 	}
-	return sigv4.New().SignRequest(&sigv4.SignRequestInput{
-		Request: r, PayloadHash: hash, Service: "s3", Region: cmp.Or(s.Region, "us-east-1"),
-		Credentials: credentials.Credentials{AccessKeyID: s.Key.ID, SecretAccessKey: s.Key.Secret, SessionToken: s.Key.SessionToken},
-	}, func(o *v4.SignerOptions) { o.DisableDoublePathEscape, o.AddPayloadHashHeader = true, true })
-}
-
-// A fault is the part of an error document that is safe to pass on. The rest
-// may repeat the request, session token and all.
-type fault struct {
-	XMLName       xml.Name `xml:"Error"`
-	Code, Message string
-}
-
-func decodeFault(data []byte) (f fault) {
-	if xml.Unmarshal(data, &f) != nil {
-		return fault{}
-	}
-	return f
-}
-
-func (f fault) asError(status int) *remote.Error {
-	switch f.Code {
-	case "NoSuchUpload":
-		status = http.StatusNotFound
-	case "PreconditionFailed":
-		status = http.StatusPreconditionFailed
-	case "NoSuchBucket": // not a missing file, which may be good news
-		status = http.StatusGone
-	case "RequestTimeout", "OperationAborted", "ConditionalRequestConflict":
-		status = http.StatusRequestTimeout
-	}
-	return &remote.Error{Status: status, Code: f.Code, Message: f.Message}
-}
-
-func (s Server) refusal(response *http.Response) error {
-	data, _ := remote.ReadAnswer(response.Body) // The status will do without it.
-	e := decodeFault(data).asError(response.StatusCode)
-	switch region := response.Header.Get("X-Amz-Bucket-Region"); {
-	case e.Status <= http.StatusBadRequest && region != "" && region != s.Region:
-		e.Message = "the bucket is in the region " + region + ", and the endpoint is not"
-	case e.Status == http.StatusForbidden && s.Key == (Key{}):
-		e.Message = "access is denied without credentials: " + s.Advice
-	}
-	return e
-}
-
-// Needs returns the access that a request takes. It refuses any that an [FS]
-// would not make, since a parameter can turn a write into a change of rights.
-func Needs(r *http.Request, path string) ([]remote.Need, error) {
-	query := r.URL.Query()
-	names := slices.Sorted(maps.Keys(query))
-	if r.Method == http.MethodGet && path == "" && slices.Equal(query["list-type"], []string{"2"}) && len(query["prefix"]) == 1 {
-		other := func(name string) bool {
-			return !slices.Contains([]string{"list-type", "prefix", "delimiter", "max-keys", "encoding-type", "continuation-token"}, name)
-		}
-		if folder, whole := strings.CutSuffix("/"+query.Get("prefix"), "/"); whole && !slices.ContainsFunc(names, other) {
-			return []remote.Need{{Path: folder, Access: remote.Read}}, nil
-		}
-	}
-	operation := strings.Join(append([]string{r.Method}, names...), " ")
-	if access, known := operations[operation]; known && strings.Trim(path, "/") != "" {
-		return []remote.Need{{Path: path, Access: access}}, nil
-	}
-	return nil, remote.Refusef("%.100q is not among the S3 requests that a container may make", operation)
-}
-
-// operations on an object, by their method and the names of their parameters.
-var operations = map[string]remote.Access{
-	"GET":                     remote.Read,
-	"HEAD":                    remote.Read,
-	"POST uploads":            remote.Upload,
-	"PUT partNumber uploadId": remote.Upload,
-	"DELETE uploadId":         remote.Upload,
-	"POST uploadId":           remote.Write,
-	"PUT":                     remote.Write,
-	"DELETE":                  remote.Write,
+	key := credentials.Credentials{AccessKeyID: s.Key.ID, SecretAccessKey: s.Key.Secret, SessionToken: s.Key.SessionToken}
+	input := &sigv4.SignRequestInput{Request: r, PayloadHash: hash, Service: "s3", Region: s.region(), Credentials: key}
+	return sigv4.New().SignRequest(input, func(o *v4.SignerOptions) {
+		o.DisableDoublePathEscape, o.AddPayloadHashHeader = true, true
+	})
 }

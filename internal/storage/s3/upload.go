@@ -49,9 +49,12 @@ func (f FS) begin(path string) (*upload, error) {
 		ID string `xml:"UploadId"`
 	}
 	mark := rand.Text()
-	_, err := f.do(call{method: http.MethodPost, path: path, query: url.Values{"uploads": {""}}, header: map[string]string{MarkHeader: mark}}, &answer)
-	if err != nil {
+	c := call{method: http.MethodPost, path: path, query: url.Values{"uploads": {""}}, header: map[string]string{MarkHeader: mark}}
+	if _, err := f.do(c, &answer); err != nil {
 		return nil, err
+	}
+	if answer.ID == "" {
+		return nil, notS3(errors.New("it has no UploadId"))
 	}
 	return &upload{Format: recordFormat, ID: answer.ID, Mark: mark, path: path}, nil
 }
@@ -61,7 +64,8 @@ func (f FS) addPart(u *upload, data []byte) error {
 	if number > maxParts {
 		return fmt.Errorf("the file needs more than S3's %d parts: write more files", maxParts)
 	}
-	header, err := f.do(call{method: http.MethodPut, path: u.path, query: url.Values{"uploadId": {u.ID}, "partNumber": {strconv.Itoa(number)}}, body: data}, nil)
+	query := url.Values{"uploadId": {u.ID}, "partNumber": {strconv.Itoa(number)}}
+	header, err := f.do(call{method: http.MethodPut, path: u.path, query: query, body: data}, nil)
 	if err == nil {
 		u.Parts = append(u.Parts, part{number, header.Get("Etag")})
 	}
@@ -82,7 +86,10 @@ func (f FS) complete(u *upload, replace bool) error {
 	if !replace {
 		c.header = map[string]string{"If-None-Match": "*"}
 	}
-	_, err = f.do(c, &struct{}{})
+	var answer struct {
+		XMLName xml.Name `xml:"CompleteMultipartUploadResult"`
+	}
+	_, err = f.do(c, &answer)
 	switch status := remote.Status(err); {
 	case err == nil:
 		return nil
@@ -102,7 +109,8 @@ func (f FS) completed(u *upload) bool {
 }
 
 func (f FS) abort(u *upload) error {
-	if _, err := f.do(call{method: http.MethodDelete, path: u.path, query: url.Values{"uploadId": {u.ID}}}, nil); !errors.Is(err, fs.ErrNotExist) {
+	_, err := f.do(call{method: http.MethodDelete, path: u.path, query: url.Values{"uploadId": {u.ID}}}, nil)
+	if !errors.Is(err, fs.ErrNotExist) {
 		return remote.Fail("abort the upload of", u.path, err)
 	}
 	return nil
