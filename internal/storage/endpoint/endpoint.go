@@ -222,6 +222,6 @@ func (l Login) Transport(connections http.RoundTripper) (http.RoundTripper, erro
 	}
 	return &hdfs.Server{
 		NameNodes: addresses, DataNodes: e.DataNodes, User: cmp.Or(e.User, l.User), Token: l.Credential.Token, Transport: connections,
-		Advice: "an operator lists it under the endpoint's `datanodes`; without a cluster, set " + dataNodesVariable,
+		Umask: 0o022, Advice: "an operator lists it under the endpoint's `datanodes`; without a cluster, set " + dataNodesVariable,
 	}, nil
 }

@@ -7,16 +7,12 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
-	"fmt"
 	"io"
 	"io/fs"
-	"net"
 	"net/http"
 	"net/url"
-	"path"
-	"slices"
 	"strconv"
-	"time"
+	"sync"
 
 	"github.com/bobbin-run/bobbin/internal/storage"
 	"github.com/bobbin-run/bobbin/internal/storage/remote"
@@ -26,10 +22,11 @@ import (
 type FS struct {
 	ctx       context.Context
 	transport http.RoundTripper
+	lacking   *sync.Map // has the key "HOST OPERATION" for each that a server does not know
 }
 
 // New returns an FS that works until ctx ends. The transport is a [Server], or leads to one.
-func New(ctx context.Context, transport http.RoundTripper) FS { return FS{ctx, transport} }
+func New(ctx context.Context, transport http.RoundTripper) FS { return FS{ctx, transport, &sync.Map{}} }
 
 // request takes its parameters as names and values in turn.
 func (f FS) request(op, path string, parameters ...string) (*http.Request, error) {
@@ -64,11 +61,12 @@ func (f FS) try(result any, op, path string, parameters ...string) error {
 	}
 	defer body.Close()
 	data, err := remote.ReadAnswer(body)
-	if err != nil || result == nil || len(data) == 0 && op == "RENAME" { // A NameNode has nothing to say of a rename that worked.
+	renamed := op == "RENAME" && len(data) == 0 // A NameNode has nothing to say of a rename that worked.
+	if err != nil || result == nil || renamed {
 		return err
 	}
 	if err := json.Unmarshal(data, result); err != nil {
-		return remote.Refusef("the answer is not WebHDFS's (%v): check the endpoint's URL", err)
+		return notWebHDFS(err)
 	}
 	return nil
 }
@@ -77,51 +75,25 @@ func (f FS) do(result any, op, path string, parameters ...string) error {
 	return remote.Retry(f.ctx, func() error { return f.try(result, op, path, parameters...) })
 }
 
-type fileStatus struct {
-	PathSuffix, Type string
-	Length           int64
-	FileID           uint64
-	ModificationTime int64 // in Unix milliseconds
+func notWebHDFS(cause error) error {
+	return remote.Refusef("the answer is not WebHDFS's (%v): check the endpoint's URL", cause)
 }
 
-func (s fileStatus) entry(name string) storage.Entry {
-	modes := map[string]fs.FileMode{"DIRECTORY": fs.ModeDir, "SYMLINK": fs.ModeSymlink}
-	version := storage.Version{ID: s.FileID, Size: s.Length, Modified: time.UnixMilli(s.ModificationTime).UnixNano()}
-	return storage.Entry{Name: name, Size: s.Length, Mode: modes[s.Type], Version: version}
-}
-
-func (f FS) Stat(path string) (storage.Entry, error) {
-	var answer struct{ FileStatus fileStatus }
-	err := f.do(&answer, "GETFILESTATUS", path)
-	return answer.FileStatus.entry(storage.Base(path)), remote.Fail("stat", path, err)
-}
-
-func (f FS) List(path string) (entries []storage.Entry, err error) {
-	for after := ""; ; after = entries[len(entries)-1].Name {
-		var answer struct {
-			DirectoryListing struct {
-				PartialListing struct {
-					FileStatuses struct{ FileStatus []fileStatus }
-				}
-				RemainingEntries int
-			}
-		}
-		if err := f.do(&answer, "LISTSTATUS_BATCH", path, "startafter", after); err != nil {
-			return nil, remote.Fail("list", path, err)
-		}
-		page := answer.DirectoryListing.PartialListing.FileStatuses.FileStatus
-		for _, status := range page {
-			entries = append(entries, status.entry(status.PathSuffix))
-		}
-		switch remaining := answer.DirectoryListing.RemainingEntries; {
-		case len(entries)+remaining > storage.MaxEntries:
-			return nil, remote.Fail("list", path, fmt.Errorf("the folder has more than the limit of %d entries", storage.MaxEntries))
-		case len(page) == 0 && remaining > 0, after != "" && slices.ContainsFunc(page, func(s fileStatus) bool { return s.PathSuffix == after }):
-			return nil, remote.Fail("list", path, errors.New("the server cut the listing short and did not go on from there"))
-		case remaining == 0:
-			return entries, nil
+// orOlder calls newer, which uses the operation op, and falls back on older if the
+// server of path does not know op. It remembers that, so as not to ask twice for every file.
+func (f FS) orOlder(op, path string, newer, older func() error) error {
+	u, _ := storage.ParseURL(path) // A request reports a bad one.
+	key := u.Host + " " + op
+	if _, lacks := f.lacking.Load(key); !lacks {
+		if err := newer(); remote.Status(err) != http.StatusBadRequest {
+			return err
 		}
 	}
+	err := older()
+	if err == nil { // Otherwise the path may have been at fault.
+		f.lacking.Store(key, true)
+	}
+	return err
 }
 
 // Open reads as much of the file as there was when it was opened.
@@ -142,10 +114,9 @@ func (f FS) OpenVersion(path string, version storage.Version) (storage.Reader, e
 		}
 		length = min(length, version.Size-offset)
 		body, openErr := f.send("OPEN", path, "offset", strconv.FormatInt(offset, 10), "length", strconv.FormatInt(length, 10))
-		var now struct{ FileStatus fileStatus }
-		err := f.try(&now, "GETFILESTATUS", path)
+		now, err := f.tryStatus(path)
 		if err == nil {
-			err = version.Check(now.FileStatus.entry("").Version)
+			err = version.Check(now.entry("").Version)
 		}
 		if err != nil && openErr == nil {
 			body.Close()
@@ -188,33 +159,4 @@ func (f FS) Rename(from, to string) error {
 		}
 	}
 	return remote.Fail("rename", from, err)
-}
-
-// Blocks says where a file's data is.
-func (f FS) Blocks(file string) ([]storage.Block, error) {
-	var answer struct {
-		BlockLocations struct {
-			BlockLocation []struct {
-				Offset, Length              int64
-				Hosts, Names, TopologyPaths []string
-			}
-		}
-	}
-	if err := f.do(&answer, "GETFILEBLOCKLOCATIONS", file); err != nil {
-		return nil, remote.Fail("locate", file, err)
-	}
-	var blocks []storage.Block
-	for _, found := range answer.BlockLocations.BlockLocation {
-		block := storage.Block{Start: found.Offset, End: found.Offset + found.Length}
-		for i, host := range found.Hosts {
-			replica := storage.Replica{Host: host}
-			if i < len(found.Names) && i < len(found.TopologyPaths) {
-				replica.IP, _, _ = net.SplitHostPort(found.Names[i])
-				replica.Rack = path.Dir(found.TopologyPaths[i])
-			}
-			block.Replicas = append(block.Replicas, replica)
-		}
-		blocks = append(blocks, block)
-	}
-	return blocks, nil
 }

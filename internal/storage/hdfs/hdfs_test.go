@@ -38,6 +38,10 @@ func (m *mock) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	m.sent = append(m.sent, r.URL)
 	query := r.URL.Query()
 	switch op := query.Get("op"); {
+	case r.URL.Path == "/isActive":
+		if r.URL.Host != "active.invalid" {
+			w.WriteHeader(http.StatusMethodNotAllowed)
+		}
 	case r.URL.Host == "standby.invalid":
 		exception(w, "StandbyException")
 	case op == "GETFILESTATUS":
@@ -141,7 +145,7 @@ func TestRenameSucceedsOnlyIfTheFileMoved(t *testing.T) {
 				case !there:
 					exception(w, "FileNotFoundException")
 				default:
-					fmt.Fprintf(w, `{"boolean": %v}`, c.moves)
+					fmt.Fprintf(w, `{"boolean": %v, "FileStatus": {"type": "FILE"}}`, c.moves)
 				}
 			})))
 			s.NameNodes = s.NameNodes[1:]
