@@ -15,21 +15,22 @@ type Number interface {
 		~float32 | ~float64 | ~complex64 | ~complex128
 }
 
-// Sum returns one pair for every key, with the sum of its values.
+// Sum returns one pair for every key, with the sum of its values. If a sum does
+// not fit in V, the job fails and names the key. Partial sums may be of any size.
 //
 // Integers are added before they are shuffled, which is much faster than
-// [Reduce], and overflow as they do in Go. Floats are added in ascending order,
-// so that rounding is the same in every run.
+// [Reduce]. Floats are added as float64 and in ascending order, so that rounding
+// is the same in every run.
 func Sum[K any, V Number](in Dataset[Pair[K, V]]) Dataset[Pair[K, V]] {
 	s := newStep(in.job, "Sum")
-	switch c := newPairCodec[K, V](s); c.value.schema[0].Kind {
+	c := newPairCodec[K, V](s)
+	switch c.value.schema[0].Kind {
 	case abi.Int:
-		// The host's totals have 64 bits. Narrower ones wrap as the guest decodes them.
-		return aggregate(s, in, c, abi.SumInt, c.value.isWord())
+		return aggregate(s, in, c, abi.SumInt)
 	case abi.Uint:
-		return aggregate(s, in, c, abi.SumUint, c.value.isWord())
+		return aggregate(s, in, c, abi.SumUint)
 	}
-	return fold(s, in, func(a, b V) V { return a + b })
+	return sumFloats(s, in, c.value)
 }
 
 // Count returns one pair for every key, with the number of its values.
@@ -42,7 +43,7 @@ func Count[K, V any](in Dataset[Pair[K, V]]) Dataset[Pair[K, int64]] {
 		emit(p.Key, 1)
 		return nil
 	})
-	return aggregate(s, ones, newPairCodec[K, int64](s), abi.SumInt, true)
+	return aggregate(s, ones, newPairCodec[K, int64](s), abi.SumInt)
 }
 
 // Min returns one pair for every key, with the least of its values. A NaN counts
@@ -59,14 +60,15 @@ func Max[K any, V cmp.Ordered](in Dataset[Pair[K, V]]) Dataset[Pair[K, V]] {
 
 func extreme[K, V any](s step, in Dataset[Pair[K, V]], numbers abi.Combiner, texts func(a, b V) V) Dataset[Pair[K, V]] {
 	if c := newPairCodec[K, V](s); !c.value.isScalar(abi.String) {
-		return aggregate(s, in, c, numbers, true)
+		return aggregate(s, in, c, numbers)
 	}
 	return combine(s, in, texts)
 }
 
 // aggregate leaves a combiner to the host.
-func aggregate[K, V any](s step, in Dataset[Pair[K, V]], c pairCodec, combiner abi.Combiner, copies bool) Dataset[Pair[K, V]] {
-	return afterShuffle(s, shuffle(in, c, abi.Sink{Combine: combiner}), copies, func(emit func(K, V)) { eachPair(s.job.task, c, emit) })
+func aggregate[K, V any](s step, in Dataset[Pair[K, V]], c pairCodec, combiner abi.Combiner) Dataset[Pair[K, V]] {
+	from := shuffle(in, c, abi.Sink{Combine: combiner})
+	return afterShuffle(s, from, true, func(emit func(K, V)) { eachPair(s.job.task, c, emit) })
 }
 
 // Combine returns one pair for every key, with its values merged two at a time.

@@ -1,17 +1,16 @@
 package mr
 
 import (
-	"encoding/binary"
-
 	"github.com/bobbin-run/bobbin/amsdk/mr/abi"
 )
 
 // A Counter is a total over all of a job's tasks, which its report shows in the
-// group "job". A task that runs twice counts once.
+// group "job". A task that runs twice counts once. The job fails if the total
+// does not fit in an int64.
 type Counter struct {
 	task  *task
 	name  string
-	total int64
+	total abi.Total
 }
 
 // Counter returns the counter of the given name. It may be called at any time.
@@ -32,14 +31,14 @@ func (j *Job) Counter(name string) *Counter {
 // Add adds to the counter. It does nothing while the job's steps are being connected.
 func (c *Counter) Add(n int64) {
 	if c.task.stage != nil && !c.task.repeating {
-		c.total += n
+		c.total = c.total.Plus(abi.Total{Value: n})
 	}
 }
 
 func (j *Job) reportCounters() {
 	var batch []byte
 	for _, c := range j.counters {
-		batch = abi.AppendRecord(batch, []byte(c.name), binary.LittleEndian.AppendUint64(nil, uint64(c.total)))
+		batch = abi.AppendRecord(batch, []byte(c.name), c.total.Encode())
 	}
 	j.task.host.Count(batch)
 }

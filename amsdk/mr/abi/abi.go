@@ -41,7 +41,7 @@ type Host interface {
 	// SideFile returns the contents of a file that came with the job. They are
 	// valid until the next call.
 	SideFile(name []byte) []byte
-	// Count takes a batch of counters' names, each with a little-endian int64 to add.
+	// Count takes a batch of counters' names, each with an encoded [Total] to add.
 	Count(batch []byte)
 	// Write takes a batch of output, and does not keep it.
 	Write(batch []byte)

@@ -81,13 +81,3 @@ func (p Plan) sinkProblem(s Stage) string {
 	}
 	return ""
 }
-
-func (c Combiner) takes(k Kind) bool {
-	switch c {
-	case SumInt:
-		return k == Int
-	case SumUint:
-		return k == Uint
-	}
-	return k >= Uint
-}

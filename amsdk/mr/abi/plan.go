@@ -111,32 +111,6 @@ const (
 // modulo the count of partitions.
 const PartitionSize = 4
 
-// A Combiner is an aggregate that the host computes, over values that are one
-// number each.
-type Combiner uint32
-
-// The combiners.
-const (
-	NoCombiner Combiner = iota
-	SumInt
-	SumUint
-	Min
-	Max
-)
-
-// Combine merges two encoded values.
-func (c Combiner) Combine(a, b uint64) uint64 {
-	switch c {
-	case SumInt:
-		return (a + b) ^ SignBit
-	case Min:
-		return min(a, b)
-	case Max:
-		return max(a, b)
-	}
-	return a + b
-}
-
 // Needs returns the stages that must be complete before s can start.
 func (s Stage) Needs() []int {
 	return append(append([]int(nil), s.Source.From...), s.Sink.Samples...)

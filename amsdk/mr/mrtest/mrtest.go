@@ -42,10 +42,16 @@ type Result struct {
 // Run runs the job that build connects, which is the function that its program
 // gives to [mr.Main]. The error is the one that a cluster would report.
 func Run(build func(*mr.Job), c Case) (Result, error) {
-	r := &run{Case: c, build: build, outputs: map[string]*strings.Builder{}}
+	r := &run{Case: c, build: build, outputs: map[string]*strings.Builder{}, counters: map[string]abi.Total{}}
 	r.result.Counters, r.result.NamedOutputs = map[string]int64{}, map[string]string{}
 	if err := r.all(); err != nil {
 		return Result{}, err
+	}
+	for name, total := range r.counters {
+		if err := total.CheckCounter(name); err != nil {
+			return Result{}, err
+		}
+		r.result.Counters[name] = total.Value
 	}
 	for name, text := range r.outputs {
 		if name == "" {
@@ -64,6 +70,7 @@ type run struct {
 	plan     abi.Plan
 	shuffles [][]record // by stage
 	outputs  map[string]*strings.Builder
+	counters map[string]abi.Total
 	result   Result
 }
 

@@ -29,7 +29,7 @@ type source interface {
 func (r *run) openSource(stage abi.Stage) (source, error) {
 	switch stage.Source.Format {
 	case abi.Shuffle:
-		return r.merge(stage.Source.From), nil
+		return r.merge(stage.Source.From)
 	case abi.Range:
 		return &numbers{end: stage.Source.Size}, nil
 	}
@@ -96,26 +96,51 @@ type shuffle struct {
 	batch []byte
 }
 
-func (r *run) merge(from []int) *shuffle {
+func (r *run) merge(from []int) (*shuffle, error) {
 	var records []record
 	for _, stage := range from {
 		records = append(records, r.shuffles[stage]...)
 	}
-	slices.SortFunc(records, func(a, b record) int { return cmp.Or(bytes.Compare(a.key, b.key), bytes.Compare(a.value, b.value)) })
+	slices.SortFunc(records, func(a, b record) int {
+		return cmp.Or(bytes.Compare(a.key, b.key), bytes.Compare(a.value, b.value))
+	})
 	writer := r.plan.Stages[from[0]]
 	s := &shuffle{keys: writer.Key}
-	for i, rec := range records {
-		switch combiner := writer.Sink.Combine; {
-		case i == 0 || !bytes.Equal(rec.key, records[i-1].key):
-			s.batch = abi.AppendRecord(s.batch, rec.key, rec.value)
-		case combiner == abi.NoCombiner:
-			s.batch = abi.AppendValue(s.batch, rec.value)
-		default:
-			total := s.batch[len(s.batch)-len(rec.value):]
-			binary.BigEndian.PutUint64(total, combiner.Combine(binary.BigEndian.Uint64(total), binary.BigEndian.Uint64(rec.value)))
+	for len(records) > 0 {
+		key, size := records[0].key, 1
+		for size < len(records) && bytes.Equal(records[size].key, key) {
+			size++
+		}
+		group := records[:size]
+		records = records[size:]
+		if writer.Sink.Combine != abi.NoCombiner {
+			value, err := combine(group, writer.Sink.Combine, writer.Value[0])
+			if err != nil {
+				return nil, fmt.Errorf("%w\n  input: key %s", err, format.Describe(s.keys, key))
+			}
+			group = []record{{key, value}}
+		}
+		s.batch = abi.AppendRecord(s.batch, key, group[0].value)
+		for _, later := range group[1:] {
+			s.batch = abi.AppendValue(s.batch, later.value)
 		}
 	}
-	return s
+	return s, nil
+}
+
+// combine returns the one value that a combiner makes of a key's records.
+func combine(group []record, combiner abi.Combiner, field abi.Field) ([]byte, error) {
+	total, carries := binary.BigEndian.Uint64(group[0].value), int64(0)
+	for _, later := range group[1:] {
+		result, carry := combiner.Combine(total, binary.BigEndian.Uint64(later.value))
+		total, carries = result, carries+carry
+	}
+	if combiner.IsSum() {
+		if err := field.CheckSum(total, carries); err != nil {
+			return nil, err
+		}
+	}
+	return binary.BigEndian.AppendUint64(nil, total), nil
 }
 
 func (s *shuffle) next() (batch []byte, _ error) {

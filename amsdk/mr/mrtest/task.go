@@ -2,7 +2,6 @@ package mrtest
 
 import (
 	"bytes"
-	"encoding/binary"
 	"errors"
 	"fmt"
 
@@ -16,6 +15,7 @@ type task struct {
 	number int // of its stage
 	source source
 	write  func(batch []byte) error
+	fed    bool // the job has been given a record
 	err    error
 }
 
@@ -51,6 +51,7 @@ func (t *task) Plan(plan []byte) int {
 func (t *task) Read() []byte {
 	batch, err := t.source.next()
 	t.check(err)
+	t.fed = t.fed || len(batch) > 0
 	return batch
 }
 
@@ -66,9 +67,12 @@ func (t *task) Count(batch []byte) {
 	for len(batch) > 0 {
 		var name, value []byte
 		name, value, batch, _ = abi.CutRecord(batch)
-		t.run.result.Counters[string(name)] += int64(binary.LittleEndian.Uint64(value))
-		if len(name) == 0 || len(name) > abi.MaxCounterNameBytes || len(t.run.result.Counters) > abi.MaxCounters {
-			t.check(fmt.Errorf("the counter %q is past the limit of %d, with names of 1 to %d bytes", name, abi.MaxCounters, abi.MaxCounterNameBytes))
+		amount, _ := abi.ParseTotal(value) // package mr encoded it
+		counters := t.run.counters
+		counters[string(name)] = counters[string(name)].Plus(amount)
+		if len(name) == 0 || len(name) > abi.MaxCounterNameBytes || len(counters) > abi.MaxCounters {
+			t.check(fmt.Errorf("the counter %q is past the limit of %d, with names of 1 to %d bytes",
+				name, abi.MaxCounters, abi.MaxCounterNameBytes))
 		}
 	}
 }
@@ -85,7 +89,7 @@ func (t *task) Fail(data []byte) {
 	if f.Where != "" {
 		f.Message += "\n  at " + f.Where
 	}
-	if t.source != nil && f.Record > 0 {
+	if t.fed {
 		f.Message += "\n  input: " + t.source.blame(f)
 	}
 	t.err = errors.New(f.Message)

@@ -1,71 +1,11 @@
 package master
 
 import (
-	"cmp"
 	"fmt"
-	"maps"
-	"slices"
 
 	"github.com/bobbin-run/bobbin/amsdk/mr/abi"
-	"github.com/bobbin-run/bobbin/mapreduce/job"
-	mapreducev1 "github.com/bobbin-run/bobbin/proto/bobbin/mapreduce/v1"
 	bobbinv1 "github.com/bobbin-run/bobbin/proto/bobbin/v1"
 )
-
-// counters sum those of a stage's tasks, each counted once however often it ran.
-type counters struct {
-	recordsRead, bytesRead       int64
-	recordsEmitted               int64
-	recordsWritten, bytesWritten int64
-	spills, badRecords           int64
-	named                        map[counterName]int64
-}
-
-type counterName struct{ group, name string }
-
-func (c *counters) add(task *mapreducev1.Counters, sign int64) {
-	c.recordsRead += sign * task.GetRecordsRead()
-	c.bytesRead += sign * task.GetBytesRead()
-	c.recordsEmitted += sign * task.GetRecordsEmitted()
-	c.recordsWritten += sign * task.GetRecordsWritten()
-	c.bytesWritten += sign * task.GetBytesWritten()
-	c.spills += sign * task.GetSpills()
-	c.badRecords += sign * task.GetBadRecords()
-	for _, counter := range task.GetNamed() {
-		if c.named == nil {
-			c.named = map[counterName]int64{}
-		}
-		c.named[counterName{counter.Group, counter.Name}] += sign * counter.Value
-	}
-}
-
-// checkTotals holds the job to the limits that no one task can see, after a task of s has succeeded.
-func (w *work) checkTotals(s *stage) error {
-	if s.totals.badRecords == 0 && s.totals.named == nil {
-		return nil
-	}
-	var bad int64
-	for i := range w.stages {
-		bad += w.stages[i].totals.badRecords
-	}
-	if bad > w.spec.SkipBadRecords {
-		return fmt.Errorf("the input has %d or more malformed records, and --skip-bad-records is %d: raise it, or run without it to see one", bad, w.spec.SkipBadRecords)
-	}
-	if len(w.namedCounters()) > job.MaxCounters {
-		return job.ErrTooManyCounters
-	}
-	return nil
-}
-
-func (w *work) namedCounters() map[counterName]int64 {
-	all := map[counterName]int64{}
-	for i := range w.stages {
-		for name, value := range w.stages[i].totals.named {
-			all[name] += value
-		}
-	}
-	return all
-}
 
 // progress is what those who watch the job see.
 func (w *work) progress() *bobbinv1.Progress {
@@ -130,8 +70,8 @@ func (w *work) progress() *bobbinv1.Progress {
 	count("output", "records", written.recordsWritten)
 	count("output", "bytes", written.bytesWritten)
 	named := w.namedCounters()
-	for _, c := range slices.SortedFunc(maps.Keys(named), func(a, b counterName) int { return cmp.Or(cmp.Compare(a.group, b.group), cmp.Compare(a.name, b.name)) }) {
-		count(c.group, c.name, named[c])
+	for _, c := range sortedNames(named) {
+		count(c.group, c.name, saturated(named[c]))
 	}
 	count("tasks", "succeeded", succeeded)
 	count("tasks", "failed", failed)

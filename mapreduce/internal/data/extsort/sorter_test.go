@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"cmp"
 	"encoding/binary"
+	"math/big"
 	"math/rand/v2"
 	"slices"
 	"strings"
@@ -75,7 +76,7 @@ func TestSorterAgreesWithAPlainSort(t *testing.T) {
 			if combine == abi.NoCombiner {
 				want = append(want, record{int(partitionOf(key, partitions)), string(key), string(value)})
 			} else {
-				n := random.Uint64()
+				n := random.Uint64() >> 12 // so that no sum overflows
 				sums[string(key)] += n
 				value = binary.BigEndian.AppendUint64(nil, n)
 			}
@@ -141,6 +142,42 @@ func TestARangeHoldsTheKeysFromItsBoundToTheNext(outer *testing.T) {
 		}
 		if got := ByRange(bounds)(given); int(got) != want {
 			t.Fatalf("partition %d, want %d", got, want)
+		}
+	})
+}
+
+func TestSumsAreExactPast64Bits(t *testing.T) {
+	dir := t.TempDir()
+	rapid.Check(t, func(t *rapid.T) {
+		combine := rapid.SampledFrom([]abi.Combiner{abi.SumInt, abi.SumUint}).Draw(t, "combiner")
+		decode := func(value []byte) *big.Int {
+			number, carry := Combined(value)
+			n := new(big.Int).SetUint64(number)
+			if combine == abi.SumInt {
+				n.SetInt64(int64(number ^ abi.SignBit))
+			}
+			return n.Add(n, new(big.Int).Lsh(big.NewInt(carry), 64))
+		}
+		random := rand.New(rand.NewPCG(rapid.Uint64().Draw(t, "seed"), 0))
+		var batch []byte
+		wrong := map[string]*big.Int{} // what was added, less what came out
+		for range random.IntN(1000) {
+			key := strings.Repeat("k", random.IntN(2*shortKey))
+			value := binary.BigEndian.AppendUint64(nil, random.Uint64())
+			batch = abi.AppendRecord(batch, []byte(key), value)
+			wrong[key] = new(big.Int).Add(cmp.Or(wrong[key], new(big.Int)), decode(value))
+		}
+		records, err := sortBatch(dir, batch, rapid.SampledFrom([]int{4 << 10, 1 << 20}).Draw(t, "arena"), 2, combine)
+		if err != nil {
+			t.Fatal(err)
+		}
+		for _, r := range records {
+			wrong[r.key].Sub(wrong[r.key], decode([]byte(r.value)))
+		}
+		for key, by := range wrong {
+			if by.Sign() != 0 {
+				t.Fatalf("the sum of %q is off by %v", key, by)
+			}
 		}
 	})
 }

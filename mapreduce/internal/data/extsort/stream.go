@@ -17,7 +17,7 @@ type Stream struct {
 	segments int
 	runs     tournament
 	started  bool // on the current segment
-	total    [8]byte
+	total    [16]byte
 }
 
 func (m *Merger) open(runs []Run, first, count int) (*Stream, error) {
@@ -62,17 +62,32 @@ func (s *Stream) Next() (bool, error) {
 
 	// Combining reads past the key's last record, so it needs its own copy.
 	s.Key = append(s.Key[:0], least.Key...)
-	for total := prefixOf(least.Value, 0); ; {
+	for total, carry := Combined(least.Value); ; {
 		if err := s.runs.advance(); err != nil {
 			return false, err
 		}
 		least = s.runs.least()
 		if least == nil || !bytes.Equal(least.Key, s.Key) {
 			s.Value = binary.BigEndian.AppendUint64(s.total[:0], total)
+			if carry != 0 {
+				s.Value = binary.BigEndian.AppendUint64(s.Value, uint64(carry))
+			}
 			return true, nil
 		}
-		total = combine.Combine(total, prefixOf(least.Value, 0))
+		value, valueCarry := Combined(least.Value)
+		result, newCarry := combine.Combine(total, value)
+		total, carry = result, carry+valueCarry+newCarry
 	}
+}
+
+// Combined takes apart a value of a stream that has a combiner. The value is an
+// encoded number, followed by the total of its carries unless that is zero: see
+// [abi.Combiner.Combine].
+func Combined(value []byte) (number uint64, carry int64) {
+	if len(value) > 8 {
+		carry = int64(prefixOf(value, 8))
+	}
+	return prefixOf(value, 0), carry
 }
 
 // copyTo writes all of the stream's segments.

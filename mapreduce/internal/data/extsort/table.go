@@ -18,7 +18,10 @@ const (
 )
 
 // A table keeps one record for each key in a buffer, and combines later values
-// into it. It is open-addressed with linear probing, and at most half full, so
+// into it. When a sum would pass 64 bits, the key gets a further record, and
+// merging adds them up.
+//
+// The table is open-addressed with linear probing, and at most half full, so
 // its slots take at least the room that the sort's entries will need.
 type table struct {
 	buffer  *buffer
@@ -43,17 +46,29 @@ func newTable(b *buffer, combine abi.Combiner) *table {
 func (t *table) rebuild(size int) {
 	t.slots = top[slot](t.buffer.memory, size)
 	clear(t.slots)
-	mask := uint32(size - 1)
 	for offset, key := range t.buffer.all {
 		hash := t.hash(key)
-		i := hash & mask
-		for t.slots[i].hash != 0 {
-			i = (i + 1) & mask
-		}
-		t.slots[i] = slot{hash, offset}
+		*t.find(hash, key) = slot{hash, offset} // a key's latest record is the one to add to
 	}
 }
 
+// find returns the key's slot, or else the empty slot where it belongs.
+func (t *table) find(hash uint32, key []byte) *slot {
+	mask := uint32(len(t.slots) - 1)
+	for i := hash & mask; ; i = (i + 1) & mask {
+		s := &t.slots[i]
+		if s.hash == 0 {
+			return s
+		}
+		if s.hash == hash {
+			if held, _ := t.buffer.record(s.offset); bytes.Equal(held, key) {
+				return s
+			}
+		}
+	}
+}
+
+// occupied is set in every hash, so that zero marks an empty slot.
 const occupied = 1 << 31
 
 func (t *table) hash(key []byte) uint32 {
@@ -78,14 +93,9 @@ func (t *table) add(key, value []byte) bool {
 }
 
 func (t *table) addHashed(hash uint32, key, value []byte) bool {
-	b, mask := t.buffer, uint32(len(t.slots)-1)
-	i := hash & mask
-	for ; t.slots[i].hash != 0; i = (i + 1) & mask {
-		if t.slots[i].hash != hash {
-			continue
-		}
-		if held, total := b.record(t.slots[i].offset); bytes.Equal(held, key) {
-			t.fold(total, binary.BigEndian.Uint64(value))
+	b, s := t.buffer, t.find(hash, key)
+	if s.hash != 0 {
+		if _, total := b.record(s.offset); t.fold(total, binary.BigEndian.Uint64(value)) {
 			return true
 		}
 	}
@@ -99,13 +109,19 @@ func (t *table) addHashed(hash uint32, key, value []byte) bool {
 	if size > len(t.slots) {
 		t.rebuild(size)
 	} else {
-		t.slots[i] = slot{hash, uint32(offset)}
+		*s = slot{hash, uint32(offset)}
 	}
 	return true
 }
 
-func (t *table) fold(total []byte, value uint64) {
-	binary.BigEndian.PutUint64(total, t.combine.Combine(binary.BigEndian.Uint64(total), value))
+// fold combines value into total. It reports false, and leaves total alone, if the result would pass 64 bits.
+func (t *table) fold(total []byte, value uint64) bool {
+	result, carry := t.combine.Combine(binary.BigEndian.Uint64(total), value)
+	if carry != 0 {
+		return false
+	}
+	binary.BigEndian.PutUint64(total, result)
+	return true
 }
 
 // A probe is a record with a short key, taken apart.
@@ -190,13 +206,12 @@ func (t *table) foldAtHome(p *probe) bool {
 	if s.hash != p.hash {
 		return false
 	}
-	record := (*shortRecord)(t.buffer.memory[s.offset:]) // the slots follow the last record
+	// This may read past a short record, but not past the arena, since the slots follow the last record.
+	record := (*shortRecord)(t.buffer.memory[s.offset:])
 	mask := &keyMasks[p.size]
-	if uint64(binary.LittleEndian.Uint32(record[:])^p.size)|
-		(binary.LittleEndian.Uint64(record[abi.HeaderSize:])&mask[0]^p.low)|
-		(binary.LittleEndian.Uint64(record[abi.HeaderSize+8:])&mask[1]^p.high) != 0 {
-		return false
-	}
-	t.fold(record[abi.HeaderSize+p.size:], p.value)
-	return true
+	sizeDiff := uint64(binary.LittleEndian.Uint32(record[:]) ^ p.size)
+	lowDiff := binary.LittleEndian.Uint64(record[abi.HeaderSize:])&mask[0] ^ p.low
+	highDiff := binary.LittleEndian.Uint64(record[abi.HeaderSize+8:])&mask[1] ^ p.high
+	sameKey := sizeDiff|lowDiff|highDiff == 0 // one branch in place of three
+	return sameKey && t.fold(record[abi.HeaderSize+p.size:], p.value)
 }

@@ -3,7 +3,6 @@ package streaming
 import (
 	"bufio"
 	"bytes"
-	"encoding/binary"
 	"errors"
 	"io"
 	"maps"
@@ -27,8 +26,8 @@ const (
 type reporter struct {
 	log      io.Writer
 	progress *task.Progress
-	counters map[string]int64 // by the host's names
-	last     []byte           // ends with the latest program's last lines
+	counters map[string]abi.Total // by the host's names
+	last     []byte               // ends with the latest program's last lines
 }
 
 func (r *reporter) read(stderr *bufio.Reader) {
@@ -68,11 +67,12 @@ func (r *reporter) obey(line []byte) bool {
 		return false
 	}
 	if r.counters == nil {
-		r.counters = map[string]int64{}
+		r.counters = map[string]abi.Total{}
 	}
 	// One past the limit is enough for the host to refuse them.
 	if len(r.counters) <= abi.MaxCounters {
-		r.counters[fields[0]+"\x00"+fields[1]] += n
+		name := fields[0] + "\x00" + fields[1]
+		r.counters[name] = r.counters[name].Plus(abi.Total{Value: n})
 	}
 	r.progress.Step()
 	return true
@@ -80,7 +80,7 @@ func (r *reporter) obey(line []byte) bool {
 
 func (r *reporter) batch() (batch []byte) {
 	for _, name := range slices.Sorted(maps.Keys(r.counters)) {
-		batch = abi.AppendRecord(batch, []byte(name), binary.LittleEndian.AppendUint64(nil, uint64(r.counters[name])))
+		batch = abi.AppendRecord(batch, []byte(name), r.counters[name].Encode())
 	}
 	return batch
 }

@@ -1,7 +1,6 @@
 package task
 
 import (
-	"encoding/binary"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -28,7 +27,8 @@ func (s *session) Count(batch []byte) {
 	for len(batch) > 0 {
 		var key, value []byte
 		key, value, batch, _ = abi.CutRecord(batch)
-		if len(value) != 8 || len(key) == 0 || len(key) > abi.MaxCounterNameBytes {
+		amount, ok := abi.ParseTotal(value)
+		if !ok || len(key) == 0 || len(key) > abi.MaxCounterNameBytes {
 			s.check(jobError{fmt.Errorf("the counter %.40q needs a name of 1 to %d bytes, and a value", key, abi.MaxCounterNameBytes)})
 		}
 		group, name, grouped := strings.Cut(strings.ToValidUTF8(string(key), "\uFFFD"), "\x00")
@@ -43,7 +43,9 @@ func (s *session) Count(batch []byte) {
 			}
 			*named = append(*named, &mapreducev1.Counter{Group: group, Name: name})
 		}
-		(*named)[i].Value += int64(binary.LittleEndian.Uint64(value))
+		counter := (*named)[i]
+		total := amount.Plus(abi.Total{Value: counter.Value, Carry: counter.Carry})
+		counter.Value, counter.Carry = total.Value, total.Carry
 	}
 }
 

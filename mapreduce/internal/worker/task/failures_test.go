@@ -27,10 +27,14 @@ const (
 func (h *harness) mustFail(t *testing.T, kind mapreducev1.FailureKind, pattern string) *mapreducev1.Failure {
 	t.Helper()
 	_, failure := h.run()
-	if failure == nil || failure.Kind != kind || !regexp.MustCompile("(?s)"+pattern).MatchString(failure.Message) {
+	if failure == nil || failure.Kind != kind || !matches(pattern, failure.Message) {
 		t.Errorf("got %v\nwant %v matching %s", failure, kind, pattern)
 	}
 	return failure
+}
+
+func matches(pattern, text string) bool {
+	return regexp.MustCompile("(?s)" + pattern).MatchString(text)
 }
 
 func mapOnly[K, V any](fn func(string, func(K, V)) error) func(*mr.Job) {

@@ -159,34 +159,6 @@ func TestStructsArriveWholeAndInOrder(t *testing.T) {
 	})
 }
 
-// sumOf sums the given values under one key.
-func sumOf[V mr.Number](values ...V) func(*mr.Job) {
-	return func(job *mr.Job) {
-		mr.WriteTSV(mr.Sum(mr.Map(mr.ReadLines(job.Input()), func(_ string, emit func(float64, V)) error {
-			for i, v := range values {
-				emit(math.Copysign(0, float64(i%2*2-1)), v) // both zeros are one key
-			}
-			return nil
-		})), job.Output())
-	}
-}
-
-func TestSumAddsEveryKindOfNumber(t *testing.T) {
-	h := newHarness(t).write("one line")
-	for want, job := range map[string]func(*mr.Job){
-		"0\t-3\n":                   sumOf(4, -7),
-		"0\t-56\n":                  sumOf[int8](100, 100),
-		"0\t18446744073709551615\n": sumOf[uint64](math.MaxUint64-1, 1),
-		"0\t10000000000000002\n":    sumOf(1e16, 1, 1), // in the order given, both ones are rounded away
-		"0\t0.3\n":                  sumOf[float32](0.3),
-		"0\t4\t-1\n":                sumOf(1+1i, 3-2i),
-	} {
-		if got := h.native(job).mustRun(t)[0]; got != want {
-			t.Errorf("got %q, want %q", got, want)
-		}
-	}
-}
-
 func TestLargeGroupsAndRecordsStream(t *testing.T) {
 	const many = 100_000
 	big := strings.Repeat("x", 600<<10)

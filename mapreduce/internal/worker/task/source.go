@@ -111,8 +111,9 @@ func (s *session) newMerger(combine abi.Combiner) *extsort.Merger {
 type shuffleSource struct {
 	*extsort.Stream
 	keys    abi.Schema
-	prefix  int  // bytes before each key that only chose its partition
-	grouped bool // mark a key's later records with abi.SameKey
+	sum     *abi.Field // the type that values must fit, if they are sums
+	prefix  int        // bytes before each key that only chose its partition
+	grouped bool       // mark a key's later records with abi.SameKey
 
 	fetched int64
 	any     bool   // there has been a record
@@ -125,6 +126,9 @@ func (s *session) openShuffle(from abi.Stage, grouped bool) (source, error) {
 	source := &shuffleSource{keys: from.Key, grouped: grouped && from.Sink.Combine == abi.NoCombiner}
 	if from.Sink.Partition == abi.ByGuest {
 		source.prefix = abi.PartitionSize
+	}
+	if from.Sink.Combine.IsSum() {
+		source.sum = &from.Value[0]
 	}
 	partition := int(s.task.Index)
 	runs := make([]extsort.Run, len(s.task.MapOutputs))
@@ -156,6 +160,11 @@ func (s *shuffleSource) Fill(batch []byte, size int) ([]byte, int, error) {
 			return batch, records, err
 		}
 		key := s.Key[min(s.prefix, len(s.Key)):]
+		if s.sum != nil {
+			if err := s.sum.CheckSum(extsort.Combined(s.Value)); err != nil {
+				return nil, 0, withPlace(jobError{err}, s.describe(key))
+			}
+		}
 		if records == 0 {
 			s.first = append(s.first[:0], key[:min(len(key), abi.MaxFailureText)]...)
 		}

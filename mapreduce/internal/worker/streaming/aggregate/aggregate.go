@@ -4,7 +4,9 @@
 // Every value becomes an item and a number. The numbers of equal items are merged,
 // before the shuffle and after it, and a function then sees each item once:
 //
-//	shuffled value  uvarint(len(ITEM)) ITEM varint(NUMBER)
+//	shuffled value  uvarint(len(ITEM)) ITEM varint(NUMBER) [varint(CARRY)]
+//
+// A carry follows only a partial sum that has passed 64 bits: see [abi.Total].
 package aggregate
 
 import (
@@ -13,6 +15,8 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+
+	"github.com/bobbin-run/bobbin/amsdk/mr/abi"
 )
 
 // entryCost is about what a map takes for an entry, beside the bytes of its key.
@@ -40,7 +44,7 @@ type Combiner struct {
 	// Emit does not keep its arguments.
 	Emit func(key, value []byte)
 
-	numbers map[string]*int64 // by the key and the item, each after its length
+	numbers map[string]*abi.Total // by the key and the item, each after its length
 	used    int
 	scratch []byte
 }
@@ -57,13 +61,13 @@ func (c *Combiner) Add(key, value []byte) error {
 	}
 	c.scratch = appendSized(appendSized(c.scratch[:0], key), item)
 	if held := c.numbers[string(c.scratch)]; held != nil {
-		*held = f.merge(*held, n)
+		*held = f.merge(*held, abi.Total{Value: n})
 		return nil
 	}
 	if c.numbers == nil {
-		c.numbers = map[string]*int64{}
+		c.numbers = map[string]*abi.Total{}
 	}
-	c.numbers[string(c.scratch)] = new(n)
+	c.numbers[string(c.scratch)] = &abi.Total{Value: n}
 	c.used += entryCost + len(c.scratch)
 	if c.used > c.Memory {
 		c.Flush()
@@ -74,7 +78,10 @@ func (c *Combiner) Add(key, value []byte) error {
 // Flush emits all that is held.
 func (c *Combiner) Flush() {
 	for entry, n := range c.numbers {
-		c.scratch = binary.AppendVarint(append(c.scratch[:0], entry...), *n)
+		c.scratch = binary.AppendVarint(append(c.scratch[:0], entry...), n.Value)
+		if n.Carry != 0 {
+			c.scratch = binary.AppendVarint(c.scratch, n.Carry)
+		}
 		key, value, _ := cutSized(c.scratch)
 		c.Emit(key, value)
 	}
@@ -91,7 +98,7 @@ type Reducer struct {
 
 	function      *function // nil between keys
 	key, id, item []byte
-	number        int64
+	number        abi.Total
 	total         total
 }
 
@@ -100,9 +107,9 @@ var errDamaged = errors.New("a shuffled record is damaged")
 // Add takes one record.
 func (r *Reducer) Add(key, value []byte) (err error) {
 	item, rest, ok := cutSized(value)
-	n, size := binary.Varint(rest)
+	n, valid := parseNumber(rest)
 	switch {
-	case !ok || size <= 0:
+	case !ok || !valid:
 		return errDamaged
 	case r.function == nil || !bytes.Equal(key, r.key):
 		if err := r.Flush(); err != nil {
@@ -120,8 +127,20 @@ func (r *Reducer) Add(key, value []byte) (err error) {
 	return err
 }
 
+func parseNumber(data []byte) (n abi.Total, ok bool) {
+	var size int
+	n.Value, size = binary.Varint(data)
+	if 0 < size && size < len(data) {
+		n.Carry, size = binary.Varint(data[size:])
+	}
+	return n, size > 0
+}
+
 func (r *Reducer) endItem() error {
-	r.function.take(&r.total, r.item, r.number)
+	if r.number.Carry != 0 {
+		return fmt.Errorf("the sum for the key %.80q does not fit in 64 bits: print smaller numbers, or use DoubleValueSum", r.key)
+	}
+	r.function.take(&r.total, r.item, r.number.Value)
 	r.total.items++
 	if limit := r.Memory / entryCost; len(r.total.counts) > limit {
 		return fmt.Errorf("the values of the key %.80q have more than %d different counts, the limit at this --memory", r.key, limit)

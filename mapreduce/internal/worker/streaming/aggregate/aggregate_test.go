@@ -43,6 +43,7 @@ func TestResultsDoNotDependOnOrderOrMemory(t *testing.T) {
 		"LongValueMin:min":  {"10", "9", "+100"},
 		"LongValueSum:":     {"1"},
 		"LongValueSum:a:b":  {"5", "5", "-3"},
+		"LongValueSum:big":  {"9223372036854775807", "9223372036854775807", "-9223372036854775808"},
 		"StringValueMax:s":  {"aa", "b", ""},
 		"StringValueMin:s":  {"b", "aa", "c"},
 		"UniqValueCount:u":  {"a", "", "a\tb", "a", ""},
@@ -54,7 +55,7 @@ func TestResultsDoNotDependOnOrderOrMemory(t *testing.T) {
 		}
 	}
 	slices.Sort(lines)
-	const want = "d=0.4\nmax=-9\nmin=9\n=1\na:b=7\ns=b\ns=aa\nu=3\nh=4\t1\t3\t5\t3.0\t1.4142135623730951\ncase=4\n"
+	const want = "d=0.4\nmax=-9\nmin=9\n=1\na:b=7\nbig=9223372036854775806\ns=b\ns=aa\nu=3\nh=4\t1\t3\t5\t3.0\t1.4142135623730951\ncase=4\n"
 	rapid.Check(t, func(t *rapid.T) {
 		got, _, err := run(rapid.Permutation(lines).Draw(t, "lines"), rapid.IntRange(0, 3000).Draw(t, "memory"))
 		if got != want || err != nil {
@@ -78,8 +79,12 @@ func TestRefusals(t *testing.T) {
 		"LongValueSum\t1":                     "does not start with",
 		"LongValueSum:a\t1.5":                 `the value "1.5" of the key "LongValueSum:a" is not a whole number`,
 		"LongValueMax:a\t9223372036854775808": "at most 64 bits",
-		"DoubleValueSum:a":                    "is not a number",
-		"ValueHistogram:a\tb\tc":              "a count after its last tab",
+		"LongValueSum:a\t9223372036854775807\nLongValueSum:a\t1": `the sum for the key "LongValueSum:a" does not fit`,
+
+		"ValueHistogram:a\tb\t9223372036854775807\nValueHistogram:a\tb": `the key "ValueHistogram:a" does not fit`,
+
+		"DoubleValueSum:a":       "is not a number",
+		"ValueHistogram:a\tb\tc": "a count after its last tab",
 		"ValueHistogram:a\tb\t1\nValueHistogram:a\tc\t2\nValueHistogram:a\td\t3\nValueHistogram:a\te\t4": "more than 3 different counts",
 	} {
 		if _, _, err := run(strings.Split(lines, "\n"), 1000); !strings.Contains(fmt.Sprint(err), want) {

@@ -9,30 +9,33 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+
+	"github.com/bobbin-run/bobbin/amsdk/mr/abi"
 )
 
 // A function makes one result of a key's values.
 type function struct {
 	name   string
 	parse  func(value []byte) (item []byte, n int64, _ error)
-	merge  func(a, b int64) int64
+	merge  func(a, b abi.Total) abi.Total
 	take   func(t *total, item []byte, n int64)
 	result func(*total) []byte
 }
 
 // A total is what a function has made of a key's items so far.
 type total struct {
-	items  int64
-	number int64
-	sum    float64
-	text   []byte
-	counts map[int64]int64 // how many items have each count
+	items   int64
+	number  int64
+	sum     float64
+	text    []byte
+	counts  map[int64]int64 // how many items have each count
+	counted abi.Total       // the sum of all items' counts
 }
 
 var functions = []function{
 	{"LongValueSum", parseLong, add, takeNumber, numberResult},
-	{"LongValueMax", parseLong, func(a, b int64) int64 { return max(a, b) }, takeNumber, numberResult},
-	{"LongValueMin", parseLong, func(a, b int64) int64 { return min(a, b) }, takeNumber, numberResult},
+	{"LongValueMax", parseLong, greater, takeNumber, numberResult},
+	{"LongValueMin", parseLong, lesser, takeNumber, numberResult},
 	{"DoubleValueSum", parseDouble, add, takeDouble, func(t *total) []byte { return []byte(formatDouble(t.sum)) }},
 	{"StringValueMax", parseText, add, takeText(+1), textResult},
 	{"StringValueMin", parseText, add, takeText(-1), textResult},
@@ -40,7 +43,9 @@ var functions = []function{
 	{"ValueHistogram", parseCounted, add, takeCount, histogramResult},
 }
 
-func add(a, b int64) int64 { return a + b }
+func add(a, b abi.Total) abi.Total     { return a.Plus(b) }
+func greater(a, b abi.Total) abi.Total { return abi.Total{Value: max(a.Value, b.Value)} }
+func lesser(a, b abi.Total) abi.Total  { return abi.Total{Value: min(a.Value, b.Value)} }
 
 func parseLong(value []byte) ([]byte, int64, error) {
 	n, err := strconv.ParseInt(string(value), 10, 64)
@@ -124,13 +129,15 @@ func takeCount(t *total, _ []byte, n int64) {
 		t.counts = map[int64]int64{}
 	}
 	t.counts[n]++
-	t.number += n
+	t.counted = t.counted.Plus(abi.Total{Value: n})
 }
 
 // histogramResult is the number of items, and then of their counts the least,
 // the median, the greatest, the mean and the standard deviation.
 func histogramResult(t *total) []byte {
-	counts, mean := slices.Sorted(maps.Keys(t.counts)), float64(t.number)/float64(t.items)
+	counts := slices.Sorted(maps.Keys(t.counts))
+	sum := float64(t.counted.Value) + math.Ldexp(float64(t.counted.Carry), 64)
+	mean := sum / float64(t.items)
 	var below, median int64
 	var squares float64
 	for _, count := range counts {

@@ -1,0 +1,106 @@
+package master
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"math"
+	"slices"
+
+	"github.com/bobbin-run/bobbin/amsdk/mr/abi"
+	"github.com/bobbin-run/bobbin/mapreduce/job"
+	mapreducev1 "github.com/bobbin-run/bobbin/proto/bobbin/mapreduce/v1"
+)
+
+// counters sum those of a stage's tasks, each counted once however often it ran.
+type counters struct {
+	recordsRead, bytesRead       int64
+	recordsEmitted               int64
+	recordsWritten, bytesWritten int64
+	spills, badRecords           int64
+	named                        map[counterName]abi.Total
+}
+
+type counterName struct{ group, name string }
+
+// add adds a task's counters or, with a sign of -1, takes them away again.
+func (c *counters) add(task *mapreducev1.Counters, sign int64) {
+	c.recordsRead += sign * task.GetRecordsRead()
+	c.bytesRead += sign * task.GetBytesRead()
+	c.recordsEmitted += sign * task.GetRecordsEmitted()
+	c.recordsWritten += sign * task.GetRecordsWritten()
+	c.bytesWritten += sign * task.GetBytesWritten()
+	c.spills += sign * task.GetSpills()
+	c.badRecords += sign * task.GetBadRecords()
+	for _, counter := range task.GetNamed() {
+		if c.named == nil {
+			c.named = map[counterName]abi.Total{}
+		}
+		name, amount := counterName{counter.Group, counter.Name}, abi.Total{Value: counter.Value, Carry: counter.Carry}
+		if sign < 0 {
+			amount = negated(amount)
+		}
+		c.named[name] = c.named[name].Plus(amount)
+	}
+}
+
+// negated returns -t. It flips the bits and adds one, since the least int64 has no negative of its own.
+func negated(t abi.Total) abi.Total {
+	return abi.Total{Value: ^t.Value, Carry: -t.Carry}.Plus(abi.Total{Value: 1})
+}
+
+// saturated returns the int64 that is nearest to t.
+func saturated(t abi.Total) int64 {
+	switch {
+	case t.Carry > 0:
+		return math.MaxInt64
+	case t.Carry < 0:
+		return math.MinInt64
+	}
+	return t.Value
+}
+
+// checkTotals holds the job to the limits that no one task can see, after a task of s has succeeded.
+func (w *work) checkTotals(s *stage) error {
+	done := w.tracker.Done()
+	if s.totals.badRecords == 0 && s.totals.named == nil && !done {
+		return nil
+	}
+	var bad int64
+	for i := range w.stages {
+		bad += w.stages[i].totals.badRecords
+	}
+	if bad > w.spec.SkipBadRecords {
+		return fmt.Errorf("the input has %d or more malformed records, and --skip-bad-records is %d: "+
+			"raise it, or run without it to see one", bad, w.spec.SkipBadRecords)
+	}
+	named := w.namedCounters()
+	if len(named) > job.MaxCounters {
+		return job.ErrTooManyCounters
+	}
+	if !done {
+		return nil // a later task may bring a total back within 64 bits
+	}
+	for _, c := range sortedNames(named) {
+		if err := named[c].CheckCounter(c.name); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (w *work) namedCounters() map[counterName]abi.Total {
+	all := map[counterName]abi.Total{}
+	for i := range w.stages {
+		for name, total := range w.stages[i].totals.named {
+			all[name] = all[name].Plus(total)
+		}
+	}
+	return all
+}
+
+func sortedNames(named map[counterName]abi.Total) []counterName {
+	return slices.SortedFunc(maps.Keys(named), func(a, b counterName) int {
+		return cmp.Or(cmp.Compare(a.group, b.group), cmp.Compare(a.name, b.name))
+	})
+}
