@@ -11,8 +11,10 @@ import (
 )
 
 const (
-	pageSize    = 64 * resource.KiB
-	addressable = 4 * resource.GiB
+	pageSize = 64 * resource.KiB
+	// addressable is one page short of 4 GiB. Code that wazero compiles loads the
+	// memory's length as 32 bits, so at exactly 4 GiB every access would trap.
+	addressable = 4*resource.GiB - pageSize
 )
 
 // linearMemory backs one guest with a reservation of address space, so that it

@@ -7,6 +7,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"runtime"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -199,4 +200,19 @@ func TestGoGuest(t *testing.T) {
 			t.Errorf("both runs drew %s", randoms[0])
 		}
 	})
+}
+
+func TestMemoryStopsOnePageShortOf4GiB(t *testing.T) {
+	const mostPages = 65535
+	grow := func(pages int) wasmtest.Code { return append(wasmtest.Const(pages), 0x40, 0) }
+	// The guest fills its address space, uses its memory, and exits with the answer to a request for the last page.
+	body := slices.Concat(grow(mostPages-1), wasmtest.Drop, grow(1), wasmtest.Write(1, 2), wasmtest.ExitWithTop)
+	m := load(t, wasmtest.Folder(t, wasmtest.Command{Data: "ok", Body: body}.Bytes()))
+	for _, limit := range []resource.Bytes{0, 4 * resource.GiB, 8 * resource.GiB} {
+		var out strings.Builder
+		status, err := m.Run(t.Context(), wasm.Command{Memory: limit, Stdout: &out})
+		if out.String() != "ok" || int32(status) != -1 || !errors.Is(err, wasm.ErrOutOfMemory) {
+			t.Errorf("with a limit of %v the guest printed %q, and ended with %d, %v", limit, out.String(), status, err)
+		}
+	}
 }
