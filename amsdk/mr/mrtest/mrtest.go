@@ -4,6 +4,9 @@
 // Files are parsed and written by the code that a cluster uses, and records
 // pass through their real encodings. Each stage is one task that holds all its
 // records in memory, so the output is that of a run with --reducers 1.
+//
+// A job's local time zone is UTC on a cluster, so importing this package sets
+// [time.Local] to UTC.
 package mrtest
 
 import (
@@ -11,10 +14,14 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+	"time"
+	_ "time/tzdata" // a job's module brings the time zones too
 
 	"github.com/bobbin-run/bobbin/amsdk/mr"
 	"github.com/bobbin-run/bobbin/amsdk/mr/abi"
 )
+
+func init() { time.Local = time.UTC }
 
 // Files holds the contents of files, not compressed, by their names.
 type Files map[string]string
