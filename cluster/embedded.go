@@ -20,8 +20,13 @@ import (
 	"github.com/bobbin-run/bobbin/sandbox"
 )
 
-// cacheSize bounds the blobs and compiled modules that embedded clusters keep for one another.
-const cacheSize = 2 * resource.GiB
+const (
+	// cacheSize bounds the blobs and compiled modules that embedded clusters keep for one another.
+	cacheSize = 2 * resource.GiB
+	// logSize bounds a node's logs, and half of it the output of one program. It is
+	// large because the disk is the user's own, and the logs go with the cluster.
+	logSize = 200 * resource.GiB
+)
 
 // An Embedded cluster is a ResourceManager and its nodes inside this process.
 // They talk over loopback as any others do, and their containers are real.
@@ -85,6 +90,7 @@ func (e *Embedded) start(ctx context.Context, nodes int, options nodeagent.Optio
 		}
 		config.Tethered = true
 		config.CacheDir, config.Retention.CacheSize = cmp.Or(cache, e.path("cache")), cacheSize
+		config.Retention.LogSize = logSize
 		config.LogDir = e.path("data", config.Name+"-logs")
 		agent, err := nodeagent.Start(ctx, config, options)
 		if err != nil {

@@ -168,6 +168,9 @@ func (a *Agent) watchHealth() {
 	}
 }
 
+// Problem says why the node takes no new work. It is empty while the node is healthy.
+func (a *Agent) Problem() string { return a.containers.Status(false).GetProblem() }
+
 func (a *Agent) checkHealth(ctx context.Context, sync bool) {
 	switch problem := a.health.Check(ctx, sync); {
 	case ctx.Err() != nil || !a.containers.SetProblem(problem):

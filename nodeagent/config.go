@@ -80,6 +80,8 @@ type Limits struct {
 	Disk resource.Bytes `yaml:"disk,omitempty"`
 	// Log caps standard output and standard error, each.
 	Log resource.Bytes `yaml:"log,omitempty"`
+	// Output takes the place of Log for a container whose output is its result.
+	Output resource.Bytes `yaml:"output,omitempty"`
 	// RunTime bounds every container, unless it is zero.
 	RunTime time.Duration `yaml:"run_time,omitempty"`
 	// Grace is the time from SIGTERM to SIGKILL.
@@ -133,6 +135,7 @@ func (c Config) withDefaults() Config {
 	orElse(&c.Health.Timeout, 30*time.Second)
 	orElse(&c.Retention.LogAge, 7*24*time.Hour)
 	orElse(&c.Retention.LogSize, 4*resource.GiB)
+	orElse(&c.Limits.Output, max(c.Retention.LogSize/2, c.Limits.Log)) // so that it can be read before it expires
 	orElse(&c.Retention.CacheSize, 10*resource.GiB)
 	return c
 }

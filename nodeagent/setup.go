@@ -145,7 +145,7 @@ func (a *Agent) assemble(context.Context) (err error) {
 		Node: c.Name, Capacity: c.Resources, Builtins: a.options.Builtins, FirstUID: c.UIDs.First + 1, UIDs: c.UIDs.Count - 1,
 		Limits: containers.Limits{
 			Pids: c.Limits.Pids, MaxPids: c.Limits.MaxPids, Disk: c.Limits.Disk, Log: c.Limits.Log, Files: c.Limits.Files,
-			RunTime: c.Limits.RunTime, Grace: c.Limits.Grace,
+			RunTime: c.Limits.RunTime, Grace: c.Limits.Grace, Output: c.Limits.Output,
 		},
 		Tracker: client, Gateway: gate, Cache: a.cache, Localizer: localize.New(a.cache, a.compile, c.Limits.Compilers, wasm.Engine),
 	})

@@ -118,13 +118,13 @@ func TestLogIsCutAndKeepsItsEnd(t *testing.T) {
 	r := monitored(t)
 	c := r.start(Task{Payload: shell("echo first; yes | head -c 5000000; echo last words")}, Options{LogLimit: 10 * resource.KiB})
 	exit, log := r.expect(c, Completed), output(c)
-	if !exit.LogsCut || len(log) > 21<<10 || !strings.HasPrefix(log, "first\n") || !strings.HasSuffix(log, "last words\n") {
-		t.Errorf("cut %v, %d bytes: %.20q ... %q", exit.LogsCut, len(log), log, log[len(log)-20:])
+	if exit.Stdout != 5000017 || len(log) > 21<<10 || !strings.HasPrefix(log, "first\n") || !strings.HasSuffix(log, "last words\n") {
+		t.Errorf("wrote %d, kept %d bytes: %.20q ... %q", exit.Stdout, len(log), log, log[len(log)-20:])
 	}
 	mustContain(t, log, "log cut at its limit of 10240 bytes", fmt.Sprint(5000017-2*10240, " bytes left out"))
 
 	c = r.start(Task{Payload: Native("printf", "12345")}, Options{LogLimit: 5})
-	if r.expect(c, Completed).LogsCut || output(c) != "12345" {
+	if r.expect(c, Completed).Stdout != 5 || output(c) != "12345" {
 		t.Errorf("a log that just fits became %q", output(c))
 	}
 }

@@ -50,9 +50,10 @@ type Exit struct {
 	Limit Limit
 	// Message says what went wrong, with the figures. It is empty for Completed.
 	Message string
-	LogsCut bool
 	Wall    time.Duration
 	Usage   Usage
+	// Stdout and Stderr count the bytes that the payload wrote to each. A log of another size was cut.
+	Stdout, Stderr int64
 }
 
 // Usage is what a container has used. Throttling, pressure and OOM kills are
@@ -140,7 +141,7 @@ func (c *Container) finalCounters() (counters, bool) {
 func judge(plan *pid1.Plan, record pid1.Exit, counted counters) Exit {
 	exit := Exit{
 		Reason: Failed, Code: record.Code, Signal: syscall.Signal(record.Signal),
-		LogsCut: record.LogsCut, Wall: record.Wall, Usage: counted.Usage,
+		Wall: record.Wall, Usage: counted.Usage, Stdout: record.Stdout, Stderr: record.Stderr,
 	}
 	switch cause := record.Cause; {
 	case cause == pid1.OverMemory, counted.OOMKills > 0, cause == "" && counted.MemoryRefused && exit.Code != 0:

@@ -84,5 +84,6 @@ func (g Group) launch(ctx context.Context, to upload.Uploader) (*pb.Launch, erro
 	maps.Copy(launch.Env, g.Env)
 	launch.Input, launch.Pids, launch.HostNetwork = g.Stdin, g.Pids, g.HostNetwork
 	launch.Outputs, launch.Ports = g.Outputs, g.Ports
+	launch.WholeOutput = !g.Service
 	return launch, protocol.CheckLaunch(launch)
 }

@@ -38,7 +38,11 @@ func TestHistoryOutlivesNodesAndRestarts(t *testing.T) {
 	node.Stop(syscall.SIGKILL)
 	cluster.Manager.Restart(syscall.SIGTERM)
 
-	sh.prints(t, `^1\n2\n(?s:.*)left out of the history(?s:.*)\n1000\n$`, "app", "logs", "1", "--container", "task 0", "--stdout")
+	abridged := sh.Run("app", "logs", "1", "--container", "task 0", "--stdout")
+	keptEnds := regexp.MustCompile(`^1\n2\n(?s:.*)left out of the history(?s:.*)\n1000\n$`).MatchString(abridged.Stdout)
+	if !keptEnds || abridged.Status != 1 || !strings.Contains(abridged.Stderr, "wrote 3,893 bytes to stdout") {
+		t.Errorf("an abridged log gave %+v", abridged)
+	}
 	sh.prints(t, `^$`, "app", "logs", "1", "--container", "1", "--stdout")
 	sh.prints(t, `^==> \S+ stdout <==\n999\n1000\n==> \S+ stderr <==\ntask 1\n$`, "app", "logs", "0001", "--failed", "--lines", "2")
 	sh.prints(t, `(?m)^task +1 +1 (?s:.*)^task +1 +1 +failed .*node-1`, "app", "tasks", "1", "--failed")

@@ -205,6 +205,7 @@ func (c *Container) end(o outcome) {
 	status.State, status.Ended = pb.ContainerState_CONTAINER_STATE_ENDED, timestamppb.Now()
 	status.Reason, status.ExitCode, status.Diagnostics = o.reason, o.code, o.diagnostics
 	status.Output, status.EmptyLogs = o.output, c.m.config.Logs.Empty(c.id)
+	status.StdoutBytes, status.StderrBytes = o.stdout, o.stderr
 	if o.usage != nil {
 		status.Usage = o.usage
 	}

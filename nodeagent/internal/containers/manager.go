@@ -62,9 +62,9 @@ type Config struct {
 
 // Limits are as in the node's config.
 type Limits struct {
-	Pids, MaxPids    int64
-	Disk, Log, Files resource.Bytes
-	RunTime, Grace   time.Duration
+	Pids, MaxPids            int64
+	Disk, Log, Output, Files resource.Bytes
+	RunTime, Grace           time.Duration
 }
 
 // A Gateway is containers' way to the cluster.

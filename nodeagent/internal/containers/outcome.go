@@ -27,6 +27,8 @@ type outcome struct {
 	output      string // a digest
 	usage       *pb.Usage
 	wall        time.Duration
+	// stdout and stderr count the bytes that the payload wrote.
+	stdout, stderr int64
 }
 
 // A stop is why a container was told to end.
@@ -60,7 +62,10 @@ var reasons = map[sandbox.Reason]pb.ExitReason{
 
 // judge gives a stop's reason only to a payload that the stop really ended.
 func (c *Container) judge(exit sandbox.Exit) outcome {
-	o := outcome{reason: reasons[exit.Reason], code: int32(exit.Code), diagnostics: exit.Message, usage: usageOf(exit.Usage), wall: exit.Wall}
+	o := outcome{
+		reason: reasons[exit.Reason], code: int32(exit.Code), diagnostics: exit.Message,
+		usage: usageOf(exit.Usage), wall: exit.Wall, stdout: exit.Stdout, stderr: exit.Stderr,
+	}
 	switch why := c.stopRequest(); {
 	case exit.Reason == sandbox.Killed && why != nil:
 		o.reason, o.diagnostics = why.Reason, why.Diagnostics

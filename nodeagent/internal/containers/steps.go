@@ -152,6 +152,9 @@ func (c *Container) start(context.Context) error {
 		Stdin: c.launch.GetInput(), LogDir: c.m.config.Logs.Dir(c.id), LogLimit: limits.Log,
 		Timeout: c.timeout(), Grace: limits.Grace, Scratch: c.scratch(),
 	}
+	if c.launch.GetWholeOutput() {
+		options.LogLimit = limits.Output
+	}
 	if c.hasDoor() {
 		if options.Door, options.AgentDoor, err = door.Pair(); err != nil {
 			return err

@@ -103,7 +103,10 @@ type Launch struct {
 	// node packs them as a zip, which becomes a blob of the application.
 	Outputs []string `protobuf:"bytes,13,rep,name=outputs,proto3" json:"outputs,omitempty"`
 	// Names for TCP ports that the node picks, and passes as BOBBIN_PORT_<NAME>. They need host_network.
-	Ports         []string `protobuf:"bytes,14,rep,name=ports,proto3" json:"ports,omitempty"`
+	Ports []string `protobuf:"bytes,14,rep,name=ports,proto3" json:"ports,omitempty"`
+	// The payload's two streams are its result, and not only a log. The node then keeps
+	// each up to its limits.output, in place of limits.log.
+	WholeOutput   bool `protobuf:"varint,15,opt,name=whole_output,json=wholeOutput,proto3" json:"whole_output,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -254,6 +257,13 @@ func (x *Launch) GetPorts() []string {
 		return x.Ports
 	}
 	return nil
+}
+
+func (x *Launch) GetWholeOutput() bool {
+	if x != nil {
+		return x.WholeOutput
+	}
+	return false
 }
 
 type isLaunch_Payload interface {
@@ -698,7 +708,7 @@ var File_bobbin_v1_launch_proto protoreflect.FileDescriptor
 
 const file_bobbin_v1_launch_proto_rawDesc = "" +
 	"\n" +
-	"\x16bobbin/v1/launch.proto\x12\tbobbin.v1\x1a\x1egoogle/protobuf/duration.proto\"\x8b\x05\n" +
+	"\x16bobbin/v1/launch.proto\x12\tbobbin.v1\x1a\x1egoogle/protobuf/duration.proto\"\xae\x05\n" +
 	"\x06Launch\x122\n" +
 	"\x06native\x18\x01 \x01(\v2\x18.bobbin.v1.NativePayloadH\x00R\x06native\x12,\n" +
 	"\x04wasm\x18\x02 \x01(\v2\x16.bobbin.v1.WasmPayloadH\x00R\x04wasm\x125\n" +
@@ -715,7 +725,8 @@ const file_bobbin_v1_launch_proto_rawDesc = "" +
 	"\x04name\x18\f \x01(\tR\x04name\x121\n" +
 	"\astorage\x18\x14 \x03(\v2\x17.bobbin.v1.StorageGrantR\astorage\x12\x18\n" +
 	"\aoutputs\x18\r \x03(\tR\aoutputs\x12\x14\n" +
-	"\x05ports\x18\x0e \x03(\tR\x05ports\x1a6\n" +
+	"\x05ports\x18\x0e \x03(\tR\x05ports\x12!\n" +
+	"\fwhole_output\x18\x0f \x01(\bR\vwholeOutput\x1a6\n" +
 	"\bEnvEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01B\t\n" +

@@ -93,7 +93,9 @@ type RegisterMasterResponse struct {
 	// Those of the submission.
 	Programs map[string]*Launch `protobuf:"bytes,10,rep,name=programs,proto3" json:"programs,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	// Tasks of earlier attempts that completed, as far as they are remembered, if the submission keeps containers.
-	Completed     []*ContainerStatus `protobuf:"bytes,11,rep,name=completed,proto3" json:"completed,omitempty"`
+	Completed []*ContainerStatus `protobuf:"bytes,11,rep,name=completed,proto3" json:"completed,omitempty"`
+	// Likewise those that failed, timed out or ran out of memory.
+	Failed        []*ContainerStatus `protobuf:"bytes,12,rep,name=failed,proto3" json:"failed,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -201,6 +203,13 @@ func (x *RegisterMasterResponse) GetPrograms() map[string]*Launch {
 func (x *RegisterMasterResponse) GetCompleted() []*ContainerStatus {
 	if x != nil {
 		return x.Completed
+	}
+	return nil
+}
+
+func (x *RegisterMasterResponse) GetFailed() []*ContainerStatus {
+	if x != nil {
+		return x.Failed
 	}
 	return nil
 }
@@ -1873,7 +1882,7 @@ const file_bobbin_v1_master_proto_rawDesc = "" +
 	"\x16bobbin/v1/master.proto\x12\tbobbin.v1\x1a\x14bobbin/v1/call.proto\x1a\x16bobbin/v1/launch.proto\x1a\x18bobbin/v1/resource.proto\x1a\x16bobbin/v1/status.proto\x1a\x14bobbin/v1/task.proto\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"T\n" +
 	"\x15RegisterMasterRequest\x12!\n" +
 	"\ftracking_url\x18\x01 \x01(\tR\vtrackingUrl\x12\x18\n" +
-	"\aholding\x18\x02 \x03(\tR\aholding\"\x94\x04\n" +
+	"\aholding\x18\x02 \x03(\tR\aholding\"\xc8\x04\n" +
 	"\x16RegisterMasterResponse\x12\x18\n" +
 	"\asession\x18\x01 \x01(\x04R\asession\x12%\n" +
 	"\x0eapplication_id\x18\x02 \x01(\tR\rapplicationId\x12\x18\n" +
@@ -1886,7 +1895,8 @@ const file_bobbin_v1_master_proto_rawDesc = "" +
 	"\bcapacity\x18\t \x01(\v2\x13.bobbin.v1.ResourceR\bcapacity\x12K\n" +
 	"\bprograms\x18\n" +
 	" \x03(\v2/.bobbin.v1.RegisterMasterResponse.ProgramsEntryR\bprograms\x128\n" +
-	"\tcompleted\x18\v \x03(\v2\x1a.bobbin.v1.ContainerStatusR\tcompleted\x1aN\n" +
+	"\tcompleted\x18\v \x03(\v2\x1a.bobbin.v1.ContainerStatusR\tcompleted\x122\n" +
+	"\x06failed\x18\f \x03(\v2\x1a.bobbin.v1.ContainerStatusR\x06failed\x1aN\n" +
 	"\rProgramsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12'\n" +
 	"\x05value\x18\x02 \x01(\v2\x11.bobbin.v1.LaunchR\x05value:\x028\x01\"\xce\x01\n" +
@@ -2067,60 +2077,61 @@ var file_bobbin_v1_master_proto_depIdxs = []int32{
 	33, // 1: bobbin.v1.RegisterMasterResponse.capacity:type_name -> bobbin.v1.Resource
 	31, // 2: bobbin.v1.RegisterMasterResponse.programs:type_name -> bobbin.v1.RegisterMasterResponse.ProgramsEntry
 	32, // 3: bobbin.v1.RegisterMasterResponse.completed:type_name -> bobbin.v1.ContainerStatus
-	33, // 4: bobbin.v1.Ask.resource:type_name -> bobbin.v1.Resource
-	2,  // 5: bobbin.v1.AllocateRequest.asks:type_name -> bobbin.v1.Ask
-	3,  // 6: bobbin.v1.AllocateRequest.cancels:type_name -> bobbin.v1.Cancel
-	4,  // 7: bobbin.v1.AllocateRequest.blacklist:type_name -> bobbin.v1.Blacklist
-	34, // 8: bobbin.v1.AllocateRequest.progress:type_name -> bobbin.v1.Progress
-	35, // 9: bobbin.v1.AllocateRequest.tasks:type_name -> bobbin.v1.TaskAttempt
-	7,  // 10: bobbin.v1.AllocateResponse.refusals:type_name -> bobbin.v1.Refusal
-	33, // 11: bobbin.v1.AllocateResponse.share:type_name -> bobbin.v1.Resource
-	10, // 12: bobbin.v1.AwaitEventsResponse.events:type_name -> bobbin.v1.Event
-	33, // 13: bobbin.v1.AwaitEventsResponse.share:type_name -> bobbin.v1.Resource
-	11, // 14: bobbin.v1.Event.granted:type_name -> bobbin.v1.Grant
-	32, // 15: bobbin.v1.Event.started:type_name -> bobbin.v1.ContainerStatus
-	32, // 16: bobbin.v1.Event.exited:type_name -> bobbin.v1.ContainerStatus
-	12, // 17: bobbin.v1.Event.preemption:type_name -> bobbin.v1.PreemptionWarning
-	33, // 18: bobbin.v1.Grant.resource:type_name -> bobbin.v1.Resource
-	36, // 19: bobbin.v1.Grant.start_within:type_name -> google.protobuf.Duration
-	37, // 20: bobbin.v1.PreemptionWarning.deadline:type_name -> google.protobuf.Timestamp
-	38, // 21: bobbin.v1.FinishApplicationRequest.status:type_name -> bobbin.v1.FinalStatus
-	34, // 22: bobbin.v1.FinishApplicationRequest.progress:type_name -> bobbin.v1.Progress
-	35, // 23: bobbin.v1.FinishApplicationRequest.tasks:type_name -> bobbin.v1.TaskAttempt
-	19, // 24: bobbin.v1.SaveCheckpointRequest.entries:type_name -> bobbin.v1.CheckpointEntry
-	19, // 25: bobbin.v1.LoadCheckpointResponse.entries:type_name -> bobbin.v1.CheckpointEntry
-	26, // 26: bobbin.v1.ListPlacesResponse.places:type_name -> bobbin.v1.Place
-	36, // 27: bobbin.v1.AwaitCallRequest.wait:type_name -> google.protobuf.Duration
-	39, // 28: bobbin.v1.AwaitCallResponse.call:type_name -> bobbin.v1.Call
-	40, // 29: bobbin.v1.AnswerCallRequest.reply:type_name -> bobbin.v1.Reply
-	41, // 30: bobbin.v1.RegisterMasterResponse.ProgramsEntry.value:type_name -> bobbin.v1.Launch
-	0,  // 31: bobbin.v1.MasterService.RegisterMaster:input_type -> bobbin.v1.RegisterMasterRequest
-	5,  // 32: bobbin.v1.MasterService.Allocate:input_type -> bobbin.v1.AllocateRequest
-	8,  // 33: bobbin.v1.MasterService.AwaitEvents:input_type -> bobbin.v1.AwaitEventsRequest
-	24, // 34: bobbin.v1.MasterService.ListPlaces:input_type -> bobbin.v1.ListPlacesRequest
-	13, // 35: bobbin.v1.MasterService.FinishApplication:input_type -> bobbin.v1.FinishApplicationRequest
-	15, // 36: bobbin.v1.MasterService.BeginCommit:input_type -> bobbin.v1.BeginCommitRequest
-	17, // 37: bobbin.v1.MasterService.GetLiveness:input_type -> bobbin.v1.GetLivenessRequest
-	20, // 38: bobbin.v1.MasterService.SaveCheckpoint:input_type -> bobbin.v1.SaveCheckpointRequest
-	22, // 39: bobbin.v1.MasterService.LoadCheckpoint:input_type -> bobbin.v1.LoadCheckpointRequest
-	27, // 40: bobbin.v1.MasterService.AwaitCall:input_type -> bobbin.v1.AwaitCallRequest
-	29, // 41: bobbin.v1.MasterService.AnswerCall:input_type -> bobbin.v1.AnswerCallRequest
-	1,  // 42: bobbin.v1.MasterService.RegisterMaster:output_type -> bobbin.v1.RegisterMasterResponse
-	6,  // 43: bobbin.v1.MasterService.Allocate:output_type -> bobbin.v1.AllocateResponse
-	9,  // 44: bobbin.v1.MasterService.AwaitEvents:output_type -> bobbin.v1.AwaitEventsResponse
-	25, // 45: bobbin.v1.MasterService.ListPlaces:output_type -> bobbin.v1.ListPlacesResponse
-	14, // 46: bobbin.v1.MasterService.FinishApplication:output_type -> bobbin.v1.FinishApplicationResponse
-	16, // 47: bobbin.v1.MasterService.BeginCommit:output_type -> bobbin.v1.BeginCommitResponse
-	18, // 48: bobbin.v1.MasterService.GetLiveness:output_type -> bobbin.v1.GetLivenessResponse
-	21, // 49: bobbin.v1.MasterService.SaveCheckpoint:output_type -> bobbin.v1.SaveCheckpointResponse
-	23, // 50: bobbin.v1.MasterService.LoadCheckpoint:output_type -> bobbin.v1.LoadCheckpointResponse
-	28, // 51: bobbin.v1.MasterService.AwaitCall:output_type -> bobbin.v1.AwaitCallResponse
-	30, // 52: bobbin.v1.MasterService.AnswerCall:output_type -> bobbin.v1.AnswerCallResponse
-	42, // [42:53] is the sub-list for method output_type
-	31, // [31:42] is the sub-list for method input_type
-	31, // [31:31] is the sub-list for extension type_name
-	31, // [31:31] is the sub-list for extension extendee
-	0,  // [0:31] is the sub-list for field type_name
+	32, // 4: bobbin.v1.RegisterMasterResponse.failed:type_name -> bobbin.v1.ContainerStatus
+	33, // 5: bobbin.v1.Ask.resource:type_name -> bobbin.v1.Resource
+	2,  // 6: bobbin.v1.AllocateRequest.asks:type_name -> bobbin.v1.Ask
+	3,  // 7: bobbin.v1.AllocateRequest.cancels:type_name -> bobbin.v1.Cancel
+	4,  // 8: bobbin.v1.AllocateRequest.blacklist:type_name -> bobbin.v1.Blacklist
+	34, // 9: bobbin.v1.AllocateRequest.progress:type_name -> bobbin.v1.Progress
+	35, // 10: bobbin.v1.AllocateRequest.tasks:type_name -> bobbin.v1.TaskAttempt
+	7,  // 11: bobbin.v1.AllocateResponse.refusals:type_name -> bobbin.v1.Refusal
+	33, // 12: bobbin.v1.AllocateResponse.share:type_name -> bobbin.v1.Resource
+	10, // 13: bobbin.v1.AwaitEventsResponse.events:type_name -> bobbin.v1.Event
+	33, // 14: bobbin.v1.AwaitEventsResponse.share:type_name -> bobbin.v1.Resource
+	11, // 15: bobbin.v1.Event.granted:type_name -> bobbin.v1.Grant
+	32, // 16: bobbin.v1.Event.started:type_name -> bobbin.v1.ContainerStatus
+	32, // 17: bobbin.v1.Event.exited:type_name -> bobbin.v1.ContainerStatus
+	12, // 18: bobbin.v1.Event.preemption:type_name -> bobbin.v1.PreemptionWarning
+	33, // 19: bobbin.v1.Grant.resource:type_name -> bobbin.v1.Resource
+	36, // 20: bobbin.v1.Grant.start_within:type_name -> google.protobuf.Duration
+	37, // 21: bobbin.v1.PreemptionWarning.deadline:type_name -> google.protobuf.Timestamp
+	38, // 22: bobbin.v1.FinishApplicationRequest.status:type_name -> bobbin.v1.FinalStatus
+	34, // 23: bobbin.v1.FinishApplicationRequest.progress:type_name -> bobbin.v1.Progress
+	35, // 24: bobbin.v1.FinishApplicationRequest.tasks:type_name -> bobbin.v1.TaskAttempt
+	19, // 25: bobbin.v1.SaveCheckpointRequest.entries:type_name -> bobbin.v1.CheckpointEntry
+	19, // 26: bobbin.v1.LoadCheckpointResponse.entries:type_name -> bobbin.v1.CheckpointEntry
+	26, // 27: bobbin.v1.ListPlacesResponse.places:type_name -> bobbin.v1.Place
+	36, // 28: bobbin.v1.AwaitCallRequest.wait:type_name -> google.protobuf.Duration
+	39, // 29: bobbin.v1.AwaitCallResponse.call:type_name -> bobbin.v1.Call
+	40, // 30: bobbin.v1.AnswerCallRequest.reply:type_name -> bobbin.v1.Reply
+	41, // 31: bobbin.v1.RegisterMasterResponse.ProgramsEntry.value:type_name -> bobbin.v1.Launch
+	0,  // 32: bobbin.v1.MasterService.RegisterMaster:input_type -> bobbin.v1.RegisterMasterRequest
+	5,  // 33: bobbin.v1.MasterService.Allocate:input_type -> bobbin.v1.AllocateRequest
+	8,  // 34: bobbin.v1.MasterService.AwaitEvents:input_type -> bobbin.v1.AwaitEventsRequest
+	24, // 35: bobbin.v1.MasterService.ListPlaces:input_type -> bobbin.v1.ListPlacesRequest
+	13, // 36: bobbin.v1.MasterService.FinishApplication:input_type -> bobbin.v1.FinishApplicationRequest
+	15, // 37: bobbin.v1.MasterService.BeginCommit:input_type -> bobbin.v1.BeginCommitRequest
+	17, // 38: bobbin.v1.MasterService.GetLiveness:input_type -> bobbin.v1.GetLivenessRequest
+	20, // 39: bobbin.v1.MasterService.SaveCheckpoint:input_type -> bobbin.v1.SaveCheckpointRequest
+	22, // 40: bobbin.v1.MasterService.LoadCheckpoint:input_type -> bobbin.v1.LoadCheckpointRequest
+	27, // 41: bobbin.v1.MasterService.AwaitCall:input_type -> bobbin.v1.AwaitCallRequest
+	29, // 42: bobbin.v1.MasterService.AnswerCall:input_type -> bobbin.v1.AnswerCallRequest
+	1,  // 43: bobbin.v1.MasterService.RegisterMaster:output_type -> bobbin.v1.RegisterMasterResponse
+	6,  // 44: bobbin.v1.MasterService.Allocate:output_type -> bobbin.v1.AllocateResponse
+	9,  // 45: bobbin.v1.MasterService.AwaitEvents:output_type -> bobbin.v1.AwaitEventsResponse
+	25, // 46: bobbin.v1.MasterService.ListPlaces:output_type -> bobbin.v1.ListPlacesResponse
+	14, // 47: bobbin.v1.MasterService.FinishApplication:output_type -> bobbin.v1.FinishApplicationResponse
+	16, // 48: bobbin.v1.MasterService.BeginCommit:output_type -> bobbin.v1.BeginCommitResponse
+	18, // 49: bobbin.v1.MasterService.GetLiveness:output_type -> bobbin.v1.GetLivenessResponse
+	21, // 50: bobbin.v1.MasterService.SaveCheckpoint:output_type -> bobbin.v1.SaveCheckpointResponse
+	23, // 51: bobbin.v1.MasterService.LoadCheckpoint:output_type -> bobbin.v1.LoadCheckpointResponse
+	28, // 52: bobbin.v1.MasterService.AwaitCall:output_type -> bobbin.v1.AwaitCallResponse
+	30, // 53: bobbin.v1.MasterService.AnswerCall:output_type -> bobbin.v1.AnswerCallResponse
+	43, // [43:54] is the sub-list for method output_type
+	32, // [32:43] is the sub-list for method input_type
+	32, // [32:32] is the sub-list for extension type_name
+	32, // [32:32] is the sub-list for extension extendee
+	0,  // [0:32] is the sub-list for field type_name
 }
 
 func init() { file_bobbin_v1_master_proto_init() }

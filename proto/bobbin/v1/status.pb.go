@@ -277,7 +277,11 @@ type ContainerStatus struct {
 	Ports map[string]int32 `protobuf:"bytes,18,rep,name=ports,proto3" json:"ports,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"varint,2,opt,name=value"`
 	Host  string           `protobuf:"bytes,19,opt,name=host,proto3" json:"host,omitempty"`
 	// The streams that it is known to have ended without writing to.
-	EmptyLogs     []LogStream `protobuf:"varint,20,rep,packed,name=empty_logs,json=emptyLogs,proto3,enum=bobbin.v1.LogStream" json:"empty_logs,omitempty"`
+	EmptyLogs []LogStream `protobuf:"varint,20,rep,packed,name=empty_logs,json=emptyLogs,proto3,enum=bobbin.v1.LogStream" json:"empty_logs,omitempty"`
+	// How much the payload wrote to each stream, once it has ended; zero if that is not
+	// known. A log of any other size is not what the payload wrote: it was cut.
+	StdoutBytes   int64 `protobuf:"varint,21,opt,name=stdout_bytes,json=stdoutBytes,proto3" json:"stdout_bytes,omitempty"`
+	StderrBytes   int64 `protobuf:"varint,22,opt,name=stderr_bytes,json=stderrBytes,proto3" json:"stderr_bytes,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -450,6 +454,20 @@ func (x *ContainerStatus) GetEmptyLogs() []LogStream {
 		return x.EmptyLogs
 	}
 	return nil
+}
+
+func (x *ContainerStatus) GetStdoutBytes() int64 {
+	if x != nil {
+		return x.StdoutBytes
+	}
+	return 0
+}
+
+func (x *ContainerStatus) GetStderrBytes() int64 {
+	if x != nil {
+		return x.StderrBytes
+	}
+	return 0
 }
 
 // Usage is what a container has used so far.
@@ -801,7 +819,7 @@ var File_bobbin_v1_status_proto protoreflect.FileDescriptor
 
 const file_bobbin_v1_status_proto_rawDesc = "" +
 	"\n" +
-	"\x16bobbin/v1/status.proto\x12\tbobbin.v1\x1a\x13bobbin/v1/log.proto\x1a\x18bobbin/v1/resource.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xc2\x06\n" +
+	"\x16bobbin/v1/status.proto\x12\tbobbin.v1\x1a\x13bobbin/v1/log.proto\x1a\x18bobbin/v1/resource.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\x88\a\n" +
 	"\x0fContainerStatus\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x12\n" +
 	"\x04node\x18\x02 \x01(\tR\x04node\x12,\n" +
@@ -824,7 +842,9 @@ const file_bobbin_v1_status_proto_rawDesc = "" +
 	"\x05ports\x18\x12 \x03(\v2%.bobbin.v1.ContainerStatus.PortsEntryR\x05ports\x12\x12\n" +
 	"\x04host\x18\x13 \x01(\tR\x04host\x123\n" +
 	"\n" +
-	"empty_logs\x18\x14 \x03(\x0e2\x14.bobbin.v1.LogStreamR\temptyLogs\x1a8\n" +
+	"empty_logs\x18\x14 \x03(\x0e2\x14.bobbin.v1.LogStreamR\temptyLogs\x12!\n" +
+	"\fstdout_bytes\x18\x15 \x01(\x03R\vstdoutBytes\x12!\n" +
+	"\fstderr_bytes\x18\x16 \x01(\x03R\vstderrBytes\x1a8\n" +
 	"\n" +
 	"PortsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +

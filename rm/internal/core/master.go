@@ -71,7 +71,11 @@ func (c *Core) RegisterMaster(id ids.Container, request *pb.RegisterMasterReques
 		Session: app.session.id, ApplicationId: app.name, Attempt: report.Attempt, User: report.User, Queue: report.Queue,
 		LastAttempt: app.record.Failures+1 >= app.allowedFailures(),
 		Running:     c.reconcile(app, request.Holding),
-		Programs:    app.record.Submission.Programs, Completed: app.completedEarlier(),
+		Programs:    app.record.Submission.Programs,
+		Completed:   app.endedEarlier(pb.ExitReason_EXIT_REASON_COMPLETED),
+		Failed: app.endedEarlier(
+			pb.ExitReason_EXIT_REASON_FAILED, pb.ExitReason_EXIT_REASON_TIMEOUT, pb.ExitReason_EXIT_REASON_OUT_OF_MEMORY,
+		),
 		Nodes: c.usable.nodes, Capacity: protocol.ToProto(c.usable.capacity.resource()),
 	}, nil
 }

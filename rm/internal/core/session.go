@@ -118,18 +118,21 @@ func (c *Core) reconcile(app *application, holding []string) (running []*pb.Cont
 	return running
 }
 
-// completedEarlier lists the tasks that the current master need not run again,
-// though the one before may never have heard of their end.
-func (app *application) completedEarlier() (completed []*pb.ContainerStatus) {
+// endedEarlier lists the tasks of earlier attempts that ended for one of the given
+// reasons. The master before this one may never have heard of their end.
+func (app *application) endedEarlier(reasons ...pb.ExitReason) (ended []*pb.ContainerStatus) {
 	if app.record.Report.Attempt == 1 || !app.record.Submission.KeepContainers {
 		return nil
 	}
-	for _, name := range app.past.routine {
-		if id, _ := ids.ParseContainer(name); id.Attempt < app.record.Report.Attempt {
-			completed = append(completed, app.past.byID[name].status)
+	for _, name := range slices.Concat(app.past.routine, app.past.relevant) {
+		id, _ := ids.ParseContainer(name)
+		status := app.past.byID[name].status
+		isTask := status.GetRole() == pb.ContainerRole_CONTAINER_ROLE_TASK
+		if isTask && id.Attempt < app.record.Report.Attempt && slices.Contains(reasons, status.GetReason()) {
+			ended = append(ended, status)
 		}
 	}
-	return completed
+	return ended
 }
 
 // introduce decides whether the registered master is to look after a task. It

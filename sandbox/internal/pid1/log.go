@@ -8,28 +8,41 @@ import (
 // maxTail is how much of the end of a cut log is kept: a crash explains itself last.
 const maxTail = 64 << 10
 
+const cutNote = "\n[bobbin: log cut at its limit of %d bytes (the node's limits.log or limits.output); " +
+	"its end follows when the container ends]\n"
+
 // A cappedLog writes the first limit bytes of a stream as they come, and its
 // tail when it ends. The file only grows, so that it can be followed.
+//
+// In the end the file has the size of the stream only if it is a true copy of it.
+// That is how readers know.
 type cappedLog struct {
-	file  io.Writer
-	limit int64
-	total int64
-	tail  []byte
+	file   io.Writer
+	limit  int64
+	total  int64 // the size of the stream
+	stored int64 // the size of the file
+	tail   []byte
 }
 
 func (l *cappedLog) cut() bool { return l.total > l.limit }
 
-// copyFrom ignores write errors: a full disk must not block the payload.
+// store ignores errors: a full disk must not block the payload.
+func (l *cappedLog) store(p []byte) {
+	n, _ := l.file.Write(p)
+	l.stored += int64(n)
+}
+
 func (l *cappedLog) copyFrom(r io.Reader) {
 	keep := int(min(l.limit, maxTail))
 	for buf := make([]byte, 32<<10); ; {
 		n, err := r.Read(buf)
-		head := int(min(int64(n), max(l.limit-l.total, 0)))
+		room := max(l.limit-l.total, 0)
+		head := int(min(int64(n), room))
 		if head > 0 {
-			_, _ = l.file.Write(buf[:head])
+			l.store(buf[:head])
 		}
 		if head < n && !l.cut() {
-			fmt.Fprintf(l.file, "\n[bobbin: log cut at its limit of %d bytes; its end follows when the container ends]\n", l.limit)
+			l.store(fmt.Appendf(nil, cutNote, l.limit))
 		}
 		l.total += int64(n)
 		l.tail = append(l.tail, buf[head:n]...)
@@ -40,8 +53,12 @@ func (l *cappedLog) copyFrom(r io.Reader) {
 			break
 		}
 	}
-	if l.cut() {
-		tail := l.tail[max(len(l.tail)-keep, 0):]
-		fmt.Fprintf(l.file, "[bobbin: %d bytes left out]\n%s", l.total-l.limit-int64(len(tail)), tail)
+	if !l.cut() {
+		return
+	}
+	tail := l.tail[max(len(l.tail)-keep, 0):]
+	l.store(fmt.Appendf(nil, "[bobbin: %d bytes left out]\n%s", l.total-l.limit-int64(len(tail)), tail))
+	if l.stored == l.total { // The notes happen to be as long as what was left out.
+		l.store([]byte("\n"))
 	}
 }

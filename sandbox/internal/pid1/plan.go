@@ -137,9 +137,10 @@ type Exit struct {
 	Signal  int
 	Cause   Cause
 	Message string
-	LogsCut bool
 	Wall    time.Duration
 	Usage   Usage
+	// Stdout and Stderr count the bytes that the payload wrote to each.
+	Stdout, Stderr int64
 }
 
 // Decode reads a plan or an exit file, and refuses another version's.

@@ -220,7 +220,7 @@ func (s *supervisor) finish(exit *Exit) {
 		}
 		<-drained
 	}
-	exit.LogsCut = s.logs[0].cut() || s.logs[1].cut()
+	exit.Stdout, exit.Stderr = s.logs[0].total, s.logs[1].total
 	exit.Usage = s.meter.final()
 	exit.Message = s.report.Message
 	if s.report.OutOfMemory {

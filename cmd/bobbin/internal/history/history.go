@@ -174,7 +174,7 @@ func copyEnd(to, from string, limit int64) (int64, error) {
 	}
 	skip, notice := max(0, size-limit), ""
 	if skip > 0 {
-		notice = fmt.Sprintf("[bobbin: the first %v of this log were not kept]\n", resource.Bytes(skip))
+		notice = fmt.Sprintf("[bobbin: the first %v of this log were not kept in the local history]\n", resource.Bytes(skip))
 	}
 	out, err := os.OpenFile(to, os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o600)
 	if err != nil {

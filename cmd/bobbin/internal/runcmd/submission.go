@@ -173,6 +173,8 @@ func (inv *invocation) attend(ctx context.Context, c *client.Client, id string, 
 		return nil, fmt.Errorf("%s may still be running: %w", id, err)
 	case lost != nil && appstatus.Succeeded(report):
 		return nil, fmt.Errorf("%s succeeded, but its output is incomplete here: %w", id, lost)
+	case lost != nil && appstatus.Standing(report) == "FAILED":
+		inv.Console.Note("bobbin: the output is incomplete here: %v", lost)
 	}
 	return report, nil
 }

@@ -2,9 +2,11 @@ package runcmd
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"fmt"
 	"io"
+	"maps"
 	"slices"
 	"strings"
 	"sync"
@@ -13,6 +15,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/bobbin-run/bobbin/amsdk/client"
+	"github.com/bobbin-run/bobbin/cmd/bobbin/internal/appstatus"
 	"github.com/bobbin-run/bobbin/cmd/bobbin/internal/render"
 	"github.com/bobbin-run/bobbin/internal/human"
 	pb "github.com/bobbin-run/bobbin/proto/bobbin/v1"
@@ -37,13 +40,24 @@ type taskOutput struct {
 	// implied is left off the start of a container's name, in its label.
 	implied string
 
-	mu sync.Mutex // held for a write, and guards unread
-	// unread says, by container, why its output could not be read to the end.
-	unread map[string]error
+	writing sync.Mutex // held for each write
+
+	mu sync.Mutex // guards tasks, and what it holds
+	// tasks holds, by container, each try whose output is or was passed on.
+	tasks map[string]*followedTask
 }
 
+// A followedTask is the latest status of a container, and what was read of its streams.
+type followedTask struct {
+	status *pb.ContainerStatus
+	sizes  map[pb.LogStream]int64
+	err    error // why a stream could not be read to its end
+}
+
+var logStreams = []pb.LogStream{pb.LogStream_LOG_STREAM_STDOUT, pb.LogStream_LOG_STREAM_STDERR}
+
 func (inv *invocation) newTaskOutput() *taskOutput {
-	o := &taskOutput{stdout: inv.Stdout, console: inv.Console, unread: map[string]error{}}
+	o := &taskOutput{stdout: inv.Stdout, console: inv.Console, tasks: map[string]*followedTask{}}
 	if inv.JSON {
 		o.stdout = inv.Console
 	}
@@ -65,7 +79,6 @@ func (o *taskOutput) follow(ctx context.Context, c *client.Client, id string) er
 		return err
 	})
 	var report *pb.ApplicationReport
-	seen := map[string]bool{}
 	group.Go(func() error {
 		turns := make(chan struct{}, maxFollowed)
 		if o.alone {
@@ -82,14 +95,13 @@ func (o *taskOutput) follow(ctx context.Context, c *client.Client, id string) er
 			}
 			report = news.GetReport()
 			for _, container := range report.GetContainers() {
-				if seen[container.GetId()] || !hasOutput(container) {
+				if !hasOutput(container) || !o.track(container) {
 					continue
 				}
 				turns <- struct{}{}
-				if o.alone && len(seen) > 0 {
+				if o.alone && len(o.tasks) > 1 {
 					o.console.Note("bobbin: running the program again, on %s", container.GetNode())
 				}
-				seen[container.GetId()] = true
 				group.Go(func() error {
 					defer func() { <-turns }()
 					return o.copyContainer(ctx, c, container)
@@ -107,27 +119,58 @@ func (o *taskOutput) follow(ctx context.Context, c *client.Client, id string) er
 	if err := group.Wait(); err != nil {
 		return err
 	}
-	return o.missing(report, len(seen))
+	return o.missing(report)
 }
 
 func hasOutput(c *pb.ContainerStatus) bool {
 	return isTask(c) && (c.GetState() == pb.ContainerState_CONTAINER_STATE_RUNNING || c.GetStarted() != nil)
 }
 
-// missing says what was not passed on of the tasks that completed. The output of
-// a try that was lost with its node is not missed: another try took its place.
-func (o *taskOutput) missing(final *pb.ApplicationReport, seen int) error {
-	for _, c := range final.GetContainers() {
-		if err := o.unread[c.GetId()]; err != nil && c.GetReason() == pb.ExitReason_EXIT_REASON_COMPLETED {
-			return fmt.Errorf("read the output of %s: %w", c.GetName(), err)
+// track keeps a container's latest status, and reports whether the container is new.
+func (o *taskOutput) track(status *pb.ContainerStatus) (isNew bool) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	if task := o.tasks[status.GetId()]; task != nil {
+		task.status = status
+		return false
+	}
+	o.tasks[status.GetId()] = &followedTask{status: status, sizes: map[pb.LogStream]int64{}}
+	return true
+}
+
+// missing says what was not passed on of the tasks that ended by themselves. The
+// output of a try that was stopped or lost is not missed: it is no result.
+func (o *taskOutput) missing(final *pb.ApplicationReport) error {
+	for _, id := range slices.Sorted(maps.Keys(o.tasks)) {
+		task := o.tasks[id]
+		completed := task.status.GetReason() == pb.ExitReason_EXIT_REASON_COMPLETED
+		failedForGood := task.status.GetReason() == pb.ExitReason_EXIT_REASON_FAILED && !appstatus.Succeeded(final)
+		if !completed && !failedForGood {
+			continue
+		}
+		if task.err != nil {
+			return fmt.Errorf("read the output of %s: %w", task.status.GetName(), task.err)
+		}
+		for _, stream := range logStreams {
+			if err := appstatus.CheckLog(task.status, stream, task.sizes[stream]); err != nil {
+				return err
+			}
 		}
 	}
 	var done int
 	for _, stage := range final.GetProgress().GetStages() {
 		done += int(stage.GetDone())
 	}
-	if seen < done { // They left the report's bounded list before they were seen.
-		return fmt.Errorf("%s ended faster than their output could be read", human.Count(done-seen, "task"))
+	// A report lists only so many containers, so some may have left it unseen.
+	for _, task := range o.tasks {
+		reason := task.status.GetReason()
+		mayHaveCompleted := reason == pb.ExitReason_EXIT_REASON_COMPLETED || reason == pb.ExitReason_EXIT_REASON_UNSPECIFIED
+		if mayHaveCompleted && task.err == nil {
+			done--
+		}
+	}
+	if done > 0 {
+		return fmt.Errorf("%s ended faster than their output could be read", human.Count(done, "task"))
 	}
 	return nil
 }
@@ -136,26 +179,26 @@ func (o *taskOutput) missing(final *pb.ApplicationReport, seen int) error {
 // read is no reason to stop the other tasks.
 func (o *taskOutput) copyContainer(ctx context.Context, c *client.Client, container *pb.ContainerStatus) error {
 	streams, ctx := errgroup.WithContext(ctx)
-	for stream, to := range map[pb.LogStream]io.Writer{pb.LogStream_LOG_STREAM_STDOUT: o.stdout, pb.LogStream_LOG_STREAM_STDERR: o.console} {
+	for _, stream := range logStreams {
 		if slices.Contains(container.GetEmptyLogs(), stream) {
 			continue
 		}
 		streams.Go(func() error {
-			w := &labelledWriter{to: to, mu: &o.mu}
+			w := &labelledWriter{to: o.stdout, mu: &o.writing}
+			if stream == pb.LogStream_LOG_STREAM_STDERR {
+				w.to = o.console
+			}
 			if !o.alone {
 				w.label = "[" + render.OneLine(strings.TrimPrefix(container.GetName(), o.implied)) + "] "
 			}
 			err := c.CopyLog(ctx, w, client.Log{Container: container.GetId(), Stream: stream, Follow: true})
 			w.flush()
-			if w.err != nil {
-				return w.err
-			}
-			if err != nil {
-				o.mu.Lock()
-				defer o.mu.Unlock()
-				o.unread[container.GetId()] = err
-			}
-			return nil
+
+			o.mu.Lock()
+			defer o.mu.Unlock()
+			task := o.tasks[container.GetId()]
+			task.sizes[stream], task.err = w.size, cmp.Or(task.err, err)
+			return w.err
 		})
 	}
 	return streams.Wait()
@@ -168,10 +211,12 @@ type labelledWriter struct {
 	mu      *sync.Mutex // shared by all who write to the same place
 	label   string
 	partial []byte
+	size    int64 // of all that it was given
 	err     error // of the first write that failed
 }
 
 func (w *labelledWriter) Write(p []byte) (int, error) {
+	w.size += int64(len(p))
 	if w.label == "" {
 		w.emit(p)
 		return len(p), w.err

@@ -2,11 +2,13 @@ package viewcmd
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io"
 	"os"
+	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -14,7 +16,10 @@ import (
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
 
+	"golang.org/x/sync/errgroup"
+
 	"github.com/bobbin-run/bobbin/amsdk/client"
+	"github.com/bobbin-run/bobbin/cmd/bobbin/internal/appstatus"
 	"github.com/bobbin-run/bobbin/cmd/bobbin/internal/command"
 	"github.com/bobbin-run/bobbin/cmd/bobbin/internal/render"
 	"github.com/bobbin-run/bobbin/internal/resource"
@@ -35,10 +40,12 @@ type logReader struct {
 	mu     sync.Mutex
 	source string // the heading of what was printed last
 	open   bool   // its last line is not complete
+	// sizes holds the size of each log that was read from its start to its end.
+	sizes map[client.Log]int64
 }
 
 func newAppLogsCommand(inv *invocation) *cobra.Command {
-	r := &logReader{inv: inv}
+	r := &logReader{inv: inv, sizes: map[client.Log]int64{}}
 	cmd := &cobra.Command{
 		Use:   "logs [APPLICATION|CONTAINER]",
 		Short: "Print what an application's containers wrote",
@@ -124,7 +131,7 @@ func (r *logReader) read(ctx context.Context, app application) (err error) {
 	}
 	switch {
 	case r.inv.JSON:
-		return r.printJSON(ctx, app)
+		return errors.Join(r.printJSON(ctx, app), r.checkSizes(app.report))
 	case r.follow && !client.Ended(app.report):
 		return r.followAll(ctx, app)
 	}
@@ -140,6 +147,20 @@ func (r *logReader) read(ctx context.Context, app application) (err error) {
 	} else if err == nil && r.source == "" {
 		r.inv.Console.Note("There is no output from %s.", app.report.Id)
 	}
+	return errors.Join(err, r.checkSizes(app.report))
+}
+
+// checkSizes returns an error for each log that was to be printed whole, and was cut.
+func (r *logReader) checkSizes(report *pb.ApplicationReport) (err error) {
+	containers := map[string]*pb.ContainerStatus{}
+	for _, c := range report.Containers {
+		containers[c.Id] = c
+	}
+	for _, log := range r.wanted(report) {
+		if size, ok := r.sizes[log]; ok {
+			err = errors.Join(err, appstatus.CheckLog(containers[log.Container], log.Stream, size))
+		}
+	}
 	return err
 }
 
@@ -149,28 +170,46 @@ const (
 	maxLines = 4 * resource.MiB
 )
 
-// copyEnd copies a log, or with --lines its last ones.
-func (r *logReader) copyEnd(ctx context.Context, app application, log client.Log, w io.Writer) error {
+// copyPart copies as much of a log as the flags ask for.
+func (r *logReader) copyPart(ctx context.Context, app application, log client.Log, w io.Writer) (err error) {
 	if r.lines > 0 {
-		var end bytes.Buffer
-		if err := app.logs.CopyLog(ctx, &end, client.Log{Container: log.Container, Stream: log.Stream, Offset: -int64(maxLines)}); err != nil {
+		if log.Offset, err = r.startOfLines(ctx, app, log); err != nil {
 			return err
 		}
-		before := bytes.TrimSuffix(end.Bytes(), []byte("\n"))
-		cut := len(before)
-		for n := 0; n < r.lines && cut >= 0; n++ {
-			cut = bytes.LastIndexByte(before[:cut], '\n')
-		}
-		log.Offset = int64(cut + 1 - end.Len())
 	}
-	return app.logs.CopyLog(ctx, w, log)
+	var size int64
+	err = app.logs.CopyLog(ctx, writerFunc(func(p []byte) (int, error) {
+		size += int64(len(p))
+		return w.Write(p)
+	}), log)
+	if err == nil && log.Offset == 0 {
+		r.mu.Lock()
+		defer r.mu.Unlock()
+		r.sizes[log] = size
+	}
+	return err
+}
+
+// startOfLines returns the offset, from the log's end, at which the last --lines begin.
+func (r *logReader) startOfLines(ctx context.Context, app application, log client.Log) (int64, error) {
+	var end bytes.Buffer
+	log.Offset, log.Follow = -int64(maxLines), false
+	if err := app.logs.CopyLog(ctx, &end, log); err != nil {
+		return 0, err
+	}
+	before := bytes.TrimSuffix(end.Bytes(), []byte("\n"))
+	cut := len(before)
+	for n := 0; n < r.lines && cut >= 0; n++ {
+		cut = bytes.LastIndexByte(before[:cut], '\n')
+	}
+	return int64(cut + 1 - end.Len()), nil
 }
 
 func (r *logReader) printJSON(ctx context.Context, app application) error {
 	documents, room := []any{}, maxJSONLogs
 	for _, log := range r.wanted(app.report) {
 		var text strings.Builder
-		err := r.copyEnd(ctx, app, log, writerFunc(func(p []byte) (int, error) {
+		err := r.copyPart(ctx, app, log, writerFunc(func(p []byte) (int, error) {
 			room -= resource.Bytes(len(p))
 			if room < 0 {
 				return 0, fmt.Errorf("the logs are larger than %v, the limit of --json: leave it out, or use --tail", maxJSONLogs)
@@ -191,24 +230,20 @@ const lookEvery = 500 * time.Millisecond
 
 func (r *logReader) followAll(ctx context.Context, app application) (err error) {
 	ctx, cancel := context.WithCancel(ctx)
-	var readers sync.WaitGroup
-	defer readers.Wait()
+	var readers errgroup.Group
+	defer readers.Wait() //nolint:errcheck // This wait follows another error.
 	defer cancel()
 	begun := map[client.Log]bool{}
 	for report := app.report; ; {
 		for _, log := range r.wanted(report) {
 			if !begun[log] {
 				begun[log] = true
-				readers.Go(func() {
-					if err := r.copy(ctx, app, log); err != nil && ctx.Err() == nil {
-						r.inv.Console.Note("%v", err)
-					}
-				})
+				readers.Go(func() error { return r.copy(ctx, app, log) })
 			}
 		}
-		if client.Ended(report) || r.container != "" && len(begun) > 0 {
-			readers.Wait()
-			return context.Cause(ctx)
+		if client.Ended(report) || r.hasChosenEnded(report) {
+			err := readers.Wait()
+			return cmp.Or(context.Cause(ctx), errors.Join(err, r.checkSizes(report)))
 		}
 		select {
 		case <-ctx.Done():
@@ -223,13 +258,21 @@ func (r *logReader) followAll(ctx context.Context, app application) (err error) 
 	}
 }
 
+// hasChosenEnded reports whether one container was asked for, and has ended.
+func (r *logReader) hasChosenEnded(report *pb.ApplicationReport) bool {
+	lives := func(c *pb.ContainerStatus) bool {
+		return c.Id == r.container && c.State != pb.ContainerState_CONTAINER_STATE_ENDED
+	}
+	return r.container != "" && !slices.ContainsFunc(report.Containers, lives)
+}
+
 type writerFunc func([]byte) (int, error)
 
 func (f writerFunc) Write(p []byte) (int, error) { return f(p) }
 
 func (r *logReader) copy(ctx context.Context, app application, log client.Log) error {
 	source := log.Container + " " + render.Lower(log.Stream)
-	err := r.copyEnd(ctx, app, log, writerFunc(func(p []byte) (int, error) { return len(p), r.print(source, p) }))
+	err := r.copyPart(ctx, app, log, writerFunc(func(p []byte) (int, error) { return len(p), r.print(source, p) }))
 	if err != nil {
 		return fmt.Errorf("read %s: %w", source, err)
 	}
