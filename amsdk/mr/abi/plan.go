@@ -54,6 +54,7 @@ type Dialect struct {
 	NoHeader     bool // columns are taken in order
 	NoQuotes     bool // a quotation mark is data
 	DecimalComma bool // 1,234 is a little more than one
+	DecimalPoint bool // 1,234 is more than a thousand
 	Quotes       bool // a quotation mark starts a quoted cell, even where it could be data
 	Backslashes  bool // in a quoted cell, a backslash escapes a quotation mark or a backslash
 	Verbatim     bool // as a sink writes TSV: every line is a row, and its last column may hold separators
@@ -151,7 +152,7 @@ func (s *Source) flags() []*bool {
 	d := &s.Dialect
 	return []*bool{
 		&d.NoHeader, &d.NoQuotes, &d.DecimalComma, &s.Unsplit, &s.ZeroBytes,
-		&d.Quotes, &d.Backslashes, &d.Verbatim, &d.OneHeader, &d.ManyHeaders,
+		&d.Quotes, &d.Backslashes, &d.Verbatim, &d.OneHeader, &d.ManyHeaders, &d.DecimalPoint,
 	}
 }
 
