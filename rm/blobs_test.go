@@ -50,42 +50,42 @@ func TestADigestIsNoRight(t *testing.T) {
 }
 
 func TestBadUploadsLeaveNothing(t *testing.T) {
-	t.Parallel()
-	c := newCluster(t, "limits: {blob: 1MiB, storage_per_user: 1.5MiB}")
-	refused(t, errorOf(c.admin.fetch(http.MethodPut, "/blobs/"+digestOf("a"), strings.NewReader("b"))), connect.CodeInvalidArgument, "do not match")
-	refused(t, errorOf(c.admin.fetch(http.MethodPut, "/blobs/passwd", strings.NewReader("b"))), connect.CodeInvalidArgument, "not a digest")
-	refused(t, errorOf(c.admin.upload(strings.Repeat("a", 1<<20+1))), connect.CodeResourceExhausted, "limits.blob")
+	withFakeClock(t, "limits: {blob: 1MiB, storage_per_user: 1.5MiB}", func(t *testing.T, c *cluster) {
+		refused(t, errorOf(c.admin.fetch(http.MethodPut, "/blobs/"+digestOf("a"), strings.NewReader("b"))), connect.CodeInvalidArgument, "do not match")
+		refused(t, errorOf(c.admin.fetch(http.MethodPut, "/blobs/passwd", strings.NewReader("b"))), connect.CodeInvalidArgument, "not a digest")
+		refused(t, errorOf(c.admin.upload(strings.Repeat("a", 1<<20+1))), connect.CodeResourceExhausted, "limits.blob")
 
-	body, sender := io.Pipe()
-	defer sender.Close()
-	request := must(http.NewRequestWithContext(t.Context(), http.MethodPut, rpc.ManagerURL+"/blobs/"+digestOf("a"), body))
-	request.ContentLength = 1 << 20
-	response, err := c.admin.manager.Do(request)
-	check(t, err)
-	defer response.Body.Close()
-	refused(t, rpc.ResponseError(response), connect.CodeDeadlineExceeded, "stalled")
-	if left := must(filepath.Glob(filepath.Join(c.dir, "data/blobs/*/*"))); len(left) > 0 {
-		t.Errorf("%v are left", left)
-	}
+		body, sender := io.Pipe()
+		defer sender.Close()
+		request := must(http.NewRequestWithContext(t.Context(), http.MethodPut, rpc.ManagerURL+"/blobs/"+digestOf("a"), body))
+		request.ContentLength = 1 << 20
+		response, err := c.admin.manager.Do(request)
+		check(t, err)
+		defer response.Body.Close()
+		refused(t, rpc.ResponseError(response), connect.CodeDeadlineExceeded, "stalled")
+		if left := must(filepath.Glob(filepath.Join(c.dir, "data/blobs/*/*"))); len(left) > 0 {
+			t.Errorf("%v are left", left)
+		}
 
-	must(c.admin.upload(strings.Repeat("a", 1<<20)))
-	must(c.admin.upload(strings.Repeat("a", 1<<20)))
-	refused(t, errorOf(c.admin.upload(strings.Repeat("b", 1<<20))), connect.CodeResourceExhausted, "limits.storage_per_user")
-	must(c.user("ana").upload(strings.Repeat("b", 1<<20)))
+		must(c.admin.upload(strings.Repeat("a", 1<<20)))
+		must(c.admin.upload(strings.Repeat("a", 1<<20)))
+		refused(t, errorOf(c.admin.upload(strings.Repeat("b", 1<<20))), connect.CodeResourceExhausted, "limits.storage_per_user")
+		must(c.user("ana").upload(strings.Repeat("b", 1<<20)))
+	})
 }
 
 func TestUnusedBlobsAreCollected(t *testing.T) {
-	t.Parallel()
-	c := newCluster(t, "timeouts: {unused_blob: 3s}")
-	named := must(c.admin.upload("named"))
-	must(c.admin.PushBundle(t.Context(), &pb.PushBundleRequest{Name: "job", Digest: named}))
-	needed := must(c.admin.upload("needed"))
-	must(c.admin.submit(func(s *pb.Submission) { s.Blobs = []string{needed} }))
-	unused := must(c.admin.upload("unused"))
-	eventually(t, "the unused blob is gone", func() bool {
-		return errors.Is(errorOf(os.Stat(filepath.Join(c.dir, "data/blobs/sha256", unused))), fs.ErrNotExist)
+	withFakeClock(t, "timeouts: {unused_blob: 3s}", func(t *testing.T, c *cluster) {
+		named := must(c.admin.upload("named"))
+		must(c.admin.PushBundle(t.Context(), &pb.PushBundleRequest{Name: "job", Digest: named}))
+		needed := must(c.admin.upload("needed"))
+		must(c.admin.submit(func(s *pb.Submission) { s.Blobs = []string{needed} }))
+		unused := must(c.admin.upload("unused"))
+		eventually(t, "the unused blob is gone", func() bool {
+			return errors.Is(errorOf(os.Stat(filepath.Join(c.dir, "data/blobs/sha256", unused))), fs.ErrNotExist)
+		})
+		if got := must(c.admin.download(named)) + must(c.admin.download(needed)); got != "namedneeded" {
+			t.Errorf("got %q", got)
+		}
 	})
-	if got := must(c.admin.download(named)) + must(c.admin.download(needed)); got != "namedneeded" {
-		t.Errorf("got %q", got)
-	}
 }

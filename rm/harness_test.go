@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"io"
 	"log/slog"
-	"net"
 	"net/http"
 	"os"
 	"path/filepath"
@@ -49,9 +48,10 @@ func refused(t testing.TB, err error, code connect.Code, text string) {
 
 func errorOf[T any](_ T, err error) error { return err }
 
+// eventually polls until a condition holds. One that takes time to pass belongs in [withFakeClock].
 func eventually(t testing.TB, what string, holds func() bool) {
 	t.Helper()
-	for deadline := time.Now().Add(time.Minute); !holds(); time.Sleep(10 * time.Millisecond) {
+	for deadline := time.Now().Add(time.Minute); !holds(); time.Sleep(100 * time.Millisecond) {
 		if time.Now().After(deadline) {
 			t.Fatalf("gave up waiting until %s", what)
 		}
@@ -60,17 +60,23 @@ func eventually(t testing.TB, what string, holds func() bool) {
 
 type cluster struct {
 	t         testing.TB
+	network   network
 	dir       string
 	authority *auth.Authority
 	secret    string
 	addresses []string
 	server    *Server
 	admin     *party
+
+	certificateLifetime time.Duration
 }
 
 // newCluster starts a ResourceManager whose config ends with the given YAML.
-func newCluster(t testing.TB, settings string) *cluster {
-	c := &cluster{t: t, dir: t.TempDir(), authority: must(auth.NewAuthority()), secret: auth.NewSecret(auth.UserSecret)}
+func newCluster(t testing.TB, settings string) *cluster { return newClusterOn(t, loopback{}, settings) }
+
+func newClusterOn(t testing.TB, network network, settings string) *cluster {
+	c := &cluster{t: t, network: network, dir: t.TempDir()}
+	c.authority, c.secret = must(auth.NewAuthority()), auth.NewSecret(auth.UserSecret)
 	check(t, os.WriteFile(filepath.Join(c.dir, "authority.pem"), must(c.authority.Secret()), 0o600))
 	c.configure(settings)
 	c.start()
@@ -85,7 +91,10 @@ func (c *cluster) configure(settings string) {
 }
 
 func (c *cluster) start() {
-	server, err := Start(c.t.Context(), must(Load(c.file())), Options{Log: slog.New(slog.DiscardHandler), Ephemeral: true})
+	options := Options{Log: slog.New(slog.DiscardHandler), Ephemeral: true, listen: c.network.listen, dial: c.network.dial}
+	config := must(Load(c.file()))
+	c.certificateLifetime = config.withDefaults().Timeouts.Certificate
+	server, err := Start(c.t.Context(), config, options)
 	check(c.t, err)
 	c.t.Cleanup(func() { check(c.t, server.Close()) })
 	c.server, c.addresses = server, []string{server.Address()}
@@ -113,6 +122,7 @@ func (c *cluster) as(token string) *party {
 }
 
 func (c *cluster) through(m *rpc.Manager, token string) *party {
+	m.DialWith(c.network.dial)
 	c.t.Cleanup(m.Close)
 	return &party{
 		v1.NewClientServiceClient(m, rpc.ManagerURL), v1.NewAdminServiceClient(m, rpc.ManagerURL),
@@ -172,7 +182,7 @@ func (p *party) download(digest string) (string, error) {
 	return p.fetch(http.MethodGet, "/blobs/"+digest, nil)
 }
 
-// A node joins, registers, and passes on the tokens of the masters that it is asked to start.
+// A node registers, and passes on the tokens of the masters that it is asked to start.
 type node struct {
 	*party
 	v1.UnimplementedContainerServiceHandler
@@ -184,11 +194,13 @@ type node struct {
 
 func (c *cluster) node(name string, holding ...*pb.ContainerStatus) *node {
 	ctx := c.t.Context()
-	token := must(c.admin.CreateJoinToken(ctx, &pb.CreateJoinTokenRequest{Node: name})).Token
-	n := &node{member: must(c.enrolment(token).Enrol(ctx, name)), masters: make(chan string, 100)}
+	enrolment := c.enrolment("")
+	check(c.t, os.WriteFile(enrolment.Certificate, must(c.authority.IssueNode(name, c.certificateLifetime)), 0o600))
+	n := &node{member: must(enrolment.Enrol(ctx, name)), masters: make(chan string, 100)}
 	n.party = c.through(n.member.Manager, "")
 	_, handler := v1.NewContainerServiceHandler(n)
-	listener, server := must(net.Listen("tcp", "127.0.0.1:0")), rpc.NewServer(n.member.Identity, handler, slog.New(slog.DiscardHandler))
+	listener := must(c.network.listen(ctx, "tcp", "127.0.0.1:0"))
+	server := rpc.NewServer(n.member.Identity, handler, slog.New(slog.DiscardHandler))
 	done := make(chan struct{})
 	go func() {
 		defer close(done)

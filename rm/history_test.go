@@ -44,6 +44,7 @@ func (p *party) tasks(id string) *pb.ListTasksResponse {
 }
 
 func TestTasksOutliveRestarts(t *testing.T) {
+	t.Parallel()
 	c := newCluster(t, "")
 	n, id := c.node("n1"), must(c.admin.submit())
 	m := c.nextMaster(n)
@@ -70,6 +71,7 @@ func TestTasksOutliveRestarts(t *testing.T) {
 }
 
 func TestSenselessTasksAreRefused(t *testing.T) {
+	t.Parallel()
 	c := newCluster(t, "")
 	n := c.node("n1")
 	must(c.admin.submit())
@@ -86,18 +88,20 @@ func TestSenselessTasksAreRefused(t *testing.T) {
 }
 
 func TestOldApplicationsAreForgottenWithTheirHistory(t *testing.T) {
-	c := newCluster(t, "")
-	n, id := c.node("n1"), must(c.admin.submit())
-	c.nextMaster(n).finish(n, ran(0))
-	folder := filepath.Join(c.dir, "data", "blobs", "history", id)
-	eventually(t, "its tasks are stored", func() bool { return errorOf(os.Stat(filepath.Join(folder, "tasks"))) == nil })
-	c.configure("history: {max_age: 1s}")
-	c.restart()
-	eventually(t, "its history is gone", func() bool { return errorOf(os.Stat(folder)) != nil })
-	refused(t, errorOf(c.admin.GetApplication(t.Context(), &pb.GetApplicationRequest{ApplicationId: id})), connect.CodeNotFound, id)
+	withFakeClock(t, "", func(t *testing.T, c *cluster) {
+		n, id := c.node("n1"), must(c.admin.submit())
+		c.nextMaster(n).finish(n, ran(0))
+		folder := filepath.Join(c.dir, "data", "blobs", "history", id)
+		eventually(t, "its tasks are stored", func() bool { return errorOf(os.Stat(filepath.Join(folder, "tasks"))) == nil })
+		c.configure("history: {max_age: 1s}")
+		c.restart()
+		eventually(t, "its history is gone", func() bool { return errorOf(os.Stat(folder)) != nil })
+		refused(t, errorOf(c.admin.GetApplication(t.Context(), &pb.GetApplicationRequest{ApplicationId: id})), connect.CodeNotFound, id)
+	})
 }
 
 func TestUsageOutlivesReportsAndRestarts(t *testing.T) {
+	t.Parallel()
 	c := newCluster(t, "limits: {ended_applications: 1}")
 	secret := c.user("ana").token
 	for range 2 {
@@ -124,27 +128,28 @@ func TestUsageOutlivesReportsAndRestarts(t *testing.T) {
 }
 
 func TestRealUseAddsUp(t *testing.T) {
-	c := newCluster(t, "")
-	n, ana, bob, ctx := c.node("n1"), c.user("ana"), c.user("bob"), t.Context()
-	must(ana.submit())
-	m, began := c.nextMaster(n), time.Now()
-	var cluster *pb.GetClusterResponse
-	eventually(t, "a sample shows the CPU in use", func() bool {
-		check(t, n.heartbeat(&pb.NodeStatus{Containers: []*pb.ContainerStatus{{
-			Id: m.container, State: pb.ContainerState_CONTAINER_STATE_RUNNING, Started: at(0),
-			Usage: &pb.Usage{MemoryBytes: 5 << 20, CpuSeconds: time.Since(began).Seconds() / 2},
-		}}}))
-		cluster = must(bob.GetCluster(ctx, &pb.GetClusterRequest{Window: durationpb.New(time.Hour)}))
-		return len(cluster.Samples) > 0 && math.Abs(float64(cluster.Samples[len(cluster.Samples)-1].Used.Millicores-500)) < 100
-	})
-	own, other := must(ana.GetNode(ctx, &pb.GetNodeRequest{Name: "n1"})), must(bob.GetNode(ctx, &pb.GetNodeRequest{Name: "n1"}))
-	if len(own.Containers) != 1 || len(other.Containers) != 0 {
-		t.Fatalf("the owner sees %v, and another user %v", own.Containers, other.Containers)
-	}
-	queues := must(bob.ListQueues(ctx, &pb.ListQueuesRequest{})).Queues
-	for i, used := range []*pb.Use{cluster.Now.Used, other.Node.Used, own.Containers[0].Used, queues[0].Used, queues[1].Used} {
-		if used.MemoryBytes != 5<<20 || used.Millicores == 0 {
-			t.Errorf("figure %d is %v", i, used)
+	withFakeClock(t, "", func(t *testing.T, c *cluster) {
+		n, ana, bob, ctx := c.node("n1"), c.user("ana"), c.user("bob"), t.Context()
+		must(ana.submit())
+		m, began := c.nextMaster(n), time.Now()
+		var cluster *pb.GetClusterResponse
+		eventually(t, "a sample shows the CPU in use", func() bool {
+			check(t, n.heartbeat(&pb.NodeStatus{Containers: []*pb.ContainerStatus{{
+				Id: m.container, State: pb.ContainerState_CONTAINER_STATE_RUNNING, Started: at(0),
+				Usage: &pb.Usage{MemoryBytes: 5 << 20, CpuSeconds: time.Since(began).Seconds() / 2},
+			}}}))
+			cluster = must(bob.GetCluster(ctx, &pb.GetClusterRequest{Window: durationpb.New(time.Hour)}))
+			return len(cluster.Samples) > 0 && math.Abs(float64(cluster.Samples[len(cluster.Samples)-1].Used.Millicores-500)) < 100
+		})
+		own, other := must(ana.GetNode(ctx, &pb.GetNodeRequest{Name: "n1"})), must(bob.GetNode(ctx, &pb.GetNodeRequest{Name: "n1"}))
+		if len(own.Containers) != 1 || len(other.Containers) != 0 {
+			t.Fatalf("the owner sees %v, and another user %v", own.Containers, other.Containers)
 		}
-	}
+		queues := must(bob.ListQueues(ctx, &pb.ListQueuesRequest{})).Queues
+		for i, used := range []*pb.Use{cluster.Now.Used, other.Node.Used, own.Containers[0].Used, queues[0].Used, queues[1].Used} {
+			if used.MemoryBytes != 5<<20 || used.Millicores == 0 {
+				t.Errorf("figure %d is %v", i, used)
+			}
+		}
+	})
 }

@@ -107,21 +107,21 @@ func TestAttempts(t *testing.T) {
 }
 
 func TestSilenceAndUnusedGrants(t *testing.T) {
-	t.Parallel()
-	c := newCluster(t, "timeouts: {grant: 3s, master: 5s, node: 8s}")
-	id, n := must(c.admin.submit()), c.node("n1")
-	m := c.nextMaster(n)
-	for container, want := range map[string]string{m.obtain().ContainerId: "timeouts.grant", m.container: "timeouts.master"} {
-		eventually(t, want+" has struck", func() bool {
-			check(t, n.heartbeat(nil))
-			return slices.ContainsFunc(n.orders().Stops, func(s *pb.StopOrder) bool { return s.ContainerId == container && strings.Contains(s.Diagnostics, want) })
-		})
-	}
-	eventually(t, "the node is lost", func() bool { return c.admin.report(id).Containers[0].Reason == pb.ExitReason_EXIT_REASON_NODE_LOST })
-	check(t, n.register(&pb.NodeStatus{Containers: []*pb.ContainerStatus{{Id: m.container, State: running}}}))
-	if stops := n.orders().Stops; len(stops) != 1 || stops[0].ContainerId != m.container {
-		t.Errorf("the node that came back is told to stop %v", stops)
-	}
+	withFakeClock(t, "timeouts: {grant: 3s, master: 5s, node: 8s}", func(t *testing.T, c *cluster) {
+		id, n := must(c.admin.submit()), c.node("n1")
+		m := c.nextMaster(n)
+		for container, want := range map[string]string{m.obtain().ContainerId: "timeouts.grant", m.container: "timeouts.master"} {
+			eventually(t, want+" has struck", func() bool {
+				check(t, n.heartbeat(nil))
+				return slices.ContainsFunc(n.orders().Stops, func(s *pb.StopOrder) bool { return s.ContainerId == container && strings.Contains(s.Diagnostics, want) })
+			})
+		}
+		eventually(t, "the node is lost", func() bool { return c.admin.report(id).Containers[0].Reason == pb.ExitReason_EXIT_REASON_NODE_LOST })
+		check(t, n.register(&pb.NodeStatus{Containers: []*pb.ContainerStatus{{Id: m.container, State: running}}}))
+		if stops := n.orders().Stops; len(stops) != 1 || stops[0].ContainerId != m.container {
+			t.Errorf("the node that came back is told to stop %v", stops)
+		}
+	})
 }
 
 func TestNodeStates(t *testing.T) {

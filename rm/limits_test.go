@@ -57,37 +57,42 @@ func TestBadMessages(t *testing.T) {
 }
 
 func TestAFloodStarvesOnlyItsSource(t *testing.T) {
-	t.Parallel()
-	c := newCluster(t, "timeouts: {node: 6s}\nlimits: {requests_per_second: 100}")
-	n, flooder, bystander := c.node("n1"), c.user("flooder"), c.user("bystander")
-	// With no connection yet, each caller below would start a handshake of its own,
-	// and both ends of all of them would compete with the node for this process.
-	must(flooder.ListQueues(t.Context(), &pb.ListQueuesRequest{}))
-	var flood sync.WaitGroup
-	defer flood.Wait()
-	ctx, stop := context.WithTimeout(t.Context(), 2*time.Minute)
-	defer stop()
-	var turnedAway atomic.Int64
-	for i := range 600 {
-		p := flooder
-		if i%60 == 0 {
-			p = c.as("a guess")
-		}
-		flood.Go(func() {
-			for ctx.Err() == nil {
-				_, err := p.ListApplications(ctx, &pb.ListApplicationsRequest{})
-				if connect.CodeOf(err) == connect.CodeResourceExhausted && rpc.Transient(err) {
-					turnedAway.Add(1)
-				}
+	withFakeClock(t, "timeouts: {node: 6s}\nlimits: {requests_per_second: 100}", func(t *testing.T, c *cluster) {
+		n, flooder, bystander := c.node("n1"), c.user("flooder"), c.user("bystander")
+		// Connect first, or each caller below would start a TLS handshake of its own.
+		must(flooder.ListQueues(t.Context(), &pb.ListQueuesRequest{}))
+		var flood sync.WaitGroup
+		defer flood.Wait()
+		ctx, stop := context.WithCancel(t.Context())
+		defer stop()
+		var turnedAway atomic.Int64
+		for i := range 600 {
+			p := flooder
+			if i%60 == 0 {
+				p = c.as("a guess")
 			}
-		})
-	}
-	start := time.Now()
-	eventually(t, "the flood has outlasted a node's time-out", func() bool {
-		check(t, n.heartbeat(nil)) // which fails once the node has been given up
-		must(c.admin.ListUsers(ctx, &pb.ListUsersRequest{}))
-		must(c.admin.SetNodeLabel(ctx, &pb.SetNodeLabelRequest{Node: "n1"}))
-		must(bystander.ListQueues(ctx, &pb.ListQueuesRequest{}))
-		return time.Since(start) > 7*time.Second && turnedAway.Load() > 1000
+			flood.Go(func() {
+				for ctx.Err() == nil {
+					_, err := p.ListApplications(ctx, &pb.ListApplicationsRequest{})
+					if connect.CodeOf(err) == connect.CodeResourceExhausted && rpc.Transient(err) {
+						turnedAway.Add(1)
+					}
+				}
+			})
+		}
+		for range 28 { // for longer than a node's time-out
+			time.Sleep(250 * time.Millisecond)
+			start := time.Now()
+			check(t, n.heartbeat(nil)) // which fails once the node has been given up
+			must(c.admin.ListUsers(ctx, &pb.ListUsersRequest{}))
+			must(c.admin.SetNodeLabel(ctx, &pb.SetNodeLabelRequest{Node: "n1"}))
+			must(bystander.ListQueues(ctx, &pb.ListQueuesRequest{}))
+			if waited := time.Since(start); waited > 0 {
+				t.Fatalf("the others were held back for %v", waited)
+			}
+		}
+		if got := turnedAway.Load(); got <= 1000 {
+			t.Errorf("only %d calls of the flood were turned away", got)
+		}
 	})
 }

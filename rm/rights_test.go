@@ -140,42 +140,46 @@ func TestJoinTokens(t *testing.T) {
 	for _, try := range []struct{ node, token, want string }{
 		{"n2", token, "is for node n1"}, {"n1", token + "x", "unknown or has expired"}, {"n1", token, ""}, {"n1", token, "has been used"},
 	} {
-		if _, err := c.enrolment(try.token).Enrol(ctx, try.node); (err == nil) != (try.want == "") || err != nil && !strings.Contains(err.Error(), try.want) {
+		member, err := c.enrolment(try.token).Enrol(ctx, try.node)
+		if try.want == "" {
+			check(t, err)
+			joined := &node{party: c.through(member.Manager, ""), address: "https://n1"}
+			check(t, joined.register(nil))
+		} else if err == nil || !strings.Contains(err.Error(), try.want) {
 			t.Errorf("%s: got %v, want %q", try.node, err, try.want)
 		}
 	}
 }
 
 func TestCertificatesTokensAndKeysRenew(t *testing.T) {
-	t.Parallel()
-	c := newCluster(t, "timeouts: {certificate: 6s, token: 5s, signing_key: 5s, node: 1m}")
-	must(c.admin.submit())
-	n := c.node("n1")
-	var renewing sync.WaitGroup
-	defer renewing.Wait()
-	ctx, stop := context.WithCancel(t.Context())
-	defer stop()
-	renewing.Go(func() { n.member.KeepFresh(ctx, slog.New(slog.DiscardHandler)) })
-	m, start := c.nextMaster(n), time.Now()
-	first, firstKeys := m.party, n.orders().Keys
-	eventually(t, "all that was first issued has run out", func() bool {
-		n.manager.Close() // so that both certificates are checked again
-		m.party = c.as(must(n.RenewTokens(ctx, &pb.RenewTokensRequest{ContainerIds: []string{m.container}})).Tokens[m.container])
-		must(m.allocate(&pb.AllocateRequest{}))
-		m.manager.Close()
-		time.Sleep(100 * time.Millisecond) // not to make thousands of connections
-		return time.Since(start) > 7*time.Second
-	})
-	refused(t, errorOf(first.RegisterMaster(ctx, &pb.RegisterMasterRequest{})), connect.CodeUnauthenticated, "")
-	fresh := 0
-	for id := range n.orders().Keys {
-		if firstKeys[id] == nil {
-			fresh++
+	withFakeClock(t, "timeouts: {certificate: 6s, token: 5s, signing_key: 5s, node: 1m}", func(t *testing.T, c *cluster) {
+		must(c.admin.submit())
+		n := c.node("n1")
+		var renewing sync.WaitGroup
+		defer renewing.Wait()
+		ctx, stop := context.WithCancel(t.Context())
+		defer stop()
+		renewing.Go(func() { n.member.KeepFresh(ctx, slog.New(slog.DiscardHandler)) })
+		m := c.nextMaster(n)
+		first, firstKeys := m.party, n.orders().Keys
+		for range 14 { // until everything that was first issued has expired
+			time.Sleep(500 * time.Millisecond)
+			n.manager.Close() // so that a new connection checks both certificates again
+			renewed := must(n.RenewTokens(ctx, &pb.RenewTokensRequest{ContainerIds: []string{m.container}}))
+			m.party = c.as(renewed.Tokens[m.container])
+			must(m.allocate(&pb.AllocateRequest{}))
 		}
-	}
-	if fresh == 0 {
-		t.Error("the keys have not rolled")
-	}
+		refused(t, errorOf(first.RegisterMaster(ctx, &pb.RegisterMasterRequest{})), connect.CodeUnauthenticated, "")
+		fresh := 0
+		for id := range n.orders().Keys {
+			if firstKeys[id] == nil {
+				fresh++
+			}
+		}
+		if fresh == 0 {
+			t.Error("the keys have not rolled")
+		}
+	})
 }
 
 func TestReload(t *testing.T) {

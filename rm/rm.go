@@ -42,6 +42,10 @@ type Options struct {
 	// Foreign, if set, says whether an application of another cluster has ended.
 	// Masters ask before they remove the files that one has left.
 	Foreign func(application string) (ended, known bool)
+
+	// listen and dial, if set, replace TCP. Tests set them to run on a fake clock.
+	listen func(ctx context.Context, network, address string) (net.Listener, error)
+	dial   rpc.Dialer
 }
 
 // A Server is a running ResourceManager.
@@ -70,6 +74,9 @@ func Start(ctx context.Context, c Config, options Options) (*Server, error) {
 	s.background, s.stop = context.WithCancelCause(context.Background())
 	s.close = sync.OnceValue(s.shutDown)
 	options.Log = cmp.Or(options.Log, slog.Default())
+	if options.listen == nil {
+		options.listen = new(net.ListenConfig).Listen
+	}
 	s.web = s.newUI(options)
 	if err := s.start(ctx, c.withDefaults(), options); err != nil {
 		return nil, errors.Join(err, s.close())
@@ -80,13 +87,14 @@ func Start(ctx context.Context, c Config, options Options) (*Server, error) {
 func (s *Server) start(ctx context.Context, c Config, options Options) (err error) {
 	parts := c.forService(options.Log)
 	parts.Foreign = options.Foreign
+	parts.Dial = options.dial
 	if err := s.certify(&parts, c); err != nil {
 		return err
 	}
 	if err := s.openData(&parts, c, !options.Ephemeral); err != nil {
 		return err
 	}
-	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", c.Listen)
+	listener, err := options.listen(ctx, "tcp", c.Listen)
 	if err != nil {
 		return err
 	}

@@ -46,6 +46,7 @@ func (p *party) yarn(route string, wants ...string) {
 }
 
 func TestYARNToolsWatchAndKill(t *testing.T) {
+	t.Parallel()
 	c := newCluster(t, "")
 	n, ana, bob := c.node("n1"), c.user("ana"), c.user("bob")
 	done := must(ana.submit(func(s *pb.Submission) { s.Type = "mapreduce" }))
@@ -101,6 +102,7 @@ func TestYARNToolsWatchAndKill(t *testing.T) {
 }
 
 func TestYARNsCapacityTree(t *testing.T) {
+	t.Parallel()
 	c := newCluster(t, `scheduler:
   kind: capacity
   queues: [{name: a, capacity: 75}, {name: b, capacity: 25, max_capacity: 50, queues: [{name: x, capacity: 50}, {name: y, capacity: 50}]}]`)
@@ -111,6 +113,7 @@ func TestYARNsCapacityTree(t *testing.T) {
 }
 
 func TestYARNsFairTree(t *testing.T) {
+	t.Parallel()
 	c := newCluster(t, "scheduler: {queues: [{name: default, min: {memory: 1GiB}, max: {memory: 2GiB}}, {name: people, parent: true}]}")
 	n := c.node("n1")
 	must(c.admin.submit())
@@ -123,6 +126,7 @@ func TestYARNsFairTree(t *testing.T) {
 }
 
 func TestYARNsFIFOQueue(t *testing.T) {
+	t.Parallel()
 	c := newCluster(t, "scheduler: {kind: fifo}")
 	n := c.node("n1")
 	must(c.admin.submit())
@@ -135,6 +139,7 @@ func TestYARNsFIFOQueue(t *testing.T) {
 }
 
 func TestTheMetricsCredentialOpensNothingElse(t *testing.T) {
+	t.Parallel()
 	secret := auth.NewSecret(auth.MetricsSecret)
 	c := newCluster(t, fmt.Sprintf("metrics_token_hash: %q", auth.Hash(secret)))
 	n, scraper := c.node("n1"), c.as(secret)
@@ -158,6 +163,7 @@ func TestTheMetricsCredentialOpensNothingElse(t *testing.T) {
 }
 
 func TestReflectionNeedsACredential(t *testing.T) {
+	t.Parallel()
 	c := newCluster(t, "")
 	describe := func(p *party) error {
 		stream := grpcreflect.NewClient(p.manager, rpc.ManagerURL, connect.WithGRPC()).NewStream(t.Context())
@@ -169,6 +175,7 @@ func TestReflectionNeedsACredential(t *testing.T) {
 }
 
 func TestAStandbyIsLiveAndNotReady(t *testing.T) {
+	t.Parallel()
 	standby := service.Standby(auth.Hash("secret"), http.RedirectHandler("/active", http.StatusTemporaryRedirect))
 	for request, want := range map[string]string{
 		"GET /livez -":                        "200 live",

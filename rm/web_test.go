@@ -99,6 +99,7 @@ func (p page) link(label string) string {
 }
 
 func TestWebLogin(t *testing.T) {
+	t.Parallel()
 	c := newCluster(t, "")
 	ana, b := c.user("ana"), c.browser()
 	b.get("/").is(http.StatusUnauthorized, "Log in")
@@ -125,6 +126,7 @@ func TestWebLogin(t *testing.T) {
 }
 
 func TestWebLoginWithAClientFile(t *testing.T) {
+	t.Parallel()
 	c := newCluster(t, "")
 	for file, status := range map[string]int{
 		"addresses: [x]\r\n# token: old\r\ntoken: \"" + c.secret + "\"\r\n": http.StatusOK,
@@ -141,6 +143,7 @@ func TestWebLoginWithAClientFile(t *testing.T) {
 }
 
 func TestWebSessionEndsWithItsCredential(t *testing.T) {
+	t.Parallel()
 	c := newCluster(t, "")
 	rotated, revoked := c.browserOf(c.user("ana")), c.browserOf(c.user("ben"))
 	must(c.admin.RotateUser(t.Context(), &pb.RotateUserRequest{Name: "ana"}))
@@ -151,6 +154,7 @@ func TestWebSessionEndsWithItsCredential(t *testing.T) {
 }
 
 func TestWebKillObeysOriginAndACLs(t *testing.T) {
+	t.Parallel()
 	c := newCluster(t, "")
 	ana := c.user("ana")
 	id := must(ana.submit(func(s *pb.Submission) { s.ViewAcl = []string{"ben"} }))
@@ -178,6 +182,7 @@ func TestWebKillObeysOriginAndACLs(t *testing.T) {
 }
 
 func TestWebPagesOfAnEmptyCluster(t *testing.T) {
+	t.Parallel()
 	c := newCluster(t, "")
 	b := c.browserOf(c.admin)
 	b.get("/").is(http.StatusOK, "No node takes work", "Nothing is running", "!NaN")
@@ -193,6 +198,7 @@ func TestWebPagesOfAnEmptyCluster(t *testing.T) {
 }
 
 func TestWebPagesThroughApplications(t *testing.T) {
+	t.Parallel()
 	c := newCluster(t, "")
 	for i := range 120 {
 		id := must(c.admin.submit(func(s *pb.Submission) { s.Name = fmt.Sprint([]string{"even-", "odd-"}[i%2], i) }))
@@ -209,6 +215,7 @@ func TestWebPagesThroughApplications(t *testing.T) {
 }
 
 func TestWebShowsUsersTextAsText(t *testing.T) {
+	t.Parallel()
 	const text, shown = "<i>\"\x1b[2J\u202e", `<i>"\x1b[2J\u202e`
 	c := newCluster(t, "")
 	n := c.node("node-1")
@@ -262,6 +269,7 @@ func (n *node) ReadContainerLog(_ context.Context, request *pb.ReadContainerLogR
 }
 
 func TestWebPagesThroughALog(t *testing.T) {
+	t.Parallel()
 	c := newCluster(t, "")
 	n := c.node("node-1")
 	must(c.admin.submit())
@@ -286,6 +294,7 @@ func TestWebPagesThroughALog(t *testing.T) {
 }
 
 func TestWebUploadsAndRuns(t *testing.T) {
+	t.Parallel()
 	c := newCluster(t, "limits: {storage_per_user: 4MiB}")
 	bundle := strings.Repeat("0123456789", 250_000)
 	c.server.web = c.server.newUI(Options{Log: slog.Default(), PrepareJob: func(job Job) (*pb.Submission, error) {

@@ -132,6 +132,12 @@ func (m *Manager) RoundTrip(r *http.Request) (*http.Response, error) {
 // before the first request.
 func (m *Manager) LimitWindow(bytes int) { m.transport.HTTP2.MaxReceiveBufferPerStream = bytes }
 
+// A Dialer opens connections, as [net.Dialer.DialContext] does.
+type Dialer = func(ctx context.Context, network, address string) (net.Conn, error)
+
+// DialWith replaces TCP, for tests whose network is in memory. Call it before the first request.
+func (m *Manager) DialWith(dial Dialer) { m.transport.DialContext = dial }
+
 // MetStandby reports whether a standby has ever answered.
 func (m *Manager) MetStandby() bool { return m.standby.Load() }
 

@@ -7,6 +7,7 @@ import (
 	"hash/fnv"
 	"math/rand/v2"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -28,16 +29,26 @@ var (
 )
 
 func TestSimulation(t *testing.T) {
+	t.Parallel()
 	if *oneSeed != 0 {
 		simulate(t, *oneSeed)
 		return
 	}
+	var mu sync.Mutex
 	seen := map[string]int{}
-	for seed := range uint64(*seeds) {
-		for what, n := range simulate(t, seed+1).seen {
-			seen[what] += n
+	t.Run("seeds", func(t *testing.T) { // returns once its parallel subtests have ended
+		for seed := range uint64(*seeds) {
+			t.Run(fmt.Sprint(seed+1), func(t *testing.T) {
+				t.Parallel()
+				w := simulate(t, seed+1)
+				mu.Lock()
+				defer mu.Unlock()
+				for what, n := range w.seen {
+					seen[what] += n
+				}
+			})
 		}
-	}
+	})
 	t.Log(seen)
 	for _, what := range []string{"rm crash", "node crash", "agent restart", "partition", "store failure", "adopted task", "later attempt", "FINISHED", "FAILED", "KILLED"} {
 		if seen[what] == 0 {
@@ -47,6 +58,7 @@ func TestSimulation(t *testing.T) {
 }
 
 func TestSimulationReplays(t *testing.T) {
+	t.Parallel()
 	for seed := range uint64(20) {
 		if a, b := simulate(t, seed+1).trace, simulate(t, seed+1).trace; a != b {
 			t.Fatalf("seed %d ran differently the second time", seed+1)

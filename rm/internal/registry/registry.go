@@ -24,10 +24,10 @@ import (
 // Registry is safe for concurrent use.
 type Registry struct {
 	// writing is held from reading a record until its replacement is in place.
-	writing sync.Mutex
-	// tenants is taken first for users' changes, so that however many of those
-	// wait for the disk, an administrator's waits behind one.
-	tenants sync.Mutex
+	writing fairLock
+	// tenants is taken before writing for users' changes. However many of those wait for the disk,
+	// only one competes for writing, so an administrator's change waits for at most that one.
+	tenants fairLock
 
 	users       table[*state.User]
 	queues      table[*state.QueueRules]
@@ -42,6 +42,13 @@ type Registry struct {
 	configured atomic.Pointer[map[string]*pb.User]
 }
 
+// A fairLock is a mutex that waiters get strictly in the order in which they came.
+type fairLock chan struct{}
+
+func (l fairLock) Lock()   { l <- struct{}{} }
+func (l fairLock) Unlock() { <-l }
+
+// writeForTenant takes the locks for a change that a user asked for.
 func (r *Registry) writeForTenant() (done func()) {
 	r.tenants.Lock()
 	r.writing.Lock()
@@ -56,7 +63,7 @@ const only = "current"
 
 // Open reads the registry from the store.
 func Open(store state.Store) (*Registry, error) {
-	r := &Registry{}
+	r := &Registry{writing: make(fairLock, 1), tenants: make(fairLock, 1)}
 	r.Configure(nil)
 	err := cmp.Or(
 		load(&r.users, store, "user/"),

@@ -43,13 +43,18 @@ func (s *Service) launch(ctx context.Context, l core.Launch) {
 // nodeClients keeps the connections to nodes.
 type nodeClients struct {
 	identity   *auth.Identity
-	transports sync.Map // node's name -> *http.Transport
+	dial       rpc.Dialer // nil for TCP
+	transports sync.Map   // node's name -> *http.Transport
 }
 
 func (n *nodeClients) transport(node string) *http.Transport {
 	transport, ok := n.transports.Load(node)
 	if !ok {
-		transport, _ = n.transports.LoadOrStore(node, rpc.NewTransport(n.identity, auth.NodeName(node)))
+		fresh := rpc.NewTransport(n.identity, auth.NodeName(node))
+		if n.dial != nil {
+			fresh.DialContext = n.dial
+		}
+		transport, _ = n.transports.LoadOrStore(node, fresh)
 	}
 	return transport.(*http.Transport)
 }

@@ -52,6 +52,8 @@ type Config struct {
 	Leading func() bool
 	// Foreign, if set, says whether an application of another cluster has ended.
 	Foreign func(application string) (ended, known bool)
+	// Dial, if set, replaces TCP on the way to nodes.
+	Dial rpc.Dialer
 	// TempDir is a private folder for files that are about to be sent.
 	TempDir string
 	// Reload reads the config file and hands its settings to apply.
@@ -105,7 +107,7 @@ type Service struct {
 
 // Start takes over the cluster whose state is in the store.
 func Start(config Config) (*Service, error) {
-	s := &Service{config: config, began: time.Now(), nodes: nodeClients{identity: config.Identity}}
+	s := &Service{config: config, began: time.Now(), nodes: nodeClients{identity: config.Identity, dial: config.Dial}}
 	c, err := s.recover()
 	if err != nil {
 		return nil, err
