@@ -7,60 +7,58 @@ import (
 	"github.com/bobbin-run/bobbin/rm/queues"
 )
 
-// An account is the books of a queue, a user or an application in one
-// partition. Accounts form a tree: queues, then users where a leaf limits
-// them, then applications. An account other than root exists only while there
-// is an application below it.
+// An account records what a queue, a user or an application holds and wants in one partition.
+// Accounts form a tree: queues, then users where a leaf queue limits them, then applications. An
+// account other than root exists only while there is an application below it.
 type account struct {
 	parent      *account
-	slot        int // in the parent's ladder
+	slot        int // its index among the parent's children
 	partition   *partition
-	queue       *queue // for a user or an application, its leaf
-	seat        *seat  // set for an application
+	queue       *queue      // for a user or an application, the leaf queue that it is in
+	asApp       *appAccount // set if this is an application's account
 	weight      float64
 	tasks       int // containers that are not masters
 	order       order
 	isUser      bool
-	bounded     bool // max binds something
+	bounded     bool // max limits at least one resource
 	hasMin      bool
 	masterCount int32
 	used        vec
-	children    ladder
+	children    tournament
 
-	// max is the bound in force: ceiling, or for a user what the other users
-	// leave of it.
+	// max is the limit in force. It equals ceiling, except that a user's falls as other users ask.
 	max      vec
 	reserved vec // set aside on nodes, and counted against max
-	ceiling  vec
+	ceiling  vec // the limit that the configuration sets
 	masters  vec // the part of used that masters hold
-	doomed   vec // the part that is warned or killed
+	marked   vec // the part of used that is being preempted: warned or killed
 
-	// reservations are those below a bounded account, which its headroom may
-	// be holding back.
+	// reservations are those of the asks below a bounded account. When it releases a container,
+	// they are tried again, since max may have been what held them back.
 	reservations []*reservation
 	user         string
-	asking       int // seats below a user, or users below a leaf, that have asks
+	asking       int // how many children have asks: a user's applications, or a leaf's users
 
-	// Worked out by the review.
-	quota       amount // the share if every queue in use wanted everything
-	base, extra amount // demand: for masters, and beyond them
-	clipped     bool   // demand was cut down to what could be held
-	room        amount // what there was to divide among the children
-	share       amount
+	// The review computes the rest.
+	quota                   amount // the share that it would get if every queue in use wanted everything
+	baseDemand, extraDemand amount // its demand: for masters, which cannot be scaled down, and for the rest
+	unsatisfied             bool   // it wants more than its ceiling or its share gives it
+	room                    amount // what there was to divide among the children
+	share                   amount // its fair share, given everyone's present demand
 
-	*leafBooks
+	*leafState
 }
 
-// leafBooks is what only the account of a leaf queue has.
-type leafBooks struct {
+// leafState is what only the account of a leaf queue has. It is nil in every other account.
+type leafState struct {
 	users        map[string]*account
-	unadmitted   askHeap // masters over the queue's limit for them
-	admitted     vec     // masters within it that have no container yet
-	dying        vec     // the part of doomed that is killed
-	spare        amount  // what it could hold beyond its room, at no other queue's cost
+	unadmitted   askHeap // masters that wait because of max_master_percent
+	admitted     vec     // masters that were admitted, and have no container yet
+	killed       vec     // the part of marked that has been killed
+	idle         amount  // what it could hold beyond its room, because no other queue wants it
 	listed       bool    // in Scheduler.admitting
-	starvedSince instant
-	taking       bool // starved for the whole timeout, and not yet made whole
+	starvedSince instant // or never
+	mayPreempt   bool    // it has starved for the whole timeout, and has not got its share since
 }
 
 // order is how an account ranks its children.
@@ -72,13 +70,14 @@ const (
 	byArrival               // by the priority, then submission, of applications
 )
 
+// account returns the queue's account, and opens it and its ancestors' if need be.
 func (p *partition) account(q *queue) *account {
 	if a := p.accounts[q]; a != nil {
 		return a
 	}
 	a := &account{partition: p, queue: q, weight: q.weight, order: q.order, hasMin: q.hasMin}
 	if q.leaf {
-		a.leafBooks = &leafBooks{starvedSince: never}
+		a.leafState = &leafState{starvedSince: never}
 	}
 	a.setCeiling()
 	if q.parent != nil {
@@ -112,7 +111,7 @@ func (a *account) close() {
 		a.parent.children.remove(a)
 		if a.isUser {
 			delete(a.parent.users, a.user)
-		} else if a.seat == nil {
+		} else if a.asApp == nil {
 			delete(a.partition.accounts, a.queue)
 		}
 	}
@@ -121,7 +120,7 @@ func (a *account) close() {
 
 func (a *account) setCeiling() {
 	switch p := a.partition; {
-	case a.seat != nil:
+	case a.asApp != nil:
 		a.ceiling = noLimit()
 	case a.isUser:
 		a.ceiling = a.queue.userCeiling(&p.scale)
@@ -134,37 +133,42 @@ func (a *account) setCeiling() {
 // refresh re-ranks the account and its ancestors.
 func (a *account) refresh() {
 	for ; a.parent != nil; a = a.parent {
-		a.parent.children.set(a.slot, a.rung())
+		a.parent.children.set(a.slot, a.entry())
 	}
 }
 
-// rung is the account's standing among its siblings.
-func (a *account) rung() rung {
-	var r rung
-	if t := a.seat; t != nil {
-		r = rung{wants: t.wants, rank: -float64(t.priority), submitted: t.submitted, holder: holder{seq: uint32(t.seq)}}
+// entry is the account's place in its parent's order. It is zero if the account wants nothing that
+// fits under its maximum.
+func (a *account) entry() entry {
+	var e entry
+	if acct := a.asApp; acct != nil {
+		e = entry{
+			wants: acct.wants, rank: -float64(acct.priority), submitted: acct.submitted,
+			entrant: entrant{seq: uint32(acct.seq)},
+		}
 	} else {
-		r = a.children.top()
+		e = a.children.top()
 	}
-	if r.wants != 0 && a.binds() {
+	if e.wants != 0 && a.maxApplies() {
 		room := a.headroom()
-		r.wants = a.partition.within(&room, r.wants)
+		e.wants = a.partition.classesFitting(&room, e.wants)
 	}
-	if r.wants == 0 {
-		return rung{}
+	if e.wants == 0 {
+		return entry{}
 	}
-	r.slot = int32(a.slot)
+	e.slot = int32(a.slot)
 	if a.parent.order != byArrival {
-		r.rank = a.load(&a.used)
-		if a.seat == nil {
-			r.seq = 0 // queues that tie go by name
+		e.rank = a.load(&a.used)
+		if a.asApp == nil {
+			e.seq = 0 // queues that tie go by name
 		}
 	}
-	return r
+	return e
 }
 
-// load ranks an account by what it holds: first those below their minimum,
-// then the rest by use over weight, and last those with no weight.
+// load ranks an account by what it holds. The lowest load is served first: accounts below their
+// minimum, which get a negative one, then the rest by use over weight, and last those with no
+// weight.
 func (a *account) load(used *vec) float64 {
 	const weightless = 1e6 // above any use over weight
 	if a.hasMin {
@@ -174,9 +178,9 @@ func (a *account) load(used *vec) float64 {
 	}
 	use := float64(used[memory]) * a.partition.unit[memory]
 	if a.parent.order == byDominant {
-		use = a.partition.dominant(used.amount())
+		use = a.partition.dominantShare(used.amount())
 	}
-	// Of two that hold the same, the one with more masters has fewer tasks to show for it.
+	// Break a tie in favour of the account with more masters, since it has fewer tasks.
 	use *= 1 - epsilon*float64(a.masterCount)
 	if a.weight == 0 {
 		return weightless + use
@@ -184,9 +188,10 @@ func (a *account) load(used *vec) float64 {
 	return use / a.weight
 }
 
-// binds reports whether max holds now. A user's first task is always allowed.
-func (a *account) binds() bool { return a.bounded && (!a.isUser || a.tasks > 0) }
+// maxApplies reports whether max is enforced now. A user's first task is always allowed.
+func (a *account) maxApplies() bool { return a.bounded && (!a.isUser || a.tasks > 0) }
 
+// headroom is what max leaves after what is used and reserved.
 func (a *account) headroom() vec {
 	room := a.max
 	for d := range room {
@@ -195,16 +200,16 @@ func (a *account) headroom() vec {
 	return room
 }
 
-// limiter returns the account whose maximum keeps k from being granted, if any.
-// An ask with a reservation has had its headroom set aside.
-func (k *ask) limiter() *account {
-	need := k.need()
-	for a := k.seat.parent; a != nil; a = a.parent {
-		if !a.binds() {
+// blockingAccount returns the account whose maximum keeps the ask from being granted, if any. An
+// ask with a reservation may use the headroom that reservations have set aside.
+func (ask *pendingAsk) blockingAccount() *account {
+	need := ask.need()
+	for a := ask.owner.parent; a != nil; a = a.parent {
+		if !a.maxApplies() {
 			continue
 		}
 		room := a.headroom()
-		if k.hasRoomReserved() {
+		if ask.hasRoomReserved() {
 			room.add(&a.reserved, 1)
 		}
 		if !room.covers(&need) {
@@ -223,7 +228,7 @@ func (a *account) limitUsers() {
 	if part := q.userPart(a.asking); part < 1 {
 		guarantee := q.guaranteed()
 		for d := range limit {
-			whole := max(a.room[d]+a.spare[d], guarantee*float64(p.scale[d]))
+			whole := max(a.room[d]+a.idle[d], guarantee*float64(p.scale[d]))
 			limit[d] = min(limit[d], portion(whole, part, d))
 		}
 	}
@@ -232,12 +237,12 @@ func (a *account) limitUsers() {
 		u.ceiling = ceiling
 		if u.max != limit {
 			u.max, changed = limit, true
-			a.children.set(u.slot, u.rung())
+			a.children.set(u.slot, u.entry())
 		}
 	}
 	if changed {
 		a.refresh()
-		p.unparkIf(func(k *ask) bool { return k.wait == forLimit && k.seat.parent.parent == a })
+		p.unparkIf(func(ask *pendingAsk) bool { return ask.wait == forLimit && ask.owner.parent.parent == a })
 	}
 }
 
@@ -248,7 +253,7 @@ func portion(total, part float64, d int) int64 {
 	if d >= firstNamed {
 		return int64(math.Ceil(n * (1 - epsilon)))
 	}
-	return int64(n * (1 + 1e-14))
+	return int64(n * (1 + 1e-14)) // so that a rounding error does not cost a whole unit
 }
 
 func (q *queue) limitsUsers() bool {

@@ -39,31 +39,33 @@ func (s *Scheduler) runningLimit(user string, q, from *queue) *runningLimit {
 	return nil
 }
 
-func (s *Scheduler) hold(a *app) {
-	i, _ := slices.BinarySearchFunc(s.held, a, compareApps)
-	s.held = slices.Insert(s.held, i, a)
+// addNonRunnable keeps an application waiting until the limits on running applications let it
+// start.
+func (s *Scheduler) addNonRunnable(a *app) {
+	i, _ := slices.BinarySearchFunc(s.nonRunnable, a, compareApps)
+	s.nonRunnable = slices.Insert(s.nonRunnable, i, a)
 }
 
-func (s *Scheduler) unhold(a *app) {
-	i, _ := slices.BinarySearchFunc(s.held, a, compareApps)
-	s.held = slices.Delete(s.held, i, i+1)
+func (s *Scheduler) removeNonRunnable(a *app) {
+	i, _ := slices.BinarySearchFunc(s.nonRunnable, a, compareApps)
+	s.nonRunnable = slices.Delete(s.nonRunnable, i, i+1)
 }
 
-// start makes an application's asks count.
+// start makes an application runnable, so that its asks compete for nodes.
 func (s *Scheduler) start(a *app) {
 	a.running = true
 	a.countRunning(+1)
-	for _, k := range a.asks.sorted() {
-		s.submit(k)
+	for _, ask := range a.asks.sorted() {
+		s.submit(ask)
 	}
 }
 
-func (s *Scheduler) startHeldApps() {
+func (s *Scheduler) startRunnableApps() {
 	if !s.recheck {
 		return
 	}
 	s.recheck = false
-	s.held = slices.DeleteFunc(s.held, func(a *app) bool {
+	s.nonRunnable = slices.DeleteFunc(s.nonRunnable, func(a *app) bool {
 		if s.runningLimit(a.User, a.queue, nil) == nil {
 			s.start(a)
 		}
@@ -85,18 +87,20 @@ func (s *Scheduler) admitMasters() {
 	for _, leaf := range s.admitting {
 		leaf.listed = false
 		limit := leaf.masterLimit()
-		for k := leaf.unadmitted.top(); k != nil; k = leaf.unadmitted.top() {
+		for ask := leaf.unadmitted.top(); ask != nil; ask = leaf.unadmitted.top() {
 			held := leaf.masters.plus(&leaf.admitted, 1)
-			if room := limit.plus(&held, -1); held != (vec{}) && !room.covers(&k.size) {
+			room := limit.plus(&held, -1)
+			if held != (vec{}) && !room.covers(&ask.size) {
 				break
 			}
-			leaf.unadmitted.remove(k)
-			s.activate(k)
+			leaf.unadmitted.remove(ask)
+			s.activate(ask)
 		}
 	}
 	s.admitting = emptied(s.admitting)
 }
 
+// masterLimit is how much of a leaf queue's quota its masters may hold together.
 func (a *account) masterLimit() (limit vec) {
 	for d := range limit {
 		limit[d] = portion(a.quota[d], a.queue.masterPercent()/100, d)

@@ -10,11 +10,11 @@ import (
 // Allocation is one container's claim on a node. Callers only read it.
 type Allocation struct {
 	*shape
-	app        *app
-	seat       *seat
-	node       *node
-	slot       int32 // in the seat
-	fate, told fate  // told is what the caller last heard
+	app              *app
+	owner            *appAccount
+	node             *node
+	slot             int32           // its index in owner.containers
+	state, announced allocationState // announced is the state that the caller last heard of
 
 	Master   bool
 	Locality Locality
@@ -27,13 +27,14 @@ type Allocation struct {
 
 	seq      uint64
 	killAt   instant
-	listedIn *partition // whose list of the warned has it
+	listedIn *partition // the partition whose list of warned containers holds it, or nil
 }
 
-type fate uint8
+// allocationState says how far the preemption or release of a container has gone.
+type allocationState uint8
 
 const (
-	safe fate = iota
+	safe allocationState = iota
 	warned
 	killed
 	released
@@ -41,8 +42,7 @@ const (
 
 func oldestFirst(a, b *Allocation) int { return cmp.Compare(a.seq, b.seq) }
 
-// Recover puts on the books a container that was found running after a restart.
-// No limit applies to it.
+// Recover records a container that was found running after a restart. No limit applies to it.
 func (s *Scheduler) Recover(id, nodeName string, r resource.Resource, master bool) (*Allocation, error) {
 	a, err := s.app(id)
 	if err != nil {
@@ -52,7 +52,7 @@ func (s *Scheduler) Recover(id, nodeName string, r resource.Resource, master boo
 	if n == nil {
 		return nil, notFound("the scheduler has no node " + nodeName)
 	}
-	if err := s.learn(namesIn(r)); err != nil {
+	if err := s.registerNames(namesIn(r)); err != nil {
 		return nil, err
 	}
 	shape, err := s.shape(r, n.partition.label)
@@ -60,7 +60,7 @@ func (s *Scheduler) Recover(id, nodeName string, r resource.Resource, master boo
 		return nil, err
 	}
 	if !a.running {
-		s.unhold(a)
+		s.removeNonRunnable(a)
 		s.start(a)
 	}
 	s.seq++
@@ -71,24 +71,25 @@ func (s *Scheduler) Recover(id, nodeName string, r resource.Resource, master boo
 
 // Release frees a container's resources. Releasing it again does nothing.
 func (s *Scheduler) Release(c *Allocation) {
-	if c == nil || c.fate == released {
+	if c == nil || c.state == released {
 		return
 	}
-	s.spare(c)
+	s.withdrawWarning(c)
 	s.uncharge(c)
-	c.fate, s.recent = released, c.app
+	c.state, s.recent = released, c.app
 	if len(c.node.reservations) > 0 {
-		s.spareSurplus(c.node)
+		s.withdrawNeedlessWarnings(c.node)
 	}
 	s.forgetIfDone(c.app)
 }
 
-// grant gives k one container on n. The caller reduces the ask.
-func (s *Scheduler) grant(k *ask, n *node) {
+// grant gives the ask one container on n. The caller reduces the ask.
+func (s *Scheduler) grant(ask *pendingAsk, n *node) {
 	s.seq++
 	c := &Allocation{
-		App: k.app.ID, Ask: k.id, Node: n.name, Resource: k.resource, Master: k.master, Locality: s.locality(k, n),
-		app: k.app, node: n, seq: s.seq, shape: k.shape,
+		App: ask.app.ID, Ask: ask.id, Node: n.name, Resource: ask.resource,
+		Master: ask.master, Locality: s.locality(ask, n),
+		app: ask.app, node: n, seq: s.seq, shape: ask.shape,
 	}
 	s.charge(c)
 	s.granted = append(s.granted, c)
@@ -96,42 +97,44 @@ func (s *Scheduler) grant(k *ask, n *node) {
 	n.rack.nodes.cursor = n.slot[inRack] + 1
 }
 
+// charge records a container on its node and in its application's account.
 func (s *Scheduler) charge(c *Allocation) {
 	n := c.node
-	c.app.seat(n.partition).hold(c)
+	c.app.accountIn(n.partition).addContainer(c)
 	n.allocations = append(n.allocations, c)
-	s.book(c, +1)
+	s.addToSums(c, +1)
 }
 
+// uncharge undoes charge, and wakes whatever may have been waiting for the room.
 func (s *Scheduler) uncharge(c *Allocation) {
-	t, n := c.seat, c.node
-	t.drop(c)
+	acct, n := c.owner, c.node
+	acct.removeContainer(c)
 	n.allocations = without(n.allocations, c)
-	s.book(c, -1)
+	s.addToSums(c, -1)
 
 	if c.Master {
-		s.reconsiderMasters(t.leaf())
-		n.partition.unparkIf(func(k *ask) bool { return k.wait == forMasters })
+		s.reconsiderMasters(acct.leaf())
+		n.partition.unparkIf(func(ask *pendingAsk) bool { return ask.wait == forMasters })
 	}
 	for _, r := range n.reservations {
 		r.progressed = true
-		s.retry(r)
+		s.markDue(r)
 	}
-	for a := t.parent; a != nil; a = a.parent {
+	for a := acct.parent; a != nil; a = a.parent {
 		if a.bounded && a.reserved != (vec{}) {
 			for _, r := range a.reservations {
-				s.retry(r)
+				s.markDue(r)
 			}
 		}
 	}
 	s.wake(n)
 }
 
-// book enters a container in every sum, or with by -1 takes it out.
-func (s *Scheduler) book(c *Allocation, by int) {
+// addToSums adds a container to its node's and accounts' sums, or with by -1 takes it out.
+func (s *Scheduler) addToSums(c *Allocation, by int) {
 	n := c.node
 	n.free.add(&c.size, -by)
-	n.open.add(&c.size, -by)
+	n.unreserved.add(&c.size, -by)
 	if n.usable() {
 		n.partition.free.add(&c.size, -by)
 	}
@@ -139,7 +142,7 @@ func (s *Scheduler) book(c *Allocation, by int) {
 		n.masters.add(&c.size, by)
 	}
 	n.reindex()
-	for a := &c.seat.account; a != nil; a = a.parent {
+	for a := &c.owner.account; a != nil; a = a.parent {
 		a.used.add(&c.size, by)
 		if c.Master {
 			a.masters.add(&c.size, by)
@@ -148,9 +151,9 @@ func (s *Scheduler) book(c *Allocation, by int) {
 			a.tasks += by
 		}
 	}
-	if c.fate == killed {
-		c.countDoomed(by)
+	if c.state == killed {
+		c.countMarked(by)
 	}
-	c.seat.refresh()
+	c.owner.refresh()
 	s.changed = true
 }

@@ -40,24 +40,24 @@ type App struct {
 }
 
 type app struct {
-	seats     []*seat
-	inline    [1]*seat // backs seats, for the usual one partition
-	asks      askTable
-	blacklist map[string]bool
-	queue     *queue
-	running   bool // within the limits on running applications
-	removed   bool
-	reshared  bool // in Scheduler.reshared
+	accounts     []*appAccount  // one for each partition that it uses
+	inline       [1]*appAccount // backs accounts, which saves an allocation in the usual case of one partition
+	asks         askTable
+	blacklist    map[string]bool
+	queue        *queue
+	running      bool // within the limits on running applications
+	removed      bool
+	shareChanged bool // in Scheduler.shareChanged
 	App
 	submitted int64
 	seq       uint64
-	task      vec
+	task      vec // App.Task, converted
 }
 
-// holding is how many containers the application has.
-func (a *app) holding() (n int) {
-	for _, t := range a.seats {
-		n += t.holding
+// containerCount is how many containers the application has.
+func (a *app) containerCount() (n int) {
+	for _, acct := range a.accounts {
+		n += acct.containerCount
 	}
 	return n
 }
@@ -75,7 +75,7 @@ func (a *app) weight() float64 {
 }
 
 func (s *Scheduler) app(id string) (*app, error) {
-	// A master's call brings its releases, cancellations and asks in a row.
+	// One call of a master brings releases, cancellations and asks, all for the same application.
 	if a := s.recent; a != nil && !a.removed && a.ID == id {
 		return a, nil
 	}
@@ -108,8 +108,8 @@ func (s *Scheduler) AddApp(spec App) error {
 	}
 	s.seq++
 	a := &app{App: spec, submitted: spec.Submitted.UnixMicro(), seq: s.seq}
-	// Only a recovering application, or one that is ahead of every node, can
-	// name a resource that is unknown. It does without the guarantee.
+	// Only an application that is recovering, or was submitted before any node registered, can
+	// name an unknown resource. Its master is then placed without regard to its tasks' size.
 	if task, err := s.vec(spec.Task); err == nil {
 		a.task = task
 	}
@@ -118,7 +118,7 @@ func (s *Scheduler) AddApp(spec App) error {
 	if !s.recheck && !spec.Recovering && s.runningLimit(a.User, q, nil) == nil {
 		s.start(a)
 	} else {
-		s.hold(a)
+		s.addNonRunnable(a)
 		s.recheck = s.recheck || spec.Recovering
 	}
 	return nil
@@ -160,10 +160,10 @@ func (q *queue) checkPriority(priority int) error {
 	return nil
 }
 
-// checkOpen says why q takes no further application, which may come from
-// another queue.
+// checkOpen says why q takes no further application, if it does not. from is the queue that the
+// application is moving from, or nil.
 func (q *queue) checkOpen(from *queue) error {
-	if stopped := q.stopper(); stopped != nil {
+	if stopped := q.stoppedAtOrAbove(); stopped != nil {
 		return fmt.Errorf("queue %s is stopped and takes no new applications", stopped.path)
 	}
 	for ; q != nil && !q.contains(from); q = q.parent {
@@ -179,8 +179,8 @@ func (q *queue) checkOpen(from *queue) error {
 	return nil
 }
 
-// RemoveApp ends an application and its asks. Its containers stay on the books
-// until they are released.
+// RemoveApp ends an application and its asks. Its containers count as allocated until they are
+// released.
 func (s *Scheduler) RemoveApp(id string) {
 	a, err := s.app(id)
 	if err != nil {
@@ -189,16 +189,16 @@ func (s *Scheduler) RemoveApp(id string) {
 	s.CancelAll(id)
 	if a.running {
 		a.countRunning(-1)
-		s.recheck = len(s.held) > 0
+		s.recheck = len(s.nonRunnable) > 0
 	} else {
-		s.unhold(a)
+		s.removeNonRunnable(a)
 	}
 	a.running, a.removed = false, true
 	s.forgetIfDone(a)
 }
 
 func (s *Scheduler) forgetIfDone(a *app) {
-	if a.removed && a.holding() == 0 {
+	if a.removed && a.containerCount() == 0 {
 		s.detach(a)
 		s.prune(a.queue)
 		delete(s.apps, a.ID)
@@ -231,16 +231,16 @@ func (s *Scheduler) UpdateApp(id, to string, priority int) error {
 		}
 	}
 	if !a.running {
-		s.unhold(a)
+		s.removeNonRunnable(a)
 	}
 	running := s.detach(a)
 	a.Priority = priority
 	s.attach(a, q, running)
 	if !a.running {
-		s.hold(a)
+		s.addNonRunnable(a)
 	}
 	s.prune(from)
-	s.recheck = len(s.held) > 0
+	s.recheck = len(s.nonRunnable) > 0
 	return nil
 }
 
@@ -251,20 +251,21 @@ func (s *Scheduler) checkMove(a *app, to *queue) error {
 	if limit := s.runningLimit(a.User, to, a.queue); a.running && limit != nil {
 		return fmt.Errorf("%v", limit)
 	}
-	for _, k := range a.asks.sorted() {
-		if err := s.checkQueueHolds(to, k.label, k.need(), "it asks for"); err != nil {
+	for _, ask := range a.asks.sorted() {
+		if err := s.checkQueueHolds(to, ask.label, ask.need(), "it asks for"); err != nil {
 			return err
 		}
 	}
-	for _, t := range a.seats {
-		p := t.partition
+	for _, acct := range a.accounts {
+		p := acct.partition
 		for q := to; !q.contains(a.queue); q = q.parent {
 			room := q.ceiling(p.label, &p.scale)
-			if books := p.accounts[q]; books != nil {
-				room.add(&books.used, -1)
+			if target := p.accounts[q]; target != nil {
+				room.add(&target.used, -1)
 			}
-			if !room.covers(&t.used) {
-				return fmt.Errorf("it holds %v, more than queue %s has left under its maximum", s.resource(t.used), q.path)
+			if !room.covers(&acct.used) {
+				return fmt.Errorf("it holds %v, more than queue %s has left under its maximum",
+					s.resource(acct.used), q.path)
 			}
 		}
 	}
@@ -288,35 +289,35 @@ func (s *Scheduler) SetBlacklist(id string, nodes []string) error {
 		return nil
 	}
 	a.blacklist, s.changed = list, true
-	for _, k := range a.asks.sorted() {
-		for _, r := range slices.Clone(k.reservations) {
-			if slices.ContainsFunc(r.spots, func(at spot) bool { return list[at.node.name] }) {
+	for _, ask := range a.asks.sorted() {
+		for _, r := range slices.Clone(ask.reservations) {
+			if slices.ContainsFunc(r.placements, func(at placement) bool { return list[at.node.name] }) {
 				s.unreserve(r)
 			}
 		}
-		k.unpark()
+		ask.unpark()
 	}
 	return nil
 }
 
-// detach takes an application out of its queue and returns its containers,
-// which are off the books until attach.
+// detach takes an application out of its queue and returns its containers, which are counted
+// nowhere until attach puts them back.
 func (s *Scheduler) detach(a *app) []*Allocation {
-	for _, k := range a.asks.sorted() {
-		s.withdraw(k)
+	for _, ask := range a.asks.sorted() {
+		s.withdraw(ask)
 	}
 	var running []*Allocation
-	for _, t := range a.seats {
-		for c := t.newest(); c != nil; c = t.newest() {
+	for _, acct := range a.accounts {
+		for c := acct.newest(); c != nil; c = acct.newest() {
 			running = append(running, c)
-			s.spare(c)
+			s.withdrawWarning(c)
 			s.uncharge(c)
 		}
-		s.setTarget(t, false, vec{})
-		t.close()
+		s.setTarget(acct, false, vec{})
+		acct.close()
 	}
 	slices.SortFunc(running, oldestFirst)
-	a.seats, s.changed = nil, true
+	a.accounts, s.changed = nil, true
 	a.countIn(-1)
 	return running
 }
@@ -328,12 +329,14 @@ func (s *Scheduler) attach(a *app, q *queue, running []*Allocation) {
 		s.charge(c)
 	}
 	if a.running {
-		for _, k := range a.asks.sorted() {
-			s.submit(k)
+		for _, ask := range a.asks.sorted() {
+			s.submit(ask)
 		}
 	}
 }
 
+// countIn adds the application to the counts of its queue and those above, or with by -1 takes it
+// out.
 func (a *app) countIn(by int) {
 	for q := a.queue; q != nil; q = q.parent {
 		q.apps += by

@@ -19,7 +19,8 @@ const (
 	maxBlacklist   = 100_000
 )
 
-const maxSpareAsks = 1024
+// maxFreeAsks bounds the ended asks that are kept for reuse.
+const maxFreeAsks = 1024
 
 // Ask is a request for Count containers of one size.
 type Ask struct {
@@ -35,21 +36,22 @@ type Ask struct {
 	Label        string
 	// Gang grants all of the containers together or none.
 	Gang bool
-	// Patient makes an ask that no known node could hold wait for one. It is
-	// for the time after a restart, when nodes are still registering.
+	// Patient makes an ask that no known node could hold wait, rather than be refused. It is for
+	// the time after a restart, when nodes are still registering.
 	Patient bool
 }
 
-type ask struct {
+// A pendingAsk is an [Ask] that still has containers to be granted.
+type pendingAsk struct {
 	*shape
 	app      *app
-	seat     *seat // nil while dormant
-	count    int   // still to be granted
+	owner    *appAccount // nil while dormant
+	count    int         // still to be granted
 	id, seq  uint64
 	priority int
-	position int32 // in its heap
-	parkedAt int32 // in partition.parked
-	listedAt int32 // in app.asks
+	position int32 // its index in the heap that holds it
+	parkedAt int32 // its index in partition.parked
+	listedAt int32 // its index in app.asks
 	class    uint8
 	state    askState
 	wait     wait
@@ -61,7 +63,7 @@ type ask struct {
 
 	*preference
 	reservations []*reservation
-	lapsed       []*node // where its reservations ran out, once for each time
+	expiredOn    []*node // the nodes where its reservations expired, once for each time
 }
 
 // A shape is a size of container, on nodes with a label. It never changes, and
@@ -77,12 +79,14 @@ func (s *Scheduler) shape(r resource.Resource, label string) (*shape, error) {
 	if err != nil {
 		return nil, err
 	}
-	if len(r.Named) > 0 { // a name's dimension may be given to another
+	if len(r.Named) > 0 { // not cached, since a name's dimension may later go to another name
 		r.Named = maps.Clone(r.Named)
 		return &shape{size, r, label}, nil
 	}
-	const mix = 0x9e3779b97f4a7c15
-	recent := &s.scratch.shapes[(uint64(r.Memory)*mix+uint64(r.CPU))*mix>>56]
+	// Multiplicative hashing: the top byte picks one of the 256 places in the cache.
+	const golden = 0x9e3779b97f4a7c15
+	hash := (uint64(r.Memory)*golden + uint64(r.CPU)) * golden
+	recent := &s.scratch.shapes[hash>>56]
 	if *recent == nil || (*recent).size != size || (*recent).label != label {
 		*recent = &shape{size, r, label}
 	}
@@ -92,13 +96,13 @@ func (s *Scheduler) shape(r resource.Resource, label string) (*shape, error) {
 type askState uint8
 
 const (
-	dormant    askState = iota // its application is held, or the ask is over
+	dormant    askState = iota // its application is not runnable, or the ask has ended
 	unadmitted                 // a master, over its queue's limit for masters
 	active
 )
 
-// wait is why an active ask is parked: kept out of the search until something
-// happens that may help it. An ask whose class fits nowhere needs no parking.
+// wait is why an active ask is parked, which means kept out of the search until something happens
+// that may help it. An ask whose class fits on no node is not parked: the search skips it anyway.
 type wait uint8
 
 const (
@@ -109,23 +113,24 @@ const (
 	forLocality      // its preferred nodes are full
 )
 
-func compareAsks(a, b *ask) int {
+func compareAsks(a, b *pendingAsk) int {
 	return cmp.Or(cmp.Compare(b.priority, a.priority), cmp.Compare(a.seq, b.seq))
 }
 
-func (k *ask) before(o *ask) bool { return compareAsks(k, o) < 0 }
+func (ask *pendingAsk) before(o *pendingAsk) bool { return compareAsks(ask, o) < 0 }
 
-// batch is how many containers the next grant is for, and need their sum.
-func (k *ask) batch() int {
-	if k.gang {
-		return k.count
+// batch is how many containers the ask's next grant is for: one, or the whole gang.
+func (ask *pendingAsk) batch() int {
+	if ask.gang {
+		return ask.count
 	}
 	return 1
 }
 
-func (k *ask) need() vec { return vec{}.plus(&k.size, k.batch()) }
+// need is what the ask's next grant amounts to.
+func (ask *pendingAsk) need() vec { return vec{}.plus(&ask.size, ask.batch()) }
 
-func (k *ask) classBit() classSet { return 1 << k.class }
+func (ask *pendingAsk) classBit() classSet { return 1 << ask.class }
 
 // Ask adds a request, or refuses one that no node or queue could ever hold.
 // While there are no nodes at all, it waits.
@@ -139,7 +144,7 @@ func (s *Scheduler) Ask(id string, spec Ask) error {
 	}
 	patient := spec.Patient || len(s.nodes) == 0
 	if patient {
-		if err := s.learn(namesIn(spec.Resource)); err != nil {
+		if err := s.registerNames(namesIn(spec.Resource)); err != nil {
 			return err
 		}
 	}
@@ -148,33 +153,33 @@ func (s *Scheduler) Ask(id string, spec Ask) error {
 		return err
 	}
 	s.seq++
-	k := s.newAsk()
-	*k = ask{
+	ask := s.newAsk()
+	*ask = pendingAsk{
 		shape: shape, id: spec.ID, seq: s.seq, app: a, count: spec.Count, priority: spec.Priority,
 		master: spec.Master, gang: spec.Gang && spec.Count > 1,
 	}
-	if err := s.checkAsk(k, patient); err != nil {
+	if err := s.checkAsk(ask, patient); err != nil {
 		return err
 	}
 	if len(spec.Nodes)+len(spec.Racks) > 0 {
-		k.preference = &preference{nodes: slices.Clone(spec.Nodes), racks: slices.Clone(spec.Racks)}
+		ask.preference = &preference{nodes: slices.Clone(spec.Nodes), racks: slices.Clone(spec.Racks)}
 	}
-	a.asks.add(k)
+	a.asks.add(ask)
 	if a.running {
-		s.submit(k)
+		s.submit(ask)
 	}
 	return nil
 }
 
-// newAsk returns an ask to overwrite. One that has just ended is still in the
-// cache, and makes no garbage.
-func (s *Scheduler) newAsk() *ask {
-	spare := s.scratch.asks
-	if len(spare) == 0 {
-		return new(ask)
+// newAsk returns an ask to overwrite. It reuses one that has just ended if it can, since that is
+// still in the CPU's cache and makes no garbage.
+func (s *Scheduler) newAsk() *pendingAsk {
+	free := s.scratch.asks
+	if len(free) == 0 {
+		return new(pendingAsk)
 	}
-	s.scratch.asks = spare[:len(spare)-1]
-	return spare[len(spare)-1]
+	s.scratch.asks = free[:len(free)-1]
+	return free[len(free)-1]
 }
 
 func (a *app) checkForm(spec Ask) error {
@@ -186,7 +191,8 @@ func (a *app) checkForm(spec Ask) error {
 	case len(spec.Nodes)+len(spec.Racks) > maxPreferences:
 		return fmt.Errorf("an ask prefers at most %d nodes and racks", maxPreferences)
 	case a.asks.preferred+footprint(spec.Nodes, spec.Racks) > maxPreferred:
-		return fmt.Errorf("the nodes and racks that an application's outstanding asks prefer are limited to %v; ask for several containers in each", maxPreferred)
+		return fmt.Errorf("the nodes and racks that an application's outstanding asks prefer are limited to %v; "+
+			"ask for several containers in each", maxPreferred)
 	case len(a.asks.list) >= maxAsks:
 		return fmt.Errorf("an application has at most %d asks outstanding; ask for several containers in each", maxAsks)
 	case a.asks.find(spec.ID) != nil:
@@ -195,105 +201,107 @@ func (a *app) checkForm(spec Ask) error {
 	return nil
 }
 
-// Cancel lowers an ask's count, or ends it if count is not positive. An ask that
-// is over already is left alone, since a cancellation can cross a grant.
+// Cancel lowers an ask's count, or ends it if count is not positive. An ask that has already ended
+// is left alone, since its last grant may have been on its way when the master cancelled.
 func (s *Scheduler) Cancel(id string, askID uint64, count int) {
 	a := s.apps[id]
 	if a == nil {
 		return
 	}
-	k := a.asks.find(askID)
-	if k == nil {
+	ask := a.asks.find(askID)
+	if ask == nil {
 		return
 	}
-	if count <= 0 || count > k.count {
-		count = k.count
+	if count <= 0 || count > ask.count {
+		count = ask.count
 	}
-	for k.gang && len(k.reservations) > 0 {
-		s.unreserve(k.reservations[0])
+	for ask.gang && len(ask.reservations) > 0 {
+		s.unreserve(ask.reservations[0])
 	}
-	s.reduce(k, count)
-	if k.state == active {
-		k.unpark()
+	s.reduce(ask, count)
+	if ask.state == active {
+		ask.unpark()
 	}
 }
 
 // CancelAll ends every ask of an application.
 func (s *Scheduler) CancelAll(id string) {
 	if a := s.apps[id]; a != nil {
-		for _, k := range a.asks.sorted() {
-			s.reduce(k, k.count)
+		for _, ask := range a.asks.sorted() {
+			s.reduce(ask, ask.count)
 		}
 	}
 }
 
 // reduce takes count containers off an ask.
-func (s *Scheduler) reduce(k *ask, count int) {
+func (s *Scheduler) reduce(ask *pendingAsk, count int) {
 	s.changed = true
-	if count == k.count {
-		s.withdraw(k)
-		k.count = 0
-		k.app.asks.remove(k)
-		// Lists that are pruned lazily may still hold an ask with preferences.
-		if k.preference == nil && len(s.scratch.asks) < maxSpareAsks {
-			s.scratch.asks = append(s.scratch.asks, k)
+	if count == ask.count {
+		s.withdraw(ask)
+		ask.count = 0
+		ask.app.asks.remove(ask)
+		// An ask with preferences is not reused, since rack.waiting and other lists may still
+		// point to it.
+		if ask.preference == nil && len(s.scratch.asks) < maxFreeAsks {
+			s.scratch.asks = append(s.scratch.asks, ask)
 		}
 		return
 	}
-	k.count -= count
-	if k.state == active {
-		k.seat.countPending(k, -count)
+	ask.count -= count
+	if ask.state == active {
+		ask.owner.countPending(ask, -count)
 	}
-	for len(k.reservations) > k.count {
-		s.unreserve(k.reservations[len(k.reservations)-1])
+	for len(ask.reservations) > ask.count {
+		s.unreserve(ask.reservations[len(ask.reservations)-1])
 	}
 }
 
 // submit brings a dormant ask into its application's queue.
-func (s *Scheduler) submit(k *ask) {
-	k.seat, s.changed = k.app.seat(s.partition(k.label)), true
-	if !k.master {
-		s.activate(k)
+func (s *Scheduler) submit(ask *pendingAsk) {
+	ask.owner, s.changed = ask.app.accountIn(s.partition(ask.label)), true
+	if !ask.master {
+		s.activate(ask)
 		return
 	}
-	k.state = unadmitted
-	leaf := k.seat.leaf()
-	leaf.unadmitted.push(entry{k.app.Priority, k.app.seq, k})
+	ask.state = unadmitted
+	leaf := ask.owner.leaf()
+	leaf.unadmitted.push(heapEntry{ask.app.Priority, ask.app.seq, ask})
 	s.reconsiderMasters(leaf)
 }
 
-func (s *Scheduler) activate(k *ask) {
-	t, p := k.seat, k.seat.partition
-	k.state, k.wait, k.class = active, notParked, uint8(p.classify(&k.size))
-	p.classes[k.class].asks++
-	t.countPending(k, k.count)
-	t.offer(k)
-	s.notePreferences(k)
-	s.fresh, s.changed = append(s.fresh, k), true
+// activate lets an ask compete for nodes.
+func (s *Scheduler) activate(ask *pendingAsk) {
+	acct, p := ask.owner, ask.owner.partition
+	ask.state, ask.wait, ask.class = active, notParked, uint8(p.classify(&ask.size))
+	p.classes[ask.class].asks++
+	acct.countPending(ask, ask.count)
+	acct.enqueue(ask)
+	s.notePreferences(ask)
+	s.newAsks, s.changed = append(s.newAsks, ask), true
 }
 
 // withdraw makes an ask dormant.
-func (s *Scheduler) withdraw(k *ask) {
-	t := k.seat
-	switch k.state {
+func (s *Scheduler) withdraw(ask *pendingAsk) {
+	acct := ask.owner
+	switch ask.state {
 	case dormant:
 		return
 	case unadmitted:
-		t.leaf().unadmitted.remove(k)
+		acct.leaf().unadmitted.remove(ask)
 	case active:
-		for len(k.reservations) > 0 {
-			s.unreserve(k.reservations[0])
+		for len(ask.reservations) > 0 {
+			s.unreserve(ask.reservations[0])
 		}
-		k.unpark()
-		t.retract(k)
-		t.countPending(k, -k.count)
-		t.partition.classes[k.class].asks--
-		if t.waiting == 0 && k.preference != nil {
-			t.byNode = nil
+		ask.unpark()
+		acct.dequeue(ask)
+		acct.countPending(ask, -ask.count)
+		acct.partition.classes[ask.class].asks--
+		if acct.waiting == 0 && ask.preference != nil {
+			acct.byNode = nil
 		}
 	}
-	if k.master {
-		s.reconsiderMasters(t.leaf())
+	if ask.master {
+		s.reconsiderMasters(acct.leaf())
 	}
-	k.state, k.seat = dormant, nil
+	ask.state, ask.owner = dormant, nil
 }

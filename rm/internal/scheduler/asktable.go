@@ -9,9 +9,9 @@ import (
 // An askTable is an application's outstanding asks. Most masters count their ids
 // up and never look one up, so the index by id is built only when first needed.
 type askTable struct {
-	list    []*ask // in no order
-	highest uint64 // of all ids so far
-	byID    map[uint64]*ask
+	list    []*pendingAsk // in no order
+	highest uint64        // of all ids so far
+	byID    map[uint64]*pendingAsk
 	// preferred is the footprint of the asks' preferences.
 	preferred resource.Bytes
 }
@@ -27,39 +27,41 @@ func footprint(nodes, racks []string) (size resource.Bytes) {
 	return size
 }
 
-func (t *askTable) find(id uint64) *ask {
+func (t *askTable) find(id uint64) *pendingAsk {
 	if id > t.highest || len(t.list) == 0 {
 		return nil
 	}
 	if t.byID == nil {
-		t.byID = make(map[uint64]*ask, len(t.list))
-		for _, k := range t.list {
-			t.byID[k.id] = k
+		t.byID = make(map[uint64]*pendingAsk, len(t.list))
+		for _, ask := range t.list {
+			t.byID[ask.id] = ask
 		}
 	}
 	return t.byID[id]
 }
 
-func (t *askTable) add(k *ask) {
-	if k.preference != nil {
-		t.preferred += footprint(k.nodes, k.racks)
+func (t *askTable) add(ask *pendingAsk) {
+	if ask.preference != nil {
+		t.preferred += footprint(ask.nodes, ask.racks)
 	}
-	k.listedAt, t.list, t.highest = int32(len(t.list)), append(t.list, k), max(t.highest, k.id)
+	ask.listedAt, t.list, t.highest = int32(len(t.list)), append(t.list, ask), max(t.highest, ask.id)
 	if t.byID != nil {
-		t.byID[k.id] = k
+		t.byID[ask.id] = ask
 	}
 }
 
-func (t *askTable) remove(k *ask) {
-	if k.preference != nil {
-		t.preferred -= footprint(k.nodes, k.racks)
+func (t *askTable) remove(ask *pendingAsk) {
+	if ask.preference != nil {
+		t.preferred -= footprint(ask.nodes, ask.racks)
 	}
 	end := len(t.list) - 1
 	last := t.list[end]
-	t.list[k.listedAt], last.listedAt = last, k.listedAt
+	t.list[ask.listedAt], last.listedAt = last, ask.listedAt
 	t.list[end], t.list = nil, t.list[:end]
-	delete(t.byID, k.id)
+	delete(t.byID, ask.id)
 }
 
 // sorted returns a copy of the asks, in the order in which they are served.
-func (t *askTable) sorted() []*ask { return slices.SortedFunc(slices.Values(t.list), compareAsks) }
+func (t *askTable) sorted() []*pendingAsk {
+	return slices.SortedFunc(slices.Values(t.list), compareAsks)
+}

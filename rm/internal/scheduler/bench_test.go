@@ -42,7 +42,8 @@ func BenchmarkChurn(b *testing.B) {
 			b.ReportMetric(growth, "x-cost-of-a-tenth")
 			b.ReportMetric(float64(memory.Sys>>20), "MiB")
 			if rate < targetRate || growth > targetGrowth || memory.Sys > uint64(targetMemory) {
-				b.Errorf("%.0f allocations a second in %d MiB, at %.2f times the cost of a tenth; the targets are %d, %v and %d",
+				b.Errorf("%.0f allocations a second in %d MiB, at %.2f times the cost of a tenth; "+
+					"the targets are %d, %v and %d",
 					rate, memory.Sys>>20, growth, targetRate, targetMemory, targetGrowth)
 			}
 		})
@@ -170,7 +171,7 @@ func (c *churn) cost() time.Duration {
 	c.run(measured)
 	cost := (processorTime(c.tb) - start) / measured
 	c.must(c.s.Check())
-	if p := c.s.partitions[0]; p.dominant(p.root.used.amount()) < 0.85 {
+	if p := c.s.partitions[0]; p.dominantShare(p.root.used.amount()) < 0.85 {
 		c.tb.Fatalf("only %v of the cluster is in use", c.s.resource(p.root.used))
 	}
 	return cost
@@ -184,13 +185,13 @@ func processorTime(tb testing.TB) time.Duration {
 	return time.Duration(usage.Utime.Nano() + usage.Stime.Nano())
 }
 
-// A cluster too large to review on every call still fills, and keeps its books.
+// A cluster too large to review on every call still fills, and its sums stay right.
 func TestSpacedReviews(t *testing.T) {
 	for _, kind := range []queues.Kind{queues.FIFO, queues.Capacity, queues.Fair} {
 		c := newChurn(t, kind, 250)
 		c.run(20_000)
 		c.must(c.s.Check())
-		if p := c.s.partitions[0]; p.dominant(p.root.used.amount()) < 0.85 {
+		if p := c.s.partitions[0]; p.dominantShare(p.root.used.amount()) < 0.85 {
 			t.Errorf("%s: only %v of the cluster is in use", kind, c.s.resource(p.root.used))
 		}
 	}

@@ -6,10 +6,10 @@ import (
 	"slices"
 )
 
-// Check audits the books: it works out every sum and index afresh from the
-// containers, asks and reservations, and reports where they differ.
+// Check computes every sum and index afresh from the containers, asks and reservations, and
+// reports where the stored ones differ. It looks at everything, so it is for tests.
 func (s *Scheduler) Check() error {
-	au := audit{books: map[*account]*sums{}}
+	au := audit{sums: map[*account]*sums{}}
 	nodes, asks := 0, 0
 	for _, p := range s.partitions {
 		au.nodes(s, p)
@@ -27,12 +27,12 @@ func (s *Scheduler) Check() error {
 }
 
 type audit struct {
-	books  map[*account]*sums
+	sums   map[*account]*sums
 	faults []string
 }
 
 type sums struct {
-	used, masters, doomed, reserved vec
+	used, masters, marked, reserved vec
 	tasks                           int
 }
 
@@ -42,13 +42,13 @@ func (au *audit) expect(ok bool, format string, args ...any) {
 	}
 }
 
-// post applies an entry to a seat and every account above it.
-func (au *audit) post(t *seat, entry func(*sums)) {
-	for a := &t.account; a != nil; a = a.parent {
-		if au.books[a] == nil {
-			au.books[a] = &sums{}
+// post applies a change to the sums of an application's account and of every account above it.
+func (au *audit) post(acct *appAccount, change func(*sums)) {
+	for a := &acct.account; a != nil; a = a.parent {
+		if au.sums[a] == nil {
+			au.sums[a] = &sums{}
 		}
-		entry(au.books[a])
+		change(au.sums[a])
 	}
 }
 
@@ -59,8 +59,8 @@ func (m *sums) count(c *Allocation) {
 	} else {
 		m.tasks++
 	}
-	if c.fate != safe {
-		m.doomed.add(&c.size, 1)
+	if c.state != safe {
+		m.marked.add(&c.size, 1)
 	}
 }
 
@@ -70,31 +70,37 @@ func (au *audit) nodes(s *Scheduler, p *partition) {
 	for i, n := range p.nodes.nodes {
 		var m sums
 		for _, c := range n.allocations {
-			au.expect(c.node == n && c.fate != released && s.apps[c.App] == c.app && slices.Contains(c.app.seats, c.seat) && c.seat.held[c.slot] == c,
-				"node %s holds an orphaned container of %s", n.name, c.App)
+			onNode := c.node == n && c.state != released
+			owned := s.apps[c.App] == c.app && slices.Contains(c.app.accounts, c.owner) && c.owner.containers[c.slot] == c
+			au.expect(onNode && owned, "node %s holds an orphaned container of %s", n.name, c.App)
 			m.count(c)
-			au.post(c.seat, func(m *sums) { m.count(c) })
-			au.expect(c.fate != warned || c.listedIn == p, "a warning to %s has no deadline", c.App)
+			au.post(c.owner, func(m *sums) { m.count(c) })
+			au.expect(c.state != warned || c.listedIn == p, "a warning to %s has no deadline", c.App)
 		}
 		for _, r := range n.reservations {
-			k := r.ask
-			au.expect(!r.over && k.state == active && n.usable(), "node %s is reserved for an ask that cannot use it", n.name)
-			if at := slices.IndexFunc(r.spots, func(at spot) bool { return at.node == n }); r.kind != barring && k.seat != nil {
-				m.reserved.add(&k.size, r.spots[at].count)
-				au.post(k.seat, func(m *sums) { m.reserved.add(&k.size, r.spots[at].count) })
+			ask := r.ask
+			au.expect(!r.over && ask.state == active && n.usable(), "node %s is reserved for an ask that cannot use it",
+				n.name)
+			if r.kind != excludingMasters && ask.owner != nil {
+				at := slices.IndexFunc(r.placements, func(at placement) bool { return at.node == n })
+				m.reserved.add(&ask.size, r.placements[at].count)
+				au.post(ask.owner, func(m *sums) { m.reserved.add(&ask.size, r.placements[at].count) })
 			}
 		}
-		au.expect(n.free == n.capacity.plus(&m.used, -1) && n.open == n.free.plus(&m.reserved, -1) && n.masters == m.masters && n.doomed == m.doomed,
+		roomAddsUp := n.free == n.capacity.plus(&m.used, -1) && n.unreserved == n.free.plus(&m.reserved, -1)
+		au.expect(roomAddsUp && n.masters == m.masters && n.marked == m.marked,
 			"the sums of node %s do not match its containers", n.name)
 		var want classSet
 		known.add(&n.capacity, 1)
 		if n.usable() {
 			total.add(&n.capacity, 1)
 			free.add(&n.free, 1)
-			want = p.within(&n.open, 1<<len(p.classes)-1)
+			want = p.classesFitting(&n.unreserved, p.allClasses())
 		}
-		au.expect(s.nodes[n.name] == n && n.fits == want && p.nodes.tree[len(p.nodes.tree)/2+i] == want &&
-			(!n.rack.searched || n.rack.nodes.tree[len(n.rack.nodes.tree)/2+n.slot[inRack]] == want), "the index of node %s is stale", n.name)
+		inPartitionIndex := p.nodes.at(i) == want
+		inRackIndex := !n.rack.searched || n.rack.nodes.at(n.slot[inRack]) == want
+		au.expect(s.nodes[n.name] == n && n.fits == want && inPartitionIndex && inRackIndex,
+			"the index of node %s is stale", n.name)
 		fits |= want
 	}
 	au.expect(known == p.known && total == p.total && free == p.free && fits == p.nodes.fits(),
@@ -104,21 +110,22 @@ func (au *audit) nodes(s *Scheduler, p *partition) {
 // account checks a and all below it, and returns how many asks they hold.
 func (au *audit) account(a *account) (asks int) {
 	name := a.queue.path
-	if t := a.seat; t != nil {
-		name, asks = t.app.ID, au.seat(t)
-	} else if a.leafBooks != nil {
+	if acct := a.asApp; acct != nil {
+		name, asks = acct.app.ID, au.appAccount(acct)
+	} else if a.leafState != nil {
 		asks = len(a.unadmitted)
 	}
-	au.expect(sums{a.used, a.masters, a.doomed, a.reserved, a.tasks} == or(au.books[a], sums{}), "the sums of %s do not match its containers", name)
-	var top rung
+	stored := sums{a.used, a.masters, a.marked, a.reserved, a.tasks}
+	au.expect(stored == or(au.sums[a], sums{}), "the sums of %s do not match its containers", name)
+	var top entry
 	var wants classSet
 	for i, child := range a.children.accounts {
 		asks += au.account(child)
-		r := child.rung()
-		au.expect(child.parent == a && child.slot == i && a.children.rungs[len(a.children.rungs)/2+i] == r, "a rank in %s is stale", name)
-		wants |= r.wants
-		if r.wants != 0 && a.children.before(r, top) {
-			top = r
+		e := child.entry()
+		au.expect(child.parent == a && child.slot == i && *a.children.leaf(i) == e, "a rank in %s is stale", name)
+		wants |= e.wants
+		if e.wants != 0 && a.children.before(e, top) {
+			top = e
 		}
 	}
 	top.wants = wants
@@ -126,20 +133,22 @@ func (au *audit) account(a *account) (asks int) {
 	return asks
 }
 
-func (au *audit) seat(t *seat) (asks int) {
+func (au *audit) appAccount(acct *appAccount) (asks int) {
 	var pending vec
 	var wants classSet
 	waiting := 0
-	for k := range t.asks() {
+	for ask := range acct.asks() {
 		asks++
-		au.expect(k.seat == t && k.count > 0 && t.app.asks.list[k.listedAt] == k && len(k.reservations) <= k.count, "%s has an orphaned ask", t.app.ID)
-		pending.add(&k.size, k.count)
-		waiting += k.count
-		if k.wait == notParked {
-			wants |= k.classBit()
+		owned := ask.owner == acct && acct.app.asks.list[ask.listedAt] == ask
+		au.expect(owned && ask.count > 0 && len(ask.reservations) <= ask.count, "%s has an orphaned ask", acct.app.ID)
+		pending.add(&ask.size, ask.count)
+		waiting += ask.count
+		if ask.wait == notParked {
+			wants |= ask.classBit()
 		}
 	}
-	au.expect(pending == t.pending && waiting == t.waiting && wants == t.wants, "the demand of %s does not match its asks", t.app.ID)
+	au.expect(pending == acct.pending && waiting == acct.waiting && wants == acct.wants,
+		"the demand of %s does not match its asks", acct.app.ID)
 	return asks
 }
 
@@ -160,7 +169,7 @@ func (au *audit) apps(s *Scheduler, queued int) {
 			held++
 		}
 	}
-	au.expect(queued == 0 && held == len(s.held), "an ask or an application is not in line")
+	au.expect(queued == 0 && held == len(s.nonRunnable), "an ask or an application is not in line")
 	for _, q := range s.queues {
 		au.expect(q.apps == apps[q] && q.running == running[q], "queue %s miscounts its applications", q.path)
 	}

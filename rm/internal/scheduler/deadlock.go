@@ -1,16 +1,16 @@
 package scheduler
 
-// breakDeadlock deals with masters that did not declare their tasks' size, and
-// are now in the way: no task runs, and each waits for room that a master holds.
-// The newest is preempted, even with preemption off, and what it asked for counts
-// as declared when it comes back.
+// breakDeadlock handles masters that did not declare their tasks' size and now block one another:
+// no task runs, and each master waits for room that another holds. The newest is preempted, even
+// with preemption off. What it was asking for becomes its declared size, so that its next attempt
+// starts only where its tasks fit too.
 func (s *Scheduler) breakDeadlock(p *partition) {
 	victim := p.deadlockVictim()
 	if victim == nil {
 		if p.stuckSince != never {
 			p.stuckSince = never
 			for _, c := range p.warned {
-				s.spareSurplus(c.node)
+				s.withdrawNeedlessWarnings(c.node)
 			}
 		}
 		return
@@ -18,24 +18,25 @@ func (s *Scheduler) breakDeadlock(p *partition) {
 	p.stuckSince = min(p.stuckSince, s.now)
 	if at := p.stuckSince + s.starvation; at > s.now {
 		s.reviewAt(at)
-	} else if p.root.doomed == (vec{}) {
-		k := victim.seat.head()
-		k.app.task, k.app.Gang, k.app.Label = k.size, k.batch(), k.label
+	} else if p.root.marked == (vec{}) {
+		ask := victim.owner.head()
+		ask.app.task, ask.app.Gang, ask.app.Label = ask.size, ask.batch(), ask.label
 		s.warn(victim)
 	}
 }
 
+// deadlockVictim returns the newest master if all of them are blocked, and otherwise nil.
 func (p *partition) deadlockVictim() *Allocation {
 	if p.root.tasks > 0 {
 		return nil
 	}
 	var newest *Allocation
-	for _, t := range p.seats {
-		master := t.newest()
+	for _, acct := range p.appAccounts {
+		master := acct.newest()
 		if master == nil {
 			continue
 		}
-		if k := t.head(); k == nil || !k.crowdedOut() {
+		if ask := acct.head(); ask == nil || !ask.crowdedOut() {
 			return nil
 		}
 		if newest == nil || master.seq > newest.seq {
@@ -45,12 +46,12 @@ func (p *partition) deadlockVictim() *Allocation {
 	return newest
 }
 
-// crowdedOut reports whether masters keep k from ever fitting, though it would
-// fit if its own were alone and in the best place.
-func (k *ask) crowdedOut() bool {
-	t, need, blocked := k.seat, k.need(), !k.placeable()
-	for a := t.leaf(); a != nil; a = a.parent {
-		if alone := a.max.plus(&t.masters, -1); !alone.covers(&need) {
+// crowdedOut reports whether it is other applications' masters that keep the ask from ever
+// fitting: it would fit if its own master were the only one, and on the node that suits it best.
+func (ask *pendingAsk) crowdedOut() bool {
+	acct, need, blocked := ask.owner, ask.need(), !ask.placeable()
+	for a := acct.leaf(); a != nil; a = a.parent {
+		if alone := a.max.plus(&acct.masters, -1); !alone.covers(&need) {
 			return false
 		}
 		room := a.max.plus(&a.masters, -1)
@@ -59,12 +60,12 @@ func (k *ask) crowdedOut() bool {
 	if !blocked {
 		return false
 	}
-	var usable []model
-	for _, n := range t.partition.nodes.nodes {
-		if k.app.mayUse(n) {
-			usable = append(usable, model{n.capacity, 1})
+	var usable []nodeSize
+	for _, n := range acct.partition.nodes.nodes {
+		if ask.app.mayUse(n) {
+			usable = append(usable, nodeSize{n.capacity, 1})
 		}
 	}
-	_, slots := emptySlots(usable, &k.size, k.batch(), &t.masters)
-	return slots >= k.batch()
+	_, slots := emptySlots(usable, &ask.size, ask.batch(), &acct.masters)
+	return slots >= ask.batch()
 }

@@ -17,7 +17,9 @@ func Example() {
 	}
 	task := resource.Resource{Memory: resource.GiB, CPU: resource.Core}
 	for _, err := range []error{
-		s.SetNode(scheduler.Node{Name: "n1", Capacity: resource.Resource{Memory: 8 * resource.GiB, CPU: 2 * resource.Core}}),
+		s.SetNode(scheduler.Node{
+			Name: "n1", Capacity: resource.Resource{Memory: 8 * resource.GiB, CPU: 2 * resource.Core},
+		}),
 		s.AddApp(scheduler.App{ID: "a", User: "ana", Queue: "root.default"}),
 		s.Ask("a", scheduler.Ask{ID: 1, Count: 3, Resource: task}),
 	} {

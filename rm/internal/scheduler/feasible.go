@@ -33,67 +33,71 @@ func (s *Scheduler) checkSizes(spec App, q *queue) error {
 	return s.checkFits(q, spec.Label, &task, max(spec.Gang, 1), &master)
 }
 
-func (s *Scheduler) checkAsk(k *ask, patient bool) error {
-	if k.size == (vec{}) {
+func (s *Scheduler) checkAsk(ask *pendingAsk, patient bool) error {
+	if ask.size == (vec{}) {
 		return errors.New("a container needs some memory or CPU")
 	}
 	// This keeps every sum over one application's asks within an int64.
-	for _, n := range k.size {
-		if float64(n)*float64(k.count) > unbounded/16 {
-			return fmt.Errorf("%d containers of %v are more than any cluster holds", k.count, k.resource)
+	for _, n := range ask.size {
+		if float64(n)*float64(ask.count) > unbounded/16 {
+			return fmt.Errorf("%d containers of %v are more than any cluster holds", ask.count, ask.resource)
 		}
 	}
-	var own *seat
-	for _, t := range k.app.seats {
-		if limit, sum := noLimit(), t.pending.plus(&k.size, k.count); !limit.covers(&sum) {
+	var own *appAccount
+	for _, acct := range ask.app.accounts {
+		limit, sum := noLimit(), acct.pending.plus(&ask.size, ask.count)
+		if !limit.covers(&sum) {
 			return errors.New("the application's asks add up to more than any cluster holds")
 		}
-		if t.partition.label == k.label && !k.master {
-			own = t
+		if acct.partition.label == ask.label && !ask.master {
+			own = acct
 		}
 	}
 	if patient {
 		return nil
 	}
 	if own == nil {
-		return s.checkFits(k.app.queue, k.label, &k.size, k.batch(), &vec{})
+		return s.checkFits(ask.app.queue, ask.label, &ask.size, ask.batch(), &vec{})
 	}
-	// An application asks for the same size again and again.
-	this := verdict{k.shape, k.batch(), own.holding - own.tasks, s.layout}
+	// An application asks for the same size again and again, so remember the last check that
+	// passed.
+	this := fitCheck{ask.shape, ask.batch(), own.containerCount - own.tasks, s.nodeChanges}
 	if own.feasible == this {
 		return nil
 	}
-	err := s.checkFits(k.app.queue, k.label, &k.size, k.batch(), &own.masters)
+	err := s.checkFits(ask.app.queue, ask.label, &ask.size, ask.batch(), &own.masters)
 	if err == nil {
 		own.feasible = this
 	}
 	return err
 }
 
-// A verdict is what a check of an ask depended on, beside the application's queue.
-type verdict struct {
-	shape                  *shape
-	batch, masters, layout int
+// A fitCheck holds everything that the result of checkFits depends on, except the application's
+// queue.
+type fitCheck struct {
+	shape                       *shape
+	batch, masters, nodeChanges int
 }
 
 // checkFits says why count containers of a size could never run at once in q,
 // beside their master, even on an empty cluster with every known node in it.
 func (s *Scheduler) checkFits(q *queue, label string, size *vec, count int, master *vec) error {
 	i, ok := s.findPartition(label)
-	if !ok || len(s.partitions[i].models) == 0 {
+	if !ok || len(s.partitions[i].nodeSizes) == 0 {
 		if label == "" {
 			return errors.New("every node has a label; ask for one")
 		}
 		return fmt.Errorf("no node has the label %.100q", label)
 	}
 	p := s.partitions[i]
-	alone, beside := emptySlots(p.models, size, count, master)
+	alone, beside := emptySlots(p.nodeSizes, size, count, master)
 	switch {
 	case alone == 0:
 		return fmt.Errorf("no node%s could hold a container of %v; the nearest has %v",
-			labelled(label), s.resource(*size), s.resource(p.nearestModel(size)))
+			labelled(label), s.resource(*size), s.resource(p.nearestNodeSize(size)))
 	case alone < count:
-		return fmt.Errorf("the nodes%s could hold only %d of a gang of %d containers of %v", labelled(label), alone, count, s.resource(*size))
+		return fmt.Errorf("the nodes%s could hold only %d of a gang of %d containers of %v",
+			labelled(label), alone, count, s.resource(*size))
 	case beside < count:
 		return fmt.Errorf("the nodes%s could not hold %s of %v beside the master's %v; ask for less, or add a node",
 			labelled(label), plural(count, "container"), s.resource(*size), s.resource(*master))
@@ -111,7 +115,7 @@ func (s *Scheduler) checkQueueHolds(q *queue, label string, need vec, what strin
 		return fmt.Errorf("queue %s may not use nodes with the label %q; see its labels setting", q.path, label)
 	}
 	total := noLimit()
-	if i, ok := s.findPartition(label); ok && len(s.partitions[i].models) > 0 {
+	if i, ok := s.findPartition(label); ok && len(s.partitions[i].nodeSizes) > 0 {
 		total = s.partitions[i].known
 	}
 	for ; q != nil && q.limited; q = q.parent {
@@ -123,17 +127,17 @@ func (s *Scheduler) checkQueueHolds(q *queue, label string, need vec, what strin
 	return nil
 }
 
-// emptySlots counts the containers of a size that empty nodes hold,
-// alone and with a master in the best place. It stops once there are enough.
-func emptySlots(models []model, size *vec, enough int, master *vec) (alone, beside int) {
+// emptySlots counts how many containers of a size fit on empty nodes: alone, and beside a master
+// that is put where it displaces the fewest. It stops counting once there are enough.
+func emptySlots(sizes []nodeSize, size *vec, enough int, master *vec) (alone, beside int) {
 	displaced := -1
-	for i := range models {
-		m := &models[i]
-		each := m.capacity.holds(size)
+	for i := range sizes {
+		m := &sizes[i]
+		each := m.capacity.slotsFor(size)
 		alone += each * m.count
 		if m.capacity.covers(master) {
 			rest := m.capacity.plus(master, -1)
-			if lost := each - rest.holds(size); displaced < 0 || lost < displaced {
+			if lost := each - rest.slotsFor(size); displaced < 0 || lost < displaced {
 				displaced = lost
 			}
 		}
@@ -144,10 +148,10 @@ func emptySlots(models []model, size *vec, enough int, master *vec) (alone, besi
 	return alone, alone - max(displaced, 0)
 }
 
-func (p *partition) nearestModel(size *vec) vec {
+func (p *partition) nearestNodeSize(size *vec) vec {
 	var nearest vec
 	want, best := size.amount(), -1.0
-	for _, m := range p.models {
+	for _, m := range p.nodeSizes {
 		has := m.capacity.amount()
 		if f := has.fraction(&want); f > best {
 			nearest, best = m.capacity, f
@@ -162,7 +166,7 @@ func (p *partition) slotsBesideMasters(a *app, size *vec, enough int) int {
 	slots := 0
 	for _, n := range p.nodes.nodes {
 		if a.mayUse(n) {
-			slots += n.besideMasters().holds(size)
+			slots += n.besideMasters().slotsFor(size)
 			if slots >= enough {
 				break
 			}
@@ -171,15 +175,16 @@ func (p *partition) slotsBesideMasters(a *app, size *vec, enough int) int {
 	return slots
 }
 
-// placeable reports whether tasks ending could ever make room for k.
-func (k *ask) placeable() bool {
-	p := k.seat.partition
-	c := &p.classes[k.class]
-	if k.gang || len(k.app.blacklist) > 0 || c.size != k.size {
-		return p.slotsBesideMasters(k.app, &k.size, k.batch()) >= k.batch()
+// placeable reports whether the ask would fit once all tasks had ended, with only the masters
+// left.
+func (ask *pendingAsk) placeable() bool {
+	p := ask.owner.partition
+	c := &p.classes[ask.class]
+	if ask.gang || len(ask.app.blacklist) > 0 || c.size != ask.size {
+		return p.slotsBesideMasters(ask.app, &ask.size, ask.batch()) >= ask.batch()
 	}
 	if !c.checked {
-		c.checked, c.placeable = true, p.slotsBesideMasters(k.app, &k.size, 1) > 0
+		c.checked, c.placeable = true, p.slotsBesideMasters(ask.app, &ask.size, 1) > 0
 	}
 	return c.placeable
 }
@@ -190,45 +195,46 @@ func (a *app) mayUse(n *node) bool { return n.usable() && !a.blacklist[n.name] }
 // is placed only where its own tasks would still fit beside all masters. So the
 // newest application can always finish, then the one before it, and so on.
 type masterGuard struct {
-	ask *ask
-	// spare is how many more tasks fit than the application needs at once.
-	spare int
-	on    bool
+	ask *pendingAsk
+	// slack is how many more tasks fit than the application needs at once.
+	slack int
+	on    bool // false if the master may go on any node
 }
 
-func newMasterGuard(k *ask) masterGuard {
-	a := k.app
-	if !k.master || a.task == (vec{}) || a.Label != k.label {
-		return masterGuard{ask: k}
+func newMasterGuard(ask *pendingAsk) masterGuard {
+	a := ask.app
+	if !ask.master || a.task == (vec{}) || a.Label != ask.label {
+		return masterGuard{ask: ask}
 	}
 	gang := max(a.Gang, 1)
-	need := k.size.plus(&a.task, gang)
-	for at := k.seat.leaf(); at != nil; at = at.parent {
+	need := ask.size.plus(&a.task, gang)
+	for at := ask.owner.leaf(); at != nil; at = at.parent {
 		if room := at.max.plus(&at.masters, -1); !room.covers(&need) {
-			return masterGuard{ask: k, on: true, spare: -1}
+			return masterGuard{ask: ask, on: true, slack: -1}
 		}
 	}
-	// With this many to spare, the master can go anywhere.
+	// displaced is the most tasks that the master can push off a node. With that much slack, it
+	// can go anywhere.
 	displaced := 0
 	for d, n := range a.task {
 		if n > 0 {
-			displaced = max(displaced, int(min(k.size[d]/n, MaxCount))+1)
+			displaced = max(displaced, int(min(ask.size[d]/n, MaxCount))+1)
 		}
 	}
-	spare := k.seat.partition.slotsBesideMasters(a, &a.task, gang+displaced) - gang
-	return masterGuard{ask: k, on: spare < displaced, spare: spare}
+	slack := ask.owner.partition.slotsBesideMasters(a, &a.task, gang+displaced) - gang
+	return masterGuard{ask: ask, on: slack < displaced, slack: slack}
 }
 
 // allows reports whether the ask may go on n, room permitting.
 func (g *masterGuard) allows(n *node) bool {
-	k := g.ask
-	if !k.app.mayUse(n) || k.master && len(n.reservations) > 0 && n.reservations[0].kind == barring {
+	ask := g.ask
+	if !ask.app.mayUse(n) || ask.master && n.reservedAs(excludingMasters) {
 		return false
 	}
 	if !g.on {
 		return true
 	}
 	before := n.besideMasters()
-	after := before.plus(&k.size, -1)
-	return before.holds(&k.app.task)-after.holds(&k.app.task) <= g.spare
+	after := before.plus(&ask.size, -1)
+	return before.slotsFor(&ask.app.task)-after.slotsFor(&ask.app.task) <= g.slack
 }

@@ -2,22 +2,23 @@ package scheduler
 
 // askHeap is a binary heap of asks, highest priority first and then oldest. An
 // ask is in one heap at a time.
-type askHeap []entry
+type askHeap []heapEntry
 
-// An entry carries its own key, so that ordering touches no ask.
-type entry struct {
+// A heapEntry carries a copy of its ask's sort key, so that comparing two reads no ask from
+// memory.
+type heapEntry struct {
 	priority int
 	seq      uint64
-	ask      *ask
+	ask      *pendingAsk
 }
 
-func (e *entry) before(o *entry) bool {
+func (e *heapEntry) before(o *heapEntry) bool {
 	return e.priority > o.priority || e.priority == o.priority && e.seq < o.seq
 }
 
-func (k *ask) entry() entry { return entry{k.priority, k.seq, k} }
+func (ask *pendingAsk) heapEntry() heapEntry { return heapEntry{ask.priority, ask.seq, ask} }
 
-func (h askHeap) top() *ask {
+func (h askHeap) top() *pendingAsk {
 	if len(h) == 0 {
 		return nil
 	}
@@ -27,22 +28,22 @@ func (h askHeap) top() *ask {
 // leads reports whether h's top comes before that of o, which may be empty.
 func (h askHeap) leads(o askHeap) bool { return len(h) > 0 && (len(o) == 0 || h[0].before(&o[0])) }
 
-func (h *askHeap) push(e entry) {
+func (h *askHeap) push(e heapEntry) {
 	*h = append(*h, e)
-	h.settle(e, len(*h)-1)
+	h.sift(e, len(*h)-1)
 }
 
-func (h *askHeap) remove(k *ask) {
+func (h *askHeap) remove(ask *pendingAsk) {
 	end := len(*h) - 1
 	last := (*h)[end]
-	(*h)[end], *h = entry{}, (*h)[:end]
-	if last.ask != k {
-		h.settle(last, int(k.position))
+	(*h)[end], *h = heapEntry{}, (*h)[:end]
+	if last.ask != ask {
+		h.sift(last, int(ask.position))
 	}
 }
 
-// settle puts e in its place, starting from the hole at i.
-func (h askHeap) settle(e entry, i int) {
+// sift moves e up or down to its place, starting from the empty position i.
+func (h askHeap) sift(e heapEntry, i int) {
 	for i > 0 && e.before(&h[(i-1)/2]) {
 		h.put(h[(i-1)/2], i)
 		i = (i - 1) / 2
@@ -60,4 +61,4 @@ func (h askHeap) settle(e entry, i int) {
 	h.put(e, i)
 }
 
-func (h askHeap) put(e entry, i int) { h[i], e.ask.position = e, int32(i) }
+func (h askHeap) put(e heapEntry, i int) { h[i], e.ask.position = e, int32(i) }

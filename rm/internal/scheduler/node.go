@@ -21,21 +21,27 @@ type Node struct {
 type node struct {
 	partition         *partition
 	rack              *rack
-	fits              classSet // the classes that fit in open
-	slot              [2]int   // by scope
+	fits              classSet // the classes that fit in unreserved
+	slot              [2]int   // its index in the partition's and in the rack's nodeIndex, by scope
 	allocations       []*Allocation
-	reservations      []*reservation // one ordinary one, or any number that preempt
+	reservations      []*reservation // any number of the kind preempting, or else at most one
 	name, unavailable string
-	// open is what any ask may take: free, less what is reserved.
-	open, free vec
+	// free is what no container holds. unreserved is free less what is reserved, which any ask may
+	// take.
+	unreserved, free vec
 
 	capacity vec
 	masters  vec // held by masters
-	doomed   vec // held by containers that are warned or killed
+	marked   vec // held by containers that are warned or killed
 	rackName string
 }
 
 func (n *node) usable() bool { return n.unavailable == "" }
+
+// reservedAs reports whether the node has reservations of the given kind.
+func (n *node) reservedAs(kind reservationKind) bool {
+	return len(n.reservations) > 0 && n.reservations[0].kind == kind
+}
 
 // SetNode adds a node, or updates it. Its containers stay, even if they no
 // longer fit.
@@ -43,7 +49,7 @@ func (s *Scheduler) SetNode(spec Node) error {
 	if spec.Name == "" {
 		return errors.New("a node needs a name")
 	}
-	err := s.learn(namesIn(spec.Capacity))
+	err := s.registerNames(namesIn(spec.Capacity))
 	capacity, invalid := s.vec(spec.Capacity)
 	if err == nil {
 		err = invalid
@@ -52,7 +58,8 @@ func (s *Scheduler) SetNode(spec Node) error {
 		return fmt.Errorf("node %s: %w", spec.Name, err)
 	}
 	p, n := s.partition(spec.Label), s.nodes[spec.Name]
-	if limit, known := noLimit(), p.known.plus(&capacity, 2); !limit.covers(&known) {
+	limit, known := noLimit(), p.known.plus(&capacity, 2)
+	if !limit.covers(&known) {
 		return fmt.Errorf("node %s takes the cluster past the limit of 2^61 of one resource", spec.Name)
 	}
 	var running []*Allocation
@@ -66,7 +73,7 @@ func (s *Scheduler) SetNode(spec Node) error {
 		running = s.unlink(n)
 	}
 	n.partition, n.rackName, n.unavailable = p, spec.Rack, spec.Unavailable
-	n.capacity, n.free, n.open = capacity, capacity, capacity
+	n.capacity, n.free, n.unreserved = capacity, capacity, capacity
 	if p.racks[n.rackName] == nil {
 		p.racks[n.rackName] = &rack{nodes: nodeIndex{scope: inRack}}
 	}
@@ -98,16 +105,14 @@ func (s *Scheduler) RemoveNode(name string) {
 	s.changed = true
 }
 
-// unlink takes a node out of its partition, and returns its containers, which
-// are off the books.
+// unlink takes a node out of its partition and returns its containers, which are counted nowhere
+// until they are charged again.
 func (s *Scheduler) unlink(n *node) []*Allocation {
-	s.layout++
-	for len(n.reservations) > 0 {
-		s.unreserve(n.reservations[0])
-	}
+	s.nodeChanges++
+	s.dropReservations(n)
 	running := slices.SortedFunc(slices.Values(n.allocations), oldestFirst)
 	for _, c := range running {
-		s.spare(c)
+		s.withdrawWarning(c)
 		s.uncharge(c)
 	}
 	n.count(-1)
@@ -122,18 +127,18 @@ func (s *Scheduler) unlink(n *node) []*Allocation {
 // count adds an empty node to its partition's totals, or takes it out.
 func (n *node) count(by int) {
 	p := n.partition
-	p.countModel(&n.capacity, by)
+	p.countNodeSize(&n.capacity, by)
 	if n.usable() {
 		p.total.add(&n.capacity, by)
 		p.free.add(&n.capacity, by)
 	}
 }
 
-// reindex follows a change to the node's open room.
+// reindex updates the indexes after a change to the node's unreserved room.
 func (n *node) reindex() {
 	var fits classSet
 	if p := n.partition; n.usable() {
-		fits = p.within(&n.open, 1<<len(p.classes)-1)
+		fits = p.classesFitting(&n.unreserved, p.allClasses())
 	}
 	n.setFits(fits)
 }

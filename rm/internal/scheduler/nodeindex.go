@@ -6,7 +6,7 @@ import "iter"
 // Each branch of its tree holds the classes that fit on some node below it.
 type nodeIndex struct {
 	nodes []*node
-	tree  []classSet // 1 is the top; node i is at len(tree)/2 + i
+	tree  []classSet // the root is at 1, and node i is at len(tree)/2 + i
 	scope scope
 	// Searches start after the last node chosen, which spreads containers.
 	cursor int
@@ -20,6 +20,10 @@ const (
 	inRack
 )
 
+// at returns the classes that fit on the node in slot.
+func (x *nodeIndex) at(slot int) classSet { return x.tree[len(x.tree)/2+slot] }
+
+// fits returns the classes that fit on some node.
 func (x *nodeIndex) fits() classSet {
 	if len(x.tree) == 0 {
 		return 0
@@ -51,7 +55,7 @@ func (x *nodeIndex) remove(n *node) {
 func (x *nodeIndex) set(slot int, fits classSet) {
 	for i := len(x.tree)/2 + slot; i > 0 && x.tree[i] != fits; i /= 2 {
 		x.tree[i] = fits
-		fits |= x.tree[i^1]
+		fits |= x.tree[i^1] // its sibling's
 	}
 }
 
@@ -62,6 +66,7 @@ func (x *nodeIndex) next(class classSet, from int) int {
 	}
 	width := len(x.tree) / 2
 	i := width + from
+	// Move right, climbing out of each subtree that is used up, to the first one with room.
 	for x.tree[i]&class == 0 {
 		for i%2 == 1 {
 			i /= 2
@@ -71,6 +76,7 @@ func (x *nodeIndex) next(class classSet, from int) int {
 		}
 		i++
 	}
+	// Descend to its leftmost node with room.
 	for i < width {
 		i *= 2
 		if x.tree[i]&class == 0 {
@@ -80,7 +86,7 @@ func (x *nodeIndex) next(class classSet, from int) int {
 	return i - width
 }
 
-// withRoom yields each node that has room for class, once round from the cursor.
+// withRoom yields each node that has room for class, starting at the cursor and wrapping around.
 func (x *nodeIndex) withRoom(class classSet) iter.Seq[*node] {
 	return func(yield func(*node) bool) {
 		start := x.cursor

@@ -7,69 +7,76 @@ import (
 	"slices"
 )
 
-// A partition is the nodes with one label. Each is scheduled by itself, with
-// its own books for every queue.
+// A partition is the nodes with one label. Each is scheduled by itself, with its own account for
+// every queue.
 type partition struct {
-	label    string
-	root     *account
-	accounts map[*queue]*account
-	nodes    nodeIndex
-	racks    map[string]*rack
-	models   []model
+	label     string
+	root      *account
+	accounts  map[*queue]*account
+	nodes     nodeIndex
+	racks     map[string]*rack
+	nodeSizes []nodeSize
 
-	known vec // capacity, with the nodes that are away
+	known vec // capacity of all nodes, unavailable ones included
 	total vec // capacity of the nodes that take containers
 	free  vec // what is not allocated on those
-	// scale is the total that ranks and maximums were last worked out for, and
-	// unit its inverse. They follow total at each review.
+	// scale is the value of total that ranks and maximums were last computed for, and unit is
+	// 1/scale in each dimension. Each review brings them up to date.
 	scale vec
 	unit  amount
 
 	classes []class
-	parked  []*ask
+	parked  []*pendingAsk
 
 	reservations []*reservation
-	warned       []*Allocation // may hold some that no longer are
-	nextRound    instant       // of preemption
+	warned       []*Allocation // may also hold some whose warning has ended
+	nextRound    instant       // when the next round of preemption may start
 	stuckSince   instant       // when masters began to block each other, or never
 	reserveFrom  int           // where the search for a node to reserve resumes
 
-	seats     []*seat // as of the last review
-	contended bool    // the last review found an application short of its share
-	era       int     // advances when giving containers back may newly be of use
+	appAccounts []*appAccount // as of the last review
+	contended   bool          // the last review found an application short of its share
+	generation  int           // grows with each new application or reservation, which ends every back-off
 }
 
-// A model is a size of node, and how many the partition has.
-type model struct {
+// A nodeSize is a size of node, and how many the partition has.
+type nodeSize struct {
 	capacity vec
 	count    int
 }
 
 type rack struct {
-	// nodes is kept up to date only once an ask has searched it.
+	// searched is set once an ask has searched the rack. Until then, nodes' tree is not kept up to
+	// date.
 	searched bool
 	nodes    nodeIndex
 	// waiting may hold asks that no longer wait for this rack.
-	waiting []*ask
+	waiting []*pendingAsk
 }
 
-// A class is the asks of one size. Once there are more sizes than a classSet
-// has bits, a class also takes in sizes near its own: its bit then says "may
-// fit", and an ask that does not is parked.
+// A class is the asks of one size. Once there are more sizes than a classSet has bits, a class
+// also takes in sizes near its own. Its bit then means only "may fit", and an ask that turns out
+// not to fit is parked.
 type class struct {
 	size    vec // the least of its asks, in every dimension
 	asks    int
-	granted instant // when one of them last was
-	// placeable caches, for one review, whether any node could hold the size.
+	granted instant // when one of its asks was last granted
+	// placeable caches [pendingAsk.placeable] for this size until the next review, if checked is
+	// set.
 	placeable, checked bool
 }
 
+// A classSet has one bit for each of a partition's classes.
 type classSet uint64
 
 const maxClasses = 64
 
+func (p *partition) allClasses() classSet { return 1<<len(p.classes) - 1 }
+
 func (s *Scheduler) findPartition(label string) (int, bool) {
-	return slices.BinarySearchFunc(s.partitions, label, func(p *partition, label string) int { return cmp.Compare(p.label, label) })
+	return slices.BinarySearchFunc(s.partitions, label, func(p *partition, label string) int {
+		return cmp.Compare(p.label, label)
+	})
 }
 
 // partition returns the partition for label, making it if need be.
@@ -77,15 +84,15 @@ func (s *Scheduler) partition(label string) *partition {
 	i, ok := s.findPartition(label)
 	if !ok {
 		p := &partition{label: label, racks: map[string]*rack{}, stuckSince: never}
-		p.plant(s.root)
+		p.resetAccounts(s.root)
 		s.partitions = slices.Insert(s.partitions, i, p)
 	}
 	return s.partitions[i]
 }
 
-// plant starts empty books for a tree of queues.
-func (p *partition) plant(root *queue) {
-	p.accounts, p.seats = map[*queue]*account{}, nil
+// resetAccounts drops all accounts, and starts again with a new tree of queues.
+func (p *partition) resetAccounts(root *queue) {
+	p.accounts, p.appAccounts = map[*queue]*account{}, nil
 	p.root = p.account(root)
 }
 
@@ -115,18 +122,18 @@ func (a *account) rerank(update func(*account)) {
 	for _, child := range a.children.accounts {
 		child.rerank(update)
 		update(child)
-		a.children.set(child.slot, child.rung())
+		a.children.set(child.slot, child.entry())
 	}
 }
 
-// dominant is the largest fraction of any resource that a amounts to.
-func (p *partition) dominant(a amount) float64 {
-	d := p.scarcest(&a)
+// dominantShare is the largest fraction of any of the partition's resources that a amounts to.
+func (p *partition) dominantShare(a amount) float64 {
+	d := p.dominantResource(&a)
 	return a[d] * p.unit[d]
 }
 
-// scarcest is the resource of which a takes the largest fraction.
-func (p *partition) scarcest(a *amount) int {
+// dominantResource is the resource of which a takes the largest fraction.
+func (p *partition) dominantResource(a *amount) int {
 	best, most := memory, 0.0
 	for d := range a {
 		if f := a[d] * p.unit[d]; f > most {
@@ -136,7 +143,8 @@ func (p *partition) scarcest(a *amount) int {
 	return best
 }
 
-// classify returns the class for asks of this size.
+// classify returns the class for asks of this size: the one that has the size, or a new one, or
+// one without asks, or else the nearest.
 func (p *partition) classify(size *vec) int {
 	idle := -1
 	for i := range p.classes {
@@ -162,7 +170,7 @@ func (p *partition) classify(size *vec) int {
 		c.size, c.checked = least, false
 		for _, n := range p.nodes.nodes {
 			fits := n.fits &^ (1 << i)
-			if n.usable() && n.open.covers(&least) {
+			if n.usable() && n.unreserved.covers(&least) {
 				fits |= 1 << i
 			}
 			n.setFits(fits)
@@ -190,8 +198,8 @@ func (p *partition) nearestClass(size *vec) int {
 	return nearest
 }
 
-// within returns those of the classes that fit in room.
-func (p *partition) within(room *vec, classes classSet) classSet {
+// classesFitting returns those of the classes that fit in room.
+func (p *partition) classesFitting(room *vec, classes classSet) classSet {
 	for rest := classes; rest != 0; rest &= rest - 1 {
 		if i := bits.TrailingZeros64(uint64(rest)); !room.covers(&p.classes[i].size) {
 			classes &^= 1 << i
@@ -200,14 +208,14 @@ func (p *partition) within(room *vec, classes classSet) classSet {
 	return classes
 }
 
-func (p *partition) countModel(capacity *vec, by int) {
+func (p *partition) countNodeSize(capacity *vec, by int) {
 	p.known.add(capacity, by)
-	i := slices.IndexFunc(p.models, func(m model) bool { return m.capacity == *capacity })
+	i := slices.IndexFunc(p.nodeSizes, func(m nodeSize) bool { return m.capacity == *capacity })
 	if i < 0 {
-		i, p.models = len(p.models), append(p.models, model{capacity: *capacity})
+		i, p.nodeSizes = len(p.nodeSizes), append(p.nodeSizes, nodeSize{capacity: *capacity})
 	}
-	p.models[i].count += by
-	if p.models[i].count == 0 {
-		p.models = slices.Delete(p.models, i, i+1)
+	p.nodeSizes[i].count += by
+	if p.nodeSizes[i].count == 0 {
+		p.nodeSizes = slices.Delete(p.nodeSizes, i, i+1)
 	}
 }

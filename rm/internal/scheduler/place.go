@@ -1,28 +1,28 @@
 package scheduler
 
-// A spot is a number of containers on one node.
-type spot struct {
+// A placement is a number of containers on one node.
+type placement struct {
 	node  *node
 	count int
 }
 
 // place grants until nothing more fits. Reservations come first.
 func (s *Scheduler) place() {
-	for _, k := range s.fresh {
-		k.since = s.now
+	for _, ask := range s.newAsks {
+		ask.since = s.now
 	}
-	s.fresh = emptied(s.fresh)
+	s.newAsks = emptied(s.newAsks)
 	for again := true; again; again = len(s.due) > 0 || len(s.admitting) > 0 {
 		s.admitMasters()
 		due := s.due
-		s.due = nil // redeeming one may make another due
+		s.due = nil // trying one may make another due
 		for _, r := range due {
-			s.redeem(r)
+			s.tryReservation(r)
 		}
 		for _, p := range s.partitions {
-			for k := p.next(); k != nil && len(s.due) == 0; k = p.next() {
-				if why := s.try(k); why != notParked {
-					k.park(why)
+			for ask := p.next(); ask != nil && len(s.due) == 0; ask = p.next() {
+				if why := s.try(ask); why != notParked {
+					ask.park(why)
 				}
 			}
 		}
@@ -31,84 +31,86 @@ func (s *Scheduler) place() {
 
 // next returns the first ask in serving order whose class fits on some node
 // and under every maximum above it.
-func (p *partition) next() *ask {
+func (p *partition) next() *pendingAsk {
 	classes := p.root.children.top().wants & p.nodes.fits()
 	if classes == 0 {
 		return nil
 	}
 	a := p.root
-	for a.seat == nil {
-		r := a.children.first(classes)
-		a, classes = a.children.accounts[r.slot], classes&r.wants
+	for a.asApp == nil {
+		e := a.children.first(classes)
+		a, classes = a.children.accounts[e.slot], classes&e.wants
 	}
-	return a.seat.first(classes)
+	return a.asApp.first(classes)
 }
 
-// try grants k a container, or its whole gang, or says what it must wait for.
-func (s *Scheduler) try(k *ask) wait {
-	if k.limiter() != nil {
+// try grants the ask a container, or its whole gang, or says what it must wait for.
+func (s *Scheduler) try(ask *pendingAsk) wait {
+	if ask.blockingAccount() != nil {
 		return forLimit
 	}
-	if k.gang {
-		spots := s.findGang(k)
-		if spots == nil {
+	if ask.gang {
+		placements := s.findGang(ask)
+		if placements == nil {
 			return forRoom
 		}
-		s.serve(k, spots, nil)
+		s.serve(ask, placements, nil)
 		return notParked
 	}
-	n, why := s.findNode(k)
+	n, why := s.findNode(ask)
 	if n != nil {
-		s.serve(s.bestFor(n, k), []spot{{n, 1}}, nil)
+		s.serve(s.bestFor(n, ask), []placement{{n, 1}}, nil)
 	}
 	return why
 }
 
-// serve grants k the spots. That uses up one of its reservations: r if given.
-func (s *Scheduler) serve(k *ask, spots []spot, r *reservation) {
-	t, count := k.seat, k.batch()
-	if head := t.head(); head != k && head.size != k.size {
+// serve grants the ask's next containers at the given places. That uses up one of its
+// reservations, if it has any: r, or the latest if r is nil.
+func (s *Scheduler) serve(ask *pendingAsk, placements []placement, r *reservation) {
+	acct, count := ask.owner, ask.batch()
+	if head := acct.head(); head != ask && head.size != ask.size {
 		head.overtaken = true
 	}
-	for _, at := range spots {
+	for _, at := range placements {
 		for range at.count {
-			s.grant(k, at.node)
+			s.grant(ask, at.node)
 		}
 	}
-	if r == nil && len(k.reservations) > 0 {
-		r = k.reservations[len(k.reservations)-1]
+	if r == nil && len(ask.reservations) > 0 {
+		r = ask.reservations[len(ask.reservations)-1]
 	}
 	if r != nil {
 		s.unreserve(r)
 	}
-	k.overtaken, k.lapsed = false, nil
-	t.partition.classes[k.class].granted = s.now
-	s.noteGrant(t, k)
-	s.reduce(k, count)
+	ask.overtaken, ask.expiredOn = false, nil
+	acct.partition.classes[ask.class].granted = s.now
+	s.noteGrant(acct, ask)
+	s.reduce(ask, count)
 }
 
-func (s *Scheduler) findNode(k *ask) (*node, wait) {
-	guard := newMasterGuard(k)
+// findNode returns a node for one container of the ask, or says what the ask must wait for.
+func (s *Scheduler) findNode(ask *pendingAsk) (*node, wait) {
+	guard := newMasterGuard(ask)
 	why := forRoom
 	accepts := func(n *node) bool {
-		if !n.open.covers(&k.size) {
+		if !n.unreserved.covers(&ask.size) {
 			return false
 		}
-		if k.master {
+		if ask.master {
 			why = forMasters
 		}
 		return guard.allows(n)
 	}
-	if k.preference != nil {
-		if n := s.findPreferred(k, accepts); n != nil {
+	if ask.preference != nil {
+		if n := s.findPreferred(ask, accepts); n != nil {
 			return n, notParked
 		}
 	}
-	for n := range k.seat.partition.nodes.withRoom(k.classBit()) {
+	for n := range ask.owner.partition.nodes.withRoom(ask.classBit()) {
 		if !accepts(n) {
 			continue
 		}
-		if s.holdsOut(k) {
+		if s.holdsOut(ask) {
 			return nil, forLocality
 		}
 		return n, notParked
@@ -118,58 +120,63 @@ func (s *Scheduler) findNode(k *ask) (*node, wait) {
 
 // findGang returns room for all of a gang, or nil. It draws on the gang's own
 // reservation, then on the nodes that it prefers, then on any.
-func (s *Scheduler) findGang(k *ask) []spot {
-	p, left := k.seat.partition, k.count
-	var spots []spot
+func (s *Scheduler) findGang(ask *pendingAsk) []placement {
+	p, left := ask.owner.partition, ask.count
+	var placements []placement
 	seen := map[*node]bool{}
+	// take places as many as fit in room, and reports whether the gang is complete.
 	take := func(n *node, room *vec) bool {
-		if count := min(left, room.holds(&k.size)); count > 0 && !seen[n] && k.app.mayUse(n) {
-			spots, seen[n], left = append(spots, spot{n, count}), true, left-count
+		count := min(left, room.slotsFor(&ask.size))
+		if count > 0 && !seen[n] && ask.app.mayUse(n) {
+			placements = append(placements, placement{n, count})
+			seen[n] = true
+			left -= count
 		}
 		return left == 0
 	}
-	if k.hasRoomReserved() {
-		for _, at := range k.reservations[0].spots {
-			if room := at.node.open.plus(&k.size, at.count); take(at.node, &room) {
-				return spots
+	if ask.hasRoomReserved() {
+		for _, at := range ask.reservations[0].placements {
+			room := at.node.unreserved.plus(&ask.size, at.count)
+			if take(at.node, &room) {
+				return placements
 			}
 		}
 	}
-	if k.preference != nil {
-		for _, name := range k.nodes {
-			if n := s.nodes[name]; n != nil && n.partition == p && take(n, &n.open) {
-				return spots
+	if ask.preference != nil {
+		for _, name := range ask.nodes {
+			if n := s.nodes[name]; n != nil && n.partition == p && take(n, &n.unreserved) {
+				return placements
 			}
 		}
-		for _, r := range s.preferredRacks(k) {
-			for n := range r.withRoom(k.classBit()) {
-				if take(n, &n.open) {
-					return spots
+		for _, r := range s.preferredRacks(ask) {
+			for n := range r.withRoom(ask.classBit()) {
+				if take(n, &n.unreserved) {
+					return placements
 				}
 			}
 		}
 	}
-	for n := range p.nodes.withRoom(k.classBit()) {
-		if take(n, &n.open) {
-			return spots
+	for n := range p.nodes.withRoom(ask.classBit()) {
+		if take(n, &n.unreserved) {
+			return placements
 		}
 	}
 	return nil
 }
 
-// wake unparks the asks that may gain from room on n, or from the headroom that
-// came with it.
+// wake unparks the asks that may be helped now that room has come free on n, and with it headroom
+// under some maximums.
 func (s *Scheduler) wake(n *node) {
 	p := n.partition
-	p.unparkIf(func(k *ask) bool {
-		if k.wait == forLimit {
-			return k.limiter() == nil
+	p.unparkIf(func(ask *pendingAsk) bool {
+		if ask.wait == forLimit {
+			return ask.blockingAccount() == nil
 		}
-		if !n.open.covers(&k.size) || !k.app.mayUse(n) {
+		if !n.unreserved.covers(&ask.size) || !ask.app.mayUse(n) {
 			return false
 		}
-		need := k.need()
-		return !k.gang || p.free.covers(&need)
+		need := ask.need()
+		return !ask.gang || p.free.covers(&need)
 	})
 	s.wakeLocal(n)
 }

@@ -9,24 +9,24 @@ import (
 )
 
 const (
-	// Each round of preemption warns at most roundPart of a partition, beyond
-	// which it starts on no further ask.
+	// Rounds of preemption are roundInterval apart. Once a round has warned roundPart of a
+	// partition, it starts on no further ask.
 	roundInterval = time.Second
 	roundPart     = 0.1
 	// A Fair queue starves below this part of its share.
 	fairThreshold = 0.5
 	// A Capacity queue this close above its guarantee is left alone.
 	deadZone = 0.1
-	// killPatience is how long a killed container may take to be released
-	// before the room stops being held for the ask that it was killed for.
-	killPatience = time.Minute
+	// killTimeout is how long a killed container may take to be released. After that, its room is
+	// no longer reserved for the ask that it was killed for.
+	killTimeout = time.Minute
 )
 
-// preempt kills the containers whose grace has run out, and warns more on
-// behalf of the queues that have starved for long enough.
+// preempt kills the containers whose grace has run out, and warns more on behalf of the queues
+// that have starved for long enough.
 //
-// It cannot oscillate: a queue takes only up to its share, and loses only what
-// leaves it where it does not starve.
+// It cannot oscillate: a queue takes only up to its share, and loses only so much that it does not
+// starve in its turn.
 func (s *Scheduler) preempt(p *partition) {
 	s.killOverdue(p)
 	if !s.preemption {
@@ -41,42 +41,42 @@ func (s *Scheduler) preempt(p *partition) {
 		return
 	}
 	p.nextRound = s.now + roundInterval
-	h := newHunt(s, p)
+	round := newPreemptionRound(s, p)
 	for _, leaf := range starved {
-		if h.spent() {
+		if round.atLimit() {
 			break
 		}
-		h.feed(leaf)
+		round.relieveQueue(leaf)
 	}
-	if h.taken != (vec{}) {
+	if round.taken != (vec{}) {
 		s.reviewAt(p.nextRound)
 	}
 }
 
-// starvedLeaves keeps each leaf's clock, and returns those whose time is up,
-// the neediest first.
+// starvedLeaves notes since when each leaf queue has starved, and returns those that have starved
+// for the whole timeout. The one that holds the least of its share comes first.
 func (s *Scheduler) starvedLeaves(p *partition) []*account {
 	var starved []*account
 	var walk func(*account)
 	walk = func(a *account) {
-		if a.leafBooks == nil {
+		if a.leafState == nil {
 			for _, child := range a.children.accounts {
 				walk(child)
 			}
 			return
 		}
 		switch {
-		case a.taking && a.satisfaction() < 1-epsilon:
+		case a.mayPreempt && a.satisfaction() < 1-epsilon: // once it preempts, it goes on up to its whole share
 		case !a.starving():
-			a.starvedSince, a.taking = never, false
+			a.starvedSince, a.mayPreempt = never, false
 		default:
 			a.starvedSince = min(a.starvedSince, s.now)
-			a.taking = s.now >= a.starvedSince+s.starvation
-			if !a.taking {
+			a.mayPreempt = s.now >= a.starvedSince+s.starvation
+			if !a.mayPreempt {
 				s.reviewAt(a.starvedSince + s.starvation)
 			}
 		}
-		if a.taking {
+		if a.mayPreempt {
 			starved = append(starved, a)
 		}
 	}
@@ -90,8 +90,8 @@ func (s *Scheduler) starvedLeaves(p *partition) []*account {
 // satisfaction is the part of its share that the account holds.
 func (a *account) satisfaction() float64 {
 	p := a.partition
-	if share := p.dominant(a.share); share > 0 {
-		return p.dominant(a.used.amount()) / share
+	if share := p.dominantShare(a.share); share > 0 {
+		return p.dominantShare(a.used.amount()) / share
 	}
 	return 1
 }
@@ -99,26 +99,34 @@ func (a *account) satisfaction() float64 {
 // starving reports whether a leaf is short of its share, and it or an ancestor
 // is also short of what it was promised.
 func (a *account) starving() bool {
-	p := a.partition
 	for ; a.parent != nil && a.satisfaction() < 1-epsilon; a = a.parent {
-		q := a.queue
-		if q.kind == queues.Capacity && p.dominant(a.used.amount()) < q.guaranteed()*(1-epsilon) ||
-			q.kind == queues.Fair && (a.satisfaction() < fairThreshold || q.hasMin && q.partOfMin(&a.used) < 1) {
+		if a.belowPromise() {
 			return true
 		}
 	}
 	return false
 }
 
-// staying is what the account will hold once its doomed containers are gone.
-func (a *account) staying() vec { return a.used.plus(&a.doomed, -1) }
+// belowPromise reports whether a queue holds less than its scheduler promises it.
+func (a *account) belowPromise() bool {
+	switch q := a.queue; q.kind {
+	case queues.Capacity:
+		return a.partition.dominantShare(a.used.amount()) < q.guaranteed()*(1-epsilon)
+	case queues.Fair:
+		return a.satisfaction() < fairThreshold || q.hasMin && q.partOfMin(&a.used) < 1
+	}
+	return false
+}
 
-// keepsShare reports whether the account, left with rest by the loss of a
-// container of the given size, still has its share.
+// staying is what the account will hold once the containers that are being preempted are gone.
+func (a *account) staying() vec { return a.used.plus(&a.marked, -1) }
+
+// keepsShare reports whether an account that loses a container of the given size, and is left with
+// rest, still has its share.
 //
-// A share includes what other queues have no demand for. That part is no reason
-// to keep a queue from its first task, so against such an ask the account keeps
-// only its quota, and enough not to starve in its turn.
+// A share includes room that other queues have no demand for. That extra must not keep another
+// queue from starting its first task. So if forFirst is set, the account is sure to keep only its
+// quota, or the part of its share below which it would starve, whichever is more.
 func (a *account) keepsShare(rest vec, size *vec, forFirst bool) bool {
 	p, lost, floor := a.partition, size.amount(), a.share
 	if forFirst {
@@ -126,28 +134,30 @@ func (a *account) keepsShare(rest vec, size *vec, forFirst bool) bool {
 			floor[d] = min(share, max(a.quota[d], share*fairThreshold))
 		}
 	}
-	d := p.scarcest(&lost)
-	return float64(rest[d]) >= floor[d]*(1-epsilon) && p.dominant(rest.amount()) >= p.dominant(floor)*(1-epsilon)
+	d := p.dominantResource(&lost)
+	keepsResource := float64(rest[d]) >= floor[d]*(1-epsilon) // the one that the container has most of
+	return keepsResource && p.dominantShare(rest.amount()) >= p.dominantShare(floor)*(1-epsilon)
 }
 
+// killOverdue kills the warned containers whose grace has run out, unless the reason has gone.
 func (s *Scheduler) killOverdue(p *partition) {
 	p.warned = slices.DeleteFunc(p.warned, func(c *Allocation) bool {
-		if c.fate != warned && c.listedIn == p {
+		if c.state != warned && c.listedIn == p {
 			c.listedIn = nil
 		}
 		return c.listedIn != p
 	})
 	for _, c := range p.warned {
-		if c.fate != warned {
+		if c.state != warned {
 			continue
 		}
 		if c.killAt > s.now {
 			s.reviewAt(c.killAt)
 		} else if s.stillWanted(c) {
-			s.setFate(c, killed)
+			s.setState(c, killed)
 		} else {
-			s.dropClaims(c.node)
-			s.spare(c)
+			s.dropReservations(c.node)
+			s.withdrawWarning(c)
 		}
 	}
 }
@@ -155,15 +165,18 @@ func (s *Scheduler) killOverdue(p *partition) {
 // stillWanted reports whether the reason for a warning has lasted. The victim's
 // queue may have given other containers back since.
 func (s *Scheduler) stillWanted(c *Allocation) bool {
-	if len(c.node.reservations) == 0 || c.node.reservations[0].kind != preempting {
+	if !c.node.reservedAs(preempting) { // then it can only have been warned to break a deadlock
 		return c.node.partition.stuckSince != never
 	}
-	leaf := c.seat.leaf()
-	forFirst := slices.ContainsFunc(c.node.reservations, func(r *reservation) bool { return r.ask.seat.leaf().tasks == 0 })
-	return leaf.keepsShare(leaf.used.plus(&leaf.dying, -1).plus(&c.size, -1), &c.size, forFirst)
+	leaf := c.owner.leaf()
+	forFirst := slices.ContainsFunc(c.node.reservations, func(r *reservation) bool {
+		return r.ask.owner.leaf().tasks == 0
+	})
+	rest := leaf.used.plus(&leaf.killed, -1).plus(&c.size, -1)
+	return leaf.keepsShare(rest, &c.size, forFirst)
 }
 
-func (s *Scheduler) dropClaims(n *node) {
+func (s *Scheduler) dropReservations(n *node) {
 	for len(n.reservations) > 0 {
 		s.unreserve(n.reservations[0])
 	}
@@ -171,65 +184,67 @@ func (s *Scheduler) dropClaims(n *node) {
 
 func (s *Scheduler) warn(c *Allocation) {
 	c.killAt = s.now + s.grace
-	s.setFate(c, warned)
+	s.setState(c, warned)
 	s.reviewAt(c.killAt)
 }
 
-// spare withdraws a container's warning, if it has one.
-func (s *Scheduler) spare(c *Allocation) {
-	if c.fate == warned {
-		s.setFate(c, safe)
+// withdrawWarning withdraws a container's warning, if it has one.
+func (s *Scheduler) withdrawWarning(c *Allocation) {
+	if c.state == warned {
+		s.setState(c, safe)
 	}
 }
 
-// spareSurplus withdraws the warnings on n that its reservations can do without.
-func (s *Scheduler) spareSurplus(n *node) {
-	if n.doomed == (vec{}) || slices.ContainsFunc(n.reservations, func(r *reservation) bool { return r.forHeadroom }) {
+// withdrawNeedlessWarnings withdraws the warnings on n that its reservations can do without.
+func (s *Scheduler) withdrawNeedlessWarnings(n *node) {
+	if n.marked == (vec{}) || slices.ContainsFunc(n.reservations, func(r *reservation) bool { return r.forHeadroom }) {
 		return
 	}
-	claimed := len(n.reservations) > 0 && n.reservations[0].kind == preempting
+	reserved := n.reservedAs(preempting)
 	for _, c := range slices.SortedFunc(slices.Values(n.allocations), oldestFirst) {
-		if !claimed && c.Master && n.partition.stuckSince != never {
+		if !reserved && c.Master && n.partition.stuckSince != never {
 			continue // warned to break a deadlock
 		}
-		if surplus := n.open.plus(&n.doomed, 1); !claimed || surplus.covers(&c.size) {
-			s.spare(c)
+		surplus := n.unreserved.plus(&n.marked, 1)
+		if !reserved || surplus.covers(&c.size) {
+			s.withdrawWarning(c)
 		}
 	}
 }
 
-func (s *Scheduler) setFate(c *Allocation, to fate) {
-	c.pretend(to)
+func (s *Scheduler) setState(c *Allocation, to allocationState) {
+	c.setStateInSums(to)
 	if p := c.node.partition; to == warned && c.listedIn != p {
 		c.listedIn, p.warned = p, append(p.warned, c)
 	}
-	s.noticed = append(s.noticed, c)
+	s.unannounced = append(s.unannounced, c)
 }
 
-// countDoomed enters a container that is warned or killed in the sums of those.
-func (c *Allocation) countDoomed(by int) {
-	if c.fate == safe {
+// countMarked adds a warned or killed container to the sums of what is being preempted, or with by
+// -1 takes it out.
+func (c *Allocation) countMarked(by int) {
+	if c.state == safe {
 		return
 	}
-	c.node.doomed.add(&c.size, by)
-	for a := &c.seat.account; a != nil; a = a.parent {
-		a.doomed.add(&c.size, by)
+	c.node.marked.add(&c.size, by)
+	for a := &c.owner.account; a != nil; a = a.parent {
+		a.marked.add(&c.size, by)
 	}
-	if c.fate == killed {
-		c.seat.leaf().dying.add(&c.size, by)
+	if c.state == killed {
+		c.owner.leaf().killed.add(&c.size, by)
 	}
 }
 
 // announce adds to d what the caller has not yet heard about c.
 func (s *Scheduler) announce(c *Allocation, d *Decisions) {
-	deadline := s.epoch.Add(c.killAt)
+	deadline := s.startedAt.Add(c.killAt)
 	switch {
-	case c.fate == warned && (c.told != warned || !c.Deadline.Equal(deadline)):
+	case c.state == warned && (c.announced != warned || !c.Deadline.Equal(deadline)):
 		c.Deadline, d.Warned = deadline, append(d.Warned, c)
-	case c.fate == safe && c.told == warned:
+	case c.state == safe && c.announced == warned:
 		c.Deadline, d.Spared = time.Time{}, append(d.Spared, c)
-	case c.fate == killed && c.told != killed:
+	case c.state == killed && c.announced != killed:
 		d.Killed = append(d.Killed, c)
 	}
-	c.told = c.fate
+	c.announced = c.state
 }

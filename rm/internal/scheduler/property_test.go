@@ -103,7 +103,10 @@ func newWorld(t *rapid.T) *world {
 	if pick(t, "crowded classes", false, true) {
 		w.both(func(s *Scheduler) error { return s.AddApp(App{ID: "sizes", Queue: "root.a"}) })
 		for i := range maxClasses - 1 {
-			ask := Ask{ID: uint64(i), Count: 1, Patient: true, Resource: resource.Resource{Memory: resource.Bytes(20+i) * resource.GiB}}
+			ask := Ask{
+				ID: uint64(i), Count: 1, Patient: true,
+				Resource: resource.Resource{Memory: resource.Bytes(20+i) * resource.GiB},
+			}
 			w.both(func(s *Scheduler) error { return s.Ask("sizes", ask) })
 		}
 	}
@@ -123,7 +126,10 @@ func (w *world) setNode(n Node) { w.both(func(s *Scheduler) error { return s.Set
 
 func (w *world) addApp(t *rapid.T) (string, bool) {
 	w.ids++
-	spec := App{ID: fmt.Sprint("app", w.ids), User: pick(t, "user", "ana", "bo"), Queue: pick(t, "queue", leaves...), Submitted: w.now}
+	spec := App{
+		ID: fmt.Sprint("app", w.ids), User: pick(t, "user", "ana", "bo"),
+		Queue: pick(t, "queue", leaves...), Submitted: w.now,
+	}
 	if !w.both(func(s *Scheduler) error { return s.AddApp(spec) }) {
 		return "", false
 	}
@@ -179,15 +185,19 @@ func (w *world) schedule() Decisions {
 	}
 	for _, id := range w.apps {
 		why := strings.Join(w.s.Why(id, w.now), " ")
-		if a := w.s.apps[id]; (why == "") != (a.running && len(a.asks.list) == 0) || strings.Contains(why, "about to") || strings.Contains(why, "%!") {
+		a := w.s.apps[id]
+		waits := !a.running || len(a.asks.list) > 0
+		if (why != "") != waits || strings.Contains(why, "about to") || strings.Contains(why, "%!") {
 			w.t.Fatalf("%s has %d asks, and its reason is %q", id, len(a.asks.list), why)
 		}
-		for _, k := range w.s.apps[id].asks.list {
-			if k.wait != forLocality {
+		for _, ask := range w.s.apps[id].asks.list {
+			if ask.wait != forLocality {
 				continue
 			}
-			n := w.s.nodes[k.nodes[0]]
-			if k.relaxAt <= w.s.now || n != nil && n.partition == k.seat.partition && k.app.mayUse(n) && n.open.covers(&k.size) && k.limiter() == nil {
+			n := w.s.nodes[ask.nodes[0]]
+			usable := n != nil && n.partition == ask.owner.partition && ask.app.mayUse(n)
+			hasRoom := usable && n.unreserved.covers(&ask.size) && ask.blockingAccount() == nil
+			if ask.relaxAt <= w.s.now || hasRoom {
 				w.t.Fatalf("%s holds out for a node that has room, or for too long", id)
 			}
 		}
@@ -241,9 +251,10 @@ func (w *world) advance(by time.Duration, killed func(*Allocation)) {
 	}
 }
 
-// Whatever happens, in any order: the books balance, no limit is exceeded, and
-// nothing that fits waits without a reason.
+// Whatever happens, in any order: the sums are right, no limit is exceeded, and nothing that fits
+// waits without a reason.
 func TestAnyHistoryIsSafe(t *testing.T) {
+	t.Parallel()
 	rapid.Check(t, func(t *rapid.T) {
 		w := newWorld(t)
 		withApp := func(action func(*rapid.T, string)) func(*rapid.T) {
@@ -255,7 +266,10 @@ func TestAnyHistoryIsSafe(t *testing.T) {
 			}
 		}
 		ask := withApp(func(t *rapid.T, id string) {
-			ask := Ask{Count: rapid.IntRange(1, 9).Draw(t, "count"), Resource: drawSize(t), Priority: pick(t, "priority", 0, 0, 1)}
+			ask := Ask{
+				Count: rapid.IntRange(1, 9).Draw(t, "count"), Resource: drawSize(t),
+				Priority: pick(t, "priority", 0, 0, 1),
+			}
 			switch pick(t, "sort", "plain", "plain", "gang", "local", "master", "label") {
 			case "gang":
 				ask.Gang = true
@@ -289,7 +303,8 @@ func TestAnyHistoryIsSafe(t *testing.T) {
 				}
 			},
 			"change app": withApp(func(t *rapid.T, id string) {
-				queue, node, askID := pick(t, "queue", leaves...), pick(t, "node", w.nodes...).Name, rapid.Uint64Range(0, w.ids).Draw(t, "ask")
+				queue, node := pick(t, "queue", leaves...), pick(t, "node", w.nodes...).Name
+				askID := rapid.Uint64Range(0, w.ids).Draw(t, "ask")
 				switch pick(t, "change", "end", "move", "priority", "blacklist", "cancel") {
 				case "end":
 					w.end(id)
@@ -338,7 +353,8 @@ func TestEverythingFeasibleFinishes(t *testing.T) {
 		w.both(func(s *Scheduler) error { s.RemoveApp("sizes"); return nil })
 		for i := range rapid.IntRange(2, 8).Draw(t, "jobs") {
 			j := &job{left: rapid.IntRange(1, 6).Draw(t, "tasks"), App: App{
-				ID: fmt.Sprint("job", i), User: pick(t, "user", "ana", "bo"), Queue: pick(t, "queue", leaves...), Task: drawSize(t),
+				ID: fmt.Sprint("job", i), User: pick(t, "user", "ana", "bo"),
+				Queue: pick(t, "queue", leaves...), Task: drawSize(t),
 				Master: resource.Resource{Memory: resource.GiB, CPU: pick[resource.CPU](t, "master", 100, 1000)},
 			}}
 			if pick(t, "gang", false, false, true) {
@@ -392,6 +408,7 @@ func TestEverythingFeasibleFinishes(t *testing.T) {
 
 // With endless demand and tasks that never end, preemption comes to a stop.
 func TestPreemptionSettles(t *testing.T) {
+	t.Parallel()
 	rapid.Check(t, func(t *rapid.T) {
 		w := newWorld(t)
 		again := func(c *Allocation) { w.release(c) }
@@ -413,12 +430,13 @@ func TestPreemptionSettles(t *testing.T) {
 // Where all tasks are alike, masters that obey Share come to rest, and what they
 // give never comes straight back.
 func TestGivingBackSettles(t *testing.T) {
+	t.Parallel()
 	rapid.Check(t, func(t *rapid.T) {
 		w := newWorld(t)
 		w.both(func(s *Scheduler) error { s.RemoveApp("sizes"); return nil })
 		size := drawSize(t)
 		round := func() (given int) {
-			w.advance(keepFor, w.release)
+			w.advance(giveBackBackoff, w.release)
 			for _, id := range w.apps {
 				for held := w.heldBy(id); overShare(w.s, id, held); held = w.heldBy(id) {
 					given++
@@ -447,8 +465,10 @@ func TestGivingBackSettles(t *testing.T) {
 					continue
 				}
 				// Where containers divide the nodes badly, shares are overestimated.
-				if more, fewer := w.heldBy(x), w.heldBy(y); len(more) > len(fewer)+1 && !w.s.apps[x].seats[0].within(more[0].seat.used) {
-					t.Fatalf("in %s, %s is above its share with %d containers, and %s has %d", q.path, x, len(more), y, len(fewer))
+				more, fewer := w.heldBy(x), w.heldBy(y)
+				if len(more) > len(fewer)+1 && !w.s.apps[x].accounts[0].withinShare(more[0].owner.used) {
+					t.Fatalf("in %s, %s is above its share with %d containers, and %s has %d",
+						q.path, x, len(more), y, len(fewer))
 				}
 			}
 		}

@@ -48,7 +48,7 @@ type queue struct {
 	childWeight float64 // the sum over its children
 	min, max    vec
 	hasMin      bool
-	maxPart     float64 // of the cluster, from max_capacity here and above
+	maxPart     float64 // the most that it may hold of the cluster, by max_capacity here and above
 
 	// Applications here and below. Those that are removed count in apps until
 	// their last container is released.
@@ -74,7 +74,7 @@ func (s *Scheduler) Reconfigure(config queues.Config) error {
 		users:        config.Users,
 		limitNames:   limitNames(&config.Root),
 	}
-	if err := s.learn(next.limitNames); err != nil {
+	if err := s.registerNames(next.limitNames); err != nil {
 		return err
 	}
 	top := config.Root
@@ -92,7 +92,8 @@ func (s *Scheduler) Reconfigure(config queues.Config) error {
 			s.create(tree, old.path)
 		}
 		if q := tree[old.path]; q == nil || !q.leaf {
-			return fmt.Errorf("queue %s must stay a leaf queue while it holds applications (%d, such as %s); stop it and let it drain, or move them",
+			return fmt.Errorf("queue %s must stay a leaf queue while it holds applications (%d, such as %s); "+
+				"stop it and let it drain, or move them",
 				old.path, old.apps, a.ID)
 		}
 	}
@@ -112,18 +113,20 @@ func (s *Scheduler) Reconfigure(config queues.Config) error {
 		s.relaxing[i].at = min(s.relaxing[i].at, s.now+s.localityWait)
 	}
 	for _, p := range s.partitions {
-		p.plant(root)
+		p.resetAccounts(root)
 	}
 	for i, a := range apps {
 		s.attach(a, tree[a.queue.path], running[i])
 	}
-	s.changed, s.recheck, s.notBefore = true, len(s.held) > 0, s.now
+	s.changed, s.recheck, s.notBefore = true, len(s.nonRunnable) > 0, s.now
 	return nil
 }
 
-// build adds a queue and those below it to tree. A queue of the Capacity
-// scheduler that states no capacity gets the one given.
-func (s *Scheduler) build(tree map[string]*queue, parent *queue, config queues.Queue, kind queues.Kind, capacity float64) *queue {
+// build adds a queue and those below it to tree. Under the Capacity scheduler, capacity is used if
+// the queue's config states none.
+func (s *Scheduler) build(
+	tree map[string]*queue, parent *queue, config queues.Queue, kind queues.Kind, capacity float64,
+) *queue {
 	children := config.Queues
 	config.Queues = nil
 	q := &queue{
@@ -152,7 +155,7 @@ func (s *Scheduler) build(tree map[string]*queue, parent *queue, config queues.Q
 		q.order = byDominant
 	}
 	q.config, tree[q.path] = config, q
-	q.limited = q.mayBind() || parent != nil && parent.limited
+	q.limited = q.hasMaximum() || parent != nil && parent.limited
 
 	rest, unstated := 100.0, 0
 	for _, child := range children {
@@ -216,7 +219,8 @@ func (s *Scheduler) create(tree map[string]*queue, path string) *queue {
 			config = or(q.config.Template, queues.Queue{})
 		}
 		config.Name = name
-		// Listed queues have all of the capacity between them.
+		// Created queues share their parent equally, unless it lists queues: those have all of its
+		// capacity.
 		capacity := 1.0
 		if len(q.children) > 0 && !q.children[0].created {
 			capacity = 0
@@ -229,11 +233,16 @@ func (s *Scheduler) create(tree map[string]*queue, path string) *queue {
 
 // prune removes q and its ancestors, as far as they were created and are empty.
 func (s *Scheduler) prune(q *queue) {
-	for ; q.created && q.apps == 0 && len(q.children) == 0 && q.stopped == q.config.Stopped; q = q.parent {
+	for ; q.disposable(); q = q.parent {
 		q.parent.children = without(q.parent.children, q)
 		q.parent.childWeight -= q.weight
 		delete(s.queues, q.path)
 	}
+}
+
+// disposable reports whether a rule created the queue, and it holds nothing that would be lost with it.
+func (q *queue) disposable() bool {
+	return q.created && q.apps == 0 && len(q.children) == 0 && q.stopped == q.config.Stopped
 }
 
 // SetQueueState stops a queue, so that it and those below it drain, or starts it.
@@ -243,7 +252,7 @@ func (s *Scheduler) SetQueueState(path string, stopped bool) error {
 		return err
 	}
 	if !stopped && q.parent != nil {
-		if above := q.parent.stopper(); above != nil {
+		if above := q.parent.stoppedAtOrAbove(); above != nil {
 			return fmt.Errorf("queue %s cannot start while %s is stopped", q.path, above.path)
 		}
 	}
@@ -272,14 +281,15 @@ func (s *Scheduler) Chain(path string) []queues.Queue {
 	return chain
 }
 
-// stopper returns the stopped queue at or above q, if any.
-func (q *queue) stopper() *queue {
+// stoppedAtOrAbove returns the stopped queue at or above q, if any.
+func (q *queue) stoppedAtOrAbove() *queue {
 	for q != nil && !q.stopped {
 		q = q.parent
 	}
 	return q
 }
 
+// contains reports whether other is q or lies below it.
 func (q *queue) contains(other *queue) bool {
 	for other != nil && other != q {
 		other = other.parent
@@ -288,7 +298,8 @@ func (q *queue) contains(other *queue) bool {
 }
 
 func (q *queue) mayUse(label string) bool {
-	return label == "" || q.config.Labels == nil || slices.Contains(q.config.Labels, label) || slices.Contains(q.config.Labels, "*")
+	labels := q.config.Labels
+	return label == "" || labels == nil || slices.Contains(labels, label) || slices.Contains(labels, "*")
 }
 
 // guaranteed is the part of the cluster that a Capacity queue can count on.

@@ -27,7 +27,8 @@ func (s *Scheduler) Place(user string, groups []string, requested string) (strin
 		if q := s.queues["root.default"]; q != nil && q.leaf {
 			return q.path, nil
 		}
-		return "", notFound(fmt.Sprintf("no placement rule gives %s a queue, and there is no root.default; name a queue (%s)", user, s.root.someLeaves()))
+		return "", notFound(fmt.Sprintf("no placement rule gives %s a queue, and there is no root.default; name a queue (%s)",
+			user, s.root.someLeaves()))
 	}
 	if s.mayCreate(user, groups, fullPath(requested)) {
 		return fullPath(requested), nil
@@ -68,6 +69,7 @@ func (s *Scheduler) follow(rule queues.Rule, user string, groups []string) strin
 	return ""
 }
 
+// creatable reports whether path is missing, and no leaf queue is in the way of creating it.
 func (s *Scheduler) creatable(path string) bool {
 	q, rest := deepest(s.queues, path)
 	return len(rest) > 0 && !q.leaf
@@ -89,7 +91,8 @@ func (s *Scheduler) Resolve(name string) (string, error) {
 		return q.path, nil
 	}
 	path := fullPath(name)
-	if s.creatable(path) && slices.ContainsFunc(s.rules, func(rule queues.Rule) bool { return rule.Create && leadsThrough(rule, path) }) {
+	creates := func(rule queues.Rule) bool { return rule.Create && leadsThrough(rule, path) }
+	if s.creatable(path) && slices.ContainsFunc(s.rules, creates) {
 		return path, nil
 	}
 	return "", err
@@ -171,13 +174,15 @@ func (s *Scheduler) lookUp(name string) (*queue, error) {
 	case 1:
 		return s.queues[found[0]], nil
 	}
-	return nil, fmt.Errorf("%d queues are named %s; give the full path, such as %s or %s", len(found), name, found[0], found[1])
+	return nil, fmt.Errorf("%d queues are named %s; give the full path, such as %s or %s",
+		len(found), name, found[0], found[1])
 }
 
 func (s *Scheduler) lookUpLeaf(name string) (*queue, error) {
 	q, err := s.lookUp(name)
 	if err == nil && !q.leaf {
-		return nil, notFound(fmt.Sprintf("queue %s is a parent, and applications run only in leaves (%s)", q.path, q.someLeaves()))
+		return nil, notFound(fmt.Sprintf("queue %s is a parent, and applications run only in leaves (%s)",
+			q.path, q.someLeaves()))
 	}
 	return q, err
 }

@@ -18,7 +18,7 @@ import (
 
 // TestScripts runs the cases in testdata. A case starts with "== its name". Each
 // command is a line, "verb [name] [{YAML}]", followed by its expected output,
-// indented. The books are audited after every command.
+// indented. The scheduler's sums are checked after every command.
 func TestScripts(t *testing.T) {
 	files, _ := filepath.Glob("testdata/*.txt")
 	if len(files) == 0 {
@@ -31,7 +31,9 @@ func TestScripts(t *testing.T) {
 		}
 		for _, script := range strings.Split("\n"+string(text), "\n== ")[1:] {
 			lines := strings.Split(script, "\n")
-			t.Run(strings.TrimSuffix(filepath.Base(file), ".txt")+"/"+lines[0], func(t *testing.T) { runScript(t, lines[1:]) })
+			t.Run(strings.TrimSuffix(filepath.Base(file), ".txt")+"/"+lines[0], func(t *testing.T) {
+				runScript(t, lines[1:])
+			})
 		}
 	}
 }
@@ -142,7 +144,8 @@ func (d *driver) do(command string) error {
 		return err
 	case "finish": // the oldest tasks, one at a time
 		for range a.Count {
-			d.release(d.held[name][slices.IndexFunc(d.held[name], func(c *Allocation) bool { return !c.Master && (a.On == "" || c.Node == a.On) })])
+			isTask := func(c *Allocation) bool { return !c.Master && (a.On == "" || c.Node == a.On) }
+			d.release(d.held[name][slices.IndexFunc(d.held[name], isTask)])
 			d.schedule()
 		}
 	case "end":
@@ -223,7 +226,8 @@ func (d *driver) schedule() time.Time {
 	}
 	for i, list := range [][]*Allocation{out.Killed, out.Spared, out.Warned} {
 		if len(list) > 0 {
-			d.print("%v: %s %s", d.now.Sub(time.Unix(0, 0)), []string{"killed", "spared", "warned"}[i], summary(list, func(c *Allocation) string {
+			what := []string{"killed", "spared", "warned"}[i]
+			d.print("%v: %s %s", d.now.Sub(time.Unix(0, 0)), what, summary(list, func(c *Allocation) string {
 				if c.Master {
 					return c.App + "'s master"
 				}

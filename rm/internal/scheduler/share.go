@@ -7,17 +7,17 @@ const epsilon = 1e-9
 
 // scratch is memory that is used again from one call to the next.
 type scratch struct {
-	shapes [256]*shape
-	asks   []*ask
-	racks  []*rack
-	jars   []jar
-	marks  []mark
-	seats  []*seat
+	shapes      [256]*shape
+	asks        []*pendingAsk
+	racks       []*rack
+	claims      []claim
+	breakpoints []breakpoint
+	apps        []*appAccount
 }
 
-// setQuotas divides the partition among the queues that are in use, whatever
-// their demand. Masters are limited by this share rather than the true one,
-// since an application shows no demand until its master runs.
+// setQuotas divides the partition among the queues that are in use, as if each wanted everything.
+// The limit on masters is a part of this quota rather than of the share, since a share follows
+// demand and an application has no demand until its master runs.
 func (s *Scheduler) setQuotas(p *partition) {
 	var walk func(*account)
 	walk = func(a *account) {
@@ -38,93 +38,94 @@ func (s *Scheduler) setQuotas(p *partition) {
 	walk(p.root)
 }
 
-// setShares works out what every account would hold if resources were a liquid,
-// poured in serving order until each had what it wants or none was left.
+// setShares computes what every account would hold if containers could be cut to any size, and
+// were handed out in serving order until every demand was met or nothing was left.
 func (s *Scheduler) setShares(p *partition) {
-	p.seats = emptied(p.seats)
+	p.appAccounts = emptied(p.appAccounts)
 	for i := range p.classes {
 		p.classes[i].checked = false
 	}
-	p.measure(p.root)
+	p.sumDemand(p.root)
 	s.divide(p.root, p.scale.amount(), amount{})
 }
 
-// measure sums demand from the bottom up. A master is all or nothing, so masters
-// are kept apart as a base: only the rest of a demand is scaled down, and keeps
-// the proportions of the tasks.
-func (p *partition) measure(a *account) {
-	a.base, a.extra, a.share, a.clipped = amount{}, amount{}, amount{}, false
-	if t := a.seat; t != nil {
-		p.seats = append(p.seats, t)
-		base, all := t.masters, t.used.plus(&t.pending, 1)
-		if base == (vec{}) && t.waiting > 0 && t.head().master {
-			base = t.head().size
+// sumDemand sums demand from the bottom up, and caps it at each account's ceiling. A master is all
+// or nothing, so masters are kept apart as the base demand. Only the extra demand is scaled down,
+// which keeps the proportions of the tasks.
+func (p *partition) sumDemand(a *account) {
+	a.baseDemand, a.extraDemand, a.share, a.unsatisfied = amount{}, amount{}, amount{}, false
+	if acct := a.asApp; acct != nil {
+		p.appAccounts = append(p.appAccounts, acct)
+		base, all := acct.masters, acct.used.plus(&acct.pending, 1)
+		if base == (vec{}) && acct.waiting > 0 && acct.head().master {
+			base = acct.head().size
 		}
 		all.add(&base, -1)
-		a.base, a.extra = base.amount(), all.amount()
+		a.baseDemand, a.extraDemand = base.amount(), all.amount()
 	}
 	for _, child := range a.children.accounts {
-		p.measure(child)
-		a.base.add(&child.base, 1)
-		a.extra.add(&child.extra, 1)
-		a.clipped = a.clipped || child.clipped
+		p.sumDemand(child)
+		a.baseDemand.add(&child.baseDemand, 1)
+		a.extraDemand.add(&child.extraDemand, 1)
+		a.unsatisfied = a.unsatisfied || child.unsatisfied
 	}
-	isQueue := a.seat == nil && !a.isUser
+	isQueue := a.asApp == nil && !a.isUser
 	if isQueue {
 		// Masters beyond a queue's quota have no better claim than tasks.
-		f := a.quota.fraction(&a.base)
-		a.extra.add(&a.base, 1-f)
-		a.base = a.base.times(f)
+		f := a.quota.fraction(&a.baseDemand)
+		a.extraDemand.add(&a.baseDemand, 1-f)
+		a.baseDemand = a.baseDemand.times(f)
 	}
 	var room amount
 	for d := range room {
-		room[d] = float64(min(a.ceiling[d], p.scale[d])) - a.base[d]
-		// A shortage of something that few ask for must not shrink the demand
-		// of all the others in the queue.
-		if p.scale[d] == 0 || d >= firstNamed && a.seat == nil {
-			a.extra[d] = max(0, min(a.extra[d], room[d]))
+		room[d] = float64(min(a.ceiling[d], p.scale[d])) - a.baseDemand[d]
+		// Scaling keeps proportions, so one scarce resource would shrink the demand for all the
+		// others. Cap that resource alone if the partition has none of it, or if it is a named
+		// one, which few of a queue's applications ask for.
+		if p.scale[d] == 0 || (d >= firstNamed && a.asApp == nil) {
+			a.extraDemand[d] = max(0, min(a.extraDemand[d], room[d]))
 		}
 	}
-	if f := room.fraction(&a.extra); f < 1 {
-		a.extra, a.clipped = a.extra.times(f), true
+	if f := room.fraction(&a.extraDemand); f < 1 {
+		a.extraDemand, a.unsatisfied = a.extraDemand.times(f), true
 	}
 }
 
-// divide shares out room below a, and sets a's share to what was taken of it.
-// Spare is what lies beyond the room and is in nobody's share.
-func (s *Scheduler) divide(a *account, room, spare amount) {
+// divide shares out room among the accounts below a, and sets a's share to what they took. idle is
+// what lies beyond the room and is in nobody's share.
+func (s *Scheduler) divide(a *account, room, idle amount) {
 	for d := range room {
 		room[d] = min(room[d], float64(a.ceiling[d]))
-		spare[d] = min(spare[d], float64(a.ceiling[d])-room[d])
+		idle[d] = min(idle[d], float64(a.ceiling[d])-room[d])
 	}
 	a.room, a.share = room, amount{}
 	if a.order == byArrival {
 		s.divideInOrder(a)
-		if a.leafBooks != nil && a.users != nil {
-			a.spare = spare
+		if a.leafState != nil && a.users != nil {
+			a.idle = idle
 			a.limitUsers()
 		}
 		return
 	}
 	left := s.divideByWeight(a)
-	// A queue's share has the proportions of its demand as a whole, which may
-	// not be those of a fair division within it. So those that want more also
-	// get to draw on what nobody else could use.
-	hungry := 0.0
+	// A child's share has the proportions of its total demand, but a fair division inside the
+	// child may need other proportions. So the children that want more also split what is left
+	// over.
+	unsatisfied := 0.0
 	for _, child := range a.children.accounts {
-		if child.clipped {
-			hungry++
+		if child.unsatisfied {
+			unsatisfied++
 		}
 	}
 	for _, child := range a.children.accounts {
-		if child.seat == nil {
-			room, spare := child.share, spare
-			if child.clipped {
-				room.add(&left, 1/hungry)
+		if child.asApp == nil {
+			room, idle := child.share, idle
+			if child.unsatisfied {
+				room.add(&left, 1/unsatisfied)
 			} else {
-				spare.add(&left, 1)
+				idle.add(&left, 1)
 			}
-			s.divide(child, room, spare)
+			s.divide(child, room, idle)
 		}
 		a.share.add(&child.share, 1)
 	}
@@ -133,11 +134,13 @@ func (s *Scheduler) divide(a *account, room, spare amount) {
 // divideInOrder serves the applications below a one after another. Where users
 // are limited, each user gets an equal part before anyone gets more.
 func (s *Scheduler) divideInOrder(a *account) {
-	seats := a.appendSeats(s.scratch.seats[:0])
-	slices.SortFunc(seats, func(x, y *seat) int { return compareApps(x.app, y.app) })
-	give := func(t *seat, want *amount, userPart float64) {
+	apps := a.appendApps(s.scratch.apps[:0])
+	slices.SortFunc(apps, func(x, y *appAccount) int { return compareApps(x.app, y.app) })
+	// give adds to an application's share as much of want as fits under every account up to a, and
+	// leaves the rest in want.
+	give := func(acct *appAccount, want *amount, userPart float64) {
 		f := 1.0
-		for at := t.parent; at != a.parent; at = at.parent {
+		for at := acct.parent; at != a.parent; at = at.parent {
 			room := at.ceiling.amount()
 			for d := range room {
 				if at == a {
@@ -149,58 +152,59 @@ func (s *Scheduler) divideInOrder(a *account) {
 			room.add(&at.share, -1)
 			f = min(f, room.fraction(want))
 		}
-		for at := &t.account; at != a.parent; at = at.parent {
+		for at := &acct.account; at != a.parent; at = at.parent {
 			at.share.add(want, f)
 		}
 		*want = want.times(1 - f)
 	}
-	for _, t := range seats {
-		if t.base != (amount{}) {
-			base := t.base
-			give(t, &base, 1)
+	for _, acct := range apps {
+		if acct.baseDemand != (amount{}) {
+			base := acct.baseDemand
+			give(acct, &base, 1)
 		}
 	}
-	if a.leafBooks != nil && a.users != nil {
-		for _, t := range seats {
-			give(t, &t.extra, a.queue.userPart(len(a.users)))
+	if a.leafState != nil && a.users != nil {
+		for _, acct := range apps {
+			give(acct, &acct.extraDemand, a.queue.userPart(len(a.users)))
 		}
 	}
-	for _, t := range seats {
-		give(t, &t.extra, 1)
+	for _, acct := range apps {
+		give(acct, &acct.extraDemand, 1)
 	}
-	s.scratch.seats = emptied(seats)
+	s.scratch.apps = emptied(apps)
 }
 
-func (a *account) appendSeats(seats []*seat) []*seat {
-	if a.seat != nil {
-		return append(seats, a.seat)
+func (a *account) appendApps(apps []*appAccount) []*appAccount {
+	if a.asApp != nil {
+		return append(apps, a.asApp)
 	}
 	for _, child := range a.children.accounts {
-		seats = child.appendSeats(seats)
+		apps = child.appendApps(apps)
 	}
-	return seats
+	return apps
 }
 
-// owed is how many more containers of a size fit in the seat's share, going by
-// the resource that the size takes most of. It is negative above the share.
-func (t *seat) owed(size, holding *vec) float64 {
+// owed is how many more containers of a size fit in the application's share if it holds so much,
+// going by the size's dominant resource. It is negative above the share.
+func (acct *appAccount) owed(size, holding *vec) float64 {
 	each := size.amount()
-	d := t.partition.scarcest(&each)
+	d := acct.partition.dominantResource(&each)
 	if each[d] == 0 {
 		return 0
 	}
-	return (t.share[d] - float64(holding[d])) / each[d]
+	return (acct.share[d] - float64(holding[d])) / each[d]
 }
 
-// sliver is the least part of a container that counts as a share at all, and
-// the error allowed in counting containers.
-const sliver = 1e-6
+// countEpsilon absorbs rounding where containers are counted: a smaller fraction of one counts as
+// none.
+const countEpsilon = 1e-6
 
-// entitled reports whether k's next grant is within its application's share, or
-// the application has some share and no task to show for it.
-func (k *ask) entitled() bool {
-	t := k.seat
-	holding := t.used.plus(&t.reserved, 1)
-	owed := t.owed(&k.size, &holding)
-	return owed+sliver >= float64(k.batch()) || owed > sliver && t.tasks == 0 && t.reserved == vec{}
+// entitled reports whether the ask's next grant is within its application's share. An application
+// with no task and no reservation is entitled to one grant as long as it is owed anything at all.
+func (ask *pendingAsk) entitled() bool {
+	acct := ask.owner
+	holding := acct.used.plus(&acct.reserved, 1)
+	owed := acct.owed(&ask.size, &holding)
+	hasNothing := acct.tasks == 0 && acct.reserved == vec{}
+	return owed+countEpsilon >= float64(ask.batch()) || hasNothing && owed > countEpsilon
 }

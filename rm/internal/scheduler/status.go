@@ -56,11 +56,11 @@ func (s *Scheduler) Queues() QueueStatus {
 	for _, a := range s.apps {
 		var asked vec
 		var pending int64
-		for _, k := range a.asks.list {
-			pending += int64(k.count)
-			asked.add(&k.size, k.count)
+		for _, ask := range a.asks.list {
+			pending += int64(ask.count)
+			asked.add(&ask.size, ask.count)
 		}
-		demand, holding := asked.amount(), a.holding()
+		demand, holding := asked.amount(), a.containerCount()
 		for q := a.queue; q != nil; q = q.parent {
 			t := tallies[q]
 			t.demand.add(&demand, 1)
@@ -83,7 +83,8 @@ func (p *partition) tally(tallies map[*queue]*tally, q *queue, steady amount, mo
 		t.max[d] += float64(most[d])
 	}
 	t.steady.add(&steady, 1)
-	if guarantee := q.guarantee(&p.total); !q.hasMin {
+	if !q.hasMin { // a minimum is reported once, and not summed over partitions
+		guarantee := q.guarantee(&p.total)
 		t.guarantee.add(&guarantee, 1)
 	}
 	if a := p.accounts[q]; a != nil {
@@ -109,7 +110,7 @@ func (s *Scheduler) status(q *queue, tallies map[*queue]*tally) QueueStatus {
 		Allocated: s.resource(t.allocated.vec()), Demand: s.resource(t.demand.vec()),
 		RunningApps: t.running, WaitingApps: t.waiting, Containers: t.containers, Pending: t.pending,
 	}
-	if q.stopper() != nil {
+	if q.stoppedAtOrAbove() != nil {
 		status.State = QueueStopped
 		if q.apps > 0 {
 			status.State = QueueDraining

@@ -51,8 +51,8 @@ func (v *vec) covers(o *vec) bool {
 	return true
 }
 
-// holds is how many of o fit in v.
-func (v *vec) holds(o *vec) int {
+// slotsFor is how many of o fit in v.
+func (v *vec) slotsFor(o *vec) int {
 	n := int64(math.MaxInt32)
 	for d := range v {
 		if o[d] > 0 {
@@ -131,7 +131,7 @@ func (s *Scheduler) vec(r resource.Resource) (vec, error) {
 	return v, nil
 }
 
-// limit converts l, starting from what stands for a resource left out.
+// limit converts l. A resource that l leaves out keeps its value in v.
 func (s *Scheduler) limit(l queues.Limit, v vec) vec {
 	if l.Memory != nil {
 		v[memory] = int64(*l.Memory)
@@ -181,8 +181,9 @@ func namesIn(r resource.Resource) []string {
 	return slices.DeleteFunc(slices.Sorted(maps.Keys(r.Named)), func(name string) bool { return r.Named[name] == 0 })
 }
 
-// learn gives each name a dimension, taking over those that nothing uses.
-func (s *Scheduler) learn(names []string) error {
+// registerNames gives each named resource a dimension. It reuses those of names that nothing uses
+// any more.
+func (s *Scheduler) registerNames(names []string) error {
 	for _, name := range names {
 		if name == "" {
 			return fmt.Errorf("a named resource needs a name")
@@ -210,8 +211,8 @@ func (s *Scheduler) uses(d int) bool {
 		}
 	}
 	for _, a := range s.apps {
-		for _, k := range a.asks.list {
-			if k.size[d] > 0 {
+		for _, ask := range a.asks.list {
+			if ask.size[d] > 0 {
 				return true
 			}
 		}

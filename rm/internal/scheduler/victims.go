@@ -7,56 +7,59 @@ import (
 	"github.com/bobbin-run/bobbin/rm/queues"
 )
 
-// A hunt is one round's search for containers to preempt. It warns a container
-// only as part of a set that makes room on one node for a particular ask, and
-// reserves that room in the same step.
-type hunt struct {
+// A preemptionRound is one search for containers to preempt. It warns a container only as part of
+// a set that makes room on one node for a particular ask, and reserves that room in the same step.
+type preemptionRound struct {
 	s *Scheduler
 	p *partition
-	// prey is the leaves that were above their shares when the round began.
-	prey map[*account]bool
-	// nodes holds those where room is coming free already, then those of the
-	// prey's containers, in the order in which these would be taken.
+	// overShare says which leaf queues could lose containers when the round began.
+	overShare map[*account]bool
+	// nodes are the candidates: first those where room is coming free already, then those with
+	// containers of the queues in overShare, in the order in which these would be taken.
 	nodes  []*node
 	listed map[*node]bool
-	// searched is how many of the nodes have been found to be of no use.
-	searched map[trail]int
-	taken    vec
+	// searched is how many of the nodes, from the first, have been found to be of no use to such
+	// an ask.
+	searched map[searchKey]int
+	taken    vec // what the round has warned
 }
 
-// A trail stands for the asks to which the same victims are of the same use.
-type trail struct {
+// A searchKey stands for all the asks that the same victims would help.
+type searchKey struct {
 	size   vec
 	parent *account // of the starved leaf
 }
 
-func newHunt(s *Scheduler, p *partition) *hunt {
-	h := &hunt{s: s, p: p, prey: map[*account]bool{}, listed: map[*node]bool{}, searched: map[trail]int{}}
+func newPreemptionRound(s *Scheduler, p *partition) *preemptionRound {
+	round := &preemptionRound{
+		s: s, p: p, overShare: map[*account]bool{}, listed: map[*node]bool{}, searched: map[searchKey]int{},
+	}
 	var containers []*Allocation
-	for _, t := range p.seats {
-		leaf := t.leaf()
-		if _, known := h.prey[leaf]; !known {
-			h.prey[leaf] = leaf.exposed()
+	for _, acct := range p.appAccounts {
+		leaf := acct.leaf()
+		if _, known := round.overShare[leaf]; !known {
+			round.overShare[leaf] = leaf.preemptable()
 		}
-		if h.prey[leaf] || t.doomed != (vec{}) {
-			containers = append(containers, t.held...)
+		if round.overShare[leaf] || acct.marked != (vec{}) {
+			containers = append(containers, acct.containers...)
 		}
 	}
 	containers = slices.DeleteFunc(containers, func(c *Allocation) bool { return c == nil })
 	slices.SortFunc(containers, victimOrder)
 	for _, c := range containers {
-		if !h.listed[c.node] {
-			h.listed[c.node], h.nodes = true, append(h.nodes, c.node)
+		if !round.listed[c.node] {
+			round.listed[c.node], round.nodes = true, append(round.nodes, c.node)
 		}
 	}
-	return h
+	return round
 }
 
-// victimOrder puts the doomed first, masters last, and otherwise the newest first.
+// victimOrder puts those that are already being preempted first, masters last, and otherwise the
+// newest first.
 func victimOrder(a, b *Allocation) int {
 	stage := func(c *Allocation) int {
 		switch {
-		case c.fate != safe:
+		case c.state != safe:
 			return 0
 		case c.Master:
 			return 2
@@ -66,160 +69,167 @@ func victimOrder(a, b *Allocation) int {
 	return cmp.Or(cmp.Compare(stage(a), stage(b)), oldestFirst(b, a))
 }
 
-// exposed reports whether a leaf may lose containers.
-func (a *account) exposed() bool {
+// preemptable reports whether a leaf may lose containers.
+func (a *account) preemptable() bool {
 	q, staying := a.queue, a.staying()
-	if q.kind == queues.Capacity && a.partition.dominant(staying.amount()) <= q.guaranteed()*(1+deadZone) {
+	if q.kind == queues.Capacity && a.partition.dominantShare(staying.amount()) <= q.guaranteed()*(1+deadZone) {
 		return false
 	}
-	return or(q.config.Preemptable, true) && !a.within(staying)
+	return or(q.config.Preemptable, true) && !a.withinShare(staying)
 }
 
-func (h *hunt) spent() bool { return h.p.dominant(h.taken.amount()) >= roundPart*(1-epsilon) }
+func (round *preemptionRound) atLimit() bool {
+	return round.p.dominantShare(round.taken.amount()) >= roundPart*(1-epsilon)
+}
 
-// feed makes room for a starved leaf's applications in turn, until the leaf has
-// its share or the round is spent.
-func (h *hunt) feed(leaf *account) {
-	seats := leaf.appendSeats(nil)
-	slices.SortFunc(seats, func(a, b *seat) int { return compareApps(a.app, b.app) })
-	for len(seats) > 0 && !h.spent() {
-		seats = slices.DeleteFunc(seats, func(t *seat) bool { return h.spent() || !h.feedSeat(t) })
+// relieveQueue makes room for a starved leaf's applications in turn, until the leaf has its share
+// or the round has taken all that it may.
+func (round *preemptionRound) relieveQueue(leaf *account) {
+	apps := leaf.appendApps(nil)
+	slices.SortFunc(apps, func(a, b *appAccount) int { return compareApps(a.app, b.app) })
+	for len(apps) > 0 && !round.atLimit() {
+		apps = slices.DeleteFunc(apps, func(acct *appAccount) bool { return round.atLimit() || !round.relieveApp(acct) })
 	}
-	// A queue that got all it could must starve anew before it takes again.
-	if !h.spent() && leaf.reserved == (vec{}) && !leaf.starving() {
-		leaf.starvedSince, leaf.taking = never, false
+	// A queue that no longer starves must wait out the whole timeout before it preempts again.
+	if !round.atLimit() && leaf.reserved == (vec{}) && !leaf.starving() {
+		leaf.starvedSince, leaf.mayPreempt = never, false
 	}
 }
 
-// feedSeat makes room for the seat's first ask that lacks it.
-func (h *hunt) feedSeat(t *seat) bool {
-	var k *ask
-	for other := range t.asks() {
-		covered := len(other.reservations)*other.batch() >= other.count && other.reservations[0].kind == preempting
-		if !covered && (k == nil || other.before(k)) {
-			k = other
+// relieveApp makes room for the application's first ask that lacks it, and reports whether it
+// could.
+func (round *preemptionRound) relieveApp(acct *appAccount) bool {
+	var ask *pendingAsk
+	for other := range acct.asks() {
+		covered := other.fullyReserved() && other.reservations[0].kind == preempting
+		if !covered && (ask == nil || other.before(ask)) {
+			ask = other
 		}
 	}
-	if k == nil || k.wait == forLocality || k.wait == forMasters || len(h.nodes) == 0 {
+	if ask == nil || ask.wait == forLocality || ask.wait == forMasters || len(round.nodes) == 0 {
 		return false
 	}
-	// Room that the ask is gathering slowly is given up only for something better.
-	var gathering []*reservation
-	if len(k.reservations) > 0 && k.reservations[0].kind != preempting {
-		gathering = slices.Clone(k.reservations)
+	// Plan as if the ask's ordinary reservations were gone, but drop them only if there is a plan.
+	var ordinary []*reservation
+	if len(ask.reservations) > 0 && ask.reservations[0].kind != preempting {
+		ordinary = slices.Clone(ask.reservations)
 	}
-	for _, r := range gathering {
-		r.book(-1)
+	for _, r := range ordinary {
+		r.addToSums(-1)
 	}
-	plan := h.plan(k)
-	for _, r := range gathering {
-		r.book(+1)
+	plan := round.plan(ask)
+	for _, r := range ordinary {
+		r.addToSums(+1)
 	}
 	if plan == nil {
 		return false
 	}
-	for _, r := range gathering {
-		h.s.unreserve(r)
+	for _, r := range ordinary {
+		round.s.unreserve(r)
 	}
-	for _, at := range plan.spots {
-		if n := at.node; len(n.reservations) > 0 && n.reservations[0].kind != preempting {
-			h.s.unreserve(n.reservations[0])
+	for _, at := range plan.placements {
+		if n := at.node; len(n.reservations) > 0 && !n.reservedAs(preempting) {
+			round.s.unreserve(n.reservations[0])
 		}
 	}
-	r := h.s.setAside(k, preempting, plan.spots, h.s.now+h.s.grace+killPatience)
+	r := round.s.addReservation(ask, preempting, plan.placements, round.s.now+round.s.grace+killTimeout)
 	r.forHeadroom = plan.forHeadroom
 	for _, c := range plan.victims {
-		h.s.warn(c)
-		h.taken.add(&c.size, 1)
+		round.s.warn(c)
+		round.taken.add(&c.size, 1)
 	}
 	return true
 }
 
-// A plan is room for an ask's next grant, and who must go to make it. While it
-// is being made, its victims count as doomed.
+// A plan is room for an ask's next grant, and the containers that must go to make it. While the
+// plan is being made, its victims count as warned in the sums.
 type plan struct {
-	ask         *ask
-	spots       []spot
+	ask         *pendingAsk
+	placements  []placement
 	victims     []*Allocation
-	placed      int
-	forHeadroom bool
+	placed      int  // containers, in all the placements
+	forHeadroom bool // a maximum above the ask's queue is in the way too
 	// first is set if the ask's queue has no task, and none on the way.
 	first bool
 }
 
-func (h *hunt) plan(k *ask) *plan {
-	leaf, need := k.seat.leaf(), k.need()
-	first := leaf.tasks == 0 && leaf.reserved == vec{} && !k.gang
-	if !k.entitled() || !first && !leaf.within(leaf.used.plus(&leaf.reserved, 1).plus(&need, 1)) {
+// plan returns how to make room for the ask's next grant, or nil. It changes nothing.
+func (round *preemptionRound) plan(ask *pendingAsk) *plan {
+	leaf, need := ask.owner.leaf(), ask.need()
+	first := leaf.tasks == 0 && leaf.reserved == vec{} && !ask.gang
+	afterGrant := leaf.used.plus(&leaf.reserved, 1).plus(&need, 1)
+	if !ask.entitled() || !first && !leaf.withinShare(afterGrant) {
 		return nil
 	}
-	for a := k.seat.parent; a != leaf.parent; a = a.parent {
-		if room := a.headroom(); a.binds() && !room.covers(&need) {
-			return nil // no other queue's container is in the way
+	for a := ask.owner.parent; a != leaf.parent; a = a.parent {
+		if room := a.headroom(); a.maxApplies() && !room.covers(&need) {
+			return nil // its own queue's or user's maximum is in the way, which no preemption changes
 		}
 	}
-	pl, guard := &plan{ask: k, first: first}, newMasterGuard(k)
-	// use plans for as many as it can on n, and reports whether that completes the plan.
+	pl, guard := &plan{ask: ask, first: first}, newMasterGuard(ask)
+	// use places as many containers as it can on n, and reports whether that completes the plan.
 	use := func(n *node) bool {
-		at := spot{node: n}
-		for pl.placed < k.batch() && guard.allows(n) && n.capacity.covers(&k.size) && h.clear(pl, at) {
+		at := placement{node: n}
+		for pl.placed < ask.batch() && guard.allows(n) && n.capacity.covers(&ask.size) && round.addVictims(pl, at) {
 			at.count++
 			pl.placed++
 		}
 		if at.count > 0 {
-			pl.spots = append(pl.spots, at)
+			pl.placements = append(pl.placements, at)
 		}
-		return pl.placed == k.batch()
+		return pl.placed == ask.batch()
 	}
-	// A gang first counts on the room that is free already.
-	for n := range h.p.nodes.withRoom(k.classBit()) {
-		if !k.gang || !h.listed[n] && len(n.reservations) == 0 && use(n) {
-			break
+	if ask.gang { // it first counts on the room that is free already
+		for n := range round.p.nodes.withRoom(ask.classBit()) {
+			if !round.listed[n] && len(n.reservations) == 0 && use(n) {
+				break
+			}
 		}
 	}
-	key, i := trail{k.size, leaf.parent}, 0
-	typical := !k.gang && !guard.on && len(k.app.blacklist) == 0
+	// Skip the nodes that were of no use to a like ask, unless this one has conditions of its own.
+	key, i := searchKey{ask.size, leaf.parent}, 0
+	typical := !ask.gang && !guard.on && len(ask.app.blacklist) == 0
 	if typical {
-		i = h.searched[key]
+		i = round.searched[key]
 	}
-	for i < len(h.nodes) && !use(h.nodes[i]) {
+	for i < len(round.nodes) && !use(round.nodes[i]) {
 		i++
 	}
 	if typical {
-		h.searched[key] = i
+		round.searched[key] = i
 	}
 	for _, c := range pl.victims {
-		c.pretend(safe)
+		c.setStateInSums(safe)
 	}
-	if pl.placed < k.batch() {
+	if pl.placed < ask.batch() {
 		return nil
 	}
 	return pl
 }
 
-// pretend changes a container's fate in the sums alone.
-func (c *Allocation) pretend(to fate) {
-	c.countDoomed(-1)
-	c.fate = to
-	c.countDoomed(+1)
+// setStateInSums changes a container's state and the sums that follow from it, but tells nobody.
+func (c *Allocation) setStateInSums(to allocationState) {
+	c.countMarked(-1)
+	c.state = to
+	c.countMarked(+1)
 }
 
-// clear adds to the plan the victims that make room for one more container on
+// addVictims adds to the plan the victims that make room for one more container on
 // the node, or leaves it as it is and returns false.
-func (h *hunt) clear(pl *plan, at spot) bool {
+func (round *preemptionRound) addVictims(pl *plan, at placement) bool {
 	var chosen []*Allocation
 	for _, c := range slices.SortedFunc(slices.Values(at.node.allocations), victimOrder) {
-		if c.fate == safe && h.mayTake(c, pl) && pl.helpedBy(c, at) {
-			c.pretend(warned)
+		if c.state == safe && round.mayTake(c, pl) && pl.helpedBy(c, at) {
+			c.setStateInSums(warned)
 			chosen = append(chosen, c)
 		}
 	}
 	enough := !pl.helpedBy(nil, at)
 	// A large victim may have made smaller ones before it needless.
 	for _, c := range slices.Backward(chosen) {
-		c.pretend(safe)
+		c.setStateInSums(safe)
 		if enough && pl.helpedBy(nil, at) {
-			c.pretend(warned)
+			c.setStateInSums(warned)
 			pl.victims = append(pl.victims, c)
 		}
 	}
@@ -229,10 +239,10 @@ func (h *hunt) clear(pl *plan, at spot) bool {
 // helpedBy reports whether one more container on the node still lacks something
 // that c holds: room there, or headroom under a maximum. With no c, it reports
 // whether anything is lacking at all.
-func (pl *plan) helpedBy(c *Allocation, at spot) bool {
-	k, n := pl.ask, at.node
+func (pl *plan) helpedBy(c *Allocation, at placement) bool {
+	ask, n := pl.ask, at.node
 	lacks := func(room vec, count int) bool {
-		for d, each := range k.size {
+		for d, each := range ask.size {
 			if each > 0 && room[d] < each*int64(count) && (c == nil || c.size[d] > 0) {
 				return true
 			}
@@ -240,35 +250,35 @@ func (pl *plan) helpedBy(c *Allocation, at spot) bool {
 		return false
 	}
 	room := n.free
-	if len(n.reservations) > 0 && n.reservations[0].kind == preempting {
-		room = n.open
+	if n.reservedAs(preempting) {
+		room = n.unreserved
 	}
-	if lacks(room.plus(&n.doomed, 1), at.count+1) {
+	if lacks(room.plus(&n.marked, 1), at.count+1) {
 		return true
 	}
-	for a := k.seat.leaf().parent; a != nil; a = a.parent {
+	for a := ask.owner.leaf().parent; a != nil; a = a.parent {
 		if !a.bounded {
 			continue
 		}
 		pl.forHeadroom = pl.forHeadroom || lacks(a.headroom(), pl.placed+1)
-		if lacks(a.headroom().plus(&a.doomed, 1), pl.placed+1) && (c == nil || a.queue.contains(c.seat.queue)) {
+		if lacks(a.headroom().plus(&a.marked, 1), pl.placed+1) && (c == nil || a.queue.contains(c.owner.queue)) {
 			return true
 		}
 	}
 	return false
 }
 
-// mayTake reports whether c may be preempted for a plan: every queue that would lose
-// it, up to the one that holds both, keeps its share.
-func (h *hunt) mayTake(c *Allocation, pl *plan) bool {
-	k, t, leaf := pl.ask, c.seat, c.seat.leaf()
-	if !h.prey[leaf] || leaf.queue == k.seat.queue {
+// mayTake reports whether c may be preempted for a plan. Its queue must keep its share, and so
+// must each ancestor that does not also hold the ask. A master goes only after all of its tasks.
+func (round *preemptionRound) mayTake(c *Allocation, pl *plan) bool {
+	ask, acct, leaf := pl.ask, c.owner, c.owner.leaf()
+	if !round.overShare[leaf] || leaf.queue == ask.owner.queue {
 		return false
 	}
-	if c.Master && t.staying() != t.masters {
+	if c.Master && acct.staying() != acct.masters {
 		return false
 	}
-	for a := leaf; !a.queue.contains(k.seat.queue); a = a.parent {
+	for a := leaf; !a.queue.contains(ask.owner.queue); a = a.parent {
 		if !a.keepsShare(a.staying().plus(&c.size, -1), &c.size, pl.first) {
 			return false
 		}
