@@ -21,16 +21,47 @@ type Refusal string
 
 func (r Refusal) Error() string { return string(r) }
 
+// reloopVariable set to "off" leaves a wasm module as Go built it.
+const reloopVariable = "BOBBIN_RELOOP"
+
+func reloopWanted() (bool, error) {
+	switch setting := os.Getenv(reloopVariable); strings.ToLower(setting) {
+	case "", "on":
+		return true, nil
+	case "off":
+		return false, nil
+	default:
+		return false, fmt.Errorf("%s is %.40q: set it to on or off", reloopVariable, setting)
+	}
+}
+
 // Build compiles the main package in dir without cgo: to wasm, or else for the
 // platform that GOOS and GOARCH name, which is this one by default.
+//
+// A wasm module then goes through package reloop. Go's build cache holds only
+// what comes before that step, and nodes know a module by its digest, so no
+// cache can return a module that was built with the other setting.
 func Build(ctx context.Context, dir string, wasm bool) ([]byte, error) {
+	rewrite, err := reloopWanted()
+	if err != nil {
+		return nil, err
+	}
+	built, err := compile(ctx, dir, wasm)
+	if err == nil && wasm && rewrite {
+		built = reloop.Module(built)
+	}
+	return built, err
+}
+
+func compile(ctx context.Context, dir string, wasm bool) ([]byte, error) {
 	tool, err := exec.LookPath("go")
 	if err != nil {
-		return nil, fmt.Errorf("building %s needs the go command, which is not on PATH: install Go from https://go.dev/dl, or name a file that was built elsewhere", dir)
+		return nil, fmt.Errorf("building %s needs the go command, which is not on PATH: "+
+			"install Go from https://go.dev/dl, or name a file that was built elsewhere", dir)
 	}
 	const prefix = "bobbin-build-"
 	for left := range tempdir.Abandoned(prefix) {
-		_ = left.Remove() // A killed build's, and no fault of this one.
+		_ = left.Remove() // A killed build left it. This build does not depend on its removal.
 	}
 	temp, err := tempdir.New(prefix)
 	if err != nil {
@@ -65,9 +96,5 @@ func Build(ctx context.Context, dir string, wasm bool) ([]byte, error) {
 	if err != nil {
 		return nil, fmt.Errorf("run %s: %w", tool, err)
 	}
-	built, err := os.ReadFile(program)
-	if err == nil && wasm {
-		built = reloop.Module(built)
-	}
-	return built, err
+	return os.ReadFile(program)
 }

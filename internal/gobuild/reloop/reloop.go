@@ -20,8 +20,9 @@ import (
 	"github.com/bobbin-run/bobbin/internal/wasmfile"
 )
 
-// toolchain is the series of Go releases whose ways to resume a function are
-// known here: see [function.resumes]. TestStandardLibrary vouches for another.
+// toolchain is the series of Go releases whose modules are rewritten. The rewrite
+// depends on where their runtime may re-enter a function: see [function.resumes].
+// To move to another series, change this and run the tests with the tag "large".
 const toolchain = "go1.26"
 
 // Module returns a module that does the same as the given one, faster. What it

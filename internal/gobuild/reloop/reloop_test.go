@@ -10,6 +10,7 @@ import (
 	"testing"
 
 	"github.com/tetratelabs/wazero"
+	"github.com/tetratelabs/wazero/experimental"
 	"github.com/tetratelabs/wazero/imports/wasi_snapshot_preview1"
 )
 
@@ -31,19 +32,31 @@ func build(t *testing.T, command ...string) []byte {
 
 func run(t *testing.T, module []byte, config wazero.ModuleConfig) string {
 	t.Helper()
-	host := wazero.NewRuntime(t.Context())
+	ctx := experimental.WithCompilationWorkers(t.Context(), runtime.GOMAXPROCS(0))
+	host := wazero.NewRuntime(ctx)
 	defer host.Close(t.Context())
 	wasi_snapshot_preview1.MustInstantiate(t.Context(), host)
 	var output strings.Builder
 	config = config.WithStdout(&output).WithStderr(&output).WithSysWalltime().WithSysNanotime().WithSysNanosleep()
-	if _, err := host.InstantiateWithConfig(t.Context(), module, config); err != nil {
+	if _, err := host.InstantiateWithConfig(ctx, module, config); err != nil {
 		t.Errorf("%v\n%s", err, &output)
 	}
 	return output.String()
 }
 
+// rewrite fails the test if reloop passes over the toolchain in use. Jobs would
+// still be right, so nothing else would show that they had become slower.
+func rewrite(t *testing.T, original []byte) []byte {
+	t.Helper()
+	rewritten := Module(original)
+	if bytes.Equal(rewritten, original) {
+		t.Fatalf("reloop knows %s, and leaves what %s builds as it is: see the constant toolchain", toolchain, runtime.Version())
+	}
+	return rewritten
+}
+
 // dispatching counts the functions that still have Go's switch.
-func dispatching(module []byte) (n int) {
+func dispatching(module []byte) int {
 	return bytes.Count(module, []byte{opBlock, noResult, opLocalGet, pcLocal, opBrTable})
 }
 
@@ -53,16 +66,13 @@ func TestProgramDoesWhatItDoesNatively(t *testing.T) {
 		t.Fatal(err)
 	}
 	original := build(t, "build", "./testdata/flow")
-	module := Module(original)
+	module := rewrite(t, original)
 	if got := run(t, module, wazero.NewModuleConfig()); got != string(want) {
 		t.Errorf("got\n%s\nwant\n%s", got, want)
 	}
-	left := dispatching(original)
-	if strings.HasPrefix(runtime.Version(), toolchain) {
-		left /= 100 // A few are written in assembly, with a calling convention of their own.
-	}
-	if got := dispatching(module); got > left || dispatching(original) < 1000 {
-		t.Errorf("%d of %d functions are as they were", got, dispatching(original))
+	// A few functions are written in assembly, with a calling convention of their own.
+	if before, after := dispatching(original), dispatching(module); before < 1000 || after > before/100 {
+		t.Errorf("%d of %d functions are as they were", after, before)
 	}
 
 	foreign := bytes.ReplaceAll(original, []byte(toolchain), []byte("go9.99"))

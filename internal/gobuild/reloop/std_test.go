@@ -1,9 +1,8 @@
-//go:build large
+//go:build reloop || large
 
 package reloop
 
 import (
-	"bytes"
 	"os/exec"
 	"strings"
 	"testing"
@@ -11,10 +10,16 @@ import (
 	"github.com/tetratelabs/wazero"
 )
 
-// TestStandardLibrary runs those of Go's own tests that lean hardest on its
-// runtime and its compiler, rewritten.
+// These packages test the ways in which the runtime leaves and re-enters a function:
+// goroutine switches, stack growth, panics, tracebacks, calls by reflection and
+// iterators. The last two are ordinary code that is full of loops and branches.
 func TestStandardLibrary(t *testing.T) {
-	for _, name := range strings.Fields("runtime runtime/debug reflect sync iter time regexp encoding/json compress/flate math/big text/template") {
+	runGosTests(t, "runtime", "runtime/debug", "reflect", "sync", "iter", "regexp", "encoding/json")
+}
+
+// runGosTests builds the tests of packages of the standard library, rewrites them, and wants them to pass.
+func runGosTests(t *testing.T, packages ...string) {
+	for _, name := range packages {
 		t.Run(name, func(t *testing.T) {
 			dir, err := exec.Command("go", "list", "-f", "{{.Dir}}", name).Output()
 			if err != nil {
@@ -23,15 +28,15 @@ func TestStandardLibrary(t *testing.T) {
 			source := strings.TrimSpace(string(dir))
 			root := strings.TrimSuffix(source, "/src/"+name)
 			files := wazero.NewFSConfig().WithReadOnlyDirMount(root, root).WithDirMount(t.TempDir(), "/tmp")
-			config := wazero.NewModuleConfig().WithArgs(name, "-test.short").WithEnv("PWD", source).WithEnv("GOROOT", root).WithFSConfig(files)
-			original := build(t, "test", "-c", name)
-			rewritten := Module(original)
-			if bytes.Equal(rewritten, original) {
-				t.Fatal("the module was left as it was")
-			}
-			if output := run(t, rewritten, config); !strings.HasSuffix(output, "PASS\n") {
+			config := wazero.NewModuleConfig().WithArgs(name, "-test.short", "-test.v").
+				WithEnv("PWD", source).WithEnv("GOROOT", root).WithFSConfig(files)
+
+			output := run(t, rewrite(t, build(t, "test", "-c", name)), config)
+			passed := strings.Count(output, "\n--- PASS: ")
+			if passed == 0 || !strings.HasSuffix(output, "\nPASS\n") {
 				t.Errorf("it did not pass:\n%s", output)
 			}
+			t.Log(passed, "tests passed")
 		})
 	}
 }

@@ -1,0 +1,4 @@
+// Empty does nothing. Its module holds only the runtime.
+package main
+
+func main() {}
