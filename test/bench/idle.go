@@ -19,14 +19,14 @@ func (b *bench) idle() ([]entrant, error) {
 			if err != nil {
 				return 0, err
 			}
-			return c.weighAndStop()
+			return c.measureMemoryAndStop()
 		}},
 		{hadoopSystem, hadoopName, func() (float64, error) {
 			c, err := b.startYARN()
 			if err != nil {
 				return 0, err
 			}
-			return c.weighAndStop()
+			return c.measureMemoryAndStop()
 		}},
 	}, nil
 }
@@ -40,41 +40,43 @@ func (b *bench) rested() ([]entrant, error) {
 				return 0, err
 			}
 			defer func() { b.bobbin = nil }()
-			return b.bobbin.weighAndStop()
+			return b.bobbin.measureMemoryAndStop()
 		}),
 		j.entrant(hadoopSystem, hadoopName, func(j job, output string) (float64, error) {
 			if _, err := b.runOnHadoop(j, output); err != nil {
 				return 0, err
 			}
 			defer func() { b.yarn = nil }()
-			return b.yarn.weighAndStop()
+			return b.yarn.measureMemoryAndStop()
 		}),
 	}, err
 }
 
-func (d daemons) weighAndStop() (mib float64, err error) {
+func (d daemons) measureMemoryAndStop() (mib float64, err error) {
 	defer d.stop()
 	time.Sleep(settleTime)
-	bytes, err := resident(strconv.Itoa(d.manager.Pid()), strconv.Itoa(d.node.Pid()))
+	bytes, err := proportionalMemory(strconv.Itoa(d.manager.Pid()), strconv.Itoa(d.node.Pid()))
 	return float64(bytes) / (1 << 20), err
 }
 
-// resident adds up the resident bytes of processes and all their descendants. Shared pages count in each.
-func resident(pids ...string) (bytes int, err error) {
+// proportionalMemory adds up the proportional set size (PSS) of processes and all their
+// descendants. It includes mapped files, and divides each shared page among its sharers.
+func proportionalMemory(pids ...string) (bytes int, err error) {
 	for _, pid := range pids {
-		statm, err := os.ReadFile(filepath.Join("/proc", pid, "statm"))
+		path := filepath.Join("/proc", pid, "smaps_rollup")
+		rollup, err := os.ReadFile(path)
 		if err != nil {
 			return 0, err
 		}
-		var size, pages int
-		if _, err := fmt.Sscan(string(statm), &size, &pages); err != nil {
-			return 0, err
+		kib, err := strconv.Atoi(find(`(?m)^Pss: +(\d+) kB$`, string(rollup)))
+		if err != nil {
+			return 0, fmt.Errorf("read %s: %w", path, err)
 		}
-		below, err := resident(children(pid)...)
+		below, err := proportionalMemory(children(pid)...)
 		if err != nil {
 			return 0, err
 		}
-		bytes += pages*os.Getpagesize() + below
+		bytes += kib<<10 + below
 	}
 	return bytes, nil
 }

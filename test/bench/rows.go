@@ -52,7 +52,7 @@ var freshJVMs = []string{hadoopName, coldSparkName}
 // The rows that start clusters of their own come first, while none holds YARN's ports.
 var rows = []row{
 	{
-		name: "idle", title: "Idle RM plus NM, resident", unit: mebibytes, runs: 3, entrants: (*bench).idle,
+		name: "idle", title: "Idle RM plus NM, proportional memory", unit: mebibytes, runs: 3, entrants: (*bench).idle,
 		targets: []target{{hadoopName, 10}},
 	},
 	{name: "rested", title: "The same after one small job", unit: mebibytes, runs: 3, entrants: (*bench).rested},
