@@ -12,6 +12,7 @@ import (
 
 	"github.com/bobbin-run/bobbin/test/e2e"
 	"github.com/bobbin-run/bobbin/test/peers"
+	"github.com/bobbin-run/bobbin/tools/release/binary"
 )
 
 // checkTools names all that is missing, before minutes go into the rest.
@@ -61,8 +62,11 @@ func (b *bench) build(ctx context.Context) error {
 }
 
 func (b *bench) buildBobbin(ctx context.Context) error {
+	build := binary.Build{Out: b.path("bobbin")}
+	if err := build.Run(ctx); err != nil {
+		return err
+	}
 	commands := [][]string{
-		{"go", "build", "-trimpath", "-ldflags=-s -w", "-o", b.path("bobbin"), "./cmd/bobbin"}, // as tools/release does
 		{b.path("bobbin"), "build", "examples/wordcount", "-o", b.path("wordcount.bobbin")},
 		{b.path("bobbin"), "build", "examples/terasort", "-o", b.path("terasort.bobbin")},
 	}
@@ -71,7 +75,7 @@ func (b *bench) buildBobbin(ctx context.Context) error {
 	}
 	for _, args := range commands {
 		cmd := exec.CommandContext(ctx, args[0], args[1:]...)
-		cmd.Env = append(os.Environ(), "CGO_ENABLED=0")
+		cmd.Env = append(os.Environ(), binary.Static)
 		if err := peers.Run(cmd); err != nil {
 			return err
 		}

@@ -8,6 +8,7 @@ package main
 
 import (
 	"bytes"
+	"context"
 	"crypto/sha256"
 	"errors"
 	"flag"
@@ -21,6 +22,8 @@ import (
 	"strconv"
 	"strings"
 	"time"
+
+	"github.com/bobbin-run/bobbin/tools/release/binary"
 )
 
 var (
@@ -116,18 +119,19 @@ func (r *release) build(system, arch string) error {
 		return err
 	}
 	defer os.RemoveAll(scratch)
-	env, binary := []string{"CGO_ENABLED=0", "GOOS=" + system, "GOARCH=" + arch}, filepath.Join(scratch, "bobbin")
-	flags := "-ldflags=-s -w -X github.com/bobbin-run/bobbin/internal/version.release=v" + r.version
-	if _, err := output(env, "go", "build", "-trimpath", flags, "-o", binary, "./cmd/bobbin"); err != nil {
+	platform := []string{"GOOS=" + system, "GOARCH=" + arch}
+	program := filepath.Join(scratch, "bobbin")
+	build := binary.Build{Out: program, Version: "v" + r.version, Env: platform}
+	if err := build.Run(context.Background()); err != nil {
 		return err
 	}
-	notices, err := licences(env)
+	notices, err := licences(append(platform, binary.Static))
 	if err != nil {
 		return err
 	}
 	name := fmt.Sprintf("bobbin-%s-%s-%s", r.version, system, arch)
 	var content tree
-	content.copy(name+"/bobbin", binary, 0o755)
+	content.copy(name+"/bobbin", program, 0o755)
 	content.addDocuments(name, notices)
 	if system == "linux" {
 		content.copyAll(name+"/systemd", "deploy/systemd/*.service", 0o644)
@@ -139,7 +143,7 @@ func (r *release) build(system, arch string) error {
 	if err := r.write(name+".tar.gz", archive); err != nil || system != "linux" {
 		return err
 	}
-	return r.buildDeb(arch, binary, notices)
+	return r.buildDeb(arch, program, notices)
 }
 
 // licences gathers those of Go and of the modules that the binary is made from.
