@@ -3,6 +3,7 @@ package nodeagent
 import (
 	"context"
 	"io"
+	"log/slog"
 	"net/http"
 	"os"
 	"path/filepath"
@@ -63,6 +64,7 @@ type node struct {
 	*Agent
 	cluster *cluster
 	config  Config
+	logFile *os.File
 }
 
 func (c *cluster) node(name string, adjust ...func(*Config)) *node {
@@ -72,6 +74,8 @@ func (c *cluster) node(name string, adjust ...func(*Config)) *node {
 		Enrolment: rpc.Enrolment{Addresses: []string{"https://" + c.address}, CA: c.authority.PEM(), Certificate: filepath.Join(dir, "node.pem")},
 		Resources: resource.Resource{Memory: 8 * resource.GiB, CPU: 8 * resource.Core},
 	}}
+	n.logFile = must(os.Create(filepath.Join(dir, "agent.log")))
+	c.t.Cleanup(func() { n.logFile.Close() })
 	check(c.t, os.WriteFile(n.config.Certificate, must(c.authority.IssueNode(name, time.Hour)), 0o600))
 	for _, f := range adjust {
 		f(&n.config)
@@ -84,7 +88,11 @@ func (c *cluster) node(name string, adjust ...func(*Config)) *node {
 func (n *node) start() error {
 	ctx, cancel := context.WithTimeout(context.Background(), patience)
 	defer cancel()
-	agent, err := Start(ctx, n.config, Options{Builtins: []string{"puppet"}, Services: []Service{{Name: "cat", Serve: serveKept}}})
+	agent, err := Start(ctx, n.config, Options{
+		Builtins: []string{"puppet"},
+		Services: []Service{{Name: "cat", Serve: serveKept}},
+		Log:      slog.New(slog.NewTextHandler(n.logFile, nil)),
+	})
 	if err == nil {
 		n.Agent = agent
 	}

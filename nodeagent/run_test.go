@@ -95,6 +95,29 @@ func TestExitReasons(t *testing.T) {
 	wantRefusal(t, unseen.start(shell("true")), connect.CodeAlreadyExists, "was stopped")
 }
 
+func TestACompiledModuleThatDoesNotLoadIsLoggedAndRebuilt(t *testing.T) {
+	c := newCluster(t)
+	n, launch := c.node("a"), guest(c.store([]byte(emptyCommand)), "")
+	warningsAfterRun := func() int {
+		g := n.grant(1)
+		g.run(launch)
+		g.wantEnd(completed)
+		return strings.Count(string(must(os.ReadFile(n.logFile.Name()))), "the wasm module was compiled again")
+	}
+	if warningsAfterRun() != 0 {
+		t.Fatal("a freshly compiled module did not load")
+	}
+
+	// Damage that keeps the size and the time passes the cache's quick check.
+	code := must(filepath.Glob(filepath.Join(n.config.DataDir, "cache", "*", "module-*", "data", "compiled", "*", "*")))[0]
+	info := must(os.Stat(code))
+	check(t, os.WriteFile(code, make([]byte, info.Size()), 0o644))
+	check(t, os.Chtimes(code, info.ModTime(), info.ModTime()))
+	if first, second := warningsAfterRun(), warningsAfterRun(); first != 1 || second != 1 {
+		t.Errorf("the log has %d and then %d warnings, want one from the first run alone", first, second)
+	}
+}
+
 func TestModulesAreCompiledOncePerCache(t *testing.T) {
 	c := newCluster(t)
 	shared := filepath.Join(t.TempDir(), "cache")

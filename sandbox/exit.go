@@ -50,6 +50,9 @@ type Exit struct {
 	Limit Limit
 	// Message says what went wrong, with the figures. It is empty for Completed.
 	Message string
+	// Warning is something that the node's operator should know, such as that the
+	// payload had to compile its module again. It does not affect Reason.
+	Warning string
 	Wall    time.Duration
 	Usage   Usage
 	// Stdout and Stderr count the bytes that the payload wrote to each. A log of another size was cut.
@@ -141,7 +144,7 @@ func (c *Container) finalCounters() (counters, bool) {
 func judge(plan *pid1.Plan, record pid1.Exit, counted counters) Exit {
 	exit := Exit{
 		Reason: Failed, Code: record.Code, Signal: syscall.Signal(record.Signal),
-		Wall: record.Wall, Usage: counted.Usage, Stdout: record.Stdout, Stderr: record.Stderr,
+		Warning: record.Warning, Wall: record.Wall, Usage: counted.Usage, Stdout: record.Stdout, Stderr: record.Stderr,
 	}
 	switch cause := record.Cause; {
 	case cause == pid1.OverMemory, counted.OOMKills > 0, cause == "" && counted.MemoryRefused && exit.Code != 0:

@@ -162,7 +162,6 @@ func (r *Runtime) Spec(dir string, task Task) (*specs.Spec, error) {
 	case kindSelf, kindParent:
 		spec.Process.Args = append([]string{"bobbin"}, payload.args...)
 		env = append(env, slices.DeleteFunc(slices.Clone(task.Env), steersLoader)...)
-		env = append(env, reportsVariable+"=1")
 	case kindWasm:
 		module := bind(payload.module, "/bobbin/module", "ro")
 		spec.Process.Args = append([]string{wasmName, module, strconv.FormatInt(int64(task.Memory), 10)}, payload.args...)
@@ -172,6 +171,9 @@ func (r *Runtime) Spec(dir string, task Task) (*specs.Spec, error) {
 	case kindCompile:
 		spec.Process.Args = []string{compileName}
 		env = append(env, fmt.Sprint("GOMEMLIMIT=", int64(task.Memory/4*3)))
+	}
+	if task.Payload.kind != kindNative {
+		env = append(env, reportsVariable+"=1")
 	}
 	for i, name := range slices.Sorted(maps.Keys(task.Folders)) {
 		env = append(env, name+"="+bind(task.Folders[name], "/bobbin/"+strconv.Itoa(i), "ro"))

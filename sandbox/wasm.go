@@ -33,13 +33,21 @@ const guestPrefix = "GUEST_"
 
 func init() {
 	switch {
-	case len(os.Args) >= 3 && os.Args[0] == wasmName:
+	case len(os.Args) >= 3 && (os.Args[0] == wasmName || os.Args[0] == childName):
 		exitWith(runGuest(os.Args[1], os.Args[2], os.Args[3:]))
-	case len(os.Args) >= 3 && os.Args[0] == childName:
-		exitChild(runGuest(os.Args[1], os.Args[2], os.Args[3:]))
 	case len(os.Args) == 1 && os.Args[0] == compileName:
 		exitWith(0, wasm.Compile(context.Background(), "."))
 	}
+}
+
+// LoadModule is [wasm.Load] for a payload. If the module has to be compiled
+// again, which costs each container seconds, the container's Exit has a warning.
+func LoadModule(ctx context.Context, dir string) (*wasm.Module, error) {
+	module, err := wasm.Load(ctx, dir)
+	if err == nil && module.CacheMiss != nil {
+		warn(fmt.Sprintf("the wasm module was compiled again, since the node's compiled copy did not load: %v", module.CacheMiss))
+	}
+	return module, err
 }
 
 // runGuest installs no signal handler, so SIGTERM ends even a guest that never yields.
@@ -49,7 +57,7 @@ func runGuest(moduleDir, memory string, args []string) (int, error) {
 		return 1, err
 	}
 	ctx := context.Background()
-	module, err := wasm.Load(ctx, moduleDir)
+	module, err := LoadModule(ctx, moduleDir)
 	if err != nil {
 		return 1, err
 	}
@@ -96,13 +104,7 @@ func settleHeap() {
 
 func exitWith(status int, err error) {
 	if err != nil {
-		report(err)
-	}
-	exitChild(status, err)
-}
-
-func exitChild(status int, err error) {
-	if err != nil {
+		reportFailure(err)
 		fmt.Fprintln(os.Stderr, err)
 	}
 	if status&0xff == 0 && (status != 0 || err != nil) {

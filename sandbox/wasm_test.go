@@ -1,6 +1,7 @@
 package sandbox
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"os/exec"
@@ -60,6 +61,15 @@ func TestGoGuestFillsItsPipe(t *testing.T) {
 	if output(c) != string(input) {
 		t.Errorf("%d bytes became %d others", len(input), len(output(c)))
 	}
+}
+
+func TestAFailureDoesNotHideAWarning(t *testing.T) {
+	r := monitored(t)
+	uncompiled := wasmtest.Folder(t, wasmtest.Command{Body: wasmtest.Trap}.Bytes())
+	must(t, errors.Join(os.Chmod(uncompiled, 0o755), os.Chmod(filepath.Join(uncompiled, wasm.ModuleFile), 0o644)))
+	exit := r.expect(r.start(Task{Payload: Wasm(uncompiled, "guest")}, Options{}), Failed)
+	mustContain(t, exit.Message, "unreachable")
+	mustContain(t, exit.Warning, "compiled again")
 }
 
 func TestEndlessRecursionIsATrap(t *testing.T) {

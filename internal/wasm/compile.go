@@ -92,8 +92,8 @@ func Compile(ctx context.Context, dir string) error {
 
 // Load reads a folder that Compile has prepared, which may be read-only.
 func Load(ctx context.Context, dir string) (*Module, error) {
-	m, err := loadOutline(ctx, dir)
-	if err != nil {
+	m, miss := loadOutline(ctx, dir)
+	if miss != nil {
 		// A damaged or foreign cache costs time, but must not fail the task.
 		binary, err := readModule(dir)
 		if err != nil {
@@ -102,6 +102,7 @@ func Load(ctx context.Context, dir string) (*Module, error) {
 		if m, err = compile(ctx, binary, ""); err != nil {
 			return nil, err
 		}
+		m.CacheMiss = miss
 	}
 	if _, err := wasi_snapshot_preview1.Instantiate(ctx, m.Runtime); err != nil {
 		return nil, errors.Join(err, m.Close(ctx))

@@ -27,6 +27,8 @@ type Module struct {
 	// Runtime holds WASI. Add other host modules to it before Instantiate.
 	Runtime  wazero.Runtime
 	Compiled wazero.CompiledModule
+	// CacheMiss says why Load had to compile the module again. It is nil if Load used what Compile stored.
+	CacheMiss error
 
 	cache wazero.CompilationCache
 }

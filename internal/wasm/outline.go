@@ -18,6 +18,10 @@ import (
 // validates all of the module again, which is most of the time that a small job's
 // worker takes. So Compile, which has validated the module, files its machine
 // code under the outline, and Load reads only that.
+//
+// This relies on two things that wazero does not promise: its cache is one file for
+// each module, one folder deep, and it does not compare that file with the module's
+// function bodies. TestOutlineAloneRunsTheModule fails if either changes.
 const outlineFile = "outline.wasm"
 
 // The instructions that an outline holds.
@@ -37,7 +41,7 @@ func storeOutline(ctx context.Context, dir string, module []byte) error {
 	if err := os.Rename(entry, compiled); err != nil {
 		return err
 	}
-	// The name of the entry is wazero's secret, until it has made one.
+	// wazero does not export how it names an entry, so have it make one for the outline, and replace that.
 	m, err := compile(ctx, outline, filepath.Join(dir, cacheDir))
 	if err != nil {
 		return err
@@ -64,14 +68,18 @@ func loadOutline(ctx context.Context, dir string) (*Module, error) {
 		return nil, err
 	}
 	if _, now, err := cacheEntry(dir); err != nil || !now.ModTime().Equal(stored.ModTime()) {
-		// It has compiled the outline itself, which the next Load must not find.
-		return nil, errors.Join(errNoEntry, m.Close(ctx), os.RemoveAll(filepath.Join(dir, cacheDir)))
+		// wazero has compiled the outline's empty functions. The next Load must not take them for the module's.
+		return nil, errors.Join(errForeignEntry, m.Close(ctx), os.RemoveAll(filepath.Join(dir, cacheDir)))
 	}
 	return m, nil
 }
 
-var errNoEntry = errors.New("the folder does not hold the machine code of one module")
+var (
+	errNoEntry      = errors.New("the folder does not hold the machine code of one module")
+	errForeignEntry = errors.New("the machine code is for another processor or another version of the compiler")
+)
 
+// cacheEntry finds the one file in wazero's cache.
 func cacheEntry(dir string) (path string, info os.FileInfo, err error) {
 	found, _ := fs.Glob(os.DirFS(dir), cacheDir+"/*/*") // The pattern is well formed.
 	if len(found) != 1 {
@@ -82,17 +90,18 @@ func cacheEntry(dir string) (path string, info os.FileInfo, err error) {
 	return path, info, err
 }
 
-// outlineOf takes a valid module.
+// outlineOf returns the module with a trap for the body of each function. The module must be valid.
 func outlineOf(module []byte) []byte {
 	numbered := false // Instructions may name data segments, which must then stay apart.
 	outline, _ := wasmfile.Rewrite(module, func(id byte, content []byte) []byte {
-		switch r := (wasmfile.Reader{Data: content}); {
+		switch {
 		case id == wasmfile.DataCountSection:
 			numbered = true
 		case id == wasmfile.CodeSection:
 			const size, locals = 3, 0
-			functions := r.Number()
-			return append(wasmfile.AppendNumber(nil, functions), bytes.Repeat([]byte{size, locals, opUnreachable, opEnd}, functions)...)
+			r := wasmfile.Reader{Data: content}
+			functions, body := r.Number(), []byte{size, locals, opUnreachable, opEnd}
+			return append(wasmfile.AppendNumber(nil, functions), bytes.Repeat(body, functions)...)
 		case id == wasmfile.DataSection && !numbered:
 			return joinData(content)
 		}
@@ -102,7 +111,8 @@ func outlineOf(module []byte) []byte {
 }
 
 // joinData fills in the small gaps between data segments. Go's linker leaves
-// tens of thousands, and each segment costs every instance far more than they do.
+// tens of thousands of segments, and a new instance copies a few zeros much
+// faster than it sets up one more segment.
 func joinData(section []byte) []byte {
 	const maxGap, active = 128, 0
 	type segment struct {
@@ -123,11 +133,13 @@ func joinData(section []byte) []byte {
 	}
 	slices.SortFunc(given, func(a, b segment) int { return a.start - b.start })
 	var joined []segment
-	end, padding := 0, len(section)+1<<20 // what may be added, so that no module grows by much
+	end := 0
+	padding := len(section) + 1<<20 // the zeros that may still be added, so that no module grows by much
 	for _, s := range given {
-		if s.start < end { // Their order counts.
+		if s.start < end { // Segments overlap, so sorting them would change the memory.
 			return section
-		} else if len(joined) == 0 || s.start-end > min(maxGap, padding) {
+		}
+		if len(joined) == 0 || s.start-end > min(maxGap, padding) {
 			joined, end = append(joined, segment{start: s.start}), s.start
 		}
 		padding -= s.start - end

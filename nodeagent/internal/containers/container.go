@@ -213,7 +213,10 @@ func (c *Container) end(o outcome) {
 		status.Ended = timestamppb.New(status.Started.AsTime().Add(o.wall))
 	}
 	c.saveOrWarn(status)
-	if o.reason == pb.ExitReason_EXIT_REASON_FAILED {
+	if o.warning != "" {
+		c.m.config.Log.Warn("a container reported a problem with this node", "container", c.name, "problem", o.warning)
+	}
+	if o.reason == pb.ExitReason_EXIT_REASON_FAILED || o.warning != "" {
 		for _, module := range c.modules {
 			c.m.config.Cache.Audit(module) // before the task is tried again
 		}

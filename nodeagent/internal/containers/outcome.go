@@ -24,6 +24,7 @@ type outcome struct {
 	reason      pb.ExitReason
 	code        int32
 	diagnostics string
+	warning     string // for the agent's log
 	output      string // a digest
 	usage       *pb.Usage
 	wall        time.Duration
@@ -63,7 +64,7 @@ var reasons = map[sandbox.Reason]pb.ExitReason{
 // judge gives a stop's reason only to a payload that the stop really ended.
 func (c *Container) judge(exit sandbox.Exit) outcome {
 	o := outcome{
-		reason: reasons[exit.Reason], code: int32(exit.Code), diagnostics: exit.Message,
+		reason: reasons[exit.Reason], code: int32(exit.Code), diagnostics: exit.Message, warning: plain(exit.Warning),
 		usage: usageOf(exit.Usage), wall: exit.Wall, stdout: exit.Stdout, stderr: exit.Stderr,
 	}
 	switch why := c.stopRequest(); {

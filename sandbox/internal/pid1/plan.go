@@ -116,10 +116,14 @@ const (
 	OverDisk   Cause = "disk"
 )
 
-// A Report is what a payload knows about its failure and an exit code cannot say.
+// A Report is what a payload knows and an exit code cannot say. A payload may
+// write several: the fields that a later one sets replace the earlier values.
 type Report struct {
-	OutOfMemory bool
-	Message     string
+	OutOfMemory bool `json:",omitempty"`
+	// Message says why it failed.
+	Message string `json:",omitempty"`
+	// Warning is for the node's operator, and does not mean that it failed.
+	Warning string `json:",omitempty"`
 }
 
 // Usage is what init has measured.
@@ -137,6 +141,7 @@ type Exit struct {
 	Signal  int
 	Cause   Cause
 	Message string
+	Warning string `json:",omitempty"`
 	Wall    time.Duration
 	Usage   Usage
 	// Stdout and Stderr count the bytes that the payload wrote to each.

@@ -96,7 +96,10 @@ func (s *supervisor) start(ctx context.Context, first bool) (err error) {
 	}
 	if s.plan.Reports {
 		readers[ReportFD] = func(r io.Reader) {
-			_ = json.NewDecoder(io.LimitReader(r, maxReport)).Decode(&s.report) // Most have nothing to report.
+			reports := json.NewDecoder(io.LimitReader(r, maxReport))
+			for reports.Decode(&s.report) == nil {
+				continue
+			}
 		}
 	}
 	for fd, read := range readers {
@@ -222,7 +225,7 @@ func (s *supervisor) finish(exit *Exit) {
 	}
 	exit.Stdout, exit.Stderr = s.logs[0].total, s.logs[1].total
 	exit.Usage = s.meter.final()
-	exit.Message = s.report.Message
+	exit.Message, exit.Warning = s.report.Message, s.report.Warning
 	if s.report.OutOfMemory {
 		exit.Cause = cmp.Or(exit.Cause, OverMemory)
 	}

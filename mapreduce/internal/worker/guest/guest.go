@@ -15,6 +15,7 @@ import (
 	"github.com/bobbin-run/bobbin/amsdk/mr/abi"
 	"github.com/bobbin-run/bobbin/internal/resource"
 	"github.com/bobbin-run/bobbin/internal/wasm"
+	"github.com/bobbin-run/bobbin/sandbox"
 )
 
 const pageSize = 64 * resource.KiB
@@ -34,7 +35,7 @@ type Job struct {
 
 // Load reads a folder that [wasm.Compile] has prepared.
 func Load(ctx context.Context, dir string, config Config) (*Job, error) {
-	module, err := wasm.Load(ctx, dir)
+	module, err := sandbox.LoadModule(ctx, dir)
 	if err != nil {
 		return nil, err
 	}
