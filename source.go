@@ -13,7 +13,7 @@ var Source embed.FS
 // MasterSource holds the SDK for masters with all that it imports from this
 // module, the starter master and the licence.
 //
-//go:embed amsdk/*.go amsdk/client amsdk/amtest examples/sweep/main.go LICENSE
+//go:embed amsdk/*.go amsdk/client amsdk/internal/link amsdk/amtest examples/sweep/main.go LICENSE
 //go:embed internal/atomicfile internal/auth internal/config internal/door/*.go
 //go:embed internal/gobuild/*.go internal/gobuild/reloop/*.go internal/wasmfile
 //go:embed internal/ids internal/protocol internal/resource internal/retry internal/rpc internal/storage/*.go internal/tempdir internal/upload

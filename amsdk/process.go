@@ -10,7 +10,7 @@ import (
 	"os/signal"
 	"syscall"
 
-	"github.com/bobbin-run/bobbin/amsdk/client"
+	"github.com/bobbin-run/bobbin/amsdk/internal/link"
 )
 
 func untilSignalled() (context.Context, context.CancelFunc) {
@@ -22,13 +22,13 @@ func defaultClient() (*http.Client, error) {
 	if application == "" {
 		return containerClient()
 	}
-	config, err := client.Load(os.Getenv("BOBBIN_CLUSTER"))
+	config, err := link.Load(os.Getenv("BOBBIN_CLUSTER"))
 	if err != nil {
 		return nil, fmt.Errorf("an unmanaged master needs a client file in BOBBIN_CLUSTER: %w", err)
 	}
-	c, err := client.New(config)
+	cluster, err := link.New(config)
 	if err != nil {
 		return nil, err
 	}
-	return &http.Client{Transport: c.Attach(application)}, nil
+	return &http.Client{Transport: cluster.Attach(application)}, nil
 }

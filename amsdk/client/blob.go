@@ -83,7 +83,7 @@ func (c *Client) transfer(ctx context.Context, method, route string, body *io.Se
 	if body != nil && body.Size() > 0 {
 		request.Body, request.ContentLength = io.NopCloser(body), body.Size()
 	}
-	response, err := c.manager.Do(request)
+	response, err := c.link.Manager.Do(request)
 	if err != nil {
 		return err
 	}

@@ -18,7 +18,7 @@ func (c *Client) OpenBlob(ctx context.Context, application, digest string, offse
 	}
 	address := rpc.ManagerURL + blobRoute + digest + "?application=" + url.QueryEscape(application)
 	err = c.persist(ctx, func() (err error) {
-		body, err = rpc.GetFrom(ctx, c.manager.Do, address, offset)
+		body, err = rpc.GetFrom(ctx, c.link.Manager.Do, address, offset)
 		return err
 	})
 	return body, err

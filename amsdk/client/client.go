@@ -12,7 +12,7 @@ import (
 
 	"connectrpc.com/connect"
 
-	"github.com/bobbin-run/bobbin/internal/auth"
+	"github.com/bobbin-run/bobbin/amsdk/internal/link"
 	"github.com/bobbin-run/bobbin/internal/rpc"
 	"github.com/bobbin-run/bobbin/proto/bobbin/v1/bobbinv1connect"
 )
@@ -39,25 +39,17 @@ type Client struct {
 	// out of reach for a moment, and told nil when it is back.
 	OnOutage func(cause error)
 
-	identity      *auth.Identity
-	manager       *rpc.Manager
-	tokenless     *rpc.Manager // for calls that bring their own credential
+	link          *link.Link
 	reached, down atomic.Bool
 }
 
 // New returns a client. It does not connect until the first call.
 func New(config Config) (*Client, error) {
-	manager, err := config.manager()
+	l, err := link.New(config)
 	if err != nil {
 		return nil, err
 	}
-	c := &Client{manager: manager}
-	if c.identity, err = auth.Trust(config.CA); err != nil {
-		return nil, err
-	}
-	if c.tokenless, err = rpc.NewManager(config.Addresses, c.identity, ""); err != nil {
-		return nil, err
-	}
+	c, manager := &Client{link: l}, l.Manager
 	options := connect.WithClientOptions(rpc.ClientOptions(), connect.WithInterceptors(connect.UnaryInterceptorFunc(c.intercept)))
 	c.Service = bobbinv1connect.NewClientServiceClient(manager, rpc.ManagerURL, options)
 	c.Admin = bobbinv1connect.NewAdminServiceClient(manager, rpc.ManagerURL, options)
@@ -66,10 +58,7 @@ func New(config Config) (*Client, error) {
 }
 
 // Close releases the client's connections.
-func (c *Client) Close() {
-	c.manager.Close()
-	c.tokenless.Close()
-}
+func (c *Client) Close() { c.link.Close() }
 
 func (c *Client) intercept(next connect.UnaryFunc) connect.UnaryFunc {
 	return func(ctx context.Context, request connect.AnyRequest) (response connect.AnyResponse, err error) {
@@ -97,7 +86,7 @@ func (c *Client) persist(ctx context.Context, call func() error) error {
 			}
 			return struct{}{}, err
 		}
-		if c.manager.MetStandby() { // the cluster is there, and may be holding an election
+		if c.link.Manager.MetStandby() { // the cluster is there, and may be holding an election
 			c.reached.Store(true)
 		}
 		if since.IsZero() {
