@@ -166,6 +166,8 @@ func (c *cluster) RegisterMaster(_ context.Context, r *pb.RegisterMasterRequest)
 			c.post(&pb.Event{Kind: &pb.Event_Exited{Exited: status}})
 		case status.GetReason() == Completed:
 			answer.Completed = append(answer.Completed, proto.CloneOf(status))
+		case status.GetReason() == Failed:
+			answer.Failed = append(answer.Failed, proto.CloneOf(status))
 		case !held:
 			c.end(id, Killed)
 		}
@@ -307,6 +309,9 @@ func (c *cluster) SaveCheckpoint(_ context.Context, r *pb.SaveCheckpointRequest)
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	for _, entry := range r.GetEntries() {
+		if len(entry.GetValue()) > MaxCheckpointValue {
+			return nil, rpc.Errorf(connect.CodeInvalidArgument, "the value of %s is too large", entry.GetKey())
+		}
 		c.saved[entry.GetKey()] = entry.GetValue()
 	}
 	return &pb.SaveCheckpointResponse{}, nil

@@ -96,8 +96,8 @@ type Group struct {
 	vacant  []int          // the indexes of removed tasks, in order
 	waiting []*task
 	resting []*task // of a service, until they are ready
-	// gang holds the members of the try that is under way. The last asked of them
-	// have no container yet. The breaker is the first that did not complete.
+	// gang holds the members of the try that is under way; those at its end may still
+	// wait for a container. breaker is the first member that ended without completing.
 	gang    []*task
 	breaker *task
 
@@ -124,7 +124,8 @@ func (g *Group) Add(tasks ...Task) {
 			}
 		}
 		g.indexes[t.ID] = index
-		if added := (&task{Task: t, group: g, index: index, ready: time.Now()}); !g.runner.journal.recall(added) {
+		added := &task{Task: t, group: g, index: index, ready: time.Now()}
+		if hasResult := g.runner.past.recall(added); !hasResult {
 			g.waiting = append(g.waiting, added)
 		}
 	}

@@ -1,10 +1,14 @@
 package amsdk
 
 import (
+	"bytes"
+	"cmp"
+	"compress/flate"
 	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"maps"
 	"slices"
 	"strings"
@@ -15,167 +19,153 @@ import (
 )
 
 const (
-	// journalPrefix begins the keys of the journal's pages. It holds the format's version.
-	journalPrefix = runnerPrefix + "1/"
-	runnerPrefix  = "runner/"
-	// A page is written again with each batch of results, until it is this large.
+	// The key of a journal's page is runnerPrefix, the format's version and the page's number.
+	runnerPrefix   = "runner/"
+	plainPrefix    = runnerPrefix + "1/" // JSON lines, of results only
+	deflatedPrefix = runnerPrefix + "2/" // JSON lines, compressed
+
+	// A page is saved again with each batch of entries, until it is this large.
 	fullPage = 8 << 10
+	// maxSave is about as much as one call saves, whole or not at all.
+	maxSave = 2 << 20
 	// maxJournal leaves the rest of the checkpoint to the master's own code.
 	maxJournal = 14 << 20
+
+	// overflowMark replaces the first page of a journal that has run out of room.
+	overflowMark = "full"
+	// endOfStream is an empty final block, which ends a deflate stream that has been flushed.
+	endOfStream = "\x01\x00\x00\xff\xff"
 )
 
-// A journal lists a runner's results in the order in which they were reported, as
-// JSON lines in the master's checkpoint. Once it is full, it records no more.
-type journal struct {
-	err error // from loading it
+var errOverflowed = fmt.Errorf("the master was restarted and cannot resume: its tasks' results had outgrown their %v "+
+	"of the checkpoint; return large results as outputs, and not as captured standard output", Bytes(maxJournal))
 
-	past     []entry
-	places   map[string]int // in past, by the task's name
-	recalled map[int]*task  // those that have been added, and not replayed
-	next     int            // no recalled task has an earlier place
-
-	page        []byte
-	pages, size int // of those before it
-}
-
+// An entry is the end of one try. Unless another try follows, it is also the task's result.
 type entry struct {
-	Task      string     `json:"task"`
-	Tries     int        `json:"tries"`
-	Container string     `json:"in,omitempty"`
-	Node      string     `json:"on,omitempty"`
-	Reason    ExitReason `json:"reason,omitempty"`
-	ExitCode  int32      `json:"code,omitempty"`
-	Output    string     `json:"output,omitempty"`
-	Stdout    []byte     `json:"stdout,omitempty"`
-	Err       string     `json:"error,omitempty"`
+	Task      string `json:"task"`
+	Tries     int    `json:"tries"`
+	Container string `json:"in,omitempty"`
+
+	// Again means that another try follows. The counts are those that it starts with.
+	Again    bool `json:"again,omitempty"`
+	Failures int  `json:"failures,omitempty"`
+	Losses   int  `json:"losses,omitempty"`
+
+	Node     string     `json:"on,omitempty"`
+	Reason   ExitReason `json:"reason,omitempty"`
+	ExitCode int32      `json:"code,omitempty"`
+	Output   string     `json:"output,omitempty"`
+	Stdout   []byte     `json:"stdout,omitempty"`
+	Err      string     `json:"error,omitempty"`
 }
 
-func (j *journal) load(m *Master) {
-	if m.Attempt().Number == 1 {
-		return
+// A journal appends entries to pages in the master's checkpoint.
+//
+// Once it runs out of room it records no more, and no later attempt can resume: with
+// a part of the record missing, that attempt could repeat tasks or confuse them.
+type journal struct {
+	// page is the one that is being filled, through deflater.
+	page     bytes.Buffer
+	deflater *flate.Writer
+	// pages and size measure those before it, and firstKey names the first.
+	pages, size int
+	firstKey    string
+	overflowed  bool
+}
+
+// load returns the entries of earlier attempts, in order.
+func (j *journal) load(ctx context.Context, m *Master) (entries []entry, _ error) {
+	saved, err := m.Saved(ctx)
+	if err != nil {
+		return nil, err
 	}
-	var saved map[string][]byte
-	saved, j.err = m.Saved(m.alive)
-	j.places, j.recalled = map[string]int{}, map[int]*task{}
 	for _, key := range slices.Sorted(maps.Keys(saved)) {
 		if !strings.HasPrefix(key, runnerPrefix) {
 			continue
 		}
-		j.pages, j.size = j.pages+1, j.size+len(saved[key])
-		for line := range strings.Lines(string(saved[key])) {
-			var e entry
-			if !strings.HasPrefix(key, journalPrefix) || json.Unmarshal([]byte(line), &e) != nil {
-				j.err = fmt.Errorf("the checkpoint %q is not in a format that this runner reads", key)
-				return
-			}
-			j.places[e.Task], j.past = len(j.past), append(j.past, e)
+		if string(saved[key]) == overflowMark {
+			return nil, errOverflowed
 		}
+		if entries, err = appendPage(entries, key, saved[key]); err != nil {
+			return nil, fmt.Errorf("the checkpoint %q is not in a format that this runner reads: %w", key, err)
+		}
+		j.firstKey = cmp.Or(j.firstKey, key)
+		j.pages++
+		j.size += len(saved[key])
+	}
+	return entries, nil
+}
+
+func appendPage(entries []entry, key string, page []byte) ([]entry, error) {
+	var lines io.Reader
+	switch {
+	case strings.HasPrefix(key, plainPrefix):
+		lines = bytes.NewReader(page)
+	case strings.HasPrefix(key, deflatedPrefix):
+		lines = flate.NewReader(bytes.NewReader(page))
+	default:
+		return nil, errors.New("a newer one wrote it")
+	}
+	for decoder := json.NewDecoder(lines); ; {
+		var e entry
+		if err := decoder.Decode(&e); errors.Is(err, io.EOF) {
+			return entries, nil
+		} else if err != nil {
+			return nil, err
+		}
+		entries = append(entries, e)
 	}
 }
 
-// recall reports whether an earlier attempt has the task's result, which is then due to be replayed.
-func (j *journal) recall(t *task) bool {
-	place, ok := j.places[t.name()]
-	if ok {
-		j.recalled[place], j.next = t, min(j.next, place)
-	}
-	return ok
-}
-
-// replay returns the earliest result that is due.
-func (j *journal) replay() (Result, bool) {
-	if len(j.recalled) == 0 {
-		return Result{}, false
-	}
-	for j.recalled[j.next] == nil {
-		j.next++
-	}
-	t, e := j.recalled[j.next], j.past[j.next]
-	delete(j.recalled, j.next)
-	result := Result{Group: t.group, Task: t.Task, Stdout: e.Stdout, Tries: e.Tries}
-	if e.Container != "" {
-		result.Status = &ContainerStatus{
-			Id: e.Container, Node: e.Node, State: pb.ContainerState_CONTAINER_STATE_ENDED, Reason: e.Reason, ExitCode: e.ExitCode, Output: e.Output,
-		}
-	}
-	if e.Err == "" {
-		t.group.done++
-	} else {
-		result.Err = errors.New(e.Err)
-		t.group.failures++
-	}
-	return result, true
-}
-
-// record returns once the results are durable.
-func (j *journal) record(ctx context.Context, m *Master, results []Result) error {
-	for i, result := range results {
-		if j.size >= maxJournal {
-			return nil
-		}
-		s := result.Status
-		e := entry{
-			Task: (&task{Task: result.Task, group: result.Group}).name(), Tries: result.Tries, Stdout: result.Stdout,
-			Container: s.GetId(), Node: s.GetNode(), Reason: s.GetReason(), ExitCode: s.GetExitCode(), Output: s.GetOutput(),
-		}
-		if result.Err != nil {
-			e.Err = fmt.Sprintf("%.8000s", result.Err)
-		}
-		line, err := json.Marshal(e)
+// record returns once the entries are durable, or the journal is marked as overflowed.
+func (j *journal) record(ctx context.Context, m *Master, entries []entry) error {
+	for len(entries) > 0 && !j.overflowed {
+		pages, rest, err := j.encode(entries)
 		if err != nil {
 			return err
 		}
-		j.page = append(append(j.page, line...), '\n')
-		if len(j.page) < fullPage && i < len(results)-1 {
-			continue
+		entries = rest
+		j.firstKey = cmp.Or(j.firstKey, pages[0].GetKey())
+		if j.size <= maxJournal {
+			_, err = call(ctx, &pb.SaveCheckpointRequest{Entries: pages}, m.rm.SaveCheckpoint)
 		}
-		switch err := m.Save(ctx, fmt.Sprintf("%s%06d", journalPrefix, j.pages), j.page); {
-		case connect.CodeOf(err) == connect.CodeFailedPrecondition: // The master's own code has filled the checkpoint.
-			j.size = maxJournal
-		case err != nil:
-			return err
-		case len(j.page) >= fullPage:
-			j.page, j.pages, j.size = nil, j.pages+1, j.size+len(j.page)
+		checkpointIsFull := connect.CodeOf(err) == connect.CodeFailedPrecondition
+		if j.size > maxJournal || checkpointIsFull {
+			j.overflowed = true
+			err = m.Save(ctx, j.firstKey, []byte(overflowMark))
+		}
+		if err != nil {
+			return fmt.Errorf("record the results of tasks: %w", err)
 		}
 	}
 	return nil
 }
 
-// inherit lets waiting tasks claim the containers that earlier attempts started
-// for them, and reports whether any did. A gang needs all of its members running.
-func (r *Runner) inherit(ctx context.Context) (claimed bool) {
-	if len(r.inherited) == 0 {
-		return false
-	}
-	runs := func(t *task) bool {
-		status := r.inherited[t.name()]
-		return status != nil && status.GetState() != pb.ContainerState_CONTAINER_STATE_ENDED
-	}
-	var heirs []*task
-	for _, g := range r.groups {
-		if !g.config.Gang {
-			g.waiting = slices.DeleteFunc(g.waiting, func(t *task) bool {
-				claims := runs(t) || r.inherited[t.name()] != nil && !g.config.Service
-				if claims {
-					heirs = append(heirs, t)
-				}
-				return claims
-			})
-		} else if len(g.gang) == 0 && !slices.ContainsFunc(g.waiting, func(t *task) bool { return !runs(t) }) {
-			heirs = append(heirs, g.waiting...)
-			g.gang, g.waiting, g.breaker = g.waiting, nil, nil
+// encode adds as many entries as one call can save. It returns the pages that have changed, and the other entries.
+func (j *journal) encode(entries []entry) (pages []*pb.CheckpointEntry, rest []entry, err error) {
+	if j.deflater == nil {
+		if j.deflater, err = flate.NewWriter(&j.page, flate.DefaultCompression); err != nil {
+			return nil, nil, err
 		}
 	}
-	for _, t := range heirs {
-		status := r.inherited[t.name()]
-		delete(r.inherited, t.name())
-		r.begin(t, status.GetId())
-		switch status.GetState() {
-		case pb.ContainerState_CONTAINER_STATE_RUNNING:
-			t.started(status)
-		case pb.ContainerState_CONTAINER_STATE_ENDED:
-			r.collect(ctx, t, status)
+	for sizeBefore := j.size; len(entries) > 0 && j.size-sizeBefore < maxSave; {
+		for len(entries) > 0 && j.page.Len() < fullPage {
+			if err := json.NewEncoder(j.deflater).Encode(entries[0]); err != nil {
+				return nil, nil, err
+			}
+			entries = entries[1:]
+		}
+		if err := j.deflater.Flush(); err != nil {
+			return nil, nil, err
+		}
+		value := append(bytes.Clone(j.page.Bytes()), endOfStream...)
+		pages = append(pages, &pb.CheckpointEntry{Key: fmt.Sprintf("%s%06d", deflatedPrefix, j.pages), Value: value})
+		if j.page.Len() >= fullPage {
+			j.pages++
+			j.size += len(value)
+			j.page.Reset()
+			j.deflater.Reset(&j.page)
 		}
 	}
-	return len(heirs) > 0
+	return pages, entries, nil
 }

@@ -34,9 +34,9 @@ type Attempt struct {
 	Last   bool
 	// Running lists the containers that earlier attempts left. The master holds them.
 	Running []*ContainerStatus
-	// Completed lists their tasks that have completed, up to a few thousand. Both
-	// lists are empty unless the submission keeps containers.
-	Completed []*ContainerStatus
+	// Completed and Failed list their tasks that have ended by themselves, up to a few
+	// thousand. All three lists are empty unless the submission keeps containers.
+	Completed, Failed []*ContainerStatus
 	// Nodes counts those that take work, and Capacity is what they hold together.
 	Nodes    int
 	Capacity Resource
@@ -130,7 +130,8 @@ func Register(ctx context.Context, options Options) (*Master, error) {
 	}
 	m.attempt = Attempt{
 		Application: first.GetApplicationId(), User: first.GetUser(), Queue: first.GetQueue(),
-		Number: int(first.GetAttempt()), Last: first.GetLastAttempt(), Running: first.GetRunning(), Completed: first.GetCompleted(),
+		Number: int(first.GetAttempt()), Last: first.GetLastAttempt(),
+		Running: first.GetRunning(), Completed: first.GetCompleted(), Failed: first.GetFailed(),
 		Nodes: int(first.GetNodes()), Capacity: protocol.FromProto(first.GetCapacity()),
 	}
 	m.nodes, m.programs = first.GetNodes(), first.GetPrograms()

@@ -44,7 +44,11 @@ func (r *Runner) collect(ctx context.Context, t *task, status *ContainerStatus) 
 			status.Reason, status.Diagnostics = Lost, "read its standard output: "+rpc.Message(err)
 		} else if Bytes(len(stdout)) > MaxCapture {
 			stdout = nil
-			status.Reason, status.Diagnostics = Failed, fmt.Sprintf("its standard output is larger than the limit of %v; return more as outputs", MaxCapture)
+			status.Reason = Failed
+			status.Diagnostics = fmt.Sprintf("its standard output is larger than the limit of %v; return more as outputs", MaxCapture)
+		} else if written := status.GetStdoutBytes(); written != 0 && written != int64(len(stdout)) {
+			stdout = nil
+			status.Reason, status.Diagnostics = Failed, "its node did not keep all of its standard output: a disk is full, or limits.log is low"
 		}
 		_ = r.Do(ctx, func() { // It fails only once Run is over.
 			t.stdout = stdout

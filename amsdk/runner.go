@@ -12,23 +12,26 @@ import (
 // A Runner runs groups of tasks, each try of each task in a container of its own.
 // It reads all the master's events and sets its progress, so a master has one.
 //
-// It records each result in the master's checkpoint before it reports it. After a
-// restart, the master's code simply runs again from the top: it gets the recorded
+// It records the end of each try in the master's checkpoint before it acts on it. After
+// a restart, the master's code simply runs again from the top: it gets the recorded
 // results at once and in the same order, and tasks that still run are taken over.
 //
 // Only [Runner.Do] is safe for concurrent use. Call the rest, and the methods of
 // its groups, before [Runner.Run] or from its callbacks.
 type Runner struct {
-	master   *Master
-	groups   []*Group
-	names    map[string]bool // of the groups
-	asks     map[AskID]*pendingAsk
-	running  map[string]*task // by container
-	results  []Result         // not recorded yet
-	recorded time.Time        // when results last were
-	journal  journal
-	// inherited holds, by name, what earlier attempts left and no task has claimed.
-	inherited map[string]*ContainerStatus
+	master  *Master
+	groups  []*Group
+	names   map[string]bool // of the groups
+	asks    map[AskID]*pendingAsk
+	running map[string]*task // by container
+
+	past    past
+	journal journal
+	// unrecorded holds the tries that have ended since the journal was last written,
+	// at the time recorded. Their results are reported only once it has them.
+	unrecorded []entry
+	results    []Result
+	recorded   time.Time
 
 	actions chan func() // for the goroutine of Run
 	readers sync.WaitGroup
@@ -46,15 +49,9 @@ type pendingAsk struct {
 func NewRunner(m *Master) *Runner {
 	r := &Runner{
 		master: m, names: map[string]bool{}, asks: map[AskID]*pendingAsk{}, running: map[string]*task{},
-		inherited: map[string]*ContainerStatus{}, actions: make(chan func()),
+		actions: make(chan func()),
 	}
-	r.journal.load(m)
-	for _, status := range slices.Concat(m.Attempt().Completed, m.Attempt().Running) {
-		if other := r.inherited[status.GetName()]; other != nil {
-			m.Release(other.GetId())
-		}
-		r.inherited[status.GetName()] = status
-	}
+	r.loadPast()
 	return r
 }
 
@@ -135,18 +132,19 @@ func (r *Runner) Run(ctx context.Context, report func(Result) error) error {
 
 // step reports results if there are any, and else waits for something to happen.
 func (r *Runner) step(ctx context.Context, report func(Result) error) (done bool, err error) {
-	if r.journal.err != nil {
-		return false, r.journal.err
+	if r.past.err != nil {
+		return false, r.past.err
 	}
-	if result, ok := r.journal.replay(); ok {
+	if result, ok := r.past.replay(); ok {
 		return false, report(result)
 	}
-	if r.inherit(ctx) {
+	if r.takeOver(ctx) {
 		return false, nil
 	}
-	if results := r.results; len(results) > 0 && !r.gathering() {
-		r.results, r.recorded = nil, time.Now()
-		err := r.journal.record(ctx, r.master, results)
+	if len(r.unrecorded) > 0 && !r.gathering() {
+		entries, results := r.unrecorded, r.results
+		r.unrecorded, r.results, r.recorded = nil, nil, time.Now()
+		err := r.journal.record(ctx, r.master, entries)
 		for i := 0; err == nil && i < len(results); i++ {
 			err = report(results[i])
 		}
@@ -166,10 +164,10 @@ func (r *Runner) step(ctx context.Context, report func(Result) error) (done bool
 		return true, nil
 	}
 	// The master has caught up with the one before it, so what is unclaimed stays so.
-	for _, status := range r.inherited {
+	for _, status := range r.past.containers {
 		r.master.Release(status.GetId())
 	}
-	r.inherited = nil
+	r.past.containers = nil
 	r.publish()
 	return false, r.awaitEvents(ctx, wake)
 }
@@ -178,11 +176,12 @@ func (r *Runner) step(ctx context.Context, report func(Result) error) (done bool
 const gatherTime = 50 * time.Millisecond
 
 // gathering reports whether results can wait for more. They do only while tasks
-// are queued, which keep the cluster busy meanwhile, and none has failed.
+// are queued, which keep the cluster busy meanwhile, and all are successes. So a
+// task is never tried again before its last try is recorded.
 func (r *Runner) gathering() bool {
 	return time.Since(r.recorded) < gatherTime &&
 		slices.ContainsFunc(r.groups, func(g *Group) bool { return len(g.waiting) > 0 }) &&
-		!slices.ContainsFunc(r.results, func(result Result) bool { return result.Err != nil })
+		!slices.ContainsFunc(r.unrecorded, func(e entry) bool { return e.Again || e.Err != "" })
 }
 
 // awaitEvents handles the next event, and those that are ready behind it.
@@ -294,6 +293,7 @@ func (r *Runner) exited(t *task, status *ContainerStatus) {
 	case g.config.Gang:
 		r.memberExited(t)
 	case t.retry():
+		r.noteRetry(t)
 		g.waiting = append(g.waiting, t)
 	default:
 		r.finish(t, t.err())
@@ -321,6 +321,7 @@ func (r *Runner) memberExited(t *task) {
 	if g.breaker != nil && g.breaker.retry() {
 		for _, member := range members {
 			member.failures, member.losses = g.breaker.failures, g.breaker.losses
+			r.noteRetry(member)
 		}
 		g.waiting = slices.Concat(members, g.waiting)
 		return
@@ -339,11 +340,28 @@ func (r *Runner) memberExited(t *task) {
 	}
 }
 
+// noteRetry has the journal say that a task's last try has ended, and that another follows.
+func (r *Runner) noteRetry(t *task) {
+	r.unrecorded = append(r.unrecorded, entry{
+		Task: t.name(), Tries: t.tries, Container: t.status.GetId(), Again: true, Failures: t.failures, Losses: t.losses,
+	})
+	t.status = nil // A member of a gang may not get as far as running in the next try.
+}
+
+// finish gives a task its result.
 func (r *Runner) finish(t *task, err error) {
+	s := t.status
+	e := entry{
+		Task: t.name(), Tries: t.tries, Stdout: t.stdout,
+		Container: s.GetId(), Node: s.GetNode(), Reason: s.GetReason(), ExitCode: s.GetExitCode(), Output: s.GetOutput(),
+	}
 	if err == nil {
 		t.group.done++
+	} else {
+		e.Err = fmt.Sprintf("%.8000s", err)
 	}
-	r.results = append(r.results, Result{Group: t.group, Task: t.Task, Status: t.status, Stdout: t.stdout, Tries: t.tries, Err: err})
+	r.unrecorded = append(r.unrecorded, e)
+	r.results = append(r.results, Result{Group: t.group, Task: t.Task, Status: s, Stdout: t.stdout, Tries: t.tries, Err: err})
 }
 
 func (r *Runner) cancel(g *Group) {

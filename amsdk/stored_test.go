@@ -31,3 +31,18 @@ func TestAJournalOfFormat1IsReplayed(t *testing.T) {
 		}
 	})
 }
+
+func TestAJournalOfFormat2IsResumed(t *testing.T) {
+	page, err := os.ReadFile("testdata/format2/journal.deflate")
+	if err != nil {
+		t.Fatal(err)
+	}
+	simulate(t, func(t *testing.T, c *cluster) {
+		c.attempt, c.saved["runner/2/000000"] = 2, page
+		c.script(map[string][]ExitReason{"1": {TimedOut}})
+		want := []string{"0 x1: <nil>", "1 x2: g 1 timed out on n1 after 2 tries"}
+		if diff := cmp.Diff(want, c.runGroup(GroupConfig{Retries: 1}, 2)); diff != "" || len(c.launches) != 1 {
+			t.Error(diff, c.launches)
+		}
+	})
+}
