@@ -12,6 +12,7 @@ import (
 	"sync"
 
 	"github.com/bobbin-run/bobbin/internal/door"
+	"github.com/bobbin-run/bobbin/internal/storage"
 )
 
 // MasterURL is where a container's [Container.Client] finds the application's master.
@@ -130,6 +131,14 @@ func (f Files) Stat(ctx context.Context, path string) (fs.FileInfo, error) {
 // ReadDir lists a folder of at most a million entries, sorted by name.
 func (f Files) ReadDir(ctx context.Context, path string) ([]fs.FileInfo, error) {
 	return f.door.ReadDir(ctx, path)
+}
+
+// A FileVersion is one state of one file. It is comparable, and the same on every node that mounts the file.
+type FileVersion = storage.Version
+
+// Versions returns the version of each named file in a folder, or the zero value for one that cannot be read.
+func (f Files) Versions(ctx context.Context, dir string, names []string) ([]FileVersion, error) {
+	return f.door.Versions(ctx, dir, names)
 }
 
 // MkdirAll creates a folder and its missing parents.

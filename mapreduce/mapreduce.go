@@ -35,9 +35,20 @@ type Input = input.Selection
 // An InputFile is one of the files that an [Input] stands for.
 type InputFile = input.File
 
-// ListInputs returns the files that a master would find for the inputs.
-func ListInputs(fsys storage.FS, inputs []Input) ([]InputFile, error) {
-	return input.List(fsys, inputs)
+// WalkInputs returns every path to a file that a master would find for the inputs.
+func WalkInputs(fsys storage.FS, inputs []Input) ([]InputFile, error) {
+	return input.Walk(fsys, inputs)
+}
+
+// Fingerprint makes files that [WalkInputs] found ready to be opened.
+func Fingerprint(fsys storage.FS, files []InputFile) error { return input.Fingerprint(fsys, files) }
+
+// NewFileIndex returns an empty index, which finds the paths that lead to one file.
+func NewFileIndex(fsys storage.FS) input.Index { return input.NewIndex(fsys) }
+
+// CheckOverwrite fails if one of the files is in the output. A message calls them by their role, such as "input".
+func CheckOverwrite(fsys storage.FS, output, role string, files []InputFile) error {
+	return input.CheckOverwrite(fsys, output, role, files)
 }
 
 // SplitGlob cuts a path before its first element that is a pattern.

@@ -16,6 +16,8 @@ import (
 	"strings"
 	"testing"
 	"time"
+
+	"github.com/bobbin-run/bobbin/internal/storage"
 )
 
 // folder serves the files below one folder.
@@ -30,6 +32,13 @@ func (f folder) Create(path string) (*os.File, error) {
 func (f folder) Keep(name string) (*os.File, error) { return f.Create("kept-" + name) }
 func (f folder) MkdirAll(path string) error         { return f.Root.MkdirAll(path, 0o700) }
 func (f folder) SyncDir(string) error               { return fmt.Errorf("no grant: %w", fs.ErrPermission) }
+
+func (f folder) Versions(dir string, names []string) (all []storage.Version) {
+	for _, name := range names {
+		all = append(all, storage.VersionOrZero(f.Open(dir+"/"+name)))
+	}
+	return all
+}
 
 func (f folder) Rename(from, to string) error {
 	if f.renaming != nil {

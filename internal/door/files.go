@@ -10,6 +10,8 @@ import (
 	"os"
 	"slices"
 	"syscall"
+
+	"github.com/bobbin-run/bobbin/internal/storage"
 )
 
 // MaxEntries bounds the folder that [Door.ReadDir] lists.
@@ -35,13 +37,13 @@ func (d *Door) Keep(ctx context.Context, name string) (*os.File, error) {
 }
 
 func (d *Door) file(ctx context.Context, op operation, path string) (*os.File, error) {
-	result, err := d.call(ctx, op, path, "")
+	result, err := d.call(ctx, request{Op: op, Path: []byte(path)})
 	return result.file, err
 }
 
 // Stat describes a file or folder.
 func (d *Door) Stat(ctx context.Context, path string) (fs.FileInfo, error) {
-	result, err := d.call(ctx, opStat, path, "")
+	result, err := d.call(ctx, request{Op: opStat, Path: []byte(path)})
 	if err != nil {
 		return nil, err
 	}
@@ -50,7 +52,7 @@ func (d *Door) Stat(ctx context.Context, path string) (fs.FileInfo, error) {
 
 // ReadDir lists a folder, sorted by name.
 func (d *Door) ReadDir(ctx context.Context, path string) ([]fs.FileInfo, error) {
-	result, err := d.call(ctx, opReadDir, path, "")
+	result, err := d.call(ctx, request{Op: opReadDir, Path: []byte(path)})
 	if err != nil {
 		return nil, err
 	}
@@ -60,6 +62,31 @@ func (d *Door) ReadDir(ctx context.Context, path string) ([]fs.FileInfo, error) 
 		infos[i] = &result.entries[i]
 	}
 	return infos, nil
+}
+
+// Versions returns the version of each named file in a folder, or the zero value for one that cannot be read.
+func (d *Door) Versions(ctx context.Context, dir string, names []string) ([]storage.Version, error) {
+	const perName = 4 // bytes of JSON around it, at most
+	versions := make([]storage.Version, 0, len(names))
+	for len(versions) < len(names) {
+		req, size := request{Op: opVersions, Path: []byte(dir)}, 0
+		for _, name := range names[len(versions):] {
+			size += len(name) + perName
+			if size > maxPath && len(req.Names) > 0 {
+				break
+			}
+			req.Names = append(req.Names, []byte(name))
+		}
+		result, err := d.call(ctx, req)
+		if err != nil {
+			return nil, err
+		}
+		if len(result.versions) != len(req.Names) {
+			return nil, fmt.Errorf("%w: %d versions for %d names", errProtocol, len(result.versions), len(req.Names))
+		}
+		versions = append(versions, result.versions...)
+	}
+	return versions, nil
 }
 
 // MkdirAll creates a folder and its missing parents.
@@ -79,29 +106,30 @@ func (d *Door) RemoveAll(ctx context.Context, path string) error {
 func (d *Door) SyncDir(ctx context.Context, path string) error { return d.do(ctx, opSync, path, "") }
 
 func (d *Door) do(ctx context.Context, op operation, path, to string) error {
-	_, err := d.call(ctx, op, path, to)
+	_, err := d.call(ctx, request{Op: op, Path: []byte(path), To: []byte(to)})
 	return err
 }
 
 // A result is all the answers to one request.
 type result struct {
-	file    *os.File
-	entries []entry
-	refusal *remoteError
+	file     *os.File
+	entries  []entry
+	versions []storage.Version
+	refusal  *remoteError
 }
 
-func (d *Door) call(ctx context.Context, op operation, path, to string) (result, error) {
-	r, err := d.deliver(ctx, request{op, []byte(path), []byte(to)})
+func (d *Door) call(ctx context.Context, req request) (result, error) {
+	r, err := d.deliver(ctx, req)
 	if err == nil && r.refusal != nil {
 		err = r.refusal
 	}
 	switch {
 	case err == nil:
 		return r, nil
-	case op == opRename:
-		return result{}, &os.LinkError{Op: string(op), Old: path, New: to, Err: err}
+	case req.Op == opRename:
+		return result{}, &os.LinkError{Op: string(req.Op), Old: string(req.Path), New: string(req.To), Err: err}
 	}
-	return result{}, &fs.PathError{Op: string(op), Path: path, Err: err}
+	return result{}, &fs.PathError{Op: string(req.Op), Path: string(req.Path), Err: err}
 }
 
 // deliver tries a request on one connection after another, as long as that is safe.
@@ -173,7 +201,7 @@ func readResult(conn *net.UnixConn, name string) (result, error) {
 			}
 			return result{}, err
 		}
-		r = result{file, append(r.entries, a.Entries...), a.Error}
+		r = result{file, append(r.entries, a.Entries...), a.Versions, a.Error}
 		if len(r.entries) > MaxEntries {
 			return result{}, errTooManyEntries
 		}

@@ -7,6 +7,8 @@ import (
 	"iter"
 	"net"
 	"os"
+
+	"github.com/bobbin-run/bobbin/internal/storage"
 )
 
 // Files is what the agent does for one container. Paths and names arrive as the
@@ -21,6 +23,8 @@ type Files interface {
 	Stat(path string) (fs.FileInfo, error)
 	// ReadDir yields a folder's entries in any order, and stops at the first error.
 	ReadDir(path string) iter.Seq2[fs.FileInfo, error]
+	// Versions returns one for each name: the zero value for a file that Open would refuse.
+	Versions(dir string, names []string) []storage.Version
 	MkdirAll(path string) error
 	// Rename fails if to exists.
 	Rename(from, to string) error
@@ -64,6 +68,12 @@ func serveRequest(conn *net.UnixConn, files Files, req request) error {
 		return writeMessage(conn, answer{Entries: []entry{newEntry(info)}}, nil)
 	case opReadDir:
 		return writePages(conn, files.ReadDir(path))
+	case opVersions:
+		names := make([]string, len(req.Names))
+		for i, name := range req.Names {
+			names[i] = string(name)
+		}
+		return writeMessage(conn, answer{Versions: files.Versions(path, names)}, nil)
 	case opMkdir:
 		return writeOutcome(conn, files.MkdirAll(path))
 	case opRename:

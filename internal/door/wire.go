@@ -20,7 +20,7 @@ import (
 // since they need not be UTF-8.
 const (
 	wireVersion = 1
-	maxRequest  = 16 << 10 // two paths of the longest kind
+	maxRequest  = 16 << 10 // two paths of the longest kind, or one and a batch of names
 	maxAnswer   = 1 << 20
 	maxPath     = 4096
 	pageSize    = 512 // entries in one answer
@@ -29,15 +29,16 @@ const (
 type operation string
 
 const (
-	opOpen    operation = "open"
-	opCreate  operation = "create"
-	opKeep    operation = "keep"
-	opStat    operation = "stat"
-	opReadDir operation = "list"
-	opMkdir   operation = "mkdir"
-	opRename  operation = "rename"
-	opRemove  operation = "remove"
-	opSync    operation = "sync"
+	opOpen     operation = "open"
+	opCreate   operation = "create"
+	opKeep     operation = "keep"
+	opStat     operation = "stat"
+	opReadDir  operation = "list"
+	opVersions operation = "versions"
+	opMkdir    operation = "mkdir"
+	opRename   operation = "rename"
+	opRemove   operation = "remove"
+	opSync     operation = "sync"
 )
 
 // repeatable reports whether doing op twice is the same as doing it once.
@@ -47,11 +48,15 @@ type request struct {
 	Op   operation `json:"op"`
 	Path []byte    `json:"path"`
 	To   []byte    `json:"to,omitempty"`
+	// Names are files in the folder at Path.
+	Names [][]byte `json:"names,omitempty"`
 }
 
 type answer struct {
 	Error   *remoteError `json:"error,omitempty"`
 	Entries []entry      `json:"entries,omitempty"`
+	// Versions has one for each of the request's Names.
+	Versions []storage.Version `json:"versions,omitempty"`
 	// More says that another answer to the same request follows.
 	More bool `json:"more,omitempty"`
 }

@@ -25,6 +25,28 @@ func VersionOf(file *os.File) (Version, error) {
 	return version, err
 }
 
+// VersionOrZero takes the results of an open, and closes the file. It is for a [Fingerprinter].
+func VersionOrZero(file *os.File, err error) Version {
+	if err != nil {
+		return Version{}
+	}
+	defer file.Close()
+	version, err := VersionOf(file)
+	if err != nil {
+		return Version{}
+	}
+	return version
+}
+
+// Versions makes Local a [Fingerprinter].
+func (Local) Versions(dir string, names []string) ([]Version, error) {
+	versions := make([]Version, len(names))
+	for i, name := range names {
+		versions[i] = VersionOrZero(os.Open(Join(dir, name)))
+	}
+	return versions, nil
+}
+
 func statVersion(file *os.File) (Version, error) {
 	info, err := file.Stat()
 	if err != nil {
@@ -35,8 +57,7 @@ func statVersion(file *os.File) (Version, error) {
 
 // fingerprint takes the file to end at size.
 func fingerprint(file *os.File, size int64) (uint32, error) {
-	var buffer [2 * fingerprintSpan]byte
-	ends := buffer[:min(size, int64(len(buffer)))]
+	ends := make([]byte, min(size, 2*fingerprintSpan))
 	head, tail := ends, ends[:0]
 	if size > int64(len(ends)) {
 		head, tail = ends[:fingerprintSpan], ends[fingerprintSpan:]

@@ -27,7 +27,9 @@ type Version struct {
 var ErrChanged = errors.New("the file has changed since it was listed")
 
 // Changed returns an [ErrChanged] that says how.
-func Changed(how string) error { return fmt.Errorf("%w: %s", ErrChanged, how) }
+func Changed(how string) error {
+	return fmt.Errorf("%w: %s. Try again when nothing changes it", ErrChanged, how)
+}
 
 // Check returns an [ErrChanged] unless now is the same file as v, either
 // untouched or longer. It looks at no data.
@@ -43,6 +45,13 @@ func (v Version) Check(now Version) error {
 		return Changed("it was rewritten or moved, or its attributes were set")
 	}
 	return nil
+}
+
+// A Fingerprinter is an [FS] whose files can be rewritten in place, and so have fingerprints.
+type Fingerprinter interface {
+	// Versions returns the [VersionOf] each named file in a folder, and the zero
+	// Version for one that cannot be read. It returns none if none has a fingerprint.
+	Versions(dir string, names []string) ([]Version, error)
 }
 
 // An Entry describes a file or a folder.

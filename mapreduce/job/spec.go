@@ -92,6 +92,16 @@ func (s Spec) Selected() []input.Selection {
 	return all
 }
 
+// ListInputs returns the files that the job reads, unless its output would replace one of them.
+func (s Spec) ListInputs(fsys storage.FS) ([]input.File, error) {
+	files, err := input.List(fsys, s.Selected())
+	// An output that is downloaded is on the client's disk, and the client checks it.
+	if err == nil && s.Overwrite && s.stages() {
+		err = input.CheckOverwrite(fsys, s.Output, "input", files)
+	}
+	return files, err
+}
+
 // WithDefaults returns s with its defaults filled in.
 func (s Spec) WithDefaults() Spec {
 	s.Memory = cmp.Or(s.Memory, DefaultMemory)

@@ -67,7 +67,7 @@ func (s Spec) WorkerSize() resource.Resource {
 
 // WorkerLaunch describes a worker, which can make nothing appear but in s.Staging.
 func (s Spec) WorkerLaunch() (*bobbinv1.Launch, error) {
-	s.Transfer.Witnesses = nil // They are for the master.
+	s.Transfer.Expected = nil // Only the master checks them.
 	worker, err := s.launch(WorkerBuiltin)
 	if err != nil {
 		return nil, err

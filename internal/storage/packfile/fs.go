@@ -13,22 +13,27 @@ import (
 
 // An FS is the [storage.Tree] of a packfile with absolute paths. It cannot be changed.
 type FS struct {
-	files   []File // by path
+	files   []member // by path
 	folders []string
 	cursor  *cursor
 	tag     string // stands for all the packfile's bytes
 }
 
-// FS returns p's files. The caller closes it, and uses p's list of them no more.
+// FS returns p's files. The caller closes it.
 func (p *Packfile) FS(store Store) *FS {
 	tag := sha256.Sum256([]byte(strings.Join(p.Digests(), " ")))
-	f := &FS{p.Files, p.Folders, newCursor(store, p.Blobs), hex.EncodeToString(tag[:16])}
+	f := &FS{folders: p.Folders, cursor: newCursor(store, p.Blobs), tag: hex.EncodeToString(tag[:16])}
 	slices.Sort(f.folders)
+	for i, file := range p.Files {
+		f.files = append(f.files, member{file, uint64(i) + 1})
+	}
 	slices.SortFunc(f.files, byPath)
-	var aliases []File
-	for alias, path := range p.Aliases {
+	var aliases []member
+	for name, path := range p.Aliases {
 		if i, ok := f.find(path); ok {
-			aliases = append(aliases, File{Path: alias, Offset: f.files[i].Offset, Size: f.files[i].Size})
+			alias := f.files[i]
+			alias.Path = name
+			aliases = append(aliases, alias)
 		}
 	}
 	f.files = append(f.files, aliases...)
@@ -36,7 +41,13 @@ func (p *Packfile) FS(store Store) *FS {
 	return f
 }
 
-func byPath(a, b File) int { return strings.Compare(a.Path, b.Path) }
+// A member is one path to a file. All the paths to one file have the same id.
+type member struct {
+	File
+	id uint64
+}
+
+func byPath(a, b member) int { return strings.Compare(a.Path, b.Path) }
 
 // Close ends the download that is under way, if any.
 func (f *FS) Close() {
@@ -46,7 +57,7 @@ func (f *FS) Close() {
 }
 
 func (f *FS) find(path string) (int, bool) {
-	return slices.BinarySearchFunc(f.files, File{Path: path}, byPath)
+	return slices.BinarySearchFunc(f.files, member{File: File{Path: path}}, byPath)
 }
 
 type reader struct{ *io.SectionReader }
@@ -65,13 +76,9 @@ func (f *FS) Open(path string) (storage.Reader, error) {
 // OpenVersion has nothing to check, since a packfile never changes.
 func (f *FS) OpenVersion(path string, _ storage.Version) (storage.Reader, error) { return f.Open(path) }
 
-// entry takes a file's place in the packfile for its id. An empty file has none.
-func (f *FS) entry(file File) storage.Entry {
-	entry := storage.Entry{Name: storage.Base(file.Path), Size: file.Size}
-	if file.Size > 0 {
-		entry.Version = storage.Version{ID: uint64(file.Offset) + 1, Size: file.Size, Tag: f.tag}
-	}
-	return entry
+func (f *FS) entry(file member) storage.Entry {
+	version := storage.Version{ID: file.id, Size: file.Size, Tag: f.tag}
+	return storage.Entry{Name: storage.Base(file.Path), Size: file.Size, Version: version}
 }
 
 // Stat takes every path that has something below it for a folder.
@@ -80,7 +87,7 @@ func (f *FS) Stat(path string) (storage.Entry, error) {
 		return f.entry(f.files[i]), nil
 	}
 	_, found := slices.BinarySearch(f.folders, path)
-	f.below(path, func(string, File) bool {
+	f.below(path, func(string, member) bool {
 		found = true
 		return false
 	})
@@ -90,8 +97,8 @@ func (f *FS) Stat(path string) (storage.Entry, error) {
 	return storage.Entry{Name: storage.Base(path), Mode: fs.ModeDir}, nil
 }
 
-// below yields the relative path of all that is in a folder. A folder's path ends in a slash, and it has no File.
-func (f *FS) below(folder string, yield func(rest string, file File) bool) {
+// below yields the relative path of all that is in a folder. A folder's path ends in a slash, and it is no member.
+func (f *FS) below(folder string, yield func(rest string, file member) bool) {
 	prefix := storage.Join(folder, "")
 	for i, _ := f.find(prefix); i < len(f.files) && strings.HasPrefix(f.files[i].Path, prefix); i++ {
 		if !yield(f.files[i].Path[len(prefix):], f.files[i]) {
@@ -99,7 +106,7 @@ func (f *FS) below(folder string, yield func(rest string, file File) bool) {
 		}
 	}
 	for i, _ := slices.BinarySearch(f.folders, prefix); i < len(f.folders) && strings.HasPrefix(f.folders[i], prefix); i++ {
-		if f.folders[i] != folder && !yield(f.folders[i][len(prefix):]+"/", File{}) {
+		if f.folders[i] != folder && !yield(f.folders[i][len(prefix):]+"/", member{}) {
 			return
 		}
 	}
@@ -111,7 +118,7 @@ func (f *FS) List(path string) (entries []storage.Entry, err error) {
 		return nil, err
 	}
 	listed := map[string]bool{}
-	f.below(path, func(rest string, file File) bool {
+	f.below(path, func(rest string, file member) bool {
 		if name, _, deeper := strings.Cut(rest, "/"); !deeper {
 			entries = append(entries, f.entry(file))
 		} else if !listed[name] {

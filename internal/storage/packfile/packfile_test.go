@@ -139,7 +139,8 @@ func TestFolders(t *testing.T) {
 		"/a":       {{Name: "x", Mode: fs.ModeDir}, {Name: "\xff"}, {Name: "empty", Mode: fs.ModeDir}},
 		"/a/empty": nil,
 	} {
-		if entries, err := files.List(folder); err != nil || !slices.Equal(entries, want) {
+		alike := func(a, b storage.Entry) bool { return a.Name == b.Name && a.Mode == b.Mode }
+		if entries, err := files.List(folder); err != nil || !slices.EqualFunc(entries, want, alike) {
 			t.Errorf("%s holds %v, %v", folder, entries, err)
 		}
 	}

@@ -47,6 +47,14 @@ func (c Client) OpenVersion(path string, version storage.Version) (storage.Reade
 	return c.holder(path).OpenVersion(path, version)
 }
 
+// Versions makes c a [storage.Fingerprinter].
+func (c Client) Versions(dir string, names []string) ([]storage.Version, error) {
+	if holder, ok := c.holder(dir).(storage.Fingerprinter); ok {
+		return holder.Versions(dir, names)
+	}
+	return nil, nil
+}
+
 // Output returns the output that suits the place where target is.
 func (c Client) Output(target storage.Target) storage.Output {
 	if tree, ok := c.holder(target.Path).(storage.Tree); ok {

@@ -13,7 +13,6 @@ import (
 
 	"github.com/bobbin-run/bobbin/amsdk"
 	"github.com/bobbin-run/bobbin/mapreduce/internal/data/access"
-	"github.com/bobbin-run/bobbin/mapreduce/internal/data/input"
 	"github.com/bobbin-run/bobbin/mapreduce/job"
 )
 
@@ -77,7 +76,7 @@ func runJob(ctx context.Context, link *amsdk.Master, self *amsdk.Container, spec
 	if err != nil {
 		return err
 	}
-	inputs, err := input.List(fsys, spec.Selected())
+	inputs, err := spec.ListInputs(fsys)
 	if err != nil {
 		return err
 	}
@@ -167,5 +166,5 @@ func (m master) runUntil(ctx context.Context, done func() bool) error {
 
 // checkSameDisk goes before all else, since on another disk whatever failed first would hide the cause.
 func checkSameDisk(ctx context.Context, self *amsdk.Container, spec job.Spec) error {
-	return spec.Transfer.CheckWitnesses(func(path string) (*os.File, error) { return self.Files.Open(ctx, path) })
+	return spec.Transfer.CheckExpected(access.Files(ctx, self))
 }

@@ -116,13 +116,16 @@ func (w *work) restore(records []*mapreducev1.Record, staged map[string]int) boo
 	return true
 }
 
-// division is a digest of what each task reads.
+// division is a digest of what each task reads, down to the versions of the files.
 func (w *work) division() []byte {
 	digest := sha256.New()
 	fmt.Fprint(digest, w.reducers)
 	for _, split := range w.splits {
 		for _, piece := range split {
 			fmt.Fprintf(digest, " %q %d %d %d", piece.Path, piece.Size, piece.Start, piece.End)
+			if piece.Version != nil {
+				fmt.Fprintf(digest, " %#v", *piece.Version)
+			}
 		}
 		fmt.Fprintln(digest)
 	}

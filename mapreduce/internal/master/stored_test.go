@@ -29,14 +29,14 @@ func stored(t *testing.T, name string) []byte {
 
 // storedSpecs are by their files' names. Gob passes over a field that was renamed, so they set many.
 func storedSpecs() map[string]job.Spec {
-	digest, day := strings.Repeat("ab", 32), time.Date(2026, 1, 1, 0, 0, 0, 0, time.UTC)
+	digest := strings.Repeat("ab", 32)
 	return map[string]job.Spec{
 		"job": {
 			Bundle: digest, Inputs: []string{"/caf\xe9"}, Output: "/out", Params: map[string]string{"k": "v"}, Overwrite: true,
 			Selections: []job.Selection{{Name: "books", Pattern: "*.txt"}}, Files: []job.File{{Digest: digest, Path: "side", Archive: true, Executable: true}},
 			Compression: "zstd", SkipBadRecords: 5, Reducers: 3, SplitSize: resource.MiB, Memory: resource.GiB, SortBuffer: 2 * resource.MiB,
 			TaskTimeout: time.Minute, MaxAttempts: 2, Staging: "/.out-1",
-			Transfer: job.Transfer{Inputs: digest, Output: true, Witnesses: []job.Witness{{Path: "/a", Size: 1, Modified: day, Seen: day, Head: [32]byte{1}}}},
+			Transfer: job.Transfer{Inputs: digest, Output: true},
 		},
 		"stream": {
 			Inputs: []string{"/in"}, Output: "/out",

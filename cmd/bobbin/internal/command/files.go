@@ -17,7 +17,29 @@ func Absolute(flag, path string) (string, error) {
 	case strings.Contains(path, "://"):
 		return "", fmt.Errorf("%s %s is a URL: give the path of a file or a folder", flag, path)
 	}
-	return filepath.Abs(path)
+	return filepath.Abs(resolveParents(path))
+}
+
+// resolveParents rewrites a path whose .. the system takes differently from [filepath.Abs]:
+// after a symbolic link, it leads to the folder above the link's target.
+func resolveParents(path string) string {
+	last := strings.LastIndex("/"+path+"/", "/../")
+	if last < 0 {
+		return path
+	}
+	head, rest := path[:last+len("..")], path[last+len(".."):]
+	if dir, err := os.Getwd(); err == nil && !filepath.IsAbs(head) {
+		head = dir + "/" + head
+	}
+	resolved, err := filepath.EvalSymlinks(head)
+	if err != nil {
+		return path
+	}
+	// Where both agree the path keeps its spelling, which is the one that data grants name.
+	if lexical, _ := filepath.EvalSymlinks(filepath.Clean(head)); lexical == resolved {
+		return path
+	}
+	return resolved + rest
 }
 
 // ReplaceFile puts a file at path once fill has succeeded, and never half of one.

@@ -112,7 +112,8 @@ func matchesHere(pattern string) bool {
 }
 
 // withPaths calls run if the job's paths look right, with the folders above its output in place.
-func (f *jobFlags) withPaths(inv *invocation, run func() error) error {
+// The job's code is the local files and folders that it is made from.
+func (f *jobFlags) withPaths(inv *invocation, code []string, run func() error) error {
 	for _, entry := range f.files {
 		file := appspec.ParseFile("", entry)
 		if err := file.Validate(); err != nil {
@@ -124,6 +125,9 @@ func (f *jobFlags) withPaths(inv *invocation, run func() error) error {
 	}
 	here := f.transfer.here(f.spec)
 	if err := checkJobPaths(here, inv.Cluster == ""); err != nil {
+		return err
+	}
+	if err := f.checkOverwrite(code); err != nil {
 		return err
 	}
 	if here.Explain || here.Output == "" {
@@ -215,7 +219,7 @@ func checkJobPaths(spec job.Spec, local bool) error {
 	}
 	for _, selection := range spec.Selected() {
 		if selection.Pattern != "" && local && !storage.IsURL(selection.Path) {
-			if _, err := mapreduce.ListInputs(storage.Local{}, []mapreduce.Input{selection}); err != nil {
+			if _, err := mapreduce.WalkInputs(storage.Local{}, []mapreduce.Input{selection}); err != nil {
 				return err
 			}
 		}

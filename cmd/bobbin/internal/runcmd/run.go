@@ -48,7 +48,7 @@ The output is a new folder of part-* files and _SUCCESS. It appears only if the 
 			if err := flags.complete(cmd); err != nil {
 				return err
 			}
-			return flags.withPaths(inv, func() error { return inv.runJob(cmd.Context(), args[0], &flags, submit) })
+			return flags.withPaths(inv, args, func() error { return inv.runJob(cmd.Context(), args[0], &flags, submit) })
 		},
 	}
 	flags.register(cmd)

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"maps"
 	"os"
 	"slices"
 	"strings"
@@ -58,7 +59,11 @@ Hadoop's spellings work too: -input, -output, -mapper, -reducer, -combiner, -fil
 			if err != nil {
 				return err
 			}
-			return flags.withPaths(inv, func() error {
+			code := slices.Collect(maps.Values(modules))
+			for _, entry := range flags.archives {
+				code = append(code, appspec.ParseFile("", entry).Source)
+			}
+			return flags.withPaths(inv, code, func() error {
 				return inv.submit(cmd.Context(), submit, flags.work(inv, submit, func(ctx context.Context, c *client.Client) (string, error) {
 					name := fmt.Sprintf("%.60s", cmp.Or(*flags.programs[job.Mapper], *flags.programs[job.Reducer], "sort"))
 					return strings.Join(strings.Fields(name), " "), flags.uploadPrograms(ctx, c, modules)

@@ -97,7 +97,7 @@ func (t *transfer) prepare(ctx context.Context, c *client.Client) (err error) {
 	case up:
 		t.spec.Transfer.Inputs, err = t.upload(ctx, c, inputs)
 	case !t.flags.remote:
-		t.spec.Transfer.Witnesses = witnesses(inputs)
+		t.spec.Transfer.Expected = expectedFiles(inputs)
 	}
 	return err
 }
@@ -129,19 +129,15 @@ func dataGrants(me *pb.WhoamiResponse, queue string) func(path string, write boo
 	}
 }
 
-const maxWitnesses = 256
-
-// witnesses describes files from all over the inputs, as far as this process may read them.
-func witnesses(inputs []mapreduce.Input) (all []job.Witness) {
-	files, _, _ := listInputs(inputs) // the master says what is wrong with them
-	n := min(len(files), maxWitnesses)
+// expectedFiles samples the inputs evenly, as far as this process may read them.
+func expectedFiles(inputs []mapreduce.Input) (all []job.ExpectedFile) {
+	const sampleSize = 256
+	files := filesHere(inputs)
+	n := min(len(files), sampleSize)
 	for i := range n {
 		path := files[i*len(files)/n].Path
-		if file, err := os.Open(path); err == nil {
-			if w, err := job.NewWitness(path, file); err == nil {
-				all = append(all, w)
-			}
-			_ = file.Close() // it was only read
+		if version := storage.VersionOrZero(os.Open(path)); version != (storage.Version{}) {
+			all = append(all, job.ExpectedFile{Path: path, Version: version})
 		}
 	}
 	return all
@@ -167,7 +163,7 @@ func (t *transfer) settle(ctx context.Context, c *client.Client, report *pb.Appl
 		}
 		t.inv.release(ctx, c, &pb.ReleaseBlobsRequest{ApplicationId: report.Id})
 		return err
-	case moved.Witnesses != nil && strings.Contains(report.Diagnostics, job.OtherDisk) && ctx.Err() == nil:
+	case moved.Expected != nil && strings.Contains(report.Diagnostics, job.OtherDisk) && ctx.Err() == nil:
 		t.inv.Console.Note("The cluster's nodes do not see this machine's files. Sending them, as --upload would at once.")
 		t.flags.upload = true
 		return errAgain

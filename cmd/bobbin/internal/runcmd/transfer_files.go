@@ -7,110 +7,18 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"os"
 	"time"
 
 	"connectrpc.com/connect"
 
 	"github.com/bobbin-run/bobbin/amsdk/client"
-	"github.com/bobbin-run/bobbin/cmd/bobbin/internal/command"
 	"github.com/bobbin-run/bobbin/cmd/bobbin/internal/render"
 	"github.com/bobbin-run/bobbin/internal/human"
 	"github.com/bobbin-run/bobbin/internal/resource"
 	"github.com/bobbin-run/bobbin/internal/storage"
 	"github.com/bobbin-run/bobbin/internal/storage/packfile"
-	"github.com/bobbin-run/bobbin/mapreduce"
 	pb "github.com/bobbin-run/bobbin/proto/bobbin/v1"
 )
-
-// listedFolders is this machine's disk, and remembers the folders that were listed.
-type listedFolders struct {
-	storage.Local
-	paths []string
-}
-
-func (l *listedFolders) List(path string) ([]storage.Entry, error) {
-	l.paths = append(l.paths, path)
-	return l.Local.List(path)
-}
-
-// listInputs finds here just the files that a master would.
-func listInputs(inputs []mapreduce.Input) (files []mapreduce.InputFile, folders []string, err error) {
-	disk := &listedFolders{}
-	files, err = mapreduce.ListInputs(disk, inputs)
-	return files, disk.paths, err
-}
-
-// upload sends the inputs as a packfile, and returns its digest.
-func (t *transfer) upload(ctx context.Context, c *client.Client, inputs []mapreduce.Input) (string, error) {
-	files, folders, err := listInputs(inputs)
-	if err != nil {
-		return "", err
-	}
-	var unique []mapreduce.InputFile
-	var size int64
-	seen := map[string]bool{}
-	for _, file := range files {
-		if !seen[file.Path] {
-			seen[file.Path] = true
-			unique = append(unique, file)
-			size += file.Size
-		}
-	}
-	if err := checkUpload(ctx, c, len(unique), size); err != nil {
-		return "", err
-	}
-	meter := t.inv.startMeter("Uploading", len(unique), size)
-	defer meter.stop()
-	store := &outbox{blobs: blobs{ctx: ctx, client: c}, sent: &t.sent, renewed: time.Now()}
-	packer, err := packfile.NewPacker(store)
-	if err != nil {
-		return "", err
-	}
-	defer packer.Close()
-	for _, file := range unique {
-		packer.Begin(file.Path)
-		if err := cmp.Or(context.Cause(ctx), copyFile(io.MultiWriter(packer, meter), file)); err != nil {
-			return "", fmt.Errorf("upload %s: %w", file.Path, command.Cause(err))
-		}
-	}
-	p, err := packer.Finish()
-	if err != nil {
-		return "", fmt.Errorf("upload the input: %w", err)
-	}
-	p.Folders = folders
-	return p.Save(store)
-}
-
-func checkUpload(ctx context.Context, c *client.Client, files int, size int64) error {
-	me, err := c.Service.Whoami(ctx, &pb.WhoamiRequest{})
-	const advice = "put it in S3, in HDFS or on the nodes' own disk (--remote-paths)"
-	switch {
-	case err != nil:
-		return err
-	case files > packfile.MaxFiles || size > packfile.MaxBytes:
-		return fmt.Errorf("the input is %v in %s, and an upload is limited to %v in %d: %s",
-			resource.Bytes(size), human.Count(files, "file"), resource.Bytes(packfile.MaxBytes), packfile.MaxFiles, advice)
-	case size > me.StorageQuotaBytes:
-		return fmt.Errorf("the input is %v, and your quota on the cluster is %v (limits.storage_per_user): %s",
-			resource.Bytes(size), resource.Bytes(me.StorageQuotaBytes), advice)
-	}
-	return nil
-}
-
-// copyFile leaves out what was added to the file after it was listed.
-func copyFile(to io.Writer, file mapreduce.InputFile) error {
-	from, err := os.Open(file.Path)
-	if err != nil {
-		return err
-	}
-	defer from.Close()
-	n, err := io.Copy(to, io.LimitReader(from, file.Size))
-	if err == nil && n < file.Size {
-		return errors.New("it has shrunk meanwhile")
-	}
-	return err
-}
 
 // download puts an application's output at target.Path, whole or not at all.
 func (inv *invocation) download(ctx context.Context, c *client.Client, report *pb.ApplicationReport, target storage.Target) error {

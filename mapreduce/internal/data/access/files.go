@@ -35,6 +35,10 @@ func (f files) OpenVersion(path string, version storage.Version) (storage.Reader
 	return storage.ReadVersion(file, version)
 }
 
+func (f files) Versions(dir string, names []string) ([]storage.Version, error) {
+	return f.node.Versions(f.ctx, dir, names)
+}
+
 // Create outlasts a restart of the node's agent. A job's files have names that
 // nobody else uses, so whatever is at path is from the try before.
 func (f files) Create(path string) (storage.Writer, error) {

@@ -2,8 +2,6 @@ package input
 
 import (
 	"errors"
-	"fmt"
-	"io/fs"
 	"path"
 	"slices"
 	"strings"
@@ -13,8 +11,8 @@ import (
 
 const (
 	globSigns = "*?[{"
-	// maxAlternatives bounds what the braces of a pattern stand for.
-	maxAlternatives = 1024
+	// anyDepth stands for any number of folders. At the end of a pattern it matches all that is below.
+	anyDepth = "**"
 )
 
 // SplitGlob returns the folder above the first name that is a pattern, and the
@@ -29,118 +27,97 @@ func SplitGlob(text string) (base, pattern string) {
 	if sign < 0 {
 		return text, ""
 	}
-	slash := strings.LastIndexByte(text[:from+sign], '/')
-	if slash < 0 {
+	if slash := strings.LastIndexByte(text[:from+sign], '/'); slash >= 0 {
+		return text[:max(slash, 1)], text[slash+1:]
+	}
+	// The alternatives of {/a,/b} are not below the working folder.
+	alternatives, _ := expandBraces(text) // Walk reports the error
+	switch {
+	case !slices.ContainsFunc(alternatives, path.IsAbs):
 		return ".", text
+	case !slices.ContainsFunc(alternatives, func(a string) bool { return !path.IsAbs(a) }):
+		return "/", text
 	}
-	return text[:max(slash, 1)], text[slash+1:]
+	return text, ""
 }
 
-// glob adds what a pattern matches below a folder, and fails if that is nothing.
-func (l *lister) glob(dir, pattern string) error {
-	names := slices.DeleteFunc(strings.Split(pattern, "/"), func(name string) bool { return name == "" })
-	if len(names) > 0 && names[len(names)-1] == "**" {
-		names[len(names)-1] = "*" // folders are read at every depth in any case
-	}
-	if len(names) == 0 {
-		return l.follow(dir, 0)
-	}
-	if alternatives(pattern) > maxAlternatives {
-		return fmt.Errorf("the braces of the input %.200s stand for more than %d names: use * or [a-z]", pattern, maxAlternatives)
-	}
-	matched, err := l.match(dir, [][]string{names}, 0)
-	if err == nil && !matched {
-		err = fmt.Errorf("the input %s matches nothing", storage.Join(dir, pattern))
-	}
-	return err
-}
+// patterns are the alternatives of a glob, or what is left of them in a folder that it leads into.
+// Each is names joined by slashes, with no braces left to expand.
+type patterns []string
 
-// match adds what any of the patterns matches below dir. There are several
-// where ** may or may not have stood for dir.
-func (l *lister) match(dir string, patterns [][]string, depth int) (matched bool, _ error) {
-	children, err := l.children(dir, depth)
-	if errors.Is(err, fs.ErrNotExist) {
-		return false, nil
-	} else if err != nil {
-		return false, err
+func parseGlob(glob string) (patterns, error) {
+	alternatives, err := expandBraces(glob)
+	if err != nil {
+		return nil, err
 	}
-	for _, child := range children {
-		l.entries++
-		if l.entries > MaxEntries {
-			return false, errTooMany
+	var all patterns
+	for _, alternative := range append(alternatives, glob) { // The braces may also be part of a file's name.
+		names := slices.DeleteFunc(strings.Split(alternative, "/"), func(name string) bool { return name == "" || name == "." })
+		names = slices.CompactFunc(names, func(a, b string) bool { return a == anyDepth && b == anyDepth })
+		if slices.Contains(names, "..") {
+			return nil, errors.New("a pattern cannot lead upward: put .. before it, or give a second input")
 		}
-		whole, below := advance(patterns, child.Name)
-		at := storage.Join(dir, child.Name)
-		if child.Mode&fs.ModeSymlink != 0 && (whole || below != nil) {
-			if child, err = l.fsys.Stat(at); err != nil && (whole || !errors.Is(err, fs.ErrNotExist)) {
-				return false, fmt.Errorf("list the input: %w", err)
+		if len(names) == 0 { // the folder itself
+			names = []string{anyDepth}
+		}
+		all = append(all, strings.Join(names, "/"))
+	}
+	return all.distinct(), nil
+}
+
+func (p patterns) distinct() patterns {
+	slices.Sort(p)
+	return slices.Compact(p)
+}
+
+// A match is what some patterns make of one name in a folder.
+type match struct {
+	whole  bool     // a pattern ends at the name
+	below  patterns // the rest of those that go on below it
+	hidden bool     // a pattern would have matched, if the name were not hidden
+}
+
+func (m match) any() bool { return m.whole || len(m.below) > 0 }
+
+// inFolder returns the patterns for the entries of the folder that m is about.
+func (m match) inFolder() patterns {
+	if m.whole {
+		return append(m.below, anyDepth).distinct()
+	}
+	return m.below.distinct()
+}
+
+func (p patterns) match(name string) (m match) {
+	for _, pattern := range p {
+		if rest, deep := strings.CutPrefix(pattern, anyDepth+"/"); deep {
+			if !isHidden(name) {
+				m.below = append(m.below, pattern)
 			}
+			pattern = rest
 		}
-		found := whole
-		err = nil
-		if whole {
-			l.entries--
-			err = l.add(at, child, depth+1)
-		} else if below != nil && child.Mode.IsDir() {
-			found, err = l.match(at, below, depth+1)
+		switch first, rest, more := strings.Cut(pattern, "/"); {
+		case !matchName(first, name):
+		case keepsHidden(first, name):
+			m.hidden = m.hidden || !more
+		case more:
+			m.below = append(m.below, rest)
+		default:
+			m.whole = true
 		}
-		if err != nil {
-			return false, err
-		}
-		matched = matched || found
 	}
-	return matched, nil
+	return m
 }
 
-// advance reports whether a name completes one of the patterns, which are all
-// ends of one, and returns those that are left for what is below it.
-func advance(patterns [][]string, name string) (whole bool, below [][]string) {
-	keep := func(rest []string) {
-		if len(rest) == 0 {
-			whole = true
-		} else if !slices.ContainsFunc(below, func(kept []string) bool { return len(kept) == len(rest) }) {
-			below = append(below, rest)
-		}
-	}
-	for _, pattern := range patterns {
-		for ; pattern[0] == "**"; pattern = pattern[1:] {
-			if !hidden(name) {
-				keep(pattern)
-			}
-		}
-		if matchName(pattern[0], name) {
-			keep(pattern[1:])
-		}
-	}
-	return whole, below
-}
+// toGoSyntax turns the shell's [!a] into the [^a] of [path.Match], and leaves escaped brackets alone.
+var toGoSyntax = strings.NewReplacer(`\\`, `\\`, `\[`, `\[`, "[!", "[^")
 
-// matchName matches hidden names only with a pattern that starts as they do.
 func matchName(pattern, name string) bool {
-	return pattern == name || slices.ContainsFunc(expandBraces(strings.ReplaceAll(pattern, "[!", "[^")), func(plain string) bool {
-		matches, _ := path.Match(plain, name) // a malformed pattern matches nothing
-		return matches && (!hidden(name) || plain[0] == name[0])
-	})
-}
-
-// expandBraces makes ab and ac of a{b,c}.
-func expandBraces(pattern string) (all []string) {
-	end := strings.IndexByte(pattern, '}')
-	start := strings.LastIndexByte(pattern[:max(end, 0)], '{')
-	if start < 0 {
-		return []string{pattern}
+	if pattern == name || pattern == anyDepth {
+		return true
 	}
-	for choice := range strings.SplitSeq(pattern[start+1:end], ",") {
-		all = append(all, expandBraces(pattern[:start]+choice+pattern[end+1:])...)
+	if strings.Contains(pattern, "[!") {
+		pattern = toGoSyntax.Replace(pattern)
 	}
-	return all
-}
-
-// alternatives is at least how many patterns expandBraces would return, or else above the limit.
-func alternatives(pattern string) int {
-	n := 1
-	for _, part := range strings.Split(pattern, "{")[1:] {
-		n = min(n*(strings.Count(part, ",")+1), maxAlternatives+1)
-	}
-	return n
+	matches, _ := path.Match(pattern, name) // a malformed pattern matches nothing
+	return matches
 }

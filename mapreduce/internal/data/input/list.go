@@ -18,107 +18,151 @@ const (
 	MaxDepth   = 32      // folders below an input
 )
 
-// A File is an input file as it was when it was listed.
-type File struct {
-	Path    string
-	Size    int64
-	Input   string // the name of the input that it is a part of
-	Version storage.Version
-}
-
-// Open reads the version that was listed or, if f has none, whatever is at its path.
-func (f File) Open(fsys storage.FS) (storage.Reader, error) {
-	if f.Version == (storage.Version{}) {
-		return fsys.Open(f.Path)
-	}
-	return fsys.OpenVersion(f.Path, f.Version)
-}
-
 // A Selection is a path that was given as input.
 type Selection struct {
 	Name, Path string
 	Pattern    string // if set, only what this glob matches below Path is read
 }
 
-// List returns the files at or below the selected paths, each folder's by name. Within
-// folders it passes over names that start with "_" or ".", so that one job's
-// output can be the next one's input.
+// List returns the files that a job reads, ready to be opened. A file that one
+// named input has under several paths is listed under the first.
 func List(fsys storage.FS, selections []Selection) ([]File, error) {
-	l := lister{fsys: fsys}
+	files, err := Walk(fsys, selections)
+	if err != nil {
+		return nil, err
+	}
+	files = dropRepeats(fsys, files)
+	return files, Fingerprint(fsys, files)
+}
+
+// Walk returns every path to a file at or below the selected paths, each folder's
+// by name. Within folders it passes over hidden names, so that one job's output
+// can be the next one's input.
+func Walk(fsys storage.FS, selections []Selection) ([]File, error) {
+	w := walker{fsys: fsys}
 	for _, s := range selections {
-		var err error
-		l.input = s.Name
-		if s.Pattern == "" {
-			err = l.follow(s.Path, 0)
-		} else {
-			err = l.glob(s.Path, s.Pattern)
-		}
-		if err != nil {
+		if err := w.addSelection(s); err != nil {
 			return nil, err
 		}
 	}
-	return l.files, nil
+	return w.files, nil
 }
 
-type lister struct {
+type walker struct {
 	fsys    storage.FS
-	input   string
 	files   []File
 	entries int
+
+	// The rest is about the selection that is being walked.
+	input      string
+	matched    bool
+	passedOver passedOver
 }
 
 var errTooMany = fmt.Errorf("the input has more than %d files and folders: join small files, or run several jobs", MaxEntries)
 
-func hidden(name string) bool { return strings.HasPrefix(name, "_") || strings.HasPrefix(name, ".") }
-
-func (l *lister) children(p string, depth int) ([]storage.Entry, error) {
-	if depth > MaxDepth {
-		return nil, fmt.Errorf("the input %s is more than %d folders deep: look for a symbolic link that loops", p, MaxDepth)
+func (w *walker) addSelection(s Selection) (err error) {
+	w.input, w.matched, w.passedOver = s.Name, false, passedOver{}
+	before, named := len(w.files), s.Path
+	if s.Pattern == "" {
+		err = w.addPath(s.Path)
+	} else {
+		named = storage.Join(s.Path, s.Pattern)
+		err = w.addGlob(s.Path, s.Pattern)
 	}
-	children, err := l.fsys.List(p)
-	if err != nil {
-		return nil, fmt.Errorf("list the input: %w", err)
+	switch {
+	case err != nil || len(w.files) > before:
+		return err
+	case w.passedOver.count > 0:
+		return w.passedOver.explain(named)
+	case !w.matched:
+		return fmt.Errorf("the input %s matches nothing", named)
 	}
-	slices.SortFunc(children, func(a, b storage.Entry) int { return strings.Compare(a.Name, b.Name) })
-	return children, nil
+	return nil
 }
 
-func (l *lister) follow(p string, depth int) error {
-	entry, err := l.fsys.Stat(p)
+func (w *walker) addPath(path string) error {
+	entry, err := w.fsys.Stat(path)
+	if err != nil {
+		return statError(path, err)
+	}
+	return w.add(path, entry, match{whole: true}, 0)
+}
+
+func statError(path string, err error) error {
 	if errors.Is(err, fs.ErrNotExist) {
-		return fmt.Errorf("the input %s does not exist", p)
+		return fmt.Errorf("the input %s does not exist", path)
+	}
+	return fmt.Errorf("list the input: %w", err)
+}
+
+func (w *walker) addGlob(dir, pattern string) error {
+	patterns, err := parseGlob(pattern)
+	if err != nil {
+		return fmt.Errorf("the input %.200s: %w", storage.Join(dir, pattern), err)
+	}
+	return w.addFolder(dir, match{below: patterns}, 0)
+}
+
+// add takes a file if it matches, and of a folder what is matched below it.
+func (w *walker) add(path string, entry storage.Entry, m match, depth int) error {
+	w.matched = w.matched || m.whole
+	switch {
+	case entry.Mode.IsDir():
+		return w.addFolder(path, m, depth)
+	case !m.whole:
+		return nil
+	case !entry.Mode.IsRegular():
+		return fmt.Errorf("the input %s is not a regular file or a folder: save its data to a file", path)
+	}
+	w.files = append(w.files, newFile(path, w.input, entry))
+	return nil
+}
+
+func (w *walker) addFolder(dir string, m match, depth int) error {
+	if depth > MaxDepth {
+		return fmt.Errorf("the input %s is more than %d folders deep: look for a symbolic link that loops", dir, MaxDepth)
+	}
+	children, err := w.fsys.List(dir)
+	if errors.Is(err, fs.ErrNotExist) && !m.whole {
+		return nil
 	} else if err != nil {
 		return fmt.Errorf("list the input: %w", err)
 	}
-	return l.add(p, entry, depth)
-}
-
-func (l *lister) add(p string, entry storage.Entry, depth int) error {
-	l.entries++
-	switch {
-	case l.entries > MaxEntries:
-		return errTooMany
-	case entry.Mode.IsRegular():
-		l.files = append(l.files, File{Path: p, Size: entry.Size, Input: l.input})
-		return nil
-	case !entry.Mode.IsDir():
-		return fmt.Errorf("the input %s is not a regular file or a folder: save its data to a file", p)
-	}
-	children, err := l.children(p, depth)
-	if err != nil {
-		return err
-	}
+	slices.SortFunc(children, func(a, b storage.Entry) int { return strings.Compare(a.Name, b.Name) })
+	// The hidden files of a finished job are known not to be its data, even if it has none.
+	isOutput := slices.ContainsFunc(children, func(e storage.Entry) bool { return e.Name == storage.SuccessMarker })
+	patterns := m.inFolder()
 	for _, child := range children {
-		switch {
-		case hidden(child.Name):
-		case child.Mode&fs.ModeSymlink != 0:
-			err = l.follow(storage.Join(p, child.Name), depth+1)
-		default:
-			err = l.add(storage.Join(p, child.Name), child, depth+1)
+		path, found := storage.Join(dir, child.Name), patterns.match(child.Name)
+		if found.hidden && !isOutput {
+			w.passedOver.add(path)
 		}
-		if err != nil {
-			return err
+		if found.any() || !isHidden(child.Name) {
+			w.entries++
+		}
+		if w.entries > MaxEntries {
+			return errTooMany
+		}
+		if found.any() {
+			if err := w.addChild(path, child, found, depth+1); err != nil {
+				return err
+			}
 		}
 	}
 	return nil
+}
+
+// addChild follows a symbolic link. One that leads nowhere matters only if it was to be read.
+func (w *walker) addChild(path string, entry storage.Entry, m match, depth int) (err error) {
+	if entry.Mode&fs.ModeSymlink != 0 {
+		entry, err = w.fsys.Stat(path)
+	}
+	switch {
+	case errors.Is(err, fs.ErrNotExist) && !m.whole:
+		return nil
+	case err != nil:
+		return statError(path, err)
+	}
+	return w.add(path, entry, m, depth)
 }
