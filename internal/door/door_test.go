@@ -13,6 +13,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -274,4 +275,22 @@ func TestChildrenDoNotInheritTheDoor(t *testing.T) {
 		t.Fatalf("%v: %s", err, out)
 	}
 	must(f.files.Stat("proof"))
+}
+
+func TestVersionsCrossTheDoor(t *testing.T) {
+	f, ctx := setUp(t), t.Context()
+	const name = "é\n"
+	check(t, f.files.WriteFile(name, []byte("text"), 0o600))
+	want := storage.EntryOf(must(f.files.Stat(name)))
+	for _, info := range []fs.FileInfo{must(f.Stat(ctx, name)), must(f.ReadDir(ctx, "."))[0]} {
+		if got := storage.EntryOf(info); got != want || got.Version.ID == 0 || got.Version.Changed == 0 {
+			t.Errorf("got %+v, want %+v", got, want)
+		}
+	}
+	// These are more names than one request holds.
+	names := slices.Repeat([]string{name, strings.Repeat("missing", 30)}, 200)
+	versions := slices.Repeat([]storage.Version{storage.VersionOrZero(f.files.Open(name)), {}}, 200)
+	if got := must(f.Versions(ctx, ".", names)); !slices.Equal(got, versions) {
+		t.Errorf("got %d versions, starting with %+v", len(got), got[0])
+	}
 }

@@ -14,6 +14,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/bobbin-run/bobbin/amsdk/mr/abi"
+	"github.com/bobbin-run/bobbin/internal/storage"
 	"github.com/bobbin-run/bobbin/mapreduce/internal/data/input"
 	"github.com/bobbin-run/bobbin/mapreduce/internal/master/tracker"
 	"github.com/bobbin-run/bobbin/mapreduce/job"
@@ -47,6 +48,7 @@ type world struct {
 	*scene
 	masters, containers int
 	inputSize           int64
+	inputVersion        storage.Version
 	journal             *journal
 	saved               map[string][]byte
 	savesLeft           int
@@ -79,7 +81,7 @@ func (w *world) nextMaster() {
 	past.records, past.stream = readJournal(past.saved)
 	spec := job.Spec{Inputs: []string{"/in"}, SplitSize: 100, Reducers: 2, MaxAttempts: job.MaxAttempts}.WithDefaults()
 	work, journal, err := past.resume(w.Context(), w.save, 8, func(workers int) (*work, error) {
-		return newWork(spec, w.masters, []input.File{{Path: "/in", Size: w.inputSize}}, workers)
+		return newWork(spec, w.masters, []input.File{{Path: "/in", Size: w.inputSize, Version: &w.inputVersion}}, workers)
 	})
 	if err != nil {
 		w.Fatal(err)
@@ -217,9 +219,10 @@ func TestTheNextMasterKeepsWhatIsStillThere(t *testing.T) {
 		meanwhile func(*world)
 		recovered int
 	}{
-		"nothing changed":   {func(*world) {}, 9},
-		"output dropped":    {func(w *world) { clear(w.staged) }, 5},
-		"the input changed": {func(w *world) { w.inputSize += 100 }, 0},
+		"nothing changed":                          {func(*world) {}, 9},
+		"output dropped":                           {func(w *world) { clear(w.staged) }, 5},
+		"the input changed":                        {func(w *world) { w.inputSize += 100 }, 0},
+		"the input was rewritten at the same size": {func(w *world) { w.inputVersion.Changed++ }, 0},
 	} {
 		w := newWorld(t)
 		for master := range 3 {

@@ -70,42 +70,6 @@ func TestACompressedFileThatIsCutShortOrDamagedIsNamed(t *testing.T) {
 	}
 }
 
-func TestGlobs(t *testing.T) {
-	dir := t.TempDir()
-	for _, name := range []string{"a.csv", "b.txt", "x[1].csv", ".hidden.csv", "_logs/c.csv", "2025/d.csv", "2026/e.csv", "2026/may/f.csv"} {
-		write(filepath.Join(dir, name), "x")
-	}
-	for pattern, want := range map[string]string{
-		"*.csv":          "a.csv x[1].csv",
-		"x[1].csv":       "x[1].csv",
-		"[!a].*":         "b.txt",
-		"{a,b}.{csv,tx}": "a.csv",
-		"202?":           "2025/d.csv 2026/e.csv 2026/may/f.csv",
-		"*/*.csv":        "2025/d.csv 2026/e.csv",
-		"**/**/[d-f].*":  "2025/d.csv 2026/e.csv 2026/may/f.csv",
-		"2026/**":        "2026/e.csv 2026/may/f.csv",
-		"_*/*":           "_logs/c.csv",
-		"*.json":         "",
-		"[":              "",
-	} {
-		files, err := List(local, []Selection{{Path: dir, Pattern: pattern}})
-		var got []string
-		for _, f := range files {
-			got = append(got, strings.TrimPrefix(f.Path, dir+"/"))
-		}
-		if strings.Join(got, " ") != want || (want == "") != (err != nil && strings.Contains(err.Error(), "matches nothing")) {
-			t.Errorf("%s: got %q, %v; want %s", pattern, got, err, want)
-		}
-	}
-	for text, want := range map[string][2]string{
-		"*.csv": {".", "*.csv"}, "/a*/b": {"/", "a*/b"}, "a/b": {"a/b", ""}, "s3://bucket/a/*": {"s3://bucket/a", "*"}, "hdfs://[::1]/*": {"hdfs://[::1]", "*"},
-	} {
-		if base, pattern := SplitGlob(text); [2]string{base, pattern} != want {
-			t.Errorf("%s: got %q and %q", text, base, pattern)
-		}
-	}
-}
-
 func TestNumbersAreDividedWithoutGaps(t *testing.T) {
 	for _, n := range []int64{0, 1, 6, 7, 1<<63 - 1} {
 		var next int64

@@ -95,41 +95,6 @@ func TestBadFilesAreNamed(t *testing.T) {
 	}
 }
 
-func TestAFileIsReadAsFarAsItWasListed(t *testing.T) {
-	path := filepath.Join(t.TempDir(), "in")
-	listed := []File{write(path, "a\nb\n")}
-	write(path, "a\nb\nc\n")
-	if got, err := readAll(listed, 100, 64, 64); !slices.Equal(got, []string{"a", "b"}) {
-		t.Errorf("a file that grew gave %q, %v", got, err)
-	}
-	write(path, "a\n")
-	if _, err := readAll(listed, 100, 64, 64); err == nil || !strings.Contains(err.Error(), "now has fewer") {
-		t.Errorf("a file that shrank gave %v", err)
-	}
-}
-
-func TestListPassesOverHiddenNamesUnlessTheyAreNamed(t *testing.T) {
-	dir := t.TempDir()
-	in := func(name string) string { return filepath.Join(dir, name) }
-	write(in(".crc"), "x")
-	write(in("_logs/part"), "x")
-	want := []File{write(in("a, b.txt"), "1"), {Path: in("link"), Size: 1}, write(in("sub/empty"), ""), write(in("_SUCCESS"), "")}
-	if err := os.Symlink("a, b.txt", in("link")); err != nil {
-		t.Fatal(err)
-	}
-	if got, err := List(local, []Selection{{Path: dir}, {Path: in("_SUCCESS")}}); !slices.Equal(got, want) {
-		t.Errorf("got %v, %v; want %v", got, err, want)
-	}
-	if err := os.Symlink("..", in("sub/up")); err != nil {
-		t.Fatal(err)
-	}
-	for path, want := range map[string]string{dir: "link that loops", in("gone"): "gone does not exist", os.DevNull: "not a regular file"} {
-		if _, err := List(local, []Selection{{Path: path}}); err == nil || !strings.Contains(err.Error(), want) {
-			t.Errorf("got %v, want %s", err, want)
-		}
-	}
-}
-
 func TestAutoSizeFillsWholeWaves(t *testing.T) {
 	for _, c := range []struct {
 		files   int

@@ -1,0 +1,52 @@
+package runcmd
+
+import (
+	"errors"
+	"os"
+	"strings"
+	"testing"
+
+	"github.com/bobbin-run/bobbin/internal/storage"
+	"github.com/bobbin-run/bobbin/internal/storage/storagetest"
+	"github.com/bobbin-run/bobbin/mapreduce/job"
+)
+
+func TestAnOverwriteRemovesNothingThatTheJobUses(t *testing.T) {
+	dir := t.TempDir()
+	t.Chdir(dir)
+	storagetest.Put(t, storage.Local{}, dir, map[string]string{
+		"in": "", "main.go": "", "out/_SUCCESS": "", "out/part": "", "out/job.bobbin": "", "out/src/main.go": "", "out/conf/.rc": "",
+	})
+	storagetest.Must(t, os.Symlink("out", "link"))
+	for _, c := range []struct{ input, file, code, refused string }{
+		{input: "in", file: "in", code: "."},
+		{input: "link", file: "in", code: ".", refused: "input"},
+		{input: "in", file: "link/part:words", code: ".", refused: "side file"},
+		{input: "in", file: "out/conf", code: ".", refused: "side file"},
+		{input: "in", file: "in", code: "link/job.bobbin", refused: "job's own file"},
+		{input: "in", file: "in", code: "out/src", refused: "job's own file"},
+	} {
+		f := jobFlags{spec: job.Spec{Inputs: []string{dir + "/" + c.input}, Output: dir + "/out", Overwrite: true}, files: []string{c.file}}
+		err := f.checkOverwrite([]string{c.code})
+		if (err != nil) != (c.refused != "") || err != nil && !strings.Contains(err.Error(), "would remove the "+c.refused) {
+			t.Errorf("%+v: got %v", c, err)
+		}
+	}
+}
+
+func TestDotsLeadWhereTheSystemTakesThem(t *testing.T) {
+	dir := t.TempDir()
+	storagetest.Put(t, storage.Local{}, dir, map[string]string{"data": "wrong", "far/data": "right", "far/work/sub/x": ""})
+	storagetest.Must(t, os.Symlink("far/work", dir+"/link"))
+	t.Chdir(dir + "/link")
+	for _, path := range []string{"../data", "sub/../../data", dir + "/link/../data"} {
+		got, err := dataPath("--input", path)
+		text, readErr := os.ReadFile(got)
+		if err := errors.Join(err, readErr); err != nil || string(text) != "right" {
+			t.Errorf("%s became %s: %v", path, got, err)
+		}
+	}
+	if got, err := dataPath("--output", "sub/../new"); got != dir+"/link/new" {
+		t.Errorf("a path that needs no resolving became %s: %v", got, err)
+	}
+}
