@@ -67,8 +67,7 @@ func extreme[K, V any](s step, in Dataset[Pair[K, V]], numbers abi.Combiner, tex
 
 // aggregate leaves a combiner to the host.
 func aggregate[K, V any](s step, in Dataset[Pair[K, V]], c pairCodec, combiner abi.Combiner) Dataset[Pair[K, V]] {
-	from := shuffle(in, c, abi.Sink{Combine: combiner})
-	return afterShuffle(s, from, true, func(emit func(K, V)) { eachPair(s.job.task, c, emit) })
+	return readBack[K, V](s, shuffle(in, c, abi.Sink{Combine: combiner}))
 }
 
 // Combine returns one pair for every key, with its values merged two at a time.
@@ -81,8 +80,9 @@ func Combine[K, V any](in Dataset[Pair[K, V]], merge func(a, b V) V) Dataset[Pai
 	return combine(newStep(in.job, "Combine"), in, merge)
 }
 
-// The values that a task holds for merging keep their input alive, so they are
-// sent on after this much of it, as well as at this many keys.
+// A task sends on the pairs that it holds for merging when it has combineKeys of
+// them. It also does so after combineInput bytes of input, because the strings
+// in those pairs keep their batches of input in memory.
 const (
 	combineInput = 2 << 20
 	combineKeys  = 16 << 10
@@ -90,38 +90,37 @@ const (
 
 func combine[K, V any](s step, in Dataset[Pair[K, V]], merge func(a, b V) V) Dataset[Pair[K, V]] {
 	t, keys := s.job.task, newPairCodec[K, V](s).key
-	merged := Dataset[Pair[K, V]]{job: s.job, partition: in.partition}
-	for _, b := range in.branches {
-		n := b.then(s)
-		merged.branches = append(merged.branches, pairBranch(n, func(emit func(K, V)) {
-			var (
-				held    []Pair[K, V]
-				index   = map[string]int{}
-				key     []byte
-				flushed int
-			)
-			flush := func() {
-				for _, p := range held {
-					emit(p.Key, p.Value)
-				}
-				clear(index)
-				clear(held)
-				held, flushed = held[:0], t.taken
+	merged := then(s, in, func(out *flow[Pair[K, V]]) func(Pair[K, V]) {
+		var (
+			emit    = pairEmitter(out)
+			most    = combineKeys / len(t.stage.sinks) // each of the others may be combining too
+			held    []Pair[K, V]
+			index   = map[string]int{}
+			key     []byte
+			flushed int
+		)
+		flush := func() {
+			for _, p := range held {
+				emit(p.Key, p.Value)
 			}
-			b.feed(t, n, func(p Pair[K, V]) {
-				if len(held) == combineKeys || t.taken-flushed > combineInput {
-					flush()
-				}
-				key = keys.append(key[:0], unsafe.Pointer(&p.Key))
-				if i, ok := index[string(key)]; ok {
-					held[i].Value = merge(held[i].Value, p.Value)
-				} else {
-					index[string(key)], held = len(held), append(held, p)
-				}
-			})
-			flush()
-		}))
-	}
+			clear(index)
+			clear(held)
+			held, flushed = held[:0], t.taken
+		}
+		out.finish = flush
+		return func(p Pair[K, V]) {
+			if len(held) == most || t.taken-flushed > combineInput {
+				flush()
+			}
+			key = keys.append(key[:0], unsafe.Pointer(&p.Key))
+			if i, ok := index[string(key)]; ok {
+				held[i].Value = merge(held[i].Value, p.Value)
+			} else {
+				index[string(key)], held = len(held), append(held, p)
+			}
+		}
+	})
+	merged.partition = in.partition
 	return fold(s, merged, merge)
 }
 

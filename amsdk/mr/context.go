@@ -30,7 +30,7 @@ func (j *Job) Counter(name string) *Counter {
 
 // Add adds to the counter. It does nothing while the job's steps are being connected.
 func (c *Counter) Add(n int64) {
-	if c.task.stage != nil && !c.task.repeating {
+	if c.task.counting {
 		c.total = c.total.Plus(abi.Total{Value: n})
 	}
 }

@@ -1,26 +1,18 @@
 package mr
 
-import "github.com/bobbin-run/bobbin/amsdk/mr/abi"
-
 // A Dataset is a collection of records, spread over a job's tasks.
 //
-// One that is used twice is computed twice, from the files or the shuffle
-// before it. Counters count it once.
+// It has one value. However many steps use it, it is computed once, so they all
+// see the same records even if those depend on chance or on the time.
+//
+// Each step gets its own copy of a record, with the slices and maps in it. If
+// the record, or a pair's value, is a pointer, what it points to is copied too.
+// Steps share what any other pointer leads to.
 type Dataset[T any] struct {
-	job      *Job
-	branches []branch[T] // more than one after a Union
+	job  *Job
+	flow *flow[T]
 	// partition takes the place of newEmitter, if PartitionBy came just before.
 	partition any
-}
-
-// A branch is a chain of steps that makes some of a dataset's records.
-type branch[T any] struct {
-	*node
-	// each runs the chain, and passes every record to yield.
-	each func(yield func(T))
-	// pairs may be set when T is a Pair[K, V]. It is a func(emit func(K, V))
-	// that does as each does, so that a job's emit can be the encoder itself.
-	pairs any
 }
 
 // A Pair is a record with a key.
@@ -37,106 +29,48 @@ func Map[T, K, V any](in Dataset[T], fn func(record T, emit func(K, V)) error) D
 }
 
 func mapPairs[T, K, V any](s step, in Dataset[T], fn func(T, func(K, V)) error) Dataset[Pair[K, V]] {
-	out := Dataset[Pair[K, V]]{job: s.job}
-	for _, b := range in.branches {
-		n := b.then(s)
-		out.branches = append(out.branches, pairBranch(n, func(emit func(K, V)) {
-			b.feed(s.job.task, n, func(record T) {
-				if err := fn(record, emit); err != nil {
-					s.fail(err.Error())
-				}
-			})
-		}))
-	}
-	return out
+	return then(s, in, func(out *flow[Pair[K, V]]) func(T) {
+		emit := pairEmitter(out)
+		return func(record T) {
+			if err := fn(record, emit); err != nil {
+				s.fail(err.Error())
+			}
+		}
+	})
 }
 
 // Transform calls fn for every record, and returns the records that it emits,
 // which need no key.
 func Transform[T, U any](in Dataset[T], fn func(record T, emit func(U)) error) Dataset[U] {
-	return transform(newStep(in.job, "Transform"), in, fn)
-}
-
-func transform[T, U any](s step, in Dataset[T], fn func(T, func(U)) error) Dataset[U] {
-	out := Dataset[U]{job: s.job}
-	for _, b := range in.branches {
-		n := b.then(s)
-		out.branches = append(out.branches, branch[U]{node: n, each: func(emit func(U)) {
-			b.feed(s.job.task, n, func(record T) { s.check(fn(record, emit)) })
-		}})
-	}
-	return out
+	s := newStep(in.job, "Transform")
+	return then(s, in, func(out *flow[U]) func(T) {
+		emit := out.emitter()
+		return func(record T) { s.check(fn(record, emit)) }
+	})
 }
 
 // Filter returns the records for which keep is true.
 func Filter[T any](in Dataset[T], keep func(record T) bool) Dataset[T] {
-	return transform(newStep(in.job, "Filter"), in, func(record T, emit func(T)) error {
-		if keep(record) {
-			emit(record)
+	return then(newStep(in.job, "Filter"), in, func(out *flow[T]) func(T) {
+		emit := out.emitter()
+		return func(record T) {
+			if keep(record) {
+				emit(record)
+			}
 		}
-		return nil
 	})
 }
 
-// Union returns the records of all the datasets, duplicates included.
+// Union returns the records of all the datasets, duplicates included, in no particular order.
 func Union[T any](first Dataset[T], others ...Dataset[T]) Dataset[T] {
-	return union(newStep(first.job, "Union"), append([]Dataset[T]{first}, others...)...)
-}
-
-func union[T any](s step, all ...Dataset[T]) Dataset[T] {
-	out := Dataset[T]{job: s.job}
-	for _, in := range all {
+	s := newStep(first.job, "Union")
+	out := &flow[T]{node: node{isUnion: true}}
+	for _, in := range append([]Dataset[T]{first}, others...) {
 		if in.job != s.job {
-			s.fail("mr." + s.verb + " was given a zero Dataset")
+			s.fail("mr.Union was given a zero Dataset")
 		}
-		out.branches = append(out.branches, in.branches...)
+		out.addInput(&in.flow.node)
+		in.flow.uses = append(in.flow.uses, use[T]{step: &out.node, open: out.emitter, openPairs: out.directPairs})
 	}
-	return out
-}
-
-// feed runs b for the step that follows it at n.
-func (b branch[T]) feed(t *task, n *node, step func(T)) {
-	if !n.startsCounting(t) {
-		b.each(step)
-		return
-	}
-	b.each(func(record T) {
-		t.repeating = false
-		step(record)
-		t.repeating = true
-	})
-}
-
-func pairBranch[K, V any](n *node, run func(emit func(K, V))) branch[Pair[K, V]] {
-	return branch[Pair[K, V]]{n, func(yield func(Pair[K, V])) {
-		run(func(k K, v V) { yield(Pair[K, V]{k, v}) })
-	}, run}
-}
-
-// emitPairs runs b, and passes every pair to emit.
-func emitPairs[K, V any](b branch[Pair[K, V]], emit func(K, V)) {
-	if run, ok := b.pairs.(func(func(K, V))); ok {
-		run(emit)
-	} else {
-		b.each(func(p Pair[K, V]) { emit(p.Key, p.Value) })
-	}
-}
-
-func read[T any](s step, from abi.Source, each func(yield func(T))) Dataset[T] {
-	n := &node{name: s.name(), source: &source{Source: from}}
-	return Dataset[T]{job: s.job, branches: []branch[T]{{node: n, each: each}}}
-}
-
-// writeFiles makes in one of the job's results.
-func writeFiles[T any](in Dataset[T], to sink, open func(*output) func(T)) {
-	for _, b := range in.branches {
-		run := func(o *output) { b.each(open(o)) }
-		in.job.writers = append(in.job.writers, &stage{last: b.node, sink: to.Sink, codec: to.codec, encodes: to.encodes, run: run})
-	}
-}
-
-type sink struct {
-	abi.Sink
-	codec   pairCodec
-	encodes bool
+	return Dataset[T]{job: s.job, flow: out}
 }

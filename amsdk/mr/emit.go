@@ -9,22 +9,36 @@ import (
 	"github.com/bobbin-run/bobbin/amsdk/mr/abi"
 )
 
-// An output gathers a stage's records into batches.
+// An output gathers the records for one of a stage's sinks into batches.
 type output struct {
-	host abi.Host
-	// batch[:size] is not handed over yet. Between records size is below
-	// abi.BatchSize, so a short record fits without a check.
-	size  int
-	batch [abi.BatchSize + 4<<10]byte
+	task   *task
+	number int // in its stage
+	// batch[:size] is not handed over yet. Between records size is below limit,
+	// and batch is longer than that, so a short record fits without a check.
+	size, limit int
+	batch       []byte
 }
 
-func newOutput(host abi.Host) *output { return &output{host: host} }
+// newOutput gives each of the stage's outputs an equal share of one batch's memory.
+func newOutput(t *task, number int) *output {
+	const leastLimit, slack = 4 << 10, 4 << 10
+	limit := max(abi.BatchSize/len(t.stage.sinks), leastLimit)
+	return &output{task: t, number: number, limit: limit, batch: make([]byte, limit+slack)}
+}
 
 func (o *output) flush() {
 	if o.size > 0 {
-		o.host.Write(o.batch[:o.size])
-		o.size = 0
+		o.write(o.batch[:o.size])
 	}
+}
+
+func (o *output) write(batch []byte) {
+	if t := o.task; t.selected != o.number {
+		t.selected = o.number
+		t.host.Select(o.number)
+	}
+	o.size = 0
+	o.task.host.Write(batch)
 }
 
 // put adds a record of any types and any size.
@@ -46,9 +60,8 @@ func (o *output) putTexts(key, value string) {
 // commit takes the result of appending to o.batch.
 func (o *output) commit(batch []byte) {
 	o.size = len(batch)
-	if o.size >= abi.BatchSize { // also when append outgrew the array and made a copy
-		o.size = 0
-		o.host.Write(batch)
+	if o.size >= o.limit { // also when append outgrew o.batch and made a copy
+		o.write(batch)
 	}
 }
 
@@ -77,17 +90,19 @@ func newCountEmitter(o *output, keys, values *codec) func(string, uint64) {
 	flip := values.signFlip()
 	return func(key string, value uint64) {
 		n, from := uintptr(len(key)), unsafe.Pointer(unsafe.StringData(key))
-		if (n-1)/shortKey|(uintptr(from)%page+shortKey)/page != 0 {
+		emptyOrLong := (n - 1) / shortKey
+		crossesPage := (uintptr(from)%page + shortKey) / page
+		if emptyOrLong|crossesPage != 0 { // one branch in place of two
 			key, value := key, value // only these copies need an address
 			o.put(keys, values, unsafe.Pointer(&key), unsafe.Pointer(&value))
 			return
 		}
-		words, to := (*[2]uint64)(from), unsafe.Add(unsafe.Pointer(&o.batch), o.size)
+		words, to := (*[2]uint64)(from), unsafe.Add(unsafe.Pointer(unsafe.SliceData(o.batch)), o.size)
 		record := (*[3]uint64)(to)
 		record[0], record[1], record[2] = uint64(n)|8<<32, words[0], words[1]
 		*(*uint64)(unsafe.Add(to, abi.HeaderSize+n)) = bits.ReverseBytes64(value ^ flip)
 		o.size += abi.HeaderSize + int(n) + 8
-		if o.size >= abi.BatchSize {
+		if o.size >= o.limit {
 			o.flush()
 		}
 	}

@@ -40,7 +40,7 @@ type Job struct {
 	params   map[string]string
 	task     *task
 	outputs  []string // the names of those that are written
-	writers  []*stage // the stages that write them
+	writers  []*sink  // their sinks
 	counters []*Counter
 }
 
@@ -116,13 +116,10 @@ func serve(host abi.Host, build func(*Job)) {
 		t.fail("the job writes nothing: end it with mr.WriteTSV(results, job.Output())", "")
 	}
 
-	var p planner
-	p.add(job.writers)
-	if i := host.Plan(p.plan.Encode()); i != abi.NoStage {
-		t.stage, t.repeating = p.stages[i], p.plan.Stages[i].Repeats
-		out := newOutput(host)
-		t.stage.run(out)
-		out.flush()
+	plan, stages := planStages(job.writers)
+	if i := host.Plan(plan.Encode()); i != abi.NoStage {
+		t.stage, t.counting = stages[i], !stages[i].isSample()
+		t.stage.run(t)
 		job.reportCounters()
 	}
 	host.Done()

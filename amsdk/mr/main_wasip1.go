@@ -13,6 +13,7 @@ type wasmHost struct{}
 func (wasmHost) Params() []byte              { return take(hostParams()) }
 func (wasmHost) Plan(plan []byte) int        { return int(hostPlan(span(plan))) }
 func (wasmHost) Read() []byte                { return take(hostNext()) }
+func (wasmHost) Select(output int)           { hostSelect(uint32(output)) }
 func (wasmHost) Write(batch []byte)          { hostWrite(span(batch)) }
 func (wasmHost) File() []byte                { return take(hostFile()) }
 func (wasmHost) SideFile(name []byte) []byte { return take(hostSideFile(span(name))) }
@@ -44,6 +45,9 @@ func hostNext() uint32
 
 //go:wasmimport bobbin_mr_v1 take
 func hostTake(batch unsafe.Pointer, size uint32)
+
+//go:wasmimport bobbin_mr_v1 select
+func hostSelect(output uint32)
 
 //go:wasmimport bobbin_mr_v1 write
 func hostWrite(batch unsafe.Pointer, size uint32)

@@ -3,6 +3,8 @@ package mr
 import (
 	"encoding/binary"
 	"iter"
+	"math"
+	"slices"
 	"unsafe"
 
 	"github.com/bobbin-run/bobbin/amsdk/mr/abi"
@@ -19,7 +21,7 @@ func Reduce[K, V, K2, V2 any](in Dataset[Pair[K, V]], fn func(key K, values iter
 
 func reduce[K, V, K2, V2 any](s step, in Dataset[Pair[K, V]], fn func(K, iter.Seq[V], func(K2, V2)) error) Dataset[Pair[K2, V2]] {
 	c := newPairCodec[K, V](s)
-	return afterShuffle(s, shuffle(in, c, abi.Sink{}), false, func(emit func(K2, V2)) {
+	return afterShuffle(s, []*sink{shuffle(in, c, abi.Sink{})}, func(emit func(K2, V2)) {
 		eachGroup(s.job.task, c, func(key K, values iter.Seq[V]) {
 			if err := fn(key, values, emit); err != nil {
 				s.fail(err.Error())
@@ -31,7 +33,7 @@ func reduce[K, V, K2, V2 any](s step, in Dataset[Pair[K, V]], fn func(K, iter.Se
 // Sort returns the pairs in order of key and then of value, across all tasks:
 // written out, the parts are in that order one after another.
 //
-// A first pass over a sample of the input chooses ranges of keys that give the
+// A first pass over a sample of the pairs chooses ranges of keys that give the
 // tasks equal shares. All pairs of one key go to one task.
 func Sort[K, V any](in Dataset[Pair[K, V]]) Dataset[Pair[K, V]] {
 	s := newStep(in.job, "Sort")
@@ -39,20 +41,40 @@ func Sort[K, V any](in Dataset[Pair[K, V]]) Dataset[Pair[K, V]] {
 		s.fail("mr.Sort chooses its own partitions, and cannot follow mr.PartitionBy")
 	}
 	c := newPairCodec[K, V](s)
-	samples, from := shuffle(in, c, abi.Sink{Format: abi.Sample}), shuffle(in, c, abi.Sink{Partition: abi.ByRange})
-	for _, stage := range from {
-		stage.samples = samples
+	if !canSample(&in.flow.node) {
+		in = readBack[K, V](s, shuffle(in, c, abi.Sink{}))
 	}
-	return afterShuffle(s, from, true, func(emit func(K, V)) { eachPair(s.job.task, c, emit) })
+	ranges := shuffle(in, c, abi.Sink{Partition: abi.ByRange})
+	ranges.sample = shuffle(in, c, abi.Sink{Format: abi.Sample})
+	return readBack[K, V](s, ranges)
+}
+
+// canSample reports whether a sort can take its sample straight from n, without
+// keeping a copy of n first.
+//
+// It can if n is a shuffle's records, which are kept already. It also can if n
+// comes from the job's inputs. The steps then run on a part of the input one more
+// time, but only to balance the tasks: any ranges give the same sorted result.
+// After a shuffle those steps would run twice in full, and a stage could come to
+// need a sample of its own output.
+func canSample(n *node) bool {
+	if first := n.sources[0]; first.node == n && first.copies {
+		return true
+	}
+	return !slices.ContainsFunc(n.sources, func(from *source) bool { return from.Format == abi.Shuffle })
 }
 
 // PartitionBy chooses the task that gets each key in the step that follows,
 // which must be one that works key by key. That task is partition(key), modulo
 // the number of reducers. It sees its keys in ascending order.
+//
+// The result of partition must depend on the key alone. Equal keys reach it in
+// one form: -0 as 0, any NaN as math.NaN(), and an empty []byte as nil.
 func PartitionBy[K, V any](in Dataset[Pair[K, V]], partition func(key K) uint32) Dataset[Pair[K, V]] {
 	in.partition = func(o *output, c pairCodec) func(K, V) {
 		var key, value []byte
 		return func(k K, v V) {
+			c.key.normalize(unsafe.Pointer(&k))
 			key = c.key.append(binary.BigEndian.AppendUint32(key[:0], partition(k)), unsafe.Pointer(&k))
 			value = c.value.append(value[:0], unsafe.Pointer(&v))
 			o.commit(abi.AppendRecord(o.batch[:o.size], key, value))
@@ -61,92 +83,53 @@ func PartitionBy[K, V any](in Dataset[Pair[K, V]], partition func(key K) uint32)
 	return in
 }
 
-// Join calls fn once for every key that either dataset has, and returns the
-// pairs that it emits. One side is empty where a key has no match, so fn decides
-// whether the join is inner or outer.
-//
-// A key's values from left are held in memory, and those from right are
-// streamed as in [Reduce]. So put on the left the side with few for each key.
-func Join[K, L, R, K2, V2 any](left Dataset[Pair[K, L]], right Dataset[Pair[K, R]],
-	fn func(key K, left []L, right iter.Seq[R], emit func(K2, V2)) error,
-) Dataset[Pair[K2, V2]] {
-	s := newStep(left.job, "Join")
-	if right.job != s.job || left.partition != nil || right.partition != nil {
-		s.fail("mr.Join needs two datasets of the job, and cannot follow mr.PartitionBy")
-	}
-	// Each value starts with whether it is from the right, so the left ones sort first.
-	lefts, rights := newPairCodec[K, L](s), newPairCodec[K, R](s)
-	from := append(tagged(left, lefts, false), tagged(right, rights, true)...)
-	return afterShuffle(s, from, false, func(emit func(K2, V2)) {
-		t := s.job.task
-		for t.nextGroup() {
-			var key K
-			lefts.key.decode(unsafe.Pointer(&key), t.key)
-			var held []L
-			more := true
-			for ; more && t.batch[t.start] == 0; more = t.nextValue() {
-				held = append(held, untagged[L](t, lefts.value))
+// normalize changes the key at v to the one form that stands for all keys with its encoding.
+func (c *codec) normalize(v unsafe.Pointer) {
+	for i, at := range c.places {
+		switch p := unsafe.Add(v, at.offset); c.schema[i].Kind {
+		case abi.Float32:
+			*(*float32)(p) = float32(normalFloat(float64(*(*float32)(p))))
+		case abi.Float64:
+			*(*float64)(p) = normalFloat(*(*float64)(p))
+		case abi.Bytes:
+			if len(*(*[]byte)(p)) == 0 {
+				*(*[]byte)(p) = nil
 			}
-			read := false
-			s.check(fn(key, held, func(yield func(R) bool) {
-				readOnce(&read)
-				for more && yield(untagged[R](t, rights.value)) {
-					more = t.nextValue()
-				}
-			}, emit))
 		}
-	})
-}
-
-type side[V any] struct {
-	Right bool
-	Value V
-}
-
-// tagged returns the stages that write one side of a join.
-func tagged[K, V any](in Dataset[Pair[K, V]], c pairCodec, right bool) (stages []*stage) {
-	c.value = c.value.after(abi.Field{Name: "right", Kind: abi.Bool}, unsafe.Offsetof(side[V]{}.Value))
-	for _, b := range in.branches {
-		stages = append(stages, &stage{last: b.node, codec: c, encodes: true, run: func(o *output) {
-			emitPairs(b, func(key K, value V) {
-				o.put(c.key, c.value, unsafe.Pointer(&key), unsafe.Pointer(&side[V]{right, value}))
-			})
-		}})
 	}
-	return stages
 }
 
-// after returns the codec of a struct that has one byte of flag, and c's type at offset.
-func (c *codec) after(flag abi.Field, offset uintptr) *codec {
-	outer := &codec{schema: append(abi.Schema{flag}, c.schema...), places: []place{{0, 1}}}
-	for _, at := range c.places {
-		outer.places = append(outer.places, place{offset + at.offset, at.size})
+func normalFloat(f float64) float64 {
+	switch {
+	case f == 0:
+		return 0
+	case math.IsNaN(f):
+		return math.NaN()
 	}
-	return outer
+	return f
 }
 
-func untagged[V any](t *task, c *codec) (value V) {
-	c.decode(unsafe.Pointer(&value), t.batch[t.start+1:t.end])
-	return value
-}
-
-// shuffle returns the stages that write in to a sink of pairs.
-func shuffle[K, V any](in Dataset[Pair[K, V]], c pairCodec, sink abi.Sink) (stages []*stage) {
+// shuffle writes in to a shuffle or a sample.
+func shuffle[K, V any](in Dataset[Pair[K, V]], c pairCodec, to abi.Sink) *sink {
 	emitter, partitions := in.partition.(func(*output, pairCodec) func(K, V))
 	if partitions {
-		sink.Partition = abi.ByGuest
+		to.Partition = abi.ByGuest
 	} else {
 		emitter = newEmitter[K, V]
 	}
-	for _, b := range in.branches {
-		stages = append(stages, &stage{last: b.node, sink: sink, codec: c, encodes: partitions, run: func(o *output) { emitPairs(b, emitter(o, c)) }})
-	}
-	return stages
+	return writePairs(in, sink{Sink: to, codec: c, encodes: partitions}, func(o *output) func(K, V) { return emitter(o, c) })
 }
 
-// afterShuffle starts a chain that reads what the stages wrote. It copies if
-// run would only decode their records.
-func afterShuffle[K, V any](s step, from []*stage, copies bool, run func(emit func(K, V))) Dataset[Pair[K, V]] {
-	n := &node{name: s.name(), source: &source{from: from}, copies: copies}
-	return Dataset[Pair[K, V]]{job: s.job, branches: []branch[Pair[K, V]]{pairBranch(n, run)}}
+// afterShuffle returns the pairs that run emits, in a stage that reads what the sinks were given.
+func afterShuffle[K, V any](s step, from []*sink, run func(emit func(K, V))) Dataset[Pair[K, V]] {
+	out := &flow[Pair[K, V]]{}
+	out.setSource(s, &source{from: from, run: func() { run(pairEmitter(out)) }})
+	return Dataset[Pair[K, V]]{job: s.job, flow: out}
+}
+
+// readBack returns the pairs of a shuffle as the host delivers them: sorted, and combined if it has a combiner.
+func readBack[K, V any](s step, from *sink) Dataset[Pair[K, V]] {
+	out := afterShuffle(s, []*sink{from}, func(emit func(K, V)) { eachPair(s.job.task, from.codec, emit) })
+	out.flow.sources[0].copies = true
+	return out
 }

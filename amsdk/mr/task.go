@@ -17,8 +17,9 @@ import (
 type task struct {
 	host  abi.Host
 	stage *stage // the one that runs; nil until the plan is handed over
-	// repeating is set while the job's code does what another stage does too.
-	repeating bool
+	// counting is set while counters count: in any stage but one that samples.
+	counting bool
+	selected int // the output that the host's Write goes to
 
 	// No batch is ever written to or used again, which is why a job may keep
 	// the strings that point into it.

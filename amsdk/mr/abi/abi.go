@@ -43,6 +43,8 @@ type Host interface {
 	SideFile(name []byte) []byte
 	// Count takes a batch of counters' names, each with an encoded [Total] to add.
 	Count(batch []byte)
+	// Select chooses which of the stage's outputs Write goes to. At first that is output 0.
+	Select(output int)
 	// Write takes a batch of output, and does not keep it.
 	Write(batch []byte)
 	// Done says that all input was read and all output written.

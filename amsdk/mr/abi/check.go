@@ -1,6 +1,7 @@
 package abi
 
 import (
+	"errors"
 	"slices"
 	"strconv"
 )
@@ -12,60 +13,89 @@ const NameRule = "use up to 64 letters, digits, - and _, starting with a letter"
 func ValidName(name string) bool {
 	for i, c := range []byte(name) {
 		letter := 'a' <= c|0x20 && c|0x20 <= 'z'
-		if !letter && (i == 0 || c != '-' && c != '_' && (c < '0' || c > '9')) {
+		mayFollow := c == '-' || c == '_' || '0' <= c && c <= '9'
+		if !letter && (i == 0 || !mayFollow) {
 			return false
 		}
 	}
 	return name != "" && len(name) <= 64
 }
 
-// problem says why a host could not run stage i, if there is a reason.
-func (p Plan) problem(i int) string {
-	s := p.Stages[i]
-	for _, needed := range s.Needs() {
-		if needed >= i {
-			return "needs a stage that is not before it"
+// check fails if a host could not run p.
+func (p Plan) check() error {
+	outputs := p.Outputs()
+	switch {
+	case len(p.Stages) == 0:
+		return errors.New("the plan has no stages")
+	case len(outputs) > MaxOutputs:
+		return errors.New("the plan's stages have more than " + strconv.Itoa(MaxOutputs) + " outputs")
+	}
+	needed := map[int]bool{}
+	for _, s := range p.Stages {
+		for _, output := range s.Needs() {
+			needed[output] = true
 		}
 	}
-	if problem := p.sourceProblem(s); problem != "" {
+	before := 0
+	for i, s := range p.Stages {
+		if problem := s.problem(outputs[:before], needed); problem != "" {
+			return errors.New("the plan is not valid: stage " + strconv.Itoa(i+1) + " " + problem)
+		}
+		before += 1 + len(s.More)
+	}
+	return nil
+}
+
+// problem says why a host could not run s, if there is a reason. It is given the
+// outputs of the stages before s, and the numbers of all that some stage needs.
+func (s Stage) problem(earlier []Output, needed map[int]bool) string {
+	if slices.ContainsFunc(s.Needs(), func(output int) bool { return output >= len(earlier) }) {
+		return "needs a stage that is not before it"
+	}
+	if problem := s.Source.problem(earlier); problem != "" {
 		return problem
 	}
-	if problem := p.sinkProblem(s); problem != "" {
-		return problem
-	}
-	if !s.Sink.Format.IsFiles() && !slices.ContainsFunc(p.Stages[i+1:], func(later Stage) bool { return slices.Contains(later.Needs(), i) }) {
-		return "writes what no stage reads"
+	for i, o := range s.Outputs() {
+		switch problem := o.problem(earlier); {
+		case s.Copies && (s.Source.Format != Shuffle || o.Sink.Partition == ByGuest):
+			return "copies, but needs code of its own"
+		case problem != "":
+			return problem
+		case o.Sink.Format == Sample && len(s.More) > 0:
+			return "writes a sample beside other outputs"
+		case !o.Sink.Format.IsFiles() && !needed[len(earlier)+i]:
+			return "writes what no stage reads"
+		}
 	}
 	return ""
 }
 
-func (p Plan) sourceProblem(s Stage) string {
-	source := s.Source
+func (s Source) problem(earlier []Output) string {
 	switch {
-	case (source.Format == Shuffle) != (len(source.From) > 0):
+	case (s.Format == Shuffle) != (len(s.From) > 0):
 		return "must name the stages of a shuffle, and no others"
-	case s.Copies && (source.Format != Shuffle || s.Sink.Partition == ByGuest):
-		return "copies, but needs code of its own"
-	case source.Input != "" && !ValidName(source.Input):
-		return "reads the input " + strconv.Quote(source.Input) + ": " + NameRule
-	case source.Size < 0 || source.Format == Raw && source.Size == 0:
+	case s.Input != "" && !ValidName(s.Input):
+		return "reads the input " + strconv.Quote(s.Input) + ": " + NameRule
+	case s.Size < 0 || s.Format == Raw && s.Size == 0:
 		return "has a size that is out of range"
-	case source.Format >= TSV && source.Format <= JSONLines && len(source.Columns) == 0:
+	case s.Format >= TSV && s.Format <= JSONLines && len(s.Columns) == 0:
 		return "reads no columns"
-	case slices.Contains([]byte("\"\r\n"), source.Dialect.Separator):
+	case slices.Contains([]byte("\"\r\n"), s.Dialect.Separator):
 		return "has a quotation mark or a line break as its separator"
 	}
-	for _, from := range source.From {
-		sink, first := p.Stages[from].Sink, p.Stages[source.From[0]].Sink
-		if sink.Format != Shuffle || sink.Combine != first.Combine || sink.Partition != first.Partition || !slices.Equal(sink.Samples, first.Samples) {
+	for _, from := range s.From {
+		sink, first := earlier[from].Sink, earlier[s.From[0]].Sink
+		alike := sink.Combine == first.Combine && sink.Partition == first.Partition && slices.Equal(sink.Samples, first.Samples)
+		if sink.Format != Shuffle || !alike {
 			return "reads stages that do not write one kind of shuffle"
 		}
 	}
 	return ""
 }
 
-func (p Plan) sinkProblem(s Stage) string {
-	sink := s.Sink
+func (o Output) problem(earlier []Output) string {
+	sink := o.Sink
+	notASample := func(i int) bool { return earlier[i].Sink.Format != Sample }
 	switch {
 	case sink.Format == Lines || sink.Format == WholeFiles || sink.Format == Range:
 		return "writes " + sink.Format.String() + ", which can only be read"
@@ -73,10 +103,9 @@ func (p Plan) sinkProblem(s Stage) string {
 		return "writes the output " + strconv.Quote(sink.Output) + ": " + NameRule
 	case sink.Format != Shuffle && (sink.Combine != NoCombiner || sink.Partition != ByHash):
 		return "combines or partitions, but writes no shuffle"
-	case (sink.Partition == ByRange) != (len(sink.Samples) > 0),
-		slices.ContainsFunc(sink.Samples, func(i int) bool { return p.Stages[i].Sink.Format != Sample }):
+	case (sink.Partition == ByRange) != (len(sink.Samples) > 0), slices.ContainsFunc(sink.Samples, notASample):
 		return "must name the samples of its ranges, and no others"
-	case sink.Combine != NoCombiner && (len(s.Value) != 1 || !sink.Combine.takes(s.Value[0].Kind)):
+	case sink.Combine != NoCombiner && (len(o.Value) != 1 || !sink.Combine.takes(o.Value[0].Kind)):
 		return "has values that its combiner does not take"
 	}
 	return ""

@@ -1,13 +1,13 @@
 package abi
 
 import (
-	"errors"
-	"strconv"
+	"slices"
 )
 
 // Limits of a plan.
 const (
 	MaxStages    = 256
+	MaxOutputs   = 512 // of all stages together
 	MaxFields    = 256
 	MaxDepth     = 64 // of structs within structs
 	MaxNameBytes = 512
@@ -15,29 +15,65 @@ const (
 )
 
 // A Plan is a job's stages. They form a graph, in which a stage refers only to
-// earlier ones.
+// the outputs of earlier ones. It does so by their numbers in [Plan.Outputs].
 type Plan struct {
 	Stages []Stage
 }
 
-// A Stage is all the steps between a source and a sink, fused into one loop.
+// A Stage is all the steps between a source and one or more sinks, fused into one loop.
 type Stage struct {
 	Name   string // its first step and that step's place in the source
 	Source Source
-	Sink   Sink
 	// Copies says that the stage has no code of its own, so the host passes
-	// its input on without starting a guest.
+	// its input on to every output without starting a guest.
 	Copies bool
 	// Repeats says that another stage reads the same source, and accounts for it.
 	Repeats bool
-	// Key and Value describe the records that the stage writes.
+
+	// Sink, Key and Value are the stage's first [Output], and More has any others.
+	Sink       Sink
 	Key, Value Schema
+	More       []Output
+}
+
+// An Output is a sink, with the fields of the records that a stage writes to it.
+type Output struct {
+	Sink       Sink
+	Key, Value Schema
+}
+
+// Outputs returns all of the stage's outputs.
+func (s Stage) Outputs() []Output {
+	return append([]Output{{s.Sink, s.Key, s.Value}}, s.More...)
+}
+
+// Writing returns s as it would be with o as its only output.
+func (s Stage) Writing(o Output) Stage {
+	s.Sink, s.Key, s.Value, s.More = o.Sink, o.Key, o.Value, nil
+	return s
+}
+
+// Outputs returns the outputs of one stage after another.
+func (p Plan) Outputs() (all []Output) {
+	for _, s := range p.Stages {
+		all = append(all, s.Outputs()...)
+	}
+	return all
+}
+
+// Needs returns the outputs that must be complete before s can start.
+func (s Stage) Needs() []int {
+	needs := slices.Clone(s.Source.From)
+	for _, o := range s.Outputs() {
+		needs = append(needs, o.Sink.Samples...)
+	}
+	return needs
 }
 
 // A Source is what a stage reads.
 type Source struct {
 	Format  Format
-	From    []int  // for Shuffle, the stages whose records are merged
+	From    []int  // for Shuffle, the outputs whose records are merged
 	Input   string // for files, the input's name; empty for the main one
 	Size    int64  // for Raw, of a record; for Range, how many numbers there are
 	Unsplit bool   // each file is read by one task
@@ -72,7 +108,7 @@ type Sink struct {
 	// The rest is for Shuffle.
 	Combine   Combiner
 	Partition Partitioner
-	Samples   []int // for ByRange, the stages whose keys choose the ranges
+	Samples   []int // for ByRange, the outputs whose keys choose the ranges
 }
 
 // A Format is a kind of source or sink.
@@ -111,143 +147,3 @@ const (
 // PartitionSize is the length of the big-endian number that [ByGuest] takes,
 // modulo the count of partitions.
 const PartitionSize = 4
-
-// Needs returns the stages that must be complete before s can start.
-func (s Stage) Needs() []int {
-	return append(append([]int(nil), s.Source.From...), s.Sink.Samples...)
-}
-
-// Encode returns p in the form that [ParsePlan] reads.
-func (p Plan) Encode() []byte {
-	var e encoder
-	e.number(len(p.Stages))
-	for i := range p.Stages {
-		s := &p.Stages[i]
-		e.text(s.Name)
-		e.flags(s.Copies, s.Repeats)
-		e.schema(s.Key)
-		e.schema(s.Value)
-
-		source := &s.Source
-		e.number(int(source.Format))
-		e.numbers(source.From)
-		e.text(source.Input)
-		e.size(source.Size)
-		e.schema(source.Columns)
-		e.number(int(source.Dialect.Separator))
-		e.flagsAt(source.flags())
-
-		e.number(int(s.Sink.Format))
-		e.text(s.Sink.Output)
-		e.flags(s.Sink.Header)
-		e.number(int(s.Sink.Combine))
-		e.number(int(s.Sink.Partition))
-		e.numbers(s.Sink.Samples)
-	}
-	return e
-}
-
-// flags lists a source's flags in the order of their bits.
-func (s *Source) flags() []*bool {
-	d := &s.Dialect
-	return []*bool{
-		&d.NoHeader, &d.NoQuotes, &d.DecimalComma, &s.Unsplit, &s.ZeroBytes,
-		&d.Quotes, &d.Backslashes, &d.Verbatim, &d.OneHeader, &d.ManyHeaders, &d.DecimalPoint,
-	}
-}
-
-func (e *encoder) schema(schema Schema) {
-	e.number(len(schema))
-	for _, f := range schema {
-		e.text(f.Name)
-		e.number(int(f.Kind))
-		e.number(f.Bits)
-		e.flags(f.Optional, len(f.Path) > 0)
-		if len(f.Path) > 0 {
-			e.path(f.Path)
-		}
-	}
-}
-
-func (e *encoder) path(path []Member) {
-	e.number(len(path))
-	for _, m := range path {
-		e.text(m.Name)
-		e.flags(m.Tagged, m.Omit, m.Quoted)
-	}
-}
-
-// ParsePlan reads and checks a plan, which may come from anyone.
-func ParsePlan(data []byte) (Plan, error) {
-	if len(data) > MaxPlanBytes {
-		return Plan{}, errors.New("the plan is larger than 1MiB")
-	}
-	d := decoder{data: data}
-	p := Plan{Stages: make([]Stage, d.number("the count of stages", MaxStages))}
-	for i := range p.Stages {
-		s := &p.Stages[i]
-		s.Name = d.text("a stage's name", MaxNameBytes)
-		d.flags(&s.Copies, &s.Repeats)
-		s.Key, s.Value, s.Source, s.Sink = d.schema(), d.schema(), d.source(), d.sink()
-	}
-	if err := d.end(); err != nil {
-		return Plan{}, errors.New("the plan is not valid: " + err.Error())
-	}
-	if len(p.Stages) == 0 {
-		return Plan{}, errors.New("the plan has no stages")
-	}
-	for i := range p.Stages {
-		if problem := p.problem(i); problem != "" {
-			return Plan{}, errors.New("the plan is not valid: stage " + strconv.Itoa(i+1) + " " + problem)
-		}
-	}
-	return p, nil
-}
-
-func (d *decoder) source() (s Source) {
-	s.Format = Format(d.number("a source", int(Range)))
-	s.From = d.numbers("a stage to read", MaxStages)
-	s.Input = d.text("an input's name", MaxNameBytes)
-	s.Size = d.size()
-	s.Columns = d.schema()
-	s.Dialect.Separator = byte(d.number("a separator", '~'))
-	d.flags(s.flags()...)
-	return s
-}
-
-func (d *decoder) sink() (s Sink) {
-	s.Format = Format(d.number("a sink", int(Sample)))
-	s.Output = d.text("an output's name", MaxNameBytes)
-	d.flags(&s.Header)
-	s.Combine = Combiner(d.number("a combiner", int(Max)))
-	s.Partition = Partitioner(d.number("a partitioner", int(ByGuest)))
-	s.Samples = d.numbers("a sampling stage", MaxStages)
-	return s
-}
-
-func (d *decoder) schema() Schema {
-	schema := make(Schema, d.number("a count of fields", MaxFields))
-	for i := range schema {
-		f := &schema[i]
-		f.Name, f.Kind, f.Bits = d.text("a field's name", MaxNameBytes), Kind(d.number("a kind", int(Float32))), d.number("a field's bits", 64)
-		var hasPath bool
-		d.flags(&f.Optional, &hasPath)
-		if hasPath {
-			f.Path = d.path()
-		}
-		if f.Kind == 0 {
-			d.fail("a field has no kind")
-		}
-	}
-	return schema
-}
-
-func (d *decoder) path() []Member {
-	path := make([]Member, d.number("a field's depth", MaxDepth))
-	for i := range path {
-		m := &path[i]
-		m.Name = d.text("a member's name", MaxNameBytes)
-		d.flags(&m.Tagged, &m.Omit, &m.Quoted)
-	}
-	return path
-}

@@ -10,7 +10,6 @@
 package mrtest
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"strings"
@@ -75,7 +74,8 @@ type run struct {
 	build    func(*mr.Job)
 	encoded  []byte // the plan
 	plan     abi.Plan
-	shuffles [][]record // by stage
+	sinks    []abi.Output // the plan's outputs
+	shuffles [][]record   // by the numbers of those
 	outputs  map[string]*strings.Builder
 	counters map[string]abi.Total
 	result   Result
@@ -89,31 +89,41 @@ func (r *run) all() (err error) {
 	if r.plan, err = abi.ParsePlan(r.encoded); err != nil {
 		return err
 	}
-	r.shuffles = make([][]record, len(r.plan.Stages))
+	r.sinks = r.plan.Outputs()
+	r.shuffles = make([][]record, len(r.sinks))
+	firstOutput := 0
 	for i, stage := range r.plan.Stages {
-		if stage.Sink.Format == abi.Sample {
-			continue // one partition needs no ranges
+		if stage.Sink.Format != abi.Sample { // one partition needs no ranges
+			if err := r.stage(i, firstOutput); err != nil {
+				return fmt.Errorf("stage %s failed: %w", stage.Name, err)
+			}
 		}
-		if err := r.stage(i, stage); err != nil {
-			return fmt.Errorf("stage %s failed: %w", stage.Name, err)
-		}
+		firstOutput += len(stage.Outputs())
 	}
 	return nil
 }
 
-func (r *run) stage(number int, stage abi.Stage) error {
-	t := &task{run: r, number: number}
-	var finish func() error
-	var sourceErr, sinkErr error
-	t.source, sourceErr = r.openSource(stage)
-	t.write, finish, sinkErr = r.openSink(number, stage)
-	if err := cmp.Or(sourceErr, sinkErr); err != nil {
+func (r *run) stage(number, firstOutput int) (err error) {
+	stage, t := r.plan.Stages[number], &task{run: r, number: number}
+	if t.source, err = r.openSource(stage); err != nil {
 		return err
+	}
+	for i, o := range stage.Outputs() {
+		to, err := r.openSink(firstOutput+i, stage.Writing(o))
+		if err != nil {
+			return err
+		}
+		t.sinks = append(t.sinks, to)
 	}
 	if err := t.serve(); err != nil {
 		return err
 	}
-	return finish()
+	for _, to := range t.sinks {
+		if err := to.Flush(); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 func (r *run) input(name string) (Files, error) {

@@ -98,13 +98,13 @@ type shuffle struct {
 
 func (r *run) merge(from []int) (*shuffle, error) {
 	var records []record
-	for _, stage := range from {
-		records = append(records, r.shuffles[stage]...)
+	for _, output := range from {
+		records = append(records, r.shuffles[output]...)
 	}
 	slices.SortFunc(records, func(a, b record) int {
 		return cmp.Or(bytes.Compare(a.key, b.key), bytes.Compare(a.value, b.value))
 	})
-	writer := r.plan.Stages[from[0]]
+	writer := r.sinks[from[0]]
 	s := &shuffle{keys: writer.Key}
 	for len(records) > 0 {
 		key, size := records[0].key, 1
@@ -150,26 +150,3 @@ func (s *shuffle) next() (batch []byte, _ error) {
 
 func (*shuffle) file() string                 { return "" }
 func (s *shuffle) blame(f abi.Failure) string { return "key " + format.Describe(s.keys, []byte(f.Key)) }
-
-func (r *run) openSink(number int, stage abi.Stage) (write func([]byte) error, finish func() error, _ error) {
-	if stage.Sink.Format == abi.Shuffle {
-		return func(batch []byte) error {
-			for batch = bytes.Clone(batch); len(batch) > 0; {
-				var rec record
-				rec.key, rec.value, batch, _ = abi.CutRecord(batch)
-				if stage.Sink.Partition == abi.ByGuest {
-					rec.key = rec.key[abi.PartitionSize:]
-				}
-				r.shuffles[number] = append(r.shuffles[number], rec)
-			}
-			return nil
-		}, func() error { return nil }, nil
-	}
-	if r.outputs[stage.Sink.Output] == nil {
-		r.outputs[stage.Sink.Output] = &strings.Builder{}
-	} else {
-		stage.Sink.Header = false // the parts are shown as one
-	}
-	w, err := format.NewWriter(r.outputs[stage.Sink.Output], stage)
-	return w.Add, w.Flush, err
-}

@@ -11,12 +11,13 @@ import (
 
 // A task is the [abi.Host] of one run of the job's function.
 type task struct {
-	run    *run
-	number int // of its stage
-	source source
-	write  func(batch []byte) error
-	fed    bool // the job has been given a record
-	err    error
+	run      *run
+	number   int // of its stage
+	source   source
+	sinks    []sink
+	selected int  // in sinks
+	fed      bool // the job has been given a record
+	err      error
 }
 
 func (t *task) serve() error {
@@ -78,7 +79,8 @@ func (t *task) Count(batch []byte) {
 }
 
 func (t *task) File() []byte       { return []byte(t.source.file()) }
-func (t *task) Write(batch []byte) { t.check(t.write(batch)) }
+func (t *task) Select(output int)  { t.selected = output }
+func (t *task) Write(batch []byte) { t.check(t.sinks[t.selected].Add(batch)) }
 func (t *task) Done()              {}
 
 func (t *task) Fail(data []byte) {

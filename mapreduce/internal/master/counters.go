@@ -14,22 +14,43 @@ import (
 
 // counters sum those of a stage's tasks, each counted once however often it ran.
 type counters struct {
-	recordsRead, bytesRead       int64
-	recordsEmitted               int64
-	recordsWritten, bytesWritten int64
-	spills, badRecords           int64
-	named                        map[counterName]abi.Total
+	recordsRead, bytesRead int64
+	spills, badRecords     int64
+	named                  map[counterName]abi.Total
 }
 
 type counterName struct{ group, name string }
 
-// add adds a task's counters or, with a sign of -1, takes them away again.
+// written counts what went to an output. Records are emitted before a combiner, and written after it.
+type written struct{ emitted, records, bytes int64 }
+
+func (w *written) add(more written, sign int64) {
+	w.emitted += sign * more.emitted
+	w.records += sign * more.records
+	w.bytes += sign * more.bytes
+}
+
+// count adds a task's counters to its stage's or, with a sign of -1, takes them away again.
+func (s *stage) count(task *mapreducev1.Counters, sign int64) {
+	s.totals.add(task, sign)
+	if len(s.outputs) == 0 {
+		return
+	}
+	// The first output has what remains of the task's totals.
+	first := written{task.GetRecordsEmitted(), task.GetRecordsWritten(), task.GetBytesWritten()}
+	for i, c := range task.GetMoreOutputs() {
+		if 1+i < len(s.outputs) {
+			share := written{c.RecordsEmitted, c.RecordsWritten, c.BytesWritten}
+			s.outputs[1+i].written.add(share, sign)
+			first.add(share, -1)
+		}
+	}
+	s.outputs[0].written.add(first, sign)
+}
+
 func (c *counters) add(task *mapreducev1.Counters, sign int64) {
 	c.recordsRead += sign * task.GetRecordsRead()
 	c.bytesRead += sign * task.GetBytesRead()
-	c.recordsEmitted += sign * task.GetRecordsEmitted()
-	c.recordsWritten += sign * task.GetRecordsWritten()
-	c.bytesWritten += sign * task.GetBytesWritten()
 	c.spills += sign * task.GetSpills()
 	c.badRecords += sign * task.GetBadRecords()
 	for _, counter := range task.GetNamed() {

@@ -20,16 +20,19 @@ func (w *work) describe(to io.Writer) error {
 		if s.Copies {
 			text.WriteString(", without the job's code")
 		}
-		fmt.Fprintf(&text, "\n  reads   %s\n  emits   %s\n  writes  %s\n", s.describeSource(), s.describeRecords(), w.describeSink(s.Sink))
+		fmt.Fprintf(&text, "\n  reads   %s\n", w.describeSource(s))
+		for _, o := range s.outputs {
+			fmt.Fprintf(&text, "  emits   %s\n  writes  %s\n", describeRecords(o.Output), w.describeSink(o.Sink))
+		}
 	}
 	_, err := io.WriteString(to, text.String())
 	return err
 }
 
-func (s *stage) describeSource() string {
+func (w *work) describeSource(s *stage) string {
 	switch s.Source.Format {
 	case abi.Shuffle:
-		return "the shuffle of " + stageNumbers(s.Source.From)
+		return "the shuffle of " + w.describeOutputs(s.Source.From)
 	case abi.Range:
 		return fmt.Sprint("the numbers below ", s.Source.Size)
 	}
@@ -49,17 +52,21 @@ func (s *stage) describeSource() string {
 	return text
 }
 
-func (s *stage) describeRecords() string {
-	if len(s.Key) == 0 && s.Sink.Format.IsFiles() {
-		return describeFields(s.Value)
+func describeRecords(o abi.Output) string {
+	if len(o.Key) == 0 && o.Sink.Format.IsFiles() {
+		return describeFields(o.Value)
 	}
-	return "key " + describeFields(s.Key) + ", value " + describeFields(s.Value)
+	return "key " + describeFields(o.Key) + ", value " + describeFields(o.Value)
+}
+
+var kindNames = [...]string{
+	abi.String: "string", abi.Bytes: "bytes", abi.Bool: "bool", abi.Uint: "uint", abi.Int: "int", abi.Float64: "float", abi.Float32: "float",
 }
 
 func describeFields(schema abi.Schema) string {
 	var fields []string
 	for _, f := range schema {
-		kind := [...]string{abi.String: "string", abi.Bytes: "bytes", abi.Bool: "bool", abi.Uint: "uint", abi.Int: "int", abi.Float64: "float", abi.Float32: "float"}[f.Kind]
+		kind := kindNames[f.Kind]
 		if f.Name == "" && len(schema) == 1 {
 			return kind
 		}
@@ -73,19 +80,30 @@ func (w *work) describeSink(sink abi.Sink) string {
 	case abi.Sample:
 		return "a sample of its keys"
 	case abi.Shuffle:
-		by := [...]string{abi.ByHash: "hash", abi.ByRange: "ranges from the sample of " + stageNumbers(sink.Samples), abi.ByGuest: "the job's choice"}[sink.Partition]
-		combined := [...]string{abi.SumInt: ", summed", abi.SumUint: ", summed", abi.Min: ", keeping the least", abi.Max: ", keeping the greatest"}[sink.Combine]
+		by := [...]string{
+			abi.ByHash:  "hash",
+			abi.ByRange: "ranges from the sample of " + w.describeOutputs(sink.Samples),
+			abi.ByGuest: "the job's choice",
+		}[sink.Partition]
+		combined := [...]string{
+			abi.SumInt: ", summed", abi.SumUint: ", summed", abi.Min: ", keeping the least", abi.Max: ", keeping the greatest",
+		}[sink.Combine]
 		return "a shuffle of " + plural(w.reducers, "partition") + ", by " + by + combined
 	}
 	return fmt.Sprintf("%v to %s", sink.Format, strings.TrimSuffix(cmp.Or(w.spec.Output, "OUTPUT")+"/"+sink.Output, "/"))
 }
 
-func stageNumbers(stages []int) string {
-	var numbers []string
-	for _, i := range stages {
-		numbers = append(numbers, "stage "+strconv.Itoa(i+1))
+func (w *work) describeOutputs(outputs []int) string {
+	var names []string
+	for _, i := range outputs {
+		o := w.outputs[i]
+		name := fmt.Sprint("stage ", o.stage-firstStage+1)
+		if len(w.stages[o.stage].outputs) > 1 {
+			name += fmt.Sprintf(" (output %d)", o.number+1)
+		}
+		names = append(names, name)
 	}
-	return strings.Join(numbers, " and ")
+	return strings.Join(names, " and ")
 }
 
 func plural(n int, thing string) string {

@@ -9,7 +9,6 @@ import (
 	"strings"
 
 	"github.com/bobbin-run/bobbin/amsdk/mr/abi"
-	"github.com/bobbin-run/bobbin/mapreduce/internal/data/extsort"
 	"github.com/bobbin-run/bobbin/mapreduce/internal/data/input"
 	"github.com/bobbin-run/bobbin/mapreduce/internal/master/tracker"
 	"github.com/bobbin-run/bobbin/mapreduce/job"
@@ -50,13 +49,13 @@ func newWork(spec job.Spec, master int, files []input.File, workers int) (*work,
 		w.inputs[name] = span{len(w.splits), len(w.splits) + len(splits)}
 		w.splits = append(w.splits, splits...)
 	}
-	w.addStage(stage{name: "planning"}, 1, true)
+	w.addStage(stage{name: "planning"}, 1, tracker.Durable)
 	return w, nil
 }
 
-func (w *work) addStage(s stage, tasks int, durable bool) {
+func (w *work) addStage(s stage, tasks int, storage tracker.Storage) {
 	s.results = make([]outcome, tasks)
-	w.tracker.AddStage(tasks, durable, s.parents...)
+	w.tracker.AddStage(tasks, storage, s.parents...)
 	w.stages = append(w.stages, s)
 }
 
@@ -74,7 +73,9 @@ func (w *work) adopt(encoded []byte) error {
 	for _, planned := range plan.Stages {
 		s := stage{Stage: planned, name: w.uniqueName(planned), parents: []int{planning}}
 		for _, needed := range planned.Needs() {
-			s.parents = append(s.parents, firstStage+needed)
+			if parent := w.outputs[needed].stage; !slices.Contains(s.parents, parent) {
+				s.parents = append(s.parents, parent)
+			}
 		}
 		if source := planned.Source; source.Format == abi.Range {
 			s.splits = input.Numbers(source.Size, cmp.Or(w.spec.Reducers, w.workers))
@@ -87,32 +88,23 @@ func (w *work) adopt(encoded []byte) error {
 		if total > maxTasks {
 			return fmt.Errorf("the job would have more than %d tasks: raise --split-size, or lower --reducers", maxTasks)
 		}
-		if planned.Sink.Format.IsFiles() {
-			s.firstPart = parts[planned.Sink.Output]
-			parts[planned.Sink.Output] += tasks
+		var storage tracker.Storage
+		for i, planned := range planned.Outputs() {
+			o := &output{Output: planned, stage: len(w.stages), number: i}
+			if o.Sink.Format.IsFiles() {
+				o.firstPart = parts[o.Sink.Output]
+				parts[o.Sink.Output] += tasks
+			}
+			s.outputs, storage = append(s.outputs, o), storage|o.storage()
 		}
-		w.addStage(s, tasks, planned.Sink.Format != abi.Shuffle)
+		w.outputs = append(w.outputs, s.outputs...)
+		w.addStage(s, tasks, storage)
 		if planned.Source.Format.IsFiles() {
 			w.preferNearby(len(w.stages) - 1)
 		}
 		w.allowOverflows(planned.Source.From)
 	}
 	return nil
-}
-
-// allowOverflows shares out among the tasks that feed a shuffle the runs that its
-// readers can merge in one pass. Data that is kept as a run of its own is written
-// once, and data that is spilled twice. But where spills are combined, they shrink.
-func (w *work) allowOverflows(writers []int) {
-	tasks := 0
-	for _, i := range writers {
-		tasks += len(w.stages[firstStage+i].results)
-	}
-	for _, i := range writers {
-		if s := &w.stages[firstStage+i]; s.Sink.Combine == abi.NoCombiner {
-			s.maxOverflows = max(extsort.MaxFanIn/tasks-1, 0)
-		}
-	}
 }
 
 // checkInputs fails unless the job reads exactly the inputs that it was given.
@@ -162,33 +154,8 @@ func (w *work) inputOf(a tracker.Attempt) string {
 		return s.splits[a.Index].String()
 	}
 	var from []string
-	for _, i := range s.Source.From {
-		from = append(from, w.stages[firstStage+i].name)
+	for _, i := range w.stagesOf(s.Source.From) {
+		from = append(from, w.stages[i].name)
 	}
 	return fmt.Sprintf("partition %d of stage %s", a.Index+1, strings.Join(from, " and "))
-}
-
-// sampleSize is how many keys each task of a stage keeps. A hundred for each
-// range make the ranges equal to within about a tenth.
-func (w *work) sampleSize(s *stage) int {
-	const least, most, inAll = 4, 4000, 10_000
-	if s.Sink.Format != abi.Sample {
-		return 0
-	}
-	return min(max(max(100*w.reducers, inAll)/len(s.results), least), most)
-}
-
-// boundsOf gives the same ranges to all stages that name the same samples,
-// which are complete by the time that one of them starts.
-func (w *work) boundsOf(s *stage) [][]byte {
-	if s.bounds == nil && s.Sink.Partition == abi.ByRange {
-		var samples []extsort.Sample
-		for _, i := range s.Sink.Samples {
-			for _, result := range w.stages[firstStage+i].results {
-				samples = append(samples, extsort.Sample{Keys: result.GetSample().GetKeys(), Weight: result.GetSample().GetWeight()})
-			}
-		}
-		s.bounds = extsort.Bounds(samples, w.reducers)
-	}
-	return s.bounds
 }

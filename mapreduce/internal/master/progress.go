@@ -14,47 +14,59 @@ func (w *work) progress() *bobbinv1.Progress {
 	}
 	p := &bobbinv1.Progress{Result: w.result}
 	stages := w.stages[firstStage:]
-	var succeeded, failed, copies int64
 	for i, status := range w.tracker.Status()[firstStage:] {
-		p.Stages = append(p.Stages, &bobbinv1.StageProgress{
-			Name: stages[i].name, Total: int64(status.Total), Running: int64(status.Running), Done: int64(status.Done), Failed: int64(status.Failed),
-		})
-		for _, parent := range stages[i].Needs() {
-			p.Stages[i].After = append(p.Stages[i].After, stages[parent].name)
+		shown := &bobbinv1.StageProgress{
+			Name:  stages[i].name,
+			Total: int64(status.Total), Running: int64(status.Running), Done: int64(status.Done), Failed: int64(status.Failed),
 		}
+		for _, parent := range w.stagesOf(stages[i].Needs()) {
+			shown.After = append(shown.After, w.stages[parent].name)
+		}
+		p.Stages = append(p.Stages, shown)
 		p.Fraction += status.Fraction / float64(len(stages))
 		if status.Running > 0 {
 			p.Status = fmt.Sprintf("stage %d of %d", i+1, len(stages))
 		}
-		succeeded, failed, copies = succeeded+int64(status.Done), failed+int64(status.Failed), copies+int64(status.Copies)
 	}
 	if p.Status != "" && w.status != "" {
 		p.Status += ": " + w.status
 	}
+	p.Counters = append(w.reportedCounters(), w.nearby.counters()...)
+	return p
+}
 
+func (w *work) reportedCounters() (all []*bobbinv1.Counter) {
 	count := func(group, name string, value int64) {
-		p.Counters = append(p.Counters, &bobbinv1.Counter{Group: group, Name: name, Value: value})
+		all = append(all, &bobbinv1.Counter{Group: group, Name: name, Value: value})
 	}
-	var read, shuffle, written counters
-	shuffles := false
-	for i := range stages {
-		s := &stages[i]
+	var read counters
+	var spills int64
+	for i := range w.stages {
+		s := &w.stages[i]
 		if s.Source.Format.IsFiles() && !s.Repeats {
 			read.bytesRead += s.totals.bytesRead
 			read.recordsRead += s.totals.recordsRead
 			read.badRecords += s.totals.badRecords
 		}
-		shuffle.spills += s.totals.spills
-		if s.Sink.Format == abi.Shuffle {
+		spills += s.totals.spills
+	}
+	var shuffled, files written
+	shuffles := false
+	for _, o := range w.outputs {
+		if o.Sink.Format == abi.Shuffle {
 			shuffles = true
-			shuffle.recordsEmitted += s.totals.recordsEmitted
-			shuffle.recordsWritten += s.totals.recordsWritten
-			shuffle.bytesWritten += s.totals.bytesWritten
+			shuffled.add(o.written, 1)
 		} else {
-			written.recordsWritten += s.totals.recordsWritten
-			written.bytesWritten += s.totals.bytesWritten
+			files.add(o.written, 1)
 		}
 	}
+	var succeeded, failed, copies int64
+	for _, status := range w.tracker.Status()[firstStage:] {
+		succeeded += int64(status.Done)
+		failed += int64(status.Failed)
+		copies += int64(status.Copies)
+	}
+
 	count("input", "files", int64(w.files))
 	count("input", "bytes", read.bytesRead)
 	count("input", "records", read.recordsRead)
@@ -62,13 +74,13 @@ func (w *work) progress() *bobbinv1.Progress {
 		count("input", "bad records", read.badRecords)
 	}
 	if shuffles {
-		count("shuffle", "emitted", shuffle.recordsEmitted)
-		count("shuffle", "records", shuffle.recordsWritten)
-		count("shuffle", "bytes", shuffle.bytesWritten)
-		count("shuffle", "spills", shuffle.spills)
+		count("shuffle", "emitted", shuffled.emitted)
+		count("shuffle", "records", shuffled.records)
+		count("shuffle", "bytes", shuffled.bytes)
+		count("shuffle", "spills", spills)
 	}
-	count("output", "records", written.recordsWritten)
-	count("output", "bytes", written.bytesWritten)
+	count("output", "records", files.records)
+	count("output", "bytes", files.bytes)
 	named := w.namedCounters()
 	for _, c := range sortedNames(named) {
 		count(c.group, c.name, saturated(named[c]))
@@ -81,6 +93,5 @@ func (w *work) progress() *bobbinv1.Progress {
 	if w.recovered > 0 {
 		count("tasks", "recovered", int64(w.recovered))
 	}
-	p.Counters = append(p.Counters, w.nearby.counters()...)
-	return p
+	return all
 }

@@ -11,7 +11,6 @@ import (
 
 	"github.com/bobbin-run/bobbin/amsdk/mr/abi"
 	"github.com/bobbin-run/bobbin/mapreduce/internal/data/input"
-	"github.com/bobbin-run/bobbin/mapreduce/internal/data/shuffle"
 	"github.com/bobbin-run/bobbin/mapreduce/internal/master/tracker"
 	"github.com/bobbin-run/bobbin/mapreduce/job"
 	mapreducev1 "github.com/bobbin-run/bobbin/proto/bobbin/mapreduce/v1"
@@ -45,10 +44,11 @@ type work struct {
 	record    func(*mapreducev1.Record) // for later masters
 	recovered int                       // tasks that earlier masters finished
 	plan      []byte
-	stages    []stage // by the tracker's numbers
-	status    string  // a task's latest own words
-	result    string  // the digest of the packfile that is the output, once it is committed
-	err       error   // why the job cannot finish
+	stages    []stage   // by the tracker's numbers
+	outputs   []*output // by the plan's numbers
+	status    string    // a task's latest own words
+	result    string    // the digest of the packfile that is the output, once it is committed
+	err       error     // why the job cannot finish
 }
 
 type stage struct {
@@ -57,21 +57,10 @@ type stage struct {
 	parents    []int         // by the tracker's numbers
 	splits     []input.Split // unless it reads a shuffle
 	firstSplit int           // in the work's splits, if it reads files
-	firstPart  int           // in its output
-	bounds     [][]byte      // of its ranges, once they are chosen
-	// maxOverflows is for each of its tasks.
-	maxOverflows int
+	outputs    []*output
 	// results holds each task's latest success, also when its output was lost.
 	results []outcome
 	totals  counters // over results
-	outputs *outputs // nil until it is needed, and again whenever results change
-}
-
-// outputs lists what a complete stage kept. All of the next stage's tasks share
-// one, which may be long.
-type outputs struct {
-	attempts []tracker.Attempt
-	files    []*mapreducev1.MapOutput
 }
 
 type outcome struct {
@@ -124,8 +113,12 @@ func (w *work) assign(container, node string) *assignment {
 	t.Plan, t.Stage, t.Index, t.Partitions = w.plan, int32(a.Stage-firstStage), int32(a.Index), int32(w.reducers)
 	t.Destination = w.fileName(attempt)
 	s := &w.stages[a.Stage]
-	t.Part, t.SampleSize, t.Bounds = int32(s.firstPart+a.Index), int32(w.sampleSize(s)), w.boundsOf(s)
-	t.MaxOverflows = int32(s.maxOverflows)
+	first := s.outputs[0]
+	t.Part, t.Bounds, t.MaxOverflows = int32(first.firstPart+a.Index), w.boundsOf(first), int32(first.maxOverflows)
+	for _, o := range s.outputs[1:] {
+		t.MoreOutputs = append(t.MoreOutputs, &mapreducev1.TaskOutput{Part: int32(o.firstPart + a.Index), Bounds: w.boundsOf(o)})
+	}
+	t.SampleSize = int32(w.sampleSize(s))
 	if s.Source.Format.IsFiles() {
 		w.nearby.started(s.firstSplit+a.Index, node)
 	}
@@ -133,9 +126,10 @@ func (w *work) assign(container, node string) *assignment {
 		t.Pieces, t.InputBytes = s.splits[a.Index].Pieces(), s.splits[a.Index].Size()
 	}
 	for _, from := range s.Source.From {
-		before := w.outputsOf(firstStage + from)
-		a.sources, t.MapOutputs = extend(a.sources, before.attempts), extend(t.MapOutputs, before.files)
-		t.InputBytes += w.stages[firstStage+from].totals.bytesWritten / int64(w.reducers)
+		o := w.outputs[from]
+		kept := w.mapOutputsOf(o)
+		a.sources, t.MapOutputs = extend(a.sources, kept.attempts), extend(t.MapOutputs, kept.files)
+		t.InputBytes += o.written.bytes / int64(w.reducers)
 	}
 	return a
 }
@@ -146,21 +140,6 @@ func extend[T any](list, more []T) []T {
 		return slices.Clip(more)
 	}
 	return append(list, more...)
-}
-
-func (w *work) outputsOf(stage int) *outputs {
-	s := &w.stages[stage]
-	if s.outputs == nil {
-		s.outputs = &outputs{}
-		for i, result := range s.results {
-			winner := w.tracker.Winner(stage, i)
-			for n := range 1 + min(max(int(result.Overflows), 0), s.maxOverflows) {
-				file := &mapreducev1.MapOutput{Node: winner.Node, Name: result.container + "/" + shuffle.MapOutputName(result.file, n), WidestBytes: result.WidestBytes}
-				s.outputs.attempts, s.outputs.files = append(s.outputs.attempts, winner), append(s.outputs.files, file)
-			}
-		}
-	}
-	return s.outputs
 }
 
 // report takes a worker's result.
@@ -181,7 +160,9 @@ func (w *work) report(a *assignment, result *mapreducev1.Result) {
 
 func (w *work) succeed(a *assignment, result *mapreducev1.Result) {
 	w.timeline.succeeded(a, result)
-	if !w.tracker.Succeed(a.ID) {
+	// Once the job is finished its results stand, even if a lost map output has just been made again.
+	late := w.finished()
+	if !w.tracker.Succeed(a.ID) || late {
 		return
 	}
 	if a.Stage == planning {
@@ -200,9 +181,12 @@ func (w *work) accept(a tracker.Attempt, container string, result *mapreducev1.R
 	if a.Stage == planning && len(result.Secret) > 0 {
 		w.secret = result.Secret // an earlier master's, if the result comes from its journal
 	}
-	s.totals.add(s.results[a.Index].GetCounters(), -1)
-	s.totals.add(result.Counters, 1)
-	s.results[a.Index], s.outputs = outcome{result, container, w.fileName(a)}, nil
+	s.count(s.results[a.Index].GetCounters(), -1)
+	s.count(result.Counters, 1)
+	s.results[a.Index] = outcome{result, container, w.fileName(a)}
+	for _, o := range s.outputs {
+		o.kept = nil
+	}
 	if a.Stage == planning {
 		w.giveUp(w.adopt(result.Plan))
 	} else {
@@ -212,7 +196,9 @@ func (w *work) accept(a tracker.Attempt, container string, result *mapreducev1.R
 
 func (w *work) rollBack(stage int) {
 	for _, reader := range w.tracker.RollBack(stage) {
-		w.stages[reader].bounds = nil
+		for _, o := range w.stages[reader].outputs {
+			o.bounds = nil
+		}
 	}
 }
 
@@ -266,7 +252,7 @@ func (w *work) whereabouts(a *assignment) string {
 func (w *work) winners() (names []string) {
 	for _, s := range w.stages[firstStage:] {
 		for _, result := range s.results {
-			if s.Sink.Format.IsFiles() || result.GetCounters().GetBadRecords() > 0 {
+			if s.writesFiles() || result.GetCounters().GetBadRecords() > 0 {
 				names = append(names, result.file)
 			}
 		}

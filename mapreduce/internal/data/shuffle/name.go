@@ -2,10 +2,15 @@ package shuffle
 
 import "fmt"
 
-// MapOutputName is what a task calls the nth map output that it keeps, from zero.
-func MapOutputName(destination string, n int) string {
-	if n == 0 {
-		return destination
+// MapOutputName is what a task calls the nth file that it keeps for one of its
+// stage's outputs. Both count from zero.
+func MapOutputName(destination string, output, n int) string {
+	name := destination
+	if output > 0 {
+		name += fmt.Sprint("_", output)
 	}
-	return fmt.Sprint(destination, ".", n)
+	if n > 0 {
+		name += fmt.Sprint(".", n)
+	}
+	return name
 }

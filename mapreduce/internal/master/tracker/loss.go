@@ -9,7 +9,7 @@ const maxStranded = 10
 // isKept reports whether an attempt's output counts, and lies on its node.
 func (t *Tracker) isKept(a Attempt) bool {
 	s := t.stages[a.Stage]
-	return a.ID != 0 && !s.durable && s.tasks[a.Index].winner == a
+	return a.ID != 0 && s.storage&OnNode != 0 && s.tasks[a.Index].winner == a
 }
 
 // LoseOutput takes back the win of a damaged output, as a failure of its task,
@@ -19,7 +19,7 @@ func (t *Tracker) LoseOutput(a Attempt) (failures int, giveUp bool) {
 	if !t.isKept(a) {
 		return 0, false
 	}
-	t.Dethrone(a.Stage, a.Index)
+	t.stages[a.Stage].requeue(a.Index)
 	t.starveReaders(a.Stage)
 	return t.blame(a, Failed)
 }
@@ -43,7 +43,7 @@ func (t *Tracker) LoseNode(node string) {
 		before := s.done
 		for i, task := range s.tasks {
 			if task.winner.Node == node && t.isKept(task.winner) {
-				t.Dethrone(number, i)
+				s.requeue(i)
 			}
 		}
 		if s.done < before {
@@ -52,12 +52,22 @@ func (t *Tracker) LoseNode(node string) {
 	}
 }
 
-// Dethrone takes back a task's win, if it has one, and blames nobody.
-func (t *Tracker) Dethrone(stage, index int) {
-	if s := t.stages[stage]; s.tasks[index].winner.ID != 0 {
+// requeue takes back a task's win, if it has one.
+func (s *stage) requeue(index int) {
+	if s.tasks[index].winner.ID != 0 {
 		s.tasks[index].winner = Attempt{}
 		s.done--
 		s.waiting = append(s.waiting, index)
+	}
+}
+
+// Dethrone takes back a task's win together with its durable outputs, and blames nobody.
+func (t *Tracker) Dethrone(stage, index int) {
+	s := t.stages[stage]
+	s.requeue(index)
+	if s.tasks[index].delivered {
+		s.tasks[index].delivered = false
+		s.delivered--
 	}
 }
 
@@ -85,9 +95,9 @@ func (t *Tracker) RollBack(stage int) []int {
 				delete(t.running, id)
 			}
 		}
-		s.done, s.waiting = 0, s.waiting[:0]
+		s.done, s.delivered, s.waiting = 0, 0, s.waiting[:0]
 		for i := range slices.Backward(s.tasks) {
-			s.tasks[i].winner = Attempt{}
+			s.tasks[i].winner, s.tasks[i].delivered = Attempt{}, false
 			s.waiting = append(s.waiting, i)
 		}
 	}
@@ -108,7 +118,6 @@ func (t *Tracker) Restore(a Attempt) bool {
 			break
 		}
 	}
-	s.tasks[a.Index].winner = a
-	s.done++
+	s.win(a)
 	return true
 }

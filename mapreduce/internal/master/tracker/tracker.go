@@ -33,6 +33,17 @@ const (
 
 const maxExhausted = 2
 
+// A Storage says where a stage's outputs lie. A stage with several outputs may have both kinds.
+type Storage int
+
+const (
+	// Durable outputs outlive their nodes. The job is done when it has them all.
+	Durable Storage = 1 << iota
+	// OnNode outputs stay on the node that made them. One that is lost is made
+	// again if a reader still needs it.
+	OnNode
+)
+
 // A Tracker follows a graph of stages, each of which reads all that its parents wrote.
 type Tracker struct {
 	maxAttempts int
@@ -51,13 +62,14 @@ type Tracker struct {
 // Each task of a stage is in exactly one of three states: listed in waiting,
 // in the tracker's running (twice, with a speculative copy), or with a winner.
 type stage struct {
-	tasks   []task
-	parents []int
-	durable bool  // its outputs outlive their nodes
-	waiting []int // the next to start is last
-	done    int
-	failed  int
-	copies  int
+	tasks     []task
+	parents   []int
+	storage   Storage
+	waiting   []int // the next to start is last
+	done      int   // tasks with a winner
+	delivered int   // tasks that are delivered
+	failed    int
+	copies    int
 	// spent is the time that a number of winners, timed, took together.
 	spent time.Duration
 	timed int
@@ -66,8 +78,11 @@ type stage struct {
 type task struct {
 	winner                        Attempt
 	failures, exhausted, stranded int
-	failedOn                      []string
-	copied                        bool // it has had its one speculative copy
+	// delivered says that the durable outputs of its latest winner count. They
+	// still do when the win is taken back because an output on the node is lost.
+	delivered bool
+	failedOn  []string
+	copied    bool // it has had its one speculative copy
 }
 
 type running struct {
@@ -87,10 +102,9 @@ func New(maxAttempts int, timeout time.Duration, lastID uint64) *Tracker {
 	}
 }
 
-// AddStage appends a stage that waits for the given earlier ones. Unless it is
-// durable, a task's output stays on the node that ran it, and can be lost.
-func (t *Tracker) AddStage(tasks int, durable bool, parents ...int) {
-	s := &stage{tasks: make([]task, tasks), parents: parents, durable: durable}
+// AddStage appends a stage that waits for the given earlier ones.
+func (t *Tracker) AddStage(tasks int, storage Storage, parents ...int) {
+	s := &stage{tasks: make([]task, tasks), parents: parents, storage: storage}
 	for i := tasks - 1; i >= 0; i-- {
 		s.waiting = append(s.waiting, i)
 	}
@@ -99,17 +113,27 @@ func (t *Tracker) AddStage(tasks int, durable bool, parents ...int) {
 
 func (s *stage) complete() bool { return s.done == len(s.tasks) }
 
-// Done reports whether every task of every durable stage has a winner.
-func (t *Tracker) Done() bool {
-	return !slices.ContainsFunc(t.stages, func(s *stage) bool { return s.durable && !s.complete() })
+// owes reports whether the job still lacks some of the stage's durable outputs.
+func (s *stage) owes() bool { return s.storage&Durable != 0 && s.delivered < len(s.tasks) }
+
+func (s *stage) win(a Attempt) {
+	task := &s.tasks[a.Index]
+	if !task.delivered {
+		s.delivered++
+	}
+	task.winner, task.delivered = a, true
+	s.done++
 }
+
+// Done reports whether all durable outputs are there.
+func (t *Tracker) Done() bool { return !slices.ContainsFunc(t.stages, (*stage).owes) }
 
 // ready returns the stages whose waiting tasks should start, latest first. It
 // looks from the end, so a lost output is made again only when a waiting task needs it.
 func (t *Tracker) ready() (stages []int) {
 	needed := make([]bool, len(t.stages))
 	for i, s := range slices.Backward(t.stages) {
-		if len(s.waiting) == 0 || !s.durable && !needed[i] {
+		if len(s.waiting) == 0 || !s.owes() && !needed[i] {
 			continue
 		}
 		blocked := false
@@ -193,8 +217,7 @@ func (t *Tracker) Succeed(id uint64) bool {
 		delete(t.running, loser.ID)
 	}
 	s := t.stages[r.Stage]
-	s.tasks[r.Index].winner = r.Attempt
-	s.done++
+	s.win(r.Attempt)
 	s.spent, s.timed = s.spent+t.now.Sub(r.started), s.timed+1
 	return true
 }

@@ -15,7 +15,15 @@ func newJob(tasks ...int) *Tracker {
 	t := New(4, time.Minute, 0)
 	t.SetTime(epoch)
 	for i, n := range tasks {
-		t.AddStage(n, i == len(tasks)-1, []int{i - 1}[:min(i, 1)]...)
+		storage := OnNode
+		if i == len(tasks)-1 {
+			storage = Durable
+		}
+		var parents []int
+		if i > 0 {
+			parents = []int{i - 1}
+		}
+		t.AddStage(n, storage, parents...)
 	}
 	return t
 }
@@ -64,10 +72,10 @@ func TestALostNodesMapsRerunTogetherAndOnlyIfNeeded(t *testing.T) {
 
 func TestAStageWaitsForAllItsParentsAndNoOthers(t *testing.T) {
 	job := New(4, time.Minute, 0)
-	job.AddStage(1, false)
-	job.AddStage(1, false)
-	job.AddStage(1, true, 0, 1)
-	job.AddStage(1, true, 0)
+	job.AddStage(1, OnNode)
+	job.AddStage(1, OnNode)
+	job.AddStage(1, Durable, 0, 1)
+	job.AddStage(1, Durable, 0)
 	left, right := mustStart(t, job, "n", 0, 0), mustStart(t, job, "n", 1, 0)
 	job.Succeed(left.ID)
 	job.Succeed(mustStart(t, job, "n", 3, 0).ID)

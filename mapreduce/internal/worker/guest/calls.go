@@ -34,7 +34,7 @@ func (c *calls) offer(batch []byte) int {
 func exportHost(ctx context.Context, runtime wazero.Runtime) error {
 	builder := runtime.NewHostModuleBuilder(abi.Module)
 	i32 := api.ValueTypeI32
-	// Every function takes nothing or a range of guest memory, and returns nothing or a number.
+	// Every function but select takes nothing or a range of guest memory, and returns nothing or a number.
 	export := func(name string, params, results []api.ValueType, do func(c *calls, data []byte) int) {
 		builder.NewFunctionBuilder().WithGoModuleFunction(api.GoModuleFunc(func(ctx context.Context, m api.Module, stack []uint64) {
 			var data []byte
@@ -78,6 +78,9 @@ func exportHost(ctx context.Context, runtime wazero.Runtime) error {
 		c.host.Fail(failure)
 		panic(errFailed)
 	})
+	builder.NewFunctionBuilder().WithGoFunction(api.GoFunc(func(ctx context.Context, stack []uint64) {
+		ctx.Value(callsKey{}).(*calls).host.Select(int(api.DecodeI32(stack[0])))
+	}), number, nil).Export("select")
 	_, err := builder.Instantiate(ctx)
 	return err
 }

@@ -110,13 +110,14 @@ func (h *harness) run() (parts []string, _ *mapreducev1.Failure) {
 		return nil, planned.Failure
 	}
 	splits := must(input.Divide(must(input.List(h.Files, job.Spec{Inputs: h.inputs}.Selected())), h.splitSize))
-	stages := must(abi.ParsePlan(planned.Plan)).Stages
-	outputs, samples := make([][]*mapreducev1.MapOutput, len(stages)), make([][]extsort.Sample, len(stages))
-	for number, stage := range stages {
+	plan := must(abi.ParsePlan(planned.Plan))
+	kept, samples := map[int][]*mapreducev1.MapOutput{}, map[int][]extsort.Sample{} // by the outputs' numbers
+	firstOutput := 0
+	for number, stage := range plan.Stages {
 		var tasks []*mapreducev1.Task
 		if stage.Source.Format == abi.Shuffle {
 			for range h.reducers {
-				tasks = append(tasks, &mapreducev1.Task{MapOutputs: gather(outputs, stage.Source.From)})
+				tasks = append(tasks, &mapreducev1.Task{MapOutputs: gather(kept, stage.Source.From)})
 			}
 		} else {
 			for _, split := range splits {
@@ -127,6 +128,10 @@ func (h *harness) run() (parts []string, _ *mapreducev1.Failure) {
 			h.attempts++
 			t.Plan, t.Stage, t.Index, t.Part, t.Partitions = planned.Plan, int32(number), int32(i), int32(i), int32(h.reducers)
 			t.SampleSize, t.Bounds = 500, extsort.Bounds(gather(samples, stage.Sink.Samples), h.reducers)
+			for _, o := range stage.More {
+				bounds := extsort.Bounds(gather(samples, o.Sink.Samples), h.reducers)
+				t.MoreOutputs = append(t.MoreOutputs, &mapreducev1.TaskOutput{Part: t.Part, Bounds: bounds})
+			}
 			t.Destination = fmt.Sprint("attempt-", h.attempts)
 			if stage.Sink.Combine == abi.NoCombiner {
 				t.MaxOverflows = int32(2 - i%3)
@@ -135,22 +140,36 @@ func (h *harness) run() (parts []string, _ *mapreducev1.Failure) {
 			if result.Failure != nil {
 				return nil, result.Failure
 			}
-			if stage.Sink.Format.IsFiles() {
-				name := filepath.Join(stage.Sink.Output, fmt.Sprintf("part-%05d", i))
-				parts = append(parts, string(must(os.ReadFile(must(h.target.StagedPath(t.Destination, name))))))
+			for j, o := range stage.Outputs() {
+				if o.Sink.Format.IsFiles() {
+					name := filepath.Join(o.Sink.Output, fmt.Sprintf("part-%05d", i))
+					parts = append(parts, string(must(os.ReadFile(must(h.target.StagedPath(t.Destination, name))))))
+				}
+				kept[firstOutput+j] = append(kept[firstOutput+j], mapOutputs(t, result, j)...)
 			}
-			for n := range 1 + int(result.Overflows) {
-				outputs[number] = append(outputs[number], &mapreducev1.MapOutput{Node: "node", Name: shuffle.MapOutputName(t.Destination, n), WidestBytes: result.WidestBytes})
-			}
-			samples[number] = append(samples[number], extsort.Sample{Keys: result.Sample.GetKeys(), Weight: result.Sample.GetWeight()})
+			sample := extsort.Sample{Keys: result.Sample.GetKeys(), Weight: result.Sample.GetWeight()}
+			samples[firstOutput] = append(samples[firstOutput], sample)
 		}
+		firstOutput += len(stage.Outputs())
 	}
 	return parts, nil
 }
 
-func gather[T any](byStage [][]T, stages []int) (all []T) {
-	for _, stage := range stages {
-		all = append(all, byStage[stage]...)
+func mapOutputs(t *mapreducev1.Task, result *mapreducev1.Result, output int) (all []*mapreducev1.MapOutput) {
+	files := 1
+	if output == 0 {
+		files += int(result.Overflows)
+	}
+	for n := range files {
+		name := shuffle.MapOutputName(t.Destination, output, n)
+		all = append(all, &mapreducev1.MapOutput{Node: "node", Name: name, WidestBytes: result.WidestBytes})
+	}
+	return all
+}
+
+func gather[T any](byOutput map[int][]T, outputs []int) (all []T) {
+	for _, output := range outputs {
+		all = append(all, byOutput[output]...)
 	}
 	return all
 }

@@ -88,10 +88,10 @@ func (r *Runner) runStage(s *session) (err error) {
 		return err
 	}
 	defer s.source.Close()
-	if s.sink, err = s.openSink(stage); err != nil {
+	if s.outputs, err = s.openOutputs(); err != nil {
 		return err
 	}
-	defer s.sink.abandon()
+	defer s.outputs.abandon()
 	if stage.Copies {
 		err = s.copyAll()
 	} else {
@@ -105,7 +105,7 @@ func (r *Runner) runStage(s *session) (err error) {
 		return err
 	}
 	s.source.count(s.result.Counters)
-	err = s.sink.finish(s.result)
+	err = s.outputs.finish()
 	for _, m := range s.mergers {
 		s.result.Counters.Spills += m.Spills
 	}

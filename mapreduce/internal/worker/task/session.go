@@ -27,18 +27,19 @@ type session struct {
 	stage   abi.Stage
 	scratch string
 	source  source
-	sink    sink
+	outputs *outputs
 	mergers []*extsort.Merger
 	bad     badRecords
 
 	sideFile []byte // mapped for the guest to take
 
-	planned bool  // the guest has given its plan
-	fed     int   // bytes of batches so far
-	records int   // in the latest batch
-	drained bool  // the source has ended
-	done    bool  // the guest has said so
-	err     error // the first reason to stop the guest
+	selected int   // the output that the guest writes to
+	planned  bool  // the guest has given its plan
+	fed      int   // bytes of batches so far
+	records  int   // in the latest batch
+	drained  bool  // the source has ended
+	done     bool  // the guest has said so
+	err      error // the first reason to stop the guest
 }
 
 // errStop is the panic that unwinds a guest.
@@ -76,8 +77,10 @@ func (s *session) copyAll() error {
 		if err != nil || len(batch) == 0 {
 			return err
 		}
-		if err := s.sink.Add(batch); err != nil {
-			return err
+		for i := range s.outputs.count() {
+			if err := s.outputs.add(i, batch); err != nil {
+				return err
+			}
 		}
 	}
 }
@@ -150,9 +153,17 @@ func (s *session) Read() []byte {
 	return batch
 }
 
+func (s *session) Select(output int) {
+	s.checkRunning()
+	if output < 0 || output >= s.outputs.count() {
+		s.check(jobError{fmt.Errorf("the job selected output %d, and its stage has %d", output, s.outputs.count())})
+	}
+	s.selected = output
+}
+
 func (s *session) Write(batch []byte) {
 	s.checkRunning()
-	s.check(s.sink.Add(batch))
+	s.check(s.outputs.add(s.selected, batch))
 }
 
 func (s *session) Done() { s.done = true }

@@ -18,32 +18,44 @@ import (
 // A sink is a task's output: one implementation for each format.
 type sink interface {
 	Add(batch []byte) error
-	// finish makes the output complete and safe, and describes it in result.
+	// finish makes the output complete and safe, and adds its figures to result.
 	finish(result *mapreducev1.Result) error
 	// abandon undoes what it can, unless finish has succeeded.
 	abandon()
 }
 
-func (s *session) openSink(stage abi.Stage) (sink, error) {
-	r := s.runner
-	switch stage.Sink.Format {
+// openSink opens the stage's output of the given number. Only one can be open at a time.
+func (s *session) openSink(number int) (sink, error) {
+	o := s.stage.Outputs()[number]
+	given := &mapreducev1.TaskOutput{Part: s.task.Part, Bounds: s.task.Bounds}
+	if number > 0 {
+		given = s.task.MoreOutputs[number-1]
+	}
+	switch o.Sink.Format {
 	case abi.Sample:
 		return s.newSampleSink(), nil
 	case abi.Shuffle:
-	default:
-		return s.openFile()
+		return s.openShuffleSink(number, o.Sink, given.Bounds)
 	}
+	return s.openFile(o, given.Part)
+}
+
+func (s *session) openShuffleSink(number int, to abi.Sink, bounds [][]byte) (sink, error) {
+	r := s.runner
 	if r.arena == nil {
 		var err error
 		if r.arena, err = extsort.NewArena(int(r.Budget.Sort)); err != nil {
 			return nil, err
 		}
 	}
-	sorter := extsort.NewSorter(r.arena, s.newMerger(stage.Sink.Combine), int(s.task.Partitions), int(r.Budget.Record))
-	out := &shuffleSink{sorter: sorter, runner: r, task: s.task}
-	switch stage.Sink.Partition {
+	sorter := extsort.NewSorter(r.arena, s.newMerger(to.Combine), int(s.task.Partitions), int(r.Budget.Record))
+	out := &shuffleSink{sorter: sorter, runner: r, destination: s.task.Destination, number: number}
+	if number == 0 {
+		out.maxOverflows = int(s.task.MaxOverflows)
+	}
+	switch to.Partition {
 	case abi.ByRange:
-		sorter.Partition = extsort.ByRange(s.task.Bounds)
+		sorter.Partition = extsort.ByRange(bounds)
 	case abi.ByGuest:
 		sorter.Partition = binary.BigEndian.Uint32
 		return partitionedSink{out, uint32(s.task.Partitions)}, nil
@@ -73,14 +85,16 @@ func (p partitionedSink) Add(batch []byte) error {
 // A shuffleSink keeps each full sort buffer as a map output of its own, as often
 // as the task may. The sorter spills the rest, and merges that into the last.
 type shuffleSink struct {
-	sorter *extsort.Sorter
-	runner *Runner
-	task   *mapreducev1.Task
-	kept   []segment.Stats
+	sorter       *extsort.Sorter
+	runner       *Runner
+	destination  string
+	number       int // among the stage's outputs
+	maxOverflows int
+	kept         []segment.Stats
 }
 
 func (s *shuffleSink) Add(batch []byte) error {
-	if len(s.kept) < int(s.task.MaxOverflows) && s.sorter.Overflows(batch) {
+	if len(s.kept) < s.maxOverflows && s.sorter.Overflows(batch) {
 		if err := s.keep(); err != nil {
 			return err
 		}
@@ -89,7 +103,7 @@ func (s *shuffleSink) Add(batch []byte) error {
 }
 
 func (s *shuffleSink) keep() error {
-	file, err := s.runner.Keep(shuffle.MapOutputName(s.task.Destination, len(s.kept)))
+	file, err := s.runner.Keep(shuffle.MapOutputName(s.destination, s.number, len(s.kept)))
 	if err != nil {
 		return fmt.Errorf("keep the map output: %w", err)
 	}
@@ -107,11 +121,13 @@ func (s *shuffleSink) finish(result *mapreducev1.Result) error {
 		return err
 	}
 	c := result.Counters
-	c.RecordsEmitted, result.Overflows = s.sorter.Records, int32(len(s.kept)-1)
+	c.RecordsEmitted += s.sorter.Records
+	result.Overflows += int32(len(s.kept) - 1)
 	for _, stats := range s.kept {
 		c.RecordsWritten += stats.Records
 		c.BytesWritten += stats.Bytes
-		result.Digest += stats.Digest
+		// Each output has its own odd factor, so the digest changes when two trade their records.
+		result.Digest += stats.Digest * uint64(2*s.number+1)
 		result.WidestBytes = max(result.WidestBytes, int64(stats.Widest))
 	}
 	return nil
@@ -125,13 +141,13 @@ type fileSink struct {
 	file *output.File
 }
 
-func (s *session) openFile() (sink, error) {
-	name := path.Join(s.stage.Sink.Output, fmt.Sprintf("part-%05d", s.task.Part))
+func (s *session) openFile(o abi.Output, part int32) (sink, error) {
+	name := path.Join(o.Sink.Output, fmt.Sprintf("part-%05d", part))
 	file, err := output.Create(s.runner.Output, s.task.Destination, name, s.runner.Compression)
 	if err != nil {
 		return nil, err
 	}
-	writer, err := format.NewWriter(file, s.stage)
+	writer, err := format.NewWriter(file, s.stage.Writing(o))
 	if err != nil {
 		file.Abandon()
 		return nil, err
@@ -145,7 +161,9 @@ func (f fileSink) finish(result *mapreducev1.Result) error {
 	}
 	err := f.file.Keep()
 	c := result.Counters
-	c.RecordsEmitted, c.RecordsWritten, c.BytesWritten = f.Records, f.Records, f.file.Size()
+	c.RecordsEmitted += f.Records
+	c.RecordsWritten += f.Records
+	c.BytesWritten += f.file.Size()
 	return err
 }
 

@@ -36,7 +36,7 @@ type source interface {
 func (s *session) openSource(plan abi.Plan) (source, error) {
 	stage := plan.Stages[s.task.Stage]
 	if stage.Source.Format == abi.Shuffle {
-		return s.openShuffle(plan.Stages[stage.Source.From[0]], !stage.Copies)
+		return s.openShuffle(plan.Outputs()[stage.Source.From[0]], !stage.Copies)
 	}
 	if stage.Source.Format == abi.Range {
 		return &rangeSource{split: s.split()}, nil
@@ -122,7 +122,7 @@ type shuffleSource struct {
 	first   []byte // key of the latest batch's first record
 }
 
-func (s *session) openShuffle(from abi.Stage, grouped bool) (source, error) {
+func (s *session) openShuffle(from abi.Output, grouped bool) (source, error) {
 	source := &shuffleSource{keys: from.Key, grouped: grouped && from.Sink.Combine == abi.NoCombiner}
 	if from.Sink.Partition == abi.ByGuest {
 		source.prefix = abi.PartitionSize
