@@ -1,7 +1,6 @@
 package mr
 
 import (
-	"bytes"
 	"encoding/binary"
 	"math"
 	"reflect"
@@ -16,8 +15,8 @@ type codec struct {
 	schema abi.Schema
 	places []place // one for each field of the schema
 	isKey  bool
-	tag    string // the struct tag that names fields, if the codec is for files
-	skips  bool   // a tag leaves a field out
+	rules  fieldRules
+	skips  bool // a tag leaves a field out
 }
 
 type place struct{ offset, size uintptr }
@@ -26,23 +25,39 @@ type pairCodec struct{ key, value *codec }
 
 // newPairCodec fails the step if either type cannot be encoded.
 func newPairCodec[K, V any](s step) pairCodec {
-	return pairCodec{newCodec(s, "key", reflect.TypeFor[K](), ""), newCodec(s, "value", reflect.TypeFor[V](), "")}
+	return pairCodec{newCodec(s, "key", reflect.TypeFor[K]()), newCodec(s, "value", reflect.TypeFor[V]())}
 }
 
-func newCodec(s step, role string, t reflect.Type, tag string) *codec {
-	c := &codec{isKey: role == "key", tag: tag}
-	if name, bad := c.flatten(t, abi.Field{}, 0); bad != nil {
+// newCodec returns the codec of a type that passes between stages.
+func newCodec(s step, role string, t reflect.Type) *codec {
+	return newFileCodec(s, role, t, fieldRules{})
+}
+
+// newFileCodec returns the codec of a type that is read from files or written to them.
+func newFileCodec(s step, role string, t reflect.Type, rules fieldRules) *codec {
+	c := &codec{isKey: role == "key", rules: rules}
+	if bad := c.flatten(t, abi.Field{}, 0); bad != nil {
 		message := "mr." + s.verb + " cannot encode the " + role + " type " + t.String()
-		if name != "" {
-			message += ", whose field " + name + " has type " + bad.String()
+		if bad.field != "" {
+			message += ", whose field " + bad.field + " has type " + bad.t.String()
 		}
-		s.fail(message + ": use strings, []byte, booleans, numbers and structs of them")
+		s.fail(message + ": " + bad.advice)
 	}
 	return c
 }
 
-// flatten adds the scalars of t, or returns the first part that is not one.
-func (c *codec) flatten(t reflect.Type, field abi.Field, offset uintptr) (string, reflect.Type) {
+// unfit is a part of a type that cannot be encoded.
+type unfit struct {
+	field  string
+	t      reflect.Type
+	advice string
+}
+
+// flatten adds the scalars of t, or returns the first part that cannot be encoded.
+func (c *codec) flatten(t reflect.Type, field abi.Field, offset uintptr) *unfit {
+	if advice := c.rules.refuse(t, field); advice != "" {
+		return &unfit{field.Name, t, advice}
+	}
 	switch kind := t.Kind(); {
 	case kind == reflect.String:
 		field.Kind = abi.String
@@ -65,34 +80,25 @@ func (c *codec) flatten(t reflect.Type, field abi.Field, offset uintptr) (string
 	case kind == reflect.Struct:
 		return c.flattenStruct(t, field, offset)
 	default:
-		return field.Name, t
+		return &unfit{field.Name, t, "use strings, []byte, booleans, numbers and structs of them"}
 	}
 	c.schema, c.places = append(c.schema, field), append(c.places, place{offset, t.Size()})
-	return "", nil
+	return nil
 }
 
-func (c *codec) flattenStruct(t reflect.Type, parent abi.Field, offset uintptr) (string, reflect.Type) {
+func (c *codec) flattenStruct(t reflect.Type, parent abi.Field, offset uintptr) *unfit {
 	for i := range t.NumField() {
-		f, field := t.Field(i), parent
-		tag := []byte(f.Tag.Get(c.tag))
-		if f.Name == "_" || string(tag) == "-" {
-			c.skips = c.skips || f.Name != "_"
+		f := t.Field(i)
+		if f.Name == "_" {
 			continue
 		}
-		name, options, _ := bytes.Cut(tag, []byte{','})
-		if len(name) == 0 && (!f.Anonymous || f.Type.Kind() != reflect.Struct) {
-			name = []byte(f.Name)
-		}
-		if field.Name != "" && len(name) > 0 {
-			field.Name += "."
-		}
-		field.Name += string(name)
-		field.Optional = field.Optional || string(options) == "optional" || bytes.HasPrefix(options, []byte("omit"))
-		if name, bad := c.flatten(f.Type, field, offset+f.Offset); bad != nil {
-			return name, bad
+		if f.Tag.Get(c.rules.tag) == "-" {
+			c.skips = true
+		} else if bad := c.flatten(f.Type, c.rules.child(parent, f), offset+f.Offset); bad != nil {
+			return bad
 		}
 	}
-	return "", nil
+	return nil
 }
 
 // isScalar reports whether the type is a field of the given kind, outside any struct.
@@ -133,7 +139,8 @@ func (c *codec) append(dst []byte, v unsafe.Pointer) []byte {
 			dst = binary.BigEndian.AppendUint64(dst, load(p, at.size))
 		case abi.Int:
 			spare := 64 - 8*at.size
-			dst = binary.BigEndian.AppendUint64(dst, uint64(int64(load(p, at.size)<<spare)>>spare)^abi.SignBit)
+			signExtended := int64(load(p, at.size)<<spare) >> spare
+			dst = binary.BigEndian.AppendUint64(dst, uint64(signExtended)^abi.SignBit)
 		case abi.Float32:
 			dst = c.appendFloat(dst, float64(*(*float32)(p)))
 		case abi.Float64:

@@ -7,57 +7,10 @@ import (
 	"github.com/bobbin-run/bobbin/amsdk/mr/abi"
 )
 
-// An Input is a set of files for a job to read. Its methods return a copy with
-// other settings, most of them for [ReadCSV] and [ReadTSV].
-type Input struct {
-	job     *Job
-	name    string
-	unsplit bool
-	dialect abi.Dialect
-}
-
-// Input returns the files that were given as --input PATH.
-func (j *Job) Input() Input { return Input{job: j} }
-
-// NamedInput returns the files that were given as --input NAME=PATH.
-func (j *Job) NamedInput(name string) Input { return Input{job: j, name: name} }
-
-// WithoutSplitting has each file read from its start to its end by one task, for
-// a job that carries something from one record to the next.
-func (in Input) WithoutSplitting() Input {
-	in.unsplit = true
-	return in
-}
-
-// WithSeparator sets the ASCII character between columns. A header shows a
-// comma, a semicolon, a tab or a bar by itself.
-func (in Input) WithSeparator(c byte) Input {
-	in.dialect.Separator = c
-	return in
-}
-
-// WithoutHeader says that the first row is data. Columns then fill a struct's fields in order.
-func (in Input) WithoutHeader() Input {
-	in.dialect.NoHeader = true
-	return in
-}
-
-// WithoutQuotes says that quotation marks are data, as they are in the files of [WriteTSV].
-func (in Input) WithoutQuotes() Input {
-	in.dialect.NoQuotes = true
-	return in
-}
-
-// WithDecimalComma says that 1,234 is a little more than one.
-func (in Input) WithDecimalComma() Input {
-	in.dialect.DecimalComma = true
-	return in
-}
-
 // ReadLines returns the lines of text files, without their LF or CRLF.
 func ReadLines(in Input) Dataset[string] {
 	s := newStep(in.job, "ReadLines")
-	return read(s, abi.Source{Format: abi.Lines, Input: in.name, Unsplit: in.unsplit}, s.job.task.eachLine)
+	return read(s, in.as(abi.Lines), s.job.task.eachLine)
 }
 
 // ReadCSV returns the rows of CSV files as structs.
@@ -66,7 +19,7 @@ func ReadLines(in Input) Dataset[string] {
 // and spacing, and other columns are passed over. A tag can give another name:
 //
 //	Total float64 `csv:"Amount (EUR)"`
-//	Age   int     `csv:",optional"` // zero if the column is missing or the cell empty
+//	Age   int     `csv:",optional"` // zero if the column is missing, or the cell is empty or NA
 //	Note  string  `csv:"-"`         // not read
 func ReadCSV[T any](in Input) Dataset[T] {
 	return readColumns[T](newStep(in.job, "ReadCSV"), in, abi.CSV)
@@ -83,26 +36,19 @@ func ReadTSV[T any](in Input) Dataset[T] {
 // objects. A member that is missing or null leaves its field zero, which for a
 // number needs the tag's option "optional" or "omitempty". A field of type
 // []byte or json.RawMessage gets its member's JSON text, which is the way to
-// read an array.
+// read an array. A type with a method UnmarshalJSON or UnmarshalText is refused.
 func ReadJSONLines[T any](in Input) Dataset[T] {
 	return readColumns[T](newStep(in.job, "ReadJSONLines"), in, abi.JSONLines)
 }
 
 func readColumns[T any](s step, in Input, format abi.Format) Dataset[T] {
-	c := newCodec(s, "record", reflect.TypeFor[T](), tagOf(format))
+	c := newFileCodec(s, "record", reflect.TypeFor[T](), readingRules(format))
 	if len(c.schema) == 0 || c.schema[0].Name == "" {
 		s.fail("mr." + s.verb + " needs a struct with a field for each column to read, not " + reflect.TypeFor[T]().String())
 	}
-	return read(s, abi.Source{Format: format, Input: in.name, Unsplit: in.unsplit, Columns: c.schema, Dialect: in.dialect}, func(yield func(T)) {
-		eachRecord(s.job.task, c, yield)
-	})
-}
-
-func tagOf(format abi.Format) string {
-	if format == abi.JSONLines {
-		return "json"
-	}
-	return "csv"
+	source := in.as(format)
+	source.Columns = c.schema
+	return read(s, source, func(yield func(T)) { eachRecord(s.job.task, c, yield) })
 }
 
 // ReadRecords cuts files into records of the given size, and fails if bytes are left over.
@@ -112,7 +58,9 @@ func ReadRecords(in Input, size int) Dataset[[]byte] {
 		s.fail("mr.ReadRecords needs a size of at least one byte")
 	}
 	t := s.job.task
-	return read(s, abi.Source{Format: abi.Raw, Input: in.name, Unsplit: in.unsplit, Size: int64(size)}, func(yield func([]byte)) {
+	source := in.as(abi.Raw)
+	source.Size = int64(size)
+	return read(s, source, func(yield func([]byte)) {
 		t.eachLine(func(record string) { yield(unsafe.Slice(unsafe.StringData(record), len(record))) })
 	})
 }
@@ -127,7 +75,7 @@ type File struct {
 func ReadFiles(in Input) Dataset[File] {
 	s := newStep(in.job, "ReadFiles")
 	t := s.job.task
-	return read(s, abi.Source{Format: abi.WholeFiles, Input: in.name}, func(yield func(File)) {
+	return read(s, in.as(abi.WholeFiles), func(yield func(File)) {
 		for t.nextGroup() {
 			yield(File{string(t.key), t.batch[t.start:t.end:t.end]})
 		}
@@ -141,7 +89,7 @@ func Range(job *Job, n int64) Dataset[int64] {
 	if n < 0 {
 		s.fail("mr.Range was given a negative count")
 	}
-	c := newCodec(s, "record", reflect.TypeFor[int64](), "")
+	c := newCodec(s, "record", reflect.TypeFor[int64]())
 	return read(s, abi.Source{Format: abi.Range, Size: n}, func(yield func(int64)) { eachRecord(job.task, c, yield) })
 }
 

@@ -24,7 +24,8 @@ func (j *Job) NamedOutput(name string) Output { return Output{j, name} }
 // WriteTSV writes one line for every record: its fields, or a pair's key's and
 // then its value's, with tabs between. There is no header, and bytes are written
 // as they are. So the job fails on a line break, and on a tab anywhere but in
-// the last field of a record or of a pair's value.
+// the last field of a record or of a pair's value. [Input.Verbatim] reads the
+// files back.
 func WriteTSV[T any](in Dataset[T], out Output) {
 	write(newStep(out.job, "WriteTSV"), in, abi.Sink{Format: abi.TSV, Output: out.name})
 }
@@ -37,7 +38,9 @@ func WriteCSV[T any](in Dataset[T], out Output) {
 }
 
 // WriteJSONLines writes one object for every record, with members named as in
-// [WriteCSV] but by json tags. A []byte field must hold JSON text, or nothing.
+// [WriteCSV] but by json tags, whose options "omitempty", "omitzero" and "string"
+// work as in package json. A []byte field must hold JSON text, or nothing. A
+// type with a method MarshalJSON or MarshalText is refused.
 func WriteJSONLines[T any](in Dataset[T], out Output) {
 	write(newStep(out.job, "WriteJSONLines"), in, abi.Sink{Format: abi.JSONLines, Output: out.name})
 }
@@ -47,7 +50,8 @@ func WriteJSONLines[T any](in Dataset[T], out Output) {
 func WriteRaw[T any](in Dataset[T], out Output) {
 	s := newStep(out.job, "WriteRaw")
 	c := write(s, in, abi.Sink{Format: abi.Raw, Output: out.name})
-	if slices.ContainsFunc(slices.Concat(c.key.schema, c.value.schema), func(f abi.Field) bool { return f.Kind > abi.Bytes }) {
+	isNotText := func(f abi.Field) bool { return f.Kind != abi.String && f.Kind != abi.Bytes }
+	if slices.ContainsFunc(slices.Concat(c.key.schema, c.value.schema), isNotText) {
 		s.fail("mr.WriteRaw takes only strings and byte slices: encode numbers with encoding/binary")
 	}
 }
@@ -63,7 +67,7 @@ func write[T any](s step, in Dataset[T], to abi.Sink) pairCodec {
 
 	var zero T
 	_, isPair := any(zero).(interface{ isPair() })
-	c, valueAt := recordCodec(s, reflect.TypeFor[T](), isPair, tagOf(to.Format))
+	c, valueAt := recordCodec(s, reflect.TypeFor[T](), isPair, writingRules(to.Format))
 	writeFiles(in, sink{Sink: to, codec: c, encodes: c.key.skips || c.value.skips}, func(o *output) func(T) {
 		return func(record T) {
 			o.put(c.key, c.value, unsafe.Pointer(&record), unsafe.Add(unsafe.Pointer(&record), valueAt))
@@ -73,9 +77,11 @@ func write[T any](s step, in Dataset[T], to abi.Sink) pairCodec {
 }
 
 // recordCodec takes anything but a pair as a value without a key.
-func recordCodec(s step, t reflect.Type, isPair bool, tag string) (c pairCodec, valueAt uintptr) {
-	if !isPair || t.NumField() != 2 || t.Field(0).Anonymous || t.Field(1).Anonymous { // it may only embed a pair
-		return pairCodec{&codec{}, newCodec(s, "record", t, tag)}, 0
+func recordCodec(s step, t reflect.Type, isPair bool, rules fieldRules) (c pairCodec, valueAt uintptr) {
+	onlyEmbedsPair := isPair && (t.NumField() != 2 || t.Field(0).Anonymous || t.Field(1).Anonymous)
+	if !isPair || onlyEmbedsPair {
+		return pairCodec{&codec{}, newFileCodec(s, "record", t, rules)}, 0
 	}
-	return pairCodec{newCodec(s, "key", t.Field(0).Type, tag), newCodec(s, "value", t.Field(1).Type, tag)}, t.Field(1).Offset
+	key, value := t.Field(0), t.Field(1)
+	return pairCodec{newFileCodec(s, "key", key.Type, rules), newFileCodec(s, "value", value.Type, rules)}, value.Offset
 }

@@ -43,7 +43,7 @@ func Describe(schema abi.Schema, data []byte) string {
 			break
 		}
 		data = rest
-		if field.Kind == abi.String || field.Kind == abi.Bytes {
+		if isText(field.Kind) {
 			fields = append(fields, quote(text))
 		} else {
 			fields = append(fields, string(appendField(nil, field.Kind, nil, bits)))

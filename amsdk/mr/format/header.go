@@ -8,7 +8,6 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"unicode"
 
 	"github.com/bobbin-run/bobbin/amsdk/mr/abi"
 )
@@ -16,71 +15,71 @@ import (
 // maxTitleRows is how many rows with text may come before a header.
 const maxTitleRows = 50
 
+// startTable learns the layout of a file from its start, and moves to the section's first row.
 func (r *Reader) startTable() error {
+	t, dialect := &r.table, r.Source.Dialect
 	separators := []byte(",;\t|")
 	if r.Source.Format == abi.TSV {
 		separators = []byte("\t,;|")
 	}
-	dialect := r.Source.Dialect
-	if dialect.Separator != 0 || dialect.NoHeader {
-		separators = []byte{cmp.Or(dialect.Separator, separators[0])}
+	if dialect.Separator != 0 {
+		separators = []byte{dialect.Separator}
 	}
-	r.table = table{Dialect: dialect, cells: r.table.cells, escaped: r.table.escaped}
-	r.table.Separator = separators[0]
-	var err error
+	*t = table{Dialect: dialect, crlf: t.crlf, cells: t.cells, unescaped: t.unescaped}
 	if dialect.NoHeader {
-		err = r.placeInOrder()
-	} else {
-		err = r.findHeader(separators)
+		t.Separator = separators[0]
+		t.placeInOrder(len(r.Source.Columns))
+	} else if err := r.findHeader(separators); err != nil {
+		return err
 	}
 	switch {
-	case err != nil || r.section.Start <= r.offset || r.atEnd():
-		return r.explain(err)
+	case r.section.Start <= r.offset || r.atEnd():
+		return nil
 	case dialect.NoQuotes:
 		return r.seekLine(r.section.Start, r.end)
 	}
-	return r.explain(r.seekRow(r.offset))
+	return r.seekRow(r.offset)
 }
 
-func (r *Reader) placeInOrder() error {
-	t := &r.table
-	for i := range r.Source.Columns {
+func (t *table) placeInOrder(columns int) {
+	for i := range columns {
 		t.places = append(t.places, i)
 	}
-	t.width, t.widest = len(t.places), len(t.places)
-	return r.seekText()
+	t.width, t.widest = columns, columns
 }
 
 // A candidate is a row that might be the header.
 type candidate struct {
 	row     []byte
-	found   int
-	missing []string
+	found   int      // how many of the job's columns it names
+	missing []string // the quoted names of those that it lacks
 }
 
 // findHeader moves past the first row that, with one of the separators, names
 // all the columns that the job needs.
 func (r *Reader) findHeader(separators []byte) error {
 	var best candidate
-	for _, r.table.Separator = range separators {
+	for _, separator := range separators {
+		r.table.Separator = separator
 		if found, err := r.scanForHeader(&best); found || err != nil {
 			return err
 		}
 	}
-	problem := fmt.Sprintf("no header names the column %s; the nearest is %s", strings.Join(best.missing, ", "), quote(best.row))
-	switch {
-	case best.row == nil:
-		problem = "its first row has no end: look for a quotation mark that is not closed"
-	case best.found == 0:
-		problem += ": read a file without one WithoutHeader(), or give it WithSeparator(c)"
-	default:
-		problem += ": tag the field with `csv:\"another name\"` or `csv:\",optional\"`"
+	if best.row == nil {
+		return &DataError{r.section.Path, "its first row has no end: look for a quotation mark that is not closed"}
 	}
+	advice := "tag the field with `csv:\"another name\"` or `csv:\",optional\"`"
+	if best.found == 0 {
+		advice = "read a file without one WithoutHeader(), or give it WithSeparator(c)"
+	}
+	missing := strings.Join(best.missing, ", ")
+	problem := fmt.Sprintf("no header names the column %s; the nearest is %s: %s", missing, quote(best.row), advice)
 	return &DataError{r.section.Path, problem}
 }
 
+// scanForHeader tries the file's first rows with one separator, and keeps the nearest miss in best.
 func (r *Reader) scanForHeader(best *candidate) (found bool, _ error) {
-	if err := r.seekText(); err != nil {
+	if err := r.rewind(); err != nil {
 		return false, err
 	}
 	t := &r.table
@@ -88,7 +87,8 @@ func (r *Reader) scanForHeader(best *candidate) (found bool, _ error) {
 	for above.Titles <= maxTitleRows {
 		if err := r.need(1); err != nil {
 			return false, err
-		} else if r.atEnd() {
+		}
+		if r.atEnd() {
 			return above.Titles == 0, nil // an empty file needs no header
 		}
 		start := r.offset
@@ -106,15 +106,17 @@ func (r *Reader) scanForHeader(best *candidate) (found bool, _ error) {
 		if err != nil {
 			return false, &DataError{r.locate(start), err.Error()}
 		}
-		if c.found > 0 && c.missing == nil {
+		if c.missing == nil {
 			t.adopt(row)
 			if r.section.Start == 0 {
-				r.Passed.Titles, r.Passed.Blanks = r.Passed.Titles+above.Titles, r.Passed.Blanks+above.Blanks
+				r.Passed.Titles += above.Titles
+				r.Passed.Blanks += above.Blanks
 			}
 			return true, nil
 		}
 		if best.row == nil || c.found > best.found {
-			*best, best.row = c, bytes.Clone(row)
+			c.row = bytes.Clone(row)
+			*best = c
 		}
 		above.Titles++
 	}
@@ -127,32 +129,28 @@ func (t *table) match(row []byte, columns abi.Schema) (c candidate, ambiguous er
 	if t.split(row) != nil {
 		t.cells = nil
 	}
-	exact, loose := map[string][]int{}, map[string][]int{}
-	for i, cell := range t.cells {
-		name := string(bytes.TrimSpace(cell))
-		exact[name], loose[looseName(name)] = append(exact[name], i), append(loose[looseName(name)], i)
-	}
+	names := indexNames(t.cells, columns)
 	t.places = t.places[:0]
 	var optional []string
 	for _, column := range columns {
-		places := exact[column.Name]
-		if places == nil {
-			places = loose[looseName(column.Name)]
+		places := names.find(column)
+		if len(places) > 1 {
+			a, b := places[0], places[1]
+			ambiguous = fmt.Errorf("columns %d and %d of the header, %s and %s, could both be %q: "+
+				"rename one, or give the field a tag with the exact name", a+1, b+1, quote(t.cells[a]), quote(t.cells[b]), column.Name)
 		}
 		switch {
-		case len(places) > 1:
-			ambiguous = fmt.Errorf("columns %d and %d of the header, %s and %s, could both be %q: rename one, or give the field a tag with the exact name",
-				places[0]+1, places[1]+1, quote(t.cells[places[0]]), quote(t.cells[places[1]]), column.Name)
-			fallthrough
-		case len(places) == 1:
-			t.places, c.found = append(t.places, places[0]), c.found+1
+		case len(places) > 0:
+			t.places = append(t.places, places[0])
+			c.found++
 		case column.Optional:
-			t.places, optional = append(t.places, -1), append(optional, strconv.Quote(column.Name))
+			t.places = append(t.places, -1)
+			optional = append(optional, strconv.Quote(column.Name))
 		default:
 			c.missing = append(c.missing, strconv.Quote(column.Name))
 		}
 	}
-	if c.found == 0 {
+	if c.found == 0 { // a header names at least one column
 		c.missing = append(c.missing, optional...)
 	}
 	if c.missing != nil {
@@ -161,20 +159,53 @@ func (t *table) match(row []byte, columns abi.Schema) (c candidate, ambiguous er
 	return c, ambiguous
 }
 
+// headerNames has the cells of a header that could name one of the job's columns.
+type headerNames struct {
+	cells  [][]byte
+	places [len(closestFirst)]map[string][]int // by likeness, and then by its key
+}
+
+func indexNames(cells [][]byte, columns abi.Schema) headerNames {
+	h := headerNames{cells: cells}
+	for _, like := range closestFirst {
+		places := map[string][]int{}
+		for _, column := range columns {
+			places[like.key(column.Name)] = nil
+		}
+		for i, cell := range cells {
+			key := like.key(string(bytes.TrimSpace(cell)))
+			if _, wanted := places[key]; wanted {
+				places[key] = append(places[key], i)
+			}
+		}
+		h.places[like] = places
+	}
+	return h
+}
+
+// find returns the cells that match a column most closely. A tag spells a name
+// out, so a leading underscore counts for it: "_id" is not the tag "id".
+func (h *headerNames) find(column abi.Field) []int {
+	differsInUnderscore := func(place int) bool {
+		return bytes.HasPrefix(bytes.TrimSpace(h.cells[place]), []byte("_")) != strings.HasPrefix(column.Name, "_")
+	}
+	for _, like := range closestFirst {
+		places := h.places[like][like.key(column.Name)]
+		if isTagged(column) {
+			places = slices.DeleteFunc(slices.Clone(places), differsInUnderscore)
+		}
+		if len(places) > 0 {
+			return places
+		}
+	}
+	return nil
+}
+
 // adopt makes the row that was just matched the header.
 func (t *table) adopt(row []byte) {
 	t.header, t.width, t.widest = bytes.Clone(row), filled(t.cells), len(t.cells)
-	t.padded = t.width > 1 && !slices.ContainsFunc(t.cells[1:t.width], func(cell []byte) bool { return !bytes.HasPrefix(cell, []byte{' '}) })
-}
-
-// looseName is the same for "Order ID", "order_id" and "OrderID".
-func looseName(name string) string {
-	return cmp.Or(strings.Map(func(r rune) rune {
-		if unicode.IsSpace(r) || strings.ContainsRune("_-.\ufeff", r) {
-			return -1
-		}
-		return unicode.ToLower(r)
-	}, name), name)
+	lacksSpace := func(cell []byte) bool { return !bytes.HasPrefix(cell, []byte{' '}) }
+	t.padded = t.width > 1 && !slices.ContainsFunc(t.cells[1:t.width], lacksSpace)
 }
 
 func separatorName(c byte) string {

@@ -4,197 +4,218 @@ import (
 	"bytes"
 	"encoding/json"
 	"errors"
-	"strings"
+	"fmt"
+	"slices"
 
 	"github.com/bobbin-run/bobbin/amsdk/mr/abi"
 )
 
-// maxKnownKeys bounds what is remembered of objects whose keys are data.
-const maxKnownKeys = 1024
+// memberProbe is how far into a file some member has to match a field.
+const memberProbe = 64 << 20
 
 // An object finds the job's columns in JSON objects.
 type object struct {
-	root  *member
-	found []found // for each column, in the current line
+	root    *member
+	columns []jsonColumn
+
+	// These describe the current line.
+	found     []found // for each column
+	unmatched []byte  // a key that is no field's
 }
 
-// A member is a column, or an object with columns in it.
-type member struct {
-	column       int // or -1
-	exact, loose map[string]*member
-	known        map[string]match // by the text of a key
-}
-
-type match struct {
-	*member
-	exact bool
+type jsonColumn struct {
+	abi.Field
+	mayLack bool // a number that is missing reads as zero
+	quoted  bool // its value lies within a string
 }
 
 type found struct {
 	key, text []byte
-	exact     bool
+	like      likeness
 	rival     []byte // a key that fits as well as key does
 }
 
-func newObject(columns abi.Schema) *object {
-	o := &object{root: &member{column: -1}, found: make([]found, len(columns))}
-	for i, column := range columns {
-		at := o.root
-		for name := range strings.SplitSeq(column.Name, ".") {
-			at = at.child(name)
+func newObject(fields abi.Schema) (*object, error) {
+	root, err := newMembers(fields)
+	if err != nil {
+		return nil, err
+	}
+	o := &object{root: root, found: make([]found, len(fields))}
+	for i, field := range fields {
+		path := pathOf(field)
+		omitted := slices.ContainsFunc(path, func(m abi.Member) bool { return m.Omit })
+		o.columns = append(o.columns, jsonColumn{field, field.Optional || omitted, path[len(path)-1].Quoted})
+		if len(path) > 1 { // a flattened file has the key "user.name" for a nested field
+			flat := abi.Member{Name: field.Name, Tagged: isTagged(field)}
+			root.children = append(root.children, &member{Member: flat, field: i})
 		}
-		at.column = i
-		o.root.child(column.Name).column = i // a key may have the dots in it
 	}
-	return o
+	root.index()
+	return o, nil
 }
 
-func (m *member) child(name string) *member {
-	if m.exact == nil {
-		m.exact, m.loose, m.known = map[string]*member{}, map[string]*member{}, map[string]match{}
+// startObjects moves from the start of the text to the section's first line.
+func (r *Reader) startObjects() (err error) {
+	if r.object == nil {
+		if r.object, err = newObject(r.Source.Columns); err != nil {
+			return &DataError{r.section.Path, err.Error()}
+		}
 	}
-	if m.exact[name] == nil {
-		m.exact[name] = &member{column: -1}
-		m.loose[looseName(name)] = m.exact[name]
+	needsMatch := slices.ContainsFunc(r.Source.Columns, func(f abi.Field) bool { return !f.Optional })
+	if needsMatch && r.section.Start == 0 {
+		if err := r.checkAnyMatch(); err != nil {
+			return err
+		}
+		if err := r.rewind(); err != nil {
+			return err
+		}
 	}
-	return m.exact[name]
+	return r.startLines()
 }
 
-func (m *member) find(key []byte) match {
-	child, ok := m.known[string(key)]
-	if ok {
-		return child
+// checkAnyMatch refuses a file that has members, but none for any field. One
+// such line proves nothing, so this reads on until a line has a field, if need
+// be past the end of the section.
+func (r *Reader) checkAnyMatch() error {
+	o := r.object
+	var unmatched string
+	for !r.atEnd() && r.offset < memberProbe {
+		line, err := r.takeLine()
+		if err != nil {
+			return err
+		}
+		if o.parse(line) != nil {
+			continue // it is reported when it is read as a record
+		}
+		if slices.ContainsFunc(o.found, func(f found) bool { return f.key != nil }) {
+			return nil
+		}
+		if unmatched == "" && o.unmatched != nil {
+			unmatched = quote(unquoteJSON(o.unmatched))
+		}
 	}
-	name := string(unquoteJSON(key))
-	child.member, child.exact = m.exact[name]
-	if !child.exact {
-		child.member = m.loose[looseName(name)]
+	if unmatched == "" {
+		return nil
 	}
-	if len(m.known) < maxKnownKeys && len(key) <= abi.MaxNameBytes {
-		m.known[string(key)] = child
-	}
-	return child
+	return &DataError{r.section.Path, fmt.Sprintf("no member matches any field: the file has members such as %s, "+
+		"and the job reads %q; tag each field with `json:\"its name\"`, or all with `json:\",optional\"`", unmatched, o.columns[0].Name)}
 }
 
-func (r *Reader) nextObject() (text, value []byte, _ error) {
-	end, err := r.lineEnd(0)
+func (r *Reader) nextObject() (line, value []byte, err error) {
+	line, err = r.takeLine()
 	if err != nil {
 		return nil, nil, err
 	}
-	text = withoutCR(r.unread[:end])
-	r.skipLine(end)
-	line := bytes.TrimSpace(bytes.TrimPrefix(text, []byte(byteOrderMark))) // files may have been joined
-	switch {
-	case len(line) == 0:
-		r.Passed.Blanks++
-		return nil, nil, errNoRecord
-	case line[0] == '[' || string(line) == "{":
-		return text, nil, problem("the line is not one whole object, so the file may be JSON and not JSON Lines: convert it with jq -c '.[]' or jq -c .")
-	case !json.Valid(line):
-		return text, nil, problemf("the line is not JSON: %v", json.Unmarshal(line, new(json.RawMessage)))
-	case line[0] != '{':
-		return text, nil, problemf("the line is %s, and not an object", quote(line))
-	}
-	if r.object == nil {
-		r.object = newObject(r.Source.Columns)
-	}
-	clear(r.object.found)
-	if err := r.object.walk(r.object.root, line); err != nil {
-		return text, nil, err
+	o := r.object
+	if err := o.parse(line); err != nil {
+		if errors.Is(err, errNoRecord) {
+			r.Passed.Blanks++
+		}
+		return line, nil, err
 	}
 	r.value = r.value[:0]
-	for i, column := range r.Source.Columns {
-		f := r.object.found[i]
+	for i, f := range o.found {
+		column := &o.columns[i]
 		if f.rival != nil {
-			return text, nil, problemf("the members %.80s and %.80s could both be %q", f.key, f.rival, column.Name)
+			return line, nil, malformedf("the members %.80s and %.80s could both be %q", f.key, f.rival, column.Name)
 		}
-		if r.value, err = appendJSON(r.value, column, f.text, i == len(r.Source.Columns)-1); err != nil {
-			return text, nil, problemf("the member %q %v", column.Name, err)
+		if r.value, err = column.append(r.value, f.text, i == len(o.found)-1); err != nil {
+			return line, nil, malformedf("the member %q %v", column.Name, err)
 		}
 	}
-	return text, r.value, nil
+	return line, r.value, nil
+}
+
+// parse finds the columns in a line.
+func (o *object) parse(line []byte) error {
+	line = bytes.TrimSpace(bytes.TrimPrefix(line, []byte(byteOrderMark))) // files may have been joined
+	if len(line) == 0 {
+		return errNoRecord
+	}
+	if line[0] == '[' || string(line) == "{" {
+		return malformed("the line is not one whole object, so the file may be JSON and not JSON Lines: " +
+			"convert it with jq -c '.[]' or jq -c .")
+	}
+	if err := checkJSON(line); err != nil {
+		return malformedf("the line is not JSON: %v", err)
+	}
+	if line[0] != '{' {
+		return malformedf("the line is %s, and not an object", quote(line))
+	}
+	clear(o.found)
+	o.unmatched = nil
+	return o.walk(match{o.root, identical}, line)
 }
 
 // walk notes the columns in an object, which must be valid JSON.
-func (o *object) walk(in *member, text []byte) error {
+func (o *object) walk(in match, text []byte) error {
 	for text = skipPunctuation(text[1:]); text[0] != '}'; {
 		var key, value []byte
 		key, text = cutValue(text)
 		value, text = cutValue(text)
-		switch m := in.find(key); {
+		m := in.find(key)
+		m.like = min(m.like, in.like) // a path matches as closely as its worst part
+		switch {
 		case m.member == nil:
-		case m.column >= 0:
-			if f := &o.found[m.column]; f.key == nil || m.exact && !f.exact {
-				*f = found{key: key, text: value, exact: m.exact}
-			} else if m.exact == f.exact {
+			o.unmatched = key
+		case m.field != noField:
+			if f := &o.found[m.field]; f.key == nil || m.like > f.like {
+				*f = found{key: key, text: value, like: m.like}
+			} else if m.like == f.like {
 				f.rival = key
 			}
 		case value[0] == '{':
-			if err := o.walk(m.member, value); err != nil {
+			if err := o.walk(m, value); err != nil {
 				return err
 			}
-		case value[0] != 'n':
-			return problemf("the member %.80s holds %s, which is not an object", key, quote(value))
+		case string(value) != "null":
+			return malformedf("the member %.80s holds %s, which is not an object", key, quote(value))
 		}
 	}
 	return nil
 }
 
-func skipPunctuation(text []byte) []byte {
-	for text[0] <= ' ' || text[0] == ',' || text[0] == ':' {
-		text = text[1:]
-	}
-	return text
-}
-
-// cutValue takes a key or a value off the inside of a valid object.
-func cutValue(text []byte) (value, rest []byte) {
-	for i, depth := 0, 0; ; i++ {
-		switch c := text[i]; {
-		case c == '"':
-			for i++; text[i] != '"'; i++ {
-				if text[i] == '\\' {
-					i++
-				}
-			}
-		case c == '{' || c == '[':
-			depth++
-		case depth > 0 && (c == '}' || c == ']'):
-			depth--
-		case depth == 0 && (c <= ' ' || c == ',' || c == ':' || c == '}'):
-			return text[:i], skipPunctuation(text[i:])
-		}
-	}
-}
-
-func unquoteJSON(text []byte) []byte {
-	var s string
-	if bytes.IndexByte(text, '\\') < 0 || json.Unmarshal(text, &s) != nil {
-		return text[1 : len(text)-1]
-	}
-	return []byte(s)
-}
-
-// appendJSON encodes a value as a column's kind. Numbers and booleans may be in
-// quotes, and may be read as strings.
-func appendJSON(dst []byte, column abi.Field, text []byte, last bool) ([]byte, error) {
-	switch absent := len(text) == 0 || text[0] == 'n'; {
-	case absent && column.Kind > abi.Bool && !column.Optional:
-		return dst, errors.New("is missing or null: to read that as zero, tag its field `json:\",optional\"`")
+// append encodes a JSON value, or its lack, as the column's kind. Numbers and
+// booleans may be in quotes, and may be read as strings. The error is a sentence
+// that lacks only its subject, the member.
+func (c *jsonColumn) append(dst, text []byte, last bool) (_ []byte, err error) {
+	const advice = "to read that as zero, tag its field `json:\",optional\"`"
+	absent, isNumber := len(text) == 0 || string(text) == "null", !isText(c.Kind) && c.Kind != abi.Bool
+	switch {
+	case absent && isNumber && !c.mayLack:
+		return dst, errors.New("is missing or null: " + advice)
 	case absent:
-		return appendZero(dst, column.Kind, last), nil
-	case column.Kind == abi.Bytes:
+		return appendZero(dst, c.Kind, last), nil
+	case c.Kind == abi.Bytes:
 		return appendText(dst, text, last), nil
 	case text[0] == '{' || text[0] == '[':
-		return dst, errors.New("holds " + quote(text) + ", which needs a field that is a struct or a json.RawMessage")
+		return dst, holds(text, errors.New("needs a field that is a struct or a json.RawMessage"))
 	case text[0] == '"':
 		text = unquoteJSON(text)
 	}
-	switch column.Kind {
-	case abi.String:
-		return appendText(dst, text, last), nil
-	case abi.Bool:
-		return appendBool(dst, text)
+	if c.Kind == abi.String && c.quoted {
+		if !isJSONString(text) {
+			return dst, holds(text, errors.New(`lacks the second pair of quotes that the tag's option "string" stands for`))
+		}
+		text = unquoteJSON(text)
 	}
-	return appendNumber(dst, column, text)
+	if c.Kind == abi.String {
+		return appendText(dst, text, last), nil
+	}
+	text = bytes.TrimSpace(text)
+	switch missing := isMissing(text, c.Kind); {
+	case missing && c.mayLack:
+		return appendZero(dst, c.Kind, last), nil
+	case missing:
+		err = errors.New("stands for no value: " + advice)
+	case isNumber:
+		dst, err = appendNumber(dst, &c.Field, text)
+	default:
+		dst, err = appendBool(dst, text)
+	}
+	return dst, holds(text, err)
+}
+
+func isJSONString(text []byte) bool {
+	return json.Valid(text) && text[0] == '"' && text[len(text)-1] == '"'
 }

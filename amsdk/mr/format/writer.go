@@ -3,14 +3,10 @@ package format
 import (
 	"bytes"
 	"cmp"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
-	"math"
 	"slices"
-	"strings"
-	"unicode/utf8"
 
 	"github.com/bobbin-run/bobbin/amsdk/mr/abi"
 )
@@ -19,85 +15,99 @@ import (
 // meet again.
 type RecordError struct{ error }
 
-var errMalformed = RecordError{errors.New("the job wrote a record that does not have the types in its plan")}
+var errNotAsPlanned = RecordError{errors.New("the job wrote a record that does not have the types in its plan")}
 
 // A Writer writes records in the format of a sink.
 type Writer struct {
 	to      io.Writer
 	format  abi.Format
 	columns []column
-	keys    int    // how many of the columns are the key's
-	ending  string // follows each record
-	// verbatim means that a key and a value are written just as they are encoded.
-	verbatim bool
-	text     []byte
+	keys    int     // how many of the columns are the key's
+	copies  bool    // a key and a value are written just as they are encoded
+	header  []byte  // of CSV or TSV, without its line break
+	root    *member // of JSON
+	text    []byte  // not yet written
 
 	Records int64 // written so far
 }
 
+// A column is a field of the output, with its value in the current record.
 type column struct {
 	abi.Field
-	role   string // "key" or "value"
-	last   bool   // of its key or value
-	before string // what is written before it
+	role string // "key" or "value"
+	last bool   // of its key or value
+
+	text []byte // of a string
+	bits uint64 // of any other kind
 }
 
-func (c column) name() string { return cmp.Or(c.Name, c.role) }
+func (c *column) name() string { return cmp.Or(c.Name, c.role) }
+
+func (c *column) appendTo(dst []byte) []byte { return appendField(dst, c.Kind, c.text, c.bits) }
+
+// refuse returns the error for a value that the format cannot hold.
+func (c *column) refuse(problem string) error {
+	what := c.role
+	if c.Name != "" {
+		what += "'s field " + c.Name
+	}
+	return RecordError{fmt.Errorf("the %s %s %s", what, quote(c.appendTo(nil)), problem)}
+}
 
 // NewWriter returns a writer for the records of a stage that writes files.
 func NewWriter(to io.Writer, stage abi.Stage) (*Writer, error) {
 	w := &Writer{to: to, format: stage.Sink.Format, keys: len(stage.Key)}
-	separator := map[abi.Format]string{abi.TSV: "\t", abi.CSV: ","}[w.format]
-	for i, field := range slices.Concat(stage.Key, stage.Value) {
-		c := column{Field: field, role: "value", last: i == w.keys-1 || i == w.keys+len(stage.Value)-1}
-		if i < w.keys {
-			c.role = "key"
-		}
-		if i > 0 {
-			c.before = separator
-		}
-		named := stage.Sink.Header || w.format == abi.JSONLines
-		if named && slices.ContainsFunc(w.columns, func(other column) bool { return other.name() == c.name() }) {
-			return nil, RecordError{fmt.Errorf("two fields of the output are called %q: give one another name with a tag", c.name())}
-		}
-		w.columns = append(w.columns, c)
+	w.addColumns(stage.Key, "key")
+	w.addColumns(stage.Value, "value")
+	var err error
+	switch w.format {
+	case abi.Raw:
+		w.copies = !slices.ContainsFunc(w.columns, func(c column) bool { return !c.last || !isText(c.Kind) })
+	case abi.JSONLines:
+		w.root, err = newMembers(w.namedFields())
+	default:
+		err = w.startTable(stage.Sink.Header)
 	}
-	if w.format != abi.Raw {
-		w.ending = "\n"
-	}
-	w.verbatim = w.format == abi.Raw && !slices.ContainsFunc(w.columns, func(c column) bool { return !c.last || c.Kind > abi.Bytes })
-	if w.format == abi.JSONLines {
-		w.nest()
-	} else if stage.Sink.Header {
-		for _, c := range w.columns {
-			w.text = appendCSV(append(w.text, c.before...), []byte(c.name()))
-		}
-		w.text = append(w.text, w.ending...)
+	if err != nil {
+		return nil, RecordError{fmt.Errorf("in the output, %w", err)}
 	}
 	return w, nil
 }
 
-// nest sets the punctuation that makes objects of the columns' dotted names.
-func (w *Writer) nest() {
-	var open []string
-	for i := range w.columns {
-		path, shared := strings.Split(w.columns[i].name(), "."), 0
-		for shared < min(len(open), len(path)-1) && open[shared] == path[shared] {
-			shared++
+func (w *Writer) addColumns(schema abi.Schema, role string) {
+	for i, field := range schema {
+		w.columns = append(w.columns, column{Field: field, role: role, last: i == len(schema)-1})
+	}
+}
+
+func (w *Writer) namedFields() (fields abi.Schema) {
+	for _, c := range w.columns {
+		c.Name = c.name()
+		fields = append(fields, c.Field)
+	}
+	return fields
+}
+
+func (w *Writer) startTable(withHeader bool) error {
+	separator := byte(',')
+	if w.format == abi.TSV {
+		separator = '\t'
+	}
+	named := map[string]bool{}
+	for i, field := range w.namedFields() {
+		if withHeader && named[field.Name] {
+			return fmt.Errorf("two fields are called %q: give one another name with a tag", field.Name)
 		}
-		before := []byte("{")
+		named[field.Name] = true
 		if i > 0 {
-			before = []byte(strings.Repeat("}", len(open)-shared) + ",")
+			w.header = append(w.header, separator)
 		}
-		for _, name := range path[shared:] {
-			before = append(appendJSONString(before, []byte(name)), ":{"...)
-		}
-		w.columns[i].before, open = string(before[:len(before)-1]), path[:len(path)-1]
+		w.header = appendCSV(w.header, []byte(field.Name))
 	}
-	w.ending = strings.Repeat("}", len(open)+1) + "\n"
-	if len(w.columns) == 0 {
-		w.ending = "{}\n"
+	if withHeader {
+		w.text = append(append(w.text, w.header...), '\n')
 	}
+	return nil
 }
 
 // Add writes a batch of records, which may come from anyone.
@@ -105,9 +115,9 @@ func (w *Writer) Add(batch []byte) error {
 	for len(batch) > 0 {
 		key, value, rest, ok := abi.CutRecord(batch)
 		if !ok {
-			return errMalformed
+			return errNotAsPlanned
 		}
-		if w.verbatim {
+		if w.copies {
 			w.text = append(w.text, batch[abi.HeaderSize:len(batch)-len(rest)]...)
 		} else if err := w.appendRecord(key, value); err != nil {
 			return err
@@ -123,21 +133,6 @@ func (w *Writer) Add(batch []byte) error {
 	return nil
 }
 
-func (w *Writer) appendRecord(key, value []byte) error {
-	start := len(w.text)
-	if err := w.appendFields(w.columns[:w.keys], key); err != nil {
-		return err
-	}
-	if err := w.appendFields(w.columns[w.keys:], value); err != nil {
-		return err
-	}
-	if w.format == abi.CSV && len(w.text)-start < len(w.columns) { // only commas, which would read as a blank row
-		w.text = append(w.text, `""`...)
-	}
-	w.text = append(w.text, w.ending...)
-	return nil
-}
-
 // Flush writes what Add has buffered.
 func (w *Writer) Flush() error {
 	_, err := w.to.Write(w.text)
@@ -148,100 +143,93 @@ func (w *Writer) Flush() error {
 	return nil
 }
 
-func (w *Writer) appendFields(columns []column, data []byte) error {
+func (w *Writer) appendRecord(key, value []byte) (err error) {
+	if !decodeColumns(w.columns[:w.keys], key) || !decodeColumns(w.columns[w.keys:], value) {
+		return errNotAsPlanned
+	}
+	switch w.format {
+	case abi.TSV:
+		err = w.appendTSVRow()
+	case abi.CSV:
+		w.appendCSVRow()
+	case abi.JSONLines:
+		err = w.appendObject(w.root)
+	default:
+		for i := range w.columns {
+			w.text = w.columns[i].appendTo(w.text)
+		}
+		return nil
+	}
+	w.text = append(w.text, '\n')
+	return err
+}
+
+// decodeColumns sets the columns' values, and reports whether data held just those.
+func decodeColumns(columns []column, data []byte) bool {
 	for i := range columns {
-		c := &columns[i]
-		text, bits, rest, ok := c.Kind.Cut(data, c.last)
+		c, ok := &columns[i], false
+		c.text, c.bits, data, ok = c.Kind.Cut(data, c.last)
 		if !ok {
-			return errMalformed
-		}
-		w.text, data = append(w.text, c.before...), rest
-		var problem string
-		switch {
-		case w.format == abi.JSONLines:
-			w.text, problem = appendJSONField(w.text, c.Kind, text, bits)
-		case w.format == abi.CSV && c.Kind <= abi.Bytes:
-			w.text = appendCSV(w.text, text)
-		case w.format == abi.TSV:
-			problem = tsvProblem(text, c.last && c.role == "value")
-			fallthrough
-		default:
-			w.text = appendField(w.text, c.Kind, text, bits)
-		}
-		if problem != "" {
-			return c.refuse(appendField(nil, c.Kind, text, bits), problem)
+			return false
 		}
 	}
-	if len(data) > 0 {
-		return errMalformed
+	return len(data) == 0
+}
+
+func (w *Writer) appendTSVRow() error {
+	const advice = ", which TSV cannot: write CSV or JSON Lines, with mr.WriteCSV or mr.WriteJSONLines"
+	for i := range w.columns {
+		c := &w.columns[i]
+		mayHoldTabs := c.last && c.role == "value"
+		for _, b := range c.text {
+			switch {
+			case b > '\r':
+			case b == '\n' || b == '\r':
+				return c.refuse("holds a line break" + advice)
+			case b == '\t' && !mayHoldTabs:
+				return c.refuse("holds a tab" + advice)
+			}
+		}
+		if i > 0 {
+			w.text = append(w.text, '\t')
+		}
+		w.text = c.appendTo(w.text)
 	}
 	return nil
 }
 
-func (c column) refuse(text []byte, problem string) error {
-	what := c.role
-	if c.Name != "" {
-		what += "'s field " + c.Name
-	}
-	return RecordError{fmt.Errorf("the %s %s %s", what, quote(text), problem)}
-}
-
-func tsvProblem(text []byte, endsLine bool) string {
-	const advice = ", which TSV cannot: write CSV or JSON Lines, with mr.WriteCSV or mr.WriteJSONLines"
-	for _, c := range text {
-		switch {
-		case c > '\r':
-		case c == '\n' || c == '\r':
-			return "holds a line break" + advice
-		case c == '\t' && !endsLine:
-			return "holds a tab" + advice
+// appendCSVRow quotes the first cell of a row that a reader would otherwise
+// take for a blank one, or for the header.
+func (w *Writer) appendCSVRow() {
+	start, firstEnd := len(w.text), len(w.text)
+	for i := range w.columns {
+		c := &w.columns[i]
+		if i > 0 {
+			w.text = append(w.text, ',')
+		}
+		if isText(c.Kind) {
+			w.text = appendCSV(w.text, c.text)
+		} else {
+			w.text = c.appendTo(w.text)
+		}
+		if i == 0 {
+			firstEnd = len(w.text)
 		}
 	}
-	return ""
+	row := w.text[start:]
+	onlyCommas := len(row) < len(w.columns)
+	if onlyCommas || bytes.Equal(row, w.header) && !bytes.HasPrefix(row, []byte{'"'}) {
+		w.text = slices.Insert(slices.Insert(w.text, firstEnd, '"'), start, '"')
+	}
 }
 
+// appendCSV writes a cell, in quotation marks if a reader would otherwise cut or trim it.
 func appendCSV(dst, text []byte) []byte {
-	if !bytes.ContainsAny(text, ",\"\r\n") && len(bytes.TrimSpace(text)) == len(text) {
+	isPadded := len(bytes.TrimSpace(text)) < len(text) || bytes.HasPrefix(text, []byte(byteOrderMark))
+	if !isPadded && !bytes.ContainsAny(text, ",\"\r\n") {
 		return append(dst, text...)
 	}
-	return append(append(append(dst, '"'), bytes.ReplaceAll(text, []byte(`"`), []byte(`""`))...), '"')
-}
-
-func appendJSONField(dst []byte, kind abi.Kind, text []byte, bits uint64) (_ []byte, problem string) {
-	switch f := abi.FloatFromBits(bits); {
-	case !utf8.Valid(text):
-		return dst, "is not UTF-8, which JSON must be: use strings.ToValidUTF8, or write CSV"
-	case kind == abi.String:
-		return appendJSONString(dst, text), ""
-	case kind == abi.Bytes && len(text) == 0:
-		return append(dst, "null"...), ""
-	case kind == abi.Bytes:
-		compact := bytes.NewBuffer(dst)
-		if json.Compact(compact, text) != nil {
-			return dst, "is not JSON text, which a []byte must hold in JSON Lines: make it a string"
-		}
-		return compact.Bytes(), ""
-	case kind >= abi.Float64 && (math.IsNaN(f) || math.IsInf(f, 0)):
-		return dst, "is a number that JSON cannot hold: leave it out, or write CSV"
-	}
-	return appendField(dst, kind, nil, bits), ""
-}
-
-func appendJSONString(dst, text []byte) []byte {
 	dst = append(dst, '"')
-	for _, c := range text {
-		switch {
-		case c == '"' || c == '\\':
-			dst = append(dst, '\\', c)
-		case c >= ' ':
-			dst = append(dst, c)
-		case c == '\n':
-			dst = append(dst, `\n`...)
-		case c == '\t':
-			dst = append(dst, `\t`...)
-		default:
-			dst = fmt.Appendf(dst, `\u%04x`, c)
-		}
-	}
+	dst = append(dst, bytes.ReplaceAll(text, []byte(`"`), []byte(`""`))...)
 	return append(dst, '"')
 }

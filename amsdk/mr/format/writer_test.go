@@ -2,6 +2,7 @@ package format
 
 import (
 	"bytes"
+	"encoding/binary"
 	"errors"
 	"io"
 	"slices"
@@ -13,43 +14,71 @@ import (
 	"github.com/bobbin-run/bobbin/amsdk/mr/abi"
 )
 
-func FuzzTSV(f *testing.F) {
-	f.Add(abi.AppendRecord(nil, []byte("a\x00\xffb\x00\x01\x01"), []byte("12345678text")))
-	f.Add(abi.AppendRecord(nil, []byte("a\x00"), nil))
-	f.Fuzz(func(t *testing.T, batch []byte) {
-		var text bytes.Buffer
-		w, _ := NewWriter(&text, abi.Stage{Sink: abi.Sink{Format: abi.TSV}, Key: abi.Schema{{Kind: abi.String}, {Kind: abi.Bool}}, Value: abi.Schema{{Kind: abi.Float32}, {Kind: abi.Bytes}}})
-		if err := errors.Join(w.Add(batch), w.Flush()); err != nil {
-			if _, ok := errors.AsType[RecordError](err); !ok {
-				t.Errorf("got %v, which does not blame the record", err)
-			}
-		} else if lines := strings.Count(text.String(), "\n"); int64(lines) != w.Records {
-			t.Errorf("%d records made %d lines", w.Records, lines)
+// drawRecord encodes random values of a schema. Its strings come from text.
+func drawRecord(t *rapid.T, schema abi.Schema, text func(last bool) string) (record []byte) {
+	for i, field := range schema {
+		switch last := i == len(schema)-1; field.Kind {
+		case abi.String:
+			record = appendText(record, []byte(text(last)), last)
+		case abi.Float64:
+			thousandths := rapid.Map(rapid.Int32(), func(n int32) float64 { return float64(n) / 1000 })
+			f := rapid.OneOf(rapid.Float64(), thousandths).Draw(t, "float")
+			record = binary.BigEndian.AppendUint64(record, abi.FloatBits(f))
+		case abi.Float32:
+			record = binary.BigEndian.AppendUint64(record, abi.FloatBits(float64(rapid.Float32().Draw(t, "float"))))
+		default:
+			record = binary.BigEndian.AppendUint64(record, rapid.Uint64().Draw(t, "integer"))
 		}
-	})
+	}
+	return record
 }
 
 func TestWhatIsWrittenReadsBack(t *testing.T) {
-	columns := abi.Schema{{Name: "a.x", Kind: abi.String}, {Name: "a.y.z", Kind: abi.String}, {Name: "b, \"c\"", Kind: abi.String}}
-	cell := rapid.StringOfN(rapid.SampledFrom([]rune("a\n\t\",; \\\x00é")), 0, 4, -1)
-	rapid.Check(t, func(t *rapid.T) {
-		var batch []byte
-		var want []string
-		for _, row := range rapid.SliceOf(rapid.SliceOfN(cell, 3, 3)).Draw(t, "rows") {
-			value := append(abi.AppendEscaped(abi.AppendEscaped(nil, []byte(row[0])), []byte(row[1])), row[2]...)
-			batch, want = abi.AppendRecord(batch, nil, value), append(want, Describe(columns, value))
-		}
-		for _, sink := range []abi.Sink{{Format: abi.CSV, Header: true}, {Format: abi.JSONLines}} {
+	schemas := []abi.Schema{
+		twoStrings[:1],
+		twoStrings,
+		{{Name: "a.x", Kind: abi.String}, {Name: "a.y.z", Kind: abi.String}, {Name: `b, "c"`, Kind: abi.String}},
+		{{Name: "i", Kind: abi.Int}, {Name: "u", Kind: abi.Uint}, {Name: "f", Kind: abi.Float64}, {Name: "g", Kind: abi.Float32}},
+	}
+	inLine := []string{"a", "b", `"`, ",", ";", "|", " ", `\`, "\x00", "é", "NA", "\ufeff"}
+	anyText := textOf(3, append([]string{"\t", "\n", "\r", "\r\n"}, inLine...)...)
+	lastInLine := textOf(3, append([]string{"\t"}, inLine...)...)
+	verbatim := abi.Dialect{Verbatim: true, NoHeader: true, NoQuotes: true}
+	for _, c := range []struct {
+		sink       abi.Sink
+		dialect    abi.Dialect
+		text, last *rapid.Generator[string]
+	}{
+		{abi.Sink{Format: abi.CSV, Header: true}, abi.Dialect{}, anyText, anyText},
+		{abi.Sink{Format: abi.JSONLines}, abi.Dialect{}, anyText, anyText},
+		{abi.Sink{Format: abi.TSV}, verbatim, textOf(3, inLine...), lastInLine},
+	} {
+		t.Run(c.sink.Format.String(), rapid.MakeCheck(func(t *rapid.T) {
+			schema := rapid.SampledFrom(schemas).Draw(t, "schema")
+			var batch []byte
+			var want []string
+			for range rapid.IntRange(0, 20).Draw(t, "rows") {
+				record := drawRecord(t, schema, func(last bool) string {
+					if last {
+						return c.last.Draw(t, "text")
+					}
+					return c.text.Draw(t, "text")
+				})
+				batch, want = abi.AppendRecord(batch, nil, record), append(want, Describe(schema, record))
+			}
 			var text bytes.Buffer
-			w, err := NewWriter(&text, abi.Stage{Sink: sink, Value: columns})
+			w, err := NewWriter(&text, abi.Stage{Sink: c.sink, Value: schema})
 			if err := errors.Join(err, w.Add(batch), w.Flush()); err != nil {
 				t.Fatal(err)
 			}
-			if got, err := readAll(reader(sink.Format, columns, abi.Dialect{}), text.String(), 1<<20); err != nil || !slices.Equal(got, want) {
+			r := reader(c.sink.Format, schema, c.dialect)
+			r.Source.ZeroBytes, r.ReadSize = true, 500
+			got, err := readAll(r, text.String(), rapid.IntRange(5, 500).Draw(t, "split size"))
+			if err != nil || !slices.Equal(got, want) {
 				t.Fatalf("%q: got %q, %v; want %q", &text, got, err, want)
 			}
-		}
-	})
+		}))
+	}
 }
 
 func TestWhatJSONCannotHoldIsRefused(t *testing.T) {

@@ -22,7 +22,9 @@ import (
 
 func init() { time.Local = time.UTC }
 
-// Files holds the contents of files, not compressed, by their names.
+// Files holds the contents of files by their names. An input may be compressed
+// with gzip, bzip2 or deflate. The other codecs are refused, since the standard
+// library lacks them.
 type Files map[string]string
 
 // Text is an input of one file.

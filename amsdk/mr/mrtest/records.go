@@ -40,7 +40,7 @@ func (r *run) openSource(stage abi.Stage) (source, error) {
 		}
 		return r.SkipBadRecords > 0 && len(r.result.BadRecords) <= r.SkipBadRecords, nil
 	}
-	reader := format.Reader{Source: stage.Source, MaxRecord: maxRecord, Skip: skip}
+	reader := format.Reader{Source: stage.Source, Decoders: decoders, MaxRecord: maxRecord, Skip: skip}
 	return &files{Reader: reader, contents: contents, names: slices.Sorted(maps.Keys(contents))}, err
 }
 

@@ -8,6 +8,7 @@ import (
 	"slices"
 
 	"github.com/bobbin-run/bobbin/amsdk/mr/abi"
+	"github.com/bobbin-run/bobbin/amsdk/mr/format"
 	"github.com/bobbin-run/bobbin/mapreduce/job"
 	mapreducev1 "github.com/bobbin-run/bobbin/proto/bobbin/mapreduce/v1"
 )
@@ -17,6 +18,7 @@ type counters struct {
 	recordsRead, bytesRead int64
 	spills, badRecords     int64
 	named                  map[counterName]abi.Total
+	marks                  format.DecimalMarks
 }
 
 type counterName struct{ group, name string }
@@ -53,6 +55,7 @@ func (c *counters) add(task *mapreducev1.Counters, sign int64) {
 	c.bytesRead += sign * task.GetBytesRead()
 	c.spills += sign * task.GetSpills()
 	c.badRecords += sign * task.GetBadRecords()
+	c.marks.Merge(format.DecimalMarks{Comma: string(task.GetDecimalComma()), Unclear: string(task.GetUnclearPoint())})
 	for _, counter := range task.GetNamed() {
 		if c.named == nil {
 			c.named = map[counterName]abi.Total{}
@@ -83,6 +86,9 @@ func saturated(t abi.Total) int64 {
 
 // checkTotals holds the job to the limits that no one task can see, after a task of s has succeeded.
 func (w *work) checkTotals(s *stage) error {
+	if err := s.totals.marks.Check(); err != nil {
+		return err
+	}
 	done := w.tracker.Done()
 	if s.totals.badRecords == 0 && s.totals.named == nil && !done {
 		return nil

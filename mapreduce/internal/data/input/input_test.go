@@ -86,7 +86,7 @@ func TestBadFilesAreNamed(t *testing.T) {
 		"ok\n" + strings.Repeat("x", 1025) + "\n": "in:2 (byte 3): the line is longer than 1KiB",
 		"ok\n" + strings.Repeat("x", 9999):        "in:2 (byte 3): the line is longer than 1KiB",
 		"\xfd7zXZ\x00 and so on":                  "in: the file is compressed with xz",
-		"PK\x03\x04":                              "in: the file is a zip archive",
+		"PK\x03\x04\x14\x00":                      "in: the file is a zip archive",
 	} {
 		_, err := readAll([]File{write(path, text)}, 100, 64, 1024)
 		if _, ok := errors.AsType[*format.DataError](err); !ok || !strings.Contains(err.Error(), want) {

@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"math"
 
 	"github.com/bobbin-run/bobbin/amsdk/mr/abi"
 	"github.com/bobbin-run/bobbin/amsdk/mr/format"
@@ -20,13 +19,14 @@ type Reader struct {
 	piece   Piece
 	file    storage.Reader // of piece, or nil
 	reading bool           // piece may have more records
-	stream  *contents      // of piece, if it is read through a decoder
+	opened  *contents      // the latest view of file
 	done    int64          // bytes in the pieces before this one
 }
 
 // NewReader returns a reader that refuses records longer than maxRecord.
 func NewReader(fsys storage.FS, split Split, source abi.Source, maxRecord int) *Reader {
-	return &Reader{Reader: format.Reader{Source: source, MaxRecord: maxRecord}, fsys: fsys, pieces: split}
+	records := format.Reader{Source: source, Decoders: decoders(maxRecord), MaxRecord: maxRecord}
+	return &Reader{Reader: records, fsys: fsys, pieces: split}
 }
 
 // Fill appends records of one file to batch until it holds size bytes, and
@@ -47,10 +47,10 @@ func (r *Reader) Fill(batch []byte, size int) (_ []byte, records int, err error)
 func (r *Reader) openNext() (_ bool, err error) {
 	r.Close()
 	r.done += r.piece.End - r.piece.Start
-	r.piece, r.pieces, r.stream = r.pieces[0], r.pieces[1:], nil
-	p, kind := r.piece, r.Source.Format
+	r.piece, r.pieces = r.pieces[0], r.pieces[1:]
+	p := r.piece
 	switch {
-	case p.Size == 0 && kind != abi.WholeFiles, p.Start > 0 && r.Source.Unsplit:
+	case p.Size == 0 && r.Source.Format != abi.WholeFiles, p.Start > 0 && r.Source.Unsplit:
 		return false, nil
 	case r.Source.Unsplit:
 		p.End = p.Size
@@ -59,30 +59,12 @@ func (r *Reader) openNext() (_ bool, err error) {
 		r.file = nil
 		return false, fmt.Errorf("open the input: %w", err)
 	}
-	// Every piece looks at the head, so that all agree on what the file is.
-	head := make([]byte, min(headSize, p.Size))
-	if _, err := io.ReadFull(r.from(0), head); err != nil {
-		return false, err
-	}
-	isText := kind != abi.Raw && kind != abi.WholeFiles
-	if problem := notText(head); isText && problem != "" {
-		return false, &format.DataError{Place: p.Path, Problem: problem}
-	}
-	codec := codecOf(p.Path, head, isText)
-	switch {
-	case p.Size == 0 || codec == nil && (!isText || !isUTF16(head)):
-		return true, r.Start(format.Section{Path: p.Path, Start: p.Start, End: p.End, Open: func(offset int64) io.Reader { return r.from(offset) }})
-	case p.Start > 0:
-		return false, nil // the first piece reads it all
-	}
-	return true, r.Start(format.Section{Path: p.Path, End: math.MaxInt64, Open: func(int64) io.Reader {
-		r.stream = r.from(0)
-		return &stream{raw: r.stream, codec: codec, isText: isText, memory: r.MaxRecord}
-	}})
+	return true, r.Start(format.Section{Path: p.Path, Start: p.Start, End: p.End, Open: r.openAt})
 }
 
-func (r *Reader) from(offset int64) *contents {
-	return &contents{file: r.piece.File, at: r.file, offset: offset}
+func (r *Reader) openAt(offset int64) io.Reader {
+	r.opened = &contents{file: r.piece.File, at: r.file, offset: offset}
+	return r.opened
 }
 
 // contents reads a file, never past the size that it was listed with.
@@ -90,7 +72,6 @@ type contents struct {
 	file   File
 	at     io.ReaderAt
 	offset int64
-	err    error // the storage's, which a decoder may not pass on as it is
 }
 
 func (c *contents) Read(p []byte) (int, error) {
@@ -102,14 +83,14 @@ func (c *contents) Read(p []byte) (int, error) {
 	c.offset += int64(n)
 	switch {
 	case n == len(p):
+		return n, nil
 	case errors.Is(err, storage.ErrChanged):
-		c.err = err
+		return n, err
 	case errors.Is(err, io.EOF):
-		c.err = &format.DataError{Place: c.file.Path, Problem: fmt.Sprintf("the file had %d bytes when the job started, and now has fewer", c.file.Size)}
-	default:
-		c.err = fmt.Errorf("read %s at byte %d: %w", c.file.Path, c.offset, err)
+		problem := fmt.Sprintf("the file had %d bytes when the job started, and now has fewer", c.file.Size)
+		return n, &format.DataError{Place: c.file.Path, Problem: problem}
 	}
-	return n, c.err
+	return n, fmt.Errorf("read %s at byte %d: %w", c.file.Path, c.offset, err)
 }
 
 // BytesRead is how much of the split is behind the reader.
@@ -117,8 +98,8 @@ func (r *Reader) BytesRead() int64 {
 	offset := r.Offset()
 	if !r.reading {
 		offset = r.piece.End
-	} else if r.stream != nil {
-		offset = r.stream.offset
+	} else if r.Decoded() {
+		offset = r.opened.offset
 	}
 	return r.done + min(offset, r.piece.End) - r.piece.Start
 }

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"strings"
 
+	"github.com/bobbin-run/bobbin/amsdk/mr/format"
 	"github.com/bobbin-run/bobbin/internal/resource"
 )
 
@@ -87,7 +88,7 @@ func cost(files []File) (total int64) {
 
 // expansion is a guess at how much data each byte of f holds.
 func (f File) expansion() int64 {
-	if codecByName(f.Path) != nil {
+	if format.HasCompressedName(f.Path) {
 		return 4
 	}
 	return 1

@@ -18,7 +18,7 @@ import (
 )
 
 func words(job *mr.Job) mr.Dataset[mr.Pair[string, int64]] {
-	return mr.Map(mr.ReadLines(job.Input()), func(line string, emit func(string, int64)) error {
+	return mr.Map(mr.ReadLines(job.Input().WithZeroBytes()), func(line string, emit func(string, int64)) error {
 		for word := range strings.FieldsSeq(line) {
 			emit(word, 1)
 		}

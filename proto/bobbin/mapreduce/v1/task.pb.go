@@ -1003,6 +1003,10 @@ type Counters struct {
 	BadRecords int64 `protobuf:"varint,7,opt,name=bad_records,json=badRecords,proto3" json:"bad_records,omitempty"`
 	// The job's own, and those that only some formats have.
 	Named []*Counter `protobuf:"bytes,8,rep,name=named,proto3" json:"named,omitempty"`
+	// The first cell with a decimal comma, and the first whose point might separate thousands, each with its place.
+	// An input may not have both, unless its job names the decimal mark.
+	DecimalComma []byte `protobuf:"bytes,9,opt,name=decimal_comma,json=decimalComma,proto3" json:"decimal_comma,omitempty"`
+	UnclearPoint []byte `protobuf:"bytes,10,opt,name=unclear_point,json=unclearPoint,proto3" json:"unclear_point,omitempty"`
 	// Fields 3 to 5 are totals over the task's outputs. These are the shares of all outputs but the first.
 	MoreOutputs   []*OutputCounters `protobuf:"bytes,30,rep,name=more_outputs,json=moreOutputs,proto3" json:"more_outputs,omitempty"`
 	unknownFields protoimpl.UnknownFields
@@ -1091,6 +1095,20 @@ func (x *Counters) GetBadRecords() int64 {
 func (x *Counters) GetNamed() []*Counter {
 	if x != nil {
 		return x.Named
+	}
+	return nil
+}
+
+func (x *Counters) GetDecimalComma() []byte {
+	if x != nil {
+		return x.DecimalComma
+	}
+	return nil
+}
+
+func (x *Counters) GetUnclearPoint() []byte {
+	if x != nil {
+		return x.UnclearPoint
 	}
 	return nil
 }
@@ -1302,7 +1320,7 @@ const file_bobbin_mapreduce_v1_task_proto_rawDesc = "" +
 	"\x05group\x18\x01 \x01(\tR\x05group\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12\x14\n" +
 	"\x05value\x18\x03 \x01(\x03R\x05value\x12\x14\n" +
-	"\x05carry\x18\x04 \x01(\x03R\x05carry\"\xf8\x02\n" +
+	"\x05carry\x18\x04 \x01(\x03R\x05carry\"\xc2\x03\n" +
 	"\bCounters\x12!\n" +
 	"\frecords_read\x18\x01 \x01(\x03R\vrecordsRead\x12\x1d\n" +
 	"\n" +
@@ -1313,7 +1331,10 @@ const file_bobbin_mapreduce_v1_task_proto_rawDesc = "" +
 	"\x06spills\x18\x06 \x01(\x03R\x06spills\x12\x1f\n" +
 	"\vbad_records\x18\a \x01(\x03R\n" +
 	"badRecords\x122\n" +
-	"\x05named\x18\b \x03(\v2\x1c.bobbin.mapreduce.v1.CounterR\x05named\x12F\n" +
+	"\x05named\x18\b \x03(\v2\x1c.bobbin.mapreduce.v1.CounterR\x05named\x12#\n" +
+	"\rdecimal_comma\x18\t \x01(\fR\fdecimalComma\x12#\n" +
+	"\runclear_point\x18\n" +
+	" \x01(\fR\funclearPoint\x12F\n" +
 	"\fmore_outputs\x18\x1e \x03(\v2#.bobbin.mapreduce.v1.OutputCountersR\vmoreOutputs\"\x87\x01\n" +
 	"\x0eOutputCounters\x12'\n" +
 	"\x0frecords_emitted\x18\x01 \x01(\x03R\x0erecordsEmitted\x12'\n" +

@@ -1,0 +1,55 @@
+package format
+
+import (
+	"cmp"
+	"strings"
+	"unicode"
+
+	"github.com/bobbin-run/bobbin/amsdk/mr/abi"
+)
+
+// A likeness is how closely a name in a file matches a field's. Where several
+// names match, the closest is read.
+type likeness int
+
+const (
+	sameLetters likeness = iota // "Order ID", "order_id" and "OrderID"
+	otherCase                   // "ID" and "id"
+	identical
+)
+
+// closestFirst lists all likenesses.
+var closestFirst = [...]likeness{identical, otherCase, sameLetters}
+
+// key returns a text that all names with this likeness to each other share.
+func (l likeness) key(name string) string {
+	switch l {
+	case identical:
+		return name
+	case otherCase:
+		return strings.ToLower(name)
+	}
+	letters := strings.Map(func(r rune) rune {
+		if unicode.IsSpace(r) || strings.ContainsRune("_-.\ufeff", r) {
+			return -1
+		}
+		return unicode.ToLower(r)
+	}, name)
+	return cmp.Or(letters, name)
+}
+
+// pathOf returns the nested members that lead to a field.
+func pathOf(field abi.Field) (path []abi.Member) {
+	if len(field.Path) > 0 {
+		return field.Path
+	}
+	for name := range strings.SplitSeq(field.Name, ".") {
+		path = append(path, abi.Member{Name: name})
+	}
+	return path
+}
+
+// isTagged reports whether a struct tag gave a field its own name.
+func isTagged(field abi.Field) bool {
+	return len(field.Path) > 0 && field.Path[len(field.Path)-1].Tagged
+}
