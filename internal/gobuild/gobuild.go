@@ -46,14 +46,17 @@ func Build(ctx context.Context, dir string, wasm bool) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	built, err := compile(ctx, dir, wasm)
+	built, err := compile(ctx, dir, wasm, false)
+	if err == nil && wasm && loadsTimeZones(built) {
+		built, err = compile(ctx, dir, wasm, true)
+	}
 	if err == nil && wasm && rewrite {
 		built = reloop.Module(built)
 	}
 	return built, err
 }
 
-func compile(ctx context.Context, dir string, wasm bool) ([]byte, error) {
+func compile(ctx context.Context, dir string, wasm, withTimeZones bool) ([]byte, error) {
 	tool, err := exec.LookPath("go")
 	if err != nil {
 		return nil, fmt.Errorf("building %s needs the go command, which is not on PATH: "+
@@ -72,7 +75,15 @@ func compile(ctx context.Context, dir string, wasm bool) ([]byte, error) {
 	program := filepath.Join(scratch, "program")
 
 	// Paths, build ids and version control would make equal sources differ.
-	cmd := exec.CommandContext(ctx, tool, "build", "-trimpath", "-buildvcs=false", "-ldflags=-s -w -buildid=", "-o", program, ".")
+	args := []string{"build", "-trimpath", "-buildvcs=false", "-ldflags=-s -w -buildid=", "-o", program}
+	if withTimeZones {
+		overlay, err := writeTimeZoneOverlay(scratch)
+		if err != nil {
+			return nil, err
+		}
+		args = append(args, "-overlay="+overlay)
+	}
+	cmd := exec.CommandContext(ctx, tool, append(args, ".")...)
 	cmd.Dir = dir
 	cmd.Env = append(cmd.Environ(), "CGO_ENABLED=0", "GOTMPDIR="+scratch, "TMPDIR="+scratch)
 	if wasm {
