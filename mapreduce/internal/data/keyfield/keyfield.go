@@ -8,6 +8,7 @@ import (
 	"regexp"
 	"strconv"
 	"strings"
+	"sync"
 )
 
 // MaxParts bounds the -k options of one [Spec].
@@ -38,12 +39,16 @@ func Parse(options, separator string) (Spec, error) {
 		if isKey && text == "" && len(words) > 1 {
 			text, words = words[1], words[1:]
 		}
-		if p, ok := parsePart(text); isKey && ok {
+		p, isPart := parsePart(text)
+		isOrder := len(text) > 1 && strings.TrimRight(text, "nr") == "-"
+		switch {
+		case isKey && isPart:
 			s.parts = append(s.parts, p)
-		} else if !isKey && len(text) > 1 && strings.TrimRight(text, "nr") == "-" {
+		case !isKey && isOrder:
 			all.setOrder(text)
-		} else {
-			return Spec{}, fmt.Errorf("%.40q in the key options %.80q is not -n, -r or -kFIELD[.CHAR][,FIELD[.CHAR]][nr], counting from 1", words[0], options)
+		default:
+			return Spec{}, fmt.Errorf("%.40q in the key options %.80q is not -n, -r or "+
+				"-kFIELD[.CHAR][,FIELD[.CHAR]][nr], counting from 1", words[0], options)
 		}
 	}
 	if len(s.parts) > MaxParts {
@@ -60,8 +65,14 @@ func Parse(options, separator string) (Spec, error) {
 	return s, nil
 }
 
+// partPattern is compiled on first use, so that it costs nothing at start-up.
+var partPattern = sync.OnceValue(func() *regexp.Regexp {
+	const position = `(\d{1,6})(?:\.(\d{1,6}))?[nr]*`
+	return regexp.MustCompile(`^` + position + `(?:,` + position + `)?$`)
+})
+
 func parsePart(text string) (part, bool) {
-	m := regexp.MustCompile(`^(\d{1,6})(?:\.(\d{1,6}))?[nr]*(?:,(\d{1,6})(?:\.(\d{1,6}))?[nr]*)?$`).FindStringSubmatch(text)
+	m := partPattern().FindStringSubmatch(text)
 	if m == nil {
 		return part{}, false
 	}

@@ -8,6 +8,8 @@ import (
 	"testing"
 
 	"pgregory.net/rapid"
+
+	"github.com/bobbin-run/bobbin/test/bounded"
 )
 
 func TestOrder(t *testing.T) {
@@ -69,4 +71,28 @@ func TestPartitionsAreHadoops(t *testing.T) {
 			t.Errorf("%q goes to %v, want %v", key, got, want)
 		}
 	}
+}
+
+func FuzzNoOrderIsTheStartOfAnother(f *testing.F) {
+	f.Add("-k2,2nr -k1.2", ".", []byte("ab.10"), []byte("ab.-1.5"))
+	f.Add("-nr", "::", []byte("1\x00"), []byte("1"))
+	f.Add(strings.Repeat("-k1 ", 1000), "\t", []byte{}, []byte{})
+	f.Fuzz(func(t *testing.T, options, separator string, a, b []byte) {
+		if separator == "" {
+			t.Skip("a job with an empty separator is refused")
+		}
+		bounded.Run(t, len(options)+MaxParts*(len(a)+len(b)), func() {
+			spec, err := Parse(options, separator)
+			if err != nil {
+				return
+			}
+			x, y := spec.AppendOrder(nil, a), spec.AppendOrder(nil, b)
+			if len(x) != len(y) && (bytes.HasPrefix(x, y) || bytes.HasPrefix(y, x)) {
+				t.Errorf("%q and %q have the orders %q and %q", a, b, x, y)
+			}
+			if spec.Hash(a) >= signBit {
+				t.Errorf("%q has a negative hash", a)
+			}
+		})
+	})
 }

@@ -2,9 +2,12 @@ package segment
 
 import (
 	"bytes"
+	"encoding/binary"
 	"errors"
 	"strings"
 	"testing"
+
+	"github.com/bobbin-run/bobbin/test/bounded"
 )
 
 // twoPartitions has two blocks in its first segment and one in its second.
@@ -69,11 +72,34 @@ func FuzzFile(f *testing.F) {
 	f.Add(file, 1)
 	f.Add(file[blockSize:], 0)
 	f.Fuzz(func(t *testing.T, file []byte, partition int) {
-		if data, err := find(file, partition); err == nil {
-			if _, err := keys(data, partition); err != nil && !errors.Is(err, ErrCorrupt) {
-				t.Errorf("got %v, which does not say that the data is damaged", err)
+		bounded.Run(t, len(file), func() {
+			if data, err := find(file, partition); err == nil {
+				if _, err := keys(data, partition); err != nil && !errors.Is(err, ErrCorrupt) {
+					t.Errorf("got %v, which does not say that the data is damaged", err)
+				}
 			}
-		}
+		})
+	})
+}
+
+// A fuzzer does not get past a checksum, so this target gives its block a right one.
+func FuzzBlock(f *testing.F) {
+	f.Add([]byte("\x01\x02kvv\x00\x00"))
+	f.Add([]byte("\xff\xff\xff\xff\xff\xff\xff\xff\xff\x01\x01k"))
+	f.Fuzz(func(t *testing.T, block []byte) {
+		sum := checksum(firstChecksum(0), block)
+		data := binary.LittleEndian.AppendUint64(nil, uint64(len(block))|uint64(sum)<<32)
+		data = binary.LittleEndian.AppendUint64(append(data, block...), uint64(sum)<<32)
+		bounded.Run(t, len(data), func() {
+			r, size := NewReader(bytes.NewReader(data), 0, len(block)), 0
+			ok, err := r.Next()
+			for ; ok; ok, err = r.Next() {
+				size += len(r.Key) + len(r.Value)
+			}
+			if size > len(block) || err != nil && !errors.Is(err, ErrCorrupt) {
+				t.Errorf("a block of %d bytes gave %d, and %v", len(block), size, err)
+			}
+		})
 	})
 }
 
