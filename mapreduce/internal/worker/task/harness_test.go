@@ -42,6 +42,7 @@ type harness struct {
 	inputs    []string
 	splitSize int64
 	reducers  int
+	secret    []byte
 	afterTask func(*mapreducev1.Task)
 
 	attempts          uint64
@@ -96,6 +97,7 @@ func (h *harness) write(texts ...string) *harness {
 }
 
 func (h *harness) runTask(t *mapreducev1.Task) *mapreducev1.Result {
+	t.Secret = h.secret
 	result := h.Run(context.Background(), t, &Progress{})
 	h.spills += result.Counters.Spills
 	h.overflows += int64(result.Overflows)

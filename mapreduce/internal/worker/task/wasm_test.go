@@ -6,6 +6,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"strconv"
 	"strings"
 	"testing"
 
@@ -62,13 +63,32 @@ func TestARealGuest(t *testing.T) {
 			t.Errorf("got %q", got)
 		}
 	})
-	t.Run("repeats its random numbers per task", func(t *testing.T) {
+	t.Run("draws random numbers by task and application", func(t *testing.T) {
 		h.Params = map[string]string{"suffix": "\xe9"}
 		h.splitSize = 8
 		defer func() { h.splitSize = 1 << 30 }()
 		first, second := h.write("!random\n!random\n").mustRun(t)[0], h.mustRun(t)[0]
 		if first != second || strings.Count(first, "\xe9\t1\n") != 2 {
 			t.Errorf("got %q and then %q, want the same two numbers", first, second)
+		}
+		h.secret = []byte("another application's")
+		for line := range strings.Lines(h.mustRun(t)[0]) {
+			if strings.Contains(first, line) {
+				t.Errorf("two applications drew %q", line)
+			}
+		}
+	})
+	t.Run("writes many outputs in little memory", func(t *testing.T) {
+		const outputs = 100
+		h.Params = map[string]string{"copies": strconv.Itoa(outputs)}
+		defer func() { h.Params = nil }()
+		text := prose(20 << 10)
+		parts := h.write(text).mustRun(t)
+		if len(parts) != 1+outputs || parts[0] != parts[outputs-1] || strings.Count(parts[0], "\n") != len(strings.Fields(text)) {
+			t.Errorf("got %d parts, and the first has %d bytes", len(parts), len(parts[0]))
+		}
+		if diff := cmp.Diff(countLines(plainCount(text)), sortedLines(parts[outputs:])); diff != "" {
+			t.Error(diff)
 		}
 	})
 	for line, pattern := range map[string]string{

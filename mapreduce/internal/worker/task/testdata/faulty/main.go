@@ -46,4 +46,8 @@ func count(job *mr.Job) {
 		return nil
 	})
 	mr.WriteTSV(mr.Sum(words), job.Output())
+	copies, _ := strconv.Atoi(job.Param("copies", "0"))
+	for i := range copies {
+		mr.WriteTSV(words, job.NamedOutput("copy"+strconv.Itoa(i)))
+	}
 }
