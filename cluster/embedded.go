@@ -34,6 +34,7 @@ type Embedded struct {
 	folder  *folder
 	manager *rm.Server
 	agents  []*nodeagent.Agent
+	health  nodeagent.Health // of each node
 }
 
 // Start starts a cluster whose nodes and ResourceManager have the given options, and
@@ -45,7 +46,7 @@ func Start(ctx context.Context, nodes int, options nodeagent.Options, manager rm
 	if err != nil {
 		return nil, err
 	}
-	e := &Embedded{folder: folder}
+	e := &Embedded{folder: folder, health: nodeagent.Health{Interval: healthInterval}}
 	options.Log = cmp.Or(options.Log, slog.New(slog.DiscardHandler))
 	if err := e.start(ctx, nodes, options, manager, stores); err != nil {
 		return nil, errors.Join(fmt.Errorf("start the embedded cluster: %w", cmp.Or(context.Cause(ctx), err)), e.Close())
@@ -61,7 +62,10 @@ func (e *Embedded) start(ctx context.Context, nodes int, options nodeagent.Optio
 	s.embedded = true
 	anyPort := endpoint{host: loopback}
 	files := map[string][]byte{}
-	if err := cmp.Or(s.addManagers(files, Layout{managers: []endpoint{anyPort}}), create(e.folder.Path, files), os.Mkdir(e.path("data"), 0o711)); err != nil {
+	if err := s.addManagers(files, Layout{managers: []endpoint{anyPort}}); err != nil {
+		return err
+	}
+	if err := cmp.Or(create(e.folder.Path, files), os.Mkdir(e.path("data"), 0o711)); err != nil {
 		return err
 	}
 	config, err := rm.Load(e.path(ManagerFile))
@@ -79,7 +83,10 @@ func (e *Embedded) start(ctx context.Context, nodes int, options nodeagent.Optio
 	}
 
 	clear(files)
-	if err := cmp.Or(s.addMembers(files, []string{e.manager.Address()}, slices.Repeat([]endpoint{anyPort}, nodes)), create(e.folder.Path, files)); err != nil {
+	if err := s.addMembers(files, []string{e.manager.Address()}, slices.Repeat([]endpoint{anyPort}, nodes)); err != nil {
+		return err
+	}
+	if err := create(e.folder.Path, files); err != nil {
 		return err
 	}
 	options.Private = append(options.Private, e.folder.Path)
@@ -88,7 +95,7 @@ func (e *Embedded) start(ctx context.Context, nodes int, options nodeagent.Optio
 		if err != nil {
 			return err
 		}
-		config.Tethered = true
+		config.Tethered, config.Health = true, e.health
 		config.CacheDir, config.Retention.CacheSize = cmp.Or(cache, e.path("cache")), cacheSize
 		config.Retention.LogSize = logSize
 		config.LogDir = e.path("data", config.Name+"-logs")
@@ -98,7 +105,7 @@ func (e *Embedded) start(ctx context.Context, nodes int, options nodeagent.Optio
 		}
 		e.agents = append(e.agents, agent)
 	}
-	return nil
+	return e.checkNodes()
 }
 
 // takeTurn keeps a user's clusters from starting in the same millisecond, which
@@ -112,7 +119,10 @@ func takeTurn(cache string) (done func()) {
 	if err != nil {
 		return func() {}
 	}
-	for tries := 1000; tries > 0 && errors.Is(unix.Flock(int(lock.Fd()), unix.LOCK_EX|unix.LOCK_NB), unix.EWOULDBLOCK); tries-- {
+	for range 1000 {
+		if err := unix.Flock(int(lock.Fd()), unix.LOCK_EX|unix.LOCK_NB); !errors.Is(err, unix.EWOULDBLOCK) {
+			break
+		}
 		time.Sleep(time.Millisecond)
 	}
 	return func() { time.AfterFunc(time.Millisecond, func() { _ = lock.Close() }) }
@@ -159,7 +169,7 @@ func (e *Embedded) Done() <-chan struct{} { return e.manager.Done() }
 
 // Close stops every container and daemon, and removes the cluster's files.
 func (e *Embedded) Close() error {
-	e.folder.awaitGuests()
+	e.folder.awaitVisitors()
 	errs := make([]error, len(e.agents))
 	var closing sync.WaitGroup
 	for i, agent := range e.agents {

@@ -15,10 +15,10 @@ import (
 
 const (
 	folderPrefix = "bobbin-cluster-"
-	// guestsFile has a shared lock on it from each other process that uses the cluster.
-	guestsFile = "guests"
+	// visitorsFile has a shared lock on it from each other process that uses the cluster.
+	visitorsFile = "guests"
 
-	guestPatience = 2 * time.Second
+	visitorPatience = 2 * time.Second
 )
 
 // A folder is where an embedded cluster lives.
@@ -30,7 +30,7 @@ func newFolder() (*folder, error) {
 		return nil, err
 	}
 	// Containers run under other user ids, and pass through to their own folders.
-	if err := errors.Join(os.Chmod(dir.Path, 0o711), create(dir.Path, map[string][]byte{guestsFile: nil})); err != nil {
+	if err := errors.Join(os.Chmod(dir.Path, 0o711), create(dir.Path, map[string][]byte{visitorsFile: nil})); err != nil {
 		return nil, errors.Join(err, dir.Remove())
 	}
 	return &folder{dir}, nil
@@ -51,18 +51,18 @@ func sweep() {
 	}
 }
 
-// awaitGuests gives other processes a moment to finish what they are reading.
-func (f *folder) awaitGuests() {
-	guests, err := os.Open(filepath.Join(f.Path, guestsFile))
+// awaitVisitors gives other processes a moment to finish what they are reading.
+func (f *folder) awaitVisitors() {
+	visitors, err := os.Open(filepath.Join(f.Path, visitorsFile))
 	if err != nil {
 		return
 	}
-	ctx, cancel := context.WithTimeout(context.Background(), guestPatience)
+	ctx, cancel := context.WithTimeout(context.Background(), visitorPatience)
 	defer cancel()
 	go func() {
 		defer cancel()
-		defer guests.Close()
-		_ = unix.Flock(int(guests.Fd()), unix.LOCK_EX) // only a courtesy
+		defer visitors.Close()
+		_ = unix.Flock(int(visitors.Fd()), unix.LOCK_EX) // Without the lock, the cluster just ends sooner.
 	}()
 	<-ctx.Done()
 }
@@ -71,7 +71,7 @@ func (f *folder) awaitGuests() {
 var ErrGone = errors.New("the embedded cluster has ended")
 
 // Visit asks the embedded cluster with the given client file, in another process,
-// not to end in a hurry before leave is called.
+// to wait for the call of leave before it ends. It waits only a short while.
 func Visit(clientFile string) (leave func(), err error) {
 	dir := filepath.Dir(clientFile)
 	if f, err := tempdir.Claim(dir); !errors.Is(err, tempdir.ErrInUse) {
@@ -80,12 +80,12 @@ func Visit(clientFile string) (leave func(), err error) {
 		}
 		return nil, ErrGone
 	}
-	guests, err := os.Open(filepath.Join(dir, guestsFile))
+	visitors, err := os.Open(filepath.Join(dir, visitorsFile))
 	if err != nil {
 		return nil, ErrGone
 	}
-	if err := unix.Flock(int(guests.Fd()), unix.LOCK_SH); err != nil {
-		return nil, errors.Join(err, guests.Close())
+	if err := unix.Flock(int(visitors.Fd()), unix.LOCK_SH); err != nil {
+		return nil, errors.Join(err, visitors.Close())
 	}
-	return func() { _ = guests.Close() }, nil
+	return func() { _ = visitors.Close() }, nil
 }

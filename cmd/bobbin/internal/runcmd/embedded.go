@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"log/slog"
+	"sync"
 
 	"github.com/bobbin-run/bobbin/amsdk/client"
 	"github.com/bobbin-run/bobbin/cluster"
@@ -33,6 +34,13 @@ func (inv *invocation) submitEmbedded(ctx context.Context, flags submitFlags, w 
 		return err
 	}
 	defer c.Close()
+
+	ctx, abort := context.WithCancelCause(ctx)
+	var watcher sync.WaitGroup
+	defer watcher.Wait()
+	defer abort(nil)
+	watcher.Go(func() { abort(e.AwaitStall(ctx, c)) })
+
 	if err := loginAsOwner(ctx, c, endpoints); err != nil {
 		return err
 	}
