@@ -10,6 +10,8 @@ import (
 	"syscall"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/bobbin-run/bobbin/internal/script"
 )
 
 // Exit codes of a payload that never ran, as in a shell.
@@ -34,6 +36,9 @@ func spawn(ctx context.Context, plan *Plan, files []uintptr) (pid int, err error
 	if program == "" {
 		if program, err = lookPath(args[0], plan.Cwd, env); err != nil {
 			return 0, err
+		}
+		if err := script.Check(plan.Cwd, args); err != nil {
+			return 0, &startError{codeCannotRun, err.Error()}
 		}
 	}
 	attr := &syscall.ProcAttr{Dir: plan.Cwd, Env: env, Files: files, Sys: &syscall.SysProcAttr{Setpgid: true}}

@@ -11,6 +11,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/bobbin-run/bobbin/internal/script"
 	"github.com/bobbin-run/bobbin/internal/wasm"
 	"github.com/bobbin-run/bobbin/mapreduce/internal/worker/task"
 	"github.com/bobbin-run/bobbin/mapreduce/job"
@@ -27,6 +28,9 @@ func (a *attempt) pipe(role job.Role, emit func(line []byte), feed func(lines []
 	}}
 	rest := printed.write
 	if a.has(role) {
+		if err := script.CheckLine(a.config.Dir, a.localCommand(program.Shell)); err != nil {
+			check(fmt.Errorf("%s cannot start: %w", name, err))
+		}
 		cmd, err := a.command(role, program)
 		checkNode(err)
 		a.reporter.last = nil
