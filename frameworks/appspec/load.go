@@ -129,6 +129,7 @@ func (d groupDocument) group(name, dir string) (g Group, err error) {
 
 // ParseNetwork reports whether kind asks for the host's network.
 func ParseNetwork(kind string) (host bool, err error) {
+	kind = strings.ToLower(strings.TrimSpace(kind))
 	if kind != "none" && kind != "host" {
 		return false, fmt.Errorf("the network %.80q is unknown: choose none or host", kind)
 	}

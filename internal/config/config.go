@@ -48,11 +48,12 @@ func Read(path string) ([]byte, error) {
 // made by [At] on their line. Errors call the data name.
 func Decode(name string, data []byte, v any) error {
 	root, err := parse(data)
+	var checked *yaml.Node
 	if err == nil {
-		err = (&checker{}).check(root, reflect.TypeOf(v))
+		checked, err = new(checker).check(root, slot{Type: reflect.TypeOf(v)})
 	}
 	if err == nil {
-		err = root.Decode(v)
+		err = checked.Decode(v)
 	}
 	if valid, ok := v.(interface{ Validate() error }); ok && err == nil {
 		err = valid.Validate()

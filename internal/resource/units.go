@@ -101,7 +101,7 @@ func (b Bytes) MarshalText() ([]byte, error) {
 	if b%MiB == 0 {
 		return append(strconv.AppendInt(nil, int64(b/MiB), 10), "MiB"...), nil
 	}
-	return strconv.AppendInt(nil, int64(b), 10), nil
+	return append(strconv.AppendInt(nil, int64(b), 10), 'B'), nil
 }
 
 // MarshalText implements [encoding.TextMarshaler].
@@ -110,17 +110,34 @@ func (c CPU) MarshalText() ([]byte, error) { return []byte(c.String()), nil }
 // MarshalYAML writes cores as a number.
 func (c CPU) MarshalYAML() (any, error) { return float64(c) / float64(Core), nil }
 
-// UnmarshalText implements [encoding.TextUnmarshaler].
-func (b *Bytes) UnmarshalText(text []byte) error { return b.Set(string(text)) }
+// UnmarshalText reads a size that a program stored, in which a plain number is bytes.
+func (b *Bytes) UnmarshalText(text []byte) (err error) {
+	*b, err = ParseBytes(string(text))
+	return err
+}
 
 // UnmarshalText implements [encoding.TextUnmarshaler].
 func (c *CPU) UnmarshalText(text []byte) error { return c.Set(string(text)) }
 
-// Set implements pflag.Value.
-func (b *Bytes) Set(s string) (err error) { *b, err = ParseBytes(s); return err }
+// minWithoutUnit is the least size that people may write as a plain number of bytes.
+// A smaller number is more likely a count of megabytes, as in Hadoop's settings.
+const minWithoutUnit = 16 * MiB
+
+// Set reads a size that a person wrote, in a flag or a YAML file. It implements pflag.Value.
+func (b *Bytes) Set(s string) (err error) {
+	s = strings.TrimSpace(s)
+	if n, bare := parseDecimal(s); bare && n > 0 && n < float64(minWithoutUnit) {
+		return fmt.Errorf("%s has no unit: write %[1]sMiB or %[1]sGiB, or %[1]sB if you mean bytes", s)
+	}
+	*b, err = ParseBytes(s)
+	return err
+}
 
 // Set implements pflag.Value.
-func (c *CPU) Set(s string) (err error) { *c, err = ParseCPU(s); return err }
+func (c *CPU) Set(s string) (err error) {
+	*c, err = ParseCPU(s)
+	return err
+}
 
 // Type implements pflag.Value.
 func (*Bytes) Type() string { return "size" }

@@ -1,6 +1,7 @@
 package resource
 
 import (
+	"strings"
 	"testing"
 
 	"pgregory.net/rapid"
@@ -39,7 +40,7 @@ func TestSizesSurviveWriting(t *testing.T) {
 		want := Bytes(rapid.Int64Range(0, int64(MaxBytes)).Draw(t, "size"))
 		text, _ := want.MarshalText()
 		var got Bytes
-		if err := got.UnmarshalText(text); err != nil || got != want {
+		if err := got.Set(string(text)); err != nil || got != want {
 			t.Fatalf("%d was written as %s and read as %d, %v", want, text, got, err)
 		}
 	})
@@ -53,9 +54,26 @@ func TestResourceString(t *testing.T) {
 }
 
 func TestSizesAreWrittenExactlyAndReadably(t *testing.T) {
-	for size, want := range map[Bytes]string{4 * GiB: "4GiB", 10_000 * MiB: "10000MiB", GiB + 1: "1073741825"} {
+	for size, want := range map[Bytes]string{4 * GiB: "4GiB", 10_000 * MiB: "10000MiB", GiB + 1: "1073741825B"} {
 		if text, err := size.MarshalText(); err != nil || string(text) != want {
 			t.Errorf("got %s, %v, want %s", text, err, want)
 		}
+	}
+}
+
+func TestOnlyStoredSizesMayBeSmallWithoutAUnit(t *testing.T) {
+	var size Bytes
+	for _, text := range []string{"512", " 4096", "1.5", "2097152"} {
+		if err := size.Set(text); err == nil || !strings.Contains(err.Error(), "has no unit") {
+			t.Errorf("%q gave %v, %v", text, size, err)
+		}
+	}
+	for text, want := range map[string]Bytes{"0": 0, "512B": 512, "134217728": 128 * MiB} {
+		if err := size.Set(text); err != nil || size != want {
+			t.Errorf("%q gave %v, %v", text, size, err)
+		}
+	}
+	if err := size.UnmarshalText([]byte("1777")); err != nil || size != 1777 {
+		t.Errorf("a stored size became %v, %v", size, err)
 	}
 }

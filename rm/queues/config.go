@@ -42,7 +42,7 @@ const (
 
 // Config is the whole scheduler block. A duration left out takes its default.
 type Config struct {
-	Kind Kind `yaml:"kind,omitempty"`
+	Kind Kind `yaml:"kind,omitempty" config:"enum"`
 
 	// Preemption lets a starved queue take containers back from the others.
 	Preemption bool `yaml:"preemption,omitempty"`
@@ -76,7 +76,7 @@ type Queue struct {
 	// Weight, Min and Policy (inherited) belong to the Fair scheduler.
 	Weight *float64 `yaml:"weight,omitempty"`
 	Min    Limit    `yaml:"min,omitempty,flow"`
-	Policy Policy   `yaml:"policy,omitempty"`
+	Policy Policy   `yaml:"policy,omitempty" config:"enum"`
 
 	// Capacity and MaxCapacity, in percent of the parent, belong to the
 	// Capacity scheduler, as do the two user limits (inherited).
@@ -105,7 +105,7 @@ type Queue struct {
 	ACL  ACL  `yaml:"acl,omitempty"`
 	Data Data `yaml:"data,omitempty"`
 	// Payloads and HostNetwork are inherited.
-	Payloads    Payloads `yaml:"payloads,omitempty"`
+	Payloads    Payloads `yaml:"payloads,omitempty" config:"enum"`
 	HostNetwork *bool    `yaml:"host_network,omitempty"`
 
 	// Template holds the settings of the children that placement rules create.

@@ -16,7 +16,7 @@ func TestDictionaryMatchesPlainGo(t *testing.T) {
 	for _, flags := range []string{
 		"--nodes 1",
 		"--nodes 1 --split-size 64MiB --reducers 1",
-		"--nodes 1 --split-size 7777777 --reducers 3 --sort-buffer 1MiB",
+		"--nodes 1 --split-size 7777777B --reducers 3 --sort-buffer 1MiB",
 		"--nodes 3 --split-size 1MiB --reducers 8",
 		"--nodes 3 --split-size 5MiB --reducers 2 --sort-buffer 256KiB",
 	} {

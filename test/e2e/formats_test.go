@@ -73,8 +73,8 @@ func TestAJobOfManyStagesGivesOneResultOnAnyCluster(t *testing.T) {
 	run := append([]string{"run", Bundle(t, salesJob), "--output", "out", "--overwrite"}, args...)
 	for _, settings := range []string{
 		"--nodes 1",
-		"--nodes 2 --reducers 2 --split-size 5000 --compress gzip",
-		"--nodes 3 --reducers 5 --split-size 1777 --sort-buffer 4KiB --compress zstd",
+		"--nodes 2 --reducers 2 --split-size 5000B --compress gzip",
+		"--nodes 3 --reducers 5 --split-size 1777B --sort-buffer 4KiB --compress zstd",
 	} {
 		var report Report
 		sh.JSON(&report, slices.Concat(run, strings.Fields(settings), []string{"--skip-bad-records", "2"})...)
@@ -143,7 +143,7 @@ func terasort(t testing.TB, sh *Shell, rows int64, flags ...string) (sorting Rep
 
 func TestTerasort(t *testing.T) {
 	sh := NewShell(t)
-	terasort(t, sh, 30_000, "--reducers", "3", "--split-size", "1234567", "--nodes", "2")
+	terasort(t, sh, 30_000, "--reducers", "3", "--split-size", "1234567B", "--nodes", "2")
 	for i := range 3 {
 		if size := len(sh.Read(fmt.Sprint("sorted/part-0000", i))); size < 800_000 || size > 1_200_000 {
 			t.Errorf("part %d has %d of 3,000,000 bytes", i, size)

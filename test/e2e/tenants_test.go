@@ -70,7 +70,7 @@ func TestAQueuePerUserGivesAHalfAndTwoQuarters(t *testing.T) {
 	var jobs []string
 	start := func(tenant *Shell, output string, want ...int) {
 		id := strings.TrimSpace(tenant.Must("run", job, "--detach", "--param", "fault=dawdle", "--input", input,
-			"--output", sh.Path(output), "--split-size", "5", "--memory", "1GiB"))
+			"--output", sh.Path(output), "--split-size", "5B", "--memory", "1GiB"))
 		t.Cleanup(func() { cluster.Admin.Run("app", "kill", id) })
 		jobs = append(jobs, id)
 		Eventually(t, "each job holds its share", func() bool {

@@ -40,6 +40,7 @@ func newRoot(inv *command.Invocation) *cobra.Command {
 	section("Running a cluster", opscmd.Commands(inv))
 	root.AddCommand(newVersionCommand(inv))
 	addCompletion(inv, root)
+	useDecimalFlags(root)
 	return root
 }
 
