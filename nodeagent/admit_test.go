@@ -34,6 +34,9 @@ func TestStartRefusesTokens(t *testing.T) {
 	check(t, otherNode.Use(must(c.authority.IssueNode("b", time.Hour)), auth.NodeName("b")))
 	const unknown, denied = connect.CodeUnauthenticated, connect.CodePermissionDenied
 	current := n.asHolder(master)
+	foreign := must(auth.NewSigningKey().Signer().Sign(n.grant(1).Token))
+	huge := task(func(t *auth.Token) { t.Resource.Memory = resource.TiB })
+	withGPU := task(func(t *auth.Token) { t.Resource.Named = map[string]int64{"gpu": 1} })
 	for name, test := range map[string]struct {
 		client bobbinv1connect.ContainerServiceClient
 		token  string
@@ -42,15 +45,15 @@ func TestStartRefusesTokens(t *testing.T) {
 	}{
 		"missing":               {current, "", unknown, "missing"},
 		"altered":               {current, small[0] + "." + large[1] + "." + small[2], unknown, "altered"},
-		"another cluster's":     {current, must(auth.NewSigningKey().Signer().Sign(n.grant(1).Token)), unknown, "not signed by this cluster"},
+		"another cluster's":     {current, foreign, unknown, "not signed by this cluster"},
 		"expired":               {current, task(func(t *auth.Token) { t.Expires = time.Now() }), unknown, "expired"},
 		"used":                  {current, used, connect.CodeAlreadyExists, "used before"},
 		"another node's":        {current, task(func(t *auth.Token) { t.Node = "b" }), denied, "for node b"},
 		"another application's": {current, n.grant(2).text(), denied, "another application"},
 		"an earlier attempt's":  {current, task(inAttempt(1)), denied, "another attempt"},
 		"a master's":            {current, task(asMaster), denied, "only the ResourceManager"},
-		"larger than the node":  {current, task(func(t *auth.Token) { t.Resource.Memory = resource.TiB }), connect.CodeResourceExhausted, "all of node a"},
-		"with a gpu":            {current, task(func(t *auth.Token) { t.Resource.Named = map[string]int64{"gpu": 1} }), connect.CodeResourceExhausted, "gpu"},
+		"larger than the node":  {current, huge, connect.CodeResourceExhausted, "all of node a"},
+		"with a gpu":            {current, withGPU, connect.CodeResourceExhausted, "gpu"},
 		"a superseded master":   {n.asManager(), task(asMaster, inAttempt(1)), denied, "superseded"},
 
 		"from a superseded master": {n.asHolder(n.grant(1, asMaster)), task(inAttempt(1)), denied, "superseded"},

@@ -9,6 +9,7 @@ import (
 	"net"
 	"net/http"
 	"os"
+	"slices"
 	"sync"
 	"time"
 
@@ -21,15 +22,14 @@ import (
 	"github.com/bobbin-run/bobbin/sandbox"
 )
 
-// tidyInterval is how often logs and the cache are held to their bounds, at least.
 const (
+	// tidyInterval is the longest time between two checks of the logs and the cache against their limits.
 	tidyInterval = 10 * time.Minute
-	// pausePerLog is far more than it takes to list and measure one container's logs.
+	// pausePerLog spaces those checks. It is far more than it takes to measure one container's logs.
 	pausePerLog = 3 * time.Millisecond
+	// lastLogsTimeout is how long a node that leaves spends on uploading logs.
+	lastLogsTimeout = 10 * time.Second
 )
-
-// lastLogsTimeout is how long a node that leaves spends on handing over logs.
-const lastLogsTimeout = 10 * time.Second
 
 // An Agent is a running NodeManager. End it with Close, Leave or Detach; only the
 // first of those calls does anything.
@@ -43,7 +43,7 @@ type Agent struct {
 	member     *rpc.Member
 	cache      *cache.Cache
 	logs       logs.Store
-	courier    *logs.Courier
+	uploader   *logs.Uploader
 	health     *health.Checker
 	containers *containers.Manager
 	tracker    *tracker.Tracker
@@ -82,7 +82,7 @@ func Start(ctx context.Context, config Config, options Options) (*Agent, error) 
 	a.loops.Go(a.report)
 	a.loops.Go(a.watchHealth)
 	a.loops.Go(a.tidy)
-	a.loops.Go(func() { a.courier.Run(a.running, a.member.Manager, a.containers.Live) })
+	a.loops.Go(func() { a.uploader.Run(a.running, a.member.Manager, a.containers.IsLive) })
 	a.loops.Go(func() { a.member.KeepFresh(a.running, a.log) })
 	return a, nil
 }
@@ -123,7 +123,7 @@ func (a *Agent) evacuate(applicationsEnd bool) {
 	a.stopLoops()
 	ctx, cancel := context.WithTimeout(context.Background(), lastLogsTimeout)
 	defer cancel()
-	if err := a.courier.Flush(ctx, a.member.Manager); err != nil {
+	if err := a.uploader.Flush(ctx, a.member.Manager); err != nil {
 		a.log.Info("some logs are not in the history", "error", rpc.Message(err))
 	}
 	// A ResourceManager that is not told finds out by the node's silence.
@@ -136,8 +136,8 @@ func (a *Agent) end(first func()) (err error) {
 	a.ending.Do(func() {
 		first()
 		a.stopLoops()
-		for i := len(a.closers) - 1; i >= 0; i-- {
-			err = errors.Join(err, a.closers[i]())
+		for _, closer := range slices.Backward(a.closers) {
+			err = errors.Join(err, closer())
 		}
 	})
 	return err
@@ -172,11 +172,14 @@ func (a *Agent) watchHealth() {
 func (a *Agent) Problem() string { return a.containers.Status(false).GetProblem() }
 
 func (a *Agent) checkHealth(ctx context.Context, sync bool) {
-	switch problem := a.health.Check(ctx, sync); {
-	case ctx.Err() != nil || !a.containers.SetProblem(problem):
-	case problem != "":
+	problem := a.health.Check(ctx, sync)
+	if ctx.Err() != nil {
+		return
+	}
+	changed := a.containers.SetProblem(problem)
+	if changed && problem != "" {
 		a.log.Warn("unhealthy, so it gets no new work", "problem", problem)
-	default:
+	} else if changed {
 		a.log.Info("healthy again")
 	}
 }
@@ -191,12 +194,13 @@ func (a *Agent) tidy() {
 		case <-time.After(min(tidyInterval, max(a.logs.MaxAge, time.Second))):
 			a.cache.Trim()
 		}
-		kept, err := sweeper.Expire(time.Now(), a.containers.Lives, a.containers.Holds)
+		kept, err := sweeper.Expire(time.Now(), a.containers.IsLive, a.containers.Holds)
 		if err != nil {
 			a.log.Warn("could not remove old logs", "error", err)
 		}
-		// With many logs and short containers, keep the walks to a small share of the time.
-		// Going by how long this one took would let a backlog lengthen the pause that makes the next.
+		// With many logs and short containers, keep the sweeps to a small share of the time.
+		// The pause depends on the logs that are left, and not on how long this sweep took:
+		// a slow sweep would then cause a long pause, and so an even larger backlog.
 		select {
 		case <-a.running.Done():
 		case <-time.After(time.Duration(kept) * pausePerLog):
@@ -213,7 +217,7 @@ func Purge(dataDir string) error {
 	}
 	a := &Agent{config: Config{DataDir: dataDir, Isolation: sandbox.Auto}.withDefaults(), log: slog.New(slog.DiscardHandler)}
 	a.running, a.halt = context.WithCancelCause(context.Background())
-	for _, step := range []func(context.Context) error{a.openFolders, a.openRuntime, a.evacuateLeftovers} {
+	for _, step := range []func(context.Context) error{a.openFolders, a.openRuntime, a.removeLeftovers} {
 		if err := step(a.running); err != nil {
 			return fmt.Errorf("purge %s: %w", dataDir, errors.Join(err, a.Detach()))
 		}
@@ -221,7 +225,7 @@ func Purge(dataDir string) error {
 	return a.Detach()
 }
 
-func (a *Agent) evacuateLeftovers(context.Context) error {
+func (a *Agent) removeLeftovers(context.Context) error {
 	err := a.openContainers(containers.Config{})
 	if err == nil {
 		a.containers.Evacuate(true)

@@ -148,11 +148,12 @@ func (c *Config) Validate() error {
 	size := c.Resources
 	orElse(&size.Memory, resource.GiB)
 	orElse(&size.CPU, resource.Core)
+	rackValid := len(c.Rack) <= 200 && !strings.ContainsFunc(c.Rack, isSpaceOrControl)
 	return cmp.Or(
 		config.At(ids.CheckNode(c.Name), "name"),
 		config.At(checkListen(full.Listen), "listen"),
 		config.At(checkAdvertise(c.Advertise), "advertise"),
-		config.At(require(len(c.Rack) <= 200 && !strings.ContainsFunc(c.Rack, isUnseen), "a rack's name is at most 200 bytes, without spaces"), "rack"),
+		config.At(require(rackValid, "a rack's name is at most 200 bytes, without spaces"), "rack"),
 		config.At(ids.CheckName("label", cmp.Or(c.Label, "none")), "label"),
 		config.At(require(c.DataDir != "", "name a folder for the node's data"), "data_dir"),
 		config.At(require(filepath.Clean(full.LogDir) != filepath.Clean(c.DataDir), "logs need a folder of their own"), "log_dir"),
@@ -218,7 +219,7 @@ func checkIsolation(isolation sandbox.Isolation) error {
 	return fmt.Errorf("%.80q is not one of cgroup, monitor and auto", isolation)
 }
 
-func isUnseen(r rune) bool { return r == ' ' || !unicode.IsPrint(r) }
+func isSpaceOrControl(r rune) bool { return r == ' ' || !unicode.IsPrint(r) }
 
 func positive[T ~int | ~int64](n T) error { return require(n > 0, "must be above zero") }
 

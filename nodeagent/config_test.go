@@ -11,7 +11,8 @@ import (
 )
 
 func TestConfigFaultsNameTheirLine(t *testing.T) {
-	base := "name: a\ndata_dir: /data\naddresses: [https://127.0.0.1:1]\ncertificate: a.pem\nca: " + strconv.Quote(must(auth.NewAuthority()).PEM()) + "\n"
+	ca := strconv.Quote(must(auth.NewAuthority()).PEM())
+	base := "name: a\ndata_dir: /data\naddresses: [https://127.0.0.1:1]\ncertificate: a.pem\nca: " + ca + "\n"
 	for line, want := range map[string]string{
 		"resources: {memory: 4GiB, cpu: 2, resources: {gpu: 1}}": "",
 		"limits: {max_pids: 100}":                                "",
@@ -31,7 +32,8 @@ func TestConfigFaultsNameTheirLine(t *testing.T) {
 	} {
 		var c Config
 		err := config.Decode("node.yaml", []byte(base+line), &c)
-		if want == "" && err != nil || want != "" && (err == nil || !strings.Contains(err.Error(), want) || !strings.Contains(err.Error(), "node.yaml:6")) {
+		namesCauseAndLine := err != nil && strings.Contains(err.Error(), want) && strings.Contains(err.Error(), "node.yaml:6")
+		if want == "" && err != nil || want != "" && !namesCauseAndLine {
 			t.Errorf("%s: got %v, want %q", line, err, want)
 		}
 	}

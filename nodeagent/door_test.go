@@ -29,13 +29,13 @@ func TestTokensRenewAndManagerMayGoAway(t *testing.T) {
 	g.Expires = time.Now().Add(4 * time.Second)
 	p := g.puppet(puppetLaunch())
 	eventually(t, "the first token has expired", func() bool { return time.Now().After(g.Expires) })
-	p.insist("get http://rm/whoami", "error <nil>")
+	p.expectEventually("get http://rm/whoami", "error <nil>")
 
 	c.server.Close()
 	p.expect("get http://rm/whoami", "503")
 	c.with(func() { clear(c.nodes); clear(c.statuses) })
 	c.serve()
-	p.insist("get http://rm/whoami", "error <nil>")
+	p.expectEventually("get http://rm/whoami", "error <nil>")
 	p.reaches(pb.ContainerState_CONTAINER_STATE_RUNNING) // by a new registration
 }
 
@@ -54,8 +54,8 @@ func TestContainersReachTheirOwnMaster(t *testing.T) {
 	master.tell("exit 1")
 	master.end()
 	b.grant(1, asMaster, inAttempt(2)).puppet(puppetLaunch()).ask("listen")
-	near.insist("get http://master/again", "200 /again")
-	far.insist("get http://master/again", "200 /again")
+	near.expectEventually("get http://master/again", "200 /again")
+	far.expectEventually("get http://master/again", "200 /again")
 }
 
 func TestStalledMasterHoldsUpNoOtherTenant(t *testing.T) {
@@ -67,7 +67,7 @@ func TestStalledMasterHoldsUpNoOtherTenant(t *testing.T) {
 	attentive.ask("listen")
 
 	stuck.tell("post http://master/stall 8")
-	deaf.hear()
+	deaf.readAnswer()
 	for range 3 {
 		neighbour.expect("post http://master/ 8", "200")
 	}
@@ -105,5 +105,5 @@ func TestFilesFollowThePolicy(t *testing.T) {
 		p.expect("read "+path, "belongs to the node's agent")
 	}
 	c.with(func() { c.policy.Data = nil })
-	p.insist("read "+data+"/in", "neither the user nor the queue")
+	p.expectEventually("read "+data+"/in", "neither the user nor the queue")
 }

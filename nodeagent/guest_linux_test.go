@@ -38,7 +38,7 @@ func TestGuestRestartKeepsTheKernelsVerdict(t *testing.T) {
 	if status := hog.wantEnd(outOfMemory, "the limit is 64MiB"); status.Usage.OomKills == 0 || status.Isolation != "cgroup" {
 		t.Errorf("the hog's status is %v", status)
 	}
-	neighbour.insist("get http://rm/whoami", "error <nil>")
+	neighbour.expectEventually("get http://rm/whoami", "error <nil>")
 	if missing := neighbour.reaches(pb.ContainerState_CONTAINER_STATE_RUNNING).MissingLayers; len(missing) > 0 {
 		t.Errorf("the neighbour lacks %q", missing)
 	}

@@ -71,7 +71,9 @@ func (c *cluster) node(name string, adjust ...func(*Config)) *node {
 	dir := c.t.TempDir()
 	n := &node{cluster: c, config: Config{
 		Name: name, Listen: "127.0.0.1:0", DataDir: filepath.Join(dir, "data"), Isolation: sandbox.Monitor,
-		Enrolment: rpc.Enrolment{Addresses: []string{"https://" + c.address}, CA: c.authority.PEM(), Certificate: filepath.Join(dir, "node.pem")},
+		Enrolment: rpc.Enrolment{
+			Addresses: []string{"https://" + c.address}, CA: c.authority.PEM(), Certificate: filepath.Join(dir, "node.pem"),
+		},
 		Resources: resource.Resource{Memory: 8 * resource.GiB, CPU: 8 * resource.Core},
 	}}
 	n.logFile = must(os.Create(filepath.Join(dir, "agent.log")))

@@ -77,14 +77,7 @@ func obey(d *door.Door, client *http.Client, words []string) (string, error) {
 		}
 		return response.Status, response.Body.Close()
 	case "listen":
-		go http.Serve(must(d.Listen(ctx)), http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { //nolint:errcheck // It serves until the process ends.
-			if r.URL.Path == "/stall" {
-				fmt.Println(`"stalled"`)
-				time.Sleep(time.Hour)
-			}
-			must(io.Copy(io.Discard, r.Body))
-			fmt.Fprintf(w, "%s from %s, credential %q", r.URL.RequestURI(), r.Header.Values(door.CallerHeader), r.Header.Get("Authorization"))
-		}))
+		go http.Serve(must(d.Listen(ctx)), http.HandlerFunc(describeCall)) //nolint:errcheck // It serves until the process ends.
 	case "read":
 		f, err := d.Open(ctx, words[1])
 		if err != nil {
@@ -117,6 +110,16 @@ func obey(d *door.Door, client *http.Client, words []string) (string, error) {
 	return "ok", nil
 }
 
+// describeCall is the puppet's handler as a master.
+func describeCall(w http.ResponseWriter, r *http.Request) {
+	if r.URL.Path == "/stall" {
+		fmt.Println(`"stalled"`)
+		time.Sleep(time.Hour)
+	}
+	must(io.Copy(io.Discard, r.Body))
+	fmt.Fprintf(w, "%s from %s, credential %q", r.URL.RequestURI(), r.Header.Values(door.CallerHeader), r.Header.Get("Authorization"))
+}
+
 // A puppet is the test's handle on such a container.
 type puppet struct {
 	*grant
@@ -132,7 +135,7 @@ func (g *grant) puppet(launch *pb.Launch) *puppet {
 	g.t.Helper()
 	check(g.t, g.start(launch))
 	p := &puppet{grant: g}
-	p.hear()
+	p.readAnswer()
 	p.commands = must(os.OpenFile(filepath.Join(sandbox.WorkDir(g.dir()), "commands"), os.O_WRONLY, 0))
 	g.t.Cleanup(func() { p.commands.Close() })
 	return p
@@ -140,8 +143,8 @@ func (g *grant) puppet(launch *pb.Launch) *puppet {
 
 func (p *puppet) tell(command string) { must(p.commands.WriteString(command + "\n")) }
 
-// hear follows the container's log to the end of its next line.
-func (p *puppet) hear() string {
+// readAnswer follows the container's log to the end of its next line.
+func (p *puppet) readAnswer() string {
 	p.t.Helper()
 	line := ""
 	for !strings.HasSuffix(line, "\n") {
@@ -157,7 +160,7 @@ func (p *puppet) hear() string {
 func (p *puppet) ask(command string) string {
 	p.t.Helper()
 	p.tell(command)
-	return p.hear()
+	return p.readAnswer()
 }
 
 func (p *puppet) expect(command, want string) {
@@ -167,8 +170,8 @@ func (p *puppet) expect(command, want string) {
 	}
 }
 
-// insist repeats a command until it gets the answer, as an SDK retries.
-func (p *puppet) insist(command, want string) {
+// expectEventually repeats a command until it gets the answer, as an SDK retries.
+func (p *puppet) expectEventually(command, want string) {
 	p.t.Helper()
 	eventually(p.t, command+" answers "+want, func() bool { return strings.Contains(p.ask(command), want) })
 }

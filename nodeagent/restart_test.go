@@ -36,7 +36,7 @@ func TestRestartAdoptsContainers(t *testing.T) {
 	c.store([]byte("arrived"))
 	check(t, n.start())
 
-	if got := worker.hear(); got != "ok" || !exists(staging) {
+	if got := worker.readAnswer(); got != "ok" || !exists(staging) {
 		t.Errorf("the call across the restart got %q", got)
 	}
 	if meanwhile, before := leaver.wantEnd(failed).ExitCode, earlier.wantEnd(failed).ExitCode; meanwhile != 3 || before != 5 {
@@ -46,8 +46,8 @@ func TestRestartAdoptsContainers(t *testing.T) {
 	if waiting.stdout() != "arrived" {
 		t.Errorf("the resumed container printed %q", waiting.stdout())
 	}
-	worker.insist("get http://rm/whoami", worker.id+", error <nil>")
-	worker.insist("get http://master/x", "200 /x")
+	worker.expectEventually("get http://rm/whoami", worker.id+", error <nil>")
+	worker.expectEventually("get http://master/x", "200 /x")
 	worker.expect("get http://a.node/aux/cat/"+worker.id+"/part", "200 before")
 
 	c.order(&pb.Orders{FinishedApplications: []string{master.application()}})

@@ -40,14 +40,16 @@ func guest(digest, member string) *pb.Launch {
 func TestNativePayloadGetsItsLaunch(t *testing.T) {
 	c := newCluster(t)
 	g := c.node("a").grant(7)
-	launch := shell(`cat - lib/sub/data; ./bin/tool; echo $GREETING $BOBBIN_NODE $BOBBIN_APPLICATION_ID $BOBBIN_CONTAINER_ID $BOBBIN_MEMORY $BOBBIN_MILLICORES $BOBBIN_DOOR`)
+	launch := shell(`cat - lib/sub/data; ./bin/tool
+		echo $GREETING $BOBBIN_NODE $BOBBIN_APPLICATION_ID $BOBBIN_CONTAINER_ID $BOBBIN_MEMORY $BOBBIN_MILLICORES $BOBBIN_DOOR`)
 	launch.Name, launch.Input, launch.Env = "worker 3", []byte("input "), map[string]string{"GREETING": "hello", "BOBBIN_NODE": "forged"}
 	launch.Files = []*pb.File{
 		{Digest: c.store(zipOf("sub/data", "unpacked ")), Path: "lib", Archive: true},
 		{Digest: c.store([]byte("#!/bin/sh\necho tool")), Path: "bin/tool", Executable: true},
 	}
 	status := g.run(launch)
-	if status.Reason != completed || status.Name != "worker 3" || status.Node != "a" || status.Isolation != "monitor" || status.Role != pb.ContainerRole_CONTAINER_ROLE_TASK {
+	if status.Reason != completed || status.Name != "worker 3" || status.Node != "a" || status.Isolation != "monitor" ||
+		status.Role != pb.ContainerRole_CONTAINER_ROLE_TASK {
 		t.Errorf("the status is %v", status)
 	}
 	if got, want := g.stdout(), "input unpacked tool\nhello a application_1_0007 "+g.id+" 536870912 500 3\n"; got != want {
@@ -61,7 +63,8 @@ func TestExitReasons(t *testing.T) {
 	n := c.node("a", func(c *Config) { c.Limits.Grace = 50 * time.Millisecond })
 
 	g := n.grant(1)
-	if status := g.run(shell(`seq 5000 >&2; printf 'it broke \377\033[m' >&2; exit 137`)); status.ExitCode != 137 || len(status.Diagnostics) > 3000 {
+	noisy := shell(`seq 5000 >&2; printf 'it broke \377\033[m' >&2; exit 137`)
+	if status := g.run(noisy); status.ExitCode != 137 || len(status.Diagnostics) > 3000 {
 		t.Errorf("exit code %d, and %d bytes of diagnostics", status.ExitCode, len(status.Diagnostics))
 	}
 	g.wantEnd(failed, "status 137", "5000\nit broke \ufffd\ufffd[m")
@@ -87,7 +90,10 @@ func TestExitReasons(t *testing.T) {
 	p = n.grant(1).puppet(puppetLaunch())
 	p.ask("ignore-sigterm")
 	unseen := n.grant(2)
-	c.order(&pb.Orders{Stops: []*pb.StopOrder{{ContainerId: p.id, Reason: preempted, Diagnostics: "for queue etl"}, {ContainerId: unseen.id}}})
+	c.order(&pb.Orders{Stops: []*pb.StopOrder{
+		{ContainerId: p.id, Reason: preempted, Diagnostics: "for queue etl"},
+		{ContainerId: unseen.id},
+	}})
 	p.wantEnd(preempted, "for queue etl")
 	if status := unseen.wantEnd(killed); status.ExitCode != -1 {
 		t.Errorf("a container that never ran has exit code %d", status.ExitCode)
@@ -192,7 +198,9 @@ func TestFinishedApplicationLeavesOnlyLogs(t *testing.T) {
 	c.order(&pb.Orders{FinishedApplications: []string{p.application()}})
 	p.wantEnd(killed, "application has ended")
 	eventually(t, "its folder is gone", func() bool { return !exists(filepath.Dir(p.dir())) })
-	c.await("the node holds only the other", func() bool { return slices.Equal(c.nodes["a"].Status.Applications, []string{other.application()}) })
+	c.await("the node holds only the other", func() bool {
+		return slices.Equal(c.nodes["a"].Status.Applications, []string{other.application()})
+	})
 	if exists(staging) || !exists(output) {
 		t.Errorf("staging exists: %v; output exists: %v", exists(staging), exists(output))
 	}

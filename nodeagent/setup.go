@@ -48,7 +48,7 @@ func (a *Agent) openFolders(context.Context) (err error) {
 	c := &a.config
 	for _, dir := range []*string{&c.DataDir, &c.LogDir, &c.CacheDir} {
 		if *dir, err = filepath.Abs(*dir); err == nil {
-			err = disk.MakePassage(*dir)
+			err = disk.MkdirTraversable(*dir)
 		}
 		if err != nil {
 			return fmt.Errorf("make the node's folders: %w", err)
@@ -83,7 +83,7 @@ func (a *Agent) openRuntime(context.Context) (err error) {
 	}
 	// Nobody waits for the compilations of an earlier agent.
 	dir := filepath.Join(c.DataDir, compilersDir)
-	if err := disk.MakePassage(dir); err != nil {
+	if err := disk.MkdirTraversable(dir); err != nil {
 		return err
 	}
 	listing, err := os.ReadDir(dir)
@@ -152,7 +152,8 @@ func (a *Agent) assemble(context.Context) (err error) {
 	if err != nil {
 		return err
 	}
-	// No call reaches it sooner: an adopted container has no token until the node has registered.
+	// Adopted containers already use the gateway, but none of their calls can reach Local
+	// before it is set: they have no tokens until the node has registered.
 	a.handler = service.New(a.containers, a.logs, aux)
 	gate.Local = a.handler
 	a.health = &health.Checker{Folders: c.disks(), MinFree: c.Health.MinFree, Script: c.Health.Script, Timeout: c.Health.Timeout}
@@ -168,8 +169,8 @@ func (a *Agent) openContainers(config containers.Config) (err error) {
 	if config.Private, err = files.NewPrivate(private...); err != nil {
 		return err
 	}
-	a.courier = logs.NewCourier(a.logs, a.log)
-	config.Courier = a.courier
+	a.uploader = logs.NewUploader(a.logs, a.log)
+	config.Uploader = a.uploader
 	config.Dir, config.Runtime, config.Logs, config.Log = filepath.Join(c.DataDir, applicationsDir), a.runtime, a.logs, a.log
 	if a.containers, err = containers.Open(config); err == nil {
 		a.atEnd(a.containers.Detach)
@@ -183,9 +184,9 @@ func (a *Agent) compile(ctx context.Context, moduleDir string) error {
 	return a.runtime.Compile(ctx, filepath.Join(c.DataDir, compilersDir, rand.Text()), moduleDir, limits)
 }
 
-// register serves first, since the ResourceManager may call before its answer arrives.
+// register starts the node's server before it registers, since the ResourceManager may call before its answer arrives.
 func (a *Agent) register(ctx context.Context) error {
-	server := rpc.NewServer(a.member.Identity, service.Watched(a.handler, a.containers, a.config.MetricsTokenHash), a.log)
+	server := rpc.NewServer(a.member.Identity, service.WithMonitoring(a.handler, a.containers, a.config.MetricsTokenHash), a.log)
 	gateway.KeepCallsApart(server.HTTP2)
 	served := make(chan struct{})
 	go func() {

@@ -63,7 +63,8 @@ func newLoneCluster(t *testing.T) *cluster {
 	c := &cluster{
 		t: t, authority: must(auth.NewAuthority()), signer: auth.NewSigningKey().Signer(), address: "127.0.0.1:0",
 		reordered: make(chan struct{}), policy: &pb.Policy{}, lifetime: time.Hour,
-		nodes: map[string]*registration{}, tokens: map[string]auth.Token{}, statuses: map[string]*pb.ContainerStatus{}, blobs: map[string][]byte{},
+		nodes: map[string]*registration{}, tokens: map[string]auth.Token{},
+		statuses: map[string]*pb.ContainerStatus{}, blobs: map[string][]byte{},
 	}
 	c.identity = must(auth.Trust(c.authority.PEM()))
 	check(t, c.identity.Use(must(c.authority.IssueManager(nil, time.Hour)), auth.ManagerName))
@@ -221,7 +222,8 @@ func (c *cluster) Locate(_ context.Context, r *pb.LocateRequest) (*pb.LocateResp
 	defer c.lock()()
 	name := r.GetNode()
 	for id, token := range c.tokens {
-		if token.Master && token.Container.Application.String() == r.GetMasterOf() && c.statuses[id].GetState() != pb.ContainerState_CONTAINER_STATE_ENDED {
+		ended := c.statuses[id].GetState() == pb.ContainerState_CONTAINER_STATE_ENDED
+		if token.Master && token.Container.Application.String() == r.GetMasterOf() && !ended {
 			name = token.Node
 		}
 	}

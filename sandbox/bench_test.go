@@ -9,7 +9,7 @@ import (
 )
 
 // BenchmarkContainer is the whole life of a container whose payload does
-// nothing, from Spec to Remove, behind every wall that the host allows.
+// nothing, from Spec to Remove, behind every layer that the host allows.
 func BenchmarkContainer(b *testing.B) {
 	r := newRig(b, Config{Isolation: Auto})
 	for _, kind := range []struct {

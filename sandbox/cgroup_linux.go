@@ -91,7 +91,9 @@ func readCgroup(path string) (*counters, error) {
 			PeakMemory: resource.Bytes(m.GetMemory().GetMaxUsage()),
 			Pids:       int64(m.GetPids().GetCurrent()),
 			OOMKills:   int64(m.GetMemoryEvents().GetOomKill()),
-			Pressure:   Pressure{CPU: stalled(m.GetCPU().GetPSI()), Memory: stalled(m.GetMemory().GetPSI()), IO: stalled(m.GetIo().GetPSI())},
+			Pressure: Pressure{
+				CPU: stalled(m.GetCPU().GetPSI()), Memory: stalled(m.GetMemory().GetPSI()), IO: stalled(m.GetIo().GetPSI()),
+			},
 		},
 		MemoryRefused: m.GetMemoryEvents().GetOom() > 0,
 		ForksRefused:  len(forks) > 0 && !bytes.HasPrefix(forks, []byte("max 0\n")),

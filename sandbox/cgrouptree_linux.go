@@ -39,9 +39,9 @@ const (
 		"`systemd-run --user --scope -p Delegate=yes bobbin ...`"
 )
 
-// vacated is the group that this process has left for a leaf, so that the group
+// leftGroup is the group that this process has left for a leaf, so that the group
 // can have children. All runtimes of the process share it.
-var vacated struct {
+var leftGroup struct {
 	sync.Mutex
 	path string
 }
@@ -56,15 +56,15 @@ func digest(text string) string {
 }
 
 func openCgroups(config Config) (*cgroupTree, error) {
-	vacated.Lock()
-	defer vacated.Unlock()
+	leftGroup.Lock()
+	defer leftGroup.Unlock()
 	base, err := findBase(config.CgroupPath)
 	if err != nil {
 		return nil, errors.Join(err, moveBack())
 	}
 	t := &cgroupTree{path: filepath.Join(base, "bobbin-"+digest(cmp.Or(config.Name, rand.Text())))}
 	if err := os.Mkdir(t.path, 0o755); err != nil && !errors.Is(err, fs.ErrExist) {
-		return nil, errors.Join(&obstacle{err.Error(), delegateAdvice}, moveBack())
+		return nil, errors.Join(&missingFeature{err.Error(), delegateAdvice}, moveBack())
 	}
 	t.controllers = enableControllers(t.path)
 	t.swap = exists(filepath.Join(t.path, "memory.swap.max"))
@@ -75,7 +75,7 @@ func openCgroups(config Config) (*cgroupTree, error) {
 	case reserve >= total:
 		err = fmt.Errorf("a reserve of %v leaves nothing of %v for containers", reserve, total)
 	case config.IO != (IOLimits{}) && !t.has(LayerIO):
-		err = &obstacle{"I/O limits are set, but the io controller is not delegated to " + base, delegateAdvice}
+		err = &missingFeature{"I/O limits are set, but the io controller is not delegated to " + base, delegateAdvice}
 	default:
 		err = writeControl(t.path, "memory.max", strconv.FormatInt(int64(total-reserve), 10))
 	}
@@ -85,12 +85,12 @@ func openCgroups(config Config) (*cgroupTree, error) {
 	return t, nil
 }
 
-// findBase returns a group whose children have the memory controller, and that
-// this process can start others below.
+// findBase returns a group below which this process may create groups that have
+// the memory controller, and start processes in them.
 func findBase(configured string) (string, error) {
 	var mount unix.Statfs_t
 	if err := unix.Statfs(cmp.Or(configured, cgroupMount), &mount); err != nil || mount.Type != unix.CGROUP2_SUPER_MAGIC {
-		return "", &obstacle{
+		return "", &missingFeature{
 			cmp.Or(configured, cgroupMount) + " is not a cgroup v2 file system",
 			"boot with systemd.unified_cgroup_hierarchy=1; cgroup v1 is not supported",
 		}
@@ -124,8 +124,8 @@ func findBase(configured string) (string, error) {
 				why = "other processes share this one's cgroup, " + own
 				continue
 			}
-			if err := vacate(own); err != nil {
-				return "", &obstacle{err.Error(), delegateAdvice}
+			if err := moveToLeaf(own); err != nil {
+				return "", &missingFeature{err.Error(), delegateAdvice}
 			}
 		}
 		if slices.Contains(enableControllers(base), string(LayerMemory)) {
@@ -133,7 +133,7 @@ func findBase(configured string) (string, error) {
 		}
 		why = "the memory controller cannot be enabled below " + base
 	}
-	return "", &obstacle{why, delegateAdvice}
+	return "", &missingFeature{why, delegateAdvice}
 }
 
 func ownCgroup() (string, error) {
@@ -149,22 +149,22 @@ func ownCgroup() (string, error) {
 	return "", errors.New("this process is in no cgroup v2 group")
 }
 
-func vacate(group string) error {
+func moveToLeaf(group string) error {
 	leaf := filepath.Join(group, agentLeaf)
 	if err := os.Mkdir(leaf, 0o755); err != nil && !errors.Is(err, fs.ErrExist) {
 		return err
 	}
-	vacated.path = group
+	leftGroup.path = group
 	return writeControl(leaf, "cgroup.procs", "0")
 }
 
-// moveBack undoes vacate once the leaf is the only child left.
+// moveBack undoes moveToLeaf once the leaf is the only child left.
 func moveBack() error {
-	group := vacated.path
+	group := leftGroup.path
 	if group == "" || !slices.Equal(childGroups(group), []string{agentLeaf}) {
 		return nil
 	}
-	vacated.path = ""
+	leftGroup.path = ""
 	for _, controller := range readControl(group, "cgroup.subtree_control") {
 		if err := writeControl(group, "cgroup.subtree_control", "-"+controller); err != nil {
 			return err
@@ -182,7 +182,8 @@ func moveBack() error {
 // enableControllers gives a group's children as many as it can, and lists them.
 func enableControllers(group string) []string {
 	for _, controller := range []Layer{LayerMemory, LayerCPU, LayerPids, LayerIO} {
-		if writeControl(group, "cgroup.subtree_control", "+"+string(controller)) != nil && controller == LayerMemory {
+		err := writeControl(group, "cgroup.subtree_control", "+"+string(controller))
+		if err != nil && controller == LayerMemory {
 			break // The others would turn a group that holds processes into a threaded one.
 		}
 	}
@@ -203,8 +204,8 @@ func memoryAvailable(group string) resource.Bytes {
 }
 
 func (t *cgroupTree) close() error {
-	vacated.Lock()
-	defer vacated.Unlock()
+	leftGroup.Lock()
+	defer leftGroup.Unlock()
 	return t.remove()
 }
 

@@ -63,7 +63,8 @@ func (r *Runtime) Adopt(dir string) (c *Container, agentDoor *os.File, err error
 		return nil, nil, err
 	}
 	c = newContainer(dir, plan)
-	switch c.conn, err = dial(dir); {
+	c.conn, err = dial(dir)
+	switch {
 	case err == nil:
 		agentDoor, err = receiveDoor(c.conn)
 	case errors.Is(err, unix.ECONNREFUSED), errors.Is(err, unix.ENOENT):
@@ -134,7 +135,8 @@ func (r *Runtime) watch(c *Container) error {
 		defer r.mu.Unlock()
 		delete(r.containers, c)
 	})
-	// This one lasts as long as init, which may be longer than the runtime.
+	// The runtime does not wait for this goroutine. It lasts as long as init,
+	// which may be longer than the runtime.
 	go func() {
 		defer close(c.released)
 		if c.init != nil {
@@ -147,7 +149,8 @@ func (r *Runtime) watch(c *Container) error {
 func (c *Container) follow() {
 	defer close(c.done)
 	if c.conn != nil {
-		for decoder := json.NewDecoder(c.conn); ; {
+		decoder := json.NewDecoder(c.conn)
+		for {
 			var usage pid1.Usage
 			if decoder.Decode(&usage) != nil {
 				break
@@ -177,7 +180,7 @@ func (c *Container) detach() {
 // abandon ends a container that nobody will watch.
 func (c *Container) abandon() {
 	c.ask(pid1.AskKill)
-	c.init.dismiss()
+	c.init.stop()
 	c.conn.Close()
 }
 
@@ -196,7 +199,7 @@ func (c *Container) Isolation() Isolation {
 	return Monitor
 }
 
-// Layers lists the walls that the container really has.
+// Layers lists the layers that the container really has.
 func (c *Container) Layers() []Layer {
 	layers := make([]Layer, len(c.plan.Layers))
 	for i, name := range c.plan.Layers {
@@ -210,7 +213,7 @@ func (c *Container) Usage() Usage {
 	c.asking.Lock()
 	defer c.asking.Unlock()
 	select {
-	case <-c.answers: // Too late for the request before.
+	case <-c.answers: // Discard a late answer to an earlier request.
 	default:
 	}
 	c.ask(pid1.AskUsage)
@@ -243,7 +246,7 @@ func (c *Container) end(request byte, grace time.Duration) {
 	if c.init == nil {
 		return
 	}
-	// Where it has no namespaces and no uid of its own, a payload can stop its init.
+	// A payload with no namespaces and no uid of its own can send its init SIGSTOP. Kill an init that does not obey.
 	time.AfterFunc(grace+answerTimeout, func() {
 		select {
 		case <-c.released: // It may be another container's by now.

@@ -89,7 +89,8 @@ func TestSpecRefusesWhatCannotBeExecuted(t *testing.T) {
 func TestStopGivesEveryProcessItsGrace(t *testing.T) {
 	r := monitored(t)
 	// The outer shell dies at once; the inner one takes a while to clean up.
-	c := r.start(Task{Payload: shell(`sh -c 'trap "sleep 0.2; echo cleaned; exit" TERM; echo ready; while :; do sleep 1; done'; true`)}, Options{Grace: time.Hour})
+	const script = `sh -c 'trap "sleep 0.2; echo cleaned; exit" TERM; echo ready; while :; do sleep 1; done'; true`
+	c := r.start(Task{Payload: shell(script)}, Options{Grace: time.Hour})
 	r.awaitOutput(c, "ready")
 	c.Stop()
 	r.expect(c, Killed)
@@ -185,8 +186,9 @@ func TestMonitorPeakLeavesOutMappedFiles(t *testing.T) {
 	if peak := peakOf(Native("true")); peak == 0 || peak > 2*resource.MiB {
 		t.Errorf("true peaked at %v", peak)
 	}
-	// This one is over between two polls.
-	if peak := peakOf(Native("dd", "if=/dev/zero", "of=/dev/null", "bs=41943040", "count=1")); peak < 39*resource.MiB || peak > 44*resource.MiB {
+	// This one starts and ends between two polls.
+	brief := Native("dd", "if=/dev/zero", "of=/dev/null", "bs=41943040", "count=1")
+	if peak := peakOf(brief); peak < 39*resource.MiB || peak > 44*resource.MiB {
 		t.Errorf("a buffer of 40MiB peaked at %v", peak)
 	}
 }

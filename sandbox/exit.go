@@ -81,7 +81,7 @@ type counters struct {
 	Usage
 	ForksRefused bool
 	// MemoryRefused is set at the limit even if the kernel finds no process to
-	// kill, as when the payload is too small to get as far as its exec.
+	// kill, as when the limit is too small for the payload to reach its exec.
 	MemoryRefused bool
 }
 
@@ -107,7 +107,8 @@ func (c *Container) collect() Exit {
 	if err := readRecord(filepath.Join(c.dir, pid1.ExitFile), &record); err != nil {
 		record = pid1.Exit{
 			Code: 128 + int(syscall.SIGKILL), Signal: int(syscall.SIGKILL), Usage: *c.measured.Load(),
-			Message: fmt.Sprintf("the container's init left no record; it was killed, the disk is full or the machine restarted (%v)", err),
+			Message: fmt.Sprintf("the container's init left no record; "+
+				"it was killed, the disk is full or the machine restarted (%v)", err),
 		}
 		if c.stopped.Load() {
 			record.Cause = pid1.Stopped
@@ -120,7 +121,7 @@ func (c *Container) collect() Exit {
 		final.Memory, final.Pids = 0, 0
 		counted = final
 	}
-	return judge(c.plan, record, counted)
+	return classifyExit(c.plan, record, counted)
 }
 
 func (c *Container) finalCounters() (counters, bool) {
@@ -141,15 +142,17 @@ func (c *Container) finalCounters() (counters, bool) {
 	return record.Counters, err == nil
 }
 
-func judge(plan *pid1.Plan, record pid1.Exit, counted counters) Exit {
+func classifyExit(plan *pid1.Plan, record pid1.Exit, counted counters) Exit {
 	exit := Exit{
 		Reason: Failed, Code: record.Code, Signal: syscall.Signal(record.Signal),
 		Warning: record.Warning, Wall: record.Wall, Usage: counted.Usage, Stdout: record.Stdout, Stderr: record.Stderr,
 	}
-	switch cause := record.Cause; {
-	case cause == pid1.OverMemory, counted.OOMKills > 0, cause == "" && counted.MemoryRefused && exit.Code != 0:
+	cause, failed := record.Cause, exit.Code != 0
+	switch {
+	case cause == pid1.OverMemory, counted.OOMKills > 0, cause == "" && counted.MemoryRefused && failed:
 		exit.Reason, exit.Limit = OutOfMemory, LimitMemory
-		exit.Message = fmt.Sprintf("out of memory: the limit is %v, and the peak was %v", resource.Bytes(plan.Memory), counted.PeakMemory)
+		exit.Message = fmt.Sprintf("out of memory: the limit is %v, and the peak was %v",
+			resource.Bytes(plan.Memory), counted.PeakMemory)
 		if plan.Memory == 0 {
 			exit.Message = fmt.Sprintf("out of memory at %v, with no limit of its own", counted.PeakMemory)
 		}
@@ -163,8 +166,9 @@ func judge(plan *pid1.Plan, record pid1.Exit, counted counters) Exit {
 		exit.Message = "its folders are nested too deeply to be measured against its scratch disk limit"
 	case cause == pid1.OverDisk:
 		exit.Limit = LimitDisk
-		exit.Message = fmt.Sprintf("out of scratch disk: the limit is %v, and it used %v", resource.Bytes(plan.Scratch), counted.PeakScratch)
-	case cause == pid1.OverPids, counted.ForksRefused && exit.Code != 0:
+		exit.Message = fmt.Sprintf("out of scratch disk: the limit is %v, and it used %v",
+			resource.Bytes(plan.Scratch), counted.PeakScratch)
+	case cause == pid1.OverPids, counted.ForksRefused && failed:
 		exit.Limit = LimitPids
 		exit.Message = fmt.Sprintf("ran into its limit of %d processes and threads", plan.Pids)
 	case record.Message != "":
@@ -172,7 +176,7 @@ func judge(plan *pid1.Plan, record pid1.Exit, counted counters) Exit {
 		return exit
 	case exit.Signal != 0:
 		exit.Message = fmt.Sprintf("ended by signal %d (%v)", int(exit.Signal), exit.Signal)
-	case exit.Code != 0:
+	case failed:
 		exit.Message = fmt.Sprintf("exited with status %d", exit.Code)
 	default:
 		exit.Reason = Completed

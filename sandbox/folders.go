@@ -39,8 +39,8 @@ func existing(patterns ...string) (paths []string) {
 	})
 }
 
-// handOver gives a tree to a user, but for files that have a name elsewhere too.
-func handOver(dir string, uid, gid int) error {
+// chownTree gives a tree to a user. It skips files with a second hard link, which may be someone else's.
+func chownTree(dir string, uid, gid int) error {
 	return filepath.WalkDir(dir, func(path string, entry fs.DirEntry, err error) error {
 		if err != nil {
 			return err

@@ -126,7 +126,7 @@ func TestGuestRootlessSession(t *testing.T) {
 		t.Errorf("layers %v, want %v", got, want)
 	}
 	mustContain(t, fmt.Sprint(r.Checks()), "the cpu controller is not delegated", "Delegate=cpu")
-	testWalls(t, r.Runtime)
+	testLayers(t, r.Runtime)
 }
 
 func TestGuestRootlessWithoutUserNamespaces(t *testing.T) {
@@ -152,7 +152,7 @@ func TestGuestRootlessWithoutUserNamespaces(t *testing.T) {
 
 	lenient := newRig(t, Config{Isolation: Auto})
 	mustContain(t, fmt.Sprint(lenient.Isolation(), lenient.Checks()), "cgroup", "user.max_user_namespaces", "Landlock")
-	testWalls(t, lenient.Runtime, wallsWithoutNamespaces...)
+	testLayers(t, lenient.Runtime, layersWithoutNamespaces...)
 }
 
 func TestGuestNoDelegation(t *testing.T) {

@@ -43,9 +43,9 @@ func spinners(r rig) map[string]Payload {
 	}
 }
 
-func TestGuestWalls(t *testing.T) {
+func TestGuestLayers(t *testing.T) {
 	r := enforced(t, Config{})
-	testWalls(t, r.Runtime)
+	testLayers(t, r.Runtime)
 	c := r.start(Task{Payload: Native("true"), Memory: resource.GiB, CPU: resource.Core, Pids: 10, UID: uidA}, Options{})
 	want := []Layer{LayerMemory, LayerCPU, LayerPids, LayerUID, LayerNamespaces, LayerFiles, LayerNetwork, LayerPrivileges, LayerSeccomp}
 	r.expect(c, Completed)
@@ -63,7 +63,7 @@ func TestGuestUIDWithoutNamespaces(t *testing.T) {
 func TestGuestInitReuse(t *testing.T) {
 	requireGuest(t)
 	t.Run("finds nothing", TestAnInitsNextContainerFindsNothingOfTheLast)
-	t.Run("keeps the walls", TestAReusedInitKeepsTheWallsAndItsOwnBooks)
+	t.Run("keeps the layers", TestAReusedInitKeepsTheLayersAndMeasuresAfresh)
 	t.Run("not reused", TestWhenAnInitIsNotReused)
 	t.Run("idle", TestIdleInitsEnd)
 	t.Run("adopted", TestAContainerOfAReusedInitIsAdopted)
@@ -278,7 +278,8 @@ func TestGuestNothingIsLeftAfter200Containers(t *testing.T) {
 			if err != nil {
 				return err
 			}
-			c, err := r.Start(dir, spec, Options{Timeout: kind.timeout, Door: door, AgentDoor: agent, Stdin: []byte("x"), Scratch: resource.GiB})
+			options := Options{Timeout: kind.timeout, Door: door, AgentDoor: agent, Stdin: []byte("x"), Scratch: resource.GiB}
+			c, err := r.Start(dir, spec, options)
 			if err != nil {
 				return err
 			}

@@ -13,7 +13,7 @@ import (
 type host struct {
 	// namespaces is nil if init can have its own, and otherwise says why not.
 	namespaces error
-	// rootless means that they take a user namespace.
+	// rootless means that the other namespaces need a user namespace around them.
 	rootless          bool
 	landlock, seccomp bool
 	// ids are the user and group ids that a payload can be given.
@@ -27,7 +27,7 @@ type host struct {
 
 type idRange struct{ first, count uint64 }
 
-// inspectHost costs a process start, and its answer does not change.
+// inspectHost probes only once: that starts a process, and the answer does not change.
 var inspectHost = sync.OnceValues(probeHost)
 
 func (h *host) canBecome(id uint32) bool {
@@ -37,13 +37,14 @@ func (h *host) canBecome(id uint32) bool {
 }
 
 // startInit leaves standard input and output closed, which Go's runtime turns into /dev/null.
-func (h *host) startInit(name string, stderr, line *os.File, namespaces, hostNetwork bool) (*os.Process, error) {
+func (h *host) startInit(name string, stderr, socket *os.File, namespaces, hostNetwork bool) (*os.Process, error) {
 	program := h.self
 	if h.copyOfSelf != nil {
 		program = "/proc/self/fd/" + strconv.Itoa(pid1.ExecutableFD)
 	}
-	files := []*os.File{2: stderr, pid1.LineFD: line, pid1.ExecutableFD: h.copyOfSelf}
+	files := []*os.File{2: stderr, pid1.AgentFD: socket, pid1.ExecutableFD: h.copyOfSelf}
 	// Init has little to do, but a few of its goroutines sit in system calls.
 	env := []string{"GOMAXPROCS=4"}
-	return os.StartProcess(program, []string{name}, &os.ProcAttr{Dir: "/", Env: env, Files: files, Sys: h.initAttributes(namespaces, hostNetwork)})
+	attr := &os.ProcAttr{Dir: "/", Env: env, Files: files, Sys: h.initAttributes(namespaces, hostNetwork)}
+	return os.StartProcess(program, []string{name}, attr)
 }

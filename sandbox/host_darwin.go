@@ -10,7 +10,7 @@ import (
 
 const defaultPath = "/opt/homebrew/bin:/usr/local/bin:/usr/bin:/bin:/usr/sbin:/sbin"
 
-var errNotLinux = &obstacle{"macOS has no cgroups or namespaces", "run nodes for untrusted work on Linux"}
+var errNotLinux = &missingFeature{"macOS has no cgroups or namespaces", "run nodes for untrusted work on Linux"}
 
 func probeHost() (host, error) {
 	self, err := os.Executable()

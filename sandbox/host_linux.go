@@ -29,7 +29,8 @@ func probeHost() (host, error) {
 	if err != nil {
 		return h, fmt.Errorf("containers need /proc to be mounted: %w", err)
 	}
-	if h.ids != nil && info.Mode()&0o005 != 0o005 {
+	const othersReadExecute = 0o005
+	if h.ids != nil && info.Mode()&othersReadExecute != othersReadExecute {
 		if h.copyOfSelf, err = sealedCopy(h.self); err != nil {
 			return h, fmt.Errorf("other users may not execute this binary (chmod a+rx), and it cannot be copied: %w", err)
 		}
@@ -40,15 +41,16 @@ func probeHost() (host, error) {
 			advice = "run the agent as root, or allow user namespaces (sysctl user.max_user_namespaces, " +
 				"kernel.unprivileged_userns_clone, kernel.apparmor_restrict_unprivileged_userns), on Linux 5.12 or later"
 		}
-		h.namespaces = &obstacle{"namespaces are refused: " + err.Error(), advice}
+		h.namespaces = &missingFeature{"namespaces are refused: " + err.Error(), advice}
 	}
 	return h, nil
 }
 
-// grantableIDs is nil unless this process can start, feed and kill another
-// user's. Root inside a user namespace has only the ids that are mapped there.
+// grantableIDs is nil unless this process can start another user's processes,
+// give them files and kill them. Root inside a user namespace has only the ids that are mapped there.
 func grantableIDs() (ids []idRange) {
-	const needed = 1<<unix.CAP_SETUID | 1<<unix.CAP_SETGID | 1<<unix.CAP_CHOWN | 1<<unix.CAP_KILL | 1<<unix.CAP_DAC_OVERRIDE | 1<<unix.CAP_FOWNER
+	const needed = 1<<unix.CAP_SETUID | 1<<unix.CAP_SETGID | 1<<unix.CAP_CHOWN |
+		1<<unix.CAP_KILL | 1<<unix.CAP_DAC_OVERRIDE | 1<<unix.CAP_FOWNER
 	var sets [2]unix.CapUserData
 	err := unix.Capget(&unix.CapUserHeader{Version: unix.LINUX_CAPABILITY_VERSION_3}, &sets[0])
 	if err != nil || os.Geteuid() != 0 || sets[0].Effective&needed != needed {
@@ -82,13 +84,14 @@ func sealedCopy(path string) (*os.File, error) {
 	if _, err := io.Copy(memory, original); err != nil {
 		return nil, err
 	}
-	if _, err := unix.FcntlInt(uintptr(fd), unix.F_ADD_SEALS, unix.F_SEAL_SEAL|unix.F_SEAL_SHRINK|unix.F_SEAL_GROW|unix.F_SEAL_WRITE); err != nil {
+	const seals = unix.F_SEAL_SEAL | unix.F_SEAL_SHRINK | unix.F_SEAL_GROW | unix.F_SEAL_WRITE
+	if _, err := unix.FcntlInt(uintptr(fd), unix.F_ADD_SEALS, seals); err != nil {
 		return nil, err
 	}
 	return os.Open("/proc/self/fd/" + strconv.Itoa(fd))
 }
 
-// tryNamespaces builds an empty container. Nothing less is proof: some hosts
+// tryNamespaces builds an empty container. A lighter check would not do: some hosts
 // grant a user namespace and then refuse every mount in it.
 func (h *host) tryNamespaces() error {
 	r, w, err := os.Pipe()
@@ -124,7 +127,7 @@ func (h *host) initAttributes(namespaces, hostNetwork bool) *syscall.SysProcAttr
 		attr.UidMappings = []syscall.SysProcIDMap{{ContainerID: os.Geteuid(), HostID: os.Geteuid(), Size: 1}}
 		attr.GidMappings = []syscall.SysProcIDMap{{ContainerID: os.Getegid(), HostID: os.Getegid(), Size: 1}}
 		attr.AmbientCaps = []uintptr{
-			unix.CAP_SYS_ADMIN, unix.CAP_SYS_CHROOT, unix.CAP_NET_ADMIN, unix.CAP_SETPCAP, // to build the walls
+			unix.CAP_SYS_ADMIN, unix.CAP_SYS_CHROOT, unix.CAP_NET_ADMIN, unix.CAP_SETPCAP, // to confine the payload
 			unix.CAP_DAC_READ_SEARCH, unix.CAP_SYS_PTRACE, // to measure what the payload would hide
 		}
 	}

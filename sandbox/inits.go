@@ -19,14 +19,15 @@ const (
 	// idleTime is how long an init waits for another container of the same user.
 	// Starting and ending an init and its namespaces is most of what a short one costs.
 	idleTime = 500 * time.Millisecond
-	// initLife bounds how long new containers go on seeing a system file that the host has replaced.
+	// initLife is the age after which an init is not reused. Its mounts still show
+	// a system file that the host has replaced since it started.
 	initLife = time.Minute
 )
 
 // An initProcess is an init that this process has started.
 type initProcess struct {
 	*os.Process
-	line    *net.UnixConn
+	socket  *net.UnixConn
 	started time.Time
 }
 
@@ -43,30 +44,31 @@ func (r *Runtime) assign(plan *pid1.Plan, files []*os.File) (*initProcess, error
 		if idle.resume(plan, files) == nil {
 			return idle.initProcess, nil
 		}
-		idle.dismiss() // A new one will do, or say what is wrong.
+		idle.stop() // A new one will do, or say what is wrong.
 	}
-	line, far, err := door.StreamPair()
+	socket, far, err := door.StreamPair()
 	if err != nil {
 		return nil, err
 	}
 	process, err := r.host.startInit(pid1.InitName, files[pid1.Stderr], far, plan.Namespaces, plan.HostNetwork)
 	far.Close()
 	if err != nil {
-		line.Close()
+		socket.Close()
 		return nil, err
 	}
-	p := &initProcess{process, line, time.Now()}
+	p := &initProcess{process, socket, time.Now()}
 	if err := p.send(files); err != nil {
-		p.dismiss()
+		p.stop()
 		return nil, fmt.Errorf("it did not take the container: %w", err)
 	}
 	return p, nil
 }
 
-// resume sends the container's own mounts along, since init has left the host's files behind.
+// resume gives an idle init its next container. It sends the container's own mounts
+// too, since init has changed its root and can no longer reach the host's files.
 func (p *initProcess) resume(plan *pid1.Plan, files []*os.File) error {
 	for _, m := range plan.OwnMounts() {
-		fd, err := pid1.Tree(m)
+		fd, err := pid1.CloneMount(m)
 		if err != nil {
 			return err
 		}
@@ -77,8 +79,8 @@ func (p *initProcess) resume(plan *pid1.Plan, files []*os.File) error {
 	return p.send(files)
 }
 
-// send returns once init has the files: macOS may shut a socket down that is closed
-// on its way. It avoids File.Fd, which would put them in blocking mode.
+// send returns only once init has the files, because macOS may shut down a socket that
+// is closed while it is being passed. It avoids File.Fd, which would put them in blocking mode.
 func (p *initProcess) send(files []*os.File) error {
 	defer runtime.KeepAlive(files)
 	fds := make([]int, len(files))
@@ -91,27 +93,29 @@ func (p *initProcess) send(files []*os.File) error {
 			return err
 		}
 	}
-	if _, _, err := p.line.WriteMsgUnix([]byte{0}, unix.UnixRights(fds...), nil); err != nil {
+	if _, _, err := p.socket.WriteMsgUnix([]byte{0}, unix.UnixRights(fds...), nil); err != nil {
 		return err
 	}
-	return p.hear()
+	return p.awaitByte()
 }
 
-func (p *initProcess) hear() error {
-	_, err := p.line.Read(make([]byte, 1))
+func (p *initProcess) awaitByte() error {
+	_, err := p.socket.Read(make([]byte, 1))
 	return err
 }
 
-// dismiss returns once init has ended, which it does when it has no container.
-func (p *initProcess) dismiss() {
-	p.line.Close()
+// stop hangs up, and waits for init to end. It ends as soon as it has no container.
+func (p *initProcess) stop() {
+	p.socket.Close()
 	_, _ = p.Wait() // The exit file says more than the status.
 }
 
 // awaitRelease returns once c's init is idle, or has ended.
 func (r *Runtime) awaitRelease(c *Container) {
-	if c.init.hear() != nil || c.stopped.Load() || !r.keepIdle(c.init, c.plan) {
-		c.init.dismiss()
+	reusable := c.init.awaitByte() == nil && !c.stopped.Load()
+	kept := reusable && r.keepIdle(c.init, c.plan)
+	if !kept {
+		c.init.stop()
 	}
 }
 
@@ -127,7 +131,7 @@ func (r *Runtime) keepIdle(p *initProcess, last *pid1.Plan) bool {
 	r.watchers.Go(func() {
 		<-ctx.Done()
 		if r.takeIdle(func(other *idleInit) bool { return other == idle }) != nil {
-			idle.dismiss()
+			idle.stop()
 		}
 	})
 	return true

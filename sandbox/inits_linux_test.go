@@ -44,8 +44,8 @@ func reusing(t *testing.T, config Config) rig {
 	return r
 }
 
-// through runs a task to its end, and returns the process that was its init.
-func (r rig) through(task Task, options Options, reason Reason) (*Container, *initProcess) {
+// runToEnd runs a task to its end, and returns the process that was its init.
+func (r rig) runToEnd(task Task, options Options, reason Reason) (*Container, *initProcess) {
 	r.t.Helper()
 	c := r.start(task, options)
 	r.expect(c, reason)
@@ -57,7 +57,7 @@ func TestAnInitsNextContainerFindsNothingOfTheLast(t *testing.T) {
 	r := reusing(t, Config{})
 	var first *initProcess
 	for i := range 3 {
-		c, init := r.through(Task{Payload: act("litter"), UID: uidA}, Options{Scratch: resource.MiB}, Completed)
+		c, init := r.runToEnd(Task{Payload: act("litter"), UID: uidA}, Options{Scratch: resource.MiB}, Completed)
 		if first == nil {
 			first = init
 		} else if init != first {
@@ -68,7 +68,7 @@ func TestAnInitsNextContainerFindsNothingOfTheLast(t *testing.T) {
 	}
 }
 
-func TestAReusedInitKeepsTheWallsAndItsOwnBooks(t *testing.T) {
+func TestAReusedInitKeepsTheLayersAndMeasuresAfresh(t *testing.T) {
 	r := reusing(t, Config{})
 	const look = `cat $DATA/name -; touch $DATA/x /usr/x /x; cut -d' ' -f5,6 /proc/self/mountinfo | sort; ls /proc/self/fd
 		grep -E '^(Uid|Cap|NoNewPrivs|Seccomp:)' /proc/self/status; df /dev/shm`
@@ -78,13 +78,13 @@ func TestAReusedInitKeepsTheWallsAndItsOwnBooks(t *testing.T) {
 		must(t, os.WriteFile(filepath.Join(data, "name"), []byte(name), 0o644))
 		return Task{Payload: shell(look), Folders: map[string]string{"DATA": data}, UID: uidA, Memory: 32 * resource.MiB}
 	}
-	fresh, init := r.through(looker("b"), Options{Stdin: []byte("input")}, Completed)
+	fresh, init := r.runToEnd(looker("b"), Options{Stdin: []byte("input")}, Completed)
 	mustContain(t, output(fresh), "binput", "Read-only")
 
 	hog := looker("a")
 	hog.Payload, hog.Memory = shell("dd if=/dev/zero of=/dev/null bs=100M count=5"), resource.GiB
-	big, _ := r.through(hog, Options{}, Completed)
-	reused, _ := r.through(looker("b"), Options{Stdin: []byte("input")}, Completed)
+	big, _ := r.runToEnd(hog, Options{}, Completed)
+	reused, _ := r.runToEnd(looker("b"), Options{Stdin: []byte("input")}, Completed)
 	if big.init != init || reused.init != init {
 		t.Fatal("the init was not reused")
 	}
@@ -93,13 +93,13 @@ func TestAReusedInitKeepsTheWallsAndItsOwnBooks(t *testing.T) {
 	}
 	small := looker("a")
 	small.Payload, small.Memory = Native("true"), resource.GiB
-	c, _ := r.through(small, Options{}, Completed)
+	c, _ := r.runToEnd(small, Options{}, Completed)
 	if got, before := c.exit.Usage, big.exit.Usage; c.init != init || got.CPU >= before.CPU || got.PeakMemory >= before.PeakMemory/2 {
 		t.Errorf("true used %+v after a container that used %+v", got, before)
 	}
 
 	small.Payload = Native("sleep", "1000")
-	if _, last := r.through(small, Options{Timeout: time.Millisecond}, Timeout); last != init {
+	if _, last := r.runToEnd(small, Options{Timeout: time.Millisecond}, Timeout); last != init {
 		t.Error("the init was not reused")
 	}
 }
@@ -115,8 +115,8 @@ func TestWhenAnInitIsNotReused(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			r := reusing(t, Config{})
-			_, first := r.through(pair[0], Options{}, Completed)
-			if _, second := r.through(pair[1], Options{}, Completed); first == second {
+			_, first := r.runToEnd(pair[0], Options{}, Completed)
+			if _, second := r.runToEnd(pair[1], Options{}, Completed); first == second {
 				t.Error("it was")
 			}
 		})
@@ -127,16 +127,16 @@ func TestWhenAnInitIsNotReused(t *testing.T) {
 		defer os.Remove(folder)
 		r := reusing(t, Config{SystemFolders: []string{folder}})
 		for range 2 {
-			r.through(Task{Payload: Native("test", "-d", folder), UID: uidA}, Options{}, Completed)
+			r.runToEnd(Task{Payload: Native("test", "-d", folder), UID: uidA}, Options{}, Completed)
 		}
 	})
 	t.Run("it has died", func(t *testing.T) {
 		r := reusing(t, Config{})
-		_, init := r.through(plain, Options{}, Completed)
+		_, init := r.runToEnd(plain, Options{}, Completed)
 		must(t, init.Kill())
 		_, err := init.Wait()
 		must(t, err)
-		r.through(plain, Options{}, Completed)
+		r.runToEnd(plain, Options{}, Completed)
 	})
 }
 
@@ -145,7 +145,7 @@ func TestIdleInitsEnd(t *testing.T) {
 	r := reusing(t, Config{})
 	var inits []*initProcess
 	for uid := range uint32(2) {
-		_, init := r.through(Task{Payload: Native("true"), UID: uidA + uid}, Options{}, Completed)
+		_, init := r.runToEnd(Task{Payload: Native("true"), UID: uidA + uid}, Options{}, Completed)
 		inits, r.idleTime = append(inits, init), time.Millisecond
 	}
 	eventually(t, fmt.Sprint("the end of an init after ", r.idleTime), func() bool { return !lives(inits[1]) })
@@ -160,7 +160,7 @@ func TestIdleInitsEnd(t *testing.T) {
 
 func TestAContainerOfAReusedInitIsAdopted(t *testing.T) {
 	r := reusing(t, Config{})
-	_, init := r.through(Task{Payload: Native("true"), UID: uidA}, Options{}, Completed)
+	_, init := r.runToEnd(Task{Payload: Native("true"), UID: uidA}, Options{}, Completed)
 	c := r.start(Task{Payload: shell("echo ready; exec sleep 1000"), UID: uidA}, Options{})
 	r.awaitOutput(c, "ready")
 	must(t, r.Close())

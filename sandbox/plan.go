@@ -17,7 +17,7 @@ import (
 
 // plan fits a spec to this host. Of the spec it takes the process's arguments,
 // environment, directory and user, the bind mounts, the host name, whether there
-// is a network namespace, and the resources. The other walls are not optional.
+// is a network namespace, and the resources. The other layers are not optional.
 func (r *Runtime) plan(spec *specs.Spec, options Options) (*pid1.Plan, error) {
 	if spec.Process == nil || len(spec.Process.Args) == 0 || spec.Linux == nil {
 		return nil, errors.New("the spec needs a process with arguments, and a linux section")
@@ -91,14 +91,15 @@ func (r *Runtime) planLimits(plan *pid1.Plan, res *specs.LinuxResources) {
 	}
 	plan.PollMemory = r.cgroups == nil
 	plan.PollPids = plan.Pids > 0 && !r.cgroups.has(LayerPids)
-	// A fork bomb outruns any polling, so RLIMIT_NPROC stands behind it. That
-	// counts by user, and one user may fill the node with containers.
-	if plan.PollPids && (plan.UID != 0 || plan.Namespaces && r.host.rootless) {
+	// A fork bomb outruns any polling, so set RLIMIT_NPROC too. That limit counts all
+	// of a user's processes, so it must allow for a node full of that user's containers.
+	countedApart := plan.UID != 0 || plan.Namespaces && r.host.rootless // from the agent's own processes
+	if plan.PollPids && countedApart {
 		plan.UserProcesses = uint64(max(plan.Pids, 256)) * uint64(2*runtime.NumCPU())
 	}
 }
 
-// layers lists the walls of a planned container.
+// layers lists the layers of a planned container.
 func (r *Runtime) layers(plan *pid1.Plan, res *specs.LinuxResources) (layers []string) {
 	for _, l := range []struct {
 		layer Layer
@@ -123,7 +124,7 @@ func (r *Runtime) layers(plan *pid1.Plan, res *specs.LinuxResources) (layers []s
 }
 
 // ErrUnconfined is Start's refusal of a native program, under isolation Cgroup,
-// on a host that cannot build the walls around it.
+// on a host that lacks the layers to confine it.
 var ErrUnconfined = errors.New("this node cannot confine a native program")
 
 func (r *Runtime) checkConfined(plan *pid1.Plan, kind string) error {

@@ -6,7 +6,7 @@ import (
 	"runtime"
 )
 
-// A Layer is one wall of a container.
+// A Layer is one mechanism that confines a container.
 type Layer string
 
 // The layers. The first four are cgroup v2 controllers, by the kernel's names.
@@ -33,12 +33,12 @@ type Check struct {
 	Advice string `json:"advice,omitempty"`
 }
 
-// An obstacle is a lack of the host's, with its remedy.
-type obstacle struct{ what, advice string }
+// A missingFeature is something that the host lacks, with advice on how to get it.
+type missingFeature struct{ what, advice string }
 
-func (o *obstacle) Error() string { return o.what }
+func (o *missingFeature) Error() string { return o.what }
 
-var errMonitor = &obstacle{"isolation is set to monitor", "set isolation to cgroup or auto"}
+var errMonitor = &missingFeature{"isolation is set to monitor", "set isolation to cgroup or auto"}
 
 // Probe reports what a Runtime with isolation Auto would get in this process.
 func Probe() (Isolation, []Check, error) {
@@ -57,7 +57,7 @@ func (r *Runtime) Checks() []Check {
 		check := Check{Layer: layer, Available: lack == nil, Detail: does}
 		if lack != nil {
 			check.Detail = lack.Error()
-			if o, ok := errors.AsType[*obstacle](lack); ok {
+			if o, ok := errors.AsType[*missingFeature](lack); ok {
 				check.Advice = o.advice
 			}
 		}
@@ -67,7 +67,7 @@ func (r *Runtime) Checks() []Check {
 		if r.cgroups == nil || r.cgroups.has(layer) {
 			return r.noCgroups
 		}
-		return &obstacle{
+		return &missingFeature{
 			fmt.Sprintf("the %s controller is not delegated to this process", layer),
 			"set Delegate=cpu io memory pids in the systemd unit; without root, also in a drop-in for user@.service",
 		}
@@ -90,12 +90,12 @@ func (r *Runtime) Checks() []Check {
 		uid += ", if every user may pass through the folders above the node's data"
 	}
 	add(LayerUID, uid, unless(r.host.canBecome(nobody),
-		&obstacle{"containers run as the agent's own user", "run the agent as root, on Linux"}))
+		&missingFeature{"containers run as the agent's own user", "run the agent as root, on Linux"}))
 	add(LayerNamespaces, "own pid, mount, ipc and uts namespaces", r.host.namespaces)
 	add(LayerFiles, files, unless(r.host.landlock, r.host.namespaces))
 	add(LayerNetwork, network, unless(r.host.seccomp, r.host.namespaces))
 	add(LayerPrivileges, "no capabilities, and no_new_privs", unless(runtime.GOOS == "linux", r.host.namespaces))
 	add(LayerSeccomp, "no tracing, mounting, namespaces, BPF, io_uring or keyrings", unless(r.host.seccomp,
-		&obstacle{"this system has no seccomp filters", "use Linux on amd64 or arm64, built with CONFIG_SECCOMP_FILTER"}))
+		&missingFeature{"this system has no seccomp filters", "use Linux on amd64 or arm64, built with CONFIG_SECCOMP_FILTER"}))
 	return checks
 }

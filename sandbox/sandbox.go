@@ -24,8 +24,8 @@ import (
 	"github.com/bobbin-run/bobbin/internal/resource"
 )
 
-// Isolation says what enforces a container's memory and CPU. The other walls
-// go up under either, wherever the host allows them.
+// Isolation says what enforces a container's memory and CPU. The other layers
+// apply under either, wherever the host allows them.
 type Isolation string
 
 const (
@@ -74,7 +74,7 @@ type IOLimits struct {
 type Runtime struct {
 	config Config
 	host   host
-	// folders are for native programs, and libraries for this binary.
+	// folders are the host's folders that native programs see. This binary sees only libraries.
 	folders, libraries []string
 	// cgroups is nil under Monitor, and noCgroups then says why.
 	cgroups   *cgroupTree
@@ -90,7 +90,10 @@ type Runtime struct {
 // Open finds out what the host allows, and prepares the containers' cgroup.
 // That may move the calling process into a leaf of its own cgroup.
 func Open(config Config) (*Runtime, error) {
-	r := &Runtime{config: config, idleTime: idleTime, folders: systemFolders(), libraries: libraryFolders(), containers: map[*Container]struct{}{}}
+	r := &Runtime{
+		config: config, idleTime: idleTime, containers: map[*Container]struct{}{},
+		folders: systemFolders(), libraries: libraryFolders(),
+	}
 	for _, folder := range config.SystemFolders {
 		folder = filepath.Clean(folder)
 		if !filepath.IsAbs(folder) || folder == "/" {

@@ -79,14 +79,14 @@ func (r *Runtime) Start(dir string, spec *specs.Spec, options Options) (*Contain
 	r.planLimits(plan, res)
 	plan.Layers = r.layers(plan, res)
 	kind := spec.Annotations[kindKey]
-	// Every tenant's modules are compiled under one uid.
+	// An init serves only one tenant, and the compiler's uid is shared by all of them.
 	plan.Reusable = plan.Namespaces && slices.Contains(plan.Layers, string(LayerUID)) && kind != kindCompile
 	if err := r.checkConfined(plan, kind); err != nil {
 		return nil, err
 	}
 	for _, m := range plan.Mounts {
 		if m.Writable && plan.UID != 0 {
-			if err := handOver(m.Source, int(plan.UID), int(plan.GID)); err != nil {
+			if err := chownTree(m.Source, int(plan.UID), int(plan.GID)); err != nil {
 				return nil, err
 			}
 		}
@@ -118,7 +118,7 @@ func makeFolders(dir string, plan *pid1.Plan, logDir string) error {
 	}
 	mode := os.FileMode(0o700)
 	if !plan.Namespaces {
-		mode = 0o711 // The payload's way to its working directory.
+		mode = 0o711 // The payload must pass through it to reach its working directory.
 	}
 	if err := os.Chmod(dir, mode); err != nil {
 		return err
@@ -152,10 +152,11 @@ func (r *Runtime) launch(c *Container, options Options) (err error) {
 			return os.OpenFile(filepath.Join(options.LogDir, name), os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o600)
 		})
 	}
-	files[pid1.Door], files[pid1.AgentDoor] = cmp.Or(options.Door, files[pid1.Stdin]), cmp.Or(options.AgentDoor, files[pid1.Stdin])
+	unused := files[pid1.Stdin] // Every position needs some descriptor.
+	files[pid1.Door], files[pid1.AgentDoor] = cmp.Or(options.Door, unused), cmp.Or(options.AgentDoor, unused)
 	open(pid1.Listener, func() (*os.File, error) { return listen(c.dir) })
 	open(pid1.Dir, func() (*os.File, error) { return os.Open(c.dir) })
-	files[pid1.Cgroup] = files[pid1.Stdin]
+	files[pid1.Cgroup] = unused
 	if c.plan.Cgroup != "" {
 		open(pid1.Cgroup, func() (*os.File, error) { return os.Open(c.plan.Cgroup) })
 	}
@@ -181,7 +182,8 @@ func (r *Runtime) launch(c *Container, options Options) (err error) {
 	return err
 }
 
-// stdinFile is a file with no name, so that it needs no writer to outlive the agent.
+// stdinFile returns a deleted file that holds content. A pipe would need the agent
+// to stay alive and write to it.
 func stdinFile(dir string, content []byte) (*os.File, error) {
 	if len(content) == 0 {
 		return os.Open(os.DevNull)

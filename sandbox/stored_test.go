@@ -23,7 +23,9 @@ func TestAContainerOfFormat1IsAdopted(t *testing.T) {
 	if got := r.wait(c); got != want {
 		t.Errorf("got %+v, want %+v", got, want)
 	}
-	if p := c.plan; p.Memory != 64<<20 || p.Pids != 32 || p.Scratch != 1<<20 || p.Grace != 2*time.Second || len(c.Layers()) != 5 || c.Isolation() != Monitor {
+	p := c.plan
+	sameLimits := p.Memory == 64<<20 && p.Pids == 32 && p.Scratch == 1<<20 && p.Grace == 2*time.Second
+	if !sameLimits || len(c.Layers()) != 5 || c.Isolation() != Monitor {
 		t.Errorf("its plan is %+v", p)
 	}
 }
@@ -32,7 +34,10 @@ func TestCountersOfFormat1AreRead(t *testing.T) {
 	var record countersRecord
 	must(t, readRecord(filepath.Join("testdata/format1", countersFile), &record))
 	want := counters{
-		Usage:        Usage{CPU: time.Second, Throttled: time.Minute, PeakMemory: 64 * resource.MiB, OOMKills: 1, Pressure: Pressure{CPU: 1, Memory: 2, IO: 3}},
+		Usage: Usage{
+			CPU: time.Second, Throttled: time.Minute, PeakMemory: 64 * resource.MiB, OOMKills: 1,
+			Pressure: Pressure{CPU: 1, Memory: 2, IO: 3},
+		},
 		ForksRefused: true, MemoryRefused: true,
 	}
 	if record.Counters != want {

@@ -84,8 +84,8 @@ const (
 	// maxArgument is the kernel's bound on one argument or variable, less room
 	// for the prefix of a guest's variables.
 	maxArgument = 127 * resource.KiB
-	// minOwnPids leaves room for the Go runtime's threads, which a tenant whose
-	// payload is this binary has no say in.
+	// minOwnPids is the least pids limit of a payload that is this binary. It leaves
+	// room for the Go runtime's threads, which the tenant does not control.
 	minOwnPids = 64
 )
 
@@ -96,7 +96,7 @@ func WorkDir(dir string) string { return filepath.Join(dir, "work") }
 
 func tempDir(dir string) string { return filepath.Join(dir, "tmp") }
 
-// Spec describes a container in dir that runs task, with every wall that this
+// Spec describes a container in dir that runs task, with every layer that this
 // host can build.
 func (r *Runtime) Spec(dir string, task Task) (*specs.Spec, error) {
 	if err := task.check(); err != nil {
@@ -114,8 +114,8 @@ func (r *Runtime) Spec(dir string, task Task) (*specs.Spec, error) {
 	if spec.Linux.Resources, err = r.resources(dir, task); err != nil {
 		return nil, err
 	}
-	for _, kind := range []specs.LinuxNamespaceType{specs.PIDNamespace, specs.MountNamespace, specs.IPCNamespace, specs.UTSNamespace} {
-		spec.Linux.Namespaces = append(spec.Linux.Namespaces, specs.LinuxNamespace{Type: kind})
+	spec.Linux.Namespaces = []specs.LinuxNamespace{
+		{Type: specs.PIDNamespace}, {Type: specs.MountNamespace}, {Type: specs.IPCNamespace}, {Type: specs.UTSNamespace},
 	}
 	if !task.HostNetwork {
 		spec.Linux.Namespaces = append(spec.Linux.Namespaces, specs.LinuxNamespace{Type: specs.NetworkNamespace})
@@ -128,7 +128,9 @@ func (r *Runtime) Spec(dir string, task Task) (*specs.Spec, error) {
 		if r.host.namespaces != nil {
 			target = source
 		}
-		spec.Mounts = append(spec.Mounts, specs.Mount{Type: "bind", Source: source, Destination: target, Options: []string{"rbind", access}})
+		spec.Mounts = append(spec.Mounts, specs.Mount{
+			Type: "bind", Source: source, Destination: target, Options: []string{"rbind", access},
+		})
 		return target
 	}
 	work := WorkDir(dir)
@@ -152,7 +154,8 @@ func (r *Runtime) Spec(dir string, task Task) (*specs.Spec, error) {
 	if task.Payload.kind != kindNative && task.CPU > 0 {
 		// Go sizes itself by the cgroup's files, which a container cannot see.
 		cores := int((task.CPU + resource.Core - 1) / resource.Core)
-		env = append(env, "GOMAXPROCS="+strconv.Itoa(min(max(cores, 2), runtime.NumCPU())))
+		threads := min(max(cores, 2), runtime.NumCPU())
+		env = append(env, "GOMAXPROCS="+strconv.Itoa(threads))
 	}
 
 	switch payload := task.Payload; payload.kind {
@@ -161,7 +164,7 @@ func (r *Runtime) Spec(dir string, task Task) (*specs.Spec, error) {
 		env = append(env, task.Env...)
 	case kindSelf, kindParent:
 		spec.Process.Args = append([]string{"bobbin"}, payload.args...)
-		env = append(env, slices.DeleteFunc(slices.Clone(task.Env), steersLoader)...)
+		env = append(env, slices.DeleteFunc(slices.Clone(task.Env), affectsLoader)...)
 	case kindWasm:
 		module := bind(payload.module, "/bobbin/module", "ro")
 		spec.Process.Args = append([]string{wasmName, module, strconv.FormatInt(int64(task.Memory), 10)}, payload.args...)
@@ -205,9 +208,9 @@ func (t *Task) check() error {
 	return nil
 }
 
-// steersLoader picks the variables with which a tenant could make a dynamically
+// affectsLoader picks the variables with which a tenant could make a dynamically
 // linked build of this binary load native code from the working directory.
-func steersLoader(entry string) bool {
+func affectsLoader(entry string) bool {
 	return slices.ContainsFunc([]string{"LD_", "DYLD_", "GLIBC_", "GCONV_"}, func(prefix string) bool {
 		return strings.HasPrefix(entry, prefix)
 	})

@@ -61,7 +61,7 @@ func runGuest(moduleDir, memory string, args []string) (int, error) {
 	if err != nil {
 		return 1, err
 	}
-	settleHeap()
+	trimHeap()
 	var env []string
 	for _, entry := range os.Environ() {
 		if entry, ok := strings.CutPrefix(entry, guestPrefix); ok {
@@ -71,7 +71,10 @@ func runGuest(moduleDir, memory string, args []string) (int, error) {
 	// Given the files themselves, a guest could make the pipes non-blocking, as
 	// Go's runtime does, but wazero gives it no way to wait for room in one.
 	type blocking struct{ io.Writer }
-	cmd := wasm.Command{Args: args, Env: env, Dir: ".", Memory: resource.Bytes(limit), Stdout: blocking{os.Stdout}, Stderr: blocking{os.Stderr}}
+	cmd := wasm.Command{
+		Args: args, Env: env, Dir: ".", Memory: resource.Bytes(limit),
+		Stdout: blocking{os.Stdout}, Stderr: blocking{os.Stderr},
+	}
 	// WASI's C library would take /dev/null, a character device, for a terminal.
 	if info, err := os.Stdin.Stat(); err == nil && info.Mode().IsRegular() {
 		cmd.Stdin = os.Stdin
@@ -87,10 +90,10 @@ func runGuest(moduleDir, memory string, args []string) (int, error) {
 	return module.Run(ctx, cmd)
 }
 
-// settleHeap gives back the garbage of loading, which counts against the guest's
+// trimHeap gives back the garbage of loading, which counts against the guest's
 // limit. It also turns off periodic collections: one cannot stop a guest that
 // makes no host call, and would spend the container's CPU on trying.
-func settleHeap() {
+func trimHeap() {
 	const slack = 16 * resource.MiB
 	var stats runtime.MemStats
 	runtime.ReadMemStats(&stats)
@@ -159,7 +162,7 @@ func (r *Runtime) Compile(ctx context.Context, dir, moduleDir string, limits Com
 	case exit.Reason != Completed:
 		return fmt.Errorf("compile: %s", exit.Message)
 	case c.plan.UID != 0:
-		return handOver(moduleDir, os.Geteuid(), os.Getegid())
+		return chownTree(moduleDir, os.Geteuid(), os.Getegid())
 	}
 	return nil
 }

@@ -70,7 +70,9 @@ func (r *Reader) Number() int {
 func (r *Reader) Constant() int {
 	start := r.Data
 	n := r.Number()
-	if read := len(start) - len(r.Data); !r.Failed && start[read-1]&0x40 != 0 {
+	const signBit = 0x40 // of the last byte
+	last := len(start) - len(r.Data) - 1
+	if !r.Failed && start[last]&signBit != 0 {
 		r.Fail()
 	}
 	return n

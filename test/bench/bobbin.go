@@ -57,10 +57,13 @@ func (b *bench) startBobbin() (_ *bobbinCluster, err error) {
 	if err := setResources(nodeFile(c.dir)); err != nil {
 		return nil, err
 	}
-	if c.manager, err = peers.Start(c.command("resourcemanager", "--config", cluster.ManagerFile), filepath.Join(c.dir, "resourcemanager.log")); err != nil {
+	start := func(daemon, config string) (*peers.Process, error) {
+		return peers.Start(c.command(daemon, "--config", config), filepath.Join(c.dir, daemon+".log"))
+	}
+	if c.manager, err = start("resourcemanager", cluster.ManagerFile); err != nil {
 		return nil, err
 	}
-	if c.node, err = peers.Start(c.command("nodemanager", "--config", nodeFile(c.dir)), filepath.Join(c.dir, "nodemanager.log")); err != nil {
+	if c.node, err = start("nodemanager", nodeFile(c.dir)); err != nil {
 		return nil, err
 	}
 	return c, c.node.Await(context.Background(), func(context.Context) error {
@@ -90,7 +93,10 @@ func setResources(file string) error {
 func (c *bobbinCluster) command(args ...string) *exec.Cmd {
 	cmd := exec.Command(c.binary, args...)
 	cmd.Dir = c.dir
-	cmd.Env = []string{"PATH=" + os.Getenv("PATH"), "HOME=" + c.dir, "TMPDIR=" + c.dir, "BOBBIN_CLUSTER=" + filepath.Join(c.dir, cluster.AdminFile)}
+	cmd.Env = []string{
+		"PATH=" + os.Getenv("PATH"), "HOME=" + c.dir, "TMPDIR=" + c.dir,
+		"BOBBIN_CLUSTER=" + filepath.Join(c.dir, cluster.AdminFile),
+	}
 	return cmd
 }
 
@@ -125,7 +131,8 @@ func (b *bench) runOnBobbin(j job, output string) (float64, error) {
 		return 0, err
 	}
 	c := b.bobbin
-	seconds, err := timeCommand(c.command(append([]string{"run", b.path(j.name + ".bobbin"), "--input", j.input, "--output", output}, runFlags...)...))
+	args := []string{"run", b.path(j.name + ".bobbin"), "--input", j.input, "--output", output}
+	seconds, err := timeCommand(c.command(append(args, runFlags...)...))
 	if !c.ran[j.name] {
 		c.ran[j.name] = true
 		c.firstRuns = append(c.firstRuns, series{firstRunName, []float64{seconds}})
@@ -133,7 +140,7 @@ func (b *bench) runOnBobbin(j job, output string) (float64, error) {
 	return seconds, err
 }
 
-// takeFirstRuns returns those since it was last called.
+// takeFirstRuns returns the times of bundles' first runs since it was last called.
 func (c *bobbinCluster) takeFirstRuns() (runs []series) {
 	if c != nil {
 		runs, c.firstRuns = c.firstRuns, nil

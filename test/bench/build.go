@@ -33,7 +33,8 @@ func checkTools(o options) error {
 		{plainSystem, "xargs", "GNU findutils"},
 	} {
 		if _, err := exec.LookPath(need.tool); err != nil && o.has(need.system) {
-			missing = append(missing, fmt.Errorf("%s is not on PATH: install %s, or leave %s out of -systems", need.tool, need.source, need.system))
+			missing = append(missing, fmt.Errorf("%s is not on PATH: install %s, or leave %s out of -systems",
+				need.tool, need.source, need.system))
 		}
 	}
 	if slices.Contains(o.rows, "rested") || slices.Contains(o.rows, "small") || slices.Contains(o.rows, "wordcount") {

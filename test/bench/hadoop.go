@@ -66,11 +66,14 @@ func (b *bench) startYARN() (*yarnCluster, error) {
 			return nil, err
 		}
 	}
-	const server = "org.apache.hadoop.yarn.server."
-	if c.manager, err = peers.Start(c.java(daemonJVM, server+"resourcemanager.ResourceManager"), filepath.Join(c.dir, "resourcemanager.log")); err != nil {
+	start := func(daemon, class string) (*peers.Process, error) {
+		cmd := c.java(daemonJVM, "org.apache.hadoop.yarn.server."+daemon+"."+class)
+		return peers.Start(cmd, filepath.Join(c.dir, daemon+".log"))
+	}
+	if c.manager, err = start("resourcemanager", "ResourceManager"); err != nil {
 		return nil, err
 	}
-	if c.node, err = peers.Start(c.java(daemonJVM, server+"nodemanager.NodeManager"), filepath.Join(c.dir, "nodemanager.log")); err != nil {
+	if c.node, err = start("nodemanager", "NodeManager"); err != nil {
 		return nil, err
 	}
 	if err := c.manager.Await(context.Background(), func(context.Context) error { _, err := freeMiB(); return err }); err != nil {
@@ -95,7 +98,8 @@ func javaEnv(dir string) ([]string, error) {
 	hosts := filepath.Join(dir, "hosts")
 	return []string{
 		"PATH=" + os.Getenv("PATH"), "HOME=" + dir, "JAVA_HOME=" + filepath.Dir(filepath.Dir(java)),
-		"JAVA_TOOL_OPTIONS=-XX:-UsePerfData -Djava.net.preferIPv4Stack=true -Duser.home=" + dir + " -Djava.io.tmpdir=" + dir + " -Djdk.net.hosts.file=" + hosts,
+		"JAVA_TOOL_OPTIONS=-XX:-UsePerfData -Djava.net.preferIPv4Stack=true" +
+			" -Duser.home=" + dir + " -Djava.io.tmpdir=" + dir + " -Djdk.net.hosts.file=" + hosts,
 	}, os.WriteFile(hosts, []byte("127.0.0.1 localhost "+host+"\n"), 0o644)
 }
 
@@ -133,7 +137,7 @@ func freeMiB() (int, error) {
 	return reply.ClusterMetrics.AvailableMB, err
 }
 
-// timeClient times a class, and then lets the cluster come to rest.
+// timeClient times a run of a Java class, and then waits until the cluster is idle.
 func (b *bench) timeClient(classPath string, args ...string) (_ float64, err error) {
 	if b.yarn == nil {
 		if b.yarn, err = b.startYARN(); err != nil {

@@ -67,14 +67,19 @@ var uberSettings = settings{
 	"mapreduce.task.io.sort.mb":     "8",
 }
 
-var shellFlags = []string{"-master_memory", fmt.Sprint(masterMiB), "-container_memory", fmt.Sprint(noOpMiB), "-container_vcores", "1", "-shell_command", noOp}
+var shellFlags = []string{
+	"-master_memory", fmt.Sprint(masterMiB), "-container_memory", fmt.Sprint(noOpMiB),
+	"-container_vcores", "1", "-shell_command", noOp,
+}
 
 var schedulerJVM = fmt.Sprintf("-Xms%[1]dm -Xmx%[1]dm -XX:+UseParallelGC", totalMiB)
 
-// The scheduler counts cores as well as memory, as Bobbin's does. A heartbeat stops
-// short of filling its node, which would cost a vain search and a reservation.
+const dominantResources = "org.apache.hadoop.yarn.util.resource.DominantResourceCalculator"
+
+// The scheduler counts cores as well as memory, as Bobbin's does. A heartbeat assigns
+// too few containers to fill its node: a full node costs a failed search and a reservation.
 var schedulerSettings = settings{
-	"yarn.scheduler.capacity.resource-calculator":                              "org.apache.hadoop.yarn.util.resource.DominantResourceCalculator",
+	"yarn.scheduler.capacity.resource-calculator":                              dominantResources,
 	"yarn.scheduler.capacity.schedule-asynchronously.enable":                   "false",
 	"yarn.scheduler.capacity.per-node-heartbeat.multiple-assignments-enabled":  "true",
 	"yarn.scheduler.capacity.per-node-heartbeat.maximum-container-assignments": "4",

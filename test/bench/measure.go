@@ -80,7 +80,8 @@ func (b *bench) measure(r row) (result, error) {
 		return result{}, err
 	}
 	entrants = slices.DeleteFunc(entrants, func(e entrant) bool { return !b.has(e.system) })
-	all, err := takeTurns(r, entrants, r.warmUp && !b.smoke, cmp.Or(b.runs, b.size(r.runs, 1)))
+	warmUp, runs := r.warmUp && !b.smoke, cmp.Or(b.runs, b.size(r.runs, 1))
+	all, err := takeTurns(r, entrants, warmUp, runs)
 	return result{r, append(all, b.bobbin.takeFirstRuns()...)}, err
 }
 
@@ -134,7 +135,8 @@ type job struct {
 	check func(parts []string) error
 }
 
-// entrant makes one of a function that writes the job's result into a new folder, as part-* files.
+// entrant returns an entrant that calls run and checks its output.
+// run writes the job's result into a new folder, as part-* files.
 func (j job) entrant(system, name string, run func(j job, output string) (seconds float64, err error)) entrant {
 	return entrant{system, name, func() (float64, error) {
 		output := j.input + ".out"

@@ -35,7 +35,8 @@ func printResults(w io.Writer, results []result, judge bool) (missed int) {
 			title = ""
 		}
 	}
-	fmt.Fprintln(w, "\nBobbin's lead is the ratio of the medians: 2× is twice as fast or half the memory, and 1/2 is half as fast. Every run's outcome was checked.")
+	fmt.Fprintln(w, "\nBobbin's lead is the ratio of the medians: 2× is twice as fast or half the memory, and 1/2 is half as fast. "+
+		"Every run's outcome was checked.")
 	return missed
 }
 

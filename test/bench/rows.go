@@ -61,8 +61,9 @@ var rows = []row{
 		targets: []target{{hadoopName, 50}},
 	},
 	{
-		name: "wordcount", title: "Word count, 240 MB", unit: seconds, runs: 3, warmUp: true, cold: freshJVMs, entrants: (*bench).wordCount,
-		targets: []target{{hadoopName, 6}, {coldSparkName, 5}, {countName, 1}},
+		name: "wordcount", title: "Word count, 240 MB", unit: seconds, runs: 3, warmUp: true, cold: freshJVMs,
+		entrants: (*bench).wordCount,
+		targets:  []target{{hadoopName, 6}, {coldSparkName, 5}, {countName, 1}},
 	},
 	{
 		name: "terasort", title: "Terasort, 1 GB", unit: seconds, runs: 3, warmUp: true, cold: freshJVMs, entrants: (*bench).terasort,
@@ -73,8 +74,9 @@ var rows = []row{
 		targets: []target{{shellName, 50}, {xargsName, 1.0 / 15}},
 	},
 	{
-		name: "scheduler", title: "Scheduler core, 10,000 nodes: allocations", unit: perSecond, runs: 3, warmUp: true, entrants: (*bench).schedulers,
-		targets: []target{{capacityName, 10}},
+		name: "scheduler", title: "Scheduler core, 10,000 nodes: allocations", unit: perSecond, runs: 3, warmUp: true,
+		entrants: (*bench).schedulers,
+		targets:  []target{{capacityName, 10}},
 	},
 }
 

@@ -70,7 +70,8 @@ func (b *bench) schedulers() ([]entrant, error) {
 
 // grantOnBobbin goes through a benchmark of the scheduler's package, which only the ResourceManager may import.
 func (b *bench) grantOnBobbin() (allocations int, seconds float64, err error) {
-	output, err := exec.Command(b.path("scheduler.test"), "-test.run=^$", "-test.bench=^BenchmarkWorkload$", "-test.benchtime=1x", "-workload", b.path(workloadFile)).CombinedOutput()
+	flags := []string{"-test.run=^$", "-test.bench=^BenchmarkWorkload$", "-test.benchtime=1x", "-workload", b.path(workloadFile)}
+	output, err := exec.Command(b.path("scheduler.test"), flags...).CombinedOutput()
 	var nanoseconds float64
 	if err == nil {
 		_, err = fmt.Sscanf(find(`(\d+ ns/op\s+\d+) allocations`, string(output)), "%g ns/op %d", &nanoseconds, &allocations)
@@ -89,7 +90,8 @@ func (b *bench) grantOnHadoop() grantRound {
 			return nil, err
 		}
 		c.Jars += string(os.PathListSeparator) + b.path("hadoop.jar")
-		return openSession(c.java(schedulerJVM, append([]string{"bench.hadoop.Scheduling", b.path(workloadFile)}, schedulerSettings.list()...)...))
+		args := append([]string{"bench.hadoop.Scheduling", b.path(workloadFile)}, schedulerSettings.list()...)
+		return openSession(c.java(schedulerJVM, args...))
 	})
 	return func() (allocations int, seconds float64, err error) {
 		s, err := open()

@@ -33,19 +33,23 @@ func (b *bench) printSetup(w io.Writer) (err error) {
 	fmt.Fprintln(w, "\n| Setup | |\n|---|---|")
 	line("Machine", "%s, Linux %s", hardware(), strings.TrimSpace(output("uname", "-r")))
 	line("Every job", "%d tasks at once in %d MiB, on the local file system", cores, totalMiB)
-	line("Every scheduler", "%d nodes, as many applications that ask for %d containers each, %d leaf queues; timed from the first ask to the last grant",
+	line("Every scheduler", "%d nodes, as many applications that ask for %d containers each, %d leaf queues; "+
+		"timed from the first ask to the last grant",
 		b.schedulerNodes(), containersPerApp, b.schedulerNodes()/nodesPerParent*leavesPerParent)
 	if b.has(bobbinSystem) {
 		doctor := output(b.path("bobbin"), "doctor")
-		line("Bobbin", "%s, built with %s; daemons with TLS and durable state", find(`Version: +(.*)`, output(b.path("bobbin"), "version")), runtime.Version())
+		release := find(`Version: +(.*)`, output(b.path("bobbin"), "version"))
+		line("Bobbin", "%s, built with %s; daemons with TLS and durable state", release, runtime.Version())
 		line("Bobbin's isolation", "%s, with %s", find(`Isolation: (.*)`, doctor), find(`(?m)^(\w+) +yes `, doctor))
-		line("Bobbin's settings", "`resources: %s`, `bobbin run %s`, `bobbin exec -n %d %s -- %s`", nodeResources, words(runFlags), noOps, words(execFlags), noOp)
+		line("Bobbin's settings", "`resources: %s`, `bobbin run %s`, `bobbin exec -n %d %s -- %s`",
+			nodeResources, words(runFlags), noOps, words(execFlags), noOp)
 	}
 	if b.has(hadoopSystem) || b.has(sparkSystem) {
 		line("Java", "%s", version("java"))
 	}
 	if b.has(hadoopSystem) {
-		line("Hadoop", "%s, without its native library, TLS, recovery or isolation; daemons `%s`, clients `%s`", peers.HadoopVersion, daemonJVM, briefJVM)
+		line("Hadoop", "%s, without its native library, TLS, recovery or isolation; daemons `%s`, clients `%s`",
+			peers.HadoopVersion, daemonJVM, briefJVM)
 		line("YARN", "%s", each(yarnSettings.with(queueSettings)))
 		line("MapReduce", "one split for each core, %s", each(mapReduceSettings))
 		line("MapReduce, 20 kB", "%s", each(uberSettings))

@@ -35,9 +35,11 @@ func Commands(script string) (commands [][]string) {
 	for line := range strings.Lines(strings.ReplaceAll(script, "\\\n", " ")) {
 		var args []string
 		mayStart := true
-		for _, w := range append(word.FindAllString(line, -1), "#") {
+		words := append(word.FindAllString(line, -1), "#") // The last one ends a command that reaches the end of the line.
+		for _, w := range words {
+			endsCommand := strings.ContainsAny(w[:1], "#|&;<>") || strings.HasPrefix(w, "2>")
 			switch {
-			case strings.ContainsAny(w[:1], "#|&;<>") || strings.HasPrefix(w, "2>"):
+			case endsCommand:
 				if args != nil {
 					commands, args = append(commands, args), nil
 				}
@@ -47,7 +49,8 @@ func Commands(script string) (commands [][]string) {
 			case mayStart && (w == "bobbin" || w == "./cmd/bobbin"):
 				args = []string{}
 			default:
-				mayStart = mayStart && (w == "$" || w == "go" || w == "run" || w == "sudo" || strings.Contains(w, "="))
+				precedesCommand := w == "$" || w == "go" || w == "run" || w == "sudo" || strings.Contains(w, "=")
+				mayStart = mayStart && precedesCommand
 			}
 		}
 	}

@@ -42,7 +42,8 @@ func (c *console) Write(p []byte) (int, error) {
 	c.partial = lines[len(lines)-1]
 	for _, line := range lines[:len(lines)-1] {
 		c.transcript.WriteString(line + "\n")
-		if c.observe(line) || c.verbose {
+		progress := c.observe(line)
+		if progress || c.verbose {
 			fmt.Fprintln(c.out, line)
 		}
 	}

@@ -14,6 +14,8 @@ import (
 	"path/filepath"
 	"strings"
 	"syscall"
+
+	"github.com/bobbin-run/bobbin/tools/release/binary"
 )
 
 // firstInit leaves the initial root, from which pivot_root does not work.
@@ -71,16 +73,16 @@ func buildImage(ctx context.Context, image, module, busybox string, suites []sui
 	if err := os.MkdirAll(filepath.Join(root, "bin"), 0o755); err != nil {
 		return err
 	}
-	const stripped = "-ldflags=-s -w"
-	steps := [][]string{
-		{"cp", busybox, filepath.Join(root, "bin", "busybox")},
-		guestGo("build", stripped, "-o", filepath.Join(root, "bin", "bobbin"), "./cmd/bobbin"),
+	bobbin := binary.Build{Source: module, Out: filepath.Join(root, "bin", "bobbin"), Env: []string{"GOOS=linux", "GOARCH=amd64"}}
+	if err := bobbin.Run(ctx); err != nil {
+		return err
 	}
+	steps := [][]string{{"cp", busybox, filepath.Join(root, "bin", "busybox")}}
 	script := setup
 	for i, s := range suites {
 		inGuest := fmt.Sprint("/tests/", i)
 		out := filepath.Join(root, inGuest)
-		steps = append(steps, guestGo("test", "-c", "-tags=guest", stripped, "-o", filepath.Join(out, "test"), s.importPath))
+		steps = append(steps, guestGo("test", "-c", "-tags=guest", "-ldflags=-s -w", "-o", filepath.Join(out, "test"), s.importPath))
 		if _, err := os.Stat(filepath.Join(s.dir, "testdata")); err == nil {
 			steps = append(steps, []string{"cp", "-RL", filepath.Join(s.dir, "testdata"), out})
 		}
@@ -108,6 +110,9 @@ func buildImage(ctx context.Context, image, module, busybox string, suites []sui
 	return archive(image, root)
 }
 
+// padding returns the zeros that bring a size to a multiple of four.
+func padding(size int) []byte { return make([]byte, (4-size%4)%4) }
+
 // archive packs a folder in cpio's "newc" format, with every file root's and
 // readable by all, whoever runs this and under whatever umask.
 func archive(path, root string) error {
@@ -118,13 +123,13 @@ func archive(path, root string) error {
 	w := bufio.NewWriter(f)
 	inode := 0
 	add := func(name string, mode int, content []byte) {
-		const headerSize, padding = 110, "\x00\x00\x00"
+		const headerSize = 110
 		inode++
 		fmt.Fprint(w, "070701")
 		for _, field := range []int{inode, mode, 0, 0, 1, 0, len(content), 0, 0, 0, 0, len(name) + 1, 0} {
 			fmt.Fprintf(w, "%08x", field)
 		}
-		fmt.Fprintf(w, "%s\x00%s%s%s", name, padding[:-(headerSize+len(name)+1)&3], content, padding[:-len(content)&3])
+		fmt.Fprintf(w, "%s\x00%s%s%s", name, padding(headerSize+len(name)+1), content, padding(len(content)))
 	}
 	err = fs.WalkDir(os.DirFS(root), ".", func(name string, entry fs.DirEntry, err error) error {
 		if err != nil {

@@ -11,8 +11,8 @@
 // given, apt.
 //
 // The guest has busybox and bobbin on its PATH, cgroup2 at /sys/fs/cgroup, a
-// disk at /tmp, loopback, and no Go. BOBBIN_GUEST=1 tells a test that it may do
-// its worst. A test's working directory holds its package's testdata, and
+// disk at /tmp, loopback, and no Go. BOBBIN_GUEST=1 tells a test that it may
+// change or exhaust the machine. A test's working directory holds its package's testdata, and
 // whatever lines such as this one in its guest files have put there:
 //
 //	//guest:prepare go run ./cmd/bobbin build ./examples/wordcount -o $OUT/job.bobbin

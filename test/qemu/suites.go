@@ -13,6 +13,8 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+
+	"github.com/bobbin-run/bobbin/tools/release/binary"
 )
 
 // A suite is one package's guest tests.
@@ -25,7 +27,8 @@ type suite struct {
 // guestGo is the go command, set to build static programs for the guest.
 // Its flags are a release's, so that the two share Go's cache.
 func guestGo(args ...string) []string {
-	return append([]string{"env", "GOOS=linux", "GOARCH=amd64", "CGO_ENABLED=0", "GOFLAGS=-trimpath " + os.Getenv("GOFLAGS"), "go"}, args...)
+	flags := "GOFLAGS=-trimpath " + os.Getenv("GOFLAGS")
+	return append([]string{"env", "GOOS=linux", "GOARCH=amd64", binary.Static, flags, "go"}, args...)
 }
 
 type listing struct {
@@ -41,8 +44,10 @@ func (l listing) testFiles() (paths []string) {
 }
 
 func list(ctx context.Context, dir, tags string, packages []string) (listings []listing, err error) {
-	out, err := command(ctx, dir, append(guestGo("list", "-e", "-tags="+tags, "-json=ImportPath,Dir,TestGoFiles,XTestGoFiles"), packages...)...)
-	for decoder := json.NewDecoder(strings.NewReader(out)); err == nil && decoder.More(); {
+	goList := guestGo("list", "-e", "-tags="+tags, "-json=ImportPath,Dir,TestGoFiles,XTestGoFiles")
+	out, err := command(ctx, dir, append(goList, packages...)...)
+	decoder := json.NewDecoder(strings.NewReader(out))
+	for err == nil && decoder.More() {
 		var l listing
 		err = decoder.Decode(&l)
 		listings = append(listings, l)

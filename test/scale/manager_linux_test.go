@@ -26,10 +26,10 @@ const (
 	burstPerApp = 15 // tasks that run at saturation
 )
 
-// A trial is a ResourceManager with its default settings, and a crowd.
+// A trial is a ResourceManager with its default settings, and a simulator.
 type trial struct {
 	*operator
-	*Crowd
+	*Simulator
 	admin       *e2e.Shell
 	nodes, apps int
 }
@@ -52,7 +52,7 @@ func newTrial(t testing.TB, nodes int) *trial {
 	check(t, err)
 
 	r := &trial{operator: newOperator(t, sh), admin: cluster.Admin, nodes: nodes, apps: nodes / nodesPerApp}
-	r.Crowd, err = Gather(t.Context(), r.config.Addresses, authority, nodes)
+	r.Simulator, err = NewSimulator(t.Context(), r.config.Addresses, authority, nodes)
 	check(t, err)
 	t.Cleanup(r.Close)
 	check(t, r.Submit(v1.NewClientServiceClient(r.manager, rpc.ManagerURL, rpc.ClientOptions()), r.apps, queues))
@@ -80,10 +80,13 @@ func (r *trial) measure(tasks int, load func() error) cost {
 	if running := after(`bobbin_nodes{state="running"}`); int(running) != r.nodes {
 		r.t.Errorf("%.0f of %d nodes run, and %.0f are lost", running, r.nodes, after(`bobbin_nodes{state="lost"}`))
 	}
-	return cost{seconds, growth("process_cpu_seconds_total"), growth("bobbin_loop_turn_seconds_sum"), float64(beats), after("process_resident_memory_bytes")}
+	return cost{
+		seconds: seconds, routineBeats: float64(beats), resident: after("process_resident_memory_bytes"),
+		cpuSeconds: growth("process_cpu_seconds_total"), loopSeconds: growth("bobbin_loop_turn_seconds_sum"),
+	}
 }
 
-func TestManagerServesACrowd(t *testing.T) {
+func TestManagerServesSimulatedNodes(t *testing.T) {
 	t.Parallel()
 	r := newTrial(t, 50)
 	r.measure(20, func() error {
@@ -94,18 +97,18 @@ func TestManagerServesACrowd(t *testing.T) {
 
 	r.admin.Must("admin", "node", "decommission", "node-7", "--grace", "0s")
 	// The first to notice may be another node, which runs a task of a master that was there.
-	if r.Rest(e2e.Patience) == nil {
-		t.Error("the crowd did not notice that a node was given up")
+	if r.Idle(e2e.Patience) == nil {
+		t.Error("the simulator did not notice that a node was given up")
 	}
 }
 
 func BenchmarkManager(b *testing.B) {
-	// The crowd shares the ResourceManager's cores, so it spends memory to spare them.
+	// The simulator shares the ResourceManager's cores, so it spends memory to spare them.
 	defer debug.SetGCPercent(debug.SetGCPercent(400))
 	const period = 30 // seconds: twice the silence after which a node is lost
 	r := newTrial(b, *nodes)
 	for b.Loop() {
-		rest := r.measure(0, func() error { return r.Rest(period * time.Second) })
+		rest := r.measure(0, func() error { return r.Idle(period * time.Second) })
 		perBeat := rest.cpuSeconds / rest.routineBeats
 		perTask := func(c cost, tasks int) float64 { return (c.cpuSeconds - c.routineBeats*perBeat) / float64(tasks) }
 		b.Logf("at rest: %.0f heartbeats a second, each %.0f µs of CPU; %s", rest.routineBeats/rest.seconds, 1e6*perBeat, rest)
@@ -122,7 +125,8 @@ func BenchmarkManager(b *testing.B) {
 
 		tasks := r.apps * burstPerApp
 		full := r.measure(tasks, func() error { return r.Saturate(tasks) })
-		b.Logf("at saturation: %.0f allocations a second, each %.0f µs of CPU; %s", float64(tasks)/full.seconds, 1e6*perTask(full, tasks), full)
+		b.Logf("at saturation: %.0f allocations a second, each %.0f µs of CPU; %s",
+			float64(tasks)/full.seconds, 1e6*perTask(full, tasks), full)
 
 		b.ReportMetric(0, "ns/op")
 		b.ReportMetric(float64(tasks)/full.seconds, "allocations/s")
@@ -132,5 +136,6 @@ func BenchmarkManager(b *testing.B) {
 }
 
 func (c cost) String() string {
-	return fmt.Sprintf("%.2f cores in all, the loop busy %.0f%% of the time, %.0f MiB resident", c.cpuSeconds/c.seconds, 100*c.loopSeconds/c.seconds, c.resident/mib)
+	return fmt.Sprintf("%.2f cores in all, the loop busy %.0f%% of the time, %.0f MiB resident",
+		c.cpuSeconds/c.seconds, 100*c.loopSeconds/c.seconds, c.resident/mib)
 }

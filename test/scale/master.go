@@ -30,22 +30,22 @@ type master struct {
 }
 
 func runMaster(home *node, token string) error {
-	c := home.crowd
+	s := home.simulator
 	m := &master{
 		home: home, token: token, changed: make(chan struct{}, 1),
 		grants: map[uint64]chan *pb.Grant{}, exits: map[string]chan *pb.ContainerStatus{},
 	}
 	m.rm = v1.NewMasterServiceClient(m, rpc.ManagerURL, rpc.ClientOptions())
-	registered, err := call(c.ctx, m.rm.RegisterMaster, &pb.RegisterMasterRequest{})
+	registered, err := call(s.ctx, m.rm.RegisterMaster, &pb.RegisterMasterRequest{})
 	if err != nil {
 		return err
 	}
 	m.session = registered.Session
-	c.spawn("the asks of "+registered.ApplicationId, m.sendAsks)
-	c.spawn("the events of "+registered.ApplicationId, m.awaitEvents)
+	s.spawn("the asks of "+registered.ApplicationId, m.sendAsks)
+	s.spawn("the events of "+registered.ApplicationId, m.awaitEvents)
 	select {
-	case c.arrived <- m:
-	case <-c.ctx.Done():
+	case s.arrived <- m:
+	case <-s.ctx.Done():
 	}
 	return nil
 }
@@ -57,7 +57,7 @@ func (m *master) Do(r *http.Request) (*http.Response, error) {
 }
 
 func (m *master) sendAsks() error {
-	ctx := m.home.crowd.ctx
+	ctx := m.home.simulator.ctx
 	for sequence := uint64(1); ; {
 		if _, err := receive(ctx, m.changed); err != nil {
 			return err
@@ -82,20 +82,20 @@ func (m *master) sendAsks() error {
 
 func (m *master) awaitEvents() error {
 	for cursor := uint64(0); ; {
-		answer, err := call(m.home.crowd.ctx, m.rm.AwaitEvents, &pb.AwaitEventsRequest{Session: m.session, Cursor: cursor})
+		answer, err := call(m.home.simulator.ctx, m.rm.AwaitEvents, &pb.AwaitEventsRequest{Session: m.session, Cursor: cursor})
 		if err != nil {
 			return err
 		}
 		cursor = answer.Cursor
 		for _, event := range answer.Events {
-			if !m.hear(event) {
+			if !m.handleEvent(event) {
 				return fmt.Errorf("an event that nothing waits for: %v", event)
 			}
 		}
 	}
 }
 
-func (m *master) hear(event *pb.Event) (expected bool) {
+func (m *master) handleEvent(event *pb.Event) (expected bool) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	switch kind := event.Kind.(type) {
@@ -133,7 +133,7 @@ func (m *master) startTask() (*task, error) {
 	m.unsent = append(m.unsent, &pb.Ask{Id: m.asked, Count: 1, Resource: containerSize()})
 	m.mu.Unlock()
 	signal(m.changed)
-	grant, err := receive(m.home.crowd.ctx, granted)
+	grant, err := receive(m.home.simulator.ctx, granted)
 	if err != nil {
 		return nil, err
 	}
@@ -153,10 +153,10 @@ func (t *task) runFor(d time.Duration) error {
 	m.mu.Lock()
 	m.exits[t.id.String()] = exited
 	m.mu.Unlock()
-	if _, err := receive(m.home.crowd.ctx, time.After(d)); err != nil {
+	if _, err := receive(m.home.simulator.ctx, time.After(d)); err != nil {
 		return err
 	}
 	t.node.finish(t.id, d)
-	_, err := receive(m.home.crowd.ctx, exited)
+	_, err := receive(m.home.simulator.ctx, exited)
 	return err
 }

@@ -33,7 +33,7 @@ const (
 // A node is a NodeManager as its ResourceManager sees it.
 type node struct {
 	v1.UnimplementedContainerServiceHandler
-	crowd      *Crowd
+	simulator  *Simulator
 	name, rack string
 	identity   *auth.Identity
 	// A node calls over one connection, and relays its containers' calls over another.
@@ -41,7 +41,7 @@ type node struct {
 	tracker          v1.TrackerServiceClient
 	verifier         auth.Verifier
 	changed          chan struct{}
-	courier          sync.Mutex // a node hands over one log at a time
+	uploading        sync.Mutex // a node uploads one log at a time
 
 	mu         sync.Mutex
 	containers map[string]*pb.ContainerStatus // until their ends are delivered
@@ -49,22 +49,22 @@ type node struct {
 	located    map[string]bool                // the nodes whose addresses it knows
 }
 
-func newNode(c *Crowd, number int) (n *node, err error) {
+func newNode(s *Simulator, number int) (n *node, err error) {
 	n = &node{
-		crowd: c, name: fmt.Sprint("node-", number), rack: fmt.Sprint("rack-", number/nodesPerRack), changed: make(chan struct{}, 1),
+		simulator: s, name: fmt.Sprint("node-", number), rack: fmt.Sprint("rack-", number/nodesPerRack), changed: make(chan struct{}, 1),
 		containers: map[string]*pb.ContainerStatus{}, policies: map[string]time.Time{}, located: map[string]bool{},
 	}
-	if n.identity, err = auth.Trust(c.authority.PEM()); err != nil {
+	if n.identity, err = auth.Trust(s.authority.PEM()); err != nil {
 		return nil, err
 	}
-	pair, err := c.authority.IssueNode(n.name, auth.DefaultCertificateLifetime)
+	pair, err := s.authority.IssueNode(n.name, auth.DefaultCertificateLifetime)
 	if err != nil {
 		return nil, err
 	}
-	if n.manager, err = rpc.NewManager(c.managers, n.identity, ""); err != nil {
+	if n.manager, err = rpc.NewManager(s.managers, n.identity, ""); err != nil {
 		return nil, err
 	}
-	if n.gateway, err = rpc.NewManager(c.managers, n.identity.Anonymous(), ""); err != nil {
+	if n.gateway, err = rpc.NewManager(s.managers, n.identity.Anonymous(), ""); err != nil {
 		return nil, err
 	}
 	n.tracker = v1.NewTrackerServiceClient(n.manager, rpc.ManagerURL, rpc.ClientOptions())
@@ -72,29 +72,30 @@ func newNode(c *Crowd, number int) (n *node, err error) {
 }
 
 func (n *node) register(address string) error {
-	session, err := call(n.crowd.ctx, n.tracker.RegisterNode, &pb.RegisterNodeRequest{
+	session, err := call(n.simulator.ctx, n.tracker.RegisterNode, &pb.RegisterNodeRequest{
 		Address: address, Rack: n.rack, Isolation: "cgroup", Capacity: &pb.Resource{MemoryBytes: 128 << 30, Millicores: 32_000},
 	})
 	if err != nil {
 		return fmt.Errorf("register %s: %w", n.name, err)
 	}
 	n.verifier.SetKeys(session.Orders.Keys)
-	n.crowd.spawn("the heartbeat of "+n.name, func() error { return n.beat(session) })
-	n.crowd.spawn("the orders of "+n.name, func() error { return n.awaitOrders(session) })
+	n.simulator.spawn("the heartbeat of "+n.name, func() error { return n.sendHeartbeats(session) })
+	n.simulator.spawn("the orders of "+n.name, func() error { return n.awaitOrders(session) })
 	return nil
 }
 
-func (n *node) beat(session *pb.RegisterNodeResponse) error {
-	ctx, interval := n.crowd.ctx, session.HeartbeatInterval
+func (n *node) sendHeartbeats(session *pb.RegisterNodeResponse) error {
+	ctx, interval := n.simulator.ctx, session.HeartbeatInterval
 	for sequence := uint64(1); ; sequence++ {
 		select {
 		case <-ctx.Done():
 			return nil
 		case <-n.changed:
 		case <-time.After(interval.AsDuration()):
-			n.crowd.routineBeats.Add(1)
+			n.simulator.routineBeats.Add(1)
 		}
-		answer, err := call(ctx, n.tracker.Heartbeat, &pb.HeartbeatRequest{Session: session.Session, Sequence: sequence, Status: n.takeStatus()})
+		request := &pb.HeartbeatRequest{Session: session.Session, Sequence: sequence, Status: n.takeStatus()}
+		answer, err := call(ctx, n.tracker.Heartbeat, request)
 		if err != nil {
 			return err
 		}
@@ -112,8 +113,10 @@ func (n *node) takeStatus() *pb.NodeStatus {
 }
 
 func (n *node) awaitOrders(session *pb.RegisterNodeResponse) error {
-	for orders := session.Orders; ; {
-		answer, err := call(n.crowd.ctx, n.tracker.AwaitOrders, &pb.AwaitOrdersRequest{Session: session.Session, Version: orders.Version})
+	orders := session.Orders
+	for {
+		request := &pb.AwaitOrdersRequest{Session: session.Session, Version: orders.Version}
+		answer, err := call(n.simulator.ctx, n.tracker.AwaitOrders, request)
 		if err != nil {
 			return err
 		}
@@ -130,7 +133,7 @@ func (n *node) StartContainer(_ context.Context, request *pb.StartContainerReque
 	if err != nil {
 		return nil, err
 	}
-	n.crowd.spawn("the master in "+token.Container.String(), func() error {
+	n.simulator.spawn("the master in "+token.Container.String(), func() error {
 		if err := n.start(token.Container); err != nil {
 			return err
 		}
@@ -141,7 +144,7 @@ func (n *node) StartContainer(_ context.Context, request *pb.StartContainerReque
 
 // start returns once a container runs.
 func (n *node) start(id ids.Container) error {
-	ctx, app := n.crowd.ctx, id.Application.String()
+	ctx, app := n.simulator.ctx, id.Application.String()
 	n.mu.Lock()
 	stale := time.Since(n.policies[app]) > policyLife
 	if stale {
@@ -160,16 +163,16 @@ func (n *node) start(id ids.Container) error {
 
 // finish ends a container that has run for some time, and sends its log to the history.
 func (n *node) finish(id ids.Container, ran time.Duration) {
-	n.crowd.unsentLogs.Add(1)
+	n.simulator.unsentLogs.Add(1)
 	n.report(id, &pb.ContainerStatus{
 		State: pb.ContainerState_CONTAINER_STATE_ENDED, Reason: pb.ExitReason_EXIT_REASON_COMPLETED,
 		Started: timestamppb.New(time.Now().Add(-ran)), Ended: timestamppb.Now(), Usage: usage(),
 	})
-	n.crowd.spawn("the log of "+id.String(), func() error {
-		defer n.crowd.unsentLogs.Done()
-		n.courier.Lock()
-		defer n.courier.Unlock()
-		_, err := call(n.crowd.ctx, n.sendLog, id)
+	n.simulator.spawn("the log of "+id.String(), func() error {
+		defer n.simulator.unsentLogs.Done()
+		n.uploading.Lock()
+		defer n.uploading.Unlock()
+		_, err := call(n.simulator.ctx, n.sendLog, id)
 		return err
 	})
 }
@@ -207,7 +210,7 @@ func (n *node) reach(name string) (peer *node, err error) {
 	n.located[name] = true
 	n.mu.Unlock()
 	if !known {
-		_, err = call(n.crowd.ctx, n.tracker.Locate, &pb.LocateRequest{Target: &pb.LocateRequest_Node{Node: name}})
+		_, err = call(n.simulator.ctx, n.tracker.Locate, &pb.LocateRequest{Target: &pb.LocateRequest_Node{Node: name}})
 	}
-	return n.crowd.nodes[auth.NodeName(name)], err
+	return n.simulator.nodes[auth.NodeName(name)], err
 }

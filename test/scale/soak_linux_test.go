@@ -134,7 +134,7 @@ func (s *soak) diskUse(dir string) (bytes int64) {
 }
 
 // run fails if a gauge is higher in all of the last rounds than in any of the
-// first. One round of each would not do: sweeps make a saw of some gauges.
+// first. One round of each would not do: some gauges rise and fall with periodic clean-ups.
 func (s *soak) run(rounds, jobsEach int) (table string) {
 	var text strings.Builder
 	var readings [][]reading

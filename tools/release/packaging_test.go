@@ -58,7 +58,8 @@ func TestPackagesInstallAndRun(t *testing.T) {
 		t.Fatal(err)
 	}
 	dpkg := func(args ...string) string {
-		scratch := []string{"--root=" + root, "--log=" + filepath.Join(r.out, "dpkg.log"), "--force-not-root,script-chrootless,depends,bad-path"}
+		const force = "--force-not-root,script-chrootless,depends,bad-path"
+		scratch := []string{"--root=" + root, "--log=" + filepath.Join(r.out, "dpkg.log"), force}
 		return run(t, r.out, nil, "dpkg", append(scratch, args...)...)
 	}
 	dpkg("--install", "bobbin_1.2.0~rc.1_"+runtime.GOARCH+".deb")

@@ -74,7 +74,8 @@ func (t *tree) pack(at time.Time) ([]byte, error) {
 		}
 		if err == nil {
 			err = archive.WriteHeader(&tar.Header{
-				Typeflag: kind, Name: name, Mode: f.mode, Size: int64(len(f.data)), ModTime: at, Uname: "root", Gname: "root", Format: tar.FormatGNU,
+				Typeflag: kind, Name: name, Mode: f.mode, Size: int64(len(f.data)), ModTime: at,
+				Uname: "root", Gname: "root", Format: tar.FormatGNU,
 			})
 		}
 		if err == nil {

@@ -14,8 +14,9 @@ import (
 //	  end child  end child  end child
 //	end
 //
-// The dispatch is for those who come for one of its entries, with that entry's
-// pc. All others come with a pc of zero, and go to the first child.
+// The dispatch serves code that enters the loop somewhere other than at its head, as
+// a goroutine does that resumes. Such code sets pc to the entry that it wants. All
+// other code sets pc to zero, and goes on to the first child.
 type assembler struct {
 	*function
 	leaves []*node
@@ -24,7 +25,8 @@ type assembler struct {
 	labels []label
 }
 
-// A label is the start of a child, or else of the loop itself. The zero label unwinds.
+// A label is a branch target: the start of a node or, with again, the next round of
+// a loop. The zero label leaves the function, so that its goroutine can be switched out.
 type label struct {
 	node  *node
 	again bool
@@ -49,12 +51,14 @@ func (f *function) assemble() []byte {
 func (a *assembler) planJumps(from int) {
 	s := &a.segments[from]
 	if s.fallsThrough && !a.adjacent(from, from+1) {
-		s.pieces[len(s.pieces)-1].branch, s.pieces[len(s.pieces)-1].target = opBr, from+1
+		last := &s.pieces[len(s.pieces)-1]
+		last.branch, last.target = opBr, from+1
 	}
 	for _, p := range s.pieces {
 		if p.branch != 0 && p.target != unwind {
 			to := a.leaves[p.target]
-			if child := enter(to, around(a.leaves[from], to)); child.index > 0 {
+			child := enter(to, around(a.leaves[from], to))
+			if child.index > 0 {
 				child.labelled = true
 			}
 		}
@@ -149,9 +153,10 @@ func (a *assembler) close() {
 	a.labels = a.labels[:len(a.labels)-1]
 }
 
-// branch leaves the given number of a segment's own blocks on its way.
+// branch emits a branch to a label, from within depth blocks of the segment's own.
 func (a *assembler) branch(op byte, to label, depth int) {
-	a.code = wasmfile.AppendNumber(append(a.code, op), depth+len(a.labels)-1-slices.Index(a.labels, to))
+	labelsBetween := len(a.labels) - 1 - slices.Index(a.labels, to)
+	a.code = wasmfile.AppendNumber(append(a.code, op), depth+labelsBetween)
 }
 
 func (a *assembler) constant(n int) { a.code = wasmfile.AppendConstant(append(a.code, opI32Const), n) }

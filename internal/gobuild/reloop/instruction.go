@@ -28,7 +28,8 @@ const (
 	noResult = 0x40
 )
 
-// instruction reads one of those that Go emits, and returns its first operand if that is a number.
+// instruction reads one instruction, and returns its first operand if that is a number.
+// It fails for an instruction that Go does not emit.
 func instruction(r *wasmfile.Reader) (op byte, operand int) {
 	const (
 		drop, selectValue, globalSet                  = 0x1a, 0x1b, 0x24
@@ -38,11 +39,13 @@ func instruction(r *wasmfile.Reader) (op byte, operand int) {
 		opElse                                        = 0x05
 	)
 	op = r.Byte()
+	between := func(first, last byte) bool { return first <= op && op <= last }
 	switch {
-	case op <= opNop, op == opElse, op == opEnd, op == opReturn, op == drop, op == selectValue, opI32Eqz <= op && op <= lastNumeric:
-	case op <= opIf, op == opBr, op == opBrIf, op == opCall, opLocalGet <= op && op <= globalSet, memorySize <= op && op <= i64Const:
+	case op <= opNop, op == opElse, op == opEnd, op == opReturn, op == drop, op == selectValue, between(opI32Eqz, lastNumeric):
+		// These have no operand.
+	case op <= opIf, op == opBr, op == opBrIf, op == opCall, between(opLocalGet, globalSet), between(memorySize, i64Const):
 		operand = r.Number()
-	case op == opCallIndirect, firstAccess <= op && op <= lastAccess:
+	case op == opCallIndirect, between(firstAccess, lastAccess):
 		operand, _ = r.Number(), r.Number()
 	case op == f32Const:
 		r.Bytes(4)

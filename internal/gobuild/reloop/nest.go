@@ -93,13 +93,15 @@ func (n *nesting) search(i int, found *[]*node) int {
 	return placed
 }
 
-// enter lets a segment be reached from outside each node around it, up to
-// within. It returns the outermost of these, or the segment itself.
+// enter makes a segment an entry of each node that encloses it and lies inside within.
+// It returns the child of within that holds the segment, which may be the segment itself.
 func enter(leaf, within *node) *node {
 	at := leaf
 	for ; at.parent != within; at = at.parent {
-		if around := at.parent; (at.index > 0 || around.parent == nil || at != leaf) && !slices.Contains(around.entries, leaf.segment) {
-			around.entries, at.labelled = append(around.entries, leaf.segment), true
+		outer := at.parent
+		isLoopHead := at == leaf && at.index == 0 && outer.parent != nil // A loop is entered there anyway.
+		if !isLoopHead && !slices.Contains(outer.entries, leaf.segment) {
+			outer.entries, at.labelled = append(outer.entries, leaf.segment), true
 		}
 	}
 	return at

@@ -79,7 +79,8 @@ func parse(body []byte) (*function, bool) {
 	return f, len(f.segments) > 1 && !p.Failed && len(p.Data) == 0
 }
 
-// dispatch reads up to the first segment, and cuts off what follows the last but one end.
+// dispatch reads the blocks and the br_table before the first segment. It also cuts
+// off the function's epilogue, so that what is left is segments that each close with an end.
 func (p *parser) dispatch() (segments []segment) {
 	p.Data, p.calls = bytes.CutSuffix(p.Data, []byte{opUnreachable, opEnd, opI32Const, 1, opEnd})
 	if p.calls && !p.Accept(opBlock, noResult) {
@@ -114,9 +115,10 @@ func (p *parser) dispatch() (segments []segment) {
 	return segments
 }
 
-// segment reads up to its end. It lies within a block for each of the segments that follow.
+// segment reads one segment. It lies within a block for each of the segments that follow.
 func (p *parser) segment(s *segment, index, following int) {
-	s.startsCall = bytes.HasPrefix(bytes.TrimLeft(p.Data, string(rune(opNop))), []byte{opLocalGet, spLocal, opI32Const, 8, opI32Sub})
+	pushReturnAddress := []byte{opLocalGet, spLocal, opI32Const, 8, opI32Sub} // how every call begins
+	s.startsCall = bytes.HasPrefix(bytes.TrimLeft(p.Data, string(rune(opNop))), pushReturnAddress)
 	s.fallsThrough = true
 	loop, outermost := following, following
 	if p.loops {
@@ -126,7 +128,9 @@ func (p *parser) segment(s *segment, index, following int) {
 	for depth := 0; !p.Failed; {
 		code := start[:len(start)-len(p.Data)]
 		if branch, target, ok := p.jump(depth + loop); ok {
-			s.pieces, s.jumps, start = append(s.pieces, piece{code, branch, target, depth}), append(s.jumps, target), p.Data
+			s.pieces = append(s.pieces, piece{code, branch, target, depth})
+			s.jumps = append(s.jumps, target)
+			start = p.Data
 			s.fallsThrough, s.endsCall = depth > 0 || branch == opBrIf, false
 			continue
 		}

@@ -31,7 +31,7 @@ import (
 )
 
 const (
-	// format is a folder's name, so that versions with different layouts never meet.
+	// format names the folder that holds the entries, so that versions with different layouts can share a cache.
 	format     = "v1"
 	dataDir    = "data"
 	lockSuffix = ".lock"
@@ -45,13 +45,13 @@ type Cache struct {
 
 	mu       sync.Mutex
 	building map[string]chan struct{} // closed when the name is free again
-	audited  map[string]bool
+	verified map[string]bool
 }
 
 // Open creates the cache in dir if need be.
 func Open(dir string, limit resource.Bytes) (*Cache, error) {
-	c := &Cache{dir: filepath.Join(dir, format), limit: limit, building: map[string]chan struct{}{}, audited: map[string]bool{}}
-	return c, errors.Join(disk.MakePassage(dir), disk.MakePassage(c.dir))
+	c := &Cache{dir: filepath.Join(dir, format), limit: limit, building: map[string]chan struct{}{}, verified: map[string]bool{}}
+	return c, errors.Join(disk.MkdirTraversable(dir), disk.MkdirTraversable(c.dir))
 }
 
 // Limit is the size that the cache is trimmed to.
@@ -109,15 +109,16 @@ func (c *Cache) Pin(name string) (*Entry, error) {
 	return &Entry{Name: name, Dir: filepath.Join(path, dataDir), lock: lock}, nil
 }
 
-// Audit compares an entry with its checksums, and has the next Get build it anew
-// if they differ. It is for when a user of the entry has failed, and does the
-// reading once per process.
-func (c *Cache) Audit(e *Entry) {
+// Verify compares an entry with its checksums, and has the next Get build it anew
+// if they differ. Call it when a user of the entry has failed. Each process
+// reads an entry in this way only once.
+func (c *Cache) Verify(e *Entry) {
 	c.mu.Lock()
-	done := c.audited[e.Name]
-	c.audited[e.Name] = true
+	done := c.verified[e.Name]
+	c.verified[e.Name] = true
 	c.mu.Unlock()
-	if path := c.path(e.Name); !done && errors.Is(check(path, true), errDamaged) {
+	path := c.path(e.Name)
+	if !done && errors.Is(check(path, true), errDamaged) {
 		_ = os.Remove(filepath.Join(path, manifestFile)) // A cache that cannot be written cannot be healed.
 	}
 }
@@ -129,10 +130,10 @@ func (c *Cache) build(name string, build func(dir string) error) (entry *Entry, 
 			_ = tempdir.RemoveAll(temp) // Trim tries again.
 		}
 	}()
-	if err := disk.MakePassage(temp); err != nil {
+	if err := disk.MkdirTraversable(temp); err != nil {
 		return nil, err
 	}
-	lock, err := lockPath(temp, os.O_RDONLY, false) // It follows the folder to its name.
+	lock, err := lockPath(temp, os.O_RDONLY, false) // The lock stays with the folder when it is renamed.
 	if err != nil {
 		return nil, err
 	}
@@ -140,7 +141,7 @@ func (c *Cache) build(name string, build func(dir string) error) (entry *Entry, 
 	for _, step := range []func() error{
 		func() error { return os.Mkdir(data, 0o700) },
 		func() error { return build(data) },
-		func() error { return seal(temp) },
+		func() error { return writeManifest(temp) },
 		func() error { return os.Rename(temp, c.path(name)) },
 	} {
 		if err := step(); err != nil {

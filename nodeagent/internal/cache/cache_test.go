@@ -157,7 +157,7 @@ func TestDamageHeals(t *testing.T) {
 			if err != nil {
 				return err
 			}
-			defer u.Audit(e)
+			defer u.Verify(e)
 			return errors.Join(os.WriteFile(file, content("b"), 0o600), os.Chtimes(file, time.Time{}, info.ModTime()))
 		},
 	} {
@@ -177,7 +177,9 @@ func TestDamageHeals(t *testing.T) {
 
 func TestTrimRemovesWhatTheDeadLeft(t *testing.T) {
 	u := users(t, 1)[0]
-	if err := errors.Join(os.Mkdir(u.path("tmp-old"), 0o700), os.Mkdir(u.path("tmp-young"), 0o700), os.WriteFile(u.path("a.lock"), nil, 0o600)); err != nil {
+	if err := errors.Join(
+		os.Mkdir(u.path("tmp-old"), 0o700), os.Mkdir(u.path("tmp-young"), 0o700), os.WriteFile(u.path("a.lock"), nil, 0o600),
+	); err != nil {
 		t.Fatal(err)
 	}
 	u.age("tmp-old", time.Hour)

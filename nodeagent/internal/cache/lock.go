@@ -33,7 +33,7 @@ func lockPath(path string, flag int, exclusive bool) (*os.File, error) {
 // lockName waits for the right to build name. A wait for a file lock cannot be
 // cancelled, so other processes are polled; goroutines of this one are woken.
 func (c *Cache) lockName(ctx context.Context, name string) (unlock func(), err error) {
-	leave, err := c.enter(ctx, name)
+	leave, err := c.takeTurn(ctx, name)
 	if err != nil {
 		return nil, err
 	}
@@ -56,7 +56,8 @@ func (c *Cache) lockName(ctx context.Context, name string) (unlock func(), err e
 	return nil, context.Cause(ctx)
 }
 
-func (c *Cache) enter(ctx context.Context, name string) (leave func(), err error) {
+// takeTurn waits until no other goroutine of this process is building name.
+func (c *Cache) takeTurn(ctx context.Context, name string) (leave func(), err error) {
 	mine := make(chan struct{})
 	for {
 		c.mu.Lock()
@@ -78,7 +79,7 @@ func (c *Cache) enter(ctx context.Context, name string) (leave func(), err error
 		c.mu.Lock()
 		defer c.mu.Unlock()
 		delete(c.building, name)
-		delete(c.audited, name)
+		delete(c.verified, name)
 		close(mine)
 	}, nil
 }

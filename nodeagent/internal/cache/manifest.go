@@ -26,9 +26,9 @@ type fingerprint struct {
 	Checksum uint32
 }
 
-// seal writes the manifest of a built entry. The data is synced first, so that
-// after a power cut a manifest never vouches for blocks that were not written.
-func seal(entry string) error {
+// writeManifest describes a built entry. It syncs the data first, so that after a
+// power cut no manifest describes blocks that were not written.
+func writeManifest(entry string) error {
 	m := manifest{}
 	data := filepath.Join(entry, dataDir)
 	err := filepath.WalkDir(data, func(path string, d fs.DirEntry, err error) error {

@@ -11,8 +11,9 @@ import (
 	"github.com/bobbin-run/bobbin/nodeagent/internal/disk"
 )
 
-// settle covers the moment between making a temporary folder and locking it.
-const settle = time.Minute
+// lockDelay is how old an unlocked temporary folder must be to count as abandoned.
+// A younger one may have just been made, by a process that is about to lock it.
+const lockDelay = time.Minute
 
 // Trim evicts the least recently used entries that nobody uses, until the cache
 // is within its limit, and removes what dead processes have left. Whatever it
@@ -31,7 +32,7 @@ func (c *Cache) Trim() {
 		switch name := item.Name(); {
 		case err != nil:
 		case strings.HasPrefix(name, tempPrefix), strings.HasSuffix(name, lockSuffix):
-			if time.Since(info.ModTime()) > settle {
+			if time.Since(info.ModTime()) > lockDelay {
 				c.evict(name)
 			}
 		default:

@@ -15,7 +15,8 @@ import (
 )
 
 const (
-	// keysWait covers the moment between the node's registration and its answer.
+	// keysWait is how long a call waits for the keys that verify tokens. They come in the
+	// answer to the node's registration, and a call can arrive just before that.
 	keysWait = 2 * time.Second
 	// maxTemporary bounds the temporary paths of one application on one node.
 	maxTemporary = 1000
@@ -88,7 +89,8 @@ func (m *Manager) checkToken(master *auth.Token, token auth.Token) error {
 	case id.Attempt != master.Container.Attempt:
 		return rpc.Errorf(connect.CodePermissionDenied, "%v was granted to another attempt", id)
 	}
-	// Asked before the policy, which an application whose containers have ended may no longer get.
+	// admit checks this again. Checking now gives a repeated start the right error, where
+	// fetching the policy of an application that has ended would fail with another.
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	return m.checkUnspent(token)
@@ -96,7 +98,8 @@ func (m *Manager) checkToken(master *auth.Token, token auth.Token) error {
 
 func (m *Manager) checkUnspent(token auth.Token) error {
 	id := token.Container
-	switch app := m.apps[id.Application]; {
+	app := m.apps[id.Application]
+	switch {
 	case m.closing:
 		return rpc.Errorf(connect.CodeUnavailable, "node %s is shutting down", m.config.Node)
 	case app == nil:
@@ -104,7 +107,8 @@ func (m *Manager) checkUnspent(token auth.Token) error {
 	case app.containers[id] != nil:
 		return rpc.Errorf(connect.CodeAlreadyExists, "the token of %v has been used before, or the container was stopped", id)
 	case app.forgotten != serial{} && !serialOf(id).after(app.forgotten):
-		return rpc.Errorf(connect.CodeFailedPrecondition, "%v was granted so long ago that node %s no longer knows whether it has run", id, m.config.Node)
+		return rpc.Errorf(connect.CodeFailedPrecondition,
+			"%v was granted so long ago that node %s no longer knows whether it has run", id, m.config.Node)
 	case app.gone != nil:
 		return rpc.Errorf(connect.CodeFailedPrecondition, "%v has ended", app.id)
 	default:
@@ -116,19 +120,23 @@ func (m *Manager) checkLaunch(token auth.Token, launch *pb.Launch) error {
 	if err := protocol.CheckLaunch(launch); err != nil {
 		return connect.NewError(connect.CodeInvalidArgument, err)
 	}
-	switch builtin := launch.GetBuiltin(); {
+	builtin := launch.GetBuiltin()
+	switch {
 	case builtin != nil && !slices.Contains(m.config.Builtins, builtin.GetName()):
-		return rpc.Errorf(connect.CodeInvalidArgument, "node %s has no built-in %q; it has %q", m.config.Node, builtin.GetName(), m.config.Builtins)
+		return rpc.Errorf(connect.CodeInvalidArgument,
+			"node %s has no built-in %q; it has %q", m.config.Node, builtin.GetName(), m.config.Builtins)
 	case launch.GetPids() > m.config.Limits.MaxPids:
-		return rpc.Errorf(connect.CodeInvalidArgument, "node %s allows a container at most %d processes (limits.max_pids)", m.config.Node, m.config.Limits.MaxPids)
+		return rpc.Errorf(connect.CodeInvalidArgument,
+			"node %s allows a container at most %d processes (limits.max_pids)", m.config.Node, m.config.Limits.MaxPids)
 	case !within(token.Resource, m.config.Capacity):
-		return rpc.Errorf(connect.CodeResourceExhausted, "the container takes %v, and all of node %s is %v", token.Resource, m.config.Node, m.config.Capacity)
+		return rpc.Errorf(connect.CodeResourceExhausted,
+			"the container takes %v, and all of node %s is %v", token.Resource, m.config.Node, m.config.Capacity)
 	}
 	return nil
 }
 
-// permit returns the policy, if it allows the launch. A cached one may allow,
-// but only a fresh one refuses.
+// permit returns the policy, if it allows the launch. If the cached policy refuses,
+// it fetches a fresh one first: the operator may have just granted what is missing.
 func (m *Manager) permit(ctx context.Context, token auth.Token, launch *pb.Launch) (policy, error) {
 	var p policy
 	m.mu.Lock()
@@ -159,7 +167,7 @@ func (m *Manager) admit(token auth.Token, text string, launch *pb.Launch, p poli
 		return nil, err
 	}
 	app := m.application(token.Container.Application)
-	if err := app.enrol(p, launch.GetPaths()); err != nil {
+	if err := app.addLaunch(p, launch.GetPaths()); err != nil {
 		return nil, err
 	}
 	role := pb.ContainerRole_CONTAINER_ROLE_TASK
@@ -172,7 +180,7 @@ func (m *Manager) admit(token auth.Token, text string, launch *pb.Launch, p poli
 	c.setToken(text, token.Expires)
 	c.announced = time.Now().Add(announceDelay)
 	time.AfterFunc(announceDelay, c.announce)
-	m.workers.Go(func() { c.live(steps) })
+	m.workers.Go(func() { c.run(steps) })
 	signal(m.renewal)
 	return c, nil
 }

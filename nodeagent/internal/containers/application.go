@@ -40,7 +40,7 @@ type application struct {
 	saved  *applicationRecord // guarded by saving
 	// refreshing is held by the one caller that asks for a newer policy.
 	refreshing sync.Mutex
-	failed     time.Time // of the last refresh that did; guarded by refreshing
+	failed     time.Time // when a refresh last failed; guarded by refreshing
 
 	// The manager's lock guards the rest.
 	containers map[ids.Container]*Container
@@ -49,8 +49,8 @@ type application struct {
 	uid        uint32     // zero until a launch is accepted
 	policy     policy
 	temporary  map[string]bool
-	remembered int    // containers, when old ones were last looked for
-	forgotten  serial // the latest of those that were dropped
+	remembered int    // len(containers) after the last search for old ones
+	forgotten  serial // of the newest container that has been forgotten
 	// gone is made when the removal of its files begins, and closed when that ends.
 	gone chan struct{}
 }
@@ -62,7 +62,7 @@ type policy struct {
 
 func (p policy) stale() bool { return time.Since(p.asked) > policyLife }
 
-// application returns the application, which the node holds from now on.
+// application returns the application with that id, and adds it if the node does not hold it yet.
 func (m *Manager) application(id ids.Application) *application {
 	if m.apps[id] == nil {
 		m.apps[id] = &application{
@@ -97,8 +97,8 @@ func (a *application) admitAttempt(attempt int32) error {
 	return nil
 }
 
-// enrol takes on what a launch adds to the application.
-func (a *application) enrol(p policy, grants []*pb.PathGrant) (err error) {
+// addLaunch records a launch's temporary paths and policy, and gives the application its uid if it has none.
+func (a *application) addLaunch(p policy, grants []*pb.PathGrant) (err error) {
 	temporary := maps.Clone(a.temporary)
 	for _, grant := range grants {
 		if grant.GetTemporary() {
@@ -133,7 +133,8 @@ func (m *Manager) freeUID(id ids.Application) (uint32, error) {
 			return uid, nil
 		}
 	}
-	return 0, rpc.Errorf(connect.CodeResourceExhausted, "node %s holds as many applications as it has user ids; raise uids.count", m.config.Node)
+	return 0, rpc.Errorf(connect.CodeResourceExhausted,
+		"node %s holds as many applications as it has user ids; raise uids.count", m.config.Node)
 }
 
 func (m *Manager) fetchPolicy(ctx context.Context, id ids.Application) (policy, error) {
@@ -189,7 +190,7 @@ func (a *application) save() error {
 	if a.saved != nil && a.saved.equal(record) {
 		return nil
 	}
-	if err := disk.MakePassage(a.dir); err != nil {
+	if err := disk.MkdirTraversable(a.dir); err != nil {
 		return err
 	}
 	err := writeRecord(filepath.Join(a.dir, applicationFile), record)

@@ -31,12 +31,12 @@ type Container struct {
 	name string
 	size resource.Resource
 
-	// wanted ends when the container is to stop, or the agent detaches.
-	wanted   context.Context
-	unwanted context.CancelFunc
+	// ctx ends when the container is to stop, or the agent detaches.
+	ctx    context.Context
+	cancel context.CancelFunc
 	// These are closed in this order, though opened may never be.
 	recorded chan struct{} // its token is spent
-	opened   chan struct{} // entrance is set
+	opened   chan struct{} // door is set
 	ended    chan struct{} // its processes are gone
 	done     chan struct{} // its goroutine has returned
 
@@ -44,9 +44,9 @@ type Container struct {
 	launch    *pb.Launch
 	modules   []*cache.Entry // in the launch's order
 	sandbox   *sandbox.Container
-	entrance  *entrance
-	inherited bool // an earlier agent recorded it
-	adopted   bool // and started it
+	door      *doorServer
+	recovered bool // an earlier agent accepted it
+	adopted   bool // an earlier agent also started it
 	detached  bool // it is left to a later agent
 	// announced is when the ResourceManager first hears of it.
 	announced time.Time
@@ -56,12 +56,12 @@ type Container struct {
 	// The manager's lock guards the rest.
 	status           *pb.ContainerStatus // replaced and never changed, so that it can be shared
 	stop             *stop
-	counted          bool // in the manager's ledger
+	reserved         bool // its size is taken from the manager's ledger
 	token            string
 	expires, renewAt time.Time
 }
 
-// add enters a container in the books. Unless it has ended, the caller starts its goroutine.
+// add puts a container in the manager's maps. Unless it has ended, the caller starts its goroutine.
 func (m *Manager) add(app *application, id ids.Container, status *pb.ContainerStatus) *Container {
 	c := &Container{
 		m: m, app: app, id: id, name: id.String(), size: protocol.FromProto(status.GetResource()), status: status,
@@ -80,7 +80,7 @@ func (m *Manager) add(app *application, id ids.Container, status *pb.ContainerSt
 	if status.GetRole() == pb.ContainerRole_CONTAINER_ROLE_MASTER && id.Attempt >= app.attempt {
 		app.master = c
 	}
-	c.wanted, c.unwanted = context.WithCancel(m.attached)
+	c.ctx, c.cancel = context.WithCancel(m.attached)
 	m.live[id] = c
 	return c
 }
@@ -88,7 +88,7 @@ func (m *Manager) add(app *application, id ids.Container, status *pb.ContainerSt
 // ID names the container.
 func (c *Container) ID() ids.Container { return c.id }
 
-// Status must not be changed.
+// Status returns the container's current status, which the caller must not change.
 func (c *Container) Status() *pb.ContainerStatus {
 	c.m.mu.Lock()
 	defer c.m.mu.Unlock()
@@ -114,7 +114,7 @@ func (c *Container) Stop(reason pb.ExitReason, diagnostics string) {
 func (c *Container) requestStop(why *stop) {
 	if c.stop == nil && c.m.live[c.id] != nil {
 		c.stop = why
-		c.unwanted()
+		c.cancel()
 	}
 }
 
@@ -134,23 +134,24 @@ func (c *Container) update(change func(*pb.ContainerStatus)) {
 func (c *Container) dir() string      { return filepath.Join(c.app.dir, c.name) }
 func (c *Container) storeDir() string { return filepath.Join(c.app.storeDir(), c.name) }
 
-// live is the container's goroutine. It takes the steps that are left, watches
+// run is the container's goroutine. It takes the steps that are left, watches
 // the payload and cleans up; or it returns early, when the agent detaches.
-func (c *Container) live(steps []step) {
+func (c *Container) run(steps []step) {
 	defer close(c.done)
-	defer c.letGo()
+	defer c.release()
 	var err error
-	if !c.inherited {
+	if !c.recovered {
 		err = c.record()
 	}
 	close(c.recorded)
 	for _, step := range steps {
-		if err == nil && c.wanted.Err() == nil {
-			err = step(c, c.wanted)
+		if err == nil && c.ctx.Err() == nil {
+			err = step(c, c.ctx)
 		}
 	}
 	var outcome outcome
-	switch why := c.stopRequest(); {
+	why := c.stopRequest()
+	switch {
 	case c.sandbox != nil:
 		outcome, c.detached = c.watch(err)
 	case why != nil:
@@ -165,27 +166,28 @@ func (c *Container) live(steps []step) {
 	}
 }
 
-// watch returns how the payload ended, or that the agent has detached. A failure
-// to open its door stops it.
+// watch returns how the payload ended, or that the agent has detached. failure is
+// an error of the set-up that came after the payload had started, and stops it.
 func (c *Container) watch(failure error) (_ outcome, detached bool) {
 	if failure != nil {
 		c.Stop(pb.ExitReason_EXIT_REASON_FAILED, failure.Error())
 	}
 	sample := time.NewTicker(sampleInterval)
 	defer sample.Stop()
-	for unwanted := c.wanted.Done(); ; {
+	cancelled := c.ctx.Done()
+	for {
 		select {
 		case <-c.sandbox.Done():
 			exit, err := c.sandbox.Wait(context.Background())
 			if err != nil {
 				return outcome{}, true
 			}
-			return c.deliverOutputs(c.judge(exit))
+			return c.deliverOutputs(c.outcomeOf(exit))
 		case <-sample.C:
 			usage := usageOf(c.sandbox.Usage())
 			c.update(func(s *pb.ContainerStatus) { s.Usage = usage })
-		case <-unwanted:
-			unwanted = nil
+		case <-cancelled:
+			cancelled = nil
 			if c.stopRequest() != nil {
 				c.saveOrWarn(c.Status()) // so that the next agent knows why
 				c.sandbox.Stop()
@@ -200,7 +202,7 @@ func (c *Container) watch(failure error) (_ outcome, detached bool) {
 // end records the outcome before it is reported, and reports it before the slow
 // removal of the working directory.
 func (c *Container) end(o outcome) {
-	c.closeEntrance()
+	c.closeDoor()
 	status := proto.CloneOf(c.Status())
 	status.State, status.Ended = pb.ContainerState_CONTAINER_STATE_ENDED, timestamppb.Now()
 	status.Reason, status.ExitCode, status.Diagnostics = o.reason, o.code, o.diagnostics
@@ -218,19 +220,19 @@ func (c *Container) end(o outcome) {
 	}
 	if o.reason == pb.ExitReason_EXIT_REASON_FAILED || o.warning != "" {
 		for _, module := range c.modules {
-			c.m.config.Cache.Audit(module) // before the task is tried again
+			c.m.config.Cache.Verify(module) // before the task is tried again
 		}
 	}
 
 	c.m.mu.Lock()
 	c.status, c.token = status, ""
 	delete(c.m.live, c.id)
-	if c.counted {
+	if c.reserved {
 		c.m.room.give(c.size)
 	}
 	c.m.exits[status.Reason]++
 	c.m.endedCPU += status.Usage.GetCpuSeconds()
-	c.m.config.Courier.Add(c.id)
+	c.m.config.Uploader.Add(c.id)
 	c.m.report(status)
 	c.m.mu.Unlock()
 	close(c.ended)
@@ -256,10 +258,10 @@ func (c *Container) removeFiles() error {
 	return errors.Join(err, tempdir.RemoveAll(c.dir()))
 }
 
-// letGo frees what the agent's own process holds for the container.
-func (c *Container) letGo() {
-	c.unwanted()
-	c.closeEntrance()
+// release frees what the agent's own process holds for the container.
+func (c *Container) release() {
+	c.cancel()
+	c.closeDoor()
 	for _, module := range c.modules {
 		module.Release()
 	}

@@ -10,11 +10,11 @@ import (
 	"github.com/bobbin-run/bobbin/internal/ids"
 )
 
-// An application may live for months, so with every maxPast of its containers the node
-// forgets the ended ones that are neither among the latest maxPast nor younger than pastLife.
+// An application may live for months, so the node does not remember all of its containers.
+// It keeps the maxEnded that ended last, and all that ended within endedLife.
 const (
-	maxPast  = 5000
-	pastLife = 10 * time.Minute
+	maxEnded  = 5000
+	endedLife = 10 * time.Minute
 )
 
 // A serial orders an application's containers by when they were granted.
@@ -26,8 +26,9 @@ func (s serial) after(other serial) bool {
 	return cmp.Or(cmp.Compare(s.Epoch, other.Epoch), cmp.Compare(s.Number, other.Number)) > 0
 }
 
-// forgetOld keeps their tokens spent: before their records go, the application's
-// own says that nothing granted as early may start.
+// forgetOld removes the records of old containers. A record is what keeps a token from
+// being used twice, so it first saves the newest forgotten serial in the application's
+// record. No container up to that serial may start afterwards.
 func (a *application) forgetOld() error {
 	old := a.takeOld()
 	if len(old) == 0 {
@@ -43,11 +44,12 @@ func (a *application) forgetOld() error {
 	return err
 }
 
-// takeOld looks only once for every so many containers.
+// takeOld drops the old containers from the application, and returns them.
+// It searches only once for every maxEnded new containers.
 func (a *application) takeOld() (old []*Container) {
 	a.m.mu.Lock()
 	defer a.m.mu.Unlock()
-	if len(a.containers) < a.remembered+maxPast {
+	if len(a.containers) < a.remembered+maxEnded {
 		return nil
 	}
 	var past []*Container
@@ -61,8 +63,8 @@ func (a *application) takeOld() (old []*Container) {
 		}
 	}
 	slices.SortFunc(past, latestFirst)
-	for _, c := range past[min(maxPast, len(past)):] {
-		if time.Since(c.status.Ended.AsTime()) > pastLife {
+	for _, c := range past[min(maxEnded, len(past)):] {
+		if time.Since(c.status.Ended.AsTime()) > endedLife {
 			old = append(old, c)
 			delete(a.containers, c.id)
 			if s := serialOf(c.id); s.after(a.forgotten) {

@@ -21,7 +21,7 @@ func TestOldContainersAreForgottenAndTheirTokensStaySpent(t *testing.T) {
 			t.Fatal(err)
 		}
 	}
-	config := Config{Dir: t.TempDir(), Courier: logs.NewCourier(logs.Store{}, nil)}
+	config := Config{Dir: t.TempDir(), Uploader: logs.NewUploader(logs.Store{}, nil)}
 	m, err := Open(config)
 	must(err)
 	app := m.application(ids.Application{Cluster: 1, Number: 1})
@@ -29,13 +29,15 @@ func TestOldContainersAreForgottenAndTheirTokensStaySpent(t *testing.T) {
 	id := func(number int64) ids.Container {
 		return ids.Container{Epoch: 1, Application: app.id, Attempt: 1, Number: number}
 	}
-	const undelivered, old, young, last = 1, 2, 3, maxPast + 3
+	const undelivered, old, young, last = 1, 2, 3, maxEnded + 3
 	for number := int64(1); number <= last; number++ {
 		ended := time.Now()
 		if number < young {
-			ended = ended.Add(-2 * pastLife)
+			ended = ended.Add(-2 * endedLife)
 		}
-		c := m.add(app, id(number), &pb.ContainerStatus{Id: id(number).String(), State: pb.ContainerState_CONTAINER_STATE_ENDED, Ended: timestamppb.New(ended)})
+		c := m.add(app, id(number), &pb.ContainerStatus{
+			Id: id(number).String(), State: pb.ContainerState_CONTAINER_STATE_ENDED, Ended: timestamppb.New(ended),
+		})
 		if number == undelivered {
 			m.report(c.status)
 		}

@@ -1,6 +1,6 @@
 // Package containers holds a node's applications and containers, from the token
 // that admits one to the removal of its last file. Each container has a goroutine
-// that takes it through its life and does all of its I/O; one lock guards the books.
+// that takes it through its life and does all of its I/O; one lock guards the shared state.
 //
 // What the next agent needs in order to carry on is kept below one folder:
 //
@@ -38,13 +38,13 @@ import (
 )
 
 // Config is what a Manager works with. One that only removes what an earlier
-// agent left needs no more than Dir, Runtime, Logs, Courier and Log.
+// agent left needs no more than Dir, Runtime, Logs, Uploader and Log.
 type Config struct {
-	Dir     string
-	Runtime *sandbox.Runtime
-	Logs    logs.Store
-	Courier *logs.Courier
-	Log     *slog.Logger
+	Dir      string
+	Runtime  *sandbox.Runtime
+	Logs     logs.Store
+	Uploader *logs.Uploader
+	Log      *slog.Logger
 
 	Node     string
 	Capacity resource.Resource
@@ -86,12 +86,14 @@ type Manager struct {
 	// nothing starts that an earlier agent had accepted: it may have been given up.
 	ordered chan struct{}
 	// Each of these holds at most one signal.
-	changed, renewal, ends chan struct{}
+	changed chan struct{} // the ResourceManager should get a new status
+	renewal chan struct{} // a token may be due for renewal sooner
+	ends    chan struct{} // a container has ended
 
 	mu      sync.Mutex
 	apps    map[ids.Application]*application
 	live    map[ids.Container]*Container
-	outbox  map[string]*pb.ContainerStatus // ends that no answered call has carried
+	outbox  map[string]*pb.ContainerStatus // ended containers that the ResourceManager has not acknowledged
 	room    ledger
 	problem string
 	closing bool
@@ -152,7 +154,7 @@ func signal(c chan<- struct{}) {
 // Obey starts to carry out orders. Repeating one is harmless.
 func (m *Manager) Obey(orders *pb.Orders) {
 	m.verifier.SetKeys(orders.GetKeys())
-	m.config.Courier.SetLimit(orders.GetKeptLogBytes())
+	m.config.Uploader.SetLimit(orders.GetKeptLogBytes())
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	if m.closing {
@@ -190,12 +192,13 @@ func (m *Manager) named(application string) *application {
 
 func (m *Manager) orderStop(id ids.Container, why *stop) {
 	app := m.application(id.Application)
-	switch c := app.containers[id]; {
+	c := app.containers[id]
+	switch {
 	case c == nil && app.gone == nil:
 		// It ends without ever starting, and its record then keeps it from starting later.
 		c = m.add(app, id, &pb.ContainerStatus{Role: pb.ContainerRole_CONTAINER_ROLE_TASK})
 		c.requestStop(why)
-		m.workers.Go(func() { c.live(nil) })
+		m.workers.Go(func() { c.run(nil) })
 	case c == nil:
 		m.report(&pb.ContainerStatus{
 			Id: id.String(), Node: m.config.Node, State: pb.ContainerState_CONTAINER_STATE_ENDED,
@@ -218,8 +221,8 @@ func (m *Manager) Find(id ids.Container) (*Container, error) {
 	return nil, rpc.Errorf(connect.CodeNotFound, "node %s holds no container %v", m.config.Node, id)
 }
 
-// Lives reports whether a container has been accepted and has not ended.
-func (m *Manager) Lives(id ids.Container) bool {
+// IsLive reports whether a container has been accepted and has not ended.
+func (m *Manager) IsLive(id ids.Container) bool {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	return m.live[id] != nil

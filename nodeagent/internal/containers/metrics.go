@@ -5,7 +5,6 @@ import (
 	"errors"
 	"time"
 
-	"github.com/bobbin-run/bobbin/internal/ids"
 	"github.com/bobbin-run/bobbin/internal/observe"
 	"github.com/bobbin-run/bobbin/internal/protocol"
 	pb "github.com/bobbin-run/bobbin/proto/bobbin/v1"
@@ -30,13 +29,6 @@ func (m *Manager) Ready(context.Context) error {
 	return nil
 }
 
-// Live reports whether a container is here and has not ended.
-func (m *Manager) Live(id ids.Container) bool {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	return m.live[id] != nil
-}
-
 // Measure takes the node's metrics.
 func (m *Manager) Measure(ctx context.Context, scrape *observe.Scrape) error {
 	ready := 0.0
@@ -44,7 +36,7 @@ func (m *Manager) Measure(ctx context.Context, scrape *observe.Scrape) error {
 		ready = 1
 	}
 	scrape.Gauge("node_ready", "1 while the node is healthy and in touch with the ResourceManager.", ready)
-	waiting, _ := m.config.Courier.Waiting()
+	waiting, _ := m.config.Uploader.Waiting()
 	scrape.Gauge("node_logs_waiting", "Containers whose logs are not yet in the history.", float64(waiting))
 
 	m.mu.Lock()

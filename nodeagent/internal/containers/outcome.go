@@ -39,7 +39,7 @@ type stop struct {
 }
 
 func newStop(reason pb.ExitReason, diagnostics string) *stop {
-	return &stop{cmp.Or(reason, pb.ExitReason_EXIT_REASON_KILLED), cmp.Or(plain(diagnostics), "stopped on request")}
+	return &stop{cmp.Or(reason, pb.ExitReason_EXIT_REASON_KILLED), cmp.Or(printable(diagnostics), "stopped on request")}
 }
 
 func (s *stop) outcome() outcome {
@@ -47,11 +47,11 @@ func (s *stop) outcome() outcome {
 }
 
 func setUpFailure(err error) outcome {
-	return outcome{reason: pb.ExitReason_EXIT_REASON_FAILED, code: neverRan, diagnostics: plain("could not start: " + err.Error())}
+	return outcome{reason: pb.ExitReason_EXIT_REASON_FAILED, code: neverRan, diagnostics: printable("could not start: " + err.Error())}
 }
 
-// plain makes text that tenants had a hand in fit for a message and a terminal.
-func plain(text string) string { return logs.Printable(fmt.Sprintf("%.*s", maxDiagnostics, text)) }
+// printable shortens a tenant's text and removes its control characters, for a message or a terminal.
+func printable(text string) string { return logs.Printable(fmt.Sprintf("%.*s", maxDiagnostics, text)) }
 
 var reasons = map[sandbox.Reason]pb.ExitReason{
 	sandbox.Completed:   pb.ExitReason_EXIT_REASON_COMPLETED,
@@ -61,32 +61,34 @@ var reasons = map[sandbox.Reason]pb.ExitReason{
 	sandbox.Killed:      pb.ExitReason_EXIT_REASON_KILLED,
 }
 
-// judge gives a stop's reason only to a payload that the stop really ended.
-func (c *Container) judge(exit sandbox.Exit) outcome {
+// outcomeOf turns the sandbox's exit into an outcome. The reason of a stop request
+// applies only if the stop ended the payload, and not if the payload finished first.
+func (c *Container) outcomeOf(exit sandbox.Exit) outcome {
 	o := outcome{
-		reason: reasons[exit.Reason], code: int32(exit.Code), diagnostics: exit.Message, warning: plain(exit.Warning),
+		reason: reasons[exit.Reason], code: int32(exit.Code), diagnostics: exit.Message, warning: printable(exit.Warning),
 		usage: usageOf(exit.Usage), wall: exit.Wall, stdout: exit.Stdout, stderr: exit.Stderr,
 	}
-	switch why := c.stopRequest(); {
+	why := c.stopRequest()
+	switch {
 	case exit.Reason == sandbox.Killed && why != nil:
 		o.reason, o.diagnostics = why.Reason, why.Diagnostics
 	case exit.Limit != "":
 		o.diagnostics += "; " + c.remedy(exit.Limit)
-	case c.adopted && unwitnessed(exit):
+	case c.adopted && lacksExitRecord(exit):
 		// Neither its init nor an agent saw the end: the machine went down.
 		o.reason, o.diagnostics = pb.ExitReason_EXIT_REASON_NODE_LOST, "it was gone when its node came back"
 	case exit.Reason == sandbox.Failed:
-		// A wasm trap, or a program that is not found, is in both places already.
-		if last := c.m.config.Logs.LastWords(c.id); !strings.Contains(plain(exit.Message), last) {
+		// The message may hold that text already, as it does after a wasm trap.
+		if last := c.m.config.Logs.StderrTail(c.id); !strings.Contains(printable(exit.Message), last) {
 			o.diagnostics += "; its standard error ends:\n" + last
 		}
 	}
-	o.diagnostics = plain(o.diagnostics)
+	o.diagnostics = printable(o.diagnostics)
 	return o
 }
 
-// unwitnessed reports whether a container's init left no record of its end.
-func unwitnessed(exit sandbox.Exit) bool { return exit.Reason == sandbox.Failed && exit.Wall == 0 }
+// lacksExitRecord reports whether a container's init left no record of its end.
+func lacksExitRecord(exit sandbox.Exit) bool { return exit.Reason == sandbox.Failed && exit.Wall == 0 }
 
 // remedy names what raises a limit.
 func (c *Container) remedy(limit sandbox.Limit) string {
@@ -110,11 +112,13 @@ func usageOf(u sandbox.Usage) *pb.Usage {
 		CpuSeconds: u.CPU.Seconds(), ThrottledSeconds: u.Throttled.Seconds(),
 		MemoryBytes: int64(u.Memory), PeakMemoryBytes: int64(u.PeakMemory), OomKills: u.OOMKills,
 		DiskBytes: int64(u.PeakScratch), Pids: u.Pids,
-		CpuPressureSeconds: u.Pressure.CPU.Seconds(), MemoryPressureSeconds: u.Pressure.Memory.Seconds(), IoPressureSeconds: u.Pressure.IO.Seconds(),
+		CpuPressureSeconds: u.Pressure.CPU.Seconds(), MemoryPressureSeconds: u.Pressure.Memory.Seconds(),
+		IoPressureSeconds: u.Pressure.IO.Seconds(),
 	}
 }
 
-// missingLayers leaves out I/O limits, which few nodes ask for.
+// missingLayers lists the layers that a container lacks, each with the cause.
+// It leaves out I/O limits, which few nodes ask for.
 func missingLayers(checks []sandbox.Check, has []sandbox.Layer) (missing []string) {
 	for _, check := range checks {
 		switch {

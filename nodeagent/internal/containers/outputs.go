@@ -28,10 +28,11 @@ func (c *Container) deliverOutputs(o outcome) (_ outcome, detached bool) {
 	if o.reason != pb.ExitReason_EXIT_REASON_COMPLETED || len(c.launch.GetOutputs()) == 0 {
 		return o, false
 	}
-	ctx, cancel := context.WithTimeoutCause(c.wanted, fetchTimeout, errSlowFetch)
+	ctx, cancel := context.WithTimeoutCause(c.ctx, fetchTimeout, errSlowFetch)
 	defer cancel()
 	digest, err := c.storeOutputs(ctx)
-	switch why := c.stopRequest(); {
+	why := c.stopRequest()
+	switch {
 	case err == nil:
 		o.output = digest
 	case why != nil:
@@ -39,7 +40,7 @@ func (c *Container) deliverOutputs(o outcome) (_ outcome, detached bool) {
 	case c.m.attached.Err() != nil:
 		return outcome{}, true
 	default:
-		o.reason, o.diagnostics = pb.ExitReason_EXIT_REASON_FAILED, plain("its outputs could not be kept: "+rpc.Message(err))
+		o.reason, o.diagnostics = pb.ExitReason_EXIT_REASON_FAILED, printable("its outputs could not be kept: "+rpc.Message(err))
 	}
 	return o, false
 }

@@ -17,7 +17,7 @@ func (c *Container) assignPorts(context.Context) error {
 			if err != nil {
 				return fmt.Errorf("find a free port for %s: %w", name, err)
 			}
-			defer listener.Close() // Until then, the kernel offers others.
+			defer listener.Close() // While it is open, the kernel cannot offer the same port again.
 			claimed = c.claimPort(name, int32(listener.Addr().(*net.TCPAddr).Port))
 		}
 	}

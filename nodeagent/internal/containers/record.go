@@ -46,7 +46,7 @@ type containerRecord struct {
 	Stop    *stop
 	// Modules are the cache entries that it uses.
 	Modules []string
-	// Boot tells whether the record is the latest: one from before a reboot may not be.
+	// Boot is the machine's boot id. Records are not synced, so one from an earlier boot may be out of date.
 	Boot string
 }
 
@@ -66,8 +66,8 @@ func (s *stored[M]) UnmarshalJSON(data []byte) error {
 	return protojson.UnmarshalOptions{DiscardUnknown: true}.Unmarshal(data, s.Message)
 }
 
-// writeRecord does not sync. A record has to outlive the agent's process, but not
-// the machine's memory: the containers that it describes would go with that.
+// writeRecord does not sync. A record has to survive a crash of the agent, but not
+// one of the machine, which also ends the containers that it describes.
 func writeRecord(path string, record any) error {
 	data, err := json.Marshal(record)
 	if err != nil {
@@ -80,7 +80,7 @@ func writeRecord(path string, record any) error {
 }
 
 // appendRecord adds a later version of a record as a line of its own. That costs
-// a fraction of replacing the file, at which ext4 starts to write it to the disk.
+// far less than replacing the file, which makes ext4 write it to the disk at once.
 func appendRecord(path string, record any) error {
 	data, err := json.Marshal(record)
 	if err != nil {
@@ -119,9 +119,11 @@ func readRecord(path string, record any) (found bool, err error) {
 	}
 	data = latest(data)
 	var header struct{ Version int }
-	switch err = json.Unmarshal(data, &header); {
+	err = json.Unmarshal(data, &header)
+	switch {
 	case header.Version > formatVersion:
-		return false, fmt.Errorf("%s has format %d, and this bobbin knows up to %d: run the newer bobbin that wrote it", path, header.Version, formatVersion)
+		return false, fmt.Errorf("%s has format %d, and this bobbin knows up to %d: run the newer bobbin that wrote it",
+			path, header.Version, formatVersion)
 	case err == nil && header.Version < 1:
 		err = errors.New("it has no format version")
 	case err == nil:

@@ -20,8 +20,8 @@ import (
 	"github.com/bobbin-run/bobbin/sandbox"
 )
 
-// A legacy is what an earlier agent left of one application.
-type legacy struct {
+// leftovers are what an earlier agent left of one application.
+type leftovers struct {
 	id         ids.Application
 	dir        string
 	record     *applicationRecord // nil if there is none; all else is then an orphan
@@ -32,33 +32,33 @@ type legacy struct {
 // recover reads every record before it acts on any, so that a folder which it
 // cannot understand is left as it was.
 func (m *Manager) recover() error {
-	if err := disk.MakePassage(m.config.Dir); err != nil {
+	if err := disk.MkdirTraversable(m.config.Dir); err != nil {
 		return err
 	}
 	listing, err := os.ReadDir(m.config.Dir)
 	if err != nil {
 		return err
 	}
-	var legacies []legacy
+	var all []leftovers
 	for _, item := range listing {
 		if id, err := ids.ParseApplication(item.Name()); err == nil {
-			l, err := readLegacy(id, filepath.Join(m.config.Dir, item.Name()))
+			l, err := readLeftovers(id, filepath.Join(m.config.Dir, item.Name()))
 			if err != nil {
 				return err
 			}
-			legacies = append(legacies, l)
+			all = append(all, l)
 		}
 	}
-	for _, l := range legacies {
-		if err := m.inherit(l); err != nil {
+	for _, l := range all {
+		if err := m.recoverApplication(l); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-func readLegacy(id ids.Application, dir string) (legacy, error) {
-	l := legacy{id: id, dir: dir, containers: map[ids.Container]*containerRecord{}}
+func readLeftovers(id ids.Application, dir string) (leftovers, error) {
+	l := leftovers{id: id, dir: dir, containers: map[ids.Container]*containerRecord{}}
 	record := new(applicationRecord)
 	found, err := readRecord(filepath.Join(dir, applicationFile), record)
 	if err != nil {
@@ -73,13 +73,17 @@ func readLegacy(id ids.Application, dir string) (legacy, error) {
 	known := map[string]bool{}
 	for _, item := range listing {
 		name, isRecord := strings.CutSuffix(item.Name(), recordSuffix)
-		if id, err := ids.ParseContainer(name); err == nil && isRecord && l.record != nil {
-			record := new(containerRecord)
-			if known[name], err = readRecord(filepath.Join(dir, item.Name()), record); err != nil {
-				return l, err
-			} else if known[name] {
-				l.containers[id] = record
-			}
+		id, err := ids.ParseContainer(name)
+		if err != nil || !isRecord || l.record == nil {
+			continue
+		}
+		record := new(containerRecord)
+		found, err := readRecord(filepath.Join(dir, item.Name()), record)
+		if err != nil {
+			return l, err
+		}
+		if found {
+			known[name], l.containers[id] = true, record
 		}
 	}
 	for _, item := range listing {
@@ -90,7 +94,7 @@ func readLegacy(id ids.Application, dir string) (legacy, error) {
 	return l, nil
 }
 
-func (m *Manager) inherit(l legacy) error {
+func (m *Manager) recoverApplication(l leftovers) error {
 	if l.record == nil {
 		l.orphans = append(l.orphans, l.dir)
 	}
@@ -127,7 +131,7 @@ func (m *Manager) adopt(app *application, id ids.Container, record *containerRec
 	}
 	m.mu.Lock()
 	c := m.add(app, id, status)
-	c.inherited = true
+	c.recovered = true
 	if record.Stop != nil {
 		c.requestStop(record.Stop)
 	}
@@ -139,7 +143,8 @@ func (m *Manager) adopt(app *application, id ids.Container, record *containerRec
 	}
 
 	running, agentDoor, err := m.config.Runtime.Adopt(c.dir())
-	if _, torn := errors.AsType[*json.SyntaxError](err); err != nil && !torn && !errors.Is(err, fs.ErrNotExist) {
+	_, torn := errors.AsType[*json.SyntaxError](err) // The agent died while it wrote the sandbox's plan.
+	if err != nil && !torn && !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
 	if agentDoor != nil {
@@ -147,7 +152,7 @@ func (m *Manager) adopt(app *application, id ids.Container, record *containerRec
 	}
 	c.sandbox, c.launch = running, readLaunch(c.dir()+launchSuffix)
 	preparing := status.GetState() == pb.ContainerState_CONTAINER_STATE_LOCALIZING && record.Boot == bootID()
-	if preparing && running != nil && neverBegan(running) {
+	if preparing && running != nil && neverStarted(running) {
 		m.removeOrWarn(c.dir())
 		c.sandbox = nil
 	}
@@ -161,18 +166,18 @@ func (m *Manager) adopt(app *application, id ids.Container, record *containerRec
 	if c.sandbox != nil {
 		c.resume(record, agentDoor)
 	}
-	m.workers.Go(func() { c.live(remaining) })
+	m.workers.Go(func() { c.run(remaining) })
 	return nil
 }
 
-// neverBegan reports whether an agent died after it had made the sandbox, and
+// neverStarted reports whether an agent died after it had made the sandbox, and
 // before it had started its init.
-func neverBegan(c *sandbox.Container) bool {
+func neverStarted(c *sandbox.Container) bool {
 	c.Usage() // It returns once init has answered, or is known to be gone.
 	select {
 	case <-c.Done():
 		exit, _ := c.Wait(context.Background())
-		return unwitnessed(exit)
+		return lacksExitRecord(exit)
 	default:
 		return false
 	}
@@ -182,20 +187,20 @@ func neverBegan(c *sandbox.Container) bool {
 func (c *Container) resume(record *containerRecord, agentDoor *os.File) {
 	c.adopted = true
 	c.m.mu.Lock()
-	c.count()
+	c.reserve()
 	c.m.mu.Unlock()
 	if c.Status().GetState() != pb.ContainerState_CONTAINER_STATE_RUNNING {
 		c.markRunning(timestamppb.Now())
 	}
 	for _, name := range record.Modules {
 		if cache := c.m.config.Cache; cache != nil {
-			// One that went while no agent held it matters only if it has not been loaded yet.
+			// The entry may have been evicted while no agent held it. A payload that has loaded it runs on.
 			if module, err := cache.Pin(name); err == nil {
 				c.modules = append(c.modules, module)
 			}
 		}
 	}
-	if err := c.openEntrance(agentDoor); err != nil {
+	if err := c.serveDoor(agentDoor); err != nil {
 		c.Stop(pb.ExitReason_EXIT_REASON_NODE_LOST, err.Error())
 	}
 }

@@ -43,8 +43,8 @@ func (m *Manager) SetProblem(problem string) bool {
 	return true
 }
 
-// Status returns what the node holds; everything adds the ends that were delivered
-// before, the latest first, as far as they fit.
+// Status returns what the node holds. With everything, it adds the ended containers
+// that were reported before, the latest first, as far as they fit.
 func (m *Manager) Status(everything bool) *pb.NodeStatus {
 	m.mu.Lock()
 	defer m.mu.Unlock()
@@ -67,8 +67,9 @@ func (m *Manager) Status(everything bool) *pb.NodeStatus {
 			}
 		}
 	}
-	// A node that is being decommissioned stays for as long as it holds an application.
-	if _, unsent := m.config.Courier.Waiting(); len(unsent) > 0 {
+	// Applications with logs still to upload count too: a node that is being
+	// decommissioned stays in the cluster for as long as it lists an application.
+	if _, unsent := m.config.Uploader.Waiting(); len(unsent) > 0 {
 		status.Applications = slices.Compact(slices.Sorted(slices.Values(append(status.Applications, unsent...))))
 	}
 	ends := slices.Collect(maps.Values(m.outbox))

@@ -15,7 +15,7 @@ import (
 )
 
 func TestAnyNumberOfEndsFitsInMessages(t *testing.T) {
-	m, err := Open(Config{Dir: t.TempDir(), Courier: logs.NewCourier(logs.Store{}, nil)})
+	m, err := Open(Config{Dir: t.TempDir(), Uploader: logs.NewUploader(logs.Store{}, nil)})
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -25,7 +25,10 @@ func TestAnyNumberOfEndsFitsInMessages(t *testing.T) {
 	var latest *pb.ContainerStatus
 	for i := range int64(ends) {
 		id := ids.Container{Number: i}
-		latest = &pb.ContainerStatus{Id: id.String(), State: pb.ContainerState_CONTAINER_STATE_ENDED, Diagnostics: diagnostics, Ended: timestamppb.New(time.Unix(i, 0))}
+		latest = &pb.ContainerStatus{
+			Id: id.String(), State: pb.ContainerState_CONTAINER_STATE_ENDED,
+			Diagnostics: diagnostics, Ended: timestamppb.New(time.Unix(i, 0)),
+		}
 		m.report(m.add(m.application(id.Application), id, latest).status)
 	}
 	delivered := 0

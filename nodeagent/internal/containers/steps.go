@@ -53,8 +53,8 @@ func (c *Container) awaitOrders(ctx context.Context) error {
 	return ctx.Err()
 }
 
-// takeRoom waits rather than fails: the ResourceManager hands out again what it
-// has given up, such as the containers of a node that was lost and is back.
+// takeRoom waits until the container fits. The node can be full for a moment: when a lost
+// node comes back, the ResourceManager grants the room of containers that are still stopping.
 func (c *Container) takeRoom(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, c.m.config.Limits.Grace+roomWait)
 	defer cancel()
@@ -62,7 +62,7 @@ func (c *Container) takeRoom(ctx context.Context) error {
 		c.m.mu.Lock()
 		fits, freed := within(c.size, c.m.room.free), c.m.room.freed
 		if fits {
-			c.count()
+			c.reserve()
 		}
 		c.m.mu.Unlock()
 		if fits {
@@ -76,16 +76,16 @@ func (c *Container) takeRoom(ctx context.Context) error {
 	}
 }
 
-func (c *Container) count() {
+func (c *Container) reserve() {
 	c.m.room.take(c.size)
-	c.counted = true
+	c.reserved = true
 }
 
 func (c *Container) openBlob(ctx context.Context, digest string) (io.ReadCloser, error) {
 	return c.m.config.Gateway.OpenBlob(ctx, c, digest)
 }
 
-// A timedBlob is one whose Close is noted.
+// A timedBlob calls closed when it is closed.
 type timedBlob struct {
 	io.ReadCloser
 	closed func()
@@ -96,7 +96,7 @@ func (b timedBlob) Close() error {
 	return b.ReadCloser.Close()
 }
 
-// openModule tells the time that a module takes to arrive from the time that it takes to compile.
+// openModule is openBlob for a module. It counts the download as time spent fetching, and not compiling.
 func (c *Container) openModule(ctx context.Context, digest string) (io.ReadCloser, error) {
 	start := time.Now()
 	blob, err := c.openBlob(ctx, digest)
@@ -171,7 +171,7 @@ func (c *Container) start(context.Context) error {
 	if time.Now().After(c.announced) {
 		c.announce()
 	}
-	return errors.Join(c.openEntrance(options.AgentDoor), c.save(c.Status()))
+	return errors.Join(c.serveDoor(options.AgentDoor), c.save(c.Status()))
 }
 
 func (c *Container) markRunning(started *timestamppb.Timestamp) {

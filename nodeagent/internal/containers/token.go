@@ -22,7 +22,8 @@ func (c *Container) Token() (string, error) {
 	c.m.mu.Lock()
 	defer c.m.mu.Unlock()
 	if c.token == "" || !time.Now().Before(c.expires) {
-		return "", rpc.Errorf(connect.CodeUnavailable, "node %s is waiting for the ResourceManager to renew the container's token", c.m.config.Node)
+		return "", rpc.Errorf(connect.CodeUnavailable,
+			"node %s is waiting for the ResourceManager to renew the container's token", c.m.config.Node)
 	}
 	return c.token, nil
 }
@@ -85,7 +86,8 @@ func (m *Manager) renew(due []*Container) {
 		if err == nil {
 			c.setToken(text, token.Expires)
 		} else {
-			c.renewAt = time.Now().Add(min(max(time.Until(c.expires)/3, renewPause), renewTimeout))
+			pause := max(time.Until(c.expires)/3, renewPause)
+			c.renewAt = time.Now().Add(min(pause, renewTimeout))
 		}
 		m.mu.Unlock()
 	}

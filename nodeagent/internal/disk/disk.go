@@ -27,9 +27,9 @@ func Free(dir string) (space resource.Bytes, inodes int64, err error) {
 	return min(resource.Bytes(st.Bavail)*resource.Bytes(st.Bsize), resource.MaxBytes), inodes, nil
 }
 
-// MakePassage creates a folder, with those above it, that containers' users may
+// MkdirTraversable creates a folder, with those above it, that containers' users may
 // pass through and not list, whatever the umask. One that exists is left as it is.
-func MakePassage(dir string) error {
+func MkdirTraversable(dir string) error {
 	if _, err := os.Stat(dir); err == nil {
 		return nil
 	}

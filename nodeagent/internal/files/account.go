@@ -19,23 +19,24 @@ type account struct {
 	found    time.Time
 }
 
-// accounts spares each open a reading of the user database.
+// accounts caches the user database, so that it is not read for each file.
 var accounts sync.Map
 
 const accountLife = 10 * time.Second
 
 // CheckAccount says why files cannot be opened as the named account, if they cannot.
-func CheckAccount(name string) error { return as(name, func() error { return nil }) }
+func CheckAccount(name string) error { return asAccount(name, func() error { return nil }) }
 
-// as calls f with the named account's rights over files, or not at all. The
+// asAccount calls f with the named account's rights over files, or not at all. The
 // empty name is the agent's own user.
-func as(name string, f func() error) error {
+func asAccount(name string, f func() error) error {
 	if name == "" {
 		return f()
 	}
 	a, err := lookUp(name)
 	if err != nil {
-		return refusal(fmt.Sprintf("the user is mapped to the Unix account %q, which this node cannot find (%v); for one that is not in /etc/passwd, give UID:GID", name, err))
+		return refusal(fmt.Sprintf("the user is mapped to the Unix account %q, which this node cannot find (%v); "+
+			"for one that is not in /etc/passwd, give UID:GID", name, err))
 	}
 	if a.uid == os.Geteuid() {
 		return f()
@@ -44,7 +45,8 @@ func as(name string, f func() error) error {
 	go func() {
 		runtime.LockOSThread() // Never unlocked, so the thread ends with the goroutine.
 		if err := a.assume(); err != nil {
-			result <- refusal(fmt.Sprintf("this node's agent cannot act as the Unix account %q (%v); it must run as root, on Linux", name, err))
+			result <- refusal(fmt.Sprintf("this node's agent cannot act as the Unix account %q (%v); "+
+				"it must run as root, on Linux", name, err))
 			return
 		}
 		result <- f()

@@ -18,10 +18,10 @@ const (
 	keep   lastLink = false
 )
 
-// direct returns the place that p's links lead to, which may be under another of
+// followLinks returns the place that p's links lead to, which may be under another of
 // the entries. It only proposes a path: whatever is done there is again confined
 // to that path's entry, so a link that changes meanwhile gains nothing.
-func (p place) direct(entries entries, last lastLink) (place, error) {
+func (p place) followLinks(entries entries, last lastLink) (place, error) {
 	if p.entry == "/" || p.entry == p.path {
 		return p, nil
 	}

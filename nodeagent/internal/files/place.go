@@ -88,8 +88,8 @@ func (host) Readlink(name string) (string, error) { return os.Readlink(name) }
 // openFolder goes by way of ".", which fails at once where OpenRoot would block on a FIFO.
 func openFolder(t tree, name string) (*os.Root, error) { return t.OpenRoot(name + "/.") }
 
-// resolve calls f with the place's name in its tree. The entry itself is the
-// operator's word, so links on the way to it are followed.
+// resolve calls f with the place's name in its tree. The operator chose the
+// entry's path, so links on the way to the entry itself are followed.
 func (p place) resolve(f func(t tree, name string) error) error {
 	if p.entry == "/" || p.entry == p.path {
 		return f(host{}, p.path)
@@ -127,8 +127,8 @@ func (p place) stat() (info fs.FileInfo, err error) {
 	return info, nil
 }
 
-// open opens for reading, without waiting for a FIFO's writer. What is judged is
-// the descriptor, since the path may lead elsewhere by now.
+// open opens for reading, without waiting for a FIFO's writer. It checks where the
+// open file is, since the path may lead elsewhere by now.
 func (p place) open(flag int) (f *os.File, err error) {
 	err = p.resolve(func(t tree, name string) (err error) {
 		f, err = t.OpenFile(name, os.O_RDONLY|syscall.O_NONBLOCK|syscall.O_NOCTTY|flag, 0)
@@ -148,7 +148,7 @@ func (p place) open(flag int) (f *os.File, err error) {
 	return f, nil
 }
 
-// openRegular looks first, since merely opening a device can have effects.
+// openRegular checks the file's type before it opens it, since merely opening a device can have effects.
 func (p place) openRegular() (*os.File, error) {
 	if err := regular(p.stat()); err != nil {
 		return nil, err
@@ -210,9 +210,9 @@ func (p place) inParent(f func(dir folder, name string) error) error {
 	return f(dir, path.Base(p.path))
 }
 
-// unlinking is inParent for what takes a name away or replaces it. That must not
-// happen to the entry, which could become a link, or above the agent's files.
-func (p place) unlinking(f func(dir folder, name string) error) error {
+// inParentToUnlink is inParent for operations that remove or replace a name. It refuses the
+// entry itself, which a tenant could replace with a link, and any folder above the agent's files.
+func (p place) inParentToUnlink(f func(dir folder, name string) error) error {
 	if p.path == p.entry {
 		return refusal("the path that the operator granted cannot itself be moved or removed; use one below it")
 	}

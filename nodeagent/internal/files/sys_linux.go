@@ -13,7 +13,7 @@ func (a account) assume() error {
 	if err := unix.Setgroups(a.groups); err != nil {
 		return err
 	}
-	// These calls never fail, and return the id from before: a second one tells.
+	// These calls report no error, and return the previous id. Repeating them shows whether they worked.
 	_, _ = unix.Setfsgid(a.gid), unix.Setfsuid(a.uid)
 	gid, _ := unix.SetfsgidRetGid(a.gid)
 	uid, _ := unix.SetfsuidRetUid(a.uid)

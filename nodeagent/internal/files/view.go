@@ -28,7 +28,7 @@ type View struct {
 	private Private
 	store   string
 	grants  map[string]bool // whether each may be written
-	// parents hold a path that may be written; its rename lasts once they are synced.
+	// parents are the folders that hold a writable path. A container may sync them, to make a rename of that path durable.
 	parents map[string]bool
 }
 
@@ -83,12 +83,13 @@ func (v *View) locate(policy *pb.Policy, p string, how access, last lastLink) (p
 	}
 	at := allowed.place(p, v.private)
 	if at.entry == "" {
-		return at, refusal(fmt.Sprintf("neither the user nor the queue may %v this path; an administrator allows it with: bobbin admin data grant", how))
+		return at, refusal(fmt.Sprintf("neither the user nor the queue may %v this path; "+
+			"an administrator allows it with: bobbin admin data grant", how))
 	}
 	if err := v.private.check(p); err != nil {
 		return at, err
 	}
-	return at.direct(allowed, last)
+	return at.followLinks(allowed, last)
 }
 
 // at calls f, as the policy's account, if the container may use p.
@@ -100,7 +101,7 @@ func (v *View) at(p string, how access, last lastLink, f func(place) error) erro
 }
 
 func (v *View) atAllowed(policy *pb.Policy, p string, how access, last lastLink, f func(place) error) error {
-	return as(policy.GetAccount(), func() error {
+	return asAccount(policy.GetAccount(), func() error {
 		at, err := v.locate(policy, p, how, last)
 		if err != nil {
 			return err
@@ -201,8 +202,8 @@ func (v *View) Rename(from, to string) error {
 		if err != nil {
 			return err
 		}
-		return source.unlinking(func(fromDir folder, fromName string) error {
-			return target.unlinking(func(toDir folder, toName string) error {
+		return source.inParentToUnlink(func(fromDir folder, fromName string) error {
+			return target.inParentToUnlink(func(toDir folder, toName string) error {
 				return rename(int(fromDir.handle.Fd()), fromName, int(toDir.handle.Fd()), toName)
 			})
 		})
@@ -212,7 +213,7 @@ func (v *View) Rename(from, to string) error {
 // RemoveAll removes a link, and not what it leads to.
 func (v *View) RemoveAll(p string) error {
 	err := v.at(p, write, keep, func(at place) error {
-		return at.unlinking(func(dir folder, name string) error { return dir.RemoveAll(name) })
+		return at.inParentToUnlink(func(dir folder, name string) error { return dir.RemoveAll(name) })
 	})
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil

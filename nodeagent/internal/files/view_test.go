@@ -239,7 +239,8 @@ func TestActsAsTheAccountOrNotAtAll(t *testing.T) {
 	}
 	f.policy.Account = nobody.Username
 	if os.Geteuid() != 0 || runtime.GOOS != "linux" {
-		if err := closing(f.Open(f.data + "/in/text")); !errors.Is(err, fs.ErrPermission) || !strings.Contains(err.Error(), "must run as root") {
+		err := closing(f.Open(f.data + "/in/text"))
+		if !errors.Is(err, fs.ErrPermission) || !strings.Contains(err.Error(), "must run as root") {
 			t.Errorf("got %v", err)
 		}
 		return

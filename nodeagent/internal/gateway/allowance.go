@@ -34,7 +34,8 @@ func withinAllowance(next http.Handler) http.Handler {
 	})
 }
 
-// footprint is the most that a call can hold. Only a node reads a request whole.
+// footprint is the most memory that a call can hold. A call to a node also counts
+// its body, since a node reads a request whole.
 func footprint(r *http.Request) int64 {
 	const relayed = answerWindow + bufferSize
 	switch {

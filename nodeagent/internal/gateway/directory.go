@@ -31,14 +31,14 @@ type directory struct {
 type peer struct {
 	name, host string
 	transport  *http.Transport
-	doubted    atomic.Bool // the last call failed, so the address may be out of date
+	failed     atomic.Bool // the last call failed, so the address may be out of date
 }
 
 func (p *peer) RoundTrip(r *http.Request) (*http.Response, error) {
 	r = r.Clone(r.Context())
 	r.URL.Scheme, r.URL.Host, r.Host = "https", p.host, ""
 	response, err := p.transport.RoundTrip(r)
-	p.doubted.Store(err != nil)
+	p.failed.Store(err != nil)
 	if err != nil {
 		return nil, fmt.Errorf("cannot reach node %s at %s: %w", p.name, p.host, err)
 	}
@@ -51,10 +51,10 @@ func (d *directory) known(node string) *peer {
 	return d.peers[node]
 }
 
-// find keeps to the address that it has while the ResourceManager is away.
+// find returns the way to a node. It uses the last known address while the ResourceManager is away.
 func (d *directory) find(ctx context.Context, node string) (*peer, error) {
 	p := d.known(node)
-	if p != nil && !p.doubted.Load() {
+	if p != nil && !p.failed.Load() {
 		return p, nil
 	}
 	found, err := d.locate(ctx, &pb.LocateRequest{Target: &pb.LocateRequest_Node{Node: node}})
@@ -75,7 +75,7 @@ func (d *directory) locate(ctx context.Context, request *pb.LocateRequest) (stri
 	if connect.CodeOf(err) == connect.CodeNotFound {
 		return "", rpc.Errorf(connect.CodeNotFound, "%s", rpc.Message(err))
 	} else if err != nil {
-		// Any other refusal is about this node's standing, and none of the container's doing.
+		// Any other refusal concerns this node's registration, so the container should try again.
 		return "", rpc.Errorf(connect.CodeUnavailable, "%s", rpc.Message(err))
 	}
 	host, err := rpc.ParseAddress(found.GetAddress())

@@ -111,7 +111,7 @@ func (g *Gateway) PutBlob(ctx context.Context, caller Caller, digest string, con
 	return err
 }
 
-// A download that breaks off is worth another try.
+// A download marks an error in reading a blob as transient, so that the fetch is repeated.
 type download struct{ io.ReadCloser }
 
 func (d download) Read(p []byte) (int, error) {
@@ -168,17 +168,20 @@ func (h *route) forward(w http.ResponseWriter, r *http.Request) error {
 		}
 		r.URL.Path, r.URL.RawPath = MasterPrefix+r.URL.Path, MasterPrefix+r.URL.EscapedPath()
 	case !isNode || ids.CheckNode(node) != nil:
-		return rpc.Errorf(connect.CodeNotFound, "a container can reach the hosts rm, master, storage and NAME.node, and %.80q is none of them", r.Host)
+		return rpc.Errorf(connect.CodeNotFound,
+			"a container can reach the hosts rm, master, storage and NAME.node, and %.80q is none of them", r.Host)
 	}
 	if node == h.node {
 		h.Local.ServeHTTP(w, r)
 		return nil
 	}
 	peer, err := h.nodes.find(r.Context(), node)
-	if err != nil || !Relay(w, r, peer, identity) {
-		if r.Host == door.MasterHost {
-			h.master.Store(nil) // It may have moved.
-		}
+	reached := false
+	if err == nil {
+		reached = Relay(w, r, peer, identity)
+	}
+	if !reached && r.Host == door.MasterHost {
+		h.master.Store(nil) // It may have moved.
 	}
 	return err
 }

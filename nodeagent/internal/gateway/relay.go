@@ -27,7 +27,7 @@ func Relay(w http.ResponseWriter, r *http.Request, next http.RoundTripper, ident
 			}
 			maps.Copy(p.Out.Header, identity)
 			if p.Out.Body != nil {
-				p.Out.Body = &spentBody{ReadCloser: p.Out.Body}
+				p.Out.Body = &stickyEOF{ReadCloser: p.Out.Body}
 			}
 		},
 		ModifyResponse: func(response *http.Response) error {
@@ -45,23 +45,23 @@ func Relay(w http.ResponseWriter, r *http.Request, next http.RoundTripper, ident
 	return reached
 }
 
-// silence is for calls that break off, which both of their ends see for themselves.
+// silence drops the proxy's messages about calls that break off: both ends get an error anyway.
 var silence = log.New(io.Discard, "", 0)
 
-// A spentBody stays at its end. An HTTP/1 server closes the request's body when
-// the answer begins, and a transport that then reads once more to be sure of the
-// end would take the error for a broken call.
-type spentBody struct {
+// A stickyEOF keeps returning io.EOF once its body has. An HTTP/1 server closes the
+// request's body when the answer begins. A transport that then reads once more, to
+// be sure of the end, would get another error and take it for a broken call.
+type stickyEOF struct {
 	io.ReadCloser
-	spent bool
+	atEOF bool
 }
 
-func (b *spentBody) Read(p []byte) (int, error) {
-	if b.spent {
+func (b *stickyEOF) Read(p []byte) (int, error) {
+	if b.atEOF {
 		return 0, io.EOF
 	}
 	n, err := b.ReadCloser.Read(p)
-	b.spent = err == io.EOF
+	b.atEOF = err == io.EOF
 	return n, err
 }
 

@@ -49,7 +49,8 @@ func (c *Checker) Check(ctx context.Context, sync bool) string {
 	return logs.Printable(strings.Join(problems, "; "))
 }
 
-// checkDisks leaves at most one goroutine behind, in a disk that does not answer.
+// checkDisks gives up on a disk that does not answer. The goroutine that is stuck
+// in it stays, and no other is started until it returns.
 func (c *Checker) checkDisks(ctx context.Context, sync bool) []string {
 	found := make(chan []string, 1)
 	if c.probing.CompareAndSwap(false, true) {
@@ -79,7 +80,7 @@ func (c *Checker) checkDisk(dir string, sync bool) error {
 	switch {
 	case err != nil:
 	case space < c.MinFree:
-		// The figure itself would make each check a change to report.
+		// The message leaves out the free space, or each check would be a new problem to report.
 		return fmt.Errorf("the disk of %s is full: less than %v is free (health.min_free)", dir, c.MinFree)
 	case inodes >= 0 && inodes < minInodes:
 		return fmt.Errorf("the disk of %s is out of inodes", dir)

@@ -65,7 +65,7 @@ func (l *Localizer) withBlob(ctx context.Context, source Source, digest string, 
 	}
 	defer f.Close()
 	if err = use(f); err != nil && ctx.Err() == nil {
-		l.cache.Audit(entry)
+		l.cache.Verify(entry)
 	}
 	return err
 }
@@ -82,7 +82,8 @@ func (l *Localizer) download(ctx context.Context, source Source, digest, path st
 	}
 	h, limit := sha256.New(), l.cache.Limit()
 	n, err := io.Copy(io.MultiWriter(f, h), io.LimitReader(body, int64(limit)+1))
-	switch closeErr := f.Close(); {
+	closeErr := f.Close()
+	switch {
 	case err != nil || closeErr != nil:
 		return errors.Join(err, closeErr)
 	case resource.Bytes(n) > limit:

@@ -34,7 +34,8 @@ func pack(members ...member) []byte {
 	for _, m := range members {
 		header, create := &zip.FileHeader{Name: m.name, Method: zip.Deflate}, w.CreateHeader
 		if m.claims > 0 {
-			header.Method, header.UncompressedSize64, header.CompressedSize64, create = zip.Store, m.claims, uint64(len(m.content)), w.CreateRaw
+			header.Method, create = zip.Store, w.CreateRaw
+			header.UncompressedSize64, header.CompressedSize64 = m.claims, uint64(len(m.content))
 		}
 		header.SetMode(m.mode)
 		f, err := create(header)
@@ -48,7 +49,8 @@ func pack(members ...member) []byte {
 }
 
 func serving(blob []byte) (Source, string) {
-	return func(context.Context, string) (io.ReadCloser, error) { return io.NopCloser(bytes.NewReader(blob)), nil }, fmt.Sprintf("%x", sha256.Sum256(blob))
+	open := func(context.Context, string) (io.ReadCloser, error) { return io.NopCloser(bytes.NewReader(blob)), nil }
+	return open, fmt.Sprintf("%x", sha256.Sum256(blob))
 }
 
 func newLocalizer(t testing.TB, dir, engine string, compile Compiler) *Localizer {
@@ -67,7 +69,8 @@ func unpack(t testing.TB, archive []byte) (work string, err error) {
 		t.Fatal(err)
 	}
 	source, digest := serving(archive)
-	err = newLocalizer(t, t.TempDir(), "", nil).Files(t.Context(), source, []*pb.File{{Digest: digest, Path: ".", Archive: true}}, work, resource.MiB)
+	files := []*pb.File{{Digest: digest, Path: ".", Archive: true}}
+	err = newLocalizer(t, t.TempDir(), "", nil).Files(t.Context(), source, files, work, resource.MiB)
 	if listing, _ := os.ReadDir(parent); len(listing) != 1 {
 		t.Errorf("the archive escaped: %v", listing)
 	}

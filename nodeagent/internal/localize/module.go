@@ -92,7 +92,7 @@ func (l *Localizer) moduleDigest(ctx context.Context, source Source, m *pb.Modul
 		return "", err
 	}
 	defer entry.Release()
-	l.cache.Audit(entry) // 64 bytes
+	l.cache.Verify(entry) // 64 bytes
 	digest, err := os.ReadFile(filepath.Join(entry.Dir, file))
 	if err != nil {
 		return "", err

@@ -40,8 +40,8 @@ func (s Store) Dir(id ids.Container) string {
 	return filepath.Join(s.Root, id.Application.String(), id.String())
 }
 
-// Read returns a page. ended is closed once the container's logs are complete,
-// and nil if they are already; it is then an error that there are none.
+// Read returns a page of a log. ended is closed once the container's logs are complete.
+// Pass nil if they are complete already; logs that do not exist are then an error.
 func (s Store) Read(ctx context.Context, id ids.Container, r *pb.LogRange, ended <-chan struct{}) (*pb.LogPage, error) {
 	name, ok := fileOf[r.GetStream()]
 	if !ok || r.GetLimit() < 0 {
@@ -122,9 +122,9 @@ func (s Store) Empty(id ids.Container) (empty []pb.LogStream) {
 	return empty
 }
 
-// LastWords returns the end of a container's standard error, as text that is
+// StderrTail returns the end of a container's standard error, as text that is
 // safe to print.
-func (s Store) LastWords(id ids.Container) string {
+func (s Store) StderrTail(id ids.Container) string {
 	const size = 2 << 10
 	page, err := readPage(filepath.Join(s.Dir(id), "stderr"), -size, size)
 	if err != nil {

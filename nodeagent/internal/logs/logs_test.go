@@ -42,7 +42,8 @@ func TestPages(t *testing.T) {
 		{math.MinInt64, 1, "0", 1, false},
 		{50, math.MaxInt64, "", 50, true},
 	} {
-		page, err := s.Read(t.Context(), container(1), &pb.LogRange{Stream: pb.LogStream_LOG_STREAM_STDOUT, Offset: test.offset, Limit: test.limit, Wait: true}, nil)
+		wanted := &pb.LogRange{Stream: pb.LogStream_LOG_STREAM_STDOUT, Offset: test.offset, Limit: test.limit, Wait: true}
+		page, err := s.Read(t.Context(), container(1), wanted, nil)
 		if err != nil || string(page.Data) != test.data || page.NextOffset != test.next || page.Complete != test.complete {
 			t.Errorf("%+v: got %v, %v", test, page, err)
 		}
@@ -55,7 +56,8 @@ func TestFollow(t *testing.T) {
 		follow := func(offset int64, meanwhile func(), data string, complete bool) {
 			t.Helper()
 			time.AfterFunc(time.Second, meanwhile)
-			page, err := s.Read(t.Context(), container(1), &pb.LogRange{Stream: pb.LogStream_LOG_STREAM_STDOUT, Offset: offset, Wait: true}, ended)
+			wanted := &pb.LogRange{Stream: pb.LogStream_LOG_STREAM_STDOUT, Offset: offset, Wait: true}
+			page, err := s.Read(t.Context(), container(1), wanted, ended)
 			if err != nil || string(page.Data) != data || page.Complete != complete {
 				t.Errorf("got %v, %v", page, err)
 			}
@@ -77,7 +79,9 @@ func TestExpire(t *testing.T) {
 	}
 	expire := func(want string) {
 		t.Helper()
-		kept, err := s.Expire(now, func(id ids.Container) bool { return id == container(1) }, func(id ids.Application) bool { return id.Number <= 2 })
+		isLive := func(id ids.Container) bool { return id == container(1) }
+		holds := func(id ids.Application) bool { return id.Number <= 2 }
+		kept, err := s.Expire(now, isLive, holds)
 		listing, _ := filepath.Glob(filepath.Join(s.Root, "*", "*"))
 		got := ""
 		for _, dir := range listing {

@@ -112,7 +112,7 @@ func (s *service) serveAux(w http.ResponseWriter, r *http.Request, app ids.Appli
 
 func callerOf(ctx context.Context) *auth.Token { return ctx.Value(callerKey{}).(*auth.Token) }
 
-// authorize parses a container's id, and checks that it is the caller's business.
+// authorize parses a container's id, and checks that the caller may act on it.
 func authorize(ctx context.Context, name string) (ids.Container, error) {
 	id, err := ids.ParseContainer(name)
 	if err != nil {
@@ -163,8 +163,8 @@ func (s *service) ReadContainerLog(ctx context.Context, r *pb.ReadContainerLogRe
 	if err != nil {
 		return nil, err
 	}
-	// Logs outlive the node's books, and may also expire first. Only a container
-	// that has not started has a reason to have none.
+	// The node may have forgotten the container and still have its logs, or the reverse.
+	// Missing logs are no error only for a container that is live, or never started.
 	var ended <-chan struct{}
 	if c, err := s.containers.Find(id); err == nil {
 		if status := c.Status(); status.GetEnded() == nil || status.GetStarted() == nil {

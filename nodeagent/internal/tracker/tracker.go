@@ -22,8 +22,8 @@ import (
 const (
 	// callTimeout gives up on a ResourceManager that has stopped without hanging up.
 	callTimeout = 10 * time.Second
-	// farewellTimeout is all that a shutdown waits for one that is away.
-	farewellTimeout = 3 * time.Second
+	// unregisterTimeout is how long a shutdown waits for a ResourceManager that does not answer.
+	unregisterTimeout = 3 * time.Second
 	// refusalPause follows an error that trying again at once would not mend.
 	refusalPause = time.Second
 )
@@ -40,7 +40,7 @@ type Node interface {
 	Obey(*pb.Orders)
 }
 
-// A Tracker is one node's line to the ResourceManager. Its methods are called in
+// A Tracker is one node's session with the ResourceManager. Its methods are called in
 // turn: Register, Run, and perhaps Unregister.
 type Tracker struct {
 	Client bobbinv1connect.TrackerServiceClient
@@ -58,7 +58,7 @@ var ErrDismissed = errors.New("the ResourceManager has dismissed this node")
 // Register opens a session. It waits for a ResourceManager that is away until ctx ends.
 func (t *Tracker) Register(ctx context.Context) error {
 	request := proto.CloneOf(t.Description)
-	session, err := persist(ctx, t.Log, func(ctx context.Context) (*pb.RegisterNodeResponse, error) {
+	session, err := callUntilAnswered(ctx, t.Log, func(ctx context.Context) (*pb.RegisterNodeResponse, error) {
 		request.Status = t.Node.Status(true)
 		return t.Client.RegisterNode(ctx, request)
 	})
@@ -102,7 +102,7 @@ func (t *Tracker) Run(ctx context.Context) error {
 
 // Unregister delivers the node's last status.
 func (t *Tracker) Unregister() error {
-	ctx, cancel := context.WithTimeout(context.Background(), farewellTimeout)
+	ctx, cancel := context.WithTimeout(context.Background(), unregisterTimeout)
 	defer cancel()
 	_, err := t.Client.UnregisterNode(ctx, &pb.UnregisterNodeRequest{Session: t.session.GetSession(), Status: t.Node.Status(false)})
 	return err
@@ -112,13 +112,13 @@ func (t *Tracker) Unregister() error {
 func (t *Tracker) serve(ctx context.Context) error {
 	ctx, end := context.WithCancelCause(ctx)
 	var loops sync.WaitGroup
-	loops.Go(func() { end(t.beat(ctx)) })
+	loops.Go(func() { end(t.sendHeartbeats(ctx)) })
 	loops.Go(func() { end(t.awaitOrders(ctx)) })
 	loops.Wait()
 	return context.Cause(ctx)
 }
 
-func (t *Tracker) beat(ctx context.Context) error {
+func (t *Tracker) sendHeartbeats(ctx context.Context) error {
 	interval := t.session.GetHeartbeatInterval()
 	for sequence := uint64(1); ; sequence++ {
 		select {
@@ -129,7 +129,7 @@ func (t *Tracker) beat(ctx context.Context) error {
 		}
 		// A retry repeats the very same status, since the first try may have counted.
 		request := &pb.HeartbeatRequest{Session: t.session.GetSession(), Sequence: sequence, Status: t.Node.Status(false)}
-		answer, err := persist(ctx, t.Log, func(ctx context.Context) (*pb.HeartbeatResponse, error) {
+		answer, err := callUntilAnswered(ctx, t.Log, func(ctx context.Context) (*pb.HeartbeatResponse, error) {
 			return t.Client.Heartbeat(ctx, request)
 		})
 		if err != nil {
@@ -141,7 +141,8 @@ func (t *Tracker) beat(ctx context.Context) error {
 }
 
 func (t *Tracker) awaitOrders(ctx context.Context) error {
-	for version := t.session.GetOrders().GetVersion(); ; {
+	version := t.session.GetOrders().GetVersion()
+	for {
 		response, err := rpc.Retry(ctx, func() (*pb.AwaitOrdersResponse, error) {
 			ctx, cancel := context.WithTimeout(ctx, rpc.LongPoll+callTimeout)
 			defer cancel()
@@ -157,8 +158,8 @@ func (t *Tracker) awaitOrders(ctx context.Context) error {
 	}
 }
 
-// persist repeats a call while the ResourceManager is away, and says so once.
-func persist[T any](ctx context.Context, log *slog.Logger, call func(context.Context) (T, error)) (T, error) {
+// callUntilAnswered repeats a call while the ResourceManager is away, and says so once.
+func callUntilAnswered[T any](ctx context.Context, log *slog.Logger, call func(context.Context) (T, error)) (T, error) {
 	away := false
 	return rpc.Retry(ctx, func() (T, error) {
 		bounded, cancel := context.WithTimeout(ctx, callTimeout)

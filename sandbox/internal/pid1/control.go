@@ -26,7 +26,8 @@ func (s *supervisor) serveControl(ctx context.Context, listener *os.File) {
 		}
 		return !errors.Is(err, unix.EAGAIN)
 	}
-	for raw, err := listener.SyscallConn(); err == nil; {
+	raw, err := listener.SyscallConn()
+	for err == nil {
 		err = raw.Read(accept)
 	}
 }
@@ -40,7 +41,8 @@ func (s *supervisor) answer(ctx context.Context, fd int) {
 	if s.plan.Tethered {
 		defer s.end(ctx, ending{Stopped, 0})
 	}
-	for request := make([]byte, 1); ; {
+	request := make([]byte, 1)
+	for {
 		if _, err := conn.Read(request); err != nil {
 			return
 		}

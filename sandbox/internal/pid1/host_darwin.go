@@ -21,11 +21,11 @@ func isolate(*Plan) error                              { return nil }
 func restrictThread(*Plan, *syscall.SysProcAttr) error { return nil }
 func afterSpawn(*Plan, int)                            {}
 func openFiles(int) []unix.Stat_t                      { return nil }
-func vacate(*Plan) bool                                { return false }
-func moveIn(*Plan, []int) error                        { return errors.ErrUnsupported }
+func resetNamespaces(*Plan) bool                       { return false }
+func reuseNamespaces(*Plan, []int) error               { return errors.ErrUnsupported }
 
-// Tree is for Linux.
-func Tree(Mount) (fd int, err error) { return -1, errors.ErrUnsupported }
+// CloneMount is for Linux.
+func CloneMount(Mount) (fd int, err error) { return -1, errors.ErrUnsupported }
 
 // taskInfo is the kernel's struct proc_taskinfo.
 type taskInfo struct {
@@ -41,7 +41,8 @@ type taskInfo struct {
 func readTask(pid int) (info taskInfo) {
 	const callPidInfo, flavourTaskInfo = 2, 4
 	//nolint:staticcheck // The library's wrapper, proc_pidinfo, needs cgo.
-	_, _, _ = unix.Syscall6(unix.SYS_PROC_INFO, callPidInfo, uintptr(pid), flavourTaskInfo, 0, uintptr(unsafe.Pointer(&info)), unsafe.Sizeof(info))
+	_, _, _ = unix.Syscall6(unix.SYS_PROC_INFO, callPidInfo, uintptr(pid), flavourTaskInfo, 0,
+		uintptr(unsafe.Pointer(&info)), unsafe.Sizeof(info))
 	return info
 }
 

@@ -26,13 +26,15 @@ const MinLandlockABI = 2
 // where the Landlock library would bind all of init.
 func applyLandlock(plan *Plan) error {
 	const (
-		read      = unix.LANDLOCK_ACCESS_FS_EXECUTE | unix.LANDLOCK_ACCESS_FS_READ_FILE | unix.LANDLOCK_ACCESS_FS_READ_DIR
-		forFiles  = unix.LANDLOCK_ACCESS_FS_EXECUTE | unix.LANDLOCK_ACCESS_FS_READ_FILE | unix.LANDLOCK_ACCESS_FS_WRITE_FILE | unix.LANDLOCK_ACCESS_FS_TRUNCATE
-		truncates = 3 // the ABI that controls truncation
-		scopes    = 6 // the ABI that controls signals and abstract sockets
+		read     = unix.LANDLOCK_ACCESS_FS_EXECUTE | unix.LANDLOCK_ACCESS_FS_READ_FILE | unix.LANDLOCK_ACCESS_FS_READ_DIR
+		forFiles = unix.LANDLOCK_ACCESS_FS_EXECUTE | unix.LANDLOCK_ACCESS_FS_READ_FILE |
+			unix.LANDLOCK_ACCESS_FS_WRITE_FILE | unix.LANDLOCK_ACCESS_FS_TRUNCATE
+		upToRefer = unix.LANDLOCK_ACCESS_FS_REFER<<1 - 1 // every right that MinLandlockABI has
+		truncates = 3                                    // the ABI that controls truncation
+		scopes    = 6                                    // the ABI that controls signals and abstract sockets
 	)
 	abi := LandlockABI()
-	attr := unix.LandlockRulesetAttr{Handled_access_fs: unix.LANDLOCK_ACCESS_FS_REFER<<1 - 1}
+	attr := unix.LandlockRulesetAttr{Handled_access_fs: upToRefer}
 	if abi >= truncates {
 		attr.Handled_access_fs |= unix.LANDLOCK_ACCESS_FS_TRUNCATE
 	}
@@ -46,7 +48,8 @@ func applyLandlock(plan *Plan) error {
 	defer unix.Close(int(ruleset))
 
 	mounts := append([]Mount(nil), plan.Mounts...)
-	for _, path := range []string{"/proc", "/etc/passwd", "/etc/group", "/etc/hosts", "/proc/self/exe", descriptorDir + "/" + strconv.Itoa(plan.fds[Stdin])} {
+	stdin := descriptorDir + "/" + strconv.Itoa(plan.fds[Stdin])
+	for _, path := range []string{"/proc", "/etc/passwd", "/etc/group", "/etc/hosts", "/proc/self/exe", stdin} {
 		mounts = append(mounts, Mount{Source: path})
 	}
 	for _, device := range devices {
@@ -63,10 +66,12 @@ func applyLandlock(plan *Plan) error {
 		if m.Writable {
 			rule.Allowed_access = attr.Handled_access_fs
 		}
-		if st := new(unix.Stat_t); unix.Fstat(fd, st) != nil || st.Mode&unix.S_IFMT != unix.S_IFDIR {
+		var st unix.Stat_t
+		if unix.Fstat(fd, &st) != nil || st.Mode&unix.S_IFMT != unix.S_IFDIR {
 			rule.Allowed_access &= forFiles
 		}
-		_, _, errno := unix.Syscall6(unix.SYS_LANDLOCK_ADD_RULE, ruleset, unix.LANDLOCK_RULE_PATH_BENEATH, uintptr(unsafe.Pointer(&rule)), 0, 0, 0)
+		_, _, errno := unix.Syscall6(unix.SYS_LANDLOCK_ADD_RULE, ruleset, unix.LANDLOCK_RULE_PATH_BENEATH,
+			uintptr(unsafe.Pointer(&rule)), 0, 0, 0)
 		unix.Close(fd)
 		if errno != 0 && errno != unix.EBADFD { // A file that has no path needs no rule.
 			return &os.PathError{Op: "allow", Path: m.Source, Err: errno}

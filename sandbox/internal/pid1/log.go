@@ -34,7 +34,8 @@ func (l *cappedLog) store(p []byte) {
 
 func (l *cappedLog) copyFrom(r io.Reader) {
 	keep := int(min(l.limit, maxTail))
-	for buf := make([]byte, 32<<10); ; {
+	buf := make([]byte, 32<<10)
+	for {
 		n, err := r.Read(buf)
 		room := max(l.limit-l.total, 0)
 		head := int(min(int64(n), room))

@@ -34,7 +34,7 @@ func init() {
 	syscall.Exit(0)
 }
 
-// run serves containers until the agent has no other, or one leaves traces.
+// run serves containers until the agent has no other, or one leaves something that the next could see.
 func run() error {
 	closeStrayDescriptors()
 	unix.Umask(0o022)
@@ -57,16 +57,19 @@ func run() error {
 		if !first && len(signals) > 0 {
 			<-signals // It was meant for no container.
 		}
-		exit, err := contain(plan, signals, first)
-		if err != nil || !plan.Reusable || !exit.clean() || !vacate(plan) {
+		exit, err := runContainer(plan, signals, first)
+		if err != nil || !plan.Reusable || !exit.clean() {
 			return err
+		}
+		if !resetNamespaces(plan) {
+			return nil
 		}
 		tellAgent()
 	}
 }
 
-// contain sees one container through to its exit file, and then closes its descriptors.
-func contain(plan *Plan, signals <-chan os.Signal, first bool) (exit Exit, err error) {
+// runContainer sees one container through to its exit file, and then closes its descriptors.
+func runContainer(plan *Plan, signals <-chan os.Signal, first bool) (exit Exit, err error) {
 	ctx, hangUp := context.WithCancel(context.Background())
 	s := newSupervisor(plan)
 	defer s.close()
@@ -88,12 +91,14 @@ func (e *Exit) clean() bool { return e.Cause == "" && e.Message == "" }
 // closeStrayDescriptors keeps what the agent inherited from its own parent out
 // of the container, and init's descriptors from the payload.
 func closeStrayDescriptors() {
-	for fd := LineFD; fd < FDCount; fd++ {
+	for fd := AgentFD; fd < FDCount; fd++ {
 		unix.CloseOnExec(fd)
 	}
 	for _, name := range list(descriptorDir) {
 		fd, _ := strconv.Atoi(name)
-		if flags, err := unix.FcntlInt(uintptr(fd), unix.F_GETFD, 0); fd >= FDCount && err == nil && flags&unix.FD_CLOEXEC == 0 {
+		flags, err := unix.FcntlInt(uintptr(fd), unix.F_GETFD, 0)
+		inherited := err == nil && flags&unix.FD_CLOEXEC == 0 // Go opens its own as close-on-exec.
+		if fd >= FDCount && inherited {
 			unix.Close(fd)
 		}
 	}

@@ -15,17 +15,18 @@ const (
 	// fillRate to use up what is left, within these bounds.
 	fillRate         = 2 << 30 // bytes a second
 	minPoll, maxPoll = 10 * time.Millisecond, 250 * time.Millisecond
-	// restFactor keeps each poller below a twentieth of a core, up to maxRest.
+	// A poll pauses for restFactor times as long as its check took, and at most for
+	// maxRest. That keeps it below a twentieth of a core.
 	restFactor = 20
 	maxRest    = 2 * time.Second
 )
 
 // A process is one member of the container's tree.
 type process struct {
-	pid, parent int
-	threads     int64
-	cpu         time.Duration // its own and that of the children it has reaped
-	headless    bool          // its first thread has ended
+	pid, parent      int
+	threads          int64
+	cpu              time.Duration // its own and that of the children it has reaped
+	firstThreadEnded bool
 }
 
 // A footprint is resident memory.
@@ -49,7 +50,7 @@ type meter struct {
 	mu     sync.Mutex
 	usage  Usage
 	mapped int64 // the largest of any sample
-	reaped tally
+	reaped reapedUsage
 }
 
 // start returns the polls that the plan calls for.
@@ -99,8 +100,9 @@ func (m *meter) checkTree() (Cause, time.Duration) {
 	case m.plan.PollPids && usage.Pids > m.plan.Pids:
 		return OverPids, 0
 	case m.plan.PollMemory && m.plan.Memory > 0:
-		left := float64(m.plan.Memory-usage.Memory) / fillRate
-		return "", min(max(time.Duration(left*float64(time.Second)), minPoll), maxPoll)
+		secondsLeft := float64(m.plan.Memory-usage.Memory) / fillRate
+		untilFull := time.Duration(secondsLeft * float64(time.Second))
+		return "", min(max(untilFull, minPoll), maxPoll)
 	}
 	return "", maxPoll
 }
@@ -170,7 +172,7 @@ func (m *meter) final() Usage {
 
 // unseenPeak estimates what came and went between samples. The kernel's figures
 // include mapped files, so the estimate is no proof that the limit was passed.
-func (m *meter) unseenPeak(reaped tally) (peak int64) {
+func (m *meter) unseenPeak(reaped reapedUsage) (peak int64) {
 	switch {
 	case reaped.peak > m.initPeak:
 		peak = reaped.peak - m.mapped
@@ -180,8 +182,8 @@ func (m *meter) unseenPeak(reaped tally) (peak int64) {
 	return min(peak, cmp.Or(m.plan.Memory, peak))
 }
 
-// A tally is the kernel's account of the processes that init has reaped.
-type tally struct {
+// A reapedUsage is the kernel's account of the processes that init has reaped.
+type reapedUsage struct {
 	cpu     time.Duration
 	peak    int64 // the resident size of the largest
 	touched int64 // a page for each fault

@@ -1,4 +1,4 @@
-// Package pid1 is a container's init: the process that builds the walls,
+// Package pid1 is a container's init: the process that sets up its isolation,
 // starts the payload, enforces the bounds that no kernel setting does, reaps,
 // and records how it all ended. It is the agent's own binary, executed again,
 // and it outlives the agent. It may then serve the same user's next container.
@@ -6,6 +6,7 @@
 // It takes the process over from a package initialiser. Go initialises
 // packages by import path as their imports allow, so every import added here
 // lets more of the binary's other packages run first, in every container.
+// TestInitStartsBeforeTheCostlyPackages, in cmd/bobbin, guards that order.
 package pid1
 
 import (
@@ -93,7 +94,7 @@ type Plan struct {
 	// Layers is kept for an agent that adopts the container.
 	Layers []string
 
-	fds []int // as they came down the line
+	fds []int // as they arrived on AgentFD
 }
 
 // A Mount shows the payload a file or folder of the host.

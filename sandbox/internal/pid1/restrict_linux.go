@@ -44,8 +44,8 @@ func restrictThread(plan *Plan, attr *syscall.SysProcAttr) error {
 	return nil
 }
 
-// dropCapabilities leaves those in effect if the uid is yet to change, which
-// needs them and then clears them.
+// dropCapabilities empties the thread's capability sets. If the payload gets another uid,
+// it keeps the effective and permitted ones: changing the uid needs them, and then clears them.
 func dropCapabilities(changingUID bool) error {
 	// The loop ends past the last capability, or at once without CAP_SETPCAP.
 	// No_new_privs then keeps the bounding set out of reach.
@@ -71,7 +71,7 @@ func limitProcesses(plan *Plan, pid int) {
 }
 
 // afterSpawn sets what would harm init if the payload got it by inheritance.
-// Neither is a wall, and the payload may have ended, so errors do not count.
+// Isolation depends on neither setting, and the payload may have ended, so it ignores errors.
 func afterSpawn(plan *Plan, pid int) {
 	if plan.UID == 0 {
 		limitProcesses(plan, pid)

@@ -9,9 +9,9 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// vacate takes what was an ended container's out of init's namespaces, and
-// reports whether they are as good as new.
-func vacate(plan *Plan) bool {
+// resetNamespaces removes an ended container's mounts, and reports whether the
+// namespaces are then fit for another container.
+func resetNamespaces(plan *Plan) bool {
 	if !plan.HostNetwork && !loopbackUnused() {
 		return false // Its closed connections hold their ports for a minute.
 	}
@@ -20,8 +20,11 @@ func vacate(plan *Plan) bool {
 		targets = append(targets, m.Target)
 	}
 	for _, target := range slices.Backward(targets) {
-		carries := slices.ContainsFunc(plan.Mounts, func(m Mount) bool { return !m.Own && strings.HasPrefix(m.Target+"/", target+"/") })
-		if carries || unix.Unmount(target, unix.MNT_DETACH|unix.UMOUNT_NOFOLLOW) != nil {
+		isSystemFolderBelow := func(m Mount) bool { return !m.Own && strings.HasPrefix(m.Target+"/", target+"/") }
+		if slices.ContainsFunc(plan.Mounts, isSystemFolderBelow) {
+			return false // It would be unmounted too.
+		}
+		if err := unix.Unmount(target, unix.MNT_DETACH|unix.UMOUNT_NOFOLLOW); err != nil {
 			return false
 		}
 	}
@@ -33,8 +36,8 @@ func loopbackUnused() bool {
 	return bytes.HasPrefix(bytes.TrimLeft(counters, " "), []byte("0 ")) // bytes received
 }
 
-// moveIn is isolate for namespaces that have been vacated.
-func moveIn(plan *Plan, trees []int) error {
+// reuseNamespaces is isolate for namespaces that resetNamespaces has cleared.
+func reuseNamespaces(plan *Plan, trees []int) error {
 	own := plan.OwnMounts()
 	if len(trees) != len(own) {
 		return errIncomplete
@@ -43,7 +46,7 @@ func moveIn(plan *Plan, trees []int) error {
 		return err
 	}
 	for i, m := range own {
-		if err := (graft{target: m.Target, fd: trees[i]}).attach(""); err != nil {
+		if err := (detachedMount{target: m.Target, fd: trees[i]}).attach(""); err != nil {
 			return fmt.Errorf("mount %s: %w", m.Target, err)
 		}
 	}

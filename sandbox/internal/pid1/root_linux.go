@@ -10,13 +10,13 @@ import (
 )
 
 const (
-	inert        = unix.MS_NOSUID | unix.MS_NODEV
+	noSuidNoDev  = unix.MS_NOSUID | unix.MS_NODEV
 	sharedMemory = "/dev/shm"
 )
 
 var devices = []string{"/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom"}
 
-// isolate furnishes the namespaces that init was started in.
+// isolate sets up the namespaces that init was started in.
 func isolate(plan *Plan) error {
 	if err := unix.Prctl(unix.PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0); err != nil {
 		return fmt.Errorf("adopt orphans: %w", err)
@@ -41,9 +41,9 @@ func isolate(plan *Plan) error {
 	return nil
 }
 
-// A graft is a copy of one of the host's mounts, not yet attached anywhere, or
+// A detachedMount is a copy of one of the host's mounts, not yet attached anywhere, or
 // the text of a link.
-type graft struct {
+type detachedMount struct {
 	target string
 	fd     int
 	link   string
@@ -55,21 +55,22 @@ func changeRoot(plan *Plan) error {
 	if err := mount("", "/", unix.MS_REC|unix.MS_PRIVATE, ""); err != nil {
 		return err
 	}
-	grafts, err := takeGrafts(plan.Mounts)
+	clones, err := cloneMounts(plan.Mounts)
 	if err != nil {
 		return err
 	}
-	// Any folder will do as the stage, now that the grafts are taken. The root
-	// is one level below it, since the kernel refuses new user namespaces to a
-	// process in a chroot. Seccomp cannot: clone3 keeps its flags in memory.
+	// The new tree is built on a tmpfs, mounted over a folder of the host's. Any folder
+	// will do, now that the mounts are cloned. The root is one level below the tmpfs, so
+	// that the payload is in a chroot, where the kernel refuses it new user namespaces.
+	// Seccomp cannot refuse them, since it cannot read the flags of clone3.
 	const stage, root = "/dev", "/dev/root"
-	if err := mount("tmpfs", stage, inert, "mode=755,size=1m"); err != nil {
+	if err := mount("tmpfs", stage, noSuidNoDev, "mode=755,size=1m"); err != nil {
 		return err
 	}
-	if err := furnish(root, plan); err != nil {
+	if err := populateRoot(root, plan); err != nil {
 		return err
 	}
-	procFlags := uintptr(inert | unix.MS_NOEXEC)
+	procFlags := uintptr(noSuidNoDev | unix.MS_NOEXEC)
 	if plan.UID == 0 && os.Geteuid() == 0 {
 		procFlags |= unix.MS_RDONLY // Root owns the kernel's settings, capabilities or not.
 	}
@@ -79,12 +80,12 @@ func changeRoot(plan *Plan) error {
 	if err := mountSharedMemory(root, plan); err != nil {
 		return err
 	}
-	for _, g := range grafts {
-		if err := g.attach(root); err != nil {
-			return fmt.Errorf("mount %s: %w", g.target, err)
+	for _, d := range clones {
+		if err := d.attach(root); err != nil {
+			return fmt.Errorf("mount %s: %w", d.target, err)
 		}
 	}
-	if err := mount("", stage, unix.MS_REMOUNT|unix.MS_BIND|unix.MS_RDONLY|inert, ""); err != nil {
+	if err := mount("", stage, unix.MS_REMOUNT|unix.MS_BIND|unix.MS_RDONLY|noSuidNoDev, ""); err != nil {
 		return err
 	}
 	if err := os.Chdir(stage); err != nil {
@@ -110,32 +111,32 @@ func mount(kind, target string, flags uintptr, options string) error {
 }
 
 func mountSharedMemory(root string, plan *Plan) error {
-	return mount("tmpfs", root+sharedMemory, inert, fmt.Sprint("mode=1777,size=", cmp.Or(plan.Memory, 64<<20)))
+	return mount("tmpfs", root+sharedMemory, noSuidNoDev, fmt.Sprint("mode=1777,size=", cmp.Or(plan.Memory, 64<<20)))
 }
 
-func takeGrafts(mounts []Mount) (grafts []graft, err error) {
+func cloneMounts(mounts []Mount) (clones []detachedMount, err error) {
 	for _, device := range devices {
-		g := graft{target: device}
-		if g.fd, err = copyTree(device, unix.MOUNT_ATTR_RDONLY); err != nil {
+		d := detachedMount{target: device}
+		if d.fd, err = copyTree(device, unix.MOUNT_ATTR_RDONLY); err != nil {
 			return nil, err
 		}
-		grafts = append(grafts, g)
+		clones = append(clones, d)
 	}
 	for _, m := range mounts {
-		g := graft{target: m.Target}
+		d := detachedMount{target: m.Target}
 		// Where /bin is a link to usr/bin, its programs look for ../share in /usr.
 		if link, _ := os.Readlink(m.Source); link != "" && strings.TrimPrefix(link, "/") == "usr"+m.Target {
-			g.link = link
-		} else if g.fd, err = Tree(m); err != nil {
+			d.link = link
+		} else if d.fd, err = CloneMount(m); err != nil {
 			return nil, err
 		}
-		grafts = append(grafts, g)
+		clones = append(clones, d)
 	}
-	return grafts, nil
+	return clones, nil
 }
 
-// Tree returns a copy of the mount's source that is attached nowhere.
-func Tree(m Mount) (fd int, err error) {
+// CloneMount returns a copy of the mount's source that is attached nowhere.
+func CloneMount(m Mount) (fd int, err error) {
 	if m.Writable {
 		return copyTree(m.Source, unix.MOUNT_ATTR_NODEV)
 	}
@@ -154,16 +155,16 @@ func copyTree(source string, attributes uint64) (fd int, err error) {
 	return fd, nil
 }
 
-func (g graft) attach(root string) error {
-	if g.link != "" {
-		return os.Symlink(g.link, root+g.target)
+func (d detachedMount) attach(root string) error {
+	if d.link != "" {
+		return os.Symlink(d.link, root+d.target)
 	}
-	defer unix.Close(g.fd)
+	defer unix.Close(d.fd)
 	var st unix.Stat_t
-	if err := unix.Fstat(g.fd, &st); err != nil {
+	if err := unix.Fstat(d.fd, &st); err != nil {
 		return err
 	}
-	target := root + g.target
+	target := root + d.target
 	dir := target
 	if st.Mode&unix.S_IFMT != unix.S_IFDIR {
 		dir = target[:strings.LastIndexByte(target, '/')]
@@ -174,12 +175,12 @@ func (g graft) attach(root string) error {
 	if dir != target {
 		_ = unix.Mknod(target, unix.S_IFREG|0o644, 0) // If it is neither made nor there, the move fails.
 	}
-	return unix.MoveMount(g.fd, "", unix.AT_FDCWD, target, unix.MOVE_MOUNT_F_EMPTY_PATH)
+	return unix.MoveMount(d.fd, "", unix.AT_FDCWD, target, unix.MOVE_MOUNT_F_EMPTY_PATH)
 }
 
-// furnish writes what programs expect of any system. The account and host
+// populateRoot writes what programs expect of any system. The account and host
 // files are made up, since the host's do not know the container.
-func furnish(root string, plan *Plan) error {
+func populateRoot(root string, plan *Plan) error {
 	for _, dir := range []string{"", "/proc", "/etc", "/dev", sharedMemory} {
 		if err := os.Mkdir(root+dir, 0o755); err != nil {
 			return err

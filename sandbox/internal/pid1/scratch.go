@@ -33,8 +33,9 @@ func identify(st *unix.Stat_t) fileID {
 func diskUsage(dirs []int, stdin int, open []unix.Stat_t) int64 {
 	w := diskWalk{seen: map[fileID]bool{}}
 	// Standard input is a deleted file too, but the agent's.
-	if st := new(unix.Stat_t); unix.Fstat(stdin, st) == nil {
-		w.seen[identify(st)] = true
+	var input unix.Stat_t
+	if unix.Fstat(stdin, &input) == nil {
+		w.seen[identify(&input)] = true
 	}
 	devices := map[uint64]bool{}
 	for _, dir := range dirs {
@@ -45,7 +46,9 @@ func diskUsage(dirs []int, stdin int, open []unix.Stat_t) int64 {
 		w.walk(dir, ".", 0)
 	}
 	for i := range open {
-		if st := &open[i]; st.Nlink == 0 && st.Mode&unix.S_IFMT == unix.S_IFREG && devices[identify(st).device] {
+		st := &open[i]
+		deletedFile := st.Nlink == 0 && st.Mode&unix.S_IFMT == unix.S_IFREG
+		if deletedFile && devices[identify(st).device] {
 			w.add(st)
 		}
 	}
@@ -76,7 +79,8 @@ func (w *diskWalk) walk(parent int, name string, depth int) {
 		return
 	}
 	defer dir.Close()
-	for fd := int(dir.Fd()); err == nil; {
+	fd := int(dir.Fd())
+	for err == nil {
 		var names []string
 		names, err = dir.Readdirnames(256)
 		for _, name := range names {

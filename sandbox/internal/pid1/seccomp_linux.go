@@ -25,7 +25,7 @@ func HasSeccomp() bool {
 	return errno == 0 && auditArch() != 0
 }
 
-// deniedCalls reach other processes, change the container's walls, or open
+// deniedCalls reach other processes, change the container's layers, or open
 // parts of the kernel that batch work has no use for and exploits often do.
 // Most need a capability as well; the filter is the second lock.
 var deniedCalls = [...]uint32{

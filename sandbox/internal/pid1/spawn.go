@@ -47,7 +47,8 @@ func spawn(ctx context.Context, plan *Plan, files []uintptr) (pid int, err error
 	}
 	// Capabilities and filters belong to a thread and pass to its children, so
 	// one thread takes them on, which saves a second exec. It must run nothing
-	// else, and must last until ctx ends: its end is the parent's death that kills the payload.
+	// else, and must last until ctx ends: when the thread ends, the kernel
+	// sends the payload its parent-death signal, SIGKILL.
 	started := make(chan error)
 	go func() {
 		runtime.LockOSThread()

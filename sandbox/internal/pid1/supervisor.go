@@ -14,7 +14,7 @@ import (
 )
 
 const (
-	// killInterval paces SIGKILL at a tree that forks while it is being killed.
+	// killInterval is how often SIGKILL is repeated, for processes that fork while they are being killed.
 	killInterval = 10 * time.Millisecond
 	// drainTimeout bounds the wait for a pipe that was passed out of the container.
 	drainTimeout = 5 * time.Second
@@ -47,13 +47,14 @@ type ending struct {
 func newSupervisor(plan *Plan) *supervisor {
 	s := &supervisor{plan: plan, ends: make(chan ending)}
 	for _, fd := range plan.fds[:FirstScratch+len(plan.ScratchDirs)] {
-		s.files = append(s.files, os.NewFile(uintptr(fd), "handed"))
+		s.files = append(s.files, os.NewFile(uintptr(fd), "from the agent"))
 	}
 	s.meter = &meter{plan: plan, scratch: plan.fds[FirstScratch:len(s.files)]}
 	return s
 }
 
-// close tells every agent that the exit file is there, once start's context has ended.
+// close ends the control connections, which tells agents that the exit file is
+// written. Cancel start's context first.
 func (s *supervisor) close() {
 	s.files[Listener].Close()
 	s.workers.Wait()
@@ -70,12 +71,12 @@ func (s *supervisor) end(ctx context.Context, e ending) {
 	}
 }
 
-// start builds the walls, unless an earlier container has left them standing.
+// start sets up the namespaces, or reuses those of an earlier container, and starts the payload.
 func (s *supervisor) start(ctx context.Context, first bool) (err error) {
 	if first {
 		err = isolate(s.plan)
 	} else {
-		err = moveIn(s.plan, s.plan.fds[len(s.files):])
+		err = reuseNamespaces(s.plan, s.plan.fds[len(s.files):])
 	}
 	if err != nil {
 		return err
@@ -173,7 +174,7 @@ func (s *supervisor) supervise(signals <-chan os.Signal) Exit {
 				exit.Signal = int(status.Signal())
 				exit.Code = 128 + exit.Signal
 			}
-			// During a grace period the others keep theirs: a shell dies of
+			// Kill the other processes, unless a grace period is running: a shell dies of
 			// SIGTERM long before the program that it started has cleaned up.
 			if kill == nil {
 				signalTree(s.plan, s.pid, unix.SIGKILL)

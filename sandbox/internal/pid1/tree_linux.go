@@ -49,7 +49,8 @@ func processTree(int) []process {
 		if len(fields) <= threads {
 			continue
 		}
-		p := process{pid: pid, parent: int(number(fields[parent])), threads: number(fields[threads]), headless: fields[state][0] == 'Z'}
+		p := process{pid: pid, parent: int(number(fields[parent])), threads: number(fields[threads])}
+		p.firstThreadEnded = fields[state][0] == 'Z'
 		for _, ticks := range fields[firstTime : lastTime+1] {
 			p.cpu += time.Duration(number(ticks)) * clockTick
 		}
@@ -75,13 +76,13 @@ func residentMemory(tree []process, exact bool) (total footprint) {
 	return total
 }
 
-// ownPeak is not from getrusage, whose figure starts at the agent's.
+// ownPeak is init's peak resident size. getrusage would report the agent's, which init inherits.
 func ownPeak() int64 { return sumKiB(readProc(os.Getpid(), "status", make([]byte, 2048)), "VmHWM:") }
 
 // liveThread is the id under which /proc shows the process's memory and files.
 // Its own shows none once its first thread has ended, though others run on.
 func (p process) liveThread() int {
-	if p.headless {
+	if p.firstThreadEnded {
 		for _, name := range list("/proc/" + strconv.Itoa(p.pid) + "/task") {
 			if thread, _ := strconv.Atoi(name); thread != p.pid {
 				return thread
@@ -120,8 +121,9 @@ func signalTree(plan *Plan, payload int, signal unix.Signal) {
 		_ = unix.Kill(-1, signal) // All in the namespace but init.
 		return
 	}
-	if errors.Is(unix.Waitid(unix.P_ALL, 0, new(unix.Siginfo), unix.WEXITED|unix.WNOHANG|unix.WNOWAIT, nil), unix.ECHILD) {
-		return // The usual end, which needs no scan of the host's processes.
+	err := unix.Waitid(unix.P_ALL, 0, new(unix.Siginfo), unix.WEXITED|unix.WNOHANG|unix.WNOWAIT, nil)
+	if errors.Is(err, unix.ECHILD) {
+		return // No child is left. That is the usual case, and saves a scan of the host's processes.
 	}
 	if plan.Cgroup != "" && signal == unix.SIGKILL {
 		if kill, err := openAt(plan.fds[Cgroup], "cgroup.kill", unix.O_WRONLY); err == nil {

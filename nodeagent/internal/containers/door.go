@@ -21,16 +21,16 @@ const (
 	maxInbound = 8192
 )
 
-// An entrance is the agent's side of a container's door.
-type entrance struct {
+// A doorServer is the agent's side of a container's door.
+type doorServer struct {
 	door    *door.Server
 	gateway *http.Server
 	inbound *http.Transport
 	served  chan struct{}
 }
 
-// openEntrance does nothing for a container that has no door.
-func (c *Container) openEntrance(agentEnd *os.File) error {
+// serveDoor does nothing for a container that has no door.
+func (c *Container) serveDoor(agentEnd *os.File) error {
 	if agentEnd == nil || c.m.config.Gateway == nil {
 		return nil
 	}
@@ -38,7 +38,7 @@ func (c *Container) openEntrance(agentEnd *os.File) error {
 	if err != nil {
 		return fmt.Errorf("serve the container's door: %w", err)
 	}
-	e := &entrance{door: server, served: make(chan struct{})}
+	e := &doorServer{door: server, served: make(chan struct{})}
 	e.gateway = &http.Server{
 		Handler: c.m.config.Gateway.Handler(c), MaxHeaderBytes: 16 << 10,
 		ErrorLog: slog.NewLogLogger(c.m.config.Log.Handler(), slog.LevelDebug),
@@ -56,14 +56,14 @@ func (c *Container) openEntrance(agentEnd *os.File) error {
 		defer close(e.served)
 		_ = e.gateway.Serve(server) // It returns only when closed.
 	}()
-	c.entrance = e
+	c.door = e
 	close(c.opened)
 	return nil
 }
 
-// closeEntrance may be repeated. It waits for file operations that are under way.
-func (c *Container) closeEntrance() {
-	if e := c.entrance; e != nil {
+// closeDoor may be repeated. It waits for file operations that are under way.
+func (c *Container) closeDoor() {
+	if e := c.door; e != nil {
 		_, _ = e.gateway.Close(), e.door.Close() // Nothing is buffered in either.
 		e.inbound.CloseIdleConnections()
 		<-e.served
@@ -76,7 +76,7 @@ func (c *Container) RoundTrip(r *http.Request) (*http.Response, error) {
 	defer cancel()
 	select {
 	case <-c.opened:
-		response, err := c.entrance.inbound.RoundTrip(r)
+		response, err := c.door.inbound.RoundTrip(r)
 		if err != nil {
 			return nil, fmt.Errorf("call the master: %w", err)
 		}

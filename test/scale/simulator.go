@@ -2,7 +2,7 @@
 // ResourceManager with thousands of nodes, and one cluster over thousands of
 // jobs. docs/scale.md has the commands and the results.
 //
-// The daemons are real. A [Crowd] plays nodes and masters, in so far as a
+// The daemons are real. A [Simulator] plays nodes and masters, in so far as a
 // ResourceManager can tell: it makes the calls that they make, over connections
 // like theirs, and runs nothing.
 package scale
@@ -27,10 +27,10 @@ import (
 	v1 "github.com/bobbin-run/bobbin/proto/bobbin/v1/bobbinv1connect"
 )
 
-// A Crowd is the simulated nodes of one cluster, and the masters that they run.
+// A Simulator is the simulated nodes of one cluster, and the masters that they run.
 // It expects nothing to go wrong: a session that ends, as that of a lost node
-// does, or an order to stop a container, ends the whole crowd with that cause.
-type Crowd struct {
+// does, or an order to stop a container, ends the whole simulator with that cause.
+type Simulator struct {
 	managers  []string
 	authority *auth.Authority
 	nodes     map[string]*node // by the name in their certificates
@@ -49,100 +49,100 @@ type Crowd struct {
 // atOnce is how many nodes register, or applications are submitted, at a time.
 const atOnce = 32
 
-// Gather registers nodes with the ResourceManager at one of the addresses in managers.
-func Gather(ctx context.Context, managers []string, authority *auth.Authority, nodes int) (*Crowd, error) {
-	c := &Crowd{managers: managers, authority: authority, nodes: map[string]*node{}, arrived: make(chan *master)}
+// NewSimulator registers nodes with the ResourceManager at one of the addresses in managers.
+func NewSimulator(ctx context.Context, managers []string, authority *auth.Authority, nodes int) (*Simulator, error) {
+	s := &Simulator{managers: managers, authority: authority, nodes: map[string]*node{}, arrived: make(chan *master)}
 	for number := range nodes {
-		n, err := newNode(c, number)
+		n, err := newNode(s, number)
 		if err != nil {
 			return nil, err
 		}
-		c.nodes[auth.NodeName(n.name)] = n
+		s.nodes[auth.NodeName(n.name)] = n
 	}
 	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", "127.0.0.1:0")
 	if err != nil {
 		return nil, err
 	}
-	c.ctx, c.end = context.WithCancelCause(ctx)
-	c.serve(listener)
+	s.ctx, s.end = context.WithCancelCause(ctx)
+	s.serve(listener)
 	var registrations errgroup.Group
 	registrations.SetLimit(atOnce)
-	for _, n := range c.nodes {
+	for _, n := range s.nodes {
 		registrations.Go(func() error { return n.register("https://" + listener.Addr().String()) })
 	}
-	if err := c.wait(&registrations); err != nil {
-		c.Close()
+	if err := s.wait(&registrations); err != nil {
+		s.Close()
 		return nil, err
 	}
-	return c, nil
+	return s, nil
 }
 
 // serve answers for every node on one port. The name that the ResourceManager
 // asks for in its handshake says which it means.
-func (c *Crowd) serve(listener net.Listener) {
-	c.server = &http.Server{
+func (s *Simulator) serve(listener net.Listener) {
+	s.server = &http.Server{
 		ErrorLog: slog.NewLogLogger(slog.DiscardHandler, slog.LevelDebug),
 		TLSConfig: &tls.Config{GetCertificate: func(hello *tls.ClientHelloInfo) (*tls.Certificate, error) {
-			if n := c.nodes[hello.ServerName]; n != nil {
+			if n := s.nodes[hello.ServerName]; n != nil {
 				return n.identity.ServerTLS().GetCertificate(hello)
 			}
 			return nil, fmt.Errorf("there is no node %q", hello.ServerName)
 		}},
 		Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-			_, handler := v1.NewContainerServiceHandler(c.nodes[r.TLS.ServerName], rpc.HandlerOptions())
+			_, handler := v1.NewContainerServiceHandler(s.nodes[r.TLS.ServerName], rpc.HandlerOptions())
 			handler.ServeHTTP(w, r)
 		}),
 	}
-	c.spawn("the nodes' server", func() error { return c.server.ServeTLS(listener, "", "") })
+	s.spawn("the nodes' server", func() error { return s.server.ServeTLS(listener, "", "") })
 }
 
-// spawn runs f beside the caller. Its error ends the crowd.
-func (c *Crowd) spawn(who string, f func() error) {
-	c.workers.Go(func() {
+// spawn runs f beside the caller. Its error ends the simulator.
+func (s *Simulator) spawn(who string, f func() error) {
+	s.workers.Go(func() {
 		if err := f(); err != nil {
-			c.end(fmt.Errorf("%s: %w", who, err))
+			s.end(fmt.Errorf("%s: %w", who, err))
 		}
 	})
 }
 
-// wait returns a group's error, or rather why the crowd has ended, which fails every call.
-func (c *Crowd) wait(group *errgroup.Group) error {
+// wait returns a group's error. If the simulator has ended, every call fails, so it returns that cause instead.
+func (s *Simulator) wait(group *errgroup.Group) error {
 	err := group.Wait()
-	return cmp.Or(context.Cause(c.ctx), err)
+	return cmp.Or(context.Cause(s.ctx), err)
 }
 
 // Submit spreads applications over queues, and returns once their masters have registered.
-func (c *Crowd) Submit(user v1.ClientServiceClient, applications int, queues []string) error {
+func (s *Simulator) Submit(user v1.ClientServiceClient, applications int, queues []string) error {
 	var submissions errgroup.Group
 	submissions.SetLimit(atOnce)
 	for number := range applications {
 		submissions.Go(func() error {
-			_, err := call(c.ctx, user.SubmitApplication, &pb.SubmitApplicationRequest{RequestId: rand.Text(), Submission: &pb.Submission{
+			_, err := call(s.ctx, user.SubmitApplication, &pb.SubmitApplicationRequest{RequestId: rand.Text(), Submission: &pb.Submission{
 				Name: "simulated", Queue: queues[number%len(queues)], MasterResource: containerSize(),
 				Master: &pb.Launch{Payload: &pb.Launch_Builtin{Builtin: &pb.BuiltinPayload{Name: "simulated"}}},
 			}})
 			return err
 		})
 	}
-	if err := c.wait(&submissions); err != nil {
+	if err := s.wait(&submissions); err != nil {
 		return err
 	}
 	for range applications {
-		m, err := receive(c.ctx, c.arrived)
+		m, err := receive(s.ctx, s.arrived)
 		if err != nil {
 			return err
 		}
-		c.masters = append(c.masters, m)
+		s.masters = append(s.masters, m)
 	}
 	return nil
 }
 
-// Close silences every node and master.
-func (c *Crowd) Close() {
-	c.end(nil)
-	c.server.Close()
-	c.workers.Wait()
-	for _, n := range c.nodes {
+// Close stops every node and master.
+func (s *Simulator) Close() {
+	s.end(nil)
+	s.server.Close()
+	s.workers.Wait()
+	for _, n := range s.nodes {
 		n.manager.Close()
 		n.gateway.Close()
 	}
@@ -152,7 +152,9 @@ func (c *Crowd) Close() {
 func containerSize() *pb.Resource { return &pb.Resource{MemoryBytes: 2 << 30, Millicores: 1000} }
 
 // call repeats a request as nodes and masters do, until it is answered or refused.
-func call[Request, Response any](ctx context.Context, method func(context.Context, Request) (Response, error), request Request) (Response, error) {
+func call[Request, Response any](
+	ctx context.Context, method func(context.Context, Request) (Response, error), request Request,
+) (Response, error) {
 	return rpc.Retry(ctx, func() (Response, error) {
 		ctx, cancel := context.WithTimeout(ctx, 2*rpc.LongPoll)
 		defer cancel()

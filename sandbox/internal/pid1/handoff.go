@@ -10,17 +10,17 @@ import (
 
 // Descriptors that init is started with.
 const (
-	// LineFD is a stream socket. The agent sends a container down it as one byte with
+	// AgentFD is a stream socket. The agent sends a container on it as one byte with
 	// descriptors. Init sends a byte back when it has them, and another if the
 	// container has ended and it could take the next.
-	LineFD       = 3 + iota
+	AgentFD      = 3 + iota
 	ExecutableFD // a copy of the binary, where the original will not do
 	FDCount
 )
 
-// The order of a container's descriptors on the line. Standard input stands in for
-// those that the plan has no use for. The scratch folders follow and then, for an
-// init that has its root already, the result of [Tree] for each of the plan's own mounts.
+// The order of a container's descriptors on AgentFD. A copy of standard input fills
+// the positions that the plan does not use. The scratch folders come next. An init
+// that is being reused then gets the result of [CloneMount] for each of [Plan.OwnMounts].
 const (
 	Stdin     = iota // the payload's
 	Stdout           // a log file
@@ -33,13 +33,13 @@ const (
 	FirstScratch
 )
 
-// maxHanded is Linux's limit on the descriptors of one message.
-const maxHanded = 253
+// maxDescriptors is Linux's limit on the descriptors of one message.
+const maxDescriptors = 253
 
 // receive returns the next container's descriptors, or io.EOF if there will be none.
 func receive() ([]int, error) {
-	rights := make([]byte, unix.CmsgSpace(4*maxHanded))
-	n, size, _, _, err := unix.Recvmsg(LineFD, make([]byte, 1), rights, 0)
+	rights := make([]byte, unix.CmsgSpace(4*maxDescriptors))
+	n, size, _, _, err := unix.Recvmsg(AgentFD, make([]byte, 1), rights, 0)
 	if errors.Is(err, unix.EINTR) {
 		return receive()
 	} else if n <= 0 {
@@ -61,21 +61,22 @@ func receive() ([]int, error) {
 }
 
 // tellAgent ignores errors: they mean that it has gone, which the next receive sees.
-func tellAgent() { _, _ = unix.Write(LineFD, []byte{0}) }
+func tellAgent() { _, _ = unix.Write(AgentFD, []byte{0}) }
 
 var errIncomplete = errors.New("not all of the container's descriptors arrived")
 
-// Follows reports whether the init that has run before may run p too. That takes
-// the same walls, and the same user: one who has a uid of its own.
+// Follows reports whether the init that ran the plan before may run p next. Both
+// must be reusable, and have the same user, network and system folders.
 func (p *Plan) Follows(before *Plan) bool {
-	return p.Reusable && before.Reusable && p.UID == before.UID && p.GID == before.GID && p.UserProcesses == before.UserProcesses &&
-		p.Cwd == before.Cwd && p.Hostname == before.Hostname && p.HostNetwork == before.HostNetwork &&
-		slices.EqualFunc(p.Mounts, before.Mounts, func(a, b Mount) bool {
-			return a == b || a.Own && b.Own && a.Target == b.Target
-		})
+	sameUser := p.UID == before.UID && p.GID == before.GID && p.UserProcesses == before.UserProcesses
+	sameNetwork := p.Hostname == before.Hostname && p.HostNetwork == before.HostNetwork
+	sameLayout := p.Cwd == before.Cwd && slices.EqualFunc(p.Mounts, before.Mounts, func(a, b Mount) bool {
+		return a == b || a.Own && b.Own && a.Target == b.Target
+	})
+	return p.Reusable && before.Reusable && sameUser && sameNetwork && sameLayout
 }
 
-// OwnMounts lists those that leave with the container.
+// OwnMounts lists the mounts that are removed when the container ends.
 func (p *Plan) OwnMounts() []Mount {
 	return slices.DeleteFunc(slices.Clone(p.Mounts), func(m Mount) bool { return !m.Own })
 }

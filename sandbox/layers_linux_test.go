@@ -108,8 +108,8 @@ func hostPIDs(marker string) (pids []string) {
 // uniqueSeconds is an argument for sleep by which its process can be found.
 func uniqueSeconds() string { return fmt.Sprintf("600.%d", time.Now().UnixNano()%1e9) }
 
-// walls are the checks that hold under either isolation, with or without root.
-var walls = map[string]func(*testing.T, rig){
+// layerChecks are the checks that hold under either isolation, with or without root.
+var layerChecks = map[string]func(*testing.T, rig){
 	"privileges": func(t *testing.T, r rig) {
 		r.need(LayerNamespaces, LayerSeccomp)
 		out := r.succeed(Task{Payload: shell("cat /proc/self/status; id -u; hostname; whoami"), UID: uidA})
@@ -194,7 +194,8 @@ var walls = map[string]func(*testing.T, rig){
 	},
 	"daemon": func(t *testing.T, r rig) {
 		marker := uniqueSeconds()
-		c := r.start(Task{Payload: shell("(setsid sleep " + marker + " > /dev/null 2>&1 &); until test -e go; do sleep 0.05; done")}, Options{})
+		script := "(setsid sleep " + marker + " > /dev/null 2>&1 &); until test -e go; do sleep 0.05; done"
+		c := r.start(Task{Payload: shell(script)}, Options{})
 		eventually(t, "the daemon", func() bool { return len(hostPIDs(marker)) > 0 })
 		must(t, os.WriteFile(filepath.Join(WorkDir(c.dir), "go"), nil, 0o644))
 		r.expect(c, Completed)
@@ -209,24 +210,24 @@ var walls = map[string]func(*testing.T, rig){
 	},
 }
 
-func testWalls(t *testing.T, runtime *Runtime, names ...string) {
+func testLayers(t *testing.T, runtime *Runtime, names ...string) {
 	t.Helper()
-	for name, check := range walls {
+	for name, check := range layerChecks {
 		if names == nil || slices.Contains(names, name) {
 			t.Run(name, func(t *testing.T) { check(t, rig{runtime, t}) })
 		}
 	}
 }
 
-func TestWalls(t *testing.T) { testWalls(t, monitored(t).Runtime) }
+func TestLayers(t *testing.T) { testLayers(t, monitored(t).Runtime) }
 
-// wallsWithoutNamespaces are those that Landlock, seccomp and init itself keep up.
-var wallsWithoutNamespaces = []string{"files", "guest's links", "network", "daemon", "deleted scratch file"}
+// layersWithoutNamespaces are those that Landlock, seccomp and init itself keep up.
+var layersWithoutNamespaces = []string{"files", "guest's links", "network", "daemon", "deleted scratch file"}
 
-func TestWallsWithoutNamespaces(t *testing.T) {
+func TestLayersWithoutNamespaces(t *testing.T) {
 	r := monitored(t)
 	r.host.namespaces = errors.New("none in this test")
-	testWalls(t, r.Runtime, wallsWithoutNamespaces...)
+	testLayers(t, r.Runtime, layersWithoutNamespaces...)
 
 	c := r.start(Task{Payload: act("parent", "hold", "100"), Memory: 64 * resource.MiB}, Options{})
 	r.expect(c, OutOfMemory)
