@@ -33,12 +33,11 @@ func newWork(spec job.Spec, master int, files []input.File, workers int) (*work,
 	if spec.NoInput {
 		w.reducers = cmp.Or(spec.Reducers, w.workers)
 	}
-	byInput := map[string][]input.File{}
+	byInput := input.ByInput(files)
 	for _, selection := range spec.Selected() {
-		byInput[selection.Name] = nil
-	}
-	for _, f := range files {
-		byInput[f.Input] = append(byInput[f.Input], f)
+		if _, hasFiles := byInput[selection.Name]; !hasFiles {
+			byInput[selection.Name] = nil
+		}
 	}
 	size := cmp.Or(int64(spec.SplitSize), input.AutoSize(files, workers))
 	for _, name := range slices.Sorted(maps.Keys(byInput)) {

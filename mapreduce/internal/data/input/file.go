@@ -2,6 +2,7 @@ package input
 
 import (
 	"fmt"
+	"slices"
 
 	"golang.org/x/sync/errgroup"
 
@@ -68,4 +69,22 @@ func fingerprintIn(store storage.Fingerprinter, dir string, files []File) error 
 		}
 	}
 	return nil
+}
+
+// ByInput groups files by the name of their input. It copies them only where an input's are not together.
+func ByInput(files []File) map[string][]File {
+	groups := map[string][]File{}
+	for len(files) > 0 {
+		name, n := files[0].Input, 1
+		for n < len(files) && files[n].Input == name {
+			n++
+		}
+		if groups[name] == nil {
+			groups[name] = slices.Clip(files[:n])
+		} else {
+			groups[name] = append(groups[name], files[:n]...)
+		}
+		files = files[n:]
+	}
+	return groups
 }

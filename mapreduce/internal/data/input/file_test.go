@@ -2,6 +2,7 @@ package input
 
 import (
 	"errors"
+	"maps"
 	"os"
 	"slices"
 	"strings"
@@ -51,5 +52,15 @@ func TestAnObjectThatWasReplacedIsNamed(t *testing.T) {
 	defer reader.Close()
 	if _, _, err := reader.Fill(nil, 64); !errors.Is(err, storage.ErrChanged) || !strings.Contains(err.Error(), file.Path) {
 		t.Errorf("got %v", err)
+	}
+}
+
+func TestByInputKeepsTheOrderAndTheList(t *testing.T) {
+	files := []File{{Path: "1"}, {Path: "2", Input: "b"}, {Path: "3"}, {Path: "4"}}
+	before := slices.Clone(files)
+	groups := ByInput(files)
+	want := map[string][]File{"": {before[0], before[2], before[3]}, "b": {before[1]}}
+	if !maps.EqualFunc(groups, want, slices.Equal) || !slices.Equal(files, before) {
+		t.Errorf("got %v from what is now %v", groups, files)
 	}
 }

@@ -133,7 +133,11 @@ func (w *walker) addFolder(dir string, m match, depth int) error {
 	// The hidden files of a finished job are known not to be its data, even if it has none.
 	isOutput := slices.ContainsFunc(children, func(e storage.Entry) bool { return e.Name == storage.SuccessMarker })
 	patterns := m.inFolder()
-	for _, child := range children {
+	if m.whole {
+		w.files = slices.Grow(w.files, len(children))
+	}
+	for i, child := range children {
+		children[i] = storage.Entry{} // frees the name, which counts in a folder of many files
 		path, found := storage.Join(dir, child.Name), patterns.match(child.Name)
 		if found.hidden && !isOutput {
 			w.passedOver.add(path)

@@ -3,6 +3,7 @@ package input
 import (
 	"errors"
 	"fmt"
+	"hash/maphash"
 	"io/fs"
 	"strings"
 
@@ -57,30 +58,35 @@ func (f File) sameAs(fsys storage.FS, later File) bool {
 
 // An Index holds files that [Walk] found, and knows them under whatever path.
 type Index struct {
-	fsys  storage.FS
-	files map[identity][]*File
+	fsys storage.FS
+	seed maphash.Seed
+	// A file's key is the hash of its identity or, if that is taken, the next free number.
+	// With identities as keys, an index of the largest input would not fit in a master.
+	files map[uint64]*File
 }
 
 // NewIndex returns an empty index.
-func NewIndex(fsys storage.FS) Index { return Index{fsys, map[identity][]*File{}} }
+func NewIndex(fsys storage.FS) Index { return Index{fsys, maphash.MakeSeed(), map[uint64]*File{}} }
 
 // Add adds f, unless the index holds the same file already. It returns the one that it holds.
 func (x Index) Add(f *File) *File {
-	if first := x.find(*f); first != nil {
-		return first
+	held, free := x.find(*f)
+	if held != nil {
+		return held
 	}
-	id := f.identity()
-	x.files[id] = append(x.files[id], f)
+	x.files[free] = f
 	return f
 }
 
-func (x Index) find(f File) *File {
-	for _, held := range x.files[f.identity()] {
-		if held.sameAs(x.fsys, f) {
-			return held
+// find returns the same file as f, or else the key for f.
+func (x Index) find(f File) (held *File, key uint64) {
+	id := f.identity()
+	for key = maphash.Comparable(x.seed, id); ; key++ {
+		held = x.files[key]
+		if held == nil || held.identity() == id && held.sameAs(x.fsys, f) {
+			return held, key
 		}
 	}
-	return nil
 }
 
 // dropRepeats keeps the first path to each file of each named input. It reuses the slice.
@@ -133,7 +139,7 @@ type outputSearch struct {
 func (s outputSearch) in(path string, entry storage.Entry) error {
 	here := newFile(path, "", entry)
 	if !entry.Mode.IsDir() {
-		if f := s.find(here); f != nil {
+		if f, _ := s.find(here); f != nil {
 			return s.refuse(*f, path)
 		}
 		return nil
