@@ -26,7 +26,8 @@ func TestADigestIsNoRight(t *testing.T) {
 		t.Helper()
 		refused(t, errorOf(p.download(digest)), connect.CodeNotFound, digest)
 		refused(t, errorOf(p.submit(uses)), connect.CodeNotFound, digest)
-		refused(t, errorOf(p.PushBundle(ctx, &pb.PushBundleRequest{Name: "mine", Digest: digest})), connect.CodeNotFound, digest)
+		refused(t, errorOf(p.PushBundle(ctx, &pb.PushBundleRequest{Name: "mine", Digest: digest})),
+			connect.CodeNotFound, digest)
 	}
 	denied(bo)
 	must(ana.PushBundle(ctx, &pb.PushBundleRequest{Name: "job", Digest: digest, Groups: []string{"lab"}}))
@@ -38,7 +39,8 @@ func TestADigestIsNoRight(t *testing.T) {
 			t.Errorf("got %v, want version %d", got, want)
 		}
 	}
-	refused(t, errorOf(bo.RemoveBundle(ctx, &pb.RemoveBundleRequest{Reference: "ana/job"})), connect.CodePermissionDenied, "only its owner")
+	refused(t, errorOf(bo.RemoveBundle(ctx, &pb.RemoveBundleRequest{Reference: "ana/job"})),
+		connect.CodePermissionDenied, "only its owner")
 	must(ana.RemoveBundle(ctx, &pb.RemoveBundleRequest{Reference: "job@1"}))
 	denied(bo)
 
@@ -51,13 +53,16 @@ func TestADigestIsNoRight(t *testing.T) {
 
 func TestBadUploadsLeaveNothing(t *testing.T) {
 	withFakeClock(t, "limits: {blob: 1MiB, storage_per_user: 1.5MiB}", func(t *testing.T, c *cluster) {
-		refused(t, errorOf(c.admin.fetch(http.MethodPut, "/blobs/"+digestOf("a"), strings.NewReader("b"))), connect.CodeInvalidArgument, "do not match")
-		refused(t, errorOf(c.admin.fetch(http.MethodPut, "/blobs/passwd", strings.NewReader("b"))), connect.CodeInvalidArgument, "not a digest")
+		refused(t, errorOf(c.admin.fetch(http.MethodPut, "/blobs/"+digestOf("a"), strings.NewReader("b"))),
+			connect.CodeInvalidArgument, "do not match")
+		refused(t, errorOf(c.admin.fetch(http.MethodPut, "/blobs/passwd", strings.NewReader("b"))),
+			connect.CodeInvalidArgument, "not a digest")
 		refused(t, errorOf(c.admin.upload(strings.Repeat("a", 1<<20+1))), connect.CodeResourceExhausted, "limits.blob")
 
 		body, sender := io.Pipe()
 		defer sender.Close()
-		request := must(http.NewRequestWithContext(t.Context(), http.MethodPut, rpc.ManagerURL+"/blobs/"+digestOf("a"), body))
+		request := must(http.NewRequestWithContext(t.Context(), http.MethodPut,
+			rpc.ManagerURL+"/blobs/"+digestOf("a"), body))
 		request.ContentLength = 1 << 20
 		response, err := c.admin.manager.Do(request)
 		check(t, err)
@@ -69,7 +74,8 @@ func TestBadUploadsLeaveNothing(t *testing.T) {
 
 		must(c.admin.upload(strings.Repeat("a", 1<<20)))
 		must(c.admin.upload(strings.Repeat("a", 1<<20)))
-		refused(t, errorOf(c.admin.upload(strings.Repeat("b", 1<<20))), connect.CodeResourceExhausted, "limits.storage_per_user")
+		refused(t, errorOf(c.admin.upload(strings.Repeat("b", 1<<20))), connect.CodeResourceExhausted,
+			"limits.storage_per_user")
 		must(c.user("ana").upload(strings.Repeat("b", 1<<20)))
 	})
 }

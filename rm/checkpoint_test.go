@@ -15,7 +15,9 @@ import (
 )
 
 func (m *master) save(key, value string) error {
-	return errorOf(m.SaveCheckpoint(m.t.Context(), &pb.SaveCheckpointRequest{Entries: []*pb.CheckpointEntry{{Key: key, Value: []byte(value)}}}))
+	return errorOf(m.SaveCheckpoint(m.t.Context(), &pb.SaveCheckpointRequest{
+		Entries: []*pb.CheckpointEntry{{Key: key, Value: []byte(value)}},
+	}))
 }
 
 func (m *master) saved() (entries []string) {
@@ -46,7 +48,8 @@ func TestCheckpointOutlivesMastersAndManagersButNotItsApplication(t *testing.T) 
 	refused(t, first.save("b", "late"), connect.CodePermissionDenied, "is over")
 
 	check(t, c.server.Close())
-	config := strings.Replace(string(must(os.ReadFile(c.file()))), "127.0.0.1:0", strings.TrimPrefix(c.addresses[0], "https://"), 1)
+	config := strings.Replace(string(must(os.ReadFile(c.file()))), "127.0.0.1:0",
+		strings.TrimPrefix(c.addresses[0], "https://"), 1)
 	check(t, os.WriteFile(c.file(), []byte(config), 0o600))
 	c.start()
 	n.member.Manager.Close() // its connections

@@ -34,9 +34,13 @@ func TestACommitOutlastsAKillAndTheLastMaster(t *testing.T) {
 	second := c.nextMaster(n)
 	refused(t, first.beginCommit(), connect.CodePermissionDenied, "is over")
 	check(t, second.beginCommit())
-	must(second.FinishApplication(t.Context(), &pb.FinishApplicationRequest{Status: pb.FinalStatus_FINAL_STATUS_SUCCEEDED}))
+	must(second.FinishApplication(t.Context(), &pb.FinishApplicationRequest{
+		Status: pb.FinalStatus_FINAL_STATUS_SUCCEEDED,
+	}))
 	n.says(second.container, over, pb.ExitReason_EXIT_REASON_COMPLETED)
-	eventually(t, "it has succeeded", func() bool { return c.admin.report(id).FinalStatus == pb.FinalStatus_FINAL_STATUS_SUCCEEDED })
+	eventually(t, "it has succeeded", func() bool {
+		return c.admin.report(id).FinalStatus == pb.FinalStatus_FINAL_STATUS_SUCCEEDED
+	})
 }
 
 func TestAMasterLearnsWhichApplicationsHaveEnded(t *testing.T) {

@@ -156,7 +156,8 @@ func (c *Config) Validate() error {
 	}
 	if c.Etcd != nil {
 		if c.BlobDir == "" {
-			return config.At(errors.New("set blob_dir to a bucket, or a folder that all ResourceManagers share, or bundles are lost with the active one"), "etcd")
+			return config.At(errors.New("set blob_dir to a bucket, or a folder that all ResourceManagers share, "+
+				"or bundles are lost with the active one"), "etcd")
 		}
 		if err := c.Etcd.Validate(); err != nil {
 			return config.At(err, "etcd")
@@ -206,7 +207,8 @@ func (t Timeouts) validate() error {
 		atLeast(t.Grant, time.Second, "grant"),
 		atLeast(t.Token, 3*time.Second, "token"),
 		atLeast(t.Certificate, 3*time.Second, "certificate"),
-		// A token must not outlive the key that signed it, which is kept for one more turn.
+		// A key is kept for one more period after it stops signing, and a token must not outlive
+		// it.
 		atLeast(t.SigningKey, t.Token, "signing_key"),
 		atLeast(t.UnusedBlob, time.Second, "unused_blob"),
 	)

@@ -46,8 +46,7 @@ func (e *Etcd) Validate() error {
 		return config.At(errors.New("list at least one, like https://etcd.example.org:2379"), "endpoints")
 	}
 	for i, endpoint := range e.Endpoints {
-		u, err := url.Parse(endpoint)
-		if err != nil || u.Host == "" || u.Scheme != "https" && (u.Scheme != "http" || !isLoopback(u.Hostname())) {
+		if !isSafeEndpoint(endpoint) {
 			return config.At(errors.New("want https://host:port; plain http is accepted only on loopback"), "endpoints", i)
 		}
 	}
@@ -57,9 +56,14 @@ func (e *Etcd) Validate() error {
 	return atLeast(cmp.Or(e.Lease, defaultLease), 2*time.Second, "lease")
 }
 
-func isLoopback(host string) bool {
-	ip, _ := netip.ParseAddr(host)
-	return host == "localhost" || ip.IsLoopback()
+func isSafeEndpoint(endpoint string) bool {
+	u, err := url.Parse(endpoint)
+	if err != nil || u.Host == "" {
+		return false
+	}
+	ip, _ := netip.ParseAddr(u.Hostname())
+	onLoopback := u.Hostname() == "localhost" || ip.IsLoopback()
+	return u.Scheme == "https" || (u.Scheme == "http" && onLoopback)
 }
 
 func (e *Etcd) dial(address string, log *slog.Logger) (*etcd.Election, error) {
@@ -82,7 +86,8 @@ func (e *Etcd) dial(address string, log *slog.Logger) (*etcd.Election, error) {
 		}
 	}
 	return etcd.Dial(etcd.Config{
-		Endpoints: e.Endpoints, TLS: secure, Prefix: cmp.Or(e.Prefix, "bobbin"), Lease: cmp.Or(e.Lease, defaultLease), Address: address, Log: log,
+		Endpoints: e.Endpoints, TLS: secure, Prefix: cmp.Or(e.Prefix, "bobbin"),
+		Lease: cmp.Or(e.Lease, defaultLease), Address: address, Log: log,
 	})
 }
 
@@ -134,11 +139,12 @@ func (s *Server) lead(term *etcd.Term, parts service.Config, c Config) error {
 	return active.Close()
 }
 
-// serveAsStandby sends callers on. Bobbin's own know all the addresses and try
-// the next; browsers and other tools are redirected.
+// serveAsStandby sends callers to the active ResourceManager. Bobbin's own clients know all the
+// addresses, and try the next after an error; browsers and other tools get a redirect.
 func (s *Server) serveAsStandby(w http.ResponseWriter, r *http.Request) {
 	w.Header().Set(rpc.StandbyHeader, "true")
-	if leader := s.election.Leader(); leader != "" && r.TLS.ServerName != auth.ManagerName && !strings.HasPrefix(r.URL.Path, "/bobbin.") {
+	ownClient := r.TLS.ServerName == auth.ManagerName || strings.HasPrefix(r.URL.Path, "/bobbin.")
+	if leader := s.election.Leader(); leader != "" && !ownClient {
 		http.Redirect(w, r, strings.TrimSuffix(leader, "/")+r.URL.RequestURI(), http.StatusTemporaryRedirect)
 		return
 	}

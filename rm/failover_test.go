@@ -35,7 +35,8 @@ func TestAStandbyTakesOver(t *testing.T) {
 	browser := rpc.NewTransport(must(auth.Trust(c.authority.PEM())), "127.0.0.1")
 	defer browser.CloseIdleConnections()
 	eventually(t, "the standby redirects a browser", func() bool {
-		response, err := browser.RoundTrip(must(http.NewRequestWithContext(ctx, http.MethodGet, c.server.Address()+"/ws/v1/cluster/apps?user=a", nil)))
+		response, err := browser.RoundTrip(must(http.NewRequestWithContext(ctx, http.MethodGet,
+			c.server.Address()+"/ws/v1/cluster/apps?user=a", nil)))
 		check(t, err)
 		defer response.Body.Close()
 		return response.Header.Get("Location") == first.Address()+"/ws/v1/cluster/apps?user=a"
@@ -44,7 +45,8 @@ func TestAStandbyTakesOver(t *testing.T) {
 	check(t, first.Close())
 	eventually(t, "the second leads", leads)
 	m := c.nextMaster(c.node("n1"))
-	if got := must(m.download(digest)); got != "a bundle" || c.admin.report(id).State != pb.ApplicationState_APPLICATION_STATE_RUNNING {
+	got := must(m.download(digest))
+	if got != "a bundle" || c.admin.report(id).State != pb.ApplicationState_APPLICATION_STATE_RUNNING {
 		t.Errorf("the master read %q, and its report is %v", got, c.admin.report(id))
 	}
 }

@@ -86,12 +86,15 @@ func newClusterOn(t testing.TB, network network, settings string) *cluster {
 func (c *cluster) file() string { return filepath.Join(c.dir, "rm.yaml") }
 
 func (c *cluster) configure(settings string) {
-	text := fmt.Sprintf("listen: 127.0.0.1:0\ndata_dir: data\nauthority: authority.pem\nadmin: {token_hash: %q}\n%s", auth.Hash(c.secret), settings)
+	text := fmt.Sprintf("listen: 127.0.0.1:0\ndata_dir: data\nauthority: authority.pem\nadmin: {token_hash: %q}\n%s",
+		auth.Hash(c.secret), settings)
 	check(c.t, os.WriteFile(c.file(), []byte(text), 0o600))
 }
 
 func (c *cluster) start() {
-	options := Options{Log: slog.New(slog.DiscardHandler), Ephemeral: true, listen: c.network.listen, dial: c.network.dial}
+	options := Options{
+		Log: slog.New(slog.DiscardHandler), Ephemeral: true, listen: c.network.listen, dial: c.network.dial,
+	}
 	config := must(Load(c.file()))
 	c.certificateLifetime = config.withDefaults().Timeouts.Certificate
 	server, err := Start(c.t.Context(), config, options)
@@ -137,7 +140,10 @@ func (c *cluster) user(name string, groups ...string) *party {
 var small = &pb.Resource{MemoryBytes: 64 << 20, Millicores: 100}
 
 func submission() *pb.Submission {
-	return &pb.Submission{Name: "job", MasterResource: small, Master: &pb.Launch{Payload: &pb.Launch_Builtin{Builtin: &pb.BuiltinPayload{Name: "master"}}}}
+	return &pb.Submission{
+		Name: "job", MasterResource: small,
+		Master: &pb.Launch{Payload: &pb.Launch_Builtin{Builtin: &pb.BuiltinPayload{Name: "master"}}},
+	}
 }
 
 func (p *party) submit(changes ...func(*pb.Submission)) (string, error) {
@@ -145,7 +151,8 @@ func (p *party) submit(changes ...func(*pb.Submission)) (string, error) {
 	for _, change := range changes {
 		change(s)
 	}
-	response, err := p.SubmitApplication(p.t.Context(), &pb.SubmitApplicationRequest{RequestId: rand.Text(), Submission: s})
+	response, err := p.SubmitApplication(p.t.Context(),
+		&pb.SubmitApplicationRequest{RequestId: rand.Text(), Submission: s})
 	return response.GetReport().GetId(), err
 }
 
@@ -216,7 +223,10 @@ func (c *cluster) node(name string, holding ...*pb.ContainerStatus) *node {
 }
 
 func (c *cluster) enrolment(token string) *rpc.Enrolment {
-	return &rpc.Enrolment{Addresses: c.addresses, CA: c.authority.PEM(), Certificate: filepath.Join(c.t.TempDir(), "node.pem"), JoinToken: token}
+	return &rpc.Enrolment{
+		Addresses: c.addresses, CA: c.authority.PEM(),
+		Certificate: filepath.Join(c.t.TempDir(), "node.pem"), JoinToken: token,
+	}
 }
 
 func (n *node) StartContainer(_ context.Context, request *pb.StartContainerRequest) (*pb.StartContainerResponse, error) {
@@ -234,7 +244,9 @@ func (n *node) register(status *pb.NodeStatus) error {
 
 func (n *node) heartbeat(status *pb.NodeStatus) error {
 	n.sequence++
-	return errorOf(n.Heartbeat(n.t.Context(), &pb.HeartbeatRequest{Session: n.session, Sequence: n.sequence, Status: status}))
+	return errorOf(n.Heartbeat(n.t.Context(), &pb.HeartbeatRequest{
+		Session: n.session, Sequence: n.sequence, Status: status,
+	}))
 }
 
 func (n *node) orders() *pb.Orders {

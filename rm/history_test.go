@@ -24,15 +24,18 @@ func at(seconds float64) *timestamppb.Timestamp {
 // ran is an attempt that succeeded, in the task'th second.
 func ran(task int) *pb.TaskAttempt {
 	return &pb.TaskAttempt{
-		Stage: "map", Task: int64(task), Attempt: 1, Node: fmt.Sprint("n", task%50), ContainerId: fmt.Sprintf("container_1_0001_01_%06d", task%400),
-		Outcome: pb.TaskOutcome_TASK_OUTCOME_SUCCEEDED, Input: fmt.Sprintf("/data/logs/2026/part-%05d bytes 0 to 67108864", task), InputRecords: int64(task),
+		Stage: "map", Task: int64(task), Attempt: 1, Outcome: pb.TaskOutcome_TASK_OUTCOME_SUCCEEDED,
+		Node: fmt.Sprint("n", task%50), ContainerId: fmt.Sprintf("container_1_0001_01_%06d", task%400),
+		Input: fmt.Sprintf("/data/logs/2026/part-%05d bytes 0 to 67108864", task), InputRecords: int64(task),
 		Started: at(float64(task)), Ended: at(float64(task + 300 + task%97)), Phases: &pb.TaskPhases{RunSeconds: 300},
 	}
 }
 
 // finish ends an application whose master has run for ten seconds, and used three of CPU.
 func (m *master) finish(n *node, tasks ...*pb.TaskAttempt) {
-	must(m.FinishApplication(m.t.Context(), &pb.FinishApplicationRequest{Status: pb.FinalStatus_FINAL_STATUS_SUCCEEDED, Tasks: tasks}))
+	must(m.FinishApplication(m.t.Context(), &pb.FinishApplicationRequest{
+		Status: pb.FinalStatus_FINAL_STATUS_SUCCEEDED, Tasks: tasks,
+	}))
 	check(m.t, n.heartbeat(&pb.NodeStatus{Containers: []*pb.ContainerStatus{{
 		Id: m.container, State: pb.ContainerState_CONTAINER_STATE_ENDED, Reason: pb.ExitReason_EXIT_REASON_COMPLETED,
 		Started: at(0), Ended: at(10), Usage: &pb.Usage{CpuSeconds: 3},
@@ -54,7 +57,10 @@ func TestTasksOutliveRestarts(t *testing.T) {
 
 	// The application is still running, and goes on reporting to the next ResourceManager.
 	c.restart()
-	n = c.node("n1", &pb.ContainerStatus{Id: m.container, Role: pb.ContainerRole_CONTAINER_ROLE_MASTER, Resource: small, State: pb.ContainerState_CONTAINER_STATE_RUNNING})
+	n = c.node("n1", &pb.ContainerStatus{
+		Id: m.container, Role: pb.ContainerRole_CONTAINER_ROLE_MASTER, Resource: small,
+		State: pb.ContainerState_CONTAINER_STATE_RUNNING,
+	})
 	m = &master{party: c.as(m.token), container: m.container}
 	m.finish(n, ran(2))
 	c.restart()
@@ -65,7 +71,8 @@ func TestTasksOutliveRestarts(t *testing.T) {
 	if want := "0 1 TASK_OUTCOME_SUCCEEDED\n1 1 TASK_OUTCOME_KILLED\n2 1 TASK_OUTCOME_SUCCEEDED\n"; got != want {
 		t.Errorf("got\n%swant\n%s", got, want)
 	}
-	if attempts := c.admin.report(id).Attempts; len(attempts) != 1 || attempts[0].ContainerId != m.container || attempts[0].Ended == nil {
+	attempts := c.admin.report(id).Attempts
+	if len(attempts) != 1 || attempts[0].ContainerId != m.container || attempts[0].Ended == nil {
 		t.Errorf("the application's attempts are %v", attempts)
 	}
 }
@@ -83,7 +90,8 @@ func TestSenselessTasksAreRefused(t *testing.T) {
 	} {
 		a := ran(0)
 		spoil(a)
-		refused(t, errorOf(m.allocate(&pb.AllocateRequest{Tasks: []*pb.TaskAttempt{a}})), connect.CodeInvalidArgument, want)
+		refused(t, errorOf(m.allocate(&pb.AllocateRequest{Tasks: []*pb.TaskAttempt{a}})),
+			connect.CodeInvalidArgument, want)
 	}
 }
 
@@ -92,11 +100,14 @@ func TestOldApplicationsAreForgottenWithTheirHistory(t *testing.T) {
 		n, id := c.node("n1"), must(c.admin.submit())
 		c.nextMaster(n).finish(n, ran(0))
 		folder := filepath.Join(c.dir, "data", "blobs", "history", id)
-		eventually(t, "its tasks are stored", func() bool { return errorOf(os.Stat(filepath.Join(folder, "tasks"))) == nil })
+		eventually(t, "its tasks are stored", func() bool {
+			return errorOf(os.Stat(filepath.Join(folder, "tasks"))) == nil
+		})
 		c.configure("history: {max_age: 1s}")
 		c.restart()
 		eventually(t, "its history is gone", func() bool { return errorOf(os.Stat(folder)) != nil })
-		refused(t, errorOf(c.admin.GetApplication(t.Context(), &pb.GetApplicationRequest{ApplicationId: id})), connect.CodeNotFound, id)
+		refused(t, errorOf(c.admin.GetApplication(t.Context(), &pb.GetApplicationRequest{ApplicationId: id})),
+			connect.CodeNotFound, id)
 	})
 }
 
@@ -114,7 +125,8 @@ func TestUsageOutlivesReportsAndRestarts(t *testing.T) {
 	}
 	usage := func(request *pb.GetUsageRequest) (text string) {
 		for _, a := range must(c.admin.GetUsage(t.Context(), request)).Accounts {
-			text += fmt.Sprintln(a.User, a.Queue, a.Applications, a.Consumed.MemoryByteSeconds/(1<<20), a.Consumed.CoreSeconds, a.Consumed.CpuSeconds)
+			text += fmt.Sprintln(a.User, a.Queue, a.Applications, a.Consumed.MemoryByteSeconds/(1<<20),
+				a.Consumed.CoreSeconds, a.Consumed.CpuSeconds)
 		}
 		return text
 	}
@@ -124,7 +136,8 @@ func TestUsageOutlivesReportsAndRestarts(t *testing.T) {
 	if got := usage(&pb.GetUsageRequest{Until: "2001-01-01"}); got != "" {
 		t.Errorf("long ago there was %q", got)
 	}
-	refused(t, errorOf(c.admin.GetUsage(t.Context(), &pb.GetUsageRequest{Since: "yesterday"})), connect.CodeInvalidArgument, "not a day")
+	refused(t, errorOf(c.admin.GetUsage(t.Context(), &pb.GetUsageRequest{Since: "yesterday"})),
+		connect.CodeInvalidArgument, "not a day")
 }
 
 func TestRealUseAddsUp(t *testing.T) {
@@ -139,14 +152,18 @@ func TestRealUseAddsUp(t *testing.T) {
 				Usage: &pb.Usage{MemoryBytes: 5 << 20, CpuSeconds: time.Since(began).Seconds() / 2},
 			}}}))
 			cluster = must(bob.GetCluster(ctx, &pb.GetClusterRequest{Window: durationpb.New(time.Hour)}))
-			return len(cluster.Samples) > 0 && math.Abs(float64(cluster.Samples[len(cluster.Samples)-1].Used.Millicores-500)) < 100
+			last := len(cluster.Samples) - 1
+			return last >= 0 && math.Abs(float64(cluster.Samples[last].Used.Millicores-500)) < 100
 		})
-		own, other := must(ana.GetNode(ctx, &pb.GetNodeRequest{Name: "n1"})), must(bob.GetNode(ctx, &pb.GetNodeRequest{Name: "n1"}))
+		own, other := must(ana.GetNode(ctx, &pb.GetNodeRequest{Name: "n1"})), must(bob.GetNode(ctx,
+			&pb.GetNodeRequest{Name: "n1"}))
 		if len(own.Containers) != 1 || len(other.Containers) != 0 {
 			t.Fatalf("the owner sees %v, and another user %v", own.Containers, other.Containers)
 		}
 		queues := must(bob.ListQueues(ctx, &pb.ListQueuesRequest{})).Queues
-		for i, used := range []*pb.Use{cluster.Now.Used, other.Node.Used, own.Containers[0].Used, queues[0].Used, queues[1].Used} {
+		for i, used := range []*pb.Use{
+			cluster.Now.Used, other.Node.Used, own.Containers[0].Used, queues[0].Used, queues[1].Used,
+		} {
 			if used.MemoryBytes != 5<<20 || used.Millicores == 0 {
 				t.Errorf("figure %d is %v", i, used)
 			}

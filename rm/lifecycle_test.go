@@ -27,7 +27,8 @@ func TestAnApplicationsLife(t *testing.T) {
 	n := c.node("n1")
 	m := c.nextMaster(n)
 	grant := m.obtain()
-	if token := n.verify(grant.Token); token.Master || token.Node != "n1" || token.User != "admin" || token.Resource.Memory != 64<<20 {
+	token := n.verify(grant.Token)
+	if token.Master || token.Node != "n1" || token.User != "admin" || token.Resource.Memory != 64<<20 {
 		t.Errorf("the task's token says %+v", token)
 	}
 	n.says(grant.ContainerId, running, 0)
@@ -42,7 +43,8 @@ func TestAnApplicationsLife(t *testing.T) {
 	}
 	n.says(grant.ContainerId, over, pb.ExitReason_EXIT_REASON_KILLED)
 	report := c.admin.report(id)
-	if report.State != pb.ApplicationState_APPLICATION_STATE_FINISHED || len(report.Containers) != 2 || report.Containers[0].Id != m.container {
+	finished := report.State == pb.ApplicationState_APPLICATION_STATE_FINISHED
+	if !finished || len(report.Containers) != 2 || report.Containers[0].Id != m.container {
 		t.Errorf("got %v", report)
 	}
 	check(t, n.heartbeat(&pb.NodeStatus{Applications: []string{id}}))
@@ -96,12 +98,17 @@ func TestAttempts(t *testing.T) {
 	t.Parallel()
 	c := newCluster(t, "")
 	id, n := must(c.admin.submit()), c.node("n1")
-	for _, reason := range []pb.ExitReason{pb.ExitReason_EXIT_REASON_PREEMPTED, pb.ExitReason_EXIT_REASON_FAILED, pb.ExitReason_EXIT_REASON_OUT_OF_MEMORY} {
+	for _, reason := range []pb.ExitReason{
+		pb.ExitReason_EXIT_REASON_PREEMPTED, pb.ExitReason_EXIT_REASON_FAILED,
+		pb.ExitReason_EXIT_REASON_OUT_OF_MEMORY,
+	} {
 		m := c.nextMaster(n)
 		n.says(m.container, over, reason)
 		refused(t, errorOf(m.allocate(&pb.AllocateRequest{})), connect.CodePermissionDenied, "is over")
 	}
-	if report := c.admin.report(id); report.State != pb.ApplicationState_APPLICATION_STATE_FAILED || report.Attempt != 3 || !strings.Contains(report.Diagnostics, "ran out of memory") {
+	report := c.admin.report(id)
+	failed := report.State == pb.ApplicationState_APPLICATION_STATE_FAILED
+	if !failed || report.Attempt != 3 || !strings.Contains(report.Diagnostics, "ran out of memory") {
 		t.Errorf("got %v", report)
 	}
 }
@@ -110,13 +117,19 @@ func TestSilenceAndUnusedGrants(t *testing.T) {
 	withFakeClock(t, "timeouts: {grant: 3s, master: 5s, node: 8s}", func(t *testing.T, c *cluster) {
 		id, n := must(c.admin.submit()), c.node("n1")
 		m := c.nextMaster(n)
-		for container, want := range map[string]string{m.obtain().ContainerId: "timeouts.grant", m.container: "timeouts.master"} {
+		for container, want := range map[string]string{
+			m.obtain().ContainerId: "timeouts.grant", m.container: "timeouts.master",
+		} {
 			eventually(t, want+" has struck", func() bool {
 				check(t, n.heartbeat(nil))
-				return slices.ContainsFunc(n.orders().Stops, func(s *pb.StopOrder) bool { return s.ContainerId == container && strings.Contains(s.Diagnostics, want) })
+				return slices.ContainsFunc(n.orders().Stops, func(s *pb.StopOrder) bool {
+					return s.ContainerId == container && strings.Contains(s.Diagnostics, want)
+				})
 			})
 		}
-		eventually(t, "the node is lost", func() bool { return c.admin.report(id).Containers[0].Reason == pb.ExitReason_EXIT_REASON_NODE_LOST })
+		eventually(t, "the node is lost", func() bool {
+			return c.admin.report(id).Containers[0].Reason == pb.ExitReason_EXIT_REASON_NODE_LOST
+		})
 		check(t, n.register(&pb.NodeStatus{Containers: []*pb.ContainerStatus{{Id: m.container, State: running}}}))
 		if stops := n.orders().Stops; len(stops) != 1 || stops[0].ContainerId != m.container {
 			t.Errorf("the node that came back is told to stop %v", stops)
@@ -130,7 +143,8 @@ func TestNodeStates(t *testing.T) {
 	n := c.node("n1")
 	expect := func(state pb.NodeState, diagnostics string) {
 		t.Helper()
-		if got := must(c.admin.ListNodes(ctx, &pb.ListNodesRequest{})).Nodes[0]; got.State != state || !strings.Contains(got.Diagnostics, diagnostics) {
+		got := must(c.admin.ListNodes(ctx, &pb.ListNodesRequest{})).Nodes[0]
+		if got.State != state || !strings.Contains(got.Diagnostics, diagnostics) {
 			t.Errorf("got %v, want %v", got, state)
 		}
 	}
@@ -144,7 +158,9 @@ func TestNodeStates(t *testing.T) {
 	m := c.nextMaster(n)
 
 	must(c.admin.DecommissionNode(ctx, &pb.DecommissionNodeRequest{Node: "n1", Grace: durationpb.New(3600e9)}))
-	check(t, n.heartbeat(&pb.NodeStatus{Containers: []*pb.ContainerStatus{{Id: m.container, State: over}}, Applications: []string{id}}))
+	check(t, n.heartbeat(&pb.NodeStatus{
+		Containers: []*pb.ContainerStatus{{Id: m.container, State: over}}, Applications: []string{id},
+	}))
 	expect(pb.NodeState_NODE_STATE_DECOMMISSIONING, "waits")
 	check(t, n.heartbeat(nil))
 	expect(pb.NodeState_NODE_STATE_DECOMMISSIONED, "exclude list")
@@ -190,11 +206,15 @@ func TestAFollowerIsSparedWhatItKnows(t *testing.T) {
 	task := m.obtain().ContainerId
 	before := c.admin.report(id).Version
 	check(t, n.heartbeat(&pb.NodeStatus{Containers: []*pb.ContainerStatus{
-		{Id: task, State: over, Reason: pb.ExitReason_EXIT_REASON_COMPLETED, EmptyLogs: []pb.LogStream{pb.LogStream_LOG_STREAM_STDERR}},
+		{
+			Id: task, State: over, Reason: pb.ExitReason_EXIT_REASON_COMPLETED,
+			EmptyLogs: []pb.LogStream{pb.LogStream_LOG_STREAM_STDERR},
+		},
 	}}))
 	m.obtain()
 	for since, want := range map[uint64]int{0: 3, before: 3, c.admin.report(id).Version: 2} {
-		if got := must(c.admin.GetApplication(ctx, &pb.GetApplicationRequest{ApplicationId: id, SinceVersion: since})).Report.Containers; len(got) != want {
+		request := &pb.GetApplicationRequest{ApplicationId: id, SinceVersion: since}
+		if got := must(c.admin.GetApplication(ctx, request)).Report.Containers; len(got) != want {
 			t.Errorf("since version %d it lists %v, want %d containers", since, got, want)
 		}
 	}

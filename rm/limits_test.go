@@ -29,7 +29,8 @@ func TestBadMessages(t *testing.T) {
 	t.Parallel()
 	c := newCluster(t, "")
 	post := func(body io.Reader) error {
-		request := must(http.NewRequestWithContext(t.Context(), http.MethodPost, rpc.ManagerURL+v1.ClientServiceSubmitApplicationProcedure, body))
+		request := must(http.NewRequestWithContext(t.Context(), http.MethodPost,
+			rpc.ManagerURL+v1.ClientServiceSubmitApplicationProcedure, body))
 		request.Header.Set("Content-Type", "application/proto")
 		response, err := c.admin.manager.Do(request)
 		check(t, err)
@@ -41,7 +42,8 @@ func TestBadMessages(t *testing.T) {
 	if sent := endless.sent.Load(); sent > 4*rpc.MaxRequest {
 		t.Errorf("%d bytes of an endless request were taken", sent)
 	}
-	refused(t, post(strings.NewReader(strings.Repeat("x", rpc.MaxRequest+1))), connect.CodeResourceExhausted, "limit of 8MiB")
+	refused(t, post(strings.NewReader(strings.Repeat("x", rpc.MaxRequest+1))),
+		connect.CodeResourceExhausted, "limit of 8MiB")
 	refused(t, post(strings.NewReader("\xff\xff")), connect.CodeInvalidArgument, "unmarshal")
 	for want, change := range map[string]func(*pb.Submission){
 		"name is longer":         func(s *pb.Submission) { s.Name = strings.Repeat("n", 2000) },
@@ -53,7 +55,9 @@ func TestBadMessages(t *testing.T) {
 		refused(t, errorOf(c.admin.submit(change)), connect.CodeInvalidArgument, want)
 	}
 	c.node("n1")
-	refused(t, errorOf(c.admin.submit(func(s *pb.Submission) { s.TaskResource = &pb.Resource{MemoryBytes: 1 << 40, Millicores: 1} })), connect.CodeFailedPrecondition, "1TiB")
+	refused(t, errorOf(c.admin.submit(func(s *pb.Submission) {
+		s.TaskResource = &pb.Resource{MemoryBytes: 1 << 40, Millicores: 1}
+	})), connect.CodeFailedPrecondition, "1TiB")
 }
 
 func TestAFloodStarvesOnlyItsSource(t *testing.T) {

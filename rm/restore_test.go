@@ -31,7 +31,8 @@ func testRestore(t *testing.T, settings string) {
 		t.Helper()
 		file := filepath.Join(t.TempDir(), "backup.zip")
 		check(t, os.WriteFile(file, []byte(data), 0o600))
-		if err := Restore(ctx, must(Load(c.file())), file); (err == nil) != (want == "") || err != nil && !strings.Contains(err.Error(), want) {
+		err := Restore(ctx, must(Load(c.file())), file)
+		if (err == nil) != (want == "") || err != nil && !strings.Contains(err.Error(), want) {
 			t.Fatalf("got %v, want %q", err, want)
 		}
 	}
@@ -45,10 +46,12 @@ func testRestore(t *testing.T, settings string) {
 	c.start()
 	ana = c.as(ana.token)
 	eventually(t, "it leads", func() bool { return errorOf(ana.Whoami(ctx, &pb.WhoamiRequest{})) == nil })
-	if got := must(ana.download(must(ana.GetBundle(ctx, &pb.GetBundleRequest{Reference: "job"})).Bundle.Digest)); got != "a bundle" {
+	bundle := must(ana.GetBundle(ctx, &pb.GetBundleRequest{Reference: "job"})).Bundle
+	if got := must(ana.download(bundle.Digest)); got != "a bundle" {
 		t.Errorf("the bundle holds %q", got)
 	}
-	if a, b := ana.report(killed).State, ana.report(waiting).State; a != pb.ApplicationState_APPLICATION_STATE_KILLED || b != pb.ApplicationState_APPLICATION_STATE_ACCEPTED {
+	a, b := ana.report(killed).State, ana.report(waiting).State
+	if a != pb.ApplicationState_APPLICATION_STATE_KILLED || b != pb.ApplicationState_APPLICATION_STATE_ACCEPTED {
 		t.Errorf("the applications are %v and %v", a, b)
 	}
 	if must(ana.submit()) == forgotten {

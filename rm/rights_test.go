@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"connectrpc.com/connect"
+	"google.golang.org/protobuf/proto"
 
 	pb "github.com/bobbin-run/bobbin/proto/bobbin/v1"
 )
@@ -39,14 +40,23 @@ func TestQueueRules(t *testing.T) {
 	id := must(ana.submit(vision, reads("/data/lab/x")))
 	refused(t, errorOf(bo.submit(vision)), denied, "acl.submit")
 	refused(t, errorOf(ana.submit(reads("/data/lab/x"))), denied, "may read")
-	refused(t, errorOf(ana.submit(inQueue("research.safe"), func(s *pb.Submission) { s.NativeTasks = true })), denied, "only wasm")
+	refused(t, errorOf(ana.submit(inQueue("research.safe"), func(s *pb.Submission) {
+		s.NativeTasks = true
+	})), denied, "only wasm")
 	refused(t, errorOf(ana.submit(func(s *pb.Submission) { s.HostNetwork = true })), denied, "host_network")
-	refused(t, errorOf(ana.UpdateApplication(ctx, &pb.UpdateApplicationRequest{ApplicationId: id, Queue: new("default")})), denied, "may read")
+	move := &pb.UpdateApplicationRequest{ApplicationId: id, Queue: new("default")}
+	refused(t, errorOf(ana.UpdateApplication(ctx, move)), denied, "may read")
 	theirs := must(bo.submit())
-	refused(t, errorOf(bo.UpdateApplication(ctx, &pb.UpdateApplicationRequest{ApplicationId: theirs, Queue: new("research.vision")})), denied, "acl.submit")
+	refused(t, errorOf(bo.UpdateApplication(ctx, &pb.UpdateApplicationRequest{
+		ApplicationId: theirs, Queue: new("research.vision"),
+	})), denied, "acl.submit")
 
-	must(c.admin.EditQueueACL(ctx, &pb.EditQueueACLRequest{Queue: "research", Submit: &pb.ListEdit{Add: []string{"bo"}, Remove: []string{"@lab"}}}))
-	must(c.admin.EditDataAccess(ctx, &pb.EditDataAccessRequest{Subject: &pb.EditDataAccessRequest_User{User: "bo"}, Read: &pb.ListEdit{Add: []string{"/srv"}}}))
+	must(c.admin.EditQueueACL(ctx, &pb.EditQueueACLRequest{
+		Queue: "research", Submit: &pb.ListEdit{Add: []string{"bo"}, Remove: []string{"@lab"}},
+	}))
+	must(c.admin.EditDataAccess(ctx, &pb.EditDataAccessRequest{
+		Subject: &pb.EditDataAccessRequest_User{User: "bo"}, Read: &pb.ListEdit{Add: []string{"/srv"}},
+	}))
 	must(c.admin.SetQueueState(ctx, &pb.SetQueueStateRequest{Queue: "default", Stopped: true}))
 	c.restart()
 	ana, bo = c.as(ana.token), c.as(bo.token)
@@ -56,7 +66,8 @@ func TestQueueRules(t *testing.T) {
 
 	n := c.node("n1")
 	policy := must(n.GetPolicy(ctx, &pb.GetPolicyRequest{ApplicationId: id})).Policy
-	if policy.Account != "nobody" || !slices.Equal(policy.Data.Read, []string{"/data/lab"}) || !slices.Equal(policy.Data.Write, []string{"/home/ana"}) {
+	data := &pb.DataAccess{Read: []string{"/data/lab"}, Write: []string{"/home/ana"}}
+	if policy.Account != "nobody" || !proto.Equal(policy.Data, data) {
 		t.Errorf("the node is told %v", policy)
 	}
 }
@@ -105,7 +116,8 @@ func TestCredentials(t *testing.T) {
 	if report := c.admin.report(id); report.State != pb.ApplicationState_APPLICATION_STATE_KILLED {
 		t.Errorf("a revoked user's application is %v", report.State)
 	}
-	refused(t, errorOf(c.admin.RevokeUser(ctx, &pb.RevokeUserRequest{Name: "admin"})), connect.CodeFailedPrecondition, "last administrator")
+	refused(t, errorOf(c.admin.RevokeUser(ctx, &pb.RevokeUserRequest{Name: "admin"})),
+		connect.CodeFailedPrecondition, "last administrator")
 
 	var actions []string
 	for _, e := range must(c.admin.ReadAudit(ctx, &pb.ReadAuditRequest{})).Entries {
@@ -138,7 +150,8 @@ func TestJoinTokens(t *testing.T) {
 	c, ctx := newCluster(t, ""), t.Context()
 	token := must(c.admin.CreateJoinToken(ctx, &pb.CreateJoinTokenRequest{Node: "n1"})).Token
 	for _, try := range []struct{ node, token, want string }{
-		{"n2", token, "is for node n1"}, {"n1", token + "x", "unknown or has expired"}, {"n1", token, ""}, {"n1", token, "has been used"},
+		{"n2", token, "is for node n1"}, {"n1", token + "x", "unknown or has expired"},
+		{"n1", token, ""}, {"n1", token, "has been used"},
 	} {
 		member, err := c.enrolment(try.token).Enrol(ctx, try.node)
 		if try.want == "" {
@@ -190,10 +203,13 @@ func TestReload(t *testing.T) {
 		return errorOf(c.admin.ReloadQueues(t.Context(), &pb.ReloadQueuesRequest{}))
 	}
 	id := must(c.admin.submit(inQueue("a")))
-	refused(t, reload("scheduler:\n  queues:\n    - {name: a}\n    - {name: c, wieght: 2}"), connect.CodeFailedPrecondition, `rm.yaml:8: unknown key "wieght"`)
+	refused(t, reload("scheduler:\n  queues:\n    - {name: a}\n    - {name: c, wieght: 2}"),
+		connect.CodeFailedPrecondition, `rm.yaml:8: unknown key "wieght"`)
 	refused(t, reload("scheduler:\n  queues: [{name: c}]"), connect.CodeFailedPrecondition, "root.a")
 	refused(t, errorOf(c.admin.submit(inQueue("c"))), connect.CodeNotFound, "c")
-	moved := must(c.admin.UpdateApplication(t.Context(), &pb.UpdateApplicationRequest{ApplicationId: id, Queue: new("b"), Priority: new(int32(7))})).Report
+	moved := must(c.admin.UpdateApplication(t.Context(), &pb.UpdateApplicationRequest{
+		ApplicationId: id, Queue: new("b"), Priority: new(int32(7)),
+	})).Report
 	if moved.Queue != "root.b" || moved.Priority != 7 {
 		t.Errorf("got %v", moved)
 	}

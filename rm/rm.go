@@ -188,7 +188,8 @@ func (s *Server) openData(parts *service.Config, c Config, durable bool) (err er
 		}
 		s.closers = append(s.closers, parts.Store.Close)
 	}
-	if parts.Audit, err = audit.Open(filepath.Join(c.DataDir, "audit.log"), int64(c.Limits.AuditLog)/audit.KeptFiles); err != nil {
+	parts.Audit, err = audit.Open(filepath.Join(c.DataDir, "audit.log"), int64(c.Limits.AuditLog)/audit.KeptFiles)
+	if err != nil {
 		return err
 	}
 	s.closers = append(s.closers, parts.Audit.Close)
@@ -208,19 +209,25 @@ func (c *Config) stateFile() string { return filepath.Join(c.DataDir, "state.db"
 func (c *Config) forService(log *slog.Logger) service.Config {
 	t, l := c.Timeouts, c.Limits
 	return service.Config{
-		Core:     core.Config{NodeTimeout: t.Node, MasterTimeout: t.Master, GrantTimeout: t.Grant, KeepEnded: l.EndedApplications, AppsPerUser: l.ApplicationsPerUser},
+		Core: core.Config{
+			NodeTimeout: t.Node, MasterTimeout: t.Master, GrantTimeout: t.Grant,
+			KeepEnded: l.EndedApplications, AppsPerUser: l.ApplicationsPerUser,
+		},
 		Settings: c.settings(), Reload: c.reload, Log: log, TempDir: c.DataDir,
 
 		AdminName: c.Admin.Name, AdminHash: c.Admin.TokenHash, MetricsHash: c.MetricsTokenHash,
 		TokenLifetime: t.Token, CertificateLifetime: t.Certificate, KeyPeriod: t.SigningKey, UnusedBlob: t.UnusedBlob,
-		MaxBlob: l.Blob, StoragePerUser: l.StoragePerUser, RequestsPerSecond: l.RequestsPerSecond, MaxAttempts: l.MasterAttempts,
+		MaxBlob: l.Blob, StoragePerUser: l.StoragePerUser,
+		RequestsPerSecond: l.RequestsPerSecond, MaxAttempts: l.MasterAttempts,
 	}
 }
 
 func (c *Config) settings() service.Settings {
 	users := map[string]*pb.User{}
 	for name, grants := range c.Users {
-		users[name] = &pb.User{Account: grants.Account, Data: &pb.DataAccess{Read: grants.Data.Read, Write: grants.Data.Write}}
+		users[name] = &pb.User{
+			Account: grants.Account, Data: &pb.DataAccess{Read: grants.Data.Read, Write: grants.Data.Write},
+		}
 	}
 	return service.Settings{Queues: c.Scheduler, Users: users, Endpoints: c.Endpoints}
 }
@@ -232,8 +239,8 @@ func (c *Config) reload(apply func(service.Settings) error) error {
 	return config.Load(c.file, &reloaded{apply: apply})
 }
 
-// reloaded applies a config as the last step of validating it, so that what the
-// running cluster refuses is placed on its line like any other fault.
+// reloaded applies a config as the last step of validating it. That way, what the running cluster
+// refuses is reported with its file and line, like any other fault.
 type reloaded struct {
 	Config `yaml:",inline"`
 	apply  func(service.Settings) error

@@ -56,15 +56,22 @@ func TestYARNToolsWatchAndKill(t *testing.T) {
 
 	bob.yarn("", "clusterInfo.haState=ACTIVE")
 	bob.yarn("/metrics", "clusterMetrics.appsSubmitted=2", "clusterMetrics.appsCompleted=1", "clusterMetrics.appsRunning=1",
-		"clusterMetrics.totalMB=4096", "clusterMetrics.availableMB=4032", "clusterMetrics.allocatedVirtualCores=1", "clusterMetrics.activeNodes=1")
-	bob.yarn("/nodes/", "nodes.node.0.id=n1", "nodes.node.0.usedMemoryMB=64", "nodes.node.0.numContainers=1", "nodes.node.0.rack=/default-rack")
+		"clusterMetrics.totalMB=4096", "clusterMetrics.availableMB=4032",
+		"clusterMetrics.allocatedVirtualCores=1", "clusterMetrics.activeNodes=1")
+	bob.yarn("/nodes/", "nodes.node.0.id=n1", "nodes.node.0.usedMemoryMB=64", "nodes.node.0.numContainers=1",
+		"nodes.node.0.rack=/default-rack")
 	bob.yarn("/nodes?states=lost,UNHEALTHY", "nodes.node.#=0")
-	bob.yarn("/scheduler", "scheduler.schedulerInfo.type=fairScheduler", "scheduler.schedulerInfo.rootQueue.childQueues.queue.0.usedResources.memory=64")
-	bob.yarn("/apps", "apps.app.#=1", "apps.app.0.name=<b>", "apps.app.0.finalStatus=UNDEFINED", "apps.app.0.runningContainers=1", "apps.app.0.finishedTime=0")
-	ana.yarn("/apps/"+done, "app.state=FINISHED", "app.finalStatus=SUCCEEDED", "app.progress=100", "app.memorySeconds=640", "app.vcoreSeconds=1")
+	bob.yarn("/scheduler", "scheduler.schedulerInfo.type=fairScheduler",
+		"scheduler.schedulerInfo.rootQueue.childQueues.queue.0.usedResources.memory=64")
+	bob.yarn("/apps", "apps.app.#=1", "apps.app.0.name=<b>", "apps.app.0.finalStatus=UNDEFINED",
+		"apps.app.0.runningContainers=1", "apps.app.0.finishedTime=0")
+	ana.yarn("/apps/"+done, "app.state=FINISHED", "app.finalStatus=SUCCEEDED", "app.progress=100",
+		"app.memorySeconds=640", "app.vcoreSeconds=1")
 	for query, count := range map[string]int{
-		"": 2, "limit=1": 1, "states=running,accepted": 1, "state=FINISHED": 1, "user=bob": 0, "queue=default": 2, "finalStatus=SUCCEEDED": 1,
-		"applicationTypes=MAPREDUCE": 1, "applicationTags=mine": 0, "startedTimeEnd=1": 0, "finishedTimeBegin=1": 1, "finishedTimeEnd=1": 0,
+		"": 2, "limit=1": 1, "states=running,accepted": 1, "state=FINISHED": 1, "user=bob": 0,
+		"queue=default": 2, "finalStatus=SUCCEEDED": 1,
+		"applicationTypes=MAPREDUCE": 1, "applicationTags=mine": 0, "startedTimeEnd=1": 0,
+		"finishedTimeBegin=1": 1, "finishedTimeEnd=1": 0,
 	} {
 		ana.yarn("/apps?"+query, fmt.Sprint("apps.app.#=", count))
 	}
@@ -74,7 +81,8 @@ func TestYARNToolsWatchAndKill(t *testing.T) {
 
 	put := func(p *party, body string, want int) {
 		t.Helper()
-		response, err := p.manager.Do(must(http.NewRequest(http.MethodPut, rpc.ManagerURL+"/ws/v1/cluster/apps/"+id+"/state", strings.NewReader(body))))
+		response, err := p.manager.Do(must(http.NewRequest(http.MethodPut,
+			rpc.ManagerURL+"/ws/v1/cluster/apps/"+id+"/state", strings.NewReader(body))))
 		check(t, err)
 		response.Body.Close()
 		if response.StatusCode != want {
@@ -105,23 +113,30 @@ func TestYARNsCapacityTree(t *testing.T) {
 	t.Parallel()
 	c := newCluster(t, `scheduler:
   kind: capacity
-  queues: [{name: a, capacity: 75}, {name: b, capacity: 25, max_capacity: 50, queues: [{name: x, capacity: 50}, {name: y, capacity: 50}]}]`)
+  queues:
+    - {name: a, capacity: 75}
+    - {name: b, capacity: 25, max_capacity: 50, queues: [{name: x, capacity: 50}, {name: y, capacity: 50}]}`)
 	c.node("n1")
 	const b = "scheduler.schedulerInfo.queues.queue.1."
-	c.admin.yarn("/scheduler", "scheduler.schedulerInfo.type=capacityScheduler", "scheduler.schedulerInfo.capacity=100", b+"queueName=b", b+"capacity=25",
-		b+"maxCapacity=50", b+"queues.queue.0.capacity=50", b+"queues.queue.0.absoluteCapacity=12.5", b+"queues.queue.0.type=capacitySchedulerLeafQueueInfo")
+	c.admin.yarn("/scheduler", "scheduler.schedulerInfo.type=capacityScheduler", "scheduler.schedulerInfo.capacity=100",
+		b+"queueName=b", b+"capacity=25",
+		b+"maxCapacity=50", b+"queues.queue.0.capacity=50", b+"queues.queue.0.absoluteCapacity=12.5",
+		b+"queues.queue.0.type=capacitySchedulerLeafQueueInfo")
 }
 
 func TestYARNsFairTree(t *testing.T) {
 	t.Parallel()
-	c := newCluster(t, "scheduler: {queues: [{name: default, min: {memory: 1GiB}, max: {memory: 2GiB}}, {name: people, parent: true}]}")
+	c := newCluster(t, `scheduler:
+  queues: [{name: default, min: {memory: 1GiB}, max: {memory: 2GiB}}, {name: people, parent: true}]`)
 	n := c.node("n1")
 	must(c.admin.submit())
 	c.nextMaster(n)
 	const root = "scheduler.schedulerInfo.rootQueue."
 	const leaf, parent = root + "childQueues.queue.0.", root + "childQueues.queue.1."
-	c.admin.yarn("/scheduler", root+"queueName=root", root+"clusterResources.vCores=4", leaf+"queueName=root.default", leaf+"type=fairSchedulerLeafQueueInfo",
-		leaf+"minResources.memory=1024", leaf+"maxResources.memory=2048", leaf+"demandResources.memory=64", leaf+"numActiveApps=1", leaf+"numPendingApps=0",
+	c.admin.yarn("/scheduler", root+"queueName=root", root+"clusterResources.vCores=4",
+		leaf+"queueName=root.default", leaf+"type=fairSchedulerLeafQueueInfo",
+		leaf+"minResources.memory=1024", leaf+"maxResources.memory=2048",
+		leaf+"demandResources.memory=64", leaf+"numActiveApps=1", leaf+"numPendingApps=0",
 		leaf+"allocatedContainers=1", parent+"queueName=root.people", parent+"type=<nil>", parent+"childQueues=<nil>")
 }
 
@@ -147,7 +162,8 @@ func TestTheMetricsCredentialOpensNothingElse(t *testing.T) {
 	c.nextMaster(n).finish(n)
 	text := must(scraper.fetch(http.MethodGet, "/metrics", nil))
 	for _, want := range []string{
-		"bobbin_rm_active 1", `bobbin_nodes{state="running"} 1`, "bobbin_cluster_capacity_cpu_cores 4", `bobbin_applications_ended_total{state="finished"} 1`,
+		"bobbin_rm_active 1", `bobbin_nodes{state="running"} 1`,
+		"bobbin_cluster_capacity_cpu_cores 4", `bobbin_applications_ended_total{state="finished"} 1`,
 		`bobbin_containers_ended_total{reason="completed"} 1`, `bobbin_queue_demand_memory_bytes{queue="root.default"} 0`,
 		`bobbin_rpc_seconds_count{code="ok",method="SubmitApplication"} 1`,
 	} {

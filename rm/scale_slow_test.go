@@ -39,7 +39,9 @@ func TestMemoryAndAnswersStayBounded(t *testing.T) {
 	if summary.Stages[0].Succeeded != manyTasks || proto.Size(summary) > 500_000 {
 		t.Errorf("the summary has %d bytes: %v", proto.Size(summary), summary.Stages)
 	}
-	last := must(c.admin.ListTasks(ctx, &pb.ListTasksRequest{ApplicationId: jobs[0], Order: pb.TaskOrder_TASK_ORDER_MOST_RECORDS, Offset: manyTasks - 1}))
+	last := must(c.admin.ListTasks(ctx, &pb.ListTasksRequest{
+		ApplicationId: jobs[0], Order: pb.TaskOrder_TASK_ORDER_MOST_RECORDS, Offset: manyTasks - 1,
+	}))
 	if last.Total != manyTasks || len(last.Attempts) != 1 || last.Attempts[0].Task != 0 {
 		t.Errorf("the last page is %v", last)
 	}

@@ -21,7 +21,9 @@ func (c *cluster) endApplications(count int) {
 	for range callers {
 		all.Go(func() {
 			for i := range count / callers {
-				must(0, c.admin.kill(must(c.admin.submit(func(s *pb.Submission) { s.Name = fmt.Sprint("nightly report ", i) }))))
+				must(0, c.admin.kill(must(c.admin.submit(func(s *pb.Submission) {
+					s.Name = fmt.Sprint("nightly report ", i)
+				}))))
 			}
 		})
 	}
@@ -62,7 +64,9 @@ func BenchmarkAnswersOnAFullCluster(b *testing.B) {
 		{"search", func() { must(c.admin.ListApplications(ctx, &pb.ListApplicationsRequest{Search: "nothing"})) }},
 		{"summary", func() { must(c.admin.SummarizeTasks(ctx, &pb.SummarizeTasksRequest{ApplicationId: job})) }},
 		{"longest", func() {
-			must(c.admin.ListTasks(ctx, &pb.ListTasksRequest{ApplicationId: job, Order: pb.TaskOrder_TASK_ORDER_LONGEST, Limit: 50}))
+			must(c.admin.ListTasks(ctx, &pb.ListTasksRequest{
+				ApplicationId: job, Order: pb.TaskOrder_TASK_ORDER_LONGEST, Limit: 50,
+			}))
 		}},
 		{"yarn-apps", func() { must(c.admin.fetch("GET", "/ws/v1/cluster/apps", nil)) }},
 		{"metrics", func() { must(c.admin.fetch("GET", "/metrics", nil)) }},

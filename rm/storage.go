@@ -53,7 +53,8 @@ func (c *Config) validateBucket() error {
 	case !inBucket:
 		return nil
 	case c.BlobKey == "":
-		return config.At(errors.New("set blob_key to a file with the access_key_id and secret_access_key for this bucket"), "blob_dir")
+		err := errors.New("set blob_key to a file with the access_key_id and secret_access_key for this bucket")
+		return config.At(err, "blob_dir")
 	}
 	_, err := c.bucketEndpoint()
 	return config.At(err, "blob_dir")

@@ -34,7 +34,8 @@ func TestADataFolderOfFormat1Opens(t *testing.T) {
 
 	var got []string
 	for _, a := range ana.tasks(ended.Id).Attempts {
-		got = append(got, fmt.Sprint(a.Stage, " ", a.Task, " ", a.Outcome, " ", a.Input, " ", a.Ended.AsTime().Sub(a.Started.AsTime())))
+		got = append(got,
+			fmt.Sprint(a.Stage, " ", a.Task, " ", a.Outcome, " ", a.Input, " ", a.Ended.AsTime().Sub(a.Started.AsTime())))
 	}
 	for _, stream := range []pb.LogStream{pb.LogStream_LOG_STREAM_STDOUT, pb.LogStream_LOG_STREAM_STDERR} {
 		at := &pb.LogRange{ContainerId: ended.Containers[0].Id, Stream: stream}
@@ -99,15 +100,19 @@ func (c *cluster) checkStored(old fs.FS) (*party, *pb.ApplicationReport) {
 		t.Fatalf("the applications are %v", apps)
 	}
 	live, ended := ana.report(apps[0].Id), ana.report(apps[1].Id)
-	note(ended.Name, ended.Queue, ended.State, ended.FinalStatus, ended.Containers[0].Node, ended.Containers[0].Usage.GetCpuSeconds())
+	note(ended.Name, ended.Queue, ended.State, ended.FinalStatus, ended.Containers[0].Node,
+		ended.Containers[0].Usage.GetCpuSeconds())
 
 	// The master is taken over, and finds its checkpoint.
 	id := strings.Replace(live.Id, "application", "container", 1) + "_01_000001"
-	n := c.node("n2", &pb.ContainerStatus{Id: id, State: running, Role: pb.ContainerRole_CONTAINER_ROLE_MASTER, Resource: small})
+	n := c.node("n2", &pb.ContainerStatus{
+		Id: id, State: running, Role: pb.ContainerRole_CONTAINER_ROLE_MASTER, Resource: small,
+	})
 	m := &master{party: c.as(must(n.RenewTokens(ctx, &pb.RenewTokensRequest{ContainerIds: []string{id}})).Tokens[id])}
 	again := must(m.RegisterMaster(ctx, &pb.RegisterMasterRequest{}))
 	note(live.Name, again.Attempt, again.Programs["self"].GetBuiltin().GetName(), m.saved())
-	if next := must(ana.submit()); next == live.Id || next == ended.Id || !strings.HasPrefix(next, live.Id[:strings.LastIndexByte(live.Id, '_')]) {
+	sameCluster := live.Id[:strings.LastIndexByte(live.Id, '_')]
+	if next := must(ana.submit()); next == live.Id || next == ended.Id || !strings.HasPrefix(next, sameCluster) {
 		t.Errorf("%s follows %s", next, live.Id)
 	}
 
@@ -131,12 +136,14 @@ func (c *cluster) checkPerishable(old fs.FS) {
 	r := must(registry.Open(file))
 	var got []string
 	for key, row := range must(state.Load[pb.UsageByAccount](file, state.UsagePrefix)) {
-		got = append(got, fmt.Sprint(state.DayOfUsage(state.UsagePrefix+key), " ", row.User, " ", row.Consumed.GetCpuSeconds()))
+		got = append(got,
+			fmt.Sprint(state.DayOfUsage(state.UsagePrefix+key), " ", row.User, " ", row.Consumed.GetCpuSeconds()))
 	}
 	sealer := must(newSealer(must(auth.ParseAuthority(must(fs.ReadFile(old, "authority.pem")))), true))
 	var credential pb.StorageCredential
 	check(t, proto.Unmarshal(must(sealer.Open(nil, nil, r.Credential("ana", "lake"), []byte("ana/lake"))), &credential))
-	got = append(got, credential.KeyId, r.Joiner(string(must(fs.ReadFile(old, "join.token"))), noon), must(r.Keys(noon, time.Hour)).Current.ID)
+	got = append(got, credential.KeyId, r.Joiner(string(must(fs.ReadFile(old, "join.token"))), noon),
+		must(r.Keys(noon, time.Hour)).Current.ID)
 	if diff := cmp.Diff([]string{"2026-12-25 ana 3", "example", "n3", "0dff625e0cafff9b"}, got); diff != "" {
 		t.Error(diff)
 	}

@@ -41,14 +41,17 @@ func TestOneUserCannotPushOutTheReportsOfOthers(t *testing.T) {
 	if state := ana.report(kept).State; state != pb.ApplicationState_APPLICATION_STATE_KILLED {
 		t.Errorf("ana's application is %v", state)
 	}
-	refused(t, errorOf(bo.GetApplication(t.Context(), &pb.GetApplicationRequest{ApplicationId: dropped})), connect.CodeNotFound, dropped)
+	refused(t, errorOf(bo.GetApplication(t.Context(), &pb.GetApplicationRequest{ApplicationId: dropped})),
+		connect.CodeNotFound, dropped)
 }
 
 func TestARefusedUpdateChangesNothing(t *testing.T) {
 	t.Parallel()
 	c := newCluster(t, "scheduler: {queues: [{name: default}, {name: other}]}")
 	id := must(c.admin.submit())
-	_, err := c.admin.UpdateApplication(t.Context(), &pb.UpdateApplicationRequest{ApplicationId: id, Queue: new("other"), Priority: new(int32(5000))})
+	_, err := c.admin.UpdateApplication(t.Context(), &pb.UpdateApplicationRequest{
+		ApplicationId: id, Queue: new("other"), Priority: new(int32(5000)),
+	})
 	refused(t, err, connect.CodeFailedPrecondition, "priority 5000")
 	if queue := c.admin.report(id).Queue; queue != "root.default" {
 		t.Errorf("the application is in %s", queue)
@@ -64,7 +67,9 @@ func TestWhatAMasterLeavesWithTheResourceManagerIsBounded(t *testing.T) {
 	// No such container fits beside the master and the first one, so the asks stay.
 	large := &pb.Resource{MemoryBytes: 3 << 30, Millicores: 100}
 	ask := func(id uint64) []*pb.Refusal {
-		return must(m.allocate(&pb.AllocateRequest{Asks: []*pb.Ask{{Id: id, Count: 2, Resource: large, Racks: []string{strings.Repeat("r", 6<<20)}}}})).Refusals
+		return must(m.allocate(&pb.AllocateRequest{
+			Asks: []*pb.Ask{{Id: id, Count: 2, Resource: large, Racks: []string{strings.Repeat("r", 6<<20)}}},
+		})).Refusals
 	}
 	if refusals := append(ask(1), ask(2)...); len(refusals) > 0 {
 		t.Fatalf("within the limit: %v", refusals)
@@ -77,7 +82,9 @@ func TestWhatAMasterLeavesWithTheResourceManagerIsBounded(t *testing.T) {
 		t.Errorf("after a cancellation: %v", refusals)
 	}
 
-	_, err := m.RegisterMaster(t.Context(), &pb.RegisterMasterRequest{Holding: []string{"container_1798185600000_0077_01_000002"}})
+	_, err := m.RegisterMaster(t.Context(), &pb.RegisterMasterRequest{
+		Holding: []string{"container_1798185600000_0077_01_000002"},
+	})
 	refused(t, err, connect.CodeInvalidArgument, "is not a container of")
 }
 
@@ -91,7 +98,8 @@ func TestCommandsActOnTheQueueThatWasMeant(t *testing.T) {
 		return c.admin.EditQueueACL(ctx, &pb.EditQueueACLRequest{Queue: queue, Submit: &pb.ListEdit{Add: []string{"cy"}}})
 	}
 	id := must(ana.submit())
-	if moved := must(ana.UpdateApplication(ctx, &pb.UpdateApplicationRequest{ApplicationId: id, Queue: new("vision")})); moved.Report.Queue != "root.research.vision" {
+	moved := must(ana.UpdateApplication(ctx, &pb.UpdateApplicationRequest{ApplicationId: id, Queue: new("vision")}))
+	if moved.Report.Queue != "root.research.vision" {
 		t.Errorf("moved to %s", moved.Report.Queue)
 	}
 	if !must(c.admin.EditQueueACL(ctx, &pb.EditQueueACLRequest{Queue: "vision"})).Open || must(restrict("vision")).Open {
@@ -101,7 +109,9 @@ func TestCommandsActOnTheQueueThatWasMeant(t *testing.T) {
 	must(restrict("people.cy")) // before a rule creates it
 	for _, typo := range []string{"visoin", "research.speech"} {
 		refused(t, errorOf(restrict(typo)), connect.CodeNotFound, typo)
-		grant := &pb.EditDataAccessRequest{Subject: &pb.EditDataAccessRequest_Queue{Queue: typo}, Read: &pb.ListEdit{Add: []string{"/data"}}}
+		grant := &pb.EditDataAccessRequest{
+			Subject: &pb.EditDataAccessRequest_Queue{Queue: typo}, Read: &pb.ListEdit{Add: []string{"/data"}},
+		}
 		refused(t, errorOf(c.admin.EditDataAccess(ctx, grant)), connect.CodeNotFound, typo)
 	}
 }

@@ -18,7 +18,8 @@ func (s *Server) newUI(options Options) http.Handler {
 		if active := s.active.Load(); active != nil && active.Leading() {
 			active.ServeHTTP(w, r)
 		} else {
-			rpc.WriteError(w, r, rpc.Errorf(connect.CodeUnavailable, "this ResourceManager has become a standby; reload the page"))
+			rpc.WriteError(w, r,
+				rpc.Errorf(connect.CodeUnavailable, "this ResourceManager has become a standby; reload the page"))
 		}
 	}
 	return ui.New(ui.Config{Gate: http.HandlerFunc(gate), Prepare: options.PrepareJob, Log: options.Log})

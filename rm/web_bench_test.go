@@ -25,9 +25,11 @@ func BenchmarkWebPages(b *testing.B) {
 		request := &pb.AllocateRequest{Progress: &pb.Progress{Stages: []*pb.StageProgress{{Name: "map", Total: 50_000}}}}
 		for worker := range int64(workers) {
 			request.Tasks = append(request.Tasks, &pb.TaskAttempt{
-				Stage: "map", Task: wave*workers + worker, Attempt: 1, Node: fmt.Sprint("node-", worker/4), ContainerId: m.container,
+				Stage: "map", Task: wave*workers + worker, Attempt: 1,
+				Node: fmt.Sprint("node-", worker/4), ContainerId: m.container,
 				Outcome: pb.TaskOutcome_TASK_OUTCOME_SUCCEEDED, Phases: &pb.TaskPhases{ShuffleSeconds: 1, RunSeconds: 4},
-				Started: &timestamppb.Timestamp{Seconds: start + 6*wave}, Ended: &timestamppb.Timestamp{Seconds: start + 6*wave + 5},
+				Started: &timestamppb.Timestamp{Seconds: start + 6*wave},
+				Ended:   &timestamppb.Timestamp{Seconds: start + 6*wave + 5},
 			})
 		}
 		must(m.allocate(request))

@@ -62,7 +62,10 @@ func (b *browser) do(method, path, body string, headers ...string) page {
 	response, err := b.client.Do(request)
 	check(b.t, err)
 	defer response.Body.Close()
-	return page{b.t, response.StatusCode, response.Header, response.Request.URL.RequestURI(), string(must(io.ReadAll(response.Body)))}
+	return page{
+		b.t, response.StatusCode, response.Header, response.Request.URL.RequestURI(),
+		string(must(io.ReadAll(response.Body))),
+	}
 }
 
 func (b *browser) get(path string) page { return b.do(http.MethodGet, path, "") }
@@ -107,22 +110,26 @@ func TestWebLogin(t *testing.T) {
 	b.get("/ui/static/base.css").is(http.StatusOK)
 	b.get("/ui/static/..%2Ftemplates%2Flog.html").is(http.StatusNotFound)
 	b.post("/ui/login").is(http.StatusUnauthorized, "Choose your client file")
-	b.post("/ui/login", "token", "wrong-secret").is(http.StatusUnauthorized, "does not know this credential", "!wrong-secret")
+	b.post("/ui/login", "token", "wrong-secret").is(http.StatusUnauthorized,
+		"does not know this credential", "!wrong-secret")
 	b.post("/ui/login", "token", strings.Repeat("x", 70_000)).is(http.StatusBadRequest, "limit of 64KiB")
 
 	b.client.CheckRedirect = func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }
 	header := b.post("/ui/login", "token", ana.token, "next", "/ui/queues").is(http.StatusSeeOther).header
 	cookie := must(http.ParseSetCookie(header.Get("Set-Cookie")))
-	if !cookie.HttpOnly || !cookie.Secure || cookie.SameSite != http.SameSiteStrictMode || strings.Contains(cookie.Value, ana.token) || header.Get("Location") != "/ui/queues" {
+	guarded := cookie.HttpOnly && cookie.Secure && cookie.SameSite == http.SameSiteStrictMode
+	if !guarded || strings.Contains(cookie.Value, ana.token) || header.Get("Location") != "/ui/queues" {
 		t.Errorf("the login was answered with %v", header)
 	}
-	if policy := b.get("/ui/").is(http.StatusOK, "ana").header.Get("Content-Security-Policy"); !strings.HasPrefix(policy, "default-src 'none'") {
+	policy := b.get("/ui/").is(http.StatusOK, "ana").header.Get("Content-Security-Policy")
+	if !strings.HasPrefix(policy, "default-src 'none'") {
 		t.Errorf("the content policy is %q", policy)
 	}
 	b.do(http.MethodPost, "/bobbin.v1.ClientService/Whoami", "{}", "Content-Type", "application/json").is(http.StatusUnauthorized)
 
 	b.post("/ui/logout").is(http.StatusSeeOther)
-	c.browser().do(http.MethodGet, "/ui/", "", "Cookie", cookie.Name+"="+cookie.Value).is(http.StatusUnauthorized, "Your session has ended")
+	c.browser().do(http.MethodGet, "/ui/", "", "Cookie", cookie.Name+"="+cookie.Value).
+		is(http.StatusUnauthorized, "Your session has ended")
 }
 
 func TestWebLoginWithAClientFile(t *testing.T) {
@@ -209,7 +216,8 @@ func TestWebPagesThroughApplications(t *testing.T) {
 	b := c.browserOf(c.admin)
 	first := b.get("/ui/apps?q=EVEN").is(http.StatusOK, ">even-118<", ">even-20<", "!>even-18<", "!odd-")
 	b.get(first.link("Older")).is(http.StatusOK, ">even-18<", ">even-0<", "!>even-20<", "!odd-", "!Older")
-	why := must(c.admin.ExplainApplication(t.Context(), &pb.ExplainApplicationRequest{ApplicationId: must(c.admin.submit())})).Reasons[0]
+	explain := &pb.ExplainApplicationRequest{ApplicationId: must(c.admin.submit())}
+	why := must(c.admin.ExplainApplication(t.Context(), explain)).Reasons[0]
 	b.get(first.link("Waiting")).is(http.StatusOK, "No application matches")
 	b.get("/ui/apps?state=waiting").is(http.StatusOK, "odd-119", why, "!odd-117")
 }
@@ -222,12 +230,15 @@ func TestWebShowsUsersTextAsText(t *testing.T) {
 	id := must(c.admin.submit(func(s *pb.Submission) { s.Name = text }))
 	m, now := c.nextMaster(n), timestamppb.Now()
 	request := &pb.AllocateRequest{Progress: &pb.Progress{
-		Status: text, Stages: []*pb.StageProgress{{Name: text, Total: 150}}, Counters: []*pb.Counter{{Group: text, Name: text, Value: 1234567}},
+		Status: text, Stages: []*pb.StageProgress{{Name: text, Total: 150}},
+		Counters: []*pb.Counter{{Group: text, Name: text, Value: 1234567}},
 	}}
 	for task := range int64(150) {
 		request.Tasks = append(request.Tasks, &pb.TaskAttempt{
-			Stage: text, Task: task, Attempt: 1, Node: "node-1", ContainerId: m.container, Input: text, Outcome: pb.TaskOutcome_TASK_OUTCOME_SUCCEEDED,
-			Started: &timestamppb.Timestamp{Seconds: now.Seconds - 2}, Ended: &timestamppb.Timestamp{Seconds: now.Seconds},
+			Stage: text, Task: task, Attempt: 1, Node: "node-1", ContainerId: m.container,
+			Input: text, Outcome: pb.TaskOutcome_TASK_OUTCOME_SUCCEEDED,
+			Started: &timestamppb.Timestamp{Seconds: now.Seconds - 2},
+			Ended:   &timestamppb.Timestamp{Seconds: now.Seconds},
 		})
 	}
 	request.Tasks[0].Outcome, request.Tasks[0].Diagnostics = pb.TaskOutcome_TASK_OUTCOME_FAILED, text
@@ -235,7 +246,10 @@ func TestWebShowsUsersTextAsText(t *testing.T) {
 	must(m.allocate(request))
 
 	b, app := c.browserOf(c.admin), "/ui/apps/"+id
-	for _, path := range []string{"/ui/", "/ui/apps", app, app + "/tasks", app + "/containers", app + "/kill", "/ui/nodes/node-1", "/ui/logs/" + m.container} {
+	for _, path := range []string{
+		"/ui/", "/ui/apps", app, app + "/tasks", app + "/containers", app + "/kill",
+		"/ui/nodes/node-1", "/ui/logs/" + m.container,
+	} {
 		if p := b.get(path).is(http.StatusOK, shown, "!\x1b", "!\u202e", "!ZgotmplZ"); strings.Contains(p.body, "<i>") {
 			t.Errorf("%s has the user's markup", path)
 		}
@@ -259,7 +273,9 @@ func logText(from, to int64) []byte {
 	return text[from%16:][:to-from]
 }
 
-func (n *node) ReadContainerLog(_ context.Context, request *pb.ReadContainerLogRequest) (*pb.ReadContainerLogResponse, error) {
+func (n *node) ReadContainerLog(
+	_ context.Context, request *pb.ReadContainerLogRequest,
+) (*pb.ReadContainerLogResponse, error) {
 	size, from := logSizes[request.Range.Stream], request.Range.Offset
 	if from < 0 {
 		from += size
@@ -308,7 +324,10 @@ func TestWebUploadsAndRuns(t *testing.T) {
 	b := c.browserOf(c.user("ana"))
 	put := func(data string) page { return b.do(http.MethodPut, "/ui/blobs/"+digestOf(data), data) }
 	run := func(b *browser, fields ...string) page {
-		sound := []string{"bundle", digestOf(bundle) + "/count", "inputs", "/a\r\n\r\n/b ", "output", "/c", "params", "k=v=w", "reducers", "3", "memory", "1g"}
+		sound := []string{
+			"bundle", digestOf(bundle) + "/count", "inputs", "/a\r\n\r\n/b ", "output", "/c",
+			"params", "k=v=w", "reducers", "3", "memory", "1g",
+		}
 		return b.post("/ui/run", append(sound, fields...)...)
 	}
 	run(b).is(http.StatusBadRequest, "upload it first")
@@ -319,7 +338,8 @@ func TestWebUploadsAndRuns(t *testing.T) {
 		{"params", "k", "has no value"}, {"reducers", "0", "number of reducers"}, {"memory", "much", "Worker memory"},
 		{"inputs", " ", "at least one input"}, {"queue", "none", "none"},
 	} {
-		run(b, mistake[:2]...).is(http.StatusBadRequest, mistake[2], `role="alert"`, "selected>count (uploaded)", `value="/c"`)
+		run(b, mistake[:2]...).is(http.StatusBadRequest, mistake[2], `role="alert"`,
+			"selected>count (uploaded)", `value="/c"`)
 	}
 	run(b, "bundle", digestOf("")+"/empty").is(http.StatusBadRequest, "empty file")
 	run(b).is(http.StatusOK, "<h1>count</h1>", "[/a /b]/cmap[k:v=w] 3 1GiB")

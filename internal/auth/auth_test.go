@@ -43,16 +43,19 @@ func TestTokens(t *testing.T) {
 		t.Fatalf("got %+v, %v", got, err)
 	}
 	parts, encode := strings.Split(text, "."), base64.RawURLEncoding.EncodeToString
-	bigger := strings.Replace(string(must(base64.RawURLEncoding.DecodeString(parts[1]))), `"millicores":500`, `"millicores":900`, 1)
+	claims := string(must(base64.RawURLEncoding.DecodeString(parts[1])))
+	bigger := strings.Replace(claims, `"millicores":500`, `"millicores":900`, 1)
 	for name, c := range map[string]struct {
 		text string
 		at   time.Time
 		want error
 	}{
-		"missing":         {"", now, ErrNoToken},
-		"expired":         {text, sample.Expires, ErrExpiredToken},
-		"altered":         {parts[0] + "." + encode([]byte(bigger)) + "." + parts[2], now, ErrForgedToken},
-		"unsigned":        {encode([]byte(`{"alg":"none","kid":"`+signer.ID+`"}`)) + "." + parts[1] + ".", now, ErrForgedToken},
+		"missing": {"", now, ErrNoToken},
+		"expired": {text, sample.Expires, ErrExpiredToken},
+		"altered": {parts[0] + "." + encode([]byte(bigger)) + "." + parts[2], now, ErrForgedToken},
+		"unsigned": {
+			encode([]byte(`{"alg":"none","kid":"`+signer.ID+`"}`)) + "." + parts[1] + ".", now, ErrForgedToken,
+		},
 		"another cluster": {must(NewSigningKey().Signer().Sign(sample)), now, ErrForgedToken},
 	} {
 		if _, err := v.Verify(c.text, c.at); !errors.Is(err, c.want) || strings.Contains(err.Error(), parts[2]) {

@@ -48,7 +48,8 @@ func (id *Identity) KeepFresh(ctx context.Context, log *slog.Logger, renew func(
 		leaf := id.pair.Load().Leaf
 		issued := leaf.NotBefore.Add(clockSkew)
 		lifetime := leaf.NotAfter.Sub(issued)
-		pause := max(time.Until(issued.Add(lifetime/3)), min(lifetime/10, time.Minute))
+		retryPause := min(lifetime/10, time.Minute) // if renewal is overdue
+		pause := max(time.Until(issued.Add(lifetime/3)), retryPause)
 		select {
 		case <-ctx.Done():
 			return

@@ -16,10 +16,9 @@ import (
 	"github.com/bobbin-run/bobbin/internal/resource"
 )
 
-// A Token is the ResourceManager's word that one container may run. A master
-// shows it to a node to start the container. The node then keeps and renews it,
-// and attaches it to the container's own calls; a master's token is thereby its
-// attempt's credential.
+// A Token is the ResourceManager's signed permission for one container to run. A master shows it
+// to a node to start the container. The node then keeps and renews it, and attaches it to the
+// container's own calls. So a master's token is also the credential of its attempt.
 type Token struct {
 	Container ids.Container
 	Master    bool
@@ -72,7 +71,8 @@ func (s *Signer) Sign(t Token) (string, error) {
 			Subject: t.Container.String(), Audience: []string{t.Node}, ExpiresAt: jwt.NewNumericDate(t.Expires),
 		},
 		Master: t.Master, User: t.User,
-		Memory: int64(t.Resource.Memory), Millicores: int64(t.Resource.CPU), Disk: int64(t.Resource.Disk), Named: t.Resource.Named,
+		Memory: int64(t.Resource.Memory), Millicores: int64(t.Resource.CPU),
+		Disk: int64(t.Resource.Disk), Named: t.Resource.Named,
 	})
 	token.Header["kid"] = s.ID
 	return token.SignedString(s.key)
@@ -97,7 +97,7 @@ const (
 type Verifier struct {
 	mu    sync.Mutex
 	keys  map[string][]byte
-	known map[string]verified // a container shows the same token on every call
+	known map[string]verified // a cache, since a container shows the same token on every call
 	since time.Time           // when known was last emptied
 }
 
@@ -123,7 +123,8 @@ func (v *Verifier) Verify(text string, now time.Time) (Token, error) {
 	t, ok := v.known[text]
 	v.mu.Unlock()
 	if !ok {
-		if t, ok = parse(text, keys); ok {
+		t, ok = parse(text, keys)
+		if ok {
 			v.remember(text, t, now)
 		}
 	}
@@ -161,7 +162,8 @@ func parse(text string, keys map[string][]byte) (t verified, ok bool) {
 	t.Token = Token{
 		Container: container, Master: c.Master, User: c.User, Node: c.Audience[0], Expires: c.ExpiresAt.Time,
 		Resource: resource.Resource{
-			Memory: resource.Bytes(c.Memory), CPU: resource.CPU(c.Millicores), Disk: resource.Bytes(c.Disk), Named: c.Named,
+			Memory: resource.Bytes(c.Memory), CPU: resource.CPU(c.Millicores),
+			Disk: resource.Bytes(c.Disk), Named: c.Named,
 		},
 	}
 	return t, err == nil

@@ -1,5 +1,5 @@
-// Package ids spells and checks the names of things in a cluster. Whatever it
-// accepts is safe as a file name, in a URL and on a terminal.
+// Package ids formats, parses and checks the names of things in a cluster. Whatever it accepts is
+// safe as a file name, in a URL and on a terminal.
 package ids
 
 import (
@@ -31,7 +31,8 @@ func (c Container) String() string {
 	if c.Epoch > 0 {
 		epoch = fmt.Sprintf("e%02d_", c.Epoch)
 	}
-	return fmt.Sprintf("container_%s%d_%04d_%02d_%06d", epoch, c.Application.Cluster, c.Application.Number, c.Attempt, c.Number)
+	return fmt.Sprintf("container_%s%d_%04d_%02d_%06d",
+		epoch, c.Application.Cluster, c.Application.Number, c.Attempt, c.Number)
 }
 
 // ParseApplication accepts exactly what [Application.String] writes.
@@ -75,10 +76,14 @@ const (
 	letters = lower + "ABCDEFGHIJKLMNOPQRSTUVWXYZ"
 )
 
+// madeOf reports whether s has no characters but those of the alphabet.
+func madeOf(s, alphabet string) bool { return strings.Trim(s, alphabet) == "" }
+
 // CheckName checks the name of a user, group, bundle, label or the like; kind says which.
 func CheckName(kind, name string) error {
-	if name == "" || len(name) > 64 || strings.Trim(name, letters+digits+"._-") != "" || name[0] == '.' || name[0] == '-' {
-		return fmt.Errorf("%s name %.80q must be 1 to 64 letters, digits, dots, dashes or underscores, and not start with a dot or dash", kind, name)
+	if name == "" || len(name) > 64 || !madeOf(name, letters+digits+"._-") || name[0] == '.' || name[0] == '-' {
+		return fmt.Errorf("%s name %.80q must be 1 to 64 letters, digits, dots, dashes or underscores, "+
+			"and not start with a dot or dash", kind, name)
 	}
 	return nil
 }
@@ -86,8 +91,9 @@ func CheckName(kind, name string) error {
 // CheckNode checks a node's name, which must do as a host name in a certificate.
 func CheckNode(name string) error {
 	for label := range strings.SplitSeq(name, ".") {
-		if label == "" || len(label) > 63 || len(name) > 200 || label[0] == '-' || strings.Trim(label, lower+digits+"-_") != "" {
-			return fmt.Errorf("node name %.80q must be like a host name: at most 200 lower-case letters, digits, dashes and dots", name)
+		if label == "" || len(label) > 63 || len(name) > 200 || label[0] == '-' || !madeOf(label, lower+digits+"-_") {
+			return fmt.Errorf(
+				"node name %.80q must be like a host name: at most 200 lower-case letters, digits, dashes and dots", name)
 		}
 	}
 	return nil
@@ -95,7 +101,7 @@ func CheckNode(name string) error {
 
 // CheckDigest checks a blob's name: its SHA-256 in lower-case hexadecimal.
 func CheckDigest(digest string) error {
-	if len(digest) != 64 || strings.Trim(digest, digits+"abcdef") != "" {
+	if len(digest) != 64 || !madeOf(digest, digits+"abcdef") {
 		return fmt.Errorf("%.80q is not a digest: 64 lower-case hexadecimal digits of SHA-256", digest)
 	}
 	return nil

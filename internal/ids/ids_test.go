@@ -1,6 +1,7 @@
 package ids
 
 import (
+	"errors"
 	"strings"
 	"testing"
 )
@@ -15,7 +16,9 @@ func TestContainerIDs(t *testing.T) {
 			t.Errorf("ParseContainer(%q) = %+v, %v", text, got, err)
 		}
 	}
-	for _, text := range []string{"", "container_1_1_1_1", "container_e00_1_0001_01_000001", "container_1_0001_01_000001/..", app.String()} {
+	for _, text := range []string{
+		"", "container_1_1_1_1", "container_e00_1_0001_01_000001", "container_1_0001_01_000001/..", app.String(),
+	} {
 		if _, err := ParseContainer(text); err == nil {
 			t.Errorf("ParseContainer accepted %q", text)
 		}
@@ -31,7 +34,8 @@ func TestNamesAreSafeAsPaths(t *testing.T) {
 			t.Errorf("%q was accepted", name)
 		}
 	}
-	if CheckName("user", "Ana.B_2") != nil || CheckNode("rack-1.example.org") != nil || CheckDigest(strings.Repeat("0f", 32)) != nil {
-		t.Error("a good name was refused")
+	err := errors.Join(CheckName("user", "Ana.B_2"), CheckNode("rack-1.example.org"), CheckDigest(strings.Repeat("0f", 32)))
+	if err != nil {
+		t.Errorf("a good name was refused: %v", err)
 	}
 }

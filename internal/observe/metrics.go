@@ -19,8 +19,8 @@ import (
 
 const prefix = "bobbin_"
 
-// A Scrape gathers the metrics of one moment. Names lose the prefix "bobbin_",
-// and labels are given as name, value, name, value.
+// A Scrape gathers the metrics of one moment. Names are given without the prefix "bobbin_", and
+// labels as name, value, name, value.
 type Scrape struct{ metrics []prometheus.Metric }
 
 // Gauge adds a value that goes up and down.
@@ -39,7 +39,8 @@ type Amount interface {
 	GetMillicores() int64
 }
 
-// Amount adds two gauges, NAME_memory_bytes and NAME_cpu_cores. what completes "Memory ...".
+// Amount adds two gauges, NAME_memory_bytes and NAME_cpu_cores. Their help texts are what, after
+// the word "Memory" or "Cores".
 func (s *Scrape) Amount(name, what string, amount Amount, labels ...string) {
 	s.Gauge(name+"_memory_bytes", "Memory "+what, float64(amount.GetMemoryBytes()), labels...)
 	s.Gauge(name+"_cpu_cores", "Cores "+what, float64(amount.GetMillicores())/1000, labels...)
@@ -49,7 +50,8 @@ func (s *Scrape) Amount(name, what string, amount Amount, labels ...string) {
 func (s *Scrape) Exits(name string, counts map[pb.ExitReason]int64) {
 	for number, reason := range pb.ExitReason_name {
 		if number != 0 {
-			s.Counter(name, "Containers that have ended.", float64(counts[pb.ExitReason(number)]), "reason", strings.ToLower(strings.TrimPrefix(reason, "EXIT_REASON_")))
+			label := strings.ToLower(strings.TrimPrefix(reason, "EXIT_REASON_"))
+			s.Counter(name, "Containers that have ended.", float64(counts[pb.ExitReason(number)]), "reason", label)
 		}
 	}
 }
@@ -83,7 +85,9 @@ type Timer struct{ histogram *prometheus.HistogramVec }
 
 // NewTimer returns the histogram NAME_seconds, with buckets from a millisecond to a minute.
 func NewTimer(name, help string, labels ...string) *Timer {
-	options := prometheus.HistogramOpts{Name: prefix + name + "_seconds", Help: help, Buckets: prometheus.ExponentialBuckets(0.001, 4, 9)}
+	options := prometheus.HistogramOpts{
+		Name: prefix + name + "_seconds", Help: help, Buckets: prometheus.ExponentialBuckets(0.001, 4, 9),
+	}
 	return &Timer{prometheus.NewHistogramVec(options, labels)}
 }
 
@@ -92,10 +96,13 @@ func (t *Timer) Since(start time.Time, labels ...string) {
 	t.histogram.WithLabelValues(labels...).Observe(time.Since(start).Seconds())
 }
 
-// serveMetrics sets up nothing in advance, so a cluster that nobody scrapes pays nothing.
-// liveHeap adds what the last collection found in use, where the usual gauges count garbage too.
-var liveHeap = collectors.WithGoCollectorRuntimeMetrics(collectors.GoRuntimeMetricsRule{Matcher: regexp.MustCompile(`^/gc/heap/live:bytes$`)})
+// liveHeap adds a gauge of what the last collection found in use. The usual gauges count garbage
+// too.
+var liveHeap = collectors.WithGoCollectorRuntimeMetrics(collectors.GoRuntimeMetricsRule{
+	Matcher: regexp.MustCompile(`^/gc/heap/live:bytes$`),
+})
 
+// serveMetrics sets up nothing in advance, so a cluster that nobody scrapes pays nothing.
 func (d Daemon) serveMetrics(w http.ResponseWriter, r *http.Request) {
 	var scrape Scrape
 	build := version.Read()
@@ -105,7 +112,8 @@ func (d Daemon) serveMetrics(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	registry := prometheus.NewRegistry()
-	registry.MustRegister(scraped(scrape), collectors.NewGoCollector(liveHeap), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	registry.MustRegister(scraped(scrape), collectors.NewGoCollector(liveHeap),
+		collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	for _, timer := range d.Timers {
 		registry.MustRegister(timer.histogram)
 	}
@@ -115,7 +123,8 @@ func (d Daemon) serveMetrics(w http.ResponseWriter, r *http.Request) {
 // CheckTokenHash checks the setting that names the credential for metrics. It may be empty.
 func CheckTokenHash(hash string) error {
 	if hash != "" && ids.CheckDigest(hash) != nil {
-		return errors.New("want the SHA-256 of the credential, as 64 hexadecimal digits; `bobbin admin metrics-token` makes one")
+		return errors.New("want the SHA-256 of the credential, as 64 hexadecimal digits; " +
+			"`bobbin admin metrics-token` makes one")
 	}
 	return nil
 }

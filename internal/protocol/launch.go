@@ -37,13 +37,16 @@ func CheckLaunch(l *pb.Launch) error {
 	case resource.Bytes(proto.Size(l)) > MaxLaunch:
 		return fmt.Errorf("the launch is larger than the limit of %v", MaxLaunch)
 	case len(l.GetFiles()) > MaxFiles, len(l.GetModules()) > MaxModules, len(l.GetPaths()) > MaxPathGrants:
-		return fmt.Errorf("a launch may have at most %d files, %d modules and %d paths", MaxFiles, MaxModules, MaxPathGrants)
+		return fmt.Errorf("a launch may have at most %d files, %d modules and %d paths",
+			MaxFiles, MaxModules, MaxPathGrants)
 	case len(l.GetName()) > MaxName:
 		return fmt.Errorf("the container's name is longer than %d bytes", MaxName)
 	case l.GetPids() < 0, l.GetTimeout().AsDuration() < 0:
 		return errors.New("pids and timeout must not be negative")
 	}
-	for _, check := range []func(*pb.Launch) error{checkPayload, checkCommandLine, checkFiles, checkOutputs, checkPorts, checkModules, checkStorage} {
+	for _, check := range []func(*pb.Launch) error{
+		checkPayload, checkCommandLine, checkFiles, checkOutputs, checkPorts, checkModules, checkStorage,
+	} {
 		if err := check(l); err != nil {
 			return err
 		}
@@ -92,16 +95,22 @@ func checkCommandLine(l *pb.Launch) error {
 			return errors.New("an argument or variable holds a NUL byte")
 		}
 		if resource.Bytes(len(word)) > MaxArgument || total > MaxCommandLine {
-			return fmt.Errorf("arguments and variables are limited to %v each and %v together", MaxArgument, MaxCommandLine)
+			return fmt.Errorf("arguments and variables are limited to %v each and %v together",
+				MaxArgument, MaxCommandLine)
 		}
 	}
 	return nil
 }
 
+func inWorkingDirectory(name string) bool {
+	return filepath.IsLocal(name) && len(name) <= MaxPath && !strings.ContainsRune(name, 0)
+}
+
 func checkFiles(l *pb.Launch) error {
 	for _, file := range l.GetFiles() {
 		name := file.GetPath()
-		if !filepath.IsLocal(name) || len(name) > MaxPath || strings.ContainsRune(name, 0) || path.Clean(name) == "." && !file.GetArchive() {
+		replacesTheDirectory := path.Clean(name) == "." && !file.GetArchive()
+		if !inWorkingDirectory(name) || replacesTheDirectory {
 			return fmt.Errorf("%.200q is not a place inside the working directory", name)
 		}
 		if err := ids.CheckDigest(file.GetDigest()); err != nil {
@@ -116,7 +125,7 @@ func checkOutputs(l *pb.Launch) error {
 		return fmt.Errorf("a launch may have at most %d outputs; put them in a folder and name that", MaxOutputs)
 	}
 	for _, name := range l.GetOutputs() {
-		if !filepath.IsLocal(name) || len(name) > MaxPath || strings.ContainsRune(name, 0) {
+		if !inWorkingDirectory(name) {
 			return fmt.Errorf("the output %.200q is not a place inside the working directory", name)
 		}
 	}
@@ -133,7 +142,8 @@ func checkPorts(l *pb.Launch) error {
 	return checkVariableNames("port", l.GetPorts())
 }
 
-// checkVariableNames checks names that become part of a variable's, in upper case.
+// checkVariableNames checks names that, in upper case, become part of an environment variable's
+// name.
 func checkVariableNames(what string, names []string) error {
 	seen := map[string]bool{}
 	for _, given := range names {
@@ -160,7 +170,8 @@ func checkModules(l *pb.Launch) error {
 // CheckPath checks a path on a node.
 func CheckPath(p string) error {
 	if !path.IsAbs(p) || path.Clean(p) != p || len(p) > MaxPath || strings.ContainsRune(p, 0) {
-		return fmt.Errorf("path %.200q must be absolute, without . or .. or a final slash, and at most %d bytes", p, MaxPath)
+		return fmt.Errorf("path %.200q must be absolute, without . or .. or a final slash, and at most %d bytes",
+			p, MaxPath)
 	}
 	return nil
 }
@@ -211,7 +222,9 @@ func Permit(policy *pb.Policy, l *pb.Launch) error {
 			roots, verb = slices.Concat(roots, policy.GetData().GetRead()), "read"
 		}
 		if !slices.ContainsFunc(roots, func(root string) bool { return Within(grant.GetPath(), root) }) {
-			return fmt.Errorf("neither the user nor the queue may %s %q; an administrator allows it with: bobbin admin data grant", verb, grant.GetPath())
+			return fmt.Errorf(
+				"neither the user nor the queue may %s %q; an administrator allows it with: bobbin admin data grant",
+				verb, grant.GetPath())
 		}
 	}
 	return nil

@@ -14,13 +14,15 @@ func TestLaunchChecks(t *testing.T) {
 		"": func(l *pb.Launch) {
 			l.Paths = []*pb.PathGrant{{Path: "/data/a"}, {Path: "/out"}, {Path: "/out/.x", Temporary: true}}
 		},
-		"no payload":          func(l *pb.Launch) { l.Payload = nil },
-		"NUL byte":            func(l *pb.Launch) { l.Env = map[string]string{"A": "\x00"} },
-		"name of a variable":  func(l *pb.Launch) { l.Env = map[string]string{"A=B": ""} },
-		"limited to 128KiB":   func(l *pb.Launch) { l.Env = map[string]string{"A": strings.Repeat("x", 1<<17)} },
-		"limit of 4MiB":       func(l *pb.Launch) { l.Input = make([]byte, MaxLaunch) },
-		"inside the working":  func(l *pb.Launch) { l.Files = []*pb.File{{Digest: digest, Path: "a/../../b"}} },
-		"must be unique":      func(l *pb.Launch) { l.Modules = []*pb.Module{{Name: "a", Digest: digest}, {Name: "A", Digest: digest}} },
+		"no payload":         func(l *pb.Launch) { l.Payload = nil },
+		"NUL byte":           func(l *pb.Launch) { l.Env = map[string]string{"A": "\x00"} },
+		"name of a variable": func(l *pb.Launch) { l.Env = map[string]string{"A=B": ""} },
+		"limited to 128KiB":  func(l *pb.Launch) { l.Env = map[string]string{"A": strings.Repeat("x", 1<<17)} },
+		"limit of 4MiB":      func(l *pb.Launch) { l.Input = make([]byte, MaxLaunch) },
+		"inside the working": func(l *pb.Launch) { l.Files = []*pb.File{{Digest: digest, Path: "a/../../b"}} },
+		"must be unique": func(l *pb.Launch) {
+			l.Modules = []*pb.Module{{Name: "a", Digest: digest}, {Name: "A", Digest: digest}}
+		},
 		"must be absolute":    func(l *pb.Launch) { l.Paths = []*pb.PathGrant{{Path: "/data/../etc"}} },
 		`may read "/data2"`:   func(l *pb.Launch) { l.Paths = []*pb.PathGrant{{Path: "/data2"}} },
 		`may write "/data/a"`: func(l *pb.Launch) { l.Paths = []*pb.PathGrant{{Path: "/data/a", Temporary: true}} },

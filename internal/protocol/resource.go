@@ -34,7 +34,8 @@ func CheckResource(m *pb.Resource) error {
 	case r.Memory <= 0 || r.CPU <= 0 || r.Disk < 0:
 		return errors.New("memory and CPU must be above zero, and disk not below")
 	case r.Memory > resource.MaxBytes || r.Disk > resource.MaxBytes || r.CPU > resource.MaxCPU || len(r.Named) > maxNamed:
-		return fmt.Errorf("a size is limited to %v, %v cores and %d named resources", resource.MaxBytes, resource.MaxCPU, maxNamed)
+		return fmt.Errorf("a size is limited to %v, %v cores and %d named resources",
+			resource.MaxBytes, resource.MaxCPU, maxNamed)
 	}
 	for name, count := range r.Named {
 		if err := ids.CheckName("resource", name); err != nil {

@@ -1,6 +1,7 @@
 package queues
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"maps"
@@ -35,12 +36,13 @@ func (c Config) Validate() error {
 	default:
 		return bad("kind", "%q is not a scheduler; use fifo, capacity or fair", c.Kind)
 	}
-	return first(
+	return cmp.Or(
 		duration("preemption_timeout", c.PreemptionTimeout),
 		duration("preemption_grace", c.PreemptionGrace),
 		duration("locality_wait", c.LocalityWait),
 		duration("reserve_after", c.ReserveAfter),
-		refuse(c.Preemption && v.kind == FIFO, "preemption", "the fifo scheduler has no shares to defend; use kind capacity or fair"),
+		refuse(c.Preemption && v.kind == FIFO, "preemption",
+			"the fifo scheduler has no shares to defend; use kind capacity or fair"),
 		c.Root.checkRoot(),
 		v.queue(&c.Root, "root", 0),
 		c.checkRules(),
@@ -59,7 +61,7 @@ func (c Config) checkUsers() error {
 
 func (q *Queue) checkRoot() error {
 	const whole = "root is the whole cluster; set this on a queue below it"
-	return first(
+	return cmp.Or(
 		refuse(q.Name != "", "name", "the top queue is always named root; list others under queues"),
 		refuse(q.Weight != nil, "weight", whole),
 		refuse(!q.Min.IsZero(), "min", whole),
@@ -75,7 +77,7 @@ type validator struct {
 }
 
 func (v *validator) queue(q *Queue, path string, depth int) error {
-	if err := first(v.settings(q), q.checkAccess(), v.template(q, depth)); err != nil {
+	if err := cmp.Or(v.settings(q), q.checkAccess(), v.template(q, depth)); err != nil {
 		return err
 	}
 	if len(q.Queues) > 0 && depth == MaxDepth {
@@ -85,7 +87,7 @@ func (v *validator) queue(q *Queue, path string, depth int) error {
 	for i := range q.Queues {
 		child := &q.Queues[i]
 		v.queues++
-		err := first(
+		err := cmp.Or(
 			refuse(v.queues > maxQueues, "name", fmt.Sprintf("there are more than %d queues", maxQueues)),
 			checkName("name", child.Name),
 			refuse(seen[child.Name], "name", fmt.Sprintf("%s has two queues named %s", path, child.Name)),
@@ -107,7 +109,7 @@ func (v *validator) template(q *Queue, depth int) error {
 	if depth > 0 && !q.Parent && len(q.Queues) == 0 {
 		return bad("template", "a leaf has no children to apply it to; add parent: true")
 	}
-	err := first(
+	err := cmp.Or(
 		refuse(t.Name != "", "name", "a created queue is named by its placement rule"),
 		refuse(t.Parent, "parent", "a template describes a leaf"),
 		refuse(len(t.Queues) > 0, "queues", "a template describes a leaf"),
@@ -124,9 +126,10 @@ func (v *validator) template(q *Queue, depth int) error {
 
 func (v *validator) settings(q *Queue) error {
 	only := func(kind Kind, key string, set bool) error {
-		return refuse(set && v.kind != kind, key, fmt.Sprintf("%s is a setting of kind %s, and this scheduler is of kind %s", key, kind, v.kind))
+		return refuse(set && v.kind != kind, key, fmt.Sprintf("%s is a setting of kind %s, and this scheduler is of kind %s",
+			key, kind, v.kind))
 	}
-	return first(
+	return cmp.Or(
 		only(Fair, "weight", q.Weight != nil),
 		only(Fair, "min", !q.Min.IsZero()),
 		only(Fair, "policy", q.Policy != ""),
@@ -147,7 +150,8 @@ func (v *validator) settings(q *Queue) error {
 		count("max_apps", q.MaxApps),
 		count("max_running_apps", q.MaxRunningApps),
 		count("max_running_apps_per_user", q.MaxRunningAppsPerUser),
-		refuse(q.MaxPriority != nil && (*q.MaxPriority < 0 || *q.MaxPriority > MaxPriority), "max_priority", fmt.Sprintf("max_priority must be from 0 to %d", MaxPriority)),
+		refuse(q.MaxPriority != nil && (*q.MaxPriority < 0 || *q.MaxPriority > MaxPriority),
+			"max_priority", fmt.Sprintf("max_priority must be from 0 to %d", MaxPriority)),
 		q.Min.check("min"),
 		q.Max.check("max"),
 		refuse(q.Min.exceeds(q.Max), "min", "min is above the queue's max"),
@@ -167,7 +171,8 @@ func (q *Queue) checkCapacities(path string) error {
 			sum, set, last = sum+*child.Capacity, set+1, i
 		}
 	}
-	if sum > 100+tolerance || set > 0 && set == len(q.Queues) && sum < 100-tolerance {
+	allSet := set > 0 && set == len(q.Queues)
+	if sum > 100+tolerance || (allSet && sum < 100-tolerance) {
 		err := fmt.Errorf("the capacities of the queues in %s sum to %.6g, and must sum to 100", path, sum)
 		return config.At(err, "queues", last, "capacity")
 	}
@@ -178,7 +183,7 @@ func (q *Queue) checkAccess() error {
 	principal := func(s string) bool { return s != "" && s != "@" && !strings.ContainsAny(s, " ,\t\r\n") }
 	clean := func(s string) bool { return path.IsAbs(s) && !slices.Contains(strings.Split(s, "/"), "..") }
 	const notPrincipal, notPath = "is not a user, an @group or *", "is not an absolute path free of .."
-	return first(
+	return cmp.Or(
 		refuse(!slices.Contains([]Payloads{"", PayloadsAny, PayloadsWasm}, q.Payloads),
 			"payloads", fmt.Sprintf("%q is not a choice of payloads; use any or wasm", q.Payloads)),
 		each(q.Labels, func(s string) bool { return s != "" }, "is not a label", "labels"),
@@ -209,7 +214,8 @@ func (c Config) checkRule(r Rule) error {
 	if len(parts) > MaxDepth {
 		return bad("queue", "queues nest more than %d deep", MaxDepth)
 	}
-	// Follow the path for as long as it is the same for every user.
+	// Follow the path through the listed queues. q becomes nil where it leaves them: at a
+	// placeholder, or at a queue that the rule creates.
 	q, path := &c.Root, "root"
 	if len(q.Queues) == 0 {
 		q = &Queue{Queues: []Queue{{Name: "default"}}}
@@ -223,7 +229,8 @@ func (c Config) checkRule(r Rule) error {
 			continue
 		}
 		if strings.ContainsAny(part, "{}%") {
-			return bad("queue", "%q is not a placeholder; use {user}, {group} or {primary_group}, as a whole part of the path", part)
+			return bad("queue", "%q is not a placeholder; use {user}, {group} or {primary_group}, as a whole part of the path",
+				part)
 		}
 		if err := checkName("queue", part); err != nil {
 			return err
@@ -234,11 +241,14 @@ func (c Config) checkRule(r Rule) error {
 		path += "." + part
 		if i := slices.IndexFunc(q.Queues, func(q Queue) bool { return q.Name == part }); i >= 0 {
 			q = &q.Queues[i]
-		} else if q = nil; !r.Create {
+		} else if r.Create {
+			q = nil
+		} else {
 			return bad("queue", "there is no queue %s; list it under queues, or add create: true", path)
 		}
 	}
-	return refuse(q != nil && (q.Parent || len(q.Queues) > 0), "queue", path+" is a parent, and applications run only in leaves")
+	return refuse(q != nil && (q.Parent || len(q.Queues) > 0), "queue",
+		path+" is a parent, and applications run only in leaves")
 }
 
 func (l Limit) check(key string) error {
@@ -247,8 +257,7 @@ func (l Limit) check(key string) error {
 			return config.At(errors.New("a count cannot be negative"), key, "resources", name)
 		}
 	}
-	return refuse(l.Memory != nil && *l.Memory < 0 || l.CPU != nil && *l.CPU < 0 || l.Disk != nil && *l.Disk < 0,
-		key, "an amount cannot be negative")
+	return refuse(negative(l.Memory) || negative(l.CPU) || negative(l.Disk), key, "an amount cannot be negative")
 }
 
 func (l Limit) exceeds(other Limit) bool {
@@ -259,6 +268,8 @@ func (l Limit) exceeds(other Limit) bool {
 	}
 	return above(l.Memory, other.Memory) || above(l.CPU, other.CPU) || above(l.Disk, other.Disk)
 }
+
+func negative[T ~int64](amount *T) bool { return amount != nil && *amount < 0 }
 
 func above[T ~int64 | float64](a, b *T) bool { return a != nil && b != nil && *a > *b }
 
@@ -308,12 +319,3 @@ func refuse(wrong bool, key, problem string) error {
 }
 
 func bad(key, format string, args ...any) error { return config.At(fmt.Errorf(format, args...), key) }
-
-func first(errs ...error) error {
-	for _, err := range errs {
-		if err != nil {
-			return err
-		}
-	}
-	return nil
-}

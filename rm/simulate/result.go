@@ -64,7 +64,9 @@ func sample(s *scheduler.Scheduler, at time.Duration) Sample {
 	root, sample := s.Queues(), Sample{At: at.Seconds()}
 	var walk func(scheduler.QueueStatus)
 	walk = func(q scheduler.QueueStatus) {
-		sample.Queues = append(sample.Queues, QueueSample{q.Path, dominant(q.Allocated, root.Max), dominant(q.Share, root.Max)})
+		sample.Queues = append(sample.Queues, QueueSample{
+			q.Path, dominant(q.Allocated, root.Max), dominant(q.Share, root.Max),
+		})
 		for _, child := range q.Children {
 			walk(child)
 		}
@@ -75,7 +77,10 @@ func sample(s *scheduler.Scheduler, at time.Duration) Sample {
 
 func dominant(part, whole resource.Resource) float64 {
 	of := func(part, whole int64) float64 { return float64(part) / float64(max(whole, 1)) }
-	most := max(of(int64(part.Memory), int64(whole.Memory)), of(int64(part.CPU), int64(whole.CPU)), of(int64(part.Disk), int64(whole.Disk)))
+	most := max(
+		of(int64(part.Memory), int64(whole.Memory)),
+		of(int64(part.CPU), int64(whole.CPU)),
+		of(int64(part.Disk), int64(whole.Disk)))
 	for name, n := range part.Named {
 		most = max(most, of(n, whole.Named[name]))
 	}

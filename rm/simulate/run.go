@@ -16,8 +16,9 @@ const (
 	never        time.Duration = math.MaxInt64
 	samples                    = 10 // intervals in a timeline
 	maxExplained               = 100
-	// With no end given, a run stops once no container is due to end, and the
-	// scheduler has done nothing for this long. It may have timers for ever.
+	// With no end given, a run stops once no container is due to end and nothing has come or gone
+	// for this long. It cannot wait for the scheduler to have no timers, since that may never
+	// happen.
 	quietPeriod = time.Hour
 )
 
@@ -51,9 +52,10 @@ func Run(ctx context.Context, sc *Scenario) (*Result, error) {
 		return nil, err
 	}
 	sim := &simulation{s: s, apps: map[string]*app{}, tasks: map[*scheduler.Allocation]*task{}}
-	sim.enrol(sc.Apps)
+	sim.addApps(sc.Apps)
 
-	// With no end to divide into intervals, the interval doubles as time goes on.
+	// Without an end there is nothing to divide into intervals, so start with a short one.
+	// sampleBefore doubles it whenever the timeline is full.
 	end, interval := maxTime, time.Second
 	if sc.Until != nil {
 		end, interval = *sc.Until, max(*sc.Until/samples, 1)
@@ -77,7 +79,7 @@ func Run(ctx context.Context, sc *Scenario) (*Result, error) {
 	return &sim.result, nil
 }
 
-func (sim *simulation) enrol(specs []App) {
+func (sim *simulation) addApps(specs []App) {
 	sim.result.Apps = []AppResult{}
 	for i := range specs {
 		for _, name := range specs[i].names(i) {
@@ -164,8 +166,10 @@ func (sim *simulation) submit(a *app) {
 		spec.Gang = orOne(a.spec.Tasks)
 	}
 	var err error
-	if spec.Queue, err = sim.s.Place(spec.User, spec.Groups, a.spec.Queue); err == nil {
-		a.result.Queue, err = spec.Queue, sim.s.AddApp(spec)
+	spec.Queue, err = sim.s.Place(spec.User, spec.Groups, a.spec.Queue)
+	if err == nil {
+		a.result.Queue = spec.Queue
+		err = sim.s.AddApp(spec)
 	}
 	if err != nil {
 		sim.refuse(a, err)

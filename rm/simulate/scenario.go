@@ -98,7 +98,8 @@ func (sc *Scenario) cluster() (*scheduler.Scheduler, error) {
 		nodes += orOne(group.Count)
 	}
 	if nodes == 0 {
-		return nil, config.At(errors.New("a scenario needs at least one node, like nodes: [{count: 10, memory: 16GiB, cpu: 8}]"), "nodes")
+		err := errors.New("a scenario needs at least one node, like nodes: [{count: 10, memory: 16GiB, cpu: 8}]")
+		return nil, config.At(err, "nodes")
 	}
 	names, tasks := map[string]bool{}, 0
 	for i, app := range sc.Apps {
@@ -111,7 +112,8 @@ func (sc *Scenario) cluster() (*scheduler.Scheduler, error) {
 		}
 	}
 	if sc.mostRunning(s.Queues().Max) > maxRunning {
-		return nil, config.At(fmt.Errorf("more than %d tasks could run at once, which is the limit of a simulation", maxRunning), "apps")
+		return nil, config.At(fmt.Errorf("more than %d tasks could run at once, which is the limit of a simulation",
+			maxRunning), "apps")
 	}
 	return s, nil
 }
@@ -135,7 +137,9 @@ func (n Nodes) addTo(s *scheduler.Scheduler, before int) error {
 		return errors.New("a node needs both memory and cpu")
 	}
 	for i := range orOne(n.Count) {
-		err := s.SetNode(scheduler.Node{Name: fmt.Sprint("node-", before+i+1), Rack: n.Rack, Label: n.Label, Capacity: n.Capacity})
+		err := s.SetNode(scheduler.Node{
+			Name: fmt.Sprint("node-", before+i+1), Rack: n.Rack, Label: n.Label, Capacity: n.Capacity,
+		})
 		if err != nil {
 			return err
 		}
@@ -146,7 +150,8 @@ func (n Nodes) addTo(s *scheduler.Scheduler, before int) error {
 // check adds the application's names to taken.
 func (a App) check(s *scheduler.Scheduler, index int, taken map[string]bool) error {
 	if count := orOne(a.Count); count < 0 || count > maxApps-len(taken) {
-		return config.At(fmt.Errorf("a count cannot be negative, and a scenario has at most %d applications", maxApps), "count")
+		return config.At(fmt.Errorf("a count cannot be negative, and a scenario has at most %d applications",
+			maxApps), "count")
 	}
 	if tasks := orOne(a.Tasks); tasks < 1 || tasks > scheduler.MaxCount {
 		return config.At(fmt.Errorf("an application has 1 to %d tasks", scheduler.MaxCount), "tasks")

@@ -27,7 +27,8 @@ func TestRun(t *testing.T) {
 	const oneNode = "nodes: [{memory: 16GiB, cpu: 4}]\n"
 	for name, c := range map[string]struct{ scenario, want string }{
 		"the cluster bounds what runs": {
-			"nodes: [{count: 10, memory: 16GiB, cpu: 8}]\napps: [{name: a, tasks: 100, memory: 1GiB, cpu: 1, duration: 1h}]\nuntil: 10m",
+			"nodes: [{count: 10, memory: 16GiB, cpu: 8}]\napps: [{name: a, tasks: 100, memory: 1GiB, cpu: " +
+				"1, duration: 1h}]\nuntil: 10m",
 			"600s 80: a RUNNING 80/20/0 waited 0s",
 		},
 		"those that arrive together share from the start": {
@@ -56,7 +57,8 @@ func TestRun(t *testing.T) {
 			"3740s 6: a FINISHED 0/0/4 waited 0s: b FINISHED 0/0/1 waited 20s",
 		},
 		"a large task outlasts small ones that are long and out of step": {
-			oneNode + "apps: [{name: s, at: 0s, duration: 7m}, {name: t, tasks: 999, duration: 10m}, {name: large, at: 1s, cpu: 4}]\nuntil: 1h",
+			oneNode + "apps: [{name: s, at: 0s, duration: 7m}, {name: t, tasks: 999, duration: 10m}, {name: " +
+				"large, at: 1s, cpu: 4}]\nuntil: 1h",
 			"3600s 5: s FINISHED 0/0/1 waited 0s: t RUNNING 0/996/3 waited 0s: large RUNNING 1/0/0 waited 599s",
 		},
 	} {
@@ -64,7 +66,8 @@ func TestRun(t *testing.T) {
 			r := play(t, c.scenario)
 			got := fmt.Sprintf("%vs %d", r.Until, r.Allocations)
 			for _, a := range r.Apps {
-				got += fmt.Sprintf(": %s %s %d/%d/%d waited %vs", a.Name, a.State, a.Running, a.Pending, a.Finished, a.Wait)
+				got += fmt.Sprintf(": %s %s %d/%d/%d waited %vs",
+					a.Name, a.State, a.Running, a.Pending, a.Finished, a.Wait)
 				if (a.Pending > 0 || a.State == StateRefused) != (len(a.Why) > 0) {
 					t.Errorf("%s gives the reasons %q", a.Name, a.Why)
 				}

@@ -98,7 +98,9 @@ func (c *capacityImport) queue(q *queues.Queue, path string) error {
 	if c.creates[path] {
 		var template queues.Queue
 		before := len(c.left)
-		for _, key := range []string{"leaf-queue-template", "auto-queue-creation-v2.template", "auto-queue-creation-v2.leaf-template"} {
+		for _, key := range []string{
+			"leaf-queue-template", "auto-queue-creation-v2.template", "auto-queue-creation-v2.leaf-template",
+		} {
 			c.settings(&template, path+"."+key)
 		}
 		if len(c.left) < before {
@@ -183,9 +185,18 @@ func (c *capacityImport) settings(q *queues.Queue, path string) {
 		set("maximum-applications", func(q *queues.Queue, v string) error { return setCount(&q.MaxApps, v) })
 	}
 	set("max-parallel-apps", func(q *queues.Queue, v string) error { return setCount(&q.MaxRunningApps, v) })
-	set("acl_submit_applications", func(q *queues.Queue, v string) error { q.ACL.Submit = parseACL(v); return nil })
-	set("acl_administer_queue", func(q *queues.Queue, v string) error { q.ACL.Administer = parseACL(v); return nil })
-	set("accessible-node-labels", func(q *queues.Queue, v string) error { q.Labels = append(queues.List{}, splitList(v)...); return nil })
+	set("acl_submit_applications", func(q *queues.Queue, v string) error {
+		q.ACL.Submit = parseACL(v)
+		return nil
+	})
+	set("acl_administer_queue", func(q *queues.Queue, v string) error {
+		q.ACL.Administer = parseACL(v)
+		return nil
+	})
+	set("accessible-node-labels", func(q *queues.Queue, v string) error {
+		q.Labels = append(queues.List{}, splitList(v)...)
+		return nil
+	})
 	set("disable_preemption", func(q *queues.Queue, v string) error {
 		disabled, err := parseBool(v)
 		q.Preemptable = new(!disabled)
@@ -198,33 +209,42 @@ func (c *capacityImport) settings(q *queues.Queue, path string) {
 	})
 	set("ordering-policy", func(_ *queues.Queue, v string) error {
 		v = strings.TrimSpace(v)
-		return unless(v == "fifo" || v == "utilization", "a leaf serves by priority, then by submission; min_user_limit_percent shares it among users")
+		return unless(v == "fifo" || v == "utilization", "a leaf serves by priority, then by submission; "+
+			"min_user_limit_percent shares it among users")
 	})
 }
 
 func (c *capacityImport) leafSettings(q *queues.Queue, path string) {
-	c.set(q, path+"minimum-user-limit-percent", func(q *queues.Queue, v string) error { return setNumber(&q.MinUserLimitPercent, v, 1, nil) })
+	c.set(q, path+"minimum-user-limit-percent", func(q *queues.Queue, v string) error {
+		return setNumber(&q.MinUserLimitPercent, v, 1, nil)
+	})
 	c.set(q, path+"user-limit-factor", func(q *queues.Queue, v string) error {
 		var unlimited *float64
-		if _, ok := c.left[prefix+"user-limit-factor"]; ok { // there will be one to inherit
+		// root will get a factor, and this queue must not inherit it
+		if _, ok := c.left[prefix+"user-limit-factor"]; ok {
 			unlimited = new(1e6)
 		}
 		return setNumber(&q.UserLimitFactor, v, 1, unlimited)
 	})
-	c.set(q, path+"maximum-am-resource-percent", func(q *queues.Queue, v string) error { return setNumber(&q.MaxMasterPercent, v, 100, nil) })
+	c.set(q, path+"maximum-am-resource-percent", func(q *queues.Queue, v string) error {
+		return setNumber(&q.MaxMasterPercent, v, 100, nil)
+	})
 }
 
 func (c *capacityImport) globals() {
 	root := &c.Config.Root
 	c.leafSettings(root, "")
 	c.set(root, "maximum-applications", func(q *queues.Queue, v string) error { return setCount(&q.MaxApps, v) })
-	c.set(root, "user.max-parallel-apps", func(q *queues.Queue, v string) error { return setCount(&q.MaxRunningAppsPerUser, v) })
+	c.set(root, "user.max-parallel-apps", func(q *queues.Queue, v string) error {
+		return setCount(&q.MaxRunningAppsPerUser, v)
+	})
 	c.set(root, "root.capacity", func(_ *queues.Queue, v string) error {
 		n, _ := parseNumber(v)
 		return unless(n == 100, "root is the whole cluster")
 	})
 	c.set(root, "resource-calculator", func(_ *queues.Queue, v string) error {
-		return unless(strings.Contains(v, "DominantResourceCalculator"), "every resource is always counted, not memory alone")
+		return unless(strings.Contains(v, "DominantResourceCalculator"),
+			"every resource is always counted, not memory alone")
 	})
 	if s, ok := c.take("max-parallel-apps"); ok {
 		var limit *int
@@ -243,7 +263,10 @@ func (c *capacityImport) globals() {
 }
 
 var placeholders = strings.NewReplacer(
-	"%user", queues.UserPlaceholder, "%primary_group", queues.PrimaryGroupPlaceholder, "%secondary_group", queues.GroupPlaceholder)
+	"%user", queues.UserPlaceholder,
+	"%primary_group", queues.PrimaryGroupPlaceholder,
+	"%secondary_group", queues.GroupPlaceholder,
+)
 
 // mappings converts entries like "u:ana:etl" and "g:staff:people.%user".
 func (c *capacityImport) mappings() {
@@ -254,7 +277,8 @@ func (c *capacityImport) mappings() {
 	})
 	all, _ := c.take("queue-mappings")
 	for _, entry := range splitList(all.value) {
-		s, parts := setting{all.line, all.name, entry}, strings.Split(strings.Join(strings.Fields(entry), ""), ":")
+		s := setting{all.line, all.name, entry}
+		parts := strings.Split(strings.Join(strings.Fields(entry), ""), ":")
 		if len(parts) != 3 || parts[0] != "u" && parts[0] != "g" || parts[1] == "" {
 			c.drop(s, errors.New("a mapping reads u:USER:QUEUE or g:GROUP:QUEUE"))
 			continue
@@ -265,11 +289,15 @@ func (c *capacityImport) mappings() {
 		} else if parts[1] != "%user" {
 			rule.User = parts[1]
 		}
-		// Under a parent that varies with the user, any that creates queues will do.
+		// The rule may create its queue if YARN creates queues in the parent. If the parent varies
+		// with the user, any queue that it could be counts.
 		parent := rule.Queue[:max(strings.LastIndex(rule.Queue, "."), 0)]
 		fixed, _, varies := strings.Cut(parent, "{")
 		for path, creates := range c.creates {
-			rule.Create = rule.Create || creates && (path == parent || varies && strings.HasPrefix(path+".", fixed))
+			isParent := path == parent || (varies && strings.HasPrefix(path+".", fixed))
+			if creates && isParent {
+				rule.Create = true
+			}
 		}
 		c.addRule(s, rule)
 	}
@@ -297,12 +325,15 @@ func (c *capacityImport) noteDefaults() {
 	root, unlimited := &c.Config.Root, false
 	walk(root, "root", func(q *queues.Queue, _ string) { unlimited = unlimited || isLeaf(q) && q.UserLimitFactor == nil })
 	if unlimited && root.UserLimitFactor == nil {
-		c.note(setting{name: "user-limit-factor"}, "where it is left out, YARN holds a user to the queue's capacity and Bobbin does not; set user_limit_factor: 1 for that")
+		c.note(setting{name: "user-limit-factor"}, "where it is left out, YARN holds a user to the queue's capacity "+
+			"and Bobbin does not; set user_limit_factor: 1 for that")
 	}
 	if root.MaxMasterPercent == nil {
-		c.note(setting{name: "maximum-am-resource-percent"}, "where it is left out, masters may hold 50 percent of a queue, not 10")
+		c.note(setting{name: "maximum-am-resource-percent"},
+			"where it is left out, masters may hold 50 percent of a queue, not 10")
 	}
-	c.note(setting{name: "yarn.resourcemanager.scheduler.monitor.enable"}, "is in yarn-site.xml; if it is true there, add preemption: true")
+	c.note(setting{name: "yarn.resourcemanager.scheduler.monitor.enable"},
+		"is in yarn-site.xml; if it is true there, add preemption: true")
 }
 
 // whyNot explains a property that nothing took.

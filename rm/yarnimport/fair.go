@@ -55,7 +55,8 @@ func (r *Result) importFair(top *element) error {
 	r.fairPlacement(policy)
 	creates := slices.ContainsFunc(r.Config.Placement, func(rule queues.Rule) bool { return rule.Create })
 	fillDefaults(root, &defaults, queues.PolicyFair, creates)
-	r.note(setting{name: "yarn.scheduler.fair.preemption"}, "is in yarn-site.xml; if it is true there, add preemption: true")
+	r.note(setting{name: "yarn.scheduler.fair.preemption"},
+		"is in yarn-site.xml; if it is true there, add preemption: true")
 	return nil
 }
 
@@ -67,7 +68,8 @@ func (r *Result) fairChild(parent *queues.Queue, path string, e *element) {
 	}
 	q := &parent.Queues[i]
 	r.fairQueue(q, path+"."+name, e)
-	q.Parent = len(q.Queues) == 0 && (q.Parent || strings.EqualFold(e.attributes["type"], "parent") || q.Template != nil)
+	hasCreatedChildren := q.Parent || strings.EqualFold(e.attributes["type"], "parent") || q.Template != nil
+	q.Parent = len(q.Queues) == 0 && hasCreatedChildren
 }
 
 func (r *Result) fairQueue(q *queues.Queue, path string, e *element) {
@@ -136,7 +138,8 @@ func whyNotFair(name string) error {
 func (r *Result) fairUser(e *element) {
 	user := e.attributes["name"]
 	for _, child := range e.children {
-		if s := (setting{child.line, child.name + " of user " + user, child.text}); child.name == "maxRunningApps" {
+		s := setting{child.line, child.name + " of user " + user, child.text}
+		if child.name == "maxRunningApps" {
 			r.setUserLimit(s, user)
 		} else {
 			r.drop(s, errNoEquivalent)
@@ -193,7 +196,8 @@ func fitsUnder(least, most queues.Limit) bool {
 func (r *Result) fairPlacement(policy *element) {
 	if policy == nil {
 		s := setting{name: "queuePlacementPolicy"}
-		r.note(s, "left out, so as by YARN's default a job that names no queue gets one named after its user; a named queue must exist")
+		r.note(s, "left out, so as by YARN's default a job that names no queue gets one named after its user; "+
+			"a named queue must exist")
 		r.addRule(s, queues.Rule{Queue: queues.UserPlaceholder, Create: true})
 		return
 	}

@@ -48,7 +48,8 @@ func Import(name string, data []byte) (*Result, error) {
 	case "allocations":
 		err = r.importFair(top)
 	default:
-		err = fmt.Errorf("it starts with <%.40s>; a capacity-scheduler.xml starts with <configuration>, and a fair-scheduler.xml with <allocations>", top.name)
+		err = fmt.Errorf("it starts with <%.40s>; a capacity-scheduler.xml starts with <configuration>, "+
+			"and a fair-scheduler.xml with <allocations>", top.name)
 	}
 	if err == nil {
 		err = r.Config.Validate()
@@ -93,6 +94,7 @@ func (r *Result) apply(q *queues.Queue, s setting, change func(*queues.Queue) er
 	changed := *q
 	err := change(&changed)
 	if err == nil {
+		// Validate the queue by itself. A sibling takes whatever capacity it leaves.
 		alone := changed
 		alone.Queues, alone.Template = nil, nil
 		probe := queues.Config{Kind: r.Config.Kind, Root: alone}
@@ -140,11 +142,13 @@ func (r *Result) noteACLs() {
 	walk(&r.Config.Root, "root", func(q *queues.Queue, path string) {
 		restricted = restricted || q.ACL.Submit != nil && !slices.Contains(q.ACL.Submit, "*")
 		if slices.Contains(q.ACL.Administer, "*") {
-			r.note(setting{name: path + " administer ACL", value: "*"}, "carried over, and Bobbin enforces it: any user can kill this queue's applications")
+			r.note(setting{name: path + " administer ACL", value: "*"}, "carried over, and Bobbin enforces it: "+
+				"any user can kill this queue's applications")
 		}
 	})
 	if restricted && r.Config.Root.ACL.Submit == nil {
-		r.note(setting{name: "root submit ACL"}, "left out, which in YARN opens every queue to all; in Bobbin each queue's own ACL restricts it")
+		r.note(setting{name: "root submit ACL"}, "left out, which in YARN opens every queue to all; "+
+			"in Bobbin each queue's own ACL restricts it")
 	}
 }
 

@@ -48,7 +48,8 @@ func render(t *testing.T, r *Result) string {
 func TestSamples(t *testing.T) {
 	for _, sample := range samples {
 		text := read(t, sample+".xml")
-		utf16, _ := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(strings.Replace(text, "?>", ` encoding="UTF-16"?>`, 1))
+		encoder := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder()
+		utf16, _ := encoder.String(strings.Replace(text, "?>", ` encoding="UTF-16"?>`, 1))
 		for form, data := range map[string]string{
 			"plain":   text,
 			"Windows": "\ufeff" + strings.ReplaceAll(text, "\n", "\r\n"),
@@ -82,26 +83,36 @@ func properties(pairs ...string) string {
 }
 
 func TestCases(t *testing.T) {
-	for text, want := range map[string]string{
-		properties("root.queues=a,b", "root.a.capacity=[memory=3Gi,vcores=1]", "root.b.capacity=[memory=1024]"): "became 75 percent",
-		properties("root.queues=a", "root.a.capacity=100", "root.a.maximum-capacity=50"):                        "not carried over: max_capacity is below",
-		properties("root.queues=a", "queue-mappings=g:x:a", "queue-mappings-override.enable=true"):              "override: true",
-		properties("root.queues=a", "root.a.acl_administer_queue=*"):                                            "any user can kill",
-		properties("root.queues=a b"): "not a queue name",
-		properties("root.queues=a", "root.a.acl_submit_applications=ana\u00a0ops dev"): "submit: [ana, '@ops', '@dev']",
-		properties("other=1"): "not a capacity-scheduler.xml",
+	for _, c := range []struct{ text, want string }{
+		{
+			properties("root.queues=a,b", "root.a.capacity=[memory=3Gi,vcores=1]", "root.b.capacity=[memory=1024]"),
+			"became 75 percent",
+		},
+		{
+			properties("root.queues=a", "root.a.capacity=100", "root.a.maximum-capacity=50"),
+			"not carried over: max_capacity is below",
+		},
+		{properties("root.queues=a", "queue-mappings=g:x:a", "queue-mappings-override.enable=true"), "override: true"},
+		{properties("root.queues=a", "root.a.acl_administer_queue=*"), "any user can kill"},
+		{properties("root.queues=a b"), "not a queue name"},
+		{properties("root.queues=a", "root.a.acl_submit_applications=ana\u00a0ops dev"), "submit: [ana, '@ops', '@dev']"},
+		{properties("other=1"), "not a capacity-scheduler.xml"},
 
-		"<allocations/>": "queue: '{user}'",
-		"<allocations><queueMaxAppsDefault>7</queueMaxAppsDefault></allocations>":                     "template:\n    max_running_apps: 7",
-		`<allocations><queuePlacementPolicy><rule name="user"/></queuePlacementPolicy></allocations>`: "override: true",
-		`<allocations><queue name="eng" type="parent"/><queuePlacementPolicy><rule name="nestedUserQueue">
-			<rule name="secondaryGroupExistingQueue"/></rule></queuePlacementPolicy></allocations>`: "group: eng\n      queue: eng.{user}",
+		{"<allocations/>", "queue: '{user}'"},
+		{"<allocations><queueMaxAppsDefault>7</queueMaxAppsDefault></allocations>", "template:\n    max_running_apps: 7"},
+		{`<allocations><queuePlacementPolicy><rule name="user"/></queuePlacementPolicy></allocations>`, "override: true"},
+		{
+			`<allocations><queue name="eng" type="parent"/><queuePlacementPolicy><rule name="nestedUserQueue">
+			<rule name="secondaryGroupExistingQueue"/></rule></queuePlacementPolicy></allocations>`,
+			"group: eng\n      queue: eng.{user}",
+		},
 
-		"":                             "not an XML document",
-		"<html/>":                      "starts with <html>",
-		"<allocations>\n<queue></a>":   "line 2",
-		strings.Repeat("<queue>", 100): "nest more than 64",
+		{"", "not an XML document"},
+		{"<html/>", "starts with <html>"},
+		{"<allocations>\n<queue></a>", "line 2"},
+		{strings.Repeat("<queue>", 100), "nest more than 64"},
 	} {
+		text, want := c.text, c.want
 		r, err := Import("file.xml", []byte(text))
 		got := fmt.Sprint(err)
 		if err == nil {

@@ -55,9 +55,13 @@ func parseResources(value string) (queues.Limit, error) {
 // setMax sets a queue's maximum. Where YARN counts only memory, files often say
 // 0 vcores, which here would let nothing run.
 func (r *Result) setMax(q *queues.Queue, s setting) (err error) {
-	if q.Max, err = parseResources(s.value); err == nil && q.Max.CPU != nil && *q.Max.CPU == 0 && q.Max.Memory != nil && *q.Max.Memory > 0 {
+	if q.Max, err = parseResources(s.value); err != nil {
+		return err
+	}
+	zeroCores := q.Max.CPU != nil && *q.Max.CPU == 0
+	if zeroCores && q.Max.Memory != nil && *q.Max.Memory > 0 {
 		q.Max.CPU = nil
 		r.note(s, "0 vcores is taken to mean no limit on CPU")
 	}
-	return err
+	return nil
 }

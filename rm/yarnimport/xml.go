@@ -83,7 +83,8 @@ func parse(data []byte) (*element, error) {
 		}
 	}
 	if len(document.children) != 1 {
-		return nil, errors.New("it is not an XML document with one top element; give a capacity-scheduler.xml or a fair-scheduler.xml")
+		return nil, errors.New("it is not an XML document with one top element; " +
+			"give a capacity-scheduler.xml or a fair-scheduler.xml")
 	}
 	return document.children[0], nil
 }

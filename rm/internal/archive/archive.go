@@ -1,6 +1,6 @@
-// Package archive keeps what is too bulky for the ResourceManager's state, and
-// that nothing is decided by: the task attempts and the logs of applications.
-// It does not know who may read them.
+// Package archive keeps the history: the task attempts and the logs of applications. They are too
+// bulky for the ResourceManager's state, and no decision depends on them. It does not know who may
+// read them. Its objects are named
 //
 //	APPLICATION/tasks
 //	APPLICATION/CONTAINER.log
@@ -42,7 +42,8 @@ func New(store objects.Store, limits Limits) *Archive {
 	return &Archive{store: store, limits: limits, tasks: taskTables{open: map[ids.Application]*taskTable{}}}
 }
 
-// charge is what an object counts for: small ones cost a file system more than their bytes.
+// charge is what an object counts for against the limits. It adds a disk block, so that many small
+// objects are bounded too.
 func charge(size int64) int64 { return size + 4<<10 }
 
 // measure learns, once, what earlier ResourceManagers have stored.
@@ -83,19 +84,19 @@ func (a *Archive) Size() resource.Bytes {
 	return resource.Bytes(a.total)
 }
 
-// A Standing is what has become of an application.
-type Standing int
+// An AppState says whether an application still runs, and whether the cluster still knows it.
+type AppState int
 
-// What can have become of an application.
+// The states of an application.
 const (
-	Forgotten Standing = iota
+	Forgotten AppState = iota
 	Ended
 	Live
 )
 
-// Sweep removes all of forgotten applications, and then of the oldest ended ones
-// until a tenth of the total is free for what comes before the next sweep.
-func (a *Archive) Sweep(ctx context.Context, standings func([]ids.Application) ([]Standing, error)) error {
+// Sweep removes all that it has of forgotten applications. It then removes that of the oldest
+// ended ones, until a tenth of the limit is free for what arrives before the next sweep.
+func (a *Archive) Sweep(ctx context.Context, statesOf func([]ids.Application) ([]AppState, error)) error {
 	if err := a.measure(ctx); err != nil {
 		return err
 	}
@@ -105,13 +106,14 @@ func (a *Archive) Sweep(ctx context.Context, standings func([]ids.Application) (
 	slices.SortFunc(apps, func(a, b ids.Application) int {
 		return cmp.Or(cmp.Compare(a.Cluster, b.Cluster), cmp.Compare(a.Number, b.Number))
 	})
-	standing, err := standings(apps)
+	states, err := statesOf(apps)
 	if err != nil {
 		return err
 	}
-	for _, removed := range []Standing{Forgotten, Ended} {
+	target := a.limits.Total - a.limits.Total/10
+	for _, removed := range []AppState{Forgotten, Ended} {
 		for i, id := range apps {
-			if standing[i] == removed && (removed == Forgotten || a.Size() > a.limits.Total-a.limits.Total/10) {
+			if states[i] == removed && (removed == Forgotten || a.Size() > target) {
 				err = errors.Join(err, a.remove(ctx, id))
 			}
 		}

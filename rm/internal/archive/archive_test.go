@@ -18,7 +18,10 @@ func container(app, number int64) ids.Container {
 }
 
 func logs(id ids.Container, stdout, stderr string) Logs {
-	return Logs{Container: id, Stdout: int64(len(stdout)), Stderr: int64(len(stderr)), Body: strings.NewReader(stdout + stderr)}
+	return Logs{
+		Container: id, Stdout: int64(len(stdout)), Stderr: int64(len(stderr)),
+		Body: strings.NewReader(stdout + stderr),
+	}
 }
 
 func want(t *testing.T, got, want error) {
@@ -56,7 +59,8 @@ func TestLogsArePaged(t *testing.T) {
 func TestANewerFormatIsRefused(t *testing.T) {
 	store, id := testObjects(t), container(1, 1)
 	want(t, store.Put(t.Context(), logName(id), strings.NewReader("\x00\x00\x00\x02"+strings.Repeat("\x00", 16))), nil)
-	if _, err := New(store, Limits{}).ReadLog(t.Context(), id, &pb.LogRange{}); !strings.Contains(fmt.Sprint(err), "newer version") {
+	_, err := New(store, Limits{}).ReadLog(t.Context(), id, &pb.LogRange{})
+	if !strings.Contains(fmt.Sprint(err), "newer version") {
 		t.Errorf("got %v", err)
 	}
 }
@@ -83,7 +87,7 @@ func TestBoundsHoldAcrossRestarts(t *testing.T) {
 	want(t, put(8, 1, false), ErrFull)
 
 	sweep := func(forgotten int64) {
-		want(t, a.Sweep(ctx, func(apps []ids.Application) (all []Standing, _ error) {
+		want(t, a.Sweep(ctx, func(apps []ids.Application) (all []AppState, _ error) {
 			for _, id := range apps {
 				switch id.Number {
 				case 1:

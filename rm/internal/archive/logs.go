@@ -32,14 +32,16 @@ func logName(id ids.Container) string { return id.Application.String() + "/" + i
 // Logs is the output of one container.
 type Logs struct {
 	Container ids.Container
-	// Body holds so many bytes of standard output, and then of standard error.
+	// Body holds Stdout bytes of standard output, followed by Stderr bytes of standard error.
 	Stdout, Stderr int64
 	Body           io.Reader
-	// Routine logs, unlike those of masters and failures, may not use the last quarter of their application's room.
+	// Routine marks the logs of a task that completed. They may not use the last quarter of their
+	// application's room, which is kept for masters and failures.
 	Routine bool
 }
 
-// The errors of PutLogs for want of room. Only the first may pass, with the next sweep.
+// The errors of PutLogs for want of room. ErrFull may clear with the next sweep; ErrOverLimit does
+// not.
 var (
 	ErrFull      = errors.New("the history is full (history.max_size)")
 	ErrOverLimit = errors.New("the application's logs have reached their limit (history.logs_per_application)")
@@ -127,7 +129,8 @@ func (a *Archive) logHeader(ctx context.Context, id ids.Container) (head logHead
 	}
 	switch {
 	case head.Format > logFormat:
-		err = fmt.Errorf("%s has format %d, and this version of Bobbin reads up to %d; run the newer version", logName(id), head.Format, logFormat)
+		err = fmt.Errorf("%s has format %d, and this version of Bobbin reads up to %d; run the newer version",
+			logName(id), head.Format, logFormat)
 	case min(head.Stdout, head.Stderr) < 0:
 		err = fmt.Errorf("%s is damaged", logName(id))
 	}

@@ -26,7 +26,7 @@ const (
 	maxTable      = 64 << 20
 	minTable      = 256 << 10
 	maxTaskMemory = 256 << 20
-	// maxIdleMemory bounds the tables that are stored, and in memory only to be read.
+	// maxIdleMemory bounds the tables that no longer grow, and are in memory only to be read.
 	maxIdleMemory = 32 << 20
 )
 
@@ -36,7 +36,7 @@ type taskTables struct {
 
 	mu    sync.Mutex
 	open  map[ids.Application]*taskTable
-	clock int64 // counts uses
+	clock int64 // counts uses, to find the table that was used least recently
 }
 
 type taskTable struct {
@@ -53,7 +53,8 @@ type taskTable struct {
 
 func tasksName(id ids.Application) string { return id.String() + "/tasks" }
 
-// find returns an open table, or opens fresh unless that is nil.
+// find returns an application's table if it is in memory. If it is not, fresh becomes its table,
+// unless fresh is nil.
 func (t *taskTables) find(id ids.Application, growing bool, fresh *taskTable) *taskTable {
 	t.mu.Lock()
 	defer t.mu.Unlock()
@@ -128,7 +129,9 @@ func (a *Archive) load(ctx context.Context, id ids.Application, growing bool) (*
 
 // AddTasks takes in attempts that have passed [tasks.Check]. It does no I/O
 // unless the application is inherited from an earlier ResourceManager.
-func (a *Archive) AddTasks(ctx context.Context, id ids.Application, inherited bool, attempts []*pb.TaskAttempt) (err error) {
+func (a *Archive) AddTasks(
+	ctx context.Context, id ids.Application, inherited bool, attempts []*pb.TaskAttempt,
+) (err error) {
 	var open *taskTable
 	if !inherited {
 		open = a.tasks.find(id, true, &taskTable{table: &tasks.Table{}})
@@ -138,7 +141,8 @@ func (a *Archive) AddTasks(ctx context.Context, id ids.Application, inherited bo
 	open.mu.Lock()
 	defer open.mu.Unlock()
 	before := open.table.Size()
-	limit := min(maxTable, max(minTable, before, before+maxTaskMemory-a.tasks.memory.Load()))
+	unused := max(0, maxTaskMemory-a.tasks.memory.Load())
+	limit := min(maxTable, max(minTable, before+unused))
 	for _, attempt := range attempts {
 		open.table.Add(attempt, limit)
 	}
@@ -165,11 +169,13 @@ func (a *Archive) ViewTasks(ctx context.Context, id ids.Application, finished ti
 	return nil
 }
 
-// Growing lists the applications whose tables [Archive.SaveTasks] has yet to close.
+// Growing lists the applications whose tables have not yet been saved for the last time.
 func (a *Archive) Growing() []ids.Application {
 	a.tasks.mu.Lock()
 	defer a.tasks.mu.Unlock()
-	return slices.DeleteFunc(slices.Collect(maps.Keys(a.tasks.open)), func(id ids.Application) bool { return !a.tasks.open[id].growing })
+	return slices.DeleteFunc(slices.Collect(maps.Keys(a.tasks.open)), func(id ids.Application) bool {
+		return !a.tasks.open[id].growing
+	})
 }
 
 // SaveTasks stores an application's table, if that has changed. After the last

@@ -63,7 +63,9 @@ func (l *Log) name(age int) string {
 
 // Record appends an entry, with its longer fields cut short.
 func (l *Log) Record(e Entry) error {
-	e.Action, e.Detail, e.Refusal = fmt.Sprintf("%.100s", e.Action), fmt.Sprintf("%.1000s", e.Detail), fmt.Sprintf("%.500s", e.Refusal)
+	e.Action = fmt.Sprintf("%.100s", e.Action)
+	e.Detail = fmt.Sprintf("%.1000s", e.Detail)
+	e.Refusal = fmt.Sprintf("%.500s", e.Refusal)
 	line, err := json.Marshal(e)
 	if err != nil {
 		return err
@@ -99,18 +101,21 @@ func (l *Log) Latest(n int) ([]Entry, error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	var entries []Entry
-	for age, whole := 0, true; age < KeptFiles && len(entries) < n && whole; age++ {
-		var tail []byte
-		var err error
-		if tail, whole, err = readTail(l.name(age)); errors.Is(err, fs.ErrNotExist) {
+	for age := 0; age < KeptFiles && len(entries) < n; age++ {
+		tail, whole, err := readTail(l.name(age))
+		if errors.Is(err, fs.ErrNotExist) {
 			break
 		} else if err != nil {
 			return nil, err
 		}
 		for _, line := range slices.Backward(bytes.Split(tail, []byte("\n"))) {
-			if e := (Entry{}); len(entries) < n && json.Unmarshal(line, &e) == nil {
+			var e Entry
+			if len(entries) < n && json.Unmarshal(line, &e) == nil {
 				entries = append(entries, e)
 			}
+		}
+		if !whole { // going on to an older file would leave a gap
+			break
 		}
 	}
 	slices.Reverse(entries)

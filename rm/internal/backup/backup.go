@@ -6,6 +6,7 @@ package backup
 
 import (
 	"archive/zip"
+	"bytes"
 	"errors"
 	"fmt"
 	"io"
@@ -44,7 +45,8 @@ func Write(w io.Writer, store state.Store, blobs *blob.Store, tempDir string) er
 	if err := add("format", strings.NewReader(strconv.Itoa(state.Format))); err != nil {
 		return err
 	}
-	if err := store.Scan("", func(key string, value []byte) error { return add("records/"+key, strings.NewReader(string(value))) }); err != nil {
+	addRecord := func(key string, value []byte) error { return add("records/"+key, bytes.NewReader(value)) }
+	if err := store.Scan("", addRecord); err != nil {
 		return err
 	}
 	if _, err := io.Copy(w, io.NewSectionReader(spool, 0, 1<<62)); err != nil {
@@ -67,6 +69,7 @@ func Write(w io.Writer, store state.Store, blobs *blob.Store, tempDir string) er
 	return archive.Close()
 }
 
+// A redirect lets the zip start in the temporary file, and go on in the real destination.
 type redirect struct{ io.Writer }
 
 // unfinishedKey is in the store while a restore is under way.
@@ -84,13 +87,16 @@ func CheckFinished(store state.Store) error {
 	return err
 }
 
-// The cluster went on after its backup, and nodes and clients remember what it
-// handed out. A restored one starts well past all that.
+// The cluster may have gone on after its backup was taken, and nodes and clients remember the ids that
+// it handed out. A restored cluster skips far enough ahead never to repeat one.
 const (
 	epochGap       = 1000
 	applicationGap = 1_000_000
-	maxRecord      = 256 << 20
-	batchSize      = 100
+)
+
+const (
+	maxRecord = 256 << 20
+	batchSize = 100 // records in one commit
 )
 
 // Restore fills a store that holds no cluster.
@@ -110,7 +116,7 @@ func Restore(archive *zip.Reader, store state.Store, blobs *blob.Store) error {
 		case kind == "blobs":
 			err = with(file, func(r io.Reader) error { return blobs.Put(name, r) })
 		case kind == "records" && name != state.ClusterKey:
-			record := &emptypb.Empty{} // which keeps fields that it does not know
+			record := &emptypb.Empty{} // it keeps the record's bytes as unknown fields
 			err = readRecord(file, record)
 			batch = append(batch, state.Write{Key: name, Value: record})
 		}

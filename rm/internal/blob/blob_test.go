@@ -35,7 +35,9 @@ func TestASweepSparesWhatIsWantedOrStillArrives(t *testing.T) {
 		storagetest.Must(t, os.Chtimes(folder.File(name), now, now.Add(-age)))
 	}
 	storagetest.Must(t, store.Sweep(now, func(d string) bool { return d == digest("kept") }))
-	storagetest.Expect(t, storage.Local{}, folder.Path, map[string]string{digest("kept"): "kept", "upload-arriving": "part"})
+	storagetest.Expect(t, storage.Local{}, folder.Path, map[string]string{
+		digest("kept"): "kept", "upload-arriving": "part",
+	})
 }
 
 func TestABucketServesTheNextResourceManager(t *testing.T) {

@@ -19,8 +19,8 @@ import (
 	"github.com/bobbin-run/bobbin/rm/internal/state"
 )
 
-// A phase is a step in an application's life. Nothing that a restart would have
-// to take back is done or shown until the record that says so is stored.
+// A phase is a step in an application's life. Each step is stored before it is acted on or shown,
+// so that a restart never has to take anything back.
 //
 //	admitting -> active -> stopping -> closing -> ended
 type phase int
@@ -35,7 +35,7 @@ const (
 
 type application struct {
 	id     ids.Application
-	name   string // the id, spelled out
+	name   string // the id as text
 	phase  phase
 	record *state.Application // the core's own copy, changed in place
 	dirty  bool               // the record is newer than the store
@@ -52,11 +52,12 @@ type application struct {
 	live    map[string]*container
 	past    pastContainers
 	granted int64            // containers so far, in this epoch
-	nodes   map[string]*node // those that hold something of it
-	// lostNodes went while no master was registered to hear of it.
+	nodes   map[string]*node // those that have its containers, files or shuffle data
+	// lostNodes were lost while no master was registered. The next one is told of them.
 	lostNodes []string
 }
 
+// A request identifies a submission, so that a repeated one makes no second application.
 type request struct{ user, id string }
 
 // A Submission is an application that has passed the checks that need no state.
@@ -74,7 +75,8 @@ type Submission struct {
 func (c *Core) Submit(s Submission, permit func(queue string) error) (string, error) {
 	if app := c.requests[request{s.User, s.RequestID}]; app != nil {
 		if !bytes.Equal(app.record.Fingerprint, s.Fingerprint) {
-			return "", refusal.Exists.Errorf("request id %q already made a different application, %s", s.RequestID, app.name)
+			return "", refusal.Exists.Errorf("request id %q already made a different application, %s",
+				s.RequestID, app.name)
 		}
 		c.dependOn(app)
 		return app.name, nil
@@ -108,7 +110,9 @@ func (c *Core) Submit(s Submission, permit func(queue string) error) (string, er
 }
 
 func newApplication(id ids.Application, record *state.Application) *application {
-	app := &application{id: id, name: id.String(), record: record, live: map[string]*container{}, nodes: map[string]*node{}}
+	app := &application{
+		id: id, name: id.String(), record: record, live: map[string]*container{}, nodes: map[string]*node{},
+	}
 	app.size = resource.Bytes(proto.Size(record.Submission))
 	if app.unmanaged() {
 		app.granted = unmanagedNumber
@@ -128,14 +132,14 @@ func (app *application) forScheduler(recovering bool) scheduler.App {
 
 func (c *Core) remember(app *application) {
 	c.apps[app.name] = app
-	c.count(app, +1)
+	c.countForUser(app, +1)
 	c.byAge = append(c.byAge, app)
 	c.requests[request{app.record.Report.User, app.record.RequestId}] = app
 }
 
 func (c *Core) forget(app *application) {
 	delete(c.apps, app.name)
-	c.count(app, -1)
+	c.countForUser(app, -1)
 	delete(c.requests, request{app.record.Report.User, app.record.RequestId})
 	if i, found := c.position(app.id); found {
 		c.byAge = slices.Delete(c.byAge, i, i+1)
@@ -143,7 +147,7 @@ func (c *Core) forget(app *application) {
 	c.changed(Report, app.name)
 }
 
-// position searches byAge.
+// position returns where an application is, or would be, in byAge.
 func (c *Core) position(id ids.Application) (int, bool) {
 	return slices.BinarySearchFunc(c.byAge, id.Number, func(app *application, number int64) int {
 		return cmp.Compare(app.id.Number, number)
@@ -159,7 +163,7 @@ func (c *Core) Kill(id, diagnostics string) error {
 	if app.record.Committing {
 		c.deferKill(app, diagnostics)
 	} else {
-		c.decide(app, pb.ApplicationState_APPLICATION_STATE_KILLED, pb.FinalStatus_FINAL_STATUS_KILLED, diagnostics)
+		c.setVerdict(app, pb.ApplicationState_APPLICATION_STATE_KILLED, pb.FinalStatus_FINAL_STATUS_KILLED, diagnostics)
 	}
 	c.dependOn(app)
 	return nil
@@ -184,8 +188,9 @@ func (c *Core) Update(id string, queue *string, priority *int32) error {
 	return nil
 }
 
-// decide gives the verdict, if there is none yet. Containers are stopped once it is stored.
-func (c *Core) decide(app *application, to pb.ApplicationState, status pb.FinalStatus, diagnostics string) {
+// setVerdict decides how the application ends, unless that is decided already. Its containers are
+// stopped once the verdict is stored.
+func (c *Core) setVerdict(app *application, to pb.ApplicationState, status pb.FinalStatus, diagnostics string) {
 	if app.record.Verdict != nil {
 		return
 	}
@@ -232,7 +237,8 @@ func (c *Core) proceed(app *application) {
 	}
 }
 
-// close shrinks an application whose final report is stored, and lets its nodes clean up.
+// close drops most of an application from memory once its final report is stored, and lets its
+// nodes clean up.
 func (c *Core) close(app *application) {
 	c.scheduler.RemoveApp(app.name)
 	c.endSession(app)
@@ -240,7 +246,7 @@ func (c *Core) close(app *application) {
 	app.past, app.lostNodes = pastContainers{}, nil
 	c.retire(app)
 	for _, node := range inOrder(app.nodes) {
-		c.reorder(node)
+		c.markOrdersStale(node)
 	}
 	c.changed(Report, app.name)
 	c.ForgetEndedBefore(time.Time{})
@@ -253,7 +259,8 @@ func (c *Core) find(id string) (*application, error) {
 	return nil, NoSuchApplication(id)
 }
 
-// NoSuchApplication is also the answer to those who may not know of one.
+// NoSuchApplication is the error for an unknown id. Users who may not view an application get it
+// too.
 func NoSuchApplication(id string) error {
 	return refusal.NotFound.Errorf("there is no application %.80q that you may view", id)
 }

@@ -9,22 +9,23 @@ import (
 	"github.com/bobbin-run/bobbin/rm/internal/scheduler"
 )
 
-// An attempt is one try at running an application's master. Its number is in
-// the application's record, which is stored before the attempt gets a container.
+// An attempt is one try at running an application's master. Its number is in the application's
+// record, which is stored before the attempt gets a container.
 //
 //	(zero) -> asked -> has a master -> heard from -> leaving
 type attempt struct {
-	asked bool
-	// inherited marks an attempt of the last ResourceManager, whose master may yet turn up.
+	asked bool // the scheduler has been asked for its master's container
+	// inherited marks an attempt that began under an earlier ResourceManager, and whose master no node
+	// has reported yet.
 	inherited bool
 	master    *container
-	heard     time.Time // from the master, or when it began to run
+	heard     time.Time // when the master last called, or else when it began to run
 	leaving   bool      // the master has given its verdict and is about to exit
 }
 
 const (
-	masterAsk = 0 // a master's own asks have ids above zero
-	// maxAttempts bounds the attempts that are not the master's fault, too.
+	masterAsk = 0 // the id of the ask for a master; masters' own asks have ids above zero
+	// maxAttempts bounds all attempts, including those that end through no fault of the master.
 	maxAttempts = 99
 )
 
@@ -47,35 +48,37 @@ func (c *Core) askForMaster(app *application) {
 }
 
 func (c *Core) fail(app *application, diagnostics string) {
-	c.decide(app, pb.ApplicationState_APPLICATION_STATE_FAILED, pb.FinalStatus_FINAL_STATUS_FAILED, diagnostics)
+	c.setVerdict(app, pb.ApplicationState_APPLICATION_STATE_FAILED, pb.FinalStatus_FINAL_STATUS_FAILED, diagnostics)
 }
 
 // LaunchFailed says that a master's node refused to start it.
 func (c *Core) LaunchFailed(id, cause string) {
-	if k := c.container(id); k != nil {
-		c.stop(k, pb.ExitReason_EXIT_REASON_FAILED, fmt.Sprintf("node %s refused to start it: %s", k.node.name, cause))
+	if ctr := c.container(id); ctr != nil {
+		c.stop(ctr, pb.ExitReason_EXIT_REASON_FAILED, fmt.Sprintf("node %s refused to start it: %s",
+			ctr.node.name, cause))
 	}
 }
 
 // monitorMaster starts to expect calls from a master that runs.
-func (c *Core) monitorMaster(k *container) {
-	app := k.app
-	if app.attempt.master != k || !app.attempt.heard.IsZero() {
+func (c *Core) monitorMaster(ctr *container) {
+	app := ctr.app
+	if app.attempt.master != ctr || !app.attempt.heard.IsZero() {
 		return
 	}
 	app.attempt.heard = c.now
-	name := k.name // and not the container, which would keep its application in memory
+	name := ctr.name // the timer holds the name, since the container would keep its application in memory
 	c.monitor(c.config.MasterTimeout, func() time.Time {
-		if k := c.container(name); k != nil && k.app.attempt.master == k {
-			return k.app.attempt.heard
+		if ctr := c.container(name); ctr != nil && ctr.app.attempt.master == ctr {
+			return ctr.app.attempt.heard
 		}
 		return time.Time{}
 	}, func() {
-		k, silence := c.container(name), "was silent for"
-		if k.app.session == nil {
+		ctr, silence := c.container(name), "was silent for"
+		if ctr.app.session == nil {
 			silence = "did not register within"
 		}
-		c.stop(k, pb.ExitReason_EXIT_REASON_TIMEOUT, fmt.Sprintf("it %s %v (timeouts.master)", silence, c.config.MasterTimeout))
+		c.stop(ctr, pb.ExitReason_EXIT_REASON_TIMEOUT, fmt.Sprintf("it %s %v (timeouts.master)",
+			silence, c.config.MasterTimeout))
 	})
 }
 
@@ -99,7 +102,8 @@ func (c *Core) masterEnded(app *application, status *pb.ContainerStatus) {
 	c.endAttempt(app, cause, blamed)
 }
 
-// endAttempt starts the next attempt, or fails the application if there is none.
+// endAttempt starts the next attempt, or fails the application if none is left. Only an end that
+// the master is blamed for counts against the submission's MaxAttempts.
 func (c *Core) endAttempt(app *application, cause string, blamed bool) {
 	app.attempt = attempt{}
 	c.noteAttemptEnd(app, cause)
@@ -122,12 +126,12 @@ func (c *Core) endAttempt(app *application, cause string, blamed bool) {
 	record.Report.Attempt++
 	c.save(app)
 	c.scheduler.CancelAll(app.name)
-	for _, k := range inOrder(app.live) {
-		if !record.Submission.KeepContainers || !k.started() {
-			c.stop(k, pb.ExitReason_EXIT_REASON_KILLED, "its master has ended")
+	for _, ctr := range inOrder(app.live) {
+		if !record.Submission.KeepContainers || !ctr.started() {
+			c.stop(ctr, pb.ExitReason_EXIT_REASON_KILLED, "its master has ended")
 		}
 	}
 	for _, node := range inOrder(app.nodes) {
-		c.reorder(node)
+		c.markOrdersStale(node)
 	}
 }

@@ -32,7 +32,7 @@ func (c *Core) AddBlob(id ids.Container, digest string) error {
 	}
 	app := c.apps[id.Application.String()]
 	if submission := app.record.Submission; !slices.Contains(submission.Blobs, digest) {
-		// A list that was handed out keeps its length, and so does not change.
+		// Other goroutines may hold the old slice. Appending changes nothing within its length.
 		submission.Blobs = append(submission.Blobs, digest)
 		app.record.AddedBlobs++
 		c.save(app)

@@ -17,7 +17,7 @@ const (
 	checkpointPage     = 1 << 20
 )
 
-// A checkpoint is what an application's masters have stored for those that follow.
+// A checkpoint is what an application's masters have stored for their successors.
 type checkpoint struct {
 	values map[string][]byte // none is empty
 	bytes  int               // of all the values
@@ -40,7 +40,7 @@ func (p *checkpoint) holds(entries []*pb.CheckpointEntry) bool {
 	keys, bytes := len(p.values), p.bytes
 	for _, entry := range entries {
 		before, after := len(p.values[entry.Key]), len(entry.Value)
-		keys += min(after, 1) - min(before, 1)
+		keys += min(after, 1) - min(before, 1) // a key exists only while its value is not empty
 		bytes += after - before
 	}
 	return keys <= maxCheckpointKeys && bytes <= maxCheckpointBytes
@@ -61,7 +61,7 @@ func (c *Core) SaveCheckpoint(id ids.Container, entries []*pb.CheckpointEntry) e
 		app.checkpoint.set(entry.Key, entry.Value)
 		c.saveCheckpoint(app.name, entry.Key, entry.Value)
 	}
-	c.promise()
+	c.requireCommit()
 	return nil
 }
 
@@ -73,7 +73,7 @@ func (c *Core) LoadCheckpoint(id ids.Container, after string) (*pb.LoadCheckpoin
 		return nil, err
 	}
 	if len(c.unsaved.checkpoints) > 0 {
-		c.promise()
+		c.requireCommit()
 	}
 	page, size := &pb.LoadCheckpointResponse{}, 0
 	for _, key := range slices.Sorted(maps.Keys(app.checkpoint.values)) {

@@ -3,12 +3,11 @@ package core
 import (
 	"time"
 
-	"connectrpc.com/connect"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/bobbin-run/bobbin/internal/ids"
-	"github.com/bobbin-run/bobbin/internal/rpc"
 	pb "github.com/bobbin-run/bobbin/proto/bobbin/v1"
+	"github.com/bobbin-run/bobbin/rm/internal/refusal"
 	"github.com/bobbin-run/bobbin/rm/internal/state"
 )
 
@@ -30,7 +29,7 @@ func (c *Core) BeginCommit(id ids.Container) error {
 		return err
 	}
 	if app.record.Verdict != nil {
-		return rpc.Errorf(connect.CodePermissionDenied, "%s has ended, and may not commit", app.name)
+		return refusal.Forbidden.Errorf("%s has ended, and may not commit", app.name)
 	}
 	if !app.record.Committing {
 		app.record.Committing = true
@@ -72,7 +71,7 @@ func (c *Core) scheduleDeferredKill(app *application) {
 	name := app.name // The timer must not keep the application in memory.
 	c.timers.add(kill.Deadline.AsTime(), func() {
 		if app := c.apps[name]; app != nil {
-			c.decide(app, pb.ApplicationState_APPLICATION_STATE_KILLED, pb.FinalStatus_FINAL_STATUS_KILLED,
+			c.setVerdict(app, pb.ApplicationState_APPLICATION_STATE_KILLED, pb.FinalStatus_FINAL_STATUS_KILLED,
 				kill.Diagnostics+unfinishedCommit)
 		}
 	})

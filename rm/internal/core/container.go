@@ -25,18 +25,18 @@ import (
 //	granted -> localizing -> running -> ended
 type container struct {
 	id         ids.Container
-	name       string // the id, spelled out
+	name       string // the id as text
 	app        *application
 	node       *node
 	allocation *scheduler.Allocation
 	status     *pb.ContainerStatus // replaced, never changed
 	stopOrder  *pb.StopOrder
 	cpu        cpuMeter
-	// told is the session whose master knows of the container, and so hears of its end.
-	told *session
+	// knownTo is the session whose master knows of the container. Only that one gets its events.
+	knownTo *session
 }
 
-// Container is what a token is made from.
+// Container describes a container, with all that its token needs.
 type Container struct {
 	ID       ids.Container
 	Master   bool
@@ -45,12 +45,12 @@ type Container struct {
 	Resource *pb.Resource
 }
 
-func (k *container) describe() Container {
-	return Container{k.id, k.allocation.Master, k.app.record.Report.User, k.node.name, k.status.Resource}
+func (ctr *container) describe() Container {
+	return Container{ctr.id, ctr.allocation.Master, ctr.app.record.Report.User, ctr.node.name, ctr.status.Resource}
 }
 
-func (k *container) started() bool {
-	return k.status.State != pb.ContainerState_CONTAINER_STATE_GRANTED
+func (ctr *container) started() bool {
+	return ctr.status.State != pb.ContainerState_CONTAINER_STATE_GRANTED
 }
 
 // container finds a live container.
@@ -64,26 +64,28 @@ func (c *Core) container(name string) *container {
 
 // Wanted describes a container that should be running, if there is one by that name.
 func (c *Core) Wanted(name string) (Container, bool) {
-	if k := c.container(name); k != nil && k.stopOrder == nil {
-		return k.describe(), true
+	if ctr := c.container(name); ctr != nil && ctr.stopOrder == nil {
+		return ctr.describe(), true
 	}
 	return Container{}, false
 }
 
+// track records a container that was just granted, or that a node reported after a restart.
 func (c *Core) track(id ids.Container, app *application, allocation *scheduler.Allocation) *container {
-	k := &container{id: id, name: id.String(), app: app, node: c.nodes[allocation.Node], allocation: allocation}
-	k.status = &pb.ContainerStatus{
-		Id: k.name, Node: k.node.name, Role: pb.ContainerRole_CONTAINER_ROLE_TASK, Resource: protocol.ToProto(allocation.Resource),
-		State: pb.ContainerState_CONTAINER_STATE_GRANTED, Isolation: k.node.report.Isolation,
+	ctr := &container{id: id, name: id.String(), app: app, node: c.nodes[allocation.Node], allocation: allocation}
+	ctr.status = &pb.ContainerStatus{
+		Id: ctr.name, Node: ctr.node.name, Role: pb.ContainerRole_CONTAINER_ROLE_TASK,
+		Resource: protocol.ToProto(allocation.Resource),
+		State:    pb.ContainerState_CONTAINER_STATE_GRANTED, Isolation: ctr.node.report.Isolation,
 	}
 	if allocation.Master {
-		k.status.Role = pb.ContainerRole_CONTAINER_ROLE_MASTER
-		app.attempt = attempt{asked: true, master: k}
-		c.noteMaster(k)
+		ctr.status.Role = pb.ContainerRole_CONTAINER_ROLE_MASTER
+		app.attempt = attempt{asked: true, master: ctr}
+		c.noteMaster(ctr)
 	}
-	app.live[k.name], k.node.containers[k.name], c.allocations[allocation] = k, k, k
+	app.live[ctr.name], ctr.node.containers[ctr.name], c.allocations[allocation] = ctr, ctr, ctr
 	c.touch(app)
-	return k
+	return ctr
 }
 
 // grant hands out what the scheduler has allocated.
@@ -91,73 +93,78 @@ func (c *Core) grant(allocation *scheduler.Allocation) {
 	app := c.apps[allocation.App]
 	app.granted++
 	c.counts.Granted++
-	k := c.track(ids.Container{Epoch: c.cluster.Epoch, Application: app.id, Attempt: app.record.Report.Attempt, Number: app.granted}, app, allocation)
-	c.expireUnlessStarted(k.name)
+	id := ids.Container{
+		Epoch: c.cluster.Epoch, Application: app.id, Attempt: app.record.Report.Attempt, Number: app.granted,
+	}
+	ctr := c.track(id, app, allocation)
+	c.expireUnlessStarted(ctr.name)
 	if allocation.Master {
-		c.effects.Launches = append(c.effects.Launches, Launch{k.describe(), k.node.report.Address, app.record.Submission.Master})
+		launch := Launch{ctr.describe(), ctr.node.report.Address, app.record.Submission.Master}
+		c.effects.Launches = append(c.effects.Launches, launch)
 		return
 	}
-	k.told = app.session
+	ctr.knownTo = app.session
 	c.tell(app, &pb.Event{Kind: &pb.Event_Granted{Granted: &pb.Grant{
-		ContainerId: k.name, AskId: allocation.Ask, Node: k.node.name, Rack: k.node.report.Rack,
-		Resource: k.status.Resource, StartWithin: durationpb.New(c.config.GrantTimeout),
+		ContainerId: ctr.name, AskId: allocation.Ask, Node: ctr.node.name, Rack: ctr.node.report.Rack,
+		Resource: ctr.status.Resource, StartWithin: durationpb.New(c.config.GrantTimeout),
 	}}})
 }
 
 func (c *Core) expireUnlessStarted(name string) {
 	c.timers.add(c.now.Add(c.config.GrantTimeout), func() {
-		if k := c.container(name); k != nil && !k.started() {
-			c.stop(k, pb.ExitReason_EXIT_REASON_KILLED, fmt.Sprintf("it was not started within %v of its grant (timeouts.grant)", c.config.GrantTimeout))
+		if ctr := c.container(name); ctr != nil && !ctr.started() {
+			why := fmt.Sprintf("it was not started within %v of its grant (timeouts.grant)", c.config.GrantTimeout)
+			c.stop(ctr, pb.ExitReason_EXIT_REASON_KILLED, why)
 		}
 	})
 }
 
 // warn tells a master of a preemption. A zero deadline withdraws the warning.
-func (c *Core) warn(k *container, deadline time.Time) {
-	warning := &pb.PreemptionWarning{ContainerId: k.name}
+func (c *Core) warn(ctr *container, deadline time.Time) {
+	warning := &pb.PreemptionWarning{ContainerId: ctr.name}
 	if !deadline.IsZero() {
 		warning.Deadline = timestamppb.New(deadline)
 	}
-	c.tellAbout(k, &pb.Event{Kind: &pb.Event_Preemption{Preemption: warning}})
+	c.tellAbout(ctr, &pb.Event{Kind: &pb.Event_Preemption{Preemption: warning}})
 }
 
-// stop orders a container's node to end it. The first reason stands.
-func (c *Core) stop(k *container, reason pb.ExitReason, diagnostics string) {
-	if k.stopOrder == nil {
-		k.stopOrder = &pb.StopOrder{ContainerId: k.name, Reason: reason, Diagnostics: diagnostics}
-		c.reorder(k.node)
+// stop orders a container's node to end it. If it is called again, the first reason is kept.
+func (c *Core) stop(ctr *container, reason pb.ExitReason, diagnostics string) {
+	if ctr.stopOrder == nil {
+		ctr.stopOrder = &pb.StopOrder{ContainerId: ctr.name, Reason: reason, Diagnostics: diagnostics}
+		c.markOrdersStale(ctr.node)
 	}
 }
 
 func (c *Core) stopAll(app *application, diagnostics string) {
-	for _, k := range inOrder(app.live) {
-		c.stop(k, pb.ExitReason_EXIT_REASON_KILLED, diagnostics)
+	for _, ctr := range inOrder(app.live) {
+		c.stop(ctr, pb.ExitReason_EXIT_REASON_KILLED, diagnostics)
 	}
 }
 
 // observe takes in what a node says of one of its containers.
-func (c *Core) observe(k *container, reported *pb.ContainerStatus) {
-	before := k.status
+func (c *Core) observe(ctr *container, reported *pb.ContainerStatus) {
+	before := ctr.status
 	if reported.State < before.State {
 		return
 	}
-	k.status = proto.CloneOf(reported)
-	k.status.Node, k.status.Role, k.status.Resource = before.Node, before.Role, before.Resource
-	k.status.Isolation = cmp.Or(reported.Isolation, before.Isolation)
+	ctr.status = proto.CloneOf(reported)
+	ctr.status.Node, ctr.status.Role, ctr.status.Resource = before.Node, before.Role, before.Resource
+	ctr.status.Isolation = cmp.Or(reported.Isolation, before.Isolation)
 	if len(reported.Ports) > 0 {
-		k.status.Host = hostOf(k.node.report.Address)
+		ctr.status.Host = hostOf(ctr.node.report.Address)
 	}
-	k.cpu.read(c.now, reported)
+	ctr.cpu.read(c.now, reported)
 	if reported.State == before.State {
 		return
 	}
-	c.touch(k.app)
+	c.touch(ctr.app)
 	switch reported.State {
 	case pb.ContainerState_CONTAINER_STATE_RUNNING:
-		c.monitorMaster(k)
-		c.tellAbout(k, &pb.Event{Kind: &pb.Event_Started{Started: k.status}})
+		c.monitorMaster(ctr)
+		c.tellAbout(ctr, &pb.Event{Kind: &pb.Event_Started{Started: ctr.status}})
 	case pb.ContainerState_CONTAINER_STATE_ENDED:
-		c.release(k)
+		c.release(ctr)
 	}
 }
 
@@ -172,17 +179,17 @@ func hostOf(address string) string {
 
 // Preempt takes a container back without warning.
 func (c *Core) Preempt(name, diagnostics string) error {
-	k := c.container(name)
-	if k == nil {
+	ctr := c.container(name)
+	if ctr == nil {
 		return refusal.NotFound.Errorf("there is no live container %.80q", name)
 	}
-	c.stop(k, pb.ExitReason_EXIT_REASON_PREEMPTED, diagnostics)
+	c.stop(ctr, pb.ExitReason_EXIT_REASON_PREEMPTED, diagnostics)
 	return nil
 }
 
-// lose ends a container whose node can no longer speak for it.
-func (c *Core) lose(k *container, diagnostics string) {
-	c.observe(k, c.lost(k.status, diagnostics))
+// lose ends a container that its node will never report on again.
+func (c *Core) lose(ctr *container, diagnostics string) {
+	c.observe(ctr, c.lost(ctr.status, diagnostics))
 }
 
 func (c *Core) lost(last *pb.ContainerStatus, diagnostics string) *pb.ContainerStatus {
@@ -193,20 +200,20 @@ func (c *Core) lost(last *pb.ContainerStatus, diagnostics string) *pb.ContainerS
 }
 
 // release frees the room of a container that has ended.
-func (c *Core) release(k *container) {
-	app := k.app
-	c.scheduler.Release(k.allocation)
-	delete(c.allocations, k.allocation)
-	delete(k.node.containers, k.name)
-	delete(app.live, k.name)
-	app.addPast(k.status)
-	c.counts.Exited[k.status.Reason]++
-	if k.stopOrder != nil {
-		c.reorder(k.node)
+func (c *Core) release(ctr *container) {
+	app := ctr.app
+	c.scheduler.Release(ctr.allocation)
+	delete(c.allocations, ctr.allocation)
+	delete(ctr.node.containers, ctr.name)
+	delete(app.live, ctr.name)
+	app.addPast(ctr.status)
+	c.counts.Exited[ctr.status.Reason]++
+	if ctr.stopOrder != nil {
+		c.markOrdersStale(ctr.node)
 	}
-	c.tellAbout(k, &pb.Event{Kind: &pb.Event_Exited{Exited: k.status}})
-	if app.attempt.master == k {
-		c.masterEnded(app, k.status)
+	c.tellAbout(ctr, &pb.Event{Kind: &pb.Event_Exited{Exited: ctr.status}})
+	if app.attempt.master == ctr {
+		c.masterEnded(app, ctr.status)
 		c.proceed(app)
 	} else if len(app.live) == 0 {
 		c.proceed(app)
@@ -220,15 +227,18 @@ const maxPast = 5000
 // oldest tasks that completed go first, since they explain the least.
 type pastContainers struct {
 	byID              map[string]pastContainer
-	routine, relevant []string // oldest first
+	routine, relevant []string // ids, oldest first: of tasks that completed, and of the rest
 	omitted           int64
 	consumed          consumption // by the omitted ones too
 }
 
 type pastContainer struct {
 	status  *pb.ContainerStatus
-	version uint64 // of the report when it was added; later ones are sure to have it
+	version uint64 // the report's version when the container ended; every later version shows its end
 }
+
+// hasEnded reports whether a container is among the ended ones that the application remembers.
+func (app *application) hasEnded(id string) bool { return app.past.byID[id].status != nil }
 
 func (app *application) addPast(status *pb.ContainerStatus) {
 	p := &app.past
@@ -253,16 +263,16 @@ func (app *application) addPast(status *pb.ContainerStatus) {
 	}
 }
 
-// containers lists an application's containers in the order of their grants,
-// less those that the report of the given version showed as ended.
+// containers lists an application's containers in the order of their grants. It leaves out those
+// whose end the caller has already seen, in the report with version since.
 func (app *application) containers(since uint64) []*pb.ContainerStatus {
 	type entry struct {
 		id     ids.Container
 		status *pb.ContainerStatus
 	}
 	var entries []entry
-	for _, k := range app.live {
-		entries = append(entries, entry{k.id, k.status})
+	for _, ctr := range app.live {
+		entries = append(entries, entry{ctr.id, ctr.status})
 	}
 	for name, past := range app.past.byID {
 		if past.version >= since {
@@ -271,7 +281,8 @@ func (app *application) containers(since uint64) []*pb.ContainerStatus {
 		}
 	}
 	slices.SortFunc(entries, func(a, b entry) int {
-		return cmp.Or(cmp.Compare(a.id.Epoch, b.id.Epoch), cmp.Compare(a.id.Number, b.id.Number), cmp.Compare(a.id.Attempt, b.id.Attempt))
+		return cmp.Or(cmp.Compare(a.id.Epoch, b.id.Epoch), cmp.Compare(a.id.Number, b.id.Number),
+			cmp.Compare(a.id.Attempt, b.id.Attempt))
 	})
 	statuses := make([]*pb.ContainerStatus, len(entries))
 	for i, e := range entries {

@@ -54,9 +54,10 @@ type Core struct {
 	nodes     map[string]*node
 	nodeRules *state.NodeRules
 	keys      map[string][]byte
-	usable    usable
-	// expected counts the nodes of the last ResourceManager that have neither
-	// returned nor been given up. Until it is zero, any container may turn up.
+	usable    usableNodes
+	// expected counts the nodes that were present under the previous ResourceManager, and have
+	// neither registered again nor been given up. Until it is zero, a node may still report any
+	// container.
 	expected int
 
 	allocations map[*scheduler.Allocation]*container
@@ -64,9 +65,9 @@ type Core struct {
 	ledger ledger
 	counts Counts
 
-	effects  Effects
-	unsaved  unsaved
-	reorders []*node // whose orders may have changed
+	effects     Effects
+	unsaved     unsaved
+	staleOrders []*node // nodes whose orders must be computed again
 }
 
 // Effects is what the core's owner must do.
@@ -76,7 +77,7 @@ type Effects struct {
 	Writes []state.Write
 	// Launches are masters to start. Failures go to [Core.LaunchFailed].
 	Launches []Launch
-	// Changed lists what long polls may be waiting for. It may repeat itself.
+	// Changed lists the topics whose long polls should be woken. It may hold one more than once.
 	Changed []Topic
 	// Next is when to call Advance even if nothing happens, or zero.
 	Next time.Time
@@ -111,7 +112,7 @@ type Stored struct {
 	Cluster      *state.Cluster
 	Applications []*state.Application
 	Nodes        []*state.Node
-	// Checkpoints are by what follows the prefix in their keys.
+	// Checkpoints are keyed by APPLICATION/KEY.
 	Checkpoints map[string]*state.Checkpoint
 }
 
@@ -166,7 +167,7 @@ func (c *Core) Advance() Effects {
 	c.effects = Effects{}
 	effects.Writes = c.writes()
 	effects.Next = c.timers.next()
-	if !next.IsZero() && (effects.Next.IsZero() || next.Before(effects.Next)) {
+	if !next.IsZero() && (effects.Next.IsZero() || next.Before(effects.Next)) { // zero means never
 		effects.Next = next
 	}
 	return effects
@@ -185,7 +186,8 @@ func (c *Core) schedule() time.Time {
 		c.warn(c.allocations[allocation], time.Time{})
 	}
 	for _, allocation := range decisions.Killed {
-		c.stop(c.allocations[allocation], pb.ExitReason_EXIT_REASON_PREEMPTED, "preempted for a queue that was below its share")
+		c.stop(c.allocations[allocation], pb.ExitReason_EXIT_REASON_PREEMPTED,
+			"preempted for a queue that was below its share")
 	}
 	for _, id := range decisions.Shares {
 		if app := c.apps[id]; app != nil && app.session != nil {
@@ -200,11 +202,15 @@ func (c *Core) changed(kind TopicKind, name string) {
 	c.effects.Changed = append(c.effects.Changed, Topic{kind, name})
 }
 
-// newSession returns a number that no core of this cluster has used.
+// newSession returns a number that no core of this cluster has used, since it starts with the
+// epoch.
 func (c *Core) newSession() uint64 {
 	c.sessions++
-	return uint64(c.cluster.Epoch)<<40 | c.sessions
+	return c.epochBase() | c.sessions
 }
+
+// epochBase is above every session number and report version that an earlier core can have reached.
+func (c *Core) epochBase() uint64 { return uint64(c.cluster.Epoch) << 40 }
 
 // inOrder returns a map's values by key, so that no effect depends on map order.
 func inOrder[V any](m map[string]V) []V {

@@ -10,16 +10,16 @@ import (
 	"github.com/bobbin-run/bobbin/rm/internal/state"
 )
 
-// A ledger sums what ended applications consumed, by day, user and queue. Each
-// core has rows of its own, so it never needs to read those of another.
+// A ledger sums what ended applications consumed, by day, user and queue. A row's key includes the
+// epoch, so a core never needs to read the rows of an earlier one.
 type ledger struct {
 	day     string                        // of the rows; it never goes back
 	rows    map[string]*pb.UsageByAccount // by key
 	unsaved map[string]*pb.UsageByAccount
 }
 
-// charge enters an application whose containers have all ended. The entry is
-// stored with its final report.
+// charge adds what an application consumed to the ledger, once all its containers have ended. The
+// row is stored together with its final report.
 func (c *Core) charge(app *application) {
 	l := &c.ledger
 	if day := state.Day(c.now); day > l.day {

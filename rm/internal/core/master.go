@@ -12,7 +12,8 @@ import (
 	"github.com/bobbin-run/bobbin/rm/internal/scheduler"
 )
 
-// master finds the application whose current master runs in the container id.
+// master finds the application whose current master runs in the container id, and notes that the
+// master is alive.
 func (c *Core) master(id ids.Container) (*application, error) {
 	app := c.apps[id.Application.String()]
 	if app != nil && app.attempt.inherited && id.Attempt == app.record.Report.Attempt {
@@ -22,12 +23,17 @@ func (c *Core) master(id ids.Container) (*application, error) {
 		app.attempt.heard = c.now
 		return app, nil
 	}
-	if app == nil || app.attempt.master == nil || app.attempt.master.id != id || app.attempt.master.stopOrder != nil {
+	if app == nil || !app.attempt.isLedBy(id) {
 		return nil, refusal.Forbidden.Errorf("attempt %d of %v is over", id.Attempt, id.Application)
 	}
 	c.monitorMaster(app.attempt.master)
 	app.attempt.heard = c.now
 	return app, nil
+}
+
+// isLedBy reports whether the attempt's master runs in the container id, and is not being stopped.
+func (a *attempt) isLedBy(id ids.Container) bool {
+	return a.master != nil && a.master.id == id && a.master.stopOrder == nil
 }
 
 // CheckMaster says why the container id is not its application's current master, if it is not.
@@ -108,8 +114,8 @@ func (c *Core) Allocate(id ids.Container, request *pb.AllocateRequest) (*pb.Allo
 		c.scheduler.Cancel(app.name, cancel.AskId, int(cancel.Count))
 	}
 	for _, name := range request.Releases {
-		if k := app.live[name]; k != nil && !k.allocation.Master {
-			c.stop(k, pb.ExitReason_EXIT_REASON_KILLED, "its master gave it back")
+		if ctr := app.live[name]; ctr != nil && !ctr.allocation.Master {
+			c.stop(ctr, pb.ExitReason_EXIT_REASON_KILLED, "its master gave it back")
 		}
 	}
 	if request.TrackingUrl != nil {
@@ -169,12 +175,12 @@ func (c *Core) Finish(id ids.Container, request *pb.FinishApplicationRequest) er
 		master := app.attempt.master.name
 		app.attempt.leaving = true
 		c.timers.add(c.now.Add(finishGrace), func() {
-			if k := c.container(master); k != nil {
-				c.stop(k, pb.ExitReason_EXIT_REASON_KILLED, "it did not exit after giving its final status")
+			if ctr := c.container(master); ctr != nil {
+				c.stop(ctr, pb.ExitReason_EXIT_REASON_KILLED, "it did not exit after giving its final status")
 			}
 		})
 	}
-	c.decide(app, stateAfter(request.Status), request.Status, request.Diagnostics)
+	c.setVerdict(app, stateAfter(request.Status), request.Status, request.Diagnostics)
 	c.dependOn(app)
 	return nil
 }

@@ -26,22 +26,22 @@ type node struct {
 	session  uint64         // zero unless the node has registered with this core and is present
 	sequence uint64
 	interval time.Duration // between its heartbeats, as it was last told
-	expected bool          // it was present when the last ResourceManager ended
-	heard    time.Time     // zero unless it is present
+	expected bool          // it was present under the previous ResourceManager, and has not registered again
+	heard    time.Time     // when it last called; zero unless it is present
 	problem  string        // from its health checks
 	usable   bool          // it takes new work, and counts in Core.usable
-	watched  bool          // a monitor is running
+	watched  bool          // its silence is being timed
 
 	containers map[string]*container
 	apps       []string // those that it says it holds, sorted
-	strays     []string // containers that it runs and should not
+	orphans    []string // containers that it runs and should not
 
-	orders     *pb.Orders
-	reordering bool
+	orders      *pb.Orders
+	ordersStale bool
 }
 
-// usable sums the nodes that take new work.
-type usable struct {
+// usableNodes sums the nodes that take new work.
+type usableNodes struct {
 	nodes    int32
 	capacity tally
 }
@@ -73,16 +73,16 @@ func (c *Core) RegisterNode(name string, request *pb.RegisterNodeRequest) (*pb.R
 	c.setUsable(n, false)
 	n.report, n.session, n.sequence = report, c.newSession(), 0
 	c.heardFrom(n)
-	c.changed(Orders, name) // for a poll of the session before
+	c.changed(Orders, name) // to end a long poll of its previous session
 
 	// A node that has restarted may have lost some of what it had.
 	reported := map[string]bool{}
 	for _, status := range request.Status.GetContainers() {
 		reported[status.Id] = true
 	}
-	for _, k := range inOrder(n.containers) {
-		if k.started() && !reported[k.name] {
-			c.lose(k, fmt.Sprintf("node %s restarted without it", name))
+	for _, ctr := range inOrder(n.containers) {
+		if ctr.started() && !reported[ctr.name] {
+			c.lose(ctr, fmt.Sprintf("node %s restarted without it", name))
 		}
 	}
 	for _, id := range n.apps {
@@ -91,20 +91,23 @@ func (c *Core) RegisterNode(name string, request *pb.RegisterNodeRequest) (*pb.R
 		}
 	}
 	c.takeStatus(n, request.Status)
-	c.accountFor(n)
-	c.reorder(n)
+	c.stopExpecting(n)
+	c.markOrdersStale(n)
 	c.refreshOrders()
 	n.interval = c.heartbeatInterval()
-	return &pb.RegisterNodeResponse{Session: n.session, Orders: n.orders, HeartbeatInterval: durationpb.New(n.interval)}, nil
+	return &pb.RegisterNodeResponse{
+		Session: n.session, Orders: n.orders, HeartbeatInterval: durationpb.New(n.interval),
+	}, nil
 }
 
-// heartbeatInterval is a second, or a millisecond for each node once that is
-// more, since in a large cluster heartbeats are most of all calls. No news waits
-// for one. A node can always miss several before it is lost.
+// heartbeatInterval grows with the cluster, since heartbeats would otherwise be most of a large
+// cluster's calls. It is a millisecond for each node, and at least a second. Nodes send news at
+// once, so a long interval delays nothing. A node can always miss several heartbeats before it is
+// lost.
 func (c *Core) heartbeatInterval() time.Duration {
 	const (
 		step    = 100 * time.Millisecond
-		longest = 2800 * time.Millisecond // a connection that is silent for 3 s sends a ping instead
+		longest = 2800 * time.Millisecond // below 3 s, after which an idle connection would send a ping anyway
 	)
 	spread := (time.Duration(c.usable.nodes) * time.Millisecond).Truncate(step)
 	return min(max(time.Second, spread), longest, c.config.NodeTimeout/5)
@@ -121,7 +124,8 @@ func (c *Core) heardFrom(n *node) {
 		return n.heard
 	}, func() {
 		n.watched = false
-		c.removeNode(n, pb.NodeState_NODE_STATE_LOST, fmt.Sprintf("was silent for %v (timeouts.node)", c.config.NodeTimeout))
+		c.removeNode(n, pb.NodeState_NODE_STATE_LOST, fmt.Sprintf("was silent for %v (timeouts.node)",
+			c.config.NodeTimeout))
 	})
 }
 
@@ -135,7 +139,7 @@ func (c *Core) nodeInSession(name string, session uint64) (*node, error) {
 	return nil, errRegisterAgain()
 }
 
-// Heartbeat takes in a node's status, once.
+// Heartbeat takes in a node's status. A repeated call only counts as a sign of life.
 func (c *Core) Heartbeat(name string, request *pb.HeartbeatRequest) (*pb.HeartbeatResponse, error) {
 	n, err := c.nodeInSession(name, request.Session)
 	if err != nil {
@@ -144,7 +148,7 @@ func (c *Core) Heartbeat(name string, request *pb.HeartbeatRequest) (*pb.Heartbe
 	switch request.Sequence {
 	case n.sequence:
 		c.heardFrom(n)
-		n.interval = 0 // the last answer was lost
+		n.interval = 0 // the last answer was lost, so tell it the interval again
 	case n.sequence + 1:
 		n.sequence++
 		c.heardFrom(n)
@@ -152,7 +156,7 @@ func (c *Core) Heartbeat(name string, request *pb.HeartbeatRequest) (*pb.Heartbe
 	default:
 		return nil, errRegisterAgain()
 	}
-	response := &pb.HeartbeatResponse{} // an empty one takes one write to send, and not two
+	response := &pb.HeartbeatResponse{} // usually empty, which takes one write to send rather than two
 	if interval := c.heartbeatInterval(); interval != n.interval {
 		n.interval, response.HeartbeatInterval = interval, durationpb.New(interval)
 	}
@@ -173,28 +177,28 @@ func (c *Core) UnregisterNode(name string, request *pb.UnregisterNodeRequest) er
 }
 
 func (c *Core) takeStatus(n *node, status *pb.NodeStatus) {
-	apps, strays := slices.Clone(status.GetApplications()), n.strays
+	apps, orphans := slices.Clone(status.GetApplications()), n.orphans
 	slices.Sort(apps)
 	if !slices.Equal(apps, n.apps) {
 		c.setApps(n, apps)
-		c.reorder(n)
+		c.markOrdersStale(n)
 	}
-	n.problem, n.strays = status.GetProblem(), nil
+	n.problem, n.orphans = status.GetProblem(), nil
 	for _, reported := range status.GetContainers() {
-		k := n.containers[reported.Id]
-		if k == nil {
-			k = c.adopt(n, reported)
+		ctr := n.containers[reported.Id]
+		if ctr == nil {
+			ctr = c.adopt(n, reported)
 		}
-		if k != nil {
-			c.observe(k, reported)
+		if ctr != nil {
+			c.observe(ctr, reported)
 		} else if reported.State != pb.ContainerState_CONTAINER_STATE_ENDED {
-			n.strays = append(n.strays, reported.Id)
+			n.orphans = append(n.orphans, reported.Id)
 		}
 	}
-	if !slices.Equal(strays, n.strays) {
-		c.reorder(n)
+	if !slices.Equal(orphans, n.orphans) {
+		c.markOrdersStale(n)
 	}
-	c.review(n)
+	c.updateState(n)
 }
 
 func (c *Core) setApps(n *node, apps []string) {
@@ -211,14 +215,16 @@ func (c *Core) setApps(n *node, apps []string) {
 	}
 }
 
-// review works out the state of a present node from its health and the rules.
-func (c *Core) review(n *node) {
+// updateState works out the state of a present node from its health and the administrators' rules.
+func (c *Core) updateState(n *node) {
 	state, why := pb.NodeState_NODE_STATE_RUNNING, ""
-	switch barred, until := c.barred(n.name); {
-	case barred != "" && (!c.now.Before(until) || !n.expected && len(n.containers)+len(n.apps) == 0):
-		c.removeNode(n, pb.NodeState_NODE_STATE_DECOMMISSIONED, "was decommissioned: "+barred)
+	excluded, until := c.exclusion(n.name)
+	drained := !n.expected && len(n.containers)+len(n.apps) == 0
+	switch {
+	case excluded != "" && (drained || !c.now.Before(until)):
+		c.removeNode(n, pb.NodeState_NODE_STATE_DECOMMISSIONED, "was decommissioned: "+excluded)
 		return
-	case barred != "":
+	case excluded != "":
 		state = pb.NodeState_NODE_STATE_DECOMMISSIONING
 		why = "waits for its containers and their applications until " + until.UTC().Format(time.RFC3339)
 	case n.session == 0:
@@ -242,21 +248,21 @@ var unavailable = map[pb.NodeState]string{
 func (c *Core) setState(n *node, state pb.NodeState, why string) {
 	n.report.State, n.report.Diagnostics = state, why
 	c.saveNode(n)
-	c.offer(n)
+	c.updateScheduler(n)
 }
 
-// offer tells the scheduler what a node can do now.
-func (c *Core) offer(n *node) {
-	away := unavailable[n.report.State]
+// updateScheduler tells the scheduler what a node can do now.
+func (c *Core) updateScheduler(n *node) {
+	reason := unavailable[n.report.State]
 	if n.session == 0 {
-		away = cmp.Or(away, "yet to report")
+		reason = cmp.Or(reason, "yet to report")
 	}
 	if n.report.State == pb.NodeState_NODE_STATE_DECOMMISSIONED {
 		c.scheduler.RemoveNode(n.name)
-	} else if err := c.scheduler.SetNode(c.forScheduler(n.report, away)); err != nil {
-		away, n.report.Diagnostics = "refused", err.Error()
+	} else if err := c.scheduler.SetNode(c.forScheduler(n.report, reason)); err != nil {
+		reason, n.report.Diagnostics = "refused", err.Error()
 	}
-	c.setUsable(n, away == "")
+	c.setUsable(n, reason == "")
 }
 
 func (c *Core) forScheduler(report *pb.NodeReport, unavailable string) scheduler.Node {
@@ -279,7 +285,8 @@ func (c *Core) setUsable(n *node, usable bool) {
 	c.usable.capacity.add(protocol.FromProto(n.report.Capacity), int64(sign))
 }
 
-// removeNode gives up all that was on a node. what completes "node N ...".
+// removeNode gives up all that was on a node. what says why, and follows the node's name in
+// messages.
 func (c *Core) removeNode(n *node, state pb.NodeState, what string) {
 	affected := map[string]*application{}
 	if n.expected { // nobody knows what it held
@@ -290,18 +297,18 @@ func (c *Core) removeNode(n *node, state pb.NodeState, what string) {
 			affected[id] = app
 		}
 	}
-	for _, k := range inOrder(n.containers) {
-		affected[k.app.name] = k.app
-		c.lose(k, fmt.Sprintf("node %s %s", n.name, what))
+	for _, ctr := range inOrder(n.containers) {
+		affected[ctr.app.name] = ctr.app
+		c.lose(ctr, fmt.Sprintf("node %s %s", n.name, what))
 	}
 	for _, app := range inOrder(affected) {
 		c.tellNodeLost(app, n.name)
 	}
 	c.setApps(n, nil)
-	n.session, n.heard, n.strays = 0, time.Time{}, nil
+	n.session, n.heard, n.orphans = 0, time.Time{}, nil
 	c.setState(n, state, what)
 	c.changed(Orders, n.name)
-	c.accountFor(n)
+	c.stopExpecting(n)
 }
 
 // Address returns where a present node listens.

@@ -28,7 +28,9 @@ func TestHeartbeatsAreSpacedOutAsTheClusterGrows(t *testing.T) {
 		{2500, 4, 2 * time.Second, "a node may miss four"},
 	} {
 		for len(sessions) < step.nodes {
-			registered, err := c.RegisterNode(fmt.Sprint("n", len(sessions)), &pb.RegisterNodeRequest{Capacity: &pb.Resource{MemoryBytes: 1 << 30, Millicores: 1000}})
+			registered, err := c.RegisterNode(fmt.Sprint("n", len(sessions)), &pb.RegisterNodeRequest{
+				Capacity: &pb.Resource{MemoryBytes: 1 << 30, Millicores: 1000},
+			})
 			if err != nil {
 				t.Fatal(err)
 			}

@@ -20,39 +20,41 @@ func (c *Core) Orders(name string, session uint64) (*pb.Orders, error) {
 func (c *Core) SetKeys(keys map[string][]byte) {
 	c.keys = keys
 	for _, n := range inOrder(c.nodes) {
-		c.reorder(n)
+		c.markOrdersStale(n)
 	}
 }
 
-func (c *Core) reorder(n *node) {
-	if !n.reordering {
-		n.reordering = true
-		c.reorders = append(c.reorders, n)
+// markOrdersStale has the next Advance compute a node's orders again.
+func (c *Core) markOrdersStale(n *node) {
+	if !n.ordersStale {
+		n.ordersStale = true
+		c.staleOrders = append(c.staleOrders, n)
 	}
 }
 
 func (c *Core) refreshOrders() {
-	for _, n := range c.reorders {
-		n.reordering = false
+	for _, n := range c.staleOrders {
+		n.ordersStale = false
 		if orders := c.ordersFor(n); !proto.Equal(orders, n.orders) {
 			orders.Version++
 			n.orders = orders
 			c.changed(Orders, n.name)
 		}
 	}
-	c.reorders = c.reorders[:0]
+	c.staleOrders = c.staleOrders[:0]
 }
 
 func (c *Core) ordersFor(n *node) *pb.Orders {
 	orders := &pb.Orders{Version: n.orders.Version, Keys: c.keys, KeptLogBytes: c.config.KeptLog}
-	for _, k := range inOrder(n.containers) {
-		if k.stopOrder != nil {
-			orders.Stops = append(orders.Stops, k.stopOrder)
+	for _, ctr := range inOrder(n.containers) {
+		if ctr.stopOrder != nil {
+			orders.Stops = append(orders.Stops, ctr.stopOrder)
 		}
 	}
-	for _, name := range n.strays {
+	for _, name := range n.orphans {
 		orders.Stops = append(orders.Stops, &pb.StopOrder{
-			ContainerId: name, Reason: pb.ExitReason_EXIT_REASON_KILLED, Diagnostics: "the ResourceManager had given it up",
+			ContainerId: name, Reason: pb.ExitReason_EXIT_REASON_KILLED,
+			Diagnostics: "the ResourceManager had given it up",
 		})
 	}
 	for _, id := range n.apps {

@@ -15,14 +15,15 @@ type unsaved struct {
 	apps     []*application
 	nodes    []*node
 	removals []string
-	// removeBy is how long removals may wait for other writes, and so spare a commit.
+	// removeBy is until when removals may wait for other writes, to share their commit.
 	removeBy time.Time
 	// checkpoints are by their keys in the store.
 	checkpoints map[string]state.Write
 
-	// promises counts the calls whose answers are true only once the above is stored.
-	promises uint64
-	// retryAt holds back a store that has just failed, unless a caller is waiting.
+	// waiters counts the calls whose answers become true only once all this is stored.
+	waiters uint64
+	// retryAt delays the next try after a commit has failed. A call that needs a commit ends the
+	// delay.
 	retryAt time.Time
 }
 
@@ -31,9 +32,9 @@ const (
 	removalDelay = time.Second
 )
 
-// Promises grows with every call that must not be acknowledged unless the next
-// Writes are stored.
-func (c *Core) Promises() uint64 { return c.unsaved.promises }
+// CommitWaiters grows with every call that must not be acknowledged unless the next Writes are
+// stored. The owner compares it before and after a call.
+func (c *Core) CommitWaiters() uint64 { return c.unsaved.waiters }
 
 func (c *Core) save(app *application) {
 	if !app.dirty {
@@ -47,13 +48,13 @@ func (c *Core) save(app *application) {
 // dependOn makes the current call's answer depend on an application's record.
 func (c *Core) dependOn(app *application) {
 	if app.dirty {
-		c.promise()
+		c.requireCommit()
 	}
 }
 
-// promise makes the current call's answer depend on the next Writes.
-func (c *Core) promise() {
-	c.unsaved.promises++
+// requireCommit makes the current call's answer depend on the next Writes.
+func (c *Core) requireCommit() {
+	c.unsaved.waiters++
 	c.unsaved.retryAt = time.Time{}
 }
 
@@ -64,13 +65,13 @@ func (c *Core) saveNode(n *node) {
 	}
 }
 
-// removeSoon removes records that do no harm if a restart finds them. A commit
-// of their own would hold up those who wait to hear of the last one.
+// removeSoon removes records that would do no harm if a restart found them. They wait for the next
+// commit, since one of their own would delay the answers that the last commit has just made ready.
 func (c *Core) removeSoon(keys ...string) {
 	u := &c.unsaved
 	if len(u.removals) == 0 {
 		u.removeBy = c.now.Add(removalDelay)
-		c.timers.add(u.removeBy, func() {})
+		c.timers.add(u.removeBy, func() {}) // only so that Advance is called then
 	}
 	u.removals = append(u.removals, keys...)
 }
@@ -99,7 +100,9 @@ func (c *Core) writes() (writes []state.Write) {
 	}
 	writes = append(writes, c.ledger.writes()...)
 	for _, n := range u.nodes {
-		writes = append(writes, state.Write{Key: state.NodeKey(n.name), Value: &state.Node{Report: proto.CloneOf(n.report)}})
+		writes = append(writes, state.Write{
+			Key: state.NodeKey(n.name), Value: &state.Node{Report: proto.CloneOf(n.report)},
+		})
 	}
 	writes = append(writes, inOrder(u.checkpoints)...)
 	if len(writes) == 0 && c.now.Before(u.removeBy) {
@@ -117,7 +120,7 @@ func (c *Core) Saved(ok bool) {
 	u := c.unsaved
 	if !ok {
 		c.unsaved.apps, c.unsaved.retryAt = nil, c.now.Add(storeRetry)
-		c.timers.add(c.unsaved.retryAt, func() {})
+		c.timers.add(c.unsaved.retryAt, func() {}) // only so that Advance is called then
 		for _, app := range u.apps {
 			if app.phase != admitting {
 				c.unsaved.apps = append(c.unsaved.apps, app)
@@ -125,12 +128,12 @@ func (c *Core) Saved(ok bool) {
 			}
 			c.scheduler.RemoveApp(app.name)
 			c.forget(app)
-			// A store that reports a failure may have written all the same.
+			// A commit that reports a failure may still have been written.
 			c.unsaved.removals = append(c.unsaved.removals, state.ApplicationKey(app.name))
 		}
 		return
 	}
-	c.unsaved, c.ledger.unsaved = unsaved{promises: u.promises}, nil
+	c.unsaved, c.ledger.unsaved = unsaved{waiters: u.waiters}, nil
 	for _, n := range u.nodes {
 		n.dirty = false
 	}
@@ -146,8 +149,12 @@ func (c *Core) Saved(ok bool) {
 func (app *application) endedRecord() *state.Application {
 	submission := app.record.Submission
 	return &state.Application{
-		Report: brief(app.withVerdict(app.report())), RequestId: app.record.RequestId, Fingerprint: app.record.Fingerprint,
-		Submission: &pb.Submission{Blobs: submission.Blobs, TemporaryBlobs: submission.TemporaryBlobs, ViewAcl: submission.ViewAcl, ModifyAcl: submission.ModifyAcl},
+		Report:    brief(app.withVerdict(app.report())),
+		RequestId: app.record.RequestId, Fingerprint: app.record.Fingerprint,
+		Submission: &pb.Submission{
+			Blobs: submission.Blobs, TemporaryBlobs: submission.TemporaryBlobs,
+			ViewAcl: submission.ViewAcl, ModifyAcl: submission.ModifyAcl,
+		},
 		AddedBlobs: app.record.AddedBlobs,
 		Verdict:    &state.Verdict{State: app.record.Verdict.State, Status: app.record.Verdict.Status},
 	}

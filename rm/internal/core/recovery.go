@@ -25,12 +25,14 @@ func (c *Core) recover(stored Stored) error {
 			n.expected = true
 			c.expected++
 			c.heardFrom(n)
-			c.review(n)
+			c.updateState(n)
 		}
-		c.offer(n)
+		c.updateScheduler(n)
 	}
+	// Oldest first: a longer id has a higher number.
 	records := slices.SortedFunc(slices.Values(stored.Applications), func(a, b *state.Application) int {
-		return cmp.Or(cmp.Compare(len(a.Report.GetId()), len(b.Report.GetId())), cmp.Compare(a.Report.GetId(), b.Report.GetId()))
+		x, y := a.Report.GetId(), b.Report.GetId()
+		return cmp.Or(cmp.Compare(len(x), len(y)), cmp.Compare(x, y))
 	})
 	for _, record := range records {
 		if err := c.recoverApplication(proto.CloneOf(record)); err != nil {
@@ -67,7 +69,7 @@ func (c *Core) recoverApplication(record *state.Application) error {
 		c.scheduleDeferredKill(app)
 	}
 	// A watcher must not mistake a report of this core for one that it has seen.
-	record.Report.Version = uint64(c.cluster.Epoch) << 40
+	record.Report.Version = c.epochBase()
 	if err := c.scheduler.AddApp(app.forScheduler(true)); err != nil {
 		return fmt.Errorf("%s still runs in queue %s, which the config must keep: %w", app.name, record.Report.Queue, err)
 	}
@@ -78,44 +80,46 @@ func (c *Core) recoverApplication(record *state.Application) error {
 func (c *Core) adopt(n *node, reported *pb.ContainerStatus) *container {
 	id, err := ids.ParseContainer(reported.Id)
 	app := c.apps[id.Application.String()]
-	if err != nil || id.Epoch >= c.cluster.Epoch || app == nil || app.phase > stopping ||
-		app.past.byID[reported.Id].status != nil || app.live[reported.Id] != nil {
+	if err != nil || id.Epoch >= c.cluster.Epoch || app == nil || app.phase > stopping {
+		return nil
+	}
+	if app.live[reported.Id] != nil || app.hasEnded(reported.Id) {
 		return nil
 	}
 	master := reported.Role == pb.ContainerRole_CONTAINER_ROLE_MASTER
 	current := id.Attempt == app.record.Report.Attempt
-	leads := master && current && app.attempt.inherited
-	if reported.State == pb.ContainerState_CONTAINER_STATE_ENDED && !leads {
+	awaitedMaster := master && current && app.attempt.inherited
+	if reported.State == pb.ContainerState_CONTAINER_STATE_ENDED && !awaitedMaster {
 		app.addPast(reported)
 		if app.session != nil && app.session.awaited[reported.Id] {
 			c.tellExited(app, reported)
 		}
 		return nil
 	}
-	if master && !leads && (app.phase == active || app.attempt.master != nil) {
-		return nil
+	if master && !awaitedMaster && (app.phase == active || app.attempt.master != nil) {
+		return nil // a superseded master; its node is told to stop it
 	}
 	allocation, err := c.scheduler.Recover(app.name, n.name, protocol.FromProto(reported.Resource), master)
 	if err != nil {
 		return nil
 	}
-	k := c.track(id, app, allocation)
+	ctr := c.track(id, app, allocation)
 	switch {
 	case app.phase == stopping:
-		c.stop(k, pb.ExitReason_EXIT_REASON_KILLED, "the application has ended")
+		c.stop(ctr, pb.ExitReason_EXIT_REASON_KILLED, "the application has ended")
 	case !current && !app.record.Submission.KeepContainers:
-		c.stop(k, pb.ExitReason_EXIT_REASON_KILLED, "its master has ended")
+		c.stop(ctr, pb.ExitReason_EXIT_REASON_KILLED, "its master has ended")
 	case app.session != nil:
-		c.introduce(k)
+		c.assignToSession(ctr)
 	}
-	return k
+	return ctr
 }
 
-// Recovering reports whether containers of the last ResourceManager may yet turn up.
+// Recovering reports whether a node may still report containers of the previous ResourceManager.
 func (c *Core) Recovering() bool { return c.expected > 0 }
 
-// accountFor notes that a node has returned or been given up.
-func (c *Core) accountFor(n *node) {
+// stopExpecting notes that a node has registered again, or has been given up.
+func (c *Core) stopExpecting(n *node) {
 	if !n.expected {
 		return
 	}
@@ -126,13 +130,13 @@ func (c *Core) accountFor(n *node) {
 	}
 }
 
-// finishRecovery concludes that what has not turned up by now is gone.
+// finishRecovery concludes that every container that no node has reported by now is gone.
 func (c *Core) finishRecovery() {
 	for _, app := range inOrder(c.unended()) {
 		if app.attempt.inherited {
 			c.endAttempt(app, "no node had its master after the ResourceManager restarted", false)
 		}
-		c.settleAwaited(app)
+		c.expireAwaited(app)
 		c.proceed(app)
 	}
 }

@@ -17,7 +17,8 @@ import (
 	"github.com/bobbin-run/bobbin/rm/internal/scheduler"
 )
 
-// An Application is a view of one. It is valid until the next call that changes the core.
+// An Application is a read-only view of an application. It is valid until the next call that
+// changes the core.
 type Application struct {
 	core *Core
 	app  *application
@@ -60,7 +61,8 @@ func (a Application) AddedBlobs() []string {
 
 // HasResult reports whether the application succeeded with an output among its blobs.
 func (a Application) HasResult() bool {
-	return a.app.record.Verdict.GetStatus() == pb.FinalStatus_FINAL_STATUS_SUCCEEDED && a.app.record.Report.Progress.GetResult() != ""
+	succeeded := a.app.record.Verdict.GetStatus() == pb.FinalStatus_FINAL_STATUS_SUCCEEDED
+	return succeeded && a.app.record.Report.Progress.GetResult() != ""
 }
 
 // Ended means that the full report is in the store, and only the brief one here.
@@ -92,10 +94,10 @@ func (a Application) Brief() *pb.ApplicationReport {
 // leave out those that had ended by the given version.
 func (a Application) Containers(since uint64) []*pb.ContainerStatus { return a.app.containers(since) }
 
-// Container returns one of those, or nil.
+// Container returns the status of one of the application's containers, or nil.
 func (a Application) Container(id string) *pb.ContainerStatus {
-	if k := a.app.live[id]; k != nil {
-		return k.status
+	if ctr := a.app.live[id]; ctr != nil {
+		return ctr.status
 	}
 	return a.app.past.byID[id].status
 }
@@ -103,15 +105,16 @@ func (a Application) Container(id string) *pb.ContainerStatus {
 // Over reports whether a container of the application has lost its rights: it
 // has ended, is being stopped, or belongs to an attempt that was superseded.
 func (a Application) Over(id ids.Container) bool {
-	if k := a.app.live[id.String()]; k != nil {
-		return k.stopOrder != nil
+	if ctr := a.app.live[id.String()]; ctr != nil {
+		return ctr.stopOrder != nil
 	}
 	if a.app.isUnmanagedMaster(id) {
 		return a.app.phase != active
 	}
-	// One that an earlier core granted may be starting, and not yet reported.
-	return a.app.phase != active || id.Epoch >= a.core.cluster.Epoch || id.Attempt != a.app.record.Report.Attempt ||
-		a.app.past.byID[id.String()].status != nil
+	// An unknown container keeps its rights only if an earlier core granted it to the current attempt:
+	// it may be starting, and its node may not have reported it yet.
+	mayBeStarting := id.Epoch < a.core.cluster.Epoch && id.Attempt == a.app.record.Report.Attempt
+	return a.app.phase != active || !mayBeStarting || a.app.hasEnded(id.String())
 }
 
 // RunsOn reports whether a node has, or may have, one of the application's containers.
@@ -120,8 +123,8 @@ func (a Application) RunsOn(node string) bool {
 	if n == nil || a.Ended() {
 		return false
 	}
-	for _, k := range n.containers {
-		if k.app == a.app {
+	for _, ctr := range n.containers {
+		if ctr.app == a.app {
 			return true
 		}
 	}
@@ -135,7 +138,10 @@ func (app *application) state() pb.ApplicationState {
 		return app.record.Verdict.State
 	case app.phase == admitting:
 		return pb.ApplicationState_APPLICATION_STATE_SUBMITTED
-	case app.session != nil, app.record.Report.Started != nil && (app.phase > active || app.attempt.inherited):
+	case app.session != nil:
+		return pb.ApplicationState_APPLICATION_STATE_RUNNING
+	case app.record.Report.Started != nil && (app.phase > active || app.attempt.inherited):
+		// Its master has exited, or has yet to register with this core. It does not go back to ACCEPTED.
 		return pb.ApplicationState_APPLICATION_STATE_RUNNING
 	}
 	return pb.ApplicationState_APPLICATION_STATE_ACCEPTED
@@ -159,11 +165,12 @@ func (app *application) withVerdict(report *pb.ApplicationReport) *pb.Applicatio
 	return report
 }
 
-// brief cuts a report of the caller's own down to what a list shows.
+// brief cuts a report down to what a list shows. It changes the report in place.
 func brief(report *pb.ApplicationReport) *pb.ApplicationReport {
 	line, _, _ := strings.Cut(report.Diagnostics, "\n")
 	report.Diagnostics = fmt.Sprintf("%.300s", line)
-	report.Progress, report.Attempts = &pb.Progress{Fraction: report.Progress.GetFraction(), Result: report.Progress.GetResult()}, nil
+	report.Progress = &pb.Progress{Fraction: report.Progress.GetFraction(), Result: report.Progress.GetResult()}
+	report.Attempts = nil
 	return report
 }
 
@@ -177,7 +184,9 @@ func (a Application) Why() []string {
 	case app.dirty && !c.unsaved.retryAt.IsZero():
 		return []string{"The ResourceManager cannot write its state; its log says why."}
 	case c.expected > 0 && (app.attempt.inherited || app.phase == stopping):
-		return []string{fmt.Sprintf("The ResourceManager has restarted, and waits up to %v for %d nodes to report (timeouts.node).", c.config.NodeTimeout, c.expected)}
+		return []string{fmt.Sprintf(
+			"The ResourceManager has restarted, and waits up to %v for %d nodes to report (timeouts.node).",
+			c.config.NodeTimeout, c.expected)}
 	case app.phase > active:
 		return []string{fmt.Sprintf("It has ended, and waits for %d containers to stop.", len(app.live))}
 	case app.unmanaged() && app.session == nil:
@@ -185,17 +194,19 @@ func (a Application) Why() []string {
 	case master != nil && master.status.State < pb.ContainerState_CONTAINER_STATE_RUNNING:
 		return []string{fmt.Sprintf("Node %s is fetching its master's files and starting it.", master.node.name)}
 	case master != nil && app.session == nil:
-		return []string{fmt.Sprintf("Its master runs on node %s and has %v to register (timeouts.master).", master.node.name, c.config.MasterTimeout)}
+		return []string{fmt.Sprintf("Its master runs on node %s and has %v to register (timeouts.master).",
+			master.node.name, c.config.MasterTimeout)}
 	}
 	reasons := c.scheduler.Why(app.name, c.now)
 	localizing := 0
-	for _, k := range app.live {
-		if k.status.State == pb.ContainerState_CONTAINER_STATE_LOCALIZING {
+	for _, ctr := range app.live {
+		if ctr.status.State == pb.ContainerState_CONTAINER_STATE_LOCALIZING {
 			localizing++
 		}
 	}
 	if localizing > 0 {
-		reasons = append(reasons, fmt.Sprintf("Nodes are fetching files and compiling modules for %d of its containers.", localizing))
+		reasons = append(reasons, fmt.Sprintf("Nodes are fetching files and compiling modules for %d of its containers.",
+			localizing))
 	}
 	return reasons
 }
@@ -215,8 +226,8 @@ func (c *Core) Node(name string) *pb.NodeReport {
 		return nil
 	}
 	report := proto.CloneOf(n.report)
-	report.Label, report.Allocated, report.Containers = c.label(report), allocated(n.containers), int32(len(n.containers))
-	report.Used = used(n.containers)
+	report.Label, report.Containers = c.label(report), int32(len(n.containers))
+	report.Allocated, report.Used = allocated(n.containers), used(n.containers)
 	if n.session != 0 {
 		report.LastHeartbeat = timestamppb.New(n.heard)
 	}
@@ -247,8 +258,8 @@ func (c *Core) Queues() (reports []*pb.QueueReport) {
 
 func allocated(containers map[string]*container) *pb.Resource {
 	var sum tally
-	for _, k := range containers {
-		sum.add(k.allocation.Resource, 1)
+	for _, ctr := range containers {
+		sum.add(ctr.allocation.Resource, 1)
 	}
 	return protocol.ToProto(sum.resource())
 }

@@ -15,25 +15,27 @@ func (c *Core) SetNodeRules(rules *state.NodeRules) {
 	c.nodeRules = rules
 	for _, n := range inOrder(c.nodes) {
 		if !n.present() {
-			if barred, _ := c.barred(n.name); barred != "" && n.report.State != pb.NodeState_NODE_STATE_DECOMMISSIONED {
-				c.setState(n, pb.NodeState_NODE_STATE_DECOMMISSIONED, "was decommissioned: "+barred)
+			excluded, _ := c.exclusion(n.name)
+			if excluded != "" && n.report.State != pb.NodeState_NODE_STATE_DECOMMISSIONED {
+				c.setState(n, pb.NodeState_NODE_STATE_DECOMMISSIONED, "was decommissioned: "+excluded)
 			}
 			continue
 		}
-		c.review(n)
-		c.offer(n)
-		if _, until := c.barred(n.name); until.After(c.now) {
+		c.updateState(n)
+		c.updateScheduler(n)
+		if _, until := c.exclusion(n.name); until.After(c.now) {
 			c.timers.add(until, func() {
 				if n.present() {
-					c.review(n)
+					c.updateState(n)
 				}
 			})
 		}
 	}
 }
 
-// barred says why a node may not take part, if so, and until when it may finish its work.
-func (c *Core) barred(name string) (why string, until time.Time) {
+// exclusion says why the include and exclude lists keep a node out, if they do, and until when it
+// may finish its work.
+func (c *Core) exclusion(name string) (why string, until time.Time) {
 	_, excluded := slices.BinarySearch(c.nodeRules.GetExclude(), name)
 	_, included := slices.BinarySearch(c.nodeRules.GetInclude(), name)
 	switch {
@@ -45,10 +47,12 @@ func (c *Core) barred(name string) (why string, until time.Time) {
 	return "", time.Time{}
 }
 
-// CheckNode refuses a node that is barred and has no work left to finish.
+// CheckNode refuses a node that the lists keep out, and that has no work left to finish.
 func (c *Core) CheckNode(name string) error {
-	if barred, _ := c.barred(name); barred != "" && (c.nodes[name] == nil || !c.nodes[name].present()) {
-		return refusal.Forbidden.Errorf("node %s may not take part: %s", name, barred)
+	excluded, _ := c.exclusion(name)
+	draining := c.nodes[name] != nil && c.nodes[name].present()
+	if excluded != "" && !draining {
+		return refusal.Forbidden.Errorf("node %s may not take part: %s", name, excluded)
 	}
 	return nil
 }

@@ -9,20 +9,20 @@ import (
 	pb "github.com/bobbin-run/bobbin/proto/bobbin/v1"
 )
 
-// A session is one registration of a master. It keeps each event until the
-// master shows that it has it, so a lost answer loses nothing.
+// A session is one registration of a master. It keeps each event until a later call of the master
+// shows that the event arrived, so a lost answer loses nothing.
 type session struct {
 	id       uint64
 	sequence uint64
 	answer   *pb.AllocateResponse // to the call with that sequence number
 
 	cursor uint64 // counts events and changes of share
-	unread []notice
+	unread []queuedEvent
 	// awaited names the containers that the master holds and no node has reported yet.
 	awaited map[string]bool
 }
 
-type notice struct {
+type queuedEvent struct {
 	cursor uint64
 	event  *pb.Event
 }
@@ -41,7 +41,8 @@ func (c *Core) endSession(app *application) {
 func (c *Core) tell(app *application, event *pb.Event) {
 	s := app.session
 	if len(s.unread) >= maxUnread {
-		if why := fmt.Sprintf("left %d events unread", maxUnread); app.unmanaged() {
+		why := fmt.Sprintf("left %d events unread", maxUnread)
+		if app.unmanaged() {
 			c.fail(app, "its unmanaged master "+why)
 		} else {
 			c.stop(app.attempt.master, pb.ExitReason_EXIT_REASON_FAILED, "it "+why)
@@ -49,14 +50,14 @@ func (c *Core) tell(app *application, event *pb.Event) {
 		return
 	}
 	s.cursor++
-	s.unread = append(s.unread, notice{s.cursor, event})
+	s.unread = append(s.unread, queuedEvent{s.cursor, event})
 	c.changed(Events, app.name)
 }
 
 // tellAbout tells the master, if it knows of the container.
-func (c *Core) tellAbout(k *container, event *pb.Event) {
-	if k.told != nil && k.told == k.app.session {
-		c.tell(k.app, event)
+func (c *Core) tellAbout(ctr *container, event *pb.Event) {
+	if ctr.knownTo != nil && ctr.knownTo == ctr.app.session {
+		c.tell(ctr.app, event)
 	}
 }
 
@@ -91,16 +92,17 @@ func (c *Core) Events(id ids.Container, request *pb.AwaitEventsRequest) (*pb.Awa
 	return response, nil
 }
 
-// reconcile squares what a master that has just registered holds with what the
-// core knows, and returns the tasks that it may count on.
+// reconcile compares the containers that a newly registered master says it holds with those that
+// the core knows. It returns the tasks that really run, and queues events for those that have
+// ended.
 func (c *Core) reconcile(app *application, holding []string) (running []*pb.ContainerStatus) {
 	s := app.session
 	for _, name := range holding {
 		s.awaited[name] = true
 	}
-	for _, k := range inOrder(app.live) {
-		if c.introduce(k) && k.started() {
-			running = append(running, k.status)
+	for _, ctr := range inOrder(app.live) {
+		if c.assignToSession(ctr) && ctr.started() {
+			running = append(running, ctr.status)
 		}
 	}
 	for _, name := range slices.Sorted(maps.Keys(s.awaited)) {
@@ -113,7 +115,7 @@ func (c *Core) reconcile(app *application, holding []string) (running []*pb.Cont
 	}
 	app.lostNodes = nil
 	if c.expected == 0 {
-		c.settleAwaited(app)
+		c.expireAwaited(app)
 	}
 	return running
 }
@@ -135,20 +137,21 @@ func (app *application) endedEarlier(reasons ...pb.ExitReason) (ended []*pb.Cont
 	return ended
 }
 
-// introduce decides whether the registered master is to look after a task. It
-// does if it holds it, or inherits it from an earlier attempt. A grant that it
-// never received would be of use to nobody.
-func (c *Core) introduce(k *container) bool {
-	s := k.app.session
-	switch inherits := k.id.Attempt < k.app.record.Report.Attempt; {
-	case k.allocation.Master:
+// assignToSession gives a task to the registered master, if that says it holds the task or
+// inherits it from an earlier attempt. Any other task is a grant that the master never received,
+// and is stopped.
+func (c *Core) assignToSession(ctr *container) bool {
+	s := ctr.app.session
+	inherits := ctr.id.Attempt < ctr.app.record.Report.Attempt
+	switch {
+	case ctr.allocation.Master:
 		return false
-	case s.awaited[k.name], inherits && k.stopOrder == nil:
-		delete(s.awaited, k.name)
-		k.told = s
+	case s.awaited[ctr.name], inherits && ctr.stopOrder == nil:
+		delete(s.awaited, ctr.name)
+		ctr.knownTo = s
 		return true
 	}
-	c.stop(k, pb.ExitReason_EXIT_REASON_KILLED, "its master does not know of it")
+	c.stop(ctr, pb.ExitReason_EXIT_REASON_KILLED, "its master does not know of it")
 	return false
 }
 
@@ -157,14 +160,14 @@ func (c *Core) tellExited(app *application, status *pb.ContainerStatus) {
 	c.tell(app, &pb.Event{Kind: &pb.Event_Exited{Exited: status}})
 }
 
-// settleAwaited deals with the containers that a master holds and no node has
-// reported, though all have spoken. Each is either gone or about to start, since
-// its grant may be older than this core; so it gets a moment more.
-func (c *Core) settleAwaited(app *application) {
+// expireAwaited gives up the containers that a master holds and no node has reported, now that
+// every node has registered. It waits a moment first: one that an earlier core granted may be
+// about to start.
+func (c *Core) expireAwaited(app *application) {
 	if app.session == nil || len(app.session.awaited) == 0 {
 		return
 	}
-	id := app.session.id // and not the session, which the timer would keep in memory
+	id := app.session.id // the timer holds the id, since it would keep the whole session in memory
 	c.timers.add(c.now.Add(c.config.NodeTimeout/5), func() {
 		s := app.session
 		if s == nil || s.id != id {

@@ -36,15 +36,18 @@ type modelClient struct {
 func newModelClient(w *world, i int) *modelClient {
 	m := &modelClient{w: w, request: fmt.Sprint("request-", i), tasks: w.rand.IntN(12), kills: w.chance(0.2)}
 	m.submission = &pb.Submission{
-		Name: m.request, Queue: pick(w, "a", "b"), MasterResource: simMaster, TaskResource: simTask, MaxAttempts: 2, KeepContainers: w.chance(0.5),
+		Name: m.request, Queue: pick(w, "a", "b"), MasterResource: simMaster,
+		TaskResource: simTask, MaxAttempts: 2, KeepContainers: w.chance(0.5),
 	}
-	w.after(w.upTo(stormLength), m.submit)
+	w.after(w.upTo(faultPeriod), m.submit)
 	return m
 }
 
 func (m *modelClient) submit() {
 	call(m.w, nil, func(c *Core) (string, error) {
-		return c.Submit(Submission{Submission: m.submission, RequestID: m.request, User: "ana"}, func(string) error { return nil })
+		return c.Submit(Submission{
+			Submission: m.submission, RequestID: m.request, User: "ana",
+		}, func(string) error { return nil })
 	}, func(id string, err error) {
 		if err != nil {
 			m.w.after(time.Second, m.submit)
@@ -101,7 +104,9 @@ func (m *modelClient) checkEnd() {
 			w.failf("nobody killed %s", m.id)
 		}
 	case pb.ApplicationState_APPLICATION_STATE_FAILED:
-		if m.crashes < m.submission.MaxAttempts && !silenced || len(m.promised) > 0 && !m.kills {
+		tooEarly := m.crashes < m.submission.MaxAttempts && !silenced
+		afterSuccess := len(m.promised) > 0 && !m.kills
+		if tooEarly || afterSuccess {
 			w.failf("%s failed after %d crashes of its master: %s", m.id, m.crashes, m.final.Diagnostics)
 		}
 	}
@@ -153,10 +158,10 @@ func ask[T any](m *modelMaster, f func(*Core) (T, error), ok func(T)) {
 	call(w, m.node, func(c *Core) (T, error) {
 		result, err := f(c)
 		if err == nil {
-			if m.id.Attempt < w.bosses[app] {
-				w.failf("%v was obeyed after attempt %d", m.id, w.bosses[app])
+			if m.id.Attempt < w.latestObeyed[app] {
+				w.failf("%v was obeyed after attempt %d", m.id, w.latestObeyed[app])
 			}
-			w.bosses[app] = m.id.Attempt
+			w.latestObeyed[app] = m.id.Attempt
 		}
 		return result, err
 	}, func(result T, err error) {
@@ -184,7 +189,8 @@ func (m *modelMaster) step() {
 		m.finish()
 	case m.pending != nil:
 		request := m.pending
-		ask(m, func(c *Core) (*pb.AllocateResponse, error) { return c.Allocate(m.id, request) }, func(r *pb.AllocateResponse) {
+		allocate := func(c *Core) (*pb.AllocateResponse, error) { return c.Allocate(m.id, request) }
+		ask(m, allocate, func(r *pb.AllocateResponse) {
 			m.pending = nil
 			if len(r.Refusals) > 0 && !m.client.kills {
 				m.w.failf("%v was refused: %v", m.id, r.Refusals[0].Reason)
@@ -192,7 +198,10 @@ func (m *modelMaster) step() {
 		})
 	case missing > 0:
 		m.sequence, m.asks, m.asked = m.sequence+1, m.asks+1, m.asked+missing
-		m.pending = &pb.AllocateRequest{Session: m.session, Sequence: m.sequence, Asks: []*pb.Ask{{Id: m.asks, Count: int32(missing), Resource: simTask}}}
+		m.pending = &pb.AllocateRequest{
+			Session: m.session, Sequence: m.sequence,
+			Asks: []*pb.Ask{{Id: m.asks, Count: int32(missing), Resource: simTask}},
+		}
 		m.step()
 	default:
 		request := &pb.AwaitEventsRequest{Session: m.session, Cursor: m.cursor}
@@ -202,7 +211,8 @@ func (m *modelMaster) step() {
 
 func (m *modelMaster) register() {
 	request := &pb.RegisterMasterRequest{Holding: slices.Sorted(maps.Keys(m.holding))}
-	ask(m, func(c *Core) (*pb.RegisterMasterResponse, error) { return c.RegisterMaster(m.id, request) }, func(r *pb.RegisterMasterResponse) {
+	register := func(c *Core) (*pb.RegisterMasterResponse, error) { return c.RegisterMaster(m.id, request) }
+	ask(m, register, func(r *pb.RegisterMasterResponse) {
 		m.session, m.sequence, m.cursor, m.asked, m.pending = r.Session, 0, 0, 0, nil
 		for _, k := range r.Running {
 			m.w.note("adopted task", k.Id)

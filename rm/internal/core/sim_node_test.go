@@ -82,7 +82,8 @@ func (n *modelNode) tick(agent int) {
 	if session == 0 {
 		n.acknowledged = map[string]bool{}
 		request := &pb.RegisterNodeRequest{Capacity: n.capacity, Status: n.status()}
-		call(w, n, func(c *Core) (*pb.RegisterNodeResponse, error) { return c.RegisterNode(n.name, request) }, func(r *pb.RegisterNodeResponse, err error) {
+		register := func(c *Core) (*pb.RegisterNodeResponse, error) { return c.RegisterNode(n.name, request) }
+		call(w, n, register, func(r *pb.RegisterNodeResponse, err error) {
 			if next(err) {
 				n.session, n.sequence, n.pending = r.Session, 0, nil
 			}
@@ -94,7 +95,8 @@ func (n *modelNode) tick(agent int) {
 		n.pending = &pb.HeartbeatRequest{Session: session, Sequence: n.sequence, Status: n.status()}
 	}
 	request := n.pending
-	call(w, n, func(c *Core) (*pb.HeartbeatResponse, error) { return c.Heartbeat(n.name, request) }, func(_ *pb.HeartbeatResponse, err error) {
+	heartbeat := func(c *Core) (*pb.HeartbeatResponse, error) { return c.Heartbeat(n.name, request) }
+	call(w, n, heartbeat, func(_ *pb.HeartbeatResponse, err error) {
 		if next(err) {
 			for _, k := range request.Status.Containers {
 				n.acknowledged[k.Id] = k.State == pb.ContainerState_CONTAINER_STATE_ENDED
@@ -102,7 +104,8 @@ func (n *modelNode) tick(agent int) {
 			n.pending = nil
 		}
 	})
-	call(w, n, func(c *Core) (*pb.Orders, error) { return c.Orders(n.name, session) }, func(orders *pb.Orders, err error) {
+	getOrders := func(c *Core) (*pb.Orders, error) { return c.Orders(n.name, session) }
+	call(w, n, getOrders, func(orders *pb.Orders, err error) {
 		if err == nil && n.session == session {
 			n.obey(orders)
 		}
@@ -152,7 +155,10 @@ func (n *modelNode) start(k Container) {
 		}
 		return
 	}
-	status := &pb.ContainerStatus{Id: name, Role: pb.ContainerRole_CONTAINER_ROLE_TASK, Resource: k.Resource, State: pb.ContainerState_CONTAINER_STATE_RUNNING}
+	status := &pb.ContainerStatus{
+		Id: name, Role: pb.ContainerRole_CONTAINER_ROLE_TASK, Resource: k.Resource,
+		State: pb.ContainerState_CONTAINER_STATE_RUNNING,
+	}
 	w.logf("%s starts on %s", name, n.name)
 	w.started[name], n.containers[name], n.apps[k.ID.Application.String()] = true, status, true
 	if k.Master {

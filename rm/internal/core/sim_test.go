@@ -50,7 +50,10 @@ func TestSimulation(t *testing.T) {
 		}
 	})
 	t.Log(seen)
-	for _, what := range []string{"rm crash", "node crash", "agent restart", "partition", "store failure", "adopted task", "later attempt", "FINISHED", "FAILED", "KILLED"} {
+	for _, what := range []string{
+		"rm crash", "node crash", "agent restart", "partition", "store failure",
+		"adopted task", "later attempt", "FINISHED", "FAILED", "KILLED",
+	} {
 		if seen[what] == 0 {
 			t.Errorf("no seed reached %q", what)
 		}
@@ -67,12 +70,14 @@ func TestSimulationReplays(t *testing.T) {
 }
 
 const (
-	stormLength = 2 * time.Minute
-	calmLength  = 20 * time.Minute
-	callTimeout = 2 * time.Second
+	faultPeriod    = 2 * time.Minute
+	recoveryPeriod = 20 * time.Minute
+	callTimeout    = 2 * time.Second
 )
 
-var simConfig = Config{NodeTimeout: 15 * time.Second, MasterTimeout: time.Minute, GrantTimeout: 20 * time.Second, KeepEnded: 1000}
+var simConfig = Config{
+	NodeTimeout: 15 * time.Second, MasterTimeout: time.Minute, GrantTimeout: 20 * time.Second, KeepEnded: 1000,
+}
 
 type world struct {
 	t     *testing.T
@@ -95,19 +100,23 @@ type world struct {
 	nodes   []*modelNode
 	clients []*modelClient
 	started map[string]bool // every container that has ever started
-	// bosses is the latest attempt that the core has obeyed, by application.
-	bosses map[string]int32
+	// latestObeyed is the latest attempt whose calls the core has accepted, by application.
+	latestObeyed map[string]int32
 }
 
 func simulate(t *testing.T, seed uint64) *world {
 	w := &world{
 		t: t, seed: seed, rand: rand.New(rand.NewPCG(seed, 0)), start: time.Unix(1_800_000_000, 0),
-		seen: map[string]int{}, disk: map[string]proto.Message{}, started: map[string]bool{}, bosses: map[string]int32{},
+		seen: map[string]int{}, disk: map[string]proto.Message{},
+		started: map[string]bool{}, latestObeyed: map[string]int32{},
 	}
 	w.now = w.start
 	w.loss, w.repeat, w.storeFailure = pick(w, 0, 0.02, 0.2), pick(w, 0, 0.1), pick(w, 0, 0, 0.1)
 	half := 50.0
-	w.queues = queues.Config{Kind: pick(w, queues.FIFO, queues.Fair, queues.Capacity), Root: queues.Queue{Queues: []queues.Queue{{Name: "a"}, {Name: "b"}}}}
+	w.queues = queues.Config{
+		Kind: pick(w, queues.FIFO, queues.Fair, queues.Capacity),
+		Root: queues.Queue{Queues: []queues.Queue{{Name: "a"}, {Name: "b"}}},
+	}
 	w.queues.Preemption = w.queues.Kind != queues.FIFO && w.chance(0.5)
 	if w.queues.Kind == queues.Capacity {
 		w.queues.Root.Queues[0].Capacity, w.queues.Root.Queues[1].Capacity = &half, &half
@@ -120,10 +129,10 @@ func simulate(t *testing.T, seed uint64) *world {
 		w.clients = append(w.clients, newModelClient(w, i))
 	}
 	for range w.rand.IntN(12) {
-		w.after(w.upTo(stormLength), w.fault)
+		w.after(w.upTo(faultPeriod), w.fault)
 	}
-	for w.stormy() || w.unsettled() != "" {
-		if w.now.Sub(w.start) > stormLength+calmLength {
+	for w.faultsRun() || w.unsettled() != "" {
+		if w.now.Sub(w.start) > faultPeriod+recoveryPeriod {
 			w.failf("no convergence: %s", w.unsettled())
 		}
 		next := heap.Pop(&w.queue).(timer)
@@ -133,9 +142,9 @@ func simulate(t *testing.T, seed uint64) *world {
 	return w
 }
 
-func (w *world) stormy() bool                       { return w.now.Sub(w.start) < stormLength }
+func (w *world) faultsRun() bool                    { return w.now.Sub(w.start) < faultPeriod }
 func (w *world) chance(p float64) bool              { return w.rand.Float64() < p }
-func (w *world) faulty(p float64) bool              { return w.stormy() && w.chance(p) }
+func (w *world) faulty(p float64) bool              { return w.faultsRun() && w.chance(p) }
 func (w *world) upTo(d time.Duration) time.Duration { return time.Duration(w.rand.Int64N(int64(d))) }
 func (w *world) after(d time.Duration, f func())    { w.queue.add(w.now.Add(d), f) }
 
@@ -152,7 +161,8 @@ func (w *world) logf(format string, args ...any) {
 }
 
 func (w *world) failf(format string, args ...any) {
-	w.t.Fatalf("at %v: %s\nreplay with: go test ./rm/internal/core -run 'TestSimulation$' -seed %d", w.now.Sub(w.start), fmt.Sprintf(format, args...), w.seed)
+	w.t.Fatalf("at %v: %s\nreplay with: go test ./rm/internal/core -run 'TestSimulation$' -seed %d",
+		w.now.Sub(w.start), fmt.Sprintf(format, args...), w.seed)
 }
 
 func (w *world) note(what, about string) {
@@ -199,11 +209,12 @@ func (w *world) startManager() {
 		}
 	}
 	var err error
-	if w.core, err = New(simConfig, w.queues, stored, w.now); err != nil {
+	w.core, err = New(simConfig, w.queues, stored, w.now)
+	if err != nil {
 		w.failf("start: %v", err)
 	}
 	w.logf("rm starts")
-	w.alarm = (time.Time{})
+	w.alarm = time.Time{}
 	if !w.settle() {
 		w.crashManager(time.Second)
 	}
@@ -226,7 +237,7 @@ func (w *world) settle() (stored bool) {
 			return stored || first
 		}
 		ok, crash := !w.faulty(w.storeFailure), w.faulty(0.01)
-		if ok && !crash || crash && w.chance(0.5) {
+		if (ok && !crash) || (crash && w.chance(0.5)) { // a crash may come before or after the write
 			for _, write := range effects.Writes {
 				w.disk[write.Key] = write.Value
 				if write.Value == nil {
@@ -297,10 +308,10 @@ func call[T any](w *world, from *modelNode, f func(*Core) (T, error), done func(
 			return
 		}
 		c.SetTime(w.now)
-		promises := c.Promises()
+		waiters := c.CommitWaiters()
 		result, err := f(c)
-		promised := c.Promises() != promises
-		if !w.settle() && promised {
+		needsCommit := c.CommitWaiters() != waiters
+		if !w.settle() && needsCommit {
 			result, err = nothing, errTimeout
 		}
 		if w.core == c {
@@ -314,7 +325,8 @@ func (w *world) launch(c *Core, l Launch) {
 	node := w.node(l.Container.Node)
 	w.send(node, func() { node.start(l.Container) })
 	w.after(callTimeout, func() {
-		if _, wanted := c.Wanted(l.Container.ID.String()); w.core == c && wanted && !w.started[l.Container.ID.String()] {
+		id := l.Container.ID.String()
+		if _, wanted := c.Wanted(id); w.core == c && wanted && !w.started[id] {
 			w.launch(c, l)
 		}
 	})
@@ -350,7 +362,8 @@ func (w *world) unsettled() string {
 		}
 	}
 	if len(w.core.apps) != len(w.clients) || len(w.core.allocations) > 0 {
-		return fmt.Sprintf("%d clients made %d applications, and %d containers are left", len(w.clients), len(w.core.apps), len(w.core.allocations))
+		return fmt.Sprintf("%d clients made %d applications, and %d containers are left",
+			len(w.clients), len(w.core.apps), len(w.core.allocations))
 	}
 	return ""
 }

@@ -24,16 +24,19 @@ func (c *Core) checkRoom(user string, size resource.Bytes) error {
 	switch t := c.tenants[user]; {
 	case c.config.AppsPerUser > 0 && t.unended >= c.config.AppsPerUser:
 		return refusal.OverLimit.Errorf(
-			"%s has %d applications that have not ended, which is the limit (limits.applications_per_user); submit again once one ends", user, t.unended)
+			"%s has %d applications that have not ended, which is the limit (limits.applications_per_user); "+
+				"submit again once one ends", user, t.unended)
 	case t.submitted+size > maxSubmittedPerUser:
 		return refusal.OverLimit.Errorf(
-			"the submissions of %s that have not ended would pass the limit of %v; submit again once one ends, or send large inputs as files", user, maxSubmittedPerUser)
+			"the submissions of %s that have not ended would pass the limit of %v; "+
+				"submit again once one ends, or send large inputs as files", user, maxSubmittedPerUser)
 	}
 	return nil
 }
 
-// count enters an application in its user's sums as it is now, or takes it out.
-func (c *Core) count(app *application, by int) {
+// countForUser adds an application to its user's sums, or with by -1 takes it out. Which sums
+// those are depends on its phase.
+func (c *Core) countForUser(app *application, by int) {
 	user := app.record.Report.User
 	t := c.tenants[user]
 	if app.phase == ended {
@@ -47,15 +50,15 @@ func (c *Core) count(app *application, by int) {
 
 // retire moves an application to the ended ones.
 func (c *Core) retire(app *application) {
-	c.count(app, -1)
+	c.countForUser(app, -1)
 	app.phase = ended
-	c.count(app, +1)
+	c.countForUser(app, +1)
 	c.ended = append(c.ended, app)
 }
 
-// ForgetEndedBefore forgets the applications that ended before a time, and those
-// beyond KeepEnded. The latter are the oldest of whoever has the most, so that
-// nobody can push out the reports of others.
+// ForgetEndedBefore forgets the applications that ended before a time, and then more until at most
+// KeepEnded are left. For that it picks the oldest of the user who has the most, so that nobody
+// can push out the reports of others.
 func (c *Core) ForgetEndedBefore(t time.Time) {
 	for len(c.ended) > 0 && c.ended[0].record.Report.Finished.AsTime().Before(t) {
 		c.forgetEnded(0)
@@ -65,7 +68,8 @@ func (c *Core) ForgetEndedBefore(t time.Time) {
 		for _, t := range c.tenants {
 			most = max(most, t.ended)
 		}
-		c.forgetEnded(slices.IndexFunc(c.ended, func(app *application) bool { return c.tenants[app.record.Report.User].ended == most }))
+		ofLargestUser := func(app *application) bool { return c.tenants[app.record.Report.User].ended == most }
+		c.forgetEnded(slices.IndexFunc(c.ended, ofLargestUser))
 	}
 }
 

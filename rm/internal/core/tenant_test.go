@@ -17,7 +17,9 @@ func TestLargeSubmissionsAreBoundedForEachUser(t *testing.T) {
 	}
 	large := &pb.Submission{Master: &pb.Launch{Input: make([]byte, 4<<20)}}
 	submit := func(user string, n int) error {
-		_, err := c.Submit(Submission{Submission: large, User: user, RequestID: fmt.Sprint(n)}, func(string) error { return nil })
+		_, err := c.Submit(Submission{
+			Submission: large, User: user, RequestID: fmt.Sprint(n),
+		}, func(string) error { return nil })
 		return err
 	}
 	for n := range 63 {

@@ -54,10 +54,11 @@ func (t *timers) Pop() any {
 // stalled is how late a timer must be to show that this process was not running.
 const stalled = time.Second
 
-// monitor calls expire once timeout has passed since the time that heard
-// returns, and gives up when heard returns zero. A sign of life therefore costs
-// one assignment. Silence while the ResourceManager itself was stalled is
-// nobody's fault, so the count then starts again.
+// monitor calls expire once timeout has passed since the time that heard returns. It stops if
+// heard returns zero. So a sign of life sets no timer: it only updates that time.
+//
+// If the ResourceManager itself was stalled, it could not have heard anything, so the wait starts
+// again.
 func (c *Core) monitor(timeout time.Duration, heard func() time.Time, expire func()) {
 	var arm func(at time.Time)
 	arm = func(at time.Time) {

@@ -19,7 +19,8 @@ const (
 
 func (app *application) unmanaged() bool { return app.record.Submission.GetUnmanaged() }
 
-// isUnmanagedMaster leaves out the epoch, so that a token outlasts a restart.
+// isUnmanagedMaster ignores the id's epoch, so that the master's token still works after a
+// restart.
 func (app *application) isUnmanagedMaster(id ids.Container) bool {
 	return app.unmanaged() && id.Number == unmanagedNumber
 }
@@ -31,9 +32,13 @@ func (a Application) Attach() (Container, error) {
 	case app.phase > stopping:
 		return Container{}, refusal.WrongState.Errorf("%s has ended", app.name)
 	case !app.unmanaged():
-		return Container{}, refusal.WrongState.Errorf("the cluster runs the master of %s: it was not submitted as unmanaged", app.name)
+		return Container{}, refusal.WrongState.Errorf("the cluster runs the master of %s: it was not submitted as unmanaged",
+			app.name)
 	}
-	id := ids.Container{Epoch: a.core.cluster.Epoch, Application: app.id, Attempt: app.record.Report.Attempt, Number: unmanagedNumber}
+	id := ids.Container{
+		Epoch: a.core.cluster.Epoch, Application: app.id,
+		Attempt: app.record.Report.Attempt, Number: unmanagedNumber,
+	}
 	return Container{ID: id, Master: true, User: app.record.Report.User, Node: "unmanaged"}, nil
 }
 

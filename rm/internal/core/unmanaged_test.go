@@ -11,7 +11,9 @@ import (
 
 func TestUnmanagedMasterMayPauseButNotVanish(t *testing.T) {
 	now := time.Unix(1_800_000_000, 0)
-	c, err := New(simConfig, queues.Config{Kind: queues.FIFO, Root: queues.Queue{Queues: []queues.Queue{{Name: "a"}}}}, Stored{}, now)
+	c, err := New(simConfig, queues.Config{
+		Kind: queues.FIFO, Root: queues.Queue{Queues: []queues.Queue{{Name: "a"}}},
+	}, Stored{}, now)
 	check := func(err error) {
 		t.Helper()
 		if err != nil {
@@ -34,7 +36,9 @@ func TestUnmanagedMasterMayPauseButNotVanish(t *testing.T) {
 		}
 		check(c.Check())
 	}
-	id, err := c.Submit(Submission{Submission: &pb.Submission{Queue: "a", Unmanaged: true}, User: "ana"}, func(string) error { return nil })
+	id, err := c.Submit(Submission{
+		Submission: &pb.Submission{Queue: "a", Unmanaged: true}, User: "ana",
+	}, func(string) error { return nil })
 	check(err)
 	pass(time.Second)
 	app, err := c.Application(id)

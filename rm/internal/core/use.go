@@ -34,16 +34,16 @@ func (m *cpuMeter) read(now time.Time, status *pb.ContainerStatus) {
 	}
 }
 
-func (k *container) addUse(sum *pb.Use) *pb.Use {
-	sum.MemoryBytes += k.status.Usage.GetMemoryBytes()
-	sum.Millicores += k.cpu.millicores
+func (ctr *container) addUse(sum *pb.Use) *pb.Use {
+	sum.MemoryBytes += ctr.status.Usage.GetMemoryBytes()
+	sum.Millicores += ctr.cpu.millicores
 	return sum
 }
 
 func used(containers map[string]*container) *pb.Use {
 	sum := &pb.Use{}
-	for _, k := range containers {
-		k.addUse(sum)
+	for _, ctr := range containers {
+		ctr.addUse(sum)
 	}
 	return sum
 }
@@ -55,18 +55,22 @@ func (c *Core) addQueueUse(reports []*pb.QueueReport) {
 		report.Used = &pb.Use{}
 		byPath[report.Name] = report.Used
 	}
-	for _, k := range c.allocations {
-		for path := k.app.record.Report.Queue; byPath[path] != nil; path = path[:max(0, strings.LastIndexByte(path, '.'))] {
-			k.addUse(byPath[path])
+	for _, ctr := range c.allocations {
+		for path := ctr.app.record.Report.Queue; byPath[path] != nil; path = parentQueue(path) {
+			ctr.addUse(byPath[path])
 		}
 	}
 }
+
+// parentQueue returns the path of a queue's parent, or "" for root.
+func parentQueue(path string) string { return path[:max(0, strings.LastIndexByte(path, '.'))] }
 
 // Sample describes the whole cluster now.
 func (c *Core) Sample() *pb.ClusterSample {
 	root := c.scheduler.Queues()
 	sample := &pb.ClusterSample{
-		Time: timestamppb.New(c.now), Allocated: protocol.ToProto(root.Allocated), Used: &pb.Use{}, Containers: int32(len(c.allocations)),
+		Time: timestamppb.New(c.now), Allocated: protocol.ToProto(root.Allocated),
+		Used: &pb.Use{}, Containers: int32(len(c.allocations)),
 		RunningApplications: int32(root.RunningApps), WaitingApplications: int32(root.WaitingApps),
 	}
 	var capacity tally
@@ -76,8 +80,8 @@ func (c *Core) Sample() *pb.ClusterSample {
 			capacity.add(protocol.FromProto(n.report.Capacity), 1)
 		}
 	}
-	for _, k := range c.allocations {
-		k.addUse(sample.Used)
+	for _, ctr := range c.allocations {
+		ctr.addUse(sample.Used)
 	}
 	sample.Capacity = protocol.ToProto(capacity.resource())
 	return sample
@@ -90,10 +94,11 @@ func (c *Core) ContainersOn(node string) iter.Seq2[Application, *pb.NodeContaine
 		if n == nil {
 			return
 		}
-		for _, k := range inOrder(n.containers) {
-			report := k.app.record.Report
-			if !yield(Application{c, k.app}, &pb.NodeContainer{
-				ApplicationId: report.Id, ApplicationName: report.Name, User: report.User, Status: k.status, Used: k.addUse(&pb.Use{}),
+		for _, ctr := range inOrder(n.containers) {
+			report := ctr.app.record.Report
+			if !yield(Application{c, ctr.app}, &pb.NodeContainer{
+				ApplicationId: report.Id, ApplicationName: report.Name, User: report.User,
+				Status: ctr.status, Used: ctr.addUse(&pb.Use{}),
 			}) {
 				return
 			}
@@ -122,20 +127,23 @@ func (s *consumption) add(status *pb.ContainerStatus, until time.Time) {
 // consumed counts each live container up to its node's last report.
 func (app *application) consumed() *pb.Consumption {
 	sum := app.past.consumed
-	for _, k := range inOrder(app.live) {
-		sum.add(k.status, k.node.heard)
+	for _, ctr := range inOrder(app.live) {
+		sum.add(ctr.status, ctr.node.heard)
 	}
-	return &pb.Consumption{MemoryByteSeconds: sum.byteSeconds, CoreSeconds: sum.coreSeconds, CpuSeconds: sum.cpuSeconds, Containers: sum.containers}
+	return &pb.Consumption{
+		MemoryByteSeconds: sum.byteSeconds, CoreSeconds: sum.coreSeconds,
+		CpuSeconds: sum.cpuSeconds, Containers: sum.containers,
+	}
 }
 
 // noteMaster lists the attempt that a master's container belongs to, unless it is listed.
-func (c *Core) noteMaster(k *container) {
-	report := k.app.record.Report
-	if n := len(report.Attempts); n > 0 && report.Attempts[n-1].Number >= k.id.Attempt {
+func (c *Core) noteMaster(ctr *container) {
+	report := ctr.app.record.Report
+	if n := len(report.Attempts); n > 0 && report.Attempts[n-1].Number >= ctr.id.Attempt {
 		return
 	}
 	report.Attempts = append(report.Attempts, &pb.ApplicationAttempt{
-		Number: k.id.Attempt, ContainerId: k.name, Node: k.node.name, Started: timestamppb.New(c.now),
+		Number: ctr.id.Attempt, ContainerId: ctr.name, Node: ctr.node.name, Started: timestamppb.New(c.now),
 	})
 }
 

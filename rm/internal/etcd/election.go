@@ -63,7 +63,7 @@ func (e *Election) Leader() string {
 
 func (e *Election) key(name string) string { return e.config.Prefix + "/" + name }
 
-// Win returns once this candidate leads. It outwaits an etcd that is away.
+// Win returns once this candidate leads. While etcd cannot be reached, it keeps trying.
 func (e *Election) Win(ctx context.Context) (*Term, error) {
 	for {
 		term, err := e.campaign(ctx)
@@ -75,7 +75,8 @@ func (e *Election) Win(ctx context.Context) (*Term, error) {
 			return term, nil
 		}
 		if err != nil && ctx.Err() == nil {
-			e.config.Log.Warn("cannot reach etcd; this ResourceManager stays a standby", "endpoints", e.config.Endpoints, "error", err)
+			e.config.Log.Warn("cannot reach etcd; this ResourceManager stays a standby", "endpoints",
+				e.config.Endpoints, "error", err)
 			select {
 			case <-ctx.Done():
 			case <-time.After(time.Second):
@@ -97,8 +98,10 @@ func (e *Election) campaign(ctx context.Context) (*Term, error) {
 	if err != nil {
 		return nil, err
 	}
-	answer, err := e.client.Txn(quick).If(clientv3.Compare(clientv3.CreateRevision(key), "=", 0)).
-		Then(clientv3.OpPut(key, e.config.Address, clientv3.WithLease(lease.ID))).Else(clientv3.OpGet(key)).Commit()
+	answer, err := e.client.Txn(quick).
+		If(clientv3.Compare(clientv3.CreateRevision(key), "=", 0)).
+		Then(clientv3.OpPut(key, e.config.Address, clientv3.WithLease(lease.ID))).
+		Else(clientv3.OpGet(key)).Commit()
 	if err != nil {
 		return nil, err
 	}
@@ -114,13 +117,14 @@ func (e *Election) campaign(ctx context.Context) (*Term, error) {
 	return nil, change.Err()
 }
 
-// A Term is one unbroken spell of leading, and the [state.Store] for that spell.
+// A Term lasts from winning an election until losing the lead. It is also the [state.Store] for
+// that time.
 type Term struct {
 	*Election
 	lease    clientv3.LeaseID
 	revision int64 // at which the leader's key was made
-	// until is before etcd could let the lease go: it counts from the sending
-	// of the last renewal that was answered.
+	// until is a time before which etcd cannot have let the lease expire. It counts from when the
+	// last answered renewal was sent.
 	until  atomic.Pointer[time.Time]
 	writes atomic.Int64
 

@@ -24,7 +24,9 @@ func check(t *testing.T, err error) {
 }
 
 func candidate(t *testing.T, endpoint string) *Election {
-	e, err := Dial(Config{Endpoints: []string{endpoint}, Prefix: "p", Lease: time.Minute, Log: slog.New(slog.DiscardHandler)})
+	e, err := Dial(Config{
+		Endpoints: []string{endpoint}, Prefix: "p", Lease: time.Minute, Log: slog.New(slog.DiscardHandler),
+	})
 	check(t, err)
 	t.Cleanup(func() { e.Close() })
 	return e
@@ -43,7 +45,10 @@ func record(key, text string) state.Write {
 
 func TestRecordsBeyondEtcdsLimits(t *testing.T) {
 	term, large := win(t, etcdtest.Start(t)), strings.Repeat("0123456789", 400_000)
-	writes := []state.Write{record("r/large", "x"+large), record("r/large", large), record("r/shrinks", large), record("r/goes", large)}
+	writes := []state.Write{
+		record("r/large", "x"+large), record("r/large", large),
+		record("r/shrinks", large), record("r/goes", large),
+	}
 	for i := range 500 {
 		writes = append(writes, record(fmt.Sprint("r/", i), large[:10_000]))
 	}

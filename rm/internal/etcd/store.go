@@ -15,9 +15,10 @@ import (
 	"github.com/bobbin-run/bobbin/rm/internal/state"
 )
 
-// A record lives at PREFIX/records/KEY, behind one byte that says how. One too
-// large for etcd is cut into PREFIX/chunks/KEY/GENERATION/N, and its record
-// names the generation; the write of that record is the moment that it changes.
+// A record lives at PREFIX/records/KEY. Its first byte says whether the value follows, or is in
+// chunks. A value that is too large for etcd is cut into PREFIX/chunks/KEY/GENERATION/N, and the
+// record names the generation. So one write, that of the record, switches from the old value to
+// the new.
 const (
 	inline  = 'i'
 	chunked = 'c'
@@ -59,8 +60,10 @@ func (t *Term) Commit(writes ...state.Write) error {
 		if err != nil {
 			return err
 		}
+		// The two operations spell the key three times, with some bytes around it.
 		bytes := len(more[0].ValueBytes()) + 4*len(more[0].KeyBytes())
-		if len(ops)+len(more) > maxOps || size+bytes > maxBytes || slices.Contains(keys, w.Key) {
+		full := len(ops)+len(more) > maxOps || size+bytes > maxBytes
+		if full || slices.Contains(keys, w.Key) { // etcd refuses a transaction that writes a key twice
 			if err := t.apply(ops...); err != nil {
 				return err
 			}
@@ -71,8 +74,8 @@ func (t *Term) Commit(writes ...state.Write) error {
 	return t.apply(ops...)
 }
 
-// stage writes a record's chunks, if it needs any, and returns the operations
-// that switch to it and remove the chunks before.
+// stage writes a record's chunks, if it needs any. It returns the operations that switch to the
+// new value and remove older generations of chunks.
 func (t *Term) stage(w state.Write) ([]clientv3.Op, error) {
 	key, chunks := t.key("records/"+w.Key), t.key("chunks/"+w.Key+"/")
 	generation := fmt.Sprintf("%019d-%019d", t.revision, t.writes.Add(1))
@@ -95,14 +98,17 @@ func (t *Term) stage(w state.Write) ([]clientv3.Op, error) {
 	return []clientv3.Op{clientv3.OpPut(key, string(value)), sweep}, nil
 }
 
-// apply runs one fenced transaction. A failure whose outcome is unknown ends the
-// term: the transaction might otherwise land after a later one.
+// apply runs one transaction, on condition that this term still holds the leader's key. A failure
+// whose outcome is unknown ends the term, since the transaction might otherwise land after a later
+// one.
 func (t *Term) apply(ops ...clientv3.Op) error {
 	ctx, cancel := context.WithTimeout(t.ctx, t.config.Lease)
 	defer cancel()
-	answer, err := t.client.Txn(ctx).If(clientv3.Compare(clientv3.CreateRevision(t.key("leader")), "=", t.revision)).Then(ops...).Commit()
+	stillLeads := clientv3.Compare(clientv3.CreateRevision(t.key("leader")), "=", t.revision)
+	answer, err := t.client.Txn(ctx).If(stillLeads).Then(ops...).Commit()
 	switch {
-	case errors.Is(err, rpctypes.ErrNoSpace), errors.Is(err, rpctypes.ErrTooManyOps), errors.Is(err, rpctypes.ErrRequestTooLarge):
+	case errors.Is(err, rpctypes.ErrNoSpace), errors.Is(err, rpctypes.ErrTooManyOps),
+		errors.Is(err, rpctypes.ErrRequestTooLarge):
 		return err
 	case err != nil:
 		t.depose(err)
@@ -175,7 +181,8 @@ func (t *Term) assemble(key string, stored []byte, revision int64) (value []byte
 		return stored[1:], nil
 	}
 	if len(stored) > 0 && stored[0] == chunked {
-		found, err := t.get(t.key(fmt.Sprintf("chunks/%s/%s/", key, stored[1:])), clientv3.WithPrefix(), clientv3.WithRev(revision))
+		chunks := t.key(fmt.Sprintf("chunks/%s/%s/", key, stored[1:]))
+		found, err := t.get(chunks, clientv3.WithPrefix(), clientv3.WithRev(revision))
 		if err != nil {
 			return nil, err
 		}

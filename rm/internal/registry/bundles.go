@@ -31,7 +31,7 @@ func (r *Registry) PushBundle(user *pb.User, request *pb.PushBundleRequest, now 
 		return nil, err
 	}
 	for _, group := range bundle.Groups {
-		// Otherwise anyone could plant a bundle under a name that others run.
+		// Otherwise anyone could offer a group a bundle under a name that its members already run.
 		if !user.Admin && !slices.Contains(user.Groups, group) {
 			return nil, refusal.Forbidden.Errorf("you may share only with your own groups, and %s is not one", group)
 		}
@@ -44,13 +44,16 @@ func (r *Registry) PushBundle(user *pb.User, request *pb.PushBundleRequest, now 
 	bundle.SizeBytes = upload.SizeBytes
 	key := user.Name + "/" + bundle.Name
 	history := r.bundles.draft(key)
-	if last := len(history.Versions) - 1; last >= 0 && history.Versions[last].Digest == bundle.Digest {
+	last := len(history.Versions) - 1
+	if last >= 0 && history.Versions[last].Digest == bundle.Digest {
 		history.Versions[last].Groups = bundle.Groups
 		return history.Versions[last], r.bundles.put(key, history)
 	}
-	if own := r.find(user, reference{owner: user.Name}); len(own) >= maxBundlesPerUser || len(history.Versions) >= maxVersions {
+	own := r.find(user, reference{owner: user.Name})
+	if len(own) >= maxBundlesPerUser || len(history.Versions) >= maxVersions {
 		return nil, refusal.OverLimit.Errorf(
-			"a user may keep %d bundles, and %d versions of one; remove some with: bobbin bundle rm", maxBundlesPerUser, maxVersions)
+			"a user may keep %d bundles, and %d versions of one; remove some with: bobbin bundle rm",
+			maxBundlesPerUser, maxVersions)
 	}
 	history.LastVersion++
 	bundle.Version = history.LastVersion
@@ -72,7 +75,8 @@ func (r *Registry) Bundles(user *pb.User) (bundles []*pb.Bundle) {
 }
 
 func sharedWith(bundle *pb.Bundle, user *pb.User) bool {
-	return bundle.Owner == user.Name || slices.ContainsFunc(bundle.Groups, func(g string) bool { return slices.Contains(user.Groups, g) })
+	isMember := func(group string) bool { return slices.Contains(user.Groups, group) }
+	return bundle.Owner == user.Name || slices.ContainsFunc(bundle.Groups, isMember)
 }
 
 // Bundle returns the latest version that a reference stands for.
@@ -120,16 +124,24 @@ func parseReference(text string) (ref reference, err error) {
 	n, _ := strconv.ParseInt(version, 10, 32)
 	ref.version = int32(n)
 	if hasVersion && n <= 0 || ids.CheckName("bundle", ref.name) != nil {
-		return ref, refusal.Invalid.Errorf("%.200q is not a bundle's name, like wordcount, wordcount@2 or ana/wordcount", text)
+		return ref, refusal.Invalid.Errorf("%.200q is not a bundle's name, like wordcount, wordcount@2 or ana/wordcount",
+			text)
 	}
 	return ref, nil
 }
 
+func (ref reference) matches(b *pb.Bundle) bool {
+	return (ref.owner == "" || ref.owner == b.Owner) &&
+		(ref.name == "" || ref.name == b.Name) &&
+		(ref.version == 0 || ref.version == b.Version)
+}
+
+// find returns the versions that match a reference, among those that the user may run.
 func (r *Registry) find(user *pb.User, ref reference) []*pb.Bundle {
 	return slices.DeleteFunc(r.Bundles(user), func(b *pb.Bundle) bool {
-		// An administrator sees every bundle, but runs a stranger's only by naming the owner.
-		return cmp.Or(ref.owner, b.Owner) != b.Owner || ref.owner == "" && !sharedWith(b, user) ||
-			cmp.Or(ref.name, b.Name) != b.Name || cmp.Or(ref.version, b.Version) != b.Version
+		// An administrator sees every bundle, but gets one that is not shared only by naming its owner.
+		reachable := ref.owner != "" || sharedWith(b, user)
+		return !reachable || !ref.matches(b)
 	})
 }
 
@@ -147,7 +159,8 @@ func (r *Registry) resolve(user *pb.User, text string) ([]*pb.Bundle, error) {
 		return nil, refusal.NotFound.Errorf("there is no bundle %s that you may use", text)
 	}
 	if first, last := found[0].Owner, found[len(found)-1].Owner; first != last {
-		return nil, refusal.WrongState.Errorf("both %s and %s share a bundle called %s; name one, like %[1]s/%[3]s", first, last, ref.name)
+		return nil, refusal.WrongState.Errorf("both %s and %s share a bundle called %s; name one, like %[1]s/%[3]s",
+			first, last, ref.name)
 	}
 	return found, nil
 }

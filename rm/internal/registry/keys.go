@@ -11,8 +11,8 @@ import (
 // Keys is the signing keys at one moment.
 type Keys struct {
 	Current *auth.Signer
-	// Public holds the previous key, whose tokens are still about, the current
-	// one, and the next, so that every node has a key long before it is used.
+	// Public holds three keys: the previous one, whose tokens may still be in use, the current
+	// one, and the next, so that every node has a key long before it signs anything.
 	Public map[string][]byte
 	// Until is when the next key takes over.
 	Until time.Time
@@ -22,13 +22,14 @@ type Keys struct {
 func (r *Registry) Keys(now time.Time, period time.Duration) (*Keys, error) {
 	r.writing.Lock()
 	defer r.writing.Unlock()
-	record := r.keys.draft(only)
+	record := r.keys.draft(onlyRow)
 	if record.Seeds == nil {
 		record.Seeds = [][]byte{nil, auth.NewSigningKey(), auth.NewSigningKey()}
 	}
 	if now.Sub(record.Rolled.AsTime()) >= period {
-		record.Seeds, record.Rolled = append(record.Seeds[1:], auth.NewSigningKey()), timestamppb.New(now)
-		if err := r.keys.put(only, record); err != nil {
+		record.Seeds = append(record.Seeds[1:], auth.NewSigningKey())
+		record.Rolled = timestamppb.New(now)
+		if err := r.keys.put(onlyRow, record); err != nil {
 			return nil, err
 		}
 	}
@@ -36,7 +37,7 @@ func (r *Registry) Keys(now time.Time, period time.Duration) (*Keys, error) {
 	for i, seed := range record.Seeds {
 		signer := auth.SigningKey(seed).Signer()
 		keys.Public[signer.ID] = signer.Public
-		if i == 1 {
+		if i == 1 { // between the previous and the next
 			keys.Current = signer
 		}
 	}

@@ -20,12 +20,14 @@ import (
 const maxNodeList = 50_000
 
 // NodeRules returns the lists and labels in force. It may be nil.
-func (r *Registry) NodeRules() *state.NodeRules { return r.nodes.get(only) }
+func (r *Registry) NodeRules() *state.NodeRules { return r.nodes.get(onlyRow) }
 
 // EditNodeLists changes the include and exclude lists.
 func (r *Registry) EditNodeLists(include, exclude *pb.ListEdit) error {
 	return r.changeNodes(func(rules *state.NodeRules) error {
-		return cmp.Or(edit(&rules.Include, include, maxNodeList, ids.CheckNode), edit(&rules.Exclude, exclude, maxNodeList, ids.CheckNode))
+		return cmp.Or(
+			edit(&rules.Include, include, maxNodeList, ids.CheckNode),
+			edit(&rules.Exclude, exclude, maxNodeList, ids.CheckNode))
 	})
 }
 
@@ -53,12 +55,14 @@ func (r *Registry) SetNodeLabel(node, label string) error {
 func (r *Registry) changeNodes(change func(*state.NodeRules) error) error {
 	r.writing.Lock()
 	defer r.writing.Unlock()
-	rules := r.nodes.draft(only)
+	rules := r.nodes.draft(onlyRow)
 	if err := change(rules); err != nil {
 		return err
 	}
-	maps.DeleteFunc(rules.DrainUntil, func(node string, _ *timestamppb.Timestamp) bool { return !slices.Contains(rules.Exclude, node) })
-	return r.nodes.put(only, rules)
+	maps.DeleteFunc(rules.DrainUntil, func(node string, _ *timestamppb.Timestamp) bool {
+		return !slices.Contains(rules.Exclude, node)
+	})
+	return r.nodes.put(onlyRow, rules)
 }
 
 func with[V any](m map[string]V, key string, value V) map[string]V {
@@ -103,7 +107,8 @@ func (r *Registry) SpendJoinToken(secret string, request []byte) error {
 	r.writing.Lock()
 	defer r.writing.Unlock()
 	token, sum := r.joinTokens.draft(auth.Hash(secret)), sha256.Sum256(request)
-	if token.Node == "" || token.SpentOn != nil && !bytes.Equal(token.SpentOn, sum[:]) {
+	spentOnAnother := token.SpentOn != nil && !bytes.Equal(token.SpentOn, sum[:])
+	if token.Node == "" || spentOnAnother {
 		return refusal.Forbidden.Errorf("the join token has been used; get another with: bobbin admin node token")
 	}
 	token.SpentOn = sum[:]

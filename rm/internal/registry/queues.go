@@ -56,7 +56,9 @@ func (q Queue) Own() queues.Queue { return q[len(q)-1] }
 
 // Administers reports whether a user may view, move and kill the queue's applications.
 func (q Queue) Administers(user *pb.User) bool {
-	return user.Admin || slices.ContainsFunc(q, func(level queues.Queue) bool { return Lists(level.ACL.Administer, user) })
+	return user.Admin || slices.ContainsFunc(q, func(level queues.Queue) bool {
+		return Lists(level.ACL.Administer, user)
+	})
 }
 
 // Admits reports whether a user may submit to the queue. It is open to every
@@ -72,7 +74,7 @@ func (q Queue) Admits(user *pb.User) bool {
 	return !restricted || q.Administers(user)
 }
 
-// Policy returns what a user's containers may do in the queue, blobs apart.
+// Policy returns what a user's containers may do in the queue. The caller adds the blobs.
 func (q Queue) Policy(user *pb.User) *pb.Policy {
 	data := []*pb.DataAccess{user.GetData()}
 	for _, level := range q {
@@ -80,7 +82,8 @@ func (q Queue) Policy(user *pb.User) *pb.Policy {
 	}
 	return &pb.Policy{
 		Account: user.GetAccount(), Data: union(data...),
-		WasmOnly: q.Own().Payloads == queues.PayloadsWasm, HostNetwork: q.Own().HostNetwork != nil && *q.Own().HostNetwork,
+		WasmOnly:    q.Own().Payloads == queues.PayloadsWasm,
+		HostNetwork: q.Own().HostNetwork != nil && *q.Own().HostNetwork,
 	}
 }
 
@@ -100,8 +103,8 @@ func CheckACLEntry(entry string) error {
 	return ids.CheckName("user or @group", strings.TrimPrefix(entry, "@"))
 }
 
-// EditQueueACL changes a queue's lists, starting from those in force. chain is
-// as the config file has it.
+// EditQueueACL changes a queue's lists, starting from those in force. chain holds the config
+// file's settings, from root down to the queue.
 func (r *Registry) EditQueueACL(chain []queues.Queue, request *pb.EditQueueACLRequest) error {
 	file := Queue(chain)
 	editACL := func(acl **state.ACL, configured []string, change *pb.ListEdit) error {

@@ -38,8 +38,9 @@ type Registry struct {
 	bundles     table[*state.BundleHistory] // by "owner/name"
 	credentials table[*state.Credential]    // by "user/endpoint"
 
-	byHash     sync.Map // credential's hash -> user's name; it may hold stale ones
-	configured atomic.Pointer[map[string]*pb.User]
+	// byHash maps a credential's hash to its user's name. Entries may be stale, so check the user.
+	byHash     sync.Map
+	configured atomic.Pointer[map[string]*pb.User] // what the config file adds to users
 }
 
 // A fairLock is a mutex that waiters get strictly in the order in which they came.
@@ -58,8 +59,8 @@ func (r *Registry) writeForTenant() (done func()) {
 	}
 }
 
-// only is the key in a table of one row.
-const only = "current"
+// onlyRow is the key in a table of one row.
+const onlyRow = "current"
 
 // Open reads the registry from the store.
 func Open(store state.Store) (*Registry, error) {

@@ -25,8 +25,9 @@ const (
 // Configure sets the accounts and data paths that the config file gives users.
 func (r *Registry) Configure(users map[string]*pb.User) { r.configured.Store(&users) }
 
-// Seed makes the config file's administrator. Each hash is applied once, so a
-// rotation outlives a restart, and a new hash in the file replaces a lost credential.
+// Seed creates or updates the administrator that the config file names. Each hash from the file is
+// applied only once. So a credential that was rotated by command stays so after a restart, and a
+// new hash in the file replaces a lost credential.
 func (r *Registry) Seed(name, hash string, now time.Time) error {
 	r.writing.Lock()
 	defer r.writing.Unlock()
@@ -71,14 +72,18 @@ func (r *Registry) Users() (users []*pb.User) {
 // AddUser makes a user and returns their credential.
 func (r *Registry) AddUser(request *pb.AddUserRequest, now time.Time) (string, error) {
 	user := &pb.User{Name: request.Name, Admin: request.Admin, Account: request.Account, Created: timestamppb.New(now)}
-	err := cmp.Or(refusal.Invalid.Wrap(ids.CheckName("user", user.Name)), checkAccount(user.Account), editGroups(user, &pb.ListEdit{Add: request.Groups}))
+	err := cmp.Or(
+		refusal.Invalid.Wrap(ids.CheckName("user", user.Name)),
+		checkAccount(user.Account),
+		editGroups(user, &pb.ListEdit{Add: request.Groups}))
 	if err != nil {
 		return "", err
 	}
 	r.writing.Lock()
 	defer r.writing.Unlock()
 	if r.users.get(user.Name) != nil {
-		return "", refusal.Exists.Errorf("user %s exists; for a new credential run: bobbin admin user rotate %[1]s", user.Name)
+		return "", refusal.Exists.Errorf("user %s exists; for a new credential run: bobbin admin user rotate %[1]s",
+			user.Name)
 	}
 	secret := auth.NewSecret(auth.UserSecret)
 	return secret, r.putUser(&state.User{User: user, TokenHash: auth.Hash(secret)})
@@ -130,6 +135,7 @@ func (r *Registry) changeUser(name string, change func(*state.User) error) error
 	if err := change(record); err != nil {
 		return err
 	}
+	// Store the change only if some administrator is left after it.
 	for other, stored := range r.users.all() {
 		if other == name {
 			stored = record
@@ -180,9 +186,12 @@ func checkAccount(name string) error {
 
 func editData(data **pb.DataAccess, read, write *pb.ListEdit) error {
 	*data = union(*data)
-	err := cmp.Or(edit(&(*data).Read, read, maxPaths, protocol.CheckPath), edit(&(*data).Write, write, maxPaths, protocol.CheckPath))
+	err := cmp.Or(
+		edit(&(*data).Read, read, maxPaths, protocol.CheckPath),
+		edit(&(*data).Write, write, maxPaths, protocol.CheckPath))
 	if refusal.KindOf(err) == refusal.NotFound {
-		return refusal.NotFound.Errorf("%w of what was granted by command; a grant in the config file is taken back there", err)
+		return refusal.NotFound.Errorf("%w of what was granted by command; a grant in the config file is taken back there",
+			err)
 	}
 	return err
 }

@@ -9,24 +9,24 @@ import (
 // Check computes every sum and index afresh from the containers, asks and reservations, and
 // reports where the stored ones differ. It looks at everything, so it is for tests.
 func (s *Scheduler) Check() error {
-	au := audit{sums: map[*account]*sums{}}
+	ch := checker{sums: map[*account]*sums{}}
 	nodes, asks := 0, 0
 	for _, p := range s.partitions {
-		au.nodes(s, p)
-		asks += au.account(p.root)
+		ch.nodes(s, p)
+		asks += ch.account(p.root)
 		nodes += len(p.nodes.nodes)
 	}
-	au.expect(nodes == len(s.nodes), "%d nodes are known and %d are indexed", len(s.nodes), nodes)
-	au.apps(s, asks)
-	slices.Sort(au.faults)
+	ch.expect(nodes == len(s.nodes), "%d nodes are known and %d are indexed", len(s.nodes), nodes)
+	ch.apps(s, asks)
+	slices.Sort(ch.faults)
 	var errs []error
-	for _, fault := range au.faults {
+	for _, fault := range ch.faults {
 		errs = append(errs, errors.New(fault))
 	}
 	return errors.Join(errs...)
 }
 
-type audit struct {
+type checker struct {
 	sums   map[*account]*sums
 	faults []string
 }
@@ -36,19 +36,19 @@ type sums struct {
 	tasks                           int
 }
 
-func (au *audit) expect(ok bool, format string, args ...any) {
+func (ch *checker) expect(ok bool, format string, args ...any) {
 	if !ok {
-		au.faults = append(au.faults, fmt.Sprintf(format, args...))
+		ch.faults = append(ch.faults, fmt.Sprintf(format, args...))
 	}
 }
 
 // post applies a change to the sums of an application's account and of every account above it.
-func (au *audit) post(acct *appAccount, change func(*sums)) {
+func (ch *checker) post(acct *appAccount, change func(*sums)) {
 	for a := &acct.account; a != nil; a = a.parent {
-		if au.sums[a] == nil {
-			au.sums[a] = &sums{}
+		if ch.sums[a] == nil {
+			ch.sums[a] = &sums{}
 		}
-		change(au.sums[a])
+		change(ch.sums[a])
 	}
 }
 
@@ -64,7 +64,7 @@ func (m *sums) count(c *Allocation) {
 	}
 }
 
-func (au *audit) nodes(s *Scheduler, p *partition) {
+func (ch *checker) nodes(s *Scheduler, p *partition) {
 	var known, total, free vec
 	var fits classSet
 	for i, n := range p.nodes.nodes {
@@ -72,23 +72,23 @@ func (au *audit) nodes(s *Scheduler, p *partition) {
 		for _, c := range n.allocations {
 			onNode := c.node == n && c.state != released
 			owned := s.apps[c.App] == c.app && slices.Contains(c.app.accounts, c.owner) && c.owner.containers[c.slot] == c
-			au.expect(onNode && owned, "node %s holds an orphaned container of %s", n.name, c.App)
+			ch.expect(onNode && owned, "node %s holds an orphaned container of %s", n.name, c.App)
 			m.count(c)
-			au.post(c.owner, func(m *sums) { m.count(c) })
-			au.expect(c.state != warned || c.listedIn == p, "a warning to %s has no deadline", c.App)
+			ch.post(c.owner, func(m *sums) { m.count(c) })
+			ch.expect(c.state != warned || c.listedIn == p, "a warning to %s has no deadline", c.App)
 		}
 		for _, r := range n.reservations {
 			ask := r.ask
-			au.expect(!r.over && ask.state == active && n.usable(), "node %s is reserved for an ask that cannot use it",
+			ch.expect(!r.over && ask.state == active && n.usable(), "node %s is reserved for an ask that cannot use it",
 				n.name)
 			if r.kind != excludingMasters && ask.owner != nil {
 				at := slices.IndexFunc(r.placements, func(at placement) bool { return at.node == n })
 				m.reserved.add(&ask.size, r.placements[at].count)
-				au.post(ask.owner, func(m *sums) { m.reserved.add(&ask.size, r.placements[at].count) })
+				ch.post(ask.owner, func(m *sums) { m.reserved.add(&ask.size, r.placements[at].count) })
 			}
 		}
 		roomAddsUp := n.free == n.capacity.plus(&m.used, -1) && n.unreserved == n.free.plus(&m.reserved, -1)
-		au.expect(roomAddsUp && n.masters == m.masters && n.marked == m.marked,
+		ch.expect(roomAddsUp && n.masters == m.masters && n.marked == m.marked,
 			"the sums of node %s do not match its containers", n.name)
 		var want classSet
 		known.add(&n.capacity, 1)
@@ -99,64 +99,64 @@ func (au *audit) nodes(s *Scheduler, p *partition) {
 		}
 		inPartitionIndex := p.nodes.at(i) == want
 		inRackIndex := !n.rack.searched || n.rack.nodes.at(n.slot[inRack]) == want
-		au.expect(s.nodes[n.name] == n && n.fits == want && inPartitionIndex && inRackIndex,
+		ch.expect(s.nodes[n.name] == n && n.fits == want && inPartitionIndex && inRackIndex,
 			"the index of node %s is stale", n.name)
 		fits |= want
 	}
-	au.expect(known == p.known && total == p.total && free == p.free && fits == p.nodes.fits(),
+	ch.expect(known == p.known && total == p.total && free == p.free && fits == p.nodes.fits(),
 		"the totals of partition %q do not match its nodes", p.label)
 }
 
 // account checks a and all below it, and returns how many asks they hold.
-func (au *audit) account(a *account) (asks int) {
+func (ch *checker) account(a *account) (asks int) {
 	name := a.queue.path
 	if acct := a.asApp; acct != nil {
-		name, asks = acct.app.ID, au.appAccount(acct)
+		name, asks = acct.app.ID, ch.appAccount(acct)
 	} else if a.leafState != nil {
 		asks = len(a.unadmitted)
 	}
 	stored := sums{a.used, a.masters, a.marked, a.reserved, a.tasks}
-	au.expect(stored == or(au.sums[a], sums{}), "the sums of %s do not match its containers", name)
+	ch.expect(stored == or(ch.sums[a], sums{}), "the sums of %s do not match its containers", name)
 	var top entry
 	var wants classSet
 	for i, child := range a.children.accounts {
-		asks += au.account(child)
+		asks += ch.account(child)
 		e := child.entry()
-		au.expect(child.parent == a && child.slot == i && *a.children.leaf(i) == e, "a rank in %s is stale", name)
+		ch.expect(child.parent == a && child.slot == i && *a.children.leaf(i) == e, "a rank in %s is stale", name)
 		wants |= e.wants
 		if e.wants != 0 && a.children.before(e, top) {
 			top = e
 		}
 	}
 	top.wants = wants
-	au.expect(top == a.children.top(), "the order of %s is stale", name)
+	ch.expect(top == a.children.top(), "the order of %s is stale", name)
 	return asks
 }
 
-func (au *audit) appAccount(acct *appAccount) (asks int) {
+func (ch *checker) appAccount(acct *appAccount) (asks int) {
 	var pending vec
 	var wants classSet
 	waiting := 0
 	for ask := range acct.asks() {
 		asks++
 		owned := ask.owner == acct && acct.app.asks.list[ask.listedAt] == ask
-		au.expect(owned && ask.count > 0 && len(ask.reservations) <= ask.count, "%s has an orphaned ask", acct.app.ID)
+		ch.expect(owned && ask.count > 0 && len(ask.reservations) <= ask.count, "%s has an orphaned ask", acct.app.ID)
 		pending.add(&ask.size, ask.count)
 		waiting += ask.count
 		if ask.wait == notParked {
 			wants |= ask.classBit()
 		}
 	}
-	au.expect(pending == acct.pending && waiting == acct.waiting && wants == acct.wants,
+	ch.expect(pending == acct.pending && waiting == acct.waiting && wants == acct.wants,
 		"the demand of %s does not match its asks", acct.app.ID)
 	return asks
 }
 
-func (au *audit) apps(s *Scheduler, queued int) {
+func (ch *checker) apps(s *Scheduler, queued int) {
 	apps, running := map[*queue]int{}, map[*queue]int{}
 	held := 0
 	for _, a := range s.apps {
-		au.expect(s.queues[a.queue.path] == a.queue && a.queue.leaf, "%s is in no leaf queue", a.ID)
+		ch.expect(s.queues[a.queue.path] == a.queue && a.queue.leaf, "%s is in no leaf queue", a.ID)
 		for q := a.queue; q != nil; q = q.parent {
 			apps[q]++
 			if a.running {
@@ -169,8 +169,8 @@ func (au *audit) apps(s *Scheduler, queued int) {
 			held++
 		}
 	}
-	au.expect(queued == 0 && held == len(s.nonRunnable), "an ask or an application is not in line")
+	ch.expect(queued == 0 && held == len(s.nonRunnable), "an ask or an application is not in line")
 	for _, q := range s.queues {
-		au.expect(q.apps == apps[q] && q.running == running[q], "queue %s miscounts its applications", q.path)
+		ch.expect(q.apps == apps[q] && q.running == running[q], "queue %s miscounts its applications", q.path)
 	}
 }

@@ -29,17 +29,19 @@ func (s adminService) ReloadQueues(ctx context.Context, _ *pb.ReloadQueuesReques
 
 // configured returns a queue as the config file has it.
 func (s adminService) configured(ctx context.Context, name string) (registry.Queue, error) {
-	return ask(ctx, s.loop, func(c *core.Core) (registry.Queue, error) { return chain(c, name) })
+	return query(ctx, s.loop, func(c *core.Core) (registry.Queue, error) { return chain(c, name) })
 }
 
-func (s adminService) SetQueueState(ctx context.Context, request *pb.SetQueueStateRequest) (*pb.SetQueueStateResponse, error) {
+func (s adminService) SetQueueState(
+	ctx context.Context, request *pb.SetQueueStateRequest,
+) (*pb.SetQueueStateResponse, error) {
 	s.administering.Lock()
 	defer s.administering.Unlock()
 	queue, err := s.configured(ctx, request.Queue)
 	if err != nil {
 		return nil, err
 	}
-	// The scheduler may refuse, so here it goes first.
+	// Here the core goes before the registry, since the scheduler may refuse the change.
 	response := &pb.SetQueueStateResponse{}
 	err = s.loop.do(ctx, func(c *core.Core) error {
 		err := c.SetQueueState(queue.Path(), request.Stopped)
@@ -54,12 +56,15 @@ func (s adminService) SetQueueState(ctx context.Context, request *pb.SetQueueSta
 		return nil, err
 	}
 	if err := s.registry.SetQueueState(queue.Path(), request.Stopped); err != nil {
-		return nil, rpc.Errorf(connect.CodeInternal, "%s; it holds only until the next reload or restart", rpc.Message(err))
+		return nil, rpc.Errorf(connect.CodeInternal, "%s; it holds only until the next reload or restart",
+			rpc.Message(err))
 	}
 	return response, nil
 }
 
-func (s adminService) EditQueueACL(ctx context.Context, request *pb.EditQueueACLRequest) (*pb.EditQueueACLResponse, error) {
+func (s adminService) EditQueueACL(
+	ctx context.Context, request *pb.EditQueueACLRequest,
+) (*pb.EditQueueACLResponse, error) {
 	queue, err := s.configured(ctx, request.Queue)
 	if err != nil {
 		return nil, err
@@ -70,7 +75,9 @@ func (s adminService) EditQueueACL(ctx context.Context, request *pb.EditQueueACL
 	return &pb.EditQueueACLResponse{Submit: acl.Submit, Administer: acl.Administer, Open: queue.Admits(&pb.User{})}, err
 }
 
-func (s adminService) EditDataAccess(ctx context.Context, request *pb.EditDataAccessRequest) (*pb.EditDataAccessResponse, error) {
+func (s adminService) EditDataAccess(
+	ctx context.Context, request *pb.EditDataAccessRequest,
+) (*pb.EditDataAccessResponse, error) {
 	if user := request.GetUser(); user != "" {
 		err := s.registry.EditUserData(user, request.Read, request.Write)
 		return &pb.EditDataAccessResponse{Data: s.registry.User(user).GetData()}, err
@@ -122,7 +129,9 @@ func (s adminService) RevokeUser(ctx context.Context, request *pb.RevokeUserRequ
 
 const maxJoinLifetime = 30 * 24 * time.Hour
 
-func (s adminService) CreateJoinToken(_ context.Context, request *pb.CreateJoinTokenRequest) (*pb.CreateJoinTokenResponse, error) {
+func (s adminService) CreateJoinToken(
+	_ context.Context, request *pb.CreateJoinTokenRequest,
+) (*pb.CreateJoinTokenResponse, error) {
 	lifetime, now := cmp.Or(request.Lifetime.AsDuration(), 24*time.Hour), time.Now()
 	if lifetime < 0 || lifetime > maxJoinLifetime {
 		return nil, rpc.Errorf(connect.CodeInvalidArgument, "a join token may last up to %v", maxJoinLifetime)
@@ -133,7 +142,9 @@ func (s adminService) CreateJoinToken(_ context.Context, request *pb.CreateJoinT
 
 // changeNodes makes a change to the rules for nodes and applies it. If it is
 // about one node, that node must be known, and its report is returned.
-func (s adminService) changeNodes(ctx context.Context, node *string, change func() error) (report *pb.NodeReport, err error) {
+func (s adminService) changeNodes(
+	ctx context.Context, node *string, change func() error,
+) (report *pb.NodeReport, err error) {
 	s.administering.Lock()
 	defer s.administering.Unlock()
 	look := func(c *core.Core) error {
@@ -159,18 +170,26 @@ func (s adminService) changeNodes(ctx context.Context, node *string, change func
 	return report, err
 }
 
-func (s adminService) EditNodeLists(ctx context.Context, request *pb.EditNodeListsRequest) (*pb.EditNodeListsResponse, error) {
+func (s adminService) EditNodeLists(
+	ctx context.Context, request *pb.EditNodeListsRequest,
+) (*pb.EditNodeListsResponse, error) {
 	_, err := s.changeNodes(ctx, nil, func() error { return s.registry.EditNodeLists(request.Include, request.Exclude) })
 	rules := s.registry.NodeRules()
 	return &pb.EditNodeListsResponse{Include: rules.GetInclude(), Exclude: rules.GetExclude()}, err
 }
 
-func (s adminService) SetNodeLabel(ctx context.Context, request *pb.SetNodeLabelRequest) (*pb.SetNodeLabelResponse, error) {
-	_, err := s.changeNodes(ctx, &request.Node, func() error { return s.registry.SetNodeLabel(request.Node, request.Label) })
+func (s adminService) SetNodeLabel(
+	ctx context.Context, request *pb.SetNodeLabelRequest,
+) (*pb.SetNodeLabelResponse, error) {
+	_, err := s.changeNodes(ctx, &request.Node, func() error {
+		return s.registry.SetNodeLabel(request.Node, request.Label)
+	})
 	return &pb.SetNodeLabelResponse{}, err
 }
 
-func (s adminService) DecommissionNode(ctx context.Context, request *pb.DecommissionNodeRequest) (*pb.DecommissionNodeResponse, error) {
+func (s adminService) DecommissionNode(
+	ctx context.Context, request *pb.DecommissionNodeRequest,
+) (*pb.DecommissionNodeResponse, error) {
 	report, err := s.changeNodes(ctx, &request.Node, func() error {
 		return s.registry.Decommission(request.Node, time.Now().Add(request.Grace.AsDuration()))
 	})
@@ -182,7 +201,8 @@ func (s adminService) ReadAudit(_ context.Context, request *pb.ReadAuditRequest)
 	response := &pb.ReadAuditResponse{}
 	for _, e := range entries {
 		response.Entries = append(response.Entries, &pb.AuditEntry{
-			Time: timestamppb.New(e.Time), Caller: e.Caller, Remote: e.Remote, Action: e.Action, Detail: e.Detail, Refusal: e.Refusal,
+			Time: timestamppb.New(e.Time), Caller: e.Caller, Remote: e.Remote,
+			Action: e.Action, Detail: e.Detail, Refusal: e.Refusal,
 		})
 	}
 	return response, err

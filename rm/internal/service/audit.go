@@ -35,8 +35,9 @@ func (s *Service) audited(next connect.UnaryFunc) connect.UnaryFunc {
 	return func(ctx context.Context, request connect.AnyRequest) (connect.AnyResponse, error) {
 		response, err := next(ctx, request)
 		who, code := callerOf(ctx), connect.CodeOf(err)
-		// Users are not told an application that they may not view from one that does not exist.
-		denied := code == connect.CodePermissionDenied || code == connect.CodeNotFound && who.user != nil
+		// A user who may not view an application is told that it does not exist, so "not found"
+		// may be a denial too.
+		denied := code == connect.CodePermissionDenied || (code == connect.CodeNotFound && who.user != nil)
 		if procedure := request.Spec().Procedure; recorded(procedure) || denied {
 			var answer any
 			if err == nil {
@@ -71,11 +72,11 @@ func detail(request, response any) string {
 	return "(a long request)"
 }
 
-func (s *Service) record(who *caller, action, detail string, refusal error) {
+func (s *Service) record(who *caller, action, detail string, failure error) {
 	entry := audit.Entry{Time: time.Now().UTC(), Caller: who.name, Remote: who.remote, Action: action, Detail: detail}
-	if refusal != nil {
-		entry.Refusal = rpc.Message(refusal)
-		if !s.limits.noteworthy(who.name) {
+	if failure != nil {
+		entry.Refusal = rpc.Message(failure)
+		if !s.limits.mayAuditRefusal(who.name) {
 			return
 		}
 	}

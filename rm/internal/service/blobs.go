@@ -34,7 +34,8 @@ func errNoSuchBlob(digest string) error {
 	return rpc.Errorf(connect.CodeNotFound, "there is no blob %.64q that you may read; upload it first", digest)
 }
 
-// touchBlob tells a blob that is missing from a store that does not answer.
+// touchBlob marks a blob as used. Its error says whether the blob is missing or the store is out
+// of reach.
 func (s *Service) touchBlob(digest string) error {
 	switch err := s.config.Blobs.Touch(digest, time.Now()); {
 	case errors.Is(err, fs.ErrNotExist):
@@ -45,25 +46,28 @@ func (s *Service) touchBlob(digest string) error {
 	return nil
 }
 
-// putBlob always reads the bytes, even of a blob that is there: sending them is
-// what shows the right to it, and a short cut would tell what others have stored.
+// putBlob reads the bytes even if the blob is already there. Sending them is how a user proves the
+// right to it, and skipping them would reveal what others have stored.
 func (s *Service) putBlob(w http.ResponseWriter, r *http.Request) error {
 	who, digest := callerOf(r.Context()), r.PathValue("digest")
-	user, err := s.payer(r.Context(), who)
+	user, err := s.quotaOwner(r.Context(), who)
 	switch {
 	case err != nil:
 		return err
 	case r.ContentLength < 0:
 		return invalid(errors.New("an upload needs a Content-Length"))
 	case resource.Bytes(r.ContentLength) > s.config.MaxBlob:
-		return rpc.Errorf(connect.CodeResourceExhausted, "the blob is %v, and the limit is %v (limits.blob)", resource.Bytes(r.ContentLength), s.config.MaxBlob)
+		return rpc.Errorf(connect.CodeResourceExhausted, "the blob is %v, and the limit is %v (limits.blob)",
+			resource.Bytes(r.ContentLength), s.config.MaxBlob)
 	}
 	if err := ids.CheckDigest(digest); err != nil {
 		return invalid(err)
 	}
 	done, err := s.reserve(user, digest, r.ContentLength)
-	if err != nil && s.limits.mayCollect(user) && s.collect(r.Context(), user, freshUpload) == nil {
-		done, err = s.reserve(user, digest, r.ContentLength)
+	if err != nil && s.limits.mayCollect(user) { // over quota: remove the user's unused blobs, and try again
+		if failure := s.collect(r.Context(), user, freshUpload); failure == nil {
+			done, err = s.reserve(user, digest, r.ContentLength)
+		}
 	}
 	if err != nil {
 		return err
@@ -81,7 +85,8 @@ func (s *Service) putBlob(w http.ResponseWriter, r *http.Request) error {
 		return err
 	}
 	if who.user == nil {
-		if err := s.loop.do(r.Context(), func(c *core.Core) error { return c.AddBlob(who.token.Container, digest) }); err != nil {
+		add := func(c *core.Core) error { return c.AddBlob(who.token.Container, digest) }
+		if err := s.loop.do(r.Context(), add); err != nil {
 			return err
 		}
 	}
@@ -89,9 +94,9 @@ func (s *Service) putBlob(w http.ResponseWriter, r *http.Request) error {
 	return nil
 }
 
-// payer names the user against whose quota an upload counts. For a container,
+// quotaOwner names the user against whose quota an upload counts. For a container,
 // that is the owner of its application.
-func (s *Service) payer(ctx context.Context, who *caller) (string, error) {
+func (s *Service) quotaOwner(ctx context.Context, who *caller) (string, error) {
 	if who.user != nil {
 		return who.user.Name, nil
 	}
@@ -161,7 +166,7 @@ func (s *Service) mayRead(ctx context.Context, digest, application string) (bool
 	if who.user != nil && application == "" {
 		return s.registry.MayRead(who.user, digest), nil
 	}
-	return ask(ctx, s.loop, func(c *core.Core) (bool, error) {
+	return query(ctx, s.loop, func(c *core.Core) (bool, error) {
 		if who.user != nil {
 			app, err := s.viewable(c, who.user, application)
 			return err == nil && slices.Contains(app.Submission().Blobs, digest), err
@@ -171,8 +176,8 @@ func (s *Service) mayRead(ctx context.Context, digest, application string) (bool
 	})
 }
 
-// freshUpload is how long a blob is safe from making room for another of its
-// owner's, since a submission that needs both may be on its way.
+// freshUpload is how long a new blob is safe from being removed to make room for its owner's next
+// upload. A submission that needs both may be on its way.
 const freshUpload = time.Minute
 
 func (s *Service) collectBlobs(ctx context.Context) {
@@ -191,8 +196,8 @@ func (s *Service) collect(ctx context.Context, owner string, idle time.Duration)
 	})
 }
 
-// dropBlobs removes the chosen uploads, but for bundles and those of live
-// applications. With keepResults it also spares outputs that wait to be fetched.
+// dropBlobs removes the chosen uploads, except bundles and the blobs of live applications. With
+// keepResults it also keeps outputs that wait to be fetched.
 func (s *Service) dropBlobs(ctx context.Context, keepResults bool, chosen func(user, digest string) bool) error {
 	s.uploads.collecting.Lock()
 	defer s.uploads.collecting.Unlock()
@@ -217,7 +222,8 @@ func (s *Service) dropBlobs(ctx context.Context, keepResults bool, chosen func(u
 	if err != nil {
 		return err
 	}
-	owned, err := s.registry.DropUploads(func(user, digest string) bool { return !needed[digest] && chosen(user, digest) })
+	unused := func(user, digest string) bool { return !needed[digest] && chosen(user, digest) }
+	owned, err := s.registry.DropUploads(unused)
 	if err != nil {
 		return err
 	}

@@ -14,7 +14,8 @@ import (
 	pb "github.com/bobbin-run/bobbin/proto/bobbin/v1"
 )
 
-// A role is what a credential makes its bearer. Rules combine them as a set.
+// A role says what kind of party a credential belongs to. Roles are bits, so that a rule can allow
+// several.
 type role int
 
 const (
@@ -43,8 +44,8 @@ type caller struct {
 
 	// urgent calls are those of nodes, and those of the admin service.
 	urgent bool
-	// line is their allowance's places in the line for the core.
-	line chan struct{}
+	// loopSlots is from the caller's allowance. A call takes a slot while it waits for the loop.
+	loopSlots chan struct{}
 }
 
 type callerKey struct{}
@@ -72,10 +73,11 @@ func (s *Service) identify(r *http.Request) (*caller, error) {
 	case strings.HasPrefix(secret, auth.JoinSecret):
 		c.node = s.registry.Joiner(secret, time.Now())
 		if c.node == "" {
-			return c, rpc.Errorf(connect.CodeUnauthenticated, "the join token is unknown or has expired; get another with: bobbin admin node token")
+			return c, rpc.Errorf(connect.CodeUnauthenticated,
+				"the join token is unknown or has expired; get another with: bobbin admin node token")
 		}
 		c.role, c.name, c.secret = roleJoiner, "joining node "+c.node, secret
-	case strings.Count(secret, ".") == 2:
+	case strings.Count(secret, ".") == 2: // a container's token, which is a JWT
 		var err error
 		if c.token, err = s.verifier.Verify(secret, time.Now()); err != nil {
 			return c, connect.NewError(connect.CodeUnauthenticated, err)
@@ -87,7 +89,8 @@ func (s *Service) identify(r *http.Request) (*caller, error) {
 	case secret != "":
 		c.user = s.registry.Authenticate(secret)
 		if c.user == nil {
-			return c, rpc.Errorf(connect.CodeUnauthenticated, "the cluster does not know this credential; it may have been revoked or rotated")
+			return c, rpc.Errorf(connect.CodeUnauthenticated,
+				"the cluster does not know this credential; it may have been revoked or rotated")
 		}
 		c.role, c.name = roleUser, c.user.Name
 		if c.user.Admin {
@@ -96,7 +99,8 @@ func (s *Service) identify(r *http.Request) (*caller, error) {
 	default:
 		peer, _ := auth.PeerOf(r.TLS)
 		if peer.Node == "" {
-			return c, rpc.Errorf(connect.CodeUnauthenticated, "a credential is needed: send the token of a client file as a bearer token")
+			return c, rpc.Errorf(connect.CodeUnauthenticated,
+				"a credential is needed: send the token of a client file as a bearer token")
 		}
 		c.role, c.name, c.node = roleNode, peer.String(), peer.Node
 	}

@@ -18,45 +18,46 @@ import (
 	"github.com/bobbin-run/bobbin/rm/internal/core"
 )
 
-// Users' calls reach a master because it asks for them. One that never does
-// shows its clients nothing, and one outside the cluster needs no address.
+// Users' calls are not pushed to a master: it fetches them, by long poll. So a master that never
+// polls exposes nothing to its users, and one outside the cluster needs no address.
 
 const (
 	maxCallBody = 1 << 20
-	// callPatience is how long a call waits to be taken, and then to be answered.
-	callPatience = 10 * time.Second
+	// callTimeout is how long a call waits to be taken, and then to be answered.
+	callTimeout = 10 * time.Second
 )
 
-// A switchboard joins calls to masters. It holds only what someone waits for.
-type switchboard struct {
-	mu    sync.Mutex
-	lines map[string]*line // by application
+// A callBroker passes users' calls to masters, and the replies back. It has a mailbox for an
+// application only while a user or the master is waiting at it.
+type callBroker struct {
+	mu        sync.Mutex
+	mailboxes map[string]*mailbox // by application
 }
 
-type line struct {
-	users   int // guarded by the switchboard's lock
+type mailbox struct {
+	users   int // how many have it open; guarded by the broker's lock
 	offers  chan *pb.AwaitCallResponse
 	replies sync.Map // a call's id -> chan *pb.Reply
 }
 
-func (b *switchboard) open(application string) (l *line, done func()) {
+func (b *callBroker) open(application string) (box *mailbox, done func()) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	if b.lines == nil {
-		b.lines = map[string]*line{}
+	if b.mailboxes == nil {
+		b.mailboxes = map[string]*mailbox{}
 	}
-	l = b.lines[application]
-	if l == nil {
-		l = &line{offers: make(chan *pb.AwaitCallResponse)}
-		b.lines[application] = l
+	box = b.mailboxes[application]
+	if box == nil {
+		box = &mailbox{offers: make(chan *pb.AwaitCallResponse)}
+		b.mailboxes[application] = box
 	}
-	l.users++
-	return l, func() {
+	box.users++
+	return box, func() {
 		b.mu.Lock()
 		defer b.mu.Unlock()
-		l.users--
-		if l.users == 0 {
-			delete(b.lines, application)
+		box.users--
+		if box.users == 0 {
+			delete(b.mailboxes, application)
 		}
 	}
 }
@@ -91,40 +92,43 @@ func (s clientService) CallMaster(ctx context.Context, request *pb.CallMasterReq
 	if err := checkCall(request.Call); err != nil {
 		return nil, invalid(err)
 	}
-	l, done := s.switchboard.open(id)
+	box, done := s.broker.open(id)
 	defer done()
-	offer, replied := &pb.AwaitCallResponse{Call: request.Call, Id: rand.Text(), User: user.Name}, make(chan *pb.Reply, 1)
-	l.replies.Store(offer.Id, replied)
-	defer l.replies.Delete(offer.Id)
+	offer := &pb.AwaitCallResponse{Call: request.Call, Id: rand.Text(), User: user.Name}
+	replied := make(chan *pb.Reply, 1)
+	box.replies.Store(offer.Id, replied)
+	defer box.replies.Delete(offer.Id)
 	select {
-	case l.offers <- offer:
-	case <-time.After(callPatience):
-		return nil, rpc.Errorf(connect.CodeFailedPrecondition, "the master of %s took no call within %v: it has not started, or serves no clients", id, callPatience)
+	case box.offers <- offer:
+	case <-time.After(callTimeout):
+		return nil, rpc.Errorf(connect.CodeFailedPrecondition,
+			"the master of %s took no call within %v: it has not started, or serves no clients", id, callTimeout)
 	case <-ctx.Done():
 		return nil, ctx.Err()
 	}
 	select {
 	case reply := <-replied:
 		return &pb.CallMasterResponse{Reply: reply}, nil
-	case <-time.After(callPatience):
-		return nil, rpc.Errorf(connect.CodeAborted, "the master of %s did not answer within %v; the call may have had its effect", id, callPatience)
+	case <-time.After(callTimeout):
+		return nil, rpc.Errorf(connect.CodeAborted,
+			"the master of %s did not answer within %v; the call may have had its effect", id, callTimeout)
 	case <-ctx.Done():
 		return nil, ctx.Err()
 	}
 }
 
-// masterLine opens the line of the calling master, unless its attempt is over.
-func (s masterService) masterLine(ctx context.Context) (*line, func(), error) {
+// masterMailbox opens the mailbox of the calling master, unless its attempt is over.
+func (s masterService) masterMailbox(ctx context.Context) (*mailbox, func(), error) {
 	id := callerOf(ctx).token.Container
 	if err := s.loop.do(ctx, func(c *core.Core) error { return c.CheckMaster(id) }); err != nil {
 		return nil, nil, err
 	}
-	l, done := s.switchboard.open(id.Application.String())
-	return l, done, nil
+	box, done := s.broker.open(id.Application.String())
+	return box, done, nil
 }
 
 func (s masterService) AwaitCall(ctx context.Context, request *pb.AwaitCallRequest) (*pb.AwaitCallResponse, error) {
-	l, done, err := s.masterLine(ctx)
+	box, done, err := s.masterMailbox(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -134,7 +138,7 @@ func (s masterService) AwaitCall(ctx context.Context, request *pb.AwaitCallReque
 		wait = min(wait, request.Wait.AsDuration())
 	}
 	select {
-	case offer := <-l.offers:
+	case offer := <-box.offers:
 		return offer, nil
 	case <-time.After(wait):
 	case <-ctx.Done():
@@ -144,15 +148,17 @@ func (s masterService) AwaitCall(ctx context.Context, request *pb.AwaitCallReque
 
 func (s masterService) AnswerCall(ctx context.Context, request *pb.AnswerCallRequest) (*pb.AnswerCallResponse, error) {
 	reply := request.Reply
-	if reply.GetStatus() < 200 || reply.Status > 599 || len(reply.Body) > maxCallBody || len(reply.ContentType) > maxText {
-		return nil, invalid(fmt.Errorf("a reply needs a status from 200 to 599, and its body is limited to %d MiB", maxCallBody>>20))
+	validStatus := reply.GetStatus() >= 200 && reply.GetStatus() <= 599
+	if !validStatus || len(reply.Body) > maxCallBody || len(reply.ContentType) > maxText {
+		return nil, invalid(fmt.Errorf("a reply needs a status from 200 to 599, and its body is limited to %d MiB",
+			maxCallBody>>20))
 	}
-	l, done, err := s.masterLine(ctx)
+	box, done, err := s.masterMailbox(ctx)
 	if err != nil {
 		return nil, err
 	}
 	defer done()
-	if replied, ok := l.replies.LoadAndDelete(request.Id); ok {
+	if replied, ok := box.replies.LoadAndDelete(request.Id); ok {
 		replied.(chan *pb.Reply) <- reply
 	}
 	return &pb.AnswerCallResponse{}, nil

@@ -13,7 +13,10 @@ import (
 
 func (s clientService) Whoami(ctx context.Context, _ *pb.WhoamiRequest) (*pb.WhoamiResponse, error) {
 	user := callerOf(ctx).user
-	response := &pb.WhoamiResponse{User: user, StoredBytes: s.registry.StoredBytes(user.Name), StorageQuotaBytes: int64(s.config.StoragePerUser)}
+	response := &pb.WhoamiResponse{
+		User: user, StoredBytes: s.registry.StoredBytes(user.Name),
+		StorageQuotaBytes: int64(s.config.StoragePerUser),
+	}
 	return response, s.loop.do(ctx, func(c *core.Core) error {
 		var leaves []string
 		for _, queue := range c.Queues() {
@@ -28,7 +31,9 @@ func (s clientService) Whoami(ctx context.Context, _ *pb.WhoamiRequest) (*pb.Who
 		for _, path := range leaves {
 			if queue := s.registry.Queue(c.Chain(path)); queue.Admits(user) {
 				policy := queue.Policy(nil)
-				response.Queues = append(response.Queues, &pb.QueueAccess{Name: path, Data: policy.Data, WasmOnly: policy.WasmOnly, HostNetwork: policy.HostNetwork})
+				response.Queues = append(response.Queues, &pb.QueueAccess{
+					Name: path, Data: policy.Data, WasmOnly: policy.WasmOnly, HostNetwork: policy.HostNetwork,
+				})
 			}
 		}
 		return nil
@@ -36,11 +41,13 @@ func (s clientService) Whoami(ctx context.Context, _ *pb.WhoamiRequest) (*pb.Who
 }
 
 func (s clientService) ListNodes(ctx context.Context, _ *pb.ListNodesRequest) (*pb.ListNodesResponse, error) {
-	return ask(ctx, s.loop, func(c *core.Core) (*pb.ListNodesResponse, error) { return &pb.ListNodesResponse{Nodes: c.Nodes()}, nil })
+	return query(ctx, s.loop, func(c *core.Core) (*pb.ListNodesResponse, error) {
+		return &pb.ListNodesResponse{Nodes: c.Nodes()}, nil
+	})
 }
 
 func (s clientService) ListQueues(ctx context.Context, _ *pb.ListQueuesRequest) (*pb.ListQueuesResponse, error) {
-	return ask(ctx, s.loop, func(c *core.Core) (*pb.ListQueuesResponse, error) {
+	return query(ctx, s.loop, func(c *core.Core) (*pb.ListQueuesResponse, error) {
 		return &pb.ListQueuesResponse{Queues: c.Queues()}, nil
 	})
 }
@@ -59,7 +66,9 @@ func (s clientService) ListBundles(ctx context.Context, _ *pb.ListBundlesRequest
 	return &pb.ListBundlesResponse{Bundles: s.registry.Bundles(callerOf(ctx).user)}, nil
 }
 
-func (s clientService) RemoveBundle(ctx context.Context, request *pb.RemoveBundleRequest) (*pb.RemoveBundleResponse, error) {
+func (s clientService) RemoveBundle(
+	ctx context.Context, request *pb.RemoveBundleRequest,
+) (*pb.RemoveBundleResponse, error) {
 	removed, err := s.registry.RemoveBundle(callerOf(ctx).user, request.Reference)
 	return &pb.RemoveBundleResponse{Removed: removed}, err
 }

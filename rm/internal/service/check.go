@@ -86,7 +86,8 @@ func checkSubmission(request *pb.SubmitApplicationRequest, maxAttempts int) erro
 		task = protocol.CheckResource(s.TaskResource)
 	}
 	return cmp.Or(
-		checkText("request id", request.RequestId), checkText("name", s.Name), checkText("type", s.Type), checkText("queue", s.Queue),
+		checkText("request id", request.RequestId), checkText("name", s.Name),
+		checkText("type", s.Type), checkText("queue", s.Queue),
 		checkLabel(s.Label),
 		checkMaster(s), checkPrograms(s.Programs),
 		labelled("the tasks' size", task),
@@ -99,7 +100,9 @@ func checkSubmission(request *pb.SubmitApplicationRequest, maxAttempts int) erro
 
 func checkMaster(s *pb.Submission) error {
 	if !s.Unmanaged {
-		return cmp.Or(labelled("the master", protocol.CheckLaunch(s.Master)), labelled("the master's size", protocol.CheckResource(s.MasterResource)))
+		return cmp.Or(
+			labelled("the master", protocol.CheckLaunch(s.Master)),
+			labelled("the master's size", protocol.CheckResource(s.MasterResource)))
 	}
 	if s.Master != nil || s.MasterResource != nil {
 		return errors.New("an unmanaged master has no launch and no size")
@@ -121,7 +124,10 @@ func checkPrograms(programs map[string]*pb.Launch) error {
 }
 
 func checkTrackingURL(text string) error {
-	if u, err := url.Parse(text); text != "" && (err != nil || u.Scheme != "http" && u.Scheme != "https") {
+	if text == "" {
+		return nil
+	}
+	if u, err := url.Parse(text); err != nil || (u.Scheme != "http" && u.Scheme != "https") {
 		return errors.New("the tracking URL must start with http:// or https://")
 	}
 	return checkText("tracking URL", text)

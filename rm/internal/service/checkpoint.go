@@ -24,18 +24,22 @@ func checkCheckpoint(entries []*pb.CheckpointEntry) error {
 	for _, entry := range entries {
 		switch key := entry.Key; {
 		case key == "" || len(key) > maxCheckpointKey || strings.Trim(key, checkpointAlphabet) != "":
-			return fmt.Errorf("the checkpoint key %.40q must be 1 to %d ASCII letters, digits and ._-/", key, maxCheckpointKey)
+			return fmt.Errorf("the checkpoint key %.40q must be 1 to %d ASCII letters, digits and ._-/",
+				key, maxCheckpointKey)
 		case seen[key]:
 			return fmt.Errorf("the checkpoint key %q is given twice", key)
 		case len(entry.Value) > maxCheckpointValue:
-			return fmt.Errorf("the checkpoint value of %q is over %d KiB; spread it over several keys", key, maxCheckpointValue>>10)
+			return fmt.Errorf("the checkpoint value of %q is over %d KiB; spread it over several keys",
+				key, maxCheckpointValue>>10)
 		}
 		seen[entry.Key] = true
 	}
 	return nil
 }
 
-func (s masterService) SaveCheckpoint(ctx context.Context, request *pb.SaveCheckpointRequest) (*pb.SaveCheckpointResponse, error) {
+func (s masterService) SaveCheckpoint(
+	ctx context.Context, request *pb.SaveCheckpointRequest,
+) (*pb.SaveCheckpointResponse, error) {
 	if err := checkCheckpoint(request.Entries); err != nil {
 		return nil, invalid(err)
 	}
@@ -44,8 +48,10 @@ func (s masterService) SaveCheckpoint(ctx context.Context, request *pb.SaveCheck
 	})
 }
 
-func (s masterService) LoadCheckpoint(ctx context.Context, request *pb.LoadCheckpointRequest) (*pb.LoadCheckpointResponse, error) {
-	return ask(ctx, s.loop, func(c *core.Core) (*pb.LoadCheckpointResponse, error) {
+func (s masterService) LoadCheckpoint(
+	ctx context.Context, request *pb.LoadCheckpointRequest,
+) (*pb.LoadCheckpointResponse, error) {
+	return query(ctx, s.loop, func(c *core.Core) (*pb.LoadCheckpointResponse, error) {
 		return c.LoadCheckpoint(callerOf(ctx).token.Container, request.After)
 	})
 }

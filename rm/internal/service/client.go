@@ -22,7 +22,9 @@ type clientService struct{ *Service }
 
 const defaultAttempts = 2
 
-func (s clientService) SubmitApplication(ctx context.Context, request *pb.SubmitApplicationRequest) (*pb.SubmitApplicationResponse, error) {
+func (s clientService) SubmitApplication(
+	ctx context.Context, request *pb.SubmitApplicationRequest,
+) (*pb.SubmitApplicationResponse, error) {
 	user := callerOf(ctx).user
 	if err := checkSubmission(request, s.config.MaxAttempts); err != nil {
 		return nil, invalid(err)
@@ -37,7 +39,8 @@ func (s clientService) SubmitApplication(ctx context.Context, request *pb.Submit
 	for _, program := range submission.Programs {
 		submission.Blobs = append(submission.Blobs, protocol.Blobs(program)...)
 	}
-	submission.Blobs = slices.Compact(slices.Sorted(slices.Values(append(submission.Blobs, protocol.Blobs(submission.Master)...))))
+	submission.Blobs = append(submission.Blobs, protocol.Blobs(submission.Master)...)
+	submission.Blobs = slices.Compact(slices.Sorted(slices.Values(submission.Blobs)))
 
 	s.uploads.collecting.RLock()
 	defer s.uploads.collecting.RUnlock()
@@ -49,12 +52,15 @@ func (s clientService) SubmitApplication(ctx context.Context, request *pb.Submit
 			return nil, err
 		}
 	}
-	id, err := ask(ctx, s.loop, func(c *core.Core) (string, error) {
+	id, err := query(ctx, s.loop, func(c *core.Core) (string, error) {
 		return c.Submit(core.Submission{
-			Submission: submission, RequestID: request.RequestId, Fingerprint: fingerprint[:], User: user.Name, Groups: user.Groups,
+			Submission: submission, RequestID: request.RequestId,
+			Fingerprint: fingerprint[:], User: user.Name, Groups: user.Groups,
 		}, func(queue string) error {
-			// The user may have been revoked since the gate, and their applications killed.
-			return cmp.Or(permit(s.registry.Queue(c.Chain(queue)), s.registry.User(user.Name), submission), s.checkEndpoints(submission.Master))
+			// Look the user up again. If they were revoked since the gate let this call in, their
+			// applications have been killed, and this one must not slip in afterwards.
+			permitted := permit(s.registry.Queue(c.Chain(queue)), s.registry.User(user.Name), submission)
+			return cmp.Or(permitted, s.checkEndpoints(submission.Master))
 		})
 	})
 	if err != nil {
@@ -67,7 +73,9 @@ func (s clientService) SubmitApplication(ctx context.Context, request *pb.Submit
 // permit says why a user may not run a submission in a queue, if they may not.
 func permit(queue registry.Queue, user *pb.User, submission *pb.Submission) error {
 	if user.Revoked || !queue.Admits(user) {
-		return rpc.Errorf(connect.CodePermissionDenied, "%s may not submit to queue %s (acl.submit); `bobbin whoami` lists the queues that are open", user.Name, queue.Path())
+		return rpc.Errorf(connect.CodePermissionDenied,
+			"%s may not submit to queue %s (acl.submit); `bobbin whoami` lists the queues that are open",
+			user.Name, queue.Path())
 	}
 	policy := queue.Policy(user)
 	policy.Blobs = submission.Blobs
@@ -81,7 +89,9 @@ func permit(queue registry.Queue, user *pb.User, submission *pb.Submission) erro
 	return nil
 }
 
-func (s clientService) KillApplication(ctx context.Context, request *pb.KillApplicationRequest) (*pb.KillApplicationResponse, error) {
+func (s clientService) KillApplication(
+	ctx context.Context, request *pb.KillApplicationRequest,
+) (*pb.KillApplicationResponse, error) {
 	user := callerOf(ctx).user
 	diagnostics := "killed by " + user.Name
 	if request.Reason != "" {
@@ -95,7 +105,9 @@ func (s clientService) KillApplication(ctx context.Context, request *pb.KillAppl
 	})
 }
 
-func (s clientService) UpdateApplication(ctx context.Context, request *pb.UpdateApplicationRequest) (*pb.UpdateApplicationResponse, error) {
+func (s clientService) UpdateApplication(
+	ctx context.Context, request *pb.UpdateApplicationRequest,
+) (*pb.UpdateApplicationResponse, error) {
 	user := callerOf(ctx).user
 	err := s.loop.do(ctx, func(c *core.Core) error {
 		app, err := s.modifiable(c, user, request.ApplicationId)
@@ -125,13 +137,15 @@ func (s *Service) destination(c *core.Core, app core.Application, mover *pb.User
 		return "", err
 	}
 	owner := s.registry.User(app.User())
-	if queue.Administers(mover) { // who may let anyone in, though not past the queue's other rules
+	if queue.Administers(mover) {
+		// A queue's administrator may bring in anyone's application. Its other rules still apply.
 		owner = proto.CloneOf(owner)
 		owner.Admin = true
 	} else if placed, err := c.Place(owner.Name, owner.Groups, queue.Path()); err != nil {
 		return "", err
 	} else if placed != queue.Path() {
-		return "", rpc.Errorf(connect.CodePermissionDenied, "a placement rule keeps the applications of %s in %s", owner.Name, placed)
+		return "", rpc.Errorf(connect.CodePermissionDenied, "a placement rule keeps the applications of %s in %s",
+			owner.Name, placed)
 	}
 	return queue.Path(), permit(queue, owner, app.Submission())
 }

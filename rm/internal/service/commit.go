@@ -19,7 +19,7 @@ func (s masterService) GetLiveness(ctx context.Context, request *pb.GetLivenessR
 	if err != nil {
 		return nil, invalid(err)
 	}
-	response, err := ask(ctx, s.loop, func(c *core.Core) (*pb.GetLivenessResponse, error) {
+	response, err := query(ctx, s.loop, func(c *core.Core) (*pb.GetLivenessResponse, error) {
 		return livenessOf(c.Liveness(id)), nil
 	})
 	if err == nil && response.Ended == nil && s.config.Foreign != nil {

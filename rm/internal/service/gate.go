@@ -42,7 +42,8 @@ var rules = map[string]struct {
 	"/debug":                {roleAdmin, "administrators"},
 }
 
-// refusalDelay slows down a caller who tries again at once, at no cost in CPU.
+// refusalDelay is how long a refusal is held back. It slows down a caller who tries again at once,
+// and costs no CPU.
 func refusalDelay(err error) time.Duration {
 	if rpc.Transient(err) { // they are over their rate already
 		return time.Second
@@ -55,7 +56,8 @@ func refusalDelay(err error) time.Duration {
 func (s *Service) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	w.Header().Set(rpc.TermHeader, s.term)
 	if r.Method == http.MethodPost {
-		// Nothing caches the answer, and each new date would take a place in the connection's table of headers.
+		// Leave out the Date header. Nothing caches the answer to a POST, and each new date would
+		// take a place in HTTP/2's table of compressed headers.
 		w.Header()["Date"] = nil
 	}
 	who, err := s.identify(r)
@@ -77,7 +79,7 @@ func (s *Service) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	s.routes.ServeHTTP(w, r.WithContext(context.WithValue(r.Context(), callerKey{}, who)))
 }
 
-// ruleFor returns the key of a route's rule, or one that there is no rule for.
+// ruleFor returns the key of the most specific rule for a route, or "" if there is none.
 func ruleFor(route string) string {
 	route = strings.TrimSuffix(route, "/")
 	if route != path.Clean(route) {
@@ -108,11 +110,12 @@ func action(r *http.Request) string {
 	return r.Method + " " + r.URL.Path
 }
 
-// plain adapts a route that is no RPC.
-func (s *Service) plain(handle func(http.ResponseWriter, *http.Request) error) http.Handler {
+// plainRoute adapts the handler of a route that is not an RPC: it audits and writes the error.
+func (s *Service) plainRoute(handle func(http.ResponseWriter, *http.Request) error) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if err := withCode(handle(w, r)); err != nil {
-			if r.Method != http.MethodHead { // clients ask before each upload
+			// clients check for a blob before each upload, and a miss is no refusal
+			if r.Method != http.MethodHead {
 				s.record(callerOf(r.Context()), action(r), "", err)
 			}
 			rpc.WriteError(w, r, err)

@@ -19,35 +19,37 @@ type History struct {
 }
 
 const (
-	// The tasks of an application are stored within historyPeriod of its end, and
-	// every checkpointPeriod before it.
-	historyPeriod    = time.Second
-	checkpointPeriod = 15 * time.Second
-	lastSaveTimeout  = 5 * time.Second
+	// An application's tasks are stored every liveSavePeriod while it runs, and within
+	// historyPeriod of its end.
+	historyPeriod   = time.Second
+	liveSavePeriod  = 15 * time.Second
+	lastSaveTimeout = 5 * time.Second
 )
 
-func (s *Service) standings(ctx context.Context, apps []ids.Application) ([]archive.Standing, error) {
-	return ask(ctx, s.loop, func(c *core.Core) ([]archive.Standing, error) {
-		standings := make([]archive.Standing, len(apps))
+func (s *Service) appStates(ctx context.Context, apps []ids.Application) ([]archive.AppState, error) {
+	return query(ctx, s.loop, func(c *core.Core) ([]archive.AppState, error) {
+		states := make([]archive.AppState, len(apps))
 		for i, id := range apps {
 			if app, err := c.Application(id.String()); err == nil && app.Ended() {
-				standings[i] = archive.Ended
+				states[i] = archive.Ended
 			} else if err == nil {
-				standings[i] = archive.Live
+				states[i] = archive.Live
 			}
 		}
-		return standings, nil
+		return states, nil
 	})
 }
 
 // keepHistory stores task tables and holds the history to its bounds. No application waits for it.
 func (s *Service) keepHistory(ctx context.Context) {
-	var checkpoint time.Time
+	var lastSweep time.Time
 	for sleep(ctx, historyPeriod) {
-		due := time.Since(checkpoint) >= min(checkpointPeriod, s.config.History.MaxAge)
+		due := time.Since(lastSweep) >= min(liveSavePeriod, s.config.History.MaxAge)
 		err := s.saveTasks(ctx, due)
-		if total := s.config.History.Limits.Total; due || s.archive.Size() > total-total/20 {
-			checkpoint = time.Now()
+		limit := s.config.History.Limits.Total
+		nearlyFull := s.archive.Size() > limit-limit/20
+		if due || nearlyFull {
+			lastSweep = time.Now()
 			err = errors.Join(err, s.sweepHistory(ctx))
 		}
 		if err != nil && due && ctx.Err() == nil {
@@ -70,9 +72,10 @@ func (s *Service) saveTasks(ctx context.Context, liveToo bool) error {
 	if len(apps) == 0 {
 		return nil
 	}
-	standings, err := s.standings(ctx, apps)
-	for i, standing := range standings {
-		if ended := standing != archive.Live; ended || liveToo {
+	states, err := s.appStates(ctx, apps)
+	for i, state := range states {
+		ended := state != archive.Live
+		if ended || liveToo {
 			if err = s.archive.SaveTasks(ctx, apps[i], ended); err != nil {
 				break
 			}
@@ -89,5 +92,7 @@ func (s *Service) sweepHistory(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	return s.archive.Sweep(ctx, func(apps []ids.Application) ([]archive.Standing, error) { return s.standings(ctx, apps) })
+	return s.archive.Sweep(ctx, func(apps []ids.Application) ([]archive.AppState, error) {
+		return s.appStates(ctx, apps)
+	})
 }

@@ -14,8 +14,8 @@ import (
 	"github.com/bobbin-run/bobbin/rm/internal/core"
 )
 
-// launch starts a master. A node that cannot be reached is tried until the
-// grant expires, which the core does not hold against the application.
+// launch starts a master. If its node cannot be reached, it keeps trying until the grant expires;
+// that does not count as a failed attempt of the application.
 func (s *Service) launch(ctx context.Context, l core.Launch) {
 	ctx, cancel := context.WithTimeout(ctx, s.config.Core.GrantTimeout)
 	defer cancel()
@@ -25,7 +25,8 @@ func (s *Service) launch(ctx context.Context, l core.Launch) {
 		if err != nil {
 			return nil, err
 		}
-		return s.nodes.containers(l.Container.Node, l.Address).StartContainer(ctx, &pb.StartContainerRequest{Token: token, Launch: l.Launch})
+		node := s.nodes.containers(l.Container.Node, l.Address)
+		return node.StartContainer(ctx, &pb.StartContainerRequest{Token: token, Launch: l.Launch})
 	})
 	if err == nil || connect.CodeOf(err) == connect.CodeAlreadyExists {
 		return
@@ -60,7 +61,8 @@ func (n *nodeClients) transport(node string) *http.Transport {
 }
 
 func (n *nodeClients) containers(node, address string) bobbinv1connect.ContainerServiceClient {
-	return bobbinv1connect.NewContainerServiceClient(&http.Client{Transport: n.transport(node)}, address, rpc.ClientOptions())
+	return bobbinv1connect.NewContainerServiceClient(&http.Client{Transport: n.transport(node)},
+		address, rpc.ClientOptions())
 }
 
 func (n *nodeClients) close() {

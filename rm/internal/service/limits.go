@@ -20,20 +20,21 @@ import (
 // administrator a second one for the admin service. Whoever floods the
 // ResourceManager uses up only theirs.
 const (
-	maxInFlight     = 2000
-	maxInLine       = 4 // calls waiting for the core, so that callers take turns however costly their calls are
-	maxHeldBytes    = 8 * rpc.MaxRequest
-	maxRateWait     = time.Second
-	minAllowances   = 64 // before idle ones are dropped
-	burstInSeconds  = 2
-	containerFactor = 10 // an application calls for all of its containers
+	maxInFlight       = 2000
+	maxWaitingForLoop = 4 // calls that wait for the loop; few, so that callers take turns
+	maxHeldBytes      = 8 * rpc.MaxRequest
+	maxRateWait       = time.Second
+	minAllowances     = 64 // how many there must be before idle ones are dropped
+	burstInSeconds    = 2
+	containerFactor   = 10 // an application calls for all of its containers
 )
 
+// An allowance is one caller's limits: on its rate, its calls in progress, and the memory that those hold.
 type allowance struct {
-	rate     *rate.Limiter
-	line     chan struct{}
-	inFlight int          // guarded by limits.mu
-	held     atomic.Int64 // bytes of the requests in flight
+	rate      *rate.Limiter
+	loopSlots chan struct{}
+	inFlight  int          // guarded by limits.mu
+	held      atomic.Int64 // bytes of the requests in flight
 }
 
 // idle reports whether a new allowance would be no different.
@@ -62,15 +63,15 @@ func (l *limits) get(key allowanceKey, perSecond rate.Limit, burst int) *allowan
 		maps.DeleteFunc(l.allowances, func(_ allowanceKey, a *allowance) bool { return a.idle() })
 		l.kept = len(l.allowances)
 	}
-	a = &allowance{rate: rate.NewLimiter(perSecond, burst), line: make(chan struct{}, maxInLine)}
+	a = &allowance{rate: rate.NewLimiter(perSecond, burst), loopSlots: make(chan struct{}, maxWaitingForLoop)}
 	l.allowances[key] = a
 	return a
 }
 
-// enter admits a request, after a short wait if its caller is too quick, and
-// puts a meter on its body.
+// enter admits a request, after a short wait if its caller is over their rate. It wraps the body
+// in a [meteredBody].
 func (l *limits) enter(w http.ResponseWriter, r *http.Request, who *caller, perSecond int) (leave func(), err error) {
-	upload := r.Method == http.MethodPut // which goes to disk as it comes
+	upload := r.Method == http.MethodPut // its body goes to disk as it arrives, and is not held in memory
 	if !upload && r.ContentLength > rpc.MaxRequest {
 		return nil, errTooLarge()
 	}
@@ -87,7 +88,7 @@ func (l *limits) enter(w http.ResponseWriter, r *http.Request, who *caller, perS
 	crowded := a.inFlight > maxInFlight
 	l.mu.Unlock()
 
-	body := &meter{ReadCloser: r.Body, control: http.NewResponseController(w)}
+	body := &meteredBody{ReadCloser: r.Body, control: http.NewResponseController(w)}
 	if !upload {
 		body.allowance = a
 	}
@@ -102,18 +103,23 @@ func (l *limits) enter(w http.ResponseWriter, r *http.Request, who *caller, perS
 		return nil, tryLater("%s has %d requests in progress, which is the limit", key.name, maxInFlight)
 	}
 	turn := a.rate.Reserve()
-	if wait := turn.Delay(); wait > maxRateWait || wait > 0 && !sleep(r.Context(), wait) {
+	wait := turn.Delay()
+	admitted := wait <= maxRateWait
+	if admitted && wait > 0 {
+		admitted = sleep(r.Context(), wait)
+	}
+	if !admitted {
 		turn.Cancel()
 		leave()
 		return nil, tryLater("%s is making more than %d requests a second%s", key.name, perSecond, setting)
 	}
-	r.Body, who.line = body, a.line
+	r.Body, who.loopSlots = body, a.loopSlots
 	return leave, nil
 }
 
-// noteworthy reports whether a refusal should go into the audit log. Beyond a
-// few a second from one caller they do not, lest a flood push out the rest.
-func (l *limits) noteworthy(name string) bool {
+// mayAuditRefusal reports whether a refusal should go into the audit log. One caller gets only a
+// few a second, so that a flood cannot push out the other entries.
+func (l *limits) mayAuditRefusal(name string) bool {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	return l.get(allowanceKey{name, "audit"}, 2, 200).rate.Allow()
@@ -136,11 +142,13 @@ func tryLater(format string, args ...any) error {
 }
 
 func errTooLarge() error {
-	return rpc.Errorf(connect.CodeResourceExhausted, "the request is larger than the limit of %v", resource.Bytes(rpc.MaxRequest))
+	return rpc.Errorf(connect.CodeResourceExhausted, "the request is larger than the limit of %v",
+		resource.Bytes(rpc.MaxRequest))
 }
 
-// A meter ends a body that stalls, and one that would hold more memory than is allowed.
-type meter struct {
+// A meteredBody fails a request that stalls, or that would hold more memory than its caller is
+// allowed.
+type meteredBody struct {
 	io.ReadCloser
 	control   *http.ResponseController
 	allowance *allowance // nil if the body is not held in memory
@@ -148,14 +156,15 @@ type meter struct {
 	err       error
 }
 
-func (m *meter) Read(p []byte) (n int, err error) {
+func (m *meteredBody) Read(p []byte) (n int, err error) {
 	if m.err != nil {
 		return 0, m.err
 	}
 	n, m.err = m.readUnlessStalled(p)
 	if m.allowance != nil {
 		m.read += int64(n)
-		if held := m.allowance.held.Add(int64(n)); m.read > rpc.MaxRequest {
+		held := m.allowance.held.Add(int64(n))
+		if m.read > rpc.MaxRequest {
 			m.err = errTooLarge()
 		} else if held > maxHeldBytes {
 			m.err = tryLater("your requests in progress hold %v, which is the limit", resource.Bytes(maxHeldBytes))
@@ -164,17 +173,18 @@ func (m *meter) Read(p []byte) (n int, err error) {
 	return n, m.err
 }
 
-// readUnlessStalled sets a deadline only once it has passed. Setting one wakes
-// the connection's goroutine, which would cost more than the read.
-func (m *meter) readUnlessStalled(p []byte) (int, error) {
+// readUnlessStalled uses a timer, and sets a read deadline only to interrupt a read that has
+// stalled. Setting one before every read would wake the connection's goroutine, which costs more
+// than the read.
+func (m *meteredBody) readUnlessStalled(p []byte) (int, error) {
 	interrupted := make(chan struct{})
 	alarm := time.AfterFunc(rpc.StallTimeout, func() {
 		defer close(interrupted)
-		_ = m.control.SetReadDeadline(time.Unix(1, 0)) // only a body that is in memory has none
+		_ = m.control.SetReadDeadline(time.Unix(1, 0)) // fails only for a body in memory, which cannot stall
 	})
 	n, err := m.ReadCloser.Read(p)
 	if !alarm.Stop() {
-		<-interrupted // the control is of no use once the handler has returned
+		<-interrupted // the controller must not be used after the handler has returned
 		err = rpc.Errorf(connect.CodeDeadlineExceeded, "the request stalled: nothing came for %v", rpc.StallTimeout)
 	}
 	return n, err

@@ -31,7 +31,7 @@ func (l *loadSeries) add(sample *pb.ClusterSample) {
 	defer l.mu.Unlock()
 	for i, series := range l.series {
 		slot := func(s *pb.ClusterSample) time.Time { return s.Time.AsTime().Truncate(samplePeriods[i]) }
-		if n := len(series); n == 0 || slot(sample).After(slot(series[n-1])) {
+		if n := len(series); n == 0 || slot(sample).After(slot(series[n-1])) { // the first sample of each period
 			l.series[i] = append(series[max(0, n+1-samplesPerSeries):], sample)
 		}
 	}
@@ -47,11 +47,13 @@ func (l *loadSeries) since(start time.Time) []*pb.ClusterSample {
 			break
 		}
 	}
-	return slices.DeleteFunc(slices.Clone(series), func(s *pb.ClusterSample) bool { return s.Time.AsTime().Before(start) })
+	return slices.DeleteFunc(slices.Clone(series), func(s *pb.ClusterSample) bool {
+		return s.Time.AsTime().Before(start)
+	})
 }
 
 func (s *Service) sample(ctx context.Context) (*pb.ClusterSample, error) {
-	return ask(ctx, s.loop, func(c *core.Core) (*pb.ClusterSample, error) { return c.Sample(), nil })
+	return query(ctx, s.loop, func(c *core.Core) (*pb.ClusterSample, error) { return c.Sample(), nil })
 }
 
 func (s *Service) sampleLoad(ctx context.Context) {
@@ -72,10 +74,11 @@ func (s clientService) GetCluster(ctx context.Context, request *pb.GetClusterReq
 }
 
 func (s clientService) GetNode(ctx context.Context, request *pb.GetNodeRequest) (*pb.GetNodeResponse, error) {
-	return ask(ctx, s.loop, func(c *core.Core) (*pb.GetNodeResponse, error) {
+	return query(ctx, s.loop, func(c *core.Core) (*pb.GetNodeResponse, error) {
 		response, rights := &pb.GetNodeResponse{Node: c.Node(request.Name)}, s.rightsOf(c, callerOf(ctx).user)
 		if response.Node == nil {
-			return nil, rpc.Errorf(connect.CodeNotFound, "there is no node %.80q; `bobbin node list` shows them", request.Name)
+			return nil, rpc.Errorf(connect.CodeNotFound, "there is no node %.80q; `bobbin node list` shows them",
+				request.Name)
 		}
 		for app, container := range c.ContainersOn(request.Name) {
 			if rights.view(app) {

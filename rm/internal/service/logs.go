@@ -18,8 +18,8 @@ import (
 	"github.com/bobbin-run/bobbin/rm/internal/core"
 )
 
-// ReadLog asks the container's node first, which has the log while it grows and
-// without the history's cut.
+// ReadLog asks the container's node first, and then the history. Only the node has a log that is
+// still growing, and all of one that the history has cut.
 func (s clientService) ReadLog(ctx context.Context, request *pb.ReadLogRequest) (*pb.ReadLogResponse, error) {
 	at := request.Range
 	id, err := ids.ParseContainer(at.GetContainerId())
@@ -32,22 +32,23 @@ func (s clientService) ReadLog(ctx context.Context, request *pb.ReadLogRequest) 
 	if err != nil {
 		return nil, err
 	}
-	if at.Stream != pb.LogStream_LOG_STREAM_STDOUT && at.Stream != pb.LogStream_LOG_STREAM_STDERR || at.Limit < 0 {
+	knownStream := at.Stream == pb.LogStream_LOG_STREAM_STDOUT || at.Stream == pb.LogStream_LOG_STREAM_STDERR
+	if !knownStream || at.Limit < 0 {
 		return nil, invalid(errors.New("name a stream, stdout or stderr, and a limit that is not negative"))
 	}
 	if slices.Contains(status.GetEmptyLogs(), at.Stream) {
 		return &pb.ReadLogResponse{Page: &pb.LogPage{NextOffset: max(at.Offset, 0), Complete: true}}, nil
 	}
 	var page *pb.LogPage
-	away := errNotListed(id) // a report is bounded, and a task may name a container that it has dropped
+	nodeErr := errNotListed(id) // a report lists only so many containers, but the history may still have the log
 	if status != nil {
-		page, away = s.readFromNode(ctx, status.Node, at)
-		if away == nil || status.State != pb.ContainerState_CONTAINER_STATE_ENDED {
-			return &pb.ReadLogResponse{Page: page}, away
+		page, nodeErr = s.readFromNode(ctx, status.Node, at)
+		if nodeErr == nil || status.State != pb.ContainerState_CONTAINER_STATE_ENDED {
+			return &pb.ReadLogResponse{Page: page}, nodeErr
 		}
 	}
 	if page, err = s.archive.ReadLog(ctx, id, at); errors.Is(err, fs.ErrNotExist) {
-		return nil, rpc.Errorf(connect.CodeOf(away), "%s; nor is the log in the history", rpc.Message(away))
+		return nil, rpc.Errorf(connect.CodeOf(nodeErr), "%s; nor is the log in the history", rpc.Message(nodeErr))
 	} else if err != nil {
 		return nil, rpc.Errorf(connect.CodeInternal, "read the history: %w", err)
 	}
@@ -55,14 +56,15 @@ func (s clientService) ReadLog(ctx context.Context, request *pb.ReadLogRequest) 
 }
 
 func (s *Service) readFromNode(ctx context.Context, node string, at *pb.LogRange) (*pb.LogPage, error) {
-	address, err := ask(ctx, s.loop, func(c *core.Core) (string, error) { return c.Address(node) })
+	address, err := query(ctx, s.loop, func(c *core.Core) (string, error) { return c.Address(node) })
 	if err != nil {
 		return nil, rpc.Errorf(connect.CodeFailedPrecondition, "the log cannot be read: %s", rpc.Message(err))
 	}
 	response, err := s.nodes.containers(node, address).ReadContainerLog(ctx, &pb.ReadContainerLogRequest{Range: at})
 	if err != nil {
 		code := connect.CodeOf(err)
-		if rpc.Transient(err) || code == connect.CodeCanceled && ctx.Err() == nil { // as when its agent dies in a long poll
+		canceledByNode := code == connect.CodeCanceled && ctx.Err() == nil // as when its agent dies in a long poll
+		if rpc.Transient(err) || canceledByNode {
 			code = connect.CodeUnavailable
 		}
 		return nil, rpc.Errorf(code, "node %s: %s", node, rpc.Message(err))
@@ -71,15 +73,18 @@ func (s *Service) readFromNode(ctx context.Context, node string, at *pb.LogRange
 }
 
 // statusOf returns a container of the application that find gives, or nil if its report lacks it.
-func (s *Service) statusOf(ctx context.Context, id ids.Container, find func(*core.Core) (core.Application, error)) (status *pb.ContainerStatus, err error) {
-	ended, err := ask(ctx, s.loop, func(c *core.Core) (bool, error) {
+func (s *Service) statusOf(
+	ctx context.Context, id ids.Container, find func(*core.Core) (core.Application, error),
+) (status *pb.ContainerStatus, err error) {
+	ended, err := query(ctx, s.loop, func(c *core.Core) (bool, error) {
 		app, err := find(c)
 		if err != nil {
 			return false, err
 		}
 		status = app.Container(id.String())
 		if status == nil && !app.Ended() && c.Recovering() {
-			return false, rpc.Errorf(connect.CodeUnavailable, "the ResourceManager has restarted, and waits for the node of %v", id)
+			return false, rpc.Errorf(connect.CodeUnavailable, "the ResourceManager has restarted, and waits for the node of %v",
+				id)
 		}
 		return app.Ended(), nil
 	})
@@ -104,8 +109,10 @@ func (s *Service) putLogs(w http.ResponseWriter, r *http.Request) error {
 		return invalid(err)
 	}
 	stdout, err := strconv.ParseInt(r.URL.Query().Get("stdout"), 10, 64)
-	if stderr := r.ContentLength - stdout; err != nil || min(stdout, stderr) < 0 || max(stdout, stderr) > limit {
-		return invalid(fmt.Errorf("give the length of the body and of its standard output; a stream may have %d bytes (history.log)", limit))
+	stderr := r.ContentLength - stdout
+	if err != nil || min(stdout, stderr) < 0 || max(stdout, stderr) > limit {
+		return invalid(fmt.Errorf(
+			"give the length of the body and of its standard output; a stream may have %d bytes (history.log)", limit))
 	}
 	status, err := s.statusOf(ctx, id, func(c *core.Core) (core.Application, error) {
 		if err := c.CheckNode(node); err != nil {
@@ -120,10 +127,11 @@ func (s *Service) putLogs(w http.ResponseWriter, r *http.Request) error {
 		return rpc.Errorf(connect.CodePermissionDenied, "%v did not run on node %s", id, node)
 	}
 	if err == nil {
-		routine := status.Role == pb.ContainerRole_CONTAINER_ROLE_TASK && status.Reason == pb.ExitReason_EXIT_REASON_COMPLETED
-		err = s.keepLogs(ctx, archive.Logs{Container: id, Stdout: stdout, Stderr: r.ContentLength - stdout, Body: r.Body, Routine: routine})
+		routine := status.Role == pb.ContainerRole_CONTAINER_ROLE_TASK &&
+			status.Reason == pb.ExitReason_EXIT_REASON_COMPLETED
+		err = s.keepLogs(ctx, archive.Logs{Container: id, Stdout: stdout, Stderr: stderr, Body: r.Body, Routine: routine})
 	}
-	if err != nil { // in the course of things, and nothing for the audit log
+	if err != nil { // such failures are normal, so answer here and keep them out of the audit log
 		rpc.WriteError(w, r, err)
 	}
 	return nil

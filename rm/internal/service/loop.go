@@ -21,7 +21,7 @@ type loop struct {
 	store  state.Store
 	launch func(core.Launch)
 	log    *slog.Logger
-	// turns add up to the time that the loop is busy, commits included.
+	// turns times each batch with its commit, and commits times the commits alone.
 	turns, commits *observe.Timer
 	// leading is false once another ResourceManager may have taken over.
 	leading func() bool
@@ -33,10 +33,10 @@ type loop struct {
 }
 
 type call struct {
-	run      func(*core.Core) error
-	err      error
-	promised bool // the answer holds only if the batch is stored
-	done     chan struct{}
+	run         func(*core.Core) error
+	err         error
+	needsCommit bool // the answer holds only if the batch is stored
+	done        chan struct{}
 }
 
 const (
@@ -47,7 +47,8 @@ const (
 func newLoop(c *core.Core, config Config, launch func(core.Launch)) *loop {
 	return &loop{
 		core: c, store: config.Store, launch: launch, log: config.Log, leading: config.Leading,
-		turns:   observe.NewTimer("loop_turn", "How long the one loop took over a batch of calls, from the first to its commit."),
+		turns: observe.NewTimer("loop_turn",
+			"How long the one loop took over a batch of calls, from the first to its commit."),
 		commits: observe.NewTimer("state_commit", "How long it took to store changes of the state."),
 		urgent:  make(chan *call), normal: make(chan *call),
 		stopped: make(chan struct{}), waiters: map[core.Topic]chan struct{}{},
@@ -76,10 +77,10 @@ func (l *loop) run(ctx context.Context) {
 		}
 		start := time.Now()
 		batch := l.runBatch(first, start)
-		next, err := l.settle()
+		next, err := l.applyEffects()
 		l.turns.Since(start)
 		for _, c := range batch {
-			if err != nil && c.promised {
+			if err != nil && c.needsCommit {
 				c.err = state.WriteError(err)
 			}
 			close(c.done)
@@ -95,17 +96,19 @@ func (l *loop) run(ctx context.Context) {
 func (l *loop) runBatch(c *call, start time.Time) (batch []*call) {
 	l.core.SetTime(start)
 	for ; c != nil; c = l.waiting(len(batch), start) {
-		promises := l.core.Promises()
+		waiters := l.core.CommitWaiters()
 		c.err = c.run(l.core)
-		c.promised = l.core.Promises() != promises
+		c.needsCommit = l.core.CommitWaiters() != waiters
 		batch = append(batch, c)
 	}
 	return batch
 }
 
+// waiting returns the next call for a batch that has so many, or nil if none waits or the batch is
+// full.
 func (l *loop) waiting(taken int, start time.Time) *call {
 	for _, lane := range []chan *call{l.urgent, l.normal} {
-		if taken >= maxBatch || lane == l.normal && time.Since(start) > batchTime {
+		if taken >= maxBatch || (lane == l.normal && time.Since(start) > batchTime) {
 			break
 		}
 		select {
@@ -117,9 +120,10 @@ func (l *loop) waiting(taken int, start time.Time) *call {
 	return nil
 }
 
-// settle carries out the core's effects until it has no more, and returns when
-// it next wants to advance. An error is that of the commit of the batch's own changes.
-func (l *loop) settle() (next time.Time, err error) {
+// applyEffects carries out the core's effects until it has no more, and returns when the core next
+// wants to advance. It returns an error only if the first commit failed, which is the one with the
+// batch's own changes.
+func (l *loop) applyEffects() (next time.Time, err error) {
 	for first := true; ; first = false {
 		effects := l.core.Advance()
 		for _, launch := range effects.Launches {
@@ -150,21 +154,21 @@ func (l *loop) settle() (next time.Time, err error) {
 // do runs f on the core, and returns once its effects are carried out.
 func (l *loop) do(ctx context.Context, f func(*core.Core) error) error {
 	c := &call{run: f, done: make(chan struct{})}
-	if err := l.hand(ctx, c); err != nil {
+	if err := l.enqueue(ctx, c); err != nil {
 		return err
 	}
 	<-c.done
 	return withCode(c.err)
 }
 
-// hand waits until the loop takes a call.
-func (l *loop) hand(ctx context.Context, c *call) error {
+// enqueue waits until the loop takes a call.
+func (l *loop) enqueue(ctx context.Context, c *call) error {
 	lane := l.urgent
 	if who := callerOf(ctx); who.isTenant() {
 		lane = l.normal
 		select {
-		case who.line <- struct{}{}:
-			defer func() { <-who.line }()
+		case who.loopSlots <- struct{}{}:
+			defer func() { <-who.loopSlots }()
 		case <-ctx.Done():
 			return ctx.Err()
 		}
@@ -183,8 +187,8 @@ func errStopping() error {
 	return rpc.Errorf(connect.CodeUnavailable, "the ResourceManager is stopping")
 }
 
-// ask is [loop.do] for a function with a result.
-func ask[T any](ctx context.Context, l *loop, f func(*core.Core) (T, error)) (T, error) {
+// query is [loop.do] for a function with a result.
+func query[T any](ctx context.Context, l *loop, f func(*core.Core) (T, error)) (T, error) {
 	var result T
 	err := l.do(ctx, func(c *core.Core) (err error) {
 		result, err = f(c)
@@ -193,13 +197,15 @@ func ask[T any](ctx context.Context, l *loop, f func(*core.Core) (T, error)) (T,
 	return result, err
 }
 
-// await runs look at once, and again whenever the topic changes, until it
-// reports news, fails or patience runs out.
-func (l *loop) await(ctx context.Context, topic core.Topic, patience time.Duration, look func(*core.Core) (news bool, err error)) error {
-	enough := time.NewTimer(patience)
+// await runs look at once, and again whenever the topic changes, until look reports news or fails,
+// or the timeout passes.
+func (l *loop) await(
+	ctx context.Context, topic core.Topic, timeout time.Duration, look func(*core.Core) (news bool, err error),
+) error {
+	enough := time.NewTimer(timeout)
 	defer enough.Stop()
 	for {
-		changed, err := ask(ctx, l, func(c *core.Core) (chan struct{}, error) {
+		changed, err := query(ctx, l, func(c *core.Core) (chan struct{}, error) {
 			if news, err := look(c); news || err != nil {
 				return nil, err
 			}

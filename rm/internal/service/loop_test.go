@@ -18,10 +18,11 @@ func TestTenantsTakeTurnsAtTheCore(t *testing.T) {
 		defer stop()
 		send := func(name string) *call {
 			who, c := &caller{name: name}, &call{}
-			if _, err := allowances.enter(httptest.NewRecorder(), httptest.NewRequest(http.MethodPost, "/", nil), who, 500); err != nil {
+			request := httptest.NewRequest(http.MethodPost, "/", nil)
+			if _, err := allowances.enter(httptest.NewRecorder(), request, who, 500); err != nil {
 				t.Fatal(err)
 			}
-			go func() { _ = l.hand(context.WithValue(ctx, callerKey{}, who), c) }()
+			go func() { _ = l.enqueue(context.WithValue(ctx, callerKey{}, who), c) }()
 			synctest.Wait()
 			return c
 		}
@@ -32,7 +33,7 @@ func TestTenantsTakeTurnsAtTheCore(t *testing.T) {
 		for <-l.normal != wanted {
 			ahead++
 		}
-		if ahead > maxInLine {
+		if ahead > maxWaitingForLoop {
 			t.Errorf("%d calls of one tenant went ahead of another's first", ahead)
 		}
 	})
@@ -44,7 +45,7 @@ func TestOnlyIdleAllowancesAreDropped(t *testing.T) {
 		for allowances.mayCollect("ana") {
 		}
 		for caller := range 5000 {
-			allowances.noteworthy(strconv.Itoa(caller))
+			allowances.mayAuditRefusal(strconv.Itoa(caller))
 			time.Sleep(time.Millisecond) // of the fake clock
 		}
 		if kept := len(allowances.allowances); kept > 1500 || allowances.mayCollect("ana") {

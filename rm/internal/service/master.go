@@ -19,12 +19,15 @@ type masterService struct{ *Service }
 
 const maxHolding = 100_000
 
-func (s masterService) RegisterMaster(ctx context.Context, request *pb.RegisterMasterRequest) (*pb.RegisterMasterResponse, error) {
+func (s masterService) RegisterMaster(
+	ctx context.Context, request *pb.RegisterMasterRequest,
+) (*pb.RegisterMasterResponse, error) {
 	own := containerOf(callerOf(ctx).token.Container.Application)
-	if err := cmp.Or(checkTrackingURL(request.TrackingUrl), checkEach("holding", request.Holding, maxHolding, own)); err != nil {
+	err := cmp.Or(checkTrackingURL(request.TrackingUrl), checkEach("holding", request.Holding, maxHolding, own))
+	if err != nil {
 		return nil, invalid(err)
 	}
-	return ask(ctx, s.loop, func(c *core.Core) (*pb.RegisterMasterResponse, error) {
+	return query(ctx, s.loop, func(c *core.Core) (*pb.RegisterMasterResponse, error) {
 		return c.RegisterMaster(callerOf(ctx).token.Container, request)
 	})
 }
@@ -33,7 +36,7 @@ func (s masterService) Allocate(ctx context.Context, request *pb.AllocateRequest
 	if err := checkAllocate(request); err != nil {
 		return nil, invalid(err)
 	}
-	response, err := ask(ctx, s.loop, func(c *core.Core) (*pb.AllocateResponse, error) {
+	response, err := query(ctx, s.loop, func(c *core.Core) (*pb.AllocateResponse, error) {
 		return c.Allocate(callerOf(ctx).token.Container, request)
 	})
 	if err == nil {
@@ -46,7 +49,8 @@ func (s masterService) AwaitEvents(ctx context.Context, request *pb.AwaitEventsR
 	master := callerOf(ctx).token
 	var response *pb.AwaitEventsResponse
 	topic := core.Topic{Kind: core.Events, Name: master.Container.Application.String()}
-	err := s.loop.await(ctx, topic, min(rpc.LongPoll, s.config.Core.MasterTimeout/3), func(c *core.Core) (_ bool, err error) {
+	timeout := min(rpc.LongPoll, s.config.Core.MasterTimeout/3) // each poll is also a sign of life
+	err := s.loop.await(ctx, topic, timeout, func(c *core.Core) (_ bool, err error) {
 		response, err = c.Events(master.Container, request)
 		return response.GetCursor() != request.Cursor, err
 	})
@@ -59,7 +63,8 @@ func (s masterService) AwaitEvents(ctx context.Context, request *pb.AwaitEventsR
 		}
 		grant := proto.CloneOf(event.GetGranted())
 		id, _ := ids.ParseContainer(grant.ContainerId)
-		if grant.Token, err = s.sign(core.Container{ID: id, User: master.User, Node: grant.Node, Resource: grant.Resource}); err != nil {
+		grant.Token, err = s.sign(core.Container{ID: id, User: master.User, Node: grant.Node, Resource: grant.Resource})
+		if err != nil {
 			return nil, err
 		}
 		response.Events[i] = &pb.Event{Kind: &pb.Event_Granted{Granted: grant}}
@@ -67,7 +72,9 @@ func (s masterService) AwaitEvents(ctx context.Context, request *pb.AwaitEventsR
 	return response, nil
 }
 
-func (s masterService) FinishApplication(ctx context.Context, request *pb.FinishApplicationRequest) (*pb.FinishApplicationResponse, error) {
+func (s masterService) FinishApplication(
+	ctx context.Context, request *pb.FinishApplicationRequest,
+) (*pb.FinishApplicationResponse, error) {
 	if request.Status == pb.FinalStatus_FINAL_STATUS_UNSPECIFIED || pb.FinalStatus_name[int32(request.Status)] == "" {
 		return nil, invalid(errors.New("the final status must be succeeded, failed or killed"))
 	}

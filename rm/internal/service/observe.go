@@ -24,13 +24,16 @@ var serviceNames = []string{v1.ClientServiceName, v1.AdminServiceName, v1.Master
 
 // routeObservers adds what operators watch the daemons by.
 func (s *Service) routeObservers() {
-	observe.Daemon{Services: serviceNames, Ready: s.ready, Measure: s.measure, Timers: []*observe.Timer{s.calls, s.loop.turns, s.loop.commits}}.Mount(s.routes)
-	s.routes.Handle("GET /metrics/nodes/{node}", s.plain(func(w http.ResponseWriter, r *http.Request) error {
+	timers := []*observe.Timer{s.calls, s.loop.turns, s.loop.commits}
+	observe.Daemon{Services: serviceNames, Ready: s.ready, Measure: s.measure, Timers: timers}.Mount(s.routes)
+	s.routes.Handle("GET /metrics/nodes/{node}", s.plainRoute(func(w http.ResponseWriter, r *http.Request) error {
 		return s.relayToNode(w, r, observe.Metrics)
 	}))
-	s.routes.Handle("GET /debug/nodes/{node}/pprof/{profile...}", s.plain(func(w http.ResponseWriter, r *http.Request) error {
-		return s.relayToNode(w, r, observe.Profiles+path.Clean("/"+r.PathValue("profile"))) // which cannot climb out
-	}))
+	relayProfile := func(w http.ResponseWriter, r *http.Request) error {
+		// Clean keeps ".." from leaving the folder
+		return s.relayToNode(w, r, observe.Profiles+path.Clean("/"+r.PathValue("profile")))
+	}
+	s.routes.Handle("GET /debug/nodes/{node}/pprof/{profile...}", s.plainRoute(relayProfile))
 }
 
 func (s *Service) ready(ctx context.Context) error {
@@ -45,7 +48,7 @@ func (s *Service) ready(ctx context.Context) error {
 // relayToNode fetches one of a node's own routes, since a node knows no users.
 func (s *Service) relayToNode(w http.ResponseWriter, r *http.Request, route string) error {
 	node := r.PathValue("node")
-	address, err := ask(r.Context(), s.loop, func(c *core.Core) (string, error) { return c.Address(node) })
+	address, err := query(r.Context(), s.loop, func(c *core.Core) (string, error) { return c.Address(node) })
 	if err != nil {
 		return err
 	}
@@ -57,11 +60,14 @@ func (s *Service) relayToNode(w http.ResponseWriter, r *http.Request, route stri
 		Transport: s.nodes.transport(node),
 		Rewrite: func(p *httputil.ProxyRequest) {
 			p.Out.URL, p.Out.Host = &url.URL{Scheme: "https", Host: host, Path: route, RawQuery: r.URL.RawQuery}, ""
-			p.Out.Header = http.Header{"Accept": r.Header["Accept"]} // and no credential
+			p.Out.Header = http.Header{"Accept": r.Header["Accept"]} // the caller's credential stays here
 		},
 		ModifyResponse: func(response *http.Response) error {
-			// A node must not act in the name of this origin, which is the web UI's.
-			response.Header = http.Header{"Content-Type": response.Header["Content-Type"], "Content-Security-Policy": {"sandbox"}}
+			// The answer comes from the web UI's origin, so a node must not be able to set cookies
+			// or run scripts in it.
+			response.Header = http.Header{
+				"Content-Type": response.Header["Content-Type"], "Content-Security-Policy": {"sandbox"},
+			}
 			return nil
 		},
 		ErrorHandler: func(w http.ResponseWriter, _ *http.Request, err error) {
@@ -108,15 +114,21 @@ func (s *Service) measure(ctx context.Context, m *observe.Scrape) error {
 	m.Counter("containers_granted", "Containers that were granted.", float64(counts.Granted))
 	m.Exits("containers_ended", counts.Exited)
 	m.Counter("applications_submitted", "Applications that were admitted.", float64(counts.Submitted))
-	for state := pb.ApplicationState_APPLICATION_STATE_FINISHED; state <= pb.ApplicationState_APPLICATION_STATE_KILLED; state++ {
-		m.Counter("applications_ended", "Applications that have ended.", float64(counts.Ended[state]), "state", label(state.String(), "APPLICATION_STATE_"))
+	for _, state := range []pb.ApplicationState{
+		pb.ApplicationState_APPLICATION_STATE_FINISHED,
+		pb.ApplicationState_APPLICATION_STATE_FAILED,
+		pb.ApplicationState_APPLICATION_STATE_KILLED,
+	} {
+		m.Counter("applications_ended", "Applications that have ended.", float64(counts.Ended[state]),
+			"state", label(state.String(), "APPLICATION_STATE_"))
 	}
 	byState := map[pb.NodeState]float64{}
 	for _, node := range nodes {
 		byState[node.State]++
 	}
 	for state := pb.NodeState_NODE_STATE_RUNNING; state <= pb.NodeState_NODE_STATE_SHUTDOWN; state++ {
-		m.Gauge("nodes", "Nodes that have registered at some time.", byState[state], "state", label(state.String(), "NODE_STATE_"))
+		m.Gauge("nodes", "Nodes that have registered at some time.", byState[state], "state",
+			label(state.String(), "NODE_STATE_"))
 	}
 	for _, q := range queues {
 		m.Amount("queue_guarantee", "guaranteed to a queue.", q.Guarantee, "queue", q.Name)
@@ -133,9 +145,9 @@ func (s *Service) measure(ctx context.Context, m *observe.Scrape) error {
 
 func label(enum, prefix string) string { return strings.ToLower(strings.TrimPrefix(enum, prefix)) }
 
-// Standby returns the handler of a ResourceManager that is not the active one.
-// It answers probes, and scrapes with the credential from the config file, by
-// the gate's rules. It knows no other caller, and leaves the rest to elsewhere.
+// Standby returns the handler of a ResourceManager that is not the active one. It answers probes,
+// and scrapes that bear the config file's credential for metrics. It knows no users, so it passes
+// every other request to elsewhere.
 func Standby(metricsHash string, elsewhere http.Handler) http.Handler {
 	routes := http.NewServeMux()
 	observe.Daemon{

@@ -9,11 +9,13 @@ import (
 )
 
 func (s masterService) ListPlaces(ctx context.Context, _ *pb.ListPlacesRequest) (*pb.ListPlacesResponse, error) {
-	nodes, err := ask(ctx, s.loop, func(c *core.Core) ([]*pb.NodeReport, error) { return c.Nodes(), nil })
+	nodes, err := query(ctx, s.loop, func(c *core.Core) ([]*pb.NodeReport, error) { return c.Nodes(), nil })
 	response := &pb.ListPlacesResponse{}
 	for _, node := range nodes {
 		if address, err := url.Parse(node.Address); err == nil && node.State == pb.NodeState_NODE_STATE_RUNNING {
-			response.Places = append(response.Places, &pb.Place{Node: node.Name, Rack: node.Rack, Host: address.Hostname()})
+			response.Places = append(response.Places, &pb.Place{
+				Node: node.Name, Rack: node.Rack, Host: address.Hostname(),
+			})
 		}
 	}
 	return response, err

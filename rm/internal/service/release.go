@@ -12,7 +12,9 @@ import (
 	"github.com/bobbin-run/bobbin/rm/internal/core"
 )
 
-func (s clientService) ReleaseBlobs(ctx context.Context, request *pb.ReleaseBlobsRequest) (*pb.ReleaseBlobsResponse, error) {
+func (s clientService) ReleaseBlobs(
+	ctx context.Context, request *pb.ReleaseBlobsRequest,
+) (*pb.ReleaseBlobsResponse, error) {
 	user := callerOf(ctx).user
 	owner, digests := user.Name, request.Digests
 	if err := checkEach("digests", digests, maxBlobs, ids.CheckDigest); err != nil {
@@ -38,5 +40,7 @@ func (s clientService) ReleaseBlobs(ctx context.Context, request *pb.ReleaseBlob
 	for _, digest := range digests {
 		released[digest] = true
 	}
-	return &pb.ReleaseBlobsResponse{}, s.dropBlobs(ctx, false, func(user, digest string) bool { return user == owner && released[digest] })
+	return &pb.ReleaseBlobsResponse{}, s.dropBlobs(ctx, false, func(user, digest string) bool {
+		return user == owner && released[digest]
+	})
 }

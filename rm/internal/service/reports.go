@@ -1,7 +1,6 @@
 package service
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -28,10 +27,10 @@ func pageSize(limit int32) int {
 	return int(limit)
 }
 
-// report returns the report of an application that the caller may view. It lists
-// containers only if it is given the version that the caller has seen.
+// report returns the report of an application that the caller may view. It lists containers only
+// if since is set, and may leave out those that had ended by that version.
 func (s *Service) report(ctx context.Context, id string, since *uint64) (*pb.ApplicationReport, error) {
-	report, err := ask(ctx, s.loop, func(c *core.Core) (*pb.ApplicationReport, error) {
+	report, err := query(ctx, s.loop, func(c *core.Core) (*pb.ApplicationReport, error) {
 		app, err := s.viewable(c, callerOf(ctx).user, id)
 		if err != nil || app.Ended() {
 			return nil, err
@@ -55,18 +54,23 @@ func (s *Service) report(ctx context.Context, id string, since *uint64) (*pb.App
 	return final.summary, nil
 }
 
-func (s clientService) GetApplication(ctx context.Context, request *pb.GetApplicationRequest) (*pb.GetApplicationResponse, error) {
+func (s clientService) GetApplication(
+	ctx context.Context, request *pb.GetApplicationRequest,
+) (*pb.GetApplicationResponse, error) {
 	report, err := s.report(ctx, request.ApplicationId, &request.SinceVersion)
 	return &pb.GetApplicationResponse{Report: report}, err
 }
 
-// watchGather keeps a watcher from costing a call for each of thousands of changes a second.
+// watchGather is how long a repeated watch waits for more changes, so that thousands of changes a
+// second do not cost a call each.
 const watchGather = 50 * time.Millisecond
 
-func (s clientService) WatchApplication(ctx context.Context, request *pb.WatchApplicationRequest) (*pb.WatchApplicationResponse, error) {
+func (s clientService) WatchApplication(
+	ctx context.Context, request *pb.WatchApplicationRequest,
+) (*pb.WatchApplicationResponse, error) {
 	id := request.ApplicationId
-	await := func(patience time.Duration, anyChange bool) error {
-		return s.loop.await(ctx, core.Topic{Kind: core.Report, Name: id}, patience, func(c *core.Core) (bool, error) {
+	await := func(timeout time.Duration, anyChange bool) error {
+		return s.loop.await(ctx, core.Topic{Kind: core.Report, Name: id}, timeout, func(c *core.Core) (bool, error) {
 			app, err := s.viewable(c, callerOf(ctx).user, id)
 			return err == nil && (app.Ended() || anyChange && app.Version() != request.Version), err
 		})
@@ -83,7 +87,9 @@ func (s clientService) WatchApplication(ctx context.Context, request *pb.WatchAp
 	return &pb.WatchApplicationResponse{Report: report}, err
 }
 
-func (s clientService) ListApplications(ctx context.Context, request *pb.ListApplicationsRequest) (*pb.ListApplicationsResponse, error) {
+func (s clientService) ListApplications(
+	ctx context.Context, request *pb.ListApplicationsRequest,
+) (*pb.ListApplicationsResponse, error) {
 	before, err := ids.ParseApplication(request.Before)
 	if request.Before != "" && err != nil {
 		return nil, invalid(err)
@@ -99,12 +105,17 @@ func (s clientService) ListApplications(ctx context.Context, request *pb.ListApp
 		return nil, rpc.Errorf(connect.CodeInvalidArgument, "a search may have %d words", maxSearchWords)
 	}
 	user, limit := callerOf(ctx).user, pageSize(request.Limit)
-	queue := "root." + strings.TrimPrefix(strings.TrimPrefix(request.Queue+".", "root."), ".")
-	return ask(ctx, s.loop, func(c *core.Core) (*pb.ListApplicationsResponse, error) {
+	// The queue's full path and a dot, whether or not it was given with "root.". No queue means root.
+	queuePrefix := "root." + strings.TrimPrefix(strings.TrimPrefix(request.Queue+".", "root."), ".")
+	selected := func(app core.Application) bool {
+		return (request.User == "" || request.User == app.User()) &&
+			strings.HasPrefix(app.Queue()+".", queuePrefix) &&
+			(len(request.States) == 0 || slices.Contains(request.States, app.State()))
+	}
+	return query(ctx, s.loop, func(c *core.Core) (*pb.ListApplicationsResponse, error) {
 		response, rights := &pb.ListApplicationsResponse{}, s.rightsOf(c, user)
 		for app := range c.Applications(before) {
-			if cmp.Or(request.User, app.User()) != app.User() || !strings.HasPrefix(app.Queue()+".", queue) ||
-				len(request.States) > 0 && !slices.Contains(request.States, app.State()) || !rights.view(app) || !mentions(app, words) {
+			if !selected(app) || !rights.view(app) || !mentions(app, words) {
 				continue
 			}
 			response.More = len(response.Reports) == limit
@@ -119,7 +130,8 @@ func (s clientService) ListApplications(ctx context.Context, request *pb.ListApp
 
 const maxSearchWords = 16
 
-// mentions reports whether each of some words in lower case is part of what a list shows of an application.
+// mentions reports whether an application's id, name, type, user and queue together contain all
+// the words, which are in lower case.
 func mentions(app core.Application, words []string) bool {
 	if len(words) == 0 {
 		return true
@@ -128,8 +140,10 @@ func mentions(app core.Application, words []string) bool {
 	return !slices.ContainsFunc(words, func(word string) bool { return !strings.Contains(text, word) })
 }
 
-func (s clientService) ExplainApplication(ctx context.Context, request *pb.ExplainApplicationRequest) (*pb.ExplainApplicationResponse, error) {
-	return ask(ctx, s.loop, func(c *core.Core) (*pb.ExplainApplicationResponse, error) {
+func (s clientService) ExplainApplication(
+	ctx context.Context, request *pb.ExplainApplicationRequest,
+) (*pb.ExplainApplicationResponse, error) {
+	return query(ctx, s.loop, func(c *core.Core) (*pb.ExplainApplicationResponse, error) {
 		app, err := s.viewable(c, callerOf(ctx).user, request.ApplicationId)
 		if err != nil {
 			return nil, err

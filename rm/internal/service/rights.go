@@ -37,7 +37,8 @@ func (r rights) administer(path string) bool {
 	if known {
 		return may
 	}
-	if chain, dot := r.core.Chain(path), strings.LastIndexByte(path, '.'); len(chain) > 0 || dot < 0 {
+	chain, dot := r.core.Chain(path), strings.LastIndexByte(path, '.')
+	if len(chain) > 0 || dot < 0 {
 		may = r.registry.Queue(chain).Administers(r.user)
 	} else {
 		may = r.administer(path[:dot])

@@ -77,22 +77,22 @@ type Settings struct {
 
 // A Service is an active ResourceManager.
 type Service struct {
-	config      Config
-	loop        *loop
-	registry    *registry.Registry
-	keys        atomic.Pointer[registry.Keys]
-	verifier    auth.Verifier
-	nodes       nodeClients
-	reports     reportCache
-	uploads     uploads
-	switchboard switchboard
-	limits      limits
-	routes      *http.ServeMux
-	term        string
-	calls       *observe.Timer
-	began       time.Time
-	load        loadSeries
-	archive     *archive.Archive
+	config   Config
+	loop     *loop
+	registry *registry.Registry
+	keys     atomic.Pointer[registry.Keys]
+	verifier auth.Verifier
+	nodes    nodeClients
+	reports  reportCache
+	uploads  uploads
+	broker   callBroker
+	limits   limits
+	routes   *http.ServeMux
+	term     string
+	calls    *observe.Timer
+	began    time.Time
+	load     loadSeries
+	archive  *archive.Archive
 	// endpoints are replaced at a reload, never changed.
 	endpoints atomic.Pointer[endpoint.Set]
 	// inherited is the number of the last application that an earlier ResourceManager admitted.
@@ -117,7 +117,7 @@ func Start(config Config) (*Service, error) {
 	s.loop = newLoop(c, config, func(l core.Launch) { s.workers.Go(func() { s.launch(ctx, l) }) })
 	s.archive, s.inherited = archive.New(config.History.Objects, config.History.Limits), c.LastApplication()
 	s.term = rpc.FormatTerm(c.Term())
-	if _, err := s.loop.settle(); err != nil {
+	if _, err := s.loop.applyEffects(); err != nil {
 		return nil, errors.Join(state.WriteError(err), s.Close())
 	}
 	s.route()
@@ -209,7 +209,8 @@ func (s *Service) Reload(ctx context.Context) error {
 func (s *Service) route() {
 	s.calls = observe.NewTimer("rpc", "How long calls took. Those that watch or await are long polls.", "method", "code")
 	options := connect.WithHandlerOptions(rpc.HandlerOptions(), connect.WithInterceptors( // the outermost first
-		connect.UnaryInterceptorFunc(s.timed), connect.UnaryInterceptorFunc(s.audited), connect.UnaryInterceptorFunc(coded),
+		connect.UnaryInterceptorFunc(s.timed),
+		connect.UnaryInterceptorFunc(s.audited), connect.UnaryInterceptorFunc(coded),
 	))
 	s.routes = http.NewServeMux()
 	s.routes.Handle(bobbinv1connect.NewClientServiceHandler(clientService{s}, options))
@@ -217,10 +218,10 @@ func (s *Service) route() {
 	s.routes.Handle(bobbinv1connect.NewMasterServiceHandler(masterService{s}, options))
 	s.routes.Handle(bobbinv1connect.NewTrackerServiceHandler(trackerService{s}, options))
 	s.routes.Handle(bobbinv1connect.NewStorageServiceHandler(storageService{s}, options))
-	s.routes.Handle("PUT /blobs/{digest}", s.plain(s.putBlob))
-	s.routes.Handle("GET /admin/backup", s.plain(s.backup))
-	s.routes.Handle("GET /blobs/{digest}", s.plain(s.getBlob))
-	s.routes.Handle("PUT /logs/{container}", s.plain(s.putLogs))
+	s.routes.Handle("PUT /blobs/{digest}", s.plainRoute(s.putBlob))
+	s.routes.Handle("GET /admin/backup", s.plainRoute(s.backup))
+	s.routes.Handle("GET /blobs/{digest}", s.plainRoute(s.getBlob))
+	s.routes.Handle("PUT /logs/{container}", s.plainRoute(s.putLogs))
 	s.routeObservers()
 	yarnrest.Mount(s.routes, yarnCluster{clientService{s}})
 }

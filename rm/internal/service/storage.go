@@ -21,22 +21,28 @@ import (
 // nodes that run a user's containers get them back.
 type storageService struct{ *Service }
 
-func (s storageService) ListEndpoints(ctx context.Context, _ *pb.ListEndpointsRequest) (*pb.ListEndpointsResponse, error) {
+func (s storageService) ListEndpoints(
+	ctx context.Context, _ *pb.ListEndpointsRequest,
+) (*pb.ListEndpointsResponse, error) {
 	user, endpoints, response := callerOf(ctx).user.Name, *s.endpoints.Load(), &pb.ListEndpointsResponse{}
 	for _, name := range slices.Sorted(maps.Keys(endpoints)) {
 		e := endpoints[name]
 		response.Endpoints = append(response.Endpoints, &pb.EndpointStatus{
-			Name: name, Kind: e.Kind, Url: e.URL, Hosts: e.Hosts(name), HasCredential: s.registry.Credential(user, name) != nil,
+			Name: name, Kind: e.Kind, Url: e.URL, Hosts: e.Hosts(name),
+			HasCredential: s.registry.Credential(user, name) != nil,
 		})
 	}
 	return response, nil
 }
 
-func (s storageService) SetCredential(ctx context.Context, request *pb.SetCredentialRequest) (*pb.SetCredentialResponse, error) {
+func (s storageService) SetCredential(
+	ctx context.Context, request *pb.SetCredentialRequest,
+) (*pb.SetCredentialResponse, error) {
 	user, name := callerOf(ctx).user.Name, request.Endpoint
 	e, listed := (*s.endpoints.Load())[name]
 	switch {
-	case request.Credential == nil && (listed || s.registry.Credential(user, name) != nil): // The operator may have dropped the endpoint.
+	case request.Credential == nil && (listed || s.registry.Credential(user, name) != nil):
+		// A credential can be removed even after the operator has dropped its endpoint.
 		return &pb.SetCredentialResponse{}, s.registry.SetCredential(user, name, nil)
 	case !listed:
 		return nil, rpc.Errorf(connect.CodeNotFound, "there is no endpoint %.80q; `bobbin storage list` shows them", name)
@@ -49,13 +55,17 @@ func (s storageService) SetCredential(ctx context.Context, request *pb.SetCreden
 	if err != nil {
 		return nil, err
 	}
-	return &pb.SetCredentialResponse{}, s.registry.SetCredential(user, name, s.config.Sealer.Seal(nil, nil, plain, owner(user, name)))
+	sealed := s.config.Sealer.Seal(nil, nil, plain, owner(user, name))
+	return &pb.SetCredentialResponse{}, s.registry.SetCredential(user, name, sealed)
 }
 
-// owner binds a sealed credential to its place, so that it cannot be moved to another's.
+// owner is the associated data of a sealed credential. With it, one that is copied to another user
+// or endpoint does not open.
 func owner(user, endpoint string) []byte { return []byte(user + "/" + endpoint) }
 
-func (s trackerService) GetStorageLogin(ctx context.Context, request *pb.GetStorageLoginRequest) (*pb.GetStorageLoginResponse, error) {
+func (s trackerService) GetStorageLogin(
+	ctx context.Context, request *pb.GetStorageLoginRequest,
+) (*pb.GetStorageLoginResponse, error) {
 	user, err := asNode(ctx, s, func(c *core.Core, node string) (*pb.User, error) {
 		app, err := c.Application(request.ApplicationId)
 		if err != nil || !app.RunsOn(node) {
@@ -82,7 +92,8 @@ func (s trackerService) GetStorageLogin(ctx context.Context, request *pb.GetStor
 		login.Credential = endpoint.CredentialOf(&stored)
 		if cmp.Or(err, login.Credential.Check(login.Endpoint.Kind)) != nil {
 			return nil, rpc.Errorf(connect.CodeFailedPrecondition,
-				"the cluster's authority or the endpoint's kind has changed since the credential was stored: run `bobbin storage login %s` again", login.Name)
+				"the cluster's authority or the endpoint's kind has changed since the credential was stored: "+
+					"run `bobbin storage login %s` again", login.Name)
 		}
 	}
 	return &pb.GetStorageLoginResponse{Login: login.Proto()}, nil

@@ -30,8 +30,8 @@ func checkTasks(attempts []*pb.TaskAttempt) error {
 	return nil
 }
 
-// keepTasks takes in the attempts of a call that the core has accepted. They are
-// only for people to look at, so a failure to keep them is not the master's.
+// keepTasks stores the task attempts of a call that the core has accepted. They are only for
+// people to look at, so the master's call does not fail if they cannot be kept.
 func (s *Service) keepTasks(ctx context.Context, attempts []*pb.TaskAttempt) {
 	if len(attempts) == 0 {
 		return
@@ -43,14 +43,15 @@ func (s *Service) keepTasks(ctx context.Context, attempts []*pb.TaskAttempt) {
 			*text = clip(*text, maxTaskText)
 		}
 	}
-	if err := s.archive.AddTasks(ctx, master.Application, master.Application.Number <= s.inherited, attempts); err != nil {
+	inherited := master.Application.Number <= s.inherited
+	if err := s.archive.AddTasks(ctx, master.Application, inherited, attempts); err != nil {
 		s.config.Log.Warn("could not keep task attempts", "application", master.Application, "error", err)
 	}
 }
 
 // viewTasks lets look query the tasks of an application that the caller may view.
 func (s *Service) viewTasks(ctx context.Context, name string, look func(*tasks.Table)) error {
-	finished, err := ask(ctx, s.loop, func(c *core.Core) (time.Time, error) {
+	finished, err := query(ctx, s.loop, func(c *core.Core) (time.Time, error) {
 		app, err := s.viewable(c, callerOf(ctx).user, name)
 		if err != nil {
 			return time.Time{}, err
@@ -67,12 +68,20 @@ func (s *Service) viewTasks(ctx context.Context, name string, look func(*tasks.T
 	return nil
 }
 
-func (s clientService) ListTasks(ctx context.Context, request *pb.ListTasksRequest) (response *pb.ListTasksResponse, err error) {
-	err = s.viewTasks(ctx, request.ApplicationId, func(t *tasks.Table) { response = t.List(request, pageSize(request.Limit), time.Now()) })
+func (s clientService) ListTasks(
+	ctx context.Context, request *pb.ListTasksRequest,
+) (response *pb.ListTasksResponse, err error) {
+	err = s.viewTasks(ctx, request.ApplicationId, func(t *tasks.Table) {
+		response = t.List(request, pageSize(request.Limit), time.Now())
+	})
 	return response, err
 }
 
-func (s clientService) SummarizeTasks(ctx context.Context, request *pb.SummarizeTasksRequest) (response *pb.SummarizeTasksResponse, err error) {
-	err = s.viewTasks(ctx, request.ApplicationId, func(t *tasks.Table) { response = t.Summarize(request.Node, time.Now()) })
+func (s clientService) SummarizeTasks(
+	ctx context.Context, request *pb.SummarizeTasksRequest,
+) (response *pb.SummarizeTasksResponse, err error) {
+	err = s.viewTasks(ctx, request.ApplicationId, func(t *tasks.Table) {
+		response = t.Summarize(request.Node, time.Now())
+	})
 	return response, err
 }

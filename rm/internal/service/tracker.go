@@ -15,10 +15,10 @@ import (
 // message can speak for another.
 type trackerService struct{ *Service }
 
-// asNode runs f on the core, unless the calling node is barred.
+// asNode runs f on the core, unless the calling node has been excluded.
 func asNode[T any](ctx context.Context, s trackerService, f func(c *core.Core, node string) (T, error)) (T, error) {
 	node := callerOf(ctx).node
-	return ask(ctx, s.loop, func(c *core.Core) (result T, err error) {
+	return query(ctx, s.loop, func(c *core.Core) (result T, err error) {
 		if err := c.CheckNode(node); err != nil {
 			return result, err
 		}
@@ -36,7 +36,9 @@ func (s trackerService) certify(ctx context.Context, request []byte) ([]byte, er
 	return certificate, invalid(err)
 }
 
-func (s trackerService) JoinCluster(ctx context.Context, request *pb.JoinClusterRequest) (*pb.JoinClusterResponse, error) {
+func (s trackerService) JoinCluster(
+	ctx context.Context, request *pb.JoinClusterRequest,
+) (*pb.JoinClusterResponse, error) {
 	who := callerOf(ctx)
 	if request.Node != who.node {
 		return nil, rpc.Errorf(connect.CodePermissionDenied, "the join token is for node %s", who.node)
@@ -45,18 +47,21 @@ func (s trackerService) JoinCluster(ctx context.Context, request *pb.JoinCluster
 	if err != nil {
 		return nil, err
 	}
-	return &pb.JoinClusterResponse{Certificate: certificate}, s.registry.SpendJoinToken(who.secret, request.CertificateRequest)
+	return &pb.JoinClusterResponse{Certificate: certificate}, s.registry.SpendJoinToken(who.secret,
+		request.CertificateRequest)
 }
 
-func (s trackerService) RenewCertificate(ctx context.Context, request *pb.RenewCertificateRequest) (*pb.RenewCertificateResponse, error) {
+func (s trackerService) RenewCertificate(
+	ctx context.Context, request *pb.RenewCertificateRequest,
+) (*pb.RenewCertificateResponse, error) {
 	certificate, err := s.certify(ctx, request.CertificateRequest)
 	return &pb.RenewCertificateResponse{Certificate: certificate}, err
 }
 
 const maxContainerDiagnostics = 4 << 10
 
-// bound cuts what the core would keep of a status.
-func bound(status *pb.NodeStatus) {
+// clipStatus cuts the texts in a status that the core would keep.
+func clipStatus(status *pb.NodeStatus) {
 	if status == nil {
 		return
 	}
@@ -66,37 +71,45 @@ func bound(status *pb.NodeStatus) {
 	}
 }
 
-func (s trackerService) RegisterNode(ctx context.Context, request *pb.RegisterNodeRequest) (*pb.RegisterNodeResponse, error) {
+func (s trackerService) RegisterNode(
+	ctx context.Context, request *pb.RegisterNodeRequest,
+) (*pb.RegisterNodeResponse, error) {
 	if err := checkRegistration(request); err != nil {
 		return nil, invalid(err)
 	}
-	bound(request.Status)
+	clipStatus(request.Status)
 	response, err := asNode(ctx, s, func(c *core.Core, node string) (*pb.RegisterNodeResponse, error) {
 		return c.RegisterNode(node, request)
 	})
 	if err == nil {
-		s.config.Log.Info("node registered", "node", callerOf(ctx).node, "address", request.Address, "capacity", protocol.FromProto(request.Capacity).String())
+		s.config.Log.Info("node registered", "node", callerOf(ctx).node, "address", request.Address, "capacity",
+			protocol.FromProto(request.Capacity).String())
 	}
 	return response, err
 }
 
 func (s trackerService) Heartbeat(ctx context.Context, request *pb.HeartbeatRequest) (*pb.HeartbeatResponse, error) {
-	bound(request.Status)
+	clipStatus(request.Status)
 	return asNode(ctx, s, func(c *core.Core, node string) (*pb.HeartbeatResponse, error) {
 		return c.Heartbeat(node, request)
 	})
 }
 
-func (s trackerService) UnregisterNode(ctx context.Context, request *pb.UnregisterNodeRequest) (*pb.UnregisterNodeResponse, error) {
-	bound(request.Status)
+func (s trackerService) UnregisterNode(
+	ctx context.Context, request *pb.UnregisterNodeRequest,
+) (*pb.UnregisterNodeResponse, error) {
+	clipStatus(request.Status)
 	return asNode(ctx, s, func(c *core.Core, node string) (*pb.UnregisterNodeResponse, error) {
 		return &pb.UnregisterNodeResponse{}, c.UnregisterNode(node, request)
 	})
 }
 
-func (s trackerService) AwaitOrders(ctx context.Context, request *pb.AwaitOrdersRequest) (*pb.AwaitOrdersResponse, error) {
+func (s trackerService) AwaitOrders(
+	ctx context.Context, request *pb.AwaitOrdersRequest,
+) (*pb.AwaitOrdersResponse, error) {
 	node, response := callerOf(ctx).node, &pb.AwaitOrdersResponse{}
-	return response, s.loop.await(ctx, core.Topic{Kind: core.Orders, Name: node}, rpc.LongPoll, func(c *core.Core) (_ bool, err error) {
+	topic := core.Topic{Kind: core.Orders, Name: node}
+	return response, s.loop.await(ctx, topic, rpc.LongPoll, func(c *core.Core) (_ bool, err error) {
 		response.Orders, err = c.Orders(node, request.Session)
 		return response.Orders.GetVersion() != request.Version, err
 	})
@@ -131,7 +144,9 @@ func (s trackerService) Locate(ctx context.Context, request *pb.LocateRequest) (
 	})
 }
 
-func (s trackerService) RenewTokens(ctx context.Context, request *pb.RenewTokensRequest) (*pb.RenewTokensResponse, error) {
+func (s trackerService) RenewTokens(
+	ctx context.Context, request *pb.RenewTokensRequest,
+) (*pb.RenewTokensResponse, error) {
 	containers, err := asNode(ctx, s, func(c *core.Core, node string) (wanted []core.Container, _ error) {
 		for _, id := range request.ContainerIds {
 			if k, ok := c.Wanted(id); ok && k.Node == node {

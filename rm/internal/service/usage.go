@@ -36,9 +36,11 @@ func (s adminService) GetUsage(ctx context.Context, request *pb.GetUsageRequest)
 		core.AddUsage(row, sums[account])
 		sums[account] = row
 	}
-	// The store goes first: an application that ends in between is missed this once, and not counted twice.
+	// Read the store before the core. An application that ends in between is then missed this
+	// once, rather than counted twice.
 	err := s.config.Store.Scan(state.UsagePrefix, func(key string, value []byte) (err error) {
-		if row := new(pb.UsageByAccount); within(state.DayOfUsage(key)) {
+		if within(state.DayOfUsage(key)) {
+			row := &pb.UsageByAccount{}
 			err = proto.Unmarshal(value, row)
 			add(row)
 		}

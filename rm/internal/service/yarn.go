@@ -12,7 +12,7 @@ import (
 type yarnCluster struct{ clientService }
 
 func (y yarnCluster) Overview(ctx context.Context) (yarnrest.Overview, error) {
-	return ask(ctx, y.loop, func(c *core.Core) (yarnrest.Overview, error) {
+	return query(ctx, y.loop, func(c *core.Core) (yarnrest.Overview, error) {
 		id, _ := c.Term()
 		counts := c.Counts()
 		return yarnrest.Overview{

@@ -87,7 +87,8 @@ func create(path string, durable bool) error {
 // verify reads the whole file without writing to it.
 func verify(path string) (err error) {
 	damaged := func(cause any) error {
-		return fmt.Errorf("it is damaged (%v); restore it from a backup, or move it away to start an empty cluster", cause)
+		return fmt.Errorf("it is damaged (%v); restore it from a backup, or move it away to start an empty cluster",
+			cause)
 	}
 	// bbolt panics on a bad page, and faults on one past the end of the file.
 	defer debug.SetPanicOnFault(debug.SetPanicOnFault(true))
@@ -153,7 +154,7 @@ func (s *File) Get(key string, message proto.Message) error {
 		if stored == nil {
 			return ErrNotFound
 		}
-		value, err := unseal([]byte(key), stored)
+		value, err := verified([]byte(key), stored)
 		if err != nil {
 			return err
 		}
@@ -164,8 +165,9 @@ func (s *File) Get(key string, message proto.Message) error {
 func (s *File) Scan(prefix string, visit func(key string, value []byte) error) error {
 	return s.db.View(func(tx *bolt.Tx) error {
 		cursor := tx.Bucket(recordBucket).Cursor()
-		for key, stored := cursor.Seek([]byte(prefix)); key != nil && bytes.HasPrefix(key, []byte(prefix)); key, stored = cursor.Next() {
-			value, err := unseal(key, stored)
+		start := []byte(prefix)
+		for key, stored := cursor.Seek(start); key != nil && bytes.HasPrefix(key, start); key, stored = cursor.Next() {
+			value, err := verified(key, stored)
 			if err == nil {
 				err = visit(string(key), value)
 			}
@@ -184,7 +186,8 @@ func checksum(key, value []byte) uint32 {
 	return crc32.Update(crc32.ChecksumIEEE(key), crc32.IEEETable, value)
 }
 
-func unseal(key, stored []byte) ([]byte, error) {
+// verified returns a stored value without its checksum, if that matches.
+func verified(key, stored []byte) ([]byte, error) {
 	end := len(stored) - 4
 	if end < 0 || binary.BigEndian.Uint32(stored[end:]) != checksum(key, stored[:end]) {
 		return nil, fmt.Errorf("the record %.100q does not match its checksum", key)

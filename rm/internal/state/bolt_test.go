@@ -25,7 +25,9 @@ func filled(t *testing.T) string {
 	check(t, err)
 	var writes []Write
 	for i := range 300 {
-		writes = append(writes, Write{NodeKey(fmt.Sprint(i)), &JoinToken{Node: fmt.Sprint("the-record-of-", i, strings.Repeat(".", 100))}})
+		writes = append(writes, Write{
+			NodeKey(fmt.Sprint(i)), &JoinToken{Node: fmt.Sprint("the-record-of-", i, strings.Repeat(".", 100))},
+		})
 	}
 	check(t, errors.Join(file.Commit(writes...), file.Commit(Write{Key: NodeKey("7")}), file.Close()))
 	return path
@@ -48,7 +50,9 @@ func TestBadFilesAreRefusedAndLeftAlone(t *testing.T) {
 	newer := filled(t)
 	db, err := bolt.Open(newer, 0o600, nil)
 	check(t, err)
-	check(t, errors.Join(db.Update(func(tx *bolt.Tx) error { return tx.Bucket(metaBucket).Put(formatKey, []byte("99")) }), db.Close()))
+	check(t, errors.Join(db.Update(func(tx *bolt.Tx) error {
+		return tx.Bucket(metaBucket).Put(formatKey, []byte("99"))
+	}), db.Close()))
 	future, err := os.ReadFile(newer)
 	check(t, err)
 	good, err := os.ReadFile(filled(t))
@@ -63,11 +67,15 @@ func TestBadFilesAreRefusedAndLeftAlone(t *testing.T) {
 		"foreign":      {bytes.Repeat([]byte("not a database\n"), 5000), "damaged"},
 		"cut short":    {good[:5*page], "damaged"},
 		"zeroed pages": {append(bytes.Clone(good[:2*page]), make([]byte, len(good)-2*page)...), "damaged"},
-		"one bit":      {bytes.ReplaceAll(good, []byte("record-of-42."), []byte("record-of-43.")), "does not match its checksum"},
+		"one bit": {
+			bytes.ReplaceAll(good, []byte("record-of-42."), []byte("record-of-43.")),
+			"does not match its checksum",
+		},
 	} {
 		path := filepath.Join(t.TempDir(), "state.db")
 		check(t, os.WriteFile(path, c.data, 0o600))
-		if _, err := OpenFile(path, false); err == nil || !strings.Contains(err.Error(), c.want) || !strings.Contains(err.Error(), path) {
+		_, err := OpenFile(path, false)
+		if err == nil || !strings.Contains(err.Error(), c.want) || !strings.Contains(err.Error(), path) {
 			t.Errorf("%s: got %v, want %q", name, err, c.want)
 		}
 		if after, err := os.ReadFile(path); err != nil || !bytes.Equal(after, c.data) {

@@ -38,10 +38,10 @@ func CheckpointKey(application, key string) string { return CheckpointPrefix + a
 // NodeKey is that of a [Node].
 func NodeKey(name string) string { return NodePrefix + name }
 
-// Day spells the day of t, so that later ones sort after earlier ones.
+// Day returns the day of t in UTC, as text that sorts in order of time.
 func Day(t time.Time) string { return t.UTC().Format(time.DateOnly) }
 
-// UsageKey is that of what one ResourceManager saw a user consume in a queue on a day.
+// UsageKey is the key of what a user consumed in a queue on one day, under one ResourceManager.
 func UsageKey(day string, epoch int64, user, queue string) string {
 	return fmt.Sprintf("%s%s/%d/%s/%s", UsagePrefix, day, epoch, user, queue)
 }
@@ -73,7 +73,8 @@ type Store interface {
 // CheckFormat refuses what a newer version stored.
 func CheckFormat(format int) error {
 	if format > Format {
-		return fmt.Errorf("it has format %d, and this version of Bobbin reads up to %d; run the newer version", format, Format)
+		return fmt.Errorf("it has format %d, and this version of Bobbin reads up to %d; run the newer version",
+			format, Format)
 	}
 	return nil
 }
@@ -101,7 +102,7 @@ func Load[T any, M interface {
 	return records, err
 }
 
-// WriteError words a failed commit for the caller whose change it was.
+// WriteError turns a failed commit into a refusal for the caller whose change it was.
 func WriteError(err error) error {
 	if errors.Is(err, ErrDeposed) {
 		return refusal.Unavailable.Wrap(err)

@@ -47,7 +47,8 @@ func Decode(r io.Reader) (*Table, error) {
 		return nil, err
 	}
 	if head.Format > format {
-		return nil, fmt.Errorf("they have format %d, and this version of Bobbin reads up to %d; run the newer version", head.Format, format)
+		return nil, fmt.Errorf("they have format %d, and this version of Bobbin reads up to %d; run the newer version",
+			head.Format, format)
 	}
 	t := &Table{omitted: head.Omitted}
 	for {
@@ -66,17 +67,20 @@ func Decode(r io.Reader) (*Table, error) {
 	}
 }
 
-// Check refuses an attempt that no sum or timeline could be made of.
+// Check refuses an attempt that lacks what summaries and timelines need.
 func Check(a *pb.TaskAttempt) error {
 	if a.Outcome < running || a.Outcome > killed {
 		return errors.New("a task attempt needs an outcome")
 	}
-	if a.Started.GetSeconds() <= 0 || !a.Started.IsValid() || a.Outcome != running && !a.Ended.IsValid() {
+	started := a.Started.GetSeconds() > 0 && a.Started.IsValid()
+	if !started || (a.Outcome != running && !a.Ended.IsValid()) {
 		return errors.New("a task attempt needs a start, and an end unless it runs")
 	}
 	p := a.Phases
-	for _, s := range []float64{p.GetWaitSeconds(), p.GetFetchSeconds(), p.GetCompileSeconds(), p.GetShuffleSeconds(), p.GetRunSeconds()} {
-		if !(s >= 0 && s <= math.MaxInt32) {
+	for _, s := range []float64{
+		p.GetWaitSeconds(), p.GetFetchSeconds(), p.GetCompileSeconds(), p.GetShuffleSeconds(), p.GetRunSeconds(),
+	} {
+		if math.IsNaN(s) || s < 0 || s > math.MaxInt32 {
 			return fmt.Errorf("a task's phase cannot last %v seconds", s)
 		}
 	}

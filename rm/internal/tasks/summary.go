@@ -33,7 +33,9 @@ func (t *Table) Summarize(node string, now time.Time) *pb.SummarizeTasksResponse
 
 func summarize(stage []*attempt) *pb.StageSummary {
 	summary := &pb.StageSummary{Name: stage[0].stage.Value(), Phases: &pb.TaskPhases{}}
-	counts := map[pb.TaskOutcome]*int64{running: &summary.Running, succeeded: &summary.Succeeded, failed: &summary.Failed, killed: &summary.Killed}
+	counts := map[pb.TaskOutcome]*int64{
+		running: &summary.Running, succeeded: &summary.Succeeded, failed: &summary.Failed, killed: &summary.Killed,
+	}
 	var good []*attempt
 	var slowest *attempt
 	first, last := stage[0].started, int64(0)

@@ -1,6 +1,6 @@
-// Package tasks holds the task attempts that an application's masters report,
-// and answers questions about them. Nothing is decided by what it holds, and it
-// knows nothing of storage or of who may look.
+// Package tasks holds the task attempts that an application's masters report, and answers
+// questions about them. They are for people to look at: no decision depends on them. It knows
+// nothing of storage or of who may look.
 package tasks
 
 import (
@@ -58,7 +58,10 @@ func pack(a *pb.TaskAttempt) attempt {
 		node: unique.Make(a.Node), container: unique.Make(a.ContainerId), input: a.Input, diagnostics: a.Diagnostics,
 		bytes: a.InputBytes, recordsIn: a.InputRecords, recordsOut: a.OutputRecords,
 		started: a.Started.AsTime().UnixMicro(), outcome: a.Outcome,
-		phases: phases{float32(p.WaitSeconds), float32(p.FetchSeconds), float32(p.CompileSeconds), float32(p.ShuffleSeconds), float32(p.RunSeconds)},
+		phases: phases{
+			float32(p.WaitSeconds), float32(p.FetchSeconds), float32(p.CompileSeconds),
+			float32(p.ShuffleSeconds), float32(p.RunSeconds),
+		},
 	}
 	if a.Outcome != running {
 		packed.ended = max(packed.started, a.Ended.AsTime().UnixMicro())
@@ -71,7 +74,8 @@ func (a *attempt) unpack() *pb.TaskAttempt {
 		Stage: a.stage.Value(), Task: a.task, MasterAttempt: a.master, Attempt: a.number,
 		Node: a.node.Value(), ContainerId: a.container.Value(), Input: a.input, Diagnostics: a.diagnostics,
 		InputBytes: a.bytes, InputRecords: a.recordsIn, OutputRecords: a.recordsOut,
-		Started: timestamp(a.started), Ended: timestamp(a.ended), Outcome: a.outcome, Phases: a.phases.addTo(&pb.TaskPhases{}),
+		Started: timestamp(a.started), Ended: timestamp(a.ended), Outcome: a.outcome,
+		Phases: a.phases.addTo(&pb.TaskPhases{}),
 	}
 }
 
@@ -87,8 +91,9 @@ func seconds(micros int64) float64 { return float64(micros) / 1e6 }
 // end is now for an attempt that runs.
 func (a *attempt) end(now int64) int64 { return cmp.Or(a.ended, max(now, a.started)) }
 
-// size is the memory that an attempt takes, its entry in the index included. It
-// counts shared names as its own, since a master need not repeat any.
+// size is the memory that an attempt takes, its entry in the index included. Names of nodes and
+// containers are shared between attempts, but are counted for each, since a master could make them
+// all different.
 func (a *attempt) size() int64 {
 	const fixed = unsafe.Sizeof(attempt{}) + 2*unsafe.Sizeof(key{})
 	return int64(fixed) + int64(len(a.input)+len(a.diagnostics)+len(a.node.Value())+len(a.container.Value()))
@@ -122,7 +127,7 @@ func (t *Table) Add(reported *pb.TaskAttempt, limit int64) {
 		if t.size+a.size()-before.size() > limit {
 			a.input, a.diagnostics, a.node, a.container = before.input, before.diagnostics, before.node, before.container
 		}
-		if a.outcome != running || before.outcome == running { // a repeated call may come late
+		if a.outcome != running || before.outcome == running { // a late repeat of "running" must not undo an end
 			t.size += a.size() - before.size()
 			*before = a
 		}
@@ -132,7 +137,7 @@ func (t *Table) Add(reported *pb.TaskAttempt, limit int64) {
 		limit -= limit / 10
 	}
 	if t.size+a.size() > limit || len(t.stages) >= maxStages && !t.stages[a.stage] {
-		if a.outcome != running { // or it would count twice
+		if a.outcome != running { // one that runs is counted when its end is reported
 			t.omitted++
 		}
 		return
@@ -159,13 +164,16 @@ func (t *Table) List(request *pb.ListTasksRequest, limit int, now time.Time) *pb
 	var matches []*attempt
 	for i := range t.attempts {
 		a := &t.attempts[i]
-		if matched(request.Stage, a.stage.Value()) && matched(request.Node, a.node.Value()) && matched(request.Outcome, a.outcome) {
+		inPlace := matched(request.Stage, a.stage.Value()) && matched(request.Node, a.node.Value())
+		if inPlace && matched(request.Outcome, a.outcome) {
 			matches = append(matches, a)
 		}
 	}
 	switch now := now.UnixMicro(); request.Order {
 	case pb.TaskOrder_TASK_ORDER_LONGEST:
-		slices.SortFunc(matches, func(a, b *attempt) int { return cmp.Compare(b.end(now)-b.started, a.end(now)-a.started) })
+		slices.SortFunc(matches, func(a, b *attempt) int {
+			return cmp.Compare(b.end(now)-b.started, a.end(now)-a.started)
+		})
 	case pb.TaskOrder_TASK_ORDER_MOST_RECORDS:
 		slices.SortFunc(matches, func(a, b *attempt) int { return cmp.Compare(b.recordsIn, a.recordsIn) })
 	}
@@ -178,4 +186,7 @@ func (t *Table) List(request *pb.ListTasksRequest, limit int, now time.Time) *pb
 }
 
 // matched reports whether a value passes a filter, which need not be set.
-func matched[T comparable](filter, value T) bool { return cmp.Or(filter, value) == value }
+func matched[T comparable](filter, value T) bool {
+	var unset T
+	return filter == unset || filter == value
+}

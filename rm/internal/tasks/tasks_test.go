@@ -19,8 +19,10 @@ import (
 
 func report(task int, outcome pb.TaskOutcome, start, length int) *pb.TaskAttempt {
 	return &pb.TaskAttempt{
-		Stage: "map", Task: int64(task), Attempt: 1, MasterAttempt: 1, Outcome: outcome, Phases: &pb.TaskPhases{RunSeconds: float64(length)},
-		Started: &timestamppb.Timestamp{Seconds: int64(1 + start)}, Ended: &timestamppb.Timestamp{Seconds: int64(1 + start + length)},
+		Stage: "map", Task: int64(task), Attempt: 1, MasterAttempt: 1, Outcome: outcome,
+		Phases:  &pb.TaskPhases{RunSeconds: float64(length)},
+		Started: &timestamppb.Timestamp{Seconds: int64(1 + start)},
+		Ended:   &timestamppb.Timestamp{Seconds: int64(1 + start + length)},
 	}
 }
 
@@ -33,7 +35,8 @@ func TestSkewIsOverTheAttemptsThatSucceeded(t *testing.T) {
 	}
 	table.Add(report(5, failed, 0, 100), math.MaxInt64)
 	s := table.Summarize("", time.Time{}).Stages[0]
-	if got, want := fmt.Sprint(s.Running, s.Succeeded, s.Failed, s.Seconds.Median, s.Skew, s.Slowest.Task, s.Phases.RunSeconds), "0 5 1 2 10 1 128"; got != want {
+	got := fmt.Sprint(s.Running, s.Succeeded, s.Failed, s.Seconds.Median, s.Skew, s.Slowest.Task, s.Phases.RunSeconds)
+	if want := "0 5 1 2 10 1 128"; got != want {
 		t.Errorf("got %s, want %s", got, want)
 	}
 }
@@ -57,7 +60,8 @@ func TestAFullTableStillTakesFailures(t *testing.T) {
 	}
 	table.Add(report(2000, failed, 0, 1), limit)
 	all := table.List(&pb.ListTasksRequest{}, 0, time.Time{})
-	if table.Size() > limit || int64(all.Total)+all.Omitted != 2001 || table.List(&pb.ListTasksRequest{Outcome: failed}, 0, time.Time{}).Total != 1 {
+	failures := table.List(&pb.ListTasksRequest{Outcome: failed}, 0, time.Time{})
+	if table.Size() > limit || int64(all.Total)+all.Omitted != 2001 || failures.Total != 1 {
 		t.Errorf("it takes %d bytes: %v", table.Size(), all)
 	}
 }
@@ -96,7 +100,8 @@ func TestATimelineIsBoundedAndLosesNothing(t *testing.T) {
 
 func TestStoredTables(t *testing.T) {
 	table, a := Table{omitted: 3}, report(7, failed, 4, 2)
-	a.Node, a.ContainerId, a.Input, a.Diagnostics, a.InputBytes, a.InputRecords, a.OutputRecords = "n", "c", "i", "d", 1, 2, 3
+	a.Node, a.ContainerId, a.Input, a.Diagnostics = "n", "c", "i", "d"
+	a.InputBytes, a.InputRecords, a.OutputRecords = 1, 2, 3
 	table.Add(a, math.MaxInt64)
 	var stored bytes.Buffer
 	if err := table.Encode(&stored); err != nil {
@@ -109,7 +114,8 @@ func TestStoredTables(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	if got := read.List(&pb.ListTasksRequest{}, 10, time.Time{}); !proto.Equal(got, &pb.ListTasksResponse{Attempts: []*pb.TaskAttempt{a}, Total: 1, Omitted: 3}) {
+	want := &pb.ListTasksResponse{Attempts: []*pb.TaskAttempt{a}, Total: 1, Omitted: 3}
+	if got := read.List(&pb.ListTasksRequest{}, 10, time.Time{}); !proto.Equal(got, want) {
 		t.Errorf("got %v", got)
 	}
 

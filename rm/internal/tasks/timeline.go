@@ -40,12 +40,15 @@ func timeline(attempts []*attempt, now int64) *pb.Timeline {
 	if len(attempts) > maxBars {
 		slice = (end-start)/int64(maxBars/len(rows)) + 1
 	}
-	line := &pb.Timeline{Start: timestamp(start), Seconds: seconds(end - start), NodesOmitted: int32(len(byNode) - len(nodes))}
+	sliceOf := func(a *attempt) int64 { return (a.started - start) / slice }
+	line := &pb.Timeline{
+		Start: timestamp(start), Seconds: seconds(end - start), NodesOmitted: int32(len(byNode) - len(nodes)),
+	}
 	for _, row := range rows {
 		drawn := &pb.TimelineRow{Node: row[0].node.Value()}
 		for len(row) > 0 {
 			n := 1
-			for slice > 0 && n < len(row) && (row[n].started-start)/slice == (row[0].started-start)/slice {
+			for slice > 0 && n < len(row) && sliceOf(row[n]) == sliceOf(row[0]) {
 				n++
 			}
 			drawn.Bars, row = append(drawn.Bars, bar(row[:n], start, now)), row[n:]
@@ -70,17 +73,22 @@ func stack(attempts []*attempt, most int, now int64) (rows [][]*attempt) {
 	return rows
 }
 
+// bar draws several attempts as one. It is labelled with the first that failed, or else with the
+// longest.
 func bar(attempts []*attempt, start, now int64) *pb.TimelineBar {
 	shown, end, sum := attempts[0], int64(0), &pb.TaskPhases{}
 	for _, a := range attempts {
 		end = max(end, a.end(now))
 		a.phases.addTo(sum)
-		if shown.outcome != failed && (a.outcome == failed || a.end(now)-a.started > shown.end(now)-shown.started) {
+		longer := a.end(now)-a.started > shown.end(now)-shown.started
+		if shown.outcome != failed && (a.outcome == failed || longer) {
 			shown = a
 		}
 	}
 	return &pb.TimelineBar{
-		StartSeconds: seconds(attempts[0].started - start), EndSeconds: seconds(end - start), Attempts: int32(len(attempts)), Phases: sum,
-		Outcome: shown.outcome, Stage: shown.stage.Value(), Task: shown.task, Attempt: shown.number, ContainerId: shown.container.Value(),
+		StartSeconds: seconds(attempts[0].started - start),
+		EndSeconds:   seconds(end - start), Attempts: int32(len(attempts)), Phases: sum,
+		Outcome: shown.outcome, Stage: shown.stage.Value(), Task: shown.task,
+		Attempt: shown.number, ContainerId: shown.container.Value(),
 	}
 }

@@ -54,7 +54,8 @@ func (v *visit) application() error {
 	if err != nil {
 		return err
 	}
-	summary, err := v.cluster.SummarizeTasks(v.ctx, &pb.SummarizeTasksRequest{ApplicationId: app.Id, Node: v.param("node")})
+	summary, err := v.cluster.SummarizeTasks(v.ctx,
+		&pb.SummarizeTasksRequest{ApplicationId: app.Id, Node: v.param("node")})
 	if err != nil {
 		return err
 	}
@@ -65,7 +66,9 @@ func (v *visit) application() error {
 	for _, stage := range summary.Stages {
 		page.Stages = append(page.Stages, stageRow{stage})
 	}
-	page.Failed, err = v.cluster.ListTasks(v.ctx, &pb.ListTasksRequest{ApplicationId: app.Id, Outcome: pb.TaskOutcome_TASK_OUTCOME_FAILED, Limit: shownFailures})
+	page.Failed, err = v.cluster.ListTasks(v.ctx, &pb.ListTasksRequest{
+		ApplicationId: app.Id, Outcome: pb.TaskOutcome_TASK_OUTCOME_FAILED, Limit: shownFailures,
+	})
 	if err != nil {
 		return err
 	}
@@ -96,7 +99,9 @@ var (
 		"": 0, "running": pb.TaskOutcome_TASK_OUTCOME_RUNNING, "succeeded": pb.TaskOutcome_TASK_OUTCOME_SUCCEEDED,
 		"failed": pb.TaskOutcome_TASK_OUTCOME_FAILED, "killed": pb.TaskOutcome_TASK_OUTCOME_KILLED,
 	}
-	taskOrders = map[string]pb.TaskOrder{"": 0, "longest": pb.TaskOrder_TASK_ORDER_LONGEST, "records": pb.TaskOrder_TASK_ORDER_MOST_RECORDS}
+	taskOrders = map[string]pb.TaskOrder{
+		"": 0, "longest": pb.TaskOrder_TASK_ORDER_LONGEST, "records": pb.TaskOrder_TASK_ORDER_MOST_RECORDS,
+	}
 )
 
 func (v *visit) tasks() error {
@@ -120,7 +125,9 @@ func (v *visit) tasks() error {
 	if err != nil {
 		return err
 	}
-	return v.show("tasks", "Tasks of "+title(app), tasksPage{app, listed.Attempts, listed.Omitted, pager{offset, int(listed.Total)}})
+	return v.show("tasks", "Tasks of "+title(app), tasksPage{
+		app, listed.Attempts, listed.Omitted, pager{offset, int(listed.Total)},
+	})
 }
 
 type containersPage struct {
@@ -136,8 +143,9 @@ func (v *visit) containers() error {
 	}
 	page, show := containersPage{App: app}, v.param("show")
 	matching := slices.DeleteFunc(slices.Clone(app.Containers), func(c *pb.ContainerStatus) bool {
-		failed := !slices.Contains([]pb.ExitReason{0, pb.ExitReason_EXIT_REASON_COMPLETED, pb.ExitReason_EXIT_REASON_KILLED}, c.Reason)
-		return show == "failed" && !failed || show == "live" && c.Reason != 0
+		live := c.Reason == pb.ExitReason_EXIT_REASON_UNSPECIFIED
+		failed := !live && c.Reason != pb.ExitReason_EXIT_REASON_COMPLETED && c.Reason != pb.ExitReason_EXIT_REASON_KILLED
+		return (show == "failed" && !failed) || (show == "live" && !live)
 	})
 	if page.Containers, err = paged(v, matching, &page.Pager); err != nil {
 		return err

@@ -54,7 +54,8 @@ func (v *visit) applications() error {
 	if err != nil {
 		return err
 	}
-	page := applicationsPage{Rows: v.rows(listed.Reports), Filtered: states != nil || request.Search+request.User+request.Queue+request.Before != ""}
+	filtered := states != nil || request.Search+request.User+request.Queue+request.Before != ""
+	page := applicationsPage{Rows: v.rows(listed.Reports), Filtered: filtered}
 	if listed.More {
 		page.Older = listed.Reports[len(listed.Reports)-1].Id
 	}
@@ -76,7 +77,8 @@ func (v *visit) rows(apps []*pb.ApplicationReport) (rows []applicationRow) {
 	return rows
 }
 
-// why says what holds an application back. A page is of use without that, so a failure takes its place.
+// why says what holds an application back. If that cannot be learned, it returns the error's text,
+// since the page is useful without it.
 func (v *visit) why(app *pb.ApplicationReport) []string {
 	if ended(app) {
 		return nil

@@ -5,6 +5,7 @@ import (
 	"html/template"
 	"math"
 	"reflect"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -39,17 +40,17 @@ func formats() template.FuncMap {
 			}
 			return seconds(human.Elapsed(start, end).Seconds())
 		},
-		"ago":      ago,
-		"size":     size,
-		"word":     word,
-		"outcome":  outcome,
-		"ended":    ended,
-		"standing": standing,
-		"health":   health,
-		"short":    shortID,
-		"memory":   func() measure { return memory },
-		"cpu":      func() measure { return cpu },
-		"phases":   phaseSegments,
+		"ago":            ago,
+		"size":           size,
+		"word":           word,
+		"outcome":        outcome,
+		"ended":          ended,
+		"containerState": containerState,
+		"health":         health,
+		"short":          shortID,
+		"memory":         func() measure { return memory },
+		"cpu":            func() measure { return cpu },
+		"phases":         phaseSegments,
 	}
 }
 
@@ -112,13 +113,13 @@ func ago(t *timestamppb.Timestamp) string {
 
 // fraction is part over whole, held between 0 and 1 whatever a master has reported.
 func fraction(part, whole float64) float64 {
-	if !(whole > 0 && part > 0) {
+	if !(whole > 0 && part > 0) { // written so, it also catches NaN
 		return 0
 	}
 	return min(1, part/whole)
 }
 
-// percent is for people, and position is for SVG.
+// percent formats a fraction as text to read, and position as a coordinate in SVG.
 func percent(part, whole float64) string  { return fmt.Sprintf("%.0f%%", 100*fraction(part, whole)) }
 func position(part, whole float64) string { return fmt.Sprintf("%.2f%%", 100*fraction(part, whole)) }
 
@@ -150,8 +151,8 @@ func outcome(app *pb.ApplicationReport) string {
 	return word(app.State)
 }
 
-// standing is a container's state or, once it has ended, the reason.
-func standing(c *pb.ContainerStatus) string {
+// containerState is a container's state or, once it has ended, the reason.
+func containerState(c *pb.ContainerStatus) string {
 	if c.Reason != 0 {
 		return word(c.Reason)
 	}
@@ -177,11 +178,12 @@ func shortID(id string) string {
 	return id
 }
 
-// sentence makes one of an error, whose text is written for the middle of a line.
+// sentence turns an error, whose text is written for the middle of a line, into a sentence.
 func sentence(err error) string {
 	text := strings.TrimSuffix(rpc.Message(err), ".") + "."
-	// Other first words may be a user's or a queue's name.
-	if first, _, _ := strings.Cut(text, " "); strings.Contains(" a the there this it choose name upload node worker split ", " "+first+" ") {
+	// Capitalise only these words, since any other may be a user's or a queue's name.
+	ordinary := []string{"a", "the", "there", "this", "it", "choose", "name", "upload", "node", "worker", "split"}
+	if first, _, _ := strings.Cut(text, " "); slices.Contains(ordinary, first) {
 		r, size := utf8.DecodeRuneInString(text)
 		return string(unicode.ToUpper(r)) + text[size:]
 	}

@@ -72,7 +72,8 @@ func newGraph(stages []*pb.StageProgress, ended bool) (g graph) {
 
 func arrow(from, to box) string {
 	y1, y2, bend := from.Y+boxHeight/2, to.Y+boxHeight/2, to.X-columnGap/2
-	return fmt.Sprintf("M%d %dH%dC%d %d %d %d %d %dh6m-5-4 5 4-5 4", from.X+boxWidth, y1, to.X-columnGap, bend, y1, bend, y2, to.X-8, y2)
+	return fmt.Sprintf("M%d %dH%dC%d %d %d %d %d %dh6m-5-4 5 4-5 4",
+		from.X+boxWidth, y1, to.X-columnGap, bend, y1, bend, y2, to.X-8, y2)
 }
 
 func stageState(stage *pb.StageProgress, ended bool) string {

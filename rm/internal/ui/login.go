@@ -21,7 +21,7 @@ import (
 	pb "github.com/bobbin-run/bobbin/proto/bobbin/v1"
 )
 
-// maxLogin bounds, in bytes, the one body that is read from a stranger.
+// maxLogin bounds, in bytes, the only body that is read from a caller who has not logged in.
 const maxLogin = 64 << 10
 
 type loginPage struct {
@@ -53,9 +53,10 @@ func (v *visit) token() string {
 var errNoSession = connect.NewError(connect.CodeUnauthenticated, errors.New("log in first"))
 
 func (v *visit) authenticate(token string) (err error) {
-	if _, daemon := auth.PeerOf(v.r.TLS); token == "" && daemon {
-		return rpc.Errorf(connect.CodePermissionDenied, "this is for users only")
-	} else if token == "" {
+	if token == "" {
+		if _, isDaemon := auth.PeerOf(v.r.TLS); isDaemon {
+			return rpc.Errorf(connect.CodePermissionDenied, "this is for users only")
+		}
 		return errNoSession
 	}
 	v.ctx = context.WithValue(v.r.Context(), callerKey{}, caller{token, v.r.RemoteAddr})
@@ -74,7 +75,8 @@ func (v *visit) askToLogIn() {
 		v.sessions.end(v.sessionSecret())
 		page.Problem = "Your session has ended."
 	case v.r.Header.Get("Sec-Fetch-Site") == "cross-site":
-		// A link in a chat or a ticket arrives without the cookie. A step from this page brings it.
+		// A link from another site arrives without the cookie, which is SameSite=Strict. A refresh
+		// that starts from this page does bring it.
 		v.w.Header().Set("Refresh", "0; url=/ui/login?next="+url.QueryEscape(page.Next))
 	}
 	v.render(http.StatusUnauthorized, "login", "Log in", page)
@@ -129,8 +131,10 @@ func offeredToken(r *http.Request) (string, error) {
 	}
 	defer file.Close()
 	text, err := io.ReadAll(file)
-	// A stranger's file is searched rather than parsed, which bounds the work.
-	if match := regexp.MustCompile(`(?m)(?:^|[{,\r\x{feff}])\s*["']?token["']?\s*:\s*["']?([^\s"',}]+)`).FindSubmatch(text); match != nil {
+	// The caller is not known yet, so the file is searched rather than parsed, which bounds the work.
+	// This finds the key "token" at the start of a line or after { or a comma, in YAML and in JSON.
+	tokenEntry := regexp.MustCompile(`(?m)(?:^|[{,\r\x{feff}])\s*["']?token["']?\s*:\s*["']?([^\s"',}]+)`)
+	if match := tokenEntry.FindSubmatch(text); match != nil {
 		return string(match[1]), err
 	}
 	return "", errors.New("the file " + header.Filename + " has no token: choose a client file, such as admin.yaml")
@@ -139,7 +143,10 @@ func offeredToken(r *http.Request) (string, error) {
 // destination returns next if it is a page of the UI, so that no link can send a user elsewhere.
 func destination(next string) string {
 	u, err := url.Parse(next)
-	if err != nil || !strings.HasPrefix(next, home) || !strings.HasPrefix(path.Clean(u.Path), home) || strings.Contains(next, `\`) {
+	if err != nil || strings.Contains(next, `\`) { // browsers take a backslash for a slash
+		return home
+	}
+	if !strings.HasPrefix(next, home) || !strings.HasPrefix(path.Clean(u.Path), home) {
 		return home
 	}
 	return next
@@ -147,7 +154,8 @@ func destination(next string) string {
 
 // readForm reads a POST's fields, and its files too, into memory.
 func (v *visit) readForm(limit resource.Bytes) error {
-	_ = http.NewResponseController(v.w).SetReadDeadline(time.Now().Add(rpc.StallTimeout)) // every real connection can
+	// fails only without a real connection
+	_ = http.NewResponseController(v.w).SetReadDeadline(time.Now().Add(rpc.StallTimeout))
 	v.r.Body = http.MaxBytesReader(v.w, v.r.Body, int64(limit))
 	err := v.r.ParseForm()
 	if err == nil {

@@ -48,7 +48,9 @@ func (v *visit) log() error {
 		return err
 	}
 	// A report may have dropped a container whose log is still kept.
-	page := logPage{App: app, Container: &pb.ContainerStatus{Id: id.String(), State: pb.ContainerState_CONTAINER_STATE_ENDED}}
+	page := logPage{
+		App: app, Container: &pb.ContainerStatus{Id: id.String(), State: pb.ContainerState_CONTAINER_STATE_ENDED},
+	}
 	if i := slices.IndexFunc(app.Containers, func(c *pb.ContainerStatus) bool { return c.Id == id.String() }); i >= 0 {
 		page.Container = app.Containers[i]
 	}
@@ -97,11 +99,16 @@ func (v *visit) fillLog(page *logPage) error {
 	}
 	data := read.Data[:max(0, min(int64(len(read.Data)), to-from))]
 
-	// The line that the far edge cuts is left to the next page, unless it fills this one.
-	if i := bytes.LastIndexByte(data, '\n'); forwards && to < page.Size() && i >= 0 {
-		data = data[:i+1]
-	} else if i := bytes.IndexByte(data, '\n'); !forwards && from > 0 && i < len(data)-1 {
-		data, from = data[i+1:], from+int64(i+1)
+	// A line that does not fit whole is left to the neighbouring page, unless it is all that this one has.
+	switch {
+	case forwards && to < page.Size():
+		if last := bytes.LastIndexByte(data, '\n'); last >= 0 {
+			data = data[:last+1]
+		}
+	case !forwards && from > 0:
+		if first := bytes.IndexByte(data, '\n'); first < len(data)-1 {
+			data, from = data[first+1:], from+int64(first+1)
+		}
 	}
 	page.Text, page.From, page.To = string(data), from, from+int64(len(data))
 	return nil
@@ -109,7 +116,8 @@ func (v *visit) fillLog(page *logPage) error {
 
 func (v *visit) readLog(container, stream string, offset, limit int64) (*pb.LogPage, error) {
 	if _, ok := streams[stream]; !ok {
-		return nil, rpc.Errorf(connect.CodeInvalidArgument, "a container has the logs stdout and stderr, and no %.40q", stream)
+		return nil, rpc.Errorf(connect.CodeInvalidArgument, "a container has the logs stdout and stderr, and no %.40q",
+			stream)
 	}
 	response, err := v.cluster.ReadLog(v.ctx, &pb.ReadLogRequest{
 		Range: &pb.LogRange{ContainerId: container, Stream: streams[stream], Offset: offset, Limit: limit},
@@ -149,7 +157,8 @@ func (v *visit) number(name string, otherwise int64) (int64, error) {
 	}
 	n, err := strconv.ParseUint(text, 10, 48)
 	if err != nil {
-		return 0, rpc.Errorf(connect.CodeInvalidArgument, "the address has %s=%.40q, where a whole number belongs", name, text)
+		return 0, rpc.Errorf(connect.CodeInvalidArgument, "the address has %s=%.40q, where a whole number belongs",
+			name, text)
 	}
 	return int64(n), nil
 }

@@ -2,6 +2,7 @@ package ui
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -62,7 +63,8 @@ func (g gauge) Width(a amount) string { return position(g.Of(a), g.Of(g.Capacity
 func (g gauge) Percent(a amount) string { return percent(g.Of(a), g.Of(g.Capacity)) }
 
 func (g gauge) String() string {
-	return fmt.Sprintf("%s: %s allocated and %s used, of %s", g.Name, g.Text(g.Allocated), g.Text(g.Used), g.Text(g.Capacity))
+	return fmt.Sprintf("%s: %s allocated and %s used, of %s",
+		g.Name, g.Text(g.Allocated), g.Text(g.Used), g.Text(g.Capacity))
 }
 
 // A chart is a gauge over time. Its paths are in a square that the page stretches.
@@ -81,12 +83,12 @@ const chartSide = 1000
 
 func newChart(m measure, cluster *pb.GetClusterResponse, window time.Duration) chart {
 	now := cluster.Now
-	samples := append(cluster.Samples[:len(cluster.Samples):len(cluster.Samples)], now)
+	samples := append(slices.Clip(cluster.Samples), now)
 	top := 0.0
 	for _, s := range samples {
 		top = max(top, m.Of(s.GetCapacity()), m.Of(s.GetAllocated()), m.Of(s.GetUsed()))
 	}
-	// A young cluster's samples fill the chart, rather than huddle at its edge.
+	// Shorten the time axis of a young cluster, so that its samples fill the chart.
 	start := now.GetTime().AsTime()
 	span := min(window, start.Sub(samples[0].GetTime().AsTime()).Truncate(time.Minute)+time.Minute)
 	start = start.Add(-span)

@@ -86,7 +86,8 @@ func (v *visit) nodes() error {
 	terms := strings.Fields(strings.ToLower(query.Get("q")))
 	nodes := slices.DeleteFunc(listed.Nodes, func(n *pb.NodeReport) bool {
 		text := strings.ToLower(strings.Join([]string{n.Name, n.Rack, n.Label, n.Isolation}, " "))
-		return slices.ContainsFunc(terms, func(term string) bool { return !strings.Contains(text, term) && term != health(n) })
+		misses := func(term string) bool { return !strings.Contains(text, term) && term != health(n) }
+		return slices.ContainsFunc(terms, misses)
 	})
 	slices.SortFunc(nodes, func(a, b *pb.NodeReport) int { return compareNames(a.Name, b.Name) })
 

@@ -20,12 +20,12 @@ type overviewPage struct {
 	*pb.GetClusterResponse
 	Charts        []chart
 	Troubled      int // nodes that are unhealthy or lost
-	Queues, Users []*holder
+	Queues, Users []*consumer
 	Active, Ended []applicationRow
 }
 
-// A holder is a queue or a user, with what its applications hold.
-type holder struct {
+// A consumer is a queue or a user, with what its applications hold.
+type consumer struct {
 	Name         string
 	Applications int32
 	Allocated    *pb.Resource
@@ -35,15 +35,20 @@ type holder struct {
 func (v *visit) overview() (err error) {
 	var page overviewPage
 	window := cmp.Or(windows[v.r.URL.Query().Get("window")], windows[""])
-	if page.GetClusterResponse, err = v.cluster.GetCluster(v.ctx, &pb.GetClusterRequest{Window: durationpb.New(window)}); err != nil {
+	page.GetClusterResponse, err = v.cluster.GetCluster(v.ctx, &pb.GetClusterRequest{Window: durationpb.New(window)})
+	if err != nil {
 		return err
 	}
-	page.Charts = []chart{newChart(memory, page.GetClusterResponse, window), newChart(cpu, page.GetClusterResponse, window)}
+	page.Charts = []chart{
+		newChart(memory, page.GetClusterResponse, window), newChart(cpu, page.GetClusterResponse, window),
+	}
 
 	nodes, nodesErr := v.cluster.ListNodes(v.ctx, &pb.ListNodesRequest{})
 	queues, queuesErr := v.cluster.ListQueues(v.ctx, &pb.ListQueuesRequest{})
 	active, activeErr := v.cluster.ListApplications(v.ctx, &pb.ListApplicationsRequest{States: stateFilters["active"]})
-	past, pastErr := v.cluster.ListApplications(v.ctx, &pb.ListApplicationsRequest{States: stateFilters["ended"], Limit: overviewRows})
+	past, pastErr := v.cluster.ListApplications(v.ctx, &pb.ListApplicationsRequest{
+		States: stateFilters["ended"], Limit: overviewRows,
+	})
 	if err := cmp.Or(nodesErr, queuesErr, activeErr, pastErr); err != nil {
 		return err
 	}
@@ -54,7 +59,9 @@ func (v *visit) overview() (err error) {
 	}
 	for _, q := range queues.Queues {
 		if q.Leaf {
-			page.Queues = append(page.Queues, &holder{q.Name, q.RunningApplications + q.WaitingApplications, q.Allocated, q.Used})
+			page.Queues = append(page.Queues, &consumer{
+				q.Name, q.RunningApplications + q.WaitingApplications, q.Allocated, q.Used,
+			})
 		}
 	}
 	page.Queues, page.Users = largest(page.Queues), largest(byUser(active.Reports))
@@ -62,12 +69,12 @@ func (v *visit) overview() (err error) {
 	return v.show("overview", "Overview", page)
 }
 
-func byUser(apps []*pb.ApplicationReport) []*holder {
-	users := map[string]*holder{}
+func byUser(apps []*pb.ApplicationReport) []*consumer {
+	users := map[string]*consumer{}
 	for _, app := range apps {
 		user := users[app.User]
 		if user == nil {
-			user = &holder{Name: app.User, Allocated: &pb.Resource{}, Used: &pb.Use{}}
+			user = &consumer{Name: app.User, Allocated: &pb.Resource{}, Used: &pb.Use{}}
 			users[app.User] = user
 		}
 		user.Applications++
@@ -79,9 +86,12 @@ func byUser(apps []*pb.ApplicationReport) []*holder {
 	return slices.Collect(maps.Values(users))
 }
 
-func largest(holders []*holder) []*holder {
-	slices.SortFunc(holders, func(a, b *holder) int {
-		return cmp.Or(cmp.Compare(memory.Of(b.Allocated), memory.Of(a.Allocated)), cmp.Compare(b.Applications, a.Applications), cmp.Compare(a.Name, b.Name))
+func largest(consumers []*consumer) []*consumer {
+	slices.SortFunc(consumers, func(a, b *consumer) int {
+		return cmp.Or(
+			cmp.Compare(memory.Of(b.Allocated), memory.Of(a.Allocated)),
+			cmp.Compare(b.Applications, a.Applications),
+			cmp.Compare(a.Name, b.Name))
 	})
-	return holders[:min(len(holders), overviewRows)]
+	return consumers[:min(len(consumers), overviewRows)]
 }

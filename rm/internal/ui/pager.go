@@ -37,7 +37,7 @@ func (v *visit) offset() (int, error) {
 // paged returns the part of a list that the page's address asks for, and sets p to match.
 func paged[T any](v *visit, list []T, p *pager) ([]T, error) {
 	offset, err := v.offset()
-	*p = (pager{offset, len(list)})
+	*p = pager{offset, len(list)}
 	if offset >= len(list) { // the list has shrunk
 		p.Offset = max(0, len(list)-1) / pageRows * pageRows
 	}

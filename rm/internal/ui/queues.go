@@ -40,7 +40,9 @@ func (v *visit) queues() error {
 	}
 	for _, q := range shown {
 		path := strings.Split(q.Name, ".")
-		page.Rows = append(page.Rows, queueRow{q, path[len(path)-1], len(path) - 1, page.By.Gauge(cluster.Now.GetCapacity(), q.Allocated, q.Used)})
+		depth := len(path) - 1
+		gauge := page.By.Gauge(cluster.Now.GetCapacity(), q.Allocated, q.Used)
+		page.Rows = append(page.Rows, queueRow{q, path[depth], depth, gauge})
 	}
 	return v.show("queues", "Queues", page)
 }

@@ -95,8 +95,8 @@ func (v *visit) render(status int, name, title string, page any) {
 		http.Error(v.w, "This page cannot be shown. The ResourceManager's log says why.", http.StatusInternalServerError)
 		return
 	}
-	// The template has escaped markup. Spelling out control characters here, and
-	// not field by field, leaves no field to forget.
+	// The template has escaped markup. Control characters are escaped here, in the whole page at
+	// once, so that no field can be forgotten.
 	v.send(status, human.Escape(strings.ReplaceAll(html.String(), "\r\n", "\n"), "\n\t"))
 }
 

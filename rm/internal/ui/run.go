@@ -44,7 +44,8 @@ type runPage struct {
 // A choice is an option of a select. That of a bundle has the value DIGEST/NAME.
 type choice struct{ Value, Label string }
 
-var errCannotRun = connect.NewError(connect.CodeNotFound, errors.New("this ResourceManager was started without a framework to run bundles with"))
+var errCannotRun = connect.NewError(connect.CodeNotFound,
+	errors.New("this ResourceManager was started without a framework to run bundles with"))
 
 func (v *visit) runForm() error { return v.showRunForm(http.StatusOK, runPage{}) }
 
@@ -60,15 +61,18 @@ func (v *visit) showRunForm(status int, page runPage) error {
 		name := fmt.Sprint(b.Name, "@", b.Version)
 		page.Bundles = append(page.Bundles, choice{b.Digest + "/" + name, b.Owner + "/" + name})
 	}
-	// A mistake elsewhere in the form must not cost the upload.
-	if sent := page.Form.Get("bundle"); sent != "" && !slices.ContainsFunc(page.Bundles, func(c choice) bool { return c.Value == sent }) {
+	// Keep offering a bundle that was just uploaded, so that a mistake elsewhere in the form does
+	// not lose it.
+	sent := page.Form.Get("bundle")
+	if sent != "" && !slices.ContainsFunc(page.Bundles, func(c choice) bool { return c.Value == sent }) {
 		_, name, _ := strings.Cut(sent, "/")
 		page.Bundles = append(page.Bundles, choice{sent, name + " (uploaded)"})
 	}
 	page.Queues = v.me.Queues
 	page.Read, page.Write = v.me.User.GetData().GetRead(), v.me.User.GetData().GetWrite()
 	for _, queue := range page.Queues {
-		page.Read, page.Write = append(page.Read, queue.GetData().GetRead()...), append(page.Write, queue.GetData().GetWrite()...)
+		page.Read = append(page.Read, queue.GetData().GetRead()...)
+		page.Write = append(page.Write, queue.GetData().GetWrite()...)
 	}
 	page.Read, page.Write = distinct(slices.Concat(page.Read, page.Write)), distinct(page.Write)
 	v.render(status, "run", "Run a job", page)
@@ -83,7 +87,7 @@ func (v *visit) upload() error {
 		Method: http.MethodPut, URL: &url.URL{Path: "/blobs/" + v.r.PathValue("digest")},
 		Header: http.Header{}, Body: v.r.Body, ContentLength: v.r.ContentLength,
 	}
-	shortcut{v.config.Gate}.serve(v.ctx, v.w, put)
+	inProcessClient{v.config.Gate}.serve(v.ctx, v.w, put)
 	return nil
 }
 
@@ -120,12 +124,18 @@ func (v *visit) submit(form url.Values) (id string, err error) {
 	}
 	submission.Name = cmp.Or(valid(form.Get("name")), valid(name))
 	submission.Queue = valid(form.Get("queue"))
-	response, err := v.cluster.SubmitApplication(v.ctx, &pb.SubmitApplicationRequest{RequestId: rand.Text(), Submission: submission})
+	response, err := v.cluster.SubmitApplication(v.ctx, &pb.SubmitApplicationRequest{
+		RequestId: rand.Text(), Submission: submission,
+	})
 	return response.GetReport().GetId(), err
 }
 
 func parseJob(form url.Values) (job Job, err error) {
-	job = Job{Inputs: lines(form.Get("inputs")), Output: strings.TrimSpace(form.Get("output")), Params: map[string]string{}}
+	job = Job{
+		Inputs: lines(form.Get("inputs")),
+		Output: strings.TrimSpace(form.Get("output")),
+		Params: map[string]string{},
+	}
 	if len(job.Inputs) == 0 || job.Output == "" {
 		return job, errors.New("name at least one input, and a new folder for the output")
 	}
@@ -138,7 +148,8 @@ func parseJob(form url.Values) (job Job, err error) {
 	}
 	if text := strings.TrimSpace(form.Get("reducers")); text != "" {
 		if job.Reducers, err = strconv.Atoi(text); err != nil || job.Reducers < 1 {
-			return job, fmt.Errorf("the number of reducers is %.100q: give a whole number from 1, or leave it empty", text)
+			return job, fmt.Errorf("the number of reducers is %.100q: give a whole number from 1, or leave it empty",
+				text)
 		}
 	}
 	size := func(field, label string, into *resource.Bytes) error {
@@ -196,12 +207,13 @@ func (b *blob) ReadAt(p []byte, offset int64) (n int, err error) {
 }
 
 func (b *blob) load(start int64) error {
-	request, err := http.NewRequestWithContext(b.visit.ctx, http.MethodGet, rpc.ManagerURL+"/blobs/"+url.PathEscape(b.digest), nil)
+	request, err := http.NewRequestWithContext(b.visit.ctx, http.MethodGet,
+		rpc.ManagerURL+"/blobs/"+url.PathEscape(b.digest), nil)
 	if err != nil {
 		return err
 	}
 	request.Header.Set("Range", fmt.Sprintf("bytes=%d-%d", start, start+blockSize-1))
-	response, err := shortcut{b.visit.config.Gate}.Do(request)
+	response, err := inProcessClient{b.visit.config.Gate}.Do(request)
 	if err != nil {
 		return err
 	}

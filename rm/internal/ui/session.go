@@ -14,8 +14,8 @@ const (
 	maxSessions     = 32 // of one user; one more ends their oldest
 )
 
-// sessions lets a browser hold a random name for a token in place of the token.
-// They are kept in memory only, since the stored state must hold no user's credential.
+// sessions maps the random secrets that browsers hold to users' tokens, so that no browser holds a
+// token. They are kept in memory only, since the stored state must hold no user's credential.
 type sessions struct {
 	mu     sync.Mutex
 	byHash map[string]session  // by the hash of their secret

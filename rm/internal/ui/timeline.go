@@ -9,7 +9,8 @@ import (
 )
 
 const (
-	// Rows shrink from the one height to the other, in pixels, to keep the timeline near timelineHeight.
+	// A row is between flattestRow and tallestRow pixels high, whichever keeps the timeline
+	// nearest to timelineHeight.
 	tallestRow, flattestRow = 18, 5
 	timelineHeight          = 400
 	// faintest is the part of the timeline's width below which a phase is not drawn.
@@ -66,10 +67,14 @@ func newTimeline(source *pb.Timeline) (t timeline) {
 		l, free := &t.Lanes[len(t.Lanes)-1], 0.0
 		for _, b := range row.Bars {
 			// Most of a wait overlaps the bars before it, so only the idle part is drawn.
-			if from := max(free, b.StartSeconds-b.Phases.GetWaitSeconds()); b.StartSeconds-from > span*faintest {
-				l.Waits = append(l.Waits, wait{position(from, span), position(b.StartSeconds, span), l.Height + t.BarHeight/2})
+			from := max(free, b.StartSeconds-b.Phases.GetWaitSeconds())
+			if b.StartSeconds-from > span*faintest {
+				l.Waits = append(l.Waits, wait{
+					position(from, span), position(b.StartSeconds, span), l.Height + t.BarHeight/2,
+				})
 			}
-			l.Bars, free = append(l.Bars, bar{b.ContainerId, describe(b), l.Height, barSegments(b, span)}), b.EndSeconds
+			l.Bars = append(l.Bars, bar{b.ContainerId, describe(b), l.Height, barSegments(b, span)})
+			free = b.EndSeconds
 		}
 		l.Height += pitch
 	}
@@ -134,7 +139,10 @@ func layOut(segments []segment, start, length, span float64) (visible []segment)
 func ticks(span float64) (marks []tick) {
 	const most = 8
 	step := 86400 * math.Ceil(span/86400/most)
-	for _, round := range []float64{.01, .02, .05, .1, .2, .5, 1, 2, 5, 10, 20, 30, 60, 120, 300, 600, 1800, 3600, 3 * 3600, 12 * 3600} {
+	roundSeconds := []float64{
+		.01, .02, .05, .1, .2, .5, 1, 2, 5, 10, 20, 30, 60, 120, 300, 600, 1800, 3600, 3 * 3600, 12 * 3600,
+	}
+	for _, round := range roundSeconds {
 		if span/round <= most {
 			step = round
 			break

@@ -1,7 +1,7 @@
-// Package ui is the web interface. It is a client of the ResourceManager that
-// lives in the same process: all that a page shows or changes goes through the
-// gate with the user's own credential, so it has no rights, limits or audit of
-// its own to get wrong. Pages are rendered here; the browser only refreshes them.
+// Package ui is the web interface. It is a client of the ResourceManager that lives in the same
+// process. Everything that a page shows or changes goes through the service's gate, which checks
+// every request, with the user's own credential. So the UI has no rights, limits or audit of its own
+// to get wrong. Pages are rendered here; the browser only refreshes them.
 package ui
 
 import (
@@ -50,14 +50,14 @@ func Serves(path string) bool { return path == "/" || strings.HasPrefix(path+"/"
 // New returns a UI. It parses no template until a page is asked for.
 func New(config Config) *UI {
 	u := &UI{config: config}
-	u.cluster = bobbinv1connect.NewClientServiceClient(shortcut{config.Gate}, rpc.ManagerURL, rpc.ClientOptions())
+	u.cluster = bobbinv1connect.NewClientServiceClient(inProcessClient{config.Gate}, rpc.ManagerURL, rpc.ClientOptions())
 
 	routes := http.NewServeMux()
 	routes.Handle("GET /{$}", http.RedirectHandler(home, http.StatusFound))
 	routes.HandleFunc("GET /ui/static/{name}", serveAsset)
-	routes.Handle("GET /ui/login", u.open((*visit).loginForm))
-	routes.Handle("POST /ui/login", u.open((*visit).logIn))
-	routes.Handle("POST /ui/logout", u.open((*visit).logOut))
+	routes.Handle("GET /ui/login", u.public((*visit).loginForm))
+	routes.Handle("POST /ui/login", u.public((*visit).logIn))
+	routes.Handle("POST /ui/logout", u.public((*visit).logOut))
 	for pattern, serve := range map[string]func(*visit) error{
 		"GET /ui/{$}":                       (*visit).overview,
 		"GET /ui/queues":                    (*visit).queues,
@@ -76,11 +76,11 @@ func New(config Config) *UI {
 		"PUT /ui/blobs/{digest}":            (*visit).upload,
 		home:                                (*visit).noSuchPage,
 	} {
-		routes.Handle(pattern, u.closed(serve))
+		routes.Handle(pattern, u.private(serve))
 	}
 
 	protection := http.NewCrossOriginProtection()
-	protection.SetDenyHandler(u.open(func(*visit) error {
+	protection.SetDenyHandler(u.public(func(*visit) error {
 		return rpc.Errorf(connect.CodePermissionDenied, "this request came from another site, so nothing was changed")
 	}))
 	u.handler = protection.Handler(routes)
@@ -107,8 +107,8 @@ type visit struct {
 	me  *pb.WhoamiResponse
 }
 
-// open serves anyone.
-func (u *UI) open(serve func(*visit) error) http.Handler {
+// public serves anyone.
+func (u *UI) public(serve func(*visit) error) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		v := &visit{UI: u, w: w, r: r}
 		if err := serve(v); err != nil {
@@ -117,10 +117,10 @@ func (u *UI) open(serve func(*visit) error) http.Handler {
 	})
 }
 
-// closed serves only users whom the cluster knows at this moment, so a session
-// ends with the credential that began it.
-func (u *UI) closed(serve func(*visit) error) http.Handler {
-	return u.open(func(v *visit) error {
+// private serves only users whom the cluster knows at this moment, so a session ends when its
+// credential is revoked.
+func (u *UI) private(serve func(*visit) error) http.Handler {
+	return u.public(func(v *visit) error {
 		if err := v.authenticate(v.token()); err != nil {
 			return err
 		}

@@ -19,10 +19,13 @@ func TestFormats(t *testing.T) {
 	for _, c := range [][2]string{
 		{byteSize(0), "0 B"}, {byteSize(1536), "1.5 KiB"}, {byteSize(200.4 * (1 << 30)), "200 GiB"},
 		{cores(100), "0.1 cores"}, {cores(1000), "1 core"},
-		{seconds(0), "0 s"}, {seconds(0.0456), "45.6 ms"}, {seconds(59.7), "1 min"}, {seconds(3725), "1 h 2 min"}, {seconds(90_000), "1 d 1 h"},
+		{seconds(0), "0 s"}, {seconds(0.0456), "45.6 ms"}, {seconds(59.7), "1 min"},
+		{seconds(3725), "1 h 2 min"}, {seconds(90_000), "1 d 1 h"},
 		{percent(1, 0), "0%"}, {percent(3, 2), "100%"}, {position(math.NaN(), 1), "0.00%"},
 		{word(pb.ExitReason_EXIT_REASON_OUT_OF_MEMORY), "out of memory"}, {word(pb.ExitReason(99)), "99"},
-		{outcome(&pb.ApplicationReport{State: pb.ApplicationState_APPLICATION_STATE_FINISHED, FinalStatus: pb.FinalStatus_FINAL_STATUS_FAILED}), "failed"},
+		{outcome(&pb.ApplicationReport{
+			State: pb.ApplicationState_APPLICATION_STATE_FINISHED, FinalStatus: pb.FinalStatus_FINAL_STATUS_FAILED,
+		}), "failed"},
 	} {
 		if c[0] != c[1] {
 			t.Errorf("got %q, want %q", c[0], c[1])
@@ -54,17 +57,26 @@ func TestGraphPutsStagesAfterThoseTheyWaitFor(t *testing.T) {
 	if want := [][2]int{{2, 0}, {1, 0}, {0, 0}, {0, 1}}; !slices.Equal(got, want) || len(g.Edges) != 3 {
 		t.Errorf("got columns and rows %v with %d edges, want %v with 3", got, len(g.Edges), want)
 	}
-	if cycle := newGraph([]*pb.StageProgress{{Name: "a", After: []string{"b"}}, {Name: "b", After: []string{"a"}}}, false); len(cycle.Edges) != 1 {
+	cycle := newGraph([]*pb.StageProgress{{Name: "a", After: []string{"b"}}, {Name: "b", After: []string{"a"}}}, false)
+	if len(cycle.Edges) != 1 {
 		t.Errorf("a cycle of two has the edges %v, want only the one that points forwards", cycle.Edges)
 	}
 }
 
 func TestTimelineDrawsPhasesAndIdleWaits(t *testing.T) {
 	got := newTimeline(&pb.Timeline{Seconds: 100, Rows: []*pb.TimelineRow{{Node: "n", Bars: []*pb.TimelineBar{
-		{StartSeconds: 10, EndSeconds: 50, Outcome: pb.TaskOutcome_TASK_OUTCOME_SUCCEEDED, Phases: &pb.TaskPhases{WaitSeconds: 5, CompileSeconds: 10, RunSeconds: 30}},
-		{StartSeconds: 60, EndSeconds: 100, Outcome: pb.TaskOutcome_TASK_OUTCOME_FAILED, Phases: &pb.TaskPhases{WaitSeconds: 55, RunSeconds: 40}},
+		{StartSeconds: 10, EndSeconds: 50, Outcome: pb.TaskOutcome_TASK_OUTCOME_SUCCEEDED, Phases: &pb.TaskPhases{
+			WaitSeconds: 5, CompileSeconds: 10, RunSeconds: 30,
+		}},
+		{
+			StartSeconds: 60, EndSeconds: 100, Outcome: pb.TaskOutcome_TASK_OUTCOME_FAILED,
+			Phases: &pb.TaskPhases{WaitSeconds: 55, RunSeconds: 40},
+		},
 	}}}}).Lanes[0]
-	segments := []segment{{"compile", "10.00%", "10.00%", 10}, {"run", "20.00%", "30.00%", 30}, {"task-failed", "60.00%", "40.00%", 40}}
+	segments := []segment{
+		{"compile", "10.00%", "10.00%", 10}, {"run", "20.00%", "30.00%", 30},
+		{"task-failed", "60.00%", "40.00%", 40},
+	}
 	if diff := cmp.Diff(segments, slices.Concat(got.Bars[0].Segments, got.Bars[1].Segments)); diff != "" {
 		t.Error(diff)
 	}
@@ -75,9 +87,14 @@ func TestTimelineDrawsPhasesAndIdleWaits(t *testing.T) {
 
 func TestChartScalesToItsSamples(t *testing.T) {
 	sample := func(second, used int64) *pb.ClusterSample {
-		return &pb.ClusterSample{Time: &timestamppb.Timestamp{Seconds: second}, Capacity: &pb.Resource{Millicores: 4000}, Used: &pb.Use{Millicores: used}}
+		return &pb.ClusterSample{
+			Time:     &timestamppb.Timestamp{Seconds: second},
+			Capacity: &pb.Resource{Millicores: 4000}, Used: &pb.Use{Millicores: used},
+		}
 	}
-	c := newChart(cpu, &pb.GetClusterResponse{Samples: []*pb.ClusterSample{sample(1000, 0)}, Now: sample(1090, 3000)}, time.Hour)
+	c := newChart(cpu, &pb.GetClusterResponse{
+		Samples: []*pb.ClusterSample{sample(1000, 0)}, Now: sample(1090, 3000),
+	}, time.Hour)
 	if c.Used.Path != "M250,1000 1000,250 " || c.Top != "4 cores" || c.Times[0] != "2 min ago" {
 		t.Errorf("got %+v", c)
 	}
@@ -91,7 +108,8 @@ func TestSessionsExpireAndAreBounded(t *testing.T) {
 		for range maxSessions {
 			newest = s.begin("ana", "hers")
 		}
-		if got := []string{s.token(other), s.token(oldest), s.token(newest)}; !slices.Equal(got, []string{"his", "", "hers"}) {
+		got := []string{s.token(other), s.token(oldest), s.token(newest)}
+		if !slices.Equal(got, []string{"his", "", "hers"}) {
 			t.Errorf("got the tokens %q, want only ana's oldest gone", got)
 		}
 		time.Sleep(sessionLifetime + time.Second)
@@ -106,7 +124,10 @@ func TestSessionsExpireAndAreBounded(t *testing.T) {
 }
 
 func TestDestinationStaysInside(t *testing.T) {
-	for _, next := range []string{"", "https://example.org/ui/", "//example.org/ui/", `/ui/..\..\example.org`, "/ui/../admin/backup", "/ui/\n"} {
+	for _, next := range []string{
+		"", "https://example.org/ui/", "//example.org/ui/",
+		`/ui/..\..\example.org`, "/ui/../admin/backup", "/ui/\n",
+	} {
 		if got := destination(next); got != home {
 			t.Errorf("%q leads to %q", next, got)
 		}

@@ -30,7 +30,7 @@ func finalStatus(report *pb.ApplicationReport) string {
 	return strings.TrimPrefix(report.FinalStatus.String(), "FINAL_STATUS_")
 }
 
-// millis is zero for a time that has not come.
+// millis returns Unix milliseconds, or zero for a time that is not set.
 func millis(t *timestamppb.Timestamp) int64 { return t.AsTime().UnixMilli() }
 
 func application(report *pb.ApplicationReport) object {
@@ -39,14 +39,20 @@ func application(report *pb.ApplicationReport) object {
 		"id": report.Id, "clusterId": id.Cluster, "name": report.Name, "user": report.User, "queue": report.Queue,
 		"applicationType": strings.ToUpper(report.Type), "applicationTags": "", "priority": report.Priority,
 		"state": stateName(report), "finalStatus": finalStatus(report), "diagnostics": report.Diagnostics,
-		"progress": 100 * report.Progress.GetFraction(), "trackingUI": "ApplicationMaster", "trackingUrl": report.TrackingUrl,
-		"startedTime": millis(report.Submitted), "launchTime": millis(report.Started), "finishedTime": millis(report.Finished),
-		"elapsedTime": cmp.Or(millis(report.Finished), time.Now().UnixMilli()) - millis(report.Submitted),
-		"allocatedMB": megabytes(report.Allocated), "allocatedVCores": cores(report.Allocated), "runningContainers": report.LiveContainers,
-		"memorySeconds": int64(report.Consumed.GetMemoryByteSeconds()) >> 20, "vcoreSeconds": int64(report.Consumed.GetCoreSeconds()),
+		"progress":   100 * report.Progress.GetFraction(),
+		"trackingUI": "ApplicationMaster", "trackingUrl": report.TrackingUrl,
+		"startedTime": millis(report.Submitted), "launchTime": millis(report.Started),
+		"finishedTime":      millis(report.Finished),
+		"elapsedTime":       cmp.Or(millis(report.Finished), time.Now().UnixMilli()) - millis(report.Submitted),
+		"allocatedMB":       megabytes(report.Allocated),
+		"allocatedVCores":   cores(report.Allocated),
+		"runningContainers": report.LiveContainers,
+		"memorySeconds":     int64(report.Consumed.GetMemoryByteSeconds()) >> 20,
+		"vcoreSeconds":      int64(report.Consumed.GetCoreSeconds()),
 	}
 	if report.Finished != nil { // as Hadoop has it
-		app["progress"], app["trackingUI"], app["allocatedMB"], app["allocatedVCores"], app["runningContainers"] = 100.0, "History", -1, -1, -1
+		app["progress"], app["trackingUI"] = 100.0, "History"
+		app["allocatedMB"], app["allocatedVCores"], app["runningContainers"] = -1, -1, -1
 	}
 	return app
 }
@@ -59,7 +65,8 @@ type filter struct {
 
 func parseFilter(r *http.Request) (filter, error) {
 	f := filter{types: words(r, "applicationTypes"), statuses: words(r, "finalStatus"), numbers: map[string]int64{
-		"limit": math.MaxInt64, "startedTimeBegin": 0, "startedTimeEnd": math.MaxInt64, "finishedTimeBegin": 0, "finishedTimeEnd": math.MaxInt64,
+		"limit": math.MaxInt64, "startedTimeBegin": 0, "startedTimeEnd": math.MaxInt64,
+		"finishedTimeBegin": 0, "finishedTimeEnd": math.MaxInt64,
 	}}
 	for name := range f.numbers {
 		if text := r.URL.Query().Get(name); text != "" {
@@ -70,7 +77,8 @@ func parseFilter(r *http.Request) (filter, error) {
 			}
 		}
 	}
-	// To pass over it would select every application, for a tool that may be about to kill them.
+	// Applications have no tags, so none matches. Ignoring the filter would select them all, for a
+	// tool that may be about to kill what it gets.
 	if len(words(r, "applicationTags")) > 0 {
 		f.numbers["limit"] = 0
 	}
@@ -96,7 +104,8 @@ func (s routes) apps(r *http.Request) (any, error) {
 	for _, name := range words(r, "states", "state") {
 		state := pb.ApplicationState(pb.ApplicationState_value[statePrefix+strings.TrimSuffix(name, "_SAVING")])
 		if state == 0 {
-			return nil, badRequest("%.40q is not one of NEW, NEW_SAVING, SUBMITTED, ACCEPTED, RUNNING, FINISHED, FAILED and KILLED", name)
+			return nil, badRequest(
+				"%.40q is not one of NEW, NEW_SAVING, SUBMITTED, ACCEPTED, RUNNING, FINISHED, FAILED and KILLED", name)
 		}
 		if !slices.Contains(request.States, state) {
 			request.States = append(request.States, state)
@@ -150,11 +159,11 @@ const maxBody = 16 << 10
 
 // kill answers 202 until the application has ended, and callers repeat it until then.
 func (s routes) kill(r *http.Request) (any, error) {
-	var wish struct{ State, Diagnostics string }
-	if err := json.NewDecoder(io.LimitReader(r.Body, maxBody)).Decode(&wish); err != nil || wish.State != "KILLED" {
+	var body struct{ State, Diagnostics string }
+	if err := json.NewDecoder(io.LimitReader(r.Body, maxBody)).Decode(&body); err != nil || body.State != "KILLED" {
 		return nil, badRequest(`the body must be {"state": "KILLED"}, in at most %d bytes`, maxBody)
 	}
-	if err := s.Kill(r.Context(), r.PathValue("id"), wish.Diagnostics); err != nil {
+	if err := s.Kill(r.Context(), r.PathValue("id"), body.Diagnostics); err != nil {
 		return nil, err
 	}
 	report, err := s.report(r)

@@ -29,17 +29,21 @@ func metrics(o Overview) object {
 	}
 	total, allocated := o.Load.Capacity, o.Load.Allocated
 	return object{"clusterMetrics": object{
-		"appsSubmitted": o.Submitted, "appsPending": o.Load.WaitingApplications, "appsRunning": o.Load.RunningApplications,
+		"appsSubmitted": o.Submitted, "appsPending": o.Load.WaitingApplications,
+		"appsRunning":   o.Load.RunningApplications,
 		"appsCompleted": o.Ended[pb.ApplicationState_APPLICATION_STATE_FINISHED],
 		"appsFailed":    o.Ended[pb.ApplicationState_APPLICATION_STATE_FAILED],
 		"appsKilled":    o.Ended[pb.ApplicationState_APPLICATION_STATE_KILLED],
 
-		"totalMB": megabytes(total), "allocatedMB": megabytes(allocated), "availableMB": max(0, megabytes(total)-megabytes(allocated)),
-		"totalVirtualCores": cores(total), "allocatedVirtualCores": cores(allocated), "availableVirtualCores": max(0, cores(total)-cores(allocated)),
-		"pendingMB": megabytes(pending(o.Queues[0])), "pendingVirtualCores": cores(pending(o.Queues[0])),
+		"totalMB": megabytes(total), "allocatedMB": megabytes(allocated),
+		"availableMB":       max(0, megabytes(total)-megabytes(allocated)),
+		"totalVirtualCores": cores(total), "allocatedVirtualCores": cores(allocated),
+		"availableVirtualCores": max(0, cores(total)-cores(allocated)),
+		"pendingMB":             megabytes(pending(o.Queues[0])), "pendingVirtualCores": cores(pending(o.Queues[0])),
 		"containersAllocated": o.Load.Containers, "containersPending": o.Queues[0].PendingContainers,
 
-		"totalNodes": len(o.Nodes), "activeNodes": nodes["RUNNING"], "unhealthyNodes": nodes["UNHEALTHY"], "lostNodes": nodes["LOST"],
+		"totalNodes": len(o.Nodes), "activeNodes": nodes["RUNNING"],
+		"unhealthyNodes": nodes["UNHEALTHY"], "lostNodes": nodes["LOST"],
 		"decommissioningNodes": nodes["DECOMMISSIONING"], "decommissionedNodes": nodes["DECOMMISSIONED"],
 		"shutdownNodes": nodes["SHUTDOWN"], "rebootedNodes": nodes["REBOOTED"],
 	}}
@@ -62,7 +66,8 @@ func node(n *pb.NodeReport) object {
 		"usedVirtualCores": cores(n.Allocated), "availableVirtualCores": cores(available),
 		"totalResource": amount(n.Capacity), "usedResource": amount(n.Allocated), "availableResource": amount(available),
 		"resourceUtilization": object{
-			"aggregatedContainersPhysicalMemoryMB": n.Used.GetMemoryBytes() >> 20, "containersCPUUsage": float64(n.Used.GetMillicores()) / 1000,
+			"aggregatedContainersPhysicalMemoryMB": n.Used.GetMemoryBytes() >> 20,
+			"containersCPUUsage":                   float64(n.Used.GetMillicores()) / 1000,
 		},
 	}
 }
@@ -71,7 +76,8 @@ func (s routes) nodes(r *http.Request) (any, error) {
 	states := words(r, "states")
 	for _, name := range states {
 		if pb.NodeState_value["NODE_STATE_"+name] == 0 && name != "NEW" && name != "REBOOTED" {
-			return nil, badRequest("%.40q is not one of RUNNING, UNHEALTHY, DECOMMISSIONING, DECOMMISSIONED, LOST and SHUTDOWN", name)
+			return nil, badRequest("%.40q is not one of RUNNING, UNHEALTHY, DECOMMISSIONING, DECOMMISSIONED, LOST and SHUTDOWN",
+				name)
 		}
 	}
 	o, err := s.Overview(r.Context())

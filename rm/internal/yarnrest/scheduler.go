@@ -8,7 +8,7 @@ import (
 	"github.com/bobbin-run/bobbin/rm/queues"
 )
 
-// scheduler has another shape for each kind, as in Hadoop.
+// scheduler describes the queues. As in Hadoop, the shape depends on the kind of scheduler.
 func scheduler(o Overview) object {
 	t := tree{children: map[string][]*pb.QueueReport{}, total: o.Load.Capacity}
 	root := o.Queues[0]
@@ -23,9 +23,12 @@ func scheduler(o Overview) object {
 		info["type"] = "capacityScheduler"
 	case queues.FIFO:
 		info = object{
-			"type": "fifoScheduler", "capacity": 1.0, "usedCapacity": percent(root.Allocated, t.total) / 100, "qstate": queueState(root),
-			"numNodes": o.Load.Nodes, "numContainers": o.Load.Containers, "totalNodeCapacity": megabytes(t.total),
-			"usedNodeCapacity": megabytes(root.Allocated), "availNodeCapacity": max(0, megabytes(t.total)-megabytes(root.Allocated)),
+			"type": "fifoScheduler", "capacity": 1.0,
+			"usedCapacity": percent(root.Allocated, t.total) / 100,
+			"qstate":       queueState(root),
+			"numNodes":     o.Load.Nodes, "numContainers": o.Load.Containers, "totalNodeCapacity": megabytes(t.total),
+			"usedNodeCapacity":       megabytes(root.Allocated),
+			"availNodeCapacity":      max(0, megabytes(t.total)-megabytes(root.Allocated)),
 			"minQueueMemoryCapacity": 1, "maxQueueMemoryCapacity": largestNode(o.Nodes), // the bounds of one container
 		}
 	default:
@@ -60,12 +63,13 @@ func pending(q *pb.QueueReport) *pb.Resource {
 	}
 }
 
-// percent goes by the resource of which part is the larger share.
+// percent is part over whole, in memory or in CPU, whichever gives more.
 func percent(part, whole *pb.Resource) float64 {
 	if whole.GetMemoryBytes() == 0 || whole.GetMillicores() == 0 {
 		return 0
 	}
-	return 100 * max(float64(part.GetMemoryBytes())/float64(whole.MemoryBytes), float64(part.GetMillicores())/float64(whole.Millicores))
+	return 100 * max(float64(part.GetMemoryBytes())/float64(whole.MemoryBytes),
+		float64(part.GetMillicores())/float64(whole.Millicores))
 }
 
 // capacity describes a queue whose parent has the given guarantee and maximum.
@@ -77,10 +81,12 @@ func (t tree) capacity(q *pb.QueueReport, parent, parentMaximum *pb.Resource) ob
 	}
 	info := object{
 		"queueName": q.Name[dot+1:], "queuePath": q.Name, "state": queueState(q),
-		"capacity": percent(guarantee, parent), "usedCapacity": percent(q.Allocated, guarantee), "maxCapacity": percent(q.Maximum, parentMaximum),
+		"capacity": percent(guarantee, parent), "usedCapacity": percent(q.Allocated, guarantee),
+		"maxCapacity":      percent(q.Maximum, parentMaximum),
 		"absoluteCapacity": percent(guarantee, t.total), "absoluteUsedCapacity": percent(q.Allocated, t.total),
 		"absoluteMaxCapacity": percent(q.Maximum, t.total), "resourcesUsed": amount(q.Allocated),
-		"numApplications": q.RunningApplications + q.WaitingApplications, "allocatedContainers": q.Containers, "pendingContainers": q.PendingContainers,
+		"numApplications":     q.RunningApplications + q.WaitingApplications,
+		"allocatedContainers": q.Containers, "pendingContainers": q.PendingContainers,
 	}
 	if q.Leaf {
 		maps.Copy(info, object{
@@ -101,12 +107,18 @@ func (t tree) capacity(q *pb.QueueReport, parent, parentMaximum *pb.Resource) ob
 
 func (t tree) fair(q *pb.QueueReport) object {
 	info := object{
-		"queueName": q.Name, "minResources": amount(q.Guarantee), "maxResources": amount(q.Maximum), "usedResources": amount(q.Allocated),
-		"demandResources": amount(q.Demand), "fairResources": amount(q.Share), "steadyFairResources": amount(q.SteadyShare),
-		"clusterResources": amount(t.total), "allocatedContainers": q.Containers, "pendingContainers": q.PendingContainers,
+		"queueName": q.Name, "minResources": amount(q.Guarantee),
+		"maxResources": amount(q.Maximum), "usedResources": amount(q.Allocated),
+		"demandResources": amount(q.Demand), "fairResources": amount(q.Share),
+		"steadyFairResources": amount(q.SteadyShare),
+		"clusterResources":    amount(t.total), "allocatedContainers": q.Containers,
+		"pendingContainers": q.PendingContainers,
 	}
 	if q.Leaf {
-		maps.Copy(info, object{"type": "fairSchedulerLeafQueueInfo", "numActiveApps": q.RunningApplications, "numPendingApps": q.WaitingApplications})
+		maps.Copy(info, object{
+			"type": "fairSchedulerLeafQueueInfo", "numActiveApps": q.RunningApplications,
+			"numPendingApps": q.WaitingApplications,
+		})
 		return info
 	}
 	var children []object

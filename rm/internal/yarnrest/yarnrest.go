@@ -41,7 +41,7 @@ type Overview struct {
 	Ended     map[pb.ApplicationState]int64
 }
 
-// An object is one of JSON.
+// An object is a JSON object.
 type object = map[string]any
 
 // accepted is an answer with status 202.
@@ -87,7 +87,8 @@ func serve(answer func(*http.Request) (any, error)) http.HandlerFunc {
 	}
 }
 
-// exception words an error as Hadoop does, and beside that as Bobbin's other routes do.
+// exception returns the status and the body for an error. The body has both Hadoop's fields and
+// those of Bobbin's other routes.
 func exception(err error) (int, object) {
 	status, name := http.StatusInternalServerError, "YarnRuntimeException"
 	switch connect.CodeOf(err) {
@@ -101,7 +102,10 @@ func exception(err error) (int, object) {
 		status = http.StatusServiceUnavailable
 	}
 	message := rpc.Message(err)
-	return status, object{"RemoteException": object{"exception": name, "message": message}, "code": connect.CodeOf(err), "message": message}
+	return status, object{
+		"RemoteException": object{"exception": name, "message": message},
+		"code":            connect.CodeOf(err), "message": message,
+	}
 }
 
 func (s routes) overview(show func(Overview) object) func(*http.Request) (any, error) {

@@ -6,8 +6,8 @@ import (
 	pb "github.com/bobbin-run/bobbin/proto/bobbin/v1"
 )
 
-// Check audits the books, and returns the first thing that does not add up.
-// It looks at everything, so it is for tests.
+// Check verifies the core's invariants, and returns the first that does not hold. It looks at
+// everything, so it is for tests.
 func (c *Core) Check() error {
 	if err := c.scheduler.Check(); err != nil {
 		return err
@@ -33,9 +33,11 @@ func (c *Core) Check() error {
 	}
 	switch {
 	case inApps != len(c.allocations) || onNodes != len(c.allocations):
-		return fmt.Errorf("%d allocations, but %d containers in applications and %d on nodes", len(c.allocations), inApps, onNodes)
+		return fmt.Errorf("%d allocations, but %d containers in applications and %d on nodes",
+			len(c.allocations), inApps, onNodes)
 	case expected != c.expected || usable != c.usable.nodes:
-		return fmt.Errorf("%d nodes are expected and %d usable, but the counts say %d and %d", expected, usable, c.expected, c.usable.nodes)
+		return fmt.Errorf("%d nodes are expected and %d usable, but the counts say %d and %d",
+			expected, usable, c.expected, c.usable.nodes)
 	case len(c.byAge) != len(c.apps) || len(c.requests) != len(c.apps):
 		return fmt.Errorf("%d applications, but %d by age and %d by request", len(c.apps), len(c.byAge), len(c.requests))
 	}
@@ -53,12 +55,13 @@ func (c *Core) checkApplication(app *application) error {
 	case master != nil && app.live[master.name] != master:
 		return fmt.Errorf("its master %s is not live", master.name)
 	}
-	for _, k := range app.live {
-		if k.node.containers[k.name] != k || c.allocations[k.allocation] != k || k.status.State == pb.ContainerState_CONTAINER_STATE_ENDED {
-			return fmt.Errorf("%s is live, but its node, its allocation or its status says otherwise", k.name)
+	for _, ctr := range app.live {
+		indexed := ctr.node.containers[ctr.name] == ctr && c.allocations[ctr.allocation] == ctr
+		if !indexed || ctr.status.State == pb.ContainerState_CONTAINER_STATE_ENDED {
+			return fmt.Errorf("%s is live, but its node, its allocation or its status says otherwise", ctr.name)
 		}
-		if k.allocation.Master && k != app.attempt.master {
-			return fmt.Errorf("%s is a second master", k.name)
+		if ctr.allocation.Master && ctr != app.attempt.master {
+			return fmt.Errorf("%s is a second master", ctr.name)
 		}
 	}
 	return nil
