@@ -60,6 +60,7 @@ type Stream struct {
 	Order, Partition, FieldSeparator string
 
 	IgnoreStatus bool // a program may exit with any status
+	ZeroBytes    bool // the input is text, even if it has the zero bytes that mark binary data
 }
 
 // A Program is a shell command line or a WASI module.

@@ -9,12 +9,14 @@ import (
 	"strings"
 	"testing"
 
+	"pgregory.net/rapid"
+
 	"github.com/bobbin-run/bobbin/amsdk/mr/abi"
 )
 
 // checkSplits checks that cutting a file changes neither its records, nor those
 // that are skipped or passed over, nor whether it is refused.
-func checkSplits(t *testing.T, r *Reader, text string, size int) {
+func checkSplits(t rapid.TB, r *Reader, text string, size int) {
 	t.Helper()
 	r.MaxRecord, r.ReadSize = 32, 16
 	wantSkipped := skipping(r)
@@ -36,16 +38,20 @@ func FuzzTables(f *testing.F) {
 	f.Add("a\n\"\n\"\n\"\n\"\n\"a\"b\n \"c\"\n", uint8(2), uint8(0))
 	f.Add("x\n\nb;A\n1,5;\"\\\"\n\"\r\nb;A\n1e3;y", uint8(5), uint8(4))
 	f.Add("\ufeff\"x\ny\"\t1\n\t\n", uint8(0), uint8(1+8+32))
-	columns := abi.Schema{{Name: "a", Kind: abi.String}, {Name: "b", Kind: abi.Float64, Optional: true}}
 	f.Fuzz(func(t *testing.T, text string, size, options uint8) {
-		has := func(bit int) bool { return options>>bit&1 == 1 }
-		dialect := abi.Dialect{NoHeader: has(0), NoQuotes: has(1), Backslashes: has(2), Quotes: has(3), DecimalComma: has(4)}
-		format := abi.CSV
-		if has(5) {
-			format = abi.TSV
-		}
-		checkSplits(t, reader(format, columns, dialect), text, int(size)+1)
+		checkSplits(t, tableReader(options), text, int(size)+1)
 	})
+}
+
+// tableReader takes a bit for each option.
+func tableReader(options uint8) *Reader {
+	has := func(bit int) bool { return options>>bit&1 == 1 }
+	columns := abi.Schema{{Name: "a", Kind: abi.String}, {Name: "b", Kind: abi.Float64, Optional: true}}
+	dialect := abi.Dialect{NoHeader: has(0), NoQuotes: has(1), Backslashes: has(2), Quotes: has(3), DecimalComma: has(4)}
+	if has(5) {
+		return reader(abi.TSV, columns, dialect)
+	}
+	return reader(abi.CSV, columns, dialect)
 }
 
 func FuzzJSONLines(f *testing.F) {

@@ -26,6 +26,7 @@ func (r *Reader) startTable() error {
 		separators = []byte{dialect.Separator}
 	}
 	*t = table{Dialect: dialect, crlf: t.crlf, cells: t.cells, unescaped: t.unescaped}
+	t.maxCells = max(r.MaxRecord/8, abi.MaxFields)
 	if dialect.NoHeader {
 		t.Separator = separators[0]
 		t.placeInOrder(len(r.Source.Columns))
@@ -83,13 +84,12 @@ func (r *Reader) scanForHeader(best *candidate) (found bool, _ error) {
 		return false, err
 	}
 	t := &r.table
-	var above Passed
-	for above.Titles <= maxTitleRows {
+	for titles := 0; titles <= maxTitleRows; {
 		if err := r.need(1); err != nil {
 			return false, err
 		}
 		if r.atEnd() {
-			return above.Titles == 0, nil // an empty file needs no header
+			return titles == 0, nil // an empty file needs no header
 		}
 		start := r.offset
 		row, err := r.takeRow()
@@ -99,28 +99,32 @@ func (r *Reader) scanForHeader(best *candidate) (found bool, _ error) {
 			return false, err
 		}
 		if t.isBlank(row) {
-			above.Blanks++
 			continue
+		}
+		if titles == 0 && t.hasLoneCR(row) {
+			const problem = `lines end with CR, but the file also has an LF: convert it with tr '\r' '\n'`
+			return false, &DataError{r.section.Path, problem}
 		}
 		c, err := t.match(row, r.Source.Columns)
 		if err != nil {
 			return false, &DataError{r.locate(start), err.Error()}
 		}
 		if c.missing == nil {
-			t.adopt(row)
-			if r.section.Start == 0 {
-				r.Passed.Titles += above.Titles
-				r.Passed.Blanks += above.Blanks
-			}
-			return true, nil
+			return true, r.adoptHeader(row, start)
 		}
 		if best.row == nil || c.found > best.found {
 			c.row = bytes.Clone(row)
 			*best = c
 		}
-		above.Titles++
+		titles++
 	}
 	return false, nil
+}
+
+// hasLoneCR reports whether a row has a CR outside quotation marks, and so may be many rows.
+func (t *table) hasLoneCR(row []byte) bool {
+	before, _, found := bytes.Cut(row, []byte{'\r'})
+	return found && !t.endsQuoted(before, false)
 }
 
 // match sets t.places as if row were the header. It fails if row is one, but
@@ -201,11 +205,41 @@ func (h *headerNames) find(column abi.Field) []int {
 	return nil
 }
 
-// adopt makes the row that was just matched the header.
-func (t *table) adopt(row []byte) {
+// adoptHeader makes the row that was just matched, at offset, the header.
+func (r *Reader) adoptHeader(row []byte, offset int64) error {
+	t := &r.table
 	t.header, t.width, t.widest = bytes.Clone(row), filled(t.cells), len(t.cells)
 	lacksSpace := func(cell []byte) bool { return !bytes.HasPrefix(cell, []byte{' '}) }
 	t.padded = t.width > 1 && !slices.ContainsFunc(t.cells[1:t.width], lacksSpace)
+	if r.section.Start > 0 {
+		return nil
+	}
+	return r.passTitles(offset)
+}
+
+// passTitles goes through the rows above the header again, now that the columns
+// are known. It counts them, and rejects any that could be a record.
+func (r *Reader) passTitles(header int64) error {
+	if err := r.rewind(); err != nil {
+		return err
+	}
+	for t := &r.table; ; {
+		start := r.offset
+		row, err := r.takeRow()
+		switch {
+		case err != nil || start == header:
+			return err
+		case t.isBlank(row):
+			r.Passed.Blanks++
+		case t.width == 1 || r.encodeRow(row) != nil || filled(t.cells) < t.width:
+			r.Passed.Titles++
+		default:
+			problem := malformed("the row could be data, but lies above the header: move the header to the top")
+			if err := r.reject(start, row, problem); err != nil {
+				return err
+			}
+		}
+	}
 }
 
 func separatorName(c byte) string {

@@ -11,7 +11,7 @@ import (
 )
 
 // memberProbe is how far into a file some member has to match a field.
-const memberProbe = 64 << 20
+const memberProbe = 16 << 20
 
 // An object finds the job's columns in JSON objects.
 type object struct {

@@ -26,7 +26,7 @@ func (r *Reader) takeRow() ([]byte, error) {
 		}
 		quoted = r.table.endsQuoted(r.unread[from:end], quoted)
 		if !quoted {
-			row := withoutCR(r.unread[:end])
+			row := bytes.TrimRight(r.unread[:end], "\r") // a CRLF written in text mode on Windows has two
 			r.skipLine(end)
 			return row, nil
 		}
@@ -150,6 +150,9 @@ func (t *table) split(row []byte) error {
 		t.cells = append(t.cells, cell)
 		if len(rest) == 0 {
 			return nil
+		}
+		if len(t.cells) == t.maxCells {
+			return malformedf("the row has more than %d columns, the limit at this --memory", t.maxCells)
 		}
 	}
 }

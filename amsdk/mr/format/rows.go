@@ -16,6 +16,8 @@ type table struct {
 	width  int    // the cells that a row needs, up to the last with a name
 	widest int    // the cells that may hold something
 	places []int  // for each column of the job, its cell or -1
+	// maxCells bounds the memory of cells, which is many times that of a row of separators.
+	maxCells int
 
 	cells     [][]byte
 	unescaped []byte // holds the cells that differ from their text
@@ -105,7 +107,11 @@ func (t *table) widthProblem(row []byte) error {
 	if t.NoHeader {
 		wanted = "the job reads"
 	}
-	problem := fmt.Sprintf("the row has %d columns between %s, and %s %d", len(t.cells), separatorName(t.Separator), wanted, t.width)
+	has := fmt.Sprint(len(t.cells), " columns between ", separatorName(t.Separator))
+	if len(t.cells) == 1 {
+		has = "one column"
+	}
+	problem := fmt.Sprintf("the row has %s, and %s %d", has, wanted, t.width)
 	switch {
 	case t.suggestsBackslashes(row):
 		problem += ": " + t.quoteAdvice(row)

@@ -21,6 +21,7 @@ func TestTablesAsPeopleHaveThemReadAsCleanOnes(t *testing.T) {
 		"\n\norder_id;ITEM;price\n;;\n1;\"p\nq\";2,5\n \n2;r;3\n\n",
 		"Sales, \"May\"\n\"as of\ntoday\"\n Order ID \tNote\tPrice\tItem\n1\t5\" nail\t2.5\t\"p\nq\"\n2.0\t\t 3 \tr\n",
 		"OrderID,Item,Price\r1,\"p\rq\",2.5\r2,r,3\r",
+		"OrderID,Price,Item\r\r\n1,2.5,\"p\r\nq\"\r\r\n2,3,r\r\r\n",
 		"sep=|\nOrderID|Item|Price||\n1|\"p\nq\"|2.5\n2|r|3|||\n",
 		"OrderID, Item, Price\n1, \"p\nq\" , 2.5\n2, r, 3\n",
 		"OrderID,Item,Price\n1,\"p\nq\",2.5\n\ufeffOrderID,Item,Price\n\"2\",\"r\",\"3\"\n",
@@ -139,6 +140,9 @@ func TestWhatIsWrongWithATableIsNamed(t *testing.T) {
 		{start + "2,\"b" + strings.Repeat("\n", 300), "not closed before the row is longer than 256B"},
 		{"OrderID,Item,Cost\n", `in: no header names the column "Price"; the nearest is "OrderID,Item,Cost"`},
 		{"1,a,2\n", "WithoutHeader()"},
+		{"1,a,2\n" + start, "in:1 (byte 0): the row could be data, but lies above the header"},
+		{"OrderID,Item,Price,Note\r1,a,2,\"x\ny\"\r2,b,3,z\r", "lines end with CR, but the file also has an LF"},
+		{start + "2\n", "the row has one column, and the header has 3"},
 		{"OrderID,Item,Price\r1,a,2\r1 2,b,3", `in:3 (byte 25): column "OrderID" holds "1 2"`},
 		{"order id,Item,Price,ORDER_ID\n", `in:1 (byte 0): columns 1 and 4 of the header`},
 	} {
@@ -171,5 +175,24 @@ func TestEveryRowArrivesOnceWhereverSplitsFall(t *testing.T) {
 		if err != nil || !slices.Equal(got, want) {
 			t.Fatalf("%q: got %q, %v; want %q", &text, got, err, want)
 		}
+	})
+}
+
+func TestARowOfSeparatorsTakesBoundedMemory(t *testing.T) {
+	r := reader(abi.CSV, twoStrings, abi.Dialect{})
+	r.MaxRecord = 8000
+	_, err := readAll(r, "a,b\nx"+strings.Repeat(",", 7000), 10_000)
+	if want := "more than 1000 columns"; !strings.Contains(fmt.Sprint(err), want) {
+		t.Errorf("got %v, want %s", err, want)
+	}
+}
+
+// Random texts of these few pieces are dense in the cases that a fuzzer is slow to reach.
+func TestSplitsChangeNothingInAMalformedTable(t *testing.T) {
+	header := rapid.SampledFrom([]string{"a,b\n", "\ufeffb\ta\r\n", "x,1\n\na,b\n", "a\n", ""})
+	body := textOf(40, "x", "1", ",", ",", "\t", "\n", "\n", "\r", `"`, `"`, `\`, " ", "a,b\n", "x,1\n", "1.000", `"2,5"`)
+	rapid.Check(t, func(t *rapid.T) {
+		r := tableReader(rapid.Uint8().Draw(t, "options"))
+		checkSplits(t, r, header.Draw(t, "header")+body.Draw(t, "body"), rapid.IntRange(1, 12).Draw(t, "split size"))
 	})
 }

@@ -1,6 +1,9 @@
 package format
 
-import "bytes"
+import (
+	"bytes"
+	"fmt"
+)
 
 const byteOrderMark = "\xef\xbb\xbf"
 
@@ -17,8 +20,8 @@ func (r *Reader) startText() error {
 		return err
 	}
 	probe := r.unread[:min(len(r.unread), textProbe)]
-	if !r.Source.ZeroBytes && bytes.IndexByte(probe, 0) >= 0 {
-		return &DataError{r.section.Path, binaryProblem(probe)}
+	if zero := bytes.IndexByte(probe, 0); zero >= 0 && !r.Source.ZeroBytes {
+		return &DataError{r.section.Path, binaryProblem(probe, zero)}
 	}
 	// The LF of a CRLF may be the one byte after the probe.
 	firstLF := bytes.IndexByte(r.unread[:min(len(r.unread), textProbe+1)], '\n')
@@ -31,7 +34,7 @@ func (r *Reader) startText() error {
 }
 
 // binaryProblem says what to do with a binary file, by its kind if that is a common one.
-func binaryProblem(head []byte) string {
+func binaryProblem(head []byte, zero int) string {
 	for _, kind := range []struct{ magic, problem string }{
 		{"\xfd7zXZ\x00", "is compressed with xz: unpack it, or use gzip or zstd"},
 		{"PK\x03\x04", "is a zip archive or a spreadsheet: unpack it, or save it as CSV"},
@@ -45,8 +48,8 @@ func binaryProblem(head []byte) string {
 			return "the file " + kind.problem
 		}
 	}
-	return "the file is not text, since it holds a zero byte: convert it to UTF-8 text, or leave it out of the input; " +
-		"if it is text all the same, read it WithZeroBytes()"
+	return fmt.Sprintf("the file is not text, since its byte %d is zero: convert it to UTF-8 text, or leave it out\n"+
+		"  if it is text all the same, read it WithZeroBytes(), or stream it with -D bobbin.input.zero.bytes=true", zero)
 }
 
 // rewind moves to the start of the file, and past a byte order mark.

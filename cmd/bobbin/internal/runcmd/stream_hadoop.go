@@ -244,6 +244,7 @@ func (s *settings) takeKeys(stream *job.Stream, partitioner string) error {
 	failure := true
 	s.take(setBool(&failure), "stream.non.zero.exit.is.failure")
 	stream.IgnoreStatus = !failure
+	s.take(setBool(&stream.ZeroBytes), "bobbin.input.zero.bytes")
 
 	// Options count only with their class, as in Hadoop. Without it they are left over, and reported.
 	var comparator string

@@ -113,7 +113,7 @@ const (
 
 func (w *Worker) plan() abi.Plan {
 	text := abi.Schema{{Kind: abi.String}}
-	lines, output := abi.Source{Format: abi.Lines}, abi.Sink{Format: abi.Raw}
+	lines, output := abi.Source{Format: abi.Lines, ZeroBytes: w.stream.ZeroBytes}, abi.Sink{Format: abi.Raw}
 	if w.stream.MapOnly {
 		return abi.Plan{Stages: []abi.Stage{{Name: "map", Source: lines, Sink: output, Value: text}}}
 	}
