@@ -8,7 +8,8 @@ import (
 
 func (a *attempt) mapAndAggregate() {
 	rule := ruleOf(a.stream.MapOutput)
-	combiner := aggregate.Combiner{Memory: int(a.Budget.Record), Emit: func(key, value []byte) { a.shuffle(pair{key, value, true}) }}
+	emit := func(key, value []byte) { a.shuffle(pair{key, value, true}) }
+	combiner := aggregate.Combiner{Memory: int(a.Budget.Record), Emit: emit}
 	a.mapFiles(func(line []byte) {
 		p := rule.cut(line)
 		if err := combiner.Add(p.key, p.value); err != nil {
@@ -19,10 +20,12 @@ func (a *attempt) mapAndAggregate() {
 }
 
 func (a *attempt) reduceByAggregate() {
-	// No program runs, so its memory is free.
-	reducer := aggregate.Reducer{Memory: int(a.Budget.Guest / 2), Emit: func(id, result []byte) { a.output(pair{id, result, true}) }}
-	for records := (groups{host: a.host}); records.next(); {
-		p := decoded(records.key, records.value)
+	emit := func(id, result []byte) { a.output(pair{id, result, true}) }
+	// No program runs, so the reducer can use the memory that is set aside for one.
+	reducer := aggregate.Reducer{Memory: int(a.Budget.Guest / 2), Emit: emit}
+	records := shuffled{host: a.host}
+	for records.next() {
+		p := mustDecode(records.key, records.value)
 		check(reducer.Add(p.key, p.value))
 	}
 	check(reducer.Flush())

@@ -70,9 +70,22 @@ func (a *attempt) shuffle(p pair) {
 	a.write(a.record, value)
 }
 
-// mapFiles starts the mapper anew for each file, which it learns from its environment.
+// mapFiles starts the mapper anew for each file, since a program learns the
+// file's name from its environment. It does so for a file without lines too,
+// and once for a task without files.
 func (a *attempt) mapFiles(emit func(line []byte)) {
-	batch, mapped, input := a.host.Read(), map[string]bool{}, keyRule{[]byte(a.stream.InputKeySeparator), 1}
+	mapped := map[string]bool{}
+	batch := a.host.Read()
+	feed := func(lines []byte) []byte {
+		if len(batch) == 0 {
+			batch = a.host.Read()
+		}
+		if string(a.host.File()) != a.file {
+			return lines // the batch is for the next run of the mapper
+		}
+		lines, batch = a.appendMapInput(lines, batch), nil
+		return lines
+	}
 	for first := true; first || len(batch) > 0; first = false {
 		if len(batch) > 0 {
 			a.file = string(a.host.File())
@@ -80,31 +93,31 @@ func (a *attempt) mapFiles(emit func(line []byte)) {
 			a.file = string(a.task.Pieces[0].Path)
 		}
 		mapped[a.file] = true
-		a.pipe(job.Mapper, emit, func(lines []byte) []byte {
-			if len(batch) == 0 {
-				batch = a.host.Read()
-			}
-			if string(a.host.File()) != a.file {
-				return lines
-			}
-			for len(batch) > 0 {
-				var line []byte
-				_, line, batch, _ = abi.CutRecord(batch)
-				if len(input.separator) > 0 {
-					p := input.cut(line)
-					lines, line = append(append(lines, p.key...), a.stream.MapInputSeparator...), p.value
-				}
-				lines = append(append(lines, line...), '\n')
-			}
-			return lines
-		})
+		a.pipe(job.Mapper, emit, feed)
 	}
+	feedNothing := func(lines []byte) []byte { return lines }
 	for _, piece := range a.task.Pieces {
-		if path := string(piece.Path); piece.Start == 0 && !mapped[path] { // it has no lines
+		if path := string(piece.Path); piece.Start == 0 && !mapped[path] {
 			a.file = path
-			a.pipe(job.Mapper, emit, func(lines []byte) []byte { return lines })
+			a.pipe(job.Mapper, emit, feedNothing)
 		}
 	}
+}
+
+// appendMapInput adds the lines of a batch, as a mapper gets them.
+func (a *attempt) appendMapInput(lines, batch []byte) []byte {
+	rule := keyRule{separator: []byte(a.stream.InputKeySeparator), fields: 1}
+	for len(batch) > 0 {
+		var line []byte
+		_, line, batch, _ = abi.CutRecord(batch)
+		if len(rule.separator) > 0 {
+			p := rule.cut(line)
+			lines = append(append(lines, p.key...), a.stream.MapInputSeparator...)
+			line = p.value
+		}
+		lines = append(append(lines, line...), '\n')
+	}
+	return lines
 }
 
 // mapAndCombine sorts all that the mapper prints, and has one combiner read
@@ -118,7 +131,8 @@ func (a *attempt) mapAndCombine() {
 	defer sorted.Close()
 
 	merger := &extsort.Merger{Dir: dir, Memory: int(a.Budget.Merge), Tick: a.reporter.progress.Step}
-	sorter, rule := extsort.NewSorter(a.arena, merger, 1, int(a.Budget.Record)), ruleOf(a.stream.MapOutput)
+	sorter := extsort.NewSorter(a.arena, merger, 1, int(a.Budget.Record))
+	rule := ruleOf(a.stream.MapOutput)
 	a.mapFiles(func(line []byte) {
 		key, value := a.codec.encode(rule.cut(line))
 		a.record = abi.AppendRecord(a.record[:0], key, value)
@@ -132,25 +146,27 @@ func (a *attempt) mapAndCombine() {
 	_, err = sorted.Seek(0, io.SeekStart)
 	checkNode(err)
 
-	// A combiner gets lines as a reducer does, so it prints keys as the mapper did only if those look alike.
+	// A combiner gets its lines as a reducer does. If their separator is not the
+	// mapper's, what it prints is cut as a reducer's output is.
 	if a.stream.MapOutput.Separator != a.stream.ReduceInputSeparator {
 		rule = ruleOf(a.stream.ReduceOutput)
 	}
 	records, more := segment.NewReader(sorted, 0, stats.Widest), true
-	a.pipe(job.Combiner, func(line []byte) { a.shuffle(rule.cutCombined(line)) }, func(lines []byte) []byte {
+	emit := func(line []byte) { a.shuffle(rule.cutCombined(line)) }
+	a.pipe(job.Combiner, emit, func(lines []byte) []byte {
 		a.reporter.progress.Step()
 		for more && len(lines) < pipeBuffer {
 			more, err = records.Next()
 			checkNode(err)
 			if more {
-				lines = a.appendInput(lines, records.Key, records.Value)
+				lines = a.appendReduceInput(lines, records.Key, records.Value)
 			}
 		}
 		return lines
 	})
 }
 
-func decoded(key, value []byte) pair {
+func mustDecode(key, value []byte) pair {
 	p, ok := decode(key, value)
 	if !ok {
 		checkNode(errDamaged)
@@ -158,53 +174,55 @@ func decoded(key, value []byte) pair {
 	return p
 }
 
-// appendInput adds a line for a reducer, which has its separator even before an empty value.
-func (a *attempt) appendInput(lines, key, value []byte) []byte {
-	p := decoded(key, value)
-	p.parted = true
+// appendReduceInput adds a line for a reducer. It has a separator even before an empty value.
+func (a *attempt) appendReduceInput(lines, key, value []byte) []byte {
+	p := mustDecode(key, value)
+	p.separated = true
 	return append(p.appendLine(lines, a.stream.ReduceInputSeparator), '\n')
 }
 
 func (a *attempt) reduce() {
-	records := groups{host: a.host}
+	records := shuffled{host: a.host}
 	if !a.has(job.Reducer) {
 		for records.next() {
-			a.output(decoded(records.key, records.value))
+			a.output(mustDecode(records.key, records.value))
 		}
 		return
 	}
-	rule, more := ruleOf(a.stream.ReduceOutput), records.next()
+	rule := ruleOf(a.stream.ReduceOutput)
+	more := records.next()
 	emit := func(line []byte) { a.output(rule.cut(line)) }
 	if !more {
-		// Hadoop keeps nothing of such a reducer, and many a script prints a last total of no key.
+		// Hadoop drops the output of a reducer without input. Scripts rely on that:
+		// many print the total of their last key even if there was none.
 		emit = func(line []byte) { fmt.Fprintf(a.config.Log, "not output, since the reducer had no input: %s\n", line) }
 	}
 	a.pipe(job.Reducer, emit, func(lines []byte) []byte {
 		for ; more && len(lines) < pipeBuffer; more = records.next() {
-			lines = a.appendInput(lines, records.key, records.value)
+			lines = a.appendReduceInput(lines, records.key, records.value)
 		}
 		return lines
 	})
 }
 
-// groups reads shuffled records from the host.
-type groups struct {
+// shuffled reads the records of a shuffle from the host.
+type shuffled struct {
 	host              abi.Host
 	batch, key, value []byte
 }
 
-func (g *groups) next() bool {
-	if len(g.batch) == 0 {
-		g.batch = g.host.Read()
-		if len(g.batch) == 0 {
+func (s *shuffled) next() bool {
+	if len(s.batch) == 0 {
+		s.batch = s.host.Read()
+		if len(s.batch) == 0 {
 			return false
 		}
 	}
-	keySize, valueSize := binary.LittleEndian.Uint32(g.batch), binary.LittleEndian.Uint32(g.batch[4:])
-	rest := g.batch[abi.HeaderSize:]
+	keySize, valueSize := binary.LittleEndian.Uint32(s.batch), binary.LittleEndian.Uint32(s.batch[4:])
+	rest := s.batch[abi.HeaderSize:]
 	if keySize != abi.SameKey {
-		g.key, rest = append(g.key[:0], rest[:keySize]...), rest[keySize:]
+		s.key, rest = append(s.key[:0], rest[:keySize]...), rest[keySize:]
 	}
-	g.value, g.batch = rest[:valueSize], rest[valueSize:]
+	s.value, s.batch = rest[:valueSize], rest[valueSize:]
 	return true
 }

@@ -44,9 +44,10 @@ func (s *splitter) end() {
 // A pair is a line, cut after its key.
 type pair struct {
 	key, value []byte
-	parted     bool // the line had a separator there
+	separated  bool // the line had a separator there
 }
 
+// A keyRule says that a key ends at a separator, after so many fields.
 type keyRule struct {
 	separator []byte
 	fields    int
@@ -54,7 +55,7 @@ type keyRule struct {
 
 func ruleOf(r job.KeyRule) keyRule { return keyRule{[]byte(r.Separator), r.Fields} }
 
-// cut takes all of a line with too few separators for its key.
+// cut divides a line after its key. If the line has too few separators, all of it is the key.
 func (r keyRule) cut(line []byte) pair {
 	for start, left := 0, r.fields; ; {
 		i := bytes.Index(line[start:], r.separator)
@@ -70,11 +71,12 @@ func (r keyRule) cut(line []byte) pair {
 	}
 }
 
-// cutCombined cuts a line with too few separators at its last. That is the one that
-// the combiner got after a short key, and the reducer is not to get a second.
+// cutCombined is cut for a combiner's lines. A key with too few fields reached
+// the combiner with a separator after it. So such a line is cut at its last
+// separator, or the reducer would get two.
 func (r keyRule) cutCombined(line []byte) pair {
 	p := r.cut(line)
-	if p.parted {
+	if p.separated {
 		return p
 	}
 	if i := bytes.LastIndex(line, r.separator); i >= 0 {
@@ -85,17 +87,18 @@ func (r keyRule) cutCombined(line []byte) pair {
 
 func (p pair) appendLine(dst []byte, separator string) []byte {
 	dst = append(dst, p.key...)
-	if p.parted {
+	if p.separated {
 		dst = append(append(dst, separator...), p.value...)
 	}
 	return dst
 }
 
 // A codec turns pairs into the shuffle's records and back. The shuffle sorts by
-// bytes, so the job's order goes in front of the key, which then only breaks ties:
+// bytes, so each key follows a prefix, ORDER, whose bytes sort as the job's
+// comparator would. The key itself then only breaks ties:
 //
 //	key    ORDER KEY
-//	value  uvarint(2*len(ORDER) + parted) VALUE
+//	value  uvarint(2*len(ORDER) + separated) VALUE
 type codec struct {
 	order, partition *keyfield.Spec // nil for the whole key
 	key, value       []byte
@@ -117,7 +120,7 @@ func newCodec(s *job.Stream) (*codec, error) {
 	return &codec{order: order, partition: partition}, err
 }
 
-// encode's results are valid until the next call.
+// encode returns a record that is valid until the next call.
 func (c *codec) encode(p pair) (key, value []byte) {
 	key = p.key
 	if c.order != nil {
@@ -125,7 +128,7 @@ func (c *codec) encode(p pair) (key, value []byte) {
 		key = c.key
 	}
 	header := uint64(len(key)-len(p.key)) << 1
-	if p.parted {
+	if p.separated {
 		header++
 	}
 	c.value = append(binary.AppendUvarint(c.value[:0], header), p.value...)
@@ -134,10 +137,11 @@ func (c *codec) encode(p pair) (key, value []byte) {
 
 func decode(key, value []byte) (p pair, ok bool) {
 	header, n := binary.Uvarint(value)
-	if n <= 0 || header>>1 > uint64(len(key)) {
+	orderLength, separated := header>>1, header&1 == 1
+	if n <= 0 || orderLength > uint64(len(key)) {
 		return pair{}, false
 	}
-	return pair{key[header>>1:], value[n:], header&1 == 1}, true
+	return pair{key[orderLength:], value[n:], separated}, true
 }
 
 // hash, modulo the reducers, is the partition that Hadoop would choose.

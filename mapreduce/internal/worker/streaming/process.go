@@ -15,9 +15,9 @@ import (
 
 const (
 	pipeBuffer = 64 << 10
-	// lastWords is how long standard error is read once a program is over. Only
-	// a process that left its group can hold it open.
-	lastWords = time.Second
+	// stderrGrace is how long standard error is still read once a program is
+	// over. Only a process that left the program's group can hold it open.
+	stderrGrace = time.Second
 )
 
 // A conversation is what passes between a task and one run of a program. The
@@ -39,7 +39,7 @@ type process struct {
 	stdin, stdout, stderr *os.File
 	helpers               sync.WaitGroup
 
-	// Buffers go round: a full one goes one way, and comes back empty.
+	// A full buffer is sent on input or output, and returned for reuse on the matching Done channel.
 	input, inputDone   chan []byte
 	output, outputDone chan []byte
 	exited             chan error
@@ -57,7 +57,8 @@ func converse(ctx context.Context, cmd *exec.Cmd, c conversation) error {
 	defer p.stop()
 
 	var status error
-	for inputDone, output, exited := p.inputDone, p.output, p.exited; output != nil || exited != nil; {
+	inputDone, output, exited := p.inputDone, p.output, p.exited // each becomes nil when it is finished
+	for output != nil || exited != nil {
 		select {
 		case buffer := <-inputDone:
 			buffer = c.feed(buffer[:0])
@@ -68,11 +69,14 @@ func converse(ctx context.Context, cmd *exec.Cmd, c conversation) error {
 				inputDone = nil
 			}
 		case data, open := <-output:
-			if open {
+			switch {
+			case open:
 				c.take(data)
 				p.outputDone <- data
-			} else if output = nil; p.readErr != nil {
+			case p.readErr != nil:
 				return p.readErr
+			default:
+				output = nil
 			}
 		case status = <-exited:
 			exited = nil
@@ -89,9 +93,10 @@ func converse(ctx context.Context, cmd *exec.Cmd, c conversation) error {
 func start(cmd *exec.Cmd, stderr func(*bufio.Reader)) (*process, error) {
 	p := &process{
 		cmd: cmd, exited: make(chan error, 1), over: make(chan struct{}),
-		input: make(chan []byte, 1), inputDone: make(chan []byte, 1), output: make(chan []byte, 2), outputDone: make(chan []byte, 2),
+		input: make(chan []byte, 1), inputDone: make(chan []byte, 1),
+		output: make(chan []byte, 2), outputDone: make(chan []byte, 2),
 	}
-	var theirs [3]*os.File
+	var theirs [3]*os.File // the program's ends of the pipes
 	var failed [3]error
 	theirs[0], p.stdin, failed[0] = os.Pipe()
 	p.stdout, theirs[1], failed[1] = os.Pipe()
@@ -118,7 +123,8 @@ func start(cmd *exec.Cmd, stderr func(*bufio.Reader)) (*process, error) {
 	return p, nil
 }
 
-// write asks for no more once the program has closed its end.
+// write feeds standard input. Once the program has closed that, it returns no
+// buffer, so no more input is made.
 func (p *process) write() {
 	defer p.stdin.Close()
 	for {
@@ -162,7 +168,7 @@ func (p *process) stop() {
 	_ = p.cmd.Process.Kill()
 	close(p.over)
 	closeAll(p.stdin, p.stdout)
-	_ = p.stderr.SetReadDeadline(time.Now().Add(lastWords)) // a pipe always takes one
+	_ = p.stderr.SetReadDeadline(time.Now().Add(stderrGrace)) // cannot fail on a pipe
 	p.helpers.Wait()
 	closeAll(p.stderr)
 }

@@ -21,26 +21,34 @@ import (
 // pipe passes lines through the program that has a role, if there is one. feed
 // appends whole lines, and is called until it has no more.
 func (a *attempt) pipe(role job.Role, emit func(line []byte), feed func(lines []byte) []byte) {
-	program := a.stream.Programs[role]
-	name := fmt.Sprintf("the %s `%.200s`", role, program)
+	name := fmt.Sprintf("the %s `%.200s`", role, a.stream.Programs[role])
 	printed := splitter{line: emit, limit: int(a.Budget.Record), tooLong: func() {
 		check(fmt.Errorf("%s printed a line of more than %v, the limit at this --memory", name, a.Budget.Record))
 	}}
-	rest := printed.write
 	if a.has(role) {
-		if err := script.CheckLine(a.config.Dir, a.localCommand(program.Shell)); err != nil {
-			check(fmt.Errorf("%s cannot start: %w", name, err))
-		}
-		cmd, err := a.command(role, program)
-		checkNode(err)
-		a.reporter.last = nil
-		check(a.explain(name, converse(a.ctx, cmd, conversation{feed: feed, take: printed.write, stderr: a.reporter.read, mayFail: a.stream.IgnoreStatus})))
+		a.runProgram(role, name, feed, printed.write)
 		printed.end()
-		rest = func([]byte) {} // The program has succeeded without it, as head does.
 	}
+	// Without a program the lines pass unchanged. With one, these are the lines
+	// that it succeeded without reading, as head does, and they are dropped.
 	for lines := feed(nil); len(lines) > 0; lines = feed(lines[:0]) {
-		rest(lines)
+		if !a.has(role) {
+			printed.write(lines)
+		}
 	}
+}
+
+// runProgram runs a role's program once. Messages call it by name.
+func (a *attempt) runProgram(role job.Role, name string, feed func([]byte) []byte, take func([]byte)) {
+	program := a.stream.Programs[role]
+	if err := script.CheckLine(a.config.Dir, a.localCommand(program.Shell)); err != nil {
+		check(fmt.Errorf("%s cannot start: %w", name, err))
+	}
+	cmd, err := a.command(role, program)
+	checkNode(err)
+	a.reporter.last = nil
+	err = converse(a.ctx, cmd, conversation{feed: feed, take: take, stderr: a.reporter.read, mayFail: a.stream.IgnoreStatus})
+	check(a.explain(name, err))
 }
 
 // The statuses with which a shell says that it could not start a program.
@@ -59,7 +67,7 @@ func (a *attempt) explain(name string, err error) error {
 		return task.Transient(fmt.Errorf("run %s: %w", name, err))
 	case exit.ExitCode() == statusCannotRun || exit.ExitCode() == statusNotFound:
 		return fmt.Errorf("%s could not start (status %d): bring a script with --file, and have its interpreter on the nodes%s",
-			name, exit.ExitCode(), a.reporter.lastWords())
+			name, exit.ExitCode(), a.reporter.lastOutput())
 	case bytes.Contains(a.reporter.last, []byte(wasm.ErrOutOfMemory.Error())): // as a wasm program's process says
 		return fmt.Errorf("%s: %w at %v, its part of the container: raise --memory", name, wasm.ErrOutOfMemory, a.Budget.Guest)
 	case exit.Exited() && a.stream.IgnoreStatus:
@@ -72,11 +80,11 @@ func (a *attempt) explain(name string, err error) error {
 	if a.file != "" {
 		how += "\n  input: " + a.file
 	}
-	return task.Transient(fmt.Errorf("%s %s%s", name, how, a.reporter.lastWords()))
+	return task.Transient(fmt.Errorf("%s %s%s", name, how, a.reporter.lastOutput()))
 }
 
-// command hands the program nothing of the worker's: the variables are chosen
-// here, and every other descriptor closes on exec.
+// command prepares a program that inherits nothing from the worker: its variables
+// are chosen here, and all descriptors but the standard three close on exec.
 func (a *attempt) command(role job.Role, p job.Program) (cmd *exec.Cmd, err error) {
 	env := a.variables(role)
 	if p.Shell == "" {
@@ -94,13 +102,14 @@ func (a *attempt) command(role job.Role, p job.Program) (cmd *exec.Cmd, err erro
 	return cmd, nil
 }
 
-// localCommand has a first word that names one of the job's files mean that
-// file, as in Hadoop, even if the system has a program of that name.
+// localCommand puts "./" before a command whose first word is one of the job's
+// files. As in Hadoop, that file then runs even if the system has a program of its name.
 func (a *attempt) localCommand(line string) string {
 	line = strings.TrimSpace(line)
 	word, _, _ := strings.Cut(line, " ")
 	path := filepath.Join(a.config.Dir, word)
-	if info, err := os.Stat(path); err != nil || !info.Mode().IsRegular() || !filepath.IsLocal(word) {
+	info, err := os.Stat(path)
+	if err != nil || !info.Mode().IsRegular() || !filepath.IsLocal(word) {
 		return line
 	}
 	_ = os.Chmod(path, 0o755) // if it is needed and fails, the shell says so
@@ -118,7 +127,8 @@ func (a *attempt) variables(role job.Role) (env []string) {
 			env = append(env, fmt.Sprint(name, "=", value))
 		}
 	}
-	number, kind, reducers := strings.TrimPrefix(a.config.Application, "application_"), "m", a.task.Partitions
+	number := strings.TrimPrefix(a.config.Application, "application_")
+	kind, reducers := "m", a.task.Partitions
 	if role == job.Reducer {
 		kind = "r"
 	}

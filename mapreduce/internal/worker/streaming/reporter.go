@@ -18,7 +18,7 @@ const (
 	counterPrefix = "reporter:counter:"
 	statusPrefix  = "reporter:status:"
 	maxStatus     = 200
-	maxLastWords  = 2000
+	maxStderrTail = 2000
 )
 
 // A reporter reads the standard error of an attempt's programs. While one runs,
@@ -26,30 +26,32 @@ const (
 type reporter struct {
 	log      io.Writer
 	progress *task.Progress
-	counters map[string]abi.Total // by the host's names
+	counters map[string]abi.Total // by group, a zero byte and name
 	last     []byte               // ends with the latest program's last lines
 }
 
 func (r *reporter) read(stderr *bufio.Reader) {
-	for starts := true; ; {
+	for atLineStart := true; ; {
 		text, err := stderr.ReadSlice('\n')
 		long := errors.Is(err, bufio.ErrBufferFull)
-		if !starts || !r.obey(bytes.TrimRight(text, "\r\n")) {
+		applied := atLineStart && r.apply(bytes.TrimRight(text, "\r\n"))
+		if !applied {
 			_, _ = r.log.Write(text) // a task does not fail for its log
 			r.last = append(r.last, text...)
-			if len(r.last) > 2*maxLastWords {
-				r.last = slices.Delete(r.last, 0, len(r.last)-maxLastWords)
+			if len(r.last) > 2*maxStderrTail {
+				r.last = slices.Delete(r.last, 0, len(r.last)-maxStderrTail)
 			}
 		}
-		starts = !long
+		atLineStart = !long
 		if err != nil && !long {
 			return
 		}
 	}
 }
 
-// obey reports whether the line was a well-formed report.
-func (r *reporter) obey(line []byte) bool {
+// apply sets the status or adds to the counter that a line asks for. It returns
+// false if the line is no well-formed request.
+func (r *reporter) apply(line []byte) bool {
 	if status, ok := bytes.CutPrefix(line, []byte(statusPrefix)); ok {
 		r.progress.SetStatus(strings.ToValidUTF8(string(status[:min(len(status), maxStatus)]), ""))
 		return true
@@ -85,12 +87,13 @@ func (r *reporter) batch() (batch []byte) {
 	return batch
 }
 
-// lastWords is for the end of a failure's message.
-func (r *reporter) lastWords() (text string) {
+// lastOutput returns the last status and the end of standard error, for a failure's message.
+func (r *reporter) lastOutput() (text string) {
 	if status := r.progress.Snapshot().Status; status != "" {
 		text = "\n  last status: " + status
 	}
-	if last := strings.TrimSpace(string(r.last[max(0, len(r.last)-maxLastWords):])); last != "" {
+	tail := r.last[max(0, len(r.last)-maxStderrTail):]
+	if last := strings.TrimSpace(string(tail)); last != "" {
 		text += "\n  standard error ends:\n    " + strings.ReplaceAll(last, "\n", "\n    ")
 	}
 	return text

@@ -49,7 +49,8 @@ type Worker struct {
 	arena   *extsort.Arena // for the combiner's input
 }
 
-// NewWorker also hides the calling process from the programs that it will start.
+// NewWorker returns the worker of a job. It also hides the calling process from
+// the programs that it will start.
 func NewWorker(config Config) (_ *Worker, err error) {
 	w := &Worker{config: config, stream: config.Spec.Stream, modules: map[job.Role]string{}}
 	if w.stream.Native() && !config.Native {
@@ -73,7 +74,7 @@ func NewWorker(config Config) (_ *Worker, err error) {
 // childCost is what a wasm program's process takes beside its module and its linear memory.
 const childCost = 6 * resource.MiB
 
-// divideMemory gives the guest's share to the program, of which one runs at a time.
+// divideMemory sets the budget. Programs run one at a time, so each gets all of the guest's share.
 func (w *Worker) divideMemory() (err error) {
 	var largest resource.Bytes
 	for role, p := range w.stream.Programs {
@@ -113,13 +114,16 @@ const (
 
 func (w *Worker) plan() abi.Plan {
 	text := abi.Schema{{Kind: abi.String}}
-	lines, output := abi.Source{Format: abi.Lines, ZeroBytes: w.stream.ZeroBytes}, abi.Sink{Format: abi.Raw}
+	lines := abi.Source{Format: abi.Lines, ZeroBytes: w.stream.ZeroBytes}
+	output := abi.Sink{Format: abi.Raw}
 	if w.stream.MapOnly {
 		return abi.Plan{Stages: []abi.Stage{{Name: "map", Source: lines, Sink: output, Value: text}}}
 	}
+	toShuffle := abi.Sink{Format: abi.Shuffle, Partition: abi.ByGuest}
+	fromShuffle := abi.Source{Format: abi.Shuffle, From: []int{mapStage}}
 	return abi.Plan{Stages: []abi.Stage{
-		mapStage:    {Name: "map", Source: lines, Sink: abi.Sink{Format: abi.Shuffle, Partition: abi.ByGuest}, Key: text, Value: text},
-		reduceStage: {Name: "reduce", Source: abi.Source{Format: abi.Shuffle, From: []int{mapStage}}, Sink: output, Value: text},
+		mapStage:    {Name: "map", Source: lines, Sink: toShuffle, Key: text, Value: text},
+		reduceStage: {Name: "reduce", Source: fromShuffle, Sink: output, Value: text},
 	}}
 }
 
@@ -147,15 +151,17 @@ func (w *Worker) Guest(t *mapreducev1.Task, progress *task.Progress) task.Guest 
 	}
 }
 
+// check fails the attempt if there is an error.
 func check(err error) {
 	if err != nil {
 		panic(err)
 	}
 }
 
-// checkNode is for errors that are not the job's fault.
+// checkNode is check for errors that are not the job's fault, so that the task is tried again.
 func checkNode(err error) {
-	if _, final := errors.AsType[extsort.RecordError](err); err != nil && !final {
+	_, blamesRecord := errors.AsType[extsort.RecordError](err)
+	if err != nil && !blamesRecord {
 		err = task.Transient(err)
 	}
 	check(err)

@@ -3,12 +3,14 @@ package streaming
 import (
 	"bufio"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 	"testing"
 
 	"pgregory.net/rapid"
 
+	"github.com/bobbin-run/bobbin/amsdk/mr/abi"
 	"github.com/bobbin-run/bobbin/mapreduce/internal/worker/task"
 	"github.com/bobbin-run/bobbin/mapreduce/job"
 )
@@ -16,7 +18,8 @@ import (
 func TestOrdinaryWorkerStartsNoShell(t *testing.T) {
 	stream := job.NewStream()
 	stream.Programs[job.Reducer] = job.Program{Shell: "cat", Argv: []string{"cat.wasm"}}
-	if _, err := NewWorker(Config{Spec: job.Spec{Stream: stream}}); !strings.Contains(fmt.Sprint(err), job.NativeWorkerBuiltin) {
+	_, err := NewWorker(Config{Spec: job.Spec{Stream: stream}})
+	if !strings.Contains(fmt.Sprint(err), job.NativeWorkerBuiltin) {
 		t.Errorf("got %v", err)
 	}
 }
@@ -47,7 +50,8 @@ func TestLinesSurviveTheShuffle(t *testing.T) {
 			t.Fatal(err)
 		}
 		line := rapid.StringMatching(`[a1\t\x00]{0,8}`).Draw(t, "line")
-		p, ok := decode(c.encode(keyRule{[]byte("\t"), rapid.IntRange(1, 3).Draw(t, "fields")}.cut([]byte(line))))
+		rule := keyRule{[]byte("\t"), rapid.IntRange(1, 3).Draw(t, "fields")}
+		p, ok := decode(c.encode(rule.cut([]byte(line))))
 		if got := string(p.appendLine(nil, "\t")); !ok || got != line {
 			t.Fatalf("got %q", got)
 		}
@@ -58,9 +62,13 @@ func TestReporter(t *testing.T) {
 	var log strings.Builder
 	r := reporter{log: &log, progress: &task.Progress{}}
 	others := strings.Repeat("x", 4096) + "reporter:counter:g,n,100\nreporter:counter:g,n\nreporter:counter:g,n,one\n"
-	r.read(bufio.NewReader(strings.NewReader("reporter:counter:g,n,3\r\n" + others + "reporter:status:half\nreporter:counter:g,n,-1")))
-	if got := fmt.Sprintf("%#v %s", r.counters, r.progress.Snapshot().Status); got != `map[string]int64{"g\x00n":2} half` {
-		t.Errorf("got %s", got)
+	stderr := "reporter:counter:g,n,3\r\n" + others + "reporter:status:half\nreporter:counter:g,n,-1"
+	r.read(bufio.NewReader(strings.NewReader(stderr)))
+	if want := (map[string]abi.Total{"g\x00n": {Value: 2}}); !maps.Equal(r.counters, want) {
+		t.Errorf("the counters are %v", r.counters)
+	}
+	if status := r.progress.Snapshot().Status; status != "half" {
+		t.Errorf("the status is %q", status)
 	}
 	if log.String() != others {
 		t.Errorf("the log ends %q", log.String()[4096:])
