@@ -81,12 +81,13 @@ func TestAJobOfManyStagesGivesOneResultOnAnyCluster(t *testing.T) {
 		if got := readParts(t, sh.Path("out")); got != ranking {
 			t.Errorf("%s: got\n%.300s\nwant\n%.300s", settings, got, ranking)
 		}
-		if got := slices.Sorted(strings.Lines(readParts(t, sh.Path("out/largest")))); strings.Join(got, "") != largest {
-			t.Errorf("%s: the second output is %.300q", settings, got)
+		second := slices.Sorted(strings.Lines(readParts(t, sh.Path("out/largest"))))
+		if strings.Join(second, "") != largest {
+			t.Errorf("%s: the second output is %.300q", settings, second)
 		}
 		c := report.Counters
-		if got := fmt.Sprint(c["job"], c["passed over"], c["input"]["records"], c["input"]["bad records"]); got !=
-			"map[a, b [1].jsonl:300 more.jsonl.gz:300] map[blank rows:1 title rows:1] 900 2" {
+		got := fmt.Sprint(c["job"], c["passed over"], c["input"]["records"], c["input"]["bad records"])
+		if got != "map[a, b [1].jsonl:300 more.jsonl.gz:300] map[blank rows:1 title rows:1] 900 2" {
 			t.Errorf("%s: the counters are %s", settings, got)
 		}
 		kept, _ := filepath.Glob(sh.Path("out/_bad-records/*"))
@@ -107,7 +108,8 @@ func TestAJobOfManyStagesGivesOneResultOnAnyCluster(t *testing.T) {
 		"--overwrite would remove the input":       "--input out/largest",
 		"--overwrite replaces only":                "--output documents",
 	} {
-		if result := sh.Run(slices.Concat(run, strings.Fields(extra))...); result.Status == 0 || !strings.Contains(result.Stderr, want) {
+		result := sh.Run(slices.Concat(run, strings.Fields(extra))...)
+		if result.Status == 0 || !strings.Contains(result.Stderr, want) {
 			t.Errorf("%s: got %+v, want %s", extra, result, want)
 		}
 	}
@@ -117,7 +119,8 @@ func TestAJobOfManyStagesGivesOneResultOnAnyCluster(t *testing.T) {
 
 	plan := sh.Must(slices.Concat([]string{"run", Bundle(t, salesJob), "--explain", "--reducers", "7"}, args)...)
 	for _, want := range []string{
-		"CSV from --input customers=PATH: 1 file", "the shuffle of stage 1 and stage 3", "(sample), 7 tasks", "by ranges from the sample", "TSV to OUTPUT/largest",
+		"CSV from --input customers=PATH: 1 file", "the shuffle of stage 1 and stage 3", "(sample), 7 tasks",
+		"by ranges from the sample", "TSV to OUTPUT/largest",
 	} {
 		if !strings.Contains(plan, want) {
 			t.Errorf("the plan lacks %q:\n%s", want, plan)
@@ -132,10 +135,13 @@ func terasort(t testing.TB, sh *Shell, rows int64, flags ...string) (sorting Rep
 	t.Helper()
 	run := []string{"run", Bundle(t, terasortJob), "--overwrite"}
 	var making Report
-	sh.JSON(&making, append(run, "--param", "step=generate", "--param", fmt.Sprint("rows=", rows), "--no-input", "--output", "unsorted")...)
+	sh.JSON(&making, append(run, "--param", "step=generate", "--param", fmt.Sprint("rows=", rows),
+		"--no-input", "--output", "unsorted")...)
 	sh.JSON(&sorting, slices.Concat(run, []string{"--input", "unsorted", "--output", "sorted"}, flags)...)
-	sh.Must(append(run, "--param", "step=validate", "--input", "sorted", "--output", "report", "--reducers", "1", "--split-size", "10MB")...)
-	if got, want := sh.Read("report/part-00000"), fmt.Sprintf("rows\t%d\nchecksum\t%d\n", rows, making.Counters["job"]["checksum"]); got != want {
+	sh.Must(append(run, "--param", "step=validate", "--input", "sorted", "--output", "report",
+		"--reducers", "1", "--split-size", "10MB")...)
+	want := fmt.Sprintf("rows\t%d\nchecksum\t%d\n", rows, making.Counters["job"]["checksum"])
+	if got := sh.Read("report/part-00000"); got != want {
 		t.Errorf("got %q, want %q", got, want)
 	}
 	return sorting

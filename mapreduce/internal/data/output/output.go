@@ -1,5 +1,5 @@
-// Package output makes the files of a job's output, compressed or not. What is
-// in them is package format's business.
+// Package output makes the files of a job's output, compressed or not. Package
+// format writes what is in them.
 package output
 
 import (
@@ -52,6 +52,7 @@ type File struct {
 	closed     bool
 }
 
+// counted counts the bytes that reach the storage.
 type counted struct {
 	storage.Writer
 	size int64
@@ -75,7 +76,8 @@ func Create(out storage.Output, attempt, name string, compression Compression) (
 		f.compressor = gzip.NewWriter(&f.stored)
 	case Zstd:
 		// A worker has one core, and little memory beside its sort buffer.
-		f.compressor, err = zstd.NewWriter(&f.stored, zstd.WithEncoderConcurrency(1), zstd.WithWindowSize(1<<20), zstd.WithZeroFrames(true))
+		f.compressor, err = zstd.NewWriter(&f.stored,
+			zstd.WithEncoderConcurrency(1), zstd.WithWindowSize(1<<20), zstd.WithZeroFrames(true))
 	}
 	if err != nil {
 		return nil, errors.Join(err, stored.Close())
@@ -105,8 +107,8 @@ func (f *File) Keep() (err error) {
 	return nil
 }
 
-// Abandon frees the disk for the next attempt, unless the file was kept. It goes
-// with the staging folder in any case, so errors do not matter.
+// Abandon closes a file that was not kept, which frees its disk space for the
+// next attempt. Errors do not matter, since the staging folder is removed in any case.
 func (f *File) Abandon() {
 	if !f.closed {
 		_ = f.stored.Close()

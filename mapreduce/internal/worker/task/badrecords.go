@@ -14,7 +14,7 @@ import (
 // The name keeps them out of the next job's input.
 const BadRecordsFolder = "_bad-records"
 
-// badRecords is the file of those that a task has set aside.
+// badRecords is the file of the malformed records that a task has set aside.
 type badRecords struct {
 	count  int64
 	file   *output.File // nil until there is one
@@ -31,9 +31,10 @@ func (s *session) skip(record format.BadRecord) (_ bool, err error) {
 		return false, nil
 	case b.count > limit:
 		place := fmt.Sprintf("%s, byte %d", record.Path, record.Offset)
-		return false, &format.DataError{Place: place, Problem: fmt.Sprintf("%s\n  that is one more than --skip-bad-records %d allows", record.Problem, limit)}
+		problem := fmt.Sprintf("%s\n  that is one more than --skip-bad-records %d allows", record.Problem, limit)
+		return false, &format.DataError{Place: place, Problem: problem}
 	case s.stage.Repeats:
-		return true, nil
+		return true, nil // another stage reads the same input, and keeps the record
 	case b.file == nil:
 		name := fmt.Sprintf("%s/stage-%d-part-%05d.jsonl", BadRecordsFolder, s.task.Stage+1, s.task.Index)
 		if b.file, err = output.Create(s.runner.Output, s.task.Destination, name, ""); err != nil {
@@ -41,6 +42,12 @@ func (s *session) skip(record format.BadRecord) (_ bool, err error) {
 		}
 		b.buffer = bufio.NewWriter(b.file)
 	}
+	s.result.Counters.BadRecords++
+	return true, b.write(record)
+}
+
+// write adds a record as a line of JSON, with its text in base64 unless that is UTF-8.
+func (b *badRecords) write(record format.BadRecord) error {
 	line := struct {
 		format.BadRecord
 		Text   string `json:"record,omitempty"`
@@ -51,10 +58,9 @@ func (s *session) skip(record format.BadRecord) (_ bool, err error) {
 	} else {
 		line.Binary = record.Text
 	}
-	s.result.Counters.BadRecords++
 	encoder := json.NewEncoder(b.buffer)
 	encoder.SetEscapeHTML(false)
-	return true, encoder.Encode(line)
+	return encoder.Encode(line)
 }
 
 func (b *badRecords) finish() error {
