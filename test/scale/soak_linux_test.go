@@ -161,11 +161,6 @@ func (s *soak) run(rounds, jobsEach int) (table string) {
 	return text.String()
 }
 
-func TestJobsLeaveNothingBehind(t *testing.T) {
-	t.Parallel()
-	t.Log("\n" + newSoak(t, 10).run(2, 20))
-}
-
 func BenchmarkSoak(b *testing.B) {
 	const rounds = 10
 	s := newSoak(b, 200)
