@@ -27,7 +27,7 @@ func Restore(ctx context.Context, c Config, file string) error {
 	}
 	defer archive.Close()
 	c = c.withDefaults()
-	blobs, _, err := c.openBlobDir(ctx, true)
+	blobs, _, err := c.openBlobDir(ctx, true, slog.Default())
 	if err != nil {
 		return err
 	}

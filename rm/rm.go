@@ -200,7 +200,7 @@ func (s *Server) openData(parts *service.Config, c Config, durable bool) (err er
 	if durable { // otherwise the nodes last as long as the cluster does, and logs can stay there
 		parts.Core.KeptLog = int64(c.History.Log)
 	}
-	parts.Blobs, parts.History.Objects, err = c.openBlobDir(s.background, durable)
+	parts.Blobs, parts.History.Objects, err = c.openBlobDir(s.background, durable, parts.Log)
 	return err
 }
 

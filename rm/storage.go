@@ -9,6 +9,7 @@ import (
 	"crypto/sha256"
 	"errors"
 	"fmt"
+	"log/slog"
 	"net/http"
 	"path/filepath"
 	"strings"
@@ -16,7 +17,9 @@ import (
 	"github.com/bobbin-run/bobbin/internal/auth"
 	"github.com/bobbin-run/bobbin/internal/config"
 	"github.com/bobbin-run/bobbin/internal/storage"
+	"github.com/bobbin-run/bobbin/internal/storage/awsprofile"
 	"github.com/bobbin-run/bobbin/internal/storage/endpoint"
+	"github.com/bobbin-run/bobbin/internal/storage/remote"
 	"github.com/bobbin-run/bobbin/rm/internal/blob"
 	"github.com/bobbin-run/bobbin/rm/internal/objects"
 )
@@ -53,10 +56,13 @@ func (c *Config) validateBucket() error {
 	case !inBucket:
 		return nil
 	case c.BlobKey == "":
-		err := errors.New("set blob_key to a file with the access_key_id and secret_access_key for this bucket")
-		return config.At(err, "blob_dir")
+		return config.At(errors.New("set blob_key to a file with "+keyFileFields+" for this bucket"), "blob_dir")
 	}
-	_, err := c.bucketEndpoint()
+	name, err := c.bucketEndpoint()
+	if err == nil && len(c.Endpoints[name].AWSProfiles) > 0 {
+		err = fmt.Errorf("the endpoint %s lends AWS profiles, with which jobs might reach everyone's bundles and logs: "+
+			"list this bucket under an endpoint that lends none", name)
+	}
 	return config.At(err, "blob_dir")
 }
 
@@ -73,15 +79,26 @@ func (c *Config) bucketEndpoint() (name string, err error) {
 
 // keyFile is what [Config.BlobKey] names.
 type keyFile struct {
-	ID     string `yaml:"access_key_id"`
-	Secret string `yaml:"secret_access_key"`
+	ID      string `yaml:"access_key_id"`
+	Secret  string `yaml:"secret_access_key"`
+	Profile string `yaml:"aws_profile"`
 }
+
+const keyFileFields = "access_key_id and secret_access_key, or aws_profile"
 
 func (k *keyFile) credential() endpoint.Credential {
 	return endpoint.Credential{KeyID: k.ID, Secret: k.Secret}
 }
 
-func (k *keyFile) Validate() error { return k.credential().Check(storage.S3) }
+func (k *keyFile) Validate() error {
+	switch {
+	case k.Profile == "":
+		return k.credential().Check(storage.S3)
+	case k.ID != "" || k.Secret != "":
+		return errors.New("give an access key or aws_profile, not both")
+	}
+	return nil
+}
 
 // The folders below [Config.BlobDir].
 const (
@@ -90,7 +107,7 @@ const (
 )
 
 // openBlobDir returns the stores of blobs and of history. The former works until ctx ends.
-func (c *Config) openBlobDir(ctx context.Context, durable bool) (*blob.Store, objects.Store, error) {
+func (c *Config) openBlobDir(ctx context.Context, durable bool, log *slog.Logger) (*blob.Store, objects.Store, error) {
 	if !storage.IsURL(c.BlobDir) {
 		folder := func(name string) objects.Folder {
 			return objects.Folder{Path: filepath.Join(c.BlobDir, name), Durable: durable}
@@ -98,7 +115,7 @@ func (c *Config) openBlobDir(ctx context.Context, durable bool) (*blob.Store, ob
 		blobs, err := blob.Open(ctx, folder(blobsFolder), nil)
 		return blobs, folder(historyFolder), err
 	}
-	transport, err := c.bucketTransport(ctx)
+	transport, err := c.bucketTransport(ctx, log)
 	if err != nil {
 		return nil, nil, err
 	}
@@ -117,10 +134,10 @@ func (c *Config) openBlobDir(ctx context.Context, durable bool) (*blob.Store, ob
 }
 
 // bucketTransport signs requests to the bucket in [Config.BlobDir]. Its connections close when ctx ends.
-func (c *Config) bucketTransport(ctx context.Context) (http.RoundTripper, error) {
+func (c *Config) bucketTransport(ctx context.Context, log *slog.Logger) (http.RoundTripper, error) {
 	var key keyFile
 	if err := config.Load(c.BlobKey, &key); err != nil {
-		return nil, fmt.Errorf("read blob_key, which is YAML with access_key_id and secret_access_key: %w", err)
+		return nil, fmt.Errorf("read blob_key, which is YAML with %s: %w", keyFileFields, err)
 	}
 	name, err := c.bucketEndpoint()
 	if err != nil {
@@ -131,5 +148,35 @@ func (c *Config) bucketTransport(ctx context.Context) (http.RoundTripper, error)
 		return nil, err
 	}
 	context.AfterFunc(ctx, connections.CloseIdleConnections)
-	return endpoint.Login{Name: name, Endpoint: c.Endpoints[name], Credential: key.credential()}.Transport(connections)
+	login := endpoint.Login{Name: name, Endpoint: c.Endpoints[name], Credential: key.credential()}
+	if key.Profile != "" {
+		return &profileTransport{login: login, profile: key.Profile, connections: connections, log: log}, nil
+	}
+	return login.Transport(connections)
+}
+
+// A profileTransport signs each request with the key that an AWS profile has at the time.
+type profileTransport struct {
+	login       endpoint.Login
+	profile     string
+	connections http.RoundTripper
+	log         *slog.Logger
+	keys        awsprofile.Cache
+}
+
+func (t *profileTransport) RoundTrip(r *http.Request) (*http.Response, error) {
+	key, err := t.keys.Key(r.Context(), t.profile, t.log)
+	if err != nil && !awsprofile.Temporary(err) {
+		err = remote.Refusef("%v", err)
+	}
+	if err != nil {
+		return nil, err
+	}
+	login := t.login
+	login.Credential = endpoint.CredentialFor(key)
+	transport, err := login.Transport(t.connections)
+	if err != nil {
+		return nil, err
+	}
+	return transport.RoundTrip(r)
 }

@@ -159,6 +159,7 @@ func Env(t testing.TB, home string) []string {
 		// The go command's telemetry writes here, also after the command has ended.
 		"XDG_CONFIG_HOME=" + os.DevNull,
 		"GOPROXY=off",
+		"AWS_EC2_METADATA_DISABLED=true", // No test may reach a cloud's metadata address.
 	}, suite.goEnv...)
 }
 

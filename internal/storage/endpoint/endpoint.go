@@ -7,18 +7,17 @@ import (
 	"crypto/x509"
 	"errors"
 	"fmt"
+	"io/fs"
 	"maps"
-	"net/http"
 	"net/url"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/bobbin-run/bobbin/internal/config"
 	"github.com/bobbin-run/bobbin/internal/ids"
 	"github.com/bobbin-run/bobbin/internal/storage"
 	"github.com/bobbin-run/bobbin/internal/storage/hdfs"
-	"github.com/bobbin-run/bobbin/internal/storage/remote"
-	"github.com/bobbin-run/bobbin/internal/storage/s3"
 )
 
 // An Endpoint is one S3 service or one HDFS.
@@ -35,6 +34,14 @@ type Endpoint struct {
 	Buckets []string `yaml:"buckets,omitempty"`
 	// VirtualHosts puts the bucket in the host's name instead of the path.
 	VirtualHosts bool `yaml:"virtual_hosts,omitempty"`
+	// Encryption is asked for with each new object, for buckets whose policy requires that.
+	Encryption string `yaml:"encryption,omitempty"`
+	// KMSKey is the id, alias or ARN of the key for an Encryption by KMS.
+	KMSKey string `yaml:"kms_key,omitempty"`
+	// RequesterPays accepts the charges of buckets whose owners pass them on.
+	RequesterPays bool `yaml:"requester_pays,omitempty"`
+	// AWSProfiles are lent to users who have stored no credential. The first that lists a user is theirs.
+	AWSProfiles []AWSProfile `yaml:"aws_profiles,omitempty"`
 
 	// Standby is the web addresses of the other NameNodes.
 	Standby []string `yaml:"standby,omitempty"`
@@ -44,33 +51,94 @@ type Endpoint struct {
 	DataNodes []string `yaml:"datanodes,omitempty"`
 	// User is who every tenant is to HDFS. Unset, each is their own user or account.
 	User string `yaml:"user,omitempty"`
+	// Umask is the rights, in octal, that new files and folders lack. It is 022 if unset.
+	Umask string `yaml:"umask,omitempty"`
+}
+
+// An AWSProfile is one of the ResourceManager's own AWS identities, and those whose jobs may use it.
+type AWSProfile struct {
+	// Name is a profile in the ResourceManager's ~/.aws, or "default" for what AWS's tools use without one.
+	Name string `yaml:"profile"`
+	// Users are names, "@group", or "*" for everyone.
+	Users []string `yaml:"users"`
 }
 
 // Validate returns the first fault in e.
 func (e Endpoint) Validate() error {
-	forS3 := e.Region != "" || e.Buckets != nil || e.VirtualHosts
-	forHDFS := e.Standby != nil || e.Aliases != nil || e.DataNodes != nil || e.User != ""
-	switch {
-	case e.Kind != storage.S3 && e.Kind != storage.HDFS:
-		return config.At(errors.New("want s3 or hdfs"), "kind")
-	case e.Kind == storage.S3 && forHDFS:
-		return errors.New("standby, aliases, datanodes and user are for kind hdfs")
-	case e.Kind == storage.HDFS && forS3:
-		return errors.New("region, buckets and virtual_hosts are for kind s3")
-	case strings.Trim(e.Region, "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789-_") != "":
-		return config.At(errors.New("want a name like eu-west-1"), "region")
-	}
 	_, urlErr := parseAddress(e.URL)
 	_, caErr := e.roots()
-	isHost := func(host string) bool {
-		u, err := storage.ParseURL(e.Kind + "://" + host)
-		return err == nil && u.Path == ""
+	common := cmp.Or(config.At(urlErr, "url"), config.At(caErr, "ca"))
+	switch e.Kind {
+	case storage.S3:
+		return cmp.Or(common, e.validateS3())
+	case storage.HDFS:
+		return cmp.Or(common, e.validateHDFS())
 	}
-	return cmp.Or(config.At(urlErr, "url"), config.At(caErr, "ca"),
-		checkEach("standby", e.Standby, errAddress.Error(), func(text string) bool { _, err := parseAddress(text); return err == nil }),
-		checkEach("buckets", e.Buckets, "want a bucket's name alone", isHost),
-		checkEach("aliases", e.Aliases, "want a host, or a host and a port", isHost),
-		checkEach("datanodes", e.DataNodes, "want a host, HOST:PORT, *.DOMAIN or a network like 10.1.0.0/16", hdfs.CheckHost))
+	return config.At(errors.New("want s3 or hdfs"), "kind")
+}
+
+var encryptions = []string{"AES256", "aws:kms", "aws:kms:dsse"}
+
+func (e Endpoint) validateS3() error {
+	const regionCharacters = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789-_"
+	switch {
+	case e.Standby != nil || e.Aliases != nil || e.DataNodes != nil || e.User != "" || e.Umask != "":
+		return errors.New("standby, aliases, datanodes, user and umask are for kind hdfs")
+	case strings.Trim(e.Region, regionCharacters) != "":
+		return config.At(errors.New("want a name like eu-west-1"), "region")
+	case e.Encryption != "" && !slices.Contains(encryptions, e.Encryption):
+		return config.At(errors.New("want one of "+strings.Join(encryptions, ", ")), "encryption")
+	case e.KMSKey != "" && !strings.HasPrefix(e.Encryption, "aws:kms"):
+		return config.At(errors.New("needs the encryption aws:kms or aws:kms:dsse"), "kms_key")
+	case strings.ContainsFunc(e.KMSKey, func(r rune) bool { return r <= ' ' || r > '~' }):
+		return config.At(errors.New("want a key's id, alias or ARN"), "kms_key")
+	}
+	for i, profile := range e.AWSProfiles {
+		if err := profile.validate(); err != nil {
+			return config.At(err, "aws_profiles", i)
+		}
+	}
+	return checkEach("buckets", e.Buckets, "want a bucket's name alone", e.isHost)
+}
+
+func (p AWSProfile) validate() error {
+	if p.Name == "" || len(p.Users) == 0 {
+		return errors.New("want a profile and those who may use it, as in {profile: etl, users: [ana]}")
+	}
+	return checkEach("users", p.Users, `want a user, "@group" or "*"`, func(entry string) bool {
+		return entry == "*" || ids.CheckName("user", strings.TrimPrefix(entry, "@")) == nil
+	})
+}
+
+func (e Endpoint) validateHDFS() error {
+	addressing := e.Region != "" || e.Buckets != nil || e.VirtualHosts
+	if addressing || e.Encryption != "" || e.KMSKey != "" || e.RequesterPays || e.AWSProfiles != nil {
+		return errors.New("region, buckets, virtual_hosts, encryption, kms_key, requester_pays and aws_profiles are for kind s3")
+	}
+	isAddress := func(text string) bool {
+		_, err := parseAddress(text)
+		return err == nil
+	}
+	_, umaskErr := e.umask()
+	return cmp.Or(
+		config.At(umaskErr, "umask"),
+		checkEach("standby", e.Standby, errAddress.Error(), isAddress),
+		checkEach("aliases", e.Aliases, "want a host, or a host and a port", e.isHost),
+		checkEach("datanodes", e.DataNodes, "want a host, HOST:PORT, *.DOMAIN or a network like 10.1.0.0/16", hdfs.CheckHost),
+	)
+}
+
+func (e Endpoint) isHost(host string) bool {
+	u, err := storage.ParseURL(e.Kind + "://" + host)
+	return err == nil && u.Path == ""
+}
+
+func (e Endpoint) umask() (fs.FileMode, error) {
+	mask, err := strconv.ParseUint(cmp.Or(e.Umask, "022"), 8, 32)
+	if err != nil || mask > 0o077 {
+		return 0, errors.New("want octal digits that leave the owner's rights alone, like 027")
+	}
+	return fs.FileMode(mask), nil
 }
 
 func checkEach(key string, list []string, want string, valid func(string) bool) error {
@@ -86,7 +154,11 @@ var errAddress = errors.New("want http://HOST:PORT or https://HOST:PORT, without
 
 func parseAddress(text string) (*url.URL, error) {
 	u, err := url.Parse(text)
-	if err != nil || u.Scheme != "http" && u.Scheme != "https" || u.Hostname() == "" || u.User != nil || u.RawQuery+u.Fragment != "" {
+	if err != nil {
+		return nil, errAddress
+	}
+	web := u.Scheme == "http" || u.Scheme == "https"
+	if !web || u.Hostname() == "" || u.User != nil || u.RawQuery+u.Fragment != "" {
 		return nil, errAddress
 	}
 	return u, nil
@@ -155,73 +227,8 @@ func (s Set) Find(u storage.URL) (string, error) {
 		}
 	}
 	if general == "" {
-		return "", fmt.Errorf("no endpoint of this cluster serves %s://%s: `bobbin storage list` shows those that the operator has listed", u.Scheme, u.Host)
+		const advice = "`bobbin storage list` shows those that the operator has listed"
+		return "", fmt.Errorf("no endpoint of this cluster serves %s://%s: %s", u.Scheme, u.Host, advice)
 	}
 	return general, nil
-}
-
-// A Credential is one tenant's, for one endpoint. The zero Credential is none.
-type Credential struct {
-	KeyID, Secret string // of an S3 access key
-	Token         string // an S3 session token, or an HDFS delegation token
-}
-
-// maxSecret is several times the longest session token that AWS issues.
-const maxSecret = 16 << 10
-
-// Check says why c cannot be a credential for an endpoint of the given kind, without repeating any of it.
-func (c Credential) Check(kind string) error {
-	all := c.KeyID + c.Secret + c.Token
-	switch {
-	case kind == storage.S3 && (c.KeyID == "" || c.Secret == ""):
-		return errors.New("an S3 credential needs an access key's id and its secret")
-	case kind == storage.HDFS && (c.Token == "" || all != c.Token):
-		return errors.New("an HDFS credential is a delegation token alone")
-	case len(all) > maxSecret:
-		return fmt.Errorf("the credential is longer than the limit of %d bytes", maxSecret)
-	case strings.ContainsFunc(all, func(r rune) bool { return r < ' ' || r > '~' }) || strings.ContainsAny(c.KeyID+c.Token, " ,"):
-		return errors.New("the credential holds a character that none can: look for a space or a line break")
-	}
-	return nil
-}
-
-// Format keeps a credential out of messages and logs, whatever the verb.
-func (Credential) Format(f fmt.State, _ rune) { fmt.Fprint(f, "(a credential)") }
-
-// A Login is all that it takes to reach an endpoint as one tenant.
-type Login struct {
-	Name       string
-	Endpoint   Endpoint
-	User       string // the tenant, to HDFS
-	Credential Credential
-}
-
-// Connections returns a pool of connections to the endpoint, which several logins may share.
-func (e Endpoint) Connections() (*http.Transport, error) {
-	roots, err := e.roots()
-	return remote.NewTransport(roots), err
-}
-
-// Transport returns what an [s3.FS] or an [hdfs.FS] sends its requests through.
-func (l Login) Transport(connections http.RoundTripper) (http.RoundTripper, error) {
-	e := l.Endpoint
-	var addresses []*url.URL
-	for _, text := range append([]string{e.URL}, e.Standby...) {
-		address, err := parseAddress(text)
-		if err != nil {
-			return nil, fmt.Errorf("endpoint %s: %w", l.Name, err)
-		}
-		addresses = append(addresses, address)
-	}
-	if e.Kind == storage.S3 {
-		return s3.Server{
-			URL: addresses[0], Region: e.Region, VirtualHosts: e.VirtualHosts, Transport: connections,
-			Key:    s3.Key{ID: l.Credential.KeyID, Secret: l.Credential.Secret, SessionToken: l.Credential.Token},
-			Advice: s3.Advice{Key: "run `bobbin storage login " + l.Name + "`, or without a cluster set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY"},
-		}, nil
-	}
-	return &hdfs.Server{
-		NameNodes: addresses, DataNodes: e.DataNodes, User: cmp.Or(e.User, l.User), Token: l.Credential.Token, Transport: connections,
-		Umask: 0o022, Advice: "an operator lists it under the endpoint's `datanodes`; without a cluster, set " + dataNodesVariable,
-	}, nil
 }

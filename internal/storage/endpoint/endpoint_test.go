@@ -2,10 +2,16 @@ package endpoint
 
 import (
 	"fmt"
+	"io/fs"
+	"net/http"
 	"strings"
 	"testing"
 
+	"github.com/bobbin-run/bobbin/internal/config"
 	"github.com/bobbin-run/bobbin/internal/storage"
+	"github.com/bobbin-run/bobbin/internal/storage/awsprofile/awstest"
+	"github.com/bobbin-run/bobbin/internal/storage/hdfs"
+	"github.com/bobbin-run/bobbin/internal/storage/s3"
 )
 
 func parse(t *testing.T, text string) storage.URL {
@@ -47,6 +53,11 @@ func TestBadEndpointsAreRefused(t *testing.T) {
 		"PEM":                 {"a": {Kind: "s3", URL: general.URL, CA: "ca.pem"}},
 		"name alone":          {"a": {Kind: "s3", URL: general.URL, Buckets: []string{"logs/2026"}}},
 		"*.DOMAIN":            {"a": {Kind: "hdfs", URL: warehouse.URL, DataNodes: []string{"*"}}},
+		"for kind s3":         {"a": {Kind: "hdfs", URL: warehouse.URL, RequesterPays: true}},
+		"one of AES256":       {"a": {Kind: "s3", URL: general.URL, Encryption: "SSE-S3"}},
+		"needs the encrypt":   {"a": {Kind: "s3", URL: general.URL, KMSKey: "alias/lake"}},
+		"who may use it":      {"a": {Kind: "s3", URL: general.URL, AWSProfiles: []AWSProfile{{Name: "etl"}}}},
+		"like 027":            {"a": {Kind: "hdfs", URL: warehouse.URL, Umask: "750"}},
 		"serves logs":         {"a": listing, "b": listing},
 		"serves every bucket": {"a": general, "b": general},
 	} {
@@ -57,7 +68,10 @@ func TestBadEndpointsAreRefused(t *testing.T) {
 }
 
 func TestAnOwnersEndpointsComeFromWhatTheyTyped(t *testing.T) {
-	env := map[string]string{"AWS_REGION": "eu-west-3", "BOBBIN_HDFS_DATANODES": "a.invalid, *.b.invalid"}
+	awstest.Isolate(t)
+	t.Setenv("AWS_REGION", "eu-west-3")
+	t.Setenv("HADOOP_USER_NAME", "")
+	t.Setenv("BOBBIN_HDFS_DATANODES", "a.invalid, *.b.invalid")
 	want := map[string]string{
 		"s3://bucket":                 "https://s3.eu-west-3.amazonaws.com",
 		"hdfs://nn.invalid":           "http://nn.invalid:9870",
@@ -69,7 +83,7 @@ func TestAnOwnersEndpointsComeFromWhatTheyTyped(t *testing.T) {
 	for text := range want {
 		urls = append(urls, parse(t, text))
 	}
-	set, err := ForOwner(func(name string) string { return env[name] }, "ana", urls)
+	set, err := ForOwner(t.Context(), "ana", urls)
 	if err == nil {
 		err = set.Validate()
 	}
@@ -84,10 +98,56 @@ func TestAnOwnersEndpointsComeFromWhatTheyTyped(t *testing.T) {
 	}
 }
 
+func TestAnOwnerGetsTheInstancesRoleOnlyByAsking(t *testing.T) {
+	for variable, lent := range map[string]bool{
+		"AWS_REGION=eu-west-3": false, "AWS_DEFAULTS_MODE=auto": false, "AWS_PROFILE=keyless": false,
+		"AWS_PROFILE=mine": true, "AWS_EC2_METADATA_DISABLED=false": true,
+	} {
+		t.Run(variable, func(t *testing.T) {
+			aws := awstest.Isolate(t)
+			aws.Configure(t, "[profile mine]\naws_access_key_id = id\naws_secret_access_key = hush\n[profile keyless]\nregion = eu-west-3\n")
+			name, value, _ := strings.Cut(variable, "=")
+			t.Setenv(name, value)
+			set, err := ForOwner(t.Context(), "ana", []storage.URL{parse(t, "s3://bucket")})
+			if err != nil || (set["s3"].AWSProfiles != nil) != lent || aws.Metadata.Load() != 0 {
+				t.Errorf("got %+v and %v, after %d requests for metadata", set, err, aws.Metadata.Load())
+			}
+		})
+	}
+}
+
+func TestSettingsReachTheNodesTransport(t *testing.T) {
+	var set Set
+	err := config.Decode("endpoints", []byte(`
+lake: {kind: s3, url: "https://s3.invalid", encryption: "aws:kms", kms_key: alias/lake, requester_pays: true}
+strict: {kind: hdfs, url: "http://a.invalid", umask: 027}
+usual: {kind: hdfs, url: "http://b.invalid"}
+`), &set)
+	if err != nil {
+		t.Fatal(err)
+	}
+	onNode := func(name string) http.RoundTripper {
+		transport, err := LoginOf(Login{Name: name, Endpoint: set[name]}.Proto()).Transport(nil)
+		if err != nil {
+			t.Fatal(err)
+		}
+		return transport
+	}
+	if lake := onNode("lake").(s3.Server); lake.Encryption != "aws:kms" || lake.KMSKey != "alias/lake" || !lake.RequesterPays {
+		t.Errorf("got %+v", lake)
+	}
+	for name, want := range map[string]fs.FileMode{"strict": 0o027, "usual": 0o022} {
+		if got := onNode(name).(*hdfs.Server).Umask; got != want {
+			t.Errorf("%s: got the umask %o", name, got)
+		}
+	}
+}
+
 func TestACredentialIsNeverPrinted(t *testing.T) {
 	c := Credential{KeyID: "id", Secret: "hush\n"}
 	login := Login{Credential: c}
-	if text := fmt.Sprintf("%v %+v %#v %s %v", login, login, login, c, c.Check("s3")); strings.Contains(text, "hush") || !strings.Contains(text, "line break") {
+	text := fmt.Sprintf("%v %+v %#v %s %v", login, login, login, c, c.Check("s3"))
+	if strings.Contains(text, "hush") || !strings.Contains(text, "line break") {
 		t.Error(text)
 	}
 }

@@ -21,7 +21,8 @@ func (l Login) Proto() *pb.StorageLogin {
 	e := l.Endpoint
 	return &pb.StorageLogin{
 		Name: l.Name, Kind: e.Kind, Url: e.URL, Ca: e.CA, Region: e.Region, VirtualHosts: e.VirtualHosts,
-		Standby: e.Standby, Datanodes: e.DataNodes, User: cmp.Or(e.User, l.User), Credential: l.Credential.Proto(),
+		Encryption: e.Encryption, KmsKey: e.KMSKey, RequesterPays: e.RequesterPays,
+		Standby: e.Standby, Datanodes: e.DataNodes, Umask: e.Umask, User: cmp.Or(e.User, l.User), Credential: l.Credential.Proto(),
 	}
 }
 
@@ -29,7 +30,8 @@ func (l Login) Proto() *pb.StorageLogin {
 func LoginOf(l *pb.StorageLogin) Login {
 	e := Endpoint{
 		Kind: l.GetKind(), URL: l.GetUrl(), CA: l.GetCa(), Region: l.GetRegion(), VirtualHosts: l.GetVirtualHosts(),
-		Standby: l.GetStandby(), DataNodes: l.GetDatanodes(),
+		Encryption: l.GetEncryption(), KMSKey: l.GetKmsKey(), RequesterPays: l.GetRequesterPays(),
+		Standby: l.GetStandby(), DataNodes: l.GetDatanodes(), Umask: l.GetUmask(),
 	}
 	return Login{Name: l.GetName(), Endpoint: e, User: l.GetUser(), Credential: CredentialOf(l.GetCredential())}
 }

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"connectrpc.com/connect"
+	"google.golang.org/protobuf/proto"
 
 	"github.com/bobbin-run/bobbin/internal/rpc"
 	"github.com/bobbin-run/bobbin/internal/storage"
@@ -34,13 +35,18 @@ func (l *logins) close() {
 	}
 }
 
+// accessLevels leaves out reading, which is the zero value of both types.
+var accessLevels = map[pb.StorageAccess]remote.Access{
+	pb.StorageAccess_STORAGE_ACCESS_UPLOAD: remote.Upload,
+	pb.StorageAccess_STORAGE_ACCESS_WRITE:  remote.Write,
+}
+
 // handler serves one container's requests for storage.
 func (l *logins) handler(caller Caller) http.Handler {
 	var grants []relay.Grant
-	levels := map[pb.StorageAccess]remote.Access{pb.StorageAccess_STORAGE_ACCESS_UPLOAD: remote.Upload, pb.StorageAccess_STORAGE_ACCESS_WRITE: remote.Write}
 	for _, grant := range caller.StorageGrants() {
-		if u, err := storage.ParseURL(grant.GetUrl()); err == nil { // as the launch's check has found
-			grants = append(grants, relay.Grant{URL: u, Access: levels[grant.GetAccess()]})
+		if u, err := storage.ParseURL(grant.GetUrl()); err == nil { // A launch with a bad URL was refused earlier.
+			grants = append(grants, relay.Grant{URL: u, Access: accessLevels[grant.GetAccess()]})
 		}
 	}
 	s := &session{logins: l, application: caller.ID().Application.String(), known: map[storage.URL]login{}}
@@ -57,11 +63,12 @@ type session struct {
 }
 
 type login struct {
+	settings  *pb.StorageLogin
 	transport http.RoundTripper
-	until     time.Time
+	until     time.Time // when the ResourceManager is asked again
 }
 
-// connect keeps to the login that it has while the ResourceManager is away.
+// connect goes on with the login that it has while the ResourceManager is away.
 func (s *session) connect(ctx context.Context, u storage.URL) (http.RoundTripper, error) {
 	u.Path = ""
 	s.mu.Lock()
@@ -70,37 +77,44 @@ func (s *session) connect(ctx context.Context, u storage.URL) (http.RoundTripper
 	if time.Now().Before(known.until) {
 		return known.transport, nil
 	}
-	transport, err := s.fetch(ctx, u)
+	settings, err := s.fetch(ctx, u)
 	switch {
-	case err == nil:
-		known.transport = transport
-	case remote.Lasting(err):
+	case remote.Lasting(err) || err != nil && known.transport == nil:
 		delete(s.known, u)
 		return nil, err
-	case known.transport == nil:
-		return nil, err
+	case err == nil && !proto.Equal(settings, known.settings): // An old transport knows which NameNode is active.
+		known.settings = settings
+		if known.transport, err = s.transport(endpoint.LoginOf(settings)); err != nil {
+			return nil, err
+		}
 	}
-	s.known[u] = login{known.transport, time.Now().Add(loginLifetime)}
+	known.until = time.Now().Add(loginLifetime)
+	s.known[u] = known
 	return known.transport, nil
 }
 
-func (s *session) fetch(ctx context.Context, u storage.URL) (http.RoundTripper, error) {
+func (s *session) fetch(ctx context.Context, u storage.URL) (*pb.StorageLogin, error) {
 	ctx, cancel := context.WithTimeout(ctx, locateTimeout)
 	defer cancel()
 	response, err := s.tracker.GetStorageLogin(ctx, &pb.GetStorageLoginRequest{ApplicationId: s.application, Url: u.String()})
-	if code := connect.CodeOf(err); code == connect.CodePermissionDenied || code == connect.CodeFailedPrecondition {
+	switch code := connect.CodeOf(err); {
+	case err == nil:
+		return response.GetLogin(), nil
+	case code == connect.CodePermissionDenied || code == connect.CodeFailedPrecondition:
 		return nil, remote.Refusef("%s", rpc.Message(err))
-	} else if err != nil {
-		return nil, errors.New("ask the ResourceManager for the endpoint: " + rpc.Message(err))
 	}
-	l := endpoint.LoginOf(response.GetLogin())
-	pool, found := s.pools.Load(l.Endpoint.CA)
+	return nil, errors.New("ask the ResourceManager for the endpoint: " + rpc.Message(err))
+}
+
+// transport shares connections among all logins that trust the same certificates.
+func (l *logins) transport(login endpoint.Login) (http.RoundTripper, error) {
+	pool, found := l.pools.Load(login.Endpoint.CA)
 	if !found {
-		fresh, err := l.Endpoint.Connections()
+		fresh, err := login.Endpoint.Connections()
 		if err != nil {
 			return nil, err
 		}
-		pool, _ = s.pools.LoadOrStore(l.Endpoint.CA, fresh)
+		pool, _ = l.pools.LoadOrStore(login.Endpoint.CA, fresh)
 	}
-	return l.Transport(pool.(*http.Transport))
+	return login.Transport(pool.(*http.Transport))
 }

@@ -111,6 +111,8 @@ type EndpointStatus struct {
 	// The buckets or NameNodes by which URLs name it. None means all other buckets.
 	Hosts         []string `protobuf:"bytes,4,rep,name=hosts,proto3" json:"hosts,omitempty"`
 	HasCredential bool     `protobuf:"varint,5,opt,name=has_credential,json=hasCredential,proto3" json:"has_credential,omitempty"`
+	// The ResourceManager's AWS profile that the user's jobs get while the user has stored no credential, if any.
+	AwsProfile    string `protobuf:"bytes,6,opt,name=aws_profile,json=awsProfile,proto3" json:"aws_profile,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -178,6 +180,13 @@ func (x *EndpointStatus) GetHasCredential() bool {
 		return x.HasCredential
 	}
 	return false
+}
+
+func (x *EndpointStatus) GetAwsProfile() string {
+	if x != nil {
+		return x.AwsProfile
+	}
+	return ""
 }
 
 type SetCredentialRequest struct {
@@ -345,6 +354,10 @@ type StorageLogin struct {
 	Datanodes     []string               `protobuf:"bytes,8,rep,name=datanodes,proto3" json:"datanodes,omitempty"`
 	User          string                 `protobuf:"bytes,9,opt,name=user,proto3" json:"user,omitempty"`
 	Credential    *StorageCredential     `protobuf:"bytes,10,opt,name=credential,proto3" json:"credential,omitempty"`
+	Encryption    string                 `protobuf:"bytes,11,opt,name=encryption,proto3" json:"encryption,omitempty"`
+	KmsKey        string                 `protobuf:"bytes,12,opt,name=kms_key,json=kmsKey,proto3" json:"kms_key,omitempty"`
+	RequesterPays bool                   `protobuf:"varint,13,opt,name=requester_pays,json=requesterPays,proto3" json:"requester_pays,omitempty"`
+	Umask         string                 `protobuf:"bytes,14,opt,name=umask,proto3" json:"umask,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -449,6 +462,34 @@ func (x *StorageLogin) GetCredential() *StorageCredential {
 	return nil
 }
 
+func (x *StorageLogin) GetEncryption() string {
+	if x != nil {
+		return x.Encryption
+	}
+	return ""
+}
+
+func (x *StorageLogin) GetKmsKey() string {
+	if x != nil {
+		return x.KmsKey
+	}
+	return ""
+}
+
+func (x *StorageLogin) GetRequesterPays() bool {
+	if x != nil {
+		return x.RequesterPays
+	}
+	return false
+}
+
+func (x *StorageLogin) GetUmask() string {
+	if x != nil {
+		return x.Umask
+	}
+	return ""
+}
+
 var File_bobbin_v1_storage_proto protoreflect.FileDescriptor
 
 const file_bobbin_v1_storage_proto_rawDesc = "" +
@@ -456,13 +497,15 @@ const file_bobbin_v1_storage_proto_rawDesc = "" +
 	"\x17bobbin/v1/storage.proto\x12\tbobbin.v1\"\x16\n" +
 	"\x14ListEndpointsRequest\"P\n" +
 	"\x15ListEndpointsResponse\x127\n" +
-	"\tendpoints\x18\x01 \x03(\v2\x19.bobbin.v1.EndpointStatusR\tendpoints\"\x87\x01\n" +
+	"\tendpoints\x18\x01 \x03(\v2\x19.bobbin.v1.EndpointStatusR\tendpoints\"\xa8\x01\n" +
 	"\x0eEndpointStatus\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x12\n" +
 	"\x04kind\x18\x02 \x01(\tR\x04kind\x12\x10\n" +
 	"\x03url\x18\x03 \x01(\tR\x03url\x12\x14\n" +
 	"\x05hosts\x18\x04 \x03(\tR\x05hosts\x12%\n" +
-	"\x0ehas_credential\x18\x05 \x01(\bR\rhasCredential\"p\n" +
+	"\x0ehas_credential\x18\x05 \x01(\bR\rhasCredential\x12\x1f\n" +
+	"\vaws_profile\x18\x06 \x01(\tR\n" +
+	"awsProfile\"p\n" +
 	"\x14SetCredentialRequest\x12\x1a\n" +
 	"\bendpoint\x18\x01 \x01(\tR\bendpoint\x12<\n" +
 	"\n" +
@@ -472,7 +515,7 @@ const file_bobbin_v1_storage_proto_rawDesc = "" +
 	"\x11StorageCredential\x12\x15\n" +
 	"\x06key_id\x18\x01 \x01(\tR\x05keyId\x12\x1b\n" +
 	"\x06secret\x18\x02 \x01(\tB\x03\x80\x01\x01R\x06secret\x12\x19\n" +
-	"\x05token\x18\x03 \x01(\tB\x03\x80\x01\x01R\x05token\"\x9f\x02\n" +
+	"\x05token\x18\x03 \x01(\tB\x03\x80\x01\x01R\x05token\"\x95\x03\n" +
 	"\fStorageLogin\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x12\n" +
 	"\x04kind\x18\x02 \x01(\tR\x04kind\x12\x10\n" +
@@ -486,7 +529,13 @@ const file_bobbin_v1_storage_proto_rawDesc = "" +
 	"\n" +
 	"credential\x18\n" +
 	" \x01(\v2\x1c.bobbin.v1.StorageCredentialR\n" +
-	"credential2\xb8\x01\n" +
+	"credential\x12\x1e\n" +
+	"\n" +
+	"encryption\x18\v \x01(\tR\n" +
+	"encryption\x12\x17\n" +
+	"\akms_key\x18\f \x01(\tR\x06kmsKey\x12%\n" +
+	"\x0erequester_pays\x18\r \x01(\bR\rrequesterPays\x12\x14\n" +
+	"\x05umask\x18\x0e \x01(\tR\x05umask2\xb8\x01\n" +
 	"\x0eStorageService\x12R\n" +
 	"\rListEndpoints\x12\x1f.bobbin.v1.ListEndpointsRequest\x1a .bobbin.v1.ListEndpointsResponse\x12R\n" +
 	"\rSetCredential\x12\x1f.bobbin.v1.SetCredentialRequest\x1a .bobbin.v1.SetCredentialResponseB7Z5github.com/bobbin-run/bobbin/proto/bobbin/v1;bobbinv1b\x06proto3"

@@ -21,6 +21,7 @@ import (
 	"github.com/bobbin-run/bobbin/internal/observe"
 	"github.com/bobbin-run/bobbin/internal/resource"
 	"github.com/bobbin-run/bobbin/internal/rpc"
+	"github.com/bobbin-run/bobbin/internal/storage/awsprofile"
 	"github.com/bobbin-run/bobbin/internal/storage/endpoint"
 	pb "github.com/bobbin-run/bobbin/proto/bobbin/v1"
 	"github.com/bobbin-run/bobbin/proto/bobbin/v1/bobbinv1connect"
@@ -95,6 +96,8 @@ type Service struct {
 	archive  *archive.Archive
 	// endpoints are replaced at a reload, never changed.
 	endpoints atomic.Pointer[endpoint.Set]
+	// awsProfiles are those that endpoints lend to users.
+	awsProfiles awsprofile.Cache
 	// inherited is the number of the last application that an earlier ResourceManager admitted.
 	inherited int64
 
@@ -201,6 +204,7 @@ func (s *Service) Reload(ctx context.Context) error {
 			s.restoreQueueStates(c)
 			s.registry.Configure(settings.Users)
 			s.endpoints.Store(&settings.Endpoints)
+			s.awsProfiles.Clear()
 			return nil
 		})
 	})

@@ -5,6 +5,7 @@ import (
 	"context"
 	"maps"
 	"slices"
+	"time"
 
 	"connectrpc.com/connect"
 	"google.golang.org/protobuf/proto"
@@ -12,24 +13,25 @@ import (
 	"github.com/bobbin-run/bobbin/internal/ids"
 	"github.com/bobbin-run/bobbin/internal/rpc"
 	"github.com/bobbin-run/bobbin/internal/storage"
+	"github.com/bobbin-run/bobbin/internal/storage/awsprofile"
 	"github.com/bobbin-run/bobbin/internal/storage/endpoint"
 	pb "github.com/bobbin-run/bobbin/proto/bobbin/v1"
 	"github.com/bobbin-run/bobbin/rm/internal/core"
+	"github.com/bobbin-run/bobbin/rm/internal/registry"
 )
 
 // storageService keeps users' credentials for the operator's endpoints. Only the
-// nodes that run a user's containers get them back.
+// nodes that run a user's containers get them back, or a key of a profile that the user is lent.
 type storageService struct{ *Service }
 
-func (s storageService) ListEndpoints(
-	ctx context.Context, _ *pb.ListEndpointsRequest,
-) (*pb.ListEndpointsResponse, error) {
-	user, endpoints, response := callerOf(ctx).user.Name, *s.endpoints.Load(), &pb.ListEndpointsResponse{}
+func (s storageService) ListEndpoints(ctx context.Context, _ *pb.ListEndpointsRequest) (*pb.ListEndpointsResponse, error) {
+	user, endpoints := callerOf(ctx).user, *s.endpoints.Load()
+	response := &pb.ListEndpointsResponse{}
 	for _, name := range slices.Sorted(maps.Keys(endpoints)) {
 		e := endpoints[name]
 		response.Endpoints = append(response.Endpoints, &pb.EndpointStatus{
 			Name: name, Kind: e.Kind, Url: e.URL, Hosts: e.Hosts(name),
-			HasCredential: s.registry.Credential(user, name) != nil,
+			HasCredential: s.registry.Credential(user.Name, name) != nil, AwsProfile: lentProfile(e, user),
 		})
 	}
 	return response, nil
@@ -40,9 +42,9 @@ func (s storageService) SetCredential(
 ) (*pb.SetCredentialResponse, error) {
 	user, name := callerOf(ctx).user.Name, request.Endpoint
 	e, listed := (*s.endpoints.Load())[name]
+	stored := s.registry.Credential(user, name) != nil // also for an endpoint that the operator has dropped
 	switch {
-	case request.Credential == nil && (listed || s.registry.Credential(user, name) != nil):
-		// A credential can be removed even after the operator has dropped its endpoint.
+	case request.Credential == nil && (listed || stored):
 		return &pb.SetCredentialResponse{}, s.registry.SetCredential(user, name, nil)
 	case !listed:
 		return nil, rpc.Errorf(connect.CodeNotFound, "there is no endpoint %.80q; `bobbin storage list` shows them", name)
@@ -84,19 +86,55 @@ func (s trackerService) GetStorageLogin(
 		return nil, err
 	}
 	if sealed := s.registry.Credential(user.GetName(), login.Name); sealed != nil {
-		var stored pb.StorageCredential
-		plain, err := s.config.Sealer.Open(nil, nil, sealed, owner(user.GetName(), login.Name))
-		if err == nil {
-			err = proto.Unmarshal(plain, &stored)
-		}
-		login.Credential = endpoint.CredentialOf(&stored)
-		if cmp.Or(err, login.Credential.Check(login.Endpoint.Kind)) != nil {
-			return nil, rpc.Errorf(connect.CodeFailedPrecondition,
-				"the cluster's authority or the endpoint's kind has changed since the credential was stored: "+
-					"run `bobbin storage login %s` again", login.Name)
-		}
+		login.Credential, err = s.unseal(sealed, user.GetName(), login)
+	} else if profile := lentProfile(login.Endpoint, user); profile != "" {
+		login.Credential, err = s.profileCredential(ctx, profile)
+	}
+	if err != nil {
+		return nil, err
 	}
 	return &pb.GetStorageLoginResponse{Login: login.Proto()}, nil
+}
+
+func (s *Service) unseal(sealed []byte, user string, login endpoint.Login) (endpoint.Credential, error) {
+	var stored pb.StorageCredential
+	plain, err := s.config.Sealer.Open(nil, nil, sealed, owner(user, login.Name))
+	if err == nil {
+		err = proto.Unmarshal(plain, &stored)
+	}
+	credential := endpoint.CredentialOf(&stored)
+	if err != nil || credential.Check(login.Endpoint.Kind) != nil {
+		const why = "the cluster's authority or the endpoint's kind has changed since the credential was stored"
+		return endpoint.Credential{}, rpc.Errorf(connect.CodeFailedPrecondition, "%s: run `bobbin storage login %s` again", why, login.Name)
+	}
+	return credential, nil
+}
+
+// lentProfile returns the AWS profile that the operator lends to a user for e, if any.
+func lentProfile(e endpoint.Endpoint, user *pb.User) string {
+	for _, profile := range e.AWSProfiles {
+		if user != nil && registry.Lists(profile.Users, user) { // A removed user's containers may still run.
+			return profile.Name
+		}
+	}
+	return ""
+}
+
+// profileTimeout is shorter than a node's patience, so that the node hears what is slow.
+// The search for a key goes on, and the node's next call gets its result.
+const profileTimeout = 4 * time.Second
+
+func (s *Service) profileCredential(ctx context.Context, profile string) (endpoint.Credential, error) {
+	ctx, cancel := context.WithTimeout(ctx, profileTimeout)
+	defer cancel()
+	key, err := s.awsProfiles.Key(ctx, profile, s.config.Log)
+	switch {
+	case err == nil:
+		return endpoint.CredentialFor(key), nil
+	case awsprofile.Temporary(err):
+		return endpoint.Credential{}, connect.NewError(connect.CodeUnavailable, err)
+	}
+	return endpoint.Credential{}, connect.NewError(connect.CodeFailedPrecondition, err)
 }
 
 func (s *Service) endpointOf(url string) (string, endpoint.Endpoint, error) {

@@ -15,7 +15,7 @@ import (
 )
 
 func (inv *invocation) submitEmbedded(ctx context.Context, flags submitFlags, w work) error {
-	endpoints, err := ownersEndpoints(w.paths)
+	endpoints, err := ownersEndpoints(ctx, w.paths)
 	if err != nil {
 		return err
 	}

@@ -31,7 +31,7 @@ func dataPath(flag, path string) (string, error) {
 }
 
 // ownersEndpoints returns the endpoints that an embedded cluster needs for the URLs among paths.
-func ownersEndpoints(paths []string) (endpoint.Set, error) {
+func ownersEndpoints(ctx context.Context, paths []string) (endpoint.Set, error) {
 	var urls []storage.URL
 	for _, path := range paths {
 		if u, err := storage.ParseURL(path); err == nil {
@@ -45,7 +45,7 @@ func ownersEndpoints(paths []string) (endpoint.Set, error) {
 	if account, err := user.Current(); err == nil {
 		name = account.Username
 	}
-	return endpoint.ForOwner(os.Getenv, name, urls)
+	return endpoint.ForOwner(ctx, name, urls)
 }
 
 // loginAsOwner gives an embedded cluster the credentials in its owner's environment.

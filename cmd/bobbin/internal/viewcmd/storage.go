@@ -6,9 +6,11 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"log/slog"
 	"os"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
@@ -17,6 +19,7 @@ import (
 	"github.com/bobbin-run/bobbin/cmd/bobbin/internal/command"
 	"github.com/bobbin-run/bobbin/cmd/bobbin/internal/render"
 	"github.com/bobbin-run/bobbin/internal/storage"
+	"github.com/bobbin-run/bobbin/internal/storage/awsprofile"
 	"github.com/bobbin-run/bobbin/internal/storage/endpoint"
 	pb "github.com/bobbin-run/bobbin/proto/bobbin/v1"
 )
@@ -46,14 +49,25 @@ func (inv *invocation) listEndpoints(ctx context.Context, c *client.Client, _ []
 		t := render.NewTable(inv.Stdout, "NAME", "ADDRESS", "SERVES", "YOUR CREDENTIAL")
 		for _, e := range response.Endpoints {
 			serves := e.Kind + "://" + cmp.Or(strings.Join(e.Hosts, ", "+e.Kind+"://"), "*")
-			t.Row(e.Name, e.Url, serves, map[bool]string{true: "stored", false: "none"}[e.HasCredential])
+			t.Row(e.Name, e.Url, serves, describeCredential(e))
 		}
 		return t.Flush()
 	})
 }
 
+func describeCredential(e *pb.EndpointStatus) string {
+	switch {
+	case e.HasCredential:
+		return "stored"
+	case e.AwsProfile != "":
+		return "the cluster's AWS profile " + e.AwsProfile
+	}
+	return "none"
+}
+
 func newLoginCommand(inv *invocation) *cobra.Command {
 	var fromEnv bool
+	var profile string
 	cmd := &cobra.Command{
 		Use:   "login ENDPOINT",
 		Short: "Store your credential for an endpoint",
@@ -62,11 +76,13 @@ and no command shows it again.
 
 It is read from standard input, one value a line: for S3 the access key's id, its secret,
 and a session token if there is one; for HDFS a delegation token. HDFS without Kerberos needs none.`,
-		Example: "  bobbin storage login lake\n  bobbin storage login lake --from-env",
+		Example: "  bobbin storage login lake\n  bobbin storage login lake --from-env\n  bobbin storage login lake --profile work",
 		Args:    command.Arity(1, 1),
 	}
 	cmd.Flags().BoolVar(&fromEnv, "from-env", false,
 		"read AWS_ACCESS_KEY_ID, AWS_SECRET_ACCESS_KEY and AWS_SESSION_TOKEN, or BOBBIN_HDFS_TOKEN, instead")
+	cmd.Flags().StringVar(&profile, "profile", "", "take the present key of the AWS profile `NAME` instead")
+	cmd.MarkFlagsMutuallyExclusive("from-env", "profile")
 	cmd.RunE = inv.Connected(func(ctx context.Context, c *client.Client, args []string) error {
 		response, err := c.Storage.ListEndpoints(ctx, &pb.ListEndpointsRequest{})
 		if err != nil {
@@ -77,11 +93,19 @@ and a session token if there is one; for HDFS a delegation token. HDFS without K
 			return fmt.Errorf("there is no endpoint %.80q; `bobbin storage list` shows them", args[0])
 		}
 		kind := response.Endpoints[i].Kind
-		credential := endpoint.CredentialFrom(os.Getenv, kind)
-		if !fromEnv {
-			if credential, err = inv.readCredential(ctx, kind); err != nil {
-				return err
-			}
+		var credential endpoint.Credential
+		switch {
+		case fromEnv:
+			credential = endpoint.CredentialFrom(os.Getenv, kind)
+		case profile != "" && kind != storage.S3:
+			err = fmt.Errorf("--profile is for S3, and %s is HDFS", args[0])
+		case profile != "":
+			credential, err = inv.profileCredential(ctx, profile)
+		default:
+			credential, err = inv.readCredential(ctx, kind)
+		}
+		if err != nil {
+			return err
 		}
 		if err := credential.Check(kind); err != nil {
 			return fmt.Errorf("%w; see `bobbin storage login --help`", err)
@@ -101,6 +125,20 @@ func (inv *invocation) setCredential(
 		inv.Console.Note(note, name)
 		return nil
 	})
+}
+
+// profileCredential returns the key that one of the user's own AWS profiles has now.
+func (inv *invocation) profileCredential(ctx context.Context, name string) (endpoint.Credential, error) {
+	profile, err := awsprofile.Load(ctx, name, slog.New(slog.DiscardHandler))
+	if err != nil {
+		return endpoint.Credential{}, err
+	}
+	key, expires, err := profile.Key(ctx)
+	if !expires.IsZero() {
+		inv.Console.Note("The key expires at %s, and the cluster cannot renew it: log in again before then.",
+			expires.Local().Format(time.DateTime))
+	}
+	return endpoint.CredentialFor(key), err
 }
 
 // readCredential asks on a terminal, without echo, and otherwise reads lines.
