@@ -61,6 +61,12 @@ func install(name string, fill func(dir string) error) (string, error) {
 	return dir, os.WriteFile(done, nil, 0o644)
 }
 
+// fromCondaForge makes an environment at prefix. The args are packages, and options for micromamba.
+func fromCondaForge(ctx context.Context, prefix string, args ...string) error {
+	create := []string{"create", "--yes", "--quiet", "--prefix", prefix, "--channel", "conda-forge"}
+	return Run(exec.CommandContext(ctx, "micromamba", append(create, args...)...))
+}
+
 // Run runs cmd to its end. An error holds the last of its output.
 func Run(cmd *exec.Cmd) error {
 	if output, err := cmd.CombinedOutput(); err != nil {
@@ -142,20 +148,20 @@ func (p *Process) Stop() {
 	}
 }
 
-// put makes a request without a body.
-func put(ctx context.Context, transport http.RoundTripper, url string) error {
-	r, err := http.NewRequestWithContext(ctx, http.MethodPut, url, nil)
+// request sends no body, and returns that of the answer.
+func request(ctx context.Context, transport http.RoundTripper, method, url string) ([]byte, error) {
+	r, err := http.NewRequestWithContext(ctx, method, url, nil)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	response, err := transport.RoundTrip(r)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	defer response.Body.Close()
 	body, err := io.ReadAll(response.Body)
 	if err == nil && response.StatusCode >= http.StatusMultipleChoices {
-		err = fmt.Errorf("PUT %s: %s: %s", url, response.Status, tail(body))
+		err = fmt.Errorf("%s %s: %s: %s", method, url, response.Status, tail(body))
 	}
-	return err
+	return body, err
 }

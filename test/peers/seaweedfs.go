@@ -28,7 +28,7 @@ type SeaweedFS struct {
 // StartSeaweedFS keeps its data in dir. Installing it takes micromamba.
 func StartSeaweedFS(ctx context.Context, dir string, tenants ...string) (*SeaweedFS, error) {
 	home, err := install("seaweedfs-"+seaweedVersion, func(home string) error {
-		return Run(exec.CommandContext(ctx, "micromamba", "create", "--yes", "--quiet", "--prefix", home, "--channel", "conda-forge", "seaweedfs="+seaweedVersion))
+		return fromCondaForge(ctx, home, "seaweedfs="+seaweedVersion)
 	})
 	if err != nil {
 		return nil, err
@@ -43,7 +43,10 @@ func StartSeaweedFS(ctx context.Context, dir string, tenants ...string) (*Seawee
 		"-master.volumeSizeLimitMB=256", "-volume.max=200", "-volume.minFreeSpace=100MiB", "-filer.localSocket=filer.sock",
 		"-s3", "-s3.ip.bind=" + loopback, "-s3.config=" + identities, "-s3.localSocket=s3.sock", "-s3.port.iceberg=0",
 	}
-	ports := []string{"s3.port", "s3.port.grpc", "master.port", "master.port.grpc", "volume.port", "volume.port.grpc", "filer.port", "filer.port.grpc"}
+	var ports []string
+	for _, part := range []string{"s3", "master", "volume", "filer"} {
+		ports = append(ports, part+".port", part+".port.grpc")
+	}
 	addresses, err := FreeAddresses(len(ports))
 	if err != nil {
 		return nil, err
@@ -53,7 +56,7 @@ func StartSeaweedFS(ctx context.Context, dir string, tenants ...string) (*Seawee
 	}
 	s.Endpoint = endpoint.Endpoint{Kind: storage.S3, URL: "http://" + addresses[0]}
 	cmd := exec.Command(filepath.Join(home, "bin", "weed"), args...)
-	cmd.Env = []string{"HOME=" + dir, "TMPDIR=" + dir} // It would make an administrator of AWS_ACCESS_KEY_ID.
+	cmd.Env = []string{"HOME=" + dir, "TMPDIR=" + dir} // It would give a key in AWS_ACCESS_KEY_ID all rights.
 	if s.Process, err = Start(cmd, filepath.Join(dir, "seaweedfs.log")); err != nil {
 		return nil, err
 	}
@@ -96,7 +99,8 @@ func (s *SeaweedFS) makeBucket(ctx context.Context, tenant string) error {
 		return err
 	}
 	files, probe := s3.New(ctx, transport), "s3://"+tenant+"/probe"
-	if err := put(ctx, transport, "http://storage/s3/"+tenant); err != nil && !strings.Contains(err.Error(), "BucketAlready") {
+	_, err = request(ctx, transport, http.MethodPut, "http://storage/s3/"+tenant)
+	if err != nil && !strings.Contains(err.Error(), "BucketAlready") {
 		return err
 	}
 	if err := storage.WriteFile(files, probe, make([]byte, 4096)); err != nil {

@@ -2,7 +2,6 @@ package peers
 
 import (
 	"context"
-	"os/exec"
 	"path/filepath"
 )
 
@@ -13,7 +12,7 @@ const SparkVersion = "4.1.2"
 func InstallSpark(ctx context.Context) (string, error) {
 	prefix, err := install("spark-"+SparkVersion, func(prefix string) error {
 		// Jobs in Java need none of Python's packages, and without Python the package lands at the top of the prefix.
-		return Run(exec.CommandContext(ctx, "micromamba", "create", "--yes", "--quiet", "--prefix", prefix, "--channel", "conda-forge", "--no-deps", "pyspark="+SparkVersion))
+		return fromCondaForge(ctx, prefix, "--no-deps", "pyspark="+SparkVersion)
 	})
 	return filepath.Join(prefix, "pyspark"), err
 }
