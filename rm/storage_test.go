@@ -63,7 +63,8 @@ func TestAWSProfilesAreLentOnlyToThoseWhomTheOperatorNames(t *testing.T) {
 	if listed := must(bens.ListEndpoints(t.Context(), &pb.ListEndpointsRequest{})); listed.Endpoints[0].AwsProfile != "default" {
 		t.Errorf("ben is shown %v", listed)
 	}
-	must(bens.SetCredential(t.Context(), &pb.SetCredentialRequest{Endpoint: "lake", Credential: &pb.StorageCredential{KeyId: "own", Secret: "s"}}))
+	own := &pb.StorageCredential{KeyId: "own", Secret: "hush"}
+	must(bens.SetCredential(t.Context(), &pb.SetCredentialRequest{Endpoint: "lake", Credential: own}))
 	expect(map[string]string{"ana": "etl-1", "ben": "own"})
 
 	lend(`{profile: etl, users: [eve]}`)

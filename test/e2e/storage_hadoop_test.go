@@ -37,16 +37,18 @@ func TestJobsOnHDFS(t *testing.T) {
 	t.Run("tenants", func(t *testing.T) {
 		sh := NewShell(t)
 		cluster := sh.InitCluster(1)
-		cluster.Manager.Append(fmt.Sprintf("endpoints:\n  warehouse: {kind: hdfs, url: %q, datanodes: [localhost]}\n", server.Endpoint.URL))
+		const endpoints = "endpoints:\n  warehouse: {kind: hdfs, url: %q, datanodes: [localhost]}\n"
+		cluster.Manager.Append(fmt.Sprintf(endpoints, server.Endpoint.URL))
 		cluster.Start()
-		// The DataNode's machine has two nodes, and this one has its name.
+		// A second node is named as the DataNode is, so only it counts as near the blocks.
 		sh.Write("near.yaml", cluster.Admin.Must("admin", "node", "token", "localhost"))
 		cluster.AddNode("near.yaml").Start()
 		cluster.AwaitNodes(2)
 		ana, ben := cluster.AddUser("ana"), cluster.AddUser("ben")
 
 		var report Report
-		ana.JSON(&report, "run", Bundle(t, WordCount), "--input", "hdfs://warehouse/ana/in", "--output", "hdfs://warehouse/ana/named/out", "--split-size", "900KiB")
+		ana.JSON(&report, "run", Bundle(t, WordCount), "--split-size", "900KiB",
+			"--input", "hdfs://warehouse/ana/in", "--output", "hdfs://warehouse/ana/named/out")
 		checkRemoteCount(t, sh, files, home+"/named", text)
 		if ran := report.Counters["locality"]; ran["node_local"] == 0 || ran["node_local"]+ran["rack_local"]+ran["off_rack"] != 3 {
 			t.Errorf("want three maps, the first beside its block: %v", ran)

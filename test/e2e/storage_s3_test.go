@@ -30,7 +30,9 @@ func TestJobsOnS3(t *testing.T) {
 		return sh.With("AWS_ACCESS_KEY_ID="+server.Keys[tenant].KeyID, "AWS_SECRET_ACCESS_KEY="+server.Keys[tenant].Secret)
 	}
 	first, second := Text(1, 1<<20)+"\n", Text(2, 50_000)
-	storagetest.Put(t, bucket("ana"), "s3://ana/in", map[string]string{"a b+c%.txt": first, "deeper/é?#.txt": second, "empty": "", "_SUCCESS": "passed over"})
+	storagetest.Put(t, bucket("ana"), "s3://ana/in", map[string]string{
+		"a b+c%.txt": first, "deeper/é?#.txt": second, "empty": "", "_SUCCESS": "passed over",
+	})
 	job := []string{"run", Bundle(t, WordCount), "--input", "s3://ana/in/", "--split-size", "300KiB", "--reducers", "2", "--output"}
 
 	t.Run("embedded", func(t *testing.T) {
@@ -57,8 +59,10 @@ func TestJobsOnS3(t *testing.T) {
 	t.Run("tenants", func(t *testing.T) {
 		sh := NewShell(t)
 		cluster := sh.InitCluster(2)
-		key := sh.Write("blob-key.yaml", fmt.Sprintf("{access_key_id: %q, secret_access_key: %q}", server.Keys["cluster"].KeyID, server.Keys["cluster"].Secret))
-		cluster.Manager.Append(fmt.Sprintf("endpoints:\n  lake: {kind: s3, url: %q, buckets: [ana, ben, cluster]}\nblob_dir: s3://cluster/bobbin\nblob_key: %q\n", server.Endpoint.URL, key))
+		own := server.Keys["cluster"]
+		key := sh.Write("blob-key.yaml", fmt.Sprintf("{access_key_id: %q, secret_access_key: %q}", own.KeyID, own.Secret))
+		cluster.Manager.Append(fmt.Sprintf("endpoints:\n  lake: {kind: s3, url: %q, buckets: [ana, ben, cluster]}\n", server.Endpoint.URL))
+		cluster.Manager.Append(fmt.Sprintf("blob_dir: s3://cluster/bobbin\nblob_key: %q\n", key))
 		cluster.Start()
 		ana, ben := cluster.AddUser("ana"), cluster.AddUser("ben")
 

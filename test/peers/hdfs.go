@@ -66,7 +66,7 @@ func StartHDFSWithObserver(ctx context.Context, dir string) (*HDFS, error) {
 		"dfs.namenode.http-address.pair.observer": addresses[3],
 		"dfs.namenode.shared.edits.dir":           "file://" + filepath.Join(dir, "edits"),
 		"dfs.ha.log-roll.period":                  "3600",
-		"dfs.namenode.state.context.enabled": "true", // or the DataNode itself would read from the Observer
+		"dfs.namenode.state.context.enabled":      "true", // or the DataNode itself would read from the Observer
 		"dfs.client.failover.proxy.provider.pair": "org.apache.hadoop.hdfs.server.namenode.ha.ConfiguredFailoverProxyProvider",
 	}
 	return h.start(ctx, site, func() (*Process, error) {

@@ -99,13 +99,20 @@ func TestAnOwnersEndpointsComeFromWhatTheyTyped(t *testing.T) {
 }
 
 func TestAnOwnerGetsTheInstancesRoleOnlyByAsking(t *testing.T) {
+	const profiles = `
+[profile mine]
+aws_access_key_id = id
+aws_secret_access_key = hush
+[profile keyless]
+region = eu-west-3
+`
 	for variable, lent := range map[string]bool{
 		"AWS_REGION=eu-west-3": false, "AWS_DEFAULTS_MODE=auto": false, "AWS_PROFILE=keyless": false,
 		"AWS_PROFILE=mine": true, "AWS_EC2_METADATA_DISABLED=false": true,
 	} {
 		t.Run(variable, func(t *testing.T) {
 			aws := awstest.Isolate(t)
-			aws.Configure(t, "[profile mine]\naws_access_key_id = id\naws_secret_access_key = hush\n[profile keyless]\nregion = eu-west-3\n")
+			aws.Configure(t, profiles)
 			name, value, _ := strings.Cut(variable, "=")
 			t.Setenv(name, value)
 			set, err := ForOwner(t.Context(), "ana", []storage.URL{parse(t, "s3://bucket")})

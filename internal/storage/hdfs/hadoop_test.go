@@ -57,7 +57,8 @@ func TestHadoop(t *testing.T) {
 		storagetest.Begin(t, out)
 		storagetest.Stage(t, out, "a", "day/part-0", "text")
 		storagetest.Must(t, out.Commit([]string{"a"}))
-		for path, want := range map[string]string{"": "750", "/out": "750", "/out/day": "750", "/out/day/part-0": "640", "/out/_SUCCESS": "640"} {
+		modes := map[string]string{"": "750", "/out": "750", "/out/day": "750", "/out/day/part-0": "640", "/out/_SUCCESS": "640"}
+		for path, want := range modes {
 			if got, err := server.Mode(t.Context(), server.Endpoint.URL, "/ana/modes"+path); got != want {
 				t.Errorf("%s: got %s and %v, want %s", path, got, err, want)
 			}

@@ -72,7 +72,8 @@ func TestRedirectsGoOnlyWhereTheOperatorAllows(t *testing.T) {
 		"https://active.invalid:9864": true, "https://ONE.invalid:1": true, "https://two.invalid:9864": true,
 		"https://a.rack.invalid": true, "https://192.0.2.7:9864": true,
 		"https://two.invalid:22": false, "https://rack.invalid": false, "https://arack.invalid": false, "https://192.0.2.16": false,
-		"https://one.invalid@other.invalid": false, "https://one.invalid.other.invalid": false, "http://one.invalid": false, "ftp://one.invalid": false,
+		"https://one.invalid@other.invalid": false, "https://one.invalid.other.invalid": false,
+		"http://one.invalid": false, "ftp://one.invalid": false,
 	} {
 		m := &mock{dataNode: target}
 		err := storage.WriteFile(hdfs.New(t.Context(), server(storagetest.Direct(m), allowed...)), file, []byte("text"))
@@ -164,7 +165,8 @@ func TestATokenReplacesTheUserAndStaysOutOfErrors(t *testing.T) {
 	})))
 	s.Token = "hush"
 	_, err := hdfs.New(t.Context(), s).Stat(file)
-	if text := fmt.Sprint(err); !strings.Contains(text, "delegation=") || strings.Contains(text, "hush") || strings.Contains(text, "user.name") {
+	text := fmt.Sprint(err)
+	if !strings.Contains(text, "delegation=") || strings.Contains(text, "hush") || strings.Contains(text, "user.name") {
 		t.Errorf("got %v", err)
 	}
 }

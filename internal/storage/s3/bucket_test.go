@@ -54,7 +54,10 @@ func TestAListingThatNeverEndsIsGivenUp(t *testing.T) {
 var advice = s3.Advice{Key: "log in", Region: "set the region", Encryption: "set encryption", RequesterPays: "agree to pay"}
 
 func TestABucketsRuleIsNamedWhenItRefuses(t *testing.T) {
-	for want, bucket := range map[string]s3test.Bucket{advice.Encryption: {Encryption: "AES256"}, advice.RequesterPays: {RequesterPays: true}} {
+	for want, bucket := range map[string]s3test.Bucket{
+		advice.Encryption:    {Encryption: "AES256"},
+		advice.RequesterPays: {RequesterPays: true},
+	} {
 		bucket.Server = &s3test.Server{}
 		s := server(storagetest.Direct(bucket))
 		s.Advice = advice

@@ -104,8 +104,9 @@ func (s *Service) unseal(sealed []byte, user string, login endpoint.Login) (endp
 	}
 	credential := endpoint.CredentialOf(&stored)
 	if err != nil || credential.Check(login.Endpoint.Kind) != nil {
-		const why = "the cluster's authority or the endpoint's kind has changed since the credential was stored"
-		return endpoint.Credential{}, rpc.Errorf(connect.CodeFailedPrecondition, "%s: run `bobbin storage login %s` again", why, login.Name)
+		const message = "the cluster's authority or the endpoint's kind has changed since the credential was stored: " +
+			"run `bobbin storage login %s` again"
+		return endpoint.Credential{}, rpc.Errorf(connect.CodeFailedPrecondition, message, login.Name)
 	}
 	return credential, nil
 }

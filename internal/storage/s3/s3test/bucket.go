@@ -50,8 +50,8 @@ func (b Bucket) listWithGaps(w http.ResponseWriter, r *http.Request, query url.V
 	const afterGap = "after-gap:"
 	token, gapSent := strings.CutPrefix(query.Get("continuation-token"), afterGap)
 	if !gapSent {
-		const empty = "<ListBucketResult><IsTruncated>true</IsTruncated><NextContinuationToken>%s</NextContinuationToken></ListBucketResult>"
-		fmt.Fprintf(w, empty, afterGap+token)
+		fmt.Fprint(w, "<ListBucketResult><IsTruncated>true</IsTruncated>")
+		fmt.Fprintf(w, "<NextContinuationToken>%s</NextContinuationToken></ListBucketResult>", afterGap+token)
 		return
 	}
 	query.Set("continuation-token", token)
