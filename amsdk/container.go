@@ -102,8 +102,8 @@ func Caller(request http.Header) string { return request.Get(door.CallerHeader) 
 // wasm guest has none of them.
 type Files struct{ door *door.Door }
 
-// ErrInterrupted means that the node's agent restarted during a Create, Keep or
-// Rename, which may or may not have happened. Other calls are simply repeated.
+// ErrInterrupted means that the node's agent restarted during a Create, Keep, Rename
+// or Exchange, which may or may not have happened. Other calls are simply repeated.
 var ErrInterrupted = door.ErrInterrupted
 
 // Open opens a regular file for reading.
@@ -148,6 +148,10 @@ func (f Files) MkdirAll(ctx context.Context, path string) error { return f.door.
 func (f Files) Rename(ctx context.Context, from, to string) error {
 	return f.door.Rename(ctx, from, to)
 }
+
+// Exchange swaps two files or folders in one step. On a file system that cannot,
+// such as NFS, the error matches [errors.ErrUnsupported].
+func (f Files) Exchange(ctx context.Context, a, b string) error { return f.door.Exchange(ctx, a, b) }
 
 // RemoveAll removes path and all below it. A missing path is no error.
 func (f Files) RemoveAll(ctx context.Context, path string) error { return f.door.RemoveAll(ctx, path) }

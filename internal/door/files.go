@@ -17,8 +17,8 @@ import (
 // MaxEntries bounds the folder that [Door.ReadDir] lists.
 const MaxEntries = 1_000_000
 
-// ErrInterrupted means that the agent restarted during a Create, Keep or Rename,
-// which may or may not have happened.
+// ErrInterrupted means that the agent restarted during a Create, Keep, Rename or
+// Exchange, which may or may not have happened.
 var ErrInterrupted = errors.New("the node's agent restarted before it answered")
 
 // Open opens a regular file for reading.
@@ -97,6 +97,9 @@ func (d *Door) Rename(ctx context.Context, from, to string) error {
 	return d.do(ctx, opRename, from, to)
 }
 
+// Exchange swaps two files or folders in one step.
+func (d *Door) Exchange(ctx context.Context, a, b string) error { return d.do(ctx, opExchange, a, b) }
+
 // RemoveAll removes path and all below it. A missing path is no error.
 func (d *Door) RemoveAll(ctx context.Context, path string) error {
 	return d.do(ctx, opRemove, path, "")
@@ -126,7 +129,7 @@ func (d *Door) call(ctx context.Context, req request) (result, error) {
 	switch {
 	case err == nil:
 		return r, nil
-	case req.Op == opRename:
+	case req.Op == opRename, req.Op == opExchange:
 		return result{}, &os.LinkError{Op: string(req.Op), Old: string(req.Path), New: string(req.To), Err: err}
 	}
 	return result{}, &fs.PathError{Op: string(req.Op), Path: string(req.Path), Err: err}

@@ -28,6 +28,7 @@ type Files interface {
 	MkdirAll(path string) error
 	// Rename fails if to exists.
 	Rename(from, to string) error
+	Exchange(a, b string) error
 	RemoveAll(path string) error
 	SyncDir(path string) error
 }
@@ -78,6 +79,8 @@ func serveRequest(conn *net.UnixConn, files Files, req request) error {
 		return writeOutcome(conn, files.MkdirAll(path))
 	case opRename:
 		return writeOutcome(conn, files.Rename(path, string(req.To)))
+	case opExchange:
+		return writeOutcome(conn, files.Exchange(path, string(req.To)))
 	case opRemove:
 		return writeOutcome(conn, files.RemoveAll(path))
 	case opSync:

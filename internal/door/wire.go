@@ -37,12 +37,15 @@ const (
 	opVersions operation = "versions"
 	opMkdir    operation = "mkdir"
 	opRename   operation = "rename"
+	opExchange operation = "exchange"
 	opRemove   operation = "remove"
 	opSync     operation = "sync"
 )
 
 // repeatable reports whether doing op twice is the same as doing it once.
-func (op operation) repeatable() bool { return op != opCreate && op != opKeep && op != opRename }
+func (op operation) repeatable() bool {
+	return op != opCreate && op != opKeep && op != opRename && op != opExchange
+}
 
 type request struct {
 	Op   operation `json:"op"`

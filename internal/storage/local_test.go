@@ -1,69 +1,223 @@
 package storage_test
 
 import (
+	"context"
 	"errors"
+	"os"
 	"testing"
+	"testing/synctest"
+	"time"
 
 	"github.com/bobbin-run/bobbin/internal/storage"
 	"github.com/bobbin-run/bobbin/internal/storage/storagetest"
 )
 
-func TestLocal(t *testing.T) { storagetest.Run(t, storagetest.Tree(storage.Local{}, t.TempDir())) }
+var must = storagetest.Must
 
-// dying is a tree whose nth change fails. If late is set, it takes effect all the same.
-type dying struct {
+func disk(t *testing.T) storagetest.Store { return storagetest.Tree(storage.Local{}, t.TempDir()) }
+
+func TestLocal(t *testing.T) { storagetest.Run(t, disk(t)) }
+
+// gated is the disk behind a gate. For speed it never waits for the disk.
+type gated struct {
 	storage.Local
-	left *int
-	late bool
+	gate      storagetest.Gate
+	exchanges bool
 }
 
-func (d dying) change(do func() error) error {
-	*d.left--
-	if *d.left > 0 {
-		return do()
+func pass[T any](g gated, request string, do func() (T, error)) (result T, err error) {
+	if fault := g.gate(request, func() { result, err = do() }); fault != nil {
+		return result, fault
 	}
-	if d.late && *d.left == 0 {
-		_ = do()
-	}
-	return errors.New("the master died")
+	return result, err
 }
 
-func (d dying) Mkdir(path string) error { return d.change(func() error { return d.Local.Mkdir(path) }) }
-
-func (d dying) Rename(from, to string) error {
-	return d.change(func() error { return d.Local.Rename(from, to) })
+func (g gated) change(request string, do func() error) error {
+	_, err := pass(g, request, func() (any, error) { return nil, do() })
+	return err
 }
 
-func (d dying) Create(path string) (file storage.Writer, err error) {
-	err = d.change(func() error {
-		file, err = d.Local.Create(path)
-		return err
+func (g gated) Open(path string) (storage.Reader, error) {
+	return pass(g, "open "+path, func() (storage.Reader, error) { return g.Local.Open(path) })
+}
+
+func (g gated) Stat(path string) (storage.Entry, error) {
+	return pass(g, "stat "+path, func() (storage.Entry, error) { return g.Local.Stat(path) })
+}
+
+func (g gated) List(path string) ([]storage.Entry, error) {
+	return pass(g, "list "+path, func() ([]storage.Entry, error) { return g.Local.List(path) })
+}
+
+func (g gated) Create(path string) (storage.Writer, error) {
+	return pass(g, "create "+path, func() (storage.Writer, error) {
+		file, err := g.Local.Create(path)
+		return unsynced{file}, err
 	})
-	return file, err
 }
 
-func TestNextMasterFinishesACommit(t *testing.T) {
-	for variant := range 4 {
-		overwrite, late := variant&1 != 0, variant&2 != 0
-		storagetest.Interrupt(t, overwrite, func() (storagetest.Store, func(int) (storagetest.Store, func() bool)) {
-			root := t.TempDir()
-			return storagetest.Tree(storage.Local{}, root), func(n int) (storagetest.Store, func() bool) {
-				return storagetest.Tree(dying{left: &n, late: late}, root), func() bool { return n <= 0 }
-			}
-		})
+func (g gated) Mkdir(path string) error {
+	return g.change("mkdir "+path, func() error { return g.Local.Mkdir(path) })
+}
+
+func (g gated) RemoveAll(path string) error {
+	return g.change("remove "+path, func() error { return g.Local.RemoveAll(path) })
+}
+
+func (g gated) Rename(from, to string) error {
+	return g.change("rename "+from, func() error { return g.Local.Rename(from, to) })
+}
+
+func (g gated) Sync(path string) error { return g.change("sync "+path, func() error { return nil }) }
+
+func (g gated) Exchange(a, b string) error {
+	if !g.exchanges {
+		return errors.ErrUnsupported
 	}
+	return g.change("exchange "+a, func() error { return g.Local.Exchange(a, b) })
 }
 
-func TestFailedOverwritePutsTheOldOutputBack(t *testing.T) {
-	root, old := t.TempDir(), map[string]string{"out/part-0": "old", "out/_SUCCESS": ""}
-	whole := storagetest.Tree(storage.Local{}, root)
-	storagetest.Put(t, whole.FS, root, old)
-	storagetest.Begin(t, whole.Job("master", true))
-	storagetest.Stage(t, whole.Job("master", true), "a", "part-0", "new")
-	if err := storagetest.Tree(dying{left: new(6)}, root).Job("master", true).Commit([]string{"a"}); err == nil {
+type unsynced struct{ storage.Writer }
+
+func (unsynced) Sync() error { return nil }
+
+func open(_ string, do func()) error {
+	do()
+	return nil
+}
+
+// A disk that cannot exchange takes the same steps as HDFS, whose tests interrupt those.
+func TestACommitThatIsInterruptedAtAnyStep(t *testing.T) {
+	dir := t.TempDir()
+	if err := (storage.Local{}).Exchange(dir, t.TempDir()); errors.Is(err, errors.ErrUnsupported) {
+		t.Skip("the temporary folder's file system cannot exchange two folders")
+	}
+	storagetest.Interrupt(t, func(t *testing.T) storagetest.Rig {
+		return storagetest.Rig{
+			Store: storagetest.Tree(gated{gate: open, exchanges: true}, t.TempDir()),
+			Gated: func(_ context.Context, gate storagetest.Gate) storage.Publisher {
+				return storage.ByRename(gated{gate: gate, exchanges: true})
+			},
+		}
+	})
+}
+
+var oldFiles, newFiles = map[string]string{"part-0": "old"}, map[string]string{"part-0": "new"}
+
+func TestTheOldOutputComesBackAfterANodeHasRemovedTheStagingFolder(t *testing.T) {
+	s := disk(t)
+	storagetest.Put(t, s.FS, s.Out(), storagetest.Marked(oldFiles))
+	job := s.Job("killed", true).Start(t, newFiles)
+	dead := false
+	betweenTheRenames := func(request string, do func()) error {
+		if dead {
+			return context.Canceled
+		}
+		do()
+		dead = request == "rename "+s.Out()
+		return nil
+	}
+	if job.Through(storage.ByRename(gated{gate: betweenTheRenames})).Commit(job.Parts) == nil {
 		t.Fatal("the commit succeeded without its last rename")
 	}
-	storagetest.Expect(t, whole.FS, root+"/out", map[string]string{})
-	storagetest.Must(t, whole.Job("master", true).Clean())
-	storagetest.Expect(t, whole.FS, root, old)
+	storagetest.Expect(t, s.FS, s.Out(), nil)
+	must(t, os.RemoveAll(job.Target.Staging))
+
+	next := s.Job("next", false)
+	_, err := next.Begin()
+	storagetest.Fails(t, err, "already exists")
+	must(t, next.Clean())
+	s.ExpectOnly(t, storagetest.Marked(oldFiles))
+}
+
+func TestTheNextMasterChecksPartsAndTargetAgain(t *testing.T) {
+	for want, meanwhile := range map[string]func(storage.Target, storage.Part) error{
+		"now has 1": func(target storage.Target, part storage.Part) error {
+			return os.Truncate(target.StagedPath(part.Attempt, part.Name), 1)
+		},
+		"was removed": func(target storage.Target, part storage.Part) error {
+			return os.Remove(target.StagedPath(part.Attempt, part.Name))
+		},
+		"thesis.txt": func(target storage.Target, _ storage.Part) error {
+			return os.WriteFile(target.Path+"/thesis.txt", nil, 0o666)
+		},
+	} {
+		s := disk(t)
+		storagetest.Put(t, s.FS, s.Out(), storagetest.Marked(oldFiles))
+		job := s.Job("first", true).Start(t, newFiles)
+		untilTheManifest := func(request string, do func()) error {
+			if _, err := os.Stat(job.Target.Staging + "/manifest"); err == nil {
+				return context.Canceled
+			}
+			return open(request, do)
+		}
+		storagetest.Fails(t, job.Through(storage.ByRename(gated{gate: untilTheManifest})).Commit(job.Parts), "canceled")
+		must(t, meanwhile(job.Target, job.Parts[0]))
+		before := storagetest.Contents(t, s.FS, s.Out())
+		storagetest.Fails(t, s.Successor(job, "second").Finish(t), want)
+		s.ExpectOnly(t, before)
+	}
+}
+
+func TestAJobOfAnotherClusterIsJudgedByItsLease(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := disk(t)
+		s.Job("dead", true).Start(t, oldFiles)
+		running := s.Job("running", true).Start(t, newFiles)
+		stop := running.KeepAlive()
+		time.Sleep(2 * time.Hour)
+		must(t, s.Job("next", true).Start(t, nil).Clean())
+		stop()
+		must(t, running.Finish(t))
+		s.ExpectOnly(t, storagetest.Marked(newFiles))
+	})
+}
+
+func TestAJobThatIsKnownToRunNeedsNoLease(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := disk(t)
+		waiting := s.Job("waiting", true).Start(t, newFiles)
+		time.Sleep(48 * time.Hour)
+		next := s.Job("next", true)
+		next.Owner.HasEnded = func(string) (bool, bool) { return false, true }
+		must(t, next.Through(s.Publisher).Start(t, nil).Clean())
+		must(t, waiting.Finish(t))
+	})
+}
+
+// The folders are as a master of format 1 left them, at each step of an overwrite.
+func TestAStagingFolderOfFormat1IsTakenOver(t *testing.T) {
+	const claim = ".staging/container_1798185600000_0001_01_000001"
+	for name, c := range map[string]struct {
+		files      map[string]string
+		committing bool
+	}{
+		"staged": {map[string]string{claim: "", ".staging/files/a@part-0": "new", "out/_SUCCESS": ""}, false},
+		"half assembled": {map[string]string{
+			claim: "", ".staging/files/a@part-0": "new", ".staging/parts/part-7": "stale", "out/_SUCCESS": "",
+		}, false},
+		"assembled": {map[string]string{
+			claim: "", ".staging/committing": "", ".staging/parts/part-0": "new", ".staging/parts/_SUCCESS": "", "out/_SUCCESS": "",
+		}, true},
+		"between the renames": {map[string]string{
+			claim: "", ".staging/committing": "", ".staging/parts/part-0": "new", ".staging/parts/_SUCCESS": "", ".staging-old/_SUCCESS": "",
+		}, true},
+		"published": {map[string]string{
+			claim: "", ".staging/committing": "", "out/part-0": "new", "out/_SUCCESS": "", ".staging-old/_SUCCESS": "",
+		}, true},
+	} {
+		t.Run(name, func(t *testing.T) {
+			s := disk(t)
+			storagetest.Put(t, s.FS, s.Root, c.files)
+			job := s.Job("first", true)
+			job.Target.Staging = s.Root + "/.staging"
+			job = s.Successor(job, "second")
+			if committing, err := job.Begin(); committing != c.committing || err != nil {
+				t.Fatalf("Begin = %v, %v", committing, err)
+			}
+			job.Parts = []storage.Part{{Attempt: "a", Name: "part-0", Size: 3}}
+			must(t, job.Finish(t))
+			s.ExpectOnly(t, storagetest.Marked(newFiles))
+		})
+	}
 }

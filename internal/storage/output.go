@@ -1,6 +1,8 @@
 package storage
 
 import (
+	"crypto/rand"
+	"crypto/sha256"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -11,146 +13,112 @@ import (
 // SuccessMarker is the empty file that says an output is whole.
 const SuccessMarker = "_SUCCESS"
 
-// An Output is a folder that many attempts write and one master publishes.
-// Nothing of it shows before the commit.
+// An Output is a folder as the attempts that write it see it. Nothing of it shows before a commit.
 type Output interface {
 	// Create starts a file of an attempt, under the slash-separated name that it
 	// will have in the output. Closing it without Sync drops it.
 	Create(attempt, name string) (Writer, error)
-
-	// Begin drops what earlier masters left. If one got as far as committing,
-	// Begin finishes that instead, and reports that the job is done.
-	Begin() (done bool, err error)
-	// Commit publishes all the files of the given attempts, and [SuccessMarker].
-	Commit(attempts []string) error
-	// Abort is for a master that is stopped before its job has a verdict. It
-	// cleans up, unless a later master owns the output or will need to finish it.
-	Abort() error
-	// Clean removes all that is not published, once the job has its verdict.
-	Clean() error
 }
 
-// A Target says where an [Output] goes, and keeps the books that are the same
-// in every store. They are files in the staging folder:
-//
-//	OWNER               empty, and named for the master that the folder belongs to
-//	files/ATTEMPT@NAME  a file of an attempt, or the record of its upload
-//	committing          the attempts are chosen, and may have become the output
+// A Part is a file that an attempt has finished.
+type Part struct {
+	Attempt, Name string
+	Size          int64
+}
+
+// A Target says where one job's output goes.
 type Target struct {
-	Path    string
-	Staging string // a hidden sibling of Path
+	Path string
+	// Staging is the job's own hidden folder beside Path, from [NewStaging].
+	Staging string
 	// Overwrite replaces what is at Path when the commit comes, and not before.
 	Overwrite bool
-	Owner     string // this master; workers leave it empty
 }
 
-// Aside is where a [Tree] keeps the old output for the moment of an overwrite.
+// What a staging folder holds, beside its owner's lease.
+const (
+	filesName    = "files"    // a folder of ATTEMPT@NAME: each a file, or the record of its upload
+	foundName    = "found"    // the files of an old output that no job wrote, if there were any at the start
+	lockName     = "lock"     // says that no other job may commit now, in a store without renames
+	manifestName = "manifest" // says that the commit has begun, and what it publishes
+	partsName    = "parts"    // the folder that becomes the output, in a store with renames
+)
+
+const (
+	stagingPrefix = ".bobbin-staging-"
+	asideSuffix   = "-old"
+)
+
+// NewStaging chooses a staging folder for a job that writes the output at path.
+func NewStaging(path string) string {
+	return Join(Dir(path), stagingPrefixOf(path)+rand.Text()[:12])
+}
+
+// stagingPrefixOf starts the names of the staging folders of all jobs that write
+// one output, so that each job can find the others'.
+func stagingPrefixOf(path string) string {
+	digest := sha256.Sum256([]byte(Base(path)))
+	return fmt.Sprintf("%s%x-", stagingPrefix, digest[:8])
+}
+
+// HasOwnStaging reports whether Staging is one that [NewStaging] may choose for Path.
+func (t Target) HasOwnStaging() bool {
+	rest, found := strings.CutPrefix(t.Staging, Join(Dir(t.Path), stagingPrefixOf(t.Path)))
+	return found && rest != "" && !strings.Contains(rest, "/")
+}
+
+// aside is where the old output waits between the two renames of an overwrite.
 // It is outside Staging, which a node removes whatever state it is in.
-func (t Target) Aside() string { return t.Staging + "-old" }
+func (t Target) aside() string { return t.Staging + asideSuffix }
 
-// Claim is the file that shows this master to own the staging folder.
-func (t Target) Claim() string { return Join(t.Staging, t.Owner) }
+func (t Target) inStaging(name string) string { return Join(t.Staging, name) }
 
-// Marker is the file after which a commit can only go forward.
-func (t Target) Marker() string { return Join(t.Staging, "committing") }
-
-// Files is the folder of all attempts' files.
-func (t Target) Files() string { return Join(t.Staging, "files") }
+// Marker is the path of the output's [SuccessMarker].
+func (t Target) Marker() string { return Join(t.Path, SuccessMarker) }
 
 // StagedPath is where an attempt's file waits.
-func (t Target) StagedPath(attempt, name string) (string, error) {
-	if attempt == "" || strings.ContainsAny(attempt, "@/") || !validName(name) {
-		return "", fmt.Errorf("attempt %.80q cannot write a file called %.200q", attempt, name)
-	}
-	return Join(t.Files(), attempt+"@"+url.QueryEscape(name)), nil
+func (t Target) StagedPath(attempt, name string) string {
+	return Join(t.inStaging(filesName), attempt+"@"+url.QueryEscape(name))
 }
 
 func validName(name string) bool { return fs.ValidPath(name) && name != "." && name != SuccessMarker }
 
-// A Staged is an entry of [Target.Files].
-type Staged struct{ Path, Attempt, Name string }
-
-// Staged lists the files of all attempts.
-func (t Target) Staged(fsys FS) ([]Staged, error) {
-	entries, err := fsys.List(t.Files())
-	if err != nil && !errors.Is(err, fs.ErrNotExist) {
-		return nil, err
-	}
-	var all []Staged
+// ListStaged lists what is at the [Target.StagedPath] of every attempt's files.
+func (t Target) ListStaged(fsys FS) ([]Part, error) {
+	entries, err := listIfAny(fsys, t.inStaging(filesName))
+	var staged []Part
 	for _, entry := range entries {
 		attempt, escaped, _ := strings.Cut(entry.Name, "@")
 		if name, err := url.QueryUnescape(escaped); err == nil && validName(name) {
-			all = append(all, Staged{Join(t.Files(), entry.Name), attempt, name})
+			staged = append(staged, Part{attempt, name, entry.Size})
 		}
 	}
-	return all, nil
+	return staged, err
 }
 
-// Chosen lists the files of the given attempts. It fails if the staging folder
-// is no longer this master's, whose files would then be missing from the list.
-func (t Target) Chosen(fsys FS, attempts []string) ([]Staged, error) {
-	all, err := t.Staged(fsys)
-	if err != nil {
-		return nil, err
+// CheckParts fails unless each chosen part is among those that were found, at its
+// size, and has a name of its own.
+func CheckParts(chosen, found []Part) error {
+	type file struct{ attempt, name string }
+	sizes := map[file]int64{}
+	for _, part := range found {
+		sizes[file{part.Attempt, part.Name}] = part.Size
 	}
-	if owned, err := Exists(fsys, t.Claim()); err != nil {
-		return nil, err
-	} else if !owned {
-		return nil, fmt.Errorf("the staging folder %s was removed, or taken by a later master", t.Staging)
-	}
-	wanted := map[string]bool{}
-	for _, attempt := range attempts {
-		wanted[attempt] = true
-	}
-	var chosen []Staged
 	writers := map[string]string{}
-	for _, file := range all {
-		if !wanted[file.Attempt] {
-			continue
+	for _, part := range chosen {
+		size, there := sizes[file{part.Attempt, part.Name}]
+		other, taken := writers[part.Name]
+		switch {
+		case !there:
+			return fmt.Errorf("the finished file %q was removed before the commit: run the job again", part.Name)
+		case size != part.Size:
+			return fmt.Errorf("the finished file %q had %d bytes and now has %d: run the job again", part.Name, part.Size, size)
+		case taken:
+			return fmt.Errorf("%s and %s both wrote %q", other, part.Attempt, part.Name)
 		}
-		if other, taken := writers[file.Name]; taken {
-			return nil, fmt.Errorf("%s and %s both wrote %q", other, file.Attempt, file.Name)
-		}
-		chosen, writers[file.Name] = append(chosen, file), file.Attempt
+		writers[part.Name] = part.Attempt
 	}
-	return chosen, nil
-}
-
-// CheckFree fails if something is at Path that may not be replaced. So that a
-// slip costs no other data, even Overwrite takes only an output or an empty folder.
-func (t Target) CheckFree(fsys FS) error {
-	entry, err := fsys.Stat(t.Path)
-	switch {
-	case errors.Is(err, fs.ErrNotExist):
-		return nil
-	case err != nil:
-		return fmt.Errorf("look for the job's output: %w", err)
-	case !t.Overwrite:
-		return t.Taken()
-	case !entry.Mode.IsDir():
-		return fmt.Errorf("the output %s is a file, and only a folder is overwritten: remove it or name another", t.Path)
-	}
-	if marked, err := Exists(fsys, Join(t.Path, SuccessMarker)); marked || err != nil {
-		return err
-	}
-	if entries, err := fsys.List(t.Path); len(entries) == 0 {
-		return err
-	}
-	return fmt.Errorf("the output %s has no %s, and only a job's output is overwritten: remove it yourself, or name another", t.Path, SuccessMarker)
-}
-
-// Taken is the error for an output that is there already.
-func (t Target) Taken() error {
-	return fmt.Errorf("the output %s already exists: remove it or name another", t.Path)
-}
-
-// Abandonable reports whether the staging folder is this master's, with no commit under way.
-func (t Target) Abandonable(fsys FS) (bool, error) {
-	if owned, err := Exists(fsys, t.Claim()); err != nil || !owned {
-		return false, err
-	}
-	committing, err := Exists(fsys, t.Marker())
-	return err == nil && !committing, err
+	return nil
 }
 
 // Exists reports whether there is a file or a folder at path.
@@ -160,4 +128,13 @@ func Exists(fsys FS, path string) (bool, error) {
 		return false, nil
 	}
 	return err == nil, err
+}
+
+// listIfAny takes a missing folder for an empty one.
+func listIfAny(fsys FS, dir string) ([]Entry, error) {
+	entries, err := fsys.List(dir)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, nil
+	}
+	return entries, err
 }

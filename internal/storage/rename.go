@@ -4,31 +4,36 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"slices"
+	"strings"
 )
 
-// TreeOutput returns an output that appears all at once, by one rename.
-func TreeOutput(tree Tree, target Target) Output { return treeOutput{tree, target} }
-
-type treeOutput struct {
-	tree Tree
-	Target
+// An Exchanger is a [Tree] that may be able to swap two paths in one step.
+type Exchanger interface {
+	// Exchange fails with [errors.ErrUnsupported] on a file system that cannot.
+	Exchange(a, b string) error
 }
 
-// parts is the folder that becomes the output.
-func (o treeOutput) parts() string { return Join(o.Staging, "parts") }
+// ByRename returns a publisher whose outputs appear all at once, when a folder is renamed.
+func ByRename(tree Tree) Publisher { return renamer{tree} }
 
-func (o treeOutput) Create(attempt, name string) (Writer, error) {
-	path, err := o.StagedPath(attempt, name)
+type renamer struct{ Tree }
+
+func (r renamer) ListPrefix(dir, prefix string) ([]Entry, error) {
+	entries, err := r.List(dir)
+	return slices.DeleteFunc(entries, func(e Entry) bool { return !strings.HasPrefix(e.Name, prefix) }), err
+}
+
+func (r renamer) Stage(t Target, attempt, name string) (Writer, error) {
+	path := t.StagedPath(attempt, name)
+	file, err := r.Create(path)
 	if err != nil {
 		return nil, err
 	}
-	file, err := o.tree.Create(path)
-	if err != nil {
-		return nil, err
-	}
-	return &stagedFile{Writer: file, tree: o.tree, path: path}, nil
+	return &stagedFile{Writer: file, tree: r.Tree, path: path}, nil
 }
 
+// A stagedFile is removed if it is closed before it is whole.
 type stagedFile struct {
 	Writer
 	tree   Tree
@@ -55,129 +60,158 @@ func (f *stagedFile) Close() error {
 	return nil
 }
 
-func (o treeOutput) Begin() (done bool, err error) {
-	if done, err = Exists(o.tree, o.Marker()); err != nil {
-		return false, fmt.Errorf("look for the job's output: %w", err)
-	} else if done {
-		return true, o.resume()
-	}
-	if err := o.CheckFree(o.tree); err != nil {
-		return false, err
-	}
-	if err = o.tree.RemoveAll(o.Staging); err == nil {
-		err = o.tree.Mkdir(o.Staging)
-	}
-	if err == nil {
-		err = o.tree.Mkdir(o.Files())
-	}
-	if err == nil {
-		err = o.touch(o.Claim())
-	}
-	if err != nil {
-		return false, fmt.Errorf("prepare to write %s: %w", o.Path, err)
-	}
-	return false, nil
-}
+func (r renamer) Staged(t Target) ([]Part, error) { return t.ListStaged(r) }
 
-func (o treeOutput) resume() error {
-	if waiting, err := Exists(o.tree, o.parts()); err != nil || !waiting {
+// Prepare makes the folder that will be the output, with only its marker in it.
+func (r renamer) Prepare(t Target, m *Manifest) error {
+	parts := t.inStaging(partsName)
+	if err := r.RemoveAll(parts); err != nil {
 		return err
 	}
-	return o.publish()
-}
-
-func (o treeOutput) Commit(attempts []string) error {
-	if err := o.assemble(attempts); err != nil {
-		return fmt.Errorf("commit %s: %w", o.Path, err)
+	if err := r.Mkdir(parts); err != nil {
+		return err
 	}
-	return o.publish()
+	if err := touch(r, Join(parts, SuccessMarker)); err != nil {
+		return err
+	}
+	marker, err := r.Stat(Join(parts, SuccessMarker))
+	m.MarkerID = marker.Version.ID
+	return err
 }
 
-func (o treeOutput) assemble(attempts []string) error {
-	files, err := o.Chosen(o.tree, attempts)
+func (r renamer) Publish(t Target, m Manifest) error {
+	waiting, err := r.isNew(t.inStaging(partsName), m)
 	if err != nil {
 		return err
 	}
-	if err := o.tree.Mkdir(o.parts()); err != nil {
+	if waiting {
+		if err := r.assemble(t, m.Parts); err != nil {
+			return err
+		}
+		if err := r.moveIntoPlace(t, m); err != nil {
+			return err
+		}
+	} else if published, err := r.isNew(t.Path, m); err != nil {
 		return err
+	} else if !published {
+		return errors.New("the new output was removed or replaced during the commit: run the job again")
 	}
-	folders := map[string]bool{o.parts(): true}
-	for _, file := range files {
-		to := Join(o.parts(), file.Name)
+	_ = r.Sync(Dir(t.Path)) // The output shows already, so no failure here can be the job's.
+	return nil
+}
+
+// isNew reports whether dir is the folder that Prepare made.
+func (r renamer) isNew(dir string, m Manifest) (bool, error) {
+	marker, err := r.Stat(Join(dir, SuccessMarker))
+	if errors.Is(err, fs.ErrNotExist) {
+		return false, nil
+	}
+	return err == nil && (m.MarkerID == 0 || m.MarkerID == marker.Version.ID), err
+}
+
+// assemble moves the parts into the folder that will be the output, and checks them there.
+func (r renamer) assemble(t Target, parts []Part) error {
+	root := t.inStaging(partsName)
+	folders := map[string]bool{root: true}
+	attempts := map[string]string{} // by the part's new path
+	for _, part := range parts {
+		to := Join(root, part.Name)
+		attempts[to] = part.Attempt
 		if !folders[Dir(to)] {
-			err = o.tree.Mkdir(Dir(to))
+			if err := r.Mkdir(Dir(to)); err != nil {
+				return err
+			}
 		}
 		for dir := Dir(to); !folders[dir]; dir = Dir(dir) {
 			folders[dir] = true
 		}
-		if err == nil {
-			err = o.tree.Rename(file.Path, to)
+		err := r.Rename(t.StagedPath(part.Attempt, part.Name), to)
+		mayHaveMoved := errors.Is(err, fs.ErrNotExist) || errors.Is(err, fs.ErrExist) // in an earlier pass
+		if err != nil && !mayHaveMoved {
+			return err
 		}
+	}
+	var found []Part
+	for dir := range folders {
+		entries, err := r.List(dir)
 		if err != nil {
 			return err
 		}
-	}
-	if err := o.touch(Join(o.parts(), SuccessMarker)); err != nil {
-		return err
-	}
-	for dir := range folders {
-		if err := o.tree.Sync(dir); err != nil {
+		for _, entry := range entries {
+			path := Join(dir, entry.Name)
+			found = append(found, Part{attempts[path], strings.TrimPrefix(path, root+"/"), entry.Size})
+		}
+		if err := r.Sync(dir); err != nil {
 			return err
 		}
 	}
-	return o.touch(o.Marker())
+	return CheckParts(parts, found)
 }
 
-// touch needs no Sync: an empty file is only an entry of its folder.
-func (o treeOutput) touch(path string) error {
-	file, err := o.tree.Create(path)
-	if err != nil {
+// moveIntoPlace takes one step, unless it must replace an old output and the tree cannot exchange.
+func (r renamer) moveIntoPlace(t Target, m Manifest) error {
+	parts := t.inStaging(partsName)
+	if err := r.Rename(parts, t.Path); !errors.Is(err, fs.ErrExist) {
 		return err
 	}
-	return file.Close()
-}
-
-func (o treeOutput) publish() error {
-	if o.Overwrite {
-		if err := o.tree.Rename(o.Path, o.Aside()); err != nil && !errors.Is(err, fs.ErrNotExist) {
-			// An earlier master may have set it aside already.
-			if there, statErr := Exists(o.tree, o.Path); there || statErr != nil {
-				return fmt.Errorf("set the old %s aside: %w", o.Path, err)
-			}
+	if !t.Overwrite {
+		return t.Taken()
+	}
+	// The commit's own check may be long ago, if a master has died since.
+	if err := t.checkAgain(r, nil); err != nil {
+		return err
+	}
+	if tree, can := r.Tree.(Exchanger); can && m.MarkerID != 0 {
+		if err := tree.Exchange(parts, t.Path); !errors.Is(err, errors.ErrUnsupported) {
+			return err
 		}
 	}
-	err := o.tree.Rename(o.parts(), o.Path)
+	if err := r.Discard(t); err != nil { // What an earlier pass set aside has been replaced by another job.
+		return err
+	}
+	if err := r.Rename(t.Path, t.aside()); err != nil {
+		return fmt.Errorf("set the old output aside: %w", err)
+	}
+	return r.Rename(parts, t.Path)
+}
+
+// Undo has nothing to take back but an old output that was set aside.
+func (r renamer) Undo(t Target, _ Manifest) error { return r.Discard(t) }
+
+// Discard puts back an old output that was set aside, or removes it if another output has its place.
+func (r renamer) Discard(t Target) error {
+	if !t.Overwrite {
+		return nil
+	}
+	if aside, err := Exists(r, t.aside()); !aside {
+		return err
+	}
+	err := r.Rename(t.aside(), t.Path)
 	if errors.Is(err, fs.ErrExist) {
-		return o.Taken()
-	} else if err != nil {
-		return fmt.Errorf("commit %s: %w", o.Path, err)
+		err = r.removeReplaced(t)
+	}
+	if err != nil {
+		return fmt.Errorf("the old output is left at %s: %w", t.aside(), err)
 	}
 	return nil
 }
 
-func (o treeOutput) Abort() error {
-	if ok, err := o.Abandonable(o.tree); !ok {
+// removeReplaced moves the old output before it removes it, so that half of it is never put back.
+func (r renamer) removeReplaced(t Target) error {
+	if marked, err := Exists(r, t.Marker()); err != nil {
+		return err
+	} else if !marked {
+		return fmt.Errorf("%s is in its place, and is no job's output", t.Path)
+	}
+	doomed := t.inStaging("old")
+	if err := r.Mkdir(t.Staging); err != nil {
 		return err
 	}
-	return o.Clean()
-}
-
-func (o treeOutput) Clean() error {
-	if o.Overwrite {
-		if err := o.settleOld(); err != nil {
-			return fmt.Errorf("the old output is left at %s: %w", o.Aside(), err)
-		}
-	}
-	return o.tree.RemoveAll(o.Staging)
-}
-
-// settleOld removes the old output if another has its place, and else puts it back.
-func (o treeOutput) settleOld() error {
-	if aside, err := Exists(o.tree, o.Aside()); !aside {
+	if err := r.RemoveAll(doomed); err != nil {
 		return err
 	}
-	if err := o.tree.Rename(o.Aside(), o.Path); !errors.Is(err, fs.ErrExist) {
+	if err := r.Rename(t.aside(), doomed); err != nil {
 		return err
 	}
-	return o.tree.RemoveAll(o.Aside())
+	return r.RemoveAll(doomed)
 }

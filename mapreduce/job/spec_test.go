@@ -71,7 +71,7 @@ func TestOnlyTheMasterMayWriteTheOutput(t *testing.T) {
 		}
 		return paths
 	}
-	want := [][]string{{"/out", s.Staging}, {s.Staging}}
+	want := [][]string{{"/out", "/", s.Staging}, {s.Staging}}
 	if diff := cmp.Diff(want, [][]string{writable(submission.Master), writable(worker)}); diff != "" {
 		t.Error(diff)
 	}

@@ -10,9 +10,9 @@ import (
 	bobbinv1 "github.com/bobbin-run/bobbin/proto/bobbin/v1"
 )
 
-// Target is the job's output as the given master sees it, or with "" a worker.
-func (s Spec) Target(owner string) storage.Target {
-	return storage.Target{Path: s.Output, Staging: s.Staging, Overwrite: s.Overwrite, Owner: owner}
+// Target says where the job's output goes.
+func (s Spec) Target() storage.Target {
+	return storage.Target{Path: s.Output, Staging: s.Staging, Overwrite: s.Overwrite}
 }
 
 func checkPath(path string) error {
@@ -48,16 +48,13 @@ func grant(launch *bobbinv1.Launch, path string, access bobbinv1.StorageAccess) 
 	launch.Paths = append(launch.Paths, &bobbinv1.PathGrant{Path: path, Write: access == write})
 }
 
-// grantCommit lets the master publish the output. A local staging folder is
-// temporary, so that its node removes it even if the master cannot.
+// grantCommit lets the master publish the output. It gets the whole folder above, where
+// it also clears away the staging folders of ended jobs. A local staging folder
+// is temporary, so that its node removes it even if the master cannot.
 func (s Spec) grantCommit(master *bobbinv1.Launch) {
-	grant(master, s.Output, write)
-	if s.Overwrite {
-		grant(master, s.Target("").Aside(), write)
-	}
-	if storage.IsURL(s.Staging) {
-		grant(master, s.Staging, write)
-	} else {
+	grant(master, s.Output, write) // so that a refusal names the path that the user typed
+	grant(master, storage.Dir(s.Output), write)
+	if !storage.IsURL(s.Staging) {
 		master.Paths = append(master.Paths, &bobbinv1.PathGrant{Path: s.Staging, Write: true, Temporary: true})
 	}
 }

@@ -1,7 +1,6 @@
 package job
 
 import (
-	"crypto/rand"
 	"fmt"
 	"unicode/utf8"
 
@@ -34,7 +33,7 @@ func (s Spec) Submission() (*bobbinv1.Submission, error) {
 		return nil, err
 	}
 	if s.stages() {
-		s.Staging = storage.Join(storage.Dir(s.Output), ".bobbin-staging-"+rand.Text()[:12])
+		s.Staging = storage.NewStaging(s.Output)
 	}
 	master, err := s.launch(MasterBuiltin)
 	if err != nil {

@@ -89,7 +89,7 @@ func (s *stream) start() error {
 		defer close(s.done)
 		defer body.Close()
 		response, err := s.fs.transport.RoundTrip(r)
-		s.failed = err
+		s.failed = remote.Unavailable(err)
 		if err == nil {
 			response.Body.Close()
 		}

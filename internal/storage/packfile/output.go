@@ -1,6 +1,7 @@
 package packfile
 
 import (
+	"cmp"
 	"fmt"
 	"io"
 	"sync"
@@ -13,8 +14,6 @@ import (
 // and [Output.Add].
 type Output struct {
 	Store Store
-	// Publish names the committed packfile to the client. Workers leave it nil.
-	Publish func(digest string)
 
 	mu       sync.Mutex
 	attempts map[string]*Packfile
@@ -80,50 +79,61 @@ func (o *Output) Add(attempt string, taken []byte) error {
 	return err
 }
 
-// Commit publishes the files of the given attempts.
-func (o *Output) Commit(attempts []string) error {
+// Commit joins the files of the attempts that wrote parts into one packfile, checks
+// it against them, and returns its digest. The client can read it once it has that.
+func (o *Output) Commit(parts []storage.Part) (digest string, err error) {
 	whole := &Packfile{}
-	for _, attempt := range attempts {
-		if p := o.attempts[attempt]; p != nil {
+	var found []storage.Part
+	joined := map[string]bool{}
+	for _, part := range parts {
+		if p := o.attempts[part.Attempt]; p != nil && !joined[part.Attempt] {
+			joined[part.Attempt] = true
 			whole.Append(p)
+			found = append(found, p.Parts(part.Attempt)...)
 		}
 	}
-	digest, err := whole.Save(o.Store)
-	if err != nil {
-		return fmt.Errorf("commit the output: %w", err)
+	if err = storage.CheckParts(parts, found); err == nil {
+		digest, err = whole.Save(o.Store)
 	}
-	o.Publish(digest)
-	return nil
+	if err != nil {
+		return "", fmt.Errorf("commit the output: %w", err)
+	}
+	return digest, nil
 }
 
-// Begin has nothing to finish: a commit takes effect with the master's verdict.
-func (*Output) Begin() (done bool, err error) { return false, nil }
+// Staged lists the files that [Output.Add] has been given.
+func (o *Output) Staged() (parts []storage.Part) {
+	for attempt, p := range o.attempts {
+		parts = append(parts, p.Parts(attempt)...)
+	}
+	return parts
+}
 
-// Abort leaves the blobs to the client, which releases them with its application.
-func (*Output) Abort() error { return nil }
+// Parts describes p's files as those of an attempt.
+func (p *Packfile) Parts(attempt string) []storage.Part {
+	parts := make([]storage.Part, len(p.Files))
+	for i, file := range p.Files {
+		parts[i] = storage.Part{Attempt: attempt, Name: file.Path, Size: file.Size}
+	}
+	return parts
+}
 
-// Clean is as Abort.
-func (*Output) Clean() error { return nil }
-
-// Unpack writes a packfile that an [Output] published to another output, and commits that.
-func (p *Packfile) Unpack(store Store, to storage.Output) (err error) {
+// Unpack writes a packfile that an [Output] made to another output, and returns the parts to commit there.
+func (p *Packfile) Unpack(store Store, to storage.Output) ([]storage.Part, error) {
 	const attempt = "download"
 	c := newCursor(store, p.Blobs)
 	defer c.hangUp()
 	for _, file := range p.Files {
 		w, err := to.Create(attempt, file.Path)
 		if err != nil {
-			return err
+			return nil, err
 		}
 		if _, err = io.Copy(w, io.NewSectionReader(c, file.Offset, file.Size)); err == nil {
 			err = w.Sync()
 		}
-		if closeErr := w.Close(); err == nil {
-			err = closeErr
-		}
-		if err != nil {
-			return fmt.Errorf("%s: %w", file.Path, err)
+		if err := cmp.Or(err, w.Close()); err != nil {
+			return nil, fmt.Errorf("%s: %w", file.Path, err)
 		}
 	}
-	return to.Commit([]string{attempt})
+	return p.Parts(attempt), nil
 }

@@ -151,8 +151,7 @@ func TestFolders(t *testing.T) {
 
 func TestOnlyChosenAttemptsAreUnpacked(t *testing.T) {
 	store := &memory{}
-	var digest string
-	worker, master := &Output{Store: store}, &Output{Store: store, Publish: func(d string) { digest = d }}
+	worker, master := &Output{Store: store}, &Output{Store: store}
 	for attempt, name := range map[string]string{"1": "part-0", "2": "part-0", "3": "more/part-1"} {
 		w, err := worker.Create(attempt, name)
 		must(t, err)
@@ -161,16 +160,25 @@ func TestOnlyChosenAttemptsAreUnpacked(t *testing.T) {
 		taken, err := worker.Take(attempt)
 		must(t, errors.Join(err, master.Add(attempt, taken)))
 	}
-	must(t, master.Commit([]string{"2", "3"}))
+	if _, err := master.Commit([]storage.Part{{Attempt: "2", Name: "part-0", Size: 7}}); err == nil {
+		t.Error("a part of the wrong size was committed")
+	}
+	digest, err := master.Commit([]storage.Part{{Attempt: "2", Name: "part-0", Size: 6}, {Attempt: "3", Name: "more/part-1", Size: 6}})
+	must(t, err)
 	published, err := Load(store, digest)
 	must(t, err)
 
 	dir := t.TempDir()
 	unpack := func(name string) error {
-		to := storage.TreeOutput(storage.Local{}, storage.Target{Path: filepath.Join(dir, name), Staging: filepath.Join(dir, "."+name), Owner: "test"})
+		target := storage.Target{Path: filepath.Join(dir, name), Staging: filepath.Join(dir, "."+name)}
+		to := storage.NewTransaction(storage.ByRename(storage.Local{}), target, storage.Owner{Name: "test"})
 		_, err := to.Begin()
 		must(t, err)
-		return published.Unpack(store, to)
+		parts, err := published.Unpack(store, to)
+		if err != nil {
+			return err
+		}
+		return to.Commit(parts)
 	}
 	must(t, unpack("out"))
 	for name, want := range map[string]string{"part-0": "from 2", "more/part-1": "from 3", storage.SuccessMarker: ""} {

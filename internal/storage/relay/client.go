@@ -55,12 +55,12 @@ func (c Client) Versions(dir string, names []string) ([]storage.Version, error) 
 	return nil, nil
 }
 
-// Output returns the output that suits the place where target is.
-func (c Client) Output(target storage.Target) storage.Output {
-	if tree, ok := c.holder(target.Path).(storage.Tree); ok {
-		return storage.TreeOutput(tree, target)
+// Publisher returns the one that suits the store that holds path.
+func (c Client) Publisher(path string) storage.Publisher {
+	if tree, ok := c.holder(path).(storage.Tree); ok {
+		return storage.ByRename(tree)
 	}
-	return c.s3.Output(target)
+	return c.s3.Publisher()
 }
 
 // Blocks says where a file's data is, or nothing if all nodes are as near to it.

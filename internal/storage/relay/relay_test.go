@@ -39,7 +39,7 @@ func TestConformanceThroughTheRelay(t *testing.T) {
 		r.URL.Host = node.Listener.Addr().String()
 		return node.Client().Transport.RoundTrip(r)
 	}))
-	storagetest.Run(t, storagetest.Store{FS: client, Output: client.Output, Root: "s3://bucket/root"})
+	storagetest.Run(t, storagetest.Store{FS: client, Publisher: client.Publisher("s3://bucket"), Root: "s3://bucket/root"})
 }
 
 func TestOnlyGrantedRequestsLeaveTheNode(t *testing.T) {
@@ -52,6 +52,8 @@ func TestOnlyGrantedRequestsLeaveTheNode(t *testing.T) {
 		yes POST /s3/b/out/x?uploads
 		yes PUT /s3/b/out/x?partNumber=1&uploadId=u
 		yes DELETE /s3/b/tmp/x
+		yes GET /s3/b?list-type=2&prefix=tmp/.start-of-a-name
+		yes GET /s3/b/out/x?uploadId=u&max-parts=1
 		no GET /s3/other/in/x
 		no GET /s3/b/input
 		no GET /s3/b/in/../secret

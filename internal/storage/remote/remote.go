@@ -115,11 +115,23 @@ func Retry(ctx context.Context, try func() error) error {
 		case err == nil || Lasting(err):
 			return err
 		case tries == maxTries:
-			return fmt.Errorf("%w (tried %d times)", err, tries)
+			return Unavailable(fmt.Errorf("%w (tried %d times)", err, tries))
 		}
 	}
 	return context.Cause(ctx)
 }
+
+// Unavailable makes err match [storage.ErrUnavailable], unless it is nil or [Lasting].
+func Unavailable(err error) error {
+	if err == nil || Lasting(err) {
+		return err
+	}
+	return unavailable{err}
+}
+
+type unavailable struct{ error }
+
+func (u unavailable) Unwrap() []error { return []error{u.error, storage.ErrUnavailable} }
 
 // ReadAnswer reads a body that is no file's contents.
 func ReadAnswer(body io.Reader) ([]byte, error) {

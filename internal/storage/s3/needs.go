@@ -16,6 +16,7 @@ var operations = map[string]remote.Access{
 	"HEAD":                    remote.Read,
 	"POST uploads":            remote.Upload,
 	"PUT partNumber uploadId": remote.Upload,
+	"GET max-parts uploadId":  remote.Upload,
 	"DELETE uploadId":         remote.Upload,
 	"POST uploadId":           remote.Write,
 	"PUT":                     remote.Write,
@@ -38,8 +39,10 @@ func Needs(r *http.Request, path string) ([]remote.Need, error) {
 		}
 		operation += " " + url.QueryEscape(name) // so that one name with a space does not pass for two
 	}
-	if r.Method == http.MethodGet && path == "" && listsFolder(query) {
-		folder := strings.TrimSuffix("/"+query.Get("prefix"), "/")
+	if r.Method == http.MethodGet && path == "" && listsObjects(query) {
+		// A prefix that does not end in a slash matches neighbours too, and so takes the folder that holds them.
+		prefix := "/" + query.Get("prefix")
+		folder := prefix[:strings.LastIndexByte(prefix, '/')]
 		return []remote.Need{{Path: folder, Access: remote.Read}}, nil
 	}
 	if access, known := operations[operation]; known && strings.Trim(path, "/") != "" {
@@ -48,13 +51,12 @@ func Needs(r *http.Request, path string) ([]remote.Need, error) {
 	return nil, remote.Refusef("%.100q is not among the S3 requests that a container may make", operation)
 }
 
-// listsFolder reports whether query asks for a folder's objects and nothing
-// else. A prefix without its slash would match the folder's neighbours too.
-func listsFolder(query url.Values) bool {
+// listsObjects reports whether query asks for the objects with a prefix, and nothing else.
+func listsObjects(query url.Values) bool {
 	for name := range query {
 		if !slices.Contains(listParameters, name) {
 			return false
 		}
 	}
-	return query.Get("list-type") == "2" && query.Has("prefix") && strings.HasSuffix("/"+query.Get("prefix"), "/")
+	return query.Get("list-type") == "2" && query.Has("prefix")
 }

@@ -6,239 +6,210 @@ import (
 	"fmt"
 	"io/fs"
 	"net/http"
+	"net/url"
+	"slices"
 	"strings"
+	"sync"
 
 	"github.com/bobbin-run/bobbin/internal/storage"
 	"github.com/bobbin-run/bobbin/internal/storage/remote"
 )
 
-// recordFormat is the version of the JSON that the staging folder holds.
+// recordFormat is the version of an upload's record in the staging folder.
 const recordFormat = 1
 
-// Output returns an output that needs no rename, which S3 lacks. An attempt
+// Publisher returns a publisher that needs no rename, which S3 lacks. An attempt
 // uploads each file to its final key and leaves the upload pending, with a
 // record of it in the staging folder. The commit completes the chosen uploads,
 // which copies no data, and writes the success marker last.
-func (f FS) Output(target storage.Target) storage.Output { return output{f, target} }
+func (f FS) Publisher() storage.Publisher { return &publisher{FS: f} }
 
-type output struct {
-	fs FS
-	storage.Target
+type publisher struct {
+	FS
+	finished sync.Map // the path of a record -> its *upload, once that is whole and so changes no more
 }
 
-// A decision is what the staging folder's marker holds.
-type decision struct {
-	Format   int
-	Attempts map[string]bool
-	Files    int // that those attempts wrote
-}
-
-func (o output) Create(attempt, name string) (storage.Writer, error) {
-	record, err := o.StagedPath(attempt, name)
-	if err != nil {
-		return nil, err
+func (p *publisher) ListPrefix(dir, prefix string) (all []storage.Entry, err error) {
+	bucket, folder := split(dir)
+	query := url.Values{"list-type": {"2"}, "prefix": {folder + prefix}, "delimiter": {"/"}, "encoding-type": {"url"}}
+	for page, err := range pages[objectPage](p.FS, bucket, query) {
+		if err != nil {
+			return nil, remote.Fail("list", storage.Join(dir, prefix+"*"), err)
+		}
+		found, err := page.below(folder)
+		if err != nil {
+			return nil, remote.Fail("list", dir, err)
+		}
+		all = append(all, found...)
 	}
-	path := storage.Join(o.Path, name)
-	u, err := o.fs.begin(path)
+	return slices.DeleteFunc(all, func(e storage.Entry) bool { return !strings.HasPrefix(e.Name, prefix) }), nil
+}
+
+func (p *publisher) Stage(t storage.Target, attempt, name string) (storage.Writer, error) {
+	path := storage.Join(t.Path, name)
+	u, err := p.begin(path)
 	if err != nil {
 		return nil, remote.Fail("create", path, err)
 	}
-	w := &writer{fs: o.fs, path: path, upload: u, finish: func(u *upload) error { return o.save(record, u) }}
+	save := func(u *upload) error {
+		record, err := json.Marshal(u)
+		if err != nil {
+			return err
+		}
+		return storage.WriteFile(p.FS, t.StagedPath(attempt, name), record)
+	}
+	w := &writer{fs: p.FS, path: path, upload: u, finish: save}
 	// Before any data, so that the master can abort the upload if this process dies.
-	if err := o.save(record, u); err != nil {
+	if err := save(u); err != nil {
 		return nil, errors.Join(err, w.Close())
 	}
 	return w, nil
 }
 
-func (o output) save(path string, record any) error {
-	data, err := json.Marshal(record)
-	if err != nil {
-		return err
+// load returns the upload of a part, or nil if its record is gone.
+func (p *publisher) load(t storage.Target, part storage.Part) (*upload, error) {
+	record := t.StagedPath(part.Attempt, part.Name)
+	if u, known := p.finished.Load(record); known {
+		return u.(*upload), nil
 	}
-	return storage.WriteFile(o.fs, path, data)
+	u := &upload{path: storage.Join(t.Path, part.Name)}
+	if found, err := storage.ReadJSON(p.FS, record, u); !found {
+		return nil, err
+	}
+	if u.Format != recordFormat {
+		return nil, fmt.Errorf("%s has format %d, and this bobbin reads format %d", record, u.Format, recordFormat)
+	}
+	if u.Whole {
+		p.finished.Store(record, u)
+	}
+	return u, nil
 }
 
-func (o output) load(path string, record any) error {
-	var data []byte
-	err := remote.Retry(o.fs.ctx, func() error {
-		response, err := o.fs.send(call{method: http.MethodGet, path: path})
-		if err != nil {
+// eachUpload calls do, several at a time, for every part that has a record.
+func (p *publisher) eachUpload(t storage.Target, parts []storage.Part, do func(storage.Part, *upload) error) error {
+	return each(parts, func(part storage.Part) error {
+		u, err := p.load(t, part)
+		if u == nil {
 			return err
 		}
-		defer response.Body.Close()
-		data, err = remote.ReadAnswer(response.Body)
-		return err
-	})
-	var version struct{ Format int }
-	if err == nil {
-		err = json.Unmarshal(data, &version)
-	}
-	if err == nil && version.Format != recordFormat {
-		err = fmt.Errorf("the record has format %d, and this bobbin reads format %d", version.Format, recordFormat)
-	}
-	if err == nil {
-		err = json.Unmarshal(data, record)
-	}
-	return remote.Fail("read", path, err)
-}
-
-// eachUpload calls do with the upload of every file.
-func (o output) eachUpload(files []storage.Staged, do func(*upload) error) error {
-	return each(files, func(file storage.Staged) error {
-		u := &upload{path: storage.Join(o.Path, file.Name)}
-		if err := o.load(file.Path, u); err != nil {
-			return err
-		}
-		return do(u)
+		return do(part, u)
 	})
 }
 
-func (o output) Begin() (done bool, err error) {
-	if files, found, err := o.decided(); err != nil {
-		return false, fmt.Errorf("prepare to write %s: %w", o.Path, err)
-	} else if found {
-		return true, o.publish(files)
-	}
-	if err := o.CheckFree(o.fs); err != nil {
-		return false, err
-	}
-	if err = o.Clean(); err == nil {
-		err = storage.WriteFile(o.fs, o.Claim(), nil)
-	}
-	if err != nil {
-		return false, fmt.Errorf("prepare to write %s: %w", o.Path, err)
-	}
-	return false, nil
-}
-
-// decided returns the files that a master has begun to publish, if one has.
-func (o output) decided() (files []storage.Staged, found bool, err error) {
-	var d decision
-	if err := o.load(o.Marker(), &d); err != nil {
-		if errors.Is(err, fs.ErrNotExist) {
-			return nil, false, nil
+// keep returns the parts that have a record and pass the test, with the sizes of their uploads.
+func (p *publisher) keep(t storage.Target, parts []storage.Part, test func(*upload) (bool, error)) (kept []storage.Part, err error) {
+	var mu sync.Mutex
+	err = p.eachUpload(t, parts, func(part storage.Part, u *upload) error {
+		passed, err := test(u)
+		if passed {
+			mu.Lock()
+			defer mu.Unlock()
+			part.Size = u.Size
+			kept = append(kept, part)
 		}
-		return nil, false, err
-	}
-	all, err := o.Staged(o.fs)
-	for _, file := range all {
-		if d.Attempts[file.Attempt] {
-			files = append(files, file)
-		}
-	}
-	if err == nil && len(files) != d.Files {
-		err = fmt.Errorf("%s holds %d of the %d files that were to be committed", o.Staging, len(files), d.Files)
-	}
-	return files, true, err
-}
-
-func (o output) Commit(attempts []string) error {
-	if err := o.CheckFree(o.fs); err != nil {
 		return err
-	}
-	files, err := o.Chosen(o.fs, attempts)
-	if err != nil {
-		return fmt.Errorf("commit %s: %w", o.Path, err)
-	}
-	d := decision{Format: recordFormat, Attempts: map[string]bool{}, Files: len(files)}
-	for _, attempt := range attempts {
-		d.Attempts[attempt] = true
-	}
-	if err := o.save(o.Marker(), d); err != nil {
-		return fmt.Errorf("commit %s: %w", o.Path, err)
-	}
-	return o.publish(files)
+	})
+	return kept, err
 }
 
-// publish can be repeated from any point.
-func (o output) publish(files []storage.Staged) (err error) {
-	success := storage.Join(o.Path, storage.SuccessMarker)
-	if o.Overwrite {
-		err = o.fs.Remove(success)
+// Staged leaves out an upload that is unfinished, or that S3 no longer has.
+func (p *publisher) Staged(t storage.Target) ([]storage.Part, error) {
+	records, err := t.ListStaged(p)
+	if err != nil {
+		return nil, err
 	}
-	if err == nil {
-		err = o.eachUpload(files, func(u *upload) error {
-			if !u.Whole { // its attempt dropped it
-				return nil
-			}
-			return remote.Fail("complete", u.path, o.fs.complete(u, o.Overwrite))
-		})
-	}
-	if err == nil && o.Overwrite {
-		err = o.removeOld(files)
-	}
-	if err == nil {
-		err = storage.WriteFile(o.fs, success, nil)
-	}
+	return p.keep(t, records, func(u *upload) (bool, error) {
+		if !u.Whole {
+			return false, nil
+		}
+		return p.survives(u)
+	})
+}
+
+// survives reports whether an upload is pending or completed. A bucket's lifecycle rule may have aborted it.
+func (p *publisher) survives(u *upload) (bool, error) {
+	_, err := p.do(call{method: http.MethodGet, path: u.path, query: url.Values{"uploadId": {u.ID}, "max-parts": {"1"}}}, nil)
 	switch {
-	case err == nil:
+	case errors.Is(err, fs.ErrNotExist):
+		return p.completed(u)
+	case err == nil, remote.Lasting(err): // A job needs no right to ask this.
+		return true, nil
+	}
+	return false, remote.Fail("look for the upload of", u.path, err)
+}
+
+// Prepare notes the objects of the old output. Only those will be removed, however long the commit takes.
+func (p *publisher) Prepare(t storage.Target, m *storage.Manifest) error {
+	if !t.Overwrite {
 		return nil
-	case o.fs.ctx.Err() != nil: // The next master finishes it.
-		return fmt.Errorf("commit %s: %w", o.Path, err)
-	case o.Overwrite:
-		return fmt.Errorf("commit %s, which may now mix old and new files and lack %s: %w", o.Path, storage.SuccessMarker, err)
-	case errors.Is(err, fs.ErrExist):
-		return errors.Join(o.Taken(), o.undo(files))
 	}
-	return errors.Join(fmt.Errorf("commit %s: %w", o.Path, err), o.undo(files))
-}
-
-// removeOld removes every object in the output that is none of files.
-func (o output) removeOld(files []storage.Staged) error {
-	staged := map[string]storage.Staged{}
-	for _, file := range files {
-		staged[file.Name] = file
+	objects, err := p.Walk(t.Path)
+	replaced := map[string]bool{storage.SuccessMarker: true}
+	for _, part := range m.Parts {
+		replaced[part.Name] = true
 	}
-	objects, err := o.fs.Walk(o.Path)
-	if err != nil {
-		return err
-	}
-	return each(objects, func(object storage.Entry) error {
-		var u upload
-		if file, found := staged[object.Name]; found {
-			if err := o.load(file.Path, &u); err != nil || u.Whole {
-				return err
-			}
-		} else if strings.HasSuffix("/"+object.Name, "/") && object.Size == 0 {
-			return nil // It only shows a folder, and some servers would remove the folder with it.
+	for _, object := range objects {
+		// Such an object only shows a folder, and some servers would remove the folder with it.
+		if strings.HasSuffix("/"+object.Name, "/") && object.Size == 0 {
+			continue
 		}
-		return o.fs.Remove(storage.Join(o.Path, object.Name))
+		m.Replaces = true
+		if !replaced[object.Name] {
+			m.Old = append(m.Old, object.Name)
+		}
+	}
+	return err
+}
+
+func (p *publisher) Publish(t storage.Target, m storage.Manifest) error {
+	if m.Replaces {
+		if err := p.Remove(t.Marker()); err != nil {
+			return err
+		}
+	}
+	completed, err := p.keep(t, m.Parts, func(u *upload) (bool, error) {
+		err := p.complete(u, m.Replaces)
+		if errors.Is(err, fs.ErrExist) {
+			return false, t.Taken()
+		}
+		return err == nil, remote.Fail("complete", u.path, err)
 	})
-}
-
-// undo removes the objects that this commit has made, and no one else's.
-func (o output) undo(files []storage.Staged) error {
-	err := o.fs.Remove(o.Marker())
-	if err == nil {
-		err = o.eachUpload(files, func(u *upload) error {
-			if !o.fs.completed(u) {
-				return nil
-			}
-			return o.fs.Remove(u.path)
-		})
-	}
-	if err != nil {
-		return fmt.Errorf("%s may be left incomplete, without %s: %w", o.Path, storage.SuccessMarker, err)
-	}
-	return nil
-}
-
-func (o output) Abort() error {
-	if ok, err := o.Abandonable(o.fs); !ok {
-		return err
-	}
-	return o.Clean()
-}
-
-// Clean aborts every upload. For those that were completed, that does nothing.
-func (o output) Clean() error {
-	files, err := o.Staged(o.fs)
-	if err == nil {
-		err = o.eachUpload(files, o.fs.abort)
-	}
 	if err != nil {
 		return err
 	}
-	return o.fs.RemoveAll(o.Staging)
+	if err := storage.CheckParts(m.Parts, completed); err != nil {
+		return err
+	}
+	if err := each(m.Old, func(name string) error { return p.Remove(storage.Join(t.Path, name)) }); err != nil {
+		return err
+	}
+	return storage.WriteFile(p.FS, t.Marker(), nil)
+}
+
+// Undo removes the objects that this commit has made, and no one else's.
+func (p *publisher) Undo(t storage.Target, m storage.Manifest) error {
+	if m.Replaces {
+		if untouched, err := storage.Exists(p, t.Marker()); untouched || err != nil {
+			return err
+		}
+		return storage.ErrIrreversible
+	}
+	made, err := p.keep(t, m.Parts, p.completed)
+	if err != nil || len(made) == 0 {
+		return err
+	}
+	// An earlier pass may have got as far as the marker.
+	if err := p.Remove(t.Marker()); err != nil {
+		return err
+	}
+	return each(made, func(part storage.Part) error { return p.Remove(storage.Join(t.Path, part.Name)) })
+}
+
+// Discard aborts every upload. For those that were completed, that does nothing.
+func (p *publisher) Discard(t storage.Target) error {
+	records, err := t.ListStaged(p)
+	if err != nil {
+		return err
+	}
+	return p.eachUpload(t, records, func(_ storage.Part, u *upload) error { return p.abort(u) })
 }

@@ -12,7 +12,6 @@ import (
 	"runtime"
 	"strings"
 	"sync"
-	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -32,7 +31,7 @@ func server(wire http.RoundTripper) s3.Server {
 
 func storeOn(ctx context.Context, wire storagetest.Wire) storagetest.Store {
 	files := s3.New(ctx, server(wire))
-	return storagetest.Store{FS: files, Output: files.Output, Root: "s3://bucket/root"}
+	return storagetest.Store{FS: files, Publisher: files.Publisher(), Root: "s3://bucket/root"}
 }
 
 func fault(status int, code string) storagetest.Wire {
@@ -101,11 +100,9 @@ func TestAJobOutlastsFaults(t *testing.T) {
 					}
 					return sound(r)
 				})
-				out, large := s.Job("master", false), string(storagetest.Noise(s3.PartSize+1))
-				storagetest.Begin(t, out)
-				storagetest.Stage(t, out, "a", "part-0", large)
-				must(t, errors.Join(out.Commit([]string{"a"}), out.Clean()))
-				storagetest.Expect(t, s.FS, s.Root, map[string]string{"out/part-0": large, "out/_SUCCESS": ""})
+				files := map[string]string{"part-0": string(storagetest.Noise(s3.PartSize + 1))}
+				must(t, s.Job("master", false).Start(t, files).Finish(t))
+				s.ExpectOnly(t, storagetest.Marked(files))
 			})
 		})
 	}
@@ -231,64 +228,5 @@ func TestRequestsAreAddressedAndSignedAsTheEndpointSays(t *testing.T) {
 	must(t, storage.WriteFile(s3.New(t.Context(), s), "s3://bucket/x", nil))
 	if sent.Header.Get("Authorization") != "" {
 		t.Errorf("without a key, sent %v", sent.Header)
-	}
-}
-
-func TestNextMasterFinishesACommit(t *testing.T) {
-	for _, overwrite := range []bool{false, true} {
-		storagetest.Interrupt(t, overwrite, func() (storagetest.Store, func(int) (storagetest.Store, func() bool)) {
-			sound := storagetest.Direct(&s3test.Server{})
-			return storeOn(t.Context(), sound), func(n int) (storagetest.Store, func() bool) {
-				ctx, die := context.WithCancel(t.Context())
-				var changes atomic.Int64
-				return storeOn(ctx, func(r *http.Request) (*http.Response, error) {
-					if r.Method != http.MethodGet && r.Method != http.MethodHead && changes.Add(1) >= int64(n) {
-						die()
-					}
-					if ctx.Err() != nil {
-						return nil, ctx.Err()
-					}
-					return sound(r)
-				}), func() bool { return ctx.Err() != nil }
-			}
-		})
-	}
-}
-
-func TestAFailedCommitTakesBackOnlyItsOwn(t *testing.T) {
-	for want, theirs := range map[string]map[string]string{"AccessDenied": {}, "already exists": {"out/part-1": "theirs"}} {
-		mock := &s3test.Server{}
-		sound := storagetest.Direct(mock)
-		s := storeOn(t.Context(), func(r *http.Request) (*http.Response, error) {
-			if completes(r) && strings.HasSuffix(r.URL.Path, "part-1") {
-				if len(theirs) == 0 {
-					return fault(http.StatusForbidden, "AccessDenied")(r)
-				}
-				storagetest.Put(t, storeOn(t.Context(), sound).FS, "s3://bucket/root", theirs)
-			}
-			return sound(r)
-		})
-		out := s.Job("master", false)
-		storagetest.Begin(t, out)
-		storagetest.Stage(t, out, "a", "part-0", "mine")
-		storagetest.Stage(t, out, "b", "part-1", "mine")
-		_, err := out.Create("a worker that died", "part-2")
-		must(t, err)
-		if err := out.Commit([]string{"a", "b"}); err == nil || !strings.Contains(err.Error(), want) {
-			t.Errorf("got %v, want %q", err, want)
-		}
-		must(t, out.Clean())
-		storagetest.Expect(t, s.FS, s.Root, theirs)
-		if n := mock.Pending(); n != 0 {
-			t.Errorf("%s: %d uploads are left pending", want, n)
-		}
-	}
-}
-
-func TestANewerRecordIsRefused(t *testing.T) {
-	s := storeOn(t.Context(), storagetest.Direct(&s3test.Server{}))
-	storagetest.Put(t, s.FS, s.Root, map[string]string{".staging/committing": `{"Format": 2}`})
-	if _, err := s.Job("master", false).Begin(); err == nil || !strings.Contains(err.Error(), "format 2") {
-		t.Errorf("got %v", err)
 	}
 }

@@ -34,7 +34,8 @@ type upload struct {
 	ID     string
 	Mark   string
 	Parts  []part
-	Whole  bool // it has all its parts
+	Size   int64 // of the parts together
+	Whole  bool  // it has all its parts
 
 	path string
 }
@@ -68,6 +69,7 @@ func (f FS) addPart(u *upload, data []byte) error {
 	header, err := f.do(call{method: http.MethodPut, path: u.path, query: query, body: data}, nil)
 	if err == nil {
 		u.Parts = append(u.Parts, part{number, header.Get("Etag")})
+		u.Size += int64(len(data))
 	}
 	return err
 }
@@ -95,17 +97,25 @@ func (f FS) complete(u *upload, replace bool) error {
 		return nil
 	case status == http.StatusNotImplemented && !replace:
 		return f.complete(u, true)
-	case f.completed(u):
-		return nil
 	case status == http.StatusPreconditionFailed:
-		return fs.ErrExist
+		err = fs.ErrExist
+	}
+	switch done, headErr := f.completed(u); {
+	case done:
+		return nil
+	case errors.Is(headErr, storage.ErrUnavailable):
+		return headErr
 	}
 	return err
 }
 
-func (f FS) completed(u *upload) bool {
+// completed reports whether the object at u's key is the one that u made.
+func (f FS) completed(u *upload) (bool, error) {
 	_, header, err := f.head(u.path)
-	return err == nil && header.Get(MarkHeader) == u.Mark
+	if errors.Is(err, fs.ErrNotExist) {
+		return false, nil
+	}
+	return err == nil && header.Get(MarkHeader) == u.Mark, remote.Fail("stat", u.path, err)
 }
 
 func (f FS) abort(u *upload) error {

@@ -2,159 +2,171 @@ package storagetest
 
 import (
 	"errors"
-	"strings"
+	"maps"
+	"sync"
 	"testing"
+	"time"
 
+	"github.com/bobbin-run/bobbin/internal/retry"
 	"github.com/bobbin-run/bobbin/internal/storage"
 )
 
-// Job returns the output "out" in the store's root, as one master sees it.
-func (s Store) Job(owner string, overwrite bool) storage.Output {
-	return s.Output(storage.Target{Path: storage.Join(s.Root, "out"), Staging: storage.Join(s.Root, ".staging"), Owner: owner, Overwrite: overwrite})
-}
-
-// Begin starts a job that must have work left to do.
-func Begin(t testing.TB, out storage.Output) {
-	t.Helper()
-	if done, err := out.Begin(); done || err != nil {
-		t.Fatalf("Begin = %v, %v", done, err)
-	}
-}
-
-// Stage writes a file of an attempt.
-func Stage(t testing.TB, out storage.Output, attempt, name, text string) {
-	t.Helper()
-	file, err := out.Create(attempt, name)
-	Must(t, err)
-	_, err = file.Write([]byte(text))
-	Must(t, errors.Join(err, file.Sync(), file.Close()))
-}
+// Three outputs, each of which shares some names with the others.
+var (
+	oldFiles   = map[string]string{"part-0": "old 0", "part-9": "old 9"}
+	newFiles   = map[string]string{"part-0": "new 0", "sub/part-1": "new 1"}
+	otherFiles = map[string]string{"part-0": "other 0", "part-2": "other 2"}
+)
 
 func checkCommit(t *testing.T, s Store) {
-	out, large := s.Job("master", false), string(Noise(6<<20))
-	Begin(t, out)
-	Stage(t, out, "loser", "part-0", "a speculative copy")
-	Stage(t, out, "first", "part-0", large)
-	Stage(t, out, "first", "bad rows/deep/part@0+%", "aside")
-	Stage(t, out, "second", "part-1", "")
-	dropped, err := out.Create("second", "dropped")
+	job, large := s.Job("master", false).Start(t, nil), string(Noise(6<<20))
+	job.Stage(t, "loser", "part-0", "a speculative copy")
+	job.Parts = nil
+	job.Stage(t, "first", "part-0", large)
+	job.Stage(t, "first", "bad rows/deep/part@0+%", "aside")
+	job.Stage(t, "second", "part-1", "")
+	dropped, err := job.Create("second", "dropped")
 	Must(t, err)
 	_, err = dropped.Write([]byte(large))
 	Must(t, errors.Join(err, dropped.Close()))
 	for _, name := range []string{"../escape", "/root", "", storage.SuccessMarker} {
-		if _, err := out.Create("second", name); err == nil {
+		if _, err := job.Create("second", name); err == nil {
 			t.Errorf("an attempt could create %q", name)
 		}
 	}
-	Expect(t, s.FS, storage.Join(s.Root, "out"), map[string]string{})
+	Expect(t, s.FS, s.Out(), nil)
 
-	Must(t, out.Commit([]string{"first", "second", "one that wrote nothing"}))
-	Must(t, out.Clean())
-	Expect(t, s.FS, s.Root, map[string]string{"_": "", "out/part-0": large, "out/part-1": "", "out/bad rows/deep/part@0+%": "aside", "out/_SUCCESS": ""})
+	Must(t, job.Finish(t))
+	s.ExpectOnly(t, Marked(map[string]string{"part-0": large, "part-1": "", "bad rows/deep/part@0+%": "aside"}))
 }
 
 func checkTaken(t *testing.T, s Store) {
-	out := s.Job("master", false)
-	Begin(t, out)
-	Stage(t, out, "a", "part-0", "mine")
-	Put(t, s.FS, s.Root, map[string]string{"out/part-0": "theirs"})
-	commitErr := out.Commit([]string{"a"})
-	Must(t, out.Clean())
-	_, beginErr := s.Job("another", false).Begin()
-	for _, err := range []error{commitErr, beginErr} {
-		if err == nil || !strings.Contains(err.Error(), "already exists") {
-			t.Errorf("got %v, want that the output exists", err)
-		}
-	}
-	Expect(t, s.FS, s.Root, map[string]string{"_": "", "out/part-0": "theirs"})
+	job := s.Job("master", false).Start(t, newFiles)
+	theirs := map[string]string{"part-0": "theirs"}
+	Put(t, s.FS, s.Out(), theirs)
+	Fails(t, job.Finish(t), "already exists")
+	another := s.Job("another", false)
+	_, err := another.Begin()
+	Fails(t, err, "already exists")
+	Must(t, another.Clean())
+	s.ExpectOnly(t, theirs)
 }
 
 func checkOverwrite(t *testing.T, s Store) {
-	old := map[string]string{"part-0": "old", "part-1": "old too", "side/x": "old"}
-	Put(t, s.FS, storage.Join(s.Root, "out"), old)
-	if _, err := s.Job("careless", true).Begin(); err == nil || !strings.Contains(err.Error(), "has no _SUCCESS") {
-		t.Errorf("overwriting a folder that no job made: got %v", err)
-	}
-	old["_SUCCESS"] = ""
-	Put(t, s.FS, s.Root, map[string]string{"out/_SUCCESS": ""})
-	failing := s.Job("failing", true)
-	Begin(t, failing)
-	Stage(t, failing, "a", "part-0", "never committed")
-	Must(t, failing.Clean())
+	old := map[string]string{"part-0": "old", "part-1": "old too", "side/notes": "there from the start"}
+	Put(t, s.FS, s.Out(), old)
+	careless := s.Job("careless", true)
+	_, err := careless.Begin()
+	Fails(t, err, "has no _SUCCESS")
+	Must(t, careless.Clean())
+	Put(t, s.FS, s.Out(), Marked(nil))
+	Must(t, s.Job("failing", true).Start(t, otherFiles).Clean())
 
-	out := s.Job("master", true)
-	Begin(t, out)
-	Stage(t, out, "a", "part-0", "new")
-	Expect(t, s.FS, storage.Join(s.Root, "out"), old)
-	Must(t, out.Commit([]string{"a"}))
-	Must(t, out.Clean())
-	Expect(t, s.FS, s.Root, map[string]string{"_": "", "out/part-0": "new", "out/_SUCCESS": ""})
+	job := s.Job("master", true).Start(t, newFiles)
+	Expect(t, s.FS, s.Out(), Marked(old))
+	Put(t, s.FS, s.Out(), map[string]string{".DS_Store": "someone has looked at the folder"})
+	Must(t, s.Successor(job, "second").Start(t, nil).Finish(t))
+	s.ExpectOnly(t, Marked(newFiles))
+}
+
+// checkNewcomer has someone put a file into the output while a job that overwrites it runs.
+func checkNewcomer(t *testing.T, s Store) {
+	for _, c := range []struct {
+		before     map[string]string
+		name, want string
+	}{
+		{nil, "thesis.txt", "has no _SUCCESS"},
+		{Marked(oldFiles), "thesis.txt", "thesis.txt"},
+		{Marked(oldFiles), "drafts/thesis.txt", "drafts/thesis.txt"},
+		{Marked(map[string]string{"thesis.txt": "a stub"}), "thesis.txt", "thesis.txt"},
+	} {
+		Must(t, s.FS.RemoveAll(s.Out()))
+		Put(t, s.FS, s.Out(), c.before)
+		job := s.Job("master", true).Start(t, newFiles)
+		after := map[string]string{}
+		maps.Copy(after, c.before)
+		after[c.name] = "years of work"
+		Must(t, s.FS.RemoveAll(storage.Join(s.Out(), c.name)))
+		Put(t, s.FS, s.Out(), map[string]string{c.name: after[c.name]})
+		Fails(t, job.Finish(t), c.want)
+		s.ExpectOnly(t, after)
+	}
+}
+
+func checkDamage(t *testing.T, s Store) {
+	Put(t, s.FS, s.Out(), Marked(oldFiles))
+	job := s.Job("master", true).Start(t, newFiles)
+	job.Parts[0].Size++ // as if the file had been cut short
+	Fails(t, job.Commit(job.Parts), `"part-0" had 6 bytes and now has 5`)
+	job.Parts[0] = storage.Part{Attempt: "one whose file is gone", Name: "part-0", Size: 5}
+	Fails(t, job.Finish(t), `"part-0" was removed`)
+	s.ExpectOnly(t, Marked(oldFiles))
 }
 
 func checkAbort(t *testing.T, s Store) {
-	out := s.Job("master", false)
-	Begin(t, out)
-	Stage(t, out, "a", "part-0", "x")
-	Must(t, out.Abort())
-	Expect(t, s.FS, s.Root, map[string]string{"_": ""})
-	Begin(t, s.Job("the next job", false))
+	Must(t, s.Job("master", false).Start(t, newFiles).Abort())
+	s.ExpectOnly(t, nil)
 }
 
 // checkSuccession has a master replaced while it works, and its successor after the commit.
 func checkSuccession(t *testing.T, s Store) {
-	first, second, third := s.Job("first", false), s.Job("second", false), s.Job("third", false)
-	Begin(t, first)
-	Stage(t, first, "1-1", "part-0", "stale")
-	Begin(t, second)
-	Stage(t, second, "2-1", "part-0", "fresh")
-	if err := first.Commit([]string{"1-1"}); err == nil {
-		t.Error("a master that was replaced could commit")
-	}
+	first := s.Job("first", false).Start(t, map[string]string{"part-0": "new 0"})
+	second := s.Successor(first, "second").Start(t, map[string]string{"sub/part-1": "new 1"})
+	Fails(t, first.Commit(first.Parts), "taken by a later master")
 	Must(t, first.Abort())
-	Must(t, second.Commit([]string{"2-1"}))
+	Must(t, second.Commit(second.Parts))
 	Must(t, second.Abort())
-	if done, err := third.Begin(); !done || err != nil {
-		t.Errorf("after a commit, Begin = %v, %v", done, err)
+
+	third := s.Successor(second, "third")
+	if committing, err := third.Begin(); !committing || err != nil {
+		t.Errorf("after a commit, Begin = %v, %v", committing, err)
 	}
-	Must(t, third.Clean())
-	Expect(t, s.FS, s.Root, map[string]string{"_": "", "out/part-0": "fresh", "out/_SUCCESS": ""})
+	third.Parts = nil
+	Must(t, third.Finish(t))
+	s.ExpectOnly(t, Marked(newFiles))
 }
 
-// Interrupt stops a master's commit at every step in turn, and checks that the
-// next master ends with the right output. limited returns a store that fails
-// from its nth change on, and reports whether it came to that.
-func Interrupt(t *testing.T, overwrite bool, fresh func() (whole Store, limited func(n int) (Store, func() bool))) {
-	for n := 1; ; n++ {
-		whole, limited := fresh()
-		if overwrite {
-			Put(t, whole.FS, whole.Root, map[string]string{"out/part-0": "old", "out/part-9": "old", "out/_SUCCESS": ""})
-		}
-		work := func(out storage.Output) {
-			Stage(t, out, "a", "part-0", "new 0")
-			Stage(t, out, "b", "sub/part-1", "new 1")
-		}
-		Begin(t, whole.Job("first", overwrite))
-		work(whole.Job("first", overwrite))
-		dying, died := limited(n)
-		if err := dying.Job("first", overwrite).Commit([]string{"a", "b"}); (err != nil) != died() {
-			t.Fatalf("stopped at step %d: Commit = %v", n, err)
-		}
-		left := Contents(t, whole.FS, storage.Join(whole.Root, "out"))
-		if _, marked := left["_SUCCESS"]; marked && (len(left) != 3 || (left["part-0"] == "old") != (left["part-9"] == "old")) {
-			t.Errorf("stopped at step %d: the output is marked as whole, and is %q", n, left)
-		}
+// checkSweep has a job find the staging folders of one that has ended and of one that runs.
+func checkSweep(t *testing.T, s Store) {
+	s.Job("dead", true).Start(t, oldFiles)
+	running := s.Job("running", true).Start(t, otherFiles)
+	Must(t, s.Job("next", true, "dead").Start(t, newFiles).Finish(t))
+	Expect(t, s.FS, s.Out(), Marked(newFiles))
+	Must(t, running.Finish(t))
+	s.ExpectOnly(t, Marked(otherFiles))
+}
 
-		next := whole.Job("second", overwrite)
-		done, err := next.Begin()
-		Must(t, err)
-		if !done {
-			work(next)
-			Must(t, next.Commit([]string{"a", "b"}))
+// checkRace has two jobs commit at once.
+func checkRace(t *testing.T, s Store) {
+	for round := range 10 {
+		overwrite := round%2 == 1 // and so over the output of the round before
+		if !overwrite {
+			Must(t, s.FS.RemoveAll(s.Out()))
 		}
-		Must(t, next.Clean())
-		Expect(t, whole.FS, whole.Root, map[string]string{"out/part-0": "new 0", "out/sub/part-1": "new 1", "out/_SUCCESS": ""})
-		if !died() {
-			return
+		files := []map[string]string{newFiles, otherFiles}
+		jobs := []*Job{s.Job("a", overwrite).Start(t, files[0]), s.Job("b", overwrite).Start(t, files[1])}
+		errs := make([]error, len(jobs))
+		var commits sync.WaitGroup
+		for i, job := range jobs {
+			commits.Go(func() {
+				for range (retry.Backoff{First: time.Millisecond, Longest: 100 * time.Millisecond}).Tries(t.Context()) {
+					if errs[i] = job.Commit(job.Parts); !errors.Is(errs[i], storage.ErrBusy) {
+						break
+					}
+				}
+				if err := job.Clean(); err != nil {
+					t.Error(err)
+				}
+			})
+		}
+		commits.Wait()
+		winner := 0
+		if Contents(t, s.FS, s.Out())["part-0"] == otherFiles["part-0"] {
+			winner = 1
+		}
+		s.ExpectOnly(t, Marked(files[winner]))
+		if errs[winner] != nil || !overwrite && errs[1-winner] == nil {
+			t.Errorf("the output is that of job %d, and the commits gave %v", winner, errs)
 		}
 	}
 }

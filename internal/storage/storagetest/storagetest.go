@@ -21,14 +21,14 @@ import (
 
 // A Store is what [Run] checks.
 type Store struct {
-	FS     storage.FS
-	Output func(storage.Target) storage.Output
-	Root   string // a folder to work in
+	FS        storage.FS
+	Publisher storage.Publisher
+	Root      string // a folder to work in
 }
 
 // Tree returns the store of a tree.
 func Tree(tree storage.Tree, root string) Store {
-	return Store{tree, func(target storage.Target) storage.Output { return storage.TreeOutput(tree, target) }, root}
+	return Store{tree, storage.ByRename(tree), root}
 }
 
 // Run makes every check, each in a folder of its own.
@@ -37,6 +37,7 @@ func Run(t *testing.T, s Store) {
 		"ranges": checkRanges, "names": checkNames, "missing": checkMissing, "listing": checkListing, "rename": checkRename,
 		"versions": checkVersions,
 		"commit":   checkCommit, "taken": checkTaken, "overwrite": checkOverwrite, "abort": checkAbort, "succession": checkSuccession,
+		"newcomer": checkNewcomer, "damage": checkDamage, "sweep": checkSweep, "race": checkRace,
 	} {
 		t.Run(name, func(t *testing.T) {
 			s := s

@@ -16,12 +16,10 @@ import (
 
 const (
 	pageSize = 16 << 10
-	// maxPages leaves room for commitKey in what an application may save.
+	// maxPages leaves room for publishedKey in what an application may save.
 	maxPages = 1000
 	// saveDelay gathers records into one write, and spares a short job any.
 	saveDelay = 500 * time.Millisecond
-	// commitKey is saved before a commit begins.
-	commitKey = "commit"
 )
 
 func pageKey(number int) string { return fmt.Sprintf("journal/%04d", number) }
@@ -36,7 +34,6 @@ type journal struct {
 	mu   sync.Mutex
 	page int          // the first that is not both full and saved
 	tail bytes.Buffer // from the start of that page
-	used bool         // a later master may find something
 }
 
 // readJournal returns the whole records among saved pages.
@@ -55,7 +52,7 @@ func readJournal(saved map[string][]byte) (records []*mapreducev1.Record, stream
 
 // openJournal continues after stream, and removes the saved pages beyond it.
 func openJournal(ctx context.Context, save func(context.Context, string, []byte) error, saved map[string][]byte, stream []byte) (*journal, error) {
-	j := &journal{save: save, news: make(chan struct{}, 1), page: len(stream) / pageSize, used: len(saved) > 0}
+	j := &journal{save: save, news: make(chan struct{}, 1), page: len(stream) / pageSize}
 	j.tail.Write(stream[j.page*pageSize:])
 	for number := len(saved); number > j.page; number-- {
 		if saved[pageKey(number)] != nil {
@@ -115,7 +112,6 @@ func (j *journal) keep(ctx context.Context) {
 func (j *journal) flush(ctx context.Context) error {
 	for j.page < maxPages {
 		j.mu.Lock()
-		j.used = true
 		page := bytes.Clone(j.tail.Bytes()[:min(j.tail.Len(), pageSize)])
 		j.mu.Unlock()
 		if err := j.save(ctx, pageKey(j.page), page); err != nil || len(page) < pageSize {
@@ -127,23 +123,4 @@ func (j *journal) flush(ctx context.Context) error {
 		j.mu.Unlock()
 	}
 	return errors.New("its journal is full")
-}
-
-// beginCommit comes after the saving has stopped. A later master builds on the staged
-// files that the journal names, so this one may move them only if it can say so
-// first, which the ResourceManager allows only the current master.
-func (j *journal) beginCommit(ctx context.Context) error {
-	for j.used {
-		err := j.save(ctx, commitKey, []byte{1})
-		if err == nil {
-			break
-		}
-		slog.Warn("the commit waits for the ResourceManager", "error", err)
-		select {
-		case <-time.After(time.Second): // its disk may be full
-		case <-ctx.Done():
-			return err
-		}
-	}
-	return nil
 }

@@ -7,7 +7,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"log/slog"
 	"os"
 	"time"
 
@@ -35,43 +34,63 @@ func Run(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	// The output outlasts ctx a little, to finish a commit that is under way and to clean up.
-	patient, cancel := context.WithCancel(context.WithoutCancel(ctx))
+	// The way to the output outlasts ctx a little, to finish a commit that is under way and to clean up.
+	storeCtx, cancel := context.WithCancel(context.WithoutCancel(ctx))
 	defer cancel()
 	defer context.AfterFunc(ctx, func() { time.AfterFunc(cleanTimeout, cancel) })()
-	if spec.Explain {
-		return amsdk.Run(ctx, amsdk.Options{}, func(ctx context.Context, link *amsdk.Master) error {
-			if err := checkSameDisk(ctx, self, spec); err != nil {
-				return err
-			}
-			return runJob(ctx, link, self, spec, inheritance{}, func(w *work) error { return w.describe(os.Stdout) })
-		})
-	}
-	out := access.Output(patient, self, spec, self.ID)
-	err = amsdk.Run(ctx, amsdk.Options{}, func(ctx context.Context, link *amsdk.Master) error {
-		if err := checkSameDisk(ctx, self, spec); err != nil {
-			return err
-		}
-		past, done, err := inherit(ctx, link, access.Files(ctx, self), spec.Target(self.ID), out)
-		if done || err != nil {
-			return err
-		}
-		return runJob(ctx, link, self, spec, past, func(w *work) error { return w.commit(out) })
-	})
 
-	// Only now, since until the verdict is in another master may need to learn that this one committed.
-	clean := out.Clean
-	if err != nil {
-		clean = out.Abort
-	}
-	if err := clean(); err != nil {
-		slog.Warn("the staging folder could not be removed", "folder", spec.Staging, "error", err)
+	var output *committer
+	err = amsdk.Run(ctx, amsdk.Options{}, func(ctx context.Context, link *amsdk.Master) error {
+		a := &attempt{link, self, spec}
+		if spec.Explain || spec.Transfer.Output {
+			return a.runWithoutStaging(ctx)
+		}
+		output = newCommitter(ctx, storeCtx, a)
+		return output.run(ctx)
+	})
+	if output != nil {
+		output.close(err == nil)
 	}
 	return err
 }
 
+// An attempt is one master's go at a job.
+type attempt struct {
+	link *amsdk.Master
+	self *amsdk.Container
+	spec job.Spec
+}
+
+// runWithoutStaging is for a job that is only explained, or whose output the client downloads.
+func (a *attempt) runWithoutStaging(ctx context.Context) error {
+	if err := a.checkSameDisk(ctx); err != nil {
+		return err
+	}
+	if a.spec.Explain {
+		return a.runJob(ctx, inheritance{}, func(_ context.Context, m master) error { return m.pool.work.describe(os.Stdout) })
+	}
+	saved, err := a.saved(ctx)
+	if err != nil {
+		return err
+	}
+	past, err := inherit(saved) // It has no staged files, so the tasks that write output run again.
+	if err != nil {
+		return err
+	}
+	return a.runJob(ctx, past, a.commitDownload)
+}
+
+// saved returns what earlier masters have stored with the ResourceManager.
+func (a *attempt) saved(ctx context.Context) (map[string][]byte, error) {
+	if a.link.Attempt().Number == 1 {
+		return nil, nil
+	}
+	return a.link.Saved(ctx)
+}
+
 // runJob calls conclude once the work has gone well.
-func runJob(ctx context.Context, link *amsdk.Master, self *amsdk.Container, spec job.Spec, past inheritance, conclude func(*work) error) error {
+func (a *attempt) runJob(ctx context.Context, past inheritance, conclude func(context.Context, master) error) error {
+	link, self, spec := a.link, a.self, a.spec
 	fsys, err := access.Inputs(ctx, self, spec)
 	if err != nil {
 		return err
@@ -84,10 +103,10 @@ func runJob(ctx context.Context, link *amsdk.Master, self *amsdk.Container, spec
 	if err != nil {
 		return err
 	}
-	attempt := link.Attempt()
+	found := link.Attempt()
 	nearby := findNearby(ctx, link, fsys, inputs)
-	work, journal, err := past.resume(ctx, link.Save, cluster.workersIn(&attempt.Capacity), func(workers int) (*work, error) {
-		w, err := newWork(spec, attempt.Number, inputs, workers)
+	work, journal, err := past.resume(ctx, link.Save, cluster.workersIn(&found.Capacity), func(workers int) (*work, error) {
+		w, err := newWork(spec, found.Number, inputs, workers)
 		if err == nil {
 			w.nearby = nearby
 			w.placeSplits()
@@ -97,7 +116,7 @@ func runJob(ctx context.Context, link *amsdk.Master, self *amsdk.Container, spec
 	if err != nil {
 		return err
 	}
-	work.tracker.SetNodes(attempt.Nodes)
+	work.tracker.SetNodes(found.Nodes)
 	cluster.placement = work.placement
 	work.timeline = newTimeline(link.ReportTask)
 	listener, err := self.Listen(ctx)
@@ -106,20 +125,12 @@ func runJob(ctx context.Context, link *amsdk.Master, self *amsdk.Container, spec
 	}
 	calls, stop := serveTasks(listener)
 	defer stop()
-	stopJournal := journal.start(ctx)
-	defer stopJournal()
+	defer journal.start(ctx)()
 
 	m := master{link, cluster, newPool(work, cluster, cluster.workersIn(nil)), calls}
-	if err := m.runUntil(ctx, work.finished); err != nil {
-		return err
-	}
-	verdict := work.err
-	stopJournal()
+	verdict := m.runUntilFinished(ctx)
 	if verdict == nil {
-		verdict = journal.beginCommit(ctx)
-	}
-	if verdict == nil {
-		verdict = conclude(work)
+		verdict = conclude(ctx, m)
 	}
 	ctx, cancel := context.WithTimeout(ctx, farewell)
 	defer cancel()
@@ -133,6 +144,14 @@ type master struct {
 	cluster *cluster
 	pool    *pool
 	calls   <-chan event
+}
+
+// runUntilFinished returns why the work cannot finish, if it cannot.
+func (m master) runUntilFinished(ctx context.Context) error {
+	if err := m.runUntil(ctx, m.pool.work.finished); err != nil {
+		return err
+	}
+	return m.pool.work.err
 }
 
 func (m master) runUntil(ctx context.Context, done func() bool) error {
@@ -165,6 +184,6 @@ func (m master) runUntil(ctx context.Context, done func() bool) error {
 }
 
 // checkSameDisk goes before all else, since on another disk whatever failed first would hide the cause.
-func checkSameDisk(ctx context.Context, self *amsdk.Container, spec job.Spec) error {
-	return spec.Transfer.CheckExpected(access.Files(ctx, self))
+func (a *attempt) checkSameDisk(ctx context.Context) error {
+	return a.spec.Transfer.CheckExpected(access.Files(ctx, a.self))
 }

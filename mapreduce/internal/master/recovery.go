@@ -8,8 +8,6 @@ import (
 	"fmt"
 	"log/slog"
 
-	"github.com/bobbin-run/bobbin/amsdk"
-	"github.com/bobbin-run/bobbin/internal/storage"
 	"github.com/bobbin-run/bobbin/mapreduce/internal/master/tracker"
 	mapreducev1 "github.com/bobbin-run/bobbin/proto/bobbin/mapreduce/v1"
 )
@@ -20,29 +18,19 @@ const journalFormat = 1
 type inheritance struct {
 	saved   map[string][]byte
 	records []*mapreducev1.Record
-	stream  []byte         // that holds the records
-	staged  map[string]int // how many files each attempt has in the staging folder
+	stream  []byte // that holds the records
+	staged  stagedFiles
 }
 
-// inherit makes the output this master's. It reports that the job is done if an
-// earlier one got far enough with the commit.
-func inherit(ctx context.Context, link *amsdk.Master, fsys storage.FS, target storage.Target, out storage.Output) (past inheritance, done bool, err error) {
-	if link.Attempt().Number > 1 {
-		if past.saved, err = link.Saved(ctx); err != nil {
-			return past, false, err
-		}
-		past.records, past.stream = readJournal(past.saved)
-		if format := past.opening().GetFormat(); format > journalFormat {
-			return past, false, fmt.Errorf("the job's journal has format %d and this node reads format %d: run one version of bobbin on all nodes", format, journalFormat)
-		}
-		if past.saved[commitKey] == nil && target.Staging != "" { // An output for download has none, and is written again.
-			if past.staged, err = target.TakeOver(fsys); past.staged != nil || err != nil {
-				return past, false, err
-			}
-		}
+// inherit reads the journal among what earlier masters saved.
+func inherit(saved map[string][]byte) (inheritance, error) {
+	past := inheritance{saved: saved}
+	past.records, past.stream = readJournal(saved)
+	if format := past.opening().GetFormat(); format > journalFormat {
+		return past, fmt.Errorf("the job's journal has format %d and this node reads format %d: run one version of bobbin on all nodes",
+			format, journalFormat)
 	}
-	done, err = out.Begin()
-	return past, done, err
+	return past, nil
 }
 
 func (past inheritance) opening() *mapreducev1.Opening {
@@ -86,7 +74,7 @@ func (w *work) recordWin(a *assignment, result *mapreducev1.Result) {
 
 // restore goes through the wins of earlier masters as they did, and reports
 // whether these fit. Map outputs that have been lost since show when they are read.
-func (w *work) restore(records []*mapreducev1.Record, staged map[string]int) bool {
+func (w *work) restore(records []*mapreducev1.Record, staged stagedFiles) bool {
 	for _, record := range records {
 		win := record.GetWin()
 		a := tracker.Attempt{ID: win.GetResult().GetAttempt(), Stage: int(win.GetStage()), Index: int(win.GetIndex()), Node: win.GetNode()}
@@ -98,18 +86,7 @@ func (w *work) restore(records []*mapreducev1.Record, staged map[string]int) boo
 			return false
 		}
 	}
-	for number := firstStage; number < len(w.stages); number++ {
-		incomplete := false
-		for i, result := range w.stages[number].results {
-			if w.tracker.Winner(number, i).ID != 0 && int(result.Files) != staged[result.file] {
-				w.tracker.Dethrone(number, i)
-				incomplete = true
-			}
-		}
-		if incomplete { // a map that set records aside runs again only for a reader
-			w.rollBack(number)
-		}
-	}
+	w.dropDamaged(staged)
 	for _, status := range w.tracker.Status()[firstStage:] {
 		w.recovered += status.Done
 	}

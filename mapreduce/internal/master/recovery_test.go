@@ -52,13 +52,14 @@ type world struct {
 	journal             *journal
 	saved               map[string][]byte
 	savesLeft           int
+	format1             bool               // workers only count their files
 	made                map[string]lineage // by the file's name
 	kept                map[string]string  // the node of each map output that still exists
-	staged              map[string]int
+	staged              stagedFiles
 }
 
 func newWorld(t *testing.T) *world {
-	w := &world{scene: &scene{T: t}, inputSize: 300, saved: map[string][]byte{}, made: map[string]lineage{}, kept: map[string]string{}, staged: map[string]int{}}
+	w := &world{scene: &scene{T: t}, inputSize: 300, saved: map[string][]byte{}, made: map[string]lineage{}, kept: map[string]string{}, staged: stagedFiles{}}
 	w.nextMaster()
 	return w
 }
@@ -131,7 +132,13 @@ func (w *world) finish(worker *worker) error {
 	case task.Stage < 2:
 		w.made[task.Destination], w.kept[task.Destination] = from, worker.node
 	default:
-		w.made[task.Destination], w.staged[task.Destination], result.Files = from, 1, 1
+		name := fmt.Sprintf("%d/part-%d", task.Stage, task.Index)
+		w.made[task.Destination] = from
+		w.staged[task.Destination] = []storage.Part{{Attempt: task.Destination, Name: name, Size: 10}}
+		result.Files = 1
+		if !w.format1 {
+			result.OutputFiles = []*mapreducev1.OutputFile{{Name: name, Size: 10}}
+		}
 	}
 	w.call(worker.id, result)
 	return nil
@@ -168,7 +175,7 @@ func (w *world) complete() error {
 	}
 	all := lineage{}
 	for _, name := range w.work.winners() {
-		if w.staged[name] == 0 {
+		if w.staged[name] == nil {
 			return errors.Join(w.work.err, fmt.Errorf("%q is committed, and has no file", name))
 		}
 		if err := all.merge(w.made[name]); err != nil {
@@ -243,16 +250,36 @@ func TestTheNextMasterKeepsWhatIsStillThere(t *testing.T) {
 	}
 }
 
-func TestOnlyAMasterThatHasSavedAnnouncesItsCommit(t *testing.T) {
-	w := newWorld(t)
-	if err := errors.Join(w.complete(), w.journal.beginCommit(t.Context())); err != nil || len(w.saved) > 0 {
-		t.Errorf("a short job saved %d keys (%v)", len(w.saved), err)
-	}
-	w.flush(0)
-	over, cancel := context.WithCancel(t.Context())
-	cancel()
-	if err := w.journal.beginCommit(over); err == nil {
-		t.Error("a master that the ResourceManager refuses may commit")
+func TestATaskWhoseFileIsDamagedRunsAgainBeforeTheCommit(t *testing.T) {
+	remove := func(staged stagedFiles, attempt string) { delete(staged, attempt) }
+	for name, c := range map[string]struct {
+		damage  func(staged stagedFiles, attempt string)
+		format1 bool
+	}{
+		"removed":              {remove, false},
+		"removed, in format 1": {remove, true},
+		"cut short":            {func(staged stagedFiles, attempt string) { staged[attempt][0].Size-- }, false},
+	} {
+		w := newWorld(t)
+		w.format1 = c.format1
+		if err := w.complete(); err != nil || w.work.dropDamaged(w.staged) {
+			t.Fatalf("%s: before the damage, a task was dropped or failed: %v", name, err)
+		}
+		before := w.work.winners()
+		c.damage(w.staged, before[0])
+		if _, err := w.work.parts(w.staged); err == nil {
+			t.Errorf("%s: the damaged file could be committed", name)
+		}
+		w.work.dropDamaged(w.staged)
+		w.pass(0)
+		completeErr := w.complete()
+		parts, err := w.work.parts(w.staged)
+		if err := errors.Join(completeErr, err); err != nil || len(parts) != len(before) {
+			t.Errorf("%s: got %v, %v", name, parts, err)
+		}
+		if after := w.work.winners(); after[0] == before[0] || !slices.Equal(after[1:], before[1:]) {
+			t.Errorf("%s: the winners were %v, and are %v", name, before, after)
+		}
 	}
 }
 

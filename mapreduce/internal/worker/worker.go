@@ -55,7 +55,7 @@ func runWorker(ctx context.Context, native bool) error {
 	if err != nil {
 		return err
 	}
-	out := access.Output(ctx, self, spec, "")
+	out := access.Output(ctx, self, spec)
 	written := &meter{Output: out}
 	code, loadErr := loadProgram(ctx, self, spec, native) // lives as long as the process
 	runner := newRunner(ctx, self, spec, code, inputs, written)
@@ -86,7 +86,8 @@ func runWorker(ctx context.Context, native bool) error {
 		request.Result = runner.Run(ctx, next.Task, &progress)
 		stop()
 		describePackfile(out, next.Task, request.Result)
-		request.Result.Files = written.files.Swap(0)
+		request.Result.OutputFiles = written.take()
+		request.Result.Files = int32(len(request.Result.OutputFiles))
 		if failure := request.Result.Failure; failure != nil {
 			fmt.Fprintln(os.Stderr, "bobbin: the task failed:", failure.Message)
 		}

@@ -19,6 +19,7 @@ import (
 	"syscall"
 
 	"github.com/bobbin-run/bobbin/internal/protocol"
+	"github.com/bobbin-run/bobbin/internal/storage"
 	pb "github.com/bobbin-run/bobbin/proto/bobbin/v1"
 )
 
@@ -192,7 +193,13 @@ func (r renamed) Name() string { return r.name }
 func (v *View) MkdirAll(p string) error { return v.at(p, write, follow, place.mkdirAll) }
 
 // Rename fails if to exists.
-func (v *View) Rename(from, to string) error {
+func (v *View) Rename(from, to string) error { return v.move(from, to, rename) }
+
+// Exchange swaps two paths in one step.
+func (v *View) Exchange(a, b string) error { return v.move(a, b, storage.ExchangeAt) }
+
+// move calls how with the open folders of two paths, and their names there.
+func (v *View) move(from, to string, how func(fromDir int, from string, toDir int, to string) error) error {
 	if err := cmp.Or(v.granted(to, write), v.granted(from, write)); err != nil {
 		return err
 	}
@@ -204,7 +211,7 @@ func (v *View) Rename(from, to string) error {
 		}
 		return source.inParentToUnlink(func(fromDir folder, fromName string) error {
 			return target.inParentToUnlink(func(toDir folder, toName string) error {
-				return rename(int(fromDir.handle.Fd()), fromName, int(toDir.handle.Fd()), toName)
+				return how(int(fromDir.handle.Fd()), fromName, int(toDir.handle.Fd()), toName)
 			})
 		})
 	})

@@ -55,6 +55,9 @@ func localRunEnded(application string) (ended, known bool) {
 	if record.Cluster == "" {
 		return true, true
 	}
+	if record.Elsewhere {
+		return false, false
+	}
 	leave, err := cluster.Visit(record.Cluster)
 	if err != nil {
 		return true, errors.Is(err, cluster.ErrGone)

@@ -59,12 +59,15 @@ type Record struct {
 	Report *pb.ApplicationReport
 	// Cluster is the client file of its cluster, if that was running when the record was written.
 	Cluster string
+	// Elsewhere says that the record is from another machine with the same home folder. [History.Get] sets it.
+	Elsewhere bool
 }
 
 type storedRecord struct {
 	Format  int             `json:"format"`
 	Cluster string          `json:"cluster,omitempty"`
 	Report  json.RawMessage `json:"report"`
+	Host    string          `json:"host,omitempty"`
 }
 
 // Put writes a record. It is not worth a wait for the disk.
@@ -77,7 +80,7 @@ func (h *History) Put(r Record) error {
 	if err != nil {
 		return err
 	}
-	data, err := json.Marshal(storedRecord{format, r.Cluster, report})
+	data, err := json.Marshal(storedRecord{format, r.Cluster, report, hostname()})
 	if err != nil {
 		return err
 	}
@@ -117,7 +120,12 @@ func (h *History) Get(id string) (Record, error) {
 	if err != nil {
 		return Record{}, fmt.Errorf("%s is damaged: %w", path, err)
 	}
-	return Record{report, stored.Cluster}, nil
+	return Record{report, stored.Cluster, stored.Host != "" && stored.Host != hostname()}, nil
+}
+
+func hostname() string {
+	name, _ := os.Hostname() // Without one, records are taken for this machine's.
+	return name
 }
 
 // IDs lists the applications, newest first.

@@ -9,13 +9,11 @@ import (
 	"github.com/bobbin-run/bobbin/amsdk/client"
 	"github.com/bobbin-run/bobbin/cmd/bobbin/internal/appstatus"
 	"github.com/bobbin-run/bobbin/cmd/bobbin/internal/command"
-	"github.com/bobbin-run/bobbin/internal/storage"
 	pb "github.com/bobbin-run/bobbin/proto/bobbin/v1"
 )
 
 func newAppFetchCommand(inv *invocation) *cobra.Command {
-	var target storage.Target
-	var keep bool
+	var keep, overwrite bool
 	cmd := &cobra.Command{
 		Use:   "fetch ID DIR",
 		Short: "Download the output of a detached job",
@@ -23,22 +21,25 @@ func newAppFetchCommand(inv *invocation) *cobra.Command {
 The cluster's copy is then removed.`,
 		Example: "  bobbin app fetch application_1798185600000_0001 counts",
 		Args:    command.Arity(2, 2),
-		RunE: inv.Connected(func(ctx context.Context, c *client.Client, args []string) (err error) {
-			if target.Path, err = command.Absolute("DIR", args[1]); err != nil {
+		RunE: inv.Connected(func(ctx context.Context, c *client.Client, args []string) error {
+			path, err := command.Absolute("DIR", args[1])
+			if err != nil {
 				return command.UsageError{Err: err}
 			}
-			if err := target.CheckFree(storage.Local{}); err != nil {
+			sweepDownloads()
+			to, err := newDestination(path, overwrite)
+			if err != nil {
 				return err
 			}
-			return inv.fetch(ctx, c, args[0], target, keep)
+			return inv.fetch(ctx, c, args[0], to, keep)
 		}),
 	}
 	cmd.Flags().BoolVar(&keep, "keep", false, "leave the cluster's copy until it expires")
-	cmd.Flags().BoolVar(&target.Overwrite, "overwrite", false, "replace DIR, once the download is whole")
+	cmd.Flags().BoolVar(&overwrite, "overwrite", false, "replace DIR, once the download is whole")
 	return cmd
 }
 
-func (inv *invocation) fetch(ctx context.Context, c *client.Client, id string, target storage.Target, keep bool) error {
+func (inv *invocation) fetch(ctx context.Context, c *client.Client, id string, to destination, keep bool) error {
 	ctx, stop := command.OutliveTerminal(ctx)
 	defer stop()
 	report, err := appstatus.Watch(ctx, inv.Console, c, id, false)
@@ -49,9 +50,9 @@ func (inv *invocation) fetch(ctx context.Context, c *client.Client, id string, t
 		if report.GetProgress().GetResult() == "" {
 			return fmt.Errorf("%s left nothing to download: its output is where it was told to write", report.Id)
 		}
-		undo, err := makeParents(target.Path)
+		undo, err := makeParents(to.Path)
 		if err == nil {
-			err = inv.download(ctx, c, report, target)
+			err = inv.download(ctx, c, report, to)
 		}
 		if err != nil {
 			undo()

@@ -123,6 +123,7 @@ func (f *jobFlags) withPaths(inv *invocation, code []string, run func() error) e
 			return fmt.Errorf("--file %s: %w", entry, command.Cause(err))
 		}
 	}
+	sweepDownloads()
 	here := f.transfer.here(f.spec)
 	if err := checkJobPaths(here, inv.Cluster == ""); err != nil {
 		return err

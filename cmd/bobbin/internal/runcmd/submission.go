@@ -183,6 +183,8 @@ const (
 	// A supervisor often signals both a command and its process group. That is one interrupt.
 	interruptEcho = 250 * time.Millisecond
 	killPatience  = time.Minute
+	// commitPatience is longer than a kill can be held up by a commit that came first.
+	commitPatience = 12 * time.Minute
 )
 
 // kill kills an application, and returns when there is no point in waiting for it any longer.
@@ -193,14 +195,13 @@ func (inv *invocation) kill(ctx context.Context, c *client.Client, id string, ca
 	} else {
 		reason = "its submitter stopped: " + cause.Error()
 	}
-	ctx, cancel := context.WithTimeoutCause(ctx, killPatience, fmt.Errorf("it has not ended %v after the kill", killPatience))
-	defer cancel()
-	refused := make(chan error, 1)
+	answered := make(chan error, 1)
 	go func() {
-		if err := c.Kill(ctx, id, reason); err != nil {
-			refused <- err
-		}
+		ctx, cancel := context.WithTimeoutCause(ctx, killPatience, fmt.Errorf("the kill had no answer in %v", killPatience))
+		defer cancel()
+		answered <- c.Kill(ctx, id, reason)
 	}()
+	overdue := time.After(commitPatience)
 	again := make(chan os.Signal, 1)
 	signal.Notify(again, os.Interrupt, syscall.SIGTERM)
 	defer signal.Stop(again)
@@ -210,8 +211,12 @@ func (inv *invocation) kill(ctx context.Context, c *client.Client, id string, ca
 			if time.Since(began) > interruptEcho {
 				return command.ErrInterrupted
 			}
-		case err := <-refused:
-			return err
+		case err := <-answered:
+			if err != nil {
+				return err
+			}
+		case <-overdue:
+			return fmt.Errorf("it has not ended %v after the kill", commitPatience)
 		case <-ctx.Done():
 			return context.Cause(ctx)
 		}
@@ -220,6 +225,9 @@ func (inv *invocation) kill(ctx context.Context, c *client.Client, id string, ca
 
 // conclude prints how an application ended, and returns the command's outcome.
 func (inv *invocation) conclude(ctx context.Context, c *client.Client, report *pb.ApplicationReport, w work) error {
+	if ctx.Err() != nil && appstatus.Succeeded(report) {
+		inv.Console.Note("The interrupt came too late to stop %s.", report.Id)
+	}
 	if err := appstatus.Summarize(inv.Invocation, report, w.quiet); err != nil {
 		return err
 	}

@@ -61,7 +61,8 @@ type transfer struct {
 	flags transferFlags
 	queue string
 	spec  job.Spec
-	sent  []string // digests
+	sent  []string    // digests
+	to    destination // if the output travels
 }
 
 // submission sends what has to travel, and returns the application that runs spec.
@@ -92,6 +93,11 @@ func (t *transfer) prepare(ctx context.Context, c *client.Client) (err error) {
 	}
 	up, down := t.flags.choose(inputs, t.spec.Output, granted)
 	t.spec.Transfer.Output = down && !storage.IsURL(t.spec.Output) && !t.spec.Explain
+	if t.spec.Transfer.Output {
+		if t.to, err = newDestination(t.spec.Output, t.spec.Overwrite); err != nil {
+			return err
+		}
+	}
 	switch {
 	case len(inputs) == 0:
 	case up:
@@ -157,7 +163,7 @@ func (t *transfer) settle(ctx context.Context, c *client.Client, report *pb.Appl
 			t.inv.Console.Note("Get the output with: bobbin app fetch %s %s", report.Id, t.spec.Output)
 		}
 	case appstatus.Succeeded(report) && moved.Output:
-		err := t.inv.download(ctx, c, report, t.spec.Target(""))
+		err := t.inv.download(ctx, c, report, t.to)
 		if err != nil && ctx.Err() == nil {
 			return fmt.Errorf("%s succeeded, but: %w\nTry again with: bobbin app fetch %s DIR", report.Id, err, report.Id)
 		}

@@ -1,46 +1,17 @@
 package runcmd
 
 import (
-	"cmp"
 	"context"
-	"crypto/rand"
-	"errors"
 	"fmt"
 	"io"
 	"time"
-
-	"connectrpc.com/connect"
 
 	"github.com/bobbin-run/bobbin/amsdk/client"
 	"github.com/bobbin-run/bobbin/cmd/bobbin/internal/render"
 	"github.com/bobbin-run/bobbin/internal/human"
 	"github.com/bobbin-run/bobbin/internal/resource"
-	"github.com/bobbin-run/bobbin/internal/storage"
-	"github.com/bobbin-run/bobbin/internal/storage/packfile"
 	pb "github.com/bobbin-run/bobbin/proto/bobbin/v1"
 )
-
-// download puts an application's output at target.Path, whole or not at all.
-func (inv *invocation) download(ctx context.Context, c *client.Client, report *pb.ApplicationReport, target storage.Target) error {
-	store := blobs{ctx: ctx, client: c, application: report.Id}
-	p, err := packfile.Load(store, report.GetProgress().GetResult())
-	if connect.CodeOf(err) == connect.CodeNotFound {
-		return fmt.Errorf("the output of %s is gone: it was fetched before, or has expired (timeouts.unused_blob)", report.Id)
-	} else if err != nil {
-		return fmt.Errorf("download the output: %w", err)
-	}
-	target.Owner, target.Staging = "client", storage.Join(storage.Dir(target.Path), ".bobbin-staging-"+rand.Text()[:12])
-	output := storage.TreeOutput(storage.Local{}, target)
-	if _, err = output.Begin(); err == nil {
-		store.meter = inv.startMeter("Downloading", len(p.Files), p.Size())
-		err = p.Unpack(store, output)
-		store.meter.stop()
-	}
-	if err = errors.Join(err, output.Clean()); err != nil {
-		return cmp.Or(context.Cause(ctx), fmt.Errorf("download the output: %w", err))
-	}
-	return nil
-}
 
 const releasePatience = 10 * time.Second
 

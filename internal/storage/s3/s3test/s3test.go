@@ -93,6 +93,8 @@ func (s *Server) serveUpload(w http.ResponseWriter, r *http.Request, name string
 	switch u := s.uploads[id]; {
 	case u == nil || u.name != name:
 		Fault(w, http.StatusNotFound, "NoSuchUpload")
+	case r.Method == http.MethodGet:
+		fmt.Fprint(w, "<ListPartsResult/>")
 	case r.Method == http.MethodDelete:
 		delete(s.uploads, id)
 	case r.Method == http.MethodPut:

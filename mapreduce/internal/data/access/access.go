@@ -26,10 +26,20 @@ func Inputs(ctx context.Context, self *amsdk.Container, spec job.Spec) (relay.Cl
 	return relay.NewClient(ctx, uploaded.FS(store), self.Client.Transport), nil
 }
 
-// Output returns a job's output as the given master sees it, or with "" a worker.
-func Output(ctx context.Context, self *amsdk.Container, spec job.Spec, owner string) storage.Output {
+// Output returns where a worker creates the files of a job's output.
+func Output(ctx context.Context, self *amsdk.Container, spec job.Spec) storage.Output {
 	if spec.Transfer.Output {
-		return &packfile.Output{Store: blobs{ctx, self.Client}}
+		return Download(ctx, self)
 	}
-	return Files(ctx, self).Output(spec.Target(owner))
+	return Transaction(ctx, self, spec, storage.Owner{})
+}
+
+// Download returns an output that the client will download.
+func Download(ctx context.Context, self *amsdk.Container) *packfile.Output {
+	return &packfile.Output{Store: blobs{ctx, self.Client}}
+}
+
+// Transaction returns the writing of an output that goes through a staging folder.
+func Transaction(ctx context.Context, self *amsdk.Container, spec job.Spec, owner storage.Owner) *storage.Transaction {
+	return storage.NewTransaction(Files(ctx, self).Publisher(spec.Output), spec.Target(), owner)
 }

@@ -92,6 +92,15 @@ func (f files) Rename(from, to string) error {
 	}
 }
 
+// Exchange leaves it to the commit's next pass to find out what a restart of the node's agent has left.
+func (f files) Exchange(a, b string) error {
+	err := f.node.Exchange(f.ctx, a, b)
+	if errors.Is(err, amsdk.ErrInterrupted) {
+		return errors.Join(err, storage.ErrUnavailable)
+	}
+	return err
+}
+
 // Keep creates a map output. If the agent died after creating it, the attempt fails.
 func Keep(ctx context.Context, self *amsdk.Container, name string) (*os.File, error) {
 	for {

@@ -164,9 +164,9 @@ func TestAFullDiskFailsTheAttempt(t *testing.T) {
 	for _, call := range []string{"write", "sync", "close"} {
 		h := newHarness(t).write("a b").native(wordCount)
 		disk := fullDisk{failing: call}
-		h.Output = storage.TreeOutput(disk, h.target)
+		h.Output = storage.NewTransaction(storage.ByRename(disk), h.target, storage.Owner{})
 		h.mustFail(t, hostFault, "write the output: no space left")
-		if len(must(h.target.Staged(disk))) > 0 {
+		if len(must(h.target.ListStaged(disk))) > 0 {
 			t.Errorf("after a failed %s, the attempt's file remains", call)
 		}
 		if call != "sync" {

@@ -56,16 +56,17 @@ func newHarness(tb testing.TB) *harness {
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { shuffle.Service(w, r, store) }))
 	tb.Cleanup(server.Close)
 	server.Client().Transport.(*http.Transport).MaxIdleConnsPerHost = 64
-	h.target = storage.Target{Path: filepath.Join(h.dir, "out"), Staging: filepath.Join(h.dir, "staging"), Owner: "master"}
+	h.target = storage.Target{Path: filepath.Join(h.dir, "out"), Staging: filepath.Join(h.dir, "staging")}
+	transaction := storage.NewTransaction(storage.ByRename(storage.Local{}), h.target, storage.Owner{Name: "master"})
 	h.Runner = Runner{
-		Output:  storage.TreeOutput(storage.Local{}, h.target),
+		Output:  transaction,
 		Files:   storage.Local{},
 		Keep:    func(name string) (io.WriteCloser, error) { return os.Create(filepath.Join(h.dir, name)) },
 		Fetch:   shuffle.Client{HTTP: server.Client(), URL: func(string) string { return server.URL }}.Fetch,
 		Scratch: tb.TempDir(),
 		Budget:  must(NewBudget(256*resource.MiB, 0, 0)),
 	}
-	must(h.Output.Begin())
+	must(transaction.Begin())
 	tb.Cleanup(func() { _ = h.Close() })
 	return h
 }
@@ -145,7 +146,7 @@ func (h *harness) run() (parts []string, _ *mapreducev1.Failure) {
 			for j, o := range stage.Outputs() {
 				if o.Sink.Format.IsFiles() {
 					name := filepath.Join(o.Sink.Output, fmt.Sprintf("part-%05d", i))
-					parts = append(parts, string(must(os.ReadFile(must(h.target.StagedPath(t.Destination, name))))))
+					parts = append(parts, string(must(os.ReadFile(h.target.StagedPath(t.Destination, name)))))
 				}
 				kept[firstOutput+j] = append(kept[firstOutput+j], mapOutputs(t, result, j)...)
 			}

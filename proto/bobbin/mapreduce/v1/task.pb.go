@@ -748,7 +748,9 @@ type Result struct {
 	// Of the map outputs that it kept.
 	Digest uint64 `protobuf:"fixed64,14,opt,name=digest,proto3" json:"digest,omitempty"`
 	// How many files it wrote for the job's output.
-	Files         int32 `protobuf:"varint,15,opt,name=files,proto3" json:"files,omitempty"`
+	Files int32 `protobuf:"varint,15,opt,name=files,proto3" json:"files,omitempty"`
+	// Those files. A worker that only counts them leaves this empty.
+	OutputFiles   []*OutputFile `protobuf:"bytes,50,rep,name=output_files,json=outputFiles,proto3" json:"output_files,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -867,6 +869,67 @@ func (x *Result) GetFiles() int32 {
 	return 0
 }
 
+func (x *Result) GetOutputFiles() []*OutputFile {
+	if x != nil {
+		return x.OutputFiles
+	}
+	return nil
+}
+
+// OutputFile is a file that an attempt has finished, for the job's output.
+type OutputFile struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Within the output.
+	Name          string `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	Size          int64  `protobuf:"varint,2,opt,name=size,proto3" json:"size,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *OutputFile) Reset() {
+	*x = OutputFile{}
+	mi := &file_bobbin_mapreduce_v1_task_proto_msgTypes[10]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *OutputFile) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*OutputFile) ProtoMessage() {}
+
+func (x *OutputFile) ProtoReflect() protoreflect.Message {
+	mi := &file_bobbin_mapreduce_v1_task_proto_msgTypes[10]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use OutputFile.ProtoReflect.Descriptor instead.
+func (*OutputFile) Descriptor() ([]byte, []int) {
+	return file_bobbin_mapreduce_v1_task_proto_rawDescGZIP(), []int{10}
+}
+
+func (x *OutputFile) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *OutputFile) GetSize() int64 {
+	if x != nil {
+		return x.Size
+	}
+	return 0
+}
+
 type Sample struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Keys  [][]byte               `protobuf:"bytes,1,rep,name=keys,proto3" json:"keys,omitempty"`
@@ -878,7 +941,7 @@ type Sample struct {
 
 func (x *Sample) Reset() {
 	*x = Sample{}
-	mi := &file_bobbin_mapreduce_v1_task_proto_msgTypes[10]
+	mi := &file_bobbin_mapreduce_v1_task_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -890,7 +953,7 @@ func (x *Sample) String() string {
 func (*Sample) ProtoMessage() {}
 
 func (x *Sample) ProtoReflect() protoreflect.Message {
-	mi := &file_bobbin_mapreduce_v1_task_proto_msgTypes[10]
+	mi := &file_bobbin_mapreduce_v1_task_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -903,7 +966,7 @@ func (x *Sample) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Sample.ProtoReflect.Descriptor instead.
 func (*Sample) Descriptor() ([]byte, []int) {
-	return file_bobbin_mapreduce_v1_task_proto_rawDescGZIP(), []int{10}
+	return file_bobbin_mapreduce_v1_task_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *Sample) GetKeys() [][]byte {
@@ -933,7 +996,7 @@ type Counter struct {
 
 func (x *Counter) Reset() {
 	*x = Counter{}
-	mi := &file_bobbin_mapreduce_v1_task_proto_msgTypes[11]
+	mi := &file_bobbin_mapreduce_v1_task_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -945,7 +1008,7 @@ func (x *Counter) String() string {
 func (*Counter) ProtoMessage() {}
 
 func (x *Counter) ProtoReflect() protoreflect.Message {
-	mi := &file_bobbin_mapreduce_v1_task_proto_msgTypes[11]
+	mi := &file_bobbin_mapreduce_v1_task_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -958,7 +1021,7 @@ func (x *Counter) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Counter.ProtoReflect.Descriptor instead.
 func (*Counter) Descriptor() ([]byte, []int) {
-	return file_bobbin_mapreduce_v1_task_proto_rawDescGZIP(), []int{11}
+	return file_bobbin_mapreduce_v1_task_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *Counter) GetGroup() string {
@@ -1015,7 +1078,7 @@ type Counters struct {
 
 func (x *Counters) Reset() {
 	*x = Counters{}
-	mi := &file_bobbin_mapreduce_v1_task_proto_msgTypes[12]
+	mi := &file_bobbin_mapreduce_v1_task_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1027,7 +1090,7 @@ func (x *Counters) String() string {
 func (*Counters) ProtoMessage() {}
 
 func (x *Counters) ProtoReflect() protoreflect.Message {
-	mi := &file_bobbin_mapreduce_v1_task_proto_msgTypes[12]
+	mi := &file_bobbin_mapreduce_v1_task_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1040,7 +1103,7 @@ func (x *Counters) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Counters.ProtoReflect.Descriptor instead.
 func (*Counters) Descriptor() ([]byte, []int) {
-	return file_bobbin_mapreduce_v1_task_proto_rawDescGZIP(), []int{12}
+	return file_bobbin_mapreduce_v1_task_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *Counters) GetRecordsRead() int64 {
@@ -1131,7 +1194,7 @@ type OutputCounters struct {
 
 func (x *OutputCounters) Reset() {
 	*x = OutputCounters{}
-	mi := &file_bobbin_mapreduce_v1_task_proto_msgTypes[13]
+	mi := &file_bobbin_mapreduce_v1_task_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1143,7 +1206,7 @@ func (x *OutputCounters) String() string {
 func (*OutputCounters) ProtoMessage() {}
 
 func (x *OutputCounters) ProtoReflect() protoreflect.Message {
-	mi := &file_bobbin_mapreduce_v1_task_proto_msgTypes[13]
+	mi := &file_bobbin_mapreduce_v1_task_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1156,7 +1219,7 @@ func (x *OutputCounters) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use OutputCounters.ProtoReflect.Descriptor instead.
 func (*OutputCounters) Descriptor() ([]byte, []int) {
-	return file_bobbin_mapreduce_v1_task_proto_rawDescGZIP(), []int{13}
+	return file_bobbin_mapreduce_v1_task_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *OutputCounters) GetRecordsEmitted() int64 {
@@ -1192,7 +1255,7 @@ type Failure struct {
 
 func (x *Failure) Reset() {
 	*x = Failure{}
-	mi := &file_bobbin_mapreduce_v1_task_proto_msgTypes[14]
+	mi := &file_bobbin_mapreduce_v1_task_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1204,7 +1267,7 @@ func (x *Failure) String() string {
 func (*Failure) ProtoMessage() {}
 
 func (x *Failure) ProtoReflect() protoreflect.Message {
-	mi := &file_bobbin_mapreduce_v1_task_proto_msgTypes[14]
+	mi := &file_bobbin_mapreduce_v1_task_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1217,7 +1280,7 @@ func (x *Failure) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Failure.ProtoReflect.Descriptor instead.
 func (*Failure) Descriptor() ([]byte, []int) {
-	return file_bobbin_mapreduce_v1_task_proto_rawDescGZIP(), []int{14}
+	return file_bobbin_mapreduce_v1_task_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *Failure) GetKind() FailureKind {
@@ -1298,7 +1361,7 @@ const file_bobbin_mapreduce_v1_task_proto_rawDesc = "" +
 	"\tMapOutput\x12\x12\n" +
 	"\x04node\x18\x01 \x01(\tR\x04node\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12!\n" +
-	"\fwidest_bytes\x18\x03 \x01(\x03R\vwidestBytes\"\xa6\x03\n" +
+	"\fwidest_bytes\x18\x03 \x01(\x03R\vwidestBytes\"\xea\x03\n" +
 	"\x06Result\x12\x18\n" +
 	"\aattempt\x18\x01 \x01(\x04R\aattempt\x126\n" +
 	"\afailure\x18\x02 \x01(\v2\x1c.bobbin.mapreduce.v1.FailureR\afailure\x12\x12\n" +
@@ -1312,7 +1375,12 @@ const file_bobbin_mapreduce_v1_task_proto_rawDesc = "" +
 	"\x0fshuffle_seconds\x18\x06 \x01(\x01R\x0eshuffleSeconds\x12\x1c\n" +
 	"\toverflows\x18\a \x01(\x05R\toverflows\x12\x16\n" +
 	"\x06digest\x18\x0e \x01(\x06R\x06digest\x12\x14\n" +
-	"\x05files\x18\x0f \x01(\x05R\x05files\"4\n" +
+	"\x05files\x18\x0f \x01(\x05R\x05files\x12B\n" +
+	"\foutput_files\x182 \x03(\v2\x1f.bobbin.mapreduce.v1.OutputFileR\voutputFiles\"4\n" +
+	"\n" +
+	"OutputFile\x12\x12\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\x12\x12\n" +
+	"\x04size\x18\x02 \x01(\x03R\x04size\"4\n" +
 	"\x06Sample\x12\x12\n" +
 	"\x04keys\x18\x01 \x03(\fR\x04keys\x12\x16\n" +
 	"\x06weight\x18\x02 \x01(\x01R\x06weight\"_\n" +
@@ -1367,7 +1435,7 @@ func file_bobbin_mapreduce_v1_task_proto_rawDescGZIP() []byte {
 }
 
 var file_bobbin_mapreduce_v1_task_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_bobbin_mapreduce_v1_task_proto_msgTypes = make([]protoimpl.MessageInfo, 15)
+var file_bobbin_mapreduce_v1_task_proto_msgTypes = make([]protoimpl.MessageInfo, 16)
 var file_bobbin_mapreduce_v1_task_proto_goTypes = []any{
 	(FailureKind)(0),               // 0: bobbin.mapreduce.v1.FailureKind
 	(*NextTaskRequest)(nil),        // 1: bobbin.mapreduce.v1.NextTaskRequest
@@ -1380,11 +1448,12 @@ var file_bobbin_mapreduce_v1_task_proto_goTypes = []any{
 	(*FileVersion)(nil),            // 8: bobbin.mapreduce.v1.FileVersion
 	(*MapOutput)(nil),              // 9: bobbin.mapreduce.v1.MapOutput
 	(*Result)(nil),                 // 10: bobbin.mapreduce.v1.Result
-	(*Sample)(nil),                 // 11: bobbin.mapreduce.v1.Sample
-	(*Counter)(nil),                // 12: bobbin.mapreduce.v1.Counter
-	(*Counters)(nil),               // 13: bobbin.mapreduce.v1.Counters
-	(*OutputCounters)(nil),         // 14: bobbin.mapreduce.v1.OutputCounters
-	(*Failure)(nil),                // 15: bobbin.mapreduce.v1.Failure
+	(*OutputFile)(nil),             // 11: bobbin.mapreduce.v1.OutputFile
+	(*Sample)(nil),                 // 12: bobbin.mapreduce.v1.Sample
+	(*Counter)(nil),                // 13: bobbin.mapreduce.v1.Counter
+	(*Counters)(nil),               // 14: bobbin.mapreduce.v1.Counters
+	(*OutputCounters)(nil),         // 15: bobbin.mapreduce.v1.OutputCounters
+	(*Failure)(nil),                // 16: bobbin.mapreduce.v1.Failure
 }
 var file_bobbin_mapreduce_v1_task_proto_depIdxs = []int32{
 	10, // 0: bobbin.mapreduce.v1.NextTaskRequest.result:type_name -> bobbin.mapreduce.v1.Result
@@ -1393,21 +1462,22 @@ var file_bobbin_mapreduce_v1_task_proto_depIdxs = []int32{
 	9,  // 3: bobbin.mapreduce.v1.Task.map_outputs:type_name -> bobbin.mapreduce.v1.MapOutput
 	6,  // 4: bobbin.mapreduce.v1.Task.more_outputs:type_name -> bobbin.mapreduce.v1.TaskOutput
 	8,  // 5: bobbin.mapreduce.v1.Piece.version:type_name -> bobbin.mapreduce.v1.FileVersion
-	15, // 6: bobbin.mapreduce.v1.Result.failure:type_name -> bobbin.mapreduce.v1.Failure
-	13, // 7: bobbin.mapreduce.v1.Result.counters:type_name -> bobbin.mapreduce.v1.Counters
-	11, // 8: bobbin.mapreduce.v1.Result.sample:type_name -> bobbin.mapreduce.v1.Sample
-	12, // 9: bobbin.mapreduce.v1.Counters.named:type_name -> bobbin.mapreduce.v1.Counter
-	14, // 10: bobbin.mapreduce.v1.Counters.more_outputs:type_name -> bobbin.mapreduce.v1.OutputCounters
-	0,  // 11: bobbin.mapreduce.v1.Failure.kind:type_name -> bobbin.mapreduce.v1.FailureKind
-	1,  // 12: bobbin.mapreduce.v1.TaskService.NextTask:input_type -> bobbin.mapreduce.v1.NextTaskRequest
-	3,  // 13: bobbin.mapreduce.v1.TaskService.ReportProgress:input_type -> bobbin.mapreduce.v1.ReportProgressRequest
-	2,  // 14: bobbin.mapreduce.v1.TaskService.NextTask:output_type -> bobbin.mapreduce.v1.NextTaskResponse
-	4,  // 15: bobbin.mapreduce.v1.TaskService.ReportProgress:output_type -> bobbin.mapreduce.v1.ReportProgressResponse
-	14, // [14:16] is the sub-list for method output_type
-	12, // [12:14] is the sub-list for method input_type
-	12, // [12:12] is the sub-list for extension type_name
-	12, // [12:12] is the sub-list for extension extendee
-	0,  // [0:12] is the sub-list for field type_name
+	16, // 6: bobbin.mapreduce.v1.Result.failure:type_name -> bobbin.mapreduce.v1.Failure
+	14, // 7: bobbin.mapreduce.v1.Result.counters:type_name -> bobbin.mapreduce.v1.Counters
+	12, // 8: bobbin.mapreduce.v1.Result.sample:type_name -> bobbin.mapreduce.v1.Sample
+	11, // 9: bobbin.mapreduce.v1.Result.output_files:type_name -> bobbin.mapreduce.v1.OutputFile
+	13, // 10: bobbin.mapreduce.v1.Counters.named:type_name -> bobbin.mapreduce.v1.Counter
+	15, // 11: bobbin.mapreduce.v1.Counters.more_outputs:type_name -> bobbin.mapreduce.v1.OutputCounters
+	0,  // 12: bobbin.mapreduce.v1.Failure.kind:type_name -> bobbin.mapreduce.v1.FailureKind
+	1,  // 13: bobbin.mapreduce.v1.TaskService.NextTask:input_type -> bobbin.mapreduce.v1.NextTaskRequest
+	3,  // 14: bobbin.mapreduce.v1.TaskService.ReportProgress:input_type -> bobbin.mapreduce.v1.ReportProgressRequest
+	2,  // 15: bobbin.mapreduce.v1.TaskService.NextTask:output_type -> bobbin.mapreduce.v1.NextTaskResponse
+	4,  // 16: bobbin.mapreduce.v1.TaskService.ReportProgress:output_type -> bobbin.mapreduce.v1.ReportProgressResponse
+	15, // [15:17] is the sub-list for method output_type
+	13, // [13:15] is the sub-list for method input_type
+	13, // [13:13] is the sub-list for extension type_name
+	13, // [13:13] is the sub-list for extension extendee
+	0,  // [0:13] is the sub-list for field type_name
 }
 
 func init() { file_bobbin_mapreduce_v1_task_proto_init() }
@@ -1421,7 +1491,7 @@ func file_bobbin_mapreduce_v1_task_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_bobbin_mapreduce_v1_task_proto_rawDesc), len(file_bobbin_mapreduce_v1_task_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   15,
+			NumMessages:   16,
 			NumExtensions: 0,
 			NumServices:   1,
 		},
