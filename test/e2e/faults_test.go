@@ -49,7 +49,7 @@ func TestNextMasterKeepsFinishedTasks(t *testing.T) {
 func TestMasterKilledAtTheCommit(t *testing.T) {
 	t.Parallel()
 	a := newArena(t).open()
-	for _, moment := range []string{"parts", "parts/_SUCCESS", "committing"} {
+	for _, moment := range []string{"parts", "manifest", "parts/part-00000"} {
 		job := a.submit(slow / 6)
 		job.staged("files")
 		var masters []int // found beforehand, since a commit is over in milliseconds
