@@ -24,7 +24,7 @@ func TestSeaweedFS(t *testing.T) {
 	storagetest.Must(t, err)
 	files := s3.New(t.Context(), transport)
 
-	storagetest.Run(t, storagetest.Store{FS: files, Output: files.Output, Root: "s3://ana/conformance"})
+	storagetest.Run(t, storagetest.Store{FS: files, Publisher: files.Publisher(), Root: "s3://ana/conformance"})
 
 	t.Run("pages", func(t *testing.T) {
 		const count = 1005
