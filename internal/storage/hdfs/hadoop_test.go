@@ -53,10 +53,8 @@ func TestHadoop(t *testing.T) {
 	})
 	t.Run("modes", func(t *testing.T) {
 		storagetest.Must(t, server.Chmod(t.Context(), "/ana", "750"))
-		out := storagetest.Tree(files, home+"/modes").Job("master", false)
-		storagetest.Begin(t, out)
-		storagetest.Stage(t, out, "a", "day/part-0", "text")
-		storagetest.Must(t, out.Commit([]string{"a"}))
+		job := storagetest.Tree(files, home+"/modes").Job("master", false)
+		storagetest.Must(t, job.Start(t, map[string]string{"day/part-0": "text"}).Finish(t))
 		modes := map[string]string{"": "750", "/out": "750", "/out/day": "750", "/out/day/part-0": "640", "/out/_SUCCESS": "640"}
 		for path, want := range modes {
 			if got, err := server.Mode(t.Context(), server.Endpoint.URL, "/ana/modes"+path); got != want {

@@ -22,7 +22,7 @@ func TestABucketWithEveryRuleConforms(t *testing.T) {
 	}))
 	s.RequesterPays, s.Encryption, s.KMSKey = true, "aws:kms", "alias/lake"
 	files := s3.New(t.Context(), s)
-	storagetest.Run(t, storagetest.Store{FS: files, Output: files.Output, Root: "s3://bucket/root"})
+	storagetest.Run(t, storagetest.Store{FS: files, Publisher: files.Publisher(), Root: "s3://bucket/root"})
 }
 
 func TestAnEmptyPageDoesNotMakeOthersDataLookLikeAFreeOutput(t *testing.T) {
@@ -30,9 +30,11 @@ func TestAnEmptyPageDoesNotMakeOthersDataLookLikeAFreeOutput(t *testing.T) {
 	theirs := map[string]string{"out/thesis.txt": "years of work"}
 	storagetest.Put(t, s.FS, s.Root, theirs)
 	for _, overwrite := range []bool{false, true} {
-		if _, err := s.Job("master", overwrite).Begin(); err == nil {
+		job := s.Job("master", overwrite)
+		if _, err := job.Begin(); err == nil {
 			t.Errorf("overwrite %v: the job could begin", overwrite)
 		}
+		must(t, job.Clean())
 	}
 	storagetest.Expect(t, s.FS, s.Root, theirs)
 }
@@ -62,7 +64,7 @@ func TestABucketsRuleIsNamedWhenItRefuses(t *testing.T) {
 		s := server(storagetest.Direct(bucket))
 		s.Advice = advice
 		files := s3.New(t.Context(), s)
-		_, err := storagetest.Store{Output: files.Output, Root: "s3://bucket"}.Job("master", false).Begin()
+		_, err := storagetest.Store{Publisher: files.Publisher(), Root: "s3://bucket"}.Job("master", false).Begin()
 		if !errors.Is(err, fs.ErrPermission) || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want %q", err, want)
 		}
