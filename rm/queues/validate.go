@@ -196,14 +196,15 @@ func (q *Queue) checkAccess() error {
 
 func (c Config) checkRules() error {
 	for i, rule := range c.Placement {
-		if err := c.checkRule(rule); err != nil {
+		if err := c.CheckRule(rule); err != nil {
 			return config.At(err, "placement", i)
 		}
 	}
 	return nil
 }
 
-func (c Config) checkRule(r Rule) error {
+// CheckRule says what is wrong with a placement rule for c's queues, if anything.
+func (c Config) CheckRule(r Rule) error {
 	if r.Reject {
 		return refuse(r.Queue != "" || r.Create, "reject", "a rule either rejects or names a queue")
 	}

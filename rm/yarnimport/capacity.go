@@ -275,6 +275,8 @@ func (c *capacityImport) mappings() {
 		override, err = parseBool(v)
 		return err
 	})
+	paths := map[string][]string{} // of the queues with each name
+	walk(&c.Config.Root, "root", func(q *queues.Queue, path string) { paths[q.Name] = append(paths[q.Name], path) })
 	all, _ := c.take("queue-mappings")
 	for _, entry := range splitList(all.value) {
 		s := setting{all.line, all.name, entry}
@@ -283,7 +285,7 @@ func (c *capacityImport) mappings() {
 			c.drop(s, errors.New("a mapping reads u:USER:QUEUE or g:GROUP:QUEUE"))
 			continue
 		}
-		rule := queues.Rule{Queue: c.fullPath(placeholders.Replace(parts[2])), Override: override}
+		rule := queues.Rule{Queue: fullPath(placeholders.Replace(parts[2]), paths), Override: override}
 		if parts[0] == "g" {
 			rule.Group = parts[1]
 		} else if parts[1] != "%user" {
@@ -304,18 +306,12 @@ func (c *capacityImport) mappings() {
 }
 
 // fullPath resolves a mapping's queue, which may start at any uniquely named queue.
-func (c *capacityImport) fullPath(name string) string {
+func fullPath(name string, paths map[string][]string) string {
 	first, _, _ := strings.Cut(name, ".")
 	if first == "root" {
 		return name
 	}
-	var found []string
-	walk(&c.Config.Root, "root", func(q *queues.Queue, path string) {
-		if q.Name == first {
-			found = append(found, path)
-		}
-	})
-	if len(found) == 1 {
+	if found := paths[first]; len(found) == 1 {
 		return found[0] + name[len(first):]
 	}
 	return "root." + name

@@ -113,8 +113,7 @@ func (r *Result) apply(q *queues.Queue, s setting, change func(*queues.Queue) er
 
 // addRule adds a placement rule, unless it is invalid for the queues.
 func (r *Result) addRule(s setting, rule queues.Rule) {
-	probe := queues.Config{Kind: r.Config.Kind, Root: r.Config.Root, Placement: []queues.Rule{rule}}
-	if err := probe.Validate(); err != nil {
+	if err := r.Config.CheckRule(rule); err != nil {
 		r.drop(s, cause(err))
 		return
 	}

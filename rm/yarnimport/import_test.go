@@ -135,3 +135,22 @@ func FuzzImport(f *testing.F) {
 		}
 	})
 }
+
+// The work for one mapping must not grow with the number of queues. Allocations stand in for time.
+func TestManyQueuesAndMappings(t *testing.T) {
+	allocations := func(count int) float64 {
+		var names, mappings []string
+		for i := range count {
+			names, mappings = append(names, fmt.Sprint("q", i)), append(mappings, fmt.Sprintf("u:user%d:q%[1]d", i))
+		}
+		text := properties("root.queues="+strings.Join(names, ","), "queue-mappings="+strings.Join(mappings, ","))
+		return testing.AllocsPerRun(1, func() {
+			if r, err := Import("file.xml", []byte(text)); err != nil || len(r.Config.Placement) != count {
+				t.Fatalf("not every mapping was carried over: %v", err)
+			}
+		})
+	}
+	if few, many := allocations(50), allocations(500); many > 15*few {
+		t.Errorf("ten times the queues and mappings take %.0f times the allocations", many/few)
+	}
+}
