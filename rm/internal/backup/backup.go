@@ -1,7 +1,8 @@
 // Package backup writes a cluster's state and blobs as one zip, and puts them back.
 //
-// The zip holds "format", the version of the state as text; "records/KEY" for
-// each record; and "blobs/DIGEST" for each blob.
+// The zip holds "format", the version of the state as text; "records/KEY" for each record; and
+// "blobs/DIGEST" for each blob. In a zip, a name that ends in a slash is a folder, so a record with
+// such a key is "escaped/KEY", with the key escaped as in a URL.
 package backup
 
 import (
@@ -11,6 +12,7 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
+	"net/url"
 	"os"
 	"strconv"
 	"strings"
@@ -45,7 +47,7 @@ func Write(w io.Writer, store state.Store, blobs *blob.Store, tempDir string) er
 	if err := add("format", strings.NewReader(strconv.Itoa(state.Format))); err != nil {
 		return err
 	}
-	addRecord := func(key string, value []byte) error { return add("records/"+key, bytes.NewReader(value)) }
+	addRecord := func(key string, value []byte) error { return add(entryName(key), bytes.NewReader(value)) }
 	if err := store.Scan("", addRecord); err != nil {
 		return err
 	}
@@ -67,6 +69,33 @@ func Write(w io.Writer, store state.Store, blobs *blob.Store, tempDir string) er
 		}
 	}
 	return archive.Close()
+}
+
+// entryName returns the name of a record in the zip.
+func entryName(key string) string {
+	if strings.HasSuffix(key, "/") {
+		return "escaped/" + url.PathEscape(key)
+	}
+	return "records/" + key
+}
+
+// An entry is what a name in the zip stands for: a blob, a record, or neither.
+type entry struct{ digest, key string }
+
+func entryOf(file *zip.File) (e entry, err error) {
+	switch kind, name, _ := strings.Cut(file.Name, "/"); {
+	case strings.HasSuffix(file.Name, "/"): // tools list folders when they pack a backup again
+	case kind == "blobs":
+		e.digest = name
+	case kind == "records":
+		e.key = name
+	case kind == "escaped":
+		e.key, err = url.PathUnescape(name)
+	}
+	if len(e.key) > maxKey {
+		err = fmt.Errorf("the key is longer than %d bytes", maxKey)
+	}
+	return e, err
 }
 
 // A redirect lets the zip start in the temporary file, and go on in the real destination.
@@ -95,6 +124,7 @@ const (
 )
 
 const (
+	maxKey    = 32 << 10 // the most that bbolt takes
 	maxRecord = 256 << 20
 	batchSize = 100 // records in one commit
 )
@@ -112,13 +142,14 @@ func Restore(archive *zip.Reader, store state.Store, blobs *blob.Store) error {
 	}
 	batch := []state.Write{{Key: unfinishedKey, Value: &emptypb.Empty{}}}
 	for _, file := range archive.File {
-		switch kind, name, _ := strings.Cut(file.Name, "/"); {
-		case kind == "blobs":
-			err = with(file, func(r io.Reader) error { return blobs.Put(name, r) })
-		case kind == "records" && name != state.ClusterKey:
+		e, err := entryOf(file)
+		switch {
+		case e.digest != "":
+			err = with(file, func(r io.Reader) error { return blobs.Put(e.digest, r) })
+		case e.key != "" && e.key != state.ClusterKey:
 			record := &emptypb.Empty{} // it keeps the record's bytes as unknown fields
 			err = readRecord(file, record)
-			batch = append(batch, state.Write{Key: name, Value: record})
+			batch = append(batch, state.Write{Key: e.key, Value: record})
 		}
 		if err == nil && len(batch) >= batchSize {
 			err, batch = store.Commit(batch...), nil
@@ -136,15 +167,22 @@ func Restore(archive *zip.Reader, store state.Store, blobs *blob.Store) error {
 func verify(archive *zip.Reader) (cluster *state.Cluster, err error) {
 	format := 0
 	for _, file := range archive.File {
-		switch file.Name {
-		case "format":
+		var e entry
+		e, err = entryOf(file)
+		switch {
+		case err != nil:
+		case file.Name == "format":
 			err = with(file, func(r io.Reader) error {
 				_, err := fmt.Fscan(io.LimitReader(r, 20), &format)
 				return err
 			})
-		case "records/" + state.ClusterKey:
+		case e.key == state.ClusterKey:
 			cluster = &state.Cluster{}
 			err = readRecord(file, cluster)
+		case e.key != "":
+			err = readRecord(file, &emptypb.Empty{})
+		case e.digest != "":
+			err = with(file, func(r io.Reader) error { return blob.Verify(e.digest, r) })
 		default:
 			err = with(file, func(r io.Reader) error {
 				_, err := io.Copy(io.Discard, r)
@@ -158,7 +196,7 @@ func verify(archive *zip.Reader) (cluster *state.Cluster, err error) {
 	if err := state.CheckFormat(format); err != nil {
 		return nil, err
 	}
-	if format == 0 || cluster == nil {
+	if format <= 0 || cluster == nil {
 		return nil, errors.New("it is not a backup of a ResourceManager")
 	}
 	return cluster, nil

@@ -74,6 +74,15 @@ func (s *Store) putLocal(digest string, r io.Reader) error {
 	return s.local.Put(s.ctx, digest, &verifier{r, sha256.New(), digest})
 }
 
+// Verify reads all of r, and fails as [Store.Put] would if it does not match the digest.
+func Verify(digest string, r io.Reader) error {
+	if err := ids.CheckDigest(digest); err != nil {
+		return err
+	}
+	_, err := io.Copy(io.Discard, &verifier{r, sha256.New(), digest})
+	return err
+}
+
 // A verifier passes on what it reads, and fails at the end unless that matches the digest.
 type verifier struct {
 	r      io.Reader
