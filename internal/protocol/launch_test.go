@@ -1,8 +1,11 @@
 package protocol
 
 import (
+	"path"
 	"strings"
 	"testing"
+
+	"google.golang.org/protobuf/proto"
 
 	pb "github.com/bobbin-run/bobbin/proto/bobbin/v1"
 )
@@ -39,4 +42,42 @@ func TestLaunchChecks(t *testing.T) {
 			t.Errorf("got %v, want %q", err, want)
 		}
 	}
+}
+
+// A launch that passes both checks stays inside its working directory and its grants.
+func FuzzLaunch(f *testing.F) {
+	digest := strings.Repeat("a", 64)
+	policy := &pb.Policy{Blobs: []string{digest}, Data: &pb.DataAccess{Read: []string{"/data"}, Write: []string{"/out"}}}
+	seed, err := proto.Marshal(&pb.Launch{
+		Payload: &pb.Launch_Builtin{Builtin: &pb.BuiltinPayload{Name: "master", Args: []string{"a"}}},
+		Files:   []*pb.File{{Digest: digest, Path: "a/../b"}}, Outputs: []string{"c/d"}, Env: map[string]string{"A": "b"},
+		Paths:   []*pb.PathGrant{{Path: "/data/a"}, {Path: "/out/b", Write: true}},
+		Modules: []*pb.Module{{Name: "job", Digest: digest}}, Storage: []*pb.StorageGrant{{Url: "s3://bucket/key"}},
+	})
+	if err != nil {
+		f.Fatal(err)
+	}
+	f.Add(seed)
+	f.Fuzz(func(t *testing.T, data []byte) {
+		var l pb.Launch
+		if proto.Unmarshal(data, &l) != nil || CheckLaunch(&l) != nil || Permit(policy, &l) != nil {
+			return
+		}
+		below := func(root, name string) bool { return strings.HasPrefix(path.Clean(name)+"/", root+"/") }
+		names := l.Outputs
+		for _, file := range l.Files {
+			names = append(names, file.Path)
+		}
+		for _, name := range names {
+			if path.IsAbs(name) || !below("/work", "/work/"+name) {
+				t.Errorf("%q is taken for a place in the working directory", name)
+			}
+		}
+		for _, grant := range l.Paths {
+			readOnly := !grant.Write && !grant.Temporary
+			if !below("/out", grant.Path) && !(readOnly && below("/data", grant.Path)) {
+				t.Errorf("%v is permitted", grant)
+			}
+		}
+	})
 }

@@ -4,8 +4,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/bobbin-run/bobbin/internal/config"
 )
@@ -126,4 +128,53 @@ func TestBadScenarios(t *testing.T) {
 			t.Errorf("%s\ngot %v, want %s", text, err, want)
 		}
 	}
+}
+
+// A scenario that is accepted runs without an error, and loses no task. This also covers the scheduler
+// block of the ResourceManager's config, from its text to the scheduler's decisions.
+func FuzzScenario(f *testing.F) {
+	f.Add(`until: 9m
+nodes: [{count: 2, memory: 8GiB, cpu: 4, resources: {gpu: 1}}, {memory: 4GiB, cpu: 2, label: ssd, rack: r}]
+scheduler:
+  preemption: true
+  queues: [{name: a, weight: 2, min: {cpu: 1}, policy: drf}, {name: p, parent: true, template: {max: {cpu: 3}}}]
+  placement: [{group: g, queue: "p.{user}", create: true}]
+apps:
+- {queue: a, tasks: 9, duration: 2m, master: {cpu: 1}, nodes: [node-1]}
+- {groups: [g], at: 5s, tasks: 3, gang: true, priority: -1, duration: 1m}
+- {queue: a, label: ssd, count: 2, disk: 0}`)
+	f.Add(`until: 9m
+nodes: [{count: 3, memory: 8GiB, cpu: 4}]
+scheduler:
+  kind: capacity
+  preemption: true
+  preemption_grace: 0s
+  reserve_after: 0s
+  queues: [{name: a, capacity: 0, user_limit_factor: 1}, {name: b, max_capacity: 100, min_user_limit_percent: 25}]
+apps: [{queue: a, tasks: 20, cpu: 2}, {queue: b, user: u, at: 1s, tasks: 7, duration: 1m, master: {}}]`)
+	f.Fuzz(func(t *testing.T, text string) {
+		var sc Scenario
+		if config.Decode("s.yaml", []byte(text), &sc) != nil {
+			return
+		}
+		var tasks []int // of each application
+		total := 0
+		for _, app := range sc.Apps {
+			tasks = append(tasks, slices.Repeat([]int{orOne(app.Tasks)}, orOne(app.Count))...)
+			total += orOne(app.Count) * orOne(app.Tasks)
+		}
+		if total > 500 || sc.Until == nil || *sc.Until > time.Hour {
+			t.Skip("too long to run")
+		}
+		result, err := Run(t.Context(), &sc)
+		if err != nil {
+			t.Fatal(err)
+		}
+		for i, a := range result.Apps {
+			admitted := a.State != StateNew && a.State != StateRefused
+			if admitted && (a.Running+a.Pending+a.Finished != tasks[i] || min(a.Running, a.Pending) < 0) {
+				t.Errorf("of %d tasks, the result is %+v", tasks[i], a)
+			}
+		}
+	})
 }

@@ -1,6 +1,8 @@
 package archive
 
 import (
+	"bytes"
+	"encoding/binary"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -108,4 +110,25 @@ func TestBoundsHoldAcrossRestarts(t *testing.T) {
 		want(t, got, err)
 	}
 	want(t, put(8, 1, false), nil)
+}
+
+// However damaged an object is, a read gives an error or bytes from after its header.
+func FuzzReadLog(f *testing.F) {
+	f.Add(int64(6), int64(6), []byte("outputerrors"), true, int64(-3), int64(2))
+	f.Add(int64(math.MaxInt64), int64(6), []byte("outputerrors"), true, int64(0), int64(0))
+	f.Add(int64(math.MaxInt64), int64(math.MaxInt64), []byte("outputerrors"), true, int64(-12), int64(4))
+	f.Fuzz(func(t *testing.T, stdout, stderr int64, body []byte, readStderr bool, offset, limit int64) {
+		store, id := testObjects(t), container(1, 1)
+		head, err := binary.Append(nil, binary.BigEndian, logHeader{logFormat, stdout, stderr})
+		want(t, err, nil)
+		want(t, store.Put(t.Context(), logName(id), bytes.NewReader(append(head, body...))), nil)
+		at := &pb.LogRange{Offset: offset, Limit: limit}
+		if readStderr {
+			at.Stream = pb.LogStream_LOG_STREAM_STDERR
+		}
+		page, err := New(store, Limits{}).ReadLog(t.Context(), id, at)
+		if err == nil && !bytes.Contains(body, page.Data) {
+			t.Errorf("read %q from %q", page.Data, body)
+		}
+	})
 }

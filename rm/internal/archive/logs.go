@@ -131,7 +131,7 @@ func (a *Archive) logHeader(ctx context.Context, id ids.Container) (head logHead
 	case head.Format > logFormat:
 		err = fmt.Errorf("%s has format %d, and this version of Bobbin reads up to %d; run the newer version",
 			logName(id), head.Format, logFormat)
-	case min(head.Stdout, head.Stderr) < 0:
+	case min(head.Stdout, head.Stderr) < 0 || max(head.Stdout, head.Stderr) > int64(resource.MaxBytes):
 		err = fmt.Errorf("%s is damaged", logName(id))
 	}
 	return head, err

@@ -121,9 +121,10 @@ func parseReference(text string) (ref reference, err error) {
 	if strings.Contains(rest, "/") {
 		ref.owner, ref.name, _ = strings.Cut(rest, "/")
 	}
-	n, _ := strconv.ParseInt(version, 10, 32)
+	n, versionErr := strconv.ParseInt(version, 10, 32)
 	ref.version = int32(n)
-	if hasVersion && n <= 0 || ids.CheckName("bundle", ref.name) != nil {
+	badVersion := hasVersion && (versionErr != nil || n <= 0)
+	if badVersion || ids.CheckName("bundle", ref.name) != nil {
 		return ref, refusal.Invalid.Errorf("%.200q is not a bundle's name, like wordcount, wordcount@2 or ana/wordcount",
 			text)
 	}

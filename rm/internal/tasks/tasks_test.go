@@ -4,12 +4,14 @@ import (
 	"bytes"
 	"compress/gzip"
 	"encoding/binary"
+	"errors"
 	"fmt"
 	"math"
 	"strings"
 	"testing"
 	"time"
 
+	"google.golang.org/protobuf/encoding/protodelim"
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/timestamppb"
 	"pgregory.net/rapid"
@@ -125,4 +127,47 @@ func TestStoredTables(t *testing.T) {
 	if _, err := Decode(&stored); !strings.Contains(fmt.Sprint(err), "newer version") {
 		t.Errorf("a newer format gives %v", err)
 	}
+}
+
+// Whatever is decoded can be listed, summarized and stored again. The input is compressed here, since
+// gzip's checksum would otherwise stop nearly all of it.
+func FuzzDecode(f *testing.F) {
+	seed := bytes.NewBufferString("\x00\x00\x00\x01" + strings.Repeat("\x00", 8))
+	for task, outcome := range []pb.TaskOutcome{running, succeeded, succeeded, failed} {
+		if _, err := protodelim.MarshalTo(seed, report(task, outcome, task, 2)); err != nil {
+			f.Fatal(err)
+		}
+	}
+	f.Add(seed.Bytes())
+	f.Fuzz(func(t *testing.T, data []byte) {
+		var stored bytes.Buffer
+		packed, _ := gzip.NewWriterLevel(&stored, gzip.NoCompression)
+		if _, err := packed.Write(data); errors.Join(err, packed.Close()) != nil {
+			t.Fatal("cannot compress")
+		}
+		table, err := Decode(&stored)
+		if err != nil {
+			return
+		}
+		now := time.Unix(1_800_000_000, 0)
+		all := table.List(&pb.ListTasksRequest{}, math.MaxInt, now)
+		var counted int64
+		for _, stage := range table.Summarize("", now).Stages {
+			counted += stage.Running + stage.Succeeded + stage.Failed + stage.Killed
+		}
+		if counted != int64(all.Total) {
+			t.Errorf("the summary counts %d attempts of %d", counted, all.Total)
+		}
+		stored.Reset()
+		if err := table.Encode(&stored); err != nil {
+			t.Fatal(err)
+		}
+		again, err := Decode(&stored)
+		if err != nil {
+			t.Fatal(err)
+		}
+		if got := again.List(&pb.ListTasksRequest{}, math.MaxInt, now); !proto.Equal(got, all) {
+			t.Errorf("stored %v\nread %v", all, got)
+		}
+	})
 }

@@ -143,7 +143,8 @@ func offeredToken(r *http.Request) (string, error) {
 // destination returns next if it is a page of the UI, so that no link can send a user elsewhere.
 func destination(next string) string {
 	u, err := url.Parse(next)
-	if err != nil || strings.Contains(next, `\`) { // browsers take a backslash for a slash
+	// Browsers take a backslash for a slash, and http.Redirect resolves ".." even in a fragment.
+	if err != nil || strings.ContainsAny(next, `\#`) {
 		return home
 	}
 	if !strings.HasPrefix(next, home) || !strings.HasPrefix(path.Clean(u.Path), home) {

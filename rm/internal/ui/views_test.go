@@ -2,7 +2,10 @@ package ui
 
 import (
 	"math"
+	"net/http"
+	"net/http/httptest"
 	"slices"
+	"strings"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -135,4 +138,20 @@ func TestDestinationStaysInside(t *testing.T) {
 	if next := "/ui/apps?q=a+b"; destination(next) != next {
 		t.Errorf("%q leads to %q", next, destination(next))
 	}
+}
+
+func FuzzDestination(f *testing.F) {
+	for _, next := range []string{
+		"/ui/apps?q=a+b", "/ui/%2e%2e/admin", "/ui//example.org", "/ui/..#/ui/a", "/ui/a#/../../admin",
+	} {
+		f.Add(next)
+	}
+	f.Fuzz(func(t *testing.T, next string) {
+		request, w := httptest.NewRequest(http.MethodPost, "https://rm.example.org/ui/login", nil), httptest.NewRecorder()
+		http.Redirect(w, request, destination(next), http.StatusSeeOther)
+		to, err := request.URL.Parse(w.Header().Get("Location"))
+		if err != nil || to.Host != request.URL.Host || !strings.HasPrefix(to.Path+"/", home) {
+			t.Errorf("%q leads to %q (%v)", next, w.Header().Get("Location"), err)
+		}
+	})
 }
