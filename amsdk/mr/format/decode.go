@@ -2,6 +2,7 @@ package format
 
 import (
 	"bufio"
+	"compress/bzip2"
 	"errors"
 	"fmt"
 	"io"
@@ -17,6 +18,10 @@ type Decoder func(from *bufio.Reader) (io.Reader, error)
 
 // ErrDecoderMemory is a decoder's error for sound data that it has too little memory for.
 var ErrDecoderMemory = errors.New("needs more memory to unpack")
+
+// errRandomized is package bzip2's error for a kind of block that the bzip2
+// program no longer writes. Hadoop's Java codec does, for very repetitive data.
+const errRandomized = bzip2.StructuralError("deprecated randomized files")
 
 // chooseDecoders looks at the head of the section's file. If that has a codec,
 // it replaces the section with one for all of the decoded contents.
@@ -128,6 +133,8 @@ func (d *decoding) explain(err error) error {
 		problem = fmt.Sprintf("is cut short, after %d bytes", d.input.size)
 	case errors.Is(err, ErrDecoderMemory):
 		problem = "needs more memory to unpack: raise --memory, or compress it with a smaller window or block"
+	case errors.Is(err, errRandomized):
+		problem = "has randomized blocks, which only the bzip2 program reads: unpack it with bunzip2"
 	default:
 		problem = "is damaged: " + err.Error()
 	}

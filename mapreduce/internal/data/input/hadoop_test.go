@@ -58,6 +58,10 @@ func TestHadoopBlocksThatAreCutShortAreNamed(t *testing.T) {
 	}
 }
 
+func TestHadoopsRandomizedBzip2IsNotCalledDamaged(t *testing.T) {
+	checkRefused(t, filepath.Join(t.TempDir(), "in.bz2"), hadoopFile(t, "repetitive.bz2"), "the bzip2 data has randomized blocks")
+}
+
 // Whatever the lengths in a file claim, its blocks take bounded memory, and
 // give the same bytes however they are read.
 func FuzzHadoopBlocks(f *testing.F) {
