@@ -36,9 +36,10 @@ func ParseURL(text string) (URL, error) {
 	scheme, rest, _ := strings.Cut(text, "://")
 	host, _, _ := strings.Cut(rest, "/")
 	u := URL{scheme, host, rest[len(host):]}
+	// An S3 secret may hold a slash, which puts the @ of ID:SECRET@BUCKET into the path.
+	splitSecret := u.Kind() == S3 && strings.Contains(host, ":") && strings.Contains(rest, "@")
 	switch {
-	// First, so that no message repeats a secret, which may hold a slash.
-	case strings.Contains(host, "@"), u.Kind() == S3 && strings.Contains(host, ":") && strings.Contains(rest, "@"):
+	case strings.Contains(host, "@") || splitSecret: // This is first, since the other messages repeat the URL.
 		return URL{}, fmt.Errorf("a %.20s:// URL cannot hold credentials: store them with `bobbin storage login`", scheme)
 	case u.Kind() == "":
 		return URL{}, fmt.Errorf("%.200q is not a URL that Bobbin reads: use s3://, hdfs://, webhdfs:// or a plain path", text)
@@ -66,7 +67,9 @@ func (u URL) String() string { return u.Scheme + "://" + u.Host + u.Path }
 // and "..", even between backslashes, so a path with those below root is not within it.
 func (u URL) Within(root URL) bool {
 	rest, found := strings.CutPrefix(u.Path, root.Path)
-	if !found || u.Scheme != root.Scheme || u.Host != root.Host || rest != "" && rest[0] != '/' {
+	sameServer := u.Scheme == root.Scheme && u.Host == root.Host
+	wholeNames := rest == "" || rest[0] == '/' // /a-b is not within /a
+	if !sameServer || !found || !wholeNames {
 		return false
 	}
 	rest = strings.ReplaceAll(rest, `\`, "/") + "/"

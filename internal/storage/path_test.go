@@ -9,7 +9,8 @@ import (
 
 func TestBadURLsAreExplained(t *testing.T) {
 	for text, want := range map[string]string{
-		"gs://bucket/x": "use s3://", "s3:///x": "no bucket", "s3://../x": "no bucket", "s3://a b/x": "no bucket", "hdfs:///x": "no NameNode",
+		"gs://bucket/x": "use s3://", "s3:///x": "no bucket", "s3://../x": "no bucket",
+		"s3://a b/x": "no bucket", "hdfs:///x": "no NameNode",
 		"s3://id:hush@bucket/x": "cannot hold credentials", "s3://id:hush/more@bucket/x": "cannot hold credentials",
 		"s3://b/\xff": "UTF-8", "s3://b/" + strings.Repeat("x", storage.MaxURL): "at most",
 	} {

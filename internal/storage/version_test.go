@@ -63,7 +63,9 @@ func TestAChangedFileIsNotReadOn(t *testing.T) {
 
 			// An open file may outlive its name, and is then as good as before.
 			got := make([]byte, 10)
-			if _, err := early.ReadAt(got, size/2); !errors.Is(err, storage.ErrChanged) && (err != nil || !strings.HasPrefix(name, "replaced")) {
+			_, err = early.ReadAt(got, size/2)
+			outlived := strings.HasPrefix(name, "replaced") && err == nil && bytes.HasPrefix(old[size/2:], got)
+			if !errors.Is(err, storage.ErrChanged) && !outlived {
 				t.Errorf("%s: a reader that was open got %q, %v", name, got, err)
 			}
 			_, err = storage.Local{}.OpenVersion(path, version)

@@ -44,7 +44,7 @@ type Spec struct {
 	Params map[string]string
 	// Overwrite lets Output exist. It is replaced when the job commits, and not before.
 	Overwrite bool
-	// Selections, as far as there are any, narrow or name the Inputs at the same index.
+	// Selections[i] gives Inputs[i] a name or a pattern. The list may be shorter than Inputs.
 	Selections     []Selection
 	NoInput        bool   // the job makes its own data
 	Files          []File // for the workers' working directories
@@ -68,7 +68,7 @@ type Spec struct {
 	Staging string
 }
 
-// A Selection says more of one of a job's inputs.
+// A Selection is the name and the pattern of one of a job's inputs.
 type Selection struct {
 	Name    string // what the job calls it; empty for its main input
 	Pattern string // a glob for the files below it; empty for all
@@ -195,7 +195,8 @@ func Decode(r io.Reader) (Spec, error) {
 		return Spec{}, fmt.Errorf("read the job description: %w", err)
 	}
 	if version[0] != formatVersion {
-		return Spec{}, fmt.Errorf("the job description has format %d and this node reads format %d: use the cluster's version of bobbin", version[0], formatVersion)
+		return Spec{}, fmt.Errorf("the job description has format %d and this node reads format %d: use the cluster's version of bobbin",
+			version[0], formatVersion)
 	}
 	var s Spec
 	if err := gob.NewDecoder(r).Decode(&s); err != nil {

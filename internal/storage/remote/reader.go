@@ -15,8 +15,8 @@ const (
 	// A read of less than minRead is served from a buffer, so that a look at a
 	// small file's head and then all of it take one request.
 	minRead = 64 << 10
-	// While reads follow each other, each request asks for growth times as much
-	// as the one before. So a scan takes few, and a short read wastes little.
+	// While reads are sequential, each request asks for growth times as much as the one
+	// before. So reading a whole file takes few requests, and reading a little wastes little.
 	growth    = 8
 	maxWindow = 64 << 20
 )
@@ -91,11 +91,12 @@ func (r *reader) read(p []byte, at int64) (n int, err error) {
 		n, err = io.ReadFull(r.body, p[:min(int64(len(p)), r.end-at)])
 		r.next += int64(n)
 		if err != nil || r.next == r.end {
-			r.hangUp()
+			r.closeBody()
 		}
-		if n > 0 {
+		switch {
+		case n > 0:
 			return nil
-		} else if errors.Is(err, io.EOF) { // which a caller would take for the end of the file
+		case errors.Is(err, io.EOF): // which a caller would take for the end of the file
 			return io.ErrUnexpectedEOF
 		}
 		return err
@@ -104,7 +105,7 @@ func (r *reader) read(p []byte, at int64) (n int, err error) {
 }
 
 func (r *reader) request(at, length int64) error {
-	r.hangUp()
+	r.closeBody()
 	if at == r.next {
 		length = max(length, min(r.window*growth, maxWindow))
 	}
@@ -114,12 +115,12 @@ func (r *reader) request(at, length int64) error {
 	}
 	r.body, r.size, r.next, r.end, r.window = body, size, at, min(at+length, size), length
 	if at >= size {
-		r.hangUp()
+		r.closeBody()
 	}
 	return nil
 }
 
-func (r *reader) hangUp() {
+func (r *reader) closeBody() {
 	if r.body != nil {
 		_ = r.body.Close() // nothing was written
 		r.body = nil
@@ -129,6 +130,6 @@ func (r *reader) hangUp() {
 func (r *reader) Close() error {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.hangUp()
+	r.closeBody()
 	return nil
 }

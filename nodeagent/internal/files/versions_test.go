@@ -12,7 +12,8 @@ func TestVersionsAreGivenForJustTheFilesThatOpen(t *testing.T) {
 	for _, grant := range []string{"data", "data/in/text", "data/var"} {
 		f := setUp(t, grant)
 		check(t, os.Symlink("text", f.data+"/in/link"), os.Symlink(f.top+"/outside/secret", f.data+"/in/escape"),
-			os.Symlink("var/agent", f.data+"/agent"), syscall.Mkfifo(f.data+"/in/pipe", 0o666), os.WriteFile(f.data+"/var/token", nil, 0o600))
+			os.Symlink("var/agent", f.data+"/agent"), syscall.Mkfifo(f.data+"/in/pipe", 0o666),
+			os.WriteFile(f.data+"/var/token", nil, 0o600))
 		f.private = append(f.private, f.data+"/var/token")
 		names := []string{"text", "link", "escape", "pipe", "gone", "key", "token", "secret", "", "..", "../../outside/secret"}
 		opened := 0

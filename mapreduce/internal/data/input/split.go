@@ -15,8 +15,8 @@ const (
 	// openCost is what opening a file is worth in bytes read. It keeps one
 	// task from getting all of a great many tiny files.
 	openCost = 16 << 10
-	// Below minAutoSize a second worker costs more than it saves. Above
-	// maxAutoSize a retry, or another job's wait for its share, takes long.
+	// A split smaller than minAutoSize is not worth starting a worker for. One larger than
+	// maxAutoSize takes long to retry, and holds its container while other jobs wait.
 	minAutoSize = 4 << 20
 	maxAutoSize = 128 << 20
 	// maxPieces bounds the message that describes a task.
@@ -48,11 +48,12 @@ func (s Split) String() string {
 	}
 	var names []string
 	for _, p := range s[:min(len(s), shown)] {
-		if p.Path == "" {
+		switch {
+		case p.Path == "":
 			names = append(names, fmt.Sprintf("the numbers from %d to %d", p.Start, p.End-1))
-		} else if p.End-p.Start == p.Size {
+		case p.End-p.Start == p.Size:
 			names = append(names, p.Path)
-		} else {
+		default:
 			names = append(names, fmt.Sprintf("%s (bytes %d to %d)", p.Path, p.Start, p.End))
 		}
 	}
@@ -68,7 +69,8 @@ func (s Split) String() string {
 func AutoSize(files []File, workers int) int64 {
 	total := cost(files)
 	wave := int64(max(workers, 1))
-	tasks := min(wave*ceilDiv(total, wave*maxAutoSize), total/minAutoSize, MaxSplits)
+	waves := ceilDiv(total, wave*maxAutoSize)
+	tasks := min(wave*waves, total/minAutoSize, MaxSplits)
 	return max(ceilDiv(total, max(tasks, 1)), minAutoSize)
 }
 
@@ -77,6 +79,7 @@ func AutoCount(files []File, workers int) int {
 	return int(max(ceilDiv(cost(files), AutoSize(files, workers)), 1))
 }
 
+// cost is the work of reading the files, in bytes.
 func cost(files []File) (total int64) {
 	for _, f := range files {
 		if f.Size > 0 {
@@ -102,10 +105,13 @@ func Divide(files []File, size int64) ([]Split, error) {
 	splits := []Split{nil}
 	room := size
 	for _, f := range files {
+		// Even an empty file gets a piece.
 		for start, first := int64(0), true; start < f.Size || first; first = false {
-			if room <= 0 && f.Size > 0 || len(splits[len(splits)-1]) == maxPieces {
+			hasRoom := room > 0 || f.Size == 0
+			if !hasRoom || len(splits[len(splits)-1]) == maxPieces {
 				if len(splits) == MaxSplits {
-					return nil, fmt.Errorf("splits of %v would make more than %d map tasks: raise --split-size", resource.Bytes(size), MaxSplits)
+					return nil, fmt.Errorf("splits of %v would make more than %d map tasks: raise --split-size",
+						resource.Bytes(size), MaxSplits)
 				}
 				splits, room = append(splits, nil), size
 			}
@@ -115,7 +121,8 @@ func Divide(files []File, size int64) ([]Split, error) {
 			}
 			last := &splits[len(splits)-1]
 			*last = append(*last, Piece{f, start, start + length})
-			start, room = start+length, room-length*f.expansion()
+			start += length
+			room -= length * f.expansion()
 		}
 		if f.Size > 0 {
 			room -= openCost

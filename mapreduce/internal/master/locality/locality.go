@@ -35,7 +35,7 @@ func (d Distance) String() string { return [...]string{"node_local", "rack_local
 // Blocks holds the blocks of files, in order, by path.
 type Blocks map[string][]storage.Block
 
-// Find asks where the remote files are. locate may know nothing of a file.
+// Find asks where the remote files are. For a store without blocks, locate returns none.
 func Find(files []input.File, locate func(path string) ([]storage.Block, error)) (Blocks, error) {
 	var remote []input.File
 	for _, f := range files {
@@ -50,7 +50,8 @@ func Find(files []input.File, locate func(path string) ([]storage.Block, error))
 	group.SetLimit(16)
 	for i := 0; i < len(found) && !failed.Load(); i++ {
 		group.Go(func() (err error) {
-			if found[i], err = locate(remote[i].Path); err != nil {
+			found[i], err = locate(remote[i].Path)
+			if err != nil {
 				failed.Store(true)
 			}
 			return err
@@ -79,10 +80,11 @@ func (b Blocks) from(path string, offset int64) []storage.Block {
 func (b Blocks) Align(splits []input.Split) {
 	var moved int64 // how far the cut before this one went
 	for i := 1; i < len(splits); i++ {
-		before, after := &splits[i-1][len(splits[i-1])-1], &splits[i][0]
+		previous := splits[i-1]
+		before, after := &previous[len(previous)-1], &splits[i][0] // the pieces on each side of the cut
 		start, cut := before.Start, after.Start
-		if len(splits[i-1]) == 1 {
-			start -= moved
+		if len(previous) == 1 {
+			start -= moved // to where the piece started at first
 		}
 		moved = 0
 		blocks := b.from(after.Path, cut)
@@ -93,21 +95,24 @@ func (b Blocks) Align(splits []input.Split) {
 		if blocks[0].End-cut <= cut-edge {
 			edge = blocks[0].End
 		}
-		if 2*(cut-edge) < cut-start && 2*(edge-cut) <= after.End-cut {
-			before.End, after.Start, moved = edge, edge, edge-cut
+		// If the edge lies more than halfway into either piece, another cut is nearer to it.
+		shift := edge - cut
+		if -2*shift < cut-start && 2*shift <= after.End-cut {
+			before.End, after.Start, moved = edge, edge, shift
 		}
 	}
 }
 
 // A Map knows where each split is best run. A nil Map has no preferences.
 type Map struct {
-	racks map[string]string // by node
-	homes []amsdk.Placement // by split
+	racks     map[string]string // by node
+	preferred []amsdk.Placement // by split
 }
 
 // NewMap prefers, for each split, the nodes and racks that hold half of it or more.
 func NewMap(blocks Blocks, splits []input.Split, places []amsdk.Place) *Map {
-	m, cluster := &Map{racks: map[string]string{}}, newIndex(places)
+	m := &Map{racks: map[string]string{}}
+	cluster := newIndex(places)
 	for _, place := range places {
 		m.racks[place.Node] = place.Rack
 	}
@@ -128,12 +133,14 @@ func NewMap(blocks Blocks, splits []input.Split, places []amsdk.Place) *Map {
 				}
 			}
 		}
-		m.homes = append(m.homes, amsdk.Placement{Nodes: most(onNode, split.Size()), Racks: most(inRack, split.Size())})
+		total := split.Size()
+		m.preferred = append(m.preferred, amsdk.Placement{Nodes: holdingHalf(onNode, total), Racks: holdingHalf(inRack, total)})
 	}
 	return m
 }
 
-func most(held map[string]int64, total int64) []string {
+// holdingHalf returns the places that hold at least half of the total.
+func holdingHalf(held map[string]int64, total int64) []string {
 	maps.DeleteFunc(held, func(_ string, size int64) bool { return 2*size < total })
 	return slices.Sorted(maps.Keys(held))
 }
@@ -143,15 +150,15 @@ func (m *Map) Placement(split int) amsdk.Placement {
 	if m == nil {
 		return amsdk.Placement{}
 	}
-	return m.homes[split]
+	return m.preferred[split]
 }
 
 // Distance says how far a node is from a split.
 func (m *Map) Distance(split int, node string) Distance {
-	switch home := m.Placement(split); {
-	case slices.Contains(home.Nodes, node):
+	switch preferred := m.Placement(split); {
+	case slices.Contains(preferred.Nodes, node):
 		return NodeLocal
-	case m != nil && slices.Contains(home.Racks, m.racks[node]):
+	case m != nil && slices.Contains(preferred.Racks, m.racks[node]):
 		return RackLocal
 	}
 	return OffRack
@@ -167,13 +174,15 @@ func newIndex(places []amsdk.Place) index {
 	x := index{map[string][]amsdk.Place{}, map[string][]amsdk.Place{}, map[string]string{}}
 	for _, place := range places {
 		name, host := strings.ToLower(place.Node), strings.ToLower(place.Host)
-		x.byName[name], x.byHost[host] = append(x.byName[name], place), append(x.byHost[host], place)
+		x.byName[name] = append(x.byName[name], place)
+		x.byHost[host] = append(x.byHost[host], place)
 		x.racks[strings.TrimPrefix(place.Rack, "/")] = place.Rack
 	}
 	return x
 }
 
-// holders goes by a node's name before its address, which several may share.
+// holders returns the nodes and racks that have a copy of a block. It matches a
+// replica by a node's name before it tries the address, which several nodes may share.
 func (x index) holders(block storage.Block) (nodes, racks map[string]bool) {
 	nodes, racks = map[string]bool{}, map[string]bool{}
 	for _, replica := range block.Replicas {

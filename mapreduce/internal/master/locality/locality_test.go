@@ -30,8 +30,11 @@ func TestDistances(t *testing.T) {
 		{OffRack, OffRack, RackLocal, OffRack}:   {Host: "no-node", Rack: "/r2"},
 		{OffRack, OffRack, OffRack, OffRack}:     {Host: "no-node", Rack: "/r3"},
 	} {
-		// The lesser part of the split is on c, which does not make c its home.
-		blocks := Blocks{path: {{Start: 0, End: 100, Replicas: []storage.Replica{{Host: "c"}}}, {Start: 100, End: 200, Replicas: []storage.Replica{replica}}}}
+		// The lesser part of the split is on c, which is too little to prefer c.
+		blocks := Blocks{path: {
+			{Start: 0, End: 100, Replicas: []storage.Replica{{Host: "c"}}},
+			{Start: 100, End: 200, Replicas: []storage.Replica{replica}},
+		}}
 		m := NewMap(blocks, []input.Split{split(90, 200)}, places)
 		for i, place := range places {
 			if got := m.Distance(0, place.Node); got != want[i] {
@@ -43,7 +46,9 @@ func TestDistances(t *testing.T) {
 
 func TestAlignedSplitsCoverTheFileAndKeepToBlocks(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
-		size, block, step := rapid.Int64Range(1, 5000).Draw(t, "size"), rapid.Int64Range(1, 500).Draw(t, "block"), rapid.Int64Range(1, 600).Draw(t, "split")
+		size := rapid.Int64Range(1, 5000).Draw(t, "size")
+		block := rapid.Int64Range(1, 500).Draw(t, "block")
+		step := rapid.Int64Range(1, 600).Draw(t, "split")
 		blocks := Blocks{}
 		for at := int64(0); at < size; at += block {
 			blocks[path] = append(blocks[path], storage.Block{Start: at, End: min(at+block, size)})
@@ -72,7 +77,8 @@ func TestAlignedSplitsCoverTheFileAndKeepToBlocks(t *testing.T) {
 
 func TestFindAsksOnlyAboutRemoteData(t *testing.T) {
 	var asked []string
-	blocks, err := Find([]input.File{{Path: "/local", Size: 1}, {Path: path + "-empty"}, {Path: path, Size: 1}}, func(p string) ([]storage.Block, error) {
+	files := []input.File{{Path: "/local", Size: 1}, {Path: path + "-empty"}, {Path: path, Size: 1}}
+	blocks, err := Find(files, func(p string) ([]storage.Block, error) {
 		asked = append(asked, p)
 		return []storage.Block{{End: 1}}, nil
 	})
