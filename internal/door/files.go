@@ -56,10 +56,10 @@ func (d *Door) ReadDir(ctx context.Context, path string) ([]fs.FileInfo, error) 
 	if err != nil {
 		return nil, err
 	}
-	slices.SortFunc(result.entries, func(a, b entry) int { return bytes.Compare(a.Base, b.Base) })
+	slices.SortFunc(result.entries, func(a, b *entry) int { return bytes.Compare(a.Base, b.Base) })
 	infos := make([]fs.FileInfo, len(result.entries))
 	for i := range infos {
-		infos[i] = &result.entries[i]
+		infos[i] = result.entries[i]
 	}
 	return infos, nil
 }
@@ -116,7 +116,7 @@ func (d *Door) do(ctx context.Context, op operation, path, to string) error {
 // A result is all the answers to one request.
 type result struct {
 	file     *os.File
-	entries  []entry
+	entries  []*entry // pointers, so that a caller can let go of a long listing bit by bit
 	versions []storage.Version
 	refusal  *remoteError
 }

@@ -66,7 +66,7 @@ func serveRequest(conn *net.UnixConn, files Files, req request) error {
 		if err != nil {
 			return writeOutcome(conn, err)
 		}
-		return writeMessage(conn, answer{Entries: []entry{newEntry(info)}}, nil)
+		return writeMessage(conn, answer{Entries: []*entry{newEntry(info)}}, nil)
 	case opReadDir:
 		return writePages(conn, files.ReadDir(path))
 	case opVersions:
@@ -111,7 +111,7 @@ func writeFile(conn *net.UnixConn, open func(string) (*os.File, error), path str
 }
 
 func writePages(conn *net.UnixConn, entries iter.Seq2[fs.FileInfo, error]) error {
-	var page []entry
+	var page []*entry
 	for info, err := range entries {
 		if err != nil {
 			return writeOutcome(conn, err)

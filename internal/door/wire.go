@@ -57,7 +57,7 @@ type request struct {
 
 type answer struct {
 	Error   *remoteError `json:"error,omitempty"`
-	Entries []entry      `json:"entries,omitempty"`
+	Entries []*entry     `json:"entries,omitempty"`
 	// Versions has one for each of the request's Names.
 	Versions []storage.Version `json:"versions,omitempty"`
 	// More says that another answer to the same request follows.
@@ -75,9 +75,9 @@ type entry struct {
 	Inode    uint64      `json:"inode,omitempty"`
 }
 
-func newEntry(info fs.FileInfo) entry {
+func newEntry(info fs.FileInfo) *entry {
 	e := storage.EntryOf(info)
-	return entry{
+	return &entry{
 		Base: []byte(info.Name()), Length: e.Size, Bits: e.Mode,
 		Modified: e.Version.Modified, Changed: e.Version.Changed, Device: e.Device, Inode: e.Version.ID,
 	}

@@ -35,6 +35,8 @@ func (f files) OpenVersion(path string, version storage.Version) (storage.Reader
 	return storage.ReadVersion(file, version)
 }
 
+var _ storage.Fingerprinter = files{}
+
 func (f files) Versions(dir string, names []string) ([]storage.Version, error) {
 	return f.node.Versions(f.ctx, dir, names)
 }
@@ -123,6 +125,7 @@ func (f files) List(path string) ([]storage.Entry, error) {
 	entries := make([]storage.Entry, len(infos))
 	for i, info := range infos {
 		entries[i] = storage.EntryOf(info)
+		infos[i] = nil // so that a large folder is not in memory twice
 	}
 	return entries, err
 }
