@@ -1,7 +1,7 @@
 package door
 
 // A wasm guest cannot hold a socket, so its host holds the door and the guest
-// works it through two imported functions:
+// uses it through two imported functions:
 //
 //	submit(ticket, op, stream, data, size i32)
 //	await(buffer, size, milliseconds i32) i32

@@ -15,15 +15,15 @@ import (
 const (
 	// knockAgain is the wait for an answer: an agent may die between a knock and its answer.
 	knockAgain = time.Second
-	// crowdedPause is the wait for one of the container's other connections to close.
-	crowdedPause = 20 * time.Millisecond
+	// fullPause is the wait after a refusal, for one of the container's other connections to close.
+	fullPause = 20 * time.Millisecond
 )
 
 // A Door is the container's end. Its calls wait for an agent that is restarting.
 type Door struct {
 	conn   *net.UnixConn
 	turn   chan struct{} // held from a knock to its answer
-	serial byte          // of the last knock, above its kind
+	serial byte          // numbers the knocks, in the bits above kindMask
 	// idle holds files connections between requests.
 	idle chan *net.UnixConn
 }
@@ -76,7 +76,7 @@ func unixConn(file *os.File) (*net.UnixConn, error) {
 	return unix, nil
 }
 
-// Close ends knocking. Connections that are in use stay open.
+// Close keeps new connections from being made. Connections that are in use stay open.
 func (d *Door) Close() error {
 	for {
 		select {
@@ -111,6 +111,7 @@ func (d *Door) Transport() *http.Transport {
 	}
 }
 
+// knock asks the agent for a new connection, until it gets one or ctx ends.
 func (d *Door) knock(ctx context.Context, kind byte) (*net.UnixConn, error) {
 	if inGuest {
 		return nil, fmt.Errorf("a wasm guest has only the files of its working directory: %w", errors.ErrUnsupported)
@@ -125,11 +126,11 @@ func (d *Door) knock(ctx context.Context, kind byte) (*net.UnixConn, error) {
 	for ctx.Err() == nil {
 		file, err := d.knockOnce(ctx, d.serial|kind)
 		switch {
-		case errors.Is(err, os.ErrDeadlineExceeded):
+		case errors.Is(err, os.ErrDeadlineExceeded): // Knock again.
 		case err != nil:
 			return nil, fmt.Errorf("reach the node's agent: %w", err)
 		case file == nil:
-			time.Sleep(crowdedPause)
+			time.Sleep(fullPause)
 		default:
 			defer file.Close()
 			return unixConn(file)
@@ -143,7 +144,8 @@ func (d *Door) knockOnce(ctx context.Context, knock byte) (*os.File, error) {
 	if err := d.conn.SetDeadline(time.Now().Add(knockAgain)); err != nil {
 		return nil, err
 	}
-	defer interruptOn(ctx, d.conn)()
+	stop := interruptOn(ctx, d.conn)
+	defer stop()
 	if _, err := d.conn.Write([]byte{knock}); err != nil {
 		return nil, err
 	}
@@ -169,48 +171,48 @@ func (d *Door) Listen(ctx context.Context) (net.Listener, error) {
 	if inGuest {
 		return listenOnHost(ctx), nil
 	}
-	line, err := d.openLine(ctx)
+	inbound, err := d.openInbound(ctx)
 	if err != nil {
 		return nil, err
 	}
-	l := &listener{door: d, line: line}
-	l.open, l.close = context.WithCancel(context.WithoutCancel(ctx))
+	l := &listener{door: d, inbound: inbound}
+	l.lifetime, l.cancel = context.WithCancel(context.WithoutCancel(ctx))
 	return l, nil
 }
 
-func (d *Door) openLine(ctx context.Context) (*net.UnixConn, error) {
-	line, err := d.knock(ctx, kindListen)
+func (d *Door) openInbound(ctx context.Context) (*net.UnixConn, error) {
+	inbound, err := d.knock(ctx, kindListen)
 	if err == nil {
-		_, _ = line.Write([]byte{kindListen}) // If the agent has gone, Accept finds out.
+		_, _ = inbound.Write([]byte{kindListen}) // If the agent has gone, Accept finds out.
 	}
-	return line, err
+	return inbound, err
 }
 
 type listener struct {
-	door  *Door
-	open  context.Context
-	close context.CancelFunc
+	door     *Door
+	lifetime context.Context // ends at Close
+	cancel   context.CancelFunc
 
-	mu   sync.Mutex // held by Accept
-	line *net.UnixConn
+	mu      sync.Mutex    // held by Accept
+	inbound *net.UnixConn // on which the agent sends new connections
 }
 
 func (l *listener) Accept() (net.Conn, error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	for l.open.Err() == nil {
-		stop := interruptOn(l.open, l.line)
-		_, file, err := receive(l.line, "door")
+	for l.lifetime.Err() == nil {
+		stop := interruptOn(l.lifetime, l.inbound)
+		_, file, err := receive(l.inbound, "door")
 		stop()
 		if err == nil && file != nil {
 			defer file.Close()
 			return net.FileConn(file)
 		}
-		l.line.Close()
-		line, err := l.door.openLine(l.open)
+		l.inbound.Close() // The agent has restarted, or the listener is closed.
+		inbound, err := l.door.openInbound(l.lifetime)
 		if err == nil {
-			l.line = line
-		} else if l.open.Err() == nil {
+			l.inbound = inbound
+		} else if l.lifetime.Err() == nil {
 			return nil, err
 		}
 	}
@@ -218,10 +220,10 @@ func (l *listener) Accept() (net.Conn, error) {
 }
 
 func (l *listener) Close() error {
-	l.close()
+	l.cancel()
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.line.Close() // Accept may have closed it.
+	l.inbound.Close() // Accept may have closed it.
 	return nil
 }
 

@@ -1,10 +1,10 @@
 // Package door is the one way out of a container, from both sides. It knows
 // nothing of tokens, grants or the cluster: the agent decides what a caller may do.
 //
-// A container inherits one end of a unix datagram socket pair. It knocks by
-// sending a byte that names a kind of connection. The agent answers with the same
-// byte and one end of a new stream socket pair, or with the byte alone when the
-// container has too many connections. Descriptors only ever travel inward.
+// A container inherits one end of a unix datagram socket pair. To get a connection
+// it sends a knock: one byte that names the kind of connection. The agent answers with
+// the same byte and one end of a new stream socket pair, or with the byte alone when the
+// container has too many connections. Descriptors only travel from agent to container.
 //
 // The datagram pair outlives the agent, since the container's init holds the
 // agent's end too. After a restart the container simply knocks again.
@@ -26,8 +26,8 @@ const (
 	NodeSuffix  = ".node"  // after a node's name
 )
 
-// The low bits of a knock name the kind of connection. The rest are the
-// container's own: it counts in them, to tell an answer from a late one to an earlier knock.
+// The low bits of a knock name the kind of connection. In the other bits the
+// container numbers its knocks, so that it can drop a late answer to an earlier one.
 const (
 	// kindGateway carries HTTP/1.1 from the container to the agent.
 	kindGateway = iota + 1

@@ -88,7 +88,8 @@ func check(t *testing.T, err error) {
 func setUp(t *testing.T) *fixture {
 	container, agent, err := Pair()
 	check(t, err)
-	f := &fixture{Door: must(New(container)), t: t, container: container, agent: agent, files: folder{Root: must(os.OpenRoot(t.TempDir()))}}
+	f := &fixture{Door: must(New(container)), t: t, container: container, agent: agent}
+	f.files.Root = must(os.OpenRoot(t.TempDir()))
 	f.server = must(Serve(agent, f.files))
 	t.Cleanup(func() {
 		check(t, errors.Join(f.server.Close(), f.Close(), container.Close(), agent.Close(), f.files.Close()))
@@ -233,7 +234,7 @@ func TestConnectionsAreBounded(t *testing.T) {
 	for range MaxConnections {
 		defer must(f.Dial(t.Context())).Close()
 	}
-	ctx, cancel := context.WithTimeout(t.Context(), 3*crowdedPause)
+	ctx, cancel := context.WithTimeout(t.Context(), 3*fullPause)
 	defer cancel()
 	if _, err := f.Dial(ctx); !errors.Is(err, context.DeadlineExceeded) {
 		t.Fatalf("one connection too many: %v", err)

@@ -152,7 +152,8 @@ func (d *Door) deliver(ctx context.Context, req request) (result, error) {
 		if sent {
 			r, err = readResult(conn, string(req.Path))
 		}
-		if stop() && err == nil {
+		interrupted := !stop()
+		if err == nil && !interrupted {
 			d.putIdle(conn)
 		} else {
 			conn.Close()
@@ -204,7 +205,8 @@ func readResult(conn *net.UnixConn, name string) (result, error) {
 			}
 			return result{}, err
 		}
-		r = result{file, append(r.entries, a.Entries...), a.Versions, a.Error}
+		r.file, r.versions, r.refusal = file, a.Versions, a.Error
+		r.entries = append(r.entries, a.Entries...)
 		if len(r.entries) > MaxEntries {
 			return result{}, errTooManyEntries
 		}

@@ -21,7 +21,8 @@ func hostSubmit(ticket, op, stream uint32, data unsafe.Pointer, size uint32)
 //go:wasmimport bobbin_door_1 await
 func hostAwait(buffer unsafe.Pointer, size, milliseconds uint32) uint32
 
-// idleWait is how late a timer can be: while the host waits, the whole guest does.
+// idleWait is how long an idle guest waits in the host at a time. Nothing in the guest
+// runs meanwhile, so its timers can be that late.
 const idleWait = 20 // milliseconds
 
 type completion struct {
@@ -67,8 +68,9 @@ func collect() {
 			continue
 		}
 		ticket := binary.LittleEndian.Uint32(buffer)
+		result := int32(binary.LittleEndian.Uint32(buffer[4:]))
 		pending.Lock()
-		pending.tickets[ticket] <- completion{int32(binary.LittleEndian.Uint32(buffer[4:])), slices.Clone(buffer[CompletionHeader:size])}
+		pending.tickets[ticket] <- completion{result, slices.Clone(buffer[CompletionHeader:size])}
 		delete(pending.tickets, ticket)
 		pending.Unlock()
 	}
@@ -123,26 +125,29 @@ func copyOut(stream uint32, from io.ReadCloser) {
 	buffer := make([]byte, MaxTransfer)
 	for {
 		n, err := from.Read(buffer)
-		if err != nil || (<-submit(OpWrite, stream, buffer[:n])).err() != nil {
+		if err != nil {
+			return
+		}
+		if written := <-submit(OpWrite, stream, buffer[:n]); written.err() != nil {
 			return
 		}
 	}
 }
 
 type hostListener struct {
-	open  context.Context
-	close context.CancelCauseFunc
+	lifetime context.Context // ends at Close
+	cancel   context.CancelCauseFunc
 }
 
 func listenOnHost(ctx context.Context) net.Listener {
-	open, stop := context.WithCancelCause(context.WithoutCancel(ctx))
-	return hostListener{open, stop}
+	lifetime, cancel := context.WithCancelCause(context.WithoutCancel(ctx))
+	return hostListener{lifetime, cancel}
 }
 
-func (l hostListener) Accept() (net.Conn, error) { return dialHost(l.open, OpAccept) }
+func (l hostListener) Accept() (net.Conn, error) { return dialHost(l.lifetime, OpAccept) }
 func (l hostListener) Addr() net.Addr            { return address }
 
 func (l hostListener) Close() error {
-	l.close(net.ErrClosed)
+	l.cancel(net.ErrClosed)
 	return nil
 }

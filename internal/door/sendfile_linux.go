@@ -11,14 +11,14 @@ import (
 
 // ReadFrom passes a part of a file to the container without copying it, which
 // is how an HTTP server answers with one. Package net does so only for TCP.
-func (c *knocked) ReadFrom(r io.Reader) (sent int64, err error) {
+func (c *countedConn) ReadFrom(r io.Reader) (sent int64, err error) {
 	var file *os.File
-	part, ok := r.(*io.LimitedReader)
-	if ok {
-		file, ok = part.R.(*os.File)
+	part, limited := r.(*io.LimitedReader)
+	if limited {
+		file, _ = part.R.(*os.File)
 	}
 	socket, err := c.SyscallConn()
-	if !ok || err != nil {
+	if file == nil || err != nil {
 		return io.Copy(c.UnixConn, r)
 	}
 	var failure error
@@ -34,7 +34,8 @@ func (c *knocked) ReadFrom(r io.Reader) (sent int64, err error) {
 				failure = os.NewSyscallError("sendfile", err)
 				return true
 			}
-			sent, part.N = sent+int64(n), part.N-int64(n)
+			sent += int64(n)
+			part.N -= int64(n)
 		}
 		return true
 	})

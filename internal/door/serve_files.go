@@ -103,7 +103,7 @@ func writeFile(conn *net.UnixConn, open func(string) (*os.File, error), path str
 	if err != nil {
 		return writeOutcome(conn, err)
 	}
-	// A folder's descriptor would lead out of the container, by "..".
+	// With a folder's descriptor, the container could open ".." and so reach any path.
 	if !info.Mode().IsRegular() {
 		return writeOutcome(conn, errors.New("not a regular file"))
 	}

@@ -14,8 +14,8 @@ import (
 )
 
 const (
-	// sendBuffer keeps down the descriptors that a container can leave unread in
-	// a socket, which the kernel counts against the agent.
+	// sendBuffer is small, to limit how many descriptors a container can leave unread in
+	// a socket. The kernel counts those against the agent's limit of open files.
 	sendBuffer = 16 << 10
 	// sendTimeout is how long a container may leave such a socket full.
 	sendTimeout = 10 * time.Second
@@ -26,17 +26,18 @@ const (
 // A Server is the agent's end of one container's door. As a [net.Listener], it
 // yields the container's gateway connections.
 type Server struct {
-	door    *net.UnixConn
-	files   Files
-	gateway chan net.Conn
-	open    context.Context
-	close   context.CancelFunc
-	workers sync.WaitGroup
+	door     *net.UnixConn
+	files    Files
+	gateway  chan net.Conn
+	lifetime context.Context // ends at Close
+	cancel   context.CancelFunc
+	workers  sync.WaitGroup
 
 	mu    sync.Mutex
-	conns map[*knocked]struct{}
-	// line reaches the container's listener. While it is nil, listening is open.
-	line      *knocked
+	conns map[*countedConn]struct{}
+	// inbound carries new connections to the container's listener, and is nil while
+	// there is none. The channel listening is closed when it stops being nil.
+	inbound   *countedConn
 	listening chan struct{}
 }
 
@@ -52,16 +53,16 @@ func Serve(agent *os.File, files Files) (*Server, error) {
 	}
 	s := &Server{
 		door: conn, files: files, gateway: make(chan net.Conn, MaxConnections),
-		conns: map[*knocked]struct{}{}, listening: make(chan struct{}),
+		conns: map[*countedConn]struct{}{}, listening: make(chan struct{}),
 	}
-	s.open, s.close = context.WithCancel(context.Background())
+	s.lifetime, s.cancel = context.WithCancel(context.Background())
 	s.workers.Go(s.answerKnocks)
 	return s, nil
 }
 
 func (s *Server) answerKnocks() {
 	limiter := rate.NewLimiter(knockRate, MaxConnections)
-	for limiter.Wait(s.open) == nil {
+	for limiter.Wait(s.lifetime) == nil {
 		// A plain read makes the kernel discard any descriptor that came along.
 		var knock [1]byte
 		n, err := s.door.Read(knock[:])
@@ -91,7 +92,7 @@ func (s *Server) answer(knock byte) {
 	case kindGateway:
 		s.gateway <- conn // It has room for every connection.
 	case kindListen:
-		s.workers.Go(func() { s.holdLine(conn) })
+		s.workers.Go(func() { s.serveInbound(conn) })
 	case kindFiles:
 		s.workers.Go(func() {
 			defer conn.Close()
@@ -108,10 +109,10 @@ func sendWithin(conn *net.UnixConn, b byte, file *os.File) error {
 }
 
 // admit makes a connection, or returns nil if the container may not have it.
-func (s *Server) admit(kind byte) (*knocked, *os.File) {
+func (s *Server) admit(kind byte) (*countedConn, *os.File) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if kind == 0 || len(s.conns) >= MaxConnections || s.open.Err() != nil {
+	if kind == 0 || len(s.conns) >= MaxConnections || s.lifetime.Err() != nil {
 		return nil, nil
 	}
 	near, far, err := StreamPair()
@@ -121,44 +122,44 @@ func (s *Server) admit(kind byte) (*knocked, *os.File) {
 	if kind != kindGateway {
 		_ = near.SetWriteBuffer(sendBuffer) // The default size works too.
 	}
-	conn := &knocked{near, s}
+	conn := &countedConn{near, s}
 	s.conns[conn] = struct{}{}
 	return conn, far
 }
 
-// A knocked connection counts against the container until it is closed.
-type knocked struct {
+// A countedConn counts toward the container's [MaxConnections] until it is closed.
+type countedConn struct {
 	*net.UnixConn
 	server *Server
 }
 
-func (c *knocked) Close() error {
+func (c *countedConn) Close() error {
 	c.server.mu.Lock()
 	delete(c.server.conns, c)
 	c.server.mu.Unlock()
 	return c.UnixConn.Close()
 }
 
-// holdLine makes conn the way to the container's listener, from the container's
-// first byte until it is closed. A line that answers a repeated knock never gets that byte.
-func (s *Server) holdLine(conn *knocked) {
+// serveInbound makes conn the way to the container's listener, from the container's first byte
+// until it is closed. The wait for that byte passes over a spare answer to a repeated knock.
+func (s *Server) serveInbound(conn *countedConn) {
 	defer conn.Close()
 	if _, err := io.CopyN(io.Discard, conn, 1); err != nil {
 		return
 	}
 	s.mu.Lock()
-	if s.line == nil {
+	if s.inbound == nil {
 		close(s.listening)
 	}
-	s.line = conn
+	s.inbound = conn
 	s.mu.Unlock()
 
 	_, _ = io.CopyN(io.Discard, conn, 1) // All that is left for the container to do is close it.
 
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.line == conn {
-		s.line, s.listening = nil, make(chan struct{})
+	if s.inbound == conn {
+		s.inbound, s.listening = nil, make(chan struct{})
 	}
 }
 
@@ -166,28 +167,28 @@ func (s *Server) holdLine(conn *knocked) {
 func (s *Server) Dial(ctx context.Context) (net.Conn, error) {
 	for {
 		s.mu.Lock()
-		line, listening := s.line, s.listening
+		inbound, listening := s.inbound, s.listening
 		s.mu.Unlock()
-		if line != nil {
-			return dialOver(line)
+		if inbound != nil {
+			return dialOver(inbound)
 		}
 		select {
 		case <-listening:
 		case <-ctx.Done():
 			return nil, fmt.Errorf("the container is not listening: %w", context.Cause(ctx))
-		case <-s.open.Done():
+		case <-s.lifetime.Done():
 			return nil, net.ErrClosed
 		}
 	}
 }
 
-func dialOver(line *knocked) (net.Conn, error) {
+func dialOver(inbound *countedConn) (net.Conn, error) {
 	near, far, err := StreamPair()
 	if err != nil {
 		return nil, err
 	}
 	defer far.Close()
-	if err := sendWithin(line.UnixConn, kindListen, far); err != nil {
+	if err := sendWithin(inbound.UnixConn, kindListen, far); err != nil {
 		near.Close()
 		return nil, fmt.Errorf("the container accepts no connection: %w", err)
 	}
@@ -199,7 +200,7 @@ func (s *Server) Accept() (net.Conn, error) {
 	select {
 	case conn := <-s.gateway:
 		return conn, nil
-	case <-s.open.Done():
+	case <-s.lifetime.Done():
 		return nil, net.ErrClosed
 	}
 }
@@ -210,7 +211,7 @@ func (s *Server) Addr() net.Addr { return address }
 // Close closes every connection that the container knocked for, and waits for
 // the calls to Files that are under way. It may be called more than once.
 func (s *Server) Close() error {
-	s.close()
+	s.cancel()
 	err := s.door.Close()
 	s.mu.Lock()
 	for conn := range s.conns {

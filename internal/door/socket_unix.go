@@ -25,7 +25,7 @@ func socketPair(kind int) (a, b *os.File, err error) {
 	return os.NewFile(uintptr(fds[0]), "door"), os.NewFile(uintptr(fds[1]), "door"), nil
 }
 
-// StreamPair makes a connection, and the far end that is to be sent away.
+// StreamPair makes a connection. Its far end is a file, to be passed to another process.
 func StreamPair() (near *net.UnixConn, far *os.File, err error) {
 	file, far, err := socketPair(syscall.SOCK_STREAM)
 	if err != nil {

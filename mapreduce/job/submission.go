@@ -64,7 +64,7 @@ func (s Spec) WorkerSize() resource.Resource {
 	return resource.Resource{Memory: s.Memory, CPU: resource.Core}
 }
 
-// WorkerLaunch describes a worker, which can make nothing appear but in s.Staging.
+// WorkerLaunch describes a worker, which can create files only in s.Staging.
 func (s Spec) WorkerLaunch() (*bobbinv1.Launch, error) {
 	s.Transfer.Expected = nil // Only the master checks them.
 	worker, err := s.launch(WorkerBuiltin)
@@ -77,7 +77,10 @@ func (s Spec) WorkerLaunch() (*bobbinv1.Launch, error) {
 		worker.Modules = []*bobbinv1.Module{{Name: ModuleName, Digest: s.Bundle, Member: moduleMember}}
 	}
 	for _, f := range s.Files {
-		worker.Files = append(worker.Files, &bobbinv1.File{Digest: f.Digest, Path: f.Path, Archive: f.Archive, Executable: f.Executable || s.Stream != nil && !f.Archive})
+		mayBeScript := s.Stream != nil && !f.Archive // which must run even if it was saved without the executable bit
+		worker.Files = append(worker.Files, &bobbinv1.File{
+			Digest: f.Digest, Path: f.Path, Archive: f.Archive, Executable: f.Executable || mayBeScript,
+		})
 	}
 	if s.stages() {
 		s.grantAttempts(worker)

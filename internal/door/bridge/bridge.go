@@ -1,4 +1,4 @@
-// Package bridge works a container's door for its wasm guest. It runs in the
+// Package bridge uses a container's door on behalf of its wasm guest. It runs in the
 // container, with no rights of its own: the guest can reach what a native program
 // in its place could reach through the gateway and the listener, and no more.
 package bridge
@@ -57,6 +57,7 @@ func newBridge(ctx context.Context, d *door.Door) *bridge {
 	}
 }
 
+// view returns a part of the guest's memory, without copying it.
 func view(guest api.Module, offset, size uint32) []byte {
 	data, ok := guest.Memory().Read(offset, size)
 	if !ok {
@@ -87,7 +88,7 @@ func (b *bridge) await(_ context.Context, guest api.Module, offset, size, millis
 	}
 	buffer := view(guest, offset, size)
 	var timeout <-chan time.Time
-	if len(b.completed) == 0 { // What is there already must not lose to a wait of zero.
+	if len(b.completed) == 0 { // With a completion ready, select could otherwise pick a timeout of zero.
 		timeout = time.After(time.Duration(milliseconds) * time.Millisecond)
 	}
 	select {

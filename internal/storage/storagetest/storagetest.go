@@ -133,17 +133,25 @@ func checkRanges(t *testing.T, s Store) {
 			Must(t, err)
 		}
 		Must(t, errors.Join(file.Sync(), file.Close()))
-		if entry, err := s.FS.Stat(path); err != nil || entry.Size != int64(size) || !entry.Mode.IsRegular() || entry.Name != fmt.Sprint(size) {
+		entry, err := s.FS.Stat(path)
+		if err != nil || entry.Size != int64(size) || !entry.Mode.IsRegular() || entry.Name != fmt.Sprint(size) {
 			t.Errorf("Stat(%s) = %+v, %v", path, entry, err)
 		}
 
 		reader, err := s.FS.Open(path)
 		Must(t, err)
-		for _, r := range [][2]int{{size + 9, 5}, {size / 2, 300_000}, {size / 3, 7}, {0, size + 1}, {max(size-1, 0), 2}, {size, 1}, {1, 100}} {
-			got, want := make([]byte, r[1]), data[min(r[0], size):min(r[0]+r[1], size)]
-			n, err := reader.ReadAt(got, int64(r[0]))
-			if !bytes.Equal(got[:n], want) || n < len(got) && !errors.Is(err, io.EOF) || n == len(got) && err != nil {
-				t.Errorf("%d bytes at %d of %d: got %d and %v, want the right %d", r[1], r[0], size, n, err, len(want))
+		for _, r := range []struct{ offset, length int }{
+			{size + 9, 5}, {size / 2, 300_000}, {size / 3, 7}, {0, size + 1}, {max(size-1, 0), 2}, {size, 1}, {1, 100},
+		} {
+			got := make([]byte, r.length)
+			want := data[min(r.offset, size):min(r.offset+r.length, size)]
+			var wantErr error
+			if len(want) < r.length {
+				wantErr = io.EOF
+			}
+			n, err := reader.ReadAt(got, int64(r.offset))
+			if !bytes.Equal(got[:n], want) || !errors.Is(err, wantErr) {
+				t.Errorf("%d bytes at %d of %d: got %d and %v, want the right %d", r.length, r.offset, size, n, err, len(want))
 			}
 		}
 		Must(t, reader.Close())
@@ -200,7 +208,9 @@ func checkRename(t *testing.T, s Store) {
 	Put(t, tree, s.Root, map[string]string{"a/x": "1", "b/y": "2", "file": "3"})
 	Must(t, tree.Mkdir(at("empty")))
 	_, createErr := tree.Create(at("file"))
-	for _, err := range []error{createErr, tree.Rename(at("a"), at("b")), tree.Rename(at("a"), at("empty")), tree.Rename(at("a/x"), at("file"))} {
+	for _, err := range []error{
+		createErr, tree.Rename(at("a"), at("b")), tree.Rename(at("a"), at("empty")), tree.Rename(at("a/x"), at("file")),
+	} {
 		if !errors.Is(err, fs.ErrExist) {
 			t.Errorf("got %v, want that the path exists", err)
 		}

@@ -14,14 +14,14 @@ import (
 // nearby keeps a job's maps near the blocks that they read. The zero value is
 // that of an input without blocks, and has no preferences.
 type nearby struct {
-	blocks locality.Blocks
-	places []amsdk.Place
-	homes  *locality.Map
-	asked  int // splits that a worker has been asked for, in turn
-	ran    [locality.OffRack + 1]int64
+	blocks    locality.Blocks
+	places    []amsdk.Place
+	preferred *locality.Map
+	asked     int                         // workers asked for so far; each is placed near the next split in turn
+	ran       [locality.OffRack + 1]int64 // attempts, by their distance
 }
 
-// findNearby cannot fail: a job is only slower without locality.
+// findNearby only logs an error, since a job without locality is slower but still right.
 func findNearby(ctx context.Context, link *amsdk.Master, fsys relay.Client, files []input.File) (n nearby) {
 	var err error
 	n.blocks, err = locality.Find(files, fsys.Blocks)
@@ -39,39 +39,40 @@ func findNearby(ctx context.Context, link *amsdk.Master, fsys relay.Client, file
 func (w *work) placeSplits() {
 	if n := &w.nearby; len(n.blocks) > 0 {
 		n.blocks.Align(w.splits)
-		n.homes = locality.NewMap(n.blocks, w.splits, n.places)
+		n.preferred = locality.NewMap(n.blocks, w.splits, n.places)
 	}
 }
 
 // preferNearby has nodes start the tasks of a stage of files that are nearest to them.
 func (w *work) preferNearby(stage int) {
-	if homes, first := w.nearby.homes, w.stages[stage].firstSplit; homes != nil {
-		w.tracker.Prefer(stage, func(index int, node string) int { return int(homes.Distance(first+index, node)) })
+	preferred, first := w.nearby.preferred, w.stages[stage].firstSplit
+	if preferred != nil {
+		w.tracker.Prefer(stage, func(index int, node string) int { return int(preferred.Distance(first+index, node)) })
 	}
 }
 
 // placement says where one more worker would be of most use.
 func (w *work) placement() amsdk.Placement {
-	if w.nearby.homes == nil {
+	if w.nearby.preferred == nil {
 		return amsdk.Placement{}
 	}
 	w.nearby.asked++
 	if !w.planned() {
-		return w.nearby.homes.Placement((w.nearby.asked - 1) % len(w.splits))
+		return w.nearby.preferred.Placement((w.nearby.asked - 1) % len(w.splits))
 	}
 	for i, s := range w.stages {
 		if index, ok := w.tracker.Waiting(i, w.nearby.asked-1); ok && s.Source.Format.IsFiles() {
-			return w.nearby.homes.Placement(s.firstSplit + index)
+			return w.nearby.preferred.Placement(s.firstSplit + index)
 		}
 	}
 	return amsdk.Placement{}
 }
 
-func (n *nearby) started(split int, node string) { n.ran[n.homes.Distance(split, node)]++ }
+func (n *nearby) started(split int, node string) { n.ran[n.preferred.Distance(split, node)]++ }
 
 // counters say how many attempts at maps ran how far from their input.
 func (n *nearby) counters() (all []*bobbinv1.Counter) {
-	if n.homes == nil {
+	if n.preferred == nil {
 		return nil
 	}
 	for distance, count := range n.ran {
