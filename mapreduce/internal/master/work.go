@@ -160,9 +160,11 @@ func (w *work) report(a *assignment, result *mapreducev1.Result) {
 
 func (w *work) succeed(a *assignment, result *mapreducev1.Result) {
 	w.timeline.succeeded(a, result)
-	// Once the job is finished its results stand, even if a lost map output has just been made again.
-	late := w.finished()
-	if !w.tracker.Succeed(a.ID) || late {
+	if w.finished() { // Its results stand, even if a lost map output has just been made again.
+		w.tracker.Fail(a.ID, tracker.Interrupted)
+		return
+	}
+	if !w.tracker.Succeed(a.ID) {
 		return
 	}
 	if a.Stage == planning {
