@@ -16,10 +16,9 @@ type Field struct {
 	Kind Kind
 	// Path has the parts of Name, for a field that is read from or written to
 	// files. If it is empty, they are what lies between the dots of Name.
-	Path []Member
-	// The rest is for a source's columns.
-	Bits     int  // of an integer; zero is 64
-	Optional bool // a file may lack it, or leave it empty
+	Path     []Member
+	Bits     int  // that an integer must fit, as a column or as a sum; zero is 64
+	Optional bool // as a column, a file may lack it or leave it empty
 }
 
 // A Member is one part of a field's path: the field itself, or a struct around it.
