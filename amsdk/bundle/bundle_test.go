@@ -115,7 +115,9 @@ func TestVerifyFindsDamage(t *testing.T) {
 }
 
 func FuzzRead(f *testing.F) {
-	f.Add(archiveOf(f, member{name: manifestMember, data: goodManifest}, member{name: moduleMember, data: emptyModule}, member{name: "files/a/b"}))
+	f.Add(archiveOf(f,
+		member{name: manifestMember, data: goodManifest}, member{name: moduleMember, data: emptyModule}, member{name: "files/a/b"},
+	))
 	f.Fuzz(func(t *testing.T, data []byte) {
 		b, err := read(data)
 		if err != nil {
@@ -132,6 +134,11 @@ func FuzzRead(f *testing.F) {
 }
 
 func writeModule(t *testing.T, source string) string {
+	const goMod = `module job
+go 1.26
+require github.com/bobbin-run/bobbin v0.0.0
+replace github.com/bobbin-run/bobbin => ./sdk
+`
 	dir := t.TempDir()
 	root, err := filepath.Abs("../..")
 	if err != nil {
@@ -140,7 +147,7 @@ func writeModule(t *testing.T, source string) string {
 	if err := errors.Join(
 		os.CopyFS(filepath.Join(dir, "sdk/amsdk/mr"), os.DirFS(filepath.Join(root, "amsdk/mr"))),
 		os.WriteFile(filepath.Join(dir, "sdk/go.mod"), []byte("module github.com/bobbin-run/bobbin\ngo 1.26\n"), 0o644),
-		os.WriteFile(filepath.Join(dir, "go.mod"), []byte("module job\ngo 1.26\nrequire github.com/bobbin-run/bobbin v0.0.0\nreplace github.com/bobbin-run/bobbin => ./sdk\n"), 0o644),
+		os.WriteFile(filepath.Join(dir, "go.mod"), []byte(goMod), 0o644),
 		os.WriteFile(filepath.Join(dir, "main.go"), []byte(source), 0o644),
 	); err != nil {
 		t.Fatal(err)

@@ -99,10 +99,12 @@ func (b *Bundle) readManifest() error {
 		return fmt.Errorf("%w: it is a zip archive without a valid %s", ErrNotBundle, manifestMember)
 	}
 	if b.Manifest.Format > format {
-		return fmt.Errorf("it has bundle format %d, and this version of Bobbin reads up to %d: upgrade, or build it again", b.Manifest.Format, format)
+		return fmt.Errorf("it has bundle format %d, and this version of Bobbin reads up to %d: upgrade, or build it again",
+			b.Manifest.Format, format)
 	}
 	if b.Manifest.Framework != mapReduce && b.Manifest.Framework != streaming {
-		return fmt.Errorf("it is for the framework %.40q, and this version of Bobbin knows only %q and %q", b.Manifest.Framework, mapReduce, streaming)
+		return fmt.Errorf("it is for the framework %.40q, and this version of Bobbin knows only %q and %q",
+			b.Manifest.Framework, mapReduce, streaming)
 	}
 	return b.Manifest.checkPrograms()
 }
@@ -114,7 +116,7 @@ func (b *Bundle) checkMembers() error {
 	for _, f := range b.archive.File {
 		name, size := strings.TrimSuffix(f.Name, "/"), f.UncompressedSize64
 		switch {
-		case !fs.ValidPath(name) || name == "." || len(name) > maxNameLength || strings.Contains(name, `\`) || strings.ContainsFunc(name, unicode.IsControl):
+		case !isPlainName(name):
 			return fmt.Errorf("its member %.100q has no plain, relative name", f.Name)
 		case !f.Mode().IsRegular() && !f.Mode().IsDir():
 			return fmt.Errorf("its member %q is a link or a device, and a bundle holds only files", name)
@@ -129,6 +131,11 @@ func (b *Bundle) checkMembers() error {
 		room -= size
 	}
 	return nil
+}
+
+func isPlainName(name string) bool {
+	hasOddCharacter := strings.Contains(name, `\`) || strings.ContainsFunc(name, unicode.IsControl)
+	return fs.ValidPath(name) && name != "." && len(name) <= maxNameLength && !hasOddCharacter
 }
 
 // head returns up to limit bytes of a member.

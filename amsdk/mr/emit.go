@@ -99,7 +99,8 @@ func newCountEmitter(o *output, keys, values *codec) func(string, uint64) {
 		}
 		words, to := (*[2]uint64)(from), unsafe.Add(unsafe.Pointer(unsafe.SliceData(o.batch)), o.size)
 		record := (*[3]uint64)(to)
-		record[0], record[1], record[2] = uint64(n)|8<<32, words[0], words[1]
+		header := uint64(n) | 8<<32 // the lengths of the key and of the value
+		record[0], record[1], record[2] = header, words[0], words[1]
 		*(*uint64)(unsafe.Add(to, abi.HeaderSize+n)) = bits.ReverseBytes64(value ^ flip)
 		o.size += abi.HeaderSize + int(n) + 8
 		if o.size >= o.limit {

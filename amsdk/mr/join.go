@@ -30,7 +30,7 @@ func Join[K, L, R, K2, V2 any](left Dataset[Pair[K, L]], right Dataset[Pair[K, R
 			lefts.key.decode(unsafe.Pointer(&key), t.key)
 			var held []L
 			more := true
-			for ; more && t.batch[t.start] == 0; more = t.nextValue() {
+			for ; more && t.batch[t.start] == fromLeft; more = t.nextValue() {
 				held = append(held, untagged[L](t, lefts.value))
 			}
 			read := false
@@ -44,6 +44,10 @@ func Join[K, L, R, K2, V2 any](left Dataset[Pair[K, L]], right Dataset[Pair[K, R
 	})
 }
 
+// fromLeft is the encoding of a side whose Right is false.
+const fromLeft = 0
+
+// A side is a value of a join's shuffle.
 type side[V any] struct {
 	Right bool
 	Value V

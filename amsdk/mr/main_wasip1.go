@@ -24,8 +24,9 @@ func (wasmHost) Fail(failure []byte)         { hostFail(span(failure)) }
 func take(size uint32) []byte {
 	batch := make([]byte, size)
 	hostTake(span(batch))
-	// Nothing preempts a goroutine in wasm. Without its turn, a collection that
-	// this batch has started would drag on, with write barriers on all the while.
+	// Nothing preempts a goroutine in wasm, so let the garbage collector run. A
+	// collection that this batch has started would otherwise last long, and slow
+	// every store of a pointer until it ends.
 	runtime.Gosched()
 	return batch
 }

@@ -85,7 +85,9 @@ func TestAnEmptyParameterIsNotAMissingOne(t *testing.T) {
 func TestRecordsCostNoAllocation(t *testing.T) {
 	const records = 10_000
 	value := []byte("name\x00\x0112345678")
-	for stage, record := range [][]byte{abi.AppendRecord(nil, nil, []byte("line")), abi.AppendValue(abi.AppendRecord(nil, []byte("key"), value), value)} {
+	line := abi.AppendRecord(nil, nil, []byte("line"))
+	group := abi.AppendValue(abi.AppendRecord(nil, []byte("key"), value), value)
+	for stage, record := range [][]byte{line, group} {
 		h := &host{TB: t, stage: stage}
 		allocations := testing.AllocsPerRun(1, func() {
 			h.input = bytes.Repeat(record, records)

@@ -18,7 +18,7 @@ import (
 // os.Root's versions of them blur the errors that WASI programs tell apart.
 type rootFS struct{ root *os.Root }
 
-// relative keeps a trailing slash, which demands a directory.
+// relative makes a guest's path relative to the root. It keeps a trailing slash, which says that the path must be a directory.
 func relative(name string) string {
 	name = strings.TrimLeft(name, "/")
 	if name == "" {

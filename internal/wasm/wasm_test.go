@@ -173,7 +173,9 @@ func TestGoGuest(t *testing.T) {
 	t.Run("no link leads out", func(t *testing.T) {
 		outside := t.TempDir()
 		inside, secret := filepath.Join(outside, "work"), filepath.Join(outside, "secret")
-		must(t, errors.Join(os.Mkdir(inside, 0o700), os.WriteFile(secret, []byte("x"), 0o600), os.Symlink(outside, filepath.Join(inside, "out"))))
+		must(t, os.Mkdir(inside, 0o700))
+		must(t, os.WriteFile(secret, []byte("x"), 0o600))
+		must(t, os.Symlink(outside, filepath.Join(inside, "out")))
 		_, got, _ := run(t, wasm.Command{Args: []string{"files", "escape"}, Dir: inside})
 		refused := "[" + strings.Repeat("EPERM ", 11) + "EPERM]\n"
 		if want := "absolute link: [EPERM]\nup: " + refused + "out: " + refused; got != want {

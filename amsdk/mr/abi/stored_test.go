@@ -6,17 +6,25 @@ import (
 	"testing"
 )
 
-// everyFeature has each part of a plan that a guest can set.
+// everyFeature has each part of a plan that the first guests could set.
 func everyFeature() Plan {
 	key, value := Schema{{Name: "City", Kind: String}, {Name: "Open", Kind: Bool}}, Schema{{Kind: Uint}}
 	rows := Source{
 		Format: CSV, Input: "shops", Unsplit: true, Dialect: Dialect{Separator: ';', NoHeader: true, DecimalComma: true},
-		Columns: Schema{{Name: "Staff", Kind: Int, Bits: 16, Optional: true}, {Name: "Area", Kind: Float32}, {Name: "Rent", Kind: Float64}, {Name: "Logo", Kind: Bytes}},
+		Columns: Schema{
+			{Name: "Staff", Kind: Int, Bits: 16, Optional: true},
+			{Name: "Area", Kind: Float32},
+			{Name: "Rent", Kind: Float64},
+			{Name: "Logo", Kind: Bytes},
+		},
 	}
 	return Plan{[]Stage{
 		{Name: "sample", Source: rows, Sink: Sink{Format: Sample}, Repeats: true, Key: key, Value: value},
 		{Name: "map", Source: rows, Sink: Sink{Combine: Max, Partition: ByRange, Samples: []int{0}}, Key: key, Value: value},
-		{Name: "write", Source: Source{From: []int{1}}, Sink: Sink{Format: TSV, Output: "largest", Header: true}, Copies: true, Key: key, Value: value},
+		{
+			Name: "write", Source: Source{From: []int{1}}, Sink: Sink{Format: TSV, Output: "largest", Header: true},
+			Copies: true, Key: key, Value: value,
+		},
 		{Name: "count", Source: Source{Format: Range, Size: 1 << 40}, Sink: Sink{Format: JSONLines}, Key: key, Value: value},
 	}}
 }

@@ -60,7 +60,8 @@ func describeRecords(o abi.Output) string {
 }
 
 var kindNames = [...]string{
-	abi.String: "string", abi.Bytes: "bytes", abi.Bool: "bool", abi.Uint: "uint", abi.Int: "int", abi.Float64: "float", abi.Float32: "float",
+	abi.String: "string", abi.Bytes: "bytes", abi.Bool: "bool",
+	abi.Uint: "uint", abi.Int: "int", abi.Float64: "float", abi.Float32: "float",
 }
 
 func describeFields(schema abi.Schema) string {

@@ -53,7 +53,8 @@ func TestABadNodeIsBlacklistedUnlessItIsAThirdOfTheCluster(t *testing.T) {
 			s.failWith("bad", hostFault)
 			s.succeed("good")
 		}
-		s.expect(slices.Contains(s.exited, "bad") == blacklisted && slices.Contains(s.avoided, "bad") == blacklisted, fmt.Sprint("blacklisting to be ", blacklisted))
+		left, avoided := slices.Contains(s.exited, "bad"), slices.Contains(s.avoided, "bad")
+		s.expect(left == blacklisted && avoided == blacklisted, fmt.Sprint("blacklisting to be ", blacklisted))
 	}
 }
 
@@ -84,7 +85,8 @@ func TestAStragglerGetsOneCopyAndOneOfThemCommits(t *testing.T) {
 		s.succeed(winner, loser)
 		names := s.work.winners()
 		s.expect(len(names) == 2 && slices.Contains(names, kept) && !slices.Contains(names, dropped), "the first to finish to count")
-		s.expect(s.work.finished() && slices.Equal(s.released, []string{loser}) && s.work.progress().Stages[1].Failed == 0, "the other to be stopped, without blame")
+		s.expect(s.work.finished() && slices.Equal(s.released, []string{loser}), "the other to be stopped")
+		s.expect(s.work.progress().Stages[1].Failed == 0, "nobody to be blamed")
 	}
 }
 

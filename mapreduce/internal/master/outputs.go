@@ -33,11 +33,23 @@ type mapOutputs struct {
 	files    []*mapreducev1.MapOutput
 }
 
-func (o *output) storage() tracker.Storage {
-	if o.Sink.Format == abi.Shuffle {
-		return tracker.OnNode
+// addOutputs makes the outputs of s, which is the next stage to be added, and returns
+// where they will lie. It numbers their files on from parts, which counts those of each folder.
+func (w *work) addOutputs(s *stage, tasks int, parts map[string]int) (storage tracker.Storage) {
+	for i, planned := range s.Outputs() {
+		o := &output{Output: planned, stage: len(w.stages), number: i}
+		if o.Sink.Format.IsFiles() {
+			o.firstPart = parts[o.Sink.Output]
+			parts[o.Sink.Output] += tasks
+		}
+		if o.Sink.Format == abi.Shuffle {
+			storage |= tracker.OnNode
+		} else {
+			storage |= tracker.Durable
+		}
+		s.outputs, w.outputs = append(s.outputs, o), append(w.outputs, o)
 	}
-	return tracker.Durable
+	return storage
 }
 
 func (s *stage) writesFiles() bool {

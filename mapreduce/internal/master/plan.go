@@ -70,12 +70,8 @@ func (w *work) adopt(encoded []byte) error {
 	w.plan = encoded
 	parts, total := map[string]int{}, 0
 	for _, planned := range plan.Stages {
-		s := stage{Stage: planned, name: w.uniqueName(planned), parents: []int{planning}}
-		for _, needed := range planned.Needs() {
-			if parent := w.outputs[needed].stage; !slices.Contains(s.parents, parent) {
-				s.parents = append(s.parents, parent)
-			}
-		}
+		s := stage{Stage: planned, name: w.uniqueName(planned)}
+		s.parents = append([]int{planning}, w.stagesOf(planned.Needs())...)
 		if source := planned.Source; source.Format == abi.Range {
 			s.splits = input.Numbers(source.Size, cmp.Or(w.spec.Reducers, w.workers))
 		} else if source.Format.IsFiles() {
@@ -87,16 +83,7 @@ func (w *work) adopt(encoded []byte) error {
 		if total > maxTasks {
 			return fmt.Errorf("the job would have more than %d tasks: raise --split-size, or lower --reducers", maxTasks)
 		}
-		var storage tracker.Storage
-		for i, planned := range planned.Outputs() {
-			o := &output{Output: planned, stage: len(w.stages), number: i}
-			if o.Sink.Format.IsFiles() {
-				o.firstPart = parts[o.Sink.Output]
-				parts[o.Sink.Output] += tasks
-			}
-			s.outputs, storage = append(s.outputs, o), storage|o.storage()
-		}
-		w.outputs = append(w.outputs, s.outputs...)
+		storage := w.addOutputs(&s, tasks, parts)
 		w.addStage(s, tasks, storage)
 		if planned.Source.Format.IsFiles() {
 			w.preferNearby(len(w.stages) - 1)
@@ -118,12 +105,14 @@ func (w *work) checkInputs(plan abi.Plan) error {
 		}
 		delete(unread, s.Source.Input)
 	}
-	if names := slices.Sorted(maps.Keys(unread)); len(names) == len(w.inputs) && len(names) > 0 {
-		return fmt.Errorf("the job was given %s, and reads no files: run it with --no-input", inputFlag(names[0]))
-	} else if len(names) > 0 {
-		return fmt.Errorf("the job was given %s, and does not read it", inputFlag(names[0]))
+	if len(unread) == 0 {
+		return nil
 	}
-	return nil
+	first := inputFlag(slices.Min(slices.Collect(maps.Keys(unread))))
+	if len(unread) == len(w.inputs) {
+		return fmt.Errorf("the job was given %s, and reads no files: run it with --no-input", first)
+	}
+	return fmt.Errorf("the job was given %s, and does not read it", first)
 }
 
 func inputFlag(name string) string {

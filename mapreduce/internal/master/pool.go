@@ -53,6 +53,8 @@ type worker struct {
 	preempted bool
 }
 
+func (w *worker) starting() bool { return w.call == nil && w.doing == nil }
+
 func newPool(w *work, c containers, share int) *pool {
 	return &pool{work: w, containers: c, share: share, byID: map[string]*worker{}, leaving: map[string]bool{}}
 }
@@ -88,7 +90,7 @@ func (p *pool) granted(id, node string) {
 }
 
 func (p *pool) started(id string) {
-	if w := p.byID[id]; w != nil && w.call == nil && w.doing == nil {
+	if w := p.byID[id]; w != nil && w.starting() {
 		w.due = p.now.Add(callTimeout)
 	}
 }
@@ -124,7 +126,7 @@ func (p *pool) remove(w *worker) {
 	p.workers = slices.DeleteFunc(p.workers, func(other *worker) bool { return other == w })
 }
 
-// called takes a worker's result, and its wish for another task.
+// called takes a worker's call, which reports its last task and asks for another.
 func (p *pool) called(id string, result *mapreducev1.Result, answer chan<- *mapreducev1.NextTaskResponse) {
 	w := p.byID[id]
 	switch {
@@ -178,13 +180,15 @@ func (p *pool) balance() time.Time {
 func (p *pool) stopStuck() {
 	overdue := p.work.tracker.Review()
 	for _, w := range slices.Clone(p.workers) {
-		if w.doing != nil && !p.work.tracker.Running(w.doing.ID) {
+		switch {
+		case w.doing != nil && !p.work.tracker.Running(w.doing.ID):
 			// A guest cannot be interrupted, so its worker goes with it.
 			p.containers.release(w.id)
 			p.ended(w.id, tracker.Interrupted, "another attempt won, or its input was lost")
-		} else if w.doing != nil && slices.Contains(overdue, w.doing.Attempt) {
-			p.timeOut(w, tracker.Exhausted, fmt.Sprintf("the task timed out after %v without progress: look for an endless loop, or raise --task-timeout", p.work.spec.TaskTimeout))
-		} else if w.doing == nil && w.call == nil && !w.due.After(p.now) {
+		case w.doing != nil && slices.Contains(overdue, w.doing.Attempt):
+			p.timeOut(w, tracker.Exhausted, fmt.Sprintf("the task timed out after %v without progress: "+
+				"look for an endless loop, or raise --task-timeout", p.work.spec.TaskTimeout))
+		case w.starting() && !w.due.After(p.now):
 			p.timeOut(w, tracker.Failed, "the worker on node "+w.node+" never called its master")
 		}
 	}
@@ -198,8 +202,10 @@ func (p *pool) timeOut(w *worker, cause tracker.Cause, why string) {
 
 // employ answers an idle worker, unless it is worth keeping without a task.
 func (p *pool) employ(w *worker) {
-	// A share smaller than one worker would be given back and granted without end.
-	if !p.work.finished() && !w.preempted && !p.work.tracker.Blacklisted(w.node) && len(p.workers) <= max(p.share, 1) {
+	// The job keeps one worker however small its share. That worker would otherwise be given back and granted without end.
+	withinShare := len(p.workers) <= max(p.share, 1)
+	usable := !w.preempted && !p.work.tracker.Blacklisted(w.node)
+	if !p.work.finished() && usable && withinShare {
 		w.doing = p.work.assign(w.id, w.node)
 		if w.doing != nil {
 			w.call <- &mapreducev1.NextTaskResponse{Task: w.doing.task}

@@ -234,5 +234,6 @@ func TestReadersGetEveryMapOutputThatATaskKept(t *testing.T) {
 		names = append(names, output.Name)
 	}
 	kept := "a/" + first.Destination
-	s.expect(len(names) == 4 && slices.Equal(names[:3], []string{kept, kept + ".1", kept + ".2"}), "three outputs of one map and one of the other")
+	want := []string{kept, kept + ".1", kept + ".2"}
+	s.expect(len(names) == 4 && slices.Equal(names[:3], want), "three outputs of one map and one of the other")
 }

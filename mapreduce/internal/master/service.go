@@ -27,7 +27,8 @@ type taskService struct{ events chan<- event }
 // serveTasks answers workers until stop is called.
 func serveTasks(listener net.Listener) (events <-chan event, stop func()) {
 	calls := make(chan event)
-	_, handler := mapreducev1connect.NewTaskServiceHandler(taskService{calls}, rpc.HandlerOptions(), connect.WithReadMaxBytes(maxResultBytes))
+	limit := connect.WithReadMaxBytes(maxResultBytes)
+	_, handler := mapreducev1connect.NewTaskServiceHandler(taskService{calls}, rpc.HandlerOptions(), limit)
 	server := &http.Server{Handler: handler}
 	var serving sync.WaitGroup
 	serving.Go(func() { _ = server.Serve(listener) }) // if it fails, workers time out
@@ -67,7 +68,9 @@ func (s taskService) NextTask(ctx context.Context, request *mapreducev1.NextTask
 	}
 }
 
-func (s taskService) ReportProgress(ctx context.Context, request *mapreducev1.ReportProgressRequest) (*mapreducev1.ReportProgressResponse, error) {
+func (s taskService) ReportProgress(
+	ctx context.Context, request *mapreducev1.ReportProgressRequest,
+) (*mapreducev1.ReportProgressResponse, error) {
 	id := caller(ctx)
 	return &mapreducev1.ReportProgressResponse{}, s.post(ctx, func(p *pool) { p.advanced(id, request) })
 }

@@ -91,7 +91,8 @@ func (t *timeline) end(a *assignment, result *mapreducev1.Result, judge func(*am
 	delete(t.running, a.ID)
 	judge(attempt)
 	counters, phases, began := result.GetCounters(), attempt.Phases, attempt.Started.AsTime()
-	attempt.InputBytes, attempt.InputRecords, attempt.OutputRecords = counters.GetBytesRead(), counters.GetRecordsRead(), counters.GetRecordsWritten()
+	attempt.InputBytes, attempt.InputRecords = counters.GetBytesRead(), counters.GetRecordsRead()
+	attempt.OutputRecords = counters.GetRecordsWritten()
 	phases.ShuffleSeconds = result.GetShuffleSeconds()
 	phases.RunSeconds = time.Since(began).Seconds() - phases.ShuffleSeconds
 

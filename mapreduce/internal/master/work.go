@@ -134,7 +134,7 @@ func (w *work) assign(container, node string) *assignment {
 	return a
 }
 
-// extend makes no copy of a list that is the only one.
+// extend appends more to list. If list is empty it shares the memory of more, which may be long.
 func extend[T any](list, more []T) []T {
 	if list == nil {
 		return slices.Clip(more)
@@ -150,12 +150,18 @@ func (w *work) report(a *assignment, result *mapreducev1.Result) {
 		w.succeed(a, result)
 	case failure.Kind == mapreducev1.FailureKind_FAILURE_KIND_JOB:
 		w.fail(a, tracker.Doomed, failure.Message)
-	case failure.Kind != mapreducev1.FailureKind_FAILURE_KIND_UNSPECIFIED && uint(failure.MapOutput) < uint(len(a.sources)):
+	case a.blamesMapOutput(failure):
 		w.fail(a, tracker.Interrupted, failure.Message)
 		w.loseOutput(a.sources[failure.MapOutput], failure)
 	default:
 		w.fail(a, tracker.Failed, failure.Message)
 	}
+}
+
+// blamesMapOutput reports whether a failure names one of the map outputs that a was given.
+func (a *assignment) blamesMapOutput(failure *mapreducev1.Failure) bool {
+	isFetch := failure.Kind != mapreducev1.FailureKind_FAILURE_KIND_UNSPECIFIED
+	return isFetch && 0 <= failure.MapOutput && int(failure.MapOutput) < len(a.sources)
 }
 
 func (w *work) succeed(a *assignment, result *mapreducev1.Result) {
@@ -177,13 +183,14 @@ func (w *work) succeed(a *assignment, result *mapreducev1.Result) {
 // accept takes the result of a task's new winner.
 func (w *work) accept(a tracker.Attempt, container string, result *mapreducev1.Result) {
 	s := &w.stages[a.Stage]
-	if old := s.results[a.Index].Result; old != nil && (old.Digest != result.Digest || !proto.Equal(old.Sample, result.Sample)) {
-		w.rollBack(a.Stage)
+	old := s.results[a.Index].Result
+	if old != nil && (old.Digest != result.Digest || !proto.Equal(old.Sample, result.Sample)) {
+		w.rollBack(a.Stage) // Its readers saw other records than this attempt wrote.
 	}
 	if a.Stage == planning && len(result.Secret) > 0 {
 		w.secret = result.Secret // an earlier master's, if the result comes from its journal
 	}
-	s.count(s.results[a.Index].GetCounters(), -1)
+	s.count(old.GetCounters(), -1)
 	s.count(result.Counters, 1)
 	s.results[a.Index] = outcome{result, container, w.fileName(a)}
 	for _, o := range s.outputs {

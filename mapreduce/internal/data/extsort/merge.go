@@ -42,7 +42,7 @@ func (m *Merger) Open(runs []Run, first, count int) (*Stream, error) {
 		if n == len(runs) {
 			return m.open(runs, first, count)
 		}
-		// The last of these passes merges no more than it has to.
+		// Merge no more runs than it takes to leave n of them, which can then be open together.
 		n = min(n, len(runs)-n+1)
 		stream, err := m.open(runs[:n], first, count)
 		if err != nil {

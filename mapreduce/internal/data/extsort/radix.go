@@ -36,13 +36,15 @@ func prefixOf(data []byte, depth int) uint64 {
 // sort returns the buffer's records in order of partition, key and value.
 func (b *buffer) sort(partitions int, partition func(key []byte) uint32) []entry {
 	// The first prefix is the partition, and as much of the key as fits after it.
-	shift := (bits.Len(uint(partitions-1)) + 7) &^ 7
+	partitionBytes := (bits.Len(uint(partitions-1)) + 7) / 8
+	shift := 8 * partitionBytes
 	entries := top[entry](b.memory, b.count)[:0]
 	for offset, key := range b.all {
 		p := partition(key)
-		entries = append(entries, entry{uint64(p)<<(64-shift) | prefixOf(key, 0)>>shift, offset, p})
+		prefix := uint64(p)<<(64-shift) | prefixOf(key, 0)>>shift
+		entries = append(entries, entry{prefix, offset, p})
 	}
-	b.refine(entries, false, 8-shift/8)
+	b.refine(entries, false, 8-partitionBytes)
 	return entries
 }
 
@@ -62,7 +64,7 @@ func (b *buffer) refine(entries []entry, byValue bool, depth int) {
 	}
 }
 
-// breakTie sorts entries that are equal up to depth, but for padding.
+// breakTie sorts entries whose first depth bytes are equal, when short ones are padded with zeros.
 func (b *buffer) breakTie(tied []entry, byValue bool, depth int) {
 	shortest, longest := len(b.memory), 0
 	for i := range tied {
@@ -116,8 +118,8 @@ func sortPrefixes(entries []entry) {
 	}
 	for digit := range next {
 		for next[digit] < end[digit] {
-			// Each swap puts one entry in its bucket for good. Sweeping, in
-			// place of following one cycle, keeps the swaps independent.
+			// Each swap puts one entry in its bucket for good. The loop moves on to
+			// the next entry and not to the one swapped in, so no swap waits for the one before.
 			for i := next[digit]; i < end[digit]; i++ {
 				home := &next[byte(entries[i].prefix>>shift)]
 				entries[i], entries[*home] = entries[*home], entries[i]

@@ -78,7 +78,9 @@ func Bounds(samples []Sample, partitions int) [][]byte {
 		for ; len(points) > 0 && bytes.Equal(points[0].key, key); points = points[1:] {
 			weight += points[0].weight
 		}
-		if held > 0 && held+weight/2 > left/float64(partitions-len(bounds)) {
+		// The key starts a new range if most of it would lie past the current range's share.
+		share := left / float64(partitions-len(bounds))
+		if held > 0 && held+weight/2 > share {
 			bounds, left, held = append(bounds, key), left-held, 0
 		}
 		held += weight
@@ -102,6 +104,8 @@ func ByRange(bounds [][]byte) func(key []byte) uint32 {
 		if below == len(prefixes) || prefixes[below] != prefix {
 			return uint32(below)
 		}
-		return uint32(below + sort.Search(len(bounds)-below, func(i int) bool { return bytes.Compare(key, bounds[below+i]) < 0 }))
+		// A bound has the key's prefix, so whole keys decide.
+		passed := sort.Search(len(bounds)-below, func(i int) bool { return bytes.Compare(key, bounds[below+i]) < 0 })
+		return uint32(below + passed)
 	}
 }

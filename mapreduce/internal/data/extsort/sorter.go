@@ -71,7 +71,8 @@ func (s *Sorter) Add(batch []byte) error {
 
 func (s *Sorter) add(key, value []byte) error {
 	if size := len(key) + len(value); size > s.maxRecord {
-		return RecordError{fmt.Errorf("the job emitted a record of %v, and the limit at this --memory is %v", resource.Bytes(size), resource.Bytes(s.maxRecord))}
+		return RecordError{fmt.Errorf("the job emitted a record of %v, and the limit at this --memory is %v",
+			resource.Bytes(size), resource.Bytes(s.maxRecord))}
 	}
 	if s.hold(key, value) {
 		return nil
@@ -95,8 +96,9 @@ func (s *Sorter) add(key, value []byte) error {
 
 // Overflows reports whether the arena holds records, and may have no room for batch as well.
 func (s *Sorter) Overflows(batch []byte) bool {
-	most := s.buffer.count + len(batch)/abi.HeaderSize
-	return s.buffer.count > 0 && s.buffer.used+len(batch)+most*entrySize > len(s.buffer.memory)
+	mostRecords := s.buffer.count + len(batch)/abi.HeaderSize
+	needed := s.buffer.used + len(batch) + mostRecords*entrySize
+	return s.buffer.count > 0 && needed > len(s.buffer.memory)
 }
 
 // hold reports false if the arena is full.

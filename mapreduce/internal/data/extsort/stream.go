@@ -28,7 +28,8 @@ func (m *Merger) open(runs []Run, first, count int) (*Stream, error) {
 			s.Close()
 			return nil, run.Blame(err)
 		}
-		s.runs.cursors = append(s.runs.cursors, &cursor{Reader: segment.NewReader(source, first, run.Widest), source: source, blame: run.Blame})
+		reader := segment.NewReader(source, first, run.Widest)
+		s.runs.cursors = append(s.runs.cursors, &cursor{Reader: reader, source: source, blame: run.Blame})
 	}
 	return s, nil
 }

@@ -176,18 +176,21 @@ func (t *table) parse(batch []byte, probes *[lookahead]probe) int {
 			return n
 		}
 		record := (*shortRecord)(batch)
-		size := binary.LittleEndian.Uint64(record[:]) - 8<<32 // huge unless the value has 8 bytes
+		// The upper half of the header is the value's length. If that is 8, size is the key's length, and else it is huge.
+		size := binary.LittleEndian.Uint64(record[:]) - 8<<32
 		if size > shortKey {
 			return n
 		}
 		low := binary.LittleEndian.Uint64(record[abi.HeaderSize:]) & keyMasks[size][0]
 		high := binary.LittleEndian.Uint64(record[abi.HeaderSize+8:]) & keyMasks[size][1]
-		probes[n] = probe{low, high, binary.BigEndian.Uint64(record[abi.HeaderSize+size:]), t.hashShort(low, high, size), uint32(size)}
+		value := binary.BigEndian.Uint64(record[abi.HeaderSize+size:])
+		probes[n] = probe{low, high, value, t.hashShort(low, high, size), uint32(size)}
 		batch = batch[abi.HeaderSize+size+8:]
 	}
 	return lookahead
 }
 
+// warm starts to load the slots of a group of probes, and then the records that those point to.
 func (t *table) warm(group []probe) {
 	var touched uint64
 	slots, memory, mask := t.slots, t.buffer.memory, uint32(len(t.slots)-1)

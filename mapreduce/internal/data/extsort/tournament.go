@@ -18,6 +18,10 @@ type cursor struct {
 	blame  func(error) error
 }
 
+func (c *cursor) compare(other *cursor) int {
+	return cmp.Or(bytes.Compare(c.Key, other.Key), bytes.Compare(c.Value, other.Value))
+}
+
 // A tournament finds the least record of several runs, with one comparison for
 // each level of a tree. Its leaves are the runs, and each of its nodes holds the
 // loser of the match that was played there.
@@ -88,13 +92,13 @@ func (t *tournament) next(i uint64) (player, error) {
 
 func (t *tournament) play(a, b player) (winner, loser player) {
 	x, y := t.cursors[a.cursor], t.cursors[b.cursor]
-	if y.ended || !x.ended && cmp.Or(bytes.Compare(x.Key, y.Key), bytes.Compare(x.Value, y.Value)) <= 0 {
+	if y.ended || !x.ended && x.compare(y) <= 0 {
 		return a, b
 	}
 	return b, a
 }
 
-// byPrefix is play for unequal prefixes. It has no branch, whose outcome would be a toss-up.
+// byPrefix is play for unequal prefixes. It swaps by a mask, since the processor could not predict a branch here.
 func byPrefix(a, b player) (winner, loser player) {
 	_, swap := bits.Sub64(b.prefix, a.prefix, 0)
 	prefixes, cursors := (a.prefix^b.prefix)&-swap, (a.cursor^b.cursor)&-swap

@@ -51,7 +51,8 @@ func TestNumbersSortByValue(t *testing.T) {
 }
 
 func TestBadOptions(t *testing.T) {
-	for _, options := range []string{"-k", "-k0", "-k1.0", "-k1,2f", "k1", "-u", "-", "-k99999999999", strings.Repeat("-k1 ", MaxParts+1)} {
+	tooMany := strings.Repeat("-k1 ", MaxParts+1)
+	for _, options := range []string{"-k", "-k0", "-k1.0", "-k1,2f", "k1", "-u", "-", "-k99999999999", tooMany} {
 		if _, err := Parse(options, "\t"); err == nil {
 			t.Errorf("%q was accepted", options)
 		}
@@ -65,7 +66,8 @@ func TestPartitionsAreHadoops(t *testing.T) {
 		t.Fatal(err)
 	}
 	for key, want := range map[string][2]uint32{
-		"": {1, 0}, "a": {128, 97}, "11.12.1234.2": {921, 94}, "日本.é.xyz": {1501, 710}, "a long key with no separator in it": {767, 698},
+		"": {1, 0}, "a": {128, 97}, "11.12.1234.2": {921, 94}, "日本.é.xyz": {1501, 710},
+		"a long key with no separator in it": {767, 698},
 	} {
 		if got := [2]uint32{Hash([]byte(key)) % 1999, spec.Hash([]byte(key)) % 1999}; got != want {
 			t.Errorf("%q goes to %v, want %v", key, got, want)

@@ -60,7 +60,10 @@ type Writer struct {
 
 // NewWriter starts a file whose first segment is of the given partition.
 func NewWriter(w io.Writer, partition int) *Writer {
-	return &Writer{w: w, partition: partition, sum: firstChecksum(partition), pending: make([]byte, headerSize, writeSize+2*blockSize), offsets: []int64{0}}
+	return &Writer{
+		w: w, partition: partition, sum: firstChecksum(partition),
+		pending: make([]byte, headerSize, writeSize+2*blockSize), offsets: []int64{0},
+	}
 }
 
 // Add appends a record to the current segment.

@@ -37,7 +37,8 @@ type Client struct {
 // Fetch opens one partition of a map output. When the connection breaks, the
 // reader makes another and goes on from where it was.
 func (c Client) Fetch(ctx context.Context, node, name string, partition int) (io.ReadCloser, error) {
-	f := &fetch{ctx: ctx, http: c.HTTP, url: fmt.Sprintf("%s/%s?partition=%d", c.URL(node), (&url.URL{Path: name}).EscapedPath(), partition)}
+	path := (&url.URL{Path: name}).EscapedPath()
+	f := &fetch{ctx: ctx, http: c.HTTP, url: fmt.Sprintf("%s/%s?partition=%d", c.URL(node), path, partition)}
 	if _, err := f.Read(nil); err != nil {
 		return nil, err
 	}

@@ -38,7 +38,7 @@ func newClient(t *testing.T, network func(*http.Response) error) Client {
 	if err := errors.Join(err, finishErr, file.Close()); err != nil {
 		t.Fatal(err)
 	}
-	return Client{URL: func(node string) string { return "http://" + node }, HTTP: &http.Client{Transport: transport(func(r *http.Request) (*http.Response, error) {
+	serve := transport(func(r *http.Request) (*http.Response, error) {
 		w := httptest.NewRecorder()
 		Service(w, r, store)
 		response := w.Result()
@@ -46,7 +46,8 @@ func newClient(t *testing.T, network func(*http.Response) error) Client {
 			return nil, err
 		}
 		return response, nil
-	})}}
+	})
+	return Client{URL: func(node string) string { return "http://" + node }, HTTP: &http.Client{Transport: serve}}
 }
 
 func TestAFetchResumesWhereItBroke(t *testing.T) {
@@ -78,7 +79,8 @@ func TestOnlyASilentNodeIsWaitedFor(t *testing.T) {
 		start := time.Now()
 		for name, want := range map[string]string{"gone": "no such map output", "m": "no partition 2"} {
 			_, err := c.Fetch(t.Context(), "node", name, 2)
-			if err == nil || !strings.Contains(err.Error(), want) || errors.Is(err, ErrUnreachable) != (name == "gone") || time.Since(start) > 0 {
+			rightKind := errors.Is(err, ErrUnreachable) == (name == "gone")
+			if err == nil || !strings.Contains(err.Error(), want) || !rightKind || time.Since(start) > 0 {
 				t.Errorf("got %v after %v, want %s at once", err, time.Since(start), want)
 			}
 		}

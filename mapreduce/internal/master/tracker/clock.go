@@ -8,10 +8,11 @@ import (
 )
 
 const (
-	// yieldAfter is how long a reader whose input is lost may stand still. It
-	// may have all that it needs; if not, it holds the room that its input needs.
+	// yieldAfter is how long a reader whose input is lost may go without progress
+	// before it is stopped. It may have fetched all that it needs. If not, it holds
+	// a container that the map which must run again could use.
 	yieldAfter = 3 * time.Second
-	// reviewEvery paces the looks at an attempt that is slow, but not yet too slow.
+	// reviewEvery is how often a slow attempt is checked for whether it needs a speculative copy.
 	reviewEvery = time.Second
 )
 

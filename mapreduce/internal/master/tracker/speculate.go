@@ -33,7 +33,10 @@ func (t *Tracker) stragglers() (slow []*running) {
 		}
 		if from := t.suspectFrom(r); !from.IsZero() && !t.now.Before(from) {
 			elapsed, typical := t.now.Sub(r.started).Seconds(), t.stages[r.Stage].typical().Seconds()
-			if elapsed*(1-r.fraction) >= typical*r.fraction || t.now.Sub(r.advanced) >= from.Sub(r.started) {
+			// At its pace so far it needs elapsed*(1-fraction)/fraction more, and a copy needs the typical time.
+			wouldBeOvertaken := elapsed*(1-r.fraction) >= typical*r.fraction
+			stalled := t.now.Sub(r.advanced) >= from.Sub(r.started)
+			if wouldBeOvertaken || stalled {
 				slow = append(slow, r)
 			}
 		}

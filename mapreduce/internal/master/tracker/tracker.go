@@ -270,7 +270,8 @@ type Status struct {
 func (t *Tracker) Status() []Status {
 	all := make([]Status, len(t.stages))
 	for i, s := range t.stages {
-		all[i] = Status{Total: len(s.tasks), Done: s.done, Failed: s.failed, Copies: s.copies, Fraction: float64(s.done) / float64(len(s.tasks))}
+		fraction := float64(s.done) / float64(len(s.tasks))
+		all[i] = Status{Total: len(s.tasks), Done: s.done, Failed: s.failed, Copies: s.copies, Fraction: fraction}
 	}
 	for _, r := range t.running {
 		if r.speculative && t.twin(r.Attempt) != nil {

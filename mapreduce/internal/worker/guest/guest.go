@@ -77,7 +77,8 @@ func (j *Job) Run(ctx context.Context, host abi.Host, seed [32]byte) error {
 	status, err := instance.Start(ctx)
 	switch {
 	case errors.Is(err, wasm.ErrOutOfMemory):
-		return exhausted{crash.at(fmt.Sprintf("the job ran out of memory: it peaked at %v and asked for more than its limit of %v, which is its part of a %v container: raise --memory",
+		return exhausted{crash.at(fmt.Sprintf("the job ran out of memory: it peaked at %v and asked for more than its limit of %v, "+
+			"which is its part of a %v container: raise --memory",
 			instance.MemorySize(), j.config.Memory, j.config.Container))}
 	case crash.cause != "" && (err != nil || status != 0):
 		return crash.at(crash.cause)
@@ -109,7 +110,8 @@ func (j *Job) checkVersion() error {
 	for _, f := range j.module.Compiled.ImportedFunctions() {
 		module, _, _ := f.Import()
 		if module != abi.Module && strings.HasPrefix(module, abi.ModulePrefix) {
-			return fmt.Errorf("the job was built for guest ABI %.40q and this cluster runs %q: build it with the cluster's version of bobbin", module, abi.Module)
+			return fmt.Errorf("the job was built for guest ABI %.40q and this cluster runs %q: "+
+				"build it with the cluster's version of bobbin", module, abi.Module)
 		}
 	}
 	return nil

@@ -20,7 +20,8 @@ func TestSharesFitTheContainer(t *testing.T) {
 }
 
 func TestALargeModuleSaysHowMuchItNeeds(t *testing.T) {
-	if _, err := NewBudget(64*resource.MiB, 14*resource.MiB, 0); err == nil || !strings.Contains(err.Error(), "at least 123MiB: raise --memory") {
+	_, err := NewBudget(64*resource.MiB, 14*resource.MiB, 0)
+	if err == nil || !strings.Contains(err.Error(), "at least 123MiB: raise --memory") {
 		t.Errorf("got %v", err)
 	}
 	if _, err := NewBudget(123*resource.MiB, 14*resource.MiB, 0); err != nil {

@@ -54,7 +54,8 @@ func (s *session) SideFile(name []byte) []byte {
 	s.dropSideFile()
 	file, err := os.OpenInRoot(s.runner.SideFiles, string(name))
 	if errors.Is(err, fs.ErrNotExist) || !fs.ValidPath(string(name)) {
-		err = jobError{fmt.Errorf("the job reads the side file %.200q, and was given none of that name: send it with --file SRC[:NAME]", name)}
+		err = jobError{fmt.Errorf("the job reads the side file %.200q, and was given none of that name: "+
+			"send it with --file SRC[:NAME]", name)}
 	}
 	if file != nil {
 		defer file.Close()
@@ -66,7 +67,8 @@ func (s *session) SideFile(name []byte) []byte {
 	case !info.Mode().IsRegular():
 		s.check(jobError{fmt.Errorf("the side file %q is a folder: name a file in it", name)})
 	case size > s.runner.Budget.Guest:
-		s.check(jobError{fmt.Errorf("the side file %q has %v, and the job's code has %v of memory: raise --memory, or use mr.Join", name, size, s.runner.Budget.Guest)})
+		s.check(jobError{fmt.Errorf("the side file %q has %v, and the job's code has %v of memory: "+
+			"raise --memory, or use mr.Join", name, size, s.runner.Budget.Guest)})
 	case size > 0:
 		s.sideFile, err = unix.Mmap(int(file.Fd()), 0, int(size), unix.PROT_READ, unix.MAP_PRIVATE)
 		s.check(err)

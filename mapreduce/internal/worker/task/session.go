@@ -128,7 +128,8 @@ func (s *session) Plan(plan []byte) int {
 		return abi.NoStage
 	}
 	if !bytes.Equal(plan, s.task.Plan) {
-		s.check(jobError{errors.New("the job connected other steps than when it was planned: they may depend on its parameters, but not on time or chance")})
+		s.check(jobError{errors.New("the job connected other steps than when it was planned: " +
+			"they may depend on its parameters, but not on time or chance")})
 	}
 	return int(s.task.Stage)
 }
@@ -139,9 +140,9 @@ func (s *session) checkRunning() {
 	}
 }
 
-// Read starts with single records, and lets a batch grow to a small part of
-// what was read before. So a job that takes long over each record still shows
-// progress, and batches are the same in every attempt.
+// Read starts with single records, and lets a batch grow to a sixteenth of what
+// was read before. So a job that takes long over each record still shows progress.
+// Since the size does not depend on time, batches are the same in every attempt.
 func (s *session) Read() []byte {
 	s.checkRunning()
 	s.dropSideFile()

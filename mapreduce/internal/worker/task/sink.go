@@ -69,7 +69,8 @@ type partitionedSink struct {
 	partitions uint32
 }
 
-// Add makes each number a partition's, so that a partition's keys sort as if they had none.
+// Add takes each number modulo the partitions. All keys of a partition then start
+// with the same number, so it does not change their order.
 func (p partitionedSink) Add(batch []byte) error {
 	for rest := batch; len(rest) > 0; {
 		var key []byte

@@ -65,7 +65,8 @@ func (f fileSource) blame(failure abi.Failure) string { return f.Locate(failure.
 
 func (f fileSource) count(c *mapreducev1.Counters) {
 	c.DecimalComma, c.UnclearPoint = []byte(f.Marks.Comma), []byte(f.Marks.Unclear)
-	for name, rows := range map[string]int64{"title rows": f.Passed.Titles, "blank rows": f.Passed.Blanks, "repeated headers": f.Passed.Headers} {
+	passed := map[string]int64{"title rows": f.Passed.Titles, "blank rows": f.Passed.Blanks, "repeated headers": f.Passed.Headers}
+	for name, rows := range passed {
 		if rows > 0 && !f.repeats {
 			c.Named = append(c.Named, &mapreducev1.Counter{Group: "passed over", Name: name, Value: rows})
 		}

@@ -69,7 +69,8 @@ func TestEveryStepGivesOneResultUnderAllSettings(t *testing.T) {
 		random := rand.New(rand.NewPCG(rapid.Uint64().Draw(t, "seed"), 0))
 		text := "name,n\n"
 		for range random.IntN(500) {
-			text += fmt.Sprintf("\"%s\",%d\n", strings.Repeat([]string{"a", "\n", `""`, ","}[random.IntN(4)], random.IntN(9)), random.IntN(200)-100)
+			piece := []string{"a", "\n", `""`, ","}[random.IntN(4)]
+			text += fmt.Sprintf("\"%s\",%d\n", strings.Repeat(piece, random.IntN(9)), random.IntN(200)-100)
 		}
 		name := rapid.SampledFrom(slices.Sorted(maps.Keys(jobs))).Draw(t, "job")
 		h.write(text).native(jobs[name])
@@ -125,7 +126,7 @@ func TestAJobChoosesItsPartitions(t *testing.T) {
 	}
 }
 
-func TestStepsThatRunTwiceCountOnce(t *testing.T) {
+func TestSharedStepsCountOnce(t *testing.T) {
 	got := must(mrtest.Run(func(job *mr.Job) {
 		counting := func(name string) func(mr.Pair[string, int]) bool {
 			return func(mr.Pair[string, int]) bool {
@@ -137,7 +138,8 @@ func TestStepsThatRunTwiceCountOnce(t *testing.T) {
 		mr.WriteTSV(mr.Filter(shared, counting("left")), job.Output())
 		mr.WriteTSV(mr.Sort(mr.Filter(shared, counting("right"))), job.NamedOutput("sorted"))
 	}, mrtest.Case{Input: mrtest.Text("name,n\na,1\nbad\nb,2\n"), SkipBadRecords: 1}))
-	if diff := cmp.Diff(map[string]int64{"first": 2, "second": 2, "left": 2, "right": 2}, got.Counters); diff != "" || len(got.BadRecords) != 1 {
+	want := map[string]int64{"first": 2, "second": 2, "left": 2, "right": 2}
+	if diff := cmp.Diff(want, got.Counters); diff != "" || len(got.BadRecords) != 1 {
 		t.Error(diff, got.BadRecords)
 	}
 }

@@ -92,7 +92,8 @@ func TestARealGuest(t *testing.T) {
 		}
 	})
 	for line, pattern := range map[string]string{
-		"!panic":     `^panic: strings: negative Repeat count\n  at strings.go:\d+, called from main.go:21\n  input: .*in0.txt:2 \(byte 3\)$`,
+		"!panic": `^panic: strings: negative Repeat count\n  at strings.go:\d+, called from main.go:21\n` +
+			`  input: .*in0.txt:2 \(byte 3\)$`,
 		"!hog":       `^the job ran out of memory: it peaked at .*MiB .* limit of 12MiB.*--memory\n  at main.go:24\n  input: .*in0.txt:2 `,
 		"!goroutine": `^panic: elsewhere\n  at main.go:27\n  input: .*in0.txt:2 `,
 		"!exit":      `^the job exited before the end of its input\n  input: .*in0.txt:2 `,
