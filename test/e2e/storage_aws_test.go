@@ -71,6 +71,9 @@ source_profile = old
 		}
 		count(t, ana, "s3://bucket/ana")
 		refused(t, ben, "s3://bucket/in", "s3://bucket/ben/out", "bobbin storage login lake")
+		if login := ben.Run("storage", "login", "lake", "--profile", "default"); !strings.Contains(login.Stderr, "has no credentials") {
+			t.Errorf("got %+v", login)
+		}
 		if login := ben.Run("storage", "login", "lake", "--profile", "etl"); !strings.Contains(login.Stderr, "The key expires at") {
 			t.Errorf("got %+v", login)
 		}

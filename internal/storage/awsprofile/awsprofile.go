@@ -10,6 +10,7 @@ import (
 	"fmt"
 	"log/slog"
 	"os"
+	"strings"
 	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
@@ -58,7 +59,7 @@ func Load(ctx context.Context, name string, log *slog.Logger) (Profile, error) {
 		return Profile{}, fmt.Errorf("read the AWS settings of the profile %s: %w", name, err)
 	}
 	p := Profile{name, loaded}
-	if name != Default && (p.IsInstanceRole() || p.uses(&endpointcreds.Provider{})) {
+	if name != Default && (p.uses(&ec2rolecreds.Provider{}) || p.uses(&endpointcreds.Provider{})) {
 		// The SDK would fall back on the machine's role, which may have far more rights than the profile was to have.
 		return Profile{}, fmt.Errorf("the AWS profile %s has no key, role or other source of credentials", name)
 	}
@@ -69,9 +70,15 @@ func (p Profile) uses(kind aws.CredentialsProvider) bool {
 	return aws.IsCredentialsProvider(p.config.Credentials, kind)
 }
 
-// IsInstanceRole reports whether nothing is configured, so that [Profile.Key] would
-// ask EC2's metadata service. On any other machine, that takes seconds and fails.
-func (p Profile) IsInstanceRole() bool { return p.uses(&ec2rolecreds.Provider{}) }
+// MetadataVariable is AWS's switch for EC2's metadata service.
+const MetadataVariable = "AWS_EC2_METADATA_DISABLED"
+
+// HasCredentials reports whether a person has given the profile any. If not,
+// [Profile.Key] would try EC2's metadata service, which on other machines takes
+// seconds and fails. So that counts only if [MetadataVariable] is set to false.
+func (p Profile) HasCredentials() bool {
+	return !p.uses(&ec2rolecreds.Provider{}) || strings.EqualFold(os.Getenv(MetadataVariable), "false")
+}
 
 // Key returns a key that is valid now, and when it expires, if that is known.
 func (p Profile) Key(ctx context.Context) (key s3.Key, expires time.Time, err error) {

@@ -24,8 +24,6 @@ const (
 	dataNodesVariable     = "BOBBIN_HDFS_DATANODES"
 	tokenVariable         = "BOBBIN_HDFS_TOKEN"
 	umaskVariable         = "BOBBIN_HDFS_UMASK"
-	// metadataVariable is AWS's own. Its tools take it to be false unless it is set, and Bobbin to be true.
-	metadataVariable = "AWS_EC2_METADATA_DISABLED"
 )
 
 // CredentialFrom reads the usual variables for an endpoint of the given kind, and nothing else.
@@ -73,8 +71,7 @@ func ownersS3(ctx context.Context) (Endpoint, error) {
 	if e.RequesterPays, err = strconv.ParseBool(pays); err != nil {
 		return Endpoint{}, fmt.Errorf("%s is %.40q: give true or false", requesterPaysVariable, pays)
 	}
-	// Someone with no credentials reads public buckets, and does not wait for a metadata service that is not there.
-	if !profile.IsInstanceRole() || strings.EqualFold(os.Getenv(metadataVariable), "false") {
+	if profile.HasCredentials() { // Otherwise requests go unsigned, which public buckets accept.
 		e.AWSProfiles = []AWSProfile{{Name: awsprofile.Default, Users: []string{"*"}}}
 	}
 	if err := e.Validate(); err != nil {

@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/bobbin-run/bobbin/internal/storage"
+	"github.com/bobbin-run/bobbin/internal/storage/awsprofile"
 	"github.com/bobbin-run/bobbin/internal/storage/hdfs"
 	"github.com/bobbin-run/bobbin/internal/storage/remote"
 	"github.com/bobbin-run/bobbin/internal/storage/s3"
@@ -99,7 +100,7 @@ func (l Login) s3Server(address *url.URL, connections http.RoundTripper) s3.Serv
 		Key: s3.Key{ID: l.Credential.KeyID, Secret: l.Credential.Secret, SessionToken: l.Credential.Token},
 		Advice: s3.Advice{
 			Key: "run `bobbin storage login " + l.Name + "`; without a cluster, set AWS_PROFILE or AWS_ACCESS_KEY_ID " +
-				"and its secret, or " + metadataVariable + "=false for an EC2 instance's role",
+				"and its secret, or " + awsprofile.MetadataVariable + "=false for an EC2 instance's role",
 			Region:        setting("region", "AWS_REGION"),
 			Encryption:    setting("encryption", encryptionVariable),
 			RequesterPays: setting("requester_pays", requesterPaysVariable+"=true"),

@@ -133,6 +133,10 @@ func (inv *invocation) profileCredential(ctx context.Context, name string) (endp
 	if err != nil {
 		return endpoint.Credential{}, err
 	}
+	if !profile.HasCredentials() {
+		const advice = "run `aws configure`, or for an EC2 instance's role set " + awsprofile.MetadataVariable + "=false"
+		return endpoint.Credential{}, fmt.Errorf("the AWS profile %s has no credentials: %s", name, advice)
+	}
 	key, expires, err := profile.Key(ctx)
 	if !expires.IsZero() {
 		inv.Console.Note("The key expires at %s, and the cluster cannot renew it: log in again before then.",
