@@ -43,7 +43,8 @@ func Needs(r *http.Request, path string) ([]remote.Need, error) {
 		// A prefix that does not end in a slash matches neighbours too, and so takes the folder that holds them.
 		prefix := "/" + query.Get("prefix")
 		folder := prefix[:strings.LastIndexByte(prefix, '/')]
-		return []remote.Need{{Path: folder, Access: remote.Read}}, nil
+		// The prefix is checked as a path too, since a server may resolve a ".." at its end.
+		return []remote.Need{{Path: folder, Access: remote.Read}, {Path: prefix, Access: remote.Read}}, nil
 	}
 	if access, known := operations[operation]; known && strings.Trim(path, "/") != "" {
 		return []remote.Need{{Path: path, Access: access}}, nil
