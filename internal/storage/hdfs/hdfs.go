@@ -134,8 +134,8 @@ func (f FS) RemoveAll(path string) error {
 // Sync has nothing to do: a NameNode logs a change before it answers.
 func (FS) Sync(string) error { return nil }
 
-// Rename looks first, for the sake of gateways such as HttpFS. They ignore the
-// option that keeps HDFS from moving a file into a folder that is in the way.
+// Rename first checks that the new name is free. If it is a folder's, HDFS would move the
+// file into that folder, and gateways such as HttpFS ignore the option that forbids this.
 func (f FS) Rename(from, to string) error {
 	target, err := storage.ParseURL(to)
 	if err != nil {

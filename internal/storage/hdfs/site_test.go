@@ -158,6 +158,8 @@ func FuzzAnswers(f *testing.F) {
 	} {
 		f.Add(uint16(200), "", []byte(body))
 	}
+	f.Add(uint16(400), "", []byte(olderBlocks))
+	f.Add(uint16(400), "", []byte(olderListing))
 	f.Add(uint16(307), "http://nn.invalid:9864/webhdfs/v1/file", []byte{})
 	f.Add(uint16(307), "//nn.invalid@other.invalid/", []byte{})
 	f.Add(uint16(403), "", []byte(`{"RemoteException": {"exception": "StandbyException", "message": "a\nb"}}`))
@@ -171,8 +173,8 @@ func FuzzAnswers(f *testing.F) {
 				t.Fatalf("request %d goes to %v", requests, r.URL)
 			}
 			code := max(int(status)%600, 200)
-			if strings.HasSuffix(r.URL.RawQuery, "op=GET_BLOCK_LOCATIONS&user.name=") || strings.Contains(r.URL.RawQuery, "LISTSTATUS&") {
-				code = http.StatusOK // which a 400 leads to
+			if op := r.URL.Query().Get("op"); op == "GET_BLOCK_LOCATIONS" || op == "LISTSTATUS" {
+				code = http.StatusOK // so that the body is also read as the older answers
 			}
 			w.Header().Set("Location", location)
 			w.WriteHeader(code)

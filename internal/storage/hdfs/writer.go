@@ -16,8 +16,8 @@ import (
 const bufferSize = 256 << 10
 
 // Create makes the file at once, and its missing parents. Its data goes in one
-// stream, which is not resumed if it breaks: HDFS does not say how much of it a
-// file has until its writer's lease is over. The caller starts again instead.
+// stream, which is not resumed if it breaks, because HDFS reports a file's true
+// length only after the writer's lease has ended. The caller starts again instead.
 func (f FS) Create(path string) (storage.Writer, error) {
 	tries := 0
 	err := remote.Retry(f.ctx, func() error {
@@ -49,7 +49,7 @@ func (w *writer) Sync() error {
 }
 
 func (w *writer) Close() error {
-	_ = w.stream.end(fs.ErrClosed) // Sync has told how a whole file fared.
+	_ = w.stream.end(fs.ErrClosed) // If the file was finished, Sync has reported any error.
 	return nil
 }
 

@@ -63,7 +63,7 @@ func (c Client) Publisher(path string) storage.Publisher {
 	return c.s3.Publisher()
 }
 
-// Blocks says where a file's data is, or nothing if all nodes are as near to it.
+// Blocks says where a file's data is, or nothing for a store that is equally far from all nodes.
 func (c Client) Blocks(path string) ([]storage.Block, error) {
 	if holder, ok := c.holder(path).(hdfs.FS); ok {
 		return holder.Blocks(path)
@@ -83,7 +83,7 @@ func (t Transport) RoundTrip(r *http.Request) (*http.Response, error) {
 	response.Body.Close()
 	fields, _ := url.ParseQuery(response.Header.Get(errorHeader))
 	status, err := strconv.Atoi(fields.Get("status"))
-	if err != nil { // Its 404 says nothing about a file.
+	if err != nil { // The gateway itself answered, and its 404 must not pass for a missing file.
 		return nil, fmt.Errorf("the node's gateway answered %s", response.Status)
 	}
 	return nil, &remote.Error{Status: status, Code: fields.Get("code"), Message: fields.Get("message")}

@@ -19,8 +19,8 @@ import (
 	"github.com/bobbin-run/bobbin/internal/storage/s3"
 )
 
-// errorHeader carries a [remote.Error], since the answer to a HEAD has no body.
 const (
+	// errorHeader carries a [remote.Error], since the answer to a HEAD has no body.
 	errorHeader = "Bobbin-Storage-Error"
 	maxMessage  = 1000
 )
@@ -34,7 +34,7 @@ type Grant struct {
 // A Handler serves one container.
 type Handler struct {
 	Grants []Grant
-	// Connect returns the way to the endpoint that serves u, as the container's user.
+	// Connect returns a transport to the endpoint that serves u, as the container's user.
 	Connect func(ctx context.Context, u storage.URL) (http.RoundTripper, error)
 }
 
@@ -85,11 +85,15 @@ func (h Handler) authorize(r *http.Request, u storage.URL) error {
 		needsOf = hdfs.Needs
 	}
 	needs, err := needsOf(r, u.Path)
+	if err != nil {
+		return err
+	}
 	for _, need := range needs {
 		u.Path = need.Path
-		if !slices.ContainsFunc(h.Grants, func(g Grant) bool { return g.Access >= need.Access && u.Within(g.URL) }) {
+		covers := func(g Grant) bool { return g.Access >= need.Access && u.Within(g.URL) }
+		if !slices.ContainsFunc(h.Grants, covers) {
 			return remote.Refusef("the container's launch grants no such access to %s", u)
 		}
 	}
-	return err
+	return nil
 }

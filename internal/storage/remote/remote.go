@@ -49,20 +49,20 @@ func Subject(r *http.Request) (storage.URL, error) {
 	return storage.ParseURL(scheme + "://" + rest)
 }
 
-// Escape encodes all but unreserved characters and slashes. It is the one form
-// that S3's signature takes, and leaves Hadoop no + or ; to misread.
+// Escape encodes all but unreserved characters and slashes. S3's signature requires
+// exactly this form, and Hadoop would misread a + or a ; that was left as it is.
 func Escape(path string) string {
 	return strings.NewReplacer("+", "%20", "%2F", "/").Replace(url.QueryEscape(path))
 }
 
-// An Error is an answer of a server, or of the transport in its place.
+// An Error is a refusal, by a server or by the transport that would have reached it.
 type Error struct {
 	Status  int    // as in HTTP
 	Code    string // the server's name for the fault, if it has one
 	Message string
 }
 
-// Refusef returns an error that another try would meet again.
+// Refusef returns an error that is [Lasting].
 func Refusef(format string, args ...any) error {
 	return &Error{Status: http.StatusForbidden, Message: fmt.Sprintf(format, args...)}
 }
@@ -100,9 +100,14 @@ func Status(err error) int {
 
 // Lasting reports whether err is an answer that another try would get again.
 func Lasting(err error) bool {
-	status := Status(err)
-	return status != 0 && status != http.StatusRequestTimeout && status != http.StatusTooManyRequests &&
-		(status < 500 || status == http.StatusNotImplemented || status == http.StatusInsufficientStorage)
+	switch status := Status(err); status {
+	case 0, http.StatusRequestTimeout, http.StatusTooManyRequests:
+		return false
+	case http.StatusNotImplemented, http.StatusInsufficientStorage:
+		return true
+	default:
+		return status < http.StatusInternalServerError
+	}
 }
 
 var backoff = retry.Backoff{First: 130 * time.Millisecond, Longest: 5 * time.Second}
@@ -133,7 +138,7 @@ type unavailable struct{ error }
 
 func (u unavailable) Unwrap() []error { return []error{u.error, storage.ErrUnavailable} }
 
-// ReadAnswer reads a body that is no file's contents.
+// ReadAnswer reads a listing, an error or another answer that is not a file's contents.
 func ReadAnswer(body io.Reader) ([]byte, error) {
 	data, err := io.ReadAll(io.LimitReader(body, maxAnswer+1))
 	if len(data) > maxAnswer {

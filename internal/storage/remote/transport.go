@@ -49,6 +49,7 @@ func Send(transport http.RoundTripper, r *http.Request) (*http.Response, error) 
 	return response, nil
 }
 
+// An outgoing body stops the clock while the caller produces data.
 type outgoing struct {
 	io.ReadCloser
 	clock *time.Timer
@@ -60,6 +61,7 @@ func (b outgoing) Read(p []byte) (int, error) {
 	return b.ReadCloser.Read(p)
 }
 
+// An incoming body runs the clock only during a Read.
 type incoming struct {
 	io.ReadCloser
 	clock  *time.Timer
@@ -75,20 +77,4 @@ func (b incoming) Read(p []byte) (int, error) {
 func (b incoming) Close() error {
 	defer b.cancel(nil)
 	return b.ReadCloser.Close()
-}
-
-// Access is what a container may do at and below a URL. Each level includes those before it.
-type Access int
-
-// The levels of access.
-const (
-	Read   Access = iota
-	Upload        // send data that only someone who may write can make visible
-	Write
-)
-
-// A Need is the access that a request takes.
-type Need struct {
-	Path   string // on the request's host
-	Access Access
 }

@@ -70,7 +70,7 @@ func (f FS) send(c call) (*http.Response, error) {
 	return f.transport.RoundTrip(r)
 }
 
-// do tries c until it has an answer, and decodes that into result, if any.
+// do sends c, with retries, and decodes the answer into result unless that is nil.
 func (f FS) do(c call, result any) (header http.Header, err error) {
 	err = remote.Retry(f.ctx, func() error {
 		response, err := f.send(c)
@@ -83,7 +83,7 @@ func (f FS) do(c call, result any) (header http.Header, err error) {
 		if err != nil || result == nil {
 			return err
 		}
-		// A request that takes long gets its 200 at once, and may still fail.
+		// S3 answers a slow request with 200 at once, and reports a later failure in the body.
 		if fault := decodeFault(data); fault.Code != "" {
 			return fault.asError(http.StatusInternalServerError)
 		}
@@ -206,7 +206,8 @@ func (f FS) RemoveAll(path string) error {
 
 // Remove removes one object, if it exists.
 func (f FS) Remove(path string) error {
-	if _, err := f.do(call{method: http.MethodDelete, path: path}, nil); !errors.Is(err, fs.ErrNotExist) {
+	_, err := f.do(call{method: http.MethodDelete, path: path}, nil)
+	if !errors.Is(err, fs.ErrNotExist) {
 		return remote.Fail("remove", path, err)
 	}
 	return nil

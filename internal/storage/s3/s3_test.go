@@ -26,7 +26,8 @@ import (
 var must = storagetest.Must
 
 func server(wire http.RoundTripper) s3.Server {
-	return s3.Server{URL: &url.URL{Scheme: "http", Host: "mock.invalid"}, Key: s3.Key{ID: "id", Secret: "secret", SessionToken: "session"}, Transport: wire}
+	key := s3.Key{ID: "id", Secret: "secret", SessionToken: "session"}
+	return s3.Server{URL: &url.URL{Scheme: "http", Host: "mock.invalid"}, Key: key, Transport: wire}
 }
 
 func storeOn(ctx context.Context, wire storagetest.Wire) storagetest.Store {
@@ -169,19 +170,24 @@ func TestBadAnswersAreExplained(t *testing.T) {
 			fmt.Fprint(w, strings.ReplaceAll(body, "TOKEN", r.Header.Get("X-Amz-Security-Token")))
 		}))
 	}
+	const (
+		echo    = "<Error><Code>SignatureDoesNotMatch</Code><CanonicalRequest>TOKEN</CanonicalRequest></Error>"
+		endless = "<ListBucketResult><IsTruncated>true</IsTruncated><NextContinuationToken>same</NextContinuationToken></ListBucketResult>"
+	)
 	for want, wire := range map[string]storagetest.Wire{
 		"NoSuchBucket":            fault(http.StatusNotFound, "NoSuchBucket"),
 		"tried 8 times":           fault(http.StatusInternalServerError, "InternalError"),
-		"SignatureDoesNotMatch":   text(403, "<Error><Code>SignatureDoesNotMatch</Code><CanonicalRequest>TOKEN</CanonicalRequest></Error>"),
+		"SignatureDoesNotMatch":   text(403, echo),
 		"in the region eu-west-3": text(301, "", "X-Amz-Bucket-Region", "eu-west-3"),
 		"307":                     text(307, "", "Location", "http://elsewhere.invalid/"),
 		"not S3's":                text(200, "<html><p>Welcome</html>"),
-		"no way to go on":         text(200, "<ListBucketResult><IsTruncated>true</IsTruncated><NextContinuationToken>same</NextContinuationToken></ListBucketResult>"),
+		"no way to go on":         text(200, endless),
 		"no key in this folder":   text(200, "<ListBucketResult><Contents><Key>other</Key></Contents></ListBucketResult>"),
 	} {
 		synctest.Test(t, func(t *testing.T) {
 			_, err := storeOn(t.Context(), wire).FS.List("s3://bucket/dir")
-			if err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "session") || errors.Is(err, fs.ErrNotExist) {
+			message := fmt.Sprint(err)
+			if !strings.Contains(message, want) || strings.Contains(message, "session") || errors.Is(err, fs.ErrNotExist) {
 				t.Errorf("got %v, want %q", err, want)
 			}
 		})
@@ -219,7 +225,8 @@ func TestRequestsAreAddressedAndSignedAsTheEndpointSays(t *testing.T) {
 	}))
 	s.VirtualHosts, s.Region = true, "eu-west-3"
 	must(t, storage.WriteFile(s3.New(t.Context(), s), "s3a://bucket/a b+c", nil))
-	if sent.URL.String() != "http://bucket.mock.invalid/a%20b%2Bc" || !strings.Contains(sent.Header.Get("Authorization"), "/eu-west-3/s3/") {
+	signedForRegion := strings.Contains(sent.Header.Get("Authorization"), "/eu-west-3/s3/")
+	if sent.URL.String() != "http://bucket.mock.invalid/a%20b%2Bc" || !signedForRegion {
 		t.Errorf("sent %v with %v", sent.URL, sent.Header)
 	}
 	t.Setenv("AWS_ACCESS_KEY_ID", "ambient")

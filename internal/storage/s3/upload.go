@@ -18,13 +18,13 @@ import (
 )
 
 const (
-	// PartSize is the least that S3 takes, and all that a writer holds in memory.
-	// After each partsPerSize parts, they grow by as much again.
+	// PartSize is the smallest part that S3 takes. A writer holds one part in memory.
+	// After every partsPerSize parts the size grows by PartSize, so that large files fit in maxParts.
 	PartSize     = 5 << 20
 	partsPerSize = 1000
 	maxParts     = 10_000
 
-	// MarkHeader tells the object that an upload made from any other at its key.
+	// MarkHeader holds an upload's random mark, which shows later whether the object at its key is that upload's.
 	MarkHeader = "X-Amz-Meta-Bobbin-Upload"
 )
 
@@ -135,13 +135,13 @@ type writer struct {
 	fs     FS
 	path   string
 	finish func(*upload) error
-	upload *upload // nil while one PUT may do
+	upload *upload // nil while the file still fits in a single PUT
 	buffer []byte
-	err    error // why it takes no more
-	kept   bool
+	err    error // why further writes fail
+	kept   bool  // Sync succeeded, so Close must not abort the upload
 }
 
-func (w *writer) room() int {
+func (w *writer) partSize() int {
 	if w.upload == nil {
 		return PartSize
 	}
@@ -150,16 +150,18 @@ func (w *writer) room() int {
 
 func (w *writer) Write(p []byte) (written int, err error) {
 	for len(p) > 0 && w.err == nil {
-		size := w.room()
+		size := w.partSize()
 		if len(w.buffer) == size {
 			w.err = w.flush()
 			continue
 		}
 		n := min(len(p), size-len(w.buffer))
-		if need := len(w.buffer) + n; need > cap(w.buffer) {
+		if need := len(w.buffer) + n; need > cap(w.buffer) { // It grows in few steps, and never past one part.
 			w.buffer = append(make([]byte, 0, min(4*need, size)), w.buffer...)
 		}
-		w.buffer, p, written = append(w.buffer, p[:n]...), p[n:], written+n
+		w.buffer = append(w.buffer, p[:n]...)
+		p = p[n:]
+		written += n
 	}
 	return written, remote.Fail("write", w.path, w.err)
 }
@@ -177,16 +179,26 @@ func (w *writer) flush() (err error) {
 
 func (w *writer) Sync() error {
 	err := w.err
-	if err == nil && w.upload == nil {
-		_, err = w.fs.do(call{method: http.MethodPut, path: w.path, body: w.buffer}, nil)
-	} else if err == nil {
-		if err = w.flush(); err == nil {
-			w.upload.Whole = true
-			err = w.finish(w.upload)
-		}
+	if err == nil {
+		err = w.sendRest()
 	}
-	w.kept, w.buffer, w.err = w.kept || err == nil, nil, fs.ErrClosed
+	if err == nil {
+		w.kept = true
+	}
+	w.buffer, w.err = nil, fs.ErrClosed
 	return remote.Fail("write", w.path, err)
+}
+
+func (w *writer) sendRest() error {
+	if w.upload == nil {
+		_, err := w.fs.do(call{method: http.MethodPut, path: w.path, body: w.buffer}, nil)
+		return err
+	}
+	if err := w.flush(); err != nil {
+		return err
+	}
+	w.upload.Whole = true
+	return w.finish(w.upload)
 }
 
 func (w *writer) Close() error {
