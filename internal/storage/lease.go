@@ -35,7 +35,7 @@ func leaseOf(entry Entry) (lease, bool) {
 	return lease{owner, time.Unix(seconds, 0)}, true
 }
 
-// claim makes the staging folder this owner's, with all that earlier owners staged.
+// claim makes the staging folder this owner's.
 func (x *Transaction) claim() error {
 	tree, isTree := x.store.(Tree)
 	if isTree {

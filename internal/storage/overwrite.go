@@ -37,19 +37,7 @@ func (t Target) compare(before, now Survey) error {
 	return nil
 }
 
-// checkFirst is the check at a job's start. It notes which files the user has agreed to lose.
-func (t Target) checkFirst(fsys FS, unfinished *Manifest) error {
-	foreign, err := t.survey(fsys, unfinished)
-	if err != nil || len(foreign) == 0 {
-		return err
-	}
-	if noted, err := Exists(fsys, t.inStaging(foundName)); noted || err != nil {
-		return err
-	}
-	return writeJSON(fsys, t.inStaging(foundName), foreign)
-}
-
-// checkAgain is CheckSince for the survey that checkFirst noted.
+// checkAgain is CheckSince for the survey that the job's first owner left in the staging folder.
 func (t Target) checkAgain(fsys FS, unfinished *Manifest) error {
 	now, err := t.survey(fsys, unfinished)
 	if err != nil || len(now) == 0 {

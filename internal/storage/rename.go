@@ -172,13 +172,17 @@ func (r renamer) moveIntoPlace(t Target, m Manifest) error {
 	if err := r.Rename(t.Path, t.aside()); err != nil {
 		return fmt.Errorf("set the old output aside: %w", err)
 	}
-	return r.Rename(parts, t.Path)
+	if err := r.Rename(parts, t.Path); err != nil {
+		return err
+	}
+	_ = r.retire(t) // At once, so that nothing can put it back. Discard tries again.
+	return nil
 }
 
 // Undo has nothing to take back but an old output that was set aside.
 func (r renamer) Undo(t Target, _ Manifest) error { return r.Discard(t) }
 
-// Discard puts back an old output that was set aside, or removes it if another output has its place.
+// Discard puts back an old output that was set aside, or gives it up if another output has its place.
 func (r renamer) Discard(t Target) error {
 	if !t.Overwrite {
 		return nil
@@ -188,7 +192,7 @@ func (r renamer) Discard(t Target) error {
 	}
 	err := r.Rename(t.aside(), t.Path)
 	if errors.Is(err, fs.ErrExist) {
-		err = r.removeReplaced(t)
+		err = r.retireIfReplaced(t)
 	}
 	if err != nil {
 		return fmt.Errorf("the old output is left at %s: %w", t.aside(), err)
@@ -196,22 +200,24 @@ func (r renamer) Discard(t Target) error {
 	return nil
 }
 
-// removeReplaced moves the old output before it removes it, so that half of it is never put back.
-func (r renamer) removeReplaced(t Target) error {
+func (r renamer) retireIfReplaced(t Target) error {
 	if marked, err := Exists(r, t.Marker()); err != nil {
 		return err
 	} else if !marked {
 		return fmt.Errorf("%s is in its place, and is no job's output", t.Path)
 	}
-	doomed := t.inStaging("old")
+	return r.retire(t)
+}
+
+// retire moves an old output that was set aside into the staging folder, to be removed
+// with that. Were it removed where it is, half of it could be put back after a crash.
+func (r renamer) retire(t Target) error {
+	retired := t.inStaging("old")
 	if err := r.Mkdir(t.Staging); err != nil {
 		return err
 	}
-	if err := r.RemoveAll(doomed); err != nil {
+	if err := r.RemoveAll(retired); err != nil {
 		return err
 	}
-	if err := r.Rename(t.aside(), doomed); err != nil {
-		return err
-	}
-	return r.RemoveAll(doomed)
+	return r.Rename(t.aside(), retired)
 }

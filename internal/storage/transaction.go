@@ -94,31 +94,48 @@ func (x *Transaction) Create(attempt, name string) (Writer, error) {
 // Staged lists the files of all attempts, also those from under earlier owners.
 func (x *Transaction) Staged() ([]Part, error) { return x.store.Staged(x.target) }
 
-// Begin takes the staging folder, clears away what ended jobs left of this output,
-// and fails if the output may not be written. It reports whether an earlier owner
+// Begin clears away what ended jobs left of this output, fails if the output may not
+// be written, and takes the staging folder. It reports whether an earlier owner
 // has begun the commit, which is then all that is left to do.
 func (x *Transaction) Begin() (committing bool, err error) {
-	err = x.claim()
-	if err == nil {
-		_, committing, err = x.readManifest()
-	}
-	if err == nil && !committing {
-		err = x.unlock()
-	}
-	if err != nil {
-		return false, fmt.Errorf("prepare to write %s: %w", x.target.Path, err)
-	}
-	if committing {
-		return true, nil
+	if x.owner.Successor {
+		if committing, err = x.takeOver(); committing || err != nil {
+			return committing, x.preparing(err)
+		}
 	}
 	unfinished, err := x.sweep()
 	if err != nil {
-		return false, fmt.Errorf("prepare to write %s: %w", x.target.Path, err)
+		return false, x.preparing(err)
 	}
 	if x.owner.Successor {
 		return false, x.target.checkAgain(x.store, unfinished)
 	}
-	return false, x.target.checkFirst(x.store, unfinished)
+	found, err := x.target.survey(x.store, unfinished)
+	if err != nil {
+		return false, err
+	}
+	if err = x.claim(); err == nil && len(found) > 0 {
+		err = writeJSON(x.store, x.target.inStaging(foundName), found)
+	}
+	return false, x.preparing(err)
+}
+
+// takeOver keeps all that earlier owners staged.
+func (x *Transaction) takeOver() (committing bool, err error) {
+	if err := x.claim(); err != nil {
+		return false, err
+	}
+	if _, committing, err = x.readManifest(); committing || err != nil {
+		return committing, err
+	}
+	return false, x.unlock()
+}
+
+func (x *Transaction) preparing(err error) error {
+	if err == nil {
+		return nil
+	}
+	return fmt.Errorf("prepare to write %s: %w", x.target.Path, err)
 }
 
 // Commit publishes parts and [SuccessMarker], or if a commit has begun, the parts of that one.

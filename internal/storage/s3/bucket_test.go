@@ -30,11 +30,9 @@ func TestAnEmptyPageDoesNotMakeOthersDataLookLikeAFreeOutput(t *testing.T) {
 	theirs := map[string]string{"out/thesis.txt": "years of work"}
 	storagetest.Put(t, s.FS, s.Root, theirs)
 	for _, overwrite := range []bool{false, true} {
-		job := s.Job("master", overwrite)
-		if _, err := job.Begin(); err == nil {
+		if _, err := s.Job("master", overwrite).Begin(); err == nil {
 			t.Errorf("overwrite %v: the job could begin", overwrite)
 		}
-		must(t, job.Clean())
 	}
 	storagetest.Expect(t, s.FS, s.Root, theirs)
 }

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/bobbin-run/bobbin/internal/storage"
+	"github.com/bobbin-run/bobbin/internal/storage/s3"
 	"github.com/bobbin-run/bobbin/internal/storage/s3/s3test"
 	"github.com/bobbin-run/bobbin/internal/storage/storagetest"
 )
@@ -42,13 +43,21 @@ func atSecondPart(sound, other storagetest.Wire) storagetest.Wire {
 	}
 }
 
+// unsigned is storeOn without the cost of signatures.
+func unsigned(ctx context.Context, wire storagetest.Wire) storagetest.Store {
+	endpoint := server(wire)
+	endpoint.Key = s3.Key{}
+	files := s3.New(ctx, endpoint)
+	return storagetest.Store{FS: files, Publisher: files.Publisher(), Root: "s3://bucket/root"}
+}
+
 func TestACommitThatIsInterruptedAtAnyStep(t *testing.T) {
 	storagetest.Interrupt(t, func(t *testing.T) storagetest.Rig {
 		sound := emptyBucket(t)
 		gated := func(ctx context.Context, gate storagetest.Gate) storage.Publisher {
-			return storeOn(ctx, gate.Wire(sound, fault(http.StatusServiceUnavailable, "SlowDown"), denied)).Publisher
+			return unsigned(ctx, gate.Wire(sound, fault(http.StatusServiceUnavailable, "SlowDown"), denied)).Publisher
 		}
-		return storagetest.Rig{Store: storeOn(t.Context(), sound), Gated: gated, Unmarked: true}
+		return storagetest.Rig{Store: unsigned(t.Context(), sound), Gated: gated, Unmarked: true}
 	})
 }
 
@@ -144,7 +153,7 @@ func TestACommitOfFormat1IsFinished(t *testing.T) {
 
 func TestANewerManifestIsRefused(t *testing.T) {
 	s := storeOn(t.Context(), emptyBucket(t))
-	job := s.Job("master", false)
+	job := s.Successor(s.Job("first", false), "second")
 	storagetest.Put(t, s.FS, job.Target.Staging, map[string]string{"manifest": `{"Format": 3}`})
 	_, err := job.Begin()
 	storagetest.Fails(t, err, "format 3")

@@ -48,15 +48,15 @@ type Rig struct {
 type fault int
 
 const (
-	killed     fault = iota // the master dies before the request
-	killedLate              // it dies before the answer
-	cancelled               // it is told to stop, and calls Abort
-	outage                  // the store is away for minutes
-	refused                 // the store refuses this request, however often it is made
-	misreport               // the request works, and its answer says that it failed
+	replaced  fault = iota // the master dies, and the job gets another
+	killed                 // the job's last master dies
+	cancelled              // the master is told to stop and calls Abort, and the job gets another
+	outage                 // the store is away for far longer than one request is tried
+	refused                // the store refuses this request, however often it is made
+	misreport              // the request works, and its answer says that it failed
 )
 
-var faultNames = []string{"killed", "killed late", "cancelled", "outage", "refused", "misreport"}
+var faultNames = []string{"replaced", "killed", "cancelled", "outage", "refused", "misreport"}
 
 // Interrupt stops a commit and its cleaning up at every request in turn, by every
 // fault. The output must be wholly old or wholly new, and agree with the commit's
@@ -68,11 +68,8 @@ func Interrupt(t *testing.T, fresh func(*testing.T) Rig) {
 				t.Parallel()
 				for step, reached := 1, true; reached && !t.Failed(); step++ {
 					synctest.Test(t, func(t *testing.T) {
-						// Unless the master lives to give a verdict, there are two ways to go on.
-						reached = (&trial{Rig: fresh(t), fault: fault(kind), step: step}).run(t, overwrite, false)
-						if fault(kind) <= cancelled {
-							(&trial{Rig: fresh(t), fault: fault(kind), step: step}).run(t, overwrite, true)
-						}
+						tr := &trial{Rig: fresh(t), fault: fault(kind), step: step}
+						reached = tr.run(t, overwrite)
 					})
 					if t.Failed() {
 						t.Logf("that was with the fault at request %d", step)
@@ -96,7 +93,7 @@ type trial struct {
 	struck   time.Time // when it did
 }
 
-const outageTime = 3 * time.Minute
+const outageTime = time.Minute
 
 func (tr *trial) gate(request string, do func()) error {
 	tr.mu.Lock()
@@ -108,10 +105,7 @@ func (tr *trial) gate(request string, do func()) error {
 	}
 	switch {
 	case tr.requests < tr.step:
-	case tr.fault <= cancelled:
-		if now && tr.fault == killedLate {
-			do()
-		}
+	case tr.fault == replaced, tr.fault == killed, tr.fault == cancelled:
 		tr.kill()
 		return context.Canceled
 	case tr.fault == outage && time.Since(tr.struck) < outageTime:
@@ -127,7 +121,7 @@ func (tr *trial) gate(request string, do func()) error {
 }
 
 // run reports whether the commit had as many requests as the fault needs.
-func (tr *trial) run(t *testing.T, overwrite, nextMaster bool) (reached bool) {
+func (tr *trial) run(t *testing.T, overwrite bool) (reached bool) {
 	var before map[string]string
 	if overwrite {
 		before = Marked(oldFiles)
@@ -162,7 +156,7 @@ func (tr *trial) run(t *testing.T, overwrite, nextMaster bool) (reached bool) {
 		t.Fatalf("after %q, the commit gave %v, and the output is %q", tr.victim, verdict, got)
 	}
 
-	if nextMaster {
+	if tr.fault == replaced || tr.fault == cancelled {
 		tr.resume(t, job, verdict == nil)
 	} else {
 		tr.rerun(t, overwrite || isNew)

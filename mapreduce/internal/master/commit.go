@@ -124,7 +124,7 @@ func (c *committer) startAfresh(ctx context.Context) error {
 		return nil
 	})
 	if beginErr != nil {
-		c.cleaned = errors.Is(beginErr, storage.ErrUnavailable) // It would only fail again, and as slowly.
+		c.cleaned = errors.Is(beginErr, storage.ErrUnavailable) // Cleaning up would fail too, and as slowly.
 		return beginErr
 	}
 	return c.runJob(ctx, inheritance{}, c.conclude)
