@@ -58,7 +58,6 @@ func (s Server) refusal(r *http.Request, response *http.Response) error {
 	}
 	region := cmp.Or(response.Header.Get("X-Amz-Bucket-Region"), f.Region, s.region())
 	misdirected := response.StatusCode < http.StatusBadRequest || slices.Contains(regionCodes, f.Code)
-	denied := f.Code == "AccessDenied"
 	switch {
 	case misdirected && region != s.region():
 		e.Message = fmt.Sprintf("the bucket is in the region %.40s, and the endpoint in %s: %s", region, s.region(), s.Advice.Region)
@@ -68,12 +67,25 @@ func (s Server) refusal(r *http.Request, response *http.Response) error {
 		e.Message = describeSkew(response.Header.Get("Date"))
 	case e.Status == http.StatusForbidden && s.Key == (Key{}):
 		e.Message = "access is denied without credentials: " + s.Advice.Key
-	case denied && startsObject(r) && s.Encryption == "":
-		e.Message += " (if the bucket's policy requires an encryption header, " + s.Advice.Encryption + ")"
-	case denied && r.Method == http.MethodGet && !s.RequesterPays:
-		e.Message += " (if the bucket makes the requester pay, " + s.Advice.RequesterPays + ")"
+	case f.Code == "AccessDenied":
+		e.Message += s.otherCauses(r)
 	}
 	return e
+}
+
+// otherCauses names the settings that r may lack. S3 refuses such a request just as it does one without the right.
+func (s Server) otherCauses(r *http.Request) string {
+	var causes []string
+	if startsObject(r) && s.Encryption == "" {
+		causes = append(causes, "if the bucket requires an encryption header, "+s.Advice.Encryption)
+	}
+	if !s.RequesterPays {
+		causes = append(causes, "if the bucket makes the requester pay, "+s.Advice.RequesterPays)
+	}
+	if causes == nil {
+		return ""
+	}
+	return " (" + strings.Join(causes, "; ") + ")"
 }
 
 func describeSkew(serverDate string) string {
