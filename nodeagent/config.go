@@ -50,7 +50,7 @@ type Config struct {
 	Reserve resource.Bytes `yaml:"reserve,omitempty"`
 
 	// These are as in [sandbox.Config].
-	Isolation     sandbox.Isolation `yaml:"isolation,omitempty"`
+	Isolation     sandbox.Isolation `yaml:"isolation,omitempty" config:"enum"`
 	CgroupPath    string            `yaml:"cgroup_path,omitempty"`
 	Burst         bool              `yaml:"burst,omitempty"`
 	IO            sandbox.IOLimits  `yaml:"io,omitempty"`
