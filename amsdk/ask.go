@@ -104,7 +104,7 @@ func (m *Master) SetProgress(progress *Progress) {
 	if progress == nil {
 		progress = &Progress{}
 	}
-	// A message takes only UTF-8, and names often come from users' data.
+	// A protobuf string must be UTF-8, and names often come from users' data.
 	texts := []*string{&progress.Status}
 	for _, stage := range progress.GetStages() {
 		texts = append(texts, &stage.Name)
@@ -126,7 +126,9 @@ func (m *Master) SetProgress(progress *Progress) {
 
 // SetTrackingURL puts the address of the framework's own page in the application's report.
 func (m *Master) SetTrackingURL(address string) error {
-	if u, err := url.Parse(address); err != nil || u.Scheme != "http" && u.Scheme != "https" || len(address) > maxURL || !utf8.ValidString(address) {
+	u, err := url.Parse(address)
+	isWeb := err == nil && (u.Scheme == "http" || u.Scheme == "https")
+	if !isWeb || len(address) > maxURL || !utf8.ValidString(address) {
 		return fmt.Errorf("the tracking URL %.80q must start with http:// or https://, and have at most %d bytes", address, maxURL)
 	}
 	m.mu.Lock()

@@ -130,7 +130,10 @@ func (m *Master) granted(grant *pb.Grant) {
 		delete(m.asks, askID)
 	}
 	m.hold(id, grant.GetNode()).grant = grant
-	m.emit(Granted{Container: id, Ask: askID, Node: grant.GetNode(), Rack: grant.GetRack(), Resource: protocol.FromProto(grant.GetResource())})
+	m.emit(Granted{
+		Container: id, Ask: askID, Node: grant.GetNode(), Rack: grant.GetRack(),
+		Resource: protocol.FromProto(grant.GetResource()),
+	})
 }
 
 func (m *Master) refused(refusal *pb.Refusal) {

@@ -71,9 +71,15 @@ func serveCall(ctx context.Context, handler http.Handler, c *pb.Call) (reply *pb
 	w := &recorder{header: http.Header{}}
 	handler.ServeHTTP(w, request)
 	if Bytes(w.Len()) > maxReply {
-		return &pb.Reply{Status: http.StatusInternalServerError, Body: fmt.Appendf(nil, "the master's reply is larger than the limit of %v", maxReply)}
+		return &pb.Reply{
+			Status: http.StatusInternalServerError,
+			Body:   fmt.Appendf(nil, "the master's reply is larger than the limit of %v", maxReply),
+		}
 	}
-	return &pb.Reply{Status: cmp.Or(w.status, http.StatusOK), ContentType: strings.ToValidUTF8(w.header.Get("Content-Type"), ""), Body: w.Bytes()}
+	return &pb.Reply{
+		Status:      cmp.Or(w.status, http.StatusOK),
+		ContentType: strings.ToValidUTF8(w.header.Get("Content-Type"), ""), Body: w.Bytes(),
+	}
 }
 
 // A recorder is an [http.ResponseWriter] in memory.

@@ -67,7 +67,8 @@ type cluster struct {
 func simulate(t *testing.T, test func(*testing.T, *cluster)) {
 	synctest.Test(t, func(t *testing.T) {
 		c := &cluster{
-			t: t, slots: 4, attempt: 1, saved: map[string][]byte{}, random: rand.New(rand.NewPCG(0, 0)), news: make(chan struct{}), containers: map[string]*ContainerStatus{},
+			t: t, slots: 4, attempt: 1, saved: map[string][]byte{}, random: rand.New(rand.NewPCG(0, 0)),
+			news: make(chan struct{}), containers: map[string]*ContainerStatus{},
 			behave: func(*Launch) (time.Duration, ExitReason) { return time.Second, Completed },
 		}
 		c.mux.Handle(bobbinv1connect.NewMasterServiceHandler(c, rpc.HandlerOptions()))

@@ -95,7 +95,7 @@ type Group struct {
 	indexes map[string]int // by ID, of every task that was added, and not removed
 	vacant  []int          // the indexes of removed tasks, in order
 	waiting []*task
-	resting []*task // of a service, until they are ready
+	paused  []*task // of a service, between two tries
 	// gang holds the members of the try that is under way; those at its end may still
 	// wait for a container. breaker is the first member that ended without completing.
 	gang    []*task
@@ -198,7 +198,7 @@ func (t *task) retry() bool {
 		return false
 	case reason == Preempted:
 		return true
-	case reason == Lost, reason == Killed && t.status.GetStarted() == nil: // the second was taken back unused
+	case reason == Lost, reason == Killed && t.status.GetStarted() == nil: // The cluster takes back a grant that stays unused.
 		t.losses++
 		return t.losses < maxLosses
 	}
@@ -207,7 +207,7 @@ func (t *task) retry() bool {
 	return t.failures <= t.group.config.Retries
 }
 
-// outcomes words the reasons for which a task ends without completing.
+// outcomes holds the words for the reasons for which a task ends without completing.
 var outcomes = map[ExitReason]string{
 	OutOfMemory: "ran out of memory",
 	TimedOut:    "timed out",

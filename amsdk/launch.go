@@ -156,7 +156,9 @@ func (m *Master) node(name string) bobbinv1connect.ContainerServiceClient {
 }
 
 // callNode is [call] for a node, which unlike the ResourceManager may be gone for good.
-func callNode[Request, Response any](ctx context.Context, m *Master, request Request, method func(context.Context, Request) (Response, error)) (Response, error) {
+func callNode[Request, Response any](
+	ctx context.Context, m *Master, request Request, method func(context.Context, Request) (Response, error),
+) (Response, error) {
 	ctx, cancel := context.WithTimeout(ctx, nodePatience)
 	defer cancel()
 	return call(ctx, request, func(ctx context.Context, request Request) (response Response, err error) {

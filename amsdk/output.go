@@ -26,7 +26,7 @@ const (
 )
 
 // collect ends a task's try, once what the group captures of it has been read.
-// If that is gone with its node, so is the try.
+// If that cannot be read, the try counts as lost with its node.
 func (r *Runner) collect(ctx context.Context, t *task, status *ContainerStatus) {
 	delete(r.running, status.GetId())
 	t.live = nil
@@ -48,7 +48,8 @@ func (r *Runner) collect(ctx context.Context, t *task, status *ContainerStatus) 
 			status.Diagnostics = fmt.Sprintf("its standard output is larger than the limit of %v; return more as outputs", MaxCapture)
 		} else if written := status.GetStdoutBytes(); written != 0 && written != int64(len(stdout)) {
 			stdout = nil
-			status.Reason, status.Diagnostics = Failed, "its node did not keep all of its standard output: a disk is full, or limits.log is low"
+			status.Reason = Failed
+			status.Diagnostics = "its node did not keep all of its standard output: a disk is full, or limits.log is low"
 		}
 		_ = r.Do(ctx, func() { // It fails only once Run is over.
 			t.stdout = stdout

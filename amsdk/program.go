@@ -15,7 +15,8 @@ import (
 func (m *Master) Program(name string, args ...string) (*Launch, error) {
 	launch := proto.CloneOf(m.programs[name])
 	if launch == nil {
-		return nil, fmt.Errorf("the application has no program %q, only %q; add it with: bobbin submit --program", name, slices.Sorted(maps.Keys(m.programs)))
+		return nil, fmt.Errorf("the application has no program %q, only %q; add it with: bobbin submit --program",
+			name, slices.Sorted(maps.Keys(m.programs)))
 	}
 	addArgs(launch, args)
 	return launch, nil

@@ -156,14 +156,14 @@ func (r *Runner) step(ctx context.Context, report func(Result) error) (done bool
 		wake = r.recorded.Add(gatherTime)
 	}
 	for _, g := range r.groups {
-		wake = g.rouse(wake)
+		wake = g.endPauses(wake)
 		r.askFor(g)
 		busy = busy || g.asked+g.running > 0 || g.config.Service
 	}
 	if !busy {
 		return true, nil
 	}
-	// The master has caught up with the one before it, so what is unclaimed stays so.
+	// Every recorded result has been replayed, so no task will be added for the containers that are left.
 	for _, status := range r.past.containers {
 		r.master.Release(status.GetId())
 	}
@@ -252,7 +252,10 @@ func (r *Runner) askFor(g *Group) {
 		want = min(want, maxAsked)
 	}
 	if count := want - g.asked; count > 0 {
-		id := r.master.Ask(Ask{Count: count, Resource: g.config.Resource, Priority: g.config.Priority, Placement: g.config.Placement, Gang: g.config.Gang})
+		id := r.master.Ask(Ask{
+			Count: count, Resource: g.config.Resource,
+			Priority: g.config.Priority, Placement: g.config.Placement, Gang: g.config.Gang,
+		})
 		r.asks[id] = &pendingAsk{g, count}
 		g.asked += count
 	}
@@ -289,7 +292,7 @@ func (r *Runner) exited(t *task, status *ContainerStatus) {
 	switch {
 	case t.removed:
 	case g.config.Service:
-		g.rest(t)
+		g.backOff(t)
 	case g.config.Gang:
 		r.memberExited(t)
 	case t.retry():
@@ -378,7 +381,7 @@ func (r *Runner) releaseAll() {
 	for _, g := range r.groups {
 		r.cancel(g)
 	}
-	// The master's books also have the grants that are still among the events.
+	// Unlike r.running, m.held includes grants whose events have not been read yet.
 	m := r.master
 	m.mu.Lock()
 	defer m.mu.Unlock()
@@ -392,7 +395,8 @@ func (r *Runner) publish() {
 	var done, total int
 	for _, g := range r.groups {
 		progress.Stages = append(progress.Stages, &StageProgress{
-			Name: g.config.Name, After: g.config.After, Total: int64(len(g.indexes)), Running: int64(g.running), Done: int64(g.done), Failed: int64(g.failures),
+			Name: g.config.Name, After: g.config.After,
+			Total: int64(len(g.indexes)), Running: int64(g.running), Done: int64(g.done), Failed: int64(g.failures),
 		})
 		done, total = done+g.done, total+len(g.indexes)
 	}

@@ -115,7 +115,8 @@ func TestTasksAreAddedAsResultsArrive(t *testing.T) {
 		})
 		var got []string
 		for _, l := range c.launches {
-			got = append(got, fmt.Sprint(l.GetName(), l.GetNative().GetArgv(), l.GetEnv()["BOBBIN_INDEX"], l.GetEnv()["PARENT"], " ", l.GetTimeout().AsDuration()))
+			env, timeout := l.GetEnv(), l.GetTimeout().AsDuration()
+			got = append(got, fmt.Sprint(l.GetName(), l.GetNative().GetArgv(), env["BOBBIN_INDEX"], env["PARENT"], " ", timeout))
 		}
 		want := []string{"search x[try -q x]0 1m0s", "search xx[try -q xx]1x 1m0s", "search xxx[try -q xxx]2xx 1m0s"}
 		if diff := cmp.Diff(want, got); err != nil || diff != "" {

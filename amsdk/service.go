@@ -41,7 +41,7 @@ func (g *Group) Remove(ids ...string) {
 	}
 	slices.Sort(g.vacant)
 	gone := func(t *task) bool { return !g.has(t.ID) }
-	g.waiting, g.resting = slices.DeleteFunc(g.waiting, gone), slices.DeleteFunc(g.resting, gone)
+	g.waiting, g.paused = slices.DeleteFunc(g.waiting, gone), slices.DeleteFunc(g.paused, gone)
 	if g.asked > len(g.waiting) {
 		g.runner.cancel(g) // and ask again for those that are left
 	}
@@ -60,8 +60,8 @@ func (t *task) started(status *ContainerStatus) {
 	}
 }
 
-// rest holds a service's task back, unless its end was the cluster's doing.
-func (g *Group) rest(t *task) {
+// backOff delays the next try of a service's task, unless its end was the cluster's doing.
+func (g *Group) backOff(t *task) {
 	if time.Since(t.granted) >= longestPause {
 		t.pause = 0
 	}
@@ -70,20 +70,20 @@ func (g *Group) rest(t *task) {
 		t.ready = t.ready.Add(t.pause)
 		g.failures++
 	}
-	g.resting = append(g.resting, t)
+	g.paused = append(g.paused, t)
 }
 
-// rouse lets the tasks that have rested wait for containers. It returns the
-// earlier of wake and the end of the next rest, where zero is never.
-func (g *Group) rouse(wake time.Time) time.Time {
-	g.resting = slices.DeleteFunc(g.resting, func(t *task) bool {
-		rested := !time.Now().Before(t.ready)
-		if rested {
+// endPauses lets the tasks whose pause is over wait for containers. It returns the
+// earlier of wake and the end of the next pause. The zero time means never.
+func (g *Group) endPauses(wake time.Time) time.Time {
+	g.paused = slices.DeleteFunc(g.paused, func(t *task) bool {
+		over := !time.Now().Before(t.ready)
+		if over {
 			g.waiting = append(g.waiting, t)
 		} else if wake.IsZero() || t.ready.Before(wake) {
 			wake = t.ready
 		}
-		return rested
+		return over
 	})
 	return wake
 }

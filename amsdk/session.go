@@ -22,7 +22,9 @@ const (
 )
 
 // call repeats a request until it is answered or refused, or ctx ends.
-func call[Request, Response any](ctx context.Context, request Request, method func(context.Context, Request) (Response, error)) (Response, error) {
+func call[Request, Response any](
+	ctx context.Context, request Request, method func(context.Context, Request) (Response, error),
+) (Response, error) {
 	return rpc.Retry(ctx, func() (Response, error) {
 		// A cancellation, unlike a deadline, is not passed on to shorten the server's long poll.
 		try, cancel := context.WithCancel(ctx)

@@ -19,7 +19,8 @@ func TestAJournalOfFormat1IsReplayed(t *testing.T) {
 		r.Group(GroupConfig{Name: "g", Launch: Command("true"), Capture: true}).Add(make([]Task, 2)...)
 		var got []string
 		err := r.Run(t.Context(), func(result Result) error {
-			got = append(got, fmt.Sprintf("%s x%d on %s, %v, %q: %v", result.Task.ID, result.Tries, result.Status.GetNode(), result.Status.GetReason(), result.Stdout, result.Err))
+			got = append(got, fmt.Sprintf("%s x%d on %s, %v, %q: %v",
+				result.Task.ID, result.Tries, result.Status.GetNode(), result.Status.GetReason(), result.Stdout, result.Err))
 			return nil
 		})
 		want := []string{

@@ -106,7 +106,8 @@ func (t *task) attempt(status *ContainerStatus) *TaskAttempt {
 		Stage: t.group.config.Name, Task: int64(t.index), Attempt: int32(t.tries), Input: t.ID,
 		Node: status.GetNode(), ContainerId: status.GetId(), Started: timestamppb.New(t.granted),
 		Phases: &TaskPhases{
-			WaitSeconds: t.granted.Sub(t.ready).Seconds(), FetchSeconds: status.GetFetchSeconds(), CompileSeconds: status.GetCompileSeconds(),
+			WaitSeconds:  t.granted.Sub(t.ready).Seconds(),
+			FetchSeconds: status.GetFetchSeconds(), CompileSeconds: status.GetCompileSeconds(),
 		},
 	}
 	switch status.GetReason() {

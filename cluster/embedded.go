@@ -55,14 +55,14 @@ func Start(ctx context.Context, nodes int, options nodeagent.Options, manager rm
 }
 
 func (e *Embedded) start(ctx context.Context, nodes int, options nodeagent.Options, manager rm.Options, stores rm.Endpoints) error {
-	s, err := newSeed(true)
+	b, err := newBlueprint(true)
 	if err != nil {
 		return err
 	}
-	s.embedded = true
+	b.embedded = true
 	anyPort := endpoint{host: loopback}
 	files := map[string][]byte{}
-	if err := s.addManagers(files, Layout{managers: []endpoint{anyPort}}); err != nil {
+	if err := b.addManagers(files, Layout{managers: []endpoint{anyPort}}); err != nil {
 		return err
 	}
 	if err := cmp.Or(create(e.folder.Path, files), os.Mkdir(e.path("data"), 0o711)); err != nil {
@@ -83,7 +83,7 @@ func (e *Embedded) start(ctx context.Context, nodes int, options nodeagent.Optio
 	}
 
 	clear(files)
-	if err := s.addMembers(files, []string{e.manager.Address()}, slices.Repeat([]endpoint{anyPort}, nodes)); err != nil {
+	if err := b.addMembers(files, []string{e.manager.Address()}, slices.Repeat([]endpoint{anyPort}, nodes)); err != nil {
 		return err
 	}
 	if err := create(e.folder.Path, files); err != nil {

@@ -47,7 +47,7 @@ func NodeName(number int) string { return fmt.Sprint("node-", number) }
 // Init writes a new cluster's credentials and configs into dir, and returns the
 // files' names. It overwrites nothing.
 func Init(dir string, layout Layout) ([]string, error) {
-	s, err := newSeed(layout.local)
+	b, err := newBlueprint(layout.local)
 	if err != nil {
 		return nil, err
 	}
@@ -56,7 +56,7 @@ func Init(dir string, layout Layout) ([]string, error) {
 	for _, at := range layout.managers {
 		addresses = append(addresses, at.url())
 	}
-	if err := errors.Join(s.addManagers(files, layout), s.addMembers(files, addresses, layout.nodes)); err != nil {
+	if err := errors.Join(b.addManagers(files, layout), b.addMembers(files, addresses, layout.nodes)); err != nil {
 		return nil, err
 	}
 	if err := os.MkdirAll(dir, 0o755); err != nil {
@@ -65,21 +65,21 @@ func Init(dir string, layout Layout) ([]string, error) {
 	return slices.Sorted(maps.Keys(files)), create(dir, files)
 }
 
-// A seed holds the secrets of a new cluster, from which all its files follow.
-type seed struct {
+// A blueprint holds the secrets of a new cluster, from which all its files follow.
+type blueprint struct {
 	authority *auth.Authority
 	token     string // the first administrator's
 	local     bool   // all on this machine
 	embedded  bool   // and all for one user
 }
 
-func newSeed(local bool) (*seed, error) {
+func newBlueprint(local bool) (*blueprint, error) {
 	authority, err := auth.NewAuthority()
-	return &seed{authority: authority, token: auth.NewSecret(auth.UserSecret), local: local}, err
+	return &blueprint{authority: authority, token: auth.NewSecret(auth.UserSecret), local: local}, err
 }
 
-func (s *seed) addManagers(files map[string][]byte, layout Layout) (err error) {
-	if files[AuthorityFile], err = s.authority.Secret(); err != nil {
+func (b *blueprint) addManagers(files map[string][]byte, layout Layout) (err error) {
+	if files[AuthorityFile], err = b.authority.Secret(); err != nil {
 		return err
 	}
 	if layout.BlobDir == "" && len(layout.Etcd) > 0 {
@@ -89,7 +89,7 @@ func (s *seed) addManagers(files map[string][]byte, layout Layout) (err error) {
 		name := ManagerName(i + 1)
 		files[name+".yaml"], err = render(managerTemplate, map[string]any{
 			"Name": name, "Listen": at.listen(), "Host": at.host, "Advertise": at.url(), "Etcd": layout.Etcd, "BlobDir": layout.BlobDir,
-			"Authority": AuthorityFile, "TokenHash": auth.Hash(s.token), "Local": s.local, "Embedded": s.embedded,
+			"Authority": AuthorityFile, "TokenHash": auth.Hash(b.token), "Local": b.local, "Embedded": b.embedded,
 		})
 		if err != nil {
 			return err
@@ -103,8 +103,8 @@ func (s *seed) addManagers(files map[string][]byte, layout Layout) (err error) {
 const masterRoom = resource.Core * 9 / 10
 
 // addMembers adds the files of those who call the ResourceManagers at addresses.
-func (s *seed) addMembers(files map[string][]byte, addresses []string, nodes []endpoint) (err error) {
-	admin := client.Config{Addresses: addresses, CA: s.authority.PEM(), Token: s.token}
+func (b *blueprint) addMembers(files map[string][]byte, addresses []string, nodes []endpoint) (err error) {
+	admin := client.Config{Addresses: addresses, CA: b.authority.PEM(), Token: b.token}
 	if files[AdminFile], err = admin.Marshal(); err != nil {
 		return err
 	}
@@ -113,14 +113,14 @@ func (s *seed) addMembers(files map[string][]byte, addresses []string, nodes []e
 		return err
 	}
 	for i, at := range nodes {
-		node := nodeFile{Name: NodeName(i + 1), Listen: at.listen(), Cluster: admin, Local: s.local, CPU: host.CPU + masterRoom}
-		if !s.local {
+		node := nodeFile{Name: NodeName(i + 1), Listen: at.listen(), Cluster: admin, Local: b.local, CPU: host.CPU + masterRoom}
+		if !b.local {
 			node.Advertise = at.url()
 		}
 		if files[node.Name+".yaml"], err = render(nodeTemplate, node); err != nil {
 			return err
 		}
-		if files[node.Name+".pem"], err = s.authority.IssueNode(node.Name, auth.DefaultCertificateLifetime); err != nil {
+		if files[node.Name+".pem"], err = b.authority.IssueNode(node.Name, auth.DefaultCertificateLifetime); err != nil {
 			return err
 		}
 	}

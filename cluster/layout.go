@@ -89,7 +89,9 @@ func parseEndpoint(text string, port int) (endpoint, error) {
 		e.port, _ = strconv.Atoi(digits) // zero is refused below
 	}
 	e.host = strings.ToLower(e.host)
-	if ip := net.ParseIP(e.host); e.port < 1 || e.port > 65535 || ip.IsUnspecified() || ip == nil && ids.CheckNode(e.host) != nil {
+	ip := net.ParseIP(e.host)
+	isHost := ip != nil && !ip.IsUnspecified() || ip == nil && ids.CheckNode(e.host) == nil
+	if !isHost || e.port < 1 || e.port > 65535 {
 		return e, fmt.Errorf("%.80q must be a host that the others can reach, like rm.example.org or 10.0.0.5:8032", text)
 	}
 	return e, nil

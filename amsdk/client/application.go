@@ -24,7 +24,9 @@ func (c *Client) Report(ctx context.Context, id string) (*pb.ApplicationReport, 
 // Ended reports whether an application is over, and every container of it gone.
 func Ended(report *pb.ApplicationReport) bool {
 	switch report.GetState() {
-	case pb.ApplicationState_APPLICATION_STATE_FINISHED, pb.ApplicationState_APPLICATION_STATE_FAILED, pb.ApplicationState_APPLICATION_STATE_KILLED:
+	case pb.ApplicationState_APPLICATION_STATE_FINISHED,
+		pb.ApplicationState_APPLICATION_STATE_FAILED,
+		pb.ApplicationState_APPLICATION_STATE_KILLED:
 		return true
 	}
 	return false

@@ -116,7 +116,8 @@ func TestErrorsArePlainAndKeepTheirCode(t *testing.T) {
 	}
 
 	config.CA = must(auth.NewAuthority()).PEM()
-	if _, err = must(New(config)).Report(t.Context(), "id"); err == nil || !strings.Contains(err.Error(), "is not this cluster's ResourceManager") {
+	_, err = must(New(config)).Report(t.Context(), "id")
+	if err == nil || !strings.Contains(err.Error(), "is not this cluster's ResourceManager") {
 		t.Errorf("with another cluster's authority: %v", err)
 	}
 

@@ -77,7 +77,10 @@ func (c *Client) Prepare(ctx context.Context, f Framework) (*pb.Submission, erro
 	if err != nil {
 		return nil, err
 	}
-	s := &pb.Submission{Name: filepath.Base(absolute), Type: "custom", KeepContainers: true, Unmanaged: f.Unmanaged, Programs: map[string]*pb.Launch{}}
+	s := &pb.Submission{
+		Name: filepath.Base(absolute), Type: "custom", KeepContainers: true,
+		Unmanaged: f.Unmanaged, Programs: map[string]*pb.Launch{},
+	}
 	for _, name := range slices.Sorted(maps.Keys(paths)) {
 		launch, err := c.program(ctx, name, paths[name], f.Wasm)
 		if err != nil {

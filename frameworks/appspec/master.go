@@ -88,7 +88,7 @@ type application struct {
 	runner  *amsdk.Runner
 	groups  map[string]*stage
 	waiting []*stage
-	// Of the tasks, those under way have been added to the runner and will have a result.
+	// These count tasks. One is under way from when the runner gets it until it has a result.
 	tasks, underWay, failed int
 	failures                []string // the first few
 }
@@ -136,7 +136,7 @@ func (a *application) add(s step) error {
 	return nil
 }
 
-// prepare gives a try what the groups before its own have to offer.
+// prepare gives a try the outputs and the services' addresses of the groups that it runs after.
 func (a *application) prepare(g *stage, launch *amsdk.Launch) {
 	if g.Service {
 		launch.Env["BOBBIN_COUNT"] = strconv.Itoa(g.Instances)
@@ -175,8 +175,11 @@ func (a *application) record(result amsdk.Result) error {
 			g.outputs = append(g.outputs, &amsdk.File{Digest: digest, Path: path.Join("inputs", g.Name, result.Task.ID), Archive: true})
 		}
 		a.startReady()
-	} else if a.failed++; a.failed <= failuresShown {
-		a.failures = append(a.failures, result.Err.Error())
+	} else {
+		a.failed++
+		if a.failed <= failuresShown {
+			a.failures = append(a.failures, result.Err.Error())
+		}
 	}
 	a.underWay--
 	if a.underWay == 0 && a.failed > 0 {

@@ -109,7 +109,8 @@ func (s Spec) checkInputs() error {
 			}
 		}
 		if files > protocol.MaxFiles {
-			return groupError{g.Name, fmt.Errorf("its files and the tasks whose outputs it reads are %d, and a task may bring at most %d", files, protocol.MaxFiles)}
+			return groupError{g.Name, fmt.Errorf("its files and the tasks whose outputs it reads are %d, and a task may bring at most %d",
+				files, protocol.MaxFiles)}
 		}
 		if len(g.Outputs) > 0 {
 			outputs += g.Instances

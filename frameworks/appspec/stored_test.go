@@ -28,7 +28,8 @@ func TestAPlanOfVersion2IsRead(t *testing.T) {
 		if err := proto.Unmarshal(s.Launch, &launch); err != nil {
 			t.Fatal(err)
 		}
-		got = append(got, fmt.Sprintf("%s %v x%d %d/%d %v retries=%d gang=%t label=%s after=%v service=%t", s.Name, launch.GetNative().GetArgv(), s.Instances,
+		got = append(got, fmt.Sprintf("%s %v x%d %d/%d %v retries=%d gang=%t label=%s after=%v service=%t",
+			s.Name, launch.GetNative().GetArgv(), s.Instances,
 			s.Resource.GetMemoryBytes(), s.Resource.GetMillicores(), s.Timeout, s.Retries, s.Gang, s.Label, s.After, s.Service))
 	}
 	want := []string{

@@ -73,7 +73,9 @@ func Abandoned(prefix string) iter.Seq[*Dir] {
 	return func(yield func(*Dir) bool) {
 		entries, _ := os.ReadDir(os.TempDir()) // New reports a TMPDIR that cannot be used.
 		for _, entry := range entries {
-			if suffix, ok := strings.CutPrefix(entry.Name(), prefix); !ok || suffix == "" || strings.Trim(suffix, "0123456789") != "" {
+			suffix, ok := strings.CutPrefix(entry.Name(), prefix)
+			isNumber := suffix != "" && strings.Trim(suffix, "0123456789") == ""
+			if !ok || !isNumber {
 				continue
 			}
 			if d, err := Claim(filepath.Join(os.TempDir(), entry.Name())); err == nil && !yield(d) {
@@ -86,23 +88,8 @@ func Abandoned(prefix string) iter.Seq[*Dir] {
 // Release leaves the folder as it is, and abandoned.
 func (d *Dir) Release() { _ = d.lock.Close() } // nothing was written
 
-// Remove also removes folders that have been made read-only.
+// Remove removes the folder as [RemoveAll] does, and releases it.
 func (d *Dir) Remove() error {
 	defer d.Release()
-	if os.RemoveAll(d.Path) == nil {
-		return nil
-	}
-	root, err := os.OpenRoot(d.Path)
-	if err != nil {
-		return err
-	}
-	defer root.Close()
-	// RemoveAll reports whatever stays closed.
-	_ = fs.WalkDir(root.FS(), ".", func(name string, entry fs.DirEntry, _ error) error {
-		if entry != nil && entry.IsDir() {
-			_ = root.Chmod(name, 0o700)
-		}
-		return nil
-	})
-	return os.RemoveAll(d.Path)
+	return RemoveAll(d.Path)
 }

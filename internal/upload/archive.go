@@ -44,7 +44,7 @@ func (f File) UploadArchive(ctx context.Context, to Uploader) (*pb.File, error) 
 	}
 	defer source.Close()
 	content := bufio.NewReader(source)
-	head, _ := content.Peek(512) // an error comes again
+	head, _ := content.Peek(512) // The next read returns the same error.
 	const magicAt = 257
 	if gzipped := bytes.HasPrefix(head, []byte("\x1f\x8b")); gzipped || bytes.HasPrefix(head[min(magicAt, len(head)):], []byte("ustar")) {
 		file.Digest, err = uploadPacked(ctx, to, func(p *packer) error { return p.tar(ctx, content, gzipped) })
@@ -105,7 +105,7 @@ func (p *packer) tarEntry(header *tar.Header, content io.Reader) error {
 	return p.content(name, header.FileInfo(), content)
 }
 
-// damaged words the errors that mean bad data, and passes on the others.
+// damaged explains the errors that mean bad data, and returns others as they are.
 func damaged(err error) error {
 	_, corrupt := errors.AsType[flate.CorruptInputError](err)
 	switch {
@@ -117,7 +117,7 @@ func damaged(err error) error {
 	return err
 }
 
-// A tarStream fails when its context ends, or when it holds too much beside the packer's files.
+// A tarStream fails when its context ends, or when its headers and padding pass maxTarHeaders.
 type tarStream struct {
 	ctx    context.Context
 	from   io.Reader

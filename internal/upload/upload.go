@@ -228,7 +228,7 @@ func FindModule(program string, files []File) string {
 	return program
 }
 
-// Error names the file once.
+// Error says what could not be done with a file. It does not repeat a name that err has too.
 func Error(doing, name string, err error) error {
 	if failed, ok := errors.AsType[*fs.PathError](err); ok && failed.Path == name {
 		err = failed.Err

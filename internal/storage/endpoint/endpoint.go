@@ -23,7 +23,7 @@ import (
 // An Endpoint is one S3 service or one HDFS.
 type Endpoint struct {
 	// Kind is s3 or hdfs.
-	Kind string `yaml:"kind"`
+	Kind string `yaml:"kind" config:"enum"`
 	// URL is the S3 service, or a NameNode's web address.
 	URL string `yaml:"url"`
 	// CA is PEM text that replaces the system's roots.

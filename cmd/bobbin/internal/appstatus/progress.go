@@ -147,7 +147,10 @@ func (p *progress) bars() (lines []string) {
 // bar draws done tasks as # and running ones as >. The counts come from a
 // tenant's master, and may make no sense.
 func bar(s *pb.StageProgress, width int) string {
-	cells := func(tasks float64) int { return int(float64(width) * min(max(tasks/max(float64(s.Total), 1), 0), 1)) }
+	cells := func(tasks float64) int {
+		fraction := tasks / max(float64(s.Total), 1)
+		return int(float64(width) * min(max(fraction, 0), 1))
+	}
 	done := cells(float64(s.Done))
 	begun := max(done, cells(float64(s.Done)+float64(s.Running)))
 	return strings.Repeat("#", done) + strings.Repeat(">", begun-done) + strings.Repeat(" ", width-begun)

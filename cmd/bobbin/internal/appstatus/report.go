@@ -59,7 +59,8 @@ func containerJSON(c *pb.ContainerStatus) render.Document {
 	return container
 }
 
-// stagesOf corrects the last word of a master that was killed: nothing runs any more.
+// stagesOf returns the stages, with no running tasks once the application has ended.
+// A master that was killed had no chance to report that.
 func stagesOf(r *pb.ApplicationReport) []*pb.StageProgress {
 	if !client.Ended(r) {
 		return r.GetProgress().GetStages()
@@ -147,7 +148,8 @@ func Print(w io.Writer, r *pb.ApplicationReport) error {
 	if err := t.Flush(); err != nil {
 		return err
 	}
-	for _, block := range []string{render.Safe(r.Diagnostics), stageTable(r), counterLines(r.GetProgress().GetCounters()), containerTable(r)} {
+	blocks := []string{render.Safe(r.Diagnostics), stageTable(r), counterLines(r.GetProgress().GetCounters()), containerTable(r)}
+	for _, block := range blocks {
 		block = strings.TrimRight(block, "\n")
 		if block != "" {
 			if _, err := fmt.Fprintf(w, "\n%s\n", block); err != nil {

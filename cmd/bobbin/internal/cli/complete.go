@@ -23,7 +23,7 @@ const completionTimeout = 2 * time.Second
 // A completer lists what an argument could be. Without a named cluster, c is nil.
 type completer func(ctx context.Context, c *client.Client) []string
 
-// completers go by the first argument in a command's Use, or a flag's name in capitals.
+// completers are chosen by the name of the first argument in a command's Use.
 var completers = map[string]completer{"ID": applicationIDs, "APPLICATION": applicationIDs, "NODE": nodeNames, "QUEUE": queueNames}
 
 // addCompletion adds `bobbin completion`, and teaches every command to complete what it takes.
@@ -36,7 +36,8 @@ func addCompletion(inv *command.Invocation, root *cobra.Command) {
 		} else if cmd.Parent() != nil && cmd.Parent().Name() == "completion" {
 			cmd.Example = "  " + cmd.CommandPath() + " > bobbin." + cmd.Name()
 		}
-		if words := strings.FieldsFunc(cmd.Use, func(r rune) bool { return strings.ContainsRune(" []|.", r) }); len(words) > 1 && completers[words[1]] != nil {
+		words := strings.FieldsFunc(cmd.Use, func(r rune) bool { return strings.ContainsRune(" []|.", r) })
+		if len(words) > 1 && completers[words[1]] != nil {
 			cmd.ValidArgsFunction = complete(inv, completers[words[1]], true)
 		}
 		if cmd.Flags().Lookup("queue") != nil {

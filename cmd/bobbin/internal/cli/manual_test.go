@@ -105,7 +105,8 @@ func TestTheManualsLinksLeadSomewhere(t *testing.T) {
 				t.Errorf("%s links to %s#%s, which does not exist", file, m[1], m[2])
 			}
 		}
-		if page, ok := strings.CutPrefix(file, "../../../../docs/"); ok && !strings.Contains(texts["../../../../README.md"], "(docs/"+page+")") {
+		page, inDocs := strings.CutPrefix(file, "../../../../docs/")
+		if inDocs && !strings.Contains(texts["../../../../README.md"], "(docs/"+page+")") {
 			t.Errorf("the README does not list %s", page)
 		}
 	}

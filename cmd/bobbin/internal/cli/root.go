@@ -70,7 +70,8 @@ func Main(args []string) int {
 	}
 	message := credential.ReplaceAllString(err.Error(), "[credential]")
 	inv.Console.Note("bobbin: %s", message)
-	if (inv.JSON || !started && slices.Contains(args, "--json")) && !inv.WroteJSON {
+	wantsJSON := inv.JSON || !started && slices.Contains(args, "--json") // The flags may not have been parsed.
+	if wantsJSON && !inv.WroteJSON {
 		_ = inv.PrintJSON(map[string]string{"error": message}) // it is on standard error in any case
 	}
 	if _, wrong := errors.AsType[command.UsageError](err); wrong || !started {

@@ -14,7 +14,8 @@ import (
 // ClientFile reads the file that --cluster names.
 func (inv *Invocation) ClientFile() (client.Config, error) {
 	if inv.Cluster == "" {
-		return client.Config{}, Usagef("name a cluster's client file with --cluster or BOBBIN_CLUSTER; `bobbin dev` starts a local cluster")
+		return client.Config{}, Usagef("name a cluster's client file with --cluster or BOBBIN_CLUSTER; " +
+			"`bobbin dev` starts a local cluster")
 	}
 	config, err := client.Load(inv.Cluster)
 	if _, unreadable := errors.AsType[*fs.PathError](err); unreadable {
@@ -44,7 +45,9 @@ func (inv *Invocation) Connect() (*client.Client, error) {
 }
 
 // Connected makes the body of a command that needs a named cluster.
-func (inv *Invocation) Connected(run func(ctx context.Context, c *client.Client, args []string) error) func(*cobra.Command, []string) error {
+func (inv *Invocation) Connected(
+	run func(ctx context.Context, c *client.Client, args []string) error,
+) func(*cobra.Command, []string) error {
 	return func(cmd *cobra.Command, args []string) error {
 		c, err := inv.Connect()
 		if err != nil {

@@ -21,7 +21,7 @@ type Invocation struct {
 	Cluster string // the client file; empty if none is named
 	JSON    bool
 
-	WroteJSON bool
+	WroteJSON bool // the one document that --json allows
 }
 
 // PrintJSON writes the command's one JSON document.
@@ -41,7 +41,7 @@ func (inv *Invocation) Result(value any, text func() error) error {
 	return text()
 }
 
-// Done reports a change that has no result to show but under --json.
+// Done reports a change that was made: as value under --json, and otherwise as a message.
 func (inv *Invocation) Done(value any, format string, args ...any) error {
 	return inv.Result(value, func() error {
 		inv.Console.Note(format, args...)
@@ -52,10 +52,13 @@ func (inv *Invocation) Done(value any, format string, args ...any) error {
 // Logger writes a daemon's log to standard error, from the level that BOBBIN_LOG
 // names or else from the given one, in the form that BOBBIN_LOG_FORMAT names.
 func (inv *Invocation) Logger(level slog.Level) (*slog.Logger, error) {
-	if name := os.Getenv("BOBBIN_LOG"); name != "" && level.UnmarshalText([]byte(name)) != nil {
-		return nil, Usagef("BOBBIN_LOG is %q: give debug, info, warn or error", name)
+	if name := os.Getenv("BOBBIN_LOG"); name != "" {
+		if err := level.UnmarshalText([]byte(name)); err != nil {
+			return nil, Usagef("BOBBIN_LOG is %q: give debug, info, warn or error", name)
+		}
 	}
-	switch options, format := (&slog.HandlerOptions{Level: level}), os.Getenv("BOBBIN_LOG_FORMAT"); format {
+	options := &slog.HandlerOptions{Level: level}
+	switch format := os.Getenv("BOBBIN_LOG_FORMAT"); format {
 	case "", "text":
 		return slog.New(slog.NewTextHandler(inv.Console, options)), nil
 	case "json":

@@ -50,7 +50,8 @@ func TestLongLogKeepsItsEndAndSaysSo(t *testing.T) {
 
 	var log strings.Builder
 	check(t, h.CopyLog(t.Context(), &log, client.Log{Container: container, Stream: pb.LogStream_LOG_STREAM_STDOUT}))
-	if got := log.String(); !strings.HasPrefix(got, "[bobbin: the first 8B") || !strings.HasSuffix(got, ".end") || strings.Contains(got, "start") {
+	got := log.String()
+	if !strings.HasPrefix(got, "[bobbin: the first 8B") || !strings.HasSuffix(got, ".end") || strings.Contains(got, "start") {
 		t.Errorf("kept %.60q ... %q", got, got[max(0, len(got)-10):])
 	}
 }

@@ -24,11 +24,13 @@ func TestAStateFolderOfFormat1Opens(t *testing.T) {
 	check(t, err)
 	report, container := record.Report, record.Report.Containers[0]
 	var got strings.Builder
-	fmt.Fprintln(&got, record.Cluster, report.Id, report.State, report.Progress.Counters[0].Value, container.Reason, container.Usage.PeakMemoryBytes)
+	fmt.Fprintln(&got, record.Cluster, report.Id, report.State, report.Progress.Counters[0].Value,
+		container.Reason, container.Usage.PeakMemoryBytes)
 	for _, stream := range []pb.LogStream{pb.LogStream_LOG_STREAM_STDOUT, pb.LogStream_LOG_STREAM_STDERR} {
 		check(t, h.CopyLog(t.Context(), &got, client.Log{Container: container.Id, Stream: stream}))
 	}
-	want := "/cluster/admin.yaml application_1798185600000_0001 APPLICATION_STATE_FAILED 42 EXIT_REASON_OUT_OF_MEMORY 67108864\nits stdout\nits stderr\n"
+	want := "/cluster/admin.yaml application_1798185600000_0001 APPLICATION_STATE_FAILED 42 EXIT_REASON_OUT_OF_MEMORY 67108864\n" +
+		"its stdout\nits stderr\n"
 	if got.String() != want {
 		t.Errorf("got %q, want %q", &got, want)
 	}

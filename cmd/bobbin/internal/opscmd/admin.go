@@ -13,7 +13,8 @@ import (
 
 func newAdminCommand(inv *invocation) *cobra.Command {
 	return command.Group("admin", "Manage users, queues, data grants and nodes",
-		"  bobbin admin user add ana --group research > ana.yaml\n  bobbin admin data grant --user ana --read /data/books --write /data/ana",
+		`  bobbin admin user add ana --group research > ana.yaml
+  bobbin admin data grant --user ana --read /data/books --write /data/ana`,
 		newAdminUserCommand(inv),
 		newAdminQueueCommand(inv),
 		newAdminDataCommand(inv),

@@ -26,9 +26,10 @@ func newAdminQueueCommand(inv *invocation) *cobra.Command {
 	}
 	return command.Group("queue", "Reload, start and stop queues, and edit their ACLs", "  bobbin admin queue reload",
 		&cobra.Command{
-			Use:     "reload",
-			Short:   "Read the scheduler block of the ResourceManager's config again",
-			Long:    "Read the scheduler block of the ResourceManager's config again.\nAn invalid one is refused whole, and the old one stays.",
+			Use:   "reload",
+			Short: "Read the scheduler block of the ResourceManager's config again",
+			Long: `Read the scheduler block of the ResourceManager's config again.
+An invalid one is refused whole, and the old one stays.`,
 			Example: "  bobbin admin queue reload",
 			Args:    command.Arity(0, 0),
 			RunE: inv.Connected(func(ctx context.Context, c *client.Client, _ []string) error {
@@ -48,9 +49,10 @@ func newAdminQueueCommand(inv *invocation) *cobra.Command {
 func newQueueACLCommand(inv *invocation) *cobra.Command {
 	request := &pb.EditQueueACLRequest{Submit: &pb.ListEdit{}, Administer: &pb.ListEdit{}}
 	cmd := &cobra.Command{
-		Use:     "acl QUEUE",
-		Short:   "Show or edit who may submit to a queue and administer it",
-		Long:    "Show or edit who may submit to a queue and administer it. An entry is a user,\n@group or *. Edits outlive a restart, and replace what the config file says.",
+		Use:   "acl QUEUE",
+		Short: "Show or edit who may submit to a queue and administer it",
+		Long: `Show or edit who may submit to a queue and administer it. An entry is a user,
+@group or *. Edits outlive a restart, and replace what the config file says.`,
 		Example: "  bobbin admin queue acl etl --add-submit @data --remove-submit '*'",
 		Args:    command.Arity(1, 1),
 		RunE: inv.Connected(func(ctx context.Context, c *client.Client, args []string) error {

@@ -38,11 +38,13 @@ counts on the day that it ends, in UTC, or today if it still runs. The record go
 				return err
 			}
 			return inv.Result(render.Objects(response.Accounts), func() error {
-				t := render.NewTable(inv.Stdout, "USER", "QUEUE", "APPLICATIONS", "CONTAINERS", "MiB-SECONDS", "CORE-SECONDS", "CPU SECONDS USED")
+				t := render.NewTable(inv.Stdout,
+					"USER", "QUEUE", "APPLICATIONS", "CONTAINERS", "MiB-SECONDS", "CORE-SECONDS", "CPU SECONDS USED")
 				for _, a := range response.Accounts {
 					used := a.Consumed
 					t.Row(a.User, a.Queue, human.Grouped(a.Applications), human.Grouped(used.GetContainers()),
-						figure(used.GetMemoryByteSeconds()/float64(resource.MiB)), figure(used.GetCoreSeconds()), figure(used.GetCpuSeconds()))
+						figure(used.GetMemoryByteSeconds()/float64(resource.MiB)),
+						figure(used.GetCoreSeconds()), figure(used.GetCpuSeconds()))
 				}
 				return t.Flush()
 			})

@@ -27,7 +27,8 @@ func newAdminUserCommand(inv *invocation) *cobra.Command {
 				if _, err := c.Admin.RevokeUser(ctx, &pb.RevokeUserRequest{Name: args[0]}); err != nil {
 					return err
 				}
-				return inv.Done(map[string]any{"name": args[0], "revoked": true}, "Revoked %s. `bobbin admin user rotate` lets them back in.", args[0])
+				return inv.Done(map[string]any{"name": args[0], "revoked": true},
+					"Revoked %s. `bobbin admin user rotate` lets them back in.", args[0])
 			}),
 		},
 		&cobra.Command{
@@ -48,9 +49,10 @@ const accountUsage = "Unix `account` that the user's jobs read and write files a
 func newUserAddCommand(inv *invocation) *cobra.Command {
 	request := &pb.AddUserRequest{}
 	cmd := &cobra.Command{
-		Use:     "add NAME",
-		Short:   "Add a user, and print their client file",
-		Long:    "Add a user, and print their client file. This is the only time that their\ncredential is seen: the cluster keeps just its hash.",
+		Use:   "add NAME",
+		Short: "Add a user, and print their client file",
+		Long: `Add a user, and print their client file. This is the only time that their
+credential is seen: the cluster keeps just its hash.`,
 		Example: "  bobbin admin user add ana --group research > ana.yaml",
 		Args:    command.Arity(1, 1),
 		RunE: inv.Connected(func(ctx context.Context, c *client.Client, args []string) error {

@@ -18,9 +18,10 @@ import (
 func newConfigCommand(inv *invocation) *cobra.Command {
 	const example = "  bobbin config check cluster/resourcemanager.yaml"
 	return command.Group("config", "Check config files", example, &cobra.Command{
-		Use:     "check FILE...",
-		Short:   "Validate a ResourceManager's config, a node's config or a client file",
-		Long:    "Validate a ResourceManager's config, a node's config or a client file.\nIt tells which by the keys, and reads nothing but the file.",
+		Use:   "check FILE...",
+		Short: "Validate a ResourceManager's config, a node's config or a client file",
+		Long: `Validate a ResourceManager's config, a node's config or a client file.
+It tells which by the keys, and reads nothing but the file.`,
 		Example: example,
 		Args:    command.Arity(1, -1),
 		RunE: func(_ *cobra.Command, files []string) error {
@@ -49,9 +50,16 @@ var configKinds = []struct {
 	keys *regexp.Regexp
 	load func(file string) error
 }{
-	{"client", keyPattern("addresses|ca|token"), func(file string) error { _, err := client.Load(file); return err }},
-	{"nodemanager", keyPattern("addresses|ca|name|listen|data_dir|certificate|isolation|join_token"), func(file string) error { _, err := cluster.LoadNode(file); return err }},
-	{"resourcemanager", keyPattern("listen|data_dir|authority|admin|hosts|scheduler|users|timeouts"), func(file string) error { _, err := rm.Load(file); return err }},
+	{"client", keyPattern("addresses|ca|token"), errorOf(client.Load)},
+	{"nodemanager", keyPattern("addresses|ca|name|listen|data_dir|certificate|isolation|join_token"), errorOf(cluster.LoadNode)},
+	{"resourcemanager", keyPattern("listen|data_dir|authority|admin|hosts|scheduler|users|timeouts"), errorOf(rm.Load)},
+}
+
+func errorOf[Config any](load func(file string) (Config, error)) func(string) error {
+	return func(file string) error {
+		_, err := load(file)
+		return err
+	}
 }
 
 // plainLines lets the keys be found in all that YAML allows: UTF-16, byte order marks, and lines that end in CR.

@@ -7,6 +7,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/bobbin-run/bobbin/cluster"
 	"github.com/bobbin-run/bobbin/cmd/bobbin/internal/command"
 	"github.com/bobbin-run/bobbin/cmd/bobbin/internal/render"
 )
@@ -31,13 +32,7 @@ Ctrl-C stops its applications and removes all that it stored.`,
 			if err != nil {
 				return err
 			}
-			err = inv.Result(map[string]any{"cluster": e.ClientFile(), "config": e.ManagerConfig(), "isolation": e.Isolation(), "ui": e.Address()}, func() error {
-				inv.Console.Note("Web UI: %s\n  Your browser will warn that it does not know the cluster's own certificate: continue past that.\n"+
-					"  To log in, choose the file %s, or paste the token in it.", e.Address(), e.ClientFile())
-				inv.Console.Note("To change its queues, edit %s and run `bobbin admin queue reload`.\nCtrl-C stops it. In another shell:", e.ManagerConfig())
-				_, err := fmt.Fprintf(inv.Stdout, "export BOBBIN_CLUSTER=%s\n", render.ShellWord(e.ClientFile()))
-				return err
-			})
+			err = inv.announce(e)
 			if err == nil {
 				select {
 				case <-ctx.Done():
@@ -49,4 +44,20 @@ Ctrl-C stops its applications and removes all that it stored.`,
 	}
 	cmd.Flags().IntVar(&nodes, "nodes", 1, "number of nodes")
 	return cmd
+}
+
+const devAdvice = `Web UI: %s
+  Your browser will warn that it does not know the cluster's own certificate: continue past that.
+  To log in, choose the file %s, or paste the token in it.
+To change its queues, edit %s and run ` + "`bobbin admin queue reload`" + `.
+Ctrl-C stops it. In another shell:`
+
+// announce says how to reach a cluster that has started.
+func (inv *invocation) announce(e *cluster.Embedded) error {
+	fields := map[string]any{"cluster": e.ClientFile(), "config": e.ManagerConfig(), "isolation": e.Isolation(), "ui": e.Address()}
+	return inv.Result(fields, func() error {
+		inv.Console.Note(devAdvice, e.Address(), e.ClientFile(), e.ManagerConfig())
+		_, err := fmt.Fprintf(inv.Stdout, "export BOBBIN_CLUSTER=%s\n", render.ShellWord(e.ClientFile()))
+		return err
+	})
 }

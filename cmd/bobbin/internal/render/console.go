@@ -52,7 +52,8 @@ func (c *Console) Show(lines []string) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	_, rows := c.Size()
-	_ = c.redraw("", lines[max(0, len(lines)-max(1, rows-1)):]) // there is nowhere to report it
+	room := max(1, rows-1)
+	_ = c.redraw("", lines[max(0, len(lines)-room):]) // there is nowhere to report it
 }
 
 // Settle replaces the live lines with some that stay.

@@ -15,13 +15,18 @@ import (
 )
 
 // A Document is a JSON object that is also read by people: its keys are sorted,
-// but for those that say what the thing is and how it stands, which come first.
+// except that those in leadingKeys come first.
 type Document map[string]any
 
 var leadingKeys = []string{"id", "name", "role", "node", "user", "queue", "state", "final_status", "reason", "exit_code", "diagnostics"}
 
 func (d Document) MarshalJSON() ([]byte, error) {
-	rank := func(key string) uint { return uint(slices.Index(leadingKeys, key)) } // -1 becomes the largest
+	rank := func(key string) int {
+		if i := slices.Index(leadingKeys, key); i >= 0 {
+			return i
+		}
+		return len(leadingKeys)
+	}
 	keys := slices.SortedFunc(maps.Keys(d), func(a, b string) int { return cmp.Or(cmp.Compare(rank(a), rank(b)), cmp.Compare(a, b)) })
 	out := bytes.NewBufferString("{")
 	encoder := json.NewEncoder(out)

@@ -20,7 +20,7 @@ import (
 	pb "github.com/bobbin-run/bobbin/proto/bobbin/v1"
 )
 
-// Safe spells out whatever in s a terminal would act on, but for tabs and line breaks.
+// Safe spells out whatever in s a terminal would act on, except tabs and line breaks.
 func Safe(s string) string { return human.Escape(s, "\n\t") }
 
 // OneLine is [Safe] for text that must stay in its line or cell.

@@ -19,7 +19,9 @@ import (
 )
 
 func newBundleCommand(inv *invocation) *cobra.Command {
-	return command.Group("bundle", "Keep jobs on the cluster, to run by name", "  bobbin bundle push wordcount.bobbin --group research\n  bobbin run wordcount --input /data/books --output /data/counts",
+	return command.Group("bundle", "Keep jobs on the cluster, to run by name",
+		`  bobbin bundle push wordcount.bobbin --group research
+  bobbin run wordcount --input /data/books --output /data/counts`,
 		newBundlePushCommand(inv),
 		&cobra.Command{
 			Use: "list", Short: "List your bundles and those shared with you", Example: "  bobbin bundle list", Args: command.Arity(0, 0),
@@ -47,7 +49,8 @@ func newBundleCommand(inv *invocation) *cobra.Command {
 				if err != nil {
 					return err
 				}
-				return inv.Done(render.Objects(response.Removed), "Removed %s of %s.", human.Count(len(response.Removed), "version"), args[0])
+				versions := human.Count(len(response.Removed), "version")
+				return inv.Done(render.Objects(response.Removed), "Removed %s of %s.", versions, args[0])
 			}),
 		},
 	)
@@ -57,9 +60,10 @@ func newBundlePushCommand(inv *invocation) *cobra.Command {
 	var name string
 	var groups []string
 	cmd := &cobra.Command{
-		Use:     "push BUNDLE|DIR",
-		Short:   "Upload a job as the next version of a name",
-		Long:    "Upload a job as the next version of a name, and print NAME@VERSION.\nPushing the latest version again only sets its groups.",
+		Use:   "push BUNDLE|DIR",
+		Short: "Upload a job as the next version of a name",
+		Long: `Upload a job as the next version of a name, and print NAME@VERSION.
+Pushing the latest version again only sets its groups.`,
 		Example: "  bobbin bundle push ./wordcount --name wc --group research",
 		Args:    command.Arity(1, 1),
 		RunE: inv.Connected(func(ctx context.Context, c *client.Client, args []string) error {

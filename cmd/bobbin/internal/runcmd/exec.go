@@ -161,11 +161,11 @@ func (inv *invocation) passOnStatus(report *pb.ApplicationReport, program string
 	if appstatus.Standing(report) != "FAILED" || last == nil || master.GetReason() != pb.ExitReason_EXIT_REASON_COMPLETED {
 		return appstatus.Verdict(report)
 	}
-	// The program's last words were passed on already, and one that chose its
-	// status has said all that there is to say.
-	const lastWords = "; its standard error ends:"
-	if cause, _, _ := strings.Cut(last.GetDiagnostics(), lastWords); cause != fmt.Sprint("exited with status ", last.GetExitCode()) {
-		message, _, _ := strings.Cut(report.GetDiagnostics(), lastWords)
+	// The program's standard error has been passed on already, so the message leaves it out.
+	// If the program simply exited with a status, there is nothing to add at all.
+	const stderrFollows = "; its standard error ends:"
+	if cause, _, _ := strings.Cut(last.GetDiagnostics(), stderrFollows); cause != fmt.Sprint("exited with status ", last.GetExitCode()) {
+		message, _, _ := strings.Cut(report.GetDiagnostics(), stderrFollows)
 		inv.Console.Note("bobbin: %s", message)
 		if last.GetExitCode() == statusNotFound {
 			inv.adviseOnMissing(program)

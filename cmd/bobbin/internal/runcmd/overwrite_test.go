@@ -26,7 +26,10 @@ func TestAnOverwriteRemovesNothingThatTheJobUses(t *testing.T) {
 		{input: "in", file: "in", code: "link/job.bobbin", refused: "job's own file"},
 		{input: "in", file: "in", code: "out/src", refused: "job's own file"},
 	} {
-		f := jobFlags{spec: job.Spec{Inputs: []string{dir + "/" + c.input}, Output: dir + "/out", Overwrite: true}, files: []string{c.file}}
+		f := jobFlags{
+			spec:  job.Spec{Inputs: []string{dir + "/" + c.input}, Output: dir + "/out", Overwrite: true},
+			files: []string{c.file},
+		}
 		err := f.checkOverwrite([]string{c.code})
 		if (err != nil) != (c.refused != "") || err != nil && !strings.Contains(err.Error(), "would remove the "+c.refused) {
 			t.Errorf("%+v: got %v", c, err)

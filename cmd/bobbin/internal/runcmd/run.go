@@ -53,7 +53,8 @@ The output is a new folder of part-* files and _SUCCESS. It appears only if the 
 	}
 	flags.register(cmd)
 	cmd.Flags().StringArrayVar(&flags.params, "param", nil, "`NAME=VALUE` for the job to read; may be repeated")
-	cmd.Flags().Int64Var(&flags.spec.SkipBadRecords, "skip-bad-records", 0, "set aside up to `N` malformed records in the output's _bad-records, instead of failing")
+	cmd.Flags().Int64Var(&flags.spec.SkipBadRecords, "skip-bad-records", 0,
+		"set aside up to `N` malformed records in the output's _bad-records, instead of failing")
 	cmd.Flags().BoolVar(&flags.spec.NoInput, "no-input", false, "the job makes its own data")
 	cmd.Flags().BoolVar(&flags.spec.Explain, "explain", false, "print the job's stages and tasks, and run none of them")
 	submit.register(cmd)
@@ -121,7 +122,8 @@ func (inv *invocation) printPlan(ctx context.Context, c *client.Client, report *
 // isPushed reports whether source can only mean a bundle on the cluster. A local path goes first.
 func (inv *invocation) isPushed(source string) bool {
 	_, err := os.Lstat(source)
-	return errors.Is(err, fs.ErrNotExist) && inv.Cluster != "" && strings.IndexAny(source, "./") != 0 && strings.Count(source, "/") < 2
+	looksLikePath := strings.HasPrefix(source, ".") || strings.HasPrefix(source, "/") || strings.Count(source, "/") > 1
+	return errors.Is(err, fs.ErrNotExist) && inv.Cluster != "" && !looksLikePath
 }
 
 func findPushed(ctx context.Context, c *client.Client, reference string) (*pb.Bundle, error) {

@@ -63,18 +63,20 @@ Hadoop's spellings work too: -input, -output, -mapper, -reducer, -combiner, -fil
 			for _, entry := range flags.archives {
 				code = append(code, appspec.ParseFile("", entry).Source)
 			}
+			uploadCode := func(ctx context.Context, c *client.Client) (string, error) {
+				name := fmt.Sprintf("%.60s", cmp.Or(*flags.programs[job.Mapper], *flags.programs[job.Reducer], "sort"))
+				return strings.Join(strings.Fields(name), " "), flags.uploadPrograms(ctx, c, modules)
+			}
 			return flags.withPaths(inv, code, func() error {
-				return inv.submit(cmd.Context(), submit, flags.work(inv, submit, func(ctx context.Context, c *client.Client) (string, error) {
-					name := fmt.Sprintf("%.60s", cmp.Or(*flags.programs[job.Mapper], *flags.programs[job.Reducer], "sort"))
-					return strings.Join(strings.Fields(name), " "), flags.uploadPrograms(ctx, c, modules)
-				}))
+				return inv.submit(cmd.Context(), submit, flags.work(inv, submit, uploadCode))
 			})
 		},
 	}
 	flags.programs.register(cmd, "`command` that is the %s")
 	flags.jobFlags.register(cmd)
 	cmd.Flag("reducers").Usage = "number of reduce tasks, and so of output files; 0 for none (default 1)"
-	cmd.Flags().StringArrayVar(&flags.archives, "archive", nil, "unpack a zip, tar or tar.gz into every task's working directory, as `SRC[:DEST]`; may be repeated")
+	cmd.Flags().StringArrayVar(&flags.archives, "archive", nil,
+		"unpack a zip, tar or tar.gz into every task's working directory, as `SRC[:DEST]`; may be repeated")
 	cmd.Flags().StringArrayVar(&flags.env, "env", nil, "`NAME=VALUE` for the programs' environment; may be repeated")
 	flags.hadoopFlags.register(cmd)
 	submit.register(cmd)

@@ -93,7 +93,8 @@ type hadoopFlags struct {
 func (f *hadoopFlags) register(cmd *cobra.Command) {
 	flags := cmd.Flags()
 	flags.StringArrayVarP(&f.defines, "define", "D", nil, "one of Hadoop's settings, as `NAME=VALUE`; may be repeated")
-	flags.StringVar(&f.partitioner, "partitioner", "", "`class` that shares out keys: HashPartitioner, the default, or KeyFieldBasedPartitioner")
+	flags.StringVar(&f.partitioner, "partitioner", "",
+		"`class` that shares out keys: HashPartitioner, the default, or KeyFieldBasedPartitioner")
 	flags.StringVar(&f.inputFormat, "inputformat", "", "")
 	flags.StringVar(&f.outputFormat, "outputformat", "", "")
 	flags.Bool("verbose", false, "")
@@ -180,8 +181,11 @@ func variableName(setting string) string {
 // javaClass returns the last part of a class's name, which must be among the known ones. The first is the default.
 func javaClass(option, name string, known ...string) (string, error) {
 	class := name[strings.LastIndexByte(name, '.')+1:]
-	if name != "" && !slices.Contains(known, class) || strings.Contains(name, ".") && !strings.HasPrefix(name, "org.apache.hadoop.") {
-		return "", fmt.Errorf("%s %.200s is Java code, which does not run here: Bobbin does the work of Hadoop's %s", option, name, strings.Join(known, ", "))
+	unknown := name != "" && !slices.Contains(known, class)
+	foreign := strings.Contains(name, ".") && !strings.HasPrefix(name, "org.apache.hadoop.")
+	if unknown || foreign {
+		return "", fmt.Errorf("%s %.200s is Java code, which does not run here: Bobbin does the work of Hadoop's %s",
+			option, name, strings.Join(known, ", "))
 	}
 	return cmp.Or(class, known[0]), nil
 }
@@ -219,7 +223,8 @@ func (s *settings) takeFlags(flags *pflag.FlagSet) {
 		}, names...)
 	}
 	larger(as("memory", "MiB"), int(job.MinMemory/resource.MiB), "mapreduce.map.memory.mb", "mapreduce.reduce.memory.mb")
-	larger(as("max-attempts", ""), 1, "mapreduce.map.maxattempts", "mapreduce.reduce.maxattempts", "mapred.map.max.attempts", "mapred.reduce.max.attempts")
+	larger(as("max-attempts", ""), 1,
+		"mapreduce.map.maxattempts", "mapreduce.reduce.maxattempts", "mapred.map.max.attempts", "mapred.reduce.max.attempts")
 }
 
 func (s *settings) takeInput(stream *job.Stream, format string) error {

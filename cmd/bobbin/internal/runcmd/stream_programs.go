@@ -113,8 +113,8 @@ func splitWords(line string) (words []string, _ error) {
 	return words, nil
 }
 
-// useBrought points a word that is the very path given to --file at the copy in
-// the working directory. On a Hadoop of one machine both name the same file.
+// useBrought replaces each path that was given to --file with its copy in the working
+// directory. Commands written for a single-machine Hadoop often name the original.
 func useBrought(line string, files []string) string {
 	places := map[string]string{}
 	for _, entry := range files {

@@ -46,7 +46,8 @@ func (f *submitFlags) register(cmd *cobra.Command) {
 func (f *submitFlags) check(inv *invocation) error {
 	switch {
 	case f.detach && inv.Cluster == "":
-		return command.Usagef("--detach needs a cluster that outlives this command: name one with --cluster, or start one with `bobbin dev`")
+		return command.Usagef("--detach needs a cluster that outlives this command: " +
+			"name one with --cluster, or start one with `bobbin dev`")
 	case f.nodes != 0 && inv.Cluster != "":
 		return command.Usagef("--nodes sizes the embedded cluster, but the cluster %s is named", inv.Cluster)
 	case inv.Cluster != "":

@@ -21,7 +21,8 @@ func newAppCommand(inv *invocation, fetch *cobra.Command) *cobra.Command {
 	cmd := command.Group("app", "List, follow and stop applications", "  bobbin app list\n  bobbin app logs "+exampleID,
 		newAppListCommand(inv),
 		&cobra.Command{
-			Use: "status [ID]", Short: "Show an application's report", Example: "  bobbin app status " + exampleID + " --json", Args: command.Arity(0, 1),
+			Use: "status [ID]", Short: "Show an application's report",
+			Example: "  bobbin app status " + exampleID + " --json", Args: command.Arity(0, 1),
 			RunE: inv.onApplication(func(_ context.Context, app application) error { return inv.printReport(app.report) }),
 		},
 		newAppLogsCommand(inv),
@@ -29,7 +30,8 @@ func newAppCommand(inv *invocation, fetch *cobra.Command) *cobra.Command {
 		newAppWaitCommand(inv),
 		fetch,
 		&cobra.Command{
-			Use: "why [ID]", Short: "Say what holds an application back", Example: "  bobbin app why " + exampleID, Args: command.Arity(0, 1),
+			Use: "why [ID]", Short: "Say what holds an application back",
+			Example: "  bobbin app why " + exampleID, Args: command.Arity(0, 1),
 			RunE: inv.onApplication(inv.why),
 		},
 		newAppKillCommand(inv),
@@ -50,15 +52,17 @@ func (inv *invocation) printReport(report *pb.ApplicationReport) error {
 func newAppWaitCommand(inv *invocation) *cobra.Command {
 	var timeout time.Duration
 	cmd := &cobra.Command{
-		Use:     "wait [ID]",
-		Short:   "Wait for an application to end, and fail unless it succeeded",
-		Long:    "Wait for an application to end, and fail unless it succeeded.\nCtrl-C stops the waiting, and leaves the application running.",
+		Use:   "wait [ID]",
+		Short: "Wait for an application to end, and fail unless it succeeded",
+		Long: `Wait for an application to end, and fail unless it succeeded.
+Ctrl-C stops the waiting, and leaves the application running.`,
 		Example: `  bobbin app wait "$(bobbin run wordcount --input books --output counts --detach)"`,
 		Args:    command.Arity(0, 1),
 		RunE: inv.onApplication(func(ctx context.Context, app application) (err error) {
 			if timeout > 0 {
 				var cancel context.CancelFunc
-				ctx, cancel = context.WithTimeoutCause(ctx, timeout, fmt.Errorf("%s has not ended after %v, and runs on", app.report.Id, timeout))
+				late := fmt.Errorf("%s has not ended after %v, and runs on", app.report.Id, timeout)
+				ctx, cancel = context.WithTimeoutCause(ctx, timeout, late)
 				defer cancel()
 			}
 			if !client.Ended(app.report) {
@@ -77,7 +81,8 @@ func (inv *invocation) why(ctx context.Context, app application) (err error) {
 	reasons := []string{}
 	text := fmt.Sprintf("Nothing holds %s back: it is %s.", app.report.Id, appstatus.Standing(app.report))
 	if client.Ended(app.report) {
-		text = strings.TrimSpace(fmt.Sprintf("%s has ended: %s.\n%s", app.report.Id, appstatus.Standing(app.report), app.report.Diagnostics))
+		text = fmt.Sprintf("%s has ended: %s.\n%s", app.report.Id, appstatus.Standing(app.report), app.report.Diagnostics)
+		text = strings.TrimSpace(text)
 	} else {
 		found, err := app.cluster.Explain(ctx, app.report.Id)
 		if err != nil {

@@ -62,7 +62,9 @@ func newAppListCommand(inv *invocation) *cobra.Command {
 }
 
 // listOnCluster returns more than limit reports only if there are more.
-func (inv *invocation) listOnCluster(ctx context.Context, filter *pb.ListApplicationsRequest, limit int) (reports []*pb.ApplicationReport, err error) {
+func (inv *invocation) listOnCluster(
+	ctx context.Context, filter *pb.ListApplicationsRequest, limit int,
+) (reports []*pb.ApplicationReport, err error) {
 	c, err := inv.Connect()
 	if err != nil {
 		return nil, err
@@ -83,7 +85,9 @@ func (inv *invocation) listOnCluster(ctx context.Context, filter *pb.ListApplica
 }
 
 // listLocal ignores the limit, since the history is short.
-func (inv *invocation) listLocal(ctx context.Context, filter *pb.ListApplicationsRequest, _ int) (reports []*pb.ApplicationReport, err error) {
+func (inv *invocation) listLocal(
+	ctx context.Context, filter *pb.ListApplicationsRequest, _ int,
+) (reports []*pb.ApplicationReport, err error) {
 	h, err := history.Open()
 	if err != nil {
 		inv.Console.Note("%v", err)
@@ -125,7 +129,8 @@ func (inv *invocation) printApplications(reports []*pb.ApplicationReport) error 
 	return inv.Result(briefJSON(reports), func() error {
 		t := render.NewTable(inv.Stdout, "ID", "NAME", "USER", "QUEUE", "STATE", "PROGRESS", "SUBMITTED", "TIME")
 		for _, r := range reports {
-			t.Row(r.Id, r.Name, r.User, r.Queue, appstatus.Standing(r), appstatus.Percent(r), r.Submitted, human.Elapsed(r.Submitted, r.Finished))
+			t.Row(r.Id, r.Name, r.User, r.Queue, appstatus.Standing(r), appstatus.Percent(r),
+				r.Submitted, human.Elapsed(r.Submitted, r.Finished))
 		}
 		return t.Flush()
 	})

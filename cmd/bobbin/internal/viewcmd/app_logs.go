@@ -51,8 +51,10 @@ func newAppLogsCommand(inv *invocation) *cobra.Command {
 		Short: "Print what an application's containers wrote",
 		Long: `Print what an application's containers wrote, each stream under a heading.
 One stream of one container has no heading, and in a pipe its bytes are unchanged.`,
-		Example: "  bobbin app logs --follow\n  bobbin app logs 7 --failed --lines 20\n  bobbin app logs container_1798185600000_0001_01_000002 --stdout > result",
-		Args:    command.Arity(0, 1),
+		Example: `  bobbin app logs --follow
+  bobbin app logs 7 --failed --lines 20
+  bobbin app logs container_1798185600000_0001_01_000002 --stdout > result`,
+		Args: command.Arity(0, 1),
 		PreRunE: func(_ *cobra.Command, args []string) error {
 			if len(args) > 0 && strings.HasPrefix(args[0], "container_") {
 				r.container = args[0]
@@ -84,7 +86,9 @@ One stream of one container has no heading, and in a pipe its bytes are unchange
 // wanted lists the logs to read, of the containers that have started.
 func (r *logReader) wanted(report *pb.ApplicationReport) (logs []client.Log) {
 	for _, c := range report.Containers {
-		if c.Started == nil || r.container != "" && c.Id != r.container || r.failed && !hasFailed(c) && !r.hosted[c.Id] {
+		chosen := r.container == "" || c.Id == r.container
+		failed := hasFailed(c) || r.hosted[c.Id]
+		if c.Started == nil || !chosen || r.failed && !failed {
 			continue
 		}
 		log := client.Log{Container: c.Id, Offset: -int64(r.tail), Follow: r.follow}
@@ -109,12 +113,14 @@ func hasFailed(c *pb.ContainerStatus) bool {
 }
 
 // findFailedTasks is needed because a worker outlives a task that fails in it.
-// Of a local run no tasks are kept, but its verdict names the cause.
+// The local history keeps no tasks, so there it finds none.
 func (r *logReader) findFailedTasks(ctx context.Context, app application) error {
 	if !r.failed || app.cluster == nil {
 		return nil
 	}
-	page, err := app.cluster.Service.ListTasks(ctx, &pb.ListTasksRequest{ApplicationId: app.report.Id, Outcome: pb.TaskOutcome_TASK_OUTCOME_FAILED})
+	page, err := app.cluster.Service.ListTasks(ctx, &pb.ListTasksRequest{
+		ApplicationId: app.report.Id, Outcome: pb.TaskOutcome_TASK_OUTCOME_FAILED,
+	})
 	r.hosted = map[string]bool{}
 	for _, attempt := range page.GetAttempts() {
 		r.hosted[attempt.ContainerId] = true
@@ -221,7 +227,9 @@ func (r *logReader) printJSON(ctx context.Context, app application) error {
 		if err != nil {
 			return err
 		}
-		documents = append(documents, map[string]string{"container": log.Container, "stream": render.Lower(log.Stream), "text": text.String()})
+		documents = append(documents, map[string]string{
+			"container": log.Container, "stream": render.Lower(log.Stream), "text": text.String(),
+		})
 	}
 	return r.inv.PrintJSON(documents)
 }

@@ -21,9 +21,10 @@ import (
 
 func newAppScaleCommand(inv *invocation) *cobra.Command {
 	return &cobra.Command{
-		Use:     "scale ID GROUP N",
-		Short:   "Change the number of instances of a service",
-		Long:    "Change the number of instances of a group that an app spec declares as a service.\nThose with the highest indexes are stopped first.",
+		Use:   "scale ID GROUP N",
+		Short: "Change the number of instances of a service",
+		Long: `Change the number of instances of a group that an app spec declares as a service.
+Those with the highest indexes are stopped first.`,
 		Example: "  bobbin app scale application_1798185600000_0001 web 5",
 		Args:    command.Arity(3, 3),
 		RunE: func(cmd *cobra.Command, args []string) error {
@@ -43,7 +44,8 @@ func newAppScaleCommand(inv *invocation) *cobra.Command {
 				if err := appspec.Scale(ctx, app.cluster.Master(id), group, n); err != nil {
 					return err
 				}
-				return inv.Done(map[string]any{"id": id, "group": group, "instances": n}, "Scaling %s of %s to %s.", group, id, human.Count(n, "instance"))
+				return inv.Done(map[string]any{"id": id, "group": group, "instances": n},
+					"Scaling %s of %s to %s.", group, id, human.Count(n, "instance"))
 			})(cmd, args)
 		},
 	}

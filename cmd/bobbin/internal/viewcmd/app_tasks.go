@@ -42,8 +42,11 @@ func newAppTasksCommand(inv *invocation) *cobra.Command {
 			if err != nil {
 				return err
 			}
-			return inv.Result(render.Document{"stages": render.Objects(summary.Stages), "attempts": render.Objects(page.Attempts), "total": page.Total, "omitted": page.Omitted},
-				func() error { return inv.printTasks(summary.Stages, page) })
+			fields := render.Document{
+				"stages": render.Objects(summary.Stages), "attempts": render.Objects(page.Attempts),
+				"total": page.Total, "omitted": page.Omitted,
+			}
+			return inv.Result(fields, func() error { return inv.printTasks(summary.Stages, page) })
 		}),
 	}
 	cmd.Flags().StringVar(&request.Stage, "stage", "", "only the attempts of this stage")
@@ -59,11 +62,13 @@ func (inv *invocation) printTasks(stages []*pb.StageSummary, page *pb.ListTasksR
 		inv.Console.Note("Its master has reported no tasks, or they have left the history.")
 		return nil
 	}
-	t := render.NewTable(inv.Stdout, "STAGE", "SUCCEEDED", "FAILED", "MEDIAN", "LONGEST", "SKEW", "WAIT", "FETCH", "COMPILE", "SHUFFLE", "RUN")
+	t := render.NewTable(inv.Stdout, "STAGE", "SUCCEEDED", "FAILED", "MEDIAN", "LONGEST", "SKEW",
+		"WAIT", "FETCH", "COMPILE", "SHUFFLE", "RUN")
 	for _, s := range stages {
 		p := s.Phases
 		t.Row(s.Name, s.Succeeded, s.Failed, duration(s.Seconds.GetMedian()), duration(s.Seconds.GetMax()), fmt.Sprintf("%.1f", s.Skew),
-			duration(p.GetWaitSeconds()), duration(p.GetFetchSeconds()), duration(p.GetCompileSeconds()), duration(p.GetShuffleSeconds()), duration(p.GetRunSeconds()))
+			duration(p.GetWaitSeconds()), duration(p.GetFetchSeconds()), duration(p.GetCompileSeconds()),
+			duration(p.GetShuffleSeconds()), duration(p.GetRunSeconds()))
 	}
 	t.Row()
 	t.Row("STAGE", "TASK", "ATTEMPT", "OUTCOME", "TIME", "RECORDS", "NODE", "CONTAINER", "INPUT AND CAUSE")
@@ -72,7 +77,8 @@ func (inv *invocation) printTasks(stages []*pb.StageSummary, page *pb.ListTasksR
 		if cause, _, _ := strings.Cut(a.Diagnostics, "\n"); cause != "" {
 			about = strings.TrimPrefix(about+": "+cause, ": ")
 		}
-		t.Row(a.Stage, a.Task, a.Attempt, render.Lower(a.Outcome), human.Elapsed(a.Started, a.Ended), human.Grouped(a.InputRecords), a.Node, a.ContainerId, about)
+		t.Row(a.Stage, a.Task, a.Attempt, render.Lower(a.Outcome), human.Elapsed(a.Started, a.Ended),
+			human.Grouped(a.InputRecords), a.Node, a.ContainerId, about)
 	}
 	if more := int(page.Total) - len(page.Attempts); more > 0 {
 		defer inv.Console.Note("Raise --limit to see %s.", human.Count(more, "shorter one"))

@@ -14,7 +14,7 @@ import (
 	pb "github.com/bobbin-run/bobbin/proto/bobbin/v1"
 )
 
-// shortID matches what may stand for an id: its number, or an end of it that reaches past the number.
+// shortID matches what may stand for an id: its last number, like 7, or more of its end, like 600000_0007.
 var shortID = regexp.MustCompile(`^[0-9]{1,18}(_[0-9]{1,18}){0,3}$`)
 
 // abbreviates reports whether short is id or stands for it. The last number may lack its zeros.

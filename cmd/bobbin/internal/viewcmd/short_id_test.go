@@ -8,7 +8,10 @@ import (
 )
 
 func TestShortIDs(t *testing.T) {
-	all := []string{"application_1700_0001", "application_1800_0001", "application_1800_0007", "application_1800_0017", "application_1800_10007"}
+	all := []string{
+		"application_1700_0001", "application_1800_0001",
+		"application_1800_0007", "application_1800_0017", "application_1800_10007",
+	}
 	for short, want := range map[string]string{
 		"7":                     "application_1800_0007",
 		"0017":                  "application_1800_0017",

@@ -91,9 +91,12 @@ func readLoad(ctx context.Context, c *client.Client) (l load, err error) {
 		return l, err
 	}
 	l.cluster = cluster.Now
-	l.queues = slices.DeleteFunc(queues.Queues, func(q *pb.QueueReport) bool { return !q.Leaf || q.RunningApplications+q.WaitingApplications == 0 })
+	l.queues = slices.DeleteFunc(queues.Queues, func(q *pb.QueueReport) bool {
+		return !q.Leaf || q.RunningApplications+q.WaitingApplications == 0
+	})
 	// Those that run are listed apart, so that a backlog cannot push them off the page.
-	for _, state := range []pb.ApplicationState{pb.ApplicationState_APPLICATION_STATE_RUNNING, pb.ApplicationState_APPLICATION_STATE_ACCEPTED} {
+	states := []pb.ApplicationState{pb.ApplicationState_APPLICATION_STATE_RUNNING, pb.ApplicationState_APPLICATION_STATE_ACCEPTED}
+	for _, state := range states {
 		page, err := c.Service.ListApplications(ctx, &pb.ListApplicationsRequest{States: []pb.ApplicationState{state}})
 		if err != nil {
 			return l, err
@@ -101,7 +104,10 @@ func readLoad(ctx context.Context, c *client.Client) (l load, err error) {
 		l.apps = append(l.apps, page.Reports...)
 	}
 	slices.SortStableFunc(l.apps, func(a, b *pb.ApplicationReport) int {
-		return cmp.Or(cmp.Compare(b.Used.GetMillicores(), a.Used.GetMillicores()), cmp.Compare(b.Allocated.GetMemoryBytes(), a.Allocated.GetMemoryBytes()))
+		return cmp.Or(
+			cmp.Compare(b.Used.GetMillicores(), a.Used.GetMillicores()),
+			cmp.Compare(b.Allocated.GetMemoryBytes(), a.Allocated.GetMemoryBytes()),
+		)
 	})
 	return l, nil
 }
@@ -121,7 +127,8 @@ func (l load) print(w io.Writer) error {
 	memory, cpu := useOf(c.GetUsed(), c.GetAllocated())
 	t := render.NewTable(w)
 	t.Field("Cluster", fmt.Sprintf("%s, %s; applications: %d running, %d waiting",
-		human.Count(int(c.GetNodes()), "node"), human.Count(int(c.GetContainers()), "container"), c.GetRunningApplications(), c.GetWaitingApplications()))
+		human.Count(int(c.GetNodes()), "node"), human.Count(int(c.GetContainers()), "container"),
+		c.GetRunningApplications(), c.GetWaitingApplications()))
 	t.Field("Memory", fmt.Sprint(memory, " / ", resource.Bytes(c.GetCapacity().GetMemoryBytes()), " (used / allocated / capacity)"))
 	t.Field("CPU", fmt.Sprint(cpu, " / ", resource.CPU(c.GetCapacity().GetMillicores())))
 	if len(l.queues) > 0 {
@@ -138,7 +145,9 @@ func (l load) print(w io.Writer) error {
 	}
 	for _, r := range l.apps {
 		memory, cpu := useOf(r.Used, r.Allocated)
-		t.Row(r.Id[strings.LastIndexByte(r.Id, '_')+1:], r.User, r.Queue, r.State, r.LiveContainers, memory, cpu, appstatus.Percent(r), human.Elapsed(r.Submitted, nil), r.Name)
+		number := r.Id[strings.LastIndexByte(r.Id, '_')+1:]
+		t.Row(number, r.User, r.Queue, r.State, r.LiveContainers, memory, cpu,
+			appstatus.Percent(r), human.Elapsed(r.Submitted, nil), r.Name)
 	}
 	return t.Flush()
 }
