@@ -55,7 +55,8 @@ func TestResultsDoNotDependOnOrderOrMemory(t *testing.T) {
 		}
 	}
 	slices.Sort(lines)
-	const want = "d=0.4\nmax=-9\nmin=9\n=1\na:b=7\nbig=9223372036854775806\ns=b\ns=aa\nu=3\nh=4\t1\t3\t5\t3.0\t1.4142135623730951\ncase=4\n"
+	const want = "d=0.4\nmax=-9\nmin=9\n=1\na:b=7\nbig=9223372036854775806\n" +
+		"s=b\ns=aa\nu=3\nh=4\t1\t3\t5\t3.0\t1.4142135623730951\ncase=4\n"
 	rapid.Check(t, func(t *rapid.T) {
 		got, _, err := run(rapid.Permutation(lines).Draw(t, "lines"), rapid.IntRange(0, 3000).Draw(t, "memory"))
 		if got != want || err != nil {
