@@ -13,7 +13,8 @@ import (
 
 func TestCGuest(t *testing.T) {
 	dir := t.TempDir()
-	clang := exec.Command("clang", "--target=wasm32-wasi", "-Wall", "-Werror", "-o", filepath.Join(dir, wasm.ModuleFile), "testdata/libc.c")
+	module := filepath.Join(dir, wasm.ModuleFile)
+	clang := exec.Command("clang", "--target=wasm32-wasi", "-Wall", "-Werror", "-o", module, "testdata/libc.c")
 	if out, err := clang.CombinedOutput(); err != nil {
 		t.Fatalf("clang, lld and wasi-libc are needed: %v\n%s", err, out)
 	}

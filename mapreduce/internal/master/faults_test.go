@@ -66,7 +66,7 @@ func TestABlacklistThatStopsAllWorkIsDropped(t *testing.T) {
 	s.pass(30 * time.Second)
 	s.expect(slices.Equal(s.avoided, []string{"only"}), "a blacklist")
 	s.pass(s.wake.Sub(s.now))
-	s.expect(len(s.avoided) == 0 && s.now.Unix() == 60, "a pardon after a minute")
+	s.expect(len(s.avoided) == 0 && s.now.Unix() == 60, "an empty blacklist after a minute")
 }
 
 func TestAStragglerGetsOneCopyAndOneOfThemCommits(t *testing.T) {

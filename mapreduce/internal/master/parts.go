@@ -62,7 +62,7 @@ func (w *work) dropDamaged(staged stagedFiles) (dropped bool) {
 		var damage error
 		for i, result := range w.stages[number].results {
 			if _, err := result.parts(staged); err != nil {
-				w.tracker.Dethrone(number, i)
+				w.tracker.Revoke(number, i)
 				damage = err
 			}
 		}

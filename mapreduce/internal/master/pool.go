@@ -113,7 +113,7 @@ func (p *pool) ended(id string, cause tracker.Cause, message string) {
 	if w.doing != nil {
 		p.work.fail(w.doing, cause, message+p.work.whereabouts(w.doing))
 	} else if w.call == nil && cause != tracker.Interrupted {
-		p.work.tracker.Strike(w.node)
+		p.work.tracker.BlameNode(w.node)
 		p.startFailures++
 		if p.startFailures >= p.work.spec.MaxAttempts {
 			p.work.giveUp(fmt.Errorf("no worker could start, in %d tries: %s", p.startFailures, message))

@@ -149,7 +149,7 @@ func (w *work) report(a *assignment, result *mapreducev1.Result) {
 	case failure == nil:
 		w.succeed(a, result)
 	case failure.Kind == mapreducev1.FailureKind_FAILURE_KIND_JOB:
-		w.fail(a, tracker.Doomed, failure.Message)
+		w.fail(a, tracker.Fatal, failure.Message)
 	case a.blamesMapOutput(failure):
 		w.fail(a, tracker.Interrupted, failure.Message)
 		w.loseOutput(a.sources[failure.MapOutput], failure)
@@ -215,7 +215,7 @@ func (w *work) rollBack(stage int) {
 func (w *work) loseOutput(source tracker.Attempt, failure *mapreducev1.Failure) {
 	lose := w.tracker.LoseOutput
 	if failure.Kind == mapreducev1.FailureKind_FAILURE_KIND_UNREACHABLE_NODE {
-		lose = w.tracker.Strand
+		lose = w.tracker.LoseUnreachable
 	}
 	if times, giveUp := lose(source); giveUp {
 		w.giveUp(w.explain(source, times, failure.Message))

@@ -23,16 +23,16 @@ func (t *Tracker) SetTime(now time.Time) { t.now = now }
 // have made no progress for too long, oldest first, for the caller to fail.
 func (t *Tracker) Review() (overdue []Attempt) {
 	maps.DeleteFunc(t.retries, func(_ *task, r retry) bool { return !r.until.After(t.now) })
-	var starved []uint64
+	var stalled []uint64
 	for _, r := range t.running {
 		if at := r.yieldAt(); !at.IsZero() && !at.After(t.now) {
-			starved = append(starved, r.ID)
+			stalled = append(stalled, r.ID)
 		} else if !r.advanced.Add(t.timeout).After(t.now) {
 			overdue = append(overdue, r.Attempt)
 		}
 	}
-	slices.Sort(starved)
-	for _, id := range starved {
+	slices.Sort(stalled)
+	for _, id := range stalled {
 		t.Fail(id, Interrupted)
 	}
 	t.reviewBlacklist()
@@ -61,7 +61,7 @@ func (t *Tracker) NextReview() (next time.Time) {
 			next = at
 		}
 	}
-	consider(t.pardon)
+	consider(t.blacklistEnds)
 	for _, r := range t.retries {
 		consider(r.until)
 	}

@@ -2,9 +2,9 @@ package tracker
 
 import "slices"
 
-// maxStranded is how often a task's output may be out of its readers' reach.
+// maxUnreachable is how often a task's output may be out of its readers' reach.
 // It ends a job whose nodes reach the master and not each other.
-const maxStranded = 10
+const maxUnreachable = 10
 
 // isKept reports whether an attempt's output counts, and lies on its node.
 func (t *Tracker) isKept(a Attempt) bool {
@@ -20,21 +20,21 @@ func (t *Tracker) LoseOutput(a Attempt) (failures int, giveUp bool) {
 		return 0, false
 	}
 	t.stages[a.Stage].requeue(a.Index)
-	t.starveReaders(a.Stage)
+	t.markInputLost(a.Stage)
 	return t.blame(a, Failed)
 }
 
-// Strand is LoseOutput for an output whose node does not answer, or no longer
+// LoseUnreachable is LoseOutput for an output whose node does not answer, or no longer
 // has it. The node is blamed, and all of its outputs go together.
-func (t *Tracker) Strand(a Attempt) (times int, giveUp bool) {
+func (t *Tracker) LoseUnreachable(a Attempt) (times int, giveUp bool) {
 	if !t.isKept(a) {
 		return 0, false
 	}
 	task := &t.stages[a.Stage].tasks[a.Index]
-	task.stranded++
-	t.Strike(a.Node)
+	task.unreachable++
+	t.BlameNode(a.Node)
 	t.LoseNode(a.Node)
-	return task.stranded, task.stranded >= maxStranded
+	return task.unreachable, task.unreachable >= maxUnreachable
 }
 
 // LoseNode takes back the wins of all outputs on a node, through no fault of theirs.
@@ -47,7 +47,7 @@ func (t *Tracker) LoseNode(node string) {
 			}
 		}
 		if s.done < before {
-			t.starveReaders(number)
+			t.markInputLost(number)
 		}
 	}
 }
@@ -61,8 +61,8 @@ func (s *stage) requeue(index int) {
 	}
 }
 
-// Dethrone takes back a task's win together with its durable outputs, and blames nobody.
-func (t *Tracker) Dethrone(stage, index int) {
+// Revoke takes back a task's win together with its durable outputs, and blames nobody.
+func (t *Tracker) Revoke(stage, index int) {
 	s := t.stages[stage]
 	s.requeue(index)
 	if s.tasks[index].delivered {
@@ -71,7 +71,7 @@ func (t *Tracker) Dethrone(stage, index int) {
 	}
 }
 
-func (t *Tracker) starveReaders(stage int) {
+func (t *Tracker) markInputLost(stage int) {
 	for _, r := range t.running {
 		if r.inputLost.IsZero() && t.reads(r.Stage, stage) {
 			r.inputLost = t.now
@@ -110,7 +110,7 @@ func (t *Tracker) Restore(a Attempt) bool {
 	if a.ID == 0 || uint(a.Stage) >= uint(len(t.stages)) || uint(a.Index) >= uint(len(t.stages[a.Stage].tasks)) {
 		return false
 	}
-	t.Dethrone(a.Stage, a.Index)
+	t.Revoke(a.Stage, a.Index)
 	s := t.stages[a.Stage]
 	for i, index := range slices.Backward(s.waiting) { // tasks won in about the order of the line
 		if index == a.Index {

@@ -7,11 +7,11 @@ import (
 )
 
 const (
-	// maxStrikes is how many failures put a node on the blacklist.
-	maxStrikes = 3
-	// pardonAfter is how long a job may run nothing before its blacklist is dropped.
+	// maxNodeFailures is how many failures put a node on the blacklist.
+	maxNodeFailures = 3
+	// blacklistPatience is how long a job may run nothing before its blacklist is dropped.
 	// The nodes on it may be the only ones that have its label, or room for a worker.
-	pardonAfter = time.Minute
+	blacklistPatience = time.Minute
 	// patience is how long a task that failed waits for a node that it has not failed on.
 	patience = 5 * time.Second
 )
@@ -19,13 +19,13 @@ const (
 // SetNodes says how many nodes the cluster has.
 func (t *Tracker) SetNodes(n int) { t.nodes = n }
 
-// Strike counts a failure against a node.
-func (t *Tracker) Strike(node string) { t.strikes[node]++ }
+// BlameNode counts a failure against a node.
+func (t *Tracker) BlameNode(node string) { t.nodeFailures[node]++ }
 
 // blacklist is empty if it would hold a third of the cluster: then the job is the likelier culprit.
 func (t *Tracker) blacklist() (nodes []string) {
-	for node, strikes := range t.strikes {
-		if strikes >= maxStrikes {
+	for node, failures := range t.nodeFailures {
+		if failures >= maxNodeFailures {
 			nodes = append(nodes, node)
 		}
 	}
@@ -38,11 +38,11 @@ func (t *Tracker) blacklist() (nodes []string) {
 func (t *Tracker) reviewBlacklist() {
 	switch {
 	case len(t.running) > 0 || t.blacklist() == nil:
-		t.pardon = time.Time{}
-	case t.pardon.IsZero():
-		t.pardon = t.now.Add(pardonAfter)
-	case !t.pardon.After(t.now):
-		clear(t.strikes)
+		t.blacklistEnds = time.Time{}
+	case t.blacklistEnds.IsZero():
+		t.blacklistEnds = t.now.Add(blacklistPatience)
+	case !t.blacklistEnds.After(t.now):
+		clear(t.nodeFailures)
 	}
 }
 

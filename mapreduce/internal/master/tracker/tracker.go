@@ -27,8 +27,8 @@ const (
 	// Exhausted is a timeout or a lack of memory. It is costly and likely to
 	// recur, so the second one ends the job.
 	Exhausted
-	// Doomed would recur, and ends the job at once.
-	Doomed
+	// Fatal would recur, and ends the job at once.
+	Fatal
 )
 
 const maxExhausted = 2
@@ -46,17 +46,17 @@ const (
 
 // A Tracker follows a graph of stages, each of which reads all that its parents wrote.
 type Tracker struct {
-	maxAttempts int
-	timeout     time.Duration
-	stages      []*stage
-	running     map[uint64]*running
-	lastID      uint64
-	now         time.Time
-	nodes       int
-	strikes     map[string]int // by node
-	pardon      time.Time      // when the strikes are forgotten, or zero
-	retries     map[*task]retry
-	distances   map[int]func(index int, node string) int // by stage
+	maxAttempts   int
+	timeout       time.Duration
+	stages        []*stage
+	running       map[uint64]*running
+	lastID        uint64
+	now           time.Time
+	nodes         int
+	nodeFailures  map[string]int // by node
+	blacklistEnds time.Time      // when nodeFailures is cleared, or zero
+	retries       map[*task]retry
+	distances     map[int]func(index int, node string) int // by stage
 }
 
 // Each task of a stage is in exactly one of three states: listed in waiting,
@@ -76,8 +76,8 @@ type stage struct {
 }
 
 type task struct {
-	winner                        Attempt
-	failures, exhausted, stranded int
+	winner                           Attempt
+	failures, exhausted, unreachable int
 	// delivered says that the durable outputs of its latest winner count. They
 	// still do when the win is taken back because an output on the node is lost.
 	delivered bool
@@ -98,7 +98,7 @@ type running struct {
 func New(maxAttempts int, timeout time.Duration, lastID uint64) *Tracker {
 	return &Tracker{
 		maxAttempts: maxAttempts, timeout: timeout, lastID: lastID,
-		running: map[uint64]*running{}, strikes: map[string]int{}, retries: map[*task]retry{},
+		running: map[uint64]*running{}, nodeFailures: map[string]int{}, retries: map[*task]retry{},
 	}
 }
 
@@ -187,7 +187,7 @@ func (t *Tracker) Start(node string) (Attempt, bool) {
 func (t *Tracker) run(stage, index int, node string) *running {
 	t.lastID++
 	r := &running{Attempt: Attempt{ID: t.lastID, Stage: stage, Index: index, Node: node}, started: t.now, advanced: t.now}
-	t.running[r.ID], t.pardon = r, time.Time{}
+	t.running[r.ID], t.blacklistEnds = r, time.Time{}
 	return r
 }
 
@@ -247,11 +247,11 @@ func (t *Tracker) blame(a Attempt, cause Cause) (failures int, giveUp bool) {
 	if cause == Exhausted {
 		task.exhausted++
 	}
-	t.Strike(a.Node)
+	t.BlameNode(a.Node)
 	if t.twin(a) == nil {
 		t.retryElsewhere(task, a.Node)
 	}
-	return task.failures, cause == Doomed || task.failures >= t.maxAttempts || task.exhausted >= maxExhausted
+	return task.failures, cause == Fatal || task.failures >= t.maxAttempts || task.exhausted >= maxExhausted
 }
 
 // Winner returns the attempt whose output counts for a task, with an ID of

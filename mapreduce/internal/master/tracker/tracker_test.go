@@ -38,7 +38,7 @@ func mustStart(t *testing.T, job *Tracker, node string, stage, index int) Attemp
 }
 
 func TestHowManyAttemptsEachCauseGets(t *testing.T) {
-	for cause, want := range map[Cause]int{Doomed: 1, Exhausted: 2, Failed: 4, Interrupted: 100} {
+	for cause, want := range map[Cause]int{Fatal: 1, Exhausted: 2, Failed: 4, Interrupted: 100} {
 		job, attempts := newJob(3), 0
 		for giveUp := false; !giveUp && attempts < 100; attempts++ {
 			_, giveUp = job.Fail(mustStart(t, job, "n", 0, 0).ID, cause)

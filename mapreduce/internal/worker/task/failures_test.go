@@ -63,10 +63,11 @@ func TestAJobsFaultsAreExplained(t *testing.T) {
 			}
 			return nil
 		}),
-		`^panic: .*index out of range.*at failures_test.go:\d+\n  input: key "ok"$`: reducing(func(key string, _ iter.Seq[int64], emit func(string, string)) error {
-			emit(key, string(key[2]))
-			return nil
-		}),
+		`^panic: .*index out of range.*at failures_test.go:\d+\n  input: key "ok"$`: reducing(
+			func(key string, _ iter.Seq[int64], emit func(string, string)) error {
+				emit(key, string(key[2]))
+				return nil
+			}),
 		`values can be read only once`: reducing(func(_ string, values iter.Seq[int64], _ func(string, string)) error {
 			for range 2 {
 				for range values {
@@ -79,8 +80,9 @@ func TestAJobsFaultsAreExplained(t *testing.T) {
 		`the key "a\\tb" holds a tab.*CSV or JSON Lines`:                                         emitting("a\tb", 1),
 		`the value "a\\nb" holds a line break`:                                                   emitting(1, "a\nb"),
 		`the value's field A "\\t" holds a tab`:                                                  emitting(1, row{A: "\t"}),
-		`writes nothing`:                                                                         func(job *mr.Job) { words(job) },
-		`writes its output twice`:                                                                func(job *mr.Job) { wordCount(job); wordCount(job) },
+
+		`writes nothing`:          func(job *mr.Job) { words(job) },
+		`writes its output twice`: func(job *mr.Job) { wordCount(job); wordCount(job) },
 		`connected other steps`: func(job *mr.Job) {
 			runs++
 			if runs == 1 {
