@@ -292,5 +292,7 @@ func TestRandomJobsAgreeWithTheModel(outer *testing.T) {
 			t.Fatalf("%d of %d bad records were kept, and the counters are %v", kept, j.badRows, counters)
 		}
 	})
-	outer.Logf("%+v", sim.seen)
+	if sim.seen.changedReruns == 0 || sim.seen.speculated == 0 {
+		outer.Errorf("the faults were too mild: %+v", sim.seen)
+	}
 }

@@ -21,10 +21,10 @@ import (
 	mapreducev1 "github.com/bobbin-run/bobbin/proto/bobbin/mapreduce/v1"
 )
 
-// diamond reads one shuffle twice, and joins what comes of that.
+// diamond reads one shuffle twice, and joins what comes of that. Its second stage writes both a shuffle and files.
 var diamond = abi.Plan{Stages: []abi.Stage{
 	{Name: "map", Source: abi.Source{Format: abi.Lines}},
-	{Name: "left", Source: abi.Source{From: []int{0}}},
+	{Name: "left", Source: abi.Source{From: []int{0}}, More: []abi.Output{{Sink: abi.Sink{Format: abi.TSV, Output: "left"}}}},
 	{Name: "right", Source: abi.Source{From: []int{0}}, Sink: abi.Sink{Format: abi.TSV, Output: "right"}},
 	{Name: "join", Source: abi.Source{From: []int{0, 1}}, Sink: abi.Sink{Format: abi.TSV, Output: "join"}},
 }}.Encode()
@@ -129,8 +129,11 @@ func (w *world) finish(worker *worker) error {
 	case task.Plan == nil:
 		result.Plan = diamond
 	case result.Failure != nil:
-	case task.Stage < 2:
+	case task.Stage == 0:
 		w.made[task.Destination], w.kept[task.Destination] = from, worker.node
+	case task.Stage == 1:
+		w.kept[task.Destination] = worker.node
+		fallthrough
 	default:
 		name := fmt.Sprintf("%d/part-%d", task.Stage, task.Index)
 		w.made[task.Destination] = from
@@ -227,7 +230,7 @@ func TestTheNextMasterKeepsWhatIsStillThere(t *testing.T) {
 		recovered int
 	}{
 		"nothing changed":                          {func(*world) {}, 9},
-		"output dropped":                           {func(w *world) { clear(w.staged) }, 5},
+		"output dropped":                           {func(w *world) { clear(w.staged) }, 3},
 		"the input changed":                        {func(w *world) { w.inputSize += 100 }, 0},
 		"the input was rewritten at the same size": {func(w *world) { w.inputVersion.Changed++ }, 0},
 	} {
@@ -266,7 +269,8 @@ func TestATaskWhoseFileIsDamagedRunsAgainBeforeTheCommit(t *testing.T) {
 			t.Fatalf("%s: before the damage, a task was dropped or failed: %v", name, err)
 		}
 		before := w.work.winners()
-		c.damage(w.staged, before[0])
+		last := len(before) - 1 // whose stage no other reads
+		c.damage(w.staged, before[last])
 		if _, err := w.work.parts(w.staged); err == nil {
 			t.Errorf("%s: the damaged file could be committed", name)
 		}
@@ -277,7 +281,7 @@ func TestATaskWhoseFileIsDamagedRunsAgainBeforeTheCommit(t *testing.T) {
 		if err := errors.Join(completeErr, err); err != nil || len(parts) != len(before) {
 			t.Errorf("%s: got %v, %v", name, parts, err)
 		}
-		if after := w.work.winners(); after[0] == before[0] || !slices.Equal(after[1:], before[1:]) {
+		if after := w.work.winners(); after[last] == before[last] || !slices.Equal(after[:last], before[:last]) {
 			t.Errorf("%s: the winners were %v, and are %v", name, before, after)
 		}
 	}

@@ -31,10 +31,9 @@ import (
 
 // A simulation runs a job's real tasks for a real master, on nodes whose disks are in memory.
 type simulation struct {
-	storage.Output // only Create is called
-	ctx            context.Context
-	input          string // its path
-	runner         task.Runner
+	ctx    context.Context
+	input  string // its path
+	runner task.Runner
 
 	current *assignment
 	disks   map[string]map[string]*memoryFile // map outputs, by node and name
