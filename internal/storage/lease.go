@@ -27,7 +27,7 @@ func (l lease) name() string { return l.owner + "@" + strconv.FormatInt(l.renewe
 // leaseOf also takes a file that is named for its owner alone, as in format 1.
 func leaseOf(entry Entry) (lease, bool) {
 	name := strings.TrimSuffix(entry.Name, ".new")
-	if entry.Mode.IsDir() || slices.Contains([]string{foundName, lockName, manifestName, format1Name}, name) {
+	if entry.Mode.IsDir() || slices.Contains([]string{lockName, manifestName, format1Name}, name) {
 		return lease{}, false
 	}
 	owner, stamp, _ := strings.Cut(entry.Name, "@")
@@ -80,8 +80,8 @@ func (x *Transaction) checkOwned() error {
 	return fmt.Errorf("the staging folder %s %w", x.target.Staging, errDisowned)
 }
 
-// KeepAlive renews the lease in the background, so that jobs of other clusters
-// leave the staging folder alone. Call stop before Abort or Clean.
+// KeepAlive renews the lease in the background, so that jobs of other clusters leave
+// the staging folder alone. Call it after Begin, and stop before Abort or Clean.
 func (x *Transaction) KeepAlive() (stop func()) {
 	ctx, cancel := context.WithCancel(context.Background())
 	var renewer sync.WaitGroup

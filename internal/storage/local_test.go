@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"os"
+	"strings"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -102,7 +103,7 @@ func TestACommitThatIsInterruptedAtAnyStep(t *testing.T) {
 	})
 }
 
-var oldFiles, newFiles = map[string]string{"part-0": "old"}, map[string]string{"part-0": "new"}
+var oldFiles, newFiles = map[string]string{"part-00000": "old"}, map[string]string{"part-00000": "new"}
 
 func TestTheOldOutputComesBackAfterANodeHasRemovedTheStagingFolder(t *testing.T) {
 	s := disk(t)
@@ -187,35 +188,34 @@ func TestAJobThatIsKnownToRunNeedsNoLease(t *testing.T) {
 
 // The folders are as a master of format 1 left them, at each step of an overwrite.
 func TestAStagingFolderOfFormat1IsTakenOver(t *testing.T) {
-	const claim = ".staging/container_1798185600000_0001_01_000001"
+	const part, marker = "part-00000", storage.SuccessMarker
 	for name, c := range map[string]struct {
-		files      map[string]string
+		paths      []string
 		committing bool
 	}{
-		"staged": {map[string]string{claim: "", ".staging/files/a@part-0": "new", "out/_SUCCESS": ""}, false},
-		"half assembled": {map[string]string{
-			claim: "", ".staging/files/a@part-0": "new", ".staging/parts/part-7": "stale", "out/_SUCCESS": "",
-		}, false},
-		"assembled": {map[string]string{
-			claim: "", ".staging/committing": "", ".staging/parts/part-0": "new", ".staging/parts/_SUCCESS": "", "out/_SUCCESS": "",
-		}, true},
-		"between the renames": {map[string]string{
-			claim: "", ".staging/committing": "", ".staging/parts/part-0": "new", ".staging/parts/_SUCCESS": "", ".staging-old/_SUCCESS": "",
-		}, true},
-		"published": {map[string]string{
-			claim: "", ".staging/committing": "", "out/part-0": "new", "out/_SUCCESS": "", ".staging-old/_SUCCESS": "",
-		}, true},
+		"staged":              {[]string{".s/files/a@" + part, "out/" + marker}, false},
+		"half assembled":      {[]string{".s/files/a@" + part, ".s/parts/part-00007", "out/" + marker}, false},
+		"assembled":           {[]string{".s/committing", ".s/parts/" + part, ".s/parts/" + marker, "out/" + marker}, true},
+		"between the renames": {[]string{".s/committing", ".s/parts/" + part, ".s/parts/" + marker, ".s-old/" + marker}, true},
+		"published":           {[]string{".s/committing", "out/" + part, "out/" + marker, ".s-old/" + marker}, true},
 	} {
 		t.Run(name, func(t *testing.T) {
 			s := disk(t)
-			storagetest.Put(t, s.FS, s.Root, c.files)
+			files := map[string]string{".s/container_1798185600000_0001_01_000001": ""}
+			for _, path := range c.paths {
+				files[path] = ""
+				if strings.HasSuffix(path, part) {
+					files[path] = newFiles[part]
+				}
+			}
+			storagetest.Put(t, s.FS, s.Root, files)
 			job := s.Job("first", true)
-			job.Target.Staging = s.Root + "/.staging"
+			job.Target.Staging = s.Root + "/.s"
 			job = s.Successor(job, "second")
 			if committing, err := job.Begin(); committing != c.committing || err != nil {
 				t.Fatalf("Begin = %v, %v", committing, err)
 			}
-			job.Parts = []storage.Part{{Attempt: "a", Name: "part-0", Size: 3}}
+			job.Parts = []storage.Part{{Attempt: "a", Name: "part-00000", Size: 3}}
 			must(t, job.Finish(t))
 			s.ExpectOnly(t, storagetest.Marked(newFiles))
 		})

@@ -72,7 +72,8 @@ func (x *Transaction) readFormat1() (m Manifest, found bool, err error) {
 	}
 	m.Parts = slices.DeleteFunc(staged, func(part Part) bool { return !decision.Attempts[part.Attempt] })
 	if len(m.Parts) != decision.Files {
-		return m, false, fmt.Errorf("%s holds %d of the %d files that were to be committed", x.target.Staging, len(m.Parts), decision.Files)
+		return m, false, fmt.Errorf("%s holds %d of the %d files that were to be committed",
+			x.target.Staging, len(m.Parts), decision.Files)
 	}
 	if err := x.store.Prepare(x.target, &m); err != nil {
 		return m, false, err

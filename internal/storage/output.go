@@ -33,12 +33,13 @@ type Target struct {
 	Staging string
 	// Overwrite replaces what is at Path when the commit comes, and not before.
 	Overwrite bool
+	// Before is what was at Path when the job started. If it is nil, the job starts with [Transaction.Begin].
+	Before Survey
 }
 
 // What a staging folder holds, beside its owner's lease.
 const (
 	filesName    = "files"    // a folder of ATTEMPT@NAME: each a file, or the record of its upload
-	foundName    = "found"    // the files of an old output that no job wrote, if there were any at the start
 	lockName     = "lock"     // says that no other job may commit now, in a store without renames
 	manifestName = "manifest" // says that the commit has begun, and what it publishes
 	partsName    = "parts"    // the folder that becomes the output, in a store with renames

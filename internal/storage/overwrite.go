@@ -1,57 +1,64 @@
 package storage
 
 import (
+	"crypto/sha256"
 	"errors"
 	"fmt"
 	"io/fs"
-	"maps"
 	"path"
 	"regexp"
 	"slices"
 	"sync"
 )
 
-// A Survey holds the files of an old output that no job wrote, by their quoted names.
-type Survey map[string]Version
+// A Survey notes the files of an old output that no job wrote. Whoever asks for an
+// overwrite agrees to lose those, but none that appears or changes later. It holds a
+// digest of each, so that it is small enough to hand from one master to the next.
+type Survey []byte
+
+const digestSize = 8
 
 // Survey fails if something is at Path that may not be replaced. So that a slip
 // costs no other data, even Overwrite takes only an output or an empty folder.
 func (t Target) Survey(fsys FS) (Survey, error) { return t.survey(fsys, nil) }
 
-// CheckSince also fails if someone has put a file of their own into the old output, or changed one, since a survey.
-func (t Target) CheckSince(fsys FS, before Survey) error {
-	now, err := t.Survey(fsys)
+func (t Target) survey(fsys FS, unfinished *Manifest) (Survey, error) {
+	foreign, err := t.listForeign(fsys, unfinished)
 	if err != nil {
-		return err
+		return nil, err
 	}
-	return t.compare(before, now)
+	survey := Survey{}
+	for _, file := range foreign {
+		survey = append(survey, digestOf(file)...)
+	}
+	return survey, nil
 }
 
-func (t Target) compare(before, now Survey) error {
-	for _, name := range slices.Sorted(maps.Keys(now)) {
-		if version, known := before[name]; !known || version != now[name] {
-			return fmt.Errorf("the output %s holds %s, which no job wrote and which may be newer than this job: "+
-				"move it away, and run the job again", t.Path, name)
+// digestOf takes only what all machines agree on, since the job's next master may run on another.
+func digestOf(file Entry) string {
+	digest := sha256.Sum256(fmt.Appendf(nil, "%q %d %d %q", file.Name, file.Size, file.Version.Modified, file.Version.Tag))
+	return string(digest[:digestSize])
+}
+
+// checkAgain fails as Survey does, and for a file that is not in the Target's own survey.
+func (t Target) checkAgain(fsys FS, unfinished *Manifest) error {
+	foreign, err := t.listForeign(fsys, unfinished)
+	known := map[string]bool{}
+	for digest := range slices.Chunk(t.Before, digestSize) {
+		known[string(digest)] = true
+	}
+	for _, file := range foreign {
+		if !known[digestOf(file)] {
+			return fmt.Errorf("%q was added to the output %s, or changed, while the job ran, and overwriting would delete it: "+
+				"move it away, and run the job again", file.Name, t.Path)
 		}
 	}
-	return nil
+	return err
 }
 
-// checkAgain is CheckSince for the survey that the job's first owner left in the staging folder.
-func (t Target) checkAgain(fsys FS, unfinished *Manifest) error {
-	now, err := t.survey(fsys, unfinished)
-	if err != nil || len(now) == 0 {
-		return err
-	}
-	var before Survey
-	if _, err := ReadJSON(fsys, t.inStaging(foundName), &before); err != nil {
-		return err
-	}
-	return t.compare(before, now)
-}
-
-// survey also takes an output that the commit with the manifest unfinished, if any, has left unmarked.
-func (t Target) survey(fsys FS, unfinished *Manifest) (foreign Survey, err error) {
+// listForeign returns the files of the old output that no job wrote, named by their paths in it. It
+// takes a folder without a marker for an output only if an unfinished commit accounts for all of them.
+func (t Target) listForeign(fsys FS, unfinished *Manifest) ([]Entry, error) {
 	entry, err := fsys.Stat(t.Path)
 	switch {
 	case errors.Is(err, fs.ErrNotExist):
@@ -67,31 +74,26 @@ func (t Target) survey(fsys FS, unfinished *Manifest) (foreign Survey, err error
 	if err != nil || len(entries) == 0 {
 		return nil, err
 	}
-	unmarked := fmt.Errorf("the output %s has no %s, and only a job's output is overwritten: remove it yourself, or name another",
-		t.Path, SuccessMarker)
 	marked := slices.ContainsFunc(entries, func(e Entry) bool { return e.Name == SuccessMarker })
-	if !marked && unfinished == nil {
-		return nil, unmarked
+	if marked || unfinished != nil {
+		foreign, err := t.findForeign(fsys, "", entries, 1)
+		if err != nil || marked || unfinished.removesAll(foreign) {
+			return foreign, err
+		}
 	}
-	foreign = Survey{}
-	if err := t.findForeign(fsys, "", entries, 1, foreign); err != nil {
-		return nil, err
-	}
-	if !marked && !unfinished.removesAll(foreign) {
-		return nil, unmarked
-	}
-	return foreign, nil
+	return nil, fmt.Errorf("the output %s has no %s, and only a job's output is overwritten: remove it yourself, or name another",
+		t.Path, SuccessMarker)
 }
 
 // removesAll reports whether the commit was about to remove each of the files.
-func (m *Manifest) removesAll(foreign Survey) bool {
-	rest := maps.Clone(foreign)
+func (m *Manifest) removesAll(files []Entry) bool {
+	removed := map[string]bool{}
 	for _, name := range m.Old {
-		for ; name != "." && name != "/"; name = path.Dir(name) { // A folder that is too deep to enter is listed as a file.
-			delete(rest, quote(name))
+		for ; name != "." && name != "/"; name = path.Dir(name) { // A folder below maxDepth counts as one file.
+			removed[name] = true
 		}
 	}
-	return len(rest) == 0
+	return !slices.ContainsFunc(files, func(file Entry) bool { return !removed[file.Name] })
 }
 
 // maxDepth is how many levels of an old output are looked through. It also ends a loop of links.
@@ -99,33 +101,33 @@ const maxDepth = 3
 
 // expendable matches the names of a job's files, and of those that Hadoop and macOS put beside them.
 var expendable = sync.OnceValue(func() *regexp.Regexp {
-	return regexp.MustCompile(`^((stage-\d+-)?part-\d+(\.\w+)*|_SUCCESS|\.DS_Store|\..+\.crc)$`)
+	return regexp.MustCompile(`^((stage-\d+-)?part-\d{5,}(\.gz|\.zst|\.jsonl)?|_SUCCESS|\.DS_Store|\..+\.crc)$`)
 })
 
-// findForeign adds to foreign what no job wrote, among the entries of the output's folder dir.
-func (t Target) findForeign(fsys FS, dir string, entries []Entry, depth int, foreign Survey) error {
+// findForeign looks through entries, whose paths in the output start with prefix.
+func (t Target) findForeign(fsys FS, prefix string, entries []Entry, depth int) (foreign []Entry, err error) {
 	for _, entry := range entries {
-		name := dir + entry.Name
-		switch {
-		case entry.Mode.IsDir() && depth < maxDepth:
-			below, err := listIfAny(fsys, Join(t.Path, name))
-			if errors.Is(err, fs.ErrPermission) {
-				foreign[quote(name)] = Version{}
-			} else if err != nil {
-				return err
-			} else if err := t.findForeign(fsys, name+"/", below, depth+1, foreign); err != nil {
-				return err
-			}
-		case entry.Mode.IsDir() || !expendable().MatchString(entry.Name):
-			// Only what all machines agree on, since the job's next master may run on another.
-			foreign[quote(name)] = Version{Size: entry.Size, Modified: entry.Version.Modified, Tag: entry.Version.Tag}
+		if !entry.Mode.IsDir() && expendable().MatchString(entry.Name) {
+			continue
 		}
+		entry.Name = prefix + entry.Name
+		if !entry.Mode.IsDir() || depth == maxDepth {
+			foreign = append(foreign, entry)
+			continue
+		}
+		below, err := listIfAny(fsys, Join(t.Path, entry.Name))
+		if err == nil {
+			below, err = t.findForeign(fsys, entry.Name+"/", below, depth+1)
+		}
+		if errors.Is(err, fs.ErrPermission) {
+			below = []Entry{entry}
+		} else if err != nil {
+			return nil, err
+		}
+		foreign = append(foreign, below...)
 	}
-	return nil
+	return foreign, nil
 }
-
-// quote makes a name fit for JSON and for messages, also if it is not UTF-8.
-func quote(name string) string { return fmt.Sprintf("%q", name) }
 
 // Taken is the error for an output that is there already.
 func (t Target) Taken() error {

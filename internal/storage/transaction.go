@@ -107,18 +107,19 @@ func (x *Transaction) Begin() (committing bool, err error) {
 	if err != nil {
 		return false, x.preparing(err)
 	}
-	if x.owner.Successor {
-		return false, x.target.checkAgain(x.store, unfinished)
+	if x.target.Before == nil {
+		x.target.Before, err = x.target.survey(x.store, unfinished)
+	} else {
+		err = x.target.checkAgain(x.store, unfinished)
 	}
-	found, err := x.target.survey(x.store, unfinished)
-	if err != nil {
+	if err != nil || x.owner.Successor {
 		return false, err
 	}
-	if err = x.claim(); err == nil && len(found) > 0 {
-		err = writeJSON(x.store, x.target.inStaging(foundName), found)
-	}
-	return false, x.preparing(err)
+	return false, x.preparing(x.claim())
 }
+
+// Before is the Target's survey, which the job's next owner needs. It is set once Begin has passed its checks.
+func (x *Transaction) Before() Survey { return x.target.Before }
 
 // takeOver keeps all that earlier owners staged.
 func (x *Transaction) takeOver() (committing bool, err error) {

@@ -17,8 +17,8 @@ import (
 )
 
 var (
-	oldOutput = storagetest.Marked(map[string]string{"part-0": "old", "part-9": "old"})
-	twoParts  = map[string]string{"part-0": "mine", "part-1": "mine"}
+	oldOutput = storagetest.Marked(map[string]string{"part-00000": "old", "part-00009": "old"})
+	twoParts  = map[string]string{"part-00000": "mine", "part-00001": "mine"}
 	denied    = fault(http.StatusForbidden, "AccessDenied")
 )
 
@@ -33,10 +33,10 @@ func emptyBucket(t *testing.T) storagetest.Wire {
 	return storagetest.Direct(mock)
 }
 
-// atSecondPart sends the request that completes part-1 another way.
+// atSecondPart sends the request that completes part-00001 another way.
 func atSecondPart(sound, other storagetest.Wire) storagetest.Wire {
 	return func(r *http.Request) (*http.Response, error) {
-		if completes(r) && strings.HasSuffix(r.URL.Path, "part-1") {
+		if completes(r) && strings.HasSuffix(r.URL.Path, "part-00001") {
 			return other(r)
 		}
 		return sound(r)
@@ -62,14 +62,14 @@ func TestACommitThatIsInterruptedAtAnyStep(t *testing.T) {
 }
 
 func TestAFailedCommitTakesBackOnlyItsOwn(t *testing.T) {
-	sound, theirs := emptyBucket(t), map[string]string{"part-1": "theirs"}
+	sound, theirs := emptyBucket(t), map[string]string{"part-00001": "theirs"}
 	plain := storeOn(t.Context(), sound)
 	s := storeOn(t.Context(), atSecondPart(sound, func(r *http.Request) (*http.Response, error) {
 		storagetest.Put(t, plain.FS, plain.Out(), theirs)
 		return sound(r)
 	}))
 	job := s.Job("master", false).Start(t, twoParts)
-	_, err := job.Create("a worker that died", "part-2")
+	_, err := job.Create("a worker that died", "part-00002")
 	must(t, err)
 	storagetest.Fails(t, job.Finish(t), "already exists")
 	s.ExpectOnly(t, theirs)
@@ -80,11 +80,11 @@ func TestAnOverwriteDoesNotBeginWithoutAllItsUploads(t *testing.T) {
 	s := storeOn(t.Context(), sound)
 	storagetest.Put(t, s.FS, s.Out(), oldOutput)
 	job := s.Job("master", true).Start(t, twoParts)
-	lifecycleRule, err := http.NewRequest(http.MethodDelete, "http://mock.invalid/bucket/root/out/part-1?uploadId=2", nil)
+	lifecycleRule, err := http.NewRequest(http.MethodDelete, "http://mock.invalid/bucket/root/out/part-00001?uploadId=2", nil)
 	must(t, err)
 	response, err := sound(lifecycleRule)
 	must(t, errors.Join(err, response.Body.Close()))
-	storagetest.Fails(t, job.Finish(t), `"part-1" was removed`)
+	storagetest.Fails(t, job.Finish(t), `"part-00001" was removed`)
 	s.ExpectOnly(t, oldOutput)
 }
 
@@ -125,7 +125,7 @@ func TestARerunWaitsOutTheLockOfAJobThatNobodyKnows(t *testing.T) {
 
 func TestACommitOfFormat1IsFinished(t *testing.T) {
 	s := storeOn(t.Context(), emptyBucket(t))
-	storagetest.Put(t, s.FS, s.Out(), map[string]string{"part-0": "old", "part-9": "old"})
+	storagetest.Put(t, s.FS, s.Out(), map[string]string{"part-00000": "old", "part-00009": "old"})
 	job := s.Job("first", true)
 	job.Target.Staging = s.Root + "/.staging"
 	job = s.Successor(job, "second")
@@ -138,7 +138,7 @@ func TestACommitOfFormat1IsFinished(t *testing.T) {
 		data, err := json.Marshal(record)
 		must(t, errors.Join(err, storage.WriteFile(s.FS, job.Target.StagedPath("a", name), data)))
 	}
-	job.Stage(t, "loser", "part-0", "a speculative copy")
+	job.Stage(t, "loser", "part-00000", "a speculative copy")
 	storagetest.Put(t, s.FS, job.Target.Staging, map[string]string{
 		"container_1798185600000_0001_01_000001": "",
 		"committing":                             `{"Format":1,"Attempts":{"a":true},"Files":2}`,

@@ -52,6 +52,7 @@ func (j *Job) Start(t testing.TB, files map[string]string) *Job {
 	if committing, err := j.Begin(); committing || err != nil {
 		t.Fatalf("Begin = %v, %v", committing, err)
 	}
+	j.Target.Before = j.Before()
 	for _, name := range slices.Sorted(maps.Keys(files)) {
 		j.Stage(t, "attempt-of-"+j.Owner.Name, name, files[name])
 	}

@@ -13,18 +13,18 @@ import (
 
 // Three outputs, each of which shares some names with the others.
 var (
-	oldFiles   = map[string]string{"part-0": "old 0", "part-9": "old 9"}
-	newFiles   = map[string]string{"part-0": "new 0", "sub/part-1": "new 1"}
-	otherFiles = map[string]string{"part-0": "other 0", "part-2": "other 2"}
+	oldFiles   = map[string]string{"part-00000": "old 0", "part-00009": "old 9"}
+	newFiles   = map[string]string{"part-00000": "new 0", "sub/part-00001": "new 1"}
+	otherFiles = map[string]string{"part-00000": "other 0", "part-00002": "other 2"}
 )
 
 func checkCommit(t *testing.T, s Store) {
 	job, large := s.Job("master", false).Start(t, nil), string(Noise(6<<20))
-	job.Stage(t, "loser", "part-0", "a speculative copy")
+	job.Stage(t, "loser", "part-00000", "a speculative copy")
 	job.Parts = nil
-	job.Stage(t, "first", "part-0", large)
+	job.Stage(t, "first", "part-00000", large)
 	job.Stage(t, "first", "bad rows/deep/part@0+%", "aside")
-	job.Stage(t, "second", "part-1", "")
+	job.Stage(t, "second", "part-00001", "")
 	dropped, err := job.Create("second", "dropped")
 	Must(t, err)
 	_, err = dropped.Write([]byte(large))
@@ -37,12 +37,12 @@ func checkCommit(t *testing.T, s Store) {
 	Expect(t, s.FS, s.Out(), nil)
 
 	Must(t, job.Finish(t))
-	s.ExpectOnly(t, Marked(map[string]string{"part-0": large, "part-1": "", "bad rows/deep/part@0+%": "aside"}))
+	s.ExpectOnly(t, Marked(map[string]string{"part-00000": large, "part-00001": "", "bad rows/deep/part@0+%": "aside"}))
 }
 
 func checkTaken(t *testing.T, s Store) {
 	job := s.Job("master", false).Start(t, newFiles)
-	theirs := map[string]string{"part-0": "theirs"}
+	theirs := map[string]string{"part-00000": "theirs"}
 	Put(t, s.FS, s.Out(), theirs)
 	Fails(t, job.Finish(t), "already exists")
 	another := s.Job("another", false)
@@ -53,7 +53,7 @@ func checkTaken(t *testing.T, s Store) {
 }
 
 func checkOverwrite(t *testing.T, s Store) {
-	old := map[string]string{"part-0": "old", "part-1": "old too", "side/notes": "there from the start"}
+	old := map[string]string{"part-00000": "old", "part-00001": "old too", "side/notes": "there from the start"}
 	Put(t, s.FS, s.Out(), old)
 	careless := s.Job("careless", true)
 	_, err := careless.Begin()
@@ -65,7 +65,9 @@ func checkOverwrite(t *testing.T, s Store) {
 	job := s.Job("master", true).Start(t, newFiles)
 	Expect(t, s.FS, s.Out(), Marked(old))
 	Put(t, s.FS, s.Out(), map[string]string{".DS_Store": "someone has looked at the folder"})
-	Must(t, s.Successor(job, "second").Start(t, nil).Finish(t))
+	Must(t, job.Abort()) // as when its master is preempted
+	job.Parts = nil
+	Must(t, s.Successor(job, "second").Start(t, newFiles).Finish(t))
 	s.ExpectOnly(t, Marked(newFiles))
 }
 
@@ -77,6 +79,7 @@ func checkNewcomer(t *testing.T, s Store) {
 	}{
 		{nil, "thesis.txt", "has no _SUCCESS"},
 		{Marked(oldFiles), "thesis.txt", "thesis.txt"},
+		{Marked(oldFiles), "part-1.txt", "part-1.txt"},
 		{Marked(oldFiles), "drafts/thesis.txt", "drafts/thesis.txt"},
 		{Marked(map[string]string{"thesis.txt": "a stub"}), "thesis.txt", "thesis.txt"},
 	} {
@@ -97,9 +100,9 @@ func checkDamage(t *testing.T, s Store) {
 	Put(t, s.FS, s.Out(), Marked(oldFiles))
 	job := s.Job("master", true).Start(t, newFiles)
 	job.Parts[0].Size++ // as if the file had been cut short
-	Fails(t, job.Commit(job.Parts), `"part-0" had 6 bytes and now has 5`)
-	job.Parts[0] = storage.Part{Attempt: "one whose file is gone", Name: "part-0", Size: 5}
-	Fails(t, job.Finish(t), `"part-0" was removed`)
+	Fails(t, job.Commit(job.Parts), `"part-00000" had 6 bytes and now has 5`)
+	job.Parts[0] = storage.Part{Attempt: "one whose file is gone", Name: "part-00000", Size: 5}
+	Fails(t, job.Finish(t), `"part-00000" was removed`)
 	s.ExpectOnly(t, Marked(oldFiles))
 }
 
@@ -110,8 +113,8 @@ func checkAbort(t *testing.T, s Store) {
 
 // checkSuccession has a master replaced while it works, and its successor after the commit.
 func checkSuccession(t *testing.T, s Store) {
-	first := s.Job("first", false).Start(t, map[string]string{"part-0": "new 0"})
-	second := s.Successor(first, "second").Start(t, map[string]string{"sub/part-1": "new 1"})
+	first := s.Job("first", false).Start(t, map[string]string{"part-00000": "new 0"})
+	second := s.Successor(first, "second").Start(t, map[string]string{"sub/part-00001": "new 1"})
 	Fails(t, first.Commit(first.Parts), "taken by a later master")
 	Must(t, first.Abort())
 	Must(t, second.Commit(second.Parts))
@@ -161,7 +164,7 @@ func checkRace(t *testing.T, s Store) {
 		}
 		commits.Wait()
 		winner := 0
-		if Contents(t, s.FS, s.Out())["part-0"] == otherFiles["part-0"] {
+		if Contents(t, s.FS, s.Out())["part-00000"] == otherFiles["part-00000"] {
 			winner = 1
 		}
 		s.ExpectOnly(t, Marked(files[winner]))

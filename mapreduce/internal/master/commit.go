@@ -20,6 +20,9 @@ import (
 )
 
 const (
+	// surveyKey holds a format byte and the [storage.Survey] of a job that overwrites.
+	surveyKey    = "survey"
+	surveyFormat = 1
 	// publishedKey is saved between the commit and the cleaning up, which removes the commit's own record.
 	publishedKey = "published"
 	// cleanPatience is how long a job's success waits for a store in which there is still something to remove.
@@ -32,23 +35,31 @@ const (
 // keeps the commit's state in the store. So whichever master gives the verdict,
 // that agrees with what users find.
 type committer struct {
-	*attempt
+	*driver
 	output      *storage.Transaction
 	stopRenewal func()
 	progress    *bobbinv1.Progress // as the work last had it
 	begun       bool               // the ResourceManager knows of the commit
-	cleaned     bool
+	skipClean   bool               // it is done, or of no use
 }
 
 // newCommitter reaches the store until storeCtx ends.
-func newCommitter(ctx, storeCtx context.Context, a *attempt) *committer {
+func newCommitter(ctx, storeCtx context.Context, d *driver) *committer {
 	owner := storage.Owner{
-		Name:      a.self.ID,
-		Successor: a.link.Attempt().Number > 1,
-		HasEnded:  func(master string) (bool, bool) { return hasEnded(ctx, a.link, master) },
+		Name:      d.self.ID,
+		Successor: d.link.Attempt().Number > 1,
+		HasEnded:  func(master string) (bool, bool) { return hasEnded(ctx, d.link, master) },
 	}
-	output := access.Transaction(storeCtx, a.self, a.spec, owner)
-	return &committer{attempt: a, output: output, stopRenewal: output.KeepAlive(), progress: &bobbinv1.Progress{}}
+	target := d.spec.Target()
+	if saved := d.saved[surveyKey]; saved != nil {
+		target.Before = saved[1:]
+	}
+	return &committer{
+		driver:      d,
+		output:      access.Transaction(storeCtx, d.self, target, owner),
+		stopRenewal: func() {},
+		progress:    &bobbinv1.Progress{},
+	}
 }
 
 // hasEnded says whether the application of another master has ended.
@@ -63,12 +74,8 @@ func hasEnded(ctx context.Context, link *amsdk.Master, master string) (ended, kn
 
 // run does the job from wherever earlier masters got to, and returns the verdict.
 func (c *committer) run(ctx context.Context) error {
-	saved, err := c.saved(ctx)
-	if err != nil {
-		return err
-	}
-	if saved[publishedKey] == nil {
-		if err := c.publish(ctx, saved); err != nil {
+	if c.saved[publishedKey] == nil {
+		if err := c.publish(ctx); err != nil {
 			return err
 		}
 		if err := c.link.Save(ctx, publishedKey, []byte{1}); err != nil {
@@ -78,31 +85,30 @@ func (c *committer) run(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, cleanPatience)
 	defer cancel()
 	c.stopRenewal()
-	c.cleaned = c.persist(ctx, c.output.Clean) == nil
+	c.skipClean = c.persist(ctx, c.output.Clean) == nil
 	return nil
 }
 
-func (c *committer) publish(ctx context.Context, saved map[string][]byte) error {
-	if c.link.Attempt().Number == 1 {
-		return c.startAfresh(ctx)
+func (c *committer) publish(ctx context.Context) error {
+	// A commit that has begun goes before every check of the input, which may have changed since.
+	first := c.link.Attempt().Number == 1
+	if first {
+		if err := c.checkSameDisk(ctx); err != nil {
+			c.skipClean = true // The staging folder's path is that of another machine.
+			return err
+		}
 	}
-	// The commit goes before every check of the input, which may have changed since it began.
-	err := c.persist(ctx, func() (err error) {
-		c.begun, err = c.output.Begin()
-		return err
-	})
-	if err != nil {
+	if err := c.begin(ctx, first); err != nil {
 		return err
 	}
 	if c.begun {
 		return c.commit(ctx, nil)
 	}
-	past, err := inherit(saved)
-	if err == nil {
-		err = c.checkSameDisk(ctx)
-	}
-	if err == nil {
-		past.staged, err = c.staged(ctx)
+	past, err := inherit(c.saved)
+	if err == nil && !first {
+		if err = c.checkSameDisk(ctx); err == nil {
+			past.staged, err = c.staged(ctx)
+		}
 	}
 	if err != nil {
 		return err
@@ -110,24 +116,27 @@ func (c *committer) publish(ctx context.Context, saved map[string][]byte) error 
 	return c.runJob(ctx, past, c.conclude)
 }
 
-// startAfresh waits for another job's commit, but not for a store that is away, whose address may be mistyped.
-func (c *committer) startAfresh(ctx context.Context) error {
-	if err := c.checkSameDisk(ctx); err != nil {
-		c.cleaned = true // The staging folder's path is another machine's.
+// begin starts the transaction. The first master does not wait for a store that is away, whose address may be mistyped.
+func (c *committer) begin(ctx context.Context, first bool) error {
+	var err error
+	_ = c.persist(ctx, func() error {
+		c.begun, err = c.output.Begin()
+		if first && errors.Is(err, storage.ErrUnavailable) {
+			c.skipClean = true // That would fail too, and as slowly.
+			return nil
+		}
+		return err
+	})
+	if err != nil {
 		return err
 	}
-	var beginErr error
-	_ = c.persist(ctx, func() error {
-		if _, beginErr = c.output.Begin(); errors.Is(beginErr, storage.ErrBusy) {
-			return beginErr
+	c.stopRenewal = c.output.KeepAlive()
+	if c.spec.Overwrite && !c.begun && c.saved[surveyKey] == nil {
+		if err := c.link.Save(ctx, surveyKey, append([]byte{surveyFormat}, c.output.Before()...)); err != nil {
+			slog.Warn("if this master dies, the next will overwrite what has been added to the output until then", "error", err)
 		}
-		return nil
-	})
-	if beginErr != nil {
-		c.cleaned = errors.Is(beginErr, storage.ErrUnavailable) // Cleaning up would fail too, and as slowly.
-		return beginErr
 	}
-	return c.runJob(ctx, inheritance{}, c.conclude)
+	return nil
 }
 
 // conclude runs again the tasks whose finished files have been damaged, and commits.
@@ -200,7 +209,7 @@ func (c *committer) close(hasVerdict bool) {
 	c.stopRenewal()
 	var err error
 	switch {
-	case c.cleaned:
+	case c.skipClean:
 	case hasVerdict:
 		err = c.output.Clean()
 	case !c.begun:
@@ -212,8 +221,8 @@ func (c *committer) close(hasVerdict bool) {
 }
 
 // commitDownload needs no transaction: the output is published by the verdict that names it.
-func (a *attempt) commitDownload(ctx context.Context, m master) error {
-	work, download := m.pool.work, access.Download(ctx, a.self)
+func (d *driver) commitDownload(ctx context.Context, m master) error {
+	work, download := m.pool.work, access.Download(ctx, d.self)
 	for _, s := range work.stages {
 		for _, result := range s.results {
 			if err := download.Add(result.file, result.GetParcel()); err != nil {

@@ -16,7 +16,7 @@ import (
 
 const (
 	pageSize = 16 << 10
-	// maxPages leaves room for publishedKey in what an application may save.
+	// maxPages leaves room for the committer's keys in what an application may save.
 	maxPages = 1000
 	// saveDelay gathers records into one write, and spares a short job any.
 	saveDelay = 500 * time.Millisecond

@@ -16,9 +16,10 @@ import (
 )
 
 const (
-	// farewell is how long workers get to exit by themselves, so that the
+	// exitGrace is how long workers get to exit by themselves, so that the
 	// report shows them as completed and not as killed.
-	farewell     = 2 * time.Second
+	exitGrace = 2 * time.Second
+	// cleanTimeout is how long a master that is told to stop may still use the output's store.
 	cleanTimeout = 10 * time.Second
 )
 
@@ -41,11 +42,14 @@ func Run(ctx context.Context) error {
 
 	var output *committer
 	err = amsdk.Run(ctx, amsdk.Options{}, func(ctx context.Context, link *amsdk.Master) error {
-		a := &attempt{link, self, spec}
-		if spec.Explain || spec.Transfer.Output {
-			return a.runWithoutStaging(ctx)
+		d, err := newDriver(ctx, link, self, spec)
+		if err != nil {
+			return err
 		}
-		output = newCommitter(ctx, storeCtx, a)
+		if spec.Explain || spec.Transfer.Output {
+			return d.runWithoutStaging(ctx)
+		}
+		output = newCommitter(ctx, storeCtx, d)
 		return output.run(ctx)
 	})
 	if output != nil {
@@ -54,43 +58,40 @@ func Run(ctx context.Context) error {
 	return err
 }
 
-// An attempt is one master's go at a job.
-type attempt struct {
-	link *amsdk.Master
-	self *amsdk.Container
-	spec job.Spec
+// A driver takes a job from its inputs to its verdict, in one master.
+type driver struct {
+	link  *amsdk.Master
+	self  *amsdk.Container
+	spec  job.Spec
+	saved map[string][]byte // what earlier masters have stored with the ResourceManager
+}
+
+func newDriver(ctx context.Context, link *amsdk.Master, self *amsdk.Container, spec job.Spec) (d *driver, err error) {
+	d = &driver{link: link, self: self, spec: spec}
+	if link.Attempt().Number > 1 {
+		d.saved, err = link.Saved(ctx)
+	}
+	return d, err
 }
 
 // runWithoutStaging is for a job that is only explained, or whose output the client downloads.
-func (a *attempt) runWithoutStaging(ctx context.Context) error {
-	if err := a.checkSameDisk(ctx); err != nil {
+func (d *driver) runWithoutStaging(ctx context.Context) error {
+	if err := d.checkSameDisk(ctx); err != nil {
 		return err
 	}
-	if a.spec.Explain {
-		return a.runJob(ctx, inheritance{}, func(_ context.Context, m master) error { return m.pool.work.describe(os.Stdout) })
+	if d.spec.Explain {
+		return d.runJob(ctx, inheritance{}, func(_ context.Context, m master) error { return m.pool.work.describe(os.Stdout) })
 	}
-	saved, err := a.saved(ctx)
+	past, err := inherit(d.saved) // It has no staged files, so the tasks that write output run again.
 	if err != nil {
 		return err
 	}
-	past, err := inherit(saved) // It has no staged files, so the tasks that write output run again.
-	if err != nil {
-		return err
-	}
-	return a.runJob(ctx, past, a.commitDownload)
-}
-
-// saved returns what earlier masters have stored with the ResourceManager.
-func (a *attempt) saved(ctx context.Context) (map[string][]byte, error) {
-	if a.link.Attempt().Number == 1 {
-		return nil, nil
-	}
-	return a.link.Saved(ctx)
+	return d.runJob(ctx, past, d.commitDownload)
 }
 
 // runJob calls conclude once the work has gone well.
-func (a *attempt) runJob(ctx context.Context, past inheritance, conclude func(context.Context, master) error) error {
-	link, self, spec := a.link, a.self, a.spec
+func (d *driver) runJob(ctx context.Context, past inheritance, conclude func(context.Context, master) error) error {
+	link, self, spec := d.link, d.self, d.spec
 	fsys, err := access.Inputs(ctx, self, spec)
 	if err != nil {
 		return err
@@ -103,10 +104,10 @@ func (a *attempt) runJob(ctx context.Context, past inheritance, conclude func(co
 	if err != nil {
 		return err
 	}
-	found := link.Attempt()
+	attempt := link.Attempt()
 	nearby := findNearby(ctx, link, fsys, inputs)
-	work, journal, err := past.resume(ctx, link.Save, cluster.workersIn(&found.Capacity), func(workers int) (*work, error) {
-		w, err := newWork(spec, found.Number, inputs, workers)
+	work, journal, err := past.resume(ctx, link.Save, cluster.workersIn(&attempt.Capacity), func(workers int) (*work, error) {
+		w, err := newWork(spec, attempt.Number, inputs, workers)
 		if err == nil {
 			w.nearby = nearby
 			w.placeSplits()
@@ -116,7 +117,7 @@ func (a *attempt) runJob(ctx context.Context, past inheritance, conclude func(co
 	if err != nil {
 		return err
 	}
-	work.tracker.SetNodes(found.Nodes)
+	work.tracker.SetNodes(attempt.Nodes)
 	cluster.placement = work.placement
 	work.timeline = newTimeline(link.ReportTask)
 	listener, err := self.Listen(ctx)
@@ -125,14 +126,15 @@ func (a *attempt) runJob(ctx context.Context, past inheritance, conclude func(co
 	}
 	calls, stop := serveTasks(listener)
 	defer stop()
-	defer journal.start(ctx)()
+	stopJournal := journal.start(ctx)
+	defer stopJournal()
 
 	m := master{link, cluster, newPool(work, cluster, cluster.workersIn(nil)), calls}
 	verdict := m.runUntilFinished(ctx)
 	if verdict == nil {
 		verdict = conclude(ctx, m)
 	}
-	ctx, cancel := context.WithTimeout(ctx, farewell)
+	ctx, cancel := context.WithTimeout(ctx, exitGrace)
 	defer cancel()
 	_ = m.runUntil(ctx, func() bool { return len(m.pool.leaving) == 0 }) // the cluster stops those that are late
 	return verdict
@@ -183,7 +185,8 @@ func (m master) runUntil(ctx context.Context, done func() bool) error {
 	}
 }
 
-// checkSameDisk goes before all else, since on another disk whatever failed first would hide the cause.
-func (a *attempt) checkSameDisk(ctx context.Context) error {
-	return a.spec.Transfer.CheckExpected(access.Files(ctx, a.self))
+// checkSameDisk fails if this node does not see the client's input files. It must
+// come first, since any other step would fail there too, with a less helpful message.
+func (d *driver) checkSameDisk(ctx context.Context) error {
+	return d.spec.Transfer.CheckExpected(access.Files(ctx, d.self))
 }

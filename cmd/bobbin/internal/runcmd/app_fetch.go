@@ -9,6 +9,7 @@ import (
 	"github.com/bobbin-run/bobbin/amsdk/client"
 	"github.com/bobbin-run/bobbin/cmd/bobbin/internal/appstatus"
 	"github.com/bobbin-run/bobbin/cmd/bobbin/internal/command"
+	"github.com/bobbin-run/bobbin/internal/storage"
 	pb "github.com/bobbin-run/bobbin/proto/bobbin/v1"
 )
 
@@ -39,7 +40,7 @@ The cluster's copy is then removed.`,
 	return cmd
 }
 
-func (inv *invocation) fetch(ctx context.Context, c *client.Client, id string, to destination, keep bool) error {
+func (inv *invocation) fetch(ctx context.Context, c *client.Client, id string, to storage.Target, keep bool) error {
 	ctx, stop := command.OutliveTerminal(ctx)
 	defer stop()
 	report, err := appstatus.Watch(ctx, inv.Console, c, id, false)

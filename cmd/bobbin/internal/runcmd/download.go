@@ -17,17 +17,12 @@ import (
 	pb "github.com/bobbin-run/bobbin/proto/bobbin/v1"
 )
 
-// A destination is a folder on this machine that an output will be downloaded to.
-type destination struct {
-	storage.Target
-	before storage.Survey // from before the wait for the job
-}
-
-// newDestination fails if the output may not be put at path.
-func newDestination(path string, overwrite bool) (destination, error) {
-	target := storage.Target{Path: path, Staging: storage.NewStaging(path), Overwrite: overwrite}
-	before, err := target.Survey(storage.Local{})
-	return destination{target, before}, err
+// newDestination returns a folder on this machine to download an output to. Call it
+// before waiting for the job, so that no file that appears there meanwhile is overwritten.
+func newDestination(path string, overwrite bool) (to storage.Target, err error) {
+	to = storage.Target{Path: path, Staging: storage.NewStaging(path), Overwrite: overwrite}
+	to.Before, err = to.Survey(storage.Local{})
+	return to, err
 }
 
 func localTransaction(target storage.Target) *storage.Transaction {
@@ -35,7 +30,7 @@ func localTransaction(target storage.Target) *storage.Transaction {
 }
 
 // download puts an application's output at the destination, whole or not at all.
-func (inv *invocation) download(ctx context.Context, c *client.Client, report *pb.ApplicationReport, to destination) error {
+func (inv *invocation) download(ctx context.Context, c *client.Client, report *pb.ApplicationReport, to storage.Target) error {
 	store := blobs{ctx: ctx, client: c, application: report.Id}
 	files, err := packfile.Load(store, report.GetProgress().GetResult())
 	if connect.CodeOf(err) == connect.CodeNotFound {
@@ -51,21 +46,18 @@ func (inv *invocation) download(ctx context.Context, c *client.Client, report *p
 }
 
 // unpack heeds an interrupt only while it reads from the cluster, and so never within the commit.
-func (inv *invocation) unpack(files *packfile.Packfile, store blobs, to destination) error {
-	defer noteDownload(to.Target)()
-	output := localTransaction(to.Target)
+func (inv *invocation) unpack(files *packfile.Packfile, store blobs, to storage.Target) error {
+	defer noteDownload(to)()
+	output := localTransaction(to)
 	defer func() {
 		if err := output.Clean(); err != nil { // That does not change whether the output is there.
 			inv.Console.Note("%s could not be removed: %v", to.Staging, err)
 		}
 	}()
-	defer output.KeepAlive()()
 	if _, err := output.Begin(); err != nil {
 		return err
 	}
-	if err := to.CheckSince(storage.Local{}, to.before); err != nil {
-		return err
-	}
+	defer output.KeepAlive()()
 	store.meter = inv.startMeter("Downloading", len(files.Files), files.Size())
 	parts, err := files.Unpack(store, output)
 	store.meter.stop()

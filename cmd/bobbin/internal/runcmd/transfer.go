@@ -61,8 +61,8 @@ type transfer struct {
 	flags transferFlags
 	queue string
 	spec  job.Spec
-	sent  []string    // digests
-	to    destination // if the output travels
+	sent  []string       // digests
+	to    storage.Target // if the output travels
 }
 
 // submission sends what has to travel, and returns the application that runs spec.

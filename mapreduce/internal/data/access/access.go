@@ -31,7 +31,7 @@ func Output(ctx context.Context, self *amsdk.Container, spec job.Spec) storage.O
 	if spec.Transfer.Output {
 		return Download(ctx, self)
 	}
-	return Transaction(ctx, self, spec, storage.Owner{})
+	return Transaction(ctx, self, spec.Target(), storage.Owner{})
 }
 
 // Download returns an output that the client will download.
@@ -40,6 +40,6 @@ func Download(ctx context.Context, self *amsdk.Container) *packfile.Output {
 }
 
 // Transaction returns the writing of an output that goes through a staging folder.
-func Transaction(ctx context.Context, self *amsdk.Container, spec job.Spec, owner storage.Owner) *storage.Transaction {
-	return storage.NewTransaction(Files(ctx, self).Publisher(spec.Output), spec.Target(), owner)
+func Transaction(ctx context.Context, self *amsdk.Container, target storage.Target, owner storage.Owner) *storage.Transaction {
+	return storage.NewTransaction(Files(ctx, self).Publisher(target.Path), target, owner)
 }
