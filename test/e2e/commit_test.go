@@ -184,7 +184,8 @@ func TestATaskRunsAgainIfItsFileIsCutShort(t *testing.T) {
 	long, short := strings.Repeat("a\n", 4096), strings.Repeat("b\n", 2048)
 	storagetest.Put(t, b.FS, "s3://bucket/in", map[string]string{"a": long, "b": short})
 	_, release := b.hold(readsInput("in/b"))
-	run := b.Start("stream", "--input", "s3://bucket/in", "--output", "out", "--mapper", "cat", "--reducer", "NONE", "--split-size", "8KiB")
+	run := b.Start("stream", "--input", "s3://bucket/in", "--output", "out",
+		"--mapper", "cat", "--reducer", "NONE", "--split-size", "8KiB")
 	Eventually(t, "the first file is written", func() bool {
 		staged, _ := filepath.Glob(b.Path(".bobbin-staging-*/files/*part-00000"))
 		if len(staged) != 1 {

@@ -53,7 +53,7 @@ func byPath(a, b member) int { return strings.Compare(a.Path, b.Path) }
 func (f *FS) Close() {
 	f.cursor.mu.Lock()
 	defer f.cursor.mu.Unlock()
-	f.cursor.hangUp()
+	f.cursor.closeBlob()
 }
 
 func (f *FS) find(path string) (int, bool) {

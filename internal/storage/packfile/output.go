@@ -122,7 +122,7 @@ func (p *Packfile) Parts(attempt string) []storage.Part {
 func (p *Packfile) Unpack(store Store, to storage.Output) ([]storage.Part, error) {
 	const attempt = "download"
 	c := newCursor(store, p.Blobs)
-	defer c.hangUp()
+	defer c.closeBlob()
 	for _, file := range p.Files {
 		w, err := to.Create(attempt, file.Path)
 		if err != nil {

@@ -19,7 +19,7 @@ type Packer struct {
 	block   []byte
 	spool   *os.File
 	spooled int64 // bytes in spool
-	payload int64 // those of them that are files'
+	payload int64 // bytes in spool, without the salt and the checksums
 }
 
 // NewPacker returns a packer, which the caller closes.
@@ -60,12 +60,12 @@ func (p *Packer) Write(data []byte) (written int, err error) {
 
 func (p *Packer) endBlock() error {
 	if p.spooled == 0 {
-		if err := p.spill([]byte(rand.Text()[:saltSize])); err != nil {
+		if err := p.writeSpool([]byte(rand.Text()[:saltSize])); err != nil {
 			return err
 		}
 	}
 	p.payload += int64(len(p.block))
-	err := p.spill(binary.LittleEndian.AppendUint32(p.block, checksum(p.block)))
+	err := p.writeSpool(binary.LittleEndian.AppendUint32(p.block, checksum(p.block)))
 	p.block = p.block[:0]
 	if err != nil || p.payload < blobSize {
 		return err
@@ -73,7 +73,7 @@ func (p *Packer) endBlock() error {
 	return p.endBlob()
 }
 
-func (p *Packer) spill(data []byte) error {
+func (p *Packer) writeSpool(data []byte) error {
 	if _, err := p.spool.WriteAt(data, p.spooled); err != nil {
 		return fmt.Errorf("prepare a blob in the temporary folder: %w", err)
 	}

@@ -101,7 +101,8 @@ func (p *Packfile) Encode() ([]byte, error) {
 	buf := bytes.NewBuffer([]byte{formatVersion})
 	err := gob.NewEncoder(buf).Encode(p)
 	if len(p.Files) > MaxFiles || buf.Len() > maxEncoding {
-		return nil, fmt.Errorf("%d files cannot travel together: the limits are %d files, and %d MiB of names", len(p.Files), MaxFiles, maxEncoding>>20)
+		return nil, fmt.Errorf("%d files cannot travel together: the limits are %d files, and %d MiB of names",
+			len(p.Files), MaxFiles, maxEncoding>>20)
 	}
 	return buf.Bytes(), err
 }

@@ -132,7 +132,10 @@ func TestDamageIsFound(t *testing.T) {
 }
 
 func TestFolders(t *testing.T) {
-	p := &Packfile{Files: []File{{Path: "/a/x/1"}, {Path: "/a-b"}, {Path: "/a/\xff"}, {Path: "/a/x/2"}}, Folders: []string{"/a/empty", "/a", "/"}}
+	p := &Packfile{
+		Files:   []File{{Path: "/a/x/1"}, {Path: "/a-b"}, {Path: "/a/\xff"}, {Path: "/a/x/2"}},
+		Folders: []string{"/a/empty", "/a", "/"},
+	}
 	files := p.FS(nil)
 	for folder, want := range map[string][]storage.Entry{
 		"/":        {{Name: "a-b"}, {Name: "a", Mode: fs.ModeDir}},

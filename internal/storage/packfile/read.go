@@ -20,7 +20,7 @@ type cursor struct {
 	ends  []int64 // of each blob, in the packfile
 
 	mu    sync.Mutex
-	body  io.ReadCloser // at the end of block, or nil
+	body  io.ReadCloser // positioned just after block, or nil
 	block []byte
 	start int64 // of block, in the packfile
 }
@@ -60,7 +60,7 @@ func (c *cursor) load(at int64) (err error) {
 	start := first + number*blockSize
 	size := min(blockSize, c.ends[i]-start)
 	if number == 0 || start != c.start+int64(len(c.block)) {
-		c.hangUp()
+		c.closeBlob()
 	}
 	c.block = c.block[:0]
 	for range readTries {
@@ -77,12 +77,12 @@ func (c *cursor) load(at int64) (err error) {
 			}
 			err = fmt.Errorf("block %d fails its checksum", number)
 		}
-		c.hangUp()
+		c.closeBlob()
 	}
-	return fmt.Errorf("read blob %s: %v", blob.Digest, err) //nolint:errorlint // a blob that ends early must not read as the end of a file
+	return fmt.Errorf("read blob %s: %v", blob.Digest, err) //nolint:errorlint // Wrapped, an io.EOF would read as the end of a file.
 }
 
-func (c *cursor) hangUp() {
+func (c *cursor) closeBlob() {
 	if c.body != nil {
 		_ = c.body.Close() // it was only read
 		c.body = nil

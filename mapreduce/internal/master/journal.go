@@ -18,9 +18,12 @@ const (
 	pageSize = 16 << 10
 	// maxPages leaves room for the committer's keys in what an application may save.
 	maxPages = 1000
-	// saveDelay gathers records into one write, and spares a short job any.
+	// saveDelay gathers records into one write. A job that ends sooner saves nothing.
 	saveDelay = 500 * time.Millisecond
 )
+
+// A saveFunc stores a value for later masters, or with nil removes it.
+type saveFunc func(ctx context.Context, key string, value []byte) error
 
 func pageKey(number int) string { return fmt.Sprintf("journal/%04d", number) }
 
@@ -28,30 +31,32 @@ func pageKey(number int) string { return fmt.Sprintf("journal/%04d", number) }
 // records, cut into pages that are saved in order, so what a later master reads is
 // always a prefix: a state that the job really was in.
 type journal struct {
-	save func(ctx context.Context, key string, value []byte) error
-	news chan struct{}
+	save saveFunc
+	news chan struct{} // signals that there are unsaved records
 
 	mu   sync.Mutex
-	page int          // the first that is not both full and saved
-	tail bytes.Buffer // from the start of that page
+	page int          // the number of the first page that is not yet full and saved
+	tail bytes.Buffer // the stream from the start of that page
 }
 
-// readJournal returns the whole records among saved pages.
+// readJournal returns the complete records in the saved pages, and the bytes that hold them.
 func readJournal(saved map[string][]byte) (records []*mapreducev1.Record, stream []byte) {
 	for number := 0; len(stream) == number*pageSize; number++ {
 		stream = append(stream, saved[pageKey(number)]...)
 	}
-	for rest := bytes.NewReader(stream); ; {
-		record, whole := &mapreducev1.Record{}, len(stream)-rest.Len()
+	rest := bytes.NewReader(stream)
+	for {
+		start := len(stream) - rest.Len()
+		record := &mapreducev1.Record{}
 		if protodelim.UnmarshalFrom(rest, record) != nil {
-			return records, stream[:whole]
+			return records, stream[:start]
 		}
 		records = append(records, record)
 	}
 }
 
 // openJournal continues after stream, and removes the saved pages beyond it.
-func openJournal(ctx context.Context, save func(context.Context, string, []byte) error, saved map[string][]byte, stream []byte) (*journal, error) {
+func openJournal(ctx context.Context, save saveFunc, saved map[string][]byte, stream []byte) (*journal, error) {
 	j := &journal{save: save, news: make(chan struct{}, 1), page: len(stream) / pageSize}
 	j.tail.Write(stream[j.page*pageSize:])
 	for number := len(saved); number > j.page; number-- {
@@ -64,14 +69,14 @@ func openJournal(ctx context.Context, save func(context.Context, string, []byte)
 	return j, nil
 }
 
-// add does not wait. A journal that is full takes no more.
+// add queues a record for saving, or drops it if the journal is full.
 func (j *journal) add(record *mapreducev1.Record) {
 	j.mu.Lock()
 	defer j.mu.Unlock()
 	if j.page >= maxPages {
 		return
 	}
-	_, _ = protodelim.MarshalTo(&j.tail, record) // its text came in messages, and a buffer takes all
+	_, _ = protodelim.MarshalTo(&j.tail, record) // It cannot fail: its strings came from valid messages.
 	select {
 	case j.news <- struct{}{}:
 	default:

@@ -14,7 +14,7 @@ import (
 
 const journalFormat = 1
 
-// An inheritance is what earlier masters left. The first master's is empty.
+// An inheritance is the journal and the staged files that earlier masters left. The first master's is empty.
 type inheritance struct {
 	saved   map[string][]byte
 	records []*mapreducev1.Record
@@ -42,13 +42,17 @@ func (past inheritance) opening() *mapreducev1.Opening {
 
 // resume returns the job's work, as far on as earlier masters got, and the journal
 // that it writes to. The function divide makes new work for a number of workers.
-func (past inheritance) resume(ctx context.Context, save func(context.Context, string, []byte) error, workers int, divide func(workers int) (*work, error)) (*work, *journal, error) {
+func (past inheritance) resume(
+	ctx context.Context, save saveFunc, workers int, divide func(workers int) (*work, error),
+) (*work, *journal, error) {
 	workers = cmp.Or(int(past.opening().GetWorkers()), workers)
 	w, err := divide(workers)
-	if err == nil && len(past.records) > 0 && !w.restore(past.records[1:], past.staged) {
-		slog.Warn("the job starts over, since its input has changed")
-		past.stream = nil
-		w, err = divide(workers)
+	if err == nil && len(past.records) > 0 {
+		if fits := w.restore(past.records[1:], past.staged); !fits {
+			slog.Warn("the job starts over, since its input has changed")
+			past.stream = nil
+			w, err = divide(workers)
+		}
 	}
 	if err != nil {
 		return nil, nil, err
@@ -58,7 +62,8 @@ func (past inheritance) resume(ctx context.Context, save func(context.Context, s
 		return nil, nil, err
 	}
 	if len(past.stream) == 0 {
-		j.add(&mapreducev1.Record{Kind: &mapreducev1.Record_Opening{Opening: &mapreducev1.Opening{Format: journalFormat, Workers: int64(workers)}}})
+		opening := &mapreducev1.Opening{Format: journalFormat, Workers: int64(workers)}
+		j.add(&mapreducev1.Record{Kind: &mapreducev1.Record_Opening{Opening: opening}})
 	}
 	w.record = j.add
 	return w, j, nil
@@ -72,8 +77,8 @@ func (w *work) recordWin(a *assignment, result *mapreducev1.Result) {
 	w.record(&mapreducev1.Record{Kind: &mapreducev1.Record_Win{Win: win}})
 }
 
-// restore goes through the wins of earlier masters as they did, and reports
-// whether these fit. Map outputs that have been lost since show when they are read.
+// restore replays the finished tasks of earlier masters, and reports whether they belong to
+// the same division of the input. A map output that has been lost since is noticed when it is read.
 func (w *work) restore(records []*mapreducev1.Record, staged stagedFiles) bool {
 	for _, record := range records {
 		win := record.GetWin()

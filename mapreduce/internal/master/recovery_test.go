@@ -59,7 +59,10 @@ type world struct {
 }
 
 func newWorld(t *testing.T) *world {
-	w := &world{scene: &scene{T: t}, inputSize: 300, saved: map[string][]byte{}, made: map[string]lineage{}, kept: map[string]string{}, staged: stagedFiles{}}
+	w := &world{
+		scene: &scene{T: t}, inputSize: 300,
+		saved: map[string][]byte{}, made: map[string]lineage{}, kept: map[string]string{}, staged: stagedFiles{},
+	}
 	w.nextMaster()
 	return w
 }
@@ -88,7 +91,8 @@ func (w *world) nextMaster() {
 		w.Fatal(err)
 	}
 	work.tracker.SetNodes(4)
-	w.journal, w.scene = journal, &scene{T: w.T, calls: map[string]chan *mapreducev1.NextTaskResponse{}, tasks: map[string]*mapreducev1.Task{}}
+	w.journal = journal
+	w.scene = &scene{T: w.T, calls: map[string]chan *mapreducev1.NextTaskResponse{}, tasks: map[string]*mapreducev1.Task{}}
 	w.pool = newPool(work, w.scene, 8)
 	w.setTime(time.Unix(0, 0))
 	w.pass(0)
@@ -287,7 +291,7 @@ func TestATaskWhoseFileIsDamagedRunsAgainBeforeTheCommit(t *testing.T) {
 	}
 }
 
-func TestAFullJournalLeavesRoomForTheCommit(t *testing.T) {
+func TestAFullJournalLeavesRoomForOtherKeys(t *testing.T) {
 	w := newWorld(t)
 	for range 20 {
 		w.journal.add(&mapreducev1.Record{Kind: &mapreducev1.Record_Win{Win: &mapreducev1.Win{Division: make([]byte, 1<<20)}}})

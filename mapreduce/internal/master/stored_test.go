@@ -27,23 +27,29 @@ func stored(t *testing.T, name string) []byte {
 	return data
 }
 
-// storedSpecs are by their files' names. Gob passes over a field that was renamed, so they set many.
+// storedSpecs are what the fixtures hold, by file name. They set many fields, since gob silently skips one that was renamed.
 func storedSpecs() map[string]job.Spec {
 	digest := strings.Repeat("ab", 32)
 	return map[string]job.Spec{
 		"job": {
 			Bundle: digest, Inputs: []string{"/caf\xe9"}, Output: "/out", Params: map[string]string{"k": "v"}, Overwrite: true,
-			Selections: []job.Selection{{Name: "books", Pattern: "*.txt"}}, Files: []job.File{{Digest: digest, Path: "side", Archive: true, Executable: true}},
-			Compression: "zstd", SkipBadRecords: 5, Reducers: 3, SplitSize: resource.MiB, Memory: resource.GiB, SortBuffer: 2 * resource.MiB,
+			Selections:  []job.Selection{{Name: "books", Pattern: "*.txt"}},
+			Files:       []job.File{{Digest: digest, Path: "side", Archive: true, Executable: true}},
+			Compression: "zstd", SkipBadRecords: 5, Reducers: 3,
+			SplitSize: resource.MiB, Memory: resource.GiB, SortBuffer: 2 * resource.MiB,
 			TaskTimeout: time.Minute, MaxAttempts: 2, Staging: "/.out-1",
 			Transfer: job.Transfer{Inputs: digest, Output: true},
 		},
 		"stream": {
 			Inputs: []string{"/in"}, Output: "/out",
 			Stream: &job.Stream{
-				Programs:  map[job.Role]job.Program{job.Mapper: {Shell: "cat"}, job.Reducer: {Argv: []string{"sum.wasm"}, Digest: digest, Member: "modules/reducer.wasm"}},
+				Programs: map[job.Role]job.Program{
+					job.Mapper:  {Shell: "cat"},
+					job.Reducer: {Argv: []string{"sum.wasm"}, Digest: digest, Member: "modules/reducer.wasm"},
+				},
 				MapOutput: job.KeyRule{Separator: ".", Fields: 2}, ReduceOutput: job.KeyRule{Separator: ",", Fields: 1},
-				ReduceInputSeparator: ":", OutputSeparator: ";", Order: "-k2,2nr", Partition: "-k1,1", FieldSeparator: ".", IgnoreStatus: true,
+				ReduceInputSeparator: ":", OutputSeparator: ";",
+				Order: "-k2,2nr", Partition: "-k1,1", FieldSeparator: ".", IgnoreStatus: true,
 			},
 		},
 	}
@@ -64,8 +70,11 @@ func TestAJournalOfFormat1IsRead(t *testing.T) {
 		t.Fatalf("got %v", records)
 	}
 	opening, win := records[0].GetOpening(), records[1].GetWin()
-	if opening.GetFormat() != 1 || opening.GetWorkers() != 8 || win.GetIndex() != 5 || win.GetNode() != "n1" || win.GetResult().GetAttempt() != 9 {
-		t.Errorf("got %v", records)
+	if opening.GetFormat() != 1 || opening.GetWorkers() != 8 {
+		t.Errorf("got the opening %v", opening)
+	}
+	if win.GetIndex() != 5 || win.GetNode() != "n1" || win.GetResult().GetAttempt() != 9 {
+		t.Errorf("got the win %v", win)
 	}
 }
 

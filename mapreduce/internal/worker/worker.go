@@ -59,8 +59,10 @@ func runWorker(ctx context.Context, native bool) error {
 	written := &meter{Output: out}
 	code, loadErr := loadProgram(ctx, self, spec, native) // lives as long as the process
 	runner := newRunner(ctx, self, spec, code, inputs, written)
-	var exhausted error // A guest that ran out of memory dooms the job, and is why its container ends.
-	master := mapreducev1connect.NewTaskServiceClient(self.Client, amsdk.MasterURL, rpc.ClientOptions(), connect.WithReadMaxBytes(job.MaxTaskBytes))
+	// If a guest runs out of memory, the worker exits with that error, so that the container's report shows the cause.
+	var exhausted error
+	master := mapreducev1connect.NewTaskServiceClient(self.Client, amsdk.MasterURL, rpc.ClientOptions(),
+		connect.WithReadMaxBytes(job.MaxTaskBytes))
 
 	for request := (&mapreducev1.NextTaskRequest{}); ; {
 		next, err := rpc.Retry(ctx, func() (*mapreducev1.NextTaskResponse, error) { return master.NextTask(ctx, request) })
@@ -70,7 +72,7 @@ func runWorker(ctx context.Context, native bool) error {
 		if next.Task == nil {
 			return exhausted
 		}
-		if loadErr != nil { // the job's fault, which only a task's result can tell the master
+		if loadErr != nil { // Only a task's result can tell the master that the program does not load.
 			request.Result = &mapreducev1.Result{Attempt: next.Task.Attempt, Failure: task.Blame(loadErr)}
 			continue
 		}
@@ -94,12 +96,15 @@ func runWorker(ctx context.Context, native bool) error {
 	}
 }
 
-func newRunner(ctx context.Context, self *amsdk.Container, spec job.Spec, code program, inputs storage.FS, written storage.Output) *task.Runner {
+func newRunner(
+	ctx context.Context, self *amsdk.Container, spec job.Spec, code program, inputs storage.FS, written storage.Output,
+) *task.Runner {
+	shuffleURL := func(node string) string { return amsdk.ServiceURL(node, shuffle.Name) }
 	return &task.Runner{
 		Files:         inputs,
 		Output:        written,
 		Keep:          func(name string) (io.WriteCloser, error) { return access.Keep(ctx, self, name) },
-		Fetch:         shuffle.Client{HTTP: self.Client, URL: func(node string) string { return amsdk.ServiceURL(node, shuffle.Name) }}.Fetch,
+		Fetch:         shuffle.Client{HTTP: self.Client, URL: shuffleURL}.Fetch,
 		Scratch:       code.scratch,
 		SideFiles:     ".",
 		Params:        spec.Params,
@@ -110,7 +115,9 @@ func newRunner(ctx context.Context, self *amsdk.Container, spec job.Spec, code p
 }
 
 // reportProgress tells the master whenever a task has got further, until stop is called.
-func reportProgress(ctx context.Context, master mapreducev1connect.TaskServiceClient, attempt uint64, progress *task.Progress, every time.Duration) (stop func()) {
+func reportProgress(
+	ctx context.Context, master mapreducev1connect.TaskServiceClient, attempt uint64, progress *task.Progress, every time.Duration,
+) (stop func()) {
 	ctx, cancel := context.WithCancel(ctx)
 	var reporter sync.WaitGroup
 	reporter.Go(func() {
@@ -125,7 +132,9 @@ func reportProgress(ctx context.Context, master mapreducev1connect.TaskServiceCl
 			if now.Steps == reported {
 				continue
 			}
-			report := &mapreducev1.ReportProgressRequest{Attempt: attempt, Fraction: now.Fraction, Place: strings.ToValidUTF8(now.Place, "\uFFFD"), Status: now.Status}
+			report := &mapreducev1.ReportProgressRequest{
+				Attempt: attempt, Fraction: now.Fraction, Place: strings.ToValidUTF8(now.Place, "\uFFFD"), Status: now.Status,
+			}
 			if _, err := master.ReportProgress(ctx, report); err == nil { // else the next tick tries again
 				reported = now.Steps
 			}

@@ -41,8 +41,8 @@ func (f files) Versions(dir string, names []string) ([]storage.Version, error) {
 	return f.node.Versions(f.ctx, dir, names)
 }
 
-// Create outlasts a restart of the node's agent. A job's files have names that
-// nobody else uses, so whatever is at path is from the try before.
+// Create tries again if the node's agent restarts during the call. Nobody else uses
+// the names of a job's files, so whatever is then at path is from the first try.
 func (f files) Create(path string) (storage.Writer, error) {
 	for {
 		file, err := f.node.Create(f.ctx, path)
@@ -79,7 +79,7 @@ func (w *writeBehind) Write(p []byte) (int, error) {
 	return n, err
 }
 
-// Rename outlasts a restart of the node's agent.
+// Rename looks whether it took effect if the node's agent restarts during the call.
 func (f files) Rename(from, to string) error {
 	for {
 		if err := f.node.Rename(f.ctx, from, to); !errors.Is(err, amsdk.ErrInterrupted) {
