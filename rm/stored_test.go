@@ -4,6 +4,8 @@ import (
 	"archive/zip"
 	"fmt"
 	"io/fs"
+	"net/http/httptest"
+	"net/url"
 	"os"
 	"path/filepath"
 	"strings"
@@ -14,6 +16,10 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/bobbin-run/bobbin/internal/auth"
+	"github.com/bobbin-run/bobbin/internal/storage"
+	"github.com/bobbin-run/bobbin/internal/storage/s3"
+	"github.com/bobbin-run/bobbin/internal/storage/s3/s3test"
+	"github.com/bobbin-run/bobbin/internal/storage/storagetest"
 	pb "github.com/bobbin-run/bobbin/proto/bobbin/v1"
 	"github.com/bobbin-run/bobbin/rm/internal/registry"
 	"github.com/bobbin-run/bobbin/rm/internal/state"
@@ -30,8 +36,38 @@ func TestADataFolderOfFormat1Opens(t *testing.T) {
 	t.Parallel()
 	c, old := storedCluster(t)
 	check(t, os.CopyFS(filepath.Join(c.dir, "data"), must(fs.Sub(old, "data"))))
-	ana, ended := c.checkStored(old)
+	c.checkStoredHistory(c.checkStored(old))
+}
 
+// Format 1 has the same names below blob_dir in a bucket as in a folder.
+func TestABucketOfFormat1Opens(t *testing.T) {
+	t.Parallel()
+	c, old := storedCluster(t)
+	check(t, os.CopyFS(filepath.Join(c.dir, "data"), must(fs.Sub(old, "data"))))
+	check(t, os.RemoveAll(filepath.Join(c.dir, "data", "blobs")))
+
+	bucket := &s3test.Server{}
+	files := s3.New(t.Context(), s3.Server{URL: &url.URL{}, Transport: storagetest.Direct(bucket)})
+	blobDir := must(fs.Sub(old, "data/blobs"))
+	check(t, fs.WalkDir(blobDir, ".", func(name string, entry fs.DirEntry, err error) error {
+		if err != nil || entry.IsDir() {
+			return err
+		}
+		return storage.WriteFile(files, "s3://cluster/bobbin/"+name, must(fs.ReadFile(blobDir, name)))
+	}))
+	server := httptest.NewServer(bucket)
+	t.Cleanup(server.Close)
+	check(t,
+		os.WriteFile(filepath.Join(c.dir, "key.yaml"), []byte("{access_key_id: id, secret_access_key: secret}"), 0o600))
+	c.configure(storedSettings + fmt.Sprintf(`
+endpoints: {own: {kind: s3, url: %q, buckets: [cluster]}}
+blob_dir: s3://cluster/bobbin
+blob_key: key.yaml`, server.URL))
+	c.checkStoredHistory(c.checkStored(old))
+}
+
+func (c *cluster) checkStoredHistory(ana *party, ended *pb.ApplicationReport) {
+	t := c.t
 	var got []string
 	for _, a := range ana.tasks(ended.Id).Attempts {
 		got = append(got,

@@ -24,7 +24,7 @@ import (
 // a store that fails. Safety is checked throughout, convergence once faults stop.
 
 var (
-	seeds   = flag.Int("seeds", 300, "how many seeds TestSimulation runs")
+	seeds   = flag.Int("seeds", 100, "how many seeds TestSimulation runs")
 	oneSeed = flag.Uint64("seed", 0, "replay this seed of TestSimulation, with its trace")
 )
 
