@@ -22,7 +22,7 @@ import (
 func Text(seed uint64, size int) string {
 	random := rand.New(rand.NewPCG(seed, 0))
 	ranks := rand.NewZipf(random, 1.1, 1, 50_000)
-	suffixes := []string{"", "", "", "é", "", "\xff", "", "語", "\xc3", "\x00", `"`}
+	suffixes := []string{"", "", "", "é", "", "\xff", "", "語", "\xc3", "\x01", `"`}
 	gaps := []string{" ", " ", " ", " ", " ", "  ", "\t", "\u00a0", "\n", "\r\n", "\n\n"}
 	const withinLine = 8 // the gaps before this one
 	var text strings.Builder
