@@ -6,46 +6,60 @@ import (
 	"unsafe"
 )
 
-// A copier replaces the slices and maps in the value at p with copies, at any
-// depth. A type without any has a nil copier.
-//
-// It leaves pointers alone, since they may lead to something that is meant to
-// be shared, such as a table or a time zone.
+// A copier replaces the slices, maps and pointers in the value at p with copies,
+// at any depth. A type without any has a nil copier.
 type copier func(p unsafe.Pointer)
 
-// copiers holds those that have been made, by type.
-type copiers map[reflect.Type]copier
-
-// ofRecord is like of, but also follows a pointer that is the record itself or a pair's value.
-func (c copiers) ofRecord(t reflect.Type) copier {
-	switch {
-	case t.Kind() == reflect.Pointer:
-		return func(p unsafe.Pointer) {
-			if v := reflect.NewAt(t, p).Elem(); !v.IsNil() {
-				*(*unsafe.Pointer)(p) = c.copyOf(v.Elem()).Addr().UnsafePointer()
-			}
-		}
-	case t.Kind() == reflect.Struct && t.Implements(reflect.TypeFor[interface{ isPair() }]()):
-		return ofStruct(t, c.ofRecord)
-	}
-	return c.of(t)
+// copiers makes deep copies of records, one record at a time.
+type copiers struct {
+	byType map[reflect.Type]copier
+	// copied holds the copy of each pointer met in the current record, so that a cycle ends.
+	copied map[any]reflect.Value
 }
 
-func (c copiers) of(t reflect.Type) copier {
-	made, ok := c[t]
+// withCopy returns a function that passes a copy of each record to take.
+func withCopy[T any](take func(T)) func(T) {
+	c := &copiers{byType: map[reflect.Type]copier{}}
+	detach := c.of(reflect.TypeFor[T]())
+	if detach == nil {
+		return take
+	}
+	own := new(T)
+	return func(record T) {
+		*own, c.copied = record, nil
+		detach(unsafe.Pointer(own))
+		take(*own)
+	}
+}
+
+// isShared reports whether values of t never change, and are compared by identity or costly to copy.
+// It goes by name so that a job links these packages only if it uses them.
+func isShared(t reflect.Type) bool {
+	switch t.String() {
+	case "error", "reflect.Type", "*time.Location", "*regexp.Regexp":
+		return true
+	}
+	return false
+}
+
+func (c *copiers) of(t reflect.Type) copier {
+	made, ok := c.byType[t]
 	if !ok {
 		made = c.build(t)
-		c[t] = made
+		c.byType[t] = made
 	}
 	return made
 }
 
 // build leaves the copiers of elements until they are needed, since a type may hold a slice of itself.
-func (c copiers) build(t reflect.Type) copier {
+func (c *copiers) build(t reflect.Type) copier {
+	if isShared(t) {
+		return nil
+	}
 	var replace func(v reflect.Value)
 	switch t.Kind() {
 	case reflect.Struct:
-		return ofStruct(t, c.of)
+		return c.ofStruct(t)
 	case reflect.Array:
 		if c.of(t.Elem()) == nil {
 			return nil
@@ -58,6 +72,8 @@ func (c copiers) build(t reflect.Type) copier {
 		replace = c.replaceSlice
 	case reflect.Map:
 		replace = c.replaceMap
+	case reflect.Pointer:
+		replace = c.replacePointer
 	case reflect.Interface:
 		replace = func(v reflect.Value) { v.Set(c.copyOf(v.Elem())) }
 	default:
@@ -70,11 +86,11 @@ func (c copiers) build(t reflect.Type) copier {
 	}
 }
 
-func ofStruct(t reflect.Type, ofField func(reflect.Type) copier) copier {
+func (c *copiers) ofStruct(t reflect.Type) copier {
 	var fields []copier
 	for i := range t.NumField() {
 		f := t.Field(i)
-		if detach := ofField(f.Type); detach != nil {
+		if detach := c.of(f.Type); detach != nil {
 			fields = append(fields, func(p unsafe.Pointer) { detach(unsafe.Add(p, f.Offset)) })
 		}
 	}
@@ -88,14 +104,14 @@ func ofStruct(t reflect.Type, ofField func(reflect.Type) copier) copier {
 	}
 }
 
-func (c copiers) replaceSlice(v reflect.Value) {
+func (c *copiers) replaceSlice(v reflect.Value) {
 	own := reflect.MakeSlice(v.Type(), v.Len(), v.Len())
 	reflect.Copy(own, v)
 	c.elements(own)
 	v.Set(own)
 }
 
-func (c copiers) replaceMap(v reflect.Value) {
+func (c *copiers) replaceMap(v reflect.Value) {
 	own := reflect.MakeMapWithSize(v.Type(), v.Len())
 	for entry := v.MapRange(); entry.Next(); {
 		own.SetMapIndex(entry.Key(), c.copyOf(entry.Value()))
@@ -103,8 +119,24 @@ func (c copiers) replaceMap(v reflect.Value) {
 	v.Set(own)
 }
 
+func (c *copiers) replacePointer(v reflect.Value) {
+	own, seen := c.copied[v.Interface()]
+	if !seen {
+		if c.copied == nil {
+			c.copied = map[any]reflect.Value{}
+		}
+		own = reflect.New(v.Type().Elem())
+		c.copied[v.Interface()] = own
+		own.Elem().Set(v.Elem())
+		if detach := c.of(v.Type().Elem()); detach != nil {
+			detach(own.UnsafePointer())
+		}
+	}
+	v.Set(own)
+}
+
 // elements runs the copier of each element of an array or a slice.
-func (c copiers) elements(v reflect.Value) {
+func (c *copiers) elements(v reflect.Value) {
 	if detach := c.of(v.Type().Elem()); detach != nil {
 		for i := range v.Len() {
 			detach(v.Index(i).Addr().UnsafePointer())
@@ -112,7 +144,7 @@ func (c copiers) elements(v reflect.Value) {
 	}
 }
 
-func (c copiers) copyOf(v reflect.Value) reflect.Value {
+func (c *copiers) copyOf(v reflect.Value) reflect.Value {
 	own := reflect.New(v.Type())
 	own.Elem().Set(v)
 	if detach := c.of(v.Type()); detach != nil {

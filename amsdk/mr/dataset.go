@@ -5,9 +5,9 @@ package mr
 // It has one value. However many steps use it, it is computed once, so they all
 // see the same records even if those depend on chance or on the time.
 //
-// Each step gets its own copy of a record, with the slices and maps in it. If
-// the record, or a pair's value, is a pointer, what it points to is copied too.
-// Steps share what any other pointer leads to.
+// Each step that uses it gets its own copy of a record, with all that the record's
+// slices, maps and pointers lead to. So keep a large table in a [Setup] value, and
+// not behind a pointer in every record.
 type Dataset[T any] struct {
 	job  *Job
 	flow *flow[T]

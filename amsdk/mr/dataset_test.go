@@ -1,7 +1,9 @@
 package mr_test
 
 import (
+	"errors"
 	"fmt"
+	"io"
 	"iter"
 	"math"
 	"math/rand/v2"
@@ -9,6 +11,7 @@ import (
 	"strconv"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/bobbin-run/bobbin/amsdk/mr"
 	"github.com/bobbin-run/bobbin/amsdk/mr/abi"
@@ -166,6 +169,20 @@ func TestAStepThatChangesARecordChangesOnlyItsOwn(t *testing.T) {
 	seenByEach(t, mr.Pair[int, *row]{Value: &row{}},
 		func(p mr.Pair[int, *row]) string { return fmt.Sprint(*p.Value) },
 		func(p mr.Pair[int, *row]) { p.Value.cells = append(p.Value.cells, "x") })
+
+	type ring struct {
+		visits int
+		next   *ring
+		err    error
+		zone   *time.Location
+	}
+	first := &ring{err: io.EOF, zone: time.UTC}
+	first.next = &ring{next: first}
+	seenByEach(t, first,
+		func(r *ring) string {
+			return fmt.Sprint(r.next.visits, r.next.next == r, errors.Is(r.err, io.EOF), r.zone == time.UTC)
+		},
+		func(r *ring) { r.next.visits++ })
 }
 
 func TestEqualKeysReachAPartitionerInOneForm(t *testing.T) {

@@ -1,9 +1,6 @@
 package mr
 
 import (
-	"reflect"
-	"unsafe"
-
 	"github.com/bobbin-run/bobbin/amsdk/mr/abi"
 )
 
@@ -68,20 +65,6 @@ func (f *flow[T]) emitter() func(T) {
 		}
 	}
 	return f.emit
-}
-
-// withCopy returns a function that passes a copy of each record to take.
-func withCopy[T any](take func(T)) func(T) {
-	detach := copiers{}.ofRecord(reflect.TypeFor[T]())
-	if detach == nil {
-		return take
-	}
-	own := new(T)
-	return func(record T) {
-		*own = record
-		detach(unsafe.Pointer(own))
-		take(*own)
-	}
 }
 
 // directPairs is the openPairs of f's only use. It returns nil if there are several.
