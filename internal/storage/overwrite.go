@@ -65,6 +65,8 @@ func (t Target) listForeign(fsys FS, unfinished *Manifest) ([]Entry, error) {
 		return nil, nil
 	case err != nil:
 		return nil, fmt.Errorf("look for the job's output: %w", err)
+	case entry.Mode.IsDir() && isHollow(fsys, t.Path, 1):
+		return nil, nil
 	case !t.Overwrite:
 		return nil, t.Taken()
 	case !entry.Mode.IsDir():
@@ -83,6 +85,19 @@ func (t Target) listForeign(fsys FS, unfinished *Manifest) ([]Entry, error) {
 	}
 	return nil, fmt.Errorf("the output %s has no %s, and only a job's output is overwritten: remove it yourself, or name another",
 		t.Path, SuccessMarker)
+}
+
+// isHollow reports whether a folder in an object store has no object below it. Some
+// servers go on listing a folder for a while after an undone commit has emptied it.
+func isHollow(fsys FS, dir string, depth int) bool {
+	if _, isTree := fsys.(Tree); isTree || depth > maxDepth {
+		return false
+	}
+	entries, err := listIfAny(fsys, dir)
+	if err != nil || slices.ContainsFunc(entries, func(e Entry) bool { return !e.Mode.IsDir() }) {
+		return false
+	}
+	return !slices.ContainsFunc(entries, func(e Entry) bool { return !isHollow(fsys, Join(dir, e.Name), depth+1) })
 }
 
 // removesAll reports whether the commit was about to remove each of the files.

@@ -3,6 +3,7 @@
 package e2e
 
 import (
+	"fmt"
 	"io"
 	"net/http"
 	"net/http/httptest"
@@ -138,6 +139,43 @@ func TestARerunCleansUpAfterKill9(t *testing.T) {
 	}
 }
 
+func TestACommitOutlastsAKillAndItsMasters(t *testing.T) {
+	t.Parallel()
+	b := newMockBucket(t)
+	b.Must(b.sortInto(b.Out(), "old\n")...)
+	await, _ := b.hold(marksOutput)
+	run := b.Start(b.sortInto(b.Out(), "new\n", "--overwrite")...)
+	await()
+	kill := b.Start("app", "kill", applicationID.FindString(run.Await("Submitted")))
+	Eventually(t, "the kill has arrived", func() bool { return strings.Contains(b.Must("app", "status"), "goes first") })
+	for _, last := range []bool{false, true} { // as many masters as the job would otherwise get
+		var release func()
+		await, release = b.hold(marksOutput)
+		killMaster(t, b.Shell)
+		await()
+		if last {
+			release()
+		}
+	}
+	run.Wait().expect(t, 0, "", "attempt 3")
+	if result := kill.Wait(); !strings.Contains(result.Stdout+result.Stderr, "SUCCEEDED") {
+		t.Errorf("%+v", result)
+	}
+	b.expectOutput("new\n")
+}
+
+// killMaster kills the master of the shell's embedded cluster.
+func killMaster(t *testing.T, sh *Shell) {
+	for _, pid := range processesIn(sh.Path(".tmp")) {
+		command, _ := os.ReadFile(fmt.Sprintf("/proc/%d/cmdline", pid))
+		if strings.Contains(string(command), "builtin\x00mapreduce-master") {
+			storagetest.Must(t, syscall.Kill(pid, syscall.SIGKILL))
+			return
+		}
+	}
+	t.Skip("the master's process cannot be found without /proc")
+}
+
 func TestACommitOutlastsAStoreThatIsAway(t *testing.T) {
 	t.Parallel()
 	b := newMockBucket(t)
@@ -152,7 +190,7 @@ func TestACommitOutlastsAStoreThatIsAway(t *testing.T) {
 		return true
 	}
 	b.intercept.Store(&slowDown)
-	b.Must(b.sortInto(b.Out(), "new\n", "--overwrite")...)
+	b.Run(b.sortInto(b.Out(), "new\n", "--overwrite")...).expect(t, 0, "", "waiting to write the output.*SlowDown")
 	b.expectOutput("new\n")
 }
 

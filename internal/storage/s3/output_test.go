@@ -158,3 +158,10 @@ func TestANewerManifestIsRefused(t *testing.T) {
 	_, err := job.Begin()
 	storagetest.Fails(t, err, "format 3")
 }
+
+func TestFoldersWithoutObjectsAreNoOutput(t *testing.T) {
+	s := storeOn(t.Context(), emptyBucket(t))
+	storagetest.Put(t, s.FS, s.Out(), map[string]string{"emptied/": ""})
+	must(t, s.Job("rerun", false).Start(t, twoParts).Finish(t))
+	s.ExpectOnly(t, storagetest.Marked(twoParts))
+}

@@ -88,10 +88,14 @@ func Marked(files map[string]string) map[string]string {
 func (s Store) ExpectOnly(t testing.TB, files map[string]string) {
 	t.Helper()
 	Expect(t, s.FS, s.Out(), files)
-	entries, _ := s.FS.List(s.Root) // In a bucket, an empty folder is missing.
+	entries, _ := s.FS.List(s.Root)  // In a bucket, an empty folder is missing.
+	_, isTree := s.FS.(storage.Tree) // Some object stores go on listing an empty folder for a while.
 	for _, entry := range entries {
-		if strings.HasPrefix(entry.Name, ".") {
-			t.Errorf("%s is left, with %q", entry.Name, Contents(t, s.FS, storage.Join(s.Root, entry.Name)))
+		if !strings.HasPrefix(entry.Name, ".") {
+			continue
+		}
+		if left := Contents(t, s.FS, storage.Join(s.Root, entry.Name)); isTree || len(left) > 0 {
+			t.Errorf("%s is left, with %q", entry.Name, left)
 		}
 	}
 }

@@ -69,6 +69,10 @@ func (p *progress) update(report *pb.ApplicationReport) {
 	if p.report != nil && report.Attempt > max(1, p.report.Attempt) {
 		p.console.Note("The application's master failed; starting attempt %d.", report.Attempt)
 	}
+	status := report.GetProgress().GetStatus()
+	if strings.HasPrefix(status, "waiting") && status != p.report.GetProgress().GetStatus() && !p.quiet && !p.hasBars() {
+		p.console.Note("The master is %s", render.OneLine(status))
+	}
 	p.report = report
 	stages := stagesOf(report)
 	if slices.ContainsFunc(stages, func(s *pb.StageProgress) bool { return s.Running > 0 }) {
