@@ -1,6 +1,7 @@
 package rm
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"crypto/sha256"
@@ -96,6 +97,10 @@ func (c *cluster) start() {
 		Log: slog.New(slog.DiscardHandler), Ephemeral: true, listen: c.network.listen, dial: c.network.dial,
 	}
 	config := must(Load(c.file()))
+	// Nodes and masters call only when a test makes them, so on a slow machine the defaults would run out.
+	for _, timeout := range []*time.Duration{&config.Timeouts.Node, &config.Timeouts.Master, &config.Timeouts.Grant} {
+		*timeout = cmp.Or(*timeout, time.Hour)
+	}
 	c.certificateLifetime = config.withDefaults().Timeouts.Certificate
 	server, err := Start(c.t.Context(), config, options)
 	check(c.t, err)
