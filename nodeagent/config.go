@@ -173,7 +173,8 @@ func (c *Config) Validate() error {
 
 func (r UIDRange) check() error {
 	const nobody = 65534
-	switch end := uint64(r.First) + uint64(r.Count); {
+	end := uint64(r.First) + uint64(r.Count)
+	switch {
 	case r.First < 1000 || end > math.MaxInt32 || r.Count < 2:
 		return fmt.Errorf("give at least 2 ids between 1000 and %d", math.MaxInt32)
 	case r.First <= nobody+1 && end > nobody:

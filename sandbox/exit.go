@@ -130,8 +130,8 @@ func (c *Container) finalCounters() (counters, bool) {
 	}
 	path := filepath.Join(c.dir, countersFile)
 	record := countersRecord{Version: pid1.Version}
-	// A group that will not go is reported by Remove, which tries again.
-	if final, _ := releaseCgroup(c.plan.Cgroup); final != nil {
+	final, _ := releaseCgroup(c.plan.Cgroup) // If the group cannot be removed, Remove tries again and reports it.
+	if final != nil {
 		record.Counters = *final
 		if data, err := json.Marshal(record); err == nil {
 			_ = os.WriteFile(path, data, 0o600) // Without it, a later Adopt falls back on init's figures.

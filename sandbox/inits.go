@@ -40,8 +40,9 @@ type idleInit struct {
 
 // assign gives a container's descriptors to an idle init, or else to a new one.
 func (r *Runtime) assign(plan *pid1.Plan, files []*os.File) (*initProcess, error) {
-	if idle := r.takeIdle(func(idle *idleInit) bool { return plan.Follows(idle.last) }); idle != nil {
-		if idle.resume(plan, files) == nil {
+	idle := r.takeIdle(func(idle *idleInit) bool { return plan.Follows(idle.last) })
+	if idle != nil {
+		if err := idle.resume(plan, files); err == nil {
 			return idle.initProcess, nil
 		}
 		idle.stop() // A new one will do, or say what is wrong.

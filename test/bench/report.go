@@ -22,7 +22,8 @@ func printResults(w io.Writer, results []result, judge bool) (missed int) {
 			var ratio, verdict string
 			if lead, ok := r.lead(s); ok {
 				ratio = times(lead)
-				if i := slices.IndexFunc(r.targets, func(t target) bool { return t.rival == s.name }); i >= 0 && judge {
+				i := slices.IndexFunc(r.targets, func(t target) bool { return t.rival == s.name })
+				if i >= 0 && judge {
 					verdict = r.targets[i].String() + ": met"
 					if lead < r.targets[i].times {
 						verdict = r.targets[i].String() + ": **missed**"

@@ -242,8 +242,13 @@ func (m *Manager) Ends() <-chan struct{} { return m.ends }
 func (m *Manager) Master(id ids.Application) *Container {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if app := m.apps[id]; app != nil && app.master != nil && app.master.id.Attempt == app.attempt && m.live[app.master.id] != nil {
-		return app.master
+	app := m.apps[id]
+	if app == nil || app.master == nil {
+		return nil
 	}
-	return nil
+	superseded, ended := app.master.id.Attempt != app.attempt, m.live[app.master.id] == nil
+	if superseded || ended {
+		return nil
+	}
+	return app.master
 }

@@ -124,8 +124,9 @@ func cloneMounts(mounts []Mount) (clones []detachedMount, err error) {
 	}
 	for _, m := range mounts {
 		d := detachedMount{target: m.Target}
-		// Where /bin is a link to usr/bin, its programs look for ../share in /usr.
-		if link, _ := os.Readlink(m.Source); link != "" && strings.TrimPrefix(link, "/") == "usr"+m.Target {
+		// Where /bin is a link to usr/bin, it must stay a link: its programs look for ../share in /usr.
+		link, _ := os.Readlink(m.Source)
+		if strings.TrimPrefix(link, "/") == "usr"+m.Target {
 			d.link = link
 		} else if d.fd, err = CloneMount(m); err != nil {
 			return nil, err
