@@ -147,6 +147,10 @@ func (r rig) startIn(dir string, task Task, options Options) *Container {
 		r.t.Fatal(err)
 	}
 	r.t.Cleanup(func() {
+		// Init and payloads are other processes, so the race detector's reports on them go to the container's log.
+		if log := output(c); strings.Contains(log, "WARNING: DATA RACE") {
+			r.t.Error(log)
+		}
 		if err := c.Remove(); err != nil && !errors.Is(err, ErrDetached) {
 			r.t.Error(err)
 		}
