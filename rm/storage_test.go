@@ -37,7 +37,9 @@ func TestAWSProfilesAreLentOnlyToThoseWhomTheOperatorNames(t *testing.T) {
 		c.nextMaster(n)
 	}
 	login := func(user string) (*pb.GetStorageLoginResponse, error) {
-		return n.GetStorageLogin(t.Context(), &pb.GetStorageLoginRequest{ApplicationId: applications[user], Url: "s3://bucket"})
+		return n.GetStorageLogin(t.Context(), &pb.GetStorageLoginRequest{
+			ApplicationId: applications[user], Url: "s3://bucket",
+		})
 	}
 	expect := func(keys map[string]string) {
 		t.Helper()
@@ -88,7 +90,8 @@ func TestTheClustersOwnBucketTakesAProfileAndLendsNone(t *testing.T) {
 	t.Cleanup(bucket.Close)
 	key := filepath.Join(t.TempDir(), "key.yaml")
 	check(t, os.WriteFile(key, []byte("aws_profile: etl"), 0o600))
-	settings := fmt.Sprintf("blob_dir: s3://own/bobbin\nblob_key: %q\nendpoints:\n  lake:\n    kind: s3\n    url: %q\n", key, bucket.URL)
+	settings := fmt.Sprintf("blob_dir: s3://own/bobbin\nblob_key: %q\nendpoints:\n  lake:\n    kind: s3\n    url: %q\n",
+		key, bucket.URL)
 	c := newCluster(t, settings)
 	check(t, errorOf(c.admin.upload("a bundle")))
 
