@@ -63,7 +63,8 @@ func (x *Transaction) readFormat1() (m Manifest, found bool, err error) {
 		Attempts map[string]bool
 		Files    int
 	}
-	if found, err = ReadJSON(x.store, path, &decision); !found {
+	found, err = ReadJSON(x.store, path, &decision)
+	if !found {
 		return m, false, err
 	}
 	staged, err := x.Staged()

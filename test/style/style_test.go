@@ -26,6 +26,8 @@ func TestPackagesDoNotLink(t *testing.T) {
 		"amsdk":                 {module + "internal/gobuild"},
 		"rm/internal/core":      transport,
 		"rm/internal/scheduler": transport,
+		"rm/internal/state":     transport,
+		"rm/internal/registry":  transport,
 	} {
 		out, err := exec.Command("go", "list", "-deps", module+name).Output()
 		if err != nil {

@@ -153,7 +153,8 @@ func checkRace(t *testing.T, s Store) {
 		for i, job := range jobs {
 			commits.Go(func() {
 				for range (retry.Backoff{First: time.Millisecond, Longest: 100 * time.Millisecond}).Tries(t.Context()) {
-					if errs[i] = job.Commit(job.Parts); !errors.Is(errs[i], storage.ErrBusy) {
+					errs[i] = job.Commit(job.Parts)
+					if !errors.Is(errs[i], storage.ErrBusy) {
 						break
 					}
 				}
