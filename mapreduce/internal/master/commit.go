@@ -38,9 +38,9 @@ type committer struct {
 	*driver
 	output      *storage.Transaction
 	stopRenewal func()
-	progress    *bobbinv1.Progress // as the work last had it
-	begun       bool               // the ResourceManager knows of the commit
-	skipClean   bool               // it is done, or of no use
+	progress    *bobbinv1.Progress // the latest, to which a reason for waiting is added
+	begun       bool               // the commit has begun, so the staged files must outlive this master
+	skipClean   bool               // cleaning up is done already, or would be of no use
 }
 
 // newCommitter reaches the store until storeCtx ends.

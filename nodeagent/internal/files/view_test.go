@@ -106,6 +106,25 @@ func TestCommitByRename(t *testing.T) {
 	}
 }
 
+func TestExchangeNeedsBothPathsWritable(t *testing.T) {
+	f := setUp(t, "data/in", "data/.staging:w", "data/out:w")
+	staging, out := f.data+"/.staging", f.data+"/out"
+	check(t, f.MkdirAll(staging+"/new"), f.MkdirAll(out+"/old"))
+	for _, err := range []error{f.Exchange(staging, f.data+"/in"), f.Exchange(f.data+"/in", staging)} {
+		if !errors.Is(err, fs.ErrPermission) {
+			t.Errorf("exchanging the input: %v", err)
+		}
+	}
+	err := f.Exchange(staging, out)
+	if errors.Is(err, errors.ErrUnsupported) {
+		t.Skip("the temporary folder's file system cannot exchange")
+	}
+	check(t, err)
+	if got, err := f.list(out); !maps.Equal(got, map[string]fs.FileMode{"new": fs.ModeDir}) {
+		t.Errorf("the output holds %v: %v", got, err)
+	}
+}
+
 func TestGrantsBoundPaths(t *testing.T) {
 	f := setUp(t, "data/in", "data/out:w", "outside:w")
 	check(t, closing(f.Open(f.data+"/in/text")))
