@@ -94,6 +94,9 @@ func (s Spec) Selected() []input.Selection {
 
 // ListInputs returns the files that the job reads, unless its output would replace one of them.
 func (s Spec) ListInputs(fsys storage.FS) ([]input.File, error) {
+	if s.Explain { // No task will read them.
+		return input.Find(fsys, s.Selected())
+	}
 	files, err := input.List(fsys, s.Selected())
 	// An output that is downloaded is on the client's disk, and the client checks it.
 	if err == nil && s.Overwrite && s.stages() {

@@ -2,11 +2,13 @@ package job
 
 import (
 	"bytes"
+	"os"
 	"strings"
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
 
+	"github.com/bobbin-run/bobbin/internal/storage"
 	bobbinv1 "github.com/bobbin-run/bobbin/proto/bobbin/v1"
 )
 
@@ -74,5 +76,21 @@ func TestOnlyTheMasterMayWriteTheOutput(t *testing.T) {
 	want := [][]string{{"/out", "/", s.Staging}, {s.Staging}}
 	if diff := cmp.Diff(want, [][]string{writable(submission.Master), writable(worker)}); diff != "" {
 		t.Error(diff)
+	}
+}
+
+func TestOnlyAJobThatRunsReadsItsInputsToListThem(t *testing.T) {
+	dir := t.TempDir()
+	if err := os.WriteFile(dir+"/in", []byte("text"), 0o644); err != nil {
+		t.Fatal(err)
+	}
+	for _, explain := range []bool{false, true} {
+		files, err := Spec{Inputs: []string{dir, dir + "/in"}, Explain: explain}.ListInputs(storage.Local{})
+		if err != nil || len(files) != 1 {
+			t.Fatalf("explain %v: listed %v, %v", explain, files, err)
+		}
+		if wasRead := files[0].Version.Fingerprint != 0; wasRead == explain {
+			t.Errorf("explain %v: the file was read: %v", explain, wasRead)
+		}
 	}
 }

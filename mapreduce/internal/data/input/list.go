@@ -24,15 +24,23 @@ type Selection struct {
 	Pattern    string // if set, only what this glob matches below Path is read
 }
 
-// List returns the files that a job reads, ready to be opened. A file that one
-// named input has under several paths is listed under the first.
+// List returns the files of [Find], ready to be opened. That takes a short read of each.
 func List(fsys storage.FS, selections []Selection) ([]File, error) {
+	files, err := Find(fsys, selections)
+	if err != nil {
+		return nil, err
+	}
+	return files, Fingerprint(fsys, files)
+}
+
+// Find returns the files that a job reads, and opens none. A file that one named
+// input has under several paths is listed under the first.
+func Find(fsys storage.FS, selections []Selection) ([]File, error) {
 	files, err := Walk(fsys, selections)
 	if err != nil {
 		return nil, err
 	}
-	files = dropRepeats(fsys, files)
-	return files, Fingerprint(fsys, files)
+	return dropRepeats(fsys, files), nil
 }
 
 // Walk returns every path to a file at or below the selected paths, each folder's
