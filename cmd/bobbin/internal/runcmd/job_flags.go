@@ -228,6 +228,9 @@ func checkJobPaths(spec job.Spec, local bool) error {
 	if storage.IsURL(spec.Output) || spec.Explain || spec.Output == "" {
 		return nil
 	}
+	if err := refuseLink(spec.Output); err != nil {
+		return err
+	}
 	switch _, err := os.Lstat(spec.Output); {
 	case err == nil && spec.Overwrite:
 		if !isJobOutput(spec.Output) {

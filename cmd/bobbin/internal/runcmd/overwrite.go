@@ -2,6 +2,7 @@ package runcmd
 
 import (
 	"cmp"
+	"fmt"
 	"os"
 
 	"github.com/bobbin-run/bobbin/cmd/bobbin/internal/command"
@@ -31,6 +32,15 @@ func (f *jobFlags) checkOverwrite(code []string) error {
 		return mapreduce.CheckOverwrite(storage.Local{}, f.spec.Output, role, filesHere(inputs))
 	}
 	return cmp.Or(check("input", f.spec.Selected()), check("side file", sideFiles), check("job's own file", sources))
+}
+
+// refuseLink fails for an output that is a symbolic link. An overwrite would replace
+// the link itself, and leave the old results in the folder that it led to.
+func refuseLink(output string) error {
+	if target, err := os.Readlink(output); err == nil {
+		return fmt.Errorf("output %s is a symbolic link to %s: name that folder itself, or remove the link", output, target)
+	}
+	return nil
 }
 
 // selectLocal selects a file, or what a pattern matches in a folder.

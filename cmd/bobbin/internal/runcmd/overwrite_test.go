@@ -53,3 +53,13 @@ func TestDotsLeadWhereTheSystemTakesThem(t *testing.T) {
 		t.Errorf("a path that needs no resolving became %s: %v", got, err)
 	}
 }
+
+func TestAnOverwriteDoesNotReplaceALinkToAnOutput(t *testing.T) {
+	link := t.TempDir() + "/link"
+	if err := os.Symlink(t.TempDir(), link); err != nil {
+		t.Fatal(err)
+	}
+	storagetest.Fails(t, checkJobPaths(job.Spec{Output: link, Overwrite: true}, true), "is a symbolic link")
+	_, err := newDestination(link, true)
+	storagetest.Fails(t, err, "is a symbolic link")
+}
