@@ -144,3 +144,20 @@ func (*Bytes) Type() string { return "size" }
 
 // Type implements pflag.Value.
 func (*CPU) Type() string { return "cores" }
+
+// A DataSize is a flag for a piece of data, of which a few bytes may well be meant. So it needs no unit.
+type DataSize Bytes
+
+// Set implements pflag.Value.
+func (d *DataSize) Set(s string) error { return (*Bytes)(d).UnmarshalText([]byte(s)) }
+
+// String is empty for zero, which leaves the choice to Bobbin.
+func (d DataSize) String() string {
+	if d == 0 {
+		return ""
+	}
+	return Bytes(d).String()
+}
+
+// Type implements pflag.Value.
+func (*DataSize) Type() string { return "size" }

@@ -16,6 +16,7 @@ import (
 	"github.com/bobbin-run/bobbin/amsdk/mr/abi"
 	"github.com/bobbin-run/bobbin/cmd/bobbin/internal/command"
 	"github.com/bobbin-run/bobbin/frameworks/appspec"
+	"github.com/bobbin-run/bobbin/internal/resource"
 	"github.com/bobbin-run/bobbin/internal/storage"
 	"github.com/bobbin-run/bobbin/mapreduce"
 	"github.com/bobbin-run/bobbin/mapreduce/job"
@@ -40,13 +41,13 @@ func (f *jobFlags) register(cmd *cobra.Command) {
 	flags.Var(&spec.Compression, "compress", "compress the output, with gzip or zstd")
 	flags.StringArrayVar(&f.files, "file", nil, "send a file or a folder to every task, as `SRC[:DEST]`; may be repeated")
 	flags.IntVar(&spec.Reducers, "reducers", 0, "number of reduce tasks, and so of output files (default: by the input's size)")
-	flags.Var(&spec.SplitSize, "split-size", "input for one map task (default: by the input's size)")
+	flags.Var((*resource.DataSize)(&spec.SplitSize), "split-size", "input for one map task (default: by the input's size)")
 	flags.Var(&spec.Memory, "memory", "size of each worker's container")
-	flags.Var(&spec.SortBuffer, "sort-buffer", "records that a task holds before it spills to disk (default: by --memory)")
+	flags.Var((*resource.DataSize)(&spec.SortBuffer), "sort-buffer",
+		"records that a task holds before it spills to disk (default: by --memory)")
 	flags.DurationVar(&spec.TaskTimeout, "task-timeout", spec.TaskTimeout, "how long a task may go without progress")
 	flags.IntVar(&spec.MaxAttempts, "max-attempts", spec.MaxAttempts, "how often a task may fail before the job does")
 	f.transfer.register(cmd)
-	flags.Lookup("split-size").DefValue, flags.Lookup("sort-buffer").DefValue = "", "" // the help would show 0B
 }
 
 // complete makes a valid spec of the flags, or returns a usage error.

@@ -72,10 +72,7 @@ One stream of one container has no heading, and in a pipe its bytes are unchange
 	flags := cmd.Flags()
 	flags.BoolVar(&r.stdout, "stdout", false, "only standard output")
 	flags.BoolVar(&r.stderr, "stderr", false, "only standard error")
-	flags.Func("tail", "only this `size` of the end of each stream", func(text string) (err error) {
-		r.tail, err = resource.ParseBytes(text) // Here a few bytes may well be meant.
-		return err
-	})
+	flags.Var((*resource.DataSize)(&r.tail), "tail", "only this `size` of the end of each stream")
 	flags.IntVarP(&r.lines, "lines", "n", 0, "only so many lines at the end of each stream")
 	flags.StringVar(&r.container, "container", "", "only this one: its `id`, its number or its name")
 	flags.BoolVar(&r.failed, "failed", false, "only containers that failed, or in which a task did")
