@@ -20,7 +20,7 @@ import (
 func pages(t *testing.T) map[string]string {
 	files, _ := filepath.Glob("../../../../docs/*.md")
 	texts := map[string]string{}
-	for _, file := range append(files, "../../../../README.md") {
+	for _, file := range append(files, "../../../../README.md", "../../../../CONTRIBUTING.md", "../../../../CHANGELOG.md") {
 		text, err := os.ReadFile(file)
 		if err != nil {
 			t.Fatal(err)
