@@ -1,3 +1,5 @@
+//go:build slow || large
+
 package e2e
 
 import (
