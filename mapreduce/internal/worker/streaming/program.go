@@ -41,13 +41,23 @@ func (a *attempt) pipe(role job.Role, emit func(line []byte), feed func(lines []
 // runProgram runs a role's program once. Messages call it by name.
 func (a *attempt) runProgram(role job.Role, name string, feed func([]byte) []byte, take func([]byte)) {
 	program := a.stream.Programs[role]
-	if err := script.CheckLine(a.config.Dir, a.localCommand(program.Shell)); err != nil {
+	line := watchedLine{script: a.localCommand(program.Shell)}
+	if err := script.CheckLine(a.config.Dir, line.script); err != nil {
 		check(fmt.Errorf("%s cannot start: %w", name, err))
+	}
+	if program.Shell != "" {
+		if !a.stream.IgnoreStatus {
+			line = watchPipelines(line.script)
+		}
+		program.Shell = line.script
 	}
 	cmd, err := a.command(role, program)
 	checkNode(err)
-	a.reporter.last = nil
+	a.reporter.last, a.reporter.failed = nil, nil
 	err = converse(a.ctx, cmd, conversation{feed: feed, take: take, stderr: a.reporter.read, mayFail: a.stream.IgnoreStatus})
+	if failed := a.reporter.failed; failed != nil && uint(failed.number) < uint(len(line.commands)) {
+		check(a.explainPiped(name, line.commands[failed.number], failed.status))
+	}
 	check(a.explain(name, err))
 }
 
@@ -66,8 +76,7 @@ func (a *attempt) explain(name string, err error) error {
 	case !exited:
 		return task.Transient(fmt.Errorf("run %s: %w", name, err))
 	case exit.ExitCode() == statusCannotRun || exit.ExitCode() == statusNotFound:
-		return fmt.Errorf("%s could not start (status %d): bring a script with --file, and have its interpreter on the nodes%s",
-			name, exit.ExitCode(), a.reporter.lastOutput())
+		return a.couldNotStart(name, exit.ExitCode())
 	case bytes.Contains(a.reporter.last, []byte(wasm.ErrOutOfMemory.Error())): // as a wasm program's process says
 		return fmt.Errorf("%s: %w at %v, its part of the container: raise --memory", name, wasm.ErrOutOfMemory, a.Budget.Guest)
 	case exit.Exited() && a.stream.IgnoreStatus:
@@ -77,6 +86,25 @@ func (a *attempt) explain(name string, err error) error {
 	if !exit.Exited() {
 		how = "was ended by " + exit.String()
 	}
+	return a.programFailed(name, how)
+}
+
+// explainPiped is explain for a command that failed before a |.
+func (a *attempt) explainPiped(name, command string, status int) error {
+	name = fmt.Sprintf("in %s, `%.200s`", name, command)
+	if status == statusCannotRun || status == statusNotFound {
+		return a.couldNotStart(name, status)
+	}
+	const advice = "so lines may be missing. If that status is harmless, write (COMMAND || true)"
+	return a.programFailed(name, fmt.Sprintf("exited with status %d, %s", status, advice))
+}
+
+func (a *attempt) couldNotStart(name string, status int) error {
+	return fmt.Errorf("%s could not start (status %d): bring a script with --file, and have its interpreter on the nodes%s",
+		name, status, a.reporter.lastOutput())
+}
+
+func (a *attempt) programFailed(name, how string) error {
 	if a.file != "" {
 		how += "\n  input: " + a.file
 	}
@@ -92,7 +120,7 @@ func (a *attempt) command(role job.Role, p job.Program) (cmd *exec.Cmd, err erro
 			return nil, err
 		}
 	} else {
-		cmd = exec.CommandContext(a.ctx, "/bin/sh", "-c", a.localCommand(p.Shell))
+		cmd = exec.CommandContext(a.ctx, "/bin/sh", "-c", p.Shell)
 		for _, name := range []string{"HOME", "TMPDIR", "LANG"} {
 			cmd.Env = append(cmd.Env, name+"="+os.Getenv(name))
 		}

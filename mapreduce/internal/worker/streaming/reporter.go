@@ -4,6 +4,7 @@ import (
 	"bufio"
 	"bytes"
 	"errors"
+	"fmt"
 	"io"
 	"maps"
 	"slices"
@@ -17,6 +18,7 @@ import (
 const (
 	counterPrefix = "reporter:counter:"
 	statusPrefix  = "reporter:status:"
+	failedPrefix  = "reporter:failed:" // from checkFunction
 	maxStatus     = 200
 	maxStderrTail = 2000
 )
@@ -28,7 +30,11 @@ type reporter struct {
 	progress *task.Progress
 	counters map[string]abi.Total // by group, a zero byte and name
 	last     []byte               // ends with the latest program's last lines
+	failed   *failedCommand       // in the latest program's pipelines, the first that was reported
 }
+
+// A failedCommand is one of a [watchedLine].
+type failedCommand struct{ number, status int }
 
 func (r *reporter) read(stderr *bufio.Reader) {
 	for atLineStart := true; ; {
@@ -49,12 +55,20 @@ func (r *reporter) read(stderr *bufio.Reader) {
 	}
 }
 
-// apply sets the status or adds to the counter that a line asks for. It returns
-// false if the line is no well-formed request.
+// apply sets the status, notes the failed command or adds to the counter that a line names.
+// It returns false if the line is no well-formed request.
 func (r *reporter) apply(line []byte) bool {
 	if status, ok := bytes.CutPrefix(line, []byte(statusPrefix)); ok {
 		r.progress.SetStatus(strings.ToValidUTF8(string(status[:min(len(status), maxStatus)]), ""))
 		return true
+	}
+	if report, ok := bytes.CutPrefix(line, []byte(failedPrefix)); ok {
+		var failed failedCommand
+		_, err := fmt.Sscanf(string(report), "%d,%d", &failed.number, &failed.status)
+		if err == nil && r.failed == nil {
+			r.failed = &failed
+		}
+		return err == nil
 	}
 	counter, ok := bytes.CutPrefix(line, []byte(counterPrefix))
 	if !ok {
