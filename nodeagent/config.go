@@ -178,6 +178,9 @@ func (r UIDRange) check() error {
 		return fmt.Errorf("give at least 2 ids between 1000 and %d", math.MaxInt32)
 	case r.First <= nobody+1 && end > nobody:
 		return fmt.Errorf("the range must leave out %d and %d, which the system uses", nobody, nobody+1)
+	case r.First <= ids.LastDerivedID && end > ids.FirstDerivedID:
+		return fmt.Errorf("the range must leave out %d to %d, which are for users without a Unix account",
+			ids.FirstDerivedID, ids.LastDerivedID)
 	}
 	return nil
 }

@@ -25,6 +25,7 @@ func TestConfigFaultsNameTheirLine(t *testing.T) {
 		"resources: {resources: {gpu: -1}}":                      "count of gpu",
 		"uids: {first: 1}":                                       "between 1000 and",
 		"uids: {first: 60000}":                                   "65534",
+		"uids: {first: 2100000000}":                              "without a Unix account",
 		"limits: {pids: 200, max_pids: 100}":                     "max_pids",
 		"limits: {grace: -1s}":                                   "above zero",
 		"health: {script: ['']}":                                 "name a program",

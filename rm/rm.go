@@ -204,6 +204,11 @@ func (s *Server) openData(parts *service.Config, c Config, durable bool) (err er
 	return err
 }
 
+func (c *Config) listensOnLoopback() bool {
+	host, _, _ := net.SplitHostPort(c.Listen) // The config has been validated.
+	return host == "localhost" || net.ParseIP(host).IsLoopback()
+}
+
 func (c *Config) stateFile() string { return filepath.Join(c.DataDir, "state.db") }
 
 func (c *Config) forService(log *slog.Logger) service.Config {
@@ -216,6 +221,8 @@ func (c *Config) forService(log *slog.Logger) service.Config {
 		Settings: c.settings(), Reload: c.reload, Log: log, TempDir: c.DataDir,
 
 		AdminName: c.Admin.Name, AdminHash: c.Admin.TokenHash, MetricsHash: c.MetricsTokenHash,
+		Local: c.listensOnLoopback(),
+
 		TokenLifetime: t.Token, CertificateLifetime: t.Certificate, KeyPeriod: t.SigningKey, UnusedBlob: t.UnusedBlob,
 		MaxBlob: l.Blob, StoragePerUser: l.StoragePerUser,
 		RequestsPerSecond: l.RequestsPerSecond, MaxAttempts: l.MasterAttempts,

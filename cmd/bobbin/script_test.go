@@ -34,7 +34,7 @@ func TestScripts(t *testing.T) {
 		Dir:         "testdata",
 		WorkdirRoot: e2e.NewShell(t).Dir,
 		Setup: func(env *testscript.Env) error {
-			env.Vars = append(append(env.Vars, e2e.Env(t, env.WorkDir)...), "JOB="+job)
+			env.Vars = append(append(env.Vars, e2e.Env(t, env.WorkDir)...), "JOB="+job, "ACCOUNT="+e2e.OwnAccount())
 			return nil
 		},
 		Cmds: map[string]func(*testscript.TestScript, bool, []string){

@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"fmt"
+	"os"
 	"path/filepath"
 	"slices"
 	"strconv"
@@ -100,12 +101,16 @@ func (c *Cluster) AwaitNodes(n int) {
 	})
 }
 
-// AddUser adds a user, with the flags of "admin user add", and returns their shell.
+// AddUser adds a user, with the flags of "admin user add", and returns their shell. Unless the
+// flags name another account, the user has the test's own, and so can use its files with or without root.
 func (c *Cluster) AddUser(name string, flags ...string) *Shell {
 	c.Admin.t.Helper()
-	file := c.Admin.Must(slices.Concat([]string{"admin", "user", "add", name}, flags)...)
+	file := c.Admin.Must(slices.Concat([]string{"admin", "user", "add", name, "--account", OwnAccount()}, flags)...)
 	return c.Admin.With("BOBBIN_CLUSTER=" + c.Admin.Write(name+".yaml", file))
 }
+
+// OwnAccount is the Unix account that runs the test.
+func OwnAccount() string { return fmt.Sprint(os.Geteuid(), ":", os.Getegid()) }
 
 // Start starts the daemon, and does not wait for it. If the test fails, it gets the daemon's log.
 func (d *Daemon) Start() {

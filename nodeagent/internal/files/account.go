@@ -1,12 +1,14 @@
 package files
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"os/user"
 	"runtime"
 	"strconv"
 	"sync"
+	"syscall"
 	"time"
 
 	"github.com/bobbin-run/bobbin/internal/ids"
@@ -45,13 +47,35 @@ func asAccount(name string, f func() error) error {
 	go func() {
 		runtime.LockOSThread() // Never unlocked, so the thread ends with the goroutine.
 		if err := a.assume(); err != nil {
-			result <- refusal(fmt.Sprintf("this node's agent cannot act as the Unix account %q (%v); "+
-				"it must run as root, on Linux", name, err))
+			result <- cannotAssume(name, err)
 			return
 		}
-		result <- f()
+		result <- explainDenial(name, f())
 	}()
 	return <-result
+}
+
+func cannotAssume(name string, cause error) error {
+	if !ids.IsDerivedAccount(name) {
+		return refusal(fmt.Sprintf("this node's agent cannot act as the Unix account %q (%v); "+
+			"it must run as root, on Linux", name, cause))
+	}
+	return refusal(fmt.Sprintf("the user has no Unix account, and this node cannot give them an identity of their own (%v): "+
+		"for that its agent must run as root, on Linux. Send the files with --upload, or have an administrator lend the user "+
+		"the agent's own rights with: bobbin admin user update USER --account %d:%d", cause, os.Geteuid(), os.Getegid()))
+}
+
+// explainDenial adds to the kernel's refusal who was refused, and what would help.
+func explainDenial(name string, err error) error {
+	errno, _ := errors.AsType[syscall.Errno](err)
+	switch {
+	case errno != syscall.EACCES && errno != syscall.EPERM:
+		return err
+	case ids.IsDerivedAccount(name):
+		return fmt.Errorf("%w: the user has no Unix account, so their jobs use files as %s; give that id access, as with chown, "+
+			"or have an administrator run: bobbin admin user update USER --account ACCOUNT", errno, name)
+	}
+	return fmt.Errorf("%w to the user's Unix account, %s", errno, name)
 }
 
 func lookUp(name string) (account, error) {

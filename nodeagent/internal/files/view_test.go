@@ -14,6 +14,7 @@ import (
 	"syscall"
 	"testing"
 
+	"github.com/bobbin-run/bobbin/internal/ids"
 	pb "github.com/bobbin-run/bobbin/proto/bobbin/v1"
 )
 
@@ -265,4 +266,11 @@ func TestActsAsTheAccountOrNotAtAll(t *testing.T) {
 	}
 	f.policy.Account = ""
 	check(t, closing(f.Open(f.data+"/in/text"))) // The agent's own threads are unchanged.
+}
+
+func TestAUserWithoutAnAccountNeverHasTheAgentsRights(t *testing.T) {
+	f := setUp(t, "data:w")
+	check(t, os.Chmod(filepath.Dir(f.top), 0o755), os.Chmod(f.top, 0o755), os.Chmod(f.data+"/in", 0o700))
+	f.policy.Account = ids.DerivedAccount("ana")
+	f.wantSealed(t, f.data+"/in", "text", "bobbin admin user update USER --account")
 }

@@ -74,14 +74,14 @@ func (q Queue) Admits(user *pb.User) bool {
 	return !restricted || q.Administers(user)
 }
 
-// Policy returns what a user's containers may do in the queue. The caller adds the blobs.
+// Policy returns what a user's containers may do in the queue. The caller adds the account and the blobs.
 func (q Queue) Policy(user *pb.User) *pb.Policy {
 	data := []*pb.DataAccess{user.GetData()}
 	for _, level := range q {
 		data = append(data, dataOf(level))
 	}
 	return &pb.Policy{
-		Account: user.GetAccount(), Data: union(data...),
+		Data:        union(data...),
 		WasmOnly:    q.Own().Payloads == queues.PayloadsWasm,
 		HostNetwork: q.Own().HostNetwork != nil && *q.Own().HostNetwork,
 	}

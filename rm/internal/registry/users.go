@@ -148,6 +148,9 @@ func (r *Registry) changeUser(name string, change func(*state.User) error) error
 }
 
 func (r *Registry) putUser(record *state.User) error {
+	if err := r.checkDerivedAccount(record.User.Name); err != nil {
+		return err
+	}
 	before := r.users.get(record.User.Name).GetTokenHash()
 	if err := r.users.put(record.User.Name, record); err != nil {
 		return err

@@ -105,7 +105,11 @@ func (s adminService) UpdateUser(_ context.Context, request *pb.UpdateUserReques
 }
 
 func (s adminService) ListUsers(context.Context, *pb.ListUsersRequest) (*pb.ListUsersResponse, error) {
-	return &pb.ListUsersResponse{Users: s.registry.Users()}, nil
+	users := s.registry.Users()
+	for i, user := range users {
+		users[i] = s.withAccount(user)
+	}
+	return &pb.ListUsersResponse{Users: users}, nil
 }
 
 func (s adminService) RotateUser(_ context.Context, request *pb.RotateUserRequest) (*pb.RotateUserResponse, error) {

@@ -14,7 +14,7 @@ import (
 func (s clientService) Whoami(ctx context.Context, _ *pb.WhoamiRequest) (*pb.WhoamiResponse, error) {
 	user := callerOf(ctx).user
 	response := &pb.WhoamiResponse{
-		User: user, StoredBytes: s.registry.StoredBytes(user.Name),
+		User: s.withAccount(user), StoredBytes: s.registry.StoredBytes(user.Name),
 		StorageQuotaBytes: int64(s.config.StoragePerUser),
 	}
 	return response, s.loop.do(ctx, func(c *core.Core) error {

@@ -61,6 +61,8 @@ type Config struct {
 	Reload func(apply func(Settings) error) error
 
 	AdminName, AdminHash string
+	// Local says that the cluster listens on loopback only.
+	Local bool
 	// MetricsHash is that of the credential that opens only the metrics.
 	MetricsHash string
 

@@ -126,7 +126,7 @@ func (s trackerService) GetPolicy(ctx context.Context, request *pb.GetPolicyRequ
 			return nil, err
 		}
 		policy := queue.Policy(s.registry.User(app.User()))
-		policy.Blobs = app.Submission().Blobs
+		policy.Account, policy.Blobs = s.accountOf(app.User()), app.Submission().Blobs
 		return &pb.GetPolicyResponse{Policy: policy}, nil
 	})
 }

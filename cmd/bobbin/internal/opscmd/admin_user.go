@@ -44,7 +44,8 @@ func newAdminUserCommand(inv *invocation) *cobra.Command {
 	)
 }
 
-const accountUsage = "Unix `account` that the user's jobs read and write files as: a name, UID or UID:GID"
+const accountUsage = "Unix `account` that the user's jobs read and write files as: " +
+	"a name, UID or UID:GID (default: an unprivileged id of the user's own)"
 
 func newUserAddCommand(inv *invocation) *cobra.Command {
 	request := &pb.AddUserRequest{}
