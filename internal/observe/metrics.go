@@ -85,15 +85,25 @@ type Timer struct{ histogram *prometheus.HistogramVec }
 
 // NewTimer returns the histogram NAME_seconds, with buckets from a millisecond to a minute.
 func NewTimer(name, help string, labels ...string) *Timer {
-	options := prometheus.HistogramOpts{
-		Name: prefix + name + "_seconds", Help: help, Buckets: prometheus.ExponentialBuckets(0.001, 4, 9),
-	}
+	return newTimer(name, help, prometheus.ExponentialBuckets(0.001, 4, 9), labels)
+}
+
+// NewLongTimer is like [NewTimer], with buckets from a second to four hours.
+func NewLongTimer(name, help string, labels ...string) *Timer {
+	return newTimer(name, help, []float64{1, 5, 15, 30, 60, 300, 900, 3600, 4 * 3600}, labels)
+}
+
+func newTimer(name, help string, buckets []float64, labels []string) *Timer {
+	options := prometheus.HistogramOpts{Name: prefix + name + "_seconds", Help: help, Buckets: buckets}
 	return &Timer{prometheus.NewHistogramVec(options, labels)}
 }
 
 // Since counts something that began at start. Each label must have few values.
-func (t *Timer) Since(start time.Time, labels ...string) {
-	t.histogram.WithLabelValues(labels...).Observe(time.Since(start).Seconds())
+func (t *Timer) Since(start time.Time, labels ...string) { t.Count(time.Since(start), labels...) }
+
+// Count counts something that took so long.
+func (t *Timer) Count(took time.Duration, labels ...string) {
+	t.histogram.WithLabelValues(labels...).Observe(took.Seconds())
 }
 
 // liveHeap adds a gauge of what the last collection found in use. The usual gauges count garbage

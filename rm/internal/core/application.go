@@ -44,6 +44,7 @@ type application struct {
 
 	recovered bool // from the store; an earlier core may have granted it containers
 
+	wait    waitClock
 	attempt attempt
 	session *session // of the current master, once it has registered
 
@@ -199,6 +200,7 @@ func (c *Core) setVerdict(app *application, to pb.ApplicationState, status pb.Fi
 		app.phase = stopping
 	}
 	c.scheduler.CancelAll(app.name)
+	c.endWait(app)
 	c.save(app)
 	c.proceed(app)
 }

@@ -38,6 +38,7 @@ func (c *Core) askForMaster(app *application) {
 		c.monitorUnmanaged(app)
 		return
 	}
+	app.wait.resume(c.now)
 	err := c.scheduler.Ask(app.name, scheduler.Ask{
 		ID: masterAsk, Count: 1, Master: true, Patient: true,
 		Resource: protocol.FromProto(app.record.Submission.MasterResource), Label: app.record.Submission.Label,

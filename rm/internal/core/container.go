@@ -82,6 +82,9 @@ func (c *Core) track(id ids.Container, app *application, allocation *scheduler.A
 		ctr.status.Role = pb.ContainerRole_CONTAINER_ROLE_MASTER
 		app.attempt = attempt{asked: true, master: ctr}
 		c.noteMaster(ctr)
+		app.wait.pause(c.now)
+	} else {
+		c.endWait(app)
 	}
 	app.live[ctr.name], ctr.node.containers[ctr.name], c.allocations[allocation] = ctr, ctr, ctr
 	c.touch(app)

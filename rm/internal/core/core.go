@@ -79,6 +79,8 @@ type Effects struct {
 	Launches []Launch
 	// Changed lists the topics whose long polls should be woken. It may hold one more than once.
 	Changed []Topic
+	// Waits are those that have just ended, for the metrics.
+	Waits []Wait
 	// Next is when to call Advance even if nothing happens, or zero.
 	Next time.Time
 }

@@ -139,6 +139,7 @@ func (c *Core) ask(app *application, ask *pb.Ask) error {
 			return err
 		}
 	}
+	app.wait.resume(c.now)
 	return c.scheduler.Ask(app.name, scheduler.Ask{
 		ID: ask.Id, Count: int(ask.Count), Resource: protocol.FromProto(ask.Resource),
 		Priority: int(ask.Priority), Nodes: ask.Nodes, Racks: ask.Racks, Gang: ask.Gang,

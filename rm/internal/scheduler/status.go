@@ -123,5 +123,11 @@ func (s *Scheduler) status(q *queue, tallies map[*queue]*tally) QueueStatus {
 	return status
 }
 
+// Waiting reports whether an application has asks that are not granted yet.
+func (s *Scheduler) Waiting(id string) bool {
+	a := s.apps[id]
+	return a != nil && len(a.asks.list) > 0
+}
+
 // Kind says which scheduler this is.
 func (s *Scheduler) Kind() queues.Kind { return s.root.kind }

@@ -23,6 +23,7 @@ type loop struct {
 	log    *slog.Logger
 	// turns times each batch with its commit, and commits times the commits alone.
 	turns, commits *observe.Timer
+	queueWaits     *observe.Timer
 	// leading is false once another ResourceManager may have taken over.
 	leading func() bool
 
@@ -47,6 +48,8 @@ const (
 func newLoop(c *core.Core, config Config, launch func(core.Launch)) *loop {
 	return &loop{
 		core: c, store: config.Store, launch: launch, log: config.Log, leading: config.Leading,
+		queueWaits: observe.NewLongTimer("queue_wait",
+			"How long applications waited for their master's container and their first task's.", "queue"),
 		turns: observe.NewTimer("loop_turn",
 			"How long the one loop took over a batch of calls, from the first to its commit."),
 		commits: observe.NewTimer("state_commit", "How long it took to store changes of the state."),
@@ -128,6 +131,9 @@ func (l *loop) applyEffects() (next time.Time, err error) {
 		effects := l.core.Advance()
 		for _, launch := range effects.Launches {
 			l.launch(launch)
+		}
+		for _, wait := range effects.Waits {
+			l.queueWaits.Count(wait.Length, wait.Queue)
 		}
 		for _, topic := range effects.Changed {
 			if waiters := l.waiters[topic]; waiters != nil {

@@ -24,7 +24,7 @@ var serviceNames = []string{v1.ClientServiceName, v1.AdminServiceName, v1.Master
 
 // routeObservers adds what operators watch the daemons by.
 func (s *Service) routeObservers() {
-	timers := []*observe.Timer{s.calls, s.loop.turns, s.loop.commits}
+	timers := []*observe.Timer{s.calls, s.loop.turns, s.loop.commits, s.loop.queueWaits}
 	observe.Daemon{Services: serviceNames, Ready: s.ready, Measure: s.measure, Timers: timers}.Mount(s.routes)
 	s.routes.Handle("GET /metrics/nodes/{node}", s.plainRoute(func(w http.ResponseWriter, r *http.Request) error {
 		return s.relayToNode(w, r, observe.Metrics)
@@ -97,9 +97,11 @@ func (s *Service) measure(ctx context.Context, m *observe.Scrape) error {
 		nodes  []*pb.NodeReport
 		queues []*pb.QueueReport
 		counts core.Counts
+		waits  map[string]time.Duration
 	)
 	err := s.loop.do(ctx, func(c *core.Core) error {
 		load, nodes, queues, counts = c.Sample(), c.Nodes(), c.Queues(), c.Counts()
+		waits = c.LongestWaits()
 		return nil
 	})
 	if err != nil {
@@ -136,6 +138,8 @@ func (s *Service) measure(ctx context.Context, m *observe.Scrape) error {
 		m.Amount("queue_allocated", "allocated in a queue.", q.Allocated, "queue", q.Name)
 		m.Amount("queue_demand", "allocated or asked for in a queue.", q.Demand, "queue", q.Name)
 		m.Amount("queue_used", "that a queue's containers really use.", q.Used, "queue", q.Name)
+		m.Gauge("queue_oldest_wait_seconds", "The longest wait for a master or a first task that is still going on.",
+			waits[q.Name].Seconds(), "queue", q.Name)
 		const help = "Applications in a queue. Those that wait hold no container."
 		m.Gauge("queue_applications", help, float64(q.RunningApplications), "queue", q.Name, "state", "running")
 		m.Gauge("queue_applications", help, float64(q.WaitingApplications), "queue", q.Name, "state", "waiting")
