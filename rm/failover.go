@@ -104,7 +104,7 @@ func (s *Server) standForElection(parts service.Config, c Config) (err error) {
 			if err == nil {
 				err = errors.Join(s.lead(term, parts, c), term.Close())
 			}
-			if err != nil && !errors.Is(err, state.ErrDeposed) {
+			if err != nil && !errors.Is(err, state.ErrDeposed) && !errors.Is(err, state.ErrFull) {
 				s.stop(err)
 			}
 		}
@@ -148,5 +148,9 @@ func (s *Server) serveAsStandby(w http.ResponseWriter, r *http.Request) {
 		http.Redirect(w, r, strings.TrimSuffix(leader, "/")+r.URL.RequestURI(), http.StatusTemporaryRedirect)
 		return
 	}
-	rpc.WriteError(w, r, rpc.Errorf(connect.CodeUnavailable, "the ResourceManager at %s is a standby", s.address))
+	why := ""
+	if trouble := s.election.Trouble(); trouble != nil {
+		why = ": " + trouble.Error()
+	}
+	rpc.WriteError(w, r, rpc.Errorf(connect.CodeUnavailable, "the ResourceManager at %s is a standby%s", s.address, why))
 }

@@ -15,8 +15,8 @@ import (
 
 	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
 	clientv3 "go.etcd.io/etcd/client/v3"
-	"go.uber.org/zap"
 
+	"github.com/bobbin-run/bobbin/internal/retry"
 	"github.com/bobbin-run/bobbin/rm/internal/state"
 )
 
@@ -33,25 +33,31 @@ type Config struct {
 
 // An Election is one candidate's view of who leads.
 type Election struct {
-	config Config
-	client *clientv3.Client
-	leader atomic.Pointer[string]
+	config  Config
+	members *members
+	leader  atomic.Pointer[string]
+	trouble atomic.Pointer[error]
 }
 
 // Dial does not wait for etcd to answer.
 func Dial(config Config) (*Election, error) {
-	client, err := clientv3.New(clientv3.Config{
-		Endpoints: config.Endpoints, TLS: config.TLS, Logger: zap.NewNop(),
-		DialKeepAliveTime: 10 * time.Second, DialKeepAliveTimeout: config.Lease,
-	})
+	members, err := dialMembers(config)
 	if err != nil {
 		return nil, fmt.Errorf("etcd: %w", err)
 	}
-	return &Election{config: config, client: client}, nil
+	return &Election{config: config, members: members}, nil
 }
 
-// Close drops the connection.
-func (e *Election) Close() error { return e.client.Close() }
+// Close drops the connections.
+func (e *Election) Close() error { return e.members.close() }
+
+// Trouble says why this candidate cannot stand for election now, or is nil.
+func (e *Election) Trouble() error {
+	if trouble := e.trouble.Load(); trouble != nil {
+		return *trouble
+	}
+	return nil
+}
 
 // Leader returns the address of the other candidate that leads, if one is known.
 func (e *Election) Leader() string {
@@ -63,58 +69,89 @@ func (e *Election) Leader() string {
 
 func (e *Election) key(name string) string { return e.config.Prefix + "/" + name }
 
-// Win returns once this candidate leads. While etcd cannot be reached, it keeps trying.
+// Win returns once this candidate leads. While etcd cannot be reached or is full, it keeps trying.
 func (e *Election) Win(ctx context.Context) (*Term, error) {
-	for {
+	for range (retry.Backoff{First: 100 * time.Millisecond, Longest: time.Second}).Tries(ctx) {
 		term, err := e.campaign(ctx)
 		e.leader.Store(nil)
 		if term != nil {
+			e.trouble.Store(nil)
 			if err := term.claimFormat(); err != nil {
 				return nil, errors.Join(err, term.Close())
 			}
 			return term, nil
 		}
-		if err != nil && ctx.Err() == nil {
-			e.config.Log.Warn("cannot reach etcd; this ResourceManager stays a standby", "endpoints",
-				e.config.Endpoints, "error", err)
-			select {
-			case <-ctx.Done():
-			case <-time.After(time.Second):
-			}
-		}
 		if ctx.Err() != nil {
-			return nil, ctx.Err()
+			break
+		}
+		if !errors.Is(err, state.ErrFull) {
+			err = fmt.Errorf("cannot reach etcd: %w", err)
+		}
+		e.trouble.Store(&err)
+		e.config.Log.Warn("this ResourceManager stays a standby", "endpoints", e.config.Endpoints, "cause", err)
+	}
+	return nil, ctx.Err()
+}
+
+// campaign waits for the leader's key to be free, and takes it.
+func (e *Election) campaign(ctx context.Context) (*Term, error) {
+	for {
+		found, err := e.members.get(ctx, e.key("leader"))
+		if err != nil {
+			return nil, err
+		}
+		if len(found.Kvs) == 0 {
+			term, err := e.claim(ctx)
+			if errors.Is(err, rpctypes.ErrNoSpace) {
+				err = overQuota(found.Header.Revision)
+			}
+			if term != nil || err != nil {
+				return term, err
+			}
+			continue
+		}
+		e.trouble.Store(nil)
+		if leader := string(found.Kvs[0].Value); leader != e.config.Address {
+			e.leader.Store(&leader)
+		}
+		if err := e.members.awaitChange(ctx, e.key("leader"), found.Header.Revision); err != nil {
+			return nil, err
 		}
 	}
 }
 
-// campaign takes the leader's key if it is free. Otherwise it waits for the key
-// to go, and returns nothing.
-func (e *Election) campaign(ctx context.Context) (*Term, error) {
+// claim takes the leader's key. It returns nothing if another candidate was faster.
+func (e *Election) claim(ctx context.Context) (*Term, error) {
 	key, asked := e.key("leader"), time.Now()
-	quick, cancel := context.WithTimeout(ctx, e.config.Lease)
-	defer cancel()
-	lease, err := e.client.Grant(quick, int64(e.config.Lease/time.Second))
+	lease, _, err := ask(ctx, e.members, func(ctx context.Context, c *clientv3.Client) (*clientv3.LeaseGrantResponse, error) {
+		return c.Grant(ctx, int64(e.config.Lease/time.Second))
+	})
 	if err != nil {
 		return nil, err
 	}
-	answer, err := e.client.Txn(quick).
-		If(clientv3.Compare(clientv3.CreateRevision(key), "=", 0)).
-		Then(clientv3.OpPut(key, e.config.Address, clientv3.WithLease(lease.ID))).
-		Else(clientv3.OpGet(key)).Commit()
+	answer, _, err := ask(ctx, e.members, func(ctx context.Context, c *clientv3.Client) (*clientv3.TxnResponse, error) {
+		return c.Txn(ctx).
+			If(clientv3.Compare(clientv3.CreateRevision(key), "=", 0)).
+			Then(clientv3.OpPut(key, e.config.Address, clientv3.WithLease(lease.ID)), clientv3.OpPut(e.key(lastWrite), "0")).
+			Else(clientv3.OpGet(key)).Commit()
+	})
 	if err != nil {
 		return nil, err
 	}
 	if answer.Succeeded {
 		return e.begin(lease, answer.Header.Revision, asked), nil
 	}
-	if leader := string(answer.Responses[0].GetResponseRange().Kvs[0].Value); leader != e.config.Address {
-		e.leader.Store(&leader)
+	// Another copy of this very transaction may have taken the key.
+	if holder := answer.Responses[0].GetResponseRange().Kvs[0]; holder.Lease == int64(lease.ID) {
+		return e.begin(lease, holder.CreateRevision, asked), nil
 	}
-	watching, stop := context.WithCancel(clientv3.WithRequireLeader(ctx))
-	defer stop()
-	change := <-e.client.Watch(watching, key, clientv3.WithRev(answer.Header.Revision+1))
-	return nil, change.Err()
+	return nil, nil
+}
+
+// overQuota explains etcd's NOSPACE alarm, which stays raised until an operator clears it.
+func overQuota(revision int64) error {
+	return fmt.Errorf("%w: etcd has passed its quota, and refuses all writes until its operator runs "+
+		"`etcdctl compact %d`, `etcdctl defrag --cluster` and `etcdctl alarm disarm`", state.ErrFull, revision)
 }
 
 // A Term lasts from winning an election until losing the lead. It is also the [state.Store] for
@@ -127,6 +164,10 @@ type Term struct {
 	// last answered renewal was sent.
 	until  atomic.Pointer[time.Time]
 	writes atomic.Int64
+
+	// applying is held for a transaction, so that they go one at a time, in the order of their numbers.
+	applying     sync.Mutex
+	transactions int64
 
 	ctx      context.Context
 	end      context.CancelCauseFunc
@@ -154,7 +195,10 @@ func (t *Term) renew() {
 		}
 		asked := time.Now()
 		ctx, cancel := context.WithDeadline(t.ctx, *t.until.Load())
-		answer, err := t.client.KeepAliveOnce(ctx, t.lease)
+		answer, _, err := ask(ctx, t.members,
+			func(ctx context.Context, c *clientv3.Client) (*clientv3.LeaseKeepAliveResponse, error) {
+				return c.KeepAliveOnce(ctx, t.lease)
+			})
 		cancel()
 		if err == nil {
 			t.extend(asked, answer.TTL)
@@ -187,6 +231,8 @@ func (t *Term) Close() error {
 	ctx, cancel := context.WithTimeout(context.Background(), time.Second)
 	defer cancel()
 	// If this fails, the lease runs out by itself.
-	_, _ = t.client.Revoke(ctx, t.lease)
+	_, _, _ = ask(ctx, t.members, func(ctx context.Context, c *clientv3.Client) (*clientv3.LeaseRevokeResponse, error) {
+		return c.Revoke(ctx, t.lease)
+	})
 	return nil
 }

@@ -67,7 +67,7 @@ func TestRecordsBeyondEtcdsLimits(t *testing.T) {
 func TestADeposedLeaderCannotWrite(t *testing.T) {
 	endpoint := etcdtest.Start(t)
 	old := win(t, endpoint)
-	_, err := old.client.Delete(t.Context(), "p/leader") // as when its lease runs out unnoticed
+	_, err := old.members.clients[0].Delete(t.Context(), "p/leader") // as when its lease runs out unnoticed
 	check(t, err)
 	current := win(t, endpoint)
 	if err := old.Commit(record("key", "stale")); !errors.Is(err, state.ErrDeposed) || old.Valid() {
@@ -80,7 +80,7 @@ func TestADeposedLeaderCannotWrite(t *testing.T) {
 
 func TestANewerFormatIsRefused(t *testing.T) {
 	e := candidate(t, etcdtest.Start(t))
-	_, err := e.client.Put(t.Context(), "p/format", "99")
+	_, err := e.members.clients[0].Put(t.Context(), "p/format", "99")
 	check(t, err)
 	if _, err := e.Win(t.Context()); err == nil || !strings.Contains(err.Error(), "format 99") {
 		t.Errorf("got %v", err)

@@ -98,32 +98,56 @@ func (t *Term) stage(w state.Write) ([]clientv3.Op, error) {
 	return []clientv3.Op{clientv3.OpPut(key, string(value)), sweep}, nil
 }
 
-// apply runs one transaction, on condition that this term still holds the leader's key. A failure
-// whose outcome is unknown ends the term, since the transaction might otherwise land after a later
-// one.
+// lastWrite is the key that holds the number of the leader's last transaction.
+const lastWrite = "last-write"
+
+// apply runs one transaction, on condition that this term still holds the leader's key.
+//
+// Several members may be sent a copy, and one that was frozen may pass its copy on much later. So a
+// transaction also needs a higher number than the last one had, and only its first copy takes effect.
+// A failure whose outcome stays unknown ends the term.
 func (t *Term) apply(ops ...clientv3.Op) error {
-	ctx, cancel := context.WithTimeout(t.ctx, t.config.Lease)
-	defer cancel()
+	t.applying.Lock()
+	defer t.applying.Unlock()
+	t.transactions++
+	last, number := t.key(lastWrite), fmt.Sprintf("%019d-%019d", t.revision, t.transactions)
 	stillLeads := clientv3.Compare(clientv3.CreateRevision(t.key("leader")), "=", t.revision)
-	answer, err := t.client.Txn(ctx).If(stillLeads).Then(ops...).Commit()
+	isNew := clientv3.Compare(clientv3.Value(last), "<", number)
+	ops = append(slices.Clip(ops), clientv3.OpPut(last, number))
+	answer, copies, refusal := ask(t.ctx, t.members,
+		func(ctx context.Context, c *clientv3.Client) (*clientv3.TxnResponse, error) {
+			return c.Txn(ctx).If(stillLeads, isNew).Then(ops...).Commit()
+		})
 	switch {
-	case errors.Is(err, rpctypes.ErrNoSpace), errors.Is(err, rpctypes.ErrTooManyOps),
-		errors.Is(err, rpctypes.ErrRequestTooLarge):
-		return err
-	case err != nil:
-		t.depose(err)
-	case !answer.Succeeded:
-		t.depose(errors.New("another holds the leader's key"))
-	default:
+	case refusal == nil && answer.Succeeded:
 		return nil
+	case errors.Is(refusal, rpctypes.ErrTooManyOps), errors.Is(refusal, rpctypes.ErrRequestTooLarge):
+		return refusal
+	case refusal != nil && !errors.Is(refusal, rpctypes.ErrNoSpace):
+		t.depose(refusal)
+		return t.Err()
+	}
+
+	// It may have taken effect all the same: through another copy, or because etcd checks its quota
+	// once more while it applies a transaction, and then reports the error without undoing anything.
+	found, err := t.get(last)
+	switch {
+	case err != nil:
+		return err
+	case len(found.Kvs) > 0 && string(found.Kvs[0].Value) == number:
+		return nil
+	case refusal == nil:
+		t.depose(errors.New("another holds the leader's key"))
+	case copies > 1: // one of them could still take effect, once there is room
+		t.depose(overQuota(found.Header.Revision))
+	default:
+		return overQuota(found.Header.Revision)
 	}
 	return t.Err()
 }
 
 func (t *Term) get(key string, options ...clientv3.OpOption) (*clientv3.GetResponse, error) {
-	ctx, cancel := context.WithTimeout(t.ctx, t.config.Lease)
-	defer cancel()
-	found, err := t.client.Get(ctx, key, options...)
+	found, err := t.members.get(t.ctx, key, options...)
 	if err != nil && !errors.Is(err, rpctypes.ErrCompacted) {
 		t.depose(err)
 		return nil, t.Err()
@@ -131,16 +155,29 @@ func (t *Term) get(key string, options ...clientv3.OpOption) (*clientv3.GetRespo
 	return found, err
 }
 
+// A getter reads keys from etcd.
+type getter func(key string, options ...clientv3.OpOption) (*clientv3.GetResponse, error)
+
 // Get implements [state.Store].
-func (t *Term) Get(key string, message proto.Message) error {
-	found, err := t.get(t.key("records/" + key))
+func (t *Term) Get(key string, message proto.Message) error { return t.read(t.get, key, message) }
+
+// Peek reads one record without leading.
+func (e *Election) Peek(ctx context.Context, key string, message proto.Message) error {
+	get := func(key string, options ...clientv3.OpOption) (*clientv3.GetResponse, error) {
+		return e.members.get(ctx, key, options...)
+	}
+	return e.read(get, key, message)
+}
+
+func (e *Election) read(get getter, key string, message proto.Message) error {
+	found, err := get(e.key("records/" + key))
 	if err != nil {
 		return err
 	}
 	if len(found.Kvs) == 0 {
 		return state.ErrNotFound
 	}
-	value, err := t.assemble(key, found.Kvs[0].Value, found.Header.Revision)
+	value, err := e.assemble(get, key, found.Kvs[0].Value, found.Header.Revision)
 	if err != nil {
 		return err
 	}
@@ -161,7 +198,7 @@ func (t *Term) Scan(prefix string, visit func(key string, value []byte) error) e
 		}
 		for _, kv := range page.Kvs {
 			key := strings.TrimPrefix(string(kv.Key), t.key("records/"))
-			value, err := t.assemble(key, kv.Value, revision)
+			value, err := t.assemble(t.get, key, kv.Value, revision)
 			if err == nil {
 				err = visit(key, value)
 			}
@@ -176,13 +213,13 @@ func (t *Term) Scan(prefix string, visit func(key string, value []byte) error) e
 	}
 }
 
-func (t *Term) assemble(key string, stored []byte, revision int64) (value []byte, err error) {
+func (e *Election) assemble(get getter, key string, stored []byte, revision int64) (value []byte, err error) {
 	if len(stored) > 0 && stored[0] == inline {
 		return stored[1:], nil
 	}
 	if len(stored) > 0 && stored[0] == chunked {
-		chunks := t.key(fmt.Sprintf("chunks/%s/%s/", key, stored[1:]))
-		found, err := t.get(chunks, clientv3.WithPrefix(), clientv3.WithRev(revision))
+		chunks := e.key(fmt.Sprintf("chunks/%s/%s/", key, stored[1:]))
+		found, err := get(chunks, clientv3.WithPrefix(), clientv3.WithRev(revision))
 		if err != nil {
 			return nil, err
 		}

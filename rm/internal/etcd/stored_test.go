@@ -12,7 +12,7 @@ import (
 func TestKeysOfFormat1AreRead(t *testing.T) {
 	const generation = "0000000000000000002-0000000000000000001"
 	endpoint := etcdtest.Start(t)
-	client := candidate(t, endpoint).client
+	client := candidate(t, endpoint).members.clients[0]
 	for key, value := range map[string]string{
 		"p/format":             "1",
 		"p/records/join/small": "i\n\x02n1",

@@ -20,6 +20,7 @@ const Format = 1
 // The keys of the core's records. The registry names its own tables.
 const (
 	ClusterKey        = "cluster"
+	ConfigKey         = "config"
 	ApplicationPrefix = "application/"
 	CheckpointPrefix  = "checkpoint/"
 	NodePrefix        = "node/"
@@ -81,6 +82,9 @@ func CheckFormat(format int) error {
 
 // ErrNotFound is the error for a key that a store does not hold.
 var ErrNotFound = errors.New("no such record")
+
+// ErrFull is the error of a store that takes no writes until its operator makes room.
+var ErrFull = errors.New("the cluster's state is full")
 
 // ErrDeposed is the error of a store that another ResourceManager may now be writing to.
 var ErrDeposed = errors.New("this ResourceManager is no longer the active one")
