@@ -43,6 +43,8 @@ type Config struct {
 	// Authority is the file with the cluster's CA certificate and its key.
 	Authority string `yaml:"authority"`
 	Admin     Admin  `yaml:"admin"`
+	// OIDC turns on single sign-on.
+	OIDC *OIDC `yaml:"oidc,omitempty"`
 	// MetricsTokenHash is the SHA-256 of a credential that opens the metrics and nothing else.
 	MetricsTokenHash string `yaml:"metrics_token_hash,omitempty"`
 	// Users adds to what `bobbin admin` has granted. It is reloaded with the queues.
@@ -111,6 +113,9 @@ func Load(file string) (Config, error) {
 	if c.Etcd != nil {
 		paths = append(paths, &c.Etcd.CA, &c.Etcd.Certificate, &c.Etcd.Key)
 	}
+	if c.OIDC != nil {
+		paths = append(paths, &c.OIDC.ClientSecretFile, &c.OIDC.CA)
+	}
 	for _, path := range paths {
 		if *path != "" && !filepath.IsAbs(*path) && !storage.IsURL(*path) {
 			*path = filepath.Join(filepath.Dir(c.file), *path)
@@ -176,6 +181,7 @@ func (c *Config) Validate() error {
 		config.At(c.Scheduler.Validate(), "scheduler"),
 		config.At(c.Endpoints.Validate(), "endpoints"),
 		c.validateBucket(),
+		config.At(c.OIDC.validate(), "oidc"),
 		config.At(full.Timeouts.validate(), "timeouts"),
 		config.At(full.Limits.validate(), "limits"),
 		config.At(full.History.validate(), "history"),

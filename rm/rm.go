@@ -88,6 +88,9 @@ func (s *Server) start(ctx context.Context, c Config, options Options) (err erro
 	parts := c.forService(options.Log)
 	parts.Foreign = options.Foreign
 	parts.Dial = options.dial
+	if parts.Provider, err = c.OIDC.provider(); err != nil {
+		return err
+	}
 	if err := s.certify(&parts, c); err != nil {
 		return err
 	}

@@ -30,10 +30,12 @@ const (
 
 // A Client is one user's way to one cluster. Its methods may be called concurrently.
 type Client struct {
-	// Service, Admin and Storage make single calls, with the client's retries and errors.
+	// Service, Admin, Storage, Tokens and Login make single calls, with the client's retries and errors.
 	Service bobbinv1connect.ClientServiceClient
 	Admin   bobbinv1connect.AdminServiceClient
 	Storage bobbinv1connect.StorageServiceClient
+	Tokens  bobbinv1connect.TokenServiceClient
+	Login   bobbinv1connect.LoginServiceClient
 
 	// OnOutage, if set before the first call, is told when the cluster has been
 	// out of reach for a moment, and told nil when it is back.
@@ -44,8 +46,12 @@ type Client struct {
 }
 
 // New returns a client. It does not connect until the first call.
-func New(config Config) (*Client, error) {
-	l, err := link.New(config)
+func New(config Config) (*Client, error) { return newClient(link.New(config)) }
+
+// Anonymous returns a client that shows no token, and so can call only Login.
+func Anonymous(config Config) (*Client, error) { return newClient(link.Anonymous(config)) }
+
+func newClient(l *link.Link, err error) (*Client, error) {
 	if err != nil {
 		return nil, err
 	}
@@ -54,6 +60,8 @@ func New(config Config) (*Client, error) {
 	c.Service = bobbinv1connect.NewClientServiceClient(manager, rpc.ManagerURL, options)
 	c.Admin = bobbinv1connect.NewAdminServiceClient(manager, rpc.ManagerURL, options)
 	c.Storage = bobbinv1connect.NewStorageServiceClient(manager, rpc.ManagerURL, options)
+	c.Tokens = bobbinv1connect.NewTokenServiceClient(manager, rpc.ManagerURL, options)
+	c.Login = bobbinv1connect.NewLoginServiceClient(manager, rpc.ManagerURL, options)
 	return c, nil
 }
 

@@ -10,6 +10,7 @@ import (
 // Secrets start with their kind, which also lets scanners find leaked ones.
 const (
 	UserSecret    = "bobbin_user_"
+	LoginSecret   = "bobbin_login_" // a user's token from single sign-on
 	JoinSecret    = "bobbin_join_"
 	MetricsSecret = "bobbin_metrics_"
 )

@@ -57,6 +57,14 @@ var rpcAccess = map[string]access{
 	"ClientService.ListBundles":    {allowed: users},
 	"ClientService.RemoveBundle":   {body: `{"reference": "owner/spare-$CALLER"}`, allowed: owners, hidden: "tenant"},
 
+	"TokenService.CreateToken": {body: `{"user": "owner", "name": "ci"}`, allowed: owners},
+	"TokenService.ListTokens":  {body: `{"user": "owner"}`, allowed: owners},
+	"TokenService.RevokeToken": {body: `{"id": "none"}`, allowed: users, then: connect.CodeNotFound},
+
+	"LoginService.DescribeLogin": {allowed: everyone},
+	"LoginService.BeginLogin":    {allowed: everyone, then: connect.CodeFailedPrecondition}, // there is no provider
+	"LoginService.FinishLogin":   {allowed: everyone, then: connect.CodeFailedPrecondition},
+
 	"StorageService.ListEndpoints": {allowed: users},
 	"StorageService.SetCredential": {body: `{"endpoint": "none"}`, allowed: users, then: connect.CodeNotFound},
 
@@ -68,6 +76,7 @@ var rpcAccess = map[string]access{
 	"AdminService.UpdateUser":       {body: `{"name": "owner"}`, allowed: "admin"},
 	"AdminService.ListUsers":        {allowed: "admin"},
 	"AdminService.RevokeUser":       {body: `{"name": "none"}`, allowed: "admin", then: connect.CodeNotFound},
+	"AdminService.RemoveUser":       {body: `{"name": "none"}`, allowed: "admin", then: connect.CodeNotFound},
 	"AdminService.RotateUser":       {body: `{"name": "none"}`, allowed: "admin", then: connect.CodeNotFound},
 	"AdminService.CreateJoinToken":  {body: `{"node": "new"}`, allowed: "admin"},
 	"AdminService.EditNodeLists":    {allowed: "admin"},

@@ -21,13 +21,27 @@ type Link struct {
 }
 
 // New returns a link. It does not connect until the first call.
-func New(c Config) (l *Link, err error) {
-	l = &Link{}
-	if l.identity, err = auth.Trust(c.CA); err != nil {
-		return nil, config.At(err, "ca")
+func New(c Config) (*Link, error) {
+	l, err := open(c)
+	if err != nil {
+		return nil, err
 	}
 	if c.Token == "" || strings.ContainsFunc(c.Token, func(r rune) bool { return r <= ' ' || r > '~' }) {
 		return nil, config.At(errors.New("want the credential that `bobbin admin user add` printed, as one word"), "token")
+	}
+	return l, nil
+}
+
+// Anonymous returns a link that shows no token.
+func Anonymous(c Config) (*Link, error) {
+	c.Token = ""
+	return open(c)
+}
+
+func open(c Config) (l *Link, err error) {
+	l = &Link{}
+	if l.identity, err = auth.Trust(c.CA); err != nil {
+		return nil, config.At(err, "ca")
 	}
 	if l.Manager, err = rpc.NewManager(c.Addresses, l.identity, c.Token); err != nil {
 		return nil, config.At(err, "addresses")

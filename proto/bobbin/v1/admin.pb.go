@@ -517,11 +517,15 @@ func (x *EditDataAccessResponse) GetData() *DataAccess {
 }
 
 type AddUserRequest struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Name          string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
-	Groups        []string               `protobuf:"bytes,2,rep,name=groups,proto3" json:"groups,omitempty"`
-	Admin         bool                   `protobuf:"varint,3,opt,name=admin,proto3" json:"admin,omitempty"`
-	Account       string                 `protobuf:"bytes,4,opt,name=account,proto3" json:"account,omitempty"`
+	state   protoimpl.MessageState `protogen:"open.v1"`
+	Name    string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	Groups  []string               `protobuf:"bytes,2,rep,name=groups,proto3" json:"groups,omitempty"`
+	Admin   bool                   `protobuf:"varint,3,opt,name=admin,proto3" json:"admin,omitempty"`
+	Account string                 `protobuf:"bytes,4,opt,name=account,proto3" json:"account,omitempty"`
+	// How long the token lasts. Unset is until it is revoked.
+	Lifetime *durationpb.Duration `protobuf:"bytes,5,opt,name=lifetime,proto3" json:"lifetime,omitempty"`
+	// The provider's id of a user who logs in there. Such a user gets no token here.
+	Subject       string `protobuf:"bytes,6,opt,name=subject,proto3" json:"subject,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -584,6 +588,20 @@ func (x *AddUserRequest) GetAccount() string {
 	return ""
 }
 
+func (x *AddUserRequest) GetLifetime() *durationpb.Duration {
+	if x != nil {
+		return x.Lifetime
+	}
+	return nil
+}
+
+func (x *AddUserRequest) GetSubject() string {
+	if x != nil {
+		return x.Subject
+	}
+	return ""
+}
+
 type AddUserResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The only time that the credential is seen: the cluster keeps its hash.
@@ -630,11 +648,13 @@ func (x *AddUserResponse) GetToken() string {
 }
 
 type UpdateUserRequest struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Name          string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
-	Groups        *ListEdit              `protobuf:"bytes,2,opt,name=groups,proto3" json:"groups,omitempty"`
-	Admin         *bool                  `protobuf:"varint,3,opt,name=admin,proto3,oneof" json:"admin,omitempty"`
-	Account       *string                `protobuf:"bytes,4,opt,name=account,proto3,oneof" json:"account,omitempty"`
+	state   protoimpl.MessageState `protogen:"open.v1"`
+	Name    string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	Groups  *ListEdit              `protobuf:"bytes,2,opt,name=groups,proto3" json:"groups,omitempty"`
+	Admin   *bool                  `protobuf:"varint,3,opt,name=admin,proto3,oneof" json:"admin,omitempty"`
+	Account *string                `protobuf:"bytes,4,opt,name=account,proto3,oneof" json:"account,omitempty"`
+	// The provider's id of the person who may log in as this user. Empty is nobody.
+	Subject       *string `protobuf:"bytes,5,opt,name=subject,proto3,oneof" json:"subject,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -693,6 +713,13 @@ func (x *UpdateUserRequest) GetAdmin() bool {
 func (x *UpdateUserRequest) GetAccount() string {
 	if x != nil && x.Account != nil {
 		return *x.Account
+	}
+	return ""
+}
+
+func (x *UpdateUserRequest) GetSubject() string {
+	if x != nil && x.Subject != nil {
+		return *x.Subject
 	}
 	return ""
 }
@@ -901,16 +928,98 @@ func (*RevokeUserResponse) Descriptor() ([]byte, []int) {
 	return file_bobbin_v1_admin_proto_rawDescGZIP(), []int{16}
 }
 
-type RotateUserRequest struct {
+type RemoveUserRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Name          string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
+func (x *RemoveUserRequest) Reset() {
+	*x = RemoveUserRequest{}
+	mi := &file_bobbin_v1_admin_proto_msgTypes[17]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RemoveUserRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RemoveUserRequest) ProtoMessage() {}
+
+func (x *RemoveUserRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_bobbin_v1_admin_proto_msgTypes[17]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RemoveUserRequest.ProtoReflect.Descriptor instead.
+func (*RemoveUserRequest) Descriptor() ([]byte, []int) {
+	return file_bobbin_v1_admin_proto_rawDescGZIP(), []int{17}
+}
+
+func (x *RemoveUserRequest) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+type RemoveUserResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *RemoveUserResponse) Reset() {
+	*x = RemoveUserResponse{}
+	mi := &file_bobbin_v1_admin_proto_msgTypes[18]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RemoveUserResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RemoveUserResponse) ProtoMessage() {}
+
+func (x *RemoveUserResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_bobbin_v1_admin_proto_msgTypes[18]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RemoveUserResponse.ProtoReflect.Descriptor instead.
+func (*RemoveUserResponse) Descriptor() ([]byte, []int) {
+	return file_bobbin_v1_admin_proto_rawDescGZIP(), []int{18}
+}
+
+type RotateUserRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Name  string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	// How long the token lasts. Unset is until it is revoked.
+	Lifetime      *durationpb.Duration `protobuf:"bytes,2,opt,name=lifetime,proto3" json:"lifetime,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
 func (x *RotateUserRequest) Reset() {
 	*x = RotateUserRequest{}
-	mi := &file_bobbin_v1_admin_proto_msgTypes[17]
+	mi := &file_bobbin_v1_admin_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -922,7 +1031,7 @@ func (x *RotateUserRequest) String() string {
 func (*RotateUserRequest) ProtoMessage() {}
 
 func (x *RotateUserRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_bobbin_v1_admin_proto_msgTypes[17]
+	mi := &file_bobbin_v1_admin_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -935,7 +1044,7 @@ func (x *RotateUserRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RotateUserRequest.ProtoReflect.Descriptor instead.
 func (*RotateUserRequest) Descriptor() ([]byte, []int) {
-	return file_bobbin_v1_admin_proto_rawDescGZIP(), []int{17}
+	return file_bobbin_v1_admin_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *RotateUserRequest) GetName() string {
@@ -943,6 +1052,13 @@ func (x *RotateUserRequest) GetName() string {
 		return x.Name
 	}
 	return ""
+}
+
+func (x *RotateUserRequest) GetLifetime() *durationpb.Duration {
+	if x != nil {
+		return x.Lifetime
+	}
+	return nil
 }
 
 type RotateUserResponse struct {
@@ -954,7 +1070,7 @@ type RotateUserResponse struct {
 
 func (x *RotateUserResponse) Reset() {
 	*x = RotateUserResponse{}
-	mi := &file_bobbin_v1_admin_proto_msgTypes[18]
+	mi := &file_bobbin_v1_admin_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -966,7 +1082,7 @@ func (x *RotateUserResponse) String() string {
 func (*RotateUserResponse) ProtoMessage() {}
 
 func (x *RotateUserResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_bobbin_v1_admin_proto_msgTypes[18]
+	mi := &file_bobbin_v1_admin_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -979,7 +1095,7 @@ func (x *RotateUserResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RotateUserResponse.ProtoReflect.Descriptor instead.
 func (*RotateUserResponse) Descriptor() ([]byte, []int) {
-	return file_bobbin_v1_admin_proto_rawDescGZIP(), []int{18}
+	return file_bobbin_v1_admin_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *RotateUserResponse) GetToken() string {
@@ -1001,7 +1117,7 @@ type CreateJoinTokenRequest struct {
 
 func (x *CreateJoinTokenRequest) Reset() {
 	*x = CreateJoinTokenRequest{}
-	mi := &file_bobbin_v1_admin_proto_msgTypes[19]
+	mi := &file_bobbin_v1_admin_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1013,7 +1129,7 @@ func (x *CreateJoinTokenRequest) String() string {
 func (*CreateJoinTokenRequest) ProtoMessage() {}
 
 func (x *CreateJoinTokenRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_bobbin_v1_admin_proto_msgTypes[19]
+	mi := &file_bobbin_v1_admin_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1026,7 +1142,7 @@ func (x *CreateJoinTokenRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CreateJoinTokenRequest.ProtoReflect.Descriptor instead.
 func (*CreateJoinTokenRequest) Descriptor() ([]byte, []int) {
-	return file_bobbin_v1_admin_proto_rawDescGZIP(), []int{19}
+	return file_bobbin_v1_admin_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *CreateJoinTokenRequest) GetNode() string {
@@ -1053,7 +1169,7 @@ type CreateJoinTokenResponse struct {
 
 func (x *CreateJoinTokenResponse) Reset() {
 	*x = CreateJoinTokenResponse{}
-	mi := &file_bobbin_v1_admin_proto_msgTypes[20]
+	mi := &file_bobbin_v1_admin_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1065,7 +1181,7 @@ func (x *CreateJoinTokenResponse) String() string {
 func (*CreateJoinTokenResponse) ProtoMessage() {}
 
 func (x *CreateJoinTokenResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_bobbin_v1_admin_proto_msgTypes[20]
+	mi := &file_bobbin_v1_admin_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1078,7 +1194,7 @@ func (x *CreateJoinTokenResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CreateJoinTokenResponse.ProtoReflect.Descriptor instead.
 func (*CreateJoinTokenResponse) Descriptor() ([]byte, []int) {
-	return file_bobbin_v1_admin_proto_rawDescGZIP(), []int{20}
+	return file_bobbin_v1_admin_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *CreateJoinTokenResponse) GetToken() string {
@@ -1106,7 +1222,7 @@ type EditNodeListsRequest struct {
 
 func (x *EditNodeListsRequest) Reset() {
 	*x = EditNodeListsRequest{}
-	mi := &file_bobbin_v1_admin_proto_msgTypes[21]
+	mi := &file_bobbin_v1_admin_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1118,7 +1234,7 @@ func (x *EditNodeListsRequest) String() string {
 func (*EditNodeListsRequest) ProtoMessage() {}
 
 func (x *EditNodeListsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_bobbin_v1_admin_proto_msgTypes[21]
+	mi := &file_bobbin_v1_admin_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1131,7 +1247,7 @@ func (x *EditNodeListsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use EditNodeListsRequest.ProtoReflect.Descriptor instead.
 func (*EditNodeListsRequest) Descriptor() ([]byte, []int) {
-	return file_bobbin_v1_admin_proto_rawDescGZIP(), []int{21}
+	return file_bobbin_v1_admin_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *EditNodeListsRequest) GetInclude() *ListEdit {
@@ -1158,7 +1274,7 @@ type EditNodeListsResponse struct {
 
 func (x *EditNodeListsResponse) Reset() {
 	*x = EditNodeListsResponse{}
-	mi := &file_bobbin_v1_admin_proto_msgTypes[22]
+	mi := &file_bobbin_v1_admin_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1170,7 +1286,7 @@ func (x *EditNodeListsResponse) String() string {
 func (*EditNodeListsResponse) ProtoMessage() {}
 
 func (x *EditNodeListsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_bobbin_v1_admin_proto_msgTypes[22]
+	mi := &file_bobbin_v1_admin_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1183,7 +1299,7 @@ func (x *EditNodeListsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use EditNodeListsResponse.ProtoReflect.Descriptor instead.
 func (*EditNodeListsResponse) Descriptor() ([]byte, []int) {
-	return file_bobbin_v1_admin_proto_rawDescGZIP(), []int{22}
+	return file_bobbin_v1_admin_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *EditNodeListsResponse) GetInclude() []string {
@@ -1211,7 +1327,7 @@ type SetNodeLabelRequest struct {
 
 func (x *SetNodeLabelRequest) Reset() {
 	*x = SetNodeLabelRequest{}
-	mi := &file_bobbin_v1_admin_proto_msgTypes[23]
+	mi := &file_bobbin_v1_admin_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1223,7 +1339,7 @@ func (x *SetNodeLabelRequest) String() string {
 func (*SetNodeLabelRequest) ProtoMessage() {}
 
 func (x *SetNodeLabelRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_bobbin_v1_admin_proto_msgTypes[23]
+	mi := &file_bobbin_v1_admin_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1236,7 +1352,7 @@ func (x *SetNodeLabelRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetNodeLabelRequest.ProtoReflect.Descriptor instead.
 func (*SetNodeLabelRequest) Descriptor() ([]byte, []int) {
-	return file_bobbin_v1_admin_proto_rawDescGZIP(), []int{23}
+	return file_bobbin_v1_admin_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *SetNodeLabelRequest) GetNode() string {
@@ -1261,7 +1377,7 @@ type SetNodeLabelResponse struct {
 
 func (x *SetNodeLabelResponse) Reset() {
 	*x = SetNodeLabelResponse{}
-	mi := &file_bobbin_v1_admin_proto_msgTypes[24]
+	mi := &file_bobbin_v1_admin_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1273,7 +1389,7 @@ func (x *SetNodeLabelResponse) String() string {
 func (*SetNodeLabelResponse) ProtoMessage() {}
 
 func (x *SetNodeLabelResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_bobbin_v1_admin_proto_msgTypes[24]
+	mi := &file_bobbin_v1_admin_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1286,7 +1402,7 @@ func (x *SetNodeLabelResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetNodeLabelResponse.ProtoReflect.Descriptor instead.
 func (*SetNodeLabelResponse) Descriptor() ([]byte, []int) {
-	return file_bobbin_v1_admin_proto_rawDescGZIP(), []int{24}
+	return file_bobbin_v1_admin_proto_rawDescGZIP(), []int{26}
 }
 
 type DecommissionNodeRequest struct {
@@ -1301,7 +1417,7 @@ type DecommissionNodeRequest struct {
 
 func (x *DecommissionNodeRequest) Reset() {
 	*x = DecommissionNodeRequest{}
-	mi := &file_bobbin_v1_admin_proto_msgTypes[25]
+	mi := &file_bobbin_v1_admin_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1313,7 +1429,7 @@ func (x *DecommissionNodeRequest) String() string {
 func (*DecommissionNodeRequest) ProtoMessage() {}
 
 func (x *DecommissionNodeRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_bobbin_v1_admin_proto_msgTypes[25]
+	mi := &file_bobbin_v1_admin_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1326,7 +1442,7 @@ func (x *DecommissionNodeRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DecommissionNodeRequest.ProtoReflect.Descriptor instead.
 func (*DecommissionNodeRequest) Descriptor() ([]byte, []int) {
-	return file_bobbin_v1_admin_proto_rawDescGZIP(), []int{25}
+	return file_bobbin_v1_admin_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *DecommissionNodeRequest) GetNode() string {
@@ -1352,7 +1468,7 @@ type DecommissionNodeResponse struct {
 
 func (x *DecommissionNodeResponse) Reset() {
 	*x = DecommissionNodeResponse{}
-	mi := &file_bobbin_v1_admin_proto_msgTypes[26]
+	mi := &file_bobbin_v1_admin_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1364,7 +1480,7 @@ func (x *DecommissionNodeResponse) String() string {
 func (*DecommissionNodeResponse) ProtoMessage() {}
 
 func (x *DecommissionNodeResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_bobbin_v1_admin_proto_msgTypes[26]
+	mi := &file_bobbin_v1_admin_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1377,7 +1493,7 @@ func (x *DecommissionNodeResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DecommissionNodeResponse.ProtoReflect.Descriptor instead.
 func (*DecommissionNodeResponse) Descriptor() ([]byte, []int) {
-	return file_bobbin_v1_admin_proto_rawDescGZIP(), []int{26}
+	return file_bobbin_v1_admin_proto_rawDescGZIP(), []int{28}
 }
 
 func (x *DecommissionNodeResponse) GetNode() *NodeReport {
@@ -1397,7 +1513,7 @@ type ReadAuditRequest struct {
 
 func (x *ReadAuditRequest) Reset() {
 	*x = ReadAuditRequest{}
-	mi := &file_bobbin_v1_admin_proto_msgTypes[27]
+	mi := &file_bobbin_v1_admin_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1409,7 +1525,7 @@ func (x *ReadAuditRequest) String() string {
 func (*ReadAuditRequest) ProtoMessage() {}
 
 func (x *ReadAuditRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_bobbin_v1_admin_proto_msgTypes[27]
+	mi := &file_bobbin_v1_admin_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1422,7 +1538,7 @@ func (x *ReadAuditRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReadAuditRequest.ProtoReflect.Descriptor instead.
 func (*ReadAuditRequest) Descriptor() ([]byte, []int) {
-	return file_bobbin_v1_admin_proto_rawDescGZIP(), []int{27}
+	return file_bobbin_v1_admin_proto_rawDescGZIP(), []int{29}
 }
 
 func (x *ReadAuditRequest) GetLimit() int32 {
@@ -1442,7 +1558,7 @@ type ReadAuditResponse struct {
 
 func (x *ReadAuditResponse) Reset() {
 	*x = ReadAuditResponse{}
-	mi := &file_bobbin_v1_admin_proto_msgTypes[28]
+	mi := &file_bobbin_v1_admin_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1454,7 +1570,7 @@ func (x *ReadAuditResponse) String() string {
 func (*ReadAuditResponse) ProtoMessage() {}
 
 func (x *ReadAuditResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_bobbin_v1_admin_proto_msgTypes[28]
+	mi := &file_bobbin_v1_admin_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1467,7 +1583,7 @@ func (x *ReadAuditResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReadAuditResponse.ProtoReflect.Descriptor instead.
 func (*ReadAuditResponse) Descriptor() ([]byte, []int) {
-	return file_bobbin_v1_admin_proto_rawDescGZIP(), []int{28}
+	return file_bobbin_v1_admin_proto_rawDescGZIP(), []int{30}
 }
 
 func (x *ReadAuditResponse) GetEntries() []*AuditEntry {
@@ -1493,7 +1609,7 @@ type AuditEntry struct {
 
 func (x *AuditEntry) Reset() {
 	*x = AuditEntry{}
-	mi := &file_bobbin_v1_admin_proto_msgTypes[29]
+	mi := &file_bobbin_v1_admin_proto_msgTypes[31]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1505,7 +1621,7 @@ func (x *AuditEntry) String() string {
 func (*AuditEntry) ProtoMessage() {}
 
 func (x *AuditEntry) ProtoReflect() protoreflect.Message {
-	mi := &file_bobbin_v1_admin_proto_msgTypes[29]
+	mi := &file_bobbin_v1_admin_proto_msgTypes[31]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1518,7 +1634,7 @@ func (x *AuditEntry) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AuditEntry.ProtoReflect.Descriptor instead.
 func (*AuditEntry) Descriptor() ([]byte, []int) {
-	return file_bobbin_v1_admin_proto_rawDescGZIP(), []int{29}
+	return file_bobbin_v1_admin_proto_rawDescGZIP(), []int{31}
 }
 
 func (x *AuditEntry) GetTime() *timestamppb.Timestamp {
@@ -1574,7 +1690,7 @@ type GetUsageRequest struct {
 
 func (x *GetUsageRequest) Reset() {
 	*x = GetUsageRequest{}
-	mi := &file_bobbin_v1_admin_proto_msgTypes[30]
+	mi := &file_bobbin_v1_admin_proto_msgTypes[32]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1586,7 +1702,7 @@ func (x *GetUsageRequest) String() string {
 func (*GetUsageRequest) ProtoMessage() {}
 
 func (x *GetUsageRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_bobbin_v1_admin_proto_msgTypes[30]
+	mi := &file_bobbin_v1_admin_proto_msgTypes[32]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1599,7 +1715,7 @@ func (x *GetUsageRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetUsageRequest.ProtoReflect.Descriptor instead.
 func (*GetUsageRequest) Descriptor() ([]byte, []int) {
-	return file_bobbin_v1_admin_proto_rawDescGZIP(), []int{30}
+	return file_bobbin_v1_admin_proto_rawDescGZIP(), []int{32}
 }
 
 func (x *GetUsageRequest) GetSince() string {
@@ -1625,7 +1741,7 @@ type GetUsageResponse struct {
 
 func (x *GetUsageResponse) Reset() {
 	*x = GetUsageResponse{}
-	mi := &file_bobbin_v1_admin_proto_msgTypes[31]
+	mi := &file_bobbin_v1_admin_proto_msgTypes[33]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1637,7 +1753,7 @@ func (x *GetUsageResponse) String() string {
 func (*GetUsageResponse) ProtoMessage() {}
 
 func (x *GetUsageResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_bobbin_v1_admin_proto_msgTypes[31]
+	mi := &file_bobbin_v1_admin_proto_msgTypes[33]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1650,7 +1766,7 @@ func (x *GetUsageResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetUsageResponse.ProtoReflect.Descriptor instead.
 func (*GetUsageResponse) Descriptor() ([]byte, []int) {
-	return file_bobbin_v1_admin_proto_rawDescGZIP(), []int{31}
+	return file_bobbin_v1_admin_proto_rawDescGZIP(), []int{33}
 }
 
 func (x *GetUsageResponse) GetAccounts() []*UsageByAccount {
@@ -1673,7 +1789,7 @@ type UsageByAccount struct {
 
 func (x *UsageByAccount) Reset() {
 	*x = UsageByAccount{}
-	mi := &file_bobbin_v1_admin_proto_msgTypes[32]
+	mi := &file_bobbin_v1_admin_proto_msgTypes[34]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1685,7 +1801,7 @@ func (x *UsageByAccount) String() string {
 func (*UsageByAccount) ProtoMessage() {}
 
 func (x *UsageByAccount) ProtoReflect() protoreflect.Message {
-	mi := &file_bobbin_v1_admin_proto_msgTypes[32]
+	mi := &file_bobbin_v1_admin_proto_msgTypes[34]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1698,7 +1814,7 @@ func (x *UsageByAccount) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use UsageByAccount.ProtoReflect.Descriptor instead.
 func (*UsageByAccount) Descriptor() ([]byte, []int) {
-	return file_bobbin_v1_admin_proto_rawDescGZIP(), []int{32}
+	return file_bobbin_v1_admin_proto_rawDescGZIP(), []int{34}
 }
 
 func (x *UsageByAccount) GetUser() string {
@@ -1738,7 +1854,7 @@ type PreemptContainerRequest struct {
 
 func (x *PreemptContainerRequest) Reset() {
 	*x = PreemptContainerRequest{}
-	mi := &file_bobbin_v1_admin_proto_msgTypes[33]
+	mi := &file_bobbin_v1_admin_proto_msgTypes[35]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1750,7 +1866,7 @@ func (x *PreemptContainerRequest) String() string {
 func (*PreemptContainerRequest) ProtoMessage() {}
 
 func (x *PreemptContainerRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_bobbin_v1_admin_proto_msgTypes[33]
+	mi := &file_bobbin_v1_admin_proto_msgTypes[35]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1763,7 +1879,7 @@ func (x *PreemptContainerRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PreemptContainerRequest.ProtoReflect.Descriptor instead.
 func (*PreemptContainerRequest) Descriptor() ([]byte, []int) {
-	return file_bobbin_v1_admin_proto_rawDescGZIP(), []int{33}
+	return file_bobbin_v1_admin_proto_rawDescGZIP(), []int{35}
 }
 
 func (x *PreemptContainerRequest) GetContainerId() string {
@@ -1781,7 +1897,7 @@ type PreemptContainerResponse struct {
 
 func (x *PreemptContainerResponse) Reset() {
 	*x = PreemptContainerResponse{}
-	mi := &file_bobbin_v1_admin_proto_msgTypes[34]
+	mi := &file_bobbin_v1_admin_proto_msgTypes[36]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1793,7 +1909,7 @@ func (x *PreemptContainerResponse) String() string {
 func (*PreemptContainerResponse) ProtoMessage() {}
 
 func (x *PreemptContainerResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_bobbin_v1_admin_proto_msgTypes[34]
+	mi := &file_bobbin_v1_admin_proto_msgTypes[36]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1806,7 +1922,7 @@ func (x *PreemptContainerResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PreemptContainerResponse.ProtoReflect.Descriptor instead.
 func (*PreemptContainerResponse) Descriptor() ([]byte, []int) {
-	return file_bobbin_v1_admin_proto_rawDescGZIP(), []int{34}
+	return file_bobbin_v1_admin_proto_rawDescGZIP(), []int{36}
 }
 
 var File_bobbin_v1_admin_proto protoreflect.FileDescriptor
@@ -1844,22 +1960,27 @@ const file_bobbin_v1_admin_proto_rawDesc = "" +
 	"\x05write\x18\x04 \x01(\v2\x13.bobbin.v1.ListEditR\x05writeB\t\n" +
 	"\asubject\"C\n" +
 	"\x16EditDataAccessResponse\x12)\n" +
-	"\x04data\x18\x01 \x01(\v2\x15.bobbin.v1.DataAccessR\x04data\"l\n" +
+	"\x04data\x18\x01 \x01(\v2\x15.bobbin.v1.DataAccessR\x04data\"\xbd\x01\n" +
 	"\x0eAddUserRequest\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x16\n" +
 	"\x06groups\x18\x02 \x03(\tR\x06groups\x12\x14\n" +
 	"\x05admin\x18\x03 \x01(\bR\x05admin\x12\x18\n" +
-	"\aaccount\x18\x04 \x01(\tR\aaccount\"'\n" +
+	"\aaccount\x18\x04 \x01(\tR\aaccount\x125\n" +
+	"\blifetime\x18\x05 \x01(\v2\x19.google.protobuf.DurationR\blifetime\x12\x18\n" +
+	"\asubject\x18\x06 \x01(\tR\asubject\"'\n" +
 	"\x0fAddUserResponse\x12\x14\n" +
-	"\x05token\x18\x01 \x01(\tR\x05token\"\xa4\x01\n" +
+	"\x05token\x18\x01 \x01(\tR\x05token\"\xcf\x01\n" +
 	"\x11UpdateUserRequest\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12+\n" +
 	"\x06groups\x18\x02 \x01(\v2\x13.bobbin.v1.ListEditR\x06groups\x12\x19\n" +
 	"\x05admin\x18\x03 \x01(\bH\x00R\x05admin\x88\x01\x01\x12\x1d\n" +
-	"\aaccount\x18\x04 \x01(\tH\x01R\aaccount\x88\x01\x01B\b\n" +
+	"\aaccount\x18\x04 \x01(\tH\x01R\aaccount\x88\x01\x01\x12\x1d\n" +
+	"\asubject\x18\x05 \x01(\tH\x02R\asubject\x88\x01\x01B\b\n" +
 	"\x06_adminB\n" +
 	"\n" +
-	"\b_account\"9\n" +
+	"\b_accountB\n" +
+	"\n" +
+	"\b_subject\"9\n" +
 	"\x12UpdateUserResponse\x12#\n" +
 	"\x04user\x18\x01 \x01(\v2\x0f.bobbin.v1.UserR\x04user\"\x12\n" +
 	"\x10ListUsersRequest\":\n" +
@@ -1868,8 +1989,12 @@ const file_bobbin_v1_admin_proto_rawDesc = "" +
 	"\x11RevokeUserRequest\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\"\x14\n" +
 	"\x12RevokeUserResponse\"'\n" +
+	"\x11RemoveUserRequest\x12\x12\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\"\x14\n" +
+	"\x12RemoveUserResponse\"^\n" +
 	"\x11RotateUserRequest\x12\x12\n" +
-	"\x04name\x18\x01 \x01(\tR\x04name\"*\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\x125\n" +
+	"\blifetime\x18\x02 \x01(\v2\x19.google.protobuf.DurationR\blifetime\"*\n" +
 	"\x12RotateUserResponse\x12\x14\n" +
 	"\x05token\x18\x01 \x01(\tR\x05token\"c\n" +
 	"\x16CreateJoinTokenRequest\x12\x12\n" +
@@ -1917,7 +2042,7 @@ const file_bobbin_v1_admin_proto_rawDesc = "" +
 	"\bconsumed\x18\x04 \x01(\v2\x16.bobbin.v1.ConsumptionR\bconsumed\"<\n" +
 	"\x17PreemptContainerRequest\x12!\n" +
 	"\fcontainer_id\x18\x01 \x01(\tR\vcontainerId\"\x1a\n" +
-	"\x18PreemptContainerResponse2\x8c\n" +
+	"\x18PreemptContainerResponse2\xd7\n" +
 	"\n" +
 	"\fAdminService\x12O\n" +
 	"\fReloadQueues\x12\x1e.bobbin.v1.ReloadQueuesRequest\x1a\x1f.bobbin.v1.ReloadQueuesResponse\x12R\n" +
@@ -1931,7 +2056,9 @@ const file_bobbin_v1_admin_proto_rawDesc = "" +
 	"\n" +
 	"RevokeUser\x12\x1c.bobbin.v1.RevokeUserRequest\x1a\x1d.bobbin.v1.RevokeUserResponse\x12I\n" +
 	"\n" +
-	"RotateUser\x12\x1c.bobbin.v1.RotateUserRequest\x1a\x1d.bobbin.v1.RotateUserResponse\x12X\n" +
+	"RotateUser\x12\x1c.bobbin.v1.RotateUserRequest\x1a\x1d.bobbin.v1.RotateUserResponse\x12I\n" +
+	"\n" +
+	"RemoveUser\x12\x1c.bobbin.v1.RemoveUserRequest\x1a\x1d.bobbin.v1.RemoveUserResponse\x12X\n" +
 	"\x0fCreateJoinToken\x12!.bobbin.v1.CreateJoinTokenRequest\x1a\".bobbin.v1.CreateJoinTokenResponse\x12R\n" +
 	"\rEditNodeLists\x12\x1f.bobbin.v1.EditNodeListsRequest\x1a .bobbin.v1.EditNodeListsResponse\x12O\n" +
 	"\fSetNodeLabel\x12\x1e.bobbin.v1.SetNodeLabelRequest\x1a\x1f.bobbin.v1.SetNodeLabelResponse\x12[\n" +
@@ -1952,7 +2079,7 @@ func file_bobbin_v1_admin_proto_rawDescGZIP() []byte {
 	return file_bobbin_v1_admin_proto_rawDescData
 }
 
-var file_bobbin_v1_admin_proto_msgTypes = make([]protoimpl.MessageInfo, 35)
+var file_bobbin_v1_admin_proto_msgTypes = make([]protoimpl.MessageInfo, 37)
 var file_bobbin_v1_admin_proto_goTypes = []any{
 	(*ReloadQueuesRequest)(nil),      // 0: bobbin.v1.ReloadQueuesRequest
 	(*ReloadQueuesResponse)(nil),     // 1: bobbin.v1.ReloadQueuesResponse
@@ -1971,89 +2098,95 @@ var file_bobbin_v1_admin_proto_goTypes = []any{
 	(*ListUsersResponse)(nil),        // 14: bobbin.v1.ListUsersResponse
 	(*RevokeUserRequest)(nil),        // 15: bobbin.v1.RevokeUserRequest
 	(*RevokeUserResponse)(nil),       // 16: bobbin.v1.RevokeUserResponse
-	(*RotateUserRequest)(nil),        // 17: bobbin.v1.RotateUserRequest
-	(*RotateUserResponse)(nil),       // 18: bobbin.v1.RotateUserResponse
-	(*CreateJoinTokenRequest)(nil),   // 19: bobbin.v1.CreateJoinTokenRequest
-	(*CreateJoinTokenResponse)(nil),  // 20: bobbin.v1.CreateJoinTokenResponse
-	(*EditNodeListsRequest)(nil),     // 21: bobbin.v1.EditNodeListsRequest
-	(*EditNodeListsResponse)(nil),    // 22: bobbin.v1.EditNodeListsResponse
-	(*SetNodeLabelRequest)(nil),      // 23: bobbin.v1.SetNodeLabelRequest
-	(*SetNodeLabelResponse)(nil),     // 24: bobbin.v1.SetNodeLabelResponse
-	(*DecommissionNodeRequest)(nil),  // 25: bobbin.v1.DecommissionNodeRequest
-	(*DecommissionNodeResponse)(nil), // 26: bobbin.v1.DecommissionNodeResponse
-	(*ReadAuditRequest)(nil),         // 27: bobbin.v1.ReadAuditRequest
-	(*ReadAuditResponse)(nil),        // 28: bobbin.v1.ReadAuditResponse
-	(*AuditEntry)(nil),               // 29: bobbin.v1.AuditEntry
-	(*GetUsageRequest)(nil),          // 30: bobbin.v1.GetUsageRequest
-	(*GetUsageResponse)(nil),         // 31: bobbin.v1.GetUsageResponse
-	(*UsageByAccount)(nil),           // 32: bobbin.v1.UsageByAccount
-	(*PreemptContainerRequest)(nil),  // 33: bobbin.v1.PreemptContainerRequest
-	(*PreemptContainerResponse)(nil), // 34: bobbin.v1.PreemptContainerResponse
-	(QueueState)(0),                  // 35: bobbin.v1.QueueState
-	(*DataAccess)(nil),               // 36: bobbin.v1.DataAccess
-	(*User)(nil),                     // 37: bobbin.v1.User
-	(*durationpb.Duration)(nil),      // 38: google.protobuf.Duration
-	(*timestamppb.Timestamp)(nil),    // 39: google.protobuf.Timestamp
-	(*NodeReport)(nil),               // 40: bobbin.v1.NodeReport
-	(*Consumption)(nil),              // 41: bobbin.v1.Consumption
+	(*RemoveUserRequest)(nil),        // 17: bobbin.v1.RemoveUserRequest
+	(*RemoveUserResponse)(nil),       // 18: bobbin.v1.RemoveUserResponse
+	(*RotateUserRequest)(nil),        // 19: bobbin.v1.RotateUserRequest
+	(*RotateUserResponse)(nil),       // 20: bobbin.v1.RotateUserResponse
+	(*CreateJoinTokenRequest)(nil),   // 21: bobbin.v1.CreateJoinTokenRequest
+	(*CreateJoinTokenResponse)(nil),  // 22: bobbin.v1.CreateJoinTokenResponse
+	(*EditNodeListsRequest)(nil),     // 23: bobbin.v1.EditNodeListsRequest
+	(*EditNodeListsResponse)(nil),    // 24: bobbin.v1.EditNodeListsResponse
+	(*SetNodeLabelRequest)(nil),      // 25: bobbin.v1.SetNodeLabelRequest
+	(*SetNodeLabelResponse)(nil),     // 26: bobbin.v1.SetNodeLabelResponse
+	(*DecommissionNodeRequest)(nil),  // 27: bobbin.v1.DecommissionNodeRequest
+	(*DecommissionNodeResponse)(nil), // 28: bobbin.v1.DecommissionNodeResponse
+	(*ReadAuditRequest)(nil),         // 29: bobbin.v1.ReadAuditRequest
+	(*ReadAuditResponse)(nil),        // 30: bobbin.v1.ReadAuditResponse
+	(*AuditEntry)(nil),               // 31: bobbin.v1.AuditEntry
+	(*GetUsageRequest)(nil),          // 32: bobbin.v1.GetUsageRequest
+	(*GetUsageResponse)(nil),         // 33: bobbin.v1.GetUsageResponse
+	(*UsageByAccount)(nil),           // 34: bobbin.v1.UsageByAccount
+	(*PreemptContainerRequest)(nil),  // 35: bobbin.v1.PreemptContainerRequest
+	(*PreemptContainerResponse)(nil), // 36: bobbin.v1.PreemptContainerResponse
+	(QueueState)(0),                  // 37: bobbin.v1.QueueState
+	(*DataAccess)(nil),               // 38: bobbin.v1.DataAccess
+	(*durationpb.Duration)(nil),      // 39: google.protobuf.Duration
+	(*User)(nil),                     // 40: bobbin.v1.User
+	(*timestamppb.Timestamp)(nil),    // 41: google.protobuf.Timestamp
+	(*NodeReport)(nil),               // 42: bobbin.v1.NodeReport
+	(*Consumption)(nil),              // 43: bobbin.v1.Consumption
 }
 var file_bobbin_v1_admin_proto_depIdxs = []int32{
-	35, // 0: bobbin.v1.SetQueueStateResponse.state:type_name -> bobbin.v1.QueueState
+	37, // 0: bobbin.v1.SetQueueStateResponse.state:type_name -> bobbin.v1.QueueState
 	4,  // 1: bobbin.v1.EditQueueACLRequest.submit:type_name -> bobbin.v1.ListEdit
 	4,  // 2: bobbin.v1.EditQueueACLRequest.administer:type_name -> bobbin.v1.ListEdit
 	4,  // 3: bobbin.v1.EditDataAccessRequest.read:type_name -> bobbin.v1.ListEdit
 	4,  // 4: bobbin.v1.EditDataAccessRequest.write:type_name -> bobbin.v1.ListEdit
-	36, // 5: bobbin.v1.EditDataAccessResponse.data:type_name -> bobbin.v1.DataAccess
-	4,  // 6: bobbin.v1.UpdateUserRequest.groups:type_name -> bobbin.v1.ListEdit
-	37, // 7: bobbin.v1.UpdateUserResponse.user:type_name -> bobbin.v1.User
-	37, // 8: bobbin.v1.ListUsersResponse.users:type_name -> bobbin.v1.User
-	38, // 9: bobbin.v1.CreateJoinTokenRequest.lifetime:type_name -> google.protobuf.Duration
-	39, // 10: bobbin.v1.CreateJoinTokenResponse.expires:type_name -> google.protobuf.Timestamp
-	4,  // 11: bobbin.v1.EditNodeListsRequest.include:type_name -> bobbin.v1.ListEdit
-	4,  // 12: bobbin.v1.EditNodeListsRequest.exclude:type_name -> bobbin.v1.ListEdit
-	38, // 13: bobbin.v1.DecommissionNodeRequest.grace:type_name -> google.protobuf.Duration
-	40, // 14: bobbin.v1.DecommissionNodeResponse.node:type_name -> bobbin.v1.NodeReport
-	29, // 15: bobbin.v1.ReadAuditResponse.entries:type_name -> bobbin.v1.AuditEntry
-	39, // 16: bobbin.v1.AuditEntry.time:type_name -> google.protobuf.Timestamp
-	32, // 17: bobbin.v1.GetUsageResponse.accounts:type_name -> bobbin.v1.UsageByAccount
-	41, // 18: bobbin.v1.UsageByAccount.consumed:type_name -> bobbin.v1.Consumption
-	0,  // 19: bobbin.v1.AdminService.ReloadQueues:input_type -> bobbin.v1.ReloadQueuesRequest
-	2,  // 20: bobbin.v1.AdminService.SetQueueState:input_type -> bobbin.v1.SetQueueStateRequest
-	5,  // 21: bobbin.v1.AdminService.EditQueueACL:input_type -> bobbin.v1.EditQueueACLRequest
-	7,  // 22: bobbin.v1.AdminService.EditDataAccess:input_type -> bobbin.v1.EditDataAccessRequest
-	9,  // 23: bobbin.v1.AdminService.AddUser:input_type -> bobbin.v1.AddUserRequest
-	11, // 24: bobbin.v1.AdminService.UpdateUser:input_type -> bobbin.v1.UpdateUserRequest
-	13, // 25: bobbin.v1.AdminService.ListUsers:input_type -> bobbin.v1.ListUsersRequest
-	15, // 26: bobbin.v1.AdminService.RevokeUser:input_type -> bobbin.v1.RevokeUserRequest
-	17, // 27: bobbin.v1.AdminService.RotateUser:input_type -> bobbin.v1.RotateUserRequest
-	19, // 28: bobbin.v1.AdminService.CreateJoinToken:input_type -> bobbin.v1.CreateJoinTokenRequest
-	21, // 29: bobbin.v1.AdminService.EditNodeLists:input_type -> bobbin.v1.EditNodeListsRequest
-	23, // 30: bobbin.v1.AdminService.SetNodeLabel:input_type -> bobbin.v1.SetNodeLabelRequest
-	25, // 31: bobbin.v1.AdminService.DecommissionNode:input_type -> bobbin.v1.DecommissionNodeRequest
-	33, // 32: bobbin.v1.AdminService.PreemptContainer:input_type -> bobbin.v1.PreemptContainerRequest
-	27, // 33: bobbin.v1.AdminService.ReadAudit:input_type -> bobbin.v1.ReadAuditRequest
-	30, // 34: bobbin.v1.AdminService.GetUsage:input_type -> bobbin.v1.GetUsageRequest
-	1,  // 35: bobbin.v1.AdminService.ReloadQueues:output_type -> bobbin.v1.ReloadQueuesResponse
-	3,  // 36: bobbin.v1.AdminService.SetQueueState:output_type -> bobbin.v1.SetQueueStateResponse
-	6,  // 37: bobbin.v1.AdminService.EditQueueACL:output_type -> bobbin.v1.EditQueueACLResponse
-	8,  // 38: bobbin.v1.AdminService.EditDataAccess:output_type -> bobbin.v1.EditDataAccessResponse
-	10, // 39: bobbin.v1.AdminService.AddUser:output_type -> bobbin.v1.AddUserResponse
-	12, // 40: bobbin.v1.AdminService.UpdateUser:output_type -> bobbin.v1.UpdateUserResponse
-	14, // 41: bobbin.v1.AdminService.ListUsers:output_type -> bobbin.v1.ListUsersResponse
-	16, // 42: bobbin.v1.AdminService.RevokeUser:output_type -> bobbin.v1.RevokeUserResponse
-	18, // 43: bobbin.v1.AdminService.RotateUser:output_type -> bobbin.v1.RotateUserResponse
-	20, // 44: bobbin.v1.AdminService.CreateJoinToken:output_type -> bobbin.v1.CreateJoinTokenResponse
-	22, // 45: bobbin.v1.AdminService.EditNodeLists:output_type -> bobbin.v1.EditNodeListsResponse
-	24, // 46: bobbin.v1.AdminService.SetNodeLabel:output_type -> bobbin.v1.SetNodeLabelResponse
-	26, // 47: bobbin.v1.AdminService.DecommissionNode:output_type -> bobbin.v1.DecommissionNodeResponse
-	34, // 48: bobbin.v1.AdminService.PreemptContainer:output_type -> bobbin.v1.PreemptContainerResponse
-	28, // 49: bobbin.v1.AdminService.ReadAudit:output_type -> bobbin.v1.ReadAuditResponse
-	31, // 50: bobbin.v1.AdminService.GetUsage:output_type -> bobbin.v1.GetUsageResponse
-	35, // [35:51] is the sub-list for method output_type
-	19, // [19:35] is the sub-list for method input_type
-	19, // [19:19] is the sub-list for extension type_name
-	19, // [19:19] is the sub-list for extension extendee
-	0,  // [0:19] is the sub-list for field type_name
+	38, // 5: bobbin.v1.EditDataAccessResponse.data:type_name -> bobbin.v1.DataAccess
+	39, // 6: bobbin.v1.AddUserRequest.lifetime:type_name -> google.protobuf.Duration
+	4,  // 7: bobbin.v1.UpdateUserRequest.groups:type_name -> bobbin.v1.ListEdit
+	40, // 8: bobbin.v1.UpdateUserResponse.user:type_name -> bobbin.v1.User
+	40, // 9: bobbin.v1.ListUsersResponse.users:type_name -> bobbin.v1.User
+	39, // 10: bobbin.v1.RotateUserRequest.lifetime:type_name -> google.protobuf.Duration
+	39, // 11: bobbin.v1.CreateJoinTokenRequest.lifetime:type_name -> google.protobuf.Duration
+	41, // 12: bobbin.v1.CreateJoinTokenResponse.expires:type_name -> google.protobuf.Timestamp
+	4,  // 13: bobbin.v1.EditNodeListsRequest.include:type_name -> bobbin.v1.ListEdit
+	4,  // 14: bobbin.v1.EditNodeListsRequest.exclude:type_name -> bobbin.v1.ListEdit
+	39, // 15: bobbin.v1.DecommissionNodeRequest.grace:type_name -> google.protobuf.Duration
+	42, // 16: bobbin.v1.DecommissionNodeResponse.node:type_name -> bobbin.v1.NodeReport
+	31, // 17: bobbin.v1.ReadAuditResponse.entries:type_name -> bobbin.v1.AuditEntry
+	41, // 18: bobbin.v1.AuditEntry.time:type_name -> google.protobuf.Timestamp
+	34, // 19: bobbin.v1.GetUsageResponse.accounts:type_name -> bobbin.v1.UsageByAccount
+	43, // 20: bobbin.v1.UsageByAccount.consumed:type_name -> bobbin.v1.Consumption
+	0,  // 21: bobbin.v1.AdminService.ReloadQueues:input_type -> bobbin.v1.ReloadQueuesRequest
+	2,  // 22: bobbin.v1.AdminService.SetQueueState:input_type -> bobbin.v1.SetQueueStateRequest
+	5,  // 23: bobbin.v1.AdminService.EditQueueACL:input_type -> bobbin.v1.EditQueueACLRequest
+	7,  // 24: bobbin.v1.AdminService.EditDataAccess:input_type -> bobbin.v1.EditDataAccessRequest
+	9,  // 25: bobbin.v1.AdminService.AddUser:input_type -> bobbin.v1.AddUserRequest
+	11, // 26: bobbin.v1.AdminService.UpdateUser:input_type -> bobbin.v1.UpdateUserRequest
+	13, // 27: bobbin.v1.AdminService.ListUsers:input_type -> bobbin.v1.ListUsersRequest
+	15, // 28: bobbin.v1.AdminService.RevokeUser:input_type -> bobbin.v1.RevokeUserRequest
+	19, // 29: bobbin.v1.AdminService.RotateUser:input_type -> bobbin.v1.RotateUserRequest
+	17, // 30: bobbin.v1.AdminService.RemoveUser:input_type -> bobbin.v1.RemoveUserRequest
+	21, // 31: bobbin.v1.AdminService.CreateJoinToken:input_type -> bobbin.v1.CreateJoinTokenRequest
+	23, // 32: bobbin.v1.AdminService.EditNodeLists:input_type -> bobbin.v1.EditNodeListsRequest
+	25, // 33: bobbin.v1.AdminService.SetNodeLabel:input_type -> bobbin.v1.SetNodeLabelRequest
+	27, // 34: bobbin.v1.AdminService.DecommissionNode:input_type -> bobbin.v1.DecommissionNodeRequest
+	35, // 35: bobbin.v1.AdminService.PreemptContainer:input_type -> bobbin.v1.PreemptContainerRequest
+	29, // 36: bobbin.v1.AdminService.ReadAudit:input_type -> bobbin.v1.ReadAuditRequest
+	32, // 37: bobbin.v1.AdminService.GetUsage:input_type -> bobbin.v1.GetUsageRequest
+	1,  // 38: bobbin.v1.AdminService.ReloadQueues:output_type -> bobbin.v1.ReloadQueuesResponse
+	3,  // 39: bobbin.v1.AdminService.SetQueueState:output_type -> bobbin.v1.SetQueueStateResponse
+	6,  // 40: bobbin.v1.AdminService.EditQueueACL:output_type -> bobbin.v1.EditQueueACLResponse
+	8,  // 41: bobbin.v1.AdminService.EditDataAccess:output_type -> bobbin.v1.EditDataAccessResponse
+	10, // 42: bobbin.v1.AdminService.AddUser:output_type -> bobbin.v1.AddUserResponse
+	12, // 43: bobbin.v1.AdminService.UpdateUser:output_type -> bobbin.v1.UpdateUserResponse
+	14, // 44: bobbin.v1.AdminService.ListUsers:output_type -> bobbin.v1.ListUsersResponse
+	16, // 45: bobbin.v1.AdminService.RevokeUser:output_type -> bobbin.v1.RevokeUserResponse
+	20, // 46: bobbin.v1.AdminService.RotateUser:output_type -> bobbin.v1.RotateUserResponse
+	18, // 47: bobbin.v1.AdminService.RemoveUser:output_type -> bobbin.v1.RemoveUserResponse
+	22, // 48: bobbin.v1.AdminService.CreateJoinToken:output_type -> bobbin.v1.CreateJoinTokenResponse
+	24, // 49: bobbin.v1.AdminService.EditNodeLists:output_type -> bobbin.v1.EditNodeListsResponse
+	26, // 50: bobbin.v1.AdminService.SetNodeLabel:output_type -> bobbin.v1.SetNodeLabelResponse
+	28, // 51: bobbin.v1.AdminService.DecommissionNode:output_type -> bobbin.v1.DecommissionNodeResponse
+	36, // 52: bobbin.v1.AdminService.PreemptContainer:output_type -> bobbin.v1.PreemptContainerResponse
+	30, // 53: bobbin.v1.AdminService.ReadAudit:output_type -> bobbin.v1.ReadAuditResponse
+	33, // 54: bobbin.v1.AdminService.GetUsage:output_type -> bobbin.v1.GetUsageResponse
+	38, // [38:55] is the sub-list for method output_type
+	21, // [21:38] is the sub-list for method input_type
+	21, // [21:21] is the sub-list for extension type_name
+	21, // [21:21] is the sub-list for extension extendee
+	0,  // [0:21] is the sub-list for field type_name
 }
 
 func init() { file_bobbin_v1_admin_proto_init() }
@@ -2073,7 +2206,7 @@ func file_bobbin_v1_admin_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_bobbin_v1_admin_proto_rawDesc), len(file_bobbin_v1_admin_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   35,
+			NumMessages:   37,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

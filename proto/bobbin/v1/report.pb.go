@@ -1084,12 +1084,17 @@ type User struct {
 	Groups []string               `protobuf:"bytes,2,rep,name=groups,proto3" json:"groups,omitempty"`
 	Admin  bool                   `protobuf:"varint,3,opt,name=admin,proto3" json:"admin,omitempty"`
 	// The Unix account that the user's jobs read and write files as.
-	Account       string                 `protobuf:"bytes,4,opt,name=account,proto3" json:"account,omitempty"`
-	Data          *DataAccess            `protobuf:"bytes,5,opt,name=data,proto3" json:"data,omitempty"`
-	Revoked       bool                   `protobuf:"varint,6,opt,name=revoked,proto3" json:"revoked,omitempty"`
-	Created       *timestamppb.Timestamp `protobuf:"bytes,7,opt,name=created,proto3" json:"created,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	Account string                 `protobuf:"bytes,4,opt,name=account,proto3" json:"account,omitempty"`
+	Data    *DataAccess            `protobuf:"bytes,5,opt,name=data,proto3" json:"data,omitempty"`
+	Revoked bool                   `protobuf:"varint,6,opt,name=revoked,proto3" json:"revoked,omitempty"`
+	Created *timestamppb.Timestamp `protobuf:"bytes,7,opt,name=created,proto3" json:"created,omitempty"`
+	// The OpenID Connect provider, and its id of the person who logs in as this user.
+	Issuer  string `protobuf:"bytes,20,opt,name=issuer,proto3" json:"issuer,omitempty"`
+	Subject string `protobuf:"bytes,21,opt,name=subject,proto3" json:"subject,omitempty"`
+	// The name came from the provider, and no administrator has confirmed it.
+	SelfRegistered bool `protobuf:"varint,22,opt,name=self_registered,json=selfRegistered,proto3" json:"self_registered,omitempty"`
+	unknownFields  protoimpl.UnknownFields
+	sizeCache      protoimpl.SizeCache
 }
 
 func (x *User) Reset() {
@@ -1169,6 +1174,27 @@ func (x *User) GetCreated() *timestamppb.Timestamp {
 		return x.Created
 	}
 	return nil
+}
+
+func (x *User) GetIssuer() string {
+	if x != nil {
+		return x.Issuer
+	}
+	return ""
+}
+
+func (x *User) GetSubject() string {
+	if x != nil {
+		return x.Subject
+	}
+	return ""
+}
+
+func (x *User) GetSelfRegistered() bool {
+	if x != nil {
+		return x.SelfRegistered
+	}
+	return false
 }
 
 // Bundle is one version of a job bundle that is kept under a name.
@@ -1367,7 +1393,7 @@ const file_bobbin_v1_report_proto_rawDesc = "" +
 	"\n" +
 	"DataAccess\x12\x12\n" +
 	"\x04read\x18\x01 \x03(\tR\x04read\x12\x14\n" +
-	"\x05write\x18\x02 \x03(\tR\x05write\"\xdd\x01\n" +
+	"\x05write\x18\x02 \x03(\tR\x05write\"\xb8\x02\n" +
 	"\x04User\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x16\n" +
 	"\x06groups\x18\x02 \x03(\tR\x06groups\x12\x14\n" +
@@ -1375,7 +1401,10 @@ const file_bobbin_v1_report_proto_rawDesc = "" +
 	"\aaccount\x18\x04 \x01(\tR\aaccount\x12)\n" +
 	"\x04data\x18\x05 \x01(\v2\x15.bobbin.v1.DataAccessR\x04data\x12\x18\n" +
 	"\arevoked\x18\x06 \x01(\bR\arevoked\x124\n" +
-	"\acreated\x18\a \x01(\v2\x1a.google.protobuf.TimestampR\acreated\"\xcf\x01\n" +
+	"\acreated\x18\a \x01(\v2\x1a.google.protobuf.TimestampR\acreated\x12\x16\n" +
+	"\x06issuer\x18\x14 \x01(\tR\x06issuer\x12\x18\n" +
+	"\asubject\x18\x15 \x01(\tR\asubject\x12'\n" +
+	"\x0fself_registered\x18\x16 \x01(\bR\x0eselfRegistered\"\xcf\x01\n" +
 	"\x06Bundle\x12\x14\n" +
 	"\x05owner\x18\x01 \x01(\tR\x05owner\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12\x18\n" +

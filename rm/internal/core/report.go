@@ -46,6 +46,7 @@ func (c *Core) Applications(before ids.Application) iter.Seq[Application] {
 }
 
 func (a Application) ID() string                 { return a.app.name }
+func (a Application) Number() int64              { return a.app.id.Number }
 func (a Application) Name() string               { return a.app.record.Report.Name }
 func (a Application) Type() string               { return a.app.record.Report.Type }
 func (a Application) User() string               { return a.app.record.Report.User }

@@ -1,6 +1,9 @@
 package registry
 
 import (
+	"maps"
+	"slices"
+
 	"github.com/bobbin-run/bobbin/internal/ids"
 	"github.com/bobbin-run/bobbin/rm/internal/refusal"
 )
@@ -11,8 +14,17 @@ func (r *Registry) checkDerivedAccount(name string) error {
 	if r.users.get(name) != nil {
 		return nil
 	}
-	account := ids.DerivedAccount(name)
-	for other := range r.users.all() {
+	others := slices.Collect(maps.Keys(r.users.all()))
+	for i, other := range others {
+		others[i] = r.UniqueName(other)
+	}
+	for other, removed := range r.removed.all() { // their files may still be there
+		for predecessors := range removed.Count {
+			others = append(others, uniqueName(other, predecessors))
+		}
+	}
+	account := ids.DerivedAccount(r.UniqueName(name))
+	for _, other := range others {
 		if ids.DerivedAccount(other) == account {
 			return refusal.Exists.Errorf("the name %s would get the same Unix identity as the user %s; choose another name",
 				name, other)

@@ -30,6 +30,7 @@ type Registry struct {
 	tenants fairLock
 
 	users       table[*state.User]
+	removed     table[*state.RemovedUser]
 	queues      table[*state.QueueRules]
 	nodes       table[*state.NodeRules]
 	joinTokens  table[*state.JoinToken] // by hash
@@ -68,6 +69,7 @@ func Open(store state.Store) (*Registry, error) {
 	r.Configure(nil)
 	err := cmp.Or(
 		load(&r.users, store, "user/"),
+		load(&r.removed, store, "removed-user/"),
 		load(&r.queues, store, "queue/"),
 		load(&r.nodes, store, "node-rules/"),
 		load(&r.joinTokens, store, "join/"),
@@ -76,8 +78,8 @@ func Open(store state.Store) (*Registry, error) {
 		load(&r.bundles, store, "bundle/"),
 		load(&r.credentials, store, "credential/"),
 	)
-	for name, user := range r.users.all() {
-		r.byHash.Store(user.TokenHash, name)
+	for _, record := range r.users.all() {
+		r.index(nil, record)
 	}
 	return r, err
 }

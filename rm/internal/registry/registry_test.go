@@ -43,7 +43,7 @@ func TestAdministratorsDoNotQueueBehindUploads(t *testing.T) {
 			})
 		}
 		synctest.Wait()
-		if _, err := r.AddUser(&pb.AddUserRequest{Name: "ana"}, time.Now()); err != nil {
+		if _, err := r.AddUser(&pb.AddUserRequest{Name: "ana"}, "", time.Now()); err != nil {
 			t.Fatal(err)
 		}
 		if ahead := disk.commits.Load() - 1; ahead != 1 {

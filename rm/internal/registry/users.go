@@ -2,6 +2,7 @@ package registry
 
 import (
 	"cmp"
+	"fmt"
 	"maps"
 	"slices"
 	"time"
@@ -9,7 +10,6 @@ import (
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
-	"github.com/bobbin-run/bobbin/internal/auth"
 	"github.com/bobbin-run/bobbin/internal/ids"
 	"github.com/bobbin-run/bobbin/internal/protocol"
 	pb "github.com/bobbin-run/bobbin/proto/bobbin/v1"
@@ -25,9 +25,12 @@ const (
 // Configure sets the accounts and data paths that the config file gives users.
 func (r *Registry) Configure(users map[string]*pb.User) { r.configured.Store(&users) }
 
+// Configured reports whether the config file has an entry for a name.
+func (r *Registry) Configured(name string) bool { return (*r.configured.Load())[name] != nil }
+
 // Seed creates or updates the administrator that the config file names. Each hash from the file is
 // applied only once. So a credential that was rotated by command stays so after a restart, and a
-// new hash in the file replaces a lost credential.
+// new hash in the file replaces a lost credential, and all other tokens of that user.
 func (r *Registry) Seed(name, hash string, now time.Time) error {
 	r.writing.Lock()
 	defer r.writing.Unlock()
@@ -38,25 +41,38 @@ func (r *Registry) Seed(name, hash string, now time.Time) error {
 	if record.User == nil {
 		record.User = &pb.User{Name: name, Created: timestamppb.New(now)}
 	}
+	if record.User.SelfRegistered { // whoever picked this name at the provider is not the administrator
+		return fmt.Errorf("admin.name is %s, and someone has taken that name by logging in; choose another", name)
+	}
+	dropAllTokens(record)
 	record.User.Admin, record.User.Revoked, record.TokenHash, record.ConfigHash = true, false, hash, hash
 	return r.putUser(record)
 }
 
-// Authenticate returns the user whose credential this is, or nil.
-func (r *Registry) Authenticate(secret string) *pb.User {
-	hash := auth.Hash(secret)
-	if name, ok := r.byHash.Load(hash); ok && r.users.get(name.(string)).GetTokenHash() == hash {
-		return r.User(name.(string))
+// User returns a user, with what the config file and the provider add, or nil.
+func (r *Registry) User(name string) *pb.User { return r.effective(r.users.get(name)) }
+
+// Current returns a user as they are now. If they have been removed, it returns a revoked user,
+// whoever has the name by now.
+func (r *Registry) Current(earlier *pb.User) *pb.User {
+	if user := r.User(earlier.Name); user != nil && proto.Equal(user.Created, earlier.Created) {
+		return user
 	}
-	return nil
+	return &pb.User{Name: earlier.Name, Revoked: true}
 }
 
-// User returns a user, with what the config file adds, or nil.
-func (r *Registry) User(name string) *pb.User {
-	user := r.users.get(name).GetUser()
-	if extra := (*r.configured.Load())[name]; extra != nil && user != nil {
-		user = proto.CloneOf(user)
-		user.Account, user.Data = cmp.Or(user.Account, extra.Account), union(user.Data, extra.Data)
+func (r *Registry) effective(record *state.User) *pb.User {
+	user := record.GetUser()
+	extra := (*r.configured.Load())[user.GetName()]
+	if user == nil || (extra == nil && len(record.ProviderGroups) == 0) {
+		return user
+	}
+	user = proto.CloneOf(user)
+	user.Account, user.Data = cmp.Or(user.Account, extra.GetAccount()), union(user.Data, extra.GetData())
+	for _, group := range record.ProviderGroups {
+		if !slices.Contains(record.User.Groups, group) {
+			user.Groups = append(user.Groups, group)
+		}
 	}
 	return user
 }
@@ -69,10 +85,10 @@ func (r *Registry) Users() (users []*pb.User) {
 	return users
 }
 
-// AddUser makes a user and returns their credential.
-func (r *Registry) AddUser(request *pb.AddUserRequest, now time.Time) (string, error) {
+// AddUser makes a user and returns their token. One who logs in at the provider, which is issuer, gets none.
+func (r *Registry) AddUser(request *pb.AddUserRequest, issuer string, now time.Time) (secret string, err error) {
 	user := &pb.User{Name: request.Name, Admin: request.Admin, Account: request.Account, Created: timestamppb.New(now)}
-	err := cmp.Or(
+	err = cmp.Or(
 		refusal.Invalid.Wrap(ids.CheckName("user", user.Name)),
 		checkAccount(user.Account),
 		editGroups(user, &pb.ListEdit{Add: request.Groups}))
@@ -85,13 +101,35 @@ func (r *Registry) AddUser(request *pb.AddUserRequest, now time.Time) (string, e
 		return "", refusal.Exists.Errorf("user %s exists; for a new credential run: bobbin admin user rotate %[1]s",
 			user.Name)
 	}
-	secret := auth.NewSecret(auth.UserSecret)
-	return secret, r.putUser(&state.User{User: user, TokenHash: auth.Hash(secret)})
+	record := &state.User{User: user}
+	if request.Subject != "" {
+		err = r.link(record, issuer, request.Subject)
+	} else {
+		secret, err = issue(record, NewToken(user.Name, clientFileToken, now, request.Lifetime.AsDuration()))
+	}
+	if err != nil {
+		return "", err
+	}
+	// A request that was under way when an earlier user of this name was removed may have left something.
+	if err := r.removeOwnedBy(user.Name); err != nil {
+		return "", err
+	}
+	return secret, r.putUser(record)
 }
 
-// UpdateUser changes a user's groups, account or role.
-func (r *Registry) UpdateUser(request *pb.UpdateUserRequest) error {
+// UpdateUser changes a user's groups, account or role, or who logs in as them at issuer.
+func (r *Registry) UpdateUser(request *pb.UpdateUserRequest, issuer string) error {
 	return r.changeUser(request.Name, func(record *state.User) error {
+		if request.Subject != nil {
+			if err := r.link(record, issuer, *request.Subject); err != nil {
+				return err
+			}
+		}
+		for _, group := range request.Groups.GetRemove() {
+			if slices.Contains(record.ProviderGroups, group) && !slices.Contains(record.User.Groups, group) {
+				return refusal.WrongState.Errorf("the provider puts %s in group %s; change it there", request.Name, group)
+			}
+		}
 		if request.Admin != nil {
 			record.User.Admin = *request.Admin
 		}
@@ -102,22 +140,24 @@ func (r *Registry) UpdateUser(request *pb.UpdateUserRequest) error {
 	})
 }
 
-// RevokeUser leaves a user without a credential. The name stays taken, so that
-// nobody inherits their applications and bundles.
+// RevokeUser leaves a user without tokens, and unable to log in. They keep their name and all they own.
 func (r *Registry) RevokeUser(name string) error {
 	return r.changeUser(name, func(record *state.User) error {
-		record.User.Revoked, record.TokenHash = true, ""
+		record.User.Revoked = true
+		dropAllTokens(record)
 		return nil
 	})
 }
 
-// RotateUser replaces a user's credential and returns the new one.
-func (r *Registry) RotateUser(name string) (string, error) {
-	secret := auth.NewSecret(auth.UserSecret)
-	return secret, r.changeUser(name, func(record *state.User) error {
-		record.User.Revoked, record.TokenHash = false, auth.Hash(secret)
-		return nil
+// RotateUser replaces all of a user's tokens with one, and returns it. With a lifetime of zero it never expires.
+func (r *Registry) RotateUser(name string, now time.Time, lifetime time.Duration) (secret string, err error) {
+	err = r.changeUser(name, func(record *state.User) (err error) {
+		record.User.Revoked = false
+		dropAllTokens(record)
+		secret, err = issue(record, NewToken(name, clientFileToken, now, lifetime))
+		return err
 	})
+	return secret, err
 }
 
 // EditUserData grants and revokes a user's paths.
@@ -135,30 +175,31 @@ func (r *Registry) changeUser(name string, change func(*state.User) error) error
 	if err := change(record); err != nil {
 		return err
 	}
-	// Store the change only if some administrator is left after it.
+	if !canAdminister(r.users.get(name)) || canAdminister(record) {
+		return r.putUser(record)
+	}
 	for other, stored := range r.users.all() {
-		if other == name {
-			stored = record
-		}
-		if stored.User.Admin && !stored.User.Revoked {
+		if other != name && canAdminister(stored) {
 			return r.putUser(record)
 		}
 	}
-	return refusal.WrongState.Errorf("%s is the last administrator; add another first", name)
+	return refusal.WrongState.Errorf("%s is the last administrator, and nobody would be left to act as one; add another first", name)
+}
+
+func canAdminister(record *state.User) bool {
+	hasWayIn := len(tokensOf(record)) > 0 || record.User.Subject != ""
+	return record.User.Admin && !record.User.Revoked && hasWayIn
 }
 
 func (r *Registry) putUser(record *state.User) error {
 	if err := r.checkDerivedAccount(record.User.Name); err != nil {
 		return err
 	}
-	before := r.users.get(record.User.Name).GetTokenHash()
+	before := r.users.get(record.User.Name)
 	if err := r.users.put(record.User.Name, record); err != nil {
 		return err
 	}
-	r.byHash.Store(record.TokenHash, record.User.Name)
-	if before != record.TokenHash {
-		r.byHash.Delete(before)
-	}
+	r.index(before, record)
 	return nil
 }
 

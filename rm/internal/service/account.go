@@ -16,7 +16,7 @@ func (s *Service) accountOf(name string) string {
 	if s.config.Local && name == s.config.AdminName && user.GetAdmin() {
 		return user.GetAccount()
 	}
-	return cmp.Or(user.GetAccount(), ids.DerivedAccount(name))
+	return cmp.Or(user.GetAccount(), ids.DerivedAccount(s.registry.UniqueName(name)))
 }
 
 // withAccount returns a copy of user that shows the account in force.

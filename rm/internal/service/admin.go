@@ -9,7 +9,6 @@ import (
 	"connectrpc.com/connect"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
-	"github.com/bobbin-run/bobbin/internal/ids"
 	"github.com/bobbin-run/bobbin/internal/rpc"
 	pb "github.com/bobbin-run/bobbin/proto/bobbin/v1"
 	"github.com/bobbin-run/bobbin/rm/internal/core"
@@ -92,43 +91,6 @@ func (s adminService) EditDataAccess(
 	err = s.registry.EditQueueData(queue.Path(), request.Read, request.Write)
 	data := s.registry.Queue(queue).Own().Data
 	return &pb.EditDataAccessResponse{Data: &pb.DataAccess{Read: data.Read, Write: data.Write}}, err
-}
-
-func (s adminService) AddUser(_ context.Context, request *pb.AddUserRequest) (*pb.AddUserResponse, error) {
-	token, err := s.registry.AddUser(request, time.Now())
-	return &pb.AddUserResponse{Token: token}, err
-}
-
-func (s adminService) UpdateUser(_ context.Context, request *pb.UpdateUserRequest) (*pb.UpdateUserResponse, error) {
-	err := s.registry.UpdateUser(request)
-	return &pb.UpdateUserResponse{User: s.registry.User(request.Name)}, err
-}
-
-func (s adminService) ListUsers(context.Context, *pb.ListUsersRequest) (*pb.ListUsersResponse, error) {
-	users := s.registry.Users()
-	for i, user := range users {
-		users[i] = s.withAccount(user)
-	}
-	return &pb.ListUsersResponse{Users: users}, nil
-}
-
-func (s adminService) RotateUser(_ context.Context, request *pb.RotateUserRequest) (*pb.RotateUserResponse, error) {
-	token, err := s.registry.RotateUser(request.Name)
-	return &pb.RotateUserResponse{Token: token}, err
-}
-
-func (s adminService) RevokeUser(ctx context.Context, request *pb.RevokeUserRequest) (*pb.RevokeUserResponse, error) {
-	if err := s.registry.RevokeUser(request.Name); err != nil {
-		return nil, err
-	}
-	return &pb.RevokeUserResponse{}, s.loop.do(context.WithoutCancel(ctx), func(c *core.Core) (err error) {
-		for app := range c.Applications(ids.Application{}) {
-			if app.User() == request.Name {
-				err = cmp.Or(err, c.Kill(app.ID(), "killed because "+callerOf(ctx).name+" revoked its user"))
-			}
-		}
-		return err
-	})
 }
 
 const maxJoinLifetime = 30 * 24 * time.Hour

@@ -24,6 +24,8 @@ func recorded(procedure string) bool {
 		v1.ClientServiceUpdateApplicationProcedure, v1.ClientServicePushBundleProcedure,
 		v1.ClientServiceRemoveBundleProcedure, v1.TrackerServiceJoinClusterProcedure, v1.StorageServiceSetCredentialProcedure:
 		return true
+	case v1.TokenServiceCreateTokenProcedure, v1.TokenServiceRevokeTokenProcedure:
+		return true
 	case v1.AdminServiceReadAuditProcedure, v1.AdminServiceListUsersProcedure, v1.AdminServiceGetUsageProcedure:
 		return false
 	}
@@ -62,6 +64,14 @@ func detail(request, response any) string {
 			return fmt.Sprintf("none for endpoint %.200q", request.Endpoint)
 		}
 		return fmt.Sprintf("for endpoint %.200q", request.Endpoint)
+	case *pb.FinishLoginRequest: // its ticket and its code are secrets
+		return ""
+	case *pb.CreateTokenRequest, *pb.RevokeTokenRequest:
+		if response, ok := response.(interface{ GetToken() *pb.UserToken }); ok {
+			token := response.GetToken()
+			return fmt.Sprintf("%s %q of %s", token.Id, token.Name, token.User)
+		}
+		return ""
 	case *pb.JoinClusterRequest:
 		return request.Node
 	case proto.Message:

@@ -37,10 +37,11 @@ type caller struct {
 	name   string // as the audit log has it
 	remote string
 
-	user   *pb.User   // of a user or an administrator
-	token  auth.Token // of a master or a task
-	node   string     // of a node or a joiner
-	secret string     // of a joiner
+	user      *pb.User      // of a user or an administrator
+	userToken *pb.UserToken // the one that the user showed
+	token     auth.Token    // of a master or a task
+	node      string        // of a node or a joiner
+	secret    string        // of a joiner
 
 	// urgent calls are those of nodes, and those of the admin service.
 	urgent bool
@@ -67,7 +68,7 @@ func (s *Service) identify(r *http.Request) (*caller, error) {
 	switch {
 	case rules[ruleFor(r.URL.Path)].roles == anyone: // each host has an allowance of its own
 		host, _, _ := net.SplitHostPort(r.RemoteAddr)
-		c.name = "a probe from " + host
+		c.name = "someone at " + host
 	case secret != "" && auth.Hash(secret) == s.config.MetricsHash:
 		c.role, c.name = roleScraper, "the reader of metrics"
 	case strings.HasPrefix(secret, auth.JoinSecret):
@@ -87,15 +88,7 @@ func (s *Service) identify(r *http.Request) (*caller, error) {
 			c.role = roleMaster
 		}
 	case secret != "":
-		c.user = s.registry.Authenticate(secret)
-		if c.user == nil {
-			return c, rpc.Errorf(connect.CodeUnauthenticated,
-				"the cluster does not know this credential; it may have been revoked or rotated")
-		}
-		c.role, c.name = roleUser, c.user.Name
-		if c.user.Admin {
-			c.role |= roleAdmin
-		}
+		return c, s.authenticate(c, secret)
 	default:
 		peer, _ := auth.PeerOf(r.TLS)
 		if peer.Node == "" {

@@ -59,7 +59,7 @@ func (s clientService) SubmitApplication(
 		}, func(queue string) error {
 			// Look the user up again. If they were revoked since the gate let this call in, their
 			// applications have been killed, and this one must not slip in afterwards.
-			permitted := permit(s.registry.Queue(c.Chain(queue)), s.registry.User(user.Name), submission)
+			permitted := permit(s.registry.Queue(c.Chain(queue)), s.registry.Current(user), submission)
 			return cmp.Or(permitted, s.checkEndpoints(submission.Master))
 		})
 	})

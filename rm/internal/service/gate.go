@@ -24,6 +24,8 @@ var rules = map[string]struct {
 }{
 	"/" + v1.ClientServiceName:            {roleUser, "users"},
 	"/" + v1.StorageServiceName:           {roleUser, "users"},
+	"/" + v1.TokenServiceName:             {roleUser, "users"},
+	"/" + v1.LoginServiceName:             {anyone, "anyone"},
 	"/" + v1.AdminServiceName:             {roleAdmin, "administrators"},
 	"/" + v1.MasterServiceName:            {roleMaster, "masters"},
 	"/" + v1.TrackerServiceName:           {roleNode, "nodes"},

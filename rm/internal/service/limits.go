@@ -133,6 +133,13 @@ func (l *limits) mayCollect(user string) bool {
 	return l.get(allowanceKey{user, "collect"}, rate.Every(10*time.Second), 10).rate.Allow()
 }
 
+// mayLogIn rations the calls that make the cluster contact the provider, by the host that they come from.
+func (l *limits) mayLogIn(host string) bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.get(allowanceKey{host, "login"}, 10, 100).rate.Allow()
+}
+
 func tryLater(format string, args ...any) error {
 	err := rpc.Errorf(connect.CodeResourceExhausted, format, args...)
 	if e, ok := errors.AsType[*connect.Error](err); ok {

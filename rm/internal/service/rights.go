@@ -13,22 +13,33 @@ import (
 
 // rights says what one user may do to applications, within one call on the loop.
 type rights struct {
-	core        *core.Core
-	registry    *registry.Registry
-	user        *pb.User
-	administers map[string]bool // by queue, since a list asks again and again
+	core         *core.Core
+	registry     *registry.Registry
+	user         *pb.User
+	administers  map[string]bool // by queue, since a list asks again and again
+	removedAfter int64           // see [registry.Registry.RemovedAfter]
 }
 
 func (s *Service) rightsOf(c *core.Core, user *pb.User) rights {
-	return rights{c, s.registry, user, map[string]bool{}}
+	return rights{c, s.registry, user, map[string]bool{}, s.registry.RemovedAfter(user.Name)}
 }
 
 func (r rights) view(app core.Application) bool {
-	return registry.Lists(app.Submission().ViewAcl, r.user) || r.modify(app)
+	return registry.Lists(app.Submission().ViewAcl, r.userIn(app)) || r.modify(app)
 }
 
 func (r rights) modify(app core.Application) bool {
-	return r.user.Name == app.User() || registry.Lists(app.Submission().ModifyAcl, r.user) || r.administer(app.Queue())
+	user := r.userIn(app)
+	return user.Name == app.User() || registry.Lists(app.Submission().ModifyAcl, user) || r.administer(app.Queue())
+}
+
+// userIn returns the user as an application knows them. If it is from the time of a removed user
+// of the same name, that is by their groups alone.
+func (r rights) userIn(app core.Application) *pb.User {
+	if app.Number() <= r.removedAfter {
+		return &pb.User{Groups: r.user.Groups}
+	}
+	return r.user
 }
 
 // administer goes by the nearest ancestor if the queue has been removed.

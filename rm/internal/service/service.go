@@ -31,6 +31,7 @@ import (
 	"github.com/bobbin-run/bobbin/rm/internal/blob"
 	"github.com/bobbin-run/bobbin/rm/internal/core"
 	"github.com/bobbin-run/bobbin/rm/internal/registry"
+	"github.com/bobbin-run/bobbin/rm/internal/sso"
 	"github.com/bobbin-run/bobbin/rm/internal/state"
 	"github.com/bobbin-run/bobbin/rm/internal/yarnrest"
 	"github.com/bobbin-run/bobbin/rm/queues"
@@ -49,6 +50,8 @@ type Config struct {
 	Log       *slog.Logger
 	// Sealer encrypts the storage credentials that the store keeps.
 	Sealer cipher.AEAD
+	// Provider is where people log in. It is nil without single sign-on.
+	Provider *sso.Provider
 	// Leading reports whether this is still the active ResourceManager.
 	Leading func() bool
 	// Foreign, if set, says whether an application of another cluster has ended.
@@ -224,6 +227,8 @@ func (s *Service) route() {
 	s.routes.Handle(bobbinv1connect.NewMasterServiceHandler(masterService{s}, options))
 	s.routes.Handle(bobbinv1connect.NewTrackerServiceHandler(trackerService{s}, options))
 	s.routes.Handle(bobbinv1connect.NewStorageServiceHandler(storageService{s}, options))
+	s.routes.Handle(bobbinv1connect.NewTokenServiceHandler(tokenService{s}, options))
+	s.routes.Handle(bobbinv1connect.NewLoginServiceHandler(loginService{s}, options, connect.WithReadMaxBytes(maxLoginRequest)))
 	s.routes.Handle("PUT /blobs/{digest}", s.plainRoute(s.putBlob))
 	s.routes.Handle("GET /admin/backup", s.plainRoute(s.backup))
 	s.routes.Handle("GET /blobs/{digest}", s.plainRoute(s.getBlob))

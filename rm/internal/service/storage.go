@@ -1,7 +1,6 @@
 package service
 
 import (
-	"cmp"
 	"context"
 	"maps"
 	"slices"
@@ -78,10 +77,7 @@ func (s trackerService) GetStorageLogin(
 	if err != nil {
 		return nil, err
 	}
-	login := endpoint.Login{User: cmp.Or(user.GetAccount(), user.GetName())}
-	if _, _, numeric := ids.NumericAccount(login.User); numeric {
-		login.User = user.GetName() // HDFS knows only names.
-	}
+	login := endpoint.Login{User: s.hdfsName(user)}
 	if login.Name, login.Endpoint, err = s.endpointOf(request.Url); err != nil {
 		return nil, err
 	}
@@ -94,6 +90,18 @@ func (s trackerService) GetStorageLogin(
 		return nil, err
 	}
 	return &pb.GetStorageLoginResponse{Login: login.Proto()}, nil
+}
+
+// hdfsName is the name under which a user's jobs act on HDFS, which believes what it is told.
+func (s *Service) hdfsName(user *pb.User) string {
+	_, _, numeric := ids.NumericAccount(user.GetAccount())
+	switch {
+	case user.GetAccount() != "" && !numeric: // HDFS knows only names
+		return user.GetAccount()
+	case user.GetSelfRegistered(): // they may have called themselves "hdfs" at the provider
+		return "sso-" + s.registry.UniqueName(user.GetName())
+	}
+	return user.GetName()
 }
 
 func (s *Service) unseal(sealed []byte, user string, login endpoint.Login) (endpoint.Credential, error) {

@@ -555,13 +555,18 @@ func (x *ACL) GetEntries() []string {
 }
 
 type User struct {
-	state     protoimpl.MessageState `protogen:"open.v1"`
-	User      *v1.User               `protobuf:"bytes,1,opt,name=user,proto3" json:"user,omitempty"`
-	TokenHash string                 `protobuf:"bytes,2,opt,name=token_hash,json=tokenHash,proto3" json:"token_hash,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	User  *v1.User               `protobuf:"bytes,1,opt,name=user,proto3" json:"user,omitempty"`
+	// A token that never expires: the config file's, or one from when a user had only one.
+	TokenHash string `protobuf:"bytes,2,opt,name=token_hash,json=tokenHash,proto3" json:"token_hash,omitempty"`
 	// The hash from the config file that was last applied to this user.
-	ConfigHash    string `protobuf:"bytes,3,opt,name=config_hash,json=configHash,proto3" json:"config_hash,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	ConfigHash string `protobuf:"bytes,3,opt,name=config_hash,json=configHash,proto3" json:"config_hash,omitempty"`
+	// The user's other tokens, oldest first.
+	Tokens []*Token `protobuf:"bytes,20,rep,name=tokens,proto3" json:"tokens,omitempty"`
+	// The groups that the provider named at the last login.
+	ProviderGroups []string `protobuf:"bytes,21,rep,name=provider_groups,json=providerGroups,proto3" json:"provider_groups,omitempty"`
+	unknownFields  protoimpl.UnknownFields
+	sizeCache      protoimpl.SizeCache
 }
 
 func (x *User) Reset() {
@@ -615,6 +620,127 @@ func (x *User) GetConfigHash() string {
 	return ""
 }
 
+func (x *User) GetTokens() []*Token {
+	if x != nil {
+		return x.Tokens
+	}
+	return nil
+}
+
+func (x *User) GetProviderGroups() []string {
+	if x != nil {
+		return x.ProviderGroups
+	}
+	return nil
+}
+
+type Token struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Hash          string                 `protobuf:"bytes,1,opt,name=hash,proto3" json:"hash,omitempty"`
+	Token         *v1.UserToken          `protobuf:"bytes,2,opt,name=token,proto3" json:"token,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Token) Reset() {
+	*x = Token{}
+	mi := &file_bobbin_state_v1_state_proto_msgTypes[9]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Token) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Token) ProtoMessage() {}
+
+func (x *Token) ProtoReflect() protoreflect.Message {
+	mi := &file_bobbin_state_v1_state_proto_msgTypes[9]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Token.ProtoReflect.Descriptor instead.
+func (*Token) Descriptor() ([]byte, []int) {
+	return file_bobbin_state_v1_state_proto_rawDescGZIP(), []int{9}
+}
+
+func (x *Token) GetHash() string {
+	if x != nil {
+		return x.Hash
+	}
+	return ""
+}
+
+func (x *Token) GetToken() *v1.UserToken {
+	if x != nil {
+		return x.Token
+	}
+	return nil
+}
+
+// RemovedUser is what stays of a name whose user was removed.
+type RemovedUser struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// In applications up to this number, the name means that user and no later one.
+	LastApplication int64 `protobuf:"varint,1,opt,name=last_application,json=lastApplication,proto3" json:"last_application,omitempty"`
+	// How many users of this name have been removed.
+	Count         int32 `protobuf:"varint,2,opt,name=count,proto3" json:"count,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *RemovedUser) Reset() {
+	*x = RemovedUser{}
+	mi := &file_bobbin_state_v1_state_proto_msgTypes[10]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RemovedUser) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RemovedUser) ProtoMessage() {}
+
+func (x *RemovedUser) ProtoReflect() protoreflect.Message {
+	mi := &file_bobbin_state_v1_state_proto_msgTypes[10]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RemovedUser.ProtoReflect.Descriptor instead.
+func (*RemovedUser) Descriptor() ([]byte, []int) {
+	return file_bobbin_state_v1_state_proto_rawDescGZIP(), []int{10}
+}
+
+func (x *RemovedUser) GetLastApplication() int64 {
+	if x != nil {
+		return x.LastApplication
+	}
+	return 0
+}
+
+func (x *RemovedUser) GetCount() int32 {
+	if x != nil {
+		return x.Count
+	}
+	return 0
+}
+
 type JoinToken struct {
 	state   protoimpl.MessageState `protogen:"open.v1"`
 	Node    string                 `protobuf:"bytes,1,opt,name=node,proto3" json:"node,omitempty"`
@@ -627,7 +753,7 @@ type JoinToken struct {
 
 func (x *JoinToken) Reset() {
 	*x = JoinToken{}
-	mi := &file_bobbin_state_v1_state_proto_msgTypes[9]
+	mi := &file_bobbin_state_v1_state_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -639,7 +765,7 @@ func (x *JoinToken) String() string {
 func (*JoinToken) ProtoMessage() {}
 
 func (x *JoinToken) ProtoReflect() protoreflect.Message {
-	mi := &file_bobbin_state_v1_state_proto_msgTypes[9]
+	mi := &file_bobbin_state_v1_state_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -652,7 +778,7 @@ func (x *JoinToken) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use JoinToken.ProtoReflect.Descriptor instead.
 func (*JoinToken) Descriptor() ([]byte, []int) {
-	return file_bobbin_state_v1_state_proto_rawDescGZIP(), []int{9}
+	return file_bobbin_state_v1_state_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *JoinToken) GetNode() string {
@@ -687,7 +813,7 @@ type SigningKeys struct {
 
 func (x *SigningKeys) Reset() {
 	*x = SigningKeys{}
-	mi := &file_bobbin_state_v1_state_proto_msgTypes[10]
+	mi := &file_bobbin_state_v1_state_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -699,7 +825,7 @@ func (x *SigningKeys) String() string {
 func (*SigningKeys) ProtoMessage() {}
 
 func (x *SigningKeys) ProtoReflect() protoreflect.Message {
-	mi := &file_bobbin_state_v1_state_proto_msgTypes[10]
+	mi := &file_bobbin_state_v1_state_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -712,7 +838,7 @@ func (x *SigningKeys) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SigningKeys.ProtoReflect.Descriptor instead.
 func (*SigningKeys) Descriptor() ([]byte, []int) {
-	return file_bobbin_state_v1_state_proto_rawDescGZIP(), []int{10}
+	return file_bobbin_state_v1_state_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *SigningKeys) GetSeeds() [][]byte {
@@ -740,7 +866,7 @@ type Upload struct {
 
 func (x *Upload) Reset() {
 	*x = Upload{}
-	mi := &file_bobbin_state_v1_state_proto_msgTypes[11]
+	mi := &file_bobbin_state_v1_state_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -752,7 +878,7 @@ func (x *Upload) String() string {
 func (*Upload) ProtoMessage() {}
 
 func (x *Upload) ProtoReflect() protoreflect.Message {
-	mi := &file_bobbin_state_v1_state_proto_msgTypes[11]
+	mi := &file_bobbin_state_v1_state_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -765,7 +891,7 @@ func (x *Upload) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Upload.ProtoReflect.Descriptor instead.
 func (*Upload) Descriptor() ([]byte, []int) {
-	return file_bobbin_state_v1_state_proto_rawDescGZIP(), []int{11}
+	return file_bobbin_state_v1_state_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *Upload) GetSizeBytes() int64 {
@@ -794,7 +920,7 @@ type BundleHistory struct {
 
 func (x *BundleHistory) Reset() {
 	*x = BundleHistory{}
-	mi := &file_bobbin_state_v1_state_proto_msgTypes[12]
+	mi := &file_bobbin_state_v1_state_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -806,7 +932,7 @@ func (x *BundleHistory) String() string {
 func (*BundleHistory) ProtoMessage() {}
 
 func (x *BundleHistory) ProtoReflect() protoreflect.Message {
-	mi := &file_bobbin_state_v1_state_proto_msgTypes[12]
+	mi := &file_bobbin_state_v1_state_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -819,7 +945,7 @@ func (x *BundleHistory) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use BundleHistory.ProtoReflect.Descriptor instead.
 func (*BundleHistory) Descriptor() ([]byte, []int) {
-	return file_bobbin_state_v1_state_proto_rawDescGZIP(), []int{12}
+	return file_bobbin_state_v1_state_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *BundleHistory) GetVersions() []*v1.Bundle {
@@ -846,7 +972,7 @@ type Checkpoint struct {
 
 func (x *Checkpoint) Reset() {
 	*x = Checkpoint{}
-	mi := &file_bobbin_state_v1_state_proto_msgTypes[13]
+	mi := &file_bobbin_state_v1_state_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -858,7 +984,7 @@ func (x *Checkpoint) String() string {
 func (*Checkpoint) ProtoMessage() {}
 
 func (x *Checkpoint) ProtoReflect() protoreflect.Message {
-	mi := &file_bobbin_state_v1_state_proto_msgTypes[13]
+	mi := &file_bobbin_state_v1_state_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -871,7 +997,7 @@ func (x *Checkpoint) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Checkpoint.ProtoReflect.Descriptor instead.
 func (*Checkpoint) Descriptor() ([]byte, []int) {
-	return file_bobbin_state_v1_state_proto_rawDescGZIP(), []int{13}
+	return file_bobbin_state_v1_state_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *Checkpoint) GetValue() []byte {
@@ -892,7 +1018,7 @@ type Credential struct {
 
 func (x *Credential) Reset() {
 	*x = Credential{}
-	mi := &file_bobbin_state_v1_state_proto_msgTypes[14]
+	mi := &file_bobbin_state_v1_state_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -904,7 +1030,7 @@ func (x *Credential) String() string {
 func (*Credential) ProtoMessage() {}
 
 func (x *Credential) ProtoReflect() protoreflect.Message {
-	mi := &file_bobbin_state_v1_state_proto_msgTypes[14]
+	mi := &file_bobbin_state_v1_state_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -917,7 +1043,7 @@ func (x *Credential) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Credential.ProtoReflect.Descriptor instead.
 func (*Credential) Descriptor() ([]byte, []int) {
-	return file_bobbin_state_v1_state_proto_rawDescGZIP(), []int{14}
+	return file_bobbin_state_v1_state_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *Credential) GetSealed() []byte {
@@ -931,7 +1057,7 @@ var File_bobbin_state_v1_state_proto protoreflect.FileDescriptor
 
 const file_bobbin_state_v1_state_proto_rawDesc = "" +
 	"\n" +
-	"\x1bbobbin/state/v1/state.proto\x12\x0fbobbin.state.v1\x1a\x16bobbin/v1/client.proto\x1a\x16bobbin/v1/report.proto\x1a\x16bobbin/v1/status.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"Z\n" +
+	"\x1bbobbin/state/v1/state.proto\x12\x0fbobbin.state.v1\x1a\x16bobbin/v1/client.proto\x1a\x15bobbin/v1/login.proto\x1a\x16bobbin/v1/report.proto\x1a\x16bobbin/v1/status.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"Z\n" +
 	"\aCluster\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x03R\x02id\x12\x14\n" +
 	"\x05epoch\x18\x02 \x01(\x03R\x05epoch\x12)\n" +
@@ -985,13 +1111,21 @@ const file_bobbin_state_v1_state_proto_rawDesc = "" +
 	"\n" +
 	"\b_stopped\"\x1f\n" +
 	"\x03ACL\x12\x18\n" +
-	"\aentries\x18\x01 \x03(\tR\aentries\"k\n" +
+	"\aentries\x18\x01 \x03(\tR\aentries\"\xc4\x01\n" +
 	"\x04User\x12#\n" +
 	"\x04user\x18\x01 \x01(\v2\x0f.bobbin.v1.UserR\x04user\x12\x1d\n" +
 	"\n" +
 	"token_hash\x18\x02 \x01(\tR\ttokenHash\x12\x1f\n" +
 	"\vconfig_hash\x18\x03 \x01(\tR\n" +
-	"configHash\"p\n" +
+	"configHash\x12.\n" +
+	"\x06tokens\x18\x14 \x03(\v2\x16.bobbin.state.v1.TokenR\x06tokens\x12'\n" +
+	"\x0fprovider_groups\x18\x15 \x03(\tR\x0eproviderGroups\"G\n" +
+	"\x05Token\x12\x12\n" +
+	"\x04hash\x18\x01 \x01(\tR\x04hash\x12*\n" +
+	"\x05token\x18\x02 \x01(\v2\x14.bobbin.v1.UserTokenR\x05token\"N\n" +
+	"\vRemovedUser\x12)\n" +
+	"\x10last_application\x18\x01 \x01(\x03R\x0flastApplication\x12\x14\n" +
+	"\x05count\x18\x02 \x01(\x05R\x05count\"p\n" +
 	"\tJoinToken\x12\x12\n" +
 	"\x04node\x18\x01 \x01(\tR\x04node\x124\n" +
 	"\aexpires\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\aexpires\x12\x19\n" +
@@ -1025,7 +1159,7 @@ func file_bobbin_state_v1_state_proto_rawDescGZIP() []byte {
 	return file_bobbin_state_v1_state_proto_rawDescData
 }
 
-var file_bobbin_state_v1_state_proto_msgTypes = make([]protoimpl.MessageInfo, 17)
+var file_bobbin_state_v1_state_proto_msgTypes = make([]protoimpl.MessageInfo, 19)
 var file_bobbin_state_v1_state_proto_goTypes = []any{
 	(*Cluster)(nil),               // 0: bobbin.state.v1.Cluster
 	(*Application)(nil),           // 1: bobbin.state.v1.Application
@@ -1036,49 +1170,54 @@ var file_bobbin_state_v1_state_proto_goTypes = []any{
 	(*QueueRules)(nil),            // 6: bobbin.state.v1.QueueRules
 	(*ACL)(nil),                   // 7: bobbin.state.v1.ACL
 	(*User)(nil),                  // 8: bobbin.state.v1.User
-	(*JoinToken)(nil),             // 9: bobbin.state.v1.JoinToken
-	(*SigningKeys)(nil),           // 10: bobbin.state.v1.SigningKeys
-	(*Upload)(nil),                // 11: bobbin.state.v1.Upload
-	(*BundleHistory)(nil),         // 12: bobbin.state.v1.BundleHistory
-	(*Checkpoint)(nil),            // 13: bobbin.state.v1.Checkpoint
-	(*Credential)(nil),            // 14: bobbin.state.v1.Credential
-	nil,                           // 15: bobbin.state.v1.NodeRules.LabelsEntry
-	nil,                           // 16: bobbin.state.v1.NodeRules.DrainUntilEntry
-	(*v1.ApplicationReport)(nil),  // 17: bobbin.v1.ApplicationReport
-	(*v1.Submission)(nil),         // 18: bobbin.v1.Submission
-	(*timestamppb.Timestamp)(nil), // 19: google.protobuf.Timestamp
-	(v1.ApplicationState)(0),      // 20: bobbin.v1.ApplicationState
-	(v1.FinalStatus)(0),           // 21: bobbin.v1.FinalStatus
-	(*v1.NodeReport)(nil),         // 22: bobbin.v1.NodeReport
-	(*v1.DataAccess)(nil),         // 23: bobbin.v1.DataAccess
-	(*v1.User)(nil),               // 24: bobbin.v1.User
-	(*v1.Bundle)(nil),             // 25: bobbin.v1.Bundle
+	(*Token)(nil),                 // 9: bobbin.state.v1.Token
+	(*RemovedUser)(nil),           // 10: bobbin.state.v1.RemovedUser
+	(*JoinToken)(nil),             // 11: bobbin.state.v1.JoinToken
+	(*SigningKeys)(nil),           // 12: bobbin.state.v1.SigningKeys
+	(*Upload)(nil),                // 13: bobbin.state.v1.Upload
+	(*BundleHistory)(nil),         // 14: bobbin.state.v1.BundleHistory
+	(*Checkpoint)(nil),            // 15: bobbin.state.v1.Checkpoint
+	(*Credential)(nil),            // 16: bobbin.state.v1.Credential
+	nil,                           // 17: bobbin.state.v1.NodeRules.LabelsEntry
+	nil,                           // 18: bobbin.state.v1.NodeRules.DrainUntilEntry
+	(*v1.ApplicationReport)(nil),  // 19: bobbin.v1.ApplicationReport
+	(*v1.Submission)(nil),         // 20: bobbin.v1.Submission
+	(*timestamppb.Timestamp)(nil), // 21: google.protobuf.Timestamp
+	(v1.ApplicationState)(0),      // 22: bobbin.v1.ApplicationState
+	(v1.FinalStatus)(0),           // 23: bobbin.v1.FinalStatus
+	(*v1.NodeReport)(nil),         // 24: bobbin.v1.NodeReport
+	(*v1.DataAccess)(nil),         // 25: bobbin.v1.DataAccess
+	(*v1.User)(nil),               // 26: bobbin.v1.User
+	(*v1.UserToken)(nil),          // 27: bobbin.v1.UserToken
+	(*v1.Bundle)(nil),             // 28: bobbin.v1.Bundle
 }
 var file_bobbin_state_v1_state_proto_depIdxs = []int32{
-	17, // 0: bobbin.state.v1.Application.report:type_name -> bobbin.v1.ApplicationReport
-	18, // 1: bobbin.state.v1.Application.submission:type_name -> bobbin.v1.Submission
+	19, // 0: bobbin.state.v1.Application.report:type_name -> bobbin.v1.ApplicationReport
+	20, // 1: bobbin.state.v1.Application.submission:type_name -> bobbin.v1.Submission
 	3,  // 2: bobbin.state.v1.Application.verdict:type_name -> bobbin.state.v1.Verdict
 	2,  // 3: bobbin.state.v1.Application.deferred_kill:type_name -> bobbin.state.v1.DeferredKill
-	19, // 4: bobbin.state.v1.DeferredKill.deadline:type_name -> google.protobuf.Timestamp
-	20, // 5: bobbin.state.v1.Verdict.state:type_name -> bobbin.v1.ApplicationState
-	21, // 6: bobbin.state.v1.Verdict.status:type_name -> bobbin.v1.FinalStatus
-	22, // 7: bobbin.state.v1.Node.report:type_name -> bobbin.v1.NodeReport
-	15, // 8: bobbin.state.v1.NodeRules.labels:type_name -> bobbin.state.v1.NodeRules.LabelsEntry
-	16, // 9: bobbin.state.v1.NodeRules.drain_until:type_name -> bobbin.state.v1.NodeRules.DrainUntilEntry
+	21, // 4: bobbin.state.v1.DeferredKill.deadline:type_name -> google.protobuf.Timestamp
+	22, // 5: bobbin.state.v1.Verdict.state:type_name -> bobbin.v1.ApplicationState
+	23, // 6: bobbin.state.v1.Verdict.status:type_name -> bobbin.v1.FinalStatus
+	24, // 7: bobbin.state.v1.Node.report:type_name -> bobbin.v1.NodeReport
+	17, // 8: bobbin.state.v1.NodeRules.labels:type_name -> bobbin.state.v1.NodeRules.LabelsEntry
+	18, // 9: bobbin.state.v1.NodeRules.drain_until:type_name -> bobbin.state.v1.NodeRules.DrainUntilEntry
 	7,  // 10: bobbin.state.v1.QueueRules.submit:type_name -> bobbin.state.v1.ACL
 	7,  // 11: bobbin.state.v1.QueueRules.administer:type_name -> bobbin.state.v1.ACL
-	23, // 12: bobbin.state.v1.QueueRules.data:type_name -> bobbin.v1.DataAccess
-	24, // 13: bobbin.state.v1.User.user:type_name -> bobbin.v1.User
-	19, // 14: bobbin.state.v1.JoinToken.expires:type_name -> google.protobuf.Timestamp
-	19, // 15: bobbin.state.v1.SigningKeys.rolled:type_name -> google.protobuf.Timestamp
-	19, // 16: bobbin.state.v1.Upload.uploaded:type_name -> google.protobuf.Timestamp
-	25, // 17: bobbin.state.v1.BundleHistory.versions:type_name -> bobbin.v1.Bundle
-	19, // 18: bobbin.state.v1.NodeRules.DrainUntilEntry.value:type_name -> google.protobuf.Timestamp
-	19, // [19:19] is the sub-list for method output_type
-	19, // [19:19] is the sub-list for method input_type
-	19, // [19:19] is the sub-list for extension type_name
-	19, // [19:19] is the sub-list for extension extendee
-	0,  // [0:19] is the sub-list for field type_name
+	25, // 12: bobbin.state.v1.QueueRules.data:type_name -> bobbin.v1.DataAccess
+	26, // 13: bobbin.state.v1.User.user:type_name -> bobbin.v1.User
+	9,  // 14: bobbin.state.v1.User.tokens:type_name -> bobbin.state.v1.Token
+	27, // 15: bobbin.state.v1.Token.token:type_name -> bobbin.v1.UserToken
+	21, // 16: bobbin.state.v1.JoinToken.expires:type_name -> google.protobuf.Timestamp
+	21, // 17: bobbin.state.v1.SigningKeys.rolled:type_name -> google.protobuf.Timestamp
+	21, // 18: bobbin.state.v1.Upload.uploaded:type_name -> google.protobuf.Timestamp
+	28, // 19: bobbin.state.v1.BundleHistory.versions:type_name -> bobbin.v1.Bundle
+	21, // 20: bobbin.state.v1.NodeRules.DrainUntilEntry.value:type_name -> google.protobuf.Timestamp
+	21, // [21:21] is the sub-list for method output_type
+	21, // [21:21] is the sub-list for method input_type
+	21, // [21:21] is the sub-list for extension type_name
+	21, // [21:21] is the sub-list for extension extendee
+	0,  // [0:21] is the sub-list for field type_name
 }
 
 func init() { file_bobbin_state_v1_state_proto_init() }
@@ -1093,7 +1232,7 @@ func file_bobbin_state_v1_state_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_bobbin_state_v1_state_proto_rawDesc), len(file_bobbin_state_v1_state_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   17,
+			NumMessages:   19,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -25,8 +25,9 @@ import (
 const maxLogin = 64 << 10
 
 type loginPage struct {
-	Next    string // where to go afterwards
-	Problem string
+	Next     string // where to go afterwards
+	Problem  string
+	Provider string // its name; empty without single sign-on
 }
 
 // cookie returns the session cookie. Browsers share cookies among a host's ports,
@@ -66,7 +67,7 @@ func (v *visit) authenticate(token string) (err error) {
 
 // askToLogIn answers a request that lacks a valid credential.
 func (v *visit) askToLogIn() {
-	page := loginPage{Next: home}
+	page := loginPage{Next: home, Provider: v.providerName()}
 	if v.r.Method == http.MethodGet {
 		page.Next = v.r.URL.RequestURI()
 	}
@@ -87,7 +88,7 @@ func (v *visit) loginForm() error {
 	if v.authenticate(v.token()) == nil {
 		return v.redirect(next)
 	}
-	return v.show("login", "Log in", loginPage{Next: next})
+	return v.show("login", "Log in", loginPage{Next: next, Provider: v.providerName()})
 }
 
 func (v *visit) logIn() error {
@@ -108,11 +109,14 @@ func (v *visit) logIn() error {
 }
 
 func (v *visit) refuseLogin(status int, next string, cause error) error {
-	v.render(status, "login", "Log in", loginPage{Next: next, Problem: sentence(cause)})
+	v.render(status, "login", "Log in", loginPage{Next: next, Problem: sentence(cause), Provider: v.providerName()})
 	return nil
 }
 
 func (v *visit) logOut() error {
+	if err := v.revokeSessionToken(); err != nil { // only the session knew it, so it is of no use to anyone
+		v.config.Log.Warn("could not revoke the token of a session that has ended", "error", err)
+	}
 	v.sessions.end(v.sessionSecret())
 	gone := v.cookie("")
 	gone.MaxAge = -1

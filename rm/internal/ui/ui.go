@@ -40,6 +40,8 @@ type Config struct {
 type UI struct {
 	config   Config
 	cluster  bobbinv1connect.ClientServiceClient
+	login    bobbinv1connect.LoginServiceClient
+	tokens   bobbinv1connect.TokenServiceClient
 	sessions sessions
 	handler  http.Handler
 }
@@ -50,13 +52,18 @@ func Serves(path string) bool { return path == "/" || strings.HasPrefix(path+"/"
 // New returns a UI. It parses no template until a page is asked for.
 func New(config Config) *UI {
 	u := &UI{config: config}
-	u.cluster = bobbinv1connect.NewClientServiceClient(inProcessClient{config.Gate}, rpc.ManagerURL, rpc.ClientOptions())
+	gate := inProcessClient{config.Gate}
+	u.cluster = bobbinv1connect.NewClientServiceClient(gate, rpc.ManagerURL, rpc.ClientOptions())
+	u.login = bobbinv1connect.NewLoginServiceClient(gate, rpc.ManagerURL, rpc.ClientOptions())
+	u.tokens = bobbinv1connect.NewTokenServiceClient(gate, rpc.ManagerURL, rpc.ClientOptions())
 
 	routes := http.NewServeMux()
 	routes.Handle("GET /{$}", http.RedirectHandler(home, http.StatusFound))
 	routes.HandleFunc("GET /ui/static/{name}", serveAsset)
 	routes.Handle("GET /ui/login", u.public((*visit).loginForm))
 	routes.Handle("POST /ui/login", u.public((*visit).logIn))
+	routes.Handle("GET /ui/login/begin", u.public((*visit).beginLogin))
+	routes.Handle("GET "+callbackPath, u.public((*visit).finishLogin))
 	routes.Handle("POST /ui/logout", u.public((*visit).logOut))
 	for pattern, serve := range map[string]func(*visit) error{
 		"GET /ui/{$}":                       (*visit).overview,

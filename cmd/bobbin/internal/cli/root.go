@@ -37,6 +37,7 @@ func newRoot(inv *command.Invocation) *cobra.Command {
 	}
 	section("Running work", runcmd.Commands(inv))
 	section("Looking at a cluster", viewcmd.Commands(inv, runcmd.FetchCommand(inv)))
+	section("Getting access", opscmd.AccessCommands(inv))
 	section("Running a cluster", opscmd.Commands(inv))
 	root.AddCommand(newVersionCommand(inv))
 	addCompletion(inv, root)
@@ -83,4 +84,5 @@ func Main(args []string) int {
 
 // credential finds a secret that an error quotes because it stood in the wrong
 // place, such as in a client file's key.
-var credential = regexp.MustCompile(`(` + auth.UserSecret + `|` + auth.JoinSecret + `|` + auth.MetricsSecret + `)[A-Z0-9]+`)
+var credential = regexp.MustCompile(
+	`(` + auth.UserSecret + `|` + auth.LoginSecret + `|` + auth.JoinSecret + `|` + auth.MetricsSecret + `)[A-Z0-9]+`)

@@ -13,7 +13,7 @@ import (
 )
 
 func newAdminUserCommand(inv *invocation) *cobra.Command {
-	return command.Group("user", "Add, change and revoke users", "  bobbin admin user add ana > ana.yaml",
+	return command.Group("user", "Add, change, revoke and remove users", "  bobbin admin user add ana > ana.yaml",
 		newUserAddCommand(inv),
 		&cobra.Command{
 			Use: "list", Short: "List the users", Example: "  bobbin admin user list", Args: command.Arity(0, 0),
@@ -21,7 +21,7 @@ func newAdminUserCommand(inv *invocation) *cobra.Command {
 		},
 		newUserUpdateCommand(inv),
 		&cobra.Command{
-			Use: "revoke NAME", Short: "Withdraw a user's credential and kill their applications",
+			Use: "revoke NAME", Short: "Withdraw all of a user's tokens and kill their applications",
 			Example: "  bobbin admin user revoke ana", Args: command.Arity(1, 1),
 			RunE: inv.Connected(func(ctx context.Context, c *client.Client, args []string) error {
 				if _, err := c.Admin.RevokeUser(ctx, &pb.RevokeUserRequest{Name: args[0]}); err != nil {
@@ -31,17 +31,51 @@ func newAdminUserCommand(inv *invocation) *cobra.Command {
 					"Revoked %s. `bobbin admin user rotate` lets them back in.", args[0])
 			}),
 		},
-		&cobra.Command{
-			Use: "rotate NAME", Short: "Replace a user's credential, and print their new client file",
-			Example: "  bobbin admin user rotate ana > ana.yaml", Args: command.Arity(1, 1),
-			RunE: inv.Connected(func(ctx context.Context, c *client.Client, args []string) error {
-				return inv.printClientFile(func() (string, error) {
-					response, err := c.Admin.RotateUser(ctx, &pb.RotateUserRequest{Name: args[0]})
-					return response.GetToken(), err
-				})
-			}),
-		},
+		newUserRotateCommand(inv),
+		newUserRemoveCommand(inv),
+		newUserInviteCommand(inv),
 	)
+}
+
+const (
+	lifetimeUsage = "how long the token lasts, like 12h or 90d (default: until it is revoked)"
+	subjectUsage  = "the OIDC provider's `id` of the person who logs in as this user"
+)
+
+func newUserRotateCommand(inv *invocation) *cobra.Command {
+	request := &pb.RotateUserRequest{}
+	cmd := &cobra.Command{
+		Use: "rotate NAME", Short: "Replace all of a user's tokens with one, and print their new client file",
+		Example: "  bobbin admin user rotate ana > ana.yaml", Args: command.Arity(1, 1),
+		RunE: inv.Connected(func(ctx context.Context, c *client.Client, args []string) error {
+			request.Name = args[0]
+			return inv.printClientFile(func() (string, error) {
+				response, err := c.Admin.RotateUser(ctx, request)
+				return response.GetToken(), err
+			})
+		}),
+	}
+	cmd.Flags().Var(lifetimeFlag{&request.Lifetime}, "lifetime", lifetimeUsage)
+	return cmd
+}
+
+func newUserRemoveCommand(inv *invocation) *cobra.Command {
+	return &cobra.Command{
+		Use:   "remove NAME",
+		Short: "Revoke a user, and delete all that is theirs",
+		Long: `Revoke a user, wait for their applications to end, and delete their grants, bundles, secrets and
+storage credentials. This cannot be undone. A later user of the same name starts with nothing.
+
+Someone whom the OIDC provider still admits can log in again, as a new user. To keep them out, revoke them instead.`,
+		Example: "  bobbin admin user remove ana",
+		Args:    command.Arity(1, 1),
+		RunE: inv.Connected(func(ctx context.Context, c *client.Client, args []string) error {
+			if _, err := c.Admin.RemoveUser(ctx, &pb.RemoveUserRequest{Name: args[0]}); err != nil {
+				return err
+			}
+			return inv.Done(render.Document{"name": args[0], "removed": true}, "Removed %s.", args[0])
+		}),
+	}
 }
 
 const accountUsage = "Unix `account` that the user's jobs read and write files as: " +
@@ -58,6 +92,13 @@ credential is seen: the cluster keeps just its hash.`,
 		Args:    command.Arity(1, 1),
 		RunE: inv.Connected(func(ctx context.Context, c *client.Client, args []string) error {
 			request.Name = args[0]
+			if request.Subject != "" {
+				if _, err := c.Admin.AddUser(ctx, request); err != nil {
+					return err
+				}
+				return inv.Done(render.Document{"name": request.Name, "subject": request.Subject},
+					"Added %s, who gets a client file with `bobbin login`.", request.Name)
+			}
 			return inv.printClientFile(func() (string, error) {
 				response, err := c.Admin.AddUser(ctx, request)
 				return response.GetToken(), err
@@ -67,6 +108,9 @@ credential is seen: the cluster keeps just its hash.`,
 	cmd.Flags().StringSliceVar(&request.Groups, "group", nil, "`group` of the user; may be repeated")
 	cmd.Flags().BoolVar(&request.Admin, "admin", false, "let the user administer the cluster")
 	cmd.Flags().StringVar(&request.Account, "account", "", accountUsage)
+	cmd.Flags().Var(lifetimeFlag{&request.Lifetime}, "lifetime", lifetimeUsage)
+	cmd.Flags().StringVar(&request.Subject, "subject", "", subjectUsage+"; no client file is printed")
+	cmd.MarkFlagsMutuallyExclusive("lifetime", "subject")
 	return cmd
 }
 
@@ -107,10 +151,11 @@ func newUserUpdateCommand(inv *invocation) *cobra.Command {
 		request = &pb.UpdateUserRequest{Groups: &pb.ListEdit{}}
 		admin   bool
 		account string
+		subject string
 	)
 	cmd := &cobra.Command{
 		Use:     "update NAME",
-		Short:   "Change a user's groups, role or Unix account",
+		Short:   "Change a user's groups, role, Unix account or login",
 		Example: "  bobbin admin user update ana --add-group etl --admin=false",
 		Args:    command.Arity(1, 1),
 	}
@@ -119,6 +164,7 @@ func newUserUpdateCommand(inv *invocation) *cobra.Command {
 	flags.StringSliceVar(&request.Groups.Remove, "remove-group", nil, "`group` to leave; may be repeated")
 	flags.BoolVar(&admin, "admin", false, "whether the user may administer the cluster")
 	flags.StringVar(&account, "account", "", accountUsage)
+	flags.StringVar(&subject, "subject", "", subjectUsage+"; empty for nobody")
 	cmd.RunE = inv.Connected(func(ctx context.Context, c *client.Client, args []string) error {
 		request.Name = args[0]
 		if flags.Changed("admin") {
@@ -127,8 +173,12 @@ func newUserUpdateCommand(inv *invocation) *cobra.Command {
 		if flags.Changed("account") {
 			request.Account = &account
 		}
-		if request.Admin == nil && request.Account == nil && len(request.Groups.Add)+len(request.Groups.Remove) == 0 {
-			return command.Usagef("say what to change, with --add-group, --remove-group, --admin or --account")
+		if flags.Changed("subject") {
+			request.Subject = &subject
+		}
+		changesGroups := len(request.Groups.Add)+len(request.Groups.Remove) > 0
+		if request.Admin == nil && request.Account == nil && request.Subject == nil && !changesGroups {
+			return command.Usagef("say what to change, with --add-group, --remove-group, --admin, --account or --subject")
 		}
 		response, err := c.Admin.UpdateUser(ctx, request)
 		if err != nil {
@@ -148,9 +198,10 @@ func (inv *invocation) listUsers(ctx context.Context, c *client.Client, _ []stri
 }
 
 func (inv *invocation) printUsers(users ...*pb.User) error {
-	t := render.NewTable(inv.Stdout, "USER", "ROLE", "GROUPS", "ACCOUNT", "MAY READ", "MAY WRITE")
+	t := render.NewTable(inv.Stdout, "USER", "ROLE", "GROUPS", "ACCOUNT", "MAY READ", "MAY WRITE", "SUBJECT")
 	for _, u := range users {
-		t.Row(u.GetName(), render.Role(u), u.GetGroups(), u.GetAccount(), u.GetData().GetRead(), u.GetData().GetWrite())
+		t.Row(u.GetName(), render.Role(u), u.GetGroups(), u.GetAccount(), u.GetData().GetRead(), u.GetData().GetWrite(),
+			u.GetSubject())
 	}
 	return t.Flush()
 }

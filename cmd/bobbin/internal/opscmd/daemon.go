@@ -12,7 +12,6 @@ import (
 
 	"github.com/bobbin-run/bobbin/cluster"
 	"github.com/bobbin-run/bobbin/cmd/bobbin/internal/command"
-	"github.com/bobbin-run/bobbin/cmd/bobbin/internal/render"
 	"github.com/bobbin-run/bobbin/nodeagent"
 	"github.com/bobbin-run/bobbin/rm"
 )
@@ -42,7 +41,7 @@ func (inv *invocation) asDaemon(cmd *cobra.Command, serve daemon) *cobra.Command
 }
 
 func newResourceManagerCommand(inv *invocation) *cobra.Command {
-	var backup string
+	var backup, tokenFile string
 	cmd := inv.asDaemon(&cobra.Command{
 		Use:     "resourcemanager --config FILE",
 		Short:   "Run a cluster's ResourceManager",
@@ -53,15 +52,13 @@ func newResourceManagerCommand(inv *invocation) *cobra.Command {
 		if err != nil {
 			return err
 		}
-		if backup == "" {
+		if backup == "" && tokenFile == "" {
 			return serveManager(ctx, config, log, hangups)
 		}
-		if err := rm.Restore(ctx, config, backup); err != nil {
-			return err
-		}
-		return inv.Done(render.Document{"restored": backup}, "Restored %s. Start the ResourceManager without --restore.", backup)
+		return inv.restore(ctx, config, backup, tokenFile)
 	})
 	cmd.Flags().StringVar(&backup, "restore", "", "put a `file` from \"bobbin admin backup\" in place of missing state, and exit")
+	cmd.Flags().StringVar(&tokenFile, "rotate-tokens", "", "replace every token in the state, write the new ones to a `file`, and exit")
 	return cmd
 }
 

@@ -55,6 +55,8 @@ const (
 	AdminServiceRevokeUserProcedure = "/bobbin.v1.AdminService/RevokeUser"
 	// AdminServiceRotateUserProcedure is the fully-qualified name of the AdminService's RotateUser RPC.
 	AdminServiceRotateUserProcedure = "/bobbin.v1.AdminService/RotateUser"
+	// AdminServiceRemoveUserProcedure is the fully-qualified name of the AdminService's RemoveUser RPC.
+	AdminServiceRemoveUserProcedure = "/bobbin.v1.AdminService/RemoveUser"
 	// AdminServiceCreateJoinTokenProcedure is the fully-qualified name of the AdminService's
 	// CreateJoinToken RPC.
 	AdminServiceCreateJoinTokenProcedure = "/bobbin.v1.AdminService/CreateJoinToken"
@@ -88,10 +90,13 @@ type AdminServiceClient interface {
 	AddUser(context.Context, *v1.AddUserRequest) (*v1.AddUserResponse, error)
 	UpdateUser(context.Context, *v1.UpdateUserRequest) (*v1.UpdateUserResponse, error)
 	ListUsers(context.Context, *v1.ListUsersRequest) (*v1.ListUsersResponse, error)
-	// RevokeUser withdraws a user's credential and kills their applications.
+	// RevokeUser withdraws all of a user's tokens and kills their applications.
 	RevokeUser(context.Context, *v1.RevokeUserRequest) (*v1.RevokeUserResponse, error)
-	// RotateUser replaces a user's credential, also a revoked one.
+	// RotateUser replaces all of a user's tokens with one. It lets a revoked user back in.
 	RotateUser(context.Context, *v1.RotateUserRequest) (*v1.RotateUserResponse, error)
+	// RemoveUser revokes a user, waits for their applications to end, and deletes
+	// what is theirs. The name is then free.
+	RemoveUser(context.Context, *v1.RemoveUserRequest) (*v1.RemoveUserResponse, error)
 	CreateJoinToken(context.Context, *v1.CreateJoinTokenRequest) (*v1.CreateJoinTokenResponse, error)
 	// EditNodeLists changes which nodes may take part. With no change it only reports.
 	EditNodeLists(context.Context, *v1.EditNodeListsRequest) (*v1.EditNodeListsResponse, error)
@@ -171,6 +176,12 @@ func NewAdminServiceClient(httpClient connect.HTTPClient, baseURL string, opts .
 			connect.WithSchema(adminServiceMethods.ByName("RotateUser")),
 			connect.WithClientOptions(opts...),
 		),
+		removeUser: connect.NewClient[v1.RemoveUserRequest, v1.RemoveUserResponse](
+			httpClient,
+			baseURL+AdminServiceRemoveUserProcedure,
+			connect.WithSchema(adminServiceMethods.ByName("RemoveUser")),
+			connect.WithClientOptions(opts...),
+		),
 		createJoinToken: connect.NewClient[v1.CreateJoinTokenRequest, v1.CreateJoinTokenResponse](
 			httpClient,
 			baseURL+AdminServiceCreateJoinTokenProcedure,
@@ -227,6 +238,7 @@ type adminServiceClient struct {
 	listUsers        *connect.Client[v1.ListUsersRequest, v1.ListUsersResponse]
 	revokeUser       *connect.Client[v1.RevokeUserRequest, v1.RevokeUserResponse]
 	rotateUser       *connect.Client[v1.RotateUserRequest, v1.RotateUserResponse]
+	removeUser       *connect.Client[v1.RemoveUserRequest, v1.RemoveUserResponse]
 	createJoinToken  *connect.Client[v1.CreateJoinTokenRequest, v1.CreateJoinTokenResponse]
 	editNodeLists    *connect.Client[v1.EditNodeListsRequest, v1.EditNodeListsResponse]
 	setNodeLabel     *connect.Client[v1.SetNodeLabelRequest, v1.SetNodeLabelResponse]
@@ -317,6 +329,15 @@ func (c *adminServiceClient) RotateUser(ctx context.Context, req *v1.RotateUserR
 	return nil, err
 }
 
+// RemoveUser calls bobbin.v1.AdminService.RemoveUser.
+func (c *adminServiceClient) RemoveUser(ctx context.Context, req *v1.RemoveUserRequest) (*v1.RemoveUserResponse, error) {
+	response, err := c.removeUser.CallUnary(ctx, connect.NewRequest(req))
+	if response != nil {
+		return response.Msg, err
+	}
+	return nil, err
+}
+
 // CreateJoinToken calls bobbin.v1.AdminService.CreateJoinToken.
 func (c *adminServiceClient) CreateJoinToken(ctx context.Context, req *v1.CreateJoinTokenRequest) (*v1.CreateJoinTokenResponse, error) {
 	response, err := c.createJoinToken.CallUnary(ctx, connect.NewRequest(req))
@@ -392,10 +413,13 @@ type AdminServiceHandler interface {
 	AddUser(context.Context, *v1.AddUserRequest) (*v1.AddUserResponse, error)
 	UpdateUser(context.Context, *v1.UpdateUserRequest) (*v1.UpdateUserResponse, error)
 	ListUsers(context.Context, *v1.ListUsersRequest) (*v1.ListUsersResponse, error)
-	// RevokeUser withdraws a user's credential and kills their applications.
+	// RevokeUser withdraws all of a user's tokens and kills their applications.
 	RevokeUser(context.Context, *v1.RevokeUserRequest) (*v1.RevokeUserResponse, error)
-	// RotateUser replaces a user's credential, also a revoked one.
+	// RotateUser replaces all of a user's tokens with one. It lets a revoked user back in.
 	RotateUser(context.Context, *v1.RotateUserRequest) (*v1.RotateUserResponse, error)
+	// RemoveUser revokes a user, waits for their applications to end, and deletes
+	// what is theirs. The name is then free.
+	RemoveUser(context.Context, *v1.RemoveUserRequest) (*v1.RemoveUserResponse, error)
 	CreateJoinToken(context.Context, *v1.CreateJoinTokenRequest) (*v1.CreateJoinTokenResponse, error)
 	// EditNodeLists changes which nodes may take part. With no change it only reports.
 	EditNodeLists(context.Context, *v1.EditNodeListsRequest) (*v1.EditNodeListsResponse, error)
@@ -471,6 +495,12 @@ func NewAdminServiceHandler(svc AdminServiceHandler, opts ...connect.HandlerOpti
 		connect.WithSchema(adminServiceMethods.ByName("RotateUser")),
 		connect.WithHandlerOptions(opts...),
 	)
+	adminServiceRemoveUserHandler := connect.NewUnaryHandlerSimple(
+		AdminServiceRemoveUserProcedure,
+		svc.RemoveUser,
+		connect.WithSchema(adminServiceMethods.ByName("RemoveUser")),
+		connect.WithHandlerOptions(opts...),
+	)
 	adminServiceCreateJoinTokenHandler := connect.NewUnaryHandlerSimple(
 		AdminServiceCreateJoinTokenProcedure,
 		svc.CreateJoinToken,
@@ -533,6 +563,8 @@ func NewAdminServiceHandler(svc AdminServiceHandler, opts ...connect.HandlerOpti
 			adminServiceRevokeUserHandler.ServeHTTP(w, r)
 		case AdminServiceRotateUserProcedure:
 			adminServiceRotateUserHandler.ServeHTTP(w, r)
+		case AdminServiceRemoveUserProcedure:
+			adminServiceRemoveUserHandler.ServeHTTP(w, r)
 		case AdminServiceCreateJoinTokenProcedure:
 			adminServiceCreateJoinTokenHandler.ServeHTTP(w, r)
 		case AdminServiceEditNodeListsProcedure:
@@ -590,6 +622,10 @@ func (UnimplementedAdminServiceHandler) RevokeUser(context.Context, *v1.RevokeUs
 
 func (UnimplementedAdminServiceHandler) RotateUser(context.Context, *v1.RotateUserRequest) (*v1.RotateUserResponse, error) {
 	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("bobbin.v1.AdminService.RotateUser is not implemented"))
+}
+
+func (UnimplementedAdminServiceHandler) RemoveUser(context.Context, *v1.RemoveUserRequest) (*v1.RemoveUserResponse, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("bobbin.v1.AdminService.RemoveUser is not implemented"))
 }
 
 func (UnimplementedAdminServiceHandler) CreateJoinToken(context.Context, *v1.CreateJoinTokenRequest) (*v1.CreateJoinTokenResponse, error) {
