@@ -165,6 +165,7 @@ func TestTheMetricsCredentialOpensNothingElse(t *testing.T) {
 		"bobbin_rm_active 1", `bobbin_nodes{state="running"} 1`,
 		"bobbin_cluster_capacity_cpu_cores 4", `bobbin_applications_ended_total{state="finished"} 1`,
 		`bobbin_containers_ended_total{reason="completed"} 1`, `bobbin_queue_demand_memory_bytes{queue="root.default"} 0`,
+		`bobbin_queue_oldest_wait_seconds{queue="root.default"} 0`, `bobbin_queue_wait_seconds_count{queue="root.default"} 1`,
 		`bobbin_rpc_seconds_count{code="ok",method="SubmitApplication"} 1`,
 	} {
 		if !strings.Contains(text, "\n"+want+"\n") {

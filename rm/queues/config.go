@@ -2,7 +2,8 @@
 // configuration: which scheduler runs, its tree of queues, and the rules that
 // place applications in them. docs/scheduling.md describes every key.
 //
-// The zero [Config] is the Fair scheduler with one queue, root.default.
+// The zero [Config] is the Fair scheduler with one queue, root.default, the
+// policy [PolicyUsers] and preemption.
 package queues
 
 import (
@@ -24,11 +25,12 @@ const (
 // Policy says how a queue of the Fair scheduler orders what is in it.
 type Policy string
 
-// The policies.
+// The policies. All but the first are YARN's.
 const (
-	PolicyFair Policy = "fair" // least memory first
-	PolicyFIFO Policy = "fifo" // by priority, then by submission
-	PolicyDRF  Policy = "drf"  // lowest dominant share first
+	PolicyUsers Policy = "users" // queues and then users by dominant share, and each user's applications as PolicyFair
+	PolicyFair  Policy = "fair"  // least memory first
+	PolicyFIFO  Policy = "fifo"  // by priority, then by submission
+	PolicyDRF   Policy = "drf"   // lowest dominant share first
 )
 
 // Payloads says what code a queue's applications may run.
@@ -44,8 +46,9 @@ const (
 type Config struct {
 	Kind Kind `yaml:"kind,omitempty" config:"enum"`
 
-	// Preemption lets a starved queue take containers back from the others.
-	Preemption bool `yaml:"preemption,omitempty"`
+	// Preemption lets a starved queue or user take containers back from the others. If it is left
+	// out, it is on only where [Config.RootPolicy] is [PolicyUsers].
+	Preemption *bool `yaml:"preemption,omitempty"`
 	// PreemptionTimeout is how long a queue starves before anyone is warned.
 	PreemptionTimeout *time.Duration `yaml:"preemption_timeout,omitempty"`
 	// PreemptionGrace is the time between the warning and the kill.
@@ -61,6 +64,15 @@ type Config struct {
 
 	// Root holds the settings of the root queue, and through it the tree.
 	Root Queue `yaml:",inline"`
+}
+
+// RootPolicy is the policy of root, which the other queues inherit. A config that names one of
+// YARN's schedulers has that scheduler's default, and one that names none shares between users.
+func (c Config) RootPolicy() Policy {
+	if c.Kind == "" && c.Root.Policy == "" {
+		return PolicyUsers
+	}
+	return c.Root.Policy
 }
 
 // Queue is one queue and those below it. "Inherited" means that a queue which

@@ -54,7 +54,7 @@ func TestRun(t *testing.T) {
 			"1s 1: huge REFUSED 0/0/0 waited 0s: b RUNNING 1/0/0 waited 0s",
 		},
 		"a preempted task starts again": {
-			oneNode + "scheduler: {preemption: true, queues: [{name: x}, {name: y}]}\n" +
+			oneNode + "scheduler: {kind: fair, preemption: true, queues: [{name: x}, {name: y}]}\n" +
 				"apps: [{name: a, queue: x, tasks: 4, duration: 1h}, {name: b, queue: y, at: 1m, duration: 1m}]",
 			"3740s 6: a FINISHED 0/0/4 waited 0s: b FINISHED 0/0/1 waited 20s",
 		},

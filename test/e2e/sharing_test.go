@@ -14,6 +14,7 @@ func TestJobsInTwoQueuesShareTheCluster(t *testing.T) {
 	sh := NewShell(t)
 	cluster := sh.InitCluster(1)
 	cluster.Manager.Replace("# - name: etl", "- name: etl")
+	cluster.Manager.Replace("# preemption: false", "preemption: false")
 	cluster.Nodes[0].Replace("  cpu: ", "  cpu: 4.5 # was ") // four workers, and the masters
 	cluster.Start()
 	sh = cluster.Admin

@@ -63,6 +63,7 @@ func TestAQueuePerUserGivesAHalfAndTwoQuarters(t *testing.T) {
 	sh := NewShell(t)
 	cluster := sh.InitCluster(1)
 	cluster.Manager.Replace("  queues:\n", "  placement: [{queue: \"{user}\", create: true}]\n  data: {write: [/]}\n  queues:\n")
+	cluster.Manager.Replace("# preemption: false", "preemption: false")
 	cluster.Nodes[0].Replace("\nresources:\n", "\nresources:\n  memory: 16GiB\n  cpu: 8.4\n# ")
 	cluster.Start()
 	ana, bo := cluster.AddUser("ana"), cluster.AddUser("bo")

@@ -189,7 +189,7 @@ func (c *Core) schedule() time.Time {
 	}
 	for _, allocation := range decisions.Killed {
 		c.stop(c.allocations[allocation], pb.ExitReason_EXIT_REASON_PREEMPTED,
-			"preempted for a queue that was below its share")
+			"preempted for a queue or a user that was below its share")
 	}
 	for _, id := range decisions.Shares {
 		if app := c.apps[id]; app != nil && app.session != nil {

@@ -114,10 +114,10 @@ func simulate(t *testing.T, seed uint64) *world {
 	w.loss, w.repeat, w.storeFailure = pick(w, 0, 0.02, 0.2), pick(w, 0, 0.1), pick(w, 0, 0, 0.1)
 	half := 50.0
 	w.queues = queues.Config{
-		Kind: pick(w, queues.FIFO, queues.Fair, queues.Capacity),
+		Kind: pick(w, queues.FIFO, queues.Fair, queues.Capacity, ""),
 		Root: queues.Queue{Queues: []queues.Queue{{Name: "a"}, {Name: "b"}}},
 	}
-	w.queues.Preemption = w.queues.Kind != queues.FIFO && w.chance(0.5)
+	w.queues.Preemption = new(w.queues.Kind != queues.FIFO && w.chance(0.5))
 	if w.queues.Kind == queues.Capacity {
 		w.queues.Root.Queues[0].Capacity, w.queues.Root.Queues[1].Capacity = &half, &half
 	}

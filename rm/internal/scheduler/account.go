@@ -8,8 +8,8 @@ import (
 )
 
 // An account records what a queue, a user or an application holds and wants in one partition.
-// Accounts form a tree: queues, then users where a leaf queue limits them, then applications. An
-// account other than root exists only while there is an application below it.
+// Accounts form a tree: queues, then users where a leaf queue limits them or shares between them,
+// then applications. An account other than root exists only while there is an application below it.
 type account struct {
 	parent      *account
 	slot        int // its index among the parent's children
@@ -47,18 +47,13 @@ type account struct {
 	share                   amount // its fair share, given everyone's present demand
 
 	*leafState
+	*claimState
 }
 
 // leafState is what only the account of a leaf queue has. It is nil in every other account.
 type leafState struct {
-	users        map[string]*account
-	unadmitted   askHeap // masters that wait because of max_master_percent
-	admitted     vec     // masters that were admitted, and have no container yet
-	killed       vec     // the part of marked that has been killed
-	idle         amount  // what it could hold beyond its room, because no other queue wants it
-	listed       bool    // in Scheduler.admitting
-	starvedSince instant // or never
-	mayPreempt   bool    // it has starved for the whole timeout, and has not got its share since
+	users map[string]*account
+	idle  amount // what it could hold beyond its room, because no other queue wants it
 }
 
 // order is how an account ranks its children.
@@ -77,7 +72,7 @@ func (p *partition) account(q *queue) *account {
 	}
 	a := &account{partition: p, queue: q, weight: q.weight, order: q.order, hasMin: q.hasMin}
 	if q.leaf {
-		a.leafState = &leafState{starvedSince: never}
+		a.leafState, a.claimState = &leafState{}, newClaimState()
 	}
 	a.setCeiling()
 	if q.parent != nil {
@@ -98,6 +93,9 @@ func (a *account) userAccount(name string) *account {
 	}
 	if a.users[name] == nil {
 		u := &account{partition: a.partition, queue: a.queue, order: byArrival, isUser: true, user: name}
+		if a.queue.sharesByUser() {
+			u.order, u.weight, u.claimState = byMemory, 1, newClaimState()
+		}
 		u.setCeiling()
 		a.adopt(u)
 		a.users[name] = u
@@ -127,7 +125,7 @@ func (a *account) setCeiling() {
 	default:
 		a.ceiling = a.queue.ceiling(p.label, &p.scale)
 	}
-	a.max, a.bounded = a.ceiling, a.isUser || a.ceiling != noLimit()
+	a.max, a.bounded = a.ceiling, a.isUser && a.queue.limitsUsers() || a.ceiling != noLimit()
 }
 
 // refresh re-ranks the account and its ancestors.
@@ -159,7 +157,7 @@ func (a *account) entry() entry {
 	e.slot = int32(a.slot)
 	if a.parent.order != byArrival {
 		e.rank = a.load(&a.used)
-		if a.asApp == nil {
+		if a.asApp == nil && !a.isUser {
 			e.seq = 0 // queues that tie go by name
 		}
 	}

@@ -43,7 +43,7 @@ func (s *Scheduler) runningLimit(user string, q, from *queue) *runningLimit {
 // start.
 func (s *Scheduler) addNonRunnable(a *app) {
 	i, _ := slices.BinarySearchFunc(s.nonRunnable, a, compareApps)
-	s.nonRunnable = slices.Insert(s.nonRunnable, i, a)
+	s.nonRunnable, a.heldSince, s.changed = slices.Insert(s.nonRunnable, i, a), never, true
 }
 
 func (s *Scheduler) removeNonRunnable(a *app) {
@@ -55,6 +55,9 @@ func (s *Scheduler) removeNonRunnable(a *app) {
 func (s *Scheduler) start(a *app) {
 	a.running = true
 	a.countRunning(+1)
+	for c := range a.containers() { // it has some only if it was being evicted
+		s.withdrawWarning(c)
+	}
 	for _, ask := range a.asks.sorted() {
 		s.submit(ask)
 	}
@@ -65,42 +68,70 @@ func (s *Scheduler) startRunnableApps() {
 		return
 	}
 	s.recheck = false
-	s.nonRunnable = slices.DeleteFunc(s.nonRunnable, func(a *app) bool {
-		if s.runningLimit(a.User, a.queue, nil) == nil {
-			s.start(a)
+	for _, round := range inTurns(s.nonRunnable) {
+		for _, a := range round {
+			if s.runningLimit(a.User, a.queue, nil) == nil {
+				s.start(a)
+			}
 		}
-		return a.running
-	})
+	}
+	s.nonRunnable = slices.DeleteFunc(s.nonRunnable, func(a *app) bool { return a.running })
 }
 
-// reconsiderMasters has the next call of Schedule look at a leaf's waiting masters.
-func (s *Scheduler) reconsiderMasters(leaf *account) {
-	if !leaf.listed && leaf.unadmitted.top() != nil {
-		leaf.listed = true
-		s.admitting = append(s.admitting, leaf)
+// inTurns groups waiting applications so that users take turns under a queue's max_running_apps. An
+// application is in group n if its user would be running n others there by the time it starts.
+// Where the policy is not "users", all are in the first group.
+func inTurns(waiting []*app) (rounds [][]*app) {
+	type line struct {
+		limited *queue
+		user    string
+	}
+	ahead := map[line]int{}
+	for _, a := range waiting {
+		turn, limited := 0, a.queue
+		for limited != nil && limited.config.MaxRunningApps == nil {
+			limited = limited.parent
+		}
+		if limited != nil && a.queue.sharesByUser() {
+			turn = limited.runningBy[a.User] + ahead[line{limited, a.User}]
+			ahead[line{limited, a.User}]++
+		}
+		for len(rounds) <= turn {
+			rounds = append(rounds, nil)
+		}
+		rounds[turn] = append(rounds[turn], a)
+	}
+	return rounds
+}
+
+// reconsiderMasters has the next call of Schedule look at a claimant's waiting masters.
+func (s *Scheduler) reconsiderMasters(claimant *account) {
+	if !claimant.listed && claimant.unadmitted.top() != nil {
+		claimant.listed = true
+		s.admitting = append(s.admitting, claimant)
 	}
 }
 
 // admitMasters lets masters compete for nodes, in order, while they stay within
-// their part of the queue. The first in a queue is always let in.
+// their part of the claimant's quota. A claimant's first is always let in.
 func (s *Scheduler) admitMasters() {
-	for _, leaf := range s.admitting {
-		leaf.listed = false
-		limit := leaf.masterLimit()
-		for ask := leaf.unadmitted.top(); ask != nil; ask = leaf.unadmitted.top() {
-			held := leaf.masters.plus(&leaf.admitted, 1)
+	for _, claimant := range s.admitting {
+		claimant.listed = false
+		limit := claimant.masterLimit()
+		for ask := claimant.unadmitted.top(); ask != nil; ask = claimant.unadmitted.top() {
+			held := claimant.masters.plus(&claimant.admitted, 1)
 			room := limit.plus(&held, -1)
 			if held != (vec{}) && !room.covers(&ask.size) {
 				break
 			}
-			leaf.unadmitted.remove(ask)
+			claimant.unadmitted.remove(ask)
 			s.activate(ask)
 		}
 	}
 	s.admitting = emptied(s.admitting)
 }
 
-// masterLimit is how much of a leaf queue's quota its masters may hold together.
+// masterLimit is how much of a claimant's quota its masters may hold together.
 func (a *account) masterLimit() (limit vec) {
 	for d := range limit {
 		limit[d] = portion(a.quota[d], a.queue.masterPercent()/100, d)

@@ -15,6 +15,7 @@ type Allocation struct {
 	node             *node
 	slot             int32           // its index in owner.containers
 	state, announced allocationState // announced is the state that the caller last heard of
+	surplusMaster    bool            // it is warned because its user is over the limit on masters
 
 	Master   bool
 	Locality Locality
@@ -113,7 +114,7 @@ func (s *Scheduler) uncharge(c *Allocation) {
 	s.addToSums(c, -1)
 
 	if c.Master {
-		s.reconsiderMasters(acct.leaf())
+		s.reconsiderMasters(acct.claimant())
 		n.partition.unparkIf(func(ask *pendingAsk) bool { return ask.wait == forMasters })
 	}
 	for _, r := range n.reservations {

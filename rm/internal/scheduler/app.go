@@ -3,6 +3,7 @@ package scheduler
 import (
 	"cmp"
 	"fmt"
+	"iter"
 	"maps"
 	"slices"
 	"time"
@@ -51,7 +52,8 @@ type app struct {
 	App
 	submitted int64
 	seq       uint64
-	task      vec // App.Task, converted
+	task      vec     // App.Task, converted
+	heldSince instant // when a review first found it waiting for a limit on running applications, or never
 }
 
 // containerCount is how many containers the application has.
@@ -60,6 +62,19 @@ func (a *app) containerCount() (n int) {
 		n += acct.containerCount
 	}
 	return n
+}
+
+// containers yields the application's containers.
+func (a *app) containers() iter.Seq[*Allocation] {
+	return func(yield func(*Allocation) bool) {
+		for _, acct := range a.accounts {
+			for _, c := range acct.containers {
+				if c != nil && !yield(c) {
+					return
+				}
+			}
+		}
+	}
 }
 
 // compareApps orders by priority, then by submission.

@@ -54,7 +54,7 @@ func (a *app) accountIn(p *partition) *appAccount {
 		}
 	}
 	parent := p.account(a.queue)
-	if a.queue.limitsUsers() {
+	if a.queue.limitsUsers() || a.queue.sharesByUser() {
 		parent = parent.userAccount(a.User)
 	}
 	acct := &appAccount{
@@ -117,9 +117,9 @@ func (acct *appAccount) countPending(ask *pendingAsk, by int) {
 	acct.waiting += by
 	acct.pending.add(&ask.size, by)
 	if ask.master {
-		acct.leaf().admitted.add(&ask.size, by)
+		acct.claimant().admitted.add(&ask.size, by)
 	}
-	if user := acct.parent; user.isUser && was != (acct.waiting > 0) {
+	if user := acct.parent; user.isUser && user.bounded && was != (acct.waiting > 0) {
 		step, wasAsking := cmp.Compare(by, 0), user.asking > 0
 		user.asking += step
 		if wasAsking != (user.asking > 0) {

@@ -97,7 +97,7 @@ type askState uint8
 
 const (
 	dormant    askState = iota // its application is not runnable, or the ask has ended
-	unadmitted                 // a master, over its queue's limit for masters
+	unadmitted                 // a master, over its claimant's limit for masters
 	active
 )
 
@@ -264,9 +264,9 @@ func (s *Scheduler) submit(ask *pendingAsk) {
 		return
 	}
 	ask.state = unadmitted
-	leaf := ask.owner.leaf()
-	leaf.unadmitted.push(heapEntry{ask.app.Priority, ask.app.seq, ask})
-	s.reconsiderMasters(leaf)
+	claimant := ask.owner.claimant()
+	claimant.unadmitted.push(heapEntry{ask.app.Priority, ask.app.seq, ask})
+	s.reconsiderMasters(claimant)
 }
 
 // activate lets an ask compete for nodes.
@@ -287,7 +287,7 @@ func (s *Scheduler) withdraw(ask *pendingAsk) {
 	case dormant:
 		return
 	case unadmitted:
-		acct.leaf().unadmitted.remove(ask)
+		acct.claimant().unadmitted.remove(ask)
 	case active:
 		for len(ask.reservations) > 0 {
 			s.unreserve(ask.reservations[0])
@@ -301,7 +301,7 @@ func (s *Scheduler) withdraw(ask *pendingAsk) {
 		}
 	}
 	if ask.master {
-		s.reconsiderMasters(acct.leaf())
+		s.reconsiderMasters(acct.claimant())
 	}
 	ask.state, ask.owner = dormant, nil
 }

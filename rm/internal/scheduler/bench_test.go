@@ -1,6 +1,7 @@
 package scheduler
 
 import (
+	"cmp"
 	"fmt"
 	"math/rand/v2"
 	"runtime"
@@ -28,8 +29,8 @@ const (
 // It takes its own time; run it with -benchtime 1x.
 func BenchmarkChurn(b *testing.B) {
 	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(1)) // the collector shares the core
-	for _, kind := range []queues.Kind{queues.FIFO, queues.Capacity, queues.Fair} {
-		b.Run(string(kind), func(b *testing.B) {
+	for _, kind := range churnKinds {
+		b.Run(cmp.Or(string(kind), "users"), func(b *testing.B) {
 			var small, large time.Duration
 			var memory runtime.MemStats
 			for b.Loop() {
@@ -49,6 +50,9 @@ func BenchmarkChurn(b *testing.B) {
 		})
 	}
 }
+
+// With no kind, the policy is "users" and preemption is on.
+var churnKinds = []queues.Kind{queues.FIFO, queues.Capacity, queues.Fair, ""}
 
 var churnSizes = []resource.Resource{
 	{Memory: resource.GiB, CPU: resource.Core},
@@ -83,6 +87,8 @@ func newChurn(tb testing.TB, kind queues.Kind, size int) *churn {
 				q.Max.CPU = new(100 * resource.Core)
 			}
 			switch {
+			case kind == "":
+				q.Weight = new(float64(1 + j%3))
 			case kind == queues.Fair:
 				q.Weight, q.Policy = new(float64(1+j%3)), []queues.Policy{queues.PolicyFair, queues.PolicyDRF}[j%2]
 			case kind == queues.Capacity && j%4 == 0:
@@ -187,7 +193,7 @@ func processorTime(tb testing.TB) time.Duration {
 
 // A cluster too large to review on every call still fills, and its sums stay right.
 func TestSpacedReviews(t *testing.T) {
-	for _, kind := range []queues.Kind{queues.FIFO, queues.Capacity, queues.Fair} {
+	for _, kind := range churnKinds {
 		c := newChurn(t, kind, 250)
 		c.run(20_000)
 		c.must(c.s.Check())

@@ -32,6 +32,11 @@ type checker struct {
 }
 
 type sums struct {
+	accountSums
+	killed, markedMasters vec // only some accounts keep these
+}
+
+type accountSums struct {
 	used, masters, marked, reserved vec
 	tasks                           int
 }
@@ -61,6 +66,12 @@ func (m *sums) count(c *Allocation) {
 	}
 	if c.state != safe {
 		m.marked.add(&c.size, 1)
+	}
+	if c.state != safe && c.Master {
+		m.markedMasters.add(&c.size, 1)
+	}
+	if c.state == killed {
+		m.killed.add(&c.size, 1)
 	}
 }
 
@@ -112,11 +123,14 @@ func (ch *checker) account(a *account) (asks int) {
 	name := a.queue.path
 	if acct := a.asApp; acct != nil {
 		name, asks = acct.app.ID, ch.appAccount(acct)
-	} else if a.leafState != nil {
+	} else if a.claimState != nil {
 		asks = len(a.unadmitted)
+		recount := or(ch.sums[a], sums{})
+		ch.expect(a.killed == recount.killed && a.markedMasters == recount.markedMasters,
+			"%s miscounts what is being preempted", a.name())
 	}
-	stored := sums{a.used, a.masters, a.marked, a.reserved, a.tasks}
-	ch.expect(stored == or(ch.sums[a], sums{}), "the sums of %s do not match its containers", name)
+	stored := accountSums{a.used, a.masters, a.marked, a.reserved, a.tasks}
+	ch.expect(stored == or(ch.sums[a], sums{}).accountSums, "the sums of %s do not match its containers", name)
 	var top entry
 	var wants classSet
 	for i, child := range a.children.accounts {
@@ -134,6 +148,9 @@ func (ch *checker) account(a *account) (asks int) {
 }
 
 func (ch *checker) appAccount(acct *appAccount) (asks int) {
+	claimant := acct.claimant()
+	ownUser := claimant.isUser && claimant.user == acct.app.User
+	ch.expect(ownUser == acct.queue.sharesByUser(), "%s has the wrong claimant, %s", acct.app.ID, claimant.name())
 	var pending vec
 	var wants classSet
 	waiting := 0

@@ -13,8 +13,9 @@ const (
 	// partition, it starts on no further ask.
 	roundInterval = time.Second
 	roundPart     = 0.1
-	// A Fair queue starves below this part of its share.
-	fairThreshold = 0.5
+	// A Fair queue starves below this part of its share, or with the policy "users" below the second.
+	fairThreshold  = 0.5
+	usersThreshold = 0.9
 	// A Capacity queue this close above its guarantee is left alone.
 	deadZone = 0.1
 	// killTimeout is how long a killed container may take to be released. After that, its room is
@@ -22,17 +23,17 @@ const (
 	killTimeout = time.Minute
 )
 
-// preempt kills the containers whose grace has run out, and warns more on behalf of the queues
+// preempt kills the containers whose grace has run out, and warns more on behalf of the claimants
 // that have starved for long enough.
 //
-// It cannot oscillate: a queue takes only up to its share, and loses only so much that it does not
-// starve in its turn.
+// It cannot oscillate: a claimant takes only up to its share, and loses only so much that it does
+// not starve in its turn.
 func (s *Scheduler) preempt(p *partition) {
 	s.killOverdue(p)
 	if !s.preemption {
 		return
 	}
-	starved := s.starvedLeaves(p)
+	starved := s.starvedClaimants(p)
 	if len(starved) == 0 {
 		return
 	}
@@ -42,29 +43,22 @@ func (s *Scheduler) preempt(p *partition) {
 	}
 	p.nextRound = s.now + roundInterval
 	round := newPreemptionRound(s, p)
-	for _, leaf := range starved {
+	for _, claimant := range starved {
 		if round.atLimit() {
 			break
 		}
-		round.relieveQueue(leaf)
+		round.relieve(claimant)
 	}
 	if round.taken != (vec{}) {
 		s.reviewAt(p.nextRound)
 	}
 }
 
-// starvedLeaves notes since when each leaf queue has starved, and returns those that have starved
+// starvedClaimants notes since when each claimant has starved, and returns those that have starved
 // for the whole timeout. The one that holds the least of its share comes first.
-func (s *Scheduler) starvedLeaves(p *partition) []*account {
+func (s *Scheduler) starvedClaimants(p *partition) []*account {
 	var starved []*account
-	var walk func(*account)
-	walk = func(a *account) {
-		if a.leafState == nil {
-			for _, child := range a.children.accounts {
-				walk(child)
-			}
-			return
-		}
+	for _, a := range p.root.appendClaimants(nil) {
 		switch {
 		case a.mayPreempt && a.satisfaction() < 1-epsilon: // once it preempts, it goes on up to its whole share
 		case !a.starving():
@@ -80,9 +74,9 @@ func (s *Scheduler) starvedLeaves(p *partition) []*account {
 			starved = append(starved, a)
 		}
 	}
-	walk(p.root)
 	slices.SortFunc(starved, func(a, b *account) int {
-		return cmp.Or(cmp.Compare(a.satisfaction(), b.satisfaction()), cmp.Compare(a.queue.path, b.queue.path))
+		return cmp.Or(cmp.Compare(a.satisfaction(), b.satisfaction()),
+			cmp.Compare(a.queue.path, b.queue.path), cmp.Compare(a.user, b.user))
 	})
 	return starved
 }
@@ -96,7 +90,7 @@ func (a *account) satisfaction() float64 {
 	return 1
 }
 
-// starving reports whether a leaf is short of its share, and it or an ancestor
+// starving reports whether a claimant is short of its share, and it or an ancestor
 // is also short of what it was promised.
 func (a *account) starving() bool {
 	for ; a.parent != nil && a.satisfaction() < 1-epsilon; a = a.parent {
@@ -107,13 +101,17 @@ func (a *account) starving() bool {
 	return false
 }
 
-// belowPromise reports whether a queue holds less than its scheduler promises it.
+// belowPromise reports whether a queue or a user holds less than its scheduler promises it.
 func (a *account) belowPromise() bool {
 	switch q := a.queue; q.kind {
 	case queues.Capacity:
 		return a.partition.dominantShare(a.used.amount()) < q.guaranteed()*(1-epsilon)
 	case queues.Fair:
-		return a.satisfaction() < fairThreshold || q.hasMin && q.partOfMin(&a.used) < 1
+		threshold := fairThreshold
+		if q.sharesByUser() {
+			threshold = usersThreshold
+		}
+		return a.satisfaction() < threshold || a.hasMin && q.partOfMin(&a.used) < 1
 	}
 	return false
 }
@@ -126,10 +124,18 @@ func (a *account) staying() vec { return a.used.plus(&a.marked, -1) }
 //
 // A share includes room that other queues have no demand for. That extra must not keep another
 // queue from starting its first task. So if forFirst is set, the account is sure to keep only its
-// quota, or the part of its share below which it would starve, whichever is more.
+// quota, or half of its share, whichever is more.
+//
+// Under the policy "users", a first task may also take the container that lies partly above a share,
+// from an account that keeps a task. Otherwise two users with two of four cores each would shut out
+// a third.
 func (a *account) keepsShare(rest vec, size *vec, forFirst bool) bool {
 	p, lost, floor := a.partition, size.amount(), a.share
-	if forFirst {
+	keepsTask := !a.masters.covers(&rest)
+	switch {
+	case forFirst && a.queue.sharesByUser() && keepsTask && !a.withinShare(rest.plus(size, 1)):
+		floor = a.share.times(fairThreshold)
+	case forFirst:
 		for d, share := range a.share {
 			floor[d] = min(share, max(a.quota[d], share*fairThreshold))
 		}
@@ -163,17 +169,19 @@ func (s *Scheduler) killOverdue(p *partition) {
 }
 
 // stillWanted reports whether the reason for a warning has lasted. The victim's
-// queue may have given other containers back since.
+// queue or user may have given other containers back since.
 func (s *Scheduler) stillWanted(c *Allocation) bool {
-	if !c.node.reservedAs(preempting) { // then it can only have been warned to break a deadlock
+	if c.evicted() {
+		return true
+	}
+	if !c.node.reservedAs(preempting) { // then it was warned to break a deadlock, if for anything
 		return c.node.partition.stuckSince != never
 	}
-	leaf := c.owner.leaf()
-	forFirst := slices.ContainsFunc(c.node.reservations, func(r *reservation) bool {
-		return r.ask.owner.leaf().tasks == 0
+	return slices.ContainsFunc(c.node.reservations, func(r *reservation) bool {
+		loser := c.owner.opponent(r.ask.owner)
+		rest := loser.used.plus(&loser.killed, -1).plus(&c.size, -1)
+		return loser.keepsShare(rest, &c.size, r.ask.owner.claimant().tasks == 0)
 	})
-	rest := leaf.used.plus(&leaf.killed, -1).plus(&c.size, -1)
-	return leaf.keepsShare(rest, &c.size, forFirst)
 }
 
 func (s *Scheduler) dropReservations(n *node) {
@@ -202,8 +210,9 @@ func (s *Scheduler) withdrawNeedlessWarnings(n *node) {
 	}
 	reserved := n.reservedAs(preempting)
 	for _, c := range slices.SortedFunc(slices.Values(n.allocations), oldestFirst) {
-		if !reserved && c.Master && n.partition.stuckSince != never {
-			continue // warned to break a deadlock
+		breaksDeadlock := !reserved && c.Master && n.partition.stuckSince != never
+		if breaksDeadlock || c.evicted() {
+			continue
 		}
 		surplus := n.unreserved.plus(&n.marked, 1)
 		if !reserved || surplus.covers(&c.size) {
@@ -214,6 +223,7 @@ func (s *Scheduler) withdrawNeedlessWarnings(n *node) {
 
 func (s *Scheduler) setState(c *Allocation, to allocationState) {
 	c.setStateInSums(to)
+	c.surplusMaster = false
 	if p := c.node.partition; to == warned && c.listedIn != p {
 		c.listedIn, p.warned = p, append(p.warned, c)
 	}
@@ -229,9 +239,12 @@ func (c *Allocation) countMarked(by int) {
 	c.node.marked.add(&c.size, by)
 	for a := &c.owner.account; a != nil; a = a.parent {
 		a.marked.add(&c.size, by)
-	}
-	if c.state == killed {
-		c.owner.leaf().killed.add(&c.size, by)
+		if a.claimState != nil && c.state == killed {
+			a.killed.add(&c.size, by)
+		}
+		if a.claimState != nil && c.Master {
+			a.markedMasters.add(&c.size, by)
+		}
 	}
 }
 

@@ -37,15 +37,15 @@ func pick[T any](t *rapid.T, name string, values ...T) T {
 }
 
 func drawConfig(t *rapid.T) queues.Config {
-	c := queues.Config{Kind: pick(t, "kind", queues.Fair, queues.Capacity, queues.FIFO)}
-	c.Preemption = c.Kind != queues.FIFO && pick(t, "preemption", true, false)
+	c := queues.Config{Kind: pick(t, "kind", "", queues.Fair, queues.Capacity, queues.FIFO)}
+	c.Preemption = new(c.Kind != queues.FIFO && pick(t, "preemption", true, false))
 	queue := func(name string, children ...queues.Queue) queues.Queue {
 		q := queues.Queue{Name: name, Queues: children, MaxRunningApps: maybe(t, "max running", 2, 3)}
 		q.Max.CPU = maybe(t, "max", 6*resource.Core, 9*resource.Core)
 		switch c.Kind {
-		case queues.Fair:
+		case "", queues.Fair:
 			q.Weight, q.Min.CPU = maybe(t, "weight", 0.0, 2, 5), maybe(t, "min", 2*resource.Core, 5*resource.Core)
-			q.Policy = pick(t, "policy", "", queues.PolicyDRF, queues.PolicyFIFO)
+			q.Policy = pick(t, "policy", "", "", queues.PolicyDRF, queues.PolicyFIFO, queues.PolicyUsers)
 		case queues.Capacity:
 			q.Capacity, q.MaxCapacity = maybe(t, "capacity", 0.0, 10, 40), maybe(t, "max capacity", 60.0, 90)
 			q.MinUserLimitPercent, q.UserLimitFactor = maybe(t, "user percent", 25.0), maybe(t, "user factor", 1.0)
@@ -83,9 +83,8 @@ type world struct {
 	kills     int
 }
 
-func newWorld(t *rapid.T) *world {
+func newWorldWith(t *rapid.T, c queues.Config) *world {
 	w := &world{t: t, now: time.Unix(0, 0), twinOf: map[*Allocation]*Allocation{}}
-	c := drawConfig(t)
 	var err error
 	if w.s, err = New(c); err != nil {
 		t.Fatal(err)
@@ -99,6 +98,11 @@ func newWorld(t *rapid.T) *world {
 		}})
 		w.setNode(w.nodes[i])
 	}
+	return w
+}
+
+func newWorld(t *rapid.T) *world {
+	w := newWorldWith(t, drawConfig(t))
 	// Some worlds start with every class taken, so that sizes share classes.
 	if pick(t, "crowded classes", false, true) {
 		w.both(func(s *Scheduler) error { return s.AddApp(App{ID: "sizes", Queue: "root.a"}) })
@@ -461,7 +465,8 @@ func TestGivingBackSettles(t *testing.T) {
 		for _, x := range w.apps {
 			for _, y := range w.apps {
 				q := w.s.apps[x].queue
-				if q.order == byArrival || q != w.s.apps[y].queue || !w.s.apps[y].running {
+				otherUser := q.sharesByUser() && w.s.apps[x].User != w.s.apps[y].User
+				if q.order == byArrival || q != w.s.apps[y].queue || !w.s.apps[y].running || otherUser {
 					continue
 				}
 				// Where containers divide the nodes badly, shares are overestimated.

@@ -19,6 +19,10 @@ const (
 	defaultReserveAfter      = 2 * time.Second
 	defaultMasterPercent     = 50
 	defaultMaxApps           = 100_000 // of root
+	// The policy "users" acts sooner, since a newcomer may have to preempt twice: for its master, and
+	// then for its tasks.
+	usersPreemptionTimeout = 2 * time.Second
+	usersPreemptionGrace   = 5 * time.Second
 )
 
 // settings is the configuration that belongs to no queue, with its defaults.
@@ -63,11 +67,16 @@ func (s *Scheduler) Reconfigure(config queues.Config) error {
 	if err := config.Validate(); err != nil {
 		return err
 	}
+	byUser := config.RootPolicy() == queues.PolicyUsers
+	timeout, grace := defaultPreemptionTimeout, defaultPreemptionGrace
+	if byUser {
+		timeout, grace = usersPreemptionTimeout, usersPreemptionGrace
+	}
 	next := settings{
 		kind:         cmp.Or(config.Kind, queues.Fair),
-		preemption:   config.Preemption,
-		starvation:   or(config.PreemptionTimeout, defaultPreemptionTimeout),
-		grace:        or(config.PreemptionGrace, defaultPreemptionGrace),
+		preemption:   or(config.Preemption, byUser),
+		starvation:   or(config.PreemptionTimeout, timeout),
+		grace:        or(config.PreemptionGrace, grace),
 		localityWait: or(config.LocalityWait, defaultLocalityWait),
 		reserveAfter: or(config.ReserveAfter, defaultReserveAfter),
 		rules:        config.Placement,
@@ -78,7 +87,7 @@ func (s *Scheduler) Reconfigure(config queues.Config) error {
 		return err
 	}
 	top := config.Root
-	top.Name = "root"
+	top.Name, top.Policy = "root", config.RootPolicy()
 	if len(top.Queues) == 0 {
 		top.Queues = []queues.Queue{{Name: "default"}}
 	}
@@ -151,7 +160,7 @@ func (s *Scheduler) build(
 	switch {
 	case kind == queues.FIFO, q.leaf && (kind == queues.Capacity || config.Policy == queues.PolicyFIFO):
 		q.order = byArrival
-	case kind == queues.Capacity, config.Policy == queues.PolicyDRF:
+	case kind == queues.Capacity, config.Policy == queues.PolicyDRF, config.Policy == queues.PolicyUsers:
 		q.order = byDominant
 	}
 	q.config, tree[q.path] = config, q

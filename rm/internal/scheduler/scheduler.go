@@ -25,7 +25,8 @@
 // less often it runs, so that it takes a fixed small part of the time at any scale. It
 //
 //   - computes each account's weighted max-min fair share, by water-filling (share.go, waterfill.go);
-//   - preempts containers for queues that have starved (preempt.go, victims.go, deadlock.go);
+//   - preempts containers for the queues and users that have starved (claimant.go, preempt.go,
+//     victims.go), and whole applications where taking tasks would not help (evict.go, deadlock.go);
 //   - reserves nodes for large asks that small ones keep passing (reserve.go);
 //   - tells applications above their shares what to give back (giveback.go).
 //
@@ -78,7 +79,7 @@ type Scheduler struct {
 	// Work left for the next call of Schedule.
 	nonRunnable []*app         // over a limit on running applications, in serving order
 	recheck     bool           // some of nonRunnable may now be within their limits
-	admitting   []*account     // leaf queues whose waiting masters may now be admitted
+	admitting   []*account     // claimants whose waiting masters may now be admitted
 	newAsks     []*pendingAsk  // newly active, and their since is not set yet
 	due         []*reservation // may be ready to be granted
 	relaxing    []relaxation   // in order of time
@@ -150,6 +151,8 @@ func (s *Scheduler) reviewAt(t instant) { s.reviewDue = min(s.reviewDue, t) }
 // since each may free room or make asks active.
 func (s *Scheduler) review() {
 	s.reviewDue = never
+	s.shareRunningLimits()
+	s.startRunnableApps()
 	s.dropEmptyPartitions()
 	for _, p := range s.partitions {
 		p.rescale()

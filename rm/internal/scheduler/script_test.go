@@ -39,7 +39,7 @@ func TestScripts(t *testing.T) {
 }
 
 func runScript(t *testing.T, lines []string) {
-	s, _ := New(queues.Config{})
+	s, _ := New(queues.Config{Kind: queues.Fair})
 	d := &driver{s: s, now: time.Unix(0, 0), held: map[string][]*Allocation{}}
 	for len(lines) > 0 {
 		command := lines[0]

@@ -15,14 +15,19 @@ type scratch struct {
 	apps        []*appAccount
 }
 
-// setQuotas divides the partition among the queues that are in use, as if each wanted everything.
-// The limit on masters is a part of this quota rather than of the share, since a share follows
-// demand and an application has no demand until its master runs.
+// setQuotas divides the partition among the queues and claimants that are in use, as if each wanted
+// everything. The limit on masters is a part of this quota rather than of the share, since a share
+// follows demand and an application has no demand until its master runs.
 func (s *Scheduler) setQuotas(p *partition) {
 	var walk func(*account)
 	walk = func(a *account) {
 		if a.queue.leaf {
-			s.reconsiderMasters(a)
+			claimants := a.appendClaimants(nil)
+			each := a.quota.times(1 / float64(len(claimants)))
+			for _, claimant := range claimants {
+				claimant.quota = each
+				s.reconsiderMasters(claimant)
+			}
 			return
 		}
 		children := make([]*queue, len(a.children.accounts))
@@ -69,9 +74,9 @@ func (p *partition) sumDemand(a *account) {
 		a.extraDemand.add(&child.extraDemand, 1)
 		a.unsatisfied = a.unsatisfied || child.unsatisfied
 	}
-	isQueue := a.asApp == nil && !a.isUser
-	if isQueue {
-		// Masters beyond a queue's quota have no better claim than tasks.
+	hasQuota := a.asApp == nil && (!a.isUser || a.queue.sharesByUser())
+	if hasQuota {
+		// Masters beyond the quota have no better claim than tasks.
 		f := a.quota.fraction(&a.baseDemand)
 		a.extraDemand.add(&a.baseDemand, 1-f)
 		a.baseDemand = a.baseDemand.times(f)

@@ -12,12 +12,14 @@ import (
 type preemptionRound struct {
 	s *Scheduler
 	p *partition
-	// overShare says which leaf queues could lose containers when the round began.
+	// overShare says which claimants could lose containers when the round began.
 	overShare map[*account]bool
 	// nodes are the candidates: first those where room is coming free already, then those with
-	// containers of the queues in overShare, in the order in which these would be taken.
+	// containers of the claimants in overShare, in the order in which these would be taken.
 	nodes  []*node
 	listed map[*node]bool
+	// nodesOf has those among them with containers of each leaf that shares between users.
+	nodesOf map[*account][]*node
 	// searched is how many of the nodes, from the first, have been found to be of no use to such
 	// an ask.
 	searched map[searchKey]int
@@ -27,26 +29,36 @@ type preemptionRound struct {
 // A searchKey stands for all the asks that the same victims would help.
 type searchKey struct {
 	size   vec
-	parent *account // of the starved leaf
+	within *account // the starved leaf, if only its own nodes are searched, and otherwise its parent
+	first  bool
 }
 
 func newPreemptionRound(s *Scheduler, p *partition) *preemptionRound {
 	round := &preemptionRound{
 		s: s, p: p, overShare: map[*account]bool{}, listed: map[*node]bool{}, searched: map[searchKey]int{},
+		nodesOf: map[*account][]*node{},
 	}
 	var containers []*Allocation
 	for _, acct := range p.appAccounts {
-		leaf := acct.leaf()
-		if _, known := round.overShare[leaf]; !known {
-			round.overShare[leaf] = leaf.preemptable()
+		claimant := acct.claimant()
+		if _, known := round.overShare[claimant]; !known {
+			round.overShare[claimant] = claimant.preemptable()
 		}
-		if round.overShare[leaf] || acct.marked != (vec{}) {
+		if round.overShare[claimant] || acct.marked != (vec{}) {
 			containers = append(containers, acct.containers...)
 		}
 	}
 	containers = slices.DeleteFunc(containers, func(c *Allocation) bool { return c == nil })
 	slices.SortFunc(containers, victimOrder)
+	type leafOnNode struct {
+		leaf *account
+		node *node
+	}
+	seen := map[leafOnNode]bool{}
 	for _, c := range containers {
+		if at := (leafOnNode{c.owner.leaf(), c.node}); c.owner.queue.sharesByUser() && !seen[at] {
+			seen[at], round.nodesOf[at.leaf] = true, append(round.nodesOf[at.leaf], c.node)
+		}
 		if !round.listed[c.node] {
 			round.listed[c.node], round.nodes = true, append(round.nodes, c.node)
 		}
@@ -69,7 +81,7 @@ func victimOrder(a, b *Allocation) int {
 	return cmp.Or(cmp.Compare(stage(a), stage(b)), oldestFirst(b, a))
 }
 
-// preemptable reports whether a leaf may lose containers.
+// preemptable reports whether a claimant may lose containers.
 func (a *account) preemptable() bool {
 	q, staying := a.queue, a.staying()
 	if q.kind == queues.Capacity && a.partition.dominantShare(staying.amount()) <= q.guaranteed()*(1+deadZone) {
@@ -82,17 +94,24 @@ func (round *preemptionRound) atLimit() bool {
 	return round.p.dominantShare(round.taken.amount()) >= roundPart*(1-epsilon)
 }
 
-// relieveQueue makes room for a starved leaf's applications in turn, until the leaf has its share
-// or the round has taken all that it may.
-func (round *preemptionRound) relieveQueue(leaf *account) {
-	apps := leaf.appendApps(nil)
+// relieve makes room for a starved claimant's applications in turn, until it has its share or the
+// round has taken all that it may.
+func (round *preemptionRound) relieve(claimant *account) {
+	apps := claimant.appendApps(nil)
+	apps = slices.DeleteFunc(apps, func(acct *appAccount) bool { return acct.waiting == 0 })
+	if len(apps) == 0 {
+		return
+	}
 	slices.SortFunc(apps, func(a, b *appAccount) int { return compareApps(a.app, b.app) })
+	if claimant.isUser && claimant.tasks == 0 {
+		round.evictMasters(apps[0].head())
+	}
 	for len(apps) > 0 && !round.atLimit() {
 		apps = slices.DeleteFunc(apps, func(acct *appAccount) bool { return round.atLimit() || !round.relieveApp(acct) })
 	}
-	// A queue that no longer starves must wait out the whole timeout before it preempts again.
-	if !round.atLimit() && leaf.reserved == (vec{}) && !leaf.starving() {
-		leaf.starvedSince, leaf.mayPreempt = never, false
+	// One that no longer starves must wait out the whole timeout before it preempts again.
+	if !round.atLimit() && claimant.reserved == (vec{}) && !claimant.starving() {
+		claimant.starvedSince, claimant.mayPreempt = never, false
 	}
 }
 
@@ -148,25 +167,29 @@ type plan struct {
 	placements  []placement
 	victims     []*Allocation
 	placed      int  // containers, in all the placements
-	forHeadroom bool // a maximum above the ask's queue is in the way too
-	// first is set if the ask's queue has no task, and none on the way.
+	forHeadroom bool // a maximum above the ask's claimant is in the way too
+	// first is set if the ask's claimant has no task, and none on the way.
 	first bool
+	// internal is set if the ask's queue may not grow, so that the victims must be its other users.
+	internal bool
 }
 
 // plan returns how to make room for the ask's next grant, or nil. It changes nothing.
 func (round *preemptionRound) plan(ask *pendingAsk) *plan {
-	leaf, need := ask.owner.leaf(), ask.need()
-	first := leaf.tasks == 0 && leaf.reserved == vec{} && !ask.gang
-	afterGrant := leaf.used.plus(&leaf.reserved, 1).plus(&need, 1)
-	if !ask.entitled() || !first && !leaf.withinShare(afterGrant) {
+	claimant, leaf, need := ask.owner.claimant(), ask.owner.leaf(), ask.need()
+	first := claimant.hasNoTask() && !ask.gang
+	if !ask.mayClaim() || !first && !claimant.shareHasRoomFor(&need) {
 		return nil
 	}
-	for a := ask.owner.parent; a != leaf.parent; a = a.parent {
-		if room := a.headroom(); a.maxApplies() && !room.covers(&need) {
+	for a := ask.owner.parent; a != claimant.parent; a = a.parent {
+		if a.maxRulesOut(&need) {
 			return nil // its own queue's or user's maximum is in the way, which no preemption changes
 		}
 	}
 	pl, guard := &plan{ask: ask, first: first}, newMasterGuard(ask)
+	if claimant.isUser {
+		pl.internal = leaf.maxRulesOut(&need) || !leaf.hasNoTask() && !leaf.shareHasRoomFor(&need)
+	}
 	// use places as many containers as it can on n, and reports whether that completes the plan.
 	use := func(n *node) bool {
 		at := placement{node: n}
@@ -186,17 +209,25 @@ func (round *preemptionRound) plan(ask *pendingAsk) *plan {
 			}
 		}
 	}
-	// Skip the nodes that were of no use to a like ask, unless this one has conditions of its own.
-	key, i := searchKey{ask.size, leaf.parent}, 0
+	// search skips the nodes that were of no use to a like ask, unless this one has conditions of its own.
 	typical := !ask.gang && !guard.on && len(ask.app.blacklist) == 0
-	if typical {
-		i = round.searched[key]
+	search := func(nodes []*node, within *account) {
+		key, i := searchKey{ask.size, within, first}, 0
+		if typical {
+			i = round.searched[key]
+		}
+		for i < len(nodes) && !use(nodes[i]) {
+			i++
+		}
+		if typical {
+			round.searched[key] = i
+		}
 	}
-	for i < len(round.nodes) && !use(round.nodes[i]) {
-		i++
+	if !pl.internal || !typical {
+		search(round.nodes, leaf.parent)
 	}
-	if typical {
-		round.searched[key] = i
+	if typical && pl.placed == 0 { // what was of no use to another queue may hold this one's own victims
+		search(round.nodesOf[leaf], leaf)
 	}
 	for _, c := range pl.victims {
 		c.setStateInSums(safe)
@@ -205,6 +236,30 @@ func (round *preemptionRound) plan(ask *pendingAsk) *plan {
 		return nil
 	}
 	return pl
+}
+
+// mayClaim reports whether the application's share is reason enough to preempt for the ask. Where a
+// user is the claimant, a part of a container is enough: the parts that several applications are
+// owed may add up to whole containers of their user's share.
+func (ask *pendingAsk) mayClaim() bool {
+	acct := ask.owner
+	if !acct.claimant().isUser || ask.gang {
+		return ask.entitled()
+	}
+	holding := acct.used.plus(&acct.reserved, 1)
+	return acct.owed(&ask.size, &holding) > countEpsilon
+}
+
+func (a *account) hasNoTask() bool { return a.tasks == 0 && a.reserved == vec{} }
+
+// shareHasRoomFor reports whether need, on top of what the account holds and has reserved, is within its share.
+func (a *account) shareHasRoomFor(need *vec) bool {
+	return a.withinShare(a.used.plus(&a.reserved, 1).plus(need, 1))
+}
+
+func (a *account) maxRulesOut(need *vec) bool {
+	room := a.headroom()
+	return a.maxApplies() && !room.covers(need)
 }
 
 // setStateInSums changes a container's state and the sums that follow from it, but tells nobody.
@@ -256,7 +311,7 @@ func (pl *plan) helpedBy(c *Allocation, at placement) bool {
 	if lacks(room.plus(&n.marked, 1), at.count+1) {
 		return true
 	}
-	for a := ask.owner.leaf().parent; a != nil; a = a.parent {
+	for a := ask.owner.claimant().parent; a != nil; a = a.parent {
 		if !a.bounded {
 			continue
 		}
@@ -268,17 +323,22 @@ func (pl *plan) helpedBy(c *Allocation, at placement) bool {
 	return false
 }
 
-// mayTake reports whether c may be preempted for a plan. Its queue must keep its share, and so
-// must each ancestor that does not also hold the ask. A master goes only after all of its tasks.
+// mayTake reports whether c may be preempted for a plan. Its queue must keep its share, or within one
+// queue its user, and so must each ancestor that does not also hold the ask. A master goes only after
+// all of its tasks.
 func (round *preemptionRound) mayTake(c *Allocation, pl *plan) bool {
-	ask, acct, leaf := pl.ask, c.owner, c.owner.leaf()
-	if !round.overShare[leaf] || leaf.queue == ask.owner.queue {
+	taker, acct, claimant := pl.ask.owner, c.owner, c.owner.claimant()
+	if !round.overShare[claimant] || claimant == taker.claimant() || pl.internal && acct.queue != taker.queue {
 		return false
 	}
 	if c.Master && acct.staying() != acct.masters {
 		return false
 	}
-	for a := leaf; !a.queue.contains(ask.owner.queue); a = a.parent {
+	opponent := acct.opponent(taker)
+	if opponent != claimant && (claimant.withinShare(claimant.staying()) || opponent.withinShare(opponent.used)) {
+		return false // another queue takes only from the users above their shares, in a queue above its own
+	}
+	for a := opponent; !a.contains(taker); a = a.parent {
 		if !a.keepsShare(a.staying().plus(&c.size, -1), &c.size, pl.first) {
 			return false
 		}

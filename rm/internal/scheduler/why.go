@@ -151,19 +151,19 @@ func (e *explainer) cause(ask *pendingAsk) (cause string, competing bool) {
 }
 
 func (e *explainer) masterLimit(ask *pendingAsk) string {
-	s, leaf := e.s, ask.owner.leaf()
-	held, limit, next := leaf.masters.plus(&leaf.admitted, 1), leaf.masterLimit(), leaf.unadmitted.top()
+	s, claimant := e.s, ask.owner.claimant()
+	held, limit, next := claimant.masters.plus(&claimant.admitted, 1), claimant.masterLimit(), claimant.unadmitted.top()
 	room := limit.plus(&held, -1)
 	if held == (vec{}) || room.covers(&next.size) {
 		return "it is about to be admitted"
 	}
-	cause := fmt.Sprintf("the masters in queue %s have %s, "+
-		"and one more would take them past %s (max_master_percent is %v, of the queue's share)",
-		leaf.queue.path, s.lacking(&held, &room, &next.size),
-		s.lacking(&limit, &room, &next.size), leaf.queue.masterPercent())
+	cause := fmt.Sprintf("the masters of %s have %s, "+
+		"and one more would take them past %s (max_master_percent is %v, of its share)",
+		claimant.name(), s.lacking(&held, &room, &next.size),
+		s.lacking(&limit, &room, &next.size), claimant.queue.masterPercent())
 	ahead := 0
-	for _, other := range leaf.unadmitted {
-		if other.before(&leaf.unadmitted[ask.position]) {
+	for _, other := range claimant.unadmitted {
+		if other.before(&claimant.unadmitted[ask.position]) {
 			ahead++
 		}
 	}
@@ -197,6 +197,10 @@ func (e *explainer) standing(acct *appAccount) {
 	e.say("The application holds %v and its share is %v; queue %s holds %v and its share is %v.",
 		s.resource(acct.used), s.resource(acct.share.vec()),
 		leaf.queue.path, s.resource(leaf.used), s.resource(leaf.share.vec()))
+	if user := acct.claimant(); user.isUser && len(leaf.users) > 1 {
+		e.say("The queue is shared by %s; %s holds %v and has a share of %v.",
+			plural(len(leaf.users), "user"), user.user, s.resource(user.used), s.resource(user.share.vec()))
+	}
 	if leaf.order != byArrival {
 		return
 	}
@@ -218,7 +222,7 @@ func (e *explainer) standing(acct *appAccount) {
 
 // remedy says what the scheduler is doing about the wait.
 func (e *explainer) remedy(ask *pendingAsk, competing bool) {
-	s, leaf := e.s, ask.owner.leaf()
+	s, claimant := e.s, ask.owner.claimant()
 	if len(ask.reservations) > 0 {
 		r := ask.reservations[0]
 		where, nodes := r.placements[0].node.name, map[*node]bool{}
@@ -241,27 +245,30 @@ func (e *explainer) remedy(ask *pendingAsk, competing bool) {
 			return
 		}
 	}
+	who := "queue"
+	if claimant.isUser {
+		who = "user"
+	}
 	switch {
-	case !competing || !leaf.starving() || leaf.used == leaf.partition.root.used: // preemption would not help
+	case !competing || !claimant.starving() || claimant.used == claimant.partition.root.used: // preemption would not help
 	case !s.preemption:
-		e.say("Preemption is off, so the queue gets its share as other containers end or are given back.")
-	case leaf.starvedSince != never && !leaf.mayPreempt:
-		e.say("Preemption may act for the queue in %v (preemption_timeout is %v).",
-			e.until(leaf.starvedSince+s.starvation), s.starvation)
+		e.say("Preemption is off, so the %s gets its share as other containers end or are given back.", who)
+	case claimant.starvedSince != never && !claimant.mayPreempt:
+		e.say("Preemption may act for the %s in %v (preemption_timeout is %v).",
+			who, e.until(claimant.starvedSince+s.starvation), s.starvation)
 	default:
-		e.say("Preemption has found nothing more to take that would make room and leave other queues their shares.")
-		e.spared(leaf)
+		e.say("Preemption has found nothing more to take that would make room and leave other %ss their shares.", who)
+		e.spared(claimant)
 	}
 }
 
-// spared names the queue that is furthest above its share, and says why it keeps what it has.
+// spared names the claimant that is furthest above its share, and says why it keeps what it has.
 func (e *explainer) spared(starved *account) {
 	var most *account
-	for _, acct := range starved.partition.root.appendApps(nil) {
-		leaf := acct.leaf()
-		overShare := leaf != starved && !leaf.withinShare(leaf.used)
-		if overShare && (most == nil || leaf.satisfaction() > most.satisfaction()) {
-			most = leaf
+	for _, other := range starved.partition.root.appendClaimants(nil) {
+		overShare := other != starved && !other.withinShare(other.used)
+		if overShare && (most == nil || other.satisfaction() > most.satisfaction()) {
+			most = other
 		}
 	}
 	if most == nil {
@@ -273,8 +280,12 @@ func (e *explainer) spared(starved *account) {
 	} else if !most.preemptable() && most.marked == (vec{}) {
 		why = "it is within 10% of its guarantee"
 	}
-	e.say("Queue %s holds %v and its share is %v, but %s.",
-		most.queue.path, e.s.resource(most.used), e.s.resource(most.share.vec()), why)
+	who := "Queue " + most.queue.path
+	if most.isUser { // users do not learn each other's names
+		who = "Another user in queue " + most.queue.path
+	}
+	e.say("%s holds %v and its share is %v, but %s.",
+		who, e.s.resource(most.used), e.s.resource(most.share.vec()), why)
 }
 
 // A nodeSurvey counts how many of an ask's containers the nodes could take, and why nodes that are
