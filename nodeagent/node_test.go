@@ -91,7 +91,7 @@ func (n *node) start() error {
 	ctx, cancel := context.WithTimeout(context.Background(), patience)
 	defer cancel()
 	agent, err := Start(ctx, n.config, Options{
-		Builtins: []string{"puppet"},
+		Builtins: []string{"puppet", "puppet-native"},
 		Services: []Service{{Name: "cat", Serve: serveKept}},
 		Log:      slog.New(slog.NewTextHandler(n.logFile, nil)),
 	})

@@ -48,6 +48,9 @@ func runPuppet() {
 	}
 }
 
+// linuxCommands are those that the tests for Linux add.
+var linuxCommands = map[string]func(d *door.Door, args []string) (string, error){}
+
 func obey(d *door.Door, client *http.Client, words []string) (string, error) {
 	ctx := context.Background()
 	fill := func(f *os.File, err error) (string, error) {
@@ -106,6 +109,8 @@ func obey(d *door.Door, client *http.Client, words []string) (string, error) {
 		runtime.KeepAlive(memory)
 	case "exit":
 		os.Exit(must(strconv.Atoi(words[1])))
+	default:
+		return linuxCommands[words[0]](d, words[1:])
 	}
 	return "ok", nil
 }

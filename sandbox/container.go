@@ -110,7 +110,12 @@ func receiveDoor(conn *net.UnixConn) (*os.File, error) {
 	if err := conn.SetDeadline(time.Time{}); err != nil || n <= 0 {
 		return nil, err
 	}
-	messages, err := unix.ParseSocketControlMessage(oob[:n])
+	return passedFile(oob[:n], "door")
+}
+
+// passedFile returns the file in a socket's control message, or nil if there is none.
+func passedFile(oob []byte, name string) (*os.File, error) {
+	messages, err := unix.ParseSocketControlMessage(oob)
 	if err != nil || len(messages) == 0 {
 		return nil, err
 	}
@@ -118,7 +123,7 @@ func receiveDoor(conn *net.UnixConn) (*os.File, error) {
 	if err != nil || len(fds) == 0 {
 		return nil, err
 	}
-	return os.NewFile(uintptr(fds[0]), "door"), nil
+	return os.NewFile(uintptr(fds[0]), name), nil
 }
 
 // watch follows c until its init hangs up, or the runtime closes.

@@ -8,10 +8,13 @@ import (
 	"net"
 	"net/http"
 	"os"
+	"slices"
 	"time"
 
 	"github.com/bobbin-run/bobbin/internal/door"
+	"github.com/bobbin-run/bobbin/internal/protocol"
 	"github.com/bobbin-run/bobbin/nodeagent/internal/files"
+	"github.com/bobbin-run/bobbin/sandbox"
 )
 
 const (
@@ -27,6 +30,8 @@ type doorServer struct {
 	gateway *http.Server
 	inbound *http.Transport
 	served  chan struct{}
+
+	closeView func()
 }
 
 // serveDoor does nothing for a container that has no door.
@@ -34,11 +39,12 @@ func (c *Container) serveDoor(agentEnd *os.File) error {
 	if agentEnd == nil || c.m.config.Gateway == nil {
 		return nil
 	}
-	server, err := door.Serve(agentEnd, files.NewView(c.launch.GetPaths(), c.app.currentPolicy, c.m.config.Private, c.storeDir()))
+	view, closeView := c.view()
+	server, err := door.Serve(agentEnd, view)
 	if err != nil {
 		return fmt.Errorf("serve the container's door: %w", err)
 	}
-	e := &doorServer{door: server, served: make(chan struct{})}
+	e := &doorServer{door: server, closeView: closeView, served: make(chan struct{})}
 	e.gateway = &http.Server{
 		Handler: c.m.config.Gateway.Handler(c), MaxHeaderBytes: 16 << 10,
 		ErrorLog: slog.NewLogLogger(c.m.config.Log.Handler(), slog.LevelDebug),
@@ -61,12 +67,26 @@ func (c *Container) serveDoor(agentEnd *os.File) error {
 	return nil
 }
 
+// view returns what the container sees of the host's files. Bobbin's own code
+// needs no read-only mount, and a wasm guest never holds a descriptor.
+func (c *Container) view() (_ door.Files, closeView func()) {
+	view := files.NewView(c.launch.GetPaths(), c.app.currentPolicy, c.m.config.Private, c.storeDir())
+	if !protocol.RunsNative(c.launch) {
+		return view, func() {}
+	}
+	native := &files.NativeView{
+		View: view, ReadOnlyRoot: c.m.config.Runtime.ReadOnlyRoot, OwnUID: slices.Contains(c.sandbox.Layers(), sandbox.LayerUID),
+	}
+	return native, native.Close
+}
+
 // closeDoor may be repeated. It waits for file operations that are under way.
 func (c *Container) closeDoor() {
 	if e := c.door; e != nil {
 		_, _ = e.gateway.Close(), e.door.Close() // Nothing is buffered in either.
 		e.inbound.CloseIdleConnections()
 		<-e.served
+		e.closeView()
 	}
 }
 

@@ -24,3 +24,5 @@ func pathOf(f *os.File) (string, error) {
 func renameExclusive(fromDir int, from string, toDir int, to string) error {
 	return unix.RenameatxNp(fromDir, from, toDir, to, unix.RENAME_EXCL)
 }
+
+func openBeneath(*os.File, string) (*os.File, error) { return nil, errors.ErrUnsupported }

@@ -31,3 +31,20 @@ func pathOf(f *os.File) (string, error) {
 func renameExclusive(fromDir int, from string, toDir int, to string) error {
 	return unix.Renameat2(fromDir, from, toDir, to, unix.RENAME_NOREPLACE)
 }
+
+// openBeneath opens an absolute path for reading, in the tree at root. It follows
+// no link, which could lead back to the host's own mounts, and waits for no FIFO.
+func openBeneath(root *os.File, path string) (*os.File, error) {
+	fd, err := unix.Openat2(int(root.Fd()), "."+path, &unix.OpenHow{
+		Flags:   unix.O_RDONLY | unix.O_NONBLOCK | unix.O_NOCTTY | unix.O_CLOEXEC,
+		Resolve: unix.RESOLVE_BENEATH | unix.RESOLVE_NO_SYMLINKS,
+	})
+	if err != nil {
+		return nil, err
+	}
+	if err := unix.SetNonblock(fd, false); err != nil {
+		unix.Close(fd)
+		return nil, err
+	}
+	return os.NewFile(uintptr(fd), path), nil
+}

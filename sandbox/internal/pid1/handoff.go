@@ -60,6 +60,14 @@ func receive() ([]int, error) {
 	return fds, nil
 }
 
+func sendReadOnlyRoot() error {
+	root, err := CloneMount(Mount{Source: "/"})
+	if err != nil {
+		return err
+	}
+	return unix.Sendmsg(AgentFD, []byte{0}, unix.UnixRights(root), nil, 0)
+}
+
 // tellAgent ignores errors: they mean that it has gone, which the next receive sees.
 func tellAgent() { _, _ = unix.Write(AgentFD, []byte{0}) }
 

@@ -24,6 +24,8 @@ func init() {
 		err = run()
 	case ProbeName:
 		err = isolate(&Plan{Namespaces: true, Hostname: "probe"})
+	case ViewName:
+		err = sendReadOnlyRoot()
 	default:
 		return
 	}

@@ -15,11 +15,12 @@ import (
 	"time"
 )
 
-// Names under which the binary, as argv[0], becomes an init or tries out the
-// namespaces that it was started in.
+// Names under which the binary, as argv[0], becomes an init, tries out the
+// namespaces that it was started in, or sends a read-only copy of their mounts on AgentFD.
 const (
 	InitName  = "bobbin:init"
 	ProbeName = "bobbin:probe"
+	ViewName  = "bobbin:view"
 )
 
 // Descriptors of the payload.
