@@ -70,7 +70,8 @@ func Start(ctx context.Context, config Config, options Options) (*Agent, error) 
 	a := &Agent{config: config.withDefaults(), options: options, log: cmp.Or(options.Log, slog.New(slog.DiscardHandler))}
 	a.log = a.log.With("node", config.Name)
 	a.running, a.halt = context.WithCancelCause(context.Background())
-	for _, step := range []func(context.Context) error{a.openFolders, a.openRuntime, a.listen, a.enrol, a.assemble, a.register} {
+	steps := []func(context.Context) error{a.openFolders, a.openRuntime, a.checkDevices, a.listen, a.enrol, a.assemble, a.register}
+	for _, step := range steps {
 		if err := step(ctx); err != nil {
 			if errors.Is(err, tracker.ErrDismissed) {
 				a.containers.Evacuate(false)

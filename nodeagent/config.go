@@ -46,6 +46,8 @@ type Config struct {
 
 	// Resources is what the node offers. What it leaves out is the host's.
 	Resources resource.Resource `yaml:"resources,omitempty"`
+	// Devices maps named resources to device files, and so gives their counts.
+	Devices map[string]Devices `yaml:"devices,omitempty"`
 	// Reserve is the memory that is kept for the agent and the system.
 	Reserve resource.Bytes `yaml:"reserve,omitempty"`
 
@@ -145,7 +147,7 @@ func orElse[T comparable](value *T, fallback T) { *value = cmp.Or(*value, fallba
 // Validate checks what can be checked without the network or the disk.
 func (c *Config) Validate() error {
 	full := c.withDefaults()
-	size := c.Resources
+	size := c.withDevices()
 	orElse(&size.Memory, resource.GiB)
 	orElse(&size.CPU, resource.Core)
 	rackValid := len(c.Rack) <= 200 && !strings.ContainsFunc(c.Rack, isSpaceOrControl)
@@ -160,6 +162,7 @@ func (c *Config) Validate() error {
 		c.Enrolment.Validate(),
 		config.At(observe.CheckTokenHash(c.MetricsTokenHash), "metrics_token_hash"),
 		config.At(require(c.Certificate != "", "name a file for the node's certificate"), "certificate"),
+		config.At(c.validateDevices(), "devices"),
 		config.At(protocol.CheckResource(protocol.ToProto(size)), "resources"),
 		config.At(checkIsolation(full.Isolation), "isolation"),
 		config.At(full.UIDs.check(), "uids"),

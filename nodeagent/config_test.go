@@ -26,10 +26,15 @@ func TestConfigFaultsNameTheirLine(t *testing.T) {
 		"uids: {first: 1}":                                       "between 1000 and",
 		"uids: {first: 60000}":                                   "65534",
 		"uids: {first: 2100000000}":                              "without a Unix account",
-		"limits: {pids: 200, max_pids: 100}":                     "max_pids",
-		"limits: {grace: -1s}":                                   "above zero",
-		"health: {script: ['']}":                                 "name a program",
-		"retention: {log_ages: 1h}":                              `did you mean "log_age"`,
+		"devices: {gpu: {files: [/dev/a, /dev/b], shared: [/dev/c]}}":         "",
+		"devices: {gpu: {shared: [/dev/c]}}":                                  "list from 1 to",
+		"devices: {gpu: {files: [nvidia0]}}":                                  "absolute path",
+		"devices: {gpu: {files: [/dev/a]}, tpu: {files: [/dev/a]}}":           "listed twice",
+		"devices: {gpu: {files: [/dev/a]}}\nresources: {resources: {gpu: 2}}": "leave the count out",
+		"limits: {pids: 200, max_pids: 100}":                                  "max_pids",
+		"limits: {grace: -1s}":                                                "above zero",
+		"health: {script: ['']}":                                              "name a program",
+		"retention: {log_ages: 1h}":                                           `did you mean "log_age"`,
 	} {
 		var c Config
 		err := config.Decode("node.yaml", []byte(base+line), &c)

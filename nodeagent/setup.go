@@ -147,6 +147,7 @@ func (a *Agent) assemble(context.Context) (err error) {
 			Pids: c.Limits.Pids, MaxPids: c.Limits.MaxPids, Disk: c.Limits.Disk, Log: c.Limits.Log, Files: c.Limits.Files,
 			RunTime: c.Limits.RunTime, Grace: c.Limits.Grace, Output: c.Limits.Output,
 		},
+		Devices: c.containerDevices(),
 		Tracker: client, Gateway: gate, Cache: a.cache, Localizer: localize.New(a.cache, a.compile, c.Limits.Compilers, wasm.Engine),
 	})
 	if err != nil {
@@ -205,7 +206,7 @@ func (a *Agent) register(ctx context.Context) error {
 
 // capacity fills in from the host what the config leaves out.
 func (c *Config) capacity() (resource.Resource, error) {
-	r := c.Resources
+	r := c.withDevices()
 	if r.Memory == 0 || r.CPU == 0 {
 		host, err := HostResources(c.Reserve)
 		if err != nil {

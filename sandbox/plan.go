@@ -51,7 +51,11 @@ func (r *Runtime) plan(spec *specs.Spec, options Options) (*pid1.Plan, error) {
 			return nil, fmt.Errorf("mount %q: only bind mounts between absolute paths are supported", m.Destination)
 		}
 		mount := pid1.Mount{Source: m.Source, Target: filepath.Clean(m.Destination), Writable: slices.Contains(m.Options, "rw")}
-		mount.Own = mount.Writable || !slices.Contains(r.folders, m.Source)
+		mount.Device = slices.Contains(m.Options, deviceOption)
+		if mount.Device && !plan.Namespaces {
+			return nil, fmt.Errorf("device %s: %w", m.Source, r.CheckDevice(m.Source))
+		}
+		mount.Own = mount.Writable || !mount.Device && !slices.Contains(r.folders, m.Source)
 		plan.Mounts = append(plan.Mounts, mount)
 		if mount.Writable && plan.Scratch > 0 {
 			plan.ScratchDirs = append(plan.ScratchDirs, m.Source)

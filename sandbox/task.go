@@ -62,6 +62,8 @@ type Task struct {
 	// The container sees the folder read-only, at the path in that variable. Its
 	// files must be readable by every user.
 	Folders map[string]string
+	// Devices are device files of the host, which the container may open at the same paths.
+	Devices []string
 
 	Memory resource.Bytes
 	CPU    resource.CPU
@@ -145,6 +147,9 @@ func (r *Runtime) Spec(dir string, task Task) (*specs.Spec, error) {
 	}
 	for _, folder := range folders {
 		bind(folder, folder, "ro")
+	}
+	for _, device := range task.Devices {
+		bind(device, device, deviceOption)
 	}
 	if task.HostNetwork {
 		for _, file := range existing("/etc/resolv.conf", "/etc/hosts") {

@@ -56,7 +56,8 @@ type Container struct {
 	// The manager's lock guards the rest.
 	status           *pb.ContainerStatus // replaced and never changed, so that it can be shared
 	stop             *stop
-	reserved         bool // its size is taken from the manager's ledger
+	reserved         bool     // its size is taken from the manager's ledger
+	devices          []string // the device files that it sees; only its goroutine sets them
 	token            string
 	expires, renewAt time.Time
 }

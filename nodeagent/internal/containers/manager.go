@@ -48,6 +48,7 @@ type Config struct {
 
 	Node     string
 	Capacity resource.Resource
+	Devices  map[string]Devices // by named resource
 	Limits   Limits
 	// FirstUID and UIDs are the range that applications get their ids from.
 	FirstUID, UIDs uint32

@@ -188,6 +188,7 @@ func (c *Container) resume(record *containerRecord, agentDoor *os.File) {
 	c.adopted = true
 	c.m.mu.Lock()
 	c.reserve()
+	c.devices = c.sandbox.Devices()
 	c.m.mu.Unlock()
 	if c.Status().GetState() != pb.ContainerState_CONTAINER_STATE_RUNNING {
 		c.markRunning(timestamppb.Now())

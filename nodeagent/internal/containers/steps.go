@@ -32,6 +32,7 @@ var steps = []step{
 	(*Container).placeFiles,
 	(*Container).compileModules,
 	(*Container).assignPorts,
+	(*Container).assignDevices,
 	(*Container).start,
 }
 
@@ -198,7 +199,7 @@ func (c *Container) task() sandbox.Task {
 	c.m.mu.Unlock()
 	task := sandbox.Task{
 		Env: c.environment(), Folders: map[string]string{}, UID: uid, HostNetwork: c.launch.GetHostNetwork(),
-		Memory: c.size.Memory, CPU: c.size.CPU, Pids: cmp.Or(c.launch.GetPids(), c.m.config.Limits.Pids),
+		Memory: c.size.Memory, CPU: c.size.CPU, Pids: cmp.Or(c.launch.GetPids(), c.m.config.Limits.Pids), Devices: c.devices,
 	}
 	for i, module := range c.launch.GetModules() {
 		if guest := c.launch.GetWasm(); guest == nil {
@@ -244,5 +245,5 @@ func (c *Container) environment() (env []string) {
 	if c.hasDoor() {
 		env = append(env, door.Env+"=3")
 	}
-	return env
+	return append(env, c.deviceVariables()...)
 }

@@ -104,6 +104,8 @@ type Mount struct {
 	Writable       bool
 	// Own marks what is this container's, and not one of the system's folders.
 	Own bool
+	// Device marks a device file, which the payload may open.
+	Device bool `json:",omitempty"`
 }
 
 // A Cause is why a container was ended, if its payload did not just finish.

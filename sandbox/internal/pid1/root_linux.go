@@ -117,7 +117,7 @@ func mountSharedMemory(root string, plan *Plan) error {
 func cloneMounts(mounts []Mount) (clones []detachedMount, err error) {
 	for _, device := range devices {
 		d := detachedMount{target: device}
-		if d.fd, err = copyTree(device, unix.MOUNT_ATTR_RDONLY); err != nil {
+		if d.fd, err = CloneMount(Mount{Source: device, Device: true}); err != nil {
 			return nil, err
 		}
 		clones = append(clones, d)
@@ -138,7 +138,10 @@ func cloneMounts(mounts []Mount) (clones []detachedMount, err error) {
 
 // CloneMount returns a copy of the mount's source that is attached nowhere.
 func CloneMount(m Mount) (fd int, err error) {
-	if m.Writable {
+	switch {
+	case m.Device: // A read-only mount protects a device's mode and owner, and lets it be written.
+		return copyTree(m.Source, unix.MOUNT_ATTR_RDONLY)
+	case m.Writable:
 		return copyTree(m.Source, unix.MOUNT_ATTR_NODEV)
 	}
 	return copyTree(m.Source, unix.MOUNT_ATTR_NODEV|unix.MOUNT_ATTR_RDONLY)
