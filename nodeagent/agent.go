@@ -43,6 +43,7 @@ type Agent struct {
 	member     *rpc.Member
 	cache      *cache.Cache
 	logs       logs.Store
+	sweeper    *logs.Sweeper
 	uploader   *logs.Uploader
 	health     *health.Checker
 	containers *containers.Manager
@@ -186,7 +187,6 @@ func (a *Agent) checkHealth(ctx context.Context, sync bool) {
 }
 
 func (a *Agent) tidy() {
-	sweeper := logs.Sweeper{Store: a.logs}
 	for {
 		select {
 		case <-a.running.Done():
@@ -195,7 +195,7 @@ func (a *Agent) tidy() {
 		case <-time.After(min(tidyInterval, max(a.logs.MaxAge, time.Second))):
 			a.cache.Trim()
 		}
-		kept, err := sweeper.Expire(time.Now(), a.containers.IsLive, a.containers.Holds)
+		kept, err := a.sweeper.Expire(time.Now(), a.containers.IsLive, a.containers.Holds)
 		if err != nil {
 			a.log.Warn("could not remove old logs", "error", err)
 		}

@@ -63,6 +63,7 @@ func (a *Agent) openFolders(context.Context) (err error) {
 		return fmt.Errorf("another NodeManager is using %s; stop it, or give this one a data_dir of its own", c.DataDir)
 	}
 	a.logs = logs.Store{Root: c.LogDir, MaxAge: c.Retention.LogAge, MaxSize: c.Retention.LogSize}
+	a.sweeper = &logs.Sweeper{Store: a.logs}
 	return err
 }
 
@@ -147,7 +148,7 @@ func (a *Agent) assemble(context.Context) (err error) {
 			Pids: c.Limits.Pids, MaxPids: c.Limits.MaxPids, Disk: c.Limits.Disk, Log: c.Limits.Log, Files: c.Limits.Files,
 			RunTime: c.Limits.RunTime, Grace: c.Limits.Grace, Output: c.Limits.Output,
 		},
-		Devices: c.containerDevices(),
+		Devices: c.containerDevices(), Sweeper: a.sweeper, MinFree: c.Health.MinFree,
 		Tracker: client, Gateway: gate, Cache: a.cache, Localizer: localize.New(a.cache, a.compile, c.Limits.Compilers, wasm.Engine),
 	})
 	if err != nil {

@@ -34,9 +34,10 @@ type Container struct {
 	conn *net.UnixConn // nil if init had ended before Adopt
 	init *initProcess  // nil if adopted
 
-	asking   sync.Mutex // held from a request for usage to its answer
-	answers  chan pid1.Usage
-	measured atomic.Pointer[pid1.Usage]
+	asking         sync.Mutex // held from a request for usage to its answer
+	answers        chan pid1.Usage
+	scratchAnswers chan struct{} // init has answered AskScratch
+	measured       atomic.Pointer[pid1.Usage]
 
 	detached, stopped atomic.Bool
 	done              chan struct{} // closed once exit and err are set
@@ -46,7 +47,10 @@ type Container struct {
 }
 
 func newContainer(dir string, plan *pid1.Plan) *Container {
-	c := &Container{dir: dir, plan: plan, answers: make(chan pid1.Usage, 1), done: make(chan struct{}), released: make(chan struct{})}
+	c := &Container{
+		dir: dir, plan: plan, answers: make(chan pid1.Usage, 1), scratchAnswers: make(chan struct{}, 1),
+		done: make(chan struct{}), released: make(chan struct{}),
+	}
 	c.measured.Store(&pid1.Usage{})
 	return c
 }
@@ -161,6 +165,12 @@ func (c *Container) follow() {
 				break
 			}
 			c.measured.Store(&usage)
+			if usage.Fresh {
+				select {
+				case c.scratchAnswers <- struct{}{}:
+				default:
+				}
+			}
 			select {
 			case c.answers <- usage:
 			default:

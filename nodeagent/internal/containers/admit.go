@@ -174,7 +174,7 @@ func (m *Manager) admit(token auth.Token, text string, launch *pb.Launch, p poli
 	if token.Master {
 		role = pb.ContainerRole_CONTAINER_ROLE_MASTER
 	}
-	app.attempt = max(app.attempt, token.Container.Attempt)
+	app.user, app.attempt = token.User, max(app.attempt, token.Container.Attempt)
 	c := m.add(app, token.Container, &pb.ContainerStatus{Role: role, Name: launch.GetName(), Resource: protocol.ToProto(token.Resource)})
 	c.launch = launch
 	c.setToken(text, token.Expires)

@@ -44,9 +44,11 @@ type application struct {
 
 	// The manager's lock guards the rest.
 	containers map[ids.Container]*Container
-	master     *Container // the latest, perhaps ended
-	attempt    int32      // the highest that the node has heard of
-	uid        uint32     // zero until a launch is accepted
+	master     *Container          // the latest, perhaps ended
+	attempt    int32               // the highest that the node has heard of
+	user       string              // empty in the record of an older agent, until the next launch
+	kept       map[string]disk.Use // the files of its ended containers, by container
+	uid        uint32              // zero until a launch is accepted
 	policy     policy
 	temporary  map[string]bool
 	remembered int    // len(containers) after the last search for old ones
@@ -67,7 +69,7 @@ func (m *Manager) application(id ids.Application) *application {
 	if m.apps[id] == nil {
 		m.apps[id] = &application{
 			m: m, id: id, dir: filepath.Join(m.config.Dir, id.String()),
-			containers: map[ids.Container]*Container{}, temporary: map[string]bool{},
+			containers: map[ids.Container]*Container{}, temporary: map[string]bool{}, kept: map[string]disk.Use{},
 		}
 	}
 	return m.apps[id]
@@ -184,7 +186,7 @@ func (a *application) save() error {
 	a.m.mu.Lock()
 	record := &applicationRecord{
 		Version: formatVersion, UID: a.uid, Policy: stored[*pb.Policy]{a.policy.Policy}, Temporary: slices.Sorted(maps.Keys(a.temporary)),
-		Forgotten: a.forgotten,
+		Forgotten: a.forgotten, User: a.user,
 	}
 	a.m.mu.Unlock()
 	if a.saved != nil && a.saved.equal(record) {
@@ -192,6 +194,11 @@ func (a *application) save() error {
 	}
 	if err := disk.MkdirTraversable(a.dir); err != nil {
 		return err
+	}
+	if record.User != "" {
+		if err := a.m.config.Logs.SetUser(a.id, record.User); err != nil {
+			return err
+		}
 	}
 	err := writeRecord(filepath.Join(a.dir, applicationFile), record)
 	if err == nil {

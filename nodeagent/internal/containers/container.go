@@ -1,6 +1,7 @@
 package containers
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io/fs"
@@ -29,6 +30,7 @@ type Container struct {
 	app  *application
 	id   ids.Container
 	name string
+	user string
 	size resource.Resource
 
 	// ctx ends when the container is to stop, or the agent detaches.
@@ -65,7 +67,8 @@ type Container struct {
 // add puts a container in the manager's maps. Unless it has ended, the caller starts its goroutine.
 func (m *Manager) add(app *application, id ids.Container, status *pb.ContainerStatus) *Container {
 	c := &Container{
-		m: m, app: app, id: id, name: id.String(), size: protocol.FromProto(status.GetResource()), status: status,
+		m: m, app: app, id: id, name: id.String(), user: cmp.Or(app.user, app.id.String()),
+		size: protocol.FromProto(status.GetResource()), status: status,
 		recorded: make(chan struct{}), opened: make(chan struct{}), ended: make(chan struct{}), done: make(chan struct{}),
 	}
 	app.containers[id] = c
@@ -176,6 +179,7 @@ func (c *Container) watch(failure error) (_ outcome, detached bool) {
 	sample := time.NewTicker(sampleInterval)
 	defer sample.Stop()
 	cancelled := c.ctx.Done()
+	c.noteScratch()
 	for {
 		select {
 		case <-c.sandbox.Done():
@@ -187,6 +191,7 @@ func (c *Container) watch(failure error) (_ outcome, detached bool) {
 		case <-sample.C:
 			usage := usageOf(c.sandbox.Usage())
 			c.update(func(s *pb.ContainerStatus) { s.Usage = usage })
+			c.noteScratch()
 		case <-cancelled:
 			cancelled = nil
 			if c.stopRequest() != nil {
@@ -263,6 +268,7 @@ func (c *Container) removeFiles() error {
 func (c *Container) release() {
 	c.cancel()
 	c.closeDoor()
+	c.vacate()
 	for _, module := range c.modules {
 		module.Release()
 	}

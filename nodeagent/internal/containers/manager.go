@@ -4,7 +4,7 @@
 //
 // What the next agent needs in order to carry on is kept below one folder:
 //
-//	APP/application.json   its uid, policy and temporary paths
+//	APP/application.json   its user, uid, policy and temporary paths
 //	APP/CONTAINER.json     its status; that it exists is what spends its token
 //	APP/CONTAINER.launch   its launch, until it ends
 //	APP/CONTAINER/         its sandbox, until it ends
@@ -55,6 +55,10 @@ type Config struct {
 	Builtins       []string
 	Private        files.Private
 
+	// Sweeper is for Logs, and MinFree is health.min_free. Without a Sweeper, no disk is guarded.
+	Sweeper *logs.Sweeper
+	MinFree resource.Bytes
+
 	Tracker   bobbinv1connect.TrackerServiceClient
 	Gateway   Gateway
 	Cache     *cache.Cache
@@ -98,6 +102,9 @@ type Manager struct {
 	room    ledger
 	problem string
 	closing bool
+	// occupants are the containers that have taken their room, until their files are removed.
+	occupants map[*Container]*occupant
+	guards    []*diskGuard
 
 	// These are for probes and metrics.
 	delivered time.Time // when the ResourceManager last took a status
@@ -111,6 +118,7 @@ func Open(config Config) (*Manager, error) {
 		config: config, ordered: make(chan struct{}), room: newLedger(config.Capacity), exits: map[pb.ExitReason]int64{},
 		changed: make(chan struct{}, 1), renewal: make(chan struct{}, 1), ends: make(chan struct{}, 1),
 		apps: map[ids.Application]*application{}, live: map[ids.Container]*Container{}, outbox: map[string]*pb.ContainerStatus{},
+		occupants: map[*Container]*occupant{},
 	}
 	m.attached, m.detach = context.WithCancel(context.Background())
 	if err := m.recover(); err != nil {
@@ -118,6 +126,9 @@ func Open(config Config) (*Manager, error) {
 		return nil, err
 	}
 	m.workers.Go(m.renewTokens)
+	if config.Sweeper != nil {
+		m.startDiskGuards()
+	}
 	return m, nil
 }
 

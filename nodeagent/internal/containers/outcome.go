@@ -74,6 +74,9 @@ func (c *Container) outcomeOf(exit sandbox.Exit) outcome {
 		o.reason, o.diagnostics = why.Reason, why.Diagnostics
 	case exit.Limit != "":
 		o.diagnostics += "; " + c.remedy(exit.Limit)
+	case exit.Reason == sandbox.Failed && why != nil && why.Reason == pb.ExitReason_EXIT_REASON_FAILED:
+		// The payload met the fault that the agent was stopping it for, such as a full disk.
+		o.diagnostics = why.Diagnostics
 	case c.adopted && lacksExitRecord(exit):
 		// Neither its init nor an agent saw the end: the machine went down.
 		o.reason, o.diagnostics = pb.ExitReason_EXIT_REASON_NODE_LOST, "it was gone when its node came back"

@@ -33,10 +33,11 @@ type applicationRecord struct {
 	Policy    stored[*pb.Policy]
 	Temporary []string
 	Forgotten serial `json:",omitzero"`
+	User      string `json:",omitempty"`
 }
 
 func (r *applicationRecord) equal(other *applicationRecord) bool {
-	return r.UID == other.UID && r.Forgotten == other.Forgotten &&
+	return r.UID == other.UID && r.User == other.User && r.Forgotten == other.Forgotten &&
 		slices.Equal(r.Temporary, other.Temporary) && proto.Equal(r.Policy.Message, other.Policy.Message)
 }
 

@@ -107,7 +107,7 @@ func (m *Manager) recoverApplication(l leftovers) error {
 	m.mu.Lock()
 	app := m.application(l.id)
 	app.saved, app.uid, app.policy = l.record, l.record.UID, policy{Policy: l.record.Policy.Message}
-	app.forgotten = l.record.Forgotten
+	app.user, app.forgotten = l.record.User, l.record.Forgotten
 	for _, path := range l.record.Temporary {
 		app.temporary[path] = true
 	}
@@ -120,6 +120,7 @@ func (m *Manager) recoverApplication(l leftovers) error {
 			return err
 		}
 	}
+	app.recoverKept()
 	return nil
 }
 

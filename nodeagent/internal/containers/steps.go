@@ -80,6 +80,7 @@ func (c *Container) takeRoom(ctx context.Context) error {
 func (c *Container) reserve() {
 	c.m.room.take(c.size)
 	c.reserved = true
+	c.occupy()
 }
 
 func (c *Container) openBlob(ctx context.Context, digest string) (io.ReadCloser, error) {

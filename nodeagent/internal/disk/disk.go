@@ -1,5 +1,5 @@
 // Package disk holds the file system operations that several parts of the agent
-// need and package os lacks.
+// need and package os lacks, and the rule by which users share a disk.
 package disk
 
 import (
@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
+	"path/filepath"
 
 	"golang.org/x/sys/unix"
 
@@ -25,6 +26,32 @@ func Free(dir string) (space resource.Bytes, inodes int64, err error) {
 		inodes = -1
 	}
 	return min(resource.Bytes(st.Bavail)*resource.Bytes(st.Bsize), resource.MaxBytes), inodes, nil
+}
+
+// Use is what something takes of a disk.
+type Use struct {
+	Size  resource.Bytes
+	Files int64
+}
+
+// Measure adds up the blocks and the entries below a folder. It passes over what it cannot read.
+func Measure(dir string) (use Use) {
+	const blockSize = 512
+	_ = filepath.WalkDir(dir, func(path string, _ fs.DirEntry, _ error) error {
+		var st unix.Stat_t
+		if path != dir && unix.Lstat(path, &st) == nil {
+			use.Size += resource.Bytes(st.Blocks * blockSize)
+			use.Files++
+		}
+		return nil
+	})
+	return use
+}
+
+// Same reports whether two folders are on one file system.
+func Same(a, b string) bool {
+	var first, second unix.Stat_t
+	return unix.Stat(a, &first) == nil && unix.Stat(b, &second) == nil && first.Dev == second.Dev
 }
 
 // MkdirTraversable creates a folder, with those above it, that containers' users may

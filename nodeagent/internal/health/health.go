@@ -21,7 +21,6 @@ import (
 )
 
 const (
-	minInodes = 1000
 	// maxLines and maxLine bound what is kept of a script's output.
 	maxLines = 5
 	maxLine  = 400
@@ -82,7 +81,7 @@ func (c *Checker) checkDisk(dir string, sync bool) error {
 	case space < c.MinFree:
 		// The message leaves out the free space, or each check would be a new problem to report.
 		return fmt.Errorf("the disk of %s is full: less than %v is free (health.min_free)", dir, c.MinFree)
-	case inodes >= 0 && inodes < minInodes:
+	case inodes >= 0 && inodes < disk.MinInodes:
 		return fmt.Errorf("the disk of %s is out of inodes", dir)
 	default:
 		err = probe(dir, sync)

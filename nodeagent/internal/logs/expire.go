@@ -3,32 +3,136 @@ package logs
 import (
 	"errors"
 	"io/fs"
-	"maps"
 	"os"
 	"path/filepath"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/bobbin-run/bobbin/internal/ids"
 	"github.com/bobbin-run/bobbin/internal/resource"
+	"github.com/bobbin-run/bobbin/nodeagent/internal/disk"
 )
 
-// A Sweeper keeps a store within its limits.
+// userFile, in an application's folder, names its user. Logs without one count as those of one nameless user.
+const userFile = "user"
+
+// SetUser notes whose logs an application's are.
+func (s Store) SetUser(id ids.Application, user string) error {
+	dir := filepath.Join(s.Root, id.String())
+	if err := os.MkdirAll(dir, 0o700); err != nil {
+		return err
+	}
+	return os.WriteFile(filepath.Join(dir, userFile), []byte(user), 0o600)
+}
+
+// A Sweeper keeps a store within its limits. It is safe for concurrent use.
 type Sweeper struct {
 	Store
+
+	mu sync.Mutex
 	// ended has the logs that can no longer grow, and so are measured only once.
 	ended map[ids.Container]usage
 }
 
-// Expire removes the logs of containers that no longer live: those past MaxAge,
-// and then the oldest until the store is within MaxSize. An application's folder
+// A share is one user's logs.
+type share struct {
+	size  resource.Bytes // those of live containers included
+	ended []usage        // oldest first
+}
+
+func (s *share) removeOldest() error {
+	oldest := s.ended[0]
+	s.size, s.ended = s.size-oldest.size, s.ended[1:]
+	return os.RemoveAll(oldest.dir)
+}
+
+// Expire removes the logs of containers that no longer live: those past MaxAge, and then the
+// heaviest user's oldest until the store is within MaxSize. An application's folder
 // goes once it is empty, unless the node holds the application and may need it.
 // It returns how many containers' logs are left.
 func (s *Sweeper) Expire(now time.Time, lives func(ids.Container) bool, holds func(ids.Application) bool) (kept int, err error) {
-	names, err := fs.Glob(os.DirFS(s.Root), "application_*/container_*")
-	kept = len(names)
-	ended := make(map[ids.Container]usage, len(s.ended))
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	shares, kept := s.survey(lives)
 	var total resource.Bytes
+	for _, share := range shares {
+		for len(share.ended) > 0 && now.Sub(share.ended[0].written) > s.MaxAge {
+			err, kept = errors.Join(err, share.removeOldest()), kept-1
+		}
+		total += share.size
+	}
+	for total > s.MaxSize {
+		heaviest := s.heaviest(shares)
+		if heaviest == nil {
+			break
+		}
+		total -= heaviest.ended[0].size
+		err, kept = errors.Join(err, heaviest.removeOldest()), kept-1
+	}
+	s.removeEmptyFolders(holds)
+	return kept, err
+}
+
+// heaviest returns the largest share that has logs to remove, or nil. One within an equal part
+// of MaxSize is spared: the logs of another user's live containers must not displace it.
+func (s *Sweeper) heaviest(shares map[string]*share) (found *share) {
+	size := s.MaxSize / resource.Bytes(len(shares))
+	for _, share := range shares {
+		if len(share.ended) > 0 && share.size > size {
+			found, size = share, share.size
+		}
+	}
+	return found
+}
+
+func (s *Sweeper) removeEmptyFolders(holds func(ids.Application) bool) {
+	names, _ := fs.Glob(os.DirFS(s.Root), "application_*")
+	for _, name := range names {
+		if id, err := ids.ParseApplication(name); err != nil || holds(id) {
+			continue
+		}
+		dir := filepath.Join(s.Root, name)
+		if listing, _ := os.ReadDir(dir); len(listing) == 1 {
+			_ = os.Remove(filepath.Join(dir, userFile)) // The one entry may be another.
+		}
+		_ = os.Remove(dir) // It stays unless it is empty.
+	}
+}
+
+// Ended returns what each user's ended containers have left in the store.
+func (s *Sweeper) Ended(lives func(ids.Container) bool) map[string]disk.Use {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.survey(lives)
+	byUser := map[string]disk.Use{}
+	for _, u := range s.ended {
+		sum := byUser[u.user]
+		byUser[u.user] = disk.Use{Size: sum.Size + u.size, Files: sum.Files + u.files}
+	}
+	return byUser
+}
+
+// Halve removes the older half, by size, of the logs of a user's ended containers, and at least one.
+func (s *Sweeper) Halve(user string, lives func(ids.Container) bool) (err error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	shares, _ := s.survey(lives)
+	share := shares[user]
+	if share == nil {
+		return nil
+	}
+	for half := share.size / 2; len(share.ended) > 0 && share.size >= half; {
+		err = errors.Join(err, share.removeOldest())
+	}
+	return err
+}
+
+// survey returns each user's logs, and the number of containers that have any.
+func (s *Sweeper) survey(lives func(ids.Container) bool) (shares map[string]*share, count int) {
+	names, _ := fs.Glob(os.DirFS(s.Root), "application_*/container_*") // The pattern is well formed.
+	ended := make(map[ids.Container]usage, len(s.ended))
+	shares = map[string]*share{}
 	for _, name := range names {
 		id, err := ids.ParseContainer(filepath.Base(name))
 		if err != nil {
@@ -39,41 +143,39 @@ func (s *Sweeper) Expire(now time.Time, lives func(ids.Container) bool, holds fu
 		if !known {
 			u = measure(s.Dir(id))
 		}
-		total += u.size
+		if shares[u.user] == nil {
+			shares[u.user] = &share{}
+		}
+		share := shares[u.user]
+		share.size += u.size
 		if !grows {
-			ended[id] = u
+			ended[id], share.ended = u, append(share.ended, u)
 		}
 	}
 	s.ended = ended
-	for _, u := range slices.SortedFunc(maps.Values(ended), func(a, b usage) int { return a.written.Compare(b.written) }) {
-		if total > s.MaxSize || now.Sub(u.written) > s.MaxAge {
-			err = errors.Join(err, os.RemoveAll(u.dir))
-			total, kept = total-u.size, kept-1
-		}
+	for _, share := range shares {
+		slices.SortFunc(share.ended, func(a, b usage) int { return a.written.Compare(b.written) })
 	}
-	names, _ = fs.Glob(os.DirFS(s.Root), "application_*")
-	for _, name := range names {
-		if id, err := ids.ParseApplication(name); err == nil && !holds(id) {
-			_ = os.Remove(filepath.Join(s.Root, name)) // It stays unless it is empty.
-		}
-	}
-	return kept, err
+	return shares, len(names)
 }
 
 type usage struct {
-	dir     string
-	size    resource.Bytes
-	written time.Time
+	dir, user string
+	files     int64
+	size      resource.Bytes
+	written   time.Time
 }
 
 // measure passes over what it cannot read.
 func measure(dir string) usage {
-	u := usage{dir: dir}
+	user, _ := os.ReadFile(filepath.Join(filepath.Dir(dir), userFile))
+	u := usage{dir: dir, user: string(user)}
 	_ = filepath.WalkDir(dir, func(_ string, entry fs.DirEntry, err error) error {
 		if err != nil {
 			return nil
 		}
 		if info, err := entry.Info(); err == nil {
+			u.files++
 			u.size += resource.Bytes(info.Size())
 			if info.ModTime().After(u.written) {
 				u.written = info.ModTime()

@@ -98,3 +98,32 @@ func TestExpire(t *testing.T) {
 		t.Errorf("want the folders with logs, and the empty one that is held: %v", listing)
 	}
 }
+
+func TestTheHeaviestUsersLogsExpireFirst(t *testing.T) {
+	s := Sweeper{Store: Store{Root: t.TempDir(), MaxAge: time.Hour, MaxSize: 7 * resource.MiB / 2}}
+	for i, user := range []string{"ana", "bo", "bo", "bo"} {
+		id := container(int64(i + 1))
+		write(t, s.Store, id, strings.Repeat("x", 1<<20))
+		if err := s.SetUser(id.Application, user); err != nil {
+			t.Fatal(err)
+		}
+	}
+	var live ids.Container
+	expire := func(want int) {
+		t.Helper()
+		_, err := s.Expire(time.Now(), func(id ids.Container) bool { return id == live }, func(ids.Application) bool { return false })
+		left, _ := os.ReadDir(s.Root)
+		_, anasErr := os.Stat(s.Dir(container(1)))
+		if err != nil || anasErr != nil || len(left) != want {
+			t.Errorf("%v are left, want ana's among %d: %v", left, want, err)
+		}
+	}
+	expire(3)
+
+	live = container(5)
+	write(t, s.Store, live, strings.Repeat("x", 8<<20))
+	if err := s.SetUser(live.Application, "bo"); err != nil {
+		t.Fatal(err)
+	}
+	expire(2)
+}

@@ -54,6 +54,8 @@ func (s *supervisor) answer(ctx context.Context, fd int) {
 			s.end(ctx, ending{Stopped, 0})
 		case AskUsage:
 			err = json.NewEncoder(conn).Encode(s.meter.current())
+		case AskScratch:
+			s.workers.Go(func() { s.sendScratch(conn) }) // A slow walk must not hold up a request to kill.
 		case AskDoor:
 			err = s.sendDoor(conn)
 		}
@@ -61,6 +63,18 @@ func (s *supervisor) answer(ctx context.Context, fd int) {
 			return
 		}
 	}
+}
+
+// sendScratch does nothing while an earlier call is under way, whose answer serves for both.
+func (s *supervisor) sendScratch(conn *os.File) {
+	if !s.measuring.TryLock() {
+		return
+	}
+	s.meter.checkScratch()
+	usage := s.meter.current()
+	usage.Fresh = true
+	s.measuring.Unlock()
+	_ = json.NewEncoder(conn).Encode(usage) // It fails only if the agent has hung up.
 }
 
 func (s *supervisor) sendDoor(conn *os.File) error {

@@ -41,7 +41,8 @@ type footprint struct {
 type meter struct {
 	plan    *Plan
 	payload int
-	scratch []int // folders
+	scratch []int       // folders
+	input   unix.Stat_t // standard input, as the agent wrote it
 
 	// initPeak is init's own size when it started the payload, which the kernel
 	// counts as the payload's until its exec.
@@ -143,10 +144,15 @@ func (m *meter) checkScratch() (Cause, time.Duration) {
 }
 
 func (m *meter) measureScratch(open []unix.Stat_t) int64 {
-	size := diskUsage(m.scratch, m.plan.fds[Stdin], open)
+	size, files := diskUsage(m.scratch, open, &m.input)
+	// A payload that has the agent's uid can add to its standard input.
+	if grown := statInput(m.plan.fds[Stdin]).Blocks - m.input.Blocks; grown > 0 {
+		size = max(size, size+grown*blockSize) // The sum overflows for a tree that is too deep.
+	}
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	m.usage.Scratch = max(m.usage.Scratch, size)
+	m.usage.Freed, m.usage.Files = m.usage.Scratch-size, files
 	return size
 }
 

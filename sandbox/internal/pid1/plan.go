@@ -40,10 +40,11 @@ const (
 // Requests on the control socket, one byte each. Init closes the connection
 // once the exit file is written.
 const (
-	AskStop  = 's' // SIGTERM, the grace period, SIGKILL
-	AskKill  = 'k' // SIGKILL
-	AskUsage = 'u' // answered by a Usage, as a line of JSON
-	AskDoor  = 'd' // answered by one byte that carries the agent's end of the door, if there is one
+	AskStop    = 's' // SIGTERM, the grace period, SIGKILL
+	AskKill    = 'k' // SIGKILL
+	AskUsage   = 'u' // answered by a Usage, as a line of JSON
+	AskScratch = 'm' // the same, once the scratch disk has been measured anew
+	AskDoor    = 'd' // answered by one byte that carries the agent's end of the door, if there is one
 )
 
 // Version is the format of the plan, the exit file and the control socket.
@@ -135,7 +136,11 @@ type Usage struct {
 	CPU                time.Duration
 	Memory, PeakMemory int64
 	Pids               int64
-	Scratch            int64
+	// Scratch is the peak. Freed is how far below it the last measurement was, and Files what that counted.
+	Scratch      int64
+	Freed, Files int64 `json:",omitempty"`
+	// Fresh marks the answer to AskScratch.
+	Fresh bool `json:",omitempty"`
 }
 
 // Exit is the content of the exit file.

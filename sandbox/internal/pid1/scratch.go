@@ -7,6 +7,8 @@ import (
 )
 
 const (
+	// blockSize is the unit of a file's Blocks.
+	blockSize = 512
 	// minFileCost makes the scratch limit a bound on inodes too.
 	minFileCost = 512
 	// maxDepth bounds the descriptors that a walk holds. A deeper tree counts
@@ -17,9 +19,9 @@ const (
 // A diskWalk adds up allocated blocks. It follows no link, since the payload
 // changes the tree while init, with more privilege, walks it.
 type diskWalk struct {
-	total   int64
-	tooDeep bool
-	seen    map[fileID]bool // files with several names, or none
+	total, files int64
+	tooDeep      bool
+	seen         map[fileID]bool // files with several names, or none
 }
 
 type fileID struct{ device, inode uint64 }
@@ -30,13 +32,9 @@ func identify(st *unix.Stat_t) fileID {
 
 // diskUsage measures the folders, and those of the open files that have been
 // deleted from their file systems.
-func diskUsage(dirs []int, stdin int, open []unix.Stat_t) int64 {
-	w := diskWalk{seen: map[fileID]bool{}}
+func diskUsage(dirs []int, open []unix.Stat_t, input *unix.Stat_t) (size, files int64) {
 	// Standard input is a deleted file too, but the agent's.
-	var input unix.Stat_t
-	if unix.Fstat(stdin, &input) == nil {
-		w.seen[identify(&input)] = true
-	}
+	w := diskWalk{seen: map[fileID]bool{identify(input): true}}
 	devices := map[uint64]bool{}
 	for _, dir := range dirs {
 		var st unix.Stat_t
@@ -53,9 +51,14 @@ func diskUsage(dirs []int, stdin int, open []unix.Stat_t) int64 {
 		}
 	}
 	if w.tooDeep {
-		return math.MaxInt64
+		return math.MaxInt64, w.files
 	}
-	return w.total
+	return w.total, w.files
+}
+
+func statInput(fd int) (st unix.Stat_t) {
+	_ = unix.Fstat(fd, &st) // It fails only for a bad descriptor.
+	return st
 }
 
 func (w *diskWalk) add(st *unix.Stat_t) {
@@ -66,7 +69,8 @@ func (w *diskWalk) add(st *unix.Stat_t) {
 		}
 		w.seen[id] = true
 	}
-	w.total += max(st.Blocks*512, minFileCost)
+	w.total += max(st.Blocks*blockSize, minFileCost)
+	w.files++
 }
 
 func (w *diskWalk) walk(parent int, name string, depth int) {

@@ -30,6 +30,8 @@ type supervisor struct {
 	// files are the plan's descriptors, and workers use them until the exit is recorded.
 	files   []*os.File
 	workers sync.WaitGroup
+	// measuring is held while an AskScratch is served.
+	measuring sync.Mutex
 
 	pid     int
 	started time.Time
@@ -49,7 +51,7 @@ func newSupervisor(plan *Plan) *supervisor {
 	for _, fd := range plan.fds[:FirstScratch+len(plan.ScratchDirs)] {
 		s.files = append(s.files, os.NewFile(uintptr(fd), "from the agent"))
 	}
-	s.meter = &meter{plan: plan, scratch: plan.fds[FirstScratch:len(s.files)]}
+	s.meter = &meter{plan: plan, scratch: plan.fds[FirstScratch:len(s.files)], input: statInput(plan.fds[Stdin])}
 	return s
 }
 
