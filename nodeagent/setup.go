@@ -188,7 +188,8 @@ func (a *Agent) compile(ctx context.Context, moduleDir string) error {
 
 // register starts the node's server before it registers, since the ResourceManager may call before its answer arrives.
 func (a *Agent) register(ctx context.Context) error {
-	server := rpc.NewServer(a.member.Identity, service.WithMonitoring(a.handler, a.containers, a.config.MetricsTokenHash), a.log)
+	handler := service.WithMonitoring(a.handler, a.containers, a.member.Identity, a.config.MetricsTokenHash)
+	server := rpc.NewServer(a.member.Identity, handler, a.log)
 	gateway.KeepCallsApart(server.HTTP2)
 	served := make(chan struct{})
 	go func() {

@@ -27,6 +27,8 @@ type Config struct {
 	Listen string `yaml:"listen"`
 	// Hosts are the names and addresses to put in the certificate, for browsers and curl.
 	Hosts []string `yaml:"hosts,omitempty"`
+	// TLS is the organisation's own certificate, for browsers and clients.
+	TLS *TLS `yaml:"tls,omitempty"`
 	// DataDir holds the state, the blobs and the audit log.
 	DataDir string `yaml:"data_dir"`
 	// BlobDir keeps the blobs and the history elsewhere: in a folder, or at an s3://
@@ -116,6 +118,9 @@ func Load(file string) (Config, error) {
 	if c.OIDC != nil {
 		paths = append(paths, &c.OIDC.ClientSecretFile, &c.OIDC.CA)
 	}
+	if c.TLS != nil {
+		paths = append(paths, &c.TLS.Certificate, &c.TLS.Key)
+	}
 	for _, path := range paths {
 		if *path != "" && !filepath.IsAbs(*path) && !storage.IsURL(*path) {
 			*path = filepath.Join(filepath.Dir(c.file), *path)
@@ -177,6 +182,7 @@ func (c *Config) Validate() error {
 		required(c.DataDir, "data_dir"),
 		config.At(observe.CheckTokenHash(c.MetricsTokenHash), "metrics_token_hash"),
 		required(c.Authority, "authority"),
+		config.At(c.TLS.validate(), "tls"),
 		config.At(ids.CheckName("user", full.Admin.Name), "admin", "name"),
 		config.At(c.Scheduler.Validate(), "scheduler"),
 		config.At(c.Endpoints.Validate(), "endpoints"),

@@ -97,7 +97,7 @@ func (s *Server) standForElection(parts service.Config, c Config) (err error) {
 		return err
 	}
 	s.closers = append(s.closers, s.election.Close)
-	s.standby = service.Standby(c.MetricsTokenHash, http.HandlerFunc(s.serveAsStandby))
+	s.standby = service.Standby(c.MetricsTokenHash, parts.Identity, http.HandlerFunc(s.serveAsStandby))
 	s.workers.Go(func() {
 		for s.background.Err() == nil {
 			term, err := s.election.Win(s.background)

@@ -55,6 +55,7 @@ type Server struct {
 	election *etcd.Election                  // nil without etcd
 	web      http.Handler
 	standby  http.Handler // nil without etcd
+	watchers []*watcher
 	reload   func(apply func(service.Settings) error) error
 
 	background context.Context // ends when the server stops, with the cause
@@ -178,7 +179,7 @@ func (s *Server) certify(parts *service.Config, c Config) error {
 	}
 	s.workers.Go(func() { identity.KeepFresh(s.background, parts.Log, renew) })
 	parts.Authority, parts.Identity = authority, identity
-	return nil
+	return s.showOrganisation(identity, c, parts.Log)
 }
 
 func (s *Server) openData(parts *service.Config, c Config, durable bool) (err error) {

@@ -9,6 +9,7 @@ import (
 	"strconv"
 	"strings"
 	"testing"
+	"time"
 
 	"connectrpc.com/connect"
 	"connectrpc.com/grpcreflect"
@@ -193,7 +194,10 @@ func TestReflectionNeedsACredential(t *testing.T) {
 
 func TestAStandbyIsLiveAndNotReady(t *testing.T) {
 	t.Parallel()
-	standby := service.Standby(auth.Hash("secret"), http.RedirectHandler("/active", http.StatusTemporaryRedirect))
+	authority := must(auth.NewAuthority())
+	identity := must(auth.Trust(authority.PEM()))
+	check(t, identity.Use(must(authority.IssueManager(nil, time.Hour)), auth.ManagerName))
+	standby := service.Standby(auth.Hash("secret"), identity, http.RedirectHandler("/active", http.StatusTemporaryRedirect))
 	for request, want := range map[string]string{
 		"GET /livez -":                        "200 live",
 		"GET /readyz -":                       "503 not ready: it is a standby",

@@ -4,29 +4,35 @@ import (
 	"context"
 	"crypto/tls"
 	"crypto/x509"
-	"errors"
 	"fmt"
 	"log/slog"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"time"
 )
 
-// An Identity is one party's side of TLS: the authority that it trusts and, for
-// a daemon, a certificate that can be replaced while it runs.
+// An Identity is one party's side of TLS: the authorities that it trusts and, for
+// a daemon, its certificate. Both can be replaced while it runs.
 type Identity struct {
-	roots *x509.CertPool
+	roots *atomic.Pointer[roots] // nil for a client that trusts the system's roots
 	pair  atomic.Pointer[tls.Certificate]
+	// organisation is shown to callers who ask for one of its host names.
+	organisation atomic.Pointer[tls.Certificate]
 }
 
-// Trust returns an identity without a certificate that trusts the authority ca, in PEM.
+// Trust returns an identity without a certificate that trusts the authorities in ca, in PEM.
 func Trust(ca string) (*Identity, error) {
-	roots := x509.NewCertPool()
-	if !roots.AppendCertsFromPEM([]byte(ca)) {
-		return nil, errors.New("want the cluster's certificate as PEM text, starting -----BEGIN CERTIFICATE-----")
+	id := &Identity{roots: new(atomic.Pointer[roots])}
+	if err := id.SetTrust(ca); err != nil {
+		return nil, err
 	}
-	return &Identity{roots: roots}, nil
+	return id, nil
 }
+
+// TrustSystem returns the identity of a client that verifies a server as a browser does: by the
+// host name in its address, against the system's roots.
+func TrustSystem() *Identity { return &Identity{} }
 
 // Use switches to a certificate and key, in PEM, which must be valid for name.
 func (id *Identity) Use(pair []byte, name string) error {
@@ -34,11 +40,29 @@ func (id *Identity) Use(pair []byte, name string) error {
 	if err != nil {
 		return err
 	}
-	if _, err := cert.Leaf.Verify(x509.VerifyOptions{Roots: id.roots, DNSName: name}); err != nil {
+	if _, err := cert.Leaf.Verify(x509.VerifyOptions{Roots: id.roots.Load().pool, DNSName: name}); err != nil {
 		return err
 	}
 	id.pair.Store(&cert)
 	return nil
+}
+
+// UseOrganisation switches to a certificate from outside the cluster, for browsers and clients.
+// Its issuer gains no trust by that.
+func (id *Identity) UseOrganisation(cert *tls.Certificate) { id.organisation.Store(cert) }
+
+// Expiries says when a daemon's certificates end: "daemon", "authority" and, if it has one,
+// "organisation". Of several authorities, the one that ends first counts.
+func (id *Identity) Expiries() map[string]time.Time {
+	byEnd := func(a, b *x509.Certificate) int { return a.NotAfter.Compare(b.NotAfter) }
+	expiries := map[string]time.Time{
+		"authority": slices.MinFunc(id.roots.Load().certs, byEnd).NotAfter,
+		"daemon":    id.pair.Load().Leaf.NotAfter,
+	}
+	if cert := id.organisation.Load(); cert != nil {
+		expiries["organisation"] = cert.Leaf.NotAfter
+	}
+	return expiries
 }
 
 // KeepFresh calls renew whenever a third of the certificate's life has passed,
@@ -64,21 +88,46 @@ func (id *Identity) KeepFresh(ctx context.Context, log *slog.Logger, renew func(
 // ServerTLS accepts callers with a certificate of this cluster, or with none.
 func (id *Identity) ServerTLS() *tls.Config {
 	return &tls.Config{
-		MinVersion:     tls.VersionTLS13,
-		GetCertificate: func(*tls.ClientHelloInfo) (*tls.Certificate, error) { return id.pair.Load(), nil },
-		ClientAuth:     tls.VerifyClientCertIfGiven,
-		ClientCAs:      id.roots,
+		MinVersion: tls.VersionTLS13,
+		NextProtos: []string{"h2", "http/1.1"},
+		GetCertificate: func(hello *tls.ClientHelloInfo) (*tls.Certificate, error) {
+			return id.certificateFor(hello.ServerName), nil
+		},
+		ClientAuth: tls.VerifyClientCertIfGiven,
+		ClientCAs:  id.roots.Load().pool,
+		// Each connection gets the authorities that are trusted at its start.
+		GetConfigForClient: func(*tls.ClientHelloInfo) (*tls.Config, error) { return id.ServerTLS(), nil },
 		// A resumed session would outlive the certificate that it began with.
 		SessionTicketsDisabled: true,
 	}
 }
 
-// ClientTLS accepts only the daemon called server: [ManagerName] or a [NodeName].
+// certificateFor picks the certificate for the server name that a caller asks for.
+func (id *Identity) certificateFor(name string) *tls.Certificate {
+	if cert := id.organisation.Load(); cert != nil && name != ManagerName {
+		// A caller who dials an IP address sends no name.
+		byAddress := name == "" && len(cert.Leaf.IPAddresses) > 0
+		if byAddress || cert.Leaf.VerifyHostname(name) == nil {
+			return cert
+		}
+	}
+	return id.pair.Load()
+}
+
+// ClientTLS accepts only the daemon called server: [ManagerName] or a [NodeName]. With
+// [TrustSystem], it accepts the host that is dialled instead.
 func (id *Identity) ClientTLS(server string) *tls.Config {
+	if id.roots == nil {
+		return &tls.Config{MinVersion: tls.VersionTLS13}
+	}
 	return &tls.Config{
 		MinVersion: tls.VersionTLS13,
-		RootCAs:    id.roots,
 		ServerName: server,
+		// RootCAs cannot change once a transport has it, so VerifyConnection does the whole check.
+		InsecureSkipVerify: true, //nolint:gosec // See above.
+		VerifyConnection: func(state tls.ConnectionState) error {
+			return id.roots.Load().verifyServer(state.PeerCertificates, server)
+		},
 		GetClientCertificate: func(*tls.CertificateRequestInfo) (*tls.Certificate, error) {
 			if pair := id.pair.Load(); pair != nil {
 				return pair, nil

@@ -11,6 +11,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus/collectors"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
+	"github.com/bobbin-run/bobbin/internal/auth"
 	"github.com/bobbin-run/bobbin/internal/ids"
 	"github.com/bobbin-run/bobbin/internal/rpc"
 	"github.com/bobbin-run/bobbin/internal/version"
@@ -53,6 +54,14 @@ func (s *Scrape) Exits(name string, counts map[pb.ExitReason]int64) {
 			label := strings.ToLower(strings.TrimPrefix(reason, "EXIT_REASON_"))
 			s.Counter(name, "Containers that have ended.", float64(counts[pb.ExitReason(number)]), "reason", label)
 		}
+	}
+}
+
+// Certificates adds the times at which a daemon's certificates expire.
+func (s *Scrape) Certificates(id *auth.Identity) {
+	for name, expiry := range id.Expiries() {
+		s.Gauge("certificate_expiry_timestamp_seconds", "When a certificate expires, in seconds since 1970.",
+			float64(expiry.Unix()), "certificate", name)
 	}
 }
 

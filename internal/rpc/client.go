@@ -119,6 +119,10 @@ func (m *Manager) RoundTrip(r *http.Request) (*http.Response, error) {
 	if standby || err != nil && !errors.Is(r.Context().Err(), context.Canceled) {
 		m.current.CompareAndSwap(turn, turn+1)
 	}
+	if standby && response.StatusCode == http.StatusTemporaryRedirect { // It took this client for a browser.
+		response.Body.Close()
+		response, err = nil, errors.New("it is a standby")
+	}
 	if _, ok := errors.AsType[*tls.CertificateVerificationError](err); ok {
 		return nil, Errorf(connect.CodeUnauthenticated, "%s is not this cluster's ResourceManager: %w", r.URL.Host, err)
 	}

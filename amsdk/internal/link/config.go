@@ -10,8 +10,9 @@ import (
 type Config struct {
 	// Addresses are the ResourceManagers' URLs.
 	Addresses []string `yaml:"addresses"`
-	// CA is the cluster's certificate, as PEM text.
-	CA string `yaml:"ca"`
+	// CA is the cluster's certificate, as PEM text. Without it, the host names in Addresses are
+	// verified against the system's roots.
+	CA string `yaml:"ca,omitempty"`
 	// Token is the user's credential. It is a secret.
 	Token string `yaml:"token"`
 }

@@ -40,7 +40,9 @@ func Anonymous(c Config) (*Link, error) {
 
 func open(c Config) (l *Link, err error) {
 	l = &Link{}
-	if l.identity, err = auth.Trust(c.CA); err != nil {
+	if c.CA == "" {
+		l.identity = auth.TrustSystem()
+	} else if l.identity, err = auth.Trust(c.CA); err != nil {
 		return nil, config.At(err, "ca")
 	}
 	if l.Manager, err = rpc.NewManager(c.Addresses, l.identity, c.Token); err != nil {

@@ -1,6 +1,7 @@
 package service
 
 import (
+	"context"
 	"net/http"
 	"strings"
 	"time"
@@ -30,9 +31,16 @@ var monitoringRoutes = map[string]audience{
 
 // WithMonitoring serves the node's probes, metrics and profiles, and passes other
 // calls to next. metricsHash is the hash of the scraper's credential.
-func WithMonitoring(next http.Handler, manager *containers.Manager, metricsHash string) http.Handler {
+func WithMonitoring(next http.Handler, manager *containers.Manager, id *auth.Identity, metricsHash string) http.Handler {
 	routes := http.NewServeMux()
-	observe.Daemon{Services: []string{bobbinv1connect.ContainerServiceName}, Ready: manager.Ready, Measure: manager.Measure}.Mount(routes)
+	observe.Daemon{
+		Services: []string{bobbinv1connect.ContainerServiceName},
+		Ready:    manager.Ready,
+		Measure: func(ctx context.Context, m *observe.Scrape) error {
+			m.Certificates(id)
+			return manager.Measure(ctx, m)
+		},
+	}.Mount(routes)
 
 	check := func(r *http.Request, route string, allowed audience) error {
 		peer, _ := auth.PeerOf(r.TLS)

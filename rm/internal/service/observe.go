@@ -108,6 +108,7 @@ func (s *Service) measure(ctx context.Context, m *observe.Scrape) error {
 		return err
 	}
 	m.Gauge("rm_active", activeHelp, 1)
+	m.Certificates(s.config.Identity)
 	m.Gauge("history_bytes", "Tasks and logs in the history.", float64(s.archive.Size()))
 	m.Amount("cluster_capacity", "of the nodes that are in the cluster.", load.Capacity)
 	m.Amount("cluster_allocated", "allocated to containers.", load.Allocated)
@@ -152,13 +153,14 @@ func label(enum, prefix string) string { return strings.ToLower(strings.TrimPref
 // Standby returns the handler of a ResourceManager that is not the active one. It answers probes,
 // and scrapes that bear the config file's credential for metrics. It knows no users, so it passes
 // every other request to elsewhere.
-func Standby(metricsHash string, elsewhere http.Handler) http.Handler {
+func Standby(metricsHash string, id *auth.Identity, elsewhere http.Handler) http.Handler {
 	routes := http.NewServeMux()
 	observe.Daemon{
 		Services: serviceNames,
 		Ready:    func(context.Context) error { return errors.New("it is a standby") },
 		Measure: func(_ context.Context, m *observe.Scrape) error {
 			m.Gauge("rm_active", activeHelp, 0)
+			m.Certificates(id)
 			return nil
 		},
 	}.Mount(routes)

@@ -70,6 +70,9 @@ func serveManager(ctx context.Context, config rm.Config, log *slog.Logger, hangu
 	for {
 		select {
 		case <-hangups:
+			if err := server.ReloadCertificates(); err != nil {
+				log.Error("the certificate in force stays", "error", err)
+			}
 			if err := server.Reload(ctx); err != nil {
 				log.Error("the old queues stay", "error", err)
 			}
