@@ -170,6 +170,21 @@ scheduler: {queues: [{name: default, acl: {administer: [lead]}}]}`)
 	refused(t, errorOf(c.logIn(other, "1")), connect.CodePermissionDenied, "already has a user")
 }
 
+func TestAChosenNameGetsNoQueueOrApplicationThatWaitedForIt(t *testing.T) {
+	t.Parallel()
+	provider := oidctest.Start(t, anaAtProvider, oidctest.Person{Subject: "2", Name: "cy"})
+	c := newCluster(t, provider.Settings()+`scheduler:
+  placement: [{queue: "home.{user}", create: true, override: true}]
+  queues: [{name: home, parent: true, template: {data: {read: [/public]}}, queues: [{name: cy, data: {read: [/home/cy]}}]}]`)
+	refused(t, errorOf(c.logIn(provider, "2")), connect.CodePermissionDenied, "given rights")
+
+	ben, forAna := c.user("ben"), func(s *pb.Submission) { s.ModifyAcl = []string{"ana"} }
+	before := must(ben.submit(forAna))
+	ana := must(c.logIn(provider, "1"))
+	refused(t, ana.kill(before), connect.CodeNotFound, "")
+	check(t, ana.kill(must(ben.submit(forAna))))
+}
+
 func TestGroupsFromTheProviderOpenQueuesAndTheirData(t *testing.T) {
 	t.Parallel()
 	provider, ctx := oidctest.Start(t, anaAtProvider), t.Context()

@@ -42,6 +42,9 @@ func testRestore(t *testing.T, settings string) {
 	restore(backup[:len(backup)-30], "cut short")
 	restore(strings.Replace(backup, "a bundle", "a bungle", 1), "damaged")
 	restore(backup, "")
+	if listed := must(Credentials(ctx, must(Load(c.file())))); len(listed) != 2 || listed[1].Owner != "ana" {
+		t.Errorf("the credentials are %v", listed)
+	}
 
 	c.start()
 	ana = c.as(ana.token)

@@ -69,6 +69,9 @@ func (a Application) HasResult() bool {
 // Ended means that the full report is in the store, and only the brief one here.
 func (a Application) Ended() bool { return a.app.phase == ended }
 
+// Submitted is when it was admitted.
+func (a Application) Submitted() time.Time { return a.app.record.Report.Submitted.AsTime() }
+
 // Finished is when it ended, or zero.
 func (a Application) Finished() time.Time {
 	if !a.Ended() {

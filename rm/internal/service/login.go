@@ -8,6 +8,7 @@ import (
 
 	"connectrpc.com/connect"
 
+	"github.com/bobbin-run/bobbin/internal/ids"
 	"github.com/bobbin-run/bobbin/internal/rpc"
 	pb "github.com/bobbin-run/bobbin/proto/bobbin/v1"
 	"github.com/bobbin-run/bobbin/rm/internal/registry"
@@ -76,9 +77,11 @@ func (s loginService) FinishLogin(ctx context.Context, request *pb.FinishLoginRe
 	} else if err != nil {
 		return nil, err
 	}
-	places, err := s.configuredRights(ctx, person.Name)
-	if err != nil {
-		return nil, err
+	var places []string
+	if ids.CheckName("user", person.Name) == nil { // the registry refuses any other name for a new user
+		if places, err = s.configuredRights(ctx, person.Name); err != nil {
+			return nil, err
+		}
 	}
 	response, err := s.registry.LogIn(registry.Login{
 		Issuer: provider.Issuer, Subject: person.Subject, Name: person.Name, NameIsReserved: len(places) > 0,

@@ -33,10 +33,12 @@ func (r rights) modify(app core.Application) bool {
 	return user.Name == app.User() || registry.Lists(app.Submission().ModifyAcl, user) || r.administer(app.Queue())
 }
 
-// userIn returns the user as an application knows them. If it is from the time of a removed user
-// of the same name, that is by their groups alone.
+// userIn returns the user as an application knows them. That is by their groups alone if their name
+// meant someone else when it was submitted: a user who has since been removed, or one who did not
+// exist yet, and whose name they then picked at the provider.
 func (r rights) userIn(app core.Application) *pb.User {
-	if app.Number() <= r.removedAfter {
+	pickedLater := r.user.SelfRegistered && app.User() != r.user.Name && app.Submitted().Before(r.user.Created.AsTime())
+	if pickedLater || app.Number() <= r.removedAfter {
 		return &pb.User{Groups: r.user.Groups}
 	}
 	return r.user

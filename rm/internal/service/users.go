@@ -3,12 +3,14 @@ package service
 import (
 	"cmp"
 	"context"
+	"crypto/rand"
 	"maps"
 	"slices"
 	"strings"
 	"time"
 
 	"connectrpc.com/connect"
+	"google.golang.org/protobuf/proto"
 
 	"github.com/bobbin-run/bobbin/internal/ids"
 	"github.com/bobbin-run/bobbin/internal/rpc"
@@ -134,9 +136,24 @@ func (s *Service) configuredRights(ctx context.Context, name string) (places []s
 				places = append(places, "an ACL of queue "+report.Name)
 			}
 		}
+		if path, policy := s.placedPolicy(c, name); policy != nil {
+			if _, strangers := s.placedPolicy(c, "a-stranger-"+rand.Text()); !proto.Equal(policy, strangers) {
+				places = append(places, "a placement rule, with the grants of queue "+path)
+			}
+		}
 		return nil
 	})
 	return places, err
+}
+
+// placedPolicy returns the queue in which placement rules put a user without groups, and what
+// containers may do there. The policy is nil if the rules refuse the user.
+func (s *Service) placedPolicy(c *core.Core, name string) (path string, policy *pb.Policy) {
+	path, err := c.Place(name, nil, "")
+	if err != nil {
+		return "", nil
+	}
+	return path, s.registry.Queue(c.Chain(path)).Policy(nil)
 }
 
 // listsUser reports whether a queue, or its template, has a user's name in an ACL.
