@@ -32,6 +32,7 @@ func TestANewcomerLogsIn(t *testing.T) {
 	}
 	invitation := strings.Fields(c.Admin.Must("admin", "user", "invite"))[1:]
 	address := invitation[1]
+	fails(newcomer, "you need its --fingerprint", "login", address+"/ui/")
 	fails(newcomer, "no authority with that fingerprint", "login", address, "--fingerprint", strings.Repeat("0", 64))
 	fails(c.Admin, "would be lost", "login")
 
