@@ -100,9 +100,13 @@ type Limits struct {
 	ApplicationsPerUser int `yaml:"applications_per_user,omitempty"`
 	// EndedApplications is how many reports of ended applications are kept.
 	EndedApplications int `yaml:"ended_applications,omitempty"`
-	// AuditLog bounds the files of the audit log together.
+	// AuditLog bounds this ResourceManager's audit files together.
 	AuditLog resource.Bytes `yaml:"audit_log,omitempty"`
 }
+
+// sharedAuditLog bounds the cluster's audit log. That is in the state and in memory, and etcd's
+// default quota is 2 GiB, so it is much smaller than the files.
+func (l Limits) sharedAuditLog() resource.Bytes { return min(l.AuditLog/16, 256*resource.MiB) }
 
 // Load reads and validates a config file. Relative paths in it start at its folder.
 func Load(file string) (Config, error) {

@@ -2,6 +2,7 @@ package rm
 
 import (
 	"cmp"
+	"context"
 	"crypto/tls"
 	"crypto/x509"
 	"errors"
@@ -19,6 +20,7 @@ import (
 	"github.com/bobbin-run/bobbin/internal/auth"
 	"github.com/bobbin-run/bobbin/internal/config"
 	"github.com/bobbin-run/bobbin/internal/rpc"
+	pb "github.com/bobbin-run/bobbin/proto/bobbin/v1"
 	"github.com/bobbin-run/bobbin/rm/internal/etcd"
 	"github.com/bobbin-run/bobbin/rm/internal/service"
 	"github.com/bobbin-run/bobbin/rm/internal/state"
@@ -97,12 +99,17 @@ func (s *Server) standForElection(parts service.Config, c Config) (err error) {
 		return err
 	}
 	s.closers = append(s.closers, s.election.Close)
-	s.standby = service.Standby(c.MetricsTokenHash, parts.Identity, http.HandlerFunc(s.serveAsStandby))
+	s.standby = service.Standby(c.MetricsTokenHash, parts.Identity, s.standbyHealth, http.HandlerFunc(s.serveAsStandby))
+	s.workers.Go(func() {
+		if err := s.checkFile(s.background); err != nil {
+			parts.Log.Warn("with etcd, only a reload puts a config file in force; see `bobbin admin config`", "cause", err)
+		}
+	})
 	s.workers.Go(func() {
 		for s.background.Err() == nil {
 			term, err := s.election.Win(s.background)
 			if err == nil {
-				err = errors.Join(s.lead(term, parts, c), term.Close())
+				err = errors.Join(s.lead(term, parts), term.Close())
 			}
 			if err != nil && !errors.Is(err, state.ErrDeposed) && !errors.Is(err, state.ErrFull) {
 				s.stop(err)
@@ -113,17 +120,8 @@ func (s *Server) standForElection(parts service.Config, c Config) (err error) {
 }
 
 // lead serves as the active ResourceManager for one term.
-func (s *Server) lead(term *etcd.Term, parts service.Config, c Config) error {
+func (s *Server) lead(term *etcd.Term, parts service.Config) error {
 	parts.Store, parts.Leading = term, term.Valid
-	if c.file != "" {
-		err := c.reload(func(settings service.Settings) error {
-			parts.Settings = settings
-			return nil
-		})
-		if err != nil {
-			parts.Log.Error("the config file has become invalid; using the queues from the start", "error", err)
-		}
-	}
 	active, err := service.Start(parts)
 	if err != nil {
 		return err
@@ -137,6 +135,22 @@ func (s *Server) lead(term *etcd.Term, parts service.Config, c Config) error {
 	}
 	s.active.Store(nil)
 	return active.Close()
+}
+
+// checkFile says how a standby's config file differs from what is in force, as far as it can tell.
+func (s *Server) checkFile(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, 2*time.Second) // a scrape must not wait long for etcd
+	defer cancel()
+	var inForce pb.ConfigInForce
+	if s.election.Peek(ctx, state.ConfigKey, &inForce) != nil {
+		// Nothing is in force yet, or etcd is away, which the election reports.
+		return s.file.Read(func(service.Settings) error { return nil })
+	}
+	return service.CheckFile(s.file, &inForce)
+}
+
+func (s *Server) standbyHealth(ctx context.Context) service.Health {
+	return service.Health{StateWritable: s.election.Trouble() == nil, ConfigDiffers: s.checkFile(ctx) != nil}
 }
 
 // serveAsStandby sends callers to the active ResourceManager. Bobbin's own clients know all the

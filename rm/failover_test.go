@@ -5,6 +5,8 @@ package rm
 import (
 	"fmt"
 	"net/http"
+	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 
@@ -22,10 +24,66 @@ func onEtcd(t *testing.T) string {
 
 func TestRestoreIntoEtcd(t *testing.T) { testRestore(t, onEtcd(t)) }
 
+func (c *cluster) awaitLead(p *party) {
+	eventually(c.t, "it leads", func() bool { return errorOf(p.Whoami(c.t.Context(), &pb.WhoamiRequest{})) == nil })
+}
+
+// standby starts another ResourceManager, with a folder and a config of its own.
+func (c *cluster) standby(settings string) *cluster {
+	other := *c
+	other.dir = c.t.TempDir()
+	check(c.t, os.WriteFile(filepath.Join(other.dir, "authority.pem"), must(c.authority.Secret()), 0o600))
+	other.configure(settings)
+	other.start()
+	return &other
+}
+
+func TestWhatIsInForceSurvivesAFailover(t *testing.T) {
+	etcd, ctx := etcdtest.StartCluster(t, etcdtest.Options{Members: 3, TLS: true}), t.Context()
+	shared := fmt.Sprintf("blob_dir: %q\netcd: {endpoints: [%s], ca: %q, certificate: %[3]q, key: %q}\n",
+		t.TempDir(), strings.Join(etcd.Endpoints, ", "), etcd.Certificate, etcd.Key)
+	open := shared + "scheduler: {queues: [{name: etl}]}\nusers: {ana: {data: {read: [/payroll]}}}"
+	closed := shared + "scheduler: {queues: [{name: etl, acl: {submit: []}}]}"
+	a := newCluster(t, open)
+	a.awaitLead(a.admin)
+	ana, b := a.user("ana"), a.standby(open)
+	check(t, b.server.Reload(ctx))
+	must(ana.submit(inQueue("etl")))
+
+	// A reload closes the queue, takes a grant back and replaces the administrator's credential.
+	a.secret = auth.NewSecret(auth.UserSecret)
+	a.configure(closed)
+	check(t, a.server.Reload(ctx))
+	const difference = "differs in admin and scheduler and users"
+	if err := b.server.Reload(ctx); !strings.Contains(fmt.Sprint(err), difference) || !b.server.standbyHealth(ctx).ConfigDiffers {
+		t.Errorf("the standby reports %v", err)
+	}
+
+	defer etcd.Freeze(etcd.Followers()[0])()
+	check(t, a.server.Close())
+	admin, ana := b.as(a.secret), b.as(ana.token)
+	b.awaitLead(admin)
+	refused(t, errorOf(ana.submit(inQueue("etl"))), connect.CodePermissionDenied, "etl")
+	refused(t, errorOf(b.admin.submit()), connect.CodeUnauthenticated, "")
+	grants := must(admin.EditDataAccess(ctx, &pb.EditDataAccessRequest{Subject: &pb.EditDataAccessRequest_User{User: "ana"}}))
+	if got := must(admin.GetConfig(ctx, &pb.GetConfigRequest{})).Difference; !strings.Contains(got, difference) ||
+		len(grants.Data.GetRead()) > 0 {
+		t.Errorf("the difference is %q, and ana has %v", got, grants)
+	}
+	entries := must(admin.ReadAudit(ctx, &pb.ReadAuditRequest{Caller: "ana"})).Entries
+	if len(entries) != 2 || entries[0].Refusal != "" || entries[1].Refusal == "" {
+		t.Errorf("the audit log has %v", entries)
+	}
+
+	// Nor does a routine reload of the old file reopen anything.
+	refused(t, errorOf(admin.ReloadQueues(ctx, &pb.ReloadQueuesRequest{})), connect.CodeFailedPrecondition, "--force")
+	must(admin.ReloadQueues(ctx, &pb.ReloadQueuesRequest{Force: true}))
+	must(ana.submit(inQueue("etl")))
+}
+
 func TestAStandbyTakesOver(t *testing.T) {
 	c, ctx := newCluster(t, onEtcd(t)), t.Context()
-	leads := func() bool { return errorOf(c.admin.Whoami(ctx, &pb.WhoamiRequest{})) == nil }
-	eventually(t, "the first leads", leads)
+	c.awaitLead(c.admin)
 	first, digest := c.server, must(c.admin.upload("a bundle"))
 	input := []byte(strings.Repeat("larger than etcd takes ", 150_000))
 	id := must(c.admin.submit(func(s *pb.Submission) { s.Master.Input, s.Blobs = input, []string{digest} }))
@@ -43,7 +101,7 @@ func TestAStandbyTakesOver(t *testing.T) {
 	})
 
 	check(t, first.Close())
-	eventually(t, "the second leads", leads)
+	c.awaitLead(c.admin)
 	m := c.nextMaster(c.node("n1"))
 	got := must(m.download(digest))
 	if got != "a bundle" || c.admin.report(id).State != pb.ApplicationState_APPLICATION_STATE_RUNNING {

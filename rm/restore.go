@@ -31,7 +31,12 @@ func Restore(ctx context.Context, c Config, file string) error {
 	if err != nil {
 		return err
 	}
-	err = c.withStore(ctx, func(store state.Store) error { return backup.Restore(&archive.Reader, store, blobs) })
+	err = c.withStore(ctx, func(store state.Store) error {
+		if err := backup.Restore(&archive.Reader, store, blobs); err != nil {
+			return err
+		}
+		return c.putInForce(store)
+	})
 	if err != nil {
 		return fmt.Errorf("restore from %s: %w", file, err)
 	}

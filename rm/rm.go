@@ -56,7 +56,7 @@ type Server struct {
 	web      http.Handler
 	standby  http.Handler // nil without etcd
 	watchers []*watcher
-	reload   func(apply func(service.Settings) error) error
+	file     configFile
 
 	background context.Context // ends when the server stops, with the cause
 	stop       context.CancelCauseFunc
@@ -71,7 +71,7 @@ func Start(ctx context.Context, c Config, options Options) (*Server, error) {
 	if err := c.Validate(); err != nil {
 		return nil, err
 	}
-	s := &Server{reload: c.reload}
+	s := &Server{file: configFile{c.withDefaults()}}
 	s.background, s.stop = context.WithCancelCause(context.Background())
 	s.close = sync.OnceValue(s.shutDown)
 	options.Log = cmp.Or(options.Log, slog.Default())
@@ -87,6 +87,10 @@ func Start(ctx context.Context, c Config, options Options) (*Server, error) {
 
 func (s *Server) start(ctx context.Context, c Config, options Options) (err error) {
 	parts := c.forService(options.Log)
+	parts.File, parts.Elected = s.file, c.Etcd != nil
+	if parts.Settings, err = c.settings(); err != nil {
+		return err
+	}
 	parts.Foreign = options.Foreign
 	parts.Dial = options.dial
 	if parts.Provider, err = c.OIDC.provider(); err != nil {
@@ -192,11 +196,12 @@ func (s *Server) openData(parts *service.Config, c Config, durable bool) (err er
 		}
 		s.closers = append(s.closers, parts.Store.Close)
 	}
-	parts.Audit, err = audit.Open(filepath.Join(c.DataDir, "audit.log"), int64(c.Limits.AuditLog)/audit.KeptFiles)
-	if err != nil {
+	auditFile := filepath.Join(c.DataDir, "audit.log")
+	parts.Audit = audit.Config{Name: onThisHost(auditFile), Limit: int64(c.Limits.sharedAuditLog())}
+	if parts.Audit.Files, err = audit.OpenFiles(auditFile, int64(c.Limits.AuditLog)); err != nil {
 		return err
 	}
-	s.closers = append(s.closers, parts.Audit.Close)
+	s.closers = append(s.closers, parts.Audit.Files.Close)
 	if parts.Sealer, err = newSealer(parts.Authority, durable); err != nil {
 		return err
 	}
@@ -222,10 +227,10 @@ func (c *Config) forService(log *slog.Logger) service.Config {
 			NodeTimeout: t.Node, MasterTimeout: t.Master, GrantTimeout: t.Grant,
 			KeepEnded: l.EndedApplications, AppsPerUser: l.ApplicationsPerUser,
 		},
-		Settings: c.settings(), Reload: c.reload, Log: log, TempDir: c.DataDir,
+		Log: log, TempDir: c.DataDir,
 
-		AdminName: c.Admin.Name, AdminHash: c.Admin.TokenHash, MetricsHash: c.MetricsTokenHash,
-		Local: c.listensOnLoopback(),
+		MetricsHash: c.MetricsTokenHash,
+		Local:       c.listensOnLoopback(),
 
 		TokenLifetime: t.Token, CertificateLifetime: t.Certificate, KeyPeriod: t.SigningKey, UnusedBlob: t.UnusedBlob,
 		MaxBlob: l.Blob, StoragePerUser: l.StoragePerUser,
@@ -233,48 +238,19 @@ func (c *Config) forService(log *slog.Logger) service.Config {
 	}
 }
 
-func (c *Config) settings() service.Settings {
-	users := map[string]*pb.User{}
-	for name, grants := range c.Users {
-		users[name] = &pb.User{
-			Account: grants.Account, Data: &pb.DataAccess{Read: grants.Data.Read, Write: grants.Data.Write},
-		}
-	}
-	return service.Settings{Queues: c.Scheduler, Users: users, Endpoints: c.Endpoints}
-}
-
-func (c *Config) reload(apply func(service.Settings) error) error {
-	if c.file == "" {
-		return errors.New("this ResourceManager was started without a config file")
-	}
-	return config.Load(c.file, &reloaded{apply: apply})
-}
-
-// reloaded applies a config as the last step of validating it. That way, what the running cluster
-// refuses is reported with its file and line, like any other fault.
-type reloaded struct {
-	Config `yaml:",inline"`
-	apply  func(service.Settings) error
-}
-
-func (r *reloaded) Validate() error {
-	if err := r.Config.Validate(); err != nil {
-		return err
-	}
-	return config.At(r.apply(r.settings()), "scheduler")
-}
-
 // Address is the URL that the server listens on.
 func (s *Server) Address() string { return s.address }
 
-// Reload reads the scheduler, users and endpoints blocks again, from the file that [Load]
-// read. If they are refused, those in force stay.
-// A standby only checks them, and reads them again when it takes over.
+// Reload puts the scheduler, users, endpoints and admin blocks in force, from the file that [Load]
+// read. If they are refused, those in force stay. A standby only checks that its file has those in force.
 func (s *Server) Reload(ctx context.Context) error {
 	if active := s.active.Load(); active != nil {
-		return active.Reload(ctx)
+		return active.Hangup(ctx)
 	}
-	return s.reload(func(service.Settings) error { return nil })
+	if err := s.checkFile(ctx); err != nil {
+		return fmt.Errorf("this ResourceManager is a standby, and applies nothing: %w", err)
+	}
+	return nil
 }
 
 // Done is closed when the server has stopped serving. Close then says why.

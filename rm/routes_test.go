@@ -1,6 +1,7 @@
 package rm
 
 import (
+	"context"
 	"encoding/json"
 	"fmt"
 	"net/http"
@@ -197,13 +198,17 @@ func TestAStandbyIsLiveAndNotReady(t *testing.T) {
 	authority := must(auth.NewAuthority())
 	identity := must(auth.Trust(authority.PEM()))
 	check(t, identity.Use(must(authority.IssueManager(nil, time.Hour)), auth.ManagerName))
-	standby := service.Standby(auth.Hash("secret"), identity, http.RedirectHandler("/active", http.StatusTemporaryRedirect))
+	health := func(context.Context) service.Health { return service.Health{StateWritable: true} }
+	standby := service.Standby(auth.Hash("secret"), identity, health,
+		http.RedirectHandler("/active", http.StatusTemporaryRedirect))
 	for request, want := range map[string]string{
 		"GET /livez -":                        "200 live",
 		"GET /readyz -":                       "503 not ready: it is a standby",
 		"POST /grpc.health.v1.Health/Check -": "NOT_SERVING",
 		"GET /metrics secret":                 "bobbin_rm_active 0",
 		"GET /metrics guess":                  "307 ",
+		"GET /metrics/nodes secret":           "200 ",
+		"GET /metrics/nodes guess":            "307 ",
 		"GET /debug/pprof/heap secret":        "307 ",
 		"GET /ws/v1/cluster/info secret":      "307 ",
 	} {

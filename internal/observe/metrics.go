@@ -29,6 +29,15 @@ func (s *Scrape) Gauge(name, help string, value float64, labels ...string) {
 	s.add(prometheus.GaugeValue, name, help, value, labels)
 }
 
+// Flag adds a gauge that is 1 or 0.
+func (s *Scrape) Flag(name, help string, on bool, labels ...string) {
+	value := 0.0
+	if on {
+		value = 1
+	}
+	s.Gauge(name, help, value, labels...)
+}
+
 // Counter adds a value that only grows while the process lives.
 func (s *Scrape) Counter(name, help string, value float64, labels ...string) {
 	s.add(prometheus.CounterValue, name+"_total", help, value, labels)

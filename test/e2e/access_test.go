@@ -69,6 +69,8 @@ var rpcAccess = map[string]access{
 	"StorageService.SetCredential": {body: `{"endpoint": "none"}`, allowed: users, then: connect.CodeNotFound},
 
 	"AdminService.ReloadQueues":     {allowed: "admin"},
+	"AdminService.GetConfig":        {allowed: "admin"},
+	"AdminService.ResetQueue":       {body: `{"queue": "default"}`, allowed: "admin"},
 	"AdminService.SetQueueState":    {body: `{"queue": "default"}`, allowed: "admin"},
 	"AdminService.EditQueueACL":     {body: `{"queue": "default"}`, allowed: "admin"},
 	"AdminService.EditDataAccess":   {body: `{"user": "owner"}`, allowed: "admin"},
@@ -127,6 +129,7 @@ var managerRoutes = map[string]access{
 	"GET /readyz":                          {allowed: everyone},
 	"POST /grpc.health.v1.Health/Check":    {body: "{}", allowed: everyone},
 	"GET /metrics":                         {allowed: "admin"},
+	"GET /metrics/nodes":                   {allowed: "admin"},
 	"GET /metrics/nodes/node-1":            {allowed: "admin"},
 	"GET /debug/pprof/heap":                {allowed: "admin"},
 	"GET /debug/nodes/node-1/pprof/heap":   {allowed: "admin"},

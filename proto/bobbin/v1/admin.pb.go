@@ -24,7 +24,9 @@ const (
 )
 
 type ReloadQueuesRequest struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Apply the file even if it may lack changes that were made through another ResourceManager.
+	Force         bool `protobuf:"varint,1,opt,name=force,proto3" json:"force,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -59,8 +61,19 @@ func (*ReloadQueuesRequest) Descriptor() ([]byte, []int) {
 	return file_bobbin_v1_admin_proto_rawDescGZIP(), []int{0}
 }
 
+func (x *ReloadQueuesRequest) GetForce() bool {
+	if x != nil {
+		return x.Force
+	}
+	return false
+}
+
 type ReloadQueuesResponse struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Where the file has no effect.
+	Overrides []*Override `protobuf:"bytes,1,rep,name=overrides,proto3" json:"overrides,omitempty"`
+	// The cluster may have standbys, whose own files were not changed.
+	Standbys      bool `protobuf:"varint,2,opt,name=standbys,proto3" json:"standbys,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -93,6 +106,20 @@ func (x *ReloadQueuesResponse) ProtoReflect() protoreflect.Message {
 // Deprecated: Use ReloadQueuesResponse.ProtoReflect.Descriptor instead.
 func (*ReloadQueuesResponse) Descriptor() ([]byte, []int) {
 	return file_bobbin_v1_admin_proto_rawDescGZIP(), []int{1}
+}
+
+func (x *ReloadQueuesResponse) GetOverrides() []*Override {
+	if x != nil {
+		return x.Overrides
+	}
+	return nil
+}
+
+func (x *ReloadQueuesResponse) GetStandbys() bool {
+	if x != nil {
+		return x.Standbys
+	}
+	return false
 }
 
 type SetQueueStateRequest struct {
@@ -1505,8 +1532,17 @@ func (x *DecommissionNodeResponse) GetNode() *NodeReport {
 
 type ReadAuditRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// How many of the latest entries. Zero, or more than 1,000, means 1,000.
-	Limit         int32 `protobuf:"varint,1,opt,name=limit,proto3" json:"limit,omitempty"`
+	// How many of the latest entries that match. Zero, or more than 1,000, means 1,000.
+	Limit int32 `protobuf:"varint,1,opt,name=limit,proto3" json:"limit,omitempty"`
+	// The whole name of the caller.
+	Caller string `protobuf:"bytes,2,opt,name=caller,proto3" json:"caller,omitempty"`
+	// A part of the action's name, in any case.
+	Action string `protobuf:"bytes,3,opt,name=action,proto3" json:"action,omitempty"`
+	// Entries at or after since, and before until.
+	Since *timestamppb.Timestamp `protobuf:"bytes,4,opt,name=since,proto3" json:"since,omitempty"`
+	Until *timestamppb.Timestamp `protobuf:"bytes,5,opt,name=until,proto3" json:"until,omitempty"`
+	// Only refusals if true, and only what was carried out if false.
+	Refused       *bool `protobuf:"varint,6,opt,name=refused,proto3,oneof" json:"refused,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1546,6 +1582,41 @@ func (x *ReadAuditRequest) GetLimit() int32 {
 		return x.Limit
 	}
 	return 0
+}
+
+func (x *ReadAuditRequest) GetCaller() string {
+	if x != nil {
+		return x.Caller
+	}
+	return ""
+}
+
+func (x *ReadAuditRequest) GetAction() string {
+	if x != nil {
+		return x.Action
+	}
+	return ""
+}
+
+func (x *ReadAuditRequest) GetSince() *timestamppb.Timestamp {
+	if x != nil {
+		return x.Since
+	}
+	return nil
+}
+
+func (x *ReadAuditRequest) GetUntil() *timestamppb.Timestamp {
+	if x != nil {
+		return x.Until
+	}
+	return nil
+}
+
+func (x *ReadAuditRequest) GetRefused() bool {
+	if x != nil && x.Refused != nil {
+		return *x.Refused
+	}
+	return false
 }
 
 type ReadAuditResponse struct {
@@ -1929,9 +2000,12 @@ var File_bobbin_v1_admin_proto protoreflect.FileDescriptor
 
 const file_bobbin_v1_admin_proto_rawDesc = "" +
 	"\n" +
-	"\x15bobbin/v1/admin.proto\x12\tbobbin.v1\x1a\x16bobbin/v1/report.proto\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\x15\n" +
-	"\x13ReloadQueuesRequest\"\x16\n" +
-	"\x14ReloadQueuesResponse\"F\n" +
+	"\x15bobbin/v1/admin.proto\x12\tbobbin.v1\x1a\x16bobbin/v1/config.proto\x1a\x16bobbin/v1/report.proto\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"+\n" +
+	"\x13ReloadQueuesRequest\x12\x14\n" +
+	"\x05force\x18\x01 \x01(\bR\x05force\"e\n" +
+	"\x14ReloadQueuesResponse\x121\n" +
+	"\toverrides\x18\x01 \x03(\v2\x13.bobbin.v1.OverrideR\toverrides\x12\x1a\n" +
+	"\bstandbys\x18\x02 \x01(\bR\bstandbys\"F\n" +
 	"\x14SetQueueStateRequest\x12\x14\n" +
 	"\x05queue\x18\x01 \x01(\tR\x05queue\x12\x18\n" +
 	"\astopped\x18\x02 \x01(\bR\astopped\"D\n" +
@@ -2017,9 +2091,16 @@ const file_bobbin_v1_admin_proto_rawDesc = "" +
 	"\x04node\x18\x01 \x01(\tR\x04node\x12/\n" +
 	"\x05grace\x18\x02 \x01(\v2\x19.google.protobuf.DurationR\x05grace\"E\n" +
 	"\x18DecommissionNodeResponse\x12)\n" +
-	"\x04node\x18\x01 \x01(\v2\x15.bobbin.v1.NodeReportR\x04node\"(\n" +
+	"\x04node\x18\x01 \x01(\v2\x15.bobbin.v1.NodeReportR\x04node\"\xe7\x01\n" +
 	"\x10ReadAuditRequest\x12\x14\n" +
-	"\x05limit\x18\x01 \x01(\x05R\x05limit\"D\n" +
+	"\x05limit\x18\x01 \x01(\x05R\x05limit\x12\x16\n" +
+	"\x06caller\x18\x02 \x01(\tR\x06caller\x12\x16\n" +
+	"\x06action\x18\x03 \x01(\tR\x06action\x120\n" +
+	"\x05since\x18\x04 \x01(\v2\x1a.google.protobuf.TimestampR\x05since\x120\n" +
+	"\x05until\x18\x05 \x01(\v2\x1a.google.protobuf.TimestampR\x05until\x12\x1d\n" +
+	"\arefused\x18\x06 \x01(\bH\x00R\arefused\x88\x01\x01B\n" +
+	"\n" +
+	"\b_refused\"D\n" +
 	"\x11ReadAuditResponse\x12/\n" +
 	"\aentries\x18\x01 \x03(\v2\x15.bobbin.v1.AuditEntryR\aentries\"\xb6\x01\n" +
 	"\n" +
@@ -2042,10 +2123,12 @@ const file_bobbin_v1_admin_proto_rawDesc = "" +
 	"\bconsumed\x18\x04 \x01(\v2\x16.bobbin.v1.ConsumptionR\bconsumed\"<\n" +
 	"\x17PreemptContainerRequest\x12!\n" +
 	"\fcontainer_id\x18\x01 \x01(\tR\vcontainerId\"\x1a\n" +
-	"\x18PreemptContainerResponse2\xd7\n" +
-	"\n" +
+	"\x18PreemptContainerResponse2\xea\v\n" +
 	"\fAdminService\x12O\n" +
-	"\fReloadQueues\x12\x1e.bobbin.v1.ReloadQueuesRequest\x1a\x1f.bobbin.v1.ReloadQueuesResponse\x12R\n" +
+	"\fReloadQueues\x12\x1e.bobbin.v1.ReloadQueuesRequest\x1a\x1f.bobbin.v1.ReloadQueuesResponse\x12F\n" +
+	"\tGetConfig\x12\x1b.bobbin.v1.GetConfigRequest\x1a\x1c.bobbin.v1.GetConfigResponse\x12I\n" +
+	"\n" +
+	"ResetQueue\x12\x1c.bobbin.v1.ResetQueueRequest\x1a\x1d.bobbin.v1.ResetQueueResponse\x12R\n" +
 	"\rSetQueueState\x12\x1f.bobbin.v1.SetQueueStateRequest\x1a .bobbin.v1.SetQueueStateResponse\x12O\n" +
 	"\fEditQueueACL\x12\x1e.bobbin.v1.EditQueueACLRequest\x1a\x1f.bobbin.v1.EditQueueACLResponse\x12U\n" +
 	"\x0eEditDataAccess\x12 .bobbin.v1.EditDataAccessRequest\x1a!.bobbin.v1.EditDataAccessResponse\x12@\n" +
@@ -2118,75 +2201,87 @@ var file_bobbin_v1_admin_proto_goTypes = []any{
 	(*UsageByAccount)(nil),           // 34: bobbin.v1.UsageByAccount
 	(*PreemptContainerRequest)(nil),  // 35: bobbin.v1.PreemptContainerRequest
 	(*PreemptContainerResponse)(nil), // 36: bobbin.v1.PreemptContainerResponse
-	(QueueState)(0),                  // 37: bobbin.v1.QueueState
-	(*DataAccess)(nil),               // 38: bobbin.v1.DataAccess
-	(*durationpb.Duration)(nil),      // 39: google.protobuf.Duration
-	(*User)(nil),                     // 40: bobbin.v1.User
-	(*timestamppb.Timestamp)(nil),    // 41: google.protobuf.Timestamp
-	(*NodeReport)(nil),               // 42: bobbin.v1.NodeReport
-	(*Consumption)(nil),              // 43: bobbin.v1.Consumption
+	(*Override)(nil),                 // 37: bobbin.v1.Override
+	(QueueState)(0),                  // 38: bobbin.v1.QueueState
+	(*DataAccess)(nil),               // 39: bobbin.v1.DataAccess
+	(*durationpb.Duration)(nil),      // 40: google.protobuf.Duration
+	(*User)(nil),                     // 41: bobbin.v1.User
+	(*timestamppb.Timestamp)(nil),    // 42: google.protobuf.Timestamp
+	(*NodeReport)(nil),               // 43: bobbin.v1.NodeReport
+	(*Consumption)(nil),              // 44: bobbin.v1.Consumption
+	(*GetConfigRequest)(nil),         // 45: bobbin.v1.GetConfigRequest
+	(*ResetQueueRequest)(nil),        // 46: bobbin.v1.ResetQueueRequest
+	(*GetConfigResponse)(nil),        // 47: bobbin.v1.GetConfigResponse
+	(*ResetQueueResponse)(nil),       // 48: bobbin.v1.ResetQueueResponse
 }
 var file_bobbin_v1_admin_proto_depIdxs = []int32{
-	37, // 0: bobbin.v1.SetQueueStateResponse.state:type_name -> bobbin.v1.QueueState
-	4,  // 1: bobbin.v1.EditQueueACLRequest.submit:type_name -> bobbin.v1.ListEdit
-	4,  // 2: bobbin.v1.EditQueueACLRequest.administer:type_name -> bobbin.v1.ListEdit
-	4,  // 3: bobbin.v1.EditDataAccessRequest.read:type_name -> bobbin.v1.ListEdit
-	4,  // 4: bobbin.v1.EditDataAccessRequest.write:type_name -> bobbin.v1.ListEdit
-	38, // 5: bobbin.v1.EditDataAccessResponse.data:type_name -> bobbin.v1.DataAccess
-	39, // 6: bobbin.v1.AddUserRequest.lifetime:type_name -> google.protobuf.Duration
-	4,  // 7: bobbin.v1.UpdateUserRequest.groups:type_name -> bobbin.v1.ListEdit
-	40, // 8: bobbin.v1.UpdateUserResponse.user:type_name -> bobbin.v1.User
-	40, // 9: bobbin.v1.ListUsersResponse.users:type_name -> bobbin.v1.User
-	39, // 10: bobbin.v1.RotateUserRequest.lifetime:type_name -> google.protobuf.Duration
-	39, // 11: bobbin.v1.CreateJoinTokenRequest.lifetime:type_name -> google.protobuf.Duration
-	41, // 12: bobbin.v1.CreateJoinTokenResponse.expires:type_name -> google.protobuf.Timestamp
-	4,  // 13: bobbin.v1.EditNodeListsRequest.include:type_name -> bobbin.v1.ListEdit
-	4,  // 14: bobbin.v1.EditNodeListsRequest.exclude:type_name -> bobbin.v1.ListEdit
-	39, // 15: bobbin.v1.DecommissionNodeRequest.grace:type_name -> google.protobuf.Duration
-	42, // 16: bobbin.v1.DecommissionNodeResponse.node:type_name -> bobbin.v1.NodeReport
-	31, // 17: bobbin.v1.ReadAuditResponse.entries:type_name -> bobbin.v1.AuditEntry
-	41, // 18: bobbin.v1.AuditEntry.time:type_name -> google.protobuf.Timestamp
-	34, // 19: bobbin.v1.GetUsageResponse.accounts:type_name -> bobbin.v1.UsageByAccount
-	43, // 20: bobbin.v1.UsageByAccount.consumed:type_name -> bobbin.v1.Consumption
-	0,  // 21: bobbin.v1.AdminService.ReloadQueues:input_type -> bobbin.v1.ReloadQueuesRequest
-	2,  // 22: bobbin.v1.AdminService.SetQueueState:input_type -> bobbin.v1.SetQueueStateRequest
-	5,  // 23: bobbin.v1.AdminService.EditQueueACL:input_type -> bobbin.v1.EditQueueACLRequest
-	7,  // 24: bobbin.v1.AdminService.EditDataAccess:input_type -> bobbin.v1.EditDataAccessRequest
-	9,  // 25: bobbin.v1.AdminService.AddUser:input_type -> bobbin.v1.AddUserRequest
-	11, // 26: bobbin.v1.AdminService.UpdateUser:input_type -> bobbin.v1.UpdateUserRequest
-	13, // 27: bobbin.v1.AdminService.ListUsers:input_type -> bobbin.v1.ListUsersRequest
-	15, // 28: bobbin.v1.AdminService.RevokeUser:input_type -> bobbin.v1.RevokeUserRequest
-	19, // 29: bobbin.v1.AdminService.RotateUser:input_type -> bobbin.v1.RotateUserRequest
-	17, // 30: bobbin.v1.AdminService.RemoveUser:input_type -> bobbin.v1.RemoveUserRequest
-	21, // 31: bobbin.v1.AdminService.CreateJoinToken:input_type -> bobbin.v1.CreateJoinTokenRequest
-	23, // 32: bobbin.v1.AdminService.EditNodeLists:input_type -> bobbin.v1.EditNodeListsRequest
-	25, // 33: bobbin.v1.AdminService.SetNodeLabel:input_type -> bobbin.v1.SetNodeLabelRequest
-	27, // 34: bobbin.v1.AdminService.DecommissionNode:input_type -> bobbin.v1.DecommissionNodeRequest
-	35, // 35: bobbin.v1.AdminService.PreemptContainer:input_type -> bobbin.v1.PreemptContainerRequest
-	29, // 36: bobbin.v1.AdminService.ReadAudit:input_type -> bobbin.v1.ReadAuditRequest
-	32, // 37: bobbin.v1.AdminService.GetUsage:input_type -> bobbin.v1.GetUsageRequest
-	1,  // 38: bobbin.v1.AdminService.ReloadQueues:output_type -> bobbin.v1.ReloadQueuesResponse
-	3,  // 39: bobbin.v1.AdminService.SetQueueState:output_type -> bobbin.v1.SetQueueStateResponse
-	6,  // 40: bobbin.v1.AdminService.EditQueueACL:output_type -> bobbin.v1.EditQueueACLResponse
-	8,  // 41: bobbin.v1.AdminService.EditDataAccess:output_type -> bobbin.v1.EditDataAccessResponse
-	10, // 42: bobbin.v1.AdminService.AddUser:output_type -> bobbin.v1.AddUserResponse
-	12, // 43: bobbin.v1.AdminService.UpdateUser:output_type -> bobbin.v1.UpdateUserResponse
-	14, // 44: bobbin.v1.AdminService.ListUsers:output_type -> bobbin.v1.ListUsersResponse
-	16, // 45: bobbin.v1.AdminService.RevokeUser:output_type -> bobbin.v1.RevokeUserResponse
-	20, // 46: bobbin.v1.AdminService.RotateUser:output_type -> bobbin.v1.RotateUserResponse
-	18, // 47: bobbin.v1.AdminService.RemoveUser:output_type -> bobbin.v1.RemoveUserResponse
-	22, // 48: bobbin.v1.AdminService.CreateJoinToken:output_type -> bobbin.v1.CreateJoinTokenResponse
-	24, // 49: bobbin.v1.AdminService.EditNodeLists:output_type -> bobbin.v1.EditNodeListsResponse
-	26, // 50: bobbin.v1.AdminService.SetNodeLabel:output_type -> bobbin.v1.SetNodeLabelResponse
-	28, // 51: bobbin.v1.AdminService.DecommissionNode:output_type -> bobbin.v1.DecommissionNodeResponse
-	36, // 52: bobbin.v1.AdminService.PreemptContainer:output_type -> bobbin.v1.PreemptContainerResponse
-	30, // 53: bobbin.v1.AdminService.ReadAudit:output_type -> bobbin.v1.ReadAuditResponse
-	33, // 54: bobbin.v1.AdminService.GetUsage:output_type -> bobbin.v1.GetUsageResponse
-	38, // [38:55] is the sub-list for method output_type
-	21, // [21:38] is the sub-list for method input_type
-	21, // [21:21] is the sub-list for extension type_name
-	21, // [21:21] is the sub-list for extension extendee
-	0,  // [0:21] is the sub-list for field type_name
+	37, // 0: bobbin.v1.ReloadQueuesResponse.overrides:type_name -> bobbin.v1.Override
+	38, // 1: bobbin.v1.SetQueueStateResponse.state:type_name -> bobbin.v1.QueueState
+	4,  // 2: bobbin.v1.EditQueueACLRequest.submit:type_name -> bobbin.v1.ListEdit
+	4,  // 3: bobbin.v1.EditQueueACLRequest.administer:type_name -> bobbin.v1.ListEdit
+	4,  // 4: bobbin.v1.EditDataAccessRequest.read:type_name -> bobbin.v1.ListEdit
+	4,  // 5: bobbin.v1.EditDataAccessRequest.write:type_name -> bobbin.v1.ListEdit
+	39, // 6: bobbin.v1.EditDataAccessResponse.data:type_name -> bobbin.v1.DataAccess
+	40, // 7: bobbin.v1.AddUserRequest.lifetime:type_name -> google.protobuf.Duration
+	4,  // 8: bobbin.v1.UpdateUserRequest.groups:type_name -> bobbin.v1.ListEdit
+	41, // 9: bobbin.v1.UpdateUserResponse.user:type_name -> bobbin.v1.User
+	41, // 10: bobbin.v1.ListUsersResponse.users:type_name -> bobbin.v1.User
+	40, // 11: bobbin.v1.RotateUserRequest.lifetime:type_name -> google.protobuf.Duration
+	40, // 12: bobbin.v1.CreateJoinTokenRequest.lifetime:type_name -> google.protobuf.Duration
+	42, // 13: bobbin.v1.CreateJoinTokenResponse.expires:type_name -> google.protobuf.Timestamp
+	4,  // 14: bobbin.v1.EditNodeListsRequest.include:type_name -> bobbin.v1.ListEdit
+	4,  // 15: bobbin.v1.EditNodeListsRequest.exclude:type_name -> bobbin.v1.ListEdit
+	40, // 16: bobbin.v1.DecommissionNodeRequest.grace:type_name -> google.protobuf.Duration
+	43, // 17: bobbin.v1.DecommissionNodeResponse.node:type_name -> bobbin.v1.NodeReport
+	42, // 18: bobbin.v1.ReadAuditRequest.since:type_name -> google.protobuf.Timestamp
+	42, // 19: bobbin.v1.ReadAuditRequest.until:type_name -> google.protobuf.Timestamp
+	31, // 20: bobbin.v1.ReadAuditResponse.entries:type_name -> bobbin.v1.AuditEntry
+	42, // 21: bobbin.v1.AuditEntry.time:type_name -> google.protobuf.Timestamp
+	34, // 22: bobbin.v1.GetUsageResponse.accounts:type_name -> bobbin.v1.UsageByAccount
+	44, // 23: bobbin.v1.UsageByAccount.consumed:type_name -> bobbin.v1.Consumption
+	0,  // 24: bobbin.v1.AdminService.ReloadQueues:input_type -> bobbin.v1.ReloadQueuesRequest
+	45, // 25: bobbin.v1.AdminService.GetConfig:input_type -> bobbin.v1.GetConfigRequest
+	46, // 26: bobbin.v1.AdminService.ResetQueue:input_type -> bobbin.v1.ResetQueueRequest
+	2,  // 27: bobbin.v1.AdminService.SetQueueState:input_type -> bobbin.v1.SetQueueStateRequest
+	5,  // 28: bobbin.v1.AdminService.EditQueueACL:input_type -> bobbin.v1.EditQueueACLRequest
+	7,  // 29: bobbin.v1.AdminService.EditDataAccess:input_type -> bobbin.v1.EditDataAccessRequest
+	9,  // 30: bobbin.v1.AdminService.AddUser:input_type -> bobbin.v1.AddUserRequest
+	11, // 31: bobbin.v1.AdminService.UpdateUser:input_type -> bobbin.v1.UpdateUserRequest
+	13, // 32: bobbin.v1.AdminService.ListUsers:input_type -> bobbin.v1.ListUsersRequest
+	15, // 33: bobbin.v1.AdminService.RevokeUser:input_type -> bobbin.v1.RevokeUserRequest
+	19, // 34: bobbin.v1.AdminService.RotateUser:input_type -> bobbin.v1.RotateUserRequest
+	17, // 35: bobbin.v1.AdminService.RemoveUser:input_type -> bobbin.v1.RemoveUserRequest
+	21, // 36: bobbin.v1.AdminService.CreateJoinToken:input_type -> bobbin.v1.CreateJoinTokenRequest
+	23, // 37: bobbin.v1.AdminService.EditNodeLists:input_type -> bobbin.v1.EditNodeListsRequest
+	25, // 38: bobbin.v1.AdminService.SetNodeLabel:input_type -> bobbin.v1.SetNodeLabelRequest
+	27, // 39: bobbin.v1.AdminService.DecommissionNode:input_type -> bobbin.v1.DecommissionNodeRequest
+	35, // 40: bobbin.v1.AdminService.PreemptContainer:input_type -> bobbin.v1.PreemptContainerRequest
+	29, // 41: bobbin.v1.AdminService.ReadAudit:input_type -> bobbin.v1.ReadAuditRequest
+	32, // 42: bobbin.v1.AdminService.GetUsage:input_type -> bobbin.v1.GetUsageRequest
+	1,  // 43: bobbin.v1.AdminService.ReloadQueues:output_type -> bobbin.v1.ReloadQueuesResponse
+	47, // 44: bobbin.v1.AdminService.GetConfig:output_type -> bobbin.v1.GetConfigResponse
+	48, // 45: bobbin.v1.AdminService.ResetQueue:output_type -> bobbin.v1.ResetQueueResponse
+	3,  // 46: bobbin.v1.AdminService.SetQueueState:output_type -> bobbin.v1.SetQueueStateResponse
+	6,  // 47: bobbin.v1.AdminService.EditQueueACL:output_type -> bobbin.v1.EditQueueACLResponse
+	8,  // 48: bobbin.v1.AdminService.EditDataAccess:output_type -> bobbin.v1.EditDataAccessResponse
+	10, // 49: bobbin.v1.AdminService.AddUser:output_type -> bobbin.v1.AddUserResponse
+	12, // 50: bobbin.v1.AdminService.UpdateUser:output_type -> bobbin.v1.UpdateUserResponse
+	14, // 51: bobbin.v1.AdminService.ListUsers:output_type -> bobbin.v1.ListUsersResponse
+	16, // 52: bobbin.v1.AdminService.RevokeUser:output_type -> bobbin.v1.RevokeUserResponse
+	20, // 53: bobbin.v1.AdminService.RotateUser:output_type -> bobbin.v1.RotateUserResponse
+	18, // 54: bobbin.v1.AdminService.RemoveUser:output_type -> bobbin.v1.RemoveUserResponse
+	22, // 55: bobbin.v1.AdminService.CreateJoinToken:output_type -> bobbin.v1.CreateJoinTokenResponse
+	24, // 56: bobbin.v1.AdminService.EditNodeLists:output_type -> bobbin.v1.EditNodeListsResponse
+	26, // 57: bobbin.v1.AdminService.SetNodeLabel:output_type -> bobbin.v1.SetNodeLabelResponse
+	28, // 58: bobbin.v1.AdminService.DecommissionNode:output_type -> bobbin.v1.DecommissionNodeResponse
+	36, // 59: bobbin.v1.AdminService.PreemptContainer:output_type -> bobbin.v1.PreemptContainerResponse
+	30, // 60: bobbin.v1.AdminService.ReadAudit:output_type -> bobbin.v1.ReadAuditResponse
+	33, // 61: bobbin.v1.AdminService.GetUsage:output_type -> bobbin.v1.GetUsageResponse
+	43, // [43:62] is the sub-list for method output_type
+	24, // [24:43] is the sub-list for method input_type
+	24, // [24:24] is the sub-list for extension type_name
+	24, // [24:24] is the sub-list for extension extendee
+	0,  // [0:24] is the sub-list for field type_name
 }
 
 func init() { file_bobbin_v1_admin_proto_init() }
@@ -2194,12 +2289,14 @@ func file_bobbin_v1_admin_proto_init() {
 	if File_bobbin_v1_admin_proto != nil {
 		return
 	}
+	file_bobbin_v1_config_proto_init()
 	file_bobbin_v1_report_proto_init()
 	file_bobbin_v1_admin_proto_msgTypes[7].OneofWrappers = []any{
 		(*EditDataAccessRequest_User)(nil),
 		(*EditDataAccessRequest_Queue)(nil),
 	}
 	file_bobbin_v1_admin_proto_msgTypes[11].OneofWrappers = []any{}
+	file_bobbin_v1_admin_proto_msgTypes[29].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{

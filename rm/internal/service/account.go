@@ -13,7 +13,7 @@ import (
 // no longer exists. It is empty, which means the node's own, only for a local cluster's administrator.
 func (s *Service) accountOf(name string) string {
 	user := s.registry.User(name)
-	if s.config.Local && name == s.config.AdminName && user.GetAdmin() {
+	if s.config.Local && name == s.settings.Load().AdminName && user.GetAdmin() {
 		return user.GetAccount()
 	}
 	return cmp.Or(user.GetAccount(), ids.DerivedAccount(s.registry.UniqueName(name)))

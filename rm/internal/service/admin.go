@@ -19,13 +19,6 @@ import (
 // first, and then to the core even if the caller has hung up, so that the two agree.
 type adminService struct{ *Service }
 
-func (s adminService) ReloadQueues(ctx context.Context, _ *pb.ReloadQueuesRequest) (*pb.ReloadQueuesResponse, error) {
-	if err := s.Reload(ctx); err != nil {
-		return nil, rpc.Errorf(connect.CodeFailedPrecondition, "%w; the configuration in force stays", err)
-	}
-	return &pb.ReloadQueuesResponse{}, nil
-}
-
 // configured returns a queue as the config file has it.
 func (s adminService) configured(ctx context.Context, name string) (registry.Queue, error) {
 	return query(ctx, s.loop, func(c *core.Core) (registry.Queue, error) { return chain(c, name) })
@@ -162,14 +155,7 @@ func (s adminService) DecommissionNode(
 	return &pb.DecommissionNodeResponse{Node: report}, err
 }
 
-func (s adminService) ReadAudit(_ context.Context, request *pb.ReadAuditRequest) (*pb.ReadAuditResponse, error) {
-	entries, err := s.config.Audit.Latest(pageSize(request.Limit))
-	response := &pb.ReadAuditResponse{}
-	for _, e := range entries {
-		response.Entries = append(response.Entries, &pb.AuditEntry{
-			Time: timestamppb.New(e.Time), Caller: e.Caller, Remote: e.Remote,
-			Action: e.Action, Detail: e.Detail, Refusal: e.Refusal,
-		})
-	}
-	return response, err
+func (s adminService) ReadAudit(ctx context.Context, request *pb.ReadAuditRequest) (*pb.ReadAuditResponse, error) {
+	entries, err := s.audit.Read(ctx, request, pageSize(request.Limit))
+	return &pb.ReadAuditResponse{Entries: entries}, err
 }

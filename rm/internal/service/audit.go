@@ -2,10 +2,10 @@ package service
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"path"
 	"strings"
-	"time"
 
 	"connectrpc.com/connect"
 	"google.golang.org/protobuf/encoding/prototext"
@@ -27,6 +27,8 @@ func recorded(procedure string) bool {
 	case v1.TokenServiceCreateTokenProcedure, v1.TokenServiceRevokeTokenProcedure:
 		return true
 	case v1.AdminServiceReadAuditProcedure, v1.AdminServiceListUsersProcedure, v1.AdminServiceGetUsageProcedure:
+		return false
+	case v1.AdminServiceGetConfigProcedure:
 		return false
 	}
 	return path.Dir(procedure) == "/"+v1.AdminServiceName
@@ -83,14 +85,19 @@ func detail(request, response any) string {
 }
 
 func (s *Service) record(who *caller, action, detail string, failure error) {
-	entry := audit.Entry{Time: time.Now().UTC(), Caller: who.name, Remote: who.remote, Action: action, Detail: detail}
+	entry := audit.Entry{Caller: who.name, Remote: who.remote, Action: action, Detail: detail}
 	if failure != nil {
 		entry.Refusal = rpc.Message(failure)
 		if !s.limits.mayAuditRefusal(who.name) {
 			return
 		}
 	}
-	if err := s.config.Audit.Record(entry); err != nil {
+	err := s.audit.Record(entry)
+	if who.urgent && who.user != nil && failure == nil {
+		// An administrator's change is rare, so its entry can be stored before the answer.
+		err = errors.Join(err, s.audit.Flush())
+	}
+	if err != nil {
 		s.config.Log.Error("cannot write the audit log", "caller", who.name, "action", action, "error", err)
 	}
 }

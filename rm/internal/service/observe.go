@@ -26,6 +26,7 @@ var serviceNames = []string{v1.ClientServiceName, v1.AdminServiceName, v1.Master
 func (s *Service) routeObservers() {
 	timers := []*observe.Timer{s.calls, s.loop.turns, s.loop.commits, s.loop.queueWaits}
 	observe.Daemon{Services: serviceNames, Ready: s.ready, Measure: s.measure, Timers: timers}.Mount(s.routes)
+	s.routes.Handle("GET "+observe.NodeMetrics, s.plainRoute(s.serveNodeMetrics))
 	s.routes.Handle("GET /metrics/nodes/{node}", s.plainRoute(func(w http.ResponseWriter, r *http.Request) error {
 		return s.relayToNode(w, r, observe.Metrics)
 	}))
@@ -43,6 +44,28 @@ func (s *Service) ready(ctx context.Context) error {
 		}
 		return nil
 	})
+}
+
+func (s *Service) serveNodeMetrics(w http.ResponseWriter, r *http.Request) error {
+	addresses := map[string]string{}
+	err := s.loop.do(r.Context(), func(c *core.Core) error {
+		for _, node := range c.Nodes() {
+			if address, err := c.Address(node.Name); err == nil { // it is in the cluster now
+				addresses[node.Name] = address
+			}
+		}
+		return nil
+	})
+	if err != nil {
+		return err
+	}
+	var nodes []observe.Node
+	for name, address := range addresses {
+		host, _ := rpc.ParseAddress(address) // It was checked when the node registered.
+		nodes = append(nodes, observe.Node{Name: name, Host: host, Transport: s.nodes.transport(name)})
+	}
+	observe.ServeNodes(w, r, nodes)
+	return nil
 }
 
 // relayToNode fetches one of a node's own routes, since a node knows no users.
@@ -89,7 +112,14 @@ func (s *Service) timed(next connect.UnaryFunc) connect.UnaryFunc {
 	}
 }
 
-const activeHelp = "1 on the active ResourceManager, and 0 on a standby."
+// Health is what every ResourceManager reports, be it active or a standby.
+type Health struct{ StateWritable, ConfigDiffers bool }
+
+func (h Health) measure(m *observe.Scrape, active bool) {
+	m.Flag("rm_active", "1 on the active ResourceManager, and 0 on a standby.", active)
+	m.Flag("rm_state_writable", "0 while the disk or etcd is known to be full or away.", h.StateWritable)
+	m.Flag("rm_config_differs", "1 if this ResourceManager's config file is not the one in force.", h.ConfigDiffers)
+}
 
 func (s *Service) measure(ctx context.Context, m *observe.Scrape) error {
 	var (
@@ -97,17 +127,19 @@ func (s *Service) measure(ctx context.Context, m *observe.Scrape) error {
 		nodes  []*pb.NodeReport
 		queues []*pb.QueueReport
 		counts core.Counts
+		health = Health{ConfigDiffers: CheckFile(s.config.File, s.inForce.Load()) != nil}
 		waits  map[string]time.Duration
 	)
 	err := s.loop.do(ctx, func(c *core.Core) error {
 		load, nodes, queues, counts = c.Sample(), c.Nodes(), c.Queues(), c.Counts()
+		health.StateWritable = c.Storing()
 		waits = c.LongestWaits()
 		return nil
 	})
 	if err != nil {
 		return err
 	}
-	m.Gauge("rm_active", activeHelp, 1)
+	health.measure(m, true)
 	m.Certificates(s.config.Identity)
 	m.Gauge("history_bytes", "Tasks and logs in the history.", float64(s.archive.Size()))
 	m.Amount("cluster_capacity", "of the nodes that are in the cluster.", load.Capacity)
@@ -153,17 +185,23 @@ func label(enum, prefix string) string { return strings.ToLower(strings.TrimPref
 // Standby returns the handler of a ResourceManager that is not the active one. It answers probes,
 // and scrapes that bear the config file's credential for metrics. It knows no users, so it passes
 // every other request to elsewhere.
-func Standby(metricsHash string, id *auth.Identity, elsewhere http.Handler) http.Handler {
+func Standby(
+	metricsHash string, id *auth.Identity, health func(context.Context) Health, elsewhere http.Handler,
+) http.Handler {
 	routes := http.NewServeMux()
 	observe.Daemon{
 		Services: serviceNames,
 		Ready:    func(context.Context) error { return errors.New("it is a standby") },
-		Measure: func(_ context.Context, m *observe.Scrape) error {
-			m.Gauge("rm_active", activeHelp, 0)
+		Measure: func(ctx context.Context, m *observe.Scrape) error {
+			health(ctx).measure(m, false)
 			m.Certificates(id)
 			return nil
 		},
 	}.Mount(routes)
+	// Prometheus asks every ResourceManager for the nodes' metrics, and must get them only once.
+	routes.HandleFunc("GET "+observe.NodeMetrics, func(w http.ResponseWriter, r *http.Request) {
+		observe.ServeNodes(w, r, nil)
+	})
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		who := &caller{}
 		if auth.Hash(auth.Bearer(r.Header)) == metricsHash {

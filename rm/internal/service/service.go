@@ -34,7 +34,6 @@ import (
 	"github.com/bobbin-run/bobbin/rm/internal/sso"
 	"github.com/bobbin-run/bobbin/rm/internal/state"
 	"github.com/bobbin-run/bobbin/rm/internal/yarnrest"
-	"github.com/bobbin-run/bobbin/rm/queues"
 )
 
 // Config is what a Service is made from.
@@ -46,7 +45,7 @@ type Config struct {
 	Store     state.Store
 	Blobs     *blob.Store
 	History   History
-	Audit     *audit.Log
+	Audit     audit.Config
 	Log       *slog.Logger
 	// Sealer encrypts the storage credentials that the store keeps.
 	Sealer cipher.AEAD
@@ -60,10 +59,11 @@ type Config struct {
 	Dial rpc.Dialer
 	// TempDir is a private folder for files that are about to be sent.
 	TempDir string
-	// Reload reads the config file and hands its settings to apply.
-	Reload func(apply func(Settings) error) error
+	// File is where Settings came from.
+	File ConfigFile
+	// Elected says that other ResourceManagers may share the store.
+	Elected bool
 
-	AdminName, AdminHash string
 	// Local says that the cluster listens on loopback only.
 	Local bool
 	// MetricsHash is that of the credential that opens only the metrics.
@@ -72,13 +72,6 @@ type Config struct {
 	TokenLifetime, CertificateLifetime, KeyPeriod, UnusedBlob time.Duration
 	MaxBlob, StoragePerUser                                   resource.Bytes
 	RequestsPerSecond, MaxAttempts                            int
-}
-
-// Settings are the part of the config file that can change while the cluster runs.
-type Settings struct {
-	Queues    queues.Config
-	Users     map[string]*pb.User
-	Endpoints endpoint.Set
 }
 
 // A Service is an active ResourceManager.
@@ -99,6 +92,10 @@ type Service struct {
 	began    time.Time
 	load     loadSeries
 	archive  *archive.Archive
+	audit    *audit.Log
+	// settings are those in force, and inForce is their record in the state.
+	settings atomic.Pointer[Settings]
+	inForce  atomic.Pointer[pb.ConfigInForce]
 	// endpoints are replaced at a reload, never changed.
 	endpoints atomic.Pointer[endpoint.Set]
 	// awsProfiles are those that endpoints lend to users.
@@ -108,6 +105,9 @@ type Service struct {
 
 	// administering makes a change to the registry and its effect on the core one step.
 	administering sync.Mutex
+	// mayBeStale says that the file differed at the takeover from what another ResourceManager had
+	// put in force. administering guards it.
+	mayBeStale bool
 
 	stop    context.CancelFunc
 	workers sync.WaitGroup
@@ -115,7 +115,10 @@ type Service struct {
 
 // Start takes over the cluster whose state is in the store.
 func Start(config Config) (*Service, error) {
+	auditLog := audit.New(config.Audit, config.Store)
+	config.Store = auditLog.Store()
 	s := &Service{config: config, began: time.Now(), nodes: nodeClients{identity: config.Identity, dial: config.Dial}}
+	s.audit = auditLog
 	c, err := s.recover()
 	if err != nil {
 		return nil, err
@@ -130,6 +133,7 @@ func Start(config Config) (*Service, error) {
 	}
 	s.route()
 	s.workers.Go(func() { s.loop.run(ctx) })
+	s.workers.Go(func() { s.audit.Run(ctx, config.Log) })
 	s.workers.Go(func() { s.rollKeys(ctx) })
 	s.workers.Go(func() { s.expireUsage(ctx) })
 	s.workers.Go(func() { s.keepHistory(ctx) })
@@ -145,13 +149,17 @@ func (s *Service) recover() (c *core.Core, err error) {
 	if err != nil {
 		return nil, err
 	}
-	if c, err = core.New(config.Core, config.Settings.Queues, stored, now); err != nil {
+	settings, err := s.recoverSettings()
+	if err != nil {
+		return nil, err
+	}
+	if c, err = core.New(config.Core, settings.Queues, stored, now); err != nil {
 		return nil, err
 	}
 	if s.registry, err = registry.Open(config.Store); err != nil {
 		return nil, err
 	}
-	if err := s.registry.Seed(config.AdminName, config.AdminHash, now); err != nil {
+	if err := s.storeSettings(settings); err != nil {
 		return nil, err
 	}
 	keys, err := s.registry.Keys(now, config.KeyPeriod)
@@ -159,10 +167,9 @@ func (s *Service) recover() (c *core.Core, err error) {
 		return nil, err
 	}
 	s.useKeys(c, keys)
-	s.registry.Configure(config.Settings.Users)
-	s.endpoints.Store(&config.Settings.Endpoints)
+	s.useSettings(c, settings)
 	c.SetNodeRules(s.registry.NodeRules())
-	s.restoreQueueStates(c)
+	s.logOverrides(registry.Conflicts(nil, s.registry.Overrides(c.Chain)))
 	return c, nil
 }
 
@@ -186,33 +193,6 @@ func readStored(store state.Store) (core.Stored, error) {
 	nodes, err := state.Load[state.Node](store, state.NodePrefix)
 	stored.Applications, stored.Nodes = slices.Collect(maps.Values(apps)), slices.Collect(maps.Values(nodes))
 	return stored, err
-}
-
-// restoreQueueStates stops and starts queues as administrators last did.
-func (s *Service) restoreQueueStates(c *core.Core) {
-	states := s.registry.QueueStates()
-	for _, path := range slices.Sorted(maps.Keys(states)) {
-		// The queue may have left the config file since, or its parent be stopped.
-		_ = c.SetQueueState(path, states[path])
-	}
-}
-
-// Reload applies the config file's settings, all or none.
-func (s *Service) Reload(ctx context.Context) error {
-	s.administering.Lock()
-	defer s.administering.Unlock()
-	return s.config.Reload(func(settings Settings) error {
-		return s.loop.do(ctx, func(c *core.Core) error {
-			if err := c.Reconfigure(settings.Queues); err != nil {
-				return err
-			}
-			s.restoreQueueStates(c)
-			s.registry.Configure(settings.Users)
-			s.endpoints.Store(&settings.Endpoints)
-			s.awsProfiles.Clear()
-			return nil
-		})
-	})
 }
 
 func (s *Service) route() {

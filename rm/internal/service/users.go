@@ -116,7 +116,7 @@ func unendedApplications(c *core.Core, user string) (unended []string) {
 
 // configuredRights returns the places where the config file gives rights to a user's name.
 func (s *Service) configuredRights(ctx context.Context, name string) (places []string, err error) {
-	if name == s.config.AdminName {
+	if name == s.settings.Load().AdminName {
 		places = append(places, "admin.name")
 	}
 	if s.registry.Configured(name) {

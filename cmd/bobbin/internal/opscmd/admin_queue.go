@@ -25,24 +25,11 @@ func newAdminQueueCommand(inv *invocation) *cobra.Command {
 		}
 	}
 	return command.Group("queue", "Reload, start and stop queues, and edit their ACLs", "  bobbin admin queue reload",
-		&cobra.Command{
-			Use:   "reload",
-			Short: "Read the scheduler block of the ResourceManager's config again",
-			Long: `Read the scheduler block of the ResourceManager's config again.
-An invalid one is refused whole, and the old one stays.`,
-			Example: "  bobbin admin queue reload",
-			Args:    command.Arity(0, 0),
-			RunE: inv.Connected(func(ctx context.Context, c *client.Client, _ []string) error {
-				response, err := c.Admin.ReloadQueues(ctx, &pb.ReloadQueuesRequest{})
-				if err != nil {
-					return err
-				}
-				return inv.Done(render.Object(response), "Reloaded the queues.")
-			}),
-		},
+		newQueueReloadCommand(inv),
 		setState("start", "Let a queue take applications again", false),
 		setState("stop", "Refuse new applications in a queue, and let the others finish", true),
 		newQueueACLCommand(inv),
+		newQueueResetCommand(inv),
 	)
 }
 
@@ -52,7 +39,7 @@ func newQueueACLCommand(inv *invocation) *cobra.Command {
 		Use:   "acl QUEUE",
 		Short: "Show or edit who may submit to a queue and administer it",
 		Long: `Show or edit who may submit to a queue and administer it. An entry is a user,
-@group or *. Edits outlive a restart, and replace what the config file says.`,
+@group or *. Edits outlive a restart, and replace what the config file says until --restore.`,
 		Example: "  bobbin admin queue acl etl --add-submit @data --remove-submit '*'",
 		Args:    command.Arity(1, 1),
 		RunE: inv.Connected(func(ctx context.Context, c *client.Client, args []string) error {

@@ -36,6 +36,10 @@ const (
 	// AdminServiceReloadQueuesProcedure is the fully-qualified name of the AdminService's ReloadQueues
 	// RPC.
 	AdminServiceReloadQueuesProcedure = "/bobbin.v1.AdminService/ReloadQueues"
+	// AdminServiceGetConfigProcedure is the fully-qualified name of the AdminService's GetConfig RPC.
+	AdminServiceGetConfigProcedure = "/bobbin.v1.AdminService/GetConfig"
+	// AdminServiceResetQueueProcedure is the fully-qualified name of the AdminService's ResetQueue RPC.
+	AdminServiceResetQueueProcedure = "/bobbin.v1.AdminService/ResetQueue"
 	// AdminServiceSetQueueStateProcedure is the fully-qualified name of the AdminService's
 	// SetQueueState RPC.
 	AdminServiceSetQueueStateProcedure = "/bobbin.v1.AdminService/SetQueueState"
@@ -80,8 +84,11 @@ const (
 
 // AdminServiceClient is a client for the bobbin.v1.AdminService service.
 type AdminServiceClient interface {
-	// ReloadQueues reads the scheduler block of the ResourceManager's config file again.
+	// ReloadQueues puts the active ResourceManager's config file in force, for the whole cluster.
 	ReloadQueues(context.Context, *v1.ReloadQueuesRequest) (*v1.ReloadQueuesResponse, error)
+	GetConfig(context.Context, *v1.GetConfigRequest) (*v1.GetConfigResponse, error)
+	// ResetQueue drops what SetQueueState and EditQueueACL have said about a queue.
+	ResetQueue(context.Context, *v1.ResetQueueRequest) (*v1.ResetQueueResponse, error)
 	SetQueueState(context.Context, *v1.SetQueueStateRequest) (*v1.SetQueueStateResponse, error)
 	// EditQueueACL replaces what the config file says. With no change it only reports.
 	EditQueueACL(context.Context, *v1.EditQueueACLRequest) (*v1.EditQueueACLResponse, error)
@@ -126,6 +133,18 @@ func NewAdminServiceClient(httpClient connect.HTTPClient, baseURL string, opts .
 			httpClient,
 			baseURL+AdminServiceReloadQueuesProcedure,
 			connect.WithSchema(adminServiceMethods.ByName("ReloadQueues")),
+			connect.WithClientOptions(opts...),
+		),
+		getConfig: connect.NewClient[v1.GetConfigRequest, v1.GetConfigResponse](
+			httpClient,
+			baseURL+AdminServiceGetConfigProcedure,
+			connect.WithSchema(adminServiceMethods.ByName("GetConfig")),
+			connect.WithClientOptions(opts...),
+		),
+		resetQueue: connect.NewClient[v1.ResetQueueRequest, v1.ResetQueueResponse](
+			httpClient,
+			baseURL+AdminServiceResetQueueProcedure,
+			connect.WithSchema(adminServiceMethods.ByName("ResetQueue")),
 			connect.WithClientOptions(opts...),
 		),
 		setQueueState: connect.NewClient[v1.SetQueueStateRequest, v1.SetQueueStateResponse](
@@ -230,6 +249,8 @@ func NewAdminServiceClient(httpClient connect.HTTPClient, baseURL string, opts .
 // adminServiceClient implements AdminServiceClient.
 type adminServiceClient struct {
 	reloadQueues     *connect.Client[v1.ReloadQueuesRequest, v1.ReloadQueuesResponse]
+	getConfig        *connect.Client[v1.GetConfigRequest, v1.GetConfigResponse]
+	resetQueue       *connect.Client[v1.ResetQueueRequest, v1.ResetQueueResponse]
 	setQueueState    *connect.Client[v1.SetQueueStateRequest, v1.SetQueueStateResponse]
 	editQueueACL     *connect.Client[v1.EditQueueACLRequest, v1.EditQueueACLResponse]
 	editDataAccess   *connect.Client[v1.EditDataAccessRequest, v1.EditDataAccessResponse]
@@ -251,6 +272,24 @@ type adminServiceClient struct {
 // ReloadQueues calls bobbin.v1.AdminService.ReloadQueues.
 func (c *adminServiceClient) ReloadQueues(ctx context.Context, req *v1.ReloadQueuesRequest) (*v1.ReloadQueuesResponse, error) {
 	response, err := c.reloadQueues.CallUnary(ctx, connect.NewRequest(req))
+	if response != nil {
+		return response.Msg, err
+	}
+	return nil, err
+}
+
+// GetConfig calls bobbin.v1.AdminService.GetConfig.
+func (c *adminServiceClient) GetConfig(ctx context.Context, req *v1.GetConfigRequest) (*v1.GetConfigResponse, error) {
+	response, err := c.getConfig.CallUnary(ctx, connect.NewRequest(req))
+	if response != nil {
+		return response.Msg, err
+	}
+	return nil, err
+}
+
+// ResetQueue calls bobbin.v1.AdminService.ResetQueue.
+func (c *adminServiceClient) ResetQueue(ctx context.Context, req *v1.ResetQueueRequest) (*v1.ResetQueueResponse, error) {
+	response, err := c.resetQueue.CallUnary(ctx, connect.NewRequest(req))
 	if response != nil {
 		return response.Msg, err
 	}
@@ -403,8 +442,11 @@ func (c *adminServiceClient) GetUsage(ctx context.Context, req *v1.GetUsageReque
 
 // AdminServiceHandler is an implementation of the bobbin.v1.AdminService service.
 type AdminServiceHandler interface {
-	// ReloadQueues reads the scheduler block of the ResourceManager's config file again.
+	// ReloadQueues puts the active ResourceManager's config file in force, for the whole cluster.
 	ReloadQueues(context.Context, *v1.ReloadQueuesRequest) (*v1.ReloadQueuesResponse, error)
+	GetConfig(context.Context, *v1.GetConfigRequest) (*v1.GetConfigResponse, error)
+	// ResetQueue drops what SetQueueState and EditQueueACL have said about a queue.
+	ResetQueue(context.Context, *v1.ResetQueueRequest) (*v1.ResetQueueResponse, error)
 	SetQueueState(context.Context, *v1.SetQueueStateRequest) (*v1.SetQueueStateResponse, error)
 	// EditQueueACL replaces what the config file says. With no change it only reports.
 	EditQueueACL(context.Context, *v1.EditQueueACLRequest) (*v1.EditQueueACLResponse, error)
@@ -445,6 +487,18 @@ func NewAdminServiceHandler(svc AdminServiceHandler, opts ...connect.HandlerOpti
 		AdminServiceReloadQueuesProcedure,
 		svc.ReloadQueues,
 		connect.WithSchema(adminServiceMethods.ByName("ReloadQueues")),
+		connect.WithHandlerOptions(opts...),
+	)
+	adminServiceGetConfigHandler := connect.NewUnaryHandlerSimple(
+		AdminServiceGetConfigProcedure,
+		svc.GetConfig,
+		connect.WithSchema(adminServiceMethods.ByName("GetConfig")),
+		connect.WithHandlerOptions(opts...),
+	)
+	adminServiceResetQueueHandler := connect.NewUnaryHandlerSimple(
+		AdminServiceResetQueueProcedure,
+		svc.ResetQueue,
+		connect.WithSchema(adminServiceMethods.ByName("ResetQueue")),
 		connect.WithHandlerOptions(opts...),
 	)
 	adminServiceSetQueueStateHandler := connect.NewUnaryHandlerSimple(
@@ -547,6 +601,10 @@ func NewAdminServiceHandler(svc AdminServiceHandler, opts ...connect.HandlerOpti
 		switch r.URL.Path {
 		case AdminServiceReloadQueuesProcedure:
 			adminServiceReloadQueuesHandler.ServeHTTP(w, r)
+		case AdminServiceGetConfigProcedure:
+			adminServiceGetConfigHandler.ServeHTTP(w, r)
+		case AdminServiceResetQueueProcedure:
+			adminServiceResetQueueHandler.ServeHTTP(w, r)
 		case AdminServiceSetQueueStateProcedure:
 			adminServiceSetQueueStateHandler.ServeHTTP(w, r)
 		case AdminServiceEditQueueACLProcedure:
@@ -590,6 +648,14 @@ type UnimplementedAdminServiceHandler struct{}
 
 func (UnimplementedAdminServiceHandler) ReloadQueues(context.Context, *v1.ReloadQueuesRequest) (*v1.ReloadQueuesResponse, error) {
 	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("bobbin.v1.AdminService.ReloadQueues is not implemented"))
+}
+
+func (UnimplementedAdminServiceHandler) GetConfig(context.Context, *v1.GetConfigRequest) (*v1.GetConfigResponse, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("bobbin.v1.AdminService.GetConfig is not implemented"))
+}
+
+func (UnimplementedAdminServiceHandler) ResetQueue(context.Context, *v1.ResetQueueRequest) (*v1.ResetQueueResponse, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("bobbin.v1.AdminService.ResetQueue is not implemented"))
 }
 
 func (UnimplementedAdminServiceHandler) SetQueueState(context.Context, *v1.SetQueueStateRequest) (*v1.SetQueueStateResponse, error) {
