@@ -59,6 +59,7 @@ func (t *tree) addDocuments(folder string, notices []byte) {
 	t.copy(folder+"/LICENSE", "LICENSE", 0o644)
 	t.add(folder+"/THIRD-PARTY-LICENSES", notices, 0o644)
 	t.copyAll(folder+"/docs", "docs/*.md", 0o644)
+	t.copyAll(folder+"/monitoring", "deploy/monitoring/*", 0o644)
 }
 
 // pack returns a tar.gz in which everything belongs to root and has the same time.
