@@ -27,6 +27,9 @@ func (r *Result) importCapacity(top *element) error {
 	for _, e := range top.children {
 		c.read(e)
 	}
+	if err := c.expandVariables(); err != nil {
+		return err
+	}
 	if _, ok := c.left[prefix+"root.queues"]; !ok {
 		return errors.New("it has no property " + prefix + "root.queues, so it is not a capacity-scheduler.xml")
 	}

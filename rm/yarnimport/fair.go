@@ -13,6 +13,7 @@ import (
 
 func (r *Result) importFair(top *element) error {
 	r.Config.Kind = queues.Fair
+	r.noteVariables(top)
 	root := &r.Config.Root
 	var defaults queues.Queue // for the queues that leave a setting out
 	var policy *element

@@ -82,6 +82,12 @@ func properties(pairs ...string) string {
 	return text + "</configuration>"
 }
 
+// withVariable is a file with one queue that has an ACL, and a property of the operator's own.
+func withVariable(name, value, acl string) string {
+	own := fmt.Sprintf("<configuration><property><name>%s</name><value>%s</value></property>", name, value)
+	return strings.Replace(properties("root.queues=a", "x=bo", "root.a.acl_submit_applications="+acl), "<configuration>", own, 1)
+}
+
 func TestCases(t *testing.T) {
 	for _, c := range []struct{ text, want string }{
 		{
@@ -96,6 +102,11 @@ func TestCases(t *testing.T) {
 		{properties("root.queues=a", "root.a.acl_administer_queue=*"), "any user can kill"},
 		{properties("root.queues=a b"), "not a queue name"},
 		{properties("root.queues=a", "root.a.acl_submit_applications=ana\u00a0ops dev"), "submit: [ana, '@ops', '@dev']"},
+		{withVariable("etl.users", "ana,${"+prefix+"x} ops", "${etl.users}"), "submit: [ana, bo, '@ops']"},
+		{withVariable("v", "${v}", "${v}"), "refers to itself"},
+		{withVariable("v", strings.Repeat("${v}", 1<<18), "${v}"), "expand to more than 16 MiB"},
+		{withVariable("v", "ana", "${env.USERS}"), "${env.USERS} is not defined in this file"},
+		{`<allocations><queue name="a"><aclSubmitApps>${v}</aclSubmitApps></queue></allocations>`, "${v} was not expanded"},
 		{properties("other=1"), "not a capacity-scheduler.xml"},
 
 		{"<allocations/>", "queue: '{user}'"},

@@ -45,6 +45,7 @@ scheduler:
 # 0: yarn.resourcemanager.scheduler.monitor.enable=: is in yarn-site.xml; if it is true there, add preemption: true
 # 5: resource-calculator=org.apache.hadoop.yarn.util.resource.DefaultResourceCalculator: not carried over: every resource is always counted, not memory alone
 # 6: node-locality-delay=40: not carried over: the wait for a preferred node is a time, locality_wait
+# 26: root.dev.max-parallel-apps=${dev.apps}: ${dev.apps} is not defined in this file, so it was not expanded; write its value in its place, and import again
 # 26: root.dev.max-parallel-apps=${dev.apps}: not carried over: it is not a whole number
 # 27: root.dev.ordering-policy=fair: not carried over: a leaf serves by priority, then by submission; min_user_limit_percent shares it among users
 # 29: root.dev.maximum-application-lifetime=3600: not carried over: there is no such setting in Bobbin
