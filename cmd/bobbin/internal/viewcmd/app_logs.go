@@ -77,7 +77,7 @@ One stream of one container has no heading, and in a pipe its bytes are unchange
 		return err
 	})
 	flags.IntVarP(&r.lines, "lines", "n", 0, "only so many lines at the end of each stream")
-	flags.StringVar(&r.container, "container", "", "only this one: its `id`, its number or its name")
+	flags.StringVar(&r.container, "container", "", "only this one: its `id`, its number, its name, or master")
 	flags.BoolVar(&r.failed, "failed", false, "only containers that failed, or in which a task did")
 	flags.BoolVarP(&r.follow, "follow", "f", false, "go on until the application has ended")
 	return cmd

@@ -62,13 +62,22 @@ func expandOnCluster(ctx context.Context, c *client.Client, short string) (strin
 	return expandAmong(short, candidates, fmt.Errorf("there is no application %q that you may view", short))
 }
 
-// findContainer takes a container's id, a short one, or its name.
+// findContainer takes a container's id, a short one, or its name. Unless a task has that name,
+// "master" is the latest master that has started.
 func findContainer(report *pb.ApplicationReport, short string) (string, error) {
 	var matches []string
+	var master *pb.ContainerStatus
 	for _, c := range report.Containers {
+		isMaster := c.Role == pb.ContainerRole_CONTAINER_ROLE_MASTER
+		if isMaster && (master == nil || c.Started.AsTime().After(master.Started.AsTime())) {
+			master = c
+		}
 		if c.Name == short || abbreviates(short, c.Id) {
 			matches = append(matches, c.Id)
 		}
+	}
+	if short == "master" && master != nil && len(matches) == 0 {
+		return master.Id, nil
 	}
 	return theOne(short, matches, fmt.Errorf("%s has no container %s: `bobbin app status` lists them", report.Id, short))
 }

@@ -5,6 +5,10 @@ import (
 	"fmt"
 	"strings"
 	"testing"
+
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	pb "github.com/bobbin-run/bobbin/proto/bobbin/v1"
 )
 
 func TestShortIDs(t *testing.T) {
@@ -27,5 +31,18 @@ func TestShortIDs(t *testing.T) {
 		if got := fmt.Sprint(expandAmong(short, all, errors.New("none"))); !strings.Contains(got, want) {
 			t.Errorf("%s: got %s, want %s", short, got, want)
 		}
+	}
+}
+
+func TestMasterNamesTheLatestThatStarted(t *testing.T) {
+	const master = pb.ContainerRole_CONTAINER_ROLE_MASTER
+	report := &pb.ApplicationReport{Containers: []*pb.ContainerStatus{
+		{Id: "c_2", Role: master, Started: &timestamppb.Timestamp{Seconds: 20}},
+		{Id: "c_1", Role: master, Started: &timestamppb.Timestamp{Seconds: 10}},
+		{Id: "c_3", Name: "worker", Started: &timestamppb.Timestamp{Seconds: 30}},
+		{Id: "c_4", Role: master},
+	}}
+	if got, err := findContainer(report, "master"); got != "c_2" {
+		t.Errorf("got %q, %v", got, err)
 	}
 }
