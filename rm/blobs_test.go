@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+	"time"
 
 	"connectrpc.com/connect"
 
@@ -77,6 +78,30 @@ func TestBadUploadsLeaveNothing(t *testing.T) {
 		refused(t, errorOf(c.admin.upload(strings.Repeat("b", 1<<20))), connect.CodeResourceExhausted,
 			"limits.storage_per_user")
 		must(c.user("ana").upload(strings.Repeat("b", 1<<20)))
+	})
+}
+
+func TestAnUploadThatWouldFillTheDiskCostsOnlyItsUser(t *testing.T) {
+	withFakeClock(t, "limits: {blob: 512TiB, storage_per_user: 1000TiB}", func(t *testing.T, c *cluster) {
+		ana, bo := c.user("ana"), c.user("bo")
+		light, unused, named := must(bo.upload("light")), must(ana.upload("unused")), must(ana.upload("named"))
+		must(ana.PushBundle(t.Context(), &pb.PushBundleRequest{Name: "job", Digest: named}))
+		for _, digest := range []string{light, unused, named} {
+			check(t, os.Chtimes(filepath.Join(c.dir, "data/blobs/sha256", digest), time.Time{}, time.Now().Add(-time.Hour)))
+		}
+
+		body, sender := io.Pipe()
+		defer sender.Close()
+		request := must(http.NewRequestWithContext(t.Context(), http.MethodPut, rpc.ManagerURL+"/blobs/"+digestOf("a"), body))
+		request.ContentLength = 512 << 40
+		response := must(ana.manager.Do(request))
+		defer response.Body.Close()
+		refused(t, rpc.ResponseError(response), connect.CodeResourceExhausted, "disk is too full")
+
+		refused(t, errorOf(ana.download(unused)), connect.CodeNotFound, unused)
+		if got := must(bo.download(light)) + must(ana.download(named)); got != "lightnamed" {
+			t.Errorf("got %q", got)
+		}
 	})
 }
 

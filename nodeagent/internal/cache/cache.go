@@ -7,6 +7,7 @@
 //	NAME/           an entry; whoever uses it holds a shared lock on this folder
 //	NAME/data/      what was built; it never changes
 //	NAME/manifest   the size, time and checksum of each file
+//	NAME/user       the user whom it counts against: the one for whom it was built
 //	NAME.lock       locked by the one process that builds or discards NAME
 //	tmp-*/          an entry that is being built or removed
 //
@@ -34,6 +35,7 @@ const (
 	// format names the folder that holds the entries, so that versions with different layouts can share a cache.
 	format     = "v1"
 	dataDir    = "data"
+	userFile   = "user"
 	lockSuffix = ".lock"
 	tempPrefix = "tmp-"
 )
@@ -70,7 +72,7 @@ func (e *Entry) Release() { disk.Unlock(e.lock) }
 
 // Get returns the entry called name. If that is missing or damaged, one of all
 // the callers in all processes fills an empty folder with build, and the others wait.
-func (c *Cache) Get(ctx context.Context, name string, build func(dir string) error) (*Entry, error) {
+func (c *Cache) Get(ctx context.Context, name, user string, build func(dir string) error) (*Entry, error) {
 	if entry, err := c.Pin(name); err == nil {
 		return entry, nil
 	}
@@ -86,7 +88,7 @@ func (c *Cache) Get(ctx context.Context, name string, build func(dir string) err
 	if err := os.Rename(c.path(name), c.tempPath()); err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return nil, fmt.Errorf("discard a damaged cache entry: %w", err)
 	}
-	entry, err := c.build(name, build)
+	entry, err := c.build(name, user, build)
 	if err == nil {
 		c.Trim()
 	}
@@ -123,7 +125,7 @@ func (c *Cache) Verify(e *Entry) {
 	}
 }
 
-func (c *Cache) build(name string, build func(dir string) error) (entry *Entry, err error) {
+func (c *Cache) build(name, user string, build func(dir string) error) (entry *Entry, err error) {
 	temp := c.tempPath()
 	defer func() {
 		if err != nil {
@@ -141,6 +143,7 @@ func (c *Cache) build(name string, build func(dir string) error) (entry *Entry, 
 	for _, step := range []func() error{
 		func() error { return os.Mkdir(data, 0o700) },
 		func() error { return build(data) },
+		func() error { return os.WriteFile(filepath.Join(temp, userFile), []byte(user), 0o600) },
 		func() error { return writeManifest(temp) },
 		func() error { return os.Rename(temp, c.path(name)) },
 	} {

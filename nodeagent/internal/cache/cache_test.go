@@ -42,8 +42,10 @@ func users(t *testing.T, n int) (all []user) {
 
 func content(name string) []byte { return bytes.Repeat([]byte(name), int(entrySize)/len(name)) }
 
-func (u user) get(name string) *Entry {
-	entry, err := u.Get(u.t.Context(), name, func(dir string) error {
+func (u user) get(name string) *Entry { return u.getFor("ana", name) }
+
+func (u user) getFor(owner, name string) *Entry {
+	entry, err := u.Get(u.t.Context(), name, owner, func(dir string) error {
 		u.builds.Add(1)
 		return os.WriteFile(filepath.Join(dir, "f"), content(name), 0o600)
 	})
@@ -96,11 +98,11 @@ func TestOneBuildsAndTheOthersWait(t *testing.T) {
 
 func TestWaitCanBeCancelledAndFailureLeavesNothing(t *testing.T) {
 	all, broken := users(t, 2), errors.New("broken")
-	_, err := all[0].Get(t.Context(), "a", func(string) error {
+	_, err := all[0].Get(t.Context(), "a", "ana", func(string) error {
 		ctx, cancel := context.WithCancel(t.Context())
 		cancel()
 		for _, u := range all {
-			if _, err := u.Get(ctx, "a", nil); !errors.Is(err, context.Canceled) {
+			if _, err := u.Get(ctx, "a", "ana", nil); !errors.Is(err, context.Canceled) {
 				t.Errorf("a cancelled wait returned %v", err)
 			}
 		}
@@ -127,6 +129,15 @@ func TestEvictsTheLeastRecentThatNobodyUses(t *testing.T) {
 	u.get("held").Release() // Using it makes it recent.
 	u.get("next").Release()
 	u.wantListing("held", "next")
+}
+
+func TestTheHeaviestUserLosesEntriesFirst(t *testing.T) {
+	u := users(t, 1)[0]
+	u.getFor("bo", "oldest").Release()
+	u.age("oldest", time.Hour)
+	u.getFor("ana", "first").Release()
+	u.getFor("ana", "second").Release()
+	u.wantListing("oldest", "second")
 }
 
 func TestEntriesInUseSurviveChurn(t *testing.T) {

@@ -2,10 +2,12 @@ package cache
 
 import (
 	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"time"
 
+	"github.com/bobbin-run/bobbin/internal/evict"
 	"github.com/bobbin-run/bobbin/internal/resource"
 	"github.com/bobbin-run/bobbin/internal/tempdir"
 	"github.com/bobbin-run/bobbin/nodeagent/internal/disk"
@@ -15,9 +17,9 @@ import (
 // A younger one may have just been made, by a process that is about to lock it.
 const lockDelay = time.Minute
 
-// Trim evicts the least recently used entries that nobody uses, until the cache
-// is within its limit, and removes what dead processes have left. Whatever it
-// cannot remove is left for the next time.
+// Trim evicts entries that nobody uses until the cache is within its limit: the least recently used
+// of the user who has the most. It also removes what dead processes have left. Whatever it cannot
+// remove is left for the next time.
 func (c *Cache) Trim() {
 	type candidate struct {
 		name string
@@ -25,7 +27,6 @@ func (c *Cache) Trim() {
 		size resource.Bytes
 	}
 	var entries []candidate
-	var total resource.Bytes
 	listing, _ := os.ReadDir(c.dir)
 	for _, item := range listing {
 		info, err := item.Info()
@@ -39,16 +40,16 @@ func (c *Cache) Trim() {
 			m, err := readManifest(c.path(name))
 			if err == nil || !c.evict(name) {
 				entries = append(entries, candidate{name, info.ModTime(), m.size()})
-				total += m.size()
 			}
 		}
 	}
 	slices.SortFunc(entries, func(a, b candidate) int { return a.used.Compare(b.used) })
-	for _, entry := range entries {
-		if total > c.limit && c.evict(entry.name) {
-			total -= entry.size
-		}
+	items := make([]evict.Item, len(entries))
+	for i, entry := range entries {
+		user, _ := os.ReadFile(filepath.Join(c.path(entry.name), userFile)) // Entries with no user count as one user's.
+		items[i] = evict.Item{User: string(user), Size: entry.size, Remove: func() bool { return c.evict(entry.name) }}
 	}
+	evict.Trim(items, c.limit)
 }
 
 func (c *Cache) evict(name string) bool {

@@ -18,6 +18,7 @@ import (
 	"github.com/bobbin-run/bobbin/internal/protocol"
 	"github.com/bobbin-run/bobbin/internal/resource"
 	"github.com/bobbin-run/bobbin/internal/tempdir"
+	"github.com/bobbin-run/bobbin/nodeagent/internal/localize"
 	pb "github.com/bobbin-run/bobbin/proto/bobbin/v1"
 	"github.com/bobbin-run/bobbin/sandbox"
 )
@@ -126,14 +127,15 @@ func (c *Container) placeFiles(ctx context.Context) error {
 	}
 	ctx, cancel := context.WithTimeoutCause(ctx, fetchTimeout, errSlowFetch)
 	defer cancel()
-	return c.m.config.Localizer.Files(ctx, c.openBlob, c.launch.GetFiles(), work, min(c.scratch(), c.m.config.Limits.Files))
+	source := localize.Source{User: c.user, Open: c.openBlob}
+	return c.m.config.Localizer.Files(ctx, source, c.launch.GetFiles(), work, min(c.scratch(), c.m.config.Limits.Files))
 }
 
 func (c *Container) compileModules(ctx context.Context) error {
 	for _, module := range c.launch.GetModules() {
 		ctx, cancel := context.WithTimeoutCause(ctx, fetchTimeout, errSlowFetch)
 		start := time.Now()
-		entry, err := c.m.config.Localizer.Module(ctx, c.openModule, module)
+		entry, err := c.m.config.Localizer.Module(ctx, localize.Source{User: c.user, Open: c.openModule}, module)
 		addTime(&c.compiling, start)
 		cancel()
 		if err != nil {

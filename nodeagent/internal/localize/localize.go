@@ -19,8 +19,13 @@ import (
 	"github.com/bobbin-run/bobbin/nodeagent/internal/cache"
 )
 
-// A Source opens a blob, with the rights of the container that needs it.
-type Source func(ctx context.Context, digest string) (io.ReadCloser, error)
+// A Source is where one container's blobs come from.
+type Source struct {
+	// User is whom the cache counts them against.
+	User string
+	// Open opens a blob, with the container's rights.
+	Open func(ctx context.Context, digest string) (io.ReadCloser, error)
+}
 
 // A Compiler prepares a folder that holds a module, as sandbox.Runtime.Compile does.
 type Compiler func(ctx context.Context, moduleDir string) error
@@ -49,7 +54,7 @@ const blobFile = "blob"
 
 // withBlob calls use with a blob, which is fetched if the cache lacks it.
 func (l *Localizer) withBlob(ctx context.Context, source Source, digest string, use func(*os.File) error) error {
-	entry, err := l.cache.Get(ctx, "blob-"+digest, func(dir string) error {
+	entry, err := l.cache.Get(ctx, "blob-"+digest, source.User, func(dir string) error {
 		_, err := rpc.Retry(ctx, func() (struct{}, error) {
 			return struct{}{}, l.download(ctx, source, digest, filepath.Join(dir, blobFile))
 		})
@@ -71,7 +76,7 @@ func (l *Localizer) withBlob(ctx context.Context, source Source, digest string, 
 }
 
 func (l *Localizer) download(ctx context.Context, source Source, digest, path string) error {
-	body, err := source(ctx, digest)
+	body, err := source.Open(ctx, digest)
 	if err != nil {
 		return err
 	}

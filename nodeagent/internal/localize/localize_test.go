@@ -50,7 +50,7 @@ func pack(members ...member) []byte {
 
 func serving(blob []byte) (Source, string) {
 	open := func(context.Context, string) (io.ReadCloser, error) { return io.NopCloser(bytes.NewReader(blob)), nil }
-	return open, fmt.Sprintf("%x", sha256.Sum256(blob))
+	return Source{Open: open}, fmt.Sprintf("%x", sha256.Sum256(blob))
 }
 
 func newLocalizer(t testing.TB, dir, engine string, compile Compiler) *Localizer {

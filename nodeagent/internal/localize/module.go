@@ -36,7 +36,7 @@ func (l *Localizer) Module(ctx context.Context, source Source, m *pb.Module) (*c
 		return nil, err
 	}
 	name := "module-" + digest + "-" + l.engine()
-	return l.cache.Get(ctx, name, func(dir string) error {
+	return l.cache.Get(ctx, name, source.User, func(dir string) error {
 		if err := l.recentFailure(name); err != nil {
 			return err
 		}
@@ -81,7 +81,7 @@ func (l *Localizer) moduleDigest(ctx context.Context, source Source, m *pb.Modul
 	}
 	const file = "digest"
 	name := fmt.Sprintf("member-%x", sha256.Sum256([]byte(m.GetDigest()+m.GetMember())))
-	entry, err := l.cache.Get(ctx, name, func(dir string) error {
+	entry, err := l.cache.Get(ctx, name, source.User, func(dir string) error {
 		digest, err := l.copyModule(ctx, source, m, io.Discard)
 		if err != nil {
 			return err

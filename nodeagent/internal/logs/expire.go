@@ -9,6 +9,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/bobbin-run/bobbin/internal/evict"
 	"github.com/bobbin-run/bobbin/internal/ids"
 	"github.com/bobbin-run/bobbin/internal/resource"
 	"github.com/bobbin-run/bobbin/nodeagent/internal/disk"
@@ -55,35 +56,24 @@ func (s *Sweeper) Expire(now time.Time, lives func(ids.Container) bool, holds fu
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	shares, kept := s.survey(lives)
-	var total resource.Bytes
-	for _, share := range shares {
+	var items []evict.Item
+	for user, share := range shares {
 		for len(share.ended) > 0 && now.Sub(share.ended[0].written) > s.MaxAge {
 			err, kept = errors.Join(err, share.removeOldest()), kept-1
 		}
-		total += share.size
-	}
-	for total > s.MaxSize {
-		heaviest := s.heaviest(shares)
-		if heaviest == nil {
-			break
+		live := share.size
+		for _, u := range share.ended {
+			live -= u.size
+			items = append(items, evict.Item{User: user, Size: u.size, Remove: func() bool {
+				err, kept = errors.Join(err, os.RemoveAll(u.dir)), kept-1
+				return true
+			}})
 		}
-		total -= heaviest.ended[0].size
-		err, kept = errors.Join(err, heaviest.removeOldest()), kept-1
+		items = append(items, evict.Item{User: user, Size: live})
 	}
+	evict.Trim(items, s.MaxSize)
 	s.removeEmptyFolders(holds)
 	return kept, err
-}
-
-// heaviest returns the largest share that has logs to remove, or nil. One within an equal part
-// of MaxSize is spared: the logs of another user's live containers must not displace it.
-func (s *Sweeper) heaviest(shares map[string]*share) (found *share) {
-	size := s.MaxSize / resource.Bytes(len(shares))
-	for _, share := range shares {
-		if len(share.ended) > 0 && share.size > size {
-			found, size = share, share.size
-		}
-	}
-	return found
 }
 
 func (s *Sweeper) removeEmptyFolders(holds func(ids.Application) bool) {

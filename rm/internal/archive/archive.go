@@ -15,6 +15,7 @@ import (
 	"strings"
 	"sync"
 
+	"github.com/bobbin-run/bobbin/internal/evict"
 	"github.com/bobbin-run/bobbin/internal/ids"
 	"github.com/bobbin-run/bobbin/internal/resource"
 	"github.com/bobbin-run/bobbin/rm/internal/objects"
@@ -94,31 +95,63 @@ const (
 	Live
 )
 
-// Sweep removes all that it has of forgotten applications. It then removes that of the oldest
-// ended ones, until a tenth of the limit is free for what arrives before the next sweep.
-func (a *Archive) Sweep(ctx context.Context, statesOf func([]ids.Application) ([]AppState, error)) error {
+// An App is what a sweep needs to know of an application.
+type App struct {
+	State AppState
+	User  string
+}
+
+// Sweep removes all that it has of forgotten applications. It then removes more, until a tenth of
+// the limit is free for what arrives before the next sweep. The user who holds the most pays: first
+// with their oldest ended applications, and then with the logs of those that still run.
+func (a *Archive) Sweep(ctx context.Context, describe func([]ids.Application) ([]App, error)) error {
 	if err := a.measure(ctx); err != nil {
 		return err
 	}
 	a.mu.Lock()
-	apps := slices.Collect(maps.Keys(a.sizes))
+	sizes := maps.Clone(a.sizes)
 	a.mu.Unlock()
-	slices.SortFunc(apps, func(a, b ids.Application) int {
+	apps := slices.SortedFunc(maps.Keys(sizes), func(a, b ids.Application) int {
 		return cmp.Or(cmp.Compare(a.Cluster, b.Cluster), cmp.Compare(a.Number, b.Number))
 	})
-	states, err := statesOf(apps)
+	described, err := describe(apps)
 	if err != nil {
 		return err
 	}
-	target := a.limits.Total - a.limits.Total/10
-	for _, removed := range []AppState{Forgotten, Ended} {
-		for i, id := range apps {
-			if states[i] == removed && (removed == Forgotten || a.Size() > target) {
-				err = errors.Join(err, a.remove(ctx, id))
-			}
+	var ended, live []evict.Item
+	for i, id := range apps {
+		item := func(remove func(context.Context, ids.Application) error) evict.Item {
+			return evict.Item{User: described[i].User, Size: resource.Bytes(sizes[id]), Remove: func() bool {
+				failure := remove(ctx, id)
+				err = errors.Join(err, failure)
+				return failure == nil
+			}}
+		}
+		switch described[i].State {
+		case Forgotten:
+			err = errors.Join(err, a.remove(ctx, id))
+		case Ended:
+			ended = append(ended, item(a.remove))
+		case Live:
+			live = append(live, item(a.removeLogs))
 		}
 	}
+	evict.Trim(append(ended, live...), a.limits.Total-a.limits.Total/10)
 	return err
+}
+
+// removeLogs leaves an application's tasks, which are still being added to.
+func (a *Archive) removeLogs(ctx context.Context, id ids.Application) error {
+	return a.store.List(ctx, id.String(), func(name string, size int64) error {
+		if !strings.HasSuffix(name, logSuffix) {
+			return nil
+		}
+		err := a.store.Delete(ctx, name)
+		if err == nil {
+			a.account(id, -charge(size))
+		}
+		return err
+	})
 }
 
 func (a *Archive) remove(ctx context.Context, id ids.Application) error {

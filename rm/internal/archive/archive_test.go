@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io/fs"
 	"math"
+	"slices"
 	"strings"
 	"testing"
 
@@ -89,15 +90,15 @@ func TestBoundsHoldAcrossRestarts(t *testing.T) {
 	want(t, put(8, 1, false), ErrFull)
 
 	sweep := func(forgotten int64) {
-		want(t, a.Sweep(ctx, func(apps []ids.Application) (all []AppState, _ error) {
+		want(t, a.Sweep(ctx, func(apps []ids.Application) (all []App, _ error) {
 			for _, id := range apps {
 				switch id.Number {
 				case 1:
-					all = append(all, Live)
+					all = append(all, App{State: Live})
 				case forgotten:
-					all = append(all, Forgotten)
+					all = append(all, App{State: Forgotten})
 				default:
-					all = append(all, Ended)
+					all = append(all, App{State: Ended})
 				}
 			}
 			return all, nil
@@ -110,6 +111,26 @@ func TestBoundsHoldAcrossRestarts(t *testing.T) {
 		want(t, got, err)
 	}
 	want(t, put(8, 1, false), nil)
+}
+
+func TestTheHeaviestUserLosesHistoryFirst(t *testing.T) {
+	const each = 10_000
+	for _, state := range []AppState{Ended, Live} {
+		a, ctx := New(testObjects(t), Limits{Total: 10 * each, LogsPerApplication: each}), t.Context()
+		for app := range int64(10) {
+			want(t, a.PutLogs(ctx, logs(container(app, 1), strings.Repeat("x", int(each-charge(logHeaderSize))), "")), nil)
+		}
+		// The oldest application is bo's, and all the others are ana's.
+		described := append([]App{{Ended, "bo"}}, slices.Repeat([]App{{state, "ana"}}, 9)...)
+		want(t, a.Sweep(ctx, func([]ids.Application) ([]App, error) { return described, nil }), nil)
+		for app, err := range []error{nil, fs.ErrNotExist, nil} {
+			_, got := a.ReadLog(ctx, container(int64(app), 1), &pb.LogRange{})
+			want(t, got, err)
+		}
+		if a.Size() != 9*each {
+			t.Errorf("the archive counts %d bytes", a.Size())
+		}
+	}
 }
 
 // However damaged an object is, a read gives an error or bytes from after its header.

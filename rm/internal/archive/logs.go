@@ -22,12 +22,13 @@ type logHeader struct {
 
 const (
 	logFormat  = 1
+	logSuffix  = ".log"
 	maxLogPage = 1 << 20
 )
 
 var logHeaderSize = int64(binary.Size(logHeader{}))
 
-func logName(id ids.Container) string { return id.Application.String() + "/" + id.String() + ".log" }
+func logName(id ids.Container) string { return id.Application.String() + "/" + id.String() + logSuffix }
 
 // Logs is the output of one container.
 type Logs struct {

@@ -6,6 +6,7 @@ import (
 
 	"google.golang.org/protobuf/types/known/timestamppb"
 
+	"github.com/bobbin-run/bobbin/internal/resource"
 	pb "github.com/bobbin-run/bobbin/proto/bobbin/v1"
 	"github.com/bobbin-run/bobbin/rm/internal/state"
 )
@@ -49,6 +50,21 @@ func (r *Registry) StoredBytes(user string) (total int64) {
 		}
 	}
 	return total
+}
+
+// An Upload is a blob that a user has sent, with what it counts against their quota.
+type Upload struct {
+	User, Digest string
+	Size         resource.Bytes
+}
+
+// Uploads returns those of all users, in no order.
+func (r *Registry) Uploads() (uploads []Upload) {
+	for key, upload := range r.uploads.all() {
+		user, digest, _ := strings.Cut(key, "/")
+		uploads = append(uploads, Upload{user, digest, resource.Bytes(Charge(upload.SizeBytes))})
+	}
+	return uploads
 }
 
 // DropUploads forgets each upload that is not one of its owner's bundles and

@@ -73,6 +73,9 @@ func (s *Service) putBlob(w http.ResponseWriter, r *http.Request) error {
 		return err
 	}
 	defer done()
+	if err := s.makeRoom(r.Context(), user, resource.Bytes(registry.Charge(r.ContentLength))); err != nil {
+		return err
+	}
 	switch err := s.config.Blobs.Put(digest, r.Body); {
 	case errors.Is(err, blob.ErrMismatch):
 		return invalid(err)

@@ -26,17 +26,17 @@ const (
 	lastSaveTimeout = 5 * time.Second
 )
 
-func (s *Service) appStates(ctx context.Context, apps []ids.Application) ([]archive.AppState, error) {
-	return query(ctx, s.loop, func(c *core.Core) ([]archive.AppState, error) {
-		states := make([]archive.AppState, len(apps))
+func (s *Service) describeApps(ctx context.Context, apps []ids.Application) ([]archive.App, error) {
+	return query(ctx, s.loop, func(c *core.Core) ([]archive.App, error) {
+		described := make([]archive.App, len(apps))
 		for i, id := range apps {
 			if app, err := c.Application(id.String()); err == nil && app.Ended() {
-				states[i] = archive.Ended
+				described[i] = archive.App{State: archive.Ended, User: app.User()}
 			} else if err == nil {
-				states[i] = archive.Live
+				described[i] = archive.App{State: archive.Live, User: app.User()}
 			}
 		}
-		return states, nil
+		return described, nil
 	})
 }
 
@@ -72,9 +72,9 @@ func (s *Service) saveTasks(ctx context.Context, liveToo bool) error {
 	if len(apps) == 0 {
 		return nil
 	}
-	states, err := s.appStates(ctx, apps)
-	for i, state := range states {
-		ended := state != archive.Live
+	described, err := s.describeApps(ctx, apps)
+	for i, app := range described {
+		ended := app.State != archive.Live
 		if ended || liveToo {
 			if err = s.archive.SaveTasks(ctx, apps[i], ended); err != nil {
 				break
@@ -92,7 +92,7 @@ func (s *Service) sweepHistory(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	return s.archive.Sweep(ctx, func(apps []ids.Application) ([]archive.AppState, error) {
-		return s.appStates(ctx, apps)
+	return s.archive.Sweep(ctx, func(apps []ids.Application) ([]archive.App, error) {
+		return s.describeApps(ctx, apps)
 	})
 }
