@@ -43,6 +43,7 @@ type Agent struct {
 	member     *rpc.Member
 	cache      *cache.Cache
 	logs       logs.Store
+	sweeper    *logs.Sweeper
 	uploader   *logs.Uploader
 	health     *health.Checker
 	containers *containers.Manager
@@ -70,7 +71,8 @@ func Start(ctx context.Context, config Config, options Options) (*Agent, error) 
 	a := &Agent{config: config.withDefaults(), options: options, log: cmp.Or(options.Log, slog.New(slog.DiscardHandler))}
 	a.log = a.log.With("node", config.Name)
 	a.running, a.halt = context.WithCancelCause(context.Background())
-	for _, step := range []func(context.Context) error{a.openFolders, a.openRuntime, a.listen, a.enrol, a.assemble, a.register} {
+	steps := []func(context.Context) error{a.openFolders, a.openRuntime, a.checkDevices, a.listen, a.enrol, a.assemble, a.register}
+	for _, step := range steps {
 		if err := step(ctx); err != nil {
 			if errors.Is(err, tracker.ErrDismissed) {
 				a.containers.Evacuate(false)
@@ -185,7 +187,6 @@ func (a *Agent) checkHealth(ctx context.Context, sync bool) {
 }
 
 func (a *Agent) tidy() {
-	sweeper := logs.Sweeper{Store: a.logs}
 	for {
 		select {
 		case <-a.running.Done():
@@ -194,7 +195,7 @@ func (a *Agent) tidy() {
 		case <-time.After(min(tidyInterval, max(a.logs.MaxAge, time.Second))):
 			a.cache.Trim()
 		}
-		kept, err := sweeper.Expire(time.Now(), a.containers.IsLive, a.containers.Holds)
+		kept, err := a.sweeper.Expire(time.Now(), a.containers.IsLive, a.containers.Holds)
 		if err != nil {
 			a.log.Warn("could not remove old logs", "error", err)
 		}

@@ -63,6 +63,7 @@ func (a *Agent) openFolders(context.Context) (err error) {
 		return fmt.Errorf("another NodeManager is using %s; stop it, or give this one a data_dir of its own", c.DataDir)
 	}
 	a.logs = logs.Store{Root: c.LogDir, MaxAge: c.Retention.LogAge, MaxSize: c.Retention.LogSize}
+	a.sweeper = &logs.Sweeper{Store: a.logs}
 	return err
 }
 
@@ -147,6 +148,7 @@ func (a *Agent) assemble(context.Context) (err error) {
 			Pids: c.Limits.Pids, MaxPids: c.Limits.MaxPids, Disk: c.Limits.Disk, Log: c.Limits.Log, Files: c.Limits.Files,
 			RunTime: c.Limits.RunTime, Grace: c.Limits.Grace, Output: c.Limits.Output,
 		},
+		Devices: c.containerDevices(), Sweeper: a.sweeper, MinFree: c.Health.MinFree,
 		Tracker: client, Gateway: gate, Cache: a.cache, Localizer: localize.New(a.cache, a.compile, c.Limits.Compilers, wasm.Engine),
 	})
 	if err != nil {
@@ -186,7 +188,8 @@ func (a *Agent) compile(ctx context.Context, moduleDir string) error {
 
 // register starts the node's server before it registers, since the ResourceManager may call before its answer arrives.
 func (a *Agent) register(ctx context.Context) error {
-	server := rpc.NewServer(a.member.Identity, service.WithMonitoring(a.handler, a.containers, a.config.MetricsTokenHash), a.log)
+	handler := service.WithMonitoring(a.handler, a.containers, a.member.Identity, a.config.MetricsTokenHash)
+	server := rpc.NewServer(a.member.Identity, handler, a.log)
 	gateway.KeepCallsApart(server.HTTP2)
 	served := make(chan struct{})
 	go func() {
@@ -205,7 +208,7 @@ func (a *Agent) register(ctx context.Context) error {
 
 // capacity fills in from the host what the config leaves out.
 func (c *Config) capacity() (resource.Resource, error) {
-	r := c.Resources
+	r := c.withDevices()
 	if r.Memory == 0 || r.CPU == 0 {
 		host, err := HostResources(c.Reserve)
 		if err != nil {

@@ -27,6 +27,8 @@ type Config struct {
 	Listen string `yaml:"listen"`
 	// Hosts are the names and addresses to put in the certificate, for browsers and curl.
 	Hosts []string `yaml:"hosts,omitempty"`
+	// TLS is the organisation's own certificate, for browsers and clients.
+	TLS *TLS `yaml:"tls,omitempty"`
 	// DataDir holds the state, the blobs and the audit log.
 	DataDir string `yaml:"data_dir"`
 	// BlobDir keeps the blobs and the history elsewhere: in a folder, or at an s3://
@@ -43,6 +45,8 @@ type Config struct {
 	// Authority is the file with the cluster's CA certificate and its key.
 	Authority string `yaml:"authority"`
 	Admin     Admin  `yaml:"admin"`
+	// OIDC turns on single sign-on.
+	OIDC *OIDC `yaml:"oidc,omitempty"`
 	// MetricsTokenHash is the SHA-256 of a credential that opens the metrics and nothing else.
 	MetricsTokenHash string `yaml:"metrics_token_hash,omitempty"`
 	// Users adds to what `bobbin admin` has granted. It is reloaded with the queues.
@@ -96,9 +100,13 @@ type Limits struct {
 	ApplicationsPerUser int `yaml:"applications_per_user,omitempty"`
 	// EndedApplications is how many reports of ended applications are kept.
 	EndedApplications int `yaml:"ended_applications,omitempty"`
-	// AuditLog bounds the files of the audit log together.
+	// AuditLog bounds this ResourceManager's audit files together.
 	AuditLog resource.Bytes `yaml:"audit_log,omitempty"`
 }
+
+// sharedAuditLog bounds the cluster's audit log. That is in the state and in memory, and etcd's
+// default quota is 2 GiB, so it is much smaller than the files.
+func (l Limits) sharedAuditLog() resource.Bytes { return min(l.AuditLog/16, 256*resource.MiB) }
 
 // Load reads and validates a config file. Relative paths in it start at its folder.
 func Load(file string) (Config, error) {
@@ -110,6 +118,12 @@ func Load(file string) (Config, error) {
 	paths := []*string{&c.DataDir, &c.BlobDir, &c.BlobKey, &c.Authority}
 	if c.Etcd != nil {
 		paths = append(paths, &c.Etcd.CA, &c.Etcd.Certificate, &c.Etcd.Key)
+	}
+	if c.OIDC != nil {
+		paths = append(paths, &c.OIDC.ClientSecretFile, &c.OIDC.CA)
+	}
+	if c.TLS != nil {
+		paths = append(paths, &c.TLS.Certificate, &c.TLS.Key)
 	}
 	for _, path := range paths {
 		if *path != "" && !filepath.IsAbs(*path) && !storage.IsURL(*path) {
@@ -172,10 +186,12 @@ func (c *Config) Validate() error {
 		required(c.DataDir, "data_dir"),
 		config.At(observe.CheckTokenHash(c.MetricsTokenHash), "metrics_token_hash"),
 		required(c.Authority, "authority"),
+		config.At(c.TLS.validate(), "tls"),
 		config.At(ids.CheckName("user", full.Admin.Name), "admin", "name"),
 		config.At(c.Scheduler.Validate(), "scheduler"),
 		config.At(c.Endpoints.Validate(), "endpoints"),
 		c.validateBucket(),
+		config.At(c.OIDC.validate(), "oidc"),
 		config.At(full.Timeouts.validate(), "timeouts"),
 		config.At(full.Limits.validate(), "limits"),
 		config.At(full.History.validate(), "history"),

@@ -1,6 +1,7 @@
 package rm
 
 import (
+	"context"
 	"encoding/json"
 	"fmt"
 	"net/http"
@@ -9,6 +10,7 @@ import (
 	"strconv"
 	"strings"
 	"testing"
+	"time"
 
 	"connectrpc.com/connect"
 	"connectrpc.com/grpcreflect"
@@ -165,6 +167,7 @@ func TestTheMetricsCredentialOpensNothingElse(t *testing.T) {
 		"bobbin_rm_active 1", `bobbin_nodes{state="running"} 1`,
 		"bobbin_cluster_capacity_cpu_cores 4", `bobbin_applications_ended_total{state="finished"} 1`,
 		`bobbin_containers_ended_total{reason="completed"} 1`, `bobbin_queue_demand_memory_bytes{queue="root.default"} 0`,
+		`bobbin_queue_oldest_wait_seconds{queue="root.default"} 0`, `bobbin_queue_wait_seconds_count{queue="root.default"} 1`,
 		`bobbin_rpc_seconds_count{code="ok",method="SubmitApplication"} 1`,
 	} {
 		if !strings.Contains(text, "\n"+want+"\n") {
@@ -192,13 +195,20 @@ func TestReflectionNeedsACredential(t *testing.T) {
 
 func TestAStandbyIsLiveAndNotReady(t *testing.T) {
 	t.Parallel()
-	standby := service.Standby(auth.Hash("secret"), http.RedirectHandler("/active", http.StatusTemporaryRedirect))
+	authority := must(auth.NewAuthority())
+	identity := must(auth.Trust(authority.PEM()))
+	check(t, identity.Use(must(authority.IssueManager(nil, time.Hour)), auth.ManagerName))
+	health := func(context.Context) service.Health { return service.Health{StateWritable: true} }
+	standby := service.Standby(auth.Hash("secret"), identity, health,
+		http.RedirectHandler("/active", http.StatusTemporaryRedirect))
 	for request, want := range map[string]string{
 		"GET /livez -":                        "200 live",
 		"GET /readyz -":                       "503 not ready: it is a standby",
 		"POST /grpc.health.v1.Health/Check -": "NOT_SERVING",
 		"GET /metrics secret":                 "bobbin_rm_active 0",
 		"GET /metrics guess":                  "307 ",
+		"GET /metrics/nodes secret":           "200 ",
+		"GET /metrics/nodes guess":            "307 ",
 		"GET /debug/pprof/heap secret":        "307 ",
 		"GET /ws/v1/cluster/info secret":      "307 ",
 	} {

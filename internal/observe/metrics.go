@@ -11,6 +11,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus/collectors"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
+	"github.com/bobbin-run/bobbin/internal/auth"
 	"github.com/bobbin-run/bobbin/internal/ids"
 	"github.com/bobbin-run/bobbin/internal/rpc"
 	"github.com/bobbin-run/bobbin/internal/version"
@@ -26,6 +27,15 @@ type Scrape struct{ metrics []prometheus.Metric }
 // Gauge adds a value that goes up and down.
 func (s *Scrape) Gauge(name, help string, value float64, labels ...string) {
 	s.add(prometheus.GaugeValue, name, help, value, labels)
+}
+
+// Flag adds a gauge that is 1 or 0.
+func (s *Scrape) Flag(name, help string, on bool, labels ...string) {
+	value := 0.0
+	if on {
+		value = 1
+	}
+	s.Gauge(name, help, value, labels...)
 }
 
 // Counter adds a value that only grows while the process lives.
@@ -53,6 +63,14 @@ func (s *Scrape) Exits(name string, counts map[pb.ExitReason]int64) {
 			label := strings.ToLower(strings.TrimPrefix(reason, "EXIT_REASON_"))
 			s.Counter(name, "Containers that have ended.", float64(counts[pb.ExitReason(number)]), "reason", label)
 		}
+	}
+}
+
+// Certificates adds the times at which a daemon's certificates expire.
+func (s *Scrape) Certificates(id *auth.Identity) {
+	for name, expiry := range id.Expiries() {
+		s.Gauge("certificate_expiry_timestamp_seconds", "When a certificate expires, in seconds since 1970.",
+			float64(expiry.Unix()), "certificate", name)
 	}
 }
 
@@ -85,15 +103,25 @@ type Timer struct{ histogram *prometheus.HistogramVec }
 
 // NewTimer returns the histogram NAME_seconds, with buckets from a millisecond to a minute.
 func NewTimer(name, help string, labels ...string) *Timer {
-	options := prometheus.HistogramOpts{
-		Name: prefix + name + "_seconds", Help: help, Buckets: prometheus.ExponentialBuckets(0.001, 4, 9),
-	}
+	return newTimer(name, help, prometheus.ExponentialBuckets(0.001, 4, 9), labels)
+}
+
+// NewLongTimer is like [NewTimer], with buckets from a second to four hours.
+func NewLongTimer(name, help string, labels ...string) *Timer {
+	return newTimer(name, help, []float64{1, 5, 15, 30, 60, 300, 900, 3600, 4 * 3600}, labels)
+}
+
+func newTimer(name, help string, buckets []float64, labels []string) *Timer {
+	options := prometheus.HistogramOpts{Name: prefix + name + "_seconds", Help: help, Buckets: buckets}
 	return &Timer{prometheus.NewHistogramVec(options, labels)}
 }
 
 // Since counts something that began at start. Each label must have few values.
-func (t *Timer) Since(start time.Time, labels ...string) {
-	t.histogram.WithLabelValues(labels...).Observe(time.Since(start).Seconds())
+func (t *Timer) Since(start time.Time, labels ...string) { t.Count(time.Since(start), labels...) }
+
+// Count counts something that took so long.
+func (t *Timer) Count(took time.Duration, labels ...string) {
+	t.histogram.WithLabelValues(labels...).Observe(took.Seconds())
 }
 
 // liveHeap adds a gauge of what the last collection found in use. The usual gauges count garbage

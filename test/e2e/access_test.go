@@ -57,10 +57,20 @@ var rpcAccess = map[string]access{
 	"ClientService.ListBundles":    {allowed: users},
 	"ClientService.RemoveBundle":   {body: `{"reference": "owner/spare-$CALLER"}`, allowed: owners, hidden: "tenant"},
 
+	"TokenService.CreateToken": {body: `{"user": "owner", "name": "ci"}`, allowed: owners},
+	"TokenService.ListTokens":  {body: `{"user": "owner"}`, allowed: owners},
+	"TokenService.RevokeToken": {body: `{"id": "none"}`, allowed: users, then: connect.CodeNotFound},
+
+	"LoginService.DescribeLogin": {allowed: everyone},
+	"LoginService.BeginLogin":    {allowed: everyone, then: connect.CodeFailedPrecondition}, // there is no provider
+	"LoginService.FinishLogin":   {allowed: everyone, then: connect.CodeFailedPrecondition},
+
 	"StorageService.ListEndpoints": {allowed: users},
 	"StorageService.SetCredential": {body: `{"endpoint": "none"}`, allowed: users, then: connect.CodeNotFound},
 
 	"AdminService.ReloadQueues":     {allowed: "admin"},
+	"AdminService.GetConfig":        {allowed: "admin"},
+	"AdminService.ResetQueue":       {body: `{"queue": "default"}`, allowed: "admin"},
 	"AdminService.SetQueueState":    {body: `{"queue": "default"}`, allowed: "admin"},
 	"AdminService.EditQueueACL":     {body: `{"queue": "default"}`, allowed: "admin"},
 	"AdminService.EditDataAccess":   {body: `{"user": "owner"}`, allowed: "admin"},
@@ -68,6 +78,7 @@ var rpcAccess = map[string]access{
 	"AdminService.UpdateUser":       {body: `{"name": "owner"}`, allowed: "admin"},
 	"AdminService.ListUsers":        {allowed: "admin"},
 	"AdminService.RevokeUser":       {body: `{"name": "none"}`, allowed: "admin", then: connect.CodeNotFound},
+	"AdminService.RemoveUser":       {body: `{"name": "none"}`, allowed: "admin", then: connect.CodeNotFound},
 	"AdminService.RotateUser":       {body: `{"name": "none"}`, allowed: "admin", then: connect.CodeNotFound},
 	"AdminService.CreateJoinToken":  {body: `{"node": "new"}`, allowed: "admin"},
 	"AdminService.EditNodeLists":    {allowed: "admin"},
@@ -118,6 +129,7 @@ var managerRoutes = map[string]access{
 	"GET /readyz":                          {allowed: everyone},
 	"POST /grpc.health.v1.Health/Check":    {body: "{}", allowed: everyone},
 	"GET /metrics":                         {allowed: "admin"},
+	"GET /metrics/nodes":                   {allowed: "admin"},
 	"GET /metrics/nodes/node-1":            {allowed: "admin"},
 	"GET /debug/pprof/heap":                {allowed: "admin"},
 	"GET /debug/nodes/node-1/pprof/heap":   {allowed: "admin"},

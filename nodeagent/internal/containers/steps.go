@@ -18,6 +18,7 @@ import (
 	"github.com/bobbin-run/bobbin/internal/protocol"
 	"github.com/bobbin-run/bobbin/internal/resource"
 	"github.com/bobbin-run/bobbin/internal/tempdir"
+	"github.com/bobbin-run/bobbin/nodeagent/internal/localize"
 	pb "github.com/bobbin-run/bobbin/proto/bobbin/v1"
 	"github.com/bobbin-run/bobbin/sandbox"
 )
@@ -32,6 +33,7 @@ var steps = []step{
 	(*Container).placeFiles,
 	(*Container).compileModules,
 	(*Container).assignPorts,
+	(*Container).assignDevices,
 	(*Container).start,
 }
 
@@ -79,6 +81,7 @@ func (c *Container) takeRoom(ctx context.Context) error {
 func (c *Container) reserve() {
 	c.m.room.take(c.size)
 	c.reserved = true
+	c.occupy()
 }
 
 func (c *Container) openBlob(ctx context.Context, digest string) (io.ReadCloser, error) {
@@ -124,14 +127,15 @@ func (c *Container) placeFiles(ctx context.Context) error {
 	}
 	ctx, cancel := context.WithTimeoutCause(ctx, fetchTimeout, errSlowFetch)
 	defer cancel()
-	return c.m.config.Localizer.Files(ctx, c.openBlob, c.launch.GetFiles(), work, min(c.scratch(), c.m.config.Limits.Files))
+	source := localize.Source{User: c.user, Open: c.openBlob}
+	return c.m.config.Localizer.Files(ctx, source, c.launch.GetFiles(), work, min(c.scratch(), c.m.config.Limits.Files))
 }
 
 func (c *Container) compileModules(ctx context.Context) error {
 	for _, module := range c.launch.GetModules() {
 		ctx, cancel := context.WithTimeoutCause(ctx, fetchTimeout, errSlowFetch)
 		start := time.Now()
-		entry, err := c.m.config.Localizer.Module(ctx, c.openModule, module)
+		entry, err := c.m.config.Localizer.Module(ctx, localize.Source{User: c.user, Open: c.openModule}, module)
 		addTime(&c.compiling, start)
 		cancel()
 		if err != nil {
@@ -198,7 +202,7 @@ func (c *Container) task() sandbox.Task {
 	c.m.mu.Unlock()
 	task := sandbox.Task{
 		Env: c.environment(), Folders: map[string]string{}, UID: uid, HostNetwork: c.launch.GetHostNetwork(),
-		Memory: c.size.Memory, CPU: c.size.CPU, Pids: cmp.Or(c.launch.GetPids(), c.m.config.Limits.Pids),
+		Memory: c.size.Memory, CPU: c.size.CPU, Pids: cmp.Or(c.launch.GetPids(), c.m.config.Limits.Pids), Devices: c.devices,
 	}
 	for i, module := range c.launch.GetModules() {
 		if guest := c.launch.GetWasm(); guest == nil {
@@ -244,5 +248,5 @@ func (c *Container) environment() (env []string) {
 	if c.hasDoor() {
 		env = append(env, door.Env+"=3")
 	}
-	return env
+	return append(env, c.deviceVariables()...)
 }

@@ -24,7 +24,9 @@ const (
 )
 
 type ReloadQueuesRequest struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Apply the file even if it may lack changes that were made through another ResourceManager.
+	Force         bool `protobuf:"varint,1,opt,name=force,proto3" json:"force,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -59,8 +61,19 @@ func (*ReloadQueuesRequest) Descriptor() ([]byte, []int) {
 	return file_bobbin_v1_admin_proto_rawDescGZIP(), []int{0}
 }
 
+func (x *ReloadQueuesRequest) GetForce() bool {
+	if x != nil {
+		return x.Force
+	}
+	return false
+}
+
 type ReloadQueuesResponse struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Where the file has no effect.
+	Overrides []*Override `protobuf:"bytes,1,rep,name=overrides,proto3" json:"overrides,omitempty"`
+	// The cluster may have standbys, whose own files were not changed.
+	Standbys      bool `protobuf:"varint,2,opt,name=standbys,proto3" json:"standbys,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -93,6 +106,20 @@ func (x *ReloadQueuesResponse) ProtoReflect() protoreflect.Message {
 // Deprecated: Use ReloadQueuesResponse.ProtoReflect.Descriptor instead.
 func (*ReloadQueuesResponse) Descriptor() ([]byte, []int) {
 	return file_bobbin_v1_admin_proto_rawDescGZIP(), []int{1}
+}
+
+func (x *ReloadQueuesResponse) GetOverrides() []*Override {
+	if x != nil {
+		return x.Overrides
+	}
+	return nil
+}
+
+func (x *ReloadQueuesResponse) GetStandbys() bool {
+	if x != nil {
+		return x.Standbys
+	}
+	return false
 }
 
 type SetQueueStateRequest struct {
@@ -517,11 +544,15 @@ func (x *EditDataAccessResponse) GetData() *DataAccess {
 }
 
 type AddUserRequest struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Name          string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
-	Groups        []string               `protobuf:"bytes,2,rep,name=groups,proto3" json:"groups,omitempty"`
-	Admin         bool                   `protobuf:"varint,3,opt,name=admin,proto3" json:"admin,omitempty"`
-	Account       string                 `protobuf:"bytes,4,opt,name=account,proto3" json:"account,omitempty"`
+	state   protoimpl.MessageState `protogen:"open.v1"`
+	Name    string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	Groups  []string               `protobuf:"bytes,2,rep,name=groups,proto3" json:"groups,omitempty"`
+	Admin   bool                   `protobuf:"varint,3,opt,name=admin,proto3" json:"admin,omitempty"`
+	Account string                 `protobuf:"bytes,4,opt,name=account,proto3" json:"account,omitempty"`
+	// How long the token lasts. Unset is until it is revoked.
+	Lifetime *durationpb.Duration `protobuf:"bytes,5,opt,name=lifetime,proto3" json:"lifetime,omitempty"`
+	// The provider's id of a user who logs in there. Such a user gets no token here.
+	Subject       string `protobuf:"bytes,6,opt,name=subject,proto3" json:"subject,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -584,6 +615,20 @@ func (x *AddUserRequest) GetAccount() string {
 	return ""
 }
 
+func (x *AddUserRequest) GetLifetime() *durationpb.Duration {
+	if x != nil {
+		return x.Lifetime
+	}
+	return nil
+}
+
+func (x *AddUserRequest) GetSubject() string {
+	if x != nil {
+		return x.Subject
+	}
+	return ""
+}
+
 type AddUserResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The only time that the credential is seen: the cluster keeps its hash.
@@ -630,11 +675,13 @@ func (x *AddUserResponse) GetToken() string {
 }
 
 type UpdateUserRequest struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Name          string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
-	Groups        *ListEdit              `protobuf:"bytes,2,opt,name=groups,proto3" json:"groups,omitempty"`
-	Admin         *bool                  `protobuf:"varint,3,opt,name=admin,proto3,oneof" json:"admin,omitempty"`
-	Account       *string                `protobuf:"bytes,4,opt,name=account,proto3,oneof" json:"account,omitempty"`
+	state   protoimpl.MessageState `protogen:"open.v1"`
+	Name    string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	Groups  *ListEdit              `protobuf:"bytes,2,opt,name=groups,proto3" json:"groups,omitempty"`
+	Admin   *bool                  `protobuf:"varint,3,opt,name=admin,proto3,oneof" json:"admin,omitempty"`
+	Account *string                `protobuf:"bytes,4,opt,name=account,proto3,oneof" json:"account,omitempty"`
+	// The provider's id of the person who may log in as this user. Empty is nobody.
+	Subject       *string `protobuf:"bytes,5,opt,name=subject,proto3,oneof" json:"subject,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -693,6 +740,13 @@ func (x *UpdateUserRequest) GetAdmin() bool {
 func (x *UpdateUserRequest) GetAccount() string {
 	if x != nil && x.Account != nil {
 		return *x.Account
+	}
+	return ""
+}
+
+func (x *UpdateUserRequest) GetSubject() string {
+	if x != nil && x.Subject != nil {
+		return *x.Subject
 	}
 	return ""
 }
@@ -901,16 +955,98 @@ func (*RevokeUserResponse) Descriptor() ([]byte, []int) {
 	return file_bobbin_v1_admin_proto_rawDescGZIP(), []int{16}
 }
 
-type RotateUserRequest struct {
+type RemoveUserRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Name          string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
+func (x *RemoveUserRequest) Reset() {
+	*x = RemoveUserRequest{}
+	mi := &file_bobbin_v1_admin_proto_msgTypes[17]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RemoveUserRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RemoveUserRequest) ProtoMessage() {}
+
+func (x *RemoveUserRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_bobbin_v1_admin_proto_msgTypes[17]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RemoveUserRequest.ProtoReflect.Descriptor instead.
+func (*RemoveUserRequest) Descriptor() ([]byte, []int) {
+	return file_bobbin_v1_admin_proto_rawDescGZIP(), []int{17}
+}
+
+func (x *RemoveUserRequest) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+type RemoveUserResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *RemoveUserResponse) Reset() {
+	*x = RemoveUserResponse{}
+	mi := &file_bobbin_v1_admin_proto_msgTypes[18]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RemoveUserResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RemoveUserResponse) ProtoMessage() {}
+
+func (x *RemoveUserResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_bobbin_v1_admin_proto_msgTypes[18]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RemoveUserResponse.ProtoReflect.Descriptor instead.
+func (*RemoveUserResponse) Descriptor() ([]byte, []int) {
+	return file_bobbin_v1_admin_proto_rawDescGZIP(), []int{18}
+}
+
+type RotateUserRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Name  string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	// How long the token lasts. Unset is until it is revoked.
+	Lifetime      *durationpb.Duration `protobuf:"bytes,2,opt,name=lifetime,proto3" json:"lifetime,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
 func (x *RotateUserRequest) Reset() {
 	*x = RotateUserRequest{}
-	mi := &file_bobbin_v1_admin_proto_msgTypes[17]
+	mi := &file_bobbin_v1_admin_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -922,7 +1058,7 @@ func (x *RotateUserRequest) String() string {
 func (*RotateUserRequest) ProtoMessage() {}
 
 func (x *RotateUserRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_bobbin_v1_admin_proto_msgTypes[17]
+	mi := &file_bobbin_v1_admin_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -935,7 +1071,7 @@ func (x *RotateUserRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RotateUserRequest.ProtoReflect.Descriptor instead.
 func (*RotateUserRequest) Descriptor() ([]byte, []int) {
-	return file_bobbin_v1_admin_proto_rawDescGZIP(), []int{17}
+	return file_bobbin_v1_admin_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *RotateUserRequest) GetName() string {
@@ -943,6 +1079,13 @@ func (x *RotateUserRequest) GetName() string {
 		return x.Name
 	}
 	return ""
+}
+
+func (x *RotateUserRequest) GetLifetime() *durationpb.Duration {
+	if x != nil {
+		return x.Lifetime
+	}
+	return nil
 }
 
 type RotateUserResponse struct {
@@ -954,7 +1097,7 @@ type RotateUserResponse struct {
 
 func (x *RotateUserResponse) Reset() {
 	*x = RotateUserResponse{}
-	mi := &file_bobbin_v1_admin_proto_msgTypes[18]
+	mi := &file_bobbin_v1_admin_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -966,7 +1109,7 @@ func (x *RotateUserResponse) String() string {
 func (*RotateUserResponse) ProtoMessage() {}
 
 func (x *RotateUserResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_bobbin_v1_admin_proto_msgTypes[18]
+	mi := &file_bobbin_v1_admin_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -979,7 +1122,7 @@ func (x *RotateUserResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RotateUserResponse.ProtoReflect.Descriptor instead.
 func (*RotateUserResponse) Descriptor() ([]byte, []int) {
-	return file_bobbin_v1_admin_proto_rawDescGZIP(), []int{18}
+	return file_bobbin_v1_admin_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *RotateUserResponse) GetToken() string {
@@ -1001,7 +1144,7 @@ type CreateJoinTokenRequest struct {
 
 func (x *CreateJoinTokenRequest) Reset() {
 	*x = CreateJoinTokenRequest{}
-	mi := &file_bobbin_v1_admin_proto_msgTypes[19]
+	mi := &file_bobbin_v1_admin_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1013,7 +1156,7 @@ func (x *CreateJoinTokenRequest) String() string {
 func (*CreateJoinTokenRequest) ProtoMessage() {}
 
 func (x *CreateJoinTokenRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_bobbin_v1_admin_proto_msgTypes[19]
+	mi := &file_bobbin_v1_admin_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1026,7 +1169,7 @@ func (x *CreateJoinTokenRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CreateJoinTokenRequest.ProtoReflect.Descriptor instead.
 func (*CreateJoinTokenRequest) Descriptor() ([]byte, []int) {
-	return file_bobbin_v1_admin_proto_rawDescGZIP(), []int{19}
+	return file_bobbin_v1_admin_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *CreateJoinTokenRequest) GetNode() string {
@@ -1053,7 +1196,7 @@ type CreateJoinTokenResponse struct {
 
 func (x *CreateJoinTokenResponse) Reset() {
 	*x = CreateJoinTokenResponse{}
-	mi := &file_bobbin_v1_admin_proto_msgTypes[20]
+	mi := &file_bobbin_v1_admin_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1065,7 +1208,7 @@ func (x *CreateJoinTokenResponse) String() string {
 func (*CreateJoinTokenResponse) ProtoMessage() {}
 
 func (x *CreateJoinTokenResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_bobbin_v1_admin_proto_msgTypes[20]
+	mi := &file_bobbin_v1_admin_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1078,7 +1221,7 @@ func (x *CreateJoinTokenResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CreateJoinTokenResponse.ProtoReflect.Descriptor instead.
 func (*CreateJoinTokenResponse) Descriptor() ([]byte, []int) {
-	return file_bobbin_v1_admin_proto_rawDescGZIP(), []int{20}
+	return file_bobbin_v1_admin_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *CreateJoinTokenResponse) GetToken() string {
@@ -1106,7 +1249,7 @@ type EditNodeListsRequest struct {
 
 func (x *EditNodeListsRequest) Reset() {
 	*x = EditNodeListsRequest{}
-	mi := &file_bobbin_v1_admin_proto_msgTypes[21]
+	mi := &file_bobbin_v1_admin_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1118,7 +1261,7 @@ func (x *EditNodeListsRequest) String() string {
 func (*EditNodeListsRequest) ProtoMessage() {}
 
 func (x *EditNodeListsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_bobbin_v1_admin_proto_msgTypes[21]
+	mi := &file_bobbin_v1_admin_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1131,7 +1274,7 @@ func (x *EditNodeListsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use EditNodeListsRequest.ProtoReflect.Descriptor instead.
 func (*EditNodeListsRequest) Descriptor() ([]byte, []int) {
-	return file_bobbin_v1_admin_proto_rawDescGZIP(), []int{21}
+	return file_bobbin_v1_admin_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *EditNodeListsRequest) GetInclude() *ListEdit {
@@ -1158,7 +1301,7 @@ type EditNodeListsResponse struct {
 
 func (x *EditNodeListsResponse) Reset() {
 	*x = EditNodeListsResponse{}
-	mi := &file_bobbin_v1_admin_proto_msgTypes[22]
+	mi := &file_bobbin_v1_admin_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1170,7 +1313,7 @@ func (x *EditNodeListsResponse) String() string {
 func (*EditNodeListsResponse) ProtoMessage() {}
 
 func (x *EditNodeListsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_bobbin_v1_admin_proto_msgTypes[22]
+	mi := &file_bobbin_v1_admin_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1183,7 +1326,7 @@ func (x *EditNodeListsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use EditNodeListsResponse.ProtoReflect.Descriptor instead.
 func (*EditNodeListsResponse) Descriptor() ([]byte, []int) {
-	return file_bobbin_v1_admin_proto_rawDescGZIP(), []int{22}
+	return file_bobbin_v1_admin_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *EditNodeListsResponse) GetInclude() []string {
@@ -1211,7 +1354,7 @@ type SetNodeLabelRequest struct {
 
 func (x *SetNodeLabelRequest) Reset() {
 	*x = SetNodeLabelRequest{}
-	mi := &file_bobbin_v1_admin_proto_msgTypes[23]
+	mi := &file_bobbin_v1_admin_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1223,7 +1366,7 @@ func (x *SetNodeLabelRequest) String() string {
 func (*SetNodeLabelRequest) ProtoMessage() {}
 
 func (x *SetNodeLabelRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_bobbin_v1_admin_proto_msgTypes[23]
+	mi := &file_bobbin_v1_admin_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1236,7 +1379,7 @@ func (x *SetNodeLabelRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetNodeLabelRequest.ProtoReflect.Descriptor instead.
 func (*SetNodeLabelRequest) Descriptor() ([]byte, []int) {
-	return file_bobbin_v1_admin_proto_rawDescGZIP(), []int{23}
+	return file_bobbin_v1_admin_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *SetNodeLabelRequest) GetNode() string {
@@ -1261,7 +1404,7 @@ type SetNodeLabelResponse struct {
 
 func (x *SetNodeLabelResponse) Reset() {
 	*x = SetNodeLabelResponse{}
-	mi := &file_bobbin_v1_admin_proto_msgTypes[24]
+	mi := &file_bobbin_v1_admin_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1273,7 +1416,7 @@ func (x *SetNodeLabelResponse) String() string {
 func (*SetNodeLabelResponse) ProtoMessage() {}
 
 func (x *SetNodeLabelResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_bobbin_v1_admin_proto_msgTypes[24]
+	mi := &file_bobbin_v1_admin_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1286,7 +1429,7 @@ func (x *SetNodeLabelResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetNodeLabelResponse.ProtoReflect.Descriptor instead.
 func (*SetNodeLabelResponse) Descriptor() ([]byte, []int) {
-	return file_bobbin_v1_admin_proto_rawDescGZIP(), []int{24}
+	return file_bobbin_v1_admin_proto_rawDescGZIP(), []int{26}
 }
 
 type DecommissionNodeRequest struct {
@@ -1301,7 +1444,7 @@ type DecommissionNodeRequest struct {
 
 func (x *DecommissionNodeRequest) Reset() {
 	*x = DecommissionNodeRequest{}
-	mi := &file_bobbin_v1_admin_proto_msgTypes[25]
+	mi := &file_bobbin_v1_admin_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1313,7 +1456,7 @@ func (x *DecommissionNodeRequest) String() string {
 func (*DecommissionNodeRequest) ProtoMessage() {}
 
 func (x *DecommissionNodeRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_bobbin_v1_admin_proto_msgTypes[25]
+	mi := &file_bobbin_v1_admin_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1326,7 +1469,7 @@ func (x *DecommissionNodeRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DecommissionNodeRequest.ProtoReflect.Descriptor instead.
 func (*DecommissionNodeRequest) Descriptor() ([]byte, []int) {
-	return file_bobbin_v1_admin_proto_rawDescGZIP(), []int{25}
+	return file_bobbin_v1_admin_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *DecommissionNodeRequest) GetNode() string {
@@ -1352,7 +1495,7 @@ type DecommissionNodeResponse struct {
 
 func (x *DecommissionNodeResponse) Reset() {
 	*x = DecommissionNodeResponse{}
-	mi := &file_bobbin_v1_admin_proto_msgTypes[26]
+	mi := &file_bobbin_v1_admin_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1364,7 +1507,7 @@ func (x *DecommissionNodeResponse) String() string {
 func (*DecommissionNodeResponse) ProtoMessage() {}
 
 func (x *DecommissionNodeResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_bobbin_v1_admin_proto_msgTypes[26]
+	mi := &file_bobbin_v1_admin_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1377,7 +1520,7 @@ func (x *DecommissionNodeResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DecommissionNodeResponse.ProtoReflect.Descriptor instead.
 func (*DecommissionNodeResponse) Descriptor() ([]byte, []int) {
-	return file_bobbin_v1_admin_proto_rawDescGZIP(), []int{26}
+	return file_bobbin_v1_admin_proto_rawDescGZIP(), []int{28}
 }
 
 func (x *DecommissionNodeResponse) GetNode() *NodeReport {
@@ -1389,15 +1532,24 @@ func (x *DecommissionNodeResponse) GetNode() *NodeReport {
 
 type ReadAuditRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// How many of the latest entries. Zero, or more than 1,000, means 1,000.
-	Limit         int32 `protobuf:"varint,1,opt,name=limit,proto3" json:"limit,omitempty"`
+	// How many of the latest entries that match. Zero, or more than 1,000, means 1,000.
+	Limit int32 `protobuf:"varint,1,opt,name=limit,proto3" json:"limit,omitempty"`
+	// The whole name of the caller.
+	Caller string `protobuf:"bytes,2,opt,name=caller,proto3" json:"caller,omitempty"`
+	// A part of the action's name, in any case.
+	Action string `protobuf:"bytes,3,opt,name=action,proto3" json:"action,omitempty"`
+	// Entries at or after since, and before until.
+	Since *timestamppb.Timestamp `protobuf:"bytes,4,opt,name=since,proto3" json:"since,omitempty"`
+	Until *timestamppb.Timestamp `protobuf:"bytes,5,opt,name=until,proto3" json:"until,omitempty"`
+	// Only refusals if true, and only what was carried out if false.
+	Refused       *bool `protobuf:"varint,6,opt,name=refused,proto3,oneof" json:"refused,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *ReadAuditRequest) Reset() {
 	*x = ReadAuditRequest{}
-	mi := &file_bobbin_v1_admin_proto_msgTypes[27]
+	mi := &file_bobbin_v1_admin_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1409,7 +1561,7 @@ func (x *ReadAuditRequest) String() string {
 func (*ReadAuditRequest) ProtoMessage() {}
 
 func (x *ReadAuditRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_bobbin_v1_admin_proto_msgTypes[27]
+	mi := &file_bobbin_v1_admin_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1422,7 +1574,7 @@ func (x *ReadAuditRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReadAuditRequest.ProtoReflect.Descriptor instead.
 func (*ReadAuditRequest) Descriptor() ([]byte, []int) {
-	return file_bobbin_v1_admin_proto_rawDescGZIP(), []int{27}
+	return file_bobbin_v1_admin_proto_rawDescGZIP(), []int{29}
 }
 
 func (x *ReadAuditRequest) GetLimit() int32 {
@@ -1430,6 +1582,41 @@ func (x *ReadAuditRequest) GetLimit() int32 {
 		return x.Limit
 	}
 	return 0
+}
+
+func (x *ReadAuditRequest) GetCaller() string {
+	if x != nil {
+		return x.Caller
+	}
+	return ""
+}
+
+func (x *ReadAuditRequest) GetAction() string {
+	if x != nil {
+		return x.Action
+	}
+	return ""
+}
+
+func (x *ReadAuditRequest) GetSince() *timestamppb.Timestamp {
+	if x != nil {
+		return x.Since
+	}
+	return nil
+}
+
+func (x *ReadAuditRequest) GetUntil() *timestamppb.Timestamp {
+	if x != nil {
+		return x.Until
+	}
+	return nil
+}
+
+func (x *ReadAuditRequest) GetRefused() bool {
+	if x != nil && x.Refused != nil {
+		return *x.Refused
+	}
+	return false
 }
 
 type ReadAuditResponse struct {
@@ -1442,7 +1629,7 @@ type ReadAuditResponse struct {
 
 func (x *ReadAuditResponse) Reset() {
 	*x = ReadAuditResponse{}
-	mi := &file_bobbin_v1_admin_proto_msgTypes[28]
+	mi := &file_bobbin_v1_admin_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1454,7 +1641,7 @@ func (x *ReadAuditResponse) String() string {
 func (*ReadAuditResponse) ProtoMessage() {}
 
 func (x *ReadAuditResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_bobbin_v1_admin_proto_msgTypes[28]
+	mi := &file_bobbin_v1_admin_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1467,7 +1654,7 @@ func (x *ReadAuditResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReadAuditResponse.ProtoReflect.Descriptor instead.
 func (*ReadAuditResponse) Descriptor() ([]byte, []int) {
-	return file_bobbin_v1_admin_proto_rawDescGZIP(), []int{28}
+	return file_bobbin_v1_admin_proto_rawDescGZIP(), []int{30}
 }
 
 func (x *ReadAuditResponse) GetEntries() []*AuditEntry {
@@ -1493,7 +1680,7 @@ type AuditEntry struct {
 
 func (x *AuditEntry) Reset() {
 	*x = AuditEntry{}
-	mi := &file_bobbin_v1_admin_proto_msgTypes[29]
+	mi := &file_bobbin_v1_admin_proto_msgTypes[31]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1505,7 +1692,7 @@ func (x *AuditEntry) String() string {
 func (*AuditEntry) ProtoMessage() {}
 
 func (x *AuditEntry) ProtoReflect() protoreflect.Message {
-	mi := &file_bobbin_v1_admin_proto_msgTypes[29]
+	mi := &file_bobbin_v1_admin_proto_msgTypes[31]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1518,7 +1705,7 @@ func (x *AuditEntry) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AuditEntry.ProtoReflect.Descriptor instead.
 func (*AuditEntry) Descriptor() ([]byte, []int) {
-	return file_bobbin_v1_admin_proto_rawDescGZIP(), []int{29}
+	return file_bobbin_v1_admin_proto_rawDescGZIP(), []int{31}
 }
 
 func (x *AuditEntry) GetTime() *timestamppb.Timestamp {
@@ -1574,7 +1761,7 @@ type GetUsageRequest struct {
 
 func (x *GetUsageRequest) Reset() {
 	*x = GetUsageRequest{}
-	mi := &file_bobbin_v1_admin_proto_msgTypes[30]
+	mi := &file_bobbin_v1_admin_proto_msgTypes[32]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1586,7 +1773,7 @@ func (x *GetUsageRequest) String() string {
 func (*GetUsageRequest) ProtoMessage() {}
 
 func (x *GetUsageRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_bobbin_v1_admin_proto_msgTypes[30]
+	mi := &file_bobbin_v1_admin_proto_msgTypes[32]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1599,7 +1786,7 @@ func (x *GetUsageRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetUsageRequest.ProtoReflect.Descriptor instead.
 func (*GetUsageRequest) Descriptor() ([]byte, []int) {
-	return file_bobbin_v1_admin_proto_rawDescGZIP(), []int{30}
+	return file_bobbin_v1_admin_proto_rawDescGZIP(), []int{32}
 }
 
 func (x *GetUsageRequest) GetSince() string {
@@ -1625,7 +1812,7 @@ type GetUsageResponse struct {
 
 func (x *GetUsageResponse) Reset() {
 	*x = GetUsageResponse{}
-	mi := &file_bobbin_v1_admin_proto_msgTypes[31]
+	mi := &file_bobbin_v1_admin_proto_msgTypes[33]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1637,7 +1824,7 @@ func (x *GetUsageResponse) String() string {
 func (*GetUsageResponse) ProtoMessage() {}
 
 func (x *GetUsageResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_bobbin_v1_admin_proto_msgTypes[31]
+	mi := &file_bobbin_v1_admin_proto_msgTypes[33]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1650,7 +1837,7 @@ func (x *GetUsageResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetUsageResponse.ProtoReflect.Descriptor instead.
 func (*GetUsageResponse) Descriptor() ([]byte, []int) {
-	return file_bobbin_v1_admin_proto_rawDescGZIP(), []int{31}
+	return file_bobbin_v1_admin_proto_rawDescGZIP(), []int{33}
 }
 
 func (x *GetUsageResponse) GetAccounts() []*UsageByAccount {
@@ -1673,7 +1860,7 @@ type UsageByAccount struct {
 
 func (x *UsageByAccount) Reset() {
 	*x = UsageByAccount{}
-	mi := &file_bobbin_v1_admin_proto_msgTypes[32]
+	mi := &file_bobbin_v1_admin_proto_msgTypes[34]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1685,7 +1872,7 @@ func (x *UsageByAccount) String() string {
 func (*UsageByAccount) ProtoMessage() {}
 
 func (x *UsageByAccount) ProtoReflect() protoreflect.Message {
-	mi := &file_bobbin_v1_admin_proto_msgTypes[32]
+	mi := &file_bobbin_v1_admin_proto_msgTypes[34]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1698,7 +1885,7 @@ func (x *UsageByAccount) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use UsageByAccount.ProtoReflect.Descriptor instead.
 func (*UsageByAccount) Descriptor() ([]byte, []int) {
-	return file_bobbin_v1_admin_proto_rawDescGZIP(), []int{32}
+	return file_bobbin_v1_admin_proto_rawDescGZIP(), []int{34}
 }
 
 func (x *UsageByAccount) GetUser() string {
@@ -1738,7 +1925,7 @@ type PreemptContainerRequest struct {
 
 func (x *PreemptContainerRequest) Reset() {
 	*x = PreemptContainerRequest{}
-	mi := &file_bobbin_v1_admin_proto_msgTypes[33]
+	mi := &file_bobbin_v1_admin_proto_msgTypes[35]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1750,7 +1937,7 @@ func (x *PreemptContainerRequest) String() string {
 func (*PreemptContainerRequest) ProtoMessage() {}
 
 func (x *PreemptContainerRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_bobbin_v1_admin_proto_msgTypes[33]
+	mi := &file_bobbin_v1_admin_proto_msgTypes[35]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1763,7 +1950,7 @@ func (x *PreemptContainerRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PreemptContainerRequest.ProtoReflect.Descriptor instead.
 func (*PreemptContainerRequest) Descriptor() ([]byte, []int) {
-	return file_bobbin_v1_admin_proto_rawDescGZIP(), []int{33}
+	return file_bobbin_v1_admin_proto_rawDescGZIP(), []int{35}
 }
 
 func (x *PreemptContainerRequest) GetContainerId() string {
@@ -1781,7 +1968,7 @@ type PreemptContainerResponse struct {
 
 func (x *PreemptContainerResponse) Reset() {
 	*x = PreemptContainerResponse{}
-	mi := &file_bobbin_v1_admin_proto_msgTypes[34]
+	mi := &file_bobbin_v1_admin_proto_msgTypes[36]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1793,7 +1980,7 @@ func (x *PreemptContainerResponse) String() string {
 func (*PreemptContainerResponse) ProtoMessage() {}
 
 func (x *PreemptContainerResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_bobbin_v1_admin_proto_msgTypes[34]
+	mi := &file_bobbin_v1_admin_proto_msgTypes[36]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1806,16 +1993,19 @@ func (x *PreemptContainerResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PreemptContainerResponse.ProtoReflect.Descriptor instead.
 func (*PreemptContainerResponse) Descriptor() ([]byte, []int) {
-	return file_bobbin_v1_admin_proto_rawDescGZIP(), []int{34}
+	return file_bobbin_v1_admin_proto_rawDescGZIP(), []int{36}
 }
 
 var File_bobbin_v1_admin_proto protoreflect.FileDescriptor
 
 const file_bobbin_v1_admin_proto_rawDesc = "" +
 	"\n" +
-	"\x15bobbin/v1/admin.proto\x12\tbobbin.v1\x1a\x16bobbin/v1/report.proto\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\x15\n" +
-	"\x13ReloadQueuesRequest\"\x16\n" +
-	"\x14ReloadQueuesResponse\"F\n" +
+	"\x15bobbin/v1/admin.proto\x12\tbobbin.v1\x1a\x16bobbin/v1/config.proto\x1a\x16bobbin/v1/report.proto\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"+\n" +
+	"\x13ReloadQueuesRequest\x12\x14\n" +
+	"\x05force\x18\x01 \x01(\bR\x05force\"e\n" +
+	"\x14ReloadQueuesResponse\x121\n" +
+	"\toverrides\x18\x01 \x03(\v2\x13.bobbin.v1.OverrideR\toverrides\x12\x1a\n" +
+	"\bstandbys\x18\x02 \x01(\bR\bstandbys\"F\n" +
 	"\x14SetQueueStateRequest\x12\x14\n" +
 	"\x05queue\x18\x01 \x01(\tR\x05queue\x12\x18\n" +
 	"\astopped\x18\x02 \x01(\bR\astopped\"D\n" +
@@ -1844,22 +2034,27 @@ const file_bobbin_v1_admin_proto_rawDesc = "" +
 	"\x05write\x18\x04 \x01(\v2\x13.bobbin.v1.ListEditR\x05writeB\t\n" +
 	"\asubject\"C\n" +
 	"\x16EditDataAccessResponse\x12)\n" +
-	"\x04data\x18\x01 \x01(\v2\x15.bobbin.v1.DataAccessR\x04data\"l\n" +
+	"\x04data\x18\x01 \x01(\v2\x15.bobbin.v1.DataAccessR\x04data\"\xbd\x01\n" +
 	"\x0eAddUserRequest\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x16\n" +
 	"\x06groups\x18\x02 \x03(\tR\x06groups\x12\x14\n" +
 	"\x05admin\x18\x03 \x01(\bR\x05admin\x12\x18\n" +
-	"\aaccount\x18\x04 \x01(\tR\aaccount\"'\n" +
+	"\aaccount\x18\x04 \x01(\tR\aaccount\x125\n" +
+	"\blifetime\x18\x05 \x01(\v2\x19.google.protobuf.DurationR\blifetime\x12\x18\n" +
+	"\asubject\x18\x06 \x01(\tR\asubject\"'\n" +
 	"\x0fAddUserResponse\x12\x14\n" +
-	"\x05token\x18\x01 \x01(\tR\x05token\"\xa4\x01\n" +
+	"\x05token\x18\x01 \x01(\tR\x05token\"\xcf\x01\n" +
 	"\x11UpdateUserRequest\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12+\n" +
 	"\x06groups\x18\x02 \x01(\v2\x13.bobbin.v1.ListEditR\x06groups\x12\x19\n" +
 	"\x05admin\x18\x03 \x01(\bH\x00R\x05admin\x88\x01\x01\x12\x1d\n" +
-	"\aaccount\x18\x04 \x01(\tH\x01R\aaccount\x88\x01\x01B\b\n" +
+	"\aaccount\x18\x04 \x01(\tH\x01R\aaccount\x88\x01\x01\x12\x1d\n" +
+	"\asubject\x18\x05 \x01(\tH\x02R\asubject\x88\x01\x01B\b\n" +
 	"\x06_adminB\n" +
 	"\n" +
-	"\b_account\"9\n" +
+	"\b_accountB\n" +
+	"\n" +
+	"\b_subject\"9\n" +
 	"\x12UpdateUserResponse\x12#\n" +
 	"\x04user\x18\x01 \x01(\v2\x0f.bobbin.v1.UserR\x04user\"\x12\n" +
 	"\x10ListUsersRequest\":\n" +
@@ -1868,8 +2063,12 @@ const file_bobbin_v1_admin_proto_rawDesc = "" +
 	"\x11RevokeUserRequest\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\"\x14\n" +
 	"\x12RevokeUserResponse\"'\n" +
+	"\x11RemoveUserRequest\x12\x12\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\"\x14\n" +
+	"\x12RemoveUserResponse\"^\n" +
 	"\x11RotateUserRequest\x12\x12\n" +
-	"\x04name\x18\x01 \x01(\tR\x04name\"*\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\x125\n" +
+	"\blifetime\x18\x02 \x01(\v2\x19.google.protobuf.DurationR\blifetime\"*\n" +
 	"\x12RotateUserResponse\x12\x14\n" +
 	"\x05token\x18\x01 \x01(\tR\x05token\"c\n" +
 	"\x16CreateJoinTokenRequest\x12\x12\n" +
@@ -1892,9 +2091,16 @@ const file_bobbin_v1_admin_proto_rawDesc = "" +
 	"\x04node\x18\x01 \x01(\tR\x04node\x12/\n" +
 	"\x05grace\x18\x02 \x01(\v2\x19.google.protobuf.DurationR\x05grace\"E\n" +
 	"\x18DecommissionNodeResponse\x12)\n" +
-	"\x04node\x18\x01 \x01(\v2\x15.bobbin.v1.NodeReportR\x04node\"(\n" +
+	"\x04node\x18\x01 \x01(\v2\x15.bobbin.v1.NodeReportR\x04node\"\xe7\x01\n" +
 	"\x10ReadAuditRequest\x12\x14\n" +
-	"\x05limit\x18\x01 \x01(\x05R\x05limit\"D\n" +
+	"\x05limit\x18\x01 \x01(\x05R\x05limit\x12\x16\n" +
+	"\x06caller\x18\x02 \x01(\tR\x06caller\x12\x16\n" +
+	"\x06action\x18\x03 \x01(\tR\x06action\x120\n" +
+	"\x05since\x18\x04 \x01(\v2\x1a.google.protobuf.TimestampR\x05since\x120\n" +
+	"\x05until\x18\x05 \x01(\v2\x1a.google.protobuf.TimestampR\x05until\x12\x1d\n" +
+	"\arefused\x18\x06 \x01(\bH\x00R\arefused\x88\x01\x01B\n" +
+	"\n" +
+	"\b_refused\"D\n" +
 	"\x11ReadAuditResponse\x12/\n" +
 	"\aentries\x18\x01 \x03(\v2\x15.bobbin.v1.AuditEntryR\aentries\"\xb6\x01\n" +
 	"\n" +
@@ -1917,10 +2123,12 @@ const file_bobbin_v1_admin_proto_rawDesc = "" +
 	"\bconsumed\x18\x04 \x01(\v2\x16.bobbin.v1.ConsumptionR\bconsumed\"<\n" +
 	"\x17PreemptContainerRequest\x12!\n" +
 	"\fcontainer_id\x18\x01 \x01(\tR\vcontainerId\"\x1a\n" +
-	"\x18PreemptContainerResponse2\x8c\n" +
-	"\n" +
+	"\x18PreemptContainerResponse2\xea\v\n" +
 	"\fAdminService\x12O\n" +
-	"\fReloadQueues\x12\x1e.bobbin.v1.ReloadQueuesRequest\x1a\x1f.bobbin.v1.ReloadQueuesResponse\x12R\n" +
+	"\fReloadQueues\x12\x1e.bobbin.v1.ReloadQueuesRequest\x1a\x1f.bobbin.v1.ReloadQueuesResponse\x12F\n" +
+	"\tGetConfig\x12\x1b.bobbin.v1.GetConfigRequest\x1a\x1c.bobbin.v1.GetConfigResponse\x12I\n" +
+	"\n" +
+	"ResetQueue\x12\x1c.bobbin.v1.ResetQueueRequest\x1a\x1d.bobbin.v1.ResetQueueResponse\x12R\n" +
 	"\rSetQueueState\x12\x1f.bobbin.v1.SetQueueStateRequest\x1a .bobbin.v1.SetQueueStateResponse\x12O\n" +
 	"\fEditQueueACL\x12\x1e.bobbin.v1.EditQueueACLRequest\x1a\x1f.bobbin.v1.EditQueueACLResponse\x12U\n" +
 	"\x0eEditDataAccess\x12 .bobbin.v1.EditDataAccessRequest\x1a!.bobbin.v1.EditDataAccessResponse\x12@\n" +
@@ -1931,7 +2139,9 @@ const file_bobbin_v1_admin_proto_rawDesc = "" +
 	"\n" +
 	"RevokeUser\x12\x1c.bobbin.v1.RevokeUserRequest\x1a\x1d.bobbin.v1.RevokeUserResponse\x12I\n" +
 	"\n" +
-	"RotateUser\x12\x1c.bobbin.v1.RotateUserRequest\x1a\x1d.bobbin.v1.RotateUserResponse\x12X\n" +
+	"RotateUser\x12\x1c.bobbin.v1.RotateUserRequest\x1a\x1d.bobbin.v1.RotateUserResponse\x12I\n" +
+	"\n" +
+	"RemoveUser\x12\x1c.bobbin.v1.RemoveUserRequest\x1a\x1d.bobbin.v1.RemoveUserResponse\x12X\n" +
 	"\x0fCreateJoinToken\x12!.bobbin.v1.CreateJoinTokenRequest\x1a\".bobbin.v1.CreateJoinTokenResponse\x12R\n" +
 	"\rEditNodeLists\x12\x1f.bobbin.v1.EditNodeListsRequest\x1a .bobbin.v1.EditNodeListsResponse\x12O\n" +
 	"\fSetNodeLabel\x12\x1e.bobbin.v1.SetNodeLabelRequest\x1a\x1f.bobbin.v1.SetNodeLabelResponse\x12[\n" +
@@ -1952,7 +2162,7 @@ func file_bobbin_v1_admin_proto_rawDescGZIP() []byte {
 	return file_bobbin_v1_admin_proto_rawDescData
 }
 
-var file_bobbin_v1_admin_proto_msgTypes = make([]protoimpl.MessageInfo, 35)
+var file_bobbin_v1_admin_proto_msgTypes = make([]protoimpl.MessageInfo, 37)
 var file_bobbin_v1_admin_proto_goTypes = []any{
 	(*ReloadQueuesRequest)(nil),      // 0: bobbin.v1.ReloadQueuesRequest
 	(*ReloadQueuesResponse)(nil),     // 1: bobbin.v1.ReloadQueuesResponse
@@ -1971,89 +2181,107 @@ var file_bobbin_v1_admin_proto_goTypes = []any{
 	(*ListUsersResponse)(nil),        // 14: bobbin.v1.ListUsersResponse
 	(*RevokeUserRequest)(nil),        // 15: bobbin.v1.RevokeUserRequest
 	(*RevokeUserResponse)(nil),       // 16: bobbin.v1.RevokeUserResponse
-	(*RotateUserRequest)(nil),        // 17: bobbin.v1.RotateUserRequest
-	(*RotateUserResponse)(nil),       // 18: bobbin.v1.RotateUserResponse
-	(*CreateJoinTokenRequest)(nil),   // 19: bobbin.v1.CreateJoinTokenRequest
-	(*CreateJoinTokenResponse)(nil),  // 20: bobbin.v1.CreateJoinTokenResponse
-	(*EditNodeListsRequest)(nil),     // 21: bobbin.v1.EditNodeListsRequest
-	(*EditNodeListsResponse)(nil),    // 22: bobbin.v1.EditNodeListsResponse
-	(*SetNodeLabelRequest)(nil),      // 23: bobbin.v1.SetNodeLabelRequest
-	(*SetNodeLabelResponse)(nil),     // 24: bobbin.v1.SetNodeLabelResponse
-	(*DecommissionNodeRequest)(nil),  // 25: bobbin.v1.DecommissionNodeRequest
-	(*DecommissionNodeResponse)(nil), // 26: bobbin.v1.DecommissionNodeResponse
-	(*ReadAuditRequest)(nil),         // 27: bobbin.v1.ReadAuditRequest
-	(*ReadAuditResponse)(nil),        // 28: bobbin.v1.ReadAuditResponse
-	(*AuditEntry)(nil),               // 29: bobbin.v1.AuditEntry
-	(*GetUsageRequest)(nil),          // 30: bobbin.v1.GetUsageRequest
-	(*GetUsageResponse)(nil),         // 31: bobbin.v1.GetUsageResponse
-	(*UsageByAccount)(nil),           // 32: bobbin.v1.UsageByAccount
-	(*PreemptContainerRequest)(nil),  // 33: bobbin.v1.PreemptContainerRequest
-	(*PreemptContainerResponse)(nil), // 34: bobbin.v1.PreemptContainerResponse
-	(QueueState)(0),                  // 35: bobbin.v1.QueueState
-	(*DataAccess)(nil),               // 36: bobbin.v1.DataAccess
-	(*User)(nil),                     // 37: bobbin.v1.User
-	(*durationpb.Duration)(nil),      // 38: google.protobuf.Duration
-	(*timestamppb.Timestamp)(nil),    // 39: google.protobuf.Timestamp
-	(*NodeReport)(nil),               // 40: bobbin.v1.NodeReport
-	(*Consumption)(nil),              // 41: bobbin.v1.Consumption
+	(*RemoveUserRequest)(nil),        // 17: bobbin.v1.RemoveUserRequest
+	(*RemoveUserResponse)(nil),       // 18: bobbin.v1.RemoveUserResponse
+	(*RotateUserRequest)(nil),        // 19: bobbin.v1.RotateUserRequest
+	(*RotateUserResponse)(nil),       // 20: bobbin.v1.RotateUserResponse
+	(*CreateJoinTokenRequest)(nil),   // 21: bobbin.v1.CreateJoinTokenRequest
+	(*CreateJoinTokenResponse)(nil),  // 22: bobbin.v1.CreateJoinTokenResponse
+	(*EditNodeListsRequest)(nil),     // 23: bobbin.v1.EditNodeListsRequest
+	(*EditNodeListsResponse)(nil),    // 24: bobbin.v1.EditNodeListsResponse
+	(*SetNodeLabelRequest)(nil),      // 25: bobbin.v1.SetNodeLabelRequest
+	(*SetNodeLabelResponse)(nil),     // 26: bobbin.v1.SetNodeLabelResponse
+	(*DecommissionNodeRequest)(nil),  // 27: bobbin.v1.DecommissionNodeRequest
+	(*DecommissionNodeResponse)(nil), // 28: bobbin.v1.DecommissionNodeResponse
+	(*ReadAuditRequest)(nil),         // 29: bobbin.v1.ReadAuditRequest
+	(*ReadAuditResponse)(nil),        // 30: bobbin.v1.ReadAuditResponse
+	(*AuditEntry)(nil),               // 31: bobbin.v1.AuditEntry
+	(*GetUsageRequest)(nil),          // 32: bobbin.v1.GetUsageRequest
+	(*GetUsageResponse)(nil),         // 33: bobbin.v1.GetUsageResponse
+	(*UsageByAccount)(nil),           // 34: bobbin.v1.UsageByAccount
+	(*PreemptContainerRequest)(nil),  // 35: bobbin.v1.PreemptContainerRequest
+	(*PreemptContainerResponse)(nil), // 36: bobbin.v1.PreemptContainerResponse
+	(*Override)(nil),                 // 37: bobbin.v1.Override
+	(QueueState)(0),                  // 38: bobbin.v1.QueueState
+	(*DataAccess)(nil),               // 39: bobbin.v1.DataAccess
+	(*durationpb.Duration)(nil),      // 40: google.protobuf.Duration
+	(*User)(nil),                     // 41: bobbin.v1.User
+	(*timestamppb.Timestamp)(nil),    // 42: google.protobuf.Timestamp
+	(*NodeReport)(nil),               // 43: bobbin.v1.NodeReport
+	(*Consumption)(nil),              // 44: bobbin.v1.Consumption
+	(*GetConfigRequest)(nil),         // 45: bobbin.v1.GetConfigRequest
+	(*ResetQueueRequest)(nil),        // 46: bobbin.v1.ResetQueueRequest
+	(*GetConfigResponse)(nil),        // 47: bobbin.v1.GetConfigResponse
+	(*ResetQueueResponse)(nil),       // 48: bobbin.v1.ResetQueueResponse
 }
 var file_bobbin_v1_admin_proto_depIdxs = []int32{
-	35, // 0: bobbin.v1.SetQueueStateResponse.state:type_name -> bobbin.v1.QueueState
-	4,  // 1: bobbin.v1.EditQueueACLRequest.submit:type_name -> bobbin.v1.ListEdit
-	4,  // 2: bobbin.v1.EditQueueACLRequest.administer:type_name -> bobbin.v1.ListEdit
-	4,  // 3: bobbin.v1.EditDataAccessRequest.read:type_name -> bobbin.v1.ListEdit
-	4,  // 4: bobbin.v1.EditDataAccessRequest.write:type_name -> bobbin.v1.ListEdit
-	36, // 5: bobbin.v1.EditDataAccessResponse.data:type_name -> bobbin.v1.DataAccess
-	4,  // 6: bobbin.v1.UpdateUserRequest.groups:type_name -> bobbin.v1.ListEdit
-	37, // 7: bobbin.v1.UpdateUserResponse.user:type_name -> bobbin.v1.User
-	37, // 8: bobbin.v1.ListUsersResponse.users:type_name -> bobbin.v1.User
-	38, // 9: bobbin.v1.CreateJoinTokenRequest.lifetime:type_name -> google.protobuf.Duration
-	39, // 10: bobbin.v1.CreateJoinTokenResponse.expires:type_name -> google.protobuf.Timestamp
-	4,  // 11: bobbin.v1.EditNodeListsRequest.include:type_name -> bobbin.v1.ListEdit
-	4,  // 12: bobbin.v1.EditNodeListsRequest.exclude:type_name -> bobbin.v1.ListEdit
-	38, // 13: bobbin.v1.DecommissionNodeRequest.grace:type_name -> google.protobuf.Duration
-	40, // 14: bobbin.v1.DecommissionNodeResponse.node:type_name -> bobbin.v1.NodeReport
-	29, // 15: bobbin.v1.ReadAuditResponse.entries:type_name -> bobbin.v1.AuditEntry
-	39, // 16: bobbin.v1.AuditEntry.time:type_name -> google.protobuf.Timestamp
-	32, // 17: bobbin.v1.GetUsageResponse.accounts:type_name -> bobbin.v1.UsageByAccount
-	41, // 18: bobbin.v1.UsageByAccount.consumed:type_name -> bobbin.v1.Consumption
-	0,  // 19: bobbin.v1.AdminService.ReloadQueues:input_type -> bobbin.v1.ReloadQueuesRequest
-	2,  // 20: bobbin.v1.AdminService.SetQueueState:input_type -> bobbin.v1.SetQueueStateRequest
-	5,  // 21: bobbin.v1.AdminService.EditQueueACL:input_type -> bobbin.v1.EditQueueACLRequest
-	7,  // 22: bobbin.v1.AdminService.EditDataAccess:input_type -> bobbin.v1.EditDataAccessRequest
-	9,  // 23: bobbin.v1.AdminService.AddUser:input_type -> bobbin.v1.AddUserRequest
-	11, // 24: bobbin.v1.AdminService.UpdateUser:input_type -> bobbin.v1.UpdateUserRequest
-	13, // 25: bobbin.v1.AdminService.ListUsers:input_type -> bobbin.v1.ListUsersRequest
-	15, // 26: bobbin.v1.AdminService.RevokeUser:input_type -> bobbin.v1.RevokeUserRequest
-	17, // 27: bobbin.v1.AdminService.RotateUser:input_type -> bobbin.v1.RotateUserRequest
-	19, // 28: bobbin.v1.AdminService.CreateJoinToken:input_type -> bobbin.v1.CreateJoinTokenRequest
-	21, // 29: bobbin.v1.AdminService.EditNodeLists:input_type -> bobbin.v1.EditNodeListsRequest
-	23, // 30: bobbin.v1.AdminService.SetNodeLabel:input_type -> bobbin.v1.SetNodeLabelRequest
-	25, // 31: bobbin.v1.AdminService.DecommissionNode:input_type -> bobbin.v1.DecommissionNodeRequest
-	33, // 32: bobbin.v1.AdminService.PreemptContainer:input_type -> bobbin.v1.PreemptContainerRequest
-	27, // 33: bobbin.v1.AdminService.ReadAudit:input_type -> bobbin.v1.ReadAuditRequest
-	30, // 34: bobbin.v1.AdminService.GetUsage:input_type -> bobbin.v1.GetUsageRequest
-	1,  // 35: bobbin.v1.AdminService.ReloadQueues:output_type -> bobbin.v1.ReloadQueuesResponse
-	3,  // 36: bobbin.v1.AdminService.SetQueueState:output_type -> bobbin.v1.SetQueueStateResponse
-	6,  // 37: bobbin.v1.AdminService.EditQueueACL:output_type -> bobbin.v1.EditQueueACLResponse
-	8,  // 38: bobbin.v1.AdminService.EditDataAccess:output_type -> bobbin.v1.EditDataAccessResponse
-	10, // 39: bobbin.v1.AdminService.AddUser:output_type -> bobbin.v1.AddUserResponse
-	12, // 40: bobbin.v1.AdminService.UpdateUser:output_type -> bobbin.v1.UpdateUserResponse
-	14, // 41: bobbin.v1.AdminService.ListUsers:output_type -> bobbin.v1.ListUsersResponse
-	16, // 42: bobbin.v1.AdminService.RevokeUser:output_type -> bobbin.v1.RevokeUserResponse
-	18, // 43: bobbin.v1.AdminService.RotateUser:output_type -> bobbin.v1.RotateUserResponse
-	20, // 44: bobbin.v1.AdminService.CreateJoinToken:output_type -> bobbin.v1.CreateJoinTokenResponse
-	22, // 45: bobbin.v1.AdminService.EditNodeLists:output_type -> bobbin.v1.EditNodeListsResponse
-	24, // 46: bobbin.v1.AdminService.SetNodeLabel:output_type -> bobbin.v1.SetNodeLabelResponse
-	26, // 47: bobbin.v1.AdminService.DecommissionNode:output_type -> bobbin.v1.DecommissionNodeResponse
-	34, // 48: bobbin.v1.AdminService.PreemptContainer:output_type -> bobbin.v1.PreemptContainerResponse
-	28, // 49: bobbin.v1.AdminService.ReadAudit:output_type -> bobbin.v1.ReadAuditResponse
-	31, // 50: bobbin.v1.AdminService.GetUsage:output_type -> bobbin.v1.GetUsageResponse
-	35, // [35:51] is the sub-list for method output_type
-	19, // [19:35] is the sub-list for method input_type
-	19, // [19:19] is the sub-list for extension type_name
-	19, // [19:19] is the sub-list for extension extendee
-	0,  // [0:19] is the sub-list for field type_name
+	37, // 0: bobbin.v1.ReloadQueuesResponse.overrides:type_name -> bobbin.v1.Override
+	38, // 1: bobbin.v1.SetQueueStateResponse.state:type_name -> bobbin.v1.QueueState
+	4,  // 2: bobbin.v1.EditQueueACLRequest.submit:type_name -> bobbin.v1.ListEdit
+	4,  // 3: bobbin.v1.EditQueueACLRequest.administer:type_name -> bobbin.v1.ListEdit
+	4,  // 4: bobbin.v1.EditDataAccessRequest.read:type_name -> bobbin.v1.ListEdit
+	4,  // 5: bobbin.v1.EditDataAccessRequest.write:type_name -> bobbin.v1.ListEdit
+	39, // 6: bobbin.v1.EditDataAccessResponse.data:type_name -> bobbin.v1.DataAccess
+	40, // 7: bobbin.v1.AddUserRequest.lifetime:type_name -> google.protobuf.Duration
+	4,  // 8: bobbin.v1.UpdateUserRequest.groups:type_name -> bobbin.v1.ListEdit
+	41, // 9: bobbin.v1.UpdateUserResponse.user:type_name -> bobbin.v1.User
+	41, // 10: bobbin.v1.ListUsersResponse.users:type_name -> bobbin.v1.User
+	40, // 11: bobbin.v1.RotateUserRequest.lifetime:type_name -> google.protobuf.Duration
+	40, // 12: bobbin.v1.CreateJoinTokenRequest.lifetime:type_name -> google.protobuf.Duration
+	42, // 13: bobbin.v1.CreateJoinTokenResponse.expires:type_name -> google.protobuf.Timestamp
+	4,  // 14: bobbin.v1.EditNodeListsRequest.include:type_name -> bobbin.v1.ListEdit
+	4,  // 15: bobbin.v1.EditNodeListsRequest.exclude:type_name -> bobbin.v1.ListEdit
+	40, // 16: bobbin.v1.DecommissionNodeRequest.grace:type_name -> google.protobuf.Duration
+	43, // 17: bobbin.v1.DecommissionNodeResponse.node:type_name -> bobbin.v1.NodeReport
+	42, // 18: bobbin.v1.ReadAuditRequest.since:type_name -> google.protobuf.Timestamp
+	42, // 19: bobbin.v1.ReadAuditRequest.until:type_name -> google.protobuf.Timestamp
+	31, // 20: bobbin.v1.ReadAuditResponse.entries:type_name -> bobbin.v1.AuditEntry
+	42, // 21: bobbin.v1.AuditEntry.time:type_name -> google.protobuf.Timestamp
+	34, // 22: bobbin.v1.GetUsageResponse.accounts:type_name -> bobbin.v1.UsageByAccount
+	44, // 23: bobbin.v1.UsageByAccount.consumed:type_name -> bobbin.v1.Consumption
+	0,  // 24: bobbin.v1.AdminService.ReloadQueues:input_type -> bobbin.v1.ReloadQueuesRequest
+	45, // 25: bobbin.v1.AdminService.GetConfig:input_type -> bobbin.v1.GetConfigRequest
+	46, // 26: bobbin.v1.AdminService.ResetQueue:input_type -> bobbin.v1.ResetQueueRequest
+	2,  // 27: bobbin.v1.AdminService.SetQueueState:input_type -> bobbin.v1.SetQueueStateRequest
+	5,  // 28: bobbin.v1.AdminService.EditQueueACL:input_type -> bobbin.v1.EditQueueACLRequest
+	7,  // 29: bobbin.v1.AdminService.EditDataAccess:input_type -> bobbin.v1.EditDataAccessRequest
+	9,  // 30: bobbin.v1.AdminService.AddUser:input_type -> bobbin.v1.AddUserRequest
+	11, // 31: bobbin.v1.AdminService.UpdateUser:input_type -> bobbin.v1.UpdateUserRequest
+	13, // 32: bobbin.v1.AdminService.ListUsers:input_type -> bobbin.v1.ListUsersRequest
+	15, // 33: bobbin.v1.AdminService.RevokeUser:input_type -> bobbin.v1.RevokeUserRequest
+	19, // 34: bobbin.v1.AdminService.RotateUser:input_type -> bobbin.v1.RotateUserRequest
+	17, // 35: bobbin.v1.AdminService.RemoveUser:input_type -> bobbin.v1.RemoveUserRequest
+	21, // 36: bobbin.v1.AdminService.CreateJoinToken:input_type -> bobbin.v1.CreateJoinTokenRequest
+	23, // 37: bobbin.v1.AdminService.EditNodeLists:input_type -> bobbin.v1.EditNodeListsRequest
+	25, // 38: bobbin.v1.AdminService.SetNodeLabel:input_type -> bobbin.v1.SetNodeLabelRequest
+	27, // 39: bobbin.v1.AdminService.DecommissionNode:input_type -> bobbin.v1.DecommissionNodeRequest
+	35, // 40: bobbin.v1.AdminService.PreemptContainer:input_type -> bobbin.v1.PreemptContainerRequest
+	29, // 41: bobbin.v1.AdminService.ReadAudit:input_type -> bobbin.v1.ReadAuditRequest
+	32, // 42: bobbin.v1.AdminService.GetUsage:input_type -> bobbin.v1.GetUsageRequest
+	1,  // 43: bobbin.v1.AdminService.ReloadQueues:output_type -> bobbin.v1.ReloadQueuesResponse
+	47, // 44: bobbin.v1.AdminService.GetConfig:output_type -> bobbin.v1.GetConfigResponse
+	48, // 45: bobbin.v1.AdminService.ResetQueue:output_type -> bobbin.v1.ResetQueueResponse
+	3,  // 46: bobbin.v1.AdminService.SetQueueState:output_type -> bobbin.v1.SetQueueStateResponse
+	6,  // 47: bobbin.v1.AdminService.EditQueueACL:output_type -> bobbin.v1.EditQueueACLResponse
+	8,  // 48: bobbin.v1.AdminService.EditDataAccess:output_type -> bobbin.v1.EditDataAccessResponse
+	10, // 49: bobbin.v1.AdminService.AddUser:output_type -> bobbin.v1.AddUserResponse
+	12, // 50: bobbin.v1.AdminService.UpdateUser:output_type -> bobbin.v1.UpdateUserResponse
+	14, // 51: bobbin.v1.AdminService.ListUsers:output_type -> bobbin.v1.ListUsersResponse
+	16, // 52: bobbin.v1.AdminService.RevokeUser:output_type -> bobbin.v1.RevokeUserResponse
+	20, // 53: bobbin.v1.AdminService.RotateUser:output_type -> bobbin.v1.RotateUserResponse
+	18, // 54: bobbin.v1.AdminService.RemoveUser:output_type -> bobbin.v1.RemoveUserResponse
+	22, // 55: bobbin.v1.AdminService.CreateJoinToken:output_type -> bobbin.v1.CreateJoinTokenResponse
+	24, // 56: bobbin.v1.AdminService.EditNodeLists:output_type -> bobbin.v1.EditNodeListsResponse
+	26, // 57: bobbin.v1.AdminService.SetNodeLabel:output_type -> bobbin.v1.SetNodeLabelResponse
+	28, // 58: bobbin.v1.AdminService.DecommissionNode:output_type -> bobbin.v1.DecommissionNodeResponse
+	36, // 59: bobbin.v1.AdminService.PreemptContainer:output_type -> bobbin.v1.PreemptContainerResponse
+	30, // 60: bobbin.v1.AdminService.ReadAudit:output_type -> bobbin.v1.ReadAuditResponse
+	33, // 61: bobbin.v1.AdminService.GetUsage:output_type -> bobbin.v1.GetUsageResponse
+	43, // [43:62] is the sub-list for method output_type
+	24, // [24:43] is the sub-list for method input_type
+	24, // [24:24] is the sub-list for extension type_name
+	24, // [24:24] is the sub-list for extension extendee
+	0,  // [0:24] is the sub-list for field type_name
 }
 
 func init() { file_bobbin_v1_admin_proto_init() }
@@ -2061,19 +2289,21 @@ func file_bobbin_v1_admin_proto_init() {
 	if File_bobbin_v1_admin_proto != nil {
 		return
 	}
+	file_bobbin_v1_config_proto_init()
 	file_bobbin_v1_report_proto_init()
 	file_bobbin_v1_admin_proto_msgTypes[7].OneofWrappers = []any{
 		(*EditDataAccessRequest_User)(nil),
 		(*EditDataAccessRequest_Queue)(nil),
 	}
 	file_bobbin_v1_admin_proto_msgTypes[11].OneofWrappers = []any{}
+	file_bobbin_v1_admin_proto_msgTypes[29].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_bobbin_v1_admin_proto_rawDesc), len(file_bobbin_v1_admin_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   35,
+			NumMessages:   37,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

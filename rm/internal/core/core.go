@@ -79,6 +79,8 @@ type Effects struct {
 	Launches []Launch
 	// Changed lists the topics whose long polls should be woken. It may hold one more than once.
 	Changed []Topic
+	// Waits are those that have just ended, for the metrics.
+	Waits []Wait
 	// Next is when to call Advance even if nothing happens, or zero.
 	Next time.Time
 }
@@ -187,7 +189,7 @@ func (c *Core) schedule() time.Time {
 	}
 	for _, allocation := range decisions.Killed {
 		c.stop(c.allocations[allocation], pb.ExitReason_EXIT_REASON_PREEMPTED,
-			"preempted for a queue that was below its share")
+			"preempted for a queue or a user that was below its share")
 	}
 	for _, id := range decisions.Shares {
 		if app := c.apps[id]; app != nil && app.session != nil {

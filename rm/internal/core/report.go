@@ -46,6 +46,7 @@ func (c *Core) Applications(before ids.Application) iter.Seq[Application] {
 }
 
 func (a Application) ID() string                 { return a.app.name }
+func (a Application) Number() int64              { return a.app.id.Number }
 func (a Application) Name() string               { return a.app.record.Report.Name }
 func (a Application) Type() string               { return a.app.record.Report.Type }
 func (a Application) User() string               { return a.app.record.Report.User }
@@ -67,6 +68,9 @@ func (a Application) HasResult() bool {
 
 // Ended means that the full report is in the store, and only the brief one here.
 func (a Application) Ended() bool { return a.app.phase == ended }
+
+// Submitted is when it was admitted.
+func (a Application) Submitted() time.Time { return a.app.record.Report.Submitted.AsTime() }
 
 // Finished is when it ended, or zero.
 func (a Application) Finished() time.Time {

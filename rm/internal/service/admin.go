@@ -9,7 +9,6 @@ import (
 	"connectrpc.com/connect"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
-	"github.com/bobbin-run/bobbin/internal/ids"
 	"github.com/bobbin-run/bobbin/internal/rpc"
 	pb "github.com/bobbin-run/bobbin/proto/bobbin/v1"
 	"github.com/bobbin-run/bobbin/rm/internal/core"
@@ -19,13 +18,6 @@ import (
 // adminService is what administrators call. A change goes to the registry
 // first, and then to the core even if the caller has hung up, so that the two agree.
 type adminService struct{ *Service }
-
-func (s adminService) ReloadQueues(ctx context.Context, _ *pb.ReloadQueuesRequest) (*pb.ReloadQueuesResponse, error) {
-	if err := s.Reload(ctx); err != nil {
-		return nil, rpc.Errorf(connect.CodeFailedPrecondition, "%w; the configuration in force stays", err)
-	}
-	return &pb.ReloadQueuesResponse{}, nil
-}
 
 // configured returns a queue as the config file has it.
 func (s adminService) configured(ctx context.Context, name string) (registry.Queue, error) {
@@ -92,39 +84,6 @@ func (s adminService) EditDataAccess(
 	err = s.registry.EditQueueData(queue.Path(), request.Read, request.Write)
 	data := s.registry.Queue(queue).Own().Data
 	return &pb.EditDataAccessResponse{Data: &pb.DataAccess{Read: data.Read, Write: data.Write}}, err
-}
-
-func (s adminService) AddUser(_ context.Context, request *pb.AddUserRequest) (*pb.AddUserResponse, error) {
-	token, err := s.registry.AddUser(request, time.Now())
-	return &pb.AddUserResponse{Token: token}, err
-}
-
-func (s adminService) UpdateUser(_ context.Context, request *pb.UpdateUserRequest) (*pb.UpdateUserResponse, error) {
-	err := s.registry.UpdateUser(request)
-	return &pb.UpdateUserResponse{User: s.registry.User(request.Name)}, err
-}
-
-func (s adminService) ListUsers(context.Context, *pb.ListUsersRequest) (*pb.ListUsersResponse, error) {
-	return &pb.ListUsersResponse{Users: s.registry.Users()}, nil
-}
-
-func (s adminService) RotateUser(_ context.Context, request *pb.RotateUserRequest) (*pb.RotateUserResponse, error) {
-	token, err := s.registry.RotateUser(request.Name)
-	return &pb.RotateUserResponse{Token: token}, err
-}
-
-func (s adminService) RevokeUser(ctx context.Context, request *pb.RevokeUserRequest) (*pb.RevokeUserResponse, error) {
-	if err := s.registry.RevokeUser(request.Name); err != nil {
-		return nil, err
-	}
-	return &pb.RevokeUserResponse{}, s.loop.do(context.WithoutCancel(ctx), func(c *core.Core) (err error) {
-		for app := range c.Applications(ids.Application{}) {
-			if app.User() == request.Name {
-				err = cmp.Or(err, c.Kill(app.ID(), "killed because "+callerOf(ctx).name+" revoked its user"))
-			}
-		}
-		return err
-	})
 }
 
 const maxJoinLifetime = 30 * 24 * time.Hour
@@ -196,14 +155,7 @@ func (s adminService) DecommissionNode(
 	return &pb.DecommissionNodeResponse{Node: report}, err
 }
 
-func (s adminService) ReadAudit(_ context.Context, request *pb.ReadAuditRequest) (*pb.ReadAuditResponse, error) {
-	entries, err := s.config.Audit.Latest(pageSize(request.Limit))
-	response := &pb.ReadAuditResponse{}
-	for _, e := range entries {
-		response.Entries = append(response.Entries, &pb.AuditEntry{
-			Time: timestamppb.New(e.Time), Caller: e.Caller, Remote: e.Remote,
-			Action: e.Action, Detail: e.Detail, Refusal: e.Refusal,
-		})
-	}
-	return response, err
+func (s adminService) ReadAudit(ctx context.Context, request *pb.ReadAuditRequest) (*pb.ReadAuditResponse, error) {
+	entries, err := s.audit.Read(ctx, request, pageSize(request.Limit))
+	return &pb.ReadAuditResponse{Entries: entries}, err
 }

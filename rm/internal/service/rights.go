@@ -13,22 +13,35 @@ import (
 
 // rights says what one user may do to applications, within one call on the loop.
 type rights struct {
-	core        *core.Core
-	registry    *registry.Registry
-	user        *pb.User
-	administers map[string]bool // by queue, since a list asks again and again
+	core         *core.Core
+	registry     *registry.Registry
+	user         *pb.User
+	administers  map[string]bool // by queue, since a list asks again and again
+	removedAfter int64           // see [registry.Registry.RemovedAfter]
 }
 
 func (s *Service) rightsOf(c *core.Core, user *pb.User) rights {
-	return rights{c, s.registry, user, map[string]bool{}}
+	return rights{c, s.registry, user, map[string]bool{}, s.registry.RemovedAfter(user.Name)}
 }
 
 func (r rights) view(app core.Application) bool {
-	return registry.Lists(app.Submission().ViewAcl, r.user) || r.modify(app)
+	return registry.Lists(app.Submission().ViewAcl, r.userIn(app)) || r.modify(app)
 }
 
 func (r rights) modify(app core.Application) bool {
-	return r.user.Name == app.User() || registry.Lists(app.Submission().ModifyAcl, r.user) || r.administer(app.Queue())
+	user := r.userIn(app)
+	return user.Name == app.User() || registry.Lists(app.Submission().ModifyAcl, user) || r.administer(app.Queue())
+}
+
+// userIn returns the user as an application knows them. That is by their groups alone if their name
+// meant someone else when it was submitted: a user who has since been removed, or one who did not
+// exist yet, and whose name they then picked at the provider.
+func (r rights) userIn(app core.Application) *pb.User {
+	pickedLater := r.user.SelfRegistered && app.User() != r.user.Name && app.Submitted().Before(r.user.Created.AsTime())
+	if pickedLater || app.Number() <= r.removedAfter {
+		return &pb.User{Groups: r.user.Groups}
+	}
+	return r.user
 }
 
 // administer goes by the nearest ancestor if the queue has been removed.

@@ -15,11 +15,12 @@ import (
 	"time"
 )
 
-// Names under which the binary, as argv[0], becomes an init or tries out the
-// namespaces that it was started in.
+// Names under which the binary, as argv[0], becomes an init, tries out the
+// namespaces that it was started in, or sends a read-only copy of their mounts on AgentFD.
 const (
 	InitName  = "bobbin:init"
 	ProbeName = "bobbin:probe"
+	ViewName  = "bobbin:view"
 )
 
 // Descriptors of the payload.
@@ -39,10 +40,11 @@ const (
 // Requests on the control socket, one byte each. Init closes the connection
 // once the exit file is written.
 const (
-	AskStop  = 's' // SIGTERM, the grace period, SIGKILL
-	AskKill  = 'k' // SIGKILL
-	AskUsage = 'u' // answered by a Usage, as a line of JSON
-	AskDoor  = 'd' // answered by one byte that carries the agent's end of the door, if there is one
+	AskStop    = 's' // SIGTERM, the grace period, SIGKILL
+	AskKill    = 'k' // SIGKILL
+	AskUsage   = 'u' // answered by a Usage, as a line of JSON
+	AskScratch = 'm' // the same, once the scratch disk has been measured anew
+	AskDoor    = 'd' // answered by one byte that carries the agent's end of the door, if there is one
 )
 
 // Version is the format of the plan, the exit file and the control socket.
@@ -103,6 +105,8 @@ type Mount struct {
 	Writable       bool
 	// Own marks what is this container's, and not one of the system's folders.
 	Own bool
+	// Device marks a device file, which the payload may open.
+	Device bool `json:",omitempty"`
 }
 
 // A Cause is why a container was ended, if its payload did not just finish.
@@ -132,7 +136,11 @@ type Usage struct {
 	CPU                time.Duration
 	Memory, PeakMemory int64
 	Pids               int64
-	Scratch            int64
+	// Scratch is the peak. Freed is how far below it the last measurement was, and Files what that counted.
+	Scratch      int64
+	Freed, Files int64 `json:",omitempty"`
+	// Fresh marks the answer to AskScratch.
+	Fresh bool `json:",omitempty"`
 }
 
 // Exit is the content of the exit file.

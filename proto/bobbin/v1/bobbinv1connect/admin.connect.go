@@ -36,6 +36,10 @@ const (
 	// AdminServiceReloadQueuesProcedure is the fully-qualified name of the AdminService's ReloadQueues
 	// RPC.
 	AdminServiceReloadQueuesProcedure = "/bobbin.v1.AdminService/ReloadQueues"
+	// AdminServiceGetConfigProcedure is the fully-qualified name of the AdminService's GetConfig RPC.
+	AdminServiceGetConfigProcedure = "/bobbin.v1.AdminService/GetConfig"
+	// AdminServiceResetQueueProcedure is the fully-qualified name of the AdminService's ResetQueue RPC.
+	AdminServiceResetQueueProcedure = "/bobbin.v1.AdminService/ResetQueue"
 	// AdminServiceSetQueueStateProcedure is the fully-qualified name of the AdminService's
 	// SetQueueState RPC.
 	AdminServiceSetQueueStateProcedure = "/bobbin.v1.AdminService/SetQueueState"
@@ -55,6 +59,8 @@ const (
 	AdminServiceRevokeUserProcedure = "/bobbin.v1.AdminService/RevokeUser"
 	// AdminServiceRotateUserProcedure is the fully-qualified name of the AdminService's RotateUser RPC.
 	AdminServiceRotateUserProcedure = "/bobbin.v1.AdminService/RotateUser"
+	// AdminServiceRemoveUserProcedure is the fully-qualified name of the AdminService's RemoveUser RPC.
+	AdminServiceRemoveUserProcedure = "/bobbin.v1.AdminService/RemoveUser"
 	// AdminServiceCreateJoinTokenProcedure is the fully-qualified name of the AdminService's
 	// CreateJoinToken RPC.
 	AdminServiceCreateJoinTokenProcedure = "/bobbin.v1.AdminService/CreateJoinToken"
@@ -78,8 +84,11 @@ const (
 
 // AdminServiceClient is a client for the bobbin.v1.AdminService service.
 type AdminServiceClient interface {
-	// ReloadQueues reads the scheduler block of the ResourceManager's config file again.
+	// ReloadQueues puts the active ResourceManager's config file in force, for the whole cluster.
 	ReloadQueues(context.Context, *v1.ReloadQueuesRequest) (*v1.ReloadQueuesResponse, error)
+	GetConfig(context.Context, *v1.GetConfigRequest) (*v1.GetConfigResponse, error)
+	// ResetQueue drops what SetQueueState and EditQueueACL have said about a queue.
+	ResetQueue(context.Context, *v1.ResetQueueRequest) (*v1.ResetQueueResponse, error)
 	SetQueueState(context.Context, *v1.SetQueueStateRequest) (*v1.SetQueueStateResponse, error)
 	// EditQueueACL replaces what the config file says. With no change it only reports.
 	EditQueueACL(context.Context, *v1.EditQueueACLRequest) (*v1.EditQueueACLResponse, error)
@@ -88,10 +97,13 @@ type AdminServiceClient interface {
 	AddUser(context.Context, *v1.AddUserRequest) (*v1.AddUserResponse, error)
 	UpdateUser(context.Context, *v1.UpdateUserRequest) (*v1.UpdateUserResponse, error)
 	ListUsers(context.Context, *v1.ListUsersRequest) (*v1.ListUsersResponse, error)
-	// RevokeUser withdraws a user's credential and kills their applications.
+	// RevokeUser withdraws all of a user's tokens and kills their applications.
 	RevokeUser(context.Context, *v1.RevokeUserRequest) (*v1.RevokeUserResponse, error)
-	// RotateUser replaces a user's credential, also a revoked one.
+	// RotateUser replaces all of a user's tokens with one. It lets a revoked user back in.
 	RotateUser(context.Context, *v1.RotateUserRequest) (*v1.RotateUserResponse, error)
+	// RemoveUser revokes a user, waits for their applications to end, and deletes
+	// what is theirs. The name is then free.
+	RemoveUser(context.Context, *v1.RemoveUserRequest) (*v1.RemoveUserResponse, error)
 	CreateJoinToken(context.Context, *v1.CreateJoinTokenRequest) (*v1.CreateJoinTokenResponse, error)
 	// EditNodeLists changes which nodes may take part. With no change it only reports.
 	EditNodeLists(context.Context, *v1.EditNodeListsRequest) (*v1.EditNodeListsResponse, error)
@@ -121,6 +133,18 @@ func NewAdminServiceClient(httpClient connect.HTTPClient, baseURL string, opts .
 			httpClient,
 			baseURL+AdminServiceReloadQueuesProcedure,
 			connect.WithSchema(adminServiceMethods.ByName("ReloadQueues")),
+			connect.WithClientOptions(opts...),
+		),
+		getConfig: connect.NewClient[v1.GetConfigRequest, v1.GetConfigResponse](
+			httpClient,
+			baseURL+AdminServiceGetConfigProcedure,
+			connect.WithSchema(adminServiceMethods.ByName("GetConfig")),
+			connect.WithClientOptions(opts...),
+		),
+		resetQueue: connect.NewClient[v1.ResetQueueRequest, v1.ResetQueueResponse](
+			httpClient,
+			baseURL+AdminServiceResetQueueProcedure,
+			connect.WithSchema(adminServiceMethods.ByName("ResetQueue")),
 			connect.WithClientOptions(opts...),
 		),
 		setQueueState: connect.NewClient[v1.SetQueueStateRequest, v1.SetQueueStateResponse](
@@ -171,6 +195,12 @@ func NewAdminServiceClient(httpClient connect.HTTPClient, baseURL string, opts .
 			connect.WithSchema(adminServiceMethods.ByName("RotateUser")),
 			connect.WithClientOptions(opts...),
 		),
+		removeUser: connect.NewClient[v1.RemoveUserRequest, v1.RemoveUserResponse](
+			httpClient,
+			baseURL+AdminServiceRemoveUserProcedure,
+			connect.WithSchema(adminServiceMethods.ByName("RemoveUser")),
+			connect.WithClientOptions(opts...),
+		),
 		createJoinToken: connect.NewClient[v1.CreateJoinTokenRequest, v1.CreateJoinTokenResponse](
 			httpClient,
 			baseURL+AdminServiceCreateJoinTokenProcedure,
@@ -219,6 +249,8 @@ func NewAdminServiceClient(httpClient connect.HTTPClient, baseURL string, opts .
 // adminServiceClient implements AdminServiceClient.
 type adminServiceClient struct {
 	reloadQueues     *connect.Client[v1.ReloadQueuesRequest, v1.ReloadQueuesResponse]
+	getConfig        *connect.Client[v1.GetConfigRequest, v1.GetConfigResponse]
+	resetQueue       *connect.Client[v1.ResetQueueRequest, v1.ResetQueueResponse]
 	setQueueState    *connect.Client[v1.SetQueueStateRequest, v1.SetQueueStateResponse]
 	editQueueACL     *connect.Client[v1.EditQueueACLRequest, v1.EditQueueACLResponse]
 	editDataAccess   *connect.Client[v1.EditDataAccessRequest, v1.EditDataAccessResponse]
@@ -227,6 +259,7 @@ type adminServiceClient struct {
 	listUsers        *connect.Client[v1.ListUsersRequest, v1.ListUsersResponse]
 	revokeUser       *connect.Client[v1.RevokeUserRequest, v1.RevokeUserResponse]
 	rotateUser       *connect.Client[v1.RotateUserRequest, v1.RotateUserResponse]
+	removeUser       *connect.Client[v1.RemoveUserRequest, v1.RemoveUserResponse]
 	createJoinToken  *connect.Client[v1.CreateJoinTokenRequest, v1.CreateJoinTokenResponse]
 	editNodeLists    *connect.Client[v1.EditNodeListsRequest, v1.EditNodeListsResponse]
 	setNodeLabel     *connect.Client[v1.SetNodeLabelRequest, v1.SetNodeLabelResponse]
@@ -239,6 +272,24 @@ type adminServiceClient struct {
 // ReloadQueues calls bobbin.v1.AdminService.ReloadQueues.
 func (c *adminServiceClient) ReloadQueues(ctx context.Context, req *v1.ReloadQueuesRequest) (*v1.ReloadQueuesResponse, error) {
 	response, err := c.reloadQueues.CallUnary(ctx, connect.NewRequest(req))
+	if response != nil {
+		return response.Msg, err
+	}
+	return nil, err
+}
+
+// GetConfig calls bobbin.v1.AdminService.GetConfig.
+func (c *adminServiceClient) GetConfig(ctx context.Context, req *v1.GetConfigRequest) (*v1.GetConfigResponse, error) {
+	response, err := c.getConfig.CallUnary(ctx, connect.NewRequest(req))
+	if response != nil {
+		return response.Msg, err
+	}
+	return nil, err
+}
+
+// ResetQueue calls bobbin.v1.AdminService.ResetQueue.
+func (c *adminServiceClient) ResetQueue(ctx context.Context, req *v1.ResetQueueRequest) (*v1.ResetQueueResponse, error) {
+	response, err := c.resetQueue.CallUnary(ctx, connect.NewRequest(req))
 	if response != nil {
 		return response.Msg, err
 	}
@@ -317,6 +368,15 @@ func (c *adminServiceClient) RotateUser(ctx context.Context, req *v1.RotateUserR
 	return nil, err
 }
 
+// RemoveUser calls bobbin.v1.AdminService.RemoveUser.
+func (c *adminServiceClient) RemoveUser(ctx context.Context, req *v1.RemoveUserRequest) (*v1.RemoveUserResponse, error) {
+	response, err := c.removeUser.CallUnary(ctx, connect.NewRequest(req))
+	if response != nil {
+		return response.Msg, err
+	}
+	return nil, err
+}
+
 // CreateJoinToken calls bobbin.v1.AdminService.CreateJoinToken.
 func (c *adminServiceClient) CreateJoinToken(ctx context.Context, req *v1.CreateJoinTokenRequest) (*v1.CreateJoinTokenResponse, error) {
 	response, err := c.createJoinToken.CallUnary(ctx, connect.NewRequest(req))
@@ -382,8 +442,11 @@ func (c *adminServiceClient) GetUsage(ctx context.Context, req *v1.GetUsageReque
 
 // AdminServiceHandler is an implementation of the bobbin.v1.AdminService service.
 type AdminServiceHandler interface {
-	// ReloadQueues reads the scheduler block of the ResourceManager's config file again.
+	// ReloadQueues puts the active ResourceManager's config file in force, for the whole cluster.
 	ReloadQueues(context.Context, *v1.ReloadQueuesRequest) (*v1.ReloadQueuesResponse, error)
+	GetConfig(context.Context, *v1.GetConfigRequest) (*v1.GetConfigResponse, error)
+	// ResetQueue drops what SetQueueState and EditQueueACL have said about a queue.
+	ResetQueue(context.Context, *v1.ResetQueueRequest) (*v1.ResetQueueResponse, error)
 	SetQueueState(context.Context, *v1.SetQueueStateRequest) (*v1.SetQueueStateResponse, error)
 	// EditQueueACL replaces what the config file says. With no change it only reports.
 	EditQueueACL(context.Context, *v1.EditQueueACLRequest) (*v1.EditQueueACLResponse, error)
@@ -392,10 +455,13 @@ type AdminServiceHandler interface {
 	AddUser(context.Context, *v1.AddUserRequest) (*v1.AddUserResponse, error)
 	UpdateUser(context.Context, *v1.UpdateUserRequest) (*v1.UpdateUserResponse, error)
 	ListUsers(context.Context, *v1.ListUsersRequest) (*v1.ListUsersResponse, error)
-	// RevokeUser withdraws a user's credential and kills their applications.
+	// RevokeUser withdraws all of a user's tokens and kills their applications.
 	RevokeUser(context.Context, *v1.RevokeUserRequest) (*v1.RevokeUserResponse, error)
-	// RotateUser replaces a user's credential, also a revoked one.
+	// RotateUser replaces all of a user's tokens with one. It lets a revoked user back in.
 	RotateUser(context.Context, *v1.RotateUserRequest) (*v1.RotateUserResponse, error)
+	// RemoveUser revokes a user, waits for their applications to end, and deletes
+	// what is theirs. The name is then free.
+	RemoveUser(context.Context, *v1.RemoveUserRequest) (*v1.RemoveUserResponse, error)
 	CreateJoinToken(context.Context, *v1.CreateJoinTokenRequest) (*v1.CreateJoinTokenResponse, error)
 	// EditNodeLists changes which nodes may take part. With no change it only reports.
 	EditNodeLists(context.Context, *v1.EditNodeListsRequest) (*v1.EditNodeListsResponse, error)
@@ -421,6 +487,18 @@ func NewAdminServiceHandler(svc AdminServiceHandler, opts ...connect.HandlerOpti
 		AdminServiceReloadQueuesProcedure,
 		svc.ReloadQueues,
 		connect.WithSchema(adminServiceMethods.ByName("ReloadQueues")),
+		connect.WithHandlerOptions(opts...),
+	)
+	adminServiceGetConfigHandler := connect.NewUnaryHandlerSimple(
+		AdminServiceGetConfigProcedure,
+		svc.GetConfig,
+		connect.WithSchema(adminServiceMethods.ByName("GetConfig")),
+		connect.WithHandlerOptions(opts...),
+	)
+	adminServiceResetQueueHandler := connect.NewUnaryHandlerSimple(
+		AdminServiceResetQueueProcedure,
+		svc.ResetQueue,
+		connect.WithSchema(adminServiceMethods.ByName("ResetQueue")),
 		connect.WithHandlerOptions(opts...),
 	)
 	adminServiceSetQueueStateHandler := connect.NewUnaryHandlerSimple(
@@ -471,6 +549,12 @@ func NewAdminServiceHandler(svc AdminServiceHandler, opts ...connect.HandlerOpti
 		connect.WithSchema(adminServiceMethods.ByName("RotateUser")),
 		connect.WithHandlerOptions(opts...),
 	)
+	adminServiceRemoveUserHandler := connect.NewUnaryHandlerSimple(
+		AdminServiceRemoveUserProcedure,
+		svc.RemoveUser,
+		connect.WithSchema(adminServiceMethods.ByName("RemoveUser")),
+		connect.WithHandlerOptions(opts...),
+	)
 	adminServiceCreateJoinTokenHandler := connect.NewUnaryHandlerSimple(
 		AdminServiceCreateJoinTokenProcedure,
 		svc.CreateJoinToken,
@@ -517,6 +601,10 @@ func NewAdminServiceHandler(svc AdminServiceHandler, opts ...connect.HandlerOpti
 		switch r.URL.Path {
 		case AdminServiceReloadQueuesProcedure:
 			adminServiceReloadQueuesHandler.ServeHTTP(w, r)
+		case AdminServiceGetConfigProcedure:
+			adminServiceGetConfigHandler.ServeHTTP(w, r)
+		case AdminServiceResetQueueProcedure:
+			adminServiceResetQueueHandler.ServeHTTP(w, r)
 		case AdminServiceSetQueueStateProcedure:
 			adminServiceSetQueueStateHandler.ServeHTTP(w, r)
 		case AdminServiceEditQueueACLProcedure:
@@ -533,6 +621,8 @@ func NewAdminServiceHandler(svc AdminServiceHandler, opts ...connect.HandlerOpti
 			adminServiceRevokeUserHandler.ServeHTTP(w, r)
 		case AdminServiceRotateUserProcedure:
 			adminServiceRotateUserHandler.ServeHTTP(w, r)
+		case AdminServiceRemoveUserProcedure:
+			adminServiceRemoveUserHandler.ServeHTTP(w, r)
 		case AdminServiceCreateJoinTokenProcedure:
 			adminServiceCreateJoinTokenHandler.ServeHTTP(w, r)
 		case AdminServiceEditNodeListsProcedure:
@@ -558,6 +648,14 @@ type UnimplementedAdminServiceHandler struct{}
 
 func (UnimplementedAdminServiceHandler) ReloadQueues(context.Context, *v1.ReloadQueuesRequest) (*v1.ReloadQueuesResponse, error) {
 	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("bobbin.v1.AdminService.ReloadQueues is not implemented"))
+}
+
+func (UnimplementedAdminServiceHandler) GetConfig(context.Context, *v1.GetConfigRequest) (*v1.GetConfigResponse, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("bobbin.v1.AdminService.GetConfig is not implemented"))
+}
+
+func (UnimplementedAdminServiceHandler) ResetQueue(context.Context, *v1.ResetQueueRequest) (*v1.ResetQueueResponse, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("bobbin.v1.AdminService.ResetQueue is not implemented"))
 }
 
 func (UnimplementedAdminServiceHandler) SetQueueState(context.Context, *v1.SetQueueStateRequest) (*v1.SetQueueStateResponse, error) {
@@ -590,6 +688,10 @@ func (UnimplementedAdminServiceHandler) RevokeUser(context.Context, *v1.RevokeUs
 
 func (UnimplementedAdminServiceHandler) RotateUser(context.Context, *v1.RotateUserRequest) (*v1.RotateUserResponse, error) {
 	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("bobbin.v1.AdminService.RotateUser is not implemented"))
+}
+
+func (UnimplementedAdminServiceHandler) RemoveUser(context.Context, *v1.RemoveUserRequest) (*v1.RemoveUserResponse, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("bobbin.v1.AdminService.RemoveUser is not implemented"))
 }
 
 func (UnimplementedAdminServiceHandler) CreateJoinToken(context.Context, *v1.CreateJoinTokenRequest) (*v1.CreateJoinTokenResponse, error) {
