@@ -95,7 +95,8 @@ func (e *Etcd) dial(address string, log *slog.Logger) (*etcd.Election, error) {
 
 // standForElection makes the server a standby that leads whenever it is elected.
 func (s *Server) standForElection(parts service.Config, c Config) (err error) {
-	if s.election, err = c.Etcd.dial(cmp.Or(c.Advertise, s.address), parts.Log); err != nil {
+	parts.Advertised = cmp.Or(c.Advertise, s.address)
+	if s.election, err = c.Etcd.dial(parts.Advertised, parts.Log); err != nil {
 		return err
 	}
 	s.closers = append(s.closers, s.election.Close)
@@ -105,6 +106,7 @@ func (s *Server) standForElection(parts service.Config, c Config) (err error) {
 			parts.Log.Warn("with etcd, only a reload puts a config file in force; see `bobbin admin config`", "cause", err)
 		}
 	})
+	s.workers.Go(func() { s.reportAsStandby(parts) })
 	s.workers.Go(func() {
 		for s.background.Err() == nil {
 			term, err := s.election.Win(s.background)
@@ -134,7 +136,7 @@ func (s *Server) lead(term *etcd.Term, parts service.Config) error {
 		parts.Log.Warn("this ResourceManager is now a standby", "cause", term.Err())
 	}
 	s.active.Store(nil)
-	return active.Close()
+	return errors.Join(active.Close(), parts.Authority.SignWith(""))
 }
 
 // checkFile says how a standby's config file differs from what is in force, as far as it can tell.

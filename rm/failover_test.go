@@ -108,3 +108,45 @@ func TestAStandbyTakesOver(t *testing.T) {
 		t.Errorf("the master read %q, and its report is %v", got, c.admin.report(id))
 	}
 }
+
+func TestARotationWaitsForAStandbyAndSurvivesAFailover(t *testing.T) {
+	settings := fmt.Sprintf("blob_dir: %q\netcd: {endpoints: [%q]}", t.TempDir(), etcdtest.Start(t))
+	first, ctx := newCluster(t, settings), t.Context()
+	first.awaitRotation(first.authority)
+	second := &cluster{t: t, network: loopback{}, dir: t.TempDir(), authority: first.authority, secret: first.secret}
+	copyKeyring := func() { second.write("authority.pem", must(first.keyring().Marshal())) }
+	copyKeyring()
+	second.configure(settings)
+	second.start()
+	forget := &pb.ForgetManagerRequest{Manager: second.server.Address()}
+	eventually(t, "the standby has reported, so that it can be forgotten", func() bool {
+		return errorOf(first.admin.authority().ForgetManager(ctx, forget)) == nil
+	})
+	first.addresses = append(first.addresses, second.addresses...)
+	node, _ := first.follow("n1", first.nodeFiles("n1"))
+
+	// A node that does not follow holds the rotation until the standby has reported again.
+	first.node("deaf")
+	next := first.changeKeyring((*auth.Keyring).Rotate).Newest()
+	standbyLags, nodeWaits := second.server.Address()+": trust the new authority", "n1: get a certificate from the new authority"
+	first.awaitRotation(first.authority, standbyLags, "deaf: trust the new authority", nodeWaits)
+	must(first.admin.DecommissionNode(ctx, &pb.DecommissionNodeRequest{Node: "deaf"}))
+	first.awaitRotation(first.authority, standbyLags, nodeWaits)
+	copyKeyring()
+	first.awaitRotation(next)
+
+	first.changeKeyring((*auth.Keyring).Retire)
+	first.awaitRotation(next, second.server.Address()+": drop the old authority")
+	check(t, first.server.Close())
+	second.awaitRotation(next) // It leads with the stale file.
+	eventually(t, "the node reaches the second", func() bool {
+		return errorOf(node.RenewTokens(ctx, &pb.RenewTokensRequest{})) == nil
+	})
+	copyKeyring()
+	eventually(t, "the second has dropped the old authority", func() bool {
+		return must(second.admin.authority().GetAuthority(ctx, &pb.GetAuthorityRequest{})).Ca == next.PEM()
+	})
+	if got := node.member.Identity.PEM(); got != next.PEM() {
+		t.Errorf("the node trusts %s", got)
+	}
+}

@@ -70,6 +70,7 @@ type cluster struct {
 	admin     *party
 
 	certificateLifetime time.Duration
+	durable             bool // from the next start on
 }
 
 // newCluster starts a ResourceManager whose config ends with the given YAML.
@@ -94,7 +95,7 @@ func (c *cluster) configure(settings string) {
 
 func (c *cluster) start() {
 	options := Options{
-		Log: slog.New(slog.DiscardHandler), Ephemeral: true, listen: c.network.listen, dial: c.network.dial,
+		Log: slog.New(slog.DiscardHandler), Ephemeral: !c.durable, listen: c.network.listen, dial: c.network.dial,
 	}
 	config := must(Load(c.file()))
 	// Nodes and masters call only when a test makes them, so on a slow machine the defaults would run out.

@@ -7,7 +7,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"log/slog"
 	"net"
 	"net/http"
@@ -17,7 +16,6 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"github.com/bobbin-run/bobbin/internal/auth"
 	"github.com/bobbin-run/bobbin/internal/config"
 	"github.com/bobbin-run/bobbin/internal/rpc"
 	pb "github.com/bobbin-run/bobbin/proto/bobbin/v1"
@@ -157,35 +155,6 @@ func (s *Server) shutDown() (err error) {
 	return err
 }
 
-// certify loads the authority and keeps the ResourceManager's own certificate fresh.
-func (s *Server) certify(parts *service.Config, c Config) error {
-	secret, err := config.Read(c.Authority)
-	if err != nil {
-		return fmt.Errorf("read the cluster's authority: %w", err)
-	}
-	authority, err := auth.ParseAuthority(secret)
-	if err != nil {
-		return fmt.Errorf("%s: %w", c.Authority, err)
-	}
-	identity, err := auth.Trust(authority.PEM())
-	if err != nil {
-		return err
-	}
-	renew := func(context.Context) error {
-		pair, err := authority.IssueManager(c.Hosts, c.Timeouts.Certificate)
-		if err != nil {
-			return err
-		}
-		return identity.Use(pair, auth.ManagerName)
-	}
-	if err := renew(context.Background()); err != nil {
-		return fmt.Errorf("make a certificate: %w", err)
-	}
-	s.workers.Go(func() { identity.KeepFresh(s.background, parts.Log, renew) })
-	parts.Authority, parts.Identity = authority, identity
-	return s.showOrganisation(identity, c, parts.Log)
-}
-
 func (s *Server) openData(parts *service.Config, c Config, durable bool) (err error) {
 	if err := os.MkdirAll(c.DataDir, 0o700); err != nil {
 		return err
@@ -202,7 +171,7 @@ func (s *Server) openData(parts *service.Config, c Config, durable bool) (err er
 		return err
 	}
 	s.closers = append(s.closers, parts.Audit.Files.Close)
-	if parts.Sealer, err = newSealer(parts.Authority, durable); err != nil {
+	if parts.Sealer, err = sealerFor(parts.Authority, durable); err != nil {
 		return err
 	}
 	parts.History = c.history()

@@ -2,11 +2,6 @@ package rm
 
 import (
 	"context"
-	"crypto/aes"
-	"crypto/cipher"
-	"crypto/hkdf"
-	"crypto/rand"
-	"crypto/sha256"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -14,7 +9,6 @@ import (
 	"path/filepath"
 	"strings"
 
-	"github.com/bobbin-run/bobbin/internal/auth"
 	"github.com/bobbin-run/bobbin/internal/config"
 	"github.com/bobbin-run/bobbin/internal/storage"
 	"github.com/bobbin-run/bobbin/internal/storage/awsprofile"
@@ -26,28 +20,6 @@ import (
 
 // Endpoints are S3 and HDFS servers, by name.
 type Endpoints = endpoint.Set
-
-// newSealer returns what encrypts users' storage credentials. Its key comes from
-// the authority, which neither etcd nor a backup holds. A cluster that ends with
-// its process keeps the key in memory, so what it leaves behind cannot be read.
-func newSealer(authority *auth.Authority, durable bool) (cipher.AEAD, error) {
-	secret, err := authority.Secret()
-	if err != nil {
-		return nil, err
-	}
-	if !durable {
-		secret = []byte(rand.Text())
-	}
-	key, err := hkdf.Key(sha256.New, secret, nil, "bobbin storage credentials 1", 32)
-	if err != nil {
-		return nil, err
-	}
-	block, err := aes.NewCipher(key)
-	if err != nil {
-		return nil, err
-	}
-	return cipher.NewGCMWithRandomNonce(block)
-}
 
 func (c *Config) validateBucket() error {
 	switch inBucket := storage.IsURL(c.BlobDir); {

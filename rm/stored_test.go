@@ -21,6 +21,7 @@ import (
 	"github.com/bobbin-run/bobbin/internal/storage/s3/s3test"
 	"github.com/bobbin-run/bobbin/internal/storage/storagetest"
 	pb "github.com/bobbin-run/bobbin/proto/bobbin/v1"
+	"github.com/bobbin-run/bobbin/rm/internal/authority"
 	"github.com/bobbin-run/bobbin/rm/internal/registry"
 	"github.com/bobbin-run/bobbin/rm/internal/state"
 )
@@ -175,9 +176,10 @@ func (c *cluster) checkPerishable(old fs.FS) {
 		got = append(got,
 			fmt.Sprint(state.DayOfUsage(state.UsagePrefix+key), " ", row.User, " ", row.Consumed.GetCpuSeconds()))
 	}
-	sealer := must(newSealer(must(auth.ParseAuthority(must(fs.ReadFile(old, "authority.pem")))), true))
+	ring := must(auth.ParseKeyring(must(fs.ReadFile(old, "authority.pem"))))
+	sealer := must(authority.NewSealer(must(ring.SealingKeys())...))
 	var credential pb.StorageCredential
-	check(t, proto.Unmarshal(must(sealer.Open(nil, nil, r.Credential("ana", "lake"), []byte("ana/lake"))), &credential))
+	check(t, proto.Unmarshal(must(sealer.Open(r.Credential("ana", "lake"), []byte("ana/lake"))), &credential))
 	got = append(got, credential.KeyId, r.Joiner(string(must(fs.ReadFile(old, "join.token"))), noon),
 		must(r.Keys(noon, time.Hour)).Current.ID)
 	if diff := cmp.Diff([]string{"2026-12-25 ana 3", "example", "n3", "0dff625e0cafff9b"}, got); diff != "" {

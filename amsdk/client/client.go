@@ -36,6 +36,12 @@ type Client struct {
 	Storage bobbinv1connect.StorageServiceClient
 	Tokens  bobbinv1connect.TokenServiceClient
 	Login   bobbinv1connect.LoginServiceClient
+	// Authority is the same, for calls about the cluster's certificate authority.
+	Authority bobbinv1connect.AuthorityServiceClient
+
+	// OnNewCA, if set before the first call, is told when the cluster's authority has changed. The client
+	// follows by itself. Saving ca as [Config.CA] keeps later clients from trusting a retired authority.
+	OnNewCA func(ca string)
 
 	// OnOutage, if set before the first call, is told when the cluster has been
 	// out of reach for a moment, and told nil when it is back.
@@ -58,6 +64,7 @@ func newClient(l *link.Link, err error) (*Client, error) {
 	c, manager := &Client{link: l}, l.Manager
 	options := connect.WithClientOptions(rpc.ClientOptions(), connect.WithInterceptors(connect.UnaryInterceptorFunc(c.intercept)))
 	c.Service = bobbinv1connect.NewClientServiceClient(manager, rpc.ManagerURL, options)
+	c.Authority = bobbinv1connect.NewAuthorityServiceClient(manager, rpc.ManagerURL, options)
 	c.Admin = bobbinv1connect.NewAdminServiceClient(manager, rpc.ManagerURL, options)
 	c.Storage = bobbinv1connect.NewStorageServiceClient(manager, rpc.ManagerURL, options)
 	c.Tokens = bobbinv1connect.NewTokenServiceClient(manager, rpc.ManagerURL, options)
@@ -74,10 +81,29 @@ func (c *Client) intercept(next connect.UnaryFunc) connect.UnaryFunc {
 			ctx, cancel := context.WithTimeout(ctx, callTimeout)
 			defer cancel()
 			response, err = next(ctx, request)
+			if err == nil {
+				c.followAuthority(ctx)
+			}
 			return err
 		})
 		return response, err
 	}
+}
+
+func (c *Client) followAuthority(ctx context.Context) {
+	ca, _ := c.link.Manager.FollowAuthority(ctx) // After a failure, the next call tries again.
+	if ca != "" && c.OnNewCA != nil {
+		c.OnNewCA(ca)
+	}
+}
+
+// CA returns the certificates of the cluster's authority, as PEM text for a node's config.
+func (c *Client) CA(ctx context.Context) (ca string, err error) {
+	err = c.persist(ctx, func() (err error) {
+		ca, err = c.link.Manager.CA(ctx)
+		return err
+	})
+	return ca, err
 }
 
 // persist repeats a call until it gets a final answer or the client's patience ends.

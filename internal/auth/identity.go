@@ -117,7 +117,7 @@ func (id *Identity) certificateFor(name string) *tls.Certificate {
 // ClientTLS accepts only the daemon called server: [ManagerName] or a [NodeName]. With
 // [TrustSystem], it accepts the host that is dialled instead.
 func (id *Identity) ClientTLS(server string) *tls.Config {
-	if id.roots == nil {
+	if id.TrustsSystem() {
 		return &tls.Config{MinVersion: tls.VersionTLS13}
 	}
 	return &tls.Config{

@@ -47,6 +47,9 @@ type Manager struct {
 	current   atomic.Uint32
 	standby   atomic.Bool
 	latest    atomic.Pointer[string] // the greatest term seen
+
+	identity      *auth.Identity
+	announcements announcements
 }
 
 // NewManager returns the way to the ResourceManager at addresses. A token that
@@ -55,7 +58,8 @@ func NewManager(addresses []string, id *auth.Identity, token string) (*Manager, 
 	if len(addresses) == 0 {
 		return nil, errors.New("list at least one ResourceManager, like https://rm.example.org:8032")
 	}
-	m := &Manager{token: token, transport: NewTransport(id, auth.ManagerName)}
+	m := &Manager{token: token, transport: NewTransport(id, auth.ManagerName), identity: id}
+	m.announcements.changed = make(chan struct{}, 1)
 	for _, address := range addresses {
 		host, err := ParseAddress(address)
 		if err != nil {
@@ -111,6 +115,9 @@ func (m *Manager) RoundTrip(r *http.Request) (*http.Response, error) {
 	if err == nil && m.deposed(response.Header.Get(TermHeader)) {
 		response.Body.Close()
 		response, err = nil, errors.New("another has taken its place")
+	}
+	if err == nil {
+		m.announcements.note(response.Header)
 	}
 	standby := err == nil && response.Header.Get(StandbyHeader) != ""
 	if standby {

@@ -1,6 +1,7 @@
 package rpc
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"crypto/x509"
@@ -9,8 +10,8 @@ import (
 	"log/slog"
 	"os"
 	"path/filepath"
+	"sync"
 
-	"github.com/bobbin-run/bobbin/internal/atomicfile"
 	"github.com/bobbin-run/bobbin/internal/auth"
 	"github.com/bobbin-run/bobbin/internal/config"
 	pb "github.com/bobbin-run/bobbin/proto/bobbin/v1"
@@ -46,24 +47,26 @@ type Member struct {
 	// Manager calls the ResourceManager as the node.
 	Manager *Manager
 
-	node, file string
+	node, file, configuredCA string
+
+	changing sync.Mutex // held while the certificate or the authorities change
+	pair     []byte     // the certificate and key in use
+	unsaved  bool       // the file is behind what is in use
 }
 
 // Enrol loads the node's certificate, or joins the cluster to get one. It waits
 // for a ResourceManager that cannot be reached until ctx ends.
 func (e *Enrolment) Enrol(ctx context.Context, node string) (*Member, error) {
-	id, err := auth.Trust(e.CA)
+	file, readErr := os.ReadFile(e.Certificate)
+	id, err := auth.Trust(trustedBy(file, e.CA))
 	if err != nil {
 		return nil, err
 	}
-	m := &Member{Identity: id, node: node, file: e.Certificate}
+	m := &Member{Identity: id, node: node, file: e.Certificate, configuredCA: e.CA, pair: withoutLearned(file)}
 	if m.Manager, err = NewManager(e.Addresses, id, ""); err != nil {
 		return nil, err
 	}
-	pair, err := os.ReadFile(e.Certificate)
-	if err == nil {
-		err = id.Use(pair, auth.NodeName(node))
-	}
+	err = cmp.Or(readErr, id.Use(m.pair, auth.NodeName(node)))
 	if err == nil {
 		return m, nil
 	}
@@ -92,20 +95,33 @@ func (m *Member) join(ctx context.Context, e *Enrolment) error {
 		response, err := Retry(ctx, func() (*pb.JoinClusterResponse, error) {
 			return tracker.JoinCluster(ctx, &pb.JoinClusterRequest{Node: m.node, CertificateRequest: request})
 		})
-		return response.GetCertificate(), err
+		if err != nil {
+			return nil, err
+		}
+		// The certificate may be from a later authority than the config's.
+		return Retry(ctx, func() ([]byte, error) { return response.Certificate, m.follow(ctx, manager) })
 	})
 }
 
-// KeepFresh renews the node's certificate until ctx ends.
+// KeepFresh renews the node's certificate, and follows rotations of the authority, until ctx ends.
 func (m *Member) KeepFresh(ctx context.Context, log *slog.Logger) {
-	tracker := bobbinv1connect.NewTrackerServiceClient(m.Manager, ManagerURL, ClientOptions())
+	var follower sync.WaitGroup
+	defer follower.Wait()
+	follower.Go(func() { m.followRotations(ctx, log) })
 	m.Identity.KeepFresh(ctx, log, func(ctx context.Context) error {
 		ctx, cancel := Poll(ctx)
 		defer cancel()
-		return m.obtain(func(request []byte) ([]byte, error) {
-			response, err := tracker.RenewCertificate(ctx, &pb.RenewCertificateRequest{CertificateRequest: request})
-			return response.GetCertificate(), err
-		})
+		m.changing.Lock()
+		defer m.changing.Unlock()
+		return m.renew(ctx)
+	})
+}
+
+func (m *Member) renew(ctx context.Context) error {
+	tracker := bobbinv1connect.NewTrackerServiceClient(m.Manager, ManagerURL, ClientOptions())
+	return m.obtain(func(request []byte) ([]byte, error) {
+		response, err := tracker.RenewCertificate(ctx, &pb.RenewCertificateRequest{CertificateRequest: request})
+		return response.GetCertificate(), err
 	})
 }
 
@@ -130,5 +146,6 @@ func (m *Member) obtain(sign func(request []byte) ([]byte, error)) error {
 	if err := m.Identity.Use(pair, auth.NodeName(m.node)); err != nil {
 		return errors.Join(errors.New("the new certificate is of no use; are the clocks right?"), err)
 	}
-	return atomicfile.Write(m.file, pair)
+	m.pair = pair
+	return m.save()
 }

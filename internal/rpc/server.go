@@ -38,7 +38,7 @@ func NewServer(id *auth.Identity, handler http.Handler, log *slog.Logger) *http.
 	// A client may be stopped by Ctrl-Z for a while, and costs little meanwhile.
 	http2.SendPingTimeout, http2.PingTimeout = 30*time.Second, 30*time.Second
 	return &http.Server{
-		Handler:           handler,
+		Handler:           refuseOutdated(id, handler),
 		TLSConfig:         id.ServerTLS(),
 		ReadHeaderTimeout: StallTimeout,
 		IdleTimeout:       5 * time.Minute,
@@ -46,6 +46,19 @@ func NewServer(id *auth.Identity, handler http.Handler, log *slog.Logger) *http.
 		HTTP2:             http2,
 		ErrorLog:          slog.NewLogLogger(log.Handler(), slog.LevelDebug),
 	}
+}
+
+// refuseOutdated ends connections that began with a certificate of an authority that has since
+// been dropped. A daemon that has moved connects again, with its new certificate.
+func refuseOutdated(id *auth.Identity, next http.Handler) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if id.Outdated(r.TLS) {
+			w.Header().Set("Connection", "close")
+			WriteError(w, r, Errorf(connect.CodeUnavailable, "this connection's certificate is from a retired authority"))
+			return
+		}
+		next.ServeHTTP(w, r)
+	})
 }
 
 // HandlerOptions bounds requests and turns compression off: inside a cluster it

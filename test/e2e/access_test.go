@@ -100,6 +100,11 @@ var rpcAccess = map[string]access{
 	"MasterService.AnswerCall":        {allowed: masters, then: connect.CodeInvalidArgument},
 	"MasterService.FinishApplication": {allowed: masters, then: connect.CodeInvalidArgument},
 
+	"AuthorityService.GetAuthority":    {allowed: users + " node joiner"},
+	"AuthorityService.ReportAuthority": {allowed: "node", then: connect.CodeInvalidArgument},
+	"AuthorityService.GetRotation":     {allowed: "admin"},
+	"AuthorityService.ForgetManager":   {allowed: "admin", then: connect.CodeNotFound},
+
 	"TrackerService.JoinCluster":      {body: `{"node": "joiner"}`, allowed: "joiner", then: connect.CodeInvalidArgument},
 	"TrackerService.RenewCertificate": {allowed: "node", then: connect.CodeInvalidArgument},
 	"TrackerService.RegisterNode":     {allowed: "node", then: connect.CodeInvalidArgument},

@@ -93,6 +93,15 @@ func (a *attachment) findNode(ctx context.Context, name string) (*nodeRoute, err
 	if err != nil {
 		return nil, err
 	}
-	route, _ := a.nodes.LoadOrStore(name, &nodeRoute{host, rpc.NewTransport(a.link.identity, auth.NodeName(name))})
+	// Nodes show the cluster's own certificates, whatever the client file trusts.
+	ca, err := a.link.Manager.CA(ctx)
+	if err != nil {
+		return nil, err
+	}
+	identity, err := auth.Trust(ca)
+	if err != nil {
+		return nil, err
+	}
+	route, _ := a.nodes.LoadOrStore(name, &nodeRoute{host, rpc.NewTransport(identity, auth.NodeName(name))})
 	return route.(*nodeRoute), nil
 }

@@ -39,6 +39,8 @@ type Registry struct {
 	bundles     table[*state.BundleHistory] // by "owner/name"
 	credentials table[*state.Credential]    // by "user/endpoint"
 
+	authorityUses table[*pb.AuthorityUse] // by "kind/name"
+
 	// byHash maps a credential's hash to its user's name. Entries may be stale, so check the user.
 	byHash     sync.Map
 	configured atomic.Pointer[map[string]*pb.User] // what the config file adds to users
@@ -73,6 +75,7 @@ func Open(store state.Store) (*Registry, error) {
 		load(&r.queues, store, "queue/"),
 		load(&r.nodes, store, "node-rules/"),
 		load(&r.joinTokens, store, "join/"),
+		load(&r.authorityUses, store, "authority/"),
 		load(&r.keys, store, "keys/"),
 		load(&r.uploads, store, "upload/"),
 		load(&r.bundles, store, "bundle/"),

@@ -24,6 +24,8 @@ func recorded(procedure string) bool {
 		v1.ClientServiceUpdateApplicationProcedure, v1.ClientServicePushBundleProcedure,
 		v1.ClientServiceRemoveBundleProcedure, v1.TrackerServiceJoinClusterProcedure, v1.StorageServiceSetCredentialProcedure:
 		return true
+	case v1.AuthorityServiceForgetManagerProcedure:
+		return true
 	case v1.TokenServiceCreateTokenProcedure, v1.TokenServiceRevokeTokenProcedure:
 		return true
 	case v1.AdminServiceReadAuditProcedure, v1.AdminServiceListUsersProcedure, v1.AdminServiceGetUsageProcedure:

@@ -26,6 +26,7 @@ const (
 	roleNode
 	roleJoiner
 	roleScraper
+	roleStandby
 
 	// anyone is the rule of a route that needs no credential.
 	anyone role = -1
@@ -91,6 +92,10 @@ func (s *Service) identify(r *http.Request) (*caller, error) {
 		return c, s.authenticate(c, secret)
 	default:
 		peer, _ := auth.PeerOf(r.TLS)
+		if peer.Manager {
+			c.role, c.name = roleStandby, "a standby"
+			break
+		}
 		if peer.Node == "" {
 			return c, rpc.Errorf(connect.CodeUnauthenticated,
 				"a credential is needed: send the token of a client file as a bearer token")

@@ -35,6 +35,10 @@ var rules = map[string]struct {
 	"/logs":                               {roleNode, "nodes"},
 	yarnrest.Root:                         {roleUser, "users"},
 
+	"/" + v1.AuthorityServiceName:               {roleAdmin, "administrators"},
+	v1.AuthorityServiceGetAuthorityProcedure:    {roleUser | roleNode | roleJoiner, "users and nodes"},
+	v1.AuthorityServiceReportAuthorityProcedure: {roleNode | roleStandby, "nodes and standbys"},
+
 	observe.Live:            {anyone, "anyone"},
 	observe.Ready:           {anyone, "anyone"},
 	observe.Health:          {anyone, "anyone"},
@@ -57,6 +61,7 @@ func refusalDelay(err error) time.Duration {
 // known, allowed in and within their limits.
 func (s *Service) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	w.Header().Set(rpc.TermHeader, s.term)
+	w.Header().Set(rpc.AuthorityHeader, s.config.Authority.Announcement())
 	if r.Method == http.MethodPost {
 		// Leave out the Date header. Nothing caches the answer to a POST, and each new date would
 		// take a place in HTTP/2's table of compressed headers.

@@ -5,7 +5,6 @@ package service
 
 import (
 	"context"
-	"crypto/cipher"
 	"errors"
 	"log/slog"
 	"maps"
@@ -27,6 +26,7 @@ import (
 	"github.com/bobbin-run/bobbin/proto/bobbin/v1/bobbinv1connect"
 	"github.com/bobbin-run/bobbin/rm/internal/archive"
 	"github.com/bobbin-run/bobbin/rm/internal/audit"
+	"github.com/bobbin-run/bobbin/rm/internal/authority"
 	"github.com/bobbin-run/bobbin/rm/internal/backup"
 	"github.com/bobbin-run/bobbin/rm/internal/blob"
 	"github.com/bobbin-run/bobbin/rm/internal/core"
@@ -40,15 +40,17 @@ import (
 type Config struct {
 	Core      core.Config
 	Settings  Settings
-	Authority *auth.Authority
+	Authority *authority.Keeper
 	Identity  *auth.Identity
 	Store     state.Store
 	Blobs     *blob.Store
 	History   History
 	Audit     audit.Config
 	Log       *slog.Logger
-	// Sealer encrypts the storage credentials that the store keeps.
-	Sealer cipher.AEAD
+	// Sealer returns what encrypts the storage credentials that the store keeps.
+	Sealer func() authority.Sealer
+	// Advertised is the URL by which standbys know this ResourceManager. It is empty without etcd.
+	Advertised string
 	// Provider is where people log in. It is nil without single sign-on.
 	Provider *sso.Provider
 	// Leading reports whether this is still the active ResourceManager.
@@ -135,6 +137,7 @@ func Start(config Config) (*Service, error) {
 	s.workers.Go(func() { s.loop.run(ctx) })
 	s.workers.Go(func() { s.audit.Run(ctx, config.Log) })
 	s.workers.Go(func() { s.rollKeys(ctx) })
+	s.workers.Go(func() { s.driveRotations(ctx) })
 	s.workers.Go(func() { s.expireUsage(ctx) })
 	s.workers.Go(func() { s.keepHistory(ctx) })
 	s.workers.Go(func() { s.sampleLoad(ctx) })
@@ -160,6 +163,9 @@ func (s *Service) recover() (c *core.Core, err error) {
 		return nil, err
 	}
 	if err := s.storeSettings(settings); err != nil {
+		return nil, err
+	}
+	if err := s.chooseSigner(); err != nil {
 		return nil, err
 	}
 	keys, err := s.registry.Keys(now, config.KeyPeriod)
@@ -204,6 +210,7 @@ func (s *Service) route() {
 	s.routes = http.NewServeMux()
 	s.routes.Handle(bobbinv1connect.NewClientServiceHandler(clientService{s}, options))
 	s.routes.Handle(bobbinv1connect.NewAdminServiceHandler(adminService{s}, options))
+	s.routes.Handle(bobbinv1connect.NewAuthorityServiceHandler(authorityService{s}, options))
 	s.routes.Handle(bobbinv1connect.NewMasterServiceHandler(masterService{s}, options))
 	s.routes.Handle(bobbinv1connect.NewTrackerServiceHandler(trackerService{s}, options))
 	s.routes.Handle(bobbinv1connect.NewStorageServiceHandler(storageService{s}, options))

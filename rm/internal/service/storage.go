@@ -56,7 +56,7 @@ func (s storageService) SetCredential(
 	if err != nil {
 		return nil, err
 	}
-	sealed := s.config.Sealer.Seal(nil, nil, plain, owner(user, name))
+	sealed := s.config.Sealer().Seal(plain, owner(user, name))
 	return &pb.SetCredentialResponse{}, s.registry.SetCredential(user, name, sealed)
 }
 
@@ -106,7 +106,7 @@ func (s *Service) hdfsName(user *pb.User) string {
 
 func (s *Service) unseal(sealed []byte, user string, login endpoint.Login) (endpoint.Credential, error) {
 	var stored pb.StorageCredential
-	plain, err := s.config.Sealer.Open(nil, nil, sealed, owner(user, login.Name))
+	plain, err := s.config.Sealer().Open(sealed, owner(user, login.Name))
 	if err == nil {
 		err = proto.Unmarshal(plain, &stored)
 	}

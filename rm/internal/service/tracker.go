@@ -32,7 +32,7 @@ func (s trackerService) certify(ctx context.Context, request []byte) ([]byte, er
 	if err := s.loop.do(ctx, func(c *core.Core) error { return c.CheckNode(node) }); err != nil {
 		return nil, err
 	}
-	certificate, err := s.config.Authority.SignNode(node, request, s.config.CertificateLifetime)
+	certificate, err := s.config.Authority.Signer().SignNode(node, request, s.config.CertificateLifetime)
 	return certificate, invalid(err)
 }
 

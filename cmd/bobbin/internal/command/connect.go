@@ -34,6 +34,7 @@ func (inv *Invocation) Connect() (*client.Client, error) {
 	if err != nil {
 		return nil, err
 	}
+	c.OnNewCA = inv.saveCA
 	c.OnOutage = func(cause error) {
 		if cause == nil {
 			inv.Console.Note("The cluster answers again.")

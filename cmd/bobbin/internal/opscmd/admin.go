@@ -15,6 +15,7 @@ func newAdminCommand(inv *invocation) *cobra.Command {
 		newAdminDataCommand(inv),
 		newAdminNodeCommand(inv),
 		newAdminConfigCommand(inv),
+		newAdminAuthorityCommand(inv),
 		newAdminAuditCommand(inv),
 		newAdminUsageCommand(inv),
 		newAdminMetricsTokenCommand(inv),

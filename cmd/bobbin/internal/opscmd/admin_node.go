@@ -45,6 +45,9 @@ func newJoinTokenCommand(inv *invocation) *cobra.Command {
 			if err != nil {
 				return err
 			}
+			if file.CA, err = c.CA(ctx); err != nil {
+				return err
+			}
 			text, err := cluster.JoinConfig(args[0], join.Token, file)
 			if err != nil {
 				return err
