@@ -94,6 +94,7 @@ func TestNodesAreScrapedDirectlyOrThroughTheManager(t *testing.T) {
 		response.Body.Close()
 		scraper.CloseIdleConnections()
 		if !strings.Contains(text, "\nbobbin_node_ready 1\n") ||
+			!strings.Contains(text, "\nbobbin_certificate_expiry_timestamp_seconds{certificate=\"daemon\"} ") ||
 			!strings.Contains(text, "\nbobbin_node_containers_ended_total{reason=\"completed\"} 2\n") {
 			t.Errorf("%s:\n%s", url, text)
 		}
