@@ -24,6 +24,9 @@ type Options struct {
 	// credential. The default goes through the container's node, or, if the variable
 	// BOBBIN_ATTACH names an unmanaged application, to the cluster in BOBBIN_CLUSTER.
 	Transport http.RoundTripper
+	// MinFeatureLevel keeps the application's tasks and later masters off nodes of a lower feature
+	// level, while a cluster is being upgraded. Zero allows every node.
+	MinFeatureLevel int32
 }
 
 // Attempt describes the application as its master found it.
@@ -59,6 +62,8 @@ type Master struct {
 	// These wake the goroutines that send requests and deliver events.
 	changed, progressed, queued wakeup
 	answered                    wakeup // after each call of Allocate
+
+	minFeatureLevel int32
 
 	mu sync.Mutex
 	books
@@ -123,6 +128,8 @@ func Register(ctx context.Context, options Options) (*Master, error) {
 		events:    make(chan Event),
 		changed:   make(wakeup, 1), progressed: make(wakeup, 1), queued: make(wakeup, 1), answered: make(wakeup, 1),
 		books: books{asks: map[AskID]*pb.Ask{}, held: map[string]*holding{}},
+
+		minFeatureLevel: options.MinFeatureLevel,
 	}
 	first, err := m.register(ctx)
 	if err != nil {

@@ -40,7 +40,9 @@ func call[Request, Response any](
 
 func (m *Master) register(ctx context.Context) (*pb.RegisterMasterResponse, error) {
 	m.mu.Lock()
-	request := &pb.RegisterMasterRequest{TrackingUrl: m.trackingURL, Holding: slices.Sorted(maps.Keys(m.held))}
+	request := &pb.RegisterMasterRequest{
+		TrackingUrl: m.trackingURL, Holding: slices.Sorted(maps.Keys(m.held)), MinFeatureLevel: m.minFeatureLevel,
+	}
 	m.mu.Unlock()
 	return call(ctx, request, m.rm.RegisterMaster)
 }

@@ -17,6 +17,7 @@ import (
 	"github.com/bobbin-run/bobbin/internal/protocol"
 	"github.com/bobbin-run/bobbin/internal/resource"
 	"github.com/bobbin-run/bobbin/internal/rpc"
+	"github.com/bobbin-run/bobbin/internal/version"
 	"github.com/bobbin-run/bobbin/internal/wasm"
 	"github.com/bobbin-run/bobbin/nodeagent/internal/cache"
 	"github.com/bobbin-run/bobbin/nodeagent/internal/containers"
@@ -161,6 +162,7 @@ func (a *Agent) assemble(context.Context) (err error) {
 	a.health = &health.Checker{Folders: c.disks(), MinFree: c.Health.MinFree, Script: c.Health.Script, Timeout: c.Health.Timeout}
 	a.tracker = &tracker.Tracker{Client: client, Node: a.containers, Log: a.log, Description: &pb.RegisterNodeRequest{
 		Address: a.address, Rack: c.Rack, Label: c.Label, Isolation: string(a.Isolation()), Capacity: protocol.ToProto(c.Resources),
+		Version: version.Read().Version, FeatureLevel: protocol.FeatureLevel,
 	}}
 	return nil
 }

@@ -3,6 +3,7 @@ package rm
 import (
 	"context"
 	"errors"
+	"strings"
 	"time"
 
 	"github.com/bobbin-run/bobbin/rm/internal/registry"
@@ -48,7 +49,11 @@ func Credentials(ctx context.Context, c Config) (credentials []Credential, err e
 			credentials = append(credentials, Credential{Kind: "join token", Owner: token.Node, Expires: token.Expires.AsTime()})
 		}
 		for user, endpoint := range r.Credentials() {
-			credentials = append(credentials, Credential{Kind: "storage credential", Owner: user, Name: endpoint})
+			credential := Credential{Kind: "storage credential", Owner: user, Name: endpoint}
+			if name, isSecret := strings.CutPrefix(endpoint, registry.SecretPrefix); isSecret {
+				credential.Kind, credential.Name = "secret", name
+			}
+			credentials = append(credentials, credential)
 		}
 		return nil
 	})

@@ -18,6 +18,7 @@ import (
 	"connectrpc.com/connect"
 
 	"github.com/bobbin-run/bobbin/internal/auth"
+	"github.com/bobbin-run/bobbin/internal/protocol"
 	"github.com/bobbin-run/bobbin/internal/rpc"
 	pb "github.com/bobbin-run/bobbin/proto/bobbin/v1"
 	v1 "github.com/bobbin-run/bobbin/proto/bobbin/v1/bobbinv1connect"
@@ -202,13 +203,18 @@ type node struct {
 	address           string
 	session, sequence uint64
 	masters           chan string
+	featureLevel      int32
 }
 
 func (c *cluster) node(name string, holding ...*pb.ContainerStatus) *node {
+	return c.nodeOfLevel(name, protocol.FeatureLevel, holding...)
+}
+
+func (c *cluster) nodeOfLevel(name string, level int32, holding ...*pb.ContainerStatus) *node {
 	ctx := c.t.Context()
 	enrolment := c.enrolment("")
 	check(c.t, os.WriteFile(enrolment.Certificate, must(c.authority.IssueNode(name, c.certificateLifetime)), 0o600))
-	n := &node{member: must(enrolment.Enrol(ctx, name)), masters: make(chan string, 100)}
+	n := &node{member: must(enrolment.Enrol(ctx, name)), masters: make(chan string, 100), featureLevel: level}
 	n.party = c.through(n.member.Manager, "")
 	_, handler := v1.NewContainerServiceHandler(n)
 	listener := must(c.network.listen(ctx, "tcp", "127.0.0.1:0"))
@@ -242,6 +248,7 @@ func (n *node) StartContainer(_ context.Context, request *pb.StartContainerReque
 func (n *node) register(status *pb.NodeStatus) error {
 	response, err := n.RegisterNode(n.t.Context(), &pb.RegisterNodeRequest{
 		Address: n.address, Capacity: &pb.Resource{MemoryBytes: 4 << 30, Millicores: 4000}, Status: status,
+		FeatureLevel: n.featureLevel,
 	})
 	n.session, n.sequence = response.GetSession(), 0
 	return err

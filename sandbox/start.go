@@ -14,6 +14,7 @@ import (
 	"github.com/opencontainers/runtime-spec/specs-go"
 
 	"github.com/bobbin-run/bobbin/internal/resource"
+	"github.com/bobbin-run/bobbin/internal/secret"
 	"github.com/bobbin-run/bobbin/sandbox/internal/pid1"
 )
 
@@ -24,6 +25,8 @@ type Options struct {
 	// Door becomes the payload's descriptor 3. AgentDoor is its peer, which init
 	// holds open for Adopt. Give both or neither; the caller still closes them.
 	Door, AgentDoor *os.File
+	// Secrets go to the payload without touching a disk, and are hidden in its logs and its Exit.
+	Secrets []secret.Value
 
 	// LogDir gets the files "stdout" and "stderr". It is the container's own
 	// folder if empty; any other outlives Remove.
@@ -81,6 +84,12 @@ func (r *Runtime) Start(dir string, spec *specs.Spec, options Options) (*Contain
 	kind := spec.Annotations[kindKey]
 	// An init serves only one tenant, and the compiler's uid is shared by all of them.
 	plan.Reusable = plan.Namespaces && slices.Contains(plan.Layers, string(LayerUID)) && kind != kindCompile
+	if options.Secrets, err = r.planSecrets(kind, options.Secrets); err != nil {
+		return nil, err
+	}
+	if len(options.Secrets) > 0 { // They are in init's memory and in its root, so both end with the container.
+		plan.Secrets, plan.Reusable = true, false
+	}
 	if err := r.checkConfined(plan, kind); err != nil {
 		return nil, err
 	}
@@ -159,6 +168,10 @@ func (r *Runtime) launch(c *Container, options Options) (err error) {
 	files[pid1.Cgroup] = unused
 	if c.plan.Cgroup != "" {
 		open(pid1.Cgroup, func() (*os.File, error) { return os.Open(c.plan.Cgroup) })
+	}
+	files[pid1.Secrets] = unused
+	if c.plan.Secrets {
+		open(pid1.Secrets, func() (*os.File, error) { return secretsPipe(options.Secrets) })
 	}
 	for i, dir := range c.plan.ScratchDirs {
 		open(pid1.FirstScratch+i, func() (*os.File, error) { return os.Open(dir) })

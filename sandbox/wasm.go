@@ -17,6 +17,7 @@ import (
 	"github.com/bobbin-run/bobbin/internal/door"
 	"github.com/bobbin-run/bobbin/internal/door/bridge"
 	"github.com/bobbin-run/bobbin/internal/resource"
+	"github.com/bobbin-run/bobbin/internal/secret"
 	"github.com/bobbin-run/bobbin/internal/tempdir"
 	"github.com/bobbin-run/bobbin/internal/wasm"
 )
@@ -72,7 +73,7 @@ func runGuest(moduleDir, memory string, args []string) (int, error) {
 	// Go's runtime does, but wazero gives it no way to wait for room in one.
 	type blocking struct{ io.Writer }
 	cmd := wasm.Command{
-		Args: args, Env: env, Dir: ".", Memory: resource.Bytes(limit),
+		Args: args, Env: env, Dir: ".", Secrets: secret.Files(), Memory: resource.Bytes(limit),
 		Stdout: blocking{os.Stdout}, Stderr: blocking{os.Stderr},
 	}
 	// WASI's C library would take /dev/null, a character device, for a terminal.

@@ -30,9 +30,10 @@ const (
 
 // A Client is one user's way to one cluster. Its methods may be called concurrently.
 type Client struct {
-	// Service, Admin, Storage, Tokens and Login make single calls, with the client's retries and errors.
+	// Service, Admin, Secrets, Storage, Tokens and Login make single calls, with the client's retries and errors.
 	Service bobbinv1connect.ClientServiceClient
 	Admin   bobbinv1connect.AdminServiceClient
+	Secrets bobbinv1connect.SecretServiceClient
 	Storage bobbinv1connect.StorageServiceClient
 	Tokens  bobbinv1connect.TokenServiceClient
 	Login   bobbinv1connect.LoginServiceClient
@@ -58,6 +59,7 @@ func newClient(l *link.Link, err error) (*Client, error) {
 	c, manager := &Client{link: l}, l.Manager
 	options := connect.WithClientOptions(rpc.ClientOptions(), connect.WithInterceptors(connect.UnaryInterceptorFunc(c.intercept)))
 	c.Service = bobbinv1connect.NewClientServiceClient(manager, rpc.ManagerURL, options)
+	c.Secrets = bobbinv1connect.NewSecretServiceClient(manager, rpc.ManagerURL, options)
 	c.Admin = bobbinv1connect.NewAdminServiceClient(manager, rpc.ManagerURL, options)
 	c.Storage = bobbinv1connect.NewStorageServiceClient(manager, rpc.ManagerURL, options)
 	c.Tokens = bobbinv1connect.NewTokenServiceClient(manager, rpc.ManagerURL, options)

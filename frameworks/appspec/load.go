@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/bobbin-run/bobbin/internal/config"
+	"github.com/bobbin-run/bobbin/internal/protocol"
 	"github.com/bobbin-run/bobbin/internal/resource"
 	"github.com/bobbin-run/bobbin/internal/upload"
 )
@@ -32,8 +33,9 @@ func Load(path string) (Spec, error) {
 
 // A document is a spec as people write it.
 type document struct {
-	Name   string                   `yaml:"name"`
-	Groups map[string]groupDocument `yaml:"groups"`
+	Name    string                   `yaml:"name"`
+	Groups  map[string]groupDocument `yaml:"groups"`
+	Secrets []string                 `yaml:"secrets"`
 
 	dir  string
 	spec Spec // made by Validate
@@ -71,6 +73,13 @@ func (d *document) Validate() error {
 			return config.At(err, "groups", name)
 		}
 		d.spec.Groups = append(d.spec.Groups, g)
+	}
+	for i, entry := range d.Secrets {
+		use, err := protocol.ParseSecretUse(entry)
+		if err != nil {
+			return config.At(err, "secrets", i)
+		}
+		d.spec.Secrets = append(d.spec.Secrets, use)
 	}
 	err := d.spec.Validate()
 	if fault, ok := errors.AsType[groupError](err); ok {

@@ -18,6 +18,7 @@ import (
 	"github.com/bobbin-run/bobbin/internal/protocol"
 	"github.com/bobbin-run/bobbin/internal/resource"
 	"github.com/bobbin-run/bobbin/internal/upload"
+	pb "github.com/bobbin-run/bobbin/proto/bobbin/v1"
 )
 
 // Bounds on a spec.
@@ -34,6 +35,8 @@ const (
 type Spec struct {
 	Name   string
 	Groups []Group
+	// Secrets go to the tasks of every group.
+	Secrets []*pb.SecretUse
 }
 
 // A Group is a number of containers that run the same program.
@@ -95,7 +98,7 @@ func (s Spec) Validate() error {
 			return fmt.Errorf("an application may have at most %d tasks", maxInstances)
 		}
 	}
-	return cmp.Or(s.checkOrder(), s.checkInputs())
+	return cmp.Or(s.checkOrder(), s.checkInputs(), protocol.CheckSecretUses(s.Secrets))
 }
 
 // checkInputs checks that a launch has room for the outputs of the groups before it.

@@ -29,7 +29,7 @@ func (s Spec) Submission(ctx context.Context, to upload.Uploader) (*pb.Submissio
 	}
 	submission := &pb.Submission{
 		Name: s.Name, Type: "appspec", MasterResource: protocol.ToProto(masterSize),
-		KeepContainers: true,
+		KeepContainers: true, Secrets: s.Secrets,
 	}
 	p := plan{Version: planVersion}
 	groups, _ := s.inOrder()

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"os"
 	"runtime"
 	"strings"
@@ -17,6 +18,7 @@ import (
 	"github.com/tetratelabs/wazero/sys"
 
 	"github.com/bobbin-run/bobbin/internal/resource"
+	"github.com/bobbin-run/bobbin/internal/secret"
 )
 
 // ErrOutOfMemory marks a guest that failed after it was refused more memory.
@@ -128,7 +130,9 @@ type Command struct {
 	// Env holds KEY=VALUE entries.
 	Env []string
 	// Dir is the folder that the guest sees as "/". Empty gives it no files.
-	Dir            string
+	Dir string
+	// Secrets, if set, is what the guest sees at [secret.Dir], read-only. It needs Dir.
+	Secrets        fs.FS
 	Stdin          io.Reader
 	Stdout, Stderr io.Writer
 	// Memory bounds the guest's linear memory, unless it is zero.
@@ -151,7 +155,11 @@ func (m *Module) Run(ctx context.Context, cmd Command) (status int, err error) {
 			return 1, err
 		}
 		defer root.Close()
-		config = config.WithFSConfig(FSConfig(root))
+		files := FSConfig(root)
+		if cmd.Secrets != nil {
+			files = files.WithFSMount(cmd.Secrets, secret.Dir)
+		}
+		config = config.WithFSConfig(files)
 	}
 	instance, err := m.Instantiate(ctx, config, cmd.Memory)
 	if err != nil {

@@ -53,6 +53,8 @@ func (s Spec) Submission() (*bobbinv1.Submission, error) {
 		TaskResource:   protocol.ToProto(s.WorkerSize()),
 		Blobs:          protocol.Blobs(worker),
 		NativeTasks:    protocol.RunsNative(worker),
+		// An older master would ignore what it does not know of the spec.
+		MinFeatureLevel: protocol.FeatureLevel,
 	}, nil
 }
 

@@ -65,6 +65,10 @@ var rpcAccess = map[string]access{
 	"LoginService.BeginLogin":    {allowed: everyone, then: connect.CodeFailedPrecondition}, // there is no provider
 	"LoginService.FinishLogin":   {allowed: everyone, then: connect.CodeFailedPrecondition},
 
+	"SecretService.SetSecret":    {body: `{"name": "key", "value": "aHVzaA=="}`, allowed: users},
+	"SecretService.ListSecrets":  {allowed: users},
+	"SecretService.RemoveSecret": {body: `{"name": "none"}`, allowed: users, then: connect.CodeNotFound},
+
 	"StorageService.ListEndpoints": {allowed: users},
 	"StorageService.SetCredential": {body: `{"endpoint": "none"}`, allowed: users, then: connect.CodeNotFound},
 
@@ -82,6 +86,9 @@ var rpcAccess = map[string]access{
 	"AdminService.EditNodeLists":    {allowed: "admin"},
 	"AdminService.SetNodeLabel":     {body: `{"node": "node-1", "label": "real"}`, allowed: "admin"},
 	"AdminService.DecommissionNode": {body: `{"node": "none"}`, allowed: "admin", then: connect.CodeNotFound},
+	"AdminService.CordonNode":       {body: `{"node": "none"}`, allowed: "admin", then: connect.CodeNotFound},
+	"AdminService.DrainNode":        {body: `{"node": "none"}`, allowed: "admin", then: connect.CodeNotFound},
+	"AdminService.UncordonNode":     {body: `{"node": "node-1"}`, allowed: "admin"},
 	"AdminService.GetUsage":         {allowed: "admin"},
 	"AdminService.PreemptContainer": {body: `{"containerId": "$ENDED-not"}`, allowed: "admin", then: connect.CodeNotFound},
 	"AdminService.ReadAudit":        {allowed: "admin"},
@@ -106,6 +113,7 @@ var rpcAccess = map[string]access{
 	"TrackerService.UnregisterNode":   {allowed: "node", then: connect.CodeAborted},
 	"TrackerService.GetPolicy":        {body: itsApp, allowed: "node"},
 	"TrackerService.GetStorageLogin":  {body: itsApp, allowed: "node", then: connect.CodeInvalidArgument},
+	"TrackerService.GetSecrets":       {body: `{"containerId": "$TASK"}`, allowed: "node"},
 	"TrackerService.Locate":           {body: `{"masterOf": "$APP"}`, allowed: "node"},
 	"TrackerService.RenewTokens":      {allowed: "node"},
 

@@ -131,6 +131,13 @@ func (d *Daemon) Restart(signal syscall.Signal) {
 	d.Start()
 }
 
+// Upgrade stops the daemon, and starts it again as today's build.
+func (d *Daemon) Upgrade() {
+	d.sh.t.Helper()
+	d.sh = d.sh.Using(Binary(d.sh.t))
+	d.Restart(syscall.SIGTERM)
+}
+
 // Append adds lines to the daemon's config.
 func (d *Daemon) Append(lines string) {
 	d.sh.t.Helper()

@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"cmp"
 	"encoding/json"
 	"os"
 	"os/exec"
@@ -20,6 +21,8 @@ type Shell struct {
 
 	t   testing.TB
 	env []string
+	// binary is the bobbin command. If it is empty, that is [Binary].
+	binary string
 }
 
 // NewShell returns a shell that names no cluster. Its folder goes when the test ends.
@@ -34,11 +37,16 @@ func NewShell(t testing.TB) *Shell {
 			t.Error(err)
 		}
 	})
-	return &Shell{dir, t, Env(t, dir)}
+	return &Shell{Dir: dir, t: t, env: Env(t, dir)}
 }
 
 // With returns a shell in the same folder, with more variables, as NAME=VALUE.
-func (sh *Shell) With(env ...string) *Shell { return &Shell{sh.Dir, sh.t, slices.Concat(sh.env, env)} }
+func (sh *Shell) With(env ...string) *Shell {
+	return &Shell{sh.Dir, sh.t, slices.Concat(sh.env, env), sh.binary}
+}
+
+// Using returns a shell in the same folder, whose commands and daemons are another build of bobbin.
+func (sh *Shell) Using(binary string) *Shell { return &Shell{sh.Dir, sh.t, sh.env, binary} }
 
 // Path returns the absolute form of a path in the shell's folder.
 func (sh *Shell) Path(name string) string { return filepath.Join(sh.Dir, name) }
@@ -147,7 +155,7 @@ type Process struct {
 // Start starts bobbin with args. It is killed when the test ends.
 func (sh *Shell) Start(args ...string) *Process {
 	sh.t.Helper()
-	p := &Process{t: sh.t, cmd: exec.Command(Binary(sh.t), args...), ended: make(chan struct{})}
+	p := &Process{t: sh.t, cmd: exec.Command(cmp.Or(sh.binary, Binary(sh.t)), args...), ended: make(chan struct{})}
 	p.cmd.Dir, p.cmd.Env, p.cmd.Stdout, p.cmd.Stderr = sh.Dir, sh.env, &p.stdout, &p.stderr
 	p.cmd.WaitDelay = time.Second
 	if err := p.cmd.Start(); err != nil {

@@ -11,6 +11,7 @@ import (
 
 	"github.com/bobbin-run/bobbin/internal/auth"
 	"github.com/bobbin-run/bobbin/internal/door"
+	"github.com/bobbin-run/bobbin/internal/protocol"
 	"github.com/bobbin-run/bobbin/internal/rpc"
 	pb "github.com/bobbin-run/bobbin/proto/bobbin/v1"
 	"github.com/bobbin-run/bobbin/proto/bobbin/v1/bobbinv1connect"
@@ -86,7 +87,7 @@ func (a *attachment) findNode(ctx context.Context, name string) (*nodeRoute, err
 	if err != nil {
 		return nil, err
 	}
-	if response.GetNode().GetState() > pb.NodeState_NODE_STATE_DECOMMISSIONING {
+	if !protocol.InCluster(response.GetNode().GetState()) {
 		return nil, rpc.Errorf(connect.CodeNotFound, "node %s is not in the cluster now", name)
 	}
 	host, err := rpc.ParseAddress(response.GetNode().GetAddress())

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/bobbin-run/bobbin/amsdk"
+	"github.com/bobbin-run/bobbin/internal/protocol"
 	"github.com/bobbin-run/bobbin/mapreduce/internal/data/access"
 	"github.com/bobbin-run/bobbin/mapreduce/job"
 )
@@ -41,7 +42,9 @@ func Run(ctx context.Context) error {
 	defer context.AfterFunc(ctx, func() { time.AfterFunc(cleanTimeout, cancel) })()
 
 	var output *committer
-	err = amsdk.Run(ctx, amsdk.Options{}, func(ctx context.Context, link *amsdk.Master) error {
+	// A worker is part of its node's binary, and an older one would ignore some of what its task says.
+	options := amsdk.Options{MinFeatureLevel: protocol.FeatureLevel}
+	err = amsdk.Run(ctx, options, func(ctx context.Context, link *amsdk.Master) error {
 		d, err := newDriver(ctx, link, self, spec)
 		if err != nil {
 			return err

@@ -7,6 +7,7 @@ import (
 	"runtime/debug"
 
 	"github.com/bobbin-run/bobbin/amsdk"
+	"github.com/bobbin-run/bobbin/internal/secret"
 	"github.com/bobbin-run/bobbin/internal/wasm"
 	"github.com/bobbin-run/bobbin/mapreduce/internal/worker/guest"
 	"github.com/bobbin-run/bobbin/mapreduce/internal/worker/streaming"
@@ -51,7 +52,10 @@ func loadModule(ctx context.Context, self *amsdk.Container, spec job.Spec) (prog
 		return program{}, err
 	}
 	debug.SetMemoryLimit(int64(budget.Heap))
-	module, err := guest.Load(ctx, dir, guest.Config{Memory: budget.Guest, Container: spec.Memory, Stdout: os.Stdout, Stderr: os.Stderr})
+	module, err := guest.Load(ctx, dir, guest.Config{
+		Memory: budget.Guest, Container: spec.Memory, Stdout: os.Stdout, Stderr: os.Stderr,
+		Env: secret.Environ(), Secrets: secret.Files(),
+	})
 	run := func(*mapreducev1.Task, *task.Progress) task.Guest {
 		return module.Run
 	}

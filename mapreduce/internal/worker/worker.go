@@ -17,7 +17,9 @@ import (
 
 	"github.com/bobbin-run/bobbin/amsdk"
 	"github.com/bobbin-run/bobbin/amsdk/mr/abi"
+	"github.com/bobbin-run/bobbin/internal/protocol"
 	"github.com/bobbin-run/bobbin/internal/rpc"
+	"github.com/bobbin-run/bobbin/internal/secret"
 	"github.com/bobbin-run/bobbin/internal/storage"
 	"github.com/bobbin-run/bobbin/internal/storage/packfile"
 	"github.com/bobbin-run/bobbin/internal/wasm"
@@ -49,6 +51,10 @@ func runWorker(ctx context.Context, native bool) error {
 	if err != nil {
 		return err
 	}
+	mask, err := secret.OwnMask()
+	if err != nil {
+		return err
+	}
 	// A guest cannot be preempted, so reports and fetches need a thread beside it.
 	runtime.GOMAXPROCS(max(runtime.GOMAXPROCS(0), 2))
 	inputs, err := access.Inputs(ctx, self, spec)
@@ -62,7 +68,7 @@ func runWorker(ctx context.Context, native bool) error {
 	// If a guest runs out of memory, the worker exits with that error, so that the container's report shows the cause.
 	var exhausted error
 	master := mapreducev1connect.NewTaskServiceClient(self.Client, amsdk.MasterURL, rpc.ClientOptions(),
-		connect.WithReadMaxBytes(job.MaxTaskBytes))
+		connect.WithReadMaxBytes(job.MaxTaskBytes), hideSecrets(mask))
 
 	for request := (&mapreducev1.NextTaskRequest{}); ; {
 		next, err := rpc.Retry(ctx, func() (*mapreducev1.NextTaskResponse, error) { return master.NextTask(ctx, request) })
@@ -94,6 +100,25 @@ func runWorker(ctx context.Context, native bool) error {
 			fmt.Fprintln(os.Stderr, "bobbin: the task failed:", failure.Message)
 		}
 	}
+}
+
+// hideSecrets takes the job's secrets out of its failures, counters and status, which the master logs and stores.
+func hideSecrets(mask *secret.Mask) connect.Option {
+	return connect.WithInterceptors(connect.UnaryInterceptorFunc(func(next connect.UnaryFunc) connect.UnaryFunc {
+		if mask == nil {
+			return next
+		}
+		return func(ctx context.Context, request connect.AnyRequest) (connect.AnyResponse, error) {
+			switch message := request.Any().(type) {
+			case *mapreducev1.NextTaskRequest:
+				protocol.EditText(message.Result.GetFailure(), mask.Hide)
+				protocol.EditText(message.Result.GetCounters(), mask.Hide)
+			case *mapreducev1.ReportProgressRequest:
+				protocol.EditText(message, mask.Hide)
+			}
+			return next(ctx, request)
+		}
+	}))
 }
 
 func newRunner(

@@ -144,7 +144,7 @@ func (c *Container) compileModules(ctx context.Context) error {
 	return nil
 }
 
-func (c *Container) start(context.Context) error {
+func (c *Container) start(ctx context.Context) error {
 	runtime, limits := c.m.config.Runtime, c.m.config.Limits
 	spec, err := runtime.Spec(c.dir(), c.task())
 	if err != nil {
@@ -153,6 +153,9 @@ func (c *Container) start(context.Context) error {
 	options := sandbox.Options{
 		Stdin: c.launch.GetInput(), LogDir: c.m.config.Logs.Dir(c.id), LogLimit: limits.Log,
 		Timeout: c.timeout(), Grace: limits.Grace, Scratch: c.scratch(),
+	}
+	if options.Secrets, err = c.fetchSecrets(ctx); err != nil {
+		return err
 	}
 	if c.launch.GetWholeOutput() {
 		options.LogLimit = limits.Output

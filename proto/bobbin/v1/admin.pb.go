@@ -1405,6 +1405,297 @@ func (*SetNodeLabelResponse) Descriptor() ([]byte, []int) {
 	return file_bobbin_v1_admin_proto_rawDescGZIP(), []int{26}
 }
 
+type CordonNodeRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Node  string                 `protobuf:"bytes,1,opt,name=node,proto3" json:"node,omitempty"`
+	// For all users to read. Up to 200 bytes.
+	Reason        string `protobuf:"bytes,2,opt,name=reason,proto3" json:"reason,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *CordonNodeRequest) Reset() {
+	*x = CordonNodeRequest{}
+	mi := &file_bobbin_v1_admin_proto_msgTypes[27]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *CordonNodeRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*CordonNodeRequest) ProtoMessage() {}
+
+func (x *CordonNodeRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_bobbin_v1_admin_proto_msgTypes[27]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use CordonNodeRequest.ProtoReflect.Descriptor instead.
+func (*CordonNodeRequest) Descriptor() ([]byte, []int) {
+	return file_bobbin_v1_admin_proto_rawDescGZIP(), []int{27}
+}
+
+func (x *CordonNodeRequest) GetNode() string {
+	if x != nil {
+		return x.Node
+	}
+	return ""
+}
+
+func (x *CordonNodeRequest) GetReason() string {
+	if x != nil {
+		return x.Reason
+	}
+	return ""
+}
+
+type CordonNodeResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Node          *NodeReport            `protobuf:"bytes,1,opt,name=node,proto3" json:"node,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *CordonNodeResponse) Reset() {
+	*x = CordonNodeResponse{}
+	mi := &file_bobbin_v1_admin_proto_msgTypes[28]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *CordonNodeResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*CordonNodeResponse) ProtoMessage() {}
+
+func (x *CordonNodeResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_bobbin_v1_admin_proto_msgTypes[28]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use CordonNodeResponse.ProtoReflect.Descriptor instead.
+func (*CordonNodeResponse) Descriptor() ([]byte, []int) {
+	return file_bobbin_v1_admin_proto_rawDescGZIP(), []int{28}
+}
+
+func (x *CordonNodeResponse) GetNode() *NodeReport {
+	if x != nil {
+		return x.Node
+	}
+	return nil
+}
+
+type DrainNodeRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Node  string                 `protobuf:"bytes,1,opt,name=node,proto3" json:"node,omitempty"`
+	// As in CordonNodeRequest.
+	Reason string `protobuf:"bytes,2,opt,name=reason,proto3" json:"reason,omitempty"`
+	// As in DecommissionNodeRequest.
+	Grace         *durationpb.Duration `protobuf:"bytes,3,opt,name=grace,proto3" json:"grace,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *DrainNodeRequest) Reset() {
+	*x = DrainNodeRequest{}
+	mi := &file_bobbin_v1_admin_proto_msgTypes[29]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *DrainNodeRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*DrainNodeRequest) ProtoMessage() {}
+
+func (x *DrainNodeRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_bobbin_v1_admin_proto_msgTypes[29]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use DrainNodeRequest.ProtoReflect.Descriptor instead.
+func (*DrainNodeRequest) Descriptor() ([]byte, []int) {
+	return file_bobbin_v1_admin_proto_rawDescGZIP(), []int{29}
+}
+
+func (x *DrainNodeRequest) GetNode() string {
+	if x != nil {
+		return x.Node
+	}
+	return ""
+}
+
+func (x *DrainNodeRequest) GetReason() string {
+	if x != nil {
+		return x.Reason
+	}
+	return ""
+}
+
+func (x *DrainNodeRequest) GetGrace() *durationpb.Duration {
+	if x != nil {
+		return x.Grace
+	}
+	return nil
+}
+
+type DrainNodeResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Node          *NodeReport            `protobuf:"bytes,1,opt,name=node,proto3" json:"node,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *DrainNodeResponse) Reset() {
+	*x = DrainNodeResponse{}
+	mi := &file_bobbin_v1_admin_proto_msgTypes[30]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *DrainNodeResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*DrainNodeResponse) ProtoMessage() {}
+
+func (x *DrainNodeResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_bobbin_v1_admin_proto_msgTypes[30]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use DrainNodeResponse.ProtoReflect.Descriptor instead.
+func (*DrainNodeResponse) Descriptor() ([]byte, []int) {
+	return file_bobbin_v1_admin_proto_rawDescGZIP(), []int{30}
+}
+
+func (x *DrainNodeResponse) GetNode() *NodeReport {
+	if x != nil {
+		return x.Node
+	}
+	return nil
+}
+
+type UncordonNodeRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Node          string                 `protobuf:"bytes,1,opt,name=node,proto3" json:"node,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *UncordonNodeRequest) Reset() {
+	*x = UncordonNodeRequest{}
+	mi := &file_bobbin_v1_admin_proto_msgTypes[31]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *UncordonNodeRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*UncordonNodeRequest) ProtoMessage() {}
+
+func (x *UncordonNodeRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_bobbin_v1_admin_proto_msgTypes[31]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use UncordonNodeRequest.ProtoReflect.Descriptor instead.
+func (*UncordonNodeRequest) Descriptor() ([]byte, []int) {
+	return file_bobbin_v1_admin_proto_rawDescGZIP(), []int{31}
+}
+
+func (x *UncordonNodeRequest) GetNode() string {
+	if x != nil {
+		return x.Node
+	}
+	return ""
+}
+
+type UncordonNodeResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Node          *NodeReport            `protobuf:"bytes,1,opt,name=node,proto3" json:"node,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *UncordonNodeResponse) Reset() {
+	*x = UncordonNodeResponse{}
+	mi := &file_bobbin_v1_admin_proto_msgTypes[32]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *UncordonNodeResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*UncordonNodeResponse) ProtoMessage() {}
+
+func (x *UncordonNodeResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_bobbin_v1_admin_proto_msgTypes[32]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use UncordonNodeResponse.ProtoReflect.Descriptor instead.
+func (*UncordonNodeResponse) Descriptor() ([]byte, []int) {
+	return file_bobbin_v1_admin_proto_rawDescGZIP(), []int{32}
+}
+
+func (x *UncordonNodeResponse) GetNode() *NodeReport {
+	if x != nil {
+		return x.Node
+	}
+	return nil
+}
+
 type DecommissionNodeRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Node  string                 `protobuf:"bytes,1,opt,name=node,proto3" json:"node,omitempty"`
@@ -1417,7 +1708,7 @@ type DecommissionNodeRequest struct {
 
 func (x *DecommissionNodeRequest) Reset() {
 	*x = DecommissionNodeRequest{}
-	mi := &file_bobbin_v1_admin_proto_msgTypes[27]
+	mi := &file_bobbin_v1_admin_proto_msgTypes[33]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1429,7 +1720,7 @@ func (x *DecommissionNodeRequest) String() string {
 func (*DecommissionNodeRequest) ProtoMessage() {}
 
 func (x *DecommissionNodeRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_bobbin_v1_admin_proto_msgTypes[27]
+	mi := &file_bobbin_v1_admin_proto_msgTypes[33]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1442,7 +1733,7 @@ func (x *DecommissionNodeRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DecommissionNodeRequest.ProtoReflect.Descriptor instead.
 func (*DecommissionNodeRequest) Descriptor() ([]byte, []int) {
-	return file_bobbin_v1_admin_proto_rawDescGZIP(), []int{27}
+	return file_bobbin_v1_admin_proto_rawDescGZIP(), []int{33}
 }
 
 func (x *DecommissionNodeRequest) GetNode() string {
@@ -1468,7 +1759,7 @@ type DecommissionNodeResponse struct {
 
 func (x *DecommissionNodeResponse) Reset() {
 	*x = DecommissionNodeResponse{}
-	mi := &file_bobbin_v1_admin_proto_msgTypes[28]
+	mi := &file_bobbin_v1_admin_proto_msgTypes[34]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1480,7 +1771,7 @@ func (x *DecommissionNodeResponse) String() string {
 func (*DecommissionNodeResponse) ProtoMessage() {}
 
 func (x *DecommissionNodeResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_bobbin_v1_admin_proto_msgTypes[28]
+	mi := &file_bobbin_v1_admin_proto_msgTypes[34]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1493,7 +1784,7 @@ func (x *DecommissionNodeResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DecommissionNodeResponse.ProtoReflect.Descriptor instead.
 func (*DecommissionNodeResponse) Descriptor() ([]byte, []int) {
-	return file_bobbin_v1_admin_proto_rawDescGZIP(), []int{28}
+	return file_bobbin_v1_admin_proto_rawDescGZIP(), []int{34}
 }
 
 func (x *DecommissionNodeResponse) GetNode() *NodeReport {
@@ -1513,7 +1804,7 @@ type ReadAuditRequest struct {
 
 func (x *ReadAuditRequest) Reset() {
 	*x = ReadAuditRequest{}
-	mi := &file_bobbin_v1_admin_proto_msgTypes[29]
+	mi := &file_bobbin_v1_admin_proto_msgTypes[35]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1525,7 +1816,7 @@ func (x *ReadAuditRequest) String() string {
 func (*ReadAuditRequest) ProtoMessage() {}
 
 func (x *ReadAuditRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_bobbin_v1_admin_proto_msgTypes[29]
+	mi := &file_bobbin_v1_admin_proto_msgTypes[35]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1538,7 +1829,7 @@ func (x *ReadAuditRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReadAuditRequest.ProtoReflect.Descriptor instead.
 func (*ReadAuditRequest) Descriptor() ([]byte, []int) {
-	return file_bobbin_v1_admin_proto_rawDescGZIP(), []int{29}
+	return file_bobbin_v1_admin_proto_rawDescGZIP(), []int{35}
 }
 
 func (x *ReadAuditRequest) GetLimit() int32 {
@@ -1558,7 +1849,7 @@ type ReadAuditResponse struct {
 
 func (x *ReadAuditResponse) Reset() {
 	*x = ReadAuditResponse{}
-	mi := &file_bobbin_v1_admin_proto_msgTypes[30]
+	mi := &file_bobbin_v1_admin_proto_msgTypes[36]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1570,7 +1861,7 @@ func (x *ReadAuditResponse) String() string {
 func (*ReadAuditResponse) ProtoMessage() {}
 
 func (x *ReadAuditResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_bobbin_v1_admin_proto_msgTypes[30]
+	mi := &file_bobbin_v1_admin_proto_msgTypes[36]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1583,7 +1874,7 @@ func (x *ReadAuditResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReadAuditResponse.ProtoReflect.Descriptor instead.
 func (*ReadAuditResponse) Descriptor() ([]byte, []int) {
-	return file_bobbin_v1_admin_proto_rawDescGZIP(), []int{30}
+	return file_bobbin_v1_admin_proto_rawDescGZIP(), []int{36}
 }
 
 func (x *ReadAuditResponse) GetEntries() []*AuditEntry {
@@ -1609,7 +1900,7 @@ type AuditEntry struct {
 
 func (x *AuditEntry) Reset() {
 	*x = AuditEntry{}
-	mi := &file_bobbin_v1_admin_proto_msgTypes[31]
+	mi := &file_bobbin_v1_admin_proto_msgTypes[37]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1621,7 +1912,7 @@ func (x *AuditEntry) String() string {
 func (*AuditEntry) ProtoMessage() {}
 
 func (x *AuditEntry) ProtoReflect() protoreflect.Message {
-	mi := &file_bobbin_v1_admin_proto_msgTypes[31]
+	mi := &file_bobbin_v1_admin_proto_msgTypes[37]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1634,7 +1925,7 @@ func (x *AuditEntry) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AuditEntry.ProtoReflect.Descriptor instead.
 func (*AuditEntry) Descriptor() ([]byte, []int) {
-	return file_bobbin_v1_admin_proto_rawDescGZIP(), []int{31}
+	return file_bobbin_v1_admin_proto_rawDescGZIP(), []int{37}
 }
 
 func (x *AuditEntry) GetTime() *timestamppb.Timestamp {
@@ -1690,7 +1981,7 @@ type GetUsageRequest struct {
 
 func (x *GetUsageRequest) Reset() {
 	*x = GetUsageRequest{}
-	mi := &file_bobbin_v1_admin_proto_msgTypes[32]
+	mi := &file_bobbin_v1_admin_proto_msgTypes[38]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1702,7 +1993,7 @@ func (x *GetUsageRequest) String() string {
 func (*GetUsageRequest) ProtoMessage() {}
 
 func (x *GetUsageRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_bobbin_v1_admin_proto_msgTypes[32]
+	mi := &file_bobbin_v1_admin_proto_msgTypes[38]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1715,7 +2006,7 @@ func (x *GetUsageRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetUsageRequest.ProtoReflect.Descriptor instead.
 func (*GetUsageRequest) Descriptor() ([]byte, []int) {
-	return file_bobbin_v1_admin_proto_rawDescGZIP(), []int{32}
+	return file_bobbin_v1_admin_proto_rawDescGZIP(), []int{38}
 }
 
 func (x *GetUsageRequest) GetSince() string {
@@ -1741,7 +2032,7 @@ type GetUsageResponse struct {
 
 func (x *GetUsageResponse) Reset() {
 	*x = GetUsageResponse{}
-	mi := &file_bobbin_v1_admin_proto_msgTypes[33]
+	mi := &file_bobbin_v1_admin_proto_msgTypes[39]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1753,7 +2044,7 @@ func (x *GetUsageResponse) String() string {
 func (*GetUsageResponse) ProtoMessage() {}
 
 func (x *GetUsageResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_bobbin_v1_admin_proto_msgTypes[33]
+	mi := &file_bobbin_v1_admin_proto_msgTypes[39]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1766,7 +2057,7 @@ func (x *GetUsageResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetUsageResponse.ProtoReflect.Descriptor instead.
 func (*GetUsageResponse) Descriptor() ([]byte, []int) {
-	return file_bobbin_v1_admin_proto_rawDescGZIP(), []int{33}
+	return file_bobbin_v1_admin_proto_rawDescGZIP(), []int{39}
 }
 
 func (x *GetUsageResponse) GetAccounts() []*UsageByAccount {
@@ -1789,7 +2080,7 @@ type UsageByAccount struct {
 
 func (x *UsageByAccount) Reset() {
 	*x = UsageByAccount{}
-	mi := &file_bobbin_v1_admin_proto_msgTypes[34]
+	mi := &file_bobbin_v1_admin_proto_msgTypes[40]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1801,7 +2092,7 @@ func (x *UsageByAccount) String() string {
 func (*UsageByAccount) ProtoMessage() {}
 
 func (x *UsageByAccount) ProtoReflect() protoreflect.Message {
-	mi := &file_bobbin_v1_admin_proto_msgTypes[34]
+	mi := &file_bobbin_v1_admin_proto_msgTypes[40]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1814,7 +2105,7 @@ func (x *UsageByAccount) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use UsageByAccount.ProtoReflect.Descriptor instead.
 func (*UsageByAccount) Descriptor() ([]byte, []int) {
-	return file_bobbin_v1_admin_proto_rawDescGZIP(), []int{34}
+	return file_bobbin_v1_admin_proto_rawDescGZIP(), []int{40}
 }
 
 func (x *UsageByAccount) GetUser() string {
@@ -1854,7 +2145,7 @@ type PreemptContainerRequest struct {
 
 func (x *PreemptContainerRequest) Reset() {
 	*x = PreemptContainerRequest{}
-	mi := &file_bobbin_v1_admin_proto_msgTypes[35]
+	mi := &file_bobbin_v1_admin_proto_msgTypes[41]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1866,7 +2157,7 @@ func (x *PreemptContainerRequest) String() string {
 func (*PreemptContainerRequest) ProtoMessage() {}
 
 func (x *PreemptContainerRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_bobbin_v1_admin_proto_msgTypes[35]
+	mi := &file_bobbin_v1_admin_proto_msgTypes[41]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1879,7 +2170,7 @@ func (x *PreemptContainerRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PreemptContainerRequest.ProtoReflect.Descriptor instead.
 func (*PreemptContainerRequest) Descriptor() ([]byte, []int) {
-	return file_bobbin_v1_admin_proto_rawDescGZIP(), []int{35}
+	return file_bobbin_v1_admin_proto_rawDescGZIP(), []int{41}
 }
 
 func (x *PreemptContainerRequest) GetContainerId() string {
@@ -1897,7 +2188,7 @@ type PreemptContainerResponse struct {
 
 func (x *PreemptContainerResponse) Reset() {
 	*x = PreemptContainerResponse{}
-	mi := &file_bobbin_v1_admin_proto_msgTypes[36]
+	mi := &file_bobbin_v1_admin_proto_msgTypes[42]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1909,7 +2200,7 @@ func (x *PreemptContainerResponse) String() string {
 func (*PreemptContainerResponse) ProtoMessage() {}
 
 func (x *PreemptContainerResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_bobbin_v1_admin_proto_msgTypes[36]
+	mi := &file_bobbin_v1_admin_proto_msgTypes[42]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1922,7 +2213,7 @@ func (x *PreemptContainerResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PreemptContainerResponse.ProtoReflect.Descriptor instead.
 func (*PreemptContainerResponse) Descriptor() ([]byte, []int) {
-	return file_bobbin_v1_admin_proto_rawDescGZIP(), []int{36}
+	return file_bobbin_v1_admin_proto_rawDescGZIP(), []int{42}
 }
 
 var File_bobbin_v1_admin_proto protoreflect.FileDescriptor
@@ -2012,7 +2303,22 @@ const file_bobbin_v1_admin_proto_rawDesc = "" +
 	"\x13SetNodeLabelRequest\x12\x12\n" +
 	"\x04node\x18\x01 \x01(\tR\x04node\x12\x14\n" +
 	"\x05label\x18\x02 \x01(\tR\x05label\"\x16\n" +
-	"\x14SetNodeLabelResponse\"^\n" +
+	"\x14SetNodeLabelResponse\"?\n" +
+	"\x11CordonNodeRequest\x12\x12\n" +
+	"\x04node\x18\x01 \x01(\tR\x04node\x12\x16\n" +
+	"\x06reason\x18\x02 \x01(\tR\x06reason\"?\n" +
+	"\x12CordonNodeResponse\x12)\n" +
+	"\x04node\x18\x01 \x01(\v2\x15.bobbin.v1.NodeReportR\x04node\"o\n" +
+	"\x10DrainNodeRequest\x12\x12\n" +
+	"\x04node\x18\x01 \x01(\tR\x04node\x12\x16\n" +
+	"\x06reason\x18\x02 \x01(\tR\x06reason\x12/\n" +
+	"\x05grace\x18\x03 \x01(\v2\x19.google.protobuf.DurationR\x05grace\">\n" +
+	"\x11DrainNodeResponse\x12)\n" +
+	"\x04node\x18\x01 \x01(\v2\x15.bobbin.v1.NodeReportR\x04node\")\n" +
+	"\x13UncordonNodeRequest\x12\x12\n" +
+	"\x04node\x18\x01 \x01(\tR\x04node\"A\n" +
+	"\x14UncordonNodeResponse\x12)\n" +
+	"\x04node\x18\x01 \x01(\v2\x15.bobbin.v1.NodeReportR\x04node\"^\n" +
 	"\x17DecommissionNodeRequest\x12\x12\n" +
 	"\x04node\x18\x01 \x01(\tR\x04node\x12/\n" +
 	"\x05grace\x18\x02 \x01(\v2\x19.google.protobuf.DurationR\x05grace\"E\n" +
@@ -2042,8 +2348,7 @@ const file_bobbin_v1_admin_proto_rawDesc = "" +
 	"\bconsumed\x18\x04 \x01(\v2\x16.bobbin.v1.ConsumptionR\bconsumed\"<\n" +
 	"\x17PreemptContainerRequest\x12!\n" +
 	"\fcontainer_id\x18\x01 \x01(\tR\vcontainerId\"\x1a\n" +
-	"\x18PreemptContainerResponse2\xd7\n" +
-	"\n" +
+	"\x18PreemptContainerResponse2\xbb\f\n" +
 	"\fAdminService\x12O\n" +
 	"\fReloadQueues\x12\x1e.bobbin.v1.ReloadQueuesRequest\x1a\x1f.bobbin.v1.ReloadQueuesResponse\x12R\n" +
 	"\rSetQueueState\x12\x1f.bobbin.v1.SetQueueStateRequest\x1a .bobbin.v1.SetQueueStateResponse\x12O\n" +
@@ -2062,7 +2367,11 @@ const file_bobbin_v1_admin_proto_rawDesc = "" +
 	"\x0fCreateJoinToken\x12!.bobbin.v1.CreateJoinTokenRequest\x1a\".bobbin.v1.CreateJoinTokenResponse\x12R\n" +
 	"\rEditNodeLists\x12\x1f.bobbin.v1.EditNodeListsRequest\x1a .bobbin.v1.EditNodeListsResponse\x12O\n" +
 	"\fSetNodeLabel\x12\x1e.bobbin.v1.SetNodeLabelRequest\x1a\x1f.bobbin.v1.SetNodeLabelResponse\x12[\n" +
-	"\x10DecommissionNode\x12\".bobbin.v1.DecommissionNodeRequest\x1a#.bobbin.v1.DecommissionNodeResponse\x12[\n" +
+	"\x10DecommissionNode\x12\".bobbin.v1.DecommissionNodeRequest\x1a#.bobbin.v1.DecommissionNodeResponse\x12I\n" +
+	"\n" +
+	"CordonNode\x12\x1c.bobbin.v1.CordonNodeRequest\x1a\x1d.bobbin.v1.CordonNodeResponse\x12F\n" +
+	"\tDrainNode\x12\x1b.bobbin.v1.DrainNodeRequest\x1a\x1c.bobbin.v1.DrainNodeResponse\x12O\n" +
+	"\fUncordonNode\x12\x1e.bobbin.v1.UncordonNodeRequest\x1a\x1f.bobbin.v1.UncordonNodeResponse\x12[\n" +
 	"\x10PreemptContainer\x12\".bobbin.v1.PreemptContainerRequest\x1a#.bobbin.v1.PreemptContainerResponse\x12F\n" +
 	"\tReadAudit\x12\x1b.bobbin.v1.ReadAuditRequest\x1a\x1c.bobbin.v1.ReadAuditResponse\x12C\n" +
 	"\bGetUsage\x12\x1a.bobbin.v1.GetUsageRequest\x1a\x1b.bobbin.v1.GetUsageResponseB7Z5github.com/bobbin-run/bobbin/proto/bobbin/v1;bobbinv1b\x06proto3"
@@ -2079,7 +2388,7 @@ func file_bobbin_v1_admin_proto_rawDescGZIP() []byte {
 	return file_bobbin_v1_admin_proto_rawDescData
 }
 
-var file_bobbin_v1_admin_proto_msgTypes = make([]protoimpl.MessageInfo, 37)
+var file_bobbin_v1_admin_proto_msgTypes = make([]protoimpl.MessageInfo, 43)
 var file_bobbin_v1_admin_proto_goTypes = []any{
 	(*ReloadQueuesRequest)(nil),      // 0: bobbin.v1.ReloadQueuesRequest
 	(*ReloadQueuesResponse)(nil),     // 1: bobbin.v1.ReloadQueuesResponse
@@ -2108,85 +2417,101 @@ var file_bobbin_v1_admin_proto_goTypes = []any{
 	(*EditNodeListsResponse)(nil),    // 24: bobbin.v1.EditNodeListsResponse
 	(*SetNodeLabelRequest)(nil),      // 25: bobbin.v1.SetNodeLabelRequest
 	(*SetNodeLabelResponse)(nil),     // 26: bobbin.v1.SetNodeLabelResponse
-	(*DecommissionNodeRequest)(nil),  // 27: bobbin.v1.DecommissionNodeRequest
-	(*DecommissionNodeResponse)(nil), // 28: bobbin.v1.DecommissionNodeResponse
-	(*ReadAuditRequest)(nil),         // 29: bobbin.v1.ReadAuditRequest
-	(*ReadAuditResponse)(nil),        // 30: bobbin.v1.ReadAuditResponse
-	(*AuditEntry)(nil),               // 31: bobbin.v1.AuditEntry
-	(*GetUsageRequest)(nil),          // 32: bobbin.v1.GetUsageRequest
-	(*GetUsageResponse)(nil),         // 33: bobbin.v1.GetUsageResponse
-	(*UsageByAccount)(nil),           // 34: bobbin.v1.UsageByAccount
-	(*PreemptContainerRequest)(nil),  // 35: bobbin.v1.PreemptContainerRequest
-	(*PreemptContainerResponse)(nil), // 36: bobbin.v1.PreemptContainerResponse
-	(QueueState)(0),                  // 37: bobbin.v1.QueueState
-	(*DataAccess)(nil),               // 38: bobbin.v1.DataAccess
-	(*durationpb.Duration)(nil),      // 39: google.protobuf.Duration
-	(*User)(nil),                     // 40: bobbin.v1.User
-	(*timestamppb.Timestamp)(nil),    // 41: google.protobuf.Timestamp
-	(*NodeReport)(nil),               // 42: bobbin.v1.NodeReport
-	(*Consumption)(nil),              // 43: bobbin.v1.Consumption
+	(*CordonNodeRequest)(nil),        // 27: bobbin.v1.CordonNodeRequest
+	(*CordonNodeResponse)(nil),       // 28: bobbin.v1.CordonNodeResponse
+	(*DrainNodeRequest)(nil),         // 29: bobbin.v1.DrainNodeRequest
+	(*DrainNodeResponse)(nil),        // 30: bobbin.v1.DrainNodeResponse
+	(*UncordonNodeRequest)(nil),      // 31: bobbin.v1.UncordonNodeRequest
+	(*UncordonNodeResponse)(nil),     // 32: bobbin.v1.UncordonNodeResponse
+	(*DecommissionNodeRequest)(nil),  // 33: bobbin.v1.DecommissionNodeRequest
+	(*DecommissionNodeResponse)(nil), // 34: bobbin.v1.DecommissionNodeResponse
+	(*ReadAuditRequest)(nil),         // 35: bobbin.v1.ReadAuditRequest
+	(*ReadAuditResponse)(nil),        // 36: bobbin.v1.ReadAuditResponse
+	(*AuditEntry)(nil),               // 37: bobbin.v1.AuditEntry
+	(*GetUsageRequest)(nil),          // 38: bobbin.v1.GetUsageRequest
+	(*GetUsageResponse)(nil),         // 39: bobbin.v1.GetUsageResponse
+	(*UsageByAccount)(nil),           // 40: bobbin.v1.UsageByAccount
+	(*PreemptContainerRequest)(nil),  // 41: bobbin.v1.PreemptContainerRequest
+	(*PreemptContainerResponse)(nil), // 42: bobbin.v1.PreemptContainerResponse
+	(QueueState)(0),                  // 43: bobbin.v1.QueueState
+	(*DataAccess)(nil),               // 44: bobbin.v1.DataAccess
+	(*durationpb.Duration)(nil),      // 45: google.protobuf.Duration
+	(*User)(nil),                     // 46: bobbin.v1.User
+	(*timestamppb.Timestamp)(nil),    // 47: google.protobuf.Timestamp
+	(*NodeReport)(nil),               // 48: bobbin.v1.NodeReport
+	(*Consumption)(nil),              // 49: bobbin.v1.Consumption
 }
 var file_bobbin_v1_admin_proto_depIdxs = []int32{
-	37, // 0: bobbin.v1.SetQueueStateResponse.state:type_name -> bobbin.v1.QueueState
+	43, // 0: bobbin.v1.SetQueueStateResponse.state:type_name -> bobbin.v1.QueueState
 	4,  // 1: bobbin.v1.EditQueueACLRequest.submit:type_name -> bobbin.v1.ListEdit
 	4,  // 2: bobbin.v1.EditQueueACLRequest.administer:type_name -> bobbin.v1.ListEdit
 	4,  // 3: bobbin.v1.EditDataAccessRequest.read:type_name -> bobbin.v1.ListEdit
 	4,  // 4: bobbin.v1.EditDataAccessRequest.write:type_name -> bobbin.v1.ListEdit
-	38, // 5: bobbin.v1.EditDataAccessResponse.data:type_name -> bobbin.v1.DataAccess
-	39, // 6: bobbin.v1.AddUserRequest.lifetime:type_name -> google.protobuf.Duration
+	44, // 5: bobbin.v1.EditDataAccessResponse.data:type_name -> bobbin.v1.DataAccess
+	45, // 6: bobbin.v1.AddUserRequest.lifetime:type_name -> google.protobuf.Duration
 	4,  // 7: bobbin.v1.UpdateUserRequest.groups:type_name -> bobbin.v1.ListEdit
-	40, // 8: bobbin.v1.UpdateUserResponse.user:type_name -> bobbin.v1.User
-	40, // 9: bobbin.v1.ListUsersResponse.users:type_name -> bobbin.v1.User
-	39, // 10: bobbin.v1.RotateUserRequest.lifetime:type_name -> google.protobuf.Duration
-	39, // 11: bobbin.v1.CreateJoinTokenRequest.lifetime:type_name -> google.protobuf.Duration
-	41, // 12: bobbin.v1.CreateJoinTokenResponse.expires:type_name -> google.protobuf.Timestamp
+	46, // 8: bobbin.v1.UpdateUserResponse.user:type_name -> bobbin.v1.User
+	46, // 9: bobbin.v1.ListUsersResponse.users:type_name -> bobbin.v1.User
+	45, // 10: bobbin.v1.RotateUserRequest.lifetime:type_name -> google.protobuf.Duration
+	45, // 11: bobbin.v1.CreateJoinTokenRequest.lifetime:type_name -> google.protobuf.Duration
+	47, // 12: bobbin.v1.CreateJoinTokenResponse.expires:type_name -> google.protobuf.Timestamp
 	4,  // 13: bobbin.v1.EditNodeListsRequest.include:type_name -> bobbin.v1.ListEdit
 	4,  // 14: bobbin.v1.EditNodeListsRequest.exclude:type_name -> bobbin.v1.ListEdit
-	39, // 15: bobbin.v1.DecommissionNodeRequest.grace:type_name -> google.protobuf.Duration
-	42, // 16: bobbin.v1.DecommissionNodeResponse.node:type_name -> bobbin.v1.NodeReport
-	31, // 17: bobbin.v1.ReadAuditResponse.entries:type_name -> bobbin.v1.AuditEntry
-	41, // 18: bobbin.v1.AuditEntry.time:type_name -> google.protobuf.Timestamp
-	34, // 19: bobbin.v1.GetUsageResponse.accounts:type_name -> bobbin.v1.UsageByAccount
-	43, // 20: bobbin.v1.UsageByAccount.consumed:type_name -> bobbin.v1.Consumption
-	0,  // 21: bobbin.v1.AdminService.ReloadQueues:input_type -> bobbin.v1.ReloadQueuesRequest
-	2,  // 22: bobbin.v1.AdminService.SetQueueState:input_type -> bobbin.v1.SetQueueStateRequest
-	5,  // 23: bobbin.v1.AdminService.EditQueueACL:input_type -> bobbin.v1.EditQueueACLRequest
-	7,  // 24: bobbin.v1.AdminService.EditDataAccess:input_type -> bobbin.v1.EditDataAccessRequest
-	9,  // 25: bobbin.v1.AdminService.AddUser:input_type -> bobbin.v1.AddUserRequest
-	11, // 26: bobbin.v1.AdminService.UpdateUser:input_type -> bobbin.v1.UpdateUserRequest
-	13, // 27: bobbin.v1.AdminService.ListUsers:input_type -> bobbin.v1.ListUsersRequest
-	15, // 28: bobbin.v1.AdminService.RevokeUser:input_type -> bobbin.v1.RevokeUserRequest
-	19, // 29: bobbin.v1.AdminService.RotateUser:input_type -> bobbin.v1.RotateUserRequest
-	17, // 30: bobbin.v1.AdminService.RemoveUser:input_type -> bobbin.v1.RemoveUserRequest
-	21, // 31: bobbin.v1.AdminService.CreateJoinToken:input_type -> bobbin.v1.CreateJoinTokenRequest
-	23, // 32: bobbin.v1.AdminService.EditNodeLists:input_type -> bobbin.v1.EditNodeListsRequest
-	25, // 33: bobbin.v1.AdminService.SetNodeLabel:input_type -> bobbin.v1.SetNodeLabelRequest
-	27, // 34: bobbin.v1.AdminService.DecommissionNode:input_type -> bobbin.v1.DecommissionNodeRequest
-	35, // 35: bobbin.v1.AdminService.PreemptContainer:input_type -> bobbin.v1.PreemptContainerRequest
-	29, // 36: bobbin.v1.AdminService.ReadAudit:input_type -> bobbin.v1.ReadAuditRequest
-	32, // 37: bobbin.v1.AdminService.GetUsage:input_type -> bobbin.v1.GetUsageRequest
-	1,  // 38: bobbin.v1.AdminService.ReloadQueues:output_type -> bobbin.v1.ReloadQueuesResponse
-	3,  // 39: bobbin.v1.AdminService.SetQueueState:output_type -> bobbin.v1.SetQueueStateResponse
-	6,  // 40: bobbin.v1.AdminService.EditQueueACL:output_type -> bobbin.v1.EditQueueACLResponse
-	8,  // 41: bobbin.v1.AdminService.EditDataAccess:output_type -> bobbin.v1.EditDataAccessResponse
-	10, // 42: bobbin.v1.AdminService.AddUser:output_type -> bobbin.v1.AddUserResponse
-	12, // 43: bobbin.v1.AdminService.UpdateUser:output_type -> bobbin.v1.UpdateUserResponse
-	14, // 44: bobbin.v1.AdminService.ListUsers:output_type -> bobbin.v1.ListUsersResponse
-	16, // 45: bobbin.v1.AdminService.RevokeUser:output_type -> bobbin.v1.RevokeUserResponse
-	20, // 46: bobbin.v1.AdminService.RotateUser:output_type -> bobbin.v1.RotateUserResponse
-	18, // 47: bobbin.v1.AdminService.RemoveUser:output_type -> bobbin.v1.RemoveUserResponse
-	22, // 48: bobbin.v1.AdminService.CreateJoinToken:output_type -> bobbin.v1.CreateJoinTokenResponse
-	24, // 49: bobbin.v1.AdminService.EditNodeLists:output_type -> bobbin.v1.EditNodeListsResponse
-	26, // 50: bobbin.v1.AdminService.SetNodeLabel:output_type -> bobbin.v1.SetNodeLabelResponse
-	28, // 51: bobbin.v1.AdminService.DecommissionNode:output_type -> bobbin.v1.DecommissionNodeResponse
-	36, // 52: bobbin.v1.AdminService.PreemptContainer:output_type -> bobbin.v1.PreemptContainerResponse
-	30, // 53: bobbin.v1.AdminService.ReadAudit:output_type -> bobbin.v1.ReadAuditResponse
-	33, // 54: bobbin.v1.AdminService.GetUsage:output_type -> bobbin.v1.GetUsageResponse
-	38, // [38:55] is the sub-list for method output_type
-	21, // [21:38] is the sub-list for method input_type
-	21, // [21:21] is the sub-list for extension type_name
-	21, // [21:21] is the sub-list for extension extendee
-	0,  // [0:21] is the sub-list for field type_name
+	48, // 15: bobbin.v1.CordonNodeResponse.node:type_name -> bobbin.v1.NodeReport
+	45, // 16: bobbin.v1.DrainNodeRequest.grace:type_name -> google.protobuf.Duration
+	48, // 17: bobbin.v1.DrainNodeResponse.node:type_name -> bobbin.v1.NodeReport
+	48, // 18: bobbin.v1.UncordonNodeResponse.node:type_name -> bobbin.v1.NodeReport
+	45, // 19: bobbin.v1.DecommissionNodeRequest.grace:type_name -> google.protobuf.Duration
+	48, // 20: bobbin.v1.DecommissionNodeResponse.node:type_name -> bobbin.v1.NodeReport
+	37, // 21: bobbin.v1.ReadAuditResponse.entries:type_name -> bobbin.v1.AuditEntry
+	47, // 22: bobbin.v1.AuditEntry.time:type_name -> google.protobuf.Timestamp
+	40, // 23: bobbin.v1.GetUsageResponse.accounts:type_name -> bobbin.v1.UsageByAccount
+	49, // 24: bobbin.v1.UsageByAccount.consumed:type_name -> bobbin.v1.Consumption
+	0,  // 25: bobbin.v1.AdminService.ReloadQueues:input_type -> bobbin.v1.ReloadQueuesRequest
+	2,  // 26: bobbin.v1.AdminService.SetQueueState:input_type -> bobbin.v1.SetQueueStateRequest
+	5,  // 27: bobbin.v1.AdminService.EditQueueACL:input_type -> bobbin.v1.EditQueueACLRequest
+	7,  // 28: bobbin.v1.AdminService.EditDataAccess:input_type -> bobbin.v1.EditDataAccessRequest
+	9,  // 29: bobbin.v1.AdminService.AddUser:input_type -> bobbin.v1.AddUserRequest
+	11, // 30: bobbin.v1.AdminService.UpdateUser:input_type -> bobbin.v1.UpdateUserRequest
+	13, // 31: bobbin.v1.AdminService.ListUsers:input_type -> bobbin.v1.ListUsersRequest
+	15, // 32: bobbin.v1.AdminService.RevokeUser:input_type -> bobbin.v1.RevokeUserRequest
+	19, // 33: bobbin.v1.AdminService.RotateUser:input_type -> bobbin.v1.RotateUserRequest
+	17, // 34: bobbin.v1.AdminService.RemoveUser:input_type -> bobbin.v1.RemoveUserRequest
+	21, // 35: bobbin.v1.AdminService.CreateJoinToken:input_type -> bobbin.v1.CreateJoinTokenRequest
+	23, // 36: bobbin.v1.AdminService.EditNodeLists:input_type -> bobbin.v1.EditNodeListsRequest
+	25, // 37: bobbin.v1.AdminService.SetNodeLabel:input_type -> bobbin.v1.SetNodeLabelRequest
+	33, // 38: bobbin.v1.AdminService.DecommissionNode:input_type -> bobbin.v1.DecommissionNodeRequest
+	27, // 39: bobbin.v1.AdminService.CordonNode:input_type -> bobbin.v1.CordonNodeRequest
+	29, // 40: bobbin.v1.AdminService.DrainNode:input_type -> bobbin.v1.DrainNodeRequest
+	31, // 41: bobbin.v1.AdminService.UncordonNode:input_type -> bobbin.v1.UncordonNodeRequest
+	41, // 42: bobbin.v1.AdminService.PreemptContainer:input_type -> bobbin.v1.PreemptContainerRequest
+	35, // 43: bobbin.v1.AdminService.ReadAudit:input_type -> bobbin.v1.ReadAuditRequest
+	38, // 44: bobbin.v1.AdminService.GetUsage:input_type -> bobbin.v1.GetUsageRequest
+	1,  // 45: bobbin.v1.AdminService.ReloadQueues:output_type -> bobbin.v1.ReloadQueuesResponse
+	3,  // 46: bobbin.v1.AdminService.SetQueueState:output_type -> bobbin.v1.SetQueueStateResponse
+	6,  // 47: bobbin.v1.AdminService.EditQueueACL:output_type -> bobbin.v1.EditQueueACLResponse
+	8,  // 48: bobbin.v1.AdminService.EditDataAccess:output_type -> bobbin.v1.EditDataAccessResponse
+	10, // 49: bobbin.v1.AdminService.AddUser:output_type -> bobbin.v1.AddUserResponse
+	12, // 50: bobbin.v1.AdminService.UpdateUser:output_type -> bobbin.v1.UpdateUserResponse
+	14, // 51: bobbin.v1.AdminService.ListUsers:output_type -> bobbin.v1.ListUsersResponse
+	16, // 52: bobbin.v1.AdminService.RevokeUser:output_type -> bobbin.v1.RevokeUserResponse
+	20, // 53: bobbin.v1.AdminService.RotateUser:output_type -> bobbin.v1.RotateUserResponse
+	18, // 54: bobbin.v1.AdminService.RemoveUser:output_type -> bobbin.v1.RemoveUserResponse
+	22, // 55: bobbin.v1.AdminService.CreateJoinToken:output_type -> bobbin.v1.CreateJoinTokenResponse
+	24, // 56: bobbin.v1.AdminService.EditNodeLists:output_type -> bobbin.v1.EditNodeListsResponse
+	26, // 57: bobbin.v1.AdminService.SetNodeLabel:output_type -> bobbin.v1.SetNodeLabelResponse
+	34, // 58: bobbin.v1.AdminService.DecommissionNode:output_type -> bobbin.v1.DecommissionNodeResponse
+	28, // 59: bobbin.v1.AdminService.CordonNode:output_type -> bobbin.v1.CordonNodeResponse
+	30, // 60: bobbin.v1.AdminService.DrainNode:output_type -> bobbin.v1.DrainNodeResponse
+	32, // 61: bobbin.v1.AdminService.UncordonNode:output_type -> bobbin.v1.UncordonNodeResponse
+	42, // 62: bobbin.v1.AdminService.PreemptContainer:output_type -> bobbin.v1.PreemptContainerResponse
+	36, // 63: bobbin.v1.AdminService.ReadAudit:output_type -> bobbin.v1.ReadAuditResponse
+	39, // 64: bobbin.v1.AdminService.GetUsage:output_type -> bobbin.v1.GetUsageResponse
+	45, // [45:65] is the sub-list for method output_type
+	25, // [25:45] is the sub-list for method input_type
+	25, // [25:25] is the sub-list for extension type_name
+	25, // [25:25] is the sub-list for extension extendee
+	0,  // [0:25] is the sub-list for field type_name
 }
 
 func init() { file_bobbin_v1_admin_proto_init() }
@@ -2206,7 +2531,7 @@ func file_bobbin_v1_admin_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_bobbin_v1_admin_proto_rawDesc), len(file_bobbin_v1_admin_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   37,
+			NumMessages:   43,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -280,9 +280,13 @@ type Submission struct {
 	// Launches that the master is told by name when it registers, to start its tasks from.
 	Programs map[string]*Launch `protobuf:"bytes,16,rep,name=programs,proto3" json:"programs,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	// The master runs outside the cluster, and calls AttachMaster. It has one attempt, and no launch or size.
-	Unmanaged     bool `protobuf:"varint,17,opt,name=unmanaged,proto3" json:"unmanaged,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	Unmanaged bool `protobuf:"varint,17,opt,name=unmanaged,proto3" json:"unmanaged,omitempty"`
+	// Up to 32. Every container gets them, except a built-in master.
+	Secrets []*SecretUse `protobuf:"bytes,60,rep,name=secrets,proto3" json:"secrets,omitempty"`
+	// Its containers run only on nodes of this feature level or a higher one.
+	MinFeatureLevel int32 `protobuf:"varint,61,opt,name=min_feature_level,json=minFeatureLevel,proto3" json:"min_feature_level,omitempty"`
+	unknownFields   protoimpl.UnknownFields
+	sizeCache       protoimpl.SizeCache
 }
 
 func (x *Submission) Reset() {
@@ -439,6 +443,20 @@ func (x *Submission) GetUnmanaged() bool {
 		return x.Unmanaged
 	}
 	return false
+}
+
+func (x *Submission) GetSecrets() []*SecretUse {
+	if x != nil {
+		return x.Secrets
+	}
+	return nil
+}
+
+func (x *Submission) GetMinFeatureLevel() int32 {
+	if x != nil {
+		return x.MinFeatureLevel
+	}
+	return 0
 }
 
 type SubmitApplicationRequest struct {
@@ -2611,7 +2629,7 @@ var File_bobbin_v1_client_proto protoreflect.FileDescriptor
 
 const file_bobbin_v1_client_proto_rawDesc = "" +
 	"\n" +
-	"\x16bobbin/v1/client.proto\x12\tbobbin.v1\x1a\x14bobbin/v1/call.proto\x1a\x16bobbin/v1/launch.proto\x1a\x13bobbin/v1/log.proto\x1a\x16bobbin/v1/report.proto\x1a\x18bobbin/v1/resource.proto\x1a\x16bobbin/v1/status.proto\x1a\x14bobbin/v1/task.proto\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\x0f\n" +
+	"\x16bobbin/v1/client.proto\x12\tbobbin.v1\x1a\x14bobbin/v1/call.proto\x1a\x16bobbin/v1/launch.proto\x1a\x13bobbin/v1/log.proto\x1a\x16bobbin/v1/report.proto\x1a\x18bobbin/v1/resource.proto\x1a\x16bobbin/v1/secret.proto\x1a\x16bobbin/v1/status.proto\x1a\x14bobbin/v1/task.proto\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\x0f\n" +
 	"\rWhoamiRequest\"\xb8\x01\n" +
 	"\x0eWhoamiResponse\x12#\n" +
 	"\x04user\x18\x01 \x01(\v2\x0f.bobbin.v1.UserR\x04user\x12.\n" +
@@ -2622,7 +2640,7 @@ const file_bobbin_v1_client_proto_rawDesc = "" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12)\n" +
 	"\x04data\x18\x02 \x01(\v2\x15.bobbin.v1.DataAccessR\x04data\x12\x1b\n" +
 	"\twasm_only\x18\x03 \x01(\bR\bwasmOnly\x12!\n" +
-	"\fhost_network\x18\x04 \x01(\bR\vhostNetwork\"\xd9\x05\n" +
+	"\fhost_network\x18\x04 \x01(\bR\vhostNetwork\"\xb5\x06\n" +
 	"\n" +
 	"Submission\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x12\n" +
@@ -2644,7 +2662,9 @@ const file_bobbin_v1_client_proto_rawDesc = "" +
 	"\fnative_tasks\x18\x0e \x01(\bR\vnativeTasks\x12!\n" +
 	"\fhost_network\x18\x0f \x01(\bR\vhostNetwork\x12?\n" +
 	"\bprograms\x18\x10 \x03(\v2#.bobbin.v1.Submission.ProgramsEntryR\bprograms\x12\x1c\n" +
-	"\tunmanaged\x18\x11 \x01(\bR\tunmanaged\x1aN\n" +
+	"\tunmanaged\x18\x11 \x01(\bR\tunmanaged\x12.\n" +
+	"\asecrets\x18< \x03(\v2\x14.bobbin.v1.SecretUseR\asecrets\x12*\n" +
+	"\x11min_feature_level\x18= \x01(\x05R\x0fminFeatureLevel\x1aN\n" +
 	"\rProgramsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12'\n" +
 	"\x05value\x18\x02 \x01(\v2\x11.bobbin.v1.LaunchR\x05value:\x028\x01\"p\n" +
@@ -2872,24 +2892,25 @@ var file_bobbin_v1_client_proto_goTypes = []any{
 	(*DataAccess)(nil),                 // 50: bobbin.v1.DataAccess
 	(*Launch)(nil),                     // 51: bobbin.v1.Launch
 	(*Resource)(nil),                   // 52: bobbin.v1.Resource
-	(*ApplicationReport)(nil),          // 53: bobbin.v1.ApplicationReport
-	(ApplicationState)(0),              // 54: bobbin.v1.ApplicationState
-	(*LogRange)(nil),                   // 55: bobbin.v1.LogRange
-	(*LogPage)(nil),                    // 56: bobbin.v1.LogPage
-	(*NodeReport)(nil),                 // 57: bobbin.v1.NodeReport
-	(*QueueReport)(nil),                // 58: bobbin.v1.QueueReport
-	(*Bundle)(nil),                     // 59: bobbin.v1.Bundle
-	(TaskOutcome)(0),                   // 60: bobbin.v1.TaskOutcome
-	(*TaskAttempt)(nil),                // 61: bobbin.v1.TaskAttempt
-	(*StageSummary)(nil),               // 62: bobbin.v1.StageSummary
-	(*Timeline)(nil),                   // 63: bobbin.v1.Timeline
-	(*durationpb.Duration)(nil),        // 64: google.protobuf.Duration
-	(*ClusterSample)(nil),              // 65: bobbin.v1.ClusterSample
-	(*timestamppb.Timestamp)(nil),      // 66: google.protobuf.Timestamp
-	(*ContainerStatus)(nil),            // 67: bobbin.v1.ContainerStatus
-	(*Use)(nil),                        // 68: bobbin.v1.Use
-	(*Call)(nil),                       // 69: bobbin.v1.Call
-	(*Reply)(nil),                      // 70: bobbin.v1.Reply
+	(*SecretUse)(nil),                  // 53: bobbin.v1.SecretUse
+	(*ApplicationReport)(nil),          // 54: bobbin.v1.ApplicationReport
+	(ApplicationState)(0),              // 55: bobbin.v1.ApplicationState
+	(*LogRange)(nil),                   // 56: bobbin.v1.LogRange
+	(*LogPage)(nil),                    // 57: bobbin.v1.LogPage
+	(*NodeReport)(nil),                 // 58: bobbin.v1.NodeReport
+	(*QueueReport)(nil),                // 59: bobbin.v1.QueueReport
+	(*Bundle)(nil),                     // 60: bobbin.v1.Bundle
+	(TaskOutcome)(0),                   // 61: bobbin.v1.TaskOutcome
+	(*TaskAttempt)(nil),                // 62: bobbin.v1.TaskAttempt
+	(*StageSummary)(nil),               // 63: bobbin.v1.StageSummary
+	(*Timeline)(nil),                   // 64: bobbin.v1.Timeline
+	(*durationpb.Duration)(nil),        // 65: google.protobuf.Duration
+	(*ClusterSample)(nil),              // 66: bobbin.v1.ClusterSample
+	(*timestamppb.Timestamp)(nil),      // 67: google.protobuf.Timestamp
+	(*ContainerStatus)(nil),            // 68: bobbin.v1.ContainerStatus
+	(*Use)(nil),                        // 69: bobbin.v1.Use
+	(*Call)(nil),                       // 70: bobbin.v1.Call
+	(*Reply)(nil),                      // 71: bobbin.v1.Reply
 }
 var file_bobbin_v1_client_proto_depIdxs = []int32{
 	49, // 0: bobbin.v1.WhoamiResponse.user:type_name -> bobbin.v1.User
@@ -2899,87 +2920,88 @@ var file_bobbin_v1_client_proto_depIdxs = []int32{
 	52, // 4: bobbin.v1.Submission.master_resource:type_name -> bobbin.v1.Resource
 	52, // 5: bobbin.v1.Submission.task_resource:type_name -> bobbin.v1.Resource
 	48, // 6: bobbin.v1.Submission.programs:type_name -> bobbin.v1.Submission.ProgramsEntry
-	4,  // 7: bobbin.v1.SubmitApplicationRequest.submission:type_name -> bobbin.v1.Submission
-	53, // 8: bobbin.v1.SubmitApplicationResponse.report:type_name -> bobbin.v1.ApplicationReport
-	53, // 9: bobbin.v1.GetApplicationResponse.report:type_name -> bobbin.v1.ApplicationReport
-	53, // 10: bobbin.v1.WatchApplicationResponse.report:type_name -> bobbin.v1.ApplicationReport
-	54, // 11: bobbin.v1.ListApplicationsRequest.states:type_name -> bobbin.v1.ApplicationState
-	53, // 12: bobbin.v1.ListApplicationsResponse.reports:type_name -> bobbin.v1.ApplicationReport
-	53, // 13: bobbin.v1.UpdateApplicationResponse.report:type_name -> bobbin.v1.ApplicationReport
-	55, // 14: bobbin.v1.ReadLogRequest.range:type_name -> bobbin.v1.LogRange
-	56, // 15: bobbin.v1.ReadLogResponse.page:type_name -> bobbin.v1.LogPage
-	57, // 16: bobbin.v1.ListNodesResponse.nodes:type_name -> bobbin.v1.NodeReport
-	58, // 17: bobbin.v1.ListQueuesResponse.queues:type_name -> bobbin.v1.QueueReport
-	59, // 18: bobbin.v1.PushBundleResponse.bundle:type_name -> bobbin.v1.Bundle
-	59, // 19: bobbin.v1.GetBundleResponse.bundle:type_name -> bobbin.v1.Bundle
-	59, // 20: bobbin.v1.ListBundlesResponse.bundles:type_name -> bobbin.v1.Bundle
-	59, // 21: bobbin.v1.RemoveBundleResponse.removed:type_name -> bobbin.v1.Bundle
-	60, // 22: bobbin.v1.ListTasksRequest.outcome:type_name -> bobbin.v1.TaskOutcome
-	0,  // 23: bobbin.v1.ListTasksRequest.order:type_name -> bobbin.v1.TaskOrder
-	61, // 24: bobbin.v1.ListTasksResponse.attempts:type_name -> bobbin.v1.TaskAttempt
-	62, // 25: bobbin.v1.SummarizeTasksResponse.stages:type_name -> bobbin.v1.StageSummary
-	63, // 26: bobbin.v1.SummarizeTasksResponse.timeline:type_name -> bobbin.v1.Timeline
-	64, // 27: bobbin.v1.GetClusterRequest.window:type_name -> google.protobuf.Duration
-	65, // 28: bobbin.v1.GetClusterResponse.now:type_name -> bobbin.v1.ClusterSample
-	65, // 29: bobbin.v1.GetClusterResponse.samples:type_name -> bobbin.v1.ClusterSample
-	66, // 30: bobbin.v1.GetClusterResponse.active_since:type_name -> google.protobuf.Timestamp
-	57, // 31: bobbin.v1.GetNodeResponse.node:type_name -> bobbin.v1.NodeReport
-	43, // 32: bobbin.v1.GetNodeResponse.containers:type_name -> bobbin.v1.NodeContainer
-	67, // 33: bobbin.v1.NodeContainer.status:type_name -> bobbin.v1.ContainerStatus
-	68, // 34: bobbin.v1.NodeContainer.used:type_name -> bobbin.v1.Use
-	69, // 35: bobbin.v1.CallMasterRequest.call:type_name -> bobbin.v1.Call
-	70, // 36: bobbin.v1.CallMasterResponse.reply:type_name -> bobbin.v1.Reply
-	64, // 37: bobbin.v1.AttachMasterResponse.lifetime:type_name -> google.protobuf.Duration
-	51, // 38: bobbin.v1.Submission.ProgramsEntry.value:type_name -> bobbin.v1.Launch
-	1,  // 39: bobbin.v1.ClientService.Whoami:input_type -> bobbin.v1.WhoamiRequest
-	5,  // 40: bobbin.v1.ClientService.SubmitApplication:input_type -> bobbin.v1.SubmitApplicationRequest
-	7,  // 41: bobbin.v1.ClientService.GetApplication:input_type -> bobbin.v1.GetApplicationRequest
-	9,  // 42: bobbin.v1.ClientService.WatchApplication:input_type -> bobbin.v1.WatchApplicationRequest
-	11, // 43: bobbin.v1.ClientService.ListApplications:input_type -> bobbin.v1.ListApplicationsRequest
-	13, // 44: bobbin.v1.ClientService.ExplainApplication:input_type -> bobbin.v1.ExplainApplicationRequest
-	15, // 45: bobbin.v1.ClientService.KillApplication:input_type -> bobbin.v1.KillApplicationRequest
-	17, // 46: bobbin.v1.ClientService.UpdateApplication:input_type -> bobbin.v1.UpdateApplicationRequest
-	44, // 47: bobbin.v1.ClientService.CallMaster:input_type -> bobbin.v1.CallMasterRequest
-	46, // 48: bobbin.v1.ClientService.AttachMaster:input_type -> bobbin.v1.AttachMasterRequest
-	19, // 49: bobbin.v1.ClientService.ReadLog:input_type -> bobbin.v1.ReadLogRequest
-	35, // 50: bobbin.v1.ClientService.ListTasks:input_type -> bobbin.v1.ListTasksRequest
-	37, // 51: bobbin.v1.ClientService.SummarizeTasks:input_type -> bobbin.v1.SummarizeTasksRequest
-	39, // 52: bobbin.v1.ClientService.GetCluster:input_type -> bobbin.v1.GetClusterRequest
-	21, // 53: bobbin.v1.ClientService.ListNodes:input_type -> bobbin.v1.ListNodesRequest
-	41, // 54: bobbin.v1.ClientService.GetNode:input_type -> bobbin.v1.GetNodeRequest
-	23, // 55: bobbin.v1.ClientService.ListQueues:input_type -> bobbin.v1.ListQueuesRequest
-	25, // 56: bobbin.v1.ClientService.PushBundle:input_type -> bobbin.v1.PushBundleRequest
-	27, // 57: bobbin.v1.ClientService.GetBundle:input_type -> bobbin.v1.GetBundleRequest
-	29, // 58: bobbin.v1.ClientService.ListBundles:input_type -> bobbin.v1.ListBundlesRequest
-	33, // 59: bobbin.v1.ClientService.RemoveBundle:input_type -> bobbin.v1.RemoveBundleRequest
-	31, // 60: bobbin.v1.ClientService.ReleaseBlobs:input_type -> bobbin.v1.ReleaseBlobsRequest
-	2,  // 61: bobbin.v1.ClientService.Whoami:output_type -> bobbin.v1.WhoamiResponse
-	6,  // 62: bobbin.v1.ClientService.SubmitApplication:output_type -> bobbin.v1.SubmitApplicationResponse
-	8,  // 63: bobbin.v1.ClientService.GetApplication:output_type -> bobbin.v1.GetApplicationResponse
-	10, // 64: bobbin.v1.ClientService.WatchApplication:output_type -> bobbin.v1.WatchApplicationResponse
-	12, // 65: bobbin.v1.ClientService.ListApplications:output_type -> bobbin.v1.ListApplicationsResponse
-	14, // 66: bobbin.v1.ClientService.ExplainApplication:output_type -> bobbin.v1.ExplainApplicationResponse
-	16, // 67: bobbin.v1.ClientService.KillApplication:output_type -> bobbin.v1.KillApplicationResponse
-	18, // 68: bobbin.v1.ClientService.UpdateApplication:output_type -> bobbin.v1.UpdateApplicationResponse
-	45, // 69: bobbin.v1.ClientService.CallMaster:output_type -> bobbin.v1.CallMasterResponse
-	47, // 70: bobbin.v1.ClientService.AttachMaster:output_type -> bobbin.v1.AttachMasterResponse
-	20, // 71: bobbin.v1.ClientService.ReadLog:output_type -> bobbin.v1.ReadLogResponse
-	36, // 72: bobbin.v1.ClientService.ListTasks:output_type -> bobbin.v1.ListTasksResponse
-	38, // 73: bobbin.v1.ClientService.SummarizeTasks:output_type -> bobbin.v1.SummarizeTasksResponse
-	40, // 74: bobbin.v1.ClientService.GetCluster:output_type -> bobbin.v1.GetClusterResponse
-	22, // 75: bobbin.v1.ClientService.ListNodes:output_type -> bobbin.v1.ListNodesResponse
-	42, // 76: bobbin.v1.ClientService.GetNode:output_type -> bobbin.v1.GetNodeResponse
-	24, // 77: bobbin.v1.ClientService.ListQueues:output_type -> bobbin.v1.ListQueuesResponse
-	26, // 78: bobbin.v1.ClientService.PushBundle:output_type -> bobbin.v1.PushBundleResponse
-	28, // 79: bobbin.v1.ClientService.GetBundle:output_type -> bobbin.v1.GetBundleResponse
-	30, // 80: bobbin.v1.ClientService.ListBundles:output_type -> bobbin.v1.ListBundlesResponse
-	34, // 81: bobbin.v1.ClientService.RemoveBundle:output_type -> bobbin.v1.RemoveBundleResponse
-	32, // 82: bobbin.v1.ClientService.ReleaseBlobs:output_type -> bobbin.v1.ReleaseBlobsResponse
-	61, // [61:83] is the sub-list for method output_type
-	39, // [39:61] is the sub-list for method input_type
-	39, // [39:39] is the sub-list for extension type_name
-	39, // [39:39] is the sub-list for extension extendee
-	0,  // [0:39] is the sub-list for field type_name
+	53, // 7: bobbin.v1.Submission.secrets:type_name -> bobbin.v1.SecretUse
+	4,  // 8: bobbin.v1.SubmitApplicationRequest.submission:type_name -> bobbin.v1.Submission
+	54, // 9: bobbin.v1.SubmitApplicationResponse.report:type_name -> bobbin.v1.ApplicationReport
+	54, // 10: bobbin.v1.GetApplicationResponse.report:type_name -> bobbin.v1.ApplicationReport
+	54, // 11: bobbin.v1.WatchApplicationResponse.report:type_name -> bobbin.v1.ApplicationReport
+	55, // 12: bobbin.v1.ListApplicationsRequest.states:type_name -> bobbin.v1.ApplicationState
+	54, // 13: bobbin.v1.ListApplicationsResponse.reports:type_name -> bobbin.v1.ApplicationReport
+	54, // 14: bobbin.v1.UpdateApplicationResponse.report:type_name -> bobbin.v1.ApplicationReport
+	56, // 15: bobbin.v1.ReadLogRequest.range:type_name -> bobbin.v1.LogRange
+	57, // 16: bobbin.v1.ReadLogResponse.page:type_name -> bobbin.v1.LogPage
+	58, // 17: bobbin.v1.ListNodesResponse.nodes:type_name -> bobbin.v1.NodeReport
+	59, // 18: bobbin.v1.ListQueuesResponse.queues:type_name -> bobbin.v1.QueueReport
+	60, // 19: bobbin.v1.PushBundleResponse.bundle:type_name -> bobbin.v1.Bundle
+	60, // 20: bobbin.v1.GetBundleResponse.bundle:type_name -> bobbin.v1.Bundle
+	60, // 21: bobbin.v1.ListBundlesResponse.bundles:type_name -> bobbin.v1.Bundle
+	60, // 22: bobbin.v1.RemoveBundleResponse.removed:type_name -> bobbin.v1.Bundle
+	61, // 23: bobbin.v1.ListTasksRequest.outcome:type_name -> bobbin.v1.TaskOutcome
+	0,  // 24: bobbin.v1.ListTasksRequest.order:type_name -> bobbin.v1.TaskOrder
+	62, // 25: bobbin.v1.ListTasksResponse.attempts:type_name -> bobbin.v1.TaskAttempt
+	63, // 26: bobbin.v1.SummarizeTasksResponse.stages:type_name -> bobbin.v1.StageSummary
+	64, // 27: bobbin.v1.SummarizeTasksResponse.timeline:type_name -> bobbin.v1.Timeline
+	65, // 28: bobbin.v1.GetClusterRequest.window:type_name -> google.protobuf.Duration
+	66, // 29: bobbin.v1.GetClusterResponse.now:type_name -> bobbin.v1.ClusterSample
+	66, // 30: bobbin.v1.GetClusterResponse.samples:type_name -> bobbin.v1.ClusterSample
+	67, // 31: bobbin.v1.GetClusterResponse.active_since:type_name -> google.protobuf.Timestamp
+	58, // 32: bobbin.v1.GetNodeResponse.node:type_name -> bobbin.v1.NodeReport
+	43, // 33: bobbin.v1.GetNodeResponse.containers:type_name -> bobbin.v1.NodeContainer
+	68, // 34: bobbin.v1.NodeContainer.status:type_name -> bobbin.v1.ContainerStatus
+	69, // 35: bobbin.v1.NodeContainer.used:type_name -> bobbin.v1.Use
+	70, // 36: bobbin.v1.CallMasterRequest.call:type_name -> bobbin.v1.Call
+	71, // 37: bobbin.v1.CallMasterResponse.reply:type_name -> bobbin.v1.Reply
+	65, // 38: bobbin.v1.AttachMasterResponse.lifetime:type_name -> google.protobuf.Duration
+	51, // 39: bobbin.v1.Submission.ProgramsEntry.value:type_name -> bobbin.v1.Launch
+	1,  // 40: bobbin.v1.ClientService.Whoami:input_type -> bobbin.v1.WhoamiRequest
+	5,  // 41: bobbin.v1.ClientService.SubmitApplication:input_type -> bobbin.v1.SubmitApplicationRequest
+	7,  // 42: bobbin.v1.ClientService.GetApplication:input_type -> bobbin.v1.GetApplicationRequest
+	9,  // 43: bobbin.v1.ClientService.WatchApplication:input_type -> bobbin.v1.WatchApplicationRequest
+	11, // 44: bobbin.v1.ClientService.ListApplications:input_type -> bobbin.v1.ListApplicationsRequest
+	13, // 45: bobbin.v1.ClientService.ExplainApplication:input_type -> bobbin.v1.ExplainApplicationRequest
+	15, // 46: bobbin.v1.ClientService.KillApplication:input_type -> bobbin.v1.KillApplicationRequest
+	17, // 47: bobbin.v1.ClientService.UpdateApplication:input_type -> bobbin.v1.UpdateApplicationRequest
+	44, // 48: bobbin.v1.ClientService.CallMaster:input_type -> bobbin.v1.CallMasterRequest
+	46, // 49: bobbin.v1.ClientService.AttachMaster:input_type -> bobbin.v1.AttachMasterRequest
+	19, // 50: bobbin.v1.ClientService.ReadLog:input_type -> bobbin.v1.ReadLogRequest
+	35, // 51: bobbin.v1.ClientService.ListTasks:input_type -> bobbin.v1.ListTasksRequest
+	37, // 52: bobbin.v1.ClientService.SummarizeTasks:input_type -> bobbin.v1.SummarizeTasksRequest
+	39, // 53: bobbin.v1.ClientService.GetCluster:input_type -> bobbin.v1.GetClusterRequest
+	21, // 54: bobbin.v1.ClientService.ListNodes:input_type -> bobbin.v1.ListNodesRequest
+	41, // 55: bobbin.v1.ClientService.GetNode:input_type -> bobbin.v1.GetNodeRequest
+	23, // 56: bobbin.v1.ClientService.ListQueues:input_type -> bobbin.v1.ListQueuesRequest
+	25, // 57: bobbin.v1.ClientService.PushBundle:input_type -> bobbin.v1.PushBundleRequest
+	27, // 58: bobbin.v1.ClientService.GetBundle:input_type -> bobbin.v1.GetBundleRequest
+	29, // 59: bobbin.v1.ClientService.ListBundles:input_type -> bobbin.v1.ListBundlesRequest
+	33, // 60: bobbin.v1.ClientService.RemoveBundle:input_type -> bobbin.v1.RemoveBundleRequest
+	31, // 61: bobbin.v1.ClientService.ReleaseBlobs:input_type -> bobbin.v1.ReleaseBlobsRequest
+	2,  // 62: bobbin.v1.ClientService.Whoami:output_type -> bobbin.v1.WhoamiResponse
+	6,  // 63: bobbin.v1.ClientService.SubmitApplication:output_type -> bobbin.v1.SubmitApplicationResponse
+	8,  // 64: bobbin.v1.ClientService.GetApplication:output_type -> bobbin.v1.GetApplicationResponse
+	10, // 65: bobbin.v1.ClientService.WatchApplication:output_type -> bobbin.v1.WatchApplicationResponse
+	12, // 66: bobbin.v1.ClientService.ListApplications:output_type -> bobbin.v1.ListApplicationsResponse
+	14, // 67: bobbin.v1.ClientService.ExplainApplication:output_type -> bobbin.v1.ExplainApplicationResponse
+	16, // 68: bobbin.v1.ClientService.KillApplication:output_type -> bobbin.v1.KillApplicationResponse
+	18, // 69: bobbin.v1.ClientService.UpdateApplication:output_type -> bobbin.v1.UpdateApplicationResponse
+	45, // 70: bobbin.v1.ClientService.CallMaster:output_type -> bobbin.v1.CallMasterResponse
+	47, // 71: bobbin.v1.ClientService.AttachMaster:output_type -> bobbin.v1.AttachMasterResponse
+	20, // 72: bobbin.v1.ClientService.ReadLog:output_type -> bobbin.v1.ReadLogResponse
+	36, // 73: bobbin.v1.ClientService.ListTasks:output_type -> bobbin.v1.ListTasksResponse
+	38, // 74: bobbin.v1.ClientService.SummarizeTasks:output_type -> bobbin.v1.SummarizeTasksResponse
+	40, // 75: bobbin.v1.ClientService.GetCluster:output_type -> bobbin.v1.GetClusterResponse
+	22, // 76: bobbin.v1.ClientService.ListNodes:output_type -> bobbin.v1.ListNodesResponse
+	42, // 77: bobbin.v1.ClientService.GetNode:output_type -> bobbin.v1.GetNodeResponse
+	24, // 78: bobbin.v1.ClientService.ListQueues:output_type -> bobbin.v1.ListQueuesResponse
+	26, // 79: bobbin.v1.ClientService.PushBundle:output_type -> bobbin.v1.PushBundleResponse
+	28, // 80: bobbin.v1.ClientService.GetBundle:output_type -> bobbin.v1.GetBundleResponse
+	30, // 81: bobbin.v1.ClientService.ListBundles:output_type -> bobbin.v1.ListBundlesResponse
+	34, // 82: bobbin.v1.ClientService.RemoveBundle:output_type -> bobbin.v1.RemoveBundleResponse
+	32, // 83: bobbin.v1.ClientService.ReleaseBlobs:output_type -> bobbin.v1.ReleaseBlobsResponse
+	62, // [62:84] is the sub-list for method output_type
+	40, // [40:62] is the sub-list for method input_type
+	40, // [40:40] is the sub-list for extension type_name
+	40, // [40:40] is the sub-list for extension extendee
+	0,  // [0:40] is the sub-list for field type_name
 }
 
 func init() { file_bobbin_v1_client_proto_init() }
@@ -2992,6 +3014,7 @@ func file_bobbin_v1_client_proto_init() {
 	file_bobbin_v1_log_proto_init()
 	file_bobbin_v1_report_proto_init()
 	file_bobbin_v1_resource_proto_init()
+	file_bobbin_v1_secret_proto_init()
 	file_bobbin_v1_status_proto_init()
 	file_bobbin_v1_task_proto_init()
 	file_bobbin_v1_client_proto_msgTypes[16].OneofWrappers = []any{}

@@ -27,9 +27,11 @@ type RegisterMasterRequest struct {
 	state       protoimpl.MessageState `protogen:"open.v1"`
 	TrackingUrl string                 `protobuf:"bytes,1,opt,name=tracking_url,json=trackingUrl,proto3" json:"tracking_url,omitempty"`
 	// The containers that the master believes it holds. Each gets an Exited event in due course.
-	Holding       []string `protobuf:"bytes,2,rep,name=holding,proto3" json:"holding,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	Holding []string `protobuf:"bytes,2,rep,name=holding,proto3" json:"holding,omitempty"`
+	// Raises the submission's min_feature_level, for later attempts too.
+	MinFeatureLevel int32 `protobuf:"varint,60,opt,name=min_feature_level,json=minFeatureLevel,proto3" json:"min_feature_level,omitempty"`
+	unknownFields   protoimpl.UnknownFields
+	sizeCache       protoimpl.SizeCache
 }
 
 func (x *RegisterMasterRequest) Reset() {
@@ -74,6 +76,13 @@ func (x *RegisterMasterRequest) GetHolding() []string {
 		return x.Holding
 	}
 	return nil
+}
+
+func (x *RegisterMasterRequest) GetMinFeatureLevel() int32 {
+	if x != nil {
+		return x.MinFeatureLevel
+	}
+	return 0
 }
 
 type RegisterMasterResponse struct {
@@ -1879,10 +1888,11 @@ var File_bobbin_v1_master_proto protoreflect.FileDescriptor
 
 const file_bobbin_v1_master_proto_rawDesc = "" +
 	"\n" +
-	"\x16bobbin/v1/master.proto\x12\tbobbin.v1\x1a\x14bobbin/v1/call.proto\x1a\x16bobbin/v1/launch.proto\x1a\x18bobbin/v1/resource.proto\x1a\x16bobbin/v1/status.proto\x1a\x14bobbin/v1/task.proto\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"T\n" +
+	"\x16bobbin/v1/master.proto\x12\tbobbin.v1\x1a\x14bobbin/v1/call.proto\x1a\x16bobbin/v1/launch.proto\x1a\x18bobbin/v1/resource.proto\x1a\x16bobbin/v1/status.proto\x1a\x14bobbin/v1/task.proto\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\x80\x01\n" +
 	"\x15RegisterMasterRequest\x12!\n" +
 	"\ftracking_url\x18\x01 \x01(\tR\vtrackingUrl\x12\x18\n" +
-	"\aholding\x18\x02 \x03(\tR\aholding\"\xc8\x04\n" +
+	"\aholding\x18\x02 \x03(\tR\aholding\x12*\n" +
+	"\x11min_feature_level\x18< \x01(\x05R\x0fminFeatureLevel\"\xc8\x04\n" +
 	"\x16RegisterMasterResponse\x12\x18\n" +
 	"\asession\x18\x01 \x01(\x04R\asession\x12%\n" +
 	"\x0eapplication_id\x18\x02 \x01(\tR\rapplicationId\x12\x18\n" +

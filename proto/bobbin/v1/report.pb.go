@@ -98,6 +98,10 @@ const (
 	NodeState_NODE_STATE_DECOMMISSIONED  NodeState = 4
 	NodeState_NODE_STATE_LOST            NodeState = 5
 	NodeState_NODE_STATE_SHUTDOWN        NodeState = 6
+	// In the last three, the node is in the cluster and an administrator keeps new containers off it.
+	NodeState_NODE_STATE_CORDONED NodeState = 7
+	NodeState_NODE_STATE_DRAINING NodeState = 8
+	NodeState_NODE_STATE_DRAINED  NodeState = 9
 )
 
 // Enum value maps for NodeState.
@@ -110,6 +114,9 @@ var (
 		4: "NODE_STATE_DECOMMISSIONED",
 		5: "NODE_STATE_LOST",
 		6: "NODE_STATE_SHUTDOWN",
+		7: "NODE_STATE_CORDONED",
+		8: "NODE_STATE_DRAINING",
+		9: "NODE_STATE_DRAINED",
 	}
 	NodeState_value = map[string]int32{
 		"NODE_STATE_UNSPECIFIED":     0,
@@ -119,6 +126,9 @@ var (
 		"NODE_STATE_DECOMMISSIONED":  4,
 		"NODE_STATE_LOST":            5,
 		"NODE_STATE_SHUTDOWN":        6,
+		"NODE_STATE_CORDONED":        7,
+		"NODE_STATE_DRAINING":        8,
+		"NODE_STATE_DRAINED":         9,
 	}
 )
 
@@ -755,6 +765,9 @@ type NodeReport struct {
 	Containers    int32                  `protobuf:"varint,10,opt,name=containers,proto3" json:"containers,omitempty"`
 	LastHeartbeat *timestamppb.Timestamp `protobuf:"bytes,11,opt,name=last_heartbeat,json=lastHeartbeat,proto3" json:"last_heartbeat,omitempty"`
 	Used          *Use                   `protobuf:"bytes,12,opt,name=used,proto3" json:"used,omitempty"`
+	// As in RegisterNodeRequest. A node of feature level 0 tells no version.
+	Version       string `protobuf:"bytes,60,opt,name=version,proto3" json:"version,omitempty"`
+	FeatureLevel  int32  `protobuf:"varint,61,opt,name=feature_level,json=featureLevel,proto3" json:"feature_level,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -871,6 +884,20 @@ func (x *NodeReport) GetUsed() *Use {
 		return x.Used
 	}
 	return nil
+}
+
+func (x *NodeReport) GetVersion() string {
+	if x != nil {
+		return x.Version
+	}
+	return ""
+}
+
+func (x *NodeReport) GetFeatureLevel() int32 {
+	if x != nil {
+		return x.FeatureLevel
+	}
+	return 0
 }
 
 type QueueReport struct {
@@ -1354,7 +1381,7 @@ const file_bobbin_v1_report_proto_rawDesc = "" +
 	"containers\x18\x06 \x01(\x05R\n" +
 	"containers\x121\n" +
 	"\x14running_applications\x18\a \x01(\x05R\x13runningApplications\x121\n" +
-	"\x14waiting_applications\x18\b \x01(\x05R\x13waitingApplications\"\xbb\x03\n" +
+	"\x14waiting_applications\x18\b \x01(\x05R\x13waitingApplications\"\xfa\x03\n" +
 	"\n" +
 	"NodeReport\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x18\n" +
@@ -1371,7 +1398,9 @@ const file_bobbin_v1_report_proto_rawDesc = "" +
 	" \x01(\x05R\n" +
 	"containers\x12A\n" +
 	"\x0elast_heartbeat\x18\v \x01(\v2\x1a.google.protobuf.TimestampR\rlastHeartbeat\x12\"\n" +
-	"\x04used\x18\f \x01(\v2\x0e.bobbin.v1.UseR\x04used\"\xe0\x04\n" +
+	"\x04used\x18\f \x01(\v2\x0e.bobbin.v1.UseR\x04used\x12\x18\n" +
+	"\aversion\x18< \x01(\tR\aversion\x12#\n" +
+	"\rfeature_level\x18= \x01(\x05R\ffeatureLevel\"\xe0\x04\n" +
 	"\vQueueReport\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12+\n" +
 	"\x05state\x18\x02 \x01(\x0e2\x15.bobbin.v1.QueueStateR\x05state\x12\x12\n" +
@@ -1422,7 +1451,7 @@ const file_bobbin_v1_report_proto_rawDesc = "" +
 	"\x19APPLICATION_STATE_RUNNING\x10\x04\x12\x1e\n" +
 	"\x1aAPPLICATION_STATE_FINISHED\x10\x05\x12\x1c\n" +
 	"\x18APPLICATION_STATE_FAILED\x10\x06\x12\x1c\n" +
-	"\x18APPLICATION_STATE_KILLED\x10\a*\xc6\x01\n" +
+	"\x18APPLICATION_STATE_KILLED\x10\a*\x90\x02\n" +
 	"\tNodeState\x12\x1a\n" +
 	"\x16NODE_STATE_UNSPECIFIED\x10\x00\x12\x16\n" +
 	"\x12NODE_STATE_RUNNING\x10\x01\x12\x18\n" +
@@ -1430,7 +1459,10 @@ const file_bobbin_v1_report_proto_rawDesc = "" +
 	"\x1aNODE_STATE_DECOMMISSIONING\x10\x03\x12\x1d\n" +
 	"\x19NODE_STATE_DECOMMISSIONED\x10\x04\x12\x13\n" +
 	"\x0fNODE_STATE_LOST\x10\x05\x12\x17\n" +
-	"\x13NODE_STATE_SHUTDOWN\x10\x06*u\n" +
+	"\x13NODE_STATE_SHUTDOWN\x10\x06\x12\x17\n" +
+	"\x13NODE_STATE_CORDONED\x10\a\x12\x17\n" +
+	"\x13NODE_STATE_DRAINING\x10\b\x12\x16\n" +
+	"\x12NODE_STATE_DRAINED\x10\t*u\n" +
 	"\n" +
 	"QueueState\x12\x1b\n" +
 	"\x17QUEUE_STATE_UNSPECIFIED\x10\x00\x12\x17\n" +

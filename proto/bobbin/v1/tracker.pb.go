@@ -279,10 +279,14 @@ type RegisterNodeRequest struct {
 	Address string `protobuf:"bytes,1,opt,name=address,proto3" json:"address,omitempty"`
 	Rack    string `protobuf:"bytes,2,opt,name=rack,proto3" json:"rack,omitempty"`
 	// A label that an administrator has set wins over this one.
-	Label         string      `protobuf:"bytes,3,opt,name=label,proto3" json:"label,omitempty"`
-	Isolation     string      `protobuf:"bytes,4,opt,name=isolation,proto3" json:"isolation,omitempty"`
-	Capacity      *Resource   `protobuf:"bytes,5,opt,name=capacity,proto3" json:"capacity,omitempty"`
-	Status        *NodeStatus `protobuf:"bytes,6,opt,name=status,proto3" json:"status,omitempty"`
+	Label     string      `protobuf:"bytes,3,opt,name=label,proto3" json:"label,omitempty"`
+	Isolation string      `protobuf:"bytes,4,opt,name=isolation,proto3" json:"isolation,omitempty"`
+	Capacity  *Resource   `protobuf:"bytes,5,opt,name=capacity,proto3" json:"capacity,omitempty"`
+	Status    *NodeStatus `protobuf:"bytes,6,opt,name=status,proto3" json:"status,omitempty"`
+	// As `bobbin version` prints it.
+	Version string `protobuf:"bytes,60,opt,name=version,proto3" json:"version,omitempty"`
+	// It grows with each release that gives containers something that older nodes cannot.
+	FeatureLevel  int32 `protobuf:"varint,61,opt,name=feature_level,json=featureLevel,proto3" json:"feature_level,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -357,6 +361,20 @@ func (x *RegisterNodeRequest) GetStatus() *NodeStatus {
 		return x.Status
 	}
 	return nil
+}
+
+func (x *RegisterNodeRequest) GetVersion() string {
+	if x != nil {
+		return x.Version
+	}
+	return ""
+}
+
+func (x *RegisterNodeRequest) GetFeatureLevel() int32 {
+	if x != nil {
+		return x.FeatureLevel
+	}
+	return 0
 }
 
 type RegisterNodeResponse struct {
@@ -957,9 +975,10 @@ type Policy struct {
 	// Links are followed only within the entry that a path falls under; "/" sets no bound.
 	Data *DataAccess `protobuf:"bytes,2,opt,name=data,proto3" json:"data,omitempty"`
 	// The only blobs that it may use, whatever the node's cache holds.
-	Blobs         []string `protobuf:"bytes,3,rep,name=blobs,proto3" json:"blobs,omitempty"`
-	WasmOnly      bool     `protobuf:"varint,4,opt,name=wasm_only,json=wasmOnly,proto3" json:"wasm_only,omitempty"`
-	HostNetwork   bool     `protobuf:"varint,5,opt,name=host_network,json=hostNetwork,proto3" json:"host_network,omitempty"`
+	Blobs         []string     `protobuf:"bytes,3,rep,name=blobs,proto3" json:"blobs,omitempty"`
+	WasmOnly      bool         `protobuf:"varint,4,opt,name=wasm_only,json=wasmOnly,proto3" json:"wasm_only,omitempty"`
+	HostNetwork   bool         `protobuf:"varint,5,opt,name=host_network,json=hostNetwork,proto3" json:"host_network,omitempty"`
+	Secrets       []*SecretUse `protobuf:"bytes,60,rep,name=secrets,proto3" json:"secrets,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1027,6 +1046,13 @@ func (x *Policy) GetHostNetwork() bool {
 		return x.HostNetwork
 	}
 	return false
+}
+
+func (x *Policy) GetSecrets() []*SecretUse {
+	if x != nil {
+		return x.Secrets
+	}
+	return nil
 }
 
 type GetStorageLoginRequest struct {
@@ -1125,6 +1151,95 @@ func (x *GetStorageLoginResponse) GetLogin() *StorageLogin {
 	return nil
 }
 
+type GetSecretsRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	ContainerId   string                 `protobuf:"bytes,1,opt,name=container_id,json=containerId,proto3" json:"container_id,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *GetSecretsRequest) Reset() {
+	*x = GetSecretsRequest{}
+	mi := &file_bobbin_v1_tracker_proto_msgTypes[20]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *GetSecretsRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*GetSecretsRequest) ProtoMessage() {}
+
+func (x *GetSecretsRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_bobbin_v1_tracker_proto_msgTypes[20]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use GetSecretsRequest.ProtoReflect.Descriptor instead.
+func (*GetSecretsRequest) Descriptor() ([]byte, []int) {
+	return file_bobbin_v1_tracker_proto_rawDescGZIP(), []int{20}
+}
+
+func (x *GetSecretsRequest) GetContainerId() string {
+	if x != nil {
+		return x.ContainerId
+	}
+	return ""
+}
+
+type GetSecretsResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// By the secret's name.
+	Values        map[string][]byte `protobuf:"bytes,1,rep,name=values,proto3" json:"values,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *GetSecretsResponse) Reset() {
+	*x = GetSecretsResponse{}
+	mi := &file_bobbin_v1_tracker_proto_msgTypes[21]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *GetSecretsResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*GetSecretsResponse) ProtoMessage() {}
+
+func (x *GetSecretsResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_bobbin_v1_tracker_proto_msgTypes[21]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use GetSecretsResponse.ProtoReflect.Descriptor instead.
+func (*GetSecretsResponse) Descriptor() ([]byte, []int) {
+	return file_bobbin_v1_tracker_proto_rawDescGZIP(), []int{21}
+}
+
+func (x *GetSecretsResponse) GetValues() map[string][]byte {
+	if x != nil {
+		return x.Values
+	}
+	return nil
+}
+
 type LocateRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Types that are valid to be assigned to Target:
@@ -1138,7 +1253,7 @@ type LocateRequest struct {
 
 func (x *LocateRequest) Reset() {
 	*x = LocateRequest{}
-	mi := &file_bobbin_v1_tracker_proto_msgTypes[20]
+	mi := &file_bobbin_v1_tracker_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1150,7 +1265,7 @@ func (x *LocateRequest) String() string {
 func (*LocateRequest) ProtoMessage() {}
 
 func (x *LocateRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_bobbin_v1_tracker_proto_msgTypes[20]
+	mi := &file_bobbin_v1_tracker_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1163,7 +1278,7 @@ func (x *LocateRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LocateRequest.ProtoReflect.Descriptor instead.
 func (*LocateRequest) Descriptor() ([]byte, []int) {
-	return file_bobbin_v1_tracker_proto_rawDescGZIP(), []int{20}
+	return file_bobbin_v1_tracker_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *LocateRequest) GetTarget() isLocateRequest_Target {
@@ -1218,7 +1333,7 @@ type LocateResponse struct {
 
 func (x *LocateResponse) Reset() {
 	*x = LocateResponse{}
-	mi := &file_bobbin_v1_tracker_proto_msgTypes[21]
+	mi := &file_bobbin_v1_tracker_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1230,7 +1345,7 @@ func (x *LocateResponse) String() string {
 func (*LocateResponse) ProtoMessage() {}
 
 func (x *LocateResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_bobbin_v1_tracker_proto_msgTypes[21]
+	mi := &file_bobbin_v1_tracker_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1243,7 +1358,7 @@ func (x *LocateResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LocateResponse.ProtoReflect.Descriptor instead.
 func (*LocateResponse) Descriptor() ([]byte, []int) {
-	return file_bobbin_v1_tracker_proto_rawDescGZIP(), []int{21}
+	return file_bobbin_v1_tracker_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *LocateResponse) GetNode() string {
@@ -1269,7 +1384,7 @@ type RenewTokensRequest struct {
 
 func (x *RenewTokensRequest) Reset() {
 	*x = RenewTokensRequest{}
-	mi := &file_bobbin_v1_tracker_proto_msgTypes[22]
+	mi := &file_bobbin_v1_tracker_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1281,7 +1396,7 @@ func (x *RenewTokensRequest) String() string {
 func (*RenewTokensRequest) ProtoMessage() {}
 
 func (x *RenewTokensRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_bobbin_v1_tracker_proto_msgTypes[22]
+	mi := &file_bobbin_v1_tracker_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1294,7 +1409,7 @@ func (x *RenewTokensRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RenewTokensRequest.ProtoReflect.Descriptor instead.
 func (*RenewTokensRequest) Descriptor() ([]byte, []int) {
-	return file_bobbin_v1_tracker_proto_rawDescGZIP(), []int{22}
+	return file_bobbin_v1_tracker_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *RenewTokensRequest) GetContainerIds() []string {
@@ -1314,7 +1429,7 @@ type RenewTokensResponse struct {
 
 func (x *RenewTokensResponse) Reset() {
 	*x = RenewTokensResponse{}
-	mi := &file_bobbin_v1_tracker_proto_msgTypes[23]
+	mi := &file_bobbin_v1_tracker_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1326,7 +1441,7 @@ func (x *RenewTokensResponse) String() string {
 func (*RenewTokensResponse) ProtoMessage() {}
 
 func (x *RenewTokensResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_bobbin_v1_tracker_proto_msgTypes[23]
+	mi := &file_bobbin_v1_tracker_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1339,7 +1454,7 @@ func (x *RenewTokensResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RenewTokensResponse.ProtoReflect.Descriptor instead.
 func (*RenewTokensResponse) Descriptor() ([]byte, []int) {
-	return file_bobbin_v1_tracker_proto_rawDescGZIP(), []int{23}
+	return file_bobbin_v1_tracker_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *RenewTokensResponse) GetTokens() map[string]string {
@@ -1353,7 +1468,7 @@ var File_bobbin_v1_tracker_proto protoreflect.FileDescriptor
 
 const file_bobbin_v1_tracker_proto_rawDesc = "" +
 	"\n" +
-	"\x17bobbin/v1/tracker.proto\x12\tbobbin.v1\x1a\x16bobbin/v1/report.proto\x1a\x18bobbin/v1/resource.proto\x1a\x16bobbin/v1/status.proto\x1a\x17bobbin/v1/storage.proto\x1a\x1egoogle/protobuf/duration.proto\"Y\n" +
+	"\x17bobbin/v1/tracker.proto\x12\tbobbin.v1\x1a\x16bobbin/v1/report.proto\x1a\x18bobbin/v1/resource.proto\x1a\x16bobbin/v1/secret.proto\x1a\x16bobbin/v1/status.proto\x1a\x17bobbin/v1/storage.proto\x1a\x1egoogle/protobuf/duration.proto\"Y\n" +
 	"\x12JoinClusterRequest\x12\x12\n" +
 	"\x04node\x18\x01 \x01(\tR\x04node\x12/\n" +
 	"\x13certificate_request\x18\x02 \x01(\fR\x12certificateRequest\"7\n" +
@@ -1369,14 +1484,16 @@ const file_bobbin_v1_tracker_proto_rawDesc = "" +
 	"containers\x18\x01 \x03(\v2\x1a.bobbin.v1.ContainerStatusR\n" +
 	"containers\x12\"\n" +
 	"\fapplications\x18\x02 \x03(\tR\fapplications\x12\x18\n" +
-	"\aproblem\x18\x03 \x01(\tR\aproblem\"\xd7\x01\n" +
+	"\aproblem\x18\x03 \x01(\tR\aproblem\"\x96\x02\n" +
 	"\x13RegisterNodeRequest\x12\x18\n" +
 	"\aaddress\x18\x01 \x01(\tR\aaddress\x12\x12\n" +
 	"\x04rack\x18\x02 \x01(\tR\x04rack\x12\x14\n" +
 	"\x05label\x18\x03 \x01(\tR\x05label\x12\x1c\n" +
 	"\tisolation\x18\x04 \x01(\tR\tisolation\x12/\n" +
 	"\bcapacity\x18\x05 \x01(\v2\x13.bobbin.v1.ResourceR\bcapacity\x12-\n" +
-	"\x06status\x18\x06 \x01(\v2\x15.bobbin.v1.NodeStatusR\x06status\"\xa5\x01\n" +
+	"\x06status\x18\x06 \x01(\v2\x15.bobbin.v1.NodeStatusR\x06status\x12\x18\n" +
+	"\aversion\x18< \x01(\tR\aversion\x12#\n" +
+	"\rfeature_level\x18= \x01(\x05R\ffeatureLevel\"\xa5\x01\n" +
 	"\x14RegisterNodeResponse\x12\x18\n" +
 	"\asession\x18\x01 \x01(\x04R\asession\x12H\n" +
 	"\x12heartbeat_interval\x18\x02 \x01(\v2\x19.google.protobuf.DurationR\x11heartbeatInterval\x12)\n" +
@@ -1416,18 +1533,26 @@ const file_bobbin_v1_tracker_proto_rawDesc = "" +
 	"\x10GetPolicyRequest\x12%\n" +
 	"\x0eapplication_id\x18\x01 \x01(\tR\rapplicationId\">\n" +
 	"\x11GetPolicyResponse\x12)\n" +
-	"\x06policy\x18\x01 \x01(\v2\x11.bobbin.v1.PolicyR\x06policy\"\xa3\x01\n" +
+	"\x06policy\x18\x01 \x01(\v2\x11.bobbin.v1.PolicyR\x06policy\"\xd3\x01\n" +
 	"\x06Policy\x12\x18\n" +
 	"\aaccount\x18\x01 \x01(\tR\aaccount\x12)\n" +
 	"\x04data\x18\x02 \x01(\v2\x15.bobbin.v1.DataAccessR\x04data\x12\x14\n" +
 	"\x05blobs\x18\x03 \x03(\tR\x05blobs\x12\x1b\n" +
 	"\twasm_only\x18\x04 \x01(\bR\bwasmOnly\x12!\n" +
-	"\fhost_network\x18\x05 \x01(\bR\vhostNetwork\"Q\n" +
+	"\fhost_network\x18\x05 \x01(\bR\vhostNetwork\x12.\n" +
+	"\asecrets\x18< \x03(\v2\x14.bobbin.v1.SecretUseR\asecrets\"Q\n" +
 	"\x16GetStorageLoginRequest\x12%\n" +
 	"\x0eapplication_id\x18\x01 \x01(\tR\rapplicationId\x12\x10\n" +
 	"\x03url\x18\x02 \x01(\tR\x03url\"H\n" +
 	"\x17GetStorageLoginResponse\x12-\n" +
-	"\x05login\x18\x01 \x01(\v2\x17.bobbin.v1.StorageLoginR\x05login\"N\n" +
+	"\x05login\x18\x01 \x01(\v2\x17.bobbin.v1.StorageLoginR\x05login\"6\n" +
+	"\x11GetSecretsRequest\x12!\n" +
+	"\fcontainer_id\x18\x01 \x01(\tR\vcontainerId\"\x97\x01\n" +
+	"\x12GetSecretsResponse\x12F\n" +
+	"\x06values\x18\x01 \x03(\v2).bobbin.v1.GetSecretsResponse.ValuesEntryB\x03\x80\x01\x01R\x06values\x1a9\n" +
+	"\vValuesEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\fR\x05value:\x028\x01\"N\n" +
 	"\rLocateRequest\x12\x14\n" +
 	"\x04node\x18\x01 \x01(\tH\x00R\x04node\x12\x1d\n" +
 	"\tmaster_of\x18\x02 \x01(\tH\x00R\bmasterOfB\b\n" +
@@ -1441,7 +1566,7 @@ const file_bobbin_v1_tracker_proto_rawDesc = "" +
 	"\x06tokens\x18\x01 \x03(\v2*.bobbin.v1.RenewTokensResponse.TokensEntryR\x06tokens\x1a9\n" +
 	"\vTokensEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x012\xa8\x06\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x012\xf3\x06\n" +
 	"\x0eTrackerService\x12L\n" +
 	"\vJoinCluster\x12\x1d.bobbin.v1.JoinClusterRequest\x1a\x1e.bobbin.v1.JoinClusterResponse\x12[\n" +
 	"\x10RenewCertificate\x12\".bobbin.v1.RenewCertificateRequest\x1a#.bobbin.v1.RenewCertificateResponse\x12O\n" +
@@ -1450,7 +1575,9 @@ const file_bobbin_v1_tracker_proto_rawDesc = "" +
 	"\vAwaitOrders\x12\x1d.bobbin.v1.AwaitOrdersRequest\x1a\x1e.bobbin.v1.AwaitOrdersResponse\x12U\n" +
 	"\x0eUnregisterNode\x12 .bobbin.v1.UnregisterNodeRequest\x1a!.bobbin.v1.UnregisterNodeResponse\x12F\n" +
 	"\tGetPolicy\x12\x1b.bobbin.v1.GetPolicyRequest\x1a\x1c.bobbin.v1.GetPolicyResponse\x12X\n" +
-	"\x0fGetStorageLogin\x12!.bobbin.v1.GetStorageLoginRequest\x1a\".bobbin.v1.GetStorageLoginResponse\x12=\n" +
+	"\x0fGetStorageLogin\x12!.bobbin.v1.GetStorageLoginRequest\x1a\".bobbin.v1.GetStorageLoginResponse\x12I\n" +
+	"\n" +
+	"GetSecrets\x12\x1c.bobbin.v1.GetSecretsRequest\x1a\x1d.bobbin.v1.GetSecretsResponse\x12=\n" +
 	"\x06Locate\x12\x18.bobbin.v1.LocateRequest\x1a\x19.bobbin.v1.LocateResponse\x12L\n" +
 	"\vRenewTokens\x12\x1d.bobbin.v1.RenewTokensRequest\x1a\x1e.bobbin.v1.RenewTokensResponseB7Z5github.com/bobbin-run/bobbin/proto/bobbin/v1;bobbinv1b\x06proto3"
 
@@ -1466,7 +1593,7 @@ func file_bobbin_v1_tracker_proto_rawDescGZIP() []byte {
 	return file_bobbin_v1_tracker_proto_rawDescData
 }
 
-var file_bobbin_v1_tracker_proto_msgTypes = make([]protoimpl.MessageInfo, 27)
+var file_bobbin_v1_tracker_proto_msgTypes = make([]protoimpl.MessageInfo, 30)
 var file_bobbin_v1_tracker_proto_goTypes = []any{
 	(*JoinClusterRequest)(nil),       // 0: bobbin.v1.JoinClusterRequest
 	(*JoinClusterResponse)(nil),      // 1: bobbin.v1.JoinClusterResponse
@@ -1488,63 +1615,71 @@ var file_bobbin_v1_tracker_proto_goTypes = []any{
 	(*Policy)(nil),                   // 17: bobbin.v1.Policy
 	(*GetStorageLoginRequest)(nil),   // 18: bobbin.v1.GetStorageLoginRequest
 	(*GetStorageLoginResponse)(nil),  // 19: bobbin.v1.GetStorageLoginResponse
-	(*LocateRequest)(nil),            // 20: bobbin.v1.LocateRequest
-	(*LocateResponse)(nil),           // 21: bobbin.v1.LocateResponse
-	(*RenewTokensRequest)(nil),       // 22: bobbin.v1.RenewTokensRequest
-	(*RenewTokensResponse)(nil),      // 23: bobbin.v1.RenewTokensResponse
-	nil,                              // 24: bobbin.v1.Orders.AttemptsEntry
-	nil,                              // 25: bobbin.v1.Orders.KeysEntry
-	nil,                              // 26: bobbin.v1.RenewTokensResponse.TokensEntry
-	(*ContainerStatus)(nil),          // 27: bobbin.v1.ContainerStatus
-	(*Resource)(nil),                 // 28: bobbin.v1.Resource
-	(*durationpb.Duration)(nil),      // 29: google.protobuf.Duration
-	(ExitReason)(0),                  // 30: bobbin.v1.ExitReason
-	(*DataAccess)(nil),               // 31: bobbin.v1.DataAccess
-	(*StorageLogin)(nil),             // 32: bobbin.v1.StorageLogin
+	(*GetSecretsRequest)(nil),        // 20: bobbin.v1.GetSecretsRequest
+	(*GetSecretsResponse)(nil),       // 21: bobbin.v1.GetSecretsResponse
+	(*LocateRequest)(nil),            // 22: bobbin.v1.LocateRequest
+	(*LocateResponse)(nil),           // 23: bobbin.v1.LocateResponse
+	(*RenewTokensRequest)(nil),       // 24: bobbin.v1.RenewTokensRequest
+	(*RenewTokensResponse)(nil),      // 25: bobbin.v1.RenewTokensResponse
+	nil,                              // 26: bobbin.v1.Orders.AttemptsEntry
+	nil,                              // 27: bobbin.v1.Orders.KeysEntry
+	nil,                              // 28: bobbin.v1.GetSecretsResponse.ValuesEntry
+	nil,                              // 29: bobbin.v1.RenewTokensResponse.TokensEntry
+	(*ContainerStatus)(nil),          // 30: bobbin.v1.ContainerStatus
+	(*Resource)(nil),                 // 31: bobbin.v1.Resource
+	(*durationpb.Duration)(nil),      // 32: google.protobuf.Duration
+	(ExitReason)(0),                  // 33: bobbin.v1.ExitReason
+	(*DataAccess)(nil),               // 34: bobbin.v1.DataAccess
+	(*SecretUse)(nil),                // 35: bobbin.v1.SecretUse
+	(*StorageLogin)(nil),             // 36: bobbin.v1.StorageLogin
 }
 var file_bobbin_v1_tracker_proto_depIdxs = []int32{
-	27, // 0: bobbin.v1.NodeStatus.containers:type_name -> bobbin.v1.ContainerStatus
-	28, // 1: bobbin.v1.RegisterNodeRequest.capacity:type_name -> bobbin.v1.Resource
+	30, // 0: bobbin.v1.NodeStatus.containers:type_name -> bobbin.v1.ContainerStatus
+	31, // 1: bobbin.v1.RegisterNodeRequest.capacity:type_name -> bobbin.v1.Resource
 	4,  // 2: bobbin.v1.RegisterNodeRequest.status:type_name -> bobbin.v1.NodeStatus
-	29, // 3: bobbin.v1.RegisterNodeResponse.heartbeat_interval:type_name -> google.protobuf.Duration
+	32, // 3: bobbin.v1.RegisterNodeResponse.heartbeat_interval:type_name -> google.protobuf.Duration
 	9,  // 4: bobbin.v1.RegisterNodeResponse.orders:type_name -> bobbin.v1.Orders
 	4,  // 5: bobbin.v1.HeartbeatRequest.status:type_name -> bobbin.v1.NodeStatus
-	29, // 6: bobbin.v1.HeartbeatResponse.heartbeat_interval:type_name -> google.protobuf.Duration
+	32, // 6: bobbin.v1.HeartbeatResponse.heartbeat_interval:type_name -> google.protobuf.Duration
 	10, // 7: bobbin.v1.Orders.stops:type_name -> bobbin.v1.StopOrder
-	24, // 8: bobbin.v1.Orders.attempts:type_name -> bobbin.v1.Orders.AttemptsEntry
-	25, // 9: bobbin.v1.Orders.keys:type_name -> bobbin.v1.Orders.KeysEntry
-	30, // 10: bobbin.v1.StopOrder.reason:type_name -> bobbin.v1.ExitReason
+	26, // 8: bobbin.v1.Orders.attempts:type_name -> bobbin.v1.Orders.AttemptsEntry
+	27, // 9: bobbin.v1.Orders.keys:type_name -> bobbin.v1.Orders.KeysEntry
+	33, // 10: bobbin.v1.StopOrder.reason:type_name -> bobbin.v1.ExitReason
 	9,  // 11: bobbin.v1.AwaitOrdersResponse.orders:type_name -> bobbin.v1.Orders
 	4,  // 12: bobbin.v1.UnregisterNodeRequest.status:type_name -> bobbin.v1.NodeStatus
 	17, // 13: bobbin.v1.GetPolicyResponse.policy:type_name -> bobbin.v1.Policy
-	31, // 14: bobbin.v1.Policy.data:type_name -> bobbin.v1.DataAccess
-	32, // 15: bobbin.v1.GetStorageLoginResponse.login:type_name -> bobbin.v1.StorageLogin
-	26, // 16: bobbin.v1.RenewTokensResponse.tokens:type_name -> bobbin.v1.RenewTokensResponse.TokensEntry
-	0,  // 17: bobbin.v1.TrackerService.JoinCluster:input_type -> bobbin.v1.JoinClusterRequest
-	2,  // 18: bobbin.v1.TrackerService.RenewCertificate:input_type -> bobbin.v1.RenewCertificateRequest
-	5,  // 19: bobbin.v1.TrackerService.RegisterNode:input_type -> bobbin.v1.RegisterNodeRequest
-	7,  // 20: bobbin.v1.TrackerService.Heartbeat:input_type -> bobbin.v1.HeartbeatRequest
-	11, // 21: bobbin.v1.TrackerService.AwaitOrders:input_type -> bobbin.v1.AwaitOrdersRequest
-	13, // 22: bobbin.v1.TrackerService.UnregisterNode:input_type -> bobbin.v1.UnregisterNodeRequest
-	15, // 23: bobbin.v1.TrackerService.GetPolicy:input_type -> bobbin.v1.GetPolicyRequest
-	18, // 24: bobbin.v1.TrackerService.GetStorageLogin:input_type -> bobbin.v1.GetStorageLoginRequest
-	20, // 25: bobbin.v1.TrackerService.Locate:input_type -> bobbin.v1.LocateRequest
-	22, // 26: bobbin.v1.TrackerService.RenewTokens:input_type -> bobbin.v1.RenewTokensRequest
-	1,  // 27: bobbin.v1.TrackerService.JoinCluster:output_type -> bobbin.v1.JoinClusterResponse
-	3,  // 28: bobbin.v1.TrackerService.RenewCertificate:output_type -> bobbin.v1.RenewCertificateResponse
-	6,  // 29: bobbin.v1.TrackerService.RegisterNode:output_type -> bobbin.v1.RegisterNodeResponse
-	8,  // 30: bobbin.v1.TrackerService.Heartbeat:output_type -> bobbin.v1.HeartbeatResponse
-	12, // 31: bobbin.v1.TrackerService.AwaitOrders:output_type -> bobbin.v1.AwaitOrdersResponse
-	14, // 32: bobbin.v1.TrackerService.UnregisterNode:output_type -> bobbin.v1.UnregisterNodeResponse
-	16, // 33: bobbin.v1.TrackerService.GetPolicy:output_type -> bobbin.v1.GetPolicyResponse
-	19, // 34: bobbin.v1.TrackerService.GetStorageLogin:output_type -> bobbin.v1.GetStorageLoginResponse
-	21, // 35: bobbin.v1.TrackerService.Locate:output_type -> bobbin.v1.LocateResponse
-	23, // 36: bobbin.v1.TrackerService.RenewTokens:output_type -> bobbin.v1.RenewTokensResponse
-	27, // [27:37] is the sub-list for method output_type
-	17, // [17:27] is the sub-list for method input_type
-	17, // [17:17] is the sub-list for extension type_name
-	17, // [17:17] is the sub-list for extension extendee
-	0,  // [0:17] is the sub-list for field type_name
+	34, // 14: bobbin.v1.Policy.data:type_name -> bobbin.v1.DataAccess
+	35, // 15: bobbin.v1.Policy.secrets:type_name -> bobbin.v1.SecretUse
+	36, // 16: bobbin.v1.GetStorageLoginResponse.login:type_name -> bobbin.v1.StorageLogin
+	28, // 17: bobbin.v1.GetSecretsResponse.values:type_name -> bobbin.v1.GetSecretsResponse.ValuesEntry
+	29, // 18: bobbin.v1.RenewTokensResponse.tokens:type_name -> bobbin.v1.RenewTokensResponse.TokensEntry
+	0,  // 19: bobbin.v1.TrackerService.JoinCluster:input_type -> bobbin.v1.JoinClusterRequest
+	2,  // 20: bobbin.v1.TrackerService.RenewCertificate:input_type -> bobbin.v1.RenewCertificateRequest
+	5,  // 21: bobbin.v1.TrackerService.RegisterNode:input_type -> bobbin.v1.RegisterNodeRequest
+	7,  // 22: bobbin.v1.TrackerService.Heartbeat:input_type -> bobbin.v1.HeartbeatRequest
+	11, // 23: bobbin.v1.TrackerService.AwaitOrders:input_type -> bobbin.v1.AwaitOrdersRequest
+	13, // 24: bobbin.v1.TrackerService.UnregisterNode:input_type -> bobbin.v1.UnregisterNodeRequest
+	15, // 25: bobbin.v1.TrackerService.GetPolicy:input_type -> bobbin.v1.GetPolicyRequest
+	18, // 26: bobbin.v1.TrackerService.GetStorageLogin:input_type -> bobbin.v1.GetStorageLoginRequest
+	20, // 27: bobbin.v1.TrackerService.GetSecrets:input_type -> bobbin.v1.GetSecretsRequest
+	22, // 28: bobbin.v1.TrackerService.Locate:input_type -> bobbin.v1.LocateRequest
+	24, // 29: bobbin.v1.TrackerService.RenewTokens:input_type -> bobbin.v1.RenewTokensRequest
+	1,  // 30: bobbin.v1.TrackerService.JoinCluster:output_type -> bobbin.v1.JoinClusterResponse
+	3,  // 31: bobbin.v1.TrackerService.RenewCertificate:output_type -> bobbin.v1.RenewCertificateResponse
+	6,  // 32: bobbin.v1.TrackerService.RegisterNode:output_type -> bobbin.v1.RegisterNodeResponse
+	8,  // 33: bobbin.v1.TrackerService.Heartbeat:output_type -> bobbin.v1.HeartbeatResponse
+	12, // 34: bobbin.v1.TrackerService.AwaitOrders:output_type -> bobbin.v1.AwaitOrdersResponse
+	14, // 35: bobbin.v1.TrackerService.UnregisterNode:output_type -> bobbin.v1.UnregisterNodeResponse
+	16, // 36: bobbin.v1.TrackerService.GetPolicy:output_type -> bobbin.v1.GetPolicyResponse
+	19, // 37: bobbin.v1.TrackerService.GetStorageLogin:output_type -> bobbin.v1.GetStorageLoginResponse
+	21, // 38: bobbin.v1.TrackerService.GetSecrets:output_type -> bobbin.v1.GetSecretsResponse
+	23, // 39: bobbin.v1.TrackerService.Locate:output_type -> bobbin.v1.LocateResponse
+	25, // 40: bobbin.v1.TrackerService.RenewTokens:output_type -> bobbin.v1.RenewTokensResponse
+	30, // [30:41] is the sub-list for method output_type
+	19, // [19:30] is the sub-list for method input_type
+	19, // [19:19] is the sub-list for extension type_name
+	19, // [19:19] is the sub-list for extension extendee
+	0,  // [0:19] is the sub-list for field type_name
 }
 
 func init() { file_bobbin_v1_tracker_proto_init() }
@@ -1554,9 +1689,10 @@ func file_bobbin_v1_tracker_proto_init() {
 	}
 	file_bobbin_v1_report_proto_init()
 	file_bobbin_v1_resource_proto_init()
+	file_bobbin_v1_secret_proto_init()
 	file_bobbin_v1_status_proto_init()
 	file_bobbin_v1_storage_proto_init()
-	file_bobbin_v1_tracker_proto_msgTypes[20].OneofWrappers = []any{
+	file_bobbin_v1_tracker_proto_msgTypes[22].OneofWrappers = []any{
 		(*LocateRequest_Node)(nil),
 		(*LocateRequest_MasterOf)(nil),
 	}
@@ -1566,7 +1702,7 @@ func file_bobbin_v1_tracker_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_bobbin_v1_tracker_proto_rawDesc), len(file_bobbin_v1_tracker_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   27,
+			NumMessages:   30,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -127,7 +127,7 @@ func (app *application) forScheduler(recovering bool) scheduler.App {
 		ID: app.name, User: report.User, Groups: app.record.Groups, Queue: report.Queue,
 		Priority: int(report.Priority), Submitted: report.Submitted.AsTime(), Label: submission.Label,
 		Master: protocol.FromProto(submission.MasterResource), Task: protocol.FromProto(submission.TaskResource),
-		Recovering: recovering,
+		Recovering: recovering, MinFeatureLevel: int(submission.MinFeatureLevel),
 	}
 }
 

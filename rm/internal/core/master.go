@@ -3,6 +3,7 @@ package core
 import (
 	"cmp"
 
+	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/bobbin-run/bobbin/internal/ids"
@@ -66,6 +67,9 @@ func (c *Core) RegisterMaster(id ids.Container, request *pb.RegisterMasterReques
 	if err := c.scheduler.SetBlacklist(app.name, nil); err != nil {
 		return nil, schedulerRefusal(err)
 	}
+	if err := c.requireFeatureLevel(app, request.MinFeatureLevel); err != nil {
+		return nil, err
+	}
 	app.session = &session{id: c.newSession(), awaited: map[string]bool{}}
 	report := app.record.Report
 	report.TrackingUrl = request.TrackingUrl
@@ -84,6 +88,19 @@ func (c *Core) RegisterMaster(id ids.Container, request *pb.RegisterMasterReques
 		),
 		Nodes: c.usable.nodes, Capacity: protocol.ToProto(c.usable.capacity.resource()),
 	}, nil
+}
+
+// requireFeatureLevel keeps an application off older nodes from now on. That holds for its later
+// masters too, since an older one might misread what this one stores.
+func (c *Core) requireFeatureLevel(app *application, level int32) error {
+	if level <= app.record.Submission.MinFeatureLevel || app.phase != active {
+		return nil
+	}
+	submission := proto.CloneOf(app.record.Submission) // others may be reading the old one
+	submission.MinFeatureLevel = level
+	app.record.Submission = submission
+	c.save(app)
+	return schedulerRefusal(c.scheduler.SetMinFeatureLevel(app.name, int(level)))
 }
 
 // Allocate applies a master's asks, cancellations and releases, each exactly once.

@@ -18,7 +18,8 @@ import (
 // decommissioned. It stays on the list after that, and may register again.
 //
 //	RUNNING <-> UNHEALTHY, either -> DECOMMISSIONING -> DECOMMISSIONED
-//	any of the first three -> LOST or SHUTDOWN
+//	RUNNING or UNHEALTHY <-> CORDONED <-> DRAINING -> DRAINED, which an administrator can undo too
+//	any but DECOMMISSIONED -> LOST or SHUTDOWN
 type node struct {
 	name     string
 	report   *pb.NodeReport // the core's own copy; its label is the one in the node's config
@@ -62,6 +63,7 @@ func (c *Core) RegisterNode(name string, request *pb.RegisterNodeRequest) (*pb.R
 	report := &pb.NodeReport{
 		Name: name, Address: request.Address, Rack: request.Rack, Label: request.Label,
 		Isolation: request.Isolation, Capacity: request.Capacity,
+		Version: request.Version, FeatureLevel: request.FeatureLevel,
 	}
 	if err := c.scheduler.SetNode(c.forScheduler(report, "registering")); err != nil {
 		return nil, schedulerRefusal(err)
@@ -218,15 +220,26 @@ func (c *Core) setApps(n *node, apps []string) {
 // updateState works out the state of a present node from its health and the administrators' rules.
 func (c *Core) updateState(n *node) {
 	state, why := pb.NodeState_NODE_STATE_RUNNING, ""
-	excluded, until := c.exclusion(n.name)
-	drained := !n.expected && len(n.containers)+len(n.apps) == 0
+	excluded, _ := c.exclusion(n.name)
+	cordon := c.nodeRules.GetCordons()[n.name]
+	until, draining := c.drainDeadline(n.name)
+	idle := !n.expected && len(n.containers)+len(n.apps) == 0
+	waiting := draining && !idle && c.now.Before(until)
 	switch {
-	case excluded != "" && (drained || !c.now.Before(until)):
+	case excluded != "" && waiting:
+		state, why = pb.NodeState_NODE_STATE_DECOMMISSIONING, waitsUntil(until)
+	case excluded != "":
 		c.removeNode(n, pb.NodeState_NODE_STATE_DECOMMISSIONED, "was decommissioned: "+excluded)
 		return
-	case excluded != "":
-		state = pb.NodeState_NODE_STATE_DECOMMISSIONING
-		why = "waits for its containers and their applications until " + until.UTC().Format(time.RFC3339)
+	case waiting:
+		state, why = pb.NodeState_NODE_STATE_DRAINING, describeCordon(waitsUntil(until), cordon, n)
+	case draining && (n.expected || len(n.containers) > 0):
+		c.evict(n)
+		state, why = pb.NodeState_NODE_STATE_DRAINING, describeCordon("is stopping its containers", cordon, n)
+	case draining:
+		state, why = pb.NodeState_NODE_STATE_DRAINED, describeCordon("was drained", cordon, n)
+	case cordon != nil:
+		state, why = pb.NodeState_NODE_STATE_CORDONED, describeCordon("takes no new containers", cordon, n)
 	case n.session == 0:
 		why = "has not reported since the ResourceManager started"
 	case n.problem != "":
@@ -241,6 +254,9 @@ func (c *Core) updateState(n *node) {
 var unavailable = map[pb.NodeState]string{
 	pb.NodeState_NODE_STATE_UNHEALTHY:       "unhealthy",
 	pb.NodeState_NODE_STATE_DECOMMISSIONING: "decommissioning",
+	pb.NodeState_NODE_STATE_CORDONED:        "cordoned",
+	pb.NodeState_NODE_STATE_DRAINING:        "draining",
+	pb.NodeState_NODE_STATE_DRAINED:         "drained",
 	pb.NodeState_NODE_STATE_LOST:            "lost",
 	pb.NodeState_NODE_STATE_SHUTDOWN:        "shut down",
 }
@@ -268,7 +284,7 @@ func (c *Core) updateScheduler(n *node) {
 func (c *Core) forScheduler(report *pb.NodeReport, unavailable string) scheduler.Node {
 	return scheduler.Node{
 		Name: report.Name, Rack: report.Rack, Label: c.label(report),
-		Capacity: protocol.FromProto(report.Capacity), Unavailable: unavailable,
+		Capacity: protocol.FromProto(report.Capacity), Unavailable: unavailable, FeatureLevel: int(report.FeatureLevel),
 	}
 }
 

@@ -21,7 +21,7 @@ import (
 func (c *Core) recover(stored Stored) error {
 	for _, record := range stored.Nodes {
 		n := c.addNode(proto.CloneOf(record.Report))
-		if n.report.State <= pb.NodeState_NODE_STATE_DECOMMISSIONING {
+		if protocol.InCluster(n.report.State) {
 			n.expected = true
 			c.expected++
 			c.heardFrom(n)

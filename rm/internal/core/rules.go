@@ -23,7 +23,7 @@ func (c *Core) SetNodeRules(rules *state.NodeRules) {
 		}
 		c.updateState(n)
 		c.updateScheduler(n)
-		if _, until := c.exclusion(n.name); until.After(c.now) {
+		if until, _ := c.drainDeadline(n.name); until.After(c.now) {
 			c.timers.add(until, func() {
 				if n.present() {
 					c.updateState(n)

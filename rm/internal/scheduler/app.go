@@ -35,6 +35,9 @@ type App struct {
 	Gang         int
 	Label        string
 
+	// MinFeatureLevel keeps the application off nodes with a lower [Node.FeatureLevel].
+	MinFeatureLevel int
+
 	// Recovering is for an application that was admitted before a restart. It
 	// is not refused, and its queue is created if it is gone.
 	Recovering bool

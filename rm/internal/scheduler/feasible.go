@@ -180,7 +180,7 @@ func (p *partition) slotsBesideMasters(a *app, size *vec, enough int) int {
 func (ask *pendingAsk) placeable() bool {
 	p := ask.owner.partition
 	c := &p.classes[ask.class]
-	if ask.gang || len(ask.app.blacklist) > 0 || c.size != ask.size {
+	if ask.gang || ask.avoidsNodes() || c.size != ask.size {
 		return p.slotsBesideMasters(ask.app, &ask.size, ask.batch()) >= ask.batch()
 	}
 	if !c.checked {
@@ -189,7 +189,9 @@ func (ask *pendingAsk) placeable() bool {
 	return c.placeable
 }
 
-func (a *app) mayUse(n *node) bool { return n.usable() && !a.blacklist[n.name] }
+func (a *app) mayUse(n *node) bool {
+	return n.usable() && n.level >= a.MinFeatureLevel && !a.blacklist[n.name]
+}
 
 // A masterGuard keeps masters from filling the room that tasks need. A master
 // is placed only where its own tasks would still fit beside all masters. So the

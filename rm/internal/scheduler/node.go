@@ -16,6 +16,8 @@ type Node struct {
 	// "unhealthy", "decommissioning" or "lost". Its size is still known, so an
 	// ask that only it could hold waits rather than being refused.
 	Unavailable string
+	// FeatureLevel is higher for a newer node. See [App.MinFeatureLevel].
+	FeatureLevel int
 }
 
 type node struct {
@@ -34,6 +36,7 @@ type node struct {
 	masters  vec // held by masters
 	marked   vec // held by containers that are warned or killed
 	rackName string
+	level    int // Node.FeatureLevel
 }
 
 func (n *node) usable() bool { return n.unavailable == "" }
@@ -62,17 +65,18 @@ func (s *Scheduler) SetNode(spec Node) error {
 	if !limit.covers(&known) {
 		return fmt.Errorf("node %s takes the cluster past the limit of 2^61 of one resource", spec.Name)
 	}
+	sameTraits := n != nil && n.rackName == spec.Rack && n.unavailable == spec.Unavailable && n.level == spec.FeatureLevel
 	var running []*Allocation
 	switch {
 	case n == nil:
 		n = &node{name: spec.Name}
 		s.nodes[n.name] = n
-	case n.partition == p && n.rackName == spec.Rack && n.capacity == capacity && n.unavailable == spec.Unavailable:
+	case sameTraits && n.partition == p && n.capacity == capacity:
 		return nil
 	default:
 		running = s.unlink(n)
 	}
-	n.partition, n.rackName, n.unavailable = p, spec.Rack, spec.Unavailable
+	n.partition, n.rackName, n.unavailable, n.level = p, spec.Rack, spec.Unavailable, spec.FeatureLevel
 	n.capacity, n.free, n.unreserved = capacity, capacity, capacity
 	if p.racks[n.rackName] == nil {
 		p.racks[n.rackName] = &rack{nodes: nodeIndex{scope: inRack}}
@@ -131,6 +135,7 @@ func (n *node) count(by int) {
 	if n.usable() {
 		p.total.add(&n.capacity, by)
 		p.free.add(&n.capacity, by)
+		p.levels.add(n.level, by)
 	}
 }
 

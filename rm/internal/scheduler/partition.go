@@ -18,8 +18,10 @@ type partition struct {
 	nodeSizes []nodeSize
 
 	known vec // capacity of all nodes, unavailable ones included
-	total vec // capacity of the nodes that take containers
-	free  vec // what is not allocated on those
+
+	levels levelCounts // of the usable nodes
+	total  vec         // capacity of the nodes that take containers
+	free   vec         // what is not allocated on those
 	// scale is the value of total that ranks and maximums were last computed for, and unit is
 	// 1/scale in each dimension. Each review brings them up to date.
 	scale vec

@@ -210,7 +210,7 @@ func (round *preemptionRound) plan(ask *pendingAsk) *plan {
 		}
 	}
 	// search skips the nodes that were of no use to a like ask, unless this one has conditions of its own.
-	typical := !ask.gang && !guard.on && len(ask.app.blacklist) == 0
+	typical := !ask.gang && !guard.on && !ask.avoidsNodes()
 	search := func(nodes []*node, within *account) {
 		key, i := searchKey{ask.size, within, first}, 0
 		if typical {

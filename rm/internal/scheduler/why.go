@@ -304,6 +304,8 @@ func surveyNodes(ask *pendingAsk) nodeSurvey {
 		case !n.capacity.covers(&ask.size):
 		case !n.usable():
 			c.excluded[n.unavailable]++
+		case n.level < ask.app.MinFeatureLevel:
+			c.excluded["not yet upgraded"]++
 		case ask.app.blacklist[n.name]:
 			c.excluded["on the application's blacklist"]++
 		default:

@@ -26,6 +26,8 @@ func recorded(procedure string) bool {
 		return true
 	case v1.TokenServiceCreateTokenProcedure, v1.TokenServiceRevokeTokenProcedure:
 		return true
+	case v1.SecretServiceSetSecretProcedure, v1.SecretServiceRemoveSecretProcedure:
+		return true
 	case v1.AdminServiceReadAuditProcedure, v1.AdminServiceListUsersProcedure, v1.AdminServiceGetUsageProcedure:
 		return false
 	}
@@ -72,6 +74,10 @@ func detail(request, response any) string {
 			return fmt.Sprintf("%s %q of %s", token.Id, token.Name, token.User)
 		}
 		return ""
+	case *pb.SetSecretRequest:
+		return secretDetail(request.Name)
+	case *pb.RemoveSecretRequest:
+		return secretDetail(request.Name)
 	case *pb.JoinClusterRequest:
 		return request.Node
 	case proto.Message:

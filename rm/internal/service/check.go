@@ -170,7 +170,7 @@ func checkProgress(progress *pb.Progress) error {
 func checkRegistration(request *pb.RegisterNodeRequest) error {
 	_, err := rpc.ParseAddress(request.Address)
 	return cmp.Or(err, labelled("capacity", protocol.CheckResource(request.Capacity)), checkLabel(request.Label),
-		checkText("rack", request.Rack), checkText("isolation", request.Isolation))
+		checkText("rack", request.Rack), checkText("isolation", request.Isolation), checkText("version", request.Version))
 }
 
 // clip cuts a text that must not be refused, such as the cause of a failure.

@@ -35,6 +35,9 @@ func (s clientService) SubmitApplication(
 		return nil, invalid(err)
 	}
 	fingerprint := sha256.Sum256(encoded)
+	if err := s.admitSecrets(user.Name, submission); err != nil {
+		return nil, err
+	}
 	submission.MaxAttempts = cmp.Or(submission.MaxAttempts, int32(min(defaultAttempts, s.config.MaxAttempts)))
 	for _, program := range submission.Programs {
 		submission.Blobs = append(submission.Blobs, protocol.Blobs(program)...)

@@ -26,6 +26,7 @@ var rules = map[string]struct {
 	"/" + v1.StorageServiceName:           {roleUser, "users"},
 	"/" + v1.TokenServiceName:             {roleUser, "users"},
 	"/" + v1.LoginServiceName:             {anyone, "anyone"},
+	"/" + v1.SecretServiceName:            {roleUser, "users"},
 	"/" + v1.AdminServiceName:             {roleAdmin, "administrators"},
 	"/" + v1.MasterServiceName:            {roleMaster, "masters"},
 	"/" + v1.TrackerServiceName:           {roleNode, "nodes"},

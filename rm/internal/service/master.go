@@ -9,6 +9,7 @@ import (
 
 	"github.com/bobbin-run/bobbin/internal/ids"
 	"github.com/bobbin-run/bobbin/internal/rpc"
+	"github.com/bobbin-run/bobbin/internal/secret"
 	pb "github.com/bobbin-run/bobbin/proto/bobbin/v1"
 	"github.com/bobbin-run/bobbin/rm/internal/core"
 )
@@ -27,7 +28,8 @@ func (s masterService) RegisterMaster(
 	if err != nil {
 		return nil, invalid(err)
 	}
-	return query(ctx, s.loop, func(c *core.Core) (*pb.RegisterMasterResponse, error) {
+	hide := func(mask *secret.Mask) { request.TrackingUrl = hideInText(mask, request.TrackingUrl) }
+	return withSecretsHidden(ctx, s, hide, func(c *core.Core) (*pb.RegisterMasterResponse, error) {
 		return c.RegisterMaster(callerOf(ctx).token.Container, request)
 	})
 }
@@ -36,7 +38,13 @@ func (s masterService) Allocate(ctx context.Context, request *pb.AllocateRequest
 	if err := checkAllocate(request); err != nil {
 		return nil, invalid(err)
 	}
-	response, err := query(ctx, s.loop, func(c *core.Core) (*pb.AllocateResponse, error) {
+	hide := func(mask *secret.Mask) {
+		hideInProgress(mask, request.Progress, request.Tasks)
+		if request.TrackingUrl != nil {
+			request.TrackingUrl = new(hideInText(mask, *request.TrackingUrl))
+		}
+	}
+	response, err := withSecretsHidden(ctx, s, hide, func(c *core.Core) (*pb.AllocateResponse, error) {
 		return c.Allocate(callerOf(ctx).token.Container, request)
 	})
 	if err == nil {
@@ -82,9 +90,15 @@ func (s masterService) FinishApplication(
 		return nil, invalid(err)
 	}
 	request.Diagnostics = clip(request.Diagnostics, maxDiagnostics)
-	err := s.loop.do(ctx, func(c *core.Core) error { return c.Finish(callerOf(ctx).token.Container, request) })
+	hide := func(mask *secret.Mask) {
+		hideInProgress(mask, request.Progress, request.Tasks)
+		request.Diagnostics = hideInText(mask, request.Diagnostics)
+	}
+	response, err := withSecretsHidden(ctx, s, hide, func(c *core.Core) (*pb.FinishApplicationResponse, error) {
+		return &pb.FinishApplicationResponse{}, c.Finish(callerOf(ctx).token.Container, request)
+	})
 	if err == nil {
 		s.keepTasks(ctx, request.Tasks)
 	}
-	return &pb.FinishApplicationResponse{}, err
+	return response, err
 }

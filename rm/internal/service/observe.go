@@ -129,7 +129,7 @@ func (s *Service) measure(ctx context.Context, m *observe.Scrape) error {
 	for _, node := range nodes {
 		byState[node.State]++
 	}
-	for state := pb.NodeState_NODE_STATE_RUNNING; state <= pb.NodeState_NODE_STATE_SHUTDOWN; state++ {
+	for state := pb.NodeState_NODE_STATE_RUNNING; state <= pb.NodeState_NODE_STATE_DRAINED; state++ {
 		m.Gauge("nodes", "Nodes that have registered at some time.", byState[state], "state",
 			label(state.String(), "NODE_STATE_"))
 	}

@@ -48,7 +48,7 @@ type Config struct {
 	History   History
 	Audit     *audit.Log
 	Log       *slog.Logger
-	// Sealer encrypts the storage credentials that the store keeps.
+	// Sealer encrypts the storage credentials and secrets that the store keeps.
 	Sealer cipher.AEAD
 	// Provider is where people log in. It is nil without single sign-on.
 	Provider *sso.Provider
@@ -225,6 +225,7 @@ func (s *Service) route() {
 	s.routes.Handle(bobbinv1connect.NewClientServiceHandler(clientService{s}, options))
 	s.routes.Handle(bobbinv1connect.NewAdminServiceHandler(adminService{s}, options))
 	s.routes.Handle(bobbinv1connect.NewMasterServiceHandler(masterService{s}, options))
+	s.routes.Handle(bobbinv1connect.NewSecretServiceHandler(secretService{s}, options))
 	s.routes.Handle(bobbinv1connect.NewTrackerServiceHandler(trackerService{s}, options))
 	s.routes.Handle(bobbinv1connect.NewStorageServiceHandler(storageService{s}, options))
 	s.routes.Handle(bobbinv1connect.NewTokenServiceHandler(tokenService{s}, options))

@@ -127,6 +127,7 @@ func (s trackerService) GetPolicy(ctx context.Context, request *pb.GetPolicyRequ
 		}
 		policy := queue.Policy(s.registry.User(app.User()))
 		policy.Account, policy.Blobs = s.accountOf(app.User()), app.Submission().Blobs
+		policy.Secrets = app.Submission().Secrets
 		return &pb.GetPolicyResponse{Policy: policy}, nil
 	})
 }

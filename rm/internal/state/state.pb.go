@@ -379,6 +379,7 @@ type NodeRules struct {
 	Labels  map[string]string      `protobuf:"bytes,3,rep,name=labels,proto3" json:"labels,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	// Until when an excluded node may go on with the work that it has.
 	DrainUntil    map[string]*timestamppb.Timestamp `protobuf:"bytes,4,rep,name=drain_until,json=drainUntil,proto3" json:"drain_until,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	Cordons       map[string]*Cordon                `protobuf:"bytes,5,rep,name=cordons,proto3" json:"cordons,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -441,6 +442,67 @@ func (x *NodeRules) GetDrainUntil() map[string]*timestamppb.Timestamp {
 	return nil
 }
 
+func (x *NodeRules) GetCordons() map[string]*Cordon {
+	if x != nil {
+		return x.Cordons
+	}
+	return nil
+}
+
+// Cordon keeps new containers off a node.
+type Cordon struct {
+	state  protoimpl.MessageState `protogen:"open.v1"`
+	Reason string                 `protobuf:"bytes,1,opt,name=reason,proto3" json:"reason,omitempty"`
+	// Set by a drain: until when the node may go on with the work that it has.
+	DrainUntil    *timestamppb.Timestamp `protobuf:"bytes,2,opt,name=drain_until,json=drainUntil,proto3" json:"drain_until,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Cordon) Reset() {
+	*x = Cordon{}
+	mi := &file_bobbin_state_v1_state_proto_msgTypes[6]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Cordon) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Cordon) ProtoMessage() {}
+
+func (x *Cordon) ProtoReflect() protoreflect.Message {
+	mi := &file_bobbin_state_v1_state_proto_msgTypes[6]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Cordon.ProtoReflect.Descriptor instead.
+func (*Cordon) Descriptor() ([]byte, []int) {
+	return file_bobbin_state_v1_state_proto_rawDescGZIP(), []int{6}
+}
+
+func (x *Cordon) GetReason() string {
+	if x != nil {
+		return x.Reason
+	}
+	return ""
+}
+
+func (x *Cordon) GetDrainUntil() *timestamppb.Timestamp {
+	if x != nil {
+		return x.DrainUntil
+	}
+	return nil
+}
+
 // QueueRules is what administrators have said about one queue, over its config.
 type QueueRules struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -454,7 +516,7 @@ type QueueRules struct {
 
 func (x *QueueRules) Reset() {
 	*x = QueueRules{}
-	mi := &file_bobbin_state_v1_state_proto_msgTypes[6]
+	mi := &file_bobbin_state_v1_state_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -466,7 +528,7 @@ func (x *QueueRules) String() string {
 func (*QueueRules) ProtoMessage() {}
 
 func (x *QueueRules) ProtoReflect() protoreflect.Message {
-	mi := &file_bobbin_state_v1_state_proto_msgTypes[6]
+	mi := &file_bobbin_state_v1_state_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -479,7 +541,7 @@ func (x *QueueRules) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use QueueRules.ProtoReflect.Descriptor instead.
 func (*QueueRules) Descriptor() ([]byte, []int) {
-	return file_bobbin_state_v1_state_proto_rawDescGZIP(), []int{6}
+	return file_bobbin_state_v1_state_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *QueueRules) GetStopped() bool {
@@ -519,7 +581,7 @@ type ACL struct {
 
 func (x *ACL) Reset() {
 	*x = ACL{}
-	mi := &file_bobbin_state_v1_state_proto_msgTypes[7]
+	mi := &file_bobbin_state_v1_state_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -531,7 +593,7 @@ func (x *ACL) String() string {
 func (*ACL) ProtoMessage() {}
 
 func (x *ACL) ProtoReflect() protoreflect.Message {
-	mi := &file_bobbin_state_v1_state_proto_msgTypes[7]
+	mi := &file_bobbin_state_v1_state_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -544,7 +606,7 @@ func (x *ACL) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ACL.ProtoReflect.Descriptor instead.
 func (*ACL) Descriptor() ([]byte, []int) {
-	return file_bobbin_state_v1_state_proto_rawDescGZIP(), []int{7}
+	return file_bobbin_state_v1_state_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *ACL) GetEntries() []string {
@@ -571,7 +633,7 @@ type User struct {
 
 func (x *User) Reset() {
 	*x = User{}
-	mi := &file_bobbin_state_v1_state_proto_msgTypes[8]
+	mi := &file_bobbin_state_v1_state_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -583,7 +645,7 @@ func (x *User) String() string {
 func (*User) ProtoMessage() {}
 
 func (x *User) ProtoReflect() protoreflect.Message {
-	mi := &file_bobbin_state_v1_state_proto_msgTypes[8]
+	mi := &file_bobbin_state_v1_state_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -596,7 +658,7 @@ func (x *User) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use User.ProtoReflect.Descriptor instead.
 func (*User) Descriptor() ([]byte, []int) {
-	return file_bobbin_state_v1_state_proto_rawDescGZIP(), []int{8}
+	return file_bobbin_state_v1_state_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *User) GetUser() *v1.User {
@@ -644,7 +706,7 @@ type Token struct {
 
 func (x *Token) Reset() {
 	*x = Token{}
-	mi := &file_bobbin_state_v1_state_proto_msgTypes[9]
+	mi := &file_bobbin_state_v1_state_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -656,7 +718,7 @@ func (x *Token) String() string {
 func (*Token) ProtoMessage() {}
 
 func (x *Token) ProtoReflect() protoreflect.Message {
-	mi := &file_bobbin_state_v1_state_proto_msgTypes[9]
+	mi := &file_bobbin_state_v1_state_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -669,7 +731,7 @@ func (x *Token) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Token.ProtoReflect.Descriptor instead.
 func (*Token) Descriptor() ([]byte, []int) {
-	return file_bobbin_state_v1_state_proto_rawDescGZIP(), []int{9}
+	return file_bobbin_state_v1_state_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *Token) GetHash() string {
@@ -699,7 +761,7 @@ type RemovedUser struct {
 
 func (x *RemovedUser) Reset() {
 	*x = RemovedUser{}
-	mi := &file_bobbin_state_v1_state_proto_msgTypes[10]
+	mi := &file_bobbin_state_v1_state_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -711,7 +773,7 @@ func (x *RemovedUser) String() string {
 func (*RemovedUser) ProtoMessage() {}
 
 func (x *RemovedUser) ProtoReflect() protoreflect.Message {
-	mi := &file_bobbin_state_v1_state_proto_msgTypes[10]
+	mi := &file_bobbin_state_v1_state_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -724,7 +786,7 @@ func (x *RemovedUser) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RemovedUser.ProtoReflect.Descriptor instead.
 func (*RemovedUser) Descriptor() ([]byte, []int) {
-	return file_bobbin_state_v1_state_proto_rawDescGZIP(), []int{10}
+	return file_bobbin_state_v1_state_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *RemovedUser) GetLastApplication() int64 {
@@ -753,7 +815,7 @@ type JoinToken struct {
 
 func (x *JoinToken) Reset() {
 	*x = JoinToken{}
-	mi := &file_bobbin_state_v1_state_proto_msgTypes[11]
+	mi := &file_bobbin_state_v1_state_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -765,7 +827,7 @@ func (x *JoinToken) String() string {
 func (*JoinToken) ProtoMessage() {}
 
 func (x *JoinToken) ProtoReflect() protoreflect.Message {
-	mi := &file_bobbin_state_v1_state_proto_msgTypes[11]
+	mi := &file_bobbin_state_v1_state_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -778,7 +840,7 @@ func (x *JoinToken) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use JoinToken.ProtoReflect.Descriptor instead.
 func (*JoinToken) Descriptor() ([]byte, []int) {
-	return file_bobbin_state_v1_state_proto_rawDescGZIP(), []int{11}
+	return file_bobbin_state_v1_state_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *JoinToken) GetNode() string {
@@ -813,7 +875,7 @@ type SigningKeys struct {
 
 func (x *SigningKeys) Reset() {
 	*x = SigningKeys{}
-	mi := &file_bobbin_state_v1_state_proto_msgTypes[12]
+	mi := &file_bobbin_state_v1_state_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -825,7 +887,7 @@ func (x *SigningKeys) String() string {
 func (*SigningKeys) ProtoMessage() {}
 
 func (x *SigningKeys) ProtoReflect() protoreflect.Message {
-	mi := &file_bobbin_state_v1_state_proto_msgTypes[12]
+	mi := &file_bobbin_state_v1_state_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -838,7 +900,7 @@ func (x *SigningKeys) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SigningKeys.ProtoReflect.Descriptor instead.
 func (*SigningKeys) Descriptor() ([]byte, []int) {
-	return file_bobbin_state_v1_state_proto_rawDescGZIP(), []int{12}
+	return file_bobbin_state_v1_state_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *SigningKeys) GetSeeds() [][]byte {
@@ -866,7 +928,7 @@ type Upload struct {
 
 func (x *Upload) Reset() {
 	*x = Upload{}
-	mi := &file_bobbin_state_v1_state_proto_msgTypes[13]
+	mi := &file_bobbin_state_v1_state_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -878,7 +940,7 @@ func (x *Upload) String() string {
 func (*Upload) ProtoMessage() {}
 
 func (x *Upload) ProtoReflect() protoreflect.Message {
-	mi := &file_bobbin_state_v1_state_proto_msgTypes[13]
+	mi := &file_bobbin_state_v1_state_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -891,7 +953,7 @@ func (x *Upload) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Upload.ProtoReflect.Descriptor instead.
 func (*Upload) Descriptor() ([]byte, []int) {
-	return file_bobbin_state_v1_state_proto_rawDescGZIP(), []int{13}
+	return file_bobbin_state_v1_state_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *Upload) GetSizeBytes() int64 {
@@ -920,7 +982,7 @@ type BundleHistory struct {
 
 func (x *BundleHistory) Reset() {
 	*x = BundleHistory{}
-	mi := &file_bobbin_state_v1_state_proto_msgTypes[14]
+	mi := &file_bobbin_state_v1_state_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -932,7 +994,7 @@ func (x *BundleHistory) String() string {
 func (*BundleHistory) ProtoMessage() {}
 
 func (x *BundleHistory) ProtoReflect() protoreflect.Message {
-	mi := &file_bobbin_state_v1_state_proto_msgTypes[14]
+	mi := &file_bobbin_state_v1_state_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -945,7 +1007,7 @@ func (x *BundleHistory) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use BundleHistory.ProtoReflect.Descriptor instead.
 func (*BundleHistory) Descriptor() ([]byte, []int) {
-	return file_bobbin_state_v1_state_proto_rawDescGZIP(), []int{14}
+	return file_bobbin_state_v1_state_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *BundleHistory) GetVersions() []*v1.Bundle {
@@ -972,7 +1034,7 @@ type Checkpoint struct {
 
 func (x *Checkpoint) Reset() {
 	*x = Checkpoint{}
-	mi := &file_bobbin_state_v1_state_proto_msgTypes[15]
+	mi := &file_bobbin_state_v1_state_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -984,7 +1046,7 @@ func (x *Checkpoint) String() string {
 func (*Checkpoint) ProtoMessage() {}
 
 func (x *Checkpoint) ProtoReflect() protoreflect.Message {
-	mi := &file_bobbin_state_v1_state_proto_msgTypes[15]
+	mi := &file_bobbin_state_v1_state_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -997,7 +1059,7 @@ func (x *Checkpoint) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Checkpoint.ProtoReflect.Descriptor instead.
 func (*Checkpoint) Descriptor() ([]byte, []int) {
-	return file_bobbin_state_v1_state_proto_rawDescGZIP(), []int{15}
+	return file_bobbin_state_v1_state_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *Checkpoint) GetValue() []byte {
@@ -1007,18 +1069,20 @@ func (x *Checkpoint) GetValue() []byte {
 	return nil
 }
 
-// Credential is a user's bobbin.v1.StorageCredential for one endpoint, encrypted
-// with a key that the state does not hold.
+// Credential is a user's bobbin.v1.StorageCredential for one endpoint, or the value of
+// one of their secrets, encrypted with a key that the state does not hold.
 type Credential struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Sealed        []byte                 `protobuf:"bytes,1,opt,name=sealed,proto3" json:"sealed,omitempty"`
+	state  protoimpl.MessageState `protogen:"open.v1"`
+	Sealed []byte                 `protobuf:"bytes,1,opt,name=sealed,proto3" json:"sealed,omitempty"`
+	// Only for a secret.
+	Updated       *timestamppb.Timestamp `protobuf:"bytes,60,opt,name=updated,proto3" json:"updated,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Credential) Reset() {
 	*x = Credential{}
-	mi := &file_bobbin_state_v1_state_proto_msgTypes[16]
+	mi := &file_bobbin_state_v1_state_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1030,7 +1094,7 @@ func (x *Credential) String() string {
 func (*Credential) ProtoMessage() {}
 
 func (x *Credential) ProtoReflect() protoreflect.Message {
-	mi := &file_bobbin_state_v1_state_proto_msgTypes[16]
+	mi := &file_bobbin_state_v1_state_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1043,12 +1107,19 @@ func (x *Credential) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Credential.ProtoReflect.Descriptor instead.
 func (*Credential) Descriptor() ([]byte, []int) {
-	return file_bobbin_state_v1_state_proto_rawDescGZIP(), []int{16}
+	return file_bobbin_state_v1_state_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *Credential) GetSealed() []byte {
 	if x != nil {
 		return x.Sealed
+	}
+	return nil
+}
+
+func (x *Credential) GetUpdated() *timestamppb.Timestamp {
+	if x != nil {
+		return x.Updated
 	}
 	return nil
 }
@@ -1087,19 +1158,27 @@ const file_bobbin_state_v1_state_proto_rawDesc = "" +
 	"\x06status\x18\x02 \x01(\x0e2\x16.bobbin.v1.FinalStatusR\x06status\x12 \n" +
 	"\vdiagnostics\x18\x03 \x01(\tR\vdiagnostics\"5\n" +
 	"\x04Node\x12-\n" +
-	"\x06report\x18\x01 \x01(\v2\x15.bobbin.v1.NodeReportR\x06report\"\xe2\x02\n" +
+	"\x06report\x18\x01 \x01(\v2\x15.bobbin.v1.NodeReportR\x06report\"\xfa\x03\n" +
 	"\tNodeRules\x12\x18\n" +
 	"\ainclude\x18\x01 \x03(\tR\ainclude\x12\x18\n" +
 	"\aexclude\x18\x02 \x03(\tR\aexclude\x12>\n" +
 	"\x06labels\x18\x03 \x03(\v2&.bobbin.state.v1.NodeRules.LabelsEntryR\x06labels\x12K\n" +
 	"\vdrain_until\x18\x04 \x03(\v2*.bobbin.state.v1.NodeRules.DrainUntilEntryR\n" +
-	"drainUntil\x1a9\n" +
+	"drainUntil\x12A\n" +
+	"\acordons\x18\x05 \x03(\v2'.bobbin.state.v1.NodeRules.CordonsEntryR\acordons\x1a9\n" +
 	"\vLabelsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\x1aY\n" +
 	"\x0fDrainUntilEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x120\n" +
-	"\x05value\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\x05value:\x028\x01\"\xc6\x01\n" +
+	"\x05value\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\x05value:\x028\x01\x1aS\n" +
+	"\fCordonsEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12-\n" +
+	"\x05value\x18\x02 \x01(\v2\x17.bobbin.state.v1.CordonR\x05value:\x028\x01\"]\n" +
+	"\x06Cordon\x12\x16\n" +
+	"\x06reason\x18\x01 \x01(\tR\x06reason\x12;\n" +
+	"\vdrain_until\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\n" +
+	"drainUntil\"\xc6\x01\n" +
 	"\n" +
 	"QueueRules\x12\x1d\n" +
 	"\astopped\x18\x01 \x01(\bH\x00R\astopped\x88\x01\x01\x12,\n" +
@@ -1142,10 +1221,11 @@ const file_bobbin_state_v1_state_proto_rawDesc = "" +
 	"\flast_version\x18\x02 \x01(\x05R\vlastVersion\"\"\n" +
 	"\n" +
 	"Checkpoint\x12\x14\n" +
-	"\x05value\x18\x01 \x01(\fR\x05value\"$\n" +
+	"\x05value\x18\x01 \x01(\fR\x05value\"Z\n" +
 	"\n" +
 	"Credential\x12\x16\n" +
-	"\x06sealed\x18\x01 \x01(\fR\x06sealedB0Z.github.com/bobbin-run/bobbin/rm/internal/stateb\x06proto3"
+	"\x06sealed\x18\x01 \x01(\fR\x06sealed\x124\n" +
+	"\aupdated\x18< \x01(\v2\x1a.google.protobuf.TimestampR\aupdatedB0Z.github.com/bobbin-run/bobbin/rm/internal/stateb\x06proto3"
 
 var (
 	file_bobbin_state_v1_state_proto_rawDescOnce sync.Once
@@ -1159,7 +1239,7 @@ func file_bobbin_state_v1_state_proto_rawDescGZIP() []byte {
 	return file_bobbin_state_v1_state_proto_rawDescData
 }
 
-var file_bobbin_state_v1_state_proto_msgTypes = make([]protoimpl.MessageInfo, 19)
+var file_bobbin_state_v1_state_proto_msgTypes = make([]protoimpl.MessageInfo, 21)
 var file_bobbin_state_v1_state_proto_goTypes = []any{
 	(*Cluster)(nil),               // 0: bobbin.state.v1.Cluster
 	(*Application)(nil),           // 1: bobbin.state.v1.Application
@@ -1167,57 +1247,63 @@ var file_bobbin_state_v1_state_proto_goTypes = []any{
 	(*Verdict)(nil),               // 3: bobbin.state.v1.Verdict
 	(*Node)(nil),                  // 4: bobbin.state.v1.Node
 	(*NodeRules)(nil),             // 5: bobbin.state.v1.NodeRules
-	(*QueueRules)(nil),            // 6: bobbin.state.v1.QueueRules
-	(*ACL)(nil),                   // 7: bobbin.state.v1.ACL
-	(*User)(nil),                  // 8: bobbin.state.v1.User
-	(*Token)(nil),                 // 9: bobbin.state.v1.Token
-	(*RemovedUser)(nil),           // 10: bobbin.state.v1.RemovedUser
-	(*JoinToken)(nil),             // 11: bobbin.state.v1.JoinToken
-	(*SigningKeys)(nil),           // 12: bobbin.state.v1.SigningKeys
-	(*Upload)(nil),                // 13: bobbin.state.v1.Upload
-	(*BundleHistory)(nil),         // 14: bobbin.state.v1.BundleHistory
-	(*Checkpoint)(nil),            // 15: bobbin.state.v1.Checkpoint
-	(*Credential)(nil),            // 16: bobbin.state.v1.Credential
-	nil,                           // 17: bobbin.state.v1.NodeRules.LabelsEntry
-	nil,                           // 18: bobbin.state.v1.NodeRules.DrainUntilEntry
-	(*v1.ApplicationReport)(nil),  // 19: bobbin.v1.ApplicationReport
-	(*v1.Submission)(nil),         // 20: bobbin.v1.Submission
-	(*timestamppb.Timestamp)(nil), // 21: google.protobuf.Timestamp
-	(v1.ApplicationState)(0),      // 22: bobbin.v1.ApplicationState
-	(v1.FinalStatus)(0),           // 23: bobbin.v1.FinalStatus
-	(*v1.NodeReport)(nil),         // 24: bobbin.v1.NodeReport
-	(*v1.DataAccess)(nil),         // 25: bobbin.v1.DataAccess
-	(*v1.User)(nil),               // 26: bobbin.v1.User
-	(*v1.UserToken)(nil),          // 27: bobbin.v1.UserToken
-	(*v1.Bundle)(nil),             // 28: bobbin.v1.Bundle
+	(*Cordon)(nil),                // 6: bobbin.state.v1.Cordon
+	(*QueueRules)(nil),            // 7: bobbin.state.v1.QueueRules
+	(*ACL)(nil),                   // 8: bobbin.state.v1.ACL
+	(*User)(nil),                  // 9: bobbin.state.v1.User
+	(*Token)(nil),                 // 10: bobbin.state.v1.Token
+	(*RemovedUser)(nil),           // 11: bobbin.state.v1.RemovedUser
+	(*JoinToken)(nil),             // 12: bobbin.state.v1.JoinToken
+	(*SigningKeys)(nil),           // 13: bobbin.state.v1.SigningKeys
+	(*Upload)(nil),                // 14: bobbin.state.v1.Upload
+	(*BundleHistory)(nil),         // 15: bobbin.state.v1.BundleHistory
+	(*Checkpoint)(nil),            // 16: bobbin.state.v1.Checkpoint
+	(*Credential)(nil),            // 17: bobbin.state.v1.Credential
+	nil,                           // 18: bobbin.state.v1.NodeRules.LabelsEntry
+	nil,                           // 19: bobbin.state.v1.NodeRules.DrainUntilEntry
+	nil,                           // 20: bobbin.state.v1.NodeRules.CordonsEntry
+	(*v1.ApplicationReport)(nil),  // 21: bobbin.v1.ApplicationReport
+	(*v1.Submission)(nil),         // 22: bobbin.v1.Submission
+	(*timestamppb.Timestamp)(nil), // 23: google.protobuf.Timestamp
+	(v1.ApplicationState)(0),      // 24: bobbin.v1.ApplicationState
+	(v1.FinalStatus)(0),           // 25: bobbin.v1.FinalStatus
+	(*v1.NodeReport)(nil),         // 26: bobbin.v1.NodeReport
+	(*v1.DataAccess)(nil),         // 27: bobbin.v1.DataAccess
+	(*v1.User)(nil),               // 28: bobbin.v1.User
+	(*v1.UserToken)(nil),          // 29: bobbin.v1.UserToken
+	(*v1.Bundle)(nil),             // 30: bobbin.v1.Bundle
 }
 var file_bobbin_state_v1_state_proto_depIdxs = []int32{
-	19, // 0: bobbin.state.v1.Application.report:type_name -> bobbin.v1.ApplicationReport
-	20, // 1: bobbin.state.v1.Application.submission:type_name -> bobbin.v1.Submission
+	21, // 0: bobbin.state.v1.Application.report:type_name -> bobbin.v1.ApplicationReport
+	22, // 1: bobbin.state.v1.Application.submission:type_name -> bobbin.v1.Submission
 	3,  // 2: bobbin.state.v1.Application.verdict:type_name -> bobbin.state.v1.Verdict
 	2,  // 3: bobbin.state.v1.Application.deferred_kill:type_name -> bobbin.state.v1.DeferredKill
-	21, // 4: bobbin.state.v1.DeferredKill.deadline:type_name -> google.protobuf.Timestamp
-	22, // 5: bobbin.state.v1.Verdict.state:type_name -> bobbin.v1.ApplicationState
-	23, // 6: bobbin.state.v1.Verdict.status:type_name -> bobbin.v1.FinalStatus
-	24, // 7: bobbin.state.v1.Node.report:type_name -> bobbin.v1.NodeReport
-	17, // 8: bobbin.state.v1.NodeRules.labels:type_name -> bobbin.state.v1.NodeRules.LabelsEntry
-	18, // 9: bobbin.state.v1.NodeRules.drain_until:type_name -> bobbin.state.v1.NodeRules.DrainUntilEntry
-	7,  // 10: bobbin.state.v1.QueueRules.submit:type_name -> bobbin.state.v1.ACL
-	7,  // 11: bobbin.state.v1.QueueRules.administer:type_name -> bobbin.state.v1.ACL
-	25, // 12: bobbin.state.v1.QueueRules.data:type_name -> bobbin.v1.DataAccess
-	26, // 13: bobbin.state.v1.User.user:type_name -> bobbin.v1.User
-	9,  // 14: bobbin.state.v1.User.tokens:type_name -> bobbin.state.v1.Token
-	27, // 15: bobbin.state.v1.Token.token:type_name -> bobbin.v1.UserToken
-	21, // 16: bobbin.state.v1.JoinToken.expires:type_name -> google.protobuf.Timestamp
-	21, // 17: bobbin.state.v1.SigningKeys.rolled:type_name -> google.protobuf.Timestamp
-	21, // 18: bobbin.state.v1.Upload.uploaded:type_name -> google.protobuf.Timestamp
-	28, // 19: bobbin.state.v1.BundleHistory.versions:type_name -> bobbin.v1.Bundle
-	21, // 20: bobbin.state.v1.NodeRules.DrainUntilEntry.value:type_name -> google.protobuf.Timestamp
-	21, // [21:21] is the sub-list for method output_type
-	21, // [21:21] is the sub-list for method input_type
-	21, // [21:21] is the sub-list for extension type_name
-	21, // [21:21] is the sub-list for extension extendee
-	0,  // [0:21] is the sub-list for field type_name
+	23, // 4: bobbin.state.v1.DeferredKill.deadline:type_name -> google.protobuf.Timestamp
+	24, // 5: bobbin.state.v1.Verdict.state:type_name -> bobbin.v1.ApplicationState
+	25, // 6: bobbin.state.v1.Verdict.status:type_name -> bobbin.v1.FinalStatus
+	26, // 7: bobbin.state.v1.Node.report:type_name -> bobbin.v1.NodeReport
+	18, // 8: bobbin.state.v1.NodeRules.labels:type_name -> bobbin.state.v1.NodeRules.LabelsEntry
+	19, // 9: bobbin.state.v1.NodeRules.drain_until:type_name -> bobbin.state.v1.NodeRules.DrainUntilEntry
+	20, // 10: bobbin.state.v1.NodeRules.cordons:type_name -> bobbin.state.v1.NodeRules.CordonsEntry
+	23, // 11: bobbin.state.v1.Cordon.drain_until:type_name -> google.protobuf.Timestamp
+	8,  // 12: bobbin.state.v1.QueueRules.submit:type_name -> bobbin.state.v1.ACL
+	8,  // 13: bobbin.state.v1.QueueRules.administer:type_name -> bobbin.state.v1.ACL
+	27, // 14: bobbin.state.v1.QueueRules.data:type_name -> bobbin.v1.DataAccess
+	28, // 15: bobbin.state.v1.User.user:type_name -> bobbin.v1.User
+	10, // 16: bobbin.state.v1.User.tokens:type_name -> bobbin.state.v1.Token
+	29, // 17: bobbin.state.v1.Token.token:type_name -> bobbin.v1.UserToken
+	23, // 18: bobbin.state.v1.JoinToken.expires:type_name -> google.protobuf.Timestamp
+	23, // 19: bobbin.state.v1.SigningKeys.rolled:type_name -> google.protobuf.Timestamp
+	23, // 20: bobbin.state.v1.Upload.uploaded:type_name -> google.protobuf.Timestamp
+	30, // 21: bobbin.state.v1.BundleHistory.versions:type_name -> bobbin.v1.Bundle
+	23, // 22: bobbin.state.v1.Credential.updated:type_name -> google.protobuf.Timestamp
+	23, // 23: bobbin.state.v1.NodeRules.DrainUntilEntry.value:type_name -> google.protobuf.Timestamp
+	6,  // 24: bobbin.state.v1.NodeRules.CordonsEntry.value:type_name -> bobbin.state.v1.Cordon
+	25, // [25:25] is the sub-list for method output_type
+	25, // [25:25] is the sub-list for method input_type
+	25, // [25:25] is the sub-list for extension type_name
+	25, // [25:25] is the sub-list for extension extendee
+	0,  // [0:25] is the sub-list for field type_name
 }
 
 func init() { file_bobbin_state_v1_state_proto_init() }
@@ -1225,14 +1311,14 @@ func file_bobbin_state_v1_state_proto_init() {
 	if File_bobbin_state_v1_state_proto != nil {
 		return
 	}
-	file_bobbin_state_v1_state_proto_msgTypes[6].OneofWrappers = []any{}
+	file_bobbin_state_v1_state_proto_msgTypes[7].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_bobbin_state_v1_state_proto_rawDesc), len(file_bobbin_state_v1_state_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   19,
+			NumMessages:   21,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

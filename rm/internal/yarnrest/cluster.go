@@ -49,7 +49,15 @@ func metrics(o Overview) object {
 	}}
 }
 
-func nodeState(n *pb.NodeReport) string { return strings.TrimPrefix(n.State.String(), "NODE_STATE_") }
+// nodeState is in YARN's terms, where a healthy node that takes no new containers is decommissioning.
+func nodeState(n *pb.NodeReport) string {
+	switch n.State {
+	case pb.NodeState_NODE_STATE_CORDONED, pb.NodeState_NODE_STATE_DRAINING, pb.NodeState_NODE_STATE_DRAINED:
+		return "DECOMMISSIONING"
+	default:
+		return strings.TrimPrefix(n.State.String(), "NODE_STATE_")
+	}
+}
 
 func node(n *pb.NodeReport) object {
 	address, _ := rpc.ParseAddress(n.Address)

@@ -30,6 +30,7 @@ const (
 	Listener         // the control socket, not blocking
 	Dir              // the container's folder
 	Cgroup           // the group that the payload is born in
+	Secrets          // a pipe that holds them as JSON
 	FirstScratch
 )
 

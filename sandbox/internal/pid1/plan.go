@@ -13,6 +13,8 @@ import (
 	"encoding/json"
 	"fmt"
 	"time"
+
+	"github.com/bobbin-run/bobbin/internal/secret"
 )
 
 // Names under which the binary, as argv[0], becomes an init, tries out the
@@ -62,6 +64,8 @@ type Plan struct {
 	Reports bool // whether the payload gets ReportFD
 	Door    bool
 	Cwd     string
+	// Secrets says that the descriptor [Secrets] has some. The plan is a file, so they are not in it.
+	Secrets bool `json:",omitempty"`
 
 	// UID and GID are the payload's. Zero keeps init's own.
 	UID, GID uint32
@@ -96,7 +100,8 @@ type Plan struct {
 	// Layers is kept for an agent that adopts the container.
 	Layers []string
 
-	fds []int // as they arrived on AgentFD
+	fds     []int // as they arrived on AgentFD
+	secrets []secret.Value
 }
 
 // A Mount shows the payload a file or folder of the host.

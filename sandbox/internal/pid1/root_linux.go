@@ -64,10 +64,13 @@ func changeRoot(plan *Plan) error {
 	// that the payload is in a chroot, where the kernel refuses it new user namespaces.
 	// Seccomp cannot refuse them, since it cannot read the flags of clone3.
 	const stage, root = "/dev", "/dev/root"
-	if err := mount("tmpfs", stage, noSuidNoDev, "mode=755,size=1m"); err != nil {
+	if err := mount("tmpfs", stage, noSuidNoDev, "mode=755,size=4m"); err != nil {
 		return err
 	}
 	if err := populateRoot(root, plan); err != nil {
+		return err
+	}
+	if err := writeSecrets(root, plan); err != nil {
 		return err
 	}
 	procFlags := uintptr(noSuidNoDev | unix.MS_NOEXEC)

@@ -11,6 +11,8 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/bobbin-run/bobbin/internal/secret"
 )
 
 const (
@@ -37,6 +39,7 @@ type supervisor struct {
 	started time.Time
 	logs    [2]cappedLog
 	report  Report
+	mask    *secret.Mask
 	pipes   []*os.File
 	readers sync.WaitGroup
 }
@@ -75,6 +78,9 @@ func (s *supervisor) end(ctx context.Context, e ending) {
 
 // start sets up the namespaces, or reuses those of an earlier container, and starts the payload.
 func (s *supervisor) start(ctx context.Context, first bool) (err error) {
+	if err := s.receiveSecrets(); err != nil {
+		return err
+	}
 	if first {
 		err = isolate(s.plan)
 	} else {
@@ -95,7 +101,7 @@ func (s *supervisor) start(ctx context.Context, first bool) (err error) {
 	readers := map[int]func(io.Reader){}
 	for i, file := range []*os.File{s.files[Stdout], s.files[Stderr]} {
 		s.logs[i] = cappedLog{file: file, limit: s.plan.LogLimit}
-		readers[1+i] = s.logs[i].copyFrom
+		readers[1+i] = func(r io.Reader) { s.logs[i].copyFrom(s.mask.Reader(r)) }
 	}
 	if s.plan.Reports {
 		readers[ReportFD] = func(r io.Reader) {
@@ -228,7 +234,7 @@ func (s *supervisor) finish(exit *Exit) {
 	}
 	exit.Stdout, exit.Stderr = s.logs[0].total, s.logs[1].total
 	exit.Usage = s.meter.final()
-	exit.Message, exit.Warning = s.report.Message, s.report.Warning
+	exit.Message, exit.Warning = s.mask.Hide(s.report.Message), s.mask.Hide(s.report.Warning)
 	if s.report.OutOfMemory {
 		exit.Cause = cmp.Or(exit.Cause, OverMemory)
 	}

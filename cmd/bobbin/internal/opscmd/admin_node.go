@@ -15,13 +15,16 @@ import (
 )
 
 func newAdminNodeCommand(inv *invocation) *cobra.Command {
-	return command.Group("node", "Add, label and remove nodes", "  bobbin admin node token worker-7 > node.yaml",
+	return command.Group("node", "Add, label, drain and remove nodes", "  bobbin admin node token worker-7 > node.yaml",
 		newJoinTokenCommand(inv),
 		newNodeListCommand(inv, "include", "Show or edit the only nodes that may take part; empty lets all in",
 			func(edit *pb.ListEdit) *pb.EditNodeListsRequest { return &pb.EditNodeListsRequest{Include: edit} }),
 		newNodeListCommand(inv, "exclude", "Show or edit the nodes that may not take part",
 			func(edit *pb.ListEdit) *pb.EditNodeListsRequest { return &pb.EditNodeListsRequest{Exclude: edit} }),
 		newNodeLabelCommand(inv),
+		newCordonCommand(inv),
+		newDrainCommand(inv),
+		newUncordonCommand(inv),
 		newDecommissionCommand(inv),
 	)
 }
@@ -110,34 +113,5 @@ func newNodeLabelCommand(inv *invocation) *cobra.Command {
 		}),
 	}
 	cmd.Flags().BoolVar(&remove, "remove", false, "take the node's label away")
-	return cmd
-}
-
-func newDecommissionCommand(inv *invocation) *cobra.Command {
-	var grace time.Duration
-	var now bool
-	cmd := &cobra.Command{
-		Use:   "decommission NODE",
-		Short: "Take a node out of the cluster",
-		Long: `Take a node out of the cluster. It gets no new containers, and goes once its work
-is done or the grace period ends. "bobbin admin node exclude --remove NODE" lets it back.`,
-		Example: "  bobbin admin node decommission node-2 --grace 10m",
-		Args:    command.Arity(1, 1),
-	}
-	cmd.Flags().DurationVar(&grace, "grace", time.Hour, "how long its containers, and the applications whose data it holds, may take")
-	cmd.Flags().BoolVar(&now, "now", false, "stop its containers at once")
-	cmd.RunE = inv.Connected(func(ctx context.Context, c *client.Client, args []string) error {
-		switch {
-		case grace < 0 || now && cmd.Flags().Changed("grace"):
-			return command.Usagef("give either --now or a --grace that is not negative")
-		case now:
-			grace = 0
-		}
-		response, err := c.Admin.DecommissionNode(ctx, &pb.DecommissionNodeRequest{Node: args[0], Grace: durationpb.New(grace)})
-		if err != nil {
-			return err
-		}
-		return inv.Done(render.Object(response.Node), "Node %s is %s.", args[0], render.EnumName(response.GetNode().GetState()))
-	})
 	return cmd
 }

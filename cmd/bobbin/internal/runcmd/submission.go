@@ -25,6 +25,7 @@ type submitFlags struct {
 	name, queue, label string
 	priority           int32
 	view, modify       []string
+	secrets            []string
 	detach             bool
 	nodes              int
 }
@@ -37,6 +38,8 @@ func (f *submitFlags) register(cmd *cobra.Command) {
 	flags.StringVar(&f.label, "label", "", "run on the nodes that have this label")
 	flags.StringSliceVar(&f.view, "allow-view", nil, "`who` else may see the application: a user, @group or *")
 	flags.StringSliceVar(&f.modify, "allow-modify", nil, "`who` else may kill or move it: a user, @group or *")
+	flags.StringArrayVar(&f.secrets, "secret", nil,
+		"give the tasks one of your secrets, as `NAME`, NAME:env=VARIABLE, NAME:file or NAME:file=VARIABLE; may be repeated")
 	flags.BoolVar(&f.detach, "detach", false, "print the application's id and return, leaving it to run")
 	flags.IntVar(&f.nodes, "nodes", 0, "number of nodes in the embedded cluster (default 1)")
 }
@@ -44,6 +47,9 @@ func (f *submitFlags) register(cmd *cobra.Command) {
 // check refuses flags that do not go together, and a bad client file. A command
 // that has slow work to do before [invocation.submit] calls it first.
 func (f *submitFlags) check(inv *invocation) error {
+	if _, err := f.secretUses(); err != nil {
+		return err
+	}
 	switch {
 	case f.detach && inv.Cluster == "":
 		return command.Usagef("--detach needs a cluster that outlives this command: " +
@@ -136,6 +142,9 @@ func (inv *invocation) start(ctx context.Context, c *client.Client, flags submit
 		return nil, err
 	}
 	flags.apply(submission)
+	if err := inv.addSecrets(ctx, c, flags, submission); err != nil {
+		return nil, err
+	}
 	patient, cancel := context.WithCancelCause(context.WithoutCancel(ctx))
 	defer cancel(nil)
 	defer context.AfterFunc(ctx, func() { time.AfterFunc(submitGrace, func() { cancel(context.Cause(ctx)) }) })()

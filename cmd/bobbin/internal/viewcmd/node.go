@@ -1,6 +1,7 @@
 package viewcmd
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -32,13 +33,16 @@ func (inv *invocation) listNodes(ctx context.Context, c *client.Client, _ []stri
 		return err
 	}
 	return inv.Result(render.Objects(response.Nodes), func() error {
-		t := render.NewTable(inv.Stdout, "NODE", "STATE", "ISOLATION", "RACK", "LABEL", "CONTAINERS", "ALLOCATED", "CAPACITY")
+		t := render.NewTable(inv.Stdout, "NODE", "STATE", "VERSION", "ISOLATION", "RACK", "LABEL", "CONTAINERS", "ALLOCATED", "CAPACITY")
 		for _, n := range response.Nodes {
-			t.Row(n.Name, n.State, n.Isolation, n.Rack, n.Label, n.Containers, n.Allocated, n.Capacity)
+			t.Row(n.Name, n.State, versionOf(n), n.Isolation, n.Rack, n.Label, n.Containers, n.Allocated, n.Capacity)
 		}
 		return t.Flush()
 	})
 }
+
+// versionOf allows for nodes that are too old to tell their version.
+func versionOf(n *pb.NodeReport) string { return cmp.Or(n.Version, "older") }
 
 func (inv *invocation) showNode(ctx context.Context, c *client.Client, args []string) error {
 	response, err := c.Service.ListNodes(ctx, &pb.ListNodesRequest{})
@@ -55,6 +59,7 @@ func (inv *invocation) showNode(ctx context.Context, c *client.Client, args []st
 		t.Field("Node", n.Name)
 		t.Field("State", n.State)
 		t.Field("Because", n.Diagnostics)
+		t.Field("Version", versionOf(n))
 		t.Field("Address", n.Address)
 		t.Field("Rack", n.Rack)
 		t.Field("Label", n.Label)

@@ -1,5 +1,5 @@
 // Package viewcmd holds the commands of those who look at applications and at the
-// cluster: app, node, queue, storage, top and whoami.
+// cluster: app, node, queue, secret, storage, top and whoami.
 package viewcmd
 
 import (
@@ -18,6 +18,7 @@ func Commands(shared *command.Invocation, fetch *cobra.Command) []*cobra.Command
 		newAppCommand(inv, fetch),
 		newNodeCommand(inv),
 		newQueueCommand(inv),
+		newSecretCommand(inv),
 		newStorageCommand(inv),
 		newTopCommand(inv),
 		newWhoamiCommand(inv),

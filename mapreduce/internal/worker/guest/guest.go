@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"math/rand/v2"
 	"strconv"
 	"strings"
@@ -14,6 +15,7 @@ import (
 
 	"github.com/bobbin-run/bobbin/amsdk/mr/abi"
 	"github.com/bobbin-run/bobbin/internal/resource"
+	"github.com/bobbin-run/bobbin/internal/secret"
 	"github.com/bobbin-run/bobbin/internal/wasm"
 	"github.com/bobbin-run/bobbin/sandbox"
 )
@@ -25,6 +27,8 @@ type Config struct {
 	Memory         resource.Bytes // for the guest
 	Container      resource.Bytes // the --memory that Memory is a part of
 	Stdout, Stderr io.Writer
+	Env            []string // KEY=VALUE
+	Secrets        fs.FS    // if set, the guest sees it at [secret.Dir]
 }
 
 // A Job is a loaded module.
@@ -64,6 +68,13 @@ func (j *Job) Run(ctx context.Context, host abi.Host, seed [32]byte) error {
 		WithSysWalltime().WithSysNanotime().WithSysNanosleep().WithRandSource(rand.NewChaCha8(seed)).
 		// A Go guest collects seldom while it has room, and hard as it nears its limit.
 		WithEnv("GOGC", "200").WithEnv("GOMEMLIMIT", strconv.FormatInt(int64(j.softLimit()), 10))
+	for _, entry := range j.config.Env {
+		key, value, _ := strings.Cut(entry, "=")
+		config = config.WithEnv(key, value)
+	}
+	if j.config.Secrets != nil {
+		config = config.WithFSConfig(wazero.NewFSConfig().WithFSMount(j.config.Secrets, secret.Dir))
+	}
 
 	ctx = context.WithValue(ctx, callsKey{}, &calls{host: host})
 	instance, err := j.module.Instantiate(ctx, config, j.config.Memory)

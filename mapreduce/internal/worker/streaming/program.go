@@ -12,6 +12,7 @@ import (
 	"strings"
 
 	"github.com/bobbin-run/bobbin/internal/script"
+	"github.com/bobbin-run/bobbin/internal/secret"
 	"github.com/bobbin-run/bobbin/internal/wasm"
 	"github.com/bobbin-run/bobbin/mapreduce/internal/worker/task"
 	"github.com/bobbin-run/bobbin/mapreduce/job"
@@ -86,7 +87,7 @@ func (a *attempt) explain(name string, err error) error {
 // command prepares a program that inherits nothing from the worker: its variables
 // are chosen here, and all descriptors but the standard three close on exec.
 func (a *attempt) command(role job.Role, p job.Program) (cmd *exec.Cmd, err error) {
-	env := a.variables(role)
+	env := append(a.variables(role), secret.Environ()...)
 	if p.Shell == "" {
 		if cmd, err = sandbox.WasmChild(a.modules[role], a.Budget.Guest, p.Argv, env); err != nil {
 			return nil, err

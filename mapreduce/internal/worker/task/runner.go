@@ -82,7 +82,7 @@ func (r *Runner) runStage(s *session) (err error) {
 	defer func() { err = errors.Join(err, os.RemoveAll(s.scratch)) }()
 
 	stage := plan.Stages[s.task.Stage]
-	s.stage, s.seed = stage, seedOf(s.task, seedStage(plan, int(s.task.Stage)))
+	s.stage, s.seed = stage, stageSeed(s.task, plan)
 	defer s.bad.abandon()
 	if s.source, err = s.openSource(plan); err != nil {
 		return err

@@ -2,12 +2,31 @@ package task
 
 import (
 	"crypto/sha256"
+	"encoding/binary"
 	"fmt"
+	"hash/crc32"
 	"slices"
 
 	"github.com/bobbin-run/bobbin/amsdk/mr/abi"
 	mapreducev1 "github.com/bobbin-run/bobbin/proto/bobbin/mapreduce/v1"
 )
+
+// stageSeed returns the seed of a task in one of the plan's stages.
+func stageSeed(t *mapreducev1.Task, plan abi.Plan) [32]byte {
+	if len(t.Secret) == 0 {
+		return level0Seed(plan.Stages[t.Stage].Source, t.Index)
+	}
+	return seedOf(t, seedStage(plan, int(t.Stage)))
+}
+
+// level0Seed is the seed that a worker of feature level 0 uses. A master of that level sends no
+// secret, and during an upgrade it has workers of both levels. Two stages that repeat the same
+// steps must draw the same numbers on either, or a random split would lose and double records.
+func level0Seed(s abi.Source, index int32) (seed [32]byte) {
+	source := crc32.ChecksumIEEE(fmt.Append(nil, s.Format, s.From, s.Input, s.Size))
+	binary.LittleEndian.PutUint64(seed[:], uint64(source)<<32|uint64(index))
+	return seed
+}
 
 // seedOf returns the seed of a task's random numbers. Nobody can predict it
 // without the application's secret. It is the same in every attempt, so that a

@@ -69,6 +69,13 @@ const (
 	// AdminServiceDecommissionNodeProcedure is the fully-qualified name of the AdminService's
 	// DecommissionNode RPC.
 	AdminServiceDecommissionNodeProcedure = "/bobbin.v1.AdminService/DecommissionNode"
+	// AdminServiceCordonNodeProcedure is the fully-qualified name of the AdminService's CordonNode RPC.
+	AdminServiceCordonNodeProcedure = "/bobbin.v1.AdminService/CordonNode"
+	// AdminServiceDrainNodeProcedure is the fully-qualified name of the AdminService's DrainNode RPC.
+	AdminServiceDrainNodeProcedure = "/bobbin.v1.AdminService/DrainNode"
+	// AdminServiceUncordonNodeProcedure is the fully-qualified name of the AdminService's UncordonNode
+	// RPC.
+	AdminServiceUncordonNodeProcedure = "/bobbin.v1.AdminService/UncordonNode"
 	// AdminServicePreemptContainerProcedure is the fully-qualified name of the AdminService's
 	// PreemptContainer RPC.
 	AdminServicePreemptContainerProcedure = "/bobbin.v1.AdminService/PreemptContainer"
@@ -103,6 +110,12 @@ type AdminServiceClient interface {
 	SetNodeLabel(context.Context, *v1.SetNodeLabelRequest) (*v1.SetNodeLabelResponse, error)
 	// DecommissionNode puts a node on the exclude list. Taking it off lets it back.
 	DecommissionNode(context.Context, *v1.DecommissionNodeRequest) (*v1.DecommissionNodeResponse, error)
+	// CordonNode keeps new containers off a node, also after it restarts. It calls off a drain's deadline.
+	CordonNode(context.Context, *v1.CordonNodeRequest) (*v1.CordonNodeResponse, error)
+	// DrainNode cordons a node and empties it as DecommissionNode does. The node stays in the cluster.
+	DrainNode(context.Context, *v1.DrainNodeRequest) (*v1.DrainNodeResponse, error)
+	// UncordonNode undoes both.
+	UncordonNode(context.Context, *v1.UncordonNodeRequest) (*v1.UncordonNodeResponse, error)
 	// PreemptContainer takes a container back at once, be it a master's. Its application is not blamed.
 	PreemptContainer(context.Context, *v1.PreemptContainerRequest) (*v1.PreemptContainerResponse, error)
 	ReadAudit(context.Context, *v1.ReadAuditRequest) (*v1.ReadAuditResponse, error)
@@ -206,6 +219,24 @@ func NewAdminServiceClient(httpClient connect.HTTPClient, baseURL string, opts .
 			connect.WithSchema(adminServiceMethods.ByName("DecommissionNode")),
 			connect.WithClientOptions(opts...),
 		),
+		cordonNode: connect.NewClient[v1.CordonNodeRequest, v1.CordonNodeResponse](
+			httpClient,
+			baseURL+AdminServiceCordonNodeProcedure,
+			connect.WithSchema(adminServiceMethods.ByName("CordonNode")),
+			connect.WithClientOptions(opts...),
+		),
+		drainNode: connect.NewClient[v1.DrainNodeRequest, v1.DrainNodeResponse](
+			httpClient,
+			baseURL+AdminServiceDrainNodeProcedure,
+			connect.WithSchema(adminServiceMethods.ByName("DrainNode")),
+			connect.WithClientOptions(opts...),
+		),
+		uncordonNode: connect.NewClient[v1.UncordonNodeRequest, v1.UncordonNodeResponse](
+			httpClient,
+			baseURL+AdminServiceUncordonNodeProcedure,
+			connect.WithSchema(adminServiceMethods.ByName("UncordonNode")),
+			connect.WithClientOptions(opts...),
+		),
 		preemptContainer: connect.NewClient[v1.PreemptContainerRequest, v1.PreemptContainerResponse](
 			httpClient,
 			baseURL+AdminServicePreemptContainerProcedure,
@@ -243,6 +274,9 @@ type adminServiceClient struct {
 	editNodeLists    *connect.Client[v1.EditNodeListsRequest, v1.EditNodeListsResponse]
 	setNodeLabel     *connect.Client[v1.SetNodeLabelRequest, v1.SetNodeLabelResponse]
 	decommissionNode *connect.Client[v1.DecommissionNodeRequest, v1.DecommissionNodeResponse]
+	cordonNode       *connect.Client[v1.CordonNodeRequest, v1.CordonNodeResponse]
+	drainNode        *connect.Client[v1.DrainNodeRequest, v1.DrainNodeResponse]
+	uncordonNode     *connect.Client[v1.UncordonNodeRequest, v1.UncordonNodeResponse]
 	preemptContainer *connect.Client[v1.PreemptContainerRequest, v1.PreemptContainerResponse]
 	readAudit        *connect.Client[v1.ReadAuditRequest, v1.ReadAuditResponse]
 	getUsage         *connect.Client[v1.GetUsageRequest, v1.GetUsageResponse]
@@ -374,6 +408,33 @@ func (c *adminServiceClient) DecommissionNode(ctx context.Context, req *v1.Decom
 	return nil, err
 }
 
+// CordonNode calls bobbin.v1.AdminService.CordonNode.
+func (c *adminServiceClient) CordonNode(ctx context.Context, req *v1.CordonNodeRequest) (*v1.CordonNodeResponse, error) {
+	response, err := c.cordonNode.CallUnary(ctx, connect.NewRequest(req))
+	if response != nil {
+		return response.Msg, err
+	}
+	return nil, err
+}
+
+// DrainNode calls bobbin.v1.AdminService.DrainNode.
+func (c *adminServiceClient) DrainNode(ctx context.Context, req *v1.DrainNodeRequest) (*v1.DrainNodeResponse, error) {
+	response, err := c.drainNode.CallUnary(ctx, connect.NewRequest(req))
+	if response != nil {
+		return response.Msg, err
+	}
+	return nil, err
+}
+
+// UncordonNode calls bobbin.v1.AdminService.UncordonNode.
+func (c *adminServiceClient) UncordonNode(ctx context.Context, req *v1.UncordonNodeRequest) (*v1.UncordonNodeResponse, error) {
+	response, err := c.uncordonNode.CallUnary(ctx, connect.NewRequest(req))
+	if response != nil {
+		return response.Msg, err
+	}
+	return nil, err
+}
+
 // PreemptContainer calls bobbin.v1.AdminService.PreemptContainer.
 func (c *adminServiceClient) PreemptContainer(ctx context.Context, req *v1.PreemptContainerRequest) (*v1.PreemptContainerResponse, error) {
 	response, err := c.preemptContainer.CallUnary(ctx, connect.NewRequest(req))
@@ -426,6 +487,12 @@ type AdminServiceHandler interface {
 	SetNodeLabel(context.Context, *v1.SetNodeLabelRequest) (*v1.SetNodeLabelResponse, error)
 	// DecommissionNode puts a node on the exclude list. Taking it off lets it back.
 	DecommissionNode(context.Context, *v1.DecommissionNodeRequest) (*v1.DecommissionNodeResponse, error)
+	// CordonNode keeps new containers off a node, also after it restarts. It calls off a drain's deadline.
+	CordonNode(context.Context, *v1.CordonNodeRequest) (*v1.CordonNodeResponse, error)
+	// DrainNode cordons a node and empties it as DecommissionNode does. The node stays in the cluster.
+	DrainNode(context.Context, *v1.DrainNodeRequest) (*v1.DrainNodeResponse, error)
+	// UncordonNode undoes both.
+	UncordonNode(context.Context, *v1.UncordonNodeRequest) (*v1.UncordonNodeResponse, error)
 	// PreemptContainer takes a container back at once, be it a master's. Its application is not blamed.
 	PreemptContainer(context.Context, *v1.PreemptContainerRequest) (*v1.PreemptContainerResponse, error)
 	ReadAudit(context.Context, *v1.ReadAuditRequest) (*v1.ReadAuditResponse, error)
@@ -525,6 +592,24 @@ func NewAdminServiceHandler(svc AdminServiceHandler, opts ...connect.HandlerOpti
 		connect.WithSchema(adminServiceMethods.ByName("DecommissionNode")),
 		connect.WithHandlerOptions(opts...),
 	)
+	adminServiceCordonNodeHandler := connect.NewUnaryHandlerSimple(
+		AdminServiceCordonNodeProcedure,
+		svc.CordonNode,
+		connect.WithSchema(adminServiceMethods.ByName("CordonNode")),
+		connect.WithHandlerOptions(opts...),
+	)
+	adminServiceDrainNodeHandler := connect.NewUnaryHandlerSimple(
+		AdminServiceDrainNodeProcedure,
+		svc.DrainNode,
+		connect.WithSchema(adminServiceMethods.ByName("DrainNode")),
+		connect.WithHandlerOptions(opts...),
+	)
+	adminServiceUncordonNodeHandler := connect.NewUnaryHandlerSimple(
+		AdminServiceUncordonNodeProcedure,
+		svc.UncordonNode,
+		connect.WithSchema(adminServiceMethods.ByName("UncordonNode")),
+		connect.WithHandlerOptions(opts...),
+	)
 	adminServicePreemptContainerHandler := connect.NewUnaryHandlerSimple(
 		AdminServicePreemptContainerProcedure,
 		svc.PreemptContainer,
@@ -573,6 +658,12 @@ func NewAdminServiceHandler(svc AdminServiceHandler, opts ...connect.HandlerOpti
 			adminServiceSetNodeLabelHandler.ServeHTTP(w, r)
 		case AdminServiceDecommissionNodeProcedure:
 			adminServiceDecommissionNodeHandler.ServeHTTP(w, r)
+		case AdminServiceCordonNodeProcedure:
+			adminServiceCordonNodeHandler.ServeHTTP(w, r)
+		case AdminServiceDrainNodeProcedure:
+			adminServiceDrainNodeHandler.ServeHTTP(w, r)
+		case AdminServiceUncordonNodeProcedure:
+			adminServiceUncordonNodeHandler.ServeHTTP(w, r)
 		case AdminServicePreemptContainerProcedure:
 			adminServicePreemptContainerHandler.ServeHTTP(w, r)
 		case AdminServiceReadAuditProcedure:
@@ -642,6 +733,18 @@ func (UnimplementedAdminServiceHandler) SetNodeLabel(context.Context, *v1.SetNod
 
 func (UnimplementedAdminServiceHandler) DecommissionNode(context.Context, *v1.DecommissionNodeRequest) (*v1.DecommissionNodeResponse, error) {
 	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("bobbin.v1.AdminService.DecommissionNode is not implemented"))
+}
+
+func (UnimplementedAdminServiceHandler) CordonNode(context.Context, *v1.CordonNodeRequest) (*v1.CordonNodeResponse, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("bobbin.v1.AdminService.CordonNode is not implemented"))
+}
+
+func (UnimplementedAdminServiceHandler) DrainNode(context.Context, *v1.DrainNodeRequest) (*v1.DrainNodeResponse, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("bobbin.v1.AdminService.DrainNode is not implemented"))
+}
+
+func (UnimplementedAdminServiceHandler) UncordonNode(context.Context, *v1.UncordonNodeRequest) (*v1.UncordonNodeResponse, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("bobbin.v1.AdminService.UncordonNode is not implemented"))
 }
 
 func (UnimplementedAdminServiceHandler) PreemptContainer(context.Context, *v1.PreemptContainerRequest) (*v1.PreemptContainerResponse, error) {

@@ -57,6 +57,9 @@ const (
 	// TrackerServiceGetStorageLoginProcedure is the fully-qualified name of the TrackerService's
 	// GetStorageLogin RPC.
 	TrackerServiceGetStorageLoginProcedure = "/bobbin.v1.TrackerService/GetStorageLogin"
+	// TrackerServiceGetSecretsProcedure is the fully-qualified name of the TrackerService's GetSecrets
+	// RPC.
+	TrackerServiceGetSecretsProcedure = "/bobbin.v1.TrackerService/GetSecrets"
 	// TrackerServiceLocateProcedure is the fully-qualified name of the TrackerService's Locate RPC.
 	TrackerServiceLocateProcedure = "/bobbin.v1.TrackerService/Locate"
 	// TrackerServiceRenewTokensProcedure is the fully-qualified name of the TrackerService's
@@ -80,6 +83,8 @@ type TrackerServiceClient interface {
 	GetPolicy(context.Context, *v1.GetPolicyRequest) (*v1.GetPolicyResponse, error)
 	// GetStorageLogin says how an application that has a container on the node reaches a URL.
 	GetStorageLogin(context.Context, *v1.GetStorageLoginRequest) (*v1.GetStorageLoginResponse, error)
+	// GetSecrets gives the values of the secrets that the application of one of the node's live containers named.
+	GetSecrets(context.Context, *v1.GetSecretsRequest) (*v1.GetSecretsResponse, error)
 	// Locate finds another node, for the gateway.
 	Locate(context.Context, *v1.LocateRequest) (*v1.LocateResponse, error)
 	// RenewTokens gives fresh tokens for the node's live containers.
@@ -145,6 +150,12 @@ func NewTrackerServiceClient(httpClient connect.HTTPClient, baseURL string, opts
 			connect.WithSchema(trackerServiceMethods.ByName("GetStorageLogin")),
 			connect.WithClientOptions(opts...),
 		),
+		getSecrets: connect.NewClient[v1.GetSecretsRequest, v1.GetSecretsResponse](
+			httpClient,
+			baseURL+TrackerServiceGetSecretsProcedure,
+			connect.WithSchema(trackerServiceMethods.ByName("GetSecrets")),
+			connect.WithClientOptions(opts...),
+		),
 		locate: connect.NewClient[v1.LocateRequest, v1.LocateResponse](
 			httpClient,
 			baseURL+TrackerServiceLocateProcedure,
@@ -170,6 +181,7 @@ type trackerServiceClient struct {
 	unregisterNode   *connect.Client[v1.UnregisterNodeRequest, v1.UnregisterNodeResponse]
 	getPolicy        *connect.Client[v1.GetPolicyRequest, v1.GetPolicyResponse]
 	getStorageLogin  *connect.Client[v1.GetStorageLoginRequest, v1.GetStorageLoginResponse]
+	getSecrets       *connect.Client[v1.GetSecretsRequest, v1.GetSecretsResponse]
 	locate           *connect.Client[v1.LocateRequest, v1.LocateResponse]
 	renewTokens      *connect.Client[v1.RenewTokensRequest, v1.RenewTokensResponse]
 }
@@ -246,6 +258,15 @@ func (c *trackerServiceClient) GetStorageLogin(ctx context.Context, req *v1.GetS
 	return nil, err
 }
 
+// GetSecrets calls bobbin.v1.TrackerService.GetSecrets.
+func (c *trackerServiceClient) GetSecrets(ctx context.Context, req *v1.GetSecretsRequest) (*v1.GetSecretsResponse, error) {
+	response, err := c.getSecrets.CallUnary(ctx, connect.NewRequest(req))
+	if response != nil {
+		return response.Msg, err
+	}
+	return nil, err
+}
+
 // Locate calls bobbin.v1.TrackerService.Locate.
 func (c *trackerServiceClient) Locate(ctx context.Context, req *v1.LocateRequest) (*v1.LocateResponse, error) {
 	response, err := c.locate.CallUnary(ctx, connect.NewRequest(req))
@@ -280,6 +301,8 @@ type TrackerServiceHandler interface {
 	GetPolicy(context.Context, *v1.GetPolicyRequest) (*v1.GetPolicyResponse, error)
 	// GetStorageLogin says how an application that has a container on the node reaches a URL.
 	GetStorageLogin(context.Context, *v1.GetStorageLoginRequest) (*v1.GetStorageLoginResponse, error)
+	// GetSecrets gives the values of the secrets that the application of one of the node's live containers named.
+	GetSecrets(context.Context, *v1.GetSecretsRequest) (*v1.GetSecretsResponse, error)
 	// Locate finds another node, for the gateway.
 	Locate(context.Context, *v1.LocateRequest) (*v1.LocateResponse, error)
 	// RenewTokens gives fresh tokens for the node's live containers.
@@ -341,6 +364,12 @@ func NewTrackerServiceHandler(svc TrackerServiceHandler, opts ...connect.Handler
 		connect.WithSchema(trackerServiceMethods.ByName("GetStorageLogin")),
 		connect.WithHandlerOptions(opts...),
 	)
+	trackerServiceGetSecretsHandler := connect.NewUnaryHandlerSimple(
+		TrackerServiceGetSecretsProcedure,
+		svc.GetSecrets,
+		connect.WithSchema(trackerServiceMethods.ByName("GetSecrets")),
+		connect.WithHandlerOptions(opts...),
+	)
 	trackerServiceLocateHandler := connect.NewUnaryHandlerSimple(
 		TrackerServiceLocateProcedure,
 		svc.Locate,
@@ -371,6 +400,8 @@ func NewTrackerServiceHandler(svc TrackerServiceHandler, opts ...connect.Handler
 			trackerServiceGetPolicyHandler.ServeHTTP(w, r)
 		case TrackerServiceGetStorageLoginProcedure:
 			trackerServiceGetStorageLoginHandler.ServeHTTP(w, r)
+		case TrackerServiceGetSecretsProcedure:
+			trackerServiceGetSecretsHandler.ServeHTTP(w, r)
 		case TrackerServiceLocateProcedure:
 			trackerServiceLocateHandler.ServeHTTP(w, r)
 		case TrackerServiceRenewTokensProcedure:
@@ -414,6 +445,10 @@ func (UnimplementedTrackerServiceHandler) GetPolicy(context.Context, *v1.GetPoli
 
 func (UnimplementedTrackerServiceHandler) GetStorageLogin(context.Context, *v1.GetStorageLoginRequest) (*v1.GetStorageLoginResponse, error) {
 	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("bobbin.v1.TrackerService.GetStorageLogin is not implemented"))
+}
+
+func (UnimplementedTrackerServiceHandler) GetSecrets(context.Context, *v1.GetSecretsRequest) (*v1.GetSecretsResponse, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("bobbin.v1.TrackerService.GetSecrets is not implemented"))
 }
 
 func (UnimplementedTrackerServiceHandler) Locate(context.Context, *v1.LocateRequest) (*v1.LocateResponse, error) {

@@ -42,6 +42,11 @@ func misbehave(fault string) error {
 		panic("the word was too loud")
 	case "error":
 		return errors.New("the word is not allowed \x1b[2J")
+	case "secret":
+		key, _ := os.ReadFile(os.Getenv("KEY_FILE"))
+		told := fmt.Sprintf("got %d and %d bytes: %s %s", len(os.Getenv("TOKEN")), len(key), os.Getenv("TOKEN"), key)
+		fmt.Println(told)
+		return errors.New(told)
 	case "exit":
 		os.Exit(3)
 	case "loop":

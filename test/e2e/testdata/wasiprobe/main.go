@@ -20,6 +20,10 @@ func main() {
 		for _, entry := range slices.Sorted(slices.Values(os.Environ())) {
 			fmt.Println(entry)
 		}
+	case "secret":
+		key := must(os.ReadFile(os.Getenv("KEY_FILE")))
+		fmt.Fprintf(os.Stderr, "got %d and %d bytes: %s %s", len(os.Getenv("TOKEN")), len(key), os.Getenv("TOKEN"), key)
+		os.Exit(1)
 	case "streams":
 		n := must(io.Copy(os.Stdout, os.Stdin))
 		fmt.Fprintln(os.Stderr, "copied", n)
