@@ -13,13 +13,13 @@ import (
 // A Credential describes something in a cluster's state that gives access. It holds no secret.
 type Credential struct {
 	// Kind is "token", "login" (a token from single sign-on), "provider account" (a person who can
-	// log in as a user), "join token" or "storage credential".
+	// log in as a user), "join token", "storage credential" or "secret".
 	Kind string `json:"kind"`
 	// Owner is a user or, for a join token, a node.
 	Owner string `json:"owner"`
 	// ID is a token's id, or an account's subject.
 	ID string `json:"id"`
-	// Name is a token's name, an account's provider, or a storage credential's endpoint.
+	// Name is a token's or a secret's name, an account's provider, or a storage credential's endpoint.
 	Name string `json:"name"`
 	// Expires is zero if it never does.
 	Expires time.Time `json:"expires,omitzero"`

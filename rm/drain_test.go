@@ -51,7 +51,8 @@ func TestACordonOutlivesRestartsUntilItIsUndone(t *testing.T) {
 	}
 
 	must(c.admin.DecommissionNode(ctx, &pb.DecommissionNodeRequest{Node: "n1", Grace: durationpb.New(time.Hour)}))
-	refused(t, errorOf(c.admin.UncordonNode(ctx, &pb.UncordonNodeRequest{Node: "n1"})), connect.CodeFailedPrecondition, "exclude --remove n1")
+	_, err := c.admin.UncordonNode(ctx, &pb.UncordonNodeRequest{Node: "n1"})
+	refused(t, err, connect.CodeFailedPrecondition, "exclude --remove n1")
 }
 
 func TestADrainWaitsForItsGraceAndBlamesNobody(t *testing.T) {
