@@ -7,6 +7,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"log/slog"
 	"net"
 	"net/http"
@@ -16,7 +17,6 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"github.com/bobbin-run/bobbin/internal/config"
 	"github.com/bobbin-run/bobbin/internal/rpc"
 	pb "github.com/bobbin-run/bobbin/proto/bobbin/v1"
 	"github.com/bobbin-run/bobbin/rm/internal/audit"

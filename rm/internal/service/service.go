@@ -47,7 +47,7 @@ type Config struct {
 	History   History
 	Audit     audit.Config
 	Log       *slog.Logger
-	// Sealer returns what encrypts the storage credentials that the store keeps.
+	// Sealer returns what encrypts the storage credentials and secrets that the store keeps.
 	Sealer func() authority.Sealer
 	// Advertised is the URL by which standbys know this ResourceManager. It is empty without etcd.
 	Advertised string
@@ -212,6 +212,7 @@ func (s *Service) route() {
 	s.routes.Handle(bobbinv1connect.NewAdminServiceHandler(adminService{s}, options))
 	s.routes.Handle(bobbinv1connect.NewAuthorityServiceHandler(authorityService{s}, options))
 	s.routes.Handle(bobbinv1connect.NewMasterServiceHandler(masterService{s}, options))
+	s.routes.Handle(bobbinv1connect.NewSecretServiceHandler(secretService{s}, options))
 	s.routes.Handle(bobbinv1connect.NewTrackerServiceHandler(trackerService{s}, options))
 	s.routes.Handle(bobbinv1connect.NewStorageServiceHandler(storageService{s}, options))
 	s.routes.Handle(bobbinv1connect.NewTokenServiceHandler(tokenService{s}, options))
