@@ -52,14 +52,3 @@ func (c *crashLog) at(message string) error {
 	}
 	return errors.New(message)
 }
-
-// innermostMain finds the job's own function in the stack of a trap, which has no lines.
-func innermostMain(trace string) string {
-	for line := range strings.Lines(trace) {
-		if name, ok := strings.CutPrefix(strings.TrimSpace(line), ".main."); ok {
-			name, _, _ = strings.Cut(name, "(")
-			return "\n  in main." + name
-		}
-	}
-	return ""
-}

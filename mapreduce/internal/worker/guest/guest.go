@@ -95,7 +95,7 @@ func (j *Job) Run(ctx context.Context, host abi.Host, seed [32]byte) error {
 		return crash.at(crash.cause)
 	case err != nil:
 		trap, _, _ := strings.Cut(err.Error(), "\n")
-		return fmt.Errorf("the job crashed: %s%s", trap, innermostMain(err.Error()))
+		return fmt.Errorf("the job crashed: %s", trap)
 	case status != 0 && crash.last != "":
 		return fmt.Errorf("the job exited with status %d after printing: %s", status, crash.last)
 	case status != 0:
