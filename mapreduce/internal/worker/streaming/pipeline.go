@@ -21,8 +21,8 @@ import (
 const checkFunction = `bobbin_check() { if [ $2 -gt $3 ] && echo 2>/dev/null; then ` +
 	`printf '\n` + failedPrefix + `%d,%d\n' $1 $2 >&2; kill -s KILL $$; fi; }; `
 
-// answerWithOne are programs, beside the greps, whose status 1 means "no" and not "failed".
-var answerWithOne = []string{"rg", "diff", "cmp", "test", "["}
+// answerWithOne are the programs whose status 1 means "no" and not "failed".
+var answerWithOne = strings.Fields("grep egrep fgrep zgrep zegrep zfgrep bzgrep xzgrep zstdgrep pcregrep pcre2grep rg diff cmp test [")
 
 // A watchedLine is a shell's command line that fails if a command before a | does.
 type watchedLine struct {
@@ -32,7 +32,11 @@ type watchedLine struct {
 
 // watchPipelines adds the checks to a line. It leaves a line that does not parse for the shell to refuse.
 func watchPipelines(line string) watchedLine {
-	file, err := syntax.NewParser().Parse(strings.NewReader(line), "")
+	// POSIX comes first, since there `time a | b` is a pipeline like any other. /bin/sh may be bash all the same.
+	file, err := syntax.NewParser(syntax.Variant(syntax.LangPOSIX)).Parse(strings.NewReader(line), "")
+	if err != nil {
+		file, err = syntax.NewParser(syntax.Variant(syntax.LangBash)).Parse(strings.NewReader(line), "")
+	}
 	if err != nil {
 		return watchedLine{script: line}
 	}
@@ -84,6 +88,9 @@ func pipedOperands(c *syntax.BinaryCmd) []pipedCommand {
 	case syntax.AndStmt:
 		return pipedCommands(c.X, c.Y)
 	case syntax.OrStmt:
+		if slices.ContainsFunc(lastCalls(c.Y), givesUp) {
+			return pipedCommands(c.X, c.Y)
+		}
 		return pipedCommands(c.Y)
 	}
 	// The parser reads a | b | c as (a | b) | c.
@@ -93,17 +100,57 @@ func pipedOperands(c *syntax.BinaryCmd) []pipedCommand {
 	return []pipedCommand{{c.X, c.OpPos}}
 }
 
-// highestSuccess is 1 if the command is, or contains, a program that answers a question with that status.
+// givesUp reports whether a call ends the line with a failure, as in `a | b || exit 1`.
+func givesUp(call *syntax.CallExpr) bool {
+	succeeds := len(call.Args) == 2 && call.Args[1].Lit() == "0"
+	return call.Args[0].Lit() == "exit" && !succeeds
+}
+
+// highestSuccess is 1 if the command's status may be that of a program that answers a question with it.
 func (c pipedCommand) highestSuccess() int {
-	for node := range syntax.Preorder(c.Stmt) {
-		call, ok := node.(*syntax.CallExpr)
-		if !ok || len(call.Args) == 0 {
-			continue
+	for _, call := range lastCalls(c.Stmt) {
+		program := call.Args[0].Lit()
+		if path.IsAbs(program) { // With a relative path, it is the job's own script.
+			program = path.Base(program)
 		}
-		program := path.Base(call.Args[0].Lit())
-		if strings.HasSuffix(program, "grep") || slices.Contains(answerWithOne, program) {
+		if slices.Contains(answerWithOne, program) {
 			return 1
 		}
 	}
 	return 0
+}
+
+// lastCalls returns the calls that may give a list of statements its status.
+func lastCalls(statements ...*syntax.Stmt) (calls []*syntax.CallExpr) {
+	if len(statements) == 0 {
+		return nil
+	}
+	switch c := statements[len(statements)-1].Cmd.(type) {
+	case *syntax.CallExpr:
+		if len(c.Args) > 0 {
+			calls = append(calls, c)
+		}
+	case *syntax.BinaryCmd:
+		if c.Op == syntax.AndStmt {
+			calls = lastCalls(c.X)
+		}
+		calls = append(calls, lastCalls(c.Y)...)
+	case *syntax.Subshell:
+		calls = lastCalls(c.Stmts...)
+	case *syntax.Block:
+		calls = lastCalls(c.Stmts...)
+	case *syntax.WhileClause:
+		calls = lastCalls(c.Do...)
+	case *syntax.ForClause:
+		calls = lastCalls(c.Do...)
+	case *syntax.IfClause:
+		for branch := c; branch != nil; branch = branch.Else {
+			calls = append(calls, lastCalls(branch.Then...)...)
+		}
+	case *syntax.CaseClause:
+		for _, item := range c.Items {
+			calls = append(calls, lastCalls(item.Stmts...)...)
+		}
+	}
+	return calls
 }

@@ -37,6 +37,13 @@ func TestAFailureBeforeAPipeFailsTheProgram(t *testing.T) {
 		"exec sh -c 'kill -9 $$' | cat":          "exec sh -c 'kill -9 $$': 137",
 		"(printf unfinished >&2; exit 4) | cat":  "(printf unfinished >&2; exit 4): 4",
 		"{ false | cat; } 2>/dev/null; echo end": "",
+		"false $(echo a | grep a) | cat":         "false $(echo a | grep a): 1",
+		"(grep a | false) | cat":                 "(grep a | false): 1",
+		"{ test -n a; false; } | cat":            "{ test -n a; false; }: 1",
+		"loggrep() { false; }; loggrep | cat":    "loggrep: 1",
+		"false | cat || exit 1":                  "false: 1",
+		"false | cat || { echo no >&2; exit; }":  "false: 1",
+		"time() { false; }; time map | cat":      "time map: 1",
 	} {
 		_, failed, err := runWatched(t, line)
 		if err == nil || failed != want {
@@ -52,6 +59,8 @@ func TestAPipelineThatLosesNothingSucceeds(t *testing.T) {
 		"(trap '' PIPE; yes; exit 1) | head -n 1":               "y", // as Python ends on a closed pipe
 		"echo a | while read x; do [ $x = b ] && :; done | cat": "",
 		"(echo a; false || true) | cat":                         "a",
+		"(echo a; false) | cat || exit 0":                       "a",
+		"echo a | if true; then (cat | grep b); fi | wc -l":     "0",
 		"(echo a; false) | cat || true":                         "a",
 		`echo 'a|b' "c|d" e\|f | tr '|' - # g | h`:              "a-b c-d e-f",
 		"cat <<END | tr a b\na | a\nEND":                        "b | b",
