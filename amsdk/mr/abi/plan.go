@@ -77,8 +77,9 @@ type Source struct {
 	Input   string // for files, the input's name; empty for the main one
 	Size    int64  // for Raw, of a record; for Range, how many numbers there are
 	Unsplit bool   // each file is read by one task
-	// Columns are the fields to find in a row of TSV or CSV, or in a JSON object.
+	// Columns are the fields to find in a row of a table, or in a JSON object.
 	Columns Schema
+	Where   []Condition // that each row must all meet
 	Dialect Dialect
 	// ZeroBytes has text read even if it holds the zero bytes that mark binary data.
 	ZeroBytes bool
@@ -104,6 +105,9 @@ type Sink struct {
 
 	Output string // for files, the folder below the job's output; empty for that itself
 	Header bool   // TSV and CSV start with the fields' names
+	// Folders are the fields whose values name the folder of each record, and are left out of
+	// its file. They are numbered through the key's fields and then the value's.
+	Folders []int
 
 	// The rest is for Shuffle.
 	Combine   Combiner
@@ -125,14 +129,20 @@ const (
 	WholeFiles               // a source with a record for each file
 	Range                    // a source of the numbers from zero up
 	Sample                   // a sink that keeps a few keys, to choose ranges by
+	Parquet                  // Apache Parquet files
 )
 
 func (f Format) String() string {
-	return [...]string{"a shuffle", "lines", "TSV", "CSV", "JSON Lines", "raw records", "whole files", "a range", "a sample"}[f]
+	return [...]string{
+		"a shuffle", "lines", "TSV", "CSV", "JSON Lines", "raw records", "whole files", "a range", "a sample", "Parquet",
+	}[f]
 }
 
 // IsFiles reports whether f is a format of a job's input or output.
-func (f Format) IsFiles() bool { return Lines <= f && f <= WholeFiles }
+func (f Format) IsFiles() bool { return Lines <= f && f <= WholeFiles || f == Parquet }
+
+// HasColumns reports whether the files of format f are tables.
+func (f Format) HasColumns() bool { return TSV <= f && f <= JSONLines || f == Parquet }
 
 // A Partitioner is how a shuffle shares keys among its readers.
 type Partitioner uint32
