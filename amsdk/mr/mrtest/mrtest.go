@@ -12,7 +12,6 @@ package mrtest
 import (
 	"errors"
 	"fmt"
-	"strings"
 	"time"
 	_ "time/tzdata" // a job's module brings the time zones too
 
@@ -50,7 +49,7 @@ type Result struct {
 // Run runs the job that build connects, which is the function that its program
 // gives to [mr.Main]. The error is the one that a cluster would report.
 func Run(build func(*mr.Job), c Case) (Result, error) {
-	r := &run{Case: c, build: build, outputs: map[string]*strings.Builder{}, counters: map[string]abi.Total{}}
+	r := &run{Case: c, build: build, outputs: outputs{}, counters: map[string]abi.Total{}}
 	r.result.Counters, r.result.NamedOutputs = map[string]int64{}, map[string]string{}
 	if err := r.all(); err != nil {
 		return Result{}, err
@@ -61,13 +60,7 @@ func Run(build func(*mr.Job), c Case) (Result, error) {
 		}
 		r.result.Counters[name] = total.Value
 	}
-	for name, text := range r.outputs {
-		if name == "" {
-			r.result.Output = text.String()
-		} else {
-			r.result.NamedOutputs[name] = text.String()
-		}
-	}
+	r.outputs.report(&r.result)
 	return r.result, nil
 }
 
@@ -78,7 +71,7 @@ type run struct {
 	plan     abi.Plan
 	sinks    []abi.Output // the plan's outputs
 	shuffles [][]record   // by the numbers of those
-	outputs  map[string]*strings.Builder
+	outputs  outputs
 	counters map[string]abi.Total
 	result   Result
 }

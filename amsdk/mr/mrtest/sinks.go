@@ -3,10 +3,8 @@ package mrtest
 import (
 	"bytes"
 	"fmt"
-	"strings"
 
 	"github.com/bobbin-run/bobbin/amsdk/mr/abi"
-	"github.com/bobbin-run/bobbin/amsdk/mr/format"
 )
 
 // A sink takes the batches for one of a task's outputs.
@@ -20,12 +18,7 @@ func (r *run) openSink(number int, stage abi.Stage) (sink, error) {
 	if stage.Sink.Format == abi.Shuffle {
 		return shuffleSink{&r.shuffles[number], stage.Sink.Partition == abi.ByGuest}, nil
 	}
-	if r.outputs[stage.Sink.Output] == nil {
-		r.outputs[stage.Sink.Output] = &strings.Builder{}
-	} else {
-		stage.Sink.Header = false // the parts are shown as one
-	}
-	return format.NewWriter(r.outputs[stage.Sink.Output], stage)
+	return r.openFile(stage.Outputs()[0], nil)
 }
 
 type shuffleSink struct {

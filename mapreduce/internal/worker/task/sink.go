@@ -4,12 +4,9 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
-	"path"
 
 	"github.com/bobbin-run/bobbin/amsdk/mr/abi"
-	"github.com/bobbin-run/bobbin/amsdk/mr/format"
 	"github.com/bobbin-run/bobbin/mapreduce/internal/data/extsort"
-	"github.com/bobbin-run/bobbin/mapreduce/internal/data/output"
 	"github.com/bobbin-run/bobbin/mapreduce/internal/data/segment"
 	"github.com/bobbin-run/bobbin/mapreduce/internal/data/shuffle"
 	mapreducev1 "github.com/bobbin-run/bobbin/proto/bobbin/mapreduce/v1"
@@ -27,7 +24,7 @@ type sink interface {
 // openSink opens the stage's output of the given number. Only one can be open at a time.
 func (s *session) openSink(number int) (sink, error) {
 	o := s.stage.Outputs()[number]
-	given := &mapreducev1.TaskOutput{Part: s.task.Part, Bounds: s.task.Bounds}
+	given := &mapreducev1.TaskOutput{Part: s.task.Part, Bounds: s.task.Bounds, Survey: s.task.Survey}
 	if number > 0 {
 		given = s.task.MoreOutputs[number-1]
 	}
@@ -37,7 +34,7 @@ func (s *session) openSink(number int) (sink, error) {
 	case abi.Shuffle:
 		return s.openShuffleSink(number, o.Sink, given.Bounds)
 	}
-	return s.openFile(o, given.Part)
+	return s.openFile(o, given.Part, given.Survey)
 }
 
 func (s *session) openShuffleSink(number int, to abi.Sink, bounds [][]byte) (sink, error) {
@@ -136,39 +133,6 @@ func (s *shuffleSink) finish(result *mapreducev1.Result) error {
 
 // abandon has nothing to do: the runner removes spills, and the node map outputs.
 func (*shuffleSink) abandon() {}
-
-type fileSink struct {
-	*format.Writer
-	file *output.File
-}
-
-func (s *session) openFile(o abi.Output, part int32) (sink, error) {
-	name := path.Join(o.Sink.Output, fmt.Sprintf("part-%05d", part))
-	file, err := output.Create(s.runner.Output, s.task.Destination, name, s.runner.Compression)
-	if err != nil {
-		return nil, err
-	}
-	writer, err := format.NewWriter(file, s.stage.Writing(o))
-	if err != nil {
-		file.Abandon()
-		return nil, err
-	}
-	return fileSink{writer, file}, nil
-}
-
-func (f fileSink) finish(result *mapreducev1.Result) error {
-	if err := f.Flush(); err != nil {
-		return err
-	}
-	err := f.file.Keep()
-	c := result.Counters
-	c.RecordsEmitted += f.Records
-	c.RecordsWritten += f.Records
-	c.BytesWritten += f.file.Size()
-	return err
-}
-
-func (f fileSink) abandon() { f.file.Abandon() }
 
 // A sampleSink keeps some of the keys that a stage emits, for its master.
 type sampleSink struct {

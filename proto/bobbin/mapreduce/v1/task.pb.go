@@ -303,7 +303,9 @@ type Task struct {
 	MaxOverflows int32 `protobuf:"varint,13,opt,name=max_overflows,json=maxOverflows,proto3" json:"max_overflows,omitempty"`
 	// The application's secret, from which the task's random numbers are seeded.
 	Secret []byte `protobuf:"bytes,30,opt,name=secret,proto3" json:"secret,omitempty"`
-	// In a stage with several outputs, part and bounds are for the first, and these are for the rest.
+	// For Parquet files, the survey of all the output's records, from which their columns' types are chosen.
+	Survey []byte `protobuf:"bytes,60,opt,name=survey,proto3" json:"survey,omitempty"`
+	// In a stage with several outputs, part, bounds and survey are for the first, and these are for the rest.
 	MoreOutputs   []*TaskOutput `protobuf:"bytes,31,rep,name=more_outputs,json=moreOutputs,proto3" json:"more_outputs,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -437,6 +439,13 @@ func (x *Task) GetSecret() []byte {
 	return nil
 }
 
+func (x *Task) GetSurvey() []byte {
+	if x != nil {
+		return x.Survey
+	}
+	return nil
+}
+
 func (x *Task) GetMoreOutputs() []*TaskOutput {
 	if x != nil {
 		return x.MoreOutputs
@@ -449,6 +458,7 @@ type TaskOutput struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Part          int32                  `protobuf:"varint,1,opt,name=part,proto3" json:"part,omitempty"`
 	Bounds        [][]byte               `protobuf:"bytes,2,rep,name=bounds,proto3" json:"bounds,omitempty"`
+	Survey        []byte                 `protobuf:"bytes,60,opt,name=survey,proto3" json:"survey,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -493,6 +503,13 @@ func (x *TaskOutput) GetPart() int32 {
 func (x *TaskOutput) GetBounds() [][]byte {
 	if x != nil {
 		return x.Bounds
+	}
+	return nil
+}
+
+func (x *TaskOutput) GetSurvey() []byte {
+	if x != nil {
+		return x.Survey
 	}
 	return nil
 }
@@ -1318,7 +1335,7 @@ const file_bobbin_mapreduce_v1_task_proto_rawDesc = "" +
 	"\bfraction\x18\x02 \x01(\x01R\bfraction\x12\x14\n" +
 	"\x05place\x18\x03 \x01(\tR\x05place\x12\x16\n" +
 	"\x06status\x18\x14 \x01(\tR\x06status\"\x18\n" +
-	"\x16ReportProgressResponse\"\x86\x04\n" +
+	"\x16ReportProgressResponse\"\x9e\x04\n" +
 	"\x04Task\x12\x18\n" +
 	"\aattempt\x18\x01 \x01(\x04R\aattempt\x12\x12\n" +
 	"\x04plan\x18\x02 \x01(\fR\x04plan\x12\x14\n" +
@@ -1339,12 +1356,14 @@ const file_bobbin_mapreduce_v1_task_proto_rawDesc = "" +
 	"sampleSize\x12\x16\n" +
 	"\x06bounds\x18\f \x03(\fR\x06bounds\x12#\n" +
 	"\rmax_overflows\x18\r \x01(\x05R\fmaxOverflows\x12\x16\n" +
-	"\x06secret\x18\x1e \x01(\fR\x06secret\x12B\n" +
-	"\fmore_outputs\x18\x1f \x03(\v2\x1f.bobbin.mapreduce.v1.TaskOutputR\vmoreOutputs\"8\n" +
+	"\x06secret\x18\x1e \x01(\fR\x06secret\x12\x16\n" +
+	"\x06survey\x18< \x01(\fR\x06survey\x12B\n" +
+	"\fmore_outputs\x18\x1f \x03(\v2\x1f.bobbin.mapreduce.v1.TaskOutputR\vmoreOutputs\"P\n" +
 	"\n" +
 	"TaskOutput\x12\x12\n" +
 	"\x04part\x18\x01 \x01(\x05R\x04part\x12\x16\n" +
-	"\x06bounds\x18\x02 \x03(\fR\x06bounds\"\x9c\x01\n" +
+	"\x06bounds\x18\x02 \x03(\fR\x06bounds\x12\x16\n" +
+	"\x06survey\x18< \x01(\fR\x06survey\"\x9c\x01\n" +
 	"\x05Piece\x12\x12\n" +
 	"\x04path\x18\x01 \x01(\fR\x04path\x12\x14\n" +
 	"\x05start\x18\x02 \x01(\x03R\x05start\x12\x10\n" +
