@@ -207,9 +207,21 @@ linters:
           files: ["${base-path}/internal/wasm/**"]
           deny: [{pkg: github.com/bobbin-run/bobbin/proto, desc: the engine knows no cluster}]
         guests:
-          files: ["${base-path}/amsdk/mr/**", "!$test"]
+          files: ["${base-path}/amsdk/mr/**", "!${base-path}/amsdk/mr/parquet/**", "!$test"]
           list-mode: strict
           allow: [$gostd, github.com/bobbin-run/bobbin/amsdk/mr]
+        parquet:
+          files: ["${base-path}/amsdk/mr/parquet/**", "!$test"]
+          list-mode: strict
+          # "bobbin new" lists these modules in a job's go.mod.
+          allow:
+            - $gostd
+            - github.com/bobbin-run/bobbin/amsdk/mr/
+            - github.com/parquet-go/parquet-go/
+            - github.com/parquet-go/bitpack
+            - github.com/andybalholm/brotli
+            - github.com/klauspost/compress
+            - github.com/pierrec/lz4/v4
         pure-core:
           files: ["${base-path}/rm/internal/core/**", "${base-path}/rm/internal/scheduler/**", "!$test"]
           deny:
