@@ -1,6 +1,11 @@
 package mr
 
-import "github.com/bobbin-run/bobbin/amsdk/mr/abi"
+import (
+	"strconv"
+	"time"
+
+	"github.com/bobbin-run/bobbin/amsdk/mr/abi"
+)
 
 // An Input is a set of files for a job to read. Its methods return a copy with
 // other settings, most of them for [ReadCSV] and [ReadTSV]. Where a file could
@@ -91,6 +96,46 @@ func (in Input) WithDecimalComma() Input {
 // WithDecimalPoint says that 1.234 is a little more than one, and 1,234 more than a thousand.
 func (in Input) WithDecimalPoint() Input {
 	in.source.Dialect.DecimalComma, in.source.Dialect.DecimalPoint = false, true
+	return in
+}
+
+// WithDayFirst says that 03/04/2026 is the third of April.
+func (in Input) WithDayFirst() Input {
+	in.source.Dialect.Times.DayFirst, in.source.Dialect.Times.MonthFirst = true, false
+	return in
+}
+
+// WithMonthFirst says that 03/04/2026 is the fourth of March.
+func (in Input) WithMonthFirst() Input {
+	in.source.Dialect.Times.DayFirst, in.source.Dialect.Times.MonthFirst = false, true
+	return in
+}
+
+// WithYearsFrom says that a year of two digits is one of the hundred that start
+// with first. From 1950, the year 49 is 2049 and the year 50 is 1950.
+func (in Input) WithYearsFrom(first int) Input {
+	in.source.Dialect.Times.FirstYear = first
+	return in
+}
+
+// WithTimeUnit says that a number in place of a time is a count since 1970, of
+// time.Second, time.Millisecond, time.Microsecond or time.Nanosecond.
+func (in Input) WithTimeUnit(unit time.Duration) Input {
+	in.source.Dialect.Times.Unit = int64(unit)
+	return in
+}
+
+// WithZone says how far east of UTC the time zone with an abbreviated name is, as
+// in WithZone("CST", -6*time.Hour). Call it once for each name in the files.
+func (in Input) WithZone(name string, offset time.Duration) Input {
+	in.source.Dialect.Times.Zones += name + "=" + strconv.Itoa(int(offset/time.Second)) + " "
+	return in
+}
+
+// WithTimeLayout gives the spelling of dates and times, as a layout for [time.Parse].
+// A value that does not fit it must start as 2026-03-01 does.
+func (in Input) WithTimeLayout(layout string) Input {
+	in.source.Dialect.Times.Layout = layout
 	return in
 }
 

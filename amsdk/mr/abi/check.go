@@ -82,6 +82,10 @@ func (s Source) problem(earlier []Output) string {
 		return "reads no columns"
 	case slices.Contains([]byte("\"\r\n"), s.Dialect.Separator):
 		return "has a quotation mark or a line break as its separator"
+	case !slices.Contains([]int64{0, 1, 1e3, 1e6, 1e9}, s.Dialect.Times.Unit):
+		return "counts time in a unit other than the second, the millisecond, the microsecond and the nanosecond"
+	case s.Dialect.Times.FirstYear < 0 || s.Dialect.Times.FirstYear > 9900:
+		return "has years of two digits start before the year 1 or after 9900"
 	}
 	for _, from := range s.From {
 		sink, first := earlier[from].Sink, earlier[s.From[0]].Sink

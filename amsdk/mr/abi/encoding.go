@@ -30,7 +30,19 @@ func (e *encoder) source(s *Source) {
 	e.size(s.Size)
 	e.schema(s.Columns)
 	e.number(int(s.Dialect.Separator))
-	e.flagsAt(s.flags())
+	hasTimes := s.Dialect.Times != TimeDialect{}
+	e.flagsAt(append(s.flags(), &hasTimes))
+	if hasTimes {
+		e.times(s.Dialect.Times)
+	}
+}
+
+func (e *encoder) times(t TimeDialect) {
+	e.flags(t.DayFirst, t.MonthFirst)
+	e.size(int64(t.FirstYear))
+	e.size(t.Unit)
+	e.text(t.Layout)
+	e.text(t.Zones)
 }
 
 func (e *encoder) sink(s Sink) {
@@ -125,8 +137,23 @@ func (d *decoder) source() (s Source) {
 	s.Size = d.size()
 	s.Columns = d.schema()
 	s.Dialect.Separator = byte(d.number("a separator", '~'))
-	d.flags(s.flags()...)
+	var hasTimes bool
+	d.flags(append(s.flags(), &hasTimes)...)
+	if hasTimes {
+		s.Dialect.Times = d.times()
+	}
 	return s
+}
+
+func (d *decoder) times() (t TimeDialect) {
+	d.flags(&t.DayFirst, &t.MonthFirst)
+	t.FirstYear, t.Unit = int(d.size()), d.size()
+	t.Layout = d.text("a layout of times", MaxNameBytes)
+	t.Zones = d.text("the names of time zones", MaxNameBytes)
+	if t == (TimeDialect{}) {
+		d.fail("a source promises options for times and has none")
+	}
+	return t
 }
 
 func (d *decoder) sink() (s Sink) {

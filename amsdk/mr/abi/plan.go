@@ -97,6 +97,17 @@ type Dialect struct {
 	Verbatim     bool // as a sink writes TSV: every line is a row, and its last column may hold separators
 	OneHeader    bool // a row that repeats the header is data
 	ManyHeaders  bool // a row that repeats the header is passed over
+
+	Times TimeDialect // also for JSON Lines, and for the names of folders
+}
+
+// A TimeDialect settles the spellings of dates and times that can be read in two ways.
+type TimeDialect struct {
+	DayFirst, MonthFirst bool   // in 03/04/2026
+	FirstYear            int    // of the hundred that a year of two digits can stand for; zero refuses those
+	Unit                 int64  // the nanoseconds in each unit of a count since 1970; zero refuses counts
+	Layout               string // as for Go's time.Parse
+	Zones                string // names and their seconds east of UTC, such as "CST=-21600 CDT=-18000"
 }
 
 // A Sink is what a stage writes.
