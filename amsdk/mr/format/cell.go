@@ -44,8 +44,9 @@ func holds(text []byte, err error) error {
 	return nil
 }
 
-func isText(kind abi.Kind) bool  { return kind == abi.String || kind == abi.Bytes }
-func isFloat(kind abi.Kind) bool { return kind == abi.Float64 || kind == abi.Float32 }
+func isText(kind abi.Kind) bool   { return kind == abi.String || kind == abi.Bytes }
+func isFloat(kind abi.Kind) bool  { return kind == abi.Float64 || kind == abi.Float32 }
+func isMoment(kind abi.Kind) bool { return kind == abi.Date || kind == abi.Time }
 
 // missingWords are what R, SQL, Hive, spreadsheets and Python write for no value.
 var missingWords = []string{"NA", "NULL", `\N`, "N/A", "#N/A", "None", "<NA>"}
@@ -59,14 +60,7 @@ func isMissing(text []byte, kind abi.Kind) bool {
 		return false
 	}
 	is := func(word string) bool { return bytes.EqualFold(text, []byte(word)) }
-	return slices.ContainsFunc(missingWords, is) || !isFloat(kind) && is("NaN")
-}
-
-func appendText(dst, text []byte, last bool) []byte {
-	if last {
-		return append(dst, text...)
-	}
-	return abi.AppendEscaped(dst, text)
+	return slices.ContainsFunc(missingWords, is) || !isFloat(kind) && is("NaN") || isMoment(kind) && is("NaT")
 }
 
 func appendZero(dst []byte, kind abi.Kind, last bool) []byte {
@@ -79,14 +73,4 @@ func appendZero(dst []byte, kind abi.Kind, last bool) []byte {
 		return binary.BigEndian.AppendUint64(dst, 0)
 	}
 	return binary.BigEndian.AppendUint64(dst, abi.SignBit) // the zero of an Int and of a float
-}
-
-func appendBool(dst, text []byte) ([]byte, error) {
-	switch string(bytes.ToLower(text)) {
-	case "true", "t", "yes", "y", "1":
-		return append(dst, 1), nil
-	case "false", "f", "no", "n", "0":
-		return append(dst, 0), nil
-	}
-	return dst, errors.New("is not true or false")
 }

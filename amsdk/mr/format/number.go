@@ -8,13 +8,26 @@ import (
 	"strings"
 
 	"github.com/bobbin-run/bobbin/amsdk/mr/abi"
+	"github.com/bobbin-run/bobbin/amsdk/mr/decimal"
 )
 
-var errNotNumber = errors.New("is not a number")
+var (
+	errNotNumber = errors.New("is not a number")
+	errTooLarge  = errors.New("is too large for its field")
+)
+
+var powersOfTen = [...]uint64{1, 1e1, 1e2, 1e3, 1e4, 1e5, 1e6, 1e7, 1e8, 1e9, 1e10, 1e11, 1e12, 1e13, 1e14, 1e15, 1e16, 1e17, 1e18}
 
 // appendNumber encodes a number that is written as in a program: with a decimal
 // point, and nothing between its thousands.
 func appendNumber(dst []byte, column *abi.Field, text []byte) ([]byte, error) {
+	if column.Kind == abi.Decimal {
+		d, err := decimal.Parse(text)
+		if err != nil {
+			return dst, errors.Unwrap(err)
+		}
+		return abi.AppendDecimal(dst, d), nil
+	}
 	bits, err := parseNumber(column, string(text))
 	if err != nil && !isFloat(column.Kind) {
 		var digits string
@@ -26,7 +39,7 @@ func appendNumber(dst []byte, column *abi.Field, text []byte) ([]byte, error) {
 	case err == nil:
 		return binary.BigEndian.AppendUint64(dst, bits), nil
 	case errors.Is(err, strconv.ErrRange):
-		return dst, errors.New("is too large for its field")
+		return dst, errTooLarge
 	case column.Kind == abi.Int:
 		return dst, errors.New("is not a whole number")
 	case column.Kind == abi.Uint:

@@ -43,7 +43,9 @@ type column struct {
 
 func (c *column) name() string { return cmp.Or(c.Name, c.role) }
 
-func (c *column) appendTo(dst []byte) []byte { return appendField(dst, c.Kind, c.text, c.bits) }
+func (c *column) appendTo(dst []byte) []byte {
+	return (&scalar{c.text, c.bits}).appendTo(dst, &c.Field)
+}
 
 // refuse returns the error for a value that the format cannot hold.
 func (c *column) refuse(problem string) error {
