@@ -77,19 +77,45 @@ func (t Target) inStaging(name string) string { return Join(t.Staging, name) }
 // Marker is the path of the output's [SuccessMarker].
 func (t Target) Marker() string { return Join(t.Path, SuccessMarker) }
 
+// A staged file's name holds its whole path in the output, and so may be too long for a file system.
+// It is then cut into pieces, and all but the last are folders. Each side of a cut gets a cutMark.
+const (
+	maxStagedName = 255
+	cutMark       = "@"
+)
+
 // StagedPath is where an attempt's file waits.
 func (t Target) StagedPath(attempt, name string) string {
-	return Join(t.inStaging(filesName), attempt+"@"+url.QueryEscape(name))
+	dir, rest := t.inStaging(filesName), attempt+"@"+url.QueryEscape(name)
+	for len(rest) > maxStagedName {
+		cut := maxStagedName - len(cutMark)
+		dir, rest = Join(dir, rest[:cut]+cutMark), cutMark+rest[cut:]
+	}
+	return Join(dir, rest)
 }
 
 func validName(name string) bool { return fs.ValidPath(name) && name != "." && name != SuccessMarker }
 
 // ListStaged lists what is at the [Target.StagedPath] of every attempt's files.
 func (t Target) ListStaged(fsys FS) ([]Part, error) {
-	entries, err := listIfAny(fsys, t.inStaging(filesName))
+	return listStaged(fsys, t.inStaging(filesName), "")
+}
+
+// listStaged lists a folder whose path holds the given start of its files' names.
+func listStaged(fsys FS, dir, start string) ([]Part, error) {
+	entries, err := listIfAny(fsys, dir)
 	var staged []Part
 	for _, entry := range entries {
-		attempt, escaped, _ := strings.Cut(entry.Name, "@")
+		whole := start + strings.Trim(entry.Name, cutMark)
+		if entry.Mode.IsDir() && len(entry.Name) == maxStagedName {
+			below, err := listStaged(fsys, Join(dir, entry.Name), whole)
+			if err != nil {
+				return nil, err
+			}
+			staged = append(staged, below...)
+			continue
+		}
+		attempt, escaped, _ := strings.Cut(whole, "@")
 		if name, err := url.QueryUnescape(escaped); err == nil && validName(name) {
 			staged = append(staged, Part{attempt, name, entry.Size})
 		}

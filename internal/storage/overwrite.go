@@ -8,6 +8,7 @@ import (
 	"path"
 	"regexp"
 	"slices"
+	"strings"
 	"sync"
 )
 
@@ -90,7 +91,7 @@ func (t Target) listForeign(fsys FS, unfinished *Manifest) ([]Entry, error) {
 // isHollow reports whether a folder in an object store has no object below it. Some
 // servers go on listing a folder for a while after an undone commit has emptied it.
 func isHollow(fsys FS, dir string, depth int) bool {
-	if _, isTree := fsys.(Tree); isTree || depth > maxDepth {
+	if _, isTree := fsys.(Tree); isTree || isTooDeep(dir, depth-1) {
 		return false
 	}
 	entries, err := listIfAny(fsys, dir)
@@ -104,19 +105,27 @@ func isHollow(fsys FS, dir string, depth int) bool {
 func (m *Manifest) removesAll(files []Entry) bool {
 	removed := map[string]bool{}
 	for _, name := range m.Old {
-		for ; name != "." && name != "/"; name = path.Dir(name) { // A folder below maxDepth counts as one file.
+		for ; name != "." && name != "/"; name = path.Dir(name) { // A folder that is too deep counts as one file.
 			removed[name] = true
 		}
 	}
 	return !slices.ContainsFunc(files, func(file Entry) bool { return !removed[file.Name] })
 }
 
-// maxDepth is how many levels of an old output are looked through. It also ends a loop of links.
-const maxDepth = 3
+// How many levels of an old output are looked through. The limits also end a loop of links.
+const (
+	maxDepth          = 3
+	maxPartitionDepth = 10 // where the folders are partitions, such as day=1
+)
+
+// isTooDeep reports whether a folder at the given level, counted from 1, is not looked into.
+func isTooDeep(folder string, depth int) bool {
+	return depth >= maxPartitionDepth || depth >= maxDepth && !strings.Contains(path.Base(folder), "=")
+}
 
 // expendable matches the names of a job's files, and of those that Hadoop and macOS put beside them.
 var expendable = sync.OnceValue(func() *regexp.Regexp {
-	return regexp.MustCompile(`^((stage-\d+-)?part-\d{5,}(\.gz|\.zst|\.jsonl)?|_SUCCESS|\.DS_Store|\..+\.crc)$`)
+	return regexp.MustCompile(`^((stage-\d+-)?part-\d{5,}(\.gz|\.zst|\.jsonl|\.parquet)?|_SUCCESS|\.DS_Store|\..+\.crc)$`)
 })
 
 // findForeign looks through entries, whose paths in the output start with prefix.
@@ -126,7 +135,7 @@ func (t Target) findForeign(fsys FS, prefix string, entries []Entry, depth int) 
 			continue
 		}
 		entry.Name = prefix + entry.Name
-		if !entry.Mode.IsDir() || depth == maxDepth {
+		if !entry.Mode.IsDir() || isTooDeep(entry.Name, depth) {
 			foreign = append(foreign, entry)
 			continue
 		}

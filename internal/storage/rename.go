@@ -4,8 +4,10 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"maps"
 	"slices"
 	"strings"
+	"sync"
 )
 
 // An Exchanger is a [Tree] that may be able to swap two paths in one step.
@@ -26,6 +28,11 @@ func (r renamer) ListPrefix(dir, prefix string) ([]Entry, error) {
 
 func (r renamer) Stage(t Target, attempt, name string) (Writer, error) {
 	path := t.StagedPath(attempt, name)
+	if Dir(path) != t.inStaging(filesName) {
+		if err := r.Mkdir(Dir(path)); err != nil {
+			return nil, err
+		}
+	}
 	file, err := r.Create(path)
 	if err != nil {
 		return nil, err
@@ -125,27 +132,50 @@ func (r renamer) assemble(t Target, parts []Part) error {
 		for dir := Dir(to); !folders[dir]; dir = Dir(dir) {
 			folders[dir] = true
 		}
-		err := r.Rename(t.StagedPath(part.Attempt, part.Name), to)
-		mayHaveMoved := errors.Is(err, fs.ErrNotExist) || errors.Is(err, fs.ErrExist) // in an earlier pass
-		if err != nil && !mayHaveMoved {
-			return err
+	}
+	err := Each(parts, func(part Part) error {
+		err := r.Rename(t.StagedPath(part.Attempt, part.Name), Join(root, part.Name))
+		if errors.Is(err, fs.ErrNotExist) || errors.Is(err, fs.ErrExist) {
+			return nil // It may have moved in an earlier pass.
 		}
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	sizes, err := r.syncAndList(slices.Sorted(maps.Keys(folders)))
+	if err != nil {
+		return err
 	}
 	var found []Part
+	for path, size := range sizes {
+		found = append(found, Part{attempts[path], strings.TrimPrefix(path, root+"/"), size})
+	}
 	for dir := range folders {
+		if _, listed := sizes[dir]; !listed && dir != root {
+			return fmt.Errorf("the file system takes the folder %q for another, as some do with names that differ only in case: "+
+				"write the output elsewhere", strings.TrimPrefix(dir, root+"/"))
+		}
+	}
+	return CheckParts(parts, found)
+}
+
+// syncAndList returns the sizes of the folders' entries, by their paths.
+func (r renamer) syncAndList(folders []string) (map[string]int64, error) {
+	var mu sync.Mutex
+	sizes := map[string]int64{}
+	return sizes, Each(folders, func(dir string) error {
 		entries, err := r.List(dir)
 		if err != nil {
 			return err
 		}
+		mu.Lock()
 		for _, entry := range entries {
-			path := Join(dir, entry.Name)
-			found = append(found, Part{attempts[path], strings.TrimPrefix(path, root+"/"), entry.Size})
+			sizes[Join(dir, entry.Name)] = entry.Size
 		}
-		if err := r.Sync(dir); err != nil {
-			return err
-		}
-	}
-	return CheckParts(parts, found)
+		mu.Unlock()
+		return r.Sync(dir)
+	})
 }
 
 // moveIntoPlace takes one step, unless it must replace an old output and the tree cannot exchange.

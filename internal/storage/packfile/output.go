@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"io"
+	"io/fs"
 	"sync"
 
 	"github.com/bobbin-run/bobbin/internal/storage"
@@ -17,28 +18,84 @@ type Output struct {
 
 	mu       sync.Mutex
 	attempts map[string]*Packfile
+	idle     map[string][]*Packer // by attempt: those that hold finished files, and can take more
 }
 
-// Create starts a file of an attempt.
-func (o *Output) Create(attempt, name string) (storage.Writer, error) {
-	packer, err := NewPacker(o.Store)
-	if err != nil {
-		return nil, err
+// Create starts a file of an attempt. Files that are written one after another share blobs.
+func (o *Output) Create(attempt, name string) (_ storage.Writer, err error) {
+	packer := o.takeIdle(attempt)
+	if packer == nil {
+		if packer, err = NewPacker(o.Store); err != nil {
+			return nil, err
+		}
 	}
 	packer.Begin(name)
-	return &outputFile{packer, o, attempt}, nil
+	return &outputFile{packer: packer, output: o, attempt: attempt}, nil
+}
+
+// takeIdle returns nil if the attempt has no idle packer.
+func (o *Output) takeIdle(attempt string) *Packer {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	idle := o.idle[attempt]
+	if len(idle) == 0 {
+		delete(o.idle, attempt)
+		return nil
+	}
+	o.idle[attempt] = idle[1:]
+	return idle[0]
+}
+
+func (o *Output) putIdle(attempt string, packer *Packer) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	if o.idle == nil {
+		o.idle = map[string][]*Packer{}
+	}
+	o.idle[attempt] = append(o.idle[attempt], packer)
 }
 
 type outputFile struct {
-	*Packer
+	packer  *Packer // nil once the file has ended
 	output  *Output
 	attempt string
 }
 
+func (f *outputFile) Write(data []byte) (int, error) {
+	if f.packer == nil {
+		return 0, fs.ErrClosed
+	}
+	return f.packer.Write(data)
+}
+
+// Sync ends the file. Its last bytes are stored by [Output.Take].
 func (f *outputFile) Sync() error {
-	p, err := f.Finish()
-	if err == nil {
-		f.output.add(f.attempt, p)
+	if f.packer == nil {
+		return fs.ErrClosed
+	}
+	f.output.putIdle(f.attempt, f.packer)
+	f.packer = nil
+	return nil
+}
+
+func (f *outputFile) Close() error {
+	if f.packer == nil {
+		return nil
+	}
+	files := &f.packer.packfile.Files
+	*files = (*files)[:len(*files)-1]
+	return f.Sync()
+}
+
+// storeIdle stores what the attempt's packers still hold, and closes them.
+func (o *Output) storeIdle(attempt string) (err error) {
+	for packer := o.takeIdle(attempt); packer != nil; packer = o.takeIdle(attempt) {
+		if err == nil && len(packer.packfile.Files) > 0 {
+			var p *Packfile
+			p, err = packer.Finish()
+			o.add(attempt, p)
+		}
+		err = cmp.Or(err, packer.Close())
 	}
 	return err
 }
@@ -55,14 +112,15 @@ func (o *Output) add(attempt string, p *Packfile) {
 	o.attempts[attempt].Append(p)
 }
 
-// Take describes the files that an attempt has written, and forgets them. It is empty if there are none.
+// Take stores the rest of an attempt's files, describes them and forgets them. The description is empty if there are none.
 func (o *Output) Take(attempt string) ([]byte, error) {
+	err := o.storeIdle(attempt)
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	p := o.attempts[attempt]
 	delete(o.attempts, attempt)
-	if p == nil {
-		return nil, nil
+	if p == nil || err != nil {
+		return nil, err
 	}
 	return p.Encode()
 }

@@ -194,3 +194,25 @@ func TestOnlyChosenAttemptsAreUnpacked(t *testing.T) {
 		t.Error("a name that leaves the output was accepted")
 	}
 }
+
+func TestAnAttemptsFilesShareABlob(t *testing.T) {
+	out := &Output{Store: &memory{}}
+	for _, name := range []string{"first", "dropped", "third"} {
+		w, err := out.Create("1", name)
+		must(t, err)
+		_, err = io.WriteString(w, "in "+name)
+		must(t, err)
+		if name != "dropped" {
+			must(t, w.Sync())
+		}
+		must(t, w.Close())
+	}
+	taken, err := out.Take("1")
+	must(t, err)
+	p, err := Decode(taken)
+	must(t, err)
+	want := []File{{Path: "first", Size: 8}, {Path: "third", Offset: 18, Size: 8}}
+	if len(p.Blobs) != 1 || !slices.Equal(p.Files, want) {
+		t.Errorf("got %d blobs and the files %v, want one and %v", len(p.Blobs), p.Files, want)
+	}
+}

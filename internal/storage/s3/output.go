@@ -87,7 +87,7 @@ func (p *publisher) load(t storage.Target, part storage.Part) (*upload, error) {
 
 // eachUpload calls do, several at a time, for every part that has a record.
 func (p *publisher) eachUpload(t storage.Target, parts []storage.Part, do func(storage.Part, *upload) error) error {
-	return each(parts, func(part storage.Part) error {
+	return storage.Each(parts, func(part storage.Part) error {
 		u, err := p.load(t, part)
 		if u == nil {
 			return err
@@ -180,7 +180,7 @@ func (p *publisher) Publish(t storage.Target, m storage.Manifest) error {
 	if err := storage.CheckParts(m.Parts, completed); err != nil {
 		return err
 	}
-	if err := each(m.Old, func(name string) error { return p.Remove(storage.Join(t.Path, name)) }); err != nil {
+	if err := storage.Each(m.Old, func(name string) error { return p.Remove(storage.Join(t.Path, name)) }); err != nil {
 		return err
 	}
 	return storage.WriteFile(p.FS, t.Marker(), nil)
@@ -202,7 +202,7 @@ func (p *publisher) Undo(t storage.Target, m storage.Manifest) error {
 	if err := p.Remove(t.Marker()); err != nil {
 		return err
 	}
-	return each(made, func(part storage.Part) error { return p.Remove(storage.Join(t.Path, part.Name)) })
+	return storage.Each(made, func(part storage.Part) error { return p.Remove(storage.Join(t.Path, part.Name)) })
 }
 
 // Discard aborts every upload. For those that were completed, that does nothing.

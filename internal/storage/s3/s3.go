@@ -196,7 +196,7 @@ func (f FS) RemoveAll(path string) error {
 	}
 	objects, err := f.Walk(path)
 	if err == nil {
-		err = each(objects, func(o storage.Entry) error { return f.Remove(storage.Join(path, o.Name)) })
+		err = storage.Each(objects, func(o storage.Entry) error { return f.Remove(storage.Join(path, o.Name)) })
 	}
 	if err != nil {
 		return err

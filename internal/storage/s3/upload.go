@@ -1,7 +1,6 @@
 package s3
 
 import (
-	"context"
 	"crypto/rand"
 	"encoding/xml"
 	"errors"
@@ -10,8 +9,6 @@ import (
 	"net/http"
 	"net/url"
 	"strconv"
-
-	"golang.org/x/sync/errgroup"
 
 	"github.com/bobbin-run/bobbin/internal/storage"
 	"github.com/bobbin-run/bobbin/internal/storage/remote"
@@ -208,16 +205,4 @@ func (w *writer) Close() error {
 		return nil
 	}
 	return w.fs.abort(u)
-}
-
-// each calls do for all items, several at a time, and starts no more after an error.
-func each[T any](items []T, do func(T) error) error {
-	group, failed := errgroup.WithContext(context.Background())
-	group.SetLimit(16)
-	for _, item := range items {
-		if failed.Err() == nil {
-			group.Go(func() error { return do(item) })
-		}
-	}
-	return group.Wait()
 }

@@ -3,6 +3,7 @@ package storagetest
 import (
 	"errors"
 	"maps"
+	"strings"
 	"sync"
 	"testing"
 	"time"
@@ -25,6 +26,8 @@ func checkCommit(t *testing.T, s Store) {
 	job.Stage(t, "first", "part-00000", large)
 	job.Stage(t, "first", "bad rows/deep/part@0+%", "aside")
 	job.Stage(t, "second", "part-00001", "")
+	long := "k=" + strings.Repeat("%2F", 80) + "/j=" + strings.Repeat("é.", 30) + "/part-00001"
+	job.Stage(t, "second", long, "far down")
 	dropped, err := job.Create("second", "dropped")
 	Must(t, err)
 	_, err = dropped.Write([]byte(large))
@@ -37,7 +40,7 @@ func checkCommit(t *testing.T, s Store) {
 	Expect(t, s.FS, s.Out(), nil)
 
 	Must(t, job.Finish(t))
-	s.ExpectOnly(t, Marked(map[string]string{"part-00000": large, "part-00001": "", "bad rows/deep/part@0+%": "aside"}))
+	s.ExpectOnly(t, Marked(map[string]string{"part-00000": large, "part-00001": "", "bad rows/deep/part@0+%": "aside", long: "far down"}))
 }
 
 func checkTaken(t *testing.T, s Store) {
@@ -81,6 +84,7 @@ func checkNewcomer(t *testing.T, s Store) {
 		{Marked(oldFiles), "thesis.txt", "thesis.txt"},
 		{Marked(oldFiles), "part-1.txt", "part-1.txt"},
 		{Marked(oldFiles), "drafts/thesis.txt", "drafts/thesis.txt"},
+		{Marked(map[string]string{"a=1/b=2/c=3/d=4/part-00000.parquet": "old"}), "a=1/b=2/c=3/d=4/thesis.txt", "d=4/thesis.txt"},
 		{Marked(map[string]string{"thesis.txt": "a stub"}), "thesis.txt", "thesis.txt"},
 	} {
 		Must(t, s.FS.RemoveAll(s.Out()))

@@ -15,8 +15,8 @@ import (
 	"github.com/bobbin-run/bobbin/proto/bobbin/mapreduce/v1/mapreducev1connect"
 )
 
-// maxResultBytes holds a result with the largest plan.
-const maxResultBytes = 2 << 20
+// maxResultBytes holds a result with the largest plan, or with the longest names of the most folders that a task can write.
+const maxResultBytes = 16 << 20
 
 // An event changes a pool, in the goroutine that owns it.
 type event func(p *pool)
