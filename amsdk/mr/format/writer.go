@@ -15,6 +15,9 @@ import (
 // meet again.
 type RecordError struct{ error }
 
+// NewRecordError is for the writers of other packages.
+func NewRecordError(err error) error { return RecordError{err} }
+
 var errNotAsPlanned = RecordError{errors.New("the job wrote a record that does not have the types in its plan")}
 
 // A Writer writes records in the format of a sink.

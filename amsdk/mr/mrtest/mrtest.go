@@ -42,8 +42,11 @@ type Case struct {
 type Result struct {
 	Output       string
 	NamedOutputs map[string]string
-	Counters     map[string]int64 // the job's own
-	BadRecords   []string         // the text of those that were skipped
+	// Files has the outputs that are Parquet or partitioned, in place of the two above. Their names are paths
+	// below the job's output, such as day=2026-03-01/part-00000.parquet. It can be another case's Input.
+	Files      Files
+	Counters   map[string]int64 // the job's own
+	BadRecords []string         // the text of those that were skipped
 }
 
 // Run runs the job that build connects, which is the function that its program

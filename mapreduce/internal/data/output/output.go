@@ -13,11 +13,12 @@ import (
 	"github.com/bobbin-run/bobbin/internal/storage"
 )
 
-// A Compression is a flag's value. The zero value is none.
+// A Compression is a flag's value. The zero value leaves it to the format.
 type Compression string
 
 // The compressions.
 const (
+	None Compression = "none"
 	Gzip Compression = "gzip"
 	Zstd Compression = "zstd"
 )
@@ -37,10 +38,10 @@ func (c *Compression) Set(name string) error {
 			return nil
 		}
 	}
-	*c = ""
-	if name != "none" {
+	if name != string(None) {
 		return errors.New("give gzip, zstd or none")
 	}
+	*c = None
 	return nil
 }
 

@@ -37,15 +37,21 @@ func (s *session) openSink(number int) (sink, error) {
 	return s.openFile(o, given.Part, given.Survey)
 }
 
+// sortArena returns the memory for the one sink that is open.
+func (r *Runner) sortArena() (_ *extsort.Arena, err error) {
+	if r.arena == nil {
+		r.arena, err = extsort.NewArena(int(r.Budget.Sort))
+	}
+	return r.arena, err
+}
+
 func (s *session) openShuffleSink(number int, to abi.Sink, bounds [][]byte) (sink, error) {
 	r := s.runner
-	if r.arena == nil {
-		var err error
-		if r.arena, err = extsort.NewArena(int(r.Budget.Sort)); err != nil {
-			return nil, err
-		}
+	arena, err := r.sortArena()
+	if err != nil {
+		return nil, err
 	}
-	sorter := extsort.NewSorter(r.arena, s.newMerger(to.Combine), int(s.task.Partitions), int(r.Budget.Record))
+	sorter := extsort.NewSorter(arena, s.newMerger(to.Combine), int(s.task.Partitions), int(r.Budget.Record))
 	out := &shuffleSink{sorter: sorter, runner: r, destination: s.task.Destination, number: number}
 	if number == 0 {
 		out.maxOverflows = int(s.task.MaxOverflows)
