@@ -38,6 +38,14 @@ func (m *DecimalMarks) Check() error {
 // markedCells are the cells of one row that [DecimalMarks] may have to keep.
 type markedCells struct{ comma, unclear []byte }
 
+// noteUnclear takes a plain number with three digits after its mark, and marks it if that could separate thousands.
+func (t *table) noteUnclear(cell []byte) {
+	digits := bytes.TrimPrefix(cell, []byte{'-'})
+	if !t.DecimalComma && !t.DecimalPoint && len(digits) <= len("999.000") && digits[0] != '0' {
+		t.marked.unclear = cell
+	}
+}
+
 // noteMarks keeps the marked cells of the record at offset.
 func (r *Reader) noteMarks(offset int64) error {
 	note := func(mark *string, cell []byte) {
@@ -123,7 +131,7 @@ func (t *table) decimalMark(text string, cell []byte, column *abi.Field) (string
 	case repeats: // 1.000.000
 		mark = ","
 	case !isGrouped(text, mark): // 2,5 or 1.000,5
-	case mark == "." && isFloat(column.Kind): // 1.299
+	case mark == "." && (isFloat(column.Kind) || column.Kind == abi.Decimal): // 1.299
 		t.marked.unclear = cell
 	default: // 1,299, or 1.299 for an integer
 		before, after := text[:last], text[last+1:]

@@ -43,18 +43,21 @@ func PassesOver(source abi.Source, path string) bool {
 			return false
 		}
 		value, err := folders[c.Column].encode(true)
-		return err == nil && !Meets(&c, &source.Columns[c.Column], value)
+		return err == nil && !meets(&c, &source.Columns[c.Column], value, true)
 	})
 }
 
-// Meets reports whether a column's value meets a condition. The value is encoded as a last
-// field, and so starts with [abi.Null] or [abi.Present] if the column is Nullable.
-func Meets(c *abi.Condition, column *abi.Field, value []byte) bool {
+// meets reports whether the valid encoding of a column that data starts with meets a condition.
+func meets(c *abi.Condition, column *abi.Field, data []byte, last bool) bool {
 	if column.Nullable {
-		if value[0] == abi.Null {
+		if data[0] == abi.Null {
 			return c.Test == abi.IsNull
 		}
-		value = value[1:]
+		data = data[1:]
+	}
+	value := data[:column.Kind.Size()]
+	if column.Kind.IsText() {
+		value, _, _, _ = column.Kind.Cut(data, last)
 	}
 	return c.Holds(column.Kind, value)
 }

@@ -5,9 +5,11 @@ import (
 	"encoding/json"
 	"errors"
 	"math/big"
+	"reflect"
 	"slices"
 	"strings"
 	"testing"
+	"unicode/utf8"
 
 	"pgregory.net/rapid"
 
@@ -69,7 +71,7 @@ func FuzzJSONMembers(f *testing.F) {
 		if json.Unmarshal([]byte(line), &members) != nil || members["a"] == nil || strings.TrimSpace(line) == "null" {
 			return
 		}
-		o, _ := newObject(abi.Schema{tagged("a", abi.Bytes)})
+		o, _ := newObject(abi.Schema{tagged("a", abi.Bytes)}, nil)
 		if err := o.parse([]byte(line)); err != nil {
 			t.Fatal(err)
 		}
@@ -121,6 +123,84 @@ func FuzzDecimalMarks(f *testing.F) {
 		hasTwoValues := comma != nil && point != nil && !bytes.Equal(comma, point)
 		if got != nil && hasTwoValues && unnamed.marked.unclear == nil {
 			t.Errorf("it may be %x or %x, and is not marked as unclear", comma, point)
+		}
+	})
+}
+
+// The quick way to read a number gives what the careful one does, and marks the same cells.
+func FuzzPlainNumbers(f *testing.F) {
+	for _, seed := range []string{"-0", "-1.299", "0.125", "1234.567", "127", "128", "16777217", "9007199254740993", "1,234", "1."} {
+		f.Add(seed)
+	}
+	f.Fuzz(func(t *testing.T, cell string) {
+		for _, column := range []abi.Field{
+			{Kind: abi.Int, Bits: 8}, {Kind: abi.Int}, {Kind: abi.Uint, Bits: 16},
+			{Kind: abi.Float32}, {Kind: abi.Float64}, {Kind: abi.Decimal},
+		} {
+			for _, dialect := range []abi.Dialect{{}, {DecimalComma: true}, {DecimalPoint: true}} {
+				quick, careful, mark := table{Dialect: dialect}, table{Dialect: dialect}, byte('.')
+				if dialect.DecimalComma {
+					mark = ','
+				}
+				got, scale, ok := appendPlainNumber(nil, &column, []byte(cell), mark)
+				if !ok {
+					continue
+				} else if scale == 3 {
+					quick.noteUnclear([]byte(cell))
+				}
+				text, _ := careful.plainNumber([]byte(cell), &column)
+				want, err := appendNumber(nil, &column, text)
+				if !bytes.Equal(got, want) || !reflect.DeepEqual(quick.marked, careful.marked) {
+					t.Errorf("%+v, %+v: got %x, %q; want %x, %q, %v", column, dialect, got, quick.marked, want, careful.marked, err)
+				}
+			}
+		}
+	})
+}
+
+func FuzzJSONSyntax(f *testing.F) {
+	for _, seed := range []string{
+		`{"a":[1,-0.5e+3,"\u00e9\"",{},[ ],NaN,-Infinity], "b" : null}`, `[1,]`, `{"a":01}`, `"\x"`, `[1}`, `1.e1`,
+	} {
+		f.Add(seed)
+	}
+	f.Fuzz(func(t *testing.T, text string) {
+		value := bytes.Trim([]byte(text), " \t\r\n")
+		if got, want := valueLength(value, 0) == len(value), checkJSON(value); got != (want == nil) {
+			t.Errorf("valid is %v, and package json says %v", got, want)
+		}
+	})
+}
+
+// Whatever is read from JSON is a well-formed record, which is written and read again as itself.
+func FuzzNestedJSON(f *testing.F) {
+	f.Add(`{"l":[null,{"x":{"y":"a"},"z":["1 Mar 2026"]}],"m":{"b":{"2":"x","-1":null},"a":{}},"pairs":[{"key":{"p":1},"value":2}]}`)
+	f.Add(`{"byDay":{"20260301":"1.50","2026-01-01":2e1}}`)
+	schema := tableSchemas[len(tableSchemas)-1]
+	f.Fuzz(func(t *testing.T, text string) {
+		r := jsonReader(schema...)
+		r.MaxRecord = 1 << 20
+		records, _ := readEncoded(r, "in", text, len(text))
+		for _, record := range records {
+			written, err := write(abi.JSONLines, schema, record)
+			if !utf8.ValidString(text) {
+				continue
+			}
+			if again, readErr := readEncoded(r, "in", written, len(written)); !slices.Equal(again, []string{record}) {
+				t.Errorf("%q is written as %s, %v, and read as %q, %v", record, written, err, again, readErr)
+			}
+		}
+	})
+}
+
+// A guest may write any bytes.
+func FuzzWriteNested(f *testing.F) {
+	f.Add("\x01\x01\x01a\x00\x01\x00\x00\x00\x00\x00", uint8(len(tableSchemas)-1))
+	f.Add("\x01\x01", uint8(len(tableSchemas)-1))
+	f.Fuzz(func(t *testing.T, record string, choice uint8) {
+		written, err := write(abi.JSONLines, tableSchemas[int(choice)%len(tableSchemas)], record)
+		if _, ok := errors.AsType[RecordError](err); !ok && !json.Valid([]byte(written)) {
+			t.Errorf("got %q, %v", written, err)
 		}
 	})
 }

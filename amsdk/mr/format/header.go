@@ -16,7 +16,7 @@ import (
 const maxTitleRows = 50
 
 // startTable learns the layout of a file from its start, and moves to the section's first row.
-func (r *Reader) startTable() error {
+func (r *Reader) startTable() (err error) {
 	t, dialect := &r.table, r.Source.Dialect
 	separators := []byte(",;\t|")
 	if r.Source.Format == abi.TSV {
@@ -25,14 +25,25 @@ func (r *Reader) startTable() error {
 	if dialect.Separator != 0 {
 		separators = []byte{dialect.Separator}
 	}
-	*t = table{Dialect: dialect, crlf: t.crlf, cells: t.cells, unescaped: t.unescaped}
-	t.maxCells = max(r.MaxRecord/8, abi.MaxFields)
+	*t = table{Dialect: dialect, crlf: t.crlf, splitRow: t.splitRow, maxCells: max(r.MaxRecord/8, abi.MaxFields)}
+	if t.columns, err = t.newColumns(r.Source.Columns, &cellColumn{last: true}); err != nil {
+		return &DataError{r.section.Path, err.Error()}
+	}
+	for i, folder := range r.folders {
+		if folder != nil {
+			t.leaves[t.columns[i].leaf].Optional = true
+		}
+	}
 	if dialect.NoHeader {
 		t.Separator = separators[0]
-		t.placeInOrder(len(r.Source.Columns))
-	} else if err := r.findHeader(separators); err != nil {
+		err = r.placeInOrder()
+	} else {
+		err = r.findHeader(separators)
+	}
+	if err != nil {
 		return err
 	}
+	t.nullRows = t.widest > 0 && slices.Max(t.places) >= 0 && t.mayAllBeNull()
 	switch {
 	case r.section.Start <= r.offset || r.atEnd():
 		return nil
@@ -42,11 +53,57 @@ func (r *Reader) startTable() error {
 	return r.seekRow(r.offset)
 }
 
-func (t *table) placeInOrder(columns int) {
-	for i := range columns {
-		t.places = append(t.places, i)
+// placeInOrder lays out a file without a header. If its rows are too short for all
+// the job's columns, it is taken to lack those that its folders name, as Hive's files do.
+func (r *Reader) placeInOrder() error {
+	t := &r.table
+	t.places = make([]int, len(t.leaves))
+	t.numberPlaces()
+	if !r.hasFolders() {
+		return nil
 	}
-	t.width, t.widest = columns, columns
+	if short, err := r.hasShortRows(); err != nil {
+		return err
+	} else if short {
+		for i, folder := range r.folders {
+			if folder != nil {
+				t.places[t.columns[i].leaf] = -1
+			}
+		}
+		t.numberPlaces()
+	}
+	return cmp.Or(r.useFolders(), r.rewind())
+}
+
+// numberPlaces gives one cell after another to the leaves whose place is not -1.
+func (t *table) numberPlaces() {
+	t.width = 0
+	for i, place := range t.places {
+		if place >= 0 {
+			t.places[i] = t.width
+			t.width++
+		}
+	}
+	t.widest = t.width
+}
+
+// hasShortRows goes by the first row. Where the last cell may hold separators, it goes by all within the probe.
+func (r *Reader) hasShortRows() (bool, error) {
+	for t := &r.table; r.offset < textProbe && !r.atEnd(); {
+		row, err := r.takeRow()
+		if err != nil {
+			return false, err
+		}
+		if !t.isBlank(row) && t.split(row) == nil {
+			if short := t.cellCount() < t.width; short || !t.Verbatim {
+				return short, nil
+			}
+		}
+		if err := r.need(1); err != nil {
+			return false, err
+		}
+	}
+	return false, nil
 }
 
 // A candidate is a row that might be the header.
@@ -62,7 +119,15 @@ func (r *Reader) findHeader(separators []byte) error {
 	var best candidate
 	for _, separator := range separators {
 		r.table.Separator = separator
-		if found, err := r.scanForHeader(&best); found || err != nil {
+		if found, err := r.scanForHeader(&best, false); found || err != nil {
+			return err
+		}
+	}
+	if r.hasFolders() && !slices.ContainsFunc(r.table.leaves, func(f abi.Field) bool { return !f.Optional }) {
+		// The job needs nothing but what the folders say, so the header is the first row.
+		inRow := slices.IndexFunc(separators, func(c byte) bool { return bytes.IndexByte(best.row, c) >= 0 })
+		r.table.Separator = separators[max(inRow, 0)]
+		if found, err := r.scanForHeader(&best, true); found || err != nil {
 			return err
 		}
 	}
@@ -79,7 +144,7 @@ func (r *Reader) findHeader(separators []byte) error {
 }
 
 // scanForHeader tries the file's first rows with one separator, and keeps the nearest miss in best.
-func (r *Reader) scanForHeader(best *candidate) (found bool, _ error) {
+func (r *Reader) scanForHeader(best *candidate, takesAny bool) (found bool, _ error) {
 	if err := r.rewind(); err != nil {
 		return false, err
 	}
@@ -105,11 +170,11 @@ func (r *Reader) scanForHeader(best *candidate) (found bool, _ error) {
 			const problem = `lines end with CR, but the file also has an LF: convert it with tr '\r' '\n'`
 			return false, &DataError{r.section.Path, problem}
 		}
-		c, err := t.match(row, r.Source.Columns)
+		c, err := t.match(row)
 		if err != nil {
 			return false, &DataError{r.locate(start), err.Error()}
 		}
-		if c.missing == nil {
+		if c.missing == nil || takesAny {
 			return true, r.adoptHeader(row, start)
 		}
 		if best.row == nil || c.found > best.found {
@@ -129,19 +194,19 @@ func (t *table) hasLoneCR(row []byte) bool {
 
 // match sets t.places as if row were the header. It fails if row is one, but
 // has two cells for a column.
-func (t *table) match(row []byte, columns abi.Schema) (c candidate, ambiguous error) {
+func (t *table) match(row []byte) (c candidate, ambiguous error) {
 	if t.split(row) != nil {
-		t.cells = nil
+		t.bounds = t.bounds[:1]
 	}
-	names := indexNames(t.cells, columns)
+	names := indexNames(t.cells(), t.leaves)
 	t.places = t.places[:0]
 	var optional []string
-	for _, column := range columns {
+	for _, column := range t.leaves {
 		places := names.find(column)
 		if len(places) > 1 {
 			a, b := places[0], places[1]
 			ambiguous = fmt.Errorf("columns %d and %d of the header, %s and %s, could both be %q: "+
-				"rename one, or give the field a tag with the exact name", a+1, b+1, quote(t.cells[a]), quote(t.cells[b]), column.Name)
+				"rename one, or give the field a tag with the exact name", a+1, b+1, quote(t.cell(a)), quote(t.cell(b)), column.Name)
 		}
 		switch {
 		case len(places) > 0:
@@ -208,14 +273,15 @@ func (h *headerNames) find(column abi.Field) []int {
 // adoptHeader makes the row that was just matched, at offset, the header.
 func (r *Reader) adoptHeader(row []byte, offset int64) error {
 	t := &r.table
-	t.header, t.width, t.widest = bytes.Clone(row), filled(t.cells), len(t.cells)
-	for _, cell := range t.cells[:t.width] {
+	cells := t.cells()
+	t.header, t.width, t.widest = bytes.Clone(row), t.filled(), len(cells)
+	for _, cell := range cells[:t.width] {
 		t.names.add(bytes.TrimSpace(cell))
 	}
 	lacksSpace := func(cell []byte) bool { return !bytes.HasPrefix(cell, []byte{' '}) }
-	t.padded = t.width > 1 && !slices.ContainsFunc(t.cells[1:t.width], lacksSpace)
-	if r.section.Start > 0 {
-		return nil
+	t.padded = t.width > 1 && !slices.ContainsFunc(cells[1:t.width], lacksSpace)
+	if err := r.useFolders(); err != nil || r.section.Start > 0 {
+		return err
 	}
 	return r.passTitles(offset)
 }
@@ -234,7 +300,7 @@ func (r *Reader) passTitles(header int64) error {
 			return err
 		case t.isBlank(row):
 			r.Passed.Blanks++
-		case t.width == 1 || r.encodeRow(row) != nil || filled(t.cells) < t.width:
+		case t.width == 1 || !t.isRecord(row) || t.filled() < t.width:
 			r.Passed.Titles++
 		default:
 			problem := malformed("the row could be data, but lies above the header: move the header to the top")

@@ -29,12 +29,12 @@ func (s *nameSet) has(cell []byte) bool {
 // holdsOnlyNames reports whether a row, just split, is made of the header's names. One name
 // proves nothing, and WriteCSV marks such a row as data by quoting only its first cell.
 func (t *table) holdsOnlyNames(row []byte) bool {
-	for _, cell := range t.cells[:t.width] {
-		if !t.names.has(cell) {
+	for i := range t.width {
+		if !t.names.has(t.cell(i)) {
 			return false
 		}
 	}
-	isMarked := row[0] == '"' && row[len(row)-1] != '"'
+	isMarked := bytes.HasPrefix(row, []byte{'"'}) && !bytes.HasSuffix(row, []byte{'"'})
 	return t.width > 1 && !isMarked
 }
 
@@ -42,8 +42,8 @@ func (t *table) holdsOnlyNames(row []byte) bool {
 // and if so, whether the rows after it have the header's layout.
 func (r *Reader) asHeader(row []byte) (isHeader, sameLayout bool) {
 	t := &r.table
-	later := table{Dialect: t.Dialect, maxCells: t.maxCells}
-	if c, ambiguous := later.match(row, r.Source.Columns); c.missing != nil || ambiguous != nil {
+	later := table{Dialect: t.Dialect, leaves: t.leaves, maxCells: t.maxCells}
+	if c, ambiguous := later.match(row); c.missing != nil || ambiguous != nil {
 		return false, false
 	}
 	for i, place := range t.places {
@@ -51,11 +51,11 @@ func (r *Reader) asHeader(row []byte) (isHeader, sameLayout bool) {
 			return false, false
 		}
 	}
-	return true, slices.Equal(later.places, t.places) && filled(later.cells) == t.width
+	return true, slices.Equal(later.places, t.places) && later.filled() == t.width
 }
 
 // checkLaterHeader returns nil for a row that is no header, errNoRecord for a header that
-// is passed over, and otherwise what is wrong. The row has just been through encodeRow.
+// is passed over, and otherwise what is wrong. The row has just been through appendRow.
 func (r *Reader) checkLaterHeader(row []byte, isMalformed, hadByteOrderMark bool) error {
 	t := &r.table
 	cannotBeData := isMalformed || hadByteOrderMark

@@ -2,7 +2,6 @@ package format
 
 import (
 	"bytes"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"slices"
@@ -16,17 +15,11 @@ const memberProbe = 16 << 20
 // An object finds the job's columns in JSON objects.
 type object struct {
 	root    *member
-	columns []jsonColumn
+	columns []*jsonColumn
 
 	// These describe the current line.
 	found     []found // for each column
 	unmatched []byte  // a key that is no field's
-}
-
-type jsonColumn struct {
-	abi.Field
-	mayLack bool // a number that is missing reads as zero
-	quoted  bool // its value lies within a string
 }
 
 type found struct {
@@ -35,17 +28,19 @@ type found struct {
 	rival     []byte // a key that fits as well as key does
 }
 
-func newObject(fields abi.Schema) (*object, error) {
+func newObject(fields abi.Schema, times *abi.TimeDialect) (*object, error) {
 	root, err := newMembers(fields)
 	if err != nil {
 		return nil, err
 	}
 	o := &object{root: root, found: make([]found, len(fields))}
 	for i, field := range fields {
-		path := pathOf(field)
-		omitted := slices.ContainsFunc(path, func(m abi.Member) bool { return m.Omit })
-		o.columns = append(o.columns, jsonColumn{field, field.Optional || omitted, path[len(path)-1].Quoted})
-		if len(path) > 1 { // a flattened file has the key "user.name" for a nested field
+		column, err := newJSONColumn(field, times)
+		if err != nil {
+			return nil, err
+		}
+		o.columns = append(o.columns, column)
+		if len(field.Members()) > 1 { // a flattened file has the key "user.name" for a nested field
 			flat := abi.Member{Name: field.Name, Tagged: isTagged(field)}
 			root.children = append(root.children, &member{Member: flat, field: i})
 		}
@@ -57,11 +52,18 @@ func newObject(fields abi.Schema) (*object, error) {
 // startObjects moves from the start of the text to the section's first line.
 func (r *Reader) startObjects() (err error) {
 	if r.object == nil {
-		if r.object, err = newObject(r.Source.Columns); err != nil {
+		if r.object, err = newObject(r.Source.Columns, &r.Source.Dialect.Times); err != nil {
 			return &DataError{r.section.Path, err.Error()}
 		}
 	}
-	needsMatch := slices.ContainsFunc(r.Source.Columns, func(f abi.Field) bool { return !f.Optional })
+	needsMatch := false
+	for i, column := range r.object.columns {
+		needsMatch = needsMatch || !column.Optional && r.folders[i] == nil
+		column.inFolder, column.folderError = nil, nil
+		if r.folders[i] != nil {
+			column.inFolder, column.folderError = r.folders[i].encode(i == len(r.folders)-1)
+		}
+	}
 	if needsMatch && r.section.Start == 0 {
 		if err := r.checkAnyMatch(); err != nil {
 			return err
@@ -101,29 +103,41 @@ func (r *Reader) checkAnyMatch() error {
 		"and the job reads %q; tag each field with `json:\"its name\"`, or all with `json:\",optional\"`", unmatched, o.columns[0].Name)}
 }
 
-func (r *Reader) nextObject() (line, value []byte, err error) {
+func (r *Reader) nextObject(dst []byte) (line, _ []byte, err error) {
 	line, err = r.takeLine()
 	if err != nil {
-		return nil, nil, err
+		return nil, dst, err
 	}
-	o := r.object
-	if err := o.parse(line); err != nil {
+	if err := r.object.parse(line); err != nil {
 		if errors.Is(err, errNoRecord) {
 			r.Passed.Blanks++
 		}
-		return line, nil, err
+		return line, dst, err
 	}
-	r.value = r.value[:0]
-	for i, f := range o.found {
-		column := &o.columns[i]
-		if f.rival != nil {
-			return line, nil, malformedf("the members %.80s and %.80s could both be %q", f.key, f.rival, column.Name)
+	dst, err = r.object.appendColumns(dst, true, r.columnStarts)
+	return line, dst, err
+}
+
+// appendColumns encodes what has been found. It sets starts[i] to where column i starts in dst, unless starts is empty.
+func (o *object) appendColumns(dst []byte, last bool, starts []int) (_ []byte, err error) {
+	for i, column := range o.columns {
+		if i < len(starts) {
+			starts[i] = len(dst)
 		}
-		if r.value, err = column.append(r.value, f.text, i == len(o.found)-1); err != nil {
-			return line, nil, malformedf("the member %q %v", column.Name, err)
+		switch f := &o.found[i]; {
+		case f.rival != nil:
+			return dst, malformedf("the members %.80s and %.80s could both be %q", f.key, f.rival, column.Name)
+		case f.key == nil && column.folderError != nil:
+			return dst, column.folderError
+		case f.key == nil && column.inFolder != nil:
+			dst = append(dst, column.inFolder...)
+		default:
+			if dst, err = column.append(dst, f.text, last && i == len(o.columns)-1); err != nil {
+				return dst, malformedf("the member %q %v", column.Name, err)
+			}
 		}
 	}
-	return line, r.value, nil
+	return dst, nil
 }
 
 // parse finds the columns in a line.
@@ -137,24 +151,31 @@ func (o *object) parse(line []byte) error {
 		return malformed("the line is not one whole object, so the file may be JSON and not JSON Lines: " +
 			"convert it with jq -c '.[]' or jq -c .")
 	}
+	var problem error
+	if line[0] != '{' {
+		problem = malformedf("the line is %s, and not an object", quote(line))
+	} else if problem = o.find(line); problem == nil {
+		return nil
+	}
 	if err := checkJSON(line); err != nil {
 		return malformedf("the line is not JSON: %v", err)
 	}
-	if line[0] != '{' {
-		return malformedf("the line is %s, and not an object", quote(line))
-	}
-	clear(o.found)
-	o.unmatched = nil
-	return o.walk(match{o.root, identical}, line)
+	return problem
 }
 
-// walk notes the columns in an object, which must be valid JSON.
+// find looks for the columns in a text that starts with a brace.
+func (o *object) find(text []byte) error {
+	clear(o.found)
+	o.unmatched = nil
+	return o.walk(match{o.root, identical}, text)
+}
+
+// walk notes the columns in an object.
 func (o *object) walk(in match, text []byte) error {
-	for text = skipPunctuation(text[1:]); text[0] != '}'; {
-		var key, value []byte
-		key, text = cutValue(text)
-		value, text = cutValue(text)
-		m := in.find(key)
+	members := items{text: text}
+	for position := 0; members.next(); position++ {
+		key, value := members.key, members.value
+		m := in.findAt(position, key)
 		m.like = min(m.like, in.like) // a path matches as closely as its worst part
 		switch {
 		case m.member == nil:
@@ -173,50 +194,8 @@ func (o *object) walk(in match, text []byte) error {
 			return malformedf("the member %.80s holds %s, which is not an object", key, quote(value))
 		}
 	}
+	if members.at != len(text) {
+		return malformed("the line is not JSON")
+	}
 	return nil
-}
-
-// append encodes a JSON value, or its lack, as the column's kind. Numbers and
-// booleans may be in quotes, and may be read as strings. The error is a sentence
-// that lacks only its subject, the member.
-func (c *jsonColumn) append(dst, text []byte, last bool) (_ []byte, err error) {
-	const advice = "to read that as zero, tag its field `json:\",optional\"`"
-	absent, isNumber := len(text) == 0 || string(text) == "null", !isText(c.Kind) && c.Kind != abi.Bool
-	switch {
-	case absent && isNumber && !c.mayLack:
-		return dst, errors.New("is missing or null: " + advice)
-	case absent:
-		return appendZero(dst, c.Kind, last), nil
-	case c.Kind == abi.Bytes:
-		return appendText(dst, text, last), nil
-	case text[0] == '{' || text[0] == '[':
-		return dst, holds(text, errors.New("needs a field that is a struct or a json.RawMessage"))
-	case text[0] == '"':
-		text = unquoteJSON(text)
-	}
-	if c.Kind == abi.String && c.quoted {
-		if !isJSONString(text) {
-			return dst, holds(text, errors.New(`lacks the second pair of quotes that the tag's option "string" stands for`))
-		}
-		text = unquoteJSON(text)
-	}
-	if c.Kind == abi.String {
-		return appendText(dst, text, last), nil
-	}
-	text = bytes.TrimSpace(text)
-	switch missing := isMissing(text, c.Kind); {
-	case missing && c.mayLack:
-		return appendZero(dst, c.Kind, last), nil
-	case missing:
-		err = errors.New("stands for no value: " + advice)
-	case isNumber:
-		dst, err = appendNumber(dst, &c.Field, text)
-	default:
-		dst, err = appendBool(dst, text)
-	}
-	return dst, holds(text, err)
-}
-
-func isJSONString(text []byte) bool {
-	return json.Valid(text) && text[0] == '"' && text[len(text)-1] == '"'
 }

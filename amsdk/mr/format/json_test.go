@@ -75,7 +75,7 @@ func TestWhatIsWrongWithJSONIsNamed(t *testing.T) {
 		`{"OrderID": null}`:                      `"OrderID" is missing or null`,
 		"[\n{}\n]\n":                             "may be JSON and not JSON Lines",
 		"7\n":                                    "not an object",
-		`{"OrderID": 1, "Item": [1]}`:            "needs a field that is a struct or a json.RawMessage",
+		`{"OrderID": 1, "Item": [1]}`:            "needs a field that is a slice or a json.RawMessage",
 		`{"OrderID": 1, "price": 1, "PRICE": 2}`: `"price" and "PRICE" could both be "Price"`,
 	} {
 		checkEverySplitFails(t, jsonReader(sale...), text, want)

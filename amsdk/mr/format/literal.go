@@ -51,6 +51,9 @@ func appendScalar(dst []byte, field *abi.Field, text []byte, last bool, times *a
 	case abi.List, abi.Map, abi.Struct:
 		return dst, errors.New("cannot stand for a " + field.Kind.String())
 	}
+	if dst, _, ok := appendPlainNumber(dst, field, text, '.'); ok {
+		return dst, nil
+	}
 	return appendNumber(dst, field, text)
 }
 

@@ -17,6 +17,9 @@ type member struct {
 	// These find children by the keys of a file, and are filled by index.
 	byName [len(closestFirst)]map[string]*member // by likeness, and then by its key
 	known  map[string]match                      // by the JSON text of a key
+	usual  []keyMatch                            // the keys of the first objects, which later ones tend to have in the same order
+
+	label []byte // the JSON text of its key and a colon, for writing
 }
 
 const noField = -1
@@ -27,6 +30,11 @@ type match struct {
 	like likeness
 }
 
+type keyMatch struct {
+	key string
+	match
+}
+
 // maxKnownKeys bounds what is remembered of objects whose keys are data.
 const maxKnownKeys = 1024
 
@@ -34,11 +42,11 @@ const maxKnownKeys = 1024
 func newMembers(fields abi.Schema) (*member, error) {
 	root := &member{field: noField}
 	for i, field := range fields {
-		at, path := root, pathOf(field)
+		at, path := root, field.Members()
 		for depth, step := range path {
 			child, isLast := at.child(step.Name), depth == len(path)-1
 			if child == nil {
-				child = &member{Member: step, field: noField}
+				child = &member{Member: step, field: noField, label: append(appendJSONString(nil, []byte(step.Name)), ':')}
 				at.children = append(at.children, child)
 			} else if isLast || child.field != noField {
 				return nil, fmt.Errorf("two fields are called %q: give one another name with a tag", step.Name)
@@ -76,6 +84,18 @@ func (m *member) index() {
 			child.index()
 		}
 	}
+}
+
+// findAt is find for the key at a position in its object.
+func (m *member) findAt(position int, key []byte) match {
+	if position < len(m.usual) && m.usual[position].key == string(key) {
+		return m.usual[position].match
+	}
+	found := m.find(key)
+	if position == len(m.usual) && position < maxKnownKeys && len(key) <= abi.MaxNameBytes {
+		m.usual = append(m.usual, keyMatch{string(key), found})
+	}
+	return found
 }
 
 // find takes the JSON text of a key.

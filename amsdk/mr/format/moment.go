@@ -40,6 +40,11 @@ func momentOf(t time.Time) moment {
 
 // appendMoment encodes text as a Date or a Time. A Date is the one that is written, whatever its zone.
 func appendMoment(dst []byte, kind abi.Kind, text []byte, options *abi.TimeDialect) ([]byte, error) {
+	if kind == abi.Date && options.Layout == "" {
+		if dst, ok := appendPlainDate(dst, text); ok {
+			return dst, nil
+		}
+	}
 	m, err := parseMoment(kind, text, options)
 	if err != nil {
 		return dst, err
@@ -62,12 +67,12 @@ func parseMoment(kind abi.Kind, text []byte, options *abi.TimeDialect) (moment, 
 			return momentInLayout(t, options)
 		}
 	}
-	isNumber := isBareNumber(text)
+	isCount := isBareNumber(text)
 	startsAsISO := len(text) >= len("2026-03-01") && isDigit(text[3]) && text[4] == '-'
-	if options.Layout != "" && !startsAsISO && (!isNumber || options.Unit == 0) {
+	if options.Layout != "" && !startsAsISO && (!isCount || options.Unit == 0) {
 		return moment{}, fmt.Errorf("does not fit the layout %q", options.Layout)
 	}
-	if !isNumber {
+	if !isCount {
 		return parseSpelled(text, options)
 	}
 	if kind == abi.Date && len(text) == len("20260301") {

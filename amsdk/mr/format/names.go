@@ -38,15 +38,12 @@ func (l likeness) key(name string) string {
 	return cmp.Or(letters, name)
 }
 
-// pathOf returns the nested members that lead to a field.
-func pathOf(field abi.Field) (path []abi.Member) {
-	if len(field.Path) > 0 {
-		return field.Path
+// joinNames returns the name of a struct's member, as a column.
+func joinNames(outer, member string) string {
+	if outer == "" {
+		return member
 	}
-	for name := range strings.SplitSeq(field.Name, ".") {
-		path = append(path, abi.Member{Name: name})
-	}
-	return path
+	return outer + "." + member
 }
 
 // isTagged reports whether a struct tag gave a field its own name.

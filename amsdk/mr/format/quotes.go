@@ -26,7 +26,7 @@ func (r *Reader) takeRow() ([]byte, error) {
 		}
 		quoted = r.table.endsQuoted(r.unread[from:end], quoted)
 		if !quoted {
-			row := bytes.TrimRight(r.unread[:end], "\r") // a CRLF written in text mode on Windows has two
+			row := withoutCRs(r.unread[:end])
 			r.skipLine(end)
 			return row, nil
 		}
@@ -35,6 +35,14 @@ func (r *Reader) takeRow() ([]byte, error) {
 			return nil, errOpenQuote
 		}
 	}
+}
+
+// withoutCRs drops all that end a row. A CRLF that is written in text mode on Windows has two.
+func withoutCRs(row []byte) []byte {
+	for len(row) > 0 && row[len(row)-1] == '\r' {
+		row = row[:len(row)-1]
+	}
+	return row
 }
 
 // endsQuoted reports whether a quotation is open at the end of a line, given
@@ -127,48 +135,6 @@ func (t *table) unescape(text []byte) []byte {
 	}
 	t.unescaped = append(t.unescaped, text...)
 	return t.unescaped[start:]
-}
-
-// split sets t.cells from a row.
-func (t *table) split(row []byte) error {
-	t.cells, t.unescaped, t.hasQuoted = t.cells[:0], t.unescaped[:0], false
-	for rest := row; ; rest = rest[1:] {
-		var cell []byte
-		if text := t.withoutPadding(rest); !t.NoQuotes && len(text) > 0 && text[0] == '"' {
-			length := t.quotedLength(text[1:])
-			if length < 0 {
-				return malformedf("column %d lacks its closing quotation mark", len(t.cells)+1)
-			}
-			cell, rest = t.unescape(text[1:1+length]), t.withoutPadding(text[1+length+1:])
-			if len(rest) > 0 && rest[0] != t.Separator {
-				return malformedf("column %d goes on after its closing quotation mark: %s", len(t.cells)+1, t.quoteAdvice(row))
-			}
-			t.hasQuoted = true
-		} else {
-			cell, rest = t.cutUnquoted(rest)
-		}
-		t.cells = append(t.cells, cell)
-		if len(rest) == 0 {
-			return nil
-		}
-		if len(t.cells) == t.maxCells {
-			return malformedf("the row has more than %d columns, the limit at this --memory", t.maxCells)
-		}
-	}
-}
-
-// cutUnquoted takes the next cell off a row, and leaves the separator after it.
-func (t *table) cutUnquoted(row []byte) (cell, rest []byte) {
-	end := bytes.IndexByte(row, t.Separator)
-	takesRest := t.Verbatim && len(t.cells) == t.width-1
-	if end < 0 || takesRest {
-		end = len(row)
-	}
-	cell = row[:end]
-	if t.padded && len(t.cells) > 0 {
-		cell = bytes.TrimPrefix(cell, []byte{' '})
-	}
-	return cell, row[end:]
 }
 
 func (t *table) isPadding(c byte) bool { return c == ' ' && t.Separator != ' ' }

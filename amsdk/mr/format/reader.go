@@ -8,8 +8,10 @@ package format
 
 import (
 	"bytes"
+	"encoding/binary"
 	"errors"
 	"io"
+	"slices"
 
 	"github.com/bobbin-run/bobbin/amsdk/mr/abi"
 )
@@ -47,12 +49,22 @@ type Reader struct {
 	starts  []int64 // offsets of the latest batch's records
 	table   table
 	object  *object
-	value   []byte
+	folders []*folder // for each column, the one that names it or nil
+	// columnStarts has where each column of the latest record starts in its batch, if the source has conditions.
+	columnStarts []int
 }
 
 // Start moves r to the first record of a section.
 func (r *Reader) Start(s Section) error {
 	r.section, r.end, r.starts = s, s.End, r.starts[:0]
+	if PassesOver(r.Source, s.Path) {
+		r.offset, r.end, r.decoded = 0, 0, false
+		return nil
+	}
+	r.folders, r.columnStarts = findFolders(&r.Source, s.Path), nil
+	if len(r.Source.Where) > 0 {
+		r.columnStarts = make([]int, len(r.Source.Columns))
+	}
 	if err := r.chooseDecoders(); err != nil {
 		return err
 	}
@@ -150,25 +162,46 @@ func (r *Reader) fillFile(batch []byte) ([]byte, error) {
 	return batch, nil
 }
 
-// fillWith calls next to take the text of a record off the file, and to encode it.
-func (r *Reader) fillWith(batch []byte, size int, next func() (text, value []byte, _ error)) ([]byte, error) {
+// fillWith calls next to take the text of a record off the file, and to append its encoding.
+func (r *Reader) fillWith(batch []byte, size int, next func(dst []byte) (text, _ []byte, _ error)) ([]byte, error) {
 	for len(batch) < size && r.offset < r.end {
-		if err := r.need(1); err != nil || r.atEnd() {
-			return batch, err
+		if len(r.unread) == 0 {
+			if err := r.need(1); err != nil || r.atEnd() {
+				return batch, err
+			}
 		}
-		start := r.offset
-		text, value, err := next()
-		switch {
-		case err == nil:
-			batch = abi.AppendRecord(batch, nil, value)
-			r.starts = append(r.starts, start)
-		case !errors.Is(err, errNoRecord):
+		start, header := r.offset, len(batch)
+		text, longer, err := next(binary.LittleEndian.AppendUint64(batch, 0))
+		if err == nil && (len(r.Source.Where) == 0 || r.meetsConditions(longer)) {
+			batch, r.starts = longer, append(r.starts, start)
+			binary.LittleEndian.PutUint32(batch[header+abi.HeaderSize/2:], uint32(len(batch)-header-abi.HeaderSize))
+			continue
+		}
+		batch = longer[:header]
+		if err != nil && !errors.Is(err, errNoRecord) {
 			if err := r.reject(start, text, err); err != nil {
 				return nil, err
 			}
 		}
 	}
 	return batch, nil
+}
+
+// meetsConditions tests the record that ends a batch. All its columns have been read by then, because one
+// that no condition names may still show that the row is a header, or what the input's decimal mark is.
+func (r *Reader) meetsConditions(batch []byte) bool {
+	for i := range r.Source.Where {
+		c := &r.Source.Where[i]
+		last := c.Column == len(r.columnStarts)-1
+		if !meets(c, &r.Source.Columns[c.Column], batch[r.columnStarts[c.Column]:], last) {
+			return false
+		}
+	}
+	return true
+}
+
+func (r *Reader) hasFolders() bool {
+	return slices.ContainsFunc(r.folders, func(f *folder) bool { return f != nil })
 }
 
 func (r *Reader) startFixed() error {
@@ -181,15 +214,15 @@ func (r *Reader) startFixed() error {
 	return nil
 }
 
-func (r *Reader) nextFixed() (text, value []byte, _ error) {
+func (r *Reader) nextFixed(dst []byte) (text, _ []byte, _ error) {
 	size := int(r.Source.Size)
 	if err := r.need(size); err != nil {
-		return nil, nil, err
+		return nil, dst, err
 	}
 	text = r.unread[:min(size, len(r.unread))]
 	r.skip(len(text))
 	if len(text) < size {
-		return text, nil, malformedf("the file ends %d bytes into a record of %d", len(text), size)
+		return text, dst, malformedf("the file ends %d bytes into a record of %d", len(text), size)
 	}
-	return text, text, nil
+	return text, append(dst, text...), nil
 }

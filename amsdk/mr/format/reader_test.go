@@ -12,15 +12,27 @@ import (
 )
 
 // readAll returns a file's records as Describe shows them, cut into sections of the given size.
-func readAll(r *Reader, text string, size int) (records []string, _ error) {
+func readAll(r *Reader, text string, size int) ([]string, error) {
+	return readPath(r, "in", text, size)
+}
+
+func readPath(r *Reader, path, text string, size int) ([]string, error) {
 	schema := r.Source.Columns
 	if schema == nil {
 		schema = abi.Schema{{Kind: abi.String}}
 	}
+	records, err := readEncoded(r, path, text, size)
+	for i, record := range records {
+		records[i] = Describe(schema, []byte(record))
+	}
+	return records, err
+}
+
+func readEncoded(r *Reader, path, text string, size int) (records []string, _ error) {
 	r.Passed, r.Marks = Passed{}, DecimalMarks{}
 	open := func(offset int64) io.Reader { return strings.NewReader(text[min(int(offset), len(text)):]) }
 	for start := 0; start < len(text); start += size {
-		if err := r.Start(Section{"in", int64(start), int64(min(start+size, len(text))), open}); err != nil {
+		if err := r.Start(Section{path, int64(start), int64(min(start+size, len(text))), open}); err != nil {
 			return nil, err
 		}
 		for {
@@ -34,7 +46,7 @@ func readAll(r *Reader, text string, size int) (records []string, _ error) {
 			for range n {
 				var value []byte
 				_, value, batch, _ = abi.CutRecord(batch)
-				records = append(records, Describe(schema, value))
+				records = append(records, string(value))
 			}
 		}
 	}

@@ -10,50 +10,76 @@ import (
 // A table is the layout of one file of CSV or TSV, and its current row.
 type table struct {
 	abi.Dialect
-	crlf   bool    // the file's first line ends with CRLF
-	padded bool    // a space follows each separator
-	header []byte  // as the file has it, or nil
-	width  int     // the cells that a row needs, up to the last with a name
-	widest int     // the cells that may hold something
-	places []int   // for each column of the job, its cell or -1
-	names  nameSet // of the header
-	// maxCells bounds the memory of cells, which is many times that of a row of separators.
+	columns []cellColumn
+	leaves  abi.Schema // the fields that have a cell each. They are Optional if a folder can stand in
+	places  []int      // for each leaf, its cell or -1
+
+	crlf     bool    // the file's first line ends with CRLF
+	padded   bool    // a space follows each separator
+	nullRows bool    // a row of empty cells is a record of nulls
+	header   []byte  // as the file has it, or nil
+	width    int     // the cells that a row needs, up to the last with a name
+	widest   int     // the cells that may hold something
+	names    nameSet // of the header
+	// maxCells bounds the memory of a split row, which is many times that of its separators.
 	maxCells int
 
-	cells     [][]byte
-	unescaped []byte // holds the cells that differ from their text
-	hasQuoted bool   // one of the cells is in quotation marks
-	marked    markedCells
+	splitRow
+	marked markedCells
 }
 
-func (r *Reader) nextRow() (row, value []byte, err error) {
+func (r *Reader) nextRow(dst []byte) (row, _ []byte, err error) {
 	t, start := &r.table, r.offset
-	row, err = r.takeRow()
-	if err != nil {
-		return nil, nil, err
-	}
-	hadMark := false
-	if !t.Verbatim {
-		row, hadMark = cutByteOrderMark(row)
+	row, hadMark, isSplit := r.takeLineAsRow()
+	if !isSplit {
+		if row, err = r.takeRow(); err != nil {
+			return nil, dst, err
+		}
+		row, hadMark = t.cutByteOrderMark(row)
+		err = t.split(row)
 	}
 	if t.isBlank(row) {
 		r.Passed.Blanks++
-		return nil, nil, errNoRecord
+		return nil, dst, errNoRecord
 	}
-	err = r.encodeRow(row)
+	if err == nil {
+		dst, err = t.appendRow(dst, r.columnStarts)
+	}
 	if header := r.checkLaterHeader(row, err != nil, hadMark); header != nil {
-		return row, nil, header
+		return row, dst, header
 	}
 	if doubt := t.doubtQuotes(row); doubt != nil {
-		return row, nil, doubt
+		return row, dst, doubt
 	}
 	if err != nil {
-		return row, nil, r.checkSkippable(row, err)
+		return row, dst, t.checkSkippable(row, err)
 	}
 	if t.marked.comma != nil || t.marked.unclear != nil {
 		err = r.noteMarks(start)
 	}
-	return row, r.value, err
+	return row, dst, err
+}
+
+// takeLineAsRow takes and splits the next line, if it has been read and is a whole row. Nearly all
+// are, and then splitting finds their quotation marks, so that [Reader.takeRow] need not.
+func (r *Reader) takeLineAsRow() (row []byte, hadMark, ok bool) {
+	t, end := &r.table, bytes.IndexByte(r.unread, '\n')
+	if end < 0 || end > r.MaxRecord || t.Verbatim && !t.NoQuotes {
+		return nil, false, false
+	}
+	row, hadMark = t.cutByteOrderMark(withoutCRs(r.unread[:end]))
+	if t.split(row) != nil {
+		return nil, false, false
+	}
+	r.skip(end + 1)
+	return row, hadMark, true
+}
+
+func (t *table) cutByteOrderMark(row []byte) (rest []byte, found bool) {
+	if t.Verbatim {
+		return row, false
+	}
+	return cutByteOrderMark(row)
 }
 
 func (t *table) isBlank(row []byte) bool {
@@ -62,40 +88,26 @@ func (t *table) isBlank(row []byte) bool {
 			return false
 		}
 	}
-	return !t.Verbatim
+	isRecord := t.nullRows && len(row) == t.widest-1 && bytes.Count(row, []byte{t.Separator}) == len(row)
+	return !t.Verbatim && !isRecord
 }
 
-// encodeRow sets r.value to the job's columns of a row, or says why the row is malformed.
-func (r *Reader) encodeRow(row []byte) error {
-	t := &r.table
-	if err := t.split(row); err != nil {
-		return err
+// appendRow encodes the job's columns of the current row, or says why the row is malformed.
+func (t *table) appendRow(dst []byte, starts []int) ([]byte, error) {
+	if t.cellCount() < t.width || t.cellCount() > t.widest && t.filled() > t.widest {
+		return dst, t.widthProblem(t.row)
 	}
-	if len(t.cells) < t.width || filled(t.cells) > t.widest {
-		return t.widthProblem(row)
-	}
-	r.value, t.marked = r.value[:0], markedCells{}
-	for i, place := range t.places {
-		var cell []byte
-		if place >= 0 {
-			cell = t.cells[place]
-		}
-		var err error
-		column := &r.Source.Columns[i]
-		if r.value, err = t.appendCell(r.value, column, cell, i == len(t.places)-1); err != nil {
-			return malformedf("column %q %v", column.Name, err)
-		}
-	}
-	return nil
+	t.marked = markedCells{}
+	return t.appendColumns(dst, t.columns, starts)
 }
 
-// filled is the number of cells up to the last one that holds something.
-func filled(cells [][]byte) int {
-	n := len(cells)
-	for n > 0 && len(bytes.TrimSpace(cells[n-1])) == 0 {
-		n--
+// isRecord makes row the current one, and reports whether it is well formed.
+func (t *table) isRecord(row []byte) bool {
+	if t.split(row) != nil {
+		return false
 	}
-	return n
+	_, err := t.appendRow(nil, nil)
+	return err == nil
 }
 
 func (t *table) widthProblem(row []byte) error {
@@ -103,15 +115,15 @@ func (t *table) widthProblem(row []byte) error {
 	if t.NoHeader {
 		wanted = "the job reads"
 	}
-	has := fmt.Sprint(len(t.cells), " columns between ", separatorName(t.Separator))
-	if len(t.cells) == 1 {
+	has := fmt.Sprint(t.cellCount(), " columns between ", separatorName(t.Separator))
+	if t.cellCount() == 1 {
 		has = "one column"
 	}
 	problem := fmt.Sprintf("the row has %s, and %s %d", has, wanted, t.width)
 	switch {
 	case t.suggestsBackslashes(row):
 		problem += ": " + t.quoteAdvice(row)
-	case t.NoHeader && t.Separator == '\t' && len(t.cells) > t.width:
+	case t.NoHeader && t.Separator == '\t' && t.cellCount() > t.width:
 		problem += ": if the last one holds tabs, as WriteTSV allows, read the file Verbatim()"
 	}
 	return malformed(problem)
@@ -142,8 +154,7 @@ func (t *table) doubtQuotes(row []byte) error {
 
 // checkSkippable returns the error of a malformed row, as unskippable if the
 // row may really end on an earlier line or on a later one.
-func (r *Reader) checkSkippable(row []byte, err error) error {
-	t := &r.table
+func (t *table) checkSkippable(row []byte, err error) error {
 	refuse := func(reason string) error {
 		return unskippable(fmt.Sprintf("%v\n  the row cannot be skipped, since %s", err, reason))
 	}
@@ -157,7 +168,7 @@ func (r *Reader) checkSkippable(row []byte, err error) error {
 	_, laterLines, _ := bytes.Cut(row, []byte{'\n'})
 	for line := range bytes.Lines(laterLines) {
 		line = withoutCR(bytes.TrimSuffix(line, []byte{'\n'}))
-		if !t.isBlank(line) && r.encodeRow(line) == nil {
+		if !t.isBlank(line) && t.isRecord(line) {
 			return refuse(fmt.Sprintf("a quotation in it runs over %s, which could be a row of its own", quote(line)))
 		}
 	}

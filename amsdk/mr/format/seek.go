@@ -1,5 +1,7 @@
 package format
 
+import "bytes"
+
 // seekRow moves to the first row that starts at or after the section does.
 //
 // A line may start a row or go on with a quoted cell, and only the file before
@@ -8,7 +10,8 @@ package format
 // case. If neither happens it goes further back, at worst to the first row.
 func (r *Reader) seekRow(firstRow int64) error {
 	start := r.section.Start
-	for back := max(int64(r.MaxRecord)/256, 1); ; back *= 4 {
+	near := max(int64(r.MaxRecord)/256, 1)
+	for back := near; ; back *= 4 {
 		guesses := []guess{{quoted: false}, {quoted: true}}
 		if start-back <= firstRow {
 			r.seek(firstRow)
@@ -17,16 +20,24 @@ func (r *Reader) seekRow(firstRow int64) error {
 			return err
 		}
 		withinRow := func() bool { return len(guesses) == 1 && guesses[0].quoted }
+		metQuotes := false
 		for r.offset < r.end && (r.offset < start || withinRow()) {
 			end, err := r.lineEnd(0)
 			if err != nil || r.atEnd() {
 				return err
 			}
+			// Lines without quotation marks leave a guess as it is, so they are taken as one.
+			ahead := r.unread[:max(0, min(int64(len(r.unread)), start-r.offset))]
+			ahead, _, hasQuotes := bytes.Cut(ahead, []byte{'"'})
+			end, metQuotes = max(end, bytes.LastIndexByte(ahead, '\n')), metQuotes || hasQuotes
 			guesses = r.follow(guesses, r.unread[:end])
 			r.skipLine(end)
 		}
 		if len(guesses) == 1 || r.offset >= r.end {
 			return nil
+		}
+		if !metQuotes { // then probably only the limit can rule a guess out
+			back = max(back, int64(r.MaxRecord)/4+near)
 		}
 	}
 }
