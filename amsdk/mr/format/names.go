@@ -50,3 +50,9 @@ func joinNames(outer, member string) string {
 func isTagged(field abi.Field) bool {
 	return len(field.Path) > 0 && field.Path[len(field.Path)-1].Tagged
 }
+
+// MatchName returns the places of the names that match a column's most closely, as the cells of a header would.
+func MatchName(names [][]byte, column abi.Field) []int {
+	index := indexNames(names, abi.Schema{column})
+	return index.find(column)
+}

@@ -40,7 +40,7 @@ func binaryProblem(head []byte, zero int) string {
 		{"\x1f\x8b\x08", "is compressed twice: unpack it once with gunzip"},
 		{"PK\x03\x04", "is a zip archive or a spreadsheet: unpack it, or save it as CSV"},
 		{"\xd0\xcf\x11\xe0", "is a spreadsheet or a document: save it as CSV or text"},
-		{"PAR1\x15", "is Parquet: convert it to CSV or JSON Lines"},
+		{"PAR1\x15", "is Parquet: read it with mr.ReadParquet"},
 		{"SEQ\x06", "is a Hadoop SequenceFile: convert it with hadoop fs -text"},
 		{"\xff\xfe\x00\x00", "is UTF-32: convert it with iconv -f UTF-32 -t UTF-8"},
 		{"\x00\x00\xfe\xff", "is UTF-32: convert it with iconv -f UTF-32 -t UTF-8"},
