@@ -8,6 +8,7 @@ import (
 
 	"github.com/bobbin-run/bobbin/amsdk/mr/abi"
 	"github.com/bobbin-run/bobbin/amsdk/mr/format"
+	"github.com/bobbin-run/bobbin/amsdk/mr/parquet"
 )
 
 func (r *run) openFiles(stage abi.Stage) (source, error) {
@@ -18,31 +19,48 @@ func (r *run) openFiles(stage abi.Stage) (source, error) {
 		}
 		return r.SkipBadRecords > 0 && len(r.result.BadRecords) <= r.SkipBadRecords, nil
 	}
-	reader := format.Reader{Source: stage.Source, Decoders: decoders, MaxRecord: maxRecord, Skip: skip}
-	return &files{Reader: reader, contents: contents, names: slices.Sorted(maps.Keys(contents))}, err
+	f := &files{names: slices.Sorted(maps.Keys(contents)), check: func() error { return nil }}
+	if stage.Source.Format == abi.Parquet {
+		reader := &parquet.Reader{Source: stage.Source, MaxRecord: maxRecord, Skip: skip}
+		f.check = func() error { return reader.Counts.Check() }
+		f.reader, f.start = reader, func(name string) error {
+			file := strings.NewReader(contents[name])
+			return reader.Start(parquet.Section{Path: name, Size: file.Size(), End: file.Size(), File: file})
+		}
+		return f, err
+	}
+	reader := &format.Reader{Source: stage.Source, Decoders: decoders, MaxRecord: maxRecord, Skip: skip}
+	f.reader, f.start = reader, func(name string) error {
+		open := func(offset int64) io.Reader { return strings.NewReader(contents[name][offset:]) }
+		return reader.Start(format.Section{Path: name, End: int64(len(contents[name])), Open: open})
+	}
+	return f, err
 }
 
 type files struct {
-	format.Reader
-	contents Files
-	names    []string // the first is being read, or is next
-	started  bool
+	reader interface {
+		Fill(batch []byte, size int) ([]byte, int, error)
+		Locate(i int) string
+	}
+	start   func(name string) error // moves reader to a file
+	check   func() error            // is called after the last file
+	names   []string                // the first is being read, or is next
+	started bool
 }
 
 func (f *files) next() ([]byte, error) {
 	for ; len(f.names) > 0; f.names, f.started = f.names[1:], false {
-		if text := f.contents[f.names[0]]; !f.started {
-			open := func(offset int64) io.Reader { return strings.NewReader(text[offset:]) }
-			if err := f.Start(format.Section{Path: f.names[0], End: int64(len(text)), Open: open}); err != nil {
+		if !f.started {
+			if err := f.start(f.names[0]); err != nil {
 				return nil, err
 			}
 			f.started = true
 		}
-		if batch, records, err := f.Fill(nil, abi.BatchSize); records > 0 || err != nil {
+		if batch, records, err := f.reader.Fill(nil, abi.BatchSize); records > 0 || err != nil {
 			return batch, err
 		}
 	}
-	return nil, nil
+	return nil, f.check()
 }
 
 func (f *files) file() string {
@@ -52,4 +70,4 @@ func (f *files) file() string {
 	return f.names[0]
 }
 
-func (f *files) blame(failure abi.Failure) string { return f.Locate(failure.Record - 1) }
+func (f *files) blame(failure abi.Failure) string { return f.reader.Locate(failure.Record - 1) }

@@ -90,17 +90,26 @@ func (a *assembler) expect(p *part, level int32) {
 	}
 }
 
+// maxSkipped bounds the work for a row that is not read, since a few bytes can stand for billions of nulls.
+const maxSkipped = 1 << 26
+
 // skip passes a cursor's entries for one value, which lies in lists up to a repetition level.
 func (a *assembler) skip(c *cursor, within int32) {
 	if defined, _ := a.peek(c); defined < 0 {
 		a.disagrees(c)
 		return
 	}
-	for c.at++; c.Node.Repeats > within; c.at++ {
+	c.at++
+	for range maxSkipped {
+		if c.Node.Repeats <= within {
+			return
+		}
 		if _, repeats := a.peek(c); repeats <= within {
 			return
 		}
+		c.at++
 	}
+	a.err = inColumn(c.Node, problemf("a row has more than %d values, which is the limit", maxSkipped))
 }
 
 func (a *assembler) skipPart(p *part) {
@@ -208,4 +217,3 @@ func (a *assembler) sortMap(dst []byte, start int, entries []mapEntry) []byte {
 	}
 	return dst
 }
-

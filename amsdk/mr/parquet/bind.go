@@ -18,8 +18,9 @@ import (
 type binder struct {
 	file    *decode.File
 	maxText int
+	around  []string         // the names of the fields that are being bound, outermost first
 	columns []*decode.Column // all that are read
-	lacked  []string         // the fields that the file has no column for
+	lacked  []string         // the fields that the file has no column for, unless they are Optional
 }
 
 func problemf(format string, args ...any) error { return decode.Problem(fmt.Sprintf(format, args...)) }
@@ -49,15 +50,14 @@ func (b *binder) find(group *decode.Node, field *abi.Field) (*decode.Node, error
 	if node != nil {
 		return node, nil
 	}
-	name := field.Name
-	if group != b.file.Root {
-		name = group.Path() + "." + name
-	}
+	name := strings.Join(append(b.around, field.Name), ".")
 	if !takesNull(field) {
 		return nil, problemf("no column is called %q; there are %s: tag the field with `parquet:\"another name\"` or `parquet:\",optional\"`",
 			name, listNames(within))
 	}
-	b.lacked = append(b.lacked, name)
+	if !field.Optional {
+		b.lacked = append(b.lacked, name)
+	}
 	return nil, nil
 }
 
@@ -160,6 +160,10 @@ func (b *binder) part(node *decode.Node, isElement bool, field *abi.Field, last 
 	p.defined, p.repeated, p.within = shape.defined, shape.repeated, node.Repeats
 	if shape.repeated == node {
 		p.within--
+	}
+	if field.Name != "" {
+		b.around = append(b.around, field.Name)
+		defer func() { b.around = b.around[:len(b.around)-1] }()
 	}
 	var err error
 	add := func(node *decode.Node, isElement bool, field *abi.Field, last bool) {

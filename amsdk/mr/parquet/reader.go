@@ -21,24 +21,6 @@ type Section struct {
 	File       io.ReaderAt
 }
 
-// Counts say what a [Reader] has met.
-type Counts struct {
-	GroupsRead, GroupsPruned int64
-	// Files counts those whose first section was read, and Lacking those of them that have no column for a field.
-	Files   int64
-	Lacking map[string]int64
-}
-
-func (c *Counts) addFile(lacked []string) {
-	c.Files++
-	for _, name := range lacked {
-		if c.Lacking == nil {
-			c.Lacking = map[string]int64{}
-		}
-		c.Lacking[name]++
-	}
-}
-
 // A Reader reads one section after another. However a file is cut into sections, they give the same records.
 // A fault in a file is a [format.DataError].
 type Reader struct {
@@ -49,7 +31,8 @@ type Reader struct {
 	// Sample, if it is above one, has about one row in so many read.
 	Sample int64
 	// Tick is called for each block of rows, since conditions may keep Fill from returning for long. It may be nil.
-	Tick   func()
+	Tick func()
+	// Counts covers all sections so far.
 	Counts Counts
 
 	section   Section
@@ -63,6 +46,9 @@ type Reader struct {
 // Start moves r to the first row of a section.
 func (r *Reader) Start(s Section) error {
 	r.section, r.scan, r.assembler, r.taken, r.passed, r.places = s, nil, assembler{}, 0, 0, r.places[:0]
+	if r.Counts == nil {
+		r.Counts = Counts{}
+	}
 	folders, err := format.FolderValues(r.Source, s.Path)
 	if err != nil {
 		return err

@@ -41,7 +41,6 @@ func (r *Reader) bind(folders [][]byte) error {
 	s, columns := r.scan, r.Source.Columns
 	b := binder{file: s.file, maxText: r.MaxRecord}
 	s.fields = make([]inputField, len(columns))
-	sought, found := 0, 0
 	for i := range columns {
 		f, field, last := &s.fields[i], &columns[i], i == len(columns)-1
 		for j := range r.Source.Where {
@@ -54,20 +53,12 @@ func (r *Reader) bind(folders [][]byte) error {
 			continue
 		}
 		node, err := b.find(s.file.Root, field)
-		sought++
-		if node != nil {
-			found++
-		}
 		if err == nil {
 			err = s.bindField(&b, f, node, field, last)
 		}
 		if err != nil {
 			return err
 		}
-	}
-	if sought > 0 && found == 0 {
-		return problemf("the file has none of the job's columns, such as %q; there are %s: "+
-			"tag the field with `parquet:\"another name\"`, or leave the file out", b.lacked[0], listNames(s.file.Root))
 	}
 	s.columns, s.noMatch = b.columns, s.noMatch || format.PassesOver(r.Source, r.section.Path)
 	if r.section.Start == 0 {
@@ -107,10 +98,10 @@ func (r *Reader) nextGroup() (_ bool, err error) {
 			return len(c.filter.conditions) > 0 && !c.mayMatch(s.file.Summary(s.group, c.Node))
 		}
 		if s.noMatch || slices.ContainsFunc(s.flat, rulesOut) {
-			r.Counts.GroupsPruned++
+			r.Counts[groupsPruned]++
 			continue
 		}
-		r.Counts.GroupsRead++
+		r.Counts[groupsRead]++
 		return true, s.file.Start(s.group, s.columns)
 	}
 }

@@ -9,6 +9,7 @@ import (
 
 	"github.com/bobbin-run/bobbin/amsdk/mr/abi"
 	"github.com/bobbin-run/bobbin/amsdk/mr/format"
+	"github.com/bobbin-run/bobbin/amsdk/mr/parquet"
 	"github.com/bobbin-run/bobbin/mapreduce/job"
 	mapreducev1 "github.com/bobbin-run/bobbin/proto/bobbin/mapreduce/v1"
 )
@@ -108,12 +109,27 @@ func (w *work) checkTotals(s *stage) error {
 	if !done {
 		return nil // a later task may bring a total back within 64 bits
 	}
+	for i := range w.stages {
+		if err := w.stages[i].totals.parquetCounts().Check(); err != nil {
+			return err
+		}
+	}
 	for _, c := range sortedNames(named) {
 		if err := named[c].CheckCounter(c.name); err != nil {
 			return err
 		}
 	}
 	return nil
+}
+
+func (c *counters) parquetCounts() parquet.Counts {
+	counts := parquet.Counts{}
+	for counter, total := range c.named {
+		if counter.group == parquet.CounterGroup {
+			counts[counter.name] = total.Value
+		}
+	}
+	return counts
 }
 
 func (w *work) namedCounters() map[counterName]abi.Total {

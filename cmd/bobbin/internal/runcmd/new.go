@@ -69,39 +69,50 @@ replace github.com/bobbin-run/bobbin => ./` + sdkFolder + "\n"
 
 var notInModulePath = regexp.MustCompile(`[^a-zA-Z0-9_]+`)
 
+// These are the modules that the packages in [bobbin.Source] and in [bobbin.MasterSource] import.
+// A job needs its own only for its tests, since package mrtest alone leads to them.
+var (
+	jobModules = []string{
+		"github.com/andybalholm/brotli", "github.com/klauspost/compress", "github.com/parquet-go/bitpack",
+		"github.com/parquet-go/parquet-go", "github.com/pierrec/lz4/v4", "golang.org/x/sys", "golang.org/x/text",
+	}
+	masterModules = []string{
+		"connectrpc.com/connect", "github.com/golang-jwt/jwt/v5", "go.yaml.in/yaml/v3",
+		"golang.org/x/sync", "golang.org/x/sys", "golang.org/x/time", "google.golang.org/protobuf",
+	}
+)
+
 func starterFiles(name string) (map[string][]byte, error) {
-	return copyStarter(bobbin.Source, name, "examples/wordcount", "")
+	return copyStarter(bobbin.Source, name, "examples/wordcount", jobModules)
 }
 
-// sdkModules are those that the packages in [bobbin.MasterSource] import.
-var sdkModules = []string{
-	"connectrpc.com/connect", "github.com/golang-jwt/jwt/v5", "go.yaml.in/yaml/v3",
-	"golang.org/x/sync", "golang.org/x/sys", "golang.org/x/time", "google.golang.org/protobuf",
-}
-
-// starterMaster pins the SDK's modules to the versions that this binary was built with.
 func starterMaster(name string) (map[string][]byte, error) {
-	requirements := "\nrequire (\n"
+	return copyStarter(bobbin.MasterSource, name, "examples/sweep", masterModules)
+}
+
+// pin returns the lines of go.mod and of go.sum for modules, at the versions that this binary was built with.
+func pin(modules []string) (requirements string, sums []byte) {
 	for line := range strings.Lines(bobbin.GoMod) {
-		if words := strings.Fields(line); len(words) >= 2 && slices.Contains(sdkModules, words[0]) {
+		if words := strings.Fields(line); len(words) >= 2 && slices.Contains(modules, words[0]) {
 			requirements += "\t" + words[0] + " " + words[1] + " // indirect\n"
 		}
 	}
-	files, err := copyStarter(bobbin.MasterSource, name, "examples/sweep", requirements+")\n")
 	for line := range strings.Lines(bobbin.GoSum) {
-		if module, _, _ := strings.Cut(line, " "); slices.Contains(sdkModules, module) {
-			files["go.sum"] = append(files["go.sum"], line...)
+		if module, _, _ := strings.Cut(line, " "); slices.Contains(modules, module) {
+			sums = append(sums, line...)
 		}
 	}
-	return files, err
+	return "\nrequire (\n" + requirements + ")\n", sums
 }
 
 // copyStarter makes a module of an example, with the rest of source as its SDK.
-func copyStarter(source fs.FS, name, example, requirements string) (map[string][]byte, error) {
+func copyStarter(source fs.FS, name, example string, modules []string) (map[string][]byte, error) {
+	requirements, sums := pin(modules)
 	// The suffix keeps a folder called "sort" or "main" from clashing with Go's own names.
 	module := strings.TrimLeft(notInModulePath.ReplaceAllString(name+"-job", "-"), "-")
 	files := map[string][]byte{
 		"go.mod":              append(fmt.Appendf(nil, starterModule, module), requirements...),
+		"go.sum":              sums,
 		"go.work":             []byte(starterWorkspace),
 		sdkFolder + "/go.mod": []byte("module github.com/bobbin-run/bobbin\n\n" + goVersion + requirements),
 	}

@@ -35,7 +35,7 @@ func readAll(files []File, splitSize int64, readSize, maxLine int) (lines []stri
 	for _, split := range splits {
 		l := NewReader(local, split, abi.Source{Format: abi.Lines}, maxLine)
 		defer l.Close()
-		l.ReadSize = readSize
+		l.Text.ReadSize = readSize
 		for {
 			batch, n, err := l.Fill(nil, 20)
 			if err != nil {

@@ -7,12 +7,18 @@ import (
 
 	"github.com/bobbin-run/bobbin/amsdk/mr/abi"
 	"github.com/bobbin-run/bobbin/amsdk/mr/format"
+	"github.com/bobbin-run/bobbin/amsdk/mr/parquet"
 	"github.com/bobbin-run/bobbin/internal/storage"
 )
 
 // A Reader reads the records of a split as batches.
 type Reader struct {
-	format.Reader
+	// Only the reader for the source's format is used.
+	Text    format.Reader
+	Parquet parquet.Reader
+	sections
+
+	source abi.Source
 	fsys   storage.FS
 	pieces Split // those not opened yet
 
@@ -23,10 +29,23 @@ type Reader struct {
 	done    int64          // bytes in the pieces before this one
 }
 
+// sections is what the readers of all formats do once they have started a section of a file.
+type sections interface {
+	Fill(batch []byte, size int) ([]byte, int, error)
+	Offset() int64
+	Place() string
+	Locate(i int) string
+}
+
 // NewReader returns a reader that refuses records longer than maxRecord.
 func NewReader(fsys storage.FS, split Split, source abi.Source, maxRecord int) *Reader {
-	records := format.Reader{Source: source, Decoders: decoders(maxRecord), MaxRecord: maxRecord}
-	return &Reader{Reader: records, fsys: fsys, pieces: split}
+	r := &Reader{source: source, fsys: fsys, pieces: split}
+	if source.Format == abi.Parquet {
+		r.Parquet, r.sections = parquet.Reader{Source: source, MaxRecord: maxRecord}, &r.Parquet
+	} else {
+		r.Text, r.sections = format.Reader{Source: source, Decoders: decoders(maxRecord), MaxRecord: maxRecord}, &r.Text
+	}
+	return r
 }
 
 // Fill appends records of one file to batch until it holds size bytes, and
@@ -34,7 +53,7 @@ func NewReader(fsys storage.FS, split Split, source abi.Source, maxRecord int) *
 func (r *Reader) Fill(batch []byte, size int) (_ []byte, records int, err error) {
 	for records == 0 && err == nil && (r.reading || len(r.pieces) > 0) {
 		if r.reading {
-			batch, records, err = r.Reader.Fill(batch, size)
+			batch, records, err = r.sections.Fill(batch, size)
 			r.reading = records > 0
 		} else {
 			r.reading, err = r.openNext()
@@ -50,16 +69,20 @@ func (r *Reader) openNext() (_ bool, err error) {
 	r.piece, r.pieces = r.pieces[0], r.pieces[1:]
 	p := r.piece
 	switch {
-	case p.Size == 0 && r.Source.Format != abi.WholeFiles, p.Start > 0 && r.Source.Unsplit:
+	case p.Size == 0 && r.source.Format != abi.WholeFiles && r.source.Format != abi.Parquet, p.Start > 0 && r.source.Unsplit:
 		return false, nil
-	case r.Source.Unsplit:
+	case r.source.Unsplit:
 		p.End = p.Size
 	}
 	if r.file, err = p.Open(r.fsys); err != nil {
 		r.file = nil
 		return false, fmt.Errorf("open the input: %w", err)
 	}
-	return true, r.Start(format.Section{Path: p.Path, Start: p.Start, End: p.End, Open: r.openAt})
+	if r.source.Format == abi.Parquet {
+		file := &contents{file: p.File, at: r.file}
+		return true, r.Parquet.Start(parquet.Section{Path: p.Path, Size: p.Size, Start: p.Start, End: p.End, File: file})
+	}
+	return true, r.Text.Start(format.Section{Path: p.Path, Start: p.Start, End: p.End, Open: r.openAt})
 }
 
 func (r *Reader) openAt(offset int64) io.Reader {
@@ -78,9 +101,13 @@ func (c *contents) Read(p []byte) (int, error) {
 	if c.offset >= c.file.Size {
 		return 0, io.EOF
 	}
-	p = p[:min(int64(len(p)), c.file.Size-c.offset)]
-	n, err := c.at.ReadAt(p, c.offset)
+	n, err := c.ReadAt(p[:min(int64(len(p)), c.file.Size-c.offset)], c.offset)
 	c.offset += int64(n)
+	return n, err
+}
+
+func (c *contents) ReadAt(p []byte, offset int64) (int, error) {
+	n, err := c.at.ReadAt(p, offset)
 	switch {
 	case n == len(p):
 		return n, nil
@@ -90,7 +117,7 @@ func (c *contents) Read(p []byte) (int, error) {
 		problem := fmt.Sprintf("the file had %d bytes when the job started, and now has fewer", c.file.Size)
 		return n, &format.DataError{Place: c.file.Path, Problem: problem}
 	}
-	return n, fmt.Errorf("read %s at byte %d: %w", c.file.Path, c.offset, err)
+	return n, fmt.Errorf("read %s at byte %d: %w", c.file.Path, offset+int64(n), err)
 }
 
 // BytesRead is how much of the split is behind the reader.
@@ -98,7 +125,7 @@ func (r *Reader) BytesRead() int64 {
 	offset := r.Offset()
 	if !r.reading {
 		offset = r.piece.End
-	} else if r.Decoded() {
+	} else if r.Text.Decoded() {
 		offset = r.opened.offset
 	}
 	return r.done + min(offset, r.piece.End) - r.piece.Start

@@ -149,7 +149,7 @@ type sampleSink struct {
 func (s *session) newSampleSink() sink {
 	sampler := sampleSink{extsort.NewSampler(int(s.task.SampleSize), uint64(s.task.Index)), 1}
 	if read := s.split().Size(); read > 0 {
-		sampler.scale = float64(s.task.InputBytes) / float64(read)
+		sampler.scale = float64(s.task.InputBytes) / float64(read) * float64(s.rowStep())
 	}
 	return sampler
 }

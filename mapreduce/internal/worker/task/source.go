@@ -9,6 +9,7 @@ import (
 
 	"github.com/bobbin-run/bobbin/amsdk/mr/abi"
 	"github.com/bobbin-run/bobbin/amsdk/mr/format"
+	"github.com/bobbin-run/bobbin/amsdk/mr/parquet"
 	"github.com/bobbin-run/bobbin/mapreduce/internal/data/extsort"
 	"github.com/bobbin-run/bobbin/mapreduce/internal/data/input"
 	mapreducev1 "github.com/bobbin-run/bobbin/proto/bobbin/mapreduce/v1"
@@ -42,7 +43,8 @@ func (s *session) openSource(plan abi.Plan) (source, error) {
 		return &rangeSource{split: s.split()}, nil
 	}
 	reader := input.NewReader(s.runner.Files, s.split(), stage.Source, int(s.runner.Budget.Record))
-	reader.Skip = s.skip
+	reader.Text.Skip = s.skip
+	reader.Parquet.Skip, reader.Parquet.Tick, reader.Parquet.Sample = s.skip, s.progress.Step, s.rowStep()
 	return fileSource{reader, stage.Repeats}, nil
 }
 
@@ -50,10 +52,19 @@ func (s *session) openSource(plan abi.Plan) (source, error) {
 // unless finding rows in the middle of a table would cost more than it saves.
 func (s *session) split() input.Split {
 	split := input.SplitOf(s.task.Pieces)
-	if from := s.stage.Source.Format; s.stage.Sink.Format == abi.Sample && from != abi.CSV && from != abi.TSV {
+	if from := s.stage.Source.Format; s.stage.Sink.Format == abi.Sample && from != abi.CSV && from != abi.TSV && from != abi.Parquet {
 		return split.Thin()
 	}
 	return split
+}
+
+// rowStep is 1, except that a sample of Parquet takes one row in so many, from all over each row group.
+func (s *session) rowStep() int64 {
+	if s.stage.Source.Format != abi.Parquet || s.stage.Sink.Format != abi.Sample {
+		return 1
+	}
+	split := s.split()
+	return max(split.Size()/max(split.Thin().Size(), 1), 1)
 }
 
 type fileSource struct {
@@ -64,12 +75,17 @@ type fileSource struct {
 func (f fileSource) blame(failure abi.Failure) string { return f.Locate(failure.Record - 1) }
 
 func (f fileSource) count(c *mapreducev1.Counters) {
-	c.DecimalComma, c.UnclearPoint = []byte(f.Marks.Comma), []byte(f.Marks.Unclear)
-	passed := map[string]int64{"title rows": f.Passed.Titles, "blank rows": f.Passed.Blanks, "repeated headers": f.Passed.Headers}
-	for name, rows := range passed {
-		if rows > 0 && !f.repeats {
-			c.Named = append(c.Named, &mapreducev1.Counter{Group: "passed over", Name: name, Value: rows})
+	c.DecimalComma, c.UnclearPoint = []byte(f.Text.Marks.Comma), []byte(f.Text.Marks.Unclear)
+	add := func(group, name string, value int64) {
+		if value > 0 && !f.repeats {
+			c.Named = append(c.Named, &mapreducev1.Counter{Group: group, Name: name, Value: value})
 		}
+	}
+	add("passed over", "title rows", f.Text.Passed.Titles)
+	add("passed over", "blank rows", f.Text.Passed.Blanks)
+	add("passed over", "repeated headers", f.Text.Passed.Headers)
+	for name, value := range f.Parquet.Counts {
+		add(parquet.CounterGroup, name, value)
 	}
 }
 
