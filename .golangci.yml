@@ -207,13 +207,13 @@ linters:
           files: ["${base-path}/internal/wasm/**"]
           deny: [{pkg: github.com/bobbin-run/bobbin/proto, desc: the engine knows no cluster}]
         guests:
-          files: ["${base-path}/amsdk/mr/**", "!${base-path}/amsdk/mr/parquet/**", "!$test"]
+          files: ["${base-path}/amsdk/mr/**", "!${base-path}/amsdk/mr/parquet/**", "!${base-path}/amsdk/mr/format/codecs/**", "!$test"]
           list-mode: strict
           allow: [$gostd, github.com/bobbin-run/bobbin/amsdk/mr]
-        parquet:
-          files: ["${base-path}/amsdk/mr/parquet/**", "!$test"]
+        job-tests:
+          files: ["${base-path}/amsdk/mr/parquet/**", "${base-path}/amsdk/mr/format/codecs/**", "!$test"]
           list-mode: strict
-          # "bobbin new" lists these modules in a job's go.mod.
+          # "bobbin new" lists these modules for a job's tests.
           allow:
             - $gostd
             - github.com/bobbin-run/bobbin/amsdk/mr/
@@ -222,6 +222,7 @@ linters:
             - github.com/andybalholm/brotli
             - github.com/klauspost/compress
             - github.com/pierrec/lz4/v4
+            - golang.org/x/text/encoding
         pure-core:
           files: ["${base-path}/rm/internal/core/**", "${base-path}/rm/internal/scheduler/**", "!$test"]
           deny:

@@ -140,7 +140,7 @@ func TestMrtestReadsFilesAsAClusterDoes(t *testing.T) {
 		"little-endian": {"\xff\xfe\xe9\x00\r\x00\n\x00b\x00", "é\nb\n"},
 		"big-endian":    {"\xfe\xff\x00\xe9\x00\n\x00b", "é\nb\n"},
 		"image":         {"GIF89a\x01\x00", "image: the file is not text"},
-		"part.snappy":   {"\x00\x00\x00\x00", "part.snappy: the Hadoop snappy data has no decoder here"},
+		"part.snappy":   {"\x00\x00\x00\x02\x00\x00\x00\x04\x02\x04z\n", "z\n"},
 	} {
 		got := outcome(mrtest.Files{name: c.contents}, func(job *mr.Job) { mr.WriteTSV(mr.ReadLines(job.Input()), job.Output()) })
 		if !strings.Contains(got, c.want) {

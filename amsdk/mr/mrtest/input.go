@@ -8,6 +8,7 @@ import (
 
 	"github.com/bobbin-run/bobbin/amsdk/mr/abi"
 	"github.com/bobbin-run/bobbin/amsdk/mr/format"
+	"github.com/bobbin-run/bobbin/amsdk/mr/format/codecs"
 	"github.com/bobbin-run/bobbin/amsdk/mr/parquet"
 )
 
@@ -29,7 +30,7 @@ func (r *run) openFiles(stage abi.Stage) (source, error) {
 		}
 		return f, err
 	}
-	reader := &format.Reader{Source: stage.Source, Decoders: decoders, MaxRecord: maxRecord, Skip: skip}
+	reader := &format.Reader{Source: stage.Source, Decoders: codecs.Decoders(maxRecord), MaxRecord: maxRecord, Skip: skip}
 	f.reader, f.start = reader, func(name string) error {
 		open := func(offset int64) io.Reader { return strings.NewReader(contents[name][offset:]) }
 		return reader.Start(format.Section{Path: name, End: int64(len(contents[name])), Open: open})

@@ -24,7 +24,8 @@ func newNewCommand(inv *invocation) *cobra.Command {
 		Use:   "new DIR",
 		Short: "Start a job, or a framework's master, to edit",
 		Long: `Start a job: a word count to edit. DIR becomes a Go module with its own copy of
-the job API, so it builds anywhere, offline. No file is ever overwritten.
+the job API, so it builds anywhere, offline. Only its first "go test" fetches a
+few modules, for Parquet and compression. No file is ever overwritten.
 
 With --master it starts a framework: a parameter search, with its own copy of the
 SDK. Its first build fetches the few modules that the SDK uses.`,
@@ -83,11 +84,15 @@ var (
 )
 
 func starterFiles(name string) (map[string][]byte, error) {
+	// Only the SDK's go.mod lists the modules. In a workspace, go would fetch those in the job's own before any build.
 	return copyStarter(bobbin.Source, name, "examples/wordcount", jobModules)
 }
 
 func starterMaster(name string) (map[string][]byte, error) {
-	return copyStarter(bobbin.MasterSource, name, "examples/sweep", masterModules)
+	files, err := copyStarter(bobbin.MasterSource, name, "examples/sweep", masterModules)
+	requirements, _ := pin(masterModules)
+	files["go.mod"] = append(files["go.mod"], requirements...)
+	return files, err
 }
 
 // pin returns the lines of go.mod and of go.sum for modules, at the versions that this binary was built with.
@@ -111,7 +116,7 @@ func copyStarter(source fs.FS, name, example string, modules []string) (map[stri
 	// The suffix keeps a folder called "sort" or "main" from clashing with Go's own names.
 	module := strings.TrimLeft(notInModulePath.ReplaceAllString(name+"-job", "-"), "-")
 	files := map[string][]byte{
-		"go.mod":              append(fmt.Appendf(nil, starterModule, module), requirements...),
+		"go.mod":              fmt.Appendf(nil, starterModule, module),
 		"go.sum":              sums,
 		"go.work":             []byte(starterWorkspace),
 		sdkFolder + "/go.mod": []byte("module github.com/bobbin-run/bobbin\n\n" + goVersion + requirements),

@@ -1,16 +1,12 @@
 package input
 
 import (
-	"bufio"
-	"bytes"
 	"fmt"
-	"io"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
-	"testing/iotest"
 )
 
 // hadoopFile returns a file that a codec of Hadoop 3.5.0 wrote. Those called
@@ -60,26 +56,4 @@ func TestHadoopBlocksThatAreCutShortAreNamed(t *testing.T) {
 
 func TestHadoopsRandomizedBzip2IsNotCalledDamaged(t *testing.T) {
 	checkRefused(t, filepath.Join(t.TempDir(), "in.bz2"), hadoopFile(t, "repetitive.bz2"), "the bzip2 data has randomized blocks")
-}
-
-// Whatever the lengths in a file claim, its blocks take bounded memory, and
-// give the same bytes however they are read.
-func FuzzHadoopBlocks(f *testing.F) {
-	f.Add([]byte(hadoopFile(f, "lines.snappy")))
-	f.Add([]byte(hadoopFile(f, "lines.lz4")))
-	f.Add([]byte("\xff\xff\xff\xff\x00\x00\x00\x05\xff\xff\xff\xff\x0f"))
-	f.Fuzz(func(t *testing.T, data []byte) {
-		const memory = 4096
-		for _, unpack := range []unpacker{unpackSnappy, unpackLZ4} {
-			blocks := &hadoopBlocks{from: bytes.NewReader(data), unpack: unpack, memory: memory}
-			want, wantErr := io.ReadAll(blocks)
-			if held := max(cap(blocks.packed), cap(blocks.unpacked)); held > 2*memory {
-				t.Errorf("it holds a buffer of %d bytes", held)
-			}
-			again, _ := hadoopDecoder(unpack, memory)(bufio.NewReader(iotest.OneByteReader(bytes.NewReader(data))))
-			if got, err := io.ReadAll(iotest.OneByteReader(again)); !bytes.Equal(got, want) || (err == nil) != (wantErr == nil) {
-				t.Errorf("byte by byte got %q, %v; at once %q, %v", got, err, want, wantErr)
-			}
-		}
-	})
 }

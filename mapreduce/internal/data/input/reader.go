@@ -7,6 +7,7 @@ import (
 
 	"github.com/bobbin-run/bobbin/amsdk/mr/abi"
 	"github.com/bobbin-run/bobbin/amsdk/mr/format"
+	"github.com/bobbin-run/bobbin/amsdk/mr/format/codecs"
 	"github.com/bobbin-run/bobbin/amsdk/mr/parquet"
 	"github.com/bobbin-run/bobbin/internal/storage"
 )
@@ -43,7 +44,7 @@ func NewReader(fsys storage.FS, split Split, source abi.Source, maxRecord int) *
 	if source.Format == abi.Parquet {
 		r.Parquet, r.sections = parquet.Reader{Source: source, MaxRecord: maxRecord}, &r.Parquet
 	} else {
-		r.Text, r.sections = format.Reader{Source: source, Decoders: decoders(maxRecord), MaxRecord: maxRecord}, &r.Text
+		r.Text, r.sections = format.Reader{Source: source, Decoders: codecs.Decoders(maxRecord), MaxRecord: maxRecord}, &r.Text
 	}
 	return r
 }

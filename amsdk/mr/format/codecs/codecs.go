@@ -1,4 +1,6 @@
-package input
+// Package codecs has the decoders of compressed text and of UTF-16. They are apart from
+// package format because they need libraries, which a job that is not being tested does without.
+package codecs
 
 import (
 	"bufio"
@@ -16,9 +18,9 @@ import (
 	"github.com/bobbin-run/bobbin/amsdk/mr/format"
 )
 
-// decoders returns one for every codec, for the use of one reader. What they
+// Decoders returns one for every codec, for the use of one reader. What they
 // hold at a time is in proportion to the longest record that it takes.
-func decoders(maxRecord int) map[format.Codec]format.Decoder {
+func Decoders(maxRecord int) map[format.Codec]format.Decoder {
 	memory := max(2*maxRecord, 8<<20) // at least the window of zstd -19
 	return map[format.Codec]format.Decoder{
 		format.Gzip:         gzipDecoder(),
