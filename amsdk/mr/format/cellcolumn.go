@@ -14,10 +14,11 @@ type cellColumn struct {
 	last      bool // no field can follow it
 	mayBeNull bool // it or a struct around it is Nullable
 	// A Struct has members. A field of any other kind has a cell, whose number is table.places[leaf].
-	members []cellColumn
-	leaf    int
-	absent  []byte      // its encoding, if the file has no cell for it
-	json    *jsonColumn // reads the cell of a List or a Map
+	members   []cellColumn
+	leaf      int
+	plainCell int         // that number again, if the cell is tried in its plainest spelling first, or else -1
+	absent    []byte      // its encoding, if the file has no cell for it
+	json      *jsonColumn // reads the cell of a List or a Map
 }
 
 // newColumns returns the columns for the fields of a struct, and adds those that have cells to t.leaves.
@@ -25,7 +26,7 @@ func (t *table) newColumns(fields abi.Schema, parent *cellColumn) ([]cellColumn,
 	columns := make([]cellColumn, len(fields))
 	for i, field := range fields {
 		c := &columns[i]
-		c.Field, c.last, c.leaf = field, parent.last && i == len(fields)-1, len(t.leaves)
+		*c = cellColumn{Field: field, last: parent.last && i == len(fields)-1, leaf: len(t.leaves), plainCell: -1}
 		c.Name, c.Optional = joinNames(parent.Name, c.Name), c.Optional || parent.Optional
 		c.mayBeNull, c.absent = c.Nullable || parent.mayBeNull, c.AppendZero(nil, c.last)
 		var err error
@@ -65,62 +66,80 @@ func (t *table) mayAllBeNull() bool {
 	})
 }
 
+// choosePlainCells finds the columns whose cells are worth trying in their plainest spelling first.
+func (t *table) choosePlainCells(columns []cellColumn) {
+	for i := range columns {
+		c := &columns[i]
+		t.choosePlainCells(c.members)
+		isPlainText := c.Kind == abi.String && (!t.Verbatim || !c.mayBeNull)
+		if isPlainText || isNumber(c.Kind) || c.Kind == abi.Date && t.Times.Layout == "" {
+			c.plainCell = t.places[c.leaf]
+		}
+	}
+}
+
 // appendColumns encodes columns of the current row, or says why it is malformed.
 // It sets starts[i] to where column i starts in dst, unless starts is empty.
 func (t *table) appendColumns(dst []byte, columns []cellColumn, starts []int) (_ []byte, err error) {
-	mark, takesISO := byte('.'), t.Times.Layout == ""
+	mark := byte('.')
 	if t.DecimalComma {
 		mark = ','
 	}
 	for i := range columns {
-		c := &columns[i]
+		c, start := &columns[i], len(dst)
 		if i < len(starts) {
-			starts[i] = len(dst)
+			starts[i] = start
 		}
-		switch {
-		case c.Kind != abi.Struct && t.places[c.leaf] < 0:
-			dst = append(dst, c.absent...)
-			continue
-		case !c.Nullable:
-		case t.isNull(c):
-			dst = append(dst, abi.Null)
-			continue
-		default:
-			dst = append(dst, abi.Present)
+		isPlain := false
+		if c.plainCell >= 0 {
+			cell := t.rawCell(c.plainCell)
+			if mayBeWrapped(cell) {
+				cell = t.cell(c.plainCell)
+			}
+			dst = appendPresent(dst, &c.Field)
+			switch c.Kind {
+			case abi.String:
+				dst, isPlain = appendText(dst, cell, c.last), len(cell) > 0 || !c.Nullable
+			case abi.Date:
+				dst, isPlain = appendPlainDate(dst, cell)
+			default:
+				var scale int
+				if dst, scale, isPlain = appendPlainNumber(dst, &c.Field, cell, mark); scale == len("000") {
+					t.noteUnclear(cell)
+				}
+			}
 		}
-		if c.Kind == abi.Struct {
-			if dst, err = t.appendColumns(dst, c.members, nil); err != nil {
+		if !isPlain {
+			if dst, err = t.appendColumn(dst[:start], c); err != nil {
 				return dst, err
 			}
-			continue
 		}
-		cell := t.rawCell(t.places[c.leaf])
-		if mayBeWrapped(cell) {
-			cell = t.cell(t.places[c.leaf])
-		}
-		done := false
-		switch c.Kind {
-		case abi.String:
-			if t.Verbatim && c.mayBeNull {
-				cell = withoutAddedQuotes(cell)
-			}
-			dst, done = appendText(dst, cell, c.last), true
-		case abi.Int, abi.Uint, abi.Float64, abi.Float32, abi.Decimal:
-			var scale int
-			dst, scale, done = appendPlainNumber(dst, &c.Field, cell, mark)
-			if scale == len("000") {
-				t.noteUnclear(cell)
-			}
-		case abi.Date:
-			if takesISO {
-				dst, done = appendPlainDate(dst, cell)
-			}
-		}
-		if !done {
-			if dst, err = t.appendAnyCell(dst, c, cell); err != nil {
-				return dst, malformedf("column %q %v", c.Name, err)
-			}
-		}
+	}
+	return dst, nil
+}
+
+// appendColumn encodes any column, in any spelling.
+func (t *table) appendColumn(dst []byte, c *cellColumn) (_ []byte, err error) {
+	switch {
+	case c.Kind != abi.Struct && t.places[c.leaf] < 0:
+		return append(dst, c.absent...), nil
+	case c.Nullable && t.isNull(c):
+		return append(dst, abi.Null), nil
+	}
+	dst = appendPresent(dst, &c.Field)
+	if c.Kind == abi.Struct {
+		return t.appendColumns(dst, c.members, nil)
+	}
+	switch cell := t.cell(t.places[c.leaf]); {
+	case c.json != nil:
+		dst, err = c.appendJSON(dst, bytes.TrimSpace(cell))
+	case c.Kind == abi.String && t.Verbatim && c.mayBeNull:
+		dst = appendText(dst, withoutAddedQuotes(cell), c.last)
+	default:
+		dst, err = t.appendCell(dst, &c.Field, cell, c.last)
+	}
+	if err != nil {
+		return dst, malformedf("column %q %v", c.Name, err)
 	}
 	return dst, nil
 }
@@ -147,12 +166,8 @@ func (t *table) isNull(c *cellColumn) bool {
 	return isMissing(bytes.TrimSpace(cell), c.Kind)
 }
 
-// appendAnyCell is [table.appendCell], also for a List or a Map.
-func (t *table) appendAnyCell(dst []byte, c *cellColumn, cell []byte) ([]byte, error) {
-	if c.json == nil {
-		return t.appendCell(dst, &c.Field, cell, c.last)
-	}
-	cell = bytes.TrimSpace(cell)
+// appendJSON encodes the cell of a List or a Map.
+func (c *cellColumn) appendJSON(dst, cell []byte) ([]byte, error) {
 	switch {
 	case isMissing(cell, c.Kind):
 		return append(dst, abi.Null), nil // which ends a list that cannot be null

@@ -142,7 +142,7 @@ func FuzzPlainNumbers(f *testing.F) {
 				if dialect.DecimalComma {
 					mark = ','
 				}
-				got, scale, ok := appendPlainNumber(nil, &column, []byte(cell), mark)
+				got, scale, ok := appendPlainNumber(nil, &column, []byte(cell + "12345678")[:len(cell)], mark)
 				if !ok {
 					continue
 				} else if scale == 3 {

@@ -43,7 +43,10 @@ func (r *Reader) startTable() (err error) {
 	if err != nil {
 		return err
 	}
-	t.nullRows = t.widest > 0 && slices.Max(t.places) >= 0 && t.mayAllBeNull()
+	if t.widest > 0 { // an empty file has no layout
+		t.nullRows = slices.Max(t.places) >= 0 && t.mayAllBeNull()
+		t.choosePlainCells(t.columns)
+	}
 	switch {
 	case r.section.Start <= r.offset || r.atEnd():
 		return nil

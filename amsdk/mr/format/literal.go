@@ -61,6 +61,12 @@ func appendText(dst, text []byte, last bool) []byte {
 	if last {
 		return append(dst, text...)
 	}
+	if len(text) <= 8 && cap(text) >= 8 { // a short text is copied as one word, with no call
+		word := binary.LittleEndian.Uint64(text[:8])
+		if zeroBytes(word)<<(64-8*uint(len(text))) == 0 {
+			return append(binary.LittleEndian.AppendUint64(dst, word)[:len(dst)+len(text)], 0, 0x01)
+		}
+	}
 	return abi.AppendEscaped(dst, text)
 }
 

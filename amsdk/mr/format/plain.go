@@ -2,6 +2,7 @@ package format
 
 import (
 	"encoding/binary"
+	"math/bits"
 
 	"github.com/bobbin-run/bobbin/amsdk/mr/abi"
 	"github.com/bobbin-run/bobbin/amsdk/mr/decimal"
@@ -17,18 +18,14 @@ func appendPlainNumber(dst []byte, field *abi.Field, text []byte, mark byte) (_ 
 	if negative {
 		text = text[1:]
 	}
-	if len(text) == 0 || len(text) >= len(powersOfTen) {
-		return dst, 0, false
-	}
 	var n int64
-	for i, c := range text {
-		if digit := c - '0'; digit <= 9 {
-			n = n*10 + int64(digit)
-		} else if c == mark && scale == 0 && i > 0 && i < len(text)-1 {
-			scale = len(text) - 1 - i
-		} else {
-			return dst, 0, false
-		}
+	if len(text) <= 8 && cap(text) >= 8 {
+		n, scale, ok = digitsInWord(text, mark)
+	} else {
+		n, scale, ok = digitsInText(text, mark)
+	}
+	if !ok {
+		return dst, 0, false
 	}
 	signed, sign := n, 1.0
 	if negative {
@@ -36,22 +33,60 @@ func appendPlainNumber(dst []byte, field *abi.Field, text []byte, mark byte) (_ 
 	}
 	// The quotient of two floats that are exact is rounded correctly.
 	const exactInFloat64, exactInFloat32, exactPowersInFloat32 = 1 << 53, 1 << 24, 10
-	var bits uint64
+	var encoded uint64
 	switch kind := field.Kind; {
 	case kind == abi.Decimal:
 		return abi.AppendDecimal(dst, decimal.New(signed, scale)), scale, true
 	case kind == abi.Float64 && n < exactInFloat64:
-		bits = abi.FloatBits(sign * (float64(n) / float64(int64(powersOfTen[scale]))))
+		encoded = abi.FloatBits(sign * (float64(n) / float64(int64(powersOfTen[scale]))))
 	case kind == abi.Float32 && n < exactInFloat32 && scale <= exactPowersInFloat32:
-		bits = abi.FloatBits(sign * float64(float32(n)/float32(int64(powersOfTen[scale]))))
+		encoded = abi.FloatBits(sign * float64(float32(n)/float32(int64(powersOfTen[scale]))))
 	case kind == abi.Int && scale == 0 && (field.Bits == 0 || n>>uint(field.Bits-1) == 0):
-		bits = uint64(signed) ^ abi.SignBit
+		encoded = uint64(signed) ^ abi.SignBit
 	case kind == abi.Uint && scale == 0 && !negative && (field.Bits == 0 || n>>uint(field.Bits) == 0):
-		bits = uint64(n)
+		encoded = uint64(n)
 	default:
 		return dst, 0, false
 	}
-	return binary.BigEndian.AppendUint64(dst, bits), scale, true
+	return binary.BigEndian.AppendUint64(dst, encoded), scale, true
+}
+
+// digitsInText returns the number that the digits of text make, and how many of them follow the mark.
+func digitsInText(text []byte, mark byte) (n int64, scale int, ok bool) {
+	if len(text) == 0 || len(text) >= len(powersOfTen) {
+		return 0, 0, false
+	}
+	for i, c := range text {
+		switch digit := c - '0'; {
+		case digit <= 9:
+			n = n*10 + int64(digit)
+		case c == mark && scale == 0 && i > 0 && i < len(text)-1:
+			scale = len(text) - 1 - i
+		default:
+			return 0, 0, false
+		}
+	}
+	return n, scale, true
+}
+
+// digitsInWord is [digitsInText] for up to eight bytes, in a buffer with room for eight.
+// It has no loop, whose end the processor would often predict wrongly.
+func digitsInWord(text []byte, mark byte) (n int64, scale int, ok bool) {
+	// Each byte becomes a digit's value. The text moves to the top of the word, which gives it leading zeros.
+	zeros := 8 - len(text)
+	word := (binary.LittleEndian.Uint64(text[:8]) ^ '0'*lowBits) << (8 * uint(zeros))
+	if aboveNine := (word + (0x7F-9)*lowBits | word) & highBits; aboveNine != 0 {
+		at := bits.TrailingZeros64(aboveNine) / 8
+		if aboveNine&(aboveNine-1) != 0 || text[at-zeros] != mark || at == zeros || at == 7 {
+			return 0, 0, false
+		}
+		before := uint64(1)<<(8*at) - 1
+		word, scale = word&before<<8|word&(^before<<8), 7-at
+	}
+	// Neighbours are joined into numbers of two digits, then of four, and then of eight.
+	word = (word*10 + word>>8) & 0x00FF00FF00FF00FF
+	word = (word*100 + word>>16) & 0x0000FFFF0000FFFF
+	return int64(uint32(word*10000 + word>>32)), scale, len(text) > 0
 }
 
 // appendPlainDate encodes a Date that is spelled as 2026-03-01.
