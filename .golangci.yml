@@ -1,6 +1,6 @@
 version: "2"
 run:
-  build-tags: [guest, clang, bench, etcd, faults, s3, hadoop, browser, packaging, large, slow, reloop]
+  build-tags: [guest, clang, bench, etcd, faults, s3, hadoop, browser, packaging, large, slow, reloop, tables]
 linters:
   default: standard
   enable:

@@ -1,0 +1,163 @@
+//go:build tables
+
+package tables
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/bobbin-run/bobbin/test/e2e"
+)
+
+const job = "test/tables/testdata/tables"
+
+var everyEngine = []string{"pyarrow", "duckdb", "spark"}
+
+// An exchange passes tables between Bobbin and the engines, within one test.
+type exchange struct {
+	engines
+	t      *testing.T
+	sh     *e2e.Shell
+	places int
+}
+
+func (x *exchange) newPlace(sample, format string, by []string) place {
+	x.places++
+	return place{Sample: sample, Path: x.sh.Path(fmt.Sprint(x.places)), Format: format, By: by}
+}
+
+// writtenBy has an engine write a sample as Parquet.
+func (x *exchange) writtenBy(engine, sample string, by ...string) place {
+	x.t.Helper()
+	to := x.newPlace(sample, "parquet", by)
+	x.ask(x.t, request{place: to, Do: "write", Engine: engine})
+	return to
+}
+
+// copied has Bobbin copy a table.
+func (x *exchange) copied(from place, format string, by []string, flags ...string) place {
+	x.t.Helper()
+	to := x.newPlace(from.Sample, format, by)
+	table, _, _ := strings.Cut(from.Sample, "-")
+	x.sh.Must(append([]string{
+		"run", e2e.Bundle(x.t, job), "--input", from.Path, "--output", to.Path, "--param", "table=" + table,
+		"--param", "from=" + from.Format, "--param", "to=" + format, "--param", "by=" + strings.Join(by, ","),
+	}, flags...)...)
+	return to
+}
+
+// check has engines compare a table with its sample.
+func (x *exchange) check(table place, readers ...string) {
+	x.t.Helper()
+	for _, engine := range readers {
+		x.ask(x.t, request{place: table, Do: "read", Engine: engine})
+	}
+}
+
+func (x *exchange) inspect(table place, codec string) {
+	x.t.Helper()
+	x.ask(x.t, request{place: table, Do: "inspect", Codec: codec})
+}
+
+func TestTablesPassBetweenEngines(t *testing.T) {
+	t.Parallel()
+	engines := startEngines(t)
+	for _, c := range []struct {
+		name string
+		test func(*exchange)
+	}{
+		{"types from Bobbin", typesFromBobbin},
+		{"types to Bobbin", typesToBobbin},
+		{"many pages", manyPages},
+		{"folders from Bobbin", foldersFromBobbin},
+		{"folders to Bobbin", foldersToBobbin},
+	} {
+		t.Run(c.name, func(t *testing.T) { c.test(&exchange{engines: engines, t: t, sh: e2e.NewShell(t)}) })
+	}
+}
+
+func typesFromBobbin(x *exchange) {
+	source := x.writtenBy("pyarrow", "types")
+	for flag, codec := range map[string]string{"": "SNAPPY", "gzip": "GZIP", "zstd": "ZSTD", "none": "UNCOMPRESSED"} {
+		var flags []string
+		if flag != "" {
+			flags = []string{"--compress", flag}
+		}
+		table := x.copied(source, "parquet", nil, flags...)
+		x.inspect(table, codec)
+		x.check(table, everyEngine...)
+	}
+	x.check(x.copied(x.writtenBy("spark", "types-none"), "parquet", nil), everyEngine...)
+
+	// Spark refuses nanoseconds, and DuckDB drops them from a time with a zone.
+	nanos := x.copied(x.writtenBy("pyarrow", "nanos"), "parquet", nil)
+	x.inspect(nanos, "SNAPPY")
+	x.check(nanos, "pyarrow")
+}
+
+func typesToBobbin(x *exchange) {
+	for _, engine := range everyEngine {
+		source := x.writtenBy(engine, "types")
+		x.ask(x.t, request{place: x.copied(source, "json", nil), Do: "parse"})
+		x.check(x.copied(source, "parquet", nil), "pyarrow")
+	}
+}
+
+func manyPages(x *exchange) {
+	table := x.copied(x.writtenBy("pyarrow", "bulk"), "parquet", nil)
+	x.inspect(table, "SNAPPY")
+	x.check(table, everyEngine...)
+	// Small workers write small pages, dictionaries and row groups.
+	table = x.copied(table, "parquet", nil, "--memory", "96MiB")
+	x.inspect(table, "SNAPPY")
+	x.check(table, everyEngine...)
+	for _, engine := range []string{"duckdb", "spark"} {
+		x.check(x.copied(x.writtenBy(engine, "bulk"), "parquet", nil), "pyarrow")
+	}
+}
+
+func foldersFromBobbin(x *exchange) {
+	by, source := []string{"name", "day"}, x.writtenBy("pyarrow", "keys")
+	for _, format := range []string{"parquet", "csv", "json"} {
+		table := x.copied(source, format, by)
+		x.check(table, everyEngine...)
+		x.check(x.copied(table, "parquet", nil), "pyarrow")
+	}
+	for sample, readers := range map[string][]string{
+		"keys-empty":      {"pyarrow", "duckdb"}, // Spark has no folder for the empty string.
+		"keys-null-words": {"duckdb", "spark"},   // pyarrow takes Hive's word for null even if it is escaped.
+	} {
+		table := x.copied(x.writtenBy("pyarrow", sample), "parquet", by)
+		x.check(table, readers...)
+		x.check(x.copied(table, "parquet", nil), "pyarrow")
+	}
+}
+
+func foldersToBobbin(x *exchange) {
+	for _, engine := range everyEngine {
+		x.check(x.copied(x.writtenBy(engine, "keys", "name", "day"), "parquet", nil), "pyarrow")
+	}
+}
+
+func TestAThousandFoldersAreDownloadedAndOverwritten(t *testing.T) {
+	t.Parallel()
+	sh := e2e.NewShell(t)
+	user := sh.StartCluster(1).AddUser("ana")
+	for _, c := range []struct {
+		sh    *e2e.Shell
+		days  int
+		flags []string
+	}{{user, 1000, []string{"--download"}}, {sh, 900, []string{"--overwrite"}}} {
+		c.sh.Must(append([]string{
+			"run", e2e.Bundle(t, job), "--output", "out", "--param", "table=days", "--param", "by=day", "--param", fmt.Sprint("days=", c.days),
+		}, c.flags...)...)
+		entries, err := os.ReadDir(sh.Path("out"))
+		first, _ := filepath.Glob(sh.Path("out/day=*/part-00000.parquet"))
+		if err != nil || len(entries) != c.days+1 || len(first) != c.days {
+			t.Errorf("%v left %d entries and %d first parts, want %d folders: %v", c.flags, len(entries), len(first), c.days, err)
+		}
+	}
+}
