@@ -135,6 +135,8 @@ const (
 	WordCount = "examples/wordcount"
 	// Faulty counts words too, and misbehaves as --param fault=KIND says.
 	Faulty = "test/e2e/testdata/faulty"
+	// Tables copies tables between formats, and partitions them.
+	Tables = "test/tables/testdata/tables"
 )
 
 // Bundle returns the bundle of the job at a path in the repository.

@@ -34,6 +34,10 @@ func TestJobsOnHDFS(t *testing.T) {
 		sh.CheckClean()
 	})
 
+	t.Run("folders", func(t *testing.T) {
+		checkFolders(t, NewShell(t).With("HADOOP_USER_NAME=ana", "BOBBIN_HDFS_DATANODES=localhost"), files, home+"/folders/out")
+	})
+
 	t.Run("tenants", func(t *testing.T) {
 		sh := NewShell(t)
 		cluster := sh.InitCluster(1)

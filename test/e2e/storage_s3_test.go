@@ -56,6 +56,10 @@ func TestJobsOnS3(t *testing.T) {
 		sh.CheckClean()
 	})
 
+	t.Run("folders", func(t *testing.T) {
+		checkFolders(t, withKey(NewShell(t), "ana").With("AWS_ENDPOINT_URL="+server.Endpoint.URL), bucket("ana"), "s3://ana/folders/out")
+	})
+
 	t.Run("tenants", func(t *testing.T) {
 		sh := NewShell(t)
 		cluster := sh.InitCluster(2)

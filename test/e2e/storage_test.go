@@ -73,6 +73,23 @@ func checkRemoteCount(t *testing.T, sh *Shell, fsys storage.FS, dir, text string
 }
 
 // refused runs a job that must fail for the given reason.
+// checkFolders writes many partitions with names that need escapes, and then overwrites them with fewer.
+func checkFolders(t *testing.T, sh *Shell, fsys storage.FS, out string) {
+	t.Helper()
+	for _, folders := range []int{300, 200} {
+		var rows strings.Builder
+		want := map[string]string{storage.SuccessMarker: ""}
+		for i := range folders {
+			long := strings.Repeat("é", 100*(i%2))
+			fmt.Fprintf(&rows, "%d,text,a/b +%d%s,2026-03-01\n", i, i, long)
+			want[fmt.Sprintf("name=a%%2Fb +%d%s/day=2026-03-01/part-00000", i, long)] = fmt.Sprintf("id,note\n%d,text\n", i)
+		}
+		sh.Must("run", Bundle(t, Tables), "--input", sh.Write("keys.csv", "id,note,name,day\n"+rows.String()), "--output", out, "--overwrite",
+			"--param", "table=keys", "--param", "from=csv", "--param", "to=csv", "--param", "by=name,day")
+		storagetest.Expect(t, fsys, out, want)
+	}
+}
+
 func refused(t *testing.T, sh *Shell, input, output, reason string) {
 	t.Helper()
 	result := sh.Run("run", Bundle(t, WordCount), "--input", input, "--output", output)

@@ -12,8 +12,6 @@ import (
 	"github.com/bobbin-run/bobbin/test/e2e"
 )
 
-const job = "test/tables/testdata/tables"
-
 var everyEngine = []string{"pyarrow", "duckdb", "spark"}
 
 // An exchange passes tables between Bobbin and the engines, within one test.
@@ -43,7 +41,7 @@ func (x *exchange) copied(from place, format string, by []string, flags ...strin
 	to := x.newPlace(from.Sample, format, by)
 	table, _, _ := strings.Cut(from.Sample, "-")
 	x.sh.Must(append([]string{
-		"run", e2e.Bundle(x.t, job), "--input", from.Path, "--output", to.Path, "--param", "table=" + table,
+		"run", e2e.Bundle(x.t, e2e.Tables), "--input", from.Path, "--output", to.Path, "--param", "table=" + table,
 		"--param", "from=" + from.Format, "--param", "to=" + format, "--param", "by=" + strings.Join(by, ","),
 	}, flags...)...)
 	return to
@@ -152,7 +150,7 @@ func TestAThousandFoldersAreDownloadedAndOverwritten(t *testing.T) {
 		flags []string
 	}{{user, 1000, []string{"--download"}}, {sh, 900, []string{"--overwrite"}}} {
 		c.sh.Must(append([]string{
-			"run", e2e.Bundle(t, job), "--output", "out", "--param", "table=days", "--param", "by=day", "--param", fmt.Sprint("days=", c.days),
+			"run", e2e.Bundle(t, e2e.Tables), "--output", "out", "--param", "table=days", "--param", "by=day", "--param", fmt.Sprint("days=", c.days),
 		}, c.flags...)...)
 		entries, err := os.ReadDir(sh.Path("out"))
 		first, _ := filepath.Glob(sh.Path("out/day=*/part-00000.parquet"))

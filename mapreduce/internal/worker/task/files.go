@@ -9,6 +9,7 @@ import (
 	"github.com/bobbin-run/bobbin/amsdk/mr/format"
 	parquet "github.com/bobbin-run/bobbin/amsdk/mr/parquet/writer"
 	"github.com/bobbin-run/bobbin/internal/resource"
+	"github.com/bobbin-run/bobbin/internal/storage"
 	"github.com/bobbin-run/bobbin/mapreduce/internal/data/output"
 	mapreducev1 "github.com/bobbin-run/bobbin/proto/bobbin/mapreduce/v1"
 )
@@ -25,6 +26,7 @@ type recordWriter interface {
 // A fileSink writes a task's part of an output, as one file after another.
 type fileSink struct {
 	session     *session
+	store       storage.Output
 	output      abi.Output
 	name        string // of each file in its folder
 	compression output.Compression
@@ -53,11 +55,13 @@ func (s *session) openFile(o abi.Output, part int32, survey []byte) (sink, error
 	if err != nil {
 		return nil, err
 	}
-	return &folderSink{session: s, router: router, files: files, folder: -1}, nil
+	store := output.Overlap(files.store)
+	files.store = store
+	return &folderSink{session: s, router: router, files: files, store: store, folder: -1}, nil
 }
 
 func (s *session) newFileSink(o abi.Output, part int32, survey []byte) (_ *fileSink, err error) {
-	f := &fileSink{session: s, output: o, name: fmt.Sprintf("part-%05d", part), compression: s.runner.Compression}
+	f := &fileSink{session: s, store: s.runner.Output, output: o, name: fmt.Sprintf("part-%05d", part), compression: s.runner.Compression}
 	if o.Sink.Format == abi.Parquet {
 		// Like a merge's blocks, a row group is on the heap, where the budget leaves room for both.
 		memory := min(2*s.runner.Budget.Merge, maxRowGroup)
@@ -72,9 +76,8 @@ func (f *fileSink) start(folder string) (err error) {
 	if err := f.end(); err != nil {
 		return err
 	}
-	s := f.session
 	name := path.Join(f.output.Sink.Output, folder, f.name)
-	if f.file, err = output.Create(s.runner.Output, s.task.Destination, name, f.compression); err != nil {
+	if f.file, err = output.Create(f.store, f.session.task.Destination, name, f.compression); err != nil {
 		return err
 	}
 	if err := f.startWriter(f.file); err != nil {

@@ -2,20 +2,23 @@ package task
 
 import (
 	"encoding/binary"
+	"fmt"
 
 	"github.com/bobbin-run/bobbin/amsdk/mr/abi"
 	"github.com/bobbin-run/bobbin/amsdk/mr/format"
 	"github.com/bobbin-run/bobbin/mapreduce/internal/data/extsort"
+	"github.com/bobbin-run/bobbin/mapreduce/internal/data/output"
 	mapreducev1 "github.com/bobbin-run/bobbin/proto/bobbin/mapreduce/v1"
 )
 
-// A folderSink writes a file in each folder of a partitioned output, and has only one
-// open at a time. The records of the first folder go straight to its file. The others
+// A folderSink writes a file in each folder of a partitioned output, and makes only one
+// at a time. The records of the first folder go straight to its file. The others
 // are sorted by their folder and then by their arrival, and are written at the end.
 type folderSink struct {
 	session *session
 	router  *format.Router
 	files   *fileSink
+	store   *output.Overlapped
 	folder  int    // of the open file, or -1 before the first
 	batch   []byte // for the open file
 
@@ -85,7 +88,16 @@ func (f *folderSink) finish(result *mapreducev1.Result) error {
 	if err := f.flush(); err != nil {
 		return err
 	}
-	return f.files.finish(result)
+	if err := f.files.finish(result); err != nil {
+		return err
+	}
+	if err := f.store.Wait(); err != nil {
+		return fmt.Errorf("write the output: %w", err)
+	}
+	return nil
 }
 
-func (f *folderSink) abandon() { f.files.abandon() }
+func (f *folderSink) abandon() {
+	f.files.abandon()
+	_ = f.store.Wait() // The task has failed already, or has seen this succeed.
+}
