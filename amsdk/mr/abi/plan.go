@@ -119,6 +119,8 @@ type Sink struct {
 	// Folders are the fields whose values name the folder of each record, and are left out of
 	// its file. They are numbered through the key's fields and then the value's.
 	Folders []int
+	// InFolders is no part of a plan. The host sets it in place of Folders, once it has left those fields out.
+	InFolders bool
 
 	// The rest is for Shuffle.
 	Combine   Combiner

@@ -56,7 +56,7 @@ func (r *Reader) startTable() (err error) {
 	return r.seekRow(r.offset)
 }
 
-// placeInOrder lays out a file without a header. If its rows are too short for all
+// placeInOrder lays out a file without a header. If its first row is too short for all
 // the job's columns, it is taken to lack those that its folders name, as Hive's files do.
 func (r *Reader) placeInOrder() error {
 	t := &r.table
@@ -65,7 +65,7 @@ func (r *Reader) placeInOrder() error {
 	if !r.hasFolders() {
 		return nil
 	}
-	if short, err := r.hasShortRows(); err != nil {
+	if short, err := r.startsWithShortRow(); err != nil {
 		return err
 	} else if short {
 		for i, folder := range r.folders {
@@ -90,23 +90,21 @@ func (t *table) numberPlaces() {
 	t.widest = t.width
 }
 
-// hasShortRows goes by the first row. Where the last cell may hold separators, it goes by all within the probe.
-func (r *Reader) hasShortRows() (bool, error) {
-	for t := &r.table; r.offset < textProbe && !r.atEnd(); {
+// startsWithShortRow reports whether the first row that can be split has fewer cells than it needs.
+func (r *Reader) startsWithShortRow() (bool, error) {
+	for t := &r.table; ; {
+		if err := r.need(1); err != nil || r.atEnd() {
+			return false, err
+		}
 		row, err := r.takeRow()
 		if err != nil {
 			return false, err
 		}
-		if !t.isBlank(row) && t.split(row) == nil {
-			if short := t.cellCount() < t.width; short || !t.Verbatim {
-				return short, nil
-			}
-		}
-		if err := r.need(1); err != nil {
-			return false, err
+		// A row of empty cells may be one of nulls, and shows the width as well as any.
+		if t.split(row) == nil && (t.cellCount() > 1 || !t.isBlank(row)) {
+			return t.cellCount() < t.width, nil
 		}
 	}
-	return false, nil
 }
 
 // A candidate is a row that might be the header.

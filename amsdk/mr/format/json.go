@@ -26,6 +26,19 @@ type found struct {
 	key, text []byte
 	like      likeness
 	rival     []byte // a key that fits as well as key does
+	flattened []byte // an object of the members such as "from.city" that belong to a Struct
+}
+
+func (f *found) addFlattened(key, value []byte) {
+	if string(value) == "null" {
+		return
+	}
+	if len(f.flattened) == 0 {
+		f.flattened = []byte{'{'}
+	} else {
+		f.flattened[len(f.flattened)-1] = ','
+	}
+	f.flattened = append(append(append(append(f.flattened, key...), ':'), value...), '}')
 }
 
 func newObject(fields abi.Schema, times *abi.TimeDialect) (*object, error) {
@@ -42,7 +55,7 @@ func newObject(fields abi.Schema, times *abi.TimeDialect) (*object, error) {
 		o.columns = append(o.columns, column)
 		if len(field.Members()) > 1 { // a flattened file has the key "user.name" for a nested field
 			flat := abi.Member{Name: field.Name, Tagged: isTagged(field)}
-			root.children = append(root.children, &member{Member: flat, field: i})
+			root.children = append(root.children, &member{Member: flat, field: i, isStruct: field.Kind == abi.Struct})
 		}
 	}
 	root.index()
@@ -89,7 +102,7 @@ func (r *Reader) checkAnyMatch() error {
 		if o.parse(line) != nil {
 			continue // it is reported when it is read as a record
 		}
-		if slices.ContainsFunc(o.found, func(f found) bool { return f.key != nil }) {
+		if slices.ContainsFunc(o.found, func(f found) bool { return f.key != nil || f.flattened != nil }) {
 			return nil
 		}
 		if unmatched == "" && o.unmatched != nil {
@@ -132,7 +145,11 @@ func (o *object) appendColumns(dst []byte, last bool, starts []int) (_ []byte, e
 		case f.key == nil && column.inFolder != nil:
 			dst = append(dst, column.inFolder...)
 		default:
-			if dst, err = column.append(dst, f.text, last && i == len(o.columns)-1); err != nil {
+			text := f.text
+			if f.flattened != nil && (f.key == nil || string(text) == "null") {
+				text = f.flattened
+			}
+			if dst, err = column.append(dst, text, last && i == len(o.columns)-1); err != nil {
 				return dst, malformedf("the member %q %v", column.Name, err)
 			}
 		}
@@ -167,7 +184,7 @@ func (o *object) parse(line []byte) error {
 func (o *object) find(text []byte) error {
 	clear(o.found)
 	o.unmatched = nil
-	return o.walk(match{o.root, identical}, text)
+	return o.walk(match{member: o.root, like: identical}, text)
 }
 
 // walk notes the columns in an object.
@@ -180,9 +197,11 @@ func (o *object) walk(in match, text []byte) error {
 		switch {
 		case m.member == nil:
 			o.unmatched = key
+		case m.inner != nil:
+			o.found[m.field].addFlattened(m.inner, value)
 		case m.field != noField:
 			if f := &o.found[m.field]; f.key == nil || m.like > f.like {
-				*f = found{key: key, text: value, like: m.like}
+				f.key, f.text, f.like, f.rival = key, value, m.like, nil
 			} else if m.like == f.like {
 				f.rival = key
 			}

@@ -3,6 +3,7 @@ package format
 import (
 	"errors"
 	"fmt"
+	"io"
 	"strings"
 	"testing"
 
@@ -122,7 +123,7 @@ func TestFoldersFillTheColumnsThatAFileLacks(t *testing.T) {
 		{reader(abi.CSV, columns[:1], abi.Dialect{}), "n=7/f", "b;a\n1,5;x\n2;y\n", "[7 7]"},
 		{reader(abi.CSV, columns, abi.Dialect{NoHeader: true}), "n=7/f", "\nx,y\n", `[{7, "x", "y"}]`},
 		{reader(abi.CSV, columns, abi.Dialect{NoHeader: true}), "n=7/f", "1,x,y\n", `[{1, "x", "y"}]`},
-		{reader(abi.TSV, columns, verbatim), "n=7/f", "x\ty\tz\nv\tw\n", `[{7, "x", "y\tz"} {7, "v", "w"}]`},
+		{reader(abi.TSV, columns, verbatim), "n=7/f", "x\ty\nv\tw\n", `[{7, "x", "y"} {7, "v", "w"}]`},
 		{jsonReader(columns...), "n=7/b=/f", `{"a":"x"}` + "\n" + `{"n":1,"b":"y"}`, `[{7, "x", ""} {1, "", "y"}]`},
 		{jsonReader(columns[:1]...), "n=7/f", `{"a":"x"}`, "[7]"},
 		{jsonReader(columns[:1]...), "n=seven/f", `{"n":1}`, "[1]"},
@@ -135,6 +136,20 @@ func TestFoldersFillTheColumnsThatAFileLacks(t *testing.T) {
 			}
 		}
 	}
+}
+
+func TestPartitionedTSVHoldsNoTabs(t *testing.T) {
+	router, _ := NewRouter(abi.Output{Sink: abi.Sink{Format: abi.TSV, Folders: []int{0}}, Value: twoStrings})
+	w, _ := NewWriter(io.Discard, abi.Stage{}.Writing(router.Files()))
+	if err := w.Add(abi.AppendRecord(nil, nil, []byte("x\ty"))); !strings.Contains(fmt.Sprint(err), "holds a tab") {
+		t.Errorf("got %v", err)
+	}
+}
+
+func TestFlattenedMembersFillAStructThatCanBeNull(t *testing.T) {
+	r := jsonReader(nullable(field("a.ShipTo", abi.Struct, field("city", abi.String), visit[4])))
+	text := `{"a.ship_to.city":"x","a.ship_to.from.zip":7}` + "\n" + `{"a.ShipTo.city":null,"a.b":1}` + "\n" + `{"a":{"shipTo.city":"y"}}`
+	checkEverySplit(t, r, text, `{"x", {"", 7}}`, "null", `{"y", null}`)
 }
 
 func TestOnlyRowsThatMeetTheConditionsAreRead(t *testing.T) {

@@ -13,6 +13,7 @@ type member struct {
 	abi.Member
 	field    int // an index into the fields, or noField for an object
 	children []*member
+	isStruct bool // the field is of that kind
 
 	// These find children by the keys of a file, and are filled by index.
 	byName [len(closestFirst)]map[string]*member // by likeness, and then by its key
@@ -28,6 +29,8 @@ const noField = -1
 type match struct {
 	*member
 	like likeness
+	// inner is the JSON text of the rest of a flattened key, such as "city" in "from.city", if the member is a Struct.
+	inner []byte
 }
 
 type keyMatch struct {
@@ -53,7 +56,7 @@ func newMembers(fields abi.Schema) (*member, error) {
 			}
 			at = child
 		}
-		at.field = i
+		at.field, at.isStruct = i, field.Kind == abi.Struct
 	}
 	return root, nil
 }
@@ -105,14 +108,36 @@ func (m *member) find(key []byte) match {
 		return found
 	}
 	name := string(unquoteJSON(key))
-	for _, like := range closestFirst {
-		if child := m.byName[like][like.key(name)]; child != nil {
-			found = match{child, like}
-			break
-		}
+	found = m.named(name)
+	isStruct := func(child *member) bool { return child.isStruct }
+	if found.member == nil && len(name) <= abi.MaxNameBytes && slices.ContainsFunc(m.children, isStruct) {
+		found = m.structAround(name)
 	}
 	if len(m.known) < maxKnownKeys && len(key) <= abi.MaxNameBytes {
 		m.known[string(key)] = found
 	}
 	return found
+}
+
+func (m *member) named(name string) match {
+	for _, like := range closestFirst {
+		if child := m.byName[like][like.key(name)]; child != nil {
+			return match{member: child, like: like}
+		}
+	}
+	return match{}
+}
+
+// structAround finds the Struct whose name comes before one of the dots in a name.
+func (m *member) structAround(name string) match {
+	for i := range len(name) {
+		if name[i] != '.' {
+			continue
+		}
+		if found := m.named(name[:i]); found.member != nil && found.isStruct {
+			found.inner = appendJSONString(nil, []byte(name[i+1:]))
+			return found
+		}
+	}
+	return match{}
 }

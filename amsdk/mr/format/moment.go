@@ -20,7 +20,8 @@ var (
 	errNotMoment = errors.New("is not a date or a time in a known spelling, such as 2026-03-01 or 2026-03-01T14:30:00Z: " +
 		"for another, read the file WithTimeLayout(layout)")
 	errBareNumber = errors.New("is a bare number: for a count since 1970, read the file WithTimeUnit(unit), " +
-		"such as time.Second or time.Millisecond, and for the digits of a date WithTimeLayout(layout)")
+		"such as time.Second or time.Millisecond, and for the digits of a date WithTimeLayout(layout); " +
+		"in a spreadsheet, format the column as dates")
 	errNoSuchTime = errors.New("has a time of day or a zone that is out of range")
 )
 

@@ -49,7 +49,7 @@ type routed struct {
 // NewRouter returns the router for an output whose sink has Folders.
 func NewRouter(o abi.Output) (*Router, error) {
 	r := &Router{keys: len(o.Key), files: abi.Output{Sink: o.Sink}, byPath: map[string]int{}, byEncoding: map[string]int{}}
-	r.files.Sink.Folders = nil
+	r.files.Sink.Folders, r.files.Sink.InFolders = nil, true
 	r.files.Key = r.addFields(o.Key, "key", o.Sink.Folders)
 	r.files.Value = r.addFields(o.Value, "value", o.Sink.Folders)
 	if err := r.chooseFolders(o.Sink); err != nil {

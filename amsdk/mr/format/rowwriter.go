@@ -71,7 +71,7 @@ func (w *Writer) appendTSVRow(dst []byte) (_ []byte, err error) {
 			}
 			continue
 		}
-		mayHoldTabs := i == len(w.cells)-1 && w.keys < len(w.columns)
+		mayHoldTabs := i == len(w.cells)-1 && w.lastHoldsTabs
 		for _, b := range c.text {
 			switch {
 			case b > '\r':

@@ -32,7 +32,9 @@ type Writer struct {
 	// These are for CSV and TSV.
 	cells []*column // the columns, with its members in place of each Struct
 	names nameSet   // of the cells
-	json  []byte    // of a cell, before it is quoted
+	// lastHoldsTabs is false in partition folders, where a reader could take a tab for a sign that the row has their columns.
+	lastHoldsTabs bool
+	json          []byte // of a cell, before it is quoted
 
 	Records int64 // written so far
 }
@@ -50,6 +52,7 @@ func NewWriter(to io.Writer, stage abi.Stage) (*Writer, error) {
 	case w.format == abi.JSONLines:
 		w.root, err = newMembers(w.namedFields())
 	default:
+		w.lastHoldsTabs = len(values) > 0 && !stage.Sink.InFolders
 		err = w.startTable(stage.Sink.Header)
 	}
 	if err != nil {
