@@ -84,8 +84,8 @@ func checkFolders(t *testing.T, sh *Shell, fsys storage.FS, out string) {
 			fmt.Fprintf(&rows, "%d,text,a/b +%d%s,2026-03-01\n", i, i, long)
 			want[fmt.Sprintf("name=a%%2Fb +%d%s/day=2026-03-01/part-00000", i, long)] = fmt.Sprintf("id,note\n%d,text\n", i)
 		}
-		sh.Must("run", Bundle(t, Tables), "--input", sh.Write("keys.csv", "id,note,name,day\n"+rows.String()), "--output", out, "--overwrite",
-			"--param", "table=keys", "--param", "from=csv", "--param", "to=csv", "--param", "by=name,day")
+		sh.Must("run", Bundle(t, Tables), "--input", sh.Write("keys.csv", "id,note,name,day\n"+rows.String()), "--output", out,
+			"--overwrite", "--param", "table=keys", "--param", "from=csv", "--param", "to=csv", "--param", "by=name,day")
 		storagetest.Expect(t, fsys, out, want)
 	}
 }

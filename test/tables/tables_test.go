@@ -150,7 +150,8 @@ func TestAThousandFoldersAreDownloadedAndOverwritten(t *testing.T) {
 		flags []string
 	}{{user, 1000, []string{"--download"}}, {sh, 900, []string{"--overwrite"}}} {
 		c.sh.Must(append([]string{
-			"run", e2e.Bundle(t, e2e.Tables), "--output", "out", "--param", "table=days", "--param", "by=day", "--param", fmt.Sprint("days=", c.days),
+			"run", e2e.Bundle(t, e2e.Tables), "--output", "out", "--param", "table=days", "--param", "by=day",
+			"--param", fmt.Sprint("days=", c.days),
 		}, c.flags...)...)
 		entries, err := os.ReadDir(sh.Path("out"))
 		first, _ := filepath.Glob(sh.Path("out/day=*/part-00000.parquet"))
