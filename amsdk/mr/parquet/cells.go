@@ -10,9 +10,8 @@ import (
 	"github.com/bobbin-run/bobbin/amsdk/mr/parquet/internal/decode"
 )
 
-// shortCell is the length up to which a cell is copied as an array, which needs no call.
-// So there are always this many bytes of capacity after the last cell.
-const shortCell = 32
+// Cells are copied in chunks of this size, so there is always as much capacity after the last one.
+const cellChunk = 32
 
 // cells has values as they are encoded in a record.
 type cells struct {
@@ -24,7 +23,7 @@ func (c *cells) at(i int32) []byte { return c.data[c.spans[i].Start:c.spans[i].E
 
 // oneCell returns cells that have only the index zero.
 func oneCell(value []byte) cells {
-	return cells{slices.Grow(slices.Clip(value), shortCell), []decode.Span{{End: uint32(len(value))}}}
+	return cells{slices.Grow(slices.Clip(value), cellChunk), []decode.Span{{End: uint32(len(value))}}}
 }
 
 // encode makes cells for null and for the values that picks names. Null is zero unless the field is Nullable.
@@ -37,7 +36,7 @@ func (c *cells) encode(t *typed, picks []int32, field *abi.Field, last bool) {
 	} else {
 		c.encodeNumbers(t, picks, field.Kind, field.Nullable)
 	}
-	c.data = slices.Grow(c.data, shortCell)
+	c.data = slices.Grow(c.data, cellChunk)
 }
 
 func (c *cells) encodeTexts(t *typed, picks []int32, nullable, last bool) {

@@ -27,39 +27,56 @@ func (s *scan) encodeBlock() {
 
 // appendFlat adds records for the rest of the selection, until batch holds size bytes. There are no nested fields.
 func (r *Reader) appendFlat(batch []byte, size int) ([]byte, error) {
-	s := r.scan
-	fields, room := s.fields, abi.HeaderSize+shortCell*len(s.fields)
-	taken, at := r.taken, len(batch)
-	for ; taken < len(s.selection) && at < size; taken++ {
-		if at+room > cap(batch) {
-			batch = slices.Grow(batch[:at], room)
-		}
-		batch = batch[:cap(batch)]
-		start := at
-		at += abi.HeaderSize
+	s, start := r.scan, len(batch)
+	rows, end := copyRows(batch[:cap(batch)], start, min(size, start+r.MaxRecord/2), s.fields, r.taken, len(s.selection))
+	if rows == 0 || end-start > r.MaxRecord {
+		// The batch must grow, or a record may be too long.
+		r.passed = s.selection[r.taken]
+		batch, err := r.appendRow(batch)
+		r.taken++
+		return batch, err
+	}
+	r.places = slices.Grow(r.places, rows)
+	places := r.places[len(r.places):][:rows]
+	for i, row := range s.selection[r.taken:][:rows] {
+		places[i] = s.first + int64(row)
+	}
+	r.taken, r.places = r.taken+rows, r.places[:len(r.places)+rows]
+	return batch[:end], nil
+}
+
+// copyRows writes the records for a range of the selection at an offset, until they pass size or the next
+// does not fit. This is the reader's inmost loop. It calls nothing, and so copies cells in whole chunks.
+func copyRows(to []byte, at, size int, fields []inputField, from, end int) (rows, _ int) {
+	for row := from; row < end && at < size; row++ {
+		next := at + abi.HeaderSize
 		for i := range fields {
 			f := &fields[i]
-			span := f.cells.spans[f.picks[taken]]
-			from, length := int(span.Start), int(span.End-span.Start)
-			if length <= shortCell {
-				*(*[shortCell]byte)(batch[at : at+shortCell]) = [shortCell]byte(f.cells.data[from : from+shortCell])
-			} else {
-				batch = slices.Grow(append(batch[:at], f.cells.data[from:from+length]...), room)
-				batch = batch[:cap(batch)]
+			span := f.cells.spans[f.picks[row]]
+			cell, length := f.cells.data[span.Start:cap(f.cells.data)], int(span.End-span.Start)
+			if next+length+cellChunk > len(to) {
+				return row - from, at
 			}
-			at += length
+			copyChunk(to[next:], cell)
+			for done := cellChunk; done < length; done += cellChunk {
+				copyChunk(to[next+done:], cell[done:])
+			}
+			next += length
 		}
-		length := at - start - abi.HeaderSize
-		if length > r.MaxRecord {
-			return nil, r.longRow(s.selection[taken])
+		if next > len(to) {
+			return row - from, at
 		}
-		binary.LittleEndian.PutUint64(batch[start:], uint64(length)<<32)
+		binary.LittleEndian.PutUint64(to[at:], uint64(next-at-abi.HeaderSize)<<32)
+		at, rows = next, row+1-from
 	}
-	for _, row := range s.selection[r.taken:taken] {
-		r.places = append(r.places, s.first+int64(row))
-	}
-	r.taken = taken
-	return batch[:at], nil
+	return rows, at
+}
+
+// copyChunk moves halves, since the compiler would make a call of anything larger.
+func copyChunk(to, from []byte) {
+	a, b := (*[cellChunk]byte)(to), (*[cellChunk]byte)(from)
+	*(*[cellChunk / 2]byte)(a[:]) = [cellChunk / 2]byte(b[:])
+	*(*[cellChunk / 2]byte)(a[cellChunk/2:]) = [cellChunk / 2]byte(b[cellChunk/2:])
 }
 
 // appendNested is appendFlat for a source with nested fields. It goes through every row, to pass over those that are not selected.

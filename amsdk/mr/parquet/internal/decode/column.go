@@ -201,16 +201,16 @@ func (c *Column) readLevels(n int) (count int, _ error) {
 
 // allBelow reports whether all numbers are from zero up to limit.
 func allBelow(numbers []int32, limit int) bool {
-	// signs gets a sign bit from any number that is negative or too large.
-	greatest, signs := int32(limit-1), int32(0)
-	for ; len(numbers) >= 4; numbers = numbers[4:] {
-		a, b, c, d := numbers[0], numbers[1], numbers[2], numbers[3]
-		signs |= a | b | c | d | (greatest - a) | (greatest - b) | (greatest - c) | (greatest - d)
+	// Two are tested at a time. A number that is negative or too large leaves a sign bit in signs.
+	if len(numbers) == 0 || limit == 0 {
+		return len(numbers) == 0
 	}
-	for _, n := range numbers {
-		signs |= n | (greatest - n)
+	const signBits = 1<<63 | 1<<31
+	greatest, signs := uint64(limit-1)<<32|uint64(limit-1), uint64(0)
+	for _, pair := range unsafecast.Slice[uint64](numbers) {
+		signs |= pair | (greatest - pair)
 	}
-	return signs >= 0
+	return signs&signBits == 0 && uint32(numbers[len(numbers)-1]) < uint32(limit)
 }
 
 // gather looks values up in the dictionary.
