@@ -40,12 +40,41 @@ type Reader struct {
 	assembler assembler
 	taken     int     // rows of the block's selection that are records
 	passed    int32   // rows of the block that the nested fields are past
-	places    []int64 // the rows of the latest batch's records
+	places    rowList // of the latest batch's records
+}
+
+// A rowList has rows of a file, by their blocks.
+type rowList struct {
+	inBlock []int32
+	blocks  []listedBlock
+}
+
+type listedBlock struct {
+	index int   // of its first row in the list
+	first int64 // row of the file
+}
+
+func (l *rowList) clear() { l.inBlock, l.blocks = l.inBlock[:0], l.blocks[:0] }
+
+func (l *rowList) add(first int64, rows []int32) {
+	if n := len(l.blocks); n == 0 || l.blocks[n-1].first != first {
+		l.blocks = append(l.blocks, listedBlock{len(l.inBlock), first})
+	}
+	l.inBlock = append(l.inBlock, rows...)
+}
+
+func (l *rowList) at(i int) int64 {
+	block := len(l.blocks) - 1
+	for l.blocks[block].index > i {
+		block--
+	}
+	return l.blocks[block].first + int64(l.inBlock[i])
 }
 
 // Start moves r to the first row of a section.
 func (r *Reader) Start(s Section) error {
-	r.section, r.scan, r.assembler, r.taken, r.passed, r.places = s, nil, assembler{}, 0, 0, r.places[:0]
+	r.section, r.scan, r.assembler, r.taken, r.passed = s, nil, assembler{}, 0, 0
+	r.places.clear()
 	if r.Counts == nil {
 		r.Counts = Counts{}
 	}
@@ -64,7 +93,7 @@ func (r *Reader) Start(s Section) error {
 // Fill appends records to batch until it holds size bytes, and returns how
 // many. There is at least one, unless the section is finished.
 func (r *Reader) Fill(batch []byte, size int) (_ []byte, records int, err error) {
-	r.places = r.places[:0]
+	r.places.clear()
 	for r.scan != nil && len(batch) < size && err == nil {
 		switch s := r.scan; {
 		case len(s.nested) > 0 && int64(r.passed) < s.rows:
@@ -78,7 +107,7 @@ func (r *Reader) Fill(batch []byte, size int) (_ []byte, records int, err error)
 			}
 		}
 	}
-	return batch, len(r.places), r.explain(err)
+	return batch, len(r.places.inBlock), r.explain(err)
 }
 
 // advance moves to the next block, or finishes the section.
@@ -111,10 +140,10 @@ func (r *Reader) Place() string { return r.Locate(0) }
 
 // Locate names the file and row of the latest batch's record i.
 func (r *Reader) Locate(i int) string {
-	if i < 0 || i >= len(r.places) {
+	if i < 0 || i >= len(r.places.inBlock) {
 		return ""
 	}
-	return r.locate(r.places[i])
+	return r.locate(r.places.at(i))
 }
 
 func (r *Reader) locate(row int64) string { return fmt.Sprintf("%s, row %d", r.section.Path, row+1) }

@@ -100,6 +100,27 @@ func TestEveryRowArrivesOnceWhereverSectionsFall(t *testing.T) {
 	}
 }
 
+func TestFlatRowsOfAnyFieldsComeBackAsWritten(t *testing.T) {
+	random := rand.New(rand.NewPCG(5, 6))
+	flat := slices.DeleteFunc(slices.Clone(everyShape), func(f abi.Field) bool { return f.Kind.IsNested() })
+	for range 100 {
+		var schema abi.Schema
+		for i := range 1 + random.IntN(5) {
+			field := named(fmt.Sprint(i), flat[random.IntN(len(flat))])
+			field.Nullable = random.IntN(3) == 0
+			schema = append(schema, field)
+		}
+		// Few different rows make dictionaries.
+		rows, want := randomRows(random, schema, 1+random.IntN(1<<random.IntN(10))), make([][]byte, 1500)
+		for i := range want {
+			want[i] = rows[random.IntN(len(rows))]
+		}
+		if got := must(readValues(newReader(schema), whole("f", written(schema, 1<<20, want...)))); !slices.EqualFunc(got, want, slices.Equal) {
+			t.Fatalf("the rows of %+v differ", schema)
+		}
+	}
+}
+
 type meteredFile struct {
 	io.ReaderAt
 	reads, bytes int

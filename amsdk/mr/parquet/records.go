@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/bobbin-run/bobbin/amsdk/mr/abi"
+	"github.com/bobbin-run/bobbin/amsdk/mr/parquet/internal/decode"
 )
 
 var errLongRow = errors.New("the row is too long")
@@ -21,62 +22,116 @@ func (s *scan) encodeBlock() {
 			f.picks = c.pick(s.selection)
 			c.encode(f.picks)
 			f.cells = c.cells
+			if len(c.vector.Defined) > 0 {
+				f.cells = c.cells.withNull()
+			}
 		}
 	}
 }
 
 // appendFlat adds records for the rest of the selection, until batch holds size bytes. There are no nested fields.
+//
+// It writes a column at a time, in whole words. What spills past a cell falls on later
+// columns of the same record, or on the next record's header, which is written last.
 func (r *Reader) appendFlat(batch []byte, size int) ([]byte, error) {
 	s, start := r.scan, len(batch)
-	rows, end := copyRows(batch[:cap(batch)], start, min(size, start+r.MaxRecord/2), s.fields, r.taken, len(s.selection))
-	if rows == 0 || end-start > r.MaxRecord {
-		// The batch must grow, or a record may be too long.
-		r.passed = s.selection[r.taken]
-		batch, err := r.appendRow(batch)
-		r.taken++
-		return batch, err
+	least := abi.HeaderSize
+	for i := range s.fields {
+		least += s.fields[i].cells.shortest
 	}
-	r.places = slices.Grow(r.places, rows)
-	places := r.places[len(r.places):][:rows]
-	for i, row := range s.selection[r.taken:][:rows] {
-		places[i] = s.first + int64(row)
+	rows := min(len(s.selection)-r.taken, (size-start)/least+1)
+	lengths := s.measure(r.taken, rows)
+	places, end := s.offsets[:rows], start
+	for i, length := range lengths {
+		if end >= size {
+			rows = i
+			break
+		}
+		if length > r.MaxRecord {
+			return nil, r.longRow(s.selection[r.taken+i])
+		}
+		places[i], end = end+abi.HeaderSize, end+abi.HeaderSize+length
 	}
-	r.taken, r.places = r.taken+rows, r.places[:len(r.places)+rows]
+	batch = slices.Grow(batch, end-start+abi.HeaderSize)[:end+abi.HeaderSize]
+	shift, slack := 0, least
+	for i := range s.fields {
+		f := &s.fields[i]
+		shift += f.cells.scatter(batch[shift:], places[:rows], f.picks[r.taken:], slack)
+		slack -= f.cells.shortest
+	}
+	for _, length := range lengths[:rows] {
+		*(*[abi.HeaderSize]byte)(batch[start:]) = [abi.HeaderSize]byte{}
+		binary.LittleEndian.PutUint32(batch[start+4:], uint32(length))
+		start += abi.HeaderSize + length
+	}
+	r.places.add(s.first, s.selection[r.taken:][:rows])
+	r.taken += rows
 	return batch[:end], nil
 }
 
-// copyRows writes the records for a range of the selection at an offset, until they pass size or the next
-// does not fit. This is the reader's inmost loop. It calls nothing, and so copies cells in whole chunks.
-func copyRows(to []byte, at, size int, fields []inputField, from, end int) (rows, _ int) {
-	for row := from; row < end && at < size; row++ {
-		next := at + abi.HeaderSize
-		for i := range fields {
-			f := &fields[i]
-			span := f.cells.spans[f.picks[row]]
-			cell, length := f.cells.data[span.Start:cap(f.cells.data)], int(span.End-span.Start)
-			if next+length+cellChunk > len(to) {
-				return row - from, at
-			}
-			copyChunk(to[next:], cell)
-			for done := cellChunk; done < length; done += cellChunk {
-				copyChunk(to[next+done:], cell[done:])
-			}
-			next += length
+// measure returns the lengths of the records for some rows of the selection.
+func (s *scan) measure(from, rows int) []int {
+	lengths, even := s.lengths[:rows], 0
+	for i := range s.fields {
+		if c := &s.fields[i].cells; c.shortest == c.longest {
+			even += c.longest
 		}
-		if next > len(to) {
-			return row - from, at
-		}
-		binary.LittleEndian.PutUint64(to[at:], uint64(next-at-abi.HeaderSize)<<32)
-		at, rows = next, row+1-from
 	}
-	return rows, at
+	for i := range lengths {
+		lengths[i] = even
+	}
+	for i := range s.fields {
+		if f := &s.fields[i]; f.cells.shortest != f.cells.longest {
+			spans := f.cells.spans
+			for row, pick := range f.picks[from:][:rows] {
+				lengths[row] += int(spans[pick].End - spans[pick].Start)
+			}
+		}
+	}
+	return lengths
 }
 
-// copyChunk moves halves, since the compiler would make a call of anything larger.
-func copyChunk(to, from []byte) {
-	a, b := (*[cellChunk]byte)(to), (*[cellChunk]byte)(from)
-	*(*[cellChunk / 2]byte)(a[:]) = [cellChunk / 2]byte(b[:])
-	*(*[cellChunk / 2]byte)(a[cellChunk/2:]) = [cellChunk / 2]byte(b[cellChunk/2:])
+// scatter copies the cell of each pick to its place. Up to slack bytes from each place on may be overwritten.
+// If the cells are of one length it returns that, and else it moves the places past them.
+func (c *cells) scatter(to []byte, places []int, picks []int32, slack int) (shift int) {
+	data, spans, picks := c.data[:cap(c.data)], c.spans, picks[:len(places)]
+	switch {
+	case c.longest <= 8:
+		scatter8(to, data, spans, places, picks)
+	case c.longest <= 16 && slack >= 16:
+		scatter16(to, data, spans, places, picks)
+	case c.longest <= 24 && slack >= 24:
+		scatter16(to, data, spans, places, picks)
+		scatter8(to[16:], data[16:], spans, places, picks)
+	default:
+		for i, at := range places {
+			copy(to[at:], c.at(picks[i]))
+		}
+	}
+	if c.shortest == c.longest {
+		return c.longest
+	}
+	for i, pick := range picks {
+		places[i] += int(spans[pick].End - spans[pick].Start)
+	}
+	return 0
+}
+
+// scatter8 and scatter16 copy arrays that are small enough for the compiler to move them without a call.
+func scatter8(to, data []byte, spans []decode.Span, places []int, picks []int32) {
+	picks = picks[:len(places)]
+	for i, at := range places {
+		from := int(spans[picks[i]].Start)
+		*(*[8]byte)(to[at : at+8 : at+8]) = [8]byte(data[from : from+8 : from+8])
+	}
+}
+
+func scatter16(to, data []byte, spans []decode.Span, places []int, picks []int32) {
+	picks = picks[:len(places)]
+	for i, at := range places {
+		from := int(spans[picks[i]].Start)
+		*(*[16]byte)(to[at : at+16 : at+16]) = [16]byte(data[from : from+16 : from+16])
+	}
 }
 
 // appendNested is appendFlat for a source with nested fields. It goes through every row, to pass over those that are not selected.
@@ -126,6 +181,6 @@ func (r *Reader) appendRow(batch []byte) ([]byte, error) {
 		return batch[:start], r.reject(r.passed, a.misfit)
 	}
 	binary.LittleEndian.PutUint64(batch[start:], uint64(len(batch)-start-abi.HeaderSize)<<32)
-	r.places = append(r.places, s.first+int64(r.passed))
+	r.places.add(s.first, s.selection[r.taken:][:1])
 	return batch, nil
 }

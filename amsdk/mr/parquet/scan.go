@@ -34,6 +34,8 @@ type scan struct {
 	first, rows int64         // the block's first row in the file, and how many it has
 	selection   []int32       // rows of the block, in ascending order
 	kept        [blockRows]int32
+
+	lengths, offsets [blockRows]int // of the records that are being written
 }
 
 // bind decides where each field comes from.
