@@ -90,9 +90,6 @@ func (d *decoding) Read(p []byte) (n int, _ error) {
 
 func (d *decoding) read(p []byte) (n int, err error) {
 	if d.output == nil {
-		if d.decoder == nil {
-			return 0, errors.ErrUnsupported
-		}
 		d.output, err = d.decoder(d.buffered)
 		if errors.Is(err, io.EOF) {
 			return 0, io.ErrUnexpectedEOF
@@ -127,8 +124,6 @@ func (d *decoding) explain(err error) error {
 		return d.input.err
 	case err == nil || errors.Is(err, io.EOF):
 		return err
-	case errors.Is(err, errors.ErrUnsupported):
-		problem = "has no decoder here: unpack it first"
 	case errors.Is(err, io.ErrUnexpectedEOF):
 		problem = fmt.Sprintf("is cut short, after %d bytes", d.input.size)
 	case errors.Is(err, ErrDecoderMemory):

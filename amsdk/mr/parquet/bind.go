@@ -52,8 +52,8 @@ func (b *binder) find(group *decode.Node, field *abi.Field) (*decode.Node, error
 	}
 	name := strings.Join(append(b.around, field.Name), ".")
 	if !takesNull(field) {
-		return nil, problemf("no column is called %q; there are %s: tag the field with `parquet:\"another name\"` or `parquet:\",optional\"`",
-			name, listNames(within))
+		return nil, problemf("no column is called %q; there are %s: "+
+			"tag the field with `parquet:\"another name\"` or `parquet:\",optional\"`", name, listNames(within))
 	}
 	if !field.Optional {
 		b.lacked = append(b.lacked, name)

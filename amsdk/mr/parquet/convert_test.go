@@ -71,7 +71,8 @@ func TestConversions(t *testing.T) {
 			`f: column "a" is DOUBLE, which cannot be read as float32: declare its field as float64`},
 		{int64s, plain[int64](1), duration, `f: column "a" is INT64, which cannot be read as time.Duration: declare its field as int64`},
 		{of(meta.Int96, nil), make([]byte, 12), column(abi.Date), `f: column "a" is INT96, which cannot be read as mr.Date`},
-		{int32s, plain[int32](1), column(abi.String), `f: column "a" is INT32, which cannot be read as string: declare its field as int32`},
+		{int32s, plain[int32](1), column(abi.String),
+			`f: column "a" is INT32, which cannot be read as string: declare its field as int32`},
 		{int32s, plain[int32](1), column(abi.List, abi.Field{Kind: abi.Int}), `f: column "a" is INT32, which cannot be read as []int64`},
 	} {
 		expect(t, oneColumn(1, c.stored, plainPage(1, c.value)).bytes(), newReader(abi.Schema{c.field}), c.want)

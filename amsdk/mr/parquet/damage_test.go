@@ -69,11 +69,13 @@ func TestBadFilesAreRefusedInLittleMemory(t *testing.T) {
 		{oneColumn(2, numbers, plainPage(2, plain[int32](1))).bytes(), "fewer values than it claims"},
 		{oneColumn(2, numbers, dictionaryPage(1<<30, plain[int32](1)), indexes).bytes(), "claims 1073741824 values"},
 		{oneColumn(2, numbers, dictionaryPage(1, plain[int32](1)), indexes).bytes(), "that its dictionary lacks"},
-		{oneColumn(2, numbers, encodedPage(meta.DeltaBinaryPacked, 2, []byte{0x80, 1, 4}, billions, []byte{0})).bytes(), "not in the encoding"},
+		{oneColumn(2, numbers, encodedPage(meta.DeltaBinaryPacked, 2, []byte{0x80, 1, 4}, billions, []byte{0})).bytes(),
+			"not in the encoding"},
 	} {
 		var err error
 		memory := allocated(func() { _, err = readValues(newReader(abi.Schema{column(abi.Int)}), whole("f", c.file)) })
-		if bad, ok := errors.AsType[*format.DataError](err); !ok || bad.Place != "f" || !strings.Contains(bad.Problem, c.want) || memory > 2<<20 {
+		bad, ok := errors.AsType[*format.DataError](err)
+		if !ok || bad.Place != "f" || !strings.Contains(bad.Problem, c.want) || memory > 2<<20 {
 			t.Errorf("got %v in %d bytes of memory, want %q", err, memory, c.want)
 		}
 	}
@@ -94,31 +96,52 @@ func TestOversizedRowsAreRefused(t *testing.T) {
 	expect(t, file, newReader(abi.Schema{column(abi.List, abi.Field{Kind: abi.Int, Nullable: true})}), "f, row 1: the row is longer than")
 }
 
-// Whatever a file holds, it gives records of the right types or an error with its name.
-func FuzzReader(f *testing.F) {
-	schemas := []abi.Schema{everyShape}
-	f.Add(written(everyShape, 1<<20, randomRows(rand.New(rand.NewPCG(1, 2)), everyShape, 5)...), uint8(0))
+func soundFiles() (files [][]byte, schemas []abi.Schema) {
 	for _, s := range slices.Concat(encodingSamples(), codecSamples()) {
-		f.Add(s.bytes(), uint8(len(schemas)))
-		schemas = append(schemas, abi.Schema{s.field})
+		files, schemas = append(files, s.bytes()), append(schemas, abi.Schema{s.field})
 	}
-	f.Fuzz(func(t *testing.T, file []byte, choice uint8) {
-		schema := schemas[int(choice)%len(schemas)]
-		r := newReader(schema, abi.Condition{Test: abi.IsNotNull})
-		r.MaxRecord = 64 << 10
-		err := r.Start(whole("f", file))
-		// A sound file of a few bytes can have billions of rows.
-		for batches, records := 0, 1; err == nil && records > 0 && batches < 5; batches++ {
-			var batch, value []byte
-			for batch, records, err = r.Fill(nil, 1000); err == nil && len(batch) > 0; {
-				_, value, batch, _ = abi.CutRecord(batch)
-				if rest, ok := schema.Skip(value, true); !ok || len(rest) > 0 {
-					t.Fatalf("%q is not a record of the schema", value)
-				}
+	everything := written(everyShape, 1<<20, randomRows(rand.New(rand.NewPCG(1, 2)), everyShape, 5)...)
+	return append(files, everything), append(schemas, everyShape)
+}
+
+// checkAnyFile fails unless a file gives records of the right types, or an error with its name.
+func checkAnyFile(t *testing.T, file []byte, schema abi.Schema) {
+	r := newReader(schema, abi.Condition{Test: abi.IsNotNull})
+	r.MaxRecord = 64 << 10
+	err := r.Start(whole("f", file))
+	// A sound file of a few bytes can have billions of rows.
+	for batches, records := 0, 1; err == nil && records > 0 && batches < 5; batches++ {
+		var batch, value []byte
+		for batch, records, err = r.Fill(nil, 1000); err == nil && len(batch) > 0; {
+			_, value, batch, _ = abi.CutRecord(batch)
+			if rest, ok := schema.Skip(value, true); !ok || len(rest) > 0 {
+				t.Fatalf("%q gave %q, which is not a record of the schema", file, value)
 			}
 		}
-		if _, ok := errors.AsType[*format.DataError](err); err != nil && !ok {
-			t.Fatal(err)
+	}
+	if _, ok := errors.AsType[*format.DataError](err); err != nil && !ok {
+		t.Fatalf("%q: %v", file, err)
+	}
+}
+
+func TestAnyByteMayBeDamaged(t *testing.T) {
+	files, schemas := soundFiles()
+	random := rand.New(rand.NewPCG(7, 8))
+	for i, file := range files {
+		for at := range file {
+			changed := slices.Clone(file)
+			changed[at] ^= byte(1 + random.IntN(255))
+			checkAnyFile(t, changed, schemas[i])
 		}
+	}
+}
+
+func FuzzReader(f *testing.F) {
+	files, schemas := soundFiles()
+	for i, file := range files {
+		f.Add(file, uint8(i))
+	}
+	f.Fuzz(func(t *testing.T, file []byte, choice uint8) {
+		checkAnyFile(t, file, schemas[int(choice)%len(schemas)])
 	})
 }

@@ -30,7 +30,9 @@ func must[T any](value T, err error) T {
 }
 
 func leaf(name string, repetition meta.FieldRepetitionType, physical meta.Type, logical meta.LogicalTypeValue) elements {
-	return elements{{Name: name, RepetitionType: thrift.New(repetition), Type: thrift.New(physical), LogicalType: meta.LogicalType{Value: logical}}}
+	return elements{{
+		Name: name, RepetitionType: thrift.New(repetition), Type: thrift.New(physical), LogicalType: meta.LogicalType{Value: logical},
+	}}
 }
 
 func fixed(length int32, logical meta.LogicalTypeValue) elements {

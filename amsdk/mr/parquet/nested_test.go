@@ -32,7 +32,8 @@ func TestListsOfEveryWriter(t *testing.T) {
 		{group("a_tuple", repeated, nil, x), structs(named("x", number)), "[{1}, {2}] [] null [{3}]"},
 		{group("array", repeated, nil, x), structs(pointer(named("new", number))), "[{null}, {null}] [] null [{null}]"},
 		{group("array", repeated, nil, x), structs(named("y", number)), `f: no column is called "a.y"; there are "x"`},
-		{group("list", repeated, nil, x), column(abi.Int), `f: column "a" is a list, which cannot be read as int64: declare its field as []int32`},
+		{group("list", repeated, nil, x), column(abi.Int),
+			`f: column "a" is a list, which cannot be read as int64: declare its field as []int32`},
 	} {
 		expect(t, oneColumn(4, group("a", optional, list, c.repeated), pages...).bytes(), newReader(abi.Schema{c.field}), c.want)
 	}
@@ -63,7 +64,8 @@ func TestAMapIsSortedAndKeepsTheLastOfAKey(t *testing.T) {
 }
 
 func TestAStructIsReadWholeOrByItsMembers(t *testing.T) {
-	file := oneColumn(3, group("a", optional, nil, leaf("x", optional, meta.Int32, nil)), plainPage(3, levels("210"), plain[int32](7))).bytes()
+	stored := group("a", optional, nil, leaf("x", optional, meta.Int32, nil))
+	file := oneColumn(3, stored, plainPage(3, levels("210"), plain[int32](7))).bytes()
 	x := pointer(named("x", column(abi.Int)))
 	whole := abi.Schema{column(abi.Struct, x)}
 	expect(t, file, newReader(whole), "{7} {null} null")

@@ -152,7 +152,8 @@ func (r *Reader) locate(row int64) string { return fmt.Sprintf("%s, row %d", r.s
 func (r *Reader) reject(row int32, problem string) error {
 	inFile := r.scan.first + int64(row)
 	if r.Skip != nil {
-		bad := format.BadRecord{Path: r.section.Path, Offset: r.scan.group.Start, Problem: problem, Text: fmt.Append(nil, "row ", inFile+1)}
+		text := fmt.Append(nil, "row ", inFile+1)
+		bad := format.BadRecord{Path: r.section.Path, Offset: r.scan.group.Start, Problem: problem, Text: text}
 		if skipped, err := r.Skip(bad); skipped || err != nil {
 			return err
 		}

@@ -115,7 +115,8 @@ func TestFlatRowsOfAnyFieldsComeBackAsWritten(t *testing.T) {
 		for i := range want {
 			want[i] = rows[random.IntN(len(rows))]
 		}
-		if got := must(readValues(newReader(schema), whole("f", written(schema, 1<<20, want...)))); !slices.EqualFunc(got, want, slices.Equal) {
+		got := must(readValues(newReader(schema), whole("f", written(schema, 1<<20, want...))))
+		if !slices.EqualFunc(got, want, slices.Equal) {
 			t.Fatalf("the rows of %+v differ", schema)
 		}
 	}
@@ -165,7 +166,8 @@ func TestOnlyTheNamedColumnsAreFetchedInFewReadsAndBoundedMemory(t *testing.T) {
 		})
 		tooMuch := metered.bytes > len(c.columns)*chunkSize+100<<10 || memory > uint64(recordsOfMemory*c.maxRecord+200<<10)
 		if rows != pages*pageRows || metered.reads > c.mostReads || tooMuch {
-			t.Errorf("%d columns: %d rows took %d reads, of %d bytes, and %d of memory", len(c.columns), rows, metered.reads, metered.bytes, memory)
+			t.Errorf("%d columns: %d rows took %d reads, of %d bytes, and %d of memory",
+				len(c.columns), rows, metered.reads, metered.bytes, memory)
 		}
 	}
 }

@@ -140,7 +140,8 @@ func (c *Column) expandTexts(hasPrefixes bool, data []byte, invalid error) error
 			return err
 		}
 		var err error
-		lengths[i], err = new(delta.BinaryPackedEncoding).DecodeInt32(unsafecast.Slice[int32](f.lengths[i][:0]), data[:len(data)-len(rest)])
+		room := unsafecast.Slice[int32](f.lengths[i][:0])
+		lengths[i], err = new(delta.BinaryPackedEncoding).DecodeInt32(room, data[:len(data)-len(rest)])
 		if err != nil {
 			return invalid
 		}
