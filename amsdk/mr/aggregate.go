@@ -1,142 +1,137 @@
 package mr
 
 import (
-	"cmp"
-	"iter"
+	"reflect"
+	"slices"
+	"strings"
 	"unsafe"
 
 	"github.com/bobbin-run/bobbin/amsdk/mr/abi"
 )
 
-// Number is the set of types that [Sum] adds.
-type Number interface {
-	~int | ~int8 | ~int16 | ~int32 | ~int64 |
-		~uint | ~uint8 | ~uint16 | ~uint32 | ~uint64 | ~uintptr |
-		~float32 | ~float64 | ~complex64 | ~complex128
-}
-
-// Sum returns one pair for every key, with the sum of its values. If a sum does
-// not fit in V, the job fails and names the key. Partial sums may be of any size.
+// Aggregate returns one pair for every key, with several aggregates of its values. R is
+// a struct, each of whose fields has a tag that says what it holds:
 //
-// Integers are added before they are shuffled, which is much faster than
-// [Reduce]. Floats are added as float64 and in ascending order, so that rounding
-// is the same in every run.
-func Sum[K any, V Number](in Dataset[Pair[K, V]]) Dataset[Pair[K, V]] {
-	s := newStep(in.job, "Sum")
-	c := newPairCodec[K, V](s)
-	switch c.value.schema[0].Kind {
-	case abi.Int:
-		return aggregate(s, in, c, abi.SumInt)
-	case abi.Uint:
-		return aggregate(s, in, c, abi.SumUint)
-	}
-	return sumFloats(s, in, c.value)
-}
-
-// Count returns one pair for every key, with the number of its values.
-func Count[K, V any](in Dataset[Pair[K, V]]) Dataset[Pair[K, int64]] {
-	s := newStep(in.job, "Count")
-	if in.partition != nil {
-		s.fail("mr.Count cannot follow mr.PartitionBy: emit ones, and use mr.Sum")
-	}
-	ones := mapPairs(s, in, func(p Pair[K, V], emit func(K, int64)) error {
-		emit(p.Key, 1)
-		return nil
-	})
-	return aggregate(s, ones, newPairCodec[K, int64](s), abi.SumInt)
-}
-
-// Min returns one pair for every key, with the least of its values. A NaN counts
-// as greater than every number.
-func Min[K any, V cmp.Ordered](in Dataset[Pair[K, V]]) Dataset[Pair[K, V]] {
-	return extreme(newStep(in.job, "Min"), in, abi.Min, func(a, b V) V { return min(a, b) })
-}
-
-// Max returns one pair for every key, with the greatest of its values. A NaN
-// counts as greater than every number.
-func Max[K any, V cmp.Ordered](in Dataset[Pair[K, V]]) Dataset[Pair[K, V]] {
-	return extreme(newStep(in.job, "Max"), in, abi.Max, func(a, b V) V { return max(a, b) })
-}
-
-func extreme[K, V any](s step, in Dataset[Pair[K, V]], numbers abi.Combiner, texts func(a, b V) V) Dataset[Pair[K, V]] {
-	if c := newPairCodec[K, V](s); !c.value.isScalar(abi.String) {
-		return aggregate(s, in, c, numbers)
-	}
-	return combine(s, in, texts)
-}
-
-// aggregate leaves a combiner to the host.
-func aggregate[K, V any](s step, in Dataset[Pair[K, V]], c pairCodec, combiner abi.Combiner) Dataset[Pair[K, V]] {
-	return readBack[K, V](s, shuffle(in, c, abi.Sink{Combine: combiner}))
-}
-
-// Combine returns one pair for every key, with its values merged two at a time.
+//	type summary struct {
+//		Orders    int64      `agg:"count"`
+//		Revenue   mr.Decimal `agg:"sum(Price)"`
+//		Average   float64    `agg:"mean(Price)"`
+//		First     time.Time  `agg:"min(At)"`
+//		Last      time.Time  `agg:"max(At)"`
+//		Rated     int64      `agg:"count(Stars)"`
+//		Customers int64      `agg:"distinct(Customer)"`
+//	}
+//	byCity := mr.Aggregate[summary](ordersByCity)
 //
-// Most of the merging is done before the shuffle, which then has less to carry
-// than for [Reduce]. So merge must give the same result in any order and
-// grouping, as adding integers does and adding floats does not quite. Pairs are
-// held for a while, so a job must not change a []byte that it has emitted.
-func Combine[K, V any](in Dataset[Pair[K, V]], merge func(a, b V) V) Dataset[Pair[K, V]] {
-	return combine(newStep(in.job, "Combine"), in, merge)
+// The name in brackets is that of a field of V. Without one, the function takes the whole value. Nulls are
+// passed over, as in SQL. Where a key has only nulls, a pointer in R is nil, and any other sum is zero.
+// A distinct count is exact, and takes a shuffle of its own. Sums are as in [Sum].
+func Aggregate[R, K, V any](in Dataset[Pair[K, V]]) Dataset[Pair[K, R]] {
+	return aggregate[R](newStep(in.job, "Aggregate"), in, abi.Sink{})
 }
 
-// A task sends on the pairs that it holds for merging when it has combineKeys of
-// them. It also does so after combineInput bytes of input, because the strings
-// in those pairs keep their batches of input in memory.
-const (
-	combineInput = 2 << 20
-	combineKeys  = 16 << 10
-)
-
-func combine[K, V any](s step, in Dataset[Pair[K, V]], merge func(a, b V) V) Dataset[Pair[K, V]] {
-	t, keys := s.job.task, newPairCodec[K, V](s).key
-	merged := then(s, in, func(out *flow[Pair[K, V]]) func(Pair[K, V]) {
-		var (
-			emit    = pairEmitter(out)
-			most    = combineKeys / len(t.stage.sinks) // each of the others may be combining too
-			held    []Pair[K, V]
-			index   = map[string]int{}
-			key     []byte
-			flushed int
-		)
-		flush := func() {
-			for _, p := range held {
-				emit(p.Key, p.Value)
-			}
-			clear(index)
-			clear(held)
-			held, flushed = held[:0], t.taken
-		}
-		out.finish = flush
-		return func(p Pair[K, V]) {
-			if len(held) == most || t.taken-flushed > combineInput {
-				flush()
-			}
-			key = keys.append(key[:0], unsafe.Pointer(&p.Key))
-			if i, ok := index[string(key)]; ok {
-				held[i].Value = merge(held[i].Value, p.Value)
-			} else {
-				index[string(key)], held = len(held), append(held, p)
-			}
-		}
+// Total is [Aggregate] over all records. It returns exactly one, even if there are none.
+func Total[R, T any](in Dataset[T]) Dataset[R] {
+	s := newStep(in.job, "Total")
+	unkeyed := then(s, in, func(out *flow[Pair[struct{}, T]]) func(T) {
+		emit := pairEmitter(out)
+		return func(record T) { emit(struct{}{}, record) }
 	})
-	merged.partition = in.partition
-	return fold(s, merged, merge)
+	return values(s, aggregate[R](s, unkeyed, abi.Sink{Single: true}))
 }
 
-// fold merges each key's values after a shuffle, in ascending order.
-func fold[K, V any](s step, in Dataset[Pair[K, V]], merge func(a, b V) V) Dataset[Pair[K, V]] {
-	return reduce(s, in, func(key K, values iter.Seq[V], emit func(K, V)) error {
-		var total V
-		first := true
-		for v := range values {
-			if first {
-				total, first = v, false
-			} else {
-				total = merge(total, v)
+func aggregate[R, K, V any](s step, in Dataset[Pair[K, V]], to abi.Sink) Dataset[Pair[K, R]] {
+	t := reflect.TypeFor[R]()
+	keys, all := newPairCodec[K, struct{}](s).key, newCodec(s, "value", reflect.TypeFor[V](), fieldRules{})
+	results := newCodec(s, "result", t, fieldRules{})
+	if kindOf(t) != abi.Struct || t.NumField() != len(results.schema) {
+		s.fail("mr." + s.verb + " needs a struct with a field for each aggregate and no struct inside it, not " + t.String())
+	}
+	var used codec // the fields of V that some aggregate takes
+	var distinct []Dataset[Pair[K, struct{}]]
+	to.Combine = abi.Aggregated
+	for i, result := range results.schema {
+		function, name := parseAggregate(s, t.Field(i))
+		a := abi.Aggregate{Column: abi.None, Result: result}
+		switch {
+		case function == "distinct":
+			refusePartition(s, in)
+			ofKeys := newCodec(s, "value", reflect.TypeFor[V](), fieldRules{isKey: true})
+			distinct = append(distinct, distinctValues(s, in, keys, ofKeys.named(s, name)))
+			a.Input = len(distinct)
+		case function != "count" || name != "":
+			of := all.named(s, name)
+			if len(of.schema) != 1 {
+				s.fail("the field " + result.Name + " needs the name of one field in its tag, as in " + function + "(Price)")
+			}
+			a.Function, a.Of = abi.Function(slices.Index(aggregateFunctions, function)), of.schema[0]
+			a.Column = slices.IndexFunc(used.schema, func(f abi.Field) bool { return f.Name == a.Of.Name })
+			if a.Column < 0 {
+				a.Column, used = len(used.schema), used.then(of)
 			}
 		}
-		emit(key, total)
-		return nil
+		checkAggregate(s, &a)
+		to.Aggregates = append(to.Aggregates, a)
+	}
+	exchange := shuffle(s, in, pairCodec{keys, used}, to)
+	for _, ones := range distinct {
+		writePairs(exchange, ones, pairCodec{key: keys})
+	}
+	return readBack[K, R](exchange, pairCodec{keys, results})
+}
+
+// aggregateFunctions starts with those of [abi.Function], in their order.
+var aggregateFunctions = []string{"count", "sum", "mean", "min", "max", "distinct"}
+
+func parseAggregate(s step, f reflect.StructField) (function, of string) {
+	function, of, hasName := strings.Cut(strings.ReplaceAll(f.Tag.Get("agg"), " ", ""), "(")
+	of, isClosed := strings.CutSuffix(of, ")")
+	if !slices.Contains(aggregateFunctions, function) || hasName != isClosed {
+		s.fail("the field " + f.Name + ` needs a tag such as agg:"sum(Price)", with one of ` + strings.Join(aggregateFunctions, ", "))
+	}
+	return function, strings.TrimPrefix(of, "*")
+}
+
+func checkAggregate(s step, a *abi.Aggregate) {
+	switch want := a.Function.ResultKind(a.Of.Kind); {
+	case want == 0:
+		s.fail("the field " + a.Result.Name + " asks for the " + a.Function.String() + " of a " + a.Of.Kind.String() + ", which has none")
+	case !a.Takes():
+		s.fail("the field " + a.Result.Name + " holds a " + a.Function.String() + ", and so needs a type of the kind " + want.String())
+	case a.Function >= abi.MinOf && (a.Result.Bits < a.Of.Bits || a.Result.Length != a.Of.Length || a.Result.Kind != want):
+		s.fail("the field " + a.Result.Name + " needs the type of the values that it holds the " + a.Function.String() + " of")
+	}
+}
+
+// named returns the codec of the field or the struct of a name. The empty name is that of the whole value.
+func (c codec) named(s step, name string) (part codec) {
+	for i, f := range c.schema {
+		if name == "" || f.Name == name || strings.HasPrefix(f.Name, name+".") {
+			part = part.then(codec{c.schema[i : i+1], c.places[i : i+1]})
+		}
+	}
+	if len(part.schema) == 0 && name != "" {
+		i := findColumn(s, "mr."+s.verb, c.schema, name)
+		return codec{c.schema[i : i+1], c.places[i : i+1]}
+	}
+	return part
+}
+
+// distinctValues returns a key once for each different value, other than null, that some fields have with it.
+func distinctValues[K, V any](s step, in Dataset[Pair[K, V]], keys, fields codec) Dataset[Pair[K, struct{}]] {
+	type keyed = Pair[K, V]
+	c := pairCodec{key: keys.then(fields.at(unsafe.Offsetof(keyed{}.Value)))}
+	first := fields.at(unsafe.Offsetof(keyed{}.Value)).places
+	exchange := s.add(abi.Node{Op: abi.Exchange, Sink: abi.Sink{Combine: abi.Aggregated}})
+	writeRecords(exchange, in, c)
+	return afterShuffle(exchange, func(emit func(K, struct{})) {
+		held := new(keyed)
+		eachPair(s.job.task, c, func(p keyed, _ struct{}) {
+			*held = p
+			isNull := len(first) == 1 && first[0].nullable && *(*unsafe.Pointer)(unsafe.Add(unsafe.Pointer(held), first[0].offset)) == nil
+			if !isNull {
+				emit(p.Key, struct{}{})
+			}
+		})
 	})
 }

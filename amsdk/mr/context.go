@@ -30,7 +30,7 @@ func (j *Job) Counter(name string) *Counter {
 
 // Add adds to the counter. It does nothing while the job's steps are being connected.
 func (c *Counter) Add(n int64) {
-	if c.task.counting {
+	if c.task.wiring.Counts {
 		c.total = c.total.Plus(abi.Total{Value: n})
 	}
 }
@@ -50,7 +50,8 @@ func (j *Job) SideFile(name string) []byte { return j.task.host.SideFile([]byte(
 
 // Setup prepares something that a step needs for every record, such as a table
 // from a side file. The function that it returns calls prepare on its first use
-// in each task, and always gives that result.
+// in each task, and always gives that result. A large table is better read as an
+// input and given to [Lookup], which prepares it once for each worker.
 func Setup[T any](job *Job, prepare func() (T, error)) func() T {
 	s := newStep(job, "Setup")
 	var value T

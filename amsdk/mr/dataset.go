@@ -21,8 +21,6 @@ type Pair[K, V any] struct {
 	Value V
 }
 
-func (Pair[K, V]) isPair() {}
-
 // Map calls fn for every record, and returns the pairs that it emits.
 func Map[T, K, V any](in Dataset[T], fn func(record T, emit func(K, V)) error) Dataset[Pair[K, V]] {
 	return mapPairs(newStep(in.job, "Map"), in, fn)
@@ -49,9 +47,9 @@ func Transform[T, U any](in Dataset[T], fn func(record T, emit func(U)) error) D
 	})
 }
 
-// Filter returns the records for which keep is true.
+// Filter returns the records for which keep is true. [Input.Where] is faster, where it will do.
 func Filter[T any](in Dataset[T], keep func(record T) bool) Dataset[T] {
-	return then(newStep(in.job, "Filter"), in, func(out *flow[T]) func(T) {
+	kept := then(newStep(in.job, "Filter"), in, func(out *flow[T]) func(T) {
 		emit := out.emitter()
 		return func(record T) {
 			if keep(record) {
@@ -59,18 +57,31 @@ func Filter[T any](in Dataset[T], keep func(record T) bool) Dataset[T] {
 			}
 		}
 	})
+	kept.flow.Drops = true
+	return kept
+}
+
+// KeyBy returns each record as the value of a pair, with the key that key gives it.
+func KeyBy[T, K any](in Dataset[T], key func(record T) K) Dataset[Pair[K, T]] {
+	return then(newStep(in.job, "KeyBy"), in, func(out *flow[Pair[K, T]]) func(T) {
+		emit := pairEmitter(out)
+		return func(record T) { emit(key(record), record) }
+	})
+}
+
+// Values returns the values of the pairs, in their order.
+func Values[K, V any](in Dataset[Pair[K, V]]) Dataset[V] {
+	return values(newStep(in.job, "Values"), in)
+}
+
+func values[K, V any](s step, in Dataset[Pair[K, V]]) Dataset[V] {
+	return then(s, in, func(out *flow[V]) func(Pair[K, V]) {
+		emit := out.emitter()
+		return func(p Pair[K, V]) { emit(p.Value) }
+	})
 }
 
 // Union returns the records of all the datasets, duplicates included, in no particular order.
 func Union[T any](first Dataset[T], others ...Dataset[T]) Dataset[T] {
-	s := newStep(first.job, "Union")
-	out := &flow[T]{node: node{isUnion: true}}
-	for _, in := range append([]Dataset[T]{first}, others...) {
-		if in.job != s.job {
-			s.fail("mr.Union was given a zero Dataset")
-		}
-		out.addInput(&in.flow.node)
-		in.flow.uses = append(in.flow.uses, use[T]{step: &out.node, open: out.emitter, openPairs: out.directPairs})
-	}
-	return Dataset[T]{job: s.job, flow: out}
+	return pass(newStep(first.job, "Union"), append([]Dataset[T]{first}, others...))
 }

@@ -13,6 +13,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/bobbin-run/bobbin/amsdk/mr/engine/planner"
+
 	"github.com/bobbin-run/bobbin/amsdk/mr"
 	"github.com/bobbin-run/bobbin/amsdk/mr/abi"
 	"github.com/bobbin-run/bobbin/amsdk/mr/mrtest"
@@ -31,7 +33,7 @@ func planOf(t *testing.T, job func(*mr.Job)) abi.Plan {
 	t.Helper()
 	h := &host{TB: t, stage: abi.NoStage}
 	mr.Serve(h, job)
-	plan, err := abi.ParsePlan(h.plan)
+	plan, err := planner.Plan(h.plan, nil)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -41,12 +43,12 @@ func planOf(t *testing.T, job func(*mr.Job)) abi.Plan {
 func TestARandomTagDividesRecordsBetweenOutputs(t *testing.T) {
 	type tagged struct { // which no shuffle could hold
 		n    int64
-		tags []bool
+		tags []any
 	}
 	const records = 1000
 	result := mustRun(t, func(job *mr.Job) {
 		all := mr.Transform(mr.Range(job, records), func(n int64, emit func(tagged)) error {
-			emit(tagged{n, []bool{rand.IntN(2) == 0}})
+			emit(tagged{n, []any{rand.IntN(2) == 0}})
 			return nil
 		})
 		for _, tag := range []bool{false, true} {
@@ -92,10 +94,10 @@ func TestOnlyASortAfterAShuffleKeepsACopy(t *testing.T) {
 	}
 	type pairs = mr.Dataset[mr.Pair[string, float64]]
 	for want, before := range map[string]func(pairs) pairs{
-		"code sample, code ranges, host files":                            func(p pairs) pairs { return p },
-		"code hash, host sample, host ranges, host files":                 mr.Max[string, float64],
-		"code hash, code hash, host sample, host ranges, host files":      func(p pairs) pairs { return mr.Map(mr.Max(p), negate) },
-		"code hash hash, host hash, host sample, host ranges, host files": func(p pairs) pairs { return mr.Union(p, mr.Max(p)) },
+		"code sample, code ranges, host files":               func(p pairs) pairs { return p },
+		"code hash, host copy, host ranges, host files":      mr.Max[string, float64],
+		"code hash, code copy, host ranges, host files":      func(p pairs) pairs { return mr.Map(mr.Max(p), negate) },
+		"code hash copy, host copy, host ranges, host files": func(p pairs) pairs { return mr.Union(p, mr.Max(p)) },
 	} {
 		var got []string
 		for _, s := range planOf(t, func(job *mr.Job) { mr.WriteTSV(mr.Sort(before(byCity(job))), job.Output()) }).Stages {
@@ -117,6 +119,8 @@ func sketch(s abi.Stage) string {
 		switch {
 		case o.Sink.Format == abi.Sample:
 			text += " sample"
+		case o.Sink.Format == abi.Kept:
+			text += " copy"
 		case o.Sink.Format.IsFiles():
 			text += " files"
 		case o.Sink.Partition == abi.ByRange:

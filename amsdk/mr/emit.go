@@ -2,107 +2,161 @@ package mr
 
 import (
 	"encoding/binary"
-	"math/bits"
-	"runtime"
+	"slices"
 	"unsafe"
 
 	"github.com/bobbin-run/bobbin/amsdk/mr/abi"
 )
 
-// An output gathers the records for one of a stage's sinks into batches.
-type output struct {
-	task   *task
-	number int // in its stage
-	// batch[:size] is not handed over yet. Between records size is below limit,
-	// and batch is longer than that, so a short record fits without a check.
-	size, limit int
-	batch       []byte
+// A row is a key and a value in memory. Its size is a multiple of eight.
+type row[K, V any] struct {
+	_     [0]uint64
+	key   K
+	value V
 }
 
+// An output gathers what goes to one port into batches: of rows if it has a layout, and else of records.
+type output struct {
+	// batch[:size] is not handed over yet. Between records size is below limit,
+	// and batch is longer than that, so a row with short texts fits without a check.
+	batch       []byte
+	size, limit int
+
+	task         *task
+	port, layout int
+	codec        pairCodec
+	rowSize      uintptr
+	outside      []outside
+	sent         func() // if set, it is called after each batch
+}
+
+// A text of up to shortText bytes is copied without a call, in whole chunks.
+const shortText, chunk = 128, 16
+
 // newOutput gives each of the stage's outputs an equal share of one batch's memory.
-func newOutput(t *task, number int) *output {
-	const leastLimit, slack = 4 << 10, 4 << 10
-	limit := max(abi.BatchSize/len(t.stage.sinks), leastLimit)
-	return &output{task: t, number: number, limit: limit, batch: make([]byte, limit+slack)}
+func (t *task) newOutput(port int, c pairCodec, rowSize uintptr) *output {
+	const leastLimit, leastSlack = 4 << 10, 4 << 10
+	o := &output{task: t, port: port, layout: abi.None, codec: c, rowSize: rowSize, outside: append(c.key.outside(), c.value.outside()...)}
+	o.limit = max(abi.BatchSize/max(t.outputs, 2), leastLimit)
+	slack := leastSlack
+	if !c.key.isText() || !c.value.isText() {
+		o.layout = t.declare(c, rowSize, abi.None)
+	}
+	if o.layout != abi.None {
+		slack += int(rowSize) + len(o.outside)*shortText
+	}
+	o.batch = make([]byte, o.limit+slack)
+	t.atEnd = append(t.atEnd, o.flush)
+	return o
 }
 
 func (o *output) flush() {
 	if o.size > 0 {
-		o.write(o.batch[:o.size])
+		o.send(o.batch[:o.size])
 	}
 }
 
-func (o *output) write(batch []byte) {
-	if t := o.task; t.selected != o.number {
-		t.selected = o.number
-		t.host.Select(o.number)
-	}
+func (o *output) send(batch []byte) {
 	o.size = 0
-	o.task.host.Write(batch)
-}
-
-// put adds a record of any types and any size.
-func (o *output) put(keys, values *codec, key, value unsafe.Pointer) {
-	start := o.size
-	batch := keys.append(o.batch[:start+abi.HeaderSize], key)
-	keyEnd := len(batch)
-	batch = values.append(batch, value)
-	binary.LittleEndian.PutUint64(batch[start:], uint64(keyEnd-start-abi.HeaderSize)|uint64(len(batch)-keyEnd)<<32)
-	o.commit(batch)
-}
-
-// putTexts is put for two types that need no encoding.
-func (o *output) putTexts(key, value string) {
-	batch := binary.LittleEndian.AppendUint64(o.batch[:o.size], uint64(len(key))|uint64(len(value))<<32)
-	o.commit(append(append(batch, key...), value...))
+	if o.layout == abi.None {
+		o.task.host.Send(o.port, batch)
+	} else {
+		o.task.rows.sendRows(o.port, o.layout, batch)
+	}
+	if o.sent != nil {
+		o.sent()
+	}
 }
 
 // commit takes the result of appending to o.batch.
 func (o *output) commit(batch []byte) {
 	o.size = len(batch)
 	if o.size >= o.limit { // also when append outgrew o.batch and made a copy
-		o.write(batch)
+		o.send(batch)
 	}
 }
 
-// newEmitter returns the function that a stage's last step emits with.
-func newEmitter[K, V any](o *output, c pairCodec) func(K, V) {
-	if runtime.GOARCH == "wasm" && c.key.isScalar(abi.String) && c.value.isWord() {
-		emit := newCountEmitter(o, c.key, c.value)
-		return *(*func(K, V))(unsafe.Pointer(&emit)) // the two differ only in their types' names
+// put adds a row of any types and any size.
+func (o *output) put(row unsafe.Pointer) {
+	if o.layout == abi.None {
+		o.commit(o.codec.appendRecord(o.batch[:o.size], row))
+		return
 	}
-	if c.key.isText() && c.value.isText() {
-		return func(key K, value V) { // a slice starts as a string does
-			o.putTexts(*(*string)(unsafe.Pointer(&key)), *(*string)(unsafe.Pointer(&value)))
+	batch := append(o.batch[:o.size], unsafe.Slice((*byte)(row), o.rowSize)...)
+	for _, f := range o.outside {
+		if !f.isEncoded {
+			batch = append(batch, *(*string)(unsafe.Add(row, f.places[0].offset))...)
+			continue
 		}
+		start := len(batch) + 4
+		batch = f.append(append(batch, 0, 0, 0, 0), row, f.last)
+		binary.LittleEndian.PutUint32(batch[start-4:], uint32(len(batch)-start))
 	}
-	return func(key K, value V) { o.put(c.key, c.value, unsafe.Pointer(&key), unsafe.Pointer(&value)) }
+	o.commit(batch)
 }
 
-// newCountEmitter serves the commonest pair, a string and an integer. In Go's
-// wasm a call costs as much as dozens of plain instructions, so a short key is
-// copied as two whole words. That reads past the key's end, which is
-// harmless within one page of linear memory.
-//
-//go:noinline
-func newCountEmitter(o *output, keys, values *codec) func(string, uint64) {
-	const shortKey, page = 16, 64 << 10
-	flip := values.signFlip()
-	return func(key string, value uint64) {
-		n, from := uintptr(len(key)), unsafe.Pointer(unsafe.StringData(key))
-		emptyOrLong := (n - 1) / shortKey
-		crossesPage := (uintptr(from)%page + shortKey) / page
-		if emptyOrLong|crossesPage != 0 { // one branch in place of two
-			key, value := key, value // only these copies need an address
-			o.put(keys, values, unsafe.Pointer(&key), unsafe.Pointer(&value))
-			return
+func (c pairCodec) appendRecord(batch []byte, row unsafe.Pointer) []byte {
+	start := len(batch) + abi.HeaderSize
+	batch = c.key.places.append(binary.LittleEndian.AppendUint64(batch, 0), row, true)
+	keyEnd := len(batch)
+	batch = c.value.places.append(batch, row, true)
+	binary.LittleEndian.PutUint64(batch[start-abi.HeaderSize:], uint64(keyEnd-start)|uint64(len(batch)-keyEnd)<<32)
+	return batch
+}
+
+// newEmitter returns the function that adds a key and a value to o, whose codec is for a row[K, V].
+func newEmitter[K, V any](o *output) func(K, V) {
+	held := new(row[K, V]) // on the heap, so that the arguments of an emitter need not be
+	anyRow := func(key K, value V) {
+		held.key, held.value = key, value
+		o.put(unsafe.Pointer(held))
+	}
+	switch c := o.codec; {
+	case c.key.isText() && c.value.isText(): // which need no encoding
+		keyAt, valueAt := c.key.places[0].offset, c.value.places[0].offset
+		return func(k K, v V) {
+			r := row[K, V]{key: k, value: v} // a slice starts as a string does
+			key, value := *(*string)(unsafe.Add(unsafe.Pointer(&r), keyAt)), *(*string)(unsafe.Add(unsafe.Pointer(&r), valueAt))
+			batch := binary.LittleEndian.AppendUint64(o.batch[:o.size], uint64(len(key))|uint64(len(value))<<32)
+			o.commit(append(append(batch, key...), value...))
 		}
-		words, to := (*[2]uint64)(from), unsafe.Add(unsafe.Pointer(unsafe.SliceData(o.batch)), o.size)
-		record := (*[3]uint64)(to)
-		header := uint64(n) | 8<<32 // the lengths of the key and of the value
-		record[0], record[1], record[2] = header, words[0], words[1]
-		*(*uint64)(unsafe.Add(to, abi.HeaderSize+n)) = bits.ReverseBytes64(value ^ flip)
-		o.size += abi.HeaderSize + int(n) + 8
+	case o.layout == abi.None || slices.ContainsFunc(o.outside, func(f outside) bool { return f.isEncoded }):
+		return anyRow
+	}
+	return flatEmitter(o, anyRow)
+}
+
+// flatEmitter is for rows of numbers and texts, in wasm. There a call costs as much as dozens of
+// plain instructions, so it copies a row and its texts word by word. That reads past a text's end,
+// which is harmless within one page of linear memory. Other texts are left to anyRow.
+func flatEmitter[K, V any](o *output, anyRow func(K, V)) func(K, V) {
+	const page = 64 << 10
+	var texts []uintptr
+	for _, f := range o.outside {
+		texts = append(texts, f.places[0].offset)
+	}
+	return func(key K, value V) {
+		r := row[K, V]{key: key, value: value}
+		from, to := unsafe.Pointer(&r), unsafe.Add(unsafe.Pointer(unsafe.SliceData(o.batch)), o.size)
+		size := unsafe.Sizeof(r)
+		for i := uintptr(0); i < unsafe.Sizeof(r); i += 8 {
+			*(*uint64)(unsafe.Add(to, i)) = *(*uint64)(unsafe.Add(from, i))
+		}
+		for _, offset := range texts {
+			text := *(*string)(unsafe.Add(from, offset)) // a slice starts as a string does
+			data, length := unsafe.Pointer(unsafe.StringData(text)), uintptr(len(text))
+			isLong, nearsPageEnd := length/shortText, (uintptr(data)%page+shortText)/page
+			if isLong|nearsPageEnd != 0 { // one branch in place of two
+				anyRow(r.key, r.value)
+				return
+			}
+			for i := uintptr(0); i < length; i += chunk {
+				*(*uint64)(unsafe.Add(to, size+i)) = *(*uint64)(unsafe.Add(data, i))
+				*(*uint64)(unsafe.Add(to, size+i+8)) = *(*uint64)(unsafe.Add(data, i+8))
+			}
+			size += length
+		}
+		o.size += int(size)
 		if o.size >= o.limit {
 			o.flush()
 		}

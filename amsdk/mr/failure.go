@@ -20,7 +20,7 @@ func (t *task) fail(message, where string) {
 }
 
 func (t *task) report(message, where string) {
-	t.host.Fail(abi.Failure{Message: message, Where: where, Record: t.record, Key: string(t.key)}.Encode())
+	t.host.Fail(abi.Failure{Message: message, Where: where, Record: t.record}.Encode())
 }
 
 // reportPanic is deferred, and so runs on top of the stack that panicked.

@@ -8,7 +8,6 @@ import (
 	"net"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/bobbin-run/bobbin/amsdk/mr"
 	"github.com/bobbin-run/bobbin/amsdk/mr/mrtest"
@@ -87,7 +86,6 @@ func TestTypesWithTheirOwnJSONAreRefused(t *testing.T) {
 	for want, got := range map[string]string{
 		"field V has type slog.Level: its method UnmarshalJSON":   copyJSON[struct{ V slog.Level }](""),
 		"field V.W has type net.IP: its method UnmarshalText":     copyJSON[struct{ V struct{ W net.IP } }](""),
-		"field V has type time.Time: its method UnmarshalJSON":    copyJSON[struct{ V time.Time }](""),
 		"field V has type mr_test.cents: its method MarshalJSON":  copyJSON[struct{ V cents }](""),
 		"field V has type json.Number: it would be written as a ": copyJSON[struct{ V json.Number }](""),
 	} {

@@ -13,16 +13,20 @@ import (
 type Input struct {
 	job    *Job
 	source abi.Source
+	where  []condition
 }
 
 // Input returns the files that were given as --input PATH.
 func (j *Job) Input() Input { return Input{job: j} }
 
 // NamedInput returns the files that were given as --input NAME=PATH.
-func (j *Job) NamedInput(name string) Input { return Input{j, abi.Source{Input: name}} }
+func (j *Job) NamedInput(name string) Input { return Input{job: j, source: abi.Source{Input: name}} }
 
-// as returns the source that reads the files in a format.
-func (in Input) as(format abi.Format) abi.Source {
+// as returns the source that reads the files in a format without columns.
+func (in Input) as(s step, format abi.Format) abi.Source {
+	if len(in.where) > 0 {
+		s.fail("mr." + s.verb + " reads no columns for Where to test: use mr.Filter")
+	}
 	in.source.Format = format
 	return in.source
 }

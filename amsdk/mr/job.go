@@ -8,19 +8,24 @@
 //
 // # Steps
 //
-//   - Reading: [ReadLines], [ReadCSV], [ReadTSV], [ReadJSONLines], [ReadRecords], [ReadFiles], [Range].
-//   - Record by record: [Map], [Transform], [Filter], [Union].
-//   - Key by key: [Reduce], [Sum], [Count], [Min], [Max], [Combine], [Join], [Sort], [PartitionBy].
-//   - Writing: [WriteTSV], [WriteCSV], [WriteJSONLines], [WriteRaw].
+//   - Reading: [ReadParquet], [ReadCSV], [ReadTSV], [ReadJSONLines], [ReadLines], [ReadRecords], [ReadFiles], [Range].
+//   - Record by record: [Map], [Transform], [Filter], [KeyBy], [Values], [Union].
+//   - Key by key: [Aggregate], [Sum], [Count], [Min], [Max], [Combine], [Reduce], [PartitionBy].
+//   - Joining: [InnerJoin], [LeftJoin], [SemiJoin], [AntiJoin], [Join].
+//   - Over all records: [Total], [Distinct], [Sort], [TopK], [TopKPerKey].
+//   - Small results for later steps: [Single], [Collect], [Lookup], [Using].
+//   - Rounds: [Repeat], [Loop], [Until].
+//   - Writing: [WriteParquet], [WriteCSV], [WriteTSV], [WriteJSONLines], [WriteRaw].
 //
 // An error from any of a job's functions fails the job. Package mrtest runs a
 // job inside go test.
 //
 // # Keys and values
 //
-// Keys and values are strings, byte slices, booleans, numbers, and structs of
-// them. They sort as Go compares them, structs field by field. Any other type
-// is refused before a task starts.
+// Keys and values are strings, booleans, numbers, [time.Time], [Date] and [Decimal], and pointers,
+// slices, maps and structs of them. A nil pointer is null. They sort as Go compares them: structs
+// and slices from their first element on, nil first, and a [Desc] the other way round. A key
+// cannot hold a map. Any other type is refused before a task starts.
 //
 // A string or slice that a job is handed stays valid for as long as the job
 // keeps it. It also keeps alive the input around it, up to 256 KiB, so a job
@@ -40,7 +45,7 @@ type Job struct {
 	params   map[string]string
 	task     *task
 	outputs  []string // the names of those that are written
-	writers  []*sink  // their sinks
+	nodes    []*node
 	counters []*Counter
 }
 
@@ -66,7 +71,7 @@ func newStep(job *Job, verb string) step {
 		panic("mr." + verb + " was given a zero Dataset, Input or Output")
 	}
 	_, file, line, _ := runtime.Caller(2)
-	if job.task.stage != nil {
+	if job.task.running {
 		panic("mr." + verb + " was called by a running task: connect all steps in the function given to mr.Main")
 	}
 	return step{job, verb, sourceLine(file, line)}
@@ -98,11 +103,13 @@ func Serve(host abi.Host, build func(*Job)) { serve(copyingHost{host}, build) }
 type copyingHost struct{ abi.Host }
 
 func (h copyingHost) Read() []byte                { return bytes.Clone(h.Host.Read()) }
+func (h copyingHost) Receive(port int) []byte     { return bytes.Clone(h.Host.Receive(port)) }
 func (h copyingHost) SideFile(name []byte) []byte { return bytes.Clone(h.Host.SideFile(name)) }
 
 // serve needs a host whose batches stay as they are, since jobs keep parts of them.
 func serve(host abi.Host, build func(*Job)) {
 	t := &task{host: host}
+	t.rows, _ = host.(rowHost)
 	defer t.reportPanic()
 
 	job := &Job{params: map[string]string{}, task: t}
@@ -112,14 +119,8 @@ func serve(host abi.Host, build func(*Job)) {
 		job.params[string(name)] = string(value)
 	}
 	build(job)
-	if len(job.writers) == 0 {
-		t.fail("the job writes nothing: end it with mr.WriteTSV(results, job.Output())", "")
-	}
-
-	plan, stages := planStages(job.writers)
-	if i := host.Plan(plan.Encode()); i != abi.NoStage {
-		t.stage, t.counting = stages[i], !stages[i].isSample()
-		t.stage.run(t)
+	if host.Plan(job.graph().Encode()) != abi.NoStage {
+		job.run()
 		job.reportCounters()
 	}
 	host.Done()

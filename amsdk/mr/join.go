@@ -1,78 +1,147 @@
 package mr
 
 import (
-	"iter"
+	"reflect"
 	"unsafe"
 
 	"github.com/bobbin-run/bobbin/amsdk/mr/abi"
 )
 
-// Join calls fn once for every key that either dataset has, and returns the
-// pairs that it emits. One side is empty where a key has no match, so fn decides
-// whether the join is inner or outer.
+// Joined is the values of two pairs with the same key.
+type Joined[L, R any] struct {
+	Left  L
+	Right R
+}
+
+// InnerJoin returns a result for each left pair and each right pair that have the same key.
+// As in SQL, a key that holds a nil matches nothing. The results are in no particular order.
 //
-// A key's values from left are held in memory, and those from right are
-// streamed as in [Reduce]. So put on the left the side with few for each key.
-func Join[K, L, R, K2, V2 any](left Dataset[Pair[K, L]], right Dataset[Pair[K, R]],
-	fn func(key K, left []L, right iter.Seq[R], emit func(K2, V2)) error,
-) Dataset[Pair[K2, V2]] {
-	s := newStep(left.job, "Join")
-	if right.job != s.job || left.partition != nil || right.partition != nil {
-		s.fail("mr.Join needs two datasets of the job, and cannot follow mr.PartitionBy")
-	}
-	// Each value starts with whether it is from the right, so the left ones sort first.
-	lefts, rights := newPairCodec[K, L](s), newPairCodec[K, R](s)
-	from := []*sink{tagged(left, lefts, false), tagged(right, rights, true)}
-	return afterShuffle(s, from, func(emit func(K2, V2)) {
-		t := s.job.task
-		for t.nextGroup() {
-			var key K
-			lefts.key.decode(unsafe.Pointer(&key), t.key)
-			var held []L
-			more := true
-			for ; more && t.batch[t.start] == fromLeft; more = t.nextValue() {
-				held = append(held, untagged[L](t, lefts.value))
+// If the smaller side fits in a worker's memory, each worker holds it, and the other side is joined
+// as it passes, without a shuffle. Otherwise both are shuffled, and the records of a
+// frequent key are shared among all tasks. "bobbin run --explain" shows which side is held.
+func InnerJoin[K, L, R any](left Dataset[Pair[K, L]], right Dataset[Pair[K, R]]) Dataset[Pair[K, Joined[L, R]]] {
+	type result = Pair[K, Joined[L, R]]
+	return hashJoin(newStep(left.job, "InnerJoin"), abi.InnerJoin, left, right, func(out *flow[result]) func(*K, *L, *marked[R]) {
+		emit := out.emitter()
+		return func(key *K, l *L, r *marked[R]) { emit(result{*key, Joined[L, R]{*l, r.value}}) }
+	})
+}
+
+// LeftJoin is [InnerJoin] with a further result for each left pair that has no match, whose Right is nil.
+// Only its right side can be held.
+func LeftJoin[K, L, R any](left Dataset[Pair[K, L]], right Dataset[Pair[K, R]]) Dataset[Pair[K, Joined[L, *R]]] {
+	type result = Pair[K, Joined[L, *R]]
+	return hashJoin(newStep(left.job, "LeftJoin"), abi.LeftJoin, left, right, func(out *flow[result]) func(*K, *L, *marked[R]) {
+		emit := out.emitter()
+		return func(key *K, l *L, r *marked[R]) {
+			var match *R
+			if r.present {
+				match = new(r.value)
 			}
-			read := false
-			s.check(fn(key, held, func(yield func(R) bool) {
-				readOnce(&read)
-				for more && yield(untagged[R](t, rights.value)) {
-					more = t.nextValue()
-				}
-			}, emit))
+			emit(result{*key, Joined[L, *R]{*l, match}})
 		}
 	})
 }
 
-// fromLeft is the encoding of a side whose Right is false.
-const fromLeft = 0
-
-// A side is a value of a join's shuffle.
-type side[V any] struct {
-	Right bool
-	Value V
+// SemiJoin returns the left pairs whose key the right side has, each once. It works as [LeftJoin] does.
+func SemiJoin[K, L, R any](left Dataset[Pair[K, L]], right Dataset[Pair[K, R]]) Dataset[Pair[K, L]] {
+	return filterByKeys(newStep(left.job, "SemiJoin"), abi.SemiJoin, left, right)
 }
 
-// tagged returns the shuffle of one side of a join.
-func tagged[K, V any](in Dataset[Pair[K, V]], c pairCodec, right bool) *sink {
-	c.value = c.value.after(abi.Field{Name: "right", Kind: abi.Bool}, unsafe.Offsetof(side[V]{}.Value))
-	return writePairs(in, sink{codec: c, encodes: true}, func(o *output) func(K, V) {
-		return func(key K, value V) {
-			o.put(c.key, c.value, unsafe.Pointer(&key), unsafe.Pointer(&side[V]{right, value}))
-		}
+// AntiJoin returns the left pairs that [SemiJoin] does not, as SQL's NOT EXISTS does.
+func AntiJoin[K, L, R any](left Dataset[Pair[K, L]], right Dataset[Pair[K, R]]) Dataset[Pair[K, L]] {
+	return filterByKeys(newStep(left.job, "AntiJoin"), abi.AntiJoin, left, right)
+}
+
+func filterByKeys[K, L, R any](s step, kind abi.JoinKind, left Dataset[Pair[K, L]], right Dataset[Pair[K, R]]) Dataset[Pair[K, L]] {
+	keys := newDataset[Pair[K, struct{}]](s.add(abi.Node{Op: abi.Step, Drops: true}))
+	u := pairUse(func(abi.Route) func(K, R) {
+		emit := pairEmitter(keys.flow)
+		return func(key K, _ R) { emit(key, struct{}{}) }
+	})
+	u.reads = true
+	connect(keys.flow.node, right, pairCodec{}, u)
+	return hashJoin(s, kind, left, keys, func(out *flow[Pair[K, L]]) func(*K, *L, *marked[struct{}]) {
+		emit := pairEmitter(out)
+		return func(key *K, l *L, _ *marked[struct{}]) { emit(*key, *l) }
 	})
 }
 
-// after returns the codec of a struct that has one byte of flag, and c's type at offset.
-func (c *codec) after(flag abi.Field, offset uintptr) *codec {
-	outer := &codec{schema: append(abi.Schema{flag}, c.schema...), places: []place{{0, 1}}}
-	for _, at := range c.places {
-		outer.places = append(outer.places, place{offset + at.offset, at.size})
+// A marked is a value of one side of a join. The host gives one that is not present for the lack of a match.
+type marked[V any] struct {
+	value   V
+	present bool
+}
+
+// newMarkedCodec returns the codecs of a K and a marked[V], each from offset zero.
+func newMarkedCodec[K, V any](s step) pairCodec {
+	value := newCodec(s, "value", reflect.TypeFor[V](), fieldRules{})
+	return pairCodec{
+		newCodec(s, "key", reflect.TypeFor[K](), fieldRules{isKey: true}),
+		value.then(flag("present").at(unsafe.Offsetof(marked[V]{}.present))),
 	}
-	return outer
 }
 
-func untagged[V any](t *task, c *codec) (value V) {
-	c.decode(unsafe.Pointer(&value), t.batch[t.start+1:t.end])
-	return value
+func markedWriter[K, V any](t *task, port int, c pairCodec) func(K, V) {
+	emit := pairWriter[K, marked[V]](t, port, c)
+	return func(key K, value V) { emit(key, marked[V]{value, true}) }
+}
+
+// hashJoin adds a join. In a task that makes its results, open returns the function that emits one.
+func hashJoin[K, L, R, T any](s step, kind abi.JoinKind, left Dataset[Pair[K, L]], right Dataset[Pair[K, R]],
+	open func(out *flow[T]) func(*K, *L, *marked[R]),
+) Dataset[T] {
+	refusePartition(s, left)
+	refusePartition(s, right)
+	out := newDataset[T](s.add(abi.Node{Op: abi.Join, Join: kind}))
+	n, lefts, rights := out.flow.node, newMarkedCodec[K, L](s), newMarkedCodec[K, R](s)
+	connectSide(n, left, lefts, rights.value, func() func(*K, *L, *marked[R]) { return open(out.flow) })
+	connectSide(n, right, rights, lefts.value, func() func(*K, *R, *marked[L]) {
+		emit, match := open(out.flow), new(marked[R])
+		return func(key *K, r *R, l *marked[L]) {
+			*match = marked[R]{*r, true}
+			emit(key, &l.value, match)
+		}
+	})
+	n.start = func() { // in the stage that joins partitions, where the host finds the matches
+		var r joinedRow[K, L, R]
+		c := pairCodec{lefts.key, lefts.value.at(unsafe.Offsetof(r.left)).then(rights.value.at(unsafe.Offsetof(r.right)))}
+		t, emit := s.job.task, open(out.flow)
+		results := newReader[joinedRow[K, L, R]](t, inputPort, c, abi.None)
+		for rows := results.next(); len(rows) > 0; rows = results.next() {
+			for i := range rows {
+				t.record = i + 1
+				emit(&rows[i].key, &rows[i].left.value, &rows[i].right)
+			}
+		}
+	}
+	return out
+}
+
+type joinedRow[K, L, R any] struct {
+	key   K
+	left  marked[L]
+	right marked[R]
+}
+
+// connectSide makes in a side of a join. Its pairs are written, or else looked up in a table of the other side.
+func connectSide[K, V, W any](n *node, in Dataset[Pair[K, V]], c pairCodec, others codec, open func() func(*K, *V, *marked[W])) {
+	t, inlet := n.step.job.task, abi.Inlet{Node: n.number, Input: len(n.Inputs)}
+	take := func(r abi.Route) func(K, V) {
+		if r.Table == abi.None {
+			return markedWriter[K, V](t, r.Output, c)
+		}
+		return newProbe(t, r.Table, c, others, open())
+	}
+	connect(n, in, c, pairUse(take))
+	n.enter = append(n.enter, func() {
+		emit := take(t.routes[inlet])
+		kept := newReader[Pair[K, marked[V]]](t, inputPort, c.at(0, unsafe.Offsetof(Pair[K, marked[V]]{}.Value)), abi.None)
+		for rows := kept.next(); len(rows) > 0; rows = kept.next() {
+			for i := range rows {
+				t.record = i + 1
+				emit(rows[i].Key, rows[i].Value.value)
+			}
+		}
+	})
 }

@@ -2,6 +2,7 @@ package mr
 
 import (
 	"reflect"
+	"slices"
 	"unsafe"
 
 	"github.com/bobbin-run/bobbin/amsdk/mr/abi"
@@ -10,7 +11,15 @@ import (
 // ReadLines returns the lines of text files, without their LF or CRLF.
 func ReadLines(in Input) Dataset[string] {
 	s := newStep(in.job, "ReadLines")
-	return read(s, in.as(abi.Lines), s.job.task.eachLine)
+	return read(s, in.as(s, abi.Lines), s.job.task.eachLine)
+}
+
+// ReadParquet returns the rows of Parquet files as structs. It reads only the columns that the struct names.
+//
+// Fields take columns as in [ReadCSV], but by parquet tags. A column that has nulls needs a
+// pointer, a slice or a map, or the option "optional", which reads them as zero.
+func ReadParquet[T any](in Input) Dataset[T] {
+	return readColumns[T](newStep(in.job, "ReadParquet"), in, abi.Parquet)
 }
 
 // ReadCSV returns the rows of CSV files as structs.
@@ -21,6 +30,8 @@ func ReadLines(in Input) Dataset[string] {
 //	Total float64 `csv:"Amount (EUR)"`
 //	Age   int     `csv:",optional"` // zero if the column is missing, or the cell is empty or NA
 //	Note  string  `csv:"-"`         // not read
+//
+// A tag with the key "column" does the same for every format.
 func ReadCSV[T any](in Input) Dataset[T] {
 	return readColumns[T](newStep(in.job, "ReadCSV"), in, abi.CSV)
 }
@@ -32,23 +43,26 @@ func ReadTSV[T any](in Input) Dataset[T] {
 
 // ReadJSONLines returns as structs the objects in files that have one on each line.
 //
-// Fields are matched by name or json tag, and nested structs with nested
-// objects. A member that is missing or null leaves its field zero, which for a
-// number needs the tag's option "optional" or "omitempty". A field of type
-// []byte or json.RawMessage gets its member's JSON text, which is the way to
-// read an array. A type with a method UnmarshalJSON or UnmarshalText is refused.
+// Fields are matched by name or json tag, nested structs and maps with nested
+// objects, and slices with arrays. A member that is missing or null leaves its field
+// zero, which for a number needs the tag's option "optional" or "omitempty", or a
+// pointer. A field of type []byte or json.RawMessage gets its member's JSON text.
+// A type of the job's own with a method UnmarshalJSON or UnmarshalText is refused.
 func ReadJSONLines[T any](in Input) Dataset[T] {
 	return readColumns[T](newStep(in.job, "ReadJSONLines"), in, abi.JSONLines)
 }
 
 func readColumns[T any](s step, in Input, format abi.Format) Dataset[T] {
-	c := newFileCodec(s, "record", reflect.TypeFor[T](), readingRules(format))
+	c := newCodec(s, "record", reflect.TypeFor[T](), readingRules(format))
 	if len(c.schema) == 0 || c.schema[0].Name == "" {
 		s.fail("mr." + s.verb + " needs a struct with a field for each column to read, not " + reflect.TypeFor[T]().String())
 	}
-	source := in.as(format)
-	source.Columns = c.schema
-	return read(s, source, func(yield func(T)) { eachRecord(s.job.task, c, yield) })
+	source := in.source
+	source.Format, source.Columns = format, c.schema
+	for _, w := range in.where {
+		source.Where = append(source.Where, w.resolve(c.schema, reflect.TypeFor[T](), readingRules(format)))
+	}
+	return read(s, source, func(yield func(T)) { eachRecord(s.job.task, pairCodec{value: c}, yield) })
 }
 
 // ReadRecords cuts files into records of the given size, and fails if bytes are left over.
@@ -58,7 +72,7 @@ func ReadRecords(in Input, size int) Dataset[[]byte] {
 		s.fail("mr.ReadRecords needs a size of at least one byte")
 	}
 	t := s.job.task
-	source := in.as(abi.Raw)
+	source := in.as(s, abi.Raw)
 	source.Size = int64(size)
 	return read(s, source, func(yield func([]byte)) {
 		t.eachLine(func(record string) { yield(unsafe.Slice(unsafe.StringData(record), len(record))) })
@@ -75,9 +89,14 @@ type File struct {
 func ReadFiles(in Input) Dataset[File] {
 	s := newStep(in.job, "ReadFiles")
 	t := s.job.task
-	return read(s, in.as(abi.WholeFiles), func(yield func(File)) {
-		for t.nextGroup() {
-			yield(File{string(t.key), t.batch[t.start:t.end:t.end]})
+	return read(s, in.as(s, abi.WholeFiles), func(yield func(File)) {
+		for batch := t.nextBatch(); len(batch) > 0; batch = t.nextBatch() {
+			for len(batch) > 0 {
+				var path, data []byte
+				path, data, batch, _ = abi.CutRecord(batch)
+				t.record++
+				yield(File{string(path), slices.Clip(data)})
+			}
 		}
 	})
 }
@@ -89,7 +108,7 @@ func Range(job *Job, n int64) Dataset[int64] {
 	if n < 0 {
 		s.fail("mr.Range was given a negative count")
 	}
-	c := newCodec(s, "record", reflect.TypeFor[int64]())
+	c, _ := recordCodec[int64](fieldRules{})
 	return read(s, abi.Source{Format: abi.Range, Size: n}, func(yield func(int64)) { eachRecord(job.task, c, yield) })
 }
 
@@ -97,7 +116,7 @@ func Range(job *Job, n int64) Dataset[int64] {
 // After a shuffle it is empty.
 func (j *Job) CurrentFile() string {
 	t := j.task
-	if t.file == "" && t.stage != nil {
+	if t.file == "" && t.running {
 		t.file = string(t.host.File())
 	}
 	return t.file

@@ -6,6 +6,8 @@ import (
 	"slices"
 	"testing"
 
+	"github.com/bobbin-run/bobbin/amsdk/mr/engine/planner"
+
 	"github.com/bobbin-run/bobbin/amsdk/mr"
 	"github.com/bobbin-run/bobbin/amsdk/mr/abi"
 )
@@ -21,12 +23,17 @@ type host struct {
 	written  int
 }
 
-func (h *host) Params() []byte       { return abi.AppendRecord(nil, []byte("set"), nil) }
-func (h *host) Plan(plan []byte) int { h.plan = plan; return h.stage }
-func (h *host) Write(batch []byte)   { h.written += len(batch) }
-func (h *host) Count([]byte)         {}
-func (h *host) Done()                {}
-func (h *host) Fail(failure []byte)  { h.Errorf("the job failed: %q", failure) }
+func (h *host) Params() []byte           { return abi.AppendRecord(nil, []byte("set"), nil) }
+func (h *host) Plan(plan []byte) int     { h.plan = plan; return h.stage }
+func (h *host) Send(_ int, batch []byte) { h.written += len(batch) }
+func (h *host) Count([]byte)             {}
+func (h *host) Done()                    {}
+func (h *host) Fail(failure []byte)      { h.Errorf("the job failed: %q", failure) }
+
+func (h *host) Wiring() []byte {
+	plan, _ := planner.Plan(h.plan, nil)
+	return plan.Stages[h.stage].Wiring(nil).Encode()
+}
 
 func (h *host) Read() (batch []byte) {
 	batch, h.input = h.input, nil
@@ -59,12 +66,12 @@ func threeStages(job *mr.Job) {
 func TestStepsFuseIntoStagesNamedByLine(t *testing.T) {
 	h := &host{TB: t, stage: abi.NoStage}
 	mr.Serve(h, threeStages)
-	plan, err := abi.ParsePlan(h.plan)
+	plan, err := planner.Plan(h.plan, nil)
 	var names []string
 	for _, stage := range plan.Stages {
 		names = append(names, stage.Name)
 	}
-	if want := []string{"Map serve_test.go:42", "Reduce serve_test.go:51", "Sum serve_test.go:56"}; !slices.Equal(names, want) {
+	if want := []string{"Map serve_test.go:49", "Reduce serve_test.go:58", "Sum serve_test.go:63"}; !slices.Equal(names, want) {
 		t.Fatalf("got %q, %v; want %q", names, err, want)
 	}
 	if plan.Stages[1].Sink.Combine != abi.SumInt || !plan.Stages[2].Copies {

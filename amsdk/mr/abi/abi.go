@@ -1,7 +1,7 @@
 // Package abi is the contract between a MapReduce guest and its host: the
 // calls, the plan, the framing of records and the encoding of their fields.
 // Jobs do not need it. It is compiled into guests, so it uses little of the
-// standard library and nothing else.
+// standard library, and no other library.
 package abi
 
 import "encoding/binary"
@@ -17,6 +17,9 @@ const ModulePrefix = "bobbin_mr_v"
 // record may be larger.
 const BatchSize = 256 << 10
 
+// None stands in place of a number where there is nothing to refer to.
+const None = -1
+
 // NoStage is the host's answer to a plan when the plan is all that it wants.
 const NoStage = -1
 
@@ -31,8 +34,10 @@ const (
 type Host interface {
 	// Params returns the job's parameters as a batch of names and values.
 	Params() []byte
-	// Plan takes an encoded [Plan], and returns the stage to run or [NoStage].
+	// Plan takes an encoded [Graph] or [Plan], and returns the stage to run or [NoStage].
 	Plan(plan []byte) int
+	// Wiring returns the encoded [Wiring] of that stage, to a guest that gave a graph.
+	Wiring() []byte
 	// Read returns the next batch of input, or an empty one at the end. It is
 	// valid until the next call.
 	Read() []byte
@@ -43,10 +48,15 @@ type Host interface {
 	SideFile(name []byte) []byte
 	// Count takes a batch of counters' names, each with an encoded [Total] to add.
 	Count(batch []byte)
-	// Select chooses which of the stage's outputs Write goes to. At first that is output 0.
-	Select(output int)
-	// Write takes a batch of output, and does not keep it.
+	// Write takes a batch for the stage's first output, and does not keep it.
 	Write(batch []byte)
+	// Send is Write for any of the stage's ports, which are its outputs and then its
+	// tables. A table takes keys, to look up.
+	Send(port int, batch []byte)
+	// Receive is Read for a table. It returns the matches of the keys that were last sent
+	// or, from a table without keys, its records. The key of a match is a Uint: the position of
+	// its key among those sent.
+	Receive(port int) []byte
 	// Done says that all input was read and all output written.
 	Done()
 	// Fail takes an encoded [Failure].

@@ -12,7 +12,7 @@ import (
 
 func wordCount() Plan {
 	key, value := Schema{{Kind: String}}, Schema{{Kind: Int}}
-	return Plan{[]Stage{
+	return Plan{Stages: []Stage{
 		{Name: "Map main.go:15", Source: Source{Format: Lines}, Sink: Sink{Combine: SumInt}, Key: key, Value: value},
 		{Name: "Sum main.go:21", Source: Source{From: []int{0}}, Sink: Sink{Format: TSV}, Copies: true, Key: key, Value: value},
 	}}

@@ -7,8 +7,8 @@ import (
 	"strconv"
 )
 
-// A Combiner is an aggregate that the host computes, over values that are one
-// number each.
+// A Combiner is how the host makes one value of all that a key has. All but
+// Aggregated are for values that are one number each.
 type Combiner uint32
 
 // The combiners.
@@ -18,7 +18,52 @@ const (
 	SumUint
 	Min
 	Max
+	Aggregated // see [Sink.Aggregates]
 )
+
+// An Aggregate is one field of a key's result.
+type Aggregate struct {
+	Function Function
+	// Input is the shuffle's input whose records count, and Column the field of their values.
+	// A count of records has the column [None]. Nulls are passed over.
+	Input, Column int
+	Of            Field // that column
+	Result        Field
+}
+
+// A Function is what an [Aggregate] computes.
+type Function uint32
+
+// The functions.
+const (
+	CountOf Function = iota
+	SumOf
+	MeanOf
+	MinOf
+	MaxOf
+)
+
+func (f Function) String() string { return [...]string{"count", "sum", "mean", "min", "max"}[f] }
+
+// ResultKind returns the kind of f's result for values of a kind, or zero if it takes none of that kind.
+func (f Function) ResultKind(of Kind) Kind {
+	isNumber := Uint <= of && of <= Float32 || of == Decimal
+	switch {
+	case f == CountOf:
+		return Int
+	case f == MeanOf && isNumber:
+		return Float64
+	case f == SumOf && isNumber, f >= MinOf && !of.IsNested():
+		return of
+	}
+	return 0
+}
+
+// Takes reports whether a's result can be computed from its column. Floats of either size go together.
+func (a *Aggregate) Takes() bool {
+	want, has := a.Function.ResultKind(a.Of.Kind), a.Result.Kind
+	return want == has || want.IsFloat() && has.IsFloat()
+}
 
 // IsSum reports whether c adds, so that its result may not fit the type of its values.
 func (c Combiner) IsSum() bool { return c == SumInt || c == SumUint }
@@ -30,7 +75,7 @@ func (c Combiner) takes(k Kind) bool {
 	case SumUint:
 		return k == Uint
 	}
-	return k >= Uint
+	return Uint <= k && k <= Date
 }
 
 // Combine merges two encoded values. A sum that passes 64 bits wraps, and carry

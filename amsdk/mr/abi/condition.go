@@ -81,7 +81,8 @@ func (k Kind) Compare(a, b []byte) int {
 	case Decimal:
 		return bytes.Compare(a[:decimal.OrderSize], b[:decimal.OrderSize])
 	case Float64, Float32:
-		return cmp.Compare(KeyFloatBits(FloatFromBits(binary.BigEndian.Uint64(a))), KeyFloatBits(FloatFromBits(binary.BigEndian.Uint64(b))))
+		x, y := FloatFromBits(binary.BigEndian.Uint64(a)), FloatFromBits(binary.BigEndian.Uint64(b))
+		return cmp.Compare(KeyFloatBits(x), KeyFloatBits(y))
 	}
 	return bytes.Compare(a, b)
 }

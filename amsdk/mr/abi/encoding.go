@@ -2,64 +2,73 @@ package abi
 
 import (
 	"errors"
+
+	"github.com/bobbin-run/bobbin/amsdk/mr/decimal"
 )
 
-// Encode returns p in the form that [ParsePlan] reads.
-func (p Plan) Encode() []byte {
-	var e encoder
-	e.number(len(p.Stages))
-	for i := range p.Stages {
-		s := &p.Stages[i]
-		e.text(s.Name)
-		e.flags(s.Copies, s.Repeats, len(s.More) > 0)
-		e.schema(s.Key)
-		e.schema(s.Value)
-		e.source(&s.Source)
-		e.sink(s.Sink)
-		if len(s.More) > 0 {
-			e.outputs(s.More)
+var errPlanTooLarge = errors.New("the plan is larger than 1MiB")
+
+// Encode returns p in the form that [ParsePlan] reads, which lacks all that only a [Graph] leads to.
+func (p Plan) Encode() []byte { return encode(p.code) }
+
+// ParsePlan reads and checks a plan, which may come from anyone.
+func ParsePlan(data []byte) (p Plan, _ error) {
+	if len(data) > MaxPlanBytes {
+		return Plan{}, errPlanTooLarge
+	}
+	if err := decode(data, p.code); err != nil {
+		return Plan{}, errors.New("the plan is not valid: " + err.Error())
+	}
+	return p, p.check()
+}
+
+func (p *Plan) code(c *coder) {
+	list(c, "the count of stages", &p.Stages, MaxStages, func(s *Stage) {
+		text(c, "a stage's name", &s.Name, MaxNameBytes)
+		hasMore := len(s.More) > 0
+		c.flags(&s.Copies, &s.Repeats, &hasMore)
+		c.schema(&s.Key)
+		c.schema(&s.Value)
+		c.source(&s.Source)
+		c.sink(&s.Sink)
+		if !hasMore {
+			return
 		}
-	}
-	return e
+		list(c, "a count of outputs", &s.More, MaxOutputs, func(o *Output) {
+			c.schema(&o.Key)
+			c.schema(&o.Value)
+			c.sink(&o.Sink)
+		})
+		if len(s.More) == 0 {
+			c.fail("a stage promises more outputs and has none")
+		}
+	})
 }
 
-func (e *encoder) source(s *Source) {
-	e.number(int(s.Format))
-	e.numbers(s.From)
-	e.text(s.Input)
-	e.size(s.Size)
-	e.schema(s.Columns)
-	e.number(int(s.Dialect.Separator))
+func (c *coder) source(s *Source) {
+	number(c, "a source", &s.Format, Parquet)
+	c.numbers("an output to read", &s.From, MaxOutputs)
+	text(c, "an input's name", &s.Input, MaxNameBytes)
+	c.size(&s.Size)
+	c.schema(&s.Columns)
+	number(c, "a separator", &s.Dialect.Separator, '~')
 	hasTimes := s.Dialect.Times != TimeDialect{}
-	e.flagsAt(append(s.flags(), &hasTimes))
+	c.flags(append(s.flags(), &hasTimes)...)
 	if hasTimes {
-		e.times(s.Dialect.Times)
+		c.times(&s.Dialect.Times)
 	}
 }
 
-func (e *encoder) times(t TimeDialect) {
-	e.flags(t.DayFirst, t.MonthFirst)
-	e.size(int64(t.FirstYear))
-	e.size(t.Unit)
-	e.text(t.Layout)
-	e.text(t.Zones)
-}
-
-func (e *encoder) sink(s Sink) {
-	e.number(int(s.Format))
-	e.text(s.Output)
-	e.flags(s.Header)
-	e.number(int(s.Combine))
-	e.number(int(s.Partition))
-	e.numbers(s.Samples)
-}
-
-func (e *encoder) outputs(all []Output) {
-	e.number(len(all))
-	for _, o := range all {
-		e.schema(o.Key)
-		e.schema(o.Value)
-		e.sink(o.Sink)
+func (c *coder) times(t *TimeDialect) {
+	c.flags(&t.DayFirst, &t.MonthFirst)
+	year := int64(t.FirstYear)
+	c.size(&year)
+	t.FirstYear = int(year)
+	c.size(&t.Unit)
+	text(c, "a layout of times", &t.Layout, MaxNameBytes)
+	text(c, "the names of time zones", &t.Zones, MaxNameBytes)
+	if *t == (TimeDialect{}) {
+		c.fail("a source promises options for times and has none")
 	}
 }
 
@@ -72,125 +81,53 @@ func (s *Source) flags() []*bool {
 	}
 }
 
-func (e *encoder) schema(schema Schema) {
-	e.number(len(schema))
-	for _, f := range schema {
-		e.text(f.Name)
-		e.number(int(f.Kind))
-		e.number(f.Bits)
-		e.flags(f.Optional, len(f.Path) > 0)
-		if len(f.Path) > 0 {
-			e.path(f.Path)
-		}
+func (c *coder) sink(s *Sink) {
+	number(c, "a sink", &s.Format, Parquet)
+	text(c, "an output's name", &s.Output, MaxNameBytes)
+	c.flags(&s.Header)
+	number(c, "a combiner", &s.Combine, Aggregated)
+	number(c, "a partitioner", &s.Partition, ByGuest)
+	c.numbers("a sample", &s.Samples, MaxOutputs)
+}
+
+func (c *coder) schema(s *Schema) { list(c, "a count of fields", s, MaxFields, c.field) }
+
+func (c *coder) field(f *Field) {
+	text(c, "a field's name", &f.Name, MaxNameBytes)
+	number(c, "a kind", &f.Kind, Struct)
+	number(c, "a field's bits", &f.Bits, 64)
+	hasPath, hasDetails := len(f.Path) > 0, f.hasDetails()
+	c.flags(&f.Optional, &hasPath, &hasDetails)
+	if hasPath {
+		list(c, "a field's depth", &f.Path, MaxDepth, func(m *Member) {
+			text(c, "a member's name", &m.Name, MaxNameBytes)
+			c.flags(&m.Tagged, &m.Omit, &m.Quoted)
+		})
+	}
+	if hasDetails {
+		c.details(f)
+	}
+	if hasPath != (len(f.Path) > 0) || hasDetails != f.hasDetails() {
+		c.fail("a field promises a path or details, and has none")
+	}
+	if problem := f.problem(); problem != "" {
+		c.fail("a field " + problem)
 	}
 }
 
-func (e *encoder) path(path []Member) {
-	e.number(len(path))
-	for _, m := range path {
-		e.text(m.Name)
-		e.flags(m.Tagged, m.Omit, m.Quoted)
-	}
+func (f *Field) hasDetails() bool {
+	return f.Nullable || f.Descending || f.Duration || f.Length|f.Precision|f.Scale|len(f.Fields) != 0
 }
 
-// ParsePlan reads and checks a plan, which may come from anyone.
-func ParsePlan(data []byte) (Plan, error) {
-	if len(data) > MaxPlanBytes {
-		return Plan{}, errors.New("the plan is larger than 1MiB")
+func (c *coder) details(f *Field) {
+	c.flags(&f.Nullable, &f.Descending, &f.Duration)
+	number(c, "a field's length", &f.Length, MaxLength)
+	number(c, "a precision", &f.Precision, decimal.MaxDigits)
+	number(c, "a scale", &f.Scale, decimal.MaxDigits)
+	c.depth++
+	if c.depth > MaxDepth {
+		c.fail("its fields are nested too deeply")
 	}
-	d := decoder{data: data}
-	p := Plan{Stages: make([]Stage, d.number("the count of stages", MaxStages))}
-	for i := range p.Stages {
-		s := &p.Stages[i]
-		s.Name = d.text("a stage's name", MaxNameBytes)
-		var hasMore bool
-		d.flags(&s.Copies, &s.Repeats, &hasMore)
-		s.Key, s.Value, s.Source, s.Sink = d.schema(), d.schema(), d.source(), d.sink()
-		if hasMore {
-			s.More = d.outputs()
-		}
-	}
-	if err := d.end(); err != nil {
-		return Plan{}, errors.New("the plan is not valid: " + err.Error())
-	}
-	if err := p.check(); err != nil {
-		return Plan{}, err
-	}
-	return p, nil
-}
-
-func (d *decoder) outputs() []Output {
-	all := make([]Output, d.number("a count of outputs", MaxOutputs))
-	if len(all) == 0 {
-		d.fail("a stage promises more outputs and has none")
-	}
-	for i := range all {
-		all[i] = Output{Key: d.schema(), Value: d.schema(), Sink: d.sink()}
-	}
-	return all
-}
-
-func (d *decoder) source() (s Source) {
-	s.Format = Format(d.number("a source", int(Range)))
-	s.From = d.numbers("an output to read", MaxOutputs)
-	s.Input = d.text("an input's name", MaxNameBytes)
-	s.Size = d.size()
-	s.Columns = d.schema()
-	s.Dialect.Separator = byte(d.number("a separator", '~'))
-	var hasTimes bool
-	d.flags(append(s.flags(), &hasTimes)...)
-	if hasTimes {
-		s.Dialect.Times = d.times()
-	}
-	return s
-}
-
-func (d *decoder) times() (t TimeDialect) {
-	d.flags(&t.DayFirst, &t.MonthFirst)
-	t.FirstYear, t.Unit = int(d.size()), d.size()
-	t.Layout = d.text("a layout of times", MaxNameBytes)
-	t.Zones = d.text("the names of time zones", MaxNameBytes)
-	if t == (TimeDialect{}) {
-		d.fail("a source promises options for times and has none")
-	}
-	return t
-}
-
-func (d *decoder) sink() (s Sink) {
-	s.Format = Format(d.number("a sink", int(Sample)))
-	s.Output = d.text("an output's name", MaxNameBytes)
-	d.flags(&s.Header)
-	s.Combine = Combiner(d.number("a combiner", int(Max)))
-	s.Partition = Partitioner(d.number("a partitioner", int(ByGuest)))
-	s.Samples = d.numbers("a sample", MaxOutputs)
-	return s
-}
-
-func (d *decoder) schema() Schema {
-	schema := make(Schema, d.number("a count of fields", MaxFields))
-	for i := range schema {
-		f := &schema[i]
-		f.Name = d.text("a field's name", MaxNameBytes)
-		f.Kind = Kind(d.number("a kind", int(Float32)))
-		f.Bits = d.number("a field's bits", 64)
-		var hasPath bool
-		d.flags(&f.Optional, &hasPath)
-		if hasPath {
-			f.Path = d.path()
-		}
-		if f.Kind == 0 {
-			d.fail("a field has no kind")
-		}
-	}
-	return schema
-}
-
-func (d *decoder) path() []Member {
-	path := make([]Member, d.number("a field's depth", MaxDepth))
-	for i := range path {
-		m := &path[i]
-		m.Name = d.text("a member's name", MaxNameBytes)
-		d.flags(&m.Tagged, &m.Omit, &m.Quoted)
-	}
-	return path
+	c.schema(&f.Fields)
+	c.depth--
 }

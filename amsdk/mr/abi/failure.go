@@ -8,27 +8,26 @@ type Failure struct {
 	Message string
 	Where   string // the line of the job's source, if known
 	Record  int    // how many records of the latest batch the guest had started on
-	Key     string // in a stage that reads a shuffle, the encoded key of the current group
+	Key     string // in a stage that reads a shuffle, the encoded key of the current group; empty leaves it to Record
 }
 
 // Encode returns f in the form that [ParseFailure] reads.
 func (f Failure) Encode() []byte {
-	var e encoder
-	for _, s := range []string{f.Message, f.Where, f.Key} {
-		e.text(s[:min(len(s), MaxFailureText)])
+	for _, s := range []*string{&f.Message, &f.Where, &f.Key} {
+		*s = (*s)[:min(len(*s), MaxFailureText)]
 	}
-	e.number(f.Record)
-	return e
+	return encode(f.code)
 }
 
 // ParseFailure reads a failure, which may come from anyone.
-func ParseFailure(data []byte) (Failure, error) {
-	d := decoder{data: data}
-	f := Failure{
-		Message: d.text("the message", MaxFailureText),
-		Where:   d.text("the source line", MaxFailureText),
-		Key:     d.text("the key", MaxFailureText),
-		Record:  d.number("the record's number", 1<<30),
-	}
-	return f, d.end()
+func ParseFailure(data []byte) (f Failure, err error) {
+	err = decode(data, f.code)
+	return f, err
+}
+
+func (f *Failure) code(c *coder) {
+	text(c, "the message", &f.Message, MaxFailureText)
+	text(c, "the source line", &f.Where, MaxFailureText)
+	text(c, "the key", &f.Key, MaxFailureText)
+	number(c, "the record's number", &f.Record, 1<<30)
 }

@@ -64,7 +64,9 @@ const (
 )
 
 func (k Kind) String() string {
-	return [...]string{"", "string", "bytes", "bool", "uint", "int", "float", "float", "date", "time", "decimal", "list", "map", "struct"}[k]
+	return [...]string{
+		"", "string", "bytes", "bool", "uint", "int", "float", "float", "date", "time", "decimal", "list", "map", "struct",
+	}[k]
 }
 
 // The bytes that say whether a value follows. So null sorts first, and a list before all that extend it.
@@ -75,6 +77,9 @@ const (
 
 // IsText reports whether k is String or Bytes.
 func (k Kind) IsText() bool { return k == String || k == Bytes }
+
+// IsFloat reports whether k is Float64 or Float32.
+func (k Kind) IsFloat() bool { return k == Float64 || k == Float32 }
 
 // IsNested reports whether a field of kind k has Fields.
 func (k Kind) IsNested() bool { return k >= List }

@@ -18,7 +18,7 @@ func everyFeature() Plan {
 			{Name: "Logo", Kind: Bytes},
 		},
 	}
-	return Plan{[]Stage{
+	return Plan{Stages: []Stage{
 		{Name: "sample", Source: rows, Sink: Sink{Format: Sample}, Repeats: true, Key: key, Value: value},
 		{Name: "map", Source: rows, Sink: Sink{Combine: Max, Partition: ByRange, Samples: []int{0}}, Key: key, Value: value},
 		{

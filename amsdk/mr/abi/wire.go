@@ -6,110 +6,114 @@ import (
 	"strconv"
 )
 
-// An encoder builds a message: a sequence of little-endian 32-bit numbers, and
-// of texts that each follow their length.
-type encoder []byte
-
-func (e *encoder) number(n int) { *e = binary.LittleEndian.AppendUint32(*e, uint32(n)) }
-
-func (e *encoder) text(s string) {
-	e.number(len(s))
-	*e = append(*e, s...)
+// A coder writes or reads a message: a sequence of little-endian 32-bit numbers, and of
+// texts that each follow their length. One function describes a message for both
+// directions, and so takes pointers. A reader keeps its first error, and yields zeros after.
+type coder struct {
+	data    []byte // written so far, or still to read
+	reading bool
+	depth   int // of the schema in hand
+	err     error
 }
 
-func (e *encoder) size(n int64) { *e = binary.LittleEndian.AppendUint64(*e, uint64(n)) }
+func encode(message func(*coder)) []byte {
+	var c coder
+	message(&c)
+	return c.data
+}
 
-func (e *encoder) numbers(all []int) {
-	e.number(len(all))
-	for _, n := range all {
-		e.number(n)
+func decode(data []byte, message func(*coder)) error {
+	c := coder{data: data, reading: true}
+	message(&c)
+	if len(c.data) > 0 {
+		c.fail("bytes follow its end")
+	}
+	return c.err
+}
+
+func (c *coder) fail(problem string) {
+	if c.reading && c.err == nil {
+		c.data, c.err = nil, errors.New(problem)
 	}
 }
 
-// flags writes one number, with the first flag as its lowest bit.
-func (e *encoder) flags(all ...bool) {
+// take returns nil if the message has fewer bytes left.
+func (c *coder) take(what string, size int) (data []byte) {
+	if len(c.data) < size {
+		c.fail("it ends within " + what)
+		return nil
+	}
+	data, c.data = c.data[:size], c.data[size:]
+	return data
+}
+
+func number[N ~int | ~uint32 | ~uint8](c *coder, what string, n *N, limit N) {
+	if !c.reading {
+		c.data = binary.LittleEndian.AppendUint32(c.data, uint32(*n))
+		return
+	}
+	switch data := c.take(what, 4); {
+	case data == nil:
+		*n = 0
+	case binary.LittleEndian.Uint32(data) > uint32(limit):
+		*n = 0
+		c.fail(what + " is past its limit of " + strconv.Itoa(int(limit)))
+	default:
+		*n = N(binary.LittleEndian.Uint32(data))
+	}
+}
+
+// index is a number that may also be [None]. It is written as one more.
+func (c *coder) index(what string, n *int, limit int) {
+	next := *n + 1
+	number(c, what, &next, limit+1)
+	*n = next - 1
+}
+
+func (c *coder) size(n *int64) {
+	if !c.reading {
+		c.data = binary.LittleEndian.AppendUint64(c.data, uint64(*n))
+	} else if data := c.take("a size", 8); data != nil {
+		*n = int64(binary.LittleEndian.Uint64(data))
+	}
+}
+
+func text[T string | []byte](c *coder, what string, s *T, limit int) {
+	size := len(*s)
+	number(c, what, &size, limit)
+	if c.reading {
+		*s = T(string(c.take(what, size)))
+	} else {
+		c.data = append(c.data, *s...)
+	}
+}
+
+// list is a count, and then that many items.
+func list[S ~[]T, T any](c *coder, what string, all *S, limit int, item func(*T)) {
+	count := len(*all)
+	number(c, what, &count, limit)
+	for i := 0; i < count && c.err == nil; i++ {
+		if c.reading {
+			*all = append(*all, *new(T))
+		}
+		item(&(*all)[i])
+	}
+}
+
+func (c *coder) numbers(what string, all *[]int, limit int) {
+	list(c, "the length of a list", all, limit, func(n *int) { number(c, what, n, limit) })
+}
+
+// flags is one number, with the first flag as its lowest bit.
+func (c *coder) flags(all ...*bool) {
 	n := 0
 	for i, set := range all {
-		if set {
+		if *set {
 			n |= 1 << i
 		}
 	}
-	e.number(n)
-}
-
-// flagsAt is flags for a list that a decoder shares.
-func (e *encoder) flagsAt(all []*bool) {
-	values := make([]bool, len(all))
-	for i, flag := range all {
-		values[i] = *flag
-	}
-	e.flags(values...)
-}
-
-// A decoder reads a message. It keeps its first error, and yields zeros after.
-type decoder struct {
-	data []byte
-	err  error
-}
-
-func (d *decoder) fail(problem string) {
-	if d.err == nil {
-		d.data, d.err = nil, errors.New(problem)
-	}
-}
-
-func (d *decoder) number(what string, limit int) int {
-	if len(d.data) < 4 {
-		d.fail("it ends before " + what)
-		return 0
-	}
-	n := binary.LittleEndian.Uint32(d.data)
-	if n > uint32(limit) {
-		d.fail(what + " is past its limit of " + strconv.Itoa(limit))
-		return 0
-	}
-	d.data = d.data[4:]
-	return int(n)
-}
-
-func (d *decoder) text(what string, limit int) string {
-	n := d.number(what, limit)
-	if n > len(d.data) {
-		d.fail("it ends within " + what)
-		return ""
-	}
-	s := string(d.data[:n])
-	d.data = d.data[n:]
-	return s
-}
-
-func (d *decoder) size() int64 {
-	if len(d.data) < 8 {
-		d.fail("it ends before a size")
-		return 0
-	}
-	n := binary.LittleEndian.Uint64(d.data)
-	d.data = d.data[8:]
-	return int64(n)
-}
-
-func (d *decoder) numbers(what string, limit int) (all []int) {
-	for range d.number("the length of a list", limit) {
-		all = append(all, d.number(what, limit))
-	}
-	return all
-}
-
-func (d *decoder) flags(all ...*bool) {
-	n := d.number("a set of flags", 1<<len(all)-1)
+	number(c, "a set of flags", &n, 1<<len(all)-1)
 	for i, flag := range all {
 		*flag = n>>i&1 == 1
 	}
-}
-
-func (d *decoder) end() error {
-	if len(d.data) > 0 {
-		d.fail("bytes follow its end")
-	}
-	return d.err
 }

@@ -91,8 +91,9 @@ func TestEncodingKeepsValueScaleAndOrder(t *testing.T) {
 func TestASumIsExactWhateverItsPartialSums(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		var sums [2]Sum
-		last := numbers.Draw(t, "last")
-		for _, d := range rapid.SliceOf(numbers).Draw(t, "terms") {
+		short := numbers.Filter(func(d Decimal) bool { return d.Scale() < 15 })
+		last := short.Draw(t, "last")
+		for _, d := range rapid.SliceOf(short).Draw(t, "terms") {
 			sums[0].Add(d)
 			sums[1].Add(d.Neg())
 		}
@@ -102,6 +103,19 @@ func TestASumIsExactWhateverItsPartialSums(t *testing.T) {
 			t.Fatalf("got %v, want %v", total, last)
 		}
 	})
+}
+
+func TestASumThatIsLostSaysSo(t *testing.T) {
+	var lost, merged Sum
+	large, _ := Parse("9e37")
+	for _, d := range []Decimal{large, New(1, MaxDigits), large.Neg()} {
+		lost.Add(d)
+	}
+	merged.Merge(&lost)
+	_, hasTotal := merged.Total()
+	if _, hasFloat := merged.Float64(); hasTotal || hasFloat {
+		t.Error("a partial sum of 76 digits gave a result")
+	}
 }
 
 func TestParse(t *testing.T) {

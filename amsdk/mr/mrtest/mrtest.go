@@ -69,59 +69,15 @@ func Run(build func(*mr.Job), c Case) (Result, error) {
 
 type run struct {
 	Case
-	build    func(*mr.Job)
-	encoded  []byte // the plan
-	plan     abi.Plan
-	sinks    []abi.Output // the plan's outputs
-	shuffles [][]record   // by the numbers of those
-	outputs  outputs
-	counters map[string]abi.Total
-	result   Result
-}
-
-func (r *run) all() (err error) {
-	planning := &task{run: r, number: abi.NoStage}
-	if err := planning.serve(); err != nil {
-		return err
-	}
-	if r.plan, err = abi.ParsePlan(r.encoded); err != nil {
-		return err
-	}
-	r.sinks = r.plan.Outputs()
-	r.shuffles = make([][]record, len(r.sinks))
-	firstOutput := 0
-	for i, stage := range r.plan.Stages {
-		if stage.Sink.Format != abi.Sample { // one partition needs no ranges
-			if err := r.stage(i, firstOutput); err != nil {
-				return fmt.Errorf("stage %s failed: %w", stage.Name, err)
-			}
-		}
-		firstOutput += len(stage.Outputs())
-	}
-	return nil
-}
-
-func (r *run) stage(number, firstOutput int) (err error) {
-	stage, t := r.plan.Stages[number], &task{run: r, number: number}
-	if t.source, err = r.openSource(stage); err != nil {
-		return err
-	}
-	for i, o := range stage.Outputs() {
-		to, err := r.openSink(firstOutput+i, stage.Writing(o))
-		if err != nil {
-			return err
-		}
-		t.sinks = append(t.sinks, to)
-	}
-	if err := t.serve(); err != nil {
-		return err
-	}
-	for _, to := range t.sinks {
-		if err := to.Flush(); err != nil {
-			return err
-		}
-	}
-	return nil
+	build     func(*mr.Job)
+	encoded   []byte // the plan
+	plan      abi.Plan
+	sinks     []abi.Output // the plan's outputs
+	exchanges [][]record   // by the numbers of those
+	round     int
+	outputs   outputs
+	counters  map[string]abi.Total
+	result    Result
 }
 
 func (r *run) input(name string) (Files, error) {

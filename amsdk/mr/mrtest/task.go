@@ -11,18 +11,29 @@ import (
 
 // A task is the [abi.Host] of one run of the job's function.
 type task struct {
-	run      *run
-	number   int // of its stage
-	source   source
-	sinks    []sink
-	selected int  // in sinks
-	fed      bool // the job has been given a record
-	err      error
+	run    *run
+	number int // of its stage
+	source source
+	sinks  []sink
+	tables []*table
+	fed    bool // the job has been given a record
+	err    error
 }
 
 func (t *task) serve() error {
 	mr.Serve(t, t.run.build)
 	return t.err
+}
+
+// copyAll runs a stage that has no code of its own. Its source is an exchange.
+func (t *task) copyAll() error {
+	batch := newExchange(nil, t.source.(*exchange).records, false).batch
+	for _, to := range t.sinks {
+		if err := to.Add(batch); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // check stops the job with a panic, which mr.Serve recovers from.
@@ -78,10 +89,24 @@ func (t *task) Count(batch []byte) {
 	}
 }
 
-func (t *task) File() []byte       { return []byte(t.source.file()) }
-func (t *task) Select(output int)  { t.selected = output }
-func (t *task) Write(batch []byte) { t.check(t.sinks[t.selected].Add(batch)) }
-func (t *task) Done()              {}
+func (t *task) Wiring() []byte {
+	wiring := t.run.plan.Stages[t.number].Wiring(func(int) bool { return true })
+	wiring.Round, wiring.Memory = t.run.round, guestMemory
+	return wiring.Encode()
+}
+
+func (t *task) Send(port int, batch []byte) {
+	if port < len(t.sinks) {
+		t.check(t.sinks[port].Add(batch))
+	} else {
+		t.check(t.tables[port-len(t.sinks)].probe.Send(batch))
+	}
+}
+
+func (t *task) Receive(port int) []byte { return t.tables[port-len(t.sinks)].fill(nil, abi.BatchSize) }
+func (t *task) File() []byte            { return []byte(t.source.file()) }
+func (t *task) Write(batch []byte)      { t.Send(0, batch) }
+func (t *task) Done()                   {}
 
 func (t *task) Fail(data []byte) {
 	if t.err != nil {
@@ -92,7 +117,9 @@ func (t *task) Fail(data []byte) {
 		f.Message += "\n  at " + f.Where
 	}
 	if t.fed {
-		f.Message += "\n  input: " + t.source.blame(f)
+		if place := t.source.blame(f); place != "" {
+			f.Message += "\n  input: " + place
+		}
 	}
 	t.err = errors.New(f.Message)
 }

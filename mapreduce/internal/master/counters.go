@@ -18,6 +18,7 @@ import (
 type counters struct {
 	recordsRead, bytesRead int64
 	spills, badRecords     int64
+	tablesLoaded, skipped  int64
 	named                  map[counterName]abi.Total
 	marks                  format.DecimalMarks
 }
@@ -33,27 +34,22 @@ func (w *written) add(more written, sign int64) {
 	w.bytes += sign * more.bytes
 }
 
-// count adds a task's counters to its stage's or, with a sign of -1, takes them away again.
-func (s *stage) count(task *mapreducev1.Counters, sign int64) {
-	s.totals.add(task, sign)
-	if len(s.outputs) == 0 {
-		return
+// count adds a task's figures to its stage's or, with a sign of -1, takes them away again.
+func (s *stage) count(task *mapreducev1.Result, sign int64) {
+	s.totals.add(task.GetCounters(), sign)
+	if task.GetSkipped() {
+		s.totals.skipped += sign
 	}
-	// The first output has what remains of the task's totals.
-	first := written{task.GetRecordsEmitted(), task.GetRecordsWritten(), task.GetBytesWritten()}
-	for i, c := range task.GetMoreOutputs() {
-		if 1+i < len(s.outputs) {
-			share := written{c.RecordsEmitted, c.RecordsWritten, c.BytesWritten}
-			s.outputs[1+i].written.add(share, sign)
-			first.add(share, -1)
-		}
+	for _, o := range s.outputs {
+		share := o.shareOf(task)
+		o.written.add(written{share.GetRecordsEmitted(), share.GetRecordsWritten(), share.GetBytesWritten()}, sign)
 	}
-	s.outputs[0].written.add(first, sign)
 }
 
 func (c *counters) add(task *mapreducev1.Counters, sign int64) {
 	c.recordsRead += sign * task.GetRecordsRead()
 	c.bytesRead += sign * task.GetBytesRead()
+	c.tablesLoaded += sign * task.GetTablesLoaded()
 	c.spills += sign * task.GetSpills()
 	c.badRecords += sign * task.GetBadRecords()
 	c.marks.Merge(format.DecimalMarks{Comma: string(task.GetDecimalComma()), Unclear: string(task.GetUnclearPoint())})

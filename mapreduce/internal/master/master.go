@@ -113,7 +113,7 @@ func (d *driver) runJob(ctx context.Context, past inheritance, conclude func(con
 		w, err := newWork(spec, attempt.Number, inputs, workers)
 		if err == nil {
 			w.nearby = nearby
-			w.placeSplits()
+			w.placeSplits(0)
 		}
 		return w, err
 	})

@@ -35,10 +35,10 @@ func findNearby(ctx context.Context, link *amsdk.Master, fsys relay.Client, file
 	return n
 }
 
-// placeSplits fits the splits to the blocks, before any of them has run.
-func (w *work) placeSplits() {
+// placeSplits fits the splits from the given one on to the blocks, before any of them has run.
+func (w *work) placeSplits(first int) {
 	if n := &w.nearby; len(n.blocks) > 0 {
-		n.blocks.Align(w.splits)
+		n.blocks.Align(w.splits[first:])
 		n.preferred = locality.NewMap(n.blocks, w.splits, n.places)
 	}
 }

@@ -19,7 +19,7 @@ func TestMapsPreferTheirNodeThenTheirRack(t *testing.T) {
 		blocks: locality.Blocks{"/in": blocks},
 		places: []amsdk.Place{{Node: "a", Rack: "one"}, {Node: "b", Rack: "one"}, {Node: "far", Rack: "two"}},
 	}
-	s.work.placeSplits()
+	s.work.placeSplits(0)
 	for _, node := range []string{"far", "b", "b", "a"} {
 		s.expect(slices.Equal(s.work.placement().Nodes, []string{node}), "an ask for each split's node")
 	}

@@ -8,6 +8,9 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/bobbin-run/bobbin/amsdk/mr/engine/planner"
+	"github.com/bobbin-run/bobbin/amsdk/mr/format"
+
 	"github.com/bobbin-run/bobbin/amsdk/mr/abi"
 	"github.com/bobbin-run/bobbin/mapreduce/internal/data/input"
 	"github.com/bobbin-run/bobbin/mapreduce/internal/master/tracker"
@@ -20,10 +23,17 @@ const maxTasks = 4 * input.MaxSplits
 // A span is a part of a list.
 type span struct{ start, end int }
 
+// A jobInput is the files of one --input, and the splits that they make.
+type jobInput struct {
+	files  []input.File
+	splits span
+}
+
 // newWork divides the inputs for a cluster that can run the given number of workers.
 func newWork(spec job.Spec, master int, files []input.File, workers int) (*work, error) {
 	w := &work{
-		spec: spec, files: len(files), inputs: map[string]span{}, workers: min(max(workers, 1), job.MaxReducers),
+		spec: spec, files: len(files), inputs: map[string]jobInput{}, sizes: planner.Sizes{},
+		tableMemory: int64(job.TableMemory(spec.Memory)), workers: min(max(workers, 1), job.MaxReducers),
 		tracker: tracker.New(spec.MaxAttempts, spec.TaskTimeout, uint64(master-1)<<masterShift),
 	}
 	w.secret = []byte(rand.Text())
@@ -39,17 +49,37 @@ func newWork(spec job.Spec, master int, files []input.File, workers int) (*work,
 			byInput[selection.Name] = nil
 		}
 	}
-	size := cmp.Or(int64(spec.SplitSize), input.AutoSize(files, workers))
 	for _, name := range slices.Sorted(maps.Keys(byInput)) {
-		splits, err := input.Divide(byInput[name], size)
+		splits, err := w.divide(byInput[name])
 		if err != nil {
 			return nil, err
 		}
-		w.inputs[name] = span{len(w.splits), len(w.splits) + len(splits)}
-		w.splits = append(w.splits, splits...)
+		w.inputs[name] = jobInput{byInput[name], splits}
+		for _, f := range byInput[name] {
+			w.sizes[name] += f.Size
+		}
 	}
 	w.addStage(stage{name: "planning"}, 1, tracker.Durable)
 	return w, nil
+}
+
+// divide adds the splits of some files. They fill whole waves of workers, since a join may keep two inputs from being read together.
+func (w *work) divide(files []input.File) (span, error) {
+	splits, err := input.Divide(files, cmp.Or(int64(w.spec.SplitSize), input.AutoSize(files, w.workers)))
+	w.splits = append(w.splits, splits...)
+	return span{len(w.splits) - len(splits), len(w.splits)}, err
+}
+
+// splitsOf returns the splits of a source. They lack the files whose folders show that it has no use for them.
+func (w *work) splitsOf(source abi.Source) (span, error) {
+	in := w.inputs[source.Input]
+	passesOver := func(f input.File) bool { return format.PassesOver(source, f.Path) }
+	if len(source.Where) == 0 || !slices.ContainsFunc(in.files, passesOver) {
+		return in.splits, nil
+	}
+	splits, err := w.divide(slices.DeleteFunc(slices.Clone(in.files), passesOver))
+	w.placeSplits(splits.start)
+	return splits, err
 }
 
 func (w *work) addStage(s stage, tasks int, storage tracker.Storage) {
@@ -58,39 +88,75 @@ func (w *work) addStage(s stage, tasks int, storage tracker.Storage) {
 	w.stages = append(w.stages, s)
 }
 
-// adopt adds the stages of the job's plan.
-func (w *work) adopt(encoded []byte) error {
-	plan, err := abi.ParsePlan(encoded)
+// adopt takes the job's plan, and adds the stages that are sure to run.
+func (w *work) adopt(given []byte) (err error) {
+	if w.plan, err = planner.Plan(given, w.sizes); err != nil {
+		return err
+	}
+	if err := w.checkInputs(w.plan); err != nil {
+		return err
+	}
+	w.given, w.cursor.parts = given, map[string]int{}
+	return w.extend()
+}
+
+// addPlanned adds the stage at the cursor.
+func (w *work) addPlanned() error {
+	c := &w.cursor
+	s := stage{Stage: w.plan.Stages[c.next], number: c.next, round: c.round, name: w.nameOf(c.next)}
+	s.from, s.right = pick(c.latest, s.Source.From), pick(c.latest, s.Source.Right)
+	if c.round > 1 && len(s.Source.Later) > 0 {
+		s.from = pick(c.previous, s.Source.Later)
+	}
+	needs := slices.Concat(s.from, pick(c.latest, s.Needs()[len(s.Source.From):]))
+	for _, t := range s.Tables {
+		s.tables = append(s.tables, pick(c.latest, t.From))
+	}
+	s.parents = append([]int{planning}, stagesOf(needs)...)
+	tasks, err := w.countTasks(&s)
 	if err != nil {
 		return err
 	}
-	if err := w.checkInputs(plan); err != nil {
-		return err
+	c.tasks += tasks
+	if c.tasks > maxTasks {
+		return fmt.Errorf("the job would have more than %d tasks: raise --split-size, or lower --reducers", maxTasks)
 	}
-	w.plan = encoded
-	parts, total := map[string]int{}, 0
-	for _, planned := range plan.Stages {
-		s := stage{Stage: planned, name: w.uniqueName(planned)}
-		s.parents = append([]int{planning}, w.stagesOf(planned.Needs())...)
-		if source := planned.Source; source.Format == abi.Range {
-			s.splits = input.Numbers(source.Size, cmp.Or(w.spec.Reducers, w.workers))
-		} else if source.Format.IsFiles() {
-			at := w.inputs[source.Input]
-			s.splits, s.firstSplit = w.splits[at.start:at.end], at.start
-		}
-		tasks := cmp.Or(len(s.splits), w.reducers)
-		total += tasks
-		if total > maxTasks {
-			return fmt.Errorf("the job would have more than %d tasks: raise --split-size, or lower --reducers", maxTasks)
-		}
-		storage := w.addOutputs(&s, tasks, parts)
-		w.addStage(s, tasks, storage)
-		if planned.Source.Format.IsFiles() {
-			w.preferNearby(len(w.stages) - 1)
-		}
-		w.allowOverflows(planned.Source.From)
+	storage := w.addOutputs(&s, tasks)
+	w.addStage(s, tasks, storage)
+	if s.Source.Format.IsFiles() {
+		w.preferNearby(len(w.stages) - 1)
 	}
+	if s.Source.Format == abi.Shuffle {
+		w.allowOverflows(s.from)
+	}
+	c.next++
 	return nil
+}
+
+func pick(outputs []*output, numbers []int) (picked []*output) {
+	for _, i := range numbers {
+		picked = append(picked, outputs[i])
+	}
+	return picked
+}
+
+// countTasks also gives s its splits, if it has any.
+func (w *work) countTasks(s *stage) (int, error) {
+	switch source := s.Source; source.Format {
+	case abi.Shuffle, abi.Joined:
+		return s.from[0].partitions, nil
+	case abi.Kept:
+		return min(w.writersOf(s.from), w.reducers), nil
+	case abi.Range:
+		s.splits = input.Numbers(source.Size, cmp.Or(w.spec.Reducers, w.workers))
+	default:
+		at, err := w.splitsOf(source)
+		if err != nil {
+			return 0, err
+		}
+		s.splits, s.firstSplit = w.splits[at.start:at.end], at.start
+	}
+	return len(s.splits), nil
 }
 
 // checkInputs fails unless the job reads exactly the inputs that it was given.
@@ -122,15 +188,23 @@ func inputFlag(name string) string {
 	return "--input " + name + "=PATH"
 }
 
-// uniqueName tells apart the stages that start with one step, or on one line.
-func (w *work) uniqueName(s abi.Stage) string {
-	base := strings.ToValidUTF8(s.Name, "?")
-	if s.Sink.Format == abi.Sample {
-		base += " (sample)"
+// nameOf tells apart the plan's stages that start with one step, or on one line.
+func (w *work) nameOf(number int) string {
+	base := func(s abi.Stage) string {
+		name := strings.ToValidUTF8(s.Name, "?")
+		if s.Sink.Format == abi.Sample {
+			name += " (sample)"
+		}
+		return name
 	}
-	name := base
-	for n := 2; slices.ContainsFunc(w.stages, func(other stage) bool { return other.name == name }); n++ {
-		name = fmt.Sprintf("%s (%d)", base, n)
+	name, n := base(w.plan.Stages[number]), 1
+	for _, earlier := range w.plan.Stages[:number] {
+		if base(earlier) == name {
+			n++
+		}
+	}
+	if n > 1 {
+		return fmt.Sprintf("%s (%d)", name, n)
 	}
 	return name
 }
@@ -142,7 +216,7 @@ func (w *work) inputOf(a tracker.Attempt) string {
 		return s.splits[a.Index].String()
 	}
 	var from []string
-	for _, i := range w.stagesOf(s.Source.From) {
+	for _, i := range stagesOf(slices.Concat(s.from, s.right)) {
 		from = append(from, w.stages[i].name)
 	}
 	return fmt.Sprintf("partition %d of stage %s", a.Index+1, strings.Join(from, " and "))

@@ -226,7 +226,7 @@ func TestReadersGetEveryMapOutputThatATaskKept(t *testing.T) {
 	s.join("a", "b")
 	s.succeed("a")
 	first := s.tasks["a"]
-	s.expect(2*(first.MaxOverflows+1) == extsort.MaxFanIn, "half of a merge for each map")
+	s.expect(2*(first.Outputs[0].MaxOverflows+1) == extsort.MaxFanIn, "half of a merge for each map")
 	s.call("a", &mapreducev1.Result{Attempt: first.Attempt, Overflows: 2})
 	s.succeed("b")
 	var names []string

@@ -3,7 +3,6 @@ package master
 import (
 	"fmt"
 
-	"github.com/bobbin-run/bobbin/amsdk/mr/abi"
 	bobbinv1 "github.com/bobbin-run/bobbin/proto/bobbin/v1"
 )
 
@@ -13,19 +12,15 @@ func (w *work) progress() *bobbinv1.Progress {
 		return &bobbinv1.Progress{Status: "planning"}
 	}
 	p := &bobbinv1.Progress{Result: w.result}
-	stages := w.stages[firstStage:]
-	for i, status := range w.tracker.Status()[firstStage:] {
-		shown := &bobbinv1.StageProgress{
-			Name:  stages[i].name,
-			Total: int64(status.Total), Running: int64(status.Running), Done: int64(status.Done), Failed: int64(status.Failed),
+	rows := w.stageRows()
+	for i, row := range rows {
+		p.Stages = append(p.Stages, row.StageProgress)
+		p.Fraction += row.done / float64(row.Total) / float64(len(rows))
+		if row.Running > 0 {
+			p.Status = fmt.Sprintf("stage %d of %d", i+1, len(rows))
 		}
-		for _, parent := range w.stagesOf(stages[i].Needs()) {
-			shown.After = append(shown.After, w.stages[parent].name)
-		}
-		p.Stages = append(p.Stages, shown)
-		p.Fraction += status.Fraction / float64(len(stages))
-		if status.Running > 0 {
-			p.Status = fmt.Sprintf("stage %d of %d", i+1, len(stages))
+		if row.Running > 0 && row.round > 0 {
+			p.Status += fmt.Sprint(", round ", row.round)
 		}
 	}
 	if p.Status != "" && w.status != "" {
@@ -35,34 +30,69 @@ func (w *work) progress() *bobbinv1.Progress {
 	return p
 }
 
+// A stageRow is one of the plan's stages, over all its rounds.
+type stageRow struct {
+	*bobbinv1.StageProgress
+	done  float64 // tasks, with the fractions of those that run
+	round int     // that runs
+}
+
+// stageRows leaves out the standby stages that have had nothing to do.
+func (w *work) stageRows() (rows []*stageRow) {
+	byNumber := make([]*stageRow, len(w.plan.Stages))
+	for i, status := range w.tracker.Status() {
+		s := &w.stages[i]
+		if i == planning || s.abandoned || s.Standby && w.leftNothing(s) {
+			continue
+		}
+		if byNumber[s.number] == nil {
+			byNumber[s.number] = &stageRow{StageProgress: &bobbinv1.StageProgress{Name: s.name}}
+			for _, parent := range s.parents[1:] {
+				if before := byNumber[w.stages[parent].number]; before != nil {
+					byNumber[s.number].After = append(byNumber[s.number].After, before.Name)
+				}
+			}
+			rows = append(rows, byNumber[s.number])
+		}
+		row := byNumber[s.number]
+		row.Total += int64(status.Total)
+		row.Running += int64(status.Running)
+		row.Done += int64(status.Done)
+		row.Failed += int64(status.Failed)
+		row.done += status.Fraction * float64(status.Total)
+		if status.Running > 0 {
+			row.round = s.round
+		}
+	}
+	return rows
+}
+
 func (w *work) reportedCounters() (all []*bobbinv1.Counter) {
 	count := func(group, name string, value int64) {
 		all = append(all, &bobbinv1.Counter{Group: group, Name: name, Value: value})
 	}
 	var read counters
-	var spills int64
-	for i := range w.stages {
-		s := &w.stages[i]
+	var shuffled, files written
+	var spills, tables, succeeded, failed, copies int64
+	shuffles := false
+	for i, status := range w.tracker.Status()[firstStage:] {
+		s := &w.stages[firstStage+i]
 		if s.Source.Format.IsFiles() && !s.Repeats {
 			read.bytesRead += s.totals.bytesRead
 			read.recordsRead += s.totals.recordsRead
 			read.badRecords += s.totals.badRecords
 		}
-		spills += s.totals.spills
-	}
-	var shuffled, files written
-	shuffles := false
-	for _, o := range w.outputs {
-		if o.Sink.Format == abi.Shuffle {
-			shuffles = true
-			shuffled.add(o.written, 1)
-		} else {
-			files.add(o.written, 1)
+		for _, o := range s.outputs {
+			if o.Sink.Format.IsExchange() {
+				shuffles = true
+				shuffled.add(o.written, 1)
+			} else if o.Sink.Format.IsFiles() {
+				files.add(o.written, 1)
+			}
 		}
-	}
-	var succeeded, failed, copies int64
-	for _, status := range w.tracker.Status()[firstStage:] {
-		succeeded += int64(status.Done)
+		spills += s.totals.spills
+		tables += s.totals.tablesLoaded
+		succeeded += int64(max(status.Done-int(s.totals.skipped), 0))
 		failed += int64(status.Failed)
 		copies += int64(status.Copies)
 	}
@@ -78,6 +108,12 @@ func (w *work) reportedCounters() (all []*bobbinv1.Counter) {
 		count("shuffle", "records", shuffled.records)
 		count("shuffle", "bytes", shuffled.bytes)
 		count("shuffle", "spills", spills)
+	}
+	if tables > 0 {
+		count("shuffle", "tables loaded", tables)
+	}
+	if len(w.plan.Loops) > 0 {
+		count("loops", "rounds", int64(w.cursor.rounds))
 	}
 	count("output", "records", files.records)
 	count("output", "bytes", files.bytes)

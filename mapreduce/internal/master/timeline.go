@@ -52,8 +52,10 @@ func (t *timeline) begin(w *work, a *assignment) {
 	}
 	delete(t.retried, key)
 	t.tries[key]++
+	s := &w.stages[a.Stage] // whose tasks are numbered on through the rounds of a loop
 	attempt := &amsdk.TaskAttempt{
-		Stage: w.stages[a.Stage].name, Task: int64(a.Index), Attempt: t.tries[key], Node: a.Node, ContainerId: a.container,
+		Stage: s.name, Task: int64(max(s.round-1, 0)*len(s.results) + a.Index),
+		Attempt: t.tries[key], Node: a.Node, ContainerId: a.container,
 		Started: timestamppb.New(now), Phases: &amsdk.TaskPhases{WaitSeconds: now.Sub(ready).Seconds()},
 	}
 	if a.Stage != planning {

@@ -4,8 +4,9 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"slices"
 	"strconv"
+
+	"github.com/bobbin-run/bobbin/amsdk/mr/engine/planner"
 
 	"google.golang.org/protobuf/proto"
 
@@ -31,11 +32,14 @@ const masterShift = 32
 type work struct {
 	spec     job.Spec
 	files    int
-	splits   []input.Split   // of one input after another
-	inputs   map[string]span // in splits, by name
-	workers  int             // that the cluster could hold
+	splits   []input.Split       // of one input after another
+	inputs   map[string]jobInput // by name
+	sizes    planner.Sizes
+	workers  int // that the cluster could hold
 	reducers int
-	nearby   nearby
+	// tableMemory is what each worker has for the tables of joins and side inputs.
+	tableMemory int64
+	nearby      nearby
 	// secret seeds the random numbers of all tasks. Only workers and later masters learn it.
 	secret []byte
 
@@ -43,24 +47,33 @@ type work struct {
 	timeline  *timeline
 	record    func(*mapreducev1.Record) // for later masters
 	recovered int                       // tasks that earlier masters finished
-	plan      []byte
-	stages    []stage   // by the tracker's numbers
-	outputs   []*output // by the plan's numbers
-	status    string    // a task's latest own words
-	result    string    // the digest of the packfile that is the output, once it is committed
-	err       error     // why the job cannot finish
+	given     []byte                    // the plan, as the job's guest gave it
+	plan      abi.Plan
+	cursor    cursor      // how much of the plan is in stages
+	rounds    []*roundEnd // of loops with a condition
+	stages    []stage     // by the tracker's numbers
+	status    string      // a task's latest own words
+	result    string      // the digest of the packfile that is the output, once it is committed
+	err       error       // why the job cannot finish
 }
 
+// A stage is one of the plan's, in one round.
 type stage struct {
-	abi.Stage                // zero for planning
-	name       string        // unique in the job
-	parents    []int         // by the tracker's numbers
-	splits     []input.Split // unless it reads a shuffle
-	firstSplit int           // in the work's splits, if it reads files
-	outputs    []*output
+	abi.Stage                 // zero for planning
+	number      int           // in the plan
+	round       int           // from 1 within a loop
+	name        string        // unique in the plan
+	parents     []int         // by the tracker's numbers
+	splits      []input.Split // unless it reads an exchange
+	firstSplit  int           // in the work's splits, if it reads files
+	from, right []*output
+	tables      [][]*output
+	outputs     []*output
 	// results holds each task's latest success, also when its output was lost.
 	results []outcome
 	totals  counters // over results
+	// abandoned says that it came after a round whose condition has come out differently since.
+	abandoned bool
 }
 
 type outcome struct {
@@ -68,6 +81,9 @@ type outcome struct {
 	container string // that kept the output
 	file      string // what the output is called
 }
+
+// ran reports whether the task has succeeded in a worker.
+func (o outcome) ran() bool { return o.Result != nil && !o.Skipped }
 
 // An assignment is an attempt that a worker has been given.
 type assignment struct {
@@ -98,48 +114,26 @@ func (w *work) fileName(a tracker.Attempt) string {
 	return fmt.Sprintf("attempt-%d-%d", a.ID>>masterShift+1, uint32(a.ID))
 }
 
-// assign starts a task in a container, or returns nil if none can start.
+// assign starts a task in a container, or returns nil if none can start. On the way it
+// finishes the tasks that have nothing to do.
 func (w *work) assign(container, node string) *assignment {
-	attempt, ok := w.tracker.Start(node)
-	if !ok {
-		return nil
+	for !w.finished() {
+		attempt, ok := w.tracker.Start(node)
+		if !ok {
+			break
+		}
+		a := &assignment{Attempt: attempt, container: container}
+		a.task = &mapreducev1.Task{Attempt: attempt.ID, Secret: w.secret, InputSizes: w.sizes}
+		if a.Stage != planning {
+			w.describeTask(a)
+		}
+		if !w.isIdle(a) {
+			w.timeline.begin(w, a)
+			return a
+		}
+		w.succeed(a, &mapreducev1.Result{Attempt: attempt.ID, Skipped: true})
 	}
-	t := &mapreducev1.Task{Attempt: attempt.ID, Secret: w.secret}
-	a := &assignment{Attempt: attempt, container: container, task: t}
-	w.timeline.begin(w, a)
-	if a.Stage == planning {
-		return a
-	}
-	t.Plan, t.Stage, t.Index, t.Partitions = w.plan, int32(a.Stage-firstStage), int32(a.Index), int32(w.reducers)
-	t.Destination = w.fileName(attempt)
-	s := &w.stages[a.Stage]
-	first := s.outputs[0]
-	t.Part, t.Bounds, t.MaxOverflows = int32(first.firstPart+a.Index), w.boundsOf(first), int32(first.maxOverflows)
-	for _, o := range s.outputs[1:] {
-		t.MoreOutputs = append(t.MoreOutputs, &mapreducev1.TaskOutput{Part: int32(o.firstPart + a.Index), Bounds: w.boundsOf(o)})
-	}
-	t.SampleSize = int32(w.sampleSize(s))
-	if s.Source.Format.IsFiles() {
-		w.nearby.started(s.firstSplit+a.Index, node)
-	}
-	if s.splits != nil {
-		t.Pieces, t.InputBytes = s.splits[a.Index].Pieces(), s.splits[a.Index].Size()
-	}
-	for _, from := range s.Source.From {
-		o := w.outputs[from]
-		kept := w.mapOutputsOf(o)
-		a.sources, t.MapOutputs = extend(a.sources, kept.attempts), extend(t.MapOutputs, kept.files)
-		t.InputBytes += o.written.bytes / int64(w.reducers)
-	}
-	return a
-}
-
-// extend appends more to list. If list is empty it shares the memory of more, which may be long.
-func extend[T any](list, more []T) []T {
-	if list == nil {
-		return slices.Clip(more)
-	}
-	return append(list, more...)
+	return nil
 }
 
 // report takes a worker's result.
@@ -190,17 +184,21 @@ func (w *work) accept(a tracker.Attempt, container string, result *mapreducev1.R
 	if a.Stage == planning && len(result.Secret) > 0 {
 		w.secret = result.Secret // an earlier master's, if the result comes from its journal
 	}
-	s.count(old.GetCounters(), -1)
-	s.count(result.Counters, 1)
+	s.count(old, -1)
+	s.count(result, 1)
 	s.results[a.Index] = outcome{result, container, w.fileName(a)}
 	for _, o := range s.outputs {
 		o.kept = nil
 	}
 	if a.Stage == planning {
 		w.giveUp(w.adopt(result.Plan))
-	} else {
-		w.giveUp(w.checkTotals(s))
+		return
 	}
+	if s.writes(abi.Tally) {
+		w.giveUp(w.extend())
+	}
+	w.giveUp(w.checkTotals(&w.stages[a.Stage]))
+	w.giveUp(w.checkSideInputs(&w.stages[a.Stage]))
 }
 
 func (w *work) rollBack(stage int) {
@@ -239,6 +237,9 @@ func (w *work) explain(a tracker.Attempt, failures int, message string) error {
 		what = fmt.Sprintf("task %d of %d in stage %s", a.Index+1, len(s.results), s.name)
 	}
 	what += " failed"
+	if s.round > 0 {
+		what += " in round " + strconv.Itoa(s.round)
+	}
 	if failures > 1 {
 		what += " " + strconv.Itoa(failures) + " times"
 	}
@@ -261,7 +262,7 @@ func (w *work) whereabouts(a *assignment) string {
 func (w *work) winners() (names []string) {
 	for _, s := range w.stages[firstStage:] {
 		for _, result := range s.results {
-			if s.writesFiles() || result.GetCounters().GetBadRecords() > 0 {
+			if s.writesFiles() && result.ran() || result.GetCounters().GetBadRecords() > 0 {
 				names = append(names, result.file)
 			}
 		}

@@ -3,6 +3,7 @@ package extsort
 import (
 	"encoding/binary"
 	"fmt"
+	"os"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
@@ -16,20 +17,37 @@ const MaxArena = 1 << 31
 // An Arena is the memory that one sorter after another works in. It lies
 // outside Go's heap, where it would let as much garbage again pile up, and only
 // the pages that are used become resident.
-type Arena struct{ memory []byte }
+type Arena struct {
+	mapped []byte
+	memory []byte // the part that may be used
+}
 
 // NewArena maps an arena of at least 4 KiB and at most [MaxArena].
 func NewArena(size int) (*Arena, error) {
-	memory, err := unix.Mmap(-1, 0, min(size, MaxArena)&^(entrySize-1), unix.PROT_READ|unix.PROT_WRITE, unix.MAP_PRIVATE|unix.MAP_ANON)
+	memory, err := unix.Mmap(-1, 0, min(size+entrySize-1, MaxArena)&^(entrySize-1), unix.PROT_READ|unix.PROT_WRITE, unix.MAP_PRIVATE|unix.MAP_ANON)
 	if err != nil {
-		return nil, fmt.Errorf("reserve the sort buffer: %w", err)
+		return nil, fmt.Errorf("reserve memory for records: %w", err)
 	}
 	preferHugePages(memory)
-	return &Arena{memory}, nil
+	return &Arena{memory, memory}, nil
 }
 
+// Spare has later sorters leave about so much of the arena unused, up to three quarters, and gives that back to the system.
+func (a *Arena) Spare(size int) error {
+	page := os.Getpagesize()
+	before, keep := len(a.memory), max(len(a.mapped)-size, len(a.mapped)/4)
+	a.memory = a.mapped[:min((keep+page-1)/page*page, len(a.mapped))]
+	if len(a.memory) >= before {
+		return nil
+	}
+	return unix.Madvise(a.mapped[len(a.memory):], unix.MADV_DONTNEED)
+}
+
+// Bytes returns all of the arena, for another use than a sorter's.
+func (a *Arena) Bytes() []byte { return a.memory }
+
 // Close unmaps the arena.
-func (a *Arena) Close() error { return unix.Munmap(a.memory) }
+func (a *Arena) Close() error { return unix.Munmap(a.mapped) }
 
 // A buffer holds records, framed as in a batch, from the bottom of an arena
 // upwards. Their index lies at the top: first the table's slots if there are

@@ -27,6 +27,7 @@ type Merger struct {
 	Dir     string // for the runs that it writes; the caller removes what a failure leaves
 	Memory  int    // for the blocks of open runs; two are opened even if they need more
 	Combine abi.Combiner
+	Folder  Folder // if Combine is abi.Aggregated
 	Tick    func() // called now and then while runs are merged into a file
 
 	Spills int64 // runs written so far

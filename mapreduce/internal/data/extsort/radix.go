@@ -48,6 +48,26 @@ func (b *buffer) sort(partitions int, partition func(key []byte) uint32) []entry
 	return entries
 }
 
+// group returns the buffer's records in order of partition, and within each in the order that they came.
+func (b *buffer) group(partitions int, partition func(key []byte) uint32) []entry {
+	// Each entry's prefix first notes one record, and its other fields then take the record that belongs there.
+	entries, starts := top[entry](b.memory, b.count)[:0], make([]int, partitions+1)
+	for offset, key := range b.all {
+		p := partition(key)
+		entries = append(entries, entry{prefix: uint64(p)<<32 | uint64(offset)})
+		starts[p+1]++
+	}
+	for p := range partitions {
+		starts[p+1] += starts[p]
+	}
+	for i := range entries {
+		p, offset := uint32(entries[i].prefix>>32), uint32(entries[i].prefix)
+		entries[starts[p]].partition, entries[starts[p]].offset = p, offset
+		starts[p]++
+	}
+	return entries
+}
+
 // refine sorts entries whose prefixes hold the bytes just before depth, of
 // their keys or, when the keys are all equal, of their values.
 func (b *buffer) refine(entries []entry, byValue bool, depth int) {

@@ -38,7 +38,7 @@ func (s *Sampler) Add(batch []byte) error {
 	for len(batch) > 0 {
 		key, _, rest, ok := abi.CutRecord(batch)
 		if !ok {
-			return errMalformed
+			return ErrMalformed
 		}
 		key, batch = key[:min(len(key), maxSampledKey)], rest
 		s.seen++

@@ -18,7 +18,14 @@ import (
 // A RecordError is a record that cannot be sorted, which a retry would meet again.
 type RecordError struct{ error }
 
-var errMalformed = RecordError{errors.New("the job wrote a record that does not have the types in its plan")}
+// ErrMalformed is the error for a batch that is cut short, or has a value that its combiner does not take.
+var ErrMalformed = RecordError{errors.New("the job wrote a record that does not have the types in its plan")}
+
+// TooLarge returns the error for a record that is above the limit.
+func TooLarge(size, limit int) error {
+	return RecordError{fmt.Errorf("the job emitted a record of %v, and the limit at this --memory is %v",
+		resource.Bytes(size), resource.Bytes(limit))}
+}
 
 // A Sorter turns one task's output into a file of sorted partitions.
 type Sorter struct {
@@ -28,9 +35,12 @@ type Sorter struct {
 	buffer     buffer
 	table      *table // indexes the buffer when there is a combiner
 	runs       []Run
+	state      []byte // of a key's first value
 
 	// Partition returns a key's partition. It may be replaced before the first Add.
 	Partition func(key []byte) uint32
+	// Unordered leaves the records of each partition in no particular order, though the same one for the same input.
+	Unordered bool
 	Records   int64 // added so far
 }
 
@@ -47,6 +57,9 @@ func NewSorter(arena *Arena, merger *Merger, partitions, maxRecord int) *Sorter 
 
 // Add takes a batch of records, which may come from anyone.
 func (s *Sorter) Add(batch []byte) error {
+	if s.merger.Combine == abi.Aggregated {
+		return s.fold(batch)
+	}
 	for len(batch) > 0 {
 		if s.table != nil {
 			var added int
@@ -58,7 +71,7 @@ func (s *Sorter) Add(batch []byte) error {
 		}
 		key, value, rest, ok := abi.CutRecord(batch)
 		if !ok || s.table != nil && len(value) != 8 {
-			return errMalformed
+			return ErrMalformed
 		}
 		if err := s.add(key, value); err != nil {
 			return err
@@ -71,8 +84,7 @@ func (s *Sorter) Add(batch []byte) error {
 
 func (s *Sorter) add(key, value []byte) error {
 	if size := len(key) + len(value); size > s.maxRecord {
-		return RecordError{fmt.Errorf("the job emitted a record of %v, and the limit at this --memory is %v",
-			resource.Bytes(size), resource.Bytes(s.maxRecord))}
+		return TooLarge(size, s.maxRecord)
 	}
 	if s.hold(key, value) {
 		return nil
@@ -128,7 +140,11 @@ func (s *Sorter) addRun(write func(*segment.Writer) error) error {
 }
 
 func (s *Sorter) writeBuffer(w *segment.Writer) error {
-	entries := s.buffer.sort(s.partitions, s.Partition)
+	arrange := s.buffer.sort
+	if s.Unordered {
+		arrange = s.buffer.group
+	}
+	entries := arrange(s.partitions, s.Partition)
 	for p := range uint32(s.partitions) {
 		for ; len(entries) > 0 && entries[0].partition == p; entries = entries[1:] {
 			if len(entries)%lookahead == 0 {

@@ -18,6 +18,7 @@ type Stream struct {
 	runs     tournament
 	started  bool // on the current segment
 	total    [16]byte
+	state    []byte
 }
 
 func (m *Merger) open(runs []Run, first, count int) (*Stream, error) {
@@ -63,6 +64,9 @@ func (s *Stream) Next() (bool, error) {
 
 	// Combining reads past the key's last record, so it needs its own copy.
 	s.Key = append(s.Key[:0], least.Key...)
+	if combine == abi.Aggregated {
+		return true, s.mergeStates(least.Value)
+	}
 	for total, carry := Combined(least.Value); ; {
 		if err := s.runs.advance(); err != nil {
 			return false, err

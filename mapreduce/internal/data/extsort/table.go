@@ -18,8 +18,8 @@ const (
 )
 
 // A table keeps one record for each key in a buffer, and combines later values
-// into it. When a sum would pass 64 bits, the key gets a further record, and
-// merging adds them up.
+// into it. When a sum would pass 64 bits, or a state would change its size, the
+// key gets a further record, and merging combines them.
 //
 // The table is open-addressed with linear probing, and at most half full, so
 // its slots take at least the room that the sort's entries will need.
@@ -72,7 +72,7 @@ func (t *table) find(hash uint32, key []byte) *slot {
 const occupied = 1 << 31
 
 func (t *table) hash(key []byte) uint32 {
-	if len(key) > shortKey {
+	if len(key) > shortKey || t.combine == abi.Aggregated {
 		return uint32(maphash.Bytes(t.seed, key)) | occupied
 	}
 	var padded [shortKey]byte
@@ -86,15 +86,15 @@ func (t *table) hashShort(low, high, size uint64) uint32 {
 	return uint32(a^b) | occupied
 }
 
-// add takes any record with a value of eight bytes, and reports false if the
-// arena is full.
+// add takes any record with a value of eight bytes, or else with a new state. It
+// reports false if the arena is full.
 func (t *table) add(key, value []byte) bool {
 	return t.addHashed(t.hash(key), key, value)
 }
 
 func (t *table) addHashed(hash uint32, key, value []byte) bool {
 	b, s := t.buffer, t.find(hash, key)
-	if s.hash != 0 {
+	if s.hash != 0 && t.combine != abi.Aggregated {
 		if _, total := b.record(s.offset); t.fold(total, binary.BigEndian.Uint64(value)) {
 			return true
 		}

@@ -88,6 +88,9 @@ func (r *Reader) readFull(p []byte) error {
 	return err
 }
 
+// All in place of a partition stands for the segments of every one.
+const All = -1
+
 // Find returns where a partition's segment lies in a file, which may come from anyone.
 func Find(file io.ReaderAt, size int64, partition int) (start, end int64, err error) {
 	var trailer [trailerSize]byte
@@ -102,8 +105,11 @@ func Find(file io.ReaderAt, size int64, partition int) (start, end int64, err er
 	}
 	partitions := int64(binary.LittleEndian.Uint32(trailer[:]))
 	index := size - trailerSize - 8*(partitions+1)
-	if index < 0 || partition < 0 || int64(partition) >= partitions {
+	if index < 0 || partition < All || int64(partition) >= partitions {
 		return 0, 0, fmt.Errorf("%w: it has no partition %d", ErrCorrupt, partition)
+	}
+	if partition == All {
+		return 0, index, nil
 	}
 	var bounds [16]byte
 	if _, err := file.ReadAt(bounds[:], index+8*int64(partition)); err != nil {

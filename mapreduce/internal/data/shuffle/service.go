@@ -6,7 +6,8 @@
 //
 //	GET /CONTAINER/NAME?partition=3&skip=65536
 //
-// The answer is that partition's segment, which carries its own checksums.
+// The answer is that partition's segment, which carries its own checksums. For the
+// partition -1 it is all the segments.
 package shuffle
 
 import (

@@ -85,23 +85,34 @@ func (t *Tracker) markInputLost(stage int) {
 // the stages that start over.
 func (t *Tracker) RollBack(stage int) []int {
 	tainted := []int{stage}
-	for number, s := range t.stages {
+	for number := range t.stages {
 		if !slices.ContainsFunc(tainted, func(parent int) bool { return t.reads(number, parent) }) {
 			continue
 		}
 		tainted = append(tainted, number)
-		for id, r := range t.running {
-			if r.Stage == number {
-				delete(t.running, id)
-			}
-		}
-		s.done, s.delivered, s.waiting = 0, 0, s.waiting[:0]
-		for i := range slices.Backward(s.tasks) {
-			s.tasks[i].winner, s.tasks[i].delivered = Attempt{}, false
-			s.waiting = append(s.waiting, i)
-		}
+		t.startOver(number)
 	}
 	return tainted[1:]
+}
+
+func (t *Tracker) startOver(stage int) {
+	for id, r := range t.running {
+		if r.Stage == stage {
+			delete(t.running, id)
+		}
+	}
+	s := t.stages[stage]
+	s.done, s.delivered, s.waiting = 0, 0, s.waiting[:0]
+	for i := range slices.Backward(s.tasks) {
+		s.tasks[i].winner, s.tasks[i].delivered = Attempt{}, false
+		s.waiting = append(s.waiting, i)
+	}
+}
+
+// Abandon undoes a stage that the job no longer needs. It runs again only if a later stage reads it.
+func (t *Tracker) Abandon(stage int) {
+	t.startOver(stage)
+	t.stages[stage].storage = 0
 }
 
 // Restore makes an attempt of an earlier master its task's winner, before any

@@ -125,6 +125,9 @@ func (s *stage) win(a Attempt) {
 	s.done++
 }
 
+// Delivered reports whether the durable outputs of a stage are all there.
+func (t *Tracker) Delivered(stage int) bool { return !t.stages[stage].owes() }
+
 // Done reports whether all durable outputs are there.
 func (t *Tracker) Done() bool { return !slices.ContainsFunc(t.stages, (*stage).owes) }
 

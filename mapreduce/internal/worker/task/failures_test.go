@@ -53,7 +53,7 @@ func reducing(fn func(string, iter.Seq[int64], func(string, string)) error) func
 }
 
 func TestAJobsFaultsAreExplained(t *testing.T) {
-	type visit struct{ When time.Time }
+	type visit struct{ When *time.Location }
 	type row struct{ A, B string }
 	runs := 0
 	for pattern, job := range map[string]func(*mr.Job){
@@ -75,11 +75,11 @@ func TestAJobsFaultsAreExplained(t *testing.T) {
 			}
 			return nil
 		}),
-		`cannot encode the value type task.visit, whose field When.loc has type \*time.Location`: emitting(1, visit{}),
-		`cannot encode the key type map\[int\]int`:                                               emitting(map[int]int{}, 1),
-		`the key "a\\tb" holds a tab.*CSV or JSON Lines`:                                         emitting("a\tb", 1),
-		`the value "a\\nb" holds a line break`:                                                   emitting(1, "a\nb"),
-		`the value's field A "\\t" holds a tab`:                                                  emitting(1, row{A: "\t"}),
+		`cannot encode the value type task.visit, whose field When has type time.Location`: emitting(1, visit{}),
+		`cannot encode the key type map\[int\]int: maps have no order`:                     emitting(map[int]int{}, 1),
+		`the key "a\\tb" holds a tab.*CSV or JSON Lines`:                                   emitting("a\tb", 1),
+		`the value "a\\nb" holds a line break`:                                             emitting(1, "a\nb"),
+		`the value's field A "\\t" holds a tab`:                                            emitting(1, row{A: "\t"}),
 
 		`writes nothing`:          func(job *mr.Job) { words(job) },
 		`writes its output twice`: func(job *mr.Job) { wordCount(job); wordCount(job) },

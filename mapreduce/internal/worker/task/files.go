@@ -116,12 +116,9 @@ func (f *fileSink) end() error {
 	return nil
 }
 
-func (f *fileSink) finish(result *mapreducev1.Result) error {
+func (f *fileSink) finish(result *mapreducev1.OutputResult) error {
 	err := f.end()
-	c := result.Counters
-	c.RecordsEmitted += f.records
-	c.RecordsWritten += f.records
-	c.BytesWritten += f.bytes
+	result.RecordsEmitted, result.RecordsWritten, result.BytesWritten = f.records, f.records, f.bytes
 	return err
 }
 

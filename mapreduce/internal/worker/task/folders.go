@@ -37,11 +37,11 @@ func (f *folderSink) add(folder int, record []byte) error {
 		return f.write(folder, record)
 	}
 	if f.sorter == nil {
-		arena, err := f.session.runner.sortArena()
+		arena, err := f.session.sortArena()
 		if err != nil {
 			return err
 		}
-		f.sorter = extsort.NewSorter(arena, f.session.newMerger(abi.NoCombiner), 1, int(f.session.runner.Budget.Record))
+		f.sorter = extsort.NewSorter(arena, f.session.newMerger(abi.Output{}), 1, int(f.session.runner.Budget.Record))
 	}
 	var key [8]byte
 	binary.BigEndian.PutUint64(key[:], uint64(folder)<<arrivalBits|f.arrived)
@@ -78,7 +78,7 @@ func (f *folderSink) flush() error {
 	return err
 }
 
-func (f *folderSink) finish(result *mapreducev1.Result) error {
+func (f *folderSink) finish(result *mapreducev1.OutputResult) error {
 	if f.sorter != nil {
 		err := f.sorter.Each(func(key, record []byte) error { return f.write(int(binary.BigEndian.Uint64(key)>>arrivalBits), record) })
 		if err != nil {

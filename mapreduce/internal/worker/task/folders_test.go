@@ -27,7 +27,7 @@ func TestEachFolderGetsOneFileInOrder(t *testing.T) {
 		h := newHarness(t)
 		h.setSortBuffer(sortBuffer)
 		s := &session{runner: &h.Runner, task: &mapreducev1.Task{Destination: "a"}, progress: &Progress{}, scratch: h.Scratch}
-		out, result := must(s.openFile(o, 7, nil)), &mapreducev1.Result{Counters: &mapreducev1.Counters{}}
+		out, result := must(s.openFile(o, 7, nil)), &mapreducev1.OutputResult{}
 		if err := out.Add(batch); err != nil {
 			t.Fatal(err)
 		}
@@ -38,8 +38,8 @@ func TestEachFolderGetsOneFileInOrder(t *testing.T) {
 			t.Errorf("a sort buffer of %d bytes spilled %d times", sortBuffer, s.mergers[0].Spills)
 		}
 		staged := must(h.target.ListStaged(h.Files))
-		if len(staged) != folders || result.Counters.RecordsWritten != records {
-			t.Fatalf("%d records are in %d files", result.Counters.RecordsWritten, len(staged))
+		if len(staged) != folders || result.RecordsWritten != records {
+			t.Fatalf("%d records are in %d files", result.RecordsWritten, len(staged))
 		}
 		for _, part := range staged {
 			if got := must(os.ReadFile(h.target.StagedPath("a", part.Name))); string(got) != "v\n"+string(want[part.Name]) {

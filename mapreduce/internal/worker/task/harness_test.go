@@ -10,6 +10,8 @@ import (
 	"path/filepath"
 	"testing"
 
+	"github.com/bobbin-run/bobbin/amsdk/mr/engine/planner"
+
 	"github.com/bobbin-run/bobbin/amsdk/mr"
 	"github.com/bobbin-run/bobbin/amsdk/mr/abi"
 	"github.com/bobbin-run/bobbin/internal/resource"
@@ -113,31 +115,22 @@ func (h *harness) run() (parts []string, _ *mapreducev1.Failure) {
 		return nil, planned.Failure
 	}
 	splits := must(input.Divide(must(input.List(h.Files, job.Spec{Inputs: h.inputs}.Selected())), h.splitSize))
-	plan := must(abi.ParsePlan(planned.Plan))
+	plan := must(planner.Plan(planned.Plan, nil))
 	kept, samples := map[int][]*mapreducev1.MapOutput{}, map[int][]extsort.Sample{} // by the outputs' numbers
 	firstOutput := 0
 	for number, stage := range plan.Stages {
-		var tasks []*mapreducev1.Task
-		if stage.Source.Format == abi.Shuffle {
-			for range h.reducers {
-				tasks = append(tasks, &mapreducev1.Task{MapOutputs: gather(kept, stage.Source.From)})
-			}
-		} else {
-			for _, split := range splits {
-				tasks = append(tasks, &mapreducev1.Task{Pieces: split.Pieces(), InputBytes: split.Size()})
-			}
-		}
-		for i, t := range tasks {
+		for i, t := range h.tasks(stage, splits, gather(kept, stage.Source.From)) {
 			h.attempts++
-			t.Plan, t.Stage, t.Index, t.Part, t.Partitions = planned.Plan, int32(number), int32(i), int32(i), int32(h.reducers)
-			t.SampleSize, t.Bounds = 500, extsort.Bounds(gather(samples, stage.Sink.Samples), h.reducers)
-			for _, o := range stage.More {
-				bounds := extsort.Bounds(gather(samples, o.Sink.Samples), h.reducers)
-				t.MoreOutputs = append(t.MoreOutputs, &mapreducev1.TaskOutput{Part: t.Part, Bounds: bounds})
-			}
-			t.Destination = fmt.Sprint("attempt-", h.attempts)
-			if stage.Sink.Combine == abi.NoCombiner {
-				t.MaxOverflows = int32(2 - i%3)
+			t.Plan, t.Stage, t.Index, t.Destination = planned.Plan, int32(number), int32(i), fmt.Sprint("attempt-", h.attempts)
+			for _, o := range stage.Outputs() {
+				given := &mapreducev1.TaskOutput{
+					Part: int32(i), Partitions: int32(h.reducers), SampleSize: 500,
+					Bounds: extsort.Bounds(gather(samples, o.Sink.Samples), h.reducers),
+				}
+				if o.Sink.Combine == abi.NoCombiner {
+					given.MaxOverflows = int32(2 - i%3)
+				}
+				t.Outputs = append(t.Outputs, given)
 			}
 			result := h.runTask(t)
 			if result.Failure != nil {
@@ -148,26 +141,33 @@ func (h *harness) run() (parts []string, _ *mapreducev1.Failure) {
 					name := filepath.Join(o.Sink.Output, fmt.Sprintf("part-%05d", i))
 					parts = append(parts, string(must(os.ReadFile(h.target.StagedPath(t.Destination, name)))))
 				}
-				kept[firstOutput+j] = append(kept[firstOutput+j], mapOutputs(t, result, j)...)
+				share, number := result.Outputs[j], firstOutput+j
+				for n := range int(share.MapOutputs) {
+					name := shuffle.MapOutputName(t.Destination, j, n)
+					kept[number] = append(kept[number], &mapreducev1.MapOutput{Node: "node", Name: name, WidestBytes: share.WidestBytes})
+				}
+				samples[number] = append(samples[number], extsort.Sample{Keys: share.Sample.GetKeys(), Weight: share.Sample.GetWeight()})
 			}
-			sample := extsort.Sample{Keys: result.Sample.GetKeys(), Weight: result.Sample.GetWeight()}
-			samples[firstOutput] = append(samples[firstOutput], sample)
 		}
 		firstOutput += len(stage.Outputs())
 	}
 	return parts, nil
 }
 
-func mapOutputs(t *mapreducev1.Task, result *mapreducev1.Result, output int) (all []*mapreducev1.MapOutput) {
-	files := 1
-	if output == 0 {
-		files += int(result.Overflows)
+func (h *harness) tasks(stage abi.Stage, splits []input.Split, from []*mapreducev1.MapOutput) (tasks []*mapreducev1.Task) {
+	switch stage.Source.Format {
+	case abi.Shuffle:
+		for range h.reducers {
+			tasks = append(tasks, &mapreducev1.Task{MapOutputs: from})
+		}
+	case abi.Kept:
+		tasks = append(tasks, &mapreducev1.Task{MapOutputs: from})
+	default:
+		for _, split := range splits {
+			tasks = append(tasks, &mapreducev1.Task{Pieces: split.Pieces(), InputBytes: split.Size()})
+		}
 	}
-	for n := range files {
-		name := shuffle.MapOutputName(t.Destination, output, n)
-		all = append(all, &mapreducev1.MapOutput{Node: "node", Name: name, WidestBytes: result.WidestBytes})
-	}
-	return all
+	return tasks
 }
 
 func gather[T any](byOutput map[int][]T, outputs []int) (all []T) {

@@ -4,12 +4,16 @@
 package task
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
 	"io"
 	"os"
 	"strings"
+
+	"github.com/bobbin-run/bobbin/amsdk/mr/engine/hashjoin"
+	"github.com/bobbin-run/bobbin/amsdk/mr/engine/planner"
 
 	"github.com/bobbin-run/bobbin/amsdk/mr/abi"
 	"github.com/bobbin-run/bobbin/amsdk/mr/format"
@@ -32,7 +36,7 @@ type Runner struct {
 	Output storage.Output
 	// Keep creates a map output on this node.
 	Keep func(name string) (io.WriteCloser, error)
-	// Fetch opens one partition of a map output.
+	// Fetch opens one partition of a map output, or [segment.All].
 	Fetch         func(ctx context.Context, node, name string, partition int) (io.ReadCloser, error)
 	Scratch       string // a folder for spills
 	SideFiles     string // the folder that holds them
@@ -41,16 +45,21 @@ type Runner struct {
 	Params        map[string]string
 	Budget        Budget
 
-	arena *extsort.Arena
-	batch []byte
+	arena  *extsort.Arena
+	batch  []byte
+	tables tableCache
+	// plan is that of the latest task, which gave it as planned.
+	plan    abi.Plan
+	planned []byte
 }
 
 // Close frees the memory that r keeps between tasks.
 func (r *Runner) Close() error {
-	if r.arena == nil {
-		return nil
+	err := r.tables.evict(func(*table) bool { return true })
+	if r.arena != nil {
+		err = errors.Join(err, r.arena.Close())
 	}
-	return r.arena.Close()
+	return err
 }
 
 // Run runs t, and notes in progress how far it is.
@@ -72,10 +81,13 @@ func (r *Runner) Run(ctx context.Context, t *mapreducev1.Task, progress *Progres
 }
 
 func (r *Runner) runStage(s *session) (err error) {
-	plan, err := abi.ParsePlan(s.task.Plan)
-	if err != nil {
-		return err
+	if !bytes.Equal(r.planned, s.task.Plan) {
+		if r.plan, err = planner.Plan(s.task.Plan, s.task.InputSizes); err != nil {
+			return err
+		}
+		r.planned = s.task.Plan
 	}
+	plan := r.plan
 	if s.scratch, err = os.MkdirTemp(r.Scratch, "task-"); err != nil {
 		return err
 	}
@@ -84,13 +96,14 @@ func (r *Runner) runStage(s *session) (err error) {
 	stage := plan.Stages[s.task.Stage]
 	s.stage, s.seed = stage, stageSeed(s.task, plan)
 	defer s.bad.abandon()
+	if err := s.openTables(plan); err != nil {
+		return err
+	}
 	if s.source, err = s.openSource(plan); err != nil {
 		return err
 	}
 	defer s.source.Close()
-	if s.outputs, err = s.openOutputs(); err != nil {
-		return err
-	}
+	s.outputs = s.newOutputs()
 	defer s.outputs.abandon()
 	if stage.Copies {
 		err = s.copyAll()
@@ -140,7 +153,7 @@ func failureOf(err error) *mapreducev1.Failure {
 			f.Kind = mapreducev1.FailureKind_FAILURE_KIND_UNREACHABLE_NODE
 		}
 	} else if is[jobError](err) || is[*format.DataError](err) || is[extsort.RecordError](err) || is[format.RecordError](err) ||
-		errors.Is(err, storage.ErrChanged) {
+		errors.Is(err, storage.ErrChanged) || errors.Is(err, hashjoin.ErrTooLarge) {
 		f.Kind = mapreducev1.FailureKind_FAILURE_KIND_JOB
 	}
 	return f

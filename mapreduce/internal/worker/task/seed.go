@@ -32,7 +32,7 @@ func level0Seed(s abi.Source, index int32) (seed [32]byte) {
 // without the application's secret. It is the same in every attempt, so that a
 // map that runs again usually writes the same, and its readers need not start over.
 func seedOf(t *mapreducev1.Task, stage int) [32]byte {
-	return sha256.Sum256(fmt.Appendf(nil, "%x %d %d", t.Secret, stage, t.Index))
+	return sha256.Sum256(fmt.Appendf(nil, "%x %d %d %d", t.Secret, stage, t.Round, t.Index))
 }
 
 // seedStage returns the stage whose random numbers stage i draws. That is i

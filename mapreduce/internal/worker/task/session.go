@@ -8,6 +8,8 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/bobbin-run/bobbin/amsdk/mr/engine/planner"
+
 	"github.com/bobbin-run/bobbin/amsdk/mr/abi"
 	"github.com/bobbin-run/bobbin/mapreduce/internal/data/extsort"
 	mapreducev1 "github.com/bobbin-run/bobbin/proto/bobbin/mapreduce/v1"
@@ -28,18 +30,20 @@ type session struct {
 	scratch string
 	source  source
 	outputs *outputs
+	tables  []*port
 	mergers []*extsort.Merger
 	bad     badRecords
 
 	sideFile []byte // mapped for the guest to take
+	matches  []byte // the latest batch from a table
 
-	selected int   // the output that the guest writes to
-	planned  bool  // the guest has given its plan
-	fed      int   // bytes of batches so far
-	records  int   // in the latest batch
-	drained  bool  // the source has ended
-	done     bool  // the guest has said so
-	err      error // the first reason to stop the guest
+	planned bool  // the guest has given its plan
+	fetched int64 // bytes of map outputs so far
+	fed     int   // bytes of batches so far
+	records int   // in the latest batch
+	drained bool  // the source has ended
+	done    bool  // the guest has said so
+	err     error // the first reason to stop the guest
 }
 
 // errStop is the panic that unwinds a guest.
@@ -121,7 +125,7 @@ func (s *session) Params() (batch []byte) {
 func (s *session) Plan(plan []byte) int {
 	s.planned = true
 	if s.source == nil {
-		if _, err := abi.ParsePlan(plan); err != nil {
+		if _, err := planner.Plan(plan, s.task.InputSizes); err != nil {
 			s.check(jobError{err})
 		}
 		s.result.Plan = bytes.Clone(plan)
@@ -154,17 +158,28 @@ func (s *session) Read() []byte {
 	return batch
 }
 
-func (s *session) Select(output int) {
+func (s *session) Wiring() []byte {
 	s.checkRunning()
-	if output < 0 || output >= s.outputs.count() {
-		s.check(jobError{fmt.Errorf("the job selected output %d, and its stage has %d", output, s.outputs.count())})
-	}
-	s.selected = output
+	wiring := s.stage.Wiring(func(table int) bool { return s.tables[table] != nil })
+	wiring.Round, wiring.Memory = int(s.task.Round), int64(s.runner.Budget.Guest)
+	return wiring.Encode()
 }
 
-func (s *session) Write(batch []byte) {
+func (s *session) Write(batch []byte) { s.Send(0, batch) }
+
+func (s *session) Send(port int, batch []byte) {
 	s.checkRunning()
-	s.check(s.outputs.add(s.selected, batch))
+	if 0 <= port && port < s.outputs.count() {
+		s.check(s.outputs.add(port, batch))
+	} else if err := s.table(port).probe.Send(batch); err != nil {
+		s.check(jobError{err})
+	}
+}
+
+func (s *session) Receive(port int) []byte {
+	s.checkRunning()
+	s.matches = s.table(port).fill(s.matches[:0], abi.BatchSize)
+	return s.matches
 }
 
 func (s *session) Done() { s.done = true }

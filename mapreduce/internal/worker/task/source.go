@@ -1,16 +1,11 @@
 package task
 
 import (
-	"bytes"
 	"encoding/binary"
 	"fmt"
-	"io"
-	"time"
 
 	"github.com/bobbin-run/bobbin/amsdk/mr/abi"
-	"github.com/bobbin-run/bobbin/amsdk/mr/format"
 	"github.com/bobbin-run/bobbin/amsdk/mr/parquet"
-	"github.com/bobbin-run/bobbin/mapreduce/internal/data/extsort"
 	"github.com/bobbin-run/bobbin/mapreduce/internal/data/input"
 	mapreducev1 "github.com/bobbin-run/bobbin/proto/bobbin/mapreduce/v1"
 )
@@ -36,10 +31,15 @@ type source interface {
 
 func (s *session) openSource(plan abi.Plan) (source, error) {
 	stage := plan.Stages[s.task.Stage]
-	if stage.Source.Format == abi.Shuffle {
+	switch stage.Source.Format {
+	case abi.Shuffle:
 		return s.openShuffle(plan.Outputs()[stage.Source.From[0]], !stage.Copies)
-	}
-	if stage.Source.Format == abi.Range {
+	case abi.Kept:
+		from := plan.Outputs()[stage.Source.From[0]]
+		return s.newBatchSource(from.Key, s.readBatches(s.sourceSpan(), 0, 1)), nil
+	case abi.Joined:
+		return s.openJoin(plan.Outputs()[stage.Source.From[0]], plan.Outputs()[stage.Source.Right[0]])
+	case abi.Range:
 		return &rangeSource{split: s.split()}, nil
 	}
 	reader := input.NewReader(s.runner.Files, s.split(), stage.Source, int(s.runner.Budget.Record))
@@ -118,105 +118,3 @@ func (r *rangeSource) blame(f abi.Failure) string { return r.Locate(f.Record - 1
 func (*rangeSource) File() string                 { return "" }
 func (*rangeSource) count(*mapreducev1.Counters)  {}
 func (*rangeSource) Close()                       {}
-
-func (s *session) newMerger(combine abi.Combiner) *extsort.Merger {
-	m := &extsort.Merger{Dir: s.scratch, Memory: int(s.runner.Budget.Merge), Combine: combine, Tick: s.progress.Step}
-	s.mergers = append(s.mergers, m)
-	return m
-}
-
-// A shuffleSource is one partition of every map output, merged as it arrives.
-type shuffleSource struct {
-	*extsort.Stream
-	keys    abi.Schema
-	sum     *abi.Field // the type that values must fit, if they are sums
-	prefix  int        // bytes before each key that only chose its partition
-	grouped bool       // mark a key's later records with abi.SameKey
-
-	fetched int64
-	any     bool   // there has been a record
-	ended   bool   // there is no further one
-	key     []byte // of the latest record
-	first   []byte // key of the latest batch's first record
-}
-
-func (s *session) openShuffle(from abi.Output, grouped bool) (source, error) {
-	source := &shuffleSource{keys: from.Key, grouped: grouped && from.Sink.Combine == abi.NoCombiner}
-	if from.Sink.Partition == abi.ByGuest {
-		source.prefix = abi.PartitionSize
-	}
-	if from.Sink.Combine.IsSum() {
-		source.sum = &from.Value[0]
-	}
-	partition := int(s.task.Index)
-	runs := make([]extsort.Run, len(s.task.MapOutputs))
-	for i, m := range s.task.MapOutputs {
-		runs[i] = extsort.Run{
-			Widest: int(m.WidestBytes),
-			Open: func() (io.ReadCloser, error) {
-				s.progress.Step()
-				defer addTime(&s.result.ShuffleSeconds, time.Now())
-				body, err := s.runner.Fetch(s.ctx, m.Node, m.Name, partition)
-				return counted{body, &source.fetched, &s.result.ShuffleSeconds}, err
-			},
-			Blame: func(err error) error {
-				return fetchError{fmt.Errorf("fetch map output %s from node %s: %w", m.Name, m.Node, err), i}
-			},
-		}
-	}
-	var err error
-	source.Stream, err = s.newMerger(from.Sink.Combine).Open(runs, partition, 1)
-	return source, err
-}
-
-func (s *shuffleSource) Fill(batch []byte, size int) ([]byte, int, error) {
-	records := 0
-	for ; len(batch) < size && !s.ended; records++ {
-		ok, err := s.Next()
-		s.ended = !ok
-		if s.ended {
-			return batch, records, err
-		}
-		key := s.Key[min(s.prefix, len(s.Key)):]
-		if s.sum != nil {
-			if err := s.sum.CheckSum(extsort.Combined(s.Value)); err != nil {
-				return nil, 0, withPlace(jobError{err}, s.describe(key))
-			}
-		}
-		if records == 0 {
-			s.first = append(s.first[:0], key[:min(len(key), abi.MaxFailureText)]...)
-		}
-		if s.grouped && s.any && bytes.Equal(key, s.key) {
-			batch = abi.AppendValue(batch, s.Value)
-			continue
-		}
-		batch = abi.AppendRecord(batch, key, s.Value)
-		if s.grouped {
-			s.key, s.any = append(s.key[:0], key...), true
-		}
-	}
-	return batch, records, nil
-}
-
-func (s *shuffleSource) BytesRead() int64           { return s.fetched }
-func (s *shuffleSource) Place() string              { return s.describe(s.first) }
-func (s *shuffleSource) Locate(int) string          { return s.Place() }
-func (s *shuffleSource) blame(f abi.Failure) string { return s.describe([]byte(f.Key)) }
-func (s *shuffleSource) describe(key []byte) string { return "key " + format.Describe(s.keys, key) }
-func (*shuffleSource) File() string                 { return "" }
-func (*shuffleSource) count(*mapreducev1.Counters)  {}
-
-type counted struct {
-	io.ReadCloser
-	total   *int64
-	seconds *float64
-}
-
-func addTime(seconds *float64, since time.Time) { *seconds += time.Since(since).Seconds() }
-
-func (c counted) Read(p []byte) (int, error) {
-	defer addTime(c.seconds, time.Now())
-	n, err := c.ReadCloser.Read(p)
-	*c.total += int64(n)
-	return n, err
-}

@@ -285,28 +285,35 @@ type Task struct {
 	Index int32 `protobuf:"varint,4,opt,name=index,proto3" json:"index,omitempty"`
 	// What a stage of files reads. For a range there is one, of numbers and without a path.
 	Pieces []*Piece `protobuf:"bytes,5,rep,name=pieces,proto3" json:"pieces,omitempty"`
-	// What a stage after a shuffle reads.
+	// What a stage after an exchange reads, and what its tables are made of.
 	MapOutputs []*MapOutput `protobuf:"bytes,6,rep,name=map_outputs,json=mapOutputs,proto3" json:"map_outputs,omitempty"`
 	// An estimate, for progress.
 	InputBytes int64 `protobuf:"varint,7,opt,name=input_bytes,json=inputBytes,proto3" json:"input_bytes,omitempty"`
-	// How many partitions the stage's shuffle has.
+	// The job's count of reducers.
 	Partitions int32 `protobuf:"varint,8,opt,name=partitions,proto3" json:"partitions,omitempty"`
 	// The name of the map output to keep, and the attempt's name in the job's output.
 	Destination string `protobuf:"bytes,9,opt,name=destination,proto3" json:"destination,omitempty"`
-	// The number of the part to write. Several stages may write one output.
-	Part int32 `protobuf:"varint,10,opt,name=part,proto3" json:"part,omitempty"`
-	// In a stage that samples, how many keys to keep.
-	SampleSize int32 `protobuf:"varint,11,opt,name=sample_size,json=sampleSize,proto3" json:"sample_size,omitempty"`
-	// In a stage that partitions by range, the least key of each partition but the first.
-	Bounds [][]byte `protobuf:"bytes,12,rep,name=bounds,proto3" json:"bounds,omitempty"`
-	// How many further map outputs it may keep, each a full sort buffer, before it has to spill.
-	MaxOverflows int32 `protobuf:"varint,13,opt,name=max_overflows,json=maxOverflows,proto3" json:"max_overflows,omitempty"`
+	// A master of feature level 0 has no outputs, and describes the only one here. See TaskOutput.
+	Part         int32    `protobuf:"varint,10,opt,name=part,proto3" json:"part,omitempty"`
+	SampleSize   int32    `protobuf:"varint,11,opt,name=sample_size,json=sampleSize,proto3" json:"sample_size,omitempty"`
+	Bounds       [][]byte `protobuf:"bytes,12,rep,name=bounds,proto3" json:"bounds,omitempty"`
+	MaxOverflows int32    `protobuf:"varint,13,opt,name=max_overflows,json=maxOverflows,proto3" json:"max_overflows,omitempty"`
 	// The application's secret, from which the task's random numbers are seeded.
 	Secret []byte `protobuf:"bytes,30,opt,name=secret,proto3" json:"secret,omitempty"`
-	// For Parquet files, the survey of all the output's records, from which their columns' types are chosen.
-	Survey []byte `protobuf:"bytes,60,opt,name=survey,proto3" json:"survey,omitempty"`
-	// In a stage with several outputs, part, bounds and survey are for the first, and these are for the rest.
-	MoreOutputs   []*TaskOutput `protobuf:"bytes,31,rep,name=more_outputs,json=moreOutputs,proto3" json:"more_outputs,omitempty"`
+	// One for each of the stage's outputs.
+	Outputs []*TaskOutput `protobuf:"bytes,31,rep,name=outputs,proto3" json:"outputs,omitempty"`
+	// The bytes of each input, by its name. With the plan, they decide the job's stages.
+	InputSizes map[string]int64 `protobuf:"bytes,32,rep,name=input_sizes,json=inputSizes,proto3" json:"input_sizes,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"varint,2,opt,name=value"`
+	// From 1 within a loop.
+	Round int32 `protobuf:"varint,33,opt,name=round,proto3" json:"round,omitempty"`
+	// The map outputs that are the task's input, or the left side of its join. Unset, all are.
+	Source *Span `protobuf:"bytes,34,opt,name=source,proto3" json:"source,omitempty"`
+	// In a stage that joins partitions.
+	Join *TaskJoin `protobuf:"bytes,35,opt,name=join,proto3" json:"join,omitempty"`
+	// One for each of the stage's tables.
+	Tables []*TaskTable `protobuf:"bytes,36,rep,name=tables,proto3" json:"tables,omitempty"`
+	// What all of a worker's tables may take together.
+	TableMemory   int64 `protobuf:"varint,37,opt,name=table_memory,json=tableMemory,proto3" json:"table_memory,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -439,33 +446,128 @@ func (x *Task) GetSecret() []byte {
 	return nil
 }
 
-func (x *Task) GetSurvey() []byte {
+func (x *Task) GetOutputs() []*TaskOutput {
 	if x != nil {
-		return x.Survey
+		return x.Outputs
 	}
 	return nil
 }
 
-func (x *Task) GetMoreOutputs() []*TaskOutput {
+func (x *Task) GetInputSizes() map[string]int64 {
 	if x != nil {
-		return x.MoreOutputs
+		return x.InputSizes
 	}
 	return nil
 }
 
-// TaskOutput has the fields of a Task that differ between its outputs.
-type TaskOutput struct {
+func (x *Task) GetRound() int32 {
+	if x != nil {
+		return x.Round
+	}
+	return 0
+}
+
+func (x *Task) GetSource() *Span {
+	if x != nil {
+		return x.Source
+	}
+	return nil
+}
+
+func (x *Task) GetJoin() *TaskJoin {
+	if x != nil {
+		return x.Join
+	}
+	return nil
+}
+
+func (x *Task) GetTables() []*TaskTable {
+	if x != nil {
+		return x.Tables
+	}
+	return nil
+}
+
+func (x *Task) GetTableMemory() int64 {
+	if x != nil {
+		return x.TableMemory
+	}
+	return 0
+}
+
+// Span is a part of a task's map_outputs.
+type Span struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
-	Part          int32                  `protobuf:"varint,1,opt,name=part,proto3" json:"part,omitempty"`
-	Bounds        [][]byte               `protobuf:"bytes,2,rep,name=bounds,proto3" json:"bounds,omitempty"`
-	Survey        []byte                 `protobuf:"bytes,60,opt,name=survey,proto3" json:"survey,omitempty"`
+	Start         int32                  `protobuf:"varint,1,opt,name=start,proto3" json:"start,omitempty"`
+	End           int32                  `protobuf:"varint,2,opt,name=end,proto3" json:"end,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Span) Reset() {
+	*x = Span{}
+	mi := &file_bobbin_mapreduce_v1_task_proto_msgTypes[5]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Span) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Span) ProtoMessage() {}
+
+func (x *Span) ProtoReflect() protoreflect.Message {
+	mi := &file_bobbin_mapreduce_v1_task_proto_msgTypes[5]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Span.ProtoReflect.Descriptor instead.
+func (*Span) Descriptor() ([]byte, []int) {
+	return file_bobbin_mapreduce_v1_task_proto_rawDescGZIP(), []int{5}
+}
+
+func (x *Span) GetStart() int32 {
+	if x != nil {
+		return x.Start
+	}
+	return 0
+}
+
+func (x *Span) GetEnd() int32 {
+	if x != nil {
+		return x.End
+	}
+	return 0
+}
+
+type TaskOutput struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The number of the part to write. Several stages may write one output.
+	Part int32 `protobuf:"varint,1,opt,name=part,proto3" json:"part,omitempty"`
+	// In a shuffle by range, the least key of each partition but the first.
+	Bounds     [][]byte `protobuf:"bytes,2,rep,name=bounds,proto3" json:"bounds,omitempty"`
+	Partitions int32    `protobuf:"varint,3,opt,name=partitions,proto3" json:"partitions,omitempty"`
+	// How many keys to keep as a sample.
+	SampleSize int32 `protobuf:"varint,4,opt,name=sample_size,json=sampleSize,proto3" json:"sample_size,omitempty"`
+	// How many further map outputs the task may keep, each a full sort buffer, before it has to spill.
+	MaxOverflows int32 `protobuf:"varint,5,opt,name=max_overflows,json=maxOverflows,proto3" json:"max_overflows,omitempty"`
+	// For Parquet files, the survey of all the output's records, from which their columns' types are chosen.
+	Survey        []byte `protobuf:"bytes,6,opt,name=survey,proto3" json:"survey,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *TaskOutput) Reset() {
 	*x = TaskOutput{}
-	mi := &file_bobbin_mapreduce_v1_task_proto_msgTypes[5]
+	mi := &file_bobbin_mapreduce_v1_task_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -477,7 +579,7 @@ func (x *TaskOutput) String() string {
 func (*TaskOutput) ProtoMessage() {}
 
 func (x *TaskOutput) ProtoReflect() protoreflect.Message {
-	mi := &file_bobbin_mapreduce_v1_task_proto_msgTypes[5]
+	mi := &file_bobbin_mapreduce_v1_task_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -490,7 +592,7 @@ func (x *TaskOutput) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TaskOutput.ProtoReflect.Descriptor instead.
 func (*TaskOutput) Descriptor() ([]byte, []int) {
-	return file_bobbin_mapreduce_v1_task_proto_rawDescGZIP(), []int{5}
+	return file_bobbin_mapreduce_v1_task_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *TaskOutput) GetPart() int32 {
@@ -507,11 +609,173 @@ func (x *TaskOutput) GetBounds() [][]byte {
 	return nil
 }
 
+func (x *TaskOutput) GetPartitions() int32 {
+	if x != nil {
+		return x.Partitions
+	}
+	return 0
+}
+
+func (x *TaskOutput) GetSampleSize() int32 {
+	if x != nil {
+		return x.SampleSize
+	}
+	return 0
+}
+
+func (x *TaskOutput) GetMaxOverflows() int32 {
+	if x != nil {
+		return x.MaxOverflows
+	}
+	return 0
+}
+
 func (x *TaskOutput) GetSurvey() []byte {
 	if x != nil {
 		return x.Survey
 	}
 	return nil
+}
+
+type TaskJoin struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Right *Span                  `protobuf:"bytes,1,opt,name=right,proto3" json:"right,omitempty"`
+	// Whether the left side is the one to hold in a table.
+	HoldsLeft bool  `protobuf:"varint,2,opt,name=holds_left,json=holdsLeft,proto3" json:"holds_left,omitempty"`
+	Memory    int64 `protobuf:"varint,3,opt,name=memory,proto3" json:"memory,omitempty"`
+	// The partitions that have passed records of one side to others. Every task reads these of the other side.
+	Overloaded    []int32 `protobuf:"varint,4,rep,packed,name=overloaded,proto3" json:"overloaded,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *TaskJoin) Reset() {
+	*x = TaskJoin{}
+	mi := &file_bobbin_mapreduce_v1_task_proto_msgTypes[7]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *TaskJoin) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*TaskJoin) ProtoMessage() {}
+
+func (x *TaskJoin) ProtoReflect() protoreflect.Message {
+	mi := &file_bobbin_mapreduce_v1_task_proto_msgTypes[7]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use TaskJoin.ProtoReflect.Descriptor instead.
+func (*TaskJoin) Descriptor() ([]byte, []int) {
+	return file_bobbin_mapreduce_v1_task_proto_rawDescGZIP(), []int{7}
+}
+
+func (x *TaskJoin) GetRight() *Span {
+	if x != nil {
+		return x.Right
+	}
+	return nil
+}
+
+func (x *TaskJoin) GetHoldsLeft() bool {
+	if x != nil {
+		return x.HoldsLeft
+	}
+	return false
+}
+
+func (x *TaskJoin) GetMemory() int64 {
+	if x != nil {
+		return x.Memory
+	}
+	return 0
+}
+
+func (x *TaskJoin) GetOverloaded() []int32 {
+	if x != nil {
+		return x.Overloaded
+	}
+	return nil
+}
+
+// TaskTable is an exchange that a task holds whole.
+type TaskTable struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Unset for the side of a join that is too large to hold.
+	MapOutputs *Span `protobuf:"bytes,1,opt,name=map_outputs,json=mapOutputs,proto3" json:"map_outputs,omitempty"`
+	Partitions int32 `protobuf:"varint,2,opt,name=partitions,proto3" json:"partitions,omitempty"`
+	Memory     int64 `protobuf:"varint,3,opt,name=memory,proto3" json:"memory,omitempty"`
+	// Later rounds of a loop need it again.
+	Lasts         bool `protobuf:"varint,4,opt,name=lasts,proto3" json:"lasts,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *TaskTable) Reset() {
+	*x = TaskTable{}
+	mi := &file_bobbin_mapreduce_v1_task_proto_msgTypes[8]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *TaskTable) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*TaskTable) ProtoMessage() {}
+
+func (x *TaskTable) ProtoReflect() protoreflect.Message {
+	mi := &file_bobbin_mapreduce_v1_task_proto_msgTypes[8]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use TaskTable.ProtoReflect.Descriptor instead.
+func (*TaskTable) Descriptor() ([]byte, []int) {
+	return file_bobbin_mapreduce_v1_task_proto_rawDescGZIP(), []int{8}
+}
+
+func (x *TaskTable) GetMapOutputs() *Span {
+	if x != nil {
+		return x.MapOutputs
+	}
+	return nil
+}
+
+func (x *TaskTable) GetPartitions() int32 {
+	if x != nil {
+		return x.Partitions
+	}
+	return 0
+}
+
+func (x *TaskTable) GetMemory() int64 {
+	if x != nil {
+		return x.Memory
+	}
+	return 0
+}
+
+func (x *TaskTable) GetLasts() bool {
+	if x != nil {
+		return x.Lasts
+	}
+	return false
 }
 
 // Piece is a range of an input file.
@@ -528,7 +792,7 @@ type Piece struct {
 
 func (x *Piece) Reset() {
 	*x = Piece{}
-	mi := &file_bobbin_mapreduce_v1_task_proto_msgTypes[6]
+	mi := &file_bobbin_mapreduce_v1_task_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -540,7 +804,7 @@ func (x *Piece) String() string {
 func (*Piece) ProtoMessage() {}
 
 func (x *Piece) ProtoReflect() protoreflect.Message {
-	mi := &file_bobbin_mapreduce_v1_task_proto_msgTypes[6]
+	mi := &file_bobbin_mapreduce_v1_task_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -553,7 +817,7 @@ func (x *Piece) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Piece.ProtoReflect.Descriptor instead.
 func (*Piece) Descriptor() ([]byte, []int) {
-	return file_bobbin_mapreduce_v1_task_proto_rawDescGZIP(), []int{6}
+	return file_bobbin_mapreduce_v1_task_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *Piece) GetPath() []byte {
@@ -610,7 +874,7 @@ type FileVersion struct {
 
 func (x *FileVersion) Reset() {
 	*x = FileVersion{}
-	mi := &file_bobbin_mapreduce_v1_task_proto_msgTypes[7]
+	mi := &file_bobbin_mapreduce_v1_task_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -622,7 +886,7 @@ func (x *FileVersion) String() string {
 func (*FileVersion) ProtoMessage() {}
 
 func (x *FileVersion) ProtoReflect() protoreflect.Message {
-	mi := &file_bobbin_mapreduce_v1_task_proto_msgTypes[7]
+	mi := &file_bobbin_mapreduce_v1_task_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -635,7 +899,7 @@ func (x *FileVersion) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FileVersion.ProtoReflect.Descriptor instead.
 func (*FileVersion) Descriptor() ([]byte, []int) {
-	return file_bobbin_mapreduce_v1_task_proto_rawDescGZIP(), []int{7}
+	return file_bobbin_mapreduce_v1_task_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *FileVersion) GetId() uint64 {
@@ -693,7 +957,7 @@ type MapOutput struct {
 
 func (x *MapOutput) Reset() {
 	*x = MapOutput{}
-	mi := &file_bobbin_mapreduce_v1_task_proto_msgTypes[8]
+	mi := &file_bobbin_mapreduce_v1_task_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -705,7 +969,7 @@ func (x *MapOutput) String() string {
 func (*MapOutput) ProtoMessage() {}
 
 func (x *MapOutput) ProtoReflect() protoreflect.Message {
-	mi := &file_bobbin_mapreduce_v1_task_proto_msgTypes[8]
+	mi := &file_bobbin_mapreduce_v1_task_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -718,7 +982,7 @@ func (x *MapOutput) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use MapOutput.ProtoReflect.Descriptor instead.
 func (*MapOutput) Descriptor() ([]byte, []int) {
-	return file_bobbin_mapreduce_v1_task_proto_rawDescGZIP(), []int{8}
+	return file_bobbin_mapreduce_v1_task_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *MapOutput) GetNode() string {
@@ -756,11 +1020,15 @@ type Result struct {
 	WidestBytes int64 `protobuf:"varint,5,opt,name=widest_bytes,json=widestBytes,proto3" json:"widest_bytes,omitempty"`
 	// Where its files are, if the job's output is to be downloaded.
 	Parcel []byte `protobuf:"bytes,20,opt,name=parcel,proto3" json:"parcel,omitempty"`
-	// From a task that samples.
+	// One for each of the stage's outputs. A master of feature level 0 reads the totals in counters, and sample and overflows.
+	Outputs []*OutputResult `protobuf:"bytes,31,rep,name=outputs,proto3" json:"outputs,omitempty"`
+	// The task had nothing to read, and no worker ran it.
+	Skipped bool `protobuf:"varint,32,opt,name=skipped,proto3" json:"skipped,omitempty"`
+	// Of the first output.
 	Sample *Sample `protobuf:"bytes,10,opt,name=sample,proto3" json:"sample,omitempty"`
 	// How long it waited for map outputs to arrive.
 	ShuffleSeconds float64 `protobuf:"fixed64,6,opt,name=shuffle_seconds,json=shuffleSeconds,proto3" json:"shuffle_seconds,omitempty"`
-	// How many further map outputs it kept, called DESTINATION.1 and so on.
+	// How many further map outputs it kept for its first output.
 	Overflows int32 `protobuf:"varint,7,opt,name=overflows,proto3" json:"overflows,omitempty"`
 	// Of the map outputs that it kept.
 	Digest uint64 `protobuf:"fixed64,14,opt,name=digest,proto3" json:"digest,omitempty"`
@@ -774,7 +1042,7 @@ type Result struct {
 
 func (x *Result) Reset() {
 	*x = Result{}
-	mi := &file_bobbin_mapreduce_v1_task_proto_msgTypes[9]
+	mi := &file_bobbin_mapreduce_v1_task_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -786,7 +1054,7 @@ func (x *Result) String() string {
 func (*Result) ProtoMessage() {}
 
 func (x *Result) ProtoReflect() protoreflect.Message {
-	mi := &file_bobbin_mapreduce_v1_task_proto_msgTypes[9]
+	mi := &file_bobbin_mapreduce_v1_task_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -799,7 +1067,7 @@ func (x *Result) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Result.ProtoReflect.Descriptor instead.
 func (*Result) Descriptor() ([]byte, []int) {
-	return file_bobbin_mapreduce_v1_task_proto_rawDescGZIP(), []int{9}
+	return file_bobbin_mapreduce_v1_task_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *Result) GetAttempt() uint64 {
@@ -851,6 +1119,20 @@ func (x *Result) GetParcel() []byte {
 	return nil
 }
 
+func (x *Result) GetOutputs() []*OutputResult {
+	if x != nil {
+		return x.Outputs
+	}
+	return nil
+}
+
+func (x *Result) GetSkipped() bool {
+	if x != nil {
+		return x.Skipped
+	}
+	return false
+}
+
 func (x *Result) GetSample() *Sample {
 	if x != nil {
 		return x.Sample
@@ -893,6 +1175,118 @@ func (x *Result) GetOutputFiles() []*OutputFile {
 	return nil
 }
 
+// OutputResult is what an attempt wrote to one of its stage's outputs.
+type OutputResult struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Before any combiner.
+	RecordsEmitted int64 `protobuf:"varint,1,opt,name=records_emitted,json=recordsEmitted,proto3" json:"records_emitted,omitempty"`
+	RecordsWritten int64 `protobuf:"varint,2,opt,name=records_written,json=recordsWritten,proto3" json:"records_written,omitempty"`
+	BytesWritten   int64 `protobuf:"varint,3,opt,name=bytes_written,json=bytesWritten,proto3" json:"bytes_written,omitempty"`
+	// How many map outputs it kept. Those after the first are called NAME.1 and so on.
+	MapOutputs  int32   `protobuf:"varint,4,opt,name=map_outputs,json=mapOutputs,proto3" json:"map_outputs,omitempty"`
+	WidestBytes int64   `protobuf:"varint,5,opt,name=widest_bytes,json=widestBytes,proto3" json:"widest_bytes,omitempty"`
+	Digest      uint64  `protobuf:"fixed64,6,opt,name=digest,proto3" json:"digest,omitempty"`
+	Sample      *Sample `protobuf:"bytes,7,opt,name=sample,proto3" json:"sample,omitempty"`
+	Survey      []byte  `protobuf:"bytes,8,opt,name=survey,proto3" json:"survey,omitempty"`
+	// The partitions whose records it passed to others, since they had far more than their share.
+	Overloaded    []int32 `protobuf:"varint,9,rep,packed,name=overloaded,proto3" json:"overloaded,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *OutputResult) Reset() {
+	*x = OutputResult{}
+	mi := &file_bobbin_mapreduce_v1_task_proto_msgTypes[13]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *OutputResult) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*OutputResult) ProtoMessage() {}
+
+func (x *OutputResult) ProtoReflect() protoreflect.Message {
+	mi := &file_bobbin_mapreduce_v1_task_proto_msgTypes[13]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use OutputResult.ProtoReflect.Descriptor instead.
+func (*OutputResult) Descriptor() ([]byte, []int) {
+	return file_bobbin_mapreduce_v1_task_proto_rawDescGZIP(), []int{13}
+}
+
+func (x *OutputResult) GetRecordsEmitted() int64 {
+	if x != nil {
+		return x.RecordsEmitted
+	}
+	return 0
+}
+
+func (x *OutputResult) GetRecordsWritten() int64 {
+	if x != nil {
+		return x.RecordsWritten
+	}
+	return 0
+}
+
+func (x *OutputResult) GetBytesWritten() int64 {
+	if x != nil {
+		return x.BytesWritten
+	}
+	return 0
+}
+
+func (x *OutputResult) GetMapOutputs() int32 {
+	if x != nil {
+		return x.MapOutputs
+	}
+	return 0
+}
+
+func (x *OutputResult) GetWidestBytes() int64 {
+	if x != nil {
+		return x.WidestBytes
+	}
+	return 0
+}
+
+func (x *OutputResult) GetDigest() uint64 {
+	if x != nil {
+		return x.Digest
+	}
+	return 0
+}
+
+func (x *OutputResult) GetSample() *Sample {
+	if x != nil {
+		return x.Sample
+	}
+	return nil
+}
+
+func (x *OutputResult) GetSurvey() []byte {
+	if x != nil {
+		return x.Survey
+	}
+	return nil
+}
+
+func (x *OutputResult) GetOverloaded() []int32 {
+	if x != nil {
+		return x.Overloaded
+	}
+	return nil
+}
+
 // OutputFile is a file that an attempt has finished, for the job's output.
 type OutputFile struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -905,7 +1299,7 @@ type OutputFile struct {
 
 func (x *OutputFile) Reset() {
 	*x = OutputFile{}
-	mi := &file_bobbin_mapreduce_v1_task_proto_msgTypes[10]
+	mi := &file_bobbin_mapreduce_v1_task_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -917,7 +1311,7 @@ func (x *OutputFile) String() string {
 func (*OutputFile) ProtoMessage() {}
 
 func (x *OutputFile) ProtoReflect() protoreflect.Message {
-	mi := &file_bobbin_mapreduce_v1_task_proto_msgTypes[10]
+	mi := &file_bobbin_mapreduce_v1_task_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -930,7 +1324,7 @@ func (x *OutputFile) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use OutputFile.ProtoReflect.Descriptor instead.
 func (*OutputFile) Descriptor() ([]byte, []int) {
-	return file_bobbin_mapreduce_v1_task_proto_rawDescGZIP(), []int{10}
+	return file_bobbin_mapreduce_v1_task_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *OutputFile) GetName() string {
@@ -958,7 +1352,7 @@ type Sample struct {
 
 func (x *Sample) Reset() {
 	*x = Sample{}
-	mi := &file_bobbin_mapreduce_v1_task_proto_msgTypes[11]
+	mi := &file_bobbin_mapreduce_v1_task_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -970,7 +1364,7 @@ func (x *Sample) String() string {
 func (*Sample) ProtoMessage() {}
 
 func (x *Sample) ProtoReflect() protoreflect.Message {
-	mi := &file_bobbin_mapreduce_v1_task_proto_msgTypes[11]
+	mi := &file_bobbin_mapreduce_v1_task_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -983,7 +1377,7 @@ func (x *Sample) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Sample.ProtoReflect.Descriptor instead.
 func (*Sample) Descriptor() ([]byte, []int) {
-	return file_bobbin_mapreduce_v1_task_proto_rawDescGZIP(), []int{11}
+	return file_bobbin_mapreduce_v1_task_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *Sample) GetKeys() [][]byte {
@@ -1013,7 +1407,7 @@ type Counter struct {
 
 func (x *Counter) Reset() {
 	*x = Counter{}
-	mi := &file_bobbin_mapreduce_v1_task_proto_msgTypes[12]
+	mi := &file_bobbin_mapreduce_v1_task_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1025,7 +1419,7 @@ func (x *Counter) String() string {
 func (*Counter) ProtoMessage() {}
 
 func (x *Counter) ProtoReflect() protoreflect.Message {
-	mi := &file_bobbin_mapreduce_v1_task_proto_msgTypes[12]
+	mi := &file_bobbin_mapreduce_v1_task_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1038,7 +1432,7 @@ func (x *Counter) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Counter.ProtoReflect.Descriptor instead.
 func (*Counter) Descriptor() ([]byte, []int) {
-	return file_bobbin_mapreduce_v1_task_proto_rawDescGZIP(), []int{12}
+	return file_bobbin_mapreduce_v1_task_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *Counter) GetGroup() string {
@@ -1073,7 +1467,7 @@ type Counters struct {
 	state       protoimpl.MessageState `protogen:"open.v1"`
 	RecordsRead int64                  `protobuf:"varint,1,opt,name=records_read,json=recordsRead,proto3" json:"records_read,omitempty"`
 	BytesRead   int64                  `protobuf:"varint,2,opt,name=bytes_read,json=bytesRead,proto3" json:"bytes_read,omitempty"`
-	// Before any combiner.
+	// These three are totals over the task's outputs. Records are emitted before any combiner.
 	RecordsEmitted int64 `protobuf:"varint,3,opt,name=records_emitted,json=recordsEmitted,proto3" json:"records_emitted,omitempty"`
 	RecordsWritten int64 `protobuf:"varint,4,opt,name=records_written,json=recordsWritten,proto3" json:"records_written,omitempty"`
 	BytesWritten   int64 `protobuf:"varint,5,opt,name=bytes_written,json=bytesWritten,proto3" json:"bytes_written,omitempty"`
@@ -1087,15 +1481,15 @@ type Counters struct {
 	// An input may not have both, unless its job names the decimal mark.
 	DecimalComma []byte `protobuf:"bytes,9,opt,name=decimal_comma,json=decimalComma,proto3" json:"decimal_comma,omitempty"`
 	UnclearPoint []byte `protobuf:"bytes,10,opt,name=unclear_point,json=unclearPoint,proto3" json:"unclear_point,omitempty"`
-	// Fields 3 to 5 are totals over the task's outputs. These are the shares of all outputs but the first.
-	MoreOutputs   []*OutputCounters `protobuf:"bytes,30,rep,name=more_outputs,json=moreOutputs,proto3" json:"more_outputs,omitempty"`
+	// Tables that the task had to fetch, since its worker did not hold them yet.
+	TablesLoaded  int64 `protobuf:"varint,11,opt,name=tables_loaded,json=tablesLoaded,proto3" json:"tables_loaded,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Counters) Reset() {
 	*x = Counters{}
-	mi := &file_bobbin_mapreduce_v1_task_proto_msgTypes[13]
+	mi := &file_bobbin_mapreduce_v1_task_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1107,7 +1501,7 @@ func (x *Counters) String() string {
 func (*Counters) ProtoMessage() {}
 
 func (x *Counters) ProtoReflect() protoreflect.Message {
-	mi := &file_bobbin_mapreduce_v1_task_proto_msgTypes[13]
+	mi := &file_bobbin_mapreduce_v1_task_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1120,7 +1514,7 @@ func (x *Counters) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Counters.ProtoReflect.Descriptor instead.
 func (*Counters) Descriptor() ([]byte, []int) {
-	return file_bobbin_mapreduce_v1_task_proto_rawDescGZIP(), []int{13}
+	return file_bobbin_mapreduce_v1_task_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *Counters) GetRecordsRead() int64 {
@@ -1193,69 +1587,9 @@ func (x *Counters) GetUnclearPoint() []byte {
 	return nil
 }
 
-func (x *Counters) GetMoreOutputs() []*OutputCounters {
+func (x *Counters) GetTablesLoaded() int64 {
 	if x != nil {
-		return x.MoreOutputs
-	}
-	return nil
-}
-
-type OutputCounters struct {
-	state          protoimpl.MessageState `protogen:"open.v1"`
-	RecordsEmitted int64                  `protobuf:"varint,1,opt,name=records_emitted,json=recordsEmitted,proto3" json:"records_emitted,omitempty"`
-	RecordsWritten int64                  `protobuf:"varint,2,opt,name=records_written,json=recordsWritten,proto3" json:"records_written,omitempty"`
-	BytesWritten   int64                  `protobuf:"varint,3,opt,name=bytes_written,json=bytesWritten,proto3" json:"bytes_written,omitempty"`
-	unknownFields  protoimpl.UnknownFields
-	sizeCache      protoimpl.SizeCache
-}
-
-func (x *OutputCounters) Reset() {
-	*x = OutputCounters{}
-	mi := &file_bobbin_mapreduce_v1_task_proto_msgTypes[14]
-	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-	ms.StoreMessageInfo(mi)
-}
-
-func (x *OutputCounters) String() string {
-	return protoimpl.X.MessageStringOf(x)
-}
-
-func (*OutputCounters) ProtoMessage() {}
-
-func (x *OutputCounters) ProtoReflect() protoreflect.Message {
-	mi := &file_bobbin_mapreduce_v1_task_proto_msgTypes[14]
-	if x != nil {
-		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-		if ms.LoadMessageInfo() == nil {
-			ms.StoreMessageInfo(mi)
-		}
-		return ms
-	}
-	return mi.MessageOf(x)
-}
-
-// Deprecated: Use OutputCounters.ProtoReflect.Descriptor instead.
-func (*OutputCounters) Descriptor() ([]byte, []int) {
-	return file_bobbin_mapreduce_v1_task_proto_rawDescGZIP(), []int{14}
-}
-
-func (x *OutputCounters) GetRecordsEmitted() int64 {
-	if x != nil {
-		return x.RecordsEmitted
-	}
-	return 0
-}
-
-func (x *OutputCounters) GetRecordsWritten() int64 {
-	if x != nil {
-		return x.RecordsWritten
-	}
-	return 0
-}
-
-func (x *OutputCounters) GetBytesWritten() int64 {
-	if x != nil {
-		return x.BytesWritten
+		return x.TablesLoaded
 	}
 	return 0
 }
@@ -1272,7 +1606,7 @@ type Failure struct {
 
 func (x *Failure) Reset() {
 	*x = Failure{}
-	mi := &file_bobbin_mapreduce_v1_task_proto_msgTypes[15]
+	mi := &file_bobbin_mapreduce_v1_task_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1284,7 +1618,7 @@ func (x *Failure) String() string {
 func (*Failure) ProtoMessage() {}
 
 func (x *Failure) ProtoReflect() protoreflect.Message {
-	mi := &file_bobbin_mapreduce_v1_task_proto_msgTypes[15]
+	mi := &file_bobbin_mapreduce_v1_task_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1297,7 +1631,7 @@ func (x *Failure) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Failure.ProtoReflect.Descriptor instead.
 func (*Failure) Descriptor() ([]byte, []int) {
-	return file_bobbin_mapreduce_v1_task_proto_rawDescGZIP(), []int{15}
+	return file_bobbin_mapreduce_v1_task_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *Failure) GetKind() FailureKind {
@@ -1335,7 +1669,7 @@ const file_bobbin_mapreduce_v1_task_proto_rawDesc = "" +
 	"\bfraction\x18\x02 \x01(\x01R\bfraction\x12\x14\n" +
 	"\x05place\x18\x03 \x01(\tR\x05place\x12\x16\n" +
 	"\x06status\x18\x14 \x01(\tR\x06status\"\x18\n" +
-	"\x16ReportProgressResponse\"\x9e\x04\n" +
+	"\x16ReportProgressResponse\"\xdf\x06\n" +
 	"\x04Task\x12\x18\n" +
 	"\aattempt\x18\x01 \x01(\x04R\aattempt\x12\x12\n" +
 	"\x04plan\x18\x02 \x01(\fR\x04plan\x12\x14\n" +
@@ -1356,14 +1690,48 @@ const file_bobbin_mapreduce_v1_task_proto_rawDesc = "" +
 	"sampleSize\x12\x16\n" +
 	"\x06bounds\x18\f \x03(\fR\x06bounds\x12#\n" +
 	"\rmax_overflows\x18\r \x01(\x05R\fmaxOverflows\x12\x16\n" +
-	"\x06secret\x18\x1e \x01(\fR\x06secret\x12\x16\n" +
-	"\x06survey\x18< \x01(\fR\x06survey\x12B\n" +
-	"\fmore_outputs\x18\x1f \x03(\v2\x1f.bobbin.mapreduce.v1.TaskOutputR\vmoreOutputs\"P\n" +
+	"\x06secret\x18\x1e \x01(\fR\x06secret\x129\n" +
+	"\aoutputs\x18\x1f \x03(\v2\x1f.bobbin.mapreduce.v1.TaskOutputR\aoutputs\x12J\n" +
+	"\vinput_sizes\x18  \x03(\v2).bobbin.mapreduce.v1.Task.InputSizesEntryR\n" +
+	"inputSizes\x12\x14\n" +
+	"\x05round\x18! \x01(\x05R\x05round\x121\n" +
+	"\x06source\x18\" \x01(\v2\x19.bobbin.mapreduce.v1.SpanR\x06source\x121\n" +
+	"\x04join\x18# \x01(\v2\x1d.bobbin.mapreduce.v1.TaskJoinR\x04join\x126\n" +
+	"\x06tables\x18$ \x03(\v2\x1e.bobbin.mapreduce.v1.TaskTableR\x06tables\x12!\n" +
+	"\ftable_memory\x18% \x01(\x03R\vtableMemory\x1a=\n" +
+	"\x0fInputSizesEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\x03R\x05value:\x028\x01\".\n" +
+	"\x04Span\x12\x14\n" +
+	"\x05start\x18\x01 \x01(\x05R\x05start\x12\x10\n" +
+	"\x03end\x18\x02 \x01(\x05R\x03end\"\xb6\x01\n" +
 	"\n" +
 	"TaskOutput\x12\x12\n" +
 	"\x04part\x18\x01 \x01(\x05R\x04part\x12\x16\n" +
-	"\x06bounds\x18\x02 \x03(\fR\x06bounds\x12\x16\n" +
-	"\x06survey\x18< \x01(\fR\x06survey\"\x9c\x01\n" +
+	"\x06bounds\x18\x02 \x03(\fR\x06bounds\x12\x1e\n" +
+	"\n" +
+	"partitions\x18\x03 \x01(\x05R\n" +
+	"partitions\x12\x1f\n" +
+	"\vsample_size\x18\x04 \x01(\x05R\n" +
+	"sampleSize\x12#\n" +
+	"\rmax_overflows\x18\x05 \x01(\x05R\fmaxOverflows\x12\x16\n" +
+	"\x06survey\x18\x06 \x01(\fR\x06survey\"\x92\x01\n" +
+	"\bTaskJoin\x12/\n" +
+	"\x05right\x18\x01 \x01(\v2\x19.bobbin.mapreduce.v1.SpanR\x05right\x12\x1d\n" +
+	"\n" +
+	"holds_left\x18\x02 \x01(\bR\tholdsLeft\x12\x16\n" +
+	"\x06memory\x18\x03 \x01(\x03R\x06memory\x12\x1e\n" +
+	"\n" +
+	"overloaded\x18\x04 \x03(\x05R\n" +
+	"overloaded\"\x95\x01\n" +
+	"\tTaskTable\x12:\n" +
+	"\vmap_outputs\x18\x01 \x01(\v2\x19.bobbin.mapreduce.v1.SpanR\n" +
+	"mapOutputs\x12\x1e\n" +
+	"\n" +
+	"partitions\x18\x02 \x01(\x05R\n" +
+	"partitions\x12\x16\n" +
+	"\x06memory\x18\x03 \x01(\x03R\x06memory\x12\x14\n" +
+	"\x05lasts\x18\x04 \x01(\bR\x05lasts\"\x9c\x01\n" +
 	"\x05Piece\x12\x12\n" +
 	"\x04path\x18\x01 \x01(\fR\x04path\x12\x14\n" +
 	"\x05start\x18\x02 \x01(\x03R\x05start\x12\x10\n" +
@@ -1380,7 +1748,7 @@ const file_bobbin_mapreduce_v1_task_proto_rawDesc = "" +
 	"\tMapOutput\x12\x12\n" +
 	"\x04node\x18\x01 \x01(\tR\x04node\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12!\n" +
-	"\fwidest_bytes\x18\x03 \x01(\x03R\vwidestBytes\"\xea\x03\n" +
+	"\fwidest_bytes\x18\x03 \x01(\x03R\vwidestBytes\"\xc1\x04\n" +
 	"\x06Result\x12\x18\n" +
 	"\aattempt\x18\x01 \x01(\x04R\aattempt\x126\n" +
 	"\afailure\x18\x02 \x01(\v2\x1c.bobbin.mapreduce.v1.FailureR\afailure\x12\x12\n" +
@@ -1388,14 +1756,29 @@ const file_bobbin_mapreduce_v1_task_proto_rawDesc = "" +
 	"\x06secret\x18\x1e \x01(\fR\x06secret\x129\n" +
 	"\bcounters\x18\x04 \x01(\v2\x1d.bobbin.mapreduce.v1.CountersR\bcounters\x12!\n" +
 	"\fwidest_bytes\x18\x05 \x01(\x03R\vwidestBytes\x12\x16\n" +
-	"\x06parcel\x18\x14 \x01(\fR\x06parcel\x123\n" +
+	"\x06parcel\x18\x14 \x01(\fR\x06parcel\x12;\n" +
+	"\aoutputs\x18\x1f \x03(\v2!.bobbin.mapreduce.v1.OutputResultR\aoutputs\x12\x18\n" +
+	"\askipped\x18  \x01(\bR\askipped\x123\n" +
 	"\x06sample\x18\n" +
 	" \x01(\v2\x1b.bobbin.mapreduce.v1.SampleR\x06sample\x12'\n" +
 	"\x0fshuffle_seconds\x18\x06 \x01(\x01R\x0eshuffleSeconds\x12\x1c\n" +
 	"\toverflows\x18\a \x01(\x05R\toverflows\x12\x16\n" +
 	"\x06digest\x18\x0e \x01(\x06R\x06digest\x12\x14\n" +
 	"\x05files\x18\x0f \x01(\x05R\x05files\x12B\n" +
-	"\foutput_files\x182 \x03(\v2\x1f.bobbin.mapreduce.v1.OutputFileR\voutputFiles\"4\n" +
+	"\foutput_files\x182 \x03(\v2\x1f.bobbin.mapreduce.v1.OutputFileR\voutputFiles\"\xce\x02\n" +
+	"\fOutputResult\x12'\n" +
+	"\x0frecords_emitted\x18\x01 \x01(\x03R\x0erecordsEmitted\x12'\n" +
+	"\x0frecords_written\x18\x02 \x01(\x03R\x0erecordsWritten\x12#\n" +
+	"\rbytes_written\x18\x03 \x01(\x03R\fbytesWritten\x12\x1f\n" +
+	"\vmap_outputs\x18\x04 \x01(\x05R\n" +
+	"mapOutputs\x12!\n" +
+	"\fwidest_bytes\x18\x05 \x01(\x03R\vwidestBytes\x12\x16\n" +
+	"\x06digest\x18\x06 \x01(\x06R\x06digest\x123\n" +
+	"\x06sample\x18\a \x01(\v2\x1b.bobbin.mapreduce.v1.SampleR\x06sample\x12\x16\n" +
+	"\x06survey\x18\b \x01(\fR\x06survey\x12\x1e\n" +
+	"\n" +
+	"overloaded\x18\t \x03(\x05R\n" +
+	"overloaded\"4\n" +
 	"\n" +
 	"OutputFile\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x12\n" +
@@ -1407,7 +1790,7 @@ const file_bobbin_mapreduce_v1_task_proto_rawDesc = "" +
 	"\x05group\x18\x01 \x01(\tR\x05group\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12\x14\n" +
 	"\x05value\x18\x03 \x01(\x03R\x05value\x12\x14\n" +
-	"\x05carry\x18\x04 \x01(\x03R\x05carry\"\xc2\x03\n" +
+	"\x05carry\x18\x04 \x01(\x03R\x05carry\"\x9f\x03\n" +
 	"\bCounters\x12!\n" +
 	"\frecords_read\x18\x01 \x01(\x03R\vrecordsRead\x12\x1d\n" +
 	"\n" +
@@ -1421,12 +1804,8 @@ const file_bobbin_mapreduce_v1_task_proto_rawDesc = "" +
 	"\x05named\x18\b \x03(\v2\x1c.bobbin.mapreduce.v1.CounterR\x05named\x12#\n" +
 	"\rdecimal_comma\x18\t \x01(\fR\fdecimalComma\x12#\n" +
 	"\runclear_point\x18\n" +
-	" \x01(\fR\funclearPoint\x12F\n" +
-	"\fmore_outputs\x18\x1e \x03(\v2#.bobbin.mapreduce.v1.OutputCountersR\vmoreOutputs\"\x87\x01\n" +
-	"\x0eOutputCounters\x12'\n" +
-	"\x0frecords_emitted\x18\x01 \x01(\x03R\x0erecordsEmitted\x12'\n" +
-	"\x0frecords_written\x18\x02 \x01(\x03R\x0erecordsWritten\x12#\n" +
-	"\rbytes_written\x18\x03 \x01(\x03R\fbytesWritten\"x\n" +
+	" \x01(\fR\funclearPoint\x12#\n" +
+	"\rtables_loaded\x18\v \x01(\x03R\ftablesLoaded\"x\n" +
 	"\aFailure\x124\n" +
 	"\x04kind\x18\x01 \x01(\x0e2 .bobbin.mapreduce.v1.FailureKindR\x04kind\x12\x18\n" +
 	"\amessage\x18\x02 \x01(\tR\amessage\x12\x1d\n" +
@@ -1454,7 +1833,7 @@ func file_bobbin_mapreduce_v1_task_proto_rawDescGZIP() []byte {
 }
 
 var file_bobbin_mapreduce_v1_task_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_bobbin_mapreduce_v1_task_proto_msgTypes = make([]protoimpl.MessageInfo, 16)
+var file_bobbin_mapreduce_v1_task_proto_msgTypes = make([]protoimpl.MessageInfo, 20)
 var file_bobbin_mapreduce_v1_task_proto_goTypes = []any{
 	(FailureKind)(0),               // 0: bobbin.mapreduce.v1.FailureKind
 	(*NextTaskRequest)(nil),        // 1: bobbin.mapreduce.v1.NextTaskRequest
@@ -1462,41 +1841,52 @@ var file_bobbin_mapreduce_v1_task_proto_goTypes = []any{
 	(*ReportProgressRequest)(nil),  // 3: bobbin.mapreduce.v1.ReportProgressRequest
 	(*ReportProgressResponse)(nil), // 4: bobbin.mapreduce.v1.ReportProgressResponse
 	(*Task)(nil),                   // 5: bobbin.mapreduce.v1.Task
-	(*TaskOutput)(nil),             // 6: bobbin.mapreduce.v1.TaskOutput
-	(*Piece)(nil),                  // 7: bobbin.mapreduce.v1.Piece
-	(*FileVersion)(nil),            // 8: bobbin.mapreduce.v1.FileVersion
-	(*MapOutput)(nil),              // 9: bobbin.mapreduce.v1.MapOutput
-	(*Result)(nil),                 // 10: bobbin.mapreduce.v1.Result
-	(*OutputFile)(nil),             // 11: bobbin.mapreduce.v1.OutputFile
-	(*Sample)(nil),                 // 12: bobbin.mapreduce.v1.Sample
-	(*Counter)(nil),                // 13: bobbin.mapreduce.v1.Counter
-	(*Counters)(nil),               // 14: bobbin.mapreduce.v1.Counters
-	(*OutputCounters)(nil),         // 15: bobbin.mapreduce.v1.OutputCounters
-	(*Failure)(nil),                // 16: bobbin.mapreduce.v1.Failure
+	(*Span)(nil),                   // 6: bobbin.mapreduce.v1.Span
+	(*TaskOutput)(nil),             // 7: bobbin.mapreduce.v1.TaskOutput
+	(*TaskJoin)(nil),               // 8: bobbin.mapreduce.v1.TaskJoin
+	(*TaskTable)(nil),              // 9: bobbin.mapreduce.v1.TaskTable
+	(*Piece)(nil),                  // 10: bobbin.mapreduce.v1.Piece
+	(*FileVersion)(nil),            // 11: bobbin.mapreduce.v1.FileVersion
+	(*MapOutput)(nil),              // 12: bobbin.mapreduce.v1.MapOutput
+	(*Result)(nil),                 // 13: bobbin.mapreduce.v1.Result
+	(*OutputResult)(nil),           // 14: bobbin.mapreduce.v1.OutputResult
+	(*OutputFile)(nil),             // 15: bobbin.mapreduce.v1.OutputFile
+	(*Sample)(nil),                 // 16: bobbin.mapreduce.v1.Sample
+	(*Counter)(nil),                // 17: bobbin.mapreduce.v1.Counter
+	(*Counters)(nil),               // 18: bobbin.mapreduce.v1.Counters
+	(*Failure)(nil),                // 19: bobbin.mapreduce.v1.Failure
+	nil,                            // 20: bobbin.mapreduce.v1.Task.InputSizesEntry
 }
 var file_bobbin_mapreduce_v1_task_proto_depIdxs = []int32{
-	10, // 0: bobbin.mapreduce.v1.NextTaskRequest.result:type_name -> bobbin.mapreduce.v1.Result
+	13, // 0: bobbin.mapreduce.v1.NextTaskRequest.result:type_name -> bobbin.mapreduce.v1.Result
 	5,  // 1: bobbin.mapreduce.v1.NextTaskResponse.task:type_name -> bobbin.mapreduce.v1.Task
-	7,  // 2: bobbin.mapreduce.v1.Task.pieces:type_name -> bobbin.mapreduce.v1.Piece
-	9,  // 3: bobbin.mapreduce.v1.Task.map_outputs:type_name -> bobbin.mapreduce.v1.MapOutput
-	6,  // 4: bobbin.mapreduce.v1.Task.more_outputs:type_name -> bobbin.mapreduce.v1.TaskOutput
-	8,  // 5: bobbin.mapreduce.v1.Piece.version:type_name -> bobbin.mapreduce.v1.FileVersion
-	16, // 6: bobbin.mapreduce.v1.Result.failure:type_name -> bobbin.mapreduce.v1.Failure
-	14, // 7: bobbin.mapreduce.v1.Result.counters:type_name -> bobbin.mapreduce.v1.Counters
-	12, // 8: bobbin.mapreduce.v1.Result.sample:type_name -> bobbin.mapreduce.v1.Sample
-	11, // 9: bobbin.mapreduce.v1.Result.output_files:type_name -> bobbin.mapreduce.v1.OutputFile
-	13, // 10: bobbin.mapreduce.v1.Counters.named:type_name -> bobbin.mapreduce.v1.Counter
-	15, // 11: bobbin.mapreduce.v1.Counters.more_outputs:type_name -> bobbin.mapreduce.v1.OutputCounters
-	0,  // 12: bobbin.mapreduce.v1.Failure.kind:type_name -> bobbin.mapreduce.v1.FailureKind
-	1,  // 13: bobbin.mapreduce.v1.TaskService.NextTask:input_type -> bobbin.mapreduce.v1.NextTaskRequest
-	3,  // 14: bobbin.mapreduce.v1.TaskService.ReportProgress:input_type -> bobbin.mapreduce.v1.ReportProgressRequest
-	2,  // 15: bobbin.mapreduce.v1.TaskService.NextTask:output_type -> bobbin.mapreduce.v1.NextTaskResponse
-	4,  // 16: bobbin.mapreduce.v1.TaskService.ReportProgress:output_type -> bobbin.mapreduce.v1.ReportProgressResponse
-	15, // [15:17] is the sub-list for method output_type
-	13, // [13:15] is the sub-list for method input_type
-	13, // [13:13] is the sub-list for extension type_name
-	13, // [13:13] is the sub-list for extension extendee
-	0,  // [0:13] is the sub-list for field type_name
+	10, // 2: bobbin.mapreduce.v1.Task.pieces:type_name -> bobbin.mapreduce.v1.Piece
+	12, // 3: bobbin.mapreduce.v1.Task.map_outputs:type_name -> bobbin.mapreduce.v1.MapOutput
+	7,  // 4: bobbin.mapreduce.v1.Task.outputs:type_name -> bobbin.mapreduce.v1.TaskOutput
+	20, // 5: bobbin.mapreduce.v1.Task.input_sizes:type_name -> bobbin.mapreduce.v1.Task.InputSizesEntry
+	6,  // 6: bobbin.mapreduce.v1.Task.source:type_name -> bobbin.mapreduce.v1.Span
+	8,  // 7: bobbin.mapreduce.v1.Task.join:type_name -> bobbin.mapreduce.v1.TaskJoin
+	9,  // 8: bobbin.mapreduce.v1.Task.tables:type_name -> bobbin.mapreduce.v1.TaskTable
+	6,  // 9: bobbin.mapreduce.v1.TaskJoin.right:type_name -> bobbin.mapreduce.v1.Span
+	6,  // 10: bobbin.mapreduce.v1.TaskTable.map_outputs:type_name -> bobbin.mapreduce.v1.Span
+	11, // 11: bobbin.mapreduce.v1.Piece.version:type_name -> bobbin.mapreduce.v1.FileVersion
+	19, // 12: bobbin.mapreduce.v1.Result.failure:type_name -> bobbin.mapreduce.v1.Failure
+	18, // 13: bobbin.mapreduce.v1.Result.counters:type_name -> bobbin.mapreduce.v1.Counters
+	14, // 14: bobbin.mapreduce.v1.Result.outputs:type_name -> bobbin.mapreduce.v1.OutputResult
+	16, // 15: bobbin.mapreduce.v1.Result.sample:type_name -> bobbin.mapreduce.v1.Sample
+	15, // 16: bobbin.mapreduce.v1.Result.output_files:type_name -> bobbin.mapreduce.v1.OutputFile
+	16, // 17: bobbin.mapreduce.v1.OutputResult.sample:type_name -> bobbin.mapreduce.v1.Sample
+	17, // 18: bobbin.mapreduce.v1.Counters.named:type_name -> bobbin.mapreduce.v1.Counter
+	0,  // 19: bobbin.mapreduce.v1.Failure.kind:type_name -> bobbin.mapreduce.v1.FailureKind
+	1,  // 20: bobbin.mapreduce.v1.TaskService.NextTask:input_type -> bobbin.mapreduce.v1.NextTaskRequest
+	3,  // 21: bobbin.mapreduce.v1.TaskService.ReportProgress:input_type -> bobbin.mapreduce.v1.ReportProgressRequest
+	2,  // 22: bobbin.mapreduce.v1.TaskService.NextTask:output_type -> bobbin.mapreduce.v1.NextTaskResponse
+	4,  // 23: bobbin.mapreduce.v1.TaskService.ReportProgress:output_type -> bobbin.mapreduce.v1.ReportProgressResponse
+	22, // [22:24] is the sub-list for method output_type
+	20, // [20:22] is the sub-list for method input_type
+	20, // [20:20] is the sub-list for extension type_name
+	20, // [20:20] is the sub-list for extension extendee
+	0,  // [0:20] is the sub-list for field type_name
 }
 
 func init() { file_bobbin_mapreduce_v1_task_proto_init() }
@@ -1510,7 +1900,7 @@ func file_bobbin_mapreduce_v1_task_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_bobbin_mapreduce_v1_task_proto_rawDesc), len(file_bobbin_mapreduce_v1_task_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   16,
+			NumMessages:   20,
 			NumExtensions: 0,
 			NumServices:   1,
 		},
