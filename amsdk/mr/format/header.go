@@ -209,6 +209,9 @@ func (h *headerNames) find(column abi.Field) []int {
 func (r *Reader) adoptHeader(row []byte, offset int64) error {
 	t := &r.table
 	t.header, t.width, t.widest = bytes.Clone(row), filled(t.cells), len(t.cells)
+	for _, cell := range t.cells[:t.width] {
+		t.names.add(bytes.TrimSpace(cell))
+	}
 	lacksSpace := func(cell []byte) bool { return !bytes.HasPrefix(cell, []byte{' '}) }
 	t.padded = t.width > 1 && !slices.ContainsFunc(t.cells[1:t.width], lacksSpace)
 	if r.section.Start > 0 {

@@ -128,7 +128,8 @@ func (r *Reader) nextObject() (line, value []byte, err error) {
 
 // parse finds the columns in a line.
 func (o *object) parse(line []byte) error {
-	line = bytes.TrimSpace(bytes.TrimPrefix(line, []byte(byteOrderMark))) // files may have been joined
+	line, _ = cutByteOrderMark(line)
+	line = bytes.TrimSpace(line)
 	if len(line) == 0 {
 		return errNoRecord
 	}

@@ -65,7 +65,7 @@ func (t *table) startsCell(line []byte, i int) bool {
 	for i > 0 && t.isPadding(line[i-1]) {
 		i--
 	}
-	return i == 0 || line[i-1] == t.Separator
+	return i == 0 || line[i-1] == t.Separator || string(line[:i]) == byteOrderMark
 }
 
 // quotedLength returns the index of the mark that closes a quotation, in text

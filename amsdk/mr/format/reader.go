@@ -126,6 +126,7 @@ func (r *Reader) fillLines(batch []byte, size int) (_ []byte, err error) {
 		if len(line) > r.MaxRecord {
 			return nil, errTooLong
 		}
+		line, _ = cutByteOrderMark(line)
 		batch = abi.AppendRecord(batch, nil, line)
 		r.starts = append(r.starts, r.offset)
 		r.skipLine(end)

@@ -10,12 +10,13 @@ import (
 // A table is the layout of one file of CSV or TSV, and its current row.
 type table struct {
 	abi.Dialect
-	crlf   bool   // the file's first line ends with CRLF
-	padded bool   // a space follows each separator
-	header []byte // as the file has it, or nil
-	width  int    // the cells that a row needs, up to the last with a name
-	widest int    // the cells that may hold something
-	places []int  // for each column of the job, its cell or -1
+	crlf   bool    // the file's first line ends with CRLF
+	padded bool    // a space follows each separator
+	header []byte  // as the file has it, or nil
+	width  int     // the cells that a row needs, up to the last with a name
+	widest int     // the cells that may hold something
+	places []int   // for each column of the job, its cell or -1
+	names  nameSet // of the header
 	// maxCells bounds the memory of cells, which is many times that of a row of separators.
 	maxCells int
 
@@ -28,25 +29,20 @@ type table struct {
 func (r *Reader) nextRow() (row, value []byte, err error) {
 	t, start := &r.table, r.offset
 	row, err = r.takeRow()
-	switch {
-	case err != nil:
+	if err != nil {
 		return nil, nil, err
-	case t.isBlank(row):
+	}
+	hadMark := false
+	if !t.Verbatim {
+		row, hadMark = cutByteOrderMark(row)
+	}
+	if t.isBlank(row) {
 		r.Passed.Blanks++
 		return nil, nil, errNoRecord
 	}
 	err = r.encodeRow(row)
-	if t.header != nil && bytes.Equal(bytes.TrimPrefix(row, []byte(byteOrderMark)), t.header) {
-		// Files were joined, or else a record happens to hold the names of the columns.
-		cannotBeData := err != nil || len(row) > len(t.header)
-		if cannotBeData || t.ManyHeaders {
-			r.Passed.Headers++
-			return nil, nil, errNoRecord
-		}
-		if !t.OneHeader {
-			return row, nil, malformed("the row repeats the header, but could be data: " +
-				"read the file WithRepeatedHeaders() to pass over such rows, or WithOneHeader() to keep them")
-		}
+	if header := r.checkLaterHeader(row, err != nil, hadMark); header != nil {
+		return row, nil, header
 	}
 	if doubt := t.doubtQuotes(row); doubt != nil {
 		return row, nil, doubt

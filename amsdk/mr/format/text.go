@@ -37,6 +37,7 @@ func (r *Reader) startText() error {
 func binaryProblem(head []byte, zero int) string {
 	for _, kind := range []struct{ magic, problem string }{
 		{"\xfd7zXZ\x00", "is compressed with xz: unpack it, or use gzip or zstd"},
+		{"\x1f\x8b\x08", "is compressed twice: unpack it once with gunzip"},
 		{"PK\x03\x04", "is a zip archive or a spreadsheet: unpack it, or save it as CSV"},
 		{"\xd0\xcf\x11\xe0", "is a spreadsheet or a document: save it as CSV or text"},
 		{"PAR1\x15", "is Parquet: convert it to CSV or JSON Lines"},
@@ -47,6 +48,10 @@ func binaryProblem(head []byte, zero int) string {
 		if bytes.HasPrefix(head, []byte(kind.magic)) {
 			return "the file " + kind.problem
 		}
+	}
+	const tarMagicAt = 257
+	if len(head) > tarMagicAt && bytes.HasPrefix(head[tarMagicAt:], []byte("ustar")) {
+		return "the file is a tar archive: unpack it, and give the job its folder"
 	}
 	return fmt.Sprintf("the file is not text, since its byte %d is zero: convert it to UTF-8 text, or leave it out\n"+
 		"  if it is text all the same, read it WithZeroBytes(), or stream it with -D bobbin.input.zero.bytes=true", zero)

@@ -25,6 +25,7 @@ type Writer struct {
 	keys    int     // how many of the columns are the key's
 	copies  bool    // a key and a value are written just as they are encoded
 	header  []byte  // of CSV or TSV, without its line break
+	names   nameSet // in the header
 	root    *member // of JSON
 	text    []byte  // not yet written
 
@@ -99,6 +100,7 @@ func (w *Writer) startTable(withHeader bool) error {
 			return fmt.Errorf("two fields are called %q: give one another name with a tag", field.Name)
 		}
 		named[field.Name] = true
+		w.names.add([]byte(field.Name))
 		if i > 0 {
 			w.header = append(w.header, separator)
 		}
@@ -199,9 +201,10 @@ func (w *Writer) appendTSVRow() error {
 }
 
 // appendCSVRow quotes the first cell of a row that a reader would otherwise
-// take for a blank one, or for the header.
+// take for a blank one, or for a header.
 func (w *Writer) appendCSVRow() {
 	start, firstEnd := len(w.text), len(w.text)
+	onlyNames := true
 	for i := range w.columns {
 		c := &w.columns[i]
 		if i > 0 {
@@ -209,8 +212,11 @@ func (w *Writer) appendCSVRow() {
 		}
 		if isText(c.Kind) {
 			w.text = appendCSV(w.text, c.text)
+			onlyNames = onlyNames && w.names.has(c.text)
 		} else {
+			cell := len(w.text)
 			w.text = c.appendTo(w.text)
+			onlyNames = onlyNames && w.names.has(w.text[cell:])
 		}
 		if i == 0 {
 			firstEnd = len(w.text)
@@ -218,7 +224,7 @@ func (w *Writer) appendCSVRow() {
 	}
 	row := w.text[start:]
 	onlyCommas := len(row) < len(w.columns)
-	if onlyCommas || bytes.Equal(row, w.header) && !bytes.HasPrefix(row, []byte{'"'}) {
+	if onlyCommas || onlyNames && !bytes.HasPrefix(row, []byte{'"'}) {
 		w.text = slices.Insert(slices.Insert(w.text, firstEnd, '"'), start, '"')
 	}
 }

@@ -68,7 +68,7 @@ func TestEveryLineArrivesOnceWhereverSplitsFall(t *testing.T) {
 			}
 			for line := range strings.Lines(strings.TrimPrefix(text, byteOrderMark)) {
 				line = strings.TrimSuffix(strings.TrimSuffix(line, "\n"), "\r")
-				want, longest = append(want, line), max(longest, len(line))
+				want, longest = append(want, strings.TrimPrefix(line, byteOrderMark)), max(longest, len(line))
 			}
 		}
 		for _, splitSize := range []int64{1, 2, 3, 4, 7, 31, 1 << 20} {
@@ -86,6 +86,8 @@ func TestBadFilesAreNamed(t *testing.T) {
 		"ok\n" + strings.Repeat("x", 1025) + "\n": "in:2 (byte 3): the line is longer than 1KiB",
 		"ok\n" + strings.Repeat("x", 9999):        "in:2 (byte 3): the line is longer than 1KiB",
 		"\xfd7zXZ\x00 and so on":                  "in: the file is compressed with xz",
+		strings.Repeat("\x00", 257) + "ustar":     "in: the file is a tar archive",
+		gzipped(gzipped("a\n")):                   "in: the file is compressed twice",
 		"PK\x03\x04\x14\x00":                      "in: the file is a zip archive",
 	} {
 		_, err := readAll([]File{write(path, text)}, 100, 64, 1024)
