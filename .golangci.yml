@@ -1,6 +1,6 @@
 version: "2"
 run:
-  build-tags: [guest, clang, bench, etcd, faults, s3, hadoop, browser, packaging, large, slow, reloop]
+  build-tags: [guest, clang, bench, etcd, faults, s3, hadoop, browser, packaging, large, slow, reloop, prometheus]
 linters:
   default: standard
   enable:
@@ -230,3 +230,6 @@ formatters:
   settings:
     goimports:
       local-prefixes: [github.com/bobbin-run/bobbin]
+issues:
+  max-issues-per-linter: 0
+  max-same-issues: 0
