@@ -112,7 +112,7 @@ func (r *Runner) takeOver(ctx context.Context) bool {
 		}
 		g.waiting = slices.DeleteFunc(g.waiting, func(t *task) bool {
 			status := r.past.containers[t.name()]
-			resumes := status != nil && !(g.config.Service && hasEnded(status))
+			resumes := status != nil && (!g.config.Service || !hasEnded(status))
 			if resumes {
 				tasks = append(tasks, t)
 			}

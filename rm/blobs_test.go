@@ -94,7 +94,8 @@ func TestAnUploadThatWouldFillTheDiskCostsOnlyItsUser(t *testing.T) {
 		defer sender.Close()
 		request := must(http.NewRequestWithContext(t.Context(), http.MethodPut, rpc.ManagerURL+"/blobs/"+digestOf("a"), body))
 		request.ContentLength = 512 << 40
-		response := must(ana.manager.Do(request))
+		response, err := ana.manager.Do(request)
+		check(t, err)
 		defer response.Body.Close()
 		refused(t, rpc.ResponseError(response), connect.CodeResourceExhausted, "disk is too full")
 

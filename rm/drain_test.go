@@ -12,9 +12,10 @@ import (
 	pb "github.com/bobbin-run/bobbin/proto/bobbin/v1"
 )
 
-func (c *cluster) expectNode(name string, state pb.NodeState, diagnostics string) {
+// expectNode checks the node n1.
+func (c *cluster) expectNode(state pb.NodeState, diagnostics string) {
 	c.t.Helper()
-	got := must(c.admin.GetNode(c.t.Context(), &pb.GetNodeRequest{Name: name})).Node
+	got := must(c.admin.GetNode(c.t.Context(), &pb.GetNodeRequest{Name: "n1"})).Node
 	if got.State != state || !strings.Contains(got.Diagnostics, diagnostics) {
 		c.t.Errorf("got %v, want %v with %q", got, state, diagnostics)
 	}
@@ -36,14 +37,14 @@ func TestACordonOutlivesRestartsUntilItIsUndone(t *testing.T) {
 	id := must(c.admin.submit())
 	c.restart()
 	n := c.node("n1")
-	c.expectNode("n1", pb.NodeState_NODE_STATE_CORDONED, "slow disk")
+	c.expectNode(pb.NodeState_NODE_STATE_CORDONED, "slow disk")
 	c.expectWaiting(id, "1 node cordoned")
 	if page := must(c.admin.fetch("GET", "/ui/nodes", nil)); !strings.Contains(page, `data-state="cordoned"`) {
 		t.Errorf("the page of nodes is %s", page)
 	}
 
 	must(c.admin.UncordonNode(ctx, &pb.UncordonNodeRequest{Node: "n1"}))
-	c.expectNode("n1", pb.NodeState_NODE_STATE_RUNNING, "")
+	c.expectNode(pb.NodeState_NODE_STATE_RUNNING, "")
 	c.nextMaster(n)
 	audit := fmt.Sprint(must(c.admin.ReadAudit(ctx, &pb.ReadAuditRequest{})))
 	if !strings.Contains(audit, "slow disk") || !strings.Contains(audit, "UncordonNode") {
@@ -67,15 +68,15 @@ func TestADrainWaitsForItsGraceAndBlamesNobody(t *testing.T) {
 		time.Sleep(11 * time.Second)
 		must(c.admin.DrainNode(ctx, drain))
 		time.Sleep(9 * time.Second)
-		c.expectNode("n1", pb.NodeState_NODE_STATE_DRAINING, "waits for its containers")
+		c.expectNode(pb.NodeState_NODE_STATE_DRAINING, "waits for its containers")
 		if stops := n.orders().Stops; len(stops) > 0 {
 			t.Fatalf("it was too early for %v", stops)
 		}
 
 		time.Sleep(2 * time.Second)
-		c.expectNode("n1", pb.NodeState_NODE_STATE_DRAINING, "stopping")
+		c.expectNode(pb.NodeState_NODE_STATE_DRAINING, "stopping")
 		n.says(m.container, pb.ContainerState_CONTAINER_STATE_ENDED, n.orders().Stops[0].Reason)
-		c.expectNode("n1", pb.NodeState_NODE_STATE_DRAINED, "")
+		c.expectNode(pb.NodeState_NODE_STATE_DRAINED, "")
 		c.expectWaiting(id, "1 node drained")
 
 		must(c.admin.UncordonNode(ctx, &pb.UncordonNodeRequest{Node: "n1"}))
@@ -89,9 +90,9 @@ func TestADrainEndsWhenTheNodeHoldsNoApplicationsData(t *testing.T) {
 	n := c.node("n1")
 	check(t, n.heartbeat(&pb.NodeStatus{Applications: []string{"application_1_0001"}}))
 	must(c.admin.DrainNode(t.Context(), &pb.DrainNodeRequest{Node: "n1", Grace: durationpb.New(time.Hour)}))
-	c.expectNode("n1", pb.NodeState_NODE_STATE_DRAINING, "waits")
+	c.expectNode(pb.NodeState_NODE_STATE_DRAINING, "waits")
 	check(t, n.heartbeat(nil))
-	c.expectNode("n1", pb.NodeState_NODE_STATE_DRAINED, "")
+	c.expectNode(pb.NodeState_NODE_STATE_DRAINED, "")
 }
 
 func TestApplicationsKeepOffNodesThatAreTooOldForThem(t *testing.T) {

@@ -161,7 +161,7 @@ func TestAStepThatChangesARecordChangesOnlyItsOwn(t *testing.T) {
 	}
 	type row struct{ cells []string }
 	seenByEach(t, []byte("a"), sprint, func(b []byte) { b[0]++ })
-	seenByEach(t, tree{children: []tree{{marks: [1][]int{{1}}}}}, sprint, func(r tree) { r.children[0].marks[0][0]++ })
+	seenByEach(t, tree{children: []tree{{marks: [1][]int{{1}}}}, none: nil}, sprint, func(r tree) { r.children[0].marks[0][0]++ })
 	seenByEach(t, map[string]any{"list": []any{1}, "null": nil}, sprint, func(m map[string]any) {
 		m["list"].([]any)[0], m["null"] = 2, 3
 	})

@@ -44,7 +44,7 @@ func TestJSONTagsWorkAsInPackageJSON(t *testing.T) {
 		From   place           `json:"from,omitempty"`
 		To     place           `json:"to,omitzero"`
 		Raw    json.RawMessage `json:"raw,omitempty"`
-		Dash   string          `json:"-,"`
+		Dash   string          `json:"-,"` //nolint:staticcheck // This is how encoding/json names a member "-".
 		Hidden string          `json:"-"`
 		embedded
 	}
@@ -69,7 +69,7 @@ func TestFieldsThatMayBeLeftOutStillNeedOneMatch(t *testing.T) {
 		Name string `json:"name,omitempty"`
 	}
 	type optional struct {
-		Name string `json:"name,optional"`
+		Name string `json:"name,optional"` //nolint:staticcheck // The option is Bobbin's own.
 	}
 	if got := copyJSON[omitted](`{"title":"x"}`); !strings.Contains(got, "no member matches any field") {
 		t.Errorf("got %s", got)

@@ -75,7 +75,8 @@ func FuzzLaunch(f *testing.F) {
 		}
 		for _, grant := range l.Paths {
 			readOnly := !grant.Write && !grant.Temporary
-			if !below("/out", grant.Path) && !(readOnly && below("/data", grant.Path)) {
+			allowed := below("/out", grant.Path) || readOnly && below("/data", grant.Path)
+			if !allowed {
 				t.Errorf("%v is permitted", grant)
 			}
 		}

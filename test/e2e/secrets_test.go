@@ -142,7 +142,10 @@ func checkNoSecretIsShown(t *testing.T, sh *Shell) {
 		commands = append(commands, []string{"app", "status", app.ID}, []string{"app", "logs", app.ID}, []string{"app", "tasks", app.ID})
 		for _, page := range []string{"", "tasks", "containers"} {
 			path := filepath.Join("/ui/apps", app.ID, page)
-			response := must(manager.Do(must(http.NewRequestWithContext(t.Context(), http.MethodGet, rpc.ManagerURL+path, nil))))
+			response, err := manager.Do(must(http.NewRequestWithContext(t.Context(), http.MethodGet, rpc.ManagerURL+path, nil)))
+			if err != nil {
+				t.Fatal(err)
+			}
 			checkNoSecret(t, path, must(io.ReadAll(response.Body)))
 			response.Body.Close()
 			if response.StatusCode != http.StatusOK {

@@ -71,10 +71,10 @@ func (r *Reader) Start(s Section) error {
 	if err := r.startText(); err != nil {
 		return err
 	}
-	switch {
-	case r.Source.Format == abi.TSV || r.Source.Format == abi.CSV:
+	switch r.Source.Format {
+	case abi.TSV, abi.CSV:
 		return r.explain(r.startTable())
-	case r.Source.Format == abi.JSONLines:
+	case abi.JSONLines:
 		return r.explain(r.startObjects())
 	}
 	return r.startLines()

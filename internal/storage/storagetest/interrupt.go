@@ -22,7 +22,8 @@ type Gate func(request string, do func()) error
 // Wire puts the gate before a server. It answers an outage with away, and a refusal with denied.
 func (g Gate) Wire(server, away, denied Wire) Wire {
 	return func(r *http.Request) (response *http.Response, err error) {
-		switch fault := g(r.Method+" "+r.URL.String(), func() { response, err = server(r) }); {
+		fault := g(r.Method+" "+r.URL.String(), func() { response, err = server(r) }) //nolint:bodyclose // The caller closes it.
+		switch {
 		case errors.Is(fault, storage.ErrUnavailable):
 			return away(r)
 		case errors.Is(fault, fs.ErrPermission):

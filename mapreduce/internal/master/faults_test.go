@@ -26,8 +26,8 @@ func (s *scene) runs(id string, stage, index int32) bool {
 	return s.tasks[id] != nil && s.tasks[id].Stage == stage && s.tasks[id].Index == index
 }
 
-func (s *scene) succeedWith(id string, digest uint64) {
-	s.call(id, &mapreducev1.Result{Attempt: s.tasks[id].Attempt, Digest: digest})
+func (s *scene) succeedWith(digest uint64) {
+	s.call("a", &mapreducev1.Result{Attempt: s.tasks["a"].Attempt, Digest: digest})
 }
 
 func TestARetryWaitsAWhileForAnotherNode(t *testing.T) {
@@ -127,10 +127,10 @@ func TestAReducerThatIsStuckOnALostNodeYieldsToItsMaps(t *testing.T) {
 func TestReadersStartOverOnlyIfAMapComesOutDifferently(t *testing.T) {
 	for digest, done := range map[uint64]int64{1: 1, 2: 0} {
 		s := planned(t, 1, 1, 2, "a")
-		s.succeedWith("a", 1)
+		s.succeedWith(1)
 		s.succeed("a")
 		s.failWith("a", mapreducev1.FailureKind_FAILURE_KIND_UNREACHABLE_NODE)
-		s.succeedWith("a", digest)
+		s.succeedWith(digest)
 		s.expect(s.work.progress().Stages[1].Done == done, fmt.Sprint(done, " reducers to stay done"))
 	}
 }

@@ -20,7 +20,7 @@ func mappedOnce(t *testing.T, reducers int) *scene {
 	s := newScene(t, 1, reducers)
 	s.join("a")
 	s.call("a", &mapreducev1.Result{Attempt: s.tasks["a"].Attempt, Plan: filesAndShuffle})
-	s.succeedWith("a", 1)
+	s.succeedWith(1)
 	return s
 }
 
@@ -36,7 +36,7 @@ func TestAMapThatRunsAgainReplacesItsFilesAndItsReaders(t *testing.T) {
 	s.succeed("a")
 	s.failWith("a", mapreducev1.FailureKind_FAILURE_KIND_UNREACHABLE_NODE)
 	again := s.tasks["a"].Destination
-	s.succeedWith("a", 2)
+	s.succeedWith(2)
 	s.expect(s.work.stages[firstStage].results[0].file == again, "the files of the second attempt")
 	s.expect(s.work.progress().Stages[1].Done == 0, "both reducers to start over")
 }

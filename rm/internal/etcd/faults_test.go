@@ -27,10 +27,10 @@ func dialCluster(t *testing.T, cluster *etcdtest.Cluster) *Election {
 	return e
 }
 
-func read(t *testing.T, term *Term, key string) string {
+func read(t *testing.T, term *Term) string {
 	t.Helper()
 	var stored state.JoinToken
-	if err := term.Get(key, &stored); !errors.Is(err, state.ErrNotFound) {
+	if err := term.Get("key", &stored); !errors.Is(err, state.ErrNotFound) {
 		check(t, err)
 	}
 	return stored.Node
@@ -53,7 +53,7 @@ func TestAFrozenFollowerHasNoEffect(t *testing.T) {
 		prefer(active)
 		check(t, term.Commit(record("key", fmt.Sprint(i))))
 		prefer(active)
-		if got := read(t, term, "key"); got != fmt.Sprint(i) {
+		if got := read(t, term); got != fmt.Sprint(i) {
 			t.Fatalf("wrote %d and read %q", i, got)
 		}
 	}
@@ -62,7 +62,7 @@ func TestAFrozenFollowerHasNoEffect(t *testing.T) {
 	check(t, term.Commit(record("key", "last")))
 	thaw()
 	cluster.Etcdctl("endpoint", "health")
-	if got := read(t, term, "key"); got != "last" || !term.Valid() {
+	if got := read(t, term); got != "last" || !term.Valid() {
 		t.Fatalf("after the thaw the record is %q, and the term's error is %v", got, term.Err())
 	}
 
@@ -83,7 +83,7 @@ func TestCopiesOfATransactionTakeEffectOnce(t *testing.T) {
 	check(t, term.Commit(record("key", "first")))
 	term.transactions--
 	check(t, term.Commit(record("key", "a copy of the first")))
-	if got := read(t, term, "key"); got != "first" {
+	if got := read(t, term); got != "first" {
 		t.Errorf("the record is %q", got)
 	}
 }
@@ -107,7 +107,7 @@ func TestAFullEtcdSaysWhatToRun(t *testing.T) {
 	if !errors.Is(err, state.ErrFull) || !term.Valid() {
 		t.Fatalf("the write gave %v, and the term's error is %v", err, term.Err())
 	}
-	if got := read(t, term, "key"); got != acknowledged {
+	if got := read(t, term); got != acknowledged {
 		t.Errorf("write %.5s was the last to be acknowledged, but write %.5s is stored", acknowledged, got)
 	}
 
