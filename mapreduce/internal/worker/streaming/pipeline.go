@@ -30,24 +30,28 @@ type watchedLine struct {
 	commands []string // the watched ones as they were written, by number
 }
 
+// parseLine returns a line's statements, or none if it does not parse. POSIX comes first,
+// since there `time a | b` is a pipeline like any other. /bin/sh may be bash all the same.
+func parseLine(line string) []*syntax.Stmt {
+	for _, language := range []syntax.LangVariant{syntax.LangPOSIX, syntax.LangBash} {
+		if file, err := syntax.NewParser(syntax.Variant(language)).Parse(strings.NewReader(line), ""); err == nil {
+			return file.Stmts
+		}
+	}
+	return nil
+}
+
 // watchPipelines adds the checks to a line. It leaves a line that does not parse for the shell to refuse.
 func watchPipelines(line string) watchedLine {
-	// POSIX comes first, since there `time a | b` is a pipeline like any other. /bin/sh may be bash all the same.
-	file, err := syntax.NewParser(syntax.Variant(syntax.LangPOSIX)).Parse(strings.NewReader(line), "")
-	if err != nil {
-		file, err = syntax.NewParser(syntax.Variant(syntax.LangBash)).Parse(strings.NewReader(line), "")
-	}
-	if err != nil {
-		return watchedLine{script: line}
-	}
+	statements := parseLine(line)
 	var watched watchedLine
 	var script strings.Builder
 	copied := uint(0)
-	for number, command := range pipedCommands(file.Stmts...) {
+	for number, command := range pipedCommands(statements...) {
 		start, end := command.Pos().Offset(), command.pipe.Offset()
 		text := line[start:end]
 		script.WriteString(line[copied:start])
-		fmt.Fprintf(&script, "( trap 'bobbin_check %d $? %d' EXIT; ( %s) ) ", number, command.highestSuccess(), text)
+		fmt.Fprintf(&script, "( trap 'bobbin_check %d $? %d' EXIT; ( %s) ) ", number, highestSuccess(command.Stmt), text)
 		watched.commands = append(watched.commands, strings.TrimSpace(text))
 		copied = end
 	}
@@ -106,9 +110,9 @@ func givesUp(call *syntax.CallExpr) bool {
 	return call.Args[0].Lit() == "exit" && !succeeds
 }
 
-// highestSuccess is 1 if the command's status may be that of a program that answers a question with it.
-func (c pipedCommand) highestSuccess() int {
-	for _, call := range lastCalls(c.Stmt) {
+// highestSuccess is 1 if the statements' status may be that of a program that answers a question with it.
+func highestSuccess(statements ...*syntax.Stmt) int {
+	for _, call := range lastCalls(statements...) {
 		program := call.Args[0].Lit()
 		if path.IsAbs(program) { // With a relative path, it is the job's own script.
 			program = path.Base(program)

@@ -59,7 +59,7 @@ func (a *attempt) runProgram(role job.Role, name string, feed func([]byte) []byt
 	if failed := a.reporter.failed; failed != nil && uint(failed.number) < uint(len(line.commands)) {
 		check(a.explainPiped(name, line.commands[failed.number], failed.status))
 	}
-	check(a.explain(name, err))
+	check(a.explain(name, a.stream.Programs[role].Shell, err))
 }
 
 // The statuses with which a shell says that it could not start a program.
@@ -69,7 +69,7 @@ const (
 )
 
 // explain turns the end of a program into the attempt's failure, if it is one.
-func (a *attempt) explain(name string, err error) error {
+func (a *attempt) explain(name, line string, err error) error {
 	exit, exited := errors.AsType[*exec.ExitError](err)
 	switch {
 	case err == nil:
@@ -84,8 +84,11 @@ func (a *attempt) explain(name string, err error) error {
 		return nil
 	}
 	how := fmt.Sprint("exited with status ", exit.ExitCode())
-	if !exit.Exited() {
+	switch {
+	case !exit.Exited():
 		how = "was ended by " + exit.String()
+	case exit.ExitCode() <= highestSuccess(parseLine(line)...):
+		how += ", as grep does when no line matches: if that is no failure, add `| cat` to the command"
 	}
 	return a.programFailed(name, how)
 }
