@@ -17,7 +17,23 @@ func Absolute(flag, path string) (string, error) {
 	case strings.Contains(path, "://"):
 		return "", fmt.Errorf("%s %s is a URL: give the path of a file or a folder", flag, path)
 	}
-	return filepath.Abs(resolveParents(path))
+	return filepath.Abs(resolveParents(ExpandHome(path)))
+}
+
+// ExpandHome replaces a leading ~ with the home folder, which a shell does not do in a quoted
+// glob or in --output=~/counts. If the working folder has a file called ~, the path means that.
+func ExpandHome(path string) string {
+	if path != "~" && !strings.HasPrefix(path, "~/") {
+		return path
+	}
+	if _, err := os.Lstat("~"); err == nil {
+		return path
+	}
+	home, err := os.UserHomeDir()
+	if err != nil {
+		return path
+	}
+	return home + path[len("~"):]
 }
 
 // resolveParents rewrites a path whose .. the system takes differently from [filepath.Abs]:

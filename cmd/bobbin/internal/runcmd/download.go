@@ -20,7 +20,7 @@ import (
 // newDestination returns a folder on this machine to download an output to. Call it
 // before waiting for the job, so that no file that appears there meanwhile is overwritten.
 func newDestination(path string, overwrite bool) (to storage.Target, err error) {
-	if err := refuseLink(path); err != nil {
+	if err := checkReplaceable(path); err != nil {
 		return to, err
 	}
 	to = storage.Target{Path: path, Staging: storage.NewStaging(path), Overwrite: overwrite}

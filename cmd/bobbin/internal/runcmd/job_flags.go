@@ -101,7 +101,7 @@ func parseInput(entry string) (path string, s job.Selection) {
 			s.Name, entry = name, rest
 		}
 	}
-	if !exists(entry) {
+	if !exists(command.ExpandHome(entry)) {
 		entry, s.Pattern = mapreduce.SplitGlob(entry)
 	}
 	return entry, s
@@ -229,7 +229,7 @@ func checkJobPaths(spec job.Spec, local bool) error {
 	if storage.IsURL(spec.Output) || spec.Explain || spec.Output == "" {
 		return nil
 	}
-	if err := refuseLink(spec.Output); err != nil {
+	if err := checkReplaceable(spec.Output); err != nil {
 		return err
 	}
 	switch _, err := os.Lstat(spec.Output); {

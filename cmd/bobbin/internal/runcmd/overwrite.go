@@ -34,11 +34,18 @@ func (f *jobFlags) checkOverwrite(code []string) error {
 	return cmp.Or(check("input", f.spec.Selected()), check("side file", sideFiles), check("job's own file", sources))
 }
 
-// refuseLink fails for an output that is a symbolic link. An overwrite would replace
-// the link itself, and leave the old results in the folder that it led to.
-func refuseLink(output string) error {
+// checkReplaceable fails for an output that a commit would replace in a way that hides the results.
+// A symbolic link would be replaced itself, and leave the old results in the folder that it led to.
+// The working folder would be replaced under the user's shell, which would then show nothing in it.
+func checkReplaceable(output string) error {
 	if target, err := os.Readlink(output); err == nil {
 		return fmt.Errorf("output %s is a symbolic link to %s: name that folder itself, or remove the link", output, target)
+	}
+	there, thereErr := os.Stat(output)
+	here, hereErr := os.Stat(".")
+	if thereErr == nil && hereErr == nil && os.SameFile(there, here) {
+		return fmt.Errorf("output %s is the working folder, and a job makes its output anew: "+
+			"name a new folder inside it, or run the command from elsewhere", output)
 	}
 	return nil
 }

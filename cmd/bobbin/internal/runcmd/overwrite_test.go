@@ -63,3 +63,30 @@ func TestAnOverwriteDoesNotReplaceALinkToAnOutput(t *testing.T) {
 	_, err := newDestination(link, true)
 	storagetest.Fails(t, err, "is a symbolic link")
 }
+
+func TestTheWorkingFolderIsNoOutput(t *testing.T) {
+	dir := t.TempDir()
+	t.Chdir(dir)
+	storagetest.Fails(t, checkJobPaths(job.Spec{Output: dir, Overwrite: true}, true), "is the working folder")
+	_, err := newDestination(dir, true)
+	storagetest.Fails(t, err, "is the working folder")
+}
+
+func TestATildeThatTheShellLeftIsTheHomeFolder(t *testing.T) {
+	home, dir := t.TempDir(), t.TempDir()
+	t.Setenv("HOME", home)
+	t.Chdir(dir)
+	storagetest.Put(t, storage.Local{}, home, map[string]string{"a[1]": ""})
+	check := func(entry, want, wantPattern string) {
+		path, selection := parseInput(entry)
+		if got, err := dataPath("--input", path); got != want || selection.Pattern != wantPattern {
+			t.Errorf("%s became %s with the pattern %q: %v", entry, got, selection.Pattern, err)
+		}
+	}
+	check("~/*.gz", home, "*.gz")
+	check("orders=~/logs", home+"/logs", "")
+	check("~/a[1]", home+"/a[1]", "")
+	check("~backup", dir+"/~backup", "")
+	storagetest.Must(t, os.Mkdir("~", 0o755))
+	check("~/logs", dir+"/~/logs", "")
+}
