@@ -31,7 +31,8 @@ func NewMask(values []Value) *Mask {
 	}
 	m := &Mask{}
 	add := func(pattern []byte, least int) {
-		if pattern = bytes.TrimSpace(pattern); len(pattern) >= least {
+		pattern = bytes.TrimSpace(pattern)
+		if len(pattern) >= least {
 			m.patterns, m.starts[pattern[0]] = append(m.patterns, pattern), true
 		}
 	}
