@@ -173,6 +173,8 @@ func (w *walker) addChild(path string, entry storage.Entry, m match, depth int) 
 	switch {
 	case errors.Is(err, fs.ErrNotExist) && !m.whole:
 		return nil
+	case errors.Is(err, fs.ErrNotExist):
+		return fmt.Errorf("the input %s is a symbolic link that leads nowhere: mend it or remove it", path)
 	case err != nil:
 		return statError(path, err)
 	}

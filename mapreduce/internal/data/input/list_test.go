@@ -101,7 +101,7 @@ func TestWhatCannotBeReadIsNamed(t *testing.T) {
 	dir := tree(t, "loop/sub/up -> ..", "broken/link -> nowhere", "broken/sub/file", "device/null -> "+os.DevNull)
 	expectListings(t, dir, map[string]string{
 		"gone":          "error: the input gone does not exist",
-		"broken":        "error: the input broken/link does not exist",
+		"broken":        "error: the input broken/link is a symbolic link that leads nowhere: mend it or remove it",
 		"broken/*/file": "broken/sub/file",
 		"device":        "error: the input device/null is not a regular file",
 	})
