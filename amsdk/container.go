@@ -153,6 +153,12 @@ func (f Files) Rename(ctx context.Context, from, to string) error {
 // such as NFS, the error matches [errors.ErrUnsupported].
 func (f Files) Exchange(ctx context.Context, a, b string) error { return f.door.Exchange(ctx, a, b) }
 
+// Restrict takes from dir the rights that the folder like denies to its group and to others.
+// Call it before dir takes the place of like, so that what was private stays so.
+func (f Files) Restrict(ctx context.Context, dir, like string) error {
+	return f.door.Restrict(ctx, dir, like)
+}
+
 // RemoveAll removes path and all below it. A missing path is no error.
 func (f Files) RemoveAll(ctx context.Context, path string) error { return f.door.RemoveAll(ctx, path) }
 

@@ -33,6 +33,7 @@ func (f folder) Create(path string) (*os.File, error) {
 func (f folder) Keep(name string) (*os.File, error) { return f.Create("kept-" + name) }
 func (f folder) MkdirAll(path string) error         { return f.Root.MkdirAll(path, 0o700) }
 func (f folder) Exchange(string, string) error      { return errors.ErrUnsupported }
+func (f folder) Restrict(string, string) error      { return errors.ErrUnsupported }
 func (f folder) SyncDir(string) error               { return fmt.Errorf("no grant: %w", fs.ErrPermission) }
 
 func (f folder) Versions(dir string, names []string) (all []storage.Version) {

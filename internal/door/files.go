@@ -100,6 +100,11 @@ func (d *Door) Rename(ctx context.Context, from, to string) error {
 // Exchange swaps two files or folders in one step.
 func (d *Door) Exchange(ctx context.Context, a, b string) error { return d.do(ctx, opExchange, a, b) }
 
+// Restrict takes from dir the rights that the folder like denies to its group and to others.
+func (d *Door) Restrict(ctx context.Context, dir, like string) error {
+	return d.do(ctx, opRestrict, dir, like)
+}
+
 // RemoveAll removes path and all below it. A missing path is no error.
 func (d *Door) RemoveAll(ctx context.Context, path string) error {
 	return d.do(ctx, opRemove, path, "")

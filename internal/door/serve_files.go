@@ -29,6 +29,7 @@ type Files interface {
 	// Rename fails if to exists.
 	Rename(from, to string) error
 	Exchange(a, b string) error
+	Restrict(dir, like string) error
 	RemoveAll(path string) error
 	SyncDir(path string) error
 }
@@ -81,6 +82,8 @@ func serveRequest(conn *net.UnixConn, files Files, req request) error {
 		return writeOutcome(conn, files.Rename(path, string(req.To)))
 	case opExchange:
 		return writeOutcome(conn, files.Exchange(path, string(req.To)))
+	case opRestrict:
+		return writeOutcome(conn, files.Restrict(path, string(req.To)))
 	case opRemove:
 		return writeOutcome(conn, files.RemoveAll(path))
 	case opSync:

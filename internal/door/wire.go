@@ -38,6 +38,7 @@ const (
 	opMkdir    operation = "mkdir"
 	opRename   operation = "rename"
 	opExchange operation = "exchange"
+	opRestrict operation = "restrict"
 	opRemove   operation = "remove"
 	opSync     operation = "sync"
 )

@@ -43,6 +43,11 @@ func (x *Transaction) claim() error {
 			return err
 		}
 	}
+	if r, ok := x.store.(renamer); ok {
+		if err := r.restrict(x.target, x.target.Staging); err != nil {
+			return err
+		}
+	}
 	if err := x.writeLease(); err != nil || !isTree {
 		return err
 	}

@@ -105,6 +105,28 @@ func TestACommitThatIsInterruptedAtAnyStep(t *testing.T) {
 
 var oldFiles, newFiles = map[string]string{"part-00000": "old"}, map[string]string{"part-00000": "new"}
 
+func TestAnOverwriteIsNoMoreOpenThanTheOldOutput(t *testing.T) {
+	for _, old := range []os.FileMode{0o700, 0o750} {
+		for _, exchanges := range []bool{true, false} {
+			s := disk(t)
+			storagetest.Put(t, s.FS, s.Out(), storagetest.Marked(oldFiles))
+			must(t, os.Chmod(s.Out(), old))
+			check := func(dir string) {
+				info, err := os.Stat(dir)
+				must(t, err)
+				if info.Mode().Perm()&^old != 0 {
+					t.Errorf("%s has the mode %v, and the old output %v", dir, info.Mode(), old)
+				}
+			}
+			job := s.Job("job", true).Start(t, newFiles)
+			check(job.Target.Staging)
+			must(t, job.Through(storage.ByRename(gated{gate: open, exchanges: exchanges})).Commit(job.Parts))
+			storagetest.Expect(t, s.FS, s.Out(), storagetest.Marked(newFiles))
+			check(s.Out())
+		}
+	}
+}
+
 func TestTheOldOutputComesBackAfterANodeHasRemovedTheStagingFolder(t *testing.T) {
 	s := disk(t)
 	storagetest.Put(t, s.FS, s.Out(), storagetest.Marked(oldFiles))

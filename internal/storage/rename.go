@@ -14,6 +14,12 @@ type Exchanger interface {
 	Exchange(a, b string) error
 }
 
+// A Restricter is a [Tree] whose folders have rights that can be taken away.
+type Restricter interface {
+	// Restrict takes from dir the rights that the folder like denies to its group and to others.
+	Restrict(dir, like string) error
+}
+
 // ByRename returns a publisher whose outputs appear all at once, when a folder is renamed.
 func ByRename(tree Tree) Publisher { return renamer{tree} }
 
@@ -161,6 +167,9 @@ func (r renamer) moveIntoPlace(t Target, m Manifest) error {
 	if err := t.checkAgain(r, nil); err != nil {
 		return err
 	}
+	if err := r.restrict(t, parts); err != nil {
+		return err
+	}
 	if tree, can := r.Tree.(Exchanger); can && m.MarkerID != 0 {
 		if err := tree.Exchange(parts, t.Path); !errors.Is(err, errors.ErrUnsupported) {
 			return err
@@ -176,6 +185,18 @@ func (r renamer) moveIntoPlace(t Target, m Manifest) error {
 		return err
 	}
 	_ = r.retire(t) // At once, so that nothing can put it back. Discard tries again.
+	return nil
+}
+
+// restrict makes dir no more open than the output that is to be overwritten, if there is one.
+func (r renamer) restrict(t Target, dir string) error {
+	tree, can := r.Tree.(Restricter)
+	if !can || !t.Overwrite {
+		return nil
+	}
+	if err := tree.Restrict(dir, t.Path); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return fmt.Errorf("make the new output as private as the old: %w", err)
+	}
 	return nil
 }
 

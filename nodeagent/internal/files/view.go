@@ -18,6 +18,8 @@ import (
 	"strings"
 	"syscall"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/bobbin-run/bobbin/internal/protocol"
 	"github.com/bobbin-run/bobbin/internal/storage"
 	pb "github.com/bobbin-run/bobbin/proto/bobbin/v1"
@@ -213,6 +215,26 @@ func (v *View) move(from, to string, how func(fromDir int, from string, toDir in
 			return target.inParentToUnlink(func(toDir folder, toName string) error {
 				return how(int(fromDir.handle.Fd()), fromName, int(toDir.handle.Fd()), toName)
 			})
+		})
+	})
+}
+
+// Restrict makes a folder no more open than another. It takes only a folder that the container could also remove.
+func (v *View) Restrict(p, like string) error {
+	model, err := v.Stat(like)
+	if err != nil {
+		return err
+	}
+	return v.at(p, write, keep, func(at place) error {
+		return at.inParentToUnlink(func(parent folder, name string) error {
+			// Not through the os.Root, which would follow a link to a neighbour.
+			fd, err := unix.Openat(int(parent.handle.Fd()), name, unix.O_DIRECTORY|unix.O_NOFOLLOW|unix.O_CLOEXEC, 0)
+			if err != nil {
+				return err
+			}
+			dir := os.NewFile(uintptr(fd), p)
+			defer dir.Close()
+			return storage.RestrictOpen(dir, model)
 		})
 	})
 }

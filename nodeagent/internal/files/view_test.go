@@ -126,6 +126,26 @@ func TestExchangeNeedsBothPathsWritable(t *testing.T) {
 	}
 }
 
+func TestRestrictChangesOnlyAWritableFolder(t *testing.T) {
+	f := setUp(t, "data/in", "data/.staging:w", "data/out:w", "data/near:w")
+	in, staging, out := f.data+"/in", f.data+"/.staging", f.data+"/out"
+	check(t, os.Mkdir(out, 0o700), os.Mkdir(staging, 0o755), os.Chmod(staging, 0o755), os.Chmod(in, 0o755))
+	check(t, os.Symlink("in", f.data+"/near"))
+	for _, dir := range []string{in, f.data + "/near"} {
+		if f.Restrict(dir, out) == nil {
+			t.Errorf("%s was restricted", dir)
+		}
+	}
+	check(t, f.Restrict(staging, out))
+	for dir, want := range map[string]fs.FileMode{in: 0o755, staging: 0o700} {
+		info, err := os.Stat(dir)
+		check(t, err)
+		if info.Mode().Perm() != want {
+			t.Errorf("%s has the mode %v, want %v", dir, info.Mode(), want)
+		}
+	}
+}
+
 func TestGrantsBoundPaths(t *testing.T) {
 	f := setUp(t, "data/in", "data/out:w", "outside:w")
 	check(t, closing(f.Open(f.data+"/in/text")))

@@ -103,6 +103,8 @@ func (f files) Exchange(a, b string) error {
 	return err
 }
 
+func (f files) Restrict(dir, like string) error { return f.node.Restrict(f.ctx, dir, like) }
+
 // Keep creates a map output. If the agent died after creating it, the attempt fails.
 func Keep(ctx context.Context, self *amsdk.Container, name string) (*os.File, error) {
 	for {
