@@ -99,6 +99,6 @@ func TestACompressedFileThatIsCutShortOrDamagedIsNamed(t *testing.T) {
 func TestWhatIsUnpackedMustBeText(t *testing.T) {
 	dir := t.TempDir()
 	checkRefused(t, filepath.Join(dir, "in.tar.gz"), gzipped("notes.txt\x00\x00\x00"), "the file is not text")
-	checkRefused(t, filepath.Join(dir, "twice.gz"), gzipped(gzipped("a\n")), "the file is not text")
+	checkRefused(t, filepath.Join(dir, "twice.gz"), gzipped(gzipped("a\n")), "the file is compressed twice")
 	checkRefused(t, filepath.Join(dir, "bare.snappy"), string(snappy.Encode(nil, []byte("a text of some length\n"))), "the Hadoop")
 }

@@ -87,7 +87,6 @@ func TestBadFilesAreNamed(t *testing.T) {
 		"ok\n" + strings.Repeat("x", 9999):        "in:2 (byte 3): the line is longer than 1KiB",
 		"\xfd7zXZ\x00 and so on":                  "in: the file is compressed with xz",
 		strings.Repeat("\x00", 257) + "ustar":     "in: the file is a tar archive",
-		gzipped(gzipped("a\n")):                   "in: the file is compressed twice",
 		"PK\x03\x04\x14\x00":                      "in: the file is a zip archive",
 	} {
 		_, err := readAll([]File{write(path, text)}, 100, 64, 1024)
