@@ -12,6 +12,7 @@ import (
 	"strings"
 
 	"github.com/spf13/cobra"
+	"golang.org/x/sys/unix"
 
 	"github.com/bobbin-run/bobbin/amsdk/client"
 	"github.com/bobbin-run/bobbin/cmd/bobbin/internal/appstatus"
@@ -120,7 +121,28 @@ func (inv *invocation) exec(ctx context.Context, spec appspec.Spec, stdin string
 			return inv.passOnStatus(report, tasks.Command[0])
 		}
 	}
-	return inv.submit(ctx, flags, w)
+	err = inv.submit(ctx, flags, w)
+	if stdin == "" && hasUnreadData(os.Stdin) {
+		inv.Console.Note("The program did not get this command's standard input: to pass it on, add --stdin -")
+	}
+	return err
+}
+
+// hasUnreadData reports whether a file or a pipe holds data now. It takes none of it.
+func hasUnreadData(f *os.File) bool {
+	info, err := f.Stat()
+	switch {
+	case err != nil:
+		return false
+	case info.Mode().IsRegular():
+		offset, err := f.Seek(0, io.SeekCurrent)
+		return err == nil && offset < info.Size()
+	case info.Mode().Type() != os.ModeNamedPipe:
+		return false
+	}
+	pipe := []unix.PollFd{{Fd: int32(f.Fd()), Events: unix.POLLIN}}
+	_, err = unix.Poll(pipe, 0)
+	return err == nil && pipe[0].Revents&unix.POLLIN != 0
 }
 
 // readStdin reads one byte past the limit at most, which is enough for the spec to be refused.
