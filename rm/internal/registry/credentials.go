@@ -15,6 +15,9 @@ func (r *Registry) SetCredential(user, endpoint string, sealed []byte) error {
 	if sealed == nil {
 		return r.credentials.remove(user + "/" + endpoint)
 	}
+	if err := r.checkActive(user); err != nil {
+		return err
+	}
 	return r.credentials.put(user+"/"+endpoint, &state.Credential{Sealed: sealed})
 }
 

@@ -2,6 +2,7 @@ package registry
 
 import (
 	"fmt"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -33,6 +34,10 @@ func TestAdministratorsDoNotQueueBehindUploads(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
+		if _, err := r.AddUser(&pb.AddUserRequest{Name: "flooder"}, "", time.Now()); err != nil {
+			t.Fatal(err)
+		}
+		disk.commits.Store(0)
 		var flood sync.WaitGroup
 		defer flood.Wait()
 		for i := range 500 {
@@ -50,4 +55,20 @@ func TestAdministratorsDoNotQueueBehindUploads(t *testing.T) {
 			t.Errorf("an administrator's change waited for %d uploads, want only the one in progress", ahead)
 		}
 	})
+}
+
+func TestACallThatOutlastsItsUserLeavesNothingForTheNext(t *testing.T) {
+	r, err := Open(&slowDisk{})
+	if err != nil {
+		t.Fatal(err)
+	}
+	for what, err := range map[string]error{
+		"upload":             r.AddUpload("gone", "digest", 1, time.Now()),
+		"secret":             r.SetSecret("gone", "db", []byte("sealed"), time.Now()),
+		"storage credential": r.SetCredential("gone", "lake", []byte("sealed")),
+	} {
+		if !strings.Contains(fmt.Sprint(err), "gone has been revoked") {
+			t.Errorf("storing the %s of a removed user: got %v", what, err)
+		}
+	}
 }

@@ -36,6 +36,15 @@ func (r *Registry) removeOwnedBy(user string) error {
 	return nil
 }
 
+// checkActive refuses a user who was revoked or removed while their call was under way. What the
+// call stored would otherwise pass to the next user of that name. It needs r.writing.
+func (r *Registry) checkActive(name string) error {
+	if user := r.users.get(name).GetUser(); user == nil || user.Revoked {
+		return refusal.Forbidden.Errorf("user %s has been revoked", name)
+	}
+	return nil
+}
+
 // RemoveUser deletes a revoked user, all that they own, and their entries in the ACLs that were set
 // by command. lastApplication is the number of the cluster's newest application. The user's own
 // record goes last, so a removal that fails halfway leaves the name taken, and can be repeated.

@@ -25,10 +25,10 @@ func secretKey(user, name string) string { return user + "/" + SecretPrefix + na
 func (r *Registry) SetSecret(user, name string, sealed []byte, now time.Time) error {
 	defer r.writeForTenant()()
 	key := secretKey(user, name)
-	switch account := r.users.get(user).GetUser(); {
-	case account == nil || account.Revoked: // since the call began
-		return refusal.Forbidden.Errorf("user %s has been revoked", user)
-	case r.credentials.get(key) == nil && len(r.Secrets(user)) >= maxSecrets:
+	if err := r.checkActive(user); err != nil {
+		return err
+	}
+	if r.credentials.get(key) == nil && len(r.Secrets(user)) >= maxSecrets {
 		return refusal.Invalid.Errorf("a user may have %d secrets; remove one with: bobbin secret rm NAME", maxSecrets)
 	}
 	return r.credentials.put(key, &state.Credential{Sealed: sealed, Updated: timestamppb.New(now)})

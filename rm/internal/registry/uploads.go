@@ -21,6 +21,9 @@ func Charge(size int64) int64 { return max(size, minCharge) }
 // AddUpload notes that a user has sent a blob's bytes.
 func (r *Registry) AddUpload(user, digest string, size int64, now time.Time) error {
 	defer r.writeForTenant()()
+	if err := r.checkActive(user); err != nil {
+		return err
+	}
 	return r.uploads.put(user+"/"+digest, &state.Upload{SizeBytes: size, Uploaded: timestamppb.New(now)})
 }
 
