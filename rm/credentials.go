@@ -28,7 +28,7 @@ type Credential struct {
 // Credentials lists those that will work once a stopped cluster starts. After [Restore], they
 // include any that were revoked since the backup was taken.
 func Credentials(ctx context.Context, c Config) (credentials []Credential, err error) {
-	err = c.withRegistry(ctx, func(r *registry.Registry, now time.Time) error {
+	err = c.withRegistry(ctx, func(_ state.Store, r *registry.Registry, now time.Time) error {
 		for _, token := range r.Tokens("", now) {
 			credential := Credential{Kind: "token", Owner: token.User, ID: token.Id, Name: token.Name}
 			if token.FromLogin {
@@ -67,19 +67,23 @@ type NewToken struct{ User, Name, Secret string }
 // other than logins, get replacements that expire when they would have. Those go to deliver first,
 // and nothing is rotated if it fails.
 func RotateTokens(ctx context.Context, c Config, deliver func([]NewToken) error) error {
-	return c.withRegistry(ctx, func(r *registry.Registry, now time.Time) error {
-		return r.RotateAll(now, func(replacements []registry.Replacement) error {
+	return c.withRegistry(ctx, func(store state.Store, r *registry.Registry, now time.Time) error {
+		err := r.RotateAll(now, func(replacements []registry.Replacement) error {
 			tokens := make([]NewToken, len(replacements))
 			for i, replacement := range replacements {
 				tokens[i] = NewToken{replacement.Token.User, replacement.Token.Name, replacement.Secret}
 			}
 			return deliver(tokens)
 		})
+		if err != nil {
+			return err
+		}
+		return c.auditStopped(store, "RotateTokens", "of all users and joining nodes")
 	})
 }
 
 // withRegistry gives use the registry of a stopped cluster, as the next start will find it.
-func (c *Config) withRegistry(ctx context.Context, use func(*registry.Registry, time.Time) error) error {
+func (c *Config) withRegistry(ctx context.Context, use func(state.Store, *registry.Registry, time.Time) error) error {
 	if err := c.Validate(); err != nil {
 		return err
 	}
@@ -98,6 +102,6 @@ func (c *Config) withRegistry(ctx context.Context, use func(*registry.Registry, 
 		if err := r.Seed(full.Admin.Name, full.Admin.TokenHash, now); err != nil {
 			return err
 		}
-		return use(r, now)
+		return use(store, r, now)
 	})
 }

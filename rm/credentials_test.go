@@ -28,6 +28,7 @@ func TestARestoreListsTheCredentialsThatItBringsBackAndRotatesThem(t *testing.T)
 	join := must(c.admin.CreateJoinToken(ctx, &pb.CreateJoinTokenRequest{Node: "new"})).Token
 	must(v1.NewStorageServiceClient(ana.manager, rpc.ManagerURL).SetCredential(ctx,
 		&pb.SetCredentialRequest{Endpoint: "lake", Credential: &pb.StorageCredential{KeyId: "key", Secret: "hush"}}))
+	check(t, ana.setSecret("db", "hunter2"))
 	backup := filepath.Join(c.dir, "backup.zip")
 	check(t, os.WriteFile(backup, []byte(must(c.admin.fetch(http.MethodGet, "/admin/backup", nil))), 0o600))
 	check(t, ana.revokeToken(leaked.Token.Id))
@@ -50,7 +51,7 @@ func TestARestoreListsTheCredentialsThatItBringsBackAndRotatesThem(t *testing.T)
 	}
 	want := []string{
 		"token/admin/client file", "token/ana/client file", "token/ana/leaked", "login/cy/test",
-		"provider account/cy/" + provider.Issuer, "join token/new/", "storage credential/ana/lake",
+		"provider account/cy/" + provider.Issuer, "join token/new/", "storage credential/ana/lake", "secret/ana/db",
 	}
 	if diff := cmp.Diff(want, listed); diff != "" || credentials[2].ID != leaked.Token.Id {
 		t.Fatal(diff, credentials)
@@ -73,4 +74,7 @@ func TestARestoreListsTheCredentialsThatItBringsBackAndRotatesThem(t *testing.T)
 		t.Errorf("%v replaces %v", got, leaked.Token)
 	}
 	must(c.logIn(provider, "1"))
+	if got := c.as(rotated[0].Secret).auditedActions("a local command"); got != "Restore RotateTokens" {
+		t.Errorf("the audit log has %q", got)
+	}
 }

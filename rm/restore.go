@@ -8,6 +8,7 @@ import (
 	"log/slog"
 	"os"
 
+	"github.com/bobbin-run/bobbin/rm/internal/audit"
 	"github.com/bobbin-run/bobbin/rm/internal/backup"
 	"github.com/bobbin-run/bobbin/rm/internal/state"
 )
@@ -35,12 +36,21 @@ func Restore(ctx context.Context, c Config, file string) error {
 		if err := backup.Restore(&archive.Reader, store, blobs); err != nil {
 			return err
 		}
-		return c.putInForce(store)
+		if err := c.putInForce(store); err != nil {
+			return err
+		}
+		return c.auditStopped(store, "Restore", "from "+file)
 	})
 	if err != nil {
 		return fmt.Errorf("restore from %s: %w", file, err)
 	}
 	return nil
+}
+
+// auditStopped records what an operator did to a stopped cluster, by running a command with this config.
+func (c *Config) auditStopped(store state.Store, action, detail string) error {
+	entry := audit.Entry{Caller: "a local command", Remote: configFile{*c}.Name(), Action: action, Detail: detail}
+	return audit.RecordStopped(store, entry)
 }
 
 // withStore gives use the store to itself.

@@ -4,9 +4,11 @@ import (
 	"fmt"
 	"strings"
 	"testing"
+	"time"
 
 	"connectrpc.com/connect"
 
+	"github.com/bobbin-run/bobbin/internal/auth"
 	"github.com/bobbin-run/bobbin/internal/protocol"
 	"github.com/bobbin-run/bobbin/internal/rpc"
 	pb "github.com/bobbin-run/bobbin/proto/bobbin/v1"
@@ -104,6 +106,8 @@ func TestSecretsHaveLimits(t *testing.T) {
 func TestSecretsOutliveARestartAndGoWithTheirUser(t *testing.T) {
 	t.Parallel()
 	c := newCluster(t, "")
+	c.durable = true // Otherwise the key that encrypts secrets ends with the process.
+	c.restart()
 	ana := c.user("ana")
 	check(t, ana.setSecret("db", "hunter2"))
 	c.restart()
@@ -112,4 +116,39 @@ func TestSecretsOutliveARestartAndGoWithTheirUser(t *testing.T) {
 	if names := c.user("ana").secretNames(); names != nil {
 		t.Errorf("the next ana has %v", names)
 	}
+}
+
+func TestASecretOutlivesRotationsOfTheAuthority(t *testing.T) {
+	withFakeClock(t, "", func(t *testing.T, c *cluster) {
+		c.durable = true
+		c.restart()
+		var uses []func(*pb.Submission)
+		setAndUseAll := func() {
+			name := fmt.Sprint("s", len(uses))
+			check(t, c.admin.setSecret(name, "value of "+name))
+			uses = append(uses, withSecret(name))
+			c.restart()
+			must(c.admin.submit(uses...)) // A submission is refused unless each of its secrets can be decrypted.
+		}
+		setAndUseAll()
+		var newest *auth.Authority
+		for range 2 {
+			newest = c.changeKeyring((*auth.Keyring).Rotate).Newest()
+			c.awaitRotation(newest)
+			setAndUseAll()
+			c.changeKeyring((*auth.Keyring).Retire)
+			time.Sleep(2 * time.Second)
+			setAndUseAll()
+		}
+		const rotation = "RotateAuthority SwitchAuthority RetireAuthority"
+		if got := c.admin.auditedActions("the authority's file"); got != rotation+" "+rotation {
+			t.Errorf("the audit log has %q", got)
+		}
+
+		c.authority = newest
+		n := c.node("n1")
+		if values := must(n.secretsOf(c.nextMaster(n).container)); string(values["s0"]) != "value of s0" {
+			t.Errorf("the node got %q", values)
+		}
+	})
 }

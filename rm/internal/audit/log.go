@@ -134,6 +134,13 @@ func (l *Log) Record(e Entry) error {
 	return l.config.Files.append(e)
 }
 
+// RecordStopped adds an entry to the log of a cluster in which no ResourceManager is active.
+func RecordStopped(store state.Store, e Entry) error {
+	e.Time = time.Now().UTC()
+	e = e.clipped()
+	return store.Commit(state.Write{Key: e.key(), Value: e.message()})
+}
+
 // add needs l.mu.
 func (l *Log) add(e Entry) {
 	if e.Time.After(l.latest) {

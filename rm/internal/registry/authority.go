@@ -15,8 +15,12 @@ const (
 	ManagerKind = "resourcemanager"
 )
 
-// signerRow is the row whose issuer is the last authority that a rotation made the signer.
-const signerRow = "signer"
+const (
+	// signerRow is the row whose issuer is the last authority that a rotation made the signer.
+	signerRow = "signer"
+	// auditedRow is the row that trusts the authorities that the audit log last named.
+	auditedRow = "audited"
+)
 
 // SetAuthorityUse keeps what a daemon has reported. It writes only a change.
 func (r *Registry) SetAuthorityUse(kind, name string, use *pb.AuthorityUse) error {
@@ -59,4 +63,13 @@ func (r *Registry) Signer() string { return r.authorityUses.get(signerRow).GetIs
 // SetSigner records that a new authority has begun to sign.
 func (r *Registry) SetSigner(id string) error {
 	return r.putAuthorityUse(signerRow, &pb.AuthorityUse{Issuer: id})
+}
+
+// AuditedAuthorities returns the ids that [Registry.SetAuditedAuthorities] was last given.
+func (r *Registry) AuditedAuthorities() []string { return r.authorityUses.get(auditedRow).GetTrusted() }
+
+// SetAuditedAuthorities records that the audit log has named these authorities, so that a restart
+// or a failover does not name them again.
+func (r *Registry) SetAuditedAuthorities(ids []string) error {
+	return r.putAuthorityUse(auditedRow, &pb.AuthorityUse{Trusted: ids})
 }

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"maps"
 	"slices"
+	"strings"
 	"time"
 
 	"google.golang.org/protobuf/types/known/timestamppb"
@@ -112,6 +113,9 @@ func (s *Service) advanceRotation(ctx context.Context, ring *auth.Keyring) (done
 	if ring.Original() {
 		return true, nil
 	}
+	if err := s.auditKeyring(ring); err != nil {
+		return false, err
+	}
 	if !ring.Rotating() {
 		return true, s.registry.Reseal(s.config.Sealer().Reseal)
 	}
@@ -126,8 +130,25 @@ func (s *Service) advanceRotation(ctx context.Context, ring *auth.Keyring) (done
 			return false, err
 		}
 		s.config.Log.Info("the new authority signs from now on", "authority", newest)
+		s.record(authorityFile, "SwitchAuthority", newest+" signs", nil)
 	}
 	return true, s.chooseSigner()
+}
+
+// authorityFile is the caller in the audit log for the steps of a rotation, since no call makes them.
+var authorityFile = &caller{name: "the authority's file"}
+
+// auditKeyring records a change of the authority's file, once for the whole cluster.
+func (s *Service) auditKeyring(ring *auth.Keyring) error {
+	if slices.Equal(s.registry.AuditedAuthorities(), ring.IDs()) {
+		return nil
+	}
+	action := "RetireAuthority"
+	if ring.Rotating() {
+		action = "RotateAuthority"
+	}
+	s.record(authorityFile, action, "in force: "+strings.Join(ring.IDs(), " and "), nil)
+	return s.registry.SetAuditedAuthorities(ring.IDs())
 }
 
 // authorityService is what daemons, users and administrators call about the authority.

@@ -55,7 +55,7 @@ func (inv *invocation) restore(ctx context.Context, config rm.Config, backup, to
 			inv.Console.Note("All earlier tokens have ended. %s holds the new ones, for the users' client files.", tokenFile)
 		}
 		inv.Console.Note("Start the ResourceManager without these flags. Then revoke again any user, and exclude again any node,\n" +
-			"that was shut out after the backup.")
+			"that was shut out after the backup. Tell users that their secrets and storage credentials are as they were then.")
 		return err
 	})
 }
