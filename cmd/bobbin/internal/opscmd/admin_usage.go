@@ -73,11 +73,11 @@ It works on each daemon whose config has its hash as metrics_token_hash.`,
 		Args:    command.Arity(0, 0),
 		RunE: func(*cobra.Command, []string) error {
 			token := auth.NewSecret(auth.MetricsSecret)
-			return inv.Result(render.Document{"token": token, "hash": auth.Hash(token)}, func() error {
-				inv.Console.Note("Add this line to each daemon's config, and restart it:\nmetrics_token_hash: %q", auth.Hash(token))
-				_, err := fmt.Fprintln(inv.Stdout, token)
+			if err := inv.printSecret(render.Document{"token": token, "hash": auth.Hash(token)}, []byte(token+"\n")); err != nil {
 				return err
-			})
+			}
+			inv.Console.Note("Add this line to each ResourceManager's config, and restart it:\nmetrics_token_hash: %q", auth.Hash(token))
+			return nil
 		},
 	}
 }
