@@ -58,15 +58,12 @@ groups:
         annotations:
           summary: Node {{ $labels.node }} cannot hand its logs to the history. Look at blob_dir.
 
-      # A wait is observed only when it ends, so BobbinLongQueueWaits misses a queue that gets nothing.
+      # The histogram has a wait only once it has ended, so BobbinLongQueueWaits misses one that never does.
       - alert: BobbinQueueStarved
-        expr: >-
-          max by (queue) (bobbin_queue_applications{state="waiting"}) > 0
-          and max by (queue) (bobbin_queue_allocated_memory_bytes) == 0
-        for: 15m
+        expr: max by (queue) (bobbin_queue_oldest_wait_seconds) > 900
         labels: {severity: warning}
         annotations:
-          summary: Queue {{ $labels.queue }} has applications and runs nothing. See `bobbin app why`.
+          summary: An application in queue {{ $labels.queue }} has waited over 15 minutes to start. See `bobbin app why`.
 
       - alert: BobbinLongQueueWaits
         expr: histogram_quantile(0.9, sum by (queue, le) (rate(bobbin_queue_wait_seconds_bucket[30m]))) > 300

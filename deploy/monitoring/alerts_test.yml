@@ -14,8 +14,7 @@ tests:
       - {series: 'bobbin_nodes{state="running"}', values: 9x60}
       - {series: 'bobbin_node_up{node="n1"}', values: 1x60}
       - {series: 'bobbin_node_logs_waiting{node="n1"}', values: 20x60}
-      - {series: 'bobbin_queue_applications{queue="root.etl", state="waiting"}', values: 5x60}
-      - {series: 'bobbin_queue_allocated_memory_bytes{queue="root.etl"}', values: 1000x60}
+      - {series: 'bobbin_queue_oldest_wait_seconds{queue="root.etl"}', values: 0+60x14 30x45}
       - {series: 'bobbin_queue_wait_seconds_bucket{queue="root.etl", le="300"}', values: 0+19x60}
       - {series: 'bobbin_queue_wait_seconds_bucket{queue="root.etl", le="900"}', values: 0+20x60}
       - {series: 'bobbin_queue_wait_seconds_bucket{queue="root.etl", le="+Inf"}', values: 0+20x60}
@@ -73,8 +72,7 @@ tests:
     interval: 1m
     input_series:
       - {series: bobbin_rm_active, values: 1x40}
-      - {series: 'bobbin_queue_applications{queue="root.a", state="waiting"}', values: 1x40}
-      - {series: 'bobbin_queue_allocated_memory_bytes{queue="root.a"}', values: 0x40}
+      - {series: 'bobbin_queue_oldest_wait_seconds{queue="root.a"}', values: 0+60x40}
       - {series: 'bobbin_queue_wait_seconds_bucket{queue="root.b", le="300"}', values: 0+1x40}
       - {series: 'bobbin_queue_wait_seconds_bucket{queue="root.b", le="900"}', values: 0+2x40}
       - {series: 'bobbin_queue_wait_seconds_bucket{queue="root.b", le="+Inf"}', values: 0+2x40}
