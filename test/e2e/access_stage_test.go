@@ -82,6 +82,8 @@ func newStage(t *testing.T) *stage {
 	s.join(sh, joinToken("stage"))
 	s.fixtures["APP"] = s.submit(asOwner, private, blob)
 	s.startTasks(s.cast("master", <-s.masterTokens, anonymous), anonymous)
+	report := must(asOwner.GetApplication(ctx, &pb.GetApplicationRequest{ApplicationId: s.fixtures["APP"]})).Report
+	s.fixtures["MASTER"] = report.Attempts[0].ContainerId
 	s.submit(asTenant, "theirs")
 	s.cast("foreign-master", <-s.masterTokens, anonymous)
 	s.fixtures["SPARE"] = s.submit(asOwner, private)

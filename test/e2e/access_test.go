@@ -120,7 +120,7 @@ var rpcAccess = map[string]access{
 	"TrackerService.UnregisterNode":   {allowed: "node", then: connect.CodeAborted},
 	"TrackerService.GetPolicy":        {body: itsApp, allowed: "node"},
 	"TrackerService.GetStorageLogin":  {body: itsApp, allowed: "node", then: connect.CodeInvalidArgument},
-	"TrackerService.GetSecrets":       {body: `{"containerId": "$TASK"}`, allowed: "node"},
+	"TrackerService.GetSecrets":       {body: `{"containerId": "$MASTER"}`, allowed: "node"},
 	"TrackerService.Locate":           {body: `{"masterOf": "$APP"}`, allowed: "node"},
 	"TrackerService.RenewTokens":      {allowed: "node"},
 
