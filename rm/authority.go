@@ -62,7 +62,7 @@ func (s *Server) reportAsStandby(parts service.Config) {
 			err := reportAuthorities(s.background, &http.Client{Transport: transport}, leader, parts)
 			if err != nil && s.background.Err() == nil && err.Error() != logged {
 				logged = err.Error()
-				parts.Log.Warn("could not report to the active ResourceManager; if it is up, check that both have the same authority.pem",
+				parts.Log.Warn("could not report to the active ResourceManager; it may be down, older, or have another authority.pem",
 					"active", leader, "error", err)
 			}
 		}
