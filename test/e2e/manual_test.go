@@ -3,9 +3,11 @@ package e2e
 import (
 	"os"
 	"os/exec"
+	"regexp"
 	"strings"
 	"testing"
 
+	"github.com/bobbin-run/bobbin/internal/auth"
 	"github.com/bobbin-run/bobbin/test/manual"
 )
 
@@ -44,4 +46,22 @@ func TestTheDeploymentGuide(t *testing.T) {
 	if file := sh.Read("ana.yaml"); !strings.Contains(file, "token:") {
 		t.Errorf("the new user's client file is %q", file)
 	}
+}
+
+func TestTheGuideForManyTeamsMakesValidConfigs(t *testing.T) {
+	const page = "docs/shared-cluster.md"
+	sh, text := NewShell(t), string(must(os.ReadFile(Repo(page))))
+	follow(t, sh, page, "1. Write the files")
+	yamlOf := func(section string) string {
+		block := regexp.MustCompile("(?s)```yaml\n(.*?)```").FindStringSubmatch(manual.Section(text, section))
+		if block == nil {
+			t.Fatalf("%s has no YAML under %q", page, section)
+		}
+		return block[1]
+	}
+	hash := auth.Hash(strings.TrimSpace(sh.Read("bobbin.token")))
+	manager, _, _ := strings.Cut(sh.Read("prod/resourcemanager-2.yaml"), "\nscheduler:")
+	sh.Write("manager.yaml", manager+"\n"+strings.Replace(yamlOf("2. Configure the ResourceManagers"), "HASH", hash, 1))
+	sh.Write("node.yaml", sh.Read("prod/node-2.yaml")+yamlOf("3. Configure the nodes"))
+	sh.Must("config", "check", "manager.yaml", "node.yaml")
 }
