@@ -2,5 +2,6 @@
 
 package core
 
-// This only changes the default: flags are parsed later.
-func init() { *seeds = 300 }
+import "testing"
+
+func TestSimulationOfMoreSeeds(t *testing.T) { simulateSeeds(t, uint64(*seeds), 200) }

@@ -34,13 +34,18 @@ func TestSimulation(t *testing.T) {
 		simulate(t, *oneSeed)
 		return
 	}
+	simulateSeeds(t, 0, uint64(*seeds))
+}
+
+// simulateSeeds runs count seeds, after the first skip. Together they must reach every kind of fault and of end.
+func simulateSeeds(t *testing.T, skip, count uint64) {
 	var mu sync.Mutex
 	seen := map[string]int{}
 	t.Run("seeds", func(t *testing.T) { // returns once its parallel subtests have ended
-		for seed := range uint64(*seeds) {
-			t.Run(fmt.Sprint(seed+1), func(t *testing.T) {
+		for seed := skip + 1; seed <= skip+count; seed++ {
+			t.Run(fmt.Sprint(seed), func(t *testing.T) {
 				t.Parallel()
-				w := simulate(t, seed+1)
+				w := simulate(t, seed)
 				mu.Lock()
 				defer mu.Unlock()
 				for what, n := range w.seen {
