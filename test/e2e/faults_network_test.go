@@ -63,7 +63,7 @@ func TestNodeCutOff(t *testing.T) {
 
 	a := newArena(t, "--manager", "192.0.2.1", "--host", "192.0.2.2", "--host", "192.0.2.1:8042", "--host", "192.0.2.1:8043").hurry()
 	a.Manager.Replace("/var/lib/bobbin", "data")
-	a.Manager.Append("users: {admin: {data: {write: [/]}}}")
+	a.Manager.Append(fmt.Sprintf("users: {admin: {account: %q, data: {write: [/]}}}", OwnAccount()))
 	for _, node := range a.Nodes {
 		node.Replace("/var/lib/bobbin", "data")
 		node.Replace("isolation: cgroup", "isolation: auto\nresources: {cpu: 1.9}")
