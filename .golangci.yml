@@ -1,6 +1,6 @@
 version: "2"
 run:
-  build-tags: [guest, clang, bench, etcd, faults, s3, hadoop, browser, packaging, large, slow, reloop, tables]
+  build-tags: [guest, clang, bench, etcd, faults, s3, hadoop, browser, packaging, large, slow, reloop, prometheus, tables]
 linters:
   default: standard
   enable:
@@ -243,3 +243,6 @@ formatters:
   settings:
     goimports:
       local-prefixes: [github.com/bobbin-run/bobbin]
+issues:
+  max-issues-per-linter: 0
+  max-same-issues: 0
