@@ -21,7 +21,9 @@ func TestOptionsSettleTheSpellingOfTimes(t *testing.T) {
 		"14h30 2026 060":       func(in mr.Input) mr.Input { return in.WithTimeLayout("15h04 2006 002") },
 	} {
 		read := func(option func(mr.Input) mr.Input) string {
-			return outcome(mrtest.Text("at\n"+cell), func(job *mr.Job) { mr.WriteTSV(mr.ReadCSV[event](option(job.Input())), job.Output()) })
+			return outcome(mrtest.Text("at\n"+cell), func(job *mr.Job) {
+				mr.WriteTSV(mr.ReadCSV[event](option(job.Input())), job.Output())
+			})
 		}
 		if got := read(option); got != "2026-03-01T14:30:00Z\n" {
 			t.Errorf("%s: got %s", cell, got)
@@ -48,7 +50,10 @@ func TestNestedValuesPassThroughCSVAsPackageJSONHasThem(t *testing.T) {
 	empty, zip := "", 7
 	for _, value := range []record{
 		{},
-		{&empty, time.Unix(1772375400, 5e8).UTC(), &place{Zip: &zip}, []place{{City: `a,"b"`}}, map[int][]*string{1: {nil, &empty}, 2: {}}},
+		{
+			&empty, time.Unix(1772375400, 5e8).UTC(), &place{Zip: &zip},
+			[]place{{City: `a,"b"`}}, map[int][]*string{1: {nil, &empty}, 2: {}},
+		},
 	} {
 		line, _ := json.Marshal(value)
 		rows := outcome(mrtest.Text(string(line)), func(job *mr.Job) { mr.WriteCSV(mr.ReadJSONLines[record](job.Input()), job.Output()) })
