@@ -1,7 +1,10 @@
-// Package parquet turns Apache Parquet files into batches of records, and batches into files.
-// It runs in the host and in package mrtest, never in a guest, and opens no file.
+// Package parquet turns Apache Parquet files into batches of records. Package writer does the reverse.
+// Both run in the host and in package mrtest, never in a guest, and open no file.
 //
-// It is built on the parts of parquet-go/parquet-go: its packages format, encoding/thrift and
+// Reading has three steps. Package decode takes levels and values off the pages. A scan converts a block of
+// them to the fields' kinds, and selects the rows that meet the conditions. Only those rows are then encoded.
+//
+// It is built on the parts of parquet-go/parquet-go: its packages format and
 // encoding/*, and parquet-go/bitpack. The alternative was apache/arrow-go. These figures are for
 // the lowest-level reader of each, on TPC-H's lineitem. Arrow's cannot leave values in their dictionary.
 //

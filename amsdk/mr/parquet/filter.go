@@ -147,7 +147,7 @@ func (c *inputColumn) mayMatch(chunk decode.Summary) bool {
 	c.conversion.apply(&bounds, &chunk.Bounds)
 	encoded.encode(&bounds, counting(2), &abi.Field{Kind: kind}, true)
 	least, greatest := encoded.at(0), encoded.at(1)
-	isFloat := kind == abi.Float64 || kind == abi.Float32
-	areBounds := bounds.unfit == nil && kind.Compare(least, greatest) <= 0 && !(isFloat && kind.Compare(greatest, nan) == 0)
+	endsAtNaN := (kind == abi.Float64 || kind == abi.Float32) && kind.Compare(greatest, nan) == 0
+	areBounds := bounds.unfit == nil && kind.Compare(least, greatest) <= 0 && !endsAtNaN
 	return !areBounds || mayHold(least, greatest)
 }
