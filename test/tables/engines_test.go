@@ -9,6 +9,8 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
+	"strings"
 	"testing"
 
 	"github.com/bobbin-run/bobbin/internal/storage/storagetest"
@@ -47,7 +49,8 @@ func startEngines(t *testing.T) engines {
 	storagetest.Must(t, err)
 	defer answering.Close()
 	cmd := exec.Command(filepath.Join(programs, "python"), "-B", e2e.Repo("test/tables/serve.py"))
-	cmd.Env = append(os.Environ(), "LC_ALL=C.UTF-8", "SPARK_HOME=", "SPARK_LOCAL_IP=127.0.0.1", "SPARK_LOCAL_DIRS="+dir, "TMPDIR="+dir)
+	cmd.Env = slices.DeleteFunc(os.Environ(), func(variable string) bool { return strings.HasPrefix(variable, "SPARK_") })
+	cmd.Env = append(cmd.Env, "LC_ALL=C.UTF-8", "SPARK_LOCAL_IP=127.0.0.1", "SPARK_LOCAL_DIRS="+dir, "TMPDIR="+dir)
 	cmd.ExtraFiles = []*os.File{answering}
 	requests, err := cmd.StdinPipe()
 	storagetest.Must(t, err)

@@ -4,8 +4,8 @@ package tables
 
 import (
 	"fmt"
-	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -143,20 +143,33 @@ func foldersToBobbin(x *exchange) {
 func TestAThousandFoldersAreDownloadedAndOverwritten(t *testing.T) {
 	t.Parallel()
 	sh := e2e.NewShell(t)
+	job := []string{"run", e2e.Bundle(t, e2e.Tables), "--param", "table=keys"}
 	user := sh.StartCluster(1).AddUser("ana")
 	for _, c := range []struct {
-		sh    *e2e.Shell
-		days  int
-		flags []string
-	}{{user, 1000, []string{"--download"}}, {sh, 900, []string{"--overwrite"}}} {
-		c.sh.Must(append([]string{
-			"run", e2e.Bundle(t, e2e.Tables), "--output", "out", "--param", "table=days", "--param", "by=day",
-			"--param", fmt.Sprint("days=", c.days),
-		}, c.flags...)...)
-		entries, err := os.ReadDir(sh.Path("out"))
-		first, _ := filepath.Glob(sh.Path("out/day=*/part-00000.parquet"))
-		if err != nil || len(entries) != c.days+1 || len(first) != c.days {
-			t.Errorf("%v left %d entries and %d first parts, want %d folders: %v", c.flags, len(entries), len(first), c.days, err)
+		sh      *e2e.Shell
+		folders int
+		flag    string
+	}{{user, 1000, "--upload"}, {sh, 900, "--overwrite"}} {
+		const header = "id,note,name,day\n"
+		var rows []string
+		for i := range 20 * c.folders {
+			rows = append(rows, fmt.Sprintf("%d,text,n%d,2026-03-01\n", i, i%c.folders))
+		}
+		c.sh.Must(append(job, c.flag, "--input", sh.Write("in.csv", header+strings.Join(rows, "")), "--output", "out",
+			"--param", "from=csv", "--param", "by=day,name")...)
+		if files, _ := filepath.Glob(sh.Path("out/*/*/*")); len(files) != c.folders {
+			t.Errorf("%s left %d files, want %d", c.flag, len(files), c.folders)
+		}
+		sh.Must(append(job, "--input", "out", "--output", "back", "--overwrite", "--param", "to=csv")...)
+		var back []string
+		parts, _ := filepath.Glob(sh.Path("back/part-*"))
+		for _, part := range parts {
+			back = slices.AppendSeq(back, strings.Lines(strings.TrimPrefix(sh.Read("back/"+filepath.Base(part)), header)))
+		}
+		slices.Sort(rows)
+		slices.Sort(back)
+		if !slices.Equal(back, rows) {
+			t.Errorf("after %s, %d rows are read back, and they differ from the %d that were written", c.flag, len(back), len(rows))
 		}
 	}
 }

@@ -1,9 +1,8 @@
 // Tables copies one of the tables of samples.py, which --param table=NAME chooses, between the
-// formats of --param from= and to=. The table "days" it makes itself, in --param days=N folders.
+// formats of --param from= and to=. It partitions by the columns in --param by=.
 package main
 
 import (
-	"strconv"
 	"strings"
 	"time"
 
@@ -21,8 +20,6 @@ func main() {
 			write(job, read[bulk](job))
 		case "keys":
 			write(job, read[keys](job))
-		case "days":
-			write(job, days(job))
 		}
 	})
 }
@@ -112,17 +109,4 @@ type keys struct {
 	Note string   `parquet:"note" csv:"note" json:"note"`
 	Name *string  `parquet:"name" csv:"name" json:"name"`
 	Day  *mr.Date `parquet:"day" csv:"day" json:"day"`
-}
-
-type day struct {
-	ID  int64 `parquet:"id"`
-	Day int64 `parquet:"day"`
-}
-
-func days(job *mr.Job) mr.Dataset[day] {
-	count, _ := strconv.ParseInt(job.Param("days", "1"), 10, 64)
-	return mr.Transform(mr.Range(job, 100*count), func(n int64, emit func(day)) error {
-		emit(day{n, n % count})
-		return nil
-	})
 }
