@@ -62,11 +62,13 @@ def inspect(path: Path, want: pa.Table, codec: str) -> None:
 
 
 def check_statistics(chunk: pq.ColumnChunkMetaData, values: pa.ChunkedArray) -> None:
-    stated, bounds = chunk.statistics, pc.min_max(values).as_py()
-    problem = f"{chunk.path_in_schema} has {bounds} and {values.null_count} nulls, but states {stated}"
-    assert stated.null_count == values.null_count, problem
+    stated, is_time = chunk.statistics, pa.types.is_timestamp(values.type)
+    bounds = pc.min_max(values.cast(pa.int64()) if is_time else values).as_py()  # Python's times lack nanoseconds.
+    assert stated.null_count == values.null_count, f"{chunk.path_in_schema} states {stated.null_count} nulls"
+    problem = f"the statistics of {chunk.path_in_schema} do not cover {bounds}"
     if stated.has_min_max:
-        assert stated.min <= bounds["min"] and bounds["max"] <= stated.max, problem
+        least, greatest = (stated.min_raw, stated.max_raw) if is_time else (stated.min, stated.max)
+        assert least <= bounds["min"] and bounds["max"] <= greatest, problem
     else:
         assert chunk.path_in_schema in ("odd", "blob") or bounds["min"] is None, problem
 
