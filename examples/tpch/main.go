@@ -31,6 +31,22 @@ func read[T any](job *mr.Job, table mr.Input) mr.Dataset[T] {
 	panic("--param format must be parquet or csv")
 }
 
+// readBy reads a table and gives each row the key that it is joined by.
+func readBy[T, K any](job *mr.Job, table mr.Input, key func(T) K) mr.Dataset[mr.Pair[K, T]] {
+	return mr.KeyBy(read[T](job, table), key)
+}
+
+// rekey gives the results of a join the key of the next one.
+func rekey[Old, T, K any](in mr.Dataset[mr.Pair[Old, T]], key func(T) K) mr.Dataset[mr.Pair[K, T]] {
+	return mr.KeyBy(mr.Values(in), key)
+}
+
+// A rank puts the largest amount first, and of equal amounts the earliest.
+type rank struct {
+	Amount mr.Decimal `mr:"desc"`
+	Date   mr.Date
+}
+
 var one = mr.NewDecimal(1, 0)
 
 func discounted(price, discount mr.Decimal) mr.Decimal { return price.Mul(one.Sub(discount)) }

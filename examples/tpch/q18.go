@@ -18,10 +18,6 @@ func q18(job *mr.Job) {
 		Order    int64      `column:"l_orderkey"`
 		Quantity mr.Decimal `column:"l_quantity"`
 	}
-	type rank struct {
-		Price mr.Decimal `mr:"desc"`
-		Date  mr.Date
-	}
 	type result struct {
 		customer
 		Order    int64      `csv:"o_orderkey"`
@@ -31,16 +27,15 @@ func q18(job *mr.Job) {
 	}
 	type large = mr.Joined[order, mr.Decimal]
 
+	customers := readBy(job, job.NamedInput("customer"), func(c customer) int64 { return c.Key })
+	orders := readBy(job, job.NamedInput("orders"), func(o order) int64 { return o.Key })
 	quantities := mr.Sum(mr.Map(read[item](job, job.NamedInput("lineitem")), func(i item, emit func(int64, mr.Decimal)) error {
 		emit(i.Order, i.Quantity)
 		return nil
 	}))
 	quantities = mr.Filter(quantities, func(p mr.Pair[int64, mr.Decimal]) bool { return p.Value.Cmp(mr.NewDecimal(300, 0)) > 0 })
-	orders := mr.Values(mr.InnerJoin(mr.KeyBy(read[order](job, job.NamedInput("orders")), func(o order) int64 { return o.Key }), quantities))
-	withCustomers := mr.Values(mr.InnerJoin(
-		mr.KeyBy(read[customer](job, job.NamedInput("customer")), func(c customer) int64 { return c.Key }),
-		mr.KeyBy(orders, func(l large) int64 { return l.Left.Customer })))
-	ranked := mr.Map(withCustomers, func(j mr.Joined[customer, large], emit func(rank, result)) error {
+	largeOrders := rekey(mr.InnerJoin(orders, quantities), func(l large) int64 { return l.Left.Customer })
+	ranked := mr.Map(mr.Values(mr.InnerJoin(customers, largeOrders)), func(j mr.Joined[customer, large], emit func(rank, result)) error {
 		o := j.Right.Left
 		emit(rank{o.Price, o.Date}, result{j.Left, o.Key, o.Date, o.Price, j.Right.Right})
 		return nil

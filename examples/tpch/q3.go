@@ -20,10 +20,6 @@ func q3(job *mr.Job) {
 		Discount mr.Decimal `column:"l_discount"`
 		Shipped  mr.Date    `column:"l_shipdate"`
 	}
-	type rank struct {
-		Revenue mr.Decimal `mr:"desc"`
-		Date    mr.Date
-	}
 	type result struct {
 		Order    int64      `csv:"l_orderkey"`
 		Revenue  mr.Decimal `csv:"revenue"`
@@ -31,14 +27,13 @@ func q3(job *mr.Job) {
 		Priority int32      `csv:"o_shippriority"`
 	}
 
-	customers := read[customer](job, job.NamedInput("customer").Where("c_mktsegment", "=", "BUILDING"))
-	orders := read[order](job, job.NamedInput("orders").Where("o_orderdate", "<", "1995-03-15"))
-	items := read[item](job, job.NamedInput("lineitem").Where("l_shipdate", ">", "1995-03-15"))
+	customers := readBy(job, job.NamedInput("customer").Where("c_mktsegment", "=", "BUILDING"), func(c customer) int64 { return c.Key })
+	orders := readBy(job, job.NamedInput("orders").Where("o_orderdate", "<", "1995-03-15"), func(o order) int64 { return o.Customer })
+	items := readBy(job, job.NamedInput("lineitem").Where("l_shipdate", ">", "1995-03-15"), func(i item) int64 { return i.Order })
 
-	orders = mr.Values(mr.SemiJoin(
-		mr.KeyBy(orders, func(o order) int64 { return o.Customer }), mr.KeyBy(customers, func(c customer) int64 { return c.Key })))
-	unshipped := mr.InnerJoin(mr.KeyBy(items, func(i item) int64 { return i.Order }), mr.KeyBy(orders, func(o order) int64 { return o.Key }))
-	revenues := mr.Sum(mr.Map(mr.Values(unshipped), func(j mr.Joined[item, order], emit func(order, mr.Decimal)) error {
+	inSegment := rekey(mr.SemiJoin(orders, customers), func(o order) int64 { return o.Key })
+	unshipped := mr.Values(mr.InnerJoin(items, inSegment))
+	revenues := mr.Sum(mr.Map(unshipped, func(j mr.Joined[item, order], emit func(order, mr.Decimal)) error {
 		emit(j.Right, discounted(j.Left.Price, j.Left.Discount))
 		return nil
 	}))

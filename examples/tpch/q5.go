@@ -40,23 +40,19 @@ func q5(job *mr.Job) {
 	type purchase = mr.Joined[order, buyer]
 	type sale = mr.Joined[item, purchase]
 
-	asia := read[region](job, job.NamedInput("region").Where("r_name", "=", "ASIA"))
-	orders := read[order](job, job.NamedInput("orders").Where("o_orderdate", ">=", "1994-01-01").Where("o_orderdate", "<", "1995-01-01"))
-	nations := mr.Values(mr.SemiJoin(
-		mr.KeyBy(read[nation](job, job.NamedInput("nation")), func(n nation) int64 { return n.Region }),
-		mr.KeyBy(asia, func(r region) int64 { return r.Key })))
-	buyers := mr.Values(mr.InnerJoin(
-		mr.KeyBy(read[customer](job, job.NamedInput("customer")), func(c customer) int64 { return c.Nation }),
-		mr.KeyBy(nations, func(n nation) int64 { return n.Key })))
-	purchases := mr.Values(mr.InnerJoin(
-		mr.KeyBy(orders, func(o order) int64 { return o.Customer }), mr.KeyBy(buyers, func(b buyer) int64 { return b.Left.Key })))
-	sales := mr.Values(mr.InnerJoin(
-		mr.KeyBy(read[item](job, job.NamedInput("lineitem")), func(i item) int64 { return i.Order }),
-		mr.KeyBy(purchases, func(p purchase) int64 { return p.Left.Key })))
-	local := mr.Values(mr.SemiJoin(
-		mr.KeyBy(sales, func(s sale) supplier { return supplier{s.Left.Supplier, s.Right.Right.Left.Nation} }),
-		mr.KeyBy(read[supplier](job, job.NamedInput("supplier")), func(s supplier) supplier { return s })))
-	revenues := mr.Sum(mr.Map(local, func(s sale, emit func(string, mr.Decimal)) error {
+	asia := readBy(job, job.NamedInput("region").Where("r_name", "=", "ASIA"), func(r region) int64 { return r.Key })
+	nations := readBy(job, job.NamedInput("nation"), func(n nation) int64 { return n.Region })
+	suppliers := readBy(job, job.NamedInput("supplier"), func(s supplier) supplier { return s })
+	customers := readBy(job, job.NamedInput("customer"), func(c customer) int64 { return c.Nation })
+	orders := readBy(job, job.NamedInput("orders").Where("o_orderdate", ">=", "1994-01-01").Where("o_orderdate", "<", "1995-01-01"),
+		func(o order) int64 { return o.Customer })
+	items := readBy(job, job.NamedInput("lineitem"), func(i item) int64 { return i.Order })
+
+	asian := rekey(mr.SemiJoin(nations, asia), func(n nation) int64 { return n.Key })
+	buyers := rekey(mr.InnerJoin(customers, asian), func(b buyer) int64 { return b.Left.Key })
+	purchases := rekey(mr.InnerJoin(orders, buyers), func(p purchase) int64 { return p.Left.Key })
+	sales := rekey(mr.InnerJoin(items, purchases), func(s sale) supplier { return supplier{s.Left.Supplier, s.Right.Right.Left.Nation} })
+	revenues := mr.Sum(mr.Map(mr.Values(mr.SemiJoin(sales, suppliers)), func(s sale, emit func(string, mr.Decimal)) error {
 		emit(s.Right.Right.Right.Name, discounted(s.Left.Price, s.Left.Discount))
 		return nil
 	}))
