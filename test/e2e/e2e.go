@@ -29,7 +29,7 @@ var Patience = 3 * time.Minute
 var suite struct {
 	dir     string   // the binary, bundles and compiled modules
 	repo    string   // the module's root
-	goEnv   []string // lets a shell with its own HOME use the real build cache
+	goEnv   []string // lets a shell with its own HOME find what is already in the real build cache
 	results sync.Map // of once
 }
 
@@ -59,7 +59,7 @@ func setUp() (err error) {
 		suite.dir, err = openTempDir()
 		return err
 	}
-	names := []string{"GOMOD", "GOCACHE", "GOMODCACHE", "GOENV"}
+	names := []string{"GOMOD", "GOCACHE", "GOMODCACHE", "GOENV", "GOFLAGS", "CGO_ENABLED"}
 	out, err := exec.Command("go", append([]string{"env"}, names...)...).Output()
 	if err != nil {
 		return fmt.Errorf("go env: %w", err)
