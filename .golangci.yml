@@ -210,6 +210,18 @@ linters:
           files: ["${base-path}/amsdk/mr/**", "!${base-path}/amsdk/mr/parquet/**", "!${base-path}/amsdk/mr/format/codecs/**", "!$test"]
           list-mode: strict
           allow: [$gostd, github.com/bobbin-run/bobbin/amsdk/mr]
+        engine:
+          files: ["${base-path}/amsdk/mr/engine/**", "!$test"]
+          list-mode: strict
+          allow:
+            - $gostd
+            - github.com/bobbin-run/bobbin/amsdk/mr/abi$
+            - github.com/bobbin-run/bobbin/amsdk/mr/decimal$
+            - github.com/bobbin-run/bobbin/amsdk/mr/engine/
+            - github.com/bobbin-run/bobbin/amsdk/mr/format$
+          deny:
+            - {pkg: os, desc: "the engine does no I/O, since a worker and mrtest each bring their own"}
+            - {pkg: net, desc: "the engine does no I/O, since a worker and mrtest each bring their own"}
         job-tests:
           files: ["${base-path}/amsdk/mr/parquet/**", "${base-path}/amsdk/mr/format/codecs/**", "!$test"]
           list-mode: strict
