@@ -11,6 +11,7 @@ import (
 
 	"github.com/bobbin-run/bobbin/amsdk/mr/abi"
 	"github.com/bobbin-run/bobbin/amsdk/mr/decimal"
+	"github.com/bobbin-run/bobbin/amsdk/mr/engine/rows"
 )
 
 var lineitemPath = flag.String("lineitem", "", "a Parquet file of TPC-H's table to read, in place of a made-up one")
@@ -30,16 +31,16 @@ func lineitemFile() []byte {
 	if *lineitemPath != "" {
 		return must(os.ReadFile(*lineitemPath))
 	}
-	random, rows := rand.New(rand.NewPCG(1, 2)), make([][]byte, 500_000)
-	for i := range rows {
+	random, values := rand.New(rand.NewPCG(1, 2)), make([][]byte, 500_000)
+	for i := range values {
 		row := appendInt(nil, 8000+random.Int64N(2500))
-		for _, values := range []int64{11, 1e7, 50} {
-			row = abi.AppendDecimal(row, decimal.New(random.Int64N(values), 2))
+		for _, count := range []int64{11, 1e7, 50} {
+			row = abi.AppendDecimal(row, decimal.New(random.Int64N(count), 2))
 		}
 		row = abi.AppendEscaped(abi.AppendEscaped(row, fmt.Append(nil, random.IntN(3))), fmt.Append(nil, "mode", random.IntN(7)))
-		rows[i] = fmt.Append(appendInt(row, int64(i/4)), "comment ", random.Int64())
+		values[i] = fmt.Append(appendInt(row, int64(i/4)), "comment ", random.Int64())
 	}
-	return written(lineitem, 8<<20, rows...)
+	return written(lineitem, 8<<20, values...)
 }
 
 func processorTime() (nanoseconds int64) {
@@ -51,20 +52,32 @@ func processorTime() (nanoseconds int64) {
 // BenchmarkLineitem reports the processor's time for each value in the columns that are read.
 func BenchmarkLineitem(b *testing.B) {
 	file := lineitemFile()
-	rows := 0
+	fileRows := 0
 	run := func(name string, columns abi.Schema, where ...abi.Condition) {
-		b.Run(name, func(b *testing.B) {
-			r, start := newReader(columns, where...), processorTime()
-			r.MaxRecord = 8 << 20
-			var batch []byte
-			for b.Loop() {
-				err, total := r.Start(whole("lineitem", file)), 0
-				for n := 1; n > 0 && err == nil; total += n {
-					batch, n, err = r.Fill(batch[:0], abi.BatchSize)
+		r, layout := newReader(columns, where...), layoutOf(columns)
+		r.MaxRecord = 8 << 20
+		measure := func(form string, fill func() (int, error)) {
+			b.Run(name+"/"+form, func(b *testing.B) {
+				start := processorTime()
+				for b.Loop() {
+					err, total := r.Start(whole("lineitem", file)), 0
+					for n := 1; n > 0 && err == nil; total += n {
+						n, err = fill()
+					}
+					fileRows = max(fileRows, must(total, err))
 				}
-				rows = max(rows, must(total, err))
-			}
-			b.ReportMetric(float64(processorTime()-start)/float64(b.N*rows*len(columns)), "ns/value")
+				b.ReportMetric(float64(processorTime()-start)/float64(b.N*fileRows*len(columns)), "ns/value")
+			})
+		}
+		var batch rows.Batch
+		var records []byte
+		measure("records", func() (n int, err error) {
+			records, n, err = r.Fill(records[:0], abi.BatchSize)
+			return n, err
+		})
+		measure("rows", func() (int, error) {
+			err := r.FillRows(&batch, layout, abi.BatchSize)
+			return batch.Count, err
 		})
 	}
 	run("seven columns", lineitem[:7])

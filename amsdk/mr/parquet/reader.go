@@ -41,6 +41,7 @@ type Reader struct {
 	taken     int     // rows of the block's selection that are records
 	passed    int32   // rows of the block that the nested fields are past
 	places    rowList // of the latest batch's records
+	records   []byte  // on their way to becoming rows
 }
 
 // A rowList has rows of a file, by their blocks.
@@ -102,9 +103,6 @@ func (r *Reader) Fill(batch []byte, size int) (_ []byte, records int, err error)
 			batch, err = r.appendFlat(batch, size)
 		default:
 			err = r.advance()
-			if err == nil && len(s.selection) > 0 {
-				s.encodeBlock()
-			}
 		}
 	}
 	return batch, len(r.places.inBlock), r.explain(err)

@@ -13,20 +13,32 @@ var errLongRow = errors.New("the row is too long")
 
 var zeros [blockRows]int32
 
-// encodeBlock makes the cells of the selected rows.
-func (s *scan) encodeBlock() {
-	for i := range s.fields {
-		f := &s.fields[i]
-		f.picks = zeros[:]
-		if c := f.column; c != nil {
-			f.picks = c.pick(s.selection)
-			c.encode(f.picks)
-			f.cells = c.cells
-			if len(c.vector.Defined) > 0 {
-				f.cells = c.cells.withNull()
-			}
+// pick sets f's picks for a selection of the block.
+func (f *inputField) pick(selection []int32) {
+	f.picks = zeros[:]
+	if f.column != nil {
+		f.picks = f.column.pick(selection)
+	}
+}
+
+// encode makes sure that f has cells for its picks.
+func (f *inputField) encode() {
+	if c := f.column; c != nil {
+		c.encode(f.picks)
+		f.cells = c.cells
+		if len(c.vector.Defined) > 0 {
+			f.cells = c.cells.withNull()
 		}
 	}
+}
+
+// encodeBlock makes the cells of the selected rows, unless it has.
+func (s *scan) encodeBlock() {
+	for i := 0; i < len(s.fields) && len(s.selection) > 0 && !s.isEncoded; i++ {
+		s.fields[i].pick(s.selection)
+		s.fields[i].encode()
+	}
+	s.isEncoded = true
 }
 
 // appendFlat adds records for the rest of the selection, until batch holds size bytes. There are no nested fields.
@@ -35,6 +47,7 @@ func (s *scan) encodeBlock() {
 // columns of the same record, or on the next record's header, which is written last.
 func (r *Reader) appendFlat(batch []byte, size int) ([]byte, error) {
 	s, start := r.scan, len(batch)
+	s.encodeBlock()
 	least := abi.HeaderSize
 	for i := range s.fields {
 		least += s.fields[i].cells.shortest
@@ -137,6 +150,7 @@ func scatter16(to, data []byte, spans []decode.Span, places []int, picks []int32
 // appendNested is appendFlat for a source with nested fields. It goes through every row, to pass over those that are not selected.
 func (r *Reader) appendNested(batch []byte, size int) (_ []byte, err error) {
 	s, a := r.scan, &r.assembler
+	s.encodeBlock()
 	for ; int64(r.passed) < s.rows && len(batch) < size && err == nil; r.passed++ {
 		isSelected := r.taken < len(s.selection) && s.selection[r.taken] == r.passed
 		for _, p := range s.nested {

@@ -34,6 +34,7 @@ type scan struct {
 	first, rows int64         // the block's first row in the file, and how many it has
 	selection   []int32       // rows of the block, in ascending order
 	kept        [blockRows]int32
+	isEncoded   bool // the fields have cells for the selection
 
 	lengths, offsets [blockRows]int // of the records that are being written
 }
@@ -111,7 +112,7 @@ func (r *Reader) nextGroup() (_ bool, err error) {
 // nextBlock decodes some rows, of which none may be selected. It reports false at the end of the section.
 func (r *Reader) nextBlock() (bool, error) {
 	s := r.scan
-	s.first, s.rows, s.selection = s.first+s.rows, 0, nil
+	s.first, s.rows, s.selection, s.isEncoded = s.first+s.rows, 0, nil, false
 	if s.first == s.groupEnd {
 		for _, p := range s.nested {
 			if s.group != nil {

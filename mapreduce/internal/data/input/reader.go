@@ -6,6 +6,7 @@ import (
 	"io"
 
 	"github.com/bobbin-run/bobbin/amsdk/mr/abi"
+	"github.com/bobbin-run/bobbin/amsdk/mr/engine/rows"
 	"github.com/bobbin-run/bobbin/amsdk/mr/format"
 	"github.com/bobbin-run/bobbin/amsdk/mr/format/codecs"
 	"github.com/bobbin-run/bobbin/amsdk/mr/parquet"
@@ -52,15 +53,33 @@ func NewReader(fsys storage.FS, split Split, source abi.Source, maxRecord int) *
 // Fill appends records of one file to batch until it holds size bytes, and
 // returns how many. There is at least one, unless the split is finished.
 func (r *Reader) Fill(batch []byte, size int) (_ []byte, records int, err error) {
-	for records == 0 && err == nil && (r.reading || len(r.pieces) > 0) {
+	err = r.fillWith(func() (_ int, err error) {
+		batch, records, err = r.sections.Fill(batch, size)
+		return records, err
+	})
+	return batch, records, err
+}
+
+// FillRows is Fill for a guest that takes rows, from a source of Parquet. See [parquet.Reader.FillRows].
+func (r *Reader) FillRows(b *rows.Batch, layout *rows.Layout, size int) error {
+	b.Reset(layout)
+	return r.fillWith(func() (int, error) {
+		err := r.Parquet.FillRows(b, layout, size)
+		return b.Count, err
+	})
+}
+
+// fillWith goes through the pieces until fill gets records from one.
+func (r *Reader) fillWith(fill func() (records int, _ error)) (err error) {
+	for records := 0; records == 0 && err == nil && (r.reading || len(r.pieces) > 0); {
 		if r.reading {
-			batch, records, err = r.sections.Fill(batch, size)
+			records, err = fill()
 			r.reading = records > 0
 		} else {
 			r.reading, err = r.openNext()
 		}
 	}
-	return batch, records, err
+	return err
 }
 
 // openNext reports whether the next piece may have records.
