@@ -25,6 +25,12 @@ type calls struct {
 	rows    rows.Batch // that take_rows copies
 }
 
+// A RowReader is a host that may be able to give its input as rows, without making records first.
+type RowReader interface {
+	// ReadRows is [abi.Host.Read] for rows. It reports false if the input must be read as records.
+	ReadRows(*rows.Batch, *rows.Layout) bool
+}
+
 type callsKey struct{}
 
 // A host function ends its guest by panicking, which the runtime reports as a trap.
@@ -106,7 +112,12 @@ func (c call) sendRows() {
 }
 
 func (c call) receiveRows() int {
-	check(c.rows.Convert(c.layout(c.number(1)), c.receive(c.number(0))))
+	port, layout := c.number(0), c.layout(c.number(1))
+	reader, canRead := c.host.(RowReader)
+	isRead := canRead && port == abi.None && reader.ReadRows(&c.rows, layout)
+	if !isRead {
+		check(c.rows.Convert(layout, c.receive(port)))
+	}
 	sizes := c.at(2, 8)
 	binary.LittleEndian.PutUint32(sizes, uint32(len(c.rows.Texts)))
 	binary.LittleEndian.PutUint32(sizes[4:], uint32(len(c.rows.Encoded)))

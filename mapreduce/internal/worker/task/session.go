@@ -8,9 +8,9 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/bobbin-run/bobbin/amsdk/mr/engine/planner"
-
 	"github.com/bobbin-run/bobbin/amsdk/mr/abi"
+	"github.com/bobbin-run/bobbin/amsdk/mr/engine/planner"
+	"github.com/bobbin-run/bobbin/amsdk/mr/engine/rows"
 	"github.com/bobbin-run/bobbin/mapreduce/internal/data/extsort"
 	mapreducev1 "github.com/bobbin-run/bobbin/proto/bobbin/mapreduce/v1"
 )
@@ -97,11 +97,15 @@ func (s *session) nextBatch(size int) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	s.runner.batch, s.records, s.drained = batch, records, records == 0
-	s.fed += len(batch)
+	s.runner.batch = batch
+	s.countBatch(records, len(batch))
+	return batch, nil
+}
+
+func (s *session) countBatch(records, size int) {
+	s.records, s.drained, s.fed = records, records == 0, s.fed+size
 	s.result.Counters.RecordsRead += int64(records)
 	s.progress.reach(min(float64(s.source.BytesRead())/float64(max(s.task.InputBytes, 1)), 1), s.source.Place())
-	return batch, nil
 }
 
 // batchPlace is where the guest is, when it cannot say so itself.
@@ -153,9 +157,25 @@ func (s *session) Read() []byte {
 	if s.drained {
 		return nil
 	}
-	batch, err := s.nextBatch(min(s.fed/16+1, abi.BatchSize))
+	batch, err := s.nextBatch(s.batchSize())
 	s.check(err)
 	return batch
+}
+
+func (s *session) batchSize() int { return min(s.fed/16+1, abi.BatchSize) }
+
+// ReadRows is Read for a guest that takes rows. It serves only Parquet, whose columns can go straight into them.
+func (s *session) ReadRows(b *rows.Batch, layout *rows.Layout) bool {
+	s.checkRunning()
+	files, ok := s.source.(fileSource)
+	if !ok || s.stage.Source.Format != abi.Parquet {
+		return false
+	}
+	s.dropSideFile()
+	s.check(context.Cause(s.ctx))
+	s.check(files.FillRows(b, layout, s.batchSize()))
+	s.countBatch(b.Count, len(b.Rows)+len(b.Texts)+len(b.Encoded))
+	return true
 }
 
 func (s *session) Wiring() []byte {
