@@ -10,6 +10,8 @@
 // This package turns the jumps into direct branches within real loops. Only a
 // goroutine that resumes still has to search for its place.
 //
+// It also makes loads, stores and copies cheaper: see [tightener].
+//
 // The numbers by which Go's runtime knows functions and places stay as they
 // are, and with them stack traces, the collector and recovery from panics.
 package reloop
@@ -52,7 +54,7 @@ func rewriteCode(section []byte) []byte {
 		if f, ok := parse(body); ok {
 			body = f.assemble()
 		}
-		out = wasmfile.AppendSized(out, body)
+		out = wasmfile.AppendSized(out, tighten(body))
 	}
 	if r.Failed {
 		return section
