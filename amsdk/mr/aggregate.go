@@ -47,7 +47,6 @@ func aggregate[R, K, V any](s step, in Dataset[Pair[K, V]], to abi.Sink) Dataset
 	if kindOf(t) != abi.Struct || t.NumField() != len(results.schema) {
 		s.fail("mr." + s.verb + " needs a struct with a field for each aggregate and no struct inside it, not " + t.String())
 	}
-	var used codec // the fields of V that some aggregate takes
 	var distinct []Dataset[Pair[K, struct{}]]
 	to.Combine = abi.Aggregated
 	for i, result := range results.schema {
@@ -65,19 +64,33 @@ func aggregate[R, K, V any](s step, in Dataset[Pair[K, V]], to abi.Sink) Dataset
 				s.fail("the field " + result.Name + " needs the name of one field in its tag, as in " + function + "(Price)")
 			}
 			a.Function, a.Of = abi.Function(slices.Index(aggregateFunctions, function)), of.schema[0]
-			a.Column = slices.IndexFunc(used.schema, func(f abi.Field) bool { return f.Name == a.Of.Name })
-			if a.Column < 0 {
-				a.Column, used = len(used.schema), used.then(of)
-			}
+			a.Column = slices.IndexFunc(all.places, func(at place) bool { return at.offset == of.places[0].offset })
 		}
 		checkAggregate(s, &a)
 		to.Aggregates = append(to.Aggregates, a)
 	}
-	exchange := shuffle(s, in, pairCodec{keys, used}, to)
+	exchange := shuffle(s, in, pairCodec{keys, all.narrowTo(to.Aggregates)}, to)
 	for _, ones := range distinct {
 		writePairs(exchange, ones, pairCodec{key: keys})
 	}
 	return readBack[K, R](exchange, pairCodec{keys, results})
+}
+
+// narrowTo returns the codec of the fields that some aggregate takes, and numbers the aggregates' columns by it. The fields
+// keep their order, since the host takes two schemas of the same kinds for the same, and passes records from one to the other.
+func (c codec) narrowTo(aggregates []abi.Aggregate) (used codec) {
+	for column := range c.schema {
+		isUsed := false
+		for i := range aggregates {
+			if aggregates[i].Column == column {
+				aggregates[i].Column, isUsed = len(used.schema), true
+			}
+		}
+		if isUsed {
+			used = used.then(codec{c.schema[column : column+1], c.places[column : column+1]})
+		}
+	}
+	return used
 }
 
 // aggregateFunctions starts with those of [abi.Function], in their order.

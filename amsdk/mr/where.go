@@ -1,6 +1,7 @@
 package mr
 
 import (
+	"cmp"
 	"encoding/binary"
 	"reflect"
 	"slices"
@@ -50,7 +51,8 @@ func (w condition) resolve(columns abi.Schema, record reflect.Type, rules fieldR
 	default:
 		for c.Test = abi.In; c.Test.String() != test; c.Test++ {
 			if c.Test == abi.IsNotNull {
-				w.fail("Where has no test " + strconv.Quote(w.test) + `: use =, !=, <, <=, >, >=, "in", "not in", "is null" or "is not null"`)
+				w.fail("Where has no test " + strconv.Quote(w.test) +
+					`: use =, !=, <, <=, >, >=, "in", "not in", "is null" or "is not null"`)
 			}
 		}
 		if c.Test <= abi.NotIn {
@@ -65,9 +67,13 @@ func (w condition) resolve(columns abi.Schema, record reflect.Type, rules fieldR
 			`: "in" takes up to 10,000, and mr.SemiJoin any number`)
 	}
 	for _, value := range values {
+		if value == nil {
+			w.fail(`Where cannot compare a column with nil: use the test "is null"`)
+		}
 		encoded, ok := encodeLiteral(field.Kind, value)
 		if !ok {
-			w.fail("Where cannot compare the " + field.Kind.String() + " column " + field.Name + " with " + describe(value))
+			text := cmp.Or(numberText(reflect.ValueOf(value)), describe(value))
+			w.fail("Where cannot compare the " + field.Kind.String() + " column " + field.Name + " with " + text)
 		}
 		c.Values = append(c.Values, encoded)
 	}
@@ -107,9 +113,6 @@ func spread(values []any) (all []any) {
 
 // encodeLiteral encodes a value for a column of the given kind. It reports false if it cannot be one of that column.
 func encodeLiteral(column abi.Kind, value any) ([]byte, bool) {
-	if value == nil {
-		return nil, false
-	}
 	v := reflect.ValueOf(value)
 	word := func(bits uint64) []byte { return binary.BigEndian.AppendUint64(nil, bits) }
 	switch kind := kindOf(v.Type()); {

@@ -162,9 +162,17 @@ func (p *planner) copies(s *stage) bool {
 			continue
 		}
 		o := s.outputs[r.output]
-		if r.table != abi.None || o.Sink.Partition == abi.ByGuest || !o.Key.EncodesAs(s.delivers.Key) || !o.Value.EncodesAs(s.delivers.Value) {
+		alike := o.Key.EncodesAs(s.delivers.Key) && o.Value.EncodesAs(s.delivers.Value)
+		if r.table != abi.None || o.Sink.Partition == abi.ByGuest || !alike {
+			return false
+		}
+		// A copy has its numbers as they were emitted, unless it was kept for this very inlet. In a key, equal ones must be encoded alike.
+		if s.source.Format == abi.Kept && r.Inlet != s.start && o.Key.Has(hasSeveralEncodings) {
 			return false
 		}
 	}
 	return true
 }
+
+// hasSeveralEncodings reports whether equal values of a field can differ in their bytes, as 1.0 and 1.00 or 0 and -0 do.
+func hasSeveralEncodings(f *abi.Field) bool { return f.Kind == abi.Decimal || f.Kind.IsFloat() }

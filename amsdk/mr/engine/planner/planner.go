@@ -184,7 +184,8 @@ func (p *planner) keep(n *node, input, startInput int, onWayTo abi.Format) *stag
 	if problem := n.Inputs[input].Unfit; problem != "" {
 		p.err = fmt.Errorf("%s comes in a later stage than its records, so they must be kept, and %s", n.Name, problem)
 	}
-	kept := p.write(n, input, p.input(n, input).stages, n.written(input, abi.Sink{Format: abi.Kept, For: onWayTo, Folders: n.Sink.Folders}))
+	to := abi.Sink{Format: abi.Kept, For: onWayTo, Folders: n.Sink.Folders}
+	kept := p.write(n, input, p.input(n, input).stages, n.written(input, to))
 	s := p.newStage(n, startInput, abi.Source{Format: abi.Kept})
 	s.from, s.delivers = []*channel{kept}, &kept.Output
 	return s

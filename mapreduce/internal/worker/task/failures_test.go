@@ -76,13 +76,15 @@ func TestAJobsFaultsAreExplained(t *testing.T) {
 			return nil
 		}),
 		`cannot encode the value type task.visit, whose field When has type time.Location`: emitting(1, visit{}),
-		`cannot encode the key type map\[int\]int: maps have no order`:                     emitting(map[int]int{}, 1),
 		`the key "a\\tb" holds a tab.*CSV or JSON Lines`:                                   emitting("a\tb", 1),
 		`the value "a\\nb" holds a line break`:                                             emitting(1, "a\nb"),
 		`the value's field A "\\t" holds a tab`:                                            emitting(1, row{A: "\t"}),
 
 		`writes nothing`:          func(job *mr.Job) { words(job) },
 		`writes its output twice`: func(job *mr.Job) { wordCount(job); wordCount(job) },
+		`cannot encode the key type map\[int\]int: maps have no order`: func(job *mr.Job) {
+			mr.Count(mr.KeyBy(mr.ReadLines(job.Input()), func(string) map[int]int { return nil }))
+		},
 		`connected other steps`: func(job *mr.Job) {
 			runs++
 			if runs == 1 {
