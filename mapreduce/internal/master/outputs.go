@@ -131,7 +131,8 @@ func (w *work) mapOutputsOf(o *output) *mapOutputs {
 			file := &mapreducev1.MapOutput{Node: winner.Node, Name: name, WidestBytes: share.WidestBytes}
 			kept.attempts, kept.files = append(kept.attempts, winner), append(kept.files, file)
 		}
-		kept.survey, kept.overloaded = format.MergeSurveys(kept.survey, share.GetSurvey()), append(kept.overloaded, share.GetOverloaded()...)
+		kept.survey = format.MergeSurveys(kept.survey, share.GetSurvey())
+		kept.overloaded = append(kept.overloaded, share.GetOverloaded()...)
 	}
 	slices.Sort(kept.overloaded)
 	kept.overloaded, o.kept = slices.Compact(kept.overloaded), kept

@@ -77,13 +77,18 @@ func (w *work) inputBytes(s *stage) int64 {
 func (w *work) describeJoin(a *assignment, memory int64) {
 	s := &w.stages[a.Stage]
 	left, right := tableSize(s.from), tableSize(s.right)
-	join := &mapreducev1.TaskJoin{Right: w.addMapOutputs(a, s.right), HoldsLeft: left < right, Memory: min(memory, left, right)}
-	for _, o := range slices.Concat(s.from, s.right) {
-		join.Overloaded = append(join.Overloaded, w.mapOutputsOf(o).overloaded...)
+	a.task.Join = &mapreducev1.TaskJoin{
+		Right: w.addMapOutputs(a, s.right), HoldsLeft: left < right, Memory: min(memory, left, right),
+		LeftOverloaded: w.overloadedOf(s.from), RightOverloaded: w.overloadedOf(s.right),
 	}
-	slices.Sort(join.Overloaded)
-	join.Overloaded = slices.Compact(join.Overloaded)
-	a.task.Join = join
+}
+
+func (w *work) overloadedOf(side []*output) (partitions []int32) {
+	for _, o := range side {
+		partitions = append(partitions, w.mapOutputsOf(o).overloaded...)
+	}
+	slices.Sort(partitions)
+	return slices.Compact(partitions)
 }
 
 // checkSideInputs fails as soon as those of a stage outgrow a worker, after a task of a stage that writes one has succeeded.

@@ -13,9 +13,8 @@ const left, right = 0, 1
 func (p *planner) placeJoin(n *node) {
 	held := p.heldSide(n)
 	streamed := 1 - held
-	var sinks [2]abi.Sink
-	sinks[left].Unordered, sinks[right].Unordered = true, true
-	sinks[p.spreadSide(n)].Spreads = true
+	// A semi or an anti join does little work for a right record, so it has no need to share those out.
+	sinks := [2]abi.Sink{left: {Unordered: true, Spreads: true}, right: {Unordered: true, Spreads: n.Join <= abi.LeftJoin}}
 
 	var sides [2]*channel
 	sides[held] = p.write(n, held, p.input(n, held).stages, n.written(held, sinks[held]))
@@ -45,13 +44,4 @@ func (p *planner) heldSide(n *node) int {
 		return left
 	}
 	return right
-}
-
-// spreadSide is the side whose frequent keys are shared among the tasks of a partitioned join.
-// Only one side's can be. A semi or an anti join does little work for a right record.
-func (p *planner) spreadSide(n *node) int {
-	if n.Join == abi.LeftJoin && p.input(n, right).size > p.input(n, left).size {
-		return right
-	}
-	return 1 - p.heldSide(n)
 }

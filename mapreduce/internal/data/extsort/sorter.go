@@ -48,7 +48,7 @@ type Sorter struct {
 // folder, combines as the merger does, and refuses records above maxRecord.
 func NewSorter(arena *Arena, merger *Merger, partitions, maxRecord int) *Sorter {
 	s := &Sorter{merger: merger, partitions: partitions, maxRecord: maxRecord, buffer: buffer{memory: arena.memory}}
-	s.Partition = func(key []byte) uint32 { return partitionOf(key, partitions) }
+	s.Partition = func(key []byte) uint32 { return PartitionOf(key, partitions) }
 	if merger.Combine != abi.NoCombiner {
 		s.table = newTable(&s.buffer, merger.Combine)
 	}
@@ -182,8 +182,8 @@ func (s *Sorter) Finish(to io.Writer) (segment.Stats, error) {
 	return w.Finish()
 }
 
-// partitionOf must give the same answer in every worker of a job.
-func partitionOf(key []byte, partitions int) uint32 {
+// PartitionOf returns the partition of a key by its hash. It must give the same answer in every worker of a job.
+func PartitionOf(key []byte, partitions int) uint32 {
 	if partitions == 1 {
 		return 0
 	}

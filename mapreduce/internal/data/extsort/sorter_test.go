@@ -74,7 +74,7 @@ func TestSorterAgreesWithAPlainSort(t *testing.T) {
 		for range random.IntN(2000) {
 			key, value := text(), text()
 			if combine == abi.NoCombiner {
-				want = append(want, record{int(partitionOf(key, partitions)), string(key), string(value)})
+				want = append(want, record{int(PartitionOf(key, partitions)), string(key), string(value)})
 			} else {
 				n := random.Uint64() >> 12 // so that no sum overflows
 				sums[string(key)] += n
@@ -83,7 +83,7 @@ func TestSorterAgreesWithAPlainSort(t *testing.T) {
 			batch = abi.AppendRecord(batch, key, value)
 		}
 		for key, sum := range sums {
-			want = append(want, record{int(partitionOf([]byte(key), partitions)), key, string(binary.BigEndian.AppendUint64(nil, sum))})
+			want = append(want, record{int(PartitionOf([]byte(key), partitions)), key, string(binary.BigEndian.AppendUint64(nil, sum))})
 		}
 		slices.SortFunc(want, compareRecords)
 
@@ -99,7 +99,7 @@ func TestSimilarKeysSpreadOverPartitions(t *testing.T) {
 	const partitions, each = 16, 1000
 	var sizes [partitions]int
 	for i := range uint64(partitions * each) {
-		sizes[partitionOf(binary.BigEndian.AppendUint64(nil, i*partitions), partitions)]++
+		sizes[PartitionOf(binary.BigEndian.AppendUint64(nil, i*partitions), partitions)]++
 	}
 	if slices.Max(sizes[:]) > each*12/10 {
 		t.Errorf("partitions have %v keys", sizes)

@@ -24,7 +24,7 @@ func NewSpreader(partitions int) *Spreader { return &Spreader{counts: make([]int
 
 // Partition is a [Sorter.Partition]. It must be called once for each record.
 func (s *Spreader) Partition(key []byte) uint32 {
-	p := partitionOf(key, len(s.counts))
+	p := PartitionOf(key, len(s.counts))
 	s.total++
 	if s.isOverloaded(int(p)) && s.isRecent(key) {
 		if !slices.Contains(s.overloaded, int32(p)) {

@@ -643,10 +643,11 @@ type TaskJoin struct {
 	// Whether the left side is the one to hold in a table.
 	HoldsLeft bool  `protobuf:"varint,2,opt,name=holds_left,json=holdsLeft,proto3" json:"holds_left,omitempty"`
 	Memory    int64 `protobuf:"varint,3,opt,name=memory,proto3" json:"memory,omitempty"`
-	// The partitions that have passed records of one side to others. Every task reads these of the other side.
-	Overloaded    []int32 `protobuf:"varint,4,rep,packed,name=overloaded,proto3" json:"overloaded,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	// For each side, the partitions that have passed some of its records to others, in ascending order.
+	LeftOverloaded  []int32 `protobuf:"varint,4,rep,packed,name=left_overloaded,json=leftOverloaded,proto3" json:"left_overloaded,omitempty"`
+	RightOverloaded []int32 `protobuf:"varint,5,rep,packed,name=right_overloaded,json=rightOverloaded,proto3" json:"right_overloaded,omitempty"`
+	unknownFields   protoimpl.UnknownFields
+	sizeCache       protoimpl.SizeCache
 }
 
 func (x *TaskJoin) Reset() {
@@ -700,9 +701,16 @@ func (x *TaskJoin) GetMemory() int64 {
 	return 0
 }
 
-func (x *TaskJoin) GetOverloaded() []int32 {
+func (x *TaskJoin) GetLeftOverloaded() []int32 {
 	if x != nil {
-		return x.Overloaded
+		return x.LeftOverloaded
+	}
+	return nil
+}
+
+func (x *TaskJoin) GetRightOverloaded() []int32 {
+	if x != nil {
+		return x.RightOverloaded
 	}
 	return nil
 }
@@ -1715,15 +1723,14 @@ const file_bobbin_mapreduce_v1_task_proto_rawDesc = "" +
 	"\vsample_size\x18\x04 \x01(\x05R\n" +
 	"sampleSize\x12#\n" +
 	"\rmax_overflows\x18\x05 \x01(\x05R\fmaxOverflows\x12\x16\n" +
-	"\x06survey\x18\x06 \x01(\fR\x06survey\"\x92\x01\n" +
+	"\x06survey\x18\x06 \x01(\fR\x06survey\"\xc6\x01\n" +
 	"\bTaskJoin\x12/\n" +
 	"\x05right\x18\x01 \x01(\v2\x19.bobbin.mapreduce.v1.SpanR\x05right\x12\x1d\n" +
 	"\n" +
 	"holds_left\x18\x02 \x01(\bR\tholdsLeft\x12\x16\n" +
-	"\x06memory\x18\x03 \x01(\x03R\x06memory\x12\x1e\n" +
-	"\n" +
-	"overloaded\x18\x04 \x03(\x05R\n" +
-	"overloaded\"\x95\x01\n" +
+	"\x06memory\x18\x03 \x01(\x03R\x06memory\x12'\n" +
+	"\x0fleft_overloaded\x18\x04 \x03(\x05R\x0eleftOverloaded\x12)\n" +
+	"\x10right_overloaded\x18\x05 \x03(\x05R\x0frightOverloaded\"\x95\x01\n" +
 	"\tTaskTable\x12:\n" +
 	"\vmap_outputs\x18\x01 \x01(\v2\x19.bobbin.mapreduce.v1.SpanR\n" +
 	"mapOutputs\x12\x1e\n" +
