@@ -28,18 +28,48 @@ type (
 
 // An operation makes a dataset from two earlier ones, of which most use only the first.
 type operation struct {
-	name string
-	// build calls tick once for each record of a, if ticks is set.
-	build func(a, b dataset, tick func()) dataset
-	ticks bool
+	name  string
+	usesB bool
+	sides int // how many side inputs it has
+	build func(a, b dataset, in scope) dataset
+	// ticks says how often build calls tick, if it does.
+	ticks func(a, b []pair) int
 	// model is nil for an operation that gives each record an unpredictable key.
 	model func(a, b []pair) []pair
+	// most bounds the count of its records, if that can be above a's.
+	most func(a, b int) int
+}
+
+// A scope is a job, and the name of the counter for one of its steps.
+type scope struct {
+	*mr.Job
+	name string
+}
+
+func (s scope) tick() { s.Counter(s.name).Add(1) }
+
+func eachOfA(a, _ []pair) int { return len(a) }
+
+// mostRecords keeps chains of joins quick. Datasets are far smaller than their bounds.
+const mostRecords = 20_000
+
+func (op operation) bound(a, b int) int {
+	if op.most == nil {
+		return max(a, 1)
+	}
+	return op.most(a, b)
+}
+
+func drawOperation(t *rapid.T) operation {
+	// Rapid prefers small numbers, and every operation should be as likely as the others.
+	all := slices.Concat(operations, joins, aggregates, sideInputs)
+	return all[rand.New(rand.NewPCG(rapid.Uint64().Draw(t, "operation"), 0)).IntN(len(all))]
 }
 
 func rekey(name string, key func(pair) int, predictable bool) operation {
-	op := operation{name: name, ticks: true, build: func(a, _ dataset, tick func()) dataset {
+	op := operation{name: name, ticks: eachOfA, build: func(a, _ dataset, in scope) dataset {
 		return mr.Map(a, func(p pair, emit func(int, int)) error {
-			tick()
+			in.tick()
 			emit(key(p), p.Value)
 			return nil
 		})
@@ -57,10 +87,10 @@ func rekey(name string, key func(pair) int, predictable bool) operation {
 
 func filter(name string, keep func(pair) bool) operation {
 	return operation{
-		name: name, ticks: true,
-		build: func(a, _ dataset, tick func()) dataset {
+		name: name, ticks: eachOfA,
+		build: func(a, _ dataset, in scope) dataset {
 			return mr.Filter(a, func(p pair) bool {
-				tick()
+				in.tick()
 				return keep(p)
 			})
 		},
@@ -74,7 +104,7 @@ func filter(name string, keep func(pair) bool) operation {
 func byKey(name string, build func(dataset) dataset, result func([]int) int) operation {
 	return operation{
 		name:  name,
-		build: func(a, _ dataset, _ func()) dataset { return build(a) },
+		build: func(a, _ dataset, _ scope) dataset { return build(a) },
 		model: func(a, _ []pair) (out []pair) {
 			for key, values := range groups(a) {
 				out = append(out, pair{Key: key, Value: result(values)})
@@ -105,6 +135,8 @@ func sum(values []int) (total int) {
 	return total
 }
 
+func add(a, b int) int { return a + b }
+
 // checksum depends on the order of the values.
 func checksum(values []int) (hash int) {
 	for _, v := range values {
@@ -121,7 +153,7 @@ var operations = []operation{
 	filter("odd keys", func(p pair) bool { return p.Key%2 != 0 }),
 	byKey("sum", mr.Sum[int, int], sum),
 	byKey("max", mr.Max[int, int], slices.Max[[]int]),
-	byKey("combine", func(a dataset) dataset { return mr.Combine(a, func(x, y int) int { return x + y }) }, sum),
+	byKey("combine", func(a dataset) dataset { return mr.Combine(a, add) }, sum),
 	byKey("partitioned sum", func(a dataset) dataset {
 		return mr.Sum(mr.PartitionBy(a, func(key int) uint32 { return uint32(key / 2) }))
 	}, sum),
@@ -133,17 +165,17 @@ var operations = []operation{
 	}, checksum),
 	{
 		name:  "sort",
-		build: func(a, _ dataset, _ func()) dataset { return mr.Sort(a) },
+		build: func(a, _ dataset, _ scope) dataset { return mr.Sort(a) },
 		model: func(a, _ []pair) []pair { return a },
 	},
 	{
-		name:  "union",
-		build: func(a, b dataset, _ func()) dataset { return mr.Union(a, b) },
+		name: "union", usesB: true, most: add,
+		build: func(a, b dataset, _ scope) dataset { return mr.Union(a, b) },
 		model: func(a, b []pair) []pair { return slices.Concat(a, b) },
 	},
 	{
-		name: "join",
-		build: func(a, b dataset, _ func()) dataset {
+		name: "join", usesB: true, most: add,
+		build: func(a, b dataset, _ scope) dataset {
 			return mr.Join(a, b, func(key int, left []int, right iter.Seq[int], emit func(int, int)) error {
 				emit(key, checksum(left)+2*checksum(slices.Collect(right)))
 				return nil
@@ -165,6 +197,7 @@ type randomJob struct {
 	badRows int
 	numbers int
 	steps   []randomStep
+	sides   int
 }
 
 const firstStep = 2
@@ -183,10 +216,15 @@ func drawJob(t *rapid.T) (j randomJob) {
 	}
 	j.badRows, j.numbers = rapid.IntRange(0, 2).Draw(t, "bad rows"), rapid.IntRange(0, 20).Draw(t, "numbers")
 	steps := rapid.IntRange(1, 9).Draw(t, "steps")
+	most := []int{len(j.rows), j.numbers}
 	for i := range steps {
-		s := randomStep{operation: operations[rapid.IntRange(0, len(operations)-1).Draw(t, "operation")]}
+		s := randomStep{operation: drawOperation(t)}
 		latest := firstStep + i - 1
 		s.a, s.b = latest-rapid.IntRange(0, latest).Draw(t, "a"), latest-rapid.IntRange(0, latest).Draw(t, "b")
+		if s.bound(most[s.a], most[s.b]) > mostRecords || rapid.IntRange(0, 5).Draw(t, "loop") == 5 {
+			s.operation = drawLoop(t, most[s.a], most[s.b])
+		}
+		most, j.sides = append(most, s.bound(most[s.a], most[s.b])), j.sides+s.sides
 		// The model learns the value of an unpredictable dataset from the job's output.
 		s.written = s.model == nil || i == steps-1 || rapid.Bool().Draw(t, "written")
 		s.shuffled = s.written && rapid.IntRange(0, 3).Draw(t, "shuffled") == 3
@@ -215,7 +253,7 @@ func (j randomJob) build(job *mr.Job) {
 	mr.WriteTSV(mr.Sum(all[0]), job.Output()) // a job must read the input that it is given
 	for _, s := range j.steps {
 		name := nameOf(len(all))
-		d := s.build(all[s.a], all[s.b], func() { job.Counter(name).Add(1) })
+		d := s.build(all[s.a], all[s.b], scope{job, name})
 		all = append(all, d)
 		if s.shuffled {
 			d = mr.Sort(d)
@@ -250,8 +288,8 @@ func (j randomJob) check(t *rapid.T, outputs map[string]string, counters map[str
 			t.Fatalf("%s differs from the model:\n%s", name, diff)
 		}
 		// A step that leads to no output does not run, and has no counter.
-		if ticks, ran := counters[name]; s.ticks && (ran || s.written) && ticks != int64(len(in)) {
-			t.Fatalf("%s counted %d of its %d records", name, ticks, len(in))
+		if ticks, ran := counters[name]; s.ticks != nil && (ran || s.written) && ticks != int64(s.ticks(in, all[s.b])) {
+			t.Fatalf("%s counted %d of its %d records", name, ticks, s.ticks(in, all[s.b]))
 		}
 	}
 }
@@ -264,7 +302,7 @@ func valuesOf(pairs []pair) (values []int) {
 	return values
 }
 
-func parsePairs(t *rapid.T, text string) (pairs []pair) {
+func parsePairs(t rapid.TB, text string) (pairs []pair) {
 	for line := range strings.Lines(text) {
 		var p pair
 		if _, err := fmt.Sscan(line, &p.Key, &p.Value); err != nil {
@@ -277,7 +315,7 @@ func parsePairs(t *rapid.T, text string) (pairs []pair) {
 
 func TestRandomJobsAgreeWithTheModel(outer *testing.T) {
 	sim := newSimulation(outer)
-	rapid.Check(outer, func(t *rapid.T) {
+	sim.check(outer, func(t *rapid.T) {
 		j := drawJob(t)
 		local, err := mrtest.Run(j.build, mrtest.Case{Input: mrtest.Text(j.input()), SkipBadRecords: j.badRows})
 		if err != nil || len(local.BadRecords) != j.badRows {
@@ -285,14 +323,58 @@ func TestRandomJobsAgreeWithTheModel(outer *testing.T) {
 		}
 		j.check(t, local.NamedOutputs, local.Counters)
 
-		outputs, counters := sim.run(t, j.build, j.input(), j.badRows)
+		const forEachSide = 1000
+		memory := rapid.SampledFrom([]int{600, 1 << 20, 2000}).Draw(t, "memory for tables") + forEachSide*j.sides
+		outputs, counters := sim.run(t, simulatedJob{build: j.build, input: j.input(), badRecords: j.badRows, tableMemory: memory})
 		j.check(t, outputs, counters)
 		kept := strings.Count(outputs["_bad-records"], "\n")
 		if kept != j.badRows || counters["bad records"] != int64(j.badRows) || counters["input records"] != int64(len(j.rows)) {
 			t.Fatalf("%d of %d bad records were kept, and the counters are %v", kept, j.badRows, counters)
 		}
-	})
-	if sim.seen.changedReruns == 0 || sim.seen.speculated == 0 {
-		outer.Errorf("the faults were too mild: %+v", sim.seen)
+	}, "a speculative copy", "a resumed job")
+}
+
+func TestChainsOfJoinsAgreeWithTheModel(outer *testing.T) {
+	sim := newSimulation(outer)
+	sim.check(outer, func(t *rapid.T) {
+		j := randomJob{numbers: rapid.SampledFrom([]int{20, 2, 60}).Draw(t, "numbers")}
+		for i := range rapid.SampledFrom([]int{30, 3}).Draw(t, "rows") {
+			j.rows = append(j.rows, pair{Key: i * i % 7, Value: i})
+		}
+		j.steps = []randomStep{{operation: rekey("random keys", func(pair) int { return rand.IntN(9) }, false), written: true}}
+		for i := range 2 {
+			s := randomStep{operation: joins[rapid.IntRange(0, len(joins)-1).Draw(t, "join")], written: i == 1}
+			s.a, s.b = rapid.IntRange(0, firstStep).Draw(t, "input"), firstStep+i
+			if rapid.Bool().Draw(t, "swapped") {
+				s.a, s.b = s.b, s.a
+			}
+			j.steps = append(j.steps, s)
+		}
+		memory := rapid.SampledFrom([]int{300, 2000, 1 << 20}).Draw(t, "memory for tables")
+		outputs, counters := sim.run(t, simulatedJob{build: j.build, input: j.input(), tableMemory: memory})
+		j.check(t, outputs, counters)
+	}, "a broadcast join", "a partitioned join that holds its left", "a partitioned join that holds its right",
+		"a join in several tablefuls", "a job resumed after a skipped task", "a task that runs again and differs")
+}
+
+func TestALoopThatEndsByChanceHasOneCountOfRounds(outer *testing.T) {
+	sim := newSimulation(outer)
+	j := randomJob{rows: []pair{{Key: 0, Value: 0}, {Key: 1, Value: 10}, {Key: 2, Value: 20}, {Key: 3, Value: 30}}}
+	build := func(job *mr.Job) {
+		first := coinLoop(mr.ReadCSV[pair](job.Input()), scope{job, "ticks"})
+		mr.WriteTSV(first, job.NamedOutput("first"))
+		mr.WriteTSV(mr.Sum(coinLoop(first, scope{job, "ticks"})), job.NamedOutput("second"))
 	}
+	sim.check(outer, func(t *rapid.T) {
+		outputs, counters := sim.run(t, simulatedJob{build: build, input: j.input()})
+		first, second := sorted(parsePairs(t, outputs["first"])), sorted(parsePairs(t, outputs["second"]))
+		after := func(rounds int) []pair {
+			return each(j.rows, func(p pair) pair { return pair{Key: p.Key, Value: p.Value + rounds} })
+		}
+		rounds := int(counters["loops rounds"])
+		isRight := len(first) > 0 && slices.Equal(first, after(first[0].Value)) && slices.Equal(second, after(rounds))
+		if !isRight || counters["ticks"] != int64(rounds*len(j.rows)) {
+			t.Fatalf("got %v and then %v, with the counters %v", first, second, counters)
+		}
+	}, "a condition that comes out differently", "a job resumed in a loop")
 }
