@@ -71,7 +71,8 @@ func recordCodec[T any](rules fieldRules) (c pairCodec, problem string) {
 	}
 	keyRules := rules
 	keyRules.isKey = rules.writing
-	if c.key, problem = tryCodec("key", t.Field(0).Type, keyRules); problem == "" {
+	c.key, problem = tryCodec("key", t.Field(0).Type, keyRules)
+	if problem == "" {
 		c.value, problem = tryCodec("value", t.Field(1).Type, rules)
 	}
 	return c.at(0, t.Field(1).Offset), problem

@@ -44,7 +44,8 @@ func readFrom(b *testing.B, r *Reader, text, batch []byte, start, end, batchSize
 	err := r.Start(Section{"in", int64(start), int64(end), open})
 	for records := 1; err == nil && records > 0; {
 		var next []byte
-		if next, records, err = r.Fill(batch[:0], batchSize); records > 0 {
+		next, records, err = r.Fill(batch[:0], batchSize)
+		if records > 0 {
 			batch = next
 		}
 	}

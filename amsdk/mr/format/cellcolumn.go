@@ -104,7 +104,8 @@ func (t *table) appendColumns(dst []byte, columns []cellColumn, starts []int) (_
 				dst, isPlain = appendPlainDate(dst, cell)
 			default:
 				var scale int
-				if dst, scale, isPlain = appendPlainNumber(dst, &c.Field, cell, mark); scale == len("000") {
+				dst, scale, isPlain = appendPlainNumber(dst, &c.Field, cell, mark)
+				if scale == len("000") {
 					t.noteUnclear(cell)
 				}
 			}

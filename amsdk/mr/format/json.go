@@ -171,7 +171,10 @@ func (o *object) parse(line []byte) error {
 	var problem error
 	if line[0] != '{' {
 		problem = malformedf("the line is %s, and not an object", quote(line))
-	} else if problem = o.find(line); problem == nil {
+	} else {
+		problem = o.find(line)
+	}
+	if problem == nil {
 		return nil
 	}
 	if err := checkJSON(line); err != nil {

@@ -134,7 +134,8 @@ func (s *items) next() bool {
 			return false
 		}
 		s.key = text[at : at+length]
-		if at, c = nextToken(text, at+length); c != ':' {
+		at, c = nextToken(text, at+length)
+		if c != ':' {
 			return false
 		}
 		at, _ = nextToken(text, at+1)

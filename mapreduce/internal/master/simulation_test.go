@@ -192,7 +192,8 @@ func (s *simulation) run(t *rapid.T, j simulatedJob) (map[string]string, map[str
 		if now.Unix() > 10_000 {
 			t.Fatal("the job does not end")
 		}
-		if restartAt--; restartAt == 0 {
+		restartAt--
+		if restartAt == 0 {
 			w, unreported = s.nextMaster(t), nil
 			continue
 		}

@@ -156,7 +156,8 @@ func (s *session) newBatchSource(keys abi.Schema, batches iter.Seq2[[]byte, erro
 
 func (b *batchSource) Fill(batch []byte, size int) (_ []byte, records int, err error) {
 	if len(b.rest) == 0 {
-		if b.rest, err, _ = b.next(); err != nil {
+		b.rest, err, _ = b.next()
+		if err != nil {
 			return nil, 0, err
 		}
 	}
