@@ -39,7 +39,6 @@ func Combine[K, V any](in Dataset[Pair[K, V]], merge func(a, b V) V) Dataset[Pai
 // A merger holds one value for each key that it has met, until it runs short of memory.
 type merger[K, V any] struct {
 	task  *task
-	keys  places
 	merge func(a, b V) V
 	emit  func(K, V)
 	// shared are the parts of a value that the step before might change later, and so must be copied.
@@ -48,26 +47,19 @@ type merger[K, V any] struct {
 	// point into, or what merge has added to it.
 	refers bool
 
-	index   map[string]int32 // by encoded key
-	entries []mergedEntry[V]
-	used    int // about how many bytes those take
-	room    int
+	keys    *keyIndex
+	values  []V // by the numbers of their keys
+	room    int // in bytes
 	flushed int // the task's input at the last flush
 
-	pair Pair[K, V] // the one in hand
-	key  []byte
-}
-
-type mergedEntry[V any] struct {
-	key   string
-	value V
+	held row[K, V] // the pair in hand
 }
 
 // A merger whose values refer to other memory also starts afresh after so many bytes of input, or of values that it has copied.
 const mostReferred = 2 << 20
 
 func newMerger[K, V any](t *task, c pairCodec, merge func(a, b V) V, emit func(K, V)) *merger[K, V] {
-	m := &merger[K, V]{task: t, keys: c.key.places, merge: merge, emit: emit, index: map[string]int32{}}
+	m := &merger[K, V]{task: t, keys: newKeyIndex(c.key), merge: merge, emit: emit}
 	m.shared = c.value.places.where(func(at *place) bool { return at.nullable || at.kind == abi.Bytes && !at.array })
 	m.refers = len(c.value.outside()) > 0
 	m.room = int(t.wiring.Memory) / 8 / max(t.outputs, 1) // each of the other outputs may be combined too
@@ -76,34 +68,28 @@ func newMerger[K, V any](t *task, c pairCodec, merge func(a, b V) V, emit func(K
 }
 
 func (m *merger[K, V]) add(key K, value V) {
-	if m.used > m.room || m.refers && m.task.taken-m.flushed > mostReferred {
+	if m.refers && m.task.taken-m.flushed > mostReferred {
 		m.flush()
 	}
-	m.pair = Pair[K, V]{key, value}
+	m.held.key = key
 	if len(m.shared) > 0 {
-		copied := m.shared.append(nil, unsafe.Pointer(&m.pair.Value), false)
-		m.shared.decode(unsafe.Pointer(&m.pair.Value), copied, false)
-		m.flushed -= len(copied)
+		m.held.value = value
+		copied := m.shared.append(nil, unsafe.Pointer(&m.held.value), false)
+		m.shared.decode(unsafe.Pointer(&m.held.value), copied, false)
+		value, m.flushed = m.held.value, m.flushed-len(copied)
 	}
-	m.key = m.keys.append(m.key[:0], unsafe.Pointer(&m.pair.Key), true)
-	if i, ok := m.index[string(m.key)]; ok {
-		e := &m.entries[i]
-		e.value = m.merge(e.value, m.pair.Value)
+	if i := m.keys.number(unsafe.Pointer(&m.held.key)); i < len(m.values) {
+		m.values[i] = m.merge(m.values[i], value)
 		return
 	}
-	const inIndex = 48
-	e := mergedEntry[V]{string(m.key), m.pair.Value}
-	m.index[e.key], m.entries = int32(len(m.entries)), append(m.entries, e)
-	m.used += inIndex + len(e.key) + 2*int(unsafe.Sizeof(e))
+	m.values = append(m.values, value)
+	if m.keys.size()+len(m.values)*int(unsafe.Sizeof(value)) > m.room {
+		m.flush()
+	}
 }
 
 func (m *merger[K, V]) flush() {
-	key := new(K)
-	for _, e := range m.entries {
-		m.keys.decode(unsafe.Pointer(key), []byte(e.key), true)
-		m.emit(*key, e.value)
-	}
-	clear(m.index)
-	clear(m.entries)
-	m.entries, m.used, m.flushed = m.entries[:0], 0, m.task.taken
+	m.keys.drain(unsafe.Pointer(&m.held.key), func(i int) { m.emit(m.held.key, m.values[i]) })
+	clear(m.values)
+	m.values, m.flushed = m.values[:0], m.task.taken
 }

@@ -7,6 +7,7 @@ import (
 	"github.com/tetratelabs/wazero/experimental"
 	"golang.org/x/sys/unix"
 
+	"github.com/bobbin-run/bobbin/internal/hugepages"
 	"github.com/bobbin-run/bobbin/internal/resource"
 )
 
@@ -15,6 +16,8 @@ const (
 	// addressable is one page short of 4 GiB. Code that wazero compiles loads the
 	// memory's length as 32 bits, so at exactly 4 GiB every access would trap.
 	addressable = 4*resource.GiB - pageSize
+	// smallHeap is how far a guest grows before it gets huge pages.
+	smallHeap = 1 << 20
 )
 
 // linearMemory backs one guest with a reservation of address space, so that it
@@ -45,6 +48,7 @@ func (m *linearMemory) Allocate(initial, _ uint64) experimental.LinearMemory {
 	if m.reserved, err = unix.Mmap(-1, 0, int(m.limit), unix.PROT_NONE, unix.MAP_PRIVATE|unix.MAP_ANON); err != nil {
 		panic(allocationError{fmt.Errorf("reserve %v for the wasm guest: %w", m.limit, err)})
 	}
+	hugepages.Prefer(m.reserved, int(initial)+smallHeap, 0)
 	if m.Reallocate(initial) == nil {
 		panic(allocationError{fmt.Errorf("%w: the system refused its first %v", ErrOutOfMemory, resource.Bytes(initial))})
 	}
@@ -53,7 +57,8 @@ func (m *linearMemory) Allocate(initial, _ uint64) experimental.LinearMemory {
 
 func (m *linearMemory) Reallocate(size uint64) []byte {
 	if old := m.size.Load(); size > old {
-		if size > uint64(len(m.reserved)) || unix.Mprotect(m.reserved[old:size], unix.PROT_READ|unix.PROT_WRITE) != nil {
+		end := hugepages.Boundary(m.reserved, int(size)) // A huge page must be writable as a whole.
+		if size > uint64(len(m.reserved)) || unix.Mprotect(m.reserved[old:end], unix.PROT_READ|unix.PROT_WRITE) != nil {
 			m.refused.Store(true)
 			return nil
 		}

@@ -9,6 +9,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/bobbin-run/bobbin/amsdk/mr/abi"
+	"github.com/bobbin-run/bobbin/internal/hugepages"
 )
 
 // MaxArena is the largest arena. Offsets into one have 32 bits.
@@ -28,7 +29,8 @@ func NewArena(size int) (*Arena, error) {
 	if err != nil {
 		return nil, fmt.Errorf("reserve memory for records: %w", err)
 	}
-	preferHugePages(memory)
+	const small = 512 << 10 // at each end, since a sorter fills it from both
+	hugepages.Prefer(memory, small, small)
 	return &Arena{memory, memory}, nil
 }
 

@@ -46,10 +46,23 @@ func newTable(b *buffer, combine abi.Combiner) *table {
 func (t *table) rebuild(size int) {
 	t.slots = top[slot](t.buffer.memory, size)
 	clear(t.slots)
-	for offset, key := range t.buffer.all {
-		hash := t.hash(key)
-		*t.find(hash, key) = slot{hash, offset} // a key's latest record is the one to add to
+	var group [lookahead]probe
+	waiting := group[:0]
+	index := func() {
+		t.warm(waiting)
+		for _, p := range waiting {
+			key, _ := t.buffer.record(uint32(p.value))
+			*t.find(p.hash, key) = slot{p.hash, uint32(p.value)} // a key's latest record is the one to add to
+		}
+		waiting = waiting[:0]
 	}
+	for offset, key := range t.buffer.all {
+		if len(waiting) == lookahead {
+			index()
+		}
+		waiting = append(waiting, probe{hash: t.hash(key), value: uint64(offset)})
+	}
+	index()
 }
 
 // find returns the key's slot, or else the empty slot where it belongs.
