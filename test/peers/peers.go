@@ -61,6 +61,16 @@ func install(name string, fill func(dir string) error) (string, error) {
 	return dir, os.WriteFile(done, nil, 0o644)
 }
 
+// Cached returns a folder of generated data, which is kept beside the installs. Only the first call for a name calls fill.
+func Cached(name string, fill func(dir string) error) (string, error) {
+	return install("data-"+name, func(dir string) error {
+		if err := os.Mkdir(dir, 0o755); err != nil {
+			return err
+		}
+		return fill(dir)
+	})
+}
+
 // fromCondaForge makes an environment at prefix. The args are packages, and options for micromamba.
 func fromCondaForge(ctx context.Context, prefix string, args ...string) error {
 	create := []string{"create", "--yes", "--quiet", "--prefix", prefix, "--channel", "conda-forge"}
