@@ -11,16 +11,40 @@ import (
 
 func TestEntrantsTakeTurns(t *testing.T) {
 	var order string
-	entrants := []entrant{{name: "a"}, {name: "b"}}
+	entrants := []entrant{{name: "a"}, {name: "b", aside: &series{name: "half"}}}
 	for i, e := range entrants {
 		entrants[i].run = func() (float64, error) {
 			order += e.name
+			if e.aside != nil {
+				e.aside.figures = append(e.aside.figures, float64(len(order))/2)
+			}
 			return float64(len(order)), nil
 		}
 	}
-	all, err := takeTurns(row{}, entrants, true, 2)
-	if got := fmt.Sprint(order, all, err); got != "abbaab[{a [4 5]} {b [3 6]}] <nil>" {
+	all, err := takeTurns(row{}, []part{{entrants: entrants}}, true, 2)
+	if got := fmt.Sprint(order, all, err); got != "abbaab[[{a [4 5]} {b [3 6]} {half [1.5 3]}]] <nil>" {
 		t.Error(got)
+	}
+}
+
+func TestARowOfPartsIsJudgedByItsGeometricMean(t *testing.T) {
+	partThatTakes := func(name string, ours, theirs float64) part {
+		return part{name, []entrant{
+			{system: bobbinSystem, name: bobbinName, run: func() (float64, error) { return ours, nil }},
+			{system: duckDBSystem, name: duckDBName, run: func() (float64, error) { return theirs, nil }},
+		}}
+	}
+	b := bench{options: options{systems: allSystems}}
+	results, err := b.measure(row{
+		title: "Work", unit: seconds, runs: 1, targets: []target{{duckDBName, 1 / 1.5}},
+		parts: func(*bench) ([]part, error) { return []part{partThatTakes("A", 16, 1), partThatTakes("B", 1, 4)}, nil },
+	})
+	var table strings.Builder
+	missed := printResults(&table, results, true)
+	for _, want := range []string{"A | Bobbin | 16.0 s", "geometric mean | Bobbin | 4.00 s", "| 1/2.00 | 1/1.5: **missed** |"} {
+		if err != nil || missed != 1 || !strings.Contains(table.String(), want) {
+			t.Errorf("want %s, got %v, %d missed and\n%s", want, err, missed, &table)
+		}
 	}
 }
 

@@ -131,13 +131,31 @@ func (b *bench) runOnBobbin(j job, output string) (float64, error) {
 		return 0, err
 	}
 	c := b.bobbin
-	args := []string{"run", b.path(j.name + ".bobbin"), "--input", j.input, "--output", output}
-	seconds, err := timeCommand(c.command(append(args, runFlags...)...))
+	flags := j.flags
+	if flags == nil {
+		flags = []string{"--input", j.input}
+	}
+	report, seconds, err := c.timeReport(slices.Concat([]string{"run", b.path(j.name + ".bobbin"), "--output", output}, runFlags, flags))
+	if err == nil && j.checkReport != nil {
+		err = j.checkReport(report)
+	}
 	if !c.ran[j.name] {
 		c.ran[j.name] = true
 		c.firstRuns = append(c.firstRuns, series{firstRunName, []float64{seconds}})
 	}
 	return seconds, err
+}
+
+// timeReport times a command that ends with an application's report.
+func (c *bobbinCluster) timeReport(args []string) (report e2e.Report, seconds float64, err error) {
+	var stdout, stderr bytes.Buffer
+	cmd := c.command(append([]string{"--json"}, args...)...)
+	cmd.Stdout, cmd.Stderr = &stdout, &stderr
+	if seconds, err = timed(cmd.Run); err != nil {
+		return report, 0, fmt.Errorf("%w\n%s", err, &stderr)
+	}
+	err = json.Unmarshal(stdout.Bytes(), &report)
+	return report, seconds, err
 }
 
 // takeFirstRuns returns the times of bundles' first runs since it was last called.
@@ -152,15 +170,8 @@ func (b *bench) noOpsOnBobbin(n int) (float64, error) {
 	if err := b.needBobbin(); err != nil {
 		return 0, err
 	}
-	var stdout, stderr bytes.Buffer
-	cmd := b.bobbin.command(slices.Concat([]string{"exec", "--json", "-n", strconv.Itoa(n)}, execFlags, []string{"--", noOp})...)
-	cmd.Stdout, cmd.Stderr = &stdout, &stderr
-	seconds, err := timed(cmd.Run)
+	report, seconds, err := b.bobbin.timeReport(slices.Concat([]string{"exec", "-n", strconv.Itoa(n)}, execFlags, []string{"--", noOp}))
 	if err != nil {
-		return 0, fmt.Errorf("%w\n%s", err, &stderr)
-	}
-	var report e2e.Report
-	if err := json.Unmarshal(stdout.Bytes(), &report); err != nil {
 		return 0, err
 	}
 	succeeded := 0

@@ -37,7 +37,10 @@ func checkTools(o options) error {
 				need.tool, need.source, need.system))
 		}
 	}
-	if slices.Contains(o.rows, "rested") || slices.Contains(o.rows, "small") || slices.Contains(o.rows, "wordcount") {
+	if _, err := exec.LookPath("python3"); err != nil && o.needsDuckDB() {
+		missing = append(missing, errors.New("python3 is not on PATH, and DuckDB needs it: install Debian's python3-venv"))
+	}
+	if o.hasRow("rested") || o.hasRow("small") || o.hasRow("wordcount") {
 		_, err := e2e.Dictionary()
 		missing = append(missing, err)
 	}
@@ -48,6 +51,12 @@ const javaSources = "test/bench/java"
 
 // build installs the chosen systems, and compiles their jobs into the bench's folder.
 func (b *bench) build(ctx context.Context) error {
+	if b.needsDuckDB() {
+		log.Print("preparing ", duckDBSystem)
+		if _, err := peers.InstallPython(ctx); err != nil {
+			return err
+		}
+	}
 	for _, step := range []struct {
 		system string
 		build  func(context.Context) error
@@ -67,11 +76,16 @@ func (b *bench) buildBobbin(ctx context.Context) error {
 	if err := build.Run(ctx); err != nil {
 		return err
 	}
-	commands := [][]string{
-		{b.path("bobbin"), "build", "examples/wordcount", "-o", b.path("wordcount.bobbin")},
-		{b.path("bobbin"), "build", "examples/terasort", "-o", b.path("terasort.bobbin")},
+	var jobs []string
+	for _, r := range b.chosenRows() {
+		jobs = append(jobs, r.jobs...)
 	}
-	if slices.Contains(b.rows, "scheduler") {
+	slices.Sort(jobs)
+	var commands [][]string
+	for _, job := range slices.Compact(jobs) {
+		commands = append(commands, []string{b.path("bobbin"), "build", job, "-o", b.path(filepath.Base(job) + ".bobbin")})
+	}
+	if b.hasRow("scheduler") {
 		commands = append(commands, []string{"go", "test", "-c", "-trimpath", "-o", b.path("scheduler.test"), "./rm/internal/scheduler"})
 	}
 	for _, args := range commands {

@@ -14,14 +14,14 @@ const settleTime = 3 * time.Second
 
 func (b *bench) idle() ([]entrant, error) {
 	return []entrant{
-		{bobbinSystem, bobbinName, func() (float64, error) {
+		{system: bobbinSystem, name: bobbinName, run: func() (float64, error) {
 			c, err := b.startBobbin()
 			if err != nil {
 				return 0, err
 			}
 			return c.measureMemoryAndStop()
 		}},
-		{hadoopSystem, hadoopName, func() (float64, error) {
+		{system: hadoopSystem, name: hadoopName, run: func() (float64, error) {
 			c, err := b.startYARN()
 			if err != nil {
 				return 0, err

@@ -15,14 +15,23 @@ import (
 	"github.com/bobbin-run/bobbin/test/e2e"
 )
 
-// wordCountJob writes text to the file input. An output must hold the lines of the plain count, in any order.
+// wordCountJob writes text to the file input.
 func wordCountJob(input string, text []byte) (job, error) {
-	var reference strings.Builder
-	if err := e2e.CountWords(&reference, bytes.NewReader(text)); err != nil {
+	check, err := wordCountCheck(text)
+	if err != nil {
 		return job{}, err
 	}
+	return job{name: "wordcount", input: input, bytes: int64(len(text)), check: check}, os.WriteFile(input, text, 0o644)
+}
+
+// wordCountCheck returns a check that an output holds the lines of the plain count of text, in any order.
+func wordCountCheck(text []byte) (func(parts []string) error, error) {
+	var reference strings.Builder
+	if err := e2e.CountWords(&reference, bytes.NewReader(text)); err != nil {
+		return nil, err
+	}
 	want := slices.Sorted(strings.Lines(reference.String()))
-	check := func(parts []string) error {
+	return func(parts []string) error {
 		var got []string
 		for _, part := range parts {
 			data, err := os.ReadFile(part)
@@ -41,8 +50,7 @@ func wordCountJob(input string, text []byte) (job, error) {
 			return fmt.Errorf("it has %d words, and the plain count %d", len(got), len(want))
 		}
 		return nil
-	}
-	return job{"wordcount", input, int64(len(text)), check}, os.WriteFile(input, text, 0o644)
+	}, nil
 }
 
 // A record is random printable ASCII and a line break. So it is also a line, and
@@ -84,7 +92,7 @@ func terasortJob(input string, n int) (job, error) {
 		}
 		return err
 	}
-	return job{"terasort", input, int64(n * len(r)), check}, errors.Join(out.Flush(), file.Close())
+	return job{name: "terasort", input: input, bytes: int64(n * len(r)), check: check}, errors.Join(out.Flush(), file.Close())
 }
 
 func tallyInOrder(parts []string) (t tally, err error) {

@@ -1,12 +1,12 @@
-// Bench measures Bobbin beside Hadoop on YARN, Spark and plain programs, and
+// Bench measures Bobbin beside Hadoop on YARN, Spark, DuckDB and plain programs, and
 // holds it to its targets. Run it from the root of a checkout, on an idle Linux machine:
 //
 //	go run ./test/bench
 //	go run ./test/bench -rows wordcount,terasort -systems bobbin,plain -runs 5
 //
 // It prints Markdown, and its progress on standard error. It fails if an output is
-// wrong or a target is missed. The peers are installed once, where package peers
-// keeps them. All else, up to 5 GB, is in TMPDIR and goes when the command ends.
+// wrong or a target is missed. The peers are installed and the tables generated once, in
+// the cache of package peers. All else, up to 5 GB, is in TMPDIR and goes when the command ends.
 package main
 
 import (
@@ -30,10 +30,11 @@ const (
 	bobbinSystem = "bobbin"
 	hadoopSystem = "hadoop"
 	sparkSystem  = "spark"
+	duckDBSystem = "duckdb"
 	plainSystem  = "plain"
 )
 
-var allSystems = []string{bobbinSystem, hadoopSystem, sparkSystem, plainSystem}
+var allSystems = []string{bobbinSystem, hadoopSystem, sparkSystem, duckDBSystem, plainSystem}
 
 type options struct {
 	rows, systems []string
@@ -64,11 +65,12 @@ func main() {
 
 func parseFlags() options {
 	o := options{systems: allSystems}
+	var names []string
 	for _, r := range rows {
-		o.rows = append(o.rows, r.name)
+		names = append(names, r.name)
 	}
-	subsetFlag("rows", &o.rows)
-	subsetFlag("systems", &o.systems)
+	subsetFlag("rows", &o.rows, names)
+	subsetFlag("systems", &o.systems, allSystems)
 	flag.IntVar(&o.runs, "runs", 0, "timed runs of each system in each row (default: 3 or more, by the row)")
 	flag.BoolVar(&o.smoke, "smoke", false, "run everything once, small and cold, to check the outputs; judge no target")
 	flag.Parse()
@@ -79,9 +81,27 @@ func parseFlags() options {
 	return o
 }
 
-// subsetFlag defines a flag that narrows a list.
-func subsetFlag(name string, list *[]string) {
-	all := *list
+// chosenRows returns the rows to measure, in their order.
+func (o options) chosenRows() []row {
+	return slices.DeleteFunc(slices.Clone(rows), func(r row) bool {
+		if o.rows == nil {
+			return r.onRequest && !o.smoke
+		}
+		return !slices.Contains(o.rows, r.name)
+	})
+}
+
+func (o options) hasRow(name string) bool {
+	return slices.ContainsFunc(o.chosenRows(), func(r row) bool { return r.name == name })
+}
+
+// needsDuckDB reports whether DuckDB is timed or checks outputs.
+func (o options) needsDuckDB() bool {
+	return o.has(duckDBSystem) && o.hasRow("wordcount") || slices.ContainsFunc(o.chosenRows(), func(r row) bool { return r.onTables })
+}
+
+// subsetFlag defines a flag that sets a list to some of all.
+func subsetFlag(name string, list *[]string, all []string) {
 	flag.Func(name, "a `list` of some of "+strings.Join(all, ","), func(value string) error {
 		*list = strings.Split(value, ",")
 		for _, item := range *list {
@@ -136,15 +156,12 @@ func measureIn(dir string, o options) error {
 	b := &bench{options: o, dir: dir}
 	defer b.stop()
 	var results []result
-	for _, r := range rows {
-		if !slices.Contains(o.rows, r.name) {
-			continue
-		}
-		result, err := b.measure(r)
+	for _, r := range o.chosenRows() {
+		measured, err := b.measure(r)
 		if err != nil {
 			return fmt.Errorf("%s: %w", r.name, err)
 		}
-		results = append(results, result)
+		results = append(results, measured...)
 	}
 	missed := printResults(os.Stdout, results, !o.smoke)
 	if err := b.printSetup(os.Stdout); err != nil {

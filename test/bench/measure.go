@@ -4,13 +4,16 @@ import (
 	"cmp"
 	"fmt"
 	"log"
+	"math"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"slices"
+	"strings"
 	"syscall"
 	"time"
 
+	"github.com/bobbin-run/bobbin/test/e2e"
 	"github.com/bobbin-run/bobbin/test/peers"
 )
 
@@ -55,6 +58,14 @@ type entrant struct {
 	system, name string
 	// run does the work once, checks the outcome, and returns the row's figure.
 	run func() (float64, error)
+	// aside, if there is one, gets a second figure from each run.
+	aside *series
+}
+
+// A part is one of several pieces of work in a row. All its parts have entrants of the same names.
+type part struct {
+	name     string
+	entrants []entrant
 }
 
 // A series is the figures of one entrant.
@@ -73,42 +84,90 @@ type result struct {
 	series []series
 }
 
-func (b *bench) measure(r row) (result, error) {
+// measure returns the result of a row or, for a row of parts, that of each and then their geometric mean.
+func (b *bench) measure(r row) (results []result, err error) {
 	defer b.closeSessions()
-	entrants, err := r.entrants(b)
+	parts, err := r.partsOn(b)
 	if err != nil {
-		return result{}, err
+		return nil, err
 	}
-	entrants = slices.DeleteFunc(entrants, func(e entrant) bool { return !b.has(e.system) })
+	for i := range parts {
+		parts[i].entrants = slices.DeleteFunc(parts[i].entrants, func(e entrant) bool { return !b.has(e.system) })
+	}
 	warmUp, runs := r.warmUp && !b.smoke, cmp.Or(b.runs, b.size(r.runs, 1))
-	all, err := takeTurns(r, entrants, warmUp, runs)
-	return result{r, append(all, b.bobbin.takeFirstRuns()...)}, err
+	all, err := takeTurns(r, parts, warmUp, runs)
+	if err != nil {
+		return nil, err
+	}
+	whole := result{r, all[0]}
+	if len(parts) > 1 {
+		for i, p := range parts {
+			results = append(results, result{row{title: r.title + ": " + p.name, unit: r.unit}, all[i]})
+		}
+		whole.title, whole.series = r.title+": geometric mean", geometricMeans(all)
+	}
+	results = append(results, whole)
+	results[0].series = append(results[0].series, b.bobbin.takeFirstRuns()...)
+	return results, nil
 }
 
-// takeTurns runs the entrants in rounds, every other one backwards, so that a
-// drift in the machine's speed favours none of them.
-func takeTurns(r row, entrants []entrant, warmUp bool, runs int) ([]series, error) {
-	all, order := make([]series, len(entrants)), make([]int, len(entrants))
-	for i, e := range entrants {
-		all[i].name, order[i] = e.name, i
+// geometricMeans returns for each entrant and each round the mean over the parts.
+func geometricMeans(parts [][]series) []series {
+	means := slices.Clone(parts[0])
+	for i, first := range parts[0] {
+		means[i].figures = make([]float64, len(first.figures))
+		for round := range first.figures {
+			product := 1.0
+			for _, p := range parts {
+				product *= p[i].figures[round]
+			}
+			means[i].figures[round] = math.Pow(product, 1/float64(len(parts)))
+		}
 	}
+	return means
+}
+
+// takeTurns runs the entrants of all parts in rounds, every other one backwards, so that a
+// drift in the machine's speed favours none of them. It returns the series of each part.
+func takeTurns(r row, parts []part, warmUp bool, runs int) ([][]series, error) {
+	type turn struct {
+		entrant
+		part    int
+		figures []float64
+	}
+	var turns []*turn
+	for i, p := range parts {
+		for _, e := range p.entrants {
+			turns = append(turns, &turn{entrant: e, part: i})
+		}
+	}
+	order := slices.Clone(turns)
 	for round := range runs + 1 {
-		for _, i := range order {
-			if round == 0 && (!warmUp || slices.Contains(r.cold, entrants[i].name)) {
+		for _, t := range order {
+			if round == 0 && (!warmUp || slices.Contains(r.cold, t.name)) {
 				continue
 			}
-			figure, err := entrants[i].run()
+			who := strings.TrimPrefix(parts[t.part].name+", "+t.name, ", ")
+			figure, err := t.run()
 			if err != nil {
-				return nil, fmt.Errorf("%s: %w", entrants[i].name, err)
+				return nil, fmt.Errorf("%s: %w", who, err)
 			}
 			label := "warm-up"
 			if round > 0 {
-				label, all[i].figures = fmt.Sprintf("run %d of %d", round, runs), append(all[i].figures, figure)
+				label, t.figures = fmt.Sprintf("run %d of %d", round, runs), append(t.figures, figure)
 			}
-			log.Printf("%s, %s: %s: %s %s", r.name, label, entrants[i].name, number(figure), r.unit)
+			log.Printf("%s, %s: %s: %s %s", r.name, label, who, number(figure), r.unit)
 		}
 		if round > 0 || warmUp {
 			slices.Reverse(order)
+		}
+	}
+	all := make([][]series, len(parts))
+	for _, t := range turns {
+		all[t.part] = append(all[t.part], series{t.name, t.figures})
+		if t.aside != nil {
+			withoutWarmUp := t.aside.figures[len(t.aside.figures)-runs:]
+			all[t.part] = append(all[t.part], series{t.aside.name, withoutWarmUp})
 		}
 	}
 	return all, nil
@@ -131,6 +190,10 @@ type job struct {
 	name  string // of the example, and of the jobs in Java
 	input string
 	bytes int64
+	// flags, if there are any, are given to "bobbin run" in place of the input, which then only names the output.
+	flags []string
+	// checkReport, if there is one, checks Bobbin's report.
+	checkReport func(e2e.Report) error
 	// check fails unless the files, in this order, hold the right result.
 	check func(parts []string) error
 }
@@ -138,7 +201,7 @@ type job struct {
 // entrant returns an entrant that calls run and checks its output.
 // run writes the job's result into a new folder, as part-* files.
 func (j job) entrant(system, name string, run func(j job, output string) (seconds float64, err error)) entrant {
-	return entrant{system, name, func() (float64, error) {
+	return entrant{system: system, name: name, run: func() (float64, error) {
 		output := j.input + ".out"
 		seconds, err := run(j, output)
 		if err != nil {

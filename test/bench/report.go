@@ -56,7 +56,7 @@ func (r result) lead(rival series) (float64, bool) {
 
 func (t target) String() string {
 	if t.times < 1 {
-		return fmt.Sprintf("1/%.0f", 1/t.times)
+		return fmt.Sprintf("1/%.3g", 1/t.times)
 	}
 	return fmt.Sprintf("%.0f×", t.times)
 }

@@ -15,7 +15,22 @@ type row struct {
 	warmUp      bool
 	cold        []string // entrants that go without the warm-up
 	entrants    func(*bench) ([]entrant, error)
-	targets     []target
+	// parts take the place of entrants in a row of several pieces of work. The targets are for their geometric mean.
+	parts   func(*bench) ([]part, error)
+	targets []target
+	jobs    []string // the folders of Bobbin's jobs
+	// onTables says that DuckDB checks the row's outputs, even where it is not timed.
+	onTables bool
+	// onRequest says that the row takes so long that it runs only if -rows names it, or in a smoke test.
+	onRequest bool
+}
+
+func (r row) partsOn(b *bench) ([]part, error) {
+	if r.parts != nil {
+		return r.parts(b)
+	}
+	entrants, err := r.entrants(b)
+	return []part{{entrants: entrants}}, err
 }
 
 type unit string
@@ -34,17 +49,22 @@ type target struct {
 
 // The entrants, as the tables name them.
 const (
-	bobbinName    = "Bobbin"
-	firstRunName  = "Bobbin's first run of the bundle, with upload and compilation"
-	hadoopName    = "Hadoop on YARN"
-	coldSparkName = "Spark with its start-up"
-	warmSparkName = "Spark in a running session"
-	countName     = "Plain Go on one thread"
-	sortName      = "sort"
-	shellName     = "YARN's distributed shell"
-	capacityName  = "Hadoop's CapacityScheduler"
-	xargsName     = "xargs"
+	bobbinName     = "Bobbin"
+	firstRunName   = "Bobbin's first run of the bundle, with upload and compilation"
+	hadoopName     = "Hadoop on YARN"
+	coldSparkName  = "Spark with its start-up"
+	warmSparkName  = "Spark in a running session"
+	countName      = "Plain Go on one thread"
+	sortName       = "sort"
+	shellName      = "YARN's distributed shell"
+	capacityName   = "Hadoop's CapacityScheduler"
+	xargsName      = "xargs"
+	duckDBName     = "DuckDB"
+	queryAloneName = "DuckDB's query alone"
+	scaleOneName   = "Bobbin at scale 1"
 )
+
+var wordCountJobs, tpchJobs = []string{"examples/wordcount"}, []string{"examples/tpch"}
 
 // freshJVMs do a long job in processes that end with it, so a warm-up would only add minutes.
 var freshJVMs = []string{hadoopName, coldSparkName}
@@ -55,19 +75,40 @@ var rows = []row{
 		name: "idle", title: "Idle RM plus NM, proportional memory", unit: mebibytes, runs: 3, entrants: (*bench).idle,
 		targets: []target{{hadoopName, 10}},
 	},
-	{name: "rested", title: "The same after one small job", unit: mebibytes, runs: 3, entrants: (*bench).rested},
+	{name: "rested", title: "The same after one small job", unit: mebibytes, runs: 3, entrants: (*bench).rested, jobs: wordCountJobs},
 	{
 		name: "small", title: "Word count, 20 kB", unit: seconds, runs: 5, warmUp: true, entrants: (*bench).smallJob,
-		targets: []target{{hadoopName, 50}},
+		jobs: wordCountJobs, targets: []target{{hadoopName, 50}},
 	},
 	{
 		name: "wordcount", title: "Word count, 240 MB", unit: seconds, runs: 3, warmUp: true, cold: freshJVMs,
-		entrants: (*bench).wordCount,
-		targets:  []target{{hadoopName, 6}, {coldSparkName, 5}, {countName, 1}},
+		entrants: (*bench).wordCount, jobs: wordCountJobs,
+		targets: []target{{hadoopName, 6}, {coldSparkName, 5}, {countName, 1}, {duckDBName, 1}},
 	},
 	{
 		name: "terasort", title: "Terasort, 1 GB", unit: seconds, runs: 3, warmUp: true, cold: freshJVMs, entrants: (*bench).terasort,
-		targets: []target{{hadoopName, 4}, {sortName, 1}},
+		jobs: []string{"examples/terasort"}, targets: []target{{hadoopName, 4}, {sortName, 1}},
+	},
+	{
+		name: "tpch", title: "TPC-H at scale 1, Parquet", unit: seconds, runs: 3, warmUp: true, parts: tpch("parquet"),
+		jobs: tpchJobs, onTables: true, targets: []target{{duckDBName, 1.0 / 4}, {warmSparkName, 2}},
+	},
+	{
+		name: "tpch-csv", title: "TPC-H at scale 1, CSV", unit: seconds, runs: 3, warmUp: true, parts: tpch("csv"),
+		jobs: tpchJobs, onTables: true, targets: []target{{duckDBName, 1 / 1.5}},
+	},
+	{
+		name: "tpch-10", title: fmt.Sprintf("TPC-H at scale 10, Parquet, workers of %d MiB", smallWorkerMiB), unit: seconds,
+		runs: 3, warmUp: true, parts: (*bench).tenfold,
+		jobs: tpchJobs, onTables: true, onRequest: true, targets: []target{{scaleOneName, 1.0 / 12}},
+	},
+	{
+		name: "combine", title: "A job's own Combine of structs, 6 million rows of Parquet", unit: seconds, runs: 3, warmUp: true,
+		entrants: (*bench).combine, jobs: []string{combineJob}, onTables: true, targets: []target{{duckDBName, 1.0 / 8}},
+	},
+	{
+		name: "pagerank", title: "PageRank, 10 rounds on 10 million edges", unit: seconds, runs: 3, warmUp: true,
+		entrants: (*bench).pageRank, jobs: []string{"examples/pagerank"}, onTables: true, targets: []target{{warmSparkName, 2}},
 	},
 	{
 		name: "noop", title: "No-op containers", unit: perSecond, runs: 3, warmUp: true, entrants: (*bench).noOps,
@@ -109,8 +150,13 @@ func (b *bench) wordCount() ([]entrant, error) {
 		return nil, err
 	}
 	// Even the smoke test's part of it holds a byte that is not UTF-8.
-	j, err := wordCountJob(b.path("corpus.txt"), slices.Repeat(text[:b.size(len(text), 4_000_000)], b.size(6, 1)))
-	return append(b.frameworks(j), j.entrant(plainSystem, countName, countPlainly)), err
+	text = slices.Repeat(text[:b.size(len(text), 4_000_000)], b.size(6, 1))
+	j, err := wordCountJob(b.path("corpus.txt"), text)
+	if err != nil {
+		return nil, err
+	}
+	duckDB, err := b.countInDuckDB(j, text)
+	return append(b.frameworks(j), duckDB, j.entrant(plainSystem, countName, countPlainly)), err
 }
 
 func (b *bench) terasort() ([]entrant, error) {
@@ -138,8 +184,8 @@ func (b *bench) noOps() ([]entrant, error) {
 	}
 	usual, shell := b.noOpCounts()
 	return []entrant{
-		{bobbinSystem, bobbinName, rate(usual, b.noOpsOnBobbin)},
-		{hadoopSystem, shellName, rate(shell, b.noOpsOnYARN)},
-		{plainSystem, xargsName, rate(usual, noOpsByXargs)},
+		{system: bobbinSystem, name: bobbinName, run: rate(usual, b.noOpsOnBobbin)},
+		{system: hadoopSystem, name: shellName, run: rate(shell, b.noOpsOnYARN)},
+		{system: plainSystem, name: xargsName, run: rate(usual, noOpsByXargs)},
 	}, nil
 }

@@ -63,8 +63,8 @@ func (b *bench) schedulers() ([]entrant, error) {
 		}
 	}
 	return []entrant{
-		{bobbinSystem, bobbinName, rate(b.grantOnBobbin)},
-		{hadoopSystem, capacityName, rate(b.grantOnHadoop())},
+		{system: bobbinSystem, name: bobbinName, run: rate(b.grantOnBobbin)},
+		{system: hadoopSystem, name: capacityName, run: rate(b.grantOnHadoop())},
 	}, os.WriteFile(b.path(workloadFile), []byte(workload(b.schedulerNodes())), 0o644)
 }
 

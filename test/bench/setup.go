@@ -59,6 +59,9 @@ func (b *bench) printSetup(w io.Writer) (err error) {
 	if b.has(sparkSystem) {
 		line("Spark", "%s, %s", peers.SparkVersion, each(sparkSettings))
 	}
+	if b.needsDuckDB() {
+		line("DuckDB", "%s, in a new Python process for each run, %s", peers.DuckDBVersion, each(duckDBSettings))
+	}
 	if b.has(plainSystem) {
 		line("sort", "%s, `LC_ALL=C sort %s`", version("sort"), words(sortFlags))
 		line("xargs", "%s, `xargs %s` of %d lines", version("xargs"), words(xargsFlags), noOps)

@@ -6,8 +6,10 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"strings"
 
 	"github.com/bobbin-run/bobbin/test/peers"
+	"github.com/bobbin-run/bobbin/test/tables/queries"
 )
 
 // The heap alone gets all the memory that the others have.
@@ -49,7 +51,12 @@ func (b *bench) openSpark() (*session, error) {
 }
 
 func runInSpark(s *session, j job, output string) error {
-	_, err := s.ask(j.name + "\t" + j.input + "\t" + output)
+	return s.do(j.name, j.input, output)
+}
+
+// do has Spark run a job of Jobs.java, with its arguments.
+func (s *session) do(request ...string) error {
+	_, err := s.ask(strings.Join(request, "\t"))
 	return err
 }
 
@@ -77,5 +84,39 @@ func (b *bench) warmSpark() func(job, string) (float64, error) {
 			return 0, err
 		}
 		return timed(func() error { return runInSpark(s, j, output) })
+	}
+}
+
+// selectInSpark times a query on tables that the session knows already, and has not cached.
+func selectInSpark(open func() (*session, error), q queries.Query) func(job, string) (float64, error) {
+	return func(_ job, output string) (float64, error) {
+		s, err := open()
+		if err != nil {
+			return 0, err
+		}
+		for _, t := range q.Tables {
+			request := []string{"parquet", t.Name, t.Path}
+			if t.IsCSV() {
+				request = []string{"csv", t.Name, t.Path, t.Columns()}
+			}
+			if err := s.do(request...); err != nil {
+				return 0, err
+			}
+		}
+		return timed(func() error { return s.do("select", strings.Join(strings.Fields(q.Select), " "), output) })
+	}
+}
+
+func rankInSpark(open func() (*session, error), edges string) func(job, string) (float64, error) {
+	return func(_ job, output string) (float64, error) {
+		s, err := open()
+		if err != nil {
+			return 0, err
+		}
+		seconds, err := timed(func() error { return s.do("pagerank", edges, output, fmt.Sprint(pageRankRounds)) })
+		if err != nil {
+			return 0, err
+		}
+		return seconds, s.do("forget")
 	}
 }

@@ -16,14 +16,16 @@ import org.apache.hadoop.mapred.TextInputFormat;
 import org.apache.hadoop.mapred.TextOutputFormat;
 import org.apache.spark.SparkConf;
 import org.apache.spark.api.java.JavaSparkContext;
+import org.apache.spark.sql.Dataset;
+import org.apache.spark.sql.Row;
 import org.apache.spark.sql.SparkSession;
 import scala.Tuple2;
 
-/** Runs a job for each line of its input: the job, its input and its output, between tabs. */
+/** Runs a job for each line of its input: the job and its arguments, between tabs. */
 public final class Jobs {
   private Jobs() {}
 
-  /** Prints a line once Spark has started, and one whenever an output is committed. */
+  /** Prints a line once Spark has started, and one whenever a job is done. */
   public static void main(String[] args) throws IOException {
     BufferedReader requests = new BufferedReader(new InputStreamReader(System.in, UTF_8));
     try (JavaSparkContext spark = new JavaSparkContext(new SparkConf().setAppName("bench"))) {
@@ -33,9 +35,15 @@ public final class Jobs {
         switch (request[0]) {
           case "wordcount" -> countWords(spark, request[1], request[2]);
           case "terasort" -> sort(request[1], request[2]);
+          case "parquet" -> sql().read().parquet(request[2]).createOrReplaceTempView(request[1]);
+          case "csv" -> readCsv(request[2], request[3]).createOrReplaceTempView(request[1]);
+          case "select" -> sql().sql(request[1]).write().option("header", true).csv(request[2]);
+          case "pagerank" ->
+              PageRank.run(sql(), request[1], request[2], Integer.parseInt(request[3]));
+          case "forget" -> PageRank.forget(spark);
           default -> throw new IllegalArgumentException("no job is called " + request[0]);
         }
-        System.out.println("committed");
+        System.out.println("done");
       }
     }
   }
@@ -63,6 +71,14 @@ public final class Jobs {
 
   /** Uses Spark SQL, which sorts rows in their binary form, by a prefix first. */
   private static void sort(String input, String output) {
-    SparkSession.builder().getOrCreate().read().text(input).sort("value").write().text(output);
+    sql().read().text(input).sort("value").write().text(output);
+  }
+
+  private static Dataset<Row> readCsv(String input, String columns) {
+    return sql().read().option("header", true).schema(columns).csv(input);
+  }
+
+  private static SparkSession sql() {
+    return SparkSession.builder().getOrCreate();
   }
 }
