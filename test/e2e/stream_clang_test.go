@@ -3,20 +3,13 @@
 package e2e
 
 import (
+	_ "embed"
 	"os/exec"
 	"testing"
 )
 
-// The reducer is as Hadoop's tutorials write one. It needs python3 in the system's folders.
-const pythonReducer = `#!/usr/bin/env python3
-import itertools, os, sys
-
-assert os.environ["mapreduce_task_ismap"] == "false"
-pairs = (line.rstrip("\n").split("\t", 1) for line in sys.stdin)
-for word, group in itertools.groupby(pairs, key=lambda pair: pair[0]):
-    print(word, sum(int(count) for _, count in group), sep="\t")
-    sys.stderr.write("reporter:counter:words,distinct,1\n")
-`
+//go:embed testdata/sum.py
+var pythonReducer string
 
 func TestStreamingExampleWithPython(t *testing.T) {
 	t.Parallel()
