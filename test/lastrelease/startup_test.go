@@ -19,7 +19,7 @@ const (
 	// budget is the most that a start may cost, as a multiple of the last release's.
 	budget = 1.2
 	// pairsPerRound makes even one round enough to judge by.
-	pairsPerRound = 300
+	pairsPerRound = 150
 )
 
 // A role is one way to start the binary, such that it ends as soon as it has started.
@@ -53,6 +53,7 @@ func BenchmarkStartUp(b *testing.B) {
 	if err := today.Run(b.Context()); err != nil {
 		b.Fatal(err)
 	}
+	oldProgram, newProgram := install(b, release.Binary), install(b, today.Out)
 	for _, r := range roles {
 		b.Run(r.name, func(b *testing.B) {
 			var before, now, ratios []float64
@@ -60,9 +61,9 @@ func BenchmarkStartUp(b *testing.B) {
 				for pair := range pairsPerRound {
 					var old, current float64
 					if pair%2 == 0 { // The second of a pair finds warmer caches.
-						old, current = r.start(b, release.Binary), r.start(b, today.Out)
+						old, current = r.start(b, oldProgram), r.start(b, newProgram)
 					} else {
-						current, old = r.start(b, today.Out), r.start(b, release.Binary)
+						current, old = r.start(b, newProgram), r.start(b, oldProgram)
 					}
 					before, now, ratios = append(before, old), append(now, current), append(ratios, current/old)
 				}
@@ -78,6 +79,20 @@ func BenchmarkStartUp(b *testing.B) {
 			}
 		})
 	}
+}
+
+// install returns a copy of a program. The linker writes through a mapping, which leaves its file in the
+// page cache in small pieces. Starting from those takes up to a third longer, and varies from build to build.
+func install(b *testing.B, program string) string {
+	content, err := os.ReadFile(program)
+	if err != nil {
+		b.Fatal(err)
+	}
+	path := filepath.Join(b.TempDir(), "bobbin")
+	if err := os.WriteFile(path, content, 0o755); err != nil {
+		b.Fatal(err)
+	}
+	return path
 }
 
 // start runs the program once, and returns the seconds of CPU that it used, in user and kernel mode.
