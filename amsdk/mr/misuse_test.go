@@ -101,7 +101,9 @@ func TestConditionsThatDoNotFitAreExplained(t *testing.T) {
 		"cannot compare the string column Customer with 7":         ordersWhere("Customer", "=", 7),
 		"cannot compare the int column Stars with 4.5":             ordersWhere("Stars", ">", 4.5),
 		`cannot compare a column with nil: use the test "is null"`: ordersWhere("Stars", "=", nil),
-		"reads no columns for Where to test":                       func(job *mr.Job) { mr.ReadLines(job.Input().Where("Day", "is null")) },
+		"reads no columns for Where to test": func(job *mr.Job) {
+			mr.ReadLines(job.Input().Where("Day", "is null"))
+		},
 	})
 }
 

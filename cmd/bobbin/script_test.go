@@ -19,7 +19,8 @@ import (
 func TestMain(m *testing.M) { e2e.Main(m) }
 
 // TestScripts runs the scenarios in testdata against the real binary. They find
-// the bundle of [e2e.Faulty] in $JOB, and have these commands beside testscript's:
+// the bundle of [e2e.Faulty] in $JOB and that of a job with joins and loops in $CHOICES,
+// and have these commands beside testscript's:
 //
 //	exits STATUS PROGRAM ARG...        run it, and want that exit status
 //	eventually PATTERN PROGRAM ARG...  run it until its standard output matches
@@ -29,12 +30,12 @@ func TestMain(m *testing.M) { e2e.Main(m) }
 //	mode FILE OCTAL                    want those permissions
 //	clean                              no process, temporary file or staging folder is left
 func TestScripts(t *testing.T) {
-	job := e2e.Bundle(t, e2e.Faulty)
+	job, choices := e2e.Bundle(t, e2e.Faulty), e2e.Bundle(t, "test/e2e/testdata/choices")
 	testscript.Run(t, testscript.Params{
 		Dir:         "testdata",
 		WorkdirRoot: e2e.NewShell(t).Dir,
 		Setup: func(env *testscript.Env) error {
-			env.Vars = append(append(env.Vars, e2e.Env(t, env.WorkDir)...), "JOB="+job, "ACCOUNT="+e2e.OwnAccount())
+			env.Vars = append(append(env.Vars, e2e.Env(t, env.WorkDir)...), "JOB="+job, "CHOICES="+choices, "ACCOUNT="+e2e.OwnAccount())
 			return nil
 		},
 		Cmds: map[string]func(*testscript.TestScript, bool, []string){

@@ -122,6 +122,9 @@ func describeCondition(c abi.Condition, column abi.Field) string {
 }
 
 func describeRecords(o abi.Output) string {
+	if o.Sink.Unordered && len(o.Value) > 0 { // A side of a join ends with a mark, which is no field of the job's.
+		o.Value = o.Value[:len(o.Value)-1]
+	}
 	if len(o.Key) == 0 {
 		return describeFields(o.Value)
 	}
