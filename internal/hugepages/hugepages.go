@@ -10,7 +10,8 @@ const size = 2 << 20
 // Those keep small pages, so that a program that uses little of the memory makes little of it resident.
 func Prefer(mapped []byte, start, end int) {
 	start = Boundary(mapped, start)
-	if end = Boundary(mapped, max(len(mapped)-end-size, 0)); start < end {
+	end = Boundary(mapped, max(len(mapped)-end-size, 0))
+	if start < end {
 		advise(mapped[start:end])
 	}
 }

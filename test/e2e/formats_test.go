@@ -121,7 +121,7 @@ func TestAJobOfManyStagesGivesOneResultOnAnyCluster(t *testing.T) {
 
 	plan := sh.Must(slices.Concat([]string{"run", Bundle(t, salesJob), "--explain", "--reducers", "7"}, args)...)
 	for _, want := range []string{
-		"CSV from --input customers=PATH: 1 file", "the shuffle of stage 1 and stage 3", "(sample), 7 tasks",
+		"CSV from --input customers=PATH: 1 file", "the shuffle of stage 1 and stage 3", "and a sample of its keys",
 		"by ranges from the sample", "TSV to OUTPUT/largest",
 	} {
 		if !strings.Contains(plan, want) {

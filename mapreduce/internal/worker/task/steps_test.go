@@ -22,7 +22,7 @@ type row struct {
 	N    int
 }
 
-func rows(job *mr.Job) mr.Dataset[mr.Pair[string, int]] {
+func scores(job *mr.Job) mr.Dataset[mr.Pair[string, int]] {
 	return mr.Map(mr.ReadCSV[row](job.Input()), func(r row, emit func(string, int)) error {
 		emit(strconv.Quote(r.Name), r.N)
 		return nil
@@ -30,7 +30,7 @@ func rows(job *mr.Job) mr.Dataset[mr.Pair[string, int]] {
 }
 
 func swapped(job *mr.Job) mr.Dataset[mr.Pair[int, string]] {
-	return mr.Map(rows(job), func(p mr.Pair[string, int], emit func(int, string)) error {
+	return mr.Map(scores(job), func(p mr.Pair[string, int], emit func(int, string)) error {
 		emit(p.Value%5, p.Key)
 		return nil
 	})
@@ -45,18 +45,18 @@ func list[K, V any](key K, values iter.Seq[V], emit func(K, string)) error {
 func TestEveryStepGivesOneResultUnderAllSettings(t *testing.T) {
 	jobs := map[string]func(*mr.Job){
 		"map only": func(job *mr.Job) { mr.WriteJSONLines(mr.ReadCSV[row](job.Input()), job.Output()) },
-		"values":   func(job *mr.Job) { mr.WriteTSV(mr.Reduce(rows(job), list), job.Output()) },
+		"values":   func(job *mr.Job) { mr.WriteTSV(mr.Reduce(scores(job), list), job.Output()) },
 		"extremes": func(job *mr.Job) {
-			mr.WriteTSV(mr.Union(mr.Min(rows(job)), mr.Max(rows(job))), job.Output())
+			mr.WriteTSV(mr.Union(mr.Min(scores(job)), mr.Max(scores(job))), job.Output())
 		},
 		"strings": func(job *mr.Job) { mr.WriteTSV(mr.Max(swapped(job)), job.Output()) },
 		"count":   func(job *mr.Job) { mr.WriteTSV(mr.Count(swapped(job)), job.Output()) },
-		"sort":    func(job *mr.Job) { mr.WriteTSV(mr.Sort(mr.Union(rows(job), mr.Sum(rows(job)))), job.Output()) },
+		"sort":    func(job *mr.Job) { mr.WriteTSV(mr.Sort(mr.Union(scores(job), mr.Sum(scores(job)))), job.Output()) },
 		"partitioned": func(job *mr.Job) {
-			mr.WriteTSV(mr.Sum(mr.PartitionBy(rows(job), func(name string) uint32 { return uint32(len(name)) })), job.Output())
+			mr.WriteTSV(mr.Sum(mr.PartitionBy(scores(job), func(name string) uint32 { return uint32(len(name)) })), job.Output())
 		},
 		"join": func(job *mr.Job) {
-			all := rows(job)
+			all := scores(job)
 			odd := mr.Filter(all, func(p mr.Pair[string, int]) bool { return p.Value%2 != 0 })
 			mr.WriteTSV(mr.Join(odd, mr.Count(all), func(name string, odd []int, counts iter.Seq[int64], emit func(string, string)) error {
 				emit(name, fmt.Sprint(odd, slices.Collect(counts)))
@@ -134,7 +134,7 @@ func TestSharedStepsCountOnce(t *testing.T) {
 				return true
 			}
 		}
-		shared := mr.Filter(mr.Filter(rows(job), counting("first")), counting("second"))
+		shared := mr.Filter(mr.Filter(scores(job), counting("first")), counting("second"))
 		mr.WriteTSV(mr.Filter(shared, counting("left")), job.Output())
 		mr.WriteTSV(mr.Sort(mr.Filter(shared, counting("right"))), job.NamedOutput("sorted"))
 	}, mrtest.Case{Input: mrtest.Text("name,n\na,1\nbad\nb,2\n"), SkipBadRecords: 1}))
