@@ -162,7 +162,7 @@ func (a *Agent) assemble(context.Context) (err error) {
 	a.health = &health.Checker{Folders: c.disks(), MinFree: c.Health.MinFree, Script: c.Health.Script, Timeout: c.Health.Timeout}
 	a.tracker = &tracker.Tracker{Client: client, Node: a.containers, Log: a.log, Description: &pb.RegisterNodeRequest{
 		Address: a.address, Rack: c.Rack, Label: c.Label, Isolation: string(a.Isolation()), Capacity: protocol.ToProto(c.Resources),
-		Version: version.Read().Version, FeatureLevel: protocol.FeatureLevel,
+		Version: version.Read().Version, FeatureLevel: protocol.FeatureLevel, Traits: []string{protocol.Platform},
 	}}
 	return nil
 }

@@ -205,6 +205,7 @@ type node struct {
 	session, sequence uint64
 	masters           chan string
 	featureLevel      int32
+	traits            []string
 }
 
 func (c *cluster) node(name string, holding ...*pb.ContainerStatus) *node {
@@ -249,7 +250,7 @@ func (n *node) StartContainer(_ context.Context, request *pb.StartContainerReque
 func (n *node) register(status *pb.NodeStatus) error {
 	response, err := n.RegisterNode(n.t.Context(), &pb.RegisterNodeRequest{
 		Address: n.address, Capacity: &pb.Resource{MemoryBytes: 4 << 30, Millicores: 4000}, Status: status,
-		FeatureLevel: n.featureLevel,
+		FeatureLevel: n.featureLevel, Traits: n.traits,
 	})
 	n.session, n.sequence = response.GetSession(), 0
 	return err

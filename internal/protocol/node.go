@@ -1,6 +1,12 @@
 package protocol
 
-import pb "github.com/bobbin-run/bobbin/proto/bobbin/v1"
+import (
+	"errors"
+	"runtime"
+	"slices"
+
+	pb "github.com/bobbin-run/bobbin/proto/bobbin/v1"
+)
 
 // Feature levels say what a node can do for its containers. While a cluster is being upgraded, an
 // application that needs a level gets no container on a node below it.
@@ -11,6 +17,17 @@ const (
 	// nodes or of their built-in workers.
 	FeatureLevel = 1
 )
+
+// Platform is the trait of the nodes that can run this build's machine code.
+const Platform = runtime.GOOS + "/" + runtime.GOARCH
+
+// CheckTraits says what is wrong with a node's traits or an application's needs, if anything.
+func CheckTraits(traits []string) error {
+	if len(traits) > 16 || slices.ContainsFunc(traits, func(t string) bool { return t == "" || len(t) > 64 }) {
+		return errors.New("there may be up to 16 traits, of 1 to 64 bytes each")
+	}
+	return nil
+}
 
 // InCluster reports whether a node in the given state may hold containers.
 func InCluster(state pb.NodeState) bool {

@@ -7,13 +7,14 @@
 package bobbinv1
 
 import (
+	reflect "reflect"
+	sync "sync"
+	unsafe "unsafe"
+
 	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
 	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
 	durationpb "google.golang.org/protobuf/types/known/durationpb"
 	timestamppb "google.golang.org/protobuf/types/known/timestamppb"
-	reflect "reflect"
-	sync "sync"
-	unsafe "unsafe"
 )
 
 const (
@@ -285,8 +286,10 @@ type Submission struct {
 	Secrets []*SecretUse `protobuf:"bytes,60,rep,name=secrets,proto3" json:"secrets,omitempty"`
 	// Its containers run only on nodes of this feature level or a higher one.
 	MinFeatureLevel int32 `protobuf:"varint,61,opt,name=min_feature_level,json=minFeatureLevel,proto3" json:"min_feature_level,omitempty"`
-	unknownFields   protoimpl.UnknownFields
-	sizeCache       protoimpl.SizeCache
+	// They run only on nodes that have all these traits, up to 16. See RegisterNodeRequest.
+	Needs         []string `protobuf:"bytes,62,rep,name=needs,proto3" json:"needs,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Submission) Reset() {
@@ -457,6 +460,13 @@ func (x *Submission) GetMinFeatureLevel() int32 {
 		return x.MinFeatureLevel
 	}
 	return 0
+}
+
+func (x *Submission) GetNeeds() []string {
+	if x != nil {
+		return x.Needs
+	}
+	return nil
 }
 
 type SubmitApplicationRequest struct {
@@ -2640,7 +2650,7 @@ const file_bobbin_v1_client_proto_rawDesc = "" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12)\n" +
 	"\x04data\x18\x02 \x01(\v2\x15.bobbin.v1.DataAccessR\x04data\x12\x1b\n" +
 	"\twasm_only\x18\x03 \x01(\bR\bwasmOnly\x12!\n" +
-	"\fhost_network\x18\x04 \x01(\bR\vhostNetwork\"\xb5\x06\n" +
+	"\fhost_network\x18\x04 \x01(\bR\vhostNetwork\"\xcb\x06\n" +
 	"\n" +
 	"Submission\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x12\n" +
@@ -2664,7 +2674,8 @@ const file_bobbin_v1_client_proto_rawDesc = "" +
 	"\bprograms\x18\x10 \x03(\v2#.bobbin.v1.Submission.ProgramsEntryR\bprograms\x12\x1c\n" +
 	"\tunmanaged\x18\x11 \x01(\bR\tunmanaged\x12.\n" +
 	"\asecrets\x18< \x03(\v2\x14.bobbin.v1.SecretUseR\asecrets\x12*\n" +
-	"\x11min_feature_level\x18= \x01(\x05R\x0fminFeatureLevel\x1aN\n" +
+	"\x11min_feature_level\x18= \x01(\x05R\x0fminFeatureLevel\x12\x14\n" +
+	"\x05needs\x18> \x03(\tR\x05needs\x1aN\n" +
 	"\rProgramsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12'\n" +
 	"\x05value\x18\x02 \x01(\v2\x11.bobbin.v1.LaunchR\x05value:\x028\x01\"p\n" +

@@ -7,12 +7,13 @@
 package bobbinv1
 
 import (
-	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
-	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
-	timestamppb "google.golang.org/protobuf/types/known/timestamppb"
 	reflect "reflect"
 	sync "sync"
 	unsafe "unsafe"
+
+	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
+	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
+	timestamppb "google.golang.org/protobuf/types/known/timestamppb"
 )
 
 const (
@@ -766,8 +767,9 @@ type NodeReport struct {
 	LastHeartbeat *timestamppb.Timestamp `protobuf:"bytes,11,opt,name=last_heartbeat,json=lastHeartbeat,proto3" json:"last_heartbeat,omitempty"`
 	Used          *Use                   `protobuf:"bytes,12,opt,name=used,proto3" json:"used,omitempty"`
 	// As in RegisterNodeRequest. A node of feature level 0 tells no version.
-	Version       string `protobuf:"bytes,60,opt,name=version,proto3" json:"version,omitempty"`
-	FeatureLevel  int32  `protobuf:"varint,61,opt,name=feature_level,json=featureLevel,proto3" json:"feature_level,omitempty"`
+	Version       string   `protobuf:"bytes,60,opt,name=version,proto3" json:"version,omitempty"`
+	FeatureLevel  int32    `protobuf:"varint,61,opt,name=feature_level,json=featureLevel,proto3" json:"feature_level,omitempty"`
+	Traits        []string `protobuf:"bytes,62,rep,name=traits,proto3" json:"traits,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -898,6 +900,13 @@ func (x *NodeReport) GetFeatureLevel() int32 {
 		return x.FeatureLevel
 	}
 	return 0
+}
+
+func (x *NodeReport) GetTraits() []string {
+	if x != nil {
+		return x.Traits
+	}
+	return nil
 }
 
 type QueueReport struct {
@@ -1381,7 +1390,7 @@ const file_bobbin_v1_report_proto_rawDesc = "" +
 	"containers\x18\x06 \x01(\x05R\n" +
 	"containers\x121\n" +
 	"\x14running_applications\x18\a \x01(\x05R\x13runningApplications\x121\n" +
-	"\x14waiting_applications\x18\b \x01(\x05R\x13waitingApplications\"\xfa\x03\n" +
+	"\x14waiting_applications\x18\b \x01(\x05R\x13waitingApplications\"\x92\x04\n" +
 	"\n" +
 	"NodeReport\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x18\n" +
@@ -1400,7 +1409,8 @@ const file_bobbin_v1_report_proto_rawDesc = "" +
 	"\x0elast_heartbeat\x18\v \x01(\v2\x1a.google.protobuf.TimestampR\rlastHeartbeat\x12\"\n" +
 	"\x04used\x18\f \x01(\v2\x0e.bobbin.v1.UseR\x04used\x12\x18\n" +
 	"\aversion\x18< \x01(\tR\aversion\x12#\n" +
-	"\rfeature_level\x18= \x01(\x05R\ffeatureLevel\"\xe0\x04\n" +
+	"\rfeature_level\x18= \x01(\x05R\ffeatureLevel\x12\x16\n" +
+	"\x06traits\x18> \x03(\tR\x06traits\"\xe0\x04\n" +
 	"\vQueueReport\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12+\n" +
 	"\x05state\x18\x02 \x01(\x0e2\x15.bobbin.v1.QueueStateR\x05state\x12\x12\n" +

@@ -7,12 +7,13 @@
 package bobbinv1
 
 import (
-	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
-	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
-	durationpb "google.golang.org/protobuf/types/known/durationpb"
 	reflect "reflect"
 	sync "sync"
 	unsafe "unsafe"
+
+	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
+	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
+	durationpb "google.golang.org/protobuf/types/known/durationpb"
 )
 
 const (
@@ -286,7 +287,9 @@ type RegisterNodeRequest struct {
 	// As `bobbin version` prints it.
 	Version string `protobuf:"bytes,60,opt,name=version,proto3" json:"version,omitempty"`
 	// It grows with each release that gives containers something that older nodes cannot.
-	FeatureLevel  int32 `protobuf:"varint,61,opt,name=feature_level,json=featureLevel,proto3" json:"feature_level,omitempty"`
+	FeatureLevel int32 `protobuf:"varint,61,opt,name=feature_level,json=featureLevel,proto3" json:"feature_level,omitempty"`
+	// What it has that other nodes may lack, such as its platform, "linux/amd64". Up to 16.
+	Traits        []string `protobuf:"bytes,62,rep,name=traits,proto3" json:"traits,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -375,6 +378,13 @@ func (x *RegisterNodeRequest) GetFeatureLevel() int32 {
 		return x.FeatureLevel
 	}
 	return 0
+}
+
+func (x *RegisterNodeRequest) GetTraits() []string {
+	if x != nil {
+		return x.Traits
+	}
+	return nil
 }
 
 type RegisterNodeResponse struct {
@@ -1484,7 +1494,7 @@ const file_bobbin_v1_tracker_proto_rawDesc = "" +
 	"containers\x18\x01 \x03(\v2\x1a.bobbin.v1.ContainerStatusR\n" +
 	"containers\x12\"\n" +
 	"\fapplications\x18\x02 \x03(\tR\fapplications\x12\x18\n" +
-	"\aproblem\x18\x03 \x01(\tR\aproblem\"\x96\x02\n" +
+	"\aproblem\x18\x03 \x01(\tR\aproblem\"\xae\x02\n" +
 	"\x13RegisterNodeRequest\x12\x18\n" +
 	"\aaddress\x18\x01 \x01(\tR\aaddress\x12\x12\n" +
 	"\x04rack\x18\x02 \x01(\tR\x04rack\x12\x14\n" +
@@ -1493,7 +1503,8 @@ const file_bobbin_v1_tracker_proto_rawDesc = "" +
 	"\bcapacity\x18\x05 \x01(\v2\x13.bobbin.v1.ResourceR\bcapacity\x12-\n" +
 	"\x06status\x18\x06 \x01(\v2\x15.bobbin.v1.NodeStatusR\x06status\x12\x18\n" +
 	"\aversion\x18< \x01(\tR\aversion\x12#\n" +
-	"\rfeature_level\x18= \x01(\x05R\ffeatureLevel\"\xa5\x01\n" +
+	"\rfeature_level\x18= \x01(\x05R\ffeatureLevel\x12\x16\n" +
+	"\x06traits\x18> \x03(\tR\x06traits\"\xa5\x01\n" +
 	"\x14RegisterNodeResponse\x12\x18\n" +
 	"\asession\x18\x01 \x01(\x04R\asession\x12H\n" +
 	"\x12heartbeat_interval\x18\x02 \x01(\v2\x19.google.protobuf.DurationR\x11heartbeatInterval\x12)\n" +

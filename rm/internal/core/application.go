@@ -4,7 +4,9 @@ import (
 	"bytes"
 	"cmp"
 	"errors"
+	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"google.golang.org/protobuf/proto"
@@ -89,6 +91,9 @@ func (c *Core) Submit(s Submission, permit func(queue string) error) (string, er
 	if err := permit(queue); err != nil {
 		return "", err
 	}
+	if err := c.checkNeeds(s.Needs); err != nil {
+		return "", schedulerRefusal(err)
+	}
 	id := ids.Application{Cluster: c.cluster.Id, Number: c.cluster.LastApplication + 1}
 	app := newApplication(id, &state.Application{
 		Report: &pb.ApplicationReport{
@@ -110,6 +115,20 @@ func (c *Core) Submit(s Submission, permit func(queue string) error) (string, er
 	return app.name, nil
 }
 
+// checkNeeds refuses what no node could run, unless there may be nodes that have not told their traits yet.
+func (c *Core) checkNeeds(needs []string) error {
+	if err := protocol.CheckTraits(needs); err != nil || len(needs) == 0 || len(c.nodes) == 0 {
+		return err
+	}
+	for _, n := range c.nodes {
+		lacks := func(trait string) bool { return !slices.Contains(n.report.Traits, trait) }
+		if len(n.report.Traits) == 0 || !slices.ContainsFunc(needs, lacks) {
+			return nil
+		}
+	}
+	return fmt.Errorf("the application needs a node with %s, and the cluster has none", strings.Join(needs, " and "))
+}
+
 func newApplication(id ids.Application, record *state.Application) *application {
 	app := &application{
 		id: id, name: id.String(), record: record, live: map[string]*container{}, nodes: map[string]*node{},
@@ -127,7 +146,7 @@ func (app *application) forScheduler(recovering bool) scheduler.App {
 		ID: app.name, User: report.User, Groups: app.record.Groups, Queue: report.Queue,
 		Priority: int(report.Priority), Submitted: report.Submitted.AsTime(), Label: submission.Label,
 		Master: protocol.FromProto(submission.MasterResource), Task: protocol.FromProto(submission.TaskResource),
-		Recovering: recovering, MinFeatureLevel: int(submission.MinFeatureLevel),
+		Recovering: recovering, MinFeatureLevel: int(submission.MinFeatureLevel), Needs: submission.Needs,
 	}
 }
 

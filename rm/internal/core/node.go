@@ -60,10 +60,14 @@ func (c *Core) RegisterNode(name string, request *pb.RegisterNodeRequest) (*pb.R
 	if err := c.CheckNode(name); err != nil {
 		return nil, err
 	}
+	if err := protocol.CheckTraits(request.Traits); err != nil {
+		return nil, schedulerRefusal(err)
+	}
 	report := &pb.NodeReport{
 		Name: name, Address: request.Address, Rack: request.Rack, Label: request.Label,
 		Isolation: request.Isolation, Capacity: request.Capacity,
 		Version: request.Version, FeatureLevel: request.FeatureLevel,
+		Traits: slices.Compact(slices.Sorted(slices.Values(request.Traits))),
 	}
 	if err := c.scheduler.SetNode(c.forScheduler(report, "registering")); err != nil {
 		return nil, schedulerRefusal(err)
@@ -285,6 +289,7 @@ func (c *Core) forScheduler(report *pb.NodeReport, unavailable string) scheduler
 	return scheduler.Node{
 		Name: report.Name, Rack: report.Rack, Label: c.label(report),
 		Capacity: protocol.FromProto(report.Capacity), Unavailable: unavailable, FeatureLevel: int(report.FeatureLevel),
+		Traits: report.Traits,
 	}
 }
 

@@ -37,6 +37,8 @@ type App struct {
 
 	// MinFeatureLevel keeps the application off nodes with a lower [Node.FeatureLevel].
 	MinFeatureLevel int
+	// Needs keeps it off nodes that lack one of these [Node.Traits].
+	Needs []string
 
 	// Recovering is for an application that was admitted before a restart. It
 	// is not refused, and its queue is created if it is gone.

@@ -190,7 +190,7 @@ func (ask *pendingAsk) placeable() bool {
 }
 
 func (a *app) mayUse(n *node) bool {
-	return n.usable() && n.level >= a.MinFeatureLevel && !a.blacklist[n.name]
+	return n.usable() && n.level >= a.MinFeatureLevel && n.lacks(a) == "" && !a.blacklist[n.name]
 }
 
 // A masterGuard keeps masters from filling the room that tasks need. A master

@@ -18,6 +18,8 @@ type Node struct {
 	Unavailable string
 	// FeatureLevel is higher for a newer node. See [App.MinFeatureLevel].
 	FeatureLevel int
+	// Traits are what it has that other nodes may lack, each once. See [App.Needs].
+	Traits []string
 }
 
 type node struct {
@@ -37,6 +39,7 @@ type node struct {
 	marked   vec // held by containers that are warned or killed
 	rackName string
 	level    int // Node.FeatureLevel
+	traits   []string
 }
 
 func (n *node) usable() bool { return n.unavailable == "" }
@@ -65,7 +68,8 @@ func (s *Scheduler) SetNode(spec Node) error {
 	if !limit.covers(&known) {
 		return fmt.Errorf("node %s takes the cluster past the limit of 2^61 of one resource", spec.Name)
 	}
-	sameTraits := n != nil && n.rackName == spec.Rack && n.unavailable == spec.Unavailable && n.level == spec.FeatureLevel
+	sameTraits := n != nil && n.rackName == spec.Rack && n.unavailable == spec.Unavailable &&
+		n.level == spec.FeatureLevel && slices.Equal(n.traits, spec.Traits)
 	var running []*Allocation
 	switch {
 	case n == nil:
@@ -76,7 +80,7 @@ func (s *Scheduler) SetNode(spec Node) error {
 	default:
 		running = s.unlink(n)
 	}
-	n.partition, n.rackName, n.unavailable, n.level = p, spec.Rack, spec.Unavailable, spec.FeatureLevel
+	n.partition, n.rackName, n.unavailable, n.level, n.traits = p, spec.Rack, spec.Unavailable, spec.FeatureLevel, spec.Traits
 	n.capacity, n.free, n.unreserved = capacity, capacity, capacity
 	if p.racks[n.rackName] == nil {
 		p.racks[n.rackName] = &rack{nodes: nodeIndex{scope: inRack}}
@@ -135,7 +139,7 @@ func (n *node) count(by int) {
 	if n.usable() {
 		p.total.add(&n.capacity, by)
 		p.free.add(&n.capacity, by)
-		p.levels.add(n.level, by)
+		p.abilities.add(n, by)
 	}
 }
 

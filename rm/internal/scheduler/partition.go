@@ -19,9 +19,9 @@ type partition struct {
 
 	known vec // capacity of all nodes, unavailable ones included
 
-	levels levelCounts // of the usable nodes
-	total  vec         // capacity of the nodes that take containers
-	free   vec         // what is not allocated on those
+	abilities abilities // of the usable nodes
+	total     vec       // capacity of the nodes that take containers
+	free      vec       // what is not allocated on those
 	// scale is the value of total that ranks and maximums were last computed for, and unit is
 	// 1/scale in each dimension. Each review brings them up to date.
 	scale vec

@@ -306,6 +306,8 @@ func surveyNodes(ask *pendingAsk) nodeSurvey {
 			c.excluded[n.unavailable]++
 		case n.level < ask.app.MinFeatureLevel:
 			c.excluded["not yet upgraded"]++
+		case n.lacks(ask.app) != "":
+			c.excluded["without "+n.lacks(ask.app)]++
 		case ask.app.blacklist[n.name]:
 			c.excluded["on the application's blacklist"]++
 		default:
