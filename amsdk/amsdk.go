@@ -29,6 +29,8 @@ type (
 	Launch = pb.Launch
 	// File is a blob that a [Launch] brings into the working directory.
 	File = pb.File
+	// Archive is a tree of files, such as a Python environment, that a [Launch] sees read-only.
+	Archive = pb.Archive
 	// ContainerStatus is all that is known of one container.
 	ContainerStatus = pb.ContainerStatus
 	// ExitReason is why a container ended.

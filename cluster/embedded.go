@@ -15,14 +15,15 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/bobbin-run/bobbin/internal/resource"
+	"github.com/bobbin-run/bobbin/internal/usercache"
 	"github.com/bobbin-run/bobbin/nodeagent"
 	"github.com/bobbin-run/bobbin/rm"
 	"github.com/bobbin-run/bobbin/sandbox"
 )
 
 const (
-	// cacheSize bounds the blobs and compiled modules that embedded clusters keep for one another.
-	cacheSize = 2 * resource.GiB
+	// cacheSize bounds the blobs, compiled modules and environments that embedded clusters keep for one another.
+	cacheSize = 20 * resource.GiB
 	// logSize bounds a node's logs, and half of it the output of one program. It is
 	// large because the disk is the user's own, and the logs go with the cluster.
 	logSize = 200 * resource.GiB
@@ -73,7 +74,7 @@ func (e *Embedded) start(ctx context.Context, nodes int, options nodeagent.Optio
 		return err
 	}
 	config.Endpoints = stores
-	cache := userCache()
+	cache := usercache.Dir()
 	done := takeTurn(cache)
 	manager.Ephemeral = true
 	e.manager, err = rm.Start(ctx, config, manager)
@@ -128,24 +129,13 @@ func takeTurn(cache string) (done func()) {
 	return func() { time.AfterFunc(time.Millisecond, func() { _ = lock.Close() }) }
 }
 
-// userCache returns the cache that outlives the cluster, or "" if the user has no place for one.
-func userCache() string {
-	base, err := os.UserCacheDir()
-	dir := filepath.Join(base, "bobbin")
-	if err != nil || os.MkdirAll(dir, 0o711) != nil {
-		return ""
-	}
-	// The cache holds machine code, so under sudo root must not take it from its caller's home.
-	var stat unix.Stat_t
-	if unix.Stat(dir, &stat) != nil || int(stat.Uid) != os.Geteuid() || unix.Access(dir, unix.W_OK) != nil {
-		return ""
-	}
-	return dir
-}
-
 func (e *Embedded) path(elements ...string) string {
 	return filepath.Join(e.folder.Path, filepath.Join(elements...))
 }
+
+// Lend gives the owner a blob that stays where it is, in a file with the given digest.
+// That spares each command the copying of what an earlier one has left in the cache.
+func (e *Embedded) Lend(path, digest string) error { return e.manager.Lend(path, digest) }
 
 // Address is the URL of the ResourceManager, and so of the web UI.
 func (e *Embedded) Address() string { return e.manager.Address() }

@@ -20,7 +20,7 @@ func RunMaster(ctx context.Context) error { return master.Run(ctx) }
 // SIGTERM: a guest that spins would keep it alive.
 func RunWorker(ctx context.Context) error { return worker.Run(ctx) }
 
-// RunNativeWorker is [RunWorker] for a streaming job with shell commands.
+// RunNativeWorker is [RunWorker] for a job with native code or shell commands.
 func RunNativeWorker(ctx context.Context) error { return worker.RunNative(ctx) }
 
 // ShuffleName is the name under which a node must offer [ShuffleService].

@@ -19,6 +19,8 @@ type Options struct {
 	// Private lists files and folders that no container may reach, whatever its
 	// grants. The agent's own folders and certificate are always among them.
 	Private []string
+	// Wasmtime is the path of the second wasm engine's runner, if the node is to have it. See sandbox.FindWasmtime.
+	Wasmtime string
 	// Log is silent if nil.
 	Log *slog.Logger
 }

@@ -72,7 +72,7 @@ func (a *Agent) openRuntime(context.Context) (err error) {
 	c := a.config
 	a.runtime, err = sandbox.Open(sandbox.Config{
 		Isolation: c.Isolation, Name: c.DataDir, CgroupPath: c.CgroupPath, Reserve: c.Reserve,
-		Burst: c.Burst, IO: c.IO, SystemFolders: c.SystemFolders, Tethered: c.Tethered,
+		Burst: c.Burst, IO: c.IO, SystemFolders: c.SystemFolders, Tethered: c.Tethered, Wasmtime: a.options.Wasmtime,
 	})
 	if err != nil {
 		return err
@@ -82,6 +82,9 @@ func (a *Agent) openRuntime(context.Context) (err error) {
 		if !check.Available {
 			a.log.Info("containers lack a layer", "layer", check.Layer, "cause", check.Detail)
 		}
+	}
+	if check := a.runtime.Wasmtime(); !check.Available && a.options.Wasmtime != "" {
+		a.log.Warn("the node lacks the engine wasmtime", "cause", check.Detail, "advice", check.Advice)
 	}
 	// Nobody waits for the compilations of an earlier agent.
 	dir := filepath.Join(c.DataDir, compilersDir)
@@ -150,7 +153,7 @@ func (a *Agent) assemble(context.Context) (err error) {
 			RunTime: c.Limits.RunTime, Grace: c.Limits.Grace, Output: c.Limits.Output,
 		},
 		Devices: c.containerDevices(), Sweeper: a.sweeper, MinFree: c.Health.MinFree,
-		Tracker: client, Gateway: gate, Cache: a.cache, Localizer: localize.New(a.cache, a.compile, c.Limits.Compilers, wasm.Engine),
+		Tracker: client, Gateway: gate, Cache: a.cache, Localizer: a.newLocalizer(),
 	})
 	if err != nil {
 		return err
@@ -162,7 +165,7 @@ func (a *Agent) assemble(context.Context) (err error) {
 	a.health = &health.Checker{Folders: c.disks(), MinFree: c.Health.MinFree, Script: c.Health.Script, Timeout: c.Health.Timeout}
 	a.tracker = &tracker.Tracker{Client: client, Node: a.containers, Log: a.log, Description: &pb.RegisterNodeRequest{
 		Address: a.address, Rack: c.Rack, Label: c.Label, Isolation: string(a.Isolation()), Capacity: protocol.ToProto(c.Resources),
-		Version: version.Read().Version, FeatureLevel: protocol.FeatureLevel, Traits: []string{protocol.Platform},
+		Version: version.Read().Version, FeatureLevel: protocol.FeatureLevel, Traits: a.traits(),
 	}}
 	return nil
 }
@@ -182,10 +185,26 @@ func (a *Agent) openContainers(config containers.Config) (err error) {
 	return err
 }
 
-func (a *Agent) compile(ctx context.Context, moduleDir string) error {
+func (a *Agent) newLocalizer() *localize.Localizer {
 	c := a.config
 	limits := sandbox.CompileLimits{Memory: c.Limits.CompileMemory, Timeout: c.Limits.CompileTimeout, UID: c.UIDs.First}
-	return a.runtime.Compile(ctx, filepath.Join(c.DataDir, compilersDir, rand.Text()), moduleDir, limits)
+	confined := func(compile func(context.Context, string, string, sandbox.CompileLimits) error) localize.Compiler {
+		return func(ctx context.Context, moduleDir string) error {
+			return compile(ctx, filepath.Join(c.DataDir, compilersDir, rand.Text()), moduleDir, limits)
+		}
+	}
+	l := localize.New(a.cache, confined(a.runtime.Compile), c.Limits.Compilers, wasm.Engine)
+	if a.runtime.Wasmtime().Available {
+		l.Wasmtime = &localize.Engine{Name: a.runtime.WasmtimeEngine, Compile: confined(a.runtime.CompileForWasmtime)}
+	}
+	return l
+}
+
+func (a *Agent) traits() []string {
+	if a.runtime.Wasmtime().Available {
+		return []string{protocol.Platform, protocol.Wasmtime}
+	}
+	return []string{protocol.Platform}
 }
 
 // register starts the node's server before it registers, since the ResourceManager may call before its answer arrives.

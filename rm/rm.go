@@ -49,6 +49,7 @@ type Options struct {
 // A Server is a running ResourceManager.
 type Server struct {
 	address  string
+	owner    string                          // the first administrator, as of the start
 	active   atomic.Pointer[service.Service] // nil on a standby
 	election *etcd.Election                  // nil without etcd
 	web      http.Handler
@@ -69,7 +70,7 @@ func Start(ctx context.Context, c Config, options Options) (*Server, error) {
 	if err := c.Validate(); err != nil {
 		return nil, err
 	}
-	s := &Server{file: configFile{c.withDefaults()}}
+	s := &Server{file: configFile{c.withDefaults()}, owner: c.withDefaults().Admin.Name}
 	s.background, s.stop = context.WithCancelCause(context.Background())
 	s.close = sync.OnceValue(s.shutDown)
 	options.Log = cmp.Or(options.Log, slog.Default())
@@ -220,6 +221,16 @@ func (s *Server) Reload(ctx context.Context) error {
 		return fmt.Errorf("this ResourceManager is a standby, and applies nothing: %w", err)
 	}
 	return nil
+}
+
+// Lend makes a file a blob of the first administrator's, without copying or reading it.
+// It is for an ephemeral cluster. Nodes still check the digest.
+func (s *Server) Lend(path, digest string) error {
+	active := s.active.Load()
+	if active == nil {
+		return errors.New("this ResourceManager is a standby")
+	}
+	return active.Lend(s.owner, path, digest)
 }
 
 // Done is closed when the server has stopped serving. Close then says why.

@@ -43,6 +43,14 @@ func spinners(r rig) map[string]Payload {
 	}
 }
 
+func TestGuestUnderWasmtime(t *testing.T) {
+	requireGuest(t)
+	t.Setenv(WasmtimeVariable, "/bin/runner")
+	t.Run("hogs", TestGuestHogIsKilledAndItsNeighbourFinishes)
+	t.Run("quota", TestGuestQuota)
+	t.Run("exits", TestWasmExit)
+}
+
 func TestGuestLayers(t *testing.T) {
 	r := enforced(t, Config{})
 	testLayers(t, r.Runtime)

@@ -116,6 +116,7 @@ type rig struct {
 
 func newRig(t testing.TB, config Config) rig {
 	t.Helper()
+	config.Wasmtime = os.Getenv(WasmtimeVariable) // With it, the tests of wasm are those of the other engine.
 	r, err := Open(config)
 	if err != nil {
 		t.Fatal(err)
@@ -190,10 +191,19 @@ func (r rig) succeed(task Task) string {
 func (r rig) compile(command wasmtest.Command) Payload {
 	r.t.Helper()
 	dir := wasmtest.Folder(r.t, command.Bytes())
-	if err := r.Compile(r.t.Context(), r.t.TempDir(), dir, CompileLimits{}); err != nil {
+	r.compileIn(dir)
+	return Wasm(dir, "guest")
+}
+
+func (r rig) compileIn(dir string) {
+	r.t.Helper()
+	compile := r.Compile
+	if r.config.Wasmtime != "" {
+		compile = r.CompileForWasmtime
+	}
+	if err := compile(r.t.Context(), r.t.TempDir(), dir, CompileLimits{}); err != nil {
 		r.t.Fatal(err)
 	}
-	return Wasm(dir, "guest")
 }
 
 func (r rig) awaitOutput(c *Container, text string) {

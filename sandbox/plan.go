@@ -44,7 +44,7 @@ func (r *Runtime) plan(spec *specs.Spec, options Options) (*pid1.Plan, error) {
 		Scratch:  int64(options.Scratch),
 	}
 	if kind != kindNative {
-		plan.Program = r.host.self
+		plan.Program = cmp.Or(spec.Annotations[runnerKey], r.host.self)
 	}
 	for _, m := range spec.Mounts {
 		if m.Type != "bind" || !filepath.IsAbs(m.Source) || !filepath.IsAbs(m.Destination) {

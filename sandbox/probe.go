@@ -23,9 +23,9 @@ const (
 	LayerSeccomp    Layer = "seccomp"
 )
 
-// A Check says whether containers get a layer.
+// A Check says whether containers get a layer, or an engine.
 type Check struct {
-	Layer     Layer `json:"layer"`
+	Layer     Layer `json:"layer,omitempty"`
 	Available bool  `json:"available"`
 	// Detail is what the layer does here, or why it is missing.
 	Detail string `json:"detail"`

@@ -60,6 +60,8 @@ type Config struct {
 	// Tethered kills the containers when this process closes the runtime or
 	// dies. It is for an agent that no other will succeed.
 	Tethered bool
+	// Wasmtime is the path of the second engine's runner, if there is one. See [FindWasmtime].
+	Wasmtime string
 }
 
 // IOLimits are rates per second. Zero is no limit.
@@ -74,6 +76,7 @@ type IOLimits struct {
 type Runtime struct {
 	config Config
 	host   host
+	runner runner
 	// folders are the host's folders that native programs see. This binary sees only libraries.
 	folders, libraries []string
 	// cgroups is nil under Monitor, and noCgroups then says why.
@@ -110,6 +113,7 @@ func Open(config Config) (*Runtime, error) {
 	if r.host, err = inspectHost(); err != nil {
 		return nil, err
 	}
+	r.runner = r.host.inspectRunner(config.Wasmtime)
 	switch config.Isolation {
 	case "", Cgroup:
 		r.config.Isolation = Cgroup

@@ -14,6 +14,7 @@ import (
 	"github.com/opencontainers/runtime-spec/specs-go"
 
 	"github.com/bobbin-run/bobbin/internal/resource"
+	"github.com/bobbin-run/bobbin/internal/wasm"
 )
 
 // A Payload is what a container runs.
@@ -21,10 +22,12 @@ type Payload struct {
 	kind   string
 	args   []string
 	module string // a host folder
+	// wasmtime has the runner stand in for this binary.
+	wasmtime bool
 }
 
 // The kinds of payload, as the annotation kindKey of a spec names them. For all
-// but kindNative, the program is this binary.
+// but kindNative, the program is this binary or the Wasmtime runner.
 const (
 	kindKey     = "run.bobbin.payload"
 	kindNative  = ""
@@ -41,7 +44,7 @@ func Native(argv ...string) Payload { return Payload{kind: kindNative, args: arg
 // guest's argv starts with its name. It sees the working directory as "/", and
 // of the environment only Task.Env.
 func Wasm(moduleDir string, argv ...string) Payload {
-	return Payload{kind: kindWasm, args: argv, module: moduleDir}
+	return Payload{kind: kindWasm, args: argv, module: moduleDir, wasmtime: wasm.ForWasmtime(moduleDir)}
 }
 
 // Self is the running binary, with args after its name. On Linux that holds
@@ -62,6 +65,8 @@ type Task struct {
 	// The container sees the folder read-only, at the path in that variable. Its
 	// files must be readable by every user.
 	Folders map[string]string
+	// Trees are shown read-only too, at paths that are known before they are filled.
+	Trees []Tree
 	// Devices are device files of the host, which the container may open at the same paths.
 	Devices []string
 
@@ -161,6 +166,16 @@ func (r *Runtime) Spec(dir string, task Task) (*specs.Spec, error) {
 		cores := int((task.CPU + resource.Core - 1) / resource.Core)
 		threads := min(max(cores, 2), runtime.NumCPU())
 		env = append(env, "GOMAXPROCS="+strconv.Itoa(threads))
+		if task.Payload.wasmtime { // Its compiler would start a thread for each core of the host.
+			env = append(env, "RAYON_NUM_THREADS="+strconv.Itoa(threads))
+		}
+	}
+	var runner string
+	if task.Payload.wasmtime || slices.ContainsFunc(slices.Collect(maps.Values(task.Folders)), wasm.ForWasmtime) {
+		if r.runner.lack != nil {
+			return nil, r.runner.lack
+		}
+		runner = bind(r.runner.path, "/bobbin/wasmtime", "ro")
 	}
 
 	switch payload := task.Payload; payload.kind {
@@ -170,21 +185,36 @@ func (r *Runtime) Spec(dir string, task Task) (*specs.Spec, error) {
 	case kindSelf, kindParent:
 		spec.Process.Args = append([]string{"bobbin"}, payload.args...)
 		env = append(env, slices.DeleteFunc(slices.Clone(task.Env), affectsLoader)...)
+		if runner != "" { // after the tenant's variables, which must not name a program
+			env = append(env, runnerVariable+"="+runner)
+		}
 	case kindWasm:
 		module := bind(payload.module, "/bobbin/module", "ro")
-		spec.Process.Args = append([]string{wasmName, module, strconv.FormatInt(int64(task.Memory), 10)}, payload.args...)
-		for _, entry := range lastOfEachKey(task.Env) {
-			env = append(env, guestPrefix+entry)
+		host := []string{wasmName}
+		if payload.wasmtime {
+			host = []string{runner, "run"}
 		}
+		spec.Process.Args = slices.Concat(host, []string{module, strconv.FormatInt(int64(task.Memory), 10)}, payload.args)
+		env = append(env, guestVariables(task.Env)...)
 	case kindCompile:
 		spec.Process.Args = []string{compileName}
+		if payload.wasmtime {
+			spec.Process.Args = []string{runner, "compile", "."}
+		}
 		env = append(env, fmt.Sprint("GOMEMLIMIT=", int64(task.Memory/4*3)))
+	}
+	if task.Payload.wasmtime {
+		spec.Annotations[runnerKey] = runner
 	}
 	if task.Payload.kind != kindNative {
 		env = append(env, reportsVariable+"=1")
 	}
 	for i, name := range slices.Sorted(maps.Keys(task.Folders)) {
 		env = append(env, name+"="+bind(task.Folders[name], "/bobbin/"+strconv.Itoa(i), "ro"))
+	}
+	env = lastOfEachKey(env)
+	for _, tree := range slices.Backward(task.Trees) {
+		env = tree.announce(env, bind(tree.Dir, treePlace(tree.Name), "ro"))
 	}
 	spec.Process.Env = lastOfEachKey(env)
 	return spec, err

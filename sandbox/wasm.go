@@ -130,13 +130,18 @@ type CompileLimits struct {
 // Compile prepares moduleDir, which holds the file "module.wasm", for Wasm. The
 // compiler runs in a container in dir, which is removed again. After an error,
 // discard moduleDir.
-func (r *Runtime) Compile(ctx context.Context, dir, moduleDir string, limits CompileLimits) (err error) {
+func (r *Runtime) Compile(ctx context.Context, dir, moduleDir string, limits CompileLimits) error {
+	return r.compile(ctx, dir, Payload{kind: kindCompile, module: moduleDir}, limits)
+}
+
+func (r *Runtime) compile(ctx context.Context, dir string, compiler Payload, limits CompileLimits) error {
+	moduleDir := compiler.module
 	if err := errors.Join(os.Chmod(moduleDir, 0o755), os.Chmod(filepath.Join(moduleDir, wasm.ModuleFile), 0o644)); err != nil {
 		return err
 	}
 	const maxWorkers, codeGoCrash = 4, 2
 	spec, err := r.Spec(dir, Task{
-		Payload: Payload{kind: kindCompile, module: moduleDir},
+		Payload: compiler,
 		Memory:  cmp.Or(limits.Memory, 2*resource.GiB),
 		CPU:     resource.CPU(min(runtime.NumCPU(), maxWorkers)) * resource.Core,
 		Pids:    minOwnPids,

@@ -6,10 +6,14 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"runtime"
 	"slices"
+	"strings"
 	"syscall"
 	"testing"
 	"time"
+
+	"github.com/google/go-cmp/cmp"
 
 	"github.com/bobbin-run/bobbin/internal/resource"
 	"github.com/bobbin-run/bobbin/internal/wasm"
@@ -28,7 +32,6 @@ func TestWasmExit(t *testing.T) {
 		{"status", wasmtest.Command{Body: wasmtest.Exit(7)}, Failed, 7, "status 7"},
 		{"a status with no low bits", wasmtest.Command{Body: wasmtest.Exit(256)}, Failed, 1, "status 1"},
 		{"trap", wasmtest.Command{Body: wasmtest.Trap}, Failed, 1, "unreachable"},
-		{"missing import", wasmtest.Command{Import: [2]string{"env", "absent"}}, Failed, 1, `"env.absent"`},
 		{"refused memory", wasmtest.Command{Body: wasmtest.Hog(false)}, OutOfMemory, 1, "the limit is 128MiB"},
 		{"too large to start", wasmtest.Command{Pages: 4096}, OutOfMemory, 1, "starts with 256MiB"},
 	} {
@@ -43,14 +46,57 @@ func TestWasmExit(t *testing.T) {
 	}
 }
 
-func TestGoGuestFillsItsPipe(t *testing.T) {
-	r, module := monitored(t), t.TempDir()
-	build := exec.Command("go", "build", "-ldflags=-s -w", "-o", filepath.Join(module, wasm.ModuleFile), "../internal/wasm/testdata/files")
-	build.Env = append(os.Environ(), "GOOS=wasip1", "GOARCH=wasm")
+// Wasmtime refuses such a module, which a node then gives to wazero.
+func TestAMissingImportIsNamed(t *testing.T) {
+	r, dir := monitored(t), wasmtest.Folder(t, wasmtest.Command{Import: [2]string{"env", "absent"}}.Bytes())
+	must(t, r.Compile(t.Context(), t.TempDir(), dir, CompileLimits{}))
+	mustContain(t, r.expect(r.start(Task{Payload: Wasm(dir, "guest")}, Options{}), Failed).Message, `"env.absent"`)
+}
+
+func buildFilesProgram(t *testing.T, out string, env ...string) {
+	build := exec.Command("go", "build", "-ldflags=-s -w", "-o", out, "../internal/wasm/testdata/files")
+	build.Env = append(os.Environ(), env...)
 	if out, err := build.CombinedOutput(); err != nil {
 		t.Fatalf("%v: %s", err, out)
 	}
-	must(t, r.Compile(t.Context(), t.TempDir(), module, CompileLimits{}))
+}
+
+func TestWasmOfGo(t *testing.T) {
+	module := t.TempDir()
+	buildFilesProgram(t, filepath.Join(module, wasm.ModuleFile), "GOOS=wasip1", "GOARCH=wasm")
+	monitored(t).compileIn(module)
+	t.Run("fills its pipe", func(t *testing.T) { fillsItsPipe(t, module) })
+
+	t.Run("files behave as Linux's do", func(t *testing.T) {
+		if runtime.GOOS != "linux" {
+			t.Skip("other kernels choose other errors")
+		}
+		native := exec.Command(filepath.Join(t.TempDir(), "native"), "files")
+		buildFilesProgram(t, native.Path)
+		native.Dir = t.TempDir()
+		want, err := native.Output()
+		must(t, err)
+		if diff := cmp.Diff(string(want), monitored(t).succeed(Task{Payload: Wasm(module, "files", "files")})); diff != "" {
+			t.Errorf("-native +guest:\n%s", diff)
+		}
+	})
+
+	t.Run("no link leads out", func(t *testing.T) {
+		r, dir := monitored(t), t.TempDir()
+		must(t, os.MkdirAll(WorkDir(dir), 0o755))
+		must(t, os.WriteFile(filepath.Join(WorkDir(dir), "..", "secret"), []byte("x"), 0o644))
+		must(t, os.Symlink(filepath.Dir(WorkDir(dir)), filepath.Join(WorkDir(dir), "out")))
+		c := r.startIn(dir, Task{Payload: Wasm(module, "files", "escape")}, Options{})
+		r.expect(c, Completed)
+		refused := "[" + strings.Repeat("EPERM ", 11) + "EPERM]\n"
+		if want := "absolute link: [EPERM]\nup: " + refused + "out: " + refused; output(c) != want {
+			t.Errorf("got:\n%swant:\n%s", output(c), want)
+		}
+	})
+}
+
+func fillsItsPipe(t *testing.T, module string) {
+	r := monitored(t)
 	var input []byte
 	for i := range 500_000 {
 		input = fmt.Appendln(input, i)
@@ -72,7 +118,7 @@ func TestAFailureDoesNotHideAWarning(t *testing.T) {
 	mustContain(t, exit.Warning, "compiled again")
 }
 
-func TestEndlessRecursionIsATrap(t *testing.T) {
+func TestWasmThatRecursesForEverTraps(t *testing.T) {
 	r := monitored(t)
 	c := r.start(Task{Payload: r.compile(wasmtest.Command{Body: wasmtest.Recurse}), Memory: resource.GiB}, Options{})
 	mustContain(t, r.expect(c, Failed).Message, "stack overflow")

@@ -3,17 +3,14 @@ package bundle
 import (
 	"bytes"
 	"context"
-	"errors"
 	"fmt"
 	"os"
 	"slices"
-	"strings"
 
 	"github.com/bobbin-run/bobbin/amsdk/mr/abi"
-	"github.com/bobbin-run/bobbin/internal/gobuild"
 )
 
-// A CompileError is the Go toolchain's refusal of a job.
+// A CompileError is a toolchain's refusal of a job.
 type CompileError struct {
 	Dir string
 	// Output is what the toolchain printed. Its file names are relative to Dir.
@@ -24,45 +21,61 @@ func (e *CompileError) Error() string {
 	return fmt.Sprintf("the job in %s does not compile:\n%s", e.Dir, e.Output)
 }
 
-// Build compiles the Go job in dir with the go command on PATH, and returns its
-// bundle. The job may import any package that builds for wasip1. A folder with
-// no Go files is a streaming job if it holds mapper.wasm or reducer.wasm.
-func Build(ctx context.Context, dir string) ([]byte, error) {
+// A language is one that jobs are written in.
+type language struct {
+	// marks reports whether a file of this name makes its folder a job in the language.
+	marks func(name string) bool
+	build func(ctx context.Context, dir string, native bool) ([]byte, error)
+}
+
+// languages has first those whose marks say the most.
+var languages = []language{
+	rust, golang, python,
+}
+
+// Build makes the bundle of the job in dir, with its language's tools on PATH. A compiled language becomes
+// wasm. A folder without source is a streaming job if it holds mapper.wasm or reducer.wasm.
+func Build(ctx context.Context, dir string) ([]byte, error) { return build(ctx, dir, false) }
+
+// BuildNative is [Build] with machine code in place of wasm.
+func BuildNative(ctx context.Context, dir string) ([]byte, error) { return build(ctx, dir, true) }
+
+func build(ctx context.Context, dir string, native bool) ([]byte, error) {
 	entries, err := os.ReadDir(dir)
 	if err != nil {
 		return nil, fmt.Errorf("read the job's folder: %w", err)
 	}
-	if !slices.ContainsFunc(entries, func(e os.DirEntry) bool { return strings.HasSuffix(e.Name(), ".go") }) {
-		if programs, err := findPrograms(dir); err != nil {
-			return nil, err
-		} else if len(programs) > 0 {
-			return PackStreaming(programs)
+	for _, l := range languages {
+		if slices.ContainsFunc(entries, func(e os.DirEntry) bool { return l.marks(e.Name()) }) {
+			return l.build(ctx, dir, native)
 		}
-		return nil, fmt.Errorf("%s is not a Go job: it holds no .go files. Start one with `bobbin new DIR`", dir)
 	}
-	module, err := gobuild.Build(ctx, dir, true)
-	if refusal, ok := errors.AsType[gobuild.Refusal](err); ok {
-		return nil, &CompileError{dir, withAdvice(string(refusal))}
-	}
-	switch {
+	switch programs, err := findPrograms(dir); {
 	case err != nil:
 		return nil, err
-	case !bytes.HasPrefix(module, []byte(wasmMagic)):
-		return nil, fmt.Errorf("%s is a library: a job is a `package main` whose main function calls mr.Main", dir)
-	case !bytes.Contains(module, []byte(abi.ModulePrefix)): // the linker keeps mr's imports only if Main is called
-		return nil, fmt.Errorf("%s is a program but not a job: it never calls mr.Main. Run other programs with `bobbin exec`", dir)
+	case len(programs) == 0:
+		return nil, fmt.Errorf("%s is not a job: it holds no .go files, Cargo.toml or main.py. Start one with `bobbin new DIR`", dir)
+	case native:
+		return nil, fmt.Errorf("%s holds wasm modules, which cannot be made native: leave out --native", dir)
+	default:
+		return PackStreaming(programs)
 	}
-	return Pack(module, nil)
 }
 
-// withAdvice adds to the toolchain's messages where its own advice would mislead.
-func withAdvice(output string) string {
-	switch {
-	case strings.Contains(output, "go.mod file not found"), strings.Contains(output, "cannot find main module"),
-		strings.Contains(output, "provides package github.com/bobbin-run/bobbin/"):
-		return output + "\n`bobbin new DIR` makes a module that holds the job API. Put the job's files there."
-	case strings.Contains(output, "build constraints exclude all Go files"):
-		return output + "\nA job, and all that it imports, must build with GOOS=wasip1 and without cgo."
+// compiled describes what a compiler has made of the job in dir. Its main function must call entry.
+type compiled struct{ dir, language, entry, platform string }
+
+func (c compiled) pack(program []byte, native bool) ([]byte, error) {
+	// The linker keeps the name by which a job finds its host only if entry is called.
+	if !bytes.Contains(program, []byte(abi.ModulePrefix)) && !bytes.Contains(program, []byte(abi.ProcessVariable)) {
+		return nil, fmt.Errorf("%s is a program but not a job: it never calls %s. Run other programs with `bobbin exec`", c.dir, c.entry)
 	}
-	return output
+	if native {
+		return PackProcess(
+			Process{Argv: []string{"./job"}, Platform: c.platform, Language: c.language},
+			map[string][]byte{"job": program},
+			nil,
+		)
+	}
+	return Pack(program, nil)
 }

@@ -4,6 +4,7 @@
 //
 //	manifest.json       the format version, and the framework that runs the job
 //	modules/job.wasm    the job, or for a streaming job modules/mapper.wasm and so on
+//	program/...         in place of modules, the files of a job that runs as a process
 //	files/...           data that travels with it
 //
 // The same contents always pack into the same bytes, so a bundle's digest names
@@ -22,9 +23,12 @@ import (
 	"slices"
 )
 
-// format is the newest version of the bundle format that this package reads,
-// and the one that it writes.
-const format = 1
+// The versions of the bundle format. A bundle has the lowest that can describe it.
+const (
+	wasmFormat    = 1
+	processFormat = 2
+	newestFormat  = processFormat
+)
 
 // MaxSize bounds a bundle's archive, in bytes.
 const MaxSize = 512 << 20
@@ -55,12 +59,14 @@ type Manifest struct {
 	Framework string `json:"framework"`
 	// Programs holds the arguments of each of a streaming job's modules, by its role.
 	Programs map[string][]string `json:"programs,omitempty"`
+	// Process is set if a MapReduce job is no wasm module.
+	Process *Process `json:"process,omitempty"`
 }
 
 // Pack returns the bundle of a MapReduce job. Files are named by relative paths
 // with slashes.
 func Pack(module []byte, files map[string][]byte) ([]byte, error) {
-	return pack(Manifest{Format: format, Framework: mapReduce}, map[string][]byte{moduleMember: module}, files)
+	return pack(Manifest{Format: wasmFormat, Framework: mapReduce}, map[string][]byte{moduleMember: module}, files)
 }
 
 func pack(m Manifest, modules, files map[string][]byte) ([]byte, error) {

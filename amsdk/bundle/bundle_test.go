@@ -85,7 +85,7 @@ func TestRefusals(t *testing.T) {
 		{with()[:100], "cut short"},
 		{archiveOf(t, module), "without a valid manifest.json"},
 		{archiveOf(t, manifest), "has no modules/job.wasm"},
-		{archiveOf(t, member{name: manifestMember, data: `{"format": 2}`}), "bundle format 2"},
+		{archiveOf(t, member{name: manifestMember, data: `{"format": 3}`}), "bundle format 3"},
 		{archiveOf(t, member{name: manifestMember, data: `{"format": 1, "framework": "x"}`}), `framework "x"`},
 		{archiveOf(t, manifest, member{name: moduleMember, data: "#!/bin/sh"}), "not a WebAssembly module"},
 		{archiveOf(t, manifest, member{name: moduleMember, claims: maxModuleSize + 1}), "module is above the limit"},

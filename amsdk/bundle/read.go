@@ -2,6 +2,7 @@ package bundle
 
 import (
 	"archive/zip"
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -48,7 +49,7 @@ func Read(r io.ReaderAt, size int64) (*Bundle, error) {
 	if err := b.readManifest(); err != nil {
 		return nil, err
 	}
-	if err := b.checkMembers(); err != nil {
+	if err := cmp.Or(b.checkMembers(), b.checkProcess()); err != nil {
 		return nil, err
 	}
 	for _, member := range b.Manifest.modules() {
@@ -98,9 +99,9 @@ func (b *Bundle) readManifest() error {
 	if err != nil || json.Unmarshal(data, &b.Manifest) != nil || b.Manifest.Format < 1 {
 		return fmt.Errorf("%w: it is a zip archive without a valid %s", ErrNotBundle, manifestMember)
 	}
-	if b.Manifest.Format > format {
+	if b.Manifest.Format > newestFormat {
 		return fmt.Errorf("it has bundle format %d, and this version of Bobbin reads up to %d: upgrade, or build it again",
-			b.Manifest.Format, format)
+			b.Manifest.Format, newestFormat)
 	}
 	if b.Manifest.Framework != mapReduce && b.Manifest.Framework != streaming {
 		return fmt.Errorf("it is for the framework %.40q, and this version of Bobbin knows only %q and %q",

@@ -25,7 +25,7 @@ func ProgramMember(role string) string { return modulesPrefix + role + ".wasm" }
 // PackStreaming returns the bundle of a streaming job. Its programs are keyed
 // by their roles: mapper, combiner and reducer.
 func PackStreaming(programs map[string]Program) ([]byte, error) {
-	manifest := Manifest{Format: format, Framework: streaming, Programs: map[string][]string{}}
+	manifest := Manifest{Format: wasmFormat, Framework: streaming, Programs: map[string][]string{}}
 	modules := map[string][]byte{}
 	for role, p := range programs {
 		module, err := readModule(p.Path)
@@ -77,7 +77,7 @@ func (m Manifest) checkPrograms() error {
 
 // modules lists the members that must be WebAssembly.
 func (m Manifest) modules() (members []string) {
-	if m.Framework == mapReduce {
+	if m.Framework == mapReduce && m.Process == nil {
 		return []string{moduleMember}
 	}
 	for _, role := range roles {

@@ -1,12 +1,14 @@
 package client
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"encoding/hex"
 	"fmt"
 	"io"
 	"net/http"
+	"os"
 
 	"connectrpc.com/connect"
 
@@ -30,15 +32,32 @@ func (c *Client) Upload(ctx context.Context, r io.ReaderAt, size int64) (string,
 	if err != nil {
 		return "", err
 	}
+	return digest, c.upload(ctx, digest, r, size)
+}
+
+// UploadFile is [Client.Upload] for a file whose digest is known. It reads the file only if the cluster lacks it.
+func (c *Client) UploadFile(ctx context.Context, path, digest string) error {
+	file, err := os.Open(path)
+	if err != nil {
+		return err
+	}
+	defer file.Close()
+	info, err := file.Stat()
+	if err := cmp.Or(err, ids.CheckDigest(digest)); err != nil {
+		return err
+	}
+	return c.upload(ctx, digest, file, info.Size())
+}
+
+func (c *Client) upload(ctx context.Context, digest string, r io.ReaderAt, size int64) error {
 	ignore := func(io.Reader) error { return nil }
 	// Any refusal is left to the PUT, whose answer has room for the reason.
-	err = c.persist(ctx, func() error {
+	return c.persist(ctx, func() error {
 		if err := c.transfer(ctx, http.MethodHead, blobRoute+digest, nil, ignore); err == nil || rpc.Transient(err) {
 			return err
 		}
 		return c.transfer(ctx, http.MethodPut, blobRoute+digest, io.NewSectionReader(r, 0, size), ignore)
 	})
-	return digest, err
 }
 
 // Download returns a blob that the caller may read, of at most limit bytes.

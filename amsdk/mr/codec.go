@@ -75,13 +75,11 @@ func recordCodec[T any](rules fieldRules) (c pairCodec, problem string) {
 	if problem == "" {
 		c.value, problem = tryCodec("value", t.Field(1).Type, rules)
 	}
-	return c.at(0, t.Field(1).Offset), problem
+	return c.valueAt(t.Field(1).Offset), problem
 }
 
-// at returns the codec of a row that has the key and the value further on by the given offsets.
-func (c pairCodec) at(key, value uintptr) pairCodec {
-	return pairCodec{c.key.at(key), c.value.at(value)}
-}
+// valueAt returns the codec of a row that has the value further on by an offset.
+func (c pairCodec) valueAt(offset uintptr) pairCodec { return pairCodec{c.key, c.value.at(offset)} }
 
 func (c codec) at(offset uintptr) codec {
 	c.places = slices.Clone(c.places)

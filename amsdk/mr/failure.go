@@ -12,7 +12,7 @@ import (
 // reported unwinds a run whose failure the host already has.
 type reported struct{}
 
-// fail ends the run. The wasm host never returns from Fail, so a job cannot
+// fail ends the run. A worker never returns from Fail, so a job cannot
 // recover from this and carry on.
 func (t *task) fail(message, where string) {
 	t.report(message, where)
@@ -30,7 +30,7 @@ func (t *task) reportPanic() {
 		return
 	}
 	message := "panic: " + describe(value)
-	if runtime.GOARCH == "wasm" {
+	if _, isHarness := t.host.(copyingHost); !isHarness {
 		stack := make([]byte, 16<<10)
 		print(message, "\n\n", string(stack[:runtime.Stack(stack, false)])) // to the container's log, without package os
 	}

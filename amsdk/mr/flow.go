@@ -181,5 +181,5 @@ func writePairs[K, V any](n *node, in Dataset[Pair[K, V]], c pairCodec) {
 }
 
 func pairWriter[K, V any](t *task, port int, c pairCodec) func(K, V) {
-	return newEmitter[K, V](t.newOutput(port, c.at(0, unsafe.Offsetof(row[K, V]{}.value)), unsafe.Sizeof(row[K, V]{})))
+	return newEmitter[K, V](t.newOutput(port, c.valueAt(unsafe.Offsetof(row[K, V]{}.value)), unsafe.Sizeof(row[K, V]{})))
 }

@@ -96,8 +96,8 @@ func sourceLine(path string, line int) string {
 	return path[start:] + ":" + strconv.Itoa(line)
 }
 
-// Serve runs a job once for a host. Jobs call [Main], which serves the
-// WebAssembly host; Serve is for harnesses that run a job natively.
+// Serve runs a job once for a host. Jobs call [Main], which serves a
+// worker; Serve is for harnesses that run a job in their own process.
 func Serve(host abi.Host, build func(*Job)) { serve(copyingHost{host}, build) }
 
 type copyingHost struct{ abi.Host }

@@ -136,7 +136,7 @@ func connectSide[K, V, W any](n *node, in Dataset[Pair[K, V]], c pairCodec, othe
 	connect(n, in, c, pairUse(take))
 	n.enter = append(n.enter, func() {
 		emit := take(t.routes[inlet])
-		kept := newReader[Pair[K, marked[V]]](t, inputPort, c.at(0, unsafe.Offsetof(Pair[K, marked[V]]{}.Value)), abi.None)
+		kept := newReader[Pair[K, marked[V]]](t, inputPort, c.valueAt(unsafe.Offsetof(Pair[K, marked[V]]{}.Value)), abi.None)
 		for rows := kept.next(); len(rows) > 0; rows = kept.next() {
 			for i := range rows {
 				t.record = i + 1

@@ -143,7 +143,9 @@ type groups[K, V any] struct {
 // newGroups takes codecs that each start at offset zero.
 func newGroups[K, V any](t *task, c pairCodec) *groups[K, V] {
 	var g grouped[K, V]
-	return &groups[K, V]{reader: newReader[grouped[K, V]](t, inputPort, c.at(0, unsafe.Offsetof(g.value)), int(unsafe.Offsetof(g.isNew)))}
+	return &groups[K, V]{
+		reader: newReader[grouped[K, V]](t, inputPort, c.valueAt(unsafe.Offsetof(g.value)), int(unsafe.Offsetof(g.isNew))),
+	}
 }
 
 // more reports whether there is a row to be taken.

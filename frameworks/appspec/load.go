@@ -44,9 +44,12 @@ type document struct {
 type groupDocument struct {
 	Command []string          `yaml:"command"`
 	Wasm    string            `yaml:"wasm"`
+	Engine  string            `yaml:"engine"`
 	Args    []string          `yaml:"args"`
 	Env     map[string]string `yaml:"env"`
 	Files   []string          `yaml:"files"`
+
+	Environment string `yaml:"environment"`
 
 	Instances         *int `yaml:"instances"`
 	resource.Resource `yaml:",inline"`
@@ -107,6 +110,10 @@ func (d groupDocument) group(name, dir string) (g Group, err error) {
 		return g, config.At(errors.New("the module's name must end in .wasm"), "wasm")
 	case d.Wasm != "":
 		g.Command = append([]string{d.Wasm}, d.Args...)
+	}
+	g.Engine, g.Environment = d.Engine, d.Environment
+	if d.Environment != "" && !filepath.IsAbs(d.Environment) {
+		g.Environment = filepath.Join(dir, d.Environment)
 	}
 	if len(d.Labels) > 1 || len(d.Labels) == 1 && d.Label != "" {
 		return g, config.At(errors.New("a node has one label, so a group can name only one"), "labels")

@@ -14,6 +14,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/bobbin-run/bobbin/amsdk"
+	"github.com/bobbin-run/bobbin/amsdk/environment"
 	"github.com/bobbin-run/bobbin/internal/ids"
 	"github.com/bobbin-run/bobbin/internal/protocol"
 	"github.com/bobbin-run/bobbin/internal/resource"
@@ -37,6 +38,8 @@ type Spec struct {
 	Groups []Group
 	// Secrets go to the tasks of every group.
 	Secrets []*pb.SecretUse
+	// Notes is told of slow work on a group's Environment.
+	Notes environment.Notes
 }
 
 // A Group is a number of containers that run the same program.
@@ -48,6 +51,10 @@ type Group struct {
 	Env     map[string]string
 	Stdin   []byte
 	Files   []upload.File
+	// Engine runs a WASI command: "wazero", "wasmtime", or "" for the fastest that each node has.
+	Engine string
+	// Environment is a venv or a conda folder, for a native program.
+	Environment string
 
 	Instances int
 	// Resource takes what it leaves at zero from [DefaultSize].
@@ -146,6 +153,12 @@ func (g Group) validate() error {
 		return errors.New("pids and timeout must not be negative")
 	case g.HostNetwork && g.isWasm():
 		return errors.New("a wasm guest cannot have a network")
+	case g.Engine != "" && !g.isWasm():
+		return errors.New("an engine is for a .wasm program, and this one is native")
+	case g.Environment != "" && g.isWasm():
+		return errors.New("a wasm guest cannot have an environment")
+	case protocol.CheckEngine(g.Engine) != nil:
+		return protocol.CheckEngine(g.Engine)
 	case g.Service && (g.Gang || g.Retries > 0 || len(g.Outputs) > 0):
 		return errors.New("a service never finishes, so it has no gang, retries or outputs")
 	case len(g.Files) > protocol.MaxFiles:

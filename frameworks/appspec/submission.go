@@ -11,6 +11,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/bobbin-run/bobbin/amsdk"
+	"github.com/bobbin-run/bobbin/amsdk/environment"
 	"github.com/bobbin-run/bobbin/internal/protocol"
 	"github.com/bobbin-run/bobbin/internal/upload"
 	pb "github.com/bobbin-run/bobbin/proto/bobbin/v1"
@@ -35,9 +36,13 @@ func (s Spec) Submission(ctx context.Context, to upload.Uploader) (*pb.Submissio
 	groups, _ := s.inOrder()
 	for _, g := range groups {
 		launch, err := g.launch(ctx, to)
+		if err == nil && g.Environment != "" {
+			err = addEnvironment(ctx, to, g.Environment, s.Notes, launch, submission)
+		}
 		if err != nil {
 			return nil, err
 		}
+		protocol.AddNeeds(submission, launch)
 		encoded, err := proto.Marshal(launch)
 		if err != nil {
 			return nil, err
@@ -63,15 +68,37 @@ func (s Spec) Submission(ctx context.Context, to upload.Uploader) (*pb.Submissio
 	return submission, protocol.CheckLaunch(submission.GetMaster())
 }
 
+func addEnvironment(
+	ctx context.Context,
+	to upload.Uploader,
+	dir string,
+	notes environment.Notes,
+	launch *pb.Launch,
+	s *pb.Submission,
+) error {
+	packed, err := environment.Pack(ctx, dir, notes)
+	if err != nil {
+		return err
+	}
+	archive, err := packed.Upload(ctx, to)
+	launch.Archives = append(launch.Archives, archive)
+	protocol.Need(s, packed.Platform)
+	return err
+}
+
 func (g Group) launch(ctx context.Context, to upload.Uploader) (*pb.Launch, error) {
 	program, args := g.Command[0], g.Command[1:]
 	launch := amsdk.Command(program, args...)
 	if g.isWasm() {
-		digest, err := upload.Regular(ctx, to, upload.FindModule(program, g.Files))
+		path := upload.FindModule(program, g.Files)
+		digest, err := upload.Regular(ctx, to, path)
 		if err != nil {
 			return nil, upload.Error("cannot run", program, err)
 		}
 		launch = amsdk.Wasm(digest, append([]string{filepath.Base(program)}, args...)...)
+		if launch.Modules[0].Engine, err = upload.EngineFor(path, g.Engine); err != nil {
+			return nil, upload.Error("cannot run", program, err)
+		}
 	}
 	for _, f := range g.Files {
 		file, err := f.Upload(ctx, to)

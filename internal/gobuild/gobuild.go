@@ -2,12 +2,14 @@
 package gobuild
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"runtime"
 	"strings"
 	"syscall"
 	"time"
@@ -47,13 +49,18 @@ func Build(ctx context.Context, dir string, wasm bool) ([]byte, error) {
 		return nil, err
 	}
 	built, err := compile(ctx, dir, wasm, false)
-	if err == nil && wasm && loadsTimeZones(built) {
+	if err == nil && loadsTimeZones(built) {
 		built, err = compile(ctx, dir, wasm, true)
 	}
 	if err == nil && wasm && rewrite {
 		built = reloop.Module(built)
 	}
 	return built, err
+}
+
+// Platform returns the one that native programs are built for, such as "linux/amd64".
+func Platform() string {
+	return cmp.Or(os.Getenv("GOOS"), runtime.GOOS) + "/" + cmp.Or(os.Getenv("GOARCH"), runtime.GOARCH)
 }
 
 func compile(ctx context.Context, dir string, wasm, withTimeZones bool) ([]byte, error) {

@@ -3,6 +3,7 @@
 package protocol
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"path"
@@ -26,6 +27,8 @@ const (
 	MaxOutputs     = 1000
 	MaxPorts       = 16
 	MaxModules     = 64
+	MaxArchives    = 16
+	MaxPieces      = 64 // of one archive
 	MaxPathGrants  = 20_000
 	MaxPath        = 4096
 	MaxName        = 256
@@ -45,7 +48,7 @@ func CheckLaunch(l *pb.Launch) error {
 		return errors.New("pids and timeout must not be negative")
 	}
 	for _, check := range []func(*pb.Launch) error{
-		checkPayload, checkCommandLine, checkFiles, checkOutputs, checkPorts, checkModules, checkStorage,
+		checkPayload, checkCommandLine, checkFiles, checkOutputs, checkPorts, checkModules, checkArchives, checkStorage,
 	} {
 		if err := check(l); err != nil {
 			return err
@@ -160,11 +163,39 @@ func checkModules(l *pb.Launch) error {
 	var names []string
 	for _, module := range l.GetModules() {
 		names = append(names, module.GetName())
-		if err := ids.CheckDigest(module.GetDigest()); err != nil {
+		if err := cmp.Or(ids.CheckDigest(module.GetDigest()), CheckEngine(module.GetEngine())); err != nil {
 			return err
+		}
+		if module.GetEngine() == Wasmtime && NeedsWazero(l) {
+			return errors.New("the engine wasmtime serves neither a guest with a door nor a native program: leave the engine out")
 		}
 	}
 	return checkVariableNames("module", names)
+}
+
+func checkArchives(l *pb.Launch) error {
+	switch archives := l.GetArchives(); {
+	case len(archives) > MaxArchives:
+		return fmt.Errorf("a launch may have at most %d archives", MaxArchives)
+	case len(archives) > 0 && l.GetWasm() != nil:
+		return errors.New("a wasm guest sees only its working directory, so it cannot have an environment or another archive")
+	}
+	var names []string
+	for _, archive := range l.GetArchives() {
+		names = append(names, archive.GetName())
+		if pieces := len(archive.GetDigests()); pieces < 1 || pieces > MaxPieces {
+			return fmt.Errorf("archive %.80q must be 1 to %d blobs", archive.GetName(), MaxPieces)
+		}
+		for _, digest := range archive.GetDigests() {
+			if err := ids.CheckDigest(digest); err != nil {
+				return err
+			}
+		}
+		if bin := archive.GetBin(); bin != "" && (!inWorkingDirectory(bin) || strings.Contains(bin, ":")) {
+			return fmt.Errorf("%.200q must be a folder inside archive %.80q, without a colon", bin, archive.GetName())
+		}
+	}
+	return checkVariableNames("archive", names)
 }
 
 // CheckPath checks a path on a node.
@@ -190,6 +221,9 @@ func Blobs(l *pb.Launch) (digests []string) {
 	for _, module := range l.GetModules() {
 		digests = append(digests, module.GetDigest())
 	}
+	for _, archive := range l.GetArchives() {
+		digests = append(digests, archive.GetDigests()...)
+	}
 	return digests
 }
 
@@ -207,6 +241,9 @@ func RunsNative(l *pb.Launch) bool {
 func Permit(policy *pb.Policy, l *pb.Launch) error {
 	if policy.GetWasmOnly() && RunsNative(l) {
 		return errors.New("the queue runs only wasm and built-in masters (payloads: wasm), and this is a native program")
+	}
+	if policy.GetWasmOnly() && len(l.GetArchives()) > 0 {
+		return errors.New("the queue runs only wasm and built-in masters (payloads: wasm), and an archive is for native programs")
 	}
 	if l.GetHostNetwork() && !policy.GetHostNetwork() {
 		return errors.New("the queue does not allow the host's network (host_network)")

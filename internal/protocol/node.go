@@ -13,9 +13,11 @@ import (
 const (
 	// LevelSecrets is the first at which a node delivers secrets.
 	LevelSecrets = 1
+	// LevelArchives is the first at which a node shows a launch's archives, and heeds a module's engine.
+	LevelArchives = 2
 	// FeatureLevel is this build's. Raise it in a release whose masters need something new of
 	// nodes or of their built-in workers.
-	FeatureLevel = 1
+	FeatureLevel = 2
 )
 
 // Platform is the trait of the nodes that can run this build's machine code.
@@ -27,6 +29,27 @@ func CheckTraits(traits []string) error {
 		return errors.New("there may be up to 16 traits, of 1 to 64 bytes each")
 	}
 	return nil
+}
+
+// Need keeps an application to the nodes that have a trait, unless that is empty.
+func Need(s *pb.Submission, trait string) {
+	if trait != "" && !slices.Contains(s.GetNeeds(), trait) {
+		s.Needs = append(s.Needs, trait)
+	}
+}
+
+// AddNeeds keeps an application to the nodes that understand one of its launches, and have the engine that it names.
+func AddNeeds(s *pb.Submission, l *pb.Launch) {
+	namesEngine := false
+	for _, module := range l.GetModules() {
+		namesEngine = namesEngine || module.GetEngine() != ""
+		if module.GetEngine() == Wasmtime {
+			Need(s, Wasmtime)
+		}
+	}
+	if namesEngine || len(l.GetArchives()) > 0 {
+		s.MinFeatureLevel = max(s.GetMinFeatureLevel(), LevelArchives)
+	}
 }
 
 // InCluster reports whether a node in the given state may hold containers.

@@ -25,6 +25,7 @@ import (
 	"golang.org/x/sys/cpu"
 
 	"github.com/bobbin-run/bobbin/internal/resource"
+	"github.com/bobbin-run/bobbin/internal/wasmfile"
 )
 
 const (
@@ -164,8 +165,9 @@ func checkHeader(binary []byte) error {
 		return fmt.Errorf("not a wasm module: it starts with %q; %s", binary[:min(len(binary), headerSize)], buildAdvice)
 	case len(binary) < headerSize:
 		return errors.New("the wasm module is cut short inside its header")
-	case binary[6] == 1: // The layer field.
-		return errors.New("not a core wasm module but a component (WASI preview 2 or later): " + buildAdvice)
+	case wasmfile.IsComponent(binary):
+		return errors.New("not a core wasm module but a component (WASI preview 2 or later), " +
+			"which only the engine wasmtime runs (see `bobbin doctor` on the node): use that, or " + buildAdvice)
 	}
 	return nil
 }

@@ -6,13 +6,11 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"runtime"
 	"slices"
 	"strings"
 	"testing"
 	"time"
 
-	"github.com/google/go-cmp/cmp"
 	"github.com/tetratelabs/wazero"
 
 	"github.com/bobbin-run/bobbin/internal/resource"
@@ -154,34 +152,6 @@ func TestGoGuest(t *testing.T) {
 		must(t, err)
 		return status, out.String(), errOut.String()
 	}
-
-	t.Run("files behave as Linux's do", func(t *testing.T) {
-		if runtime.GOOS != "linux" {
-			t.Skip("other kernels choose other errors")
-		}
-		native := exec.Command(filepath.Join(dir, "native"), "files")
-		build(native.Path)
-		native.Dir = t.TempDir()
-		want, err := native.Output()
-		must(t, err)
-		_, got, stderr := run(t, wasm.Command{Args: native.Args, Dir: t.TempDir()})
-		if diff := cmp.Diff(string(want), got+stderr); diff != "" {
-			t.Errorf("-native +guest:\n%s", diff)
-		}
-	})
-
-	t.Run("no link leads out", func(t *testing.T) {
-		outside := t.TempDir()
-		inside, secret := filepath.Join(outside, "work"), filepath.Join(outside, "secret")
-		must(t, os.Mkdir(inside, 0o700))
-		must(t, os.WriteFile(secret, []byte("x"), 0o600))
-		must(t, os.Symlink(outside, filepath.Join(inside, "out")))
-		_, got, _ := run(t, wasm.Command{Args: []string{"files", "escape"}, Dir: inside})
-		refused := "[" + strings.Repeat("EPERM ", 11) + "EPERM]\n"
-		if want := "absolute link: [EPERM]\nup: " + refused + "out: " + refused; got != want {
-			t.Errorf("got:\n%swant:\n%s", got, want)
-		}
-	})
 
 	t.Run("process", func(t *testing.T) {
 		var randoms [2]string

@@ -12,6 +12,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/bobbin-run/bobbin/amsdk/bundle"
+	"github.com/bobbin-run/bobbin/internal/protocol"
 	"github.com/bobbin-run/bobbin/internal/resource"
 	"github.com/bobbin-run/bobbin/internal/storage"
 	"github.com/bobbin-run/bobbin/mapreduce/internal/data/input"
@@ -52,9 +54,15 @@ type Spec struct {
 	SkipBadRecords int64 // how many malformed records may be set aside
 	// Explain has the master print the plan, and run none of it. Output is not used.
 	Explain bool
+	// Process is that of Bundle, if its job is no wasm module.
+	Process *bundle.Process
 	// Stream, if set, is the job in place of Bundle.
 	Stream   *Stream
 	Transfer Transfer
+	// Engine runs the job's wasm: "wazero", "wasmtime", or "" for the fastest that each node has.
+	Engine string
+	// Environment, if set, is shown to the workers of a job that is no wasm.
+	Environment *Environment
 
 	Reducers    int            // partitions of every shuffle; zero lets the master choose
 	SplitSize   resource.Bytes // input for one map task; zero lets the master choose
@@ -79,6 +87,16 @@ type File struct {
 	Digest, Path        string
 	Archive, Executable bool
 }
+
+// An Environment is a launch's archive, with the platform of the nodes that can run it.
+type Environment struct {
+	Name, Bin string
+	Digests   []string
+	Platform  string
+}
+
+// DefaultPythonMemory leaves room for an interpreter that has imported pandas.
+const DefaultPythonMemory = 512 * resource.MiB
 
 // Selected returns the inputs with their names and patterns.
 func (s Spec) Selected() []input.Selection {
@@ -107,6 +125,9 @@ func (s Spec) ListInputs(fsys storage.FS) ([]input.File, error) {
 
 // WithDefaults returns s with its defaults filled in.
 func (s Spec) WithDefaults() Spec {
+	if s.Process != nil && s.Process.Language == bundle.Python {
+		s.Memory = cmp.Or(s.Memory, DefaultPythonMemory)
+	}
 	s.Memory = cmp.Or(s.Memory, DefaultMemory)
 	s.TaskTimeout = cmp.Or(s.TaskTimeout, DefaultTaskTimeout)
 	s.MaxAttempts = cmp.Or(s.MaxAttempts, DefaultMaxAttempts)
@@ -125,6 +146,9 @@ func (s Spec) Validate() error {
 		}
 		paramBytes += resource.Bytes(len(name) + len(value))
 	}
+	if err := protocol.CheckEngine(s.Engine); err != nil {
+		return err
+	}
 	switch {
 	case s.Reducers < 0 || s.Reducers > MaxReducers:
 		return fmt.Errorf("--reducers is %d: give 1 to %d, or leave it out", s.Reducers, MaxReducers)
@@ -138,6 +162,8 @@ func (s Spec) Validate() error {
 		return fmt.Errorf("--task-timeout is %v: give at least %v", s.TaskTimeout, MinTaskTimeout)
 	case s.MaxAttempts < 1 || s.MaxAttempts > MaxAttempts:
 		return fmt.Errorf("a task is given %d attempts: give 1 to %d", s.MaxAttempts, MaxAttempts)
+	case s.Process != nil && len(s.Process.Argv) == 0:
+		return errors.New("the job's process has no name")
 	case s.SkipBadRecords < 0:
 		return errors.New("--skip-bad-records is negative")
 	case paramBytes > MaxParamBytes:

@@ -91,7 +91,7 @@ func NewStream() *Stream {
 
 // SetBundle makes s run the bundle that has the given digest and manifest.
 func (s *Spec) SetBundle(digest string, manifest bundle.Manifest) {
-	s.Bundle = digest
+	s.Bundle, s.Process = digest, manifest.Process
 	if len(manifest.Programs) == 0 {
 		return
 	}

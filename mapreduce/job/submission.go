@@ -19,6 +19,9 @@ const (
 // ModuleName is what a worker's launch calls the job's wasm module.
 const ModuleName = "JOB"
 
+// BundleFolder is where a worker finds the bundle of a job that runs as a process, unpacked.
+const BundleFolder = ".bobbin-bundle"
+
 const (
 	moduleMember = "modules/job.wasm"
 	masterMemory = 256 * resource.MiB
@@ -46,7 +49,7 @@ func (s Spec) Submission() (*bobbinv1.Submission, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &bobbinv1.Submission{
+	submission := &bobbinv1.Submission{
 		Type:           "mapreduce",
 		Master:         master,
 		MasterResource: protocol.ToProto(resource.Resource{Memory: masterMemory, CPU: masterCPU}),
@@ -55,7 +58,15 @@ func (s Spec) Submission() (*bobbinv1.Submission, error) {
 		NativeTasks:    protocol.RunsNative(worker),
 		// An older master would ignore what it does not know of the spec.
 		MinFeatureLevel: protocol.FeatureLevel,
-	}, nil
+	}
+	protocol.AddNeeds(submission, worker)
+	if s.Process != nil {
+		protocol.Need(submission, s.Process.Platform)
+	}
+	if s.Environment != nil {
+		protocol.Need(submission, s.Environment.Platform)
+	}
+	return submission, nil
 }
 
 // stages reports whether the output is written on the nodes' side, through a staging folder.
@@ -73,10 +84,20 @@ func (s Spec) WorkerLaunch() (*bobbinv1.Launch, error) {
 	if err != nil {
 		return nil, err
 	}
-	if s.Stream != nil {
+	switch {
+	case s.Stream != nil:
 		s.Stream.equip(worker)
-	} else {
+	case s.Process != nil:
+		worker.GetBuiltin().Name = NativeWorkerBuiltin
+		worker.Files = []*bobbinv1.File{{Digest: s.Bundle, Path: BundleFolder, Archive: true}}
+	default:
 		worker.Modules = []*bobbinv1.Module{{Name: ModuleName, Digest: s.Bundle, Member: moduleMember}}
+	}
+	for _, module := range worker.Modules {
+		module.Engine = s.Engine
+	}
+	if e := s.Environment; e != nil {
+		worker.Archives = []*bobbinv1.Archive{{Name: e.Name, Digests: e.Digests, Bin: e.Bin}}
 	}
 	for _, f := range s.Files {
 		mayBeScript := s.Stream != nil && !f.Archive // which must run even if it was saved without the executable bit

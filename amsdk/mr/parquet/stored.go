@@ -188,4 +188,3 @@ func (t *typed) spanEvenly(width int) {
 		t.spans[i] = decode.Span{Start: uint32(i * width), End: uint32((i + 1) * width)}
 	}
 }
-

@@ -24,6 +24,9 @@ type program struct {
 }
 
 func loadProgram(ctx context.Context, self *amsdk.Container, spec job.Spec, native bool) (program, error) {
+	if spec.Process != nil {
+		return loadProcess(spec, native)
+	}
 	if spec.Stream == nil {
 		return loadModule(ctx, self, spec)
 	}
@@ -52,12 +55,19 @@ func loadModule(ctx context.Context, self *amsdk.Container, spec job.Spec) (prog
 		return program{}, err
 	}
 	debug.SetMemoryLimit(int64(budget.Heap))
-	module, err := guest.Load(ctx, dir, guest.Config{
-		Memory: budget.Guest, Container: spec.Memory, Stdout: os.Stdout, Stderr: os.Stderr,
-		Env: secret.Environ(), Secrets: secret.Files(),
-	})
+	if wasm.ForWasmtime(dir) {
+		return loadForWasmtime(dir, amsdk.Bytes(info.Size()), spec, budget)
+	}
+	module, err := guest.Load(ctx, dir, guestConfig(spec, budget))
 	run := func(*mapreducev1.Task, *task.Progress) task.Guest {
 		return module.Run
 	}
 	return program{run, budget, "."}, err
+}
+
+func guestConfig(spec job.Spec, budget task.Budget) guest.Config {
+	return guest.Config{
+		Memory: budget.Guest, Container: spec.Memory, Record: budget.Record, Stdout: os.Stdout, Stderr: os.Stderr,
+		Env: secret.Environ(), Secrets: secret.Files(),
+	}
 }

@@ -39,7 +39,7 @@ const reportEvery = 500 * time.Millisecond
 // The process should not catch SIGTERM: a guest that spins would keep it alive.
 func Run(ctx context.Context) error { return runWorker(ctx, false) }
 
-// RunNative is [Run] for a streaming job with shell commands.
+// RunNative is [Run] for a job with native code or shell commands.
 func RunNative(ctx context.Context) error { return runWorker(ctx, true) }
 
 func runWorker(ctx context.Context, native bool) error {

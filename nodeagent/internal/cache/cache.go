@@ -7,6 +7,8 @@
 //	NAME/           an entry; whoever uses it holds a shared lock on this folder
 //	NAME/data/      what was built; it never changes
 //	NAME/manifest   the size, time and checksum of each file
+//	NAME/listing    for a tree, whose manifest is empty: the size and time of each file
+//	NAME/size       for a tree, the disk that it takes
 //	NAME/user       the user whom it counts against: the one for whom it was built
 //	NAME.lock       locked by the one process that builds or discards NAME
 //	tmp-*/          an entry that is being built or removed
@@ -73,6 +75,19 @@ func (e *Entry) Release() { disk.Unlock(e.lock) }
 // Get returns the entry called name. If that is missing or damaged, one of all
 // the callers in all processes fills an empty folder with build, and the others wait.
 func (c *Cache) Get(ctx context.Context, name, user string, build func(dir string) error) (*Entry, error) {
+	return c.get(ctx, name, user, build, writeManifest)
+}
+
+// GetTree is [Cache.Get] for an entry that may hold links, and too many files to look
+// at on each use. Only [Cache.Verify] finds damage to it.
+func (c *Cache) GetTree(ctx context.Context, name, user string, build func(dir string) error) (*Entry, error) {
+	return c.get(ctx, name, user, build, writeListing)
+}
+
+// Dir is the [Entry.Dir] that the entry called name has, or will have.
+func (c *Cache) Dir(name string) string { return filepath.Join(c.path(name), dataDir) }
+
+func (c *Cache) get(ctx context.Context, name, user string, build, describe func(dir string) error) (*Entry, error) {
 	if entry, err := c.Pin(name); err == nil {
 		return entry, nil
 	}
@@ -88,7 +103,7 @@ func (c *Cache) Get(ctx context.Context, name, user string, build func(dir strin
 	if err := os.Rename(c.path(name), c.tempPath()); err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return nil, fmt.Errorf("discard a damaged cache entry: %w", err)
 	}
-	entry, err := c.build(name, user, build)
+	entry, err := c.build(name, user, build, describe)
 	if err == nil {
 		c.Trim()
 	}
@@ -120,12 +135,12 @@ func (c *Cache) Verify(e *Entry) {
 	c.verified[e.Name] = true
 	c.mu.Unlock()
 	path := c.path(e.Name)
-	if !done && errors.Is(check(path, true), errDamaged) {
+	if !done && (errors.Is(check(path, true), errDamaged) || errors.Is(checkListing(path), errDamaged)) {
 		_ = os.Remove(filepath.Join(path, manifestFile)) // A cache that cannot be written cannot be healed.
 	}
 }
 
-func (c *Cache) build(name, user string, build func(dir string) error) (entry *Entry, err error) {
+func (c *Cache) build(name, user string, build, describe func(dir string) error) (entry *Entry, err error) {
 	temp := c.tempPath()
 	defer func() {
 		if err != nil {
@@ -144,7 +159,7 @@ func (c *Cache) build(name, user string, build func(dir string) error) (entry *E
 		func() error { return os.Mkdir(data, 0o700) },
 		func() error { return build(data) },
 		func() error { return os.WriteFile(filepath.Join(temp, userFile), []byte(user), 0o600) },
-		func() error { return writeManifest(temp) },
+		func() error { return describe(temp) },
 		func() error { return os.Rename(temp, c.path(name)) },
 	} {
 		if err := step(); err != nil {
@@ -152,7 +167,7 @@ func (c *Cache) build(name, user string, build func(dir string) error) (entry *E
 			return nil, err
 		}
 	}
-	return &Entry{Name: name, Dir: filepath.Join(c.path(name), dataDir), lock: lock}, nil
+	return &Entry{Name: name, Dir: c.Dir(name), lock: lock}, nil
 }
 
 func (c *Cache) path(name string) string { return filepath.Join(c.dir, name) }

@@ -56,8 +56,8 @@ func writeManifest(entry string) error {
 	return os.WriteFile(filepath.Join(entry, manifestFile), text, 0o600)
 }
 
-func readManifest(entry string) (m manifest, err error) {
-	text, err := os.ReadFile(filepath.Join(entry, manifestFile))
+func readManifest(entry, file string) (m manifest, err error) {
+	text, err := os.ReadFile(filepath.Join(entry, file))
 	if err == nil {
 		err = json.Unmarshal(text, &m)
 	}
@@ -66,10 +66,14 @@ func readManifest(entry string) (m manifest, err error) {
 
 // check compares an entry with its manifest: by size and time, and if thorough by content.
 func check(entry string, thorough bool) error {
-	m, err := readManifest(entry)
+	m, err := readManifest(entry, manifestFile)
 	if err != nil {
 		return err
 	}
+	return m.check(entry, thorough)
+}
+
+func (m manifest) check(entry string, thorough bool) error {
 	for name, want := range m {
 		path := filepath.Join(entry, dataDir, name)
 		info, err := os.Lstat(path)

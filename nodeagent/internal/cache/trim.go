@@ -37,9 +37,9 @@ func (c *Cache) Trim() {
 				c.evict(name)
 			}
 		default:
-			m, err := readManifest(c.path(name))
+			m, err := readManifest(c.path(name), manifestFile)
 			if err == nil || !c.evict(name) {
-				entries = append(entries, candidate{name, info.ModTime(), m.size()})
+				entries = append(entries, candidate{name, info.ModTime(), m.size() + treeSize(c.path(name))})
 			}
 		}
 	}

@@ -45,6 +45,7 @@ type Container struct {
 	// These belong to its goroutine.
 	launch    *pb.Launch
 	modules   []*cache.Entry // in the launch's order
+	archives  []*cache.Entry // likewise; an agent that adopts the container keeps them among the modules
 	sandbox   *sandbox.Container
 	door      *doorServer
 	recovered bool // an earlier agent accepted it
@@ -225,8 +226,8 @@ func (c *Container) end(o outcome) {
 		c.m.config.Log.Warn("a container reported a problem with this node", "container", c.name, "problem", o.warning)
 	}
 	if o.reason == pb.ExitReason_EXIT_REASON_FAILED || o.warning != "" {
-		for _, module := range c.modules {
-			c.m.config.Cache.Verify(module) // before the task is tried again
+		for _, entry := range c.cached() {
+			c.m.config.Cache.Verify(entry) // before the task is tried again
 		}
 	}
 
@@ -269,8 +270,8 @@ func (c *Container) release() {
 	c.cancel()
 	c.closeDoor()
 	c.vacate()
-	for _, module := range c.modules {
-		module.Release()
+	for _, entry := range c.cached() {
+		entry.Release()
 	}
-	c.launch, c.modules, c.sandbox = nil, nil, nil
+	c.launch, c.modules, c.archives, c.sandbox = nil, nil, nil, nil
 }

@@ -153,8 +153,8 @@ func (c *Container) record() error {
 
 func (c *Container) save(status *pb.ContainerStatus) error {
 	record := containerRecord{Version: formatVersion, Status: stored[*pb.ContainerStatus]{status}, Stop: c.stopRequest(), Boot: bootID()}
-	for _, module := range c.modules {
-		record.Modules = append(record.Modules, module.Name)
+	for _, entry := range c.cached() {
+		record.Modules = append(record.Modules, entry.Name)
 	}
 	return appendRecord(c.dir()+recordSuffix, record)
 }

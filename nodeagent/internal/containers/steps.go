@@ -12,12 +12,15 @@ import (
 	"strings"
 	"time"
 
+	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/bobbin-run/bobbin/internal/door"
 	"github.com/bobbin-run/bobbin/internal/protocol"
 	"github.com/bobbin-run/bobbin/internal/resource"
 	"github.com/bobbin-run/bobbin/internal/tempdir"
+	"github.com/bobbin-run/bobbin/internal/wasm"
+	"github.com/bobbin-run/bobbin/nodeagent/internal/cache"
 	"github.com/bobbin-run/bobbin/nodeagent/internal/localize"
 	pb "github.com/bobbin-run/bobbin/proto/bobbin/v1"
 	"github.com/bobbin-run/bobbin/sandbox"
@@ -32,6 +35,7 @@ var steps = []step{
 	(*Container).takeRoom,
 	(*Container).placeFiles,
 	(*Container).compileModules,
+	(*Container).unpackArchives,
 	(*Container).assignPorts,
 	(*Container).assignDevices,
 	(*Container).start,
@@ -40,9 +44,10 @@ var steps = []step{
 const (
 	// roomWait is how long a container waits, beyond the grace period, for others to end.
 	roomWait = time.Minute
-	// fetchTimeout bounds the fetching of a launch's files, and that of each module.
-	fetchTimeout = 30 * time.Minute
-	modulePrefix = "BOBBIN_MODULE_"
+	// fetchTimeout bounds the fetching of a launch's files, and that of each module and archive.
+	fetchTimeout  = 30 * time.Minute
+	modulePrefix  = "BOBBIN_MODULE_"
+	archivePrefix = "BOBBIN_ARCHIVE_"
 )
 
 var errSlowFetch = fmt.Errorf("it took longer than the limit of %v", fetchTimeout)
@@ -133,6 +138,10 @@ func (c *Container) placeFiles(ctx context.Context) error {
 
 func (c *Container) compileModules(ctx context.Context) error {
 	for _, module := range c.launch.GetModules() {
+		if protocol.NeedsWazero(c.launch) {
+			module = proto.CloneOf(module)
+			module.Engine = protocol.Wazero
+		}
 		ctx, cancel := context.WithTimeoutCause(ctx, fetchTimeout, errSlowFetch)
 		start := time.Now()
 		entry, err := c.m.config.Localizer.Module(ctx, localize.Source{User: c.user, Open: c.openModule}, module)
@@ -145,6 +154,24 @@ func (c *Container) compileModules(ctx context.Context) error {
 	}
 	return nil
 }
+
+func (c *Container) unpackArchives(ctx context.Context) error {
+	for _, archive := range c.launch.GetArchives() {
+		ctx, cancel := context.WithTimeoutCause(ctx, fetchTimeout, errSlowFetch)
+		start, place := time.Now(), c.m.config.Runtime.TreePlace(archive.GetName())
+		entry, err := c.m.config.Localizer.Archive(ctx, localize.Source{User: c.user, Open: c.openBlob}, archive.GetDigests(), place)
+		addTime(&c.fetching, start)
+		cancel()
+		if err != nil {
+			return fmt.Errorf("unpack the archive %q: %w", archive.GetName(), err)
+		}
+		c.archives = append(c.archives, entry)
+	}
+	return nil
+}
+
+// cached lists the cache entries that the container uses.
+func (c *Container) cached() []*cache.Entry { return slices.Concat(c.modules, c.archives) }
 
 func (c *Container) start(ctx context.Context) error {
 	runtime, limits := c.m.config.Runtime, c.m.config.Limits
@@ -183,11 +210,26 @@ func (c *Container) start(ctx context.Context) error {
 
 func (c *Container) markRunning(started *timestamppb.Timestamp) {
 	missing := missingLayers(c.m.config.Runtime.Checks(), c.sandbox.Layers())
+	engines := c.engines()
 	c.update(func(s *pb.ContainerStatus) {
 		s.State, s.Started = pb.ContainerState_CONTAINER_STATE_RUNNING, started
-		s.Isolation, s.MissingLayers = string(c.sandbox.Isolation()), missing
+		s.Isolation, s.MissingLayers, s.Engine = string(c.sandbox.Isolation()), missing, engines
 		s.FetchSeconds, s.CompileSeconds = c.fetching.Seconds(), c.compiling.Seconds()
 	})
+}
+
+// engines names what its modules were compiled by.
+func (c *Container) engines() string {
+	var names []string
+	for _, module := range c.modules {
+		name := protocol.Wazero
+		if wasm.ForWasmtime(module.Dir) {
+			name = protocol.Wasmtime
+		}
+		names = append(names, name)
+	}
+	slices.Sort(names)
+	return strings.Join(slices.Compact(names), ",")
 }
 
 // hasDoor is false for a wasm guest, unless its launch asks for one.
@@ -213,6 +255,12 @@ func (c *Container) task() sandbox.Task {
 		} else if guest.GetModule() == module.GetName() {
 			task.Payload = sandbox.Wasm(c.modules[i].Dir, guest.GetArgv()...)
 		}
+	}
+	for i, archive := range c.launch.GetArchives() {
+		name := archive.GetName()
+		task.Trees = append(task.Trees, sandbox.Tree{
+			Name: name, Dir: c.archives[i].Dir, Variable: archivePrefix + strings.ToUpper(name), Bin: archive.GetBin(),
+		})
 	}
 	switch payload := c.launch.GetPayload().(type) {
 	case *pb.Launch_Native:

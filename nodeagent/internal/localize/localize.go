@@ -30,23 +30,32 @@ type Source struct {
 // A Compiler prepares a folder that holds a module, as sandbox.Runtime.Compile does.
 type Compiler func(ctx context.Context, moduleDir string) error
 
+// An Engine is one way to compile modules.
+type Engine struct {
+	// Name says what the compiled code is valid for.
+	Name    func() string
+	Compile Compiler
+}
+
 // A Localizer serves all the containers of a node.
 type Localizer struct {
+	// Wasmtime is nil on a node without that engine. Set it before the first call.
+	Wasmtime *Engine
+
 	cache     *cache.Cache
-	compile   Compiler
+	wazero    Engine
 	compilers chan struct{} // a slot for each compilation that may run
-	engine    func() string
 
 	mu       sync.Mutex
 	failures map[string]failure // by cache entry
 }
 
 // New returns a Localizer that runs at most parallel compilations at once.
-// engine names what compiled code is valid for.
+// compile and engine are the [Engine] wazero.
 func New(c *cache.Cache, compile Compiler, parallel int, engine func() string) *Localizer {
 	return &Localizer{
-		cache: c, compile: compile, compilers: make(chan struct{}, parallel),
-		engine: sync.OnceValue(engine), failures: map[string]failure{},
+		cache: c, wazero: Engine{sync.OnceValue(engine), compile}, compilers: make(chan struct{}, parallel),
+		failures: map[string]failure{},
 	}
 }
 

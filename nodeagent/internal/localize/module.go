@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/bobbin-run/bobbin/internal/ids"
+	"github.com/bobbin-run/bobbin/internal/protocol"
 	"github.com/bobbin-run/bobbin/internal/resource"
 	"github.com/bobbin-run/bobbin/internal/wasm"
 	"github.com/bobbin-run/bobbin/nodeagent/internal/cache"
@@ -26,7 +27,13 @@ type failure struct {
 	at  time.Time
 }
 
-const failureMemory = 30 * time.Second
+const (
+	failureMemory = 30 * time.Second
+	// refusalMemory is how long Wasmtime is not tried again on a module that may go to wazero instead.
+	refusalMemory = time.Hour
+)
+
+var errNoWasmtime = errors.New("it needs the engine wasmtime, which this node does not have: see `bobbin doctor` there")
 
 // Module returns the folder of a compiled module. If the node has compiled it
 // before, that reads neither the blob nor the module.
@@ -35,9 +42,30 @@ func (l *Localizer) Module(ctx context.Context, source Source, m *pb.Module) (*c
 	if err != nil {
 		return nil, err
 	}
-	name := "module-" + digest + "-" + l.engine()
+	switch engine := m.GetEngine(); {
+	case engine == protocol.Wasmtime && l.Wasmtime == nil:
+		return nil, errNoWasmtime
+	case engine == protocol.Wasmtime:
+		return l.compiled(ctx, source, m, digest, *l.Wasmtime)
+	case engine == "" && l.Wasmtime != nil:
+		refused := errors.Is(l.recentFailure(l.Wasmtime.entry(digest), refusalMemory), wasm.ErrNotForWasmtime)
+		if refused {
+			break
+		}
+		if entry, err := l.compiled(ctx, source, m, digest, *l.Wasmtime); !errors.Is(err, wasm.ErrNotForWasmtime) {
+			return entry, err
+		}
+	}
+	return l.compiled(ctx, source, m, digest, l.wazero)
+}
+
+// entry is the name under which the cache holds a module that e has compiled.
+func (e Engine) entry(digest string) string { return "module-" + digest + "-" + e.Name() }
+
+func (l *Localizer) compiled(ctx context.Context, source Source, m *pb.Module, digest string, engine Engine) (*cache.Entry, error) {
+	name := engine.entry(digest)
 	return l.cache.Get(ctx, name, source.User, func(dir string) error {
-		if err := l.recentFailure(name); err != nil {
+		if err := l.recentFailure(name, failureMemory); err != nil {
 			return err
 		}
 		f, err := os.Create(filepath.Join(dir, wasm.ModuleFile))
@@ -57,7 +85,7 @@ func (l *Localizer) Module(ctx context.Context, source Source, m *pb.Module) (*c
 		case <-ctx.Done():
 			return context.Cause(ctx)
 		}
-		if err = l.compile(ctx, dir); err != nil && ctx.Err() == nil {
+		if err = engine.Compile(ctx, dir); err != nil && ctx.Err() == nil {
 			l.mu.Lock()
 			defer l.mu.Unlock()
 			l.failures[name] = failure{err, time.Now()}
@@ -66,11 +94,14 @@ func (l *Localizer) Module(ctx context.Context, source Source, m *pb.Module) (*c
 	})
 }
 
-func (l *Localizer) recentFailure(name string) error {
+func (l *Localizer) recentFailure(name string, within time.Duration) error {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	maps.DeleteFunc(l.failures, func(_ string, f failure) bool { return time.Since(f.at) > failureMemory })
-	return l.failures[name].err
+	maps.DeleteFunc(l.failures, func(_ string, f failure) bool { return time.Since(f.at) > refusalMemory })
+	if f := l.failures[name]; time.Since(f.at) <= within {
+		return f.err
+	}
+	return nil
 }
 
 // moduleDigest returns the SHA-256 of the module itself, so that bundles which

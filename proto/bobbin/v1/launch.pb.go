@@ -106,7 +106,9 @@ type Launch struct {
 	Ports []string `protobuf:"bytes,14,rep,name=ports,proto3" json:"ports,omitempty"`
 	// The payload's two streams are its result, and not only a log. The node then keeps
 	// each up to its limits.output, in place of limits.log.
-	WholeOutput   bool `protobuf:"varint,15,opt,name=whole_output,json=wholeOutput,proto3" json:"whole_output,omitempty"`
+	WholeOutput bool `protobuf:"varint,15,opt,name=whole_output,json=wholeOutput,proto3" json:"whole_output,omitempty"`
+	// Not for a wasm guest.
+	Archives      []*Archive `protobuf:"bytes,16,rep,name=archives,proto3" json:"archives,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -264,6 +266,13 @@ func (x *Launch) GetWholeOutput() bool {
 		return x.WholeOutput
 	}
 	return false
+}
+
+func (x *Launch) GetArchives() []*Archive {
+	if x != nil {
+		return x.Archives
+	}
+	return nil
 }
 
 type isLaunch_Payload interface {
@@ -530,7 +539,11 @@ type Module struct {
 	Name   string `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
 	Digest string `protobuf:"bytes,2,opt,name=digest,proto3" json:"digest,omitempty"`
 	// When set, the blob is a zip and this member of it is the module.
-	Member        string `protobuf:"bytes,3,opt,name=member,proto3" json:"member,omitempty"`
+	Member string `protobuf:"bytes,3,opt,name=member,proto3" json:"member,omitempty"`
+	// "wazero" or "wasmtime"; when empty, the fastest that the node has and that can run it.
+	// Only a node with the trait "wasmtime" has that engine, which alone runs WASI 0.2 components.
+	// A guest with a door, and the module of a native payload, always get wazero.
+	Engine        string `protobuf:"bytes,4,opt,name=engine,proto3" json:"engine,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -586,6 +599,78 @@ func (x *Module) GetMember() string {
 	return ""
 }
 
+func (x *Module) GetEngine() string {
+	if x != nil {
+		return x.Engine
+	}
+	return ""
+}
+
+// Archive is a tree of files that the node unpacks once and shows to the container,
+// read-only, in the folder that the variable BOBBIN_ARCHIVE_<NAME> names.
+type Archive struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Letters, digits and underscores.
+	Name string `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	// Blobs that, one after the other, are a tar, which may be compressed with zstd or gzip.
+	Digests []string `protobuf:"bytes,2,rep,name=digests,proto3" json:"digests,omitempty"`
+	// A folder in the archive that goes first on the container's PATH, if any.
+	Bin           string `protobuf:"bytes,3,opt,name=bin,proto3" json:"bin,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Archive) Reset() {
+	*x = Archive{}
+	mi := &file_bobbin_v1_launch_proto_msgTypes[6]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Archive) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Archive) ProtoMessage() {}
+
+func (x *Archive) ProtoReflect() protoreflect.Message {
+	mi := &file_bobbin_v1_launch_proto_msgTypes[6]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Archive.ProtoReflect.Descriptor instead.
+func (*Archive) Descriptor() ([]byte, []int) {
+	return file_bobbin_v1_launch_proto_rawDescGZIP(), []int{6}
+}
+
+func (x *Archive) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *Archive) GetDigests() []string {
+	if x != nil {
+		return x.Digests
+	}
+	return nil
+}
+
+func (x *Archive) GetBin() string {
+	if x != nil {
+		return x.Bin
+	}
+	return ""
+}
+
 // PathGrant lets a container ask its node for a file, or for those below a folder.
 // It holds only within what the operator grants the user and the queue.
 type PathGrant struct {
@@ -601,7 +686,7 @@ type PathGrant struct {
 
 func (x *PathGrant) Reset() {
 	*x = PathGrant{}
-	mi := &file_bobbin_v1_launch_proto_msgTypes[6]
+	mi := &file_bobbin_v1_launch_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -613,7 +698,7 @@ func (x *PathGrant) String() string {
 func (*PathGrant) ProtoMessage() {}
 
 func (x *PathGrant) ProtoReflect() protoreflect.Message {
-	mi := &file_bobbin_v1_launch_proto_msgTypes[6]
+	mi := &file_bobbin_v1_launch_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -626,7 +711,7 @@ func (x *PathGrant) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PathGrant.ProtoReflect.Descriptor instead.
 func (*PathGrant) Descriptor() ([]byte, []int) {
-	return file_bobbin_v1_launch_proto_rawDescGZIP(), []int{6}
+	return file_bobbin_v1_launch_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *PathGrant) GetPath() string {
@@ -662,7 +747,7 @@ type StorageGrant struct {
 
 func (x *StorageGrant) Reset() {
 	*x = StorageGrant{}
-	mi := &file_bobbin_v1_launch_proto_msgTypes[7]
+	mi := &file_bobbin_v1_launch_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -674,7 +759,7 @@ func (x *StorageGrant) String() string {
 func (*StorageGrant) ProtoMessage() {}
 
 func (x *StorageGrant) ProtoReflect() protoreflect.Message {
-	mi := &file_bobbin_v1_launch_proto_msgTypes[7]
+	mi := &file_bobbin_v1_launch_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -687,7 +772,7 @@ func (x *StorageGrant) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StorageGrant.ProtoReflect.Descriptor instead.
 func (*StorageGrant) Descriptor() ([]byte, []int) {
-	return file_bobbin_v1_launch_proto_rawDescGZIP(), []int{7}
+	return file_bobbin_v1_launch_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *StorageGrant) GetUrl() string {
@@ -708,7 +793,7 @@ var File_bobbin_v1_launch_proto protoreflect.FileDescriptor
 
 const file_bobbin_v1_launch_proto_rawDesc = "" +
 	"\n" +
-	"\x16bobbin/v1/launch.proto\x12\tbobbin.v1\x1a\x1egoogle/protobuf/duration.proto\"\xae\x05\n" +
+	"\x16bobbin/v1/launch.proto\x12\tbobbin.v1\x1a\x1egoogle/protobuf/duration.proto\"\xde\x05\n" +
 	"\x06Launch\x122\n" +
 	"\x06native\x18\x01 \x01(\v2\x18.bobbin.v1.NativePayloadH\x00R\x06native\x12,\n" +
 	"\x04wasm\x18\x02 \x01(\v2\x16.bobbin.v1.WasmPayloadH\x00R\x04wasm\x125\n" +
@@ -726,7 +811,8 @@ const file_bobbin_v1_launch_proto_rawDesc = "" +
 	"\astorage\x18\x14 \x03(\v2\x17.bobbin.v1.StorageGrantR\astorage\x12\x18\n" +
 	"\aoutputs\x18\r \x03(\tR\aoutputs\x12\x14\n" +
 	"\x05ports\x18\x0e \x03(\tR\x05ports\x12!\n" +
-	"\fwhole_output\x18\x0f \x01(\bR\vwholeOutput\x1a6\n" +
+	"\fwhole_output\x18\x0f \x01(\bR\vwholeOutput\x12.\n" +
+	"\barchives\x18\x10 \x03(\v2\x12.bobbin.v1.ArchiveR\barchives\x1a6\n" +
 	"\bEnvEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01B\t\n" +
@@ -746,11 +832,16 @@ const file_bobbin_v1_launch_proto_rawDesc = "" +
 	"\aarchive\x18\x03 \x01(\bR\aarchive\x12\x1e\n" +
 	"\n" +
 	"executable\x18\x04 \x01(\bR\n" +
-	"executable\"L\n" +
+	"executable\"d\n" +
 	"\x06Module\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x16\n" +
 	"\x06digest\x18\x02 \x01(\tR\x06digest\x12\x16\n" +
-	"\x06member\x18\x03 \x01(\tR\x06member\"S\n" +
+	"\x06member\x18\x03 \x01(\tR\x06member\x12\x16\n" +
+	"\x06engine\x18\x04 \x01(\tR\x06engine\"I\n" +
+	"\aArchive\x12\x12\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\x12\x18\n" +
+	"\adigests\x18\x02 \x03(\tR\adigests\x12\x10\n" +
+	"\x03bin\x18\x03 \x01(\tR\x03bin\"S\n" +
 	"\tPathGrant\x12\x12\n" +
 	"\x04path\x18\x01 \x01(\tR\x04path\x12\x14\n" +
 	"\x05write\x18\x02 \x01(\bR\x05write\x12\x1c\n" +
@@ -776,7 +867,7 @@ func file_bobbin_v1_launch_proto_rawDescGZIP() []byte {
 }
 
 var file_bobbin_v1_launch_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_bobbin_v1_launch_proto_msgTypes = make([]protoimpl.MessageInfo, 9)
+var file_bobbin_v1_launch_proto_msgTypes = make([]protoimpl.MessageInfo, 10)
 var file_bobbin_v1_launch_proto_goTypes = []any{
 	(StorageAccess)(0),          // 0: bobbin.v1.StorageAccess
 	(*Launch)(nil),              // 1: bobbin.v1.Launch
@@ -785,27 +876,29 @@ var file_bobbin_v1_launch_proto_goTypes = []any{
 	(*BuiltinPayload)(nil),      // 4: bobbin.v1.BuiltinPayload
 	(*File)(nil),                // 5: bobbin.v1.File
 	(*Module)(nil),              // 6: bobbin.v1.Module
-	(*PathGrant)(nil),           // 7: bobbin.v1.PathGrant
-	(*StorageGrant)(nil),        // 8: bobbin.v1.StorageGrant
-	nil,                         // 9: bobbin.v1.Launch.EnvEntry
-	(*durationpb.Duration)(nil), // 10: google.protobuf.Duration
+	(*Archive)(nil),             // 7: bobbin.v1.Archive
+	(*PathGrant)(nil),           // 8: bobbin.v1.PathGrant
+	(*StorageGrant)(nil),        // 9: bobbin.v1.StorageGrant
+	nil,                         // 10: bobbin.v1.Launch.EnvEntry
+	(*durationpb.Duration)(nil), // 11: google.protobuf.Duration
 }
 var file_bobbin_v1_launch_proto_depIdxs = []int32{
 	2,  // 0: bobbin.v1.Launch.native:type_name -> bobbin.v1.NativePayload
 	3,  // 1: bobbin.v1.Launch.wasm:type_name -> bobbin.v1.WasmPayload
 	4,  // 2: bobbin.v1.Launch.builtin:type_name -> bobbin.v1.BuiltinPayload
-	9,  // 3: bobbin.v1.Launch.env:type_name -> bobbin.v1.Launch.EnvEntry
+	10, // 3: bobbin.v1.Launch.env:type_name -> bobbin.v1.Launch.EnvEntry
 	5,  // 4: bobbin.v1.Launch.files:type_name -> bobbin.v1.File
 	6,  // 5: bobbin.v1.Launch.modules:type_name -> bobbin.v1.Module
-	7,  // 6: bobbin.v1.Launch.paths:type_name -> bobbin.v1.PathGrant
-	10, // 7: bobbin.v1.Launch.timeout:type_name -> google.protobuf.Duration
-	8,  // 8: bobbin.v1.Launch.storage:type_name -> bobbin.v1.StorageGrant
-	0,  // 9: bobbin.v1.StorageGrant.access:type_name -> bobbin.v1.StorageAccess
-	10, // [10:10] is the sub-list for method output_type
-	10, // [10:10] is the sub-list for method input_type
-	10, // [10:10] is the sub-list for extension type_name
-	10, // [10:10] is the sub-list for extension extendee
-	0,  // [0:10] is the sub-list for field type_name
+	8,  // 6: bobbin.v1.Launch.paths:type_name -> bobbin.v1.PathGrant
+	11, // 7: bobbin.v1.Launch.timeout:type_name -> google.protobuf.Duration
+	9,  // 8: bobbin.v1.Launch.storage:type_name -> bobbin.v1.StorageGrant
+	7,  // 9: bobbin.v1.Launch.archives:type_name -> bobbin.v1.Archive
+	0,  // 10: bobbin.v1.StorageGrant.access:type_name -> bobbin.v1.StorageAccess
+	11, // [11:11] is the sub-list for method output_type
+	11, // [11:11] is the sub-list for method input_type
+	11, // [11:11] is the sub-list for extension type_name
+	11, // [11:11] is the sub-list for extension extendee
+	0,  // [0:11] is the sub-list for field type_name
 }
 
 func init() { file_bobbin_v1_launch_proto_init() }
@@ -824,7 +917,7 @@ func file_bobbin_v1_launch_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_bobbin_v1_launch_proto_rawDesc), len(file_bobbin_v1_launch_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   9,
+			NumMessages:   10,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -74,6 +74,19 @@ func (s *Store) putLocal(digest string, r io.Reader) error {
 	return s.local.Put(s.ctx, digest, &verifier{r, sha256.New(), digest})
 }
 
+// Link makes the file at an absolute path the blob with the given digest, which it takes on trust.
+// It returns the file's size. Removing the blob leaves the file.
+func (s *Store) Link(digest, path string) (int64, error) {
+	info, err := os.Stat(path)
+	if err := cmp.Or(err, ids.CheckDigest(digest)); err != nil {
+		return 0, err
+	}
+	if err := os.Symlink(path, s.local.File(digest)); err != nil && !errors.Is(err, fs.ErrExist) {
+		return 0, err
+	}
+	return info.Size(), nil
+}
+
 // Verify reads all of r, and fails as [Store.Put] would if it does not match the digest.
 func Verify(digest string, r io.Reader) error {
 	if err := ids.CheckDigest(digest); err != nil {

@@ -126,7 +126,8 @@ func (c *Core) checkNeeds(needs []string) error {
 			return nil
 		}
 	}
-	return fmt.Errorf("the application needs a node with %s, and the cluster has none", strings.Join(needs, " and "))
+	return fmt.Errorf("the application needs a node with %s, and the cluster has none: `bobbin doctor` shows what a node has",
+		strings.Join(needs, " and "))
 }
 
 func newApplication(id ids.Application, record *state.Application) *application {

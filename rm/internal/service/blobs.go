@@ -97,6 +97,17 @@ func (s *Service) putBlob(w http.ResponseWriter, r *http.Request) error {
 	return nil
 }
 
+// Lend gives a user a blob that stays in a file outside the store.
+func (s *Service) Lend(user, path, digest string) error {
+	s.uploads.collecting.RLock()
+	defer s.uploads.collecting.RUnlock()
+	size, err := s.config.Blobs.Link(digest, path)
+	if err != nil {
+		return err
+	}
+	return s.registry.AddUpload(user, digest, size, time.Now())
+}
+
 // quotaOwner names the user against whose quota an upload counts. For a container,
 // that is the owner of its application.
 func (s *Service) quotaOwner(ctx context.Context, who *caller) (string, error) {

@@ -222,3 +222,12 @@ func descendants(all []process, root int) []process {
 	visit(root)
 	return tree
 }
+
+// TreeMemory measures the processes below the caller, of which child is the first. It is exact above a threshold.
+func TreeMemory(child int, threshold int64) int64 {
+	tree := processTree(child)
+	if rough := residentMemory(tree, false).own; rough <= threshold {
+		return rough
+	}
+	return residentMemory(tree, true).own
+}

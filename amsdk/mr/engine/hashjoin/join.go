@@ -91,7 +91,7 @@ func (j *Join) pass(table *Table, isFirst, isLast bool) error {
 	position := -1
 	return j.stream(j.Left, table, func(key, left []byte, entry uint32, isBorrowed bool) error {
 		position++
-		hadMatch := !(isFirst && isLast) && j.note(position, entry != 0)
+		hadMatch := (!isFirst || !isLast) && j.note(position, entry != 0)
 		switch {
 		case j.Kind <= abi.LeftJoin && entry != 0:
 			for ; entry != 0; entry = table.next(entry) {

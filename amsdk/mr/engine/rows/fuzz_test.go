@@ -51,7 +51,8 @@ func FuzzLayoutsAndRows(f *testing.F) {
 			return
 		}
 		count := 0
-		for rest, ok := records, true; len(rest) > 0; count++ {
+		for rest := records; len(rest) > 0; count++ {
+			var ok bool
 			if _, _, rest, ok = abi.CutRecord(rest); !ok {
 				t.Fatalf("the rows became %q", records)
 			}

@@ -31,7 +31,9 @@ const (
 var errNotAsPlanned = refusal("the job wrote a record that does not have the types in its plan")
 
 // refusal returns the error for a type or a value that Parquet cannot hold.
-func refusal(text string, args ...any) error { return records.NewRecordError(fmt.Errorf(text, args...)) }
+func refusal(text string, args ...any) error {
+	return records.NewRecordError(fmt.Errorf(text, args...))
+}
 
 // Options are the choices that an output's plan leaves open.
 type Options struct {

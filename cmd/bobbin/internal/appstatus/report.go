@@ -183,14 +183,14 @@ func containerTable(r *pb.ApplicationReport) string {
 		return ""
 	}
 	var b strings.Builder
-	t := render.NewTable(&b, "CONTAINER", "NAME", "NODE", "ISOLATION", "STATE", "EXIT", "PEAK MEMORY", "CPU", "TIME")
+	t := render.NewTable(&b, "CONTAINER", "NAME", "NODE", "ISOLATION", "ENGINE", "STATE", "EXIT", "PEAK MEMORY", "CPU", "TIME")
 	for _, c := range r.Containers {
 		state, exit := render.Lower(c.State), render.Blank
 		if c.State == pb.ContainerState_CONTAINER_STATE_ENDED {
 			state, exit = render.Lower(c.Reason), fmt.Sprint(c.ExitCode)
 		}
 		cpu := time.Duration(c.GetUsage().GetCpuSeconds() * float64(time.Second))
-		t.Row(c.Id, cmp.Or(c.Name, render.Lower(c.Role)), c.Node, c.Isolation, state, exit,
+		t.Row(c.Id, cmp.Or(c.Name, render.Lower(c.Role)), c.Node, c.Isolation, c.Engine, state, exit,
 			resource.Bytes(c.GetUsage().GetPeakMemoryBytes()), cpu, human.Elapsed(c.Started, c.Ended))
 	}
 	_ = t.Flush() // a Builder never fails

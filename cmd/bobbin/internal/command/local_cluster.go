@@ -30,7 +30,9 @@ func (inv *Invocation) StartEmbedded(ctx context.Context, nodes int, level slog.
 	}
 	manager := cluster.ManagerOptions(log)
 	manager.Foreign = localRunEnded
-	e, err := cluster.Start(ctx, nodes, cluster.NodeOptions(log), manager, endpoints)
+	node := cluster.NodeOptions(log)
+	node.Wasmtime = sandbox.FindWasmtime()
+	e, err := cluster.Start(ctx, nodes, node, manager, endpoints)
 	if err != nil {
 		return nil, err
 	}

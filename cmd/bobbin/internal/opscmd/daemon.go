@@ -14,6 +14,7 @@ import (
 	"github.com/bobbin-run/bobbin/cmd/bobbin/internal/command"
 	"github.com/bobbin-run/bobbin/nodeagent"
 	"github.com/bobbin-run/bobbin/rm"
+	"github.com/bobbin-run/bobbin/sandbox"
 )
 
 // A daemon serves until ctx ends. SIGHUP arrives on hangups.
@@ -105,6 +106,7 @@ func serveNode(ctx context.Context, file string, log *slog.Logger, stopContainer
 		return err
 	}
 	options := cluster.NodeOptions(log)
+	options.Wasmtime = sandbox.FindWasmtime()
 	if options.Private, err = cluster.Private(file); err != nil {
 		return err
 	}

@@ -1,6 +1,7 @@
 package opscmd
 
 import (
+	"errors"
 	"fmt"
 	"io"
 	"strings"
@@ -9,6 +10,7 @@ import (
 
 	"github.com/bobbin-run/bobbin/cmd/bobbin/internal/command"
 	"github.com/bobbin-run/bobbin/cmd/bobbin/internal/render"
+	"github.com/bobbin-run/bobbin/internal/protocol"
 	"github.com/bobbin-run/bobbin/sandbox"
 )
 
@@ -21,14 +23,37 @@ func newDoctorCommand(inv *invocation) *cobra.Command {
 		Example: "  bobbin doctor\n  systemd-run --user --scope -p Delegate=yes bobbin doctor",
 		Args:    command.Arity(0, 0),
 		RunE: func(*cobra.Command, []string) error {
-			isolation, checks, err := sandbox.Probe()
+			r, err := sandbox.Open(sandbox.Config{Isolation: sandbox.Auto, Wasmtime: sandbox.FindWasmtime()})
 			if err != nil {
 				return err
 			}
-			document := map[string]any{"isolation": isolation, "layers": checks}
-			return inv.Result(document, func() error { return printChecks(inv.Stdout, isolation, checks) })
+			isolation, checks, wasmtime := r.Isolation(), r.Checks(), r.Wasmtime()
+			if err := r.Close(); err != nil {
+				return err
+			}
+			engine := protocol.Wazero
+			if wasmtime.Available {
+				engine = protocol.Wasmtime
+			}
+			document := map[string]any{"isolation": isolation, "layers": checks, "engine": engine, "wasmtime": wasmtime}
+			return inv.Result(document, func() error {
+				return errors.Join(printChecks(inv.Stdout, isolation, checks), printEngine(inv.Stdout, wasmtime))
+			})
 		},
 	}
+}
+
+func printEngine(w io.Writer, wasmtime sandbox.Check) error {
+	text := fmt.Sprintf("wasmtime (%s), and wazero on request", wasmtime.Detail)
+	if !wasmtime.Available {
+		text = fmt.Sprintf(
+			"wazero. Wasmtime is faster and runs WASI 0.2 components, but %s.\nTo get wasmtime: %s",
+			wasmtime.Detail,
+			wasmtime.Advice,
+		)
+	}
+	_, err := fmt.Fprintf(w, "\nWasm engine: %s.\n", text)
+	return err
 }
 
 func printChecks(w io.Writer, isolation sandbox.Isolation, checks []sandbox.Check) error {

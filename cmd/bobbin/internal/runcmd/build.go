@@ -23,22 +23,25 @@ const bundleSuffix = ".bobbin"
 
 func newBuildCommand(inv *invocation) *cobra.Command {
 	var output string
+	var native bool
 	programs := programFlags{}
 	cmd := &cobra.Command{
 		Use:   "build DIR",
-		Short: "Compile a Go job to WebAssembly and pack it as a bundle",
-		Long: `Compile a Go job to WebAssembly and pack it as a bundle, which runs without Go.
-The same source and Go version always give the same bytes.
+		Short: "Compile a job and pack it as a bundle",
+		Long: `Compile a job and pack it as a bundle, which runs without the compiler. Go and Rust
+become WebAssembly, unless --native is given.
 
 A streaming job's WASI modules are packed too: name them with --mapper, --combiner and
 --reducer in place of DIR, or put mapper.wasm, combiner.wasm and reducer.wasm in DIR.`,
 		Example: "  bobbin build wordcount -o wordcount.bobbin\n  bobbin build --mapper words.wasm --reducer sum.wasm -o wordcount.bobbin",
 		Args:    command.Arity(0, 1),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			build := func() ([]byte, error) { return inv.build(cmd.Context(), args[0]) }
+			build := func() ([]byte, error) { return inv.build(cmd.Context(), args[0], native) }
 			switch given := programs.any(); {
 			case given && (len(args) > 0 || output == ""):
 				return command.Usagef("with --mapper, --combiner or --reducer, give no DIR, and name the bundle with -o")
+			case given && native:
+				return command.Usagef("--native is for a job's source, and not for wasm modules")
 			case given:
 				build = programs.pack
 			case len(args) == 0:
@@ -70,12 +73,20 @@ A streaming job's WASI modules are packed too: name them with --mapper, --combin
 		},
 	}
 	cmd.Flags().StringVarP(&output, "output", "o", "", "`file` to write (default: the folder's name and "+bundleSuffix+")")
+	registerNative(cmd, &native)
 	programs.register(cmd, "`module` and arguments of a streaming job's %s")
 	return cmd
 }
 
-func (inv *invocation) build(ctx context.Context, dir string) ([]byte, error) {
+func registerNative(cmd *cobra.Command, native *bool) {
+	cmd.Flags().BoolVar(native, "native", false, "compile a Go or Rust job to machine code, which is faster than wasm")
+}
+
+func (inv *invocation) build(ctx context.Context, dir string, native bool) ([]byte, error) {
 	inv.Console.Note("Building %s", dir)
+	if native {
+		return bundle.BuildNative(ctx, dir)
+	}
 	return bundle.Build(ctx, dir)
 }
 
@@ -106,10 +117,15 @@ func checkBundleTarget(path string) error {
 	return nil
 }
 
+func isFolder(path string) bool {
+	info, err := os.Stat(path)
+	return err == nil && info.IsDir()
+}
+
 // loadJob returns the bundle in a file, or builds the one of a folder.
-func (inv *invocation) loadJob(ctx context.Context, path string) ([]byte, error) {
-	if info, err := os.Stat(path); err == nil && info.IsDir() {
-		return inv.build(ctx, path)
+func (inv *invocation) loadJob(ctx context.Context, path string, native bool) ([]byte, error) {
+	if isFolder(path) {
+		return inv.build(ctx, path, native)
 	}
 	return readBundle(path)
 }

@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -71,7 +72,7 @@ Pushing the latest version again only sets its groups.`,
 			if err := ids.CheckName("bundle", name); err != nil {
 				return command.Usagef("%w: choose one with --name", err)
 			}
-			data, err := inv.loadJob(ctx, args[0])
+			data, err := inv.loadJob(ctx, args[0], false)
 			if err != nil {
 				return err
 			}
@@ -156,6 +157,9 @@ func (inv *invocation) inspectBundle(name string, data []byte, pushed *pb.Bundle
 		t.Field("Size", resource.Bytes(len(data)))
 		t.Field("Format", b.Manifest.Format)
 		t.Field("Framework", b.Manifest.Framework)
+		if p := b.Manifest.Process; p != nil {
+			t.Field("Runs as", strings.TrimSpace("a process: "+p.Language+" "+p.Platform))
+		}
 		t.Row()
 		t.Row("MEMBER", "SIZE")
 		for _, member := range b.Members() {

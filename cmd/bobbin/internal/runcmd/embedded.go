@@ -29,6 +29,7 @@ func (inv *invocation) submitEmbedded(ctx context.Context, flags submitFlags, w 
 			inv.Console.Note("The embedded cluster did not end cleanly: %v", err)
 		}
 	}()
+	inv.embedded = e
 	c, err := command.Dial(e.ClientFile())
 	if err != nil {
 		return err

@@ -73,6 +73,8 @@ With several, each line of output begins with the container's index, BOBBIN_INDE
 	flags.StringVar(&extra.network, "network", "none", "`kind` of network: none, or host if the queue allows it")
 	flags.IntVar(&tasks.Retries, "retries", 0, "how often to run a task again if it fails")
 	flags.BoolVar(&tasks.Gang, "gang", false, "start all containers together, and stop all if one fails")
+	registerEngine(cmd, &tasks.Engine)
+	registerEnvironment(cmd, &tasks.Environment)
 	flags.Lookup("disk").DefValue = "" // the help would show 0B
 	submit.register(cmd)
 	return cmd
@@ -115,7 +117,7 @@ func (inv *invocation) exec(ctx context.Context, spec appspec.Spec, stdin string
 	}
 	output := inv.newTaskOutput()
 	output.alone, output.implied = tasks.Instances == 1, tasks.Name+" "
-	w := specWork(spec, output)
+	w := inv.specWork(spec, output)
 	if output.alone && !inv.JSON {
 		w.outcome = func(_ context.Context, _ *client.Client, report *pb.ApplicationReport) error {
 			return inv.passOnStatus(report, tasks.Command[0])

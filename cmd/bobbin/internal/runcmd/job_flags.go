@@ -13,6 +13,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/bobbin-run/bobbin/amsdk/client"
+	"github.com/bobbin-run/bobbin/amsdk/environment"
 	"github.com/bobbin-run/bobbin/amsdk/mr/abi"
 	"github.com/bobbin-run/bobbin/cmd/bobbin/internal/command"
 	"github.com/bobbin-run/bobbin/frameworks/appspec"
@@ -28,6 +29,11 @@ type jobFlags struct {
 	spec          job.Spec
 	params, files []string
 	transfer      transferFlags
+	native        bool
+	environment   string
+	// requirements holds those of a Python job. It is fromSource if the user has its folder, and not only a bundle.
+	requirements fs.FS
+	fromSource   bool
 }
 
 func (f *jobFlags) register(cmd *cobra.Command) {
@@ -42,12 +48,18 @@ func (f *jobFlags) register(cmd *cobra.Command) {
 	flags.StringArrayVar(&f.files, "file", nil, "send a file or a folder to every task, as `SRC[:DEST]`; may be repeated")
 	flags.IntVar(&spec.Reducers, "reducers", 0, "number of reduce tasks, and so of output files (default: by the input's size)")
 	flags.Var((*resource.DataSize)(&spec.SplitSize), "split-size", "input for one map task (default: by the input's size)")
-	flags.Var(&spec.Memory, "memory", "size of each worker's container")
+	flags.Var(&spec.Memory, "memory", "size of each worker's container; Python's default is "+job.DefaultPythonMemory.String())
 	flags.Var((*resource.DataSize)(&spec.SortBuffer), "sort-buffer",
 		"records that a task holds before it spills to disk (default: by --memory)")
 	flags.DurationVar(&spec.TaskTimeout, "task-timeout", spec.TaskTimeout, "how long a task may go without progress")
 	flags.IntVar(&spec.MaxAttempts, "max-attempts", spec.MaxAttempts, "how often a task may fail before the job does")
+	registerEngine(cmd, &spec.Engine)
+	registerEnvironment(cmd, &f.environment)
 	f.transfer.register(cmd)
+}
+
+func registerEngine(cmd *cobra.Command, engine *string) {
+	cmd.Flags().StringVar(engine, "engine", "", "`name` of what runs wasm: wazero or wasmtime (default: the fastest that the node has)")
 }
 
 // complete makes a valid spec of the flags, or returns a usage error.
@@ -61,6 +73,9 @@ func (f *jobFlags) complete(cmd *cobra.Command) (err error) {
 		}
 	}
 	spec := &f.spec
+	if !cmd.Flag("memory").Changed {
+		spec.Memory = 0 // The default depends on the job's language.
+	}
 	spec.Params = map[string]string{}
 	for _, param := range f.params {
 		name, value, ok := strings.Cut(param, "=")
@@ -124,6 +139,12 @@ func (f *jobFlags) withPaths(inv *invocation, code []string, run func() error) e
 			return fmt.Errorf("--file %s: %w", entry, command.Cause(err))
 		}
 	}
+	if f.environment != "" {
+		if err := environment.Check(f.environment); err != nil {
+			return err
+		}
+		code = append(code, f.environment)
+	}
 	sweepDownloads()
 	here := f.transfer.here(f.spec)
 	if err := checkJobPaths(here, inv.Cluster == ""); err != nil {
@@ -160,6 +181,9 @@ func (f *jobFlags) work(inv *invocation, submit submitFlags, code codeUploader) 
 			name, err := code(ctx, c)
 			if err == nil {
 				err = f.upload(ctx, c)
+			}
+			if err == nil {
+				err = f.uploadEnvironment(ctx, inv, c)
 			}
 			if err != nil {
 				return nil, err

@@ -29,8 +29,8 @@ func newRunCommand(inv *invocation) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "run JOB --input PATH --output DIR",
 		Short: "Run a MapReduce job",
-		Long: `Run a MapReduce job. JOB is a folder of Go source, a bundle from "bobbin build",
-or a bundle on the cluster, as [OWNER/]NAME[@VERSION].
+		Long: `Run a MapReduce job. JOB is a folder of Go, Rust or Python source, a bundle from
+"bobbin build", or a bundle on the cluster, as [OWNER/]NAME[@VERSION].
 
 Without --cluster the job runs on an embedded cluster, which ends with it.
 The output is a new folder of part-* files and _SUCCESS. It appears only if the job succeeds.`,
@@ -57,6 +57,7 @@ The output is a new folder of part-* files and _SUCCESS. It appears only if the 
 		"set aside up to `N` malformed records in the output's _bad-records, instead of failing")
 	cmd.Flags().BoolVar(&flags.spec.NoInput, "no-input", false, "the job makes its own data")
 	cmd.Flags().BoolVar(&flags.spec.Explain, "explain", false, "print the job's stages and tasks, and run none of them")
+	registerNative(cmd, &flags.native)
 	submit.register(cmd)
 	return cmd
 }
@@ -67,9 +68,10 @@ func (inv *invocation) runJob(ctx context.Context, source string, flags *jobFlag
 	pushed := inv.isPushed(source)
 	if !pushed {
 		var err error
-		if data, err = inv.loadJob(ctx, source); err != nil {
+		if data, err = inv.loadJob(ctx, source, flags.native); err != nil {
 			return err
 		}
+		flags.fromSource = isFolder(source)
 	}
 	w := flags.work(inv, submit, func(ctx context.Context, c *client.Client) (name string, err error) {
 		var digest string
@@ -90,8 +92,15 @@ func (inv *invocation) runJob(ctx context.Context, source string, flags *jobFlag
 		if err != nil {
 			return "", fmt.Errorf("%s: %w", source, err)
 		}
+		if flags.native && b.Manifest.Process == nil {
+			return "", fmt.Errorf("%s holds wasm: give --native to `bobbin build`, or run the job's folder", source)
+		}
+		if spec.Engine != "" && b.Manifest.Process != nil {
+			return "", fmt.Errorf("--engine is for wasm, and %s runs as a process: leave it out", source)
+		}
 		spec.SetBundle(digest, b.Manifest)
-		return name, nil
+		flags.requirements, err = requirementsOf(b)
+		return name, err
 	})
 	if spec.Explain {
 		w.quiet, w.outcome = true, inv.printPlan

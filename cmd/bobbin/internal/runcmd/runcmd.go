@@ -5,15 +5,19 @@ package runcmd
 import (
 	"github.com/spf13/cobra"
 
+	"github.com/bobbin-run/bobbin/cluster"
 	"github.com/bobbin-run/bobbin/cmd/bobbin/internal/command"
 )
 
 // An invocation is the shared one, with this package's commands as further methods.
-type invocation struct{ *command.Invocation }
+type invocation struct {
+	*command.Invocation
+	embedded *cluster.Embedded // once it has started one
+}
 
 // Commands returns the commands of this package.
 func Commands(shared *command.Invocation) []*cobra.Command {
-	inv := &invocation{shared}
+	inv := &invocation{Invocation: shared}
 	return []*cobra.Command{
 		newNewCommand(inv),
 		newBuildCommand(inv),
@@ -22,10 +26,11 @@ func Commands(shared *command.Invocation) []*cobra.Command {
 		newExecCommand(inv),
 		newSubmitCommand(inv),
 		newBundleCommand(inv),
+		newTestHostCommand(inv),
 	}
 }
 
 // FetchCommand returns "bobbin app fetch", which finishes a detached run by downloading its output.
 func FetchCommand(shared *command.Invocation) *cobra.Command {
-	return newAppFetchCommand(&invocation{shared})
+	return newAppFetchCommand(&invocation{Invocation: shared})
 }

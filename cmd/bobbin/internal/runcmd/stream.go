@@ -161,6 +161,9 @@ func (f *streamFlags) uploadPrograms(ctx context.Context, c *client.Client, modu
 	programs := f.spec.Stream.Programs
 	for role, path := range modules {
 		digest, err := upload.Regular(ctx, c, path)
+		if err == nil {
+			f.spec.Engine, err = upload.EngineFor(path, f.spec.Engine)
+		}
 		if err != nil {
 			return fmt.Errorf("the %s %s: %w", role, path, command.Cause(err))
 		}

@@ -58,7 +58,7 @@ last status line is the command's output. "bobbin new --master" starts one.`,
 			if err != nil {
 				return err
 			}
-			return inv.submit(cmd.Context(), submit, specWork(spec, inv.newTaskOutput()))
+			return inv.submit(cmd.Context(), submit, inv.specWork(spec, inv.newTaskOutput()))
 		},
 	}
 	master.register(cmd)
@@ -151,10 +151,13 @@ func namedValues(flag, what string, entries []string) (map[string]string, error)
 }
 
 // specWork runs a spec and passes on its tasks' output.
-func specWork(spec appspec.Spec, output *taskOutput) work {
+func (inv *invocation) specWork(spec appspec.Spec, output *taskOutput) work {
 	return work{
-		prepare: func(ctx context.Context, c *client.Client) (*pb.Submission, error) { return spec.Submission(ctx, c) },
-		follow:  output.follow,
-		quiet:   output.alone,
+		prepare: func(ctx context.Context, c *client.Client) (*pb.Submission, error) {
+			spec.Notes = inv.Console.Note
+			return spec.Submission(ctx, inv.uploader(c))
+		},
+		follow: output.follow,
+		quiet:  output.alone,
 	}
 }

@@ -25,7 +25,13 @@ type Arena struct {
 
 // NewArena maps an arena of at least 4 KiB and at most [MaxArena].
 func NewArena(size int) (*Arena, error) {
-	memory, err := unix.Mmap(-1, 0, min(size+entrySize-1, MaxArena)&^(entrySize-1), unix.PROT_READ|unix.PROT_WRITE, unix.MAP_PRIVATE|unix.MAP_ANON)
+	memory, err := unix.Mmap(
+		-1,
+		0,
+		min(size+entrySize-1, MaxArena)&^(entrySize-1),
+		unix.PROT_READ|unix.PROT_WRITE,
+		unix.MAP_PRIVATE|unix.MAP_ANON,
+	)
 	if err != nil {
 		return nil, fmt.Errorf("reserve memory for records: %w", err)
 	}

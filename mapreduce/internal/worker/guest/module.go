@@ -1,4 +1,3 @@
-// Package guest runs a job's wasm module against an [abi.Host].
 package guest
 
 import (
@@ -6,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"io/fs"
 	"math/rand/v2"
 	"strconv"
 	"strings"
@@ -14,6 +12,7 @@ import (
 	"github.com/tetratelabs/wazero"
 
 	"github.com/bobbin-run/bobbin/amsdk/mr/abi"
+	"github.com/bobbin-run/bobbin/amsdk/mr/engine/transport"
 	"github.com/bobbin-run/bobbin/internal/resource"
 	"github.com/bobbin-run/bobbin/internal/secret"
 	"github.com/bobbin-run/bobbin/internal/wasm"
@@ -21,15 +20,6 @@ import (
 )
 
 const pageSize = 64 * resource.KiB
-
-// Config says what a job's instances are given.
-type Config struct {
-	Memory         resource.Bytes // for the guest
-	Container      resource.Bytes // the --memory that Memory is a part of
-	Stdout, Stderr io.Writer
-	Env            []string // KEY=VALUE
-	Secrets        fs.FS    // if set, the guest sees it at [secret.Dir]
-}
 
 // A Job is a loaded module.
 type Job struct {
@@ -52,11 +42,6 @@ func Load(ctx context.Context, dir string, config Config) (*Job, error) {
 // Close frees the module.
 func (j *Job) Close(ctx context.Context) error { return j.module.Close(ctx) }
 
-// exhausted is [wasm.ErrOutOfMemory] in the job's terms.
-type exhausted struct{ error }
-
-func (exhausted) Is(target error) bool { return target == wasm.ErrOutOfMemory }
-
 // Run runs the program in a fresh instance. The error says why it crashed.
 func (j *Job) Run(ctx context.Context, host abi.Host, seed [32]byte) error {
 	if err := j.checkVersion(); err != nil {
@@ -76,7 +61,7 @@ func (j *Job) Run(ctx context.Context, host abi.Host, seed [32]byte) error {
 		config = config.WithFSConfig(wazero.NewFSConfig().WithFSMount(j.config.Secrets, secret.Dir))
 	}
 
-	ctx = context.WithValue(ctx, callsKey{}, &calls{host: host})
+	ctx = context.WithValue(ctx, importsKey{}, &imports{Calls: transport.Calls{Host: host}})
 	instance, err := j.module.Instantiate(ctx, config, j.config.Memory)
 	if errors.Is(err, wasm.ErrOutOfMemory) {
 		return fmt.Errorf("%w: raise --memory", err)
@@ -88,18 +73,12 @@ func (j *Job) Run(ctx context.Context, host abi.Host, seed [32]byte) error {
 	status, err := instance.Start(ctx)
 	switch {
 	case errors.Is(err, wasm.ErrOutOfMemory):
-		return exhausted{crash.at(fmt.Sprintf("the job ran out of memory: it peaked at %v and asked for more than its limit of %v, "+
-			"which is its part of a %v container: raise --memory",
-			instance.MemorySize(), j.config.Memory, j.config.Container))}
-	case crash.cause != "" && (err != nil || status != 0):
-		return crash.at(crash.cause)
-	case err != nil:
+		return j.config.exhausted(&crash, "it peaked at "+instance.MemorySize().String()+" and asked for more than")
+	case err != nil && crash.cause == "":
 		trap, _, _ := strings.Cut(err.Error(), "\n")
 		return fmt.Errorf("the job crashed: %s", trap)
-	case status != 0 && crash.last != "":
-		return fmt.Errorf("the job exited with status %d after printing: %s", status, crash.last)
-	case status != 0:
-		return fmt.Errorf("the job exited with status %d", status)
+	case err != nil || status != 0:
+		return crash.exit(fmt.Sprint("exited with status ", status))
 	}
 	return nil
 }

@@ -28,11 +28,14 @@ const (
 	leastFree   = 20 * resource.MiB
 )
 
+// ModuleCost is what a budget sets aside for the engine that runs a module of the given size.
+func ModuleCost(module resource.Bytes) resource.Bytes { return moduleFactor * max(module, usualModule) }
+
 // NewBudget divides a container that runs a wasm module of the given size. A
 // sortBuffer of zero takes the usual share.
 func NewBudget(container, module, sortBuffer resource.Bytes) (Budget, error) {
 	module = max(module, usualModule)
-	free := container - hostCost - moduleFactor*module
+	free := container - hostCost - ModuleCost(module)
 	if free < leastFree {
 		return Budget{}, fmt.Errorf("the job's module of %v needs a worker of at least %v: raise --memory",
 			module, wholeMiB(container-free+leastFree)+resource.MiB)

@@ -69,7 +69,8 @@ func (sampleSink) abandon() {}
 type tallySink struct{ records int64 }
 
 func (t *tallySink) Add(batch []byte) error {
-	for ok := true; len(batch) > 0; t.records++ {
+	for ; len(batch) > 0; t.records++ {
+		var ok bool
 		if _, _, batch, ok = abi.CutRecord(batch); !ok {
 			return extsort.ErrMalformed
 		}

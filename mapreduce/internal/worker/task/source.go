@@ -111,9 +111,15 @@ func (r *rangeSource) Fill(batch []byte, size int) ([]byte, int, error) {
 	return batch, int(p.Start - r.first), nil
 }
 
-func (r *rangeSource) BytesRead() int64           { return r.given }
-func (r *rangeSource) Place() string              { return r.Locate(0) }
-func (r *rangeSource) Locate(i int) string        { return fmt.Sprint("number ", r.first+int64(i)) }
+func (r *rangeSource) BytesRead() int64 { return r.given }
+func (r *rangeSource) Place() string    { return r.Locate(0) }
+func (r *rangeSource) Locate(i int) string {
+	if i < 0 {
+		return ""
+	}
+	return fmt.Sprint("number ", r.first+int64(i))
+}
+
 func (r *rangeSource) blame(f abi.Failure) string { return r.Locate(f.Record - 1) }
 func (*rangeSource) File() string                 { return "" }
 func (*rangeSource) count(*mapreducev1.Counters)  {}

@@ -30,8 +30,8 @@ type File struct {
 	leaves   []*Node
 	groups   list // those after the current one
 	chunks   []Chunk
-	fetched  []byte // is shared out among the columns that are read
-	oversize []byte // holds a page that is larger than its column's share
+	fetched  []byte    // is shared out among the columns that are read
+	oversize []byte    // holds a page that is larger than its column's share
 	lengths  [2][]byte // hold the lengths of texts while a page of them is decoded
 	codecs   codecs
 }

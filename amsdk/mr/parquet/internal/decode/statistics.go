@@ -22,7 +22,7 @@ type statistics struct {
 // A Summary is what the footer says of a chunk's values.
 type Summary struct {
 	// Bounds has two values that all others lie between, NaN apart, or else none.
-	Bounds                              Values
+	Bounds                                Values
 	MayHaveNull, MayHaveValue, MayHaveNaN bool
 }
 

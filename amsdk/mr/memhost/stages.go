@@ -1,4 +1,4 @@
-package mrtest
+package memhost
 
 import (
 	"fmt"

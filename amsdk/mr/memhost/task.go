@@ -1,15 +1,14 @@
-package mrtest
+package memhost
 
 import (
 	"bytes"
 	"errors"
 	"fmt"
 
-	"github.com/bobbin-run/bobbin/amsdk/mr"
 	"github.com/bobbin-run/bobbin/amsdk/mr/abi"
 )
 
-// A task is the [abi.Host] of one run of the job's function.
+// A task is the [abi.Host] of one run of the guest.
 type task struct {
 	run    *run
 	number int // of its stage
@@ -20,9 +19,15 @@ type task struct {
 	err    error
 }
 
-func (t *task) serve() error {
-	mr.Serve(t, t.run.build)
-	return t.err
+func (t *task) serve() (err error) {
+	defer func() {
+		if t.err != nil {
+			_ = recover() // from check, unless the guest has recovered already
+			err = t.err
+		}
+	}()
+	t.run.guest(t)
+	return nil
 }
 
 // copyAll runs a stage that has no code of its own. Its source is an exchange.
@@ -36,7 +41,7 @@ func (t *task) copyAll() error {
 	return nil
 }
 
-// check stops the job with a panic, which mr.Serve recovers from.
+// check stops the guest with a panic.
 func (t *task) check(err error) {
 	if err != nil {
 		t.err = err
@@ -79,7 +84,7 @@ func (t *task) Count(batch []byte) {
 	for len(batch) > 0 {
 		var name, value []byte
 		name, value, batch, _ = abi.CutRecord(batch)
-		amount, _ := abi.ParseTotal(value) // package mr encoded it
+		amount, _ := abi.ParseTotal(value) // an SDK encoded it
 		counters := t.run.counters
 		counters[string(name)] = counters[string(name)].Plus(amount)
 		if len(name) == 0 || len(name) > abi.MaxCounterNameBytes || len(counters) > abi.MaxCounters {
@@ -96,14 +101,21 @@ func (t *task) Wiring() []byte {
 }
 
 func (t *task) Send(port int, batch []byte) {
-	if port < len(t.sinks) {
+	if 0 <= port && port < len(t.sinks) {
 		t.check(t.sinks[port].Add(batch))
 	} else {
-		t.check(t.tables[port-len(t.sinks)].probe.Send(batch))
+		t.check(t.table(port).probe.Send(batch))
 	}
 }
 
-func (t *task) Receive(port int) []byte { return t.tables[port-len(t.sinks)].fill(nil, abi.BatchSize) }
+func (t *task) table(port int) *table {
+	if port < len(t.sinks) || port >= len(t.sinks)+len(t.tables) {
+		t.check(fmt.Errorf("the job uses port %d, which has no table", port))
+	}
+	return t.tables[port-len(t.sinks)]
+}
+
+func (t *task) Receive(port int) []byte { return t.table(port).fill(nil, abi.BatchSize) }
 func (t *task) File() []byte            { return []byte(t.source.file()) }
 func (t *task) Write(batch []byte)      { t.Send(0, batch) }
 func (t *task) Done()                   {}
@@ -112,7 +124,7 @@ func (t *task) Fail(data []byte) {
 	if t.err != nil {
 		return
 	}
-	f, _ := abi.ParseFailure(data) // package mr encoded it
+	f, _ := abi.ParseFailure(data) // an SDK encoded it
 	if f.Where != "" {
 		f.Message += "\n  at " + f.Where
 	}

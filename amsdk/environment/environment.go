@@ -1,0 +1,108 @@
+// Package environment packs a venv or a conda folder so that it runs on any node of its
+// platform, as one of a launch's archives.
+//
+// Packs are kept in the user's cache, and found again by the names, sizes and times of their files.
+package environment
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+
+	pb "github.com/bobbin-run/bobbin/proto/bobbin/v1"
+)
+
+// ArchiveName is what a launch calls its environment.
+const ArchiveName = "ENVIRONMENT"
+
+// An Environment is a pack in the user's cache.
+type Environment struct {
+	// Platform is that of the nodes that can run it, such as "linux/amd64".
+	Platform string
+	digests  []string
+	store    store
+}
+
+// Notes is told of slow work and of what a pack lacks, unless it is nil.
+type Notes func(format string, args ...any)
+
+func (n Notes) printf(format string, args ...any) {
+	if n != nil {
+		n(format, args...)
+	}
+}
+
+// Check says why dir is no environment, if it is none. It is quick.
+func Check(dir string) error {
+	_, err := os.Stat(dir)
+	if failed, ok := errors.AsType[*fs.PathError](err); ok {
+		return fmt.Errorf("the environment %s: %w", dir, failed.Err)
+	}
+	if !isVenv(dir) && !isConda(dir) {
+		return fmt.Errorf("the environment %s has no %s and no %s: name the top folder of a venv or of a conda environment",
+			dir, venvConfig, condaRecords)
+	}
+	return nil
+}
+
+// Pack returns the pack of a venv or a conda folder, which it makes unless the folder is unchanged. It only reads the folder.
+func Pack(ctx context.Context, dir string, notes Notes) (*Environment, error) {
+	if err := Check(dir); err != nil {
+		return nil, err
+	}
+	absolute, err := filepath.Abs(dir)
+	if err != nil {
+		return nil, err
+	}
+	s, err := openStore()
+	if err != nil {
+		return nil, err
+	}
+	return s.pack(ctx, absolute, "the environment "+dir, notes, func() (*layout, error) {
+		if isVenv(absolute) {
+			return venvLayout(ctx, absolute)
+		}
+		return condaLayout(ctx, absolute)
+	})
+}
+
+// An Uploader stores a blob on a cluster, as a client.Client does.
+type Uploader interface {
+	Upload(ctx context.Context, r io.ReaderAt, size int64) (string, error)
+}
+
+// A fileUploader need not read a file that the cluster has already.
+type fileUploader interface {
+	UploadFile(ctx context.Context, path, digest string) error
+}
+
+// Upload stores e on a cluster, unless it is there, and returns it for a launch's Archives.
+func (e *Environment) Upload(ctx context.Context, to Uploader) (*pb.Archive, error) {
+	for _, digest := range e.digests {
+		if err := uploadFile(ctx, to, e.store.piece(digest), digest); err != nil {
+			return nil, fmt.Errorf("upload the environment: %w", err)
+		}
+	}
+	return &pb.Archive{Name: ArchiveName, Digests: slices.Clone(e.digests), Bin: "bin"}, nil
+}
+
+func uploadFile(ctx context.Context, to Uploader, path, digest string) error {
+	if to, ok := to.(fileUploader); ok {
+		return to.UploadFile(ctx, path, digest)
+	}
+	file, err := os.Open(path)
+	if err != nil {
+		return err
+	}
+	defer file.Close()
+	info, err := file.Stat()
+	if err == nil {
+		_, err = to.Upload(ctx, file, info.Size())
+	}
+	return err
+}

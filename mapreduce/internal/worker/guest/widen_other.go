@@ -1,0 +1,7 @@
+//go:build !linux
+
+package guest
+
+import "os"
+
+func widen(...*os.File) {}
