@@ -1,6 +1,6 @@
 version: "2"
 run:
-  build-tags: [guest, clang, bench, etcd, faults, s3, hadoop, browser, packaging, large, slow, reloop, prometheus, tables]
+  build-tags: [guest, clang, bench, etcd, faults, s3, hadoop, browser, packaging, large, slow, reloop, prometheus, tables, languages]
 linters:
   default: standard
   enable:
@@ -248,6 +248,7 @@ linters:
   exclusions:
     presets: [std-error-handling]
     rules:
+      - {linters: [staticcheck], text: 'SA1019: \w+\.PlainDictionary'} # Old Parquet files have that encoding.
       # A function literal in a table has the table's signature.
       - {linters: [unparam], path: _test\.go, text: '\$\d+ - result'}
 formatters:

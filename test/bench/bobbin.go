@@ -17,6 +17,7 @@ import (
 	"github.com/bobbin-run/bobbin/nodeagent"
 	"github.com/bobbin-run/bobbin/test/e2e"
 	"github.com/bobbin-run/bobbin/test/peers"
+	"github.com/bobbin-run/bobbin/tools/release/binary"
 )
 
 // All else is as "bobbin cluster init" and the commands' defaults have it.
@@ -36,15 +37,18 @@ func (d daemons) stop() {
 
 type bobbinCluster struct {
 	daemons
-	binary, dir string
-	ran         map[string]bool // the jobs whose bundles it has seen
-	firstRuns   []series
+	binary, runner, dir string
+	ran                 map[string]bool // the jobs whose bundles it has seen
+	firstRuns           []series
 }
 
 const bobbinPrefix = "bobbin-cluster-"
 
 func (b *bench) startBobbin() (_ *bobbinCluster, err error) {
-	c := &bobbinCluster{binary: b.path("bobbin"), ran: map[string]bool{}}
+	c := &bobbinCluster{binary: b.path("bobbin"), ran: map[string]bool{}, runner: "off"}
+	if b.engine != "wazero" {
+		c.runner = b.path(binary.RunnerName)
+	}
 	if c.dir, err = os.MkdirTemp(b.dir, bobbinPrefix); err != nil {
 		return nil, err
 	}
@@ -94,7 +98,7 @@ func (c *bobbinCluster) command(args ...string) *exec.Cmd {
 	cmd := exec.Command(c.binary, args...)
 	cmd.Dir = c.dir
 	cmd.Env = []string{
-		"PATH=" + os.Getenv("PATH"), "HOME=" + c.dir, "TMPDIR=" + c.dir,
+		"PATH=" + os.Getenv("PATH"), "HOME=" + c.dir, "TMPDIR=" + c.dir, "BOBBIN_WASMTIME=" + c.runner,
 		"BOBBIN_CLUSTER=" + filepath.Join(c.dir, cluster.AdminFile),
 	}
 	return cmd

@@ -9,6 +9,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"slices"
+	"strings"
 
 	"github.com/bobbin-run/bobbin/test/e2e"
 	"github.com/bobbin-run/bobbin/test/peers"
@@ -40,6 +41,12 @@ func checkTools(o options) error {
 	if _, err := exec.LookPath("python3"); err != nil && o.needsDuckDB() {
 		missing = append(missing, errors.New("python3 is not on PATH, and DuckDB needs it: install Debian's python3-venv"))
 	}
+	if _, err := exec.LookPath("cargo"); err != nil && o.has(bobbinSystem) && o.engine != "wazero" {
+		missing = append(
+			missing,
+			errors.New("cargo is not on PATH, and the Wasmtime runner needs it: install Rust, or add -engine wazero"),
+		)
+	}
 	if o.hasRow("rested") || o.hasRow("small") || o.hasRow("wordcount") {
 		_, err := e2e.Dictionary()
 		missing = append(missing, err)
@@ -51,8 +58,13 @@ const javaSources = "test/bench/java"
 
 // build installs the chosen systems, and compiles their jobs into the bench's folder.
 func (b *bench) build(ctx context.Context) error {
-	if b.needsDuckDB() {
-		log.Print("preparing ", duckDBSystem)
+	if b.hasRow("pandas") {
+		if _, err := peers.InstallPandas(ctx); err != nil {
+			return err
+		}
+	}
+	if b.needsDuckDB() || b.hasRow("python") {
+		log.Print("preparing Python")
 		if _, err := peers.InstallPython(ctx); err != nil {
 			return err
 		}
@@ -60,7 +72,7 @@ func (b *bench) build(ctx context.Context) error {
 	for _, step := range []struct {
 		system string
 		build  func(context.Context) error
-	}{{bobbinSystem, b.buildBobbin}, {hadoopSystem, b.buildHadoop}, {sparkSystem, b.buildSpark}} {
+	}{{bobbinSystem, b.buildBobbin}, {hadoopSystem, b.buildHadoop}, {sparkSystem, b.buildSpark}, {plainSystem, b.buildPlain}} {
 		if b.has(step.system) {
 			log.Print("preparing ", step.system)
 			if err := step.build(ctx); err != nil {
@@ -76,26 +88,47 @@ func (b *bench) buildBobbin(ctx context.Context) error {
 	if err := build.Run(ctx); err != nil {
 		return err
 	}
-	var jobs []string
-	for _, r := range b.chosenRows() {
-		jobs = append(jobs, r.jobs...)
+	if b.engine != "wazero" {
+		if err := (binary.Runner{}).Install(ctx, b.path(binary.RunnerName)); err != nil {
+			return err
+		}
 	}
-	slices.Sort(jobs)
 	var commands [][]string
-	for _, job := range slices.Compact(jobs) {
-		commands = append(commands, []string{b.path("bobbin"), "build", job, "-o", b.path(filepath.Base(job) + ".bobbin")})
+	for _, job := range b.chosenJobs() {
+		commands = append(
+			commands,
+			append([]string{b.path("bobbin"), "build", "-o", b.path(bundleName(job) + ".bobbin")}, strings.Fields(job)...),
+		)
 	}
 	if b.hasRow("scheduler") {
 		commands = append(commands, []string{"go", "test", "-c", "-trimpath", "-o", b.path("scheduler.test"), "./rm/internal/scheduler"})
 	}
 	for _, args := range commands {
 		cmd := exec.CommandContext(ctx, args[0], args[1:]...)
-		cmd.Env = append(os.Environ(), binary.Static)
+		cmd.Env = buildEnv()
 		if err := peers.Run(cmd); err != nil {
 			return err
 		}
 	}
 	return nil
+}
+
+func (o options) chosenJobs() (jobs []string) {
+	for _, r := range o.chosenRows() {
+		jobs = append(jobs, r.jobs...)
+	}
+	return slices.Compact(slices.Sorted(slices.Values(jobs)))
+}
+
+// bundleName is a job's last folder with its flags. A starter also has its language.
+func bundleName(job string) string {
+	return filepath.Base(strings.NewReplacer(" ", "", "/starter", "-starter").Replace(job))
+}
+
+// buildEnv keeps what cargo compiles out of the checkout.
+func buildEnv() []string {
+	cache, _ := os.UserCacheDir() // Without one, nothing could have been installed.
+	return append(os.Environ(), binary.Static, "CARGO_TARGET_DIR="+filepath.Join(cache, "bobbin-tools", "jobs"))
 }
 
 func (b *bench) buildHadoop(ctx context.Context) error {

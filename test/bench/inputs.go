@@ -30,7 +30,11 @@ func wordCountCheck(text []byte) (func(parts []string) error, error) {
 	if err := e2e.CountWords(&reference, bytes.NewReader(text)); err != nil {
 		return nil, err
 	}
-	want := slices.Sorted(strings.Lines(reference.String()))
+	return linesCheck(slices.Sorted(strings.Lines(reference.String()))), nil
+}
+
+// linesCheck returns a check that an output holds some sorted lines, in any order.
+func linesCheck(want []string) func(parts []string) error {
 	return func(parts []string) error {
 		var got []string
 		for _, part := range parts {
@@ -43,14 +47,14 @@ func wordCountCheck(text []byte) (func(parts []string) error, error) {
 		slices.Sort(got)
 		for i := range min(len(got), len(want)) {
 			if got[i] != want[i] {
-				return fmt.Errorf("it has %q where the plain count has %q", got[i], want[i])
+				return fmt.Errorf("it has %q in place of %q", got[i], want[i])
 			}
 		}
 		if len(got) != len(want) {
-			return fmt.Errorf("it has %d words, and the plain count %d", len(got), len(want))
+			return fmt.Errorf("it has %d lines in place of %d", len(got), len(want))
 		}
 		return nil
-	}, nil
+	}
 }
 
 // A record is random printable ASCII and a line break. So it is also a line, and

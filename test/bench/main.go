@@ -40,6 +40,7 @@ type options struct {
 	rows, systems []string
 	runs          int // zero leaves it to each row
 	smoke         bool
+	engine        string
 }
 
 // dirVariable tells the second stage where the first has left its work.
@@ -72,9 +73,10 @@ func parseFlags() options {
 	subsetFlag("rows", &o.rows, names)
 	subsetFlag("systems", &o.systems, allSystems)
 	flag.IntVar(&o.runs, "runs", 0, "timed runs of each system in each row (default: 3 or more, by the row)")
+	flag.StringVar(&o.engine, "engine", "wasmtime", "the fastest engine that Bobbin's node has: wasmtime, as in a release, or wazero")
 	flag.BoolVar(&o.smoke, "smoke", false, "run everything once, small and cold, to check the outputs; judge no target")
 	flag.Parse()
-	if flag.NArg() > 0 || o.runs < 0 {
+	if flag.NArg() > 0 || o.runs < 0 || o.engine != "wasmtime" && o.engine != "wazero" {
 		flag.Usage()
 		os.Exit(2)
 	}

@@ -20,15 +20,21 @@ func printResults(w io.Writer, results []result, judge bool) (missed int) {
 		title := r.title
 		for _, s := range r.series {
 			var ratio, verdict string
+			judged := func(target string, met bool) {
+				if judge && met {
+					verdict = target + ": met"
+				} else if judge {
+					verdict = target + ": **missed**"
+					missed++
+				}
+			}
+			if s.name == bobbinName && r.most > 0 {
+				judged(fmt.Sprint(r.most, " ", r.unit), s.median() < r.most)
+			}
 			if lead, ok := r.lead(s); ok {
 				ratio = times(lead)
-				i := slices.IndexFunc(r.targets, func(t target) bool { return t.rival == s.name })
-				if i >= 0 && judge {
-					verdict = r.targets[i].String() + ": met"
-					if lead < r.targets[i].times {
-						verdict = r.targets[i].String() + ": **missed**"
-						missed++
-					}
+				if i := slices.IndexFunc(r.targets, func(t target) bool { return t.rival == s.name }); i >= 0 {
+					judged(r.targets[i].String(), lead >= r.targets[i].times)
 				}
 			}
 			fmt.Fprintf(w, "| %s | %s | %s %s | %s to %s | %d | %s | %s |\n", title, s.name, number(s.median()), r.unit,
@@ -58,7 +64,7 @@ func (t target) String() string {
 	if t.times < 1 {
 		return fmt.Sprintf("1/%.3g", 1/t.times)
 	}
-	return fmt.Sprintf("%.0f×", t.times)
+	return fmt.Sprintf("%.3g×", t.times)
 }
 
 func times(ratio float64) string {

@@ -18,6 +18,7 @@ type row struct {
 	// parts take the place of entrants in a row of several pieces of work. The targets are for their geometric mean.
 	parts   func(*bench) ([]part, error)
 	targets []target
+	most    float64  // unless it is zero, the figure that Bobbin must stay below
 	jobs    []string // the folders of Bobbin's jobs
 	// onTables says that DuckDB checks the row's outputs, even where it is not timed.
 	onTables bool
@@ -36,9 +37,10 @@ func (r row) partsOn(b *bench) ([]part, error) {
 type unit string
 
 const (
-	seconds   unit = "s"
-	perSecond unit = "a second"
-	mebibytes unit = "MiB"
+	seconds    unit = "s"
+	cpuSeconds unit = "s of CPU"
+	perSecond  unit = "a second"
+	mebibytes  unit = "MiB"
 )
 
 // A target says how many times better than a rival Bobbin must be.
@@ -61,6 +63,8 @@ const (
 	xargsName      = "xargs"
 	duckDBName     = "DuckDB"
 	queryAloneName = "DuckDB's query alone"
+	plainName      = "The same code as a plain program on one thread"
+	pySparkName    = "PySpark in a running session"
 	scaleOneName   = "Bobbin at scale 1"
 )
 
@@ -78,7 +82,7 @@ var rows = []row{
 	{name: "rested", title: "The same after one small job", unit: mebibytes, runs: 3, entrants: (*bench).rested, jobs: wordCountJobs},
 	{
 		name: "small", title: "Word count, 20 kB", unit: seconds, runs: 5, warmUp: true, entrants: (*bench).smallJob,
-		jobs: wordCountJobs, targets: []target{{hadoopName, 50}},
+		jobs: wordCountJobs, targets: []target{{hadoopName, 50}}, most: 0.2,
 	},
 	{
 		name: "wordcount", title: "Word count, 240 MB", unit: seconds, runs: 3, warmUp: true, cold: freshJVMs,
@@ -110,6 +114,35 @@ var rows = []row{
 		name: "pagerank", title: "PageRank, 10 rounds on 10 million edges", unit: seconds, runs: 3, warmUp: true,
 		entrants: (*bench).pageRank, jobs: []string{"examples/pagerank"}, onTables: true, targets: []target{{warmSparkName, 2}},
 	},
+	{
+		name: "native", title: "A job's own code: Go, --native", unit: seconds, runs: 3, warmUp: true,
+		entrants: ownCode(nativeLogs, goLogs), jobs: []string{nativeLogs}, targets: []target{{plainName, 1 / 0.7}},
+	},
+	{
+		name: "wasmtime", title: "A job's own code: Go, Wasmtime", unit: seconds, runs: 3, warmUp: true,
+		entrants: ownCode(goLogs, goLogs, "--engine", "wasmtime"), jobs: []string{goLogs}, targets: []target{{plainName, 1.0 / 2}},
+	},
+	{
+		name: "wazero", title: "A job's own code: Go, wazero", unit: seconds, runs: 3, warmUp: true,
+		entrants: ownCode(goLogs, goLogs, "--engine", "wazero"), jobs: []string{goLogs},
+	},
+	{
+		name: "rust", title: "A job's own code: Rust, Wasmtime", unit: seconds, runs: 3, warmUp: true,
+		entrants: ownCode(rustLogs, rustLogs, "--engine", "wasmtime"), jobs: []string{rustLogs}, targets: []target{{plainName, 1}},
+	},
+	{
+		name: "python", title: "Word count in Python, 240 MB", unit: seconds, runs: 3, warmUp: true,
+		entrants: (*bench).countInPython, jobs: []string{pythonCount}, targets: []target{{pySparkName, 2}},
+	},
+	{
+		name: "small-rust", title: "Word count in Rust, 20 kB", unit: seconds, runs: 5, warmUp: true,
+		entrants: smallJobIn(rustCount), jobs: []string{rustCount}, most: 0.2,
+	},
+	{
+		name: "small-python", title: "Word count in Python, 20 kB", unit: seconds, runs: 5, warmUp: true,
+		entrants: smallJobIn(pythonCount), jobs: []string{pythonCount}, most: 0.5,
+	},
+	{name: "pandas", title: "A pandas script as a task", unit: cpuSeconds, runs: 5, warmUp: true, entrants: (*bench).pandasTask, most: 1},
 	{
 		name: "noop", title: "No-op containers", unit: perSecond, runs: 3, warmUp: true, entrants: (*bench).noOps,
 		targets: []target{{shellName, 50}, {xargsName, 1.0 / 15}},
@@ -144,13 +177,20 @@ func (b *bench) smallJob() ([]entrant, error) {
 	return b.frameworks(j), err
 }
 
-func (b *bench) wordCount() ([]entrant, error) {
+// corpus is the large text. Even the smoke test's part of it holds a byte that is not UTF-8.
+func (b *bench) corpus() ([]byte, error) {
 	text, err := e2e.Dictionary()
 	if err != nil {
 		return nil, err
 	}
-	// Even the smoke test's part of it holds a byte that is not UTF-8.
-	text = slices.Repeat(text[:b.size(len(text), 4_000_000)], b.size(6, 1))
+	return slices.Repeat(text[:b.size(len(text), 4_000_000)], b.size(6, 1)), nil
+}
+
+func (b *bench) wordCount() ([]entrant, error) {
+	text, err := b.corpus()
+	if err != nil {
+		return nil, err
+	}
 	j, err := wordCountJob(b.path("corpus.txt"), text)
 	if err != nil {
 		return nil, err

@@ -39,7 +39,7 @@ func (b *bench) printSetup(w io.Writer) (err error) {
 	if b.has(bobbinSystem) {
 		doctor := output(b.path("bobbin"), "doctor")
 		release := find(`Version: +(.*)`, output(b.path("bobbin"), "version"))
-		line("Bobbin", "%s, built with %s; daemons with TLS and durable state", release, runtime.Version())
+		line("Bobbin", "%s, built with %s; engine %s; daemons with TLS and durable state", release, runtime.Version(), b.engine)
 		line("Bobbin's isolation", "%s, with %s", find(`Isolation: (.*)`, doctor), find(`(?m)^(\w+) +yes `, doctor))
 		line("Bobbin's settings", "`resources: %s`, `bobbin run %s`, `bobbin exec -n %d %s -- %s`",
 			nodeResources, words(runFlags), noOps, words(execFlags), noOp)

@@ -11,6 +11,7 @@
 package e2e
 
 import (
+	"cmp"
 	"fmt"
 	"io/fs"
 	"os"
@@ -156,6 +157,8 @@ func Env(t testing.TB, home string) []string {
 	return append([]string{
 		"PATH=" + filepath.Dir(Binary(t)) + string(os.PathListSeparator) + os.Getenv("PATH"),
 		"HOME=" + home,
+		// Only a runner that is named changes what is tested, and not one that happens to be installed.
+		"BOBBIN_WASMTIME=" + cmp.Or(os.Getenv("BOBBIN_WASMTIME"), "off"),
 		"TMPDIR=" + filepath.Join(home, ".tmp"),
 		"XDG_CACHE_HOME=" + filepath.Join(suite.dir, "cache"),
 		// The go command's telemetry writes here, also after the command has ended.

@@ -84,7 +84,7 @@ func TestNodeCarriesOnAfterBadPrograms(t *testing.T) {
 	for module, want := range map[string]string{
 		"":                             `empty|not a wasm|not WebAssembly`,
 		"#!/bin/sh\necho hello\n":      `not a wasm|not WebAssembly`,
-		"\x00asm\x0d\x00\x01\x00":      `component`,
+		"\x00asm\x0d\x00\x01\x00":      `needs a node with wasmtime|not a WASI 0.2 command`,
 		idleModule[:len(idleModule)-3]: `cut short`,
 		wasmHeader:                     `_start`,
 		wasmHeader + wasmTypes + wasmImport + wasmBody: `absent`,

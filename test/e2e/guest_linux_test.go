@@ -3,6 +3,7 @@
 package e2e
 
 //guest:prepare go run ./cmd/bobbin build ./examples/wordcount -o $OUT/wordcount.bobbin
+//guest:prepare go run ./cmd/bobbin build --native ./test/e2e/testdata/faulty -o $OUT/faulty.bobbin
 
 import (
 	"encoding/json"
@@ -88,6 +89,26 @@ func TestGuestExecReportsHogs(t *testing.T) {
 			!message.MatchString(report.Diagnostics) {
 			t.Errorf("%q: %+v", hog, report)
 		}
+	}
+}
+
+func TestGuestJobsUnderWasmtime(t *testing.T) {
+	t.Setenv("BOBBIN_WASMTIME", "/bin/runner")
+	t.Run("hogs", TestGuestExecReportsHogs)
+}
+
+func TestGuestNativeJobIsHeldToItsMemory(t *testing.T) {
+	sh := guestShell(t)
+	job, err := filepath.Abs("faulty.bobbin")
+	if err != nil {
+		t.Fatal(err)
+	}
+	input := sh.Write("text", "all is well\n")
+	sh.Must("run", job, "--input", input, "--output", "counts")
+	CheckWordCount(t, input, sh.Path("counts"))
+	r := sh.Run("run", job, "--input", sh.Write("text", "boom\n"), "--output", "none", "--param", "fault=memory", "--memory", "64MiB")
+	if r.Status == 0 || !regexp.MustCompile(`(?s)out of memory.*--memory`).MatchString(r.Stderr) {
+		t.Errorf("got %+v", r)
 	}
 }
 

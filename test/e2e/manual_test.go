@@ -2,7 +2,6 @@ package e2e
 
 import (
 	"os"
-	"os/exec"
 	"regexp"
 	"strings"
 	"testing"
@@ -22,13 +21,7 @@ func follow(t *testing.T, sh *Shell, page string, sections ...string) string {
 		}
 		script += blocks
 	}
-	cmd := exec.CommandContext(t.Context(), "bash", "-e", "-c", script)
-	cmd.Dir, cmd.Env, cmd.Stderr = sh.Dir, sh.env, t.Output()
-	out, err := cmd.Output()
-	if err != nil {
-		t.Fatalf("%v, after:\n%s", err, out)
-	}
-	return string(out)
+	return sh.Script(script)
 }
 
 func TestTheREADMEsTour(t *testing.T) {

@@ -74,6 +74,18 @@ func (sh *Shell) Read(name string) string {
 	return string(data)
 }
 
+// Script runs shell commands, which have to succeed, and returns their standard output.
+func (sh *Shell) Script(script string) string {
+	sh.t.Helper()
+	cmd := exec.CommandContext(sh.t.Context(), "bash", "-e", "-c", script)
+	cmd.Dir, cmd.Env, cmd.Stderr = sh.Dir, sh.env, sh.t.Output()
+	out, err := cmd.Output()
+	if err != nil {
+		sh.t.Fatalf("%v, after:\n%s", err, out)
+	}
+	return string(out)
+}
+
 // A Result is how a command ended.
 type Result struct {
 	Stdout, Stderr string
@@ -111,11 +123,11 @@ type Report struct {
 	Attempt                             int
 	Counters                            map[string]map[string]int64
 	Containers                          []struct {
-		ID, Role, Node, State, Isolation, Reason string
-		ExitCode                                 int     `json:"exit_code"`
-		PeakMemory                               int64   `json:"peak_memory_bytes"`
-		CPUSeconds                               float64 `json:"cpu_seconds"`
-		WallSeconds                              float64 `json:"wall_seconds"`
+		ID, Role, Node, State, Isolation, Engine, Reason string
+		ExitCode                                         int     `json:"exit_code"`
+		PeakMemory                                       int64   `json:"peak_memory_bytes"`
+		CPUSeconds                                       float64 `json:"cpu_seconds"`
+		WallSeconds                                      float64 `json:"wall_seconds"`
 	}
 }
 

@@ -7,11 +7,11 @@
 //
 // It runs the Test functions in files behind the build tag "guest", as root in
 // an emulated machine, and fails unless each of them passes; a skip is a
-// failure. It needs qemu-system-x86_64, a static busybox and, unless -kernel is
+// failure. It needs qemu-system-x86_64, a static busybox, cargo and, unless -kernel is
 // given, apt.
 //
 // The guest has busybox and bobbin on its PATH, cgroup2 at /sys/fs/cgroup, a
-// disk at /tmp, loopback, and no Go. BOBBIN_GUEST=1 tells a test that it may
+// disk at /tmp, loopback, and no Go. /bin/runner is the Wasmtime runner. BOBBIN_GUEST=1 tells a test that it may
 // change or exhaust the machine. A test's working directory holds its package's testdata, and
 // whatever lines such as this one in its guest files have put there:
 //

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"path/filepath"
 	"slices"
 	"strings"
 )
@@ -22,13 +23,15 @@ Priority: optional
 Description: cluster resource manager for WebAssembly and native jobs
  Bobbin shares a cluster's machines among users' jobs, in the shape of
  Hadoop YARN, and confines each task with cgroups v2. This package has the
- bobbin command and the units of the ResourceManager and the NodeManager.
+ bobbin command, its Wasmtime runner, and the units of the daemons.
 `
 
 // buildDeb writes a package as deb(5) describes it. That takes no Debian tool, so it works on any host.
-func (r *release) buildDeb(arch, binary string, notices []byte) error {
+func (r *release) buildDeb(arch string, programs []string, notices []byte) error {
 	var data tree
-	data.copy("./usr/bin/bobbin", binary, 0o755)
+	for _, program := range programs {
+		data.copy("./usr/bin/"+filepath.Base(program), program, 0o755)
+	}
 	data.copyAll("./usr/lib/systemd/system", "deploy/systemd/*.service", 0o644)
 	data.addDocuments("./usr/share/doc/bobbin", notices)
 	data.copy("./usr/share/doc/bobbin/copyright", "LICENSE", 0o644)

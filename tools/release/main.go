@@ -3,7 +3,7 @@
 //
 //	go run ./tools/release -version 1.2.0
 //
-// The same commit and Go version give the same bytes.
+// The same commit and compilers give the same bytes. It needs cargo, for the Wasmtime runner.
 package main
 
 import (
@@ -125,13 +125,24 @@ func (r *release) build(system, arch string) error {
 	if err := build.Run(context.Background()); err != nil {
 		return err
 	}
-	notices, err := licences(append(platform, binary.Static))
+	const format = "{{if .Standard}}Go\t{{.Root}}{{else if not .Module.Main}}{{.Module.Path}}\t{{.Module.Dir}}{{end}}"
+	modules, err := output(append(platform, binary.Static), "go", "list", "-deps", "-f", format, "./cmd/bobbin")
+	if err != nil {
+		return err
+	}
+	programs, crates, err := addRunner([]string{program}, system+"/"+arch)
+	if err != nil {
+		return err
+	}
+	notices, err := licences(modules + crates)
 	if err != nil {
 		return err
 	}
 	name := fmt.Sprintf("bobbin-%s-%s-%s", r.version, system, arch)
 	var content tree
-	content.copy(name+"/bobbin", program, 0o755)
+	for _, program := range programs {
+		content.copy(name+"/"+filepath.Base(program), program, 0o755)
+	}
 	content.addDocuments(name, notices)
 	if system == "linux" {
 		content.copyAll(name+"/systemd", "deploy/systemd/*.service", 0o644)
@@ -143,16 +154,25 @@ func (r *release) build(system, arch string) error {
 	if err := r.write(name+".tar.gz", archive); err != nil || system != "linux" {
 		return err
 	}
-	return r.buildDeb(arch, program, notices)
+	return r.buildDeb(arch, programs, notices)
 }
 
-// licences gathers those of Go and of the modules that the binary is made from.
-func licences(env []string) ([]byte, error) {
-	const format = "{{if .Standard}}Go\t{{.Root}}{{else if not .Module.Main}}{{.Module.Path}}\t{{.Module.Dir}}{{end}}"
-	list, err := output(env, "go", "list", "-deps", "-f", format, "./cmd/bobbin")
-	if err != nil {
-		return nil, err
+// addRunner adds the Wasmtime runner to the programs, if this machine can build it for the platform.
+func addRunner(programs []string, platform string) (_ []string, crates string, _ error) {
+	runner := binary.Runner{Platform: platform}
+	built, err := runner.Build(context.Background())
+	if errors.Is(err, binary.ErrNoToolchain) {
+		log.Printf("release: %s goes without %s: %v", platform, binary.RunnerName, err)
+		return programs, "", nil
 	}
+	if err == nil {
+		crates, err = runner.Crates(context.Background())
+	}
+	return append(programs, built), crates, err
+}
+
+// licences gathers those of what the programs are made from. Each line of the list is a name, a tab and a folder.
+func licences(list string) ([]byte, error) {
 	var all bytes.Buffer
 	for _, line := range slices.Compact(slices.Sorted(strings.Lines(list))) {
 		module, dir, _ := strings.Cut(strings.TrimSpace(line), "\t")

@@ -15,7 +15,7 @@ import (
 	"github.com/bobbin-run/bobbin/test/e2e"
 )
 
-// These tests need dpkg, git, sha256sum and tar, and change nothing outside their own folders.
+// These tests need cargo, dpkg, git, sha256sum and tar, and change nothing outside their own folders.
 
 func TestMain(m *testing.M) { e2e.Main(m) }
 
@@ -42,7 +42,7 @@ func runsAJob(t *testing.T, bobbin string) {
 
 func TestPackagesInstallAndRun(t *testing.T) {
 	t.Chdir(e2e.Repo("."))
-	r := release{version: "v1.2.0-rc.1", out: t.TempDir(), maintainer: "Test <test@localhost>"}
+	r := release{version: "v1.2.0-rc.1", out: e2e.NewShell(t).Dir, maintainer: "Test <test@localhost>"}
 	if err := r.run([]string{"linux/" + runtime.GOARCH}); err != nil {
 		t.Fatal(err)
 	}
@@ -80,6 +80,11 @@ func TestPackagesInstallAndRun(t *testing.T) {
 	defer program.Close()
 	if slices.ContainsFunc(program.Progs, func(p *elf.Prog) bool { return p.Type == elf.PT_INTERP }) {
 		t.Error("the command is not static")
+	}
+	for _, program := range []string{bobbin, filepath.Join(r.out, name, "bobbin")} {
+		if got := run(t, r.out, []string{}, program, "doctor"); !strings.Contains(got, filepath.Dir(program)+"/bobbin-wasmtime") {
+			t.Errorf("%s does not find the runner beside it:\n%s", program, got)
+		}
 	}
 	runsAJob(t, bobbin)
 	dpkg("--purge", "bobbin")

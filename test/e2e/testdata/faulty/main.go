@@ -58,7 +58,7 @@ func misbehave(fault string) error {
 		time.Sleep(200 * time.Millisecond)
 	case "memory":
 		for {
-			hoard = append(hoard, make([]byte, 1<<20))
+			hoard = append(hoard, []byte(strings.Repeat("x", 1<<20)))
 		}
 	}
 	return nil
