@@ -28,6 +28,8 @@ type place struct {
 	t                             reflect.Type
 	// inner has the members of a struct, the element of a slice, or the key and the value of a map.
 	inner places
+	// usual has an unusual place as it would be at offset zero, if it could be neither null nor descending.
+	usual places
 }
 
 // A pairCodec encodes a record. The offsets of both parts are from the start of a row that holds them.
@@ -163,6 +165,10 @@ func (c *codec) add(t reflect.Type, field abi.Field, at position) (bad *unfit) {
 	field.Nullable, field.Fields = p.pointer || keepsNil || field.Kind == abi.List || field.Kind == abi.Map, inner.schema
 	p.size, p.kind, p.t, p.inner, p.normal = t.Size(), field.Kind, t, inner.places, at.rules.normalizes(field.Kind)
 	p.nullable, p.descending, p.unusual = field.Nullable, field.Descending, field.Nullable || field.Descending
+	if p.unusual {
+		p.usual = places{p}
+		p.usual[0].offset, p.usual[0].unusual = 0, false
+	}
 	c.schema, c.places = append(c.schema, field), append(c.places, p)
 	return nil
 }

@@ -71,7 +71,7 @@ func (at *place) set(p unsafe.Pointer, text []byte, bits uint64) {
 }
 
 func (at *place) decodeUnusual(p unsafe.Pointer, data []byte, last bool) []byte {
-	rest, usual := data, at.usual()
+	rest := data
 	if at.descending {
 		rest, last = abi.Flip(bytes.Clone(data)), false
 	}
@@ -88,7 +88,7 @@ func (at *place) decodeUnusual(p unsafe.Pointer, data []byte, last bool) []byte 
 		target := at.allocate()
 		*(*unsafe.Pointer)(p), p = target, target
 	}
-	rest = places(usual[:]).decode(p, rest, last)
+	rest = at.usual.decode(p, rest, last)
 	return data[len(data)-len(rest):]
 }
 
@@ -114,22 +114,6 @@ func hasElement(data *[]byte) bool {
 	mark := (*data)[0]
 	*data = (*data)[1:]
 	return mark == abi.Present
-}
-
-// emptyList has the header of any slice that is empty and not nil.
-var emptyList = []byte{}
-
-func (at *place) decodeList(p unsafe.Pointer, data []byte) []byte {
-	*(*[]byte)(p) = emptyList
-	list, size := reflect.NewAt(at.t, p).Elem(), at.t.Elem().Size()
-	for n := 0; hasElement(&data); n++ {
-		if n == list.Cap() {
-			list.Grow(4)
-		}
-		list.SetLen(n + 1)
-		data = at.inner.decode(unsafe.Add(list.UnsafePointer(), uintptr(n)*size), data, false)
-	}
-	return data
 }
 
 func (at *place) decodeMap(p unsafe.Pointer, data []byte) []byte {

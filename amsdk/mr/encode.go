@@ -64,15 +64,8 @@ func (all places) append(dst []byte, v unsafe.Pointer, last bool) []byte {
 	return dst
 }
 
-// usual returns the place as it would be at offset zero, if it could be neither null nor descending.
-func (at *place) usual() (usual [1]place) {
-	usual[0] = *at
-	usual[0].offset, usual[0].unusual = 0, false
-	return usual
-}
-
 func (at *place) appendUnusual(dst []byte, p unsafe.Pointer, last bool) []byte {
-	start, usual := len(dst), at.usual()
+	start := len(dst)
 	// A pointer, a slice and a map each start with an address, which is zero for nil.
 	if at.nullable && *(*unsafe.Pointer)(p) == nil {
 		dst = append(dst, abi.Null)
@@ -83,7 +76,7 @@ func (at *place) appendUnusual(dst []byte, p unsafe.Pointer, last bool) []byte {
 		if at.pointer {
 			p = *(*unsafe.Pointer)(p)
 		}
-		dst = places(usual[:]).append(dst, p, last && !at.descending)
+		dst = at.usual.append(dst, p, last && !at.descending)
 	}
 	if at.descending {
 		abi.Flip(dst[start:])
@@ -97,14 +90,6 @@ func (at *place) appendFloat(dst []byte, f float64) []byte {
 		return binary.BigEndian.AppendUint64(dst, abi.KeyFloatBits(f))
 	}
 	return binary.BigEndian.AppendUint64(dst, abi.FloatBits(f))
-}
-
-func (at *place) appendList(dst []byte, p unsafe.Pointer) []byte {
-	list, size := *(*[]byte)(p), at.t.Elem().Size() // all slices have one header
-	for i := range uintptr(len(list)) {
-		dst = at.inner.append(append(dst, abi.Present), unsafe.Add(unsafe.Pointer(unsafe.SliceData(list)), i*size), false)
-	}
-	return append(dst, abi.Null)
 }
 
 func (at *place) appendMap(dst []byte, p unsafe.Pointer) []byte {

@@ -37,15 +37,28 @@ func prefixOf(data []byte, depth int) uint64 {
 func (b *buffer) sort(partitions int, partition func(key []byte) uint32) []entry {
 	// The first prefix is the partition, and as much of the key as fits after it.
 	partitionBytes := (bits.Len(uint(partitions-1)) + 7) / 8
-	shift := 8 * partitionBytes
+	shift, shared := 8*partitionBytes, b.sharedBytes()
 	entries := top[entry](b.memory, b.count)[:0]
 	for offset, key := range b.all {
 		p := partition(key)
-		prefix := uint64(p)<<(64-shift) | prefixOf(key, 0)>>shift
+		prefix := uint64(p)<<(64-shift) | prefixOf(key, shared)>>shift
 		entries = append(entries, entry{prefix, offset, p})
 	}
-	b.refine(entries, false, 8-partitionBytes)
+	b.refine(entries, false, shared+8-partitionBytes)
 	return entries
+}
+
+// sharedBytes returns how many of their first eight bytes all keys have in common, as small numbers have many.
+func (b *buffer) sharedBytes() int {
+	var ones, zeros uint64
+	for _, key := range b.all {
+		prefix := prefixOf(key, 0)
+		ones, zeros = ones|prefix, zeros|^prefix
+		if (ones&zeros)>>56 != 0 {
+			break
+		}
+	}
+	return bits.LeadingZeros64(ones&zeros) / 8
 }
 
 // group returns the buffer's records in order of partition, and within each in the order that they came.

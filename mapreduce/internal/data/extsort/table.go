@@ -15,6 +15,7 @@ const (
 	lookahead  = 64 // records whose cache misses are overlapped
 	firstSlots = 64
 	slotSize   = 8
+	cacheLine  = 64
 )
 
 // A table keeps one record for each key in a buffer, and combines later values
@@ -212,6 +213,9 @@ func (t *table) warm(group []probe) {
 	}
 	for i := range group {
 		touched += uint64(memory[slots[group[i].hash&mask].offset+abi.HeaderSize])
+	}
+	for i := 0; i < len(group) && t.combine == abi.Aggregated; i++ { // A state reaches into the next line of the cache.
+		touched += uint64(memory[min(int(slots[group[i].hash&mask].offset)+cacheLine, len(memory)-1)])
 	}
 	t.buffer.touched = touched
 }

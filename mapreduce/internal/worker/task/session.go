@@ -66,7 +66,7 @@ func (s *session) runGuest() error {
 	case is[transientError](err):
 		return err
 	case err == nil && !s.planned:
-		err = errors.New("the program ended without a plan: its main function must call mr.Main")
+		err = errors.New("the program ended without a plan: it must call mr.Main, or bobbin.main in Python")
 	case err == nil && (!s.done || s.source != nil && !s.drained):
 		err = errors.New("the job exited before the end of its input")
 	case err == nil:
