@@ -110,7 +110,12 @@ class Flow:
     ) -> "Flow":
         """Adds a step. change calls the job's code from a generator: `map` would take a StopIteration for the end."""
         out = self.graph.add(step, shape, Op.STEP, drops=drops)
-        self.feed(out, lambda _: Consumer(lambda records: out.consumer.take(change(records))))
+
+        def open(_: Route) -> Consumer:
+            take = out.consumer.take  # The steps after this one must be open before it, to be flushed after it.
+            return Consumer(lambda records: take(change(records)))
+
+        self.feed(out, open)
         return out
 
     def through(self, step: str, purpose: Purpose, op: Op, rest: bytes = b"", *, plain: bool = False) -> "Flow":

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from datetime import date, datetime
 from decimal import Decimal
 from operator import attrgetter, itemgetter
-from typing import Annotated, Any, NamedTuple, TypeVar
+from typing import Annotated, Any, NamedTuple, TypeVar, cast
 
 from bobbin._graph import Field, Kind
 
@@ -114,7 +114,7 @@ class Shape:
             def copy(items: Any) -> Any:
                 return {key: copy_part(value) for key, value in items.items()} if copy_part else dict(items)
 
-        elif any(inner) or dataclasses.is_dataclass(self.type) and not vars(self.type)["__dataclass_params__"].frozen:
+        elif any(inner) or dataclasses.is_dataclass(self.type) and not cast(Any, self.type).__dataclass_params__.frozen:
             copy = self._struct_copier(inner)
         else:
             return None

@@ -55,6 +55,14 @@ def test_a_function_may_return_other_rows(form, change):
     assert takings(change, form) == f"a\t3\nb\t{2**62 + 1}\n"
 
 
+def test_the_last_rows_reach_the_steps_that_follow():
+    def job(job):
+        rows = job.input().read_csv(Sale).map_batches(lambda table: table, returns=Sale)
+        rows.filter(lambda sale: sale.items).key_by("shop").count().write_tsv(job.output())
+
+    assert testing.run(job, input=SALES).output == "a\t2\nb\t1\n"
+
+
 def test_numpy_arrays_of_many_rows():
     text = "shop,items\n" + "".join(f"s{n},{n}\n" for n in range(300_000))
     doubled = takings(lambda arrays: {"shop": arrays["shop"], "items": 2 * arrays["items"]}, "numpy", text)
