@@ -104,6 +104,9 @@ func (m *Master) SetProgress(progress *Progress) {
 	if progress == nil {
 		progress = &Progress{}
 	}
+	if 1 < progress.Fraction && progress.Fraction < 1+1e-9 { // as nine ninths are, when added up
+		progress.Fraction = 1
+	}
 	// A protobuf string must be UTF-8, and names often come from users' data.
 	texts := []*string{&progress.Status}
 	for _, stage := range progress.GetStages() {

@@ -191,6 +191,19 @@ func TestRefusals(t *testing.T) {
 	})
 }
 
+func TestProgressThatIsRoundedAboveOneIsOne(t *testing.T) {
+	simulate(t, func(t *testing.T, c *cluster) {
+		m := c.register()
+		m.SetProgress(&Progress{Fraction: 1 + 3e-16})
+		expectSilence(t, m)
+		c.with(func() {
+			if got := c.progress.GetFraction(); got != 1 {
+				t.Errorf("the ResourceManager got %v, which it would refuse", got)
+			}
+		})
+	})
+}
+
 func TestProgressIsCoalesced(t *testing.T) {
 	simulate(t, func(t *testing.T, c *cluster) {
 		m := c.register()

@@ -71,11 +71,7 @@ func (c compiled) pack(program []byte, native bool) ([]byte, error) {
 		return nil, fmt.Errorf("%s is a program but not a job: it never calls %s. Run other programs with `bobbin exec`", c.dir, c.entry)
 	}
 	if native {
-		return PackProcess(
-			Process{Argv: []string{"./job"}, Platform: c.platform, Language: c.language},
-			map[string][]byte{"job": program},
-			nil,
-		)
+		return PackProcess(c.language, Process{Argv: []string{"./job"}, Platform: c.platform}, map[string][]byte{"job": program}, nil)
 	}
-	return Pack(program, nil)
+	return pack(Manifest{Format: wasmFormat, Framework: mapReduce, Language: c.language}, map[string][]byte{moduleMember: program}, nil)
 }

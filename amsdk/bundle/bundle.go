@@ -59,6 +59,8 @@ type Manifest struct {
 	Framework string `json:"framework"`
 	// Programs holds the arguments of each of a streaming job's modules, by its role.
 	Programs map[string][]string `json:"programs,omitempty"`
+	// Language is that of the job's source, unless that is Go.
+	Language string `json:"language,omitempty"`
 	// Process is set if a MapReduce job is no wasm module.
 	Process *Process `json:"process,omitempty"`
 }

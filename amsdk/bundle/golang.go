@@ -24,7 +24,7 @@ func buildGo(ctx context.Context, dir string, native bool) ([]byte, error) {
 	case bytes.HasPrefix(program, []byte(libraryMagic)):
 		return nil, fmt.Errorf("%s is a library: a job is a `package main` whose main function calls mr.Main", dir)
 	}
-	return compiled{dir: dir, language: "go", entry: "mr.Main", platform: gobuild.Platform()}.pack(program, native)
+	return compiled{dir: dir, entry: "mr.Main", platform: gobuild.Platform()}.pack(program, native)
 }
 
 // withAdvice adds to the toolchain's messages where its own advice would mislead.

@@ -17,16 +17,15 @@ type Process struct {
 	Argv []string `json:"argv"`
 	// Platform is that of the nodes that can run it, such as "linux/amd64". Empty means any.
 	Platform string `json:"platform,omitempty"`
-	Language string `json:"language"`
 }
 
 // PackProcess returns the bundle of a MapReduce job that runs as a process. Both maps are as for [Pack].
-func PackProcess(p Process, program, files map[string][]byte) ([]byte, error) {
+func PackProcess(language string, p Process, program, files map[string][]byte) ([]byte, error) {
 	members := map[string][]byte{}
 	for name, data := range program {
 		members[ProgramFolder+"/"+name] = data
 	}
-	return pack(Manifest{Format: processFormat, Framework: mapReduce, Process: &p}, members, files)
+	return pack(Manifest{Format: processFormat, Framework: mapReduce, Language: language, Process: &p}, members, files)
 }
 
 // Executable returns the file in [ProgramFolder] that p starts, if it starts one of those.

@@ -14,7 +14,7 @@ import (
 	"github.com/bobbin-run/bobbin/internal/resource"
 )
 
-// Python is the [Process.Language] of a job that needs an interpreter.
+// Python is the [Manifest.Language] of a job that needs an interpreter.
 const Python = "python"
 
 const (
@@ -35,7 +35,7 @@ func buildPython(_ context.Context, dir string, native bool) ([]byte, error) {
 		return nil, fmt.Errorf("read the job in %s: %w", dir, err)
 	}
 	// Its output is not buffered, so a log is whole even after a kill. On a crash it prints its stack.
-	return PackProcess(Process{Argv: []string{"python3", "-u", "-X", "faulthandler", pythonMain}, Language: Python}, program, nil)
+	return PackProcess(Python, Process{Argv: []string{"python3", "-u", "-X", "faulthandler", pythonMain}}, program, nil)
 }
 
 func addSources(program map[string][]byte, from fs.FS, isJob bool) error {

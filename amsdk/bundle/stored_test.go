@@ -8,8 +8,8 @@ import (
 
 func TestBundlesOfFormat1Open(t *testing.T) {
 	for name, want := range map[string]string{
-		"mapreduce": "{1 mapreduce map[] <nil>} [{modules/job.wasm 8} {files/words/stop.txt 4}]",
-		"streaming": "{1 streaming map[mapper:[words.wasm -l] reducer:[words.wasm]] <nil>} " +
+		"mapreduce": "{1 mapreduce map[]  <nil>} [{modules/job.wasm 8} {files/words/stop.txt 4}]",
+		"streaming": "{1 streaming map[mapper:[words.wasm -l] reducer:[words.wasm]]  <nil>} " +
 			"[{modules/mapper.wasm 8} {modules/reducer.wasm 8}]",
 	} {
 		data, err := os.ReadFile("testdata/format1/" + name + ".zip")
@@ -36,7 +36,7 @@ func TestABundleOfFormat2Opens(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	if got := fmt.Sprint(*b.Manifest.Process, b.Members()[1:]); got != "{[./job] linux/amd64 go} [{program/job 4}]" {
+	if got := fmt.Sprint(*b.Manifest.Process, b.Members()[1:]); got != "{[./job] linux/amd64} [{program/job 4}]" {
 		t.Errorf("got %s", got)
 	}
 }

@@ -54,8 +54,9 @@ type Spec struct {
 	SkipBadRecords int64 // how many malformed records may be set aside
 	// Explain has the master print the plan, and run none of it. Output is not used.
 	Explain bool
-	// Process is that of Bundle, if its job is no wasm module.
-	Process *bundle.Process
+	// Language and Process are those of Bundle's manifest.
+	Language string
+	Process  *bundle.Process
 	// Stream, if set, is the job in place of Bundle.
 	Stream   *Stream
 	Transfer Transfer
@@ -125,7 +126,7 @@ func (s Spec) ListInputs(fsys storage.FS) ([]input.File, error) {
 
 // WithDefaults returns s with its defaults filled in.
 func (s Spec) WithDefaults() Spec {
-	if s.Process != nil && s.Process.Language == bundle.Python {
+	if s.Language == bundle.Python {
 		s.Memory = cmp.Or(s.Memory, DefaultPythonMemory)
 	}
 	s.Memory = cmp.Or(s.Memory, DefaultMemory)

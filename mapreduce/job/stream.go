@@ -91,7 +91,7 @@ func NewStream() *Stream {
 
 // SetBundle makes s run the bundle that has the given digest and manifest.
 func (s *Spec) SetBundle(digest string, manifest bundle.Manifest) {
-	s.Bundle, s.Process = digest, manifest.Process
+	s.Bundle, s.Language, s.Process = digest, manifest.Language, manifest.Process
 	if len(manifest.Programs) == 0 {
 		return
 	}

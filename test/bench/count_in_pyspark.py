@@ -5,7 +5,9 @@ import sys
 
 from pyspark import SparkConf, SparkContext
 
-context = SparkContext(conf=SparkConf().setAll([(key, value) for key, value in (a.split("=", 1) for a in sys.argv[1:])]))
+context = SparkContext(
+    conf=SparkConf().setAll([(key, value) for key, value in (a.split("=", 1) for a in sys.argv[1:])])
+)
 print("ready", flush=True)
 for request in sys.stdin:
     source, output = request.rstrip("\n").split("\t")

@@ -105,7 +105,7 @@ func TestNativeCodeGoesOnlyWhereItMayAndCan(t *testing.T) {
 		t.Errorf("a queue for wasm took native code: %+v", r)
 	}
 
-	elsewhere, err := bundle.PackProcess(
+	elsewhere, err := bundle.PackProcess("",
 		bundle.Process{Argv: []string{"./job"}, Platform: "linux/riscv64"},
 		map[string][]byte{"job": nil},
 		nil,

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/bobbin-run/bobbin/amsdk/mr/abi"
+	"github.com/bobbin-run/bobbin/amsdk/mr/advice"
 	"github.com/bobbin-run/bobbin/amsdk/mr/engine/transport"
 )
 
@@ -24,7 +25,7 @@ const largestRecord = 128 << 20
 // its case as the data of a call, and then speaks the process transport until an answer ends the job.
 // The error is about the connection. That of the job goes to the test.
 func Serve(calls io.Reader, answers io.Writer) error {
-	c, err := readCase(calls)
+	c, language, err := readCase(calls)
 	if err != nil {
 		return fmt.Errorf("read the test's case: %w", err)
 	}
@@ -42,30 +43,35 @@ func Serve(calls io.Reader, answers io.Writer) error {
 		drained <- err
 	}()
 	if err != nil {
-		err = pipes.Answer(jobFailed, []byte(err.Error()))
+		err = pipes.Answer(jobFailed, []byte(advice.In(language, err.Error())))
 	} else {
 		err = pipes.Answer(jobSucceeded, result.encode())
 	}
 	return errors.Join(err, <-drained)
 }
 
-func readCase(calls io.Reader) (Case, error) {
-	c := Case{NamedInputs: map[string]Files{}, SideFiles: Files{}, Params: map[string]string{}}
+func readCase(calls io.Reader) (c Case, language string, _ error) {
+	c = Case{NamedInputs: map[string]Files{}, SideFiles: Files{}, Params: map[string]string{}}
 	call, err := abi.ReadCall(calls)
 	if err != nil {
-		return c, err
+		return c, "", err
 	}
 	batch, err := io.ReadAll(io.LimitReader(calls, int64(call.Length)))
 	for err == nil && len(batch) > 0 {
 		key, value, rest, ok := abi.CutRecord(batch)
 		if !ok {
-			return c, errors.New("it ends within a record")
+			return c, "", errors.New("it ends within a record")
 		}
-		batch, err = rest, c.set(string(key), string(value))
+		batch = rest
+		if string(key) == "language" {
+			language = string(value)
+		} else {
+			err = c.set(string(key), string(value))
+		}
 	}
 	c.Input = c.NamedInputs[""]
 	delete(c.NamedInputs, "")
-	return c, err
+	return c, language, err
 }
 
 func (c *Case) set(key, value string) (err error) {

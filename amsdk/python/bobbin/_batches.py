@@ -36,8 +36,17 @@ FORMS: dict[str, Callable[[Any], Any]] = {
     "arrow": lambda table: table,
     "pandas": lambda table: table.to_pandas(types_mapper=_exact_integers(table), maps_as_pydicts="strict"),
     "polars": _from_polars,
-    "numpy": lambda table: {name: table[name].to_numpy() for name in table.column_names},
+    "numpy": lambda table: {field.name: _to_numpy(table[field.name], field.nullable) for field in table.schema},
 }
+
+
+def _to_numpy(column: Any, nullable: bool) -> Any:
+    """Numbers that may be null become a masked array. Arrow would make floats of them, with NaN for null."""
+    import numpy
+
+    if nullable and (pa.types.is_integer(column.type) or pa.types.is_floating(column.type)):
+        return numpy.ma.array(column.fill_null(0).to_numpy(), mask=column.is_null().to_numpy())
+    return column.to_numpy()
 
 
 def _exact_integers(table: Any) -> Any:
@@ -88,8 +97,9 @@ class BatchStep:
         rows = _take(self._source, *columns.unpack(block))
         outer, task.places, task.file = (task.places, task.file), repeat(0), self._file
         result = self._change(self._form(pa.Table.from_batches([pa.RecordBatch.from_struct_array(rows)])))
-        if result is not None:
-            self._emit(_as_table(result, self._out))
+        if result is None:
+            raise columns.Mismatch(f"the function of {self._out.step} returned None in place of a table")
+        self._emit(_as_table(result, self._out))
         task.places, task.file = outer
 
     def _emit(self, table: Any) -> None:

@@ -124,7 +124,7 @@ def take(shape: Shape, count: int, buffers: Iterator[memoryview]) -> list[Any]:
     if not present:
         return values
     following = iter(values).__next__
-    absent: Callable[[], Any] = type(None) if shape.optional else shape.type
+    absent: Callable[[], Any] = shape.absent or (type(None) if shape.optional else shape.type)
     return [following() if flag else absent() for flag in present]
 
 

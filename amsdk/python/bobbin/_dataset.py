@@ -88,8 +88,9 @@ class Dataset(Generic[T]):
     ) -> "Dataset[U]":
         """Calls change with some thousands of rows at a time, and returns the rows of its results. It needs pyarrow.
 
-        change gets a pyarrow Table, a DataFrame of pandas or Polars, or a dict of NumPy arrays. It may return any of
-        those, with a column for each field of the class `returns` and any number of rows.
+        change gets a pyarrow Table, a DataFrame of pandas or Polars, or a dict of NumPy arrays, which are masked
+        for numbers that may be None. It may return any of those,
+        with a column for each field of the class `returns` and any number of rows.
         """
         from bobbin._batches import FORMS, BatchStep
 

@@ -4,10 +4,12 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from datetime import date, datetime, timedelta
 from decimal import Decimal
+from functools import partial
 from typing import Any, TypeVar
 
+from bobbin._columns import take
 from bobbin._dataset import Dataset
-from bobbin._flow import Graph
+from bobbin._flow import Graph, encodes_alike
 from bobbin._graph import Field, Format, Kind, Op, flags, many, numbers, schema, size, text
 from bobbin._host import Call, records
 from bobbin._output import Output, find_column
@@ -39,11 +41,12 @@ class _Options:
     day_first: bool | None = None
     years_from: int = 0
     time_unit: timedelta = timedelta()
+    time_layout: str = ""
     zones: tuple[tuple[str, timedelta], ...] = ()
 
     def encode(self) -> bytes:
         times = flags(self.day_first, self.day_first is False) + size(self.years_from)
-        times += size(self.time_unit // timedelta(microseconds=1) * 1000) + text("")
+        times += size(self.time_unit // timedelta(microseconds=1) * 1000) + text(self.time_layout)
         times += text("".join(f"{name}={offset // timedelta(seconds=1)} " for name, offset in self.zones))
         no_header, no_quotes = not self.header or self.verbatim, self.quotes is False or self.verbatim
         released = no_header, no_quotes, self.decimal_comma, not self.splitting, self.zero_bytes
@@ -79,12 +82,12 @@ class Input:
         day_first: bool | None = None,
         years_from: int | None = None,
         time_unit: timedelta | None = None,
+        time_layout: str | None = None,
         zones: Mapping[str, timedelta] | None = None,
     ) -> "Input":
-        """Says how to read files that could be read in two ways.
+        """Says how to read files that could be read in two ways. A job that meets one fails, and names the option.
 
-        A job that meets one fails, and names the options in Go's spelling: `WithDayFirst` is `day_first=True`,
-        `WithMonthFirst` is `day_first=False`, and `WithoutHeader` is `header=False`.
+        time_layout gives the spelling of dates and times, by how it writes 2006-01-02 15:04:05 in the zone -0700.
         """
         given = {name: value for name, value in locals().items() if value is not None and name != "self"}
         if zones is not None:
@@ -134,7 +137,7 @@ class Input:
         shape = shape_of(row)
         if shape.kind != Kind.STRUCT or shape.type is tuple or shape.optional:
             raise TypeError(f"{verb} needs a dataclass or a NamedTuple, with a field for each column to read")
-        return self._read(verb, format, shape, shape.fields())
+        return self._read(verb, format, shape, shape.for_reading().fields())
 
     def _read(
         self, verb: str, format: Format, shape: Shape, columns: Iterable[Field] = (), count: int = 0
@@ -142,7 +145,10 @@ class Input:
         columns = list(columns)
         source = numbers(format, 0) + text(self._name) + size(count) + schema(columns) + self._options.encode()
         source += many(self._condition(shape, columns, *test) for test in self._tests)
-        return Dataset(self._graph.add(self._graph.step(verb), shape, Op.READ, source).decoded(Codec(shape)))
+        flow, stored = self._graph.add(self._graph.step(verb), shape, Op.READ, source), shape.for_reading()
+        # Only Python can put a default in the place of a null.
+        build = None if encodes_alike(stored, shape) else partial(take, stored)
+        return Dataset(flow.starts(lambda: flow.task.read(Codec(stored), flow.consumer, build)))
 
     def _condition(self, row: Shape, columns: list[Field], name: str, test: str, values: tuple[Any, ...]) -> bytes:
         column = find_column(columns, next((m.shape.column.name for m in row.members if m.name == name), "") or name)

@@ -89,6 +89,8 @@ class Field(NamedTuple):
     precision: int = 0
     scale: int = 0
     inner: tuple["Field", ...] = ()
+    optional: bool = False
+    """A file may lack it."""
 
     @property
     def name(self) -> str:
@@ -96,7 +98,7 @@ class Field(NamedTuple):
 
     def encode(self) -> bytes:
         has_details = self.nullable or self.descending or self.precision or self.inner
-        data = text(self.name) + numbers(self.kind, 0) + flags(False, self.path, has_details)
+        data = text(self.name) + numbers(self.kind, 0) + flags(self.optional, self.path, has_details)
         if self.path:
             data += many(text(name) + flags() for name in self.path)
         if has_details:

@@ -6,7 +6,7 @@ import random
 import struct
 import sys
 import traceback
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import NoReturn
 
 from bobbin._dataset import Dataset
@@ -33,8 +33,12 @@ class Job:
     def __init__(self, task: Task) -> None:
         self._task, self._graph = task, Graph(task)
         self._counters: dict[str, Counter] = {}
-        self.params = {decode(name): decode(value) for name, value in records(task.host.ask(Call.PARAMS))}
+        self._params = {decode(name): decode(value) for name, value in records(task.host.ask(Call.PARAMS))}
+
+    @property
+    def params(self) -> Mapping[str, str]:
         """The values that were given as `--param name=value`."""
+        return self._params
 
     def input(self, name: str = "") -> Input:
         """Returns the files that were given as `--input PATH`, or as `--input NAME=PATH`."""

@@ -52,6 +52,10 @@ class Shape:
     """Those of a struct, the element of a list, or the key and the value of a map."""
     notes: tuple[object, ...] = ()
     """What else it is annotated with."""
+    default: Callable[[], Any] | None = None
+    """Makes the value of a field that has a default."""
+    absent: Callable[[], Any] | None = None
+    """Is `default` in a shape for reading files, where it stands for what is missing or null."""
 
     @property
     def nullable(self) -> bool:
@@ -78,7 +82,14 @@ class Shape:
         if flat:
             return inner
         digits = (0, 0) if self.column.scale is None else (self.column.precision, self.column.scale)
-        return [Field(path, self.kind, self.nullable, descending, *digits, tuple(inner))]
+        return [Field(path, self.kind, self.nullable, descending, *digits, tuple(inner), self.absent is not None)]
+
+    def for_reading(self) -> "Shape":
+        members = tuple(member._replace(shape=member.shape.for_reading()) for member in self.members)
+        # Where None is a value of its own, a null must not become another default.
+        if self.default is None or self.optional and self.default() is not None:
+            return replace(self, members=members)
+        return replace(self, members=members, optional=True, absent=self.default)
 
     def build(self, columns: Sequence[Iterable[Any]]) -> Iterable[Any]:
         """Makes structs from a column for each of their members. As with pickle, no `__post_init__` runs."""
@@ -203,10 +214,22 @@ def _class_shape(cls: Any, depth: int) -> Shape:
     hints, members = annotations(cls), []
     for name in names:
         try:
-            members.append(Member(name, shape_of(hints.get(name, Any), depth + 1), attrgetter(name)))
+            shape = replace(shape_of(hints.get(name, Any), depth + 1), default=_default(cls, name))
+            members.append(Member(name, shape, attrgetter(name)))
         except Unfit as unfit:
             raise unfit if depth > 0 else Unfit(f"in the field {name} of {cls.__name__}, {unfit}") from None
     return Shape(Kind.STRUCT, cls, members=tuple(members))
+
+
+def _default(cls: Any, name: str) -> Callable[[], Any] | None:
+    if dataclasses.is_dataclass(cls):
+        field = next(field for field in dataclasses.fields(cls) if field.name == name)
+        if field.default_factory is not dataclasses.MISSING:
+            return field.default_factory
+        value = field.default
+    else:
+        value = cls._field_defaults.get(name, dataclasses.MISSING)
+    return None if value is dataclasses.MISSING else lambda: value
 
 
 def annotations(of: Any) -> dict[str, Any]:

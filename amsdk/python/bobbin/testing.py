@@ -49,6 +49,7 @@ def run(
         raise FileNotFoundError("testing a job needs bobbin on PATH")
     case = {
         **dict(_inputs({**({} if input is None else {"": input}), **(inputs or {})})),
+        "language": "python",
         "skip-bad-records": str(skip_bad_records),
     }
     case |= {f"file/{name}": contents for name, contents in (side_files or {}).items()}
@@ -74,6 +75,10 @@ def run(
 
 def _inputs(named: Mapping[str, Files]) -> Iterator[tuple[str, str | bytes]]:
     for name, files in named.items():
+        if not isinstance(files, str | bytes | Mapping):
+            raise TypeError(
+                f"an input is a file's contents, or a dict of those by name, and not a {type(files).__name__}"
+            )
         for path, contents in ({"input": files} if isinstance(files, str | bytes) else files).items():
             yield f"input/{name}/{path}", contents
 

@@ -63,6 +63,13 @@ def test_the_last_rows_reach_the_steps_that_follow():
     assert testing.run(job, input=SALES).output == "a\t2\nb\t1\n"
 
 
+def test_numpy_keeps_nulls_and_large_integers():
+    def job(job):
+        job.input().read_csv(Sale).map_batches(dict, returns=Sale, form="numpy").write_csv(job.output())
+
+    assert testing.run(job, input=SALES).output == SALES
+
+
 def test_numpy_arrays_of_many_rows():
     text = "shop,items\n" + "".join(f"s{n},{n}\n" for n in range(300_000))
     doubled = takings(lambda arrays: {"shop": arrays["shop"], "items": 2 * arrays["items"]}, "numpy", text)
@@ -73,6 +80,7 @@ def test_numpy_arrays_of_many_rows():
     ("change", "message"),
     [
         (lambda frame: frame, "the column items .* has nulls"),
+        (lambda frame: None, "returned None"),
         (lambda frame: frame[["shop"]], r"lack \['items'\]"),
         (lambda frame: frame.assign(items=0.5), "the column items .* must be int, and is double"),
         (lambda frame: frame["absent"], "(?s)KeyError.*test_batches.py.*input: input"),

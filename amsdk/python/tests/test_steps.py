@@ -136,8 +136,24 @@ def test_options_settle_what_could_be_read_in_two_ways():
         source.read_csv(Visit).write_tsv(job.output())
 
     assert testing.run(job, input="day\n03/04/2026\n", params={"say": "so"}).output == "2026-04-03\n"
-    with pytest.raises(testing.JobError, match="WithDayFirst"):
+    with pytest.raises(testing.JobError, match=r"options\(day_first=True\)"):
         testing.run(job, input="day\n03/04/2026\n")
+
+
+@dataclass
+class Visitor:
+    name: str
+    country: str = "NZ"
+    age: int | None = None
+
+
+@pytest.mark.parametrize(
+    ("read", "text"),
+    [("read_csv", "name\na\n"), ("read_csv", "name,country,age\na,,\n"), ("read_json_lines", '{"name": "a"}')],
+)
+def test_a_default_stands_for_what_a_file_lacks(read, text):
+    written = testing.run(lambda job: getattr(job.input(), read)(Visitor).write_tsv(job.output()), input=text)
+    assert written.output == "a\tNZ\t\n"
 
 
 def failure(connect, text="1\n2\nx\n4\n"):

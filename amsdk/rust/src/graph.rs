@@ -26,6 +26,8 @@ pub struct Field {
     pub path: Vec<String>,
     pub kind: Kind,
     pub bits: usize,
+    /// A file may lack it.
+    pub optional: bool,
     pub nullable: bool,
     pub descending: bool,
     pub inner: Vec<Field>,
@@ -67,6 +69,7 @@ pub struct Times {
     pub flags: usize,
     pub first_year: i64,
     pub unit: i64,
+    pub layout: String,
     pub zones: String,
 }
 
@@ -176,7 +179,7 @@ impl Writer {
 
     fn field(&mut self, f: &Field) -> &mut Self {
         let (has_path, has_details) = (!f.path.is_empty(), f.nullable || f.descending || !f.inner.is_empty());
-        self.text(f.name()).number(f.kind as usize).number(f.bits).flags(&[false, has_path, has_details]);
+        self.text(f.name()).number(f.kind as usize).number(f.bits).flags(&[f.optional, has_path, has_details]);
         if has_path {
             self.list(&f.path, |w, name| w.text(name).flags(&[]));
         }
@@ -194,7 +197,7 @@ impl Writer {
             self.number(s.flags);
         } else {
             self.number(s.flags | HAS_TIMES).number(s.times.flags).size(s.times.first_year).size(s.times.unit);
-            self.text("").text(&s.times.zones);
+            self.text(&s.times.layout).text(&s.times.zones);
         }
         self.list(&s.conditions, |w, c| w.number(c.column).number(c.test).list(&c.values, |w, value| w.text(value)))
     }

@@ -10,12 +10,13 @@ use crate::graph::{Condition, Field, Format, Kind, Op, Source};
 use crate::task::Step;
 use crate::{Dataset, Date, Decimal, Job, Time};
 
-/// A set of files for a job to read. Where a file could be read in two ways, the job fails and names the option that
-/// chooses, in Go's spelling: `WithDayFirst` is [`Input::with_day_first`].
+/// A set of files for a job to read. Where a file could be read in two ways, the job fails and names the methods
+/// that choose.
 #[derive(Clone)]
 pub struct Input {
     job: Job,
     source: Source,
+    optional: Vec<String>,
     tests: Vec<(Step, String, Rc<Resolve>)>,
 }
 
@@ -45,7 +46,12 @@ impl Job {
 
     /// Returns the files that were given as `--input NAME=PATH`.
     pub fn named_input(&self, name: &str) -> Input {
-        Input { job: self.clone(), source: Source { input: name.into(), ..Source::default() }, tests: Vec::new() }
+        Input {
+            job: self.clone(),
+            source: Source { input: name.into(), ..Source::default() },
+            optional: Vec::new(),
+            tests: Vec::new(),
+        }
     }
 
     /// Returns the numbers from 0 up to but not including `count`, for a job that makes its own data.
@@ -118,8 +124,12 @@ impl Input {
             }
             source.columns.clone_from(columns);
         }
+        let names: Vec<_> = source.columns.iter().map(Field::name).collect();
+        for name in &self.optional {
+            source.columns[step.find_column(&names, name)].optional = true;
+        }
         for (step, name, resolve) in &self.tests {
-            let column = step.find_column(&source.columns.iter().map(Field::name).collect::<Vec<_>>(), name);
+            let column = step.find_column(&names, name);
             let (test, values) = step.check(resolve(&source.columns[column]));
             source.conditions.push(Condition { column, test, values });
         }
@@ -179,6 +189,18 @@ impl Input {
         with_day_first: times.flags |= 1;
         /// Says that 03/04/2026 is the fourth of March.
         with_month_first: times.flags |= 1 << 1;
+    }
+
+    /// Lets a file lack a column, or leave it empty. Its field is then `None`, zero or empty.
+    pub fn may_lack(mut self, column: &str) -> Self {
+        self.optional.push(column.into());
+        self
+    }
+
+    /// Gives the spelling of dates and times, by how it writes 2006-01-02 15:04:05 in the zone -0700.
+    pub fn with_time_layout(mut self, layout: &str) -> Self {
+        self.source.times.layout = layout.into();
+        self
     }
 
     /// Sets the ASCII character between columns.

@@ -65,7 +65,7 @@ impl Case {
         };
         // Only unwinding ends a run early. After a failure, the next call gets the host's account of it.
         let _ = catch_unwind(AssertUnwindSafe(|| {
-            host.tell(Call::Start, 0, &self.0);
+            host.tell(Call::Start, 0, &self.clone().with("language", "rust").0);
             loop {
                 run();
             }

@@ -126,6 +126,14 @@ fn a_total_of_nothing() {
     assert_eq!(Case::new().input("size,Amount (EUR)\nXL,1.50\n").run(job).unwrap().output(), "0\t\n");
 }
 
+#[test]
+fn a_column_may_be_missing_only_on_request() {
+    let read = |input: bobbin::Input, job: &Job| input.read_csv::<Sale>().write_tsv(job.output());
+    let written = Case::new().input("size\nXL\n").run(|job| read(job.input().may_lack("Amount (EUR)"), job));
+    assert_eq!(written.unwrap().output(), "XL\t0\n");
+    assert_fails(b"size\nXL\n", |job| read(job.input(), job), &["may_lack(column)"]);
+}
+
 fn assert_fails(input: &[u8], job: impl Fn(&Job), wanted: &[&str]) {
     let failure = Case::new().input(input).run(job).unwrap_err().0;
     assert!(wanted.iter().all(|part| failure.contains(part)), "{failure}");

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/bobbin-run/bobbin/amsdk"
+	"github.com/bobbin-run/bobbin/amsdk/mr/advice"
 	"github.com/bobbin-run/bobbin/internal/protocol"
 	"github.com/bobbin-run/bobbin/mapreduce/internal/data/access"
 	"github.com/bobbin-run/bobbin/mapreduce/job"
@@ -44,7 +45,12 @@ func Run(ctx context.Context) error {
 	var output *committer
 	// A worker is part of its node's binary, and an older one would ignore some of what its task says.
 	options := amsdk.Options{MinFeatureLevel: protocol.FeatureLevel}
-	err = amsdk.Run(ctx, options, func(ctx context.Context, link *amsdk.Master) error {
+	err = amsdk.Run(ctx, options, func(ctx context.Context, link *amsdk.Master) (err error) {
+		defer func() {
+			if err != nil {
+				err = reworded{err, spec.Language}
+			}
+		}()
 		d, err := newDriver(ctx, link, self, spec)
 		if err != nil {
 			return err
@@ -60,6 +66,15 @@ func Run(ctx context.Context) error {
 	}
 	return err
 }
+
+// reworded is an error in the terms of the job's language.
+type reworded struct {
+	error
+	language string
+}
+
+func (r reworded) Error() string { return advice.In(r.language, r.error.Error()) }
+func (r reworded) Unwrap() error { return r.error }
 
 // A driver takes a job from its inputs to its verdict, in one master.
 type driver struct {

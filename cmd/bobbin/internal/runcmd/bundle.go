@@ -158,7 +158,7 @@ func (inv *invocation) inspectBundle(name string, data []byte, pushed *pb.Bundle
 		t.Field("Format", b.Manifest.Format)
 		t.Field("Framework", b.Manifest.Framework)
 		if p := b.Manifest.Process; p != nil {
-			t.Field("Runs as", strings.TrimSpace("a process: "+p.Language+" "+p.Platform))
+			t.Field("Runs as", strings.TrimSpace("a process: "+b.Manifest.Language+" "+p.Platform))
 		}
 		t.Row()
 		t.Row("MEMBER", "SIZE")

@@ -63,7 +63,7 @@ func (f *jobFlags) uploadEnvironment(ctx context.Context, inv *invocation, c *cl
 
 // requirementsOf returns the files that say what a job needs installed, or nil if its language has none.
 func requirementsOf(b *bundle.Bundle) (fs.FS, error) {
-	if p := b.Manifest.Process; p == nil || p.Language != bundle.Python {
+	if b.Manifest.Process == nil || b.Manifest.Language != bundle.Python {
 		return nil, nil
 	}
 	return b.Program()
