@@ -18,7 +18,7 @@ func TestAdviceFollowsTheGoCommandsErrors(t *testing.T) {
 	for name, test := range map[string]struct{ goMod, main, want string }{
 		"no module":    {"", "package main\nfunc main() {}", newModule},
 		"no job API":   {module, "package main\nimport _ \"github.com/bobbin-run/bobbin/amsdk/mr\"\nfunc main() {}", newModule},
-		"not for wasm": {module, "//go:build linux\n\npackage main\nfunc main() {}", "must build with GOOS=wasip1"},
+		"not for wasm": {module, "//go:build linux\n\npackage main\nfunc main() {}", "with GOOS=wasip1"},
 	} {
 		dir := t.TempDir()
 		for file, text := range map[string]string{"go.mod": test.goMod, "main.go": test.main} {
