@@ -27,6 +27,9 @@ type Ask struct {
 	Placement
 	// Gang grants all the containers together, or none.
 	Gang bool
+	// Leasable suits many short tasks. While they complete quickly, the cluster may grant the room
+	// of one several times ahead: see [Granted].
+	Leasable bool
 }
 
 // Placement says where containers should run.
@@ -62,7 +65,7 @@ func (m *Master) Ask(ask Ask) AskID {
 	}
 	message := &pb.Ask{
 		Id: uint64(id), Count: int32(ask.Count), Resource: protocol.ToProto(ask.Resource), Priority: ask.Priority,
-		Nodes: ask.Nodes, Racks: ask.Racks, Label: ask.Label, Gang: ask.Gang,
+		Nodes: ask.Nodes, Racks: ask.Racks, Label: ask.Label, Gang: ask.Gang, Leasable: ask.Leasable,
 	}
 	m.asks[id] = proto.CloneOf(message)
 	m.unsent.asks = append(m.unsent.asks, proto.CloneOf(message))

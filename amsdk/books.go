@@ -24,6 +24,9 @@ type books struct {
 	share       *pb.Resource
 	nodes       int32
 
+	// launches holds, by lease, those that wait for the call to its node that is under way.
+	launches map[string][]pendingLaunch
+
 	unsent changes
 	tasks  []*TaskAttempt // not answered for yet, in any session
 	queue  []Event        // not delivered yet
@@ -132,7 +135,7 @@ func (m *Master) granted(grant *pb.Grant) {
 	m.hold(id, grant.GetNode()).grant = grant
 	m.emit(Granted{
 		Container: id, Ask: askID, Node: grant.GetNode(), Rack: grant.GetRack(),
-		Resource: protocol.FromProto(grant.GetResource()),
+		Resource: protocol.FromProto(grant.GetResource()), Lease: grant.GetLease(),
 	})
 }
 

@@ -14,6 +14,9 @@ type Granted struct {
 	Ask        AskID
 	Node, Rack string
 	Resource   Resource
+	// Lease is empty unless the ask was leasable. Containers with the same lease run one at a time,
+	// in the order of their launches. One that waits a second exits as [Killed], without having started.
+	Lease string
 }
 
 // Refused ends an ask that can never be met.

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -102,12 +103,14 @@ type Group struct {
 	breaker *task
 
 	asked, running, done, failures int
+	// leases counts the running tasks by their lease. The empty name counts those without one.
+	leases map[string]int
 }
 
 // Name returns the group's name in the progress: that of its config, made unique and without spaces.
 func (g *Group) Name() string { return g.config.Name }
 
-// Add adds tasks, which start in order. It passes over one whose ID the group has
+// Add adds tasks, which get containers in order. It passes over one whose ID the group has
 // seen before, so a search may propose the same task twice.
 func (g *Group) Add(tasks ...Task) {
 	for _, t := range tasks {
@@ -147,6 +150,23 @@ func (g *Group) next() (t *task) {
 	return t
 }
 
+// putBack returns a task that did not start to its place among the first that wait.
+func (g *Group) putBack(t *task) {
+	place := slices.IndexFunc(g.waiting, func(other *task) bool { return other.index > t.index })
+	if place < 0 {
+		place = len(g.waiting)
+	}
+	g.waiting = slices.Insert(g.waiting, place, t)
+}
+
+// atWork counts the running tasks, less those that wait for their turn in a lease.
+func (g *Group) atWork() int {
+	if unleased := g.leases[""]; unleased > 0 {
+		return unleased + len(g.leases) - 1
+	}
+	return len(g.leases)
+}
+
 type task struct {
 	Task
 	group                   *Group
@@ -155,6 +175,7 @@ type task struct {
 	status                  *ContainerStatus // of the last try that ended
 	ready, granted          time.Time        // of the current try
 	live                    *ContainerStatus // of the current try, once it has started
+	lease                   string           // of the current try
 	stdout                  []byte
 	pause                   time.Duration // the last that a service's task had
 	removed                 bool

@@ -3,6 +3,7 @@ package amsdk
 import (
 	"context"
 	"fmt"
+	"slices"
 	"time"
 
 	"connectrpc.com/connect"
@@ -55,37 +56,97 @@ func (m *Master) Launch(container string, launch *Launch) {
 		return
 	}
 	h.launched = make(chan struct{})
-	m.workers.Go(func() {
-		defer close(h.launched)
-		err := m.start(h, launch)
-		m.mu.Lock()
-		defer m.mu.Unlock()
-		if err == nil || h.started || h.wanted.Err() != nil {
-			return
-		}
-		status := &ContainerStatus{
-			Id: container, Node: h.node, Role: pb.ContainerRole_CONTAINER_ROLE_TASK, Name: launch.GetName(),
-			Resource: h.grant.GetResource(), State: pb.ContainerState_CONTAINER_STATE_ENDED, Reason: Failed, ExitCode: -1,
-			Diagnostics: fmt.Sprintf("launch on %s: %s", h.node, rpc.Message(err)),
-		}
-		if rpc.Transient(err) {
-			status.Reason = Lost
-		}
-		m.exited(status)
-		m.release(container)
-	})
+	pending, lease := pendingLaunch{h, launch}, h.grant.GetLease()
+	if err := protocol.CheckLaunch(launch); err != nil {
+		m.launchAnswered(pending, err)
+		return
+	}
+	if lease == "" {
+		m.workers.Go(func() {
+			_, err := callNode(h.wanted, m, pending.request(), m.node(h.node).StartContainer)
+			m.mu.Lock()
+			defer m.mu.Unlock()
+			m.launchAnswered(pending, err)
+		})
+		return
+	}
+	if _, underWay := m.launches[lease]; !underWay {
+		m.workers.Go(func() { m.launchInBatches(lease, h.node) })
+	}
+	m.launches[lease] = append(m.launches[lease], pending)
 }
 
-func (m *Master) start(h *holding, launch *Launch) error {
-	if err := protocol.CheckLaunch(launch); err != nil {
-		return err
+type pendingLaunch struct {
+	*holding
+	launch *Launch
+}
+
+func (p pendingLaunch) request() *pb.StartContainerRequest {
+	return &pb.StartContainerRequest{Token: p.grant.GetToken(), Launch: p.launch}
+}
+
+// launchInBatches keeps one call under way for a lease, until no launch waits.
+func (m *Master) launchInBatches(lease, node string) {
+	const batchBytes = 1 << 20
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	defer delete(m.launches, lease)
+	for len(m.launches[lease]) > 0 {
+		waiting, request, size := m.launches[lease], &pb.StartContainersRequest{}, 0
+		for _, p := range waiting[:min(len(waiting), maxBatch)] {
+			if size += proto.Size(p.launch); size > batchBytes && len(request.Starts) > 0 {
+				break
+			}
+			request.Starts = append(request.Starts, p.request())
+		}
+		m.launches[lease] = waiting[len(request.Starts):]
+		m.mu.Unlock()
+		errs := m.startAll(node, request)
+		m.mu.Lock()
+		for i, err := range errs {
+			m.launchAnswered(waiting[i], err)
+		}
 	}
-	request := &pb.StartContainerRequest{Token: h.grant.GetToken(), Launch: launch}
-	_, err := callNode(h.wanted, m, request, m.node(h.node).StartContainer)
-	if connect.CodeOf(err) == connect.CodeAlreadyExists { // an earlier try arrived
-		return nil
+}
+
+// startAll returns an error or nil for each start. It repeats them all if one may succeed later.
+func (m *Master) startAll(node string, request *pb.StartContainersRequest) []error {
+	errs := make([]error, len(request.Starts))
+	_, err := callNode(m.alive, m, request, func(ctx context.Context, request *pb.StartContainersRequest) (any, error) {
+		response, err := m.node(node).StartContainers(ctx, request)
+		for i, outcome := range response.GetOutcomes()[:min(len(errs), len(response.GetOutcomes()))] {
+			if errs[i] = nil; outcome.GetCode() != 0 {
+				errs[i] = rpc.Errorf(connect.Code(outcome.GetCode()), "%s", outcome.GetMessage())
+			}
+			if rpc.Transient(errs[i]) {
+				err = errs[i]
+			}
+		}
+		return nil, err
+	})
+	if err != nil {
+		return slices.Repeat([]error{err}, len(errs))
 	}
-	return err
+	return errs
+}
+
+// launchAnswered ends a container whose launch has failed. The caller holds m.mu.
+func (m *Master) launchAnswered(p pendingLaunch, err error) {
+	defer close(p.launched)
+	arrivedBefore := connect.CodeOf(err) == connect.CodeAlreadyExists
+	if err == nil || arrivedBefore || p.started || p.wanted.Err() != nil {
+		return
+	}
+	status := &ContainerStatus{
+		Id: p.grant.GetContainerId(), Node: p.node, Role: pb.ContainerRole_CONTAINER_ROLE_TASK, Name: p.launch.GetName(),
+		Resource: p.grant.GetResource(), State: pb.ContainerState_CONTAINER_STATE_ENDED, Reason: Failed, ExitCode: -1,
+		Diagnostics: fmt.Sprintf("launch on %s: %s", p.node, rpc.Message(err)),
+	}
+	if rpc.Transient(err) {
+		status.Reason = Lost
+	}
+	m.exited(status)
+	m.release(status.Id)
 }
 
 // Stop ends a container's program with SIGTERM and, after a grace period, by

@@ -127,7 +127,7 @@ func Register(ctx context.Context, options Options) (*Master, error) {
 		nodeCalls: make(chan struct{}, maxNodeCalls),
 		events:    make(chan Event),
 		changed:   make(wakeup, 1), progressed: make(wakeup, 1), queued: make(wakeup, 1), answered: make(wakeup, 1),
-		books: books{asks: map[AskID]*pb.Ask{}, held: map[string]*holding{}},
+		books: books{asks: map[AskID]*pb.Ask{}, held: map[string]*holding{}, launches: map[string][]pendingLaunch{}},
 
 		minFeatureLevel: options.MinFeatureLevel,
 	}

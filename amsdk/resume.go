@@ -121,7 +121,8 @@ func (r *Runner) takeOver(ctx context.Context) bool {
 	}
 	// All begin before any ends, so that a gang is whole when it learns of a member's end.
 	for _, t := range tasks {
-		r.begin(t, r.past.containers[t.name()].GetId())
+		status := r.past.containers[t.name()]
+		r.begin(t, status.GetId(), status.GetLease())
 	}
 	for _, t := range tasks {
 		status := r.past.containers[t.name()]

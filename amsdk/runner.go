@@ -57,7 +57,7 @@ func NewRunner(m *Master) *Runner {
 
 // Group adds a group without tasks.
 func (r *Runner) Group(config GroupConfig) *Group {
-	g := &Group{runner: r, config: config, indexes: map[string]int{}}
+	g := &Group{runner: r, config: config, indexes: map[string]int{}, leases: map[string]int{}}
 	name := strings.ReplaceAll(config.Name, " ", "-")
 	g.config.Name = name
 	for n := 2; r.names[g.config.Name]; n++ {
@@ -255,6 +255,7 @@ func (r *Runner) askFor(g *Group) {
 		id := r.master.Ask(Ask{
 			Count: count, Resource: g.config.Resource,
 			Priority: g.config.Priority, Placement: g.config.Placement, Gang: g.config.Gang,
+			Leasable: !g.config.Gang && !g.config.Service,
 		})
 		r.asks[id] = &pendingAsk{g, count}
 		g.asked += count
@@ -272,13 +273,17 @@ func (r *Runner) granted(grant Granted) {
 		delete(r.asks, grant.Ask)
 	}
 	t := ask.group.next()
-	r.begin(t, grant.Container)
+	r.begin(t, grant.Container, grant.Lease)
 	r.master.Launch(grant.Container, t.launch())
-	r.master.ReportTask(t.attempt(&ContainerStatus{Id: grant.Container, Node: grant.Node}))
+	if grant.Lease == "" { // Otherwise it may yet give way.
+		r.master.ReportTask(t.attempt(&ContainerStatus{Id: grant.Container, Node: grant.Node}))
+	}
 }
 
-func (r *Runner) begin(t *task, container string) {
+func (r *Runner) begin(t *task, container, lease string) {
 	t.group.running++
+	t.group.leases[lease]++
+	t.lease = lease
 	t.tries++
 	t.granted, t.stdout, r.running[container] = time.Now(), nil, t
 }
@@ -286,6 +291,14 @@ func (r *Runner) begin(t *task, container string) {
 func (r *Runner) exited(t *task, status *ContainerStatus) {
 	g := t.group
 	g.running--
+	if g.leases[t.lease]--; g.leases[t.lease] == 0 {
+		delete(g.leases, t.lease)
+	}
+	if gaveWay := status.GetLease() != "" && status.GetStarted() == nil && status.GetReason() == Killed; gaveWay {
+		t.tries--
+		g.putBack(t)
+		return
+	}
 	t.status = status
 	r.master.ReportTask(t.attempt(status))
 	t.ready = time.Now()
@@ -396,7 +409,7 @@ func (r *Runner) publish() {
 	for _, g := range r.groups {
 		progress.Stages = append(progress.Stages, &StageProgress{
 			Name: g.config.Name, After: g.config.After,
-			Total: int64(len(g.indexes)), Running: int64(g.running), Done: int64(g.done), Failed: int64(g.failures),
+			Total: int64(len(g.indexes)), Running: int64(g.atWork()), Done: int64(g.done), Failed: int64(g.failures),
 		})
 		done, total = done+g.done, total+len(g.indexes)
 	}

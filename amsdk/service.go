@@ -55,6 +55,9 @@ func (g *Group) Remove(ids ...string) {
 
 func (t *task) started(status *ContainerStatus) {
 	t.live = status
+	if t.lease != "" {
+		t.group.runner.master.ReportTask(t.attempt(status))
+	}
 	if t.group.config.Started != nil && !t.removed {
 		t.group.config.Started(t.Task, status)
 	}

@@ -18,7 +18,7 @@ import (
 	"github.com/bobbin-run/bobbin/nodeagent/internal/containers"
 	"github.com/bobbin-run/bobbin/nodeagent/internal/health"
 	"github.com/bobbin-run/bobbin/nodeagent/internal/logs"
-	"github.com/bobbin-run/bobbin/nodeagent/internal/tracker"
+	"github.com/bobbin-run/bobbin/nodeagent/tracker"
 	"github.com/bobbin-run/bobbin/sandbox"
 )
 
@@ -171,7 +171,7 @@ func (a *Agent) watchHealth() {
 }
 
 // Problem says why the node takes no new work. It is empty while the node is healthy.
-func (a *Agent) Problem() string { return a.containers.Status(false).GetProblem() }
+func (a *Agent) Problem() string { return a.containers.Problem() }
 
 func (a *Agent) checkHealth(ctx context.Context, sync bool) {
 	problem := a.health.Check(ctx, sync)

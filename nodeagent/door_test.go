@@ -101,7 +101,7 @@ func TestFilesFollowThePolicy(t *testing.T) {
 	p := n.grant(1).puppet(puppetLaunch(&pb.PathGrant{Path: "/"}))
 	p.expect("read "+data+"/in", "text")
 	p.expect("create "+data+"/out x 1", "no grant to write")
-	for _, path := range []string{data + "/link", n.config.Certificate, p.dir() + ".launch", "/proc/self/environ"} {
+	for _, path := range []string{data + "/link", n.config.Certificate, p.dir() + ".json", "/proc/self/environ"} {
 		p.expect("read "+path, "belongs to the node's agent")
 	}
 	c.with(func() { c.policy.Data = nil })

@@ -115,7 +115,7 @@ func TestRestartLeavesUnknownRecordsAlone(t *testing.T) {
 	check(t, n.Detach())
 	path := p.dir() + ".json"
 	good := must(os.ReadFile(path))
-	for content, want := range map[string]string{`{"Version": 2}`: "newer bobbin", `{"Version": 1, "Sta`: "damaged", `{}`: "damaged"} {
+	for content, want := range map[string]string{`{"Version": 3}`: "newer bobbin", `{"Version": 1, "Sta`: "damaged", `{}`: "damaged"} {
 		check(t, os.WriteFile(path, []byte(content), 0o600))
 		if err := n.start(); err == nil || !strings.Contains(err.Error(), want) || !strings.Contains(err.Error(), path) {
 			t.Errorf("%s: got %v, want %s", content, err, want)

@@ -28,7 +28,7 @@ import (
 	"github.com/bobbin-run/bobbin/nodeagent/internal/localize"
 	"github.com/bobbin-run/bobbin/nodeagent/internal/logs"
 	"github.com/bobbin-run/bobbin/nodeagent/internal/service"
-	"github.com/bobbin-run/bobbin/nodeagent/internal/tracker"
+	"github.com/bobbin-run/bobbin/nodeagent/tracker"
 	pb "github.com/bobbin-run/bobbin/proto/bobbin/v1"
 	"github.com/bobbin-run/bobbin/proto/bobbin/v1/bobbinv1connect"
 	"github.com/bobbin-run/bobbin/sandbox"
@@ -163,7 +163,7 @@ func (a *Agent) assemble(context.Context) (err error) {
 	a.handler = service.New(a.containers, a.logs, aux)
 	gate.Local = a.handler
 	a.health = &health.Checker{Folders: c.disks(), MinFree: c.Health.MinFree, Script: c.Health.Script, Timeout: c.Health.Timeout}
-	a.tracker = &tracker.Tracker{Client: client, Node: a.containers, Log: a.log, Description: &pb.RegisterNodeRequest{
+	a.tracker = &tracker.Tracker{Client: client, Node: a.containers, Logs: a.uploader, Log: a.log, Description: &pb.RegisterNodeRequest{
 		Address: a.address, Rack: c.Rack, Label: c.Label, Isolation: string(a.Isolation()), Capacity: protocol.ToProto(c.Resources),
 		Version: version.Read().Version, FeatureLevel: protocol.FeatureLevel, Traits: a.traits(),
 	}}

@@ -164,9 +164,13 @@ func (s *Server) serveAsStandby(w http.ResponseWriter, r *http.Request) {
 		http.Redirect(w, r, strings.TrimSuffix(leader, "/")+r.URL.RequestURI(), http.StatusTemporaryRedirect)
 		return
 	}
+	rpc.WriteError(w, r, s.errStandby())
+}
+
+func (s *Server) errStandby() error {
 	why := ""
 	if trouble := s.election.Trouble(); trouble != nil {
 		why = ": " + trouble.Error()
 	}
-	rpc.WriteError(w, r, rpc.Errorf(connect.CodeUnavailable, "the ResourceManager at %s is a standby%s", s.address, why))
+	return rpc.Errorf(connect.CodeUnavailable, "the ResourceManager at %s is a standby%s", s.address, why)
 }

@@ -17,6 +17,8 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"connectrpc.com/connect"
+
 	"github.com/bobbin-run/bobbin/internal/rpc"
 	pb "github.com/bobbin-run/bobbin/proto/bobbin/v1"
 	"github.com/bobbin-run/bobbin/rm/internal/audit"
@@ -114,7 +116,7 @@ func (s *Server) start(ctx context.Context, c Config, options Options) (err erro
 	if err != nil {
 		return errors.Join(err, listener.Close())
 	}
-	server := rpc.NewServer(parts.Identity, http.HandlerFunc(s.serve), options.Log)
+	server := rpc.NewServer(parts.Identity, router{s}, options.Log)
 	s.workers.Go(func() { s.stop(server.ServeTLS(listener, "", "")) })
 	s.workers.Go(func() {
 		<-s.background.Done()
@@ -133,7 +135,17 @@ func (s *Server) leadAlone(parts service.Config) error {
 	return err
 }
 
-func (s *Server) serve(w http.ResponseWriter, r *http.Request) {
+// A router gives each request to the part of the server that answers it now.
+type router struct{ *Server }
+
+func (s router) ServeCall(ctx context.Context, from rpc.Peer, call *pb.Frame) *pb.Frame {
+	if active := s.active.Load(); active != nil && active.Leading() {
+		return active.ServeCall(ctx, from, call)
+	}
+	return &pb.Frame{Standby: true, Code: uint32(connect.CodeUnavailable), Error: rpc.Message(s.errStandby())}
+}
+
+func (s router) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	switch active := s.active.Load(); {
 	case active == nil || !active.Leading():
 		s.standby.ServeHTTP(w, r)

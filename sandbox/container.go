@@ -14,7 +14,6 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/bobbin-run/bobbin/internal/tempdir"
 	"github.com/bobbin-run/bobbin/sandbox/internal/pid1"
 )
 
@@ -29,10 +28,11 @@ const (
 
 // A Container is a payload and its init. Its methods may be called concurrently.
 type Container struct {
-	dir  string
-	plan *pid1.Plan
-	conn *net.UnixConn // nil if init had ended before Adopt
-	init *initProcess  // nil if adopted
+	runtime *Runtime
+	dir     string
+	plan    *pid1.Plan
+	conn    *net.UnixConn // nil if init had ended before Adopt
+	init    *initProcess  // nil if adopted
 
 	asking         sync.Mutex // held from a request for usage to its answer
 	answers        chan pid1.Usage
@@ -46,9 +46,10 @@ type Container struct {
 	err               error
 }
 
-func newContainer(dir string, plan *pid1.Plan) *Container {
+func (r *Runtime) newContainer(dir string, plan *pid1.Plan) *Container {
 	c := &Container{
-		dir: dir, plan: plan, answers: make(chan pid1.Usage, 1), scratchAnswers: make(chan struct{}, 1),
+		runtime: r, dir: dir, plan: plan,
+		answers: make(chan pid1.Usage, 1), scratchAnswers: make(chan struct{}, 1),
 		done: make(chan struct{}), released: make(chan struct{}),
 	}
 	c.measured.Store(&pid1.Usage{})
@@ -66,7 +67,7 @@ func (r *Runtime) Adopt(dir string) (c *Container, agentDoor *os.File, err error
 	if err := readRecord(filepath.Join(dir, pid1.PlanFile), plan); err != nil {
 		return nil, nil, err
 	}
-	c = newContainer(dir, plan)
+	c = r.newContainer(dir, plan)
 	c.conn, err = dial(dir)
 	switch {
 	case err == nil:
@@ -302,7 +303,6 @@ func (c *Container) Remove() error {
 	if c.plan.Cgroup != "" {
 		_, err = releaseCgroup(c.plan.Cgroup)
 	}
-	err = errors.Join(err, tempdir.RemoveAll(c.dir))
 	<-c.released
-	return err
+	return errors.Join(err, c.runtime.vacate(c))
 }

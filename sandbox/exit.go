@@ -110,6 +110,9 @@ func (c *Container) collect() Exit {
 			Message: fmt.Sprintf("the container's init left no record; "+
 				"it was killed, the disk is full or the machine restarted (%v)", err),
 		}
+		if complaint, _ := os.ReadFile(filepath.Join(c.dir, initLog)); len(complaint) > 0 {
+			record.Message += fmt.Sprintf(": %.2000s", complaint)
+		}
 		if c.stopped.Load() {
 			record.Cause = pid1.Stopped
 		}

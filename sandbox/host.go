@@ -44,7 +44,7 @@ func (h *host) startInit(name string, stderr, socket *os.File, namespaces, hostN
 	}
 	files := []*os.File{2: stderr, pid1.AgentFD: socket, pid1.ExecutableFD: h.copyOfSelf}
 	// Init has little to do, but a few of its goroutines sit in system calls.
-	env := []string{"GOMAXPROCS=4"}
+	env := []string{"GOMAXPROCS=2"}
 	attr := &os.ProcAttr{Dir: "/", Env: env, Files: files, Sys: h.initAttributes(namespaces, hostNetwork)}
 	return os.StartProcess(program, []string{name}, attr)
 }

@@ -1,10 +1,11 @@
 package sandbox
 
 import (
-	"context"
+	"errors"
 	"fmt"
 	"net"
 	"os"
+	"path/filepath"
 	"runtime"
 	"slices"
 	"time"
@@ -35,53 +36,65 @@ type initProcess struct {
 type idleInit struct {
 	*initProcess
 	last *pid1.Plan
-	wake context.CancelFunc
+	// spare is its folder, once that has been emptied.
+	spare  string
+	expiry *time.Timer
 }
 
-// assign gives a container's descriptors to an idle init, or else to a new one.
-func (r *Runtime) assign(plan *pid1.Plan, files []*os.File) (*initProcess, error) {
-	idle := r.takeIdle(func(idle *idleInit) bool { return plan.Follows(idle.last) })
-	if idle != nil {
-		if err := idle.resume(plan, files); err == nil {
-			return idle.initProcess, nil
-		}
-		idle.stop() // A new one will do, or say what is wrong.
+// initLog, in the container's folder, is init's own standard error.
+const initLog = "init.log"
+
+func (idle *idleInit) suits(c *Container) bool {
+	return idle.spare != "" && filepath.Dir(idle.spare) == filepath.Dir(c.dir) && c.plan.Follows(idle.last)
+}
+
+// waits reports whether the init is still there. It sends nothing while idle, so its socket is readable only once it has died.
+func (idle *idleInit) waits() (waits bool) {
+	if raw, err := idle.socket.SyscallConn(); err == nil {
+		_ = raw.Control(func(fd uintptr) { // It fails only for a closed socket.
+			_, _, err := unix.Recvfrom(int(fd), make([]byte, 1), unix.MSG_PEEK|unix.MSG_DONTWAIT)
+			waits = errors.Is(err, unix.EAGAIN)
+		})
 	}
+	return waits
+}
+
+// stop ends the init, and removes its spare.
+func (idle *idleInit) stop() {
+	idle.initProcess.stop()
+	_ = os.RemoveAll(idle.spare) // It is empty, and goes with the folder above it at the latest.
+}
+
+// startInit returns once the new init has the files, because macOS may shut down a socket that
+// is closed while it is being passed.
+func (r *Runtime) startInit(c *Container, files []*os.File) (*initProcess, error) {
+	log, err := os.OpenFile(filepath.Join(c.dir, initLog), os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o600)
+	if err != nil {
+		return nil, err
+	}
+	defer log.Close()
 	socket, far, err := door.StreamPair()
 	if err != nil {
 		return nil, err
 	}
-	process, err := r.host.startInit(pid1.InitName, files[pid1.Stderr], far, plan.Namespaces, plan.HostNetwork)
+	process, err := r.host.startInit(pid1.InitName, log, far, c.plan.Namespaces, c.plan.HostNetwork)
 	far.Close()
 	if err != nil {
 		socket.Close()
 		return nil, err
 	}
 	p := &initProcess{process, socket, time.Now()}
-	if err := p.send(files); err != nil {
+	if err = p.send(files); err == nil {
+		err = p.awaitByte()
+	}
+	if err != nil {
 		p.stop()
 		return nil, fmt.Errorf("it did not take the container: %w", err)
 	}
 	return p, nil
 }
 
-// resume gives an idle init its next container. It sends the container's own mounts
-// too, since init has changed its root and can no longer reach the host's files.
-func (p *initProcess) resume(plan *pid1.Plan, files []*os.File) error {
-	for _, m := range plan.OwnMounts() {
-		fd, err := pid1.CloneMount(m)
-		if err != nil {
-			return err
-		}
-		tree := os.NewFile(uintptr(fd), m.Source)
-		defer tree.Close()
-		files = append(files, tree)
-	}
-	return p.send(files)
-}
-
-// send returns only once init has the files, because macOS may shut down a socket that
-// is closed while it is being passed. It avoids File.Fd, which would put them in blocking mode.
+// send avoids File.Fd, which would put the files in blocking mode.
 func (p *initProcess) send(files []*os.File) error {
 	defer runtime.KeepAlive(files)
 	fds := make([]int, len(files))
@@ -94,10 +107,8 @@ func (p *initProcess) send(files []*os.File) error {
 			return err
 		}
 	}
-	if _, _, err := p.socket.WriteMsgUnix([]byte{0}, unix.UnixRights(fds...), nil); err != nil {
-		return err
-	}
-	return p.awaitByte()
+	_, _, err := p.socket.WriteMsgUnix([]byte{0}, unix.UnixRights(fds...), nil)
+	return err
 }
 
 func (p *initProcess) awaitByte() error {
@@ -113,29 +124,30 @@ func (p *initProcess) stop() {
 
 // awaitRelease returns once c's init is idle, or has ended.
 func (r *Runtime) awaitRelease(c *Container) {
-	reusable := c.init.awaitByte() == nil && !c.stopped.Load()
-	kept := reusable && r.keepIdle(c.init, c.plan)
-	if !kept {
+	if c.init.awaitByte() == nil && !c.stopped.Load() {
+		r.keepIdle(&idleInit{initProcess: c.init, last: c.plan})
+	} else {
 		c.init.stop()
 	}
 }
 
-func (r *Runtime) keepIdle(p *initProcess, last *pid1.Plan) bool {
+// keepIdle lets an init wait for a container, or else stops it.
+func (r *Runtime) keepIdle(idle *idleInit) {
 	r.mu.Lock()
-	defer r.mu.Unlock()
-	if r.containers == nil || len(r.idle) >= 2*runtime.NumCPU() || time.Since(p.started) > initLife {
-		return false
+	if r.containers == nil || len(r.idle) >= 2*runtime.NumCPU() || time.Since(idle.started) > initLife {
+		r.mu.Unlock()
+		idle.stop()
+		return
 	}
-	ctx, wake := context.WithTimeout(context.Background(), r.idleTime)
-	idle := &idleInit{p, last, wake}
+	defer r.mu.Unlock()
 	r.idle = append(r.idle, idle)
-	r.watchers.Go(func() {
-		<-ctx.Done()
+	r.watchers.Add(1)
+	idle.expiry = time.AfterFunc(r.idleTime, func() {
+		defer r.watchers.Done()
 		if r.takeIdle(func(other *idleInit) bool { return other == idle }) != nil {
 			idle.stop()
 		}
 	})
-	return true
 }
 
 // takeIdle returns nil if no idle init suits.
@@ -147,7 +159,9 @@ func (r *Runtime) takeIdle(suits func(*idleInit) bool) *idleInit {
 		return nil
 	}
 	idle := r.idle[i]
-	idle.wake()
+	if idle.expiry.Stop() {
+		r.watchers.Done()
+	}
 	r.idle = slices.Delete(r.idle, i, i+1)
 	return idle
 }

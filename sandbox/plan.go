@@ -11,6 +11,7 @@ import (
 	"strings"
 
 	"github.com/opencontainers/runtime-spec/specs-go"
+	"golang.org/x/sys/unix"
 
 	"github.com/bobbin-run/bobbin/sandbox/internal/pid1"
 )
@@ -55,7 +56,10 @@ func (r *Runtime) plan(spec *specs.Spec, options Options) (*pid1.Plan, error) {
 		if mount.Device && !plan.Namespaces {
 			return nil, fmt.Errorf("device %s: %w", m.Source, r.CheckDevice(m.Source))
 		}
-		mount.Own = mount.Writable || !mount.Device && !slices.Contains(r.folders, m.Source)
+		var source unix.Stat_t
+		if !mount.Writable && !slices.Contains(r.folders, m.Source) && unix.Stat(m.Source, &source) == nil {
+			mount.Inode = source.Ino
+		}
 		plan.Mounts = append(plan.Mounts, mount)
 		if mount.Writable && plan.Scratch > 0 {
 			plan.ScratchDirs = append(plan.ScratchDirs, m.Source)
@@ -73,7 +77,7 @@ func (r *Runtime) plan(spec *specs.Spec, options Options) (*pid1.Plan, error) {
 	return plan, nil
 }
 
-// planUser picks the payload's uid. The plan's folders must exist.
+// planUser picks the payload's uid. Without namespaces, the plan's folders must exist.
 func (r *Runtime) planUser(plan *pid1.Plan, user specs.User) {
 	if !r.host.canBecome(user.UID) || !r.host.canBecome(user.GID) {
 		user = specs.User{UID: nobody, GID: nobody}

@@ -146,7 +146,9 @@ func (r *Runtime) Close() error {
 	containers := r.containers
 	r.containers = nil
 	for _, idle := range r.idle {
-		idle.wake()
+		if idle.expiry.Stop() {
+			idle.expiry.Reset(0)
+		}
 	}
 	r.mu.Unlock()
 	if containers == nil {

@@ -12,7 +12,10 @@ import (
 	"time"
 
 	"github.com/opencontainers/runtime-spec/specs-go"
+	"golang.org/x/sys/unix"
 
+	"github.com/bobbin-run/bobbin/internal/door"
+	"github.com/bobbin-run/bobbin/internal/inplace"
 	"github.com/bobbin-run/bobbin/internal/resource"
 	"github.com/bobbin-run/bobbin/internal/secret"
 	"github.com/bobbin-run/bobbin/sandbox/internal/pid1"
@@ -28,7 +31,7 @@ type Options struct {
 	// Secrets go to the payload without touching a disk, and are hidden in its logs and its Exit.
 	Secrets []secret.Value
 
-	// LogDir gets the files "stdout" and "stderr". It is the container's own
+	// LogDir gets the files "stdout" and "stderr", each once it is written to. It is the container's own
 	// folder if empty; any other outlives Remove.
 	LogDir string
 	// LogLimit caps each of the two, at 64 MiB if zero. A log that is cut says
@@ -41,7 +44,7 @@ type Options struct {
 	Grace time.Duration
 
 	// Scratch bounds, unless it is zero, the disk space of the working directory,
-	// /tmp and ScratchDirs together. Start creates ScratchDirs if need be.
+	// /tmp and ScratchDirs together. ScratchDirs need not exist yet.
 	Scratch     resource.Bytes
 	ScratchDirs []string
 }
@@ -74,8 +77,11 @@ func (r *Runtime) Start(dir string, spec *specs.Spec, options Options) (*Contain
 		return nil, err
 	}
 	options.LogDir = cmp.Or(options.LogDir, dir)
-	if err := makeFolders(dir, plan, options.LogDir); err != nil {
-		return nil, err
+	plan.LogFolder = filepath.Base(options.LogDir)
+	if !plan.Namespaces {
+		if err := makeFolders(dir, plan); err != nil {
+			return nil, err
+		}
 	}
 	res := cmp.Or(spec.Linux.Resources, &specs.LinuxResources{})
 	r.planUser(plan, spec.Process.User)
@@ -83,7 +89,7 @@ func (r *Runtime) Start(dir string, spec *specs.Spec, options Options) (*Contain
 	plan.Layers = r.layers(plan, res)
 	kind := spec.Annotations[kindKey]
 	// An init serves only one tenant, and the compiler's uid is shared by all of them.
-	plan.Reusable = plan.Namespaces && slices.Contains(plan.Layers, string(LayerUID)) && kind != kindCompile
+	plan.Reusable = plan.Namespaces && slices.Contains(plan.Layers, string(LayerUID)) && kind != kindCompile && plan.CanBeEmptied()
 	if options.Secrets, err = r.planSecrets(kind, options.Secrets); err != nil {
 		return nil, err
 	}
@@ -93,19 +99,12 @@ func (r *Runtime) Start(dir string, spec *specs.Spec, options Options) (*Contain
 	if err := r.checkConfined(plan, kind); err != nil {
 		return nil, err
 	}
-	for _, m := range plan.Mounts {
-		if m.Writable && plan.UID != 0 {
-			if err := chownTree(m.Source, int(plan.UID), int(plan.GID)); err != nil {
-				return nil, err
-			}
-		}
-	}
 	if r.cgroups != nil {
 		if plan.Cgroup, err = r.cgroups.create(dir, res); err != nil {
 			return nil, fmt.Errorf("create the container's cgroup: %w", err)
 		}
 	}
-	c := newContainer(dir, plan)
+	c := r.newContainer(dir, plan)
 	if err = r.launch(c, options); err == nil {
 		if err = r.watch(c); err != nil {
 			c.abandon()
@@ -121,7 +120,8 @@ func (r *Runtime) Start(dir string, spec *specs.Spec, options Options) (*Contain
 	return c, nil
 }
 
-func makeFolders(dir string, plan *pid1.Plan, logDir string) error {
+// makeFolders may be repeated. It gives the writable folders to the plan's user, if that has one yet.
+func makeFolders(dir string, plan *pid1.Plan) error {
 	if err := os.MkdirAll(dir, 0o711); err != nil {
 		return err
 	}
@@ -129,70 +129,107 @@ func makeFolders(dir string, plan *pid1.Plan, logDir string) error {
 	if !plan.Namespaces {
 		mode = 0o711 // The payload must pass through it to reach its working directory.
 	}
-	if err := os.Chmod(dir, mode); err != nil {
-		return err
-	}
-	for _, folder := range append([]string{WorkDir(dir), tempDir(dir), logDir}, plan.ScratchDirs...) {
-		if err := os.MkdirAll(folder, 0o700); err != nil {
-			return err
+	err := errors.Join(os.Chmod(dir, mode), os.MkdirAll(WorkDir(dir), 0o700), os.MkdirAll(tempDir(dir), 0o700))
+	for _, m := range plan.Mounts {
+		if err == nil && m.Writable && plan.UID != 0 {
+			err = chownTree(m.Source, int(plan.UID), int(plan.GID))
 		}
 	}
-	return nil
+	return err
 }
 
-// launch hands c to an init, and connects to that.
-func (r *Runtime) launch(c *Container, options Options) (err error) {
+// launch hands c to an idle init, or else to a new one.
+func (r *Runtime) launch(c *Container, options Options) error {
+	idle := r.takeIdle(func(idle *idleInit) bool { return idle.suits(c) })
+	if idle != nil && !idle.waits() {
+		idle.stop()
+		idle = nil
+	}
+	if idle == nil {
+		if err := makeFolders(c.dir, c.plan); err != nil {
+			return err
+		}
+	} else if err := idle.moveIn(c.dir, c.plan); err != nil {
+		idle.stop()
+		return err
+	}
+	stored := *c.plan
+	if idle != nil { // It has the mounts already, and only devices matter to the next agent.
+		stored.Mounts = slices.DeleteFunc(slices.Clone(stored.Mounts), func(m pid1.Mount) bool { return !m.Device })
+	}
+	data, err := json.Marshal(stored)
+	if err == nil {
+		err = inplace.Write(filepath.Join(c.dir, pid1.PlanFile), data)
+	}
+	if err == nil {
+		err = r.handOver(c, options, idle)
+	}
+	if idle != nil && err != nil {
+		idle.stop()
+	}
+	return err
+}
+
+// handOver sends c's descriptors to the idle init, or to a new one if that is nil.
+func (r *Runtime) handOver(c *Container, options Options, idle *idleInit) (err error) {
 	files := make([]*os.File, pid1.FirstScratch+len(c.plan.ScratchDirs))
+	var opened []*os.File
 	defer func() {
-		for _, f := range files {
-			if f != options.Door && f != options.AgentDoor {
-				f.Close()
-			}
+		for _, f := range opened {
+			f.Close()
+		}
+		if err != nil && c.conn != nil {
+			c.conn.Close()
 		}
 	}()
 	open := func(at int, how func() (*os.File, error)) {
 		if err == nil {
 			files[at], err = how()
+			opened = append(opened, files[at])
 		}
 	}
 	open(pid1.Stdin, func() (*os.File, error) { return stdinFile(c.dir, options.Stdin) })
-	for i, name := range []string{"stdout", "stderr"} {
-		open(pid1.Stdout+i, func() (*os.File, error) {
-			return os.OpenFile(filepath.Join(options.LogDir, name), os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o600)
-		})
+	for at := range files {
+		files[at] = files[pid1.Stdin] // Every position needs some descriptor.
 	}
-	unused := files[pid1.Stdin] // Every position needs some descriptor.
-	files[pid1.Door], files[pid1.AgentDoor] = cmp.Or(options.Door, unused), cmp.Or(options.AgentDoor, unused)
-	open(pid1.Listener, func() (*os.File, error) { return listen(c.dir) })
-	open(pid1.Dir, func() (*os.File, error) { return os.Open(c.dir) })
-	files[pid1.Cgroup] = unused
+	if options.Door != nil {
+		files[pid1.Door], files[pid1.AgentDoor] = options.Door, options.AgentDoor
+	}
+	open(pid1.Logs, func() (*os.File, error) { return openFolder(filepath.Dir(options.LogDir)) })
+	open(pid1.Dir, func() (*os.File, error) { return openFolder(c.dir) })
+	open(pid1.Control, func() (far *os.File, err error) {
+		c.conn, far, err = door.StreamPair()
+		return far, err
+	})
 	if c.plan.Cgroup != "" {
 		open(pid1.Cgroup, func() (*os.File, error) { return os.Open(c.plan.Cgroup) })
 	}
-	files[pid1.Secrets] = unused
 	if c.plan.Secrets {
 		open(pid1.Secrets, func() (*os.File, error) { return secretsPipe(options.Secrets) })
 	}
 	for i, dir := range c.plan.ScratchDirs {
-		open(pid1.FirstScratch+i, func() (*os.File, error) { return os.Open(dir) })
+		if files[pid1.FirstScratch+i] = files[pid1.Dir]; filepath.Dir(dir) != c.dir {
+			open(pid1.FirstScratch+i, func() (*os.File, error) { return openFolder(filepath.Dir(dir)) })
+		}
 	}
-	if err != nil {
-		return err
+	if err == nil && idle != nil {
+		c.init = idle.initProcess
+		return idle.send(files)
 	}
-	data, err := json.Marshal(c.plan)
-	if err != nil {
-		return err
-	}
-	if err := os.WriteFile(filepath.Join(c.dir, pid1.PlanFile), data, 0o600); err != nil {
-		return err
-	}
-	if c.conn, err = dial(c.dir); err != nil {
-		return err
-	}
-	if c.init, err = r.assign(c.plan, files); err != nil {
-		c.conn.Close()
+	open(pid1.Listener, func() (*os.File, error) { return listen(c.dir) })
+	if err == nil {
+		c.init, err = r.startInit(c, files)
 	}
 	return err
+}
+
+// openFolder makes the folder if need be.
+func openFolder(path string) (*os.File, error) {
+	f, err := os.OpenFile(path, os.O_RDONLY|unix.O_DIRECTORY, 0)
+	if errors.Is(err, os.ErrNotExist) && os.MkdirAll(path, 0o700) == nil {
+		return os.Open(path)
+	}
+	return f, err
 }
 
 // stdinFile returns a deleted file that holds content. A pipe would need the agent

@@ -26,6 +26,8 @@ type Token struct {
 	Node      string
 	Resource  resource.Resource
 	Expires   time.Time
+	// Lease is as in the container's grant.
+	Lease string
 }
 
 // claims is a Token as a JWT: the subject is the container, the audience the node.
@@ -37,6 +39,7 @@ type claims struct {
 	Millicores int64            `json:"millicores"`
 	Disk       int64            `json:"disk,omitempty"`
 	Named      map[string]int64 `json:"named,omitempty"`
+	Lease      string           `json:"lease,omitempty"`
 }
 
 // A SigningKey signs tokens. It is the seed of an Ed25519 key.
@@ -70,7 +73,7 @@ func (s *Signer) Sign(t Token) (string, error) {
 		RegisteredClaims: jwt.RegisteredClaims{
 			Subject: t.Container.String(), Audience: []string{t.Node}, ExpiresAt: jwt.NewNumericDate(t.Expires),
 		},
-		Master: t.Master, User: t.User,
+		Master: t.Master, User: t.User, Lease: t.Lease,
 		Memory: int64(t.Resource.Memory), Millicores: int64(t.Resource.CPU),
 		Disk: int64(t.Resource.Disk), Named: t.Resource.Named,
 	})
@@ -160,7 +163,7 @@ func parse(text string, keys map[string][]byte) (t verified, ok bool) {
 	}
 	container, err := ids.ParseContainer(c.Subject)
 	t.Token = Token{
-		Container: container, Master: c.Master, User: c.User, Node: c.Audience[0], Expires: c.ExpiresAt.Time,
+		Container: container, Master: c.Master, User: c.User, Node: c.Audience[0], Expires: c.ExpiresAt.Time, Lease: c.Lease,
 		Resource: resource.Resource{
 			Memory: resource.Bytes(c.Memory), CPU: resource.CPU(c.Millicores),
 			Disk: resource.Bytes(c.Disk), Named: c.Named,

@@ -15,9 +15,11 @@ const (
 	LevelSecrets = 1
 	// LevelArchives is the first at which a node shows a launch's archives, and heeds a module's engine.
 	LevelArchives = 2
+	// LevelLeases is the first at which a node runs the containers of a lease in turn.
+	LevelLeases = 3
 	// FeatureLevel is this build's. Raise it in a release whose masters need something new of
 	// nodes or of their built-in workers.
-	FeatureLevel = 2
+	FeatureLevel = 3
 )
 
 // Platform is the trait of the nodes that can run this build's machine code.

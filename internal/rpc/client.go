@@ -44,9 +44,11 @@ type Manager struct {
 	hosts     []string
 	token     string
 	transport *http.Transport
-	current   atomic.Uint32
-	standby   atomic.Bool
-	latest    atomic.Pointer[string] // the greatest term seen
+	// multiplexer, if set, takes requests in place of transport.
+	multiplexer *multiplexer
+	current     atomic.Uint32
+	standby     atomic.Bool
+	latest      atomic.Pointer[string] // the greatest term seen
 
 	identity      *auth.Identity
 	announcements announcements
@@ -106,12 +108,18 @@ func (m *Manager) deposed(term string) bool {
 // RoundTrip implements [http.RoundTripper].
 func (m *Manager) RoundTrip(r *http.Request) (*http.Response, error) {
 	turn := m.current.Load()
-	r = r.Clone(r.Context())
+	r = r.WithContext(r.Context())
+	r.URL = new(*r.URL)
 	r.URL.Scheme, r.URL.Host, r.Host = "https", m.hosts[int(turn)%len(m.hosts)], ""
 	if m.token != "" {
+		r.Header = r.Header.Clone()
 		auth.SetBearer(r.Header, m.token)
 	}
-	response, err := m.transport.RoundTrip(r)
+	var transport http.RoundTripper = m.transport
+	if m.multiplexer != nil {
+		transport = m.multiplexer
+	}
+	response, err := transport.RoundTrip(r)
 	if err == nil && m.deposed(response.Header.Get(TermHeader)) {
 		response.Body.Close()
 		response, err = nil, errors.New("another has taken its place")
@@ -155,8 +163,13 @@ func (m *Manager) MetStandby() bool { return m.standby.Load() }
 // Do implements [connect.HTTPClient].
 func (m *Manager) Do(r *http.Request) (*http.Response, error) { return m.RoundTrip(r) }
 
-// Close closes the connections that are idle.
-func (m *Manager) Close() { m.transport.CloseIdleConnections() }
+// Close closes the connections that are idle or multiplexed. A later request opens others.
+func (m *Manager) Close() {
+	m.transport.CloseIdleConnections()
+	if m.multiplexer != nil {
+		m.multiplexer.close()
+	}
+}
 
 // ResponseError returns what [WriteError] wrote on a plain route, or nil for a success.
 func ResponseError(response *http.Response) error {

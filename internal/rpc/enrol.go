@@ -66,6 +66,7 @@ func (e *Enrolment) Enrol(ctx context.Context, node string) (*Member, error) {
 	if m.Manager, err = NewManager(e.Addresses, id, ""); err != nil {
 		return nil, err
 	}
+	m.Manager.Multiplex()
 	err = cmp.Or(readErr, id.Use(m.pair, auth.NodeName(node)))
 	if err == nil {
 		return m, nil

@@ -37,7 +37,7 @@ func NewServer(id *auth.Identity, handler http.Handler, log *slog.Logger) *http.
 	http2.MaxConcurrentStreams = 2000 // a node relays the long polls of all its containers
 	// A client may be stopped by Ctrl-Z for a while, and costs little meanwhile.
 	http2.SendPingTimeout, http2.PingTimeout = 30*time.Second, 30*time.Second
-	return &http.Server{
+	server := &http.Server{
 		Handler:           refuseOutdated(id, handler),
 		TLSConfig:         id.ServerTLS(),
 		ReadHeaderTimeout: StallTimeout,
@@ -46,6 +46,8 @@ func NewServer(id *auth.Identity, handler http.Handler, log *slog.Logger) *http.
 		HTTP2:             http2,
 		ErrorLog:          slog.NewLogLogger(log.Handler(), slog.LevelDebug),
 	}
+	offerMux(server, id, handler)
+	return server
 }
 
 // refuseOutdated ends connections that began with a certificate of an authority that has since

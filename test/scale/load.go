@@ -1,8 +1,6 @@
 package scale
 
 import (
-	"cmp"
-	"context"
 	"slices"
 	"sync/atomic"
 	"time"
@@ -13,10 +11,10 @@ import (
 // Hold has every master start so many tasks that never end.
 func (s *Simulator) Hold(each int) error {
 	var masters errgroup.Group
-	masters.SetLimit(atOnce)
+	masters.SetLimit(len(s.masters))
 	for _, m := range slices.Repeat(s.masters, each) {
 		masters.Go(func() error {
-			_, err := m.startTask()
+			_, err := m.run(-1)
 			return err
 		})
 	}
@@ -44,15 +42,14 @@ func (s *Simulator) Pace(tasks, perSecond int, each time.Duration) ([]time.Durat
 			break
 		}
 		running.Go(func() error {
-			t, err := s.masters[i%len(s.masters)].startTask()
-			if err != nil {
-				return err
+			t, err := s.masters[i%len(s.masters)].run(each)
+			if err == nil {
+				waits[i] = t.granted.Sub(due)
 			}
-			waits[i] = t.granted.Sub(due)
-			return t.runFor(each)
+			return err
 		})
 	}
-	err := s.drain(&running)
+	err := s.wait(&running)
 	slices.Sort(waits)
 	return waits, err
 }
@@ -65,23 +62,27 @@ func (s *Simulator) Saturate(tasks int) error {
 	for _, m := range s.masters {
 		running.Go(func() error {
 			for begun.Add(1) <= int64(tasks) {
-				t, err := m.startTask()
-				if err != nil {
-					return err
-				}
-				if err := t.runFor(0); err != nil {
+				if _, err := m.run(0); err != nil {
 					return err
 				}
 			}
 			return nil
 		})
 	}
-	return s.drain(&running)
+	return s.wait(&running)
 }
 
-// drain waits for tasks, and then for the history to have their logs.
-func (s *Simulator) drain(tasks *errgroup.Group) error {
-	err := s.wait(tasks)
-	s.unsentLogs.Wait()
-	return cmp.Or(context.Cause(s.ctx), err)
+// AwaitLogs returns once the history has stored the log of every task.
+func (s *Simulator) AwaitLogs() error { return s.await(func() bool { return s.unsettled.Load() == 0 }) }
+
+// AwaitRegistrations returns once every node has registered for the second time.
+func (s *Simulator) AwaitRegistrations() error {
+	return s.await(func() bool { return s.registered.Load() >= 2*int64(len(s.nodes)) })
+}
+
+func (s *Simulator) await(done func() bool) (err error) {
+	for err == nil && !done() {
+		err = s.Idle(20 * time.Millisecond)
+	}
+	return err
 }

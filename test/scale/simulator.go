@@ -3,8 +3,8 @@
 // jobs. docs/scale.md has the commands and the results.
 //
 // The daemons are real. A [Simulator] plays nodes and masters, in so far as a
-// ResourceManager can tell: it makes the calls that they make, over connections
-// like theirs, and runs nothing.
+// ResourceManager can tell: it uses their own code for the calls that they make,
+// and runs nothing.
 package scale
 
 import (
@@ -21,15 +21,17 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/bobbin-run/bobbin/amsdk"
 	"github.com/bobbin-run/bobbin/internal/auth"
+	"github.com/bobbin-run/bobbin/internal/protocol"
 	"github.com/bobbin-run/bobbin/internal/rpc"
 	pb "github.com/bobbin-run/bobbin/proto/bobbin/v1"
 	v1 "github.com/bobbin-run/bobbin/proto/bobbin/v1/bobbinv1connect"
 )
 
 // A Simulator is the simulated nodes of one cluster, and the masters that they run.
-// It expects nothing to go wrong: a session that ends, as that of a lost node
-// does, or an order to stop a container, ends the whole simulator with that cause.
+// It expects nothing to go wrong: a lost node
+// or an order to stop a container, ends the whole simulator with that cause.
 type Simulator struct {
 	managers  []string
 	authority *auth.Authority
@@ -38,8 +40,9 @@ type Simulator struct {
 	arrived   chan *master // those that have registered
 	masters   []*master
 
-	routineBeats atomic.Int64   // heartbeats that were sent because the interval had passed
-	unsentLogs   sync.WaitGroup // of containers that have ended
+	routineBeats atomic.Int64 // heartbeats that were sent because the interval had passed
+	registered   atomic.Int64 // counts each node once for each of its sessions
+	unsettled    atomic.Int64 // logs that the history has not stored
 
 	ctx     context.Context
 	end     context.CancelCauseFunc
@@ -118,7 +121,7 @@ func (s *Simulator) Submit(user v1.ClientServiceClient, applications int, queues
 	for number := range applications {
 		submissions.Go(func() error {
 			_, err := call(s.ctx, user.SubmitApplication, &pb.SubmitApplicationRequest{RequestId: rand.Text(), Submission: &pb.Submission{
-				Name: "simulated", Queue: queues[number%len(queues)], MasterResource: containerSize(),
+				Name: "simulated", Queue: queues[number%len(queues)], MasterResource: protocol.ToProto(containerSize),
 				Master: &pb.Launch{Payload: &pb.Launch_Builtin{Builtin: &pb.BuiltinPayload{Name: "simulated"}}},
 			}})
 			return err
@@ -149,15 +152,13 @@ func (s *Simulator) Close() {
 }
 
 // containerSize is that of every master and task.
-func containerSize() *pb.Resource { return &pb.Resource{MemoryBytes: 2 << 30, Millicores: 1000} }
+var containerSize = amsdk.Resource{Memory: 2 * amsdk.GiB, CPU: amsdk.Core}
 
 // call repeats a request as nodes and masters do, until it is answered or refused.
 func call[Request, Response any](
 	ctx context.Context, method func(context.Context, Request) (Response, error), request Request,
 ) (Response, error) {
 	return rpc.Retry(ctx, func() (Response, error) {
-		ctx, cancel := context.WithTimeout(ctx, 2*rpc.LongPoll)
-		defer cancel()
 		return method(ctx, request)
 	})
 }

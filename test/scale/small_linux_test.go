@@ -12,14 +12,14 @@ import (
 
 func TestManagerServesSimulatedNodes(t *testing.T) {
 	t.Parallel()
-	r := newTrial(t, 50)
+	r := newTrial(t, 50, 10)
 	r.measure(20, func() error {
 		_, err := r.Pace(20, 200, 0)
 		return err
 	})
 	r.measure(100, func() error { return r.Saturate(100) })
 
-	r.admin.Must("admin", "node", "decommission", "node-7", "--grace", "0s")
+	r.Admin.Must("admin", "node", "decommission", "node-7", "--grace", "0s")
 	// The first to notice may be another node, which runs a task of a master that was there.
 	if r.Idle(e2e.Patience) == nil {
 		t.Error("the simulator did not notice that a node was given up")

@@ -130,6 +130,7 @@ func newRunner(
 		Output:        written,
 		Keep:          func(name string) (io.WriteCloser, error) { return access.Keep(ctx, self, name) },
 		Fetch:         shuffle.Client{HTTP: self.Client, URL: shuffleURL}.Fetch,
+		FetchSmall:    shuffle.Client{HTTP: self.Client, URL: shuffleURL}.FetchSmall,
 		Scratch:       code.scratch,
 		SideFiles:     ".",
 		Params:        spec.Params,

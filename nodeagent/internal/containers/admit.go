@@ -51,29 +51,41 @@ func (m *Manager) verify(ctx context.Context, text string) (auth.Token, error) {
 	return token, nil
 }
 
-// Start accepts a launch, from a master or, if that is nil, from the
-// ResourceManager. It returns once the token is recorded as spent.
-func (m *Manager) Start(ctx context.Context, master *auth.Token, text string, launch *pb.Launch) error {
+// Start accepts launches, from a master or, if that is nil, from the ResourceManager. It returns
+// an error or nil for each, once their tokens are recorded as spent.
+func (m *Manager) Start(ctx context.Context, master *auth.Token, starts ...*pb.StartContainerRequest) []error {
+	errs, accepted := make([]error, len(starts)), make([]*Container, len(starts))
+	for i, start := range starts {
+		if i > 0 && rpc.Transient(errs[i-1]) { // The rest would each wait as long, to meet the same.
+			errs[i] = errs[i-1]
+		} else {
+			accepted[i], errs[i] = m.accept(ctx, master, start.GetToken(), start.GetLaunch())
+		}
+	}
+	for _, c := range accepted {
+		if c != nil {
+			<-c.recorded
+		}
+	}
+	return errs
+}
+
+func (m *Manager) accept(ctx context.Context, master *auth.Token, text string, launch *pb.Launch) (*Container, error) {
 	token, err := m.verify(ctx, text)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	if err := m.checkToken(master, token); err != nil {
-		return err
+		return nil, err
 	}
 	if err := m.checkLaunch(token, launch); err != nil {
-		return err
+		return nil, err
 	}
 	policy, err := m.permit(ctx, token, launch)
 	if err != nil {
-		return err
+		return nil, err
 	}
-	c, err := m.admit(token, text, launch, policy)
-	if err != nil {
-		return err
-	}
-	<-c.recorded
-	return nil
+	return m.admit(token, text, launch, policy)
 }
 
 func (m *Manager) checkToken(master *auth.Token, token auth.Token) error {
@@ -175,11 +187,14 @@ func (m *Manager) admit(token auth.Token, text string, launch *pb.Launch, p poli
 		role = pb.ContainerRole_CONTAINER_ROLE_MASTER
 	}
 	app.user, app.attempt = token.User, max(app.attempt, token.Container.Attempt)
-	c := m.add(app, token.Container, &pb.ContainerStatus{Role: role, Name: launch.GetName(), Resource: protocol.ToProto(token.Resource)})
+	c := m.add(
+		app,
+		token.Container,
+		&pb.ContainerStatus{Role: role, Name: launch.GetName(), Resource: protocol.ToProto(token.Resource), Lease: token.Lease},
+	)
 	c.launch = launch
 	c.setToken(text, token.Expires)
-	c.announced = time.Now().Add(announceDelay)
-	time.AfterFunc(announceDelay, c.announce)
+	m.reportSoon()
 	m.workers.Go(func() { c.run(steps) })
 	signal(m.renewal)
 	return c, nil

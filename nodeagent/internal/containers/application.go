@@ -44,11 +44,12 @@ type application struct {
 
 	// The manager's lock guards the rest.
 	containers map[ids.Container]*Container
-	master     *Container          // the latest, perhaps ended
-	attempt    int32               // the highest that the node has heard of
-	user       string              // empty in the record of an older agent, until the next launch
-	kept       map[string]disk.Use // the files of its ended containers, by container
-	uid        uint32              // zero until a launch is accepted
+	leases     map[string][]*Container // the first of each has its turn
+	master     *Container              // the latest, perhaps ended
+	attempt    int32                   // the highest that the node has heard of
+	user       string                  // empty in the record of an older agent, until the next launch
+	kept       map[string]disk.Use     // the files of its ended containers, by container
+	uid        uint32                  // zero until a launch is accepted
 	policy     policy
 	temporary  map[string]bool
 	remembered int    // len(containers) after the last search for old ones
@@ -69,7 +70,8 @@ func (m *Manager) application(id ids.Application) *application {
 	if m.apps[id] == nil {
 		m.apps[id] = &application{
 			m: m, id: id, dir: filepath.Join(m.config.Dir, id.String()),
-			containers: map[ids.Container]*Container{}, temporary: map[string]bool{}, kept: map[string]disk.Use{},
+			containers: map[ids.Container]*Container{}, leases: map[string][]*Container{},
+			temporary: map[string]bool{}, kept: map[string]disk.Use{},
 		}
 	}
 	return m.apps[id]

@@ -4,8 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"io/fs"
-	"os"
 	"path/filepath"
 	"time"
 
@@ -42,6 +40,9 @@ type Container struct {
 	ended    chan struct{} // its processes are gone
 	done     chan struct{} // its goroutine has returned
 
+	// turn is closed once no container before it in its lease is left.
+	turn chan struct{}
+
 	// These belong to its goroutine.
 	launch    *pb.Launch
 	modules   []*cache.Entry // in the launch's order
@@ -51,13 +52,12 @@ type Container struct {
 	recovered bool // an earlier agent accepted it
 	adopted   bool // an earlier agent also started it
 	detached  bool // it is left to a later agent
-	// announced is when the ResourceManager first hears of it.
-	announced time.Time
 	// fetching and compiling are how long its set-up spent on each.
 	fetching, compiling time.Duration
 
 	// The manager's lock guards the rest.
 	status           *pb.ContainerStatus // replaced and never changed, so that it can be shared
+	told             pb.ContainerState   // the state in the last status that listed it
 	stop             *stop
 	reserved         bool     // its size is taken from the manager's ledger
 	devices          []string // the device files that it sees; only its goroutine sets them
@@ -87,6 +87,7 @@ func (m *Manager) add(app *application, id ids.Container, status *pb.ContainerSt
 	}
 	c.ctx, c.cancel = context.WithCancel(m.attached)
 	m.live[id] = c
+	c.joinLease()
 	return c
 }
 
@@ -179,7 +180,7 @@ func (c *Container) watch(failure error) (_ outcome, detached bool) {
 	}
 	sample := time.NewTicker(sampleInterval)
 	defer sample.Stop()
-	cancelled := c.ctx.Done()
+	cancelled, lasting := c.ctx.Done(), time.After(newsDelay)
 	c.noteScratch()
 	for {
 		select {
@@ -189,6 +190,8 @@ func (c *Container) watch(failure error) (_ outcome, detached bool) {
 				return outcome{}, true
 			}
 			return c.deliverOutputs(c.outcomeOf(exit))
+		case <-lasting: // A short container is spared this record. Without it, the next agent would only misdate its start.
+			c.saveOrWarn(c.Status())
 		case <-sample.C:
 			usage := usageOf(c.sandbox.Usage())
 			c.update(func(s *pb.ContainerStatus) { s.Usage = usage })
@@ -213,7 +216,11 @@ func (c *Container) end(o outcome) {
 	status := proto.CloneOf(c.Status())
 	status.State, status.Ended = pb.ContainerState_CONTAINER_STATE_ENDED, timestamppb.Now()
 	status.Reason, status.ExitCode, status.Diagnostics = o.reason, o.code, o.diagnostics
-	status.Output, status.EmptyLogs = o.output, c.m.config.Logs.Empty(c.id)
+	status.Output = o.output
+	sizes := c.m.config.Logs.Sizes(c.id)
+	if status.Started != nil {
+		status.EmptyLogs = sizes.Empty()
+	}
 	status.StdoutBytes, status.StderrBytes = o.stdout, o.stderr
 	if o.usage != nil {
 		status.Usage = o.usage
@@ -239,8 +246,12 @@ func (c *Container) end(o outcome) {
 	}
 	c.m.exits[status.Reason]++
 	c.m.endedCPU += status.Usage.GetCpuSeconds()
-	c.m.config.Uploader.Add(c.id)
-	c.m.report(status)
+	c.m.config.Uploader.Add(c.id, sizes)
+	if c.m.outbox[c.name] = status; c.followers() >= minFollowers {
+		c.m.reportSoon()
+	} else {
+		signal(c.m.changed)
+	}
 	c.m.mu.Unlock()
 	close(c.ended)
 	signal(c.m.ends)
@@ -251,18 +262,11 @@ func (c *Container) end(o outcome) {
 	}
 }
 
-// removeFiles may be repeated. The launch goes first, which works on a full disk
-// too: without it, no later agent can start the container a second time.
 func (c *Container) removeFiles() error {
-	err := os.Remove(c.dir() + launchSuffix)
-	if errors.Is(err, fs.ErrNotExist) {
-		err = nil
-	}
-	_ = os.Remove(c.storeDir()) // It stays if anything was kept.
 	if c.sandbox != nil {
-		return errors.Join(err, c.sandbox.Remove())
+		return c.sandbox.Remove()
 	}
-	return errors.Join(err, tempdir.RemoveAll(c.dir()))
+	return tempdir.RemoveAll(c.dir())
 }
 
 // release frees what the agent's own process holds for the container.
@@ -270,6 +274,7 @@ func (c *Container) release() {
 	c.cancel()
 	c.closeDoor()
 	c.vacate()
+	c.leaveLease()
 	for _, entry := range c.cached() {
 		entry.Release()
 	}

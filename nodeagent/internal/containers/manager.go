@@ -5,8 +5,7 @@
 // What the next agent needs in order to carry on is kept below one folder:
 //
 //	APP/application.json   its user, uid, policy and temporary paths
-//	APP/CONTAINER.json     its status; that it exists is what spends its token
-//	APP/CONTAINER.launch   its launch, until it ends
+//	APP/CONTAINER.json     its status and, until it ends, its launch; that it exists is what spends its token
 //	APP/CONTAINER/         its sandbox, until it ends
 //	APP/store/CONTAINER/   the files that it kept
 package containers
@@ -99,6 +98,7 @@ type Manager struct {
 	apps    map[ids.Application]*application
 	live    map[ids.Container]*Container
 	outbox  map[string]*pb.ContainerStatus // ended containers that the ResourceManager has not acknowledged
+	newsDue *time.Timer                    // set while news is held back
 	room    ledger
 	problem string
 	closing bool

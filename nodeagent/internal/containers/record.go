@@ -15,12 +15,13 @@ import (
 	"google.golang.org/protobuf/encoding/protojson"
 	"google.golang.org/protobuf/proto"
 
+	"github.com/bobbin-run/bobbin/internal/inplace"
 	pb "github.com/bobbin-run/bobbin/proto/bobbin/v1"
 )
 
 const (
-	// formatVersion covers both records, the launch file and the folder's layout.
-	formatVersion = 1
+	// formatVersion covers both records and the folder's layout.
+	formatVersion = 2
 
 	applicationFile = "application.json"
 	recordSuffix    = ".json"
@@ -45,6 +46,8 @@ type containerRecord struct {
 	Version int
 	Status  stored[*pb.ContainerStatus]
 	Stop    *stop
+	// Launch is there until it ends. Format 1 had it in a file of its own.
+	Launch []byte `json:",omitempty"`
 	// Modules are the cache entries that it uses.
 	Modules []string
 	// Boot is the machine's boot id. Records are not synced, so one from an earlier boot may be out of date.
@@ -100,6 +103,20 @@ func appendRecord(path string, record any) error {
 	return errors.Join(err, f.Close())
 }
 
+// overwriteRecord replaces all versions of a record with its last. That works on a full disk too,
+// so no later agent can find an earlier one and start the container a second time.
+func overwriteRecord(path string, record any) error {
+	data, err := json.Marshal(record)
+	if err != nil {
+		return err
+	}
+	err = inplace.Write(path, append(data, '\n'))
+	if err != nil {
+		_ = os.Truncate(path, 0) // A blank record describes nothing that could start.
+	}
+	return err
+}
+
 // latest returns the last line that was written whole, or else all of data.
 func latest(data []byte) []byte {
 	for _, line := range slices.Backward(bytes.FieldsFunc(data, func(r rune) bool { return r == '\n' || r == 0 })) {
@@ -141,20 +158,19 @@ func (c *Container) record() error {
 	if err := c.app.save(); err != nil || c.launch == nil {
 		return err
 	}
-	launch, err := proto.Marshal(c.launch)
-	if err != nil {
-		return err
-	}
-	if err := os.WriteFile(c.dir()+launchSuffix, launch, 0o600); err != nil {
-		return err
-	}
 	return c.save(c.Status())
 }
 
-func (c *Container) save(status *pb.ContainerStatus) error {
+func (c *Container) save(status *pb.ContainerStatus) (err error) {
 	record := containerRecord{Version: formatVersion, Status: stored[*pb.ContainerStatus]{status}, Stop: c.stopRequest(), Boot: bootID()}
+	if status.GetState() == pb.ContainerState_CONTAINER_STATE_ENDED {
+		return overwriteRecord(c.dir()+recordSuffix, record)
+	}
 	for _, entry := range c.cached() {
 		record.Modules = append(record.Modules, entry.Name)
+	}
+	if record.Launch, err = proto.Marshal(c.launch); err != nil {
+		return err
 	}
 	return appendRecord(c.dir()+recordSuffix, record)
 }

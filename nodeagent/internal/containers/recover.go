@@ -82,6 +82,9 @@ func readLeftovers(id ids.Application, dir string) (leftovers, error) {
 		if err != nil {
 			return l, err
 		}
+		if record.Version == 1 {
+			record.Launch, _ = os.ReadFile(filepath.Join(dir, name+launchSuffix)) // It is gone once the container has ended.
+		}
 		if found {
 			known[name], l.containers[id] = true, record
 		}
@@ -138,7 +141,6 @@ func (m *Manager) adopt(app *application, id ids.Container, record *containerRec
 	}
 	m.mu.Unlock()
 	if status.GetState() == pb.ContainerState_CONTAINER_STATE_ENDED {
-		m.removeOrWarn(c.dir() + launchSuffix)
 		m.removeOrWarn(c.dir())
 		return nil
 	}
@@ -151,7 +153,7 @@ func (m *Manager) adopt(app *application, id ids.Container, record *containerRec
 	if agentDoor != nil {
 		defer agentDoor.Close()
 	}
-	c.sandbox, c.launch = running, readLaunch(c.dir()+launchSuffix)
+	c.sandbox, c.launch = running, decodeLaunch(record.Launch)
 	preparing := status.GetState() == pb.ContainerState_CONTAINER_STATE_LOCALIZING && record.Boot == bootID()
 	if preparing && running != nil && neverStarted(running) {
 		m.removeOrWarn(c.dir())
@@ -207,11 +209,10 @@ func (c *Container) resume(record *containerRecord, agentDoor *os.File) {
 	}
 }
 
-// readLaunch returns nil unless the file holds a whole launch.
-func readLaunch(path string) *pb.Launch {
+// decodeLaunch returns nil unless data is a whole launch.
+func decodeLaunch(data []byte) *pb.Launch {
 	launch := new(pb.Launch)
-	data, err := os.ReadFile(path)
-	if err != nil || proto.Unmarshal(data, launch) != nil || protocol.CheckLaunch(launch) != nil {
+	if proto.Unmarshal(data, launch) != nil || protocol.CheckLaunch(launch) != nil {
 		return nil
 	}
 	return launch

@@ -8,6 +8,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/bobbin-run/bobbin/internal/rpc"
+	"github.com/bobbin-run/bobbin/nodeagent/tracker"
 	pb "github.com/bobbin-run/bobbin/proto/bobbin/v1"
 )
 
@@ -15,15 +16,14 @@ import (
 // application leaves any number of them, and a message has a limit.
 const endsBudget = rpc.MaxRequest / 2
 
-// announceDelay lets one heartbeat say that a container was accepted and started,
-// and for a very short one that it ended too. An end is never held back.
-const announceDelay = 40 * time.Millisecond
+// newsDelay is how long news that nothing waits for is held back. It lets one heartbeat say that a
+// container was accepted and started, and for a very short one that it ended too.
+const newsDelay = 40 * time.Millisecond
 
-func (c *Container) announce() {
-	select {
-	case <-c.ended:
-	default:
-		signal(c.m.changed)
+// reportSoon has the ResourceManager hear of changes within newsDelay. The manager's lock is held.
+func (m *Manager) reportSoon() {
+	if m.newsDue == nil {
+		m.newsDue = time.AfterFunc(newsDelay, func() { signal(m.changed) })
 	}
 }
 
@@ -43,22 +43,37 @@ func (m *Manager) SetProblem(problem string) bool {
 	return true
 }
 
-// Status returns what the node holds. With everything, it adds the ended containers
-// that were reported before, the latest first, as far as they fit.
-func (m *Manager) Status(everything bool) *pb.NodeStatus {
+// Problem says why the node should get no new work, if it should not.
+func (m *Manager) Problem() string {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	status := &pb.NodeStatus{Problem: m.problem}
+	return m.describeProblem()
+}
+
+func (m *Manager) describeProblem() string {
 	if m.closing {
-		status.Problem = "it is shutting down"
+		return "it is shutting down"
 	}
+	return m.problem
+}
+
+// Status returns what the node holds. The ended containers that were reported before come
+// latest first, as far as they fit.
+func (m *Manager) Status(scope tracker.Scope) *pb.NodeStatus {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if m.newsDue != nil {
+		m.newsDue.Stop()
+		m.newsDue = nil
+	}
+	status := &pb.NodeStatus{Problem: m.describeProblem()}
 	var earlier []*Container
 	for _, app := range m.apps {
 		if app.gone != nil {
 			continue
 		}
 		status.Applications = append(status.Applications, app.id.String())
-		if !everything {
+		if scope < tracker.Everything {
 			continue
 		}
 		for _, c := range app.containers {
@@ -86,7 +101,9 @@ func (m *Manager) Status(everything bool) *pb.NodeStatus {
 		status.Containers = append(status.Containers, ended)
 	}
 	for _, c := range m.live {
-		status.Containers = append(status.Containers, c.status)
+		if scope > tracker.News || c.told != c.status.GetState() {
+			status.Containers, c.told = append(status.Containers, c.status), c.status.GetState()
+		}
 	}
 	return status
 }
@@ -101,7 +118,7 @@ func (m *Manager) Delivered(status *pb.NodeStatus) {
 			delete(m.outbox, c.GetId())
 		}
 	}
-	if len(m.outbox) > 0 {
+	if proto.Size(status) > endsBudget/2 { // Not all may have fitted.
 		signal(m.changed)
 	}
 }

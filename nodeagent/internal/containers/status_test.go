@@ -11,6 +11,7 @@ import (
 	"github.com/bobbin-run/bobbin/internal/ids"
 	"github.com/bobbin-run/bobbin/internal/rpc"
 	"github.com/bobbin-run/bobbin/nodeagent/internal/logs"
+	"github.com/bobbin-run/bobbin/nodeagent/tracker"
 	pb "github.com/bobbin-run/bobbin/proto/bobbin/v1"
 )
 
@@ -34,7 +35,7 @@ func TestAnyNumberOfEndsFitsInMessages(t *testing.T) {
 	delivered := 0
 	for len(m.Changed()) > 0 {
 		<-m.Changed()
-		status := m.Status(false)
+		status := m.Status(tracker.News)
 		if size := proto.Size(status); size > rpc.MaxRequest {
 			t.Fatalf("a heartbeat takes %d bytes", size)
 		}
@@ -44,7 +45,7 @@ func TestAnyNumberOfEndsFitsInMessages(t *testing.T) {
 	if delivered != ends {
 		t.Errorf("%d of %d ends were delivered", delivered, ends)
 	}
-	if status := m.Status(true); proto.Size(status) > rpc.MaxRequest || status.Containers[0] != latest {
+	if status := m.Status(tracker.Everything); proto.Size(status) > rpc.MaxRequest || status.Containers[0] != latest {
 		t.Errorf("a registration takes %d bytes, and starts with %s", proto.Size(status), status.Containers[0].Id)
 	}
 }

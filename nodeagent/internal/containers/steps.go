@@ -3,7 +3,6 @@ package containers
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"io"
 	"maps"
@@ -32,6 +31,7 @@ type step func(*Container, context.Context) error
 
 var steps = []step{
 	(*Container).awaitOrders,
+	(*Container).awaitTurn,
 	(*Container).takeRoom,
 	(*Container).placeFiles,
 	(*Container).compileModules,
@@ -202,10 +202,10 @@ func (c *Container) start(ctx context.Context) error {
 		return err
 	}
 	c.markRunning(started)
-	if time.Now().After(c.announced) {
-		c.announce()
-	}
-	return errors.Join(c.serveDoor(options.AgentDoor), c.save(c.Status()))
+	c.m.mu.Lock()
+	c.m.reportSoon()
+	c.m.mu.Unlock()
+	return c.serveDoor(options.AgentDoor)
 }
 
 func (c *Container) markRunning(started *timestamppb.Timestamp) {

@@ -138,6 +138,9 @@ func (v *View) Keep(name string) (*os.File, error) {
 	if !filepath.IsLocal(name) || name == "." || len(name) > 255 || strings.ContainsAny(name, "/\x00") {
 		return nil, errors.New("a kept file's name is 1 to 255 bytes, without a slash")
 	}
+	if err := os.Mkdir(v.store, 0o700); err != nil && !errors.Is(err, fs.ErrExist) {
+		return nil, err
+	}
 	return os.OpenFile(filepath.Join(v.store, name), os.O_RDWR|os.O_CREATE|os.O_EXCL, 0o600)
 }
 

@@ -7,6 +7,7 @@ import (
 	"golang.org/x/sync/semaphore"
 
 	"github.com/bobbin-run/bobbin/internal/door"
+	"github.com/bobbin-run/bobbin/internal/mux"
 	"github.com/bobbin-run/bobbin/internal/rpc"
 )
 
@@ -35,10 +36,12 @@ func withinAllowance(next http.Handler) http.Handler {
 }
 
 // footprint is the most memory that a call can hold. A call to a node also counts
-// its body, since a node reads a request whole.
+// its body, since a node reads a request whole. So does a small one to the ResourceManager.
 func footprint(r *http.Request) int64 {
 	const relayed = answerWindow + bufferSize
 	switch {
+	case r.Host == door.ManagerHost && r.ContentLength > 0 && r.ContentLength <= mux.MaxBody:
+		return relayed + r.ContentLength
 	case !strings.HasSuffix(r.Host, door.NodeSuffix):
 		return relayed
 	case r.ContentLength < 0:

@@ -55,6 +55,7 @@ func New(node string, managers []string, id *auth.Identity, tracker bobbinv1conn
 		return nil, err
 	}
 	manager.LimitWindow(answerWindow)
+	manager.Multiplex()
 	nodes := &directory{id: id.Anonymous(), tracker: tracker, peers: map[string]*peer{}}
 	return &Gateway{node: node, manager: manager, nodes: nodes, logins: &logins{tracker: tracker}}, nil
 }

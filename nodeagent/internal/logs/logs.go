@@ -88,7 +88,7 @@ func isClosed(c <-chan struct{}) bool {
 	}
 }
 
-// readPage takes a missing file for an empty one: the payload has not started.
+// readPage takes a missing file for an empty one: the payload has not written to it.
 func readPage(path string, offset, limit int64) (*pb.LogPage, error) {
 	f, err := os.Open(path)
 	if errors.Is(err, fs.ErrNotExist) {
@@ -112,11 +112,24 @@ func readPage(path string, offset, limit int64) (*pb.LogPage, error) {
 	return &pb.LogPage{Data: data, NextOffset: next, Complete: next >= size, Size: size}, nil
 }
 
-// Empty returns the streams that a container has been started with, and has not written to.
-func (s Store) Empty(id ids.Container) (empty []pb.LogStream) {
-	for _, stream := range streams {
-		if info, err := os.Stat(filepath.Join(s.Dir(id), fileOf[stream])); err == nil && info.Size() == 0 {
-			empty = append(empty, stream)
+// Sizes are those of a container's standard output and standard error.
+type Sizes [len(streams)]int64
+
+// Sizes measures a container's logs. One that was never written to has no file.
+func (s Store) Sizes(id ids.Container) (sizes Sizes) {
+	for i, stream := range streams {
+		if info, err := os.Stat(filepath.Join(s.Dir(id), fileOf[stream])); err == nil {
+			sizes[i] = info.Size()
+		}
+	}
+	return sizes
+}
+
+// Empty lists the streams that hold nothing.
+func (s Sizes) Empty() (empty []pb.LogStream) {
+	for i, size := range s {
+		if size == 0 {
+			empty = append(empty, streams[i])
 		}
 	}
 	return empty

@@ -7,6 +7,7 @@ import (
 	"context"
 	"net/http"
 	"os"
+	"slices"
 	"strings"
 	"time"
 
@@ -23,7 +24,10 @@ import (
 	"github.com/bobbin-run/bobbin/proto/bobbin/v1/bobbinv1connect"
 )
 
-const auxPrefix = "/aux/"
+const (
+	auxPrefix = "/aux/"
+	maxStarts = 1000
+)
 
 // An Aux serves one application's store.
 type Aux func(w http.ResponseWriter, r *http.Request, store *os.Root)
@@ -133,7 +137,22 @@ func (s *service) find(ctx context.Context, name string) (*containers.Container,
 }
 
 func (s *service) StartContainer(ctx context.Context, r *pb.StartContainerRequest) (*pb.StartContainerResponse, error) {
-	return &pb.StartContainerResponse{}, s.containers.Start(ctx, callerOf(ctx), r.GetToken(), r.GetLaunch())
+	return &pb.StartContainerResponse{}, s.containers.Start(ctx, callerOf(ctx), r)[0]
+}
+
+func (s *service) StartContainers(ctx context.Context, r *pb.StartContainersRequest) (*pb.StartContainersResponse, error) {
+	if len(r.GetStarts()) > maxStarts {
+		return nil, rpc.Errorf(connect.CodeInvalidArgument, "one call may start up to %d containers", maxStarts)
+	}
+	response := &pb.StartContainersResponse{}
+	for _, err := range s.containers.Start(ctx, callerOf(ctx), r.GetStarts()...) {
+		outcome := &pb.StartOutcome{}
+		if err != nil {
+			outcome.Code, outcome.Message = uint32(connect.CodeOf(err)), strings.ToValidUTF8(rpc.Message(err), "")
+		}
+		response.Outcomes = append(response.Outcomes, outcome)
+	}
+	return response, nil
 }
 
 func (s *service) StopContainer(ctx context.Context, r *pb.StopContainerRequest) (*pb.StopContainerResponse, error) {
@@ -164,10 +183,11 @@ func (s *service) ReadContainerLog(ctx context.Context, r *pb.ReadContainerLogRe
 		return nil, err
 	}
 	// The node may have forgotten the container and still have its logs, or the reverse.
-	// Missing logs are no error only for a container that is live, or never started.
+	// Missing logs are no error only for a container that is live, never started, or wrote nothing.
 	var ended <-chan struct{}
 	if c, err := s.containers.Find(id); err == nil {
-		if status := c.Status(); status.GetEnded() == nil || status.GetStarted() == nil {
+		status := c.Status()
+		if status.GetEnded() == nil || status.GetStarted() == nil || slices.Contains(status.GetEmptyLogs(), r.GetRange().GetStream()) {
 			ended = c.Ended()
 		}
 	}

@@ -110,6 +110,148 @@ func (*StartContainerResponse) Descriptor() ([]byte, []int) {
 	return file_bobbin_v1_container_proto_rawDescGZIP(), []int{1}
 }
 
+type StartContainersRequest struct {
+	state         protoimpl.MessageState   `protogen:"open.v1"`
+	Starts        []*StartContainerRequest `protobuf:"bytes,1,rep,name=starts,proto3" json:"starts,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *StartContainersRequest) Reset() {
+	*x = StartContainersRequest{}
+	mi := &file_bobbin_v1_container_proto_msgTypes[2]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *StartContainersRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*StartContainersRequest) ProtoMessage() {}
+
+func (x *StartContainersRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_bobbin_v1_container_proto_msgTypes[2]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use StartContainersRequest.ProtoReflect.Descriptor instead.
+func (*StartContainersRequest) Descriptor() ([]byte, []int) {
+	return file_bobbin_v1_container_proto_rawDescGZIP(), []int{2}
+}
+
+func (x *StartContainersRequest) GetStarts() []*StartContainerRequest {
+	if x != nil {
+		return x.Starts
+	}
+	return nil
+}
+
+type StartContainersResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// One for each start, in order.
+	Outcomes      []*StartOutcome `protobuf:"bytes,1,rep,name=outcomes,proto3" json:"outcomes,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *StartContainersResponse) Reset() {
+	*x = StartContainersResponse{}
+	mi := &file_bobbin_v1_container_proto_msgTypes[3]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *StartContainersResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*StartContainersResponse) ProtoMessage() {}
+
+func (x *StartContainersResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_bobbin_v1_container_proto_msgTypes[3]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use StartContainersResponse.ProtoReflect.Descriptor instead.
+func (*StartContainersResponse) Descriptor() ([]byte, []int) {
+	return file_bobbin_v1_container_proto_rawDescGZIP(), []int{3}
+}
+
+func (x *StartContainersResponse) GetOutcomes() []*StartOutcome {
+	if x != nil {
+		return x.Outcomes
+	}
+	return nil
+}
+
+// StartOutcome is empty for a launch that was accepted, and else has Connect's code and message.
+type StartOutcome struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Code          uint32                 `protobuf:"varint,1,opt,name=code,proto3" json:"code,omitempty"`
+	Message       string                 `protobuf:"bytes,2,opt,name=message,proto3" json:"message,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *StartOutcome) Reset() {
+	*x = StartOutcome{}
+	mi := &file_bobbin_v1_container_proto_msgTypes[4]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *StartOutcome) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*StartOutcome) ProtoMessage() {}
+
+func (x *StartOutcome) ProtoReflect() protoreflect.Message {
+	mi := &file_bobbin_v1_container_proto_msgTypes[4]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use StartOutcome.ProtoReflect.Descriptor instead.
+func (*StartOutcome) Descriptor() ([]byte, []int) {
+	return file_bobbin_v1_container_proto_rawDescGZIP(), []int{4}
+}
+
+func (x *StartOutcome) GetCode() uint32 {
+	if x != nil {
+		return x.Code
+	}
+	return 0
+}
+
+func (x *StartOutcome) GetMessage() string {
+	if x != nil {
+		return x.Message
+	}
+	return ""
+}
+
 type StopContainerRequest struct {
 	state       protoimpl.MessageState `protogen:"open.v1"`
 	ContainerId string                 `protobuf:"bytes,1,opt,name=container_id,json=containerId,proto3" json:"container_id,omitempty"`
@@ -122,7 +264,7 @@ type StopContainerRequest struct {
 
 func (x *StopContainerRequest) Reset() {
 	*x = StopContainerRequest{}
-	mi := &file_bobbin_v1_container_proto_msgTypes[2]
+	mi := &file_bobbin_v1_container_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -134,7 +276,7 @@ func (x *StopContainerRequest) String() string {
 func (*StopContainerRequest) ProtoMessage() {}
 
 func (x *StopContainerRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_bobbin_v1_container_proto_msgTypes[2]
+	mi := &file_bobbin_v1_container_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -147,7 +289,7 @@ func (x *StopContainerRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StopContainerRequest.ProtoReflect.Descriptor instead.
 func (*StopContainerRequest) Descriptor() ([]byte, []int) {
-	return file_bobbin_v1_container_proto_rawDescGZIP(), []int{2}
+	return file_bobbin_v1_container_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *StopContainerRequest) GetContainerId() string {
@@ -179,7 +321,7 @@ type StopContainerResponse struct {
 
 func (x *StopContainerResponse) Reset() {
 	*x = StopContainerResponse{}
-	mi := &file_bobbin_v1_container_proto_msgTypes[3]
+	mi := &file_bobbin_v1_container_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -191,7 +333,7 @@ func (x *StopContainerResponse) String() string {
 func (*StopContainerResponse) ProtoMessage() {}
 
 func (x *StopContainerResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_bobbin_v1_container_proto_msgTypes[3]
+	mi := &file_bobbin_v1_container_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -204,7 +346,7 @@ func (x *StopContainerResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StopContainerResponse.ProtoReflect.Descriptor instead.
 func (*StopContainerResponse) Descriptor() ([]byte, []int) {
-	return file_bobbin_v1_container_proto_rawDescGZIP(), []int{3}
+	return file_bobbin_v1_container_proto_rawDescGZIP(), []int{6}
 }
 
 type GetContainerRequest struct {
@@ -216,7 +358,7 @@ type GetContainerRequest struct {
 
 func (x *GetContainerRequest) Reset() {
 	*x = GetContainerRequest{}
-	mi := &file_bobbin_v1_container_proto_msgTypes[4]
+	mi := &file_bobbin_v1_container_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -228,7 +370,7 @@ func (x *GetContainerRequest) String() string {
 func (*GetContainerRequest) ProtoMessage() {}
 
 func (x *GetContainerRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_bobbin_v1_container_proto_msgTypes[4]
+	mi := &file_bobbin_v1_container_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -241,7 +383,7 @@ func (x *GetContainerRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetContainerRequest.ProtoReflect.Descriptor instead.
 func (*GetContainerRequest) Descriptor() ([]byte, []int) {
-	return file_bobbin_v1_container_proto_rawDescGZIP(), []int{4}
+	return file_bobbin_v1_container_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *GetContainerRequest) GetContainerId() string {
@@ -260,7 +402,7 @@ type GetContainerResponse struct {
 
 func (x *GetContainerResponse) Reset() {
 	*x = GetContainerResponse{}
-	mi := &file_bobbin_v1_container_proto_msgTypes[5]
+	mi := &file_bobbin_v1_container_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -272,7 +414,7 @@ func (x *GetContainerResponse) String() string {
 func (*GetContainerResponse) ProtoMessage() {}
 
 func (x *GetContainerResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_bobbin_v1_container_proto_msgTypes[5]
+	mi := &file_bobbin_v1_container_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -285,7 +427,7 @@ func (x *GetContainerResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetContainerResponse.ProtoReflect.Descriptor instead.
 func (*GetContainerResponse) Descriptor() ([]byte, []int) {
-	return file_bobbin_v1_container_proto_rawDescGZIP(), []int{5}
+	return file_bobbin_v1_container_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *GetContainerResponse) GetStatus() *ContainerStatus {
@@ -304,7 +446,7 @@ type ReadContainerLogRequest struct {
 
 func (x *ReadContainerLogRequest) Reset() {
 	*x = ReadContainerLogRequest{}
-	mi := &file_bobbin_v1_container_proto_msgTypes[6]
+	mi := &file_bobbin_v1_container_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -316,7 +458,7 @@ func (x *ReadContainerLogRequest) String() string {
 func (*ReadContainerLogRequest) ProtoMessage() {}
 
 func (x *ReadContainerLogRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_bobbin_v1_container_proto_msgTypes[6]
+	mi := &file_bobbin_v1_container_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -329,7 +471,7 @@ func (x *ReadContainerLogRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReadContainerLogRequest.ProtoReflect.Descriptor instead.
 func (*ReadContainerLogRequest) Descriptor() ([]byte, []int) {
-	return file_bobbin_v1_container_proto_rawDescGZIP(), []int{6}
+	return file_bobbin_v1_container_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *ReadContainerLogRequest) GetRange() *LogRange {
@@ -348,7 +490,7 @@ type ReadContainerLogResponse struct {
 
 func (x *ReadContainerLogResponse) Reset() {
 	*x = ReadContainerLogResponse{}
-	mi := &file_bobbin_v1_container_proto_msgTypes[7]
+	mi := &file_bobbin_v1_container_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -360,7 +502,7 @@ func (x *ReadContainerLogResponse) String() string {
 func (*ReadContainerLogResponse) ProtoMessage() {}
 
 func (x *ReadContainerLogResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_bobbin_v1_container_proto_msgTypes[7]
+	mi := &file_bobbin_v1_container_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -373,7 +515,7 @@ func (x *ReadContainerLogResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReadContainerLogResponse.ProtoReflect.Descriptor instead.
 func (*ReadContainerLogResponse) Descriptor() ([]byte, []int) {
-	return file_bobbin_v1_container_proto_rawDescGZIP(), []int{7}
+	return file_bobbin_v1_container_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *ReadContainerLogResponse) GetPage() *LogPage {
@@ -391,7 +533,14 @@ const file_bobbin_v1_container_proto_rawDesc = "" +
 	"\x15StartContainerRequest\x12\x14\n" +
 	"\x05token\x18\x01 \x01(\tR\x05token\x12)\n" +
 	"\x06launch\x18\x02 \x01(\v2\x11.bobbin.v1.LaunchR\x06launch\"\x18\n" +
-	"\x16StartContainerResponse\"\x8a\x01\n" +
+	"\x16StartContainerResponse\"R\n" +
+	"\x16StartContainersRequest\x128\n" +
+	"\x06starts\x18\x01 \x03(\v2 .bobbin.v1.StartContainerRequestR\x06starts\"N\n" +
+	"\x17StartContainersResponse\x123\n" +
+	"\boutcomes\x18\x01 \x03(\v2\x17.bobbin.v1.StartOutcomeR\boutcomes\"<\n" +
+	"\fStartOutcome\x12\x12\n" +
+	"\x04code\x18\x01 \x01(\rR\x04code\x12\x18\n" +
+	"\amessage\x18\x02 \x01(\tR\amessage\"\x8a\x01\n" +
 	"\x14StopContainerRequest\x12!\n" +
 	"\fcontainer_id\x18\x01 \x01(\tR\vcontainerId\x12-\n" +
 	"\x06reason\x18\x02 \x01(\x0e2\x15.bobbin.v1.ExitReasonR\x06reason\x12 \n" +
@@ -404,9 +553,10 @@ const file_bobbin_v1_container_proto_rawDesc = "" +
 	"\x17ReadContainerLogRequest\x12)\n" +
 	"\x05range\x18\x01 \x01(\v2\x13.bobbin.v1.LogRangeR\x05range\"B\n" +
 	"\x18ReadContainerLogResponse\x12&\n" +
-	"\x04page\x18\x01 \x01(\v2\x12.bobbin.v1.LogPageR\x04page2\xeb\x02\n" +
+	"\x04page\x18\x01 \x01(\v2\x12.bobbin.v1.LogPageR\x04page2\xc5\x03\n" +
 	"\x10ContainerService\x12U\n" +
-	"\x0eStartContainer\x12 .bobbin.v1.StartContainerRequest\x1a!.bobbin.v1.StartContainerResponse\x12R\n" +
+	"\x0eStartContainer\x12 .bobbin.v1.StartContainerRequest\x1a!.bobbin.v1.StartContainerResponse\x12X\n" +
+	"\x0fStartContainers\x12!.bobbin.v1.StartContainersRequest\x1a\".bobbin.v1.StartContainersResponse\x12R\n" +
 	"\rStopContainer\x12\x1f.bobbin.v1.StopContainerRequest\x1a .bobbin.v1.StopContainerResponse\x12O\n" +
 	"\fGetContainer\x12\x1e.bobbin.v1.GetContainerRequest\x1a\x1f.bobbin.v1.GetContainerResponse\x12[\n" +
 	"\x10ReadContainerLog\x12\".bobbin.v1.ReadContainerLogRequest\x1a#.bobbin.v1.ReadContainerLogResponseB7Z5github.com/bobbin-run/bobbin/proto/bobbin/v1;bobbinv1b\x06proto3"
@@ -423,41 +573,48 @@ func file_bobbin_v1_container_proto_rawDescGZIP() []byte {
 	return file_bobbin_v1_container_proto_rawDescData
 }
 
-var file_bobbin_v1_container_proto_msgTypes = make([]protoimpl.MessageInfo, 8)
+var file_bobbin_v1_container_proto_msgTypes = make([]protoimpl.MessageInfo, 11)
 var file_bobbin_v1_container_proto_goTypes = []any{
 	(*StartContainerRequest)(nil),    // 0: bobbin.v1.StartContainerRequest
 	(*StartContainerResponse)(nil),   // 1: bobbin.v1.StartContainerResponse
-	(*StopContainerRequest)(nil),     // 2: bobbin.v1.StopContainerRequest
-	(*StopContainerResponse)(nil),    // 3: bobbin.v1.StopContainerResponse
-	(*GetContainerRequest)(nil),      // 4: bobbin.v1.GetContainerRequest
-	(*GetContainerResponse)(nil),     // 5: bobbin.v1.GetContainerResponse
-	(*ReadContainerLogRequest)(nil),  // 6: bobbin.v1.ReadContainerLogRequest
-	(*ReadContainerLogResponse)(nil), // 7: bobbin.v1.ReadContainerLogResponse
-	(*Launch)(nil),                   // 8: bobbin.v1.Launch
-	(ExitReason)(0),                  // 9: bobbin.v1.ExitReason
-	(*ContainerStatus)(nil),          // 10: bobbin.v1.ContainerStatus
-	(*LogRange)(nil),                 // 11: bobbin.v1.LogRange
-	(*LogPage)(nil),                  // 12: bobbin.v1.LogPage
+	(*StartContainersRequest)(nil),   // 2: bobbin.v1.StartContainersRequest
+	(*StartContainersResponse)(nil),  // 3: bobbin.v1.StartContainersResponse
+	(*StartOutcome)(nil),             // 4: bobbin.v1.StartOutcome
+	(*StopContainerRequest)(nil),     // 5: bobbin.v1.StopContainerRequest
+	(*StopContainerResponse)(nil),    // 6: bobbin.v1.StopContainerResponse
+	(*GetContainerRequest)(nil),      // 7: bobbin.v1.GetContainerRequest
+	(*GetContainerResponse)(nil),     // 8: bobbin.v1.GetContainerResponse
+	(*ReadContainerLogRequest)(nil),  // 9: bobbin.v1.ReadContainerLogRequest
+	(*ReadContainerLogResponse)(nil), // 10: bobbin.v1.ReadContainerLogResponse
+	(*Launch)(nil),                   // 11: bobbin.v1.Launch
+	(ExitReason)(0),                  // 12: bobbin.v1.ExitReason
+	(*ContainerStatus)(nil),          // 13: bobbin.v1.ContainerStatus
+	(*LogRange)(nil),                 // 14: bobbin.v1.LogRange
+	(*LogPage)(nil),                  // 15: bobbin.v1.LogPage
 }
 var file_bobbin_v1_container_proto_depIdxs = []int32{
-	8,  // 0: bobbin.v1.StartContainerRequest.launch:type_name -> bobbin.v1.Launch
-	9,  // 1: bobbin.v1.StopContainerRequest.reason:type_name -> bobbin.v1.ExitReason
-	10, // 2: bobbin.v1.GetContainerResponse.status:type_name -> bobbin.v1.ContainerStatus
-	11, // 3: bobbin.v1.ReadContainerLogRequest.range:type_name -> bobbin.v1.LogRange
-	12, // 4: bobbin.v1.ReadContainerLogResponse.page:type_name -> bobbin.v1.LogPage
-	0,  // 5: bobbin.v1.ContainerService.StartContainer:input_type -> bobbin.v1.StartContainerRequest
-	2,  // 6: bobbin.v1.ContainerService.StopContainer:input_type -> bobbin.v1.StopContainerRequest
-	4,  // 7: bobbin.v1.ContainerService.GetContainer:input_type -> bobbin.v1.GetContainerRequest
-	6,  // 8: bobbin.v1.ContainerService.ReadContainerLog:input_type -> bobbin.v1.ReadContainerLogRequest
-	1,  // 9: bobbin.v1.ContainerService.StartContainer:output_type -> bobbin.v1.StartContainerResponse
-	3,  // 10: bobbin.v1.ContainerService.StopContainer:output_type -> bobbin.v1.StopContainerResponse
-	5,  // 11: bobbin.v1.ContainerService.GetContainer:output_type -> bobbin.v1.GetContainerResponse
-	7,  // 12: bobbin.v1.ContainerService.ReadContainerLog:output_type -> bobbin.v1.ReadContainerLogResponse
-	9,  // [9:13] is the sub-list for method output_type
-	5,  // [5:9] is the sub-list for method input_type
-	5,  // [5:5] is the sub-list for extension type_name
-	5,  // [5:5] is the sub-list for extension extendee
-	0,  // [0:5] is the sub-list for field type_name
+	11, // 0: bobbin.v1.StartContainerRequest.launch:type_name -> bobbin.v1.Launch
+	0,  // 1: bobbin.v1.StartContainersRequest.starts:type_name -> bobbin.v1.StartContainerRequest
+	4,  // 2: bobbin.v1.StartContainersResponse.outcomes:type_name -> bobbin.v1.StartOutcome
+	12, // 3: bobbin.v1.StopContainerRequest.reason:type_name -> bobbin.v1.ExitReason
+	13, // 4: bobbin.v1.GetContainerResponse.status:type_name -> bobbin.v1.ContainerStatus
+	14, // 5: bobbin.v1.ReadContainerLogRequest.range:type_name -> bobbin.v1.LogRange
+	15, // 6: bobbin.v1.ReadContainerLogResponse.page:type_name -> bobbin.v1.LogPage
+	0,  // 7: bobbin.v1.ContainerService.StartContainer:input_type -> bobbin.v1.StartContainerRequest
+	2,  // 8: bobbin.v1.ContainerService.StartContainers:input_type -> bobbin.v1.StartContainersRequest
+	5,  // 9: bobbin.v1.ContainerService.StopContainer:input_type -> bobbin.v1.StopContainerRequest
+	7,  // 10: bobbin.v1.ContainerService.GetContainer:input_type -> bobbin.v1.GetContainerRequest
+	9,  // 11: bobbin.v1.ContainerService.ReadContainerLog:input_type -> bobbin.v1.ReadContainerLogRequest
+	1,  // 12: bobbin.v1.ContainerService.StartContainer:output_type -> bobbin.v1.StartContainerResponse
+	3,  // 13: bobbin.v1.ContainerService.StartContainers:output_type -> bobbin.v1.StartContainersResponse
+	6,  // 14: bobbin.v1.ContainerService.StopContainer:output_type -> bobbin.v1.StopContainerResponse
+	8,  // 15: bobbin.v1.ContainerService.GetContainer:output_type -> bobbin.v1.GetContainerResponse
+	10, // 16: bobbin.v1.ContainerService.ReadContainerLog:output_type -> bobbin.v1.ReadContainerLogResponse
+	12, // [12:17] is the sub-list for method output_type
+	7,  // [7:12] is the sub-list for method input_type
+	7,  // [7:7] is the sub-list for extension type_name
+	7,  // [7:7] is the sub-list for extension extendee
+	0,  // [0:7] is the sub-list for field type_name
 }
 
 func init() { file_bobbin_v1_container_proto_init() }
@@ -474,7 +631,7 @@ func file_bobbin_v1_container_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_bobbin_v1_container_proto_rawDesc), len(file_bobbin_v1_container_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   8,
+			NumMessages:   11,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -220,6 +220,67 @@ func (x *LogPage) GetSize() int64 {
 	return 0
 }
 
+// ContainerLog is all that an ended container wrote.
+type ContainerLog struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	ContainerId   string                 `protobuf:"bytes,1,opt,name=container_id,json=containerId,proto3" json:"container_id,omitempty"`
+	Stdout        []byte                 `protobuf:"bytes,2,opt,name=stdout,proto3" json:"stdout,omitempty"`
+	Stderr        []byte                 `protobuf:"bytes,3,opt,name=stderr,proto3" json:"stderr,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ContainerLog) Reset() {
+	*x = ContainerLog{}
+	mi := &file_bobbin_v1_log_proto_msgTypes[2]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ContainerLog) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ContainerLog) ProtoMessage() {}
+
+func (x *ContainerLog) ProtoReflect() protoreflect.Message {
+	mi := &file_bobbin_v1_log_proto_msgTypes[2]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ContainerLog.ProtoReflect.Descriptor instead.
+func (*ContainerLog) Descriptor() ([]byte, []int) {
+	return file_bobbin_v1_log_proto_rawDescGZIP(), []int{2}
+}
+
+func (x *ContainerLog) GetContainerId() string {
+	if x != nil {
+		return x.ContainerId
+	}
+	return ""
+}
+
+func (x *ContainerLog) GetStdout() []byte {
+	if x != nil {
+		return x.Stdout
+	}
+	return nil
+}
+
+func (x *ContainerLog) GetStderr() []byte {
+	if x != nil {
+		return x.Stderr
+	}
+	return nil
+}
+
 var File_bobbin_v1_log_proto protoreflect.FileDescriptor
 
 const file_bobbin_v1_log_proto_rawDesc = "" +
@@ -236,7 +297,11 @@ const file_bobbin_v1_log_proto_rawDesc = "" +
 	"\vnext_offset\x18\x02 \x01(\x03R\n" +
 	"nextOffset\x12\x1a\n" +
 	"\bcomplete\x18\x03 \x01(\bR\bcomplete\x12\x12\n" +
-	"\x04size\x18\x04 \x01(\x03R\x04size*U\n" +
+	"\x04size\x18\x04 \x01(\x03R\x04size\"a\n" +
+	"\fContainerLog\x12!\n" +
+	"\fcontainer_id\x18\x01 \x01(\tR\vcontainerId\x12\x16\n" +
+	"\x06stdout\x18\x02 \x01(\fR\x06stdout\x12\x16\n" +
+	"\x06stderr\x18\x03 \x01(\fR\x06stderr*U\n" +
 	"\tLogStream\x12\x1a\n" +
 	"\x16LOG_STREAM_UNSPECIFIED\x10\x00\x12\x15\n" +
 	"\x11LOG_STREAM_STDOUT\x10\x01\x12\x15\n" +
@@ -255,11 +320,12 @@ func file_bobbin_v1_log_proto_rawDescGZIP() []byte {
 }
 
 var file_bobbin_v1_log_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_bobbin_v1_log_proto_msgTypes = make([]protoimpl.MessageInfo, 2)
+var file_bobbin_v1_log_proto_msgTypes = make([]protoimpl.MessageInfo, 3)
 var file_bobbin_v1_log_proto_goTypes = []any{
-	(LogStream)(0),   // 0: bobbin.v1.LogStream
-	(*LogRange)(nil), // 1: bobbin.v1.LogRange
-	(*LogPage)(nil),  // 2: bobbin.v1.LogPage
+	(LogStream)(0),       // 0: bobbin.v1.LogStream
+	(*LogRange)(nil),     // 1: bobbin.v1.LogRange
+	(*LogPage)(nil),      // 2: bobbin.v1.LogPage
+	(*ContainerLog)(nil), // 3: bobbin.v1.ContainerLog
 }
 var file_bobbin_v1_log_proto_depIdxs = []int32{
 	0, // 0: bobbin.v1.LogRange.stream:type_name -> bobbin.v1.LogStream
@@ -281,7 +347,7 @@ func file_bobbin_v1_log_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_bobbin_v1_log_proto_rawDesc), len(file_bobbin_v1_log_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   2,
+			NumMessages:   3,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

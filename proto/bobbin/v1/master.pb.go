@@ -237,7 +237,10 @@ type Ask struct {
 	Racks []string `protobuf:"bytes,6,rep,name=racks,proto3" json:"racks,omitempty"`
 	Label string   `protobuf:"bytes,7,opt,name=label,proto3" json:"label,omitempty"`
 	// Grant all together or not at all.
-	Gang          bool `protobuf:"varint,8,opt,name=gang,proto3" json:"gang,omitempty"`
+	Gang bool `protobuf:"varint,8,opt,name=gang,proto3" json:"gang,omitempty"`
+	// The containers may be granted in a lease, to run one after another in the room of one that
+	// completed quickly. That happens only while no other application is owed the room.
+	Leasable      bool `protobuf:"varint,9,opt,name=leasable,proto3" json:"leasable,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -324,6 +327,13 @@ func (x *Ask) GetLabel() string {
 func (x *Ask) GetGang() bool {
 	if x != nil {
 		return x.Gang
+	}
+	return false
+}
+
+func (x *Ask) GetLeasable() bool {
+	if x != nil {
+		return x.Leasable
 	}
 	return false
 }
@@ -911,7 +921,10 @@ type Grant struct {
 	// To be shown to the node.
 	Token string `protobuf:"bytes,6,opt,name=token,proto3" json:"token,omitempty"`
 	// The container is taken back unless it starts within this time.
-	StartWithin   *durationpb.Duration `protobuf:"bytes,7,opt,name=start_within,json=startWithin,proto3" json:"start_within,omitempty"`
+	StartWithin *durationpb.Duration `protobuf:"bytes,7,opt,name=start_within,json=startWithin,proto3" json:"start_within,omitempty"`
+	// Containers with the same lease share one's room, and run in the order of their starts.
+	// One that waits a second for its turn ends as KILLED, without having started.
+	Lease         string `protobuf:"bytes,8,opt,name=lease,proto3" json:"lease,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -993,6 +1006,13 @@ func (x *Grant) GetStartWithin() *durationpb.Duration {
 		return x.StartWithin
 	}
 	return nil
+}
+
+func (x *Grant) GetLease() string {
+	if x != nil {
+		return x.Lease
+	}
+	return ""
 }
 
 type PreemptionWarning struct {
@@ -1909,7 +1929,7 @@ const file_bobbin_v1_master_proto_rawDesc = "" +
 	"\x06failed\x18\f \x03(\v2\x1a.bobbin.v1.ContainerStatusR\x06failed\x1aN\n" +
 	"\rProgramsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12'\n" +
-	"\x05value\x18\x02 \x01(\v2\x11.bobbin.v1.LaunchR\x05value:\x028\x01\"\xce\x01\n" +
+	"\x05value\x18\x02 \x01(\v2\x11.bobbin.v1.LaunchR\x05value:\x028\x01\"\xea\x01\n" +
 	"\x03Ask\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x04R\x02id\x12\x14\n" +
 	"\x05count\x18\x02 \x01(\x05R\x05count\x12/\n" +
@@ -1918,7 +1938,8 @@ const file_bobbin_v1_master_proto_rawDesc = "" +
 	"\x05nodes\x18\x05 \x03(\tR\x05nodes\x12\x14\n" +
 	"\x05racks\x18\x06 \x03(\tR\x05racks\x12\x14\n" +
 	"\x05label\x18\a \x01(\tR\x05label\x12\x12\n" +
-	"\x04gang\x18\b \x01(\bR\x04gang\"5\n" +
+	"\x04gang\x18\b \x01(\bR\x04gang\x12\x1a\n" +
+	"\bleasable\x18\t \x01(\bR\bleasable\"5\n" +
 	"\x06Cancel\x12\x15\n" +
 	"\x06ask_id\x18\x01 \x01(\x04R\x05askId\x12\x14\n" +
 	"\x05count\x18\x02 \x01(\x05R\x05count\"!\n" +
@@ -1957,7 +1978,7 @@ const file_bobbin_v1_master_proto_rawDesc = "" +
 	"preemption\x18\x04 \x01(\v2\x1c.bobbin.v1.PreemptionWarningH\x00R\n" +
 	"preemption\x12\x1d\n" +
 	"\tnode_lost\x18\x05 \x01(\tH\x00R\bnodeLostB\x06\n" +
-	"\x04kind\"\xee\x01\n" +
+	"\x04kind\"\x84\x02\n" +
 	"\x05Grant\x12!\n" +
 	"\fcontainer_id\x18\x01 \x01(\tR\vcontainerId\x12\x15\n" +
 	"\x06ask_id\x18\x02 \x01(\x04R\x05askId\x12\x12\n" +
@@ -1965,7 +1986,8 @@ const file_bobbin_v1_master_proto_rawDesc = "" +
 	"\x04rack\x18\x04 \x01(\tR\x04rack\x12/\n" +
 	"\bresource\x18\x05 \x01(\v2\x13.bobbin.v1.ResourceR\bresource\x12\x14\n" +
 	"\x05token\x18\x06 \x01(\tR\x05token\x12<\n" +
-	"\fstart_within\x18\a \x01(\v2\x19.google.protobuf.DurationR\vstartWithin\"n\n" +
+	"\fstart_within\x18\a \x01(\v2\x19.google.protobuf.DurationR\vstartWithin\x12\x14\n" +
+	"\x05lease\x18\b \x01(\tR\x05lease\"n\n" +
 	"\x11PreemptionWarning\x12!\n" +
 	"\fcontainer_id\x18\x01 \x01(\tR\vcontainerId\x126\n" +
 	"\bdeadline\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\bdeadline\"\xcb\x01\n" +

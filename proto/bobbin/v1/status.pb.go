@@ -283,7 +283,9 @@ type ContainerStatus struct {
 	StdoutBytes int64 `protobuf:"varint,21,opt,name=stdout_bytes,json=stdoutBytes,proto3" json:"stdout_bytes,omitempty"`
 	StderrBytes int64 `protobuf:"varint,22,opt,name=stderr_bytes,json=stderrBytes,proto3" json:"stderr_bytes,omitempty"`
 	// What runs its wasm: "wazero", "wasmtime", or both with a comma. Empty if it has none.
-	Engine        string `protobuf:"bytes,23,opt,name=engine,proto3" json:"engine,omitempty"`
+	Engine string `protobuf:"bytes,23,opt,name=engine,proto3" json:"engine,omitempty"`
+	// As in its grant.
+	Lease         string `protobuf:"bytes,24,opt,name=lease,proto3" json:"lease,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -475,6 +477,13 @@ func (x *ContainerStatus) GetStderrBytes() int64 {
 func (x *ContainerStatus) GetEngine() string {
 	if x != nil {
 		return x.Engine
+	}
+	return ""
+}
+
+func (x *ContainerStatus) GetLease() string {
+	if x != nil {
+		return x.Lease
 	}
 	return ""
 }
@@ -828,7 +837,7 @@ var File_bobbin_v1_status_proto protoreflect.FileDescriptor
 
 const file_bobbin_v1_status_proto_rawDesc = "" +
 	"\n" +
-	"\x16bobbin/v1/status.proto\x12\tbobbin.v1\x1a\x13bobbin/v1/log.proto\x1a\x18bobbin/v1/resource.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xa0\a\n" +
+	"\x16bobbin/v1/status.proto\x12\tbobbin.v1\x1a\x13bobbin/v1/log.proto\x1a\x18bobbin/v1/resource.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xb6\a\n" +
 	"\x0fContainerStatus\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x12\n" +
 	"\x04node\x18\x02 \x01(\tR\x04node\x12,\n" +
@@ -854,7 +863,8 @@ const file_bobbin_v1_status_proto_rawDesc = "" +
 	"empty_logs\x18\x14 \x03(\x0e2\x14.bobbin.v1.LogStreamR\temptyLogs\x12!\n" +
 	"\fstdout_bytes\x18\x15 \x01(\x03R\vstdoutBytes\x12!\n" +
 	"\fstderr_bytes\x18\x16 \x01(\x03R\vstderrBytes\x12\x16\n" +
-	"\x06engine\x18\x17 \x01(\tR\x06engine\x1a8\n" +
+	"\x06engine\x18\x17 \x01(\tR\x06engine\x12\x14\n" +
+	"\x05lease\x18\x18 \x01(\tR\x05lease\x1a8\n" +
 	"\n" +
 	"PortsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +

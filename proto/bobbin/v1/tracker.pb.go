@@ -208,11 +208,12 @@ func (x *RenewCertificateResponse) GetCertificate() []byte {
 	return nil
 }
 
-// NodeStatus is everything that a node holds. Each one replaces the one before.
+// NodeStatus is what a node holds.
 type NodeStatus struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// Those that live, and those whose end no answered call has carried yet. A
-	// registration also repeats the ended containers of applications that the node holds.
+	// Those whose end no answered call has carried yet, and those that live. Between routine
+	// heartbeats, a live one is left out unless its state has changed. A registration also
+	// repeats the ended containers of applications that the node holds.
 	Containers []*ContainerStatus `protobuf:"bytes,1,rep,name=containers,proto3" json:"containers,omitempty"`
 	// The applications that have had a container here and have not been ordered finished.
 	Applications []string `protobuf:"bytes,2,rep,name=applications,proto3" json:"applications,omitempty"`
@@ -451,8 +452,10 @@ type HeartbeatRequest struct {
 	Session uint64                 `protobuf:"varint,1,opt,name=session,proto3" json:"session,omitempty"`
 	// Counted from 1 in each session. Repeating the last one changes nothing; any
 	// other that is not the next ends the session.
-	Sequence      uint64      `protobuf:"varint,2,opt,name=sequence,proto3" json:"sequence,omitempty"`
-	Status        *NodeStatus `protobuf:"bytes,3,opt,name=status,proto3" json:"status,omitempty"`
+	Sequence uint64      `protobuf:"varint,2,opt,name=sequence,proto3" json:"sequence,omitempty"`
+	Status   *NodeStatus `protobuf:"bytes,3,opt,name=status,proto3" json:"status,omitempty"`
+	// Short logs of containers whose end has been reported, by this call at the latest.
+	Logs          []*ContainerLog `protobuf:"bytes,4,rep,name=logs,proto3" json:"logs,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -508,12 +511,22 @@ func (x *HeartbeatRequest) GetStatus() *NodeStatus {
 	return nil
 }
 
+func (x *HeartbeatRequest) GetLogs() []*ContainerLog {
+	if x != nil {
+		return x.Logs
+	}
+	return nil
+}
+
 type HeartbeatResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// When set, it replaces the one before. It grows with the cluster.
 	HeartbeatInterval *durationpb.Duration `protobuf:"bytes,1,opt,name=heartbeat_interval,json=heartbeatInterval,proto3" json:"heartbeat_interval,omitempty"`
-	unknownFields     protoimpl.UnknownFields
-	sizeCache         protoimpl.SizeCache
+	// The containers whose logs, from earlier heartbeats, the history has stored or will not take.
+	// A log that is never named here is sent again, by PUT.
+	SettledLogs   []string `protobuf:"bytes,2,rep,name=settled_logs,json=settledLogs,proto3" json:"settled_logs,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *HeartbeatResponse) Reset() {
@@ -549,6 +562,13 @@ func (*HeartbeatResponse) Descriptor() ([]byte, []int) {
 func (x *HeartbeatResponse) GetHeartbeatInterval() *durationpb.Duration {
 	if x != nil {
 		return x.HeartbeatInterval
+	}
+	return nil
+}
+
+func (x *HeartbeatResponse) GetSettledLogs() []string {
+	if x != nil {
+		return x.SettledLogs
 	}
 	return nil
 }
@@ -1477,7 +1497,7 @@ var File_bobbin_v1_tracker_proto protoreflect.FileDescriptor
 
 const file_bobbin_v1_tracker_proto_rawDesc = "" +
 	"\n" +
-	"\x17bobbin/v1/tracker.proto\x12\tbobbin.v1\x1a\x16bobbin/v1/report.proto\x1a\x18bobbin/v1/resource.proto\x1a\x16bobbin/v1/secret.proto\x1a\x16bobbin/v1/status.proto\x1a\x17bobbin/v1/storage.proto\x1a\x1egoogle/protobuf/duration.proto\"Y\n" +
+	"\x17bobbin/v1/tracker.proto\x12\tbobbin.v1\x1a\x13bobbin/v1/log.proto\x1a\x16bobbin/v1/report.proto\x1a\x18bobbin/v1/resource.proto\x1a\x16bobbin/v1/secret.proto\x1a\x16bobbin/v1/status.proto\x1a\x17bobbin/v1/storage.proto\x1a\x1egoogle/protobuf/duration.proto\"Y\n" +
 	"\x12JoinClusterRequest\x12\x12\n" +
 	"\x04node\x18\x01 \x01(\tR\x04node\x12/\n" +
 	"\x13certificate_request\x18\x02 \x01(\fR\x12certificateRequest\"7\n" +
@@ -1507,13 +1527,15 @@ const file_bobbin_v1_tracker_proto_rawDesc = "" +
 	"\x14RegisterNodeResponse\x12\x18\n" +
 	"\asession\x18\x01 \x01(\x04R\asession\x12H\n" +
 	"\x12heartbeat_interval\x18\x02 \x01(\v2\x19.google.protobuf.DurationR\x11heartbeatInterval\x12)\n" +
-	"\x06orders\x18\x03 \x01(\v2\x11.bobbin.v1.OrdersR\x06orders\"w\n" +
+	"\x06orders\x18\x03 \x01(\v2\x11.bobbin.v1.OrdersR\x06orders\"\xa4\x01\n" +
 	"\x10HeartbeatRequest\x12\x18\n" +
 	"\asession\x18\x01 \x01(\x04R\asession\x12\x1a\n" +
 	"\bsequence\x18\x02 \x01(\x04R\bsequence\x12-\n" +
-	"\x06status\x18\x03 \x01(\v2\x15.bobbin.v1.NodeStatusR\x06status\"]\n" +
+	"\x06status\x18\x03 \x01(\v2\x15.bobbin.v1.NodeStatusR\x06status\x12+\n" +
+	"\x04logs\x18\x04 \x03(\v2\x17.bobbin.v1.ContainerLogR\x04logs\"\x80\x01\n" +
 	"\x11HeartbeatResponse\x12H\n" +
-	"\x12heartbeat_interval\x18\x01 \x01(\v2\x19.google.protobuf.DurationR\x11heartbeatInterval\"\x8d\x03\n" +
+	"\x12heartbeat_interval\x18\x01 \x01(\v2\x19.google.protobuf.DurationR\x11heartbeatInterval\x12!\n" +
+	"\fsettled_logs\x18\x02 \x03(\tR\vsettledLogs\"\x8d\x03\n" +
 	"\x06Orders\x12\x18\n" +
 	"\aversion\x18\x01 \x01(\x04R\aversion\x12*\n" +
 	"\x05stops\x18\x02 \x03(\v2\x14.bobbin.v1.StopOrderR\x05stops\x123\n" +
@@ -1638,10 +1660,11 @@ var file_bobbin_v1_tracker_proto_goTypes = []any{
 	(*ContainerStatus)(nil),          // 30: bobbin.v1.ContainerStatus
 	(*Resource)(nil),                 // 31: bobbin.v1.Resource
 	(*durationpb.Duration)(nil),      // 32: google.protobuf.Duration
-	(ExitReason)(0),                  // 33: bobbin.v1.ExitReason
-	(*DataAccess)(nil),               // 34: bobbin.v1.DataAccess
-	(*SecretUse)(nil),                // 35: bobbin.v1.SecretUse
-	(*StorageLogin)(nil),             // 36: bobbin.v1.StorageLogin
+	(*ContainerLog)(nil),             // 33: bobbin.v1.ContainerLog
+	(ExitReason)(0),                  // 34: bobbin.v1.ExitReason
+	(*DataAccess)(nil),               // 35: bobbin.v1.DataAccess
+	(*SecretUse)(nil),                // 36: bobbin.v1.SecretUse
+	(*StorageLogin)(nil),             // 37: bobbin.v1.StorageLogin
 }
 var file_bobbin_v1_tracker_proto_depIdxs = []int32{
 	30, // 0: bobbin.v1.NodeStatus.containers:type_name -> bobbin.v1.ContainerStatus
@@ -1650,46 +1673,47 @@ var file_bobbin_v1_tracker_proto_depIdxs = []int32{
 	32, // 3: bobbin.v1.RegisterNodeResponse.heartbeat_interval:type_name -> google.protobuf.Duration
 	9,  // 4: bobbin.v1.RegisterNodeResponse.orders:type_name -> bobbin.v1.Orders
 	4,  // 5: bobbin.v1.HeartbeatRequest.status:type_name -> bobbin.v1.NodeStatus
-	32, // 6: bobbin.v1.HeartbeatResponse.heartbeat_interval:type_name -> google.protobuf.Duration
-	10, // 7: bobbin.v1.Orders.stops:type_name -> bobbin.v1.StopOrder
-	26, // 8: bobbin.v1.Orders.attempts:type_name -> bobbin.v1.Orders.AttemptsEntry
-	27, // 9: bobbin.v1.Orders.keys:type_name -> bobbin.v1.Orders.KeysEntry
-	33, // 10: bobbin.v1.StopOrder.reason:type_name -> bobbin.v1.ExitReason
-	9,  // 11: bobbin.v1.AwaitOrdersResponse.orders:type_name -> bobbin.v1.Orders
-	4,  // 12: bobbin.v1.UnregisterNodeRequest.status:type_name -> bobbin.v1.NodeStatus
-	17, // 13: bobbin.v1.GetPolicyResponse.policy:type_name -> bobbin.v1.Policy
-	34, // 14: bobbin.v1.Policy.data:type_name -> bobbin.v1.DataAccess
-	35, // 15: bobbin.v1.Policy.secrets:type_name -> bobbin.v1.SecretUse
-	36, // 16: bobbin.v1.GetStorageLoginResponse.login:type_name -> bobbin.v1.StorageLogin
-	28, // 17: bobbin.v1.GetSecretsResponse.values:type_name -> bobbin.v1.GetSecretsResponse.ValuesEntry
-	29, // 18: bobbin.v1.RenewTokensResponse.tokens:type_name -> bobbin.v1.RenewTokensResponse.TokensEntry
-	0,  // 19: bobbin.v1.TrackerService.JoinCluster:input_type -> bobbin.v1.JoinClusterRequest
-	2,  // 20: bobbin.v1.TrackerService.RenewCertificate:input_type -> bobbin.v1.RenewCertificateRequest
-	5,  // 21: bobbin.v1.TrackerService.RegisterNode:input_type -> bobbin.v1.RegisterNodeRequest
-	7,  // 22: bobbin.v1.TrackerService.Heartbeat:input_type -> bobbin.v1.HeartbeatRequest
-	11, // 23: bobbin.v1.TrackerService.AwaitOrders:input_type -> bobbin.v1.AwaitOrdersRequest
-	13, // 24: bobbin.v1.TrackerService.UnregisterNode:input_type -> bobbin.v1.UnregisterNodeRequest
-	15, // 25: bobbin.v1.TrackerService.GetPolicy:input_type -> bobbin.v1.GetPolicyRequest
-	18, // 26: bobbin.v1.TrackerService.GetStorageLogin:input_type -> bobbin.v1.GetStorageLoginRequest
-	20, // 27: bobbin.v1.TrackerService.GetSecrets:input_type -> bobbin.v1.GetSecretsRequest
-	22, // 28: bobbin.v1.TrackerService.Locate:input_type -> bobbin.v1.LocateRequest
-	24, // 29: bobbin.v1.TrackerService.RenewTokens:input_type -> bobbin.v1.RenewTokensRequest
-	1,  // 30: bobbin.v1.TrackerService.JoinCluster:output_type -> bobbin.v1.JoinClusterResponse
-	3,  // 31: bobbin.v1.TrackerService.RenewCertificate:output_type -> bobbin.v1.RenewCertificateResponse
-	6,  // 32: bobbin.v1.TrackerService.RegisterNode:output_type -> bobbin.v1.RegisterNodeResponse
-	8,  // 33: bobbin.v1.TrackerService.Heartbeat:output_type -> bobbin.v1.HeartbeatResponse
-	12, // 34: bobbin.v1.TrackerService.AwaitOrders:output_type -> bobbin.v1.AwaitOrdersResponse
-	14, // 35: bobbin.v1.TrackerService.UnregisterNode:output_type -> bobbin.v1.UnregisterNodeResponse
-	16, // 36: bobbin.v1.TrackerService.GetPolicy:output_type -> bobbin.v1.GetPolicyResponse
-	19, // 37: bobbin.v1.TrackerService.GetStorageLogin:output_type -> bobbin.v1.GetStorageLoginResponse
-	21, // 38: bobbin.v1.TrackerService.GetSecrets:output_type -> bobbin.v1.GetSecretsResponse
-	23, // 39: bobbin.v1.TrackerService.Locate:output_type -> bobbin.v1.LocateResponse
-	25, // 40: bobbin.v1.TrackerService.RenewTokens:output_type -> bobbin.v1.RenewTokensResponse
-	30, // [30:41] is the sub-list for method output_type
-	19, // [19:30] is the sub-list for method input_type
-	19, // [19:19] is the sub-list for extension type_name
-	19, // [19:19] is the sub-list for extension extendee
-	0,  // [0:19] is the sub-list for field type_name
+	33, // 6: bobbin.v1.HeartbeatRequest.logs:type_name -> bobbin.v1.ContainerLog
+	32, // 7: bobbin.v1.HeartbeatResponse.heartbeat_interval:type_name -> google.protobuf.Duration
+	10, // 8: bobbin.v1.Orders.stops:type_name -> bobbin.v1.StopOrder
+	26, // 9: bobbin.v1.Orders.attempts:type_name -> bobbin.v1.Orders.AttemptsEntry
+	27, // 10: bobbin.v1.Orders.keys:type_name -> bobbin.v1.Orders.KeysEntry
+	34, // 11: bobbin.v1.StopOrder.reason:type_name -> bobbin.v1.ExitReason
+	9,  // 12: bobbin.v1.AwaitOrdersResponse.orders:type_name -> bobbin.v1.Orders
+	4,  // 13: bobbin.v1.UnregisterNodeRequest.status:type_name -> bobbin.v1.NodeStatus
+	17, // 14: bobbin.v1.GetPolicyResponse.policy:type_name -> bobbin.v1.Policy
+	35, // 15: bobbin.v1.Policy.data:type_name -> bobbin.v1.DataAccess
+	36, // 16: bobbin.v1.Policy.secrets:type_name -> bobbin.v1.SecretUse
+	37, // 17: bobbin.v1.GetStorageLoginResponse.login:type_name -> bobbin.v1.StorageLogin
+	28, // 18: bobbin.v1.GetSecretsResponse.values:type_name -> bobbin.v1.GetSecretsResponse.ValuesEntry
+	29, // 19: bobbin.v1.RenewTokensResponse.tokens:type_name -> bobbin.v1.RenewTokensResponse.TokensEntry
+	0,  // 20: bobbin.v1.TrackerService.JoinCluster:input_type -> bobbin.v1.JoinClusterRequest
+	2,  // 21: bobbin.v1.TrackerService.RenewCertificate:input_type -> bobbin.v1.RenewCertificateRequest
+	5,  // 22: bobbin.v1.TrackerService.RegisterNode:input_type -> bobbin.v1.RegisterNodeRequest
+	7,  // 23: bobbin.v1.TrackerService.Heartbeat:input_type -> bobbin.v1.HeartbeatRequest
+	11, // 24: bobbin.v1.TrackerService.AwaitOrders:input_type -> bobbin.v1.AwaitOrdersRequest
+	13, // 25: bobbin.v1.TrackerService.UnregisterNode:input_type -> bobbin.v1.UnregisterNodeRequest
+	15, // 26: bobbin.v1.TrackerService.GetPolicy:input_type -> bobbin.v1.GetPolicyRequest
+	18, // 27: bobbin.v1.TrackerService.GetStorageLogin:input_type -> bobbin.v1.GetStorageLoginRequest
+	20, // 28: bobbin.v1.TrackerService.GetSecrets:input_type -> bobbin.v1.GetSecretsRequest
+	22, // 29: bobbin.v1.TrackerService.Locate:input_type -> bobbin.v1.LocateRequest
+	24, // 30: bobbin.v1.TrackerService.RenewTokens:input_type -> bobbin.v1.RenewTokensRequest
+	1,  // 31: bobbin.v1.TrackerService.JoinCluster:output_type -> bobbin.v1.JoinClusterResponse
+	3,  // 32: bobbin.v1.TrackerService.RenewCertificate:output_type -> bobbin.v1.RenewCertificateResponse
+	6,  // 33: bobbin.v1.TrackerService.RegisterNode:output_type -> bobbin.v1.RegisterNodeResponse
+	8,  // 34: bobbin.v1.TrackerService.Heartbeat:output_type -> bobbin.v1.HeartbeatResponse
+	12, // 35: bobbin.v1.TrackerService.AwaitOrders:output_type -> bobbin.v1.AwaitOrdersResponse
+	14, // 36: bobbin.v1.TrackerService.UnregisterNode:output_type -> bobbin.v1.UnregisterNodeResponse
+	16, // 37: bobbin.v1.TrackerService.GetPolicy:output_type -> bobbin.v1.GetPolicyResponse
+	19, // 38: bobbin.v1.TrackerService.GetStorageLogin:output_type -> bobbin.v1.GetStorageLoginResponse
+	21, // 39: bobbin.v1.TrackerService.GetSecrets:output_type -> bobbin.v1.GetSecretsResponse
+	23, // 40: bobbin.v1.TrackerService.Locate:output_type -> bobbin.v1.LocateResponse
+	25, // 41: bobbin.v1.TrackerService.RenewTokens:output_type -> bobbin.v1.RenewTokensResponse
+	31, // [31:42] is the sub-list for method output_type
+	20, // [20:31] is the sub-list for method input_type
+	20, // [20:20] is the sub-list for extension type_name
+	20, // [20:20] is the sub-list for extension extendee
+	0,  // [0:20] is the sub-list for field type_name
 }
 
 func init() { file_bobbin_v1_tracker_proto_init() }
@@ -1697,6 +1721,7 @@ func file_bobbin_v1_tracker_proto_init() {
 	if File_bobbin_v1_tracker_proto != nil {
 		return
 	}
+	file_bobbin_v1_log_proto_init()
 	file_bobbin_v1_report_proto_init()
 	file_bobbin_v1_resource_proto_init()
 	file_bobbin_v1_secret_proto_init()

@@ -4,6 +4,7 @@
 //
 //	APPLICATION/tasks
 //	APPLICATION/CONTAINER.log
+//	APPLICATION/segments/LOWEST-HIGHEST-RANDOM.log
 package archive
 
 import (
@@ -28,9 +29,10 @@ type Limits struct {
 
 // An Archive is safe for concurrent use. One process at a time may write to its objects.
 type Archive struct {
-	store  objects.Store
-	limits Limits
-	tasks  taskTables
+	store    objects.Store
+	limits   Limits
+	tasks    taskTables
+	gathered gathered
 
 	measuring sync.Mutex // held by the one caller that lists the objects
 	mu        sync.Mutex
@@ -40,15 +42,18 @@ type Archive struct {
 
 // New does no I/O, so that an archive that is slow or away holds nothing up.
 func New(store objects.Store, limits Limits) *Archive {
-	return &Archive{store: store, limits: limits, tasks: taskTables{open: map[ids.Application]*taskTable{}}}
+	return &Archive{
+		store: store, limits: limits, tasks: taskTables{open: map[ids.Application]*taskTable{}},
+		gathered: gathered{logs: map[ids.Application][]ShortLog{}, sizes: map[ids.Application]int64{}},
+	}
 }
 
 // charge is what an object counts for against the limits. It adds a disk block, so that many small
 // objects are bounded too.
 func charge(size int64) int64 { return size + 4<<10 }
 
-// measure learns, once, what earlier ResourceManagers have stored.
-func (a *Archive) measure(ctx context.Context) error {
+// Measure learns, once, what earlier ResourceManagers have stored.
+func (a *Archive) Measure(ctx context.Context) error {
 	a.measuring.Lock()
 	defer a.measuring.Unlock()
 	if a.sizes != nil {
@@ -105,7 +110,7 @@ type App struct {
 // the limit is free for what arrives before the next sweep. The user who holds the most pays: first
 // with their oldest ended applications, and then with the logs of those that still run.
 func (a *Archive) Sweep(ctx context.Context, describe func([]ids.Application) ([]App, error)) error {
-	if err := a.measure(ctx); err != nil {
+	if err := a.Measure(ctx); err != nil {
 		return err
 	}
 	a.mu.Lock()
@@ -158,10 +163,15 @@ func (a *Archive) remove(ctx context.Context, id ids.Application) error {
 	a.tasks.drop(id)
 	err := a.store.List(ctx, id.String(), func(name string, _ int64) error { return a.store.Delete(ctx, name) })
 	if err == nil {
+		a.gathered.mu.Lock()
+		defer a.gathered.mu.Unlock()
+		unstored := a.gathered.sizes[id]
 		a.mu.Lock()
 		defer a.mu.Unlock()
-		a.total -= a.sizes[id]
-		delete(a.sizes, id)
+		a.total -= a.sizes[id] - unstored
+		if a.sizes[id] = unstored; unstored == 0 {
+			delete(a.sizes, id)
+		}
 	}
 	return err
 }

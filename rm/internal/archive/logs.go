@@ -50,7 +50,7 @@ var (
 
 // PutLogs stores a container's logs, unless it has them.
 func (a *Archive) PutLogs(ctx context.Context, logs Logs) error {
-	if err := a.measure(ctx); err != nil {
+	if err := a.Measure(ctx); err != nil {
 		return err
 	}
 	if _, err := a.logHeader(ctx, logs.Container); !errors.Is(err, fs.ErrNotExist) {
@@ -97,6 +97,8 @@ func (a *Archive) reserve(id ids.Application, size int64, routine bool) error {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	switch {
+	case a.sizes == nil: // It has not been measured yet.
+		return ErrFull
 	case resource.Bytes(a.sizes[id]+size) > room:
 		return ErrOverLimit
 	case resource.Bytes(a.total+size) > a.limits.Total:
@@ -128,26 +130,47 @@ func (a *Archive) logHeader(ctx context.Context, id ids.Container) (head logHead
 	if err == nil {
 		_, err = binary.Decode(data, binary.BigEndian, &head)
 	}
-	switch {
-	case head.Format > logFormat:
-		err = fmt.Errorf("%s has format %d, and this version of Bobbin reads up to %d; run the newer version",
-			logName(id), head.Format, logFormat)
-	case min(head.Stdout, head.Stderr) < 0 || max(head.Stdout, head.Stderr) > int64(resource.MaxBytes):
+	if err == nil {
+		err = checkFormat(logName(id), head.Format, logFormat)
+	}
+	if err == nil && (min(head.Stdout, head.Stderr) < 0 || max(head.Stdout, head.Stderr) > int64(resource.MaxBytes)) {
 		err = fmt.Errorf("%s is damaged", logName(id))
 	}
 	return head, err
 }
 
+func checkFormat(name string, format, known uint32) error {
+	if format > known {
+		return fmt.Errorf("%s has format %d, and this version of Bobbin reads up to %d; run the newer version", name, format, known)
+	}
+	return nil
+}
+
 // ReadLog returns a page. It fails with [fs.ErrNotExist] if the container's logs are not here.
 func (a *Archive) ReadLog(ctx context.Context, id ids.Container, r *pb.LogRange) (*pb.LogPage, error) {
+	stderr := r.Stream == pb.LogStream_LOG_STREAM_STDERR
 	head, err := a.logHeader(ctx, id)
-	if err != nil {
+	if errors.Is(err, fs.ErrNotExist) {
+		log, err := a.findShortLog(ctx, id)
+		if err != nil {
+			return nil, err
+		}
+		stream := log.Stdout
+		if stderr {
+			stream = log.Stderr
+		}
+		return pageOf(r, int64(len(stream)), func(offset, length int64) ([]byte, error) { return stream[offset:][:length], nil })
+	} else if err != nil {
 		return nil, err
 	}
 	start, size := logHeaderSize, head.Stdout
-	if r.Stream == pb.LogStream_LOG_STREAM_STDERR {
+	if stderr {
 		start, size = logHeaderSize+head.Stdout, head.Stderr
 	}
+	return pageOf(r, size, func(offset, length int64) ([]byte, error) { return a.read(ctx, logName(id), start+offset, length) })
+}
+
+func pageOf(r *pb.LogRange, size int64, read func(offset, length int64) ([]byte, error)) (*pb.LogPage, error) {
 	offset, limit := r.Offset, r.Limit
 	if offset < 0 {
 		offset = max(0, size+offset)
@@ -155,7 +178,7 @@ func (a *Archive) ReadLog(ctx context.Context, id ids.Container, r *pb.LogRange)
 	if limit <= 0 || limit > maxLogPage {
 		limit = maxLogPage
 	}
-	data, err := a.read(ctx, logName(id), start+offset, min(limit, max(0, size-offset)))
+	data, err := read(min(offset, size), min(limit, max(0, size-offset)))
 	next := offset + int64(len(data))
 	return &pb.LogPage{Data: data, NextOffset: next, Complete: next >= size, Size: size}, err
 }

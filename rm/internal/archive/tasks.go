@@ -185,7 +185,7 @@ func (a *Archive) SaveTasks(ctx context.Context, id ids.Application, last bool) 
 	if open == nil {
 		return nil
 	}
-	if err := a.measure(ctx); err != nil {
+	if err := a.Measure(ctx); err != nil {
 		return err
 	}
 	data, err := open.encode()

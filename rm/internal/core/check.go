@@ -2,6 +2,7 @@ package core
 
 import (
 	"fmt"
+	"slices"
 
 	pb "github.com/bobbin-run/bobbin/proto/bobbin/v1"
 )
@@ -31,10 +32,15 @@ func (c *Core) Check() error {
 			return fmt.Errorf("node %s has no session, yet has containers or takes work", n.name)
 		}
 	}
+	leased := 0
+	for _, l := range c.leases {
+		if leased += len(l.members); len(l.members) == 0 {
+			return fmt.Errorf("the lease %s holds room for no container", l.name)
+		}
+	}
 	switch {
-	case inApps != len(c.allocations) || onNodes != len(c.allocations):
-		return fmt.Errorf("%d allocations, but %d containers in applications and %d on nodes",
-			len(c.allocations), inApps, onNodes)
+	case inApps != leased || onNodes != leased:
+		return fmt.Errorf("%d containers in leases, but %d in applications and %d on nodes", leased, inApps, onNodes)
 	case expected != c.expected || usable != c.usable.nodes:
 		return fmt.Errorf("%d nodes are expected and %d usable, but the counts say %d and %d",
 			expected, usable, c.expected, c.usable.nodes)
@@ -56,11 +62,11 @@ func (c *Core) checkApplication(app *application) error {
 		return fmt.Errorf("its master %s is not live", master.name)
 	}
 	for _, ctr := range app.live {
-		indexed := ctr.node.containers[ctr.name] == ctr && c.allocations[ctr.allocation] == ctr
+		indexed := ctr.node.containers[ctr.name] == ctr && slices.Contains(c.leases[ctr.lease.Allocation].members, ctr)
 		if !indexed || ctr.status.State == pb.ContainerState_CONTAINER_STATE_ENDED {
 			return fmt.Errorf("%s is live, but its node, its allocation or its status says otherwise", ctr.name)
 		}
-		if ctr.allocation.Master && ctr != app.attempt.master {
+		if ctr.lease.Master && ctr != app.attempt.master {
 			return fmt.Errorf("%s is a second master", ctr.name)
 		}
 	}

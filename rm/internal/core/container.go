@@ -15,7 +15,6 @@ import (
 	"github.com/bobbin-run/bobbin/internal/protocol"
 	pb "github.com/bobbin-run/bobbin/proto/bobbin/v1"
 	"github.com/bobbin-run/bobbin/rm/internal/refusal"
-	"github.com/bobbin-run/bobbin/rm/internal/scheduler"
 )
 
 // A container lives from its grant until its node reports its end or is lost.
@@ -24,14 +23,14 @@ import (
 //
 //	granted -> localizing -> running -> ended
 type container struct {
-	id         ids.Container
-	name       string // the id as text
-	app        *application
-	node       *node
-	allocation *scheduler.Allocation
-	status     *pb.ContainerStatus // replaced, never changed
-	stopOrder  *pb.StopOrder
-	cpu        cpuMeter
+	id        ids.Container
+	name      string // the id as text
+	app       *application
+	node      *node
+	lease     *lease
+	status    *pb.ContainerStatus // replaced, never changed
+	stopOrder *pb.StopOrder
+	cpu       cpuMeter
 	// knownTo is the session whose master knows of the container. Only that one gets its events.
 	knownTo *session
 }
@@ -43,10 +42,11 @@ type Container struct {
 	User     string
 	Node     string
 	Resource *pb.Resource
+	Lease    string
 }
 
 func (ctr *container) describe() Container {
-	return Container{ctr.id, ctr.allocation.Master, ctr.app.record.Report.User, ctr.node.name, ctr.status.Resource}
+	return Container{ctr.id, ctr.lease.Master, ctr.app.record.Report.User, ctr.node.name, ctr.status.Resource, ctr.status.Lease}
 }
 
 func (ctr *container) started() bool {
@@ -71,14 +71,15 @@ func (c *Core) Wanted(name string) (Container, bool) {
 }
 
 // track records a container that was just granted, or that a node reported after a restart.
-func (c *Core) track(id ids.Container, app *application, allocation *scheduler.Allocation) *container {
-	ctr := &container{id: id, name: id.String(), app: app, node: c.nodes[allocation.Node], allocation: allocation}
+func (c *Core) track(id ids.Container, app *application, l *lease) *container {
+	ctr := &container{id: id, name: id.String(), app: app, node: c.nodes[l.Node], lease: l}
 	ctr.status = &pb.ContainerStatus{
 		Id: ctr.name, Node: ctr.node.name, Role: pb.ContainerRole_CONTAINER_ROLE_TASK,
-		Resource: protocol.ToProto(allocation.Resource),
-		State:    pb.ContainerState_CONTAINER_STATE_GRANTED, Isolation: ctr.node.report.Isolation,
+		Resource: protocol.ToProto(l.Resource), Lease: l.name,
+		State: pb.ContainerState_CONTAINER_STATE_GRANTED, Isolation: ctr.node.report.Isolation,
 	}
-	if allocation.Master {
+	l.name, l.members = cmp.Or(l.name, ctr.name), append(l.members, ctr)
+	if l.Master {
 		ctr.status.Role = pb.ContainerRole_CONTAINER_ROLE_MASTER
 		app.attempt = attempt{asked: true, master: ctr}
 		c.noteMaster(ctr)
@@ -86,29 +87,29 @@ func (c *Core) track(id ids.Container, app *application, allocation *scheduler.A
 	} else {
 		c.endWait(app)
 	}
-	app.live[ctr.name], ctr.node.containers[ctr.name], c.allocations[allocation] = ctr, ctr, ctr
+	app.live[ctr.name], ctr.node.containers[ctr.name] = ctr, ctr
 	c.touch(app)
 	return ctr
 }
 
-// grant hands out what the scheduler has allocated.
-func (c *Core) grant(allocation *scheduler.Allocation) {
-	app := c.apps[allocation.App]
+// grant hands out a container in the room that the scheduler has allocated.
+func (c *Core) grant(l *lease, ask uint64) {
+	app := c.apps[l.App]
 	app.granted++
 	c.counts.Granted++
 	id := ids.Container{
 		Epoch: c.cluster.Epoch, Application: app.id, Attempt: app.record.Report.Attempt, Number: app.granted,
 	}
-	ctr := c.track(id, app, allocation)
+	ctr := c.track(id, app, l)
 	c.expireUnlessStarted(ctr.name)
-	if allocation.Master {
+	if l.Master {
 		launch := Launch{ctr.describe(), ctr.node.report.Address, app.record.Submission.Master}
 		c.effects.Launches = append(c.effects.Launches, launch)
 		return
 	}
 	ctr.knownTo = app.session
 	c.tell(app, &pb.Event{Kind: &pb.Event_Granted{Granted: &pb.Grant{
-		ContainerId: ctr.name, AskId: allocation.Ask, Node: ctr.node.name, Rack: ctr.node.report.Rack,
+		ContainerId: ctr.name, AskId: ask, Lease: ctr.status.Lease, Node: ctr.node.name, Rack: ctr.node.report.Rack,
 		Resource: ctr.status.Resource, StartWithin: durationpb.New(c.config.GrantTimeout),
 	}}})
 }
@@ -123,12 +124,14 @@ func (c *Core) expireUnlessStarted(name string) {
 }
 
 // warn tells a master of a preemption. A zero deadline withdraws the warning.
-func (c *Core) warn(ctr *container, deadline time.Time) {
-	warning := &pb.PreemptionWarning{ContainerId: ctr.name}
-	if !deadline.IsZero() {
-		warning.Deadline = timestamppb.New(deadline)
+func (c *Core) warn(l *lease, deadline time.Time) {
+	for _, ctr := range l.members {
+		warning := &pb.PreemptionWarning{ContainerId: ctr.name}
+		if !deadline.IsZero() {
+			warning.Deadline = timestamppb.New(deadline)
+		}
+		c.tellAbout(ctr, &pb.Event{Kind: &pb.Event_Preemption{Preemption: warning}})
 	}
-	c.tellAbout(ctr, &pb.Event{Kind: &pb.Event_Preemption{Preemption: warning}})
 }
 
 // stop orders a container's node to end it. If it is called again, the first reason is kept.
@@ -153,6 +156,7 @@ func (c *Core) observe(ctr *container, reported *pb.ContainerStatus) {
 	}
 	ctr.status = proto.CloneOf(reported)
 	ctr.status.Node, ctr.status.Role, ctr.status.Resource = before.Node, before.Role, before.Resource
+	ctr.status.Lease = before.Lease
 	ctr.status.Isolation = cmp.Or(reported.Isolation, before.Isolation)
 	if len(reported.Ports) > 0 {
 		ctr.status.Host = hostOf(ctr.node.report.Address)
@@ -205,8 +209,6 @@ func (c *Core) lost(last *pb.ContainerStatus, diagnostics string) *pb.ContainerS
 // release frees the room of a container that has ended.
 func (c *Core) release(ctr *container) {
 	app := ctr.app
-	c.scheduler.Release(ctr.allocation)
-	delete(c.allocations, ctr.allocation)
 	delete(ctr.node.containers, ctr.name)
 	delete(app.live, ctr.name)
 	app.addPast(ctr.status)
@@ -215,6 +217,7 @@ func (c *Core) release(ctr *container) {
 		c.markOrdersStale(ctr.node)
 	}
 	c.tellAbout(ctr, &pb.Event{Kind: &pb.Event_Exited{Exited: ctr.status}})
+	c.leave(ctr)
 	if app.attempt.master == ctr {
 		c.masterEnded(app, ctr.status)
 		c.proceed(app)

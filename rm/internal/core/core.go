@@ -60,7 +60,7 @@ type Core struct {
 	// container.
 	expected int
 
-	allocations map[*scheduler.Allocation]*container
+	leases map[*scheduler.Allocation]*lease
 
 	ledger ledger
 	counts Counts
@@ -127,13 +127,13 @@ func New(config Config, queues queues.Config, stored Stored, now time.Time) (*Co
 	}
 	c := &Core{
 		config: config, now: now, scheduler: sched,
-		counts:      Counts{Ended: map[pb.ApplicationState]int64{}, Exited: map[pb.ExitReason]int64{}},
-		cluster:     &state.Cluster{Id: now.UnixMilli()},
-		apps:        map[string]*application{},
-		requests:    map[request]*application{},
-		tenants:     map[string]tenant{},
-		nodes:       map[string]*node{},
-		allocations: map[*scheduler.Allocation]*container{},
+		counts:   Counts{Ended: map[pb.ApplicationState]int64{}, Exited: map[pb.ExitReason]int64{}},
+		cluster:  &state.Cluster{Id: now.UnixMilli()},
+		apps:     map[string]*application{},
+		requests: map[request]*application{},
+		tenants:  map[string]tenant{},
+		nodes:    map[string]*node{},
+		leases:   map[*scheduler.Allocation]*lease{},
 	}
 	c.unsaved.cluster = true
 	if stored.Cluster == nil {
@@ -179,17 +179,18 @@ func (c *Core) Advance() Effects {
 func (c *Core) schedule() time.Time {
 	decisions := c.scheduler.Schedule(c.now)
 	for _, allocation := range decisions.Granted {
-		c.grant(allocation)
+		c.grant(c.newLease(allocation), allocation.Ask)
 	}
 	for _, allocation := range decisions.Warned {
-		c.warn(c.allocations[allocation], allocation.Deadline)
+		c.warn(c.leases[allocation], allocation.Deadline)
 	}
 	for _, allocation := range decisions.Spared {
-		c.warn(c.allocations[allocation], time.Time{})
+		c.warn(c.leases[allocation], time.Time{})
 	}
 	for _, allocation := range decisions.Killed {
-		c.stop(c.allocations[allocation], pb.ExitReason_EXIT_REASON_PREEMPTED,
-			"preempted for a queue or a user that was below its share")
+		for _, ctr := range c.leases[allocation].members {
+			c.stop(ctr, pb.ExitReason_EXIT_REASON_PREEMPTED, "preempted for a queue or a user that was below its share")
+		}
 	}
 	for _, id := range decisions.Shares {
 		if app := c.apps[id]; app != nil && app.session != nil {

@@ -131,7 +131,7 @@ func (c *Core) Allocate(id ids.Container, request *pb.AllocateRequest) (*pb.Allo
 		c.scheduler.Cancel(app.name, cancel.AskId, int(cancel.Count))
 	}
 	for _, name := range request.Releases {
-		if ctr := app.live[name]; ctr != nil && !ctr.allocation.Master {
+		if ctr := app.live[name]; ctr != nil && !ctr.lease.Master {
 			c.stop(ctr, pb.ExitReason_EXIT_REASON_KILLED, "its master gave it back")
 		}
 	}
@@ -159,7 +159,7 @@ func (c *Core) ask(app *application, ask *pb.Ask) error {
 	app.wait.resume(c.now)
 	return c.scheduler.Ask(app.name, scheduler.Ask{
 		ID: ask.Id, Count: int(ask.Count), Resource: protocol.FromProto(ask.Resource),
-		Priority: int(ask.Priority), Nodes: ask.Nodes, Racks: ask.Racks, Gang: ask.Gang,
+		Priority: int(ask.Priority), Nodes: ask.Nodes, Racks: ask.Racks, Gang: ask.Gang, Leasable: ask.Leasable,
 		Label: cmp.Or(ask.Label, app.record.Submission.Label), Patient: c.expected > 0,
 	})
 }
@@ -176,7 +176,7 @@ func (c *Core) taskShare(app *application) *pb.Resource {
 	var share tally
 	share.add(c.scheduler.Share(app.name), 1)
 	if master := app.attempt.master; master != nil {
-		share.add(master.allocation.Resource, -1)
+		share.add(master.lease.Resource, -1)
 	}
 	return protocol.ToProto(share.resource())
 }

@@ -35,7 +35,7 @@ type node struct {
 
 	containers map[string]*container
 	apps       []string // those that it says it holds, sorted
-	orphans    []string // containers that it runs and should not
+	orphans    []string // containers that it runs and should not, until it reports their end
 
 	orders      *pb.Orders
 	ordersStale bool
@@ -77,7 +77,7 @@ func (c *Core) RegisterNode(name string, request *pb.RegisterNodeRequest) (*pb.R
 		n = c.addNode(report)
 	}
 	c.setUsable(n, false)
-	n.report, n.session, n.sequence = report, c.newSession(), 0
+	n.report, n.session, n.sequence, n.orphans = report, c.newSession(), 0, nil
 	c.heardFrom(n)
 	c.changed(Orders, name) // to end a long poll of its previous session
 
@@ -162,7 +162,7 @@ func (c *Core) Heartbeat(name string, request *pb.HeartbeatRequest) (*pb.Heartbe
 	default:
 		return nil, errRegisterAgain()
 	}
-	response := &pb.HeartbeatResponse{} // usually empty, which takes one write to send rather than two
+	response := &pb.HeartbeatResponse{}
 	if interval := c.heartbeatInterval(); interval != n.interval {
 		n.interval, response.HeartbeatInterval = interval, durationpb.New(interval)
 	}
@@ -183,13 +183,13 @@ func (c *Core) UnregisterNode(name string, request *pb.UnregisterNodeRequest) er
 }
 
 func (c *Core) takeStatus(n *node, status *pb.NodeStatus) {
-	apps, orphans := slices.Clone(status.GetApplications()), n.orphans
+	apps := slices.Clone(status.GetApplications())
 	slices.Sort(apps)
 	if !slices.Equal(apps, n.apps) {
 		c.setApps(n, apps)
 		c.markOrdersStale(n)
 	}
-	n.problem, n.orphans = status.GetProblem(), nil
+	n.problem = status.GetProblem()
 	for _, reported := range status.GetContainers() {
 		ctr := n.containers[reported.Id]
 		if ctr == nil {
@@ -197,14 +197,22 @@ func (c *Core) takeStatus(n *node, status *pb.NodeStatus) {
 		}
 		if ctr != nil {
 			c.observe(ctr, reported)
-		} else if reported.State != pb.ContainerState_CONTAINER_STATE_ENDED {
-			n.orphans = append(n.orphans, reported.Id)
 		}
-	}
-	if !slices.Equal(orphans, n.orphans) {
-		c.markOrdersStale(n)
+		c.setOrphan(n, reported.Id, ctr == nil && reported.State != pb.ContainerState_CONTAINER_STATE_ENDED)
 	}
 	c.updateState(n)
+}
+
+func (c *Core) setOrphan(n *node, name string, orphan bool) {
+	switch i, listed := slices.BinarySearch(n.orphans, name); {
+	case orphan == listed:
+		return
+	case orphan:
+		n.orphans = slices.Insert(n.orphans, i, name)
+	default:
+		n.orphans = slices.Delete(n.orphans, i, i+1)
+	}
+	c.markOrdersStale(n)
 }
 
 func (c *Core) setApps(n *node, apps []string) {

@@ -99,11 +99,11 @@ func (c *Core) adopt(n *node, reported *pb.ContainerStatus) *container {
 	if master && !awaitedMaster && (app.phase == active || app.attempt.master != nil) {
 		return nil // a superseded master; its node is told to stop it
 	}
-	allocation, err := c.scheduler.Recover(app.name, n.name, protocol.FromProto(reported.Resource), master)
+	l, err := c.recoverLease(app, n, reported)
 	if err != nil {
 		return nil
 	}
-	ctr := c.track(id, app, allocation)
+	ctr := c.track(id, app, l)
 	switch {
 	case app.phase == stopping:
 		c.stop(ctr, pb.ExitReason_EXIT_REASON_KILLED, "the application has ended")

@@ -204,7 +204,7 @@ func (a Application) Why() []string {
 	reasons := c.scheduler.Why(app.name, c.now)
 	localizing := 0
 	for _, ctr := range app.live {
-		if ctr.status.State == pb.ContainerState_CONTAINER_STATE_LOCALIZING {
+		if ctr.status.State == pb.ContainerState_CONTAINER_STATE_LOCALIZING && ctr == ctr.lease.members[0] {
 			localizing++
 		}
 	}
@@ -263,7 +263,9 @@ func (c *Core) Queues() (reports []*pb.QueueReport) {
 func allocated(containers map[string]*container) *pb.Resource {
 	var sum tally
 	for _, ctr := range containers {
-		sum.add(ctr.allocation.Resource, 1)
+		if ctr == ctr.lease.members[0] {
+			sum.add(ctr.lease.Resource, 1)
+		}
 	}
 	return protocol.ToProto(sum.resource())
 }

@@ -144,7 +144,7 @@ func (c *Core) assignToSession(ctr *container) bool {
 	s := ctr.app.session
 	inherits := ctr.id.Attempt < ctr.app.record.Report.Attempt
 	switch {
-	case ctr.allocation.Master:
+	case ctr.lease.Master:
 		return false
 	case s.awaited[ctr.name], inherits && ctr.stopOrder == nil:
 		delete(s.awaited, ctr.name)

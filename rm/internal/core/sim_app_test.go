@@ -200,7 +200,7 @@ func (m *modelMaster) step() {
 		m.sequence, m.asks, m.asked = m.sequence+1, m.asks+1, m.asked+missing
 		m.pending = &pb.AllocateRequest{
 			Session: m.session, Sequence: m.sequence,
-			Asks: []*pb.Ask{{Id: m.asks, Count: int32(missing), Resource: simTask}},
+			Asks: []*pb.Ask{{Id: m.asks, Count: int32(missing), Resource: simTask, Leasable: true}},
 		}
 		m.step()
 	default:
@@ -253,7 +253,7 @@ func (m *modelMaster) startTasks() {
 		if grant != nil && m.node.reachable() {
 			id, _ := ids.ParseContainer(grant.ContainerId)
 			node := m.w.node(grant.Node)
-			m.w.send(node, func() { node.start(Container{ID: id, Resource: grant.Resource}) })
+			m.w.send(node, func() { node.start(Container{ID: id, Resource: grant.Resource, Lease: grant.Lease}) })
 		}
 	}
 }

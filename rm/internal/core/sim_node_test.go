@@ -6,8 +6,10 @@ import (
 	"time"
 
 	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/bobbin-run/bobbin/internal/ids"
+	"github.com/bobbin-run/bobbin/internal/protocol"
 	pb "github.com/bobbin-run/bobbin/proto/bobbin/v1"
 	"github.com/bobbin-run/bobbin/rm/internal/refusal"
 )
@@ -81,7 +83,7 @@ func (n *modelNode) tick(agent int) {
 	}
 	if session == 0 {
 		n.acknowledged = map[string]bool{}
-		request := &pb.RegisterNodeRequest{Capacity: n.capacity, Status: n.status()}
+		request := &pb.RegisterNodeRequest{Capacity: n.capacity, FeatureLevel: protocol.FeatureLevel, Status: n.status()}
 		register := func(c *Core) (*pb.RegisterNodeResponse, error) { return c.RegisterNode(n.name, request) }
 		call(w, n, register, func(r *pb.RegisterNodeResponse, err error) {
 			if next(err) {
@@ -145,6 +147,9 @@ func (n *modelNode) start(k Container) {
 	used := k.Resource.Millicores
 	for _, other := range n.containers {
 		if n.runs(other.Id) {
+			if k.Lease != "" && other.Lease == k.Lease {
+				return // It is not its turn, and its master tries again.
+			}
 			used += other.Resource.Millicores
 		}
 	}
@@ -157,7 +162,7 @@ func (n *modelNode) start(k Container) {
 	}
 	status := &pb.ContainerStatus{
 		Id: name, Role: pb.ContainerRole_CONTAINER_ROLE_TASK, Resource: k.Resource,
-		State: pb.ContainerState_CONTAINER_STATE_RUNNING,
+		State: pb.ContainerState_CONTAINER_STATE_RUNNING, Started: timestamppb.New(w.now), Lease: k.Lease,
 	}
 	w.logf("%s starts on %s", name, n.name)
 	w.started[name], n.containers[name], n.apps[k.ID.Application.String()] = true, status, true
@@ -166,7 +171,10 @@ func (n *modelNode) start(k Container) {
 		startModelMaster(n, k.ID)
 		return
 	}
-	w.after(w.upTo(20*time.Second), func() {
+	if k.Lease != "" {
+		w.note("leased task", name)
+	}
+	w.after(w.upTo(pick(w, 20*time.Second, 20*time.Second, 80*time.Millisecond)), func() {
 		if n.runs(name) {
 			n.end(name, pb.ExitReason_EXIT_REASON_COMPLETED)
 		}
@@ -179,7 +187,7 @@ func (n *modelNode) end(id string, reason pb.ExitReason) (changed bool) {
 	}
 	n.w.logf("%s ends: %v", id, reason)
 	status := proto.CloneOf(n.containers[id])
-	status.State, status.Reason = pb.ContainerState_CONTAINER_STATE_ENDED, reason
+	status.State, status.Reason, status.Ended = pb.ContainerState_CONTAINER_STATE_ENDED, reason, timestamppb.New(n.w.now)
 	n.containers[id] = status
 	return true
 }

@@ -366,9 +366,9 @@ func (w *world) unsettled() string {
 			return fmt.Sprint("node ", n.name, " is not registered or still holds ", n.apps)
 		}
 	}
-	if len(w.core.apps) != len(w.clients) || len(w.core.allocations) > 0 {
+	if len(w.core.apps) != len(w.clients) || len(w.core.leases) > 0 {
 		return fmt.Sprintf("%d clients made %d applications, and %d containers are left",
-			len(w.clients), len(w.core.apps), len(w.core.allocations))
+			len(w.clients), len(w.core.apps), len(w.core.leases))
 	}
 	return ""
 }

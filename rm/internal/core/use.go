@@ -48,6 +48,16 @@ func used(containers map[string]*container) *pb.Use {
 	return sum
 }
 
+func (c *Core) liveContainers(yield func(*container) bool) {
+	for _, l := range c.leases {
+		for _, ctr := range l.members {
+			if !yield(ctr) {
+				return
+			}
+		}
+	}
+}
+
 // addQueueUse fills in the real use of queues, each with all that is below it.
 func (c *Core) addQueueUse(reports []*pb.QueueReport) {
 	byPath := map[string]*pb.Use{}
@@ -55,7 +65,7 @@ func (c *Core) addQueueUse(reports []*pb.QueueReport) {
 		report.Used = &pb.Use{}
 		byPath[report.Name] = report.Used
 	}
-	for _, ctr := range c.allocations {
+	for ctr := range c.liveContainers {
 		for path := ctr.app.record.Report.Queue; byPath[path] != nil; path = parentQueue(path) {
 			ctr.addUse(byPath[path])
 		}
@@ -70,7 +80,7 @@ func (c *Core) Sample() *pb.ClusterSample {
 	root := c.scheduler.Queues()
 	sample := &pb.ClusterSample{
 		Time: timestamppb.New(c.now), Allocated: protocol.ToProto(root.Allocated),
-		Used: &pb.Use{}, Containers: int32(len(c.allocations)),
+		Used: &pb.Use{}, Containers: int32(len(c.leases)),
 		RunningApplications: int32(root.RunningApps), WaitingApplications: int32(root.WaitingApps),
 	}
 	var capacity tally
@@ -80,7 +90,7 @@ func (c *Core) Sample() *pb.ClusterSample {
 			capacity.add(protocol.FromProto(n.report.Capacity), 1)
 		}
 	}
-	for _, ctr := range c.allocations {
+	for ctr := range c.liveContainers {
 		ctr.addUse(sample.Used)
 	}
 	sample.Capacity = protocol.ToProto(capacity.resource())

@@ -114,7 +114,13 @@ func (e *Election) campaign(ctx context.Context) (*Term, error) {
 		if leader := string(found.Kvs[0].Value); leader != e.config.Address {
 			e.leader.Store(&leader)
 		}
-		if err := e.members.awaitChange(ctx, e.key("leader"), found.Header.Revision); err != nil {
+		var watcher sync.WaitGroup
+		watching, stop := context.WithCancel(ctx)
+		watcher.Go(func() { e.revokeIfDead(watching, clientv3.LeaseID(found.Kvs[0].Lease), string(found.Kvs[0].Value)) })
+		err = e.members.awaitChange(ctx, e.key("leader"), found.Header.Revision)
+		stop()
+		watcher.Wait()
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -191,7 +197,7 @@ func (t *Term) renew() {
 		select {
 		case <-t.ctx.Done():
 			return
-		case <-time.After(t.config.Lease / 5):
+		case <-time.After(renewPause):
 		}
 		asked := time.Now()
 		ctx, cancel := context.WithDeadline(t.ctx, *t.until.Load())

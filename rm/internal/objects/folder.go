@@ -79,13 +79,13 @@ func (f Folder) List(ctx context.Context, folder string, visit func(string, int6
 	})
 }
 
-// Delete also removes the object's folder once that is empty, unless it is the top one.
+// Delete also removes the folders that it leaves empty, but for the top one.
 func (f Folder) Delete(_ context.Context, name string) error {
 	if err := os.Remove(f.File(name)); err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
-	if folder := path.Dir(name); folder != "." {
-		_ = os.Remove(f.File(folder)) // fails while it holds other objects
+	for folder := path.Dir(name); folder != "." && os.Remove(f.File(folder)) == nil; {
+		folder = path.Dir(folder)
 	}
 	return nil
 }

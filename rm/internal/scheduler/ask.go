@@ -36,6 +36,8 @@ type Ask struct {
 	Label        string
 	// Gang grants all of the containers together or none.
 	Gang bool
+	// Leasable lets [Scheduler.Extend] serve it, unless it is a gang or has preferences.
+	Leasable bool
 	// Patient makes an ask that no known node could hold wait, rather than be refused. It is for
 	// the time after a restart, when nodes are still registering.
 	Patient bool
@@ -57,6 +59,7 @@ type pendingAsk struct {
 	wait     wait
 	master   bool
 	gang     bool
+	leasable bool
 	// overtaken is set once a later ask of the same application is served first.
 	overtaken bool
 	since     instant // when its wait for a reservation began
@@ -157,6 +160,7 @@ func (s *Scheduler) Ask(id string, spec Ask) error {
 	*ask = pendingAsk{
 		shape: shape, id: spec.ID, seq: s.seq, app: a, count: spec.Count, priority: spec.Priority,
 		master: spec.Master, gang: spec.Gang && spec.Count > 1,
+		leasable: spec.Leasable && !spec.Gang && len(spec.Nodes)+len(spec.Racks) == 0,
 	}
 	if err := s.checkAsk(ask, patient); err != nil {
 		return err

@@ -38,22 +38,27 @@ func recorded(procedure string) bool {
 	return path.Dir(procedure) == "/"+v1.AdminServiceName
 }
 
-// audited records changes, and refusals of any call for want of a right.
+// audited is the interceptor that applies [Service.auditCall] to every RPC.
 func (s *Service) audited(next connect.UnaryFunc) connect.UnaryFunc {
 	return func(ctx context.Context, request connect.AnyRequest) (connect.AnyResponse, error) {
 		response, err := next(ctx, request)
-		who, code := callerOf(ctx), connect.CodeOf(err)
-		// A user who may not view an application is told that it does not exist, so "not found"
-		// may be a denial too.
-		denied := code == connect.CodePermissionDenied || (code == connect.CodeNotFound && who.user != nil)
-		if procedure := request.Spec().Procedure; recorded(procedure) || denied {
-			var answer any
-			if err == nil {
-				answer = response.Any()
-			}
-			s.record(who, path.Base(procedure), detail(request.Any(), answer), err)
+		var answer any
+		if err == nil {
+			answer = response.Any()
 		}
+		s.auditCall(callerOf(ctx), request.Spec().Procedure, request.Any(), answer, err)
 		return response, err
+	}
+}
+
+// auditCall records changes, and refusals of any call for want of a right.
+func (s *Service) auditCall(who *caller, procedure string, request, response any, err error) {
+	// A user who may not view an application is told that it does not exist, so "not found"
+	// may be a denial too.
+	code := connect.CodeOf(err)
+	denied := code == connect.CodePermissionDenied || (code == connect.CodeNotFound && who.user != nil)
+	if recorded(procedure) || denied {
+		s.record(who, path.Base(procedure), detail(request, response), err)
 	}
 }
 

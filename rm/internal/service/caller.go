@@ -3,7 +3,6 @@ package service
 import (
 	"context"
 	"net"
-	"net/http"
 	"strings"
 	"time"
 
@@ -63,12 +62,11 @@ func (c *caller) isTenant() bool { return !c.urgent }
 
 // identify returns the caller, also when it fails. A bearer token wins over a
 // certificate, so that a call that a node relays never gets the node's rights.
-func (s *Service) identify(r *http.Request) (*caller, error) {
-	c := &caller{name: "nobody", remote: r.RemoteAddr}
-	secret := auth.Bearer(r.Header)
+func (s *Service) identify(from rpc.Peer, route, secret string) (*caller, error) {
+	c := &caller{name: "nobody", remote: from.Address}
 	switch {
-	case rules[ruleFor(r.URL.Path)].roles == anyone: // each host has an allowance of its own
-		host, _, _ := net.SplitHostPort(r.RemoteAddr)
+	case rules[ruleFor(route)].roles == anyone: // each host has an allowance of its own
+		host, _, _ := net.SplitHostPort(from.Address)
 		c.name = "someone at " + host
 	case secret != "" && auth.Hash(secret) == s.config.MetricsHash:
 		c.role, c.name = roleScraper, "the reader of metrics"
@@ -91,7 +89,7 @@ func (s *Service) identify(r *http.Request) (*caller, error) {
 	case secret != "":
 		return c, s.authenticate(c, secret)
 	default:
-		peer, _ := auth.PeerOf(r.TLS)
+		peer, _ := auth.PeerOf(from.TLS)
 		if peer.Manager {
 			c.role, c.name = roleStandby, "a standby"
 			break

@@ -9,6 +9,7 @@ import (
 
 	"connectrpc.com/connect"
 
+	"github.com/bobbin-run/bobbin/internal/auth"
 	"github.com/bobbin-run/bobbin/internal/observe"
 	"github.com/bobbin-run/bobbin/internal/rpc"
 	v1 "github.com/bobbin-run/bobbin/proto/bobbin/v1/bobbinv1connect"
@@ -68,14 +69,11 @@ func (s *Service) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		// take a place in HTTP/2's table of compressed headers.
 		w.Header()["Date"] = nil
 	}
-	who, err := s.identify(r)
+	who, allowance, err := s.admit(r.Context(), rpc.Peer{Address: r.RemoteAddr, TLS: r.TLS}, r.URL.Path, auth.Bearer(r.Header))
 	if err == nil {
-		err = permitted(who, r.URL.Path)
-	}
-	var leave func()
-	if err == nil {
-		who.urgent = who.role == roleNode || strings.HasPrefix(r.URL.Path, "/"+v1.AdminServiceName+"/")
-		leave, err = s.limits.enter(w, r, who, s.config.RequestsPerSecond)
+		body := meter(w, r, allowance)
+		defer func() { s.limits.leave(allowance, body.read) }()
+		r.Body, err = body, body.err
 	}
 	if err != nil {
 		s.record(who, action(r), "", err)
@@ -83,8 +81,21 @@ func (s *Service) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		rpc.WriteError(w, r, err)
 		return
 	}
-	defer leave()
 	s.routes.ServeHTTP(w, r.WithContext(context.WithValue(r.Context(), callerKey{}, who)))
+}
+
+// admit returns the caller, also when it refuses them. Otherwise it has entered their allowance.
+func (s *Service) admit(ctx context.Context, from rpc.Peer, route, secret string) (*caller, *allowance, error) {
+	who, err := s.identify(from, route, secret)
+	if err == nil {
+		err = permitted(who, route)
+	}
+	if err != nil {
+		return who, nil, err
+	}
+	who.urgent = who.role == roleNode || strings.HasPrefix(route, "/"+v1.AdminServiceName+"/")
+	allowance, err := s.limits.enter(ctx, who, s.config.RequestsPerSecond)
+	return who, allowance, err
 }
 
 // ruleFor returns the key of the most specific rule for a route, or "" if there is none.

@@ -19,7 +19,7 @@ type History struct {
 }
 
 const (
-	// An application's tasks are stored every liveSavePeriod while it runs, and within
+	// An application's tasks and short logs are stored every liveSavePeriod while it runs, and within
 	// historyPeriod of its end.
 	historyPeriod   = time.Second
 	liveSavePeriod  = 15 * time.Second
@@ -42,10 +42,13 @@ func (s *Service) describeApps(ctx context.Context, apps []ids.Application) ([]a
 
 // keepHistory stores task tables and holds the history to its bounds. No application waits for it.
 func (s *Service) keepHistory(ctx context.Context) {
+	if err := s.archive.Measure(ctx); err != nil && ctx.Err() == nil {
+		s.config.Log.Warn("cannot read the history", "error", err)
+	}
 	var lastSweep time.Time
 	for sleep(ctx, historyPeriod) {
 		due := time.Since(lastSweep) >= min(liveSavePeriod, s.config.History.MaxAge)
-		err := s.saveTasks(ctx, due)
+		err := errors.Join(s.saveTasks(ctx, due), s.saveLogs(ctx, due))
 		limit := s.config.History.Limits.Total
 		nearlyFull := s.archive.Size() > limit-limit/20
 		if due || nearlyFull {
@@ -59,6 +62,9 @@ func (s *Service) keepHistory(ctx context.Context) {
 	if s.Leading() {
 		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), lastSaveTimeout)
 		defer cancel()
+		if err := s.saveLogs(ctx, true); err != nil {
+			s.config.Log.Warn("could not store logs", "error", err)
+		}
 		for _, id := range s.archive.Growing() {
 			if err := s.archive.SaveTasks(ctx, id, true); err != nil {
 				s.config.Log.Warn("could not store task attempts", "application", id, "error", err)

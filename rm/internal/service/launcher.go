@@ -4,6 +4,7 @@ import (
 	"context"
 	"net/http"
 	"sync"
+	"time"
 
 	"connectrpc.com/connect"
 
@@ -41,6 +42,9 @@ func (s *Service) launch(ctx context.Context, l core.Launch) {
 	}
 }
 
+// nodeIdleTime is short because most nodes are called once, to start a master, and each connection takes memory.
+const nodeIdleTime = 10 * time.Second
+
 // nodeClients keeps the connections to nodes.
 type nodeClients struct {
 	identity   *auth.Identity
@@ -52,6 +56,7 @@ func (n *nodeClients) transport(node string) *http.Transport {
 	transport, ok := n.transports.Load(node)
 	if !ok {
 		fresh := rpc.NewTransport(n.identity, auth.NodeName(node))
+		fresh.IdleConnTimeout = nodeIdleTime
 		if n.dial != nil {
 			fresh.DialContext = n.dial
 		}

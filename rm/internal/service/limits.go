@@ -1,6 +1,7 @@
 package service
 
 import (
+	"context"
 	"errors"
 	"io"
 	"maps"
@@ -68,13 +69,8 @@ func (l *limits) get(key allowanceKey, perSecond rate.Limit, burst int) *allowan
 	return a
 }
 
-// enter admits a request, after a short wait if its caller is over their rate. It wraps the body
-// in a [meteredBody].
-func (l *limits) enter(w http.ResponseWriter, r *http.Request, who *caller, perSecond int) (leave func(), err error) {
-	upload := r.Method == http.MethodPut // its body goes to disk as it arrives, and is not held in memory
-	if !upload && r.ContentLength > rpc.MaxRequest {
-		return nil, errTooLarge()
-	}
+// enter admits a request, after a short wait if its caller is over their rate. Call leave when it is answered.
+func (l *limits) enter(ctx context.Context, who *caller, perSecond int) (*allowance, error) {
 	key, setting := allowanceKey{name: who.name}, " (limits.requests_per_second)"
 	switch {
 	case who.urgent:
@@ -88,33 +84,31 @@ func (l *limits) enter(w http.ResponseWriter, r *http.Request, who *caller, perS
 	crowded := a.inFlight > maxInFlight
 	l.mu.Unlock()
 
-	body := &meteredBody{ReadCloser: r.Body, control: http.NewResponseController(w)}
-	if !upload {
-		body.allowance = a
-	}
-	leave = func() {
-		a.held.Add(-body.read)
-		l.mu.Lock()
-		defer l.mu.Unlock()
-		a.inFlight--
-	}
 	if crowded {
-		leave()
+		l.leave(a, 0)
 		return nil, tryLater("%s has %d requests in progress, which is the limit", key.name, maxInFlight)
 	}
 	turn := a.rate.Reserve()
 	wait := turn.Delay()
 	admitted := wait <= maxRateWait
 	if admitted && wait > 0 {
-		admitted = sleep(r.Context(), wait)
+		admitted = sleep(ctx, wait)
 	}
 	if !admitted {
 		turn.Cancel()
-		leave()
+		l.leave(a, 0)
 		return nil, tryLater("%s is making more than %d requests a second%s", key.name, perSecond, setting)
 	}
-	r.Body, who.loopSlots = body, a.loopSlots
-	return leave, nil
+	who.loopSlots = a.loopSlots
+	return a, nil
+}
+
+// leave ends a request, which has added so many bytes to what its allowance holds.
+func (l *limits) leave(a *allowance, held int64) {
+	a.held.Add(-held)
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	a.inFlight--
 }
 
 // mayAuditRefusal reports whether a refusal should go into the audit log. One caller gets only a
@@ -161,6 +155,19 @@ type meteredBody struct {
 	allowance *allowance // nil if the body is not held in memory
 	read      int64
 	err       error
+}
+
+// meter wraps a request's body. One that announces too great a length has failed already.
+func meter(w http.ResponseWriter, r *http.Request, a *allowance) *meteredBody {
+	body := &meteredBody{ReadCloser: r.Body, control: http.NewResponseController(w)}
+	if r.Method == http.MethodPut { // It goes to disk as it arrives, and is not held in memory.
+		return body
+	}
+	body.allowance = a
+	if r.ContentLength > rpc.MaxRequest {
+		body.err = errTooLarge()
+	}
+	return body
 }
 
 func (m *meteredBody) Read(p []byte) (n int, err error) {

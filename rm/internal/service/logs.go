@@ -127,9 +127,7 @@ func (s *Service) putLogs(w http.ResponseWriter, r *http.Request) error {
 		return rpc.Errorf(connect.CodePermissionDenied, "%v did not run on node %s", id, node)
 	}
 	if err == nil {
-		routine := status.Role == pb.ContainerRole_CONTAINER_ROLE_TASK &&
-			status.Reason == pb.ExitReason_EXIT_REASON_COMPLETED
-		err = s.keepLogs(ctx, archive.Logs{Container: id, Stdout: stdout, Stderr: stderr, Body: r.Body, Routine: routine})
+		err = s.keepLogs(ctx, archive.Logs{Container: id, Stdout: stdout, Stderr: stderr, Body: r.Body, Routine: isRoutine(status)})
 	}
 	if err != nil { // such failures are normal, so answer here and keep them out of the audit log
 		rpc.WriteError(w, r, err)

@@ -2,8 +2,6 @@ package service
 
 import (
 	"context"
-	"net/http"
-	"net/http/httptest"
 	"strconv"
 	"testing"
 	"testing/synctest"
@@ -18,8 +16,7 @@ func TestTenantsTakeTurnsAtTheCore(t *testing.T) {
 		defer stop()
 		send := func(name string) *call {
 			who, c := &caller{name: name}, &call{}
-			request := httptest.NewRequest(http.MethodPost, "/", nil)
-			if _, err := allowances.enter(httptest.NewRecorder(), request, who, 500); err != nil {
+			if _, err := allowances.enter(ctx, who, 500); err != nil {
 				t.Fatal(err)
 			}
 			go func() { _ = l.enqueue(context.WithValue(ctx, callerKey{}, who), c) }()

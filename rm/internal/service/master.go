@@ -71,7 +71,9 @@ func (s masterService) AwaitEvents(ctx context.Context, request *pb.AwaitEventsR
 		}
 		grant := proto.CloneOf(event.GetGranted())
 		id, _ := ids.ParseContainer(grant.ContainerId)
-		grant.Token, err = s.sign(core.Container{ID: id, User: master.User, Node: grant.Node, Resource: grant.Resource})
+		grant.Token, err = s.sign(
+			core.Container{ID: id, User: master.User, Node: grant.Node, Resource: grant.Resource, Lease: grant.Lease},
+		)
 		if err != nil {
 			return nil, err
 		}

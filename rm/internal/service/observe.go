@@ -102,14 +102,18 @@ func (s *Service) relayToNode(w http.ResponseWriter, r *http.Request, route stri
 
 func (s *Service) timed(next connect.UnaryFunc) connect.UnaryFunc {
 	return func(ctx context.Context, request connect.AnyRequest) (connect.AnyResponse, error) {
-		start, code := time.Now(), "ok"
+		start := time.Now()
 		response, err := next(ctx, request)
-		if err != nil {
-			code = connect.CodeOf(err).String()
-		}
-		s.calls.Since(start, path.Base(request.Spec().Procedure), code)
+		s.calls.Since(start, path.Base(request.Spec().Procedure), codeLabel(err))
 		return response, err
 	}
+}
+
+func codeLabel(err error) string {
+	if err == nil {
+		return "ok"
+	}
+	return connect.CodeOf(err).String()
 }
 
 // Health is what every ResourceManager reports, be it active or a standby.

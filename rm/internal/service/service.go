@@ -86,15 +86,18 @@ type Service struct {
 	nodes    nodeClients
 	reports  reportCache
 	uploads  uploads
+	settled  settledLogs
 	broker   callBroker
 	limits   limits
 	routes   *http.ServeMux
-	term     string
-	calls    *observe.Timer
-	began    time.Time
-	load     loadSeries
-	archive  *archive.Archive
-	audit    *audit.Log
+	// procedures are those that ServeCall answers.
+	procedures map[string]procedure
+	term       string
+	calls      *observe.Timer
+	began      time.Time
+	load       loadSeries
+	archive    *archive.Archive
+	audit      *audit.Log
 	// settings are those in force, and inForce is their record in the state.
 	settings atomic.Pointer[Settings]
 	inForce  atomic.Pointer[pb.ConfigInForce]
@@ -207,7 +210,7 @@ func (s *Service) route() {
 		connect.UnaryInterceptorFunc(s.timed),
 		connect.UnaryInterceptorFunc(s.audited), connect.UnaryInterceptorFunc(coded),
 	))
-	s.routes = http.NewServeMux()
+	s.routes, s.procedures = http.NewServeMux(), s.multiplexed()
 	s.routes.Handle(bobbinv1connect.NewClientServiceHandler(clientService{s}, options))
 	s.routes.Handle(bobbinv1connect.NewAdminServiceHandler(adminService{s}, options))
 	s.routes.Handle(bobbinv1connect.NewAuthorityServiceHandler(authorityService{s}, options))

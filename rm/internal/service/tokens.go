@@ -14,7 +14,7 @@ import (
 func (s *Service) sign(k core.Container) (string, error) {
 	return s.keys.Load().Current.Sign(auth.Token{
 		Container: k.ID, Master: k.Master, User: k.User, Node: k.Node, Resource: protocol.FromProto(k.Resource),
-		Expires: time.Now().Add(s.config.TokenLifetime),
+		Lease: k.Lease, Expires: time.Now().Add(s.config.TokenLifetime),
 	})
 }
 

@@ -91,7 +91,12 @@ func (s trackerService) RegisterNode(
 func (s trackerService) Heartbeat(ctx context.Context, request *pb.HeartbeatRequest) (*pb.HeartbeatResponse, error) {
 	clipStatus(request.Status)
 	return asNode(ctx, s, func(c *core.Core, node string) (*pb.HeartbeatResponse, error) {
-		return c.Heartbeat(node, request)
+		response, err := c.Heartbeat(node, request)
+		if err == nil {
+			s.gatherLogs(c, node, request.Logs)
+			response.SettledLogs = s.settled.take(node)
+		}
+		return response, err
 	})
 }
 

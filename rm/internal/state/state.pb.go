@@ -1124,11 +1124,64 @@ func (x *Credential) GetUpdated() *timestamppb.Timestamp {
 	return nil
 }
 
+// LogSegment is an object of the history that holds the short logs of many containers.
+type LogSegment struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Format        uint32                 `protobuf:"varint,1,opt,name=format,proto3" json:"format,omitempty"`
+	Logs          []*v1.ContainerLog     `protobuf:"bytes,2,rep,name=logs,proto3" json:"logs,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *LogSegment) Reset() {
+	*x = LogSegment{}
+	mi := &file_bobbin_state_v1_state_proto_msgTypes[18]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *LogSegment) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*LogSegment) ProtoMessage() {}
+
+func (x *LogSegment) ProtoReflect() protoreflect.Message {
+	mi := &file_bobbin_state_v1_state_proto_msgTypes[18]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use LogSegment.ProtoReflect.Descriptor instead.
+func (*LogSegment) Descriptor() ([]byte, []int) {
+	return file_bobbin_state_v1_state_proto_rawDescGZIP(), []int{18}
+}
+
+func (x *LogSegment) GetFormat() uint32 {
+	if x != nil {
+		return x.Format
+	}
+	return 0
+}
+
+func (x *LogSegment) GetLogs() []*v1.ContainerLog {
+	if x != nil {
+		return x.Logs
+	}
+	return nil
+}
+
 var File_bobbin_state_v1_state_proto protoreflect.FileDescriptor
 
 const file_bobbin_state_v1_state_proto_rawDesc = "" +
 	"\n" +
-	"\x1bbobbin/state/v1/state.proto\x12\x0fbobbin.state.v1\x1a\x16bobbin/v1/client.proto\x1a\x15bobbin/v1/login.proto\x1a\x16bobbin/v1/report.proto\x1a\x16bobbin/v1/status.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"Z\n" +
+	"\x1bbobbin/state/v1/state.proto\x12\x0fbobbin.state.v1\x1a\x16bobbin/v1/client.proto\x1a\x13bobbin/v1/log.proto\x1a\x15bobbin/v1/login.proto\x1a\x16bobbin/v1/report.proto\x1a\x16bobbin/v1/status.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"Z\n" +
 	"\aCluster\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x03R\x02id\x12\x14\n" +
 	"\x05epoch\x18\x02 \x01(\x03R\x05epoch\x12)\n" +
@@ -1225,7 +1278,11 @@ const file_bobbin_state_v1_state_proto_rawDesc = "" +
 	"\n" +
 	"Credential\x12\x16\n" +
 	"\x06sealed\x18\x01 \x01(\fR\x06sealed\x124\n" +
-	"\aupdated\x18< \x01(\v2\x1a.google.protobuf.TimestampR\aupdatedB0Z.github.com/bobbin-run/bobbin/rm/internal/stateb\x06proto3"
+	"\aupdated\x18< \x01(\v2\x1a.google.protobuf.TimestampR\aupdated\"Q\n" +
+	"\n" +
+	"LogSegment\x12\x16\n" +
+	"\x06format\x18\x01 \x01(\rR\x06format\x12+\n" +
+	"\x04logs\x18\x02 \x03(\v2\x17.bobbin.v1.ContainerLogR\x04logsB0Z.github.com/bobbin-run/bobbin/rm/internal/stateb\x06proto3"
 
 var (
 	file_bobbin_state_v1_state_proto_rawDescOnce sync.Once
@@ -1239,7 +1296,7 @@ func file_bobbin_state_v1_state_proto_rawDescGZIP() []byte {
 	return file_bobbin_state_v1_state_proto_rawDescData
 }
 
-var file_bobbin_state_v1_state_proto_msgTypes = make([]protoimpl.MessageInfo, 21)
+var file_bobbin_state_v1_state_proto_msgTypes = make([]protoimpl.MessageInfo, 22)
 var file_bobbin_state_v1_state_proto_goTypes = []any{
 	(*Cluster)(nil),               // 0: bobbin.state.v1.Cluster
 	(*Application)(nil),           // 1: bobbin.state.v1.Application
@@ -1259,51 +1316,54 @@ var file_bobbin_state_v1_state_proto_goTypes = []any{
 	(*BundleHistory)(nil),         // 15: bobbin.state.v1.BundleHistory
 	(*Checkpoint)(nil),            // 16: bobbin.state.v1.Checkpoint
 	(*Credential)(nil),            // 17: bobbin.state.v1.Credential
-	nil,                           // 18: bobbin.state.v1.NodeRules.LabelsEntry
-	nil,                           // 19: bobbin.state.v1.NodeRules.DrainUntilEntry
-	nil,                           // 20: bobbin.state.v1.NodeRules.CordonsEntry
-	(*v1.ApplicationReport)(nil),  // 21: bobbin.v1.ApplicationReport
-	(*v1.Submission)(nil),         // 22: bobbin.v1.Submission
-	(*timestamppb.Timestamp)(nil), // 23: google.protobuf.Timestamp
-	(v1.ApplicationState)(0),      // 24: bobbin.v1.ApplicationState
-	(v1.FinalStatus)(0),           // 25: bobbin.v1.FinalStatus
-	(*v1.NodeReport)(nil),         // 26: bobbin.v1.NodeReport
-	(*v1.DataAccess)(nil),         // 27: bobbin.v1.DataAccess
-	(*v1.User)(nil),               // 28: bobbin.v1.User
-	(*v1.UserToken)(nil),          // 29: bobbin.v1.UserToken
-	(*v1.Bundle)(nil),             // 30: bobbin.v1.Bundle
+	(*LogSegment)(nil),            // 18: bobbin.state.v1.LogSegment
+	nil,                           // 19: bobbin.state.v1.NodeRules.LabelsEntry
+	nil,                           // 20: bobbin.state.v1.NodeRules.DrainUntilEntry
+	nil,                           // 21: bobbin.state.v1.NodeRules.CordonsEntry
+	(*v1.ApplicationReport)(nil),  // 22: bobbin.v1.ApplicationReport
+	(*v1.Submission)(nil),         // 23: bobbin.v1.Submission
+	(*timestamppb.Timestamp)(nil), // 24: google.protobuf.Timestamp
+	(v1.ApplicationState)(0),      // 25: bobbin.v1.ApplicationState
+	(v1.FinalStatus)(0),           // 26: bobbin.v1.FinalStatus
+	(*v1.NodeReport)(nil),         // 27: bobbin.v1.NodeReport
+	(*v1.DataAccess)(nil),         // 28: bobbin.v1.DataAccess
+	(*v1.User)(nil),               // 29: bobbin.v1.User
+	(*v1.UserToken)(nil),          // 30: bobbin.v1.UserToken
+	(*v1.Bundle)(nil),             // 31: bobbin.v1.Bundle
+	(*v1.ContainerLog)(nil),       // 32: bobbin.v1.ContainerLog
 }
 var file_bobbin_state_v1_state_proto_depIdxs = []int32{
-	21, // 0: bobbin.state.v1.Application.report:type_name -> bobbin.v1.ApplicationReport
-	22, // 1: bobbin.state.v1.Application.submission:type_name -> bobbin.v1.Submission
+	22, // 0: bobbin.state.v1.Application.report:type_name -> bobbin.v1.ApplicationReport
+	23, // 1: bobbin.state.v1.Application.submission:type_name -> bobbin.v1.Submission
 	3,  // 2: bobbin.state.v1.Application.verdict:type_name -> bobbin.state.v1.Verdict
 	2,  // 3: bobbin.state.v1.Application.deferred_kill:type_name -> bobbin.state.v1.DeferredKill
-	23, // 4: bobbin.state.v1.DeferredKill.deadline:type_name -> google.protobuf.Timestamp
-	24, // 5: bobbin.state.v1.Verdict.state:type_name -> bobbin.v1.ApplicationState
-	25, // 6: bobbin.state.v1.Verdict.status:type_name -> bobbin.v1.FinalStatus
-	26, // 7: bobbin.state.v1.Node.report:type_name -> bobbin.v1.NodeReport
-	18, // 8: bobbin.state.v1.NodeRules.labels:type_name -> bobbin.state.v1.NodeRules.LabelsEntry
-	19, // 9: bobbin.state.v1.NodeRules.drain_until:type_name -> bobbin.state.v1.NodeRules.DrainUntilEntry
-	20, // 10: bobbin.state.v1.NodeRules.cordons:type_name -> bobbin.state.v1.NodeRules.CordonsEntry
-	23, // 11: bobbin.state.v1.Cordon.drain_until:type_name -> google.protobuf.Timestamp
+	24, // 4: bobbin.state.v1.DeferredKill.deadline:type_name -> google.protobuf.Timestamp
+	25, // 5: bobbin.state.v1.Verdict.state:type_name -> bobbin.v1.ApplicationState
+	26, // 6: bobbin.state.v1.Verdict.status:type_name -> bobbin.v1.FinalStatus
+	27, // 7: bobbin.state.v1.Node.report:type_name -> bobbin.v1.NodeReport
+	19, // 8: bobbin.state.v1.NodeRules.labels:type_name -> bobbin.state.v1.NodeRules.LabelsEntry
+	20, // 9: bobbin.state.v1.NodeRules.drain_until:type_name -> bobbin.state.v1.NodeRules.DrainUntilEntry
+	21, // 10: bobbin.state.v1.NodeRules.cordons:type_name -> bobbin.state.v1.NodeRules.CordonsEntry
+	24, // 11: bobbin.state.v1.Cordon.drain_until:type_name -> google.protobuf.Timestamp
 	8,  // 12: bobbin.state.v1.QueueRules.submit:type_name -> bobbin.state.v1.ACL
 	8,  // 13: bobbin.state.v1.QueueRules.administer:type_name -> bobbin.state.v1.ACL
-	27, // 14: bobbin.state.v1.QueueRules.data:type_name -> bobbin.v1.DataAccess
-	28, // 15: bobbin.state.v1.User.user:type_name -> bobbin.v1.User
+	28, // 14: bobbin.state.v1.QueueRules.data:type_name -> bobbin.v1.DataAccess
+	29, // 15: bobbin.state.v1.User.user:type_name -> bobbin.v1.User
 	10, // 16: bobbin.state.v1.User.tokens:type_name -> bobbin.state.v1.Token
-	29, // 17: bobbin.state.v1.Token.token:type_name -> bobbin.v1.UserToken
-	23, // 18: bobbin.state.v1.JoinToken.expires:type_name -> google.protobuf.Timestamp
-	23, // 19: bobbin.state.v1.SigningKeys.rolled:type_name -> google.protobuf.Timestamp
-	23, // 20: bobbin.state.v1.Upload.uploaded:type_name -> google.protobuf.Timestamp
-	30, // 21: bobbin.state.v1.BundleHistory.versions:type_name -> bobbin.v1.Bundle
-	23, // 22: bobbin.state.v1.Credential.updated:type_name -> google.protobuf.Timestamp
-	23, // 23: bobbin.state.v1.NodeRules.DrainUntilEntry.value:type_name -> google.protobuf.Timestamp
-	6,  // 24: bobbin.state.v1.NodeRules.CordonsEntry.value:type_name -> bobbin.state.v1.Cordon
-	25, // [25:25] is the sub-list for method output_type
-	25, // [25:25] is the sub-list for method input_type
-	25, // [25:25] is the sub-list for extension type_name
-	25, // [25:25] is the sub-list for extension extendee
-	0,  // [0:25] is the sub-list for field type_name
+	30, // 17: bobbin.state.v1.Token.token:type_name -> bobbin.v1.UserToken
+	24, // 18: bobbin.state.v1.JoinToken.expires:type_name -> google.protobuf.Timestamp
+	24, // 19: bobbin.state.v1.SigningKeys.rolled:type_name -> google.protobuf.Timestamp
+	24, // 20: bobbin.state.v1.Upload.uploaded:type_name -> google.protobuf.Timestamp
+	31, // 21: bobbin.state.v1.BundleHistory.versions:type_name -> bobbin.v1.Bundle
+	24, // 22: bobbin.state.v1.Credential.updated:type_name -> google.protobuf.Timestamp
+	32, // 23: bobbin.state.v1.LogSegment.logs:type_name -> bobbin.v1.ContainerLog
+	24, // 24: bobbin.state.v1.NodeRules.DrainUntilEntry.value:type_name -> google.protobuf.Timestamp
+	6,  // 25: bobbin.state.v1.NodeRules.CordonsEntry.value:type_name -> bobbin.state.v1.Cordon
+	26, // [26:26] is the sub-list for method output_type
+	26, // [26:26] is the sub-list for method input_type
+	26, // [26:26] is the sub-list for extension type_name
+	26, // [26:26] is the sub-list for extension extendee
+	0,  // [0:26] is the sub-list for field type_name
 }
 
 func init() { file_bobbin_state_v1_state_proto_init() }
@@ -1318,7 +1378,7 @@ func file_bobbin_state_v1_state_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_bobbin_state_v1_state_proto_rawDesc), len(file_bobbin_state_v1_state_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   21,
+			NumMessages:   22,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -10,7 +10,7 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// serveControl serves the agent, and after a restart its successor, until ctx
+// serveControl serves the agent's successors, until ctx
 // ends. Being connected is an agent's only proof that the container lives: no
 // process id is stored.
 //
@@ -27,6 +27,14 @@ func (s *supervisor) serveControl(ctx context.Context, listener *os.File) {
 		return !errors.Is(err, unix.EAGAIN)
 	}
 	raw, err := listener.SyscallConn()
+	if err != nil || listener.SetDeadline(time.Time{}) != nil {
+		return
+	}
+	s.workers.Add(1)
+	context.AfterFunc(ctx, func() {
+		defer s.workers.Done()
+		_ = listener.SetDeadline(time.Now()) // It has just taken another.
+	})
 	for err == nil {
 		err = raw.Read(accept)
 	}

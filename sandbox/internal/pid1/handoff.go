@@ -4,30 +4,32 @@ import (
 	"errors"
 	"io"
 	"slices"
+	"strings"
 
 	"golang.org/x/sys/unix"
 )
 
+const sharedMemory = "/dev/shm"
+
 // Descriptors that init is started with.
 const (
 	// AgentFD is a stream socket. The agent sends a container on it as one byte with
-	// descriptors. Init sends a byte back when it has them, and another if the
+	// descriptors. Init sends a byte back when it has the first, and one whenever a
 	// container has ended and it could take the next.
 	AgentFD      = 3 + iota
 	ExecutableFD // a copy of the binary, where the original will not do
 	FDCount
 )
 
-// The order of a container's descriptors on AgentFD. A copy of standard input fills
-// the positions that the plan does not use. The scratch folders come next. An init
-// that is being reused then gets the result of [CloneMount] for each of [Plan.OwnMounts].
+// The order of a container's descriptors on AgentFD. A copy of standard input fills the
+// positions that the plan does not use. The folder above each scratch folder comes next.
 const (
 	Stdin     = iota // the payload's
-	Stdout           // a log file
-	Stderr           // the other
+	Logs             // the folder above the plan's LogFolder
 	Door             // the payload's end
 	AgentDoor        // held for the agent's successor
-	Listener         // the control socket, not blocking
+	Control          // a connection to the agent
+	Listener         // the control socket for its successor, not blocking; init keeps its first container's
 	Dir              // the container's folder
 	Cgroup           // the group that the payload is born in
 	Secrets          // a pipe that holds them as JSON
@@ -57,7 +59,6 @@ func receive() ([]int, error) {
 	for _, fd := range fds {
 		unix.CloseOnExec(fd)
 	}
-	tellAgent()
 	return fds, nil
 }
 
@@ -74,18 +75,27 @@ func tellAgent() { _, _ = unix.Write(AgentFD, []byte{0}) }
 
 var errIncomplete = errors.New("not all of the container's descriptors arrived")
 
-// Follows reports whether the init that ran the plan before may run p next. Both
-// must be reusable, and have the same user, network and system folders.
+// Follows reports whether the init that ran the plan before may run p next. Both must be
+// reusable, and have the same user, network and read-only folders. The writable folders
+// must be the same ones too, though they may have been renamed.
 func (p *Plan) Follows(before *Plan) bool {
 	sameUser := p.UID == before.UID && p.GID == before.GID && p.UserProcesses == before.UserProcesses
 	sameNetwork := p.Hostname == before.Hostname && p.HostNetwork == before.HostNetwork
 	sameLayout := p.Cwd == before.Cwd && slices.EqualFunc(p.Mounts, before.Mounts, func(a, b Mount) bool {
-		return a == b || a.Own && b.Own && a.Target == b.Target
+		return a == b || a.Writable && b.Writable && a.Target == b.Target
 	})
 	return p.Reusable && before.Reusable && sameUser && sameNetwork && sameLayout
 }
 
-// OwnMounts lists the mounts that are removed when the container ends.
-func (p *Plan) OwnMounts() []Mount {
-	return slices.DeleteFunc(slices.Clone(p.Mounts), func(m Mount) bool { return !m.Own })
+// CanBeEmptied reports whether no mount lies within a folder that the payload may write.
+func (p *Plan) CanBeEmptied() bool {
+	writable := []string{sharedMemory}
+	for _, m := range p.Mounts {
+		if m.Writable {
+			writable = append(writable, m.Target)
+		}
+	}
+	return !slices.ContainsFunc(p.Mounts, func(m Mount) bool {
+		return slices.ContainsFunc(writable, func(folder string) bool { return strings.HasPrefix(m.Target, folder+"/") })
+	})
 }

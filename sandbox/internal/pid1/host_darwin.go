@@ -17,12 +17,13 @@ const (
 
 // macOS has no namespaces, capabilities or filters to set up.
 
-func isolate(*Plan) error                              { return nil }
-func restrictThread(*Plan, *syscall.SysProcAttr) error { return nil }
-func afterSpawn(*Plan, int)                            {}
-func openFiles(int) []unix.Stat_t                      { return nil }
-func resetNamespaces(*Plan) bool                       { return false }
-func reuseNamespaces(*Plan, []int) error               { return errors.ErrUnsupported }
+func isolate(*Plan) error                    { return nil }
+func restrictThread(*Plan) error             { return nil }
+func placeChild(*Plan, *syscall.SysProcAttr) {}
+func afterSpawn(*Plan, int)                  {}
+func openFiles(int) []unix.Stat_t            { return nil }
+func resetNamespaces(*Plan) bool             { return false }
+func reuseNamespaces(_, _ *Plan) error       { return errors.ErrUnsupported }
 
 // CloneMount is for Linux.
 func CloneMount(Mount) (fd int, err error) { return -1, errors.ErrUnsupported }

@@ -3,6 +3,10 @@ package pid1
 import (
 	"fmt"
 	"io"
+	"os"
+	"sync"
+
+	"golang.org/x/sys/unix"
 )
 
 // maxTail is how much of the end of a cut log is kept: a crash explains itself last.
@@ -10,6 +14,33 @@ const maxTail = 64 << 10
 
 const cutNote = "\n[bobbin: log cut at its limit of %d bytes (the node's limits.log or limits.output); " +
 	"its end follows when the container ends]\n"
+
+const bufferSize = 32 << 10
+
+var buffers = sync.Pool{New: func() any { return new([bufferSize]byte) }}
+
+// A logFile is made, with its folder, by the first write. Many streams stay empty.
+type logFile struct {
+	parent       int
+	folder, name string
+	file         *os.File
+}
+
+func (l *logFile) Write(p []byte) (n int, err error) {
+	if l.file == nil {
+		_ = unix.Mkdirat(l.parent, l.folder, 0o700) // If it is neither made nor there, the open fails.
+		if l.file, err = openAt(l.parent, l.folder+"/"+l.name, unix.O_WRONLY|unix.O_CREAT|unix.O_APPEND); err != nil {
+			return 0, err
+		}
+	}
+	return l.file.Write(p)
+}
+
+func (l *logFile) close() {
+	if l.file != nil {
+		l.file.Close()
+	}
+}
 
 // A cappedLog writes the first limit bytes of a stream as they come, and its
 // tail when it ends. The file only grows, so that it can be followed.
@@ -34,9 +65,10 @@ func (l *cappedLog) store(p []byte) {
 
 func (l *cappedLog) copyFrom(r io.Reader) {
 	keep := int(min(l.limit, maxTail))
-	buf := make([]byte, 32<<10)
+	buf := buffers.Get().(*[bufferSize]byte)
+	defer buffers.Put(buf)
 	for {
-		n, err := r.Read(buf)
+		n, err := r.Read(buf[:])
 		room := max(l.limit-l.total, 0)
 		head := int(min(int64(n), room))
 		if head > 0 {

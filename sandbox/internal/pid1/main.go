@@ -12,6 +12,8 @@ import (
 	"syscall"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/bobbin-run/bobbin/internal/inplace"
 )
 
 func init() {
@@ -42,41 +44,47 @@ func run() error {
 	unix.Umask(0o022)
 	signals := make(chan os.Signal, 1)
 	signal.Notify(signals, unix.SIGTERM, unix.SIGINT, unix.SIGHUP, unix.SIGQUIT)
-	for first := true; ; first = false {
+	var kept lasting
+	for {
 		fds, err := receive()
 		if errors.Is(err, io.EOF) {
 			return nil
 		} else if err != nil {
 			return err
 		}
-		if err := unix.Dup2(fds[Stderr], unix.Stderr); err != nil {
-			return err
+		if kept.last == nil {
+			kept.listener = os.NewFile(uintptr(fds[Listener]), ControlFile)
+			tellAgent()
+		} else if unix.Close(fds[Listener]); len(signals) > 0 {
+			<-signals // It was meant for no container.
 		}
 		plan, err := readPlan(fds)
 		if err != nil {
 			return fmt.Errorf("read the container's plan: %w", err)
 		}
-		if !first && len(signals) > 0 {
-			<-signals // It was meant for no container.
-		}
-		exit, err := runContainer(plan, signals, first)
-		if err != nil || !plan.Reusable || !exit.clean() {
+		exit, err := runContainer(plan, &kept, signals)
+		if err != nil || !plan.Reusable || !exit.clean() || !resetNamespaces(plan) {
 			return err
 		}
-		if !resetNamespaces(plan) {
-			return nil
-		}
+		kept.last = plan
 		tellAgent()
 	}
 }
 
+// lasting is what init keeps from one container to the next.
+type lasting struct {
+	last     *Plan // nil during the first
+	listener *os.File
+	spawner  *spawner
+}
+
 // runContainer sees one container through to its exit file, and then closes its descriptors.
-func runContainer(plan *Plan, signals <-chan os.Signal, first bool) (exit Exit, err error) {
+func runContainer(plan *Plan, kept *lasting, signals <-chan os.Signal) (exit Exit, err error) {
 	ctx, hangUp := context.WithCancel(context.Background())
-	s := newSupervisor(plan)
+	s := newSupervisor(plan, kept)
 	defer s.close()
 	defer hangUp()
-	if err := s.start(ctx, first); err == nil {
+	if err := s.start(ctx); err == nil {
 		exit = s.supervise(signals)
 	} else if failure, ok := errors.AsType[*startError](err); ok {
 		exit = Exit{Code: failure.code, Message: failure.message}
@@ -145,14 +153,13 @@ func readPlan(fds []int) (*Plan, error) {
 // writeExit does not sync: a crash of the machine that loses the file reads as
 // a container that died with the machine.
 func writeExit(plan *Plan, exit *Exit) error {
-	const partial = ExitFile + ".partial"
-	dir := plan.fds[Dir]
-	f, err := openAt(dir, partial, unix.O_WRONLY|unix.O_CREAT|unix.O_TRUNC)
+	data, err := json.Marshal(exit)
 	if err != nil {
 		return err
 	}
-	if err := errors.Join(json.NewEncoder(f).Encode(exit), f.Close()); err != nil {
+	f, err := openAt(plan.fds[Dir], ExitFile, unix.O_WRONLY|unix.O_CREAT)
+	if err != nil {
 		return err
 	}
-	return unix.Renameat(dir, partial, dir, ExitFile)
+	return inplace.Fill(f, data)
 }

@@ -41,7 +41,7 @@ type footprint struct {
 type meter struct {
 	plan    *Plan
 	payload int
-	scratch []int       // folders
+	scratch []int       // the folder above each of the plan's ScratchDirs
 	input   unix.Stat_t // standard input, as the agent wrote it
 
 	// initPeak is init's own size when it started the payload, which the kernel
@@ -144,7 +144,7 @@ func (m *meter) checkScratch() (Cause, time.Duration) {
 }
 
 func (m *meter) measureScratch(open []unix.Stat_t) int64 {
-	size, files := diskUsage(m.scratch, open, &m.input)
+	size, files := diskUsage(m.scratch, m.plan.ScratchDirs, open, &m.input)
 	// A payload that has the agent's uid can add to its standard input.
 	if grown := statInput(m.plan.fds[Stdin]).Blocks - m.input.Blocks; grown > 0 {
 		size = max(size, size+grown*blockSize) // The sum overflows for a tree that is too deep.

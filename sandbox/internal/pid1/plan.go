@@ -94,8 +94,10 @@ type Plan struct {
 
 	Timeout, Grace time.Duration
 	LogLimit       int64
-	Scratch        int64
-	ScratchDirs    []string
+	// LogFolder is the name of the folder for the logs, in that of the descriptor [Logs].
+	LogFolder   string
+	Scratch     int64
+	ScratchDirs []string
 
 	// Layers is kept for an agent that adopts the container.
 	Layers []string
@@ -108,8 +110,8 @@ type Plan struct {
 type Mount struct {
 	Source, Target string
 	Writable       bool
-	// Own marks what is this container's, and not one of the system's folders.
-	Own bool
+	// Inode tells a folder that is not the system's from a later one at the same path.
+	Inode uint64 `json:",omitempty"`
 	// Device marks a device file, which the payload may open.
 	Device bool `json:",omitempty"`
 }

@@ -9,15 +9,14 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// restrictThread gives the calling thread the bounds that the payload inherits.
-func restrictThread(plan *Plan, attr *syscall.SysProcAttr) error {
+// placeChild has the payload born in its cgroup, and die with the thread that starts it.
+func placeChild(plan *Plan, attr *syscall.SysProcAttr) {
 	attr.Pdeathsig = syscall.SIGKILL
 	attr.UseCgroupFD, attr.CgroupFD = plan.Cgroup != "", plan.fds[Cgroup]
-	if plan.Reusable { // What the payload leaves in this namespace goes with the thread.
-		if err := unix.Unshare(unix.CLONE_NEWIPC); err != nil {
-			return fmt.Errorf("make an IPC namespace: %w", err)
-		}
-	}
+}
+
+// restrictThread gives the calling thread the bounds that payloads inherit.
+func restrictThread(plan *Plan) error {
 	// A payload with init's uid must not trace it, or open its descriptors.
 	if err := unix.Prctl(unix.PR_SET_DUMPABLE, 0, 0, 0, 0); err != nil {
 		return fmt.Errorf("hide init from tracers: %w", err)

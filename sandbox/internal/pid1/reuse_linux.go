@@ -2,53 +2,77 @@ package pid1
 
 import (
 	"bytes"
-	"fmt"
-	"slices"
-	"strings"
+	"errors"
+	"os"
+	"sync"
 
 	"golang.org/x/sys/unix"
 )
 
-// resetNamespaces removes an ended container's mounts, and reports whether the
-// namespaces are then fit for another container.
+// resetNamespaces clears what an ended container has left in memory, and reports whether the
+// namespaces are then fit for another. The agent clears its folders.
 func resetNamespaces(plan *Plan) bool {
 	if !plan.HostNetwork && !loopbackUnused() {
 		return false // Its closed connections hold their ports for a minute.
 	}
-	targets := []string{sharedMemory}
-	for _, m := range plan.OwnMounts() {
-		targets = append(targets, m.Target)
+	if !ipcUnused() {
+		return false
 	}
-	for _, target := range slices.Backward(targets) {
-		isSystemFolderBelow := func(m Mount) bool { return !m.Own && strings.HasPrefix(m.Target+"/", target+"/") }
-		if slices.ContainsFunc(plan.Mounts, isSystemFolderBelow) {
-			return false // It would be unmounted too.
-		}
-		if err := unix.Unmount(target, unix.MNT_DETACH|unix.UMOUNT_NOFOLLOW); err != nil {
-			return false
-		}
+	var shared unix.Statfs_t
+	if unix.Statfs(sharedMemory, &shared) == nil && shared.Files-shared.Ffree == 1 { // only the folder itself
+		return true
 	}
-	return true
+	return unix.Unmount(sharedMemory, unix.MNT_DETACH|unix.UMOUNT_NOFOLLOW) == nil && mountSharedMemory("", plan) == nil
 }
 
 func loopbackUnused() bool {
-	_, counters, _ := bytes.Cut(readProc(1, "net/dev", make([]byte, 4096)), []byte(" lo:"))
+	var buffer [1024]byte
+	_, counters, _ := bytes.Cut(readProc(1, "net/dev", buffer[:]), []byte(" lo:"))
 	return bytes.HasPrefix(bytes.TrimLeft(counters, " "), []byte("0 ")) // bytes received
 }
 
-// reuseNamespaces is isolate for namespaces that resetNamespaces has cleared.
-func reuseNamespaces(plan *Plan, trees []int) error {
-	own := plan.OwnMounts()
-	if len(trees) != len(own) {
-		return errIncomplete
-	}
-	if err := mountSharedMemory("", plan); err != nil {
-		return err
-	}
-	for i, m := range own {
-		if err := (detachedMount{target: m.Target, fd: trees[i]}).attach(""); err != nil {
-			return fmt.Errorf("mount %s: %w", m.Target, err)
+// ipcUnused reports whether the IPC namespace has no System V object and no POSIX message queue.
+func ipcUnused() bool {
+	var buffer [512]byte
+	for _, kind := range []string{"shm", "msg", "sem"} {
+		table := readProc(1, "../sysvipc/"+kind, buffer[:]) // A kernel without them has no such file.
+		if _, rows, _ := bytes.Cut(table, []byte("\n")); len(rows) > 0 {
+			return false
 		}
 	}
-	return nil
+	queues, err := messageQueues()
+	if err != nil {
+		return errors.Is(err, unix.ENODEV)
+	}
+	var stat unix.Stat_t
+	return unix.Fstat(int(queues.Fd()), &stat) == nil && stat.Size == emptyQueueFolder
+}
+
+// emptyQueueFolder is the size of the folder of message queues while it has only "." and "..".
+// The kernel counts 20 bytes for each entry.
+const emptyQueueFolder = 2 * 20
+
+// messageQueues is the folder of the IPC namespace's message queues. It is attached nowhere.
+var messageQueues = sync.OnceValues(func() (*os.File, error) {
+	config, err := unix.Fsopen("mqueue", unix.FSOPEN_CLOEXEC)
+	if err != nil {
+		return nil, err
+	}
+	defer unix.Close(config)
+	if err := unix.FsconfigCreate(config); err != nil {
+		return nil, err
+	}
+	fd, err := unix.Fsmount(config, unix.FSMOUNT_CLOEXEC, 0)
+	if err != nil {
+		return nil, err
+	}
+	return os.NewFile(uintptr(fd), "mqueue"), nil
+})
+
+// reuseNamespaces is isolate for namespaces that resetNamespaces has cleared.
+func reuseNamespaces(plan, before *Plan) error {
+	if plan.Memory == before.Memory {
+		return nil
+	}
+	return mount("tmpfs", sharedMemory, unix.MS_REMOUNT|noSuidNoDev, sharedMemoryOptions(plan))
 }

@@ -9,10 +9,7 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-const (
-	noSuidNoDev  = unix.MS_NOSUID | unix.MS_NODEV
-	sharedMemory = "/dev/shm"
-)
+const noSuidNoDev = unix.MS_NOSUID | unix.MS_NODEV
 
 var devices = []string{"/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom"}
 
@@ -114,7 +111,11 @@ func mount(kind, target string, flags uintptr, options string) error {
 }
 
 func mountSharedMemory(root string, plan *Plan) error {
-	return mount("tmpfs", root+sharedMemory, noSuidNoDev, fmt.Sprint("mode=1777,size=", cmp.Or(plan.Memory, 64<<20)))
+	return mount("tmpfs", root+sharedMemory, noSuidNoDev, sharedMemoryOptions(plan))
+}
+
+func sharedMemoryOptions(plan *Plan) string {
+	return fmt.Sprint("mode=1777,size=", cmp.Or(plan.Memory, 64<<20))
 }
 
 func cloneMounts(mounts []Mount) (clones []detachedMount, err error) {

@@ -2,6 +2,7 @@ package pid1
 
 import (
 	"math"
+	"strings"
 
 	"golang.org/x/sys/unix"
 )
@@ -30,18 +31,18 @@ func identify(st *unix.Stat_t) fileID {
 	return fileID{uint64(st.Dev), st.Ino} //nolint:unconvert // Dev is narrower on macOS.
 }
 
-// diskUsage measures the folders, and those of the open files that have been
+// diskUsage measures the folders, which need not exist but whose parents are open, and those of the open files that have been
 // deleted from their file systems.
-func diskUsage(dirs []int, open []unix.Stat_t, input *unix.Stat_t) (size, files int64) {
+func diskUsage(parents []int, dirs []string, open []unix.Stat_t, input *unix.Stat_t) (size, files int64) {
 	// Standard input is a deleted file too, but the agent's.
 	w := diskWalk{seen: map[fileID]bool{identify(input): true}}
 	devices := map[uint64]bool{}
-	for _, dir := range dirs {
+	for i, parent := range parents {
 		var st unix.Stat_t
-		if unix.Fstat(dir, &st) == nil {
+		if unix.Fstat(parent, &st) == nil {
 			devices[identify(&st).device] = true
 		}
-		w.walk(dir, ".", 0)
+		w.walk(parent, dirs[i][strings.LastIndexByte(dirs[i], '/')+1:], 0)
 	}
 	for i := range open {
 		st := &open[i]

@@ -16,7 +16,9 @@ func (s *supervisor) receiveSecrets() error {
 	if !plan.Secrets {
 		return nil
 	}
-	if err := json.NewDecoder(s.files[Secrets]).Decode(&plan.secrets); err != nil {
+	pipe := os.NewFile(uintptr(s.takeFD(Secrets)), "secrets")
+	defer pipe.Close()
+	if err := json.NewDecoder(pipe).Decode(&plan.secrets); err != nil {
 		return fmt.Errorf("receive its secrets: %w", err)
 	}
 	for _, value := range plan.secrets {

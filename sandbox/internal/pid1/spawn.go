@@ -1,7 +1,6 @@
 package pid1
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"os"
@@ -29,8 +28,26 @@ type startError struct {
 
 func (e *startError) Error() string { return e.message }
 
+// A spawner starts payloads from one thread. Capabilities and filters belong to a thread and pass
+// to its children, so that one takes them on, which saves a second exec. It runs nothing else, and
+// lasts as long as init: when it ends, the kernel sends the payload its parent-death signal, SIGKILL.
+type spawner struct{ jobs chan func(restriction error) }
+
+// newSpawner serves the plan, and those that follow it.
+func newSpawner(plan *Plan) *spawner {
+	s := &spawner{jobs: make(chan func(error))}
+	go func() {
+		runtime.LockOSThread()
+		err := restrictThread(plan)
+		for job := range s.jobs {
+			job(err)
+		}
+	}()
+	return s
+}
+
 // spawn starts the payload with the given descriptors.
-func spawn(ctx context.Context, plan *Plan, files []uintptr) (pid int, err error) {
+func (s *spawner) spawn(plan *Plan, files []uintptr) (pid int, err error) {
 	args, env := texts(plan.Args), texts(plan.Env)
 	program := plan.Program
 	if program == "" {
@@ -45,22 +62,16 @@ func spawn(ctx context.Context, plan *Plan, files []uintptr) (pid int, err error
 	if plan.UID != 0 {
 		attr.Sys.Credential = &syscall.Credential{Uid: plan.UID, Gid: plan.GID}
 	}
-	// Capabilities and filters belong to a thread and pass to its children, so
-	// one thread takes them on, which saves a second exec. It must run nothing
-	// else, and must last until ctx ends: when the thread ends, the kernel
-	// sends the payload its parent-death signal, SIGKILL.
-	started := make(chan error)
-	go func() {
-		runtime.LockOSThread()
-		err := restrictThread(plan, attr.Sys)
+	placeChild(plan, attr.Sys)
+	started := make(chan error, 1)
+	s.jobs <- func(err error) {
 		if err == nil {
 			if pid, err = syscall.ForkExec(program, args, attr); err != nil {
 				err = explainExec(args[0], err)
 			}
 		}
 		started <- err
-		<-ctx.Done()
-	}()
+	}
 	err = <-started
 	return pid, err
 }

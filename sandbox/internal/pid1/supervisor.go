@@ -25,23 +25,24 @@ const (
 
 // A supervisor owns one payload from its start to its last descendant's death.
 type supervisor struct {
+	*lasting
 	plan  *Plan
 	meter *meter
 	// ends carries requests to end the container; the first names the cause.
 	ends chan ending
-	// files are the plan's descriptors, and workers use them until the exit is recorded.
-	files   []*os.File
+	// workers use the plan's descriptors until the exit is recorded.
 	workers sync.WaitGroup
 	// measuring is held while an AskScratch is served.
 	measuring sync.Mutex
 
-	pid     int
-	started time.Time
-	logs    [2]cappedLog
-	report  Report
-	mask    *secret.Mask
-	pipes   []*os.File
-	readers sync.WaitGroup
+	pid      int
+	started  time.Time
+	logs     [2]cappedLog
+	logFiles [2]logFile
+	report   Report
+	mask     *secret.Mask
+	pipes    []*os.File
+	readers  sync.WaitGroup
 }
 
 type ending struct {
@@ -49,23 +50,33 @@ type ending struct {
 	grace time.Duration
 }
 
-func newSupervisor(plan *Plan) *supervisor {
-	s := &supervisor{plan: plan, ends: make(chan ending)}
-	for _, fd := range plan.fds[:FirstScratch+len(plan.ScratchDirs)] {
-		s.files = append(s.files, os.NewFile(uintptr(fd), "from the agent"))
-	}
-	s.meter = &meter{plan: plan, scratch: plan.fds[FirstScratch:len(s.files)], input: statInput(plan.fds[Stdin])}
+func newSupervisor(plan *Plan, kept *lasting) *supervisor {
+	s := &supervisor{plan: plan, lasting: kept, ends: make(chan ending)}
+	s.meter = &meter{plan: plan, scratch: plan.fds[FirstScratch:], input: statInput(plan.fds[Stdin])}
 	return s
 }
 
 // close ends the control connections, which tells agents that the exit file is
 // written. Cancel start's context first.
 func (s *supervisor) close() {
-	s.files[Listener].Close()
 	s.workers.Wait()
-	for _, f := range append(s.files, s.pipes...) {
-		f.Close()
+	for i, fd := range s.plan.fds {
+		if i != Listener && fd >= 0 {
+			unix.Close(fd)
+		}
 	}
+	for _, pipe := range s.pipes {
+		pipe.Close()
+	}
+	for i := range s.logs {
+		s.logFiles[i].close()
+	}
+}
+
+// takeFD passes one of the plan's descriptors to the caller, who closes it.
+func (s *supervisor) takeFD(position int) (fd int) {
+	fd, s.plan.fds[position] = s.plan.fds[position], -1
+	return fd
 }
 
 // end asks supervise to end the container, unless that has happened.
@@ -77,19 +88,17 @@ func (s *supervisor) end(ctx context.Context, e ending) {
 }
 
 // start sets up the namespaces, or reuses those of an earlier container, and starts the payload.
-func (s *supervisor) start(ctx context.Context, first bool) (err error) {
+func (s *supervisor) start(ctx context.Context) (err error) {
 	if err := s.receiveSecrets(); err != nil {
 		return err
 	}
-	if first {
-		err = isolate(s.plan)
-	} else {
-		err = reuseNamespaces(s.plan, s.plan.fds[len(s.files):])
+	if s.last != nil {
+		err = reuseNamespaces(s.plan, s.last)
+	} else if err = isolate(s.plan); err == nil {
+		err = unix.Setrlimit(unix.RLIMIT_CORE, &unix.Rlimit{})
+		s.spawner = newSpawner(s.plan)
 	}
 	if err != nil {
-		return err
-	}
-	if err := unix.Setrlimit(unix.RLIMIT_CORE, &unix.Rlimit{}); err != nil {
 		return err
 	}
 
@@ -99,8 +108,9 @@ func (s *supervisor) start(ctx context.Context, first bool) (err error) {
 		files[DoorFD] = uintptr(s.plan.fds[Door])
 	}
 	readers := map[int]func(io.Reader){}
-	for i, file := range []*os.File{s.files[Stdout], s.files[Stderr]} {
-		s.logs[i] = cappedLog{file: file, limit: s.plan.LogLimit}
+	for i, name := range []string{"stdout", "stderr"} {
+		s.logFiles[i] = logFile{parent: s.plan.fds[Logs], folder: s.plan.LogFolder, name: name}
+		s.logs[i] = cappedLog{file: &s.logFiles[i], limit: s.plan.LogLimit}
 		readers[1+i] = func(r io.Reader) { s.logs[i].copyFrom(s.mask.Reader(r)) }
 	}
 	if s.plan.Reports {
@@ -127,7 +137,7 @@ func (s *supervisor) start(ctx context.Context, first bool) (err error) {
 	}
 
 	s.started = time.Now()
-	if s.pid, err = spawn(ctx, s.plan, files); err != nil {
+	if s.pid, err = s.spawner.spawn(s.plan, files); err != nil {
 		return err
 	}
 	afterSpawn(s.plan, s.pid)
@@ -138,7 +148,9 @@ func (s *supervisor) start(ctx context.Context, first bool) (err error) {
 			}
 		})
 	}
-	s.workers.Go(func() { s.serveControl(ctx, s.files[Listener]) })
+	control := s.takeFD(Control)
+	s.workers.Go(func() { s.answer(ctx, control) })
+	s.workers.Go(func() { s.serveControl(ctx, s.listener) })
 	return nil
 }
 

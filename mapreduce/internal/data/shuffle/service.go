@@ -7,7 +7,12 @@
 //	GET /CONTAINER/NAME?partition=3&skip=65536
 //
 // The answer is that partition's segment, which carries its own checksums. For the
-// partition -1 it is all the segments.
+// partition -1 it is all the segments. A batch names several map outputs in its body, a line each:
+//
+//	POST /?partition=3&limit=16384
+//
+// Its answer has for each a length, in four bytes, little-endian, and the segment. The length
+// is zero for one that is over the limit or cannot be read.
 package shuffle
 
 import (
@@ -30,6 +35,10 @@ const Name = "shuffle"
 func Service(w http.ResponseWriter, r *http.Request, store *os.Root) {
 	query := r.URL.Query()
 	partition, err := strconv.Atoi(query.Get("partition"))
+	if err == nil && r.Method == http.MethodPost {
+		serveBatch(w, r, store, partition)
+		return
+	}
 	var skip int64
 	if err == nil && query.Has("skip") {
 		skip, err = strconv.ParseInt(query.Get("skip"), 10, 64)

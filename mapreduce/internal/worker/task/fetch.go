@@ -22,6 +22,7 @@ func (s *session) sourceSpan() *mapreducev1.Span {
 
 // runs returns one partition, or [segment.All], of some of the task's map outputs.
 func (s *session) runs(span *mapreducev1.Span, partition int) (runs []extsort.Run) {
+	fetcher := &prefetcher{session: s, outputs: s.task.MapOutputs[span.Start:span.End], partition: partition}
 	for i := int(span.Start); i < int(span.End); i++ {
 		m := s.task.MapOutputs[i]
 		runs = append(runs, extsort.Run{
@@ -29,7 +30,7 @@ func (s *session) runs(span *mapreducev1.Span, partition int) (runs []extsort.Ru
 			Open: func() (io.ReadCloser, error) {
 				s.progress.Step()
 				defer addTime(&s.result.ShuffleSeconds, time.Now())
-				body, err := s.runner.Fetch(s.ctx, m.Node, m.Name, partition)
+				body, err := fetcher.open(i - int(span.Start))
 				return counted{body, &s.fetched, &s.result.ShuffleSeconds}, err
 			},
 			Blame: func(err error) error {

@@ -61,12 +61,13 @@ func newHarness(tb testing.TB) *harness {
 	h.target = storage.Target{Path: filepath.Join(h.dir, "out"), Staging: filepath.Join(h.dir, "staging")}
 	transaction := storage.NewTransaction(storage.ByRename(storage.Local{}), h.target, storage.Owner{Name: "master"})
 	h.Runner = Runner{
-		Output:  transaction,
-		Files:   storage.Local{},
-		Keep:    func(name string) (io.WriteCloser, error) { return os.Create(filepath.Join(h.dir, name)) },
-		Fetch:   shuffle.Client{HTTP: server.Client(), URL: func(string) string { return server.URL }}.Fetch,
-		Scratch: tb.TempDir(),
-		Budget:  must(NewBudget(256*resource.MiB, 0, 0)),
+		Output:     transaction,
+		Files:      storage.Local{},
+		Keep:       func(name string) (io.WriteCloser, error) { return os.Create(filepath.Join(h.dir, name)) },
+		Fetch:      shuffle.Client{HTTP: server.Client(), URL: func(string) string { return server.URL }}.Fetch,
+		FetchSmall: shuffle.Client{HTTP: server.Client(), URL: func(string) string { return server.URL }}.FetchSmall,
+		Scratch:    tb.TempDir(),
+		Budget:     must(NewBudget(256*resource.MiB, 0, 0)),
 	}
 	must(transaction.Begin())
 	tb.Cleanup(func() { _ = h.Close() })

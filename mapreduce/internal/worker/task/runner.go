@@ -37,10 +37,12 @@ type Runner struct {
 	// Keep creates a map output on this node.
 	Keep func(name string) (io.WriteCloser, error)
 	// Fetch opens one partition of a map output, or [segment.All].
-	Fetch         func(ctx context.Context, node, name string, partition int) (io.ReadCloser, error)
-	Scratch       string // a folder for spills
-	SideFiles     string // the folder that holds them
-	Compression   output.Compression
+	Fetch       func(ctx context.Context, node, name string, partition int) (io.ReadCloser, error)
+	Scratch     string // a folder for spills
+	SideFiles   string // the folder that holds them
+	Compression output.Compression
+	// FetchSmall, if set, gets that of several outputs of one node, as [shuffle.Client.FetchSmall] does.
+	FetchSmall    func(ctx context.Context, node string, names []string, partition, limit int) [][]byte
 	MaxBadRecords int64 // that one task may set aside
 	Params        map[string]string
 	Budget        Budget

@@ -36,6 +36,9 @@ const (
 	// ContainerServiceStartContainerProcedure is the fully-qualified name of the ContainerService's
 	// StartContainer RPC.
 	ContainerServiceStartContainerProcedure = "/bobbin.v1.ContainerService/StartContainer"
+	// ContainerServiceStartContainersProcedure is the fully-qualified name of the ContainerService's
+	// StartContainers RPC.
+	ContainerServiceStartContainersProcedure = "/bobbin.v1.ContainerService/StartContainers"
 	// ContainerServiceStopContainerProcedure is the fully-qualified name of the ContainerService's
 	// StopContainer RPC.
 	ContainerServiceStopContainerProcedure = "/bobbin.v1.ContainerService/StopContainer"
@@ -52,6 +55,8 @@ type ContainerServiceClient interface {
 	// StartContainer returns once the node has accepted the launch; what happens then
 	// shows in the container's status. A token that was used before gets ALREADY_EXISTS.
 	StartContainer(context.Context, *v1.StartContainerRequest) (*v1.StartContainerResponse, error)
+	// StartContainers is StartContainer for up to 1,000 at once. Every node of a grant with a lease has it.
+	StartContainers(context.Context, *v1.StartContainersRequest) (*v1.StartContainersResponse, error)
 	// StopContainer sends SIGTERM, and after a grace period kills the whole tree. It does not wait.
 	StopContainer(context.Context, *v1.StopContainerRequest) (*v1.StopContainerResponse, error)
 	GetContainer(context.Context, *v1.GetContainerRequest) (*v1.GetContainerResponse, error)
@@ -73,6 +78,12 @@ func NewContainerServiceClient(httpClient connect.HTTPClient, baseURL string, op
 			httpClient,
 			baseURL+ContainerServiceStartContainerProcedure,
 			connect.WithSchema(containerServiceMethods.ByName("StartContainer")),
+			connect.WithClientOptions(opts...),
+		),
+		startContainers: connect.NewClient[v1.StartContainersRequest, v1.StartContainersResponse](
+			httpClient,
+			baseURL+ContainerServiceStartContainersProcedure,
+			connect.WithSchema(containerServiceMethods.ByName("StartContainers")),
 			connect.WithClientOptions(opts...),
 		),
 		stopContainer: connect.NewClient[v1.StopContainerRequest, v1.StopContainerResponse](
@@ -99,6 +110,7 @@ func NewContainerServiceClient(httpClient connect.HTTPClient, baseURL string, op
 // containerServiceClient implements ContainerServiceClient.
 type containerServiceClient struct {
 	startContainer   *connect.Client[v1.StartContainerRequest, v1.StartContainerResponse]
+	startContainers  *connect.Client[v1.StartContainersRequest, v1.StartContainersResponse]
 	stopContainer    *connect.Client[v1.StopContainerRequest, v1.StopContainerResponse]
 	getContainer     *connect.Client[v1.GetContainerRequest, v1.GetContainerResponse]
 	readContainerLog *connect.Client[v1.ReadContainerLogRequest, v1.ReadContainerLogResponse]
@@ -107,6 +119,15 @@ type containerServiceClient struct {
 // StartContainer calls bobbin.v1.ContainerService.StartContainer.
 func (c *containerServiceClient) StartContainer(ctx context.Context, req *v1.StartContainerRequest) (*v1.StartContainerResponse, error) {
 	response, err := c.startContainer.CallUnary(ctx, connect.NewRequest(req))
+	if response != nil {
+		return response.Msg, err
+	}
+	return nil, err
+}
+
+// StartContainers calls bobbin.v1.ContainerService.StartContainers.
+func (c *containerServiceClient) StartContainers(ctx context.Context, req *v1.StartContainersRequest) (*v1.StartContainersResponse, error) {
+	response, err := c.startContainers.CallUnary(ctx, connect.NewRequest(req))
 	if response != nil {
 		return response.Msg, err
 	}
@@ -145,6 +166,8 @@ type ContainerServiceHandler interface {
 	// StartContainer returns once the node has accepted the launch; what happens then
 	// shows in the container's status. A token that was used before gets ALREADY_EXISTS.
 	StartContainer(context.Context, *v1.StartContainerRequest) (*v1.StartContainerResponse, error)
+	// StartContainers is StartContainer for up to 1,000 at once. Every node of a grant with a lease has it.
+	StartContainers(context.Context, *v1.StartContainersRequest) (*v1.StartContainersResponse, error)
 	// StopContainer sends SIGTERM, and after a grace period kills the whole tree. It does not wait.
 	StopContainer(context.Context, *v1.StopContainerRequest) (*v1.StopContainerResponse, error)
 	GetContainer(context.Context, *v1.GetContainerRequest) (*v1.GetContainerResponse, error)
@@ -162,6 +185,12 @@ func NewContainerServiceHandler(svc ContainerServiceHandler, opts ...connect.Han
 		ContainerServiceStartContainerProcedure,
 		svc.StartContainer,
 		connect.WithSchema(containerServiceMethods.ByName("StartContainer")),
+		connect.WithHandlerOptions(opts...),
+	)
+	containerServiceStartContainersHandler := connect.NewUnaryHandlerSimple(
+		ContainerServiceStartContainersProcedure,
+		svc.StartContainers,
+		connect.WithSchema(containerServiceMethods.ByName("StartContainers")),
 		connect.WithHandlerOptions(opts...),
 	)
 	containerServiceStopContainerHandler := connect.NewUnaryHandlerSimple(
@@ -186,6 +215,8 @@ func NewContainerServiceHandler(svc ContainerServiceHandler, opts ...connect.Han
 		switch r.URL.Path {
 		case ContainerServiceStartContainerProcedure:
 			containerServiceStartContainerHandler.ServeHTTP(w, r)
+		case ContainerServiceStartContainersProcedure:
+			containerServiceStartContainersHandler.ServeHTTP(w, r)
 		case ContainerServiceStopContainerProcedure:
 			containerServiceStopContainerHandler.ServeHTTP(w, r)
 		case ContainerServiceGetContainerProcedure:
@@ -203,6 +234,10 @@ type UnimplementedContainerServiceHandler struct{}
 
 func (UnimplementedContainerServiceHandler) StartContainer(context.Context, *v1.StartContainerRequest) (*v1.StartContainerResponse, error) {
 	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("bobbin.v1.ContainerService.StartContainer is not implemented"))
+}
+
+func (UnimplementedContainerServiceHandler) StartContainers(context.Context, *v1.StartContainersRequest) (*v1.StartContainersResponse, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("bobbin.v1.ContainerService.StartContainers is not implemented"))
 }
 
 func (UnimplementedContainerServiceHandler) StopContainer(context.Context, *v1.StopContainerRequest) (*v1.StopContainerResponse, error) {

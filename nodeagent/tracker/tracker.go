@@ -28,16 +28,36 @@ const (
 	refusalPause = time.Second
 )
 
+// A Scope says which containers a status lists. Each includes those before it.
+type Scope int
+
+// The scopes.
+const (
+	// News is those whose state the ResourceManager has not been told.
+	News Scope = iota
+	// Live adds all that live, with their usage.
+	Live
+	// Everything adds those whose end has been delivered.
+	Everything
+)
+
 // A Node is what a Tracker speaks for.
 type Node interface {
-	// Status is what the node holds; everything adds the containers whose end has been delivered.
-	Status(everything bool) *pb.NodeStatus
+	Status(Scope) *pb.NodeStatus
 	// Delivered says that the ResourceManager has answered a call that carried status.
 	Delivered(status *pb.NodeStatus)
 	// Changed receives when there is news that should not wait for the next heartbeat.
 	Changed() <-chan struct{}
 	// Obey must not block.
 	Obey(*pb.Orders)
+}
+
+// Logs are those that wait for the history.
+type Logs interface {
+	// Offer returns short logs of ended containers, each once.
+	Offer() []*pb.ContainerLog
+	// Settle names containers whose logs need not be sent again.
+	Settle(containers []string)
 }
 
 // A Tracker is one node's session with the ResourceManager. Its methods are called in
@@ -47,6 +67,7 @@ type Tracker struct {
 	// Description is the node's registration, less its status.
 	Description *pb.RegisterNodeRequest
 	Node        Node
+	Logs        Logs
 	Log         *slog.Logger
 
 	session *pb.RegisterNodeResponse
@@ -59,7 +80,7 @@ var ErrDismissed = errors.New("the ResourceManager has dismissed this node")
 func (t *Tracker) Register(ctx context.Context) error {
 	request := proto.CloneOf(t.Description)
 	session, err := callUntilAnswered(ctx, t.Log, func(ctx context.Context) (*pb.RegisterNodeResponse, error) {
-		request.Status = t.Node.Status(true)
+		request.Status = t.Node.Status(Everything)
 		return t.Client.RegisterNode(ctx, request)
 	})
 	if connect.CodeOf(err) == connect.CodePermissionDenied {
@@ -104,7 +125,7 @@ func (t *Tracker) Run(ctx context.Context) error {
 func (t *Tracker) Unregister() error {
 	ctx, cancel := context.WithTimeout(context.Background(), unregisterTimeout)
 	defer cancel()
-	_, err := t.Client.UnregisterNode(ctx, &pb.UnregisterNodeRequest{Session: t.session.GetSession(), Status: t.Node.Status(false)})
+	_, err := t.Client.UnregisterNode(ctx, &pb.UnregisterNodeRequest{Session: t.session.GetSession(), Status: t.Node.Status(Live)})
 	return err
 }
 
@@ -120,15 +141,25 @@ func (t *Tracker) serve(ctx context.Context) error {
 
 func (t *Tracker) sendHeartbeats(ctx context.Context) error {
 	interval := t.session.GetHeartbeatInterval()
+	routine := time.NewTimer(0)
+	defer routine.Stop()
+	scope := Live
 	for sequence := uint64(1); ; sequence++ {
+		if scope == Live {
+			routine.Reset(max(interval.AsDuration(), 10*time.Millisecond))
+		}
 		select {
 		case <-ctx.Done():
 			return nil
 		case <-t.Node.Changed():
-		case <-time.After(max(interval.AsDuration(), 10*time.Millisecond)):
+			scope = News
+		case <-routine.C:
+			scope = Live
 		}
-		// A retry repeats the very same status, since the first try may have counted.
-		request := &pb.HeartbeatRequest{Session: t.session.GetSession(), Sequence: sequence, Status: t.Node.Status(false)}
+		// A retry repeats the very same request, since the first try may have counted.
+		// The logs are taken first, so that none precedes the end of its container.
+		request := &pb.HeartbeatRequest{Session: t.session.GetSession(), Sequence: sequence, Logs: t.Logs.Offer()}
+		request.Status = t.Node.Status(scope)
 		answer, err := callUntilAnswered(ctx, t.Log, func(ctx context.Context) (*pb.HeartbeatResponse, error) {
 			return t.Client.Heartbeat(ctx, request)
 		})
@@ -136,6 +167,7 @@ func (t *Tracker) sendHeartbeats(ctx context.Context) error {
 			return err
 		}
 		t.Node.Delivered(request.Status)
+		t.Logs.Settle(answer.GetSettledLogs())
 		interval = cmp.Or(answer.GetHeartbeatInterval(), interval)
 	}
 }

@@ -1,0 +1,99 @@
+package shuffle
+
+import (
+	"bufio"
+	"context"
+	"encoding/binary"
+	"fmt"
+	"io"
+	"net/http"
+	"os"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/bobbin-run/bobbin/mapreduce/internal/data/segment"
+)
+
+const (
+	// MaxBatch bounds the map outputs of one batch, and MaxSmall the segments that it can carry.
+	MaxBatch = 256
+	MaxSmall = 1 << 20
+
+	maxName      = 512
+	batchTimeout = 10 * time.Second
+)
+
+// serveBatch leaves out what is too large or cannot be read. A request for that one alone says why.
+func serveBatch(w http.ResponseWriter, r *http.Request, store *os.Root, partition int) {
+	limit, err := strconv.ParseInt(r.URL.Query().Get("limit"), 10, 64)
+	list, readErr := io.ReadAll(io.LimitReader(r.Body, MaxBatch*maxName))
+	names := strings.Fields(string(list))
+	if err != nil || readErr != nil || len(names) > MaxBatch {
+		http.Error(w, fmt.Sprintf("want POST ?partition=NUMBER&limit=BYTES, with up to %d names", MaxBatch), http.StatusBadRequest)
+		return
+	}
+	w.Header().Set("Content-Type", "application/octet-stream")
+	out := bufio.NewWriterSize(w, 32<<10)
+	defer out.Flush()
+	for _, name := range names {
+		if copySmall(out, store, name, partition, min(limit, MaxSmall)) != nil {
+			return // The client sees a short body.
+		}
+	}
+}
+
+func copySmall(out *bufio.Writer, store *os.Root, name string, partition int, limit int64) error {
+	var start, end int64
+	file, err := store.Open(name)
+	if err == nil {
+		defer file.Close()
+		if size, err := file.Seek(0, io.SeekEnd); err == nil {
+			start, end, _ = segment.Find(file, size, partition)
+		}
+	}
+	if end-start > limit {
+		end = start
+	}
+	if _, err := out.Write(binary.LittleEndian.AppendUint32(out.AvailableBuffer(), uint32(end-start))); err != nil || end == start {
+		return err
+	}
+	_, err = io.CopyN(out, io.NewSectionReader(file, start, end-start), end-start)
+	return err
+}
+
+// FetchSmall gets one partition of several map outputs of a node, in one request. It leaves
+// a segment nil if that has more than limit bytes, or on any failure: use [Client.Fetch] for those.
+func (c Client) FetchSmall(ctx context.Context, node string, names []string, partition, limit int) [][]byte {
+	segments := make([][]byte, len(names))
+	ctx, cancel := context.WithTimeout(ctx, batchTimeout)
+	defer cancel()
+	url := fmt.Sprintf("%s/?partition=%d&limit=%d", c.URL(node), partition, limit)
+	request, err := http.NewRequestWithContext(ctx, http.MethodPost, url, strings.NewReader(strings.Join(names, "\n")))
+	if err != nil {
+		return segments
+	}
+	response, err := c.HTTP.Do(request)
+	if err != nil {
+		return segments
+	}
+	defer response.Body.Close()
+	if response.StatusCode != http.StatusOK {
+		return segments
+	}
+	for i := range segments {
+		var length uint32
+		if binary.Read(response.Body, binary.LittleEndian, &length) != nil || int(length) > limit {
+			break
+		}
+		data := make([]byte, length)
+		if _, err := io.ReadFull(response.Body, data); err != nil {
+			break
+		}
+		if length > 0 {
+			segments[i] = data
+		}
+	}
+	_, _ = response.Body.Read(make([]byte, 1)) // Reaching the end lets the connection be used again.
+	return segments
+}
