@@ -148,6 +148,7 @@ func TestScratchLimit(t *testing.T) {
 	t.Run("kept for it by the agent", func(t *testing.T) {
 		r, kept := monitored(t), filepath.Join(t.TempDir(), "kept")
 		c := r.start(Task{Payload: Native("sleep", "1000")}, Options{Scratch: resource.MiB, ScratchDirs: []string{kept}})
+		must(t, os.Mkdir(kept, 0o700))
 		must(t, os.WriteFile(filepath.Join(kept, "shuffle"), make([]byte, 2<<20), 0o600))
 		mustContain(t, r.expect(c, Failed).Message, "scratch disk: the limit is 1MiB")
 	})

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"testing"
 	"time"
+	"unsafe"
 
 	"golang.org/x/sys/unix"
 
@@ -22,8 +23,21 @@ func init() {
 				return err
 			}
 		}
+		return nil
+	}
+	// Each of these fails if it finds what it leaves, too.
+	actors["shm"] = func([]string) error {
 		_, err := unix.SysvShmGet(1, 4096, unix.IPC_CREAT|unix.IPC_EXCL|0o600)
 		return err
+	}
+	actors["queue"] = func([]string) error {
+		name := []byte("litter\x00")
+		flags := uintptr(unix.O_CREAT | unix.O_EXCL | unix.O_RDWR)
+		_, _, errno := unix.Syscall6(unix.SYS_MQ_OPEN, uintptr(unsafe.Pointer(&name[0])), flags, 0o600, 0, 0, 0)
+		if errno != 0 && errno != unix.ENOSYS {
+			return errno
+		}
+		return nil
 	}
 	// connect leaves a port in TIME_WAIT.
 	actors["connect"] = func([]string) error {
@@ -44,27 +58,41 @@ func reusing(t *testing.T, config Config) rig {
 	return r
 }
 
-// runToEnd runs a task to its end, and returns the process that was its init.
-func (r rig) runToEnd(task Task, options Options, reason Reason) (*Container, *initProcess) {
+// A finished is a container that has been removed.
+type finished struct {
+	*Container
+	output string
+}
+
+// runToEnd runs a task in a folder beside the last one's, removes it, and returns the process that was its init.
+func (r rig) runToEnd(task Task, options Options, reason Reason) (finished, *initProcess) {
 	r.t.Helper()
 	c := r.start(task, options)
 	r.expect(c, reason)
-	<-c.released
-	return c, c.init
+	defer func() { must(r.t, c.Remove()) }()
+	return finished{c, output(c)}, c.init
 }
 
 func TestAnInitsNextContainerFindsNothingOfTheLast(t *testing.T) {
 	r := reusing(t, Config{})
-	var first *initProcess
+	_, first := r.runToEnd(Task{Payload: act("litter"), UID: uidA}, Options{Scratch: resource.MiB}, Completed)
 	for i := range 3 {
-		c, init := r.runToEnd(Task{Payload: act("litter"), UID: uidA}, Options{Scratch: resource.MiB}, Completed)
-		if first == nil {
-			first = init
-		} else if init != first {
+		if _, init := r.runToEnd(Task{Payload: act("litter"), UID: uidA}, Options{}, Completed); init != first {
 			t.Fatalf("container %d got a new init", i)
 		}
-		_, err := os.Stat(filepath.Join(WorkDir(c.dir), "litter"))
-		must(t, err)
+	}
+}
+
+func TestAReusedFolderHasOnlyTheFilesThatWerePlacedForIt(t *testing.T) {
+	r := reusing(t, Config{})
+	_, first := r.runToEnd(Task{Payload: shell("mkdir -p a/b; chmod 0 a; echo 1 >placed"), UID: uidA}, Options{}, Completed)
+	dir := r.t.TempDir()
+	must(t, os.Mkdir(WorkDir(dir), 0o700))
+	must(t, os.WriteFile(filepath.Join(WorkDir(dir), "placed"), []byte("2\n"), 0o600))
+	c := r.startIn(dir, Task{Payload: shell("ls -A . /tmp; cat placed"), UID: uidA}, Options{})
+	r.expect(c, Completed)
+	if want := ".:\nplaced\n\n/tmp:\n2\n"; c.init != first || output(c) != want {
+		t.Errorf("reused: %v; it printed %q", c.init == first, output(c))
 	}
 }
 
@@ -72,26 +100,26 @@ func TestAReusedInitKeepsTheLayersAndMeasuresAfresh(t *testing.T) {
 	r := reusing(t, Config{})
 	const look = `cat $DATA/name -; touch $DATA/x /usr/x /x; cut -d' ' -f5,6 /proc/self/mountinfo | sort; ls /proc/self/fd
 		grep -E '^(Uid|Cap|NoNewPrivs|Seccomp:)' /proc/self/status; df /dev/shm`
-	looker := func(name string) Task {
-		data := t.TempDir()
-		must(t, os.Chmod(data, 0o777))
-		must(t, os.WriteFile(filepath.Join(data, "name"), []byte(name), 0o644))
+	data := t.TempDir()
+	must(t, os.Chmod(data, 0o777))
+	must(t, os.WriteFile(filepath.Join(data, "name"), []byte("b"), 0o644))
+	looker := func() Task {
 		return Task{Payload: shell(look), Folders: map[string]string{"DATA": data}, UID: uidA, Memory: 32 * resource.MiB}
 	}
-	fresh, init := r.runToEnd(looker("b"), Options{Stdin: []byte("input")}, Completed)
-	mustContain(t, output(fresh), "binput", "Read-only")
+	fresh, init := r.runToEnd(looker(), Options{Stdin: []byte("input")}, Completed)
+	mustContain(t, fresh.output, "binput", "Read-only")
 
-	hog := looker("a")
+	hog := looker()
 	hog.Payload, hog.Memory = shell("dd if=/dev/zero of=/dev/null bs=100M count=5"), resource.GiB
 	big, _ := r.runToEnd(hog, Options{}, Completed)
-	reused, _ := r.runToEnd(looker("b"), Options{Stdin: []byte("input")}, Completed)
+	reused, _ := r.runToEnd(looker(), Options{Stdin: []byte("input")}, Completed)
 	if big.init != init || reused.init != init {
 		t.Fatal("the init was not reused")
 	}
-	if output(reused) != output(fresh) {
-		t.Errorf("behind a new init:\n%s\nbehind a used one:\n%s", output(fresh), output(reused))
+	if reused.output != fresh.output {
+		t.Errorf("behind a new init:\n%s\nbehind a used one:\n%s", fresh.output, reused.output)
 	}
-	small := looker("a")
+	small := looker()
 	small.Payload, small.Memory = Native("true"), resource.GiB
 	c, _ := r.runToEnd(small, Options{}, Completed)
 	if got, before := c.exit.Usage, big.exit.Usage; c.init != init || got.CPU >= before.CPU || got.PeakMemory >= before.PeakMemory/2 {
@@ -111,6 +139,8 @@ func TestWhenAnInitIsNotReused(t *testing.T) {
 		"the shared account": {{Payload: plain.Payload}, {Payload: plain.Payload}},
 		"another network":    {{Payload: plain.Payload, UID: uidA, HostNetwork: true}, plain},
 		"other folders":      {plain, {Payload: act("env"), UID: uidA}},
+		"shared memory":      {{Payload: act("shm"), UID: uidA}, {Payload: act("shm"), UID: uidA}},
+		"a changed mode":     {{Payload: shell("chmod 777 /tmp"), UID: uidA}, plain},
 		"used loopback":      {{Payload: act("connect"), UID: uidA}, {Payload: act("connect"), UID: uidA}},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -128,6 +158,12 @@ func TestWhenAnInitIsNotReused(t *testing.T) {
 		r := reusing(t, Config{SystemFolders: []string{folder}})
 		for range 2 {
 			r.runToEnd(Task{Payload: Native("test", "-d", folder), UID: uidA}, Options{}, Completed)
+		}
+	})
+	t.Run("a message queue", func(t *testing.T) {
+		r := reusing(t, Config{})
+		for range 2 {
+			r.runToEnd(Task{Payload: act("queue"), UID: uidA}, Options{}, Completed)
 		}
 	})
 	t.Run("it has died", func(t *testing.T) {

@@ -11,7 +11,6 @@ import (
 	"path/filepath"
 	"regexp"
 	"slices"
-	"strconv"
 
 	"github.com/bobbin-run/bobbin/cluster"
 	"github.com/bobbin-run/bobbin/nodeagent"
@@ -37,6 +36,7 @@ func (d daemons) stop() {
 
 type bobbinCluster struct {
 	daemons
+	nodes               []*peers.Process
 	binary, runner, dir string
 	ran                 map[string]bool // the jobs whose bundles it has seen
 	firstRuns           []series
@@ -44,7 +44,8 @@ type bobbinCluster struct {
 
 const bobbinPrefix = "bobbin-cluster-"
 
-func (b *bench) startBobbin() (_ *bobbinCluster, err error) {
+// initBobbin passes the flags to "bobbin cluster init".
+func (b *bench) initBobbin(flags ...string) (_ *bobbinCluster, err error) {
 	c := &bobbinCluster{binary: b.path("bobbin"), ran: map[string]bool{}, runner: "off"}
 	if b.engine != "wazero" {
 		c.runner = b.path(binary.RunnerName)
@@ -55,42 +56,66 @@ func (b *bench) startBobbin() (_ *bobbinCluster, err error) {
 	if err := os.Chmod(c.dir, 0o755); err != nil {
 		return nil, err
 	}
-	if err := peers.Run(c.command("cluster", "init", ".")); err != nil {
+	return c, peers.Run(c.command(append([]string{"cluster", "init", "."}, flags...)...))
+}
+
+// resourcesBlock matches that part of a node's config.
+const resourcesBlock = `(?m)^resources:\n(  .*\n)+`
+
+func (b *bench) startBobbin() (*bobbinCluster, error) {
+	c, err := b.initBobbin()
+	if err == nil {
+		err = edit(nodeFile(c.dir, 1), resourcesBlock, "resources: "+nodeResources+"\n")
+	}
+	if err != nil {
 		return nil, err
 	}
-	if err := setResources(nodeFile(c.dir)); err != nil {
-		return nil, err
-	}
+	return c, c.start(1, func(_ int, start func() error) error { return start() })
+}
+
+// start starts the daemons, each node through on, and waits until all have registered.
+func (c *bobbinCluster) start(nodes int, on func(node int, start func() error) error) (err error) {
 	start := func(daemon, config string) (*peers.Process, error) {
-		return peers.Start(c.command(daemon, "--config", config), filepath.Join(c.dir, daemon+".log"))
+		return peers.Start(c.command(daemon, "--config", config), config+".log")
 	}
-	if c.manager, err = start("resourcemanager", cluster.ManagerFile); err != nil {
-		return nil, err
+	c.manager, err = start("resourcemanager", filepath.Join(c.dir, cluster.ManagerFile))
+	for number := 1; number <= nodes && err == nil; number++ {
+		err = on(number, func() (err error) {
+			c.node, err = start("nodemanager", nodeFile(c.dir, number))
+			c.nodes = append(c.nodes, c.node)
+			return err
+		})
 	}
-	if c.node, err = start("nodemanager", nodeFile(c.dir)); err != nil {
-		return nil, err
+	if err != nil {
+		return err
 	}
-	return c, c.node.Await(context.Background(), func(context.Context) error {
-		nodes, err := c.command("node", "list", "--json").Output()
-		if err == nil && !bytes.Contains(nodes, []byte(`"RUNNING"`)) {
-			err = errors.New("the node has not registered")
+	return c.node.Await(context.Background(), func(context.Context) error {
+		listed, err := c.command("node", "list", "--json").Output()
+		if err == nil && bytes.Count(listed, []byte(`"RUNNING"`)) < nodes {
+			err = errors.New("a node has not registered")
 		}
 		return err
 	})
 }
 
-func nodeFile(dir string) string { return filepath.Join(dir, cluster.NodeName(1)+".yaml") }
+func nodeFile(dir string, number int) string {
+	return filepath.Join(dir, cluster.NodeName(number)+".yaml")
+}
 
-func setResources(file string) error {
-	config, err := os.ReadFile(file)
+// edit replaces patterns in a file. They come in pairs, each with its replacement.
+func edit(file string, pairs ...string) error {
+	text, err := os.ReadFile(file)
 	if err != nil {
 		return err
 	}
-	block := regexp.MustCompile(`(?m)^resources:\n(  .*\n)+`)
-	if !block.Match(config) {
-		return fmt.Errorf("%s has no resources to replace", file)
+	for pair := range slices.Chunk(pairs, 2) {
+		pattern := regexp.MustCompile(pair[0])
+		if !pattern.Match(text) {
+			return fmt.Errorf("%s has nothing like %s", file, pattern)
+		}
+		text = pattern.ReplaceAll(text, []byte(pair[1]))
 	}
-	return os.WriteFile(file, block.ReplaceAll(config, []byte("resources: "+nodeResources+"\n")), 0o600)
+	return os.WriteFile(file, text, 0o600)
 }
 
 // command has a home of its own, so that nothing is cached from before.
@@ -106,13 +131,16 @@ func (c *bobbinCluster) command(args ...string) *exec.Cmd {
 
 func (c *bobbinCluster) stop() {
 	if c != nil {
-		c.daemons.stop()
+		for _, node := range c.nodes {
+			node.Stop()
+		}
+		c.manager.Stop()
 	}
 }
 
 // purgeNodes ends the containers, and undoes what the nodes have set up for them.
 func (b *bench) purgeNodes() (err error) {
-	files, _ := filepath.Glob(nodeFile(b.path(bobbinPrefix + "*")))
+	files, _ := filepath.Glob(b.path(bobbinPrefix+"*", "node-*.yaml"))
 	for _, file := range files {
 		node, failure := cluster.LoadNode(file)
 		if failure == nil {
@@ -134,12 +162,15 @@ func (b *bench) runOnBobbin(j job, output string) (float64, error) {
 	if err := b.needBobbin(); err != nil {
 		return 0, err
 	}
-	c := b.bobbin
+	return b.bobbin.run(b.path(j.name+".bobbin"), j, output)
+}
+
+func (c *bobbinCluster) run(bundle string, j job, output string) (float64, error) {
 	flags := j.flags
 	if flags == nil {
 		flags = []string{"--input", j.input}
 	}
-	report, seconds, err := c.timeReport(slices.Concat([]string{"run", b.path(j.name + ".bobbin"), "--output", output}, runFlags, flags))
+	report, seconds, err := c.timeReport(slices.Concat([]string{"run", bundle, "--output", output}, runFlags, flags))
 	if err == nil && j.checkReport != nil {
 		err = j.checkReport(report)
 	}
@@ -168,24 +199,4 @@ func (c *bobbinCluster) takeFirstRuns() (runs []series) {
 		runs, c.firstRuns = c.firstRuns, nil
 	}
 	return runs
-}
-
-func (b *bench) noOpsOnBobbin(n int) (float64, error) {
-	if err := b.needBobbin(); err != nil {
-		return 0, err
-	}
-	report, seconds, err := b.bobbin.timeReport(slices.Concat([]string{"exec", "-n", strconv.Itoa(n)}, execFlags, []string{"--", noOp}))
-	if err != nil {
-		return 0, err
-	}
-	succeeded := 0
-	for _, c := range report.Containers {
-		if c.Role == "task" && c.ExitCode == 0 {
-			succeeded++
-		}
-	}
-	if succeeded != n {
-		return 0, fmt.Errorf("%d containers succeeded", succeeded)
-	}
-	return seconds, nil
 }

@@ -47,7 +47,7 @@ func checkTools(o options) error {
 			errors.New("cargo is not on PATH, and the Wasmtime runner needs it: install Rust, or add -engine wazero"),
 		)
 	}
-	if o.hasRow("rested") || o.hasRow("small") || o.hasRow("wordcount") {
+	if o.hasRow("rested") || o.hasRow("small") || o.hasRow("wordcount") || o.hasRow("pairs") {
 		_, err := e2e.Dictionary()
 		missing = append(missing, err)
 	}
@@ -61,6 +61,12 @@ func (b *bench) build(ctx context.Context) error {
 	if b.hasRow("pandas") {
 		if _, err := peers.InstallPandas(ctx); err != nil {
 			return err
+		}
+	}
+	if b.hasRow("noop") && b.has(schedulersSystem) {
+		_, pythonErr := peers.InstallSchedulers(ctx)
+		if _, err := peers.InstallNomad(ctx); err != nil || pythonErr != nil {
+			return errors.Join(err, pythonErr)
 		}
 	}
 	if b.needsDuckDB() || b.hasRow("python") {

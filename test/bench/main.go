@@ -32,9 +32,11 @@ const (
 	sparkSystem  = "spark"
 	duckDBSystem = "duckdb"
 	plainSystem  = "plain"
+	// schedulersSystem is Ray, Dask, HyperQueue and Nomad.
+	schedulersSystem = "schedulers"
 )
 
-var allSystems = []string{bobbinSystem, hadoopSystem, sparkSystem, duckDBSystem, plainSystem}
+var allSystems = []string{bobbinSystem, hadoopSystem, sparkSystem, duckDBSystem, schedulersSystem, plainSystem}
 
 type options struct {
 	rows, systems []string
@@ -166,6 +168,9 @@ func measureIn(dir string, o options) error {
 		results = append(results, measured...)
 	}
 	missed := printResults(os.Stdout, results, !o.smoke)
+	for _, note := range b.notes {
+		fmt.Printf("\n%s.\n", note)
+	}
 	if err := b.printSetup(os.Stdout); err != nil {
 		return err
 	}

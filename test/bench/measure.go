@@ -32,8 +32,11 @@ type bench struct {
 	dir string
 
 	// The clusters start when a row first needs them, and serve all later rows.
-	bobbin *bobbinCluster
-	yarn   *yarnCluster
+	bobbin  *bobbinCluster
+	yarn    *yarnCluster
+	network *network
+	// notes go below the table.
+	notes []string
 	// sessions end with the row that opened them.
 	sessions []*session
 }
@@ -51,6 +54,7 @@ func (b *bench) size(full, smoke int) int {
 func (b *bench) stop() {
 	b.bobbin.stop()
 	b.yarn.stop()
+	b.network.stop()
 }
 
 // An entrant is one way to do a row's work.

@@ -34,7 +34,7 @@ func printResults(w io.Writer, results []result, judge bool) (missed int) {
 			if lead, ok := r.lead(s); ok {
 				ratio = times(lead)
 				if i := slices.IndexFunc(r.targets, func(t target) bool { return t.rival == s.name }); i >= 0 {
-					judged(r.targets[i].String(), lead >= r.targets[i].times)
+					judged(r.targets[i].String(), r.targets[i].metBy(lead))
 				}
 			}
 			fmt.Fprintf(w, "| %s | %s | %s %s | %s to %s | %d | %s | %s |\n", title, s.name, number(s.median()), r.unit,
@@ -60,7 +60,17 @@ func (r result) lead(rival series) (float64, bool) {
 	}
 }
 
+func (t target) metBy(lead float64) bool {
+	if t.times < 0 {
+		return lead <= -t.times
+	}
+	return lead >= t.times
+}
+
 func (t target) String() string {
+	if t.times < 0 {
+		return fmt.Sprintf("at most %.3g×", -t.times)
+	}
 	if t.times < 1 {
 		return fmt.Sprintf("1/%.3g", 1/t.times)
 	}

@@ -43,7 +43,7 @@ const (
 	mebibytes  unit = "MiB"
 )
 
-// A target says how many times better than a rival Bobbin must be.
+// A target says how many times better than a rival Bobbin must be. A negative one says how many it may be at most.
 type target struct {
 	rival string
 	times float64
@@ -65,6 +65,9 @@ const (
 	queryAloneName = "DuckDB's query alone"
 	plainName      = "The same code as a plain program on one thread"
 	pySparkName    = "PySpark in a running session"
+	wasmName       = "Bobbin, with a wasm module"
+	fewPairsName   = "Bobbin with 30 maps and 30 reducers"
+	unshapedName   = "Bobbin on links without limits"
 	scaleOneName   = "Bobbin at scale 1"
 )
 
@@ -82,7 +85,7 @@ var rows = []row{
 	{name: "rested", title: "The same after one small job", unit: mebibytes, runs: 3, entrants: (*bench).rested, jobs: wordCountJobs},
 	{
 		name: "small", title: "Word count, 20 kB", unit: seconds, runs: 5, warmUp: true, entrants: (*bench).smallJob,
-		jobs: wordCountJobs, targets: []target{{hadoopName, 50}}, most: 0.2,
+		jobs: wordCountJobs, targets: []target{{hadoopName, 100}}, most: 0.2,
 	},
 	{
 		name: "wordcount", title: "Word count, 240 MB", unit: seconds, runs: 3, warmUp: true, cold: freshJVMs,
@@ -145,7 +148,15 @@ var rows = []row{
 	{name: "pandas", title: "A pandas script as a task", unit: cpuSeconds, runs: 5, warmUp: true, entrants: (*bench).pandasTask, most: 1},
 	{
 		name: "noop", title: "No-op containers", unit: perSecond, runs: 3, warmUp: true, entrants: (*bench).noOps,
-		targets: []target{{shellName, 50}, {xargsName, 1.0 / 15}},
+		targets: []target{{wasmName, -1}, {shellName, 50}, {xargsName, 1 / 2.5}},
+	},
+	{
+		name: "pairs", title: "Word count of 6 MB, with 300 maps and 300 reducers", unit: seconds, runs: 3, warmUp: true,
+		entrants: (*bench).pairs, jobs: wordCountJobs, targets: []target{{fewPairsName, 1.0 / 8}},
+	},
+	{
+		name: "network", title: "Four nodes on links of 1 Gbit/s and 1 ms", unit: seconds, runs: 3, warmUp: true,
+		parts: (*bench).onNetwork, jobs: []string{"examples/terasort", "examples/tpch"}, onTables: true, onRequest: true,
 	},
 	{
 		name: "scheduler", title: "Scheduler core, 10,000 nodes: allocations", unit: perSecond, runs: 3, warmUp: true,
@@ -202,30 +213,4 @@ func (b *bench) wordCount() ([]entrant, error) {
 func (b *bench) terasort() ([]entrant, error) {
 	j, err := terasortJob(b.path("records.txt"), b.size(10_000_000, 50_000))
 	return append(b.frameworks(j), j.entrant(plainSystem, sortName, b.sortPlainly)), err
-}
-
-// noOp is the program that does nothing, and noOpMiB the size of its containers.
-const (
-	noOp    = "/bin/true"
-	noOpMiB = 256
-)
-
-func (b *bench) noOpCounts() (usual, shell int) { return b.size(1000, 20), b.size(200, 4) }
-
-func (b *bench) noOps() ([]entrant, error) {
-	rate := func(n int, start func(n int) (float64, error)) func() (float64, error) {
-		return func() (float64, error) {
-			seconds, err := start(n)
-			if err != nil {
-				return 0, fmt.Errorf("start %d times: %w", n, err)
-			}
-			return float64(n) / seconds, nil
-		}
-	}
-	usual, shell := b.noOpCounts()
-	return []entrant{
-		{system: bobbinSystem, name: bobbinName, run: rate(usual, b.noOpsOnBobbin)},
-		{system: hadoopSystem, name: shellName, run: rate(shell, b.noOpsOnYARN)},
-		{system: plainSystem, name: xargsName, run: rate(usual, noOpsByXargs)},
-	}, nil
 }

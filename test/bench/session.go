@@ -8,7 +8,7 @@ import (
 	"os/exec"
 )
 
-// A session is a JVM that stays warm between runs. It answers each line of its input with one of output.
+// A session is a process that stays warm between runs. It answers each line of its input with one of output.
 type session struct {
 	cmd      *exec.Cmd
 	requests io.WriteCloser
@@ -46,6 +46,12 @@ func (s *session) reply() (string, error) {
 		return "", fmt.Errorf("%s ended with %v:\n%s", s.cmd.Args[0], s.cmd.ProcessState, &s.log)
 	}
 	return s.replies.Text(), nil
+}
+
+// finish lets the process end by itself, and so stop those that it has started.
+func (s *session) finish() {
+	s.requests.Close()
+	_ = s.cmd.Wait() // Its work has been checked.
 }
 
 func (s *session) close() {

@@ -62,6 +62,9 @@ func (b *bench) printSetup(w io.Writer) (err error) {
 	if b.needsDuckDB() {
 		line("DuckDB", "%s, in a new Python process for each run, %s", peers.DuckDBVersion, each(duckDBSettings))
 	}
+	if b.has(schedulersSystem) && b.hasRow("noop") {
+		line("Other schedulers", "%s, nomad==%s", strings.Join(peers.Schedulers, ", "), peers.NomadVersion)
+	}
 	if b.has(plainSystem) {
 		line("sort", "%s, `LC_ALL=C sort %s`", version("sort"), words(sortFlags))
 		line("xargs", "%s, `xargs %s` of %d lines", version("xargs"), words(xargsFlags), noOps)

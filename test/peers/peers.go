@@ -4,6 +4,7 @@
 package peers
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -114,7 +115,7 @@ func Start(cmd *exec.Cmd, log string) (*Process, error) {
 		return nil, err
 	}
 	defer file.Close()
-	cmd.Stdout, cmd.Stderr, cmd.Dir, cmd.SysProcAttr = file, file, filepath.Dir(log), tethered()
+	cmd.Stdout, cmd.Stderr, cmd.Dir, cmd.SysProcAttr = file, file, filepath.Dir(log), cmp.Or(cmd.SysProcAttr, tethered())
 	if err := cmd.Start(); err != nil {
 		return nil, err
 	}

@@ -29,6 +29,14 @@ func InstallPython(ctx context.Context) (string, error) {
 // InstallPandas is [InstallPython] for an environment with only pandas and what that needs.
 func InstallPandas(ctx context.Context) (string, error) { return installVenv(ctx, []string{pandas}) }
 
+// Schedulers are the packages of [InstallSchedulers].
+var Schedulers = []string{"ray==2.61.0", dask, "hyperqueue==0.27.0"}
+
+const dask = "distributed==2026.11.0"
+
+// InstallSchedulers is [InstallPython] for an environment with Ray, Dask and HyperQueue.
+func InstallSchedulers(ctx context.Context) (string, error) { return installVenv(ctx, Schedulers) }
+
 func installVenv(ctx context.Context, packages []string, options ...string) (string, error) {
 	listSum := crc32.ChecksumIEEE(fmt.Append(nil, packages)) // so that a change to the list installs afresh
 	home, err := install(fmt.Sprintf("python-%08x", listSum), func(home string) error {

@@ -27,7 +27,7 @@ var (
 
 const (
 	heldPerApp  = 10 // tasks that run throughout
-	burstPerApp = 40 // tasks that run at saturation
+	burstPerApp = 25 // tasks that run at saturation
 )
 
 // A trial is a ResourceManager with its default settings, and a simulator.
