@@ -15,6 +15,7 @@ import (
 	"github.com/bobbin-run/bobbin/internal/resource"
 	"github.com/bobbin-run/bobbin/internal/tempdir"
 	"github.com/bobbin-run/bobbin/nodeagent/internal/cache"
+	"github.com/bobbin-run/bobbin/nodeagent/internal/logs"
 	pb "github.com/bobbin-run/bobbin/proto/bobbin/v1"
 	"github.com/bobbin-run/bobbin/sandbox"
 )
@@ -254,7 +255,9 @@ func (c *Container) end(o outcome) {
 	}
 	c.m.mu.Unlock()
 	close(c.ended)
-	signal(c.m.ends)
+	if sizes != (logs.Sizes{}) {
+		signal(c.m.ends)
+	}
 	c.m.config.Log.Debug("container ended", "container", c.name, "reason", o.reason, "code", o.code)
 
 	if err := errors.Join(c.removeFiles(), c.app.forgetOld()); err != nil {

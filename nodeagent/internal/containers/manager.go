@@ -92,7 +92,7 @@ type Manager struct {
 	// Each of these holds at most one signal.
 	changed chan struct{} // the ResourceManager should get a new status
 	renewal chan struct{} // a token may be due for renewal sooner
-	ends    chan struct{} // a container has ended
+	ends    chan struct{} // a container has ended, and left logs
 
 	mu      sync.Mutex
 	apps    map[ids.Application]*application
@@ -247,7 +247,7 @@ func (m *Manager) Holds(id ids.Application) bool {
 	return m.apps[id] != nil
 }
 
-// Ends receives after containers have ended.
+// Ends receives after containers that wrote logs have ended.
 func (m *Manager) Ends() <-chan struct{} { return m.ends }
 
 // Master returns an application's current master, if it is on this node.

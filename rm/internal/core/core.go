@@ -59,6 +59,8 @@ type Core struct {
 	// neither registered again nor been given up. Until it is zero, a node may still report any
 	// container.
 	expected int
+	// lastReturn is when one of those last registered.
+	lastReturn time.Time
 
 	leases map[*scheduler.Allocation]*lease
 

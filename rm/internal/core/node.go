@@ -97,6 +97,9 @@ func (c *Core) RegisterNode(name string, request *pb.RegisterNodeRequest) (*pb.R
 		}
 	}
 	c.takeStatus(n, request.Status)
+	if n.expected {
+		c.lastReturn = c.now
+	}
 	c.stopExpecting(n)
 	c.markOrdersStale(n)
 	c.refreshOrders()
@@ -127,6 +130,9 @@ func (c *Core) heardFrom(n *node) {
 	n.watched = true
 	c.monitor(c.config.NodeTimeout, func() time.Time {
 		n.watched = n.present()
+		if n.expected && c.lastReturn.After(n.heard) { // Thousands return at once, and it may be waiting behind them.
+			return c.lastReturn
+		}
 		return n.heard
 	}, func() {
 		n.watched = false

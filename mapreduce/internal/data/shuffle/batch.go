@@ -10,6 +10,7 @@ import (
 	"os"
 	"strconv"
 	"strings"
+	"syscall"
 	"time"
 
 	"github.com/bobbin-run/bobbin/mapreduce/internal/data/segment"
@@ -34,32 +35,63 @@ func serveBatch(w http.ResponseWriter, r *http.Request, store *os.Root, partitio
 		return
 	}
 	w.Header().Set("Content-Type", "application/octet-stream")
-	out := bufio.NewWriterSize(w, 32<<10)
+	out := bufio.NewWriterSize(struct{ io.Writer }{w}, 32<<10) // Given w itself, it would pass each segment on alone.
 	defer out.Flush()
+	b := batch{store: store, folders: map[string]*os.Root{}, partition: partition, limit: min(limit, MaxSmall)}
+	defer b.close()
 	for _, name := range names {
-		if copySmall(out, store, name, partition, min(limit, MaxSmall)) != nil {
+		if b.copy(out, name) != nil {
 			return // The client sees a short body.
 		}
 	}
 }
 
-func copySmall(out *bufio.Writer, store *os.Root, name string, partition int, limit int64) error {
+// A batch reads one partition of many map outputs, with as few system calls as it can.
+type batch struct {
+	store     *os.Root
+	folders   map[string]*os.Root // those of containers, once opened
+	partition int
+	limit     int64
+}
+
+func (b *batch) open(name string) (_ *os.File, err error) {
+	folder, file, _ := strings.Cut(name, "/")
+	if b.folders[folder] == nil {
+		if b.folders[folder], err = b.store.OpenRoot(folder); err != nil {
+			return nil, err
+		}
+	}
+	return b.folders[folder].OpenFile(file, os.O_RDONLY|syscall.O_NONBLOCK, 0) // The flag spares Go setting it and clearing it again.
+}
+
+func (b *batch) copy(out *bufio.Writer, name string) error {
 	var start, end int64
-	file, err := store.Open(name)
+	file, err := b.open(name)
 	if err == nil {
 		defer file.Close()
 		if size, err := file.Seek(0, io.SeekEnd); err == nil {
-			start, end, _ = segment.Find(file, size, partition)
+			start, end, _ = segment.Find(file, size, b.partition)
 		}
 	}
-	if end-start > limit {
+	if end-start > b.limit {
 		end = start
 	}
 	if _, err := out.Write(binary.LittleEndian.AppendUint32(out.AvailableBuffer(), uint32(end-start))); err != nil || end == start {
 		return err
 	}
-	_, err = io.CopyN(out, io.NewSectionReader(file, start, end-start), end-start)
+	n, err := out.ReadFrom(io.NewSectionReader(file, start, end-start))
+	if err == nil && n < end-start {
+		err = io.ErrUnexpectedEOF
+	}
 	return err
+}
+
+func (b *batch) close() {
+	for _, folder := range b.folders {
+		if folder != nil {
+			folder.Close()
+		}
+	}
 }
 
 // FetchSmall gets one partition of several map outputs of a node, in one request. It leaves
