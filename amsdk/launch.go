@@ -94,7 +94,8 @@ func (m *Master) launchInBatches(lease, node string) {
 	for len(m.launches[lease]) > 0 {
 		waiting, request, size := m.launches[lease], &pb.StartContainersRequest{}, 0
 		for _, p := range waiting[:min(len(waiting), maxBatch)] {
-			if size += proto.Size(p.launch); size > batchBytes && len(request.Starts) > 0 {
+			size += proto.Size(p.launch)
+			if size > batchBytes && len(request.Starts) > 0 {
 				break
 			}
 			request.Starts = append(request.Starts, p.request())
@@ -115,7 +116,8 @@ func (m *Master) startAll(node string, request *pb.StartContainersRequest) []err
 	_, err := callNode(m.alive, m, request, func(ctx context.Context, request *pb.StartContainersRequest) (any, error) {
 		response, err := m.node(node).StartContainers(ctx, request)
 		for i, outcome := range response.GetOutcomes()[:min(len(errs), len(response.GetOutcomes()))] {
-			if errs[i] = nil; outcome.GetCode() != 0 {
+			errs[i] = nil
+			if outcome.GetCode() != 0 {
 				errs[i] = rpc.Errorf(connect.Code(outcome.GetCode()), "%s", outcome.GetMessage())
 			}
 			if rpc.Transient(errs[i]) {

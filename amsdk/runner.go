@@ -291,7 +291,8 @@ func (r *Runner) begin(t *task, container, lease string) {
 func (r *Runner) exited(t *task, status *ContainerStatus) {
 	g := t.group
 	g.running--
-	if g.leases[t.lease]--; g.leases[t.lease] == 0 {
+	g.leases[t.lease]--
+	if g.leases[t.lease] == 0 {
 		delete(g.leases, t.lease)
 	}
 	if gaveWay := status.GetLease() != "" && status.GetStarted() == nil && status.GetReason() == Killed; gaveWay {

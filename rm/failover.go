@@ -32,7 +32,7 @@ type Etcd struct {
 	Endpoints []string `yaml:"endpoints"`
 	// Prefix is put before every key. It defaults to "bobbin".
 	Prefix string `yaml:"prefix,omitempty"`
-	// Lease is how long after the active ResourceManager's death a standby takes over.
+	// Lease is how long a silent ResourceManager stays the active one.
 	Lease time.Duration `yaml:"lease,omitempty"`
 	// CA, Certificate and Key are PEM files: etcd's authority, and what to show etcd.
 	CA          string `yaml:"ca,omitempty"`

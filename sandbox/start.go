@@ -208,7 +208,8 @@ func (r *Runtime) handOver(c *Container, options Options, idle *idleInit) (err e
 		open(pid1.Secrets, func() (*os.File, error) { return secretsPipe(options.Secrets) })
 	}
 	for i, dir := range c.plan.ScratchDirs {
-		if files[pid1.FirstScratch+i] = files[pid1.Dir]; filepath.Dir(dir) != c.dir {
+		files[pid1.FirstScratch+i] = files[pid1.Dir]
+		if filepath.Dir(dir) != c.dir {
 			open(pid1.FirstScratch+i, func() (*os.File, error) { return openFolder(filepath.Dir(dir)) })
 		}
 	}

@@ -8,10 +8,14 @@ import (
 	"io"
 	"net"
 	"net/http"
+	"runtime"
+	"slices"
 	"strings"
 	"sync"
+	"time"
 
 	"connectrpc.com/connect"
+	"golang.org/x/time/rate"
 
 	"github.com/bobbin-run/bobbin/internal/auth"
 	"github.com/bobbin-run/bobbin/internal/mux"
@@ -19,7 +23,12 @@ import (
 	"github.com/bobbin-run/bobbin/proto/bobbin/v1/bobbinv1connect"
 )
 
-const protoContent = "application/proto"
+const (
+	protoContent = "application/proto"
+	// handshakesPerCore is how many a server takes in a second.
+	handshakesPerCore = 250
+	longestHandshake  = 2 * time.Minute
+)
 
 // A Peer is the other end of a multiplexed connection.
 type Peer struct {
@@ -35,10 +44,20 @@ type CallServer interface {
 
 // offerMux lets a server take multiplexed connections. Unless the handler is a [CallServer], it declines every call.
 func offerMux(server *http.Server, id *auth.Identity, handler http.Handler) {
-	server.TLSConfig.GetConfigForClient = func(*tls.ClientHelloInfo) (*tls.Config, error) {
+	// After a failover all nodes connect at once. Taken together, their handshakes would all time out, and starve other calls.
+	handshakes := rate.NewLimiter(rate.Limit(handshakesPerCore*runtime.GOMAXPROCS(0)), handshakesPerCore)
+	server.TLSConfig.GetConfigForClient = func(hello *tls.ClientHelloInfo) (*tls.Config, error) {
 		config := id.ServerTLS()
-		config.NextProtos = append([]string{mux.Protocol}, config.NextProtos...)
-		return config, nil
+		if !slices.Contains(hello.SupportedProtos, mux.Protocol) {
+			return config, nil
+		}
+		ctx, cancel := context.WithTimeout(hello.Context(), longestHandshake/2)
+		defer cancel()
+		if err := handshakes.Wait(ctx); err != nil {
+			return nil, err
+		}
+		config.NextProtos = []string{mux.Protocol}
+		return config, hello.Conn.SetDeadline(time.Now().Add(StallTimeout))
 	}
 	server.Protocols = new(http.Protocols)
 	server.Protocols.SetHTTP1(true)
@@ -73,9 +92,12 @@ type multiplexer struct {
 
 // A dialed is the result of one try to connect, which all who needed the connection share.
 type dialed struct {
-	done   chan struct{}
-	client *mux.Client
-	err    error
+	// patience is how long its handshake may take. It grows after one that took too long, since the server may be busy.
+	patience time.Duration
+	done     chan struct{}
+	abandon  context.CancelFunc
+	client   *mux.Client
+	err      error
 }
 
 func (d *dialed) failed() bool {
@@ -102,7 +124,8 @@ func (x *multiplexer) RoundTrip(r *http.Request) (*http.Response, error) {
 	call := &pb.Frame{Procedure: r.URL.Path, Token: auth.Bearer(r.Header), Body: make([]byte, r.ContentLength)}
 	if r.Body != nil {
 		_, err := io.ReadFull(r.Body, call.Body)
-		if r.Body.Close(); err != nil {
+		r.Body.Close()
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -126,11 +149,17 @@ func (x *multiplexer) connect(ctx context.Context, host string) (*mux.Client, er
 	x.mu.Lock()
 	d := x.clients[host]
 	if d == nil || d.failed() {
-		d = &dialed{done: make(chan struct{})}
+		patience := x.transport.TLSHandshakeTimeout
+		if d != nil && errors.Is(d.err, context.DeadlineExceeded) {
+			patience = min(8*d.patience, longestHandshake)
+		}
+		dialing, abandon := context.WithTimeout(context.Background(), patience)
+		d = &dialed{done: make(chan struct{}), patience: patience, abandon: abandon}
 		x.clients[host] = d
-		go func() { // The transport's time-outs bound it.
+		go func() {
+			defer abandon()
 			defer close(d.done)
-			d.client, d.err = x.dial(host)
+			d.client, d.err = x.dial(dialing, host)
 		}()
 	}
 	x.mu.Unlock()
@@ -142,19 +171,17 @@ func (x *multiplexer) connect(ctx context.Context, host string) (*mux.Client, er
 	}
 }
 
-func (x *multiplexer) dial(host string) (*mux.Client, error) {
+func (x *multiplexer) dial(ctx context.Context, host string) (*mux.Client, error) {
 	if _, _, err := net.SplitHostPort(host); err != nil {
 		host += ":443"
 	}
-	raw, err := x.transport.DialContext(context.Background(), "tcp", host)
+	raw, err := x.transport.DialContext(ctx, "tcp", host)
 	if err != nil {
 		return nil, err
 	}
 	config := x.transport.TLSClientConfig.Clone()
 	config.NextProtos = []string{mux.Protocol, "http/1.1"}
 	conn := tls.Client(raw, config)
-	ctx, cancel := context.WithTimeout(context.Background(), x.transport.TLSHandshakeTimeout)
-	defer cancel()
 	if err = conn.HandshakeContext(ctx); err == nil && conn.ConnectionState().NegotiatedProtocol != mux.Protocol {
 		err = errors.New("it is older than this node; upgrade the ResourceManagers first")
 	}
@@ -169,7 +196,9 @@ func (x *multiplexer) close() {
 	x.mu.Lock()
 	defer x.mu.Unlock()
 	for host, d := range x.clients {
-		if <-d.done; d.client != nil {
+		d.abandon()
+		<-d.done
+		if d.client != nil {
 			d.client.Close()
 		}
 		delete(x.clients, host)

@@ -101,7 +101,8 @@ func (n *network) describeTraffic() string {
 		}
 		var first, last time.Time
 		for _, a := range arrivals {
-			if sum += a.Bytes; sum <= total/10 || first.IsZero() {
+			sum += a.Bytes
+			if sum <= total/10 || first.IsZero() {
 				first = a.At
 			} else if sum <= total-total/10 {
 				last = a.At

@@ -126,6 +126,7 @@ var rpcAccess = map[string]access{
 
 	"ContainerService.StartContainer": {body: `{"token": "$USED", "launch": {"native": {"argv": ["true"]}}}`,
 		allowed: "master", then: connect.CodeAlreadyExists},
+	"ContainerService.StartContainers":  {allowed: masters}, // Each start is then judged like a single one.
 	"ContainerService.StopContainer":    {body: `{"containerId": "$ENDED"}`, allowed: "master"},
 	"ContainerService.GetContainer":     {body: `{"containerId": "$TASK"}`, allowed: "master"},
 	"ContainerService.ReadContainerLog": {body: itsLog, allowed: "master"},

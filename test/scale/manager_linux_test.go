@@ -50,6 +50,11 @@ func newTrial(t testing.TB, nodes, apps int, flags ...string) *trial {
 			d.Replace("- name: default", "- name: "+queues[i]+"\n    - name: default")
 		}
 	}
+	if nodes > 5000 { // As docs/scale.md advises.
+		for _, d := range append(cluster.Standbys, manager) {
+			d.Append(fmt.Sprintf("timeouts: {node: %dms, master: 5m}", 3*nodes))
+		}
+	}
 	manager.Start()
 	config, err := rm.Load(sh.Path(manager.Config))
 	check(t, err)

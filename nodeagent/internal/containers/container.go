@@ -248,7 +248,8 @@ func (c *Container) end(o outcome) {
 	c.m.exits[status.Reason]++
 	c.m.endedCPU += status.Usage.GetCpuSeconds()
 	c.m.config.Uploader.Add(c.id, sizes)
-	if c.m.outbox[c.name] = status; c.followers() >= minFollowers {
+	c.m.outbox[c.name] = status
+	if c.followers() >= minFollowers {
 		c.m.reportSoon()
 	} else {
 		signal(c.m.changed)

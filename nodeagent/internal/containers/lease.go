@@ -37,7 +37,8 @@ func (c *Container) leaveLease() {
 	if i < 0 {
 		return
 	}
-	if c.app.leases[name] = slices.Delete(queue, i, i+1); len(queue) == 1 {
+	c.app.leases[name] = slices.Delete(queue, i, i+1)
+	if len(queue) == 1 {
 		delete(c.app.leases, name)
 	} else if i == 0 {
 		close(queue[0].turn)

@@ -114,7 +114,8 @@ func (u *Uploader) Settle(containers []string) {
 		_, queued := u.due[id]
 		if queued {
 			delete(u.due, id)
-			if u.byApp[id.Application]--; u.byApp[id.Application] == 0 {
+			u.byApp[id.Application]--
+			if u.byApp[id.Application] == 0 {
 				delete(u.byApp, id.Application)
 			}
 		}
@@ -212,7 +213,8 @@ func (u *Uploader) send(ctx context.Context, manager connect.HTTPClient, id ids.
 		return fs.ErrNotExist // They have expired.
 	}
 	for i, stream := range streams {
-		if bodies[i] = http.NoBody; sizes[i] == 0 {
+		bodies[i] = http.NoBody
+		if sizes[i] == 0 {
 			continue
 		}
 		f, err := os.Open(filepath.Join(u.store.Dir(id), fileOf[stream]))

@@ -169,7 +169,8 @@ func (a *Archive) remove(ctx context.Context, id ids.Application) error {
 		a.mu.Lock()
 		defer a.mu.Unlock()
 		a.total -= a.sizes[id] - unstored
-		if a.sizes[id] = unstored; unstored == 0 {
+		a.sizes[id] = unstored
+		if unstored == 0 {
 			delete(a.sizes, id)
 		}
 	}

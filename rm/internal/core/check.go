@@ -34,7 +34,8 @@ func (c *Core) Check() error {
 	}
 	leased := 0
 	for _, l := range c.leases {
-		if leased += len(l.members); len(l.members) == 0 {
+		leased += len(l.members)
+		if len(l.members) == 0 {
 			return fmt.Errorf("the lease %s holds room for no container", l.name)
 		}
 	}

@@ -114,12 +114,13 @@ func (c *Core) RegisterNode(name string, request *pb.RegisterNodeRequest) (*pb.R
 // once, so a long interval delays nothing. A node can always miss several heartbeats before it is
 // lost.
 func (c *Core) heartbeatInterval() time.Duration {
-	const (
-		step    = 100 * time.Millisecond
-		longest = 2800 * time.Millisecond // below 3 s, after which an idle connection would send a ping anyway
-	)
+	const step = 100 * time.Millisecond
 	spread := (time.Duration(c.usable.nodes) * time.Millisecond).Truncate(step)
-	return min(max(time.Second, spread), longest, c.config.NodeTimeout/5)
+	interval := min(max(time.Second, spread), c.config.NodeTimeout/5)
+	if interval > 2800*time.Millisecond && interval < 4*time.Second { // After 3 s an idle connection would send a ping as well.
+		return 2800 * time.Millisecond
+	}
+	return interval
 }
 
 func (c *Core) heardFrom(n *node) {
@@ -130,7 +131,7 @@ func (c *Core) heardFrom(n *node) {
 	n.watched = true
 	c.monitor(c.config.NodeTimeout, func() time.Time {
 		n.watched = n.present()
-		if n.expected && c.lastReturn.After(n.heard) { // Thousands return at once, and it may be waiting behind them.
+		if n.present() && c.lastReturn.After(n.heard) { // Thousands return at once, and its calls may be waiting behind theirs.
 			return c.lastReturn
 		}
 		return n.heard

@@ -55,8 +55,11 @@ func run() error {
 		if kept.last == nil {
 			kept.listener = os.NewFile(uintptr(fds[Listener]), ControlFile)
 			tellAgent()
-		} else if unix.Close(fds[Listener]); len(signals) > 0 {
-			<-signals // It was meant for no container.
+		} else {
+			unix.Close(fds[Listener])
+			if len(signals) > 0 {
+				<-signals // It was meant for no container.
+			}
 		}
 		plan, err := readPlan(fds)
 		if err != nil {
