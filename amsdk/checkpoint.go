@@ -15,7 +15,7 @@ const MaxCheckpointValue = 256 << 10
 // master that was replaced changes nothing. All goes when the application ends.
 //
 // A key has up to 128 ASCII letters, digits and "._-/", and those that begin with
-// "runner/" are the [Runner]'s. An application may keep 4,096 keys and 16 MiB. Each
+// "runner/" or "log/" are the [Runner]'s and a [Log]'s. An application may keep 4,096 keys and 16 MiB. Each
 // call waits for a disk: save in batches, and beside the work, not in its way.
 func (m *Master) Save(ctx context.Context, key string, value []byte) error {
 	request := &pb.SaveCheckpointRequest{Entries: []*pb.CheckpointEntry{{Key: key, Value: value}}}

@@ -36,19 +36,23 @@ type Container struct {
 	Memory      Bytes
 	CPU         CPU
 
-	// Client reaches [MasterURL] and any [ServiceURL] or [BlobURL], and nothing else.
+	// Client reaches [MasterURL] and any [ServiceURL] or [BlobURL], and nothing else. While the master is away,
+	// as in a restart, a call to it waits and is repeated until its context ends. So a call may arrive twice.
 	Client *http.Client
 	// Files reaches the paths that the container's launch grants.
 	Files Files
 
-	door *door.Door
+	listen func(context.Context) (net.Listener, error)
 }
 
 // Self returns this process's container. From the first call on, child processes
-// cannot reach the cluster.
+// cannot reach the cluster. An unmanaged master gets one with only an application, a client and a listener.
 func Self() (*Container, error) { return self() }
 
 var self = sync.OnceValues(func() (*Container, error) {
+	if c, err := attached(); c != nil || err != nil {
+		return c, err
+	}
 	d, err := door.Inherited()
 	if err != nil {
 		return nil, err
@@ -68,7 +72,7 @@ func newContainer(d *door.Door) (*Container, error) {
 	return &Container{
 		ID: os.Getenv("BOBBIN_CONTAINER_ID"), Application: os.Getenv("BOBBIN_APPLICATION_ID"), Node: os.Getenv("BOBBIN_NODE"),
 		Memory: Bytes(memory), CPU: CPU(millicores),
-		Client: &http.Client{Transport: d.Transport()}, Files: Files{d}, door: d,
+		Client: &http.Client{Transport: patientTransport{d.Transport()}}, Files: Files{d}, listen: d.Listen,
 	}, nil
 }
 
@@ -91,7 +95,7 @@ func (c *Container) ModuleDir(name string) (string, error) {
 
 // Listen returns the listener on which a master serves HTTP/1.1 at [MasterURL].
 // Only the application's own containers reach it. Call it once.
-func (c *Container) Listen(ctx context.Context) (net.Listener, error) { return c.door.Listen(ctx) }
+func (c *Container) Listen(ctx context.Context) (net.Listener, error) { return c.listen(ctx) }
 
 // Caller returns the id of the container that sent a request to a master's
 // listener. The node sets it, so a task cannot pose as another.

@@ -116,10 +116,11 @@ func Run(ctx context.Context, options Options, run func(context.Context, *Master
 func Register(ctx context.Context, options Options) (*Master, error) {
 	client := &http.Client{Transport: options.Transport}
 	if options.Transport == nil {
-		var err error
-		if client, err = defaultClient(); err != nil {
+		container, err := Self()
+		if err != nil {
 			return nil, err
 		}
+		client = container.Client
 	}
 	m := &Master{
 		client:    client,
@@ -149,14 +150,6 @@ func Register(ctx context.Context, options Options) (*Master, error) {
 	m.workers.Go(func() { m.end(m.keepSession(first.GetSession())) })
 	m.workers.Go(m.deliver)
 	return m, nil
-}
-
-func containerClient() (*http.Client, error) {
-	container, err := Self()
-	if err != nil {
-		return nil, err
-	}
-	return container.Client, nil
 }
 
 // Attempt returns what the ResourceManager said when the master registered.

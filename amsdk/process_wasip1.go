@@ -2,7 +2,6 @@ package amsdk
 
 import (
 	"context"
-	"net/http"
 )
 
 // WASI has no signals, and Go's wait for one is a busy loop there.
@@ -11,4 +10,4 @@ func untilSignalled() (context.Context, context.CancelFunc) {
 }
 
 // A guest runs nowhere but in a container.
-func defaultClient() (*http.Client, error) { return containerClient() }
+func attached() (*Container, error) { return nil, nil }

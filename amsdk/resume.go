@@ -1,6 +1,7 @@
 package amsdk
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -28,10 +29,12 @@ type past struct {
 func (r *Runner) loadPast() {
 	m, attempt := r.master, r.master.Attempt()
 	p := past{places: map[string]int{}, due: map[int]*task{}, retried: map[string]entry{}, containers: map[string]*ContainerStatus{}}
-	var entries []entry
+	var saved map[string][]byte
 	if attempt.Number > 1 {
-		entries, p.err = r.journal.load(m.alive, m)
+		saved, p.err = m.Saved(m.alive)
 	}
+	entries, err := r.journal.load(m, saved)
+	p.err = cmp.Or(p.err, err, r.restoreCounts(saved[countsKey]))
 	recorded := map[string]bool{}
 	for _, e := range entries {
 		recorded[e.Container] = true

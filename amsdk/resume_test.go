@@ -82,20 +82,22 @@ func TestJournalHoldsTheLargestApplicationWithRetries(t *testing.T) {
 	simulate(t, func(t *testing.T, c *cluster) {
 		const tasks, batch = 100_000, 50
 		m, written := c.register(), journal{}
+		_, _ = written.load(m, nil)
 		var entries []entry
 		for i := range 2 * tasks {
 			container := fmt.Sprintf("container_1798185600000_0001_01_%06d", i)
 			entries = append(entries, entry{Task: fmt.Sprint("task ", i/2), Tries: 1 + i%2, Container: container, Again: i%2 == 0})
 		}
 		for some := range slices.Chunk(entries, batch) {
-			if err := written.record(t.Context(), m, some); err != nil {
+			if err := written.record(t.Context(), some); err != nil {
 				t.Fatal(err)
 			}
 		}
-		read, err := new(journal).load(t.Context(), m)
+		saved, _ := m.Saved(t.Context())
+		read, err := new(journal).load(m, saved)
 		same := func(a, b entry) bool { return a.Task == b.Task && a.Container == b.Container && a.Again == b.Again }
-		if err != nil || !slices.EqualFunc(read, entries, same) || written.pages < 2 {
-			t.Errorf("%d of %d entries came back from %d pages: %v", len(read), len(entries), written.pages, err)
+		if err != nil || !slices.EqualFunc(read, entries, same) || written.log.pages < 2 {
+			t.Errorf("%d of %d entries came back from %d pages: %v", len(read), len(entries), written.log.pages, err)
 		}
 	})
 }
@@ -104,8 +106,10 @@ func TestNoMasterResumesFromAJournalThatOverflowed(t *testing.T) {
 	simulate(t, func(t *testing.T, c *cluster) {
 		large := entry{Task: "g 0", Tries: 1, Stdout: make([]byte, MaxCapture)}
 		rand.Read(large.Stdout)
-		nearlyFull := journal{size: maxJournal - 2*int(MaxCapture)}
-		if err := nearlyFull.record(t.Context(), c.register(), []entry{large, large, large}); err != nil {
+		var nearlyFull journal
+		_, _ = nearlyFull.load(c.register(), nil)
+		nearlyFull.log.size = maxJournal - 2*int(MaxCapture)
+		if err := nearlyFull.record(t.Context(), []entry{large, large, large}); err != nil {
 			t.Fatal("the master that fills the journal must be able to go on:", err)
 		}
 		c.with(func() { c.attempt++ })

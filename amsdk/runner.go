@@ -34,10 +34,12 @@ type Runner struct {
 	recorded   time.Time
 
 	actions chan func() // for the goroutine of Run
+	doing   bool        // whether one of them runs
 	readers sync.WaitGroup
 
 	status   string
 	counters []*Counter
+	counts   counts
 }
 
 type pendingAsk struct {
@@ -81,27 +83,30 @@ func (r *Runner) SetStatus(line string) {
 	r.publish()
 }
 
-// Count adds to a counter in the application's report.
-func (r *Runner) Count(group, name string, delta int64) {
-	i := slices.IndexFunc(r.counters, func(c *Counter) bool { return c.GetGroup() == group && c.GetName() == name })
-	if i < 0 {
-		i, r.counters = len(r.counters), append(r.counters, &Counter{Group: group, Name: name})
-	}
-	r.counters[i].Value += delta
-	r.publish()
-}
-
 // Do has [Runner.Run] call f between two events, and waits for that. It is how
 // another goroutine, such as an HTTP handler, uses the runner and its groups.
+// It also waits until what f has counted is durable.
 func (r *Runner) Do(ctx context.Context, f func()) error {
-	done := make(chan struct{})
+	counted := make(chan int, 1) // the changes to save
+	action := func() {
+		before := r.counts.changes
+		r.doing = true
+		f()
+		r.doing = false
+		if r.counts.changes != before {
+			counted <- r.counts.changes
+		}
+		close(counted)
+	}
 	select {
-	case r.actions <- func() { f(); close(done) }:
-		<-done
-		return nil
+	case r.actions <- action:
 	case <-ctx.Done():
 		return context.Cause(ctx)
 	}
+	if changes, ok := <-counted; ok {
+		return r.counts.save(r.master.alive, r.master, changes)
+	}
+	return nil
 }
 
 // Run calls report with each task's result, until no task is left and no group is
@@ -144,7 +149,7 @@ func (r *Runner) step(ctx context.Context, report func(Result) error) (done bool
 	if len(r.unrecorded) > 0 && !r.gathering() {
 		entries, results := r.unrecorded, r.results
 		r.unrecorded, r.results, r.recorded = nil, nil, time.Now()
-		err := r.journal.record(ctx, r.master, entries)
+		err := r.journal.record(ctx, entries)
 		for i := 0; err == nil && i < len(results); i++ {
 			err = report(results[i])
 		}

@@ -157,6 +157,16 @@ func (e *Embedded) LogFile(node, application, container, stream string) string {
 // Done is closed if the ResourceManager stops by itself. Close then says why.
 func (e *Embedded) Done() <-chan struct{} { return e.manager.Done() }
 
+// Crash ends a node as the death of its machine would: its containers are killed, and nobody is told.
+func (e *Embedded) Crash(node string) error {
+	for i, agent := range e.agents {
+		if NodeName(i+1) == node {
+			return agent.Detach() // Its containers are tethered to it.
+		}
+	}
+	return fmt.Errorf("the cluster has no node %.80q", node)
+}
+
 // Close stops every container and daemon, and removes the cluster's files.
 func (e *Embedded) Close() error {
 	e.folder.awaitVisitors()

@@ -14,7 +14,7 @@ import (
 
 // ManagerOptions plugs MapReduce into a ResourceManager, whose web UI can then run bundles.
 func ManagerOptions(log *slog.Logger) rm.Options {
-	return rm.Options{Log: log, PrepareJob: prepareJob}
+	return rm.Options{Log: log, Framework: jobs{}, PrepareJob: prepareJob}
 }
 
 func prepareJob(j rm.Job) (*pb.Submission, error) {

@@ -6,6 +6,7 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
+	"io"
 	"net"
 	"net/http"
 	"os"
@@ -17,6 +18,7 @@ import (
 	"github.com/bobbin-run/bobbin/internal/protocol"
 	"github.com/bobbin-run/bobbin/internal/resource"
 	"github.com/bobbin-run/bobbin/internal/rpc"
+	"github.com/bobbin-run/bobbin/internal/untar"
 	"github.com/bobbin-run/bobbin/internal/version"
 	"github.com/bobbin-run/bobbin/internal/wasm"
 	"github.com/bobbin-run/bobbin/nodeagent/internal/cache"
@@ -194,6 +196,9 @@ func (a *Agent) newLocalizer() *localize.Localizer {
 		}
 	}
 	l := localize.New(a.cache, confined(a.runtime.Compile), c.Limits.Compilers, wasm.Engine)
+	l.Unpack = func(ctx context.Context, treeDir string, archives []io.Reader, options untar.Options) error {
+		return a.runtime.Unpack(ctx, filepath.Join(c.DataDir, compilersDir, rand.Text()), treeDir, c.UIDs.First, archives, options)
+	}
 	if a.runtime.Wasmtime().Available {
 		l.Wasmtime = &localize.Engine{Name: a.runtime.WasmtimeEngine, Compile: confined(a.runtime.CompileForWasmtime)}
 	}

@@ -3,7 +3,6 @@ package rm
 import (
 	"testing"
 
-
 	"github.com/bobbin-run/bobbin/internal/protocol"
 	pb "github.com/bobbin-run/bobbin/proto/bobbin/v1"
 )

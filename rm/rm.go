@@ -36,6 +36,8 @@ type Options struct {
 	// Ephemeral is for a cluster that ends with its process. It does not wait for the
 	// disk, leaves logs on their nodes, and seals storage credentials with a key in memory.
 	Ephemeral bool
+	// Framework runs the jobs that callers describe with RunJob. Without it, that call fails.
+	Framework Framework
 	// PrepareJob turns a job from the web UI into a submission, which is then made
 	// with the user's rights. Without it, the UI does not offer to run bundles.
 	PrepareJob func(Job) (*pb.Submission, error)
@@ -92,7 +94,7 @@ func (s *Server) start(ctx context.Context, c Config, options Options) (err erro
 	if parts.Settings, err = c.settings(); err != nil {
 		return err
 	}
-	parts.Foreign = options.Foreign
+	parts.Foreign, parts.Framework = options.Foreign, options.Framework
 	parts.Dial = options.dial
 	if parts.Provider, err = c.OIDC.provider(); err != nil {
 		return err

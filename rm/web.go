@@ -6,7 +6,15 @@ import (
 	"connectrpc.com/connect"
 
 	"github.com/bobbin-run/bobbin/internal/rpc"
+	"github.com/bobbin-run/bobbin/rm/internal/service"
 	"github.com/bobbin-run/bobbin/rm/internal/ui"
+)
+
+type (
+	// A Framework turns the jobs that users describe into submissions.
+	Framework = service.Framework
+	// UserBlobs are those of the user for whom a [Framework] works.
+	UserBlobs = service.UserBlobs
 )
 
 // A Job is what a user asks for on the web UI's page that runs a bundle.

@@ -17,7 +17,7 @@ import (
 )
 
 // plan fits a spec to this host. Of the spec it takes the process's arguments,
-// environment, directory and user, the bind mounts, the host name, whether there
+// environment, directory and user, the root, bind mounts and masked paths, the host name, whether there
 // is a network namespace, and the resources. The other layers are not optional.
 func (r *Runtime) plan(spec *specs.Spec, options Options) (*pid1.Plan, error) {
 	if spec.Process == nil || len(spec.Process.Args) == 0 || spec.Linux == nil {
@@ -51,14 +51,17 @@ func (r *Runtime) plan(spec *specs.Spec, options Options) (*pid1.Plan, error) {
 		if m.Type != "bind" || !filepath.IsAbs(m.Source) || !filepath.IsAbs(m.Destination) {
 			return nil, fmt.Errorf("mount %q: only bind mounts between absolute paths are supported", m.Destination)
 		}
+		if shared, ok := sharedPathOf(m); ok {
+			plan.Shared = append(plan.Shared, shared)
+			continue
+		}
 		mount := pid1.Mount{Source: m.Source, Target: filepath.Clean(m.Destination), Writable: slices.Contains(m.Options, "rw")}
 		mount.Device = slices.Contains(m.Options, deviceOption)
 		if mount.Device && !plan.Namespaces {
 			return nil, fmt.Errorf("device %s: %w", m.Source, r.CheckDevice(m.Source))
 		}
-		var source unix.Stat_t
-		if !mount.Writable && !slices.Contains(r.folders, m.Source) && unix.Stat(m.Source, &source) == nil {
-			mount.Inode = source.Ino
+		if !mount.Writable && !slices.Contains(r.folders, m.Source) {
+			mount.Inode = inodeOf(m.Source)
 		}
 		plan.Mounts = append(plan.Mounts, mount)
 		if mount.Writable && plan.Scratch > 0 {
@@ -74,7 +77,14 @@ func (r *Runtime) plan(spec *specs.Spec, options Options) (*pid1.Plan, error) {
 			plan.ScratchDirs = append(plan.ScratchDirs, dir)
 		}
 	}
-	return plan, nil
+	return plan, r.planShared(plan, spec)
+}
+
+// inodeOf is zero for a path that is missing.
+func inodeOf(path string) uint64 {
+	var st unix.Stat_t
+	_ = unix.Stat(path, &st)
+	return st.Ino
 }
 
 // planUser picks the payload's uid. Without namespaces, the plan's folders must exist.
@@ -135,7 +145,7 @@ func (r *Runtime) layers(plan *pid1.Plan, res *specs.LinuxResources) (layers []s
 // on a host that lacks the layers to confine it.
 var ErrUnconfined = errors.New("this node cannot confine a native program")
 
-func (r *Runtime) checkConfined(plan *pid1.Plan, kind string) error {
+func (r *Runtime) checkConfined(plan *pid1.Plan, kind string, exactUser bool) error {
 	if r.config.Isolation != Cgroup || kind != kindNative && kind != kindParent {
 		return nil
 	}
@@ -146,7 +156,7 @@ func (r *Runtime) checkConfined(plan *pid1.Plan, kind string) error {
 	if !plan.Seccomp {
 		missing = append(missing, "no seccomp")
 	}
-	if plan.UID == 0 && os.Geteuid() == 0 {
+	if plan.UID == 0 && os.Geteuid() == 0 && !exactUser {
 		missing = append(missing, "no uid but root's")
 	}
 	if missing == nil {

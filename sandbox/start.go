@@ -84,19 +84,25 @@ func (r *Runtime) Start(dir string, spec *specs.Spec, options Options) (*Contain
 		}
 	}
 	res := cmp.Or(spec.Linux.Resources, &specs.LinuxResources{})
-	r.planUser(plan, spec.Process.User)
+	exactUser := spec.Annotations[exactUserKey] != ""
+	if !exactUser {
+		r.planUser(plan, spec.Process.User)
+	} else if err := r.planExactUser(plan, spec.Process.User); err != nil {
+		return nil, err
+	}
 	r.planLimits(plan, res)
 	plan.Layers = r.layers(plan, res)
 	kind := spec.Annotations[kindKey]
-	// An init serves only one tenant, and the compiler's uid is shared by all of them.
-	plan.Reusable = plan.Namespaces && slices.Contains(plan.Layers, string(LayerUID)) && kind != kindCompile && plan.CanBeEmptied()
+	// An init serves only one tenant, and a helper's uid is shared by all of them. Nor does it outlast a grant.
+	plan.Reusable = plan.Namespaces && slices.Contains(plan.Layers, string(LayerUID)) && kind != kindHelper &&
+		!exactUser && plan.CanBeEmptied()
 	if options.Secrets, err = r.planSecrets(kind, options.Secrets); err != nil {
 		return nil, err
 	}
 	if len(options.Secrets) > 0 { // They are in init's memory and in its root, so both end with the container.
 		plan.Secrets, plan.Reusable = true, false
 	}
-	if err := r.checkConfined(plan, kind); err != nil {
+	if err := r.checkConfined(plan, kind, exactUser); err != nil {
 		return nil, err
 	}
 	if r.cgroups != nil {

@@ -29,12 +29,12 @@ type Payload struct {
 // The kinds of payload, as the annotation kindKey of a spec names them. For all
 // but kindNative, the program is this binary or the Wasmtime runner.
 const (
-	kindKey     = "run.bobbin.payload"
-	kindNative  = ""
-	kindSelf    = "self"
-	kindParent  = "parent"
-	kindWasm    = "wasm"
-	kindCompile = "compile"
+	kindKey    = "run.bobbin.payload"
+	kindNative = ""
+	kindSelf   = "self"
+	kindParent = "parent"
+	kindWasm   = "wasm"
+	kindHelper = "compile" // compiles or unpacks, in its working directory
 )
 
 // Native is a program in the container's working directory or on its PATH.
@@ -69,6 +69,12 @@ type Task struct {
 	Trees []Tree
 	// Devices are device files of the host, which the container may open at the same paths.
 	Devices []string
+	// Image, unless it is nil, takes the place of the host's system folders.
+	Image *Image
+	// Shared, unless it is nil, shows paths of the host.
+	Shared *Shared
+	// WorkPaths maps the name of an environment variable to a path in the working directory, which it gets in full.
+	WorkPaths map[string]string
 
 	Memory resource.Bytes
 	CPU    resource.CPU
@@ -141,15 +147,27 @@ func (r *Runtime) Spec(dir string, task Task) (*specs.Spec, error) {
 		return target
 	}
 	work := WorkDir(dir)
-	if task.Payload.kind == kindCompile {
+	if task.Payload.kind == kindHelper {
 		work = task.Payload.module
 	}
-	spec.Process.Cwd = bind(work, "/work", "rw")
-	env := []string{"PATH=" + defaultPath, "HOME=" + spec.Process.Cwd, "TMPDIR=" + bind(tempDir(dir), "/tmp", "rw"), "LANG=C.UTF-8"}
+	work = bind(work, task.placeOf("/work"), "rw")
+	spec.Process.Cwd = work
+	env := []string{"PATH=" + defaultPath, "HOME=" + work, "TMPDIR=" + bind(tempDir(dir), task.placeOf("/tmp"), "rw"), "LANG=C.UTF-8"}
+	if task.Payload.kind == kindWasm {
+		work = "/"
+	}
+	for _, name := range slices.Sorted(maps.Keys(task.WorkPaths)) {
+		task.Env = append(slices.Clip(task.Env), name+"="+filepath.Join(work, task.WorkPaths[name]))
+	}
 	folders := r.libraries
 	if task.Payload.kind == kindNative || task.Payload.kind == kindParent {
 		folders = r.folders
 	}
+	if task.Image != nil {
+		folders = nil
+		spec.Root, spec.Process.Cwd = &specs.Root{Path: task.Image.Dir, Readonly: true}, cmp.Or(task.Image.StartIn, work)
+	}
+	task.Shared.addTo(spec)
 	for _, folder := range folders {
 		bind(folder, folder, "ro")
 	}
@@ -196,8 +214,8 @@ func (r *Runtime) Spec(dir string, task Task) (*specs.Spec, error) {
 		}
 		spec.Process.Args = slices.Concat(host, []string{module, strconv.FormatInt(int64(task.Memory), 10)}, payload.args)
 		env = append(env, guestVariables(task.Env)...)
-	case kindCompile:
-		spec.Process.Args = []string{compileName}
+	case kindHelper:
+		spec.Process.Args = payload.args
 		if payload.wasmtime {
 			spec.Process.Args = []string{runner, "compile", "."}
 		}

@@ -131,7 +131,7 @@ type CompileLimits struct {
 // compiler runs in a container in dir, which is removed again. After an error,
 // discard moduleDir.
 func (r *Runtime) Compile(ctx context.Context, dir, moduleDir string, limits CompileLimits) error {
-	return r.compile(ctx, dir, Payload{kind: kindCompile, module: moduleDir}, limits)
+	return r.compile(ctx, dir, Payload{kind: kindHelper, args: []string{compileName}, module: moduleDir}, limits)
 }
 
 func (r *Runtime) compile(ctx context.Context, dir string, compiler Payload, limits CompileLimits) error {
@@ -167,8 +167,6 @@ func (r *Runtime) compile(ctx context.Context, dir string, compiler Payload, lim
 		return fmt.Errorf("the wasm module is damaged, and crashed the compiler: %.200s", cause)
 	case exit.Reason != Completed:
 		return fmt.Errorf("compile: %s", exit.Message)
-	case c.plan.UID != 0:
-		return chownTree(moduleDir, os.Geteuid(), os.Getegid())
 	}
-	return nil
+	return c.takeBack(moduleDir)
 }

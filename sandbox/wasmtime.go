@@ -123,7 +123,7 @@ func (r *Runtime) CompileForWasmtime(ctx context.Context, dir, moduleDir string,
 		return r.runner.lack
 	}
 	isComponent := wasmfile.HoldsComponent(filepath.Join(moduleDir, wasm.ModuleFile))
-	err := r.compile(ctx, dir, Payload{kind: kindCompile, module: moduleDir, wasmtime: true}, limits)
+	err := r.compile(ctx, dir, Payload{kind: kindHelper, module: moduleDir, wasmtime: true}, limits)
 	if err != nil && !isComponent && ctx.Err() == nil {
 		return fmt.Errorf("%w: %w", wasm.ErrNotForWasmtime, err)
 	}

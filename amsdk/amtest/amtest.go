@@ -17,6 +17,7 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"io"
 	"os"
 	"os/exec"
 	"testing"
@@ -36,6 +37,9 @@ type Cluster struct {
 	File   string
 
 	t testing.TB
+	// orders and answers are the standard input and output of the cluster's process.
+	orders  io.Writer
+	answers *json.Decoder
 }
 
 // Start starts a cluster whose nodes are called node-1, node-2 and so on.
@@ -43,10 +47,14 @@ func Start(t testing.TB, nodes int) *Cluster {
 	t.Helper()
 	c := &Cluster{t: t}
 	var log bytes.Buffer
-	cmd := exec.CommandContext(t.Context(), cmp.Or(os.Getenv("BOBBIN_BINARY"), "bobbin"), "dev", "--json", "--nodes", fmt.Sprint(nodes))
+	cmd := exec.CommandContext(t.Context(), cmp.Or(os.Getenv("BOBBIN_BINARY"), "bobbin"),
+		"dev", "--json", "--faults", "--nodes", fmt.Sprint(nodes))
 	cmd.Env, cmd.Stderr, cmd.WaitDelay = append(os.Environ(), "BOBBIN_CLUSTER="), &log, time.Minute
 	cmd.Cancel = func() error { return cmd.Process.Signal(os.Interrupt) }
 	stdout, err := cmd.StdoutPipe()
+	c.check("start a cluster", err)
+	c.answers = json.NewDecoder(stdout)
+	c.orders, err = cmd.StdinPipe()
 	c.check("start a cluster", err)
 	c.check("start a cluster (put bobbin on PATH, or name it in BOBBIN_BINARY)", cmd.Start())
 	t.Cleanup(func() {
@@ -55,7 +63,7 @@ func Start(t testing.TB, nodes int) *Cluster {
 		}
 	})
 	var started struct{ Cluster string }
-	c.check("start a cluster", json.NewDecoder(stdout).Decode(&started))
+	c.check("start a cluster", c.answers.Decode(&started))
 	config, err := client.Load(started.Cluster)
 	c.check("read the client file", err)
 	c.File = started.Cluster
@@ -72,13 +80,17 @@ func (c *Cluster) check(doing string, err error) {
 	}
 }
 
-// KillNode decommissions a node with no grace period. Masters hear what they would
-// of a crash: its containers end as lost, and what they kept on it is gone. Unlike
-// after a crash they hear it at once, and the node's state is DECOMMISSIONED, not LOST.
+// KillNode crashes a node: its processes die, and it tells nobody. Calls to it fail from now on. The
+// ResourceManager finds it lost after 15 seconds of silence, and only then do masters hear of it.
 func (c *Cluster) KillNode(name string) {
 	c.t.Helper()
-	_, err := c.Client.Admin.DecommissionNode(c.t.Context(), &pb.DecommissionNodeRequest{Node: name})
+	_, err := fmt.Fprintln(c.orders, name)
 	c.check("kill "+name, err)
+	var failure string
+	c.check("kill "+name, c.answers.Decode(&failure))
+	if failure != "" {
+		c.t.Fatalf("amtest: kill %s: %s", name, failure)
+	}
 }
 
 // Preempt has a container that still lives end as preempted, without a warning.

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"net/url"
 	"os"
 
 	"connectrpc.com/connect"
@@ -84,10 +85,19 @@ func (c *Client) Download(ctx context.Context, digest string, limit int64) (data
 	return data, nil
 }
 
+// FetchResult writes a zip of the files that a successful application has left for its user.
+func (c *Client) FetchResult(ctx context.Context, application string, w io.Writer) error {
+	return c.copyFrom(ctx, "/results/"+url.PathEscape(application), w)
+}
+
 // Backup writes an archive of the cluster's state and blobs to w. It is for administrators.
 func (c *Client) Backup(ctx context.Context, w io.Writer) error {
+	return c.copyFrom(ctx, "/admin/backup", w)
+}
+
+func (c *Client) copyFrom(ctx context.Context, route string, w io.Writer) error {
 	return c.persist(ctx, func() error {
-		return c.transfer(ctx, http.MethodGet, "/admin/backup", nil, func(body io.Reader) error {
+		return c.transfer(ctx, http.MethodGet, route, nil, func(body io.Reader) error {
 			_, err := io.Copy(w, body) // its errors are not transient, so w never gets a second start
 			return err
 		})

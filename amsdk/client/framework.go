@@ -38,6 +38,10 @@ type Framework struct {
 	Env  map[string]string
 	// Files are put in the working directory of the master and of each program.
 	Files []File
+	// Read and Write are paths on the nodes that the master and each program have mounted. They must be native.
+	Read, Write []string
+	// Output gives the master a folder, named in BOBBIN_OUTPUT, that [Client.FetchResult] then has.
+	Output bool
 	// Size is the master's, an amsdk.Resource. It defaults to half a core, and to 256 MiB, or 512 MiB as wasm.
 	Size resource.Resource
 	// Unmanaged leaves it to the caller to run the master, with [Client.Attach].
@@ -87,6 +91,11 @@ func (c *Client) Prepare(ctx context.Context, f Framework) (*pb.Submission, erro
 			return nil, upload.Error("cannot run", paths[name], err)
 		}
 		launch.Files = append(launch.Files, files...)
+		launch.Paths = protocol.Mounts(f.Read, f.Write)
+		if err := protocol.CheckLaunch(launch); err != nil {
+			return nil, err
+		}
+		protocol.AddNeeds(s, launch)
 		s.Programs[name] = launch
 	}
 	if f.Unmanaged {
@@ -94,6 +103,10 @@ func (c *Client) Prepare(ctx context.Context, f Framework) (*pb.Submission, erro
 	}
 	s.Master = proto.CloneOf(s.Programs[selfProgram])
 	s.Master.Env = f.Env
+	if f.Output {
+		s.Master.Outputs = []string{protocol.OutputFolder}
+		protocol.AddNeeds(s, s.Master)
+	}
 	memory := 256 * resource.MiB
 	if guest := s.Master.GetWasm(); guest != nil {
 		guest.Argv, memory = append(guest.Argv, f.Args...), 2*memory

@@ -14,6 +14,7 @@ import (
 	"path/filepath"
 	"slices"
 
+	"github.com/bobbin-run/bobbin/internal/upload"
 	pb "github.com/bobbin-run/bobbin/proto/bobbin/v1"
 )
 
@@ -31,7 +32,8 @@ type Environment struct {
 // Notes is told of slow work and of what a pack lacks, unless it is nil.
 type Notes func(format string, args ...any)
 
-func (n Notes) printf(format string, args ...any) {
+// Printf calls n, if there is one.
+func (n Notes) Printf(format string, args ...any) {
 	if n != nil {
 		n(format, args...)
 	}
@@ -76,33 +78,12 @@ type Uploader interface {
 	Upload(ctx context.Context, r io.ReaderAt, size int64) (string, error)
 }
 
-// A fileUploader need not read a file that the cluster has already.
-type fileUploader interface {
-	UploadFile(ctx context.Context, path, digest string) error
-}
-
 // Upload stores e on a cluster, unless it is there, and returns it for a launch's Archives.
 func (e *Environment) Upload(ctx context.Context, to Uploader) (*pb.Archive, error) {
 	for _, digest := range e.digests {
-		if err := uploadFile(ctx, to, e.store.piece(digest), digest); err != nil {
+		if err := upload.Known(ctx, to, e.store.piece(digest), digest); err != nil {
 			return nil, fmt.Errorf("upload the environment: %w", err)
 		}
 	}
 	return &pb.Archive{Name: ArchiveName, Digests: slices.Clone(e.digests), Bin: "bin"}, nil
-}
-
-func uploadFile(ctx context.Context, to Uploader, path, digest string) error {
-	if to, ok := to.(fileUploader); ok {
-		return to.UploadFile(ctx, path, digest)
-	}
-	file, err := os.Open(path)
-	if err != nil {
-		return err
-	}
-	defer file.Close()
-	info, err := file.Stat()
-	if err == nil {
-		_, err = to.Upload(ctx, file, info.Size())
-	}
-	return err
 }

@@ -69,7 +69,7 @@ func (s store) install(ctx context.Context, python string, wanted requirements, 
 		return "", err
 	}
 	installer, commands := installation(python, venv, options)
-	notes.printf("Installing the job's requirements with %s", installer)
+	notes.Printf("Installing the job's requirements with %s", installer)
 	for _, argv := range commands {
 		cmd := exec.CommandContext(ctx, argv[0], argv[1:]...)
 		cmd.Dir = dir

@@ -124,14 +124,14 @@ func (s store) pack(ctx context.Context, path, what string, notes Notes, plan fu
 	defer unlock()
 	r := s.readRecord(key)
 	if !s.current(ctx, key, r) {
-		notes.printf("Packing %s", what)
+		notes.Printf("Packing %s", what)
 		if r, err = s.make(ctx, key, plan); err != nil {
 			return nil, fmt.Errorf("pack %s: %w", what, err)
 		}
 		s.sweep()
 	}
 	for _, warning := range r.Warnings {
-		notes.printf("%s", warning)
+		notes.Printf("%s", warning)
 	}
 	return &Environment{Platform: r.Platform, digests: r.Digests, store: s}, nil
 }

@@ -11,6 +11,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/bobbin-run/bobbin/amsdk/image"
 	"github.com/bobbin-run/bobbin/internal/config"
 	"github.com/bobbin-run/bobbin/internal/protocol"
 	"github.com/bobbin-run/bobbin/internal/resource"
@@ -49,7 +50,11 @@ type groupDocument struct {
 	Env     map[string]string `yaml:"env"`
 	Files   []string          `yaml:"files"`
 
-	Environment string `yaml:"environment"`
+	Environment string   `yaml:"environment"`
+	Image       string   `yaml:"image"`
+	Entrypoint  []string `yaml:"entrypoint"`
+	Read        []string `yaml:"read"`
+	Write       []string `yaml:"write"`
 
 	Instances         *int `yaml:"instances"`
 	resource.Resource `yaml:",inline"`
@@ -104,14 +109,25 @@ func (d groupDocument) group(name, dir string) (g Group, err error) {
 		g.Instances = *d.Instances
 	}
 	switch {
-	case (d.Wasm == "") == (len(d.Command) == 0):
+	case d.Image != "" && d.Wasm != "":
+		return g, errors.New("an image runs native programs, so give either image or wasm")
+	case d.Image == "" && (d.Wasm == "") == (len(d.Command) == 0):
 		return g, errors.New("give either command, like [sh, -c, 'echo hello'], or wasm, the path of a module")
 	case d.Wasm != "" && !strings.HasSuffix(d.Wasm, ".wasm"):
 		return g, config.At(errors.New("the module's name must end in .wasm"), "wasm")
 	case d.Wasm != "":
 		g.Command = append([]string{d.Wasm}, d.Args...)
 	}
-	g.Engine, g.Environment = d.Engine, d.Environment
+	g.Engine, g.Environment, g.Image, g.Entrypoint = d.Engine, d.Environment, d.Image, d.Entrypoint
+	if beside := resolve(dir, d.Image); image.IsPath(d.Image) || d.Image != "" && isFile(beside) {
+		g.Image = beside
+	}
+	for _, path := range d.Read {
+		g.Read = append(g.Read, filepath.Clean(resolve(dir, path)))
+	}
+	for _, path := range d.Write {
+		g.Write = append(g.Write, filepath.Clean(resolve(dir, path)))
+	}
 	if d.Environment != "" && !filepath.IsAbs(d.Environment) {
 		g.Environment = filepath.Join(dir, d.Environment)
 	}
@@ -160,6 +176,11 @@ func ParseFile(dir, entry string) upload.File {
 		return upload.File{Source: resolve(dir, entry)}
 	}
 	return upload.File{Source: resolve(dir, entry[:colon]), Dest: entry[colon+1:]}
+}
+
+func isFile(path string) bool {
+	info, err := os.Stat(path)
+	return err == nil && info.Mode().IsRegular()
 }
 
 func resolve(dir, path string) string {

@@ -27,6 +27,7 @@ const (
 	maxGroups      = 100
 	maxInstances   = 100_000 // in all groups together
 	maxWithOutputs = 5000
+	maxWithOutput  = 4000 // so that a report can list them all
 	maxRetries     = 1000
 	// MaxStdin bounds a group's standard input.
 	MaxStdin = 2 * resource.MiB
@@ -38,7 +39,9 @@ type Spec struct {
 	Groups []Group
 	// Secrets go to the tasks of every group.
 	Secrets []*pb.SecretUse
-	// Notes is told of slow work on a group's Environment.
+	// Output gives the tasks of the groups that come last a folder for files that the user fetches.
+	Output bool
+	// Notes is told of slow work on a group's Environment or Image.
 	Notes environment.Notes
 }
 
@@ -55,6 +58,12 @@ type Group struct {
 	Engine string
 	// Environment is a venv or a conda folder, for a native program.
 	Environment string
+	// Image is a container image to run in. Command then follows its entry point, and may be empty.
+	Image string
+	// Entrypoint, unless it is nil, replaces the image's.
+	Entrypoint []string
+	// Read and Write are paths on the nodes that a native program has mounted.
+	Read, Write []string
 
 	Instances int
 	// Resource takes what it leaves at zero from [DefaultSize].
@@ -77,7 +86,7 @@ type Group struct {
 	Ports   []string
 }
 
-func (g Group) isWasm() bool { return strings.HasSuffix(g.Command[0], ".wasm") }
+func (g Group) isWasm() bool { return g.Image == "" && strings.HasSuffix(g.Command[0], ".wasm") }
 
 // DefaultSize is that of a task whose group names none.
 func DefaultSize() resource.Resource {
@@ -104,6 +113,9 @@ func (s Spec) Validate() error {
 		if instances > maxInstances {
 			return fmt.Errorf("an application may have at most %d tasks", maxInstances)
 		}
+	}
+	if s.Output && instances > maxWithOutput {
+		return fmt.Errorf("an application with an output may have at most %d tasks; give more a folder to write in", maxWithOutput)
 	}
 	return cmp.Or(s.checkOrder(), s.checkInputs(), protocol.CheckSecretUses(s.Secrets))
 }
@@ -143,8 +155,14 @@ func (e groupError) Error() string { return e.err.Error() }
 
 func (g Group) validate() error {
 	switch {
-	case len(g.Command) == 0 || g.Command[0] == "":
+	case g.Image == "" && (len(g.Command) == 0 || g.Command[0] == ""):
 		return errors.New("name a program to run")
+	case g.Image == "" && g.Entrypoint != nil:
+		return errors.New("an entry point is for an image, and none is named")
+	case g.Image != "" && g.Environment != "":
+		return errors.New("an image brings its own system, so it cannot have an environment")
+	case g.isWasm() && len(g.Read)+len(g.Write) > 0:
+		return errors.New("a wasm guest cannot have paths mounted: bring files to it, and fetch its output")
 	case g.Instances < 1 || g.Instances > maxInstances:
 		return fmt.Errorf("the number of containers must be from 1 to %d, not %d", maxInstances, g.Instances)
 	case g.Retries < 0 || g.Retries > maxRetries:
@@ -182,7 +200,7 @@ func (g Group) validate() error {
 		}
 	}
 	launch := amsdk.Command("any")
-	launch.Outputs, launch.Ports, launch.HostNetwork = g.Outputs, g.Ports, g.HostNetwork
+	launch.Outputs, launch.Ports, launch.HostNetwork, launch.Paths = g.Outputs, g.Ports, g.HostNetwork, protocol.Mounts(g.Read, g.Write)
 	return cmp.Or(ids.CheckName("group", g.Name), protocol.CheckLaunch(launch), protocol.CheckResource(protocol.ToProto(g.size())))
 }
 

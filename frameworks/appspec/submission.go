@@ -12,6 +12,7 @@ import (
 
 	"github.com/bobbin-run/bobbin/amsdk"
 	"github.com/bobbin-run/bobbin/amsdk/environment"
+	"github.com/bobbin-run/bobbin/amsdk/image"
 	"github.com/bobbin-run/bobbin/internal/protocol"
 	"github.com/bobbin-run/bobbin/internal/upload"
 	pb "github.com/bobbin-run/bobbin/proto/bobbin/v1"
@@ -35,7 +36,10 @@ func (s Spec) Submission(ctx context.Context, to upload.Uploader) (*pb.Submissio
 	p := plan{Version: planVersion}
 	groups, _ := s.inOrder()
 	for _, g := range groups {
-		launch, err := g.launch(ctx, to)
+		if s.Output && !g.Service && !slices.ContainsFunc(groups, func(later Group) bool { return slices.Contains(later.After, g.Name) }) {
+			g.Outputs = append(slices.Clip(g.Outputs), protocol.OutputFolder)
+		}
+		launch, err := g.launch(ctx, to, s.Notes, submission)
 		if err == nil && g.Environment != "" {
 			err = addEnvironment(ctx, to, g.Environment, s.Notes, launch, submission)
 		}
@@ -86,7 +90,19 @@ func addEnvironment(
 	return err
 }
 
-func (g Group) launch(ctx context.Context, to upload.Uploader) (*pb.Launch, error) {
+// program returns a launch of the group's program alone.
+func (g Group) program(ctx context.Context, to upload.Uploader, notes environment.Notes, s *pb.Submission) (*pb.Launch, error) {
+	if g.Image != "" {
+		found, err := image.Upload(ctx, g.Image, to, notes.Printf)
+		if err != nil {
+			return nil, err
+		}
+		protocol.Need(s, found.Platform)
+		if g.Entrypoint != nil {
+			found.Entrypoint, found.Cmd = g.Entrypoint, nil
+		}
+		return found.Launch(g.Command...)
+	}
 	program, args := g.Command[0], g.Command[1:]
 	launch := amsdk.Command(program, args...)
 	if g.isWasm() {
@@ -100,6 +116,14 @@ func (g Group) launch(ctx context.Context, to upload.Uploader) (*pb.Launch, erro
 			return nil, upload.Error("cannot run", program, err)
 		}
 	}
+	return launch, nil
+}
+
+func (g Group) launch(ctx context.Context, to upload.Uploader, notes environment.Notes, s *pb.Submission) (*pb.Launch, error) {
+	launch, err := g.program(ctx, to, notes, s)
+	if err != nil {
+		return nil, err
+	}
 	for _, f := range g.Files {
 		file, err := f.Upload(ctx, to)
 		if err != nil {
@@ -107,8 +131,10 @@ func (g Group) launch(ctx context.Context, to upload.Uploader) (*pb.Launch, erro
 		}
 		launch.Files = append(launch.Files, file)
 	}
-	launch.Env = map[string]string{"BOBBIN_COUNT": strconv.Itoa(g.Instances)}
-	maps.Copy(launch.Env, g.Env)
+	env := map[string]string{"BOBBIN_COUNT": strconv.Itoa(g.Instances)}
+	maps.Copy(env, launch.Env)
+	maps.Copy(env, g.Env)
+	launch.Env, launch.Paths = env, protocol.Mounts(g.Read, g.Write)
 	launch.Input, launch.Pids, launch.HostNetwork = g.Stdin, g.Pids, g.HostNetwork
 	launch.Outputs, launch.Ports = g.Outputs, g.Ports
 	launch.WholeOutput = !g.Service

@@ -19,7 +19,7 @@ const (
 	fullPause = 20 * time.Millisecond
 )
 
-// A Door is the container's end. Its calls wait for an agent that is restarting.
+// A Door is the container's end. Its calls wait for an agent that is restarting. The zero value refuses them all.
 type Door struct {
 	conn   *net.UnixConn
 	turn   chan struct{} // held from a knock to its answer
@@ -115,6 +115,9 @@ func (d *Door) Transport() *http.Transport {
 func (d *Door) knock(ctx context.Context, kind byte) (*net.UnixConn, error) {
 	if inGuest {
 		return nil, fmt.Errorf("a wasm guest has only the files of its working directory: %w", errors.ErrUnsupported)
+	}
+	if d.conn == nil {
+		return nil, fmt.Errorf("this process runs in no container, so it opens its files itself: %w", errors.ErrUnsupported)
 	}
 	select {
 	case d.turn <- struct{}{}:

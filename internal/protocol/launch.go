@@ -49,6 +49,7 @@ func CheckLaunch(l *pb.Launch) error {
 	}
 	for _, check := range []func(*pb.Launch) error{
 		checkPayload, checkCommandLine, checkFiles, checkOutputs, checkPorts, checkModules, checkArchives, checkStorage,
+		checkImage, checkMounts,
 	} {
 		if err := check(l); err != nil {
 			return err
@@ -224,7 +225,7 @@ func Blobs(l *pb.Launch) (digests []string) {
 	for _, archive := range l.GetArchives() {
 		digests = append(digests, archive.GetDigests()...)
 	}
-	return digests
+	return append(digests, l.GetImage().GetLayers()...)
 }
 
 // NativeSuffix ends the name of every built-in that may start a tenant's native

@@ -17,9 +17,11 @@ const (
 	LevelArchives = 2
 	// LevelLeases is the first at which a node runs the containers of a lease in turn.
 	LevelLeases = 3
+	// LevelMounts is the first at which a node mounts images and granted paths, and makes the [OutputFolder].
+	LevelMounts = 4
 	// FeatureLevel is this build's. Raise it in a release whose masters need something new of
 	// nodes or of their built-in workers.
-	FeatureLevel = 3
+	FeatureLevel = 4
 )
 
 // Platform is the trait of the nodes that can run this build's machine code.
@@ -51,6 +53,9 @@ func AddNeeds(s *pb.Submission, l *pb.Launch) {
 	}
 	if namesEngine || len(l.GetArchives()) > 0 {
 		s.MinFeatureLevel = max(s.GetMinFeatureLevel(), LevelArchives)
+	}
+	if l.GetImage() != nil || HasMounts(l) || slices.Contains(l.GetOutputs(), OutputFolder) {
+		s.MinFeatureLevel = max(s.GetMinFeatureLevel(), LevelMounts)
 	}
 }
 

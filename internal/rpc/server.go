@@ -81,6 +81,9 @@ func Errorf(code connect.Code, format string, args ...any) error {
 
 // WriteError answers a request, an RPC or a plain route, with err.
 func WriteError(w http.ResponseWriter, r *http.Request, err error) {
+	if Transient(err) {
+		w.Header().Set(AwayHeader, "1")
+	}
 	// The caller has gone if this fails.
 	_ = connect.NewErrorWriter(connect.WithRequireConnectProtocolHeader()).Write(w, r, err)
 }
@@ -97,3 +100,6 @@ func Message(err error) string {
 func Poll(ctx context.Context) (context.Context, context.CancelFunc) {
 	return context.WithTimeout(ctx, LongPoll)
 }
+
+// AwayHeader marks a daemon's own answer that a call should be repeated. A task tells it by this from its master's answers.
+const AwayHeader = "Bobbin-Away"

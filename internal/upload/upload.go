@@ -106,6 +106,20 @@ func Regular(ctx context.Context, to Uploader, name string) (string, error) {
 	return to.Upload(ctx, file, info.Size())
 }
 
+// A fileUploader need not read a file that the cluster has already.
+type fileUploader interface {
+	UploadFile(ctx context.Context, path, digest string) error
+}
+
+// Known stores a file whose digest is known.
+func Known(ctx context.Context, to Uploader, path, digest string) error {
+	if to, ok := to.(fileUploader); ok {
+		return to.UploadFile(ctx, path, digest)
+	}
+	_, err := Regular(ctx, to, path)
+	return err
+}
+
 func uploadPacked(ctx context.Context, to Uploader, fill func(*packer) error) (string, error) {
 	temp, err := os.CreateTemp("", "bobbin-folder-")
 	if err != nil {

@@ -35,6 +35,8 @@ const (
 var rpcAccess = map[string]access{
 	"ClientService.Whoami":             {allowed: users},
 	"ClientService.SubmitApplication":  {allowed: users, then: connect.CodeInvalidArgument},
+	"ClientService.RunJob":             {allowed: users, then: connect.CodeInvalidArgument},
+	"ClientService.ListResult":         {body: itsApp, allowed: owners, hidden: "tenant", then: connect.CodeFailedPrecondition},
 	"ClientService.GetApplication":     {body: itsApp, allowed: owners, hidden: "tenant"},
 	"ClientService.WatchApplication":   {body: itsApp, allowed: owners, hidden: "tenant"},
 	"ClientService.ExplainApplication": {body: itsApp, allowed: owners, hidden: "tenant"},
@@ -134,6 +136,9 @@ var rpcAccess = map[string]access{
 
 // managerRoutes and nodeRoutes have a rule for every route that is no RPC.
 var managerRoutes = map[string]access{
+	"GET /results/$APP":                    {allowed: owners, hidden: "tenant", then: connect.CodeFailedPrecondition},
+	"GET /results/$APP/part":               {allowed: owners, hidden: "tenant", then: connect.CodeFailedPrecondition},
+	"GET /master/":                         {}, // It is for the tasks of unmanaged masters.
 	"GET /blobs/$BLOB":                     {allowed: "owner admin master task", hidden: "tenant foreign-master"},
 	"GET /blobs/$BLOB?application=$APP":    {allowed: "owner admin master task", hidden: "tenant foreign-master"},
 	"PUT /blobs/$BLOB":                     {body: "other bytes", allowed: users + " task " + masters, then: connect.CodeInvalidArgument},

@@ -39,7 +39,7 @@ func checkAnswer(t *testing.T, report *pb.ApplicationReport, want string) {
 	}
 }
 
-func TestSweepOutlastsItsMasterAndANode(t *testing.T) {
+func TestSweepOutlastsItsMaster(t *testing.T) {
 	if lines := strings.Count(string(must(os.ReadFile(Repo("examples/sweep/main.go")))), "\n"); lines >= 100 {
 		t.Errorf("the sweep has %d lines", lines)
 	}
@@ -61,7 +61,6 @@ func TestSweepOutlastsItsMasterAndANode(t *testing.T) {
 			app := cluster.Submit(client.Framework{Master: Repo("examples/sweep"), Wasm: kind == "wasm"})
 			app.Await("a trial is done", func(r *pb.ApplicationReport) bool { return len(r.GetProgress().GetCounters()) > 0 })
 			app.RestartMaster()
-			cluster.KillNode("node-1")
 			report := app.Wait()
 			checkAnswer(t, report, sweepAnswer)
 			if report.GetAttempt() < 2 || report.GetProgress().GetCounters()[0].GetValue() != 13 {

@@ -86,7 +86,7 @@ func (p *Packer) endBlob() error {
 	if err != nil {
 		return err
 	}
-	p.packfile.Blobs = append(p.packfile.Blobs, Blob{digest, p.payload})
+	p.packfile.Blobs = append(p.packfile.Blobs, Blob{Digest: digest, Size: p.payload})
 	p.spooled, p.payload = 0, 0
 	return nil
 }

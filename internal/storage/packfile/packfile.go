@@ -59,6 +59,8 @@ type Packfile struct {
 type Blob struct {
 	Digest string
 	Size   int64
+	// Plain means that it is those bytes alone, of any size: a file that was uploaded as it is.
+	Plain bool
 }
 
 // A File is a range of a packfile's bytes.
@@ -91,6 +93,20 @@ func (p *Packfile) Append(other *Packfile) {
 		p.Files = append(p.Files, file)
 	}
 	p.Blobs = append(p.Blobs, other.Blobs...)
+}
+
+// AddPlain adds a file that is one whole blob.
+func (p *Packfile) AddPlain(path, digest string, size int64) {
+	p.Files = append(p.Files, File{Path: path, Offset: p.Size(), Size: size})
+	if size > 0 {
+		p.Blobs = append(p.Blobs, Blob{Digest: digest, Size: size, Plain: true})
+	}
+}
+
+// Open returns the bytes of all files, at their offsets.
+func (p *Packfile) Open(store Store) (_ io.ReaderAt, done func()) {
+	c := newCursor(store, p.Blobs)
+	return c, c.closeBlob
 }
 
 // The encoding is a version byte and a gob, which keeps names that are not UTF-8.
@@ -128,7 +144,7 @@ func (p *Packfile) check() error {
 		return fmt.Errorf("it has more than %d", MaxFiles)
 	}
 	for _, blob := range p.Blobs {
-		if blob.Size < 1 || blob.Size > blobSize || ids.CheckDigest(blob.Digest) != nil {
+		if blob.Size < 1 || blob.Size > MaxBytes || blob.Size > blobSize && !blob.Plain || ids.CheckDigest(blob.Digest) != nil {
 			return errors.New("a blob has no valid size or digest")
 		}
 	}

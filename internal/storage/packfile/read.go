@@ -63,15 +63,19 @@ func (c *cursor) load(at int64) (err error) {
 		c.closeBlob()
 	}
 	c.block = c.block[:0]
+	salt, sum := int64(saltSize), int64(sumSize)
+	if blob.Plain {
+		salt, sum = 0, 0
+	}
 	for range readTries {
 		if c.body == nil {
-			if c.body, err = c.store.Get(blob.Digest, saltSize+number*(blockSize+sumSize)); err != nil {
+			if c.body, err = c.store.Get(blob.Digest, salt+number*(blockSize+sum)); err != nil {
 				return err
 			}
 		}
-		data := c.block[:size+sumSize]
+		data := c.block[:size+sum]
 		if _, err = io.ReadFull(c.body, data); err == nil {
-			if checksum(data[:size]) == binary.LittleEndian.Uint32(data[size:]) {
+			if blob.Plain || checksum(data[:size]) == binary.LittleEndian.Uint32(data[size:]) {
 				c.block, c.start = data[:size], start
 				return nil
 			}

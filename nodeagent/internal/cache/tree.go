@@ -15,13 +15,7 @@ import (
 const (
 	listingFile = "listing"
 	sizeFile    = "size"
-	block       = 4 * resource.KiB
 )
-
-// Footprint is what a file, folder or link of the given size counts for in a tree.
-func Footprint(size int64) resource.Bytes {
-	return max(resource.Bytes(size)+block-1, block) / block * block
-}
 
 // writeListing is [writeManifest] for a tree.
 func writeListing(entry string) error {
@@ -35,7 +29,7 @@ func writeListing(entry string) error {
 		if err != nil {
 			return err
 		}
-		total += Footprint(info.Size())
+		total += resource.Footprint(info.Size())
 		if !d.IsDir() && utf8.ValidString(path) { // JSON would change any other name.
 			listing[path[len(data)+1:]] = fingerprint{Size: info.Size(), Modified: info.ModTime().UnixNano()}
 		}

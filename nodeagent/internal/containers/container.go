@@ -45,14 +45,16 @@ type Container struct {
 	turn chan struct{}
 
 	// These belong to its goroutine.
-	launch    *pb.Launch
-	modules   []*cache.Entry // in the launch's order
-	archives  []*cache.Entry // likewise; an agent that adopts the container keeps them among the modules
-	sandbox   *sandbox.Container
-	door      *doorServer
-	recovered bool // an earlier agent accepted it
-	adopted   bool // an earlier agent also started it
-	detached  bool // it is left to a later agent
+	launch       *pb.Launch
+	modules      []*cache.Entry // in the launch's order
+	archives     []*cache.Entry // likewise; an agent that adopts the container keeps them among the modules
+	image        *cache.Entry   // likewise
+	mountedUnder *pb.Policy     // if it has mounts; an agent that adopts it takes the last that was recorded
+	sandbox      *sandbox.Container
+	door         *doorServer
+	recovered    bool // an earlier agent accepted it
+	adopted      bool // an earlier agent also started it
+	detached     bool // it is left to a later agent
 	// fetching and compiling are how long its set-up spent on each.
 	fetching, compiling time.Duration
 
@@ -179,6 +181,12 @@ func (c *Container) watch(failure error) (_ outcome, detached bool) {
 	if failure != nil {
 		c.Stop(pb.ExitReason_EXIT_REASON_FAILED, failure.Error())
 	}
+	if protocol.HasMounts(c.launch) {
+		c.m.mu.Lock()
+		launch, policy := c.launch, cmp.Or(c.mountedUnder, c.app.policy.Policy)
+		c.m.mu.Unlock()
+		c.m.workers.Go(func() { c.guardMounts(c.ctx, launch, policy) })
+	}
 	sample := time.NewTicker(sampleInterval)
 	defer sample.Stop()
 	cancelled, lasting := c.ctx.Done(), time.After(newsDelay)
@@ -282,5 +290,5 @@ func (c *Container) release() {
 	for _, entry := range c.cached() {
 		entry.Release()
 	}
-	c.launch, c.modules, c.archives, c.sandbox = nil, nil, nil, nil
+	c.launch, c.modules, c.archives, c.image, c.sandbox = nil, nil, nil, nil, nil
 }

@@ -36,6 +36,7 @@ var steps = []step{
 	(*Container).placeFiles,
 	(*Container).compileModules,
 	(*Container).unpackArchives,
+	(*Container).unpackImage,
 	(*Container).assignPorts,
 	(*Container).assignDevices,
 	(*Container).start,
@@ -171,11 +172,21 @@ func (c *Container) unpackArchives(ctx context.Context) error {
 }
 
 // cached lists the cache entries that the container uses.
-func (c *Container) cached() []*cache.Entry { return slices.Concat(c.modules, c.archives) }
+func (c *Container) cached() []*cache.Entry {
+	entries := slices.Concat(c.modules, c.archives)
+	if c.image != nil {
+		entries = append(entries, c.image)
+	}
+	return entries
+}
 
 func (c *Container) start(ctx context.Context) error {
 	runtime, limits := c.m.config.Runtime, c.m.config.Limits
-	spec, err := runtime.Spec(c.dir(), c.task())
+	task := c.task()
+	if err := c.addFileTree(&task); err != nil {
+		return err
+	}
+	spec, err := runtime.Spec(c.dir(), task)
 	if err != nil {
 		return err
 	}

@@ -67,7 +67,7 @@ func (d *directory) find(ctx context.Context, node string) (*peer, error) {
 	return nil, err
 }
 
-// locate asks the ResourceManager, and returns the name of a node that is then known.
+// locate asks the ResourceManager, and returns the name of a node that is then known. An unmanaged master is on none.
 func (d *directory) locate(ctx context.Context, request *pb.LocateRequest) (string, error) {
 	ctx, cancel := context.WithTimeout(ctx, locateTimeout)
 	defer cancel()
@@ -77,6 +77,9 @@ func (d *directory) locate(ctx context.Context, request *pb.LocateRequest) (stri
 	} else if err != nil {
 		// Any other refusal concerns this node's registration, so the container should try again.
 		return "", rpc.Errorf(connect.CodeUnavailable, "%s", rpc.Message(err))
+	}
+	if found.GetUnmanaged() {
+		return "", nil
 	}
 	host, err := rpc.ParseAddress(found.GetAddress())
 	if err != nil {

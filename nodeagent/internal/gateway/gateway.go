@@ -132,7 +132,7 @@ type route struct {
 	*Gateway
 	caller  Caller
 	storage http.Handler
-	master  atomic.Pointer[string] // the node on which the master was last found
+	master  atomic.Pointer[string] // the node on which the master was last found; empty if it is unmanaged
 }
 
 func (h *route) ServeHTTP(w http.ResponseWriter, r *http.Request) {
@@ -168,6 +168,10 @@ func (h *route) forward(w http.ResponseWriter, r *http.Request) error {
 			return err
 		}
 		r.URL.Path, r.URL.RawPath = MasterPrefix+r.URL.Path, MasterPrefix+r.URL.EscapedPath()
+		if node == "" {
+			Relay(w, r, h.manager, identity)
+			return nil
+		}
 	case !isNode || ids.CheckNode(node) != nil:
 		return rpc.Errorf(connect.CodeNotFound,
 			"a container can reach the hosts rm, master, storage and NAME.node, and %.80q is none of them", r.Host)

@@ -1,8 +1,6 @@
 package localize
 
 import (
-	"bufio"
-	"bytes"
 	"cmp"
 	"context"
 	"crypto/sha256"
@@ -12,18 +10,17 @@ import (
 	"hash"
 	"io"
 	"path/filepath"
+	"slices"
 	"strings"
 	"time"
 
-	"github.com/klauspost/compress/gzip"
-	"github.com/klauspost/compress/zstd"
-
 	"github.com/bobbin-run/bobbin/internal/rpc"
+	"github.com/bobbin-run/bobbin/internal/untar"
 	"github.com/bobbin-run/bobbin/nodeagent/internal/cache"
 )
 
-// maxWindow bounds the memory for one zstd stream. It is what the zstd program allows by default.
-const maxWindow = 128 << 20
+// An Unpacker fills a folder from archives, as sandbox.Runtime.Unpack does.
+type Unpacker func(ctx context.Context, dir string, archives []io.Reader, options untar.Options) error
 
 // Archive returns the folder that holds what a tar does, whose pieces are the given blobs. place is
 // the path at which containers will see that folder, or empty if that is its own.
@@ -41,12 +38,22 @@ func (l *Localizer) Archive(ctx context.Context, source Source, digests []string
 			return nil, err
 		}
 	}
-	var entry *cache.Entry
-	_, err = rpc.Retry(ctx, func() (_ struct{}, err error) {
-		entry, err = l.cache.GetTree(ctx, name, source.User, func(dir string) error {
-			return l.unpackArchive(name+source.User, &pieces{ctx: ctx, source: source, digests: digests}, dir, place)
+	return l.tree(ctx, source, name, [][]string{digests}, untar.Options{Place: place})
+}
+
+// Image is [Localizer.Archive] for the layers of an image.
+func (l *Localizer) Image(ctx context.Context, source Source, layers []string) (*cache.Entry, error) {
+	name := fmt.Sprintf("image-%.20x", sha256.Sum256([]byte(strings.Join(layers, ""))))
+	return l.tree(ctx, source, name, slices.Collect(slices.Chunk(layers, 1)), untar.Options{Layered: true})
+}
+
+// tree takes the blobs of each archive.
+func (l *Localizer) tree(ctx context.Context, source Source, name string, archives [][]string, how untar.Options) (*cache.Entry, error) {
+	how.Limit = l.cache.Limit()
+	entry, err := rpc.Retry(ctx, func() (*cache.Entry, error) {
+		return l.cache.GetTree(ctx, name, source.User, func(dir string) error {
+			return l.fillTree(ctx, source, name+source.User, dir, archives, how)
 		})
-		return struct{}{}, err
 	})
 	if err != nil {
 		return nil, errors.New(rpc.Message(err))
@@ -54,41 +61,29 @@ func (l *Localizer) Archive(ctx context.Context, source Source, digests []string
 	return entry, nil
 }
 
-// unpackArchive remembers under key if the archive itself is at fault.
-func (l *Localizer) unpackArchive(key string, blobs *pieces, dir, place string) error {
+// fillTree remembers under key if the archives themselves are at fault.
+func (l *Localizer) fillTree(ctx context.Context, source Source, key, dir string, archives [][]string, how untar.Options) error {
 	if err := l.recentFailure(key, failureMemory); err != nil {
 		return err
 	}
-	defer blobs.close()
-	stream, err := decompress(bufio.NewReaderSize(blobs, 256<<10))
-	if err == nil {
-		err = untar(cancellable{blobs.ctx, stream}, dir, place, l.cache.Limit())
-		stream.Close()
+	readers := make([]io.Reader, len(archives))
+	for i, digests := range archives {
+		blobs := &pieces{ctx: ctx, source: source, digests: digests}
+		defer blobs.close()
+		readers[i] = blobs
 	}
-	if err == nil {
-		_, err = io.Copy(io.Discard, blobs) // The last digest covers what follows the tar too.
+	err := l.Unpack(ctx, dir, readers, how)
+	cause := context.Cause(ctx)
+	for _, blobs := range readers {
+		cause = cmp.Or(cause, blobs.(*pieces).failure)
 	}
-	if cause := cmp.Or(context.Cause(blobs.ctx), blobs.failure); cause != nil || err == nil {
+	if cause != nil || err == nil {
 		return cause
 	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.failures[key] = failure{err, time.Now()}
 	return err
-}
-
-func decompress(r *bufio.Reader) (io.ReadCloser, error) {
-	switch magic, _ := r.Peek(4); { // The next read returns the same error.
-	case bytes.HasPrefix(magic, []byte("\x1f\x8b")):
-		return gzip.NewReader(r)
-	case bytes.Equal(magic, []byte("\x28\xb5\x2f\xfd")):
-		decoder, err := zstd.NewReader(r, zstd.WithDecoderConcurrency(1), zstd.WithDecoderMaxWindow(maxWindow))
-		if err != nil {
-			return nil, err
-		}
-		return decoder.IOReadCloser(), nil
-	}
-	return io.NopCloser(r), nil
 }
 
 // pieces reads blobs one after the other, and fails at the end of one that does not match its digest.

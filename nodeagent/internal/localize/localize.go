@@ -41,6 +41,8 @@ type Engine struct {
 type Localizer struct {
 	// Wasmtime is nil on a node without that engine. Set it before the first call.
 	Wasmtime *Engine
+	// Unpack must be set before the first archive or image.
+	Unpack Unpacker
 
 	cache     *cache.Cache
 	wazero    Engine

@@ -11,12 +11,14 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
 
 	"github.com/bobbin-run/bobbin/internal/resource"
+	"github.com/bobbin-run/bobbin/internal/untar"
 	"github.com/bobbin-run/bobbin/nodeagent/internal/cache"
 	pb "github.com/bobbin-run/bobbin/proto/bobbin/v1"
 )
@@ -58,7 +60,11 @@ func newLocalizer(t testing.TB, dir, engine string, compile Compiler) *Localizer
 	if err != nil {
 		t.Fatal(err)
 	}
-	return New(c, compile, 2, func() string { return engine })
+	l := New(c, compile, 2, func() string { return engine })
+	l.Unpack = func(_ context.Context, dir string, archives []io.Reader, options untar.Options) error {
+		return untar.Into(dir, slices.Values(archives), options)
+	}
+	return l
 }
 
 // unpack fails the test if anything appears beside the working directory.

@@ -21,7 +21,7 @@ const (
 	_ = protoimpl.EnforceVersion(protoimpl.MaxVersion - 20)
 )
 
-// Call is an HTTP request from a user to an application's master.
+// Call is an HTTP request from a user to an application's master, or from a task to an unmanaged one.
 type Call struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// GET takes the right to view the application, and any other the right to modify it.
@@ -30,7 +30,9 @@ type Call struct {
 	Path        string `protobuf:"bytes,2,opt,name=path,proto3" json:"path,omitempty"`
 	ContentType string `protobuf:"bytes,3,opt,name=content_type,json=contentType,proto3" json:"content_type,omitempty"`
 	// Up to 1 MiB.
-	Body          []byte `protobuf:"bytes,4,opt,name=body,proto3" json:"body,omitempty"`
+	Body []byte `protobuf:"bytes,4,opt,name=body,proto3" json:"body,omitempty"`
+	// The other headers of a task's call, each as "Name: value".
+	Headers       []string `protobuf:"bytes,5,rep,name=headers,proto3" json:"headers,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -93,6 +95,13 @@ func (x *Call) GetBody() []byte {
 	return nil
 }
 
+func (x *Call) GetHeaders() []string {
+	if x != nil {
+		return x.Headers
+	}
+	return nil
+}
+
 // Reply is a master's answer to a Call.
 type Reply struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -100,7 +109,9 @@ type Reply struct {
 	Status      int32  `protobuf:"varint,1,opt,name=status,proto3" json:"status,omitempty"`
 	ContentType string `protobuf:"bytes,2,opt,name=content_type,json=contentType,proto3" json:"content_type,omitempty"`
 	// Up to 1 MiB.
-	Body          []byte `protobuf:"bytes,3,opt,name=body,proto3" json:"body,omitempty"`
+	Body []byte `protobuf:"bytes,3,opt,name=body,proto3" json:"body,omitempty"`
+	// As in Call. Only a task gets them.
+	Headers       []string `protobuf:"bytes,4,rep,name=headers,proto3" json:"headers,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -156,20 +167,29 @@ func (x *Reply) GetBody() []byte {
 	return nil
 }
 
+func (x *Reply) GetHeaders() []string {
+	if x != nil {
+		return x.Headers
+	}
+	return nil
+}
+
 var File_bobbin_v1_call_proto protoreflect.FileDescriptor
 
 const file_bobbin_v1_call_proto_rawDesc = "" +
 	"\n" +
-	"\x14bobbin/v1/call.proto\x12\tbobbin.v1\"i\n" +
+	"\x14bobbin/v1/call.proto\x12\tbobbin.v1\"\x83\x01\n" +
 	"\x04Call\x12\x16\n" +
 	"\x06method\x18\x01 \x01(\tR\x06method\x12\x12\n" +
 	"\x04path\x18\x02 \x01(\tR\x04path\x12!\n" +
 	"\fcontent_type\x18\x03 \x01(\tR\vcontentType\x12\x12\n" +
-	"\x04body\x18\x04 \x01(\fR\x04body\"V\n" +
+	"\x04body\x18\x04 \x01(\fR\x04body\x12\x18\n" +
+	"\aheaders\x18\x05 \x03(\tR\aheaders\"p\n" +
 	"\x05Reply\x12\x16\n" +
 	"\x06status\x18\x01 \x01(\x05R\x06status\x12!\n" +
 	"\fcontent_type\x18\x02 \x01(\tR\vcontentType\x12\x12\n" +
-	"\x04body\x18\x03 \x01(\fR\x04bodyB7Z5github.com/bobbin-run/bobbin/proto/bobbin/v1;bobbinv1b\x06proto3"
+	"\x04body\x18\x03 \x01(\fR\x04body\x12\x18\n" +
+	"\aheaders\x18\x04 \x03(\tR\aheadersB7Z5github.com/bobbin-run/bobbin/proto/bobbin/v1;bobbinv1b\x06proto3"
 
 var (
 	file_bobbin_v1_call_proto_rawDescOnce sync.Once

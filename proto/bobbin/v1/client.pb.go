@@ -286,7 +286,11 @@ type Submission struct {
 	// Its containers run only on nodes of this feature level or a higher one.
 	MinFeatureLevel int32 `protobuf:"varint,61,opt,name=min_feature_level,json=minFeatureLevel,proto3" json:"min_feature_level,omitempty"`
 	// They run only on nodes that have all these traits, up to 16. See RegisterNodeRequest.
-	Needs         []string `protobuf:"bytes,62,rep,name=needs,proto3" json:"needs,omitempty"`
+	Needs []string `protobuf:"bytes,62,rep,name=needs,proto3" json:"needs,omitempty"`
+	// How long an unmanaged master may be silent: from a minute to an hour, which is the default.
+	MasterSilence *durationpb.Duration `protobuf:"bytes,63,opt,name=master_silence,json=masterSilence,proto3" json:"master_silence,omitempty"`
+	// What the user asked for, if this is a job. It is only shown, and may be 1 MiB.
+	Job           *Job `protobuf:"bytes,64,opt,name=job,proto3" json:"job,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -468,6 +472,20 @@ func (x *Submission) GetNeeds() []string {
 	return nil
 }
 
+func (x *Submission) GetMasterSilence() *durationpb.Duration {
+	if x != nil {
+		return x.MasterSilence
+	}
+	return nil
+}
+
+func (x *Submission) GetJob() *Job {
+	if x != nil {
+		return x.Job
+	}
+	return nil
+}
+
 type SubmitApplicationRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Chosen by the client. Repeating a request makes one application; another
@@ -566,6 +584,209 @@ func (x *SubmitApplicationResponse) GetReport() *ApplicationReport {
 	return nil
 }
 
+type RunJobRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// As in SubmitApplicationRequest.
+	RequestId     string `protobuf:"bytes,1,opt,name=request_id,json=requestId,proto3" json:"request_id,omitempty"`
+	Job           *Job   `protobuf:"bytes,2,opt,name=job,proto3" json:"job,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *RunJobRequest) Reset() {
+	*x = RunJobRequest{}
+	mi := &file_bobbin_v1_client_proto_msgTypes[6]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RunJobRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RunJobRequest) ProtoMessage() {}
+
+func (x *RunJobRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_bobbin_v1_client_proto_msgTypes[6]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RunJobRequest.ProtoReflect.Descriptor instead.
+func (*RunJobRequest) Descriptor() ([]byte, []int) {
+	return file_bobbin_v1_client_proto_rawDescGZIP(), []int{6}
+}
+
+func (x *RunJobRequest) GetRequestId() string {
+	if x != nil {
+		return x.RequestId
+	}
+	return ""
+}
+
+func (x *RunJobRequest) GetJob() *Job {
+	if x != nil {
+		return x.Job
+	}
+	return nil
+}
+
+type RunJobResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Report        *ApplicationReport     `protobuf:"bytes,1,opt,name=report,proto3" json:"report,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *RunJobResponse) Reset() {
+	*x = RunJobResponse{}
+	mi := &file_bobbin_v1_client_proto_msgTypes[7]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RunJobResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RunJobResponse) ProtoMessage() {}
+
+func (x *RunJobResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_bobbin_v1_client_proto_msgTypes[7]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RunJobResponse.ProtoReflect.Descriptor instead.
+func (*RunJobResponse) Descriptor() ([]byte, []int) {
+	return file_bobbin_v1_client_proto_rawDescGZIP(), []int{7}
+}
+
+func (x *RunJobResponse) GetReport() *ApplicationReport {
+	if x != nil {
+		return x.Report
+	}
+	return nil
+}
+
+type ListResultRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	ApplicationId string                 `protobuf:"bytes,1,opt,name=application_id,json=applicationId,proto3" json:"application_id,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ListResultRequest) Reset() {
+	*x = ListResultRequest{}
+	mi := &file_bobbin_v1_client_proto_msgTypes[8]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ListResultRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ListResultRequest) ProtoMessage() {}
+
+func (x *ListResultRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_bobbin_v1_client_proto_msgTypes[8]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ListResultRequest.ProtoReflect.Descriptor instead.
+func (*ListResultRequest) Descriptor() ([]byte, []int) {
+	return file_bobbin_v1_client_proto_rawDescGZIP(), []int{8}
+}
+
+func (x *ListResultRequest) GetApplicationId() string {
+	if x != nil {
+		return x.ApplicationId
+	}
+	return ""
+}
+
+type ListResultResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The first 10,000. There are none if the application wrote its output in place.
+	Files []*ResultFile `protobuf:"bytes,1,rep,name=files,proto3" json:"files,omitempty"`
+	// Of all files.
+	Count         int64 `protobuf:"varint,2,opt,name=count,proto3" json:"count,omitempty"`
+	SizeBytes     int64 `protobuf:"varint,3,opt,name=size_bytes,json=sizeBytes,proto3" json:"size_bytes,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ListResultResponse) Reset() {
+	*x = ListResultResponse{}
+	mi := &file_bobbin_v1_client_proto_msgTypes[9]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ListResultResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ListResultResponse) ProtoMessage() {}
+
+func (x *ListResultResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_bobbin_v1_client_proto_msgTypes[9]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ListResultResponse.ProtoReflect.Descriptor instead.
+func (*ListResultResponse) Descriptor() ([]byte, []int) {
+	return file_bobbin_v1_client_proto_rawDescGZIP(), []int{9}
+}
+
+func (x *ListResultResponse) GetFiles() []*ResultFile {
+	if x != nil {
+		return x.Files
+	}
+	return nil
+}
+
+func (x *ListResultResponse) GetCount() int64 {
+	if x != nil {
+		return x.Count
+	}
+	return 0
+}
+
+func (x *ListResultResponse) GetSizeBytes() int64 {
+	if x != nil {
+		return x.SizeBytes
+	}
+	return 0
+}
+
 type GetApplicationRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	ApplicationId string                 `protobuf:"bytes,1,opt,name=application_id,json=applicationId,proto3" json:"application_id,omitempty"`
@@ -578,7 +799,7 @@ type GetApplicationRequest struct {
 
 func (x *GetApplicationRequest) Reset() {
 	*x = GetApplicationRequest{}
-	mi := &file_bobbin_v1_client_proto_msgTypes[6]
+	mi := &file_bobbin_v1_client_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -590,7 +811,7 @@ func (x *GetApplicationRequest) String() string {
 func (*GetApplicationRequest) ProtoMessage() {}
 
 func (x *GetApplicationRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_bobbin_v1_client_proto_msgTypes[6]
+	mi := &file_bobbin_v1_client_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -603,7 +824,7 @@ func (x *GetApplicationRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetApplicationRequest.ProtoReflect.Descriptor instead.
 func (*GetApplicationRequest) Descriptor() ([]byte, []int) {
-	return file_bobbin_v1_client_proto_rawDescGZIP(), []int{6}
+	return file_bobbin_v1_client_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *GetApplicationRequest) GetApplicationId() string {
@@ -629,7 +850,7 @@ type GetApplicationResponse struct {
 
 func (x *GetApplicationResponse) Reset() {
 	*x = GetApplicationResponse{}
-	mi := &file_bobbin_v1_client_proto_msgTypes[7]
+	mi := &file_bobbin_v1_client_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -641,7 +862,7 @@ func (x *GetApplicationResponse) String() string {
 func (*GetApplicationResponse) ProtoMessage() {}
 
 func (x *GetApplicationResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_bobbin_v1_client_proto_msgTypes[7]
+	mi := &file_bobbin_v1_client_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -654,7 +875,7 @@ func (x *GetApplicationResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetApplicationResponse.ProtoReflect.Descriptor instead.
 func (*GetApplicationResponse) Descriptor() ([]byte, []int) {
-	return file_bobbin_v1_client_proto_rawDescGZIP(), []int{7}
+	return file_bobbin_v1_client_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *GetApplicationResponse) GetReport() *ApplicationReport {
@@ -675,7 +896,7 @@ type WatchApplicationRequest struct {
 
 func (x *WatchApplicationRequest) Reset() {
 	*x = WatchApplicationRequest{}
-	mi := &file_bobbin_v1_client_proto_msgTypes[8]
+	mi := &file_bobbin_v1_client_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -687,7 +908,7 @@ func (x *WatchApplicationRequest) String() string {
 func (*WatchApplicationRequest) ProtoMessage() {}
 
 func (x *WatchApplicationRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_bobbin_v1_client_proto_msgTypes[8]
+	mi := &file_bobbin_v1_client_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -700,7 +921,7 @@ func (x *WatchApplicationRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WatchApplicationRequest.ProtoReflect.Descriptor instead.
 func (*WatchApplicationRequest) Descriptor() ([]byte, []int) {
-	return file_bobbin_v1_client_proto_rawDescGZIP(), []int{8}
+	return file_bobbin_v1_client_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *WatchApplicationRequest) GetApplicationId() string {
@@ -726,7 +947,7 @@ type WatchApplicationResponse struct {
 
 func (x *WatchApplicationResponse) Reset() {
 	*x = WatchApplicationResponse{}
-	mi := &file_bobbin_v1_client_proto_msgTypes[9]
+	mi := &file_bobbin_v1_client_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -738,7 +959,7 @@ func (x *WatchApplicationResponse) String() string {
 func (*WatchApplicationResponse) ProtoMessage() {}
 
 func (x *WatchApplicationResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_bobbin_v1_client_proto_msgTypes[9]
+	mi := &file_bobbin_v1_client_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -751,7 +972,7 @@ func (x *WatchApplicationResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WatchApplicationResponse.ProtoReflect.Descriptor instead.
 func (*WatchApplicationResponse) Descriptor() ([]byte, []int) {
-	return file_bobbin_v1_client_proto_rawDescGZIP(), []int{9}
+	return file_bobbin_v1_client_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *WatchApplicationResponse) GetReport() *ApplicationReport {
@@ -778,7 +999,7 @@ type ListApplicationsRequest struct {
 
 func (x *ListApplicationsRequest) Reset() {
 	*x = ListApplicationsRequest{}
-	mi := &file_bobbin_v1_client_proto_msgTypes[10]
+	mi := &file_bobbin_v1_client_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -790,7 +1011,7 @@ func (x *ListApplicationsRequest) String() string {
 func (*ListApplicationsRequest) ProtoMessage() {}
 
 func (x *ListApplicationsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_bobbin_v1_client_proto_msgTypes[10]
+	mi := &file_bobbin_v1_client_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -803,7 +1024,7 @@ func (x *ListApplicationsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListApplicationsRequest.ProtoReflect.Descriptor instead.
 func (*ListApplicationsRequest) Descriptor() ([]byte, []int) {
-	return file_bobbin_v1_client_proto_rawDescGZIP(), []int{10}
+	return file_bobbin_v1_client_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *ListApplicationsRequest) GetStates() []ApplicationState {
@@ -859,7 +1080,7 @@ type ListApplicationsResponse struct {
 
 func (x *ListApplicationsResponse) Reset() {
 	*x = ListApplicationsResponse{}
-	mi := &file_bobbin_v1_client_proto_msgTypes[11]
+	mi := &file_bobbin_v1_client_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -871,7 +1092,7 @@ func (x *ListApplicationsResponse) String() string {
 func (*ListApplicationsResponse) ProtoMessage() {}
 
 func (x *ListApplicationsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_bobbin_v1_client_proto_msgTypes[11]
+	mi := &file_bobbin_v1_client_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -884,7 +1105,7 @@ func (x *ListApplicationsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListApplicationsResponse.ProtoReflect.Descriptor instead.
 func (*ListApplicationsResponse) Descriptor() ([]byte, []int) {
-	return file_bobbin_v1_client_proto_rawDescGZIP(), []int{11}
+	return file_bobbin_v1_client_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *ListApplicationsResponse) GetReports() []*ApplicationReport {
@@ -910,7 +1131,7 @@ type ExplainApplicationRequest struct {
 
 func (x *ExplainApplicationRequest) Reset() {
 	*x = ExplainApplicationRequest{}
-	mi := &file_bobbin_v1_client_proto_msgTypes[12]
+	mi := &file_bobbin_v1_client_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -922,7 +1143,7 @@ func (x *ExplainApplicationRequest) String() string {
 func (*ExplainApplicationRequest) ProtoMessage() {}
 
 func (x *ExplainApplicationRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_bobbin_v1_client_proto_msgTypes[12]
+	mi := &file_bobbin_v1_client_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -935,7 +1156,7 @@ func (x *ExplainApplicationRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ExplainApplicationRequest.ProtoReflect.Descriptor instead.
 func (*ExplainApplicationRequest) Descriptor() ([]byte, []int) {
-	return file_bobbin_v1_client_proto_rawDescGZIP(), []int{12}
+	return file_bobbin_v1_client_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *ExplainApplicationRequest) GetApplicationId() string {
@@ -955,7 +1176,7 @@ type ExplainApplicationResponse struct {
 
 func (x *ExplainApplicationResponse) Reset() {
 	*x = ExplainApplicationResponse{}
-	mi := &file_bobbin_v1_client_proto_msgTypes[13]
+	mi := &file_bobbin_v1_client_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -967,7 +1188,7 @@ func (x *ExplainApplicationResponse) String() string {
 func (*ExplainApplicationResponse) ProtoMessage() {}
 
 func (x *ExplainApplicationResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_bobbin_v1_client_proto_msgTypes[13]
+	mi := &file_bobbin_v1_client_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -980,7 +1201,7 @@ func (x *ExplainApplicationResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ExplainApplicationResponse.ProtoReflect.Descriptor instead.
 func (*ExplainApplicationResponse) Descriptor() ([]byte, []int) {
-	return file_bobbin_v1_client_proto_rawDescGZIP(), []int{13}
+	return file_bobbin_v1_client_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *ExplainApplicationResponse) GetReasons() []string {
@@ -1000,7 +1221,7 @@ type KillApplicationRequest struct {
 
 func (x *KillApplicationRequest) Reset() {
 	*x = KillApplicationRequest{}
-	mi := &file_bobbin_v1_client_proto_msgTypes[14]
+	mi := &file_bobbin_v1_client_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1012,7 +1233,7 @@ func (x *KillApplicationRequest) String() string {
 func (*KillApplicationRequest) ProtoMessage() {}
 
 func (x *KillApplicationRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_bobbin_v1_client_proto_msgTypes[14]
+	mi := &file_bobbin_v1_client_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1025,7 +1246,7 @@ func (x *KillApplicationRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use KillApplicationRequest.ProtoReflect.Descriptor instead.
 func (*KillApplicationRequest) Descriptor() ([]byte, []int) {
-	return file_bobbin_v1_client_proto_rawDescGZIP(), []int{14}
+	return file_bobbin_v1_client_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *KillApplicationRequest) GetApplicationId() string {
@@ -1050,7 +1271,7 @@ type KillApplicationResponse struct {
 
 func (x *KillApplicationResponse) Reset() {
 	*x = KillApplicationResponse{}
-	mi := &file_bobbin_v1_client_proto_msgTypes[15]
+	mi := &file_bobbin_v1_client_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1062,7 +1283,7 @@ func (x *KillApplicationResponse) String() string {
 func (*KillApplicationResponse) ProtoMessage() {}
 
 func (x *KillApplicationResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_bobbin_v1_client_proto_msgTypes[15]
+	mi := &file_bobbin_v1_client_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1075,7 +1296,7 @@ func (x *KillApplicationResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use KillApplicationResponse.ProtoReflect.Descriptor instead.
 func (*KillApplicationResponse) Descriptor() ([]byte, []int) {
-	return file_bobbin_v1_client_proto_rawDescGZIP(), []int{15}
+	return file_bobbin_v1_client_proto_rawDescGZIP(), []int{19}
 }
 
 type UpdateApplicationRequest struct {
@@ -1089,7 +1310,7 @@ type UpdateApplicationRequest struct {
 
 func (x *UpdateApplicationRequest) Reset() {
 	*x = UpdateApplicationRequest{}
-	mi := &file_bobbin_v1_client_proto_msgTypes[16]
+	mi := &file_bobbin_v1_client_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1101,7 +1322,7 @@ func (x *UpdateApplicationRequest) String() string {
 func (*UpdateApplicationRequest) ProtoMessage() {}
 
 func (x *UpdateApplicationRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_bobbin_v1_client_proto_msgTypes[16]
+	mi := &file_bobbin_v1_client_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1114,7 +1335,7 @@ func (x *UpdateApplicationRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use UpdateApplicationRequest.ProtoReflect.Descriptor instead.
 func (*UpdateApplicationRequest) Descriptor() ([]byte, []int) {
-	return file_bobbin_v1_client_proto_rawDescGZIP(), []int{16}
+	return file_bobbin_v1_client_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *UpdateApplicationRequest) GetApplicationId() string {
@@ -1147,7 +1368,7 @@ type UpdateApplicationResponse struct {
 
 func (x *UpdateApplicationResponse) Reset() {
 	*x = UpdateApplicationResponse{}
-	mi := &file_bobbin_v1_client_proto_msgTypes[17]
+	mi := &file_bobbin_v1_client_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1159,7 +1380,7 @@ func (x *UpdateApplicationResponse) String() string {
 func (*UpdateApplicationResponse) ProtoMessage() {}
 
 func (x *UpdateApplicationResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_bobbin_v1_client_proto_msgTypes[17]
+	mi := &file_bobbin_v1_client_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1172,7 +1393,7 @@ func (x *UpdateApplicationResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use UpdateApplicationResponse.ProtoReflect.Descriptor instead.
 func (*UpdateApplicationResponse) Descriptor() ([]byte, []int) {
-	return file_bobbin_v1_client_proto_rawDescGZIP(), []int{17}
+	return file_bobbin_v1_client_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *UpdateApplicationResponse) GetReport() *ApplicationReport {
@@ -1191,7 +1412,7 @@ type ReadLogRequest struct {
 
 func (x *ReadLogRequest) Reset() {
 	*x = ReadLogRequest{}
-	mi := &file_bobbin_v1_client_proto_msgTypes[18]
+	mi := &file_bobbin_v1_client_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1203,7 +1424,7 @@ func (x *ReadLogRequest) String() string {
 func (*ReadLogRequest) ProtoMessage() {}
 
 func (x *ReadLogRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_bobbin_v1_client_proto_msgTypes[18]
+	mi := &file_bobbin_v1_client_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1216,7 +1437,7 @@ func (x *ReadLogRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReadLogRequest.ProtoReflect.Descriptor instead.
 func (*ReadLogRequest) Descriptor() ([]byte, []int) {
-	return file_bobbin_v1_client_proto_rawDescGZIP(), []int{18}
+	return file_bobbin_v1_client_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *ReadLogRequest) GetRange() *LogRange {
@@ -1235,7 +1456,7 @@ type ReadLogResponse struct {
 
 func (x *ReadLogResponse) Reset() {
 	*x = ReadLogResponse{}
-	mi := &file_bobbin_v1_client_proto_msgTypes[19]
+	mi := &file_bobbin_v1_client_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1247,7 +1468,7 @@ func (x *ReadLogResponse) String() string {
 func (*ReadLogResponse) ProtoMessage() {}
 
 func (x *ReadLogResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_bobbin_v1_client_proto_msgTypes[19]
+	mi := &file_bobbin_v1_client_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1260,7 +1481,7 @@ func (x *ReadLogResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReadLogResponse.ProtoReflect.Descriptor instead.
 func (*ReadLogResponse) Descriptor() ([]byte, []int) {
-	return file_bobbin_v1_client_proto_rawDescGZIP(), []int{19}
+	return file_bobbin_v1_client_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *ReadLogResponse) GetPage() *LogPage {
@@ -1278,7 +1499,7 @@ type ListNodesRequest struct {
 
 func (x *ListNodesRequest) Reset() {
 	*x = ListNodesRequest{}
-	mi := &file_bobbin_v1_client_proto_msgTypes[20]
+	mi := &file_bobbin_v1_client_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1290,7 +1511,7 @@ func (x *ListNodesRequest) String() string {
 func (*ListNodesRequest) ProtoMessage() {}
 
 func (x *ListNodesRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_bobbin_v1_client_proto_msgTypes[20]
+	mi := &file_bobbin_v1_client_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1303,7 +1524,7 @@ func (x *ListNodesRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListNodesRequest.ProtoReflect.Descriptor instead.
 func (*ListNodesRequest) Descriptor() ([]byte, []int) {
-	return file_bobbin_v1_client_proto_rawDescGZIP(), []int{20}
+	return file_bobbin_v1_client_proto_rawDescGZIP(), []int{24}
 }
 
 type ListNodesResponse struct {
@@ -1315,7 +1536,7 @@ type ListNodesResponse struct {
 
 func (x *ListNodesResponse) Reset() {
 	*x = ListNodesResponse{}
-	mi := &file_bobbin_v1_client_proto_msgTypes[21]
+	mi := &file_bobbin_v1_client_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1327,7 +1548,7 @@ func (x *ListNodesResponse) String() string {
 func (*ListNodesResponse) ProtoMessage() {}
 
 func (x *ListNodesResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_bobbin_v1_client_proto_msgTypes[21]
+	mi := &file_bobbin_v1_client_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1340,7 +1561,7 @@ func (x *ListNodesResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListNodesResponse.ProtoReflect.Descriptor instead.
 func (*ListNodesResponse) Descriptor() ([]byte, []int) {
-	return file_bobbin_v1_client_proto_rawDescGZIP(), []int{21}
+	return file_bobbin_v1_client_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *ListNodesResponse) GetNodes() []*NodeReport {
@@ -1358,7 +1579,7 @@ type ListQueuesRequest struct {
 
 func (x *ListQueuesRequest) Reset() {
 	*x = ListQueuesRequest{}
-	mi := &file_bobbin_v1_client_proto_msgTypes[22]
+	mi := &file_bobbin_v1_client_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1370,7 +1591,7 @@ func (x *ListQueuesRequest) String() string {
 func (*ListQueuesRequest) ProtoMessage() {}
 
 func (x *ListQueuesRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_bobbin_v1_client_proto_msgTypes[22]
+	mi := &file_bobbin_v1_client_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1383,7 +1604,7 @@ func (x *ListQueuesRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListQueuesRequest.ProtoReflect.Descriptor instead.
 func (*ListQueuesRequest) Descriptor() ([]byte, []int) {
-	return file_bobbin_v1_client_proto_rawDescGZIP(), []int{22}
+	return file_bobbin_v1_client_proto_rawDescGZIP(), []int{26}
 }
 
 type ListQueuesResponse struct {
@@ -1395,7 +1616,7 @@ type ListQueuesResponse struct {
 
 func (x *ListQueuesResponse) Reset() {
 	*x = ListQueuesResponse{}
-	mi := &file_bobbin_v1_client_proto_msgTypes[23]
+	mi := &file_bobbin_v1_client_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1407,7 +1628,7 @@ func (x *ListQueuesResponse) String() string {
 func (*ListQueuesResponse) ProtoMessage() {}
 
 func (x *ListQueuesResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_bobbin_v1_client_proto_msgTypes[23]
+	mi := &file_bobbin_v1_client_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1420,7 +1641,7 @@ func (x *ListQueuesResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListQueuesResponse.ProtoReflect.Descriptor instead.
 func (*ListQueuesResponse) Descriptor() ([]byte, []int) {
-	return file_bobbin_v1_client_proto_rawDescGZIP(), []int{23}
+	return file_bobbin_v1_client_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *ListQueuesResponse) GetQueues() []*QueueReport {
@@ -1441,7 +1662,7 @@ type PushBundleRequest struct {
 
 func (x *PushBundleRequest) Reset() {
 	*x = PushBundleRequest{}
-	mi := &file_bobbin_v1_client_proto_msgTypes[24]
+	mi := &file_bobbin_v1_client_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1453,7 +1674,7 @@ func (x *PushBundleRequest) String() string {
 func (*PushBundleRequest) ProtoMessage() {}
 
 func (x *PushBundleRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_bobbin_v1_client_proto_msgTypes[24]
+	mi := &file_bobbin_v1_client_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1466,7 +1687,7 @@ func (x *PushBundleRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PushBundleRequest.ProtoReflect.Descriptor instead.
 func (*PushBundleRequest) Descriptor() ([]byte, []int) {
-	return file_bobbin_v1_client_proto_rawDescGZIP(), []int{24}
+	return file_bobbin_v1_client_proto_rawDescGZIP(), []int{28}
 }
 
 func (x *PushBundleRequest) GetName() string {
@@ -1499,7 +1720,7 @@ type PushBundleResponse struct {
 
 func (x *PushBundleResponse) Reset() {
 	*x = PushBundleResponse{}
-	mi := &file_bobbin_v1_client_proto_msgTypes[25]
+	mi := &file_bobbin_v1_client_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1511,7 +1732,7 @@ func (x *PushBundleResponse) String() string {
 func (*PushBundleResponse) ProtoMessage() {}
 
 func (x *PushBundleResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_bobbin_v1_client_proto_msgTypes[25]
+	mi := &file_bobbin_v1_client_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1524,7 +1745,7 @@ func (x *PushBundleResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PushBundleResponse.ProtoReflect.Descriptor instead.
 func (*PushBundleResponse) Descriptor() ([]byte, []int) {
-	return file_bobbin_v1_client_proto_rawDescGZIP(), []int{25}
+	return file_bobbin_v1_client_proto_rawDescGZIP(), []int{29}
 }
 
 func (x *PushBundleResponse) GetBundle() *Bundle {
@@ -1545,7 +1766,7 @@ type GetBundleRequest struct {
 
 func (x *GetBundleRequest) Reset() {
 	*x = GetBundleRequest{}
-	mi := &file_bobbin_v1_client_proto_msgTypes[26]
+	mi := &file_bobbin_v1_client_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1557,7 +1778,7 @@ func (x *GetBundleRequest) String() string {
 func (*GetBundleRequest) ProtoMessage() {}
 
 func (x *GetBundleRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_bobbin_v1_client_proto_msgTypes[26]
+	mi := &file_bobbin_v1_client_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1570,7 +1791,7 @@ func (x *GetBundleRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetBundleRequest.ProtoReflect.Descriptor instead.
 func (*GetBundleRequest) Descriptor() ([]byte, []int) {
-	return file_bobbin_v1_client_proto_rawDescGZIP(), []int{26}
+	return file_bobbin_v1_client_proto_rawDescGZIP(), []int{30}
 }
 
 func (x *GetBundleRequest) GetReference() string {
@@ -1589,7 +1810,7 @@ type GetBundleResponse struct {
 
 func (x *GetBundleResponse) Reset() {
 	*x = GetBundleResponse{}
-	mi := &file_bobbin_v1_client_proto_msgTypes[27]
+	mi := &file_bobbin_v1_client_proto_msgTypes[31]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1601,7 +1822,7 @@ func (x *GetBundleResponse) String() string {
 func (*GetBundleResponse) ProtoMessage() {}
 
 func (x *GetBundleResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_bobbin_v1_client_proto_msgTypes[27]
+	mi := &file_bobbin_v1_client_proto_msgTypes[31]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1614,7 +1835,7 @@ func (x *GetBundleResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetBundleResponse.ProtoReflect.Descriptor instead.
 func (*GetBundleResponse) Descriptor() ([]byte, []int) {
-	return file_bobbin_v1_client_proto_rawDescGZIP(), []int{27}
+	return file_bobbin_v1_client_proto_rawDescGZIP(), []int{31}
 }
 
 func (x *GetBundleResponse) GetBundle() *Bundle {
@@ -1632,7 +1853,7 @@ type ListBundlesRequest struct {
 
 func (x *ListBundlesRequest) Reset() {
 	*x = ListBundlesRequest{}
-	mi := &file_bobbin_v1_client_proto_msgTypes[28]
+	mi := &file_bobbin_v1_client_proto_msgTypes[32]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1644,7 +1865,7 @@ func (x *ListBundlesRequest) String() string {
 func (*ListBundlesRequest) ProtoMessage() {}
 
 func (x *ListBundlesRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_bobbin_v1_client_proto_msgTypes[28]
+	mi := &file_bobbin_v1_client_proto_msgTypes[32]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1657,7 +1878,7 @@ func (x *ListBundlesRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListBundlesRequest.ProtoReflect.Descriptor instead.
 func (*ListBundlesRequest) Descriptor() ([]byte, []int) {
-	return file_bobbin_v1_client_proto_rawDescGZIP(), []int{28}
+	return file_bobbin_v1_client_proto_rawDescGZIP(), []int{32}
 }
 
 type ListBundlesResponse struct {
@@ -1669,7 +1890,7 @@ type ListBundlesResponse struct {
 
 func (x *ListBundlesResponse) Reset() {
 	*x = ListBundlesResponse{}
-	mi := &file_bobbin_v1_client_proto_msgTypes[29]
+	mi := &file_bobbin_v1_client_proto_msgTypes[33]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1681,7 +1902,7 @@ func (x *ListBundlesResponse) String() string {
 func (*ListBundlesResponse) ProtoMessage() {}
 
 func (x *ListBundlesResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_bobbin_v1_client_proto_msgTypes[29]
+	mi := &file_bobbin_v1_client_proto_msgTypes[33]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1694,7 +1915,7 @@ func (x *ListBundlesResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListBundlesResponse.ProtoReflect.Descriptor instead.
 func (*ListBundlesResponse) Descriptor() ([]byte, []int) {
-	return file_bobbin_v1_client_proto_rawDescGZIP(), []int{29}
+	return file_bobbin_v1_client_proto_rawDescGZIP(), []int{33}
 }
 
 func (x *ListBundlesResponse) GetBundles() []*Bundle {
@@ -1716,7 +1937,7 @@ type ReleaseBlobsRequest struct {
 
 func (x *ReleaseBlobsRequest) Reset() {
 	*x = ReleaseBlobsRequest{}
-	mi := &file_bobbin_v1_client_proto_msgTypes[30]
+	mi := &file_bobbin_v1_client_proto_msgTypes[34]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1728,7 +1949,7 @@ func (x *ReleaseBlobsRequest) String() string {
 func (*ReleaseBlobsRequest) ProtoMessage() {}
 
 func (x *ReleaseBlobsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_bobbin_v1_client_proto_msgTypes[30]
+	mi := &file_bobbin_v1_client_proto_msgTypes[34]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1741,7 +1962,7 @@ func (x *ReleaseBlobsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReleaseBlobsRequest.ProtoReflect.Descriptor instead.
 func (*ReleaseBlobsRequest) Descriptor() ([]byte, []int) {
-	return file_bobbin_v1_client_proto_rawDescGZIP(), []int{30}
+	return file_bobbin_v1_client_proto_rawDescGZIP(), []int{34}
 }
 
 func (x *ReleaseBlobsRequest) GetDigests() []string {
@@ -1766,7 +1987,7 @@ type ReleaseBlobsResponse struct {
 
 func (x *ReleaseBlobsResponse) Reset() {
 	*x = ReleaseBlobsResponse{}
-	mi := &file_bobbin_v1_client_proto_msgTypes[31]
+	mi := &file_bobbin_v1_client_proto_msgTypes[35]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1778,7 +1999,7 @@ func (x *ReleaseBlobsResponse) String() string {
 func (*ReleaseBlobsResponse) ProtoMessage() {}
 
 func (x *ReleaseBlobsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_bobbin_v1_client_proto_msgTypes[31]
+	mi := &file_bobbin_v1_client_proto_msgTypes[35]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1791,7 +2012,7 @@ func (x *ReleaseBlobsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReleaseBlobsResponse.ProtoReflect.Descriptor instead.
 func (*ReleaseBlobsResponse) Descriptor() ([]byte, []int) {
-	return file_bobbin_v1_client_proto_rawDescGZIP(), []int{31}
+	return file_bobbin_v1_client_proto_rawDescGZIP(), []int{35}
 }
 
 type RemoveBundleRequest struct {
@@ -1804,7 +2025,7 @@ type RemoveBundleRequest struct {
 
 func (x *RemoveBundleRequest) Reset() {
 	*x = RemoveBundleRequest{}
-	mi := &file_bobbin_v1_client_proto_msgTypes[32]
+	mi := &file_bobbin_v1_client_proto_msgTypes[36]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1816,7 +2037,7 @@ func (x *RemoveBundleRequest) String() string {
 func (*RemoveBundleRequest) ProtoMessage() {}
 
 func (x *RemoveBundleRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_bobbin_v1_client_proto_msgTypes[32]
+	mi := &file_bobbin_v1_client_proto_msgTypes[36]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1829,7 +2050,7 @@ func (x *RemoveBundleRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RemoveBundleRequest.ProtoReflect.Descriptor instead.
 func (*RemoveBundleRequest) Descriptor() ([]byte, []int) {
-	return file_bobbin_v1_client_proto_rawDescGZIP(), []int{32}
+	return file_bobbin_v1_client_proto_rawDescGZIP(), []int{36}
 }
 
 func (x *RemoveBundleRequest) GetReference() string {
@@ -1848,7 +2069,7 @@ type RemoveBundleResponse struct {
 
 func (x *RemoveBundleResponse) Reset() {
 	*x = RemoveBundleResponse{}
-	mi := &file_bobbin_v1_client_proto_msgTypes[33]
+	mi := &file_bobbin_v1_client_proto_msgTypes[37]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1860,7 +2081,7 @@ func (x *RemoveBundleResponse) String() string {
 func (*RemoveBundleResponse) ProtoMessage() {}
 
 func (x *RemoveBundleResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_bobbin_v1_client_proto_msgTypes[33]
+	mi := &file_bobbin_v1_client_proto_msgTypes[37]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1873,7 +2094,7 @@ func (x *RemoveBundleResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RemoveBundleResponse.ProtoReflect.Descriptor instead.
 func (*RemoveBundleResponse) Descriptor() ([]byte, []int) {
-	return file_bobbin_v1_client_proto_rawDescGZIP(), []int{33}
+	return file_bobbin_v1_client_proto_rawDescGZIP(), []int{37}
 }
 
 func (x *RemoveBundleResponse) GetRemoved() []*Bundle {
@@ -1900,7 +2121,7 @@ type ListTasksRequest struct {
 
 func (x *ListTasksRequest) Reset() {
 	*x = ListTasksRequest{}
-	mi := &file_bobbin_v1_client_proto_msgTypes[34]
+	mi := &file_bobbin_v1_client_proto_msgTypes[38]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1912,7 +2133,7 @@ func (x *ListTasksRequest) String() string {
 func (*ListTasksRequest) ProtoMessage() {}
 
 func (x *ListTasksRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_bobbin_v1_client_proto_msgTypes[34]
+	mi := &file_bobbin_v1_client_proto_msgTypes[38]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1925,7 +2146,7 @@ func (x *ListTasksRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListTasksRequest.ProtoReflect.Descriptor instead.
 func (*ListTasksRequest) Descriptor() ([]byte, []int) {
-	return file_bobbin_v1_client_proto_rawDescGZIP(), []int{34}
+	return file_bobbin_v1_client_proto_rawDescGZIP(), []int{38}
 }
 
 func (x *ListTasksRequest) GetApplicationId() string {
@@ -1990,7 +2211,7 @@ type ListTasksResponse struct {
 
 func (x *ListTasksResponse) Reset() {
 	*x = ListTasksResponse{}
-	mi := &file_bobbin_v1_client_proto_msgTypes[35]
+	mi := &file_bobbin_v1_client_proto_msgTypes[39]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2002,7 +2223,7 @@ func (x *ListTasksResponse) String() string {
 func (*ListTasksResponse) ProtoMessage() {}
 
 func (x *ListTasksResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_bobbin_v1_client_proto_msgTypes[35]
+	mi := &file_bobbin_v1_client_proto_msgTypes[39]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2015,7 +2236,7 @@ func (x *ListTasksResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListTasksResponse.ProtoReflect.Descriptor instead.
 func (*ListTasksResponse) Descriptor() ([]byte, []int) {
-	return file_bobbin_v1_client_proto_rawDescGZIP(), []int{35}
+	return file_bobbin_v1_client_proto_rawDescGZIP(), []int{39}
 }
 
 func (x *ListTasksResponse) GetAttempts() []*TaskAttempt {
@@ -2050,7 +2271,7 @@ type SummarizeTasksRequest struct {
 
 func (x *SummarizeTasksRequest) Reset() {
 	*x = SummarizeTasksRequest{}
-	mi := &file_bobbin_v1_client_proto_msgTypes[36]
+	mi := &file_bobbin_v1_client_proto_msgTypes[40]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2062,7 +2283,7 @@ func (x *SummarizeTasksRequest) String() string {
 func (*SummarizeTasksRequest) ProtoMessage() {}
 
 func (x *SummarizeTasksRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_bobbin_v1_client_proto_msgTypes[36]
+	mi := &file_bobbin_v1_client_proto_msgTypes[40]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2075,7 +2296,7 @@ func (x *SummarizeTasksRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SummarizeTasksRequest.ProtoReflect.Descriptor instead.
 func (*SummarizeTasksRequest) Descriptor() ([]byte, []int) {
-	return file_bobbin_v1_client_proto_rawDescGZIP(), []int{36}
+	return file_bobbin_v1_client_proto_rawDescGZIP(), []int{40}
 }
 
 func (x *SummarizeTasksRequest) GetApplicationId() string {
@@ -2105,7 +2326,7 @@ type SummarizeTasksResponse struct {
 
 func (x *SummarizeTasksResponse) Reset() {
 	*x = SummarizeTasksResponse{}
-	mi := &file_bobbin_v1_client_proto_msgTypes[37]
+	mi := &file_bobbin_v1_client_proto_msgTypes[41]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2117,7 +2338,7 @@ func (x *SummarizeTasksResponse) String() string {
 func (*SummarizeTasksResponse) ProtoMessage() {}
 
 func (x *SummarizeTasksResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_bobbin_v1_client_proto_msgTypes[37]
+	mi := &file_bobbin_v1_client_proto_msgTypes[41]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2130,7 +2351,7 @@ func (x *SummarizeTasksResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SummarizeTasksResponse.ProtoReflect.Descriptor instead.
 func (*SummarizeTasksResponse) Descriptor() ([]byte, []int) {
-	return file_bobbin_v1_client_proto_rawDescGZIP(), []int{37}
+	return file_bobbin_v1_client_proto_rawDescGZIP(), []int{41}
 }
 
 func (x *SummarizeTasksResponse) GetStages() []*StageSummary {
@@ -2164,7 +2385,7 @@ type GetClusterRequest struct {
 
 func (x *GetClusterRequest) Reset() {
 	*x = GetClusterRequest{}
-	mi := &file_bobbin_v1_client_proto_msgTypes[38]
+	mi := &file_bobbin_v1_client_proto_msgTypes[42]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2176,7 +2397,7 @@ func (x *GetClusterRequest) String() string {
 func (*GetClusterRequest) ProtoMessage() {}
 
 func (x *GetClusterRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_bobbin_v1_client_proto_msgTypes[38]
+	mi := &file_bobbin_v1_client_proto_msgTypes[42]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2189,7 +2410,7 @@ func (x *GetClusterRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetClusterRequest.ProtoReflect.Descriptor instead.
 func (*GetClusterRequest) Descriptor() ([]byte, []int) {
-	return file_bobbin_v1_client_proto_rawDescGZIP(), []int{38}
+	return file_bobbin_v1_client_proto_rawDescGZIP(), []int{42}
 }
 
 func (x *GetClusterRequest) GetWindow() *durationpb.Duration {
@@ -2213,7 +2434,7 @@ type GetClusterResponse struct {
 
 func (x *GetClusterResponse) Reset() {
 	*x = GetClusterResponse{}
-	mi := &file_bobbin_v1_client_proto_msgTypes[39]
+	mi := &file_bobbin_v1_client_proto_msgTypes[43]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2225,7 +2446,7 @@ func (x *GetClusterResponse) String() string {
 func (*GetClusterResponse) ProtoMessage() {}
 
 func (x *GetClusterResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_bobbin_v1_client_proto_msgTypes[39]
+	mi := &file_bobbin_v1_client_proto_msgTypes[43]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2238,7 +2459,7 @@ func (x *GetClusterResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetClusterResponse.ProtoReflect.Descriptor instead.
 func (*GetClusterResponse) Descriptor() ([]byte, []int) {
-	return file_bobbin_v1_client_proto_rawDescGZIP(), []int{39}
+	return file_bobbin_v1_client_proto_rawDescGZIP(), []int{43}
 }
 
 func (x *GetClusterResponse) GetNow() *ClusterSample {
@@ -2278,7 +2499,7 @@ type GetNodeRequest struct {
 
 func (x *GetNodeRequest) Reset() {
 	*x = GetNodeRequest{}
-	mi := &file_bobbin_v1_client_proto_msgTypes[40]
+	mi := &file_bobbin_v1_client_proto_msgTypes[44]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2290,7 +2511,7 @@ func (x *GetNodeRequest) String() string {
 func (*GetNodeRequest) ProtoMessage() {}
 
 func (x *GetNodeRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_bobbin_v1_client_proto_msgTypes[40]
+	mi := &file_bobbin_v1_client_proto_msgTypes[44]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2303,7 +2524,7 @@ func (x *GetNodeRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetNodeRequest.ProtoReflect.Descriptor instead.
 func (*GetNodeRequest) Descriptor() ([]byte, []int) {
-	return file_bobbin_v1_client_proto_rawDescGZIP(), []int{40}
+	return file_bobbin_v1_client_proto_rawDescGZIP(), []int{44}
 }
 
 func (x *GetNodeRequest) GetName() string {
@@ -2323,7 +2544,7 @@ type GetNodeResponse struct {
 
 func (x *GetNodeResponse) Reset() {
 	*x = GetNodeResponse{}
-	mi := &file_bobbin_v1_client_proto_msgTypes[41]
+	mi := &file_bobbin_v1_client_proto_msgTypes[45]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2335,7 +2556,7 @@ func (x *GetNodeResponse) String() string {
 func (*GetNodeResponse) ProtoMessage() {}
 
 func (x *GetNodeResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_bobbin_v1_client_proto_msgTypes[41]
+	mi := &file_bobbin_v1_client_proto_msgTypes[45]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2348,7 +2569,7 @@ func (x *GetNodeResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetNodeResponse.ProtoReflect.Descriptor instead.
 func (*GetNodeResponse) Descriptor() ([]byte, []int) {
-	return file_bobbin_v1_client_proto_rawDescGZIP(), []int{41}
+	return file_bobbin_v1_client_proto_rawDescGZIP(), []int{45}
 }
 
 func (x *GetNodeResponse) GetNode() *NodeReport {
@@ -2378,7 +2599,7 @@ type NodeContainer struct {
 
 func (x *NodeContainer) Reset() {
 	*x = NodeContainer{}
-	mi := &file_bobbin_v1_client_proto_msgTypes[42]
+	mi := &file_bobbin_v1_client_proto_msgTypes[46]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2390,7 +2611,7 @@ func (x *NodeContainer) String() string {
 func (*NodeContainer) ProtoMessage() {}
 
 func (x *NodeContainer) ProtoReflect() protoreflect.Message {
-	mi := &file_bobbin_v1_client_proto_msgTypes[42]
+	mi := &file_bobbin_v1_client_proto_msgTypes[46]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2403,7 +2624,7 @@ func (x *NodeContainer) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NodeContainer.ProtoReflect.Descriptor instead.
 func (*NodeContainer) Descriptor() ([]byte, []int) {
-	return file_bobbin_v1_client_proto_rawDescGZIP(), []int{42}
+	return file_bobbin_v1_client_proto_rawDescGZIP(), []int{46}
 }
 
 func (x *NodeContainer) GetApplicationId() string {
@@ -2451,7 +2672,7 @@ type CallMasterRequest struct {
 
 func (x *CallMasterRequest) Reset() {
 	*x = CallMasterRequest{}
-	mi := &file_bobbin_v1_client_proto_msgTypes[43]
+	mi := &file_bobbin_v1_client_proto_msgTypes[47]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2463,7 +2684,7 @@ func (x *CallMasterRequest) String() string {
 func (*CallMasterRequest) ProtoMessage() {}
 
 func (x *CallMasterRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_bobbin_v1_client_proto_msgTypes[43]
+	mi := &file_bobbin_v1_client_proto_msgTypes[47]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2476,7 +2697,7 @@ func (x *CallMasterRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CallMasterRequest.ProtoReflect.Descriptor instead.
 func (*CallMasterRequest) Descriptor() ([]byte, []int) {
-	return file_bobbin_v1_client_proto_rawDescGZIP(), []int{43}
+	return file_bobbin_v1_client_proto_rawDescGZIP(), []int{47}
 }
 
 func (x *CallMasterRequest) GetApplicationId() string {
@@ -2502,7 +2723,7 @@ type CallMasterResponse struct {
 
 func (x *CallMasterResponse) Reset() {
 	*x = CallMasterResponse{}
-	mi := &file_bobbin_v1_client_proto_msgTypes[44]
+	mi := &file_bobbin_v1_client_proto_msgTypes[48]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2514,7 +2735,7 @@ func (x *CallMasterResponse) String() string {
 func (*CallMasterResponse) ProtoMessage() {}
 
 func (x *CallMasterResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_bobbin_v1_client_proto_msgTypes[44]
+	mi := &file_bobbin_v1_client_proto_msgTypes[48]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2527,7 +2748,7 @@ func (x *CallMasterResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CallMasterResponse.ProtoReflect.Descriptor instead.
 func (*CallMasterResponse) Descriptor() ([]byte, []int) {
-	return file_bobbin_v1_client_proto_rawDescGZIP(), []int{44}
+	return file_bobbin_v1_client_proto_rawDescGZIP(), []int{48}
 }
 
 func (x *CallMasterResponse) GetReply() *Reply {
@@ -2546,7 +2767,7 @@ type AttachMasterRequest struct {
 
 func (x *AttachMasterRequest) Reset() {
 	*x = AttachMasterRequest{}
-	mi := &file_bobbin_v1_client_proto_msgTypes[45]
+	mi := &file_bobbin_v1_client_proto_msgTypes[49]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2558,7 +2779,7 @@ func (x *AttachMasterRequest) String() string {
 func (*AttachMasterRequest) ProtoMessage() {}
 
 func (x *AttachMasterRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_bobbin_v1_client_proto_msgTypes[45]
+	mi := &file_bobbin_v1_client_proto_msgTypes[49]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2571,7 +2792,7 @@ func (x *AttachMasterRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AttachMasterRequest.ProtoReflect.Descriptor instead.
 func (*AttachMasterRequest) Descriptor() ([]byte, []int) {
-	return file_bobbin_v1_client_proto_rawDescGZIP(), []int{45}
+	return file_bobbin_v1_client_proto_rawDescGZIP(), []int{49}
 }
 
 func (x *AttachMasterRequest) GetApplicationId() string {
@@ -2592,7 +2813,7 @@ type AttachMasterResponse struct {
 
 func (x *AttachMasterResponse) Reset() {
 	*x = AttachMasterResponse{}
-	mi := &file_bobbin_v1_client_proto_msgTypes[46]
+	mi := &file_bobbin_v1_client_proto_msgTypes[50]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2604,7 +2825,7 @@ func (x *AttachMasterResponse) String() string {
 func (*AttachMasterResponse) ProtoMessage() {}
 
 func (x *AttachMasterResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_bobbin_v1_client_proto_msgTypes[46]
+	mi := &file_bobbin_v1_client_proto_msgTypes[50]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2617,7 +2838,7 @@ func (x *AttachMasterResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AttachMasterResponse.ProtoReflect.Descriptor instead.
 func (*AttachMasterResponse) Descriptor() ([]byte, []int) {
-	return file_bobbin_v1_client_proto_rawDescGZIP(), []int{46}
+	return file_bobbin_v1_client_proto_rawDescGZIP(), []int{50}
 }
 
 func (x *AttachMasterResponse) GetToken() string {
@@ -2638,7 +2859,7 @@ var File_bobbin_v1_client_proto protoreflect.FileDescriptor
 
 const file_bobbin_v1_client_proto_rawDesc = "" +
 	"\n" +
-	"\x16bobbin/v1/client.proto\x12\tbobbin.v1\x1a\x14bobbin/v1/call.proto\x1a\x16bobbin/v1/launch.proto\x1a\x13bobbin/v1/log.proto\x1a\x16bobbin/v1/report.proto\x1a\x18bobbin/v1/resource.proto\x1a\x16bobbin/v1/secret.proto\x1a\x16bobbin/v1/status.proto\x1a\x14bobbin/v1/task.proto\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\x0f\n" +
+	"\x16bobbin/v1/client.proto\x12\tbobbin.v1\x1a\x14bobbin/v1/call.proto\x1a\x13bobbin/v1/job.proto\x1a\x16bobbin/v1/launch.proto\x1a\x13bobbin/v1/log.proto\x1a\x16bobbin/v1/report.proto\x1a\x18bobbin/v1/resource.proto\x1a\x16bobbin/v1/secret.proto\x1a\x16bobbin/v1/status.proto\x1a\x14bobbin/v1/task.proto\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\x0f\n" +
 	"\rWhoamiRequest\"\xb8\x01\n" +
 	"\x0eWhoamiResponse\x12#\n" +
 	"\x04user\x18\x01 \x01(\v2\x0f.bobbin.v1.UserR\x04user\x12.\n" +
@@ -2649,7 +2870,7 @@ const file_bobbin_v1_client_proto_rawDesc = "" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12)\n" +
 	"\x04data\x18\x02 \x01(\v2\x15.bobbin.v1.DataAccessR\x04data\x12\x1b\n" +
 	"\twasm_only\x18\x03 \x01(\bR\bwasmOnly\x12!\n" +
-	"\fhost_network\x18\x04 \x01(\bR\vhostNetwork\"\xcb\x06\n" +
+	"\fhost_network\x18\x04 \x01(\bR\vhostNetwork\"\xaf\a\n" +
 	"\n" +
 	"Submission\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x12\n" +
@@ -2674,7 +2895,9 @@ const file_bobbin_v1_client_proto_rawDesc = "" +
 	"\tunmanaged\x18\x11 \x01(\bR\tunmanaged\x12.\n" +
 	"\asecrets\x18< \x03(\v2\x14.bobbin.v1.SecretUseR\asecrets\x12*\n" +
 	"\x11min_feature_level\x18= \x01(\x05R\x0fminFeatureLevel\x12\x14\n" +
-	"\x05needs\x18> \x03(\tR\x05needs\x1aN\n" +
+	"\x05needs\x18> \x03(\tR\x05needs\x12@\n" +
+	"\x0emaster_silence\x18? \x01(\v2\x19.google.protobuf.DurationR\rmasterSilence\x12 \n" +
+	"\x03job\x18@ \x01(\v2\x0e.bobbin.v1.JobR\x03job\x1aN\n" +
 	"\rProgramsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12'\n" +
 	"\x05value\x18\x02 \x01(\v2\x11.bobbin.v1.LaunchR\x05value:\x028\x01\"p\n" +
@@ -2685,7 +2908,20 @@ const file_bobbin_v1_client_proto_rawDesc = "" +
 	"submission\x18\x02 \x01(\v2\x15.bobbin.v1.SubmissionR\n" +
 	"submission\"Q\n" +
 	"\x19SubmitApplicationResponse\x124\n" +
-	"\x06report\x18\x01 \x01(\v2\x1c.bobbin.v1.ApplicationReportR\x06report\"c\n" +
+	"\x06report\x18\x01 \x01(\v2\x1c.bobbin.v1.ApplicationReportR\x06report\"P\n" +
+	"\rRunJobRequest\x12\x1d\n" +
+	"\n" +
+	"request_id\x18\x01 \x01(\tR\trequestId\x12 \n" +
+	"\x03job\x18\x02 \x01(\v2\x0e.bobbin.v1.JobR\x03job\"F\n" +
+	"\x0eRunJobResponse\x124\n" +
+	"\x06report\x18\x01 \x01(\v2\x1c.bobbin.v1.ApplicationReportR\x06report\":\n" +
+	"\x11ListResultRequest\x12%\n" +
+	"\x0eapplication_id\x18\x01 \x01(\tR\rapplicationId\"v\n" +
+	"\x12ListResultResponse\x12+\n" +
+	"\x05files\x18\x01 \x03(\v2\x15.bobbin.v1.ResultFileR\x05files\x12\x14\n" +
+	"\x05count\x18\x02 \x01(\x03R\x05count\x12\x1d\n" +
+	"\n" +
+	"size_bytes\x18\x03 \x01(\x03R\tsizeBytes\"c\n" +
 	"\x15GetApplicationRequest\x12%\n" +
 	"\x0eapplication_id\x18\x01 \x01(\tR\rapplicationId\x12#\n" +
 	"\rsince_version\x18\x02 \x01(\x04R\fsinceVersion\"N\n" +
@@ -2805,10 +3041,13 @@ const file_bobbin_v1_client_proto_rawDesc = "" +
 	"\tTaskOrder\x12\x1a\n" +
 	"\x16TASK_ORDER_UNSPECIFIED\x10\x00\x12\x16\n" +
 	"\x12TASK_ORDER_LONGEST\x10\x01\x12\x1b\n" +
-	"\x17TASK_ORDER_MOST_RECORDS\x10\x022\xfc\r\n" +
+	"\x17TASK_ORDER_MOST_RECORDS\x10\x022\x86\x0f\n" +
 	"\rClientService\x12=\n" +
 	"\x06Whoami\x12\x18.bobbin.v1.WhoamiRequest\x1a\x19.bobbin.v1.WhoamiResponse\x12^\n" +
-	"\x11SubmitApplication\x12#.bobbin.v1.SubmitApplicationRequest\x1a$.bobbin.v1.SubmitApplicationResponse\x12U\n" +
+	"\x11SubmitApplication\x12#.bobbin.v1.SubmitApplicationRequest\x1a$.bobbin.v1.SubmitApplicationResponse\x12=\n" +
+	"\x06RunJob\x12\x18.bobbin.v1.RunJobRequest\x1a\x19.bobbin.v1.RunJobResponse\x12I\n" +
+	"\n" +
+	"ListResult\x12\x1c.bobbin.v1.ListResultRequest\x1a\x1d.bobbin.v1.ListResultResponse\x12U\n" +
 	"\x0eGetApplication\x12 .bobbin.v1.GetApplicationRequest\x1a!.bobbin.v1.GetApplicationResponse\x12[\n" +
 	"\x10WatchApplication\x12\".bobbin.v1.WatchApplicationRequest\x1a#.bobbin.v1.WatchApplicationResponse\x12[\n" +
 	"\x10ListApplications\x12\".bobbin.v1.ListApplicationsRequest\x1a#.bobbin.v1.ListApplicationsResponse\x12a\n" +
@@ -2847,7 +3086,7 @@ func file_bobbin_v1_client_proto_rawDescGZIP() []byte {
 }
 
 var file_bobbin_v1_client_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_bobbin_v1_client_proto_msgTypes = make([]protoimpl.MessageInfo, 48)
+var file_bobbin_v1_client_proto_msgTypes = make([]protoimpl.MessageInfo, 52)
 var file_bobbin_v1_client_proto_goTypes = []any{
 	(TaskOrder)(0),                     // 0: bobbin.v1.TaskOrder
 	(*WhoamiRequest)(nil),              // 1: bobbin.v1.WhoamiRequest
@@ -2856,162 +3095,177 @@ var file_bobbin_v1_client_proto_goTypes = []any{
 	(*Submission)(nil),                 // 4: bobbin.v1.Submission
 	(*SubmitApplicationRequest)(nil),   // 5: bobbin.v1.SubmitApplicationRequest
 	(*SubmitApplicationResponse)(nil),  // 6: bobbin.v1.SubmitApplicationResponse
-	(*GetApplicationRequest)(nil),      // 7: bobbin.v1.GetApplicationRequest
-	(*GetApplicationResponse)(nil),     // 8: bobbin.v1.GetApplicationResponse
-	(*WatchApplicationRequest)(nil),    // 9: bobbin.v1.WatchApplicationRequest
-	(*WatchApplicationResponse)(nil),   // 10: bobbin.v1.WatchApplicationResponse
-	(*ListApplicationsRequest)(nil),    // 11: bobbin.v1.ListApplicationsRequest
-	(*ListApplicationsResponse)(nil),   // 12: bobbin.v1.ListApplicationsResponse
-	(*ExplainApplicationRequest)(nil),  // 13: bobbin.v1.ExplainApplicationRequest
-	(*ExplainApplicationResponse)(nil), // 14: bobbin.v1.ExplainApplicationResponse
-	(*KillApplicationRequest)(nil),     // 15: bobbin.v1.KillApplicationRequest
-	(*KillApplicationResponse)(nil),    // 16: bobbin.v1.KillApplicationResponse
-	(*UpdateApplicationRequest)(nil),   // 17: bobbin.v1.UpdateApplicationRequest
-	(*UpdateApplicationResponse)(nil),  // 18: bobbin.v1.UpdateApplicationResponse
-	(*ReadLogRequest)(nil),             // 19: bobbin.v1.ReadLogRequest
-	(*ReadLogResponse)(nil),            // 20: bobbin.v1.ReadLogResponse
-	(*ListNodesRequest)(nil),           // 21: bobbin.v1.ListNodesRequest
-	(*ListNodesResponse)(nil),          // 22: bobbin.v1.ListNodesResponse
-	(*ListQueuesRequest)(nil),          // 23: bobbin.v1.ListQueuesRequest
-	(*ListQueuesResponse)(nil),         // 24: bobbin.v1.ListQueuesResponse
-	(*PushBundleRequest)(nil),          // 25: bobbin.v1.PushBundleRequest
-	(*PushBundleResponse)(nil),         // 26: bobbin.v1.PushBundleResponse
-	(*GetBundleRequest)(nil),           // 27: bobbin.v1.GetBundleRequest
-	(*GetBundleResponse)(nil),          // 28: bobbin.v1.GetBundleResponse
-	(*ListBundlesRequest)(nil),         // 29: bobbin.v1.ListBundlesRequest
-	(*ListBundlesResponse)(nil),        // 30: bobbin.v1.ListBundlesResponse
-	(*ReleaseBlobsRequest)(nil),        // 31: bobbin.v1.ReleaseBlobsRequest
-	(*ReleaseBlobsResponse)(nil),       // 32: bobbin.v1.ReleaseBlobsResponse
-	(*RemoveBundleRequest)(nil),        // 33: bobbin.v1.RemoveBundleRequest
-	(*RemoveBundleResponse)(nil),       // 34: bobbin.v1.RemoveBundleResponse
-	(*ListTasksRequest)(nil),           // 35: bobbin.v1.ListTasksRequest
-	(*ListTasksResponse)(nil),          // 36: bobbin.v1.ListTasksResponse
-	(*SummarizeTasksRequest)(nil),      // 37: bobbin.v1.SummarizeTasksRequest
-	(*SummarizeTasksResponse)(nil),     // 38: bobbin.v1.SummarizeTasksResponse
-	(*GetClusterRequest)(nil),          // 39: bobbin.v1.GetClusterRequest
-	(*GetClusterResponse)(nil),         // 40: bobbin.v1.GetClusterResponse
-	(*GetNodeRequest)(nil),             // 41: bobbin.v1.GetNodeRequest
-	(*GetNodeResponse)(nil),            // 42: bobbin.v1.GetNodeResponse
-	(*NodeContainer)(nil),              // 43: bobbin.v1.NodeContainer
-	(*CallMasterRequest)(nil),          // 44: bobbin.v1.CallMasterRequest
-	(*CallMasterResponse)(nil),         // 45: bobbin.v1.CallMasterResponse
-	(*AttachMasterRequest)(nil),        // 46: bobbin.v1.AttachMasterRequest
-	(*AttachMasterResponse)(nil),       // 47: bobbin.v1.AttachMasterResponse
-	nil,                                // 48: bobbin.v1.Submission.ProgramsEntry
-	(*User)(nil),                       // 49: bobbin.v1.User
-	(*DataAccess)(nil),                 // 50: bobbin.v1.DataAccess
-	(*Launch)(nil),                     // 51: bobbin.v1.Launch
-	(*Resource)(nil),                   // 52: bobbin.v1.Resource
-	(*SecretUse)(nil),                  // 53: bobbin.v1.SecretUse
-	(*ApplicationReport)(nil),          // 54: bobbin.v1.ApplicationReport
-	(ApplicationState)(0),              // 55: bobbin.v1.ApplicationState
-	(*LogRange)(nil),                   // 56: bobbin.v1.LogRange
-	(*LogPage)(nil),                    // 57: bobbin.v1.LogPage
-	(*NodeReport)(nil),                 // 58: bobbin.v1.NodeReport
-	(*QueueReport)(nil),                // 59: bobbin.v1.QueueReport
-	(*Bundle)(nil),                     // 60: bobbin.v1.Bundle
-	(TaskOutcome)(0),                   // 61: bobbin.v1.TaskOutcome
-	(*TaskAttempt)(nil),                // 62: bobbin.v1.TaskAttempt
-	(*StageSummary)(nil),               // 63: bobbin.v1.StageSummary
-	(*Timeline)(nil),                   // 64: bobbin.v1.Timeline
-	(*durationpb.Duration)(nil),        // 65: google.protobuf.Duration
-	(*ClusterSample)(nil),              // 66: bobbin.v1.ClusterSample
-	(*timestamppb.Timestamp)(nil),      // 67: google.protobuf.Timestamp
-	(*ContainerStatus)(nil),            // 68: bobbin.v1.ContainerStatus
-	(*Use)(nil),                        // 69: bobbin.v1.Use
-	(*Call)(nil),                       // 70: bobbin.v1.Call
-	(*Reply)(nil),                      // 71: bobbin.v1.Reply
+	(*RunJobRequest)(nil),              // 7: bobbin.v1.RunJobRequest
+	(*RunJobResponse)(nil),             // 8: bobbin.v1.RunJobResponse
+	(*ListResultRequest)(nil),          // 9: bobbin.v1.ListResultRequest
+	(*ListResultResponse)(nil),         // 10: bobbin.v1.ListResultResponse
+	(*GetApplicationRequest)(nil),      // 11: bobbin.v1.GetApplicationRequest
+	(*GetApplicationResponse)(nil),     // 12: bobbin.v1.GetApplicationResponse
+	(*WatchApplicationRequest)(nil),    // 13: bobbin.v1.WatchApplicationRequest
+	(*WatchApplicationResponse)(nil),   // 14: bobbin.v1.WatchApplicationResponse
+	(*ListApplicationsRequest)(nil),    // 15: bobbin.v1.ListApplicationsRequest
+	(*ListApplicationsResponse)(nil),   // 16: bobbin.v1.ListApplicationsResponse
+	(*ExplainApplicationRequest)(nil),  // 17: bobbin.v1.ExplainApplicationRequest
+	(*ExplainApplicationResponse)(nil), // 18: bobbin.v1.ExplainApplicationResponse
+	(*KillApplicationRequest)(nil),     // 19: bobbin.v1.KillApplicationRequest
+	(*KillApplicationResponse)(nil),    // 20: bobbin.v1.KillApplicationResponse
+	(*UpdateApplicationRequest)(nil),   // 21: bobbin.v1.UpdateApplicationRequest
+	(*UpdateApplicationResponse)(nil),  // 22: bobbin.v1.UpdateApplicationResponse
+	(*ReadLogRequest)(nil),             // 23: bobbin.v1.ReadLogRequest
+	(*ReadLogResponse)(nil),            // 24: bobbin.v1.ReadLogResponse
+	(*ListNodesRequest)(nil),           // 25: bobbin.v1.ListNodesRequest
+	(*ListNodesResponse)(nil),          // 26: bobbin.v1.ListNodesResponse
+	(*ListQueuesRequest)(nil),          // 27: bobbin.v1.ListQueuesRequest
+	(*ListQueuesResponse)(nil),         // 28: bobbin.v1.ListQueuesResponse
+	(*PushBundleRequest)(nil),          // 29: bobbin.v1.PushBundleRequest
+	(*PushBundleResponse)(nil),         // 30: bobbin.v1.PushBundleResponse
+	(*GetBundleRequest)(nil),           // 31: bobbin.v1.GetBundleRequest
+	(*GetBundleResponse)(nil),          // 32: bobbin.v1.GetBundleResponse
+	(*ListBundlesRequest)(nil),         // 33: bobbin.v1.ListBundlesRequest
+	(*ListBundlesResponse)(nil),        // 34: bobbin.v1.ListBundlesResponse
+	(*ReleaseBlobsRequest)(nil),        // 35: bobbin.v1.ReleaseBlobsRequest
+	(*ReleaseBlobsResponse)(nil),       // 36: bobbin.v1.ReleaseBlobsResponse
+	(*RemoveBundleRequest)(nil),        // 37: bobbin.v1.RemoveBundleRequest
+	(*RemoveBundleResponse)(nil),       // 38: bobbin.v1.RemoveBundleResponse
+	(*ListTasksRequest)(nil),           // 39: bobbin.v1.ListTasksRequest
+	(*ListTasksResponse)(nil),          // 40: bobbin.v1.ListTasksResponse
+	(*SummarizeTasksRequest)(nil),      // 41: bobbin.v1.SummarizeTasksRequest
+	(*SummarizeTasksResponse)(nil),     // 42: bobbin.v1.SummarizeTasksResponse
+	(*GetClusterRequest)(nil),          // 43: bobbin.v1.GetClusterRequest
+	(*GetClusterResponse)(nil),         // 44: bobbin.v1.GetClusterResponse
+	(*GetNodeRequest)(nil),             // 45: bobbin.v1.GetNodeRequest
+	(*GetNodeResponse)(nil),            // 46: bobbin.v1.GetNodeResponse
+	(*NodeContainer)(nil),              // 47: bobbin.v1.NodeContainer
+	(*CallMasterRequest)(nil),          // 48: bobbin.v1.CallMasterRequest
+	(*CallMasterResponse)(nil),         // 49: bobbin.v1.CallMasterResponse
+	(*AttachMasterRequest)(nil),        // 50: bobbin.v1.AttachMasterRequest
+	(*AttachMasterResponse)(nil),       // 51: bobbin.v1.AttachMasterResponse
+	nil,                                // 52: bobbin.v1.Submission.ProgramsEntry
+	(*User)(nil),                       // 53: bobbin.v1.User
+	(*DataAccess)(nil),                 // 54: bobbin.v1.DataAccess
+	(*Launch)(nil),                     // 55: bobbin.v1.Launch
+	(*Resource)(nil),                   // 56: bobbin.v1.Resource
+	(*SecretUse)(nil),                  // 57: bobbin.v1.SecretUse
+	(*durationpb.Duration)(nil),        // 58: google.protobuf.Duration
+	(*Job)(nil),                        // 59: bobbin.v1.Job
+	(*ApplicationReport)(nil),          // 60: bobbin.v1.ApplicationReport
+	(*ResultFile)(nil),                 // 61: bobbin.v1.ResultFile
+	(ApplicationState)(0),              // 62: bobbin.v1.ApplicationState
+	(*LogRange)(nil),                   // 63: bobbin.v1.LogRange
+	(*LogPage)(nil),                    // 64: bobbin.v1.LogPage
+	(*NodeReport)(nil),                 // 65: bobbin.v1.NodeReport
+	(*QueueReport)(nil),                // 66: bobbin.v1.QueueReport
+	(*Bundle)(nil),                     // 67: bobbin.v1.Bundle
+	(TaskOutcome)(0),                   // 68: bobbin.v1.TaskOutcome
+	(*TaskAttempt)(nil),                // 69: bobbin.v1.TaskAttempt
+	(*StageSummary)(nil),               // 70: bobbin.v1.StageSummary
+	(*Timeline)(nil),                   // 71: bobbin.v1.Timeline
+	(*ClusterSample)(nil),              // 72: bobbin.v1.ClusterSample
+	(*timestamppb.Timestamp)(nil),      // 73: google.protobuf.Timestamp
+	(*ContainerStatus)(nil),            // 74: bobbin.v1.ContainerStatus
+	(*Use)(nil),                        // 75: bobbin.v1.Use
+	(*Call)(nil),                       // 76: bobbin.v1.Call
+	(*Reply)(nil),                      // 77: bobbin.v1.Reply
 }
 var file_bobbin_v1_client_proto_depIdxs = []int32{
-	49, // 0: bobbin.v1.WhoamiResponse.user:type_name -> bobbin.v1.User
+	53, // 0: bobbin.v1.WhoamiResponse.user:type_name -> bobbin.v1.User
 	3,  // 1: bobbin.v1.WhoamiResponse.queues:type_name -> bobbin.v1.QueueAccess
-	50, // 2: bobbin.v1.QueueAccess.data:type_name -> bobbin.v1.DataAccess
-	51, // 3: bobbin.v1.Submission.master:type_name -> bobbin.v1.Launch
-	52, // 4: bobbin.v1.Submission.master_resource:type_name -> bobbin.v1.Resource
-	52, // 5: bobbin.v1.Submission.task_resource:type_name -> bobbin.v1.Resource
-	48, // 6: bobbin.v1.Submission.programs:type_name -> bobbin.v1.Submission.ProgramsEntry
-	53, // 7: bobbin.v1.Submission.secrets:type_name -> bobbin.v1.SecretUse
-	4,  // 8: bobbin.v1.SubmitApplicationRequest.submission:type_name -> bobbin.v1.Submission
-	54, // 9: bobbin.v1.SubmitApplicationResponse.report:type_name -> bobbin.v1.ApplicationReport
-	54, // 10: bobbin.v1.GetApplicationResponse.report:type_name -> bobbin.v1.ApplicationReport
-	54, // 11: bobbin.v1.WatchApplicationResponse.report:type_name -> bobbin.v1.ApplicationReport
-	55, // 12: bobbin.v1.ListApplicationsRequest.states:type_name -> bobbin.v1.ApplicationState
-	54, // 13: bobbin.v1.ListApplicationsResponse.reports:type_name -> bobbin.v1.ApplicationReport
-	54, // 14: bobbin.v1.UpdateApplicationResponse.report:type_name -> bobbin.v1.ApplicationReport
-	56, // 15: bobbin.v1.ReadLogRequest.range:type_name -> bobbin.v1.LogRange
-	57, // 16: bobbin.v1.ReadLogResponse.page:type_name -> bobbin.v1.LogPage
-	58, // 17: bobbin.v1.ListNodesResponse.nodes:type_name -> bobbin.v1.NodeReport
-	59, // 18: bobbin.v1.ListQueuesResponse.queues:type_name -> bobbin.v1.QueueReport
-	60, // 19: bobbin.v1.PushBundleResponse.bundle:type_name -> bobbin.v1.Bundle
-	60, // 20: bobbin.v1.GetBundleResponse.bundle:type_name -> bobbin.v1.Bundle
-	60, // 21: bobbin.v1.ListBundlesResponse.bundles:type_name -> bobbin.v1.Bundle
-	60, // 22: bobbin.v1.RemoveBundleResponse.removed:type_name -> bobbin.v1.Bundle
-	61, // 23: bobbin.v1.ListTasksRequest.outcome:type_name -> bobbin.v1.TaskOutcome
-	0,  // 24: bobbin.v1.ListTasksRequest.order:type_name -> bobbin.v1.TaskOrder
-	62, // 25: bobbin.v1.ListTasksResponse.attempts:type_name -> bobbin.v1.TaskAttempt
-	63, // 26: bobbin.v1.SummarizeTasksResponse.stages:type_name -> bobbin.v1.StageSummary
-	64, // 27: bobbin.v1.SummarizeTasksResponse.timeline:type_name -> bobbin.v1.Timeline
-	65, // 28: bobbin.v1.GetClusterRequest.window:type_name -> google.protobuf.Duration
-	66, // 29: bobbin.v1.GetClusterResponse.now:type_name -> bobbin.v1.ClusterSample
-	66, // 30: bobbin.v1.GetClusterResponse.samples:type_name -> bobbin.v1.ClusterSample
-	67, // 31: bobbin.v1.GetClusterResponse.active_since:type_name -> google.protobuf.Timestamp
-	58, // 32: bobbin.v1.GetNodeResponse.node:type_name -> bobbin.v1.NodeReport
-	43, // 33: bobbin.v1.GetNodeResponse.containers:type_name -> bobbin.v1.NodeContainer
-	68, // 34: bobbin.v1.NodeContainer.status:type_name -> bobbin.v1.ContainerStatus
-	69, // 35: bobbin.v1.NodeContainer.used:type_name -> bobbin.v1.Use
-	70, // 36: bobbin.v1.CallMasterRequest.call:type_name -> bobbin.v1.Call
-	71, // 37: bobbin.v1.CallMasterResponse.reply:type_name -> bobbin.v1.Reply
-	65, // 38: bobbin.v1.AttachMasterResponse.lifetime:type_name -> google.protobuf.Duration
-	51, // 39: bobbin.v1.Submission.ProgramsEntry.value:type_name -> bobbin.v1.Launch
-	1,  // 40: bobbin.v1.ClientService.Whoami:input_type -> bobbin.v1.WhoamiRequest
-	5,  // 41: bobbin.v1.ClientService.SubmitApplication:input_type -> bobbin.v1.SubmitApplicationRequest
-	7,  // 42: bobbin.v1.ClientService.GetApplication:input_type -> bobbin.v1.GetApplicationRequest
-	9,  // 43: bobbin.v1.ClientService.WatchApplication:input_type -> bobbin.v1.WatchApplicationRequest
-	11, // 44: bobbin.v1.ClientService.ListApplications:input_type -> bobbin.v1.ListApplicationsRequest
-	13, // 45: bobbin.v1.ClientService.ExplainApplication:input_type -> bobbin.v1.ExplainApplicationRequest
-	15, // 46: bobbin.v1.ClientService.KillApplication:input_type -> bobbin.v1.KillApplicationRequest
-	17, // 47: bobbin.v1.ClientService.UpdateApplication:input_type -> bobbin.v1.UpdateApplicationRequest
-	44, // 48: bobbin.v1.ClientService.CallMaster:input_type -> bobbin.v1.CallMasterRequest
-	46, // 49: bobbin.v1.ClientService.AttachMaster:input_type -> bobbin.v1.AttachMasterRequest
-	19, // 50: bobbin.v1.ClientService.ReadLog:input_type -> bobbin.v1.ReadLogRequest
-	35, // 51: bobbin.v1.ClientService.ListTasks:input_type -> bobbin.v1.ListTasksRequest
-	37, // 52: bobbin.v1.ClientService.SummarizeTasks:input_type -> bobbin.v1.SummarizeTasksRequest
-	39, // 53: bobbin.v1.ClientService.GetCluster:input_type -> bobbin.v1.GetClusterRequest
-	21, // 54: bobbin.v1.ClientService.ListNodes:input_type -> bobbin.v1.ListNodesRequest
-	41, // 55: bobbin.v1.ClientService.GetNode:input_type -> bobbin.v1.GetNodeRequest
-	23, // 56: bobbin.v1.ClientService.ListQueues:input_type -> bobbin.v1.ListQueuesRequest
-	25, // 57: bobbin.v1.ClientService.PushBundle:input_type -> bobbin.v1.PushBundleRequest
-	27, // 58: bobbin.v1.ClientService.GetBundle:input_type -> bobbin.v1.GetBundleRequest
-	29, // 59: bobbin.v1.ClientService.ListBundles:input_type -> bobbin.v1.ListBundlesRequest
-	33, // 60: bobbin.v1.ClientService.RemoveBundle:input_type -> bobbin.v1.RemoveBundleRequest
-	31, // 61: bobbin.v1.ClientService.ReleaseBlobs:input_type -> bobbin.v1.ReleaseBlobsRequest
-	2,  // 62: bobbin.v1.ClientService.Whoami:output_type -> bobbin.v1.WhoamiResponse
-	6,  // 63: bobbin.v1.ClientService.SubmitApplication:output_type -> bobbin.v1.SubmitApplicationResponse
-	8,  // 64: bobbin.v1.ClientService.GetApplication:output_type -> bobbin.v1.GetApplicationResponse
-	10, // 65: bobbin.v1.ClientService.WatchApplication:output_type -> bobbin.v1.WatchApplicationResponse
-	12, // 66: bobbin.v1.ClientService.ListApplications:output_type -> bobbin.v1.ListApplicationsResponse
-	14, // 67: bobbin.v1.ClientService.ExplainApplication:output_type -> bobbin.v1.ExplainApplicationResponse
-	16, // 68: bobbin.v1.ClientService.KillApplication:output_type -> bobbin.v1.KillApplicationResponse
-	18, // 69: bobbin.v1.ClientService.UpdateApplication:output_type -> bobbin.v1.UpdateApplicationResponse
-	45, // 70: bobbin.v1.ClientService.CallMaster:output_type -> bobbin.v1.CallMasterResponse
-	47, // 71: bobbin.v1.ClientService.AttachMaster:output_type -> bobbin.v1.AttachMasterResponse
-	20, // 72: bobbin.v1.ClientService.ReadLog:output_type -> bobbin.v1.ReadLogResponse
-	36, // 73: bobbin.v1.ClientService.ListTasks:output_type -> bobbin.v1.ListTasksResponse
-	38, // 74: bobbin.v1.ClientService.SummarizeTasks:output_type -> bobbin.v1.SummarizeTasksResponse
-	40, // 75: bobbin.v1.ClientService.GetCluster:output_type -> bobbin.v1.GetClusterResponse
-	22, // 76: bobbin.v1.ClientService.ListNodes:output_type -> bobbin.v1.ListNodesResponse
-	42, // 77: bobbin.v1.ClientService.GetNode:output_type -> bobbin.v1.GetNodeResponse
-	24, // 78: bobbin.v1.ClientService.ListQueues:output_type -> bobbin.v1.ListQueuesResponse
-	26, // 79: bobbin.v1.ClientService.PushBundle:output_type -> bobbin.v1.PushBundleResponse
-	28, // 80: bobbin.v1.ClientService.GetBundle:output_type -> bobbin.v1.GetBundleResponse
-	30, // 81: bobbin.v1.ClientService.ListBundles:output_type -> bobbin.v1.ListBundlesResponse
-	34, // 82: bobbin.v1.ClientService.RemoveBundle:output_type -> bobbin.v1.RemoveBundleResponse
-	32, // 83: bobbin.v1.ClientService.ReleaseBlobs:output_type -> bobbin.v1.ReleaseBlobsResponse
-	62, // [62:84] is the sub-list for method output_type
-	40, // [40:62] is the sub-list for method input_type
-	40, // [40:40] is the sub-list for extension type_name
-	40, // [40:40] is the sub-list for extension extendee
-	0,  // [0:40] is the sub-list for field type_name
+	54, // 2: bobbin.v1.QueueAccess.data:type_name -> bobbin.v1.DataAccess
+	55, // 3: bobbin.v1.Submission.master:type_name -> bobbin.v1.Launch
+	56, // 4: bobbin.v1.Submission.master_resource:type_name -> bobbin.v1.Resource
+	56, // 5: bobbin.v1.Submission.task_resource:type_name -> bobbin.v1.Resource
+	52, // 6: bobbin.v1.Submission.programs:type_name -> bobbin.v1.Submission.ProgramsEntry
+	57, // 7: bobbin.v1.Submission.secrets:type_name -> bobbin.v1.SecretUse
+	58, // 8: bobbin.v1.Submission.master_silence:type_name -> google.protobuf.Duration
+	59, // 9: bobbin.v1.Submission.job:type_name -> bobbin.v1.Job
+	4,  // 10: bobbin.v1.SubmitApplicationRequest.submission:type_name -> bobbin.v1.Submission
+	60, // 11: bobbin.v1.SubmitApplicationResponse.report:type_name -> bobbin.v1.ApplicationReport
+	59, // 12: bobbin.v1.RunJobRequest.job:type_name -> bobbin.v1.Job
+	60, // 13: bobbin.v1.RunJobResponse.report:type_name -> bobbin.v1.ApplicationReport
+	61, // 14: bobbin.v1.ListResultResponse.files:type_name -> bobbin.v1.ResultFile
+	60, // 15: bobbin.v1.GetApplicationResponse.report:type_name -> bobbin.v1.ApplicationReport
+	60, // 16: bobbin.v1.WatchApplicationResponse.report:type_name -> bobbin.v1.ApplicationReport
+	62, // 17: bobbin.v1.ListApplicationsRequest.states:type_name -> bobbin.v1.ApplicationState
+	60, // 18: bobbin.v1.ListApplicationsResponse.reports:type_name -> bobbin.v1.ApplicationReport
+	60, // 19: bobbin.v1.UpdateApplicationResponse.report:type_name -> bobbin.v1.ApplicationReport
+	63, // 20: bobbin.v1.ReadLogRequest.range:type_name -> bobbin.v1.LogRange
+	64, // 21: bobbin.v1.ReadLogResponse.page:type_name -> bobbin.v1.LogPage
+	65, // 22: bobbin.v1.ListNodesResponse.nodes:type_name -> bobbin.v1.NodeReport
+	66, // 23: bobbin.v1.ListQueuesResponse.queues:type_name -> bobbin.v1.QueueReport
+	67, // 24: bobbin.v1.PushBundleResponse.bundle:type_name -> bobbin.v1.Bundle
+	67, // 25: bobbin.v1.GetBundleResponse.bundle:type_name -> bobbin.v1.Bundle
+	67, // 26: bobbin.v1.ListBundlesResponse.bundles:type_name -> bobbin.v1.Bundle
+	67, // 27: bobbin.v1.RemoveBundleResponse.removed:type_name -> bobbin.v1.Bundle
+	68, // 28: bobbin.v1.ListTasksRequest.outcome:type_name -> bobbin.v1.TaskOutcome
+	0,  // 29: bobbin.v1.ListTasksRequest.order:type_name -> bobbin.v1.TaskOrder
+	69, // 30: bobbin.v1.ListTasksResponse.attempts:type_name -> bobbin.v1.TaskAttempt
+	70, // 31: bobbin.v1.SummarizeTasksResponse.stages:type_name -> bobbin.v1.StageSummary
+	71, // 32: bobbin.v1.SummarizeTasksResponse.timeline:type_name -> bobbin.v1.Timeline
+	58, // 33: bobbin.v1.GetClusterRequest.window:type_name -> google.protobuf.Duration
+	72, // 34: bobbin.v1.GetClusterResponse.now:type_name -> bobbin.v1.ClusterSample
+	72, // 35: bobbin.v1.GetClusterResponse.samples:type_name -> bobbin.v1.ClusterSample
+	73, // 36: bobbin.v1.GetClusterResponse.active_since:type_name -> google.protobuf.Timestamp
+	65, // 37: bobbin.v1.GetNodeResponse.node:type_name -> bobbin.v1.NodeReport
+	47, // 38: bobbin.v1.GetNodeResponse.containers:type_name -> bobbin.v1.NodeContainer
+	74, // 39: bobbin.v1.NodeContainer.status:type_name -> bobbin.v1.ContainerStatus
+	75, // 40: bobbin.v1.NodeContainer.used:type_name -> bobbin.v1.Use
+	76, // 41: bobbin.v1.CallMasterRequest.call:type_name -> bobbin.v1.Call
+	77, // 42: bobbin.v1.CallMasterResponse.reply:type_name -> bobbin.v1.Reply
+	58, // 43: bobbin.v1.AttachMasterResponse.lifetime:type_name -> google.protobuf.Duration
+	55, // 44: bobbin.v1.Submission.ProgramsEntry.value:type_name -> bobbin.v1.Launch
+	1,  // 45: bobbin.v1.ClientService.Whoami:input_type -> bobbin.v1.WhoamiRequest
+	5,  // 46: bobbin.v1.ClientService.SubmitApplication:input_type -> bobbin.v1.SubmitApplicationRequest
+	7,  // 47: bobbin.v1.ClientService.RunJob:input_type -> bobbin.v1.RunJobRequest
+	9,  // 48: bobbin.v1.ClientService.ListResult:input_type -> bobbin.v1.ListResultRequest
+	11, // 49: bobbin.v1.ClientService.GetApplication:input_type -> bobbin.v1.GetApplicationRequest
+	13, // 50: bobbin.v1.ClientService.WatchApplication:input_type -> bobbin.v1.WatchApplicationRequest
+	15, // 51: bobbin.v1.ClientService.ListApplications:input_type -> bobbin.v1.ListApplicationsRequest
+	17, // 52: bobbin.v1.ClientService.ExplainApplication:input_type -> bobbin.v1.ExplainApplicationRequest
+	19, // 53: bobbin.v1.ClientService.KillApplication:input_type -> bobbin.v1.KillApplicationRequest
+	21, // 54: bobbin.v1.ClientService.UpdateApplication:input_type -> bobbin.v1.UpdateApplicationRequest
+	48, // 55: bobbin.v1.ClientService.CallMaster:input_type -> bobbin.v1.CallMasterRequest
+	50, // 56: bobbin.v1.ClientService.AttachMaster:input_type -> bobbin.v1.AttachMasterRequest
+	23, // 57: bobbin.v1.ClientService.ReadLog:input_type -> bobbin.v1.ReadLogRequest
+	39, // 58: bobbin.v1.ClientService.ListTasks:input_type -> bobbin.v1.ListTasksRequest
+	41, // 59: bobbin.v1.ClientService.SummarizeTasks:input_type -> bobbin.v1.SummarizeTasksRequest
+	43, // 60: bobbin.v1.ClientService.GetCluster:input_type -> bobbin.v1.GetClusterRequest
+	25, // 61: bobbin.v1.ClientService.ListNodes:input_type -> bobbin.v1.ListNodesRequest
+	45, // 62: bobbin.v1.ClientService.GetNode:input_type -> bobbin.v1.GetNodeRequest
+	27, // 63: bobbin.v1.ClientService.ListQueues:input_type -> bobbin.v1.ListQueuesRequest
+	29, // 64: bobbin.v1.ClientService.PushBundle:input_type -> bobbin.v1.PushBundleRequest
+	31, // 65: bobbin.v1.ClientService.GetBundle:input_type -> bobbin.v1.GetBundleRequest
+	33, // 66: bobbin.v1.ClientService.ListBundles:input_type -> bobbin.v1.ListBundlesRequest
+	37, // 67: bobbin.v1.ClientService.RemoveBundle:input_type -> bobbin.v1.RemoveBundleRequest
+	35, // 68: bobbin.v1.ClientService.ReleaseBlobs:input_type -> bobbin.v1.ReleaseBlobsRequest
+	2,  // 69: bobbin.v1.ClientService.Whoami:output_type -> bobbin.v1.WhoamiResponse
+	6,  // 70: bobbin.v1.ClientService.SubmitApplication:output_type -> bobbin.v1.SubmitApplicationResponse
+	8,  // 71: bobbin.v1.ClientService.RunJob:output_type -> bobbin.v1.RunJobResponse
+	10, // 72: bobbin.v1.ClientService.ListResult:output_type -> bobbin.v1.ListResultResponse
+	12, // 73: bobbin.v1.ClientService.GetApplication:output_type -> bobbin.v1.GetApplicationResponse
+	14, // 74: bobbin.v1.ClientService.WatchApplication:output_type -> bobbin.v1.WatchApplicationResponse
+	16, // 75: bobbin.v1.ClientService.ListApplications:output_type -> bobbin.v1.ListApplicationsResponse
+	18, // 76: bobbin.v1.ClientService.ExplainApplication:output_type -> bobbin.v1.ExplainApplicationResponse
+	20, // 77: bobbin.v1.ClientService.KillApplication:output_type -> bobbin.v1.KillApplicationResponse
+	22, // 78: bobbin.v1.ClientService.UpdateApplication:output_type -> bobbin.v1.UpdateApplicationResponse
+	49, // 79: bobbin.v1.ClientService.CallMaster:output_type -> bobbin.v1.CallMasterResponse
+	51, // 80: bobbin.v1.ClientService.AttachMaster:output_type -> bobbin.v1.AttachMasterResponse
+	24, // 81: bobbin.v1.ClientService.ReadLog:output_type -> bobbin.v1.ReadLogResponse
+	40, // 82: bobbin.v1.ClientService.ListTasks:output_type -> bobbin.v1.ListTasksResponse
+	42, // 83: bobbin.v1.ClientService.SummarizeTasks:output_type -> bobbin.v1.SummarizeTasksResponse
+	44, // 84: bobbin.v1.ClientService.GetCluster:output_type -> bobbin.v1.GetClusterResponse
+	26, // 85: bobbin.v1.ClientService.ListNodes:output_type -> bobbin.v1.ListNodesResponse
+	46, // 86: bobbin.v1.ClientService.GetNode:output_type -> bobbin.v1.GetNodeResponse
+	28, // 87: bobbin.v1.ClientService.ListQueues:output_type -> bobbin.v1.ListQueuesResponse
+	30, // 88: bobbin.v1.ClientService.PushBundle:output_type -> bobbin.v1.PushBundleResponse
+	32, // 89: bobbin.v1.ClientService.GetBundle:output_type -> bobbin.v1.GetBundleResponse
+	34, // 90: bobbin.v1.ClientService.ListBundles:output_type -> bobbin.v1.ListBundlesResponse
+	38, // 91: bobbin.v1.ClientService.RemoveBundle:output_type -> bobbin.v1.RemoveBundleResponse
+	36, // 92: bobbin.v1.ClientService.ReleaseBlobs:output_type -> bobbin.v1.ReleaseBlobsResponse
+	69, // [69:93] is the sub-list for method output_type
+	45, // [45:69] is the sub-list for method input_type
+	45, // [45:45] is the sub-list for extension type_name
+	45, // [45:45] is the sub-list for extension extendee
+	0,  // [0:45] is the sub-list for field type_name
 }
 
 func init() { file_bobbin_v1_client_proto_init() }
@@ -3020,6 +3274,7 @@ func file_bobbin_v1_client_proto_init() {
 		return
 	}
 	file_bobbin_v1_call_proto_init()
+	file_bobbin_v1_job_proto_init()
 	file_bobbin_v1_launch_proto_init()
 	file_bobbin_v1_log_proto_init()
 	file_bobbin_v1_report_proto_init()
@@ -3027,14 +3282,14 @@ func file_bobbin_v1_client_proto_init() {
 	file_bobbin_v1_secret_proto_init()
 	file_bobbin_v1_status_proto_init()
 	file_bobbin_v1_task_proto_init()
-	file_bobbin_v1_client_proto_msgTypes[16].OneofWrappers = []any{}
+	file_bobbin_v1_client_proto_msgTypes[20].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_bobbin_v1_client_proto_rawDesc), len(file_bobbin_v1_client_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   48,
+			NumMessages:   52,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -100,7 +100,8 @@ type Launch struct {
 	// Only for built-in payloads.
 	Storage []*StorageGrant `protobuf:"bytes,20,rep,name=storage,proto3" json:"storage,omitempty"`
 	// Files and folders in the working directory. Once the payload has completed, the
-	// node packs them as a zip, which becomes a blob of the application.
+	// node packs them as a zip, which becomes a blob of the application. The node makes
+	// the folder "bobbin-output" if that is listed, and the application's user can fetch it.
 	Outputs []string `protobuf:"bytes,13,rep,name=outputs,proto3" json:"outputs,omitempty"`
 	// Names for TCP ports that the node picks, and passes as BOBBIN_PORT_<NAME>. They need host_network.
 	Ports []string `protobuf:"bytes,14,rep,name=ports,proto3" json:"ports,omitempty"`
@@ -108,7 +109,11 @@ type Launch struct {
 	// each up to its limits.output, in place of limits.log.
 	WholeOutput bool `protobuf:"varint,15,opt,name=whole_output,json=wholeOutput,proto3" json:"whole_output,omitempty"`
 	// Not for a wasm guest.
-	Archives      []*Archive `protobuf:"bytes,16,rep,name=archives,proto3" json:"archives,omitempty"`
+	Archives []*Archive `protobuf:"bytes,16,rep,name=archives,proto3" json:"archives,omitempty"`
+	// The root of a native payload, in place of the node's system folders.
+	Image *Image `protobuf:"bytes,17,opt,name=image,proto3" json:"image,omitempty"`
+	// Mount every path that the user or the queue is granted, as far as the node has it. See PathGrant.mount.
+	MountGranted  bool `protobuf:"varint,18,opt,name=mount_granted,json=mountGranted,proto3" json:"mount_granted,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -275,6 +280,20 @@ func (x *Launch) GetArchives() []*Archive {
 	return nil
 }
 
+func (x *Launch) GetImage() *Image {
+	if x != nil {
+		return x.Image
+	}
+	return nil
+}
+
+func (x *Launch) GetMountGranted() bool {
+	if x != nil {
+		return x.MountGranted
+	}
+	return false
+}
+
 type isLaunch_Payload interface {
 	isLaunch_Payload()
 }
@@ -297,6 +316,62 @@ func (*Launch_Wasm) isLaunch_Payload() {}
 
 func (*Launch_Builtin) isLaunch_Payload() {}
 
+// Image is a file system that the node unpacks once and shows read-only. Its variables
+// and its entry point are for the client to put in the launch.
+type Image struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Blobs, lowest first. Each is an OCI layer: a tar, which may be compressed with zstd or gzip.
+	Layers []string `protobuf:"bytes,1,rep,name=layers,proto3" json:"layers,omitempty"`
+	// Where the payload starts, if not in the container's working directory.
+	StartIn       string `protobuf:"bytes,2,opt,name=start_in,json=startIn,proto3" json:"start_in,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Image) Reset() {
+	*x = Image{}
+	mi := &file_bobbin_v1_launch_proto_msgTypes[1]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Image) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Image) ProtoMessage() {}
+
+func (x *Image) ProtoReflect() protoreflect.Message {
+	mi := &file_bobbin_v1_launch_proto_msgTypes[1]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Image.ProtoReflect.Descriptor instead.
+func (*Image) Descriptor() ([]byte, []int) {
+	return file_bobbin_v1_launch_proto_rawDescGZIP(), []int{1}
+}
+
+func (x *Image) GetLayers() []string {
+	if x != nil {
+		return x.Layers
+	}
+	return nil
+}
+
+func (x *Image) GetStartIn() string {
+	if x != nil {
+		return x.StartIn
+	}
+	return ""
+}
+
 // NativePayload is a program found on the node or among the launch's files.
 type NativePayload struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -307,7 +382,7 @@ type NativePayload struct {
 
 func (x *NativePayload) Reset() {
 	*x = NativePayload{}
-	mi := &file_bobbin_v1_launch_proto_msgTypes[1]
+	mi := &file_bobbin_v1_launch_proto_msgTypes[2]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -319,7 +394,7 @@ func (x *NativePayload) String() string {
 func (*NativePayload) ProtoMessage() {}
 
 func (x *NativePayload) ProtoReflect() protoreflect.Message {
-	mi := &file_bobbin_v1_launch_proto_msgTypes[1]
+	mi := &file_bobbin_v1_launch_proto_msgTypes[2]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -332,7 +407,7 @@ func (x *NativePayload) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NativePayload.ProtoReflect.Descriptor instead.
 func (*NativePayload) Descriptor() ([]byte, []int) {
-	return file_bobbin_v1_launch_proto_rawDescGZIP(), []int{1}
+	return file_bobbin_v1_launch_proto_rawDescGZIP(), []int{2}
 }
 
 func (x *NativePayload) GetArgv() []string {
@@ -357,7 +432,7 @@ type WasmPayload struct {
 
 func (x *WasmPayload) Reset() {
 	*x = WasmPayload{}
-	mi := &file_bobbin_v1_launch_proto_msgTypes[2]
+	mi := &file_bobbin_v1_launch_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -369,7 +444,7 @@ func (x *WasmPayload) String() string {
 func (*WasmPayload) ProtoMessage() {}
 
 func (x *WasmPayload) ProtoReflect() protoreflect.Message {
-	mi := &file_bobbin_v1_launch_proto_msgTypes[2]
+	mi := &file_bobbin_v1_launch_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -382,7 +457,7 @@ func (x *WasmPayload) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WasmPayload.ProtoReflect.Descriptor instead.
 func (*WasmPayload) Descriptor() ([]byte, []int) {
-	return file_bobbin_v1_launch_proto_rawDescGZIP(), []int{2}
+	return file_bobbin_v1_launch_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *WasmPayload) GetModule() string {
@@ -417,7 +492,7 @@ type BuiltinPayload struct {
 
 func (x *BuiltinPayload) Reset() {
 	*x = BuiltinPayload{}
-	mi := &file_bobbin_v1_launch_proto_msgTypes[3]
+	mi := &file_bobbin_v1_launch_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -429,7 +504,7 @@ func (x *BuiltinPayload) String() string {
 func (*BuiltinPayload) ProtoMessage() {}
 
 func (x *BuiltinPayload) ProtoReflect() protoreflect.Message {
-	mi := &file_bobbin_v1_launch_proto_msgTypes[3]
+	mi := &file_bobbin_v1_launch_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -442,7 +517,7 @@ func (x *BuiltinPayload) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use BuiltinPayload.ProtoReflect.Descriptor instead.
 func (*BuiltinPayload) Descriptor() ([]byte, []int) {
-	return file_bobbin_v1_launch_proto_rawDescGZIP(), []int{3}
+	return file_bobbin_v1_launch_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *BuiltinPayload) GetName() string {
@@ -475,7 +550,7 @@ type File struct {
 
 func (x *File) Reset() {
 	*x = File{}
-	mi := &file_bobbin_v1_launch_proto_msgTypes[4]
+	mi := &file_bobbin_v1_launch_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -487,7 +562,7 @@ func (x *File) String() string {
 func (*File) ProtoMessage() {}
 
 func (x *File) ProtoReflect() protoreflect.Message {
-	mi := &file_bobbin_v1_launch_proto_msgTypes[4]
+	mi := &file_bobbin_v1_launch_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -500,7 +575,7 @@ func (x *File) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use File.ProtoReflect.Descriptor instead.
 func (*File) Descriptor() ([]byte, []int) {
-	return file_bobbin_v1_launch_proto_rawDescGZIP(), []int{4}
+	return file_bobbin_v1_launch_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *File) GetDigest() string {
@@ -550,7 +625,7 @@ type Module struct {
 
 func (x *Module) Reset() {
 	*x = Module{}
-	mi := &file_bobbin_v1_launch_proto_msgTypes[5]
+	mi := &file_bobbin_v1_launch_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -562,7 +637,7 @@ func (x *Module) String() string {
 func (*Module) ProtoMessage() {}
 
 func (x *Module) ProtoReflect() protoreflect.Message {
-	mi := &file_bobbin_v1_launch_proto_msgTypes[5]
+	mi := &file_bobbin_v1_launch_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -575,7 +650,7 @@ func (x *Module) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Module.ProtoReflect.Descriptor instead.
 func (*Module) Descriptor() ([]byte, []int) {
-	return file_bobbin_v1_launch_proto_rawDescGZIP(), []int{5}
+	return file_bobbin_v1_launch_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *Module) GetName() string {
@@ -622,7 +697,7 @@ type Archive struct {
 
 func (x *Archive) Reset() {
 	*x = Archive{}
-	mi := &file_bobbin_v1_launch_proto_msgTypes[6]
+	mi := &file_bobbin_v1_launch_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -634,7 +709,7 @@ func (x *Archive) String() string {
 func (*Archive) ProtoMessage() {}
 
 func (x *Archive) ProtoReflect() protoreflect.Message {
-	mi := &file_bobbin_v1_launch_proto_msgTypes[6]
+	mi := &file_bobbin_v1_launch_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -647,7 +722,7 @@ func (x *Archive) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Archive.ProtoReflect.Descriptor instead.
 func (*Archive) Descriptor() ([]byte, []int) {
-	return file_bobbin_v1_launch_proto_rawDescGZIP(), []int{6}
+	return file_bobbin_v1_launch_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *Archive) GetName() string {
@@ -679,14 +754,17 @@ type PathGrant struct {
 	Path  string `protobuf:"bytes,1,opt,name=path,proto3" json:"path,omitempty"`
 	Write bool   `protobuf:"varint,2,opt,name=write,proto3" json:"write,omitempty"`
 	// The node removes the path when the application ends. It implies write.
-	Temporary     bool `protobuf:"varint,3,opt,name=temporary,proto3" json:"temporary,omitempty"`
+	Temporary bool `protobuf:"varint,3,opt,name=temporary,proto3" json:"temporary,omitempty"`
+	// A native program also finds the path in its own file tree, read-only unless write is set.
+	// The path must exist. The program then runs as the user's Unix identity.
+	Mount         bool `protobuf:"varint,4,opt,name=mount,proto3" json:"mount,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *PathGrant) Reset() {
 	*x = PathGrant{}
-	mi := &file_bobbin_v1_launch_proto_msgTypes[7]
+	mi := &file_bobbin_v1_launch_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -698,7 +776,7 @@ func (x *PathGrant) String() string {
 func (*PathGrant) ProtoMessage() {}
 
 func (x *PathGrant) ProtoReflect() protoreflect.Message {
-	mi := &file_bobbin_v1_launch_proto_msgTypes[7]
+	mi := &file_bobbin_v1_launch_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -711,7 +789,7 @@ func (x *PathGrant) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PathGrant.ProtoReflect.Descriptor instead.
 func (*PathGrant) Descriptor() ([]byte, []int) {
-	return file_bobbin_v1_launch_proto_rawDescGZIP(), []int{7}
+	return file_bobbin_v1_launch_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *PathGrant) GetPath() string {
@@ -735,6 +813,13 @@ func (x *PathGrant) GetTemporary() bool {
 	return false
 }
 
+func (x *PathGrant) GetMount() bool {
+	if x != nil {
+		return x.Mount
+	}
+	return false
+}
+
 // StorageGrant lets a container's gateway reach an S3 or HDFS URL, and all below
 // it, with the user's own credential. It holds only on the operator's endpoints.
 type StorageGrant struct {
@@ -747,7 +832,7 @@ type StorageGrant struct {
 
 func (x *StorageGrant) Reset() {
 	*x = StorageGrant{}
-	mi := &file_bobbin_v1_launch_proto_msgTypes[8]
+	mi := &file_bobbin_v1_launch_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -759,7 +844,7 @@ func (x *StorageGrant) String() string {
 func (*StorageGrant) ProtoMessage() {}
 
 func (x *StorageGrant) ProtoReflect() protoreflect.Message {
-	mi := &file_bobbin_v1_launch_proto_msgTypes[8]
+	mi := &file_bobbin_v1_launch_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -772,7 +857,7 @@ func (x *StorageGrant) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StorageGrant.ProtoReflect.Descriptor instead.
 func (*StorageGrant) Descriptor() ([]byte, []int) {
-	return file_bobbin_v1_launch_proto_rawDescGZIP(), []int{8}
+	return file_bobbin_v1_launch_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *StorageGrant) GetUrl() string {
@@ -793,7 +878,7 @@ var File_bobbin_v1_launch_proto protoreflect.FileDescriptor
 
 const file_bobbin_v1_launch_proto_rawDesc = "" +
 	"\n" +
-	"\x16bobbin/v1/launch.proto\x12\tbobbin.v1\x1a\x1egoogle/protobuf/duration.proto\"\xde\x05\n" +
+	"\x16bobbin/v1/launch.proto\x12\tbobbin.v1\x1a\x1egoogle/protobuf/duration.proto\"\xab\x06\n" +
 	"\x06Launch\x122\n" +
 	"\x06native\x18\x01 \x01(\v2\x18.bobbin.v1.NativePayloadH\x00R\x06native\x12,\n" +
 	"\x04wasm\x18\x02 \x01(\v2\x16.bobbin.v1.WasmPayloadH\x00R\x04wasm\x125\n" +
@@ -812,11 +897,16 @@ const file_bobbin_v1_launch_proto_rawDesc = "" +
 	"\aoutputs\x18\r \x03(\tR\aoutputs\x12\x14\n" +
 	"\x05ports\x18\x0e \x03(\tR\x05ports\x12!\n" +
 	"\fwhole_output\x18\x0f \x01(\bR\vwholeOutput\x12.\n" +
-	"\barchives\x18\x10 \x03(\v2\x12.bobbin.v1.ArchiveR\barchives\x1a6\n" +
+	"\barchives\x18\x10 \x03(\v2\x12.bobbin.v1.ArchiveR\barchives\x12&\n" +
+	"\x05image\x18\x11 \x01(\v2\x10.bobbin.v1.ImageR\x05image\x12#\n" +
+	"\rmount_granted\x18\x12 \x01(\bR\fmountGranted\x1a6\n" +
 	"\bEnvEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01B\t\n" +
-	"\apayload\"#\n" +
+	"\apayload\":\n" +
+	"\x05Image\x12\x16\n" +
+	"\x06layers\x18\x01 \x03(\tR\x06layers\x12\x19\n" +
+	"\bstart_in\x18\x02 \x01(\tR\astartIn\"#\n" +
 	"\rNativePayload\x12\x12\n" +
 	"\x04argv\x18\x01 \x03(\tR\x04argv\"M\n" +
 	"\vWasmPayload\x12\x16\n" +
@@ -841,11 +931,12 @@ const file_bobbin_v1_launch_proto_rawDesc = "" +
 	"\aArchive\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x18\n" +
 	"\adigests\x18\x02 \x03(\tR\adigests\x12\x10\n" +
-	"\x03bin\x18\x03 \x01(\tR\x03bin\"S\n" +
+	"\x03bin\x18\x03 \x01(\tR\x03bin\"i\n" +
 	"\tPathGrant\x12\x12\n" +
 	"\x04path\x18\x01 \x01(\tR\x04path\x12\x14\n" +
 	"\x05write\x18\x02 \x01(\bR\x05write\x12\x1c\n" +
-	"\ttemporary\x18\x03 \x01(\bR\ttemporary\"R\n" +
+	"\ttemporary\x18\x03 \x01(\bR\ttemporary\x12\x14\n" +
+	"\x05mount\x18\x04 \x01(\bR\x05mount\"R\n" +
 	"\fStorageGrant\x12\x10\n" +
 	"\x03url\x18\x01 \x01(\tR\x03url\x120\n" +
 	"\x06access\x18\x02 \x01(\x0e2\x18.bobbin.v1.StorageAccessR\x06access*d\n" +
@@ -867,38 +958,40 @@ func file_bobbin_v1_launch_proto_rawDescGZIP() []byte {
 }
 
 var file_bobbin_v1_launch_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_bobbin_v1_launch_proto_msgTypes = make([]protoimpl.MessageInfo, 10)
+var file_bobbin_v1_launch_proto_msgTypes = make([]protoimpl.MessageInfo, 11)
 var file_bobbin_v1_launch_proto_goTypes = []any{
 	(StorageAccess)(0),          // 0: bobbin.v1.StorageAccess
 	(*Launch)(nil),              // 1: bobbin.v1.Launch
-	(*NativePayload)(nil),       // 2: bobbin.v1.NativePayload
-	(*WasmPayload)(nil),         // 3: bobbin.v1.WasmPayload
-	(*BuiltinPayload)(nil),      // 4: bobbin.v1.BuiltinPayload
-	(*File)(nil),                // 5: bobbin.v1.File
-	(*Module)(nil),              // 6: bobbin.v1.Module
-	(*Archive)(nil),             // 7: bobbin.v1.Archive
-	(*PathGrant)(nil),           // 8: bobbin.v1.PathGrant
-	(*StorageGrant)(nil),        // 9: bobbin.v1.StorageGrant
-	nil,                         // 10: bobbin.v1.Launch.EnvEntry
-	(*durationpb.Duration)(nil), // 11: google.protobuf.Duration
+	(*Image)(nil),               // 2: bobbin.v1.Image
+	(*NativePayload)(nil),       // 3: bobbin.v1.NativePayload
+	(*WasmPayload)(nil),         // 4: bobbin.v1.WasmPayload
+	(*BuiltinPayload)(nil),      // 5: bobbin.v1.BuiltinPayload
+	(*File)(nil),                // 6: bobbin.v1.File
+	(*Module)(nil),              // 7: bobbin.v1.Module
+	(*Archive)(nil),             // 8: bobbin.v1.Archive
+	(*PathGrant)(nil),           // 9: bobbin.v1.PathGrant
+	(*StorageGrant)(nil),        // 10: bobbin.v1.StorageGrant
+	nil,                         // 11: bobbin.v1.Launch.EnvEntry
+	(*durationpb.Duration)(nil), // 12: google.protobuf.Duration
 }
 var file_bobbin_v1_launch_proto_depIdxs = []int32{
-	2,  // 0: bobbin.v1.Launch.native:type_name -> bobbin.v1.NativePayload
-	3,  // 1: bobbin.v1.Launch.wasm:type_name -> bobbin.v1.WasmPayload
-	4,  // 2: bobbin.v1.Launch.builtin:type_name -> bobbin.v1.BuiltinPayload
-	10, // 3: bobbin.v1.Launch.env:type_name -> bobbin.v1.Launch.EnvEntry
-	5,  // 4: bobbin.v1.Launch.files:type_name -> bobbin.v1.File
-	6,  // 5: bobbin.v1.Launch.modules:type_name -> bobbin.v1.Module
-	8,  // 6: bobbin.v1.Launch.paths:type_name -> bobbin.v1.PathGrant
-	11, // 7: bobbin.v1.Launch.timeout:type_name -> google.protobuf.Duration
-	9,  // 8: bobbin.v1.Launch.storage:type_name -> bobbin.v1.StorageGrant
-	7,  // 9: bobbin.v1.Launch.archives:type_name -> bobbin.v1.Archive
-	0,  // 10: bobbin.v1.StorageGrant.access:type_name -> bobbin.v1.StorageAccess
-	11, // [11:11] is the sub-list for method output_type
-	11, // [11:11] is the sub-list for method input_type
-	11, // [11:11] is the sub-list for extension type_name
-	11, // [11:11] is the sub-list for extension extendee
-	0,  // [0:11] is the sub-list for field type_name
+	3,  // 0: bobbin.v1.Launch.native:type_name -> bobbin.v1.NativePayload
+	4,  // 1: bobbin.v1.Launch.wasm:type_name -> bobbin.v1.WasmPayload
+	5,  // 2: bobbin.v1.Launch.builtin:type_name -> bobbin.v1.BuiltinPayload
+	11, // 3: bobbin.v1.Launch.env:type_name -> bobbin.v1.Launch.EnvEntry
+	6,  // 4: bobbin.v1.Launch.files:type_name -> bobbin.v1.File
+	7,  // 5: bobbin.v1.Launch.modules:type_name -> bobbin.v1.Module
+	9,  // 6: bobbin.v1.Launch.paths:type_name -> bobbin.v1.PathGrant
+	12, // 7: bobbin.v1.Launch.timeout:type_name -> google.protobuf.Duration
+	10, // 8: bobbin.v1.Launch.storage:type_name -> bobbin.v1.StorageGrant
+	8,  // 9: bobbin.v1.Launch.archives:type_name -> bobbin.v1.Archive
+	2,  // 10: bobbin.v1.Launch.image:type_name -> bobbin.v1.Image
+	0,  // 11: bobbin.v1.StorageGrant.access:type_name -> bobbin.v1.StorageAccess
+	12, // [12:12] is the sub-list for method output_type
+	12, // [12:12] is the sub-list for method input_type
+	12, // [12:12] is the sub-list for extension type_name
+	12, // [12:12] is the sub-list for extension extendee
+	0,  // [0:12] is the sub-list for field type_name
 }
 
 func init() { file_bobbin_v1_launch_proto_init() }
@@ -917,7 +1010,7 @@ func file_bobbin_v1_launch_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_bobbin_v1_launch_proto_rawDesc), len(file_bobbin_v1_launch_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   10,
+			NumMessages:   11,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -1713,7 +1713,9 @@ func (x *Place) GetHost() string {
 type AwaitCallRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Shortens the wait.
-	Wait          *durationpb.Duration `protobuf:"bytes,1,opt,name=wait,proto3" json:"wait,omitempty"`
+	Wait *durationpb.Duration `protobuf:"bytes,1,opt,name=wait,proto3" json:"wait,omitempty"`
+	// Wait for a call of the application's tasks, and not of a user. Only an unmanaged master gets those.
+	FromTasks     bool `protobuf:"varint,2,opt,name=from_tasks,json=fromTasks,proto3" json:"from_tasks,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1755,12 +1757,21 @@ func (x *AwaitCallRequest) GetWait() *durationpb.Duration {
 	return nil
 }
 
+func (x *AwaitCallRequest) GetFromTasks() bool {
+	if x != nil {
+		return x.FromTasks
+	}
+	return false
+}
+
 type AwaitCallResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Unset if nobody called.
-	Call          *Call  `protobuf:"bytes,1,opt,name=call,proto3" json:"call,omitempty"`
-	Id            string `protobuf:"bytes,2,opt,name=id,proto3" json:"id,omitempty"`
-	User          string `protobuf:"bytes,3,opt,name=user,proto3" json:"user,omitempty"`
+	Call *Call  `protobuf:"bytes,1,opt,name=call,proto3" json:"call,omitempty"`
+	Id   string `protobuf:"bytes,2,opt,name=id,proto3" json:"id,omitempty"`
+	User string `protobuf:"bytes,3,opt,name=user,proto3" json:"user,omitempty"`
+	// The task that calls, in place of a user.
+	ContainerId   string `protobuf:"bytes,4,opt,name=container_id,json=containerId,proto3" json:"container_id,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1812,6 +1823,13 @@ func (x *AwaitCallResponse) GetId() string {
 func (x *AwaitCallResponse) GetUser() string {
 	if x != nil {
 		return x.User
+	}
+	return ""
+}
+
+func (x *AwaitCallResponse) GetContainerId() string {
+	if x != nil {
+		return x.ContainerId
 	}
 	return ""
 }
@@ -2021,13 +2039,16 @@ const file_bobbin_v1_master_proto_rawDesc = "" +
 	"\x05Place\x12\x12\n" +
 	"\x04node\x18\x01 \x01(\tR\x04node\x12\x12\n" +
 	"\x04rack\x18\x02 \x01(\tR\x04rack\x12\x12\n" +
-	"\x04host\x18\x03 \x01(\tR\x04host\"A\n" +
+	"\x04host\x18\x03 \x01(\tR\x04host\"`\n" +
 	"\x10AwaitCallRequest\x12-\n" +
-	"\x04wait\x18\x01 \x01(\v2\x19.google.protobuf.DurationR\x04wait\"\\\n" +
+	"\x04wait\x18\x01 \x01(\v2\x19.google.protobuf.DurationR\x04wait\x12\x1d\n" +
+	"\n" +
+	"from_tasks\x18\x02 \x01(\bR\tfromTasks\"\x7f\n" +
 	"\x11AwaitCallResponse\x12#\n" +
 	"\x04call\x18\x01 \x01(\v2\x0f.bobbin.v1.CallR\x04call\x12\x0e\n" +
 	"\x02id\x18\x02 \x01(\tR\x02id\x12\x12\n" +
-	"\x04user\x18\x03 \x01(\tR\x04user\"K\n" +
+	"\x04user\x18\x03 \x01(\tR\x04user\x12!\n" +
+	"\fcontainer_id\x18\x04 \x01(\tR\vcontainerId\"K\n" +
 	"\x11AnswerCallRequest\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12&\n" +
 	"\x05reply\x18\x02 \x01(\v2\x10.bobbin.v1.ReplyR\x05reply\"\x14\n" +

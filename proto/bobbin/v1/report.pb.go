@@ -243,8 +243,10 @@ type ApplicationReport struct {
 	Consumed *Consumption          `protobuf:"bytes,22,opt,name=consumed,proto3" json:"consumed,omitempty"`
 	// Those that are granted or run.
 	LiveContainers int32 `protobuf:"varint,23,opt,name=live_containers,json=liveContainers,proto3" json:"live_containers,omitempty"`
-	unknownFields  protoimpl.UnknownFields
-	sizeCache      protoimpl.SizeCache
+	// That of its submission. Only GetApplication fills it in.
+	Job           *Job `protobuf:"bytes,24,opt,name=job,proto3" json:"job,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *ApplicationReport) Reset() {
@@ -436,6 +438,13 @@ func (x *ApplicationReport) GetLiveContainers() int32 {
 		return x.LiveContainers
 	}
 	return 0
+}
+
+func (x *ApplicationReport) GetJob() *Job {
+	if x != nil {
+		return x.Job
+	}
+	return nil
 }
 
 // ApplicationAttempt is one try at running an application's master.
@@ -1331,7 +1340,7 @@ var File_bobbin_v1_report_proto protoreflect.FileDescriptor
 
 const file_bobbin_v1_report_proto_rawDesc = "" +
 	"\n" +
-	"\x16bobbin/v1/report.proto\x12\tbobbin.v1\x1a\x18bobbin/v1/resource.proto\x1a\x16bobbin/v1/status.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xab\a\n" +
+	"\x16bobbin/v1/report.proto\x12\tbobbin.v1\x1a\x13bobbin/v1/job.proto\x1a\x18bobbin/v1/resource.proto\x1a\x16bobbin/v1/status.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xcd\a\n" +
 	"\x11ApplicationReport\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12\x12\n" +
@@ -1358,7 +1367,8 @@ const file_bobbin_v1_report_proto_rawDesc = "" +
 	"\battempts\x18\x14 \x03(\v2\x1d.bobbin.v1.ApplicationAttemptR\battempts\x12\"\n" +
 	"\x04used\x18\x15 \x01(\v2\x0e.bobbin.v1.UseR\x04used\x122\n" +
 	"\bconsumed\x18\x16 \x01(\v2\x16.bobbin.v1.ConsumptionR\bconsumed\x12'\n" +
-	"\x0flive_containers\x18\x17 \x01(\x05R\x0eliveContainers\"\xed\x01\n" +
+	"\x0flive_containers\x18\x17 \x01(\x05R\x0eliveContainers\x12 \n" +
+	"\x03job\x18\x18 \x01(\v2\x0e.bobbin.v1.JobR\x03job\"\xed\x01\n" +
 	"\x12ApplicationAttempt\x12\x16\n" +
 	"\x06number\x18\x01 \x01(\x05R\x06number\x12!\n" +
 	"\fcontainer_id\x18\x02 \x01(\tR\vcontainerId\x12\x12\n" +
@@ -1512,6 +1522,7 @@ var file_bobbin_v1_report_proto_goTypes = []any{
 	(*Progress)(nil),              // 15: bobbin.v1.Progress
 	(*Resource)(nil),              // 16: bobbin.v1.Resource
 	(*ContainerStatus)(nil),       // 17: bobbin.v1.ContainerStatus
+	(*Job)(nil),                   // 18: bobbin.v1.Job
 }
 var file_bobbin_v1_report_proto_depIdxs = []int32{
 	0,  // 0: bobbin.v1.ApplicationReport.state:type_name -> bobbin.v1.ApplicationState
@@ -1525,33 +1536,34 @@ var file_bobbin_v1_report_proto_depIdxs = []int32{
 	4,  // 8: bobbin.v1.ApplicationReport.attempts:type_name -> bobbin.v1.ApplicationAttempt
 	5,  // 9: bobbin.v1.ApplicationReport.used:type_name -> bobbin.v1.Use
 	6,  // 10: bobbin.v1.ApplicationReport.consumed:type_name -> bobbin.v1.Consumption
-	14, // 11: bobbin.v1.ApplicationAttempt.started:type_name -> google.protobuf.Timestamp
-	14, // 12: bobbin.v1.ApplicationAttempt.ended:type_name -> google.protobuf.Timestamp
-	14, // 13: bobbin.v1.ClusterSample.time:type_name -> google.protobuf.Timestamp
-	16, // 14: bobbin.v1.ClusterSample.capacity:type_name -> bobbin.v1.Resource
-	16, // 15: bobbin.v1.ClusterSample.allocated:type_name -> bobbin.v1.Resource
-	5,  // 16: bobbin.v1.ClusterSample.used:type_name -> bobbin.v1.Use
-	1,  // 17: bobbin.v1.NodeReport.state:type_name -> bobbin.v1.NodeState
-	16, // 18: bobbin.v1.NodeReport.capacity:type_name -> bobbin.v1.Resource
-	16, // 19: bobbin.v1.NodeReport.allocated:type_name -> bobbin.v1.Resource
-	14, // 20: bobbin.v1.NodeReport.last_heartbeat:type_name -> google.protobuf.Timestamp
-	5,  // 21: bobbin.v1.NodeReport.used:type_name -> bobbin.v1.Use
-	2,  // 22: bobbin.v1.QueueReport.state:type_name -> bobbin.v1.QueueState
-	16, // 23: bobbin.v1.QueueReport.guarantee:type_name -> bobbin.v1.Resource
-	16, // 24: bobbin.v1.QueueReport.maximum:type_name -> bobbin.v1.Resource
-	16, // 25: bobbin.v1.QueueReport.share:type_name -> bobbin.v1.Resource
-	16, // 26: bobbin.v1.QueueReport.allocated:type_name -> bobbin.v1.Resource
-	16, // 27: bobbin.v1.QueueReport.demand:type_name -> bobbin.v1.Resource
-	5,  // 28: bobbin.v1.QueueReport.used:type_name -> bobbin.v1.Use
-	16, // 29: bobbin.v1.QueueReport.steady_share:type_name -> bobbin.v1.Resource
-	10, // 30: bobbin.v1.User.data:type_name -> bobbin.v1.DataAccess
-	14, // 31: bobbin.v1.User.created:type_name -> google.protobuf.Timestamp
-	14, // 32: bobbin.v1.Bundle.pushed:type_name -> google.protobuf.Timestamp
-	33, // [33:33] is the sub-list for method output_type
-	33, // [33:33] is the sub-list for method input_type
-	33, // [33:33] is the sub-list for extension type_name
-	33, // [33:33] is the sub-list for extension extendee
-	0,  // [0:33] is the sub-list for field type_name
+	18, // 11: bobbin.v1.ApplicationReport.job:type_name -> bobbin.v1.Job
+	14, // 12: bobbin.v1.ApplicationAttempt.started:type_name -> google.protobuf.Timestamp
+	14, // 13: bobbin.v1.ApplicationAttempt.ended:type_name -> google.protobuf.Timestamp
+	14, // 14: bobbin.v1.ClusterSample.time:type_name -> google.protobuf.Timestamp
+	16, // 15: bobbin.v1.ClusterSample.capacity:type_name -> bobbin.v1.Resource
+	16, // 16: bobbin.v1.ClusterSample.allocated:type_name -> bobbin.v1.Resource
+	5,  // 17: bobbin.v1.ClusterSample.used:type_name -> bobbin.v1.Use
+	1,  // 18: bobbin.v1.NodeReport.state:type_name -> bobbin.v1.NodeState
+	16, // 19: bobbin.v1.NodeReport.capacity:type_name -> bobbin.v1.Resource
+	16, // 20: bobbin.v1.NodeReport.allocated:type_name -> bobbin.v1.Resource
+	14, // 21: bobbin.v1.NodeReport.last_heartbeat:type_name -> google.protobuf.Timestamp
+	5,  // 22: bobbin.v1.NodeReport.used:type_name -> bobbin.v1.Use
+	2,  // 23: bobbin.v1.QueueReport.state:type_name -> bobbin.v1.QueueState
+	16, // 24: bobbin.v1.QueueReport.guarantee:type_name -> bobbin.v1.Resource
+	16, // 25: bobbin.v1.QueueReport.maximum:type_name -> bobbin.v1.Resource
+	16, // 26: bobbin.v1.QueueReport.share:type_name -> bobbin.v1.Resource
+	16, // 27: bobbin.v1.QueueReport.allocated:type_name -> bobbin.v1.Resource
+	16, // 28: bobbin.v1.QueueReport.demand:type_name -> bobbin.v1.Resource
+	5,  // 29: bobbin.v1.QueueReport.used:type_name -> bobbin.v1.Use
+	16, // 30: bobbin.v1.QueueReport.steady_share:type_name -> bobbin.v1.Resource
+	10, // 31: bobbin.v1.User.data:type_name -> bobbin.v1.DataAccess
+	14, // 32: bobbin.v1.User.created:type_name -> google.protobuf.Timestamp
+	14, // 33: bobbin.v1.Bundle.pushed:type_name -> google.protobuf.Timestamp
+	34, // [34:34] is the sub-list for method output_type
+	34, // [34:34] is the sub-list for method input_type
+	34, // [34:34] is the sub-list for extension type_name
+	34, // [34:34] is the sub-list for extension extendee
+	0,  // [0:34] is the sub-list for field type_name
 }
 
 func init() { file_bobbin_v1_report_proto_init() }
@@ -1559,6 +1571,7 @@ func file_bobbin_v1_report_proto_init() {
 	if File_bobbin_v1_report_proto != nil {
 		return
 	}
+	file_bobbin_v1_job_proto_init()
 	file_bobbin_v1_resource_proto_init()
 	file_bobbin_v1_status_proto_init()
 	type x struct{}

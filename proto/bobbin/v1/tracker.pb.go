@@ -1353,9 +1353,11 @@ func (*LocateRequest_Node) isLocateRequest_Target() {}
 func (*LocateRequest_MasterOf) isLocateRequest_Target() {}
 
 type LocateResponse struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Node          string                 `protobuf:"bytes,1,opt,name=node,proto3" json:"node,omitempty"`
-	Address       string                 `protobuf:"bytes,2,opt,name=address,proto3" json:"address,omitempty"`
+	state   protoimpl.MessageState `protogen:"open.v1"`
+	Node    string                 `protobuf:"bytes,1,opt,name=node,proto3" json:"node,omitempty"`
+	Address string                 `protobuf:"bytes,2,opt,name=address,proto3" json:"address,omitempty"`
+	// The master is on no node. The ResourceManager takes its tasks' calls, under /master/.
+	Unmanaged     bool `protobuf:"varint,3,opt,name=unmanaged,proto3" json:"unmanaged,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1402,6 +1404,13 @@ func (x *LocateResponse) GetAddress() string {
 		return x.Address
 	}
 	return ""
+}
+
+func (x *LocateResponse) GetUnmanaged() bool {
+	if x != nil {
+		return x.Unmanaged
+	}
+	return false
 }
 
 type RenewTokensRequest struct {
@@ -1588,10 +1597,11 @@ const file_bobbin_v1_tracker_proto_rawDesc = "" +
 	"\rLocateRequest\x12\x14\n" +
 	"\x04node\x18\x01 \x01(\tH\x00R\x04node\x12\x1d\n" +
 	"\tmaster_of\x18\x02 \x01(\tH\x00R\bmasterOfB\b\n" +
-	"\x06target\">\n" +
+	"\x06target\"\\\n" +
 	"\x0eLocateResponse\x12\x12\n" +
 	"\x04node\x18\x01 \x01(\tR\x04node\x12\x18\n" +
-	"\aaddress\x18\x02 \x01(\tR\aaddress\"9\n" +
+	"\aaddress\x18\x02 \x01(\tR\aaddress\x12\x1c\n" +
+	"\tunmanaged\x18\x03 \x01(\bR\tunmanaged\"9\n" +
 	"\x12RenewTokensRequest\x12#\n" +
 	"\rcontainer_ids\x18\x01 \x03(\tR\fcontainerIds\"\x94\x01\n" +
 	"\x13RenewTokensResponse\x12B\n" +

@@ -228,6 +228,9 @@ func (c *Core) setVerdict(app *application, to pb.ApplicationState, status pb.Fi
 // finishGrace is how long a master has to exit after giving its verdict.
 const finishGrace = 10 * time.Second
 
+// outputsGrace takes its place if the master's node then has to store the master's outputs.
+const outputsGrace = 10 * time.Minute
+
 // proceed takes the next step in an application's life, if it is ready for one.
 func (c *Core) proceed(app *application) {
 	if app.phase == stopping && len(app.live) == 0 && c.expected == 0 {

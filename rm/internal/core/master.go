@@ -192,7 +192,11 @@ func (c *Core) Finish(id ids.Container, request *pb.FinishApplicationRequest) er
 	if app.phase == active && !app.unmanaged() {
 		master := app.attempt.master.name
 		app.attempt.leaving = true
-		c.timers.add(c.now.Add(finishGrace), func() {
+		grace := finishGrace
+		if len(app.record.Submission.GetMaster().GetOutputs()) > 0 {
+			grace = outputsGrace
+		}
+		c.timers.add(c.now.Add(grace), func() {
 			if ctr := c.container(master); ctr != nil {
 				c.stop(ctr, pb.ExitReason_EXIT_REASON_KILLED, "it did not exit after giving its final status")
 			}

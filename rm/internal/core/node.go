@@ -355,7 +355,7 @@ func (c *Core) Address(name string) (string, error) {
 	return "", refusal.NotFound.Errorf("node %.80q is not in the cluster now", name)
 }
 
-// MasterNode returns the name of the node that runs an application's master.
+// MasterNode returns the name of the node that runs an application's master, or nothing if that is unmanaged.
 func (c *Core) MasterNode(id string) (string, error) {
 	app, err := c.find(id)
 	switch {
@@ -366,7 +366,7 @@ func (c *Core) MasterNode(id string) (string, error) {
 	case app.phase > active:
 		return "", refusal.NotFound.Errorf("%s has ended", id)
 	case app.unmanaged():
-		return "", refusal.NotFound.Errorf("the master of %s is unmanaged, and out of its tasks' reach", id)
+		return "", nil
 	}
 	return "", refusal.Unavailable.Errorf("%s has no master at the moment", id)
 }

@@ -1,6 +1,7 @@
 package core
 
 import (
+	"cmp"
 	"fmt"
 	"time"
 
@@ -44,10 +45,11 @@ func (a Application) Attach() (Container, error) {
 
 func (c *Core) monitorUnmanaged(app *application) {
 	app.attempt.heard = c.now
-	c.monitor(unmanagedTimeout, func() time.Time {
+	timeout := cmp.Or(app.record.Submission.GetMasterSilence().AsDuration(), unmanagedTimeout)
+	c.monitor(timeout, func() time.Time {
 		if app.phase != active {
 			return time.Time{}
 		}
 		return app.attempt.heard
-	}, func() { c.fail(app, fmt.Sprintf("its unmanaged master was silent for %v", unmanagedTimeout)) })
+	}, func() { c.fail(app, fmt.Sprintf("its unmanaged master was silent for %v", timeout)) })
 }

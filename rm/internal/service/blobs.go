@@ -3,6 +3,7 @@ package service
 import (
 	"context"
 	"errors"
+	"io"
 	"io/fs"
 	"net/http"
 	"slices"
@@ -63,28 +64,7 @@ func (s *Service) putBlob(w http.ResponseWriter, r *http.Request) error {
 	if err := ids.CheckDigest(digest); err != nil {
 		return invalid(err)
 	}
-	done, err := s.reserve(user, digest, r.ContentLength)
-	if err != nil && s.limits.mayCollect(user) { // over quota: remove the user's unused blobs, and try again
-		if failure := s.collect(r.Context(), user, freshUpload); failure == nil {
-			done, err = s.reserve(user, digest, r.ContentLength)
-		}
-	}
-	if err != nil {
-		return err
-	}
-	defer done()
-	if err := s.makeRoom(r.Context(), user, resource.Bytes(registry.Charge(r.ContentLength))); err != nil {
-		return err
-	}
-	switch err := s.config.Blobs.Put(digest, r.Body); {
-	case errors.Is(err, blob.ErrMismatch):
-		return invalid(err)
-	case connect.CodeOf(err) != connect.CodeUnknown:
-		return err
-	case err != nil:
-		return rpc.Errorf(connect.CodeInternal, "the ResourceManager could not store the blob: %w", err)
-	}
-	if err := s.registry.AddUpload(user, digest, r.ContentLength, time.Now()); err != nil {
+	if err := s.storeBlob(r.Context(), user, digest, r.ContentLength, r.Body); err != nil {
 		return err
 	}
 	if who.user == nil {
@@ -95,6 +75,31 @@ func (s *Service) putBlob(w http.ResponseWriter, r *http.Request) error {
 	}
 	w.WriteHeader(http.StatusCreated)
 	return nil
+}
+
+func (s *Service) storeBlob(ctx context.Context, user, digest string, size int64, content io.Reader) error {
+	done, err := s.reserve(user, digest, size)
+	if err != nil && s.limits.mayCollect(user) { // over quota: remove the user's unused blobs, and try again
+		if failure := s.collect(ctx, user, freshUpload); failure == nil {
+			done, err = s.reserve(user, digest, size)
+		}
+	}
+	if err != nil {
+		return err
+	}
+	defer done()
+	if err := s.makeRoom(ctx, user, resource.Bytes(registry.Charge(size))); err != nil {
+		return err
+	}
+	switch err := s.config.Blobs.Put(digest, content); {
+	case errors.Is(err, blob.ErrMismatch):
+		return invalid(err)
+	case connect.CodeOf(err) != connect.CodeUnknown:
+		return err
+	case err != nil:
+		return rpc.Errorf(connect.CodeInternal, "the ResourceManager could not store the blob: %w", err)
+	}
+	return s.registry.AddUpload(user, digest, size, time.Now())
 }
 
 // Lend gives a user a blob that stays in a file outside the store.

@@ -5,6 +5,7 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
+	"io"
 	"net/http"
 	"strings"
 	"sync"
@@ -22,7 +23,9 @@ import (
 // polls exposes nothing to its users, and one outside the cluster needs no address.
 
 const (
-	maxCallBody = 1 << 20
+	masterRoute    = "/master"
+	maxCallBody    = 1 << 20
+	maxCallHeaders = 16 << 10
 	// callTimeout is how long a call waits to be taken, and then to be answered.
 	callTimeout = 10 * time.Second
 )
@@ -35,9 +38,9 @@ type callBroker struct {
 }
 
 type mailbox struct {
-	users   int // how many have it open; guarded by the broker's lock
-	offers  chan *pb.AwaitCallResponse
-	replies sync.Map // a call's id -> chan *pb.Reply
+	users   int                                 // how many have it open; guarded by the broker's lock
+	offers  map[bool]chan *pb.AwaitCallResponse // by whether they are from tasks
+	replies sync.Map                            // a call's id -> chan *pb.Reply
 }
 
 func (b *callBroker) open(application string) (box *mailbox, done func()) {
@@ -48,7 +51,9 @@ func (b *callBroker) open(application string) (box *mailbox, done func()) {
 	}
 	box = b.mailboxes[application]
 	if box == nil {
-		box = &mailbox{offers: make(chan *pb.AwaitCallResponse)}
+		box = &mailbox{offers: map[bool]chan *pb.AwaitCallResponse{
+			false: make(chan *pb.AwaitCallResponse), true: make(chan *pb.AwaitCallResponse),
+		}}
 		b.mailboxes[application] = box
 	}
 	box.users++
@@ -62,12 +67,16 @@ func (b *callBroker) open(application string) (box *mailbox, done func()) {
 	}
 }
 
+func headersTooLarge(lines []string) bool { return len(strings.Join(lines, "\n")) > maxCallHeaders }
+
 func checkCall(call *pb.Call) error {
 	switch {
 	case call.GetMethod() == "" || !strings.HasPrefix(call.GetPath(), "/"):
 		return errors.New("a call needs a method, and a path that starts with a slash")
 	case len(call.Method)+len(call.Path)+len(call.ContentType) > protocol.MaxPath:
 		return fmt.Errorf("a call's method, path and content type are limited to %d bytes", protocol.MaxPath)
+	case headersTooLarge(call.Headers):
+		return fmt.Errorf("a call's headers are limited to %d KiB", maxCallHeaders>>10)
 	case len(call.Body) > maxCallBody:
 		return fmt.Errorf("a call's body is limited to %d MiB", maxCallBody>>20)
 	}
@@ -89,32 +98,78 @@ func (s clientService) CallMaster(ctx context.Context, request *pb.CallMasterReq
 	if err != nil {
 		return nil, err
 	}
-	if err := checkCall(request.Call); err != nil {
+	reply, err := s.broker.call(ctx, id, &pb.AwaitCallResponse{Call: request.Call, User: user.Name})
+	if errors.Is(err, errNotTaken) {
+		err = rpc.Errorf(connect.CodeFailedPrecondition,
+			"the master of %s took no call within %v: it has not started, or serves no clients", id, callTimeout)
+	}
+	return &pb.CallMasterResponse{Reply: reply}, err
+}
+
+var errNotTaken = rpc.Errorf(connect.CodeUnavailable, "the master is not listening")
+
+// call offers a call to an application's master, and waits for the reply.
+func (b *callBroker) call(ctx context.Context, application string, offer *pb.AwaitCallResponse) (*pb.Reply, error) {
+	if err := checkCall(offer.Call); err != nil {
 		return nil, invalid(err)
 	}
-	box, done := s.broker.open(id)
+	box, done := b.open(application)
 	defer done()
-	offer := &pb.AwaitCallResponse{Call: request.Call, Id: rand.Text(), User: user.Name}
+	offer.Id = rand.Text()
 	replied := make(chan *pb.Reply, 1)
 	box.replies.Store(offer.Id, replied)
 	defer box.replies.Delete(offer.Id)
 	select {
-	case box.offers <- offer:
+	case box.offers[offer.ContainerId != ""] <- offer:
 	case <-time.After(callTimeout):
-		return nil, rpc.Errorf(connect.CodeFailedPrecondition,
-			"the master of %s took no call within %v: it has not started, or serves no clients", id, callTimeout)
+		return nil, errNotTaken
 	case <-ctx.Done():
 		return nil, ctx.Err()
 	}
 	select {
 	case reply := <-replied:
-		return &pb.CallMasterResponse{Reply: reply}, nil
+		return reply, nil
 	case <-time.After(callTimeout):
 		return nil, rpc.Errorf(connect.CodeAborted,
-			"the master of %s did not answer within %v; the call may have had its effect", id, callTimeout)
+			"the master of %s did not answer within %v; the call may have had its effect", application, callTimeout)
 	case <-ctx.Done():
 		return nil, ctx.Err()
 	}
+}
+
+// relayToMaster passes a task's request to its unmanaged master, which no node can reach.
+func (s *Service) relayToMaster(w http.ResponseWriter, r *http.Request) error {
+	task := callerOf(r.Context()).token.Container
+	err := s.loop.do(r.Context(), func(c *core.Core) error {
+		app, err := c.Application(task.Application.String())
+		if err == nil && (app.Over(task) || !app.Submission().GetUnmanaged()) {
+			return rpc.Errorf(connect.CodePermissionDenied, "only the running tasks of an unmanaged master call it here")
+		}
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	body, err := io.ReadAll(io.LimitReader(r.Body, maxCallBody+1))
+	if err != nil {
+		return err
+	}
+	r.Header.Del("Authorization")
+	call := &pb.Call{
+		Method: r.Method, Path: strings.TrimPrefix(r.URL.RequestURI(), masterRoute), Body: body, Headers: protocol.HeaderLines(r.Header),
+	}
+	reply, err := s.broker.call(r.Context(), task.Application.String(), &pb.AwaitCallResponse{Call: call, ContainerId: task.String()})
+	if err != nil {
+		return err
+	}
+	for name, values := range protocol.ParseHeaderLines(reply.GetHeaders()) {
+		if !strings.HasPrefix(name, "Bobbin-") { // The node heeds those.
+			w.Header()[name] = values
+		}
+	}
+	w.WriteHeader(int(reply.GetStatus()))
+	_, _ = w.Write(reply.GetBody()) // The task has gone if this fails.
+	return nil
 }
 
 // masterMailbox opens the mailbox of the calling master, unless its attempt is over.
@@ -138,7 +193,7 @@ func (s masterService) AwaitCall(ctx context.Context, request *pb.AwaitCallReque
 		wait = min(wait, request.Wait.AsDuration())
 	}
 	select {
-	case offer := <-box.offers:
+	case offer := <-box.offers[request.FromTasks]:
 		return offer, nil
 	case <-time.After(wait):
 	case <-ctx.Done():
@@ -149,7 +204,7 @@ func (s masterService) AwaitCall(ctx context.Context, request *pb.AwaitCallReque
 func (s masterService) AnswerCall(ctx context.Context, request *pb.AnswerCallRequest) (*pb.AnswerCallResponse, error) {
 	reply := request.Reply
 	validStatus := reply.GetStatus() >= 200 && reply.GetStatus() <= 599
-	if !validStatus || len(reply.Body) > maxCallBody || len(reply.ContentType) > maxText {
+	if !validStatus || len(reply.Body) > maxCallBody || len(reply.ContentType) > maxText || headersTooLarge(reply.Headers) {
 		return nil, invalid(fmt.Errorf("a reply needs a status from 200 to 599, and its body is limited to %d MiB",
 			maxCallBody>>20))
 	}

@@ -9,6 +9,7 @@ import (
 	"net/url"
 	"slices"
 	"strings"
+	"time"
 
 	"connectrpc.com/connect"
 	"google.golang.org/protobuf/proto"
@@ -78,6 +79,8 @@ func checkSubmission(request *pb.SubmitApplicationRequest, maxAttempts int) erro
 		return errors.New("the request needs an id, so that it can be repeated safely")
 	case s == nil:
 		return errors.New("the request holds no submission")
+	case proto.Size(s.Job) > maxJob:
+		return fmt.Errorf("the description of a job is limited to %d MiB", maxJob>>20)
 	case s.MaxAttempts < 0 || int(s.MaxAttempts) > maxAttempts:
 		return fmt.Errorf("a master may have up to %d attempts (limits.master_attempts)", maxAttempts)
 	}
@@ -106,6 +109,9 @@ func checkMaster(s *pb.Submission) error {
 	}
 	if s.Master != nil || s.MasterResource != nil {
 		return errors.New("an unmanaged master has no launch and no size")
+	}
+	if silence := s.MasterSilence.AsDuration(); s.MasterSilence != nil && (silence < time.Minute || silence > time.Hour) {
+		return errors.New("an unmanaged master's silence must be from a minute to an hour")
 	}
 	return nil
 }

@@ -25,12 +25,22 @@ const defaultAttempts = 2
 func (s clientService) SubmitApplication(
 	ctx context.Context, request *pb.SubmitApplicationRequest,
 ) (*pb.SubmitApplicationResponse, error) {
+	report, err := s.submit(ctx, request, request.Submission)
+	return &pb.SubmitApplicationResponse{Report: report}, err
+}
+
+// submit takes a second request with the same id for a repeat, if it has the same identity.
+func (s *Service) submit(
+	ctx context.Context,
+	request *pb.SubmitApplicationRequest,
+	identity proto.Message,
+) (*pb.ApplicationReport, error) {
 	user := callerOf(ctx).user
 	if err := checkSubmission(request, s.config.MaxAttempts); err != nil {
 		return nil, invalid(err)
 	}
 	submission := request.Submission
-	encoded, err := proto.MarshalOptions{Deterministic: true}.Marshal(submission)
+	encoded, err := proto.MarshalOptions{Deterministic: true}.Marshal(identity)
 	if err != nil {
 		return nil, invalid(err)
 	}
@@ -69,8 +79,7 @@ func (s clientService) SubmitApplication(
 	if err != nil {
 		return nil, err
 	}
-	report, err := s.report(ctx, id, nil)
-	return &pb.SubmitApplicationResponse{Report: report}, err
+	return s.report(ctx, id, nil)
 }
 
 // permit says why a user may not run a submission in a queue, if they may not.

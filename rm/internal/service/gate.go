@@ -34,6 +34,8 @@ var rules = map[string]struct {
 	v1.TrackerServiceJoinClusterProcedure: {roleJoiner, "nodes with a join token"},
 	"/admin":                              {roleAdmin, "administrators"},
 	"/blobs":                              {roleUser | roleMaster | roleTask, "users and containers"},
+	masterRoute:                           {roleTask, "tasks"},
+	"/results":                            {roleUser, "users"},
 	"/logs":                               {roleNode, "nodes"},
 	yarnrest.Root:                         {roleUser, "users"},
 

@@ -73,7 +73,9 @@ type Config struct {
 
 	TokenLifetime, CertificateLifetime, KeyPeriod, UnusedBlob time.Duration
 	MaxBlob, StoragePerUser                                   resource.Bytes
-	RequestsPerSecond, MaxAttempts                            int
+	// Framework is nil if the ResourceManager runs no jobs.
+	Framework                      Framework
+	RequestsPerSecond, MaxAttempts int
 }
 
 // A Service is an active ResourceManager.
@@ -220,6 +222,9 @@ func (s *Service) route() {
 	s.routes.Handle(bobbinv1connect.NewStorageServiceHandler(storageService{s}, options))
 	s.routes.Handle(bobbinv1connect.NewTokenServiceHandler(tokenService{s}, options))
 	s.routes.Handle(bobbinv1connect.NewLoginServiceHandler(loginService{s}, options, connect.WithReadMaxBytes(maxLoginRequest)))
+	s.routes.Handle(masterRoute+"/", s.plainRoute(s.relayToMaster))
+	s.routes.Handle("GET /results/{application}", s.plainRoute(s.getResult))
+	s.routes.Handle("GET /results/{application}/{path...}", s.plainRoute(s.getResultFile))
 	s.routes.Handle("PUT /blobs/{digest}", s.plainRoute(s.putBlob))
 	s.routes.Handle("GET /admin/backup", s.plainRoute(s.backup))
 	s.routes.Handle("GET /blobs/{digest}", s.plainRoute(s.getBlob))

@@ -143,6 +143,8 @@ func (s trackerService) Locate(ctx context.Context, request *pb.LocateRequest) (
 		if request.GetMasterOf() != "" {
 			if response.Node, err = c.MasterNode(request.GetMasterOf()); err != nil {
 				return nil, err
+			} else if response.Node == "" {
+				return &pb.LocateResponse{Unmanaged: true}, nil
 			}
 		}
 		response.Address, err = c.Address(response.Node)

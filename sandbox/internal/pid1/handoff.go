@@ -84,7 +84,8 @@ func (p *Plan) Follows(before *Plan) bool {
 	sameLayout := p.Cwd == before.Cwd && slices.EqualFunc(p.Mounts, before.Mounts, func(a, b Mount) bool {
 		return a == b || a.Writable && b.Writable && a.Target == b.Target
 	})
-	return p.Reusable && before.Reusable && sameUser && sameNetwork && sameLayout
+	sameImage := p.Image == before.Image || p.Image != nil && before.Image != nil && *p.Image == *before.Image
+	return p.Reusable && before.Reusable && sameUser && sameNetwork && sameLayout && sameImage
 }
 
 // CanBeEmptied reports whether no mount lies within a folder that the payload may write.

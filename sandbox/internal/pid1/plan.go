@@ -69,6 +69,7 @@ type Plan struct {
 
 	// UID and GID are the payload's. Zero keeps init's own.
 	UID, GID uint32
+	Groups   []uint32 `json:",omitempty"`
 	// Namespaces says that init was started in its own. It then builds a root
 	// of Mounts. Otherwise Landlock, if set, confines the payload to them.
 	Namespaces  bool
@@ -77,6 +78,10 @@ type Plan struct {
 	Hostname    string
 	HostNetwork bool
 	Seccomp     bool
+	// Image lies under that root. Shared paths are mounted last, and then Hidden paths are covered.
+	Image  *Mount       `json:",omitempty"`
+	Shared []SharedPath `json:",omitempty"`
+	Hidden []string     `json:",omitempty"`
 	// Reusable lets init keep its namespaces for a plan that [Plan.Follows] this one.
 	Reusable bool
 
@@ -114,6 +119,13 @@ type Mount struct {
 	Inode uint64 `json:",omitempty"`
 	// Device marks a device file, which the payload may open.
 	Device bool `json:",omitempty"`
+}
+
+// A SharedPath is a mount of files that others may change. Device and Inode say what Source must be.
+type SharedPath struct {
+	Source, Target string
+	Writable       bool
+	Device, Inode  uint64
 }
 
 // A Cause is why a container was ended, if its payload did not just finish.

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"os"
+	"slices"
 	"strings"
 
 	"golang.org/x/sys/unix"
@@ -56,6 +57,16 @@ func changeRoot(plan *Plan) error {
 	if err != nil {
 		return err
 	}
+	shared, err := cloneShared(plan.Shared)
+	if err != nil {
+		return err
+	}
+	image := -1
+	if plan.Image != nil {
+		if image, err = CloneMount(*plan.Image); err != nil {
+			return err
+		}
+	}
 	// The new tree is built on a tmpfs, mounted over a folder of the host's. Any folder
 	// will do, now that the mounts are cloned. The root is one level below the tmpfs, so
 	// that the payload is in a chroot, where the kernel refuses it new user namespaces.
@@ -69,6 +80,11 @@ func changeRoot(plan *Plan) error {
 	}
 	if err := writeSecrets(root, plan); err != nil {
 		return err
+	}
+	if plan.Image != nil {
+		if err := underlay(stage, root, image, slices.Concat(clones, shared)); err != nil {
+			return fmt.Errorf("mount the image: %w", err)
+		}
 	}
 	procFlags := uintptr(noSuidNoDev | unix.MS_NOEXEC)
 	if plan.UID == 0 && os.Geteuid() == 0 {
@@ -85,6 +101,9 @@ func changeRoot(plan *Plan) error {
 			return fmt.Errorf("mount %s: %w", d.target, err)
 		}
 	}
+	if err := attachShared(stage, root, shared, plan.Hidden); err != nil {
+		return err
+	}
 	if err := mount("", stage, unix.MS_REMOUNT|unix.MS_BIND|unix.MS_RDONLY|noSuidNoDev, ""); err != nil {
 		return err
 	}
@@ -99,6 +118,9 @@ func changeRoot(plan *Plan) error {
 	}
 	if err := unix.Chroot(root[len(stage):]); err != nil {
 		return fmt.Errorf("chroot: %w", err)
+	}
+	if _, err := os.Stat(plan.Cwd); err != nil {
+		return fmt.Errorf("the image has no folder %q to start in", plan.Cwd)
 	}
 	return os.Chdir("/")
 }
@@ -168,22 +190,25 @@ func (d detachedMount) attach(root string) error {
 		return os.Symlink(d.link, root+d.target)
 	}
 	defer unix.Close(d.fd)
-	var st unix.Stat_t
-	if err := unix.Fstat(d.fd, &st); err != nil {
+	if err := d.makeTarget(root); err != nil {
 		return err
 	}
+	return unix.MoveMount(d.fd, "", unix.AT_FDCWD, root+d.target, unix.MOVE_MOUNT_F_EMPTY_PATH)
+}
+
+func (d detachedMount) makeTarget(root string) error {
 	target := root + d.target
-	dir := target
-	if st.Mode&unix.S_IFMT != unix.S_IFDIR {
-		dir = target[:strings.LastIndexByte(target, '/')]
+	if isFolder(d.fd) {
+		return os.MkdirAll(target, 0o755)
 	}
-	if err := os.MkdirAll(dir, 0o755); err != nil {
-		return err
-	}
-	if dir != target {
-		_ = unix.Mknod(target, unix.S_IFREG|0o644, 0) // If it is neither made nor there, the move fails.
-	}
-	return unix.MoveMount(d.fd, "", unix.AT_FDCWD, target, unix.MOVE_MOUNT_F_EMPTY_PATH)
+	err := os.MkdirAll(target[:strings.LastIndexByte(target, '/')], 0o755)
+	_ = unix.Mknod(target, unix.S_IFREG|0o644, 0) // If it is neither made nor there, the move fails.
+	return err
+}
+
+func isFolder(fd int) bool {
+	var st unix.Stat_t
+	return unix.Fstat(fd, &st) == nil && st.Mode&unix.S_IFMT == unix.S_IFDIR
 }
 
 // populateRoot writes what programs expect of any system. The account and host

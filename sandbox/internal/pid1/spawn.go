@@ -60,7 +60,7 @@ func (s *spawner) spawn(plan *Plan, files []uintptr) (pid int, err error) {
 	}
 	attr := &syscall.ProcAttr{Dir: plan.Cwd, Env: env, Files: files, Sys: &syscall.SysProcAttr{Setpgid: true}}
 	if plan.UID != 0 {
-		attr.Sys.Credential = &syscall.Credential{Uid: plan.UID, Gid: plan.GID}
+		attr.Sys.Credential = &syscall.Credential{Uid: plan.UID, Gid: plan.GID, Groups: plan.Groups}
 	}
 	placeChild(plan, attr.Sys)
 	started := make(chan error, 1)
@@ -117,8 +117,11 @@ func lookPath(name, cwd string, env []string) (string, error) {
 	if notExecutable != "" {
 		return "", explainExec(name, unix.EACCES)
 	}
-	return "", &startError{codeNotFound, fmt.Sprintf("program %q not found: a container sees only the node's system folders "+
-		"and its working directory, so install the program on the node or bring it as a file", name)}
+	return "", &startError{
+		codeNotFound,
+		fmt.Sprintf("program %q not found: a container sees only its working directory, and its image or "+
+			"the node's system folders, so install the program there or bring it as a file", name),
+	}
 }
 
 func explainExec(name string, err error) error {

@@ -1,9 +1,12 @@
 package opscmd
 
 import (
+	"bufio"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"log/slog"
+	"os"
 
 	"github.com/spf13/cobra"
 
@@ -14,6 +17,7 @@ import (
 
 func newDevCommand(inv *invocation) *cobra.Command {
 	var nodes int
+	var faults bool
 	cmd := &cobra.Command{
 		Use:   "dev",
 		Short: "Run a local cluster with its web UI, in the foreground",
@@ -33,6 +37,9 @@ Ctrl-C stops its applications and removes all that it stored.`,
 				return err
 			}
 			err = inv.announce(e)
+			if err == nil && faults {
+				go inv.crashOnRequest(e) // Nothing can interrupt its read, so it ends with the process.
+			}
 			if err == nil {
 				select {
 				case <-ctx.Done():
@@ -43,7 +50,19 @@ Ctrl-C stops its applications and removes all that it stored.`,
 		},
 	}
 	cmd.Flags().IntVar(&nodes, "nodes", 1, "number of nodes")
+	cmd.Flags().BoolVar(&faults, "faults", false, "for tests: crash each node whose name is a line of standard input")
 	return cmd
+}
+
+// crashOnRequest answers each line with a JSON string, which is empty or an error.
+func (inv *invocation) crashOnRequest(e *cluster.Embedded) {
+	for lines := bufio.NewScanner(os.Stdin); lines.Scan(); {
+		answer := ""
+		if err := e.Crash(lines.Text()); err != nil {
+			answer = err.Error()
+		}
+		_ = json.NewEncoder(inv.Stdout).Encode(answer) // Whoever asked has gone if this fails.
+	}
 }
 
 const devAdvice = `Web UI: %s

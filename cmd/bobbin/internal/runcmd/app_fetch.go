@@ -3,6 +3,7 @@ package runcmd
 import (
 	"context"
 	"fmt"
+	"slices"
 
 	"github.com/spf13/cobra"
 
@@ -48,20 +49,37 @@ func (inv *invocation) fetch(ctx context.Context, c *client.Client, id string, t
 		return err
 	}
 	if appstatus.Succeeded(report) {
-		if report.GetProgress().GetResult() == "" {
+		hasFolder := func(c *pb.ContainerStatus) bool { return c.GetOutput() != "" }
+		if report.GetProgress().GetResult() == "" && !slices.ContainsFunc(report.GetContainers(), hasFolder) {
 			return fmt.Errorf("%s left nothing to download: its output is where it was told to write", report.Id)
 		}
-		undo, err := makeParents(to.Path)
-		if err == nil {
-			err = inv.download(ctx, c, report, to)
-		}
-		if err != nil {
-			undo()
+		if err := inv.fetchResult(ctx, c, report, to, keep); err != nil {
 			return err
 		}
+	} else if !keep {
+		inv.release(ctx, c, &pb.ReleaseBlobsRequest{ApplicationId: report.Id})
+	}
+	return appstatus.Conclude(inv.Invocation, report)
+}
+
+// fetchResult downloads the output of an application that has succeeded, and removes the cluster's copy unless keep is set.
+func (inv *invocation) fetchResult(
+	ctx context.Context,
+	c *client.Client,
+	report *pb.ApplicationReport,
+	to storage.Target,
+	keep bool,
+) error {
+	undo, err := makeParents(to.Path)
+	if err == nil {
+		err = inv.download(ctx, c, report, to)
+	}
+	if err != nil {
+		undo()
+		return err
 	}
 	if !keep {
 		inv.release(ctx, c, &pb.ReleaseBlobsRequest{ApplicationId: report.Id})
 	}
-	return appstatus.Conclude(inv.Invocation, report)
+	return nil
 }

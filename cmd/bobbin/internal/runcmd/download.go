@@ -33,23 +33,34 @@ func localTransaction(target storage.Target) *storage.Transaction {
 }
 
 // download puts an application's output at the destination, whole or not at all.
-func (inv *invocation) download(ctx context.Context, c *client.Client, report *pb.ApplicationReport, to storage.Target) error {
-	store := blobs{ctx: ctx, client: c, application: report.Id}
-	files, err := packfile.Load(store, report.GetProgress().GetResult())
+func (inv *invocation) download(ctx context.Context, c *client.Client, report *pb.ApplicationReport, to storage.Target) (err error) {
+	if digest := report.GetProgress().GetResult(); digest != "" {
+		err = inv.downloadPackfile(blobs{ctx: ctx, client: c, application: report.Id}, digest, to)
+	} else {
+		err = inv.downloadFolders(ctx, c, report.Id, to)
+	}
 	if connect.CodeOf(err) == connect.CodeNotFound {
 		return fmt.Errorf("the output of %s is gone: it was fetched before, or has expired (timeouts.unused_blob)", report.Id)
-	}
-	if err == nil {
-		err = inv.unpack(files, store, to)
-	}
-	if err != nil {
+	} else if err != nil {
 		return cmp.Or(context.Cause(ctx), fmt.Errorf("download the output: %w", err))
 	}
 	return nil
 }
 
-// unpack heeds an interrupt only while it reads from the cluster, and so never within the commit.
-func (inv *invocation) unpack(files *packfile.Packfile, store blobs, to storage.Target) error {
+func (inv *invocation) downloadPackfile(store blobs, digest string, to storage.Target) error {
+	files, err := packfile.Load(store, digest)
+	if err != nil {
+		return err
+	}
+	return inv.commitDownload(to, func(output storage.Output) ([]storage.Part, error) {
+		store.meter = inv.startMeter("Downloading", len(files.Files), files.Size())
+		defer store.meter.stop()
+		return files.Unpack(store, output)
+	})
+}
+
+// commitDownload heeds an interrupt only while fill reads from the cluster, and so never within the commit.
+func (inv *invocation) commitDownload(to storage.Target, fill func(storage.Output) ([]storage.Part, error)) error {
 	defer noteDownload(to)()
 	output := localTransaction(to)
 	defer func() {
@@ -61,9 +72,7 @@ func (inv *invocation) unpack(files *packfile.Packfile, store blobs, to storage.
 		return err
 	}
 	defer output.KeepAlive()()
-	store.meter = inv.startMeter("Downloading", len(files.Files), files.Size())
-	parts, err := files.Unpack(store, output)
-	store.meter.stop()
+	parts, err := fill(output)
 	if err != nil {
 		return err
 	}

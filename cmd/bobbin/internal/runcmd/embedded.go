@@ -57,6 +57,11 @@ func (inv *invocation) submitEmbedded(ctx context.Context, flags submitFlags, w 
 	if err := remember(e, report); err != nil && !errors.Is(err, history.ErrNoHome) {
 		inv.Console.Note("The report and logs were not kept for `bobbin app`: %v", err)
 	}
+	if w.settle != nil {
+		if err := w.settle(ctx, c, report); err != nil {
+			return err
+		}
+	}
 	return inv.conclude(ctx, c, report, w)
 }
 

@@ -39,7 +39,7 @@ func (f *jobFlags) uploadEnvironment(ctx context.Context, inv *invocation, c *cl
 	var packed *environment.Environment
 	var err error
 	switch {
-	case f.environment != "" && f.spec.Process == nil && !f.spec.Stream.Native():
+	case f.environment != "" && f.Spec.Process == nil && !f.Spec.Stream.Native():
 		return errors.New("--environment is for Python, native jobs and shell commands, and this job is wasm")
 	case f.environment != "":
 		packed, err = environment.Pack(ctx, f.environment, inv.Console.Note)
@@ -52,7 +52,7 @@ func (f *jobFlags) uploadEnvironment(ctx context.Context, inv *invocation, c *cl
 		return err
 	}
 	archive, err := packed.Upload(ctx, inv.uploader(c))
-	f.spec.Environment = &job.Environment{
+	f.Spec.Environment = &job.Environment{
 		Name:     archive.GetName(),
 		Digests:  archive.GetDigests(),
 		Bin:      archive.GetBin(),

@@ -8,6 +8,7 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -23,8 +24,9 @@ import (
 
 // execFlags are the flags of exec that need more work to become part of a group.
 type execFlags struct {
-	env, files, resources []string
-	network, stdin        string
+	env, files, resources      []string
+	network, stdin, entrypoint string
+	paths                      pathFlags
 }
 
 func newExecCommand(inv *invocation) *cobra.Command {
@@ -38,23 +40,35 @@ func newExecCommand(inv *invocation) *cobra.Command {
 		Short: "Run a program in one container or many",
 		Long: `Run a program in containers. A PROGRAM whose name ends in .wasm is a WASI command on
 this machine. Any other is native: it is found on the node, or brought with --file.
+With --image it is found in the image, and follows the image's entry point.
 
 With one container, the program's output and exit status become those of this command.
 With several, each line of output begins with the container's index, BOBBIN_INDEX.`,
 		Example: `  bobbin exec -- uname -a
   bobbin exec --file book.txt -- count.wasm book.txt
-  bobbin exec -n 8 --memory 1GiB --file scripts:. -- ./shard.sh`,
-		Args: command.Arity(1, -1),
+  bobbin exec -n 8 --memory 1GiB --file scripts:. -- ./shard.sh
+  bobbin exec --image python:3.13 --read /data/ana --output results -- python /data/ana/fit.py`,
+		Args: command.Arity(0, -1),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			tasks.Command = args
+			if len(args) == 0 && tasks.Image == "" {
+				return command.Usagef("name a program to run, or an image")
+			}
+			if err := extra.paths.complete(); err != nil {
+				return err
+			}
+			if cmd.Flags().Changed("entrypoint") {
+				tasks.Entrypoint = slices.DeleteFunc([]string{extra.entrypoint}, func(program string) bool { return program == "" })
+			}
+			tasks.Command, tasks.Read, tasks.Write = args, extra.paths.read, extra.paths.write
+			name := filepath.Base(append(args, tasks.Image)[0])
 			if err := extra.apply(&tasks); err != nil {
 				return command.UsageError{Err: err}
 			}
-			spec := appspec.Spec{Name: fmt.Sprintf("%.60s", filepath.Base(args[0])), Groups: []appspec.Group{tasks}}
+			spec := appspec.Spec{Name: fmt.Sprintf("%.60s", name), Groups: []appspec.Group{tasks}, Output: extra.paths.output != ""}
 			if err := spec.Validate(); err != nil {
 				return command.UsageError{Err: err}
 			}
-			return inv.exec(cmd.Context(), spec, extra.stdin, submit)
+			return inv.exec(cmd.Context(), spec, extra, submit)
 		},
 	}
 	flags := cmd.Flags()
@@ -73,7 +87,10 @@ With several, each line of output begins with the container's index, BOBBIN_INDE
 	flags.StringVar(&extra.network, "network", "none", "`kind` of network: none, or host if the queue allows it")
 	flags.IntVar(&tasks.Retries, "retries", 0, "how often to run a task again if it fails")
 	flags.BoolVar(&tasks.Gang, "gang", false, "start all containers together, and stop all if one fails")
-	registerEngine(cmd, &tasks.Engine)
+	flags.StringVar(&tasks.Engine, "engine", "", "`name` of what runs wasm: wazero or wasmtime (default: the fastest that the node has)")
+	flags.StringVar(&tasks.Image, "image", "", "container image to run in: a `reference`, or the path of an OCI archive")
+	flags.StringVar(&extra.entrypoint, "entrypoint", "", "`program` to run in place of the image's entry point; empty for none")
+	extra.paths.register(cmd)
 	registerEnvironment(cmd, &tasks.Environment)
 	flags.Lookup("disk").DefValue = "" // the help would show 0B
 	submit.register(cmd)
@@ -105,7 +122,8 @@ func (f execFlags) apply(g *appspec.Group) (err error) {
 	return nil
 }
 
-func (inv *invocation) exec(ctx context.Context, spec appspec.Spec, stdin string, flags submitFlags) (err error) {
+func (inv *invocation) exec(ctx context.Context, spec appspec.Spec, extra execFlags, flags submitFlags) (err error) {
+	stdin := extra.stdin
 	if err := flags.check(inv); err != nil {
 		return err
 	}
@@ -120,10 +138,10 @@ func (inv *invocation) exec(ctx context.Context, spec appspec.Spec, stdin string
 	w := inv.specWork(spec, output)
 	if output.alone && !inv.JSON {
 		w.outcome = func(_ context.Context, _ *client.Client, report *pb.ApplicationReport) error {
-			return inv.passOnStatus(report, tasks.Command[0])
+			return inv.passOnStatus(report, tasks)
 		}
 	}
-	err = inv.submit(ctx, flags, w)
+	err = inv.submitWithOutput(ctx, flags, extra.paths, w)
 	if stdin == "" && hasUnreadData(os.Stdin) {
 		inv.Console.Note("The program did not get this command's standard input: to pass it on, add --stdin -")
 	}
@@ -172,7 +190,7 @@ func readStdin(ctx context.Context, name string) ([]byte, error) {
 }
 
 // passOnStatus ends the command as its one program ended.
-func (inv *invocation) passOnStatus(report *pb.ApplicationReport, program string) error {
+func (inv *invocation) passOnStatus(report *pb.ApplicationReport, tasks *appspec.Group) error {
 	var master, last *pb.ContainerStatus
 	for _, c := range report.GetContainers() {
 		if isTask(c) {
@@ -191,8 +209,8 @@ func (inv *invocation) passOnStatus(report *pb.ApplicationReport, program string
 	if cause, _, _ := strings.Cut(last.GetDiagnostics(), stderrFollows); cause != fmt.Sprint("exited with status ", last.GetExitCode()) {
 		message, _, _ := strings.Cut(report.GetDiagnostics(), stderrFollows)
 		inv.Console.Note("bobbin: %s", message)
-		if last.GetExitCode() == statusNotFound {
-			inv.adviseOnMissing(program)
+		if last.GetExitCode() == statusNotFound && tasks.Image == "" {
+			inv.adviseOnMissing(tasks.Command[0])
 		}
 	}
 	return command.ExitStatus(cmp.Or(max(last.GetExitCode(), 0), 1))

@@ -14,10 +14,10 @@ import (
 // checkOverwrite refuses to replace an output that, as this machine sees it, holds anything that the
 // job uses. The master does the same for the inputs that it reads in place, but cannot for what is uploaded.
 func (f *jobFlags) checkOverwrite(code []string) error {
-	if !f.spec.Overwrite || f.spec.Explain || storage.IsURL(f.spec.Output) {
+	if !f.Spec.Overwrite || f.Spec.Explain || storage.IsURL(f.Spec.Output) {
 		return nil
 	}
-	if _, err := os.Stat(f.spec.Output); err != nil {
+	if _, err := os.Stat(f.Spec.Output); err != nil {
 		return nil //nolint:nilerr // Nothing that this process can reach is replaced.
 	}
 	var sideFiles, sources []mapreduce.Input
@@ -29,9 +29,9 @@ func (f *jobFlags) checkOverwrite(code []string) error {
 		sources = append(sources, selectLocal(path, "{*.go,go.mod}"))
 	}
 	check := func(role string, inputs []mapreduce.Input) error {
-		return mapreduce.CheckOverwrite(storage.Local{}, f.spec.Output, role, filesHere(inputs))
+		return mapreduce.CheckOverwrite(storage.Local{}, f.Spec.Output, role, filesHere(inputs))
 	}
-	return cmp.Or(check("input", f.spec.Selected()), check("side file", sideFiles), check("job's own file", sources))
+	return cmp.Or(check("input", f.Spec.Selected()), check("side file", sideFiles), check("job's own file", sources))
 }
 
 // checkReplaceable fails for an output that a commit would replace in a way that hides the results.

@@ -27,7 +27,7 @@ func TestAnOverwriteRemovesNothingThatTheJobUses(t *testing.T) {
 		{input: "in", file: "in", code: "out/src", refused: "job's own file"},
 	} {
 		f := jobFlags{
-			spec:  job.Spec{Inputs: []string{dir + "/" + c.input}, Output: dir + "/out", Overwrite: true},
+			Flags: job.Flags{Spec: job.Spec{Inputs: []string{dir + "/" + c.input}, Output: dir + "/out", Overwrite: true}},
 			files: []string{c.file},
 		}
 		err := f.checkOverwrite([]string{c.code})
@@ -43,13 +43,13 @@ func TestDotsLeadWhereTheSystemTakesThem(t *testing.T) {
 	storagetest.Must(t, os.Symlink("far/work", dir+"/link"))
 	t.Chdir(dir + "/link")
 	for _, path := range []string{"../data", "sub/../../data", dir + "/link/../data"} {
-		got, err := dataPath("--input", path)
+		got, err := job.DataPath(thisDisk{}, "--input", path)
 		text, readErr := os.ReadFile(got)
 		if err := errors.Join(err, readErr); err != nil || string(text) != "right" {
 			t.Errorf("%s became %s: %v", path, got, err)
 		}
 	}
-	if got, err := dataPath("--output", "sub/../new"); got != dir+"/link/new" {
+	if got, err := job.DataPath(thisDisk{}, "--output", "sub/../new"); got != dir+"/link/new" {
 		t.Errorf("a path that needs no resolving became %s: %v", got, err)
 	}
 }
@@ -78,8 +78,8 @@ func TestATildeThatTheShellLeftIsTheHomeFolder(t *testing.T) {
 	t.Chdir(dir)
 	storagetest.Put(t, storage.Local{}, home, map[string]string{"a[1]": ""})
 	check := func(entry, want, wantPattern string) {
-		path, selection := parseInput(entry)
-		if got, err := dataPath("--input", path); got != want || selection.Pattern != wantPattern {
+		path, selection := job.ParseInput(thisDisk{}, entry)
+		if got, err := job.DataPath(thisDisk{}, "--input", path); got != want || selection.Pattern != wantPattern {
 			t.Errorf("%s became %s with the pattern %q: %v", entry, got, selection.Pattern, err)
 		}
 	}

@@ -42,28 +42,24 @@ The output is a new folder of part-* files and _SUCCESS. It appears only if the 
 			if err := submit.check(inv); err != nil {
 				return err
 			}
-			if flags.spec.Explain && submit.detach {
+			if flags.Spec.Explain && submit.detach {
 				return command.Usagef("--explain and --detach do not go together")
 			}
-			if err := flags.complete(cmd); err != nil {
+			if err := flags.complete(); err != nil {
 				return err
 			}
 			return flags.withPaths(inv, args, func() error { return inv.runJob(cmd.Context(), args[0], &flags, submit) })
 		},
 	}
-	flags.register(cmd)
-	cmd.Flags().StringArrayVar(&flags.params, "param", nil, "`NAME=VALUE` for the job to read; may be repeated")
-	cmd.Flags().Int64Var(&flags.spec.SkipBadRecords, "skip-bad-records", 0,
-		"set aside up to `N` malformed records in the output's _bad-records, instead of failing")
-	cmd.Flags().BoolVar(&flags.spec.NoInput, "no-input", false, "the job makes its own data")
-	cmd.Flags().BoolVar(&flags.spec.Explain, "explain", false, "print the job's stages and tasks, and run none of them")
+	flags.RegisterForBundle(cmd.Flags())
+	flags.registerLocal(cmd)
 	registerNative(cmd, &flags.native)
 	submit.register(cmd)
 	return cmd
 }
 
 func (inv *invocation) runJob(ctx context.Context, source string, flags *jobFlags, submit submitFlags) error {
-	spec := &flags.spec
+	spec := &flags.Spec
 	var data []byte
 	pushed := inv.isPushed(source)
 	if !pushed {

@@ -4,32 +4,17 @@ import (
 	"context"
 	"fmt"
 	"os"
-	"slices"
 
 	"github.com/bobbin-run/bobbin/amsdk/client"
-	"github.com/bobbin-run/bobbin/cmd/bobbin/internal/command"
 	"github.com/bobbin-run/bobbin/internal/protocol"
 	pb "github.com/bobbin-run/bobbin/proto/bobbin/v1"
 )
 
-func (f *submitFlags) secretUses() (uses []*pb.SecretUse, _ error) {
-	for _, entry := range f.secrets {
-		use, err := protocol.ParseSecretUse(entry)
-		if err != nil {
-			return nil, command.Usagef("--secret: %v", err)
-		}
-		uses = append(uses, use)
-	}
-	return uses, nil
-}
-
-// addSecrets adds the flags' secrets to a submission. An embedded cluster has no stored
-// secrets, so it is given each from the variable of that name in this command's environment.
-func (inv *invocation) addSecrets(ctx context.Context, c *client.Client, flags submitFlags, s *pb.Submission) error {
-	uses, err := flags.secretUses()
-	s.Secrets = slices.Concat(s.Secrets, uses)
-	if err != nil || inv.Cluster != "" {
-		return err
+// lendSecrets gives an embedded cluster, which has none stored, each of a submission's secrets
+// from the variable of that name in this command's environment.
+func (inv *invocation) lendSecrets(ctx context.Context, c *client.Client, s *pb.Submission) error {
+	if inv.Cluster != "" {
+		return nil
 	}
 	for _, use := range s.Secrets {
 		variable := protocol.SecretVariable(use.Name)

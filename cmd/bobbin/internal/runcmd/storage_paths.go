@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"os"
 	"os/user"
-	"strings"
+	"path/filepath"
 
 	"github.com/bobbin-run/bobbin/amsdk/client"
 	"github.com/bobbin-run/bobbin/cmd/bobbin/internal/command"
@@ -14,21 +14,20 @@ import (
 	pb "github.com/bobbin-run/bobbin/proto/bobbin/v1"
 )
 
-// dataPath returns a job's input or output as the cluster takes it.
-func dataPath(flag, path string) (string, error) {
-	if local, ok := strings.CutPrefix(path, "file:///"); ok {
-		return command.Absolute(flag, "/"+local)
-	}
-	if !storage.IsURL(path) {
-		return command.Absolute(flag, path)
-	}
-	u, err := storage.ParseURL(path)
-	if err != nil {
-		return "", fmt.Errorf("%s: %w", flag, err)
-	}
-	u.Path = strings.TrimRight(u.Path, "/")
-	return u.String(), nil
+// thisDisk is the [job.Disk] of a command.
+type thisDisk struct{}
+
+func (thisDisk) Exists(path string) bool {
+	_, err := os.Lstat(command.ExpandHome(path))
+	return err == nil
 }
+
+func (thisDisk) Matches(glob string) bool {
+	matches, _ := filepath.Glob(glob) // a malformed pattern matches nothing
+	return matches != nil
+}
+
+func (thisDisk) Absolute(flag, path string) (string, error) { return command.Absolute(flag, path) }
 
 // ownersEndpoints returns the endpoints that an embedded cluster needs for the URLs among paths.
 func ownersEndpoints(ctx context.Context, paths []string) (endpoint.Set, error) {

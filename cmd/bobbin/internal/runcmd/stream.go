@@ -73,7 +73,8 @@ Hadoop's spellings work too: -input, -output, -mapper, -reducer, -combiner, -fil
 		},
 	}
 	flags.programs.register(cmd, "`command` that is the %s")
-	flags.jobFlags.register(cmd)
+	flags.Register(cmd.Flags())
+	flags.registerLocal(cmd)
 	cmd.Flag("reducers").Usage = "number of reduce tasks, and so of output files; 0 for none (default 1)"
 	cmd.Flags().StringArrayVar(&flags.archives, "archive", nil,
 		"unpack a zip, tar or tar.gz into every task's working directory, as `SRC[:DEST]`; may be repeated")
@@ -95,14 +96,14 @@ func (f *streamFlags) complete(inv *invocation, cmd *cobra.Command) error {
 			return command.Usagef("--env %.80q must be NAME=VALUE", entry)
 		}
 	}
-	f.params = append(variables, f.env...)
+	f.Params = append(variables, f.env...)
 	if err := f.checkBrought(); err != nil {
 		return err
 	}
 
 	reducers := cmd.Flag("reducers")
-	stream.MapOnly = *f.programs[job.Reducer] == noReducer || reducers.Changed && f.spec.Reducers == 0
-	f.spec.Reducers, reducers.Changed = cmp.Or(f.spec.Reducers, job.DefaultStreamReducers), false
+	stream.MapOnly = *f.programs[job.Reducer] == noReducer || reducers.Changed && f.Spec.Reducers == 0
+	f.Spec.Reducers, reducers.Changed = cmp.Or(f.Spec.Reducers, job.DefaultStreamReducers), false
 	stream.Aggregate = isAggregate(*f.programs[job.Reducer]) && !stream.MapOnly
 	for _, role := range job.Roles {
 		line := *f.programs[role]
@@ -120,8 +121,8 @@ func (f *streamFlags) complete(inv *invocation, cmd *cobra.Command) error {
 			stream.Programs[role] = program
 		}
 	}
-	f.spec.Stream = stream
-	return f.jobFlags.complete(cmd)
+	f.Spec.Stream = stream
+	return f.jobFlags.complete()
 }
 
 // checkBrought refuses what --file and --archive cannot bring.
@@ -146,7 +147,7 @@ func (f *streamFlags) findModules() (map[job.Role]string, error) {
 		files = append(files, appspec.ParseFile("", entry))
 	}
 	modules := map[job.Role]string{}
-	for role, p := range f.spec.Stream.Programs {
+	for role, p := range f.Spec.Stream.Programs {
 		if p.Shell == "" {
 			modules[role] = upload.FindModule(p.Argv[0], files)
 			if _, err := os.Stat(modules[role]); err != nil {
@@ -158,11 +159,11 @@ func (f *streamFlags) findModules() (map[job.Role]string, error) {
 }
 
 func (f *streamFlags) uploadPrograms(ctx context.Context, c *client.Client, modules map[job.Role]string) error {
-	programs := f.spec.Stream.Programs
+	programs := f.Spec.Stream.Programs
 	for role, path := range modules {
 		digest, err := upload.Regular(ctx, c, path)
 		if err == nil {
-			f.spec.Engine, err = upload.EngineFor(path, f.spec.Engine)
+			f.Spec.Engine, err = upload.EngineFor(path, f.Spec.Engine)
 		}
 		if err != nil {
 			return fmt.Errorf("the %s %s: %w", role, path, command.Cause(err))
@@ -174,7 +175,7 @@ func (f *streamFlags) uploadPrograms(ctx context.Context, c *client.Client, modu
 		if err != nil {
 			return fmt.Errorf("--archive %s: %w", entry, command.Cause(err))
 		}
-		f.spec.Files = append(f.spec.Files, job.File{Digest: archive.Digest, Path: archive.Path, Archive: true})
+		f.Spec.Files = append(f.Spec.Files, job.File{Digest: archive.Digest, Path: archive.Path, Archive: true})
 	}
 	return nil
 }

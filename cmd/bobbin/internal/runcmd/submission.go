@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
-	"strings"
 	"syscall"
 	"time"
 
@@ -17,29 +16,20 @@ import (
 	"github.com/bobbin-run/bobbin/cmd/bobbin/internal/appstatus"
 	"github.com/bobbin-run/bobbin/cmd/bobbin/internal/command"
 	"github.com/bobbin-run/bobbin/cmd/bobbin/internal/render"
+	"github.com/bobbin-run/bobbin/internal/appflags"
 	pb "github.com/bobbin-run/bobbin/proto/bobbin/v1"
 )
 
 // submitFlags are the flags of every command that starts an application.
 type submitFlags struct {
-	name, queue, label string
-	priority           int32
-	view, modify       []string
-	secrets            []string
-	detach             bool
-	nodes              int
+	appflags.Flags
+	detach bool
+	nodes  int
 }
 
 func (f *submitFlags) register(cmd *cobra.Command) {
 	flags := cmd.Flags()
-	flags.StringVar(&f.name, "name", "", "what listings call the application")
-	flags.StringVar(&f.queue, "queue", "", "queue to run in (default: as the cluster's placement rules say)")
-	flags.Int32Var(&f.priority, "priority", 0, "higher goes first within the queue")
-	flags.StringVar(&f.label, "label", "", "run on the nodes that have this label")
-	flags.StringSliceVar(&f.view, "allow-view", nil, "`who` else may see the application: a user, @group or *")
-	flags.StringSliceVar(&f.modify, "allow-modify", nil, "`who` else may kill or move it: a user, @group or *")
-	flags.StringArrayVar(&f.secrets, "secret", nil,
-		"give the tasks one of your secrets, as `NAME`, NAME:env=VARIABLE, NAME:file or NAME:file=VARIABLE; may be repeated")
+	f.Register(flags)
 	flags.BoolVar(&f.detach, "detach", false, "print the application's id and return, leaving it to run")
 	flags.IntVar(&f.nodes, "nodes", 0, "number of nodes in the embedded cluster (default 1)")
 }
@@ -47,8 +37,8 @@ func (f *submitFlags) register(cmd *cobra.Command) {
 // check refuses flags that do not go together, and a bad client file. A command
 // that has slow work to do before [invocation.submit] calls it first.
 func (f *submitFlags) check(inv *invocation) error {
-	if _, err := f.secretUses(); err != nil {
-		return err
+	if err := f.Check(); err != nil {
+		return command.UsageError{Err: err}
 	}
 	switch {
 	case f.detach && inv.Cluster == "":
@@ -63,12 +53,6 @@ func (f *submitFlags) check(inv *invocation) error {
 	return command.CheckNodeCount(cmp.Or(f.nodes, 1))
 }
 
-func (f *submitFlags) apply(s *pb.Submission) {
-	s.Name = strings.ToValidUTF8(cmp.Or(f.name, s.Name), "?")
-	s.Queue, s.Label, s.Priority = cmp.Or(f.queue, s.Queue), cmp.Or(f.label, s.Label), cmp.Or(f.priority, s.Priority)
-	s.ViewAcl, s.ModifyAcl = append(s.ViewAcl, f.view...), append(s.ModifyAcl, f.modify...)
-}
-
 // work is what one command adds to the way that all applications are run.
 type work struct {
 	// prepare uploads what the application needs, and describes it.
@@ -80,8 +64,8 @@ type work struct {
 	follow func(ctx context.Context, c *client.Client, id string) error
 	// quiet leaves out the progress and the summary, but not why the application waits.
 	quiet bool
-	// settle, if set, runs on a named cluster once the application has ended or is detached,
-	// or with nil if it was not submitted. It may return [errAgain].
+	// settle, if set, runs once the application has ended or is detached. On a named cluster it also
+	// runs, with nil, if the application was not submitted. There it may return [errAgain].
 	settle func(context.Context, *client.Client, *pb.ApplicationReport) error
 	// outcome, if set, replaces [appstatus.Verdict]. It may return an [command.ExitStatus].
 	outcome func(context.Context, *client.Client, *pb.ApplicationReport) error
@@ -141,8 +125,7 @@ func (inv *invocation) start(ctx context.Context, c *client.Client, flags submit
 	if err = cmp.Or(context.Cause(ctx), err); err != nil {
 		return nil, err
 	}
-	flags.apply(submission)
-	if err := inv.addSecrets(ctx, c, flags, submission); err != nil {
+	if err := cmp.Or(flags.Apply(submission), inv.lendSecrets(ctx, c, submission)); err != nil {
 		return nil, err
 	}
 	patient, cancel := context.WithCancelCause(context.WithoutCancel(ctx))

@@ -21,6 +21,7 @@ func newSubmitCommand(inv *invocation) *cobra.Command {
 	var (
 		submit submitFlags
 		master masterFlags
+		paths  pathFlags
 	)
 	cmd := &cobra.Command{
 		Use:   "submit SPEC|MASTER [-- ARG...]",
@@ -39,12 +40,16 @@ last status line is the command's output. "bobbin new --master" starts one.`,
   bobbin submit --wasm ./mymaster --program fit=./fit --file data.csv -- --rounds 5`,
 		Args: command.Arity(1, -1),
 		RunE: func(cmd *cobra.Command, args []string) error {
+			if err := paths.complete(); err != nil {
+				return err
+			}
 			if isMaster(args[0]) {
+				master.framework.Read, master.framework.Write, master.framework.Output = paths.read, paths.write, paths.output != ""
 				w, err := master.work(inv, args)
 				if err != nil {
 					return command.UsageError{Err: err}
 				}
-				return inv.submit(cmd.Context(), submit, w)
+				return inv.submitWithOutput(cmd.Context(), submit, paths, w)
 			}
 			for _, name := range masterOnly {
 				if cmd.Flags().Changed(name) {
@@ -58,10 +63,12 @@ last status line is the command's output. "bobbin new --master" starts one.`,
 			if err != nil {
 				return err
 			}
-			return inv.submit(cmd.Context(), submit, inv.specWork(spec, inv.newTaskOutput()))
+			spec.Output = paths.output != ""
+			return inv.submitWithOutput(cmd.Context(), submit, paths, inv.specWork(spec, inv.newTaskOutput()))
 		},
 	}
 	master.register(cmd)
+	paths.register(cmd)
 	submit.register(cmd)
 	return cmd
 }
@@ -84,7 +91,7 @@ type masterFlags struct {
 	programs, files, env []string
 }
 
-var masterOnly = []string{"wasm", "program", "file", "env", "memory", "cpu", "unmanaged"}
+var masterOnly = []string{"wasm", "program", "file", "env", "memory", "cpu", "unmanaged", "read", "write"}
 
 func (f *masterFlags) register(cmd *cobra.Command) {
 	flags := cmd.Flags()
@@ -131,8 +138,8 @@ func (f *masterFlags) work(inv *invocation, args []string) (w work, err error) {
 	switch {
 	case inv.Cluster == "":
 		err = errors.New("--unmanaged needs a cluster that the master can find: name one with --cluster, or start one with `bobbin dev`")
-	case len(framework.Args)+len(framework.Env) > 0 || framework.Size.Memory != 0 || framework.Size.CPU != 0:
-		err = errors.New("you run an unmanaged master yourself, so it takes no arguments, --env, --memory or --cpu here")
+	case len(framework.Args)+len(framework.Env) > 0 || framework.Size.Memory != 0 || framework.Size.CPU != 0 || framework.Output:
+		err = errors.New("you run an unmanaged master yourself, so it takes no arguments, --env, --memory, --cpu or --output here")
 	}
 	return w, err
 }

@@ -36,7 +36,7 @@ func newAppCommand(inv *invocation, fetch *cobra.Command) *cobra.Command {
 		},
 		newAppKillCommand(inv),
 		newAppMoveCommand(inv),
-		newAppScaleCommand(inv),
+		newAppScaleCommand(inv), newAppCallCommand(inv),
 		newAppPortsCommand(inv),
 	)
 	cmd.Long = `List, follow and stop applications: those of the named cluster, or else your recent

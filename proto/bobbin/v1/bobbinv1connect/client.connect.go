@@ -38,6 +38,11 @@ const (
 	// ClientServiceSubmitApplicationProcedure is the fully-qualified name of the ClientService's
 	// SubmitApplication RPC.
 	ClientServiceSubmitApplicationProcedure = "/bobbin.v1.ClientService/SubmitApplication"
+	// ClientServiceRunJobProcedure is the fully-qualified name of the ClientService's RunJob RPC.
+	ClientServiceRunJobProcedure = "/bobbin.v1.ClientService/RunJob"
+	// ClientServiceListResultProcedure is the fully-qualified name of the ClientService's ListResult
+	// RPC.
+	ClientServiceListResultProcedure = "/bobbin.v1.ClientService/ListResult"
 	// ClientServiceGetApplicationProcedure is the fully-qualified name of the ClientService's
 	// GetApplication RPC.
 	ClientServiceGetApplicationProcedure = "/bobbin.v1.ClientService/GetApplication"
@@ -99,6 +104,10 @@ const (
 type ClientServiceClient interface {
 	Whoami(context.Context, *v1.WhoamiRequest) (*v1.WhoamiResponse, error)
 	SubmitApplication(context.Context, *v1.SubmitApplicationRequest) (*v1.SubmitApplicationResponse, error)
+	// RunJob submits a MapReduce job. An error about one option names it as a flag, such as --reducers.
+	RunJob(context.Context, *v1.RunJobRequest) (*v1.RunJobResponse, error)
+	// ListResult lists what a successful application has left to be fetched.
+	ListResult(context.Context, *v1.ListResultRequest) (*v1.ListResultResponse, error)
 	GetApplication(context.Context, *v1.GetApplicationRequest) (*v1.GetApplicationResponse, error)
 	// WatchApplication answers when the report's version differs, or after a while. The
 	// application's end is told at once, and other changes are gathered for 50 ms.
@@ -156,6 +165,18 @@ func NewClientServiceClient(httpClient connect.HTTPClient, baseURL string, opts 
 			httpClient,
 			baseURL+ClientServiceSubmitApplicationProcedure,
 			connect.WithSchema(clientServiceMethods.ByName("SubmitApplication")),
+			connect.WithClientOptions(opts...),
+		),
+		runJob: connect.NewClient[v1.RunJobRequest, v1.RunJobResponse](
+			httpClient,
+			baseURL+ClientServiceRunJobProcedure,
+			connect.WithSchema(clientServiceMethods.ByName("RunJob")),
+			connect.WithClientOptions(opts...),
+		),
+		listResult: connect.NewClient[v1.ListResultRequest, v1.ListResultResponse](
+			httpClient,
+			baseURL+ClientServiceListResultProcedure,
+			connect.WithSchema(clientServiceMethods.ByName("ListResult")),
 			connect.WithClientOptions(opts...),
 		),
 		getApplication: connect.NewClient[v1.GetApplicationRequest, v1.GetApplicationResponse](
@@ -285,6 +306,8 @@ func NewClientServiceClient(httpClient connect.HTTPClient, baseURL string, opts 
 type clientServiceClient struct {
 	whoami             *connect.Client[v1.WhoamiRequest, v1.WhoamiResponse]
 	submitApplication  *connect.Client[v1.SubmitApplicationRequest, v1.SubmitApplicationResponse]
+	runJob             *connect.Client[v1.RunJobRequest, v1.RunJobResponse]
+	listResult         *connect.Client[v1.ListResultRequest, v1.ListResultResponse]
 	getApplication     *connect.Client[v1.GetApplicationRequest, v1.GetApplicationResponse]
 	watchApplication   *connect.Client[v1.WatchApplicationRequest, v1.WatchApplicationResponse]
 	listApplications   *connect.Client[v1.ListApplicationsRequest, v1.ListApplicationsResponse]
@@ -319,6 +342,24 @@ func (c *clientServiceClient) Whoami(ctx context.Context, req *v1.WhoamiRequest)
 // SubmitApplication calls bobbin.v1.ClientService.SubmitApplication.
 func (c *clientServiceClient) SubmitApplication(ctx context.Context, req *v1.SubmitApplicationRequest) (*v1.SubmitApplicationResponse, error) {
 	response, err := c.submitApplication.CallUnary(ctx, connect.NewRequest(req))
+	if response != nil {
+		return response.Msg, err
+	}
+	return nil, err
+}
+
+// RunJob calls bobbin.v1.ClientService.RunJob.
+func (c *clientServiceClient) RunJob(ctx context.Context, req *v1.RunJobRequest) (*v1.RunJobResponse, error) {
+	response, err := c.runJob.CallUnary(ctx, connect.NewRequest(req))
+	if response != nil {
+		return response.Msg, err
+	}
+	return nil, err
+}
+
+// ListResult calls bobbin.v1.ClientService.ListResult.
+func (c *clientServiceClient) ListResult(ctx context.Context, req *v1.ListResultRequest) (*v1.ListResultResponse, error) {
+	response, err := c.listResult.CallUnary(ctx, connect.NewRequest(req))
 	if response != nil {
 		return response.Msg, err
 	}
@@ -509,6 +550,10 @@ func (c *clientServiceClient) ReleaseBlobs(ctx context.Context, req *v1.ReleaseB
 type ClientServiceHandler interface {
 	Whoami(context.Context, *v1.WhoamiRequest) (*v1.WhoamiResponse, error)
 	SubmitApplication(context.Context, *v1.SubmitApplicationRequest) (*v1.SubmitApplicationResponse, error)
+	// RunJob submits a MapReduce job. An error about one option names it as a flag, such as --reducers.
+	RunJob(context.Context, *v1.RunJobRequest) (*v1.RunJobResponse, error)
+	// ListResult lists what a successful application has left to be fetched.
+	ListResult(context.Context, *v1.ListResultRequest) (*v1.ListResultResponse, error)
 	GetApplication(context.Context, *v1.GetApplicationRequest) (*v1.GetApplicationResponse, error)
 	// WatchApplication answers when the report's version differs, or after a while. The
 	// application's end is told at once, and other changes are gathered for 50 ms.
@@ -562,6 +607,18 @@ func NewClientServiceHandler(svc ClientServiceHandler, opts ...connect.HandlerOp
 		ClientServiceSubmitApplicationProcedure,
 		svc.SubmitApplication,
 		connect.WithSchema(clientServiceMethods.ByName("SubmitApplication")),
+		connect.WithHandlerOptions(opts...),
+	)
+	clientServiceRunJobHandler := connect.NewUnaryHandlerSimple(
+		ClientServiceRunJobProcedure,
+		svc.RunJob,
+		connect.WithSchema(clientServiceMethods.ByName("RunJob")),
+		connect.WithHandlerOptions(opts...),
+	)
+	clientServiceListResultHandler := connect.NewUnaryHandlerSimple(
+		ClientServiceListResultProcedure,
+		svc.ListResult,
+		connect.WithSchema(clientServiceMethods.ByName("ListResult")),
 		connect.WithHandlerOptions(opts...),
 	)
 	clientServiceGetApplicationHandler := connect.NewUnaryHandlerSimple(
@@ -690,6 +747,10 @@ func NewClientServiceHandler(svc ClientServiceHandler, opts ...connect.HandlerOp
 			clientServiceWhoamiHandler.ServeHTTP(w, r)
 		case ClientServiceSubmitApplicationProcedure:
 			clientServiceSubmitApplicationHandler.ServeHTTP(w, r)
+		case ClientServiceRunJobProcedure:
+			clientServiceRunJobHandler.ServeHTTP(w, r)
+		case ClientServiceListResultProcedure:
+			clientServiceListResultHandler.ServeHTTP(w, r)
 		case ClientServiceGetApplicationProcedure:
 			clientServiceGetApplicationHandler.ServeHTTP(w, r)
 		case ClientServiceWatchApplicationProcedure:
@@ -745,6 +806,14 @@ func (UnimplementedClientServiceHandler) Whoami(context.Context, *v1.WhoamiReque
 
 func (UnimplementedClientServiceHandler) SubmitApplication(context.Context, *v1.SubmitApplicationRequest) (*v1.SubmitApplicationResponse, error) {
 	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("bobbin.v1.ClientService.SubmitApplication is not implemented"))
+}
+
+func (UnimplementedClientServiceHandler) RunJob(context.Context, *v1.RunJobRequest) (*v1.RunJobResponse, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("bobbin.v1.ClientService.RunJob is not implemented"))
+}
+
+func (UnimplementedClientServiceHandler) ListResult(context.Context, *v1.ListResultRequest) (*v1.ListResultResponse, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("bobbin.v1.ClientService.ListResult is not implemented"))
 }
 
 func (UnimplementedClientServiceHandler) GetApplication(context.Context, *v1.GetApplicationRequest) (*v1.GetApplicationResponse, error) {
