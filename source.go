@@ -16,7 +16,7 @@ var Source embed.FS
 //go:embed amsdk/*.go amsdk/client amsdk/internal/link amsdk/amtest examples/sweep/main.go LICENSE
 //go:embed internal/atomicfile internal/auth internal/config internal/door/*.go
 //go:embed internal/gobuild/*.go internal/gobuild/reloop/*.go internal/wasmfile
-//go:embed internal/ids internal/protocol internal/resource internal/retry internal/rpc internal/storage/*.go
+//go:embed internal/ids internal/mux internal/protocol internal/resource internal/retry internal/rpc internal/storage/*.go
 //go:embed internal/tempdir internal/upload
 //go:embed proto/bobbin/v1/*.go proto/bobbin/v1/bobbinv1connect
 var MasterSource embed.FS

@@ -11,6 +11,7 @@ import (
 	"syscall"
 
 	"github.com/bobbin-run/bobbin/frameworks/appspec"
+	"github.com/bobbin-run/bobbin/frameworks/spark"
 	"github.com/bobbin-run/bobbin/mapreduce"
 	"github.com/bobbin-run/bobbin/mapreduce/job"
 	"github.com/bobbin-run/bobbin/nodeagent"
@@ -24,6 +25,7 @@ var builtins = map[string]func(context.Context) error{
 	job.WorkerBuiltin:       mapreduce.RunWorker,
 	job.NativeWorkerBuiltin: mapreduce.RunNativeWorker,
 	appspec.MasterBuiltin:   graceful(appspec.RunMaster),
+	spark.MasterBuiltin: graceful(spark.RunMaster),
 }
 
 // NodeOptions plugs this binary's frameworks into a node.

@@ -27,6 +27,9 @@ type Shared struct {
 	Paths []SharedPath
 	// Hidden are paths in them that the container finds empty.
 	Hidden []string
+	// Mirror says that programs take paths to mean the same here as on the host. The container's own
+	// folders then make way for the host's /tmp and /work, so that a write there fails and is not lost.
+	Mirror bool
 
 	UID, GID uint32
 	Groups   []uint32
@@ -70,9 +73,8 @@ func sharedPathOf(m specs.Mount) (SharedPath, bool) {
 
 // placeOf returns where the container finds one of its own folders: at the usual path, unless that shows something else.
 func (t *Task) placeOf(usual string) string {
-	taken := t.Shared != nil && slices.ContainsFunc(t.Shared.Paths, func(p SharedPath) bool {
-		return p.Target == usual || usual == "/work" && strings.HasPrefix(p.Target, usual+"/")
-	})
+	covers := func(p SharedPath) bool { return p.Target == usual || usual == "/work" && strings.HasPrefix(p.Target, usual+"/") }
+	taken := t.Shared != nil && (t.Shared.Mirror || slices.ContainsFunc(t.Shared.Paths, covers))
 	if t.Image != nil && usual == "/work" {
 		_, err := os.Lstat(t.Image.Dir + usual)
 		taken = taken || err == nil

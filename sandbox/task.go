@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"os"
 	"path/filepath"
 	"runtime"
 	"slices"
@@ -129,6 +130,9 @@ func (r *Runtime) Spec(dir string, task Task) (*specs.Spec, error) {
 	}
 	spec.Linux.Namespaces = []specs.LinuxNamespace{
 		{Type: specs.PIDNamespace}, {Type: specs.MountNamespace}, {Type: specs.IPCNamespace}, {Type: specs.UTSNamespace},
+	}
+	if name, err := os.Hostname(); task.HostNetwork && err == nil {
+		spec.Hostname = name // Programs look their own name up, and the host's files know only that one.
 	}
 	if !task.HostNetwork {
 		spec.Linux.Namespaces = append(spec.Linux.Namespaces, specs.LinuxNamespace{Type: specs.NetworkNamespace})

@@ -11,10 +11,13 @@ import (
 	"io"
 	"io/fs"
 	"os"
+	"os/exec"
+	"strings"
 	"path/filepath"
 	"slices"
 
 	"github.com/bobbin-run/bobbin/internal/upload"
+	"github.com/bobbin-run/bobbin/internal/protocol"
 	pb "github.com/bobbin-run/bobbin/proto/bobbin/v1"
 )
 
@@ -65,11 +68,56 @@ func Pack(ctx context.Context, dir string, notes Notes) (*Environment, error) {
 	if err != nil {
 		return nil, err
 	}
-	return s.pack(ctx, absolute, "the environment "+dir, notes, func() (*layout, error) {
+	return s.pack(ctx, absolute, "", "the environment "+dir, notes, func() (*layout, error) {
 		if isVenv(absolute) {
 			return venvLayout(ctx, absolute)
 		}
 		return condaLayout(ctx, absolute)
+	})
+}
+
+// OfInterpreter is [Pack] for all that a Python program can import: its venv, its conda folder, or else its
+// own installation. The pack leaves out each folder whose path ends in without.
+func OfInterpreter(ctx context.Context, python, without string, notes Notes) (*Environment, error) {
+	answer, err := exec.CommandContext(ctx, python, "-I", "-c", "import sys; print(sys.prefix, end='')").Output()
+	if err != nil {
+		return nil, fmt.Errorf("run %s: %w", python, err)
+	}
+	s, err := openStore()
+	if err != nil {
+		return nil, err
+	}
+	prefix := string(answer)
+	return s.pack(ctx, prefix, without, "the Python environment "+prefix, notes, func() (l *layout, err error) {
+		switch {
+		case isVenv(prefix):
+			l, err = venvLayout(ctx, prefix)
+		case isConda(prefix):
+			l, err = condaLayout(ctx, prefix)
+		default:
+			l, err = bareLayout(ctx, python, true)
+		}
+		for i := 0; err == nil && i < len(l.found); i++ {
+			l.found[i].watched = l.found[i].watched || strings.Contains(l.found[i].name+"/", "/"+without+"/")
+		}
+		return l, err
+	})
+}
+
+// OfFolder is [Pack] for a program that runs wherever its folder is, such as a JDK. It takes those of the
+// folder's parts that exist, less the paths in them that match a pattern of skip.
+func OfFolder(ctx context.Context, dir string, parts, skip []string, notes Notes) (*Environment, error) {
+	s, err := openStore()
+	if err != nil {
+		return nil, err
+	}
+	parts = slices.DeleteFunc(slices.Clone(parts), func(part string) bool { return !exists(filepath.Join(dir, part)) })
+	return s.pack(ctx, dir, fmt.Sprint(parts, skip), dir, notes, func() (l *layout, err error) {
+		l = &layout{platform: protocol.Platform, movable: func(string) bool { return false }}
+		for i := 0; err == nil && i < len(parts); i++ {
+			err = l.add(ctx, source{From: filepath.Join(dir, parts[i]), To: parts[i], Skip: skip})
+		}
+		return l, err
 	})
 }
 

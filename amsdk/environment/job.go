@@ -29,13 +29,13 @@ func ForJob(ctx context.Context, job fs.FS, trusted bool, notes Notes) (*Environ
 		return nil, err
 	}
 	if len(wanted.packages) == 0 {
-		return s.pack(ctx, python, "the interpreter "+python, notes, func() (*layout, error) { return bareLayout(ctx, python) })
+		return s.pack(ctx, python, "", "the interpreter "+python, notes, func() (*layout, error) { return bareLayout(ctx, python, false) })
 	}
 	venv, err := s.install(ctx, python, wanted, trusted, notes)
 	if err != nil {
 		return nil, fmt.Errorf("install the job's requirements: %w", err)
 	}
-	return s.pack(ctx, venv, "the job's environment", notes, func() (*layout, error) { return venvLayout(ctx, venv) })
+	return s.pack(ctx, venv, "", "the job's environment", notes, func() (*layout, error) { return venvLayout(ctx, venv) })
 }
 
 // install returns a venv that has the requirements.

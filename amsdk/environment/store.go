@@ -111,12 +111,13 @@ func (s store) current(ctx context.Context, key string, r record) bool {
 }
 
 // pack returns the pack of what is at path, and calls plan only if it must make one.
-func (s store) pack(ctx context.Context, path, what string, notes Notes, plan func() (*layout, error)) (*Environment, error) {
+// Packs of different parts of it have different variants.
+func (s store) pack(ctx context.Context, path, variant, what string, notes Notes, plan func() (*layout, error)) (*Environment, error) {
 	target, err := filepath.EvalSymlinks(path)
 	if err != nil {
 		return nil, err
 	}
-	key := key(path, target)
+	key := key(path, target+variant)
 	unlock, err := s.lock(ctx, key)
 	if err != nil {
 		return nil, err

@@ -64,14 +64,14 @@ func venvLayout(ctx context.Context, dir string) (*layout, error) {
 	return l, l.addInterpreter(ctx, python, systemSites)
 }
 
-// bareLayout is that of a venv with no packages.
-func bareLayout(ctx context.Context, executable string) (*layout, error) {
+// bareLayout is that of a venv with no packages of its own.
+func bareLayout(ctx context.Context, executable string, systemSites bool) (*layout, error) {
 	python, err := describe(ctx, executable)
 	if err != nil {
 		return nil, err
 	}
 	l := &layout{movable: func(string) bool { return false }}
-	return l, l.addInterpreter(ctx, python, false)
+	return l, l.addInterpreter(ctx, python, systemSites)
 }
 
 func (l *layout) addInterpreter(ctx context.Context, python *interpreter, systemSites bool) (err error) {

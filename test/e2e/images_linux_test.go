@@ -54,7 +54,7 @@ func testImage(t testing.TB) v1.Image {
 func TestImagesFromArchives(t *testing.T) {
 	t.Parallel()
 	sh := NewShell(t)
-	needNamespaces(t, sh)
+	needNamespaces(t)
 	image := testImage(t)
 	if err := must(layout.Write(sh.Path("layout"), empty.Index)).AppendImage(image); err != nil {
 		t.Fatal(err)

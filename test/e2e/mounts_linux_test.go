@@ -2,14 +2,22 @@ package e2e
 
 import (
 	"os"
+	"os/exec"
 	"strings"
+	"syscall"
 	"testing"
 )
 
-// needNamespaces skips a test on a host whose containers have no mounts of their own.
-func needNamespaces(t *testing.T, sh *Shell) {
-	if result := sh.Run("exec", "--", "pwd"); result.Stdout != "/work\n" {
-		t.Skip("this host gives containers no namespaces")
+// needNamespaces skips a test on a host that gives this user no namespaces.
+func needNamespaces(t *testing.T) {
+	probe := exec.Command("true")
+	probe.SysProcAttr = &syscall.SysProcAttr{Unshareflags: syscall.CLONE_NEWNS}
+	if os.Geteuid() != 0 {
+		probe.SysProcAttr.Cloneflags = syscall.CLONE_NEWUSER
+		probe.SysProcAttr.UidMappings = []syscall.SysProcIDMap{{HostID: os.Geteuid(), Size: 1}}
+	}
+	if err := probe.Run(); err != nil {
+		t.Skip("this host gives no namespaces:", err)
 	}
 }
 
@@ -17,7 +25,7 @@ func TestTasksReachGrantedPathsAndNoOthers(t *testing.T) {
 	t.Parallel()
 	sh := NewShell(t)
 	cluster := sh.StartCluster(1)
-	needNamespaces(t, cluster.Admin)
+	needNamespaces(t)
 	sh.Write("in/a", "text")
 	sh.Write("out/.keep", "")
 	sh.Write("secret/key", "private")
@@ -66,7 +74,7 @@ func TestAMountHidesTheAgentsFiles(t *testing.T) {
 	t.Parallel()
 	sh := NewShell(t)
 	cluster := sh.StartCluster(1)
-	needNamespaces(t, cluster.Admin)
+	needNamespaces(t)
 	script := `cd "$0" && test ! -s cluster/node-1.yaml && ! mv cluster moved && find . -name application.json`
 	if got := cluster.Admin.Must("exec", "--write", ".", "--", "sh", "-c", script, sh.Dir); got != "" {
 		t.Errorf("the task found %s", got)
@@ -80,7 +88,7 @@ func TestAMountIsUsedAsTheUsersOwnIdentity(t *testing.T) {
 	t.Parallel()
 	sh := NewShell(t)
 	cluster := sh.StartCluster(1)
-	needNamespaces(t, cluster.Admin)
+	needNamespaces(t)
 	sh.Script("mkdir -m 777 data && echo private > data/roots && chmod 600 data/roots")
 	ana := cluster.AddUser("ana", "--account", "4321:4322")
 	cluster.Admin.Must("admin", "data", "grant", "--user", "ana", "--write", sh.Path("data"))

@@ -12,11 +12,11 @@ import (
 // DuckDBVersion is the release that [InstallPython] gets.
 const DuckDBVersion = "2.0.1"
 
-const pandas = "pandas==3.1.2"
+const pandas, mypy, pytest = "pandas==3.1.2", "mypy==2.5.0", "pytest==9.2.0"
 
 var pythonPackages = []string{
-	"duckdb==" + DuckDBVersion, "pyarrow==27.0.0", "pyspark==" + SparkVersion, "tpchgen-cli==4.0.0", "mypy==2.5.0", "ruff==0.17.8",
-	pandas, "polars==2.2.0", "pytest==9.2.0", "componentize-py==0.25.1",
+	"duckdb==" + DuckDBVersion, "pyarrow==27.0.0", "pyspark==" + SparkVersion, "tpchgen-cli==4.0.0", mypy, "ruff==0.17.8",
+	pandas, "polars==2.2.0", pytest, "componentize-py==0.25.1",
 }
 
 // InstallPython returns the folder of programs of a virtual environment with packages from PyPI.
@@ -36,6 +36,15 @@ const dask = "distributed==2026.11.0"
 
 // InstallSchedulers is [InstallPython] for an environment with Ray, Dask and HyperQueue.
 func InstallSchedulers(ctx context.Context) (string, error) { return installVenv(ctx, Schedulers) }
+
+// InstallClient is [InstallPython] for an environment with what Bobbin's Python client and its Dask cluster
+// need, and the programs that generate, check and test them.
+func InstallClient(ctx context.Context) (string, error) {
+	return installVenv(ctx, []string{
+		"connectrpc==0.13.0", "protoc-gen-connectrpc==0.13.0", "protoc-gen-py==0.7.0", "pyyaml==6.0.5", "types-PyYAML==6.0.12.20261229",
+		dask, "bokeh==3.9.2", "cryptography==51.0.1", mypy, pytest,
+	})
+}
 
 func installVenv(ctx context.Context, packages []string, options ...string) (string, error) {
 	listSum := crc32.ChecksumIEEE(fmt.Append(nil, packages)) // so that a change to the list installs afresh

@@ -50,7 +50,7 @@ func Mounts(launch *pb.Launch, policy *pb.Policy, private Private) (*sandbox.Sha
 	if len(m.paths) > protocol.MaxMounts {
 		return nil, fmt.Errorf("a container may have at most %d paths mounted; grant folders that hold them", protocol.MaxMounts)
 	}
-	shared := &sandbox.Shared{UID: uint32(who.uid), GID: uint32(who.gid)}
+	shared := &sandbox.Shared{UID: uint32(who.uid), GID: uint32(who.gid), Mirror: launch.GetMountGranted()}
 	for _, group := range who.groups {
 		shared.Groups = append(shared.Groups, uint32(group))
 	}

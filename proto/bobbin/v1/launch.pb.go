@@ -113,6 +113,7 @@ type Launch struct {
 	// The root of a native payload, in place of the node's system folders.
 	Image *Image `protobuf:"bytes,17,opt,name=image,proto3" json:"image,omitempty"`
 	// Mount every path that the user or the queue is granted, as far as the node has it. See PathGrant.mount.
+	// The container's own folders are then $HOME and $TMPDIR, and not /work and /tmp.
 	MountGranted  bool `protobuf:"varint,18,opt,name=mount_granted,json=mountGranted,proto3" json:"mount_granted,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache

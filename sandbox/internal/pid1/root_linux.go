@@ -119,7 +119,7 @@ func changeRoot(plan *Plan) error {
 	if err := unix.Chroot(root[len(stage):]); err != nil {
 		return fmt.Errorf("chroot: %w", err)
 	}
-	if _, err := os.Stat(plan.Cwd); err != nil {
+	if _, err := os.Stat(plan.Cwd); err != nil && plan.Image != nil {
 		return fmt.Errorf("the image has no folder %q to start in", plan.Cwd)
 	}
 	return os.Chdir("/")

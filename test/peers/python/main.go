@@ -1,8 +1,9 @@
-// Python prints the folder that [peers.InstallPython] returns, for scripts.
+// Python prints the folder that [peers.InstallPython] returns, or with the flag -client that of [peers.InstallClient], for scripts.
 package main
 
 import (
 	"context"
+	"flag"
 	"fmt"
 	"log"
 
@@ -10,7 +11,13 @@ import (
 )
 
 func main() {
-	programs, err := peers.InstallPython(context.Background())
+	client := flag.Bool("client", false, "the environment of the Python client")
+	flag.Parse()
+	install := peers.InstallPython
+	if *client {
+		install = peers.InstallClient
+	}
+	programs, err := install(context.Background())
 	if err != nil {
 		log.Fatal(err)
 	}

@@ -1,5 +1,5 @@
 // Package runcmd holds the commands of those who run work: new, build, run, stream,
-// exec, submit and bundle. It also moves a job's files to a cluster and back.
+// exec, submit, spark and bundle. It also moves a job's files to a cluster and back.
 package runcmd
 
 import (
@@ -25,6 +25,7 @@ func Commands(shared *command.Invocation) []*cobra.Command {
 		newStreamCommand(inv),
 		newExecCommand(inv),
 		newSubmitCommand(inv),
+		newSparkCommand(inv),
 		newBundleCommand(inv),
 		newTestHostCommand(inv),
 	}

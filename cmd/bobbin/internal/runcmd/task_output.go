@@ -37,6 +37,8 @@ type taskOutput struct {
 	// alone means one task, whose tries are passed on in turn and untouched.
 	// Otherwise each line is labelled with its task.
 	alone bool
+	// ofMaster passes on the master's output in place of the tasks'.
+	ofMaster bool
 	// implied is left off the start of a container's name, in its label.
 	implied string
 
@@ -95,7 +97,7 @@ func (o *taskOutput) follow(ctx context.Context, c *client.Client, id string) er
 			}
 			report = news.GetReport()
 			for _, container := range report.GetContainers() {
-				if !hasOutput(container) || !o.track(container) {
+				if isTask(container) == o.ofMaster || !hasOutput(container) || !o.track(container) {
 					continue
 				}
 				turns <- struct{}{}
@@ -123,7 +125,7 @@ func (o *taskOutput) follow(ctx context.Context, c *client.Client, id string) er
 }
 
 func hasOutput(c *pb.ContainerStatus) bool {
-	return isTask(c) && (c.GetState() == pb.ContainerState_CONTAINER_STATE_RUNNING || c.GetStarted() != nil)
+	return c.GetState() == pb.ContainerState_CONTAINER_STATE_RUNNING || c.GetStarted() != nil
 }
 
 // track keeps a container's latest status, and reports whether the container is new.
