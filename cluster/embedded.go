@@ -75,6 +75,9 @@ func (e *Embedded) start(ctx context.Context, nodes int, options nodeagent.Optio
 	}
 	config.Endpoints = stores
 	cache := usercache.Dir()
+	if cache != "" {
+		config.CacheDir = filepath.Join(cache, "results")
+	}
 	done := takeTurn(cache)
 	manager.Ephemeral = true
 	e.manager, err = rm.Start(ctx, config, manager)

@@ -27,6 +27,9 @@ func (e *Embedded) checkNodes() error {
 			return nil
 		}
 	}
+	if len(e.agents) == 0 {
+		return nil
+	}
 	problem, _, _ = strings.Cut(problem, "; ") // Several of its folders are usually on the one disk.
 	return fmt.Errorf("%s; make room there, or move the cluster's files with TMPDIR and its cache with XDG_CACHE_HOME", problem)
 }

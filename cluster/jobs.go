@@ -49,6 +49,8 @@ func newJobFlags() *jobFlags {
 	return f
 }
 
+func (jobs) IsMaster(launch *pb.Launch) bool { return launch.GetBuiltin().GetName() == job.MasterBuiltin }
+
 func (jobs) Prepare(j *pb.Job, blobs rm.UserBlobs) (*pb.Submission, error) {
 	flags := newJobFlags()
 	for _, option := range j.GetOptions() {
@@ -76,6 +78,7 @@ func (jobs) Prepare(j *pb.Job, blobs rm.UserBlobs) (*pb.Submission, error) {
 		return nil, err
 	}
 	spec.SetBundle(j.GetDigest(), manifest)
+	spec.Name, _, _ = strings.Cut(j.GetBundle(), "@")
 	if len(inputs.Files) > 0 {
 		if spec.Transfer.Inputs, err = inputs.Save(packStore{blobs}); err != nil {
 			return nil, err

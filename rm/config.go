@@ -34,6 +34,8 @@ type Config struct {
 	// BlobDir keeps the blobs and the history elsewhere: in a folder, or at an s3://
 	// URL on one of Endpoints. With Etcd, all ResourceManagers must share it.
 	BlobDir string `yaml:"blob_dir,omitempty"`
+	// CacheDir keeps the results of incremental runs elsewhere. Several ResourceManagers may share it.
+	CacheDir string `yaml:"cache_dir,omitempty"`
 	// BlobKey is the file with the access key for a BlobDir on S3.
 	BlobKey string `yaml:"blob_key,omitempty"`
 	// Endpoints are the only S3 and HDFS servers that jobs can reach. They are reloaded with the queues.
@@ -87,12 +89,15 @@ type Timeouts struct {
 	SigningKey time.Duration `yaml:"signing_key,omitempty"`
 	// UnusedBlob is how long a blob is kept that no bundle or application uses.
 	UnusedBlob time.Duration `yaml:"unused_blob,omitempty"`
+	// UnusedResult is how long an incremental run's result is kept that no later run uses.
+	UnusedResult time.Duration `yaml:"unused_result,omitempty"`
 }
 
 // Limits bounds what users can take of the ResourceManager itself.
 type Limits struct {
 	Blob              resource.Bytes `yaml:"blob,omitempty"`
 	StoragePerUser    resource.Bytes `yaml:"storage_per_user,omitempty"`
+	CachePerUser      resource.Bytes `yaml:"cache_per_user,omitempty"`
 	RequestsPerSecond int            `yaml:"requests_per_second,omitempty"`
 	// MasterAttempts is the most that a submission may ask for.
 	MasterAttempts int `yaml:"master_attempts,omitempty"`
@@ -115,7 +120,7 @@ func Load(file string) (Config, error) {
 	if err == nil {
 		c.file, err = filepath.Abs(file)
 	}
-	paths := []*string{&c.DataDir, &c.BlobDir, &c.BlobKey, &c.Authority}
+	paths := []*string{&c.DataDir, &c.BlobDir, &c.CacheDir, &c.BlobKey, &c.Authority}
 	if c.Etcd != nil {
 		paths = append(paths, &c.Etcd.CA, &c.Etcd.Certificate, &c.Etcd.Key)
 	}
@@ -137,6 +142,7 @@ func (c *Config) withDefaults() Config {
 	full := *c
 	t, l := &full.Timeouts, &full.Limits
 	full.Admin.Name = cmp.Or(c.Admin.Name, "admin")
+	full.CacheDir = cmp.Or(c.CacheDir, filepath.Join(c.DataDir, "results"))
 	full.BlobDir = cmp.Or(c.BlobDir, filepath.Join(c.DataDir, "blobs"))
 	full.History = c.History.withDefaults()
 	t.Node = cmp.Or(t.Node, 15*time.Second)
@@ -145,8 +151,10 @@ func (c *Config) withDefaults() Config {
 	t.Token = cmp.Or(t.Token, time.Hour)
 	t.Certificate = cmp.Or(t.Certificate, auth.DefaultCertificateLifetime)
 	t.SigningKey = cmp.Or(t.SigningKey, max(24*time.Hour, t.Token))
+	t.UnusedResult = cmp.Or(t.UnusedResult, 14*24*time.Hour)
 	t.UnusedBlob = cmp.Or(t.UnusedBlob, 24*time.Hour)
 	l.Blob = cmp.Or(l.Blob, 4*resource.GiB)
+	l.CachePerUser = cmp.Or(l.CachePerUser, 20*resource.GiB)
 	l.StoragePerUser = cmp.Or(l.StoragePerUser, 20*resource.GiB)
 	l.RequestsPerSecond = cmp.Or(l.RequestsPerSecond, 500)
 	l.MasterAttempts = cmp.Or(l.MasterAttempts, 10)
@@ -226,6 +234,7 @@ func (t Timeouts) validate() error {
 		// A key is kept for one more period after it stops signing, and a token must not outlive
 		// it.
 		atLeast(t.SigningKey, t.Token, "signing_key"),
+		atLeast(t.UnusedResult, time.Second, "unused_result"),
 		atLeast(t.UnusedBlob, time.Second, "unused_blob"),
 	)
 }
@@ -233,6 +242,7 @@ func (t Timeouts) validate() error {
 func (l Limits) validate() error {
 	return cmp.Or(
 		atLeast(l.Blob, 1, "blob"),
+		atLeast(l.CachePerUser, 1, "cache_per_user"),
 		atLeast(l.StoragePerUser, 1, "storage_per_user"),
 		atLeast(l.RequestsPerSecond, 1, "requests_per_second"),
 		atLeast(l.MasterAttempts, 1, "master_attempts"),

@@ -24,6 +24,7 @@ import (
 	"github.com/bobbin-run/bobbin/rm/internal/audit"
 	"github.com/bobbin-run/bobbin/rm/internal/core"
 	"github.com/bobbin-run/bobbin/rm/internal/etcd"
+	"github.com/bobbin-run/bobbin/rm/internal/reusestore"
 	"github.com/bobbin-run/bobbin/rm/internal/service"
 	"github.com/bobbin-run/bobbin/rm/internal/state"
 	"github.com/bobbin-run/bobbin/rm/internal/ui"
@@ -217,6 +218,7 @@ func (c *Config) forService(log *slog.Logger) service.Config {
 		Local:       c.listensOnLoopback(),
 
 		TokenLifetime: t.Token, CertificateLifetime: t.Certificate, KeyPeriod: t.SigningKey, UnusedBlob: t.UnusedBlob,
+		Reuse:   &reusestore.Store{Dir: c.CacheDir, Quota: l.CachePerUser, MaxIdle: t.UnusedResult},
 		MaxBlob: l.Blob, StoragePerUser: l.StoragePerUser,
 		RequestsPerSecond: l.RequestsPerSecond, MaxAttempts: l.MasterAttempts,
 	}

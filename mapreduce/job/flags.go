@@ -57,6 +57,7 @@ func (f *Flags) RegisterForBundle(flags *pflag.FlagSet) {
 	flags.Int64Var(&f.Spec.SkipBadRecords, "skip-bad-records", 0,
 		"set aside up to `N` malformed records in the output's _bad-records, instead of failing")
 	flags.BoolVar(&f.Spec.NoInput, "no-input", false, "the job makes its own data")
+	flags.BoolVar(&f.Spec.Incremental, "incremental", false, "keep each task's result, and reuse those of earlier runs that still hold")
 	flags.BoolVar(&f.Spec.Explain, "explain", false, "print the job's stages and tasks, and run none of them")
 }
 

@@ -54,6 +54,9 @@ type Spec struct {
 	SkipBadRecords int64 // how many malformed records may be set aside
 	// Explain has the master print the plan, and run none of it. Output is not used.
 	Explain bool
+	// Incremental reuses the results of earlier runs. It compares itself with the last that had the same Name.
+	Incremental bool
+	Name        string
 	// Language and Process are those of Bundle's manifest.
 	Language string
 	Process  *bundle.Process
@@ -113,7 +116,7 @@ func (s Spec) Selected() []input.Selection {
 
 // ListInputs returns the files that the job reads, unless its output would replace one of them.
 func (s Spec) ListInputs(fsys storage.FS) ([]input.File, error) {
-	if s.Explain { // No task will read them.
+	if s.Explain && !s.Incremental { // No task will read them.
 		return input.Find(fsys, s.Selected())
 	}
 	files, err := input.List(fsys, s.Selected())

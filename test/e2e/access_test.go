@@ -37,6 +37,8 @@ var rpcAccess = map[string]access{
 	"ClientService.SubmitApplication":  {allowed: users, then: connect.CodeInvalidArgument},
 	"ClientService.RunJob":             {allowed: users, then: connect.CodeInvalidArgument},
 	"ClientService.ListResult":         {body: itsApp, allowed: owners, hidden: "tenant", then: connect.CodeFailedPrecondition},
+	"ClientService.ListCache": {allowed: users},
+	"ClientService.ClearCache": {allowed: users},
 	"ClientService.GetApplication":     {body: itsApp, allowed: owners, hidden: "tenant"},
 	"ClientService.WatchApplication":   {body: itsApp, allowed: owners, hidden: "tenant"},
 	"ClientService.ExplainApplication": {body: itsApp, allowed: owners, hidden: "tenant"},
@@ -136,6 +138,9 @@ var rpcAccess = map[string]access{
 
 // managerRoutes and nodeRoutes have a rule for every route that is no RPC.
 var managerRoutes = map[string]access{
+	"POST /reuse/notes": {}, // These three are for MapReduce jobs.
+	"POST /reuse/ranges": {},
+	"PUT /reuse/$BLOB": {},
 	"GET /results/$APP":                    {allowed: owners, hidden: "tenant", then: connect.CodeFailedPrecondition},
 	"GET /results/$APP/part":               {allowed: owners, hidden: "tenant", then: connect.CodeFailedPrecondition},
 	"GET /master/":                         {}, // It is for the tasks of unmanaged masters.

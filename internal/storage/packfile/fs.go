@@ -1,6 +1,7 @@
 package packfile
 
 import (
+	"cmp"
 	"crypto/sha256"
 	"encoding/hex"
 	"io"
@@ -77,7 +78,7 @@ func (f *FS) Open(path string) (storage.Reader, error) {
 func (f *FS) OpenVersion(path string, _ storage.Version) (storage.Reader, error) { return f.Open(path) }
 
 func (f *FS) entry(file member) storage.Entry {
-	version := storage.Version{ID: file.id, Size: file.Size, Tag: f.tag}
+	version := storage.Version{ID: file.id, Size: file.Size, Tag: cmp.Or(file.Sum, f.tag)}
 	return storage.Entry{Name: storage.Base(file.Path), Size: file.Size, Version: version}
 }
 

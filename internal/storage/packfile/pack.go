@@ -43,6 +43,9 @@ func (p *Packer) Begin(path string) {
 	p.packfile.Files = append(p.packfile.Files, File{Path: path, Offset: p.total})
 }
 
+// SetSum gives the latest file its [File.Sum].
+func (p *Packer) SetSum(sum string) { p.packfile.Files[len(p.packfile.Files)-1].Sum = sum }
+
 // Write adds to the latest file.
 func (p *Packer) Write(data []byte) (written int, err error) {
 	for written < len(data) && err == nil {

@@ -67,6 +67,8 @@ type Blob struct {
 type File struct {
 	Path         string
 	Offset, Size int64
+	// Sum, if set, is a digest of its bytes.
+	Sum string
 }
 
 // Size is that of all files together.
@@ -97,7 +99,7 @@ func (p *Packfile) Append(other *Packfile) {
 
 // AddPlain adds a file that is one whole blob.
 func (p *Packfile) AddPlain(path, digest string, size int64) {
-	p.Files = append(p.Files, File{Path: path, Offset: p.Size(), Size: size})
+	p.Files = append(p.Files, File{Path: path, Offset: p.Size(), Size: size, Sum: digest})
 	if size > 0 {
 		p.Blobs = append(p.Blobs, Blob{Digest: digest, Size: size, Plain: true})
 	}

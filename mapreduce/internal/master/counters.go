@@ -19,6 +19,7 @@ type counters struct {
 	recordsRead, bytesRead int64
 	spills, badRecords     int64
 	tablesLoaded, skipped  int64
+	reused, unkept         int64
 	named                  map[counterName]abi.Total
 	marks                  format.DecimalMarks
 }
@@ -39,6 +40,12 @@ func (s *stage) count(task *mapreducev1.Result, sign int64) {
 	s.totals.add(task.GetCounters(), sign)
 	if task.GetSkipped() {
 		s.totals.skipped += sign
+	}
+	if task.GetReused() {
+		s.totals.reused += sign
+	}
+	if task.GetUnkept() {
+		s.totals.unkept += sign
 	}
 	for _, o := range s.outputs {
 		share := o.shareOf(task)

@@ -14,8 +14,8 @@ import (
 	"github.com/bobbin-run/bobbin/internal/resource"
 )
 
-// describe prints the plan for "bobbin run --explain". The work has each of its stages once.
-func (w *work) describe(to io.Writer) error {
+// printPlan prints the plan for "bobbin run --explain". The work has each of its stages once.
+func (w *work) printPlan(to io.Writer) error {
 	var text strings.Builder
 	for i := range w.stages[firstStage:] {
 		s := &w.stages[firstStage+i]
@@ -35,6 +35,9 @@ func (w *work) describe(to io.Writer) error {
 				fmt.Fprintf(&text, "  emits   %s\n", describeRecords(o.Output))
 			}
 			fmt.Fprintf(&text, "  writes  %s\n", w.describeSink(s, o))
+		}
+		if w.spec.Incremental {
+			fmt.Fprintf(&text, "  reuses  %s\n", w.describeReuse(s))
 		}
 	}
 	_, err := io.WriteString(to, text.String())

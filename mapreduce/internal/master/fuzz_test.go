@@ -84,7 +84,7 @@ func FuzzAGuestCannotCrashItsHost(f *testing.F) {
 
 		sim.spec.Explain, sim.journal = true, nil
 		if w := sim.nextMaster(t); w.adopt(graph) == nil {
-			_ = w.describe(io.Discard)
+			_ = w.printPlan(io.Discard)
 		}
 	})
 }

@@ -14,6 +14,7 @@ import (
 	"github.com/bobbin-run/bobbin/amsdk/mr/advice"
 	"github.com/bobbin-run/bobbin/internal/protocol"
 	"github.com/bobbin-run/bobbin/mapreduce/internal/data/access"
+	"github.com/bobbin-run/bobbin/mapreduce/internal/data/memo"
 	"github.com/bobbin-run/bobbin/mapreduce/job"
 )
 
@@ -98,7 +99,7 @@ func (d *driver) runWithoutStaging(ctx context.Context) error {
 		return err
 	}
 	if d.spec.Explain {
-		return d.runJob(ctx, inheritance{}, func(_ context.Context, m master) error { return m.pool.work.describe(os.Stdout) })
+		return d.runJob(ctx, inheritance{}, func(_ context.Context, m master) error { return m.pool.work.printPlan(os.Stdout) })
 	}
 	past, err := inherit(d.saved) // It has no staged files, so the tasks that write output run again.
 	if err != nil {
@@ -118,6 +119,18 @@ func (d *driver) runJob(ctx context.Context, past inheritance, conclude func(con
 	if err != nil {
 		return err
 	}
+	var reuser *reuser
+	var noReuse string
+	if spec.Incremental {
+		if err := checkReadable(fsys, inputs); err != nil {
+			return err
+		}
+		if reuser, err = newReuser(ctx, memo.Store(self.Client), spec, inputs); err != nil {
+			noReuse = err.Error()
+		} else if !spec.Explain {
+			defer reuser.leaveNote(ctx, spec)
+		}
+	}
 	cluster, err := newCluster(link, spec)
 	if err != nil {
 		return err
@@ -125,9 +138,9 @@ func (d *driver) runJob(ctx context.Context, past inheritance, conclude func(con
 	attempt := link.Attempt()
 	nearby := findNearby(ctx, link, fsys, inputs)
 	work, journal, err := past.resume(ctx, link.Save, cluster.workersIn(&attempt.Capacity), func(workers int) (*work, error) {
-		w, err := newWork(spec, attempt.Number, inputs, workers)
+		w, err := newWork(spec, attempt.Number, inputs, workers, reuser)
 		if err == nil {
-			w.nearby = nearby
+			w.nearby, w.noReuse = nearby, noReuse
 			w.placeSplits(0)
 		}
 		return w, err
@@ -177,6 +190,7 @@ func (m master) runUntilFinished(ctx context.Context) error {
 func (m master) runUntil(ctx context.Context, done func() bool) error {
 	m.pool.setTime(time.Now())
 	for {
+		m.pool.work.reuseReady(ctx)
 		var alarm <-chan time.Time
 		if wake := m.pool.balance(); !wake.IsZero() {
 			alarm = time.After(time.Until(wake))

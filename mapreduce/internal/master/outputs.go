@@ -1,11 +1,14 @@
 package master
 
 import (
+	"fmt"
+	"math/bits"
 	"slices"
 
 	"github.com/bobbin-run/bobbin/amsdk/mr/abi"
 	"github.com/bobbin-run/bobbin/amsdk/mr/format"
 	"github.com/bobbin-run/bobbin/mapreduce/internal/data/extsort"
+	"github.com/bobbin-run/bobbin/mapreduce/internal/data/memo"
 	"github.com/bobbin-run/bobbin/mapreduce/internal/data/shuffle"
 	"github.com/bobbin-run/bobbin/mapreduce/internal/master/tracker"
 	mapreducev1 "github.com/bobbin-run/bobbin/proto/bobbin/mapreduce/v1"
@@ -34,6 +37,7 @@ type output struct {
 type mapOutputs struct {
 	attempts   []tracker.Attempt // that made each file
 	files      []*mapreducev1.MapOutput
+	memos      []*mapreducev1.MemoFile // of each file, in an incremental run
 	survey     []byte
 	overloaded []int32
 }
@@ -129,6 +133,13 @@ func (w *work) mapOutputsOf(o *output) *mapOutputs {
 		for n := range min(int(share.GetMapOutputs()), mostMapOutputs) {
 			name := result.container + "/" + shuffle.MapOutputName(result.file, o.number, n)
 			file := &mapreducev1.MapOutput{Node: winner.Node, Name: name, WidestBytes: share.WidestBytes}
+			described, at := memo.MapOutput(result.GetMemo(), shuffle.MapOutputName("", o.number, n))
+			if result.GetReused() {
+				file.Node, file.Name = memo.Node, memo.Name(described, at)
+			}
+			if w.reuse != nil {
+				kept.memos = append(kept.memos, described)
+			}
 			kept.attempts, kept.files = append(kept.attempts, winner), append(kept.files, file)
 		}
 		kept.survey = format.MergeSurveys(kept.survey, share.GetSurvey())
@@ -143,10 +154,11 @@ func (w *work) mapOutputsOf(o *output) *mapOutputs {
 // further map output, an overflow. That writes its data once, where a spill writes
 // it twice. They get as many overflows as the readers can merge in one pass.
 //
-// A shuffle with a combiner gets none, since merging its spills shrinks them.
+// A shuffle with a combiner gets none, since merging its spills shrinks them. Nor does an
+// incremental run, whose tasks must not depend on how many they are.
 func (w *work) allowOverflows(writers []*output) {
 	for _, o := range writers {
-		if o.Sink.Combine == abi.NoCombiner {
+		if o.Sink.Combine == abi.NoCombiner && w.reuse == nil {
 			o.maxOverflows = max(mostMapOutputs/w.writersOf(writers)-1, 0)
 		}
 	}
@@ -157,7 +169,11 @@ func (w *work) allowOverflows(writers []*output) {
 func (w *work) sampleSize(o *output) int {
 	const leastInAll, leastEach, mostEach = 10_000, 4, 4000
 	inAll := max(100*w.reducers, leastInAll)
-	return min(max(inAll/len(w.stages[o.stage].results), leastEach), mostEach)
+	each := min(max(inAll/len(w.stages[o.stage].results), leastEach), mostEach)
+	if w.reuse != nil { // A power of 16 seldom changes.
+		return 1 << (4 * ((bits.Len(uint(each-1)) + 3) / 4))
+	}
+	return each
 }
 
 // boundsOf gives the same ranges to all outputs that name the same samples,
@@ -172,6 +188,9 @@ func (w *work) boundsOf(o *output) [][]byte {
 			}
 		}
 		o.bounds = extsort.Bounds(samples, o.partitions)
+		if w.reuse != nil {
+			o.bounds = w.reuse.steadyBounds(fmt.Sprint(o.Sink.Samples, w.stages[o.stage].round), samples, o.bounds, o.partitions)
+		}
 	}
 	return o.bounds
 }

@@ -43,7 +43,7 @@ func TestAMapThatRunsAgainReplacesItsFilesAndItsReaders(t *testing.T) {
 
 func TestExplainShowsEachOutput(t *testing.T) {
 	var text strings.Builder
-	if err := mappedOnce(t, 2).work.describe(&text); err != nil {
+	if err := mappedOnce(t, 2).work.printPlan(&text); err != nil {
 		t.Fatal(err)
 	}
 	for _, want := range []string{"writes  TSV to OUTPUT/all\n", "writes  a shuffle of 2", "the shuffle of stage 1 (output 2)\n"} {

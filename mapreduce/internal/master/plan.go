@@ -30,9 +30,9 @@ type jobInput struct {
 }
 
 // newWork divides the inputs for a cluster that can run the given number of workers.
-func newWork(spec job.Spec, master int, files []input.File, workers int) (*work, error) {
+func newWork(spec job.Spec, master int, files []input.File, workers int, r *reuser) (*work, error) {
 	w := &work{
-		spec: spec, files: len(files), inputs: map[string]jobInput{}, sizes: planner.Sizes{},
+		spec: spec, reuse: r, files: len(files), inputs: map[string]jobInput{}, sizes: planner.Sizes{},
 		tableMemory: int64(job.TableMemory(spec.Memory)), workers: min(max(workers, 1), job.MaxReducers),
 		tracker: tracker.New(spec.MaxAttempts, spec.TaskTimeout, uint64(master-1)<<masterShift),
 	}
@@ -42,6 +42,10 @@ func newWork(spec job.Spec, master int, files []input.File, workers int) (*work,
 	w.reducers = cmp.Or(spec.Reducers, min(input.AutoCount(files, workers), job.MaxReducers))
 	if spec.NoInput {
 		w.reducers = cmp.Or(spec.Reducers, w.workers)
+	}
+	if r != nil {
+		w.reducers = cmp.Or(spec.Reducers, r.steadyReducers(w.reducers))
+		r.next.Reducers = int32(w.reducers)
 	}
 	byInput := input.ByInput(files)
 	for _, selection := range spec.Selected() {
@@ -65,7 +69,11 @@ func newWork(spec job.Spec, master int, files []input.File, workers int) (*work,
 
 // divide adds the splits of some files. They fill whole waves of workers, since a join may keep two inputs from being read together.
 func (w *work) divide(files []input.File) (span, error) {
-	splits, err := input.Divide(files, cmp.Or(int64(w.spec.SplitSize), input.AutoSize(files, w.workers)))
+	divide, size := input.Divide, input.AutoSize(files, w.workers)
+	if w.reuse != nil {
+		divide, size = input.DivideSteadily, input.SteadySize
+	}
+	splits, err := divide(files, cmp.Or(int64(w.spec.SplitSize), size))
 	w.splits = append(w.splits, splits...)
 	return span{len(w.splits) - len(splits), len(w.splits)}, err
 }
@@ -146,9 +154,16 @@ func (w *work) countTasks(s *stage) (int, error) {
 	case abi.Shuffle, abi.Joined:
 		return s.from[0].partitions, nil
 	case abi.Kept:
+		if w.reuse != nil { // Each then reads what one task wrote, however many there are.
+			return w.writersOf(s.from), nil
+		}
 		return min(w.writersOf(s.from), w.reducers), nil
 	case abi.Range:
-		s.splits = input.Numbers(source.Size, cmp.Or(w.spec.Reducers, w.workers))
+		count := cmp.Or(w.spec.Reducers, w.workers)
+		if w.reuse != nil {
+			count = w.reducers
+		}
+		s.splits = input.Numbers(source.Size, count)
 	default:
 		at, err := w.splitsOf(source)
 		if err != nil {

@@ -41,7 +41,7 @@ func (s *scene) timeOut(id, _ string) { s.timedOut = append(s.timedOut, id) }
 
 func newScene(t *testing.T, maps, reducers int) *scene {
 	spec := job.Spec{Inputs: []string{"/in"}, SplitSize: 100, Reducers: reducers}.WithDefaults()
-	w, err := newWork(spec, 1, []input.File{{Path: "/in", Size: int64(100 * maps)}}, 8)
+	w, err := newWork(spec, 1, []input.File{{Path: "/in", Size: int64(100 * maps)}}, 8, nil)
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -26,6 +26,9 @@ func (w *work) progress() *bobbinv1.Progress {
 	if p.Status != "" && w.status != "" {
 		p.Status += ": " + w.status
 	}
+	if w.noReuse != "" && p.Status == "" {
+		p.Status = "nothing is reused, since " + w.noReuse
+	}
 	p.Counters = append(w.reportedCounters(), w.nearby.counters()...)
 	return p
 }
@@ -59,6 +62,7 @@ func (w *work) stageRows() (rows []*stageRow) {
 		row.Running += int64(status.Running)
 		row.Done += int64(status.Done)
 		row.Failed += int64(status.Failed)
+		row.Reused += s.totals.reused
 		row.done += status.Fraction * float64(status.Total)
 		if status.Running > 0 {
 			row.round = s.round
@@ -73,7 +77,7 @@ func (w *work) reportedCounters() (all []*bobbinv1.Counter) {
 	}
 	var read counters
 	var shuffled, files written
-	var spills, tables, succeeded, failed, copies int64
+	var spills, tables, succeeded, failed, copies, reused, unkept int64
 	shuffles := false
 	for i, status := range w.tracker.Status()[firstStage:] {
 		s := &w.stages[firstStage+i]
@@ -94,6 +98,7 @@ func (w *work) reportedCounters() (all []*bobbinv1.Counter) {
 		tables += s.totals.tablesLoaded
 		succeeded += int64(max(status.Done-int(s.totals.skipped), 0))
 		failed += int64(status.Failed)
+		reused, unkept = reused+s.totals.reused, unkept+s.totals.unkept
 		copies += int64(status.Copies)
 	}
 
@@ -123,6 +128,12 @@ func (w *work) reportedCounters() (all []*bobbinv1.Counter) {
 	}
 	count("tasks", "succeeded", succeeded)
 	count("tasks", "failed", failed)
+	if w.spec.Incremental {
+		count("tasks", "reused", reused)
+	}
+	if unkept > 0 {
+		count("tasks", "not kept", unkept)
+	}
 	if copies > 0 {
 		count("tasks", "speculated", copies)
 	}

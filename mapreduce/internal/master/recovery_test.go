@@ -85,7 +85,7 @@ func (w *world) nextMaster() {
 	past.records, past.stream = readJournal(past.saved)
 	spec := job.Spec{Inputs: []string{"/in"}, SplitSize: 100, Reducers: 2, MaxAttempts: job.MaxAttempts}.WithDefaults()
 	work, journal, err := past.resume(w.Context(), w.save, 8, func(workers int) (*work, error) {
-		return newWork(spec, w.masters, []input.File{{Path: "/in", Size: w.inputSize, Version: &w.inputVersion}}, workers)
+		return newWork(spec, w.masters, []input.File{{Path: "/in", Size: w.inputSize, Version: &w.inputVersion}}, workers, nil)
 	})
 	if err != nil {
 		w.Fatal(err)

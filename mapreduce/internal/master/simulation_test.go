@@ -148,7 +148,7 @@ func (s *simulation) start(t rapid.TB, j simulatedJob, splits, reducers int) *wo
 func (s *simulation) nextMaster(t rapid.TB) *work {
 	s.masters++
 	files, listErr := input.List(storage.Local{}, s.spec.Selected())
-	w, err := newWork(s.spec, s.masters, files, len(fourNodes))
+	w, err := newWork(s.spec, s.masters, files, len(fourNodes), nil)
 	if err := errors.Join(listErr, err); err != nil {
 		t.Fatal(err)
 	}

@@ -18,9 +18,6 @@ func (w *work) describeTask(a *assignment) {
 			Bounds: w.boundsOf(o), SampleSize: int32(w.sampleSize(o)), Survey: w.surveyOf(s.from),
 		})
 	}
-	if s.Source.Format.IsFiles() {
-		w.nearby.started(s.firstSplit+a.Index, a.Node)
-	}
 	t.Source = w.addMapOutputs(a, s.from)
 	t.InputBytes = totalOf(slices.Concat(s.from, s.right)).bytes / int64(len(s.results))
 	switch {
@@ -38,6 +35,7 @@ func (w *work) addMapOutputs(a *assignment, outputs []*output) *mapreducev1.Span
 	for _, o := range outputs {
 		kept := w.mapOutputsOf(o)
 		a.sources, a.task.MapOutputs = extend(a.sources, kept.attempts), extend(a.task.MapOutputs, kept.files)
+		a.memos = extend(a.memos, kept.memos)
 	}
 	return &mapreducev1.Span{Start: int32(start), End: int32(len(a.sources))}
 }
@@ -56,6 +54,9 @@ func (a *assignment) narrowToShare(tasks int) {
 	edge := func(index int) int { return (index*len(a.sources) + tasks - 1) / tasks }
 	start, end := edge(a.Index), edge(a.Index+1)
 	a.sources, a.task.MapOutputs = a.sources[start:end:end], a.task.MapOutputs[start:end:end]
+	if a.memos != nil {
+		a.memos = a.memos[start:end:end]
+	}
 	a.task.Source.End = int32(end - start)
 }
 

@@ -12,6 +12,7 @@ import (
 
 	"github.com/bobbin-run/bobbin/amsdk/mr/abi"
 	"github.com/bobbin-run/bobbin/mapreduce/internal/data/input"
+	"github.com/bobbin-run/bobbin/mapreduce/internal/data/memo"
 	"github.com/bobbin-run/bobbin/mapreduce/internal/master/tracker"
 	"github.com/bobbin-run/bobbin/mapreduce/job"
 	mapreducev1 "github.com/bobbin-run/bobbin/proto/bobbin/mapreduce/v1"
@@ -42,6 +43,10 @@ type work struct {
 	nearby      nearby
 	// secret seeds the random numbers of all tasks. Only workers and later masters learn it.
 	secret []byte
+
+	// reuse is nil unless the run is incremental, and can be. noReuse then says why not.
+	reuse   *reuser
+	noReuse string
 
 	tracker   *tracker.Tracker
 	timeline  *timeline
@@ -90,8 +95,9 @@ type assignment struct {
 	tracker.Attempt
 	container string
 	task      *mapreducev1.Task
-	sources   []tracker.Attempt // that made each of the task's map outputs
-	place     string            // in its input, when it last reported
+	sources   []tracker.Attempt       // that made each of the task's map outputs
+	memos     []*mapreducev1.MemoFile // of each, in an incremental run
+	place     string                  // in its input, when it last reported
 }
 
 func (w *work) planned() bool { return len(w.stages) > firstStage }
@@ -122,10 +128,9 @@ func (w *work) assign(container, node string) *assignment {
 		if !ok {
 			break
 		}
-		a := &assignment{Attempt: attempt, container: container}
-		a.task = &mapreducev1.Task{Attempt: attempt.ID, Secret: w.secret, InputSizes: w.sizes}
-		if a.Stage != planning {
-			w.describeTask(a)
+		a := w.describe(attempt, container)
+		if s := &w.stages[a.Stage]; a.Stage != planning && s.Source.Format.IsFiles() {
+			w.nearby.started(s.firstSplit+a.Index, node)
 		}
 		if !w.isIdle(a) {
 			w.timeline.begin(w, a)
@@ -134,6 +139,20 @@ func (w *work) assign(container, node string) *assignment {
 		w.succeed(a, &mapreducev1.Result{Attempt: attempt.ID, Skipped: true})
 	}
 	return nil
+}
+
+// describe returns an attempt with all that its worker needs.
+func (w *work) describe(attempt tracker.Attempt, container string) *assignment {
+	a := &assignment{Attempt: attempt, container: container}
+	a.task = &mapreducev1.Task{Attempt: attempt.ID, Secret: w.secret, InputSizes: w.sizes}
+	if a.Stage != planning {
+		w.describeTask(a)
+	}
+	if w.reuse != nil {
+		a.task.Key = w.keyOf(a)
+		a.task.Kept = w.reuse.toCopy[a.task.Key]
+	}
+	return a
 }
 
 // report takes a worker's result.
@@ -164,9 +183,13 @@ func (w *work) succeed(a *assignment, result *mapreducev1.Result) {
 		w.tracker.Fail(a.ID, tracker.Interrupted)
 		return
 	}
-	if !w.tracker.Succeed(a.ID) {
-		return
+	if w.tracker.Succeed(a.ID) {
+		w.win(a, result)
 	}
+}
+
+// win takes a result that the tracker has accepted, and records it for later masters.
+func (w *work) win(a *assignment, result *mapreducev1.Result) {
 	if a.Stage == planning {
 		result.Secret = w.secret
 	}
@@ -184,6 +207,7 @@ func (w *work) accept(a tracker.Attempt, container string, result *mapreducev1.R
 	if a.Stage == planning && len(result.Secret) > 0 {
 		w.secret = result.Secret // an earlier master's, if the result comes from its journal
 	}
+	w.inputChanged(a.Stage)
 	s.count(old, -1)
 	s.count(result, 1)
 	s.results[a.Index] = outcome{result, container, w.fileName(a)}
@@ -206,11 +230,18 @@ func (w *work) rollBack(stage int) {
 		for _, o := range w.stages[reader].outputs {
 			o.bounds = nil
 		}
+		w.inputChanged(reader)
 	}
 }
 
 // loseOutput makes a map run again that a reader could not read.
 func (w *work) loseOutput(source tracker.Attempt, failure *mapreducev1.Failure) {
+	if result := w.stages[source.Stage].results[source.Index]; source.Node == memo.Node || result.GetReused() {
+		if w.tracker.Winner(source.Stage, source.Index) == source { // Many readers may complain of one.
+			w.distrust(result.Result)
+		}
+		return
+	}
 	lose := w.tracker.LoseOutput
 	if failure.Kind == mapreducev1.FailureKind_FAILURE_KIND_UNREACHABLE_NODE {
 		lose = w.tracker.LoseUnreachable

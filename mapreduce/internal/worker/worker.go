@@ -24,6 +24,7 @@ import (
 	"github.com/bobbin-run/bobbin/internal/storage/packfile"
 	"github.com/bobbin-run/bobbin/internal/wasm"
 	"github.com/bobbin-run/bobbin/mapreduce/internal/data/access"
+	"github.com/bobbin-run/bobbin/mapreduce/internal/data/memo"
 	"github.com/bobbin-run/bobbin/mapreduce/internal/data/shuffle"
 	"github.com/bobbin-run/bobbin/mapreduce/internal/worker/task"
 	"github.com/bobbin-run/bobbin/mapreduce/job"
@@ -91,7 +92,11 @@ func runWorker(ctx context.Context, native bool) error {
 			}
 			return err
 		}
-		request.Result = runner.Run(ctx, next.Task, &progress)
+		if next.Task.Key == "" {
+			request.Result = runner.Run(ctx, next.Task, &progress)
+		} else {
+			request.Result = runner.RunIncremental(ctx, next.Task, &progress, memo.Store(self.Client))
+		}
 		stop()
 		describePackfile(out, next.Task, request.Result)
 		request.Result.OutputFiles = written.take()
@@ -124,13 +129,16 @@ func hideSecrets(mask *secret.Mask) connect.Option {
 func newRunner(
 	ctx context.Context, self *amsdk.Container, spec job.Spec, code program, inputs storage.FS, written storage.Output,
 ) *task.Runner {
-	shuffleURL := func(node string) string { return amsdk.ServiceURL(node, shuffle.Name) }
+	outputs := mapOutputs{
+		nodes: shuffle.Client{HTTP: self.Client, URL: func(node string) string { return amsdk.ServiceURL(node, shuffle.Name) }},
+		kept:  &memo.Reader{Store: memo.Store(self.Client)},
+	}
 	return &task.Runner{
 		Files:         inputs,
 		Output:        written,
 		Keep:          func(name string) (io.WriteCloser, error) { return access.Keep(ctx, self, name) },
-		Fetch:         shuffle.Client{HTTP: self.Client, URL: shuffleURL}.Fetch,
-		FetchSmall:    shuffle.Client{HTTP: self.Client, URL: shuffleURL}.FetchSmall,
+		Fetch:         outputs.fetch,
+		FetchSmall:    outputs.fetchSmall,
 		Scratch:       code.scratch,
 		SideFiles:     ".",
 		Params:        spec.Params,
@@ -138,6 +146,26 @@ func newRunner(
 		MaxBadRecords: spec.SkipBadRecords,
 		Budget:        code.budget,
 	}
+}
+
+// mapOutputs are on the nodes that made them, or else kept from an earlier run.
+type mapOutputs struct {
+	nodes shuffle.Client
+	kept  *memo.Reader
+}
+
+func (m mapOutputs) fetch(ctx context.Context, node, name string, partition int) (io.ReadCloser, error) {
+	if node == memo.Node {
+		return m.kept.Fetch(ctx, name, partition)
+	}
+	return m.nodes.Fetch(ctx, node, name, partition)
+}
+
+func (m mapOutputs) fetchSmall(ctx context.Context, node string, names []string, partition, limit int) [][]byte {
+	if node == memo.Node {
+		return m.kept.FetchSmall(ctx, names, partition, limit)
+	}
+	return m.nodes.FetchSmall(ctx, node, names, partition, limit)
 }
 
 // reportProgress tells the master whenever a task has got further, until stop is called.

@@ -2015,6 +2015,253 @@ func (*ReleaseBlobsResponse) Descriptor() ([]byte, []int) {
 	return file_bobbin_v1_client_proto_rawDescGZIP(), []int{35}
 }
 
+type ListCacheRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ListCacheRequest) Reset() {
+	*x = ListCacheRequest{}
+	mi := &file_bobbin_v1_client_proto_msgTypes[36]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ListCacheRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ListCacheRequest) ProtoMessage() {}
+
+func (x *ListCacheRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_bobbin_v1_client_proto_msgTypes[36]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ListCacheRequest.ProtoReflect.Descriptor instead.
+func (*ListCacheRequest) Descriptor() ([]byte, []int) {
+	return file_bobbin_v1_client_proto_rawDescGZIP(), []int{36}
+}
+
+type ListCacheResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The most recently used first.
+	Jobs          []*CachedJob `protobuf:"bytes,1,rep,name=jobs,proto3" json:"jobs,omitempty"`
+	QuotaBytes    int64        `protobuf:"varint,2,opt,name=quota_bytes,json=quotaBytes,proto3" json:"quota_bytes,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ListCacheResponse) Reset() {
+	*x = ListCacheResponse{}
+	mi := &file_bobbin_v1_client_proto_msgTypes[37]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ListCacheResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ListCacheResponse) ProtoMessage() {}
+
+func (x *ListCacheResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_bobbin_v1_client_proto_msgTypes[37]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ListCacheResponse.ProtoReflect.Descriptor instead.
+func (*ListCacheResponse) Descriptor() ([]byte, []int) {
+	return file_bobbin_v1_client_proto_rawDescGZIP(), []int{37}
+}
+
+func (x *ListCacheResponse) GetJobs() []*CachedJob {
+	if x != nil {
+		return x.Jobs
+	}
+	return nil
+}
+
+func (x *ListCacheResponse) GetQuotaBytes() int64 {
+	if x != nil {
+		return x.QuotaBytes
+	}
+	return 0
+}
+
+// CachedJob is the results that applications of one name have computed.
+type CachedJob struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Name          string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	Results       int64                  `protobuf:"varint,2,opt,name=results,proto3" json:"results,omitempty"`
+	SizeBytes     int64                  `protobuf:"varint,3,opt,name=size_bytes,json=sizeBytes,proto3" json:"size_bytes,omitempty"`
+	LastUsed      *timestamppb.Timestamp `protobuf:"bytes,4,opt,name=last_used,json=lastUsed,proto3" json:"last_used,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *CachedJob) Reset() {
+	*x = CachedJob{}
+	mi := &file_bobbin_v1_client_proto_msgTypes[38]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *CachedJob) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*CachedJob) ProtoMessage() {}
+
+func (x *CachedJob) ProtoReflect() protoreflect.Message {
+	mi := &file_bobbin_v1_client_proto_msgTypes[38]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use CachedJob.ProtoReflect.Descriptor instead.
+func (*CachedJob) Descriptor() ([]byte, []int) {
+	return file_bobbin_v1_client_proto_rawDescGZIP(), []int{38}
+}
+
+func (x *CachedJob) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *CachedJob) GetResults() int64 {
+	if x != nil {
+		return x.Results
+	}
+	return 0
+}
+
+func (x *CachedJob) GetSizeBytes() int64 {
+	if x != nil {
+		return x.SizeBytes
+	}
+	return 0
+}
+
+func (x *CachedJob) GetLastUsed() *timestamppb.Timestamp {
+	if x != nil {
+		return x.LastUsed
+	}
+	return nil
+}
+
+type ClearCacheRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// As in CachedJob. Unset, all of the caller's results go.
+	Name          *string `protobuf:"bytes,1,opt,name=name,proto3,oneof" json:"name,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ClearCacheRequest) Reset() {
+	*x = ClearCacheRequest{}
+	mi := &file_bobbin_v1_client_proto_msgTypes[39]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ClearCacheRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ClearCacheRequest) ProtoMessage() {}
+
+func (x *ClearCacheRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_bobbin_v1_client_proto_msgTypes[39]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ClearCacheRequest.ProtoReflect.Descriptor instead.
+func (*ClearCacheRequest) Descriptor() ([]byte, []int) {
+	return file_bobbin_v1_client_proto_rawDescGZIP(), []int{39}
+}
+
+func (x *ClearCacheRequest) GetName() string {
+	if x != nil && x.Name != nil {
+		return *x.Name
+	}
+	return ""
+}
+
+type ClearCacheResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Removed       []*CachedJob           `protobuf:"bytes,1,rep,name=removed,proto3" json:"removed,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ClearCacheResponse) Reset() {
+	*x = ClearCacheResponse{}
+	mi := &file_bobbin_v1_client_proto_msgTypes[40]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ClearCacheResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ClearCacheResponse) ProtoMessage() {}
+
+func (x *ClearCacheResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_bobbin_v1_client_proto_msgTypes[40]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ClearCacheResponse.ProtoReflect.Descriptor instead.
+func (*ClearCacheResponse) Descriptor() ([]byte, []int) {
+	return file_bobbin_v1_client_proto_rawDescGZIP(), []int{40}
+}
+
+func (x *ClearCacheResponse) GetRemoved() []*CachedJob {
+	if x != nil {
+		return x.Removed
+	}
+	return nil
+}
+
 type RemoveBundleRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// [OWNER/]NAME[@VERSION]. Without a version, all of them go.
@@ -2025,7 +2272,7 @@ type RemoveBundleRequest struct {
 
 func (x *RemoveBundleRequest) Reset() {
 	*x = RemoveBundleRequest{}
-	mi := &file_bobbin_v1_client_proto_msgTypes[36]
+	mi := &file_bobbin_v1_client_proto_msgTypes[41]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2037,7 +2284,7 @@ func (x *RemoveBundleRequest) String() string {
 func (*RemoveBundleRequest) ProtoMessage() {}
 
 func (x *RemoveBundleRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_bobbin_v1_client_proto_msgTypes[36]
+	mi := &file_bobbin_v1_client_proto_msgTypes[41]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2050,7 +2297,7 @@ func (x *RemoveBundleRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RemoveBundleRequest.ProtoReflect.Descriptor instead.
 func (*RemoveBundleRequest) Descriptor() ([]byte, []int) {
-	return file_bobbin_v1_client_proto_rawDescGZIP(), []int{36}
+	return file_bobbin_v1_client_proto_rawDescGZIP(), []int{41}
 }
 
 func (x *RemoveBundleRequest) GetReference() string {
@@ -2069,7 +2316,7 @@ type RemoveBundleResponse struct {
 
 func (x *RemoveBundleResponse) Reset() {
 	*x = RemoveBundleResponse{}
-	mi := &file_bobbin_v1_client_proto_msgTypes[37]
+	mi := &file_bobbin_v1_client_proto_msgTypes[42]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2081,7 +2328,7 @@ func (x *RemoveBundleResponse) String() string {
 func (*RemoveBundleResponse) ProtoMessage() {}
 
 func (x *RemoveBundleResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_bobbin_v1_client_proto_msgTypes[37]
+	mi := &file_bobbin_v1_client_proto_msgTypes[42]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2094,7 +2341,7 @@ func (x *RemoveBundleResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RemoveBundleResponse.ProtoReflect.Descriptor instead.
 func (*RemoveBundleResponse) Descriptor() ([]byte, []int) {
-	return file_bobbin_v1_client_proto_rawDescGZIP(), []int{37}
+	return file_bobbin_v1_client_proto_rawDescGZIP(), []int{42}
 }
 
 func (x *RemoveBundleResponse) GetRemoved() []*Bundle {
@@ -2121,7 +2368,7 @@ type ListTasksRequest struct {
 
 func (x *ListTasksRequest) Reset() {
 	*x = ListTasksRequest{}
-	mi := &file_bobbin_v1_client_proto_msgTypes[38]
+	mi := &file_bobbin_v1_client_proto_msgTypes[43]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2133,7 +2380,7 @@ func (x *ListTasksRequest) String() string {
 func (*ListTasksRequest) ProtoMessage() {}
 
 func (x *ListTasksRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_bobbin_v1_client_proto_msgTypes[38]
+	mi := &file_bobbin_v1_client_proto_msgTypes[43]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2146,7 +2393,7 @@ func (x *ListTasksRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListTasksRequest.ProtoReflect.Descriptor instead.
 func (*ListTasksRequest) Descriptor() ([]byte, []int) {
-	return file_bobbin_v1_client_proto_rawDescGZIP(), []int{38}
+	return file_bobbin_v1_client_proto_rawDescGZIP(), []int{43}
 }
 
 func (x *ListTasksRequest) GetApplicationId() string {
@@ -2211,7 +2458,7 @@ type ListTasksResponse struct {
 
 func (x *ListTasksResponse) Reset() {
 	*x = ListTasksResponse{}
-	mi := &file_bobbin_v1_client_proto_msgTypes[39]
+	mi := &file_bobbin_v1_client_proto_msgTypes[44]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2223,7 +2470,7 @@ func (x *ListTasksResponse) String() string {
 func (*ListTasksResponse) ProtoMessage() {}
 
 func (x *ListTasksResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_bobbin_v1_client_proto_msgTypes[39]
+	mi := &file_bobbin_v1_client_proto_msgTypes[44]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2236,7 +2483,7 @@ func (x *ListTasksResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListTasksResponse.ProtoReflect.Descriptor instead.
 func (*ListTasksResponse) Descriptor() ([]byte, []int) {
-	return file_bobbin_v1_client_proto_rawDescGZIP(), []int{39}
+	return file_bobbin_v1_client_proto_rawDescGZIP(), []int{44}
 }
 
 func (x *ListTasksResponse) GetAttempts() []*TaskAttempt {
@@ -2271,7 +2518,7 @@ type SummarizeTasksRequest struct {
 
 func (x *SummarizeTasksRequest) Reset() {
 	*x = SummarizeTasksRequest{}
-	mi := &file_bobbin_v1_client_proto_msgTypes[40]
+	mi := &file_bobbin_v1_client_proto_msgTypes[45]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2283,7 +2530,7 @@ func (x *SummarizeTasksRequest) String() string {
 func (*SummarizeTasksRequest) ProtoMessage() {}
 
 func (x *SummarizeTasksRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_bobbin_v1_client_proto_msgTypes[40]
+	mi := &file_bobbin_v1_client_proto_msgTypes[45]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2296,7 +2543,7 @@ func (x *SummarizeTasksRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SummarizeTasksRequest.ProtoReflect.Descriptor instead.
 func (*SummarizeTasksRequest) Descriptor() ([]byte, []int) {
-	return file_bobbin_v1_client_proto_rawDescGZIP(), []int{40}
+	return file_bobbin_v1_client_proto_rawDescGZIP(), []int{45}
 }
 
 func (x *SummarizeTasksRequest) GetApplicationId() string {
@@ -2326,7 +2573,7 @@ type SummarizeTasksResponse struct {
 
 func (x *SummarizeTasksResponse) Reset() {
 	*x = SummarizeTasksResponse{}
-	mi := &file_bobbin_v1_client_proto_msgTypes[41]
+	mi := &file_bobbin_v1_client_proto_msgTypes[46]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2338,7 +2585,7 @@ func (x *SummarizeTasksResponse) String() string {
 func (*SummarizeTasksResponse) ProtoMessage() {}
 
 func (x *SummarizeTasksResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_bobbin_v1_client_proto_msgTypes[41]
+	mi := &file_bobbin_v1_client_proto_msgTypes[46]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2351,7 +2598,7 @@ func (x *SummarizeTasksResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SummarizeTasksResponse.ProtoReflect.Descriptor instead.
 func (*SummarizeTasksResponse) Descriptor() ([]byte, []int) {
-	return file_bobbin_v1_client_proto_rawDescGZIP(), []int{41}
+	return file_bobbin_v1_client_proto_rawDescGZIP(), []int{46}
 }
 
 func (x *SummarizeTasksResponse) GetStages() []*StageSummary {
@@ -2385,7 +2632,7 @@ type GetClusterRequest struct {
 
 func (x *GetClusterRequest) Reset() {
 	*x = GetClusterRequest{}
-	mi := &file_bobbin_v1_client_proto_msgTypes[42]
+	mi := &file_bobbin_v1_client_proto_msgTypes[47]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2397,7 +2644,7 @@ func (x *GetClusterRequest) String() string {
 func (*GetClusterRequest) ProtoMessage() {}
 
 func (x *GetClusterRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_bobbin_v1_client_proto_msgTypes[42]
+	mi := &file_bobbin_v1_client_proto_msgTypes[47]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2410,7 +2657,7 @@ func (x *GetClusterRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetClusterRequest.ProtoReflect.Descriptor instead.
 func (*GetClusterRequest) Descriptor() ([]byte, []int) {
-	return file_bobbin_v1_client_proto_rawDescGZIP(), []int{42}
+	return file_bobbin_v1_client_proto_rawDescGZIP(), []int{47}
 }
 
 func (x *GetClusterRequest) GetWindow() *durationpb.Duration {
@@ -2434,7 +2681,7 @@ type GetClusterResponse struct {
 
 func (x *GetClusterResponse) Reset() {
 	*x = GetClusterResponse{}
-	mi := &file_bobbin_v1_client_proto_msgTypes[43]
+	mi := &file_bobbin_v1_client_proto_msgTypes[48]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2446,7 +2693,7 @@ func (x *GetClusterResponse) String() string {
 func (*GetClusterResponse) ProtoMessage() {}
 
 func (x *GetClusterResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_bobbin_v1_client_proto_msgTypes[43]
+	mi := &file_bobbin_v1_client_proto_msgTypes[48]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2459,7 +2706,7 @@ func (x *GetClusterResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetClusterResponse.ProtoReflect.Descriptor instead.
 func (*GetClusterResponse) Descriptor() ([]byte, []int) {
-	return file_bobbin_v1_client_proto_rawDescGZIP(), []int{43}
+	return file_bobbin_v1_client_proto_rawDescGZIP(), []int{48}
 }
 
 func (x *GetClusterResponse) GetNow() *ClusterSample {
@@ -2499,7 +2746,7 @@ type GetNodeRequest struct {
 
 func (x *GetNodeRequest) Reset() {
 	*x = GetNodeRequest{}
-	mi := &file_bobbin_v1_client_proto_msgTypes[44]
+	mi := &file_bobbin_v1_client_proto_msgTypes[49]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2511,7 +2758,7 @@ func (x *GetNodeRequest) String() string {
 func (*GetNodeRequest) ProtoMessage() {}
 
 func (x *GetNodeRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_bobbin_v1_client_proto_msgTypes[44]
+	mi := &file_bobbin_v1_client_proto_msgTypes[49]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2524,7 +2771,7 @@ func (x *GetNodeRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetNodeRequest.ProtoReflect.Descriptor instead.
 func (*GetNodeRequest) Descriptor() ([]byte, []int) {
-	return file_bobbin_v1_client_proto_rawDescGZIP(), []int{44}
+	return file_bobbin_v1_client_proto_rawDescGZIP(), []int{49}
 }
 
 func (x *GetNodeRequest) GetName() string {
@@ -2544,7 +2791,7 @@ type GetNodeResponse struct {
 
 func (x *GetNodeResponse) Reset() {
 	*x = GetNodeResponse{}
-	mi := &file_bobbin_v1_client_proto_msgTypes[45]
+	mi := &file_bobbin_v1_client_proto_msgTypes[50]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2556,7 +2803,7 @@ func (x *GetNodeResponse) String() string {
 func (*GetNodeResponse) ProtoMessage() {}
 
 func (x *GetNodeResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_bobbin_v1_client_proto_msgTypes[45]
+	mi := &file_bobbin_v1_client_proto_msgTypes[50]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2569,7 +2816,7 @@ func (x *GetNodeResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetNodeResponse.ProtoReflect.Descriptor instead.
 func (*GetNodeResponse) Descriptor() ([]byte, []int) {
-	return file_bobbin_v1_client_proto_rawDescGZIP(), []int{45}
+	return file_bobbin_v1_client_proto_rawDescGZIP(), []int{50}
 }
 
 func (x *GetNodeResponse) GetNode() *NodeReport {
@@ -2599,7 +2846,7 @@ type NodeContainer struct {
 
 func (x *NodeContainer) Reset() {
 	*x = NodeContainer{}
-	mi := &file_bobbin_v1_client_proto_msgTypes[46]
+	mi := &file_bobbin_v1_client_proto_msgTypes[51]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2611,7 +2858,7 @@ func (x *NodeContainer) String() string {
 func (*NodeContainer) ProtoMessage() {}
 
 func (x *NodeContainer) ProtoReflect() protoreflect.Message {
-	mi := &file_bobbin_v1_client_proto_msgTypes[46]
+	mi := &file_bobbin_v1_client_proto_msgTypes[51]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2624,7 +2871,7 @@ func (x *NodeContainer) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NodeContainer.ProtoReflect.Descriptor instead.
 func (*NodeContainer) Descriptor() ([]byte, []int) {
-	return file_bobbin_v1_client_proto_rawDescGZIP(), []int{46}
+	return file_bobbin_v1_client_proto_rawDescGZIP(), []int{51}
 }
 
 func (x *NodeContainer) GetApplicationId() string {
@@ -2672,7 +2919,7 @@ type CallMasterRequest struct {
 
 func (x *CallMasterRequest) Reset() {
 	*x = CallMasterRequest{}
-	mi := &file_bobbin_v1_client_proto_msgTypes[47]
+	mi := &file_bobbin_v1_client_proto_msgTypes[52]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2684,7 +2931,7 @@ func (x *CallMasterRequest) String() string {
 func (*CallMasterRequest) ProtoMessage() {}
 
 func (x *CallMasterRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_bobbin_v1_client_proto_msgTypes[47]
+	mi := &file_bobbin_v1_client_proto_msgTypes[52]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2697,7 +2944,7 @@ func (x *CallMasterRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CallMasterRequest.ProtoReflect.Descriptor instead.
 func (*CallMasterRequest) Descriptor() ([]byte, []int) {
-	return file_bobbin_v1_client_proto_rawDescGZIP(), []int{47}
+	return file_bobbin_v1_client_proto_rawDescGZIP(), []int{52}
 }
 
 func (x *CallMasterRequest) GetApplicationId() string {
@@ -2723,7 +2970,7 @@ type CallMasterResponse struct {
 
 func (x *CallMasterResponse) Reset() {
 	*x = CallMasterResponse{}
-	mi := &file_bobbin_v1_client_proto_msgTypes[48]
+	mi := &file_bobbin_v1_client_proto_msgTypes[53]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2735,7 +2982,7 @@ func (x *CallMasterResponse) String() string {
 func (*CallMasterResponse) ProtoMessage() {}
 
 func (x *CallMasterResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_bobbin_v1_client_proto_msgTypes[48]
+	mi := &file_bobbin_v1_client_proto_msgTypes[53]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2748,7 +2995,7 @@ func (x *CallMasterResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CallMasterResponse.ProtoReflect.Descriptor instead.
 func (*CallMasterResponse) Descriptor() ([]byte, []int) {
-	return file_bobbin_v1_client_proto_rawDescGZIP(), []int{48}
+	return file_bobbin_v1_client_proto_rawDescGZIP(), []int{53}
 }
 
 func (x *CallMasterResponse) GetReply() *Reply {
@@ -2767,7 +3014,7 @@ type AttachMasterRequest struct {
 
 func (x *AttachMasterRequest) Reset() {
 	*x = AttachMasterRequest{}
-	mi := &file_bobbin_v1_client_proto_msgTypes[49]
+	mi := &file_bobbin_v1_client_proto_msgTypes[54]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2779,7 +3026,7 @@ func (x *AttachMasterRequest) String() string {
 func (*AttachMasterRequest) ProtoMessage() {}
 
 func (x *AttachMasterRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_bobbin_v1_client_proto_msgTypes[49]
+	mi := &file_bobbin_v1_client_proto_msgTypes[54]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2792,7 +3039,7 @@ func (x *AttachMasterRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AttachMasterRequest.ProtoReflect.Descriptor instead.
 func (*AttachMasterRequest) Descriptor() ([]byte, []int) {
-	return file_bobbin_v1_client_proto_rawDescGZIP(), []int{49}
+	return file_bobbin_v1_client_proto_rawDescGZIP(), []int{54}
 }
 
 func (x *AttachMasterRequest) GetApplicationId() string {
@@ -2813,7 +3060,7 @@ type AttachMasterResponse struct {
 
 func (x *AttachMasterResponse) Reset() {
 	*x = AttachMasterResponse{}
-	mi := &file_bobbin_v1_client_proto_msgTypes[50]
+	mi := &file_bobbin_v1_client_proto_msgTypes[55]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2825,7 +3072,7 @@ func (x *AttachMasterResponse) String() string {
 func (*AttachMasterResponse) ProtoMessage() {}
 
 func (x *AttachMasterResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_bobbin_v1_client_proto_msgTypes[50]
+	mi := &file_bobbin_v1_client_proto_msgTypes[55]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2838,7 +3085,7 @@ func (x *AttachMasterResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AttachMasterResponse.ProtoReflect.Descriptor instead.
 func (*AttachMasterResponse) Descriptor() ([]byte, []int) {
-	return file_bobbin_v1_client_proto_rawDescGZIP(), []int{50}
+	return file_bobbin_v1_client_proto_rawDescGZIP(), []int{55}
 }
 
 func (x *AttachMasterResponse) GetToken() string {
@@ -2984,7 +3231,23 @@ const file_bobbin_v1_client_proto_rawDesc = "" +
 	"\x13ReleaseBlobsRequest\x12\x18\n" +
 	"\adigests\x18\x01 \x03(\tR\adigests\x12%\n" +
 	"\x0eapplication_id\x18\x02 \x01(\tR\rapplicationId\"\x16\n" +
-	"\x14ReleaseBlobsResponse\"3\n" +
+	"\x14ReleaseBlobsResponse\"\x12\n" +
+	"\x10ListCacheRequest\"^\n" +
+	"\x11ListCacheResponse\x12(\n" +
+	"\x04jobs\x18\x01 \x03(\v2\x14.bobbin.v1.CachedJobR\x04jobs\x12\x1f\n" +
+	"\vquota_bytes\x18\x02 \x01(\x03R\n" +
+	"quotaBytes\"\x91\x01\n" +
+	"\tCachedJob\x12\x12\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\x12\x18\n" +
+	"\aresults\x18\x02 \x01(\x03R\aresults\x12\x1d\n" +
+	"\n" +
+	"size_bytes\x18\x03 \x01(\x03R\tsizeBytes\x127\n" +
+	"\tlast_used\x18\x04 \x01(\v2\x1a.google.protobuf.TimestampR\blastUsed\"5\n" +
+	"\x11ClearCacheRequest\x12\x17\n" +
+	"\x04name\x18\x01 \x01(\tH\x00R\x04name\x88\x01\x01B\a\n" +
+	"\x05_name\"D\n" +
+	"\x12ClearCacheResponse\x12.\n" +
+	"\aremoved\x18\x01 \x03(\v2\x14.bobbin.v1.CachedJobR\aremoved\"3\n" +
 	"\x13RemoveBundleRequest\x12\x1c\n" +
 	"\treference\x18\x01 \x01(\tR\treference\"C\n" +
 	"\x14RemoveBundleResponse\x12+\n" +
@@ -3041,7 +3304,7 @@ const file_bobbin_v1_client_proto_rawDesc = "" +
 	"\tTaskOrder\x12\x1a\n" +
 	"\x16TASK_ORDER_UNSPECIFIED\x10\x00\x12\x16\n" +
 	"\x12TASK_ORDER_LONGEST\x10\x01\x12\x1b\n" +
-	"\x17TASK_ORDER_MOST_RECORDS\x10\x022\x86\x0f\n" +
+	"\x17TASK_ORDER_MOST_RECORDS\x10\x022\x99\x10\n" +
 	"\rClientService\x12=\n" +
 	"\x06Whoami\x12\x18.bobbin.v1.WhoamiRequest\x1a\x19.bobbin.v1.WhoamiResponse\x12^\n" +
 	"\x11SubmitApplication\x12#.bobbin.v1.SubmitApplicationRequest\x1a$.bobbin.v1.SubmitApplicationResponse\x12=\n" +
@@ -3071,7 +3334,10 @@ const file_bobbin_v1_client_proto_rawDesc = "" +
 	"\tGetBundle\x12\x1b.bobbin.v1.GetBundleRequest\x1a\x1c.bobbin.v1.GetBundleResponse\x12L\n" +
 	"\vListBundles\x12\x1d.bobbin.v1.ListBundlesRequest\x1a\x1e.bobbin.v1.ListBundlesResponse\x12O\n" +
 	"\fRemoveBundle\x12\x1e.bobbin.v1.RemoveBundleRequest\x1a\x1f.bobbin.v1.RemoveBundleResponse\x12O\n" +
-	"\fReleaseBlobs\x12\x1e.bobbin.v1.ReleaseBlobsRequest\x1a\x1f.bobbin.v1.ReleaseBlobsResponseB7Z5github.com/bobbin-run/bobbin/proto/bobbin/v1;bobbinv1b\x06proto3"
+	"\fReleaseBlobs\x12\x1e.bobbin.v1.ReleaseBlobsRequest\x1a\x1f.bobbin.v1.ReleaseBlobsResponse\x12F\n" +
+	"\tListCache\x12\x1b.bobbin.v1.ListCacheRequest\x1a\x1c.bobbin.v1.ListCacheResponse\x12I\n" +
+	"\n" +
+	"ClearCache\x12\x1c.bobbin.v1.ClearCacheRequest\x1a\x1d.bobbin.v1.ClearCacheResponseB7Z5github.com/bobbin-run/bobbin/proto/bobbin/v1;bobbinv1b\x06proto3"
 
 var (
 	file_bobbin_v1_client_proto_rawDescOnce sync.Once
@@ -3086,7 +3352,7 @@ func file_bobbin_v1_client_proto_rawDescGZIP() []byte {
 }
 
 var file_bobbin_v1_client_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_bobbin_v1_client_proto_msgTypes = make([]protoimpl.MessageInfo, 52)
+var file_bobbin_v1_client_proto_msgTypes = make([]protoimpl.MessageInfo, 57)
 var file_bobbin_v1_client_proto_goTypes = []any{
 	(TaskOrder)(0),                     // 0: bobbin.v1.TaskOrder
 	(*WhoamiRequest)(nil),              // 1: bobbin.v1.WhoamiRequest
@@ -3125,147 +3391,159 @@ var file_bobbin_v1_client_proto_goTypes = []any{
 	(*ListBundlesResponse)(nil),        // 34: bobbin.v1.ListBundlesResponse
 	(*ReleaseBlobsRequest)(nil),        // 35: bobbin.v1.ReleaseBlobsRequest
 	(*ReleaseBlobsResponse)(nil),       // 36: bobbin.v1.ReleaseBlobsResponse
-	(*RemoveBundleRequest)(nil),        // 37: bobbin.v1.RemoveBundleRequest
-	(*RemoveBundleResponse)(nil),       // 38: bobbin.v1.RemoveBundleResponse
-	(*ListTasksRequest)(nil),           // 39: bobbin.v1.ListTasksRequest
-	(*ListTasksResponse)(nil),          // 40: bobbin.v1.ListTasksResponse
-	(*SummarizeTasksRequest)(nil),      // 41: bobbin.v1.SummarizeTasksRequest
-	(*SummarizeTasksResponse)(nil),     // 42: bobbin.v1.SummarizeTasksResponse
-	(*GetClusterRequest)(nil),          // 43: bobbin.v1.GetClusterRequest
-	(*GetClusterResponse)(nil),         // 44: bobbin.v1.GetClusterResponse
-	(*GetNodeRequest)(nil),             // 45: bobbin.v1.GetNodeRequest
-	(*GetNodeResponse)(nil),            // 46: bobbin.v1.GetNodeResponse
-	(*NodeContainer)(nil),              // 47: bobbin.v1.NodeContainer
-	(*CallMasterRequest)(nil),          // 48: bobbin.v1.CallMasterRequest
-	(*CallMasterResponse)(nil),         // 49: bobbin.v1.CallMasterResponse
-	(*AttachMasterRequest)(nil),        // 50: bobbin.v1.AttachMasterRequest
-	(*AttachMasterResponse)(nil),       // 51: bobbin.v1.AttachMasterResponse
-	nil,                                // 52: bobbin.v1.Submission.ProgramsEntry
-	(*User)(nil),                       // 53: bobbin.v1.User
-	(*DataAccess)(nil),                 // 54: bobbin.v1.DataAccess
-	(*Launch)(nil),                     // 55: bobbin.v1.Launch
-	(*Resource)(nil),                   // 56: bobbin.v1.Resource
-	(*SecretUse)(nil),                  // 57: bobbin.v1.SecretUse
-	(*durationpb.Duration)(nil),        // 58: google.protobuf.Duration
-	(*Job)(nil),                        // 59: bobbin.v1.Job
-	(*ApplicationReport)(nil),          // 60: bobbin.v1.ApplicationReport
-	(*ResultFile)(nil),                 // 61: bobbin.v1.ResultFile
-	(ApplicationState)(0),              // 62: bobbin.v1.ApplicationState
-	(*LogRange)(nil),                   // 63: bobbin.v1.LogRange
-	(*LogPage)(nil),                    // 64: bobbin.v1.LogPage
-	(*NodeReport)(nil),                 // 65: bobbin.v1.NodeReport
-	(*QueueReport)(nil),                // 66: bobbin.v1.QueueReport
-	(*Bundle)(nil),                     // 67: bobbin.v1.Bundle
-	(TaskOutcome)(0),                   // 68: bobbin.v1.TaskOutcome
-	(*TaskAttempt)(nil),                // 69: bobbin.v1.TaskAttempt
-	(*StageSummary)(nil),               // 70: bobbin.v1.StageSummary
-	(*Timeline)(nil),                   // 71: bobbin.v1.Timeline
-	(*ClusterSample)(nil),              // 72: bobbin.v1.ClusterSample
+	(*ListCacheRequest)(nil),           // 37: bobbin.v1.ListCacheRequest
+	(*ListCacheResponse)(nil),          // 38: bobbin.v1.ListCacheResponse
+	(*CachedJob)(nil),                  // 39: bobbin.v1.CachedJob
+	(*ClearCacheRequest)(nil),          // 40: bobbin.v1.ClearCacheRequest
+	(*ClearCacheResponse)(nil),         // 41: bobbin.v1.ClearCacheResponse
+	(*RemoveBundleRequest)(nil),        // 42: bobbin.v1.RemoveBundleRequest
+	(*RemoveBundleResponse)(nil),       // 43: bobbin.v1.RemoveBundleResponse
+	(*ListTasksRequest)(nil),           // 44: bobbin.v1.ListTasksRequest
+	(*ListTasksResponse)(nil),          // 45: bobbin.v1.ListTasksResponse
+	(*SummarizeTasksRequest)(nil),      // 46: bobbin.v1.SummarizeTasksRequest
+	(*SummarizeTasksResponse)(nil),     // 47: bobbin.v1.SummarizeTasksResponse
+	(*GetClusterRequest)(nil),          // 48: bobbin.v1.GetClusterRequest
+	(*GetClusterResponse)(nil),         // 49: bobbin.v1.GetClusterResponse
+	(*GetNodeRequest)(nil),             // 50: bobbin.v1.GetNodeRequest
+	(*GetNodeResponse)(nil),            // 51: bobbin.v1.GetNodeResponse
+	(*NodeContainer)(nil),              // 52: bobbin.v1.NodeContainer
+	(*CallMasterRequest)(nil),          // 53: bobbin.v1.CallMasterRequest
+	(*CallMasterResponse)(nil),         // 54: bobbin.v1.CallMasterResponse
+	(*AttachMasterRequest)(nil),        // 55: bobbin.v1.AttachMasterRequest
+	(*AttachMasterResponse)(nil),       // 56: bobbin.v1.AttachMasterResponse
+	nil,                                // 57: bobbin.v1.Submission.ProgramsEntry
+	(*User)(nil),                       // 58: bobbin.v1.User
+	(*DataAccess)(nil),                 // 59: bobbin.v1.DataAccess
+	(*Launch)(nil),                     // 60: bobbin.v1.Launch
+	(*Resource)(nil),                   // 61: bobbin.v1.Resource
+	(*SecretUse)(nil),                  // 62: bobbin.v1.SecretUse
+	(*durationpb.Duration)(nil),        // 63: google.protobuf.Duration
+	(*Job)(nil),                        // 64: bobbin.v1.Job
+	(*ApplicationReport)(nil),          // 65: bobbin.v1.ApplicationReport
+	(*ResultFile)(nil),                 // 66: bobbin.v1.ResultFile
+	(ApplicationState)(0),              // 67: bobbin.v1.ApplicationState
+	(*LogRange)(nil),                   // 68: bobbin.v1.LogRange
+	(*LogPage)(nil),                    // 69: bobbin.v1.LogPage
+	(*NodeReport)(nil),                 // 70: bobbin.v1.NodeReport
+	(*QueueReport)(nil),                // 71: bobbin.v1.QueueReport
+	(*Bundle)(nil),                     // 72: bobbin.v1.Bundle
 	(*timestamppb.Timestamp)(nil),      // 73: google.protobuf.Timestamp
-	(*ContainerStatus)(nil),            // 74: bobbin.v1.ContainerStatus
-	(*Use)(nil),                        // 75: bobbin.v1.Use
-	(*Call)(nil),                       // 76: bobbin.v1.Call
-	(*Reply)(nil),                      // 77: bobbin.v1.Reply
+	(TaskOutcome)(0),                   // 74: bobbin.v1.TaskOutcome
+	(*TaskAttempt)(nil),                // 75: bobbin.v1.TaskAttempt
+	(*StageSummary)(nil),               // 76: bobbin.v1.StageSummary
+	(*Timeline)(nil),                   // 77: bobbin.v1.Timeline
+	(*ClusterSample)(nil),              // 78: bobbin.v1.ClusterSample
+	(*ContainerStatus)(nil),            // 79: bobbin.v1.ContainerStatus
+	(*Use)(nil),                        // 80: bobbin.v1.Use
+	(*Call)(nil),                       // 81: bobbin.v1.Call
+	(*Reply)(nil),                      // 82: bobbin.v1.Reply
 }
 var file_bobbin_v1_client_proto_depIdxs = []int32{
-	53, // 0: bobbin.v1.WhoamiResponse.user:type_name -> bobbin.v1.User
+	58, // 0: bobbin.v1.WhoamiResponse.user:type_name -> bobbin.v1.User
 	3,  // 1: bobbin.v1.WhoamiResponse.queues:type_name -> bobbin.v1.QueueAccess
-	54, // 2: bobbin.v1.QueueAccess.data:type_name -> bobbin.v1.DataAccess
-	55, // 3: bobbin.v1.Submission.master:type_name -> bobbin.v1.Launch
-	56, // 4: bobbin.v1.Submission.master_resource:type_name -> bobbin.v1.Resource
-	56, // 5: bobbin.v1.Submission.task_resource:type_name -> bobbin.v1.Resource
-	52, // 6: bobbin.v1.Submission.programs:type_name -> bobbin.v1.Submission.ProgramsEntry
-	57, // 7: bobbin.v1.Submission.secrets:type_name -> bobbin.v1.SecretUse
-	58, // 8: bobbin.v1.Submission.master_silence:type_name -> google.protobuf.Duration
-	59, // 9: bobbin.v1.Submission.job:type_name -> bobbin.v1.Job
+	59, // 2: bobbin.v1.QueueAccess.data:type_name -> bobbin.v1.DataAccess
+	60, // 3: bobbin.v1.Submission.master:type_name -> bobbin.v1.Launch
+	61, // 4: bobbin.v1.Submission.master_resource:type_name -> bobbin.v1.Resource
+	61, // 5: bobbin.v1.Submission.task_resource:type_name -> bobbin.v1.Resource
+	57, // 6: bobbin.v1.Submission.programs:type_name -> bobbin.v1.Submission.ProgramsEntry
+	62, // 7: bobbin.v1.Submission.secrets:type_name -> bobbin.v1.SecretUse
+	63, // 8: bobbin.v1.Submission.master_silence:type_name -> google.protobuf.Duration
+	64, // 9: bobbin.v1.Submission.job:type_name -> bobbin.v1.Job
 	4,  // 10: bobbin.v1.SubmitApplicationRequest.submission:type_name -> bobbin.v1.Submission
-	60, // 11: bobbin.v1.SubmitApplicationResponse.report:type_name -> bobbin.v1.ApplicationReport
-	59, // 12: bobbin.v1.RunJobRequest.job:type_name -> bobbin.v1.Job
-	60, // 13: bobbin.v1.RunJobResponse.report:type_name -> bobbin.v1.ApplicationReport
-	61, // 14: bobbin.v1.ListResultResponse.files:type_name -> bobbin.v1.ResultFile
-	60, // 15: bobbin.v1.GetApplicationResponse.report:type_name -> bobbin.v1.ApplicationReport
-	60, // 16: bobbin.v1.WatchApplicationResponse.report:type_name -> bobbin.v1.ApplicationReport
-	62, // 17: bobbin.v1.ListApplicationsRequest.states:type_name -> bobbin.v1.ApplicationState
-	60, // 18: bobbin.v1.ListApplicationsResponse.reports:type_name -> bobbin.v1.ApplicationReport
-	60, // 19: bobbin.v1.UpdateApplicationResponse.report:type_name -> bobbin.v1.ApplicationReport
-	63, // 20: bobbin.v1.ReadLogRequest.range:type_name -> bobbin.v1.LogRange
-	64, // 21: bobbin.v1.ReadLogResponse.page:type_name -> bobbin.v1.LogPage
-	65, // 22: bobbin.v1.ListNodesResponse.nodes:type_name -> bobbin.v1.NodeReport
-	66, // 23: bobbin.v1.ListQueuesResponse.queues:type_name -> bobbin.v1.QueueReport
-	67, // 24: bobbin.v1.PushBundleResponse.bundle:type_name -> bobbin.v1.Bundle
-	67, // 25: bobbin.v1.GetBundleResponse.bundle:type_name -> bobbin.v1.Bundle
-	67, // 26: bobbin.v1.ListBundlesResponse.bundles:type_name -> bobbin.v1.Bundle
-	67, // 27: bobbin.v1.RemoveBundleResponse.removed:type_name -> bobbin.v1.Bundle
-	68, // 28: bobbin.v1.ListTasksRequest.outcome:type_name -> bobbin.v1.TaskOutcome
-	0,  // 29: bobbin.v1.ListTasksRequest.order:type_name -> bobbin.v1.TaskOrder
-	69, // 30: bobbin.v1.ListTasksResponse.attempts:type_name -> bobbin.v1.TaskAttempt
-	70, // 31: bobbin.v1.SummarizeTasksResponse.stages:type_name -> bobbin.v1.StageSummary
-	71, // 32: bobbin.v1.SummarizeTasksResponse.timeline:type_name -> bobbin.v1.Timeline
-	58, // 33: bobbin.v1.GetClusterRequest.window:type_name -> google.protobuf.Duration
-	72, // 34: bobbin.v1.GetClusterResponse.now:type_name -> bobbin.v1.ClusterSample
-	72, // 35: bobbin.v1.GetClusterResponse.samples:type_name -> bobbin.v1.ClusterSample
-	73, // 36: bobbin.v1.GetClusterResponse.active_since:type_name -> google.protobuf.Timestamp
-	65, // 37: bobbin.v1.GetNodeResponse.node:type_name -> bobbin.v1.NodeReport
-	47, // 38: bobbin.v1.GetNodeResponse.containers:type_name -> bobbin.v1.NodeContainer
-	74, // 39: bobbin.v1.NodeContainer.status:type_name -> bobbin.v1.ContainerStatus
-	75, // 40: bobbin.v1.NodeContainer.used:type_name -> bobbin.v1.Use
-	76, // 41: bobbin.v1.CallMasterRequest.call:type_name -> bobbin.v1.Call
-	77, // 42: bobbin.v1.CallMasterResponse.reply:type_name -> bobbin.v1.Reply
-	58, // 43: bobbin.v1.AttachMasterResponse.lifetime:type_name -> google.protobuf.Duration
-	55, // 44: bobbin.v1.Submission.ProgramsEntry.value:type_name -> bobbin.v1.Launch
-	1,  // 45: bobbin.v1.ClientService.Whoami:input_type -> bobbin.v1.WhoamiRequest
-	5,  // 46: bobbin.v1.ClientService.SubmitApplication:input_type -> bobbin.v1.SubmitApplicationRequest
-	7,  // 47: bobbin.v1.ClientService.RunJob:input_type -> bobbin.v1.RunJobRequest
-	9,  // 48: bobbin.v1.ClientService.ListResult:input_type -> bobbin.v1.ListResultRequest
-	11, // 49: bobbin.v1.ClientService.GetApplication:input_type -> bobbin.v1.GetApplicationRequest
-	13, // 50: bobbin.v1.ClientService.WatchApplication:input_type -> bobbin.v1.WatchApplicationRequest
-	15, // 51: bobbin.v1.ClientService.ListApplications:input_type -> bobbin.v1.ListApplicationsRequest
-	17, // 52: bobbin.v1.ClientService.ExplainApplication:input_type -> bobbin.v1.ExplainApplicationRequest
-	19, // 53: bobbin.v1.ClientService.KillApplication:input_type -> bobbin.v1.KillApplicationRequest
-	21, // 54: bobbin.v1.ClientService.UpdateApplication:input_type -> bobbin.v1.UpdateApplicationRequest
-	48, // 55: bobbin.v1.ClientService.CallMaster:input_type -> bobbin.v1.CallMasterRequest
-	50, // 56: bobbin.v1.ClientService.AttachMaster:input_type -> bobbin.v1.AttachMasterRequest
-	23, // 57: bobbin.v1.ClientService.ReadLog:input_type -> bobbin.v1.ReadLogRequest
-	39, // 58: bobbin.v1.ClientService.ListTasks:input_type -> bobbin.v1.ListTasksRequest
-	41, // 59: bobbin.v1.ClientService.SummarizeTasks:input_type -> bobbin.v1.SummarizeTasksRequest
-	43, // 60: bobbin.v1.ClientService.GetCluster:input_type -> bobbin.v1.GetClusterRequest
-	25, // 61: bobbin.v1.ClientService.ListNodes:input_type -> bobbin.v1.ListNodesRequest
-	45, // 62: bobbin.v1.ClientService.GetNode:input_type -> bobbin.v1.GetNodeRequest
-	27, // 63: bobbin.v1.ClientService.ListQueues:input_type -> bobbin.v1.ListQueuesRequest
-	29, // 64: bobbin.v1.ClientService.PushBundle:input_type -> bobbin.v1.PushBundleRequest
-	31, // 65: bobbin.v1.ClientService.GetBundle:input_type -> bobbin.v1.GetBundleRequest
-	33, // 66: bobbin.v1.ClientService.ListBundles:input_type -> bobbin.v1.ListBundlesRequest
-	37, // 67: bobbin.v1.ClientService.RemoveBundle:input_type -> bobbin.v1.RemoveBundleRequest
-	35, // 68: bobbin.v1.ClientService.ReleaseBlobs:input_type -> bobbin.v1.ReleaseBlobsRequest
-	2,  // 69: bobbin.v1.ClientService.Whoami:output_type -> bobbin.v1.WhoamiResponse
-	6,  // 70: bobbin.v1.ClientService.SubmitApplication:output_type -> bobbin.v1.SubmitApplicationResponse
-	8,  // 71: bobbin.v1.ClientService.RunJob:output_type -> bobbin.v1.RunJobResponse
-	10, // 72: bobbin.v1.ClientService.ListResult:output_type -> bobbin.v1.ListResultResponse
-	12, // 73: bobbin.v1.ClientService.GetApplication:output_type -> bobbin.v1.GetApplicationResponse
-	14, // 74: bobbin.v1.ClientService.WatchApplication:output_type -> bobbin.v1.WatchApplicationResponse
-	16, // 75: bobbin.v1.ClientService.ListApplications:output_type -> bobbin.v1.ListApplicationsResponse
-	18, // 76: bobbin.v1.ClientService.ExplainApplication:output_type -> bobbin.v1.ExplainApplicationResponse
-	20, // 77: bobbin.v1.ClientService.KillApplication:output_type -> bobbin.v1.KillApplicationResponse
-	22, // 78: bobbin.v1.ClientService.UpdateApplication:output_type -> bobbin.v1.UpdateApplicationResponse
-	49, // 79: bobbin.v1.ClientService.CallMaster:output_type -> bobbin.v1.CallMasterResponse
-	51, // 80: bobbin.v1.ClientService.AttachMaster:output_type -> bobbin.v1.AttachMasterResponse
-	24, // 81: bobbin.v1.ClientService.ReadLog:output_type -> bobbin.v1.ReadLogResponse
-	40, // 82: bobbin.v1.ClientService.ListTasks:output_type -> bobbin.v1.ListTasksResponse
-	42, // 83: bobbin.v1.ClientService.SummarizeTasks:output_type -> bobbin.v1.SummarizeTasksResponse
-	44, // 84: bobbin.v1.ClientService.GetCluster:output_type -> bobbin.v1.GetClusterResponse
-	26, // 85: bobbin.v1.ClientService.ListNodes:output_type -> bobbin.v1.ListNodesResponse
-	46, // 86: bobbin.v1.ClientService.GetNode:output_type -> bobbin.v1.GetNodeResponse
-	28, // 87: bobbin.v1.ClientService.ListQueues:output_type -> bobbin.v1.ListQueuesResponse
-	30, // 88: bobbin.v1.ClientService.PushBundle:output_type -> bobbin.v1.PushBundleResponse
-	32, // 89: bobbin.v1.ClientService.GetBundle:output_type -> bobbin.v1.GetBundleResponse
-	34, // 90: bobbin.v1.ClientService.ListBundles:output_type -> bobbin.v1.ListBundlesResponse
-	38, // 91: bobbin.v1.ClientService.RemoveBundle:output_type -> bobbin.v1.RemoveBundleResponse
-	36, // 92: bobbin.v1.ClientService.ReleaseBlobs:output_type -> bobbin.v1.ReleaseBlobsResponse
-	69, // [69:93] is the sub-list for method output_type
-	45, // [45:69] is the sub-list for method input_type
-	45, // [45:45] is the sub-list for extension type_name
-	45, // [45:45] is the sub-list for extension extendee
-	0,  // [0:45] is the sub-list for field type_name
+	65, // 11: bobbin.v1.SubmitApplicationResponse.report:type_name -> bobbin.v1.ApplicationReport
+	64, // 12: bobbin.v1.RunJobRequest.job:type_name -> bobbin.v1.Job
+	65, // 13: bobbin.v1.RunJobResponse.report:type_name -> bobbin.v1.ApplicationReport
+	66, // 14: bobbin.v1.ListResultResponse.files:type_name -> bobbin.v1.ResultFile
+	65, // 15: bobbin.v1.GetApplicationResponse.report:type_name -> bobbin.v1.ApplicationReport
+	65, // 16: bobbin.v1.WatchApplicationResponse.report:type_name -> bobbin.v1.ApplicationReport
+	67, // 17: bobbin.v1.ListApplicationsRequest.states:type_name -> bobbin.v1.ApplicationState
+	65, // 18: bobbin.v1.ListApplicationsResponse.reports:type_name -> bobbin.v1.ApplicationReport
+	65, // 19: bobbin.v1.UpdateApplicationResponse.report:type_name -> bobbin.v1.ApplicationReport
+	68, // 20: bobbin.v1.ReadLogRequest.range:type_name -> bobbin.v1.LogRange
+	69, // 21: bobbin.v1.ReadLogResponse.page:type_name -> bobbin.v1.LogPage
+	70, // 22: bobbin.v1.ListNodesResponse.nodes:type_name -> bobbin.v1.NodeReport
+	71, // 23: bobbin.v1.ListQueuesResponse.queues:type_name -> bobbin.v1.QueueReport
+	72, // 24: bobbin.v1.PushBundleResponse.bundle:type_name -> bobbin.v1.Bundle
+	72, // 25: bobbin.v1.GetBundleResponse.bundle:type_name -> bobbin.v1.Bundle
+	72, // 26: bobbin.v1.ListBundlesResponse.bundles:type_name -> bobbin.v1.Bundle
+	39, // 27: bobbin.v1.ListCacheResponse.jobs:type_name -> bobbin.v1.CachedJob
+	73, // 28: bobbin.v1.CachedJob.last_used:type_name -> google.protobuf.Timestamp
+	39, // 29: bobbin.v1.ClearCacheResponse.removed:type_name -> bobbin.v1.CachedJob
+	72, // 30: bobbin.v1.RemoveBundleResponse.removed:type_name -> bobbin.v1.Bundle
+	74, // 31: bobbin.v1.ListTasksRequest.outcome:type_name -> bobbin.v1.TaskOutcome
+	0,  // 32: bobbin.v1.ListTasksRequest.order:type_name -> bobbin.v1.TaskOrder
+	75, // 33: bobbin.v1.ListTasksResponse.attempts:type_name -> bobbin.v1.TaskAttempt
+	76, // 34: bobbin.v1.SummarizeTasksResponse.stages:type_name -> bobbin.v1.StageSummary
+	77, // 35: bobbin.v1.SummarizeTasksResponse.timeline:type_name -> bobbin.v1.Timeline
+	63, // 36: bobbin.v1.GetClusterRequest.window:type_name -> google.protobuf.Duration
+	78, // 37: bobbin.v1.GetClusterResponse.now:type_name -> bobbin.v1.ClusterSample
+	78, // 38: bobbin.v1.GetClusterResponse.samples:type_name -> bobbin.v1.ClusterSample
+	73, // 39: bobbin.v1.GetClusterResponse.active_since:type_name -> google.protobuf.Timestamp
+	70, // 40: bobbin.v1.GetNodeResponse.node:type_name -> bobbin.v1.NodeReport
+	52, // 41: bobbin.v1.GetNodeResponse.containers:type_name -> bobbin.v1.NodeContainer
+	79, // 42: bobbin.v1.NodeContainer.status:type_name -> bobbin.v1.ContainerStatus
+	80, // 43: bobbin.v1.NodeContainer.used:type_name -> bobbin.v1.Use
+	81, // 44: bobbin.v1.CallMasterRequest.call:type_name -> bobbin.v1.Call
+	82, // 45: bobbin.v1.CallMasterResponse.reply:type_name -> bobbin.v1.Reply
+	63, // 46: bobbin.v1.AttachMasterResponse.lifetime:type_name -> google.protobuf.Duration
+	60, // 47: bobbin.v1.Submission.ProgramsEntry.value:type_name -> bobbin.v1.Launch
+	1,  // 48: bobbin.v1.ClientService.Whoami:input_type -> bobbin.v1.WhoamiRequest
+	5,  // 49: bobbin.v1.ClientService.SubmitApplication:input_type -> bobbin.v1.SubmitApplicationRequest
+	7,  // 50: bobbin.v1.ClientService.RunJob:input_type -> bobbin.v1.RunJobRequest
+	9,  // 51: bobbin.v1.ClientService.ListResult:input_type -> bobbin.v1.ListResultRequest
+	11, // 52: bobbin.v1.ClientService.GetApplication:input_type -> bobbin.v1.GetApplicationRequest
+	13, // 53: bobbin.v1.ClientService.WatchApplication:input_type -> bobbin.v1.WatchApplicationRequest
+	15, // 54: bobbin.v1.ClientService.ListApplications:input_type -> bobbin.v1.ListApplicationsRequest
+	17, // 55: bobbin.v1.ClientService.ExplainApplication:input_type -> bobbin.v1.ExplainApplicationRequest
+	19, // 56: bobbin.v1.ClientService.KillApplication:input_type -> bobbin.v1.KillApplicationRequest
+	21, // 57: bobbin.v1.ClientService.UpdateApplication:input_type -> bobbin.v1.UpdateApplicationRequest
+	53, // 58: bobbin.v1.ClientService.CallMaster:input_type -> bobbin.v1.CallMasterRequest
+	55, // 59: bobbin.v1.ClientService.AttachMaster:input_type -> bobbin.v1.AttachMasterRequest
+	23, // 60: bobbin.v1.ClientService.ReadLog:input_type -> bobbin.v1.ReadLogRequest
+	44, // 61: bobbin.v1.ClientService.ListTasks:input_type -> bobbin.v1.ListTasksRequest
+	46, // 62: bobbin.v1.ClientService.SummarizeTasks:input_type -> bobbin.v1.SummarizeTasksRequest
+	48, // 63: bobbin.v1.ClientService.GetCluster:input_type -> bobbin.v1.GetClusterRequest
+	25, // 64: bobbin.v1.ClientService.ListNodes:input_type -> bobbin.v1.ListNodesRequest
+	50, // 65: bobbin.v1.ClientService.GetNode:input_type -> bobbin.v1.GetNodeRequest
+	27, // 66: bobbin.v1.ClientService.ListQueues:input_type -> bobbin.v1.ListQueuesRequest
+	29, // 67: bobbin.v1.ClientService.PushBundle:input_type -> bobbin.v1.PushBundleRequest
+	31, // 68: bobbin.v1.ClientService.GetBundle:input_type -> bobbin.v1.GetBundleRequest
+	33, // 69: bobbin.v1.ClientService.ListBundles:input_type -> bobbin.v1.ListBundlesRequest
+	42, // 70: bobbin.v1.ClientService.RemoveBundle:input_type -> bobbin.v1.RemoveBundleRequest
+	35, // 71: bobbin.v1.ClientService.ReleaseBlobs:input_type -> bobbin.v1.ReleaseBlobsRequest
+	37, // 72: bobbin.v1.ClientService.ListCache:input_type -> bobbin.v1.ListCacheRequest
+	40, // 73: bobbin.v1.ClientService.ClearCache:input_type -> bobbin.v1.ClearCacheRequest
+	2,  // 74: bobbin.v1.ClientService.Whoami:output_type -> bobbin.v1.WhoamiResponse
+	6,  // 75: bobbin.v1.ClientService.SubmitApplication:output_type -> bobbin.v1.SubmitApplicationResponse
+	8,  // 76: bobbin.v1.ClientService.RunJob:output_type -> bobbin.v1.RunJobResponse
+	10, // 77: bobbin.v1.ClientService.ListResult:output_type -> bobbin.v1.ListResultResponse
+	12, // 78: bobbin.v1.ClientService.GetApplication:output_type -> bobbin.v1.GetApplicationResponse
+	14, // 79: bobbin.v1.ClientService.WatchApplication:output_type -> bobbin.v1.WatchApplicationResponse
+	16, // 80: bobbin.v1.ClientService.ListApplications:output_type -> bobbin.v1.ListApplicationsResponse
+	18, // 81: bobbin.v1.ClientService.ExplainApplication:output_type -> bobbin.v1.ExplainApplicationResponse
+	20, // 82: bobbin.v1.ClientService.KillApplication:output_type -> bobbin.v1.KillApplicationResponse
+	22, // 83: bobbin.v1.ClientService.UpdateApplication:output_type -> bobbin.v1.UpdateApplicationResponse
+	54, // 84: bobbin.v1.ClientService.CallMaster:output_type -> bobbin.v1.CallMasterResponse
+	56, // 85: bobbin.v1.ClientService.AttachMaster:output_type -> bobbin.v1.AttachMasterResponse
+	24, // 86: bobbin.v1.ClientService.ReadLog:output_type -> bobbin.v1.ReadLogResponse
+	45, // 87: bobbin.v1.ClientService.ListTasks:output_type -> bobbin.v1.ListTasksResponse
+	47, // 88: bobbin.v1.ClientService.SummarizeTasks:output_type -> bobbin.v1.SummarizeTasksResponse
+	49, // 89: bobbin.v1.ClientService.GetCluster:output_type -> bobbin.v1.GetClusterResponse
+	26, // 90: bobbin.v1.ClientService.ListNodes:output_type -> bobbin.v1.ListNodesResponse
+	51, // 91: bobbin.v1.ClientService.GetNode:output_type -> bobbin.v1.GetNodeResponse
+	28, // 92: bobbin.v1.ClientService.ListQueues:output_type -> bobbin.v1.ListQueuesResponse
+	30, // 93: bobbin.v1.ClientService.PushBundle:output_type -> bobbin.v1.PushBundleResponse
+	32, // 94: bobbin.v1.ClientService.GetBundle:output_type -> bobbin.v1.GetBundleResponse
+	34, // 95: bobbin.v1.ClientService.ListBundles:output_type -> bobbin.v1.ListBundlesResponse
+	43, // 96: bobbin.v1.ClientService.RemoveBundle:output_type -> bobbin.v1.RemoveBundleResponse
+	36, // 97: bobbin.v1.ClientService.ReleaseBlobs:output_type -> bobbin.v1.ReleaseBlobsResponse
+	38, // 98: bobbin.v1.ClientService.ListCache:output_type -> bobbin.v1.ListCacheResponse
+	41, // 99: bobbin.v1.ClientService.ClearCache:output_type -> bobbin.v1.ClearCacheResponse
+	74, // [74:100] is the sub-list for method output_type
+	48, // [48:74] is the sub-list for method input_type
+	48, // [48:48] is the sub-list for extension type_name
+	48, // [48:48] is the sub-list for extension extendee
+	0,  // [0:48] is the sub-list for field type_name
 }
 
 func init() { file_bobbin_v1_client_proto_init() }
@@ -3283,13 +3561,14 @@ func file_bobbin_v1_client_proto_init() {
 	file_bobbin_v1_status_proto_init()
 	file_bobbin_v1_task_proto_init()
 	file_bobbin_v1_client_proto_msgTypes[20].OneofWrappers = []any{}
+	file_bobbin_v1_client_proto_msgTypes[39].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_bobbin_v1_client_proto_rawDesc), len(file_bobbin_v1_client_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   52,
+			NumMessages:   57,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -696,7 +696,9 @@ type StageProgress struct {
 	// Failed attempts, retried or not.
 	Failed int64 `protobuf:"varint,5,opt,name=failed,proto3" json:"failed,omitempty"`
 	// The names of the stages that it waits for.
-	After         []string `protobuf:"bytes,6,rep,name=after,proto3" json:"after,omitempty"`
+	After []string `protobuf:"bytes,6,rep,name=after,proto3" json:"after,omitempty"`
+	// Those that are done and did not run, since an earlier run's results still hold.
+	Reused        int64 `protobuf:"varint,7,opt,name=reused,proto3" json:"reused,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -771,6 +773,13 @@ func (x *StageProgress) GetAfter() []string {
 		return x.After
 	}
 	return nil
+}
+
+func (x *StageProgress) GetReused() int64 {
+	if x != nil {
+		return x.Reused
+	}
+	return 0
 }
 
 type Counter struct {
@@ -888,14 +897,15 @@ const file_bobbin_v1_status_proto_rawDesc = "" +
 	"\x06status\x18\x02 \x01(\tR\x06status\x120\n" +
 	"\x06stages\x18\x03 \x03(\v2\x18.bobbin.v1.StageProgressR\x06stages\x12.\n" +
 	"\bcounters\x18\x04 \x03(\v2\x12.bobbin.v1.CounterR\bcounters\x12\x16\n" +
-	"\x06result\x18\x14 \x01(\tR\x06result\"\x95\x01\n" +
+	"\x06result\x18\x14 \x01(\tR\x06result\"\xad\x01\n" +
 	"\rStageProgress\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x14\n" +
 	"\x05total\x18\x02 \x01(\x03R\x05total\x12\x18\n" +
 	"\arunning\x18\x03 \x01(\x03R\arunning\x12\x12\n" +
 	"\x04done\x18\x04 \x01(\x03R\x04done\x12\x16\n" +
 	"\x06failed\x18\x05 \x01(\x03R\x06failed\x12\x14\n" +
-	"\x05after\x18\x06 \x03(\tR\x05after\"I\n" +
+	"\x05after\x18\x06 \x03(\tR\x05after\x12\x16\n" +
+	"\x06reused\x18\a \x01(\x03R\x06reused\"I\n" +
 	"\aCounter\x12\x14\n" +
 	"\x05group\x18\x01 \x01(\tR\x05group\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12\x14\n" +

@@ -11,6 +11,7 @@ import (
 
 	"github.com/bobbin-run/bobbin/internal/auth"
 	"github.com/bobbin-run/bobbin/internal/observe"
+	"github.com/bobbin-run/bobbin/internal/reuse"
 	"github.com/bobbin-run/bobbin/internal/rpc"
 	v1 "github.com/bobbin-run/bobbin/proto/bobbin/v1/bobbinv1connect"
 	"github.com/bobbin-run/bobbin/rm/internal/yarnrest"
@@ -36,6 +37,7 @@ var rules = map[string]struct {
 	"/blobs":                              {roleUser | roleMaster | roleTask, "users and containers"},
 	masterRoute:                           {roleTask, "tasks"},
 	"/results":                            {roleUser, "users"},
+	reuse.Route:                           {roleMaster | roleTask, "containers"},
 	"/logs":                               {roleNode, "nodes"},
 	yarnrest.Root:                         {roleUser, "users"},
 

@@ -25,6 +25,8 @@ const maxJob = 1 << 20
 type Framework interface {
 	// Prepare gets a job that has a digest.
 	Prepare(job *pb.Job, blobs UserBlobs) (*pb.Submission, error)
+	// IsMaster reports whether a launch is that of the framework's built-in master.
+	IsMaster(launch *pb.Launch) bool
 }
 
 // UserBlobs are the blobs of the user who makes a call.

@@ -19,6 +19,7 @@ import (
 	"github.com/bobbin-run/bobbin/internal/auth"
 	"github.com/bobbin-run/bobbin/internal/observe"
 	"github.com/bobbin-run/bobbin/internal/resource"
+	"github.com/bobbin-run/bobbin/internal/reuse"
 	"github.com/bobbin-run/bobbin/internal/rpc"
 	"github.com/bobbin-run/bobbin/internal/storage/awsprofile"
 	"github.com/bobbin-run/bobbin/internal/storage/endpoint"
@@ -31,6 +32,7 @@ import (
 	"github.com/bobbin-run/bobbin/rm/internal/blob"
 	"github.com/bobbin-run/bobbin/rm/internal/core"
 	"github.com/bobbin-run/bobbin/rm/internal/registry"
+	"github.com/bobbin-run/bobbin/rm/internal/reusestore"
 	"github.com/bobbin-run/bobbin/rm/internal/sso"
 	"github.com/bobbin-run/bobbin/rm/internal/state"
 	"github.com/bobbin-run/bobbin/rm/internal/yarnrest"
@@ -73,6 +75,7 @@ type Config struct {
 
 	TokenLifetime, CertificateLifetime, KeyPeriod, UnusedBlob time.Duration
 	MaxBlob, StoragePerUser                                   resource.Bytes
+	Reuse                                                     *reusestore.Store
 	// Framework is nil if the ResourceManager runs no jobs.
 	Framework                      Framework
 	RequestsPerSecond, MaxAttempts int
@@ -147,6 +150,7 @@ func Start(config Config) (*Service, error) {
 	s.workers.Go(func() { s.keepHistory(ctx) })
 	s.workers.Go(func() { s.sampleLoad(ctx) })
 	s.workers.Go(func() { s.collectBlobs(ctx) })
+	s.workers.Go(func() { s.sweepResults(ctx) })
 	return s, nil
 }
 
@@ -225,6 +229,9 @@ func (s *Service) route() {
 	s.routes.Handle(masterRoute+"/", s.plainRoute(s.relayToMaster))
 	s.routes.Handle("GET /results/{application}", s.plainRoute(s.getResult))
 	s.routes.Handle("GET /results/{application}/{path...}", s.plainRoute(s.getResultFile))
+	s.routes.Handle("PUT "+reuse.Route+"/{key}", s.plainRoute(s.keepResult))
+	s.routes.Handle("POST "+reuse.NotesRoute, s.plainRoute(s.serveNotes))
+	s.routes.Handle("POST "+reuse.RangesRoute, s.plainRoute(s.serveRanges))
 	s.routes.Handle("PUT /blobs/{digest}", s.plainRoute(s.putBlob))
 	s.routes.Handle("GET /admin/backup", s.plainRoute(s.backup))
 	s.routes.Handle("GET /blobs/{digest}", s.plainRoute(s.getBlob))

@@ -83,6 +83,9 @@ func (s adminService) RemoveUser(ctx context.Context, request *pb.RemoveUserRequ
 	if err != nil {
 		return nil, err
 	}
+	if _, err := s.config.Reuse.Clear(name, func(string) bool { return true }); err != nil {
+		return nil, err
+	}
 	return &pb.RemoveUserResponse{}, s.registry.RemoveUser(name, last)
 }
 

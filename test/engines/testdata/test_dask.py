@@ -38,7 +38,9 @@ def test_a_cluster_scales_recovers_and_ends():
         eventually(lambda: len(cluster.application.report().containers) >= 4 and len(running(cluster)) == 2)
         client.wait_for_workers(2)
 
-        assert any("Start worker at" in text for name, text in cluster.get_logs().items() if name.startswith("container_"))
+        assert any(
+            "Start worker at" in text for name, text in cluster.get_logs().items() if name.startswith("container_")
+        )
 
         cluster.adapt(minimum=0, maximum=2, interval="200ms")
         del kept

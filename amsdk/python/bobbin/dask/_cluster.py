@@ -53,6 +53,9 @@ class _Worker(ProcessInterface):
         await super().start()
 
     async def close(self) -> None:
+        # SpecCluster asks for this too, but gives the name as an address, so the worker's data would be lost.
+        if self._owner.status == Status.running:
+            await self._owner.scheduler.retire_workers(names=[self._name], remove=False)
         self._owner._master.remove(self._name)
         await super().close()
 
@@ -136,7 +139,7 @@ class BobbinCluster(SpecCluster):
             worker=worker,
             security=security,
             name=name,
-            **kwargs,
+            **{"silence_logs": logging.WARNING, **kwargs},
         )
 
     async def _start(self) -> None:

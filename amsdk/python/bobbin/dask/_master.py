@@ -232,7 +232,9 @@ class Master:
             found = client.manager.persist(partial(client.service.get_node, GetNodeRequest(name=grant.node))).node
             address = found.address if found else ""
             # Nodes show the cluster's own certificates, whatever the client file trusts.
-            authority = AuthorityServiceClientSync(ANYWHERE, http_client=SyncClient(client.manager))
+            authority = AuthorityServiceClientSync(
+                ANYWHERE, http_client=SyncClient(client.manager), send_compression=None
+            )
             ca = client.manager.persist(partial(authority.get_authority, GetAuthorityRequest())).ca
             node = Daemon([address], ca, grant.node + ".node.bobbin", self._fresh_token)
             launch = self._framework.launch_for(container.name, urlsplit(address).hostname or "")

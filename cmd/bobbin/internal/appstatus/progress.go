@@ -98,6 +98,9 @@ func tally(s *pb.StageProgress) string {
 	if s.Running > 0 {
 		text += fmt.Sprintf(", %d running", s.Running)
 	}
+	if s.Reused > 0 {
+		text += fmt.Sprintf(", %d reused", s.Reused)
+	}
 	if s.Failed > 0 {
 		text += fmt.Sprintf(", %d failed", s.Failed)
 	}

@@ -95,6 +95,7 @@ func (inv *invocation) runJob(ctx context.Context, source string, flags *jobFlag
 			return "", fmt.Errorf("--engine is for wasm, and %s runs as a process: leave it out", source)
 		}
 		spec.SetBundle(digest, b.Manifest)
+		spec.Name, _, _ = strings.Cut(name, "@")
 		flags.requirements, err = requirementsOf(b)
 		return name, err
 	})

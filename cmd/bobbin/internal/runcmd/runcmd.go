@@ -1,5 +1,5 @@
 // Package runcmd holds the commands of those who run work: new, build, run, stream,
-// exec, submit, spark and bundle. It also moves a job's files to a cluster and back.
+// exec, submit, spark, bundle and cache. It also moves a job's files to a cluster and back.
 package runcmd
 
 import (
@@ -27,6 +27,7 @@ func Commands(shared *command.Invocation) []*cobra.Command {
 		newSubmitCommand(inv),
 		newSparkCommand(inv),
 		newBundleCommand(inv),
+		newCacheCommand(inv),
 		newTestHostCommand(inv),
 	}
 }

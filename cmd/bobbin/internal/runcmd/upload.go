@@ -3,6 +3,8 @@ package runcmd
 import (
 	"cmp"
 	"context"
+	"crypto/sha256"
+	"encoding/hex"
 	"fmt"
 	"io"
 	"time"
@@ -67,9 +69,11 @@ func (in localInput) pack(ctx context.Context, store packfile.Store, progress io
 	defer packer.Close()
 	for _, file := range in.files {
 		packer.Begin(file.Path)
-		if err := cmp.Or(context.Cause(ctx), copyFile(io.MultiWriter(packer, progress), file)); err != nil {
+		sum := sha256.New()
+		if err := cmp.Or(context.Cause(ctx), copyFile(io.MultiWriter(packer, progress, sum), file)); err != nil {
 			return nil, fmt.Errorf("upload %s: %w", file.Path, command.Cause(err))
 		}
+		packer.SetSum(hex.EncodeToString(sum.Sum(nil)))
 	}
 	p, err := packer.Finish()
 	if err != nil {

@@ -109,3 +109,14 @@ func ByRange(bounds [][]byte) func(key []byte) uint32 {
 		return uint32(below + passed)
 	}
 }
+
+// Heaviest returns the weight of the samples in the range that has the most.
+func Heaviest(samples []Sample, bounds [][]byte) float64 {
+	weights, rangeOf := make([]float64, len(bounds)+1), ByRange(bounds)
+	for _, sample := range samples {
+		for _, key := range sample.Keys {
+			weights[rangeOf(key)] += sample.Weight
+		}
+	}
+	return slices.Max(weights)
+}

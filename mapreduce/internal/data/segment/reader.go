@@ -121,3 +121,19 @@ func Find(file io.ReaderAt, size int64, partition int) (start, end int64, err er
 	}
 	return start, end, nil
 }
+
+// EmptySize is that of a segment without records.
+const EmptySize = headerSize
+
+// IndexSize is that of the index of a file with so many partitions.
+func IndexSize(partitions int) int64 { return 8*int64(partitions+1) + trailerSize }
+
+// Bounds returns the start of each segment of a file, and the end of the last.
+func Bounds(file io.ReaderAt, size int64) ([]int64, error) {
+	_, index, err := Find(file, size, All)
+	if err != nil {
+		return nil, err
+	}
+	bounds := make([]int64, (size-trailerSize-index)/8)
+	return bounds, binary.Read(io.NewSectionReader(file, index, size-index), binary.LittleEndian, bounds)
+}

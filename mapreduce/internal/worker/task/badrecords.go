@@ -8,6 +8,7 @@ import (
 
 	"github.com/bobbin-run/bobbin/amsdk/mr/format"
 	"github.com/bobbin-run/bobbin/mapreduce/internal/data/output"
+	mapreducev1 "github.com/bobbin-run/bobbin/proto/bobbin/mapreduce/v1"
 )
 
 // BadRecordsFolder is where in a job's output its malformed records are kept.
@@ -19,6 +20,10 @@ type badRecords struct {
 	count  int64
 	file   *output.File // nil until there is one
 	buffer *bufio.Writer
+}
+
+func badRecordsName(t *mapreducev1.Task) string {
+	return fmt.Sprintf("%s/stage-%d-part-%05d.jsonl", BadRecordsFolder, t.Stage+1, t.Index)
 }
 
 // skip sets a malformed record aside, if the task may have another.
@@ -36,8 +41,7 @@ func (s *session) skip(record format.BadRecord) (_ bool, err error) {
 	case s.stage.Repeats:
 		return true, nil // another stage reads the same input, and keeps the record
 	case b.file == nil:
-		name := fmt.Sprintf("%s/stage-%d-part-%05d.jsonl", BadRecordsFolder, s.task.Stage+1, s.task.Index)
-		if b.file, err = output.Create(s.runner.Output, s.task.Destination, name, ""); err != nil {
+		if b.file, err = output.Create(s.runner.Output, s.task.Destination, badRecordsName(s.task), ""); err != nil {
 			return false, err
 		}
 		b.buffer = bufio.NewWriter(b.file)

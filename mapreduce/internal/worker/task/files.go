@@ -17,6 +17,8 @@ import (
 // maxRowGroup is the size that other engines give a task to read.
 const maxRowGroup = 128 * resource.MiB
 
+const partName = "part-%05d"
+
 // A recordWriter writes what is in one file.
 type recordWriter interface {
 	Add(batch []byte) error
@@ -61,7 +63,7 @@ func (s *session) openFile(o abi.Output, part int32, survey []byte) (sink, error
 }
 
 func (s *session) newFileSink(o abi.Output, part int32, survey []byte) (_ *fileSink, err error) {
-	f := &fileSink{session: s, store: s.runner.Output, output: o, name: fmt.Sprintf("part-%05d", part), compression: s.runner.Compression}
+	f := &fileSink{session: s, store: s.runner.Output, output: o, name: fmt.Sprintf(partName, part), compression: s.runner.Compression}
 	if o.Sink.Format == abi.Parquet {
 		// Like a merge's blocks, a row group is on the heap, where the budget leaves room for both.
 		memory := min(2*s.runner.Budget.Merge, maxRowGroup)

@@ -313,7 +313,11 @@ type Task struct {
 	// One for each of the stage's tables.
 	Tables []*TaskTable `protobuf:"bytes,36,rep,name=tables,proto3" json:"tables,omitempty"`
 	// What all of a worker's tables may take together.
-	TableMemory   int64 `protobuf:"varint,37,opt,name=table_memory,json=tableMemory,proto3" json:"table_memory,omitempty"`
+	TableMemory int64 `protobuf:"varint,37,opt,name=table_memory,json=tableMemory,proto3" json:"table_memory,omitempty"`
+	// In an incremental run, the name under which to keep the task's result.
+	Key string `protobuf:"bytes,38,opt,name=key,proto3" json:"key,omitempty"`
+	// The result that is kept under that key, if there is one. Its files then only need copying to the output.
+	Kept          *Result `protobuf:"bytes,39,opt,name=kept,proto3" json:"kept,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -493,6 +497,20 @@ func (x *Task) GetTableMemory() int64 {
 		return x.TableMemory
 	}
 	return 0
+}
+
+func (x *Task) GetKey() string {
+	if x != nil {
+		return x.Key
+	}
+	return ""
+}
+
+func (x *Task) GetKept() *Result {
+	if x != nil {
+		return x.Kept
+	}
+	return nil
 }
 
 // Span is a part of a task's map_outputs.
@@ -1043,7 +1061,13 @@ type Result struct {
 	// How many files it wrote for the job's output.
 	Files int32 `protobuf:"varint,15,opt,name=files,proto3" json:"files,omitempty"`
 	// Those files. A worker that only counts them leaves this empty.
-	OutputFiles   []*OutputFile `protobuf:"bytes,50,rep,name=output_files,json=outputFiles,proto3" json:"output_files,omitempty"`
+	OutputFiles []*OutputFile `protobuf:"bytes,50,rep,name=output_files,json=outputFiles,proto3" json:"output_files,omitempty"`
+	// Set if the task had a key.
+	Memo *Memo `protobuf:"bytes,60,opt,name=memo,proto3" json:"memo,omitempty"`
+	// An earlier run computed it. Its map outputs are in the memo, and on no node.
+	Reused bool `protobuf:"varint,61,opt,name=reused,proto3" json:"reused,omitempty"`
+	// It has a key, and the cluster did not keep it.
+	Unkept        bool `protobuf:"varint,62,opt,name=unkept,proto3" json:"unkept,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1183,6 +1207,161 @@ func (x *Result) GetOutputFiles() []*OutputFile {
 	return nil
 }
 
+func (x *Result) GetMemo() *Memo {
+	if x != nil {
+		return x.Memo
+	}
+	return nil
+}
+
+func (x *Result) GetReused() bool {
+	if x != nil {
+		return x.Reused
+	}
+	return false
+}
+
+func (x *Result) GetUnkept() bool {
+	if x != nil {
+		return x.Unkept
+	}
+	return false
+}
+
+// Memo describes the files of a result, as the cluster keeps them for later runs.
+type Memo struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Key   string                 `protobuf:"bytes,1,opt,name=key,proto3" json:"key,omitempty"`
+	// Tells it from another result of the same key.
+	Id string `protobuf:"bytes,2,opt,name=id,proto3" json:"id,omitempty"`
+	// One after another in the kept data.
+	Files         []*MemoFile `protobuf:"bytes,3,rep,name=files,proto3" json:"files,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Memo) Reset() {
+	*x = Memo{}
+	mi := &file_bobbin_mapreduce_v1_task_proto_msgTypes[13]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Memo) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Memo) ProtoMessage() {}
+
+func (x *Memo) ProtoReflect() protoreflect.Message {
+	mi := &file_bobbin_mapreduce_v1_task_proto_msgTypes[13]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Memo.ProtoReflect.Descriptor instead.
+func (*Memo) Descriptor() ([]byte, []int) {
+	return file_bobbin_mapreduce_v1_task_proto_rawDescGZIP(), []int{13}
+}
+
+func (x *Memo) GetKey() string {
+	if x != nil {
+		return x.Key
+	}
+	return ""
+}
+
+func (x *Memo) GetId() string {
+	if x != nil {
+		return x.Id
+	}
+	return ""
+}
+
+func (x *Memo) GetFiles() []*MemoFile {
+	if x != nil {
+		return x.Files
+	}
+	return nil
+}
+
+type MemoFile struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// For a map output, what follows the task's destination in its name. For a file of the job's
+	// output, the name that it has if each of the task's outputs has its own number as its part.
+	Name      string `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	MapOutput bool   `protobuf:"varint,2,opt,name=map_output,json=mapOutput,proto3" json:"map_output,omitempty"`
+	Size      int64  `protobuf:"varint,3,opt,name=size,proto3" json:"size,omitempty"`
+	// 16 bytes of SHA-256: of a file of the output, or of each segment of a map output. Zeros stand for an empty segment.
+	Digests       []byte `protobuf:"bytes,4,opt,name=digests,proto3" json:"digests,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *MemoFile) Reset() {
+	*x = MemoFile{}
+	mi := &file_bobbin_mapreduce_v1_task_proto_msgTypes[14]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *MemoFile) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*MemoFile) ProtoMessage() {}
+
+func (x *MemoFile) ProtoReflect() protoreflect.Message {
+	mi := &file_bobbin_mapreduce_v1_task_proto_msgTypes[14]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use MemoFile.ProtoReflect.Descriptor instead.
+func (*MemoFile) Descriptor() ([]byte, []int) {
+	return file_bobbin_mapreduce_v1_task_proto_rawDescGZIP(), []int{14}
+}
+
+func (x *MemoFile) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *MemoFile) GetMapOutput() bool {
+	if x != nil {
+		return x.MapOutput
+	}
+	return false
+}
+
+func (x *MemoFile) GetSize() int64 {
+	if x != nil {
+		return x.Size
+	}
+	return 0
+}
+
+func (x *MemoFile) GetDigests() []byte {
+	if x != nil {
+		return x.Digests
+	}
+	return nil
+}
+
 // OutputResult is what an attempt wrote to one of its stage's outputs.
 type OutputResult struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -1204,7 +1383,7 @@ type OutputResult struct {
 
 func (x *OutputResult) Reset() {
 	*x = OutputResult{}
-	mi := &file_bobbin_mapreduce_v1_task_proto_msgTypes[13]
+	mi := &file_bobbin_mapreduce_v1_task_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1216,7 +1395,7 @@ func (x *OutputResult) String() string {
 func (*OutputResult) ProtoMessage() {}
 
 func (x *OutputResult) ProtoReflect() protoreflect.Message {
-	mi := &file_bobbin_mapreduce_v1_task_proto_msgTypes[13]
+	mi := &file_bobbin_mapreduce_v1_task_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1229,7 +1408,7 @@ func (x *OutputResult) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use OutputResult.ProtoReflect.Descriptor instead.
 func (*OutputResult) Descriptor() ([]byte, []int) {
-	return file_bobbin_mapreduce_v1_task_proto_rawDescGZIP(), []int{13}
+	return file_bobbin_mapreduce_v1_task_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *OutputResult) GetRecordsEmitted() int64 {
@@ -1307,7 +1486,7 @@ type OutputFile struct {
 
 func (x *OutputFile) Reset() {
 	*x = OutputFile{}
-	mi := &file_bobbin_mapreduce_v1_task_proto_msgTypes[14]
+	mi := &file_bobbin_mapreduce_v1_task_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1319,7 +1498,7 @@ func (x *OutputFile) String() string {
 func (*OutputFile) ProtoMessage() {}
 
 func (x *OutputFile) ProtoReflect() protoreflect.Message {
-	mi := &file_bobbin_mapreduce_v1_task_proto_msgTypes[14]
+	mi := &file_bobbin_mapreduce_v1_task_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1332,7 +1511,7 @@ func (x *OutputFile) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use OutputFile.ProtoReflect.Descriptor instead.
 func (*OutputFile) Descriptor() ([]byte, []int) {
-	return file_bobbin_mapreduce_v1_task_proto_rawDescGZIP(), []int{14}
+	return file_bobbin_mapreduce_v1_task_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *OutputFile) GetName() string {
@@ -1360,7 +1539,7 @@ type Sample struct {
 
 func (x *Sample) Reset() {
 	*x = Sample{}
-	mi := &file_bobbin_mapreduce_v1_task_proto_msgTypes[15]
+	mi := &file_bobbin_mapreduce_v1_task_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1372,7 +1551,7 @@ func (x *Sample) String() string {
 func (*Sample) ProtoMessage() {}
 
 func (x *Sample) ProtoReflect() protoreflect.Message {
-	mi := &file_bobbin_mapreduce_v1_task_proto_msgTypes[15]
+	mi := &file_bobbin_mapreduce_v1_task_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1385,7 +1564,7 @@ func (x *Sample) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Sample.ProtoReflect.Descriptor instead.
 func (*Sample) Descriptor() ([]byte, []int) {
-	return file_bobbin_mapreduce_v1_task_proto_rawDescGZIP(), []int{15}
+	return file_bobbin_mapreduce_v1_task_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *Sample) GetKeys() [][]byte {
@@ -1415,7 +1594,7 @@ type Counter struct {
 
 func (x *Counter) Reset() {
 	*x = Counter{}
-	mi := &file_bobbin_mapreduce_v1_task_proto_msgTypes[16]
+	mi := &file_bobbin_mapreduce_v1_task_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1427,7 +1606,7 @@ func (x *Counter) String() string {
 func (*Counter) ProtoMessage() {}
 
 func (x *Counter) ProtoReflect() protoreflect.Message {
-	mi := &file_bobbin_mapreduce_v1_task_proto_msgTypes[16]
+	mi := &file_bobbin_mapreduce_v1_task_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1440,7 +1619,7 @@ func (x *Counter) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Counter.ProtoReflect.Descriptor instead.
 func (*Counter) Descriptor() ([]byte, []int) {
-	return file_bobbin_mapreduce_v1_task_proto_rawDescGZIP(), []int{16}
+	return file_bobbin_mapreduce_v1_task_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *Counter) GetGroup() string {
@@ -1497,7 +1676,7 @@ type Counters struct {
 
 func (x *Counters) Reset() {
 	*x = Counters{}
-	mi := &file_bobbin_mapreduce_v1_task_proto_msgTypes[17]
+	mi := &file_bobbin_mapreduce_v1_task_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1509,7 +1688,7 @@ func (x *Counters) String() string {
 func (*Counters) ProtoMessage() {}
 
 func (x *Counters) ProtoReflect() protoreflect.Message {
-	mi := &file_bobbin_mapreduce_v1_task_proto_msgTypes[17]
+	mi := &file_bobbin_mapreduce_v1_task_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1522,7 +1701,7 @@ func (x *Counters) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Counters.ProtoReflect.Descriptor instead.
 func (*Counters) Descriptor() ([]byte, []int) {
-	return file_bobbin_mapreduce_v1_task_proto_rawDescGZIP(), []int{17}
+	return file_bobbin_mapreduce_v1_task_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *Counters) GetRecordsRead() int64 {
@@ -1614,7 +1793,7 @@ type Failure struct {
 
 func (x *Failure) Reset() {
 	*x = Failure{}
-	mi := &file_bobbin_mapreduce_v1_task_proto_msgTypes[18]
+	mi := &file_bobbin_mapreduce_v1_task_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1626,7 +1805,7 @@ func (x *Failure) String() string {
 func (*Failure) ProtoMessage() {}
 
 func (x *Failure) ProtoReflect() protoreflect.Message {
-	mi := &file_bobbin_mapreduce_v1_task_proto_msgTypes[18]
+	mi := &file_bobbin_mapreduce_v1_task_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1639,7 +1818,7 @@ func (x *Failure) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Failure.ProtoReflect.Descriptor instead.
 func (*Failure) Descriptor() ([]byte, []int) {
-	return file_bobbin_mapreduce_v1_task_proto_rawDescGZIP(), []int{18}
+	return file_bobbin_mapreduce_v1_task_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *Failure) GetKind() FailureKind {
@@ -1677,7 +1856,7 @@ const file_bobbin_mapreduce_v1_task_proto_rawDesc = "" +
 	"\bfraction\x18\x02 \x01(\x01R\bfraction\x12\x14\n" +
 	"\x05place\x18\x03 \x01(\tR\x05place\x12\x16\n" +
 	"\x06status\x18\x14 \x01(\tR\x06status\"\x18\n" +
-	"\x16ReportProgressResponse\"\xdf\x06\n" +
+	"\x16ReportProgressResponse\"\xa2\a\n" +
 	"\x04Task\x12\x18\n" +
 	"\aattempt\x18\x01 \x01(\x04R\aattempt\x12\x12\n" +
 	"\x04plan\x18\x02 \x01(\fR\x04plan\x12\x14\n" +
@@ -1706,7 +1885,9 @@ const file_bobbin_mapreduce_v1_task_proto_rawDesc = "" +
 	"\x06source\x18\" \x01(\v2\x19.bobbin.mapreduce.v1.SpanR\x06source\x121\n" +
 	"\x04join\x18# \x01(\v2\x1d.bobbin.mapreduce.v1.TaskJoinR\x04join\x126\n" +
 	"\x06tables\x18$ \x03(\v2\x1e.bobbin.mapreduce.v1.TaskTableR\x06tables\x12!\n" +
-	"\ftable_memory\x18% \x01(\x03R\vtableMemory\x1a=\n" +
+	"\ftable_memory\x18% \x01(\x03R\vtableMemory\x12\x10\n" +
+	"\x03key\x18& \x01(\tR\x03key\x12/\n" +
+	"\x04kept\x18' \x01(\v2\x1b.bobbin.mapreduce.v1.ResultR\x04kept\x1a=\n" +
 	"\x0fInputSizesEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\x03R\x05value:\x028\x01\".\n" +
@@ -1755,7 +1936,7 @@ const file_bobbin_mapreduce_v1_task_proto_rawDesc = "" +
 	"\tMapOutput\x12\x12\n" +
 	"\x04node\x18\x01 \x01(\tR\x04node\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12!\n" +
-	"\fwidest_bytes\x18\x03 \x01(\x03R\vwidestBytes\"\xc1\x04\n" +
+	"\fwidest_bytes\x18\x03 \x01(\x03R\vwidestBytes\"\xa0\x05\n" +
 	"\x06Result\x12\x18\n" +
 	"\aattempt\x18\x01 \x01(\x04R\aattempt\x126\n" +
 	"\afailure\x18\x02 \x01(\v2\x1c.bobbin.mapreduce.v1.FailureR\afailure\x12\x12\n" +
@@ -1772,7 +1953,20 @@ const file_bobbin_mapreduce_v1_task_proto_rawDesc = "" +
 	"\toverflows\x18\a \x01(\x05R\toverflows\x12\x16\n" +
 	"\x06digest\x18\x0e \x01(\x06R\x06digest\x12\x14\n" +
 	"\x05files\x18\x0f \x01(\x05R\x05files\x12B\n" +
-	"\foutput_files\x182 \x03(\v2\x1f.bobbin.mapreduce.v1.OutputFileR\voutputFiles\"\xce\x02\n" +
+	"\foutput_files\x182 \x03(\v2\x1f.bobbin.mapreduce.v1.OutputFileR\voutputFiles\x12-\n" +
+	"\x04memo\x18< \x01(\v2\x19.bobbin.mapreduce.v1.MemoR\x04memo\x12\x16\n" +
+	"\x06reused\x18= \x01(\bR\x06reused\x12\x16\n" +
+	"\x06unkept\x18> \x01(\bR\x06unkept\"]\n" +
+	"\x04Memo\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x0e\n" +
+	"\x02id\x18\x02 \x01(\tR\x02id\x123\n" +
+	"\x05files\x18\x03 \x03(\v2\x1d.bobbin.mapreduce.v1.MemoFileR\x05files\"k\n" +
+	"\bMemoFile\x12\x12\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\x12\x1d\n" +
+	"\n" +
+	"map_output\x18\x02 \x01(\bR\tmapOutput\x12\x12\n" +
+	"\x04size\x18\x03 \x01(\x03R\x04size\x12\x18\n" +
+	"\adigests\x18\x04 \x01(\fR\adigests\"\xce\x02\n" +
 	"\fOutputResult\x12'\n" +
 	"\x0frecords_emitted\x18\x01 \x01(\x03R\x0erecordsEmitted\x12'\n" +
 	"\x0frecords_written\x18\x02 \x01(\x03R\x0erecordsWritten\x12#\n" +
@@ -1840,7 +2034,7 @@ func file_bobbin_mapreduce_v1_task_proto_rawDescGZIP() []byte {
 }
 
 var file_bobbin_mapreduce_v1_task_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_bobbin_mapreduce_v1_task_proto_msgTypes = make([]protoimpl.MessageInfo, 20)
+var file_bobbin_mapreduce_v1_task_proto_msgTypes = make([]protoimpl.MessageInfo, 22)
 var file_bobbin_mapreduce_v1_task_proto_goTypes = []any{
 	(FailureKind)(0),               // 0: bobbin.mapreduce.v1.FailureKind
 	(*NextTaskRequest)(nil),        // 1: bobbin.mapreduce.v1.NextTaskRequest
@@ -1856,13 +2050,15 @@ var file_bobbin_mapreduce_v1_task_proto_goTypes = []any{
 	(*FileVersion)(nil),            // 11: bobbin.mapreduce.v1.FileVersion
 	(*MapOutput)(nil),              // 12: bobbin.mapreduce.v1.MapOutput
 	(*Result)(nil),                 // 13: bobbin.mapreduce.v1.Result
-	(*OutputResult)(nil),           // 14: bobbin.mapreduce.v1.OutputResult
-	(*OutputFile)(nil),             // 15: bobbin.mapreduce.v1.OutputFile
-	(*Sample)(nil),                 // 16: bobbin.mapreduce.v1.Sample
-	(*Counter)(nil),                // 17: bobbin.mapreduce.v1.Counter
-	(*Counters)(nil),               // 18: bobbin.mapreduce.v1.Counters
-	(*Failure)(nil),                // 19: bobbin.mapreduce.v1.Failure
-	nil,                            // 20: bobbin.mapreduce.v1.Task.InputSizesEntry
+	(*Memo)(nil),                   // 14: bobbin.mapreduce.v1.Memo
+	(*MemoFile)(nil),               // 15: bobbin.mapreduce.v1.MemoFile
+	(*OutputResult)(nil),           // 16: bobbin.mapreduce.v1.OutputResult
+	(*OutputFile)(nil),             // 17: bobbin.mapreduce.v1.OutputFile
+	(*Sample)(nil),                 // 18: bobbin.mapreduce.v1.Sample
+	(*Counter)(nil),                // 19: bobbin.mapreduce.v1.Counter
+	(*Counters)(nil),               // 20: bobbin.mapreduce.v1.Counters
+	(*Failure)(nil),                // 21: bobbin.mapreduce.v1.Failure
+	nil,                            // 22: bobbin.mapreduce.v1.Task.InputSizesEntry
 }
 var file_bobbin_mapreduce_v1_task_proto_depIdxs = []int32{
 	13, // 0: bobbin.mapreduce.v1.NextTaskRequest.result:type_name -> bobbin.mapreduce.v1.Result
@@ -1870,30 +2066,33 @@ var file_bobbin_mapreduce_v1_task_proto_depIdxs = []int32{
 	10, // 2: bobbin.mapreduce.v1.Task.pieces:type_name -> bobbin.mapreduce.v1.Piece
 	12, // 3: bobbin.mapreduce.v1.Task.map_outputs:type_name -> bobbin.mapreduce.v1.MapOutput
 	7,  // 4: bobbin.mapreduce.v1.Task.outputs:type_name -> bobbin.mapreduce.v1.TaskOutput
-	20, // 5: bobbin.mapreduce.v1.Task.input_sizes:type_name -> bobbin.mapreduce.v1.Task.InputSizesEntry
+	22, // 5: bobbin.mapreduce.v1.Task.input_sizes:type_name -> bobbin.mapreduce.v1.Task.InputSizesEntry
 	6,  // 6: bobbin.mapreduce.v1.Task.source:type_name -> bobbin.mapreduce.v1.Span
 	8,  // 7: bobbin.mapreduce.v1.Task.join:type_name -> bobbin.mapreduce.v1.TaskJoin
 	9,  // 8: bobbin.mapreduce.v1.Task.tables:type_name -> bobbin.mapreduce.v1.TaskTable
-	6,  // 9: bobbin.mapreduce.v1.TaskJoin.right:type_name -> bobbin.mapreduce.v1.Span
-	6,  // 10: bobbin.mapreduce.v1.TaskTable.map_outputs:type_name -> bobbin.mapreduce.v1.Span
-	11, // 11: bobbin.mapreduce.v1.Piece.version:type_name -> bobbin.mapreduce.v1.FileVersion
-	19, // 12: bobbin.mapreduce.v1.Result.failure:type_name -> bobbin.mapreduce.v1.Failure
-	18, // 13: bobbin.mapreduce.v1.Result.counters:type_name -> bobbin.mapreduce.v1.Counters
-	14, // 14: bobbin.mapreduce.v1.Result.outputs:type_name -> bobbin.mapreduce.v1.OutputResult
-	16, // 15: bobbin.mapreduce.v1.Result.sample:type_name -> bobbin.mapreduce.v1.Sample
-	15, // 16: bobbin.mapreduce.v1.Result.output_files:type_name -> bobbin.mapreduce.v1.OutputFile
-	16, // 17: bobbin.mapreduce.v1.OutputResult.sample:type_name -> bobbin.mapreduce.v1.Sample
-	17, // 18: bobbin.mapreduce.v1.Counters.named:type_name -> bobbin.mapreduce.v1.Counter
-	0,  // 19: bobbin.mapreduce.v1.Failure.kind:type_name -> bobbin.mapreduce.v1.FailureKind
-	1,  // 20: bobbin.mapreduce.v1.TaskService.NextTask:input_type -> bobbin.mapreduce.v1.NextTaskRequest
-	3,  // 21: bobbin.mapreduce.v1.TaskService.ReportProgress:input_type -> bobbin.mapreduce.v1.ReportProgressRequest
-	2,  // 22: bobbin.mapreduce.v1.TaskService.NextTask:output_type -> bobbin.mapreduce.v1.NextTaskResponse
-	4,  // 23: bobbin.mapreduce.v1.TaskService.ReportProgress:output_type -> bobbin.mapreduce.v1.ReportProgressResponse
-	22, // [22:24] is the sub-list for method output_type
-	20, // [20:22] is the sub-list for method input_type
-	20, // [20:20] is the sub-list for extension type_name
-	20, // [20:20] is the sub-list for extension extendee
-	0,  // [0:20] is the sub-list for field type_name
+	13, // 9: bobbin.mapreduce.v1.Task.kept:type_name -> bobbin.mapreduce.v1.Result
+	6,  // 10: bobbin.mapreduce.v1.TaskJoin.right:type_name -> bobbin.mapreduce.v1.Span
+	6,  // 11: bobbin.mapreduce.v1.TaskTable.map_outputs:type_name -> bobbin.mapreduce.v1.Span
+	11, // 12: bobbin.mapreduce.v1.Piece.version:type_name -> bobbin.mapreduce.v1.FileVersion
+	21, // 13: bobbin.mapreduce.v1.Result.failure:type_name -> bobbin.mapreduce.v1.Failure
+	20, // 14: bobbin.mapreduce.v1.Result.counters:type_name -> bobbin.mapreduce.v1.Counters
+	16, // 15: bobbin.mapreduce.v1.Result.outputs:type_name -> bobbin.mapreduce.v1.OutputResult
+	18, // 16: bobbin.mapreduce.v1.Result.sample:type_name -> bobbin.mapreduce.v1.Sample
+	17, // 17: bobbin.mapreduce.v1.Result.output_files:type_name -> bobbin.mapreduce.v1.OutputFile
+	14, // 18: bobbin.mapreduce.v1.Result.memo:type_name -> bobbin.mapreduce.v1.Memo
+	15, // 19: bobbin.mapreduce.v1.Memo.files:type_name -> bobbin.mapreduce.v1.MemoFile
+	18, // 20: bobbin.mapreduce.v1.OutputResult.sample:type_name -> bobbin.mapreduce.v1.Sample
+	19, // 21: bobbin.mapreduce.v1.Counters.named:type_name -> bobbin.mapreduce.v1.Counter
+	0,  // 22: bobbin.mapreduce.v1.Failure.kind:type_name -> bobbin.mapreduce.v1.FailureKind
+	1,  // 23: bobbin.mapreduce.v1.TaskService.NextTask:input_type -> bobbin.mapreduce.v1.NextTaskRequest
+	3,  // 24: bobbin.mapreduce.v1.TaskService.ReportProgress:input_type -> bobbin.mapreduce.v1.ReportProgressRequest
+	2,  // 25: bobbin.mapreduce.v1.TaskService.NextTask:output_type -> bobbin.mapreduce.v1.NextTaskResponse
+	4,  // 26: bobbin.mapreduce.v1.TaskService.ReportProgress:output_type -> bobbin.mapreduce.v1.ReportProgressResponse
+	25, // [25:27] is the sub-list for method output_type
+	23, // [23:25] is the sub-list for method input_type
+	23, // [23:23] is the sub-list for extension type_name
+	23, // [23:23] is the sub-list for extension extendee
+	0,  // [0:23] is the sub-list for field type_name
 }
 
 func init() { file_bobbin_mapreduce_v1_task_proto_init() }
@@ -1907,7 +2106,7 @@ func file_bobbin_mapreduce_v1_task_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_bobbin_mapreduce_v1_task_proto_rawDesc), len(file_bobbin_mapreduce_v1_task_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   20,
+			NumMessages:   22,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -98,6 +98,11 @@ const (
 	// ClientServiceReleaseBlobsProcedure is the fully-qualified name of the ClientService's
 	// ReleaseBlobs RPC.
 	ClientServiceReleaseBlobsProcedure = "/bobbin.v1.ClientService/ReleaseBlobs"
+	// ClientServiceListCacheProcedure is the fully-qualified name of the ClientService's ListCache RPC.
+	ClientServiceListCacheProcedure = "/bobbin.v1.ClientService/ListCache"
+	// ClientServiceClearCacheProcedure is the fully-qualified name of the ClientService's ClearCache
+	// RPC.
+	ClientServiceClearCacheProcedure = "/bobbin.v1.ClientService/ClearCache"
 )
 
 // ClientServiceClient is a client for the bobbin.v1.ClientService service.
@@ -142,6 +147,9 @@ type ClientServiceClient interface {
 	RemoveBundle(context.Context, *v1.RemoveBundleRequest) (*v1.RemoveBundleResponse, error)
 	// ReleaseBlobs removes blobs before they expire, but for bundles and those that a live application uses.
 	ReleaseBlobs(context.Context, *v1.ReleaseBlobsRequest) (*v1.ReleaseBlobsResponse, error)
+	// ListCache says what the cluster keeps of the caller's incremental runs.
+	ListCache(context.Context, *v1.ListCacheRequest) (*v1.ListCacheResponse, error)
+	ClearCache(context.Context, *v1.ClearCacheRequest) (*v1.ClearCacheResponse, error)
 }
 
 // NewClientServiceClient constructs a client for the bobbin.v1.ClientService service. By default,
@@ -299,6 +307,18 @@ func NewClientServiceClient(httpClient connect.HTTPClient, baseURL string, opts 
 			connect.WithSchema(clientServiceMethods.ByName("ReleaseBlobs")),
 			connect.WithClientOptions(opts...),
 		),
+		listCache: connect.NewClient[v1.ListCacheRequest, v1.ListCacheResponse](
+			httpClient,
+			baseURL+ClientServiceListCacheProcedure,
+			connect.WithSchema(clientServiceMethods.ByName("ListCache")),
+			connect.WithClientOptions(opts...),
+		),
+		clearCache: connect.NewClient[v1.ClearCacheRequest, v1.ClearCacheResponse](
+			httpClient,
+			baseURL+ClientServiceClearCacheProcedure,
+			connect.WithSchema(clientServiceMethods.ByName("ClearCache")),
+			connect.WithClientOptions(opts...),
+		),
 	}
 }
 
@@ -328,6 +348,8 @@ type clientServiceClient struct {
 	listBundles        *connect.Client[v1.ListBundlesRequest, v1.ListBundlesResponse]
 	removeBundle       *connect.Client[v1.RemoveBundleRequest, v1.RemoveBundleResponse]
 	releaseBlobs       *connect.Client[v1.ReleaseBlobsRequest, v1.ReleaseBlobsResponse]
+	listCache          *connect.Client[v1.ListCacheRequest, v1.ListCacheResponse]
+	clearCache         *connect.Client[v1.ClearCacheRequest, v1.ClearCacheResponse]
 }
 
 // Whoami calls bobbin.v1.ClientService.Whoami.
@@ -546,6 +568,24 @@ func (c *clientServiceClient) ReleaseBlobs(ctx context.Context, req *v1.ReleaseB
 	return nil, err
 }
 
+// ListCache calls bobbin.v1.ClientService.ListCache.
+func (c *clientServiceClient) ListCache(ctx context.Context, req *v1.ListCacheRequest) (*v1.ListCacheResponse, error) {
+	response, err := c.listCache.CallUnary(ctx, connect.NewRequest(req))
+	if response != nil {
+		return response.Msg, err
+	}
+	return nil, err
+}
+
+// ClearCache calls bobbin.v1.ClientService.ClearCache.
+func (c *clientServiceClient) ClearCache(ctx context.Context, req *v1.ClearCacheRequest) (*v1.ClearCacheResponse, error) {
+	response, err := c.clearCache.CallUnary(ctx, connect.NewRequest(req))
+	if response != nil {
+		return response.Msg, err
+	}
+	return nil, err
+}
+
 // ClientServiceHandler is an implementation of the bobbin.v1.ClientService service.
 type ClientServiceHandler interface {
 	Whoami(context.Context, *v1.WhoamiRequest) (*v1.WhoamiResponse, error)
@@ -588,6 +628,9 @@ type ClientServiceHandler interface {
 	RemoveBundle(context.Context, *v1.RemoveBundleRequest) (*v1.RemoveBundleResponse, error)
 	// ReleaseBlobs removes blobs before they expire, but for bundles and those that a live application uses.
 	ReleaseBlobs(context.Context, *v1.ReleaseBlobsRequest) (*v1.ReleaseBlobsResponse, error)
+	// ListCache says what the cluster keeps of the caller's incremental runs.
+	ListCache(context.Context, *v1.ListCacheRequest) (*v1.ListCacheResponse, error)
+	ClearCache(context.Context, *v1.ClearCacheRequest) (*v1.ClearCacheResponse, error)
 }
 
 // NewClientServiceHandler builds an HTTP handler from the service implementation. It returns the
@@ -741,6 +784,18 @@ func NewClientServiceHandler(svc ClientServiceHandler, opts ...connect.HandlerOp
 		connect.WithSchema(clientServiceMethods.ByName("ReleaseBlobs")),
 		connect.WithHandlerOptions(opts...),
 	)
+	clientServiceListCacheHandler := connect.NewUnaryHandlerSimple(
+		ClientServiceListCacheProcedure,
+		svc.ListCache,
+		connect.WithSchema(clientServiceMethods.ByName("ListCache")),
+		connect.WithHandlerOptions(opts...),
+	)
+	clientServiceClearCacheHandler := connect.NewUnaryHandlerSimple(
+		ClientServiceClearCacheProcedure,
+		svc.ClearCache,
+		connect.WithSchema(clientServiceMethods.ByName("ClearCache")),
+		connect.WithHandlerOptions(opts...),
+	)
 	return "/bobbin.v1.ClientService/", http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		switch r.URL.Path {
 		case ClientServiceWhoamiProcedure:
@@ -791,6 +846,10 @@ func NewClientServiceHandler(svc ClientServiceHandler, opts ...connect.HandlerOp
 			clientServiceRemoveBundleHandler.ServeHTTP(w, r)
 		case ClientServiceReleaseBlobsProcedure:
 			clientServiceReleaseBlobsHandler.ServeHTTP(w, r)
+		case ClientServiceListCacheProcedure:
+			clientServiceListCacheHandler.ServeHTTP(w, r)
+		case ClientServiceClearCacheProcedure:
+			clientServiceClearCacheHandler.ServeHTTP(w, r)
 		default:
 			http.NotFound(w, r)
 		}
@@ -894,4 +953,12 @@ func (UnimplementedClientServiceHandler) RemoveBundle(context.Context, *v1.Remov
 
 func (UnimplementedClientServiceHandler) ReleaseBlobs(context.Context, *v1.ReleaseBlobsRequest) (*v1.ReleaseBlobsResponse, error) {
 	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("bobbin.v1.ClientService.ReleaseBlobs is not implemented"))
+}
+
+func (UnimplementedClientServiceHandler) ListCache(context.Context, *v1.ListCacheRequest) (*v1.ListCacheResponse, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("bobbin.v1.ClientService.ListCache is not implemented"))
+}
+
+func (UnimplementedClientServiceHandler) ClearCache(context.Context, *v1.ClearCacheRequest) (*v1.ClearCacheResponse, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("bobbin.v1.ClientService.ClearCache is not implemented"))
 }

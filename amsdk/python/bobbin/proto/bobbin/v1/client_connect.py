@@ -19,7 +19,7 @@ from connectrpc.server import ConnectWSGIApplication, DEFAULT_READ_MAX_BYTES, En
 from protobuf import DescService
 
 from . import client_pb
-from .client_pb import AttachMasterRequest, AttachMasterResponse, CallMasterRequest, CallMasterResponse, ExplainApplicationRequest, ExplainApplicationResponse, GetApplicationRequest, GetApplicationResponse, GetBundleRequest, GetBundleResponse, GetClusterRequest, GetClusterResponse, GetNodeRequest, GetNodeResponse, KillApplicationRequest, KillApplicationResponse, ListApplicationsRequest, ListApplicationsResponse, ListBundlesRequest, ListBundlesResponse, ListNodesRequest, ListNodesResponse, ListQueuesRequest, ListQueuesResponse, ListResultRequest, ListResultResponse, ListTasksRequest, ListTasksResponse, PushBundleRequest, PushBundleResponse, ReadLogRequest, ReadLogResponse, ReleaseBlobsRequest, ReleaseBlobsResponse, RemoveBundleRequest, RemoveBundleResponse, RunJobRequest, RunJobResponse, SubmitApplicationRequest, SubmitApplicationResponse, SummarizeTasksRequest, SummarizeTasksResponse, UpdateApplicationRequest, UpdateApplicationResponse, WatchApplicationRequest, WatchApplicationResponse, WhoamiRequest, WhoamiResponse
+from .client_pb import AttachMasterRequest, AttachMasterResponse, CallMasterRequest, CallMasterResponse, ClearCacheRequest, ClearCacheResponse, ExplainApplicationRequest, ExplainApplicationResponse, GetApplicationRequest, GetApplicationResponse, GetBundleRequest, GetBundleResponse, GetClusterRequest, GetClusterResponse, GetNodeRequest, GetNodeResponse, KillApplicationRequest, KillApplicationResponse, ListApplicationsRequest, ListApplicationsResponse, ListBundlesRequest, ListBundlesResponse, ListCacheRequest, ListCacheResponse, ListNodesRequest, ListNodesResponse, ListQueuesRequest, ListQueuesResponse, ListResultRequest, ListResultResponse, ListTasksRequest, ListTasksResponse, PushBundleRequest, PushBundleResponse, ReadLogRequest, ReadLogResponse, ReleaseBlobsRequest, ReleaseBlobsResponse, RemoveBundleRequest, RemoveBundleResponse, RunJobRequest, RunJobResponse, SubmitApplicationRequest, SubmitApplicationResponse, SummarizeTasksRequest, SummarizeTasksResponse, UpdateApplicationRequest, UpdateApplicationResponse, WatchApplicationRequest, WatchApplicationResponse, WhoamiRequest, WhoamiResponse
 
 if TYPE_CHECKING:
     from collections.abc import Iterable, Mapping
@@ -155,6 +155,15 @@ class ClientServiceSync(Protocol):
         """
         ReleaseBlobs removes blobs before they expire, but for bundles and those that a live application uses.
         """
+        raise ConnectError(Code.UNIMPLEMENTED, 'Not implemented')
+
+    def list_cache(self, request: ListCacheRequest, ctx: RequestContext[ListCacheRequest, ListCacheResponse], /) -> ListCacheResponse:
+        """
+        ListCache says what the cluster keeps of the caller's incremental runs.
+        """
+        raise ConnectError(Code.UNIMPLEMENTED, 'Not implemented')
+
+    def clear_cache(self, request: ClearCacheRequest, ctx: RequestContext[ClearCacheRequest, ClearCacheResponse], /) -> ClearCacheResponse:
         raise ConnectError(Code.UNIMPLEMENTED, 'Not implemented')
 
     @classmethod
@@ -436,6 +445,28 @@ class ClientServiceWSGIApplication(ConnectWSGIApplication):
                         stream_type=StreamType.UNARY,
                     ),
                     function=service.release_blobs,
+                ),
+                "/bobbin.v1.ClientService/ListCache": EndpointSync.unary(
+                    method=MethodInfo(
+                        name="ListCache",
+                        service_name="bobbin.v1.ClientService",
+                        input=ListCacheRequest,
+                        output=ListCacheResponse,
+                        idempotency_level=IdempotencyLevel.UNKNOWN,
+                        stream_type=StreamType.UNARY,
+                    ),
+                    function=service.list_cache,
+                ),
+                "/bobbin.v1.ClientService/ClearCache": EndpointSync.unary(
+                    method=MethodInfo(
+                        name="ClearCache",
+                        service_name="bobbin.v1.ClientService",
+                        input=ClearCacheRequest,
+                        output=ClearCacheResponse,
+                        idempotency_level=IdempotencyLevel.UNKNOWN,
+                        stream_type=StreamType.UNARY,
+                    ),
+                    function=service.clear_cache,
                 ),
             },
             interceptors=interceptors,
@@ -979,6 +1010,49 @@ class ClientServiceClientSync(ConnectClientSync):
                 service_name="bobbin.v1.ClientService",
                 input=ReleaseBlobsRequest,
                 output=ReleaseBlobsResponse,
+                idempotency_level=IdempotencyLevel.UNKNOWN,
+                stream_type=StreamType.UNARY,
+            ),
+            headers=headers,
+            timeout_ms=timeout_ms,
+        )
+    def list_cache(
+        self,
+        request: ListCacheRequest,
+        *,
+        headers: Headers | Mapping[str, str] | None = None, 
+        timeout_ms: int | None = None,
+    ) -> ListCacheResponse:
+        """
+        ListCache says what the cluster keeps of the caller's incremental runs.
+        """
+        return self.execute_unary(
+            request=request,
+            method=MethodInfo(
+                name="ListCache",
+                service_name="bobbin.v1.ClientService",
+                input=ListCacheRequest,
+                output=ListCacheResponse,
+                idempotency_level=IdempotencyLevel.UNKNOWN,
+                stream_type=StreamType.UNARY,
+            ),
+            headers=headers,
+            timeout_ms=timeout_ms,
+        )
+    def clear_cache(
+        self,
+        request: ClearCacheRequest,
+        *,
+        headers: Headers | Mapping[str, str] | None = None, 
+        timeout_ms: int | None = None,
+    ) -> ClearCacheResponse:
+        return self.execute_unary(
+            request=request,
+            method=MethodInfo(
+                name="ClearCache",
+                service_name="bobbin.v1.ClientService",
+                input=ClearCacheRequest,
+                output=ClearCacheResponse,
                 idempotency_level=IdempotencyLevel.UNKNOWN,
                 stream_type=StreamType.UNARY,
             ),
