@@ -95,7 +95,7 @@ func TestKeptResultsAreOneUsersAndCheckedWhenRead(t *testing.T) {
 	}
 
 	ana.Script("bobbin secret set key < in/0")
-	expectReuse(t, ana, "with a secret", 0, 11, "--secret", "key:file")
+	expectReuse(t, ana, "with a secret", 0, 9, "--secret", "key:file")
 	cluster.Admin.Must("admin", "data", "revoke", "--user", "ana", "--write", sh.Dir)
 	if result := ana.Run("run", Bundle(t, WordCount), "--incremental", "--input", "in", "--output", "new", "--download"); result.Status == 0 {
 		t.Errorf("without the grant: %+v", result)
