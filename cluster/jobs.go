@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"log/slog"
 	"maps"
 	"path"
 	"path/filepath"
@@ -19,6 +20,7 @@ import (
 	"github.com/bobbin-run/bobbin/internal/appflags"
 	"github.com/bobbin-run/bobbin/internal/storage"
 	"github.com/bobbin-run/bobbin/internal/storage/packfile"
+	"github.com/bobbin-run/bobbin/mapreduce"
 	"github.com/bobbin-run/bobbin/mapreduce/job"
 	pb "github.com/bobbin-run/bobbin/proto/bobbin/v1"
 	"github.com/bobbin-run/bobbin/rm"
@@ -32,6 +34,9 @@ const (
 
 // maxUploads keeps a job's blobs within those that one submission may name.
 const maxUploads = 1000
+
+// ManagerOptions plugs MapReduce into a ResourceManager, which can then run bundles for its clients and its web UI.
+func ManagerOptions(log *slog.Logger) rm.Options { return rm.Options{Log: log, Framework: jobs{}} }
 
 // jobs is the ResourceManager's way to run MapReduce. It reads a job's options with the flags of "bobbin run".
 type jobs struct{}
@@ -49,7 +54,18 @@ func newJobFlags() *jobFlags {
 	return f
 }
 
-func (jobs) IsMaster(launch *pb.Launch) bool { return launch.GetBuiltin().GetName() == job.MasterBuiltin }
+// JobOptions returns the flags of "bobbin run" that a ResourceManager takes too.
+func JobOptions() *pflag.FlagSet { return newJobFlags().FlagSet }
+
+func (jobs) Options() *pflag.FlagSet { return JobOptions() }
+
+func (jobs) Preview(plan *pb.JobPlan, path string, content *io.SectionReader) (*pb.Table, error) {
+	return mapreduce.Preview(plan, path, content)
+}
+
+func (jobs) IsMaster(launch *pb.Launch) bool {
+	return launch.GetBuiltin().GetName() == job.MasterBuiltin
+}
 
 func (jobs) Prepare(j *pb.Job, blobs rm.UserBlobs) (*pb.Submission, error) {
 	flags := newJobFlags()
@@ -67,6 +83,7 @@ func (jobs) Prepare(j *pb.Job, blobs rm.UserBlobs) (*pb.Submission, error) {
 	if err != nil {
 		return nil, err
 	}
+	spec.CheckOutput = true
 	if spec.Output == "" && !spec.Explain {
 		spec.Output, spec.Transfer.Output = resultFolder, true
 	}
@@ -87,6 +104,9 @@ func (jobs) Prepare(j *pb.Job, blobs rm.UserBlobs) (*pb.Submission, error) {
 	submission, err := spec.Submission()
 	if err != nil {
 		return nil, err
+	}
+	if spec.Explain {
+		submission.Type = rm.PlanType
 	}
 	if spec.Transfer.Inputs != "" {
 		submission.Blobs = slices.Concat(submission.Blobs, inputs.Digests(), []string{spec.Transfer.Inputs})

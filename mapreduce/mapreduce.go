@@ -5,12 +5,15 @@ package mapreduce
 
 import (
 	"context"
+	"io"
 
 	"github.com/bobbin-run/bobbin/internal/storage"
 	"github.com/bobbin-run/bobbin/mapreduce/internal/data/input"
+	"github.com/bobbin-run/bobbin/mapreduce/internal/data/preview"
 	"github.com/bobbin-run/bobbin/mapreduce/internal/data/shuffle"
 	"github.com/bobbin-run/bobbin/mapreduce/internal/master"
 	"github.com/bobbin-run/bobbin/mapreduce/internal/worker"
+	pb "github.com/bobbin-run/bobbin/proto/bobbin/v1"
 )
 
 // RunMaster is the main function of a job's master.
@@ -53,3 +56,8 @@ func CheckOverwrite(fsys storage.FS, output, role string, files []InputFile) err
 
 // SplitGlob cuts a path before its first element that is a pattern.
 func SplitGlob(path string) (base, pattern string) { return input.SplitGlob(path) }
+
+// Preview reads the start of a file of a job's output, which may come from anyone.
+func Preview(plan *pb.JobPlan, path string, content *io.SectionReader) (*pb.Table, error) {
+	return preview.Read(plan, path, content)
+}

@@ -39,9 +39,6 @@ type Options struct {
 	Ephemeral bool
 	// Framework runs the jobs that callers describe with RunJob. Without it, that call fails.
 	Framework Framework
-	// PrepareJob turns a job from the web UI into a submission, which is then made
-	// with the user's rights. Without it, the UI does not offer to run bundles.
-	PrepareJob func(Job) (*pb.Submission, error)
 	// Foreign, if set, says whether an application of another cluster has ended.
 	// Masters ask before they remove the files that one has left.
 	Foreign func(application string) (ended, known bool)

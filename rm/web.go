@@ -3,9 +3,6 @@ package rm
 import (
 	"net/http"
 
-	"connectrpc.com/connect"
-
-	"github.com/bobbin-run/bobbin/internal/rpc"
 	"github.com/bobbin-run/bobbin/rm/internal/service"
 	"github.com/bobbin-run/bobbin/rm/internal/ui"
 )
@@ -17,18 +14,19 @@ type (
 	UserBlobs = service.UserBlobs
 )
 
-// A Job is what a user asks for on the web UI's page that runs a bundle.
-type Job = ui.Job
+// PlanType is the type of an application that only plans a job. The web UI runs those to check its form, and does not list them.
+const PlanType = ui.PlanType
 
 // newUI returns the web UI, which calls whichever service is active.
 func (s *Server) newUI(options Options) http.Handler {
-	gate := func(w http.ResponseWriter, r *http.Request) {
+	config := ui.Config{Log: options.Log, Active: func() ui.Manager {
 		if active := s.active.Load(); active != nil && active.Leading() {
-			active.ServeHTTP(w, r)
-		} else {
-			rpc.WriteError(w, r,
-				rpc.Errorf(connect.CodeUnavailable, "this ResourceManager has become a standby; reload the page"))
+			return active
 		}
+		return nil
+	}}
+	if options.Framework != nil {
+		config.Options = options.Framework.Options
 	}
-	return ui.New(ui.Config{Gate: http.HandlerFunc(gate), Prepare: options.PrepareJob, Log: options.Log})
+	return ui.New(config)
 }

@@ -3,11 +3,9 @@ package rm
 import (
 	"bytes"
 	"context"
-	"errors"
 	"fmt"
 	"html"
 	"io"
-	"log/slog"
 	"mime/multipart"
 	"net/http"
 	"net/http/cookiejar"
@@ -297,7 +295,7 @@ func TestWebPagesThroughALog(t *testing.T) {
 	if len(tail.body) > 100_000 {
 		t.Errorf("the page has %d bytes", len(tail.body))
 	}
-	b.get(tail.link("Earlier")).is(http.StatusOK, line(lines-perPage), "!"+line(lines-perPage+1), "!data-live")
+	b.get(tail.link("Earlier")).is(http.StatusOK, line(lines-perPage), "!"+line(lines-perPage+1))
 	start := b.get(tail.link("Start")).is(http.StatusOK, line(0), line(perPage-1), "!"+line(perPage))
 	b.get(start.link("Later")).is(http.StatusOK, line(perPage), "!"+line(perPage-1))
 	b.get(log+"?from=5").is(http.StatusOK, "Bytes 5–65,536 of")
@@ -307,40 +305,4 @@ func TestWebPagesThroughALog(t *testing.T) {
 	if got := b.get(log + "/stdout").is(http.StatusOK).body; got != string(logText(0, logSizes[pb.LogStream_LOG_STREAM_STDOUT])) {
 		t.Errorf("the download differs from the log; it has %d bytes", len(got))
 	}
-}
-
-func TestWebUploadsAndRuns(t *testing.T) {
-	t.Parallel()
-	c := newCluster(t, "limits: {storage_per_user: 4MiB}")
-	bundle := strings.Repeat("0123456789", 250_000)
-	c.server.web = c.server.newUI(Options{Log: slog.Default(), PrepareJob: func(job Job) (*pb.Submission, error) {
-		if data, err := io.ReadAll(job.Bundle); string(data) != bundle {
-			return nil, errors.Join(errors.New("not the bundle"), err)
-		}
-		s := submission()
-		s.Type, s.Blobs = fmt.Sprint(job.Inputs, job.Output, job.Params, job.Reducers, job.Memory), []string{job.Digest}
-		return s, nil
-	}})
-	b := c.browserOf(c.user("ana"))
-	put := func(data string) page { return b.do(http.MethodPut, "/ui/blobs/"+digestOf(data), data) }
-	run := func(b *browser, fields ...string) page {
-		sound := []string{
-			"bundle", digestOf(bundle) + "/count", "inputs", "/a\r\n\r\n/b ", "output", "/c",
-			"params", "k=v=w", "reducers", "3", "memory", "1g",
-		}
-		return b.post("/ui/run", append(sound, fields...)...)
-	}
-	run(b).is(http.StatusBadRequest, "upload it first")
-	put(bundle).is(http.StatusCreated)
-	put("").is(http.StatusCreated)
-	run(c.browserOf(c.user("ben"))).is(http.StatusBadRequest, "upload it first")
-	for _, mistake := range [][3]string{
-		{"params", "k", "has no value"}, {"reducers", "0", "number of reducers"}, {"memory", "much", "Worker memory"},
-		{"inputs", " ", "at least one input"}, {"queue", "none", "none"},
-	} {
-		run(b, mistake[:2]...).is(http.StatusBadRequest, mistake[2], `role="alert"`,
-			"selected>count (uploaded)", `value="/c"`)
-	}
-	run(b, "bundle", digestOf("")+"/empty").is(http.StatusBadRequest, "empty file")
-	run(b).is(http.StatusOK, "<h1>count</h1>", "[/a /b]/cmap[k:v=w] 3 1GiB")
 }

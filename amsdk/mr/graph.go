@@ -26,7 +26,7 @@ func (s step) add(n abi.Node) *node {
 }
 
 func (j *Job) graph() (g abi.Graph) {
-	g.Nodes = make([]abi.Node, len(j.nodes))
+	g.Nodes, g.Parameters = make([]abi.Node, len(j.nodes)), j.asked
 	for i, n := range j.nodes {
 		g.Nodes[i] = n.Node
 	}

@@ -43,6 +43,7 @@ import (
 // A Job is the graph of steps that is being connected.
 type Job struct {
 	params   map[string]string
+	asked    []abi.Parameter // while the steps were connected
 	task     *task
 	outputs  []string // the names of those that are written
 	nodes    []*node
@@ -52,10 +53,24 @@ type Job struct {
 // Param returns the value given with --param name=value, or fallback if there
 // was none.
 func (j *Job) Param(name, fallback string) string {
+	if !j.task.running {
+		j.noteParam(name, fallback)
+	}
 	if value, ok := j.params[name]; ok {
 		return value
 	}
 	return fallback
+}
+
+func (j *Job) noteParam(name, fallback string) {
+	for _, p := range j.asked {
+		if p.Name == name {
+			return
+		}
+	}
+	if len(j.asked) < abi.MaxParameters && max(len(name), len(fallback)) <= abi.MaxNameBytes {
+		j.asked = append(j.asked, abi.Parameter{Name: name, Fallback: fallback})
+	}
 }
 
 // A step is one call that adds to the graph.

@@ -54,6 +54,8 @@ type Spec struct {
 	SkipBadRecords int64 // how many malformed records may be set aside
 	// Explain has the master print the plan, and run none of it. Output is not used.
 	Explain bool
+	// CheckOutput has a job that is only explained fail if it could not use its Output.
+	CheckOutput bool
 	// Incremental reuses the results of earlier runs. It compares itself with the last that had the same Name.
 	Incremental bool
 	Name        string
@@ -127,6 +129,9 @@ func (s Spec) ListInputs(fsys storage.FS) ([]input.File, error) {
 	return files, err
 }
 
+// ChecksOutput reports whether the master only looks at the output, on the nodes' side.
+func (s Spec) ChecksOutput() bool { return s.Explain && s.CheckOutput && s.Output != "" }
+
 // WithDefaults returns s with its defaults filled in.
 func (s Spec) WithDefaults() Spec {
 	if s.Language == bundle.Python {
@@ -178,13 +183,13 @@ func (s Spec) Validate() error {
 
 func (s Spec) validatePaths() error {
 	switch {
-	case len(s.Inputs) == 0 && !s.NoInput:
+	case len(s.Inputs) == 0 && !s.NoInput && !s.Explain:
 		return errors.New("the job has no input: name a file or a folder with --input")
 	case len(s.Inputs) > 0 && s.NoInput:
 		return errors.New("--input and --no-input do not go together")
 	case len(s.Inputs) > MaxInputs:
 		return fmt.Errorf("the job names %d inputs and the limit is %d: name the folders that hold them", len(s.Inputs), MaxInputs)
-	case s.Explain:
+	case s.Explain && !s.ChecksOutput():
 		return checkPaths(s.Inputs)
 	case s.Output == "":
 		return errors.New("the job has no output: name a new folder with --output")

@@ -52,11 +52,15 @@ func grant(launch *bobbinv1.Launch, path string, access bobbinv1.StorageAccess) 
 // it also clears away the staging folders of ended jobs. A local staging folder
 // is temporary, so that its node removes it even if the master cannot.
 func (s Spec) grantCommit(master *bobbinv1.Launch) {
-	grant(master, s.Output, write) // so that a refusal names the path that the user typed
-	grant(master, storage.Dir(s.Output), write)
+	s.grantOutput(master)
 	if !storage.IsURL(s.Staging) {
 		master.Paths = append(master.Paths, &bobbinv1.PathGrant{Path: s.Staging, Write: true, Temporary: true})
 	}
+}
+
+func (s Spec) grantOutput(master *bobbinv1.Launch) {
+	grant(master, s.Output, write) // so that a refusal names the path that the user typed
+	grant(master, storage.Dir(s.Output), write)
 }
 
 // grantAttempts lets a worker write files that only the master can publish.

@@ -44,6 +44,8 @@ func (s Spec) Submission() (*bobbinv1.Submission, error) {
 	}
 	if s.stages() {
 		s.grantCommit(master)
+	} else if s.ChecksOutput() {
+		s.grantOutput(master)
 	}
 	worker, err := s.WorkerLaunch()
 	if err != nil {

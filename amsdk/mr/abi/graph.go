@@ -8,8 +8,9 @@ import (
 
 // Limits of a graph.
 const (
-	MaxNodes  = 16 << 10
-	MaxRounds = 1000
+	MaxNodes      = 16 << 10
+	MaxRounds     = 1000
+	MaxParameters = 100
 )
 
 // graphMark starts a graph. It cannot start a plan, which has at least one stage.
@@ -20,6 +21,22 @@ const graphMark = "\x00\x00\x00\x00"
 // A node refers only to earlier ones.
 type Graph struct {
 	Nodes []Node
+	// Parameters are those that the job has asked for so far. They are only shown to users.
+	Parameters []Parameter
+}
+
+// A Parameter has the value that the job uses if it is given none, as far as that is known.
+type Parameter struct{ Name, Fallback string }
+
+// SameSteps reports whether two plans, as guests gave them, differ in no more than their parameters.
+func SameSteps(a, b []byte) bool {
+	steps := func(given []byte) []byte {
+		if g, err := ParseGraph(given); err == nil && IsGraph(given) {
+			return Graph{Nodes: g.Nodes}.Encode()
+		}
+		return given
+	}
+	return bytes.Equal(a, b) || bytes.Equal(steps(a), steps(b))
 }
 
 // A Node is one step. Its [Op] says which of the fields count.
@@ -132,6 +149,12 @@ func (g *Graph) code(c *coder) {
 			number(c, "the count of rounds", &n.Rounds, MaxRounds)
 		}
 	})
+	if c.reading && len(c.data) > 0 || len(g.Parameters) > 0 {
+		list(c, "the count of parameters", &g.Parameters, MaxParameters, func(p *Parameter) {
+			text(c, "a parameter's name", &p.Name, MaxNameBytes)
+			text(c, "a parameter's fallback", &p.Fallback, MaxNameBytes)
+		})
+	}
 }
 
 func (c *coder) condition(w *Condition) {

@@ -59,7 +59,7 @@ func (t *task) Params() (batch []byte) {
 func (t *task) Plan(plan []byte) int {
 	if t.number == abi.NoStage {
 		t.run.encoded = bytes.Clone(plan)
-	} else if !bytes.Equal(plan, t.run.encoded) {
+	} else if !abi.SameSteps(plan, t.run.encoded) {
 		t.check(errors.New("the job connected other steps than when it was planned"))
 	}
 	return t.number

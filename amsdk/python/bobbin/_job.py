@@ -7,12 +7,12 @@ import struct
 import sys
 import traceback
 from collections.abc import Callable, Mapping
-from typing import NoReturn
+from typing import Any, NoReturn
 
 from bobbin._dataset import Dataset
 from bobbin._files import Input, Output, read_range
 from bobbin._flow import Graph, is_ours
-from bobbin._graph import Wiring, numbers, text
+from bobbin._graph import Wiring, many, numbers, text
 from bobbin._host import Call, Ended, Host, decode, encode, record, records
 from bobbin._task import Task
 
@@ -27,13 +27,43 @@ class Counter:
         self._total += amount
 
 
+class _Params(dict[str, str]):
+    """Notes the names that a job asks for, which are then offered to its users."""
+
+    MOST, LONGEST = 100, 512
+
+    def __init__(self, given: Mapping[str, str]) -> None:
+        super().__init__(given)
+        self.asked: dict[str, str] = {}
+
+    def _note(self, name: object, fallback: object = None) -> None:
+        if isinstance(name, str) and name not in self.asked and len(self.asked) < self.MOST:
+            self.asked[name] = str(fallback) if isinstance(fallback, str | int | float) else ""
+
+    def __getitem__(self, name: str) -> str:
+        self._note(name)
+        return super().__getitem__(name)
+
+    def __contains__(self, name: object) -> bool:
+        self._note(name)
+        return super().__contains__(name)
+
+    def get(self, name: str, fallback: Any = None, /) -> Any:
+        self._note(name, fallback)
+        return super().get(name, fallback)
+
+    def encode(self) -> bytes:
+        pairs = ((encode(name), encode(fallback)) for name, fallback in self.asked.items())
+        return many(text(name) + text(value) for name, value in pairs if max(len(name), len(value)) <= self.LONGEST)
+
+
 class Job:
     """The steps that are being connected."""
 
     def __init__(self, task: Task) -> None:
         self._task, self._graph = task, Graph(task)
         self._counters: dict[str, Counter] = {}
-        self._params = {decode(name): decode(value) for name, value in records(task.host.ask(Call.PARAMS))}
+        self._params = _Params({decode(name): decode(value) for name, value in records(task.host.ask(Call.PARAMS))})
 
     @property
     def params(self) -> Mapping[str, str]:
@@ -71,7 +101,7 @@ class Job:
 
     def _run(self) -> None:
         task = self._task
-        if task.host.exchange(Call.PLAN, self._graph.encode())[0] < 0:
+        if task.host.exchange(Call.PLAN, self._graph.encode() + self._params.encode())[0] < 0:
             return
         task.wiring = Wiring(task.host.ask(Call.WIRING))
         for counter in self._counters.values():

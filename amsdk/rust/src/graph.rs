@@ -244,9 +244,9 @@ impl Writer {
     }
 }
 
-pub fn encode(nodes: &[Node]) -> Vec<u8> {
+pub fn encode(nodes: &[Node], parameters: &[String]) -> Vec<u8> {
     let mut writer = Writer::default();
-    writer.number(0).list(nodes, Writer::node);
+    writer.number(0).list(nodes, Writer::node).list(parameters, |writer, name| writer.text(name).text(""));
     writer.0
 }
 

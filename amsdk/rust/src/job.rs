@@ -9,6 +9,9 @@ use crate::graph::{self, Inlet, Node, Wiring};
 use crate::host::{self, Call, Host};
 use crate::task::{Step, Task};
 
+const MAX_PARAMETERS: usize = 100;
+const MAX_NAME: usize = 512;
+
 /// Runs the job that `connect` describes. Call it from the main function.
 pub fn main(connect: impl FnOnce(&Job)) {
     serve(Rc::new(Host::connect()), connect);
@@ -20,11 +23,11 @@ pub fn serve(host: Rc<Host>, connect: impl FnOnce(&Job)) {
     let batch = task.ask(Call::Params, 0, &[]);
     let params =
         host::records(&batch).map(|record| (text(record.key.unwrap_or_default()), text(record.value))).collect();
-    let (nodes, starts, counters) = Default::default();
-    let job = Job(Rc::new(Parts { task: task.clone(), params, nodes, starts, counters }));
+    let (nodes, starts, counters, asked) = Default::default();
+    let job = Job(Rc::new(Parts { task: task.clone(), params, asked, nodes, starts, counters }));
     connect(&job);
 
-    let plan = graph::encode(&job.0.nodes.take());
+    let plan = graph::encode(&job.0.nodes.take(), &job.0.asked.borrow());
     if task.host.ask(Call::Plan, 0, &plan, &mut Vec::new()) >= 0 {
         let wiring = task.wiring.get_or_init(|| Wiring::parse(&task.ask(Call::Wiring, 0, &[])));
         job.0.starts.take().remove(&wiring.start).expect("the host chose a start that the job does not have")();
@@ -43,6 +46,8 @@ pub struct Job(pub(crate) Rc<Parts>);
 pub struct Parts {
     task: Rc<Task>,
     params: HashMap<String, String>,
+    /// The parameters that the job has asked for, to be offered to its users.
+    asked: RefCell<Vec<String>>,
     counters: RefCell<BTreeMap<String, Counter>>,
     pub nodes: RefCell<Vec<Node>>,
     pub starts: RefCell<HashMap<Inlet, Box<dyn FnOnce()>>>,
@@ -51,6 +56,10 @@ pub struct Parts {
 impl Job {
     /// Returns the value that was given as `--param name=value`.
     pub fn param(&self, name: &str) -> Option<&str> {
+        let mut asked = self.0.asked.borrow_mut();
+        if asked.len() < MAX_PARAMETERS && name.len() <= MAX_NAME && !asked.iter().any(|known| known == name) {
+            asked.push(name.into());
+        }
         self.0.params.get(name).map(String::as_str)
     }
 

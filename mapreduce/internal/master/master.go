@@ -98,6 +98,11 @@ func (d *driver) runWithoutStaging(ctx context.Context) error {
 	if err := d.checkSameDisk(ctx); err != nil {
 		return err
 	}
+	if d.spec.ChecksOutput() {
+		if _, err := d.spec.Target().Survey(access.Files(ctx, d.self)); err != nil {
+			return err
+		}
+	}
 	if d.spec.Explain {
 		return d.runJob(ctx, inheritance{}, func(_ context.Context, m master) error { return m.pool.work.printPlan(os.Stdout) })
 	}

@@ -101,6 +101,7 @@ func (w *work) adopt(given []byte) (err error) {
 	if w.plan, err = planner.Plan(given, w.sizes); err != nil {
 		return err
 	}
+	w.shape = shapeOf(given, w.plan)
 	if err := w.checkInputs(w.plan); err != nil {
 		return err
 	}
@@ -176,6 +177,9 @@ func (w *work) countTasks(s *stage) (int, error) {
 
 // checkInputs fails unless the job reads exactly the inputs that it was given.
 func (w *work) checkInputs(plan abi.Plan) error {
+	if w.spec.Explain && len(w.inputs) == 0 && !w.spec.NoInput { // The user wants to learn what they are.
+		return nil
+	}
 	unread := maps.Clone(w.inputs)
 	for _, s := range plan.Stages {
 		if !s.Source.Format.IsFiles() {
@@ -234,5 +238,5 @@ func (w *work) inputOf(a tracker.Attempt) string {
 	for _, i := range stagesOf(slices.Concat(s.from, s.right)) {
 		from = append(from, w.stages[i].name)
 	}
-	return fmt.Sprintf("partition %d of stage %s", a.Index+1, strings.Join(from, " and "))
+	return fmt.Sprintf("partition %d of stage %s", a.Index, strings.Join(from, " and "))
 }

@@ -195,7 +195,7 @@ func TestOnlyATasksOwnFaultsCount(t *testing.T) {
 	}
 	s.expect(s.work.err == nil, "a fourth attempt")
 	s.ended("f", tracker.Failed, "the worker died")
-	s.expectError("task 1 of 1", "failed 4 times: the worker died")
+	s.expectError("task #0 of", "failed 4 times: the worker died")
 
 	s = newScene(t, 1, 1)
 	s.join("a")

@@ -2,16 +2,19 @@ package master
 
 import (
 	"fmt"
+	"slices"
+	"strings"
 
+	"github.com/bobbin-run/bobbin/amsdk/mr/abi"
 	bobbinv1 "github.com/bobbin-run/bobbin/proto/bobbin/v1"
 )
 
 // progress is what those who watch the job see.
 func (w *work) progress() *bobbinv1.Progress {
 	if !w.planned() {
-		return &bobbinv1.Progress{Status: "planning"}
+		return &bobbinv1.Progress{Status: "planning", Plan: w.shape}
 	}
-	p := &bobbinv1.Progress{Result: w.result}
+	p := &bobbinv1.Progress{Result: w.result, Plan: w.shape}
 	rows := w.stageRows()
 	for i, row := range rows {
 		p.Stages = append(p.Stages, row.StageProgress)
@@ -31,6 +34,31 @@ func (w *work) progress() *bobbinv1.Progress {
 	}
 	p.Counters = append(w.reportedCounters(), w.nearby.counters()...)
 	return p
+}
+
+// shapeOf says what a job takes and gives.
+func shapeOf(given []byte, plan abi.Plan) *bobbinv1.JobPlan {
+	const most = 100 // of each, since every report carries them
+	shape := &bobbinv1.JobPlan{}
+	text := func(s string) string { return strings.ToValidUTF8(s, "?") }
+	for _, s := range plan.Stages {
+		if name := text(s.Source.Input); s.Source.Format.IsFiles() && !slices.Contains(shape.Inputs, name) && len(shape.Inputs) < most {
+			shape.Inputs = append(shape.Inputs, name)
+		}
+		for _, o := range s.Outputs() {
+			output := &bobbinv1.JobOutput{Folder: text(o.Sink.Output), Format: o.Sink.Format.String(), Header: o.Sink.Header}
+			known := slices.ContainsFunc(shape.Outputs, func(other *bobbinv1.JobOutput) bool { return other.Folder == output.Folder })
+			if o.Sink.Format.IsFiles() && !known && len(shape.Outputs) < most {
+				shape.Outputs = append(shape.Outputs, output)
+			}
+		}
+	}
+	slices.Sort(shape.Inputs)
+	graph, _ := abi.ParseGraph(given) // A list of stages names no parameters.
+	for _, p := range graph.Parameters {
+		shape.Parameters = append(shape.Parameters, &bobbinv1.JobParameter{Name: text(p.Name), Fallback: text(p.Fallback)})
+	}
+	return shape
 }
 
 // A stageRow is one of the plan's stages, over all its rounds.

@@ -16,6 +16,7 @@ import (
 	"github.com/bobbin-run/bobbin/mapreduce/internal/master/tracker"
 	"github.com/bobbin-run/bobbin/mapreduce/job"
 	mapreducev1 "github.com/bobbin-run/bobbin/proto/bobbin/mapreduce/v1"
+	bobbinv1 "github.com/bobbin-run/bobbin/proto/bobbin/v1"
 )
 
 // The tracker's first stage is the one task that gets the plan, so that no
@@ -54,12 +55,13 @@ type work struct {
 	recovered int                       // tasks that earlier masters finished
 	given     []byte                    // the plan, as the job's guest gave it
 	plan      abi.Plan
-	cursor    cursor      // how much of the plan is in stages
-	rounds    []*roundEnd // of loops with a condition
-	stages    []stage     // by the tracker's numbers
-	status    string      // a task's latest own words
-	result    string      // the digest of the packfile that is the output, once it is committed
-	err       error       // why the job cannot finish
+	shape     *bobbinv1.JobPlan // what users are told of it
+	cursor    cursor            // how much of the plan is in stages
+	rounds    []*roundEnd       // of loops with a condition
+	stages    []stage           // by the tracker's numbers
+	status    string            // a task's latest own words
+	result    string            // the digest of the packfile that is the output, once it is committed
+	err       error             // why the job cannot finish
 }
 
 // A stage is one of the plan's, in one round.
@@ -265,7 +267,7 @@ func (w *work) explain(a tracker.Attempt, failures int, message string) error {
 	s := w.stages[a.Stage]
 	what := s.name
 	if a.Stage != planning {
-		what = fmt.Sprintf("task %d of %d in stage %s", a.Index+1, len(s.results), s.name)
+		what = fmt.Sprintf("task #%d of stage %s", max(s.round-1, 0)*len(s.results)+a.Index, s.name)
 	}
 	what += " failed"
 	if s.round > 0 {

@@ -2044,8 +2044,10 @@ func (x *AuditEntry) GetRefusal() string {
 type GetUsageRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The first and the last day, in UTC, like 2026-12-25. Either may be empty.
-	Since         string `protobuf:"bytes,1,opt,name=since,proto3" json:"since,omitempty"`
-	Until         string `protobuf:"bytes,2,opt,name=until,proto3" json:"until,omitempty"`
+	Since string `protobuf:"bytes,1,opt,name=since,proto3" json:"since,omitempty"`
+	Until string `protobuf:"bytes,2,opt,name=until,proto3" json:"until,omitempty"`
+	// Keep the days apart.
+	ByDay         bool `protobuf:"varint,3,opt,name=by_day,json=byDay,proto3" json:"by_day,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -2094,6 +2096,13 @@ func (x *GetUsageRequest) GetUntil() string {
 	return ""
 }
 
+func (x *GetUsageRequest) GetByDay() bool {
+	if x != nil {
+		return x.ByDay
+	}
+	return false
+}
+
 type GetUsageResponse struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Accounts      []*UsageByAccount      `protobuf:"bytes,1,rep,name=accounts,proto3" json:"accounts,omitempty"`
@@ -2140,11 +2149,13 @@ func (x *GetUsageResponse) GetAccounts() []*UsageByAccount {
 
 // UsageByAccount is what one user's applications in one queue have consumed.
 type UsageByAccount struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	User          string                 `protobuf:"bytes,1,opt,name=user,proto3" json:"user,omitempty"`
-	Queue         string                 `protobuf:"bytes,2,opt,name=queue,proto3" json:"queue,omitempty"`
-	Applications  int64                  `protobuf:"varint,3,opt,name=applications,proto3" json:"applications,omitempty"`
-	Consumed      *Consumption           `protobuf:"bytes,4,opt,name=consumed,proto3" json:"consumed,omitempty"`
+	state        protoimpl.MessageState `protogen:"open.v1"`
+	User         string                 `protobuf:"bytes,1,opt,name=user,proto3" json:"user,omitempty"`
+	Queue        string                 `protobuf:"bytes,2,opt,name=queue,proto3" json:"queue,omitempty"`
+	Applications int64                  `protobuf:"varint,3,opt,name=applications,proto3" json:"applications,omitempty"`
+	Consumed     *Consumption           `protobuf:"bytes,4,opt,name=consumed,proto3" json:"consumed,omitempty"`
+	// Only if it was asked for.
+	Day           string `protobuf:"bytes,5,opt,name=day,proto3" json:"day,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -2205,6 +2216,13 @@ func (x *UsageByAccount) GetConsumed() *Consumption {
 		return x.Consumed
 	}
 	return nil
+}
+
+func (x *UsageByAccount) GetDay() string {
+	if x != nil {
+		return x.Day
+	}
+	return ""
 }
 
 type PreemptContainerRequest struct {
@@ -2416,17 +2434,19 @@ const file_bobbin_v1_admin_proto_rawDesc = "" +
 	"\x06remote\x18\x03 \x01(\tR\x06remote\x12\x16\n" +
 	"\x06action\x18\x04 \x01(\tR\x06action\x12\x16\n" +
 	"\x06detail\x18\x05 \x01(\tR\x06detail\x12\x18\n" +
-	"\arefusal\x18\x06 \x01(\tR\arefusal\"=\n" +
+	"\arefusal\x18\x06 \x01(\tR\arefusal\"T\n" +
 	"\x0fGetUsageRequest\x12\x14\n" +
 	"\x05since\x18\x01 \x01(\tR\x05since\x12\x14\n" +
-	"\x05until\x18\x02 \x01(\tR\x05until\"I\n" +
+	"\x05until\x18\x02 \x01(\tR\x05until\x12\x15\n" +
+	"\x06by_day\x18\x03 \x01(\bR\x05byDay\"I\n" +
 	"\x10GetUsageResponse\x125\n" +
-	"\baccounts\x18\x01 \x03(\v2\x19.bobbin.v1.UsageByAccountR\baccounts\"\x92\x01\n" +
+	"\baccounts\x18\x01 \x03(\v2\x19.bobbin.v1.UsageByAccountR\baccounts\"\xa4\x01\n" +
 	"\x0eUsageByAccount\x12\x12\n" +
 	"\x04user\x18\x01 \x01(\tR\x04user\x12\x14\n" +
 	"\x05queue\x18\x02 \x01(\tR\x05queue\x12\"\n" +
 	"\fapplications\x18\x03 \x01(\x03R\fapplications\x122\n" +
-	"\bconsumed\x18\x04 \x01(\v2\x16.bobbin.v1.ConsumptionR\bconsumed\"<\n" +
+	"\bconsumed\x18\x04 \x01(\v2\x16.bobbin.v1.ConsumptionR\bconsumed\x12\x10\n" +
+	"\x03day\x18\x05 \x01(\tR\x03day\"<\n" +
 	"\x17PreemptContainerRequest\x12!\n" +
 	"\fcontainer_id\x18\x01 \x01(\tR\vcontainerId\"\x1a\n" +
 	"\x18PreemptContainerResponse2\xce\r\n" +

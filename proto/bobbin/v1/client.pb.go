@@ -30,6 +30,8 @@ const (
 	TaskOrder_TASK_ORDER_UNSPECIFIED  TaskOrder = 0
 	TaskOrder_TASK_ORDER_LONGEST      TaskOrder = 1
 	TaskOrder_TASK_ORDER_MOST_RECORDS TaskOrder = 2
+	// By their ends, the latest first.
+	TaskOrder_TASK_ORDER_LATEST TaskOrder = 3
 )
 
 // Enum value maps for TaskOrder.
@@ -38,11 +40,13 @@ var (
 		0: "TASK_ORDER_UNSPECIFIED",
 		1: "TASK_ORDER_LONGEST",
 		2: "TASK_ORDER_MOST_RECORDS",
+		3: "TASK_ORDER_LATEST",
 	}
 	TaskOrder_value = map[string]int32{
 		"TASK_ORDER_UNSPECIFIED":  0,
 		"TASK_ORDER_LONGEST":      1,
 		"TASK_ORDER_MOST_RECORDS": 2,
+		"TASK_ORDER_LATEST":       3,
 	}
 )
 
@@ -787,6 +791,102 @@ func (x *ListResultResponse) GetSizeBytes() int64 {
 	return 0
 }
 
+type PreviewResultRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	ApplicationId string                 `protobuf:"bytes,1,opt,name=application_id,json=applicationId,proto3" json:"application_id,omitempty"`
+	Path          string                 `protobuf:"bytes,2,opt,name=path,proto3" json:"path,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *PreviewResultRequest) Reset() {
+	*x = PreviewResultRequest{}
+	mi := &file_bobbin_v1_client_proto_msgTypes[10]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *PreviewResultRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*PreviewResultRequest) ProtoMessage() {}
+
+func (x *PreviewResultRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_bobbin_v1_client_proto_msgTypes[10]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use PreviewResultRequest.ProtoReflect.Descriptor instead.
+func (*PreviewResultRequest) Descriptor() ([]byte, []int) {
+	return file_bobbin_v1_client_proto_rawDescGZIP(), []int{10}
+}
+
+func (x *PreviewResultRequest) GetApplicationId() string {
+	if x != nil {
+		return x.ApplicationId
+	}
+	return ""
+}
+
+func (x *PreviewResultRequest) GetPath() string {
+	if x != nil {
+		return x.Path
+	}
+	return ""
+}
+
+type PreviewResultResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Table         *Table                 `protobuf:"bytes,1,opt,name=table,proto3" json:"table,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *PreviewResultResponse) Reset() {
+	*x = PreviewResultResponse{}
+	mi := &file_bobbin_v1_client_proto_msgTypes[11]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *PreviewResultResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*PreviewResultResponse) ProtoMessage() {}
+
+func (x *PreviewResultResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_bobbin_v1_client_proto_msgTypes[11]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use PreviewResultResponse.ProtoReflect.Descriptor instead.
+func (*PreviewResultResponse) Descriptor() ([]byte, []int) {
+	return file_bobbin_v1_client_proto_rawDescGZIP(), []int{11}
+}
+
+func (x *PreviewResultResponse) GetTable() *Table {
+	if x != nil {
+		return x.Table
+	}
+	return nil
+}
+
 type GetApplicationRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	ApplicationId string                 `protobuf:"bytes,1,opt,name=application_id,json=applicationId,proto3" json:"application_id,omitempty"`
@@ -799,7 +899,7 @@ type GetApplicationRequest struct {
 
 func (x *GetApplicationRequest) Reset() {
 	*x = GetApplicationRequest{}
-	mi := &file_bobbin_v1_client_proto_msgTypes[10]
+	mi := &file_bobbin_v1_client_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -811,7 +911,7 @@ func (x *GetApplicationRequest) String() string {
 func (*GetApplicationRequest) ProtoMessage() {}
 
 func (x *GetApplicationRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_bobbin_v1_client_proto_msgTypes[10]
+	mi := &file_bobbin_v1_client_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -824,7 +924,7 @@ func (x *GetApplicationRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetApplicationRequest.ProtoReflect.Descriptor instead.
 func (*GetApplicationRequest) Descriptor() ([]byte, []int) {
-	return file_bobbin_v1_client_proto_rawDescGZIP(), []int{10}
+	return file_bobbin_v1_client_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *GetApplicationRequest) GetApplicationId() string {
@@ -850,7 +950,7 @@ type GetApplicationResponse struct {
 
 func (x *GetApplicationResponse) Reset() {
 	*x = GetApplicationResponse{}
-	mi := &file_bobbin_v1_client_proto_msgTypes[11]
+	mi := &file_bobbin_v1_client_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -862,7 +962,7 @@ func (x *GetApplicationResponse) String() string {
 func (*GetApplicationResponse) ProtoMessage() {}
 
 func (x *GetApplicationResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_bobbin_v1_client_proto_msgTypes[11]
+	mi := &file_bobbin_v1_client_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -875,7 +975,7 @@ func (x *GetApplicationResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetApplicationResponse.ProtoReflect.Descriptor instead.
 func (*GetApplicationResponse) Descriptor() ([]byte, []int) {
-	return file_bobbin_v1_client_proto_rawDescGZIP(), []int{11}
+	return file_bobbin_v1_client_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *GetApplicationResponse) GetReport() *ApplicationReport {
@@ -896,7 +996,7 @@ type WatchApplicationRequest struct {
 
 func (x *WatchApplicationRequest) Reset() {
 	*x = WatchApplicationRequest{}
-	mi := &file_bobbin_v1_client_proto_msgTypes[12]
+	mi := &file_bobbin_v1_client_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -908,7 +1008,7 @@ func (x *WatchApplicationRequest) String() string {
 func (*WatchApplicationRequest) ProtoMessage() {}
 
 func (x *WatchApplicationRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_bobbin_v1_client_proto_msgTypes[12]
+	mi := &file_bobbin_v1_client_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -921,7 +1021,7 @@ func (x *WatchApplicationRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WatchApplicationRequest.ProtoReflect.Descriptor instead.
 func (*WatchApplicationRequest) Descriptor() ([]byte, []int) {
-	return file_bobbin_v1_client_proto_rawDescGZIP(), []int{12}
+	return file_bobbin_v1_client_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *WatchApplicationRequest) GetApplicationId() string {
@@ -947,7 +1047,7 @@ type WatchApplicationResponse struct {
 
 func (x *WatchApplicationResponse) Reset() {
 	*x = WatchApplicationResponse{}
-	mi := &file_bobbin_v1_client_proto_msgTypes[13]
+	mi := &file_bobbin_v1_client_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -959,7 +1059,7 @@ func (x *WatchApplicationResponse) String() string {
 func (*WatchApplicationResponse) ProtoMessage() {}
 
 func (x *WatchApplicationResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_bobbin_v1_client_proto_msgTypes[13]
+	mi := &file_bobbin_v1_client_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -972,7 +1072,7 @@ func (x *WatchApplicationResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WatchApplicationResponse.ProtoReflect.Descriptor instead.
 func (*WatchApplicationResponse) Descriptor() ([]byte, []int) {
-	return file_bobbin_v1_client_proto_rawDescGZIP(), []int{13}
+	return file_bobbin_v1_client_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *WatchApplicationResponse) GetReport() *ApplicationReport {
@@ -992,14 +1092,18 @@ type ListApplicationsRequest struct {
 	// List those older than this application: the last one of the page before.
 	Before string `protobuf:"bytes,5,opt,name=before,proto3" json:"before,omitempty"`
 	// Words that must each occur in the id, name, type, user or queue, in any case.
-	Search        string `protobuf:"bytes,6,opt,name=search,proto3" json:"search,omitempty"`
+	Search string `protobuf:"bytes,6,opt,name=search,proto3" json:"search,omitempty"`
+	// Only those that have no master yet or are held back, if true. Only the others, if false.
+	Waiting *bool `protobuf:"varint,7,opt,name=waiting,proto3,oneof" json:"waiting,omitempty"`
+	// Leave out those of this type.
+	ExceptType    string `protobuf:"bytes,8,opt,name=except_type,json=exceptType,proto3" json:"except_type,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *ListApplicationsRequest) Reset() {
 	*x = ListApplicationsRequest{}
-	mi := &file_bobbin_v1_client_proto_msgTypes[14]
+	mi := &file_bobbin_v1_client_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1011,7 +1115,7 @@ func (x *ListApplicationsRequest) String() string {
 func (*ListApplicationsRequest) ProtoMessage() {}
 
 func (x *ListApplicationsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_bobbin_v1_client_proto_msgTypes[14]
+	mi := &file_bobbin_v1_client_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1024,7 +1128,7 @@ func (x *ListApplicationsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListApplicationsRequest.ProtoReflect.Descriptor instead.
 func (*ListApplicationsRequest) Descriptor() ([]byte, []int) {
-	return file_bobbin_v1_client_proto_rawDescGZIP(), []int{14}
+	return file_bobbin_v1_client_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *ListApplicationsRequest) GetStates() []ApplicationState {
@@ -1069,6 +1173,20 @@ func (x *ListApplicationsRequest) GetSearch() string {
 	return ""
 }
 
+func (x *ListApplicationsRequest) GetWaiting() bool {
+	if x != nil && x.Waiting != nil {
+		return *x.Waiting
+	}
+	return false
+}
+
+func (x *ListApplicationsRequest) GetExceptType() string {
+	if x != nil {
+		return x.ExceptType
+	}
+	return ""
+}
+
 type ListApplicationsResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Without stages and counters, and with diagnostics cut to their first line.
@@ -1080,7 +1198,7 @@ type ListApplicationsResponse struct {
 
 func (x *ListApplicationsResponse) Reset() {
 	*x = ListApplicationsResponse{}
-	mi := &file_bobbin_v1_client_proto_msgTypes[15]
+	mi := &file_bobbin_v1_client_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1092,7 +1210,7 @@ func (x *ListApplicationsResponse) String() string {
 func (*ListApplicationsResponse) ProtoMessage() {}
 
 func (x *ListApplicationsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_bobbin_v1_client_proto_msgTypes[15]
+	mi := &file_bobbin_v1_client_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1105,7 +1223,7 @@ func (x *ListApplicationsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListApplicationsResponse.ProtoReflect.Descriptor instead.
 func (*ListApplicationsResponse) Descriptor() ([]byte, []int) {
-	return file_bobbin_v1_client_proto_rawDescGZIP(), []int{15}
+	return file_bobbin_v1_client_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *ListApplicationsResponse) GetReports() []*ApplicationReport {
@@ -1131,7 +1249,7 @@ type ExplainApplicationRequest struct {
 
 func (x *ExplainApplicationRequest) Reset() {
 	*x = ExplainApplicationRequest{}
-	mi := &file_bobbin_v1_client_proto_msgTypes[16]
+	mi := &file_bobbin_v1_client_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1143,7 +1261,7 @@ func (x *ExplainApplicationRequest) String() string {
 func (*ExplainApplicationRequest) ProtoMessage() {}
 
 func (x *ExplainApplicationRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_bobbin_v1_client_proto_msgTypes[16]
+	mi := &file_bobbin_v1_client_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1156,7 +1274,7 @@ func (x *ExplainApplicationRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ExplainApplicationRequest.ProtoReflect.Descriptor instead.
 func (*ExplainApplicationRequest) Descriptor() ([]byte, []int) {
-	return file_bobbin_v1_client_proto_rawDescGZIP(), []int{16}
+	return file_bobbin_v1_client_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *ExplainApplicationRequest) GetApplicationId() string {
@@ -1176,7 +1294,7 @@ type ExplainApplicationResponse struct {
 
 func (x *ExplainApplicationResponse) Reset() {
 	*x = ExplainApplicationResponse{}
-	mi := &file_bobbin_v1_client_proto_msgTypes[17]
+	mi := &file_bobbin_v1_client_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1188,7 +1306,7 @@ func (x *ExplainApplicationResponse) String() string {
 func (*ExplainApplicationResponse) ProtoMessage() {}
 
 func (x *ExplainApplicationResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_bobbin_v1_client_proto_msgTypes[17]
+	mi := &file_bobbin_v1_client_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1201,7 +1319,7 @@ func (x *ExplainApplicationResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ExplainApplicationResponse.ProtoReflect.Descriptor instead.
 func (*ExplainApplicationResponse) Descriptor() ([]byte, []int) {
-	return file_bobbin_v1_client_proto_rawDescGZIP(), []int{17}
+	return file_bobbin_v1_client_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *ExplainApplicationResponse) GetReasons() []string {
@@ -1221,7 +1339,7 @@ type KillApplicationRequest struct {
 
 func (x *KillApplicationRequest) Reset() {
 	*x = KillApplicationRequest{}
-	mi := &file_bobbin_v1_client_proto_msgTypes[18]
+	mi := &file_bobbin_v1_client_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1233,7 +1351,7 @@ func (x *KillApplicationRequest) String() string {
 func (*KillApplicationRequest) ProtoMessage() {}
 
 func (x *KillApplicationRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_bobbin_v1_client_proto_msgTypes[18]
+	mi := &file_bobbin_v1_client_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1246,7 +1364,7 @@ func (x *KillApplicationRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use KillApplicationRequest.ProtoReflect.Descriptor instead.
 func (*KillApplicationRequest) Descriptor() ([]byte, []int) {
-	return file_bobbin_v1_client_proto_rawDescGZIP(), []int{18}
+	return file_bobbin_v1_client_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *KillApplicationRequest) GetApplicationId() string {
@@ -1271,7 +1389,7 @@ type KillApplicationResponse struct {
 
 func (x *KillApplicationResponse) Reset() {
 	*x = KillApplicationResponse{}
-	mi := &file_bobbin_v1_client_proto_msgTypes[19]
+	mi := &file_bobbin_v1_client_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1283,7 +1401,7 @@ func (x *KillApplicationResponse) String() string {
 func (*KillApplicationResponse) ProtoMessage() {}
 
 func (x *KillApplicationResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_bobbin_v1_client_proto_msgTypes[19]
+	mi := &file_bobbin_v1_client_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1296,7 +1414,7 @@ func (x *KillApplicationResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use KillApplicationResponse.ProtoReflect.Descriptor instead.
 func (*KillApplicationResponse) Descriptor() ([]byte, []int) {
-	return file_bobbin_v1_client_proto_rawDescGZIP(), []int{19}
+	return file_bobbin_v1_client_proto_rawDescGZIP(), []int{21}
 }
 
 type UpdateApplicationRequest struct {
@@ -1310,7 +1428,7 @@ type UpdateApplicationRequest struct {
 
 func (x *UpdateApplicationRequest) Reset() {
 	*x = UpdateApplicationRequest{}
-	mi := &file_bobbin_v1_client_proto_msgTypes[20]
+	mi := &file_bobbin_v1_client_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1322,7 +1440,7 @@ func (x *UpdateApplicationRequest) String() string {
 func (*UpdateApplicationRequest) ProtoMessage() {}
 
 func (x *UpdateApplicationRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_bobbin_v1_client_proto_msgTypes[20]
+	mi := &file_bobbin_v1_client_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1335,7 +1453,7 @@ func (x *UpdateApplicationRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use UpdateApplicationRequest.ProtoReflect.Descriptor instead.
 func (*UpdateApplicationRequest) Descriptor() ([]byte, []int) {
-	return file_bobbin_v1_client_proto_rawDescGZIP(), []int{20}
+	return file_bobbin_v1_client_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *UpdateApplicationRequest) GetApplicationId() string {
@@ -1368,7 +1486,7 @@ type UpdateApplicationResponse struct {
 
 func (x *UpdateApplicationResponse) Reset() {
 	*x = UpdateApplicationResponse{}
-	mi := &file_bobbin_v1_client_proto_msgTypes[21]
+	mi := &file_bobbin_v1_client_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1380,7 +1498,7 @@ func (x *UpdateApplicationResponse) String() string {
 func (*UpdateApplicationResponse) ProtoMessage() {}
 
 func (x *UpdateApplicationResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_bobbin_v1_client_proto_msgTypes[21]
+	mi := &file_bobbin_v1_client_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1393,7 +1511,7 @@ func (x *UpdateApplicationResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use UpdateApplicationResponse.ProtoReflect.Descriptor instead.
 func (*UpdateApplicationResponse) Descriptor() ([]byte, []int) {
-	return file_bobbin_v1_client_proto_rawDescGZIP(), []int{21}
+	return file_bobbin_v1_client_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *UpdateApplicationResponse) GetReport() *ApplicationReport {
@@ -1412,7 +1530,7 @@ type ReadLogRequest struct {
 
 func (x *ReadLogRequest) Reset() {
 	*x = ReadLogRequest{}
-	mi := &file_bobbin_v1_client_proto_msgTypes[22]
+	mi := &file_bobbin_v1_client_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1424,7 +1542,7 @@ func (x *ReadLogRequest) String() string {
 func (*ReadLogRequest) ProtoMessage() {}
 
 func (x *ReadLogRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_bobbin_v1_client_proto_msgTypes[22]
+	mi := &file_bobbin_v1_client_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1437,7 +1555,7 @@ func (x *ReadLogRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReadLogRequest.ProtoReflect.Descriptor instead.
 func (*ReadLogRequest) Descriptor() ([]byte, []int) {
-	return file_bobbin_v1_client_proto_rawDescGZIP(), []int{22}
+	return file_bobbin_v1_client_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *ReadLogRequest) GetRange() *LogRange {
@@ -1456,7 +1574,7 @@ type ReadLogResponse struct {
 
 func (x *ReadLogResponse) Reset() {
 	*x = ReadLogResponse{}
-	mi := &file_bobbin_v1_client_proto_msgTypes[23]
+	mi := &file_bobbin_v1_client_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1468,7 +1586,7 @@ func (x *ReadLogResponse) String() string {
 func (*ReadLogResponse) ProtoMessage() {}
 
 func (x *ReadLogResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_bobbin_v1_client_proto_msgTypes[23]
+	mi := &file_bobbin_v1_client_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1481,7 +1599,7 @@ func (x *ReadLogResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReadLogResponse.ProtoReflect.Descriptor instead.
 func (*ReadLogResponse) Descriptor() ([]byte, []int) {
-	return file_bobbin_v1_client_proto_rawDescGZIP(), []int{23}
+	return file_bobbin_v1_client_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *ReadLogResponse) GetPage() *LogPage {
@@ -1499,7 +1617,7 @@ type ListNodesRequest struct {
 
 func (x *ListNodesRequest) Reset() {
 	*x = ListNodesRequest{}
-	mi := &file_bobbin_v1_client_proto_msgTypes[24]
+	mi := &file_bobbin_v1_client_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1511,7 +1629,7 @@ func (x *ListNodesRequest) String() string {
 func (*ListNodesRequest) ProtoMessage() {}
 
 func (x *ListNodesRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_bobbin_v1_client_proto_msgTypes[24]
+	mi := &file_bobbin_v1_client_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1524,7 +1642,7 @@ func (x *ListNodesRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListNodesRequest.ProtoReflect.Descriptor instead.
 func (*ListNodesRequest) Descriptor() ([]byte, []int) {
-	return file_bobbin_v1_client_proto_rawDescGZIP(), []int{24}
+	return file_bobbin_v1_client_proto_rawDescGZIP(), []int{26}
 }
 
 type ListNodesResponse struct {
@@ -1536,7 +1654,7 @@ type ListNodesResponse struct {
 
 func (x *ListNodesResponse) Reset() {
 	*x = ListNodesResponse{}
-	mi := &file_bobbin_v1_client_proto_msgTypes[25]
+	mi := &file_bobbin_v1_client_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1548,7 +1666,7 @@ func (x *ListNodesResponse) String() string {
 func (*ListNodesResponse) ProtoMessage() {}
 
 func (x *ListNodesResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_bobbin_v1_client_proto_msgTypes[25]
+	mi := &file_bobbin_v1_client_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1561,7 +1679,7 @@ func (x *ListNodesResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListNodesResponse.ProtoReflect.Descriptor instead.
 func (*ListNodesResponse) Descriptor() ([]byte, []int) {
-	return file_bobbin_v1_client_proto_rawDescGZIP(), []int{25}
+	return file_bobbin_v1_client_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *ListNodesResponse) GetNodes() []*NodeReport {
@@ -1579,7 +1697,7 @@ type ListQueuesRequest struct {
 
 func (x *ListQueuesRequest) Reset() {
 	*x = ListQueuesRequest{}
-	mi := &file_bobbin_v1_client_proto_msgTypes[26]
+	mi := &file_bobbin_v1_client_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1591,7 +1709,7 @@ func (x *ListQueuesRequest) String() string {
 func (*ListQueuesRequest) ProtoMessage() {}
 
 func (x *ListQueuesRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_bobbin_v1_client_proto_msgTypes[26]
+	mi := &file_bobbin_v1_client_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1604,7 +1722,7 @@ func (x *ListQueuesRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListQueuesRequest.ProtoReflect.Descriptor instead.
 func (*ListQueuesRequest) Descriptor() ([]byte, []int) {
-	return file_bobbin_v1_client_proto_rawDescGZIP(), []int{26}
+	return file_bobbin_v1_client_proto_rawDescGZIP(), []int{28}
 }
 
 type ListQueuesResponse struct {
@@ -1616,7 +1734,7 @@ type ListQueuesResponse struct {
 
 func (x *ListQueuesResponse) Reset() {
 	*x = ListQueuesResponse{}
-	mi := &file_bobbin_v1_client_proto_msgTypes[27]
+	mi := &file_bobbin_v1_client_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1628,7 +1746,7 @@ func (x *ListQueuesResponse) String() string {
 func (*ListQueuesResponse) ProtoMessage() {}
 
 func (x *ListQueuesResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_bobbin_v1_client_proto_msgTypes[27]
+	mi := &file_bobbin_v1_client_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1641,7 +1759,7 @@ func (x *ListQueuesResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListQueuesResponse.ProtoReflect.Descriptor instead.
 func (*ListQueuesResponse) Descriptor() ([]byte, []int) {
-	return file_bobbin_v1_client_proto_rawDescGZIP(), []int{27}
+	return file_bobbin_v1_client_proto_rawDescGZIP(), []int{29}
 }
 
 func (x *ListQueuesResponse) GetQueues() []*QueueReport {
@@ -1662,7 +1780,7 @@ type PushBundleRequest struct {
 
 func (x *PushBundleRequest) Reset() {
 	*x = PushBundleRequest{}
-	mi := &file_bobbin_v1_client_proto_msgTypes[28]
+	mi := &file_bobbin_v1_client_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1674,7 +1792,7 @@ func (x *PushBundleRequest) String() string {
 func (*PushBundleRequest) ProtoMessage() {}
 
 func (x *PushBundleRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_bobbin_v1_client_proto_msgTypes[28]
+	mi := &file_bobbin_v1_client_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1687,7 +1805,7 @@ func (x *PushBundleRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PushBundleRequest.ProtoReflect.Descriptor instead.
 func (*PushBundleRequest) Descriptor() ([]byte, []int) {
-	return file_bobbin_v1_client_proto_rawDescGZIP(), []int{28}
+	return file_bobbin_v1_client_proto_rawDescGZIP(), []int{30}
 }
 
 func (x *PushBundleRequest) GetName() string {
@@ -1720,7 +1838,7 @@ type PushBundleResponse struct {
 
 func (x *PushBundleResponse) Reset() {
 	*x = PushBundleResponse{}
-	mi := &file_bobbin_v1_client_proto_msgTypes[29]
+	mi := &file_bobbin_v1_client_proto_msgTypes[31]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1732,7 +1850,7 @@ func (x *PushBundleResponse) String() string {
 func (*PushBundleResponse) ProtoMessage() {}
 
 func (x *PushBundleResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_bobbin_v1_client_proto_msgTypes[29]
+	mi := &file_bobbin_v1_client_proto_msgTypes[31]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1745,7 +1863,7 @@ func (x *PushBundleResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PushBundleResponse.ProtoReflect.Descriptor instead.
 func (*PushBundleResponse) Descriptor() ([]byte, []int) {
-	return file_bobbin_v1_client_proto_rawDescGZIP(), []int{29}
+	return file_bobbin_v1_client_proto_rawDescGZIP(), []int{31}
 }
 
 func (x *PushBundleResponse) GetBundle() *Bundle {
@@ -1766,7 +1884,7 @@ type GetBundleRequest struct {
 
 func (x *GetBundleRequest) Reset() {
 	*x = GetBundleRequest{}
-	mi := &file_bobbin_v1_client_proto_msgTypes[30]
+	mi := &file_bobbin_v1_client_proto_msgTypes[32]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1778,7 +1896,7 @@ func (x *GetBundleRequest) String() string {
 func (*GetBundleRequest) ProtoMessage() {}
 
 func (x *GetBundleRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_bobbin_v1_client_proto_msgTypes[30]
+	mi := &file_bobbin_v1_client_proto_msgTypes[32]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1791,7 +1909,7 @@ func (x *GetBundleRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetBundleRequest.ProtoReflect.Descriptor instead.
 func (*GetBundleRequest) Descriptor() ([]byte, []int) {
-	return file_bobbin_v1_client_proto_rawDescGZIP(), []int{30}
+	return file_bobbin_v1_client_proto_rawDescGZIP(), []int{32}
 }
 
 func (x *GetBundleRequest) GetReference() string {
@@ -1810,7 +1928,7 @@ type GetBundleResponse struct {
 
 func (x *GetBundleResponse) Reset() {
 	*x = GetBundleResponse{}
-	mi := &file_bobbin_v1_client_proto_msgTypes[31]
+	mi := &file_bobbin_v1_client_proto_msgTypes[33]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1822,7 +1940,7 @@ func (x *GetBundleResponse) String() string {
 func (*GetBundleResponse) ProtoMessage() {}
 
 func (x *GetBundleResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_bobbin_v1_client_proto_msgTypes[31]
+	mi := &file_bobbin_v1_client_proto_msgTypes[33]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1835,7 +1953,7 @@ func (x *GetBundleResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetBundleResponse.ProtoReflect.Descriptor instead.
 func (*GetBundleResponse) Descriptor() ([]byte, []int) {
-	return file_bobbin_v1_client_proto_rawDescGZIP(), []int{31}
+	return file_bobbin_v1_client_proto_rawDescGZIP(), []int{33}
 }
 
 func (x *GetBundleResponse) GetBundle() *Bundle {
@@ -1853,7 +1971,7 @@ type ListBundlesRequest struct {
 
 func (x *ListBundlesRequest) Reset() {
 	*x = ListBundlesRequest{}
-	mi := &file_bobbin_v1_client_proto_msgTypes[32]
+	mi := &file_bobbin_v1_client_proto_msgTypes[34]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1865,7 +1983,7 @@ func (x *ListBundlesRequest) String() string {
 func (*ListBundlesRequest) ProtoMessage() {}
 
 func (x *ListBundlesRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_bobbin_v1_client_proto_msgTypes[32]
+	mi := &file_bobbin_v1_client_proto_msgTypes[34]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1878,7 +1996,7 @@ func (x *ListBundlesRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListBundlesRequest.ProtoReflect.Descriptor instead.
 func (*ListBundlesRequest) Descriptor() ([]byte, []int) {
-	return file_bobbin_v1_client_proto_rawDescGZIP(), []int{32}
+	return file_bobbin_v1_client_proto_rawDescGZIP(), []int{34}
 }
 
 type ListBundlesResponse struct {
@@ -1890,7 +2008,7 @@ type ListBundlesResponse struct {
 
 func (x *ListBundlesResponse) Reset() {
 	*x = ListBundlesResponse{}
-	mi := &file_bobbin_v1_client_proto_msgTypes[33]
+	mi := &file_bobbin_v1_client_proto_msgTypes[35]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1902,7 +2020,7 @@ func (x *ListBundlesResponse) String() string {
 func (*ListBundlesResponse) ProtoMessage() {}
 
 func (x *ListBundlesResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_bobbin_v1_client_proto_msgTypes[33]
+	mi := &file_bobbin_v1_client_proto_msgTypes[35]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1915,7 +2033,7 @@ func (x *ListBundlesResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListBundlesResponse.ProtoReflect.Descriptor instead.
 func (*ListBundlesResponse) Descriptor() ([]byte, []int) {
-	return file_bobbin_v1_client_proto_rawDescGZIP(), []int{33}
+	return file_bobbin_v1_client_proto_rawDescGZIP(), []int{35}
 }
 
 func (x *ListBundlesResponse) GetBundles() []*Bundle {
@@ -1937,7 +2055,7 @@ type ReleaseBlobsRequest struct {
 
 func (x *ReleaseBlobsRequest) Reset() {
 	*x = ReleaseBlobsRequest{}
-	mi := &file_bobbin_v1_client_proto_msgTypes[34]
+	mi := &file_bobbin_v1_client_proto_msgTypes[36]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1949,7 +2067,7 @@ func (x *ReleaseBlobsRequest) String() string {
 func (*ReleaseBlobsRequest) ProtoMessage() {}
 
 func (x *ReleaseBlobsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_bobbin_v1_client_proto_msgTypes[34]
+	mi := &file_bobbin_v1_client_proto_msgTypes[36]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1962,7 +2080,7 @@ func (x *ReleaseBlobsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReleaseBlobsRequest.ProtoReflect.Descriptor instead.
 func (*ReleaseBlobsRequest) Descriptor() ([]byte, []int) {
-	return file_bobbin_v1_client_proto_rawDescGZIP(), []int{34}
+	return file_bobbin_v1_client_proto_rawDescGZIP(), []int{36}
 }
 
 func (x *ReleaseBlobsRequest) GetDigests() []string {
@@ -1987,7 +2105,7 @@ type ReleaseBlobsResponse struct {
 
 func (x *ReleaseBlobsResponse) Reset() {
 	*x = ReleaseBlobsResponse{}
-	mi := &file_bobbin_v1_client_proto_msgTypes[35]
+	mi := &file_bobbin_v1_client_proto_msgTypes[37]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1999,7 +2117,7 @@ func (x *ReleaseBlobsResponse) String() string {
 func (*ReleaseBlobsResponse) ProtoMessage() {}
 
 func (x *ReleaseBlobsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_bobbin_v1_client_proto_msgTypes[35]
+	mi := &file_bobbin_v1_client_proto_msgTypes[37]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2012,7 +2130,7 @@ func (x *ReleaseBlobsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReleaseBlobsResponse.ProtoReflect.Descriptor instead.
 func (*ReleaseBlobsResponse) Descriptor() ([]byte, []int) {
-	return file_bobbin_v1_client_proto_rawDescGZIP(), []int{35}
+	return file_bobbin_v1_client_proto_rawDescGZIP(), []int{37}
 }
 
 type ListCacheRequest struct {
@@ -2023,7 +2141,7 @@ type ListCacheRequest struct {
 
 func (x *ListCacheRequest) Reset() {
 	*x = ListCacheRequest{}
-	mi := &file_bobbin_v1_client_proto_msgTypes[36]
+	mi := &file_bobbin_v1_client_proto_msgTypes[38]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2035,7 +2153,7 @@ func (x *ListCacheRequest) String() string {
 func (*ListCacheRequest) ProtoMessage() {}
 
 func (x *ListCacheRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_bobbin_v1_client_proto_msgTypes[36]
+	mi := &file_bobbin_v1_client_proto_msgTypes[38]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2048,7 +2166,7 @@ func (x *ListCacheRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListCacheRequest.ProtoReflect.Descriptor instead.
 func (*ListCacheRequest) Descriptor() ([]byte, []int) {
-	return file_bobbin_v1_client_proto_rawDescGZIP(), []int{36}
+	return file_bobbin_v1_client_proto_rawDescGZIP(), []int{38}
 }
 
 type ListCacheResponse struct {
@@ -2062,7 +2180,7 @@ type ListCacheResponse struct {
 
 func (x *ListCacheResponse) Reset() {
 	*x = ListCacheResponse{}
-	mi := &file_bobbin_v1_client_proto_msgTypes[37]
+	mi := &file_bobbin_v1_client_proto_msgTypes[39]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2074,7 +2192,7 @@ func (x *ListCacheResponse) String() string {
 func (*ListCacheResponse) ProtoMessage() {}
 
 func (x *ListCacheResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_bobbin_v1_client_proto_msgTypes[37]
+	mi := &file_bobbin_v1_client_proto_msgTypes[39]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2087,7 +2205,7 @@ func (x *ListCacheResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListCacheResponse.ProtoReflect.Descriptor instead.
 func (*ListCacheResponse) Descriptor() ([]byte, []int) {
-	return file_bobbin_v1_client_proto_rawDescGZIP(), []int{37}
+	return file_bobbin_v1_client_proto_rawDescGZIP(), []int{39}
 }
 
 func (x *ListCacheResponse) GetJobs() []*CachedJob {
@@ -2117,7 +2235,7 @@ type CachedJob struct {
 
 func (x *CachedJob) Reset() {
 	*x = CachedJob{}
-	mi := &file_bobbin_v1_client_proto_msgTypes[38]
+	mi := &file_bobbin_v1_client_proto_msgTypes[40]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2129,7 +2247,7 @@ func (x *CachedJob) String() string {
 func (*CachedJob) ProtoMessage() {}
 
 func (x *CachedJob) ProtoReflect() protoreflect.Message {
-	mi := &file_bobbin_v1_client_proto_msgTypes[38]
+	mi := &file_bobbin_v1_client_proto_msgTypes[40]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2142,7 +2260,7 @@ func (x *CachedJob) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CachedJob.ProtoReflect.Descriptor instead.
 func (*CachedJob) Descriptor() ([]byte, []int) {
-	return file_bobbin_v1_client_proto_rawDescGZIP(), []int{38}
+	return file_bobbin_v1_client_proto_rawDescGZIP(), []int{40}
 }
 
 func (x *CachedJob) GetName() string {
@@ -2183,7 +2301,7 @@ type ClearCacheRequest struct {
 
 func (x *ClearCacheRequest) Reset() {
 	*x = ClearCacheRequest{}
-	mi := &file_bobbin_v1_client_proto_msgTypes[39]
+	mi := &file_bobbin_v1_client_proto_msgTypes[41]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2195,7 +2313,7 @@ func (x *ClearCacheRequest) String() string {
 func (*ClearCacheRequest) ProtoMessage() {}
 
 func (x *ClearCacheRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_bobbin_v1_client_proto_msgTypes[39]
+	mi := &file_bobbin_v1_client_proto_msgTypes[41]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2208,7 +2326,7 @@ func (x *ClearCacheRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ClearCacheRequest.ProtoReflect.Descriptor instead.
 func (*ClearCacheRequest) Descriptor() ([]byte, []int) {
-	return file_bobbin_v1_client_proto_rawDescGZIP(), []int{39}
+	return file_bobbin_v1_client_proto_rawDescGZIP(), []int{41}
 }
 
 func (x *ClearCacheRequest) GetName() string {
@@ -2227,7 +2345,7 @@ type ClearCacheResponse struct {
 
 func (x *ClearCacheResponse) Reset() {
 	*x = ClearCacheResponse{}
-	mi := &file_bobbin_v1_client_proto_msgTypes[40]
+	mi := &file_bobbin_v1_client_proto_msgTypes[42]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2239,7 +2357,7 @@ func (x *ClearCacheResponse) String() string {
 func (*ClearCacheResponse) ProtoMessage() {}
 
 func (x *ClearCacheResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_bobbin_v1_client_proto_msgTypes[40]
+	mi := &file_bobbin_v1_client_proto_msgTypes[42]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2252,7 +2370,7 @@ func (x *ClearCacheResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ClearCacheResponse.ProtoReflect.Descriptor instead.
 func (*ClearCacheResponse) Descriptor() ([]byte, []int) {
-	return file_bobbin_v1_client_proto_rawDescGZIP(), []int{40}
+	return file_bobbin_v1_client_proto_rawDescGZIP(), []int{42}
 }
 
 func (x *ClearCacheResponse) GetRemoved() []*CachedJob {
@@ -2272,7 +2390,7 @@ type RemoveBundleRequest struct {
 
 func (x *RemoveBundleRequest) Reset() {
 	*x = RemoveBundleRequest{}
-	mi := &file_bobbin_v1_client_proto_msgTypes[41]
+	mi := &file_bobbin_v1_client_proto_msgTypes[43]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2284,7 +2402,7 @@ func (x *RemoveBundleRequest) String() string {
 func (*RemoveBundleRequest) ProtoMessage() {}
 
 func (x *RemoveBundleRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_bobbin_v1_client_proto_msgTypes[41]
+	mi := &file_bobbin_v1_client_proto_msgTypes[43]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2297,7 +2415,7 @@ func (x *RemoveBundleRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RemoveBundleRequest.ProtoReflect.Descriptor instead.
 func (*RemoveBundleRequest) Descriptor() ([]byte, []int) {
-	return file_bobbin_v1_client_proto_rawDescGZIP(), []int{41}
+	return file_bobbin_v1_client_proto_rawDescGZIP(), []int{43}
 }
 
 func (x *RemoveBundleRequest) GetReference() string {
@@ -2316,7 +2434,7 @@ type RemoveBundleResponse struct {
 
 func (x *RemoveBundleResponse) Reset() {
 	*x = RemoveBundleResponse{}
-	mi := &file_bobbin_v1_client_proto_msgTypes[42]
+	mi := &file_bobbin_v1_client_proto_msgTypes[44]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2328,7 +2446,7 @@ func (x *RemoveBundleResponse) String() string {
 func (*RemoveBundleResponse) ProtoMessage() {}
 
 func (x *RemoveBundleResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_bobbin_v1_client_proto_msgTypes[42]
+	mi := &file_bobbin_v1_client_proto_msgTypes[44]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2341,7 +2459,7 @@ func (x *RemoveBundleResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RemoveBundleResponse.ProtoReflect.Descriptor instead.
 func (*RemoveBundleResponse) Descriptor() ([]byte, []int) {
-	return file_bobbin_v1_client_proto_rawDescGZIP(), []int{42}
+	return file_bobbin_v1_client_proto_rawDescGZIP(), []int{44}
 }
 
 func (x *RemoveBundleResponse) GetRemoved() []*Bundle {
@@ -2361,14 +2479,16 @@ type ListTasksRequest struct {
 	Order   TaskOrder   `protobuf:"varint,5,opt,name=order,proto3,enum=bobbin.v1.TaskOrder" json:"order,omitempty"`
 	Offset  int32       `protobuf:"varint,6,opt,name=offset,proto3" json:"offset,omitempty"`
 	// Zero, or more than 1,000, means 1,000.
-	Limit         int32 `protobuf:"varint,7,opt,name=limit,proto3" json:"limit,omitempty"`
+	Limit int32 `protobuf:"varint,7,opt,name=limit,proto3" json:"limit,omitempty"`
+	// A filter too.
+	ContainerId   string `protobuf:"bytes,8,opt,name=container_id,json=containerId,proto3" json:"container_id,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *ListTasksRequest) Reset() {
 	*x = ListTasksRequest{}
-	mi := &file_bobbin_v1_client_proto_msgTypes[43]
+	mi := &file_bobbin_v1_client_proto_msgTypes[45]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2380,7 +2500,7 @@ func (x *ListTasksRequest) String() string {
 func (*ListTasksRequest) ProtoMessage() {}
 
 func (x *ListTasksRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_bobbin_v1_client_proto_msgTypes[43]
+	mi := &file_bobbin_v1_client_proto_msgTypes[45]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2393,7 +2513,7 @@ func (x *ListTasksRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListTasksRequest.ProtoReflect.Descriptor instead.
 func (*ListTasksRequest) Descriptor() ([]byte, []int) {
-	return file_bobbin_v1_client_proto_rawDescGZIP(), []int{43}
+	return file_bobbin_v1_client_proto_rawDescGZIP(), []int{45}
 }
 
 func (x *ListTasksRequest) GetApplicationId() string {
@@ -2445,6 +2565,13 @@ func (x *ListTasksRequest) GetLimit() int32 {
 	return 0
 }
 
+func (x *ListTasksRequest) GetContainerId() string {
+	if x != nil {
+		return x.ContainerId
+	}
+	return ""
+}
+
 type ListTasksResponse struct {
 	state    protoimpl.MessageState `protogen:"open.v1"`
 	Attempts []*TaskAttempt         `protobuf:"bytes,1,rep,name=attempts,proto3" json:"attempts,omitempty"`
@@ -2458,7 +2585,7 @@ type ListTasksResponse struct {
 
 func (x *ListTasksResponse) Reset() {
 	*x = ListTasksResponse{}
-	mi := &file_bobbin_v1_client_proto_msgTypes[44]
+	mi := &file_bobbin_v1_client_proto_msgTypes[46]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2470,7 +2597,7 @@ func (x *ListTasksResponse) String() string {
 func (*ListTasksResponse) ProtoMessage() {}
 
 func (x *ListTasksResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_bobbin_v1_client_proto_msgTypes[44]
+	mi := &file_bobbin_v1_client_proto_msgTypes[46]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2483,7 +2610,7 @@ func (x *ListTasksResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListTasksResponse.ProtoReflect.Descriptor instead.
 func (*ListTasksResponse) Descriptor() ([]byte, []int) {
-	return file_bobbin_v1_client_proto_rawDescGZIP(), []int{44}
+	return file_bobbin_v1_client_proto_rawDescGZIP(), []int{46}
 }
 
 func (x *ListTasksResponse) GetAttempts() []*TaskAttempt {
@@ -2518,7 +2645,7 @@ type SummarizeTasksRequest struct {
 
 func (x *SummarizeTasksRequest) Reset() {
 	*x = SummarizeTasksRequest{}
-	mi := &file_bobbin_v1_client_proto_msgTypes[45]
+	mi := &file_bobbin_v1_client_proto_msgTypes[47]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2530,7 +2657,7 @@ func (x *SummarizeTasksRequest) String() string {
 func (*SummarizeTasksRequest) ProtoMessage() {}
 
 func (x *SummarizeTasksRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_bobbin_v1_client_proto_msgTypes[45]
+	mi := &file_bobbin_v1_client_proto_msgTypes[47]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2543,7 +2670,7 @@ func (x *SummarizeTasksRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SummarizeTasksRequest.ProtoReflect.Descriptor instead.
 func (*SummarizeTasksRequest) Descriptor() ([]byte, []int) {
-	return file_bobbin_v1_client_proto_rawDescGZIP(), []int{45}
+	return file_bobbin_v1_client_proto_rawDescGZIP(), []int{47}
 }
 
 func (x *SummarizeTasksRequest) GetApplicationId() string {
@@ -2573,7 +2700,7 @@ type SummarizeTasksResponse struct {
 
 func (x *SummarizeTasksResponse) Reset() {
 	*x = SummarizeTasksResponse{}
-	mi := &file_bobbin_v1_client_proto_msgTypes[46]
+	mi := &file_bobbin_v1_client_proto_msgTypes[48]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2585,7 +2712,7 @@ func (x *SummarizeTasksResponse) String() string {
 func (*SummarizeTasksResponse) ProtoMessage() {}
 
 func (x *SummarizeTasksResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_bobbin_v1_client_proto_msgTypes[46]
+	mi := &file_bobbin_v1_client_proto_msgTypes[48]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2598,7 +2725,7 @@ func (x *SummarizeTasksResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SummarizeTasksResponse.ProtoReflect.Descriptor instead.
 func (*SummarizeTasksResponse) Descriptor() ([]byte, []int) {
-	return file_bobbin_v1_client_proto_rawDescGZIP(), []int{46}
+	return file_bobbin_v1_client_proto_rawDescGZIP(), []int{48}
 }
 
 func (x *SummarizeTasksResponse) GetStages() []*StageSummary {
@@ -2632,7 +2759,7 @@ type GetClusterRequest struct {
 
 func (x *GetClusterRequest) Reset() {
 	*x = GetClusterRequest{}
-	mi := &file_bobbin_v1_client_proto_msgTypes[47]
+	mi := &file_bobbin_v1_client_proto_msgTypes[49]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2644,7 +2771,7 @@ func (x *GetClusterRequest) String() string {
 func (*GetClusterRequest) ProtoMessage() {}
 
 func (x *GetClusterRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_bobbin_v1_client_proto_msgTypes[47]
+	mi := &file_bobbin_v1_client_proto_msgTypes[49]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2657,7 +2784,7 @@ func (x *GetClusterRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetClusterRequest.ProtoReflect.Descriptor instead.
 func (*GetClusterRequest) Descriptor() ([]byte, []int) {
-	return file_bobbin_v1_client_proto_rawDescGZIP(), []int{47}
+	return file_bobbin_v1_client_proto_rawDescGZIP(), []int{49}
 }
 
 func (x *GetClusterRequest) GetWindow() *durationpb.Duration {
@@ -2670,7 +2797,7 @@ func (x *GetClusterRequest) GetWindow() *durationpb.Duration {
 type GetClusterResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Now   *ClusterSample         `protobuf:"bytes,1,opt,name=now,proto3" json:"now,omitempty"`
-	// Oldest first and at most 720. They begin when this ResourceManager became the active one.
+	// Oldest first and at most 720.
 	Samples     []*ClusterSample       `protobuf:"bytes,2,rep,name=samples,proto3" json:"samples,omitempty"`
 	ActiveSince *timestamppb.Timestamp `protobuf:"bytes,3,opt,name=active_since,json=activeSince,proto3" json:"active_since,omitempty"`
 	// Of the ResourceManager's program.
@@ -2681,7 +2808,7 @@ type GetClusterResponse struct {
 
 func (x *GetClusterResponse) Reset() {
 	*x = GetClusterResponse{}
-	mi := &file_bobbin_v1_client_proto_msgTypes[48]
+	mi := &file_bobbin_v1_client_proto_msgTypes[50]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2693,7 +2820,7 @@ func (x *GetClusterResponse) String() string {
 func (*GetClusterResponse) ProtoMessage() {}
 
 func (x *GetClusterResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_bobbin_v1_client_proto_msgTypes[48]
+	mi := &file_bobbin_v1_client_proto_msgTypes[50]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2706,7 +2833,7 @@ func (x *GetClusterResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetClusterResponse.ProtoReflect.Descriptor instead.
 func (*GetClusterResponse) Descriptor() ([]byte, []int) {
-	return file_bobbin_v1_client_proto_rawDescGZIP(), []int{48}
+	return file_bobbin_v1_client_proto_rawDescGZIP(), []int{50}
 }
 
 func (x *GetClusterResponse) GetNow() *ClusterSample {
@@ -2746,7 +2873,7 @@ type GetNodeRequest struct {
 
 func (x *GetNodeRequest) Reset() {
 	*x = GetNodeRequest{}
-	mi := &file_bobbin_v1_client_proto_msgTypes[49]
+	mi := &file_bobbin_v1_client_proto_msgTypes[51]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2758,7 +2885,7 @@ func (x *GetNodeRequest) String() string {
 func (*GetNodeRequest) ProtoMessage() {}
 
 func (x *GetNodeRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_bobbin_v1_client_proto_msgTypes[49]
+	mi := &file_bobbin_v1_client_proto_msgTypes[51]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2771,7 +2898,7 @@ func (x *GetNodeRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetNodeRequest.ProtoReflect.Descriptor instead.
 func (*GetNodeRequest) Descriptor() ([]byte, []int) {
-	return file_bobbin_v1_client_proto_rawDescGZIP(), []int{49}
+	return file_bobbin_v1_client_proto_rawDescGZIP(), []int{51}
 }
 
 func (x *GetNodeRequest) GetName() string {
@@ -2791,7 +2918,7 @@ type GetNodeResponse struct {
 
 func (x *GetNodeResponse) Reset() {
 	*x = GetNodeResponse{}
-	mi := &file_bobbin_v1_client_proto_msgTypes[50]
+	mi := &file_bobbin_v1_client_proto_msgTypes[52]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2803,7 +2930,7 @@ func (x *GetNodeResponse) String() string {
 func (*GetNodeResponse) ProtoMessage() {}
 
 func (x *GetNodeResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_bobbin_v1_client_proto_msgTypes[50]
+	mi := &file_bobbin_v1_client_proto_msgTypes[52]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2816,7 +2943,7 @@ func (x *GetNodeResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetNodeResponse.ProtoReflect.Descriptor instead.
 func (*GetNodeResponse) Descriptor() ([]byte, []int) {
-	return file_bobbin_v1_client_proto_rawDescGZIP(), []int{50}
+	return file_bobbin_v1_client_proto_rawDescGZIP(), []int{52}
 }
 
 func (x *GetNodeResponse) GetNode() *NodeReport {
@@ -2846,7 +2973,7 @@ type NodeContainer struct {
 
 func (x *NodeContainer) Reset() {
 	*x = NodeContainer{}
-	mi := &file_bobbin_v1_client_proto_msgTypes[51]
+	mi := &file_bobbin_v1_client_proto_msgTypes[53]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2858,7 +2985,7 @@ func (x *NodeContainer) String() string {
 func (*NodeContainer) ProtoMessage() {}
 
 func (x *NodeContainer) ProtoReflect() protoreflect.Message {
-	mi := &file_bobbin_v1_client_proto_msgTypes[51]
+	mi := &file_bobbin_v1_client_proto_msgTypes[53]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2871,7 +2998,7 @@ func (x *NodeContainer) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NodeContainer.ProtoReflect.Descriptor instead.
 func (*NodeContainer) Descriptor() ([]byte, []int) {
-	return file_bobbin_v1_client_proto_rawDescGZIP(), []int{51}
+	return file_bobbin_v1_client_proto_rawDescGZIP(), []int{53}
 }
 
 func (x *NodeContainer) GetApplicationId() string {
@@ -2919,7 +3046,7 @@ type CallMasterRequest struct {
 
 func (x *CallMasterRequest) Reset() {
 	*x = CallMasterRequest{}
-	mi := &file_bobbin_v1_client_proto_msgTypes[52]
+	mi := &file_bobbin_v1_client_proto_msgTypes[54]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2931,7 +3058,7 @@ func (x *CallMasterRequest) String() string {
 func (*CallMasterRequest) ProtoMessage() {}
 
 func (x *CallMasterRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_bobbin_v1_client_proto_msgTypes[52]
+	mi := &file_bobbin_v1_client_proto_msgTypes[54]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2944,7 +3071,7 @@ func (x *CallMasterRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CallMasterRequest.ProtoReflect.Descriptor instead.
 func (*CallMasterRequest) Descriptor() ([]byte, []int) {
-	return file_bobbin_v1_client_proto_rawDescGZIP(), []int{52}
+	return file_bobbin_v1_client_proto_rawDescGZIP(), []int{54}
 }
 
 func (x *CallMasterRequest) GetApplicationId() string {
@@ -2970,7 +3097,7 @@ type CallMasterResponse struct {
 
 func (x *CallMasterResponse) Reset() {
 	*x = CallMasterResponse{}
-	mi := &file_bobbin_v1_client_proto_msgTypes[53]
+	mi := &file_bobbin_v1_client_proto_msgTypes[55]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2982,7 +3109,7 @@ func (x *CallMasterResponse) String() string {
 func (*CallMasterResponse) ProtoMessage() {}
 
 func (x *CallMasterResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_bobbin_v1_client_proto_msgTypes[53]
+	mi := &file_bobbin_v1_client_proto_msgTypes[55]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2995,7 +3122,7 @@ func (x *CallMasterResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CallMasterResponse.ProtoReflect.Descriptor instead.
 func (*CallMasterResponse) Descriptor() ([]byte, []int) {
-	return file_bobbin_v1_client_proto_rawDescGZIP(), []int{53}
+	return file_bobbin_v1_client_proto_rawDescGZIP(), []int{55}
 }
 
 func (x *CallMasterResponse) GetReply() *Reply {
@@ -3014,7 +3141,7 @@ type AttachMasterRequest struct {
 
 func (x *AttachMasterRequest) Reset() {
 	*x = AttachMasterRequest{}
-	mi := &file_bobbin_v1_client_proto_msgTypes[54]
+	mi := &file_bobbin_v1_client_proto_msgTypes[56]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3026,7 +3153,7 @@ func (x *AttachMasterRequest) String() string {
 func (*AttachMasterRequest) ProtoMessage() {}
 
 func (x *AttachMasterRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_bobbin_v1_client_proto_msgTypes[54]
+	mi := &file_bobbin_v1_client_proto_msgTypes[56]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3039,7 +3166,7 @@ func (x *AttachMasterRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AttachMasterRequest.ProtoReflect.Descriptor instead.
 func (*AttachMasterRequest) Descriptor() ([]byte, []int) {
-	return file_bobbin_v1_client_proto_rawDescGZIP(), []int{54}
+	return file_bobbin_v1_client_proto_rawDescGZIP(), []int{56}
 }
 
 func (x *AttachMasterRequest) GetApplicationId() string {
@@ -3060,7 +3187,7 @@ type AttachMasterResponse struct {
 
 func (x *AttachMasterResponse) Reset() {
 	*x = AttachMasterResponse{}
-	mi := &file_bobbin_v1_client_proto_msgTypes[55]
+	mi := &file_bobbin_v1_client_proto_msgTypes[57]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3072,7 +3199,7 @@ func (x *AttachMasterResponse) String() string {
 func (*AttachMasterResponse) ProtoMessage() {}
 
 func (x *AttachMasterResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_bobbin_v1_client_proto_msgTypes[55]
+	mi := &file_bobbin_v1_client_proto_msgTypes[57]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3085,7 +3212,7 @@ func (x *AttachMasterResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AttachMasterResponse.ProtoReflect.Descriptor instead.
 func (*AttachMasterResponse) Descriptor() ([]byte, []int) {
-	return file_bobbin_v1_client_proto_rawDescGZIP(), []int{55}
+	return file_bobbin_v1_client_proto_rawDescGZIP(), []int{57}
 }
 
 func (x *AttachMasterResponse) GetToken() string {
@@ -3168,7 +3295,12 @@ const file_bobbin_v1_client_proto_rawDesc = "" +
 	"\x05files\x18\x01 \x03(\v2\x15.bobbin.v1.ResultFileR\x05files\x12\x14\n" +
 	"\x05count\x18\x02 \x01(\x03R\x05count\x12\x1d\n" +
 	"\n" +
-	"size_bytes\x18\x03 \x01(\x03R\tsizeBytes\"c\n" +
+	"size_bytes\x18\x03 \x01(\x03R\tsizeBytes\"Q\n" +
+	"\x14PreviewResultRequest\x12%\n" +
+	"\x0eapplication_id\x18\x01 \x01(\tR\rapplicationId\x12\x12\n" +
+	"\x04path\x18\x02 \x01(\tR\x04path\"?\n" +
+	"\x15PreviewResultResponse\x12&\n" +
+	"\x05table\x18\x01 \x01(\v2\x10.bobbin.v1.TableR\x05table\"c\n" +
 	"\x15GetApplicationRequest\x12%\n" +
 	"\x0eapplication_id\x18\x01 \x01(\tR\rapplicationId\x12#\n" +
 	"\rsince_version\x18\x02 \x01(\x04R\fsinceVersion\"N\n" +
@@ -3178,14 +3310,19 @@ const file_bobbin_v1_client_proto_rawDesc = "" +
 	"\x0eapplication_id\x18\x01 \x01(\tR\rapplicationId\x12\x18\n" +
 	"\aversion\x18\x02 \x01(\x04R\aversion\"P\n" +
 	"\x18WatchApplicationResponse\x124\n" +
-	"\x06report\x18\x01 \x01(\v2\x1c.bobbin.v1.ApplicationReportR\x06report\"\xbe\x01\n" +
+	"\x06report\x18\x01 \x01(\v2\x1c.bobbin.v1.ApplicationReportR\x06report\"\x8a\x02\n" +
 	"\x17ListApplicationsRequest\x123\n" +
 	"\x06states\x18\x01 \x03(\x0e2\x1b.bobbin.v1.ApplicationStateR\x06states\x12\x12\n" +
 	"\x04user\x18\x02 \x01(\tR\x04user\x12\x14\n" +
 	"\x05queue\x18\x03 \x01(\tR\x05queue\x12\x14\n" +
 	"\x05limit\x18\x04 \x01(\x05R\x05limit\x12\x16\n" +
 	"\x06before\x18\x05 \x01(\tR\x06before\x12\x16\n" +
-	"\x06search\x18\x06 \x01(\tR\x06search\"f\n" +
+	"\x06search\x18\x06 \x01(\tR\x06search\x12\x1d\n" +
+	"\awaiting\x18\a \x01(\bH\x00R\awaiting\x88\x01\x01\x12\x1f\n" +
+	"\vexcept_type\x18\b \x01(\tR\n" +
+	"exceptTypeB\n" +
+	"\n" +
+	"\b_waiting\"f\n" +
 	"\x18ListApplicationsResponse\x126\n" +
 	"\areports\x18\x01 \x03(\v2\x1c.bobbin.v1.ApplicationReportR\areports\x12\x12\n" +
 	"\x04more\x18\x02 \x01(\bR\x04more\"B\n" +
@@ -3251,7 +3388,7 @@ const file_bobbin_v1_client_proto_rawDesc = "" +
 	"\x13RemoveBundleRequest\x12\x1c\n" +
 	"\treference\x18\x01 \x01(\tR\treference\"C\n" +
 	"\x14RemoveBundleResponse\x12+\n" +
-	"\aremoved\x18\x01 \x03(\v2\x11.bobbin.v1.BundleR\aremoved\"\xef\x01\n" +
+	"\aremoved\x18\x01 \x03(\v2\x11.bobbin.v1.BundleR\aremoved\"\x92\x02\n" +
 	"\x10ListTasksRequest\x12%\n" +
 	"\x0eapplication_id\x18\x01 \x01(\tR\rapplicationId\x12\x14\n" +
 	"\x05stage\x18\x02 \x01(\tR\x05stage\x12\x12\n" +
@@ -3259,7 +3396,8 @@ const file_bobbin_v1_client_proto_rawDesc = "" +
 	"\aoutcome\x18\x04 \x01(\x0e2\x16.bobbin.v1.TaskOutcomeR\aoutcome\x12*\n" +
 	"\x05order\x18\x05 \x01(\x0e2\x14.bobbin.v1.TaskOrderR\x05order\x12\x16\n" +
 	"\x06offset\x18\x06 \x01(\x05R\x06offset\x12\x14\n" +
-	"\x05limit\x18\a \x01(\x05R\x05limit\"w\n" +
+	"\x05limit\x18\a \x01(\x05R\x05limit\x12!\n" +
+	"\fcontainer_id\x18\b \x01(\tR\vcontainerId\"w\n" +
 	"\x11ListTasksResponse\x122\n" +
 	"\battempts\x18\x01 \x03(\v2\x16.bobbin.v1.TaskAttemptR\battempts\x12\x14\n" +
 	"\x05total\x18\x02 \x01(\x05R\x05total\x12\x18\n" +
@@ -3300,17 +3438,19 @@ const file_bobbin_v1_client_proto_rawDesc = "" +
 	"\x0eapplication_id\x18\x01 \x01(\tR\rapplicationId\"c\n" +
 	"\x14AttachMasterResponse\x12\x14\n" +
 	"\x05token\x18\x01 \x01(\tR\x05token\x125\n" +
-	"\blifetime\x18\x02 \x01(\v2\x19.google.protobuf.DurationR\blifetime*\\\n" +
+	"\blifetime\x18\x02 \x01(\v2\x19.google.protobuf.DurationR\blifetime*s\n" +
 	"\tTaskOrder\x12\x1a\n" +
 	"\x16TASK_ORDER_UNSPECIFIED\x10\x00\x12\x16\n" +
 	"\x12TASK_ORDER_LONGEST\x10\x01\x12\x1b\n" +
-	"\x17TASK_ORDER_MOST_RECORDS\x10\x022\x99\x10\n" +
+	"\x17TASK_ORDER_MOST_RECORDS\x10\x02\x12\x15\n" +
+	"\x11TASK_ORDER_LATEST\x10\x032\xed\x10\n" +
 	"\rClientService\x12=\n" +
 	"\x06Whoami\x12\x18.bobbin.v1.WhoamiRequest\x1a\x19.bobbin.v1.WhoamiResponse\x12^\n" +
 	"\x11SubmitApplication\x12#.bobbin.v1.SubmitApplicationRequest\x1a$.bobbin.v1.SubmitApplicationResponse\x12=\n" +
 	"\x06RunJob\x12\x18.bobbin.v1.RunJobRequest\x1a\x19.bobbin.v1.RunJobResponse\x12I\n" +
 	"\n" +
-	"ListResult\x12\x1c.bobbin.v1.ListResultRequest\x1a\x1d.bobbin.v1.ListResultResponse\x12U\n" +
+	"ListResult\x12\x1c.bobbin.v1.ListResultRequest\x1a\x1d.bobbin.v1.ListResultResponse\x12R\n" +
+	"\rPreviewResult\x12\x1f.bobbin.v1.PreviewResultRequest\x1a .bobbin.v1.PreviewResultResponse\x12U\n" +
 	"\x0eGetApplication\x12 .bobbin.v1.GetApplicationRequest\x1a!.bobbin.v1.GetApplicationResponse\x12[\n" +
 	"\x10WatchApplication\x12\".bobbin.v1.WatchApplicationRequest\x1a#.bobbin.v1.WatchApplicationResponse\x12[\n" +
 	"\x10ListApplications\x12\".bobbin.v1.ListApplicationsRequest\x1a#.bobbin.v1.ListApplicationsResponse\x12a\n" +
@@ -3352,7 +3492,7 @@ func file_bobbin_v1_client_proto_rawDescGZIP() []byte {
 }
 
 var file_bobbin_v1_client_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_bobbin_v1_client_proto_msgTypes = make([]protoimpl.MessageInfo, 57)
+var file_bobbin_v1_client_proto_msgTypes = make([]protoimpl.MessageInfo, 59)
 var file_bobbin_v1_client_proto_goTypes = []any{
 	(TaskOrder)(0),                     // 0: bobbin.v1.TaskOrder
 	(*WhoamiRequest)(nil),              // 1: bobbin.v1.WhoamiRequest
@@ -3365,185 +3505,191 @@ var file_bobbin_v1_client_proto_goTypes = []any{
 	(*RunJobResponse)(nil),             // 8: bobbin.v1.RunJobResponse
 	(*ListResultRequest)(nil),          // 9: bobbin.v1.ListResultRequest
 	(*ListResultResponse)(nil),         // 10: bobbin.v1.ListResultResponse
-	(*GetApplicationRequest)(nil),      // 11: bobbin.v1.GetApplicationRequest
-	(*GetApplicationResponse)(nil),     // 12: bobbin.v1.GetApplicationResponse
-	(*WatchApplicationRequest)(nil),    // 13: bobbin.v1.WatchApplicationRequest
-	(*WatchApplicationResponse)(nil),   // 14: bobbin.v1.WatchApplicationResponse
-	(*ListApplicationsRequest)(nil),    // 15: bobbin.v1.ListApplicationsRequest
-	(*ListApplicationsResponse)(nil),   // 16: bobbin.v1.ListApplicationsResponse
-	(*ExplainApplicationRequest)(nil),  // 17: bobbin.v1.ExplainApplicationRequest
-	(*ExplainApplicationResponse)(nil), // 18: bobbin.v1.ExplainApplicationResponse
-	(*KillApplicationRequest)(nil),     // 19: bobbin.v1.KillApplicationRequest
-	(*KillApplicationResponse)(nil),    // 20: bobbin.v1.KillApplicationResponse
-	(*UpdateApplicationRequest)(nil),   // 21: bobbin.v1.UpdateApplicationRequest
-	(*UpdateApplicationResponse)(nil),  // 22: bobbin.v1.UpdateApplicationResponse
-	(*ReadLogRequest)(nil),             // 23: bobbin.v1.ReadLogRequest
-	(*ReadLogResponse)(nil),            // 24: bobbin.v1.ReadLogResponse
-	(*ListNodesRequest)(nil),           // 25: bobbin.v1.ListNodesRequest
-	(*ListNodesResponse)(nil),          // 26: bobbin.v1.ListNodesResponse
-	(*ListQueuesRequest)(nil),          // 27: bobbin.v1.ListQueuesRequest
-	(*ListQueuesResponse)(nil),         // 28: bobbin.v1.ListQueuesResponse
-	(*PushBundleRequest)(nil),          // 29: bobbin.v1.PushBundleRequest
-	(*PushBundleResponse)(nil),         // 30: bobbin.v1.PushBundleResponse
-	(*GetBundleRequest)(nil),           // 31: bobbin.v1.GetBundleRequest
-	(*GetBundleResponse)(nil),          // 32: bobbin.v1.GetBundleResponse
-	(*ListBundlesRequest)(nil),         // 33: bobbin.v1.ListBundlesRequest
-	(*ListBundlesResponse)(nil),        // 34: bobbin.v1.ListBundlesResponse
-	(*ReleaseBlobsRequest)(nil),        // 35: bobbin.v1.ReleaseBlobsRequest
-	(*ReleaseBlobsResponse)(nil),       // 36: bobbin.v1.ReleaseBlobsResponse
-	(*ListCacheRequest)(nil),           // 37: bobbin.v1.ListCacheRequest
-	(*ListCacheResponse)(nil),          // 38: bobbin.v1.ListCacheResponse
-	(*CachedJob)(nil),                  // 39: bobbin.v1.CachedJob
-	(*ClearCacheRequest)(nil),          // 40: bobbin.v1.ClearCacheRequest
-	(*ClearCacheResponse)(nil),         // 41: bobbin.v1.ClearCacheResponse
-	(*RemoveBundleRequest)(nil),        // 42: bobbin.v1.RemoveBundleRequest
-	(*RemoveBundleResponse)(nil),       // 43: bobbin.v1.RemoveBundleResponse
-	(*ListTasksRequest)(nil),           // 44: bobbin.v1.ListTasksRequest
-	(*ListTasksResponse)(nil),          // 45: bobbin.v1.ListTasksResponse
-	(*SummarizeTasksRequest)(nil),      // 46: bobbin.v1.SummarizeTasksRequest
-	(*SummarizeTasksResponse)(nil),     // 47: bobbin.v1.SummarizeTasksResponse
-	(*GetClusterRequest)(nil),          // 48: bobbin.v1.GetClusterRequest
-	(*GetClusterResponse)(nil),         // 49: bobbin.v1.GetClusterResponse
-	(*GetNodeRequest)(nil),             // 50: bobbin.v1.GetNodeRequest
-	(*GetNodeResponse)(nil),            // 51: bobbin.v1.GetNodeResponse
-	(*NodeContainer)(nil),              // 52: bobbin.v1.NodeContainer
-	(*CallMasterRequest)(nil),          // 53: bobbin.v1.CallMasterRequest
-	(*CallMasterResponse)(nil),         // 54: bobbin.v1.CallMasterResponse
-	(*AttachMasterRequest)(nil),        // 55: bobbin.v1.AttachMasterRequest
-	(*AttachMasterResponse)(nil),       // 56: bobbin.v1.AttachMasterResponse
-	nil,                                // 57: bobbin.v1.Submission.ProgramsEntry
-	(*User)(nil),                       // 58: bobbin.v1.User
-	(*DataAccess)(nil),                 // 59: bobbin.v1.DataAccess
-	(*Launch)(nil),                     // 60: bobbin.v1.Launch
-	(*Resource)(nil),                   // 61: bobbin.v1.Resource
-	(*SecretUse)(nil),                  // 62: bobbin.v1.SecretUse
-	(*durationpb.Duration)(nil),        // 63: google.protobuf.Duration
-	(*Job)(nil),                        // 64: bobbin.v1.Job
-	(*ApplicationReport)(nil),          // 65: bobbin.v1.ApplicationReport
-	(*ResultFile)(nil),                 // 66: bobbin.v1.ResultFile
-	(ApplicationState)(0),              // 67: bobbin.v1.ApplicationState
-	(*LogRange)(nil),                   // 68: bobbin.v1.LogRange
-	(*LogPage)(nil),                    // 69: bobbin.v1.LogPage
-	(*NodeReport)(nil),                 // 70: bobbin.v1.NodeReport
-	(*QueueReport)(nil),                // 71: bobbin.v1.QueueReport
-	(*Bundle)(nil),                     // 72: bobbin.v1.Bundle
-	(*timestamppb.Timestamp)(nil),      // 73: google.protobuf.Timestamp
-	(TaskOutcome)(0),                   // 74: bobbin.v1.TaskOutcome
-	(*TaskAttempt)(nil),                // 75: bobbin.v1.TaskAttempt
-	(*StageSummary)(nil),               // 76: bobbin.v1.StageSummary
-	(*Timeline)(nil),                   // 77: bobbin.v1.Timeline
-	(*ClusterSample)(nil),              // 78: bobbin.v1.ClusterSample
-	(*ContainerStatus)(nil),            // 79: bobbin.v1.ContainerStatus
-	(*Use)(nil),                        // 80: bobbin.v1.Use
-	(*Call)(nil),                       // 81: bobbin.v1.Call
-	(*Reply)(nil),                      // 82: bobbin.v1.Reply
+	(*PreviewResultRequest)(nil),       // 11: bobbin.v1.PreviewResultRequest
+	(*PreviewResultResponse)(nil),      // 12: bobbin.v1.PreviewResultResponse
+	(*GetApplicationRequest)(nil),      // 13: bobbin.v1.GetApplicationRequest
+	(*GetApplicationResponse)(nil),     // 14: bobbin.v1.GetApplicationResponse
+	(*WatchApplicationRequest)(nil),    // 15: bobbin.v1.WatchApplicationRequest
+	(*WatchApplicationResponse)(nil),   // 16: bobbin.v1.WatchApplicationResponse
+	(*ListApplicationsRequest)(nil),    // 17: bobbin.v1.ListApplicationsRequest
+	(*ListApplicationsResponse)(nil),   // 18: bobbin.v1.ListApplicationsResponse
+	(*ExplainApplicationRequest)(nil),  // 19: bobbin.v1.ExplainApplicationRequest
+	(*ExplainApplicationResponse)(nil), // 20: bobbin.v1.ExplainApplicationResponse
+	(*KillApplicationRequest)(nil),     // 21: bobbin.v1.KillApplicationRequest
+	(*KillApplicationResponse)(nil),    // 22: bobbin.v1.KillApplicationResponse
+	(*UpdateApplicationRequest)(nil),   // 23: bobbin.v1.UpdateApplicationRequest
+	(*UpdateApplicationResponse)(nil),  // 24: bobbin.v1.UpdateApplicationResponse
+	(*ReadLogRequest)(nil),             // 25: bobbin.v1.ReadLogRequest
+	(*ReadLogResponse)(nil),            // 26: bobbin.v1.ReadLogResponse
+	(*ListNodesRequest)(nil),           // 27: bobbin.v1.ListNodesRequest
+	(*ListNodesResponse)(nil),          // 28: bobbin.v1.ListNodesResponse
+	(*ListQueuesRequest)(nil),          // 29: bobbin.v1.ListQueuesRequest
+	(*ListQueuesResponse)(nil),         // 30: bobbin.v1.ListQueuesResponse
+	(*PushBundleRequest)(nil),          // 31: bobbin.v1.PushBundleRequest
+	(*PushBundleResponse)(nil),         // 32: bobbin.v1.PushBundleResponse
+	(*GetBundleRequest)(nil),           // 33: bobbin.v1.GetBundleRequest
+	(*GetBundleResponse)(nil),          // 34: bobbin.v1.GetBundleResponse
+	(*ListBundlesRequest)(nil),         // 35: bobbin.v1.ListBundlesRequest
+	(*ListBundlesResponse)(nil),        // 36: bobbin.v1.ListBundlesResponse
+	(*ReleaseBlobsRequest)(nil),        // 37: bobbin.v1.ReleaseBlobsRequest
+	(*ReleaseBlobsResponse)(nil),       // 38: bobbin.v1.ReleaseBlobsResponse
+	(*ListCacheRequest)(nil),           // 39: bobbin.v1.ListCacheRequest
+	(*ListCacheResponse)(nil),          // 40: bobbin.v1.ListCacheResponse
+	(*CachedJob)(nil),                  // 41: bobbin.v1.CachedJob
+	(*ClearCacheRequest)(nil),          // 42: bobbin.v1.ClearCacheRequest
+	(*ClearCacheResponse)(nil),         // 43: bobbin.v1.ClearCacheResponse
+	(*RemoveBundleRequest)(nil),        // 44: bobbin.v1.RemoveBundleRequest
+	(*RemoveBundleResponse)(nil),       // 45: bobbin.v1.RemoveBundleResponse
+	(*ListTasksRequest)(nil),           // 46: bobbin.v1.ListTasksRequest
+	(*ListTasksResponse)(nil),          // 47: bobbin.v1.ListTasksResponse
+	(*SummarizeTasksRequest)(nil),      // 48: bobbin.v1.SummarizeTasksRequest
+	(*SummarizeTasksResponse)(nil),     // 49: bobbin.v1.SummarizeTasksResponse
+	(*GetClusterRequest)(nil),          // 50: bobbin.v1.GetClusterRequest
+	(*GetClusterResponse)(nil),         // 51: bobbin.v1.GetClusterResponse
+	(*GetNodeRequest)(nil),             // 52: bobbin.v1.GetNodeRequest
+	(*GetNodeResponse)(nil),            // 53: bobbin.v1.GetNodeResponse
+	(*NodeContainer)(nil),              // 54: bobbin.v1.NodeContainer
+	(*CallMasterRequest)(nil),          // 55: bobbin.v1.CallMasterRequest
+	(*CallMasterResponse)(nil),         // 56: bobbin.v1.CallMasterResponse
+	(*AttachMasterRequest)(nil),        // 57: bobbin.v1.AttachMasterRequest
+	(*AttachMasterResponse)(nil),       // 58: bobbin.v1.AttachMasterResponse
+	nil,                                // 59: bobbin.v1.Submission.ProgramsEntry
+	(*User)(nil),                       // 60: bobbin.v1.User
+	(*DataAccess)(nil),                 // 61: bobbin.v1.DataAccess
+	(*Launch)(nil),                     // 62: bobbin.v1.Launch
+	(*Resource)(nil),                   // 63: bobbin.v1.Resource
+	(*SecretUse)(nil),                  // 64: bobbin.v1.SecretUse
+	(*durationpb.Duration)(nil),        // 65: google.protobuf.Duration
+	(*Job)(nil),                        // 66: bobbin.v1.Job
+	(*ApplicationReport)(nil),          // 67: bobbin.v1.ApplicationReport
+	(*ResultFile)(nil),                 // 68: bobbin.v1.ResultFile
+	(*Table)(nil),                      // 69: bobbin.v1.Table
+	(ApplicationState)(0),              // 70: bobbin.v1.ApplicationState
+	(*LogRange)(nil),                   // 71: bobbin.v1.LogRange
+	(*LogPage)(nil),                    // 72: bobbin.v1.LogPage
+	(*NodeReport)(nil),                 // 73: bobbin.v1.NodeReport
+	(*QueueReport)(nil),                // 74: bobbin.v1.QueueReport
+	(*Bundle)(nil),                     // 75: bobbin.v1.Bundle
+	(*timestamppb.Timestamp)(nil),      // 76: google.protobuf.Timestamp
+	(TaskOutcome)(0),                   // 77: bobbin.v1.TaskOutcome
+	(*TaskAttempt)(nil),                // 78: bobbin.v1.TaskAttempt
+	(*StageSummary)(nil),               // 79: bobbin.v1.StageSummary
+	(*Timeline)(nil),                   // 80: bobbin.v1.Timeline
+	(*ClusterSample)(nil),              // 81: bobbin.v1.ClusterSample
+	(*ContainerStatus)(nil),            // 82: bobbin.v1.ContainerStatus
+	(*Use)(nil),                        // 83: bobbin.v1.Use
+	(*Call)(nil),                       // 84: bobbin.v1.Call
+	(*Reply)(nil),                      // 85: bobbin.v1.Reply
 }
 var file_bobbin_v1_client_proto_depIdxs = []int32{
-	58, // 0: bobbin.v1.WhoamiResponse.user:type_name -> bobbin.v1.User
+	60, // 0: bobbin.v1.WhoamiResponse.user:type_name -> bobbin.v1.User
 	3,  // 1: bobbin.v1.WhoamiResponse.queues:type_name -> bobbin.v1.QueueAccess
-	59, // 2: bobbin.v1.QueueAccess.data:type_name -> bobbin.v1.DataAccess
-	60, // 3: bobbin.v1.Submission.master:type_name -> bobbin.v1.Launch
-	61, // 4: bobbin.v1.Submission.master_resource:type_name -> bobbin.v1.Resource
-	61, // 5: bobbin.v1.Submission.task_resource:type_name -> bobbin.v1.Resource
-	57, // 6: bobbin.v1.Submission.programs:type_name -> bobbin.v1.Submission.ProgramsEntry
-	62, // 7: bobbin.v1.Submission.secrets:type_name -> bobbin.v1.SecretUse
-	63, // 8: bobbin.v1.Submission.master_silence:type_name -> google.protobuf.Duration
-	64, // 9: bobbin.v1.Submission.job:type_name -> bobbin.v1.Job
+	61, // 2: bobbin.v1.QueueAccess.data:type_name -> bobbin.v1.DataAccess
+	62, // 3: bobbin.v1.Submission.master:type_name -> bobbin.v1.Launch
+	63, // 4: bobbin.v1.Submission.master_resource:type_name -> bobbin.v1.Resource
+	63, // 5: bobbin.v1.Submission.task_resource:type_name -> bobbin.v1.Resource
+	59, // 6: bobbin.v1.Submission.programs:type_name -> bobbin.v1.Submission.ProgramsEntry
+	64, // 7: bobbin.v1.Submission.secrets:type_name -> bobbin.v1.SecretUse
+	65, // 8: bobbin.v1.Submission.master_silence:type_name -> google.protobuf.Duration
+	66, // 9: bobbin.v1.Submission.job:type_name -> bobbin.v1.Job
 	4,  // 10: bobbin.v1.SubmitApplicationRequest.submission:type_name -> bobbin.v1.Submission
-	65, // 11: bobbin.v1.SubmitApplicationResponse.report:type_name -> bobbin.v1.ApplicationReport
-	64, // 12: bobbin.v1.RunJobRequest.job:type_name -> bobbin.v1.Job
-	65, // 13: bobbin.v1.RunJobResponse.report:type_name -> bobbin.v1.ApplicationReport
-	66, // 14: bobbin.v1.ListResultResponse.files:type_name -> bobbin.v1.ResultFile
-	65, // 15: bobbin.v1.GetApplicationResponse.report:type_name -> bobbin.v1.ApplicationReport
-	65, // 16: bobbin.v1.WatchApplicationResponse.report:type_name -> bobbin.v1.ApplicationReport
-	67, // 17: bobbin.v1.ListApplicationsRequest.states:type_name -> bobbin.v1.ApplicationState
-	65, // 18: bobbin.v1.ListApplicationsResponse.reports:type_name -> bobbin.v1.ApplicationReport
-	65, // 19: bobbin.v1.UpdateApplicationResponse.report:type_name -> bobbin.v1.ApplicationReport
-	68, // 20: bobbin.v1.ReadLogRequest.range:type_name -> bobbin.v1.LogRange
-	69, // 21: bobbin.v1.ReadLogResponse.page:type_name -> bobbin.v1.LogPage
-	70, // 22: bobbin.v1.ListNodesResponse.nodes:type_name -> bobbin.v1.NodeReport
-	71, // 23: bobbin.v1.ListQueuesResponse.queues:type_name -> bobbin.v1.QueueReport
-	72, // 24: bobbin.v1.PushBundleResponse.bundle:type_name -> bobbin.v1.Bundle
-	72, // 25: bobbin.v1.GetBundleResponse.bundle:type_name -> bobbin.v1.Bundle
-	72, // 26: bobbin.v1.ListBundlesResponse.bundles:type_name -> bobbin.v1.Bundle
-	39, // 27: bobbin.v1.ListCacheResponse.jobs:type_name -> bobbin.v1.CachedJob
-	73, // 28: bobbin.v1.CachedJob.last_used:type_name -> google.protobuf.Timestamp
-	39, // 29: bobbin.v1.ClearCacheResponse.removed:type_name -> bobbin.v1.CachedJob
-	72, // 30: bobbin.v1.RemoveBundleResponse.removed:type_name -> bobbin.v1.Bundle
-	74, // 31: bobbin.v1.ListTasksRequest.outcome:type_name -> bobbin.v1.TaskOutcome
-	0,  // 32: bobbin.v1.ListTasksRequest.order:type_name -> bobbin.v1.TaskOrder
-	75, // 33: bobbin.v1.ListTasksResponse.attempts:type_name -> bobbin.v1.TaskAttempt
-	76, // 34: bobbin.v1.SummarizeTasksResponse.stages:type_name -> bobbin.v1.StageSummary
-	77, // 35: bobbin.v1.SummarizeTasksResponse.timeline:type_name -> bobbin.v1.Timeline
-	63, // 36: bobbin.v1.GetClusterRequest.window:type_name -> google.protobuf.Duration
-	78, // 37: bobbin.v1.GetClusterResponse.now:type_name -> bobbin.v1.ClusterSample
-	78, // 38: bobbin.v1.GetClusterResponse.samples:type_name -> bobbin.v1.ClusterSample
-	73, // 39: bobbin.v1.GetClusterResponse.active_since:type_name -> google.protobuf.Timestamp
-	70, // 40: bobbin.v1.GetNodeResponse.node:type_name -> bobbin.v1.NodeReport
-	52, // 41: bobbin.v1.GetNodeResponse.containers:type_name -> bobbin.v1.NodeContainer
-	79, // 42: bobbin.v1.NodeContainer.status:type_name -> bobbin.v1.ContainerStatus
-	80, // 43: bobbin.v1.NodeContainer.used:type_name -> bobbin.v1.Use
-	81, // 44: bobbin.v1.CallMasterRequest.call:type_name -> bobbin.v1.Call
-	82, // 45: bobbin.v1.CallMasterResponse.reply:type_name -> bobbin.v1.Reply
-	63, // 46: bobbin.v1.AttachMasterResponse.lifetime:type_name -> google.protobuf.Duration
-	60, // 47: bobbin.v1.Submission.ProgramsEntry.value:type_name -> bobbin.v1.Launch
-	1,  // 48: bobbin.v1.ClientService.Whoami:input_type -> bobbin.v1.WhoamiRequest
-	5,  // 49: bobbin.v1.ClientService.SubmitApplication:input_type -> bobbin.v1.SubmitApplicationRequest
-	7,  // 50: bobbin.v1.ClientService.RunJob:input_type -> bobbin.v1.RunJobRequest
-	9,  // 51: bobbin.v1.ClientService.ListResult:input_type -> bobbin.v1.ListResultRequest
-	11, // 52: bobbin.v1.ClientService.GetApplication:input_type -> bobbin.v1.GetApplicationRequest
-	13, // 53: bobbin.v1.ClientService.WatchApplication:input_type -> bobbin.v1.WatchApplicationRequest
-	15, // 54: bobbin.v1.ClientService.ListApplications:input_type -> bobbin.v1.ListApplicationsRequest
-	17, // 55: bobbin.v1.ClientService.ExplainApplication:input_type -> bobbin.v1.ExplainApplicationRequest
-	19, // 56: bobbin.v1.ClientService.KillApplication:input_type -> bobbin.v1.KillApplicationRequest
-	21, // 57: bobbin.v1.ClientService.UpdateApplication:input_type -> bobbin.v1.UpdateApplicationRequest
-	53, // 58: bobbin.v1.ClientService.CallMaster:input_type -> bobbin.v1.CallMasterRequest
-	55, // 59: bobbin.v1.ClientService.AttachMaster:input_type -> bobbin.v1.AttachMasterRequest
-	23, // 60: bobbin.v1.ClientService.ReadLog:input_type -> bobbin.v1.ReadLogRequest
-	44, // 61: bobbin.v1.ClientService.ListTasks:input_type -> bobbin.v1.ListTasksRequest
-	46, // 62: bobbin.v1.ClientService.SummarizeTasks:input_type -> bobbin.v1.SummarizeTasksRequest
-	48, // 63: bobbin.v1.ClientService.GetCluster:input_type -> bobbin.v1.GetClusterRequest
-	25, // 64: bobbin.v1.ClientService.ListNodes:input_type -> bobbin.v1.ListNodesRequest
-	50, // 65: bobbin.v1.ClientService.GetNode:input_type -> bobbin.v1.GetNodeRequest
-	27, // 66: bobbin.v1.ClientService.ListQueues:input_type -> bobbin.v1.ListQueuesRequest
-	29, // 67: bobbin.v1.ClientService.PushBundle:input_type -> bobbin.v1.PushBundleRequest
-	31, // 68: bobbin.v1.ClientService.GetBundle:input_type -> bobbin.v1.GetBundleRequest
-	33, // 69: bobbin.v1.ClientService.ListBundles:input_type -> bobbin.v1.ListBundlesRequest
-	42, // 70: bobbin.v1.ClientService.RemoveBundle:input_type -> bobbin.v1.RemoveBundleRequest
-	35, // 71: bobbin.v1.ClientService.ReleaseBlobs:input_type -> bobbin.v1.ReleaseBlobsRequest
-	37, // 72: bobbin.v1.ClientService.ListCache:input_type -> bobbin.v1.ListCacheRequest
-	40, // 73: bobbin.v1.ClientService.ClearCache:input_type -> bobbin.v1.ClearCacheRequest
-	2,  // 74: bobbin.v1.ClientService.Whoami:output_type -> bobbin.v1.WhoamiResponse
-	6,  // 75: bobbin.v1.ClientService.SubmitApplication:output_type -> bobbin.v1.SubmitApplicationResponse
-	8,  // 76: bobbin.v1.ClientService.RunJob:output_type -> bobbin.v1.RunJobResponse
-	10, // 77: bobbin.v1.ClientService.ListResult:output_type -> bobbin.v1.ListResultResponse
-	12, // 78: bobbin.v1.ClientService.GetApplication:output_type -> bobbin.v1.GetApplicationResponse
-	14, // 79: bobbin.v1.ClientService.WatchApplication:output_type -> bobbin.v1.WatchApplicationResponse
-	16, // 80: bobbin.v1.ClientService.ListApplications:output_type -> bobbin.v1.ListApplicationsResponse
-	18, // 81: bobbin.v1.ClientService.ExplainApplication:output_type -> bobbin.v1.ExplainApplicationResponse
-	20, // 82: bobbin.v1.ClientService.KillApplication:output_type -> bobbin.v1.KillApplicationResponse
-	22, // 83: bobbin.v1.ClientService.UpdateApplication:output_type -> bobbin.v1.UpdateApplicationResponse
-	54, // 84: bobbin.v1.ClientService.CallMaster:output_type -> bobbin.v1.CallMasterResponse
-	56, // 85: bobbin.v1.ClientService.AttachMaster:output_type -> bobbin.v1.AttachMasterResponse
-	24, // 86: bobbin.v1.ClientService.ReadLog:output_type -> bobbin.v1.ReadLogResponse
-	45, // 87: bobbin.v1.ClientService.ListTasks:output_type -> bobbin.v1.ListTasksResponse
-	47, // 88: bobbin.v1.ClientService.SummarizeTasks:output_type -> bobbin.v1.SummarizeTasksResponse
-	49, // 89: bobbin.v1.ClientService.GetCluster:output_type -> bobbin.v1.GetClusterResponse
-	26, // 90: bobbin.v1.ClientService.ListNodes:output_type -> bobbin.v1.ListNodesResponse
-	51, // 91: bobbin.v1.ClientService.GetNode:output_type -> bobbin.v1.GetNodeResponse
-	28, // 92: bobbin.v1.ClientService.ListQueues:output_type -> bobbin.v1.ListQueuesResponse
-	30, // 93: bobbin.v1.ClientService.PushBundle:output_type -> bobbin.v1.PushBundleResponse
-	32, // 94: bobbin.v1.ClientService.GetBundle:output_type -> bobbin.v1.GetBundleResponse
-	34, // 95: bobbin.v1.ClientService.ListBundles:output_type -> bobbin.v1.ListBundlesResponse
-	43, // 96: bobbin.v1.ClientService.RemoveBundle:output_type -> bobbin.v1.RemoveBundleResponse
-	36, // 97: bobbin.v1.ClientService.ReleaseBlobs:output_type -> bobbin.v1.ReleaseBlobsResponse
-	38, // 98: bobbin.v1.ClientService.ListCache:output_type -> bobbin.v1.ListCacheResponse
-	41, // 99: bobbin.v1.ClientService.ClearCache:output_type -> bobbin.v1.ClearCacheResponse
-	74, // [74:100] is the sub-list for method output_type
-	48, // [48:74] is the sub-list for method input_type
-	48, // [48:48] is the sub-list for extension type_name
-	48, // [48:48] is the sub-list for extension extendee
-	0,  // [0:48] is the sub-list for field type_name
+	67, // 11: bobbin.v1.SubmitApplicationResponse.report:type_name -> bobbin.v1.ApplicationReport
+	66, // 12: bobbin.v1.RunJobRequest.job:type_name -> bobbin.v1.Job
+	67, // 13: bobbin.v1.RunJobResponse.report:type_name -> bobbin.v1.ApplicationReport
+	68, // 14: bobbin.v1.ListResultResponse.files:type_name -> bobbin.v1.ResultFile
+	69, // 15: bobbin.v1.PreviewResultResponse.table:type_name -> bobbin.v1.Table
+	67, // 16: bobbin.v1.GetApplicationResponse.report:type_name -> bobbin.v1.ApplicationReport
+	67, // 17: bobbin.v1.WatchApplicationResponse.report:type_name -> bobbin.v1.ApplicationReport
+	70, // 18: bobbin.v1.ListApplicationsRequest.states:type_name -> bobbin.v1.ApplicationState
+	67, // 19: bobbin.v1.ListApplicationsResponse.reports:type_name -> bobbin.v1.ApplicationReport
+	67, // 20: bobbin.v1.UpdateApplicationResponse.report:type_name -> bobbin.v1.ApplicationReport
+	71, // 21: bobbin.v1.ReadLogRequest.range:type_name -> bobbin.v1.LogRange
+	72, // 22: bobbin.v1.ReadLogResponse.page:type_name -> bobbin.v1.LogPage
+	73, // 23: bobbin.v1.ListNodesResponse.nodes:type_name -> bobbin.v1.NodeReport
+	74, // 24: bobbin.v1.ListQueuesResponse.queues:type_name -> bobbin.v1.QueueReport
+	75, // 25: bobbin.v1.PushBundleResponse.bundle:type_name -> bobbin.v1.Bundle
+	75, // 26: bobbin.v1.GetBundleResponse.bundle:type_name -> bobbin.v1.Bundle
+	75, // 27: bobbin.v1.ListBundlesResponse.bundles:type_name -> bobbin.v1.Bundle
+	41, // 28: bobbin.v1.ListCacheResponse.jobs:type_name -> bobbin.v1.CachedJob
+	76, // 29: bobbin.v1.CachedJob.last_used:type_name -> google.protobuf.Timestamp
+	41, // 30: bobbin.v1.ClearCacheResponse.removed:type_name -> bobbin.v1.CachedJob
+	75, // 31: bobbin.v1.RemoveBundleResponse.removed:type_name -> bobbin.v1.Bundle
+	77, // 32: bobbin.v1.ListTasksRequest.outcome:type_name -> bobbin.v1.TaskOutcome
+	0,  // 33: bobbin.v1.ListTasksRequest.order:type_name -> bobbin.v1.TaskOrder
+	78, // 34: bobbin.v1.ListTasksResponse.attempts:type_name -> bobbin.v1.TaskAttempt
+	79, // 35: bobbin.v1.SummarizeTasksResponse.stages:type_name -> bobbin.v1.StageSummary
+	80, // 36: bobbin.v1.SummarizeTasksResponse.timeline:type_name -> bobbin.v1.Timeline
+	65, // 37: bobbin.v1.GetClusterRequest.window:type_name -> google.protobuf.Duration
+	81, // 38: bobbin.v1.GetClusterResponse.now:type_name -> bobbin.v1.ClusterSample
+	81, // 39: bobbin.v1.GetClusterResponse.samples:type_name -> bobbin.v1.ClusterSample
+	76, // 40: bobbin.v1.GetClusterResponse.active_since:type_name -> google.protobuf.Timestamp
+	73, // 41: bobbin.v1.GetNodeResponse.node:type_name -> bobbin.v1.NodeReport
+	54, // 42: bobbin.v1.GetNodeResponse.containers:type_name -> bobbin.v1.NodeContainer
+	82, // 43: bobbin.v1.NodeContainer.status:type_name -> bobbin.v1.ContainerStatus
+	83, // 44: bobbin.v1.NodeContainer.used:type_name -> bobbin.v1.Use
+	84, // 45: bobbin.v1.CallMasterRequest.call:type_name -> bobbin.v1.Call
+	85, // 46: bobbin.v1.CallMasterResponse.reply:type_name -> bobbin.v1.Reply
+	65, // 47: bobbin.v1.AttachMasterResponse.lifetime:type_name -> google.protobuf.Duration
+	62, // 48: bobbin.v1.Submission.ProgramsEntry.value:type_name -> bobbin.v1.Launch
+	1,  // 49: bobbin.v1.ClientService.Whoami:input_type -> bobbin.v1.WhoamiRequest
+	5,  // 50: bobbin.v1.ClientService.SubmitApplication:input_type -> bobbin.v1.SubmitApplicationRequest
+	7,  // 51: bobbin.v1.ClientService.RunJob:input_type -> bobbin.v1.RunJobRequest
+	9,  // 52: bobbin.v1.ClientService.ListResult:input_type -> bobbin.v1.ListResultRequest
+	11, // 53: bobbin.v1.ClientService.PreviewResult:input_type -> bobbin.v1.PreviewResultRequest
+	13, // 54: bobbin.v1.ClientService.GetApplication:input_type -> bobbin.v1.GetApplicationRequest
+	15, // 55: bobbin.v1.ClientService.WatchApplication:input_type -> bobbin.v1.WatchApplicationRequest
+	17, // 56: bobbin.v1.ClientService.ListApplications:input_type -> bobbin.v1.ListApplicationsRequest
+	19, // 57: bobbin.v1.ClientService.ExplainApplication:input_type -> bobbin.v1.ExplainApplicationRequest
+	21, // 58: bobbin.v1.ClientService.KillApplication:input_type -> bobbin.v1.KillApplicationRequest
+	23, // 59: bobbin.v1.ClientService.UpdateApplication:input_type -> bobbin.v1.UpdateApplicationRequest
+	55, // 60: bobbin.v1.ClientService.CallMaster:input_type -> bobbin.v1.CallMasterRequest
+	57, // 61: bobbin.v1.ClientService.AttachMaster:input_type -> bobbin.v1.AttachMasterRequest
+	25, // 62: bobbin.v1.ClientService.ReadLog:input_type -> bobbin.v1.ReadLogRequest
+	46, // 63: bobbin.v1.ClientService.ListTasks:input_type -> bobbin.v1.ListTasksRequest
+	48, // 64: bobbin.v1.ClientService.SummarizeTasks:input_type -> bobbin.v1.SummarizeTasksRequest
+	50, // 65: bobbin.v1.ClientService.GetCluster:input_type -> bobbin.v1.GetClusterRequest
+	27, // 66: bobbin.v1.ClientService.ListNodes:input_type -> bobbin.v1.ListNodesRequest
+	52, // 67: bobbin.v1.ClientService.GetNode:input_type -> bobbin.v1.GetNodeRequest
+	29, // 68: bobbin.v1.ClientService.ListQueues:input_type -> bobbin.v1.ListQueuesRequest
+	31, // 69: bobbin.v1.ClientService.PushBundle:input_type -> bobbin.v1.PushBundleRequest
+	33, // 70: bobbin.v1.ClientService.GetBundle:input_type -> bobbin.v1.GetBundleRequest
+	35, // 71: bobbin.v1.ClientService.ListBundles:input_type -> bobbin.v1.ListBundlesRequest
+	44, // 72: bobbin.v1.ClientService.RemoveBundle:input_type -> bobbin.v1.RemoveBundleRequest
+	37, // 73: bobbin.v1.ClientService.ReleaseBlobs:input_type -> bobbin.v1.ReleaseBlobsRequest
+	39, // 74: bobbin.v1.ClientService.ListCache:input_type -> bobbin.v1.ListCacheRequest
+	42, // 75: bobbin.v1.ClientService.ClearCache:input_type -> bobbin.v1.ClearCacheRequest
+	2,  // 76: bobbin.v1.ClientService.Whoami:output_type -> bobbin.v1.WhoamiResponse
+	6,  // 77: bobbin.v1.ClientService.SubmitApplication:output_type -> bobbin.v1.SubmitApplicationResponse
+	8,  // 78: bobbin.v1.ClientService.RunJob:output_type -> bobbin.v1.RunJobResponse
+	10, // 79: bobbin.v1.ClientService.ListResult:output_type -> bobbin.v1.ListResultResponse
+	12, // 80: bobbin.v1.ClientService.PreviewResult:output_type -> bobbin.v1.PreviewResultResponse
+	14, // 81: bobbin.v1.ClientService.GetApplication:output_type -> bobbin.v1.GetApplicationResponse
+	16, // 82: bobbin.v1.ClientService.WatchApplication:output_type -> bobbin.v1.WatchApplicationResponse
+	18, // 83: bobbin.v1.ClientService.ListApplications:output_type -> bobbin.v1.ListApplicationsResponse
+	20, // 84: bobbin.v1.ClientService.ExplainApplication:output_type -> bobbin.v1.ExplainApplicationResponse
+	22, // 85: bobbin.v1.ClientService.KillApplication:output_type -> bobbin.v1.KillApplicationResponse
+	24, // 86: bobbin.v1.ClientService.UpdateApplication:output_type -> bobbin.v1.UpdateApplicationResponse
+	56, // 87: bobbin.v1.ClientService.CallMaster:output_type -> bobbin.v1.CallMasterResponse
+	58, // 88: bobbin.v1.ClientService.AttachMaster:output_type -> bobbin.v1.AttachMasterResponse
+	26, // 89: bobbin.v1.ClientService.ReadLog:output_type -> bobbin.v1.ReadLogResponse
+	47, // 90: bobbin.v1.ClientService.ListTasks:output_type -> bobbin.v1.ListTasksResponse
+	49, // 91: bobbin.v1.ClientService.SummarizeTasks:output_type -> bobbin.v1.SummarizeTasksResponse
+	51, // 92: bobbin.v1.ClientService.GetCluster:output_type -> bobbin.v1.GetClusterResponse
+	28, // 93: bobbin.v1.ClientService.ListNodes:output_type -> bobbin.v1.ListNodesResponse
+	53, // 94: bobbin.v1.ClientService.GetNode:output_type -> bobbin.v1.GetNodeResponse
+	30, // 95: bobbin.v1.ClientService.ListQueues:output_type -> bobbin.v1.ListQueuesResponse
+	32, // 96: bobbin.v1.ClientService.PushBundle:output_type -> bobbin.v1.PushBundleResponse
+	34, // 97: bobbin.v1.ClientService.GetBundle:output_type -> bobbin.v1.GetBundleResponse
+	36, // 98: bobbin.v1.ClientService.ListBundles:output_type -> bobbin.v1.ListBundlesResponse
+	45, // 99: bobbin.v1.ClientService.RemoveBundle:output_type -> bobbin.v1.RemoveBundleResponse
+	38, // 100: bobbin.v1.ClientService.ReleaseBlobs:output_type -> bobbin.v1.ReleaseBlobsResponse
+	40, // 101: bobbin.v1.ClientService.ListCache:output_type -> bobbin.v1.ListCacheResponse
+	43, // 102: bobbin.v1.ClientService.ClearCache:output_type -> bobbin.v1.ClearCacheResponse
+	76, // [76:103] is the sub-list for method output_type
+	49, // [49:76] is the sub-list for method input_type
+	49, // [49:49] is the sub-list for extension type_name
+	49, // [49:49] is the sub-list for extension extendee
+	0,  // [0:49] is the sub-list for field type_name
 }
 
 func init() { file_bobbin_v1_client_proto_init() }
@@ -3560,15 +3706,16 @@ func file_bobbin_v1_client_proto_init() {
 	file_bobbin_v1_secret_proto_init()
 	file_bobbin_v1_status_proto_init()
 	file_bobbin_v1_task_proto_init()
-	file_bobbin_v1_client_proto_msgTypes[20].OneofWrappers = []any{}
-	file_bobbin_v1_client_proto_msgTypes[39].OneofWrappers = []any{}
+	file_bobbin_v1_client_proto_msgTypes[16].OneofWrappers = []any{}
+	file_bobbin_v1_client_proto_msgTypes[22].OneofWrappers = []any{}
+	file_bobbin_v1_client_proto_msgTypes[41].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_bobbin_v1_client_proto_rawDesc), len(file_bobbin_v1_client_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   57,
+			NumMessages:   59,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

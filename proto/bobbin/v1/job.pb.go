@@ -271,6 +271,292 @@ func (x *ResultFile) GetSizeBytes() int64 {
 	return 0
 }
 
+// JobPlan is what a job's code says that it takes and gives.
+type JobPlan struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// By name. The main input's is empty.
+	Inputs []string `protobuf:"bytes,1,rep,name=inputs,proto3" json:"inputs,omitempty"`
+	// Those that it asked for while it connected its steps.
+	Parameters    []*JobParameter `protobuf:"bytes,2,rep,name=parameters,proto3" json:"parameters,omitempty"`
+	Outputs       []*JobOutput    `protobuf:"bytes,3,rep,name=outputs,proto3" json:"outputs,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *JobPlan) Reset() {
+	*x = JobPlan{}
+	mi := &file_bobbin_v1_job_proto_msgTypes[4]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *JobPlan) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*JobPlan) ProtoMessage() {}
+
+func (x *JobPlan) ProtoReflect() protoreflect.Message {
+	mi := &file_bobbin_v1_job_proto_msgTypes[4]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use JobPlan.ProtoReflect.Descriptor instead.
+func (*JobPlan) Descriptor() ([]byte, []int) {
+	return file_bobbin_v1_job_proto_rawDescGZIP(), []int{4}
+}
+
+func (x *JobPlan) GetInputs() []string {
+	if x != nil {
+		return x.Inputs
+	}
+	return nil
+}
+
+func (x *JobPlan) GetParameters() []*JobParameter {
+	if x != nil {
+		return x.Parameters
+	}
+	return nil
+}
+
+func (x *JobPlan) GetOutputs() []*JobOutput {
+	if x != nil {
+		return x.Outputs
+	}
+	return nil
+}
+
+type JobParameter struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Name  string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	// What the job uses if it is given none, as far as that is known.
+	Fallback      string `protobuf:"bytes,2,opt,name=fallback,proto3" json:"fallback,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *JobParameter) Reset() {
+	*x = JobParameter{}
+	mi := &file_bobbin_v1_job_proto_msgTypes[5]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *JobParameter) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*JobParameter) ProtoMessage() {}
+
+func (x *JobParameter) ProtoReflect() protoreflect.Message {
+	mi := &file_bobbin_v1_job_proto_msgTypes[5]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use JobParameter.ProtoReflect.Descriptor instead.
+func (*JobParameter) Descriptor() ([]byte, []int) {
+	return file_bobbin_v1_job_proto_rawDescGZIP(), []int{5}
+}
+
+func (x *JobParameter) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *JobParameter) GetFallback() string {
+	if x != nil {
+		return x.Fallback
+	}
+	return ""
+}
+
+type JobOutput struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Below the job's output. Empty is that itself.
+	Folder string `protobuf:"bytes,1,opt,name=folder,proto3" json:"folder,omitempty"`
+	// "TSV", "CSV", "JSON Lines", "Parquet" and so on.
+	Format string `protobuf:"bytes,2,opt,name=format,proto3" json:"format,omitempty"`
+	// Each file starts with the names of its columns.
+	Header        bool `protobuf:"varint,3,opt,name=header,proto3" json:"header,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *JobOutput) Reset() {
+	*x = JobOutput{}
+	mi := &file_bobbin_v1_job_proto_msgTypes[6]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *JobOutput) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*JobOutput) ProtoMessage() {}
+
+func (x *JobOutput) ProtoReflect() protoreflect.Message {
+	mi := &file_bobbin_v1_job_proto_msgTypes[6]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use JobOutput.ProtoReflect.Descriptor instead.
+func (*JobOutput) Descriptor() ([]byte, []int) {
+	return file_bobbin_v1_job_proto_rawDescGZIP(), []int{6}
+}
+
+func (x *JobOutput) GetFolder() string {
+	if x != nil {
+		return x.Folder
+	}
+	return ""
+}
+
+func (x *JobOutput) GetFormat() string {
+	if x != nil {
+		return x.Format
+	}
+	return ""
+}
+
+func (x *JobOutput) GetHeader() bool {
+	if x != nil {
+		return x.Header
+	}
+	return false
+}
+
+// Table is the start of a file, as text.
+type Table struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Empty if they have no names.
+	Columns []string    `protobuf:"bytes,1,rep,name=columns,proto3" json:"columns,omitempty"`
+	Rows    []*TableRow `protobuf:"bytes,2,rep,name=rows,proto3" json:"rows,omitempty"`
+	// The file has more rows or columns.
+	Partial       bool `protobuf:"varint,3,opt,name=partial,proto3" json:"partial,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Table) Reset() {
+	*x = Table{}
+	mi := &file_bobbin_v1_job_proto_msgTypes[7]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Table) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Table) ProtoMessage() {}
+
+func (x *Table) ProtoReflect() protoreflect.Message {
+	mi := &file_bobbin_v1_job_proto_msgTypes[7]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Table.ProtoReflect.Descriptor instead.
+func (*Table) Descriptor() ([]byte, []int) {
+	return file_bobbin_v1_job_proto_rawDescGZIP(), []int{7}
+}
+
+func (x *Table) GetColumns() []string {
+	if x != nil {
+		return x.Columns
+	}
+	return nil
+}
+
+func (x *Table) GetRows() []*TableRow {
+	if x != nil {
+		return x.Rows
+	}
+	return nil
+}
+
+func (x *Table) GetPartial() bool {
+	if x != nil {
+		return x.Partial
+	}
+	return false
+}
+
+type TableRow struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Cells         []string               `protobuf:"bytes,1,rep,name=cells,proto3" json:"cells,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *TableRow) Reset() {
+	*x = TableRow{}
+	mi := &file_bobbin_v1_job_proto_msgTypes[8]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *TableRow) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*TableRow) ProtoMessage() {}
+
+func (x *TableRow) ProtoReflect() protoreflect.Message {
+	mi := &file_bobbin_v1_job_proto_msgTypes[8]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use TableRow.ProtoReflect.Descriptor instead.
+func (*TableRow) Descriptor() ([]byte, []int) {
+	return file_bobbin_v1_job_proto_rawDescGZIP(), []int{8}
+}
+
+func (x *TableRow) GetCells() []string {
+	if x != nil {
+		return x.Cells
+	}
+	return nil
+}
+
 var File_bobbin_v1_job_proto protoreflect.FileDescriptor
 
 const file_bobbin_v1_job_proto_rawDesc = "" +
@@ -293,7 +579,26 @@ const file_bobbin_v1_job_proto_rawDesc = "" +
 	"ResultFile\x12\x12\n" +
 	"\x04path\x18\x01 \x01(\tR\x04path\x12\x1d\n" +
 	"\n" +
-	"size_bytes\x18\x02 \x01(\x03R\tsizeBytesB7Z5github.com/bobbin-run/bobbin/proto/bobbin/v1;bobbinv1b\x06proto3"
+	"size_bytes\x18\x02 \x01(\x03R\tsizeBytes\"\x8a\x01\n" +
+	"\aJobPlan\x12\x16\n" +
+	"\x06inputs\x18\x01 \x03(\tR\x06inputs\x127\n" +
+	"\n" +
+	"parameters\x18\x02 \x03(\v2\x17.bobbin.v1.JobParameterR\n" +
+	"parameters\x12.\n" +
+	"\aoutputs\x18\x03 \x03(\v2\x14.bobbin.v1.JobOutputR\aoutputs\">\n" +
+	"\fJobParameter\x12\x12\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\x12\x1a\n" +
+	"\bfallback\x18\x02 \x01(\tR\bfallback\"S\n" +
+	"\tJobOutput\x12\x16\n" +
+	"\x06folder\x18\x01 \x01(\tR\x06folder\x12\x16\n" +
+	"\x06format\x18\x02 \x01(\tR\x06format\x12\x16\n" +
+	"\x06header\x18\x03 \x01(\bR\x06header\"d\n" +
+	"\x05Table\x12\x18\n" +
+	"\acolumns\x18\x01 \x03(\tR\acolumns\x12'\n" +
+	"\x04rows\x18\x02 \x03(\v2\x13.bobbin.v1.TableRowR\x04rows\x12\x18\n" +
+	"\apartial\x18\x03 \x01(\bR\apartial\" \n" +
+	"\bTableRow\x12\x14\n" +
+	"\x05cells\x18\x01 \x03(\tR\x05cellsB7Z5github.com/bobbin-run/bobbin/proto/bobbin/v1;bobbinv1b\x06proto3"
 
 var (
 	file_bobbin_v1_job_proto_rawDescOnce sync.Once
@@ -307,21 +612,29 @@ func file_bobbin_v1_job_proto_rawDescGZIP() []byte {
 	return file_bobbin_v1_job_proto_rawDescData
 }
 
-var file_bobbin_v1_job_proto_msgTypes = make([]protoimpl.MessageInfo, 4)
+var file_bobbin_v1_job_proto_msgTypes = make([]protoimpl.MessageInfo, 9)
 var file_bobbin_v1_job_proto_goTypes = []any{
-	(*Job)(nil),        // 0: bobbin.v1.Job
-	(*JobOption)(nil),  // 1: bobbin.v1.JobOption
-	(*JobUpload)(nil),  // 2: bobbin.v1.JobUpload
-	(*ResultFile)(nil), // 3: bobbin.v1.ResultFile
+	(*Job)(nil),          // 0: bobbin.v1.Job
+	(*JobOption)(nil),    // 1: bobbin.v1.JobOption
+	(*JobUpload)(nil),    // 2: bobbin.v1.JobUpload
+	(*ResultFile)(nil),   // 3: bobbin.v1.ResultFile
+	(*JobPlan)(nil),      // 4: bobbin.v1.JobPlan
+	(*JobParameter)(nil), // 5: bobbin.v1.JobParameter
+	(*JobOutput)(nil),    // 6: bobbin.v1.JobOutput
+	(*Table)(nil),        // 7: bobbin.v1.Table
+	(*TableRow)(nil),     // 8: bobbin.v1.TableRow
 }
 var file_bobbin_v1_job_proto_depIdxs = []int32{
 	1, // 0: bobbin.v1.Job.options:type_name -> bobbin.v1.JobOption
 	2, // 1: bobbin.v1.Job.uploads:type_name -> bobbin.v1.JobUpload
-	2, // [2:2] is the sub-list for method output_type
-	2, // [2:2] is the sub-list for method input_type
-	2, // [2:2] is the sub-list for extension type_name
-	2, // [2:2] is the sub-list for extension extendee
-	0, // [0:2] is the sub-list for field type_name
+	5, // 2: bobbin.v1.JobPlan.parameters:type_name -> bobbin.v1.JobParameter
+	6, // 3: bobbin.v1.JobPlan.outputs:type_name -> bobbin.v1.JobOutput
+	8, // 4: bobbin.v1.Table.rows:type_name -> bobbin.v1.TableRow
+	5, // [5:5] is the sub-list for method output_type
+	5, // [5:5] is the sub-list for method input_type
+	5, // [5:5] is the sub-list for extension type_name
+	5, // [5:5] is the sub-list for extension extendee
+	0, // [0:5] is the sub-list for field type_name
 }
 
 func init() { file_bobbin_v1_job_proto_init() }
@@ -335,7 +648,7 @@ func file_bobbin_v1_job_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_bobbin_v1_job_proto_rawDesc), len(file_bobbin_v1_job_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   4,
+			NumMessages:   9,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -243,8 +243,12 @@ type ApplicationReport struct {
 	Consumed *Consumption          `protobuf:"bytes,22,opt,name=consumed,proto3" json:"consumed,omitempty"`
 	// Those that are granted or run.
 	LiveContainers int32 `protobuf:"varint,23,opt,name=live_containers,json=liveContainers,proto3" json:"live_containers,omitempty"`
-	// That of its submission. Only GetApplication fills it in.
-	Job           *Job `protobuf:"bytes,24,opt,name=job,proto3" json:"job,omitempty"`
+	// That of its submission. Lists leave it out.
+	Job *Job `protobuf:"bytes,24,opt,name=job,proto3" json:"job,omitempty"`
+	// Its master runs, and asks for containers, and it has no other.
+	HeldBack bool `protobuf:"varint,25,opt,name=held_back,json=heldBack,proto3" json:"held_back,omitempty"`
+	// It has not ended, and the caller may kill or move it.
+	MayModify     bool `protobuf:"varint,26,opt,name=may_modify,json=mayModify,proto3" json:"may_modify,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -445,6 +449,20 @@ func (x *ApplicationReport) GetJob() *Job {
 		return x.Job
 	}
 	return nil
+}
+
+func (x *ApplicationReport) GetHeldBack() bool {
+	if x != nil {
+		return x.HeldBack
+	}
+	return false
+}
+
+func (x *ApplicationReport) GetMayModify() bool {
+	if x != nil {
+		return x.MayModify
+	}
+	return false
 }
 
 // ApplicationAttempt is one try at running an application's master.
@@ -660,17 +678,20 @@ func (x *Consumption) GetContainers() int64 {
 
 // ClusterSample is the state of the nodes that are in the cluster, at one time.
 type ClusterSample struct {
-	state               protoimpl.MessageState `protogen:"open.v1"`
-	Time                *timestamppb.Timestamp `protobuf:"bytes,1,opt,name=time,proto3" json:"time,omitempty"`
-	Capacity            *Resource              `protobuf:"bytes,2,opt,name=capacity,proto3" json:"capacity,omitempty"`
-	Allocated           *Resource              `protobuf:"bytes,3,opt,name=allocated,proto3" json:"allocated,omitempty"`
-	Used                *Use                   `protobuf:"bytes,4,opt,name=used,proto3" json:"used,omitempty"`
-	Nodes               int32                  `protobuf:"varint,5,opt,name=nodes,proto3" json:"nodes,omitempty"`
-	Containers          int32                  `protobuf:"varint,6,opt,name=containers,proto3" json:"containers,omitempty"`
-	RunningApplications int32                  `protobuf:"varint,7,opt,name=running_applications,json=runningApplications,proto3" json:"running_applications,omitempty"`
-	WaitingApplications int32                  `protobuf:"varint,8,opt,name=waiting_applications,json=waitingApplications,proto3" json:"waiting_applications,omitempty"`
-	unknownFields       protoimpl.UnknownFields
-	sizeCache           protoimpl.SizeCache
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Time  *timestamppb.Timestamp `protobuf:"bytes,1,opt,name=time,proto3" json:"time,omitempty"`
+	// Of a node that takes no new work, only what is allocated counts.
+	Capacity            *Resource `protobuf:"bytes,2,opt,name=capacity,proto3" json:"capacity,omitempty"`
+	Allocated           *Resource `protobuf:"bytes,3,opt,name=allocated,proto3" json:"allocated,omitempty"`
+	Used                *Use      `protobuf:"bytes,4,opt,name=used,proto3" json:"used,omitempty"`
+	Nodes               int32     `protobuf:"varint,5,opt,name=nodes,proto3" json:"nodes,omitempty"`
+	Containers          int32     `protobuf:"varint,6,opt,name=containers,proto3" json:"containers,omitempty"`
+	RunningApplications int32     `protobuf:"varint,7,opt,name=running_applications,json=runningApplications,proto3" json:"running_applications,omitempty"`
+	WaitingApplications int32     `protobuf:"varint,8,opt,name=waiting_applications,json=waitingApplications,proto3" json:"waiting_applications,omitempty"`
+	// Those of the running ones that are held back, as in ApplicationReport.
+	HeldBackApplications int32 `protobuf:"varint,9,opt,name=held_back_applications,json=heldBackApplications,proto3" json:"held_back_applications,omitempty"`
+	unknownFields        protoimpl.UnknownFields
+	sizeCache            protoimpl.SizeCache
 }
 
 func (x *ClusterSample) Reset() {
@@ -755,6 +776,13 @@ func (x *ClusterSample) GetRunningApplications() int32 {
 func (x *ClusterSample) GetWaitingApplications() int32 {
 	if x != nil {
 		return x.WaitingApplications
+	}
+	return 0
+}
+
+func (x *ClusterSample) GetHeldBackApplications() int32 {
+	if x != nil {
+		return x.HeldBackApplications
 	}
 	return 0
 }
@@ -937,8 +965,10 @@ type QueueReport struct {
 	Containers  int32     `protobuf:"varint,13,opt,name=containers,proto3" json:"containers,omitempty"`
 	// Asked for, and not yet granted.
 	PendingContainers int64 `protobuf:"varint,14,opt,name=pending_containers,json=pendingContainers,proto3" json:"pending_containers,omitempty"`
-	unknownFields     protoimpl.UnknownFields
-	sizeCache         protoimpl.SizeCache
+	// As in ClusterSample.
+	HeldBackApplications int32 `protobuf:"varint,15,opt,name=held_back_applications,json=heldBackApplications,proto3" json:"held_back_applications,omitempty"`
+	unknownFields        protoimpl.UnknownFields
+	sizeCache            protoimpl.SizeCache
 }
 
 func (x *QueueReport) Reset() {
@@ -1065,6 +1095,13 @@ func (x *QueueReport) GetContainers() int32 {
 func (x *QueueReport) GetPendingContainers() int64 {
 	if x != nil {
 		return x.PendingContainers
+	}
+	return 0
+}
+
+func (x *QueueReport) GetHeldBackApplications() int32 {
+	if x != nil {
+		return x.HeldBackApplications
 	}
 	return 0
 }
@@ -1340,7 +1377,7 @@ var File_bobbin_v1_report_proto protoreflect.FileDescriptor
 
 const file_bobbin_v1_report_proto_rawDesc = "" +
 	"\n" +
-	"\x16bobbin/v1/report.proto\x12\tbobbin.v1\x1a\x13bobbin/v1/job.proto\x1a\x18bobbin/v1/resource.proto\x1a\x16bobbin/v1/status.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xcd\a\n" +
+	"\x16bobbin/v1/report.proto\x12\tbobbin.v1\x1a\x13bobbin/v1/job.proto\x1a\x18bobbin/v1/resource.proto\x1a\x16bobbin/v1/status.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\x89\b\n" +
 	"\x11ApplicationReport\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12\x12\n" +
@@ -1368,7 +1405,10 @@ const file_bobbin_v1_report_proto_rawDesc = "" +
 	"\x04used\x18\x15 \x01(\v2\x0e.bobbin.v1.UseR\x04used\x122\n" +
 	"\bconsumed\x18\x16 \x01(\v2\x16.bobbin.v1.ConsumptionR\bconsumed\x12'\n" +
 	"\x0flive_containers\x18\x17 \x01(\x05R\x0eliveContainers\x12 \n" +
-	"\x03job\x18\x18 \x01(\v2\x0e.bobbin.v1.JobR\x03job\"\xed\x01\n" +
+	"\x03job\x18\x18 \x01(\v2\x0e.bobbin.v1.JobR\x03job\x12\x1b\n" +
+	"\theld_back\x18\x19 \x01(\bR\bheldBack\x12\x1d\n" +
+	"\n" +
+	"may_modify\x18\x1a \x01(\bR\tmayModify\"\xed\x01\n" +
 	"\x12ApplicationAttempt\x12\x16\n" +
 	"\x06number\x18\x01 \x01(\x05R\x06number\x12!\n" +
 	"\fcontainer_id\x18\x02 \x01(\tR\vcontainerId\x12\x12\n" +
@@ -1388,7 +1428,7 @@ const file_bobbin_v1_report_proto_rawDesc = "" +
 	"cpuSeconds\x12\x1e\n" +
 	"\n" +
 	"containers\x18\x04 \x01(\x03R\n" +
-	"containers\"\xe3\x02\n" +
+	"containers\"\x99\x03\n" +
 	"\rClusterSample\x12.\n" +
 	"\x04time\x18\x01 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\x12/\n" +
 	"\bcapacity\x18\x02 \x01(\v2\x13.bobbin.v1.ResourceR\bcapacity\x121\n" +
@@ -1399,7 +1439,8 @@ const file_bobbin_v1_report_proto_rawDesc = "" +
 	"containers\x18\x06 \x01(\x05R\n" +
 	"containers\x121\n" +
 	"\x14running_applications\x18\a \x01(\x05R\x13runningApplications\x121\n" +
-	"\x14waiting_applications\x18\b \x01(\x05R\x13waitingApplications\"\x92\x04\n" +
+	"\x14waiting_applications\x18\b \x01(\x05R\x13waitingApplications\x124\n" +
+	"\x16held_back_applications\x18\t \x01(\x05R\x14heldBackApplications\"\x92\x04\n" +
 	"\n" +
 	"NodeReport\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x18\n" +
@@ -1419,7 +1460,7 @@ const file_bobbin_v1_report_proto_rawDesc = "" +
 	"\x04used\x18\f \x01(\v2\x0e.bobbin.v1.UseR\x04used\x12\x18\n" +
 	"\aversion\x18< \x01(\tR\aversion\x12#\n" +
 	"\rfeature_level\x18= \x01(\x05R\ffeatureLevel\x12\x16\n" +
-	"\x06traits\x18> \x03(\tR\x06traits\"\xe0\x04\n" +
+	"\x06traits\x18> \x03(\tR\x06traits\"\x96\x05\n" +
 	"\vQueueReport\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12+\n" +
 	"\x05state\x18\x02 \x01(\x0e2\x15.bobbin.v1.QueueStateR\x05state\x12\x12\n" +
@@ -1437,7 +1478,8 @@ const file_bobbin_v1_report_proto_rawDesc = "" +
 	"\n" +
 	"containers\x18\r \x01(\x05R\n" +
 	"containers\x12-\n" +
-	"\x12pending_containers\x18\x0e \x01(\x03R\x11pendingContainers\"6\n" +
+	"\x12pending_containers\x18\x0e \x01(\x03R\x11pendingContainers\x124\n" +
+	"\x16held_back_applications\x18\x0f \x01(\x05R\x14heldBackApplications\"6\n" +
 	"\n" +
 	"DataAccess\x12\x12\n" +
 	"\x04read\x18\x01 \x03(\tR\x04read\x12\x14\n" +

@@ -616,7 +616,9 @@ type Progress struct {
 	Counters []*Counter       `protobuf:"bytes,4,rep,name=counters,proto3" json:"counters,omitempty"`
 	// The digest of a blob that describes the application's output. Once it has
 	// succeeded, the blobs that its containers added do not make way for others.
-	Result        string `protobuf:"bytes,20,opt,name=result,proto3" json:"result,omitempty"`
+	Result string `protobuf:"bytes,20,opt,name=result,proto3" json:"result,omitempty"`
+	// Set for a job, once its code has run.
+	Plan          *JobPlan `protobuf:"bytes,21,opt,name=plan,proto3" json:"plan,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -684,6 +686,13 @@ func (x *Progress) GetResult() string {
 		return x.Result
 	}
 	return ""
+}
+
+func (x *Progress) GetPlan() *JobPlan {
+	if x != nil {
+		return x.Plan
+	}
+	return nil
 }
 
 // StageProgress counts the tasks of one step of an application.
@@ -846,7 +855,7 @@ var File_bobbin_v1_status_proto protoreflect.FileDescriptor
 
 const file_bobbin_v1_status_proto_rawDesc = "" +
 	"\n" +
-	"\x16bobbin/v1/status.proto\x12\tbobbin.v1\x1a\x13bobbin/v1/log.proto\x1a\x18bobbin/v1/resource.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xb6\a\n" +
+	"\x16bobbin/v1/status.proto\x12\tbobbin.v1\x1a\x13bobbin/v1/job.proto\x1a\x13bobbin/v1/log.proto\x1a\x18bobbin/v1/resource.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xb6\a\n" +
 	"\x0fContainerStatus\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x12\n" +
 	"\x04node\x18\x02 \x01(\tR\x04node\x12,\n" +
@@ -891,13 +900,14 @@ const file_bobbin_v1_status_proto_rawDesc = "" +
 	"\x14cpu_pressure_seconds\x18\b \x01(\x01R\x12cpuPressureSeconds\x126\n" +
 	"\x17memory_pressure_seconds\x18\t \x01(\x01R\x15memoryPressureSeconds\x12.\n" +
 	"\x13io_pressure_seconds\x18\n" +
-	" \x01(\x01R\x11ioPressureSeconds\"\xb8\x01\n" +
+	" \x01(\x01R\x11ioPressureSeconds\"\xe0\x01\n" +
 	"\bProgress\x12\x1a\n" +
 	"\bfraction\x18\x01 \x01(\x01R\bfraction\x12\x16\n" +
 	"\x06status\x18\x02 \x01(\tR\x06status\x120\n" +
 	"\x06stages\x18\x03 \x03(\v2\x18.bobbin.v1.StageProgressR\x06stages\x12.\n" +
 	"\bcounters\x18\x04 \x03(\v2\x12.bobbin.v1.CounterR\bcounters\x12\x16\n" +
-	"\x06result\x18\x14 \x01(\tR\x06result\"\xad\x01\n" +
+	"\x06result\x18\x14 \x01(\tR\x06result\x12&\n" +
+	"\x04plan\x18\x15 \x01(\v2\x12.bobbin.v1.JobPlanR\x04plan\"\xad\x01\n" +
 	"\rStageProgress\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x14\n" +
 	"\x05total\x18\x02 \x01(\x03R\x05total\x12\x18\n" +
@@ -964,6 +974,7 @@ var file_bobbin_v1_status_proto_goTypes = []any{
 	(*Resource)(nil),              // 10: bobbin.v1.Resource
 	(*timestamppb.Timestamp)(nil), // 11: google.protobuf.Timestamp
 	(LogStream)(0),                // 12: bobbin.v1.LogStream
+	(*JobPlan)(nil),               // 13: bobbin.v1.JobPlan
 }
 var file_bobbin_v1_status_proto_depIdxs = []int32{
 	1,  // 0: bobbin.v1.ContainerStatus.role:type_name -> bobbin.v1.ContainerRole
@@ -977,11 +988,12 @@ var file_bobbin_v1_status_proto_depIdxs = []int32{
 	12, // 8: bobbin.v1.ContainerStatus.empty_logs:type_name -> bobbin.v1.LogStream
 	7,  // 9: bobbin.v1.Progress.stages:type_name -> bobbin.v1.StageProgress
 	8,  // 10: bobbin.v1.Progress.counters:type_name -> bobbin.v1.Counter
-	11, // [11:11] is the sub-list for method output_type
-	11, // [11:11] is the sub-list for method input_type
-	11, // [11:11] is the sub-list for extension type_name
-	11, // [11:11] is the sub-list for extension extendee
-	0,  // [0:11] is the sub-list for field type_name
+	13, // 11: bobbin.v1.Progress.plan:type_name -> bobbin.v1.JobPlan
+	12, // [12:12] is the sub-list for method output_type
+	12, // [12:12] is the sub-list for method input_type
+	12, // [12:12] is the sub-list for extension type_name
+	12, // [12:12] is the sub-list for extension extendee
+	0,  // [0:12] is the sub-list for field type_name
 }
 
 func init() { file_bobbin_v1_status_proto_init() }
@@ -989,6 +1001,7 @@ func file_bobbin_v1_status_proto_init() {
 	if File_bobbin_v1_status_proto != nil {
 		return
 	}
+	file_bobbin_v1_job_proto_init()
 	file_bobbin_v1_log_proto_init()
 	file_bobbin_v1_resource_proto_init()
 	type x struct{}

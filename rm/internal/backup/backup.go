@@ -47,7 +47,12 @@ func Write(w io.Writer, store state.Store, blobs *blob.Store, tempDir string) er
 	if err := add("format", strings.NewReader(strconv.Itoa(state.Format))); err != nil {
 		return err
 	}
-	addRecord := func(key string, value []byte) error { return add(entryName(key), bytes.NewReader(value)) }
+	addRecord := func(key string, value []byte) error {
+		if strings.HasPrefix(key, state.SessionPrefix) { // A restore must not log anyone in again.
+			return nil
+		}
+		return add(entryName(key), bytes.NewReader(value))
+	}
 	if err := store.Scan("", addRecord); err != nil {
 		return err
 	}

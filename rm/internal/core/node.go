@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"google.golang.org/protobuf/types/known/durationpb"
+	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/bobbin-run/bobbin/internal/protocol"
 	pb "github.com/bobbin-run/bobbin/proto/bobbin/v1"
@@ -341,6 +342,9 @@ func (c *Core) removeNode(n *node, state pb.NodeState, what string) {
 		c.tellNodeLost(app, n.name)
 	}
 	c.setApps(n, nil)
+	if n.session != 0 {
+		n.report.LastHeartbeat = timestamppb.New(n.heard)
+	}
 	n.session, n.heard, n.orphans = 0, time.Time{}, nil
 	c.setState(n, state, what)
 	c.changed(Orders, n.name)

@@ -83,15 +83,28 @@ func (a Application) Finished() time.Time {
 // State is the state that its report shows.
 func (a Application) State() pb.ApplicationState { return a.app.state() }
 
+// HeldBack reports whether its master runs, and waits for a first container to work in.
+func (a Application) HeldBack() bool {
+	masters := 0
+	if a.app.attempt.master != nil {
+		masters = 1
+	}
+	return a.app.phase == active && a.app.session != nil && len(a.app.live) <= masters && a.core.scheduler.Waiting(a.app.name)
+}
+
 // Report returns the report of an application that has not ended, without its containers.
-func (a Application) Report() *pb.ApplicationReport { return a.app.report() }
+func (a Application) Report() *pb.ApplicationReport {
+	report := a.app.report()
+	report.HeldBack = a.HeldBack()
+	return report
+}
 
 // Brief returns the report for a list.
 func (a Application) Brief() *pb.ApplicationReport {
 	if a.Ended() {
 		return proto.CloneOf(a.app.record.Report)
 	}
-	return brief(a.app.report())
+	return brief(a.Report())
 }
 
 // Containers lists the containers of an application that has not ended. It may
@@ -159,6 +172,7 @@ func (app *application) report() *pb.ApplicationReport {
 		Progress: own.Progress, TrackingUrl: own.TrackingUrl, Attempt: own.Attempt, Version: own.Version,
 		Allocated: allocated(app.live), ContainersOmitted: app.past.omitted,
 		Attempts: own.Attempts, Used: used(app.live), Consumed: app.consumed(), LiveContainers: int32(len(app.live)),
+		Job: app.record.Submission.GetJob(),
 	}
 }
 
@@ -174,7 +188,7 @@ func brief(report *pb.ApplicationReport) *pb.ApplicationReport {
 	line, _, _ := strings.Cut(report.Diagnostics, "\n")
 	report.Diagnostics = fmt.Sprintf("%.300s", line)
 	report.Progress = &pb.Progress{Fraction: report.Progress.GetFraction(), Result: report.Progress.GetResult()}
-	report.Attempts = nil
+	report.Attempts, report.Job = nil, nil
 	return report
 }
 
@@ -250,6 +264,7 @@ func (c *Core) Queues() (reports []*pb.QueueReport) {
 			Allocated: protocol.ToProto(q.Allocated), Demand: protocol.ToProto(q.Demand),
 			RunningApplications: int32(q.RunningApps), WaitingApplications: int32(q.WaitingApps),
 			SteadyShare: protocol.ToProto(q.Steady), Containers: int32(q.Containers), PendingContainers: q.Pending,
+			HeldBackApplications: int32(q.HeldBackApps),
 		})
 		for _, child := range q.Children {
 			walk(child)

@@ -15,10 +15,7 @@ func (c *Core) SetNodeRules(rules *state.NodeRules) {
 	c.nodeRules = rules
 	for _, n := range inOrder(c.nodes) {
 		if !n.present() {
-			excluded, _ := c.exclusion(n.name)
-			if excluded != "" && n.report.State != pb.NodeState_NODE_STATE_DECOMMISSIONED {
-				c.setState(n, pb.NodeState_NODE_STATE_DECOMMISSIONED, "was decommissioned: "+excluded)
-			}
+			c.updateAbsent(n)
 			continue
 		}
 		c.updateState(n)
@@ -30,6 +27,19 @@ func (c *Core) SetNodeRules(rules *state.NodeRules) {
 				}
 			})
 		}
+	}
+}
+
+// updateAbsent says of a node that has left whether the lists keep it out.
+func (c *Core) updateAbsent(n *node) {
+	const decommissioned = pb.NodeState_NODE_STATE_DECOMMISSIONED
+	excluded, _ := c.exclusion(n.name)
+	why := "was decommissioned: " + excluded
+	if excluded == "" {
+		why = "was decommissioned, and may now join again"
+	}
+	if (excluded != "" || n.report.State == decommissioned) && why != n.report.Diagnostics {
+		c.setState(n, decommissioned, why)
 	}
 }
 

@@ -82,12 +82,17 @@ func (c *Core) Sample() *pb.ClusterSample {
 		Time: timestamppb.New(c.now), Allocated: protocol.ToProto(root.Allocated),
 		Used: &pb.Use{}, Containers: int32(len(c.leases)),
 		RunningApplications: int32(root.RunningApps), WaitingApplications: int32(root.WaitingApps),
+		HeldBackApplications: int32(root.HeldBackApps),
 	}
 	var capacity tally
 	for _, n := range c.nodes {
 		if n.present() {
 			sample.Nodes++
+		}
+		if n.usable {
 			capacity.add(protocol.FromProto(n.report.Capacity), 1)
+		} else if len(n.containers) > 0 {
+			capacity.add(protocol.FromProto(allocated(n.containers)), 1)
 		}
 	}
 	for ctr := range c.liveContainers {

@@ -21,7 +21,8 @@ type QueueStatus struct {
 	State string
 	// Guarantee is the queue's capacity or minimum.
 	Guarantee resource.Resource
-	// Max is the most that it can hold of the cluster as it is now.
+	// Max is the most that it can hold of the cluster as it is now. A maximum that the config gives
+	// as an amount holds for each label separately, and is reported once.
 	Max resource.Resource
 	// Steady is its share if every queue wanted everything, and Share its share
 	// of what is wanted now.
@@ -31,7 +32,9 @@ type QueueStatus struct {
 	Demand resource.Resource
 	// WaitingApps hold no container yet, and RunningApps are the rest.
 	RunningApps, WaitingApps int
-	Containers               int
+	// HeldBackApps are the running ones that hold only their master, and ask for more.
+	HeldBackApps int
+	Containers   int
 	// Pending counts the containers that are asked for.
 	Pending  int64
 	Children []QueueStatus
@@ -40,7 +43,7 @@ type QueueStatus struct {
 // tally is a QueueStatus being summed.
 type tally struct {
 	guarantee, max, steady, share, allocated, demand amount
-	running, waiting, containers                     int
+	running, waiting, heldBack, containers           int
 	pending                                          int64
 }
 
@@ -61,11 +64,20 @@ func (s *Scheduler) Queues() QueueStatus {
 			asked.add(&ask.size, ask.count)
 		}
 		demand, holding := asked.amount(), a.containerCount()
+		heldBack := false
+		if holding == 1 && pending > 0 {
+			for only := range a.containers() {
+				heldBack = only.Master
+			}
+		}
 		for q := a.queue; q != nil; q = q.parent {
 			t := tallies[q]
 			t.demand.add(&demand, 1)
 			t.pending += pending
 			t.containers += holding
+			if heldBack {
+				t.heldBack++
+			}
 			if holding > 0 {
 				t.running++
 			} else {
@@ -103,12 +115,18 @@ func (s *Scheduler) status(q *queue, tallies map[*queue]*tally) QueueStatus {
 	if q.hasMin {
 		t.guarantee = q.min.amount()
 	}
+	for above := q; above != nil; above = above.parent {
+		for d, most := range above.max {
+			t.max[d] = min(t.max[d], float64(most))
+		}
+	}
 	status := QueueStatus{
 		Path: q.path, State: QueueRunning,
 		Guarantee: s.resource(t.guarantee.vec()), Max: s.resource(t.max.vec()),
 		Steady: s.resource(t.steady.vec()), Share: s.resource(t.share.vec()),
 		Allocated: s.resource(t.allocated.vec()), Demand: s.resource(t.demand.vec()),
 		RunningApps: t.running, WaitingApps: t.waiting, Containers: t.containers, Pending: t.pending,
+		HeldBackApps: t.heldBack,
 	}
 	if q.stoppedAtOrAbove() != nil {
 		status.State = QueueStopped

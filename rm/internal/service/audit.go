@@ -24,7 +24,7 @@ func recorded(procedure string) bool {
 		v1.ClientServiceUpdateApplicationProcedure, v1.ClientServicePushBundleProcedure,
 		v1.ClientServiceRemoveBundleProcedure, v1.TrackerServiceJoinClusterProcedure, v1.StorageServiceSetCredentialProcedure:
 		return true
-	case v1.AuthorityServiceForgetManagerProcedure:
+	case v1.ClientServiceRunJobProcedure, v1.AuthorityServiceForgetManagerProcedure:
 		return true
 	case v1.TokenServiceCreateTokenProcedure, v1.TokenServiceRevokeTokenProcedure:
 		return true
@@ -64,10 +64,18 @@ func (s *Service) auditCall(who *caller, procedure string, request, response any
 
 // detail says what a call was about. It leaves out launches, which may hold users' secrets.
 func detail(request, response any) string {
+	submitted := func(report *pb.ApplicationReport) string {
+		return fmt.Sprintf("%s %q in %s", report.Id, report.Name, report.Queue)
+	}
 	switch request := request.(type) {
+	case *pb.RunJobRequest:
+		if response, ok := response.(*pb.RunJobResponse); ok {
+			return submitted(response.Report)
+		}
+		return fmt.Sprintf("%.200q", request.Job.GetBundle())
 	case *pb.SubmitApplicationRequest:
 		if response, ok := response.(*pb.SubmitApplicationResponse); ok {
-			return fmt.Sprintf("%s %q in %s", response.Report.Id, response.Report.Name, response.Report.Queue)
+			return submitted(response.Report)
 		}
 		return fmt.Sprintf("%.200q for queue %.200q", request.Submission.GetName(), request.Submission.GetQueue())
 	case *pb.SetCredentialRequest:

@@ -1,11 +1,13 @@
 package service
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io"
 	"io/fs"
 	"net/http"
+	"os"
 	"slices"
 	"sync"
 	"time"
@@ -52,17 +54,8 @@ func (s *Service) touchBlob(digest string) error {
 func (s *Service) putBlob(w http.ResponseWriter, r *http.Request) error {
 	who, digest := callerOf(r.Context()), r.PathValue("digest")
 	user, err := s.quotaOwner(r.Context(), who)
-	switch {
-	case err != nil:
+	if err := cmp.Or(err, s.checkUploadSize(r.ContentLength), invalid(ids.CheckDigest(digest))); err != nil {
 		return err
-	case r.ContentLength < 0:
-		return invalid(errors.New("an upload needs a Content-Length"))
-	case resource.Bytes(r.ContentLength) > s.config.MaxBlob:
-		return rpc.Errorf(connect.CodeResourceExhausted, "the blob is %v, and the limit is %v (limits.blob)",
-			resource.Bytes(r.ContentLength), s.config.MaxBlob)
-	}
-	if err := ids.CheckDigest(digest); err != nil {
-		return invalid(err)
 	}
 	if err := s.storeBlob(r.Context(), user, digest, r.ContentLength, r.Body); err != nil {
 		return err
@@ -77,20 +70,78 @@ func (s *Service) putBlob(w http.ResponseWriter, r *http.Request) error {
 	return nil
 }
 
-func (s *Service) storeBlob(ctx context.Context, user, digest string, size int64, content io.Reader) error {
-	done, err := s.reserve(user, digest, size)
+// postBlob is putBlob for a browser, which cannot take the digest of a file that is larger than its memory.
+func (s *Service) postBlob(w http.ResponseWriter, r *http.Request) error {
+	ctx, user := r.Context(), callerOf(r.Context()).user
+	if user == nil {
+		return rpc.Errorf(connect.CodePermissionDenied, "a container must name the digest of its upload")
+	}
+	if err := s.checkUploadSize(r.ContentLength); err != nil {
+		return err
+	}
+	done, err := s.admitBlob(ctx, user.Name, "", r.ContentLength)
+	if err != nil {
+		return err
+	}
+	done = sync.OnceFunc(done)
+	defer done()
+	spool, err := os.CreateTemp(s.config.TempDir, "upload-")
+	if err != nil {
+		return err
+	}
+	defer spool.Close()
+	if err := os.Remove(spool.Name()); err != nil {
+		return err
+	}
+	if _, err := io.CopyN(spool, r.Body, r.ContentLength); err != nil {
+		return err
+	}
+	done()
+	digest, err := callersBlobs{s, ctx}.Put(io.NewSectionReader(spool, 0, r.ContentLength))
+	if err != nil {
+		return err
+	}
+	w.Header().Set("Content-Type", "text/plain")
+	w.WriteHeader(http.StatusCreated)
+	_, _ = io.WriteString(w, digest) // The caller has gone if this fails.
+	return nil
+}
+
+func (s *Service) checkUploadSize(size int64) error {
+	switch {
+	case size < 0:
+		return invalid(errors.New("an upload needs a Content-Length"))
+	case resource.Bytes(size) > s.config.MaxBlob:
+		return rpc.Errorf(connect.CodeResourceExhausted, "the blob is %v, and the limit is %v (limits.blob)",
+			resource.Bytes(size), s.config.MaxBlob)
+	}
+	return nil
+}
+
+// admitBlob finds room for an upload, in its user's quota and on the disk. Call done once it is stored, or is not.
+func (s *Service) admitBlob(ctx context.Context, user, digest string, size int64) (done func(), err error) {
+	done, err = s.reserve(user, digest, size)
 	if err != nil && s.limits.mayCollect(user) { // over quota: remove the user's unused blobs, and try again
 		if failure := s.collect(ctx, user, freshUpload); failure == nil {
 			done, err = s.reserve(user, digest, size)
 		}
 	}
 	if err != nil {
+		return nil, err
+	}
+	if err := s.makeRoom(ctx, user, resource.Bytes(registry.Charge(size))); err != nil {
+		done()
+		return nil, err
+	}
+	return done, nil
+}
+
+func (s *Service) storeBlob(ctx context.Context, user, digest string, size int64, content io.Reader) error {
+	done, err := s.admitBlob(ctx, user, digest, size)
+	if err != nil {
 		return err
 	}
 	defer done()
-	if err := s.makeRoom(ctx, user, resource.Bytes(registry.Charge(size))); err != nil {
-		return err
-	}
 	switch err := s.config.Blobs.Put(digest, content); {
 	case errors.Is(err, blob.ErrMismatch):
 		return invalid(err)

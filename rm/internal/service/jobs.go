@@ -11,6 +11,7 @@ import (
 	"os"
 
 	"connectrpc.com/connect"
+	"github.com/spf13/pflag"
 	"google.golang.org/protobuf/proto"
 
 	"github.com/bobbin-run/bobbin/internal/ids"
@@ -25,6 +26,10 @@ const maxJob = 1 << 20
 type Framework interface {
 	// Prepare gets a job that has a digest.
 	Prepare(job *pb.Job, blobs UserBlobs) (*pb.Submission, error)
+	// Options returns a new set of the flags that a job's options stand for.
+	Options() *pflag.FlagSet
+	// Preview reads the start of a file of a job's result. The file and the plan may come from anyone.
+	Preview(plan *pb.JobPlan, path string, content *io.SectionReader) (*pb.Table, error)
 	// IsMaster reports whether a launch is that of the framework's built-in master.
 	IsMaster(launch *pb.Launch) bool
 }
@@ -60,11 +65,15 @@ func (b callersBlobs) Put(blob *io.SectionReader) (string, error) {
 	return digest, b.storeBlob(b.ctx, callerOf(b.ctx).user.Name, digest, blob.Size(), blob)
 }
 
+func errNoFramework() error {
+	return rpc.Errorf(connect.CodeUnimplemented, "this ResourceManager was started without a framework to run bundles with")
+}
+
 // completeJob returns a copy of the job with the digest of its bundle.
 func (s *Service) completeJob(ctx context.Context, job *pb.Job) (*pb.Job, error) {
 	switch {
 	case s.config.Framework == nil:
-		return nil, rpc.Errorf(connect.CodeUnimplemented, "this ResourceManager was started without a framework to run bundles with")
+		return nil, errNoFramework()
 	case job.GetBundle() == "" && job.GetDigest() == "":
 		return nil, invalid(errors.New("the job has no bundle: upload one, or choose one that is on the cluster"))
 	case proto.Size(job) > maxJob:

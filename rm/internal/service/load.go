@@ -1,18 +1,26 @@
 package service
 
 import (
+	"bytes"
+	"cmp"
 	"context"
+	"errors"
+	"io"
+	"io/fs"
 	"slices"
 	"sync"
 	"time"
 
 	"connectrpc.com/connect"
+	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/bobbin-run/bobbin/internal/rpc"
 	"github.com/bobbin-run/bobbin/internal/version"
 	pb "github.com/bobbin-run/bobbin/proto/bobbin/v1"
 	"github.com/bobbin-run/bobbin/rm/internal/core"
+	"github.com/bobbin-run/bobbin/rm/internal/objects"
+	"github.com/bobbin-run/bobbin/rm/internal/state"
 )
 
 // samplePeriods are those of the series that are kept: for 24 minutes, three hours and a day.
@@ -56,10 +64,54 @@ func (s *Service) sample(ctx context.Context) (*pb.ClusterSample, error) {
 	return query(ctx, s.loop, func(c *core.Core) (*pb.ClusterSample, error) { return c.Sample(), nil })
 }
 
+// loadObject is where the history keeps the series for the next ResourceManager.
+const loadObject = "load"
+
+func (l *loadSeries) restore(ctx context.Context, history objects.Store) error {
+	object, err := history.Get(ctx, loadObject, 0, objects.ToEnd)
+	if err != nil {
+		return err
+	}
+	defer object.Close()
+	var stored state.LoadHistory
+	data, err := io.ReadAll(object)
+	if err := cmp.Or(err, proto.Unmarshal(data, &stored)); err != nil {
+		return err
+	}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	for i := range min(len(stored.Series), len(l.series)) {
+		l.series[i] = stored.Series[i].Samples
+	}
+	return nil
+}
+
+func (l *loadSeries) save(ctx context.Context, history objects.Store) error {
+	var stored state.LoadHistory
+	l.mu.Lock()
+	for _, series := range l.series {
+		stored.Series = append(stored.Series, &state.LoadSeries{Samples: series})
+	}
+	l.mu.Unlock()
+	data, err := proto.Marshal(&stored)
+	if err != nil {
+		return err
+	}
+	return history.Put(ctx, loadObject, bytes.NewReader(data))
+}
+
 func (s *Service) sampleLoad(ctx context.Context) {
-	for sleep(ctx, samplePeriods[0]) {
+	const samplesPerSave = 15
+	history := s.config.History.Objects
+	if err := s.load.restore(ctx, history); err != nil && !errors.Is(err, fs.ErrNotExist) && ctx.Err() == nil {
+		s.config.Log.Warn("the charts of load start anew, since the earlier samples cannot be read", "error", err)
+	}
+	for n := 0; sleep(ctx, samplePeriods[0]); n++ {
 		if sample, err := s.sample(ctx); err == nil {
 			s.load.add(sample)
+		}
+		if n%samplesPerSave == 0 {
+			_ = s.load.save(ctx, history) // The next save holds the same samples, and the history reports a store that is down.
 		}
 	}
 }

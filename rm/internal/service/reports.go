@@ -36,6 +36,7 @@ func (s *Service) report(ctx context.Context, id string, since *uint64) (*pb.App
 			return nil, err
 		}
 		report := app.Report()
+		report.MayModify = s.rightsOf(c, callerOf(ctx).user).modify(app)
 		if since != nil {
 			report.Containers = app.Containers(*since)
 		}
@@ -109,8 +110,10 @@ func (s clientService) ListApplications(
 	queuePrefix := "root." + strings.TrimPrefix(strings.TrimPrefix(request.Queue+".", "root."), ".")
 	selected := func(app core.Application) bool {
 		return (request.User == "" || request.User == app.User()) &&
+			(request.ExceptType == "" || request.ExceptType != app.Type()) &&
 			strings.HasPrefix(app.Queue()+".", queuePrefix) &&
-			(len(request.States) == 0 || slices.Contains(request.States, app.State()))
+			(len(request.States) == 0 || slices.Contains(request.States, app.State())) &&
+			(request.Waiting == nil || *request.Waiting == (app.State() < pb.ApplicationState_APPLICATION_STATE_RUNNING || app.HeldBack()))
 	}
 	return query(ctx, s.loop, func(c *core.Core) (*pb.ListApplicationsResponse, error) {
 		response, rights := &pb.ListApplicationsResponse{}, s.rightsOf(c, user)
@@ -122,7 +125,9 @@ func (s clientService) ListApplications(
 			if response.More {
 				break
 			}
-			response.Reports = append(response.Reports, app.Brief())
+			report := app.Brief()
+			report.MayModify = !app.Ended() && rights.modify(app)
+			response.Reports = append(response.Reports, report)
 		}
 		return response, nil
 	})

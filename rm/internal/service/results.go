@@ -100,8 +100,9 @@ func addToZip(archive *zip.Writer, f result.File) error {
 	return err
 }
 
-func (s *Service) getResultFile(w http.ResponseWriter, r *http.Request) error {
-	files, err := s.result(r.Context(), r.PathValue("application"))
+// withResultFile calls use with one file of a result.
+func (s *Service) withResultFile(ctx context.Context, id, path string, use func(*io.SectionReader) error) error {
+	files, err := s.result(ctx, id)
 	if err != nil {
 		return err
 	}
@@ -109,12 +110,37 @@ func (s *Service) getResultFile(w http.ResponseWriter, r *http.Request) error {
 		if err != nil {
 			return err
 		}
-		if f.Path == r.PathValue("path") {
-			w.Header().Set("Content-Type", "application/octet-stream")
-			w.Header().Set("X-Content-Type-Options", "nosniff")
-			http.ServeContent(w, r, "", time.Time{}, f.Content)
-			return nil
+		if f.Path == path {
+			return use(f.Content)
 		}
 	}
-	return rpc.Errorf(connect.CodeNotFound, "the result has no file %.200q", r.PathValue("path"))
+	return rpc.Errorf(connect.CodeNotFound, "the result has no file %.200q", path)
+}
+
+func (s *Service) getResultFile(w http.ResponseWriter, r *http.Request) error {
+	return s.withResultFile(r.Context(), r.PathValue("application"), r.PathValue("path"), func(content *io.SectionReader) error {
+		w.Header().Set("Content-Type", "application/octet-stream")
+		w.Header().Set("X-Content-Type-Options", "nosniff")
+		http.ServeContent(w, r, "", time.Time{}, content)
+		return nil
+	})
+}
+
+func (s clientService) PreviewResult(ctx context.Context, request *pb.PreviewResultRequest) (*pb.PreviewResultResponse, error) {
+	if s.config.Framework == nil {
+		return nil, errNoFramework()
+	}
+	report, err := s.report(ctx, request.ApplicationId, nil)
+	if err != nil {
+		return nil, err
+	}
+	response := &pb.PreviewResultResponse{}
+	return response, s.withResultFile(ctx, report.Id, request.Path, func(content *io.SectionReader) (err error) {
+		s.previewing.Lock()
+		defer s.previewing.Unlock()
+		if response.Table, err = s.config.Framework.Preview(report.Progress.GetPlan(), request.Path, content); err != nil {
+			return connect.NewError(connect.CodeFailedPrecondition, err)
+		}
+		return nil
+	})
 }

@@ -33,6 +33,7 @@ import (
 	"github.com/bobbin-run/bobbin/rm/internal/core"
 	"github.com/bobbin-run/bobbin/rm/internal/registry"
 	"github.com/bobbin-run/bobbin/rm/internal/reusestore"
+	"github.com/bobbin-run/bobbin/rm/internal/session"
 	"github.com/bobbin-run/bobbin/rm/internal/sso"
 	"github.com/bobbin-run/bobbin/rm/internal/state"
 	"github.com/bobbin-run/bobbin/rm/internal/yarnrest"
@@ -103,6 +104,7 @@ type Service struct {
 	load       loadSeries
 	archive    *archive.Archive
 	audit      *audit.Log
+	sessions   *session.Store
 	// settings are those in force, and inForce is their record in the state.
 	settings atomic.Pointer[Settings]
 	inForce  atomic.Pointer[pb.ConfigInForce]
@@ -113,6 +115,8 @@ type Service struct {
 	// inherited is the number of the last application that an earlier ResourceManager admitted.
 	inherited int64
 
+	// previewing bounds the memory of all previews to that of one.
+	previewing sync.Mutex
 	// administering makes a change to the registry and its effect on the core one step.
 	administering sync.Mutex
 	// mayBeStale says that the file differed at the takeover from what another ResourceManager had
@@ -169,6 +173,9 @@ func (s *Service) recover() (c *core.Core, err error) {
 		return nil, err
 	}
 	if s.registry, err = registry.Open(config.Store); err != nil {
+		return nil, err
+	}
+	if s.sessions, err = session.Open(config.Store); err != nil {
 		return nil, err
 	}
 	if err := s.storeSettings(settings); err != nil {
@@ -233,6 +240,7 @@ func (s *Service) route() {
 	s.routes.Handle("POST "+reuse.NotesRoute, s.plainRoute(s.serveNotes))
 	s.routes.Handle("POST "+reuse.RangesRoute, s.plainRoute(s.serveRanges))
 	s.routes.Handle("PUT /blobs/{digest}", s.plainRoute(s.putBlob))
+	s.routes.Handle("POST /blobs", s.plainRoute(s.postBlob))
 	s.routes.Handle("GET /admin/backup", s.plainRoute(s.backup))
 	s.routes.Handle("GET /blobs/{digest}", s.plainRoute(s.getBlob))
 	s.routes.Handle("PUT /logs/{container}", s.plainRoute(s.putLogs))

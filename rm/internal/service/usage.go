@@ -30,9 +30,12 @@ func (s adminService) GetUsage(ctx context.Context, request *pb.GetUsageRequest)
 		}
 	}
 	within := func(day string) bool { return request.Since <= day && day <= cmp.Or(request.Until, day) }
-	sums := map[[2]string]*pb.UsageByAccount{}
-	add := func(row *pb.UsageByAccount) {
-		account := [2]string{row.User, row.Queue}
+	sums := map[[3]string]*pb.UsageByAccount{}
+	add := func(day string, row *pb.UsageByAccount) {
+		if request.ByDay {
+			row.Day = day
+		}
+		account := [3]string{row.Day, row.User, row.Queue}
 		core.AddUsage(row, sums[account])
 		sums[account] = row
 	}
@@ -42,25 +45,25 @@ func (s adminService) GetUsage(ctx context.Context, request *pb.GetUsageRequest)
 		if within(state.DayOfUsage(key)) {
 			row := &pb.UsageByAccount{}
 			err = proto.Unmarshal(value, row)
-			add(row)
+			add(state.DayOfUsage(key), row)
 		}
 		return err
 	})
 	if err != nil {
 		return nil, rpc.Errorf(connect.CodeInternal, "read the record of usage: %w", err)
 	}
-	if within(state.Day(time.Now())) {
+	if today := state.Day(time.Now()); within(today) {
 		err = s.loop.do(ctx, func(c *core.Core) error {
 			for app := range c.Applications(ids.Application{}) {
 				if row := app.Usage(); row != nil {
-					add(row)
+					add(today, row)
 				}
 			}
 			return nil
 		})
 	}
 	return &pb.GetUsageResponse{Accounts: slices.SortedFunc(maps.Values(sums), func(a, b *pb.UsageByAccount) int {
-		return cmp.Or(strings.Compare(a.User, b.User), strings.Compare(a.Queue, b.Queue))
+		return cmp.Or(strings.Compare(a.Day, b.Day), strings.Compare(a.User, b.User), strings.Compare(a.Queue, b.Queue))
 	})}, err
 }
 

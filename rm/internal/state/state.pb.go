@@ -1177,6 +1177,157 @@ func (x *LogSegment) GetLogs() []*v1.ContainerLog {
 	return nil
 }
 
+// Session is a browser's login.
+type Session struct {
+	state   protoimpl.MessageState `protogen:"open.v1"`
+	User    string                 `protobuf:"bytes,1,opt,name=user,proto3" json:"user,omitempty"`
+	Expires *timestamppb.Timestamp `protobuf:"bytes,2,opt,name=expires,proto3" json:"expires,omitempty"`
+	// The user's token, encrypted with a key that only the browser holds.
+	SealedToken   []byte `protobuf:"bytes,3,opt,name=sealed_token,json=sealedToken,proto3" json:"sealed_token,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Session) Reset() {
+	*x = Session{}
+	mi := &file_bobbin_state_v1_state_proto_msgTypes[19]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Session) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Session) ProtoMessage() {}
+
+func (x *Session) ProtoReflect() protoreflect.Message {
+	mi := &file_bobbin_state_v1_state_proto_msgTypes[19]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Session.ProtoReflect.Descriptor instead.
+func (*Session) Descriptor() ([]byte, []int) {
+	return file_bobbin_state_v1_state_proto_rawDescGZIP(), []int{19}
+}
+
+func (x *Session) GetUser() string {
+	if x != nil {
+		return x.User
+	}
+	return ""
+}
+
+func (x *Session) GetExpires() *timestamppb.Timestamp {
+	if x != nil {
+		return x.Expires
+	}
+	return nil
+}
+
+func (x *Session) GetSealedToken() []byte {
+	if x != nil {
+		return x.SealedToken
+	}
+	return nil
+}
+
+// LoadHistory is an object of the history: the samples of the cluster's load, in series from fine to coarse.
+type LoadHistory struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Series        []*LoadSeries          `protobuf:"bytes,1,rep,name=series,proto3" json:"series,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *LoadHistory) Reset() {
+	*x = LoadHistory{}
+	mi := &file_bobbin_state_v1_state_proto_msgTypes[20]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *LoadHistory) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*LoadHistory) ProtoMessage() {}
+
+func (x *LoadHistory) ProtoReflect() protoreflect.Message {
+	mi := &file_bobbin_state_v1_state_proto_msgTypes[20]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use LoadHistory.ProtoReflect.Descriptor instead.
+func (*LoadHistory) Descriptor() ([]byte, []int) {
+	return file_bobbin_state_v1_state_proto_rawDescGZIP(), []int{20}
+}
+
+func (x *LoadHistory) GetSeries() []*LoadSeries {
+	if x != nil {
+		return x.Series
+	}
+	return nil
+}
+
+type LoadSeries struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Samples       []*v1.ClusterSample    `protobuf:"bytes,1,rep,name=samples,proto3" json:"samples,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *LoadSeries) Reset() {
+	*x = LoadSeries{}
+	mi := &file_bobbin_state_v1_state_proto_msgTypes[21]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *LoadSeries) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*LoadSeries) ProtoMessage() {}
+
+func (x *LoadSeries) ProtoReflect() protoreflect.Message {
+	mi := &file_bobbin_state_v1_state_proto_msgTypes[21]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use LoadSeries.ProtoReflect.Descriptor instead.
+func (*LoadSeries) Descriptor() ([]byte, []int) {
+	return file_bobbin_state_v1_state_proto_rawDescGZIP(), []int{21}
+}
+
+func (x *LoadSeries) GetSamples() []*v1.ClusterSample {
+	if x != nil {
+		return x.Samples
+	}
+	return nil
+}
+
 var File_bobbin_state_v1_state_proto protoreflect.FileDescriptor
 
 const file_bobbin_state_v1_state_proto_rawDesc = "" +
@@ -1282,7 +1433,16 @@ const file_bobbin_state_v1_state_proto_rawDesc = "" +
 	"\n" +
 	"LogSegment\x12\x16\n" +
 	"\x06format\x18\x01 \x01(\rR\x06format\x12+\n" +
-	"\x04logs\x18\x02 \x03(\v2\x17.bobbin.v1.ContainerLogR\x04logsB0Z.github.com/bobbin-run/bobbin/rm/internal/stateb\x06proto3"
+	"\x04logs\x18\x02 \x03(\v2\x17.bobbin.v1.ContainerLogR\x04logs\"v\n" +
+	"\aSession\x12\x12\n" +
+	"\x04user\x18\x01 \x01(\tR\x04user\x124\n" +
+	"\aexpires\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\aexpires\x12!\n" +
+	"\fsealed_token\x18\x03 \x01(\fR\vsealedToken\"B\n" +
+	"\vLoadHistory\x123\n" +
+	"\x06series\x18\x01 \x03(\v2\x1b.bobbin.state.v1.LoadSeriesR\x06series\"@\n" +
+	"\n" +
+	"LoadSeries\x122\n" +
+	"\asamples\x18\x01 \x03(\v2\x18.bobbin.v1.ClusterSampleR\asamplesB0Z.github.com/bobbin-run/bobbin/rm/internal/stateb\x06proto3"
 
 var (
 	file_bobbin_state_v1_state_proto_rawDescOnce sync.Once
@@ -1296,7 +1456,7 @@ func file_bobbin_state_v1_state_proto_rawDescGZIP() []byte {
 	return file_bobbin_state_v1_state_proto_rawDescData
 }
 
-var file_bobbin_state_v1_state_proto_msgTypes = make([]protoimpl.MessageInfo, 22)
+var file_bobbin_state_v1_state_proto_msgTypes = make([]protoimpl.MessageInfo, 25)
 var file_bobbin_state_v1_state_proto_goTypes = []any{
 	(*Cluster)(nil),               // 0: bobbin.state.v1.Cluster
 	(*Application)(nil),           // 1: bobbin.state.v1.Application
@@ -1317,53 +1477,60 @@ var file_bobbin_state_v1_state_proto_goTypes = []any{
 	(*Checkpoint)(nil),            // 16: bobbin.state.v1.Checkpoint
 	(*Credential)(nil),            // 17: bobbin.state.v1.Credential
 	(*LogSegment)(nil),            // 18: bobbin.state.v1.LogSegment
-	nil,                           // 19: bobbin.state.v1.NodeRules.LabelsEntry
-	nil,                           // 20: bobbin.state.v1.NodeRules.DrainUntilEntry
-	nil,                           // 21: bobbin.state.v1.NodeRules.CordonsEntry
-	(*v1.ApplicationReport)(nil),  // 22: bobbin.v1.ApplicationReport
-	(*v1.Submission)(nil),         // 23: bobbin.v1.Submission
-	(*timestamppb.Timestamp)(nil), // 24: google.protobuf.Timestamp
-	(v1.ApplicationState)(0),      // 25: bobbin.v1.ApplicationState
-	(v1.FinalStatus)(0),           // 26: bobbin.v1.FinalStatus
-	(*v1.NodeReport)(nil),         // 27: bobbin.v1.NodeReport
-	(*v1.DataAccess)(nil),         // 28: bobbin.v1.DataAccess
-	(*v1.User)(nil),               // 29: bobbin.v1.User
-	(*v1.UserToken)(nil),          // 30: bobbin.v1.UserToken
-	(*v1.Bundle)(nil),             // 31: bobbin.v1.Bundle
-	(*v1.ContainerLog)(nil),       // 32: bobbin.v1.ContainerLog
+	(*Session)(nil),               // 19: bobbin.state.v1.Session
+	(*LoadHistory)(nil),           // 20: bobbin.state.v1.LoadHistory
+	(*LoadSeries)(nil),            // 21: bobbin.state.v1.LoadSeries
+	nil,                           // 22: bobbin.state.v1.NodeRules.LabelsEntry
+	nil,                           // 23: bobbin.state.v1.NodeRules.DrainUntilEntry
+	nil,                           // 24: bobbin.state.v1.NodeRules.CordonsEntry
+	(*v1.ApplicationReport)(nil),  // 25: bobbin.v1.ApplicationReport
+	(*v1.Submission)(nil),         // 26: bobbin.v1.Submission
+	(*timestamppb.Timestamp)(nil), // 27: google.protobuf.Timestamp
+	(v1.ApplicationState)(0),      // 28: bobbin.v1.ApplicationState
+	(v1.FinalStatus)(0),           // 29: bobbin.v1.FinalStatus
+	(*v1.NodeReport)(nil),         // 30: bobbin.v1.NodeReport
+	(*v1.DataAccess)(nil),         // 31: bobbin.v1.DataAccess
+	(*v1.User)(nil),               // 32: bobbin.v1.User
+	(*v1.UserToken)(nil),          // 33: bobbin.v1.UserToken
+	(*v1.Bundle)(nil),             // 34: bobbin.v1.Bundle
+	(*v1.ContainerLog)(nil),       // 35: bobbin.v1.ContainerLog
+	(*v1.ClusterSample)(nil),      // 36: bobbin.v1.ClusterSample
 }
 var file_bobbin_state_v1_state_proto_depIdxs = []int32{
-	22, // 0: bobbin.state.v1.Application.report:type_name -> bobbin.v1.ApplicationReport
-	23, // 1: bobbin.state.v1.Application.submission:type_name -> bobbin.v1.Submission
+	25, // 0: bobbin.state.v1.Application.report:type_name -> bobbin.v1.ApplicationReport
+	26, // 1: bobbin.state.v1.Application.submission:type_name -> bobbin.v1.Submission
 	3,  // 2: bobbin.state.v1.Application.verdict:type_name -> bobbin.state.v1.Verdict
 	2,  // 3: bobbin.state.v1.Application.deferred_kill:type_name -> bobbin.state.v1.DeferredKill
-	24, // 4: bobbin.state.v1.DeferredKill.deadline:type_name -> google.protobuf.Timestamp
-	25, // 5: bobbin.state.v1.Verdict.state:type_name -> bobbin.v1.ApplicationState
-	26, // 6: bobbin.state.v1.Verdict.status:type_name -> bobbin.v1.FinalStatus
-	27, // 7: bobbin.state.v1.Node.report:type_name -> bobbin.v1.NodeReport
-	19, // 8: bobbin.state.v1.NodeRules.labels:type_name -> bobbin.state.v1.NodeRules.LabelsEntry
-	20, // 9: bobbin.state.v1.NodeRules.drain_until:type_name -> bobbin.state.v1.NodeRules.DrainUntilEntry
-	21, // 10: bobbin.state.v1.NodeRules.cordons:type_name -> bobbin.state.v1.NodeRules.CordonsEntry
-	24, // 11: bobbin.state.v1.Cordon.drain_until:type_name -> google.protobuf.Timestamp
+	27, // 4: bobbin.state.v1.DeferredKill.deadline:type_name -> google.protobuf.Timestamp
+	28, // 5: bobbin.state.v1.Verdict.state:type_name -> bobbin.v1.ApplicationState
+	29, // 6: bobbin.state.v1.Verdict.status:type_name -> bobbin.v1.FinalStatus
+	30, // 7: bobbin.state.v1.Node.report:type_name -> bobbin.v1.NodeReport
+	22, // 8: bobbin.state.v1.NodeRules.labels:type_name -> bobbin.state.v1.NodeRules.LabelsEntry
+	23, // 9: bobbin.state.v1.NodeRules.drain_until:type_name -> bobbin.state.v1.NodeRules.DrainUntilEntry
+	24, // 10: bobbin.state.v1.NodeRules.cordons:type_name -> bobbin.state.v1.NodeRules.CordonsEntry
+	27, // 11: bobbin.state.v1.Cordon.drain_until:type_name -> google.protobuf.Timestamp
 	8,  // 12: bobbin.state.v1.QueueRules.submit:type_name -> bobbin.state.v1.ACL
 	8,  // 13: bobbin.state.v1.QueueRules.administer:type_name -> bobbin.state.v1.ACL
-	28, // 14: bobbin.state.v1.QueueRules.data:type_name -> bobbin.v1.DataAccess
-	29, // 15: bobbin.state.v1.User.user:type_name -> bobbin.v1.User
+	31, // 14: bobbin.state.v1.QueueRules.data:type_name -> bobbin.v1.DataAccess
+	32, // 15: bobbin.state.v1.User.user:type_name -> bobbin.v1.User
 	10, // 16: bobbin.state.v1.User.tokens:type_name -> bobbin.state.v1.Token
-	30, // 17: bobbin.state.v1.Token.token:type_name -> bobbin.v1.UserToken
-	24, // 18: bobbin.state.v1.JoinToken.expires:type_name -> google.protobuf.Timestamp
-	24, // 19: bobbin.state.v1.SigningKeys.rolled:type_name -> google.protobuf.Timestamp
-	24, // 20: bobbin.state.v1.Upload.uploaded:type_name -> google.protobuf.Timestamp
-	31, // 21: bobbin.state.v1.BundleHistory.versions:type_name -> bobbin.v1.Bundle
-	24, // 22: bobbin.state.v1.Credential.updated:type_name -> google.protobuf.Timestamp
-	32, // 23: bobbin.state.v1.LogSegment.logs:type_name -> bobbin.v1.ContainerLog
-	24, // 24: bobbin.state.v1.NodeRules.DrainUntilEntry.value:type_name -> google.protobuf.Timestamp
-	6,  // 25: bobbin.state.v1.NodeRules.CordonsEntry.value:type_name -> bobbin.state.v1.Cordon
-	26, // [26:26] is the sub-list for method output_type
-	26, // [26:26] is the sub-list for method input_type
-	26, // [26:26] is the sub-list for extension type_name
-	26, // [26:26] is the sub-list for extension extendee
-	0,  // [0:26] is the sub-list for field type_name
+	33, // 17: bobbin.state.v1.Token.token:type_name -> bobbin.v1.UserToken
+	27, // 18: bobbin.state.v1.JoinToken.expires:type_name -> google.protobuf.Timestamp
+	27, // 19: bobbin.state.v1.SigningKeys.rolled:type_name -> google.protobuf.Timestamp
+	27, // 20: bobbin.state.v1.Upload.uploaded:type_name -> google.protobuf.Timestamp
+	34, // 21: bobbin.state.v1.BundleHistory.versions:type_name -> bobbin.v1.Bundle
+	27, // 22: bobbin.state.v1.Credential.updated:type_name -> google.protobuf.Timestamp
+	35, // 23: bobbin.state.v1.LogSegment.logs:type_name -> bobbin.v1.ContainerLog
+	27, // 24: bobbin.state.v1.Session.expires:type_name -> google.protobuf.Timestamp
+	21, // 25: bobbin.state.v1.LoadHistory.series:type_name -> bobbin.state.v1.LoadSeries
+	36, // 26: bobbin.state.v1.LoadSeries.samples:type_name -> bobbin.v1.ClusterSample
+	27, // 27: bobbin.state.v1.NodeRules.DrainUntilEntry.value:type_name -> google.protobuf.Timestamp
+	6,  // 28: bobbin.state.v1.NodeRules.CordonsEntry.value:type_name -> bobbin.state.v1.Cordon
+	29, // [29:29] is the sub-list for method output_type
+	29, // [29:29] is the sub-list for method input_type
+	29, // [29:29] is the sub-list for extension type_name
+	29, // [29:29] is the sub-list for extension extendee
+	0,  // [0:29] is the sub-list for field type_name
 }
 
 func init() { file_bobbin_state_v1_state_proto_init() }
@@ -1378,7 +1545,7 @@ func file_bobbin_state_v1_state_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_bobbin_state_v1_state_proto_rawDesc), len(file_bobbin_state_v1_state_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   22,
+			NumMessages:   25,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

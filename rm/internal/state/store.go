@@ -25,6 +25,7 @@ const (
 	CheckpointPrefix  = "checkpoint/"
 	NodePrefix        = "node/"
 	UsagePrefix       = "usage/"
+	SessionPrefix     = "session/"
 )
 
 // ApplicationKey is that of an [Application].

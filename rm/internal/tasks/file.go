@@ -30,7 +30,7 @@ func (t *Table) Encode(w io.Writer) error {
 	}
 	err = binary.Write(packed, binary.BigEndian, header{format, t.omitted})
 	for i := 0; i < len(t.attempts) && err == nil; i++ {
-		_, err = protodelim.MarshalTo(packed, t.attempts[i].unpack())
+		_, err = protodelim.MarshalTo(packed, t.attempts[i].unpack(0))
 	}
 	return errors.Join(err, packed.Close())
 }

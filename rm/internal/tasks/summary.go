@@ -26,12 +26,12 @@ func (t *Table) Summarize(node string, now time.Time) *pb.SummarizeTasksResponse
 	}
 	response := &pb.SummarizeTasksResponse{Timeline: timeline(drawn, now.UnixMicro()), Omitted: t.omitted}
 	for _, stage := range stages {
-		response.Stages = append(response.Stages, summarize(byStage[stage]))
+		response.Stages = append(response.Stages, summarize(byStage[stage], now.UnixMicro()))
 	}
 	return response
 }
 
-func summarize(stage []*attempt) *pb.StageSummary {
+func summarize(stage []*attempt, now int64) *pb.StageSummary {
 	summary := &pb.StageSummary{Name: stage[0].stage.Value(), Phases: &pb.TaskPhases{}}
 	counts := map[pb.TaskOutcome]*int64{
 		running: &summary.Running, succeeded: &summary.Succeeded, failed: &summary.Failed, killed: &summary.Killed,
@@ -41,7 +41,7 @@ func summarize(stage []*attempt) *pb.StageSummary {
 	first, last := stage[0].started, int64(0)
 	for _, a := range stage {
 		*counts[a.outcome]++
-		a.phases.addTo(summary.Phases)
+		a.phasesAt(now).addTo(summary.Phases)
 		first, last = min(first, a.started), max(last, a.ended)
 		if a.outcome != succeeded {
 			continue
@@ -55,7 +55,7 @@ func summarize(stage []*attempt) *pb.StageSummary {
 	if slowest == nil {
 		return summary
 	}
-	summary.Slowest = slowest.unpack()
+	summary.Slowest = slowest.unpack(now)
 	summary.Seconds = spread(good, func(a *attempt) float64 { return seconds(a.ended - a.started) })
 	summary.InputBytes = spread(good, func(a *attempt) float64 { return float64(a.bytes) })
 	summary.InputRecords = spread(good, func(a *attempt) float64 { return float64(a.recordsIn) })

@@ -69,13 +69,22 @@ func pack(a *pb.TaskAttempt) attempt {
 	return packed
 }
 
-func (a *attempt) unpack() *pb.TaskAttempt {
+// phasesAt counts the time as running that the master has not accounted for, since it has yet to report the end or never did.
+func (a *attempt) phasesAt(now int64) phases {
+	p := a.phases
+	if a.outcome == running || a.outcome == killed {
+		p[4] = max(p[4], float32(seconds(a.end(now)-a.started))-p[1]-p[2]-p[3])
+	}
+	return p
+}
+
+func (a *attempt) unpack(now int64) *pb.TaskAttempt {
 	return &pb.TaskAttempt{
 		Stage: a.stage.Value(), Task: a.task, MasterAttempt: a.master, Attempt: a.number,
 		Node: a.node.Value(), ContainerId: a.container.Value(), Input: a.input, Diagnostics: a.diagnostics,
 		InputBytes: a.bytes, InputRecords: a.recordsIn, OutputRecords: a.recordsOut,
 		Started: timestamp(a.started), Ended: timestamp(a.ended), Outcome: a.outcome,
-		Phases: a.phases.addTo(&pb.TaskPhases{}),
+		Phases: a.phasesAt(now).addTo(&pb.TaskPhases{}),
 	}
 }
 
@@ -160,16 +169,19 @@ func (t *Table) Abandon(at time.Time) {
 }
 
 // List returns a page of at most limit attempts.
-func (t *Table) List(request *pb.ListTasksRequest, limit int, now time.Time) *pb.ListTasksResponse {
+func (t *Table) List(request *pb.ListTasksRequest, limit int, at time.Time) *pb.ListTasksResponse {
+	now := at.UnixMicro()
 	var matches []*attempt
 	for i := range t.attempts {
 		a := &t.attempts[i]
 		inPlace := matched(request.Stage, a.stage.Value()) && matched(request.Node, a.node.Value())
-		if inPlace && matched(request.Outcome, a.outcome) {
+		if inPlace && matched(request.ContainerId, a.container.Value()) && matched(request.Outcome, a.outcome) {
 			matches = append(matches, a)
 		}
 	}
-	switch now := now.UnixMicro(); request.Order {
+	switch request.Order {
+	case pb.TaskOrder_TASK_ORDER_LATEST:
+		slices.SortFunc(matches, func(a, b *attempt) int { return cmp.Compare(b.end(now), a.end(now)) })
 	case pb.TaskOrder_TASK_ORDER_LONGEST:
 		slices.SortFunc(matches, func(a, b *attempt) int {
 			return cmp.Compare(b.end(now)-b.started, a.end(now)-a.started)
@@ -180,7 +192,7 @@ func (t *Table) List(request *pb.ListTasksRequest, limit int, now time.Time) *pb
 	response := &pb.ListTasksResponse{Total: int32(len(matches)), Omitted: t.omitted}
 	matches = matches[min(max(0, int(request.Offset)), len(matches)):]
 	for _, a := range matches[:min(limit, len(matches))] {
-		response.Attempts = append(response.Attempts, a.unpack())
+		response.Attempts = append(response.Attempts, a.unpack(now))
 	}
 	return response
 }

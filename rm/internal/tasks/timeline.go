@@ -79,7 +79,7 @@ func bar(attempts []*attempt, start, now int64) *pb.TimelineBar {
 	shown, end, sum := attempts[0], int64(0), &pb.TaskPhases{}
 	for _, a := range attempts {
 		end = max(end, a.end(now))
-		a.phases.addTo(sum)
+		a.phasesAt(now).addTo(sum)
 		longer := a.end(now)-a.started > shown.end(now)-shown.started
 		if shown.outcome != failed && (a.outcome == failed || longer) {
 			shown = a

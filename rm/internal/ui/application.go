@@ -11,7 +11,7 @@ import (
 )
 
 const (
-	shownFailures = 5
+	shownFailures = 10
 	// A stage is called skewed when its slowest task takes skewFactor times the
 	// median, and at least skewSeconds more. Less is not worth anyone's time.
 	skewFactor  = 3
@@ -67,7 +67,7 @@ func (v *visit) application() error {
 		page.Stages = append(page.Stages, stageRow{stage})
 	}
 	page.Failed, err = v.cluster.ListTasks(v.ctx, &pb.ListTasksRequest{
-		ApplicationId: app.Id, Outcome: pb.TaskOutcome_TASK_OUTCOME_FAILED, Limit: shownFailures,
+		ApplicationId: app.Id, Outcome: pb.TaskOutcome_TASK_OUTCOME_FAILED, Order: pb.TaskOrder_TASK_ORDER_LATEST, Limit: shownFailures,
 	})
 	if err != nil {
 		return err

@@ -25,7 +25,7 @@ var stateFilters = func() map[string][]pb.ApplicationState {
 	)
 	return map[string][]pb.ApplicationState{
 		"":       nil,
-		"active": {fresh, submitted, accepted, running}, "waiting": {fresh, submitted, accepted}, "running": {running},
+		"active": {fresh, submitted, accepted, running}, "waiting": {fresh, submitted, accepted, running}, "running": {running},
 		"ended": {finished, failed, killed}, "finished": {finished}, "failed": {failed}, "killed": {killed},
 	}
 }()
@@ -49,6 +49,12 @@ func (v *visit) applications() error {
 	request := &pb.ListApplicationsRequest{
 		States: states, Search: v.param("q"), User: v.param("user"), Queue: v.param("queue"),
 		Before: v.param("before"), Limit: applicationRows,
+	}
+	if state := v.param("state"); state == "waiting" || state == "running" {
+		request.Waiting = new(state == "waiting")
+	}
+	if request.Search == "" {
+		request.ExceptType = PlanType
 	}
 	listed, err := v.cluster.ListApplications(v.ctx, request)
 	if err != nil {
@@ -88,26 +94,4 @@ func (v *visit) why(app *pb.ApplicationReport) []string {
 		return []string{sentence(err)}
 	}
 	return explained.Reasons
-}
-
-func (v *visit) killForm() error {
-	app, err := v.report(v.path("app"))
-	if err != nil {
-		return err
-	}
-	if ended(app) {
-		return v.redirect("/ui/apps/" + app.Id)
-	}
-	return v.show("kill", "Kill "+app.Name, app)
-}
-
-func (v *visit) kill() error {
-	if err := v.readForm(maxForm); err != nil {
-		return err
-	}
-	request := &pb.KillApplicationRequest{ApplicationId: v.path("app"), Reason: valid(v.r.PostFormValue("reason"))}
-	if _, err := v.cluster.KillApplication(v.ctx, request); err != nil {
-		return err
-	}
-	return v.redirect("/ui/apps/" + request.ApplicationId)
 }

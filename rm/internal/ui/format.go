@@ -41,6 +41,10 @@ func formats() template.FuncMap {
 			return seconds(human.Elapsed(start, end).Seconds())
 		},
 		"ago":            ago,
+		"hours":          hours,
+		"hasResult":      hasResult,
+		"reference":      reference,
+		"label":          label,
 		"size":           size,
 		"word":           word,
 		"outcome":        outcome,
@@ -63,6 +67,13 @@ func digits(n float64) string {
 		scale *= 10
 	}
 	return strconv.FormatFloat(math.Round(n*scale)/scale, 'f', -1, 64)
+}
+
+func hours(n float64) string {
+	if n > 0 && n < 0.01 {
+		return strconv.FormatFloat(n, 'f', 4, 64)
+	}
+	return digits(n)
 }
 
 func byteSize(n float64) string {
@@ -143,7 +154,7 @@ func ended(app *pb.ApplicationReport) bool {
 // outcome is an application's state in one word. YARN's FINISHED says only that its master gave a verdict.
 func outcome(app *pb.ApplicationReport) string {
 	switch {
-	case app.State < pb.ApplicationState_APPLICATION_STATE_RUNNING:
+	case app.State < pb.ApplicationState_APPLICATION_STATE_RUNNING || app.HeldBack:
 		return "waiting"
 	case app.State == pb.ApplicationState_APPLICATION_STATE_FINISHED && app.FinalStatus != 0:
 		return word(app.FinalStatus)
@@ -173,7 +184,7 @@ func shortID(id string) string {
 		return fmt.Sprintf("%04d", app.Number)
 	}
 	if container, err := ids.ParseContainer(id); err == nil {
-		return fmt.Sprintf("%02d_%06d", container.Attempt, container.Number)
+		return fmt.Sprintf("e%d_%02d_%06d", container.Epoch, container.Attempt, container.Number)
 	}
 	return id
 }
@@ -182,10 +193,14 @@ func shortID(id string) string {
 func sentence(err error) string {
 	text := strings.TrimSuffix(rpc.Message(err), ".") + "."
 	// Capitalise only these words, since any other may be a user's or a queue's name.
-	ordinary := []string{"a", "the", "there", "this", "it", "choose", "name", "upload", "node", "worker", "split"}
+	ordinary := []string{"a", "the", "there", "this", "it", "choose", "name", "upload", "node", "no"}
 	if first, _, _ := strings.Cut(text, " "); slices.Contains(ordinary, first) {
-		r, size := utf8.DecodeRuneInString(text)
-		return string(unicode.ToUpper(r)) + text[size:]
+		return capitalised(text)
 	}
 	return text
+}
+
+func capitalised(text string) string {
+	r, size := utf8.DecodeRuneInString(text)
+	return string(unicode.ToUpper(r)) + text[size:]
 }

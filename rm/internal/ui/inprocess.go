@@ -12,17 +12,20 @@ import (
 )
 
 // A caller is the person on whose behalf the UI calls the gate.
-type caller struct{ token, remote string }
+type caller struct {
+	gate          http.Handler
+	token, remote string
+}
 
 type callerKey struct{}
 
 // An inProcessClient is an HTTP client whose requests reach the gate without a network. It holds
 // each response in memory.
-type inProcessClient struct{ gate http.Handler }
+type inProcessClient struct{}
 
-func (s inProcessClient) Do(r *http.Request) (*http.Response, error) {
+func (inProcessClient) Do(r *http.Request) (*http.Response, error) {
 	response := &bufferedResponse{header: http.Header{}}
-	s.serve(r.Context(), response, r)
+	callGate(r.Context(), response, r)
 	status := cmp.Or(response.status, http.StatusOK)
 	return &http.Response{
 		StatusCode: status, Status: http.StatusText(status), Header: response.header,
@@ -30,8 +33,8 @@ func (s inProcessClient) Do(r *http.Request) (*http.Response, error) {
 	}, nil
 }
 
-// serve hands the gate r as a request of the caller in ctx.
-func (s inProcessClient) serve(ctx context.Context, w http.ResponseWriter, r *http.Request) {
+// callGate hands the gate r as a request of the caller in ctx.
+func callGate(ctx context.Context, w http.ResponseWriter, r *http.Request) {
 	who, _ := ctx.Value(callerKey{}).(caller)
 	r = r.Clone(ctx)
 	r.RemoteAddr = who.remote
@@ -39,7 +42,7 @@ func (s inProcessClient) serve(ctx context.Context, w http.ResponseWriter, r *ht
 	if r.Body == nil {
 		r.Body = http.NoBody
 	}
-	s.gate.ServeHTTP(w, r)
+	who.gate.ServeHTTP(w, r)
 }
 
 // A bufferedResponse is a ResponseWriter that keeps what is written to it.

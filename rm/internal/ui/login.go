@@ -48,7 +48,7 @@ func (v *visit) sessionSecret() string {
 }
 
 func (v *visit) token() string {
-	return cmp.Or(auth.Bearer(v.r.Header), v.sessions.token(v.sessionSecret()))
+	return cmp.Or(auth.Bearer(v.r.Header), v.manager.Sessions().Token(v.sessionSecret()))
 }
 
 var errNoSession = connect.NewError(connect.CodeUnauthenticated, errors.New("log in first"))
@@ -60,7 +60,7 @@ func (v *visit) authenticate(token string) (err error) {
 		}
 		return errNoSession
 	}
-	v.ctx = context.WithValue(v.r.Context(), callerKey{}, caller{token, v.r.RemoteAddr})
+	v.ctx = context.WithValue(v.r.Context(), callerKey{}, caller{v.manager, token, v.r.RemoteAddr})
 	v.me, err = v.cluster.Whoami(v.ctx, &pb.WhoamiRequest{})
 	return err
 }
@@ -68,12 +68,11 @@ func (v *visit) authenticate(token string) (err error) {
 // askToLogIn answers a request that lacks a valid credential.
 func (v *visit) askToLogIn() {
 	page := loginPage{Next: home, Provider: v.providerName()}
-	if v.r.Method == http.MethodGet {
+	if v.r.Method == http.MethodGet || v.r.URL.Path == runPath { // The browser keeps that form's entries.
 		page.Next = v.r.URL.RequestURI()
 	}
 	switch {
 	case v.sessionSecret() != "":
-		v.sessions.end(v.sessionSecret())
 		page.Problem = "Your session has ended."
 	case v.r.Header.Get("Sec-Fetch-Site") == "cross-site":
 		// A link from another site arrives without the cookie, which is SameSite=Strict. A refresh
@@ -103,9 +102,30 @@ func (v *visit) logIn() error {
 	if err != nil {
 		return v.refuseLogin(http.StatusUnauthorized, next, err)
 	}
-	v.sessions.end(v.sessionSecret())
-	http.SetCookie(v.w, v.cookie(v.sessions.begin(v.me.User.Name, token)))
+	if err := v.beginSession(v.me.User.Name, token); err != nil {
+		return err
+	}
 	return v.redirect(next)
+}
+
+// beginSession replaces the browser's session.
+func (v *visit) beginSession(user, token string) error {
+	sessions := v.manager.Sessions()
+	if err := sessions.End(v.sessionSecret()); err != nil {
+		return err
+	}
+	secret, err := sessions.Begin(user, token)
+	if err == nil {
+		http.SetCookie(v.w, v.cookie(secret))
+	}
+	return err
+}
+
+// arrive leads on a browser that has come from another site. A redirect would still count as coming from
+// there, and so arrive without the session's cookie. A refresh that starts from this page brings it.
+func (v *visit) arrive(next string) error {
+	v.w.Header().Set("Refresh", "0; url="+next)
+	return v.show("loggedin", "Logged in", loginPage{Next: next})
 }
 
 func (v *visit) refuseLogin(status int, next string, cause error) error {
@@ -117,10 +137,12 @@ func (v *visit) logOut() error {
 	if err := v.revokeSessionToken(); err != nil { // only the session knew it, so it is of no use to anyone
 		v.config.Log.Warn("could not revoke the token of a session that has ended", "error", err)
 	}
-	v.sessions.end(v.sessionSecret())
 	gone := v.cookie("")
 	gone.MaxAge = -1
 	http.SetCookie(v.w, gone)
+	if err := v.manager.Sessions().End(v.sessionSecret()); err != nil {
+		return err
+	}
 	return v.redirect("/ui/login")
 }
 

@@ -18,12 +18,17 @@ import (
 // logPageSize is the most of a log that one page shows, in bytes.
 const logPageSize = 64 << 10
 
+// logTasks is how many of its container's tasks the page of a log lists.
+const logTasks = 5
+
 var streams = map[string]pb.LogStream{"stdout": pb.LogStream_LOG_STREAM_STDOUT, "stderr": pb.LogStream_LOG_STREAM_STDERR}
 
 type logPage struct {
 	App       *pb.ApplicationReport
 	Container *pb.ContainerStatus
 	Problem   string // why the log cannot be read
+	// Tasks are the latest attempts in the container, and Failed the latest that failed.
+	Tasks, Failed *pb.ListTasksResponse
 
 	Stream   string
 	Sizes    map[string]int64 // by stream
@@ -34,8 +39,13 @@ type logPage struct {
 
 func (p logPage) Size() int64 { return p.Sizes[p.Stream] }
 
-func (p logPage) Live() bool {
-	return p.Tail && p.Container.State != pb.ContainerState_CONTAINER_STATE_ENDED
+// Growing reports whether more may be written.
+func (p logPage) Growing() bool { return p.Container.State != pb.ContainerState_CONTAINER_STATE_ENDED }
+
+// Outlived reports whether the container is a worker that went on after a task in it had failed.
+// Its own exit and its peak of memory then say nothing about that task.
+func (p logPage) Outlived() bool {
+	return p.Failed.GetTotal() > 0 && (p.Growing() || p.Container.Reason == pb.ExitReason_EXIT_REASON_COMPLETED)
 }
 
 func (v *visit) log() error {
@@ -53,6 +63,14 @@ func (v *visit) log() error {
 	}
 	if i := slices.IndexFunc(app.Containers, func(c *pb.ContainerStatus) bool { return c.Id == id.String() }); i >= 0 {
 		page.Container = app.Containers[i]
+	}
+	request := &pb.ListTasksRequest{ApplicationId: app.Id, ContainerId: id.String(), Order: pb.TaskOrder_TASK_ORDER_LATEST, Limit: logTasks}
+	if page.Tasks, err = v.cluster.ListTasks(v.ctx, request); err != nil {
+		return err
+	}
+	request.Outcome, request.Limit = pb.TaskOutcome_TASK_OUTCOME_FAILED, 1
+	if page.Failed, err = v.cluster.ListTasks(v.ctx, request); err != nil {
+		return err
 	}
 	if err := v.fillLog(&page); connect.CodeOf(err) == connect.CodeInvalidArgument {
 		return err

@@ -2,6 +2,7 @@ package ui
 
 import (
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -17,22 +18,35 @@ type amount interface {
 
 // A measure is one of the resources that gauges and charts show.
 type measure struct {
-	Name   string
-	pick   func(amount) int64
-	format func(float64) string
+	Name string
+	Key  string // in an address
+	// Unmetered says that only its allocation is known, and not its use.
+	Unmetered bool
+	pick      func(amount) int64
+	format    func(float64) string
 }
 
 var (
-	memory = measure{"Memory", amount.GetMemoryBytes, byteSize}
-	cpu    = measure{"CPU", amount.GetMillicores, cores}
+	memory = measure{Name: "Memory", pick: amount.GetMemoryBytes, format: byteSize}
+	cpu    = measure{Name: "CPU", Key: "cpu", pick: amount.GetMillicores, format: cores}
 )
 
-// measure returns the one that the page's address asks for.
-func (v *visit) measure() measure {
-	if v.r.URL.Query().Get("by") == "cpu" {
-		return cpu
+// measuresOf returns memory, CPU, and the named resources of which there are some.
+func measuresOf(capacity *pb.Resource) []measure {
+	all := []measure{memory, cpu}
+	for _, name := range slices.Sorted(maps.Keys(capacity.GetNamed())) {
+		count := func(a amount) int64 {
+			r, _ := a.(*pb.Resource)
+			return r.GetNamed()[name]
+		}
+		all = append(all, measure{Name: name, Key: name, pick: count, format: digits, Unmetered: true})
 	}
-	return memory
+	return all
+}
+
+// measure returns the one that the page's address asks for.
+func (v *visit) measure(among []measure) measure {
+	return among[max(0, slices.IndexFunc(among, func(m measure) bool { return m.Key == v.param("by") }))]
 }
 
 func (m measure) Of(a amount) float64 { return float64(m.pick(a)) }
@@ -63,6 +77,9 @@ func (g gauge) Width(a amount) string { return position(g.Of(a), g.Of(g.Capacity
 func (g gauge) Percent(a amount) string { return percent(g.Of(a), g.Of(g.Capacity)) }
 
 func (g gauge) String() string {
+	if g.Unmetered {
+		return fmt.Sprintf("%s: %s allocated, of %s", g.Name, g.Text(g.Allocated), g.Text(g.Capacity))
+	}
 	return fmt.Sprintf("%s: %s allocated and %s used, of %s",
 		g.Name, g.Text(g.Allocated), g.Text(g.Used), g.Text(g.Capacity))
 }
@@ -74,12 +91,19 @@ type chart struct {
 	Top, Middle               string // labels of the vertical axis
 	Empty                     bool
 	Times                     []string // and of the horizontal one
+	Readings                  []reading
+}
+
+// A reading is a strip of a chart that tells its values when it is pointed at.
+type reading struct {
+	X, Width int
+	Text     string
 }
 
 // A line is an SVG path, and that path closed along the time axis.
 type line struct{ Path, Area string }
 
-const chartSide = 1000
+const chartSide, readingWidth = 1000, 10
 
 func newChart(m measure, cluster *pb.GetClusterResponse, window time.Duration) chart {
 	now := cluster.Now
@@ -93,10 +117,21 @@ func newChart(m measure, cluster *pb.GetClusterResponse, window time.Duration) c
 	span := min(window, start.Sub(samples[0].GetTime().AsTime()).Truncate(time.Minute)+time.Minute)
 	start = start.Add(-span)
 
-	trace := func(pick func(*pb.ClusterSample) amount) line {
-		x := func(s *pb.ClusterSample) float64 {
-			return chartSide * fraction(s.GetTime().AsTime().Sub(start).Seconds(), span.Seconds())
+	x := func(s *pb.ClusterSample) float64 {
+		return chartSide * fraction(s.GetTime().AsTime().Sub(start).Seconds(), span.Seconds())
+	}
+	var readings []reading
+	for _, s := range samples {
+		left := min(int(x(s)), chartSide-1) / readingWidth * readingWidth
+		if n := len(readings); n > 0 && readings[n-1].X == left {
+			continue
+		} else if n > 0 {
+			readings[n-1].Width = left - readings[n-1].X
 		}
+		values := m.Gauge(s.GetCapacity(), s.GetAllocated(), s.GetUsed())
+		readings = append(readings, reading{left, chartSide - left, s.GetTime().AsTime().Format("15:04:05 UTC. ") + values.String()})
+	}
+	trace := func(pick func(*pb.ClusterSample) amount) line {
 		var points strings.Builder
 		for _, s := range samples {
 			fmt.Fprintf(&points, "%.0f,%.0f ", x(s), chartSide*(1-fraction(m.Of(pick(s)), top)))
@@ -109,6 +144,7 @@ func newChart(m measure, cluster *pb.GetClusterResponse, window time.Duration) c
 		Allocated: trace(func(s *pb.ClusterSample) amount { return s.GetAllocated() }),
 		Used:      trace(func(s *pb.ClusterSample) amount { return s.GetUsed() }),
 		Top:       m.format(top), Middle: m.format(top / 2), Empty: top == 0,
-		Times: []string{seconds(span.Seconds()) + " ago", seconds(span.Seconds()/2) + " ago", "now"},
+		Times:    []string{start.Format(time.TimeOnly), start.Add(span / 2).Format(time.TimeOnly), start.Add(span).Format("15:04:05 UTC")},
+		Readings: readings,
 	}
 }

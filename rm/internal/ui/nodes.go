@@ -92,7 +92,7 @@ func (v *visit) nodes() error {
 	slices.SortFunc(nodes, func(a, b *pb.NodeReport) int { return compareNames(a.Name, b.Name) })
 
 	page := nodesPage{Labelled: len(nodes) <= maxLabelledTiles, Unmapped: max(0, len(nodes)-maxTiles)}
-	racks, by := map[string][]tile{}, v.measure()
+	racks, by := map[string][]tile{}, v.measure(measuresOf(nil))
 	var first, rest []*pb.NodeReport
 	for i, node := range nodes {
 		if i < maxTiles {

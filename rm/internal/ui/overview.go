@@ -18,10 +18,11 @@ var windows = map[string]time.Duration{"": 15 * time.Minute, "1h": time.Hour, "6
 
 type overviewPage struct {
 	*pb.GetClusterResponse
-	Charts        []chart
-	Troubled      int // nodes that are unhealthy or lost
-	Queues, Users []*consumer
-	Active, Ended []applicationRow
+	Charts           []chart
+	Running, Waiting int32 // applications
+	Troubled         int   // nodes that are unhealthy or lost
+	Queues, Users    []*consumer
+	Active, Ended    []applicationRow
 }
 
 // A consumer is a queue or a user, with what its applications hold.
@@ -39,15 +40,17 @@ func (v *visit) overview() (err error) {
 	if err != nil {
 		return err
 	}
-	page.Charts = []chart{
-		newChart(memory, page.GetClusterResponse, window), newChart(cpu, page.GetClusterResponse, window),
+	for _, m := range measuresOf(page.Now.GetCapacity()) {
+		page.Charts = append(page.Charts, newChart(m, page.GetClusterResponse, window))
 	}
+	page.Running = page.Now.GetRunningApplications() - page.Now.GetHeldBackApplications()
+	page.Waiting = page.Now.GetWaitingApplications() + page.Now.GetHeldBackApplications()
 
 	nodes, nodesErr := v.cluster.ListNodes(v.ctx, &pb.ListNodesRequest{})
 	queues, queuesErr := v.cluster.ListQueues(v.ctx, &pb.ListQueuesRequest{})
-	active, activeErr := v.cluster.ListApplications(v.ctx, &pb.ListApplicationsRequest{States: stateFilters["active"]})
+	active, activeErr := v.cluster.ListApplications(v.ctx, &pb.ListApplicationsRequest{States: stateFilters["active"], ExceptType: PlanType})
 	past, pastErr := v.cluster.ListApplications(v.ctx, &pb.ListApplicationsRequest{
-		States: stateFilters["ended"], Limit: overviewRows,
+		States: stateFilters["ended"], Limit: overviewRows, ExceptType: PlanType,
 	})
 	if err := cmp.Or(nodesErr, queuesErr, activeErr, pastErr); err != nil {
 		return err

@@ -55,11 +55,12 @@ func serveAsset(w http.ResponseWriter, r *http.Request) {
 
 // A frame is what every template gets. Page is the part that differs.
 type frame struct {
-	Page   any
-	Title  string
-	User   *pb.User // nil before login
-	CanRun bool
-	url    *url.URL
+	Page     any
+	Title    string
+	User     *pb.User // nil before login
+	CanRun   bool
+	Handover *handover
+	url      *url.URL
 }
 
 // In reports whether the page is at or below a path.
@@ -89,7 +90,7 @@ func (v *visit) show(name, title string, page any) error {
 
 func (v *visit) render(status int, name, title string, page any) {
 	var html strings.Builder
-	f := frame{Page: page, Title: title, User: v.me.GetUser(), CanRun: v.config.Prepare != nil, url: v.r.URL}
+	f := frame{Page: page, Title: title, User: v.me.GetUser(), CanRun: v.config.Options != nil, Handover: v.offerHandover(), url: v.r.URL}
 	if err := templates().ExecuteTemplate(&html, name+".html", f); err != nil {
 		v.config.Log.Error("cannot render a page", "path", v.r.URL.Path, "error", err)
 		http.Error(v.w, "This page cannot be shown. The ResourceManager's log says why.", http.StatusInternalServerError)

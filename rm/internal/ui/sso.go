@@ -21,7 +21,7 @@ const (
 
 // anonymous returns the context for a call that needs no credential.
 func (v *visit) anonymous() context.Context {
-	return context.WithValue(v.r.Context(), callerKey{}, caller{remote: v.r.RemoteAddr})
+	return context.WithValue(v.r.Context(), callerKey{}, caller{gate: v.manager, remote: v.r.RemoteAddr})
 }
 
 // providerName returns "" if there is no single sign-on, or the cluster cannot say.
@@ -69,16 +69,15 @@ func (v *visit) finishLogin() error {
 	if err != nil {
 		return v.refuseLogin(http.StatusUnauthorized, next, err)
 	}
-	http.SetCookie(v.w, v.cookie(v.sessions.begin(result.User.Name, result.Secret)))
-	// A redirect would still count as coming from the provider's site, and so arrive without the
-	// session's cookie. A refresh that starts from this page brings it.
-	v.w.Header().Set("Refresh", "0; url="+next)
-	return v.show("loggedin", "Logged in", loginPage{Next: next})
+	if err := v.beginSession(result.User.Name, result.Secret); err != nil {
+		return err
+	}
+	return v.arrive(next)
 }
 
 // revokeSessionToken revokes the visitor's token, if it was made for their session alone.
 func (v *visit) revokeSessionToken() error {
-	if v.authenticate(v.sessions.token(v.sessionSecret())) != nil {
+	if v.authenticate(v.manager.Sessions().Token(v.sessionSecret())) != nil {
 		return nil //nolint:nilerr // Without a working token, there is nothing to revoke.
 	}
 	listed, err := v.tokens.ListTokens(v.ctx, &pb.ListTokensRequest{})

@@ -83,7 +83,7 @@ func newTimeline(source *pb.Timeline) (t timeline) {
 }
 
 func describe(b *pb.TimelineBar) string {
-	one := fmt.Sprintf("%.60s, task %d: %s", b.Stage, b.Task, word(b.Outcome))
+	one := fmt.Sprintf("%.60s, task #%d: %s", b.Stage, b.Task, word(b.Outcome))
 	if b.Attempts > 1 {
 		return fmt.Sprintf("%d attempts in %s, among them %s", b.Attempts, seconds(b.EndSeconds-b.StartSeconds), one)
 	}

@@ -7,7 +7,6 @@ import (
 	"slices"
 	"strings"
 	"testing"
-	"testing/synctest"
 	"time"
 
 	"github.com/google/go-cmp/cmp"
@@ -98,32 +97,10 @@ func TestChartScalesToItsSamples(t *testing.T) {
 	c := newChart(cpu, &pb.GetClusterResponse{
 		Samples: []*pb.ClusterSample{sample(1000, 0)}, Now: sample(1090, 3000),
 	}, time.Hour)
-	if c.Used.Path != "M250,1000 1000,250 " || c.Top != "4 cores" || c.Times[0] != "2 min ago" {
+	if c.Used.Path != "M250,1000 1000,250 " || c.Top != "4 cores" || c.Times[0] != "00:16:10" ||
+		c.Readings[0] != (reading{250, 740, "00:16:40 UTC. CPU: 0 cores allocated and 0 cores used, of 4 cores"}) {
 		t.Errorf("got %+v", c)
 	}
-}
-
-func TestSessionsExpireAndAreBounded(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		var s sessions
-		other, oldest := s.begin("ben", "his"), s.begin("ana", "hers")
-		var newest string
-		for range maxSessions {
-			newest = s.begin("ana", "hers")
-		}
-		got := []string{s.token(other), s.token(oldest), s.token(newest)}
-		if !slices.Equal(got, []string{"his", "", "hers"}) {
-			t.Errorf("got the tokens %q, want only ana's oldest gone", got)
-		}
-		time.Sleep(sessionLifetime + time.Second)
-		if s.token(newest) != "" {
-			t.Error("a session outlived its time")
-		}
-		s.begin("ana", "hers")
-		if len(s.byHash) != 1 {
-			t.Errorf("%d sessions are kept, want 1", len(s.byHash))
-		}
-	})
 }
 
 func TestDestinationStaysInside(t *testing.T) {

@@ -170,9 +170,9 @@ func stageTable(r *pb.ApplicationReport) string {
 		return ""
 	}
 	var b strings.Builder
-	t := render.NewTable(&b, "STAGE", "TASKS", "DONE", "RUNNING", "FAILED")
+	t := render.NewTable(&b, "STAGE", "TASKS", "DONE", "RUNNING", "FAILED", "REUSED")
 	for _, s := range stagesOf(r) {
-		t.Row(s.Name, s.Total, s.Done, s.Running, s.Failed)
+		t.Row(s.Name, s.Total, s.Done, s.Running, s.Failed, s.Reused)
 	}
 	_ = t.Flush() // a Builder never fails
 	return b.String()

@@ -7,12 +7,16 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"strings"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 	"golang.org/x/sys/unix"
+	"google.golang.org/protobuf/proto"
 
 	"github.com/bobbin-run/bobbin/amsdk/client"
 	"github.com/bobbin-run/bobbin/amsdk/environment"
+	"github.com/bobbin-run/bobbin/cluster"
 	"github.com/bobbin-run/bobbin/cmd/bobbin/internal/command"
 	"github.com/bobbin-run/bobbin/frameworks/appspec"
 	"github.com/bobbin-run/bobbin/internal/storage"
@@ -31,6 +35,47 @@ type jobFlags struct {
 	// requirements holds those of a Python job. It is fromSource if the user has its folder, and not only a bundle.
 	requirements fs.FS
 	fromSource   bool
+	// options are what the application's report says was asked for.
+	options []*pb.JobOption
+}
+
+// noteOptions takes the flags that the ResourceManager knows too, with the paths as the nodes would see them.
+func (f *jobFlags) noteOptions(given *pflag.FlagSet) {
+	add := func(name, value string) {
+		f.options = append(f.options, &pb.JobOption{Name: name, Value: strings.ToValidUTF8(value, "?")})
+	}
+	for _, in := range f.Spec.Selected() {
+		add("input", strings.TrimPrefix(in.Name+"=", "=")+strings.TrimSuffix(in.Path+"/"+in.Pattern, "/"))
+	}
+	add("output", f.Spec.Output)
+	shared := cluster.JobOptions()
+	given.Visit(func(flag *pflag.Flag) {
+		if shared.Lookup(flag.Name) == nil || flag.Name == "input" || flag.Name == "output" {
+			return
+		}
+		values := []string{flag.Value.String()}
+		if list, ok := flag.Value.(pflag.SliceValue); ok {
+			values = list.GetSlice()
+		}
+		for _, value := range values {
+			add(flag.Name, value)
+		}
+	})
+}
+
+// describe returns the job for its report, or nil if it is no bundle, or is too long to be of use there.
+func (f *jobFlags) describe(name string) *pb.Job {
+	const longest = 64 << 10
+	j := &pb.Job{Bundle: strings.ToValidUTF8(name, "?"), Digest: f.Spec.Bundle, Options: f.options}
+	for _, file := range f.Spec.Files {
+		if !file.Archive {
+			j.Uploads = append(j.Uploads, &pb.JobUpload{Digest: file.Digest, Path: file.Path, SideFile: true})
+		}
+	}
+	if f.options == nil || proto.Size(j) > longest {
+		return nil
+	}
+	return j
 }
 
 // registerLocal adds the flags that name this machine's files, beyond a job's data.
@@ -111,7 +156,7 @@ func (f *jobFlags) work(inv *invocation, submit submitFlags, code codeUploader) 
 			}
 			submission, err := t.submission(ctx, c, f.Spec)
 			if err == nil {
-				submission.Name = name
+				submission.Name, submission.Job = name, f.describe(name)
 			}
 			return submission, err
 		},

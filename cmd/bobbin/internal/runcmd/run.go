@@ -48,6 +48,7 @@ The output is a new folder of part-* files and _SUCCESS. It appears only if the 
 			if err := flags.complete(); err != nil {
 				return err
 			}
+			flags.noteOptions(cmd.Flags())
 			return flags.withPaths(inv, args, func() error { return inv.runJob(cmd.Context(), args[0], &flags, submit) })
 		},
 	}

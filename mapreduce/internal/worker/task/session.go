@@ -135,7 +135,7 @@ func (s *session) Plan(plan []byte) int {
 		s.result.Plan = bytes.Clone(plan)
 		return abi.NoStage
 	}
-	if !bytes.Equal(plan, s.task.Plan) {
+	if !abi.SameSteps(plan, s.task.Plan) {
 		s.check(jobError{errors.New("the job connected other steps than when it was planned: " +
 			"they may depend on its parameters, but not on time or chance")})
 	}

@@ -43,6 +43,9 @@ const (
 	// ClientServiceListResultProcedure is the fully-qualified name of the ClientService's ListResult
 	// RPC.
 	ClientServiceListResultProcedure = "/bobbin.v1.ClientService/ListResult"
+	// ClientServicePreviewResultProcedure is the fully-qualified name of the ClientService's
+	// PreviewResult RPC.
+	ClientServicePreviewResultProcedure = "/bobbin.v1.ClientService/PreviewResult"
 	// ClientServiceGetApplicationProcedure is the fully-qualified name of the ClientService's
 	// GetApplication RPC.
 	ClientServiceGetApplicationProcedure = "/bobbin.v1.ClientService/GetApplication"
@@ -113,6 +116,8 @@ type ClientServiceClient interface {
 	RunJob(context.Context, *v1.RunJobRequest) (*v1.RunJobResponse, error)
 	// ListResult lists what a successful application has left to be fetched.
 	ListResult(context.Context, *v1.ListResultRequest) (*v1.ListResultResponse, error)
+	// PreviewResult reads the start of one file of a job's result.
+	PreviewResult(context.Context, *v1.PreviewResultRequest) (*v1.PreviewResultResponse, error)
 	GetApplication(context.Context, *v1.GetApplicationRequest) (*v1.GetApplicationResponse, error)
 	// WatchApplication answers when the report's version differs, or after a while. The
 	// application's end is told at once, and other changes are gathered for 50 ms.
@@ -185,6 +190,12 @@ func NewClientServiceClient(httpClient connect.HTTPClient, baseURL string, opts 
 			httpClient,
 			baseURL+ClientServiceListResultProcedure,
 			connect.WithSchema(clientServiceMethods.ByName("ListResult")),
+			connect.WithClientOptions(opts...),
+		),
+		previewResult: connect.NewClient[v1.PreviewResultRequest, v1.PreviewResultResponse](
+			httpClient,
+			baseURL+ClientServicePreviewResultProcedure,
+			connect.WithSchema(clientServiceMethods.ByName("PreviewResult")),
 			connect.WithClientOptions(opts...),
 		),
 		getApplication: connect.NewClient[v1.GetApplicationRequest, v1.GetApplicationResponse](
@@ -328,6 +339,7 @@ type clientServiceClient struct {
 	submitApplication  *connect.Client[v1.SubmitApplicationRequest, v1.SubmitApplicationResponse]
 	runJob             *connect.Client[v1.RunJobRequest, v1.RunJobResponse]
 	listResult         *connect.Client[v1.ListResultRequest, v1.ListResultResponse]
+	previewResult      *connect.Client[v1.PreviewResultRequest, v1.PreviewResultResponse]
 	getApplication     *connect.Client[v1.GetApplicationRequest, v1.GetApplicationResponse]
 	watchApplication   *connect.Client[v1.WatchApplicationRequest, v1.WatchApplicationResponse]
 	listApplications   *connect.Client[v1.ListApplicationsRequest, v1.ListApplicationsResponse]
@@ -382,6 +394,15 @@ func (c *clientServiceClient) RunJob(ctx context.Context, req *v1.RunJobRequest)
 // ListResult calls bobbin.v1.ClientService.ListResult.
 func (c *clientServiceClient) ListResult(ctx context.Context, req *v1.ListResultRequest) (*v1.ListResultResponse, error) {
 	response, err := c.listResult.CallUnary(ctx, connect.NewRequest(req))
+	if response != nil {
+		return response.Msg, err
+	}
+	return nil, err
+}
+
+// PreviewResult calls bobbin.v1.ClientService.PreviewResult.
+func (c *clientServiceClient) PreviewResult(ctx context.Context, req *v1.PreviewResultRequest) (*v1.PreviewResultResponse, error) {
+	response, err := c.previewResult.CallUnary(ctx, connect.NewRequest(req))
 	if response != nil {
 		return response.Msg, err
 	}
@@ -594,6 +615,8 @@ type ClientServiceHandler interface {
 	RunJob(context.Context, *v1.RunJobRequest) (*v1.RunJobResponse, error)
 	// ListResult lists what a successful application has left to be fetched.
 	ListResult(context.Context, *v1.ListResultRequest) (*v1.ListResultResponse, error)
+	// PreviewResult reads the start of one file of a job's result.
+	PreviewResult(context.Context, *v1.PreviewResultRequest) (*v1.PreviewResultResponse, error)
 	GetApplication(context.Context, *v1.GetApplicationRequest) (*v1.GetApplicationResponse, error)
 	// WatchApplication answers when the report's version differs, or after a while. The
 	// application's end is told at once, and other changes are gathered for 50 ms.
@@ -662,6 +685,12 @@ func NewClientServiceHandler(svc ClientServiceHandler, opts ...connect.HandlerOp
 		ClientServiceListResultProcedure,
 		svc.ListResult,
 		connect.WithSchema(clientServiceMethods.ByName("ListResult")),
+		connect.WithHandlerOptions(opts...),
+	)
+	clientServicePreviewResultHandler := connect.NewUnaryHandlerSimple(
+		ClientServicePreviewResultProcedure,
+		svc.PreviewResult,
+		connect.WithSchema(clientServiceMethods.ByName("PreviewResult")),
 		connect.WithHandlerOptions(opts...),
 	)
 	clientServiceGetApplicationHandler := connect.NewUnaryHandlerSimple(
@@ -806,6 +835,8 @@ func NewClientServiceHandler(svc ClientServiceHandler, opts ...connect.HandlerOp
 			clientServiceRunJobHandler.ServeHTTP(w, r)
 		case ClientServiceListResultProcedure:
 			clientServiceListResultHandler.ServeHTTP(w, r)
+		case ClientServicePreviewResultProcedure:
+			clientServicePreviewResultHandler.ServeHTTP(w, r)
 		case ClientServiceGetApplicationProcedure:
 			clientServiceGetApplicationHandler.ServeHTTP(w, r)
 		case ClientServiceWatchApplicationProcedure:
@@ -873,6 +904,10 @@ func (UnimplementedClientServiceHandler) RunJob(context.Context, *v1.RunJobReque
 
 func (UnimplementedClientServiceHandler) ListResult(context.Context, *v1.ListResultRequest) (*v1.ListResultResponse, error) {
 	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("bobbin.v1.ClientService.ListResult is not implemented"))
+}
+
+func (UnimplementedClientServiceHandler) PreviewResult(context.Context, *v1.PreviewResultRequest) (*v1.PreviewResultResponse, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("bobbin.v1.ClientService.PreviewResult is not implemented"))
 }
 
 func (UnimplementedClientServiceHandler) GetApplication(context.Context, *v1.GetApplicationRequest) (*v1.GetApplicationResponse, error) {

@@ -3,6 +3,7 @@
 
 const shortestPause = 1500; // milliseconds
 const patience = 20_000;
+const staleAfter = 6000;
 
 /**
  * Makes old look like fresh.
@@ -75,11 +76,31 @@ function keepingTail(change) {
   if (after && atEnd) after.scrollTop = after.scrollHeight;
 }
 
+/** Goes to the ResourceManager that has taken over, if one has, and takes the session along. */
+async function seekSuccessor() {
+  const form = document.querySelector("#handover");
+  if (!(form instanceof HTMLFormElement)) return false;
+  /** @param {string} peer */
+  const ask = async (peer) => {
+    const response = await fetch(`${peer}/ui/active`, { redirect: "error", signal: AbortSignal.timeout(shortestPause) });
+    return response.ok ? peer : Promise.reject(new Error(response.statusText));
+  };
+  const active = await Promise.any((form.dataset.peers ?? "").split(" ").map(ask)).catch(() => "");
+  if (!active) return false;
+  // Without this the browser would not say where the form comes from.
+  document.head.append(Object.assign(document.createElement("meta"), { name: "referrer", content: "origin" }));
+  form.querySelector("[name=next]")?.setAttribute("value", location.pathname + location.search);
+  form.action = `${active}/ui/resume`;
+  form.submit();
+  return true;
+}
+
 /** @param {HTMLElement} main */
 async function refresh(main) {
   const response = await fetch(location.href, { redirect: "manual", signal: AbortSignal.timeout(patience) });
-  // The session has ended, the thing is gone, or another ResourceManager has taken over.
-  if ([401, 404].includes(response.status) || response.type === "opaqueredirect") return location.reload();
+  // The session has ended, the thing is gone, or this ResourceManager has become a standby.
+  const moved = response.type === "opaqueredirect";
+  if ([401, 404].includes(response.status) || (moved && !(await seekSuccessor()))) return location.reload();
   if (!response.ok) throw new Error(response.statusText);
   const page = new DOMParser().parseFromString(await response.text(), "text/html");
   const fresh = page.querySelector("main");
@@ -88,31 +109,53 @@ async function refresh(main) {
 }
 
 /**
+ * Says above the page how old it is, and puts times of day in place of "just now".
+ * @param {HTMLElement} main
+ * @param {Date} drawn
+ * @param {string} why is empty while the page is fresh.
+ */
+function markStale(main, drawn, why) {
+  const banner = /** @type {HTMLElement} */ (document.querySelector("#stale"));
+  const text = why && `These figures are from ${drawn.toLocaleTimeString()}. ${why}`;
+  if (banner.textContent === text) return;
+  [banner.textContent, banner.hidden] = [text, !why];
+  for (const time of why ? main.querySelectorAll("time") : []) time.textContent = time.title.slice(-12);
+}
+
+/**
  * @param {HTMLElement} main
  * @param {HTMLElement} button pauses the updates, and says how they fare.
  */
 async function follow(main, button) {
-  let paused = false;
-  /** @param {string} state */
-  const say = (state) => {
-    button.textContent = button.dataset.state = state;
+  let [paused, failed, drawn, pause] = [false, false, new Date(), shortestPause];
+  let waitingSince = 0; // for an answer
+  // An update would take away text that is about to be copied.
+  const selected = () => Boolean(getSelection()?.toString());
+  const show = () => {
+    const held = paused ? "Updates are paused." : selected() ? "Updates wait while text is selected." : "";
+    const silent = failed || (waitingSince > 0 && Date.now() - waitingSince > staleAfter);
+    const old = silent || Date.now() - drawn.getTime() > staleAfter;
+    button.textContent = button.dataset.state = held ? "Paused" : silent ? "Offline" : "Live";
     button.hidden = !("live" in main.dataset);
+    markStale(main, drawn, button.hidden || !old ? "" : held || (silent ? "The ResourceManager does not answer; trying again." : ""));
+    return silent;
   };
   button.addEventListener("click", () => {
     paused = !paused;
     button.ariaPressed = String(paused);
-    say(paused ? "Paused" : "Live");
+    show();
   });
-  say("Live");
-  for (let pause = shortestPause; "live" in main.dataset; ) {
+  show();
+  setInterval(() => show() && !paused && !document.hidden && seekSuccessor(), shortestPause);
+  while ("live" in main.dataset) {
     await new Promise((resume) => setTimeout(resume, pause));
-    // An update would take away text that is about to be copied.
-    if (paused || document.hidden || getSelection()?.toString()) continue;
-    const began = performance.now();
-    const state = await refresh(main).then(() => "Live", () => "Offline");
-    if (!paused) say(state);
+    if (paused || document.hidden || selected()) continue;
+    waitingSince = Date.now();
+    failed = await refresh(main).then(() => false, () => true);
     // A slow cluster is asked less often.
-    pause = Math.min(Math.max(shortestPause, 5 * (performance.now() - began)), patience);
+    pause = failed ? shortestPause : Math.min(Math.max(shortestPause, 5 * (Date.now() - waitingSince)), patience);
+    [waitingSince, drawn] = [0, failed ? drawn : new Date()];
+    show();
   }
 }
 

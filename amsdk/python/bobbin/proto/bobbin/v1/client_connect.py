@@ -19,7 +19,7 @@ from connectrpc.server import ConnectWSGIApplication, DEFAULT_READ_MAX_BYTES, En
 from protobuf import DescService
 
 from . import client_pb
-from .client_pb import AttachMasterRequest, AttachMasterResponse, CallMasterRequest, CallMasterResponse, ClearCacheRequest, ClearCacheResponse, ExplainApplicationRequest, ExplainApplicationResponse, GetApplicationRequest, GetApplicationResponse, GetBundleRequest, GetBundleResponse, GetClusterRequest, GetClusterResponse, GetNodeRequest, GetNodeResponse, KillApplicationRequest, KillApplicationResponse, ListApplicationsRequest, ListApplicationsResponse, ListBundlesRequest, ListBundlesResponse, ListCacheRequest, ListCacheResponse, ListNodesRequest, ListNodesResponse, ListQueuesRequest, ListQueuesResponse, ListResultRequest, ListResultResponse, ListTasksRequest, ListTasksResponse, PushBundleRequest, PushBundleResponse, ReadLogRequest, ReadLogResponse, ReleaseBlobsRequest, ReleaseBlobsResponse, RemoveBundleRequest, RemoveBundleResponse, RunJobRequest, RunJobResponse, SubmitApplicationRequest, SubmitApplicationResponse, SummarizeTasksRequest, SummarizeTasksResponse, UpdateApplicationRequest, UpdateApplicationResponse, WatchApplicationRequest, WatchApplicationResponse, WhoamiRequest, WhoamiResponse
+from .client_pb import AttachMasterRequest, AttachMasterResponse, CallMasterRequest, CallMasterResponse, ClearCacheRequest, ClearCacheResponse, ExplainApplicationRequest, ExplainApplicationResponse, GetApplicationRequest, GetApplicationResponse, GetBundleRequest, GetBundleResponse, GetClusterRequest, GetClusterResponse, GetNodeRequest, GetNodeResponse, KillApplicationRequest, KillApplicationResponse, ListApplicationsRequest, ListApplicationsResponse, ListBundlesRequest, ListBundlesResponse, ListCacheRequest, ListCacheResponse, ListNodesRequest, ListNodesResponse, ListQueuesRequest, ListQueuesResponse, ListResultRequest, ListResultResponse, ListTasksRequest, ListTasksResponse, PreviewResultRequest, PreviewResultResponse, PushBundleRequest, PushBundleResponse, ReadLogRequest, ReadLogResponse, ReleaseBlobsRequest, ReleaseBlobsResponse, RemoveBundleRequest, RemoveBundleResponse, RunJobRequest, RunJobResponse, SubmitApplicationRequest, SubmitApplicationResponse, SummarizeTasksRequest, SummarizeTasksResponse, UpdateApplicationRequest, UpdateApplicationResponse, WatchApplicationRequest, WatchApplicationResponse, WhoamiRequest, WhoamiResponse
 
 if TYPE_CHECKING:
     from collections.abc import Iterable, Mapping
@@ -36,7 +36,8 @@ class ClientServiceSync(Protocol):
 
     Blobs travel beside it as plain HTTP, named by their SHA-256 in hexadecimal:
     PUT /blobs/{digest} with a Content-Length stores one for the caller, and
-    HEAD or GET finds one that the caller may read. GET /results/{application}
+    HEAD or GET finds one that the caller may read. POST /blobs is PUT for a caller
+    who cannot take the digest, and answers with it. GET /results/{application}
     is a zip of an application's result, and /results/{application}/{path} one file of it.
     """
     def whoami(self, request: WhoamiRequest, ctx: RequestContext[WhoamiRequest, WhoamiResponse], /) -> WhoamiResponse:
@@ -54,6 +55,12 @@ class ClientServiceSync(Protocol):
     def list_result(self, request: ListResultRequest, ctx: RequestContext[ListResultRequest, ListResultResponse], /) -> ListResultResponse:
         """
         ListResult lists what a successful application has left to be fetched.
+        """
+        raise ConnectError(Code.UNIMPLEMENTED, 'Not implemented')
+
+    def preview_result(self, request: PreviewResultRequest, ctx: RequestContext[PreviewResultRequest, PreviewResultResponse], /) -> PreviewResultResponse:
+        """
+        PreviewResult reads the start of one file of a job's result.
         """
         raise ConnectError(Code.UNIMPLEMENTED, 'Not implemented')
 
@@ -225,6 +232,17 @@ class ClientServiceWSGIApplication(ConnectWSGIApplication):
                         stream_type=StreamType.UNARY,
                     ),
                     function=service.list_result,
+                ),
+                "/bobbin.v1.ClientService/PreviewResult": EndpointSync.unary(
+                    method=MethodInfo(
+                        name="PreviewResult",
+                        service_name="bobbin.v1.ClientService",
+                        input=PreviewResultRequest,
+                        output=PreviewResultResponse,
+                        idempotency_level=IdempotencyLevel.UNKNOWN,
+                        stream_type=StreamType.UNARY,
+                    ),
+                    function=service.preview_result,
                 ),
                 "/bobbin.v1.ClientService/GetApplication": EndpointSync.unary(
                     method=MethodInfo(
@@ -487,7 +505,8 @@ class ClientServiceClientSync(ConnectClientSync):
 
     Blobs travel beside it as plain HTTP, named by their SHA-256 in hexadecimal:
     PUT /blobs/{digest} with a Content-Length stores one for the caller, and
-    HEAD or GET finds one that the caller may read. GET /results/{application}
+    HEAD or GET finds one that the caller may read. POST /blobs is PUT for a caller
+    who cannot take the digest, and answers with it. GET /results/{application}
     is a zip of an application's result, and /results/{application}/{path} one file of it.
     """
     def whoami(
@@ -570,6 +589,29 @@ class ClientServiceClientSync(ConnectClientSync):
                 service_name="bobbin.v1.ClientService",
                 input=ListResultRequest,
                 output=ListResultResponse,
+                idempotency_level=IdempotencyLevel.UNKNOWN,
+                stream_type=StreamType.UNARY,
+            ),
+            headers=headers,
+            timeout_ms=timeout_ms,
+        )
+    def preview_result(
+        self,
+        request: PreviewResultRequest,
+        *,
+        headers: Headers | Mapping[str, str] | None = None, 
+        timeout_ms: int | None = None,
+    ) -> PreviewResultResponse:
+        """
+        PreviewResult reads the start of one file of a job's result.
+        """
+        return self.execute_unary(
+            request=request,
+            method=MethodInfo(
+                name="PreviewResult",
+                service_name="bobbin.v1.ClientService",
+                input=PreviewResultRequest,
+                output=PreviewResultResponse,
                 idempotency_level=IdempotencyLevel.UNKNOWN,
                 stream_type=StreamType.UNARY,
             ),

@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from protobuf.wkt.google.protobuf.timestamp_pb import Timestamp
 
     from .call_pb import Call, Reply
-    from .job_pb import Job, ResultFile
+    from .job_pb import Job, ResultFile, Table
     from .launch_pb import Launch
     from .log_pb import LogPage, LogRange
     from .report_pb import ApplicationReport, ApplicationState, Bundle, ClusterSample, DataAccess, NodeReport, QueueReport, Use, User
@@ -545,6 +545,68 @@ class ListResultResponse(Message[_ListResultResponseFields]):
         count: int
         size_bytes: int
 
+_PreviewResultRequestFields: TypeAlias = Literal["application_id", "path"]
+
+class PreviewResultRequest(Message[_PreviewResultRequestFields]):
+    """
+    ```proto
+    message bobbin.v1.PreviewResultRequest
+    ```
+
+    Attributes:
+        application_id:
+            ```proto
+            string application_id = 1;
+            ```
+        path:
+            ```proto
+            string path = 2;
+            ```
+    """
+
+    __slots__ = ("application_id", "path")
+
+    if TYPE_CHECKING:
+
+        def __init__(
+            self,
+            *,
+            application_id: str = "",
+            path: str = "",
+        ) -> None:
+            pass
+
+        application_id: str
+        path: str
+
+_PreviewResultResponseFields: TypeAlias = Literal["table"]
+
+class PreviewResultResponse(Message[_PreviewResultResponseFields]):
+    """
+    ```proto
+    message bobbin.v1.PreviewResultResponse
+    ```
+
+    Attributes:
+        table:
+            ```proto
+            optional bobbin.v1.Table table = 1;
+            ```
+    """
+
+    __slots__ = ("table",)
+
+    if TYPE_CHECKING:
+
+        def __init__(
+            self,
+            *,
+            table: Table | None = None,
+        ) -> None:
+            pass
+
+        table: Table | None
+
 _GetApplicationRequestFields: TypeAlias = Literal["application_id", "since_version"]
 
 class GetApplicationRequest(Message[_GetApplicationRequestFields]):
@@ -674,7 +736,7 @@ class WatchApplicationResponse(Message[_WatchApplicationResponseFields]):
 
         report: ApplicationReport | None
 
-_ListApplicationsRequestFields: TypeAlias = Literal["states", "user", "queue", "limit", "before", "search"]
+_ListApplicationsRequestFields: TypeAlias = Literal["states", "user", "queue", "limit", "before", "search", "waiting", "except_type"]
 
 class ListApplicationsRequest(Message[_ListApplicationsRequestFields]):
     """
@@ -713,9 +775,21 @@ class ListApplicationsRequest(Message[_ListApplicationsRequestFields]):
             ```proto
             string search = 6;
             ```
+        waiting:
+            Only those that have no master yet or are held back, if true. Only the others, if false.
+
+            ```proto
+            optional bool waiting = 7;
+            ```
+        except_type:
+            Leave out those of this type.
+
+            ```proto
+            string except_type = 8;
+            ```
     """
 
-    __slots__ = ("states", "user", "queue", "limit", "before", "search")
+    __slots__ = ("states", "user", "queue", "limit", "before", "search", "waiting", "except_type")
 
     if TYPE_CHECKING:
 
@@ -728,6 +802,8 @@ class ListApplicationsRequest(Message[_ListApplicationsRequestFields]):
             limit: int = 0,
             before: str = "",
             search: str = "",
+            waiting: bool | None = None,
+            except_type: str = "",
         ) -> None:
             pass
 
@@ -737,6 +813,8 @@ class ListApplicationsRequest(Message[_ListApplicationsRequestFields]):
         limit: int
         before: str
         search: str
+        waiting: bool
+        except_type: str
 
 _ListApplicationsResponseFields: TypeAlias = Literal["reports", "more"]
 
@@ -1547,7 +1625,7 @@ class RemoveBundleResponse(Message[_RemoveBundleResponseFields]):
 
         removed: list[Bundle]
 
-_ListTasksRequestFields: TypeAlias = Literal["application_id", "stage", "node", "outcome", "order", "offset", "limit"]
+_ListTasksRequestFields: TypeAlias = Literal["application_id", "stage", "node", "outcome", "order", "offset", "limit", "container_id"]
 
 class ListTasksRequest(Message[_ListTasksRequestFields]):
     """
@@ -1588,9 +1666,15 @@ class ListTasksRequest(Message[_ListTasksRequestFields]):
             ```proto
             int32 limit = 7;
             ```
+        container_id:
+            A filter too.
+
+            ```proto
+            string container_id = 8;
+            ```
     """
 
-    __slots__ = ("application_id", "stage", "node", "outcome", "order", "offset", "limit")
+    __slots__ = ("application_id", "stage", "node", "outcome", "order", "offset", "limit", "container_id")
 
     if TYPE_CHECKING:
 
@@ -1604,6 +1688,7 @@ class ListTasksRequest(Message[_ListTasksRequestFields]):
             order: TaskOrder | None = None,
             offset: int = 0,
             limit: int = 0,
+            container_id: str = "",
         ) -> None:
             pass
 
@@ -1614,6 +1699,7 @@ class ListTasksRequest(Message[_ListTasksRequestFields]):
         order: TaskOrder
         offset: int
         limit: int
+        container_id: str
 
 _ListTasksResponseFields: TypeAlias = Literal["attempts", "total", "omitted"]
 
@@ -1783,7 +1869,7 @@ class GetClusterResponse(Message[_GetClusterResponseFields]):
             optional bobbin.v1.ClusterSample now = 1;
             ```
         samples:
-            Oldest first and at most 720. They begin when this ResourceManager became the active one.
+            Oldest first and at most 720.
 
             ```proto
             repeated bobbin.v1.ClusterSample samples = 2;
@@ -2080,15 +2166,22 @@ class TaskOrder(Enum):
             ```proto
             TASK_ORDER_MOST_RECORDS = 2
             ```
+        LATEST:
+            By their ends, the latest first.
+
+            ```proto
+            TASK_ORDER_LATEST = 3
+            ```
     """
 
     UNSPECIFIED = 0
     LONGEST = 1
     MOST_RECORDS = 2
+    LATEST = 3
 
 
 _DESC = file_desc(
-    b'\n\x16bobbin/v1/client.proto\x12\tbobbin.v1\x1a\x14bobbin/v1/call.proto\x1a\x13bobbin/v1/job.proto\x1a\x16bobbin/v1/launch.proto\x1a\x13bobbin/v1/log.proto\x1a\x16bobbin/v1/report.proto\x1a\x18bobbin/v1/resource.proto\x1a\x16bobbin/v1/secret.proto\x1a\x16bobbin/v1/status.proto\x1a\x14bobbin/v1/task.proto\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto"\x0f\n\rWhoamiRequest"\xb8\x01\n\x0eWhoamiResponse\x12#\n\x04user\x18\x01 \x01(\x0b2\x0f.bobbin.v1.UserR\x04user\x12.\n\x06queues\x18\x02 \x03(\x0b2\x16.bobbin.v1.QueueAccessR\x06queues\x12!\n\x0cstored_bytes\x18\x03 \x01(\x03R\x0bstoredBytes\x12.\n\x13storage_quota_bytes\x18\x04 \x01(\x03R\x11storageQuotaBytes"\x8c\x01\n\x0bQueueAccess\x12\x12\n\x04name\x18\x01 \x01(\tR\x04name\x12)\n\x04data\x18\x02 \x01(\x0b2\x15.bobbin.v1.DataAccessR\x04data\x12\x1b\n\twasm_only\x18\x03 \x01(\x08R\x08wasmOnly\x12!\n\x0chost_network\x18\x04 \x01(\x08R\x0bhostNetwork"\xaf\x07\n\nSubmission\x12\x12\n\x04name\x18\x01 \x01(\tR\x04name\x12\x12\n\x04type\x18\x02 \x01(\tR\x04type\x12\x14\n\x05queue\x18\x03 \x01(\tR\x05queue\x12\x1a\n\x08priority\x18\x04 \x01(\x05R\x08priority\x12)\n\x06master\x18\x05 \x01(\x0b2\x11.bobbin.v1.LaunchR\x06master\x12<\n\x0fmaster_resource\x18\x06 \x01(\x0b2\x13.bobbin.v1.ResourceR\x0emasterResource\x128\n\rtask_resource\x18\x07 \x01(\x0b2\x13.bobbin.v1.ResourceR\x0ctaskResource\x12\x14\n\x05blobs\x18\x08 \x03(\tR\x05blobs\x12\'\n\x0ftemporary_blobs\x18\x1e \x03(\tR\x0etemporaryBlobs\x12!\n\x0cmax_attempts\x18\t \x01(\x05R\x0bmaxAttempts\x12\'\n\x0fkeep_containers\x18\n \x01(\x08R\x0ekeepContainers\x12\x19\n\x08view_acl\x18\x0b \x03(\tR\x07viewAcl\x12\x1d\n\nmodify_acl\x18\x0c \x03(\tR\tmodifyAcl\x12\x14\n\x05label\x18\r \x01(\tR\x05label\x12!\n\x0cnative_tasks\x18\x0e \x01(\x08R\x0bnativeTasks\x12!\n\x0chost_network\x18\x0f \x01(\x08R\x0bhostNetwork\x12?\n\x08programs\x18\x10 \x03(\x0b2#.bobbin.v1.Submission.ProgramsEntryR\x08programs\x12\x1c\n\tunmanaged\x18\x11 \x01(\x08R\tunmanaged\x12.\n\x07secrets\x18< \x03(\x0b2\x14.bobbin.v1.SecretUseR\x07secrets\x12*\n\x11min_feature_level\x18= \x01(\x05R\x0fminFeatureLevel\x12\x14\n\x05needs\x18> \x03(\tR\x05needs\x12@\n\x0emaster_silence\x18? \x01(\x0b2\x19.google.protobuf.DurationR\rmasterSilence\x12 \n\x03job\x18@ \x01(\x0b2\x0e.bobbin.v1.JobR\x03job\x1aN\n\rProgramsEntry\x12\x10\n\x03key\x18\x01 \x01(\tR\x03key\x12\'\n\x05value\x18\x02 \x01(\x0b2\x11.bobbin.v1.LaunchR\x05value:\x028\x01"p\n\x18SubmitApplicationRequest\x12\x1d\n\nrequest_id\x18\x01 \x01(\tR\trequestId\x125\n\nsubmission\x18\x02 \x01(\x0b2\x15.bobbin.v1.SubmissionR\nsubmission"Q\n\x19SubmitApplicationResponse\x124\n\x06report\x18\x01 \x01(\x0b2\x1c.bobbin.v1.ApplicationReportR\x06report"P\n\rRunJobRequest\x12\x1d\n\nrequest_id\x18\x01 \x01(\tR\trequestId\x12 \n\x03job\x18\x02 \x01(\x0b2\x0e.bobbin.v1.JobR\x03job"F\n\x0eRunJobResponse\x124\n\x06report\x18\x01 \x01(\x0b2\x1c.bobbin.v1.ApplicationReportR\x06report":\n\x11ListResultRequest\x12%\n\x0eapplication_id\x18\x01 \x01(\tR\rapplicationId"v\n\x12ListResultResponse\x12+\n\x05files\x18\x01 \x03(\x0b2\x15.bobbin.v1.ResultFileR\x05files\x12\x14\n\x05count\x18\x02 \x01(\x03R\x05count\x12\x1d\n\nsize_bytes\x18\x03 \x01(\x03R\tsizeBytes"c\n\x15GetApplicationRequest\x12%\n\x0eapplication_id\x18\x01 \x01(\tR\rapplicationId\x12#\n\rsince_version\x18\x02 \x01(\x04R\x0csinceVersion"N\n\x16GetApplicationResponse\x124\n\x06report\x18\x01 \x01(\x0b2\x1c.bobbin.v1.ApplicationReportR\x06report"Z\n\x17WatchApplicationRequest\x12%\n\x0eapplication_id\x18\x01 \x01(\tR\rapplicationId\x12\x18\n\x07version\x18\x02 \x01(\x04R\x07version"P\n\x18WatchApplicationResponse\x124\n\x06report\x18\x01 \x01(\x0b2\x1c.bobbin.v1.ApplicationReportR\x06report"\xbe\x01\n\x17ListApplicationsRequest\x123\n\x06states\x18\x01 \x03(\x0e2\x1b.bobbin.v1.ApplicationStateR\x06states\x12\x12\n\x04user\x18\x02 \x01(\tR\x04user\x12\x14\n\x05queue\x18\x03 \x01(\tR\x05queue\x12\x14\n\x05limit\x18\x04 \x01(\x05R\x05limit\x12\x16\n\x06before\x18\x05 \x01(\tR\x06before\x12\x16\n\x06search\x18\x06 \x01(\tR\x06search"f\n\x18ListApplicationsResponse\x126\n\x07reports\x18\x01 \x03(\x0b2\x1c.bobbin.v1.ApplicationReportR\x07reports\x12\x12\n\x04more\x18\x02 \x01(\x08R\x04more"B\n\x19ExplainApplicationRequest\x12%\n\x0eapplication_id\x18\x01 \x01(\tR\rapplicationId"6\n\x1aExplainApplicationResponse\x12\x18\n\x07reasons\x18\x01 \x03(\tR\x07reasons"W\n\x16KillApplicationRequest\x12%\n\x0eapplication_id\x18\x01 \x01(\tR\rapplicationId\x12\x16\n\x06reason\x18\x02 \x01(\tR\x06reason"\x19\n\x17KillApplicationResponse"\x94\x01\n\x18UpdateApplicationRequest\x12%\n\x0eapplication_id\x18\x01 \x01(\tR\rapplicationId\x12\x19\n\x05queue\x18\x02 \x01(\tH\x00R\x05queue\x88\x01\x01\x12\x1f\n\x08priority\x18\x03 \x01(\x05H\x01R\x08priority\x88\x01\x01B\x08\n\x06_queueB\x0b\n\t_priority"Q\n\x19UpdateApplicationResponse\x124\n\x06report\x18\x01 \x01(\x0b2\x1c.bobbin.v1.ApplicationReportR\x06report";\n\x0eReadLogRequest\x12)\n\x05range\x18\x01 \x01(\x0b2\x13.bobbin.v1.LogRangeR\x05range"9\n\x0fReadLogResponse\x12&\n\x04page\x18\x01 \x01(\x0b2\x12.bobbin.v1.LogPageR\x04page"\x12\n\x10ListNodesRequest"@\n\x11ListNodesResponse\x12+\n\x05nodes\x18\x01 \x03(\x0b2\x15.bobbin.v1.NodeReportR\x05nodes"\x13\n\x11ListQueuesRequest"D\n\x12ListQueuesResponse\x12.\n\x06queues\x18\x01 \x03(\x0b2\x16.bobbin.v1.QueueReportR\x06queues"W\n\x11PushBundleRequest\x12\x12\n\x04name\x18\x01 \x01(\tR\x04name\x12\x16\n\x06digest\x18\x02 \x01(\tR\x06digest\x12\x16\n\x06groups\x18\x03 \x03(\tR\x06groups"?\n\x12PushBundleResponse\x12)\n\x06bundle\x18\x01 \x01(\x0b2\x11.bobbin.v1.BundleR\x06bundle"0\n\x10GetBundleRequest\x12\x1c\n\treference\x18\x01 \x01(\tR\treference">\n\x11GetBundleResponse\x12)\n\x06bundle\x18\x01 \x01(\x0b2\x11.bobbin.v1.BundleR\x06bundle"\x14\n\x12ListBundlesRequest"B\n\x13ListBundlesResponse\x12+\n\x07bundles\x18\x01 \x03(\x0b2\x11.bobbin.v1.BundleR\x07bundles"V\n\x13ReleaseBlobsRequest\x12\x18\n\x07digests\x18\x01 \x03(\tR\x07digests\x12%\n\x0eapplication_id\x18\x02 \x01(\tR\rapplicationId"\x16\n\x14ReleaseBlobsResponse"\x12\n\x10ListCacheRequest"^\n\x11ListCacheResponse\x12(\n\x04jobs\x18\x01 \x03(\x0b2\x14.bobbin.v1.CachedJobR\x04jobs\x12\x1f\n\x0bquota_bytes\x18\x02 \x01(\x03R\nquotaBytes"\x91\x01\n\tCachedJob\x12\x12\n\x04name\x18\x01 \x01(\tR\x04name\x12\x18\n\x07results\x18\x02 \x01(\x03R\x07results\x12\x1d\n\nsize_bytes\x18\x03 \x01(\x03R\tsizeBytes\x127\n\tlast_used\x18\x04 \x01(\x0b2\x1a.google.protobuf.TimestampR\x08lastUsed"5\n\x11ClearCacheRequest\x12\x17\n\x04name\x18\x01 \x01(\tH\x00R\x04name\x88\x01\x01B\x07\n\x05_name"D\n\x12ClearCacheResponse\x12.\n\x07removed\x18\x01 \x03(\x0b2\x14.bobbin.v1.CachedJobR\x07removed"3\n\x13RemoveBundleRequest\x12\x1c\n\treference\x18\x01 \x01(\tR\treference"C\n\x14RemoveBundleResponse\x12+\n\x07removed\x18\x01 \x03(\x0b2\x11.bobbin.v1.BundleR\x07removed"\xef\x01\n\x10ListTasksRequest\x12%\n\x0eapplication_id\x18\x01 \x01(\tR\rapplicationId\x12\x14\n\x05stage\x18\x02 \x01(\tR\x05stage\x12\x12\n\x04node\x18\x03 \x01(\tR\x04node\x120\n\x07outcome\x18\x04 \x01(\x0e2\x16.bobbin.v1.TaskOutcomeR\x07outcome\x12*\n\x05order\x18\x05 \x01(\x0e2\x14.bobbin.v1.TaskOrderR\x05order\x12\x16\n\x06offset\x18\x06 \x01(\x05R\x06offset\x12\x14\n\x05limit\x18\x07 \x01(\x05R\x05limit"w\n\x11ListTasksResponse\x122\n\x08attempts\x18\x01 \x03(\x0b2\x16.bobbin.v1.TaskAttemptR\x08attempts\x12\x14\n\x05total\x18\x02 \x01(\x05R\x05total\x12\x18\n\x07omitted\x18\x03 \x01(\x03R\x07omitted"R\n\x15SummarizeTasksRequest\x12%\n\x0eapplication_id\x18\x01 \x01(\tR\rapplicationId\x12\x12\n\x04node\x18\x02 \x01(\tR\x04node"\x94\x01\n\x16SummarizeTasksResponse\x12/\n\x06stages\x18\x01 \x03(\x0b2\x17.bobbin.v1.StageSummaryR\x06stages\x12/\n\x08timeline\x18\x02 \x01(\x0b2\x13.bobbin.v1.TimelineR\x08timeline\x12\x18\n\x07omitted\x18\x03 \x01(\x03R\x07omitted"F\n\x11GetClusterRequest\x121\n\x06window\x18\x01 \x01(\x0b2\x19.google.protobuf.DurationR\x06window"\xcd\x01\n\x12GetClusterResponse\x12*\n\x03now\x18\x01 \x01(\x0b2\x18.bobbin.v1.ClusterSampleR\x03now\x122\n\x07samples\x18\x02 \x03(\x0b2\x18.bobbin.v1.ClusterSampleR\x07samples\x12=\n\x0cactive_since\x18\x03 \x01(\x0b2\x1a.google.protobuf.TimestampR\x0bactiveSince\x12\x18\n\x07version\x18\x04 \x01(\tR\x07version"$\n\x0eGetNodeRequest\x12\x12\n\x04name\x18\x01 \x01(\tR\x04name"v\n\x0fGetNodeResponse\x12)\n\x04node\x18\x01 \x01(\x0b2\x15.bobbin.v1.NodeReportR\x04node\x128\n\ncontainers\x18\x02 \x03(\x0b2\x18.bobbin.v1.NodeContainerR\ncontainers"\xcd\x01\n\rNodeContainer\x12%\n\x0eapplication_id\x18\x01 \x01(\tR\rapplicationId\x12)\n\x10application_name\x18\x02 \x01(\tR\x0fapplicationName\x12\x12\n\x04user\x18\x03 \x01(\tR\x04user\x122\n\x06status\x18\x04 \x01(\x0b2\x1a.bobbin.v1.ContainerStatusR\x06status\x12"\n\x04used\x18\x05 \x01(\x0b2\x0e.bobbin.v1.UseR\x04used"_\n\x11CallMasterRequest\x12%\n\x0eapplication_id\x18\x01 \x01(\tR\rapplicationId\x12#\n\x04call\x18\x02 \x01(\x0b2\x0f.bobbin.v1.CallR\x04call"<\n\x12CallMasterResponse\x12&\n\x05reply\x18\x01 \x01(\x0b2\x10.bobbin.v1.ReplyR\x05reply"<\n\x13AttachMasterRequest\x12%\n\x0eapplication_id\x18\x01 \x01(\tR\rapplicationId"c\n\x14AttachMasterResponse\x12\x14\n\x05token\x18\x01 \x01(\tR\x05token\x125\n\x08lifetime\x18\x02 \x01(\x0b2\x19.google.protobuf.DurationR\x08lifetime*\\\n\tTaskOrder\x12\x1a\n\x16TASK_ORDER_UNSPECIFIED\x10\x00\x12\x16\n\x12TASK_ORDER_LONGEST\x10\x01\x12\x1b\n\x17TASK_ORDER_MOST_RECORDS\x10\x022\x99\x10\n\rClientService\x12=\n\x06Whoami\x12\x18.bobbin.v1.WhoamiRequest\x1a\x19.bobbin.v1.WhoamiResponse\x12^\n\x11SubmitApplication\x12#.bobbin.v1.SubmitApplicationRequest\x1a$.bobbin.v1.SubmitApplicationResponse\x12=\n\x06RunJob\x12\x18.bobbin.v1.RunJobRequest\x1a\x19.bobbin.v1.RunJobResponse\x12I\n\nListResult\x12\x1c.bobbin.v1.ListResultRequest\x1a\x1d.bobbin.v1.ListResultResponse\x12U\n\x0eGetApplication\x12 .bobbin.v1.GetApplicationRequest\x1a!.bobbin.v1.GetApplicationResponse\x12[\n\x10WatchApplication\x12".bobbin.v1.WatchApplicationRequest\x1a#.bobbin.v1.WatchApplicationResponse\x12[\n\x10ListApplications\x12".bobbin.v1.ListApplicationsRequest\x1a#.bobbin.v1.ListApplicationsResponse\x12a\n\x12ExplainApplication\x12$.bobbin.v1.ExplainApplicationRequest\x1a%.bobbin.v1.ExplainApplicationResponse\x12X\n\x0fKillApplication\x12!.bobbin.v1.KillApplicationRequest\x1a".bobbin.v1.KillApplicationResponse\x12^\n\x11UpdateApplication\x12#.bobbin.v1.UpdateApplicationRequest\x1a$.bobbin.v1.UpdateApplicationResponse\x12I\n\nCallMaster\x12\x1c.bobbin.v1.CallMasterRequest\x1a\x1d.bobbin.v1.CallMasterResponse\x12O\n\x0cAttachMaster\x12\x1e.bobbin.v1.AttachMasterRequest\x1a\x1f.bobbin.v1.AttachMasterResponse\x12@\n\x07ReadLog\x12\x19.bobbin.v1.ReadLogRequest\x1a\x1a.bobbin.v1.ReadLogResponse\x12F\n\tListTasks\x12\x1b.bobbin.v1.ListTasksRequest\x1a\x1c.bobbin.v1.ListTasksResponse\x12U\n\x0eSummarizeTasks\x12 .bobbin.v1.SummarizeTasksRequest\x1a!.bobbin.v1.SummarizeTasksResponse\x12I\n\nGetCluster\x12\x1c.bobbin.v1.GetClusterRequest\x1a\x1d.bobbin.v1.GetClusterResponse\x12F\n\tListNodes\x12\x1b.bobbin.v1.ListNodesRequest\x1a\x1c.bobbin.v1.ListNodesResponse\x12@\n\x07GetNode\x12\x19.bobbin.v1.GetNodeRequest\x1a\x1a.bobbin.v1.GetNodeResponse\x12I\n\nListQueues\x12\x1c.bobbin.v1.ListQueuesRequest\x1a\x1d.bobbin.v1.ListQueuesResponse\x12I\n\nPushBundle\x12\x1c.bobbin.v1.PushBundleRequest\x1a\x1d.bobbin.v1.PushBundleResponse\x12F\n\tGetBundle\x12\x1b.bobbin.v1.GetBundleRequest\x1a\x1c.bobbin.v1.GetBundleResponse\x12L\n\x0bListBundles\x12\x1d.bobbin.v1.ListBundlesRequest\x1a\x1e.bobbin.v1.ListBundlesResponse\x12O\n\x0cRemoveBundle\x12\x1e.bobbin.v1.RemoveBundleRequest\x1a\x1f.bobbin.v1.RemoveBundleResponse\x12O\n\x0cReleaseBlobs\x12\x1e.bobbin.v1.ReleaseBlobsRequest\x1a\x1f.bobbin.v1.ReleaseBlobsResponse\x12F\n\tListCache\x12\x1b.bobbin.v1.ListCacheRequest\x1a\x1c.bobbin.v1.ListCacheResponse\x12I\n\nClearCache\x12\x1c.bobbin.v1.ClearCacheRequest\x1a\x1d.bobbin.v1.ClearCacheResponseB7Z5github.com/bobbin-run/bobbin/proto/bobbin/v1;bobbinv1b\x06proto3',
+    b'\n\x16bobbin/v1/client.proto\x12\tbobbin.v1\x1a\x14bobbin/v1/call.proto\x1a\x13bobbin/v1/job.proto\x1a\x16bobbin/v1/launch.proto\x1a\x13bobbin/v1/log.proto\x1a\x16bobbin/v1/report.proto\x1a\x18bobbin/v1/resource.proto\x1a\x16bobbin/v1/secret.proto\x1a\x16bobbin/v1/status.proto\x1a\x14bobbin/v1/task.proto\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto"\x0f\n\rWhoamiRequest"\xb8\x01\n\x0eWhoamiResponse\x12#\n\x04user\x18\x01 \x01(\x0b2\x0f.bobbin.v1.UserR\x04user\x12.\n\x06queues\x18\x02 \x03(\x0b2\x16.bobbin.v1.QueueAccessR\x06queues\x12!\n\x0cstored_bytes\x18\x03 \x01(\x03R\x0bstoredBytes\x12.\n\x13storage_quota_bytes\x18\x04 \x01(\x03R\x11storageQuotaBytes"\x8c\x01\n\x0bQueueAccess\x12\x12\n\x04name\x18\x01 \x01(\tR\x04name\x12)\n\x04data\x18\x02 \x01(\x0b2\x15.bobbin.v1.DataAccessR\x04data\x12\x1b\n\twasm_only\x18\x03 \x01(\x08R\x08wasmOnly\x12!\n\x0chost_network\x18\x04 \x01(\x08R\x0bhostNetwork"\xaf\x07\n\nSubmission\x12\x12\n\x04name\x18\x01 \x01(\tR\x04name\x12\x12\n\x04type\x18\x02 \x01(\tR\x04type\x12\x14\n\x05queue\x18\x03 \x01(\tR\x05queue\x12\x1a\n\x08priority\x18\x04 \x01(\x05R\x08priority\x12)\n\x06master\x18\x05 \x01(\x0b2\x11.bobbin.v1.LaunchR\x06master\x12<\n\x0fmaster_resource\x18\x06 \x01(\x0b2\x13.bobbin.v1.ResourceR\x0emasterResource\x128\n\rtask_resource\x18\x07 \x01(\x0b2\x13.bobbin.v1.ResourceR\x0ctaskResource\x12\x14\n\x05blobs\x18\x08 \x03(\tR\x05blobs\x12\'\n\x0ftemporary_blobs\x18\x1e \x03(\tR\x0etemporaryBlobs\x12!\n\x0cmax_attempts\x18\t \x01(\x05R\x0bmaxAttempts\x12\'\n\x0fkeep_containers\x18\n \x01(\x08R\x0ekeepContainers\x12\x19\n\x08view_acl\x18\x0b \x03(\tR\x07viewAcl\x12\x1d\n\nmodify_acl\x18\x0c \x03(\tR\tmodifyAcl\x12\x14\n\x05label\x18\r \x01(\tR\x05label\x12!\n\x0cnative_tasks\x18\x0e \x01(\x08R\x0bnativeTasks\x12!\n\x0chost_network\x18\x0f \x01(\x08R\x0bhostNetwork\x12?\n\x08programs\x18\x10 \x03(\x0b2#.bobbin.v1.Submission.ProgramsEntryR\x08programs\x12\x1c\n\tunmanaged\x18\x11 \x01(\x08R\tunmanaged\x12.\n\x07secrets\x18< \x03(\x0b2\x14.bobbin.v1.SecretUseR\x07secrets\x12*\n\x11min_feature_level\x18= \x01(\x05R\x0fminFeatureLevel\x12\x14\n\x05needs\x18> \x03(\tR\x05needs\x12@\n\x0emaster_silence\x18? \x01(\x0b2\x19.google.protobuf.DurationR\rmasterSilence\x12 \n\x03job\x18@ \x01(\x0b2\x0e.bobbin.v1.JobR\x03job\x1aN\n\rProgramsEntry\x12\x10\n\x03key\x18\x01 \x01(\tR\x03key\x12\'\n\x05value\x18\x02 \x01(\x0b2\x11.bobbin.v1.LaunchR\x05value:\x028\x01"p\n\x18SubmitApplicationRequest\x12\x1d\n\nrequest_id\x18\x01 \x01(\tR\trequestId\x125\n\nsubmission\x18\x02 \x01(\x0b2\x15.bobbin.v1.SubmissionR\nsubmission"Q\n\x19SubmitApplicationResponse\x124\n\x06report\x18\x01 \x01(\x0b2\x1c.bobbin.v1.ApplicationReportR\x06report"P\n\rRunJobRequest\x12\x1d\n\nrequest_id\x18\x01 \x01(\tR\trequestId\x12 \n\x03job\x18\x02 \x01(\x0b2\x0e.bobbin.v1.JobR\x03job"F\n\x0eRunJobResponse\x124\n\x06report\x18\x01 \x01(\x0b2\x1c.bobbin.v1.ApplicationReportR\x06report":\n\x11ListResultRequest\x12%\n\x0eapplication_id\x18\x01 \x01(\tR\rapplicationId"v\n\x12ListResultResponse\x12+\n\x05files\x18\x01 \x03(\x0b2\x15.bobbin.v1.ResultFileR\x05files\x12\x14\n\x05count\x18\x02 \x01(\x03R\x05count\x12\x1d\n\nsize_bytes\x18\x03 \x01(\x03R\tsizeBytes"Q\n\x14PreviewResultRequest\x12%\n\x0eapplication_id\x18\x01 \x01(\tR\rapplicationId\x12\x12\n\x04path\x18\x02 \x01(\tR\x04path"?\n\x15PreviewResultResponse\x12&\n\x05table\x18\x01 \x01(\x0b2\x10.bobbin.v1.TableR\x05table"c\n\x15GetApplicationRequest\x12%\n\x0eapplication_id\x18\x01 \x01(\tR\rapplicationId\x12#\n\rsince_version\x18\x02 \x01(\x04R\x0csinceVersion"N\n\x16GetApplicationResponse\x124\n\x06report\x18\x01 \x01(\x0b2\x1c.bobbin.v1.ApplicationReportR\x06report"Z\n\x17WatchApplicationRequest\x12%\n\x0eapplication_id\x18\x01 \x01(\tR\rapplicationId\x12\x18\n\x07version\x18\x02 \x01(\x04R\x07version"P\n\x18WatchApplicationResponse\x124\n\x06report\x18\x01 \x01(\x0b2\x1c.bobbin.v1.ApplicationReportR\x06report"\x8a\x02\n\x17ListApplicationsRequest\x123\n\x06states\x18\x01 \x03(\x0e2\x1b.bobbin.v1.ApplicationStateR\x06states\x12\x12\n\x04user\x18\x02 \x01(\tR\x04user\x12\x14\n\x05queue\x18\x03 \x01(\tR\x05queue\x12\x14\n\x05limit\x18\x04 \x01(\x05R\x05limit\x12\x16\n\x06before\x18\x05 \x01(\tR\x06before\x12\x16\n\x06search\x18\x06 \x01(\tR\x06search\x12\x1d\n\x07waiting\x18\x07 \x01(\x08H\x00R\x07waiting\x88\x01\x01\x12\x1f\n\x0bexcept_type\x18\x08 \x01(\tR\nexceptTypeB\n\n\x08_waiting"f\n\x18ListApplicationsResponse\x126\n\x07reports\x18\x01 \x03(\x0b2\x1c.bobbin.v1.ApplicationReportR\x07reports\x12\x12\n\x04more\x18\x02 \x01(\x08R\x04more"B\n\x19ExplainApplicationRequest\x12%\n\x0eapplication_id\x18\x01 \x01(\tR\rapplicationId"6\n\x1aExplainApplicationResponse\x12\x18\n\x07reasons\x18\x01 \x03(\tR\x07reasons"W\n\x16KillApplicationRequest\x12%\n\x0eapplication_id\x18\x01 \x01(\tR\rapplicationId\x12\x16\n\x06reason\x18\x02 \x01(\tR\x06reason"\x19\n\x17KillApplicationResponse"\x94\x01\n\x18UpdateApplicationRequest\x12%\n\x0eapplication_id\x18\x01 \x01(\tR\rapplicationId\x12\x19\n\x05queue\x18\x02 \x01(\tH\x00R\x05queue\x88\x01\x01\x12\x1f\n\x08priority\x18\x03 \x01(\x05H\x01R\x08priority\x88\x01\x01B\x08\n\x06_queueB\x0b\n\t_priority"Q\n\x19UpdateApplicationResponse\x124\n\x06report\x18\x01 \x01(\x0b2\x1c.bobbin.v1.ApplicationReportR\x06report";\n\x0eReadLogRequest\x12)\n\x05range\x18\x01 \x01(\x0b2\x13.bobbin.v1.LogRangeR\x05range"9\n\x0fReadLogResponse\x12&\n\x04page\x18\x01 \x01(\x0b2\x12.bobbin.v1.LogPageR\x04page"\x12\n\x10ListNodesRequest"@\n\x11ListNodesResponse\x12+\n\x05nodes\x18\x01 \x03(\x0b2\x15.bobbin.v1.NodeReportR\x05nodes"\x13\n\x11ListQueuesRequest"D\n\x12ListQueuesResponse\x12.\n\x06queues\x18\x01 \x03(\x0b2\x16.bobbin.v1.QueueReportR\x06queues"W\n\x11PushBundleRequest\x12\x12\n\x04name\x18\x01 \x01(\tR\x04name\x12\x16\n\x06digest\x18\x02 \x01(\tR\x06digest\x12\x16\n\x06groups\x18\x03 \x03(\tR\x06groups"?\n\x12PushBundleResponse\x12)\n\x06bundle\x18\x01 \x01(\x0b2\x11.bobbin.v1.BundleR\x06bundle"0\n\x10GetBundleRequest\x12\x1c\n\treference\x18\x01 \x01(\tR\treference">\n\x11GetBundleResponse\x12)\n\x06bundle\x18\x01 \x01(\x0b2\x11.bobbin.v1.BundleR\x06bundle"\x14\n\x12ListBundlesRequest"B\n\x13ListBundlesResponse\x12+\n\x07bundles\x18\x01 \x03(\x0b2\x11.bobbin.v1.BundleR\x07bundles"V\n\x13ReleaseBlobsRequest\x12\x18\n\x07digests\x18\x01 \x03(\tR\x07digests\x12%\n\x0eapplication_id\x18\x02 \x01(\tR\rapplicationId"\x16\n\x14ReleaseBlobsResponse"\x12\n\x10ListCacheRequest"^\n\x11ListCacheResponse\x12(\n\x04jobs\x18\x01 \x03(\x0b2\x14.bobbin.v1.CachedJobR\x04jobs\x12\x1f\n\x0bquota_bytes\x18\x02 \x01(\x03R\nquotaBytes"\x91\x01\n\tCachedJob\x12\x12\n\x04name\x18\x01 \x01(\tR\x04name\x12\x18\n\x07results\x18\x02 \x01(\x03R\x07results\x12\x1d\n\nsize_bytes\x18\x03 \x01(\x03R\tsizeBytes\x127\n\tlast_used\x18\x04 \x01(\x0b2\x1a.google.protobuf.TimestampR\x08lastUsed"5\n\x11ClearCacheRequest\x12\x17\n\x04name\x18\x01 \x01(\tH\x00R\x04name\x88\x01\x01B\x07\n\x05_name"D\n\x12ClearCacheResponse\x12.\n\x07removed\x18\x01 \x03(\x0b2\x14.bobbin.v1.CachedJobR\x07removed"3\n\x13RemoveBundleRequest\x12\x1c\n\treference\x18\x01 \x01(\tR\treference"C\n\x14RemoveBundleResponse\x12+\n\x07removed\x18\x01 \x03(\x0b2\x11.bobbin.v1.BundleR\x07removed"\x92\x02\n\x10ListTasksRequest\x12%\n\x0eapplication_id\x18\x01 \x01(\tR\rapplicationId\x12\x14\n\x05stage\x18\x02 \x01(\tR\x05stage\x12\x12\n\x04node\x18\x03 \x01(\tR\x04node\x120\n\x07outcome\x18\x04 \x01(\x0e2\x16.bobbin.v1.TaskOutcomeR\x07outcome\x12*\n\x05order\x18\x05 \x01(\x0e2\x14.bobbin.v1.TaskOrderR\x05order\x12\x16\n\x06offset\x18\x06 \x01(\x05R\x06offset\x12\x14\n\x05limit\x18\x07 \x01(\x05R\x05limit\x12!\n\x0ccontainer_id\x18\x08 \x01(\tR\x0bcontainerId"w\n\x11ListTasksResponse\x122\n\x08attempts\x18\x01 \x03(\x0b2\x16.bobbin.v1.TaskAttemptR\x08attempts\x12\x14\n\x05total\x18\x02 \x01(\x05R\x05total\x12\x18\n\x07omitted\x18\x03 \x01(\x03R\x07omitted"R\n\x15SummarizeTasksRequest\x12%\n\x0eapplication_id\x18\x01 \x01(\tR\rapplicationId\x12\x12\n\x04node\x18\x02 \x01(\tR\x04node"\x94\x01\n\x16SummarizeTasksResponse\x12/\n\x06stages\x18\x01 \x03(\x0b2\x17.bobbin.v1.StageSummaryR\x06stages\x12/\n\x08timeline\x18\x02 \x01(\x0b2\x13.bobbin.v1.TimelineR\x08timeline\x12\x18\n\x07omitted\x18\x03 \x01(\x03R\x07omitted"F\n\x11GetClusterRequest\x121\n\x06window\x18\x01 \x01(\x0b2\x19.google.protobuf.DurationR\x06window"\xcd\x01\n\x12GetClusterResponse\x12*\n\x03now\x18\x01 \x01(\x0b2\x18.bobbin.v1.ClusterSampleR\x03now\x122\n\x07samples\x18\x02 \x03(\x0b2\x18.bobbin.v1.ClusterSampleR\x07samples\x12=\n\x0cactive_since\x18\x03 \x01(\x0b2\x1a.google.protobuf.TimestampR\x0bactiveSince\x12\x18\n\x07version\x18\x04 \x01(\tR\x07version"$\n\x0eGetNodeRequest\x12\x12\n\x04name\x18\x01 \x01(\tR\x04name"v\n\x0fGetNodeResponse\x12)\n\x04node\x18\x01 \x01(\x0b2\x15.bobbin.v1.NodeReportR\x04node\x128\n\ncontainers\x18\x02 \x03(\x0b2\x18.bobbin.v1.NodeContainerR\ncontainers"\xcd\x01\n\rNodeContainer\x12%\n\x0eapplication_id\x18\x01 \x01(\tR\rapplicationId\x12)\n\x10application_name\x18\x02 \x01(\tR\x0fapplicationName\x12\x12\n\x04user\x18\x03 \x01(\tR\x04user\x122\n\x06status\x18\x04 \x01(\x0b2\x1a.bobbin.v1.ContainerStatusR\x06status\x12"\n\x04used\x18\x05 \x01(\x0b2\x0e.bobbin.v1.UseR\x04used"_\n\x11CallMasterRequest\x12%\n\x0eapplication_id\x18\x01 \x01(\tR\rapplicationId\x12#\n\x04call\x18\x02 \x01(\x0b2\x0f.bobbin.v1.CallR\x04call"<\n\x12CallMasterResponse\x12&\n\x05reply\x18\x01 \x01(\x0b2\x10.bobbin.v1.ReplyR\x05reply"<\n\x13AttachMasterRequest\x12%\n\x0eapplication_id\x18\x01 \x01(\tR\rapplicationId"c\n\x14AttachMasterResponse\x12\x14\n\x05token\x18\x01 \x01(\tR\x05token\x125\n\x08lifetime\x18\x02 \x01(\x0b2\x19.google.protobuf.DurationR\x08lifetime*s\n\tTaskOrder\x12\x1a\n\x16TASK_ORDER_UNSPECIFIED\x10\x00\x12\x16\n\x12TASK_ORDER_LONGEST\x10\x01\x12\x1b\n\x17TASK_ORDER_MOST_RECORDS\x10\x02\x12\x15\n\x11TASK_ORDER_LATEST\x10\x032\xed\x10\n\rClientService\x12=\n\x06Whoami\x12\x18.bobbin.v1.WhoamiRequest\x1a\x19.bobbin.v1.WhoamiResponse\x12^\n\x11SubmitApplication\x12#.bobbin.v1.SubmitApplicationRequest\x1a$.bobbin.v1.SubmitApplicationResponse\x12=\n\x06RunJob\x12\x18.bobbin.v1.RunJobRequest\x1a\x19.bobbin.v1.RunJobResponse\x12I\n\nListResult\x12\x1c.bobbin.v1.ListResultRequest\x1a\x1d.bobbin.v1.ListResultResponse\x12R\n\rPreviewResult\x12\x1f.bobbin.v1.PreviewResultRequest\x1a .bobbin.v1.PreviewResultResponse\x12U\n\x0eGetApplication\x12 .bobbin.v1.GetApplicationRequest\x1a!.bobbin.v1.GetApplicationResponse\x12[\n\x10WatchApplication\x12".bobbin.v1.WatchApplicationRequest\x1a#.bobbin.v1.WatchApplicationResponse\x12[\n\x10ListApplications\x12".bobbin.v1.ListApplicationsRequest\x1a#.bobbin.v1.ListApplicationsResponse\x12a\n\x12ExplainApplication\x12$.bobbin.v1.ExplainApplicationRequest\x1a%.bobbin.v1.ExplainApplicationResponse\x12X\n\x0fKillApplication\x12!.bobbin.v1.KillApplicationRequest\x1a".bobbin.v1.KillApplicationResponse\x12^\n\x11UpdateApplication\x12#.bobbin.v1.UpdateApplicationRequest\x1a$.bobbin.v1.UpdateApplicationResponse\x12I\n\nCallMaster\x12\x1c.bobbin.v1.CallMasterRequest\x1a\x1d.bobbin.v1.CallMasterResponse\x12O\n\x0cAttachMaster\x12\x1e.bobbin.v1.AttachMasterRequest\x1a\x1f.bobbin.v1.AttachMasterResponse\x12@\n\x07ReadLog\x12\x19.bobbin.v1.ReadLogRequest\x1a\x1a.bobbin.v1.ReadLogResponse\x12F\n\tListTasks\x12\x1b.bobbin.v1.ListTasksRequest\x1a\x1c.bobbin.v1.ListTasksResponse\x12U\n\x0eSummarizeTasks\x12 .bobbin.v1.SummarizeTasksRequest\x1a!.bobbin.v1.SummarizeTasksResponse\x12I\n\nGetCluster\x12\x1c.bobbin.v1.GetClusterRequest\x1a\x1d.bobbin.v1.GetClusterResponse\x12F\n\tListNodes\x12\x1b.bobbin.v1.ListNodesRequest\x1a\x1c.bobbin.v1.ListNodesResponse\x12@\n\x07GetNode\x12\x19.bobbin.v1.GetNodeRequest\x1a\x1a.bobbin.v1.GetNodeResponse\x12I\n\nListQueues\x12\x1c.bobbin.v1.ListQueuesRequest\x1a\x1d.bobbin.v1.ListQueuesResponse\x12I\n\nPushBundle\x12\x1c.bobbin.v1.PushBundleRequest\x1a\x1d.bobbin.v1.PushBundleResponse\x12F\n\tGetBundle\x12\x1b.bobbin.v1.GetBundleRequest\x1a\x1c.bobbin.v1.GetBundleResponse\x12L\n\x0bListBundles\x12\x1d.bobbin.v1.ListBundlesRequest\x1a\x1e.bobbin.v1.ListBundlesResponse\x12O\n\x0cRemoveBundle\x12\x1e.bobbin.v1.RemoveBundleRequest\x1a\x1f.bobbin.v1.RemoveBundleResponse\x12O\n\x0cReleaseBlobs\x12\x1e.bobbin.v1.ReleaseBlobsRequest\x1a\x1f.bobbin.v1.ReleaseBlobsResponse\x12F\n\tListCache\x12\x1b.bobbin.v1.ListCacheRequest\x1a\x1c.bobbin.v1.ListCacheResponse\x12I\n\nClearCache\x12\x1c.bobbin.v1.ClearCacheRequest\x1a\x1d.bobbin.v1.ClearCacheResponseB7Z5github.com/bobbin-run/bobbin/proto/bobbin/v1;bobbinv1b\x06proto3',
     [
         call_pb.desc(),
         job_pb.desc(),
@@ -2113,6 +2206,8 @@ _DESC = file_desc(
         "RunJobResponse": RunJobResponse,
         "ListResultRequest": ListResultRequest,
         "ListResultResponse": ListResultResponse,
+        "PreviewResultRequest": PreviewResultRequest,
+        "PreviewResultResponse": PreviewResultResponse,
         "GetApplicationRequest": GetApplicationRequest,
         "GetApplicationResponse": GetApplicationResponse,
         "WatchApplicationRequest": WatchApplicationRequest,

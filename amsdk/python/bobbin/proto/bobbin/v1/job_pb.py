@@ -198,15 +198,222 @@ class ResultFile(Message[_ResultFileFields]):
         path: str
         size_bytes: int
 
+_JobPlanFields: TypeAlias = Literal["inputs", "parameters", "outputs"]
+
+class JobPlan(Message[_JobPlanFields]):
+    """
+    JobPlan is what a job's code says that it takes and gives.
+
+    ```proto
+    message bobbin.v1.JobPlan
+    ```
+
+    Attributes:
+        inputs:
+            By name. The main input's is empty.
+
+            ```proto
+            repeated string inputs = 1;
+            ```
+        parameters:
+            Those that it asked for while it connected its steps.
+
+            ```proto
+            repeated bobbin.v1.JobParameter parameters = 2;
+            ```
+        outputs:
+            ```proto
+            repeated bobbin.v1.JobOutput outputs = 3;
+            ```
+    """
+
+    __slots__ = ("inputs", "parameters", "outputs")
+
+    if TYPE_CHECKING:
+
+        def __init__(
+            self,
+            *,
+            inputs: list[str] | None = None,
+            parameters: list[JobParameter] | None = None,
+            outputs: list[JobOutput] | None = None,
+        ) -> None:
+            pass
+
+        inputs: list[str]
+        parameters: list[JobParameter]
+        outputs: list[JobOutput]
+
+_JobParameterFields: TypeAlias = Literal["name", "fallback"]
+
+class JobParameter(Message[_JobParameterFields]):
+    """
+    ```proto
+    message bobbin.v1.JobParameter
+    ```
+
+    Attributes:
+        name:
+            ```proto
+            string name = 1;
+            ```
+        fallback:
+            What the job uses if it is given none, as far as that is known.
+
+            ```proto
+            string fallback = 2;
+            ```
+    """
+
+    __slots__ = ("name", "fallback")
+
+    if TYPE_CHECKING:
+
+        def __init__(
+            self,
+            *,
+            name: str = "",
+            fallback: str = "",
+        ) -> None:
+            pass
+
+        name: str
+        fallback: str
+
+_JobOutputFields: TypeAlias = Literal["folder", "format", "header"]
+
+class JobOutput(Message[_JobOutputFields]):
+    """
+    ```proto
+    message bobbin.v1.JobOutput
+    ```
+
+    Attributes:
+        folder:
+            Below the job's output. Empty is that itself.
+
+            ```proto
+            string folder = 1;
+            ```
+        format:
+            "TSV", "CSV", "JSON Lines", "Parquet" and so on.
+
+            ```proto
+            string format = 2;
+            ```
+        header:
+            Each file starts with the names of its columns.
+
+            ```proto
+            bool header = 3;
+            ```
+    """
+
+    __slots__ = ("folder", "format", "header")
+
+    if TYPE_CHECKING:
+
+        def __init__(
+            self,
+            *,
+            folder: str = "",
+            format: str = "",
+            header: bool = False,
+        ) -> None:
+            pass
+
+        folder: str
+        format: str
+        header: bool
+
+_TableFields: TypeAlias = Literal["columns", "rows", "partial"]
+
+class Table(Message[_TableFields]):
+    """
+    Table is the start of a file, as text.
+
+    ```proto
+    message bobbin.v1.Table
+    ```
+
+    Attributes:
+        columns:
+            Empty if they have no names.
+
+            ```proto
+            repeated string columns = 1;
+            ```
+        rows:
+            ```proto
+            repeated bobbin.v1.TableRow rows = 2;
+            ```
+        partial:
+            The file has more rows or columns.
+
+            ```proto
+            bool partial = 3;
+            ```
+    """
+
+    __slots__ = ("columns", "rows", "partial")
+
+    if TYPE_CHECKING:
+
+        def __init__(
+            self,
+            *,
+            columns: list[str] | None = None,
+            rows: list[TableRow] | None = None,
+            partial: bool = False,
+        ) -> None:
+            pass
+
+        columns: list[str]
+        rows: list[TableRow]
+        partial: bool
+
+_TableRowFields: TypeAlias = Literal["cells"]
+
+class TableRow(Message[_TableRowFields]):
+    """
+    ```proto
+    message bobbin.v1.TableRow
+    ```
+
+    Attributes:
+        cells:
+            ```proto
+            repeated string cells = 1;
+            ```
+    """
+
+    __slots__ = ("cells",)
+
+    if TYPE_CHECKING:
+
+        def __init__(
+            self,
+            *,
+            cells: list[str] | None = None,
+        ) -> None:
+            pass
+
+        cells: list[str]
+
 
 _DESC = file_desc(
-    b'\n\x13bobbin/v1/job.proto\x12\tbobbin.v1"\x95\x01\n\x03Job\x12\x16\n\x06bundle\x18\x01 \x01(\tR\x06bundle\x12\x16\n\x06digest\x18\x02 \x01(\tR\x06digest\x12.\n\x07options\x18\x03 \x03(\x0b2\x14.bobbin.v1.JobOptionR\x07options\x12.\n\x07uploads\x18\x04 \x03(\x0b2\x14.bobbin.v1.JobUploadR\x07uploads"5\n\tJobOption\x12\x12\n\x04name\x18\x01 \x01(\tR\x04name\x12\x14\n\x05value\x18\x02 \x01(\tR\x05value"j\n\tJobUpload\x12\x16\n\x06digest\x18\x01 \x01(\tR\x06digest\x12\x12\n\x04path\x18\x02 \x01(\tR\x04path\x12\x14\n\x05input\x18\x03 \x01(\tR\x05input\x12\x1b\n\tside_file\x18\x04 \x01(\x08R\x08sideFile"?\n\nResultFile\x12\x12\n\x04path\x18\x01 \x01(\tR\x04path\x12\x1d\n\nsize_bytes\x18\x02 \x01(\x03R\tsizeBytesB7Z5github.com/bobbin-run/bobbin/proto/bobbin/v1;bobbinv1b\x06proto3',
+    b'\n\x13bobbin/v1/job.proto\x12\tbobbin.v1"\x95\x01\n\x03Job\x12\x16\n\x06bundle\x18\x01 \x01(\tR\x06bundle\x12\x16\n\x06digest\x18\x02 \x01(\tR\x06digest\x12.\n\x07options\x18\x03 \x03(\x0b2\x14.bobbin.v1.JobOptionR\x07options\x12.\n\x07uploads\x18\x04 \x03(\x0b2\x14.bobbin.v1.JobUploadR\x07uploads"5\n\tJobOption\x12\x12\n\x04name\x18\x01 \x01(\tR\x04name\x12\x14\n\x05value\x18\x02 \x01(\tR\x05value"j\n\tJobUpload\x12\x16\n\x06digest\x18\x01 \x01(\tR\x06digest\x12\x12\n\x04path\x18\x02 \x01(\tR\x04path\x12\x14\n\x05input\x18\x03 \x01(\tR\x05input\x12\x1b\n\tside_file\x18\x04 \x01(\x08R\x08sideFile"?\n\nResultFile\x12\x12\n\x04path\x18\x01 \x01(\tR\x04path\x12\x1d\n\nsize_bytes\x18\x02 \x01(\x03R\tsizeBytes"\x8a\x01\n\x07JobPlan\x12\x16\n\x06inputs\x18\x01 \x03(\tR\x06inputs\x127\n\nparameters\x18\x02 \x03(\x0b2\x17.bobbin.v1.JobParameterR\nparameters\x12.\n\x07outputs\x18\x03 \x03(\x0b2\x14.bobbin.v1.JobOutputR\x07outputs">\n\x0cJobParameter\x12\x12\n\x04name\x18\x01 \x01(\tR\x04name\x12\x1a\n\x08fallback\x18\x02 \x01(\tR\x08fallback"S\n\tJobOutput\x12\x16\n\x06folder\x18\x01 \x01(\tR\x06folder\x12\x16\n\x06format\x18\x02 \x01(\tR\x06format\x12\x16\n\x06header\x18\x03 \x01(\x08R\x06header"d\n\x05Table\x12\x18\n\x07columns\x18\x01 \x03(\tR\x07columns\x12\'\n\x04rows\x18\x02 \x03(\x0b2\x13.bobbin.v1.TableRowR\x04rows\x12\x18\n\x07partial\x18\x03 \x01(\x08R\x07partial" \n\x08TableRow\x12\x14\n\x05cells\x18\x01 \x03(\tR\x05cellsB7Z5github.com/bobbin-run/bobbin/proto/bobbin/v1;bobbinv1b\x06proto3',
     [],
     {
         "Job": Job,
         "JobOption": JobOption,
         "JobUpload": JobUpload,
         "ResultFile": ResultFile,
+        "JobPlan": JobPlan,
+        "JobParameter": JobParameter,
+        "JobOutput": JobOutput,
+        "Table": Table,
+        "TableRow": TableRow,
     },
 )
 

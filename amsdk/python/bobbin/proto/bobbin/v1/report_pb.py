@@ -26,7 +26,7 @@ if TYPE_CHECKING:
     from .status_pb import ContainerStatus, FinalStatus, Progress
 
 
-_ApplicationReportFields: TypeAlias = Literal["id", "name", "type", "user", "queue", "priority", "state", "final_status", "diagnostics", "submitted", "started", "finished", "progress", "tracking_url", "allocated", "attempt", "containers", "containers_omitted", "version", "attempts", "used", "consumed", "live_containers", "job"]
+_ApplicationReportFields: TypeAlias = Literal["id", "name", "type", "user", "queue", "priority", "state", "final_status", "diagnostics", "submitted", "started", "finished", "progress", "tracking_url", "allocated", "attempt", "containers", "containers_omitted", "version", "attempts", "used", "consumed", "live_containers", "job", "held_back", "may_modify"]
 
 class ApplicationReport(Message[_ApplicationReportFields]):
     """
@@ -142,14 +142,26 @@ class ApplicationReport(Message[_ApplicationReportFields]):
             int32 live_containers = 23;
             ```
         job:
-            That of its submission. Only GetApplication fills it in.
+            That of its submission. Lists leave it out.
 
             ```proto
             optional bobbin.v1.Job job = 24;
             ```
+        held_back:
+            Its master runs, and asks for containers, and it has no other.
+
+            ```proto
+            bool held_back = 25;
+            ```
+        may_modify:
+            It has not ended, and the caller may kill or move it.
+
+            ```proto
+            bool may_modify = 26;
+            ```
     """
 
-    __slots__ = ("id", "name", "type", "user", "queue", "priority", "state", "final_status", "diagnostics", "submitted", "started", "finished", "progress", "tracking_url", "allocated", "attempt", "containers", "containers_omitted", "version", "attempts", "used", "consumed", "live_containers", "job")
+    __slots__ = ("id", "name", "type", "user", "queue", "priority", "state", "final_status", "diagnostics", "submitted", "started", "finished", "progress", "tracking_url", "allocated", "attempt", "containers", "containers_omitted", "version", "attempts", "used", "consumed", "live_containers", "job", "held_back", "may_modify")
 
     if TYPE_CHECKING:
 
@@ -180,6 +192,8 @@ class ApplicationReport(Message[_ApplicationReportFields]):
             consumed: Consumption | None = None,
             live_containers: int = 0,
             job: Job | None = None,
+            held_back: bool = False,
+            may_modify: bool = False,
         ) -> None:
             pass
 
@@ -207,6 +221,8 @@ class ApplicationReport(Message[_ApplicationReportFields]):
         consumed: Consumption | None
         live_containers: int
         job: Job | None
+        held_back: bool
+        may_modify: bool
 
 _ApplicationAttemptFields: TypeAlias = Literal["number", "container_id", "node", "started", "ended", "diagnostics"]
 
@@ -360,7 +376,7 @@ class Consumption(Message[_ConsumptionFields]):
         cpu_seconds: float
         containers: int
 
-_ClusterSampleFields: TypeAlias = Literal["time", "capacity", "allocated", "used", "nodes", "containers", "running_applications", "waiting_applications"]
+_ClusterSampleFields: TypeAlias = Literal["time", "capacity", "allocated", "used", "nodes", "containers", "running_applications", "waiting_applications", "held_back_applications"]
 
 class ClusterSample(Message[_ClusterSampleFields]):
     """
@@ -376,6 +392,8 @@ class ClusterSample(Message[_ClusterSampleFields]):
             optional google.protobuf.Timestamp time = 1;
             ```
         capacity:
+            Of a node that takes no new work, only what is allocated counts.
+
             ```proto
             optional bobbin.v1.Resource capacity = 2;
             ```
@@ -403,9 +421,15 @@ class ClusterSample(Message[_ClusterSampleFields]):
             ```proto
             int32 waiting_applications = 8;
             ```
+        held_back_applications:
+            Those of the running ones that are held back, as in ApplicationReport.
+
+            ```proto
+            int32 held_back_applications = 9;
+            ```
     """
 
-    __slots__ = ("time", "capacity", "allocated", "used", "nodes", "containers", "running_applications", "waiting_applications")
+    __slots__ = ("time", "capacity", "allocated", "used", "nodes", "containers", "running_applications", "waiting_applications", "held_back_applications")
 
     if TYPE_CHECKING:
 
@@ -420,6 +444,7 @@ class ClusterSample(Message[_ClusterSampleFields]):
             containers: int = 0,
             running_applications: int = 0,
             waiting_applications: int = 0,
+            held_back_applications: int = 0,
         ) -> None:
             pass
 
@@ -431,6 +456,7 @@ class ClusterSample(Message[_ClusterSampleFields]):
         containers: int
         running_applications: int
         waiting_applications: int
+        held_back_applications: int
 
 _NodeReportFields: TypeAlias = Literal["name", "address", "rack", "label", "state", "diagnostics", "isolation", "capacity", "allocated", "containers", "last_heartbeat", "used", "version", "feature_level", "traits"]
 
@@ -548,7 +574,7 @@ class NodeReport(Message[_NodeReportFields]):
         feature_level: int
         traits: list[str]
 
-_QueueReportFields: TypeAlias = Literal["name", "state", "leaf", "guarantee", "maximum", "share", "allocated", "demand", "running_applications", "waiting_applications", "used", "steady_share", "containers", "pending_containers"]
+_QueueReportFields: TypeAlias = Literal["name", "state", "leaf", "guarantee", "maximum", "share", "allocated", "demand", "running_applications", "waiting_applications", "used", "steady_share", "containers", "pending_containers", "held_back_applications"]
 
 class QueueReport(Message[_QueueReportFields]):
     """
@@ -621,9 +647,15 @@ class QueueReport(Message[_QueueReportFields]):
             ```proto
             int64 pending_containers = 14;
             ```
+        held_back_applications:
+            As in ClusterSample.
+
+            ```proto
+            int32 held_back_applications = 15;
+            ```
     """
 
-    __slots__ = ("name", "state", "leaf", "guarantee", "maximum", "share", "allocated", "demand", "running_applications", "waiting_applications", "used", "steady_share", "containers", "pending_containers")
+    __slots__ = ("name", "state", "leaf", "guarantee", "maximum", "share", "allocated", "demand", "running_applications", "waiting_applications", "used", "steady_share", "containers", "pending_containers", "held_back_applications")
 
     if TYPE_CHECKING:
 
@@ -644,6 +676,7 @@ class QueueReport(Message[_QueueReportFields]):
             steady_share: Resource | None = None,
             containers: int = 0,
             pending_containers: int = 0,
+            held_back_applications: int = 0,
         ) -> None:
             pass
 
@@ -661,6 +694,7 @@ class QueueReport(Message[_QueueReportFields]):
         steady_share: Resource | None
         containers: int
         pending_containers: int
+        held_back_applications: int
 
 _DataAccessFields: TypeAlias = Literal["read", "write"]
 
@@ -1004,7 +1038,7 @@ class QueueState(Enum):
 
 
 _DESC = file_desc(
-    b'\n\x16bobbin/v1/report.proto\x12\tbobbin.v1\x1a\x13bobbin/v1/job.proto\x1a\x18bobbin/v1/resource.proto\x1a\x16bobbin/v1/status.proto\x1a\x1fgoogle/protobuf/timestamp.proto"\xcd\x07\n\x11ApplicationReport\x12\x0e\n\x02id\x18\x01 \x01(\tR\x02id\x12\x12\n\x04name\x18\x02 \x01(\tR\x04name\x12\x12\n\x04type\x18\x03 \x01(\tR\x04type\x12\x12\n\x04user\x18\x04 \x01(\tR\x04user\x12\x14\n\x05queue\x18\x05 \x01(\tR\x05queue\x12\x1a\n\x08priority\x18\x06 \x01(\x05R\x08priority\x121\n\x05state\x18\x07 \x01(\x0e2\x1b.bobbin.v1.ApplicationStateR\x05state\x129\n\x0cfinal_status\x18\x08 \x01(\x0e2\x16.bobbin.v1.FinalStatusR\x0bfinalStatus\x12 \n\x0bdiagnostics\x18\t \x01(\tR\x0bdiagnostics\x128\n\tsubmitted\x18\n \x01(\x0b2\x1a.google.protobuf.TimestampR\tsubmitted\x124\n\x07started\x18\x0b \x01(\x0b2\x1a.google.protobuf.TimestampR\x07started\x126\n\x08finished\x18\x0c \x01(\x0b2\x1a.google.protobuf.TimestampR\x08finished\x12/\n\x08progress\x18\r \x01(\x0b2\x13.bobbin.v1.ProgressR\x08progress\x12!\n\x0ctracking_url\x18\x0e \x01(\tR\x0btrackingUrl\x121\n\tallocated\x18\x0f \x01(\x0b2\x13.bobbin.v1.ResourceR\tallocated\x12\x18\n\x07attempt\x18\x10 \x01(\x05R\x07attempt\x12:\n\ncontainers\x18\x11 \x03(\x0b2\x1a.bobbin.v1.ContainerStatusR\ncontainers\x12-\n\x12containers_omitted\x18\x12 \x01(\x03R\x11containersOmitted\x12\x18\n\x07version\x18\x13 \x01(\x04R\x07version\x129\n\x08attempts\x18\x14 \x03(\x0b2\x1d.bobbin.v1.ApplicationAttemptR\x08attempts\x12"\n\x04used\x18\x15 \x01(\x0b2\x0e.bobbin.v1.UseR\x04used\x122\n\x08consumed\x18\x16 \x01(\x0b2\x16.bobbin.v1.ConsumptionR\x08consumed\x12\'\n\x0flive_containers\x18\x17 \x01(\x05R\x0eliveContainers\x12 \n\x03job\x18\x18 \x01(\x0b2\x0e.bobbin.v1.JobR\x03job"\xed\x01\n\x12ApplicationAttempt\x12\x16\n\x06number\x18\x01 \x01(\x05R\x06number\x12!\n\x0ccontainer_id\x18\x02 \x01(\tR\x0bcontainerId\x12\x12\n\x04node\x18\x03 \x01(\tR\x04node\x124\n\x07started\x18\x04 \x01(\x0b2\x1a.google.protobuf.TimestampR\x07started\x120\n\x05ended\x18\x05 \x01(\x0b2\x1a.google.protobuf.TimestampR\x05ended\x12 \n\x0bdiagnostics\x18\x06 \x01(\tR\x0bdiagnostics"H\n\x03Use\x12!\n\x0cmemory_bytes\x18\x01 \x01(\x03R\x0bmemoryBytes\x12\x1e\n\nmillicores\x18\x02 \x01(\x03R\nmillicores"\xa1\x01\n\x0bConsumption\x12.\n\x13memory_byte_seconds\x18\x01 \x01(\x01R\x11memoryByteSeconds\x12!\n\x0ccore_seconds\x18\x02 \x01(\x01R\x0bcoreSeconds\x12\x1f\n\x0bcpu_seconds\x18\x03 \x01(\x01R\ncpuSeconds\x12\x1e\n\ncontainers\x18\x04 \x01(\x03R\ncontainers"\xe3\x02\n\rClusterSample\x12.\n\x04time\x18\x01 \x01(\x0b2\x1a.google.protobuf.TimestampR\x04time\x12/\n\x08capacity\x18\x02 \x01(\x0b2\x13.bobbin.v1.ResourceR\x08capacity\x121\n\tallocated\x18\x03 \x01(\x0b2\x13.bobbin.v1.ResourceR\tallocated\x12"\n\x04used\x18\x04 \x01(\x0b2\x0e.bobbin.v1.UseR\x04used\x12\x14\n\x05nodes\x18\x05 \x01(\x05R\x05nodes\x12\x1e\n\ncontainers\x18\x06 \x01(\x05R\ncontainers\x121\n\x14running_applications\x18\x07 \x01(\x05R\x13runningApplications\x121\n\x14waiting_applications\x18\x08 \x01(\x05R\x13waitingApplications"\x92\x04\n\nNodeReport\x12\x12\n\x04name\x18\x01 \x01(\tR\x04name\x12\x18\n\x07address\x18\x02 \x01(\tR\x07address\x12\x12\n\x04rack\x18\x03 \x01(\tR\x04rack\x12\x14\n\x05label\x18\x04 \x01(\tR\x05label\x12*\n\x05state\x18\x05 \x01(\x0e2\x14.bobbin.v1.NodeStateR\x05state\x12 \n\x0bdiagnostics\x18\x06 \x01(\tR\x0bdiagnostics\x12\x1c\n\tisolation\x18\x07 \x01(\tR\tisolation\x12/\n\x08capacity\x18\x08 \x01(\x0b2\x13.bobbin.v1.ResourceR\x08capacity\x121\n\tallocated\x18\t \x01(\x0b2\x13.bobbin.v1.ResourceR\tallocated\x12\x1e\n\ncontainers\x18\n \x01(\x05R\ncontainers\x12A\n\x0elast_heartbeat\x18\x0b \x01(\x0b2\x1a.google.protobuf.TimestampR\rlastHeartbeat\x12"\n\x04used\x18\x0c \x01(\x0b2\x0e.bobbin.v1.UseR\x04used\x12\x18\n\x07version\x18< \x01(\tR\x07version\x12#\n\rfeature_level\x18= \x01(\x05R\x0cfeatureLevel\x12\x16\n\x06traits\x18> \x03(\tR\x06traits"\xe0\x04\n\x0bQueueReport\x12\x12\n\x04name\x18\x01 \x01(\tR\x04name\x12+\n\x05state\x18\x02 \x01(\x0e2\x15.bobbin.v1.QueueStateR\x05state\x12\x12\n\x04leaf\x18\x03 \x01(\x08R\x04leaf\x121\n\tguarantee\x18\x04 \x01(\x0b2\x13.bobbin.v1.ResourceR\tguarantee\x12-\n\x07maximum\x18\x05 \x01(\x0b2\x13.bobbin.v1.ResourceR\x07maximum\x12)\n\x05share\x18\x06 \x01(\x0b2\x13.bobbin.v1.ResourceR\x05share\x121\n\tallocated\x18\x07 \x01(\x0b2\x13.bobbin.v1.ResourceR\tallocated\x12+\n\x06demand\x18\x08 \x01(\x0b2\x13.bobbin.v1.ResourceR\x06demand\x121\n\x14running_applications\x18\t \x01(\x05R\x13runningApplications\x121\n\x14waiting_applications\x18\n \x01(\x05R\x13waitingApplications\x12"\n\x04used\x18\x0b \x01(\x0b2\x0e.bobbin.v1.UseR\x04used\x126\n\x0csteady_share\x18\x0c \x01(\x0b2\x13.bobbin.v1.ResourceR\x0bsteadyShare\x12\x1e\n\ncontainers\x18\r \x01(\x05R\ncontainers\x12-\n\x12pending_containers\x18\x0e \x01(\x03R\x11pendingContainers"6\n\nDataAccess\x12\x12\n\x04read\x18\x01 \x03(\tR\x04read\x12\x14\n\x05write\x18\x02 \x03(\tR\x05write"\xb8\x02\n\x04User\x12\x12\n\x04name\x18\x01 \x01(\tR\x04name\x12\x16\n\x06groups\x18\x02 \x03(\tR\x06groups\x12\x14\n\x05admin\x18\x03 \x01(\x08R\x05admin\x12\x18\n\x07account\x18\x04 \x01(\tR\x07account\x12)\n\x04data\x18\x05 \x01(\x0b2\x15.bobbin.v1.DataAccessR\x04data\x12\x18\n\x07revoked\x18\x06 \x01(\x08R\x07revoked\x124\n\x07created\x18\x07 \x01(\x0b2\x1a.google.protobuf.TimestampR\x07created\x12\x16\n\x06issuer\x18\x14 \x01(\tR\x06issuer\x12\x18\n\x07subject\x18\x15 \x01(\tR\x07subject\x12\'\n\x0fself_registered\x18\x16 \x01(\x08R\x0eselfRegistered"\xcf\x01\n\x06Bundle\x12\x14\n\x05owner\x18\x01 \x01(\tR\x05owner\x12\x12\n\x04name\x18\x02 \x01(\tR\x04name\x12\x18\n\x07version\x18\x03 \x01(\x05R\x07version\x12\x16\n\x06digest\x18\x04 \x01(\tR\x06digest\x12\x1d\n\nsize_bytes\x18\x05 \x01(\x03R\tsizeBytes\x12\x16\n\x06groups\x18\x06 \x03(\tR\x06groups\x122\n\x06pushed\x18\x07 \x01(\x0b2\x1a.google.protobuf.TimestampR\x06pushed*\x8c\x02\n\x10ApplicationState\x12!\n\x1dAPPLICATION_STATE_UNSPECIFIED\x10\x00\x12\x19\n\x15APPLICATION_STATE_NEW\x10\x01\x12\x1f\n\x1bAPPLICATION_STATE_SUBMITTED\x10\x02\x12\x1e\n\x1aAPPLICATION_STATE_ACCEPTED\x10\x03\x12\x1d\n\x19APPLICATION_STATE_RUNNING\x10\x04\x12\x1e\n\x1aAPPLICATION_STATE_FINISHED\x10\x05\x12\x1c\n\x18APPLICATION_STATE_FAILED\x10\x06\x12\x1c\n\x18APPLICATION_STATE_KILLED\x10\x07*\x90\x02\n\tNodeState\x12\x1a\n\x16NODE_STATE_UNSPECIFIED\x10\x00\x12\x16\n\x12NODE_STATE_RUNNING\x10\x01\x12\x18\n\x14NODE_STATE_UNHEALTHY\x10\x02\x12\x1e\n\x1aNODE_STATE_DECOMMISSIONING\x10\x03\x12\x1d\n\x19NODE_STATE_DECOMMISSIONED\x10\x04\x12\x13\n\x0fNODE_STATE_LOST\x10\x05\x12\x17\n\x13NODE_STATE_SHUTDOWN\x10\x06\x12\x17\n\x13NODE_STATE_CORDONED\x10\x07\x12\x17\n\x13NODE_STATE_DRAINING\x10\x08\x12\x16\n\x12NODE_STATE_DRAINED\x10\t*u\n\nQueueState\x12\x1b\n\x17QUEUE_STATE_UNSPECIFIED\x10\x00\x12\x17\n\x13QUEUE_STATE_RUNNING\x10\x01\x12\x18\n\x14QUEUE_STATE_DRAINING\x10\x02\x12\x17\n\x13QUEUE_STATE_STOPPED\x10\x03B7Z5github.com/bobbin-run/bobbin/proto/bobbin/v1;bobbinv1b\x06proto3',
+    b'\n\x16bobbin/v1/report.proto\x12\tbobbin.v1\x1a\x13bobbin/v1/job.proto\x1a\x18bobbin/v1/resource.proto\x1a\x16bobbin/v1/status.proto\x1a\x1fgoogle/protobuf/timestamp.proto"\x89\x08\n\x11ApplicationReport\x12\x0e\n\x02id\x18\x01 \x01(\tR\x02id\x12\x12\n\x04name\x18\x02 \x01(\tR\x04name\x12\x12\n\x04type\x18\x03 \x01(\tR\x04type\x12\x12\n\x04user\x18\x04 \x01(\tR\x04user\x12\x14\n\x05queue\x18\x05 \x01(\tR\x05queue\x12\x1a\n\x08priority\x18\x06 \x01(\x05R\x08priority\x121\n\x05state\x18\x07 \x01(\x0e2\x1b.bobbin.v1.ApplicationStateR\x05state\x129\n\x0cfinal_status\x18\x08 \x01(\x0e2\x16.bobbin.v1.FinalStatusR\x0bfinalStatus\x12 \n\x0bdiagnostics\x18\t \x01(\tR\x0bdiagnostics\x128\n\tsubmitted\x18\n \x01(\x0b2\x1a.google.protobuf.TimestampR\tsubmitted\x124\n\x07started\x18\x0b \x01(\x0b2\x1a.google.protobuf.TimestampR\x07started\x126\n\x08finished\x18\x0c \x01(\x0b2\x1a.google.protobuf.TimestampR\x08finished\x12/\n\x08progress\x18\r \x01(\x0b2\x13.bobbin.v1.ProgressR\x08progress\x12!\n\x0ctracking_url\x18\x0e \x01(\tR\x0btrackingUrl\x121\n\tallocated\x18\x0f \x01(\x0b2\x13.bobbin.v1.ResourceR\tallocated\x12\x18\n\x07attempt\x18\x10 \x01(\x05R\x07attempt\x12:\n\ncontainers\x18\x11 \x03(\x0b2\x1a.bobbin.v1.ContainerStatusR\ncontainers\x12-\n\x12containers_omitted\x18\x12 \x01(\x03R\x11containersOmitted\x12\x18\n\x07version\x18\x13 \x01(\x04R\x07version\x129\n\x08attempts\x18\x14 \x03(\x0b2\x1d.bobbin.v1.ApplicationAttemptR\x08attempts\x12"\n\x04used\x18\x15 \x01(\x0b2\x0e.bobbin.v1.UseR\x04used\x122\n\x08consumed\x18\x16 \x01(\x0b2\x16.bobbin.v1.ConsumptionR\x08consumed\x12\'\n\x0flive_containers\x18\x17 \x01(\x05R\x0eliveContainers\x12 \n\x03job\x18\x18 \x01(\x0b2\x0e.bobbin.v1.JobR\x03job\x12\x1b\n\theld_back\x18\x19 \x01(\x08R\x08heldBack\x12\x1d\n\nmay_modify\x18\x1a \x01(\x08R\tmayModify"\xed\x01\n\x12ApplicationAttempt\x12\x16\n\x06number\x18\x01 \x01(\x05R\x06number\x12!\n\x0ccontainer_id\x18\x02 \x01(\tR\x0bcontainerId\x12\x12\n\x04node\x18\x03 \x01(\tR\x04node\x124\n\x07started\x18\x04 \x01(\x0b2\x1a.google.protobuf.TimestampR\x07started\x120\n\x05ended\x18\x05 \x01(\x0b2\x1a.google.protobuf.TimestampR\x05ended\x12 \n\x0bdiagnostics\x18\x06 \x01(\tR\x0bdiagnostics"H\n\x03Use\x12!\n\x0cmemory_bytes\x18\x01 \x01(\x03R\x0bmemoryBytes\x12\x1e\n\nmillicores\x18\x02 \x01(\x03R\nmillicores"\xa1\x01\n\x0bConsumption\x12.\n\x13memory_byte_seconds\x18\x01 \x01(\x01R\x11memoryByteSeconds\x12!\n\x0ccore_seconds\x18\x02 \x01(\x01R\x0bcoreSeconds\x12\x1f\n\x0bcpu_seconds\x18\x03 \x01(\x01R\ncpuSeconds\x12\x1e\n\ncontainers\x18\x04 \x01(\x03R\ncontainers"\x99\x03\n\rClusterSample\x12.\n\x04time\x18\x01 \x01(\x0b2\x1a.google.protobuf.TimestampR\x04time\x12/\n\x08capacity\x18\x02 \x01(\x0b2\x13.bobbin.v1.ResourceR\x08capacity\x121\n\tallocated\x18\x03 \x01(\x0b2\x13.bobbin.v1.ResourceR\tallocated\x12"\n\x04used\x18\x04 \x01(\x0b2\x0e.bobbin.v1.UseR\x04used\x12\x14\n\x05nodes\x18\x05 \x01(\x05R\x05nodes\x12\x1e\n\ncontainers\x18\x06 \x01(\x05R\ncontainers\x121\n\x14running_applications\x18\x07 \x01(\x05R\x13runningApplications\x121\n\x14waiting_applications\x18\x08 \x01(\x05R\x13waitingApplications\x124\n\x16held_back_applications\x18\t \x01(\x05R\x14heldBackApplications"\x92\x04\n\nNodeReport\x12\x12\n\x04name\x18\x01 \x01(\tR\x04name\x12\x18\n\x07address\x18\x02 \x01(\tR\x07address\x12\x12\n\x04rack\x18\x03 \x01(\tR\x04rack\x12\x14\n\x05label\x18\x04 \x01(\tR\x05label\x12*\n\x05state\x18\x05 \x01(\x0e2\x14.bobbin.v1.NodeStateR\x05state\x12 \n\x0bdiagnostics\x18\x06 \x01(\tR\x0bdiagnostics\x12\x1c\n\tisolation\x18\x07 \x01(\tR\tisolation\x12/\n\x08capacity\x18\x08 \x01(\x0b2\x13.bobbin.v1.ResourceR\x08capacity\x121\n\tallocated\x18\t \x01(\x0b2\x13.bobbin.v1.ResourceR\tallocated\x12\x1e\n\ncontainers\x18\n \x01(\x05R\ncontainers\x12A\n\x0elast_heartbeat\x18\x0b \x01(\x0b2\x1a.google.protobuf.TimestampR\rlastHeartbeat\x12"\n\x04used\x18\x0c \x01(\x0b2\x0e.bobbin.v1.UseR\x04used\x12\x18\n\x07version\x18< \x01(\tR\x07version\x12#\n\rfeature_level\x18= \x01(\x05R\x0cfeatureLevel\x12\x16\n\x06traits\x18> \x03(\tR\x06traits"\x96\x05\n\x0bQueueReport\x12\x12\n\x04name\x18\x01 \x01(\tR\x04name\x12+\n\x05state\x18\x02 \x01(\x0e2\x15.bobbin.v1.QueueStateR\x05state\x12\x12\n\x04leaf\x18\x03 \x01(\x08R\x04leaf\x121\n\tguarantee\x18\x04 \x01(\x0b2\x13.bobbin.v1.ResourceR\tguarantee\x12-\n\x07maximum\x18\x05 \x01(\x0b2\x13.bobbin.v1.ResourceR\x07maximum\x12)\n\x05share\x18\x06 \x01(\x0b2\x13.bobbin.v1.ResourceR\x05share\x121\n\tallocated\x18\x07 \x01(\x0b2\x13.bobbin.v1.ResourceR\tallocated\x12+\n\x06demand\x18\x08 \x01(\x0b2\x13.bobbin.v1.ResourceR\x06demand\x121\n\x14running_applications\x18\t \x01(\x05R\x13runningApplications\x121\n\x14waiting_applications\x18\n \x01(\x05R\x13waitingApplications\x12"\n\x04used\x18\x0b \x01(\x0b2\x0e.bobbin.v1.UseR\x04used\x126\n\x0csteady_share\x18\x0c \x01(\x0b2\x13.bobbin.v1.ResourceR\x0bsteadyShare\x12\x1e\n\ncontainers\x18\r \x01(\x05R\ncontainers\x12-\n\x12pending_containers\x18\x0e \x01(\x03R\x11pendingContainers\x124\n\x16held_back_applications\x18\x0f \x01(\x05R\x14heldBackApplications"6\n\nDataAccess\x12\x12\n\x04read\x18\x01 \x03(\tR\x04read\x12\x14\n\x05write\x18\x02 \x03(\tR\x05write"\xb8\x02\n\x04User\x12\x12\n\x04name\x18\x01 \x01(\tR\x04name\x12\x16\n\x06groups\x18\x02 \x03(\tR\x06groups\x12\x14\n\x05admin\x18\x03 \x01(\x08R\x05admin\x12\x18\n\x07account\x18\x04 \x01(\tR\x07account\x12)\n\x04data\x18\x05 \x01(\x0b2\x15.bobbin.v1.DataAccessR\x04data\x12\x18\n\x07revoked\x18\x06 \x01(\x08R\x07revoked\x124\n\x07created\x18\x07 \x01(\x0b2\x1a.google.protobuf.TimestampR\x07created\x12\x16\n\x06issuer\x18\x14 \x01(\tR\x06issuer\x12\x18\n\x07subject\x18\x15 \x01(\tR\x07subject\x12\'\n\x0fself_registered\x18\x16 \x01(\x08R\x0eselfRegistered"\xcf\x01\n\x06Bundle\x12\x14\n\x05owner\x18\x01 \x01(\tR\x05owner\x12\x12\n\x04name\x18\x02 \x01(\tR\x04name\x12\x18\n\x07version\x18\x03 \x01(\x05R\x07version\x12\x16\n\x06digest\x18\x04 \x01(\tR\x06digest\x12\x1d\n\nsize_bytes\x18\x05 \x01(\x03R\tsizeBytes\x12\x16\n\x06groups\x18\x06 \x03(\tR\x06groups\x122\n\x06pushed\x18\x07 \x01(\x0b2\x1a.google.protobuf.TimestampR\x06pushed*\x8c\x02\n\x10ApplicationState\x12!\n\x1dAPPLICATION_STATE_UNSPECIFIED\x10\x00\x12\x19\n\x15APPLICATION_STATE_NEW\x10\x01\x12\x1f\n\x1bAPPLICATION_STATE_SUBMITTED\x10\x02\x12\x1e\n\x1aAPPLICATION_STATE_ACCEPTED\x10\x03\x12\x1d\n\x19APPLICATION_STATE_RUNNING\x10\x04\x12\x1e\n\x1aAPPLICATION_STATE_FINISHED\x10\x05\x12\x1c\n\x18APPLICATION_STATE_FAILED\x10\x06\x12\x1c\n\x18APPLICATION_STATE_KILLED\x10\x07*\x90\x02\n\tNodeState\x12\x1a\n\x16NODE_STATE_UNSPECIFIED\x10\x00\x12\x16\n\x12NODE_STATE_RUNNING\x10\x01\x12\x18\n\x14NODE_STATE_UNHEALTHY\x10\x02\x12\x1e\n\x1aNODE_STATE_DECOMMISSIONING\x10\x03\x12\x1d\n\x19NODE_STATE_DECOMMISSIONED\x10\x04\x12\x13\n\x0fNODE_STATE_LOST\x10\x05\x12\x17\n\x13NODE_STATE_SHUTDOWN\x10\x06\x12\x17\n\x13NODE_STATE_CORDONED\x10\x07\x12\x17\n\x13NODE_STATE_DRAINING\x10\x08\x12\x16\n\x12NODE_STATE_DRAINED\x10\t*u\n\nQueueState\x12\x1b\n\x17QUEUE_STATE_UNSPECIFIED\x10\x00\x12\x17\n\x13QUEUE_STATE_RUNNING\x10\x01\x12\x18\n\x14QUEUE_STATE_DRAINING\x10\x02\x12\x17\n\x13QUEUE_STATE_STOPPED\x10\x03B7Z5github.com/bobbin-run/bobbin/proto/bobbin/v1;bobbinv1b\x06proto3',
     [
         job_pb.desc(),
         resource_pb.desc(),

@@ -15,12 +15,13 @@ from protobuf import Enum, Message
 from protobuf._codegen import file_desc
 from protobuf.wkt.google.protobuf import timestamp_pb
 
-from . import log_pb, resource_pb
+from . import job_pb, log_pb, resource_pb
 
 if TYPE_CHECKING:
     from protobuf import DescFile
     from protobuf.wkt.google.protobuf.timestamp_pb import Timestamp
 
+    from .job_pb import JobPlan
     from .log_pb import LogStream
     from .resource_pb import Resource
 
@@ -300,7 +301,7 @@ class Usage(Message[_UsageFields]):
         memory_pressure_seconds: float
         io_pressure_seconds: float
 
-_ProgressFields: TypeAlias = Literal["fraction", "status", "stages", "counters", "result"]
+_ProgressFields: TypeAlias = Literal["fraction", "status", "stages", "counters", "result", "plan"]
 
 class Progress(Message[_ProgressFields]):
     """
@@ -336,9 +337,15 @@ class Progress(Message[_ProgressFields]):
             ```proto
             string result = 20;
             ```
+        plan:
+            Set for a job, once its code has run.
+
+            ```proto
+            optional bobbin.v1.JobPlan plan = 21;
+            ```
     """
 
-    __slots__ = ("fraction", "status", "stages", "counters", "result")
+    __slots__ = ("fraction", "status", "stages", "counters", "result", "plan")
 
     if TYPE_CHECKING:
 
@@ -350,6 +357,7 @@ class Progress(Message[_ProgressFields]):
             stages: list[StageProgress] | None = None,
             counters: list[Counter] | None = None,
             result: str = "",
+            plan: JobPlan | None = None,
         ) -> None:
             pass
 
@@ -358,6 +366,7 @@ class Progress(Message[_ProgressFields]):
         stages: list[StageProgress]
         counters: list[Counter]
         result: str
+        plan: JobPlan | None
 
 _StageProgressFields: TypeAlias = Literal["name", "total", "running", "done", "failed", "after", "reused"]
 
@@ -625,8 +634,9 @@ class FinalStatus(Enum):
 
 
 _DESC = file_desc(
-    b'\n\x16bobbin/v1/status.proto\x12\tbobbin.v1\x1a\x13bobbin/v1/log.proto\x1a\x18bobbin/v1/resource.proto\x1a\x1fgoogle/protobuf/timestamp.proto"\xb6\x07\n\x0fContainerStatus\x12\x0e\n\x02id\x18\x01 \x01(\tR\x02id\x12\x12\n\x04node\x18\x02 \x01(\tR\x04node\x12,\n\x04role\x18\x03 \x01(\x0e2\x18.bobbin.v1.ContainerRoleR\x04role\x12\x12\n\x04name\x18\x04 \x01(\tR\x04name\x12/\n\x08resource\x18\x05 \x01(\x0b2\x13.bobbin.v1.ResourceR\x08resource\x12/\n\x05state\x18\x06 \x01(\x0e2\x19.bobbin.v1.ContainerStateR\x05state\x12\x1c\n\tisolation\x18\x07 \x01(\tR\tisolation\x12%\n\x0emissing_layers\x18\x08 \x03(\tR\rmissingLayers\x12-\n\x06reason\x18\t \x01(\x0e2\x15.bobbin.v1.ExitReasonR\x06reason\x12\x1b\n\texit_code\x18\n \x01(\x05R\x08exitCode\x12 \n\x0bdiagnostics\x18\x0b \x01(\tR\x0bdiagnostics\x12&\n\x05usage\x18\x0c \x01(\x0b2\x10.bobbin.v1.UsageR\x05usage\x124\n\x07started\x18\r \x01(\x0b2\x1a.google.protobuf.TimestampR\x07started\x120\n\x05ended\x18\x0e \x01(\x0b2\x1a.google.protobuf.TimestampR\x05ended\x12#\n\rfetch_seconds\x18\x0f \x01(\x01R\x0cfetchSeconds\x12\'\n\x0fcompile_seconds\x18\x10 \x01(\x01R\x0ecompileSeconds\x12\x16\n\x06output\x18\x11 \x01(\tR\x06output\x12;\n\x05ports\x18\x12 \x03(\x0b2%.bobbin.v1.ContainerStatus.PortsEntryR\x05ports\x12\x12\n\x04host\x18\x13 \x01(\tR\x04host\x123\n\nempty_logs\x18\x14 \x03(\x0e2\x14.bobbin.v1.LogStreamR\temptyLogs\x12!\n\x0cstdout_bytes\x18\x15 \x01(\x03R\x0bstdoutBytes\x12!\n\x0cstderr_bytes\x18\x16 \x01(\x03R\x0bstderrBytes\x12\x16\n\x06engine\x18\x17 \x01(\tR\x06engine\x12\x14\n\x05lease\x18\x18 \x01(\tR\x05lease\x1a8\n\nPortsEntry\x12\x10\n\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n\x05value\x18\x02 \x01(\x05R\x05value:\x028\x01"\x8e\x03\n\x05Usage\x12\x1f\n\x0bcpu_seconds\x18\x01 \x01(\x01R\ncpuSeconds\x12+\n\x11throttled_seconds\x18\x02 \x01(\x01R\x10throttledSeconds\x12!\n\x0cmemory_bytes\x18\x03 \x01(\x03R\x0bmemoryBytes\x12*\n\x11peak_memory_bytes\x18\x04 \x01(\x03R\x0fpeakMemoryBytes\x12\x1b\n\toom_kills\x18\x05 \x01(\x03R\x08oomKills\x12\x1d\n\ndisk_bytes\x18\x06 \x01(\x03R\tdiskBytes\x12\x12\n\x04pids\x18\x07 \x01(\x03R\x04pids\x120\n\x14cpu_pressure_seconds\x18\x08 \x01(\x01R\x12cpuPressureSeconds\x126\n\x17memory_pressure_seconds\x18\t \x01(\x01R\x15memoryPressureSeconds\x12.\n\x13io_pressure_seconds\x18\n \x01(\x01R\x11ioPressureSeconds"\xb8\x01\n\x08Progress\x12\x1a\n\x08fraction\x18\x01 \x01(\x01R\x08fraction\x12\x16\n\x06status\x18\x02 \x01(\tR\x06status\x120\n\x06stages\x18\x03 \x03(\x0b2\x18.bobbin.v1.StageProgressR\x06stages\x12.\n\x08counters\x18\x04 \x03(\x0b2\x12.bobbin.v1.CounterR\x08counters\x12\x16\n\x06result\x18\x14 \x01(\tR\x06result"\xad\x01\n\rStageProgress\x12\x12\n\x04name\x18\x01 \x01(\tR\x04name\x12\x14\n\x05total\x18\x02 \x01(\x03R\x05total\x12\x18\n\x07running\x18\x03 \x01(\x03R\x07running\x12\x12\n\x04done\x18\x04 \x01(\x03R\x04done\x12\x16\n\x06failed\x18\x05 \x01(\x03R\x06failed\x12\x14\n\x05after\x18\x06 \x03(\tR\x05after\x12\x16\n\x06reused\x18\x07 \x01(\x03R\x06reused"I\n\x07Counter\x12\x14\n\x05group\x18\x01 \x01(\tR\x05group\x12\x12\n\x04name\x18\x02 \x01(\tR\x04name\x12\x14\n\x05value\x18\x03 \x01(\x03R\x05value*\xa6\x01\n\x0eContainerState\x12\x1f\n\x1bCONTAINER_STATE_UNSPECIFIED\x10\x00\x12\x1b\n\x17CONTAINER_STATE_GRANTED\x10\x01\x12\x1e\n\x1aCONTAINER_STATE_LOCALIZING\x10\x02\x12\x1b\n\x17CONTAINER_STATE_RUNNING\x10\x03\x12\x19\n\x15CONTAINER_STATE_ENDED\x10\x04*c\n\rContainerRole\x12\x1e\n\x1aCONTAINER_ROLE_UNSPECIFIED\x10\x00\x12\x19\n\x15CONTAINER_ROLE_MASTER\x10\x01\x12\x17\n\x13CONTAINER_ROLE_TASK\x10\x02*\xe2\x01\n\nExitReason\x12\x1b\n\x17EXIT_REASON_UNSPECIFIED\x10\x00\x12\x19\n\x15EXIT_REASON_COMPLETED\x10\x01\x12\x16\n\x12EXIT_REASON_FAILED\x10\x02\x12\x1d\n\x19EXIT_REASON_OUT_OF_MEMORY\x10\x03\x12\x17\n\x13EXIT_REASON_TIMEOUT\x10\x04\x12\x19\n\x15EXIT_REASON_PREEMPTED\x10\x05\x12\x19\n\x15EXIT_REASON_NODE_LOST\x10\x06\x12\x16\n\x12EXIT_REASON_KILLED\x10\x07*y\n\x0bFinalStatus\x12\x1c\n\x18FINAL_STATUS_UNSPECIFIED\x10\x00\x12\x1a\n\x16FINAL_STATUS_SUCCEEDED\x10\x01\x12\x17\n\x13FINAL_STATUS_FAILED\x10\x02\x12\x17\n\x13FINAL_STATUS_KILLED\x10\x03B7Z5github.com/bobbin-run/bobbin/proto/bobbin/v1;bobbinv1b\x06proto3',
+    b'\n\x16bobbin/v1/status.proto\x12\tbobbin.v1\x1a\x13bobbin/v1/job.proto\x1a\x13bobbin/v1/log.proto\x1a\x18bobbin/v1/resource.proto\x1a\x1fgoogle/protobuf/timestamp.proto"\xb6\x07\n\x0fContainerStatus\x12\x0e\n\x02id\x18\x01 \x01(\tR\x02id\x12\x12\n\x04node\x18\x02 \x01(\tR\x04node\x12,\n\x04role\x18\x03 \x01(\x0e2\x18.bobbin.v1.ContainerRoleR\x04role\x12\x12\n\x04name\x18\x04 \x01(\tR\x04name\x12/\n\x08resource\x18\x05 \x01(\x0b2\x13.bobbin.v1.ResourceR\x08resource\x12/\n\x05state\x18\x06 \x01(\x0e2\x19.bobbin.v1.ContainerStateR\x05state\x12\x1c\n\tisolation\x18\x07 \x01(\tR\tisolation\x12%\n\x0emissing_layers\x18\x08 \x03(\tR\rmissingLayers\x12-\n\x06reason\x18\t \x01(\x0e2\x15.bobbin.v1.ExitReasonR\x06reason\x12\x1b\n\texit_code\x18\n \x01(\x05R\x08exitCode\x12 \n\x0bdiagnostics\x18\x0b \x01(\tR\x0bdiagnostics\x12&\n\x05usage\x18\x0c \x01(\x0b2\x10.bobbin.v1.UsageR\x05usage\x124\n\x07started\x18\r \x01(\x0b2\x1a.google.protobuf.TimestampR\x07started\x120\n\x05ended\x18\x0e \x01(\x0b2\x1a.google.protobuf.TimestampR\x05ended\x12#\n\rfetch_seconds\x18\x0f \x01(\x01R\x0cfetchSeconds\x12\'\n\x0fcompile_seconds\x18\x10 \x01(\x01R\x0ecompileSeconds\x12\x16\n\x06output\x18\x11 \x01(\tR\x06output\x12;\n\x05ports\x18\x12 \x03(\x0b2%.bobbin.v1.ContainerStatus.PortsEntryR\x05ports\x12\x12\n\x04host\x18\x13 \x01(\tR\x04host\x123\n\nempty_logs\x18\x14 \x03(\x0e2\x14.bobbin.v1.LogStreamR\temptyLogs\x12!\n\x0cstdout_bytes\x18\x15 \x01(\x03R\x0bstdoutBytes\x12!\n\x0cstderr_bytes\x18\x16 \x01(\x03R\x0bstderrBytes\x12\x16\n\x06engine\x18\x17 \x01(\tR\x06engine\x12\x14\n\x05lease\x18\x18 \x01(\tR\x05lease\x1a8\n\nPortsEntry\x12\x10\n\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n\x05value\x18\x02 \x01(\x05R\x05value:\x028\x01"\x8e\x03\n\x05Usage\x12\x1f\n\x0bcpu_seconds\x18\x01 \x01(\x01R\ncpuSeconds\x12+\n\x11throttled_seconds\x18\x02 \x01(\x01R\x10throttledSeconds\x12!\n\x0cmemory_bytes\x18\x03 \x01(\x03R\x0bmemoryBytes\x12*\n\x11peak_memory_bytes\x18\x04 \x01(\x03R\x0fpeakMemoryBytes\x12\x1b\n\toom_kills\x18\x05 \x01(\x03R\x08oomKills\x12\x1d\n\ndisk_bytes\x18\x06 \x01(\x03R\tdiskBytes\x12\x12\n\x04pids\x18\x07 \x01(\x03R\x04pids\x120\n\x14cpu_pressure_seconds\x18\x08 \x01(\x01R\x12cpuPressureSeconds\x126\n\x17memory_pressure_seconds\x18\t \x01(\x01R\x15memoryPressureSeconds\x12.\n\x13io_pressure_seconds\x18\n \x01(\x01R\x11ioPressureSeconds"\xe0\x01\n\x08Progress\x12\x1a\n\x08fraction\x18\x01 \x01(\x01R\x08fraction\x12\x16\n\x06status\x18\x02 \x01(\tR\x06status\x120\n\x06stages\x18\x03 \x03(\x0b2\x18.bobbin.v1.StageProgressR\x06stages\x12.\n\x08counters\x18\x04 \x03(\x0b2\x12.bobbin.v1.CounterR\x08counters\x12\x16\n\x06result\x18\x14 \x01(\tR\x06result\x12&\n\x04plan\x18\x15 \x01(\x0b2\x12.bobbin.v1.JobPlanR\x04plan"\xad\x01\n\rStageProgress\x12\x12\n\x04name\x18\x01 \x01(\tR\x04name\x12\x14\n\x05total\x18\x02 \x01(\x03R\x05total\x12\x18\n\x07running\x18\x03 \x01(\x03R\x07running\x12\x12\n\x04done\x18\x04 \x01(\x03R\x04done\x12\x16\n\x06failed\x18\x05 \x01(\x03R\x06failed\x12\x14\n\x05after\x18\x06 \x03(\tR\x05after\x12\x16\n\x06reused\x18\x07 \x01(\x03R\x06reused"I\n\x07Counter\x12\x14\n\x05group\x18\x01 \x01(\tR\x05group\x12\x12\n\x04name\x18\x02 \x01(\tR\x04name\x12\x14\n\x05value\x18\x03 \x01(\x03R\x05value*\xa6\x01\n\x0eContainerState\x12\x1f\n\x1bCONTAINER_STATE_UNSPECIFIED\x10\x00\x12\x1b\n\x17CONTAINER_STATE_GRANTED\x10\x01\x12\x1e\n\x1aCONTAINER_STATE_LOCALIZING\x10\x02\x12\x1b\n\x17CONTAINER_STATE_RUNNING\x10\x03\x12\x19\n\x15CONTAINER_STATE_ENDED\x10\x04*c\n\rContainerRole\x12\x1e\n\x1aCONTAINER_ROLE_UNSPECIFIED\x10\x00\x12\x19\n\x15CONTAINER_ROLE_MASTER\x10\x01\x12\x17\n\x13CONTAINER_ROLE_TASK\x10\x02*\xe2\x01\n\nExitReason\x12\x1b\n\x17EXIT_REASON_UNSPECIFIED\x10\x00\x12\x19\n\x15EXIT_REASON_COMPLETED\x10\x01\x12\x16\n\x12EXIT_REASON_FAILED\x10\x02\x12\x1d\n\x19EXIT_REASON_OUT_OF_MEMORY\x10\x03\x12\x17\n\x13EXIT_REASON_TIMEOUT\x10\x04\x12\x19\n\x15EXIT_REASON_PREEMPTED\x10\x05\x12\x19\n\x15EXIT_REASON_NODE_LOST\x10\x06\x12\x16\n\x12EXIT_REASON_KILLED\x10\x07*y\n\x0bFinalStatus\x12\x1c\n\x18FINAL_STATUS_UNSPECIFIED\x10\x00\x12\x1a\n\x16FINAL_STATUS_SUCCEEDED\x10\x01\x12\x17\n\x13FINAL_STATUS_FAILED\x10\x02\x12\x17\n\x13FINAL_STATUS_KILLED\x10\x03B7Z5github.com/bobbin-run/bobbin/proto/bobbin/v1;bobbinv1b\x06proto3',
     [
+        job_pb.desc(),
         log_pb.desc(),
         resource_pb.desc(),
         timestamp_pb.desc(),
