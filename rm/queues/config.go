@@ -125,6 +125,13 @@ type Queue struct {
 	Queues   []Queue `yaml:"queues,omitempty"`
 }
 
+const (
+	// DefaultMasterPercent is [Queue.MaxMasterPercent] where no queue sets it.
+	DefaultMasterPercent = 50
+	// DefaultMaxApps is root's [Queue.MaxApps] if it sets none.
+	DefaultMaxApps = 100_000
+)
+
 // Limit bounds the resources that it names, and no others.
 type Limit struct {
 	Memory *resource.Bytes  `yaml:"memory,omitempty"`

@@ -3,6 +3,8 @@ package scheduler
 import (
 	"fmt"
 	"slices"
+
+	"github.com/bobbin-run/bobbin/rm/queues"
 )
 
 // A runningLimit is a limit on running applications that has been reached.
@@ -139,4 +141,6 @@ func (a *account) masterLimit() (limit vec) {
 	return limit
 }
 
-func (q *queue) masterPercent() float64 { return or(q.config.MaxMasterPercent, defaultMasterPercent) }
+func (q *queue) masterPercent() float64 {
+	return or(q.config.MaxMasterPercent, queues.DefaultMasterPercent)
+}

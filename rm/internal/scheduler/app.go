@@ -189,7 +189,7 @@ func (q *queue) checkOpen(from *queue) error {
 	for ; q != nil && !q.contains(from); q = q.parent {
 		limit := q.config.MaxApps
 		if limit == nil && q.parent == nil {
-			limit = new(defaultMaxApps)
+			limit = new(queues.DefaultMaxApps)
 		}
 		if limit != nil && q.apps >= *limit {
 			return fmt.Errorf("queue %s already has %s, and its max_apps is %d; submit again once one ends",

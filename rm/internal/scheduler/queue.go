@@ -17,8 +17,6 @@ const (
 	defaultPreemptionGrace   = 15 * time.Second
 	defaultLocalityWait      = time.Second
 	defaultReserveAfter      = 2 * time.Second
-	defaultMasterPercent     = 50
-	defaultMaxApps           = 100_000 // of root
 	// The policy "users" acts sooner, since a newcomer may have to preempt twice: for its master, and
 	// then for its tasks.
 	usersPreemptionTimeout = 2 * time.Second
