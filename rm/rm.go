@@ -28,6 +28,7 @@ import (
 	"github.com/bobbin-run/bobbin/rm/internal/service"
 	"github.com/bobbin-run/bobbin/rm/internal/state"
 	"github.com/bobbin-run/bobbin/rm/internal/ui"
+	"github.com/bobbin-run/bobbin/rm/internal/yarnrest"
 )
 
 // Options are what a program, and not a config file, decides.
@@ -147,6 +148,8 @@ func (s router) ServeCall(ctx context.Context, from rpc.Peer, call *pb.Frame) *p
 
 func (s router) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	switch active := s.active.Load(); {
+	case yarnrest.FromBrowser(r):
+		http.Redirect(w, r, "/ui/", http.StatusFound)
 	case active == nil || !active.Leading():
 		s.standby.ServeHTTP(w, r)
 	case ui.Serves(r.URL.Path):

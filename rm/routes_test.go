@@ -210,7 +210,10 @@ func TestAStandbyIsLiveAndNotReady(t *testing.T) {
 		"GET /metrics/nodes secret":           "200 ",
 		"GET /metrics/nodes guess":            "307 ",
 		"GET /debug/pprof/heap secret":        "307 ",
-		"GET /ws/v1/cluster/info secret":      "307 ",
+		"GET /ws/v1/cluster/apps secret":      "307 ",
+		"GET /ws/v1/cluster/info -":           `"haState":"STANDBY"`,
+		"GET /ws/v1/cluster/ -":               `"resourceManagerVersion":"Unknown"`,
+		"GET /cluster -":                      "503 ",
 	} {
 		words, w := strings.Fields(request), httptest.NewRecorder()
 		r := httptest.NewRequest(words[0], words[1], strings.NewReader("{}"))

@@ -165,6 +165,15 @@ var managerRoutes = map[string]access{
 	"PUT /ws/v1/cluster/apps/$SPARE/state": {body: `{"state": "KILLED"}`, allowed: owners, hidden: "tenant"},
 	"GET /admin/backup":                    {allowed: "admin"},
 
+	"GET /cluster":                             {allowed: users},
+	"GET /ws/v1/cluster/scheduler":             {allowed: users},
+	"GET /ws/v1/cluster/appstatistics":         {allowed: users},
+	"GET /ws/v1/cluster/apps/$APP/appattempts": {allowed: owners, hidden: "tenant"},
+	"GET /ws/v1/cluster/apps/$APP/queue":       {allowed: owners, hidden: "tenant"},
+	"PUT /ws/v1/cluster/apps/$APP/queue":       {body: `{"queue": "default"}`, allowed: owners, hidden: "tenant"},
+	"GET /ws/v1/cluster/apps/$APP/priority":    {allowed: owners, hidden: "tenant"},
+	"PUT /ws/v1/cluster/apps/$APP/priority":    {body: `{"priority": 0}`, allowed: owners, hidden: "tenant"},
+
 	// The web UI also takes a bearer token. Only its login page and its assets are open.
 	"GET /ui/":                     {allowed: users},
 	"GET /ui/queues":               {allowed: users},

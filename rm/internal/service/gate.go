@@ -39,6 +39,7 @@ var rules = map[string]struct {
 	"/results":                            {roleUser, "users"},
 	reuse.Route:                           {roleMaster | roleTask, "containers"},
 	"/logs":                               {roleNode, "nodes"},
+	yarnrest.FrontPage:                    {roleUser, "users"},
 	yarnrest.Root:                         {roleUser, "users"},
 
 	"/" + v1.AuthorityServiceName:               {roleAdmin, "administrators"},

@@ -18,6 +18,7 @@ import (
 	pb "github.com/bobbin-run/bobbin/proto/bobbin/v1"
 	v1 "github.com/bobbin-run/bobbin/proto/bobbin/v1/bobbinv1connect"
 	"github.com/bobbin-run/bobbin/rm/internal/core"
+	"github.com/bobbin-run/bobbin/rm/internal/yarnrest"
 )
 
 var serviceNames = []string{v1.ClientServiceName, v1.AdminServiceName, v1.MasterServiceName, v1.TrackerServiceName}
@@ -187,12 +188,12 @@ func (s *Service) measure(ctx context.Context, m *observe.Scrape) error {
 func label(enum, prefix string) string { return strings.ToLower(strings.TrimPrefix(enum, prefix)) }
 
 // Standby returns the handler of a ResourceManager that is not the active one. It answers probes,
-// and scrapes that bear the config file's credential for metrics. It knows no users, so it passes
-// every other request to elsewhere.
+// and scrapes that bear the config file's credential for metrics. It tells YARN's clients that it is
+// a standby. It knows no users, so it passes every other request to elsewhere.
 func Standby(
 	metricsHash string, id *auth.Identity, health func(context.Context) Health, elsewhere http.Handler,
 ) http.Handler {
-	routes := http.NewServeMux()
+	routes, elsewhere := http.NewServeMux(), yarnrest.Standby(elsewhere)
 	observe.Daemon{
 		Services: serviceNames,
 		Ready:    func(context.Context) error { return errors.New("it is a standby") },

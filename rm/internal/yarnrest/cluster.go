@@ -9,25 +9,16 @@ import (
 	"connectrpc.com/connect"
 
 	"github.com/bobbin-run/bobbin/internal/rpc"
-	"github.com/bobbin-run/bobbin/internal/version"
 	pb "github.com/bobbin-run/bobbin/proto/bobbin/v1"
 )
-
-func info(o Overview) object {
-	build := version.Read()
-	return object{"clusterInfo": object{
-		"id": o.ID, "startedOn": o.Since.UnixMilli(), "state": "STARTED", "haState": "ACTIVE",
-		"resourceManagerVersion": build.Version, "resourceManagerVersionBuiltOn": build.Time,
-		"resourceManagerBuildVersion": strings.TrimSpace("Bobbin " + build.Version + " " + build.Commit),
-	}}
-}
 
 func metrics(o Overview) object {
 	nodes := map[string]int{}
 	for _, n := range o.Nodes {
 		nodes[nodeState(n)]++
 	}
-	total, allocated := o.Load.Capacity, o.Load.Allocated
+	total, allocated, reserved := o.Load.Capacity, o.Load.Allocated, o.reservedIn("root")
+	used := &pb.Resource{MemoryBytes: o.Load.Used.GetMemoryBytes(), Millicores: o.Load.Used.GetMillicores()}
 	return object{"clusterMetrics": object{
 		"appsSubmitted": o.Submitted, "appsPending": o.Load.WaitingApplications,
 		"appsRunning":   o.Load.RunningApplications,
@@ -41,6 +32,19 @@ func metrics(o Overview) object {
 		"availableVirtualCores": max(0, cores(total)-cores(allocated)),
 		"pendingMB":             megabytes(pending(o.Queues[0])), "pendingVirtualCores": cores(pending(o.Queues[0])),
 		"containersAllocated": o.Load.Containers, "containersPending": o.Queues[0].PendingContainers,
+		"reservedMB": megabytes(reserved.Resource), "reservedVirtualCores": cores(reserved.Resource),
+		"containersReserved": reserved.Containers,
+
+		"utilizedMB": megabytes(used), "utilizedVirtualCores": cores(used),
+		"utilizedMBPercent":           100 * used.MemoryBytes / max(1, total.GetMemoryBytes()),
+		"utilizedVirtualCoresPercent": 100 * used.Millicores / max(1, total.GetMillicores()),
+
+		"totalUsedResourcesAcrossPartition": amount(allocated), "totalClusterResourcesAcrossPartition": amount(total),
+		"totalReservedResourcesAcrossPartition":   amount(reserved.Resource),
+		"totalAllocatedContainersAcrossPartition": o.Load.Containers, "crossPartitionMetricsAvailable": true,
+
+		// Bobbin does not measure these.
+		"rmSchedulerBusyPercent": -1, "rmEventQueueSize": 0, "schedulerEventQueueSize": 0, "containerAssignedPerSecond": 0,
 
 		"totalNodes": len(o.Nodes), "activeNodes": nodes["RUNNING"],
 		"unhealthyNodes": nodes["UNHEALTHY"], "lostNodes": nodes["LOST"],
@@ -68,7 +72,7 @@ func node(n *pb.NodeReport) object {
 	}
 	return object{
 		"id": n.Name, "nodeHostName": n.Name, "nodeHTTPAddress": address, "nodeLabels": strings.Fields(n.Label),
-		"rack": "/" + cmp.Or(strings.TrimPrefix(n.Rack, "/"), "default-rack"), "state": nodeState(n),
+		"rack": "/" + cmp.Or(strings.TrimPrefix(n.Rack, "/"), "default-rack"), "state": nodeState(n), "version": n.Version,
 		"healthReport": n.Diagnostics, "lastHealthUpdate": millis(n.LastHeartbeat), "numContainers": n.Containers,
 		"usedMemoryMB": megabytes(n.Allocated), "availMemoryMB": megabytes(available),
 		"usedVirtualCores": cores(n.Allocated), "availableVirtualCores": cores(available),
@@ -76,7 +80,11 @@ func node(n *pb.NodeReport) object {
 		"resourceUtilization": object{
 			"aggregatedContainersPhysicalMemoryMB": n.Used.GetMemoryBytes() >> 20,
 			"containersCPUUsage":                   float64(n.Used.GetMillicores()) / 1000,
+			// Nodes report only what their containers use, and no virtual memory.
+			"nodePhysicalMemoryMB": 0, "nodeVirtualMemoryMB": 0, "nodeCPUUsage": 0, "aggregatedContainersVirtualMemoryMB": 0,
 		},
+		// Bobbin has no opportunistic containers.
+		"numRunningOpportContainers": 0, "usedMemoryOpportGB": 0, "usedVirtualCoresOpport": 0, "numQueuedContainers": 0,
 	}
 }
 

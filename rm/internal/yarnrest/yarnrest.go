@@ -17,14 +17,18 @@ import (
 	"github.com/bobbin-run/bobbin/rm/queues"
 )
 
-// Root is the path that all the routes start with.
+// Root is the path that all the routes start with, but for the [FrontPage].
 const Root = "/ws/v1/cluster"
 
 // A Cluster is what the routes show.
 type Cluster interface {
 	Overview(context.Context) (Overview, error)
+	Schedule(context.Context) (Schedule, error)
 	ListApplications(context.Context, *pb.ListApplicationsRequest) (*pb.ListApplicationsResponse, error)
 	Report(ctx context.Context, id string) (*pb.ApplicationReport, error)
+	// Describe returns an Application for each report.
+	Describe(context.Context, []*pb.ApplicationReport) ([]Application, error)
+	Update(context.Context, *pb.UpdateApplicationRequest) (*pb.ApplicationReport, error)
 	Kill(ctx context.Context, id, reason string) error
 }
 
@@ -32,13 +36,33 @@ type Cluster interface {
 type Overview struct {
 	ID        int64
 	Since     time.Time // when this ResourceManager became the active one
+	OnEtcd    bool
 	Scheduler queues.Kind
 	Load      *pb.ClusterSample
 	Nodes     []*pb.NodeReport
 	Queues    []*pb.QueueReport // each parent before its children
+	Reserved  []Reservation
 	// Submitted and Ended count applications since then.
 	Submitted int64
 	Ended     map[pb.ApplicationState]int64
+}
+
+// A Reservation is room that nodes keep for containers of a queue.
+type Reservation struct {
+	Queue      string
+	Containers int
+	Resource   *pb.Resource
+}
+
+// reservedIn sums the reservations in a queue and below it.
+func (o Overview) reservedIn(queue string) Reservation {
+	sum := Reservation{Queue: queue}
+	for _, r := range o.Reserved {
+		if strings.HasPrefix(r.Queue+".", queue+".") {
+			sum.Containers, sum.Resource = sum.Containers+r.Containers, plus(sum.Resource, r.Resource)
+		}
+	}
+	return sum
 }
 
 // An object is a JSON object.
@@ -53,21 +77,30 @@ type routes struct{ Cluster }
 func Mount(mux *http.ServeMux, cluster Cluster) {
 	s := routes{cluster}
 	for pattern, answer := range map[string]func(*http.Request) (any, error){
-		"GET ":                 s.overview(info),
-		"GET /info":            s.overview(info),
-		"GET /metrics":         s.overview(metrics),
-		"GET /scheduler":       s.overview(scheduler),
-		"GET /nodes":           s.nodes,
-		"GET /nodes/{id}":      s.node,
-		"GET /apps":            s.apps,
-		"GET /apps/{id}":       s.app,
-		"GET /apps/{id}/state": s.state,
-		"PUT /apps/{id}/state": s.kill,
+		"GET ":               s.overview(info),
+		"GET /info":          s.overview(info),
+		"GET /metrics":       s.overview(metrics),
+		"GET /scheduler":     s.scheduler,
+		"GET /nodes":         s.nodes,
+		"GET /nodes/{id}":    s.node,
+		"GET /apps":          s.apps,
+		"GET /apps/{id}":     s.app,
+		"GET /appstatistics": s.statistics,
+
+		"GET /apps/{id}/appattempts": s.attempts,
+		"GET /apps/{id}/state":       s.part(stateOf),
+		"PUT /apps/{id}/state":       s.kill,
+		"GET /apps/{id}/queue":       s.part(queueOf),
+		"PUT /apps/{id}/queue":       s.move,
+		"GET /apps/{id}/priority":    s.part(priorityOf),
+		"PUT /apps/{id}/priority":    s.prioritize,
 	} {
 		pattern = strings.Replace(pattern, " ", " "+Root, 1)
 		mux.Handle(pattern, serve(answer))
 		mux.Handle(pattern+"/{$}", serve(answer))
 	}
+	mux.Handle("GET "+FrontPage, serve(s.overview(info)))
+	mux.Handle("GET "+FrontPage+"/{$}", serve(s.overview(info)))
 }
 
 func serve(answer func(*http.Request) (any, error)) http.HandlerFunc {
@@ -81,10 +114,14 @@ func serve(answer func(*http.Request) (any, error)) http.HandlerFunc {
 		if err != nil {
 			status, body = exception(err)
 		}
-		w.Header().Set("Content-Type", "application/json")
-		w.WriteHeader(status)
-		_ = json.NewEncoder(w).Encode(body) // the caller has gone if this fails
+		write(w, status, body)
 	}
+}
+
+func write(w http.ResponseWriter, status int, body any) {
+	w.Header().Set("Content-Type", "application/json")
+	w.WriteHeader(status)
+	_ = json.NewEncoder(w).Encode(body) // the caller has gone if this fails
 }
 
 // exception returns the status and the body for an error. The body has both Hadoop's fields and
@@ -92,7 +129,7 @@ func serve(answer func(*http.Request) (any, error)) http.HandlerFunc {
 func exception(err error) (int, object) {
 	status, name := http.StatusInternalServerError, "YarnRuntimeException"
 	switch connect.CodeOf(err) {
-	case connect.CodeInvalidArgument:
+	case connect.CodeInvalidArgument, connect.CodeFailedPrecondition, connect.CodeResourceExhausted:
 		status, name = http.StatusBadRequest, "BadRequestException"
 	case connect.CodeNotFound:
 		status, name = http.StatusNotFound, "NotFoundException"
@@ -134,5 +171,9 @@ func badRequest(format string, args ...any) error {
 // Hadoop counts in whole megabytes and cores. Both are rounded up, so that nothing shows as none.
 func megabytes(r *pb.Resource) int64 { return (r.GetMemoryBytes() + 1<<20 - 1) >> 20 }
 func cores(r *pb.Resource) int64     { return (r.GetMillicores() + 999) / 1000 }
+
+func plus(a, b *pb.Resource) *pb.Resource {
+	return &pb.Resource{MemoryBytes: a.GetMemoryBytes() + b.GetMemoryBytes(), Millicores: a.GetMillicores() + b.GetMillicores()}
+}
 
 func amount(r *pb.Resource) object { return object{"memory": megabytes(r), "vCores": cores(r)} }
