@@ -46,6 +46,11 @@ func InstallClient(ctx context.Context) (string, error) {
 	})
 }
 
+// InstallYARNClient is [InstallPython] for an environment with yarn-api-client, a client of Hadoop's REST routes.
+func InstallYARNClient(ctx context.Context) (string, error) {
+	return installVenv(ctx, []string{"yarn-api-client==1.0.3", "requests==2.34.2"})
+}
+
 func installVenv(ctx context.Context, packages []string, options ...string) (string, error) {
 	listSum := crc32.ChecksumIEEE(fmt.Append(nil, packages)) // so that a change to the list installs afresh
 	home, err := install(fmt.Sprintf("python-%08x", listSum), func(home string) error {
