@@ -192,8 +192,9 @@ func (t tree) capacity(q *pb.QueueReport, parent, parentMaximum *pb.Resource) ob
 			"maxApplications": t.maxApps(q.Name), "maxApplicationsPerUser": t.maxApps(q.Name),
 			"maxActiveApplications":        or(settings.MaxRunningApps, unlimited),
 			"maxActiveApplicationsPerUser": or(settings.MaxRunningAppsPerUser, unlimited),
-			"userLimit":                    int(or(settings.MinUserLimitPercent, 100)), "userLimitFactor": or(settings.UserLimitFactor, -1),
-			"usedAMResource": amount(masters), "AMResourceLimit": amount(masterLimit),
+			"userLimit":                    int(or(settings.MinUserLimitPercent, 100)),
+			"userLimitFactor":              or(settings.UserLimitFactor, -1),
+			"usedAMResource":               amount(masters), "AMResourceLimit": amount(masterLimit),
 			"defaultPriority": 0, "maxApplicationLifetime": -1, "defaultApplicationLifetime": -1,
 		})
 		return info
