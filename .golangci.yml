@@ -1,6 +1,6 @@
 version: "2"
 run:
-  build-tags: [guest, clang, bench, etcd, faults, s3, hadoop, browser, packaging, large, slow, reloop, prometheus, tables, languages]
+  build-tags: [guest, clang, bench, etcd, faults, s3, hadoop, browser, packaging, large, slow, reloop, prometheus, tables, languages, engines]
 linters:
   default: standard
   enable:

@@ -25,7 +25,7 @@ var builtins = map[string]func(context.Context) error{
 	job.WorkerBuiltin:       mapreduce.RunWorker,
 	job.NativeWorkerBuiltin: mapreduce.RunNativeWorker,
 	appspec.MasterBuiltin:   graceful(appspec.RunMaster),
-	spark.MasterBuiltin: graceful(spark.RunMaster),
+	spark.MasterBuiltin:     graceful(spark.RunMaster),
 }
 
 // NodeOptions plugs this binary's frameworks into a node.

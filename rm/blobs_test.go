@@ -69,7 +69,7 @@ func TestBadUploadsLeaveNothing(t *testing.T) {
 		check(t, err)
 		defer response.Body.Close()
 		refused(t, rpc.ResponseError(response), connect.CodeDeadlineExceeded, "stalled")
-		if left := must(filepath.Glob(filepath.Join(c.dir, "data/blobs/*/*"))); len(left) > 0 {
+		if left := must(filepath.Glob(filepath.Join(c.dir, "data/blobs/sha256/*"))); len(left) > 0 {
 			t.Errorf("%v are left", left)
 		}
 

@@ -73,7 +73,9 @@ func sharedPathOf(m specs.Mount) (SharedPath, bool) {
 
 // placeOf returns where the container finds one of its own folders: at the usual path, unless that shows something else.
 func (t *Task) placeOf(usual string) string {
-	covers := func(p SharedPath) bool { return p.Target == usual || usual == "/work" && strings.HasPrefix(p.Target, usual+"/") }
+	covers := func(p SharedPath) bool {
+		return p.Target == usual || usual == "/work" && strings.HasPrefix(p.Target, usual+"/")
+	}
 	taken := t.Shared != nil && (t.Shared.Mirror || slices.ContainsFunc(t.Shared.Paths, covers))
 	if t.Image != nil && usual == "/work" {
 		_, err := os.Lstat(t.Image.Dir + usual)

@@ -12,12 +12,12 @@ import (
 	"io/fs"
 	"os"
 	"os/exec"
-	"strings"
 	"path/filepath"
 	"slices"
+	"strings"
 
-	"github.com/bobbin-run/bobbin/internal/upload"
 	"github.com/bobbin-run/bobbin/internal/protocol"
+	"github.com/bobbin-run/bobbin/internal/upload"
 	pb "github.com/bobbin-run/bobbin/proto/bobbin/v1"
 )
 

@@ -12,6 +12,7 @@ import (
 	"net/http"
 	"os"
 	"path"
+	"path/filepath"
 	"runtime"
 	"slices"
 	"strings"
@@ -64,10 +65,13 @@ func Upload(ctx context.Context, source string, to upload.Uploader, notes func(f
 	return image, nil
 }
 
-// IsPath reports whether the source of an image is on this machine. A folder counts only if it is
-// spelt as a path, since "python" may be both a folder and an image.
+// IsPath reports whether the source of an image is on this machine. A folder counts only if it is an
+// OCI layout or is spelt as a path, since "python" may be both a folder and an image.
 func IsPath(source string) bool {
 	info, err := os.Stat(source)
+	if err == nil && info.IsDir() {
+		info, err = os.Stat(filepath.Join(source, "oci-layout"))
+	}
 	return err == nil && info.Mode().IsRegular() || strings.HasPrefix(source, ".") || strings.HasPrefix(source, "/") ||
 		strings.HasSuffix(source, ".tar")
 }

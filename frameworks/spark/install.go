@@ -72,7 +72,9 @@ func findJava() (home string, err error) {
 func (in *Install) plugin(ctx context.Context) (string, error) {
 	cache := usercache.Dir()
 	if cache == "" {
-		return "", errors.New("Bobbin's plug-in for Spark is built in your cache folder, and you have none of your own: set XDG_CACHE_HOME")
+		return "", errors.New(
+			"Bobbin's plug-in for Spark is built in your cache folder, and you have none of your own: set XDG_CACHE_HOME",
+		)
 	}
 	sources, _ := fs.Glob(pluginSource, "plugin/*")
 	sum := sha256.New()
@@ -102,8 +104,16 @@ func (in *Install) plugin(ctx context.Context) (string, error) {
 
 func (in *Install) compile(ctx context.Context, work, classes string, sources []string) error {
 	services := filepath.Join(classes, "META-INF", "services")
-	err := cmp.Or(os.CopyFS(work, pluginSource), os.MkdirAll(services, 0o755), os.Symlink(filepath.Join(in.Home, "jars"), work+"/jars"),
-		os.WriteFile(services+"/org.apache.spark.scheduler.ExternalClusterManager", []byte("run.bobbin.spark.BobbinClusterManager\n"), 0o644))
+	err := cmp.Or(
+		os.CopyFS(work, pluginSource),
+		os.MkdirAll(services, 0o755),
+		os.Symlink(filepath.Join(in.Home, "jars"), work+"/jars"),
+		os.WriteFile(
+			services+"/org.apache.spark.scheduler.ExternalClusterManager",
+			[]byte("run.bobbin.spark.BobbinClusterManager\n"),
+			0o644,
+		),
+	)
 	if err != nil {
 		return err
 	}

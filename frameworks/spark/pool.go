@@ -139,7 +139,10 @@ func (p *pool) size() amsdk.Resource {
 
 // staying lists the containers of the executors that are not on their way out, oldest first.
 func (p *pool) staying() []string {
-	all := slices.DeleteFunc(slices.Collect(maps.Keys(p.executors)), func(container string) bool { return !p.executors[container].stays() })
+	all := slices.DeleteFunc(
+		slices.Collect(maps.Keys(p.executors)),
+		func(container string) bool { return !p.executors[container].stays() },
+	)
 	slices.SortFunc(all, func(a, b string) int { return p.executors[a].number - p.executors[b].number })
 	return all
 }

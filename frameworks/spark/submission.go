@@ -43,7 +43,13 @@ exec "$JAVA_HOME/bin/java" -Djava.io.tmpdir="$TMPDIR" -cp "${0:+$0:}$SPARK_HOME/
 
 // Submission uploads Spark, Java and Python, unless the cluster has them, and returns the job's application. If
 // the driver is not to run in the cluster, the caller starts it with [RunDriver].
-func (j Job) Submission(ctx context.Context, in *Install, inCluster bool, to upload.Uploader, notes environment.Notes) (*pb.Submission, error) {
+func (j Job) Submission(
+	ctx context.Context,
+	in *Install,
+	inCluster bool,
+	to upload.Uploader,
+	notes environment.Notes,
+) (*pb.Submission, error) {
 	executor := amsdk.Command("/bin/sh", "-c", executorScript)
 	executor.HostNetwork, executor.MountGranted = true, true
 	s := &pb.Submission{
@@ -126,7 +132,8 @@ func (j *Job) moveFiles() (files []upload.File, err error) {
 	}
 	j.Options, j.Args = slices.Clone(j.Options), slices.Clone(j.Args)
 	for flag, setting := range map[string]string{
-		"--jars": "spark.jars", "--files": "spark.files", "--py-files": "spark.submit.pyFiles", "--archives": "spark.archives", "-f": "", "-i": "",
+		"--jars": "spark.jars", "--files": "spark.files", "--py-files": "spark.submit.pyFiles",
+		"--archives": "spark.archives", "-f": "", "-i": "",
 	} {
 		list := j.Take(flag)
 		if setting != "" {

@@ -58,7 +58,9 @@ func ParseRange(word string) (r Range, err error) {
 }
 
 // Slice returns a part of r.
-func (r Range) Slice(start, end int64) Range { return Range{r.Key, r.ID, r.Offset + start, end - start} }
+func (r Range) Slice(start, end int64) Range {
+	return Range{r.Key, r.ID, r.Offset + start, end - start}
+}
 
 // A Client repeats a call for as long as the ResourceManager is away.
 type Client struct {
@@ -117,7 +119,8 @@ func (c Client) readAll(ctx context.Context, route string, words []string) (all 
 		for i := 0; err == nil && i < len(batch); i++ {
 			var length int64
 			var data []byte
-			if err = binary.Read(answer, binary.LittleEndian, &length); length >= 0 && length <= MaxNote {
+			err = binary.Read(answer, binary.LittleEndian, &length)
+			if length >= 0 && length <= MaxNote {
 				data = make([]byte, length)
 				_, readErr := io.ReadFull(answer, data)
 				err = errors.Join(err, readErr)

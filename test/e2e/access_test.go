@@ -36,9 +36,10 @@ var rpcAccess = map[string]access{
 	"ClientService.Whoami":             {allowed: users},
 	"ClientService.SubmitApplication":  {allowed: users, then: connect.CodeInvalidArgument},
 	"ClientService.RunJob":             {allowed: users, then: connect.CodeInvalidArgument},
+	"ClientService.PreviewResult":      {body: itsApp, allowed: owners, hidden: "tenant", then: connect.CodeFailedPrecondition},
 	"ClientService.ListResult":         {body: itsApp, allowed: owners, hidden: "tenant", then: connect.CodeFailedPrecondition},
-	"ClientService.ListCache": {allowed: users},
-	"ClientService.ClearCache": {allowed: users},
+	"ClientService.ListCache":          {allowed: users},
+	"ClientService.ClearCache":         {allowed: users},
 	"ClientService.GetApplication":     {body: itsApp, allowed: owners, hidden: "tenant"},
 	"ClientService.WatchApplication":   {body: itsApp, allowed: owners, hidden: "tenant"},
 	"ClientService.ExplainApplication": {body: itsApp, allowed: owners, hidden: "tenant"},
@@ -138,14 +139,15 @@ var rpcAccess = map[string]access{
 
 // managerRoutes and nodeRoutes have a rule for every route that is no RPC.
 var managerRoutes = map[string]access{
-	"POST /reuse/notes": {}, // These three are for MapReduce jobs.
-	"POST /reuse/ranges": {},
-	"PUT /reuse/$BLOB": {},
+	"POST /reuse/notes":                    {}, // These three are for MapReduce jobs.
+	"POST /reuse/ranges":                   {},
+	"PUT /reuse/$BLOB":                     {},
 	"GET /results/$APP":                    {allowed: owners, hidden: "tenant", then: connect.CodeFailedPrecondition},
 	"GET /results/$APP/part":               {allowed: owners, hidden: "tenant", then: connect.CodeFailedPrecondition},
 	"GET /master/":                         {}, // It is for the tasks of unmanaged masters.
 	"GET /blobs/$BLOB":                     {allowed: "owner admin master task", hidden: "tenant foreign-master"},
 	"GET /blobs/$BLOB?application=$APP":    {allowed: "owner admin master task", hidden: "tenant foreign-master"},
+	"POST /blobs":                          {body: "other bytes", allowed: users},
 	"PUT /blobs/$BLOB":                     {body: "other bytes", allowed: users + " task " + masters, then: connect.CodeInvalidArgument},
 	"PUT /logs/$TASK":                      {allowed: "node", then: connect.CodeInvalidArgument},
 	"PUT /logs/$TASK?stdout=0":             {}, // the task ran on another node
@@ -175,21 +177,30 @@ var managerRoutes = map[string]access{
 	"PUT /ws/v1/cluster/apps/$APP/priority":    {body: `{"priority": 0}`, allowed: owners, hidden: "tenant"},
 
 	// The web UI also takes a bearer token. Only its login page and its assets are open.
-	"GET /ui/":                     {allowed: users},
-	"GET /ui/queues":               {allowed: users},
-	"GET /ui/nodes":                {allowed: users},
-	"GET /ui/nodes/node-1":         {allowed: users},
-	"GET /ui/apps":                 {allowed: users},
-	"GET /ui/apps/$APP":            {allowed: owners, hidden: "tenant"},
-	"GET /ui/apps/$APP/tasks":      {allowed: owners, hidden: "tenant"},
-	"GET /ui/apps/$APP/containers": {allowed: owners, hidden: "tenant"},
-	"GET /ui/apps/$APP/kill":       {allowed: owners, hidden: "tenant"},
-	"POST /ui/apps/$SPARE/kill":    {allowed: owners, hidden: "tenant"},
-	"GET /ui/logs/$TASK":           {allowed: owners, hidden: "tenant"},
-	"GET /ui/logs/$TASK/stdout":    {allowed: owners, hidden: "tenant"},
-	"GET /ui/run":                  {allowed: users},
-	"POST /ui/run":                 {allowed: users, then: connect.CodeUnknown}, // the form again, as a 400
-	"PUT /ui/blobs/$BLOB":          {body: "other bytes", allowed: users, then: connect.CodeInvalidArgument},
+	"GET /ui/":                       {allowed: users},
+	"GET /ui/queues":                 {allowed: users},
+	"GET /ui/nodes":                  {allowed: users},
+	"GET /ui/nodes/node-1":           {allowed: users},
+	"GET /ui/apps":                   {allowed: users},
+	"GET /ui/apps/$APP":              {allowed: owners, hidden: "tenant"},
+	"GET /ui/apps/$APP/tasks":        {allowed: owners, hidden: "tenant"},
+	"GET /ui/apps/$APP/containers":   {allowed: owners, hidden: "tenant"},
+	"GET /ui/apps/$APP/kill":         {allowed: owners, hidden: "tenant"},
+	"POST /ui/apps/$SPARE/kill":      {allowed: owners, hidden: "tenant"},
+	"GET /ui/logs/$TASK":             {allowed: owners, hidden: "tenant"},
+	"GET /ui/logs/$TASK/stdout":      {allowed: owners, hidden: "tenant"},
+	"GET /ui/run":                    {allowed: users},
+	"POST /ui/run":                   {allowed: users, then: connect.CodeUnknown}, // the form again, as a 400
+	"POST /ui/blobs":                 {body: "other bytes", allowed: users},
+	"GET /ui/bundles":                {allowed: users},
+	"GET /ui/usage":                  {allowed: "admin"},
+	"GET /ui/audit":                  {allowed: "admin"},
+	"GET /ui/apps/$APP/move":         {allowed: owners, hidden: "tenant"},
+	"GET /ui/apps/$APP/result":       {allowed: owners, hidden: "tenant", then: connect.CodeUnknown},
+	"GET /ui/apps/$APP/download":     {allowed: owners, hidden: "tenant", then: connect.CodeUnknown},
+	"GET /ui/nodes/node-1/drain":     {allowed: "admin"},
+	"POST /ui/nodes/node-1/uncordon": {allowed: "admin"},
+	"POST /ui/queues/default/start":  {allowed: "admin"},
 }
 
 var nodeRoutes = map[string]access{

@@ -4,16 +4,16 @@ package e2e
 
 import (
 	"context"
+	"flag"
 	"fmt"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"regexp"
 	"strings"
-	"syscall"
 	"testing"
 
 	"github.com/chromedp/chromedp"
-	"github.com/chromedp/chromedp/kb"
 )
 
 // A browser is a tab of headless Chromium. A script's error, or a breach of the content policy, fails the test.
@@ -21,6 +21,11 @@ type browser struct {
 	t   *testing.T
 	ctx context.Context
 }
+
+// outage is what the browser says when a test has stopped a ResourceManager.
+var outage = regexp.MustCompile(`net::ERR_(CONNECTION|FAILED|HTTP2|EMPTY)|status of 503|/ui/active`)
+
+var screenshots = flag.String("screenshots", "", "folder for pictures of the pages that the browser tests visit")
 
 func newBrowser(t *testing.T) browser {
 	path, err := exec.LookPath("chromium")
@@ -43,7 +48,8 @@ func newBrowser(t *testing.T) browser {
 		defer close(done)
 		for message, err := range messages {
 			text := fmt.Sprint(message)
-			if err == nil && message.Type != "debug" && !strings.Contains(text, "responded with a status of 40") {
+			if err == nil && message.Type != "debug" && !strings.Contains(text, "responded with a status of 40") &&
+				!outage.MatchString(text) {
 				t.Errorf("the browser says: %s", text)
 			}
 		}
@@ -95,92 +101,40 @@ func click(selector string) chromedp.Action[chromedp.Void] {
 }
 
 func fill(field, text string) chromedp.Action[chromedp.Void] {
-	return chromedp.SendKeys(chromedp.CSS("[name="+field+"]"), text)
+	return chromedp.SendKeys(chromedp.CSS("[name='"+field+"']"), text)
 }
 
-func choose(file string) chromedp.Action[chromedp.Void] {
-	return chromedp.SetUploadFiles(chromedp.CSS("[type=file]"), []string{file})
+func choose(selector string, files ...string) chromedp.Action[chromedp.Void] {
+	return chromedp.SetUploadFiles(chromedp.CSS(selector), files)
 }
 
-// run fills in and sends the form for a job, by way of its shortcut.
-func (b browser) run(bundle string, fields ...chromedp.Action[chromedp.Void]) {
+func (b browser) logIn(address, clientFile string) {
 	b.t.Helper()
-	b.follow(chromedp.KeyEvent("gr"))
-	b.do(choose(bundle))
-	b.sees("#upload-note", "Uploaded")
-	b.follow(append(fields, click("#submit"))...)
+	b.follow(chromedp.Navigate(address))
+	b.follow(choose("[type=file]", clientFile), click("#submit"))
 }
 
-func TestBrowser(t *testing.T) {
-	sh, bundle := NewShell(t), Bundle(t, Faulty)
-	input := sh.Write("input.txt", Text(1, 50_000)+"\nboom\n")
-	dev := sh.Start("dev")
-	said := dev.Await("export BOBBIN_CLUSTER=")
-	address := regexp.MustCompile(`https://\S+`).FindString(said)
-	clientFile := regexp.MustCompile(`BOBBIN_CLUSTER=(\S+)`).FindStringSubmatch(said)[1]
-	defer dev.Stop(syscall.SIGINT)
-	admin, b := sh.With("BOBBIN_CLUSTER="+clientFile), newBrowser(t)
+// upload chooses files for a field of the form that runs a job, and waits until the form can be sent.
+func (b browser) upload(field string, files ...string) {
+	b.t.Helper()
+	b.eval(`document.addEventListener("change", () => window.taken = true, {once: true}), window.taken = false`)
+	b.do(choose("[data-field='"+field+"']", files...))
+	b.await(`window.taken && !document.querySelector("#submit").disabled`, "true")
+}
 
-	t.Log("log in")
-	b.follow(chromedp.Navigate(address))
-	b.follow(choose(clientFile), click("#submit"))
-	b.sees("#active", "Nothing is running")
-	if cookies := b.eval("document.cookie"); cookies != "" || strings.Contains(dev.Output(), "bobbin_user_") {
-		t.Errorf("a credential shows in the cookies %q, or in:\n%s", cookies, dev.Output())
+// clear empties a field.
+func (b browser) clear(field string) {
+	b.eval(`document.querySelector("[name='` + field + `']").value = ""`)
+}
+
+// holds waits until a field has a value.
+func (b browser) holds(field, value string) {
+	b.t.Helper()
+	b.await(`document.querySelector("[name='`+field+`']").value`, value)
+}
+
+func (b browser) snap(name string) {
+	if *screenshots != "" {
+		must(0, os.WriteFile(filepath.Join(*screenshots, name+".png"), must(chromedp.Run(b.ctx, chromedp.FullScreenshot(100))), 0o644))
 	}
-
-	t.Log("upload something else, and then a job, and watch it finish")
-	b.run(input, fill("inputs", input), fill("output", sh.Path("counts")))
-	b.sees("[role=alert]", "not a Bobbin bundle")
-	b.do(choose(bundle))
-	b.sees("#upload-note", "Uploaded")
-	b.follow(click("#submit"))
-	b.sees(".heading .state", "succeeded")
-	b.sees("#counters", "records")
-	b.sees("#timeline", "node-1")
-	CheckWordCount(t, input, sh.Path("counts"))
-
-	t.Log("open a failed task's log")
-	b.run(bundle, fill("inputs", input), fill("output", sh.Path("none")), fill("params", "fault=panic"))
-	b.sees(".heading .state", "failed")
-	b.follow(click("#failures .action"))
-	b.sees("#log", "the word was too loud")
-
-	t.Log("updates leave typing and focus alone")
-	b.follow(chromedp.KeyEvent("ga"))
-	b.do(chromedp.KeyEvent("/half"))
-	admin.Must("exec", "--detach", "--name", "<b>sleeper</b>", "--", "sleep", "600")
-	b.sees("tbody tr", "running")
-	b.do(chromedp.KeyEvent(" typed"))
-	b.await("document.activeElement.value", "half typed")
-	b.do(chromedp.KeyEvent(kb.Escape + "j"))
-	admin.Must("exec", "--name", "newcomer", "--", "true")
-	b.sees("tbody tr", "newcomer")
-	b.sees(":focus", "<b>sleeper</b>")
-
-	t.Log("kill it, by keyboard")
-	b.follow(chromedp.KeyEvent(kb.Enter))
-	b.follow(chromedp.Focus(chromedp.CSS("#kill")), chromedp.KeyEvent(kb.Enter))
-	b.follow(fill("reason", "it only sleeps"+kb.Enter))
-	b.sees(".heading .state", "killed")
-	b.sees("#diagnostics", "killed by admin: it only sleeps")
-
-	t.Log("the theme lasts, and no page is wider than a phone")
-	b.do(chromedp.KeyEvent("t"), chromedp.EmulateViewport(375, 700))
-	for _, path := range []string{b.eval("location.pathname"), "/ui/", "/ui/apps", "/ui/queues", "/ui/nodes",
-		"/ui/nodes/node-1", "/ui/run"} {
-		b.follow(chromedp.Navigate(address + path))
-		got := b.eval(`[document.documentElement.dataset.theme, document.documentElement.scrollWidth <= innerWidth]`)
-		if got != "dark,true" {
-			t.Errorf("%s: theme and fit are %s", path, got)
-		}
-	}
-
-	t.Log("a link from another site finds the session, until logout")
-	b.follow(chromedp.Navigate(`data:text/html,<a href="` + address + `/ui/queues">queues</a>`))
-	b.follow(click("a"))
-	b.sees("h1", "Queues")
-	b.follow(click(".tools form button"))
-	b.follow(chromedp.Navigate(address))
-	b.sees("h1", "Log in")
 }

@@ -28,7 +28,9 @@ func linesByFolder(t *testing.T, dir string) map[string][]string {
 		if err == nil && !entry.IsDir() && entry.Name() != "_SUCCESS" {
 			folder := must(filepath.Rel(dir, filepath.Dir(path)))
 			isHeader := func(line string) bool { return line == "amount\n" }
-			lines[folder] = append(lines[folder], slices.DeleteFunc(slices.Collect(strings.Lines(string(must(os.ReadFile(path))))), isHeader)...)
+			lines[folder] = append(
+				lines[folder],
+				slices.DeleteFunc(slices.Collect(strings.Lines(string(must(os.ReadFile(path))))), isHeader)...)
 		}
 		return err
 	})
@@ -55,7 +57,10 @@ func TestIncrementalRunsEqualFullOnes(t *testing.T) {
 	a := newArena(t).hurry().open()
 	sh := a.Admin
 	sh.Must("new", "edited")
-	sh.Write("edited/main.go", strings.Replace(string(must(os.ReadFile(Repo("test/e2e/testdata/ledger/main.go")))), "bonus = 0", "bonus = 1", 1))
+	sh.Write(
+		"edited/main.go",
+		strings.Replace(string(must(os.ReadFile(Repo("test/e2e/testdata/ledger/main.go")))), "bonus = 0", "bonus = 1", 1),
+	)
 	sh.Must("build", "edited", "-o", "ledger.bobbin")
 	bundles := []string{Bundle(t, "test/e2e/testdata/ledger"), sh.Path("ledger.bobbin")}
 	bundle, factor := bundles[0], 1

@@ -26,8 +26,12 @@ func startRegistry(t *testing.T, sh *Shell) (address string) {
 	address = free.Addr().String()
 	free.Close()
 	users := sh.Write("registry/users", "ana:"+string(must(bcrypt.GenerateFromPassword([]byte("secret"), bcrypt.MinCost))))
-	config := fmt.Sprintf("{version: 0.1, http: {addr: %q}, storage: {filesystem: {rootdirectory: %q}}, auth: {htpasswd: {realm: r, path: %q}}}",
-		address, sh.Path("registry/data"), users)
+	config := fmt.Sprintf(
+		"{version: 0.1, http: {addr: %q}, storage: {filesystem: {rootdirectory: %q}}, auth: {htpasswd: {realm: r, path: %q}}}",
+		address,
+		sh.Path("registry/data"),
+		users,
+	)
 	registry := exec.CommandContext(t.Context(), "docker-registry", "serve", sh.Write("registry/config.yaml", config))
 	if err := registry.Start(); err != nil {
 		t.Fatal(err)
@@ -44,16 +48,28 @@ func TestAPrivateImageIsItsOwnersAlone(t *testing.T) {
 	sh := NewShell(t)
 	address, cluster, image := startRegistry(t, sh), sh.StartCluster(1), testImage(t)
 	tag := address + "/team/private:1"
-	if err := remote.Write(must(name.ParseReference(tag)), image, remote.WithAuth(&authn.Basic{Username: "ana", Password: "secret"})); err != nil {
+	if err := remote.Write(
+		must(name.ParseReference(tag)),
+		image,
+		remote.WithAuth(&authn.Basic{Username: "ana", Password: "secret"}),
+	); err != nil {
 		t.Fatal(err)
 	}
-	sh.Write("ana/config.json", fmt.Sprintf(`{"auths": {%q: {"auth": %q}}}`, address, base64.StdEncoding.EncodeToString([]byte("ana:secret"))))
+	sh.Write(
+		"ana/config.json",
+		fmt.Sprintf(`{"auths": {%q: {"auth": %q}}}`, address, base64.StdEncoding.EncodeToString([]byte("ana:secret"))),
+	)
 	ana := cluster.AddUser("ana").With("DOCKER_CONFIG="+sh.Path("ana"), "XDG_CACHE_HOME="+sh.Path("ana"))
 	bo := cluster.AddUser("bo").With("XDG_CACHE_HOME=" + sh.Path("bo"))
 
 	pinned := address + "/team/private@" + must(image.Digest()).String()
 	for i, reference := range []string{tag, pinned} {
-		if result := ana.Run("exec", "--image", reference); result.Stdout != imageSays || strings.Contains(result.Stderr, "Pulling") != (i == 0) {
+		if result := ana.Run(
+			"exec",
+			"--image",
+			reference,
+		); result.Stdout != imageSays ||
+			strings.Contains(result.Stderr, "Pulling") != (i == 0) {
 			t.Errorf("%s: %+v", reference, result)
 		}
 	}

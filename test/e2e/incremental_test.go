@@ -44,7 +44,8 @@ func TestAnEmbeddedRerunComputesOnlyWhatChanged(t *testing.T) {
 	expectReuse(t, sh, "with nothing changed", 12, 12, own)
 	sh.Write("in/00", "word\n")
 	explain := func(flags ...string) string {
-		return sh.Must(append([]string{"run", Bundle(t, WordCount), "--incremental", "--explain", "--input", "in", "--reducers", "8"}, flags...)...)
+		return sh.Must(
+			append([]string{"run", Bundle(t, WordCount), "--incremental", "--explain", "--input", "in", "--reducers", "8"}, flags...)...)
 	}
 	if got := explain(own); !strings.Contains(got, "4 of 5 tasks; the others run, since "+sh.Path("in/00")+" is new") {
 		t.Errorf("the explanation is:\n%s", got)
@@ -97,7 +98,16 @@ func TestKeptResultsAreOneUsersAndCheckedWhenRead(t *testing.T) {
 	ana.Script("bobbin secret set key < in/0")
 	expectReuse(t, ana, "with a secret", 0, 9, "--secret", "key:file")
 	cluster.Admin.Must("admin", "data", "revoke", "--user", "ana", "--write", sh.Dir)
-	if result := ana.Run("run", Bundle(t, WordCount), "--incremental", "--input", "in", "--output", "new", "--download"); result.Status == 0 {
+	if result := ana.Run(
+		"run",
+		Bundle(t, WordCount),
+		"--incremental",
+		"--input",
+		"in",
+		"--output",
+		"new",
+		"--download",
+	); result.Status == 0 {
 		t.Errorf("without the grant: %+v", result)
 	}
 }

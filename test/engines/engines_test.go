@@ -35,7 +35,10 @@ func startCluster(t *testing.T, nodes int, cores float64) *e2e.Cluster {
 		"PATH="+strings.Join([]string{filepath.Dir(e2e.Binary(t)), installed(t, peers.InstallClient), os.Getenv("PATH")}, ":"))
 	cluster := sh.InitCluster(nodes)
 	cluster.Manager.Replace("host_network: false", "host_network: true")
-	cluster.Manager.Replace("# - name: etl", "- {name: a, host_network: true}\n    - {name: b, host_network: true}\n    - {name: c}\n    #")
+	cluster.Manager.Replace(
+		"# - name: etl",
+		"- {name: a, host_network: true}\n    - {name: b, host_network: true}\n    - {name: c}\n    #",
+	)
 	for _, node := range cluster.Nodes {
 		node.Replace("  cpu: ", fmt.Sprintf("  cpu: %g # was ", cores))
 	}
@@ -63,7 +66,7 @@ func awaitTasks(t *testing.T, sh *e2e.Shell, id string, want int) {
 func TestThePythonClientAndDask(t *testing.T) {
 	t.Parallel()
 	cluster := startCluster(t, 1, 4)
-	cluster.AddUser("ana").With("BUNDLE="+e2e.Bundle(t, e2e.WordCount)).
+	cluster.AddUser("ana").With("BUNDLE=" + e2e.Bundle(t, e2e.WordCount)).
 		Script(`pytest -q -x -p no:cacheprovider --basetemp tmp "$TESTDATA/test_client.py" "$TESTDATA/test_dask.py" >&2`)
 }
 

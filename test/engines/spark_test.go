@@ -33,7 +33,9 @@ func TestPySparkOutlastsFaultsAndStaysWithinItsGrants(t *testing.T) {
 	}
 	ana.JSON(&status, "app", "status", id)
 	page, _, _ := strings.Cut(status.Link, "?")
-	for link, want := range map[string]int{status.Link: http.StatusOK, page: http.StatusForbidden, page + "api/v1/applications": http.StatusForbidden} {
+	for link, want := range map[string]int{
+		status.Link: http.StatusOK, page: http.StatusForbidden, page + "api/v1/applications": http.StatusForbidden,
+	} {
 		jar, _ := cookiejar.New(nil)
 		response, err := (&http.Client{Jar: jar}).Get(link)
 		if err != nil || response.StatusCode != want {
@@ -50,7 +52,9 @@ func TestPySparkOutlastsFaultsAndStaysWithinItsGrants(t *testing.T) {
 	awaitTasks(t, ana, id, 0)
 	ana.Write("in/done", "")
 	result := job.Wait()
-	for _, want := range []string{"sum 4950\n", "copied [1, 2, 3]\n", "refused read other\n", "refused write in\n", "refused write elsewhere\n"} {
+	for _, want := range []string{
+		"sum 4950\n", "copied [1, 2, 3]\n", "refused read other\n", "refused write in\n", "refused write elsewhere\n",
+	} {
 		if !strings.Contains(result.Stdout, want) || result.Status != 3 {
 			t.Fatalf("want %q and the status 3: %+v", want, result)
 		}
@@ -91,7 +95,12 @@ func TestSparkDriversInTheClusterAndSessions(t *testing.T) {
 		t.Errorf("a jar in the cluster: %+v", result)
 	}
 
-	if got := ana.Script(`echo 'select sum(id) from range(10);' | bobbin spark sql -c spark.sql.catalogImplementation=in-memory`); !strings.Contains(got, "\n45\n") {
+	if got := ana.Script(
+		`echo 'select sum(id) from range(10);' | bobbin spark sql -c spark.sql.catalogImplementation=in-memory`,
+	); !strings.Contains(
+		got,
+		"\n45\n",
+	) {
 		t.Errorf("a session printed %q", got)
 	}
 

@@ -102,6 +102,12 @@ func (w *work) adopt(given []byte) (err error) {
 		return err
 	}
 	w.shape = shapeOf(given, w.plan)
+	if w.spec.Explain && len(w.spec.Inputs) == 0 && !w.spec.NoInput { // The user wants to learn what they are, so each is empty.
+		for _, name := range w.shape.Inputs {
+			splits, _ := w.divide(nil) // Only too many fail.
+			w.inputs[name] = jobInput{splits: splits}
+		}
+	}
 	if err := w.checkInputs(w.plan); err != nil {
 		return err
 	}
@@ -177,9 +183,6 @@ func (w *work) countTasks(s *stage) (int, error) {
 
 // checkInputs fails unless the job reads exactly the inputs that it was given.
 func (w *work) checkInputs(plan abi.Plan) error {
-	if w.spec.Explain && len(w.inputs) == 0 && !w.spec.NoInput { // The user wants to learn what they are.
-		return nil
-	}
 	unread := maps.Clone(w.inputs)
 	for _, s := range plan.Stages {
 		if !s.Source.Format.IsFiles() {

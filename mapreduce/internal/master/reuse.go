@@ -191,7 +191,8 @@ func (w *work) inputChanged(stage int) {
 	}
 }
 
-// distrust takes back all reused map outputs, after one could not be read. Others may have gone with it. Those that are still kept are found again.
+// distrust takes back all reused map outputs, after one could not be read.
+// Others may have gone with it. Those that are still kept are found again.
 func (w *work) distrust(unreadable *mapreducev1.Result) {
 	if w.reuse != nil {
 		w.reuse.damaged[unreadable.GetMemo().GetKey()] = true

@@ -146,7 +146,8 @@ func (s *Store) Open(user string, r reuse.Range) *os.File {
 		return nil
 	}
 	start := headerSize + int64(h.NoteSize)
-	if info, err := file.Stat(); err == nil && text(h.ID[:]) == r.ID && r.Offset >= 0 && r.Size >= 0 && r.Size <= info.Size()-start-r.Offset {
+	if info, err := file.Stat(); err == nil && text(h.ID[:]) == r.ID && r.Offset >= 0 && r.Size >= 0 &&
+		r.Size <= info.Size()-start-r.Offset {
 		if _, err := file.Seek(start+r.Offset, io.SeekStart); err == nil {
 			return file
 		}

@@ -118,13 +118,19 @@ func (s clientService) ListCache(ctx context.Context, _ *pb.ListCacheRequest) (*
 }
 
 func (s clientService) ClearCache(ctx context.Context, request *pb.ClearCacheRequest) (*pb.ClearCacheResponse, error) {
-	removed, err := s.config.Reuse.Clear(callerOf(ctx).user.Name, func(job string) bool { return request.Name == nil || job == *request.Name })
+	removed, err := s.config.Reuse.Clear(
+		callerOf(ctx).user.Name,
+		func(job string) bool { return request.Name == nil || job == *request.Name },
+	)
 	return &pb.ClearCacheResponse{Removed: cachedJobs(removed)}, err
 }
 
 func cachedJobs(jobs []reusestore.Job) (all []*pb.CachedJob) {
 	for _, job := range jobs {
-		all = append(all, &pb.CachedJob{Name: job.Name, Results: job.Results, SizeBytes: int64(job.Size), LastUsed: timestamppb.New(job.LastUsed)})
+		all = append(
+			all,
+			&pb.CachedJob{Name: job.Name, Results: job.Results, SizeBytes: int64(job.Size), LastUsed: timestamppb.New(job.LastUsed)},
+		)
 	}
 	return all
 }

@@ -61,7 +61,11 @@ func (s *Store) Begin(user, token string) (secret string, _ error) {
 		}
 	}
 	secret = rand.Text()
-	session := &state.Session{User: user, Expires: timestamppb.New(now.Add(lifetime)), SealedToken: sealerOf(secret).Seal([]byte(token), nil)}
+	session := &state.Session{
+		User:        user,
+		Expires:     timestamppb.New(now.Add(lifetime)),
+		SealedToken: sealerOf(secret).Seal([]byte(token), nil),
+	}
 	if err := s.state.Commit(state.Write{Key: state.SessionPrefix + auth.Hash(secret), Value: session}); err != nil {
 		return "", state.WriteError(err)
 	}

@@ -85,7 +85,10 @@ func (v *visit) changeNode() error {
 	case "drain":
 		c.Question, c.Button, c.Danger = "Drain "+name+"?", "Drain node", true
 		c.Text = "It will get no new containers. Those that still run after the grace period are stopped, and their tasks run elsewhere."
-		c.Fields = []field{reason, {Name: "grace", Label: "Grace period", Value: "1h", Help: "Such as 90s or 2h. With 0 they stop at once."}}
+		c.Fields = []field{
+			reason,
+			{Name: "grace", Label: "Grace period", Value: "1h", Help: "Such as 90s or 2h. With 0 they stop at once."},
+		}
 		return v.confirm(c, func() error {
 			grace, err := time.ParseDuration(v.posted("grace"))
 			if err != nil || grace < 0 {
@@ -112,7 +115,8 @@ func (v *visit) changeQueue() error {
 		c.Question, c.Button, c.Danger = "Stop "+name+"?", "Stop queue", true
 		c.Text = "It and the queues below it will refuse new applications. Those that they have run on."
 	case "start":
-		c.Question, c.Button, c.Text = "Start "+name+"?", "Start queue", "It will take applications again, unless a queue above it is stopped."
+		c.Question, c.Button = "Start "+name+"?", "Start queue"
+		c.Text = "It will take applications again, unless a queue above it is stopped."
 	default:
 		return v.noSuchPage()
 	}

@@ -173,7 +173,7 @@ func destination(next string) string {
 	if err != nil || strings.ContainsAny(next, `\#`) {
 		return home
 	}
-	if !strings.HasPrefix(next, home) || !strings.HasPrefix(path.Clean(u.Path), home) {
+	if !strings.HasPrefix(next, home) || !strings.HasPrefix(path.Clean(u.Path)+"/", home) {
 		return home
 	}
 	return next

@@ -64,7 +64,12 @@ func (v *visit) log() error {
 	if i := slices.IndexFunc(app.Containers, func(c *pb.ContainerStatus) bool { return c.Id == id.String() }); i >= 0 {
 		page.Container = app.Containers[i]
 	}
-	request := &pb.ListTasksRequest{ApplicationId: app.Id, ContainerId: id.String(), Order: pb.TaskOrder_TASK_ORDER_LATEST, Limit: logTasks}
+	request := &pb.ListTasksRequest{
+		ApplicationId: app.Id,
+		ContainerId:   id.String(),
+		Order:         pb.TaskOrder_TASK_ORDER_LATEST,
+		Limit:         logTasks,
+	}
 	if page.Tasks, err = v.cluster.ListTasks(v.ctx, request); err != nil {
 		return err
 	}

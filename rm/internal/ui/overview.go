@@ -48,7 +48,10 @@ func (v *visit) overview() (err error) {
 
 	nodes, nodesErr := v.cluster.ListNodes(v.ctx, &pb.ListNodesRequest{})
 	queues, queuesErr := v.cluster.ListQueues(v.ctx, &pb.ListQueuesRequest{})
-	active, activeErr := v.cluster.ListApplications(v.ctx, &pb.ListApplicationsRequest{States: stateFilters["active"], ExceptType: PlanType})
+	active, activeErr := v.cluster.ListApplications(
+		v.ctx,
+		&pb.ListApplicationsRequest{States: stateFilters["active"], ExceptType: PlanType},
+	)
 	past, pastErr := v.cluster.ListApplications(v.ctx, &pb.ListApplicationsRequest{
 		States: stateFilters["ended"], Limit: overviewRows, ExceptType: PlanType,
 	})

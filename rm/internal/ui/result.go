@@ -36,6 +36,9 @@ func (v *visit) result() (err error) {
 	if page.Result, err = v.cluster.ListResult(v.ctx, &pb.ListResultRequest{ApplicationId: page.App.Id}); err != nil {
 		return err
 	}
+	slices.SortFunc(page.Result.Files, func(a, b *pb.ResultFile) int {
+		return cmp.Or(strings.Count(a.Path, "/")-strings.Count(b.Path, "/"), compareNames(a.Path, b.Path))
+	})
 	if page.Files, err = paged(v, page.Result.Files, &page.Pager); err != nil {
 		return err
 	}
@@ -66,6 +69,10 @@ func (v *visit) downloadResult() error {
 		from, name = from+"/"+file, path.Base(file)
 	}
 	v.w.Header().Set("Content-Disposition", mime.FormatMediaType("attachment", map[string]string{"filename": name}))
-	callGate(v.ctx, v.w, &http.Request{Method: http.MethodGet, URL: &url.URL{Path: from}, Header: http.Header{"Range": v.r.Header["Range"]}})
+	callGate(
+		v.ctx,
+		v.w,
+		&http.Request{Method: http.MethodGet, URL: &url.URL{Path: from}, Header: http.Header{"Range": v.r.Header["Range"]}},
+	)
 	return nil
 }

@@ -45,10 +45,19 @@ func (v *visit) showRunForm(form jobForm, problem error) error {
 
 func newRunPage(form jobForm, me *pb.WhoamiResponse, bundles []*pb.Bundle) *runPage {
 	page := &runPage{
-		Bundle:    field{Name: "bundle", Label: "Bundle to run", Value: form.Get("bundle"), Choices: []choice{{"", "Choose or upload one"}}},
+		Bundle: field{
+			Name:    "bundle",
+			Label:   "Bundle to run",
+			Value:   form.Get("bundle"),
+			Choices: []choice{{"", "Choose or upload one"}},
+		},
 		SideFiles: field{Name: sideFiles, Label: label(sideFiles), Help: "Files that every task gets.", Uploads: true},
-		Output:    form.field("output"), Overwrite: form.field("overwrite"), Name: form.field("name"), Queue: form.field("queue"),
-		Uploads: form.uploads(), MaySubmit: len(me.Queues) > 0,
+		Output:    form.field("output"),
+		Overwrite: form.field("overwrite"),
+		Name:      form.field("name"),
+		Queue:     form.field("queue"),
+		Uploads:   form.uploads(),
+		MaySubmit: len(me.Queues) > 0,
 	}
 	for _, b := range bundles {
 		page.Bundle.Choices = append(page.Bundle.Choices, bundleChoice(b))

@@ -52,7 +52,12 @@ func (v *visit) day(name string, otherwise time.Time) (time.Time, error) {
 	}
 	date, err := time.Parse(time.DateOnly, v.param(name))
 	if err != nil {
-		return date, rpc.Errorf(connect.CodeInvalidArgument, "the address has %s=%.40q, where a day like 2026-12-25 belongs", name, v.param(name))
+		return date, rpc.Errorf(
+			connect.CodeInvalidArgument,
+			"the address has %s=%.40q, where a day like 2026-12-25 belongs",
+			name,
+			v.param(name),
+		)
 	}
 	return date, nil
 }

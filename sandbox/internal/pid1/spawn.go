@@ -120,7 +120,7 @@ func lookPath(name, cwd string, env []string) (string, error) {
 	return "", &startError{
 		codeNotFound,
 		fmt.Sprintf("program %q not found: a container sees only its working directory, and its image or "+
-			"the node's system folders, so install the program there or bring it as a file", name),
+			"the node's system folders, so install the program there or bring it as a file; in an image, files are in $BOBBIN_WORK", name),
 	}
 }
 

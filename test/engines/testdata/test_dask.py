@@ -33,10 +33,12 @@ def test_a_cluster_scales_recovers_and_ends():
         cluster.scale(1)
         eventually(lambda: len(running(cluster)) == 1)
         assert kept.result() == "only here"
-        cluster.retire(0)  # as on a warning
         cluster.scale(2)
+        client.wait_for_workers(2)
+        cluster.retire(0)  # as on a warning
         eventually(lambda: len(cluster.application.report().containers) >= 4 and len(running(cluster)) == 2)
         client.wait_for_workers(2)
+        assert kept.result() == "only here"
 
         assert any(
             "Start worker at" in text for name, text in cluster.get_logs().items() if name.startswith("container_")

@@ -29,7 +29,11 @@ func newSparkCommand(inv *invocation) *cobra.Command {
 		Long: `Run the Spark 4 of SPARK_HOME, or of "pip install pyspark", with its executors in containers.
 The queue must allow the host's network. Executors see the paths that you are granted.`,
 	}
-	submit := inv.newSparkProgram(spark.Submit, "submit [flags] APP.py|APP.jar|APP.sql [ARG]...", "Run a Spark application, as spark-submit does")
+	submit := inv.newSparkProgram(
+		spark.Submit,
+		"submit [flags] APP.py|APP.jar|APP.sql [ARG]...",
+		"Run a Spark application, as spark-submit does",
+	)
 	submit.Args = command.Arity(1, -1)
 	submit.Example = `  bobbin spark submit --queue etl --executor-memory 4g report.py /data/sales
   bobbin spark submit --detach --class org.example.Nightly nightly.jar`
