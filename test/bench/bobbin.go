@@ -65,7 +65,8 @@ const resourcesBlock = `(?m)^resources:\n(  .*\n)+`
 func (b *bench) startBobbin() (*bobbinCluster, error) {
 	c, err := b.initBobbin()
 	if err == nil {
-		err = edit(nodeFile(c.dir, 1), resourcesBlock, "resources: "+nodeResources+"\n")
+		err = errors.Join(edit(nodeFile(c.dir, 1), resourcesBlock, "resources: "+nodeResources+"\n"),
+			edit(filepath.Join(c.dir, cluster.ManagerFile), "host_network: false", "host_network: true")) // for Spark
 	}
 	if err != nil {
 		return nil, err

@@ -137,12 +137,17 @@ func freeMiB() (int, error) {
 	return reply.ClusterMetrics.AvailableMB, err
 }
 
+func (b *bench) needYARN() (err error) {
+	if b.yarn == nil {
+		b.yarn, err = b.startYARN()
+	}
+	return err
+}
+
 // timeClient times a run of a Java class, and then waits until the cluster is idle.
 func (b *bench) timeClient(classPath string, args ...string) (_ float64, err error) {
-	if b.yarn == nil {
-		if b.yarn, err = b.startYARN(); err != nil {
-			return 0, err
-		}
+	if err := b.needYARN(); err != nil {
+		return 0, err
 	}
 	client := *b.yarn
 	client.Jars += string(filepath.ListSeparator) + classPath

@@ -32,9 +32,10 @@ type bench struct {
 	dir string
 
 	// The clusters start when a row first needs them, and serve all later rows.
-	bobbin  *bobbinCluster
-	yarn    *yarnCluster
-	network *network
+	bobbin     *bobbinCluster
+	yarn       *yarnCluster
+	network    *network
+	standalone daemons // Spark's own cluster
 	// notes go below the table.
 	notes []string
 	// sessions end with the row that opened them.
@@ -55,6 +56,7 @@ func (b *bench) stop() {
 	b.bobbin.stop()
 	b.yarn.stop()
 	b.network.stop()
+	b.standalone.stop()
 }
 
 // An entrant is one way to do a row's work.

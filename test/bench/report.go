@@ -69,7 +69,7 @@ func (t target) metBy(lead float64) bool {
 
 func (t target) String() string {
 	if t.times < 0 {
-		return fmt.Sprintf("at most %.3g×", -t.times)
+		return "at most " + target{times: -t.times}.String()
 	}
 	if t.times < 1 {
 		return fmt.Sprintf("1/%.3g", 1/t.times)

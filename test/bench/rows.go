@@ -51,24 +51,29 @@ type target struct {
 
 // The entrants, as the tables name them.
 const (
-	bobbinName     = "Bobbin"
-	firstRunName   = "Bobbin's first run of the bundle, with upload and compilation"
-	hadoopName     = "Hadoop on YARN"
-	coldSparkName  = "Spark with its start-up"
-	warmSparkName  = "Spark in a running session"
-	countName      = "Plain Go on one thread"
-	sortName       = "sort"
-	shellName      = "YARN's distributed shell"
-	capacityName   = "Hadoop's CapacityScheduler"
-	xargsName      = "xargs"
-	duckDBName     = "DuckDB"
-	queryAloneName = "DuckDB's query alone"
-	plainName      = "The same code as a plain program on one thread"
-	pySparkName    = "PySpark in a running session"
-	wasmName       = "Bobbin, with a wasm module"
-	fewPairsName   = "Bobbin with 30 maps and 30 reducers"
-	unshapedName   = "Bobbin on links without limits"
-	scaleOneName   = "Bobbin at scale 1"
+	bobbinName      = "Bobbin"
+	firstRunName    = "Bobbin's first run of the bundle, with upload and compilation"
+	hadoopName      = "Hadoop on YARN"
+	coldSparkName   = "Spark with its start-up"
+	warmSparkName   = "Spark in a running session"
+	countName       = "Plain Go on one thread"
+	sortName        = "sort"
+	shellName       = "YARN's distributed shell"
+	capacityName    = "Hadoop's CapacityScheduler"
+	xargsName       = "xargs"
+	duckDBName      = "DuckDB"
+	queryAloneName  = "DuckDB's query alone"
+	plainName       = "The same code as a plain program on one thread"
+	pySparkName     = "PySpark in a running session"
+	wasmName        = "Bobbin, with a wasm module"
+	fewPairsName    = "Bobbin with 30 maps and 30 reducers"
+	unshapedName    = "Bobbin on links without limits"
+	standaloneName  = "Spark's standalone cluster"
+	sparkOnYARNName = "Spark on YARN"
+	keepingName     = "With --incremental, the first time"
+	unchangedName   = "Again, with nothing changed"
+	addedName       = "Again, with one file added"
+	scaleOneName    = "Bobbin at scale 1"
 )
 
 var wordCountJobs, tpchJobs = []string{"examples/wordcount"}, []string{"examples/tpch"}
@@ -157,6 +162,22 @@ var rows = []row{
 	{
 		name: "network", title: "Four nodes on links of 1 Gbit/s and 1 ms", unit: seconds, runs: 3, warmUp: true,
 		parts: (*bench).onNetwork, jobs: []string{"examples/terasort", "examples/tpch"}, onTables: true, onRequest: true,
+	},
+	{
+		name: "rerun", title: "Word count, 100 files, 1 GB", unit: seconds, runs: 3, warmUp: true, cold: reruns,
+		entrants: (*bench).countAgain, jobs: wordCountJobs, targets: rerunTargets(5),
+	},
+	{
+		name: "rerun-q1", title: "TPC-H Q1, 100 files of Parquet, 1 GB", unit: seconds, runs: 3, warmUp: true, cold: reruns,
+		entrants: (*bench).queryAgain, jobs: tpchJobs, onTables: true, targets: rerunTargets(10),
+	},
+	{
+		name: "spark-start", title: "Spark on a cluster: until two executors are ready", unit: seconds, runs: 3, warmUp: true,
+		entrants: (*bench).sparkStarts, onRequest: true, targets: []target{{standaloneName, 1}},
+	},
+	{
+		name: "spark-q5", title: "Spark on a cluster: TPC-H Q5 at scale 1", unit: seconds, runs: 5, warmUp: true,
+		entrants: (*bench).sparkQueries, onTables: true, onRequest: true, targets: []target{{standaloneName, 1 / 1.05}},
 	},
 	{
 		name: "scheduler", title: "Scheduler core, 10,000 nodes: allocations", unit: perSecond, runs: 3, warmUp: true,

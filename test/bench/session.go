@@ -75,7 +75,7 @@ func (b *bench) lazySession(open func() (*session, error)) func() (*session, err
 
 func (b *bench) closeSessions() {
 	for _, s := range b.sessions {
-		s.close()
+		s.finish()
 	}
 	b.sessions = nil
 }

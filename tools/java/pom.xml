@@ -8,12 +8,16 @@
     <project.build.sourceEncoding>UTF-8</project.build.sourceEncoding>
   </properties>
   <build>
-    <sourceDirectory>../../test/bench/java</sourceDirectory>
     <plugins>
       <plugin>
         <artifactId>maven-checkstyle-plugin</artifactId>
         <version>3.6.0</version>
         <configuration>
+          <sourceDirectories>
+            <sourceDirectory>../../frameworks/spark/plugin</sourceDirectory>
+            <sourceDirectory>../../test/bench/java</sourceDirectory>
+            <sourceDirectory>../../test/engines/testdata</sourceDirectory>
+          </sourceDirectories>
           <configLocation>google_checks.xml</configLocation>
           <violationSeverity>warning</violationSeverity>
           <consoleOutput>true</consoleOutput>

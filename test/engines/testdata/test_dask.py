@@ -57,6 +57,6 @@ def test_a_worker_that_is_too_large_is_refused_at_once():
 
 
 def test_workers_that_cannot_start_end_the_cluster():
-    with BobbinCluster(1, memory="512MiB", worker_options={"no_such_option": 1, "nthreads": "many"}) as cluster:
-        with pytest.raises(RuntimeError, match="failed as they started"):
-            cluster.wait_for_workers(1)
+    cluster = BobbinCluster(1, memory="512MiB", worker_options={"no_such_option": 1, "nthreads": "many"})
+    with cluster, pytest.raises(RuntimeError, match="failed as they started"):
+        cluster.wait_for_workers(1)

@@ -137,6 +137,7 @@ document.addEventListener("change", async ({ target }) => {
   if (!(target instanceof HTMLInputElement && target.files)) return;
   const files = [...target.files];
   target.value = "";
+  target.closest(".field")?.querySelector("[role=alert]")?.remove();
   await whileBusy("Uploading…", async () => {
     for (const file of files) await take(file, target.dataset);
   });

@@ -26,13 +26,14 @@ public final class Jobs {
   private Jobs() {}
 
   /** Prints a line once Spark has started, and one whenever a job is done. */
-  public static void main(String[] args) throws IOException {
+  public static void main(String[] args) throws IOException, InterruptedException {
     BufferedReader requests = new BufferedReader(new InputStreamReader(System.in, UTF_8));
     try (JavaSparkContext spark = new JavaSparkContext(new SparkConf().setAppName("bench"))) {
       System.out.println("ready");
       for (String line = requests.readLine(); line != null; line = requests.readLine()) {
         String[] request = line.split("\t");
         switch (request[0]) {
+          case "executors" -> awaitExecutors(spark, Integer.parseInt(request[1]));
           case "wordcount" -> countWords(spark, request[1], request[2]);
           case "terasort" -> sort(request[1], request[2]);
           case "parquet" -> sql().read().parquet(request[2]).createOrReplaceTempView(request[1]);
@@ -45,6 +46,14 @@ public final class Jobs {
         }
         System.out.println("done");
       }
+    }
+  }
+
+  /** The tracker lists the driver too. */
+  private static void awaitExecutors(JavaSparkContext spark, int count)
+      throws InterruptedException {
+    while (spark.sc().statusTracker().getExecutorInfos().length <= count) {
+      Thread.sleep(10);
     }
   }
 
