@@ -18,12 +18,15 @@ import (
 // MasterURL is where a container's [Container.Client] finds the application's master.
 const MasterURL = "http://" + door.MasterHost
 
+// ManagerURL is where a container's [Container.Client] finds the ResourceManager.
+const ManagerURL = "http://" + door.ManagerHost
+
 // ServiceURL is where a container's [Container.Client] finds an auxiliary
 // service of a node. It has no final slash.
 func ServiceURL(node, service string) string { return nodeURL(node) + "/aux/" + service }
 
 // BlobURL is where a container's [Container.Client] gets one of its application's blobs, or puts a new one.
-func BlobURL(digest string) string { return "http://" + door.ManagerHost + "/blobs/" + digest }
+func BlobURL(digest string) string { return ManagerURL + "/blobs/" + digest }
 
 func nodeURL(node string) string { return "http://" + node + door.NodeSuffix }
 

@@ -11,7 +11,6 @@ import (
 
 	"connectrpc.com/connect"
 
-	"github.com/bobbin-run/bobbin/internal/door"
 	"github.com/bobbin-run/bobbin/internal/protocol"
 	"github.com/bobbin-run/bobbin/internal/rpc"
 	pb "github.com/bobbin-run/bobbin/proto/bobbin/v1"
@@ -124,7 +123,7 @@ func Register(ctx context.Context, options Options) (*Master, error) {
 	}
 	m := &Master{
 		client:    client,
-		rm:        bobbinv1connect.NewMasterServiceClient(client, "http://"+door.ManagerHost, rpc.ClientOptions()),
+		rm:        bobbinv1connect.NewMasterServiceClient(client, ManagerURL, rpc.ClientOptions()),
 		nodeCalls: make(chan struct{}, maxNodeCalls),
 		events:    make(chan Event),
 		changed:   make(wakeup, 1), progressed: make(wakeup, 1), queued: make(wakeup, 1), answered: make(wakeup, 1),

@@ -12,7 +12,6 @@ import (
 	"connectrpc.com/connect"
 	"google.golang.org/protobuf/proto"
 
-	"github.com/bobbin-run/bobbin/internal/door"
 	"github.com/bobbin-run/bobbin/internal/ids"
 	"github.com/bobbin-run/bobbin/internal/rpc"
 	pb "github.com/bobbin-run/bobbin/proto/bobbin/v1"
@@ -73,7 +72,7 @@ func (m *Master) Outputs(ctx context.Context, status *ContainerStatus) (fs.FS, e
 }
 
 func (m *Master) download(ctx context.Context, digest string) ([]byte, error) {
-	request, err := http.NewRequestWithContext(ctx, http.MethodGet, "http://"+door.ManagerHost+"/blobs/"+digest, nil)
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, BlobURL(digest), nil)
 	if err != nil {
 		return nil, err
 	}

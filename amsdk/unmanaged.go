@@ -61,7 +61,7 @@ func listenUnmanaged(client *http.Client) net.Listener {
 		w.WriteHeader(response.StatusCode)
 		_, _ = io.CopyN(w, response.Body, int64(maxReply)+1) // A reply that is too large is refused.
 	})
-	rm := bobbinv1connect.NewMasterServiceClient(client, "http://"+door.ManagerHost, rpc.ClientOptions())
+	rm := bobbinv1connect.NewMasterServiceClient(client, ManagerURL, rpc.ClientOptions())
 	go func() {
 		defer close(l.done)
 		defer transport.CloseIdleConnections()

@@ -31,7 +31,7 @@ func attributesOf(folder string) (_ *attributes, stat unix.Stat_t) {
 	defer unix.Close(fd)
 	var names [256]byte
 	size, err := unix.Flistxattr(fd, names[:])
-	if err != nil && err != unix.ENOTSUP || unix.Fstat(fd, &stat) != nil { //nolint:errorlint // It is a bare errno.
+	if err != nil && err != unix.ENOTSUP || unix.Fstat(fd, &stat) != nil {
 		return nil, stat
 	}
 	a := new(attributes)

@@ -73,7 +73,7 @@ func (in *Install) plugin(ctx context.Context) (string, error) {
 	cache := usercache.Dir()
 	if cache == "" {
 		return "", errors.New(
-			"Bobbin's plug-in for Spark is built in your cache folder, and you have none of your own: set XDG_CACHE_HOME",
+			"the plug-in for Spark is built in your cache folder, and you have none of your own: set XDG_CACHE_HOME",
 		)
 	}
 	sources, _ := fs.Glob(pluginSource, "plugin/*")

@@ -65,5 +65,6 @@ func checkImage(l *pb.Launch) error {
 	return CheckPath(image.GetStartIn())
 }
 
-// OutputFolder, among a launch's outputs, holds files for the application's user. The node makes it, and names it in BOBBIN_OUTPUT.
+// OutputFolder holds files for the application's user, if a launch's outputs list it.
+// The node makes it, and names it in BOBBIN_OUTPUT.
 const OutputFolder = "bobbin-output"

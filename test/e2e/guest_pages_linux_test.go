@@ -26,7 +26,10 @@ func TestGuestPagesShowRealUseAndAKillForMemory(t *testing.T) {
 		t.Helper()
 		var text string
 		found := Poll(func() bool {
-			response := must(browser.Get(config.Addresses[0] + path))
+			response, err := browser.Get(config.Addresses[0] + path)
+			if err != nil {
+				t.Fatal(err)
+			}
 			defer response.Body.Close()
 			text = html.UnescapeString(regexp.MustCompile(`(\s|<[^>]*>)+`).ReplaceAllString(string(must(io.ReadAll(response.Body))), " "))
 			return regexp.MustCompile(pattern).MatchString(text)

@@ -66,7 +66,7 @@ func newTrial(t testing.TB, nodes, apps int, flags ...string) *trial {
 	r := &trial{operator: newOperator(t, sh), Cluster: cluster, nodes: nodes, apps: apps}
 	r.Simulator, err = NewSimulator(t.Context(), r.config.Addresses, authority, nodes)
 	check(t, err)
-	t.Cleanup(r.Simulator.Close)
+	t.Cleanup(r.Close)
 	check(t, r.Submit(v1.NewClientServiceClient(r.manager, rpc.ManagerURL, rpc.ClientOptions()), r.apps, queues))
 	check(t, r.Hold(heldPerApp))
 	for _, standby := range cluster.Standbys {

@@ -92,9 +92,9 @@ func (w *work) keyOf(a *assignment) string {
 		r.plan = digestOf(string(text))
 	}
 	s, t := &w.stages[a.Stage], a.task
-	fmt.Fprintln(sum, r.plan, t.Stage, t.Round)
+	fmt.Fprintf(sum, "%x %d %d\n", r.plan, t.Stage, t.Round)
 	for _, o := range t.Outputs {
-		fmt.Fprintln(sum, o.Partitions, o.MaxOverflows, o.SampleSize, o.Bounds, o.Survey)
+		fmt.Fprintf(sum, "%v %v %v %q %q\n", o.Partitions, o.MaxOverflows, o.SampleSize, o.Bounds, o.Survey)
 	}
 	partition := everyPartition
 	switch s.Source.Format {

@@ -108,12 +108,9 @@ func (m mounter) add(target string, how access) error {
 			id := info.Sys().(*syscall.Stat_t)
 			writable := how == write || m.paths[target].Writable
 			m.paths[target] = sandbox.SharedPath{
-				Source:   source,
-				Target:   target,
-				Writable: writable,
-				Device:   uint64(id.Dev),
-				Inode:    id.Ino,
-			} //nolint:unconvert // on macOS
+				Source: source, Target: target, Writable: writable, Inode: id.Ino,
+				Device: uint64(id.Dev), //nolint:unconvert // on macOS
+			}
 		}
 		return err
 	})

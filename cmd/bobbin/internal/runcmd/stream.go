@@ -79,7 +79,7 @@ Hadoop's spellings work too: -input, -output, -mapper, -reducer, -combiner, -fil
 	cmd.Flags().StringArrayVar(&flags.archives, "archive", nil,
 		"unpack a zip, tar or tar.gz into every task's working directory, as `SRC[:DEST]`; may be repeated")
 	cmd.Flags().StringArrayVar(&flags.env, "env", nil, "`NAME=VALUE` for the programs' environment; may be repeated")
-	flags.hadoopFlags.register(cmd)
+	flags.register(cmd)
 	submit.register(cmd)
 	return cmd
 }

@@ -7,7 +7,7 @@ import (
 	"iter"
 	"net/http"
 
-	"github.com/bobbin-run/bobbin/internal/door"
+	"github.com/bobbin-run/bobbin/amsdk"
 	"github.com/bobbin-run/bobbin/internal/reuse"
 	mapreducev1 "github.com/bobbin-run/bobbin/proto/bobbin/mapreduce/v1"
 )
@@ -19,7 +19,7 @@ const digestSize = 16
 
 // Store returns the store of the application's user, for a container's client.
 func Store(client *http.Client) reuse.Client {
-	return reuse.Client{HTTP: client, URL: "http://" + door.ManagerHost}
+	return reuse.Client{HTTP: client, URL: amsdk.ManagerURL}
 }
 
 // Files yields those of a memo, each with its place in the store.

@@ -17,8 +17,9 @@ import (
 )
 
 const (
-	// MaxBatch bounds the map outputs of one batch, and MaxSmall the segments that it can carry.
+	// MaxBatch bounds the map outputs of one batch.
 	MaxBatch = 256
+	// MaxSmall bounds the segments that a batch can carry.
 	MaxSmall = 1 << 20
 
 	maxName      = 512
