@@ -37,8 +37,11 @@ func (b *bench) sparkManagers() []sparkManager {
 		cmd.Env = env
 		return cmd
 	}
+	if !b.has(sparkSystem) {
+		return nil
+	}
 	return []sparkManager{
-		{sparkSystem, bobbinName, func(_ string, env []string) (*exec.Cmd, settings, error) {
+		{bobbinSystem, bobbinName, func(_ string, env []string) (*exec.Cmd, settings, error) {
 			if err := b.needBobbin(); err != nil {
 				return nil, nil, err
 			}

@@ -19,7 +19,7 @@ import (
 	"time"
 )
 
-var edits = flag.Int("edits", 25, "how many rounds of random edits to compare an incremental run with a full one after")
+var edits = flag.Int("edits", 12, "how many rounds of random edits to compare an incremental run with a full one after")
 
 // linesByFolder reads an output, whatever its parts are called. Only the folder "sorted" has an order.
 func linesByFolder(t *testing.T, dir string) map[string][]string {

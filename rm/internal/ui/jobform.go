@@ -174,7 +174,8 @@ func (f jobForm) inWords(text string) (_, first string) {
 // blame returns a problem in the form's words, and the field that it is about. If it names
 // no flag, that is the field with the longest of the entries that it quotes.
 func (f jobForm) blame(problem string) (text, name string) {
-	if text, name = f.inWords(problem); name != "" {
+	text, name = f.inWords(problem)
+	if name != "" {
 		return text, name
 	}
 	longest := 0

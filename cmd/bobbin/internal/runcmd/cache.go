@@ -25,12 +25,14 @@ func newCacheCommand(inv *invocation) *cobra.Command {
 		Short: "Show and free the results that incremental runs have kept",
 		Long: `Show and free the results that "bobbin run --incremental" has kept for you: on the named
 cluster, or else those of this machine's embedded runs.`,
+		Example: "  bobbin cache list",
 	}
 	cmd.AddCommand(&cobra.Command{
-		Use: "list", Short: "List your kept results, by job", Args: command.Arity(0, 0), RunE: inv.onAnyCluster(inv.listCache),
+		Use: "list", Short: "List your kept results, by job", Args: command.Arity(0, 0),
+		Example: "  bobbin cache list --json", RunE: inv.onAnyCluster(inv.listCache),
 	}, &cobra.Command{
 		Use: "clear [JOB]", Short: "Remove your kept results: all, or those of one job", Args: command.Arity(0, 1),
-		RunE: inv.onAnyCluster(inv.clearCache),
+		Example: "  bobbin cache clear wordcount", RunE: inv.onAnyCluster(inv.clearCache),
 	})
 	return cmd
 }

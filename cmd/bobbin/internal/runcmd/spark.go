@@ -28,12 +28,10 @@ func newSparkCommand(inv *invocation) *cobra.Command {
 		Short: "Run Apache Spark, with its executors in containers",
 		Long: `Run the Spark 4 of SPARK_HOME, or of "pip install pyspark", with its executors in containers.
 The queue must allow the host's network. Executors see the paths that you are granted.`,
+		Example: "  bobbin spark submit report.py",
 	}
-	submit := inv.newSparkProgram(
-		spark.Submit,
-		"submit [flags] APP.py|APP.jar|APP.sql [ARG]...",
-		"Run a Spark application, as spark-submit does",
-	)
+	submit := inv.newSparkProgram(spark.Submit,
+		"submit [flags] APP.py|APP.jar|APP.sql [ARG]...", "Run a Spark application, as spark-submit does")
 	submit.Args = command.Arity(1, -1)
 	submit.Example = `  bobbin spark submit --queue etl --executor-memory 4g report.py /data/sales
   bobbin spark submit --detach --class org.example.Nightly nightly.jar`
@@ -92,7 +90,7 @@ func (inv *invocation) newSparkProgram(program, use, short string) *cobra.Comman
 	var submit submitFlags
 	job := spark.Job{Program: program}
 	cmd := &cobra.Command{
-		Use: use, Short: short, Args: command.Arity(0, 0),
+		Use: use, Short: short, Args: command.Arity(0, 0), Example: "  bobbin spark " + use + " --queue research --num-executors 4",
 		RunE: func(cmd *cobra.Command, args []string) error {
 			job.Args = args
 			if submit.Name != "" {
