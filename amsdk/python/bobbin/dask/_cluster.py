@@ -173,7 +173,7 @@ class BobbinCluster(SpecCluster):
 
     @property
     def dashboard_link(self) -> str:
-        server = self.scheduler.http_server
+        server: Any = self.scheduler.http_server  # Dask adds its address to it.
         return format_dashboard_link(server.address, server.port) if "dashboard" in self.scheduler.services else ""
 
     def _update_worker_status(self, op: str, msg: Any) -> None:
