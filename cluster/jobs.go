@@ -13,6 +13,7 @@ import (
 	"strconv"
 	"strings"
 
+	"connectrpc.com/connect"
 	"github.com/spf13/pflag"
 
 	"github.com/bobbin-run/bobbin/amsdk/bundle"
@@ -124,7 +125,9 @@ func plainCause(err error) error {
 
 func readManifest(blobs rm.UserBlobs, digest string) (manifest bundle.Manifest, _ error) {
 	f, err := blobs.Open(digest)
-	if err != nil {
+	if connect.CodeOf(err) == connect.CodeNotFound {
+		return manifest, errors.New("the bundle has expired, or is another user's: upload it")
+	} else if err != nil {
 		return manifest, err
 	}
 	defer f.Close()
@@ -151,7 +154,9 @@ func addUploads(spec *job.Spec, uploads []*pb.JobUpload, blobs rm.UserBlobs) (*p
 			return nil, fmt.Errorf("an uploaded file cannot be called %.200q in the input %.80q", upload.GetPath(), upload.GetInput())
 		}
 		size, err := blobSize(blobs, upload.GetDigest())
-		if err != nil {
+		if connect.CodeOf(err) == connect.CodeNotFound {
+			return nil, fmt.Errorf("the upload of %s has expired: upload it again", name)
+		} else if err != nil {
 			return nil, fmt.Errorf("the file %s: %w", name, err)
 		}
 		if upload.GetSideFile() {

@@ -57,7 +57,10 @@ func TestBrowser(t *testing.T) {
 
 	t.Log("open a failed task's log, and go back to the form")
 	b.clear("reducers")
-	b.follow(fill("param", "fault = panic"), click("#submit"))
+	b.follow(fill("param.fault", "error"), fill("param", "fault = panic"), click("#submit"))
+	b.sees(".field:has([name=param]) [role=alert]", "remove one")
+	b.clear("param.fault")
+	b.follow(click("#submit"))
 	b.sees(".heading .state", "failed")
 	b.snap("application-failed")
 	b.follow(click("#failures .action"))
@@ -73,6 +76,14 @@ func TestBrowser(t *testing.T) {
 	b.follow(click("#submit"))
 	b.follow(choose("[type=file]", clientFile), click("#submit"))
 	b.holds("input", input)
+
+	t.Log("a job of the command's can be run again, without the files that it sent")
+	admin.Must("run", bundle, "--upload", "--input", input, "--output", "fetched", "--param", "fault=none")
+	b.follow(chromedp.KeyEvent("ga"))
+	b.follow(click("tbody .name"))
+	b.sees("#job", input+" uploaded")
+	b.follow(click("#again"))
+	b.await(`["input", "output", "param.fault"].map(name => document.querySelector("#run").elements[name].value).join("/")`, "//none")
 
 	t.Log("updates leave typing and focus alone")
 	b.follow(chromedp.KeyEvent("ga"))

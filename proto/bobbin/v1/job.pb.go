@@ -148,8 +148,9 @@ func (x *JobOption) GetValue() string {
 
 // JobUpload is one of the caller's blobs, as a file for a job.
 type JobUpload struct {
-	state  protoimpl.MessageState `protogen:"open.v1"`
-	Digest string                 `protobuf:"bytes,1,opt,name=digest,proto3" json:"digest,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// In a report it is empty for an input that "bobbin run" sent, which is gone with the job.
+	Digest string `protobuf:"bytes,1,opt,name=digest,proto3" json:"digest,omitempty"`
 	// The file's name, which may have folders. Its ending says how it is compressed.
 	Path string `protobuf:"bytes,2,opt,name=path,proto3" json:"path,omitempty"`
 	// The input that it is part of. Empty is the job's main input.

@@ -57,6 +57,8 @@ func (s *Service) auditCall(who *caller, procedure string, request, response any
 	// may be a denial too.
 	code := connect.CodeOf(err)
 	denied := code == connect.CodePermissionDenied || (code == connect.CodeNotFound && who.user != nil)
+	// Every master's last long poll ends in that way.
+	denied = denied && procedure != v1.MasterServiceAwaitEventsProcedure
 	if recorded(procedure) || denied {
 		s.record(who, path.Base(procedure), detail(request, response), err)
 	}

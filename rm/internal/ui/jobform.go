@@ -84,8 +84,18 @@ func (f jobForm) job() *pb.Job {
 	return j
 }
 
-// fill makes the entries those of an earlier job.
-func (f jobForm) fill(j *pb.Job, plan *pb.JobPlan) {
+// checkParams refuses a parameter that has a value in its own field and another among the rest.
+func (f jobForm) checkParams() error {
+	for _, line := range lines(f.Get("param")) {
+		if name, _, _ := strings.Cut(line, "="); f.Get("param."+strings.TrimSpace(name)) != "" {
+			return fmt.Errorf("--param gives %.100q a value, and so does its own field: remove one", strings.TrimSpace(name))
+		}
+	}
+	return nil
+}
+
+// fill makes the entries those of an earlier job. Uploads are of use only to their owner.
+func (f jobForm) fill(j *pb.Job, plan *pb.JobPlan, isOwn bool) {
 	f.Set("bundle", j.GetDigest()+"/"+j.GetBundle())
 	f.fit(plan)
 	for _, option := range j.GetOptions() {
@@ -104,7 +114,9 @@ func (f jobForm) fill(j *pb.Job, plan *pb.JobPlan) {
 		if u.SideFile {
 			field = sideFiles
 		}
-		f.Add("upload", u.Digest+"/"+field+"/"+u.Path)
+		if isOwn && u.Digest != "" {
+			f.Add("upload", u.Digest+"/"+field+"/"+u.Path)
+		}
 	}
 }
 

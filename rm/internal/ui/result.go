@@ -42,11 +42,14 @@ func (v *visit) result() (err error) {
 	if page.Files, err = paged(v, page.Result.Files, &page.Pager); err != nil {
 		return err
 	}
+	var largest *pb.ResultFile // of the first folder that has data; an empty part may still have a header
 	for _, f := range page.Files {
-		if f.SizeBytes > 0 && !strings.HasPrefix(f.Path, "_") {
-			page.Shown = cmp.Or(page.Shown, f.Path)
+		sameFolder := largest == nil || path.Dir(f.Path) == path.Dir(largest.Path)
+		if f.SizeBytes > largest.GetSizeBytes() && sameFolder && !strings.HasPrefix(f.Path, "_") {
+			largest = f
 		}
 	}
+	page.Shown = cmp.Or(page.Shown, largest.GetPath())
 	if page.Shown != "" {
 		request := &pb.PreviewResultRequest{ApplicationId: page.App.Id, Path: strings.ToValidUTF8(page.Shown, "?")}
 		if preview, err := v.cluster.PreviewResult(v.ctx, request); err != nil {

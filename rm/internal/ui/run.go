@@ -37,7 +37,10 @@ func (v *visit) runForm() error {
 		if err != nil {
 			return err
 		}
-		form.fill(app.Job, app.Progress.GetPlan())
+		form.fill(app.Job, app.Progress.GetPlan(), app.User == v.me.User.Name)
+		if form.Get("queue") != "" {
+			form.Set("queue", app.Queue) // by its full name
+		}
 	} else if name := v.param("bundle"); name != "" {
 		found, err := v.cluster.GetBundle(v.ctx, &pb.GetBundleRequest{Reference: name})
 		if err != nil {
@@ -79,6 +82,9 @@ func (v *visit) run() error {
 		job.Options = slices.DeleteFunc(job.Options, func(o *pb.JobOption) bool { return o.Name == "input" || o.Name == "output" })
 		return v.showRunForm(form, v.check(form, job))
 	}
+	if err := form.checkParams(); err != nil {
+		return v.showRunForm(form, err)
+	}
 	hasInput := slices.ContainsFunc(job.Options, func(o *pb.JobOption) bool { return o.Name == "input" }) ||
 		slices.ContainsFunc(job.Uploads, func(u *pb.JobUpload) bool { return !u.SideFile })
 	if !hasInput && !form.Has("no-input") { // The check finds out whether it needs any.
@@ -98,7 +104,11 @@ func (v *visit) run() error {
 // ResourceManager runs no user's code and sees no user's files. If the cluster is too busy, the job goes unchecked.
 func (v *visit) check(form jobForm, job *pb.Job) error {
 	job = proto.CloneOf(job)
-	job.Options = append(job.Options, &pb.JobOption{Name: "explain", Value: "true"})
+	job.Options = append(
+		job.Options,
+		&pb.JobOption{Name: "explain", Value: "true"},
+		&pb.JobOption{Name: "name", Value: "plan of " + job.Bundle},
+	)
 	started, err := v.cluster.RunJob(v.ctx, &pb.RunJobRequest{RequestId: rand.Text(), Job: job})
 	if err != nil {
 		return err

@@ -39,15 +39,8 @@ type jobFlags struct {
 	options []*pb.JobOption
 }
 
-// noteOptions takes the flags that the ResourceManager knows too, with the paths as the nodes would see them.
+// noteOptions takes the flags that the ResourceManager knows too, but for the paths.
 func (f *jobFlags) noteOptions(given *pflag.FlagSet) {
-	add := func(name, value string) {
-		f.options = append(f.options, &pb.JobOption{Name: name, Value: strings.ToValidUTF8(value, "?")})
-	}
-	for _, in := range f.Spec.Selected() {
-		add("input", strings.TrimPrefix(in.Name+"=", "=")+strings.TrimSuffix(in.Path+"/"+in.Pattern, "/"))
-	}
-	add("output", f.Spec.Output)
 	shared := cluster.JobOptions()
 	given.Visit(func(flag *pflag.Flag) {
 		if shared.Lookup(flag.Name) == nil || flag.Name == "input" || flag.Name == "output" {
@@ -58,21 +51,34 @@ func (f *jobFlags) noteOptions(given *pflag.FlagSet) {
 			values = list.GetSlice()
 		}
 		for _, value := range values {
-			add(flag.Name, value)
+			f.options = append(f.options, &pb.JobOption{Name: flag.Name, Value: strings.ToValidUTF8(value, "?")})
 		}
 	})
 }
 
 // describe returns the job for its report, or nil if it is no bundle, or is too long to be of use there.
-func (f *jobFlags) describe(name string) *pb.Job {
+func (f *jobFlags) describe(name string, moved job.Transfer) *pb.Job {
 	const longest = 64 << 10
-	j := &pb.Job{Bundle: strings.ToValidUTF8(name, "?"), Digest: f.Spec.Bundle, Options: f.options}
+	text := func(s string) string { return strings.ToValidUTF8(s, "?") }
+	j := &pb.Job{Bundle: text(name), Digest: f.Spec.Bundle}
+	for _, in := range f.Spec.Selected() {
+		path := text(strings.TrimSuffix(in.Path+"/"+in.Pattern, "/"))
+		if moved.Inputs != "" && !storage.IsURL(path) {
+			j.Uploads = append(j.Uploads, &pb.JobUpload{Path: path, Input: in.Name})
+		} else {
+			j.Options = append(j.Options, &pb.JobOption{Name: "input", Value: strings.TrimPrefix(in.Name+"=", "=") + path})
+		}
+	}
+	if !moved.Output {
+		j.Options = append(j.Options, &pb.JobOption{Name: "output", Value: text(f.Spec.Output)})
+	}
+	j.Options = append(j.Options, f.options...)
 	for _, file := range f.Spec.Files {
 		if !file.Archive {
 			j.Uploads = append(j.Uploads, &pb.JobUpload{Digest: file.Digest, Path: file.Path, SideFile: true})
 		}
 	}
-	if f.options == nil || proto.Size(j) > longest {
+	if f.Spec.Stream != nil || proto.Size(j) > longest {
 		return nil
 	}
 	return j
@@ -156,7 +162,7 @@ func (f *jobFlags) work(inv *invocation, submit submitFlags, code codeUploader) 
 			}
 			submission, err := t.submission(ctx, c, f.Spec)
 			if err == nil {
-				submission.Name, submission.Job = name, f.describe(name)
+				submission.Name, submission.Job = name, f.describe(name, t.spec.Transfer)
 			}
 			return submission, err
 		},

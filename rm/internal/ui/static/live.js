@@ -116,7 +116,7 @@ async function refresh(main) {
  */
 function markStale(main, drawn, why) {
   const banner = /** @type {HTMLElement} */ (document.querySelector("#stale"));
-  const text = why && `These figures are from ${drawn.toLocaleTimeString()}. ${why}`;
+  const text = why && `These figures are from ${drawn.toISOString().slice(11, 19)} UTC. ${why}`;
   if (banner.textContent === text) return;
   [banner.textContent, banner.hidden] = [text, !why];
   for (const time of why ? main.querySelectorAll("time") : []) time.textContent = time.title.slice(-12);

@@ -120,6 +120,8 @@ class JobUpload(Message[_JobUploadFields]):
 
     Attributes:
         digest:
+            In a report it is empty for an input that "bobbin run" sent, which is gone with the job.
+
             ```proto
             string digest = 1;
             ```
