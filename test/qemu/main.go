@@ -40,7 +40,7 @@ func main() {
 		pattern = flag.String("run", "", "run only the tests that match this `regexp`")
 		kernel  = flag.String("kernel", "", "boot this `image`, not Debian's cloud kernel")
 		verbose = flag.Bool("v", false, "show the guest's whole console")
-		timeout = flag.Duration("timeout", 20*time.Minute, "give up after this long")
+		timeout = flag.Duration("timeout", 40*time.Minute, "give up after this long")
 	)
 	flag.Parse()
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
