@@ -55,6 +55,7 @@ func (s *session) finish() {
 }
 
 func (s *session) close() {
+	s.requests.Close()       // A child of the process may be reading them.
 	_ = s.cmd.Process.Kill() // It fails only if the process has ended.
 	_ = s.cmd.Wait()
 }
@@ -75,7 +76,7 @@ func (b *bench) lazySession(open func() (*session, error)) func() (*session, err
 
 func (b *bench) closeSessions() {
 	for _, s := range b.sessions {
-		s.finish()
+		s.close()
 	}
 	b.sessions = nil
 }
