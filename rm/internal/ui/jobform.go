@@ -7,6 +7,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/spf13/pflag"
 
@@ -164,12 +165,14 @@ func label(name string) string {
 	return capitalised(strings.ReplaceAll(name, "-", " "))
 }
 
-var flagInText = regexp.MustCompile(`--input (?:([\w-]+)=)?PATH|--([a-z][a-z-]*)`)
+var flagInText = sync.OnceValue(func() *regexp.Regexp {
+	return regexp.MustCompile(`--input (?:([\w-]+)=)?PATH|--([a-z][a-z-]*)`)
+})
 
 // inWords replaces the flags in a text by the labels of their fields, and returns the first of those.
 func (f jobForm) inWords(text string) (_, first string) {
-	return flagInText.ReplaceAllStringFunc(text, func(flag string) string {
-		match := flagInText.FindStringSubmatch(flag)
+	return flagInText().ReplaceAllStringFunc(text, func(flag string) string {
+		match := flagInText().FindStringSubmatch(flag)
 		name := match[2]
 		if name == "" {
 			name = inputField(match[1])

@@ -7,6 +7,7 @@ import (
 	"os"
 	"regexp"
 	"slices"
+	"sync"
 
 	"github.com/spf13/cobra"
 
@@ -19,7 +20,9 @@ import (
 	"github.com/bobbin-run/bobbin/internal/version"
 )
 
-func newRoot(inv *command.Invocation) *cobra.Command {
+// newRoot returns the tree of commands. Building that is a good part of a short command's
+// time, so if the arguments begin with a command's name, it stops once it has that one.
+func newRoot(inv *command.Invocation, args ...string) *cobra.Command {
 	root := command.Group("bobbin", "Run WebAssembly and native jobs on a shared cluster", `  bobbin new wordcount
   bobbin run wordcount --input books --output counts`)
 	root.Version = version.Read().Version
@@ -28,18 +31,23 @@ func newRoot(inv *command.Invocation) *cobra.Command {
 	root.PersistentFlags().StringVar(&inv.Cluster, "cluster", "", "client `file` of the cluster to use (default $BOBBIN_CLUSTER)")
 	root.PersistentFlags().BoolVar(&inv.JSON, "json", false, "print the result as one JSON document")
 
-	section := func(title string, commands []*cobra.Command) {
+	root.AddCommand(newVersionCommand(inv))
+	section := func(title string, commands func(*command.Invocation) []*cobra.Command) {
+		if len(args) > 0 && slices.ContainsFunc(root.Commands(), func(cmd *cobra.Command) bool { return cmd.Name() == args[0] }) {
+			return
+		}
 		root.AddGroup(&cobra.Group{ID: title, Title: title + ":"})
-		for _, cmd := range commands {
+		for _, cmd := range commands(inv) {
 			cmd.GroupID = title
 			root.AddCommand(cmd)
 		}
 	}
-	section("Running work", runcmd.Commands(inv))
-	section("Looking at a cluster", viewcmd.Commands(inv, runcmd.FetchCommand(inv)))
-	section("Getting access", opscmd.AccessCommands(inv))
-	section("Running a cluster", opscmd.Commands(inv))
-	root.AddCommand(newVersionCommand(inv))
+	section("Running work", runcmd.Commands)
+	section("Looking at a cluster", func(inv *command.Invocation) []*cobra.Command {
+		return viewcmd.Commands(inv, runcmd.FetchCommand(inv))
+	})
+	section("Getting access", opscmd.AccessCommands)
+	section("Running a cluster", opscmd.Commands)
 	addCompletion(inv, root)
 	useDecimalFlags(root)
 	return root
@@ -52,7 +60,7 @@ func Main(args []string) int {
 	defer stop()
 
 	inv := &command.Invocation{Stdout: os.Stdout, Console: render.NewConsole(os.Stderr)}
-	root := newRoot(inv)
+	root := newRoot(inv, args...)
 	root.SetArgs(runcmd.Respell(root, args))
 	// Whatever fails before a command starts is a fault in the command line.
 	started := false
@@ -69,7 +77,7 @@ func Main(args []string) int {
 	if status, ok := errors.AsType[command.ExitStatus](err); ok {
 		return int(status)
 	}
-	message := credential.ReplaceAllString(err.Error(), "[credential]")
+	message := credential().ReplaceAllString(err.Error(), "[credential]")
 	inv.Console.Note("bobbin: %s", message)
 	wantsJSON := inv.JSON || !started && slices.Contains(args, "--json") // The flags may not have been parsed.
 	if wantsJSON && !inv.WroteJSON {
@@ -84,5 +92,7 @@ func Main(args []string) int {
 
 // credential finds a secret that an error quotes because it stood in the wrong
 // place, such as in a client file's key.
-var credential = regexp.MustCompile(
-	`(` + auth.UserSecret + `|` + auth.LoginSecret + `|` + auth.JoinSecret + `|` + auth.MetricsSecret + `)[A-Z0-9]+`)
+var credential = sync.OnceValue(func() *regexp.Regexp {
+	return regexp.MustCompile(
+		`(` + auth.UserSecret + `|` + auth.LoginSecret + `|` + auth.JoinSecret + `|` + auth.MetricsSecret + `)[A-Z0-9]+`)
+})

@@ -42,7 +42,7 @@ func (inv *invocation) onApplication(use applicationFunc) func(*cobra.Command, [
 			if container, err := ids.ParseContainer(id); err == nil && cmd.Name() == "logs" {
 				id = container.Application.String()
 			}
-			if _, err := ids.ParseApplication(id); err != nil && !shortID.MatchString(id) {
+			if _, err := ids.ParseApplication(id); err != nil && !shortID().MatchString(id) {
 				return command.UsageError{Err: err}
 			}
 		}
@@ -52,7 +52,7 @@ func (inv *invocation) onApplication(use applicationFunc) func(*cobra.Command, [
 		return inv.Connected(func(ctx context.Context, c *client.Client, _ []string) (err error) {
 			if id == "" {
 				id, err = latestOnCluster(ctx, c)
-			} else if shortID.MatchString(id) {
+			} else if shortID().MatchString(id) {
 				id, err = expandOnCluster(ctx, c, id)
 			}
 			if err != nil {
@@ -95,7 +95,7 @@ func useLocal(ctx context.Context, id string, use applicationFunc) error {
 			return errors.Join(err, errors.New("you have no recent local run; "+advice))
 		}
 		id = all[0]
-	} else if shortID.MatchString(id) {
+	} else if shortID().MatchString(id) {
 		all, err := h.IDs()
 		if id, err = expandAmong(id, all, cmp.Or(err, fmt.Errorf("%s is not among your recent local runs; %s", id, advice))); err != nil {
 			return err

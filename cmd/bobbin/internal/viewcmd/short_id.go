@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 
 	"github.com/bobbin-run/bobbin/amsdk/client"
 	"github.com/bobbin-run/bobbin/internal/human"
@@ -15,7 +16,9 @@ import (
 )
 
 // shortID matches what may stand for an id: its last number, like 7, or more of its end, like 600000_0007.
-var shortID = regexp.MustCompile(`^[0-9]{1,18}(_[0-9]{1,18}){0,3}$`)
+var shortID = sync.OnceValue(func() *regexp.Regexp {
+	return regexp.MustCompile(`^[0-9]{1,18}(_[0-9]{1,18}){0,3}$`)
+})
 
 // abbreviates reports whether short is id or stands for it. The last number may lack its zeros.
 func abbreviates(short, id string) bool {
