@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"bytes"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -110,4 +111,32 @@ func TestKeptResultsAreOneUsersAndCheckedWhenRead(t *testing.T) {
 	); result.Status == 0 {
 		t.Errorf("without the grant: %+v", result)
 	}
+}
+
+func TestAfterAFileIsAddedReducersStartFromTheirLastTotal(t *testing.T) {
+	t.Parallel()
+	sh := NewShell(t)
+	admin := sh.StartCluster(1).Admin
+	add := func(name string) { sh.Write("in/"+name, Text(1, 20_000)+"\n") }
+	// damage spoils the second half of the kept totals, or of all else.
+	damage := func(totals bool) {
+		for _, path := range must(filepath.Glob(sh.Path("cluster/*/*/results/*/*"))) {
+			if data := must(os.ReadFile(path)); len(data) > 1000 && bytes.Contains(data[:500], []byte("total")) == totals {
+				clear(data[max(len(data)/2, 900):])
+				if err := os.WriteFile(path, data, 0o600); err != nil {
+					t.Fatal(err)
+				}
+			}
+		}
+	}
+	for _, name := range []string{"b", "d", "f"} {
+		add(name)
+	}
+	expectReuse(t, admin, "at first", 0, 3+8)
+	damage(true)
+	add("a")
+	expectReuse(t, admin, "with damaged totals", 3, 4+8)
+	damage(false)
+	add("c")
+	expectReuse(t, admin, "with damaged map outputs, which no task needs to read", 4, 5+8)
 }

@@ -124,19 +124,40 @@ func (w *work) keyOf(a *assignment) string {
 	return hex.EncodeToString(sum.Sum(nil))
 }
 
+// totalKeyOf names what an attempt's unsorted map outputs come to, or those of them that are reused.
+// It is empty unless they are several. So the second is the first of an earlier run, if files have only been added.
+func (w *work) totalKeyOf(a *assignment, onlyReused bool) string {
+	sum, t, count := sha256.New(), a.task, 0
+	fmt.Fprintf(sum, "total %x %x %d %d %d\n", w.reuse.settings, w.reuse.plan, t.Stage, t.Index, t.Partitions)
+	for i := t.Source.GetStart(); i < t.Source.GetEnd(); i++ {
+		if m := t.MapOutputs[i]; m.Unsorted && (m.Node == memo.Node || !onlyReused) {
+			addDigest(sum, a.memos[i], a.Index)
+			count++
+		}
+	}
+	if count < 2 {
+		return ""
+	}
+	return hex.EncodeToString(sum.Sum(nil))
+}
+
 const everyPartition = -1
 
 // addRecords adds to a key what some of an attempt's map outputs hold.
 func (a *assignment) addRecords(sum hash.Hash, role string, outputs *mapreducev1.Span, partition int) {
 	fmt.Fprintln(sum, role)
 	for _, file := range a.memos[outputs.GetStart():outputs.GetEnd()] {
-		switch {
-		case file == nil: // Its worker could not take its digest.
-			fmt.Fprint(sum, rand.Text())
-		case partition == everyPartition:
-			sum.Write(file.Digests)
-		default:
-			sum.Write(memo.Segment(file, partition))
-		}
+		addDigest(sum, file, partition)
+	}
+}
+
+func addDigest(sum hash.Hash, file *mapreducev1.MemoFile, partition int) {
+	switch {
+	case file == nil: // Its worker could not take its digest.
+		fmt.Fprint(sum, rand.Text())
+	case partition == everyPartition:
+		sum.Write(file.Digests)
+	default:
+		sum.Write(memo.Segment(file, partition))
 	}
 }

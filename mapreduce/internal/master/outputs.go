@@ -132,7 +132,7 @@ func (w *work) mapOutputsOf(o *output) *mapOutputs {
 		winner, share := w.tracker.Winner(o.stage, i), o.shareOf(result.Result)
 		for n := range min(int(share.GetMapOutputs()), mostMapOutputs) {
 			name := result.container + "/" + shuffle.MapOutputName(result.file, o.number, n)
-			file := &mapreducev1.MapOutput{Node: winner.Node, Name: name, WidestBytes: share.WidestBytes}
+			file := &mapreducev1.MapOutput{Node: winner.Node, Name: name, WidestBytes: share.WidestBytes, Unsorted: share.Unsorted}
 			described, at := memo.MapOutput(result.GetMemo(), shuffle.MapOutputName("", o.number, n))
 			if result.GetReused() {
 				file.Node, file.Name = memo.Node, memo.Name(described, at)
@@ -162,6 +162,12 @@ func (w *work) allowOverflows(writers []*output) {
 			o.maxOverflows = max(mostMapOutputs/w.writersOf(writers)-1, 0)
 		}
 	}
+}
+
+// maySkipSort reports whether an output with a combiner has too many writers for one merge.
+// In an incremental run each file has a task, and that must not depend on how many they are.
+func (w *work) maySkipSort(o *output) bool {
+	return o.Sink.Combine != abi.NoCombiner && !o.Sink.Single && (w.reuse != nil || len(w.stages[o.stage].results) > extsort.MaxFanIn)
 }
 
 // sampleSize is how many keys each task keeps, if it samples an output. A hundred for each

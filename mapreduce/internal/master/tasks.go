@@ -15,7 +15,7 @@ func (w *work) describeTask(a *assignment) {
 	for _, o := range s.outputs {
 		t.Outputs = append(t.Outputs, &mapreducev1.TaskOutput{
 			Part: int32(o.firstPart + a.Index), Partitions: int32(o.partitions), MaxOverflows: int32(o.maxOverflows),
-			Bounds: w.boundsOf(o), SampleSize: int32(w.sampleSize(o)), Survey: w.surveyOf(s.from),
+			Bounds: w.boundsOf(o), SampleSize: int32(w.sampleSize(o)), Survey: w.surveyOf(s.from), MaySkipSort: w.maySkipSort(o),
 		})
 	}
 	t.Source = w.addMapOutputs(a, s.from)

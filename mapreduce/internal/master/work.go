@@ -153,6 +153,7 @@ func (w *work) describe(attempt tracker.Attempt, container string) *assignment {
 	if w.reuse != nil {
 		a.task.Key = w.keyOf(a)
 		a.task.Kept = w.reuse.toCopy[a.task.Key]
+		a.task.TotalKey, a.task.ReusedTotalKey = w.totalKeyOf(a, false), w.totalKeyOf(a, true)
 	}
 	return a
 }

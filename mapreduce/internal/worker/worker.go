@@ -95,7 +95,7 @@ func runWorker(ctx context.Context, native bool) error {
 		if next.Task.Key == "" {
 			request.Result = runner.Run(ctx, next.Task, &progress)
 		} else {
-			request.Result = runner.RunIncremental(ctx, next.Task, &progress, memo.Store(self.Client))
+			request.Result = runner.RunIncremental(ctx, next.Task, &progress)
 		}
 		stop()
 		describePackfile(out, next.Task, request.Result)
@@ -145,6 +145,7 @@ func newRunner(
 		Compression:   spec.Compression,
 		MaxBadRecords: spec.SkipBadRecords,
 		Budget:        code.budget,
+		Store:         outputs.kept.Store,
 	}
 }
 

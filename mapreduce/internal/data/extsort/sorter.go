@@ -30,6 +30,7 @@ func TooLarge(size, limit int) error {
 // A Sorter turns one task's output into a file of sorted partitions.
 type Sorter struct {
 	merger     *Merger
+	first      int // the number of its first partition
 	partitions int
 	maxRecord  int
 	buffer     buffer
@@ -40,6 +41,7 @@ type Sorter struct {
 	// Partition returns a key's partition. It may be replaced before the first Add.
 	Partition func(key []byte) uint32
 	// Unordered leaves the records of each partition in no particular order, though the same one for the same input.
+	// With a combiner, that is a file for [Merger.Gather], and the first spill clears this: merging sorted spills shrinks them.
 	Unordered bool
 	Records   int64 // added so far
 }
@@ -134,7 +136,8 @@ func (s *Sorter) spill() error {
 }
 
 func (s *Sorter) addRun(write func(*segment.Writer) error) error {
-	run, err := s.merger.writeRun(0, write)
+	s.Unordered = s.Unordered && s.table == nil
+	run, err := s.merger.writeRun(s.first, write)
 	s.runs = append(s.runs, run)
 	return err
 }

@@ -158,7 +158,7 @@ func (s *session) openShuffleSink(number int, o abi.Output) (sink, error) {
 	}
 	given, budget := s.given(number), s.runner.Budget
 	sorter := extsort.NewSorter(arena, s.newMerger(o), int(given.Partitions), int(budget.Record))
-	sorter.Unordered = o.Sink.Unordered
+	sorter.Unordered = o.Sink.Unordered || given.MaySkipSort
 	out := &shuffleSink{mapOutputs: mapOutputs{session: s, number: number}, sorter: sorter, maxOverflows: int(given.MaxOverflows)}
 	switch {
 	case o.Sink.Partition == abi.ByRange:
@@ -229,6 +229,7 @@ func (s *shuffleSink) finish(result *mapreducev1.OutputResult) error {
 	}
 	s.describe(result)
 	result.RecordsEmitted = s.sorter.Records
+	result.Unsorted = s.session.given(s.number).MaySkipSort && s.sorter.Unordered
 	if s.spreader != nil {
 		result.Overloaded = s.spreader.Overloaded()
 	}

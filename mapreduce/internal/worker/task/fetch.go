@@ -21,16 +21,24 @@ func (s *session) sourceSpan() *mapreducev1.Span {
 }
 
 // runs returns one partition, or [segment.All], of some of the task's map outputs.
-func (s *session) runs(span *mapreducev1.Span, partition int) (runs []extsort.Run) {
-	fetcher := &prefetcher{session: s, outputs: s.task.MapOutputs[span.Start:span.End], partition: partition}
+func (s *session) runs(span *mapreducev1.Span, partition int) []extsort.Run {
+	return s.runsOf(span, partition, func(*mapreducev1.MapOutput) bool { return true })
+}
+
+func (s *session) runsOf(span *mapreducev1.Span, partition int, wanted func(*mapreducev1.MapOutput) bool) (runs []extsort.Run) {
+	fetcher := &prefetcher{session: s, partition: partition}
 	for i := int(span.Start); i < int(span.End); i++ {
-		m := s.task.MapOutputs[i]
+		m, place := s.task.MapOutputs[i], len(runs)
+		if !wanted(m) {
+			continue
+		}
+		fetcher.outputs = append(fetcher.outputs, m)
 		runs = append(runs, extsort.Run{
 			Widest: int(m.WidestBytes),
 			Open: func() (io.ReadCloser, error) {
 				s.progress.Step()
 				defer addTime(&s.result.ShuffleSeconds, time.Now())
-				body, err := fetcher.open(i - int(span.Start))
+				body, err := fetcher.open(place)
 				return counted{body, &s.fetched, &s.result.ShuffleSeconds}, err
 			},
 			Blame: func(err error) error {

@@ -11,7 +11,6 @@ import (
 
 	"google.golang.org/protobuf/proto"
 
-	"github.com/bobbin-run/bobbin/internal/reuse"
 	"github.com/bobbin-run/bobbin/internal/rpc"
 	"github.com/bobbin-run/bobbin/internal/storage"
 	"github.com/bobbin-run/bobbin/mapreduce/internal/data/memo"
@@ -20,14 +19,14 @@ import (
 
 // RunIncremental is [Runner.Run] for a task with a key. It copies the files of the task's kept result
 // to the output, if it has one that is whole. Otherwise it runs the task, and keeps the result.
-func (r *Runner) RunIncremental(ctx context.Context, t *mapreducev1.Task, progress *Progress, store reuse.Client) *mapreducev1.Result {
+func (r *Runner) RunIncremental(ctx context.Context, t *mapreducev1.Task, progress *Progress) *mapreducev1.Result {
 	recorder, err := memo.NewRecorder(r.Scratch)
 	if err != nil {
 		return &mapreducev1.Result{Attempt: t.Attempt, Failure: failureOf(err)}
 	}
 	defer recorder.Close()
 	if t.Kept != nil {
-		copies, err := recorder.Download(ctx, store, t.Kept.Memo)
+		copies, err := recorder.Download(ctx, r.Store, t.Kept.Memo)
 		if err == nil {
 			return r.restore(t, copies, progress)
 		}
@@ -41,7 +40,7 @@ func (r *Runner) RunIncremental(ctx context.Context, t *mapreducev1.Task, progre
 	if err == nil {
 		result.Memo = described
 		note, _ := proto.Marshal(result) // If it cannot be encoded, it cannot be reported either.
-		err = store.Put(ctx, t.Key, described.Id, note, size, func() io.Reader { return ticking{data(), progress} })
+		err = r.Store.Put(ctx, t.Key, described.Id, note, size, func() io.Reader { return ticking{data(), progress} })
 	}
 	if err != nil {
 		slog.Warn("a task's result is not kept", "error", rpc.Message(err))

@@ -17,8 +17,10 @@ import (
 
 	"github.com/bobbin-run/bobbin/amsdk/mr/abi"
 	"github.com/bobbin-run/bobbin/amsdk/mr/format"
+	"github.com/bobbin-run/bobbin/internal/reuse"
 	"github.com/bobbin-run/bobbin/internal/storage"
 	"github.com/bobbin-run/bobbin/mapreduce/internal/data/extsort"
+	"github.com/bobbin-run/bobbin/mapreduce/internal/data/memo"
 	"github.com/bobbin-run/bobbin/mapreduce/internal/data/output"
 	"github.com/bobbin-run/bobbin/mapreduce/internal/data/shuffle"
 	mapreducev1 "github.com/bobbin-run/bobbin/proto/bobbin/mapreduce/v1"
@@ -46,6 +48,7 @@ type Runner struct {
 	MaxBadRecords int64 // that one task may set aside
 	Params        map[string]string
 	Budget        Budget
+	Store         reuse.Client // of an incremental run
 
 	arena  *extsort.Arena
 	batch  []byte
@@ -94,6 +97,13 @@ func (r *Runner) runStage(s *session) (err error) {
 		return err
 	}
 	defer func() { err = errors.Join(err, os.RemoveAll(s.scratch)) }()
+
+	if s.task.TotalKey != "" {
+		if s.totals, err = memo.NewRecorder(s.scratch); err != nil {
+			return err
+		}
+		defer s.totals.Close()
+	}
 
 	stage := plan.Stages[s.task.Stage]
 	s.stage, s.seed = stage, stageSeed(s.task, plan)

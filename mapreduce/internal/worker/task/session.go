@@ -12,6 +12,7 @@ import (
 	"github.com/bobbin-run/bobbin/amsdk/mr/engine/planner"
 	"github.com/bobbin-run/bobbin/amsdk/mr/engine/rows"
 	"github.com/bobbin-run/bobbin/mapreduce/internal/data/extsort"
+	"github.com/bobbin-run/bobbin/mapreduce/internal/data/memo"
 	mapreducev1 "github.com/bobbin-run/bobbin/proto/bobbin/mapreduce/v1"
 )
 
@@ -33,6 +34,7 @@ type session struct {
 	tables  []*port
 	mergers []*extsort.Merger
 	bad     badRecords
+	totals  *memo.Recorder // if the task has a key for one
 
 	sideFile []byte // mapped for the guest to take
 	matches  []byte // the latest batch from a table

@@ -84,9 +84,8 @@ func (s *session) openShuffle(from abi.Output, grouped bool) (source, error) {
 	if from.Sink.Combine == abi.Aggregated {
 		source.aggregates, source.isTotal = aggregate.New(from), from.Sink.Single && len(from.Key) == 0
 	}
-	partition := int(s.task.Index)
 	var err error
-	source.Stream, err = s.newMerger(from).Open(s.runs(s.sourceSpan(), partition), partition, 1)
+	source.Stream, err = s.merge(from, int(s.task.Index))
 	return source, err
 }
 

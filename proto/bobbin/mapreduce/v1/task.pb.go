@@ -317,9 +317,13 @@ type Task struct {
 	// In an incremental run, the name under which to keep the task's result.
 	Key string `protobuf:"bytes,38,opt,name=key,proto3" json:"key,omitempty"`
 	// The result that is kept under that key, if there is one. Its files then only need copying to the output.
-	Kept          *Result `protobuf:"bytes,39,opt,name=kept,proto3" json:"kept,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	Kept *Result `protobuf:"bytes,39,opt,name=kept,proto3" json:"kept,omitempty"`
+	// The name under which to keep what its unsorted map outputs come to when they are combined.
+	TotalKey string `protobuf:"bytes,40,opt,name=total_key,json=totalKey,proto3" json:"total_key,omitempty"`
+	// The same for only those that are reused, which an earlier run may have combined.
+	ReusedTotalKey string `protobuf:"bytes,41,opt,name=reused_total_key,json=reusedTotalKey,proto3" json:"reused_total_key,omitempty"`
+	unknownFields  protoimpl.UnknownFields
+	sizeCache      protoimpl.SizeCache
 }
 
 func (x *Task) Reset() {
@@ -513,6 +517,20 @@ func (x *Task) GetKept() *Result {
 	return nil
 }
 
+func (x *Task) GetTotalKey() string {
+	if x != nil {
+		return x.TotalKey
+	}
+	return ""
+}
+
+func (x *Task) GetReusedTotalKey() string {
+	if x != nil {
+		return x.ReusedTotalKey
+	}
+	return ""
+}
+
 // Span is a part of a task's map_outputs.
 type Span struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -578,7 +596,9 @@ type TaskOutput struct {
 	// How many further map outputs the task may keep, each a full sort buffer, before it has to spill.
 	MaxOverflows int32 `protobuf:"varint,5,opt,name=max_overflows,json=maxOverflows,proto3" json:"max_overflows,omitempty"`
 	// For Parquet files, the survey of all the output's records, from which their columns' types are chosen.
-	Survey        []byte `protobuf:"bytes,6,opt,name=survey,proto3" json:"survey,omitempty"`
+	Survey []byte `protobuf:"bytes,6,opt,name=survey,proto3" json:"survey,omitempty"`
+	// The readers would rather combine records in a hash table than merge so many sorted files.
+	MaySkipSort   bool `protobuf:"varint,7,opt,name=may_skip_sort,json=maySkipSort,proto3" json:"may_skip_sort,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -653,6 +673,13 @@ func (x *TaskOutput) GetSurvey() []byte {
 		return x.Survey
 	}
 	return nil
+}
+
+func (x *TaskOutput) GetMaySkipSort() bool {
+	if x != nil {
+		return x.MaySkipSort
+	}
+	return false
 }
 
 type TaskJoin struct {
@@ -976,7 +1003,9 @@ type MapOutput struct {
 	Node  string                 `protobuf:"bytes,1,opt,name=node,proto3" json:"node,omitempty"`
 	Name  string                 `protobuf:"bytes,2,opt,name=name,proto3" json:"name,omitempty"`
 	// Its largest block, which is the memory that a reader needs.
-	WidestBytes   int64 `protobuf:"varint,3,opt,name=widest_bytes,json=widestBytes,proto3" json:"widest_bytes,omitempty"`
+	WidestBytes int64 `protobuf:"varint,3,opt,name=widest_bytes,json=widestBytes,proto3" json:"widest_bytes,omitempty"`
+	// As in OutputResult.
+	Unsorted      bool `protobuf:"varint,4,opt,name=unsorted,proto3" json:"unsorted,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1030,6 +1059,13 @@ func (x *MapOutput) GetWidestBytes() int64 {
 		return x.WidestBytes
 	}
 	return 0
+}
+
+func (x *MapOutput) GetUnsorted() bool {
+	if x != nil {
+		return x.Unsorted
+	}
+	return false
 }
 
 type Result struct {
@@ -1376,7 +1412,9 @@ type OutputResult struct {
 	Sample      *Sample `protobuf:"bytes,7,opt,name=sample,proto3" json:"sample,omitempty"`
 	Survey      []byte  `protobuf:"bytes,8,opt,name=survey,proto3" json:"survey,omitempty"`
 	// The partitions whose records it passed to others, since they had far more than their share.
-	Overloaded    []int32 `protobuf:"varint,9,rep,packed,name=overloaded,proto3" json:"overloaded,omitempty"`
+	Overloaded []int32 `protobuf:"varint,9,rep,packed,name=overloaded,proto3" json:"overloaded,omitempty"`
+	// It has a combiner, and left the sorting to its readers.
+	Unsorted      bool `protobuf:"varint,10,opt,name=unsorted,proto3" json:"unsorted,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1472,6 +1510,13 @@ func (x *OutputResult) GetOverloaded() []int32 {
 		return x.Overloaded
 	}
 	return nil
+}
+
+func (x *OutputResult) GetUnsorted() bool {
+	if x != nil {
+		return x.Unsorted
+	}
+	return false
 }
 
 // OutputFile is a file that an attempt has finished, for the job's output.
@@ -1856,7 +1901,7 @@ const file_bobbin_mapreduce_v1_task_proto_rawDesc = "" +
 	"\bfraction\x18\x02 \x01(\x01R\bfraction\x12\x14\n" +
 	"\x05place\x18\x03 \x01(\tR\x05place\x12\x16\n" +
 	"\x06status\x18\x14 \x01(\tR\x06status\"\x18\n" +
-	"\x16ReportProgressResponse\"\xa2\a\n" +
+	"\x16ReportProgressResponse\"\xe9\a\n" +
 	"\x04Task\x12\x18\n" +
 	"\aattempt\x18\x01 \x01(\x04R\aattempt\x12\x12\n" +
 	"\x04plan\x18\x02 \x01(\fR\x04plan\x12\x14\n" +
@@ -1887,13 +1932,15 @@ const file_bobbin_mapreduce_v1_task_proto_rawDesc = "" +
 	"\x06tables\x18$ \x03(\v2\x1e.bobbin.mapreduce.v1.TaskTableR\x06tables\x12!\n" +
 	"\ftable_memory\x18% \x01(\x03R\vtableMemory\x12\x10\n" +
 	"\x03key\x18& \x01(\tR\x03key\x12/\n" +
-	"\x04kept\x18' \x01(\v2\x1b.bobbin.mapreduce.v1.ResultR\x04kept\x1a=\n" +
+	"\x04kept\x18' \x01(\v2\x1b.bobbin.mapreduce.v1.ResultR\x04kept\x12\x1b\n" +
+	"\ttotal_key\x18( \x01(\tR\btotalKey\x12(\n" +
+	"\x10reused_total_key\x18) \x01(\tR\x0ereusedTotalKey\x1a=\n" +
 	"\x0fInputSizesEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\x03R\x05value:\x028\x01\".\n" +
 	"\x04Span\x12\x14\n" +
 	"\x05start\x18\x01 \x01(\x05R\x05start\x12\x10\n" +
-	"\x03end\x18\x02 \x01(\x05R\x03end\"\xb6\x01\n" +
+	"\x03end\x18\x02 \x01(\x05R\x03end\"\xda\x01\n" +
 	"\n" +
 	"TaskOutput\x12\x12\n" +
 	"\x04part\x18\x01 \x01(\x05R\x04part\x12\x16\n" +
@@ -1904,7 +1951,8 @@ const file_bobbin_mapreduce_v1_task_proto_rawDesc = "" +
 	"\vsample_size\x18\x04 \x01(\x05R\n" +
 	"sampleSize\x12#\n" +
 	"\rmax_overflows\x18\x05 \x01(\x05R\fmaxOverflows\x12\x16\n" +
-	"\x06survey\x18\x06 \x01(\fR\x06survey\"\xc6\x01\n" +
+	"\x06survey\x18\x06 \x01(\fR\x06survey\x12\"\n" +
+	"\rmay_skip_sort\x18\a \x01(\bR\vmaySkipSort\"\xc6\x01\n" +
 	"\bTaskJoin\x12/\n" +
 	"\x05right\x18\x01 \x01(\v2\x19.bobbin.mapreduce.v1.SpanR\x05right\x12\x1d\n" +
 	"\n" +
@@ -1932,11 +1980,12 @@ const file_bobbin_mapreduce_v1_task_proto_rawDesc = "" +
 	"\bmodified\x18\x03 \x01(\x03R\bmodified\x12\x18\n" +
 	"\achanged\x18\x04 \x01(\x03R\achanged\x12\x10\n" +
 	"\x03tag\x18\x05 \x01(\fR\x03tag\x12 \n" +
-	"\vfingerprint\x18\x06 \x01(\aR\vfingerprint\"V\n" +
+	"\vfingerprint\x18\x06 \x01(\aR\vfingerprint\"r\n" +
 	"\tMapOutput\x12\x12\n" +
 	"\x04node\x18\x01 \x01(\tR\x04node\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12!\n" +
-	"\fwidest_bytes\x18\x03 \x01(\x03R\vwidestBytes\"\xa0\x05\n" +
+	"\fwidest_bytes\x18\x03 \x01(\x03R\vwidestBytes\x12\x1a\n" +
+	"\bunsorted\x18\x04 \x01(\bR\bunsorted\"\xa0\x05\n" +
 	"\x06Result\x12\x18\n" +
 	"\aattempt\x18\x01 \x01(\x04R\aattempt\x126\n" +
 	"\afailure\x18\x02 \x01(\v2\x1c.bobbin.mapreduce.v1.FailureR\afailure\x12\x12\n" +
@@ -1966,7 +2015,7 @@ const file_bobbin_mapreduce_v1_task_proto_rawDesc = "" +
 	"\n" +
 	"map_output\x18\x02 \x01(\bR\tmapOutput\x12\x12\n" +
 	"\x04size\x18\x03 \x01(\x03R\x04size\x12\x18\n" +
-	"\adigests\x18\x04 \x01(\fR\adigests\"\xce\x02\n" +
+	"\adigests\x18\x04 \x01(\fR\adigests\"\xea\x02\n" +
 	"\fOutputResult\x12'\n" +
 	"\x0frecords_emitted\x18\x01 \x01(\x03R\x0erecordsEmitted\x12'\n" +
 	"\x0frecords_written\x18\x02 \x01(\x03R\x0erecordsWritten\x12#\n" +
@@ -1979,7 +2028,9 @@ const file_bobbin_mapreduce_v1_task_proto_rawDesc = "" +
 	"\x06survey\x18\b \x01(\fR\x06survey\x12\x1e\n" +
 	"\n" +
 	"overloaded\x18\t \x03(\x05R\n" +
-	"overloaded\"4\n" +
+	"overloaded\x12\x1a\n" +
+	"\bunsorted\x18\n" +
+	" \x01(\bR\bunsorted\"4\n" +
 	"\n" +
 	"OutputFile\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x12\n" +
