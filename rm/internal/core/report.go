@@ -84,13 +84,7 @@ func (a Application) Finished() time.Time {
 func (a Application) State() pb.ApplicationState { return a.app.state() }
 
 // HeldBack reports whether its master runs, and waits for a first container to work in.
-func (a Application) HeldBack() bool {
-	masters := 0
-	if a.app.attempt.master != nil {
-		masters = 1
-	}
-	return a.app.phase == active && a.app.session != nil && len(a.app.live) <= masters && a.core.scheduler.Waiting(a.app.name)
-}
+func (a Application) HeldBack() bool { return a.core.scheduler.HeldBack(a.app.name) }
 
 // Report returns the report of an application that has not ended, without its containers.
 func (a Application) Report() *pb.ApplicationReport {

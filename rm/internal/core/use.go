@@ -84,14 +84,12 @@ func (c *Core) Sample() *pb.ClusterSample {
 		RunningApplications: int32(root.RunningApps), WaitingApplications: int32(root.WaitingApps),
 		HeldBackApplications: int32(root.HeldBackApps),
 	}
-	var capacity tally
+	capacity := tally(c.usable.capacity.resource())
 	for _, n := range c.nodes {
 		if n.present() {
 			sample.Nodes++
 		}
-		if n.usable {
-			capacity.add(protocol.FromProto(n.report.Capacity), 1)
-		} else if len(n.containers) > 0 {
+		if !n.usable && len(n.containers) > 0 {
 			capacity.add(protocol.FromProto(allocated(n.containers)), 1)
 		}
 	}

@@ -32,7 +32,7 @@ type QueueStatus struct {
 	Demand resource.Resource
 	// WaitingApps hold no container yet, and RunningApps are the rest.
 	RunningApps, WaitingApps int
-	// HeldBackApps are the running ones that hold only their master, and ask for more.
+	// HeldBackApps are the running ones of which [Scheduler.HeldBack] is true. One with an unmanaged master counts as waiting.
 	HeldBackApps int
 	Containers   int
 	// Pending counts the containers that are asked for.
@@ -64,12 +64,7 @@ func (s *Scheduler) Queues() QueueStatus {
 			asked.add(&ask.size, ask.count)
 		}
 		demand, holding := asked.amount(), a.containerCount()
-		heldBack := false
-		if holding == 1 && pending > 0 {
-			for only := range a.containers() {
-				heldBack = only.Master
-			}
-		}
+		heldBack := holding > 0 && a.heldBack()
 		for q := a.queue; q != nil; q = q.parent {
 			t := tallies[q]
 			t.demand.add(&demand, 1)
@@ -145,6 +140,21 @@ func (s *Scheduler) status(q *queue, tallies map[*queue]*tally) QueueStatus {
 func (s *Scheduler) Waiting(id string) bool {
 	a := s.apps[id]
 	return a != nil && len(a.asks.list) > 0
+}
+
+// HeldBack reports whether an application has a master, and waits for a first container to work in.
+func (s *Scheduler) HeldBack(id string) bool {
+	a := s.apps[id]
+	return a != nil && a.heldBack()
+}
+
+func (a *app) heldBack() bool {
+	for c := range a.containers() {
+		if !c.Master {
+			return false
+		}
+	}
+	return len(a.asks.list) > 0 && !slices.ContainsFunc(a.asks.list, func(ask *pendingAsk) bool { return ask.master })
 }
 
 // Kind says which scheduler this is.
