@@ -121,7 +121,7 @@ func TestYARNsCapacityTree(t *testing.T) {
 	c.node("n1")
 	const b = "scheduler.schedulerInfo.queues.queue.1."
 	c.admin.yarn("/scheduler", "scheduler.schedulerInfo.type=capacityScheduler", "scheduler.schedulerInfo.capacity=100",
-		b+"queueName=b", b+"capacity=25",
+		"scheduler.schedulerInfo.health.lastRunDetails.0.resources.memory=0", b+"queueName=b", b+"capacity=25",
 		b+"maxCapacity=50", b+"queues.queue.0.capacity=50", b+"queues.queue.0.absoluteCapacity=12.5",
 		b+"queues.queue.0.type=capacitySchedulerLeafQueueInfo")
 }

@@ -172,11 +172,12 @@ var rows = []row{
 		entrants: (*bench).queryAgain, jobs: tpchJobs, onTables: true, targets: rerunTargets(10),
 	},
 	{
-		name: "spark-start", title: "Spark on a cluster: until two executors are ready", unit: seconds, runs: 3, warmUp: true,
+		name: "spark-start", title: "Spark on a cluster: until two executors are ready", unit: seconds, runs: 5, warmUp: true,
 		entrants: (*bench).sparkStarts, onRequest: true, targets: []target{{standaloneName, 1}},
 	},
 	{
-		name: "spark-q5", title: "Spark on a cluster: TPC-H Q5 at scale 1", unit: seconds, runs: 5, warmUp: true,
+		// The JVMs get faster for the first five rounds, so the median must lie after those.
+		name: "spark-q5", title: "Spark on a cluster: TPC-H Q5 at scale 1", unit: seconds, runs: 15, warmUp: true,
 		entrants: (*bench).sparkQueries, onTables: true, onRequest: true, targets: []target{{standaloneName, 1 / 1.05}},
 	},
 	{

@@ -49,9 +49,12 @@ func (w *work) whyNotReused(s *stage) string {
 	changes := r.changedSettings()
 	if len(changes) == 0 && s.Source.Format.IsFiles() {
 		own := map[string][]byte{}
-		for _, f := range w.inputs[s.Source.Input].files {
-			path := strings.ToValidUTF8(f.Path, "?")
-			own[path] = r.next.Files[path]
+		for i, split := range s.splits {
+			for _, piece := range split {
+				if path := strings.ToValidUTF8(piece.Path, "?"); s.results[i].Result == nil {
+					own[path] = r.next.Files[path]
+				}
+			}
 		}
 		before := maps.Clone(r.last.Files)
 		maps.DeleteFunc(before, func(path string, _ []byte) bool { return own[path] == nil })

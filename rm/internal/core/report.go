@@ -1,6 +1,7 @@
 package core
 
 import (
+	"cmp"
 	"fmt"
 	"iter"
 	"slices"
@@ -174,6 +175,10 @@ func (app *application) withVerdict(report *pb.ApplicationReport) *pb.Applicatio
 	verdict := app.record.Verdict
 	report.State, report.FinalStatus, report.Diagnostics = verdict.State, verdict.Status, verdict.Diagnostics
 	report.Finished = app.record.Report.Finished
+	if verdict.Status == pb.FinalStatus_FINAL_STATUS_SUCCEEDED && report.Progress.GetFraction() < 1 { // A master need not say so.
+		report.Progress = cmp.Or(proto.CloneOf(report.Progress), &pb.Progress{})
+		report.Progress.Fraction = 1
+	}
 	return report
 }
 

@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"slices"
 	"strings"
+	"time"
 
 	pb "github.com/bobbin-run/bobbin/proto/bobbin/v1"
 	"github.com/bobbin-run/bobbin/rm/queues"
@@ -50,7 +51,7 @@ func (s routes) scheduler(r *http.Request) (any, error) {
 	switch o.Scheduler {
 	case queues.Capacity:
 		info = t.capacity(root, t.total, t.total)
-		info["type"] = "capacityScheduler"
+		info["type"], info["health"] = "capacityScheduler", health()
 	case queues.FIFO:
 		info = object{
 			"type": "fifoScheduler", "capacity": 1.0,
@@ -65,6 +66,18 @@ func (s routes) scheduler(r *http.Request) (any, error) {
 		info = object{"type": "fairScheduler", "rootQueue": t.fair(root)}
 	}
 	return object{"scheduler": object{"schedulerInfo": info}}, nil
+}
+
+// health is neutral. Hadoop's describes the latest of its periodic passes, and Bobbin schedules at each change.
+func health() object {
+	var operations, details []object
+	for _, name := range []string{"allocation", "release", "preemption", "reservation"} {
+		operations = append(operations, object{"operation": "last-" + name, "nodeId": "N/A", "containerId": "N/A", "queue": "N/A"})
+	}
+	for _, name := range []string{"releases", "allocations", "reservations"} {
+		details = append(details, object{"operation": name, "count": 0, "resources": amount(nil)})
+	}
+	return object{"lastrun": time.Now().UnixMilli(), "operationsInfo": operations, "lastRunDetails": details}
 }
 
 // largestNode returns the most memory and the most CPU of any node that takes work.
