@@ -33,6 +33,8 @@ type role struct {
 
 var roles = []role{
 	{name: "version", args: []string{"bobbin", "version"}, output: "Version:"},
+	// Only the command that is named gets built, and this one has the most below it.
+	{name: "admin", args: []string{"bobbin", "admin", "--help"}, output: "Usage"},
 	// An init ends when its agent has hung up.
 	{name: "init", args: []string{"bobbin:init"}},
 	// A worker first reads its job from standard input, which is empty.

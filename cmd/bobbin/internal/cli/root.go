@@ -20,8 +20,22 @@ import (
 	"github.com/bobbin-run/bobbin/internal/version"
 )
 
-// newRoot returns the tree of commands. Building that is a good part of a short command's
-// time, so if the arguments begin with a command's name, it stops once it has that one.
+type section struct {
+	title    string
+	commands []command.Entry
+}
+
+func sections(inv *command.Invocation) []section {
+	return []section{
+		{"Running work", runcmd.Commands(inv)},
+		{"Looking at a cluster", viewcmd.Commands(inv, runcmd.FetchCommand)},
+		{"Getting access", opscmd.AccessCommands(inv)},
+		{"Running a cluster", opscmd.Commands(inv)},
+		{"", []command.Entry{command.Lazy("version", newVersionCommand, inv)}},
+	}
+}
+
+// newRoot returns the tree of commands, or only the one that args begin with.
 func newRoot(inv *command.Invocation, args ...string) *cobra.Command {
 	root := command.Group("bobbin", "Run WebAssembly and native jobs on a shared cluster", `  bobbin new wordcount
   bobbin run wordcount --input books --output counts`)
@@ -31,23 +45,21 @@ func newRoot(inv *command.Invocation, args ...string) *cobra.Command {
 	root.PersistentFlags().StringVar(&inv.Cluster, "cluster", "", "client `file` of the cluster to use (default $BOBBIN_CLUSTER)")
 	root.PersistentFlags().BoolVar(&inv.JSON, "json", false, "print the result as one JSON document")
 
-	root.AddCommand(newVersionCommand(inv))
-	section := func(title string, commands func(*command.Invocation) []*cobra.Command) {
-		if len(args) > 0 && slices.ContainsFunc(root.Commands(), func(cmd *cobra.Command) bool { return cmd.Name() == args[0] }) {
-			return
+	all := sections(inv)
+	isNamed := func(e command.Entry) bool { return len(args) > 0 && e.Name == args[0] }
+	needsOne := slices.ContainsFunc(all, func(s section) bool { return slices.ContainsFunc(s.commands, isNamed) })
+	for _, s := range all {
+		if s.title != "" {
+			root.AddGroup(&cobra.Group{ID: s.title, Title: s.title + ":"})
 		}
-		root.AddGroup(&cobra.Group{ID: title, Title: title + ":"})
-		for _, cmd := range commands(inv) {
-			cmd.GroupID = title
-			root.AddCommand(cmd)
+		for _, entry := range s.commands {
+			if !needsOne || isNamed(entry) {
+				cmd := entry.New()
+				cmd.GroupID = s.title
+				root.AddCommand(cmd)
+			}
 		}
 	}
-	section("Running work", runcmd.Commands)
-	section("Looking at a cluster", func(inv *command.Invocation) []*cobra.Command {
-		return viewcmd.Commands(inv, runcmd.FetchCommand(inv))
-	})
-	section("Getting access", opscmd.AccessCommands)
-	section("Running a cluster", opscmd.Commands)
 	addCompletion(inv, root)
 	useDecimalFlags(root)
 	return root

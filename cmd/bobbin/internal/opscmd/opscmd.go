@@ -4,8 +4,6 @@
 package opscmd
 
 import (
-	"github.com/spf13/cobra"
-
 	"github.com/bobbin-run/bobbin/cmd/bobbin/internal/command"
 )
 
@@ -13,22 +11,22 @@ import (
 type invocation struct{ *command.Invocation }
 
 // AccessCommands returns the commands with which any user gets and manages their tokens.
-func AccessCommands(shared *command.Invocation) []*cobra.Command {
+func AccessCommands(shared *command.Invocation) []command.Entry {
 	inv := &invocation{shared}
-	return []*cobra.Command{newLoginCommand(inv), newTokenCommand(inv)}
+	return []command.Entry{command.Lazy("login", newLoginCommand, inv), command.Lazy("token", newTokenCommand, inv)}
 }
 
 // Commands returns the commands for running a cluster.
-func Commands(shared *command.Invocation) []*cobra.Command {
+func Commands(shared *command.Invocation) []command.Entry {
 	inv := &invocation{shared}
-	return []*cobra.Command{
-		newDevCommand(inv),
-		newClusterCommand(inv),
-		newConfigCommand(inv),
-		newResourceManagerCommand(inv),
-		newNodeManagerCommand(inv),
-		newDoctorCommand(inv),
-		newAdminCommand(inv),
-		newSimulateCommand(inv),
+	return []command.Entry{
+		command.Lazy("dev", newDevCommand, inv),
+		command.Lazy("cluster", newClusterCommand, inv),
+		command.Lazy("config", newConfigCommand, inv),
+		command.Lazy("resourcemanager", newResourceManagerCommand, inv),
+		command.Lazy("nodemanager", newNodeManagerCommand, inv),
+		command.Lazy("doctor", newDoctorCommand, inv),
+		command.Lazy("admin", newAdminCommand, inv),
+		command.Lazy("simulate", newSimulateCommand, inv),
 	}
 }

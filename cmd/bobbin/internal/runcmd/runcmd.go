@@ -16,19 +16,19 @@ type invocation struct {
 }
 
 // Commands returns the commands of this package.
-func Commands(shared *command.Invocation) []*cobra.Command {
+func Commands(shared *command.Invocation) []command.Entry {
 	inv := &invocation{Invocation: shared}
-	return []*cobra.Command{
-		newNewCommand(inv),
-		newBuildCommand(inv),
-		newRunCommand(inv),
-		newStreamCommand(inv),
-		newExecCommand(inv),
-		newSubmitCommand(inv),
-		newSparkCommand(inv),
-		newBundleCommand(inv),
-		newCacheCommand(inv),
-		newTestHostCommand(inv),
+	return []command.Entry{
+		command.Lazy("new", newNewCommand, inv),
+		command.Lazy("build", newBuildCommand, inv),
+		command.Lazy("run", newRunCommand, inv),
+		command.Lazy("stream", newStreamCommand, inv),
+		command.Lazy("exec", newExecCommand, inv),
+		command.Lazy("submit", newSubmitCommand, inv),
+		command.Lazy("spark", newSparkCommand, inv),
+		command.Lazy("bundle", newBundleCommand, inv),
+		command.Lazy("cache", newCacheCommand, inv),
+		command.Lazy("test-host", newTestHostCommand, inv),
 	}
 }
 

@@ -12,15 +12,15 @@ import (
 type invocation struct{ *command.Invocation }
 
 // Commands returns the commands of this package, with fetch placed under "bobbin app".
-func Commands(shared *command.Invocation, fetch *cobra.Command) []*cobra.Command {
+func Commands(shared *command.Invocation, fetch func(*command.Invocation) *cobra.Command) []command.Entry {
 	inv := &invocation{shared}
-	return []*cobra.Command{
-		newAppCommand(inv, fetch),
-		newNodeCommand(inv),
-		newQueueCommand(inv),
-		newSecretCommand(inv),
-		newStorageCommand(inv),
-		newTopCommand(inv),
-		newWhoamiCommand(inv),
+	return []command.Entry{
+		{Name: "app", New: func() *cobra.Command { return newAppCommand(inv, fetch(shared)) }},
+		command.Lazy("node", newNodeCommand, inv),
+		command.Lazy("queue", newQueueCommand, inv),
+		command.Lazy("secret", newSecretCommand, inv),
+		command.Lazy("storage", newStorageCommand, inv),
+		command.Lazy("top", newTopCommand, inv),
+		command.Lazy("whoami", newWhoamiCommand, inv),
 	}
 }
