@@ -10,6 +10,9 @@ import (
 	"strconv"
 	"strings"
 
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+
 	"github.com/bobbin-run/bobbin/amsdk"
 )
 
@@ -52,8 +55,8 @@ func (j *Job) Complete(in *Install) error {
 	if err != nil && file != "" {
 		return fmt.Errorf("--properties-file: %w", err)
 	}
-	j.Properties = strings.TrimPrefix(string(text), "\uFEFF")
-	return nil
+	j.Properties, _, err = transform.String(unicode.BOMOverride(transform.Nop), string(text))
+	return err
 }
 
 // Take removes an option, and returns its last value.

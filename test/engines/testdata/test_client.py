@@ -1,8 +1,8 @@
 import collections
 import os
+import traceback
 
 import pytest
-
 from bobbin.client import ApplicationFailed, Client, ConnectError
 
 BUNDLE = os.environ["BUNDLE"]
@@ -56,3 +56,11 @@ def test_a_killed_job_raises(cluster, books):
 def test_refusals(cluster, books, options, message):
     with pytest.raises(ConnectError, match=message):
         cluster.run(BUNDLE, uploads=books, **options)
+
+
+def test_a_broken_client_file_does_not_show_its_token(tmp_path):
+    file = tmp_path / "client.yaml"
+    file.write_text("addresses: [https://127.0.0.1:1]\ntoken:\u00a0secret\nca: x\n", encoding="utf-8")
+    with pytest.raises(ValueError, match="not valid YAML near line") as caught:
+        Client(file)
+    assert "secret" not in "".join(traceback.format_exception(caught.value))

@@ -39,7 +39,11 @@ class ClientFile:
         path = path or os.environ.get("BOBBIN_CLUSTER")
         if not path:
             raise ValueError("no cluster is named: set BOBBIN_CLUSTER to a client file, or pass its path")
-        fields = yaml.safe_load(Path(path).expanduser().read_bytes())
+        try:
+            fields = yaml.safe_load(Path(path).expanduser().read_bytes())
+        except yaml.MarkedYAMLError as error:  # Its own message quotes the line, which may hold the token.
+            place = f" near line {error.problem_mark.line + 1}" if error.problem_mark else ""
+            raise ValueError(f"{path} is no client file: it is not valid YAML{place}") from None
         if not isinstance(fields, dict) or not isinstance(fields.get("addresses"), list) or not fields.get("token"):
             raise ValueError(f"{path} is no client file: it needs a list of addresses and a token")
         return ClientFile(fields["addresses"], fields.get("ca") or "", str(fields["token"]))

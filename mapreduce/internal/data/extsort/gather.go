@@ -41,7 +41,8 @@ func (s *Sorter) addUnordered(run Run) error {
 		} else if !more {
 			return s.Add(batch)
 		}
-		if batch = abi.AppendRecord(batch, reader.Key, reader.Value); len(batch) >= batchSize {
+		batch = abi.AppendRecord(batch, reader.Key, reader.Value)
+		if len(batch) >= batchSize {
 			if err := s.Add(batch); err != nil {
 				return err
 			}
