@@ -33,7 +33,7 @@ func (s *Server) certify(parts *service.Config, c Config) error {
 		return err
 	}
 	identity, log := keeper.Identity(), parts.Log
-	parts.Authority, parts.Identity = keeper, identity
+	parts.Authority, parts.Identity, parts.RereadAuthority = keeper, identity, s.ReloadCertificates
 	s.workers.Go(func() { identity.KeepFresh(s.background, log, func(context.Context) error { return keeper.Renew() }) })
 	return s.showOrganisation(identity, c, log)
 }

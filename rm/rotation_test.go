@@ -35,7 +35,9 @@ func (c *cluster) changeKeyring(change func(*auth.Keyring) error) *auth.Keyring 
 	ring := c.keyring()
 	check(c.t, change(ring))
 	c.write("authority.pem", must(ring.Marshal()))
-	check(c.t, c.server.ReloadCertificates())
+	if rotation := must(c.admin.authority().GetRotation(c.t.Context(), &pb.GetRotationRequest{})); rotation.Ca != ring.PEM() {
+		c.t.Fatalf("straight after a change to the file, the authorities are %v, and not %v", rotation.Authorities, ring.IDs())
+	}
 	return ring
 }
 

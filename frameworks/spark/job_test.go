@@ -17,7 +17,10 @@ func TestSettingsAreReadAsEditorsSaveThem(t *testing.T) {
 			t.Fatal(err)
 		}
 		j := Job{Options: []Option{{"--properties-file", &file}}}
-		if err := j.Complete(&Install{}); err != nil || j.Setting("spark.yarn.queue") != "etl" || j.Setting("spark.executor.instances") != "3" {
+		if err := j.Complete(
+			&Install{},
+		); err != nil || j.Setting("spark.yarn.queue") != "etl" ||
+			j.Setting("spark.executor.instances") != "3" {
 			t.Errorf("%q was read as %q: %v", saved, j.Properties, err)
 		}
 	}

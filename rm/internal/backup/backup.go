@@ -141,7 +141,9 @@ func Restore(archive *zip.Reader, store state.Store, blobs *blob.Store) error {
 		return err
 	}
 	if err := store.Get(state.ClusterKey, &state.Cluster{}); err == nil {
-		return errors.New("the ResourceManager already has a cluster's state; move it away first")
+		return errors.New(
+			"the ResourceManager already has a cluster's state; move state.db out of its data_dir, or choose a new etcd.prefix",
+		)
 	} else if !errors.Is(err, state.ErrNotFound) {
 		return err
 	}

@@ -181,6 +181,7 @@ func (s authorityService) ReportAuthority(
 }
 
 func (s authorityService) GetRotation(ctx context.Context, _ *pb.GetRotationRequest) (*pb.GetRotationResponse, error) {
+	_ = s.config.RereadAuthority() // The caller may have just changed the file. A fault in it is logged, and changes nothing.
 	ring, signer := s.config.Authority.Ring(), s.config.Authority.Signer()
 	pending, err := s.pendingDaemons(ctx, ring)
 	response := &pb.GetRotationResponse{Ca: ring.PEM(), Pending: pending}

@@ -44,12 +44,14 @@ type Config struct {
 	Core      core.Config
 	Settings  Settings
 	Authority *authority.Keeper
-	Identity  *auth.Identity
-	Store     state.Store
-	Blobs     *blob.Store
-	History   History
-	Audit     audit.Config
-	Log       *slog.Logger
+	// RereadAuthority has it take up a change to its file at once.
+	RereadAuthority func() error
+	Identity        *auth.Identity
+	Store           state.Store
+	Blobs           *blob.Store
+	History         History
+	Audit           audit.Config
+	Log             *slog.Logger
 	// Sealer returns what encrypts the storage credentials and secrets that the store keeps.
 	Sealer func() authority.Sealer
 	// Advertised is the URL by which standbys know this ResourceManager. It is empty without etcd.

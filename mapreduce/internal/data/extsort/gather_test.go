@@ -70,7 +70,10 @@ func TestGatheringAgreesWithAMap(t *testing.T) {
 			start, end, err := segment.Find(bytes.NewReader(file.Bytes()), stats.Bytes, partition)
 			check(err)
 			open := func() (io.ReadCloser, error) { return io.NopCloser(bytes.NewReader(file.Bytes()[start:end])), nil }
-			runs[s.Unordered] = append(runs[s.Unordered], Run{Open: open, Widest: stats.Widest, Blame: func(err error) error { return err }})
+			runs[s.Unordered] = append(
+				runs[s.Unordered],
+				Run{Open: open, Widest: stats.Widest, Blame: func(err error) error { return err }},
+			)
 		}
 
 		gathered, err := m.Gather(arenaOf(), runs[true], partition)
