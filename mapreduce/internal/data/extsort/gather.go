@@ -16,35 +16,41 @@ func (m *Merger) Gather(arena *Arena, runs []Run, partition int) ([]Run, error) 
 	own.Folder = &stateFolder{Folder: m.Folder}
 	s := NewSorter(arena, &own, 1, math.MaxInt)
 	s.first = partition
-	for _, run := range runs {
-		if err := s.addUnordered(run); err != nil {
-			return nil, err
-		}
+	var batch []byte
+	var err error
+	for i := 0; i < len(runs) && err == nil; i++ {
+		batch, err = s.addRecords(runs[i], batch)
+	}
+	if err == nil {
+		err = s.Add(batch)
+	}
+	if err != nil {
+		return nil, err
 	}
 	m.Spills = own.Spills // The last run is no sign of too little memory.
-	err := s.spill()
+	err = s.spill()
 	return s.runs, err
 }
 
-func (s *Sorter) addUnordered(run Run) error {
+// addRecords passes a run through a batch, and returns what is left in that.
+func (s *Sorter) addRecords(run Run, batch []byte) ([]byte, error) {
+	const batchSize = 16 << 10 // It stays in the processor's cache.
 	source, err := run.Open()
 	if err != nil {
-		return run.Blame(err)
+		return nil, run.Blame(err)
 	}
 	defer source.Close()
-	const batchSize = 16 << 10 // It stays in the processor's cache.
-	batch, reader := make([]byte, 0, 2*batchSize), segment.NewReader(source, s.first, run.Widest)
-	for {
+	for reader := segment.NewReader(source, s.first, run.Widest); ; {
 		more, err := reader.Next()
 		if err != nil {
-			return run.Blame(err)
+			return nil, run.Blame(err)
 		} else if !more {
-			return s.Add(batch)
+			return batch, nil
 		}
 		batch = abi.AppendRecord(batch, reader.Key, reader.Value)
 		if len(batch) >= batchSize {
 			if err := s.Add(batch); err != nil {
-				return err
+				return nil, err
 			}
 			s.merger.Tick()
 			batch = batch[:0]
