@@ -30,20 +30,6 @@ type Disk interface {
 	Absolute(flag, path string) (string, error)
 }
 
-// onlyOutput refuses a second folder, which would silently take the place of the first.
-type onlyOutput string
-
-func (o *onlyOutput) String() string { return string(*o) }
-func (*onlyOutput) Type() string     { return "string" }
-
-func (o *onlyOutput) Set(folder string) error {
-	if *o != "" && string(*o) != folder {
-		return fmt.Errorf("a job has one output, and was given %.200q already; its named outputs become folders in that", string(*o))
-	}
-	*o = onlyOutput(folder)
-	return nil
-}
-
 // Register adds the flags of every job to a set.
 func (f *Flags) Register(flags *pflag.FlagSet) {
 	f.Spec, f.set = Spec{}.WithDefaults(), flags
@@ -51,7 +37,7 @@ func (f *Flags) Register(flags *pflag.FlagSet) {
 	flags.SortFlags = false
 	flags.StringArrayVar(&spec.Inputs, "input", nil,
 		"file, folder, glob, or s3:// or hdfs:// URL to read, as `[NAME=]PATH`; may be repeated")
-	flags.Var((*onlyOutput)(&spec.Output), "output", "`folder` to create, or its URL")
+	flags.StringVar(&spec.Output, "output", "", "`folder` to create, or its URL")
 	flags.BoolVar(&spec.Overwrite, "overwrite", false, "replace the output of an earlier job, once this one has succeeded")
 	flags.Var(&spec.Compression, "compress", "compress the output, with gzip or zstd")
 	flags.IntVar(&spec.Reducers, "reducers", 0, "number of reduce tasks, and so of output files (default: by the input's size)")

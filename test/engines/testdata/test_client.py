@@ -3,6 +3,7 @@ import os
 import traceback
 
 import pytest
+
 from bobbin.client import ApplicationFailed, Client, ConnectError
 
 BUNDLE = os.environ["BUNDLE"]
