@@ -113,6 +113,17 @@ func TestAttempts(t *testing.T) {
 	}
 }
 
+func TestAPreemptedMasterThatExitsFirstUsesNoAttempt(t *testing.T) {
+	t.Parallel()
+	c := newCluster(t, "")
+	id, n := must(c.admin.submit(func(s *pb.Submission) { s.MaxAttempts = 1 })), c.node("n1")
+	m := c.nextMaster(n)
+	must(c.admin.PreemptContainer(t.Context(), &pb.PreemptContainerRequest{ContainerId: m.container}))
+	refused(t, errorOf(m.allocate(&pb.AllocateRequest{})), connect.CodePermissionDenied, "is over")
+	n.says(m.container, over, pb.ExitReason_EXIT_REASON_FAILED)
+	eventually(t, "it has a second attempt", func() bool { return c.admin.report(id).Attempt == 2 })
+}
+
 func TestSilenceAndUnusedGrants(t *testing.T) {
 	withFakeClock(t, "timeouts: {grant: 3s, master: 5s, node: 8s}", func(t *testing.T, c *cluster) {
 		id, n := must(c.admin.submit()), c.node("n1")

@@ -158,6 +158,10 @@ func (c *Core) observe(ctr *container, reported *pb.ContainerStatus) {
 	ctr.status.Node, ctr.status.Role, ctr.status.Resource = before.Node, before.Role, before.Resource
 	ctr.status.Lease = before.Lease
 	ctr.status.Isolation = cmp.Or(reported.Isolation, before.Isolation)
+	// A master that is to be stopped is refused from then on, so it may give up before its node has the order.
+	if order := ctr.stopOrder; order != nil && ctr.lease.Master && reported.Reason == pb.ExitReason_EXIT_REASON_FAILED {
+		ctr.status.Reason, ctr.status.Diagnostics = order.Reason, order.Diagnostics
+	}
 	if len(reported.Ports) > 0 {
 		ctr.status.Host = hostOf(ctr.node.report.Address)
 	}

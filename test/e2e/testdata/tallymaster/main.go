@@ -56,9 +56,9 @@ func run(ctx context.Context, m *amsdk.Master, self *amsdk.Container) error {
 	}
 	defer listener.Close()
 	go http.Serve(listener, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		text, _ := io.ReadAll(r.Body)
-		if calls.Append(ctx, string(text)) != nil {
-			panic(http.ErrAbortHandler) // The attempt is over.
+		text, err := io.ReadAll(r.Body)
+		if err != nil || calls.Append(ctx, string(text)) != nil {
+			panic(http.ErrAbortHandler) // The call broke off, or the attempt is over.
 		}
 		seen.Store(string(text), true)
 		w.Header().Set("Seen-From", amsdk.Caller(r.Header))
