@@ -96,6 +96,24 @@ func (c *Cache) get(ctx context.Context, name, user string, build, describe func
 		return nil, err
 	}
 	defer unlock()
+	if entry, err := c.pinOrDiscard(ctx, name); entry != nil || err != nil {
+		return entry, err
+	}
+	entry, err := c.build(name, user, build, describe)
+	if err == nil {
+		c.Trim()
+	}
+	return entry, err
+}
+
+// pinOrDiscard returns a whole entry, or leaves its name free for a new one.
+func (c *Cache) pinOrDiscard(ctx context.Context, name string) (*Entry, error) {
+	// An eviction goes by the name, so one that is under way would remove the new entry.
+	if lock, err := awaitLock(ctx, c.path(name), os.O_RDONLY, false); err == nil {
+		defer disk.Unlock(lock)
+	} else if ctx.Err() != nil {
+		return nil, err
+	}
 	if entry, err := c.Pin(name); err == nil {
 		return entry, nil
 	}
@@ -103,11 +121,7 @@ func (c *Cache) get(ctx context.Context, name, user string, build, describe func
 	if err := os.Rename(c.path(name), c.tempPath()); err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return nil, fmt.Errorf("discard a damaged cache entry: %w", err)
 	}
-	entry, err := c.build(name, user, build, describe)
-	if err == nil {
-		c.Trim()
-	}
-	return entry, err
+	return nil, nil
 }
 
 // Pin returns an entry that exists and looks whole. It reads none of its data.

@@ -156,6 +156,27 @@ func TestEntriesInUseSurviveChurn(t *testing.T) {
 	callers.Wait()
 }
 
+func TestGetWaitsForAnEviction(t *testing.T) {
+	u := users(t, 1)[0]
+	u.get("a").Release()
+	evicting, err := lockPath(u.path("a"), os.O_RDONLY, true)
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer evicting.Close()
+	ctx, cancel := context.WithTimeout(t.Context(), 50*time.Millisecond)
+	defer cancel()
+	if _, err := u.Get(ctx, "a", "ana", func(string) error { return nil }); !errors.Is(err, context.DeadlineExceeded) {
+		t.Fatalf("Get put a new entry where the eviction is about to remove one: %v", err)
+	}
+	if err := os.RemoveAll(u.path("a")); err != nil {
+		t.Fatal(err)
+	}
+	entry := u.get("a")
+	defer entry.Release()
+	u.verify(entry)
+}
+
 func TestDamageHeals(t *testing.T) {
 	for name, damage := range map[string]func(u user, e *Entry, file string) error{
 		"cut short": func(_ user, _ *Entry, file string) error { return os.Truncate(file, 10) },

@@ -30,30 +30,33 @@ func lockPath(path string, flag int, exclusive bool) (*os.File, error) {
 	return f, nil
 }
 
-// lockName waits for the right to build name. A wait for a file lock cannot be
-// cancelled, so other processes are polled; goroutines of this one are woken.
+// awaitLock is lockPath that waits. A wait for a file lock cannot be cancelled, so it polls.
+func awaitLock(ctx context.Context, path string, flag int, exclusive bool) (*os.File, error) {
+	for range (retry.Backoff{First: time.Millisecond, Longest: 50 * time.Millisecond}).Tries(ctx) {
+		if lock, err := lockPath(path, flag, exclusive); !errors.Is(err, disk.ErrLocked) {
+			return lock, err
+		}
+	}
+	return nil, context.Cause(ctx)
+}
+
+// lockName waits for the right to build name. Goroutines of this process take turns, and so need not poll.
 func (c *Cache) lockName(ctx context.Context, name string) (unlock func(), err error) {
 	leave, err := c.takeTurn(ctx, name)
 	if err != nil {
 		return nil, err
 	}
 	path := c.path(name + lockSuffix)
-	for range (retry.Backoff{First: time.Millisecond, Longest: 50 * time.Millisecond}).Tries(ctx) {
-		lock, err := lockPath(path, os.O_RDWR|os.O_CREATE, true)
-		if err == nil {
-			return func() {
-				_ = os.Remove(path) // Trim removes one that is left.
-				disk.Unlock(lock)
-				leave()
-			}, nil
-		}
-		if !errors.Is(err, disk.ErrLocked) {
-			leave()
-			return nil, err
-		}
+	lock, err := awaitLock(ctx, path, os.O_RDWR|os.O_CREATE, true)
+	if err != nil {
+		leave()
+		return nil, err
 	}
-	leave()
-	return nil, context.Cause(ctx)
+	return func() {
+		_ = os.Remove(path) // Trim removes one that is left.
+		disk.Unlock(lock)
+		leave()
+	}, nil
 }
 
 // takeTurn waits until no other goroutine of this process is building name.
