@@ -85,6 +85,14 @@ func TestBrowser(t *testing.T) {
 	b.follow(click("#again"))
 	b.await(`["input", "output", "param.fault"].map(name => document.querySelector("#run").elements[name].value).join("/")`, "//none")
 
+	t.Log("a rerun's page says how much it reused")
+	for _, output := range []string{"first", "second"} {
+		admin.Must("run", bundle, "--incremental", "--input", input, "--output", output)
+	}
+	b.follow(chromedp.KeyEvent("ga"))
+	b.follow(click("tbody .name"))
+	b.sees("main", "1 of 1 done, 1 reused")
+
 	t.Log("updates leave typing and focus alone")
 	b.follow(chromedp.KeyEvent("ga"))
 	b.do(chromedp.KeyEvent("/half"))

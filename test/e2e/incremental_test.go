@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"regexp"
+	"runtime"
 	"strings"
 	"syscall"
 	"testing"
@@ -139,4 +141,22 @@ func TestAfterAFileIsAddedReducersStartFromTheirLastTotal(t *testing.T) {
 	damage(false)
 	add("c")
 	expectReuse(t, admin, "with damaged map outputs, which no task needs to read", 4, 5+8)
+}
+
+func TestAJobThatFailedResumesFromWhatItHadFinished(t *testing.T) {
+	t.Parallel()
+	sh := NewShell(t)
+	admin := sh.StartCluster(1).Admin
+	writeTexts(sh, 3*runtime.NumCPU()) // Some of them have ended before the last file gets a core.
+	sh.Write("in/last", "boom\n")
+	args := []string{"run", Bundle(t, Faulty), "--incremental", "--input", "in", "--output", "out", "--param", "fault=error"}
+	if result := admin.Run(args...); result.Status == 0 {
+		t.Fatalf("the job did not fail: %+v", result)
+	}
+	sh.Write("in/last", "calm\n")
+	if result := admin.Run(args...); result.Status != 0 || !regexp.MustCompile(`done, [1-9]\d* reused`).MatchString(result.Stderr) {
+		t.Fatalf("no progress line says that tasks were reused: %+v", result)
+	}
+	sh.Script("cat in/* > all")
+	CheckWordCount(t, sh.Path("all"), sh.Path("out"))
 }
